@@ -1,0 +1,122 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace xlfs {
+
+// Translated to an errno or an S3 error only at the edge.
+enum class ErrorCode {
+  kNotFound,  // A key, file or name.
+  kNoSuchVersion,
+  kNoSuchBucket,
+  kExists,
+  kNotEmpty,
+  kInvalidArgument,
+  kInvalidName,
+  kNameTooLong,
+  kTooLarge,
+  kUnsupported,
+  kAccessDenied,
+  kNotPermitted,
+  kPreconditionFailed,
+  kReadOnly,
+  kNoSpace,
+  kNoQuorum,
+  kCorrupt,
+  kIo,
+  kBusy,
+  kTimedOut,
+  kUnavailable,  // A peer or daemon cannot be reached, or is stopping.
+  kStale,
+  kNotDirectory,
+  kIsDirectory,
+  kCrossDevice,
+  kTooManyLinks,
+  kNoAttribute,
+  kOutOfRange,
+  kNoSuchOffset,
+};
+
+struct Error {
+  ErrorCode code;
+  // One line that names the cause and, where there is one, the fix.
+  std::string message;
+};
+
+// Stops the process. For broken invariants only, never for bad input or a bad drive.
+[[noreturn]] void broken_invariant(const char* what);
+
+inline void invariant(bool holds, const char* what) {
+  if (!holds) broken_invariant(what);
+}
+
+// The error for a failed system call: "`what`: <strerror>".
+Error system_error(int error_number, const std::string& what);
+
+template <typename T>
+class [[nodiscard]] Result {
+ public:
+  template <typename U = T>
+  requires std::is_convertible_v<U&&, T> Result(U&& value)
+      : value_(std::in_place, std::forward<U>(value)) {}
+  Result(Error error) : error_(std::move(error)) {}
+
+  bool ok() const { return value_.has_value(); }
+  explicit operator bool() const { return ok(); }
+  bool is(ErrorCode code) const { return !ok() && error_.code == code; }
+
+  T& operator*() & { return value(); }
+  const T& operator*() const& { return value(); }
+  T* operator->() { return &value(); }
+  const T* operator->() const { return &value(); }
+
+  T& value() {
+    invariant(ok(), error_.message.c_str());
+    return *value_;
+  }
+  const T& value() const {
+    invariant(ok(), error_.message.c_str());
+    return *value_;
+  }
+  T take() { return std::move(value()); }
+  const Error& error() const {
+    invariant(!ok(), "the error of a successful result was read");
+    return error_;
+  }
+
+ private:
+  std::optional<T> value_;
+  Error error_{};
+};
+
+template <>
+class [[nodiscard]] Result<void> {
+ public:
+  Result() = default;
+  Result(Error error) : error_(std::move(error)) {}
+
+  bool ok() const { return !error_; }
+  explicit operator bool() const { return ok(); }
+  bool is(ErrorCode code) const { return error_ && error_->code == code; }
+
+  void take() const { invariant(ok(), error_ ? error_->message.c_str() : ""); }
+  const Error& error() const {
+    invariant(!ok(), "the error of a successful result was read");
+    return *error_;
+  }
+
+ private:
+  std::optional<Error> error_;
+};
+
+}  // namespace xlfs
+
+// Yields the value of a Result, or returns its error from the calling function.
+#define XLFS_TRY(...)                                \
+  ({                                                 \
+    auto&& xlfs_tried = (__VA_ARGS__);               \
+    if (!xlfs_tried.ok()) return xlfs_tried.error(); \
+    xlfs_tried.take();                               \
+  })

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/clock.h"
+#include "engine/base/result.h"
+#include "engine/base/uuid.h"
+
+namespace xlfs {
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = 1024 * kKiB;
+constexpr uint64_t kGiB = 1024 * kMiB;
+
+// The unit of erasure coding in what xlfs writes.
+constexpr uint64_t kBlockBytes = kMiB;
+// S3's limits. Only the last part of an object may be smaller than kMinPartBytes.
+constexpr uint64_t kMinPartBytes = 5 * kMiB;
+constexpr size_t kMaxParts = 10000;
+constexpr uint64_t kMaxObjectBytes = kGiB * 1024 * 5;
+
+// The nil id is S3's null version.
+struct VersionId : Uuid {};
+// Names the bytes of a part, across versions, keys and sites. The nil id means all zeros.
+struct PartId : Uuid {};
+// Counts a site's batches from 1, in commit order.
+enum class BatchId : uint64_t {};
+// Never 0 or 1, and below 2^63.
+enum class InodeNumber : uint64_t {};
+
+inline InodeNumber inode_from_bits(uint64_t bits) {
+  return InodeNumber{bits >> 1 < 2 ? 2 : bits >> 1};
+}
+
+using Metadata = std::map<std::string, std::string, std::less<>>;
+
+// The value of `key`, or "" if it is absent.
+inline std::string_view value_of(const Metadata& metadata, std::string_view key) {
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? std::string_view() : found->second;
+}
+
+struct PartInfo {
+  uint32_t number = 0;
+  uint64_t size_bytes = 0;
+  PartId id;
+};
+
+// One entry of a key's history.
+struct ObjectVersion {
+  VersionId id;
+  Timestamp stamp;
+  bool delete_marker = false;
+  // As a client sees it.
+  uint64_t size_bytes = 0;
+  std::vector<PartInfo> parts;
+  // xl.meta's MetaUsr and MetaSys. metadata_keys.h names the keys.
+  Metadata user;
+  Metadata system;
+};
+
+// Immutable bytes in a store: staged, or a part of a version. They stay readable while the handle
+// lives, whatever is committed meanwhile. Thread-safe. Destruction does no I/O, and must come
+// before the store's.
+class Part {
+ public:
+  virtual ~Part() = default;
+  virtual uint64_t size_bytes() const = 0;
+  virtual PartId id() const = 0;
+  // Fills all of `out` with verified bytes, or fails. The range must lie within the part.
+  virtual Result<void> read(uint64_t offset, std::span<char> out) const = 0;
+  // For a staged part, what ObjectStore::recover_part takes after a restart. Otherwise empty.
+  virtual std::string reference() const = 0;
+};
+using PartPtr = std::shared_ptr<const Part>;
+
+// A version with its bytes held open. A version that xlfs cannot decode (compressed, encrypted,
+// tiered) opens, so that it can be moved, but its parts fail every read with kUnsupported.
+struct OpenVersion {
+  std::string bucket;
+  std::string key;
+  ObjectVersion version;
+  // One for each of version.parts.
+  std::vector<PartPtr> parts;
+};
+
+enum class Versioning { kOff, kEnabled, kSuspended };
+
+// One document of a bucket's configuration. Empty if unset.
+struct BucketSetting {
+  std::string document;
+  Timestamp updated_at;
+};
+
+struct BucketInfo {
+  std::string name;
+  Timestamp created_at;
+  Versioning versioning = Versioning::kOff;
+  // By field name in .metadata.bin, such as "VersioningConfigXML".
+  std::map<std::string, BucketSetting, std::less<>> settings;
+};
+
+// S3's rules, with "minio" reserved. The error says which rule `name` breaks.
+Result<void> check_bucket_name(std::string_view name);
+
+}  // namespace xlfs

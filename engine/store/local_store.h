@@ -1,0 +1,72 @@
+#pragma once
+
+#include "engine/base/logger.h"
+#include "engine/drive/drive.h"
+#include "engine/object_store.h"
+
+namespace xlfs {
+
+struct LocalStoreOptions {
+  // For new versions. Absent: MinIO's default for the number of drives.
+  std::optional<int> parity;
+};
+
+struct DriveStatus {
+  enum class State { kOnline, kOffline, kHealing, kUnformatted };
+
+  std::string path;
+  State state = State::kOnline;
+  // Why it is not online, and the fix.
+  std::string reason;
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+};
+
+struct StoreStatus {
+  int parity = 0;
+  bool writable = false;
+  // In the order of their positions.
+  std::vector<DriveStatus> drives;
+};
+
+// One erasure set in MinIO's drive format, with what replication needs beyond ObjectStore.
+class LocalStore : public ObjectStore {
+ public:
+  // Locks the drives, formats them if all are empty, and redoes the commit log. Drives that it
+  // refuses are left untouched. The clock and logger must outlive the store.
+  static Result<std::unique_ptr<LocalStore>> open_directories(const std::vector<std::string>& paths,
+                                                              const LocalStoreOptions& options,
+                                                              const Clock& clock,
+                                                              const Logger& logger);
+
+  // Flushes the drives, so that MinIO can start on them. Nothing may be committed afterwards.
+  virtual Result<void> close() = 0;
+
+  virtual Uuid deployment_id() const = 0;
+  virtual StoreStatus status() = 0;
+
+  // From now on, what is written here is marked PENDING for these deployments.
+  virtual void set_peers(std::vector<Uuid> peers) = 0;
+  // As versions(), but with hidden entries and without a directory marker's earlier states.
+  virtual Result<std::vector<ObjectVersion>> entries(std::string_view bucket,
+                                                     std::string_view key) = 0;
+  // Visits the keys after `after_key` that have any entry, in S3's order, until `visit` says no.
+  virtual Result<void> walk(
+      std::string_view bucket, std::string_view prefix, std::string_view after_key,
+      const std::function<bool(std::string_view key, std::span<const ObjectVersion>)>& visit) = 0;
+
+  // The newest batch such that it and all before it can be read.
+  virtual BatchId last_batch() = 0;
+  // The change log after `after` and up to last_batch(), oldest first, stopping at the batch that
+  // reaches `limit` changes. Ids have gaps. kStale if some of it is no longer kept.
+  virtual Result<std::vector<CommittedBatch>> changes(BatchId after, size_t limit) = 0;
+  // Lets the change log forget batches up to `last`, or with no value, all from now on. Until the
+  // first call it forgets nothing.
+  virtual void release_changes(std::optional<BatchId> last) = 0;
+
+  // Small private state, durable on every drive. Loading an unknown name gives kNotFound.
+  virtual Result<void> save_state(std::string_view name, std::string_view bytes) = 0;
+  virtual Result<std::string> load_state(std::string_view name) = 0;
+};
+
+}  // namespace xlfs

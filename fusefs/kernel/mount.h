@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/base/logger.h"
+#include "engine/base/result.h"
+#include "fusefs/cache/inode_index.h"
+
+namespace xlfs {
+
+class FileSystem;
+
+struct MountOptions {
+  // An absolute path.
+  std::string mountpoint;
+  // What df and /proc/mounts show. The type is fuse.xlfs.
+  std::string source;
+  // Flags for the kernel, one each: allow_other, ro, noexec, suid, dev and the like.
+  std::vector<std::string> flags;
+  // If set, st_ino is its small_number().
+  InodeIndex* inode32 = nullptr;
+};
+
+// A file system attached to the kernel, and served on threads of its own.
+class Mount {
+ public:
+  // Returns once the mountpoint answers. `files` and `logger` must outlive the mount.
+  static Result<std::unique_ptr<Mount>> start(FileSystem& files, const MountOptions& options,
+                                              const Logger& logger);
+  // Detaches the mount if it is still there, and ends the threads.
+  virtual ~Mount() = default;
+  // A descriptor that becomes readable when someone has unmounted it.
+  virtual int ended_fd() const = 0;
+};
+
+}  // namespace xlfs

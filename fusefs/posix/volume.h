@@ -1,0 +1,70 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+
+#include "engine/base/logger.h"
+#include "engine/fence.h"
+#include "engine/object_store.h"
+#include "fusefs/cache/inode_index.h"
+
+namespace xlfs {
+
+class FileSystem;
+
+struct VolumeOptions {
+  // If set, this bucket is the root. It must exist.
+  std::string bucket;
+  // Refuses changes. The journal is still replayed.
+  bool read_only = false;
+  // New buckets start with versioning on.
+  bool version_new_buckets = false;
+  // For objects without POSIX metadata.
+  uid_t uid = 0;
+  gid_t gid = 0;
+  mode_t umask = 022;
+  // May be null. Must outlive the volume.
+  InodeIndex* inode_index = nullptr;
+  // Without this nothing is settled or flushed until a call needs it, so a test is repeatable.
+  bool timers = true;
+  // Writers wait while more than this is unsettled.
+  uint64_t max_unsettled_bytes = 64 * kMiB;
+  size_t max_unsettled_files = 8192;
+};
+
+struct VolumeStatus {
+  // Files and directories with changes that only the journal has, and their bytes in memory.
+  uint64_t unsettled_files = 0;
+  uint64_t unsettled_bytes = 0;
+  // When the oldest of those changes was made.
+  std::optional<Timestamp> oldest_unsettled;
+  // Why the last settle failed. Empty if it did not.
+  std::string settle_error;
+};
+
+// The POSIX view of a store, with its journal and settler. Thread-safe.
+class Volume {
+ public:
+  // Replays the journal. The store, clock and logger must outlive the volume.
+  static Result<std::unique_ptr<Volume>> open(ObjectStore& store, const VolumeOptions& options,
+                                              const Clock& clock, const Logger& logger);
+  // Settles nothing: the journal keeps what close() did not store.
+  virtual ~Volume() = default;
+
+  virtual FileSystem& files() = 0;
+  virtual Fence& fence() = 0;
+  virtual VolumeStatus status() = 0;
+
+  // A cut: returns when the store has every change made so far, in open files too.
+  virtual Result<void> sync(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;
+  // Syncs and empties the journal. Call it after the mount and all users of the fence have ended.
+  virtual Result<void> close() = 0;
+
+  // The key of the file, or the prefix of the directory, that has or had this path below the root.
+  // The root of a volume of all buckets gives an empty bucket. A name that is not there now is
+  // given as a file's key.
+  virtual Result<KeyScope> locate(std::string_view path) = 0;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,28 @@
+# Test code is not what the tests measure, and builds several times faster unoptimised.
+add_compile_options(-O0)
+add_compile_definitions(DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
+add_library(doctest_main OBJECT unit/main.cc)
+
+# Makes `<folder>_tests` from unit/<folder>/ and the shared helpers in support/<folder>/.
+function(xlfs_unit_tests folder)
+  if(NOT TARGET xlfs_${folder})
+    return()
+  endif()
+  file(GLOB_RECURSE helpers CONFIGURE_DEPENDS support/${folder}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${folder}/*.cc)
+  if(helpers)
+    add_library(${folder}_support STATIC ${helpers})
+    target_compile_options(${folder}_support PRIVATE -O1)
+    target_link_libraries(${folder}_support PUBLIC xlfs_${folder} ${ARGN})
+  else()
+    add_library(${folder}_support INTERFACE)
+    target_link_libraries(${folder}_support INTERFACE xlfs_${folder} ${ARGN})
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE doctest_main ${folder}_support)
+endfunction()
+
+xlfs_unit_tests(engine)
+xlfs_unit_tests(peersync engine_support)
+xlfs_unit_tests(fusefs engine_support)
