@@ -1,0 +1,32 @@
+#pragma once
+
+#include "engine/base/clock.h"
+#include "peersync/auth/credentials.h"
+#include "peersync/http/client.h"
+
+namespace xlfs {
+
+// An HTTP client that signs each request with SigV4. Thread-safe.
+class SignedClient {
+ public:
+  // Without credentials nothing is signed, which suits a Unix socket. The clock must outlive it.
+  SignedClient(http::Endpoint endpoint, std::optional<Credentials> credentials, const Clock& clock);
+
+  // As http::Client::send. The signature covers a body in memory; it covers a streamed one only if
+  // the caller has set x-amz-content-sha256.
+  Result<http::ClientResponse> send(http::ClientRequest request);
+  // As send(), but a reply other than 2xx becomes the error that it describes.
+  Result<http::ClientResponse> call(http::ClientRequest request);
+
+  const http::Endpoint& endpoint() const { return client_.endpoint(); }
+
+ private:
+  http::Client client_;
+  const std::optional<Credentials> credentials_;
+  const Clock& clock_;
+};
+
+// The code and message of an S3 or admin error reply, as an Error.
+Error error_from_reply(const http::ClientResponse& reply);
+
+}  // namespace xlfs

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/result.h"
+
+namespace xlfs::http {
+
+// Header fields in the order given. Names are compared without regard to case.
+class Headers {
+ public:
+  using Field = std::pair<std::string, std::string>;
+
+  // The first value, or "" if there is none.
+  std::string_view get(std::string_view name) const;
+  bool has(std::string_view name) const;
+  void add(std::string_view name, std::string_view value);
+  void set(std::string_view name, std::string_view value);
+
+  auto begin() const { return fields_.begin(); }
+  auto end() const { return fields_.end(); }
+
+ private:
+  std::vector<Field> fields_;
+};
+
+// Decoded query parameters.
+using Query = std::map<std::string, std::string, std::less<>>;
+
+// Takes the next piece of a body.
+using Sink = std::function<Result<void>(std::string_view bytes)>;
+
+// A body that arrives in pieces. Nothing read from it can be trusted until it has reported its end.
+class BodyReader {
+ public:
+  virtual ~BodyReader() = default;
+  // Fills some of `out`, which is not empty. Gives 0 only at the end of a complete body.
+  virtual Result<size_t> read(std::span<char> out) = 0;
+
+  // Fills all of `out` unless the body ends first.
+  Result<size_t> read_fully(std::span<char> out);
+  // The rest of the body. Fails with kTooLarge past `limit_bytes`.
+  Result<std::string> read_all(size_t limit_bytes);
+};
+
+// A body that is already in memory. The bytes must outlive the reader.
+class MemoryReader : public BodyReader {
+ public:
+  explicit MemoryReader(std::string_view bytes) : rest_(bytes) {}
+  Result<size_t> read(std::span<char> out) override;
+
+ private:
+  std::string_view rest_;
+};
+
+// A request as a handler sees it. It lasts until the reply, streamed or not, has been sent.
+struct Request {
+  std::string method;
+  // Decoded.
+  std::string path;
+  Query query;
+  Headers headers;
+  // Absent if the sender did not state it.
+  std::optional<uint64_t> body_bytes;
+  BodyReader* body = nullptr;
+  // The caller's user id, on a Unix socket.
+  std::optional<uid_t> local_uid;
+  // Whether the caller has hung up or the server is stopping. Long handlers poll it.
+  std::function<bool()> abandoned;
+
+  // The query parameter, or "" if it is absent.
+  std::string_view parameter(std::string_view name) const;
+};
+
+struct Response {
+  int status = 200;
+  Headers headers;
+  std::string body;
+  // In place of `body`: runs after the headers are sent, and each piece goes out at once. An error
+  // breaks the connection, so the caller cannot take a short body for a whole one. Not run for
+  // HEAD.
+  std::function<Result<void>(const Sink&)> stream;
+  // The length of what `stream` writes. If absent the reply is chunked.
+  std::optional<uint64_t> stream_bytes;
+};
+
+using Handler = std::function<Response(Request&)>;
+
+}  // namespace xlfs::http

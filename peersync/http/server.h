@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "engine/base/logger.h"
+#include "peersync/http/message.h"
+
+namespace xlfs::http {
+
+// A bound socket. Connections wait in the kernel until a Server takes it over.
+class Listener {
+ public:
+  // "HOST:PORT", "[V6]:PORT" or ":PORT". Port 0 picks a free one. A taken port gives kBusy.
+  static Result<Listener> bind_tcp(std::string_view address);
+  // An abstract Unix socket; `name` lacks the leading NUL. A taken name gives kBusy.
+  static Result<Listener> bind_local(std::string_view name);
+
+  Listener(Listener&& other) noexcept;
+  Listener& operator=(Listener&& other) noexcept;
+  ~Listener();
+
+  int descriptor() const { return descriptor_; }
+  // Empty and 0 for a Unix socket. The host is as it was given, so it may be empty too.
+  const std::string& host() const { return host_; }
+  uint16_t port() const { return port_; }
+
+ private:
+  explicit Listener(int descriptor) : descriptor_(descriptor) {}
+
+  int descriptor_ = -1;
+  std::string host_;
+  uint16_t port_ = 0;
+};
+
+struct ServerLimits {
+  // The request line and headers together.
+  uint32_t max_header_bytes = 64 * 1024;
+  // At this number the connection that has waited longest for a request makes room for a new one.
+  size_t max_connections = 512;
+  // For a whole request head to arrive, and for each read or write of a body to make progress.
+  std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+};
+
+// HTTP/1.1, with a thread for each connection. "100 Continue" is sent when the handler first reads
+// the body, so a refused upload is never transmitted.
+class Server {
+ public:
+  // The handler runs on many threads at once. The logger must outlive the server.
+  static std::unique_ptr<Server> start(Listener listener, Handler handler, const Logger& logger,
+                                       const ServerLimits& limits = {});
+  // Breaks every connection and waits for the handlers.
+  virtual ~Server() = default;
+};
+
+}  // namespace xlfs::http

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+
+#include "engine/fence.h"
+#include "engine/scan/scan_visitor.h"
+#include "engine/store/local_store.h"
+#include "peersync/auth/credentials.h"
+#include "peersync/http/server.h"
+#include "peersync/replication/peer_status.h"
+
+namespace xlfs {
+
+// Where the program's own admin routes live. No bucket can have this name.
+constexpr std::string_view kOwnAdminPrefix = "/minio/xlfs/admin/v1";
+
+// A route for root alone. An error becomes a JSON reply, which SignedClient::call turns back into
+// the same Error. The body has been verified, and holds at most 4 MiB.
+struct AdminRoute {
+  std::string method;
+  // The whole path, such as kOwnAdminPrefix + "/status".
+  std::string path;
+  std::function<Result<http::Response>(const http::Request&, std::string_view body)> handler;
+};
+
+struct ServiceOptions {
+  // Needed with a listener.
+  std::optional<Credentials> root;
+  // For S3, peers and signed admin calls. Bind it before opening the drives. Without one the site
+  // still sends to its peers, but cannot receive or join.
+  std::optional<http::Listener> listener;
+  http::ServerLimits limits;
+};
+
+struct PeerRequest {
+  std::string name;
+  std::string url;
+  // The peer's root credentials. Absent: the same as this site's.
+  std::optional<Credentials> credentials;
+  // What this site is called and where the peer reaches it, if it has no peer yet. By default the
+  // URL is the listener's, with the address that faces the peer in place of a wildcard, and the
+  // name is that URL's HOST:PORT.
+  std::string own_name;
+  std::string own_url;
+};
+
+// Everything of a site that is on the wire: S3, the admin API and replication. Thread-safe.
+class Service {
+ public:
+  // Loads the site's identities and peers, and calls LocalStore::set_peers. Call it before anything
+  // else commits. It starts no thread and serves nothing. The references must outlive the service.
+  static Result<std::unique_ptr<Service>> open(LocalStore& store, const Clock& clock,
+                                               const Logger& logger, ServiceOptions options);
+  // Stops.
+  virtual ~Service() = default;
+
+  // Only before start().
+  virtual void add_admin_route(AdminRoute route) = 0;
+  // Starts serving and replicating. The fence must last until stop().
+  virtual void start(Fence& fence) = 0;
+  // After start(): serves the admin routes on a Unix socket too. Root and the daemon's own user
+  // need no signature there, and other users are refused.
+  virtual void serve_local(http::Listener listener) = 0;
+  // Breaks all connections, waits for their handlers and saves the cursors. What is committed
+  // later is sent after the next start. It may be called twice, but not from a handler.
+  virtual void stop() = 0;
+
+  // The listener's port, or 0.
+  virtual uint16_t port() const = 0;
+
+  // Joins the two sites. A refusal names its cause and changes neither.
+  virtual Result<void> add_peer(const PeerRequest& request) = 0;
+  // Sorted by name.
+  virtual std::vector<PeerStatus> peers() = 0;
+  // Returns when every peer holds all that was committed here up to `batch`. At the deadline it
+  // gives kTimedOut, saying who lacks what. `cancelled` may be empty; it is polled, and gives
+  // kUnavailable, as does stop().
+  virtual Result<void> wait_for_peers(BatchId batch,
+                                      std::optional<std::chrono::steady_clock::time_point> deadline,
+                                      const std::function<bool()>& cancelled) = 0;
+  // "PENDING", "FAILED", "COMPLETED" or "REPLICA"; "" on a site without peers.
+  virtual std::string_view replication_state(std::string_view bucket, std::string_view key,
+                                             const ObjectVersion& version) = 0;
+  // For the scanner: queues versions that are owed but that no cursor will reach.
+  virtual ScanVisitor& requeue_visitor() = 0;
+};
+
+}  // namespace xlfs
