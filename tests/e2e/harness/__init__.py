@@ -1,0 +1,35 @@
+"""Runs real daemons and clients for the end-to-end tests.
+
+Environment:
+  XLFS_BUILD_DIR  where the program is; by default build/
+  XLFS_TEST_DIR   where scratch directories go; by default /var/tmp
+  XLFS_TEST_KEEP  if set, they are not deleted
+  XLFS_TEST_TREE  the real tree to copy; by default /usr/include/linux
+  XLFS_TEST_SLOW  if set, the slow tests run too
+"""
+
+from .commands import REPOSITORY, XLFS, free_port, run, tool, unavailable, wait_until
+from .lab import Lab
+from .servers import ROOT_PASSWORD, ROOT_USER, Minio, Site
+from .trees import REAL_TREE, assert_same_tree, is_mounted, random_bytes, snapshot, write_synced
+
+__all__ = [
+    "REAL_TREE",
+    "REPOSITORY",
+    "ROOT_PASSWORD",
+    "ROOT_USER",
+    "XLFS",
+    "Lab",
+    "Minio",
+    "Site",
+    "assert_same_tree",
+    "free_port",
+    "is_mounted",
+    "random_bytes",
+    "run",
+    "snapshot",
+    "tool",
+    "unavailable",
+    "wait_until",
+    "write_synced",
+]

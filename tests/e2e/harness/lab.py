@@ -1,0 +1,137 @@
+"""One test's scratch directory, processes, mounts and time limit."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+from .commands import CRASH_REPORT, PATIENCE, XLFS, environment, run, tool, unavailable
+from .servers import ROOT_PASSWORD, ROOT_USER, Minio, Site
+from .trees import detach, mountpoints
+
+
+class Lab:
+    """On exit it ends all that it started, and fails the test if a daemon crashed."""
+
+    def __init__(self, time_limit_s):
+        if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+            unavailable("/dev/fuse cannot be opened")
+        parent = os.environ.get("XLFS_TEST_DIR", "/var/tmp")
+        self.directory = Path(tempfile.mkdtemp(prefix="xlfs-test.", dir=parent)).resolve()
+        # Some tests act as other users.
+        self.directory.chmod(0o755)
+        self._servers = []
+        self._processes = []
+        self._adopted = []
+        self._timed_out = False
+        self._watchdog = threading.Timer(time_limit_s * PATIENCE, self._time_out)
+
+    def site(self, name="a", **arguments):
+        """A site that is not started yet. See Site for the arguments."""
+        self._servers.append(Site(self, name, **arguments))
+        return self._servers[-1]
+
+    def minio(self, name="minio", drives=4):
+        """A MinIO server that is not started yet."""
+        self._servers.append(Minio(self, name, drives))
+        return self._servers[-1]
+
+    def mc(self, *arguments, env=None, **options):
+        """Runs mc, with an alias for each server."""
+        aliases = {
+            f"MC_HOST_{server.name}": f"http://{ROOT_USER}:{ROOT_PASSWORD}@127.0.0.1:{server.port}"
+            for server in self._servers
+        }
+        command = [tool("mc"), "--config-dir", self.directory / "mc", "--no-color", *arguments]
+        return run(*command, env=aliases | (env or {}), **options)
+
+    def spawn(self, *command, log, env=None, **options):
+        """Starts a process that ends with the test, or with pytest if that is killed."""
+        with open(log, "ab") as output:
+            process = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", "--", *map(str, command)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment(env),
+                start_new_session=True,
+                **options,
+            )
+        self._processes.append(process)
+        return process
+
+    def adopt(self, pid):
+        """Takes charge of a daemon that the test started and that went into the background."""
+        self._adopted.append(os.pidfd_open(pid))
+
+    def __enter__(self):
+        self._previous_handler = signal.signal(signal.SIGUSR1, self._raise_time_out)
+        self._watchdog.start()
+        return self
+
+    def __exit__(self, *_):
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        try:
+            problems = self._stop_sites()
+        finally:
+            self._watchdog.cancel()
+            self._watchdog.join()
+            signal.signal(signal.SIGUSR1, self._previous_handler)
+            self._kill_all()
+            for process in self._processes:
+                process.wait()
+            for descriptor in self._adopted:
+                os.close(descriptor)
+            for mountpoint in reversed(mountpoints()):
+                if mountpoint.is_relative_to(self.directory):
+                    detach(mountpoint)
+            logs = {log: log.read_text(errors="replace") for log in self.directory.glob("*/*.log")}
+            self._delete()
+        for log, text in logs.items():
+            print(f"----- {log}\n{text[-6000:]}")
+            if report := CRASH_REPORT.search(text):
+                problems.append(f"{log} has a report:\n{text[report.start() :][:12000]}")
+        if self._timed_out:
+            problems.append("the test ran out of time")
+        assert not problems, "\n".join(problems)
+
+    def _stop_sites(self):
+        """A clean stop is part of every test: leaks and races at exit are reported only then."""
+        problems = []
+        for server in self._servers:
+            if isinstance(server, Site) and server.process is not None:
+                server.process.send_signal(signal.SIGCONT)
+                server.process.terminate()
+                # A test may leave a site unable to flush, which is status 1.
+                if (status := server.wait()) not in (0, 1):
+                    problems.append(f"{XLFS.name} {server.name} ended with status {status}")
+        return problems
+
+    def _kill_all(self):
+        for process in self._processes:
+            if process.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        for descriptor in self._adopted:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(descriptor, signal.SIGKILL)
+
+    def _time_out(self):
+        # Only the daemon's death releases a system call that is stuck in its mount.
+        self._timed_out = True
+        self._kill_all()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    @staticmethod
+    def _raise_time_out(*_):
+        raise AssertionError("the test ran out of time")
+
+    def _delete(self):
+        if os.environ.get("XLFS_TEST_KEEP"):
+            print(f"kept {self.directory}")
+        else:
+            shutil.rmtree(self.directory, ignore_errors=True)

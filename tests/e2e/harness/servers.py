@@ -1,0 +1,175 @@
+"""The servers under test: xlfs sites, and real MinIO."""
+
+import json
+import signal
+import urllib.request
+
+from .commands import PATIENCE, XLFS, free_port, run, tool, wait_until
+from .trees import detach, is_mounted
+
+ROOT_USER = "test-admin"
+ROOT_PASSWORD = "test-secret-key"
+ROOT_ENVIRONMENT = {"XLFS_ROOT_USER": ROOT_USER, "XLFS_ROOT_PASSWORD": ROOT_PASSWORD}
+
+
+class Server:
+    """Something with drives that speaks S3 on loopback. `name` is also its alias in `lab.mc`."""
+
+    def __init__(self, lab, name, drives):
+        """`drives` is how many to make, or another server whose drives to take over."""
+        self.lab = lab
+        self.name = name
+        self.directory = lab.directory / name
+        self.directory.mkdir()
+        if isinstance(drives, Server):
+            self.drives = drives.drives
+        else:
+            self.drives = [self.directory / f"d{number}" for number in range(1, drives + 1)]
+            for drive in self.drives:
+                drive.mkdir()
+        count = len(self.drives)
+        self.pattern = str(self.drives[0].parent / (f"d{{1...{count}}}" if count > 1 else "d1"))
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.log = self.directory / "daemon.log"
+        self.process = None
+
+    def s3(self, access_key=ROOT_USER, secret_key=ROOT_PASSWORD):
+        """A boto3 client that never retries."""
+        import boto3
+        from botocore.config import Config
+
+        return boto3.client(
+            "s3",
+            endpoint_url=self.url,
+            aws_access_key_id=access_key,
+            aws_secret_access_key=secret_key,
+            region_name="us-east-1",
+            config=Config(
+                signature_version="s3v4",
+                s3={"addressing_style": "path"},
+                retries={"total_max_attempts": 1},
+                proxies={},
+                read_timeout=60 * PATIENCE,
+            ),
+        )
+
+    def _wait_for_start(self, is_ready):
+        def started():
+            assert self.process.poll() is None, f"{self.name} died:\n{self.log.read_text()[-4000:]}"
+            return is_ready()
+
+        wait_until(started, f"{self.name} to start", timeout=90)
+
+
+class Site(Server):
+    """An xlfs daemon in the foreground. It keeps its drives and port across restarts."""
+
+    def __init__(self, lab, name, drives=4, options=(), mount=True, listen=True):
+        super().__init__(lab, name, drives)
+        self.mnt = self.directory / "mnt"
+        self.mnt.mkdir()
+        self.cache = self.directory / "cache"
+        self.options = list(options)
+        self.mount = mount
+        self.listen = listen
+
+    @property
+    def address(self):
+        """What commands take as SITE."""
+        return self.mnt if self.mount else self.pattern
+
+    def start(self, *options):
+        """Returns when the site is usable. `options` are for this run only."""
+        assert self.process is None
+        options = [f"cache_dir={self.cache}", *self.options, *options]
+        if self.listen:
+            options.append(f"listen=127.0.0.1:{self.port}")
+        command = ["mount", self.pattern, self.mnt, "-f"] if self.mount else ["serve", self.pattern]
+        self.process = self.lab.spawn(
+            XLFS, *command, "-o", ",".join(options), log=self.log, env=ROOT_ENVIRONMENT
+        )
+        self._wait_for_start(lambda: self.xlfs("status", self.address, check=False).returncode == 0)
+        return self
+
+    def stop(self):
+        """Stops cleanly, and checks that the daemon says so."""
+        if self.mount:
+            self.xlfs("umount", self.mnt)
+        else:
+            self.process.terminate()
+        assert self.wait() == 0, self.log.read_text()[-4000:]
+
+    def wait(self):
+        """Waits for the daemon to end, and returns its exit status."""
+        status = self.process.wait(timeout=120 * PATIENCE)
+        self.process = None
+        return status
+
+    def kill(self, leave_mount=False):
+        """kill -9."""
+        self.process.kill()
+        assert self.wait() == -signal.SIGKILL, self.log.read_text()[-4000:]
+        if not leave_mount and is_mounted(self.mnt):
+            detach(self.mnt)
+
+    def restart(self, *options):
+        self.stop()
+        return self.start(*options)
+
+    def xlfs(self, *arguments, env=None, **options):
+        return run(XLFS, *arguments, env=ROOT_ENVIRONMENT | (env or {}), **options)
+
+    def sync(self, peers=False, timeout=100):
+        flags = ["--peers"] if peers else []
+        limit = f"{timeout * PATIENCE}s"
+        self.xlfs("sync", self.address, *flags, "--timeout", limit, timeout=timeout + 10)
+
+    def status(self):
+        return json.loads(self.xlfs("status", self.address, "--json").stdout)
+
+    def versions(self, path):
+        """Newest first."""
+        return json.loads(self.xlfs("versions", path, "--json").stdout)["versions"]
+
+    def add_peer(self, other):
+        self.xlfs("peer", "add", self.address, other.name, other.url, "--own-name", self.name)
+
+    def bucket(self, name="bucket"):
+        """Makes a bucket through the mount, and returns its path."""
+        (self.mnt / name).mkdir()
+        return self.mnt / name
+
+
+class Minio(Server):
+    def start(self):
+        assert self.process is None
+        self.process = self.lab.spawn(
+            tool("minio"),
+            *("server", "--quiet", "--address", f"127.0.0.1:{self.port}"),
+            *("--certs-dir", self.directory / "certs", self.pattern),
+            log=self.log,
+            env={
+                "HOME": self.directory,
+                "MINIO_ROOT_USER": ROOT_USER,
+                "MINIO_ROOT_PASSWORD": ROOT_PASSWORD,
+                "MINIO_UPDATE": "off",
+                "MINIO_BROWSER": "off",
+                "MINIO_CI_CD": "1",
+            },
+        )
+        self._wait_for_start(self._is_ready)
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait(timeout=60)
+        self.process = None
+
+    def _is_ready(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            direct.open(f"{self.url}/minio/health/cluster", timeout=5).close()
+        except OSError:
+            return False
+        return True

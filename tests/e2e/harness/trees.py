@@ -1,0 +1,67 @@
+"""Making and comparing file trees."""
+
+import hashlib
+import os
+import random
+import re
+import stat
+from pathlib import Path
+
+from .commands import run
+
+REAL_TREE = Path(os.environ.get("XLFS_TEST_TREE", "/usr/include/linux"))
+
+
+def random_bytes(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def write_synced(path, data):
+    with open(path, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def assert_same_tree(source, copy, *rsync_flags):
+    """By content, and by all that `rsync -a` and the further flags preserve."""
+    differences = run("rsync", "-anic", "--delete", *rsync_flags, f"{source}/", f"{copy}/").stdout
+    assert differences == ""
+
+
+def snapshot(root):
+    """Maps each path below `root` to its mode and its content's digest or its link's target."""
+    found = {}
+    with os.scandir(root) as entries:
+        for entry in entries:
+            mode = entry.stat(follow_symlinks=False).st_mode
+            content = None
+            if stat.S_ISREG(mode):
+                with open(entry, "rb") as file:
+                    content = hashlib.file_digest(file, "sha256").hexdigest()
+            elif stat.S_ISLNK(mode):
+                content = os.readlink(entry)
+            elif stat.S_ISDIR(mode):
+                found |= {f"{entry.name}/{path}": it for path, it in snapshot(entry).items()}
+            found[entry.name] = (stat.filemode(mode), content)
+    return found
+
+
+def mountpoints():
+    """In the order of mounting. Touches none of them, so a dead mount cannot block it."""
+    lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines()
+    return [
+        Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split(" ")[4]))
+        for line in lines
+    ]
+
+
+def is_mounted(path):
+    return Path(path) in mountpoints()
+
+
+def detach(path):
+    if os.geteuid() == 0:
+        run("umount", "--lazy", "--internal-only", "--no-canonicalize", path, check=False)
+    else:
+        run("fusermount3", "-uz", path, check=False)

@@ -1,0 +1,23 @@
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  if(XLFS_FUZZ)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    # Compiled but not linked, so that it cannot rot and clang-tidy knows its flags.
+    add_library(${name} OBJECT ${source})
+  endif()
+
+  # Only the layers that it includes, since each is slow to build with instrumentation.
+  foreach(layer engine peersync fusefs)
+    file(STRINGS ${source} uses REGEX "^#include \"${layer}/")
+    if(uses)
+      target_link_libraries(${name} PRIVATE xlfs_${layer})
+    endif()
+    file(STRINGS ${source} uses REGEX "^#include \"tests/support/${layer}/")
+    if(uses)
+      target_link_libraries(${name} PRIVATE ${layer}_support)
+    endif()
+  endforeach()
+endforeach()
