@@ -11,6 +11,8 @@ namespace xlfs {
 class ScanVisitor {
  public:
   virtual ~ScanVisitor() = default;
+  // `resumed` says that the cycle goes on from an earlier run, so some keys will not be shown.
+  virtual void begin_cycle(bool /*resumed*/) {}
   // `versions` is newest first, and includes hidden entries.
   virtual void visit(std::string_view bucket, std::string_view key,
                      std::span<const ObjectVersion> versions) = 0;

@@ -3,12 +3,26 @@
 #include "engine/base/logger.h"
 #include "engine/drive/drive.h"
 #include "engine/object_store.h"
+#include "engine/scan/heal.h"
 
 namespace xlfs {
 
 struct LocalStoreOptions {
   // For new versions. Absent: MinIO's default for the number of drives.
   std::optional<int> parity;
+  // A drive that makes no progress for this long is taken offline.
+  std::chrono::milliseconds drive_timeout = std::chrono::seconds(30);
+  // How long to wait for the lock of a daemon that is exiting.
+  std::chrono::milliseconds lock_patience = std::chrono::minutes(2);
+  // Without this the store starts no thread: drives are called one after the other with no
+  // timeout, and upkeep waits for maintain(). A test is then repeatable.
+  bool background = true;
+  // The size of new log segments.
+  uint64_t log_segment_bytes = 2 * kMiB;
+  // The drives are flushed, and the commit log trimmed, when it holds this much.
+  uint64_t checkpoint_bytes = 64 * kMiB;
+  // Whether to keep files on each drive that are deleted when something else fills it.
+  bool ballast = true;
 };
 
 struct DriveStatus {
@@ -39,6 +53,14 @@ class LocalStore : public ObjectStore {
                                                               const Clock& clock,
                                                               const Logger& logger);
 
+  // The same, on any drives.
+  static Result<std::unique_ptr<LocalStore>> open_drives(std::vector<std::shared_ptr<Drive>> drives,
+                                                         const LocalStoreOptions& options,
+                                                         const Clock& clock, const Logger& logger);
+
+  // Says that this daemon has begun to exit, so that a new one waits for the drives rather than
+  // failing. Call it as soon as the mount has ended.
+  virtual void announce_closing() = 0;
   // Flushes the drives, so that MinIO can start on them. Nothing may be committed afterwards.
   virtual Result<void> close() = 0;
 
@@ -47,6 +69,7 @@ class LocalStore : public ObjectStore {
 
   // From now on, what is written here is marked PENDING for these deployments.
   virtual void set_peers(std::vector<Uuid> peers) = 0;
+  virtual std::vector<Uuid> peers() = 0;
   // As versions(), but with hidden entries and without a directory marker's earlier states.
   virtual Result<std::vector<ObjectVersion>> entries(std::string_view bucket,
                                                      std::string_view key) = 0;
@@ -67,6 +90,16 @@ class LocalStore : public ObjectStore {
   // Small private state, durable on every drive. Loading an unknown name gives kNotFound.
   virtual Result<void> save_state(std::string_view name, std::string_view bytes) = 0;
   virtual Result<std::string> load_state(std::string_view name) = 0;
+
+  // Takes empty drives into the site, then checks and repairs every key. `progress` may be empty.
+  virtual Result<HealReport> heal(const HealOptions& options, const HealProgress& progress) = 0;
+  virtual Result<HealReport> heal_key(std::string_view bucket, std::string_view key, bool deep) = 0;
+  // Drops the states of a directory marker that were replaced at or before `time`.
+  virtual Result<void> forget_marker_states(std::string_view bucket, std::string_view key,
+                                            Timestamp time) = 0;
+  // Does now what the store otherwise does in the background: takes back drives that returned,
+  // heals them and what reads found damaged, flushes, trims the log and frees deleted data.
+  virtual Result<void> maintain() = 0;
 };
 
 }  // namespace xlfs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+
+#include "engine/fence.h"
+#include "engine/scan/scan_visitor.h"
+#include "engine/store/local_store.h"
+
+namespace xlfs {
+
+struct PurgeCounts {
+  uint64_t versions = 0;
+  uint64_t delete_markers = 0;
+  // As clients see them. Parts that other versions share are not freed.
+  uint64_t bytes = 0;
+  // Old enough, but kept because a peer is still owed them or an object lock holds them.
+  uint64_t kept = 0;
+};
+
+// Removes the versions in `scope` that have been non-current for `older_than`, and delete markers
+// of that age with nothing left behind them. What each key shows now stays as it is, so this needs
+// no lease. `cancelled` may be empty; it is polled, and gives kUnavailable.
+Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope& scope,
+                          std::chrono::nanoseconds older_than,
+                          const std::function<bool()>& cancelled = {});
+
+// Purges each key that it is shown: the `history=AGE` option.
+class ExpiryVisitor : public ScanVisitor {
+ public:
+  ExpiryVisitor(LocalStore& store, const Clock& clock, const Logger& logger,
+                std::chrono::nanoseconds history)
+      : store_(store), clock_(clock), logger_(logger), history_(history) {}
+  void visit(std::string_view bucket, std::string_view key,
+             std::span<const ObjectVersion> versions) override;
+
+ private:
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  std::chrono::nanoseconds history_;
+};
+
+}  // namespace xlfs

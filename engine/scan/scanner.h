@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "engine/scan/scan_visitor.h"
+#include "engine/store/local_store.h"
+
+namespace xlfs {
+
+enum class ScanSpeed { kSlowest, kSlow, kDefault, kFast, kFastest };
+
+// Takes "slowest", "slow", "default", "fast" or "fastest".
+Result<ScanSpeed> parse_scan_speed(std::string_view name);
+
+struct ScannerStatus {
+  bool scanning = false;
+  uint64_t cycles_completed = 0;
+  // Of the cycle in progress, since this process began or resumed it.
+  uint64_t keys_scanned = 0;
+  std::optional<Timestamp> last_completed_at;
+};
+
+// One throttled walk over every bucket, which goes on after a restart where it stopped.
+// Thread-safe.
+class Scanner {
+ public:
+  // The references, and the visitors, must outlive the scanner.
+  Scanner(LocalStore& store, const Clock& clock, const Logger& logger,
+          ScanSpeed speed = ScanSpeed::kDefault);
+  ~Scanner();
+
+  // Only before start() or run_cycle().
+  void add_visitor(ScanVisitor& visitor);
+  // Runs cycles on a thread of its own, with the speed's pause before each.
+  void start();
+  // Ends that thread and saves its place. Call it before the store closes.
+  void stop();
+  // Ends the pause between cycles.
+  void start_cycle_now();
+  void set_speed(ScanSpeed speed);
+  // Runs a cycle, or the rest of one, on this thread. kUnavailable if stop() interrupts it.
+  Result<void> run_cycle();
+
+  ScannerStatus status();
+
+ private:
+  struct Place {
+    std::string bucket;
+    std::string key;
+  };
+
+  void run();
+  Result<void> scan_bucket(Place& place);
+  // Rests in proportion to `worked`. False if the scanner is stopping.
+  bool throttle(std::chrono::nanoseconds worked);
+  Place load_place();
+  void save_place(const Place& place);
+
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  std::vector<ScanVisitor*> visitors_;
+
+  // Held for a whole cycle.
+  std::mutex cycle_mutex_;
+  std::chrono::nanoseconds rest_owed_{};
+  std::chrono::steady_clock::time_point saved_at_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  ScanSpeed speed_;
+  ScannerStatus status_;
+  bool cycle_wanted_ = false;
+  bool stopping_ = false;
+  std::jthread thread_;
+};
+
+// Heals each key that it is shown, without reading part files.
+class HealVisitor : public ScanVisitor {
+ public:
+  HealVisitor(LocalStore& store, const Logger& logger) : store_(store), logger_(logger) {}
+  void visit(std::string_view bucket, std::string_view key,
+             std::span<const ObjectVersion> versions) override;
+
+ private:
+  LocalStore& store_;
+  const Logger& logger_;
+};
+
+}  // namespace xlfs
