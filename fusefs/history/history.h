@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/fence.h"
+#include "engine/object_store.h"
+#include "fusefs/cache/inode_index.h"
+
+namespace xlfs {
+
+struct RestoreReport {
+  static constexpr size_t kMaxListed = 1000;
+
+  uint64_t files_restored = 0;
+  uint64_t files_deleted = 0;
+  uint64_t directories_changed = 0;
+  // Files that were left as they are, because their history no longer reaches back to the time.
+  uint64_t files_unknown = 0;
+  // "BUCKET/KEY" of the first kMaxListed of them.
+  std::vector<std::string> unknown;
+};
+
+struct RestoreOptions {
+  // Counts, and changes nothing.
+  bool dry_run = false;
+  // May be empty. It is called between batches, and its error ends the restore.
+  std::function<Result<void>(const RestoreReport&)> progress;
+};
+
+// The past of files. A restore only adds versions and delete markers, so it can itself be undone,
+// and one that was interrupted can be run again. Scopes are what Volume::locate gives. Thread-safe.
+class History {
+ public:
+  // The references must outlive it.
+  History(ObjectStore& store, Fence& fence, InodeIndex& inodes, const Clock& clock)
+      : store_(store), fence_(fence), inodes_(inodes), clock_(clock) {}
+
+  // Newest first. Fails with kNotFound for a name that has none.
+  Result<std::vector<ObjectVersion>> versions(const KeyScope& place);
+
+  // Makes a file's old version its current one again.
+  Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
+  // Makes all at and below `place` what it was at `time`.
+  Result<RestoreReport> restore_tree(const KeyScope& place, Timestamp time,
+                                     const RestoreOptions& options);
+
+  // The keys that hold the past of `place`, which may have been a file and a directory in turn.
+  Result<std::vector<KeyScope>> scopes_of(const KeyScope& place);
+
+ private:
+  enum class Pass { kDelete, kPutBack };
+  struct Job;
+
+  Result<void> check_versioned(const std::string& bucket);
+  Result<void> run_pass(Job& job, Pass pass, const KeyScope& scope);
+  Result<void> restore_keys(Job& job, Pass pass, const std::string& bucket,
+                            const std::vector<std::string>& keys);
+
+  ObjectStore& store_;
+  Fence& fence_;
+  InodeIndex& inodes_;
+  const Clock& clock_;
+};
+
+}  // namespace xlfs

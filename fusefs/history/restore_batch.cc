@@ -1,0 +1,198 @@
+#include "fusefs/history/restore_batch.h"
+
+#include <algorithm>
+
+#include "engine/base/digest.h"
+#include "engine/meta/replication_marks.h"
+#include "fusefs/posix/attributes.h"
+#include "fusefs/posix/inode_number.h"
+#include "fusefs/posix/link_record.h"
+#include "fusefs/posix/store_path.h"
+
+namespace xlfs {
+namespace {
+
+constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
+
+struct FileMetadata {
+  Metadata user;
+  Metadata system;
+
+  friend bool operator==(const FileMetadata&, const FileMetadata&) = default;
+};
+
+// What belongs to the file, rather than to one version's origin, replication or lock.
+FileMetadata metadata_of(const ObjectVersion& version, Timestamp changed_at) {
+  FileMetadata kept{.user = version.user};
+  marks::erase_all(kept.user, kept.system);
+  std::erase_if(kept.user, [](const auto& entry) {
+    return to_lower(entry.first).starts_with("x-amz-object-lock-");
+  });
+  for (const std::string_view key : {keys::kXattrs, keys::kDevice, keys::kName}) {
+    if (const auto found = version.system.find(key); found != version.system.end()) {
+      kept.system.insert(*found);
+    }
+  }
+  // Backup programs find changes by ctime. Without one, the new stamp serves.
+  if (const auto ctime = kept.user.find(keys::kCtime); ctime != kept.user.end()) {
+    FileMetadata fresh;
+    write_attributes({.ctime = FileTime::of(changed_at)}, fresh.user, fresh.system);
+    ctime->second = value_of(fresh.user, keys::kCtime);
+  }
+  return kept;
+}
+
+InodeNumber inode_at(const std::string& bucket, const std::string& key,
+                     const ObjectVersion& version) {
+  return inode_of(concat(bucket, '/', key == keys::kBucketMarker ? "" : key), &version);
+}
+
+}  // namespace
+
+const ObjectVersion* version_at(std::span<const ObjectVersion> versions, Timestamp time) {
+  for (const ObjectVersion& version : versions) {
+    if (version.stamp <= time) return &version;
+  }
+  return nullptr;
+}
+
+bool same_state(const ObjectVersion& a, const ObjectVersion& b) {
+  const auto same_part = [](const PartInfo& x, const PartInfo& y) {
+    return x.id == y.id && x.size_bytes == y.size_bytes;
+  };
+  return !a.delete_marker && !b.delete_marker && a.size_bytes == b.size_bytes &&
+         metadata_of(a, {}) == metadata_of(b, {}) &&
+         (a.size_bytes == 0 ||
+          std::equal(a.parts.begin(), a.parts.end(), b.parts.begin(), b.parts.end(), same_part));
+}
+
+std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,
+                                      const ObjectVersion& then) {
+  if (key.ends_with('/')) return {{bucket, key}};
+  return {{bucket, key}, {bucket, link_record_key(inode_at(bucket, key, then))}};
+}
+
+RestoreBatch::RestoreBatch(ObjectStore& store, InodeIndex& inodes, std::string bucket,
+                           Timestamp now, std::optional<Timestamp> time,
+                           std::span<const KeyScope> tree)
+    : store_(store),
+      inodes_(inodes),
+      bucket_(std::move(bucket)),
+      now_(now),
+      time_(time),
+      tree_(tree) {}
+
+void RestoreBatch::remove(const std::string& key) {
+  batch_.operations.emplace_back(DeleteKey{.bucket = bucket_, .key = key, .written_at = now_});
+}
+
+Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion& then,
+                                    const ObjectVersion& now) {
+  FileMetadata metadata = metadata_of(then, now_);
+  PutVersion put{.bucket = bucket_,
+                 .key = key,
+                 .written_at = now_,
+                 .user = std::move(metadata.user),
+                 .system = std::move(metadata.system)};
+  InodeNumber inode = inode_at(bucket_, key, then);
+  Links links;
+  if (!key.ends_with('/')) {
+    put.same_bytes_as = XLFS_TRY(store_.open(bucket_, key, then.id));
+    links = XLFS_TRY(links_of(inode, key));
+  }
+
+  if (!XLFS_TRY(may_keep(inode, key, then, links))) {
+    inode = inode_from_bits(random_u64());
+  } else if (links.then.contains(key) && !std::includes(links.now.begin(), links.now.end(),
+                                                        links.then.begin(), links.then.end())) {
+    // A record may list names that hold other files, so the two lists can simply be joined.
+    link_records_[inode].merge(links.then);
+    link_records_[inode].merge(links.now);
+  }
+  put.system.emplace(keys::kInode, concat(static_cast<uint64_t>(inode)));
+  // Leases do not exclude each other, so S3 or a peer may have written since `now` was read.
+  put.precondition = [stamp = now.stamp, path = concat(bucket_, '/', key)](
+                         const ObjectVersion* current) -> Result<void> {
+    if (current == nullptr || current->stamp == stamp) return {};
+    return Error{ErrorCode::kBusy, concat(path, " changed during the restore; run it again")};
+  };
+  batch_.operations.emplace_back(std::move(put));
+  return {};
+}
+
+Result<RestoreBatch::Links> RestoreBatch::links_of(InodeNumber inode, const std::string& key) {
+  const std::vector<ObjectVersion> records =
+      XLFS_TRY(store_.versions(bucket_, link_record_key(inode)));
+  Links links;
+  if (records.empty()) return links;
+  links.now = XLFS_TRY(read_link_record(inode, &records.front()));
+  if (time_) {
+    links.then = XLFS_TRY(read_link_record(inode, version_at(records, *time_)));
+    return links;
+  }
+  for (const ObjectVersion& record : records) {
+    Names names = XLFS_TRY(read_link_record(inode, &record));
+    if (!names.contains(key)) continue;
+    links.then = std::move(names);
+    break;
+  }
+  return links;
+}
+
+Result<RestoreBatch::Names> RestoreBatch::read_link_record(InodeNumber inode,
+                                                           const ObjectVersion* version) {
+  if (version == nullptr || version->delete_marker || version->size_bytes > kMaxLinkRecordBytes) {
+    return Names();
+  }
+  const auto record = XLFS_TRY(store_.open(bucket_, link_record_key(inode), version->id));
+  std::string bytes;
+  for (const PartPtr& part : record->parts) {
+    const size_t start = bytes.size();
+    bytes.resize(start + part->size_bytes());
+    XLFS_TRY(part->read(0, std::span(bytes).subspan(start)));
+  }
+  const auto decoded = decode_link_record(bytes);
+  return decoded ? Names(decoded->keys.begin(), decoded->keys.end()) : Names();
+}
+
+// Two names may have one inode number only if they end up as links to one file.
+Result<bool> RestoreBatch::may_keep(InodeNumber inode, const std::string& key,
+                                    const ObjectVersion& then, const Links& links) {
+  Names holders = links.now;
+  holders.insert(links.then.begin(), links.then.end());
+  const Names linked = links.then.contains(key) ? holders : Names();
+  if (const auto path = inodes_.find(inode); path && bucket_of(*path) == bucket_) {
+    holders.emplace(object_key_of(*path));
+  }
+  for (const std::string& holder : holders) {
+    if (holder == key) continue;
+    if (links.then.contains(key) && links.then.contains(holder) && is_in_tree(holder)) continue;
+    auto found = store_.stat(bucket_, holder);
+    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName)) continue;
+    const ObjectVersion held = XLFS_TRY(found);
+    if (held.delete_marker || inode_at(bucket_, holder, held) != inode) continue;
+    if (!linked.contains(holder) || !same_state(held, then)) return false;
+  }
+  return true;
+}
+
+bool RestoreBatch::is_in_tree(std::string_view key) const {
+  return std::any_of(tree_.begin(), tree_.end(), [&](const KeyScope& scope) {
+    return scope.bucket == bucket_ &&
+           (scope.is_prefix ? key.starts_with(scope.key) : key == scope.key);
+  });
+}
+
+Result<void> RestoreBatch::commit() {
+  for (const auto& [inode, names] : link_records_) {
+    std::string bytes = encode_link_record({FileTime::of(now_), {names.begin(), names.end()}});
+    PutVersion put{.bucket = bucket_, .key = link_record_key(inode), .written_at = now_};
+    put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
+    put.parts.push_back(store_.hold(std::move(bytes)));
+    batch_.operations.emplace_back(std::move(put));
+  }
+  if (!batch_.operations.empty()) XLFS_TRY(store_.commit(std::move(batch_)));
+  return {};
+}
+
+}  // namespace xlfs

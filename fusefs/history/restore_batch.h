@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+
+#include "engine/fence.h"
+#include "engine/object_store.h"
+#include "fusefs/cache/inode_index.h"
+
+namespace xlfs {
+
+// What a key showed at `time`, or null if it had no version yet. `versions` is newest first.
+const ObjectVersion* version_at(std::span<const ObjectVersion> versions, Timestamp time);
+
+// Whether both are live, with the same bytes and, apart from ctime, the same metadata.
+bool same_state(const ObjectVersion& a, const ObjectVersion& b);
+
+// What putting `then` back may write: the key, and the record of its hard links.
+std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,
+                                      const ObjectVersion& then);
+
+// One commit of a restore, in one bucket. The caller holds the lease.
+class RestoreBatch {
+ public:
+  // For a tree, all in `tree` is on its way back to `time`. The references must outlive the batch.
+  RestoreBatch(ObjectStore& store, InodeIndex& inodes, std::string bucket, Timestamp now,
+               std::optional<Timestamp> time = {}, std::span<const KeyScope> tree = {});
+
+  void remove(const std::string& key);
+  // Adds a version like `then` on top of `now`. It has its old inode number and hard links, unless
+  // the file lives on, changed, under a name that is not being restored.
+  Result<void> put_back(const std::string& key, const ObjectVersion& then,
+                        const ObjectVersion& now);
+  Result<void> commit();
+
+ private:
+  using Names = std::set<std::string>;
+  struct Links {
+    Names then;
+    Names now;
+  };
+
+  Result<Links> links_of(InodeNumber inode, const std::string& key);
+  Result<Names> read_link_record(InodeNumber inode, const ObjectVersion* version);
+  Result<bool> may_keep(InodeNumber inode, const std::string& key, const ObjectVersion& then,
+                        const Links& links);
+  bool is_in_tree(std::string_view key) const;
+
+  ObjectStore& store_;
+  InodeIndex& inodes_;
+  const std::string bucket_;
+  const Timestamp now_;
+  const std::optional<Timestamp> time_;
+  const std::span<const KeyScope> tree_;
+  Batch batch_;
+  std::map<InodeNumber, Names> link_records_;
+};
+
+}  // namespace xlfs

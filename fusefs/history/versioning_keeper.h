@@ -1,0 +1,40 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "engine/base/logger.h"
+#include "engine/object_store.h"
+
+namespace xlfs {
+
+// Switches versioning on in every bucket, for the `history` option: at once in those that exist,
+// and just after its creation in one that an S3 client makes.
+class VersioningKeeper final : private ChangeListener {
+ public:
+  // If `only_bucket` is not empty, other buckets are left alone. The references must outlive it.
+  VersioningKeeper(ObjectStore& store, std::string only_bucket, const Clock& clock,
+                   const Logger& logger);
+  ~VersioningKeeper() override;
+
+ private:
+  void on_commit(const CommittedBatch& batch) override;
+  void watch(const std::stop_token& stop, bool failed);
+  // Whether it succeeded.
+  bool enable_or_warn();
+  Result<void> enable();
+
+  ObjectStore& store_;
+  const std::string only_bucket_;
+  const Clock& clock_;
+  const Logger& logger_;
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  bool buckets_changed_ = false;
+  // A listener may not commit, hence the thread.
+  std::jthread thread_;
+};
+
+}  // namespace xlfs
