@@ -1,0 +1,266 @@
+#include "fusefs/cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <array>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "fusefs/cli/commands.h"
+#include "fusefs/cli/daemon.h"
+#include "fusefs/cli/quantities.h"
+
+namespace xlfs {
+namespace {
+
+constexpr std::array<std::string_view, 9> kUnsupportedCommands = {
+    "conflicts", "owed",        "report",      "role",       "tables",
+    "peer set",  "peer remove", "peer resync", "peer verify"};
+
+struct Arguments {
+  std::string source;
+  std::string mountpoint;
+  std::vector<std::string> options;
+  bool foreground = false;
+  UnmountFlags unmount;
+
+  Target target;
+  Manner manner;
+  std::string path;
+  NewPeer peer;
+  RestoreRequest restore;
+  std::string duration;
+  bool peers = false;
+  bool deep = false;
+};
+
+Error misuse(std::string message) {
+  return Error{ErrorCode::kInvalidArgument, std::move(message)};
+}
+
+// Declares the commands, and turns what was parsed into the one to run.
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "xlfs " XLFS_VERSION);
+    app_.footer("`xlfs COMMAND --help` describes a command, and `man xlfs` all of them.");
+    app_.require_subcommand(0, 1);
+    add_daemon_commands();
+    add_site_commands();
+    add_history_commands();
+  }
+
+  Result<Command> parse(std::vector<std::string> words);
+
+ private:
+  void add_daemon_commands();
+  void add_site_commands();
+  void add_history_commands();
+  CLI::App* add_site_command(CLI::App& parent, const char* name, const char* summary);
+  CLI::App* add_path_command(const char* name, const char* summary);
+  void add_json_flag(CLI::App* command) {
+    command->add_flag("--json", arguments_.manner.json, "Print JSON");
+  }
+
+  Result<Command> choose(const CLI::App& command) const;
+  Result<Command> start_site(bool mounts) const;
+  Result<Command> restore(const CLI::App& command) const;
+
+  CLI::App app_{"Mounts erasure-coded buckets as a file system, and replicates them.", "xlfs"};
+  Arguments arguments_;
+};
+
+void Parser::add_daemon_commands() {
+  Arguments& to = arguments_;
+  CLI::App* mount = app_.add_subcommand("mount", "Start a site and mount it");
+  CLI::App* serve = app_.add_subcommand("serve", "Run a site without a mount, in the foreground");
+  for (CLI::App* command : {mount, serve}) {
+    command->add_option("SOURCE", to.source, "Drives as in '/data/d{1...4}', or a TOML file")
+        ->required();
+    command->add_option("-o", to.options, "Options, separated by commas")
+        ->type_name("OPTION,...")
+        ->allow_extra_args(false);
+    command->footer(
+        "Options:\n"
+        "  listen=HOST:PORT   serve S3 and peers; needs XLFS_ROOT_USER and XLFS_ROOT_PASSWORD\n"
+        "  credentials_file=  a file that sets those two instead\n"
+        "  parity=N           how many drives may be lost\n"
+        "  bucket=NAME        make this bucket the root\n"
+        "  history=AGE        keep old versions for this long, such as 30d\n"
+        "  uid= gid= umask=   for objects without POSIX metadata\n"
+        "  cache_dir= log_file= log_level= scanner_speed=\n"
+        "  allow_other, inode32, ro, and mount(8)'s usual ones");
+  }
+  mount->add_option("MOUNTPOINT", to.mountpoint, "An existing directory")->required();
+  mount->add_flag("-f,--foreground", to.foreground, "Stay in the foreground and log to stderr");
+
+  CLI::App* umount = app_.add_subcommand("umount", "Unmount, and wait until all is on the drives");
+  umount->add_option("MOUNTPOINT", to.mountpoint, "An xlfs mountpoint")->required();
+  umount->add_flag("-l,--lazy", to.unmount.lazy, "Detach it even if it is in use");
+  umount->add_flag("-f,--force", to.unmount.force, "Fail the calls in progress (root only)");
+}
+
+CLI::App* Parser::add_site_command(CLI::App& parent, const char* name, const char* summary) {
+  CLI::App* command = parent.add_subcommand(name, summary);
+  command->add_option("SITE", arguments_.target.site, "A mountpoint, config file, drives or URL")
+      ->required();
+  command->add_option("--credentials-file", arguments_.target.credentials_file,
+                      "Root's credentials, if SITE is a URL");
+  return command;
+}
+
+void Parser::add_site_commands() {
+  Arguments& to = arguments_;
+  add_json_flag(add_site_command(app_, "status", "Show drives, unsettled work and peers"));
+
+  CLI::App* sync = add_site_command(app_, "sync", "Wait until every change so far is stored");
+  sync->add_flag("--peers", to.peers, "And until every peer has it");
+  sync->add_option("--timeout", to.duration, "Fail after this long, such as 30s");
+
+  CLI::App* peer = app_.add_subcommand("peer", "Set up replication")->require_subcommand(1);
+  CLI::App* add = add_site_command(*peer, "add", "Replicate both ways with another site");
+  add->add_option("NAME", to.peer.name, "What to call the other site")->required();
+  add->add_option("URL", to.peer.url, "Where it listens")->required();
+  add->add_option("--peer-credentials-file", to.peer.credentials_file,
+                  "Its root credentials, if they are not this site's");
+  add->add_option("--own-name", to.peer.own_name, "What to call this site");
+  add->add_option("--own-url", to.peer.own_url, "Where the other site reaches this one");
+
+  CLI::App* heal = add_site_command(app_, "heal", "Adopt empty drives, and repair every object");
+  heal->add_flag("--deep", to.deep, "Read and verify every shard");
+  add_json_flag(heal);
+}
+
+CLI::App* Parser::add_path_command(const char* name, const char* summary) {
+  CLI::App* command = app_.add_subcommand(name, summary);
+  command->add_option("PATH", arguments_.path, "A path on a mount; it may have been deleted")
+      ->required();
+  CLI::Option* site =
+      command->add_option("--site", arguments_.target.site, "Take PATH as below this site's root");
+  command
+      ->add_option("--credentials-file", arguments_.target.credentials_file,
+                   "Root's credentials, if the site is a URL")
+      ->needs(site);
+  add_json_flag(command);
+  return command;
+}
+
+void Parser::add_history_commands() {
+  Arguments& to = arguments_;
+  add_path_command("versions", "List the versions of a file");
+
+  CLI::App* restore = add_path_command("restore", "Bring back a version, or a tree as it was");
+  CLI::Option* version = restore->add_option("VERSION", to.restore.version, "A version's id");
+  CLI::Option* at = restore->add_option("--at", to.restore.time, "A time, as 2026-03-01T18:00Z");
+  at->excludes(version);
+  restore->add_flag("--dry-run", to.restore.dry_run, "Only count what would change")->needs(at);
+
+  CLI::App* purge = add_path_command("purge", "Delete old versions for ever");
+  purge->add_option("--older-than", to.duration, "How long ago they were replaced, such as 30d")
+      ->required();
+  for (CLI::App* command : {restore, purge}) {
+    command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
+  }
+}
+
+Result<Command> Parser::parse(std::vector<std::string> words) {
+  const std::string first = words.empty() ? "" : words[0];
+  const std::string verb = first == "peer" && words.size() > 1 ? "peer " + words[1] : first;
+  if (std::find(kUnsupportedCommands.begin(), kUnsupportedCommands.end(), verb) !=
+      kUnsupportedCommands.end()) {
+    return misuse(concat("`xlfs ", verb, "` is not supported in this version"));
+  }
+
+  try {
+    std::reverse(words.begin(), words.end());
+    app_.parse(words);
+  } catch (const CLI::Success& request) {
+    app_.exit(request);
+    return Command([] { return Result<void>(); });
+  } catch (const CLI::ParseError& error) {
+    if (!app_.get_subcommands().empty()) {
+      return misuse(concat(error.what(), "; see `xlfs ", first, " --help`"));
+    }
+  }
+  if (!app_.get_subcommands().empty()) return choose(*app_.get_subcommands().front());
+  return misuse(concat(first.empty() ? "no command" : concat("unknown command '", first, "'"),
+                       "; see `xlfs --help`"));
+}
+
+Result<Command> Parser::start_site(bool mounts) const {
+  // Mistakes in -o are mistakes in usage, whatever the source is.
+  SiteConfig scratch;
+  for (const std::string& options : arguments_.options) XLFS_TRY(apply_options(scratch, options));
+  if (!mounts && !scratch.switches.empty()) {
+    return misuse(concat(*scratch.switches.begin(), " is an option of `xlfs mount` only"));
+  }
+  return Command([given = arguments_, mounts]() -> Result<void> {
+    SiteConfig config = XLFS_TRY(load_source(given.source));
+    for (const std::string& options : given.options) XLFS_TRY(apply_options(config, options));
+    if (mounts) config.mountpoint = XLFS_TRY(resolve_path(given.mountpoint));
+    return run_site(config, mounts && !given.foreground);
+  });
+}
+
+Result<Command> Parser::restore(const CLI::App& command) const {
+  RestoreRequest request = arguments_.restore;
+  request.path = arguments_.path;
+  if (command.count("--at") == 0 && request.version.empty()) {
+    return misuse("restore needs a VERSION or --at TIME; `xlfs versions` lists both");
+  }
+  if (request.version.empty() && !parse_rfc3339(request.time)) {
+    return misuse(concat("'", request.time, "' is not a time with a zone, such as ",
+                         "2026-03-01T18:00Z; --at PEER is not supported in this version"));
+  }
+  return Command(
+      [given = arguments_, request] { return run_restore(given.target, request, given.manner); });
+}
+
+Result<Command> Parser::choose(const CLI::App& command) const {
+  const std::string& name = command.get_name();
+  const Arguments given = arguments_;
+  if (name == "mount" || name == "serve") return start_site(name == "mount");
+  if (name == "restore") return restore(command);
+  if (name == "umount") return Command([=] { return run_umount(given.mountpoint, given.unmount); });
+  if (name == "status") return Command([=] { return run_status(given.target, given.manner); });
+  if (name == "peer") return Command([=] { return run_peer_add(given.target, given.peer); });
+  if (name == "heal") {
+    return Command([=] { return run_heal(given.target, given.deep, given.manner); });
+  }
+  if (name == "versions") {
+    return Command([=] { return run_versions(given.target, given.path, given.manner); });
+  }
+  if (name == "purge") {
+    const auto age = XLFS_TRY(parse_duration(given.duration));
+    return Command([=] { return run_purge(given.target, given.path, age, given.manner); });
+  }
+  invariant(name == "sync", "a command was declared but not handled");
+  std::optional<std::chrono::milliseconds> timeout;
+  if (command.count("--timeout") > 0) timeout = XLFS_TRY(parse_duration(given.duration));
+  return Command([=] { return run_sync(given.target, given.peers, timeout); });
+}
+
+// umount(8) calls "umount.TYPE MOUNTPOINT [-flnrv] [-t TYPE]". Of those, only -f and -l say what
+// is to happen to a mount that can be unmounted.
+std::vector<std::string> from_umount_helper(const std::vector<std::string>& words) {
+  std::vector<std::string> translated = {"umount"};
+  for (size_t index = 0; index < words.size(); ++index) {
+    const std::string& word = words[index];
+    if (word == "-t") {
+      ++index;
+    } else if (word != "-n" && word != "-r" && word != "-v") {
+      translated.push_back(word);
+    }
+  }
+  return translated;
+}
+
+}  // namespace
+
+Result<Command> parse_command_line(int argc, const char* const* argv) {
+  if (argc < 1) return misuse("no command; see `xlfs --help`");
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const bool is_helper = std::string_view(argv[0]).ends_with("umount.fuse.xlfs");
+  return Parser().parse(is_helper ? from_umount_helper(words) : words);
+}
+
+}  // namespace xlfs

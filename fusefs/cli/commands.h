@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "engine/base/result.h"
+#include "fusefs/cli/mount_table.h"
+
+// The commands that talk to a running daemon. Each prints its own output, but not its error.
+namespace xlfs {
+
+// How to reach the daemon. For a command that takes a PATH, `site` may be empty.
+struct Target {
+  std::string site;
+  std::string credentials_file;
+};
+
+struct NewPeer {
+  std::string name;
+  std::string url;
+  std::string credentials_file;
+  std::string own_name;
+  std::string own_url;
+};
+
+struct RestoreRequest {
+  std::string path;
+  // One of the two is empty.
+  std::string version;
+  std::string time;
+  bool dry_run = false;
+};
+
+// The flags that several commands share.
+struct Manner {
+  bool json = false;
+  bool yes = false;
+};
+
+Result<void> run_status(const Target& target, Manner manner);
+Result<void> run_sync(const Target& target, bool peers,
+                      std::optional<std::chrono::milliseconds> timeout);
+Result<void> run_peer_add(const Target& target, const NewPeer& peer);
+Result<void> run_heal(const Target& target, bool deep, Manner manner);
+// Unmounts, and waits for the daemon's last flush.
+Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags);
+
+Result<void> run_versions(const Target& target, const std::string& path, Manner manner);
+Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner);
+Result<void> run_purge(const Target& target, const std::string& path,
+                       std::chrono::milliseconds older_than, Manner manner);
+
+}  // namespace xlfs

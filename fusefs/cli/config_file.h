@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/base/result.h"
+
+namespace xlfs {
+
+struct ConfigEntry {
+  enum class Type { kString, kInteger, kBoolean, kStringList };
+
+  std::string key;
+  Type type = Type::kString;
+  // As text. One, unless it is a list.
+  std::vector<std::string> values;
+  // "FILE:LINE"
+  std::string place;
+};
+
+// The keys of a TOML file without tables, in the order of their lines.
+Result<std::vector<ConfigEntry>> read_config_file(const std::string& path);
+
+// The text of a file of at most 1 MiB, less any byte order mark.
+Result<std::string> read_text_file(const std::string& path);
+
+}  // namespace xlfs

@@ -1,0 +1,123 @@
+// The commands of commands.h that concern the versions of a path.
+
+#include "engine/base/text.h"
+#include "fusefs/cli/commands.h"
+#include "fusefs/cli/quantities.h"
+#include "fusefs/cli/site_client.h"
+#include "fusefs/cli/terminal.h"
+
+namespace xlfs {
+namespace {
+
+std::string notes_on(const Json& version) {
+  std::string notes;
+  const auto add = [&notes](std::string_view note) {
+    notes += concat(notes.empty() ? "" : ", ", note);
+  };
+  if (version.at("current")) add("current");
+  if (version.at("checkpoint")) add("still open");
+  if (const Json& state = version.at("replication"); !state.is_null()) {
+    add(to_lower(state.get<std::string>()));
+  }
+  return notes;
+}
+
+std::string describe_restore(const Json& counts) {
+  return concat(format_count(counts.at("files_restored"), "file"), " restored, ",
+                counts.at("files_deleted").dump(), " deleted");
+}
+
+Result<Json> restore(SitePath& place, const RestoreRequest& request, bool dry_run) {
+  http::Query query = {{"path", place.path}};
+  if (request.version.empty()) {
+    query["at"] = request.time;
+    query["dry_run"] = dry_run ? "true" : "false";
+  } else {
+    query["version"] = request.version;
+  }
+  ProgressLine progress;
+  return place.site.follow("restore", std::move(query), [&](const Json& counts) {
+    progress.show(concat(dry_run ? "Counting: " : "", describe_restore(counts)));
+  });
+}
+
+}  // namespace
+
+Result<void> run_versions(const Target& target, const std::string& path, Manner manner) {
+  SitePath place = XLFS_TRY(connect_for_path(path, target.site, target.credentials_file));
+  const Json reply = XLFS_TRY(place.site.get("versions", {{"path", place.path}}));
+  if (manner.json) {
+    print_json(to_text(reply, 2));
+    return {};
+  }
+  std::vector<std::vector<std::string>> rows = {{"VERSION", "TIME", "SIZE", ""}};
+  for (const Json& version : reply.at("versions")) {
+    rows.push_back(
+        {version.at("version_id"), version.at("time"),
+         version.at("delete_marker") ? "deleted" : format_bytes(version.at("size_bytes")),
+         notes_on(version)});
+  }
+  print_table(rows);
+  return {};
+}
+
+Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner) {
+  SitePath place = XLFS_TRY(connect_for_path(request.path, target.site, target.credentials_file));
+  // Restoring a version deletes nothing, so only a restore to a time asks.
+  if (request.version.empty() && !request.dry_run && !manner.yes) {
+    XLFS_TRY(check_can_ask("restore --at"));
+    const Json plan = XLFS_TRY(restore(place, request, true));
+    XLFS_TRY(confirm(concat("Restore ", request.path, " to ", request.time, ", with ",
+                            describe_restore(plan), "? What is there now stays in the history.")));
+  }
+
+  const Json report = XLFS_TRY(restore(place, request, request.dry_run));
+  if (manner.json) {
+    print_json(to_text(report, 2));
+  } else {
+    for (const Json& path : report.at("unknown")) {
+      print_line(concat("Left as it is: ", path.get<std::string>()));
+    }
+    print_line(concat(request.dry_run ? "Dry run: " : "", describe_restore(report), '.'));
+  }
+  if (report.at("files_unknown") == 0) return {};
+  return Error{ErrorCode::kNotFound,
+               concat("the history of ", format_count(report.at("files_unknown"), "file"),
+                      " does not reach back to that time; see `xlfs versions` for what is kept")};
+}
+
+Result<void> run_purge(const Target& target, const std::string& path,
+                       std::chrono::milliseconds older_than, Manner manner) {
+  SitePath place = XLFS_TRY(connect_for_path(path, target.site, target.credentials_file));
+  if (!manner.yes) {
+    XLFS_TRY(check_can_ask("purge"));
+    XLFS_TRY(confirm(concat("Delete for ever, here and on every peer, the versions under ", path,
+                            " that were replaced or deleted over ", format_duration(older_than),
+                            " ago?")));
+  }
+
+  const Json report = XLFS_TRY([&] {
+    const auto start = std::chrono::steady_clock::now();
+    const ProgressLine progress([start] {
+      const auto elapsed = std::chrono::steady_clock::now() - start;
+      return concat("Purging, for ",
+                    format_duration(std::chrono::floor<std::chrono::seconds>(elapsed)));
+    });
+    return place.site.post(
+        "purge", {{"path", place.path}, {"older_than", concat(older_than.count(), "ms")}});
+  }());
+  if (manner.json) {
+    print_json(to_text(report, 2));
+    return {};
+  }
+  print_line(concat("Removed ", format_count(report.at("versions_removed"), "version"), " (",
+                    format_bytes(report.at("bytes_removed")), ") and ",
+                    format_count(report.at("delete_markers_removed"), "delete marker"), '.'));
+  if (report.at("versions_kept") != 0) {
+    print_line(concat("Kept ", format_count(report.at("versions_kept"), "version"),
+                      " that a peer is still owed or a lock holds."));
+  }
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+namespace xlfs {
+
+using Json = nlohmann::ordered_json;
+
+// In every document of the admin API, and so of --json. Fields may be added without changing it.
+constexpr int kJsonFormatVersion = 1;
+
+// Plain ASCII, which is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.
+inline std::string to_text(const Json& document, int indent = -1) {
+  return document.dump(indent, ' ', true, Json::error_handler_t::replace);
+}
+
+}  // namespace xlfs

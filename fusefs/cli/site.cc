@@ -1,0 +1,193 @@
+#include "fusefs/cli/site.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "engine/base/text.h"
+#include "fusefs/cli/preflight.h"
+
+namespace xlfs {
+namespace {
+
+std::string default_cache_dir(const Uuid& deployment) {
+  const char* cache_home = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  std::string parent = "/var/cache";
+  if (cache_home != nullptr && *cache_home == '/') {
+    parent = cache_home;
+  } else if (geteuid() != 0 && home != nullptr && *home == '/') {
+    parent = concat(home, "/.cache");
+  }
+  return concat(parent, "/xlfs/", deployment.str());
+}
+
+// Shows another visitor only one bucket.
+class OneBucketVisitor : public ScanVisitor {
+ public:
+  OneBucketVisitor(std::string bucket, std::unique_ptr<ScanVisitor> inner)
+      : bucket_(std::move(bucket)), inner_(std::move(inner)) {}
+
+  void visit(std::string_view bucket, std::string_view key,
+             std::span<const ObjectVersion> versions) override {
+    if (bucket == bucket_) inner_->visit(bucket, key, versions);
+  }
+
+ private:
+  const std::string bucket_;
+  const std::unique_ptr<ScanVisitor> inner_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Site>> Site::start(SiteConfig config, ServiceOptions wire,
+                                          const Logger& logger) {
+  std::unique_ptr<Site> site(new Site(std::move(config), logger));
+  XLFS_TRY(site->open_storage(std::move(wire)));
+  site->prepare_scanner();
+  const std::string device = site->config_.mountpoint.empty() ? "" : XLFS_TRY(site->mount());
+  XLFS_TRY(site->serve(device));
+  site->scanner_->start();
+  return site;
+}
+
+Site::~Site() {
+  if (!store_) return;
+  if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
+}
+
+Result<void> Site::open_storage(ServiceOptions wire) {
+  store_ = XLFS_TRY(
+      LocalStore::open_directories(config_.drives, {.parity = config_.parity}, clock_, logger_));
+
+  const Uuid deployment = store_->deployment_id();
+  const std::string cache_dir = config_.cache_dir.empty()
+                                    ? XLFS_TRY(resolve_path(default_cache_dir(deployment)))
+                                    : config_.cache_dir;
+  if (!config_.mountpoint.empty() && is_within(cache_dir, config_.mountpoint)) {
+    return Error{ErrorCode::kInvalidArgument,
+                 concat("the mount would hide the cache in ", cache_dir, "; set cache_dir")};
+  }
+  inodes_ = std::make_unique<InodeCache>(concat(cache_dir, "/inodes-", deployment.str(), ".sqlite"),
+                                         logger_);
+  store_->add_listener(*inodes_);
+
+  service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
+  XLFS_TRY(make_root_bucket());
+  if (keeps_history()) {
+    versioning_ = std::make_unique<VersioningKeeper>(*store_, config_.bucket, clock_, logger_);
+  }
+  volume_ = XLFS_TRY(Volume::open(*store_,
+                                  {.bucket = config_.bucket,
+                                   .read_only = config_.read_only(),
+                                   .version_new_buckets = keeps_history(),
+                                   .uid = config_.uid.value_or(geteuid()),
+                                   .gid = config_.gid.value_or(getegid()),
+                                   .umask = config_.umask,
+                                   .inode_index = inodes_.get()},
+                                  clock_, logger_));
+  return {};
+}
+
+Result<void> Site::make_root_bucket() {
+  if (config_.bucket.empty()) return {};
+  auto found = store_->bucket(config_.bucket);
+  if (!found.is(ErrorCode::kNoSuchBucket)) {
+    XLFS_TRY(found);
+    return {};
+  }
+  if (config_.read_only()) {
+    return Error{ErrorCode::kNoSuchBucket,
+                 concat("there is no bucket ", config_.bucket, "; mount without ro to make it")};
+  }
+  XLFS_TRY(store_->commit({.operations = {MakeBucket{config_.bucket, clock_.now()}}}));
+  return {};
+}
+
+void Site::prepare_scanner() {
+  visitors_.push_back(std::make_unique<HealVisitor>(*store_, logger_));
+  if (keeps_history()) {
+    std::unique_ptr<ScanVisitor> expiry =
+        std::make_unique<ExpiryVisitor>(*store_, clock_, logger_, *config_.history);
+    if (!config_.bucket.empty()) {
+      expiry = std::make_unique<OneBucketVisitor>(config_.bucket, std::move(expiry));
+    }
+    visitors_.push_back(std::move(expiry));
+  }
+  usage_ = std::make_unique<UsageVisitor>(*store_, clock_, logger_);
+
+  scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
+  for (const auto& visitor : visitors_) scanner_->add_visitor(*visitor);
+  scanner_->add_visitor(service_->requeue_visitor());
+  scanner_->add_visitor(*usage_);
+  scanner_->add_visitor(*inodes_);
+  inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
+}
+
+Result<std::string> Site::mount() {
+  MountOptions options{.mountpoint = config_.mountpoint, .source = config_.source};
+  for (const std::string& name : config_.switches) {
+    if (name == "inode32") {
+      options.inode32 = inodes_.get();
+    } else {
+      options.flags.push_back(name);
+    }
+  }
+  if (!config_.switches.contains("suid")) options.flags.emplace_back("nosuid");
+  if (!config_.switches.contains("dev")) options.flags.emplace_back("nodev");
+
+  // Not sooner: while the stale mount stands, nothing can be written into the bare directory.
+  if (is_stale_mount(config_.mountpoint)) {
+    logger_.warn(concat("replacing the stale mount at ", config_.mountpoint));
+    XLFS_TRY(unmount(config_.mountpoint, {.lazy = true}));
+  }
+  mount_ = XLFS_TRY(Mount::start(volume_->files(), options, logger_));
+  return XLFS_TRY(mount_holding(config_.mountpoint)).device;
+}
+
+Result<void> Site::serve(std::string_view device) {
+  const std::string name = new_control_name(config_.drives, device);
+  exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
+  auto control = XLFS_TRY(http::Listener::bind_local(name));
+
+  routes_ = std::make_unique<AdminRoutes>(
+      SiteParts{config_, clock_, *store_, *inodes_, *volume_, *service_, *scanner_, *usage_});
+  service_->start(volume_->fence());
+  service_->serve_local(std::move(control));
+  logger_.info(concat("site ", store_->deployment_id().str(), " is up",
+                      config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
+                      config_.listen.empty() ? "" : concat(", on port ", service_->port())));
+  return {};
+}
+
+Result<void> Site::stop() {
+  if (routes_) routes_->refuse_further_calls();
+  store_->announce_closing();
+  mount_.reset();
+  if (service_) service_->stop();
+  if (inodes_) inodes_->on_incomplete({});
+  if (scanner_) scanner_->stop();
+  versioning_.reset();
+
+  Result<void> outcome = volume_ ? volume_->close() : Result<void>();
+  scanner_.reset();
+  visitors_.clear();
+  usage_.reset();
+  service_.reset();
+  routes_.reset();
+  volume_.reset();
+  if (inodes_) store_->remove_listener(*inodes_);
+  inodes_.reset();
+  if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);
+  store_.reset();
+
+  if (!outcome) {
+    outcome = Error{outcome.error().code,
+                    concat("the last flush failed (", outcome.error().message,
+                           "); keep the drives as they are, fix that and start the site again")};
+  }
+  if (exit_announcer_) exit_announcer_->announce(outcome);
+  return outcome;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/scan/purge.h"
+#include "engine/scan/scanner.h"
+#include "engine/scan/usage.h"
+#include "fusefs/cache/inode_cache.h"
+#include "fusefs/cli/admin_routes.h"
+#include "fusefs/cli/control_socket.h"
+#include "fusefs/cli/site_config.h"
+#include "fusefs/cli/status_report.h"
+#include "fusefs/history/versioning_keeper.h"
+#include "fusefs/kernel/mount.h"
+#include "fusefs/posix/volume.h"
+#include "peersync/service.h"
+
+namespace xlfs {
+
+// A running site: all its parts, wired together. For one thread.
+class Site {
+ public:
+  // `wire` is what preflight() gave. The logger must outlive the site.
+  static Result<std::unique_ptr<Site>> start(SiteConfig config, ServiceOptions wire,
+                                             const Logger& logger);
+  ~Site();
+
+  // Becomes readable when someone has unmounted the site. -1 if it has no mount.
+  int unmounted_fd() const { return mount_ ? mount_->ended_fd() : -1; }
+  // What is wrong with its drives, one line each.
+  std::vector<std::string> drive_problems() { return xlfs::drive_problems(store_->status()); }
+
+  // Ends every part and flushes. Success means that the drives hold everything.
+  Result<void> stop();
+
+ private:
+  Site(SiteConfig config, const Logger& logger) : config_(std::move(config)), logger_(logger) {}
+
+  Result<void> open_storage(ServiceOptions wire);
+  Result<void> make_root_bucket();
+  void prepare_scanner();
+  // Gives the mount's device number.
+  Result<std::string> mount();
+  Result<void> serve(std::string_view device);
+  bool keeps_history() const { return config_.history && !config_.read_only(); }
+
+  const SiteConfig config_;
+  const Logger& logger_;
+  const Clock clock_{};
+
+  std::optional<ExitAnnouncer> exit_announcer_;
+  std::unique_ptr<LocalStore> store_;
+  std::unique_ptr<InodeCache> inodes_;
+  std::unique_ptr<Service> service_;
+  std::unique_ptr<VersioningKeeper> versioning_;
+  std::unique_ptr<Volume> volume_;
+  std::unique_ptr<UsageVisitor> usage_;
+  std::vector<std::unique_ptr<ScanVisitor>> visitors_;
+  std::unique_ptr<Scanner> scanner_;
+  std::unique_ptr<AdminRoutes> routes_;
+  std::unique_ptr<Mount> mount_;
+};
+
+}  // namespace xlfs

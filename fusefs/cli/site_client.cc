@@ -1,0 +1,116 @@
+#include "fusefs/cli/site_client.h"
+
+#include <filesystem>
+
+#include "engine/base/text.h"
+#include "fusefs/cli/root_credentials.h"
+#include "fusefs/cli/site_config.h"
+#include "peersync/service.h"
+
+namespace xlfs {
+namespace {
+
+http::ClientRequest request_for(const char* method, std::string_view route, http::Query query) {
+  return {.method = method, .path = concat(kOwnAdminPrefix, '/', route), .query = std::move(query)};
+}
+
+Result<Json> check_format(Json document) {
+  if (document.is_object() && document.value("format_version", Json()) == kJsonFormatVersion) {
+    return document;
+  }
+  return Error{ErrorCode::kUnsupported,
+               "the reply is not from this version of xlfs; check the site's address and version"};
+}
+
+Result<Json> parse_reply(const http::ClientResponse& reply) {
+  return check_format(Json::parse(reply.body, nullptr, false));
+}
+
+}  // namespace
+
+SiteClient::SiteClient(http::Endpoint endpoint, std::optional<Credentials> credentials)
+    : client_(
+          std::make_unique<SignedClient>(std::move(endpoint), std::move(credentials), *clock_)) {}
+
+SiteClient::SiteClient(const ControlSocket& control)
+    : SiteClient(http::Endpoint::local(control.name, control.owner), std::nullopt) {}
+
+Result<SiteClient> SiteClient::connect(const std::string& site,
+                                       const std::string& credentials_file) {
+  if (site.find("://") != std::string::npos) {
+    auto endpoint = XLFS_TRY(http::Endpoint::parse(site));
+    return SiteClient(std::move(endpoint), XLFS_TRY(root_credentials(credentials_file, "a URL")));
+  }
+  const std::string path = XLFS_TRY(resolve_path(site));
+  const MountEntry mount = XLFS_TRY(mount_holding(path));
+  std::error_code ignored;
+  if (mount.is_xlfs && (path == mount.mountpoint || std::filesystem::is_directory(path, ignored))) {
+    return SiteClient(XLFS_TRY(find_control_socket(mount)));
+  }
+  return SiteClient(XLFS_TRY(find_control_socket(XLFS_TRY(load_source(site)).drives)));
+}
+
+Result<Json> SiteClient::get(std::string_view route, http::Query query) {
+  return parse_reply(XLFS_TRY(client_->call(request_for("GET", route, std::move(query)))));
+}
+
+Result<Json> SiteClient::post(std::string_view route, http::Query query, std::string body,
+                              std::optional<std::chrono::milliseconds> patience) {
+  http::ClientRequest request = request_for("POST", route, std::move(query));
+  request.body = std::move(body);
+  request.stall_timeout = patience.value_or(std::chrono::milliseconds(0));
+  return parse_reply(XLFS_TRY(client_->call(std::move(request))));
+}
+
+Result<Json> SiteClient::follow(std::string_view route, http::Query query,
+                                const std::function<void(const Json&)>& on_progress) {
+  Result<Json> outcome = Error{ErrorCode::kUnavailable, "the daemon stopped before it was done"};
+  std::string pending;
+  http::ClientRequest request = request_for("POST", route, std::move(query));
+  request.stall_timeout = {};
+  request.sink = [&](std::string_view bytes) -> Result<void> {
+    pending += bytes;
+    for (size_t end = 0; (end = pending.find('\n')) != std::string::npos;
+         pending.erase(0, end + 1)) {
+      const Json line = Json::parse(pending.substr(0, end), nullptr, false);
+      // This runs inside libcurl, which an exception must not cross.
+      try {
+        if (line.contains("progress")) on_progress(line.at("progress"));
+        if (line.contains("result")) outcome = check_format(line.at("result"));
+        if (line.contains("error")) outcome = Error{ErrorCode::kIo, line.at("error")};
+      } catch (const Json::exception&) {
+        return check_format({}).error();
+      }
+    }
+    return {};
+  };
+  XLFS_TRY(client_->call(std::move(request)));
+  return outcome;
+}
+
+Result<SitePath> connect_for_path(const std::string& path, const std::string& site,
+                                  const std::string& credentials_file) {
+  // An unset shell variable must not come to mean everything.
+  if (path.empty()) return Error{ErrorCode::kInvalidArgument, "PATH is empty"};
+  const auto below_root = [](const std::filesystem::path& whole) {
+    std::string relative = whole.lexically_normal().relative_path();
+    if (relative.ends_with('/')) relative.pop_back();
+    return relative;
+  };
+  if (!site.empty()) {
+    return SitePath{XLFS_TRY(SiteClient::connect(site, credentials_file)), below_root("/" + path)};
+  }
+
+  // A symbolic link on a mount has versions of its own; one elsewhere may lead to a mount.
+  std::string resolved = XLFS_TRY(resolve_path(path, false));
+  if (!XLFS_TRY(mount_holding(resolved)).is_xlfs) resolved = XLFS_TRY(resolve_path(path));
+  const MountEntry mount = XLFS_TRY(mount_holding(resolved));
+  if (!mount.is_xlfs) {
+    return Error{ErrorCode::kInvalidArgument,
+                 concat(path, " is not on an xlfs mount; for a site without one, add --site")};
+  }
+  return SitePath{SiteClient(XLFS_TRY(find_control_socket(mount))),
+                  below_root(concat(mount.root, '/', resolved.substr(mount.mountpoint.size())))};
+}
+
+}  // namespace xlfs

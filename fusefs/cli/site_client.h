@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "fusefs/cli/control_socket.h"
+#include "fusefs/cli/json.h"
+#include "peersync/auth/signed_client.h"
+
+namespace xlfs {
+
+// A command's connection to a daemon. Thread-safe.
+class SiteClient {
+ public:
+  // `site` is a path on a mount, a config file, the drives or a URL. `credentials_file` may be
+  // empty, and is for a URL.
+  static Result<SiteClient> connect(const std::string& site, const std::string& credentials_file);
+  explicit SiteClient(const ControlSocket& control);
+
+  // For a route that answers at once.
+  Result<Json> get(std::string_view route, http::Query query = {});
+  // Waits as long as the daemon works, or until `patience` has passed.
+  Result<Json> post(std::string_view route, http::Query query, std::string body = {},
+                    std::optional<std::chrono::milliseconds> patience = {});
+  // For a route that reports its progress.
+  Result<Json> follow(std::string_view route, http::Query query,
+                      const std::function<void(const Json&)>& on_progress);
+
+ private:
+  SiteClient(http::Endpoint endpoint, std::optional<Credentials> credentials);
+
+  std::unique_ptr<Clock> clock_ = std::make_unique<Clock>();
+  std::unique_ptr<SignedClient> client_;
+};
+
+// A file's daemon, and its path below that daemon's root.
+struct SitePath {
+  SiteClient site;
+  std::string path;
+};
+
+// `path` is on a mount, and need not exist; or, if `site` is not empty, below that site's root.
+Result<SitePath> connect_for_path(const std::string& path, const std::string& site,
+                                  const std::string& credentials_file);
+
+}  // namespace xlfs

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/base/logger.h"
+#include "engine/scan/scanner.h"
+
+namespace xlfs {
+
+// What SOURCE and the options say. Every path is absolute and resolved.
+struct SiteConfig {
+  // For df and /proc/mounts.
+  std::string source;
+  std::vector<std::string> drives;
+  // Empty for `xlfs serve`.
+  std::string mountpoint;
+
+  std::string listen;
+  std::string credentials_file;
+  std::optional<int> parity;
+  // Empty for the default, which depends on the deployment id.
+  std::string cache_dir;
+  std::string bucket;
+  std::optional<std::chrono::milliseconds> history;
+  std::optional<uid_t> uid;
+  std::optional<gid_t> gid;
+  mode_t umask = 022;
+  ScanSpeed scanner_speed = ScanSpeed::kDefault;
+  Logger::Level log_level = Logger::Level::kInfo;
+  std::string log_file;
+  // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.
+  std::set<std::string, std::less<>> switches;
+
+  bool read_only() const { return switches.contains("ro"); }
+};
+
+// `source` is a drive pattern, a directory or a TOML file. Touches nothing but that file.
+Result<SiteConfig> load_source(const std::string& source);
+
+// Applies the value of a -o flag: "NAME[=VALUE],...", where "\," is a comma within a value.
+Result<void> apply_options(SiteConfig& config, std::string_view options);
+
+}  // namespace xlfs
