@@ -10,12 +10,21 @@ Environment:
 
 from .commands import REPOSITORY, XLFS, free_port, run, tool, unavailable, wait_until
 from .lab import Lab
-from .servers import ROOT_PASSWORD, ROOT_USER, Minio, Site
-from .trees import REAL_TREE, assert_same_tree, is_mounted, random_bytes, snapshot, write_synced
+from .servers import ROOT_ENVIRONMENT, ROOT_PASSWORD, ROOT_USER, Minio, Site
+from .trees import (
+    REAL_TREE,
+    assert_same_tree,
+    is_mounted,
+    mount_options,
+    random_bytes,
+    snapshot,
+    write_synced,
+)
 
 __all__ = [
     "REAL_TREE",
     "REPOSITORY",
+    "ROOT_ENVIRONMENT",
     "ROOT_PASSWORD",
     "ROOT_USER",
     "XLFS",
@@ -25,6 +34,7 @@ __all__ = [
     "assert_same_tree",
     "free_port",
     "is_mounted",
+    "mount_options",
     "random_bytes",
     "run",
     "snapshot",

@@ -1,6 +1,7 @@
 """One test's scratch directory, processes, mounts and time limit."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -64,9 +65,11 @@ class Lab:
         self._processes.append(process)
         return process
 
-    def adopt(self, pid):
-        """Takes charge of a daemon that the test started and that went into the background."""
-        self._adopted.append(os.pidfd_open(pid))
+    def adopt(self, mountpoint):
+        """Takes charge of a daemon that the test put in the background. Returns its pidfd."""
+        status = json.loads(run(XLFS, "status", mountpoint, "--json").stdout)
+        self._adopted.append(os.pidfd_open(status["pid"]))
+        return self._adopted[-1]
 
     def __enter__(self):
         self._previous_handler = signal.signal(signal.SIGUSR1, self._raise_time_out)

@@ -54,9 +54,12 @@ class Server:
             ),
         )
 
+    def _log_tail(self):
+        return self.log.read_text(errors="replace")[-4000:]
+
     def _wait_for_start(self, is_ready):
         def started():
-            assert self.process.poll() is None, f"{self.name} died:\n{self.log.read_text()[-4000:]}"
+            assert self.process.poll() is None, f"{self.name} died:\n{self._log_tail()}"
             return is_ready()
 
         wait_until(started, f"{self.name} to start", timeout=90)
@@ -98,7 +101,7 @@ class Site(Server):
             self.xlfs("umount", self.mnt)
         else:
             self.process.terminate()
-        assert self.wait() == 0, self.log.read_text()[-4000:]
+        assert self.wait() == 0, self._log_tail()
 
     def wait(self):
         """Waits for the daemon to end, and returns its exit status."""
@@ -109,7 +112,7 @@ class Site(Server):
     def kill(self, leave_mount=False):
         """kill -9."""
         self.process.kill()
-        assert self.wait() == -signal.SIGKILL, self.log.read_text()[-4000:]
+        assert self.wait() == -signal.SIGKILL, self._log_tail()
         if not leave_mount and is_mounted(self.mnt):
             detach(self.mnt)
 

@@ -47,13 +47,19 @@ def snapshot(root):
     return found
 
 
+def _mounts():
+    for line in os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines():
+        path, options = line.split(" ")[4:6]
+        yield Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), path)), options
+
+
 def mountpoints():
     """In the order of mounting. Touches none of them, so a dead mount cannot block it."""
-    lines = os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).splitlines()
-    return [
-        Path(re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), line.split(" ")[4]))
-        for line in lines
-    ]
+    return [path for path, _ in _mounts()]
+
+
+def mount_options(path):
+    return set(dict(_mounts())[path].split(","))
 
 
 def is_mounted(path):
