@@ -187,7 +187,7 @@ def test_a_read_heals_the_shard_that_it_found_rotten(site):
     expected = populate(site)
     shards = [next((drive / "bucket/dir/medium").glob("*/part.1")) for drive in site.drives]
     site.stop()
-    # Of any three shards at least one holds data, and so is read. Each block keeps parity enough.
+    # Each block loses two shards, and each of three shards two blocks, so a data shard is hit.
     healthy = [shard.read_bytes() for shard in shards]
     for block, shard in enumerate(shards[:3]):
         for other in range(3):

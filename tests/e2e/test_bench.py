@@ -1,0 +1,20 @@
+"""The benchmark at a small size. Only its figures that are not times are checked."""
+
+import json
+
+import pytest
+
+from harness import REPOSITORY, XLFS, mountpoints, run
+
+
+@pytest.mark.time_limit(300)
+def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
+    sizes = ["--large-mib=24", "--edited-mib=64", "--fsyncs=5", f"--tree={REPOSITORY}/engine"]
+    command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
+    report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=280).stdout)
+
+    figures = {figure["name"]: figure["xlfs"] for figure in report["figures"]}
+    assert 0 < figures["sent to the peer for 1 changed byte"] < 32
+    assert figures["sent to the peer for a rename"] < 0.01
+    assert list(lab.directory.iterdir()) == []
+    assert not [path for path in mountpoints() if path.is_relative_to(lab.directory)]
