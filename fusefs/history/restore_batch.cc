@@ -98,6 +98,8 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   Links links;
   if (!key.ends_with('/')) {
     put.same_bytes_as = XLFS_TRY(store_.open(bucket_, key, then.id));
+    // So that a peer copies its own parts rather than being sent them.
+    put.system.emplace(keys::kSource, concat(then.id.is_nil() ? "null" : then.id.str(), ' ', key));
     links = XLFS_TRY(links_of(inode, key));
   }
 
