@@ -12,8 +12,7 @@ class SignedClient {
   // Without credentials nothing is signed, which suits a Unix socket. The clock must outlive it.
   SignedClient(http::Endpoint endpoint, std::optional<Credentials> credentials, const Clock& clock);
 
-  // As http::Client::send. The signature covers a body in memory; it covers a streamed one only if
-  // the caller has set x-amz-content-sha256.
+  // As http::Client::send. The signature covers the body; a streamed one is signed chunk by chunk.
   Result<http::ClientResponse> send(http::ClientRequest request);
   // As send(), but a reply other than 2xx becomes the error that it describes.
   Result<http::ClientResponse> call(http::ClientRequest request);

@@ -33,6 +33,9 @@ class Headers {
   std::vector<Field> fields_;
 };
 
+// Whether HTTP can carry this field unchanged.
+bool is_valid_field(std::string_view name, std::string_view value);
+
 // Decoded query parameters.
 using Query = std::map<std::string, std::string, std::less<>>;
 
@@ -67,7 +70,10 @@ struct Request {
   std::string method;
   // Decoded.
   std::string path;
+  // Of a repeated parameter, the first value.
   Query query;
+  // As it was sent.
+  std::string raw_query;
   Headers headers;
   // Absent if the sender did not state it.
   std::optional<uint64_t> body_bytes;

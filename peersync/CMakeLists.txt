@@ -1,0 +1,10 @@
+find_package(Boost 1.74 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+pkg_check_modules(PEERSYNC_DEPS REQUIRED IMPORTED_TARGET pugixml libargon2 libisal)
+
+xlfs_library(xlfs_peersync)
+target_link_libraries(xlfs_peersync
+  PUBLIC xlfs_engine
+  PRIVATE Boost::headers CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
+          PkgConfig::PEERSYNC_DEPS)

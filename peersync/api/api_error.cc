@@ -1,0 +1,181 @@
+#include "peersync/api/api_error.h"
+
+#include <array>
+
+#include "engine/base/text.h"
+#include "peersync/api/json.h"
+#include "peersync/api/xml.h"
+#include "peersync/auth/signed_client.h"
+
+namespace xlfs {
+namespace {
+
+// Lets an xlfs client recover the exact ErrorCode, where S3 has one name for several.
+constexpr std::string_view kCauseHeader = "X-Xlfs-Error";
+// For HEAD, whose replies have no body.
+constexpr std::string_view kCodeHeader = "X-Minio-Error-Code";
+constexpr size_t kMaxQuotedBytes = 2000;
+
+struct Refinement {
+  ErrorCode cause;
+  int status;
+  std::string_view code;
+};
+
+Refinement refinement(ApiCode code) {
+  constexpr ErrorCode kDenied = ErrorCode::kAccessDenied;
+  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
+  // clang-format off
+  switch (code) {
+    case ApiCode::kAccessDenied: return {kDenied, 403, "AccessDenied"};
+    case ApiCode::kAuthorizationHeaderMalformed: return {kInvalid, 400, "AuthorizationHeaderMalformed"};
+    case ApiCode::kBadDigest: return {kInvalid, 400, "BadDigest"};
+    case ApiCode::kContentSha256Mismatch: return {kInvalid, 400, "XAmzContentSHA256Mismatch"};
+    case ApiCode::kEntityTooSmall: return {kInvalid, 400, "EntityTooSmall"};
+    case ApiCode::kIncompleteBody: return {kInvalid, 400, "IncompleteBody"};
+    case ApiCode::kInvalidAccessKeyId: return {kDenied, 403, "InvalidAccessKeyId"};
+    case ApiCode::kInvalidBucketName: return {ErrorCode::kInvalidName, 400, "InvalidBucketName"};
+    case ApiCode::kInvalidBucketState: return {kInvalid, 409, "InvalidBucketState"};
+    case ApiCode::kInvalidDigest: return {kInvalid, 400, "InvalidDigest"};
+    case ApiCode::kInvalidPart: return {kInvalid, 400, "InvalidPart"};
+    case ApiCode::kInvalidPartNumber: return {kInvalid, 416, "InvalidPartNumber"};
+    case ApiCode::kInvalidPartOrder: return {kInvalid, 400, "InvalidPartOrder"};
+    case ApiCode::kInvalidRequest: return {kInvalid, 400, "InvalidRequest"};
+    case ApiCode::kMalformedXml: return {kInvalid, 400, "MalformedXML"};
+    case ApiCode::kMetadataTooLarge: return {ErrorCode::kTooLarge, 400, "MetadataTooLarge"};
+    case ApiCode::kMethodNotAllowed: return {kInvalid, 405, "MethodNotAllowed"};
+    case ApiCode::kMissingContentLength: return {kInvalid, 411, "MissingContentLength"};
+    case ApiCode::kNoObjectLockConfiguration: return {ErrorCode::kNotFound, 404, "ObjectLockConfigurationNotFoundError"};
+    case ApiCode::kNoSuchUpload: return {ErrorCode::kStale, 404, "NoSuchUpload"};
+    case ApiCode::kRequestTimeTooSkewed: return {kDenied, 403, "RequestTimeTooSkewed"};
+    case ApiCode::kSignatureDoesNotMatch: return {kDenied, 403, "SignatureDoesNotMatch"};
+  }
+  // clang-format on
+  broken_invariant("unknown API error");
+}
+
+struct Translation {
+  // In kCauseHeader. These names are part of the protocol.
+  std::string_view cause;
+  int status;
+  std::string_view code;
+};
+
+Translation translation(ErrorCode code) {
+  // clang-format off
+  switch (code) {
+    case ErrorCode::kNotFound: return {"not-found", 404, "NoSuchKey"};
+    case ErrorCode::kNoSuchVersion: return {"no-such-version", 404, "NoSuchVersion"};
+    case ErrorCode::kNoSuchBucket: return {"no-such-bucket", 404, "NoSuchBucket"};
+    case ErrorCode::kExists: return {"exists", 409, "BucketAlreadyOwnedByYou"};
+    case ErrorCode::kNotEmpty: return {"not-empty", 409, "BucketNotEmpty"};
+    case ErrorCode::kInvalidArgument: return {"invalid-argument", 400, "InvalidArgument"};
+    case ErrorCode::kInvalidName: return {"invalid-name", 400, "XMinioInvalidObjectName"};
+    case ErrorCode::kNameTooLong: return {"name-too-long", 400, "KeyTooLongError"};
+    case ErrorCode::kTooLarge: return {"too-large", 400, "EntityTooLarge"};
+    case ErrorCode::kUnsupported: return {"unsupported", 501, "NotImplemented"};
+    case ErrorCode::kAccessDenied: return {"access-denied", 403, "AccessDenied"};
+    case ErrorCode::kNotPermitted: return {"not-permitted", 403, "AccessDenied"};
+    case ErrorCode::kPreconditionFailed: return {"precondition-failed", 412, "PreconditionFailed"};
+    case ErrorCode::kReadOnly: return {"read-only", 403, "AccessDenied"};
+    case ErrorCode::kNoSpace: return {"no-space", 507, "XMinioStorageFull"};
+    case ErrorCode::kNoQuorum: return {"no-quorum", 503, "ServiceUnavailable"};
+    case ErrorCode::kCorrupt: return {"corrupt", 500, "InternalError"};
+    case ErrorCode::kIo: return {"io", 500, "InternalError"};
+    case ErrorCode::kBusy: return {"busy", 503, "SlowDown"};
+    case ErrorCode::kTimedOut: return {"timed-out", 503, "RequestTimeout"};
+    case ErrorCode::kUnavailable: return {"unavailable", 503, "ServiceUnavailable"};
+    case ErrorCode::kStale: return {"stale", 409, "OperationAborted"};
+    case ErrorCode::kNotDirectory: return {"not-directory", 400, "InvalidRequest"};
+    case ErrorCode::kIsDirectory: return {"is-directory", 400, "InvalidRequest"};
+    case ErrorCode::kCrossDevice: return {"cross-device", 400, "InvalidRequest"};
+    case ErrorCode::kTooManyLinks: return {"too-many-links", 400, "InvalidRequest"};
+    case ErrorCode::kNoAttribute: return {"no-attribute", 400, "InvalidRequest"};
+    case ErrorCode::kOutOfRange: return {"out-of-range", 416, "InvalidRange"};
+    case ErrorCode::kNoSuchOffset: return {"no-such-offset", 416, "InvalidRange"};
+  }
+  // clang-format on
+  return {};
+}
+
+// The first ErrorCode whose translation has `name` in `field`.
+std::optional<ErrorCode> code_with(std::string_view Translation::*field, std::string_view name) {
+  for (int i = 0; !translation(static_cast<ErrorCode>(i)).cause.empty(); ++i) {
+    if (translation(static_cast<ErrorCode>(i)).*field == name) return static_cast<ErrorCode>(i);
+  }
+  return std::nullopt;
+}
+
+ErrorCode code_of_status(int status) {
+  if (status == 401 || status == 403) return ErrorCode::kAccessDenied;
+  if (status == 404) return ErrorCode::kNotFound;
+  if (status == 412) return ErrorCode::kPreconditionFailed;
+  if (status == 502 || status == 503 || status == 504) return ErrorCode::kUnavailable;
+  return status >= 500 ? ErrorCode::kIo : ErrorCode::kInvalidArgument;
+}
+
+}  // namespace
+
+Error api_error(ApiCode code, std::string_view message) {
+  const Refinement refined = refinement(code);
+  return {refined.cause, concat(refined.code, ": ", message)};
+}
+
+Error not_implemented(std::string_view what) {
+  return {ErrorCode::kUnsupported, concat("xlfs does not implement ", printable(what))};
+}
+
+ErrorDescription describe(const Error& error) {
+  for (int i = 0; i <= static_cast<int>(kLastApiCode); ++i) {
+    const Refinement refined = refinement(static_cast<ApiCode>(i));
+    if (refined.cause == error.code && error.message.starts_with(concat(refined.code, ": "))) {
+      return {refined.status, refined.code, error.message.substr(refined.code.size() + 2)};
+    }
+  }
+  const Translation plain = translation(error.code);
+  return {plain.status, plain.code, error.message};
+}
+
+http::Response json_response(std::string body) {
+  http::Response response{.body = std::move(body)};
+  response.headers.add("Content-Type", "application/json");
+  return response;
+}
+
+http::Response error_response(const Error& error, ErrorFormat format, std::string_view resource) {
+  const ErrorDescription shown = describe(error);
+  http::Response response;
+  if (format == ErrorFormat::kJson) {
+    response = json_response(
+        dump_json({{"Code", shown.code}, {"Message", shown.message}, {"Resource", resource}}));
+  } else {
+    XmlWriter xml("Error", XmlWriter::Namespace::kNone);
+    xml.add("Code", shown.code).add("Message", printable(shown.message));
+    response = xml.add("Resource", printable(resource)).response();
+  }
+  response.status = shown.status;
+  response.headers.add(kCodeHeader, shown.code);
+  response.headers.add(kCauseHeader, translation(error.code).cause);
+  return response;
+}
+
+Error error_from_reply(const http::ClientResponse& reply) {
+  std::string code(reply.headers.get(kCodeHeader));
+  std::string message;
+  if (const auto json = parse_json(reply.body)) {
+    code = text_at(*json, "Code");
+    message = text_at(*json, "Message");
+  } else if (const auto xml = parse_xml(reply.body, "Error")) {
+    code = xml->text_of("Code");
+    message = xml->text_of("Message");
+  }
+  message = printable(std::string_view(message).substr(0, kMaxQuotedBytes));
+  const auto exact = code_with(&Translation::cause, reply.headers.get(kCauseHeader));
+  if (exact && !message.empty()) return {*exact, message};
+  return {
+      exact.value_or(code_with(&Translation::code, code).value_or(code_of_status(reply.status))),
+      concat("HTTP ", reply.status, code.empty() ? "" : " ", printable(code),
+             message.empty() ? "" : ": ", message)};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "engine/base/logger.h"
+#include "peersync/api/route.h"
+
+namespace xlfs {
+
+// The one way from a request to a route: it authenticates, authorises, verifies the body and turns
+// errors into replies. Thread-safe once the routes are added.
+class Gateway {
+ public:
+  // The references must outlive the gateway.
+  Gateway(const Identities& identities, const Clock& clock, const Logger& logger)
+      : identities_(identities), clock_(clock), logger_(logger) {}
+
+  void add(Route route) { routes_.push_back(std::move(route)); }
+  const std::vector<Route>& routes() const { return routes_; }
+
+  http::Response handle(http::Request& request) const;
+
+ private:
+  Result<http::Response> dispatch(http::Request& request) const;
+
+  const Identities& identities_;
+  const Clock& clock_;
+  const Logger& logger_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,160 @@
+#include "peersync/auth/authenticate.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "engine/base/text.h"
+#include "peersync/api/api_error.h"
+#include "peersync/auth/crypto.h"
+
+namespace xlfs {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr auto kMaxSkew = std::chrono::minutes(15);
+constexpr uint32_t kMaxPresignSeconds = 7 * 24 * 3600;
+constexpr std::string_view kSignatureParameter = "X-Amz-Signature";
+
+// A signature as the client states it.
+struct Statement {
+  std::string_view credential;
+  std::string_view signed_headers;
+  std::string_view signature;
+  std::string time;
+  std::string_view payload;
+  // Of a presigned URL.
+  std::optional<seconds> lifetime;
+};
+
+Error malformed(std::string_view why) {
+  return api_error(ApiCode::kAuthorizationHeaderMalformed, why);
+}
+
+Error wrong_algorithm() {
+  return api_error(ApiCode::kInvalidRequest,
+                   concat("only ", sigv4::kAlgorithm, " signatures are accepted"));
+}
+
+Result<Statement> statement_in_headers(const http::Headers& headers) {
+  const std::string_view value = headers.get("authorization");
+  if (!value.starts_with(concat(sigv4::kAlgorithm, ' '))) return wrong_algorithm();
+  Statement statement{.time = std::string(headers.get("x-amz-date"))};
+  for (const std::string_view piece : split(value.substr(sigv4::kAlgorithm.size()), ',')) {
+    const std::string_view field = trim(piece);
+    const std::string_view content = field.substr(field.find('=') + 1);
+    if (field.starts_with("Credential=")) statement.credential = content;
+    if (field.starts_with("SignedHeaders=")) statement.signed_headers = content;
+    if (field.starts_with("Signature=")) statement.signature = content;
+  }
+  if (const auto date = http::parse_date(headers.get("date")); date && statement.time.empty()) {
+    statement.time = sigv4::format_time(*date);
+  }
+  statement.payload = headers.has(sigv4::kPayloadHeader) ? headers.get(sigv4::kPayloadHeader)
+                                                         : sigv4::kEmptyPayload;
+  return statement;
+}
+
+Result<Statement> statement_in_query(const http::Request& request) {
+  if (request.parameter("X-Amz-Algorithm") != sigv4::kAlgorithm) return wrong_algorithm();
+  const auto lifetime = parse_integer<uint32_t>(request.parameter("X-Amz-Expires"));
+  if (!lifetime || *lifetime > kMaxPresignSeconds) {
+    return malformed("X-Amz-Expires must be a number of seconds, up to a week");
+  }
+  const std::string_view payload = request.parameter("X-Amz-Content-Sha256");
+  return Statement{request.parameter("X-Amz-Credential"),
+                   request.parameter("X-Amz-SignedHeaders"),
+                   request.parameter(kSignatureParameter),
+                   std::string(request.parameter("X-Amz-Date")),
+                   payload.empty() ? sigv4::kUnsignedPayload : payload,
+                   seconds(*lifetime)};
+}
+
+Result<void> check_time(const Statement& statement, Timestamp now) {
+  const auto signed_at = sigv4::parse_time(statement.time);
+  if (!signed_at) return malformed("the request needs an x-amz-date such as 20260301T180000Z");
+  if (statement.lifetime && *signed_at < now - *statement.lifetime) {
+    return api_error(ApiCode::kAccessDenied, "the presigned URL has expired");
+  }
+  if (*signed_at > now + kMaxSkew || (!statement.lifetime && *signed_at < now - kMaxSkew)) {
+    return api_error(ApiCode::kRequestTimeTooSkewed,
+                     "the two clocks differ by over 15 minutes; set them right");
+  }
+  return {};
+}
+
+// Otherwise the holder of a presigned PUT could add a header that makes it a copy of any object.
+Result<void> check_coverage(const Statement& statement, const http::Headers& headers) {
+  const auto names = split(statement.signed_headers, ';');
+  const std::set<std::string_view> covered(names.begin(), names.end());
+  if (!covered.contains("host")) return malformed("the Host header must be signed");
+  for (const auto& field : headers) {
+    const std::string name = to_lower(field.first);
+    if ((name.starts_with("x-amz-") || name.starts_with("x-minio-")) &&
+        name != sigv4::kPayloadHeader && !covered.contains(name)) {
+      return api_error(ApiCode::kAccessDenied, concat("the header ", name, " must be signed"));
+    }
+  }
+  return {};
+}
+
+Result<Authentication> verify(const Statement& statement, const http::Request& request,
+                              const Identities& identities, Timestamp now) {
+  // The access key may itself hold slashes.
+  const auto scope = split(statement.credential, '/');
+  if (scope.size() < 5 || statement.signature.empty()) {
+    return malformed(
+        "the signature needs Credential=KEY/DATE/REGION/s3/aws4_request and Signature");
+  }
+  const auto key_size = static_cast<size_t>(scope[scope.size() - 4].data() - scope[0].data()) - 1;
+  XLFS_TRY(check_time(statement, now));
+  XLFS_TRY(check_coverage(statement, request.headers));
+  auto caller = identities.find(statement.credential.substr(0, key_size));
+  if (!caller) return api_error(ApiCode::kInvalidAccessKeyId, "this site has no such access key");
+
+  sigv4::Signer signer(caller->credentials.secret_key, statement.time, scope[scope.size() - 3]);
+  if (signer.scope() != statement.credential.substr(key_size + 1)) {
+    return malformed(concat("the credential's scope must be ", signer.scope()));
+  }
+  http::Parameters parameters = http::parse_query(request.raw_query).value_or(http::Parameters());
+  std::erase_if(parameters, [](const auto& entry) { return entry.first == kSignatureParameter; });
+  const std::string expected =
+      signer.sign_request({request.method, request.path, parameters, request.headers,
+                           statement.signed_headers, statement.payload});
+  if (!equal_secrets(expected, statement.signature)) {
+    return api_error(ApiCode::kSignatureDoesNotMatch,
+                     "the signature does not match; check the secret key");
+  }
+  return Authentication{std::move(*caller), {std::string(statement.payload), std::move(signer)}};
+}
+
+}  // namespace
+
+Result<Authentication> authenticate(const http::Request& request, const Identities& identities,
+                                    Timestamp now) {
+  if (request.local_uid) {
+    if (*request.local_uid == 0 || *request.local_uid == geteuid()) {
+      return Authentication{{Caller::Kind::kLocalAdmin}};
+    }
+    return api_error(ApiCode::kAccessDenied,
+                     "only root and the daemon's own user may administer a site; try sudo");
+  }
+  if (request.headers.has("authorization")) {
+    return verify(XLFS_TRY(statement_in_headers(request.headers)), request, identities, now);
+  }
+  if (request.query.contains(kSignatureParameter)) {
+    return verify(XLFS_TRY(statement_in_query(request)), request, identities, now);
+  }
+  if (request.query.contains("AWSAccessKeyId")) return wrong_algorithm();
+  return Authentication{};
+}
+
+bool is_presign_parameter(std::string_view name) {
+  return name == "X-Amz-Algorithm" || name == "X-Amz-Credential" || name == "X-Amz-Date" ||
+         name == "X-Amz-Expires" || name == "X-Amz-SignedHeaders" || name == kSignatureParameter ||
+         name == "X-Amz-Content-Sha256";
+}
+
+}  // namespace xlfs

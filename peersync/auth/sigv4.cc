@@ -1,0 +1,77 @@
+#include "peersync/auth/sigv4.h"
+
+#include "engine/base/digest.h"
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "peersync/auth/crypto.h"
+
+namespace xlfs::sigv4 {
+namespace {
+
+std::string squeeze_blanks(std::string_view value) {
+  std::string squeezed;
+  for (const char c : trim(value)) {
+    const bool blank = c == ' ' || c == '\t';
+    if (!blank || !squeezed.ends_with(' ')) squeezed += blank ? ' ' : c;
+  }
+  return squeezed;
+}
+
+std::string canonical_headers(const Message& message) {
+  std::map<std::string, std::string, std::less<>> values;
+  for (const auto& [name, value] : message.headers) {
+    const auto [entry, is_first] = values.try_emplace(to_lower(name));
+    entry->second += concat(is_first ? "" : ",", squeeze_blanks(value));
+  }
+  std::string text;
+  for (const std::string_view name : split(message.signed_headers, ';')) {
+    // Each value is used once, so naming a header many times cannot multiply the work.
+    const auto found = values.find(name);
+    text += concat(name, ':', found == values.end() ? "" : std::exchange(found->second, {}), '\n');
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string format_time(Timestamp time) {
+  std::string text = format_rfc3339(std::chrono::floor<std::chrono::seconds>(time));
+  std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
+  return text;
+}
+
+std::optional<Timestamp> parse_time(std::string_view text) {
+  if (text.size() != 16) return std::nullopt;
+  return parse_rfc3339(concat(text.substr(0, 4), '-', text.substr(4, 2), '-', text.substr(6, 5),
+                              ':', text.substr(11, 2), ':', text.substr(13)));
+}
+
+Signer::Signer(std::string_view secret, std::string_view time, std::string_view region)
+    : time_(time),
+      scope_(concat(time.substr(0, 8), '/', region, "/s3/aws4_request")),
+      key_(concat("AWS4", secret)) {
+  for (const std::string_view step : split(scope_, '/')) key_ = hmac_sha256(key_, step);
+}
+
+std::string Signer::sign(std::string_view kind, std::string_view content) {
+  previous_ =
+      to_hex(hmac_sha256(key_, concat(kAlgorithm, kind, '\n', time_, '\n', scope_, '\n', content)));
+  return previous_;
+}
+
+std::string Signer::sign_request(const Message& message) {
+  return sign("", to_hex(sha256(concat(message.method, '\n', http::encode_path(message.path), '\n',
+                                       http::format_query(message.parameters), '\n',
+                                       canonical_headers(message), '\n', message.signed_headers,
+                                       '\n', message.payload))));
+}
+
+std::string Signer::sign_chunk(std::string_view chunk_sha256) {
+  return sign("-PAYLOAD", concat(previous_, '\n', kEmptyPayload, '\n', to_hex(chunk_sha256)));
+}
+
+std::string Signer::sign_trailer(std::string_view trailer) {
+  return sign("-TRAILER", concat(previous_, '\n', to_hex(sha256(trailer))));
+}
+
+}  // namespace xlfs::sigv4

@@ -1,0 +1,249 @@
+#include "peersync/http/client.h"
+
+#include <curl/curl.h>
+
+#include <array>
+
+#include "engine/base/text.h"
+#include "peersync/http/sockets.h"
+
+namespace xlfs::http {
+namespace {
+
+using std::chrono::steady_clock;
+
+constexpr size_t kMaxIdleConnections = 16;
+constexpr int kPollMs = 50;
+constexpr long kBufferBytes = 256 * 1024;
+
+using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
+
+// The state of one call, which libcurl hands to the callbacks below.
+struct Transfer {
+  const Endpoint& endpoint;
+  const ClientRequest& request;
+  ClientResponse response;
+  std::optional<Error> error;
+  steady_clock::time_point last_progress = steady_clock::now();
+};
+
+size_t on_header(char* data, size_t, size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const std::string_view line(data, size);
+  transfer.last_progress = steady_clock::now();
+  if (line.starts_with("HTTP/")) {
+    const auto words = split(trim(line), ' ');
+    transfer.response = {.status = words.size() < 2 ? 0 : parse_integer<int>(words[1]).value_or(0)};
+  } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+    transfer.response.headers.add(line.substr(0, colon), trim(line.substr(colon + 1)));
+  }
+  return size;
+}
+
+size_t on_body(char* data, size_t, size_t size, void* context) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  if (transfer.request.sink && transfer.response.ok()) {
+    if (const auto taken = transfer.request.sink({data, size}); !taken)
+      transfer.error = taken.error();
+  } else if (transfer.response.body.size() + size > transfer.request.max_reply_bytes) {
+    transfer.error = {ErrorCode::kTooLarge,
+                      concat(transfer.endpoint.url, " sent too long a reply")};
+  } else {
+    transfer.response.body.append(data, size);
+  }
+  transfer.last_progress = steady_clock::now();
+  return transfer.error ? 0 : size;
+}
+
+struct Upload {
+  Transfer& transfer;
+  MemoryReader memory;
+};
+
+size_t on_upload(char* data, size_t, size_t size, void* context) {
+  auto& upload = *static_cast<Upload*>(context);
+  BodyReader* stream = upload.transfer.request.stream;
+  const auto count = (stream != nullptr ? *stream : upload.memory).read({data, size});
+  upload.transfer.last_progress = steady_clock::now();
+  if (count) return *count;
+  upload.transfer.error = count.error();
+  return CURL_READFUNC_ABORT;
+}
+
+// libcurl starts over when a kept connection turns out to be dead.
+int on_rewind(void* context, curl_off_t offset, int origin) {
+  auto& upload = *static_cast<Upload*>(context);
+  if (upload.transfer.request.stream != nullptr || offset != 0 || origin != SEEK_SET) {
+    return CURL_SEEKFUNC_CANTSEEK;
+  }
+  upload.memory = MemoryReader(upload.transfer.request.body);
+  return CURL_SEEKFUNC_OK;
+}
+
+curl_socket_t on_open_local(void* context, curlsocktype, curl_sockaddr*) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const auto socket = connect_local(transfer.endpoint.socket_name, transfer.endpoint.server_uid);
+  if (socket) return *socket;
+  transfer.error = socket.error();
+  return CURL_SOCKET_BAD;
+}
+
+int on_local_options(void*, curl_socket_t, curlsocktype) {
+  return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
+Result<HeaderList> header_list(const Headers& headers) {
+  HeaderList list(nullptr, curl_slist_free_all);
+  const auto append = [&list](const std::string& line) {
+    list.reset(curl_slist_append(list.release(), line.c_str()));
+  };
+  for (const auto& [name, value] : headers) {
+    if (!is_valid_field(name, value)) {
+      return Error{ErrorCode::kInvalidArgument,
+                   concat("HTTP cannot carry the header ", printable(name), " or its value")};
+    }
+    append(trim(value).empty() ? name + ";" : concat(name, ": ", value));
+  }
+  append("Expect:");
+  append("Accept:");
+  return list;
+}
+
+}  // namespace
+
+// An easy handle, and the multi handle that keeps its connection and lets a call be cancelled.
+class Client::Connection {
+ public:
+  Result<ClientResponse> send(const Endpoint& endpoint, const ClientRequest& request) {
+    Transfer transfer{endpoint, request};
+    Upload upload{transfer, MemoryReader(request.body)};
+    const HeaderList headers = XLFS_TRY(header_list(request.headers));
+    std::array<char, CURL_ERROR_SIZE> detail{};
+    configure(transfer, upload);
+    set(CURLOPT_HTTPHEADER, headers.get());
+    set(CURLOPT_ERRORBUFFER, detail.data());
+
+    curl_multi_add_handle(multi_.get(), easy_.get());
+    const CURLcode outcome = run(transfer);
+    curl_multi_remove_handle(multi_.get(), easy_.get());
+    curl_easy_reset(easy_.get());
+
+    if (transfer.error) return *transfer.error;
+    if (outcome == CURLE_OK) return std::move(transfer.response);
+    return Error{ErrorCode::kUnavailable,
+                 concat("cannot reach ", endpoint.socket_name.empty() ? endpoint.url : "the daemon",
+                        ": ", detail[0] != '\0' ? detail.data() : curl_easy_strerror(outcome))};
+  }
+
+ private:
+  template <typename Value>
+  void set(CURLoption option, Value value) {
+    curl_easy_setopt(easy_.get(), option, value);
+  }
+
+  void configure(Transfer& transfer, Upload& upload) {
+    const ClientRequest& request = transfer.request;
+    std::string url = transfer.endpoint.url + encode_path(request.path);
+    if (!request.query.empty())
+      url += "?" + format_query({request.query.begin(), request.query.end()});
+    set(CURLOPT_URL, url.c_str());
+    set(CURLOPT_PATH_AS_IS, 1L);
+    set(CURLOPT_PROXY, "");
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_TCP_KEEPALIVE, 1L);
+    set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
+    set(CURLOPT_USERAGENT, "xlfs");
+    set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(request.connect_timeout.count()));
+    set(CURLOPT_HEADERFUNCTION, on_header);
+    set(CURLOPT_HEADERDATA, &transfer);
+    set(CURLOPT_WRITEFUNCTION, on_body);
+    set(CURLOPT_WRITEDATA, &transfer);
+    set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+    set(CURLOPT_NOBODY, request.method == "HEAD" ? 1L : 0L);
+    const uint64_t body_bytes = request.stream ? request.stream_bytes : request.body.size();
+    if (body_bytes > 0 || request.method == "PUT" || request.method == "POST") {
+      set(CURLOPT_UPLOAD, 1L);
+      set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(body_bytes));
+      set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
+      set(CURLOPT_READFUNCTION, on_upload);
+      set(CURLOPT_READDATA, &upload);
+      set(CURLOPT_SEEKFUNCTION, on_rewind);
+      set(CURLOPT_SEEKDATA, &upload);
+    }
+    if (!transfer.endpoint.socket_name.empty()) {
+      set(CURLOPT_ABSTRACT_UNIX_SOCKET, transfer.endpoint.socket_name.c_str());
+      set(CURLOPT_OPENSOCKETFUNCTION, on_open_local);
+      set(CURLOPT_OPENSOCKETDATA, &transfer);
+      set(CURLOPT_SOCKOPTFUNCTION, on_local_options);
+    }
+  }
+
+  CURLcode run(Transfer& transfer) {
+    const ClientRequest& request = transfer.request;
+    while (true) {
+      int count = 0;
+      if (curl_multi_perform(multi_.get(), &count) != CURLM_OK) return CURLE_OUT_OF_MEMORY;
+      if (const CURLMsg* done = curl_multi_info_read(multi_.get(), &count))
+        return done->data.result;
+      if (request.cancelled && request.cancelled()) {
+        transfer.error = {ErrorCode::kUnavailable, "the request was cancelled"};
+      } else if (request.stall_timeout.count() > 0 &&
+                 steady_clock::now() - transfer.last_progress > request.stall_timeout) {
+        transfer.error = {ErrorCode::kTimedOut,
+                          concat(transfer.endpoint.url, " stopped answering")};
+      }
+      if (transfer.error) return CURLE_ABORTED_BY_CALLBACK;
+      curl_multi_poll(multi_.get(), nullptr, 0, kPollMs, nullptr);
+    }
+  }
+
+  std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{curl_multi_init(), curl_multi_cleanup};
+  std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
+};
+
+Result<Endpoint> Endpoint::parse(std::string_view url) {
+  if (url.ends_with('/')) url.remove_suffix(1);
+  const bool known_scheme = url.starts_with("http://") || url.starts_with("https://");
+  const auto address =
+      known_scheme ? HostAndPort::parse(url.substr(url.find('/') + 2)) : std::nullopt;
+  if (!address || address->host.empty()) {
+    // The URL is not quoted, because it may hold a password.
+    return Error{
+        ErrorCode::kInvalidArgument,
+        "a site's URL must be http://HOST:PORT or https://HOST:PORT, with no user or path"};
+  }
+  return Endpoint{.url = std::string(url)};
+}
+
+Endpoint Endpoint::local(std::string socket_name, uid_t server_uid) {
+  return {"http://localhost", std::move(socket_name), server_uid};
+}
+
+std::string Endpoint::authority() const {
+  return url.substr(url.find('/') + 2);
+}
+
+Client::Client(Endpoint endpoint) : endpoint_(std::move(endpoint)) {
+  static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
+  invariant(kStarted == CURLE_OK, "libcurl did not start");
+}
+
+Client::~Client() = default;
+
+Result<ClientResponse> Client::send(const ClientRequest& request) {
+  std::unique_ptr<Connection> connection;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!idle_.empty()) {
+      connection = std::move(idle_.back());
+      idle_.pop_back();
+    }
+  }
+  if (!connection) connection = std::make_unique<Connection>();
+  auto response = connection->send(endpoint_, request);
+  const std::lock_guard lock(mutex_);
+  if (idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(connection));
+  return response;
+}
+
+}  // namespace xlfs::http

@@ -1,0 +1,118 @@
+#include "peersync/http/server.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "engine/base/text.h"
+#include "peersync/http/connection.h"
+
+namespace xlfs::http {
+namespace {
+
+constexpr auto kFullPause = std::chrono::milliseconds(50);
+// How often the threads and sockets of ended connections are collected when nobody connects.
+constexpr int kCollectMs = 1000;
+
+class ThreadedServer : public Server {
+ public:
+  ThreadedServer(Listener listener, Handler handler, const Logger& logger,
+                 const ServerLimits& limits)
+      : listener_(std::move(listener)),
+        handler_(std::move(handler)),
+        logger_(logger),
+        limits_(limits),
+        acceptor_([this](const std::stop_token& stop) { accept_until(stop); }) {}
+
+  ~ThreadedServer() override {
+    acceptor_.request_stop();
+    shutdown(listener_.descriptor(), SHUT_RDWR);
+    acceptor_.join();
+    for (const Worker& worker : workers_) worker.connection.interrupt();
+    workers_.clear();
+  }
+
+ private:
+  struct Worker {
+    Worker(int socket, const ServerLimits& limits) : connection(socket, limits) {}
+
+    Connection connection;
+    std::atomic<bool> ended = false;
+    std::jthread thread;
+  };
+
+  void accept_until(const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      pollfd waiting{listener_.descriptor(), POLLIN, 0};
+      const bool ready = poll(&waiting, 1, kCollectMs) > 0;
+      workers_.remove_if([](const Worker& worker) { return worker.ended.load(); });
+      if (!ready || stop.stop_requested()) continue;
+      if (workers_.size() >= limits_.max_connections || !accept_one()) make_room();
+    }
+  }
+
+  // False if the process is out of descriptors or threads.
+  bool accept_one() {
+    const int socket =
+        accept4(listener_.descriptor(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (socket < 0) return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR;
+    const int on = 1;
+    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    Worker& worker = workers_.emplace_back(socket, limits_);
+    try {
+      worker.thread = std::jthread([this, &worker] {
+        worker.connection.serve(handler_, logger_);
+        worker.connection.interrupt();
+        worker.ended = true;
+        one_ended_.notify_one();
+      });
+    } catch (const std::system_error& failure) {
+      logger_.warn(concat("cannot start a thread for a connection: ", failure.what()));
+      workers_.pop_back();
+      return false;
+    }
+    return true;
+  }
+
+  void make_room() {
+    const auto oldest =
+        std::min_element(workers_.begin(), workers_.end(), [](const Worker& a, const Worker& b) {
+          return a.connection.idle_since() < b.connection.idle_since();
+        });
+    // One that has only just gone idle is likely to have a request on its way.
+    if (oldest != workers_.end() &&
+        oldest->connection.idle_since() < std::chrono::steady_clock::now() - kFullPause) {
+      oldest->connection.interrupt();
+    }
+    std::unique_lock lock(pause_mutex_);
+    one_ended_.wait_for(lock, kFullPause);
+  }
+
+  const Listener listener_;
+  const Handler handler_;
+  const Logger& logger_;
+  const ServerLimits limits_;
+  std::mutex pause_mutex_;
+  std::condition_variable one_ended_;
+  // Only the acceptor touches the list while it runs.
+  std::list<Worker> workers_;
+  std::jthread acceptor_;
+};
+
+}  // namespace
+
+std::unique_ptr<Server> Server::start(Listener listener, Handler handler, const Logger& logger,
+                                      const ServerLimits& limits) {
+  return std::make_unique<ThreadedServer>(std::move(listener), std::move(handler), logger, limits);
+}
+
+}  // namespace xlfs::http

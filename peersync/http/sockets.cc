@@ -1,0 +1,171 @@
+#include "peersync/http/sockets.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+
+#include "engine/base/text.h"
+#include "peersync/http/server.h"
+
+namespace xlfs::http {
+namespace {
+
+// Closes a socket unless it is released.
+class OwnedSocket {
+ public:
+  OwnedSocket(int family, int type) : descriptor_(socket(family, type | SOCK_CLOEXEC, 0)) {}
+  OwnedSocket(const OwnedSocket&) = delete;
+  ~OwnedSocket() {
+    if (descriptor_ >= 0) close(descriptor_);
+  }
+
+  int get() const { return descriptor_; }
+  int release() { return std::exchange(descriptor_, -1); }
+
+ private:
+  int descriptor_;
+};
+
+struct Address {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
+};
+
+Result<Address> abstract_address(std::string_view name) {
+  Address address;
+  auto* local = reinterpret_cast<sockaddr_un*>(&address.storage);
+  if (name.size() >= sizeof local->sun_path) {
+    return Error{ErrorCode::kNameTooLong, concat("the socket name ", name, " is too long")};
+  }
+  local->sun_family = AF_UNIX;
+  name.copy(local->sun_path + 1, name.size());
+  address.size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  return address;
+}
+
+// IPv4 if the name has such an address, since that is what "localhost" usually means to clients.
+Result<Address> resolve(const std::string& host, uint16_t port) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* list = nullptr;
+  if (const int failure = getaddrinfo(host.c_str(), concat(port).c_str(), &hints, &list)) {
+    return Error{ErrorCode::kInvalidArgument,
+                 concat("cannot resolve ", host, ": ", gai_strerror(failure))};
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
+  const addrinfo* chosen = list;
+  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
+  if (chosen == nullptr) chosen = list;
+  Address address;
+  address.size = chosen->ai_addrlen;
+  std::copy_n(reinterpret_cast<const char*>(chosen->ai_addr), address.size,
+              reinterpret_cast<char*>(&address.storage));
+  return address;
+}
+
+Result<HostAndPort> own_address(int socket) {
+  Address address;
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (getsockname(socket, address.get(), &address.size) != 0 ||
+      getnameinfo(address.get(), address.size, host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    return system_error(errno, "cannot read a socket's address");
+  }
+  return HostAndPort{host.data(), parse_integer<uint16_t>(port.data())};
+}
+
+Result<int> listen_on(Address address, std::string_view shown) {
+  OwnedSocket socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK);
+  const int on = 1;
+  if (socket.get() >= 0 &&
+      setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+      bind(socket.get(), address.get(), address.size) == 0 && listen(socket.get(), 1024) == 0) {
+    return socket.release();
+  }
+  if (errno != EADDRINUSE) return system_error(errno, concat("cannot listen on ", shown));
+  return Error{ErrorCode::kBusy, concat("cannot listen on ", shown,
+                                        ": the address is already in use; stop what holds it, or "
+                                        "choose another")};
+}
+
+}  // namespace
+
+Result<Listener> Listener::bind_tcp(std::string_view address) {
+  const auto wanted = HostAndPort::parse(address);
+  if (!wanted || !wanted->port) {
+    return Error{ErrorCode::kInvalidArgument, concat("cannot listen on '", printable(address),
+                                                     "': give HOST:PORT, as in 127.0.0.1:9000")};
+  }
+  const Address resolved =
+      XLFS_TRY(resolve(wanted->host.empty() ? "0.0.0.0" : wanted->host, *wanted->port));
+  Listener listener(XLFS_TRY(listen_on(resolved, address)));
+  listener.host_ = wanted->host;
+  listener.port_ = XLFS_TRY(own_address(listener.descriptor_)).port.value_or(0);
+  return listener;
+}
+
+Result<Listener> Listener::bind_local(std::string_view name) {
+  const Address address = XLFS_TRY(abstract_address(name));
+  return Listener(XLFS_TRY(listen_on(address, concat('@', name))));
+}
+
+Listener::Listener(Listener&& other) noexcept {
+  *this = std::move(other);
+}
+
+Listener& Listener::operator=(Listener&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(host_, other.host_);
+  std::swap(port_, other.port_);
+  return *this;
+}
+
+Listener::~Listener() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+std::optional<uid_t> peer_uid(int socket) {
+  int family = 0;
+  socklen_t family_size = sizeof family;
+  ucred peer{};
+  socklen_t peer_size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &family_size) != 0 || family != AF_UNIX ||
+      getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0) {
+    return std::nullopt;
+  }
+  return peer.uid;
+}
+
+Result<int> connect_local(std::string_view name, uid_t server_uid) {
+  Address address = XLFS_TRY(abstract_address(name));
+  OwnedSocket socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK);
+  if (socket.get() < 0 || connect(socket.get(), address.get(), address.size) != 0) {
+    return Error{ErrorCode::kUnavailable, system_error(errno, "cannot reach the daemon").message};
+  }
+  const auto holder = peer_uid(socket.get());
+  if (holder != uid_t{0} && holder != server_uid) {
+    return Error{ErrorCode::kAccessDenied,
+                 concat("the socket @", name, " is not held by root or by user ", server_uid)};
+  }
+  return socket.release();
+}
+
+Result<std::string> address_facing(const std::string& host) {
+  Address address = XLFS_TRY(resolve(host, 9));
+  const OwnedSocket socket(address.storage.ss_family, SOCK_DGRAM);
+  if (socket.get() < 0 || connect(socket.get(), address.get(), address.size) != 0) {
+    return system_error(errno, concat("no route to ", host));
+  }
+  return XLFS_TRY(own_address(socket.get())).host;
+}
+
+}  // namespace xlfs::http

@@ -1,0 +1,108 @@
+#include "peersync/replication/receipts.h"
+
+#include <algorithm>
+
+#include "engine/base/digest.h"
+#include "engine/meta/replication_marks.h"
+#include "peersync/replication/wire.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kKeysPerBatch = 256;
+// MinIO spells it differently in a purge status.
+constexpr std::string_view kPurged = "COMPLETE";
+
+std::string fingerprint_of(const ObjectVersion& version) {
+  wire::Entry entry = wire::entry_for("", "", version);
+  entry.parts.clear();
+  if (marks::is_hidden(version)) entry.kind = wire::Entry::Kind::kRemoval;
+  return md5(wire::encode(wire::Offer{{}, {std::move(entry)}}));
+}
+
+}  // namespace
+
+std::string_view Receipts::status(const Place& place, const ObjectVersion& version) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto key = unwritten_.find(place); key != unwritten_.end()) {
+      const auto receipt = key->second.find(version.id);
+      if (receipt != key->second.end() && receipt->second.fingerprint == fingerprint_of(version)) {
+        return receipt->second.delivered ? marks::kCompleted : marks::kFailed;
+      }
+    }
+  }
+  const std::string mark = marks::status_for(version, peer_, place.bucket);
+  if (mark == marks::kCompleted || mark == kPurged) return marks::kCompleted;
+  if (mark == marks::kFailed) return marks::kFailed;
+  // A version with no mark is older than the peer, and owed unless it was made elsewhere.
+  const bool foreign = mark.empty() && marks::is_replica(version) && !marks::is_hidden(version);
+  return foreign ? marks::kReplica : marks::kPending;
+}
+
+bool Receipts::is_owed(const Place& place, const ObjectVersion& version) {
+  const std::string_view state = status(place, version);
+  return state == marks::kPending || state == marks::kFailed;
+}
+
+void Receipts::record(const Place& place, const ObjectVersion& version, bool delivered) {
+  if (!delivered && status(place, version) == marks::kFailed) return;
+  Receipt receipt{fingerprint_of(version), delivered, marks::is_hidden(version)};
+  const std::lock_guard lock(mutex_);
+  unwritten_[place][version.id] = std::move(receipt);
+}
+
+size_t Receipts::unwritten_keys() {
+  const std::lock_guard lock(mutex_);
+  return unwritten_.size();
+}
+
+Result<void> Receipts::write(const Table& receipts) {
+  const std::vector<Uuid> peers = store_.peers();
+  const Timestamp now = clock_.now();
+  Batch updates{Writer::kInternal};
+  std::mutex erasures_mutex;
+  Batch erasures{Writer::kInternal};
+  for (const auto& key : receipts) {
+    const Place& place = key.first;
+    if (!store_.bucket(place.bucket)) continue;
+    for (const auto& entry : key.second) {
+      const Receipt& receipt = entry.second;
+      const auto edit = [&](ObjectVersion& version) {
+        if (fingerprint_of(version) != receipt.fingerprint) return;
+        const std::string_view done = receipt.hidden ? kPurged : marks::kCompleted;
+        marks::set_status(version, peer_, place.bucket, receipt.delivered ? done : marks::kFailed,
+                          now);
+        // A directory could be made again under the same id before its entry was erased.
+        if (receipt.hidden && !place.key.ends_with('/') &&
+            !marks::is_owed(version, peers, place.bucket)) {
+          const std::lock_guard lock(erasures_mutex);
+          erasures.operations.emplace_back(
+              RemoveVersion{place.bucket, place.key, version.id, false});
+        }
+      };
+      updates.operations.emplace_back(UpdateVersion{place.bucket, place.key, entry.first, edit});
+    }
+  }
+  if (!updates.operations.empty()) XLFS_TRY(store_.commit(std::move(updates)));
+  if (!erasures.operations.empty()) XLFS_TRY(store_.commit(std::move(erasures)));
+  return {};
+}
+
+Result<void> Receipts::write_some() {
+  Table chosen;
+  {
+    const std::lock_guard lock(mutex_);
+    const size_t count = std::min(unwritten_.size(), kKeysPerBatch);
+    chosen.insert(unwritten_.begin(), std::next(unwritten_.begin(), static_cast<ptrdiff_t>(count)));
+  }
+  auto written = write(chosen);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [place, receipts] : chosen) {
+    const auto current = unwritten_.find(place);
+    if (current != unwritten_.end() && current->second == receipts) unwritten_.erase(current);
+  }
+  return written;
+}
+
+}  // namespace xlfs

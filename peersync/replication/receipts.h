@@ -1,0 +1,47 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/store/local_store.h"
+#include "peersync/replication/work.h"
+
+namespace xlfs {
+
+// One peer's marks, including those not yet written to xl.meta. Writing them late keeps a second
+// write of every file off the path of a transfer; losing them only causes a resend. Thread-safe.
+class Receipts {
+ public:
+  Receipts(LocalStore& store, const Uuid& peer, const Clock& clock)
+      : store_(store), peer_(peer), clock_(clock) {}
+
+  // PENDING or FAILED if the version, or for a hidden entry its removal, is owed. Else COMPLETED,
+  // or REPLICA for what another site must send.
+  std::string_view status(const Place& place, const ObjectVersion& version);
+  bool is_owed(const Place& place, const ObjectVersion& version);
+
+  void record(const Place& place, const ObjectVersion& version, bool delivered);
+  size_t unwritten_keys();
+  // Writes one batch of marks. They are given up if that fails.
+  Result<void> write_some();
+
+ private:
+  struct Receipt {
+    // A directory marker, for one, changes under the same id; the receipt is then void.
+    std::string fingerprint;
+    bool delivered = false;
+    bool hidden = false;
+
+    friend bool operator==(const Receipt&, const Receipt&) = default;
+  };
+  using Table = std::map<Place, std::map<VersionId, Receipt>>;
+
+  Result<void> write(const Table& receipts);
+
+  LocalStore& store_;
+  const Uuid peer_;
+  const Clock& clock_;
+  std::mutex mutex_;
+  Table unwritten_;
+};
+
+}  // namespace xlfs

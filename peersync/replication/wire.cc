@@ -1,0 +1,144 @@
+#include "peersync/replication/wire.h"
+
+#include "engine/base/codec.h"
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/metadata_keys.h"
+
+namespace xlfs::wire {
+namespace {
+
+void put_metadata(Encoder& out, const Metadata& metadata) {
+  out.number(metadata.size());
+  for (const auto& [key, value] : metadata) out.bytes(key).bytes(value);
+}
+
+Metadata take_metadata(Decoder& in) {
+  Metadata metadata;
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    std::string key = in.string();
+    metadata[std::move(key)] = in.bytes();
+  }
+  return metadata;
+}
+
+Uuid take_id(Decoder& in) {
+  const auto id = Uuid::from_bytes(in.bytes());
+  if (!id) in.fail();
+  return id.value_or(Uuid{});
+}
+
+uint64_t take_up_to(Decoder& in, uint64_t limit) {
+  const uint64_t value = in.number();
+  if (value <= limit) return value;
+  in.fail();
+  return 0;
+}
+
+std::vector<PartEntry> take_parts(Decoder& in) {
+  std::vector<PartEntry> parts;
+  for (size_t left = take_up_to(in, kMaxParts); left > 0 && in.ok(); --left) {
+    PartEntry& part = parts.emplace_back();
+    part.info.number = static_cast<uint32_t>(take_up_to(in, UINT32_MAX));
+    part.info.size_bytes = take_up_to(in, kMaxObjectBytes);
+    part.info.id = PartId{take_id(in)};
+    if (in.flag()) part.bytes = in.string();
+    if (part.bytes && part.bytes->size() != part.info.size_bytes) in.fail();
+  }
+  return parts;
+}
+
+Result<void> check_format(Decoder& in) {
+  const uint64_t format = in.number();
+  if (format == kFormat) return {};
+  return Error{ErrorCode::kUnsupported,
+               concat("replication format ", format, " is unknown; upgrade the older site")};
+}
+
+Result<void> check_end(const Decoder& in) {
+  if (in.ok() && in.at_end()) return {};
+  return Error{ErrorCode::kInvalidArgument, "a replication message is malformed"};
+}
+
+}  // namespace
+
+Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version) {
+  Entry entry{version.delete_marker ? Entry::Kind::kDeleteMarker : Entry::Kind::kVersion,
+              std::string(bucket),
+              std::string(key),
+              version.id,
+              version.stamp,
+              version.user};
+  for (const auto& field : version.system) {
+    if (field.first.starts_with(keys::kOwnPrefix)) entry.system.insert(field);
+  }
+  marks::erase_all(entry.user, entry.system);
+  for (const PartInfo& part : version.parts) {
+    if (part.size_bytes > 0) entry.parts.push_back({part});
+  }
+  return entry;
+}
+
+std::string encode(const Offer& offer) {
+  Encoder out;
+  out.number(kFormat).bytes(offer.sender.bytes()).number(offer.entries.size());
+  for (const Entry& entry : offer.entries) {
+    out.number(static_cast<uint64_t>(entry.kind)).bytes(entry.bucket).bytes(entry.key);
+    out.bytes(entry.id.bytes()).signed_number(unix_ns(entry.stamp));
+    put_metadata(out, entry.user);
+    put_metadata(out, entry.system);
+    out.number(entry.parts.size());
+    for (const PartEntry& part : entry.parts) {
+      out.number(part.info.number).number(part.info.size_bytes).bytes(part.info.id.bytes());
+      out.flag(part.bytes.has_value());
+      if (part.bytes) out.bytes(*part.bytes);
+    }
+  }
+  return out.take();
+}
+
+Result<Offer> decode_offer(std::string_view message) {
+  Decoder in(message);
+  XLFS_TRY(check_format(in));
+  Offer offer{take_id(in)};
+  for (size_t left = take_up_to(in, kMaxEntries); left > 0 && in.ok(); --left) {
+    Entry& entry = offer.entries.emplace_back();
+    entry.kind = static_cast<Entry::Kind>(take_up_to(in, uint64_t(Entry::Kind::kRemoval)));
+    entry.bucket = in.bytes();
+    entry.key = in.bytes();
+    entry.id = VersionId{take_id(in)};
+    entry.stamp = from_unix_ns(in.signed_number());
+    entry.user = take_metadata(in);
+    entry.system = take_metadata(in);
+    entry.parts = take_parts(in);
+  }
+  XLFS_TRY(check_end(in));
+  return offer;
+}
+
+std::string encode(std::span<const Answer> answers) {
+  Encoder out;
+  out.number(kFormat).number(answers.size());
+  for (const Answer& answer : answers) {
+    out.number(static_cast<uint64_t>(answer.kind)).bytes(answer.reason);
+    out.number(answer.missing.size());
+    for (const size_t index : answer.missing) out.number(index);
+  }
+  return out.take();
+}
+
+Result<std::vector<Answer>> decode_answers(std::string_view message) {
+  Decoder in(message);
+  XLFS_TRY(check_format(in));
+  std::vector<Answer> answers(take_up_to(in, kMaxEntries));
+  for (Answer& answer : answers) {
+    answer.kind = static_cast<Answer::Kind>(take_up_to(in, uint64_t(Answer::Kind::kRefused)));
+    answer.reason = in.bytes();
+    answer.missing.resize(take_up_to(in, kMaxParts));
+    for (size_t& index : answer.missing) index = take_up_to(in, kMaxParts);
+  }
+  XLFS_TRY(check_end(in));
+  return answers;
+}
+
+}  // namespace xlfs::wire

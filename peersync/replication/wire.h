@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/object.h"
+
+// The protocol between xlfs sites. xlfs-replication(7) describes it.
+namespace xlfs::wire {
+
+constexpr uint64_t kFormat = 1;
+constexpr std::string_view kVersionsPath = "/minio/xlfs/peer/v1/versions";
+constexpr std::string_view kPartPath = "/minio/xlfs/peer/v1/part";
+constexpr size_t kMaxMessageBytes = 64 * kMiB;
+constexpr size_t kMaxEntries = 4096;
+
+struct PartEntry {
+  PartInfo info;
+  // Absent if the receiver is to find the bytes by their id.
+  std::optional<std::string> bytes;
+};
+
+struct Entry {
+  enum class Kind : uint8_t { kVersion = 0, kDeleteMarker = 1, kRemoval = 2 };
+
+  Kind kind = Kind::kVersion;
+  std::string bucket;
+  std::string key;
+  VersionId id;
+  Timestamp stamp;
+  Metadata user;
+  Metadata system;
+  std::vector<PartEntry> parts;
+};
+
+struct Offer {
+  Uuid sender;
+  std::vector<Entry> entries;
+};
+
+// What became of one entry.
+struct Answer {
+  enum class Kind : uint8_t { kStored = 0, kPartsMissing = 1, kNoSuchBucket = 2, kRefused = 3 };
+
+  Kind kind = Kind::kStored;
+  std::string reason;
+  // Indexes into the entry's parts.
+  std::vector<size_t> missing;
+};
+
+// A version with the metadata that an xlfs peer is to get, and its parts by id alone.
+Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version);
+
+std::string encode(const Offer& offer);
+std::string encode(std::span<const Answer> answers);
+Result<Offer> decode_offer(std::string_view message);
+Result<std::vector<Answer>> decode_answers(std::string_view message);
+
+}  // namespace xlfs::wire

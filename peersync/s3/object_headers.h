@@ -1,0 +1,35 @@
+#pragma once
+
+#include "engine/object.h"
+#include "peersync/http/message.h"
+
+// How a version's identity and metadata look in S3, for the server and for calls to MinIO.
+namespace xlfs::s3 {
+
+constexpr std::string_view kTagsKey = "X-Amz-Tagging";
+constexpr std::string_view kCopySource = "X-Amz-Copy-Source";
+constexpr std::string_view kMetadataDirective = "X-Amz-Metadata-Directive";
+
+// MinIO's replication headers.
+constexpr std::string_view kReplicationRequest = "X-Minio-Source-Replication-Request";
+constexpr std::string_view kSourceEtag = "X-Minio-Source-Etag";
+constexpr std::string_view kSourceMtime = "X-Minio-Source-Mtime";
+constexpr std::string_view kSourceDeleteMarker = "X-Minio-Source-Deletemarker";
+constexpr std::string_view kCheckReady = "X-Minio-Check-Replication-Ready";
+constexpr std::string_view kReady = "X-Minio-Replication-Ready";
+
+// "null" for the nil id.
+std::string format_version_id(const VersionId& id);
+Result<VersionId> parse_version_id(std::string_view text);
+
+std::string quoted_etag(const Metadata& user);
+std::string_view unquoted(std::string_view etag);
+// To the millisecond, as in listings.
+std::string format_listing_time(Timestamp time);
+
+// Whether a key of the user metadata is one that clients set and read as a header of that name.
+bool is_client_field(std::string_view key);
+// Those fields of a request, under the names that MinIO stores.
+Metadata client_fields(const http::Headers& headers);
+
+}  // namespace xlfs::s3

@@ -1,0 +1,166 @@
+#include "peersync/s3/request_fields.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/metadata_keys.h"
+
+namespace xlfs::s3 {
+namespace {
+
+constexpr size_t kMaxKeyBytes = 1024;
+constexpr size_t kMaxUserMetadataBytes = 2 * kKiB;
+constexpr size_t kMaxPage = 1000;
+
+bool is_honoured(const Call& call, std::string_view name, std::string_view value) {
+  static const std::set<std::string_view> kAlways = {"x-amz-api-version",
+                                                     "x-amz-checksum-algorithm",
+                                                     "x-amz-checksum-mode",
+                                                     "x-amz-checksum-type",
+                                                     "x-amz-content-sha256",
+                                                     "x-amz-date",
+                                                     "x-amz-metadata-directive",
+                                                     "x-amz-decoded-content-length",
+                                                     "x-amz-mp-object-size",
+                                                     "x-amz-sdk-checksum-algorithm",
+                                                     "x-amz-trailer",
+                                                     "x-amz-user-agent",
+                                                     "x-amz-tagging-directive",
+                                                     "x-minio-source-proxy-request",
+                                                     "x-amz-te",
+                                                     "x-minio-check-replication-ready"};
+  if (name == "x-amz-meta-snowball-auto-extract") return false;
+  if (kAlways.contains(name) || name.starts_with("x-amz-meta-") || Checksum::kind_of_header(name)) {
+    return true;
+  }
+  if (name.starts_with("x-amz-copy-source")) return name.find("encryption") == std::string::npos;
+  // Nothing here is locked, so there is nothing to bypass.
+  if (name == "x-amz-bypass-governance-retention") return true;
+  if (name == "x-amz-acl") return value == "private" || value == "bucket-owner-full-control";
+  if (name == "x-amz-bucket-object-lock-enabled") return to_lower(value) == "false";
+  if (name == "x-minio-force-delete") return call.key.empty() || value == "false";
+  if (name == "x-amz-storage-class") return value == "STANDARD" || is_replication(call);
+  if (name == "x-amz-tagging") return value.empty() || is_replication(call);
+  if (name == "x-amz-replication-status" || name.starts_with("x-minio-source-") ||
+      name == "x-minio-replication-actual-object-size") {
+    return is_replication(call);
+  }
+  return false;
+}
+
+}  // namespace
+
+bool is_replication(const Call& call) {
+  return call.request.headers.has(kReplicationRequest) ||
+         call.header(marks::kUserStatus) == marks::kReplica;
+}
+
+Result<void> check_headers(const Call& call) {
+  if (is_replication(call)) XLFS_TRY(authorize(call.caller, actions::kReplicate));
+  const bool writes_nothing = call.request.method == "GET" || call.request.method == "HEAD";
+  const bool takes_conditions = !call.key.empty() && call.request.method != "DELETE";
+  for (const auto& [header, value] : call.request.headers) {
+    const std::string name = to_lower(header);
+    const bool is_extension = name.starts_with("x-amz-") || name.starts_with("x-minio-");
+    const bool is_etag_condition = name == "if-match" || name == "if-none-match";
+    const bool limits_write =
+        is_etag_condition ? !takes_conditions : name.starts_with("if-") || name == "content-range";
+    if ((is_extension && !is_honoured(call, name, value)) || (!writes_nothing && limits_write)) {
+      return not_implemented(concat("the header ", name, " here"));
+    }
+  }
+  return {};
+}
+
+Result<void> check_key(std::string_view key) {
+  if (key.size() > kMaxKeyBytes) {
+    return Error{ErrorCode::kNameTooLong, "a key may have at most 1,024 bytes"};
+  }
+  if (key.empty() || !is_utf8(key) || key.find('\0') != std::string_view::npos) {
+    return Error{ErrorCode::kInvalidName, "a key must be UTF-8 text without NUL"};
+  }
+  return {};
+}
+
+Result<std::optional<VersionId>> version_parameter(const Call& call) {
+  if (call.parameter("versionId").empty()) return std::optional<VersionId>();
+  return std::optional(XLFS_TRY(parse_version_id(call.parameter("versionId"))));
+}
+
+Result<size_t> page_size(const Call& call, std::string_view parameter) {
+  if (call.parameter(parameter).empty()) return kMaxPage;
+  const auto size = parse_integer<size_t>(call.parameter(parameter));
+  if (!size) return Error{ErrorCode::kInvalidArgument, concat(parameter, " must be a count")};
+  return std::min(*size, kMaxPage);
+}
+
+Result<Metadata> new_metadata(const Call& call) {
+  Metadata user = client_fields(call.request.headers);
+  user.try_emplace(std::string(keys::kContentType), "binary/octet-stream");
+  if (is_replication(call)) {
+    if (!call.header(kTagsKey).empty()) user.emplace(kTagsKey, call.header(kTagsKey));
+    const std::string_view storage_class = call.header("x-amz-storage-class");
+    if (!storage_class.empty() && storage_class != "STANDARD") {
+      user.emplace("x-amz-storage-class", storage_class);
+    }
+    return user;
+  }
+  size_t size_bytes = 0;
+  for (const auto& [name, value] : user) {
+    if (name.starts_with("X-Amz-Meta-")) size_bytes += name.size() + value.size();
+  }
+  if (size_bytes > kMaxUserMetadataBytes) {
+    return api_error(ApiCode::kMetadataTooLarge, "user metadata may have at most 2 KiB");
+  }
+  return user;
+}
+
+bool etag_matches(std::string_view list, const ObjectVersion& version) {
+  const auto etags = split(list, ',');
+  return std::any_of(etags.begin(), etags.end(), [&](std::string_view etag) {
+    return unquoted(etag) == "*" || unquoted(etag) == value_of(version.user, keys::kEtag);
+  });
+}
+
+Result<bool> check_conditions(const Call& call, std::string_view prefix,
+                              const ObjectVersion& version) {
+  const auto condition = [&](std::string_view name) { return call.header(concat(prefix, name)); };
+  const Timestamp modified = std::chrono::floor<std::chrono::seconds>(version.stamp);
+  const std::string_view match = condition("if-match");
+  const auto until = http::parse_date(condition("if-unmodified-since"));
+  if (match.empty() ? until && modified > *until : !etag_matches(match, version)) {
+    return Error{ErrorCode::kPreconditionFailed, "the object has changed"};
+  }
+  const std::string_view no_match = condition("if-none-match");
+  const auto since = http::parse_date(condition("if-modified-since"));
+  return no_match.empty() ? !since || modified > *since : !etag_matches(no_match, version);
+}
+
+Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, const Call& call) {
+  std::string_view source = call.header(kCopySource);
+  std::optional<VersionId> id;
+  constexpr std::string_view kVersionMark = "?versionId=";
+  if (const size_t mark = source.rfind(kVersionMark); mark != std::string_view::npos) {
+    id = XLFS_TRY(parse_version_id(source.substr(mark + kVersionMark.size())));
+    source = source.substr(0, mark);
+  }
+  std::string path = http::percent_decode(source).value_or("");
+  if (path.starts_with('/')) path.erase(0, 1);
+  const size_t slash = path.find('/');
+  if (slash == std::string::npos || slash + 1 == path.size()) {
+    return Error{ErrorCode::kInvalidArgument, "x-amz-copy-source must be BUCKET/KEY, URL-encoded"};
+  }
+  const KeyScope scope{path.substr(0, slash), path.substr(slash + 1)};
+  XLFS_TRY(authorize(call.caller, "s3:GetObject", scope.bucket, scope.key));
+  XLFS_TRY(context.fence.settle(scope));
+  auto opened = XLFS_TRY(context.store.open(scope.bucket, scope.key, id));
+  if (opened->version.delete_marker) return Error{ErrorCode::kNotFound, "the source was deleted"};
+  if (!XLFS_TRY(check_conditions(call, "x-amz-copy-source-", opened->version))) {
+    return Error{ErrorCode::kPreconditionFailed, "the source has not changed"};
+  }
+  return opened;
+}
+
+}  // namespace xlfs::s3

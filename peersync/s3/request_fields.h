@@ -1,0 +1,32 @@
+#pragma once
+
+#include "peersync/api/api_error.h"
+#include "peersync/s3/object_headers.h"
+#include "peersync/s3/routes.h"
+
+// Reads and checks the parts that S3 requests have in common.
+namespace xlfs::s3 {
+
+// Refuses a header that asks for something that would not be done.
+Result<void> check_headers(const Call& call);
+// Whether a peer is delivering a replica. check_headers() has made sure that it may.
+bool is_replication(const Call& call);
+
+// For a key that is to be written.
+Result<void> check_key(std::string_view key);
+Result<std::optional<VersionId>> version_parameter(const Call& call);
+// A count of at most 1,000, which is also the default.
+Result<size_t> page_size(const Call& call, std::string_view parameter);
+
+// The user metadata of a new version, less its ETag.
+Result<Metadata> new_metadata(const Call& call);
+
+// Evaluates If-Match and its kin, whose names follow `prefix`. False means "not modified".
+Result<bool> check_conditions(const Call& call, std::string_view prefix,
+                              const ObjectVersion& version);
+bool etag_matches(std::string_view list, const ObjectVersion& version);
+
+// The live version that x-amz-copy-source names, if the caller may read it and the conditions hold.
+Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, const Call& call);
+
+}  // namespace xlfs::s3

@@ -1,0 +1,175 @@
+#include "peersync/service.h"
+
+#include "engine/base/text.h"
+#include "peersync/http/sockets.h"
+#include "peersync/replication/receiver.h"
+#include "peersync/s3/routes.h"
+#include "peersync/site/site_routes.h"
+
+namespace xlfs {
+namespace {
+
+constexpr auto kSweepEvery = std::chrono::minutes(5);
+
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address == "::1" || address == "localhost";
+}
+
+// The parts that need the fence, and so exist only between start() and stop().
+struct Handlers {
+  Handlers(LocalStore& store, Fence& fence, const Clock& clock, Membership& membership,
+           Replicator& replicator, const std::atomic<bool>& stopping)
+      : s3{store, fence, clock, uploads,
+           [&replicator](std::string_view bucket, std::string_view key,
+                         const ObjectVersion& version) {
+             return replicator.state_of(bucket, key, version);
+           }},
+        site{store, fence, clock, membership, [&stopping] { return stopping.load(); }},
+        receiver(store, fence),
+        sweeper([this](const std::stop_token& stop) { sweep_until(stop); }) {}
+
+  void sweep_until(const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any never;
+    std::unique_lock lock(mutex);
+    while (!never.wait_for(lock, stop, kSweepEvery, [&stop] { return stop.stop_requested(); })) {
+      uploads.drop_abandoned();
+      receiver.drop_abandoned();
+    }
+  }
+
+  s3::UploadTable uploads;
+  s3::Context s3;
+  SiteContext site;
+  Receiver receiver;
+  std::jthread sweeper;
+};
+
+class SiteService : public Service {
+ public:
+  SiteService(LocalStore& store, const Clock& clock, const Logger& logger, ServiceOptions options)
+      : store_(store),
+        clock_(clock),
+        logger_(logger),
+        options_(std::move(options)),
+        host_(options_.listener ? options_.listener->host() : ""),
+        port_(options_.listener ? options_.listener->port() : 0),
+        identities_(options_.root),
+        replicator_(store, clock, logger),
+        membership_(store, clock, logger, identities_, replicator_),
+        gateway_(identities_, clock, logger) {}
+
+  ~SiteService() override { SiteService::stop(); }
+
+  Result<void> load() { return membership_.load(); }
+
+  void add_admin_route(AdminRoute route) override {
+    invariant(!handlers_, "an admin route was added after the start");
+    gateway_.add({.method = std::move(route.method),
+                  .selector = std::move(route.path),
+                  .action = actions::kAdminister,
+                  .handler = [handler = std::move(route.handler)](Call& call) {
+                    return handler(call.request, call.body);
+                  }});
+  }
+
+  void start(Fence& fence) override {
+    handlers_.emplace(store_, fence, clock_, membership_, replicator_, stopping_);
+    s3::add_routes(gateway_, handlers_->s3);
+    add_site_routes(gateway_, handlers_->site);
+    handlers_->receiver.add_routes(gateway_);
+    replicator_.start();
+    if (options_.listener) serve(std::move(*options_.listener));
+  }
+
+  void serve_local(http::Listener listener) override { serve(std::move(listener)); }
+
+  void stop() override {
+    stopping_ = true;
+    servers_.clear();
+    replicator_.stop();
+    handlers_.reset();
+  }
+
+  uint16_t port() const override { return port_; }
+
+  Result<void> add_peer(const PeerRequest& request) override {
+    if (port_ == 0 || !handlers_) {
+      return Error{ErrorCode::kInvalidArgument,
+                   "a peer must be able to reach this site; start it with -o listen=HOST:PORT"};
+    }
+    const Credentials& root = *options_.root;
+    Candidate self{request.own_name, request.own_url, root};
+    const Group group = membership_.group();
+    if (const SiteEntry* known = group.find(store_.deployment_id())) {
+      self = {known->name, known->url, root};
+    }
+    if (self.url.empty()) self.url = XLFS_TRY(url_facing(request.url));
+    if (self.name.empty()) self.name = XLFS_TRY(http::Endpoint::parse(self.url)).authority();
+    const std::vector<Candidate> both = {
+        self, {request.name, request.url, request.credentials.value_or(root)}};
+    return join_sites(handlers_->site, both);
+  }
+
+  std::vector<PeerStatus> peers() override { return replicator_.statuses(); }
+
+  Result<void> wait_for_peers(BatchId batch, std::optional<Progress::Instant> deadline,
+                              const std::function<bool()>& cancelled) override {
+    return replicator_.wait_for(batch, deadline,
+                                [&] { return stopping_ || (cancelled && cancelled()); });
+  }
+
+  std::string_view replication_state(std::string_view bucket, std::string_view key,
+                                     const ObjectVersion& version) override {
+    return replicator_.state_of(bucket, key, version);
+  }
+
+  ScanVisitor& requeue_visitor() override { return replicator_; }
+
+ private:
+  void serve(http::Listener listener) {
+    const auto handle = [this](http::Request& request) { return gateway_.handle(request); };
+    servers_.push_back(http::Server::start(std::move(listener), handle, logger_, options_.limits));
+  }
+
+  Result<std::string> url_facing(std::string_view peer_url) const {
+    const http::Endpoint peer = XLFS_TRY(http::Endpoint::parse(peer_url));
+    const std::string facing =
+        XLFS_TRY(http::address_facing(http::HostAndPort::parse(peer.authority())->host));
+    if (is_loopback(host_) && !is_loopback(facing)) {
+      return Error{ErrorCode::kInvalidArgument,
+                   concat("this site listens only on ", host_, ", which ", peer.url,
+                          " cannot reach; listen on ", facing, " instead")};
+    }
+    const bool wildcard = host_.empty() || host_ == "0.0.0.0" || host_ == "::";
+    return "http://" + http::HostAndPort{wildcard ? facing : host_, port_}.str();
+  }
+
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  ServiceOptions options_;
+  const std::string host_;
+  const uint16_t port_;
+  std::atomic<bool> stopping_ = false;
+  Identities identities_;
+  Replicator replicator_;
+  Membership membership_;
+  Gateway gateway_;
+  std::optional<Handlers> handlers_;
+  std::vector<std::unique_ptr<http::Server>> servers_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Service>> Service::open(LocalStore& store, const Clock& clock,
+                                               const Logger& logger, ServiceOptions options) {
+  if (options.listener && (!options.root || options.root->secret_key.empty())) {
+    return Error{ErrorCode::kInvalidArgument, "a site that listens needs root credentials"};
+  }
+  auto service = std::make_unique<SiteService>(store, clock, logger, std::move(options));
+  XLFS_TRY(service->load());
+  return std::unique_ptr<Service>(std::move(service));
+}
+
+}  // namespace xlfs
