@@ -1,0 +1,429 @@
+#include "fusefs/kernel/operations.h"
+
+#include <fcntl.h>
+#include <linux/falloc.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "fusefs/kernel/errno_map.h"
+#include "fusefs/kernel/fuse_api.h"
+#include "fusefs/posix/name_escape.h"
+
+namespace xlfs {
+namespace {
+
+// The kernel is told of every change that it did not make itself.
+constexpr double kCacheSeconds = 24 * 3600;
+constexpr double kHistoryCacheSeconds = 1;
+constexpr unsigned kStatBlockBytes = 4096;
+constexpr unsigned kMaxBackgroundRequests = 64;
+constexpr size_t kMaxGroups = 65536;
+constexpr uint64_t kReadHandle = 0;
+constexpr uint64_t kWriteHandle = 1;
+
+OperationContext& context_of(fuse_req_t req) {
+  return *static_cast<OperationContext*>(fuse_req_userdata(req));
+}
+
+FileSystem& files_of(fuse_req_t req) {
+  return context_of(req).files;
+}
+
+Caller caller_of(fuse_req_t req) {
+  const fuse_ctx& caller = *fuse_req_ctx(req);
+  return {caller.uid, caller.gid, caller.umask, [req](gid_t group) {
+            std::vector<gid_t> groups(kMaxGroups);
+            groups.resize(std::max(0, fuse_req_getgroups(req, kMaxGroups, groups.data())));
+            return std::find(groups.begin(), groups.end(), group) != groups.end();
+          }};
+}
+
+void reply_error(fuse_req_t req, const Error& error) {
+  const int number = errno_for(error.code);
+  // An errno cannot say which drive or object is at fault.
+  if (number == EIO) context_of(req).logger.error(error.message);
+  if (number == EOPNOTSUPP || number == ENOSPC) context_of(req).logger.debug(error.message);
+  fuse_reply_err(req, number);
+}
+
+void reply(fuse_req_t req, const Result<void>& result) {
+  if (!result) return reply_error(req, result.error());
+  fuse_reply_err(req, 0);
+}
+
+fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& status) {
+  const double seconds = status.is_history ? kHistoryCacheSeconds : kCacheSeconds;
+  fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(status.id),
+                         .attr = status.stat,
+                         .attr_timeout = seconds,
+                         .entry_timeout = seconds};
+  if (context.inode32 != nullptr && entry.attr.st_ino > 1) {
+    entry.attr.st_ino = context.inode32->small_number(InodeNumber{entry.attr.st_ino});
+  }
+  return entry;
+}
+
+void reply_entry(fuse_req_t req, const Result<NodeStatus>& status) {
+  if (!status) return reply_error(req, status.error());
+  OperationContext& context = context_of(req);
+  const fuse_entry_param entry = entry_for(context, *status);
+  if (fuse_reply_entry(req, &entry) != 0) context.files.forget(status->id, 1);
+}
+
+void reply_attributes(fuse_req_t req, const Result<NodeStatus>& status) {
+  if (!status) return reply_error(req, status.error());
+  const fuse_entry_param entry = entry_for(context_of(req), *status);
+  fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
+}
+
+void reply_xattr(fuse_req_t req, std::string_view value, size_t room) {
+  if (room == 0) {
+    fuse_reply_xattr(req, value.size());
+  } else if (value.size() > room) {
+    fuse_reply_err(req, ERANGE);
+  } else {
+    fuse_reply_buf(req, value.data(), value.size());
+  }
+}
+
+void on_init(void*, fuse_conn_info* connection) {
+  connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
+                                             FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_CACHE_SYMLINKS);
+  // Without these the kernel truncates and clears setuid through setattr, always asks for whole
+  // entries, and keeps its pages: a node's bytes change only through the kernel.
+  connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV |
+                        FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
+  connection->max_background = kMaxBackgroundRequests;
+  connection->time_gran = 1;
+}
+
+void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
+  const auto status = files_of(req).lookup(NodeId{parent}, name);
+  if (!status.is(ErrorCode::kNotFound)) return reply_entry(req, status);
+  const auto above = files_of(req).status(NodeId{parent});
+  const fuse_entry_param absent{.entry_timeout = above && !above->is_history ? kCacheSeconds : 0};
+  fuse_reply_entry(req, &absent);
+}
+
+void on_forget(fuse_req_t req, fuse_ino_t node, uint64_t references) {
+  files_of(req).forget(NodeId{node}, references);
+  fuse_reply_none(req);
+}
+
+void on_forget_multi(fuse_req_t req, size_t count, fuse_forget_data* nodes) {
+  for (const auto& node : std::span(nodes, count))
+    files_of(req).forget(NodeId{node.ino}, node.nlookup);
+  fuse_reply_none(req);
+}
+
+void on_getattr(fuse_req_t req, fuse_ino_t node, fuse_file_info*) {
+  reply_attributes(req, files_of(req).status(NodeId{node}));
+}
+
+void on_setattr(fuse_req_t req, fuse_ino_t node, struct stat* stat, int fields, fuse_file_info*) {
+  const auto time = [](const timespec& value, bool is_now) -> AttributeChange::Time {
+    if (is_now) return std::nullopt;
+    return FileTime{value.tv_sec, static_cast<uint32_t>(value.tv_nsec)};
+  };
+  AttributeChange change;
+  if (fields & FUSE_SET_ATTR_MODE) change.mode = stat->st_mode;
+  if (fields & FUSE_SET_ATTR_UID) change.uid = stat->st_uid;
+  if (fields & FUSE_SET_ATTR_GID) change.gid = stat->st_gid;
+  if (fields & FUSE_SET_ATTR_SIZE) change.size_bytes = stat->st_size;
+  if (fields & FUSE_SET_ATTR_ATIME) {
+    change.atime.emplace(time(stat->st_atim, fields & FUSE_SET_ATTR_ATIME_NOW));
+  }
+  if (fields & FUSE_SET_ATTR_MTIME) {
+    change.mtime.emplace(time(stat->st_mtim, fields & FUSE_SET_ATTR_MTIME_NOW));
+  }
+  reply_attributes(req, files_of(req).set_attributes(NodeId{node}, change));
+}
+
+void on_readlink(fuse_req_t req, fuse_ino_t node) {
+  const auto target = files_of(req).read_link(NodeId{node});
+  if (!target) return reply_error(req, target.error());
+  fuse_reply_readlink(req, target->c_str());
+}
+
+void make(fuse_req_t req, fuse_ino_t parent, const char* name, const FileSystem::NewNode& what) {
+  reply_entry(req, files_of(req).make(caller_of(req), NodeId{parent}, name, what));
+}
+
+void on_mknod(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
+  make(req, parent, name, {.mode = mode, .device = S_ISCHR(mode) || S_ISBLK(mode) ? device : 0});
+}
+
+void on_mkdir(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode) {
+  make(req, parent, name, {.mode = S_IFDIR | (mode & 07777)});
+}
+
+void on_symlink(fuse_req_t req, const char* target, fuse_ino_t parent, const char* name) {
+  make(req, parent, name, {.mode = S_IFLNK | 0777, .target = target});
+}
+
+void on_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char* name) {
+  reply_entry(req, files_of(req).link(NodeId{node}, NodeId{parent}, name));
+}
+
+void on_unlink(fuse_req_t req, fuse_ino_t parent, const char* name) {
+  reply(req, files_of(req).unlink(NodeId{parent}, name));
+}
+
+void on_rmdir(fuse_req_t req, fuse_ino_t parent, const char* name) {
+  reply(req, files_of(req).rmdir(NodeId{parent}, name));
+}
+
+void on_rename(fuse_req_t req, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
+               const char* new_name, unsigned flags) {
+  if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) {
+    return reply_error(req, {ErrorCode::kInvalidArgument, "unsupported rename flags"});
+  }
+  const RenameMode mode = flags == RENAME_NOREPLACE  ? RenameMode::kNoReplace
+                          : flags == RENAME_EXCHANGE ? RenameMode::kExchange
+                                                     : RenameMode::kReplace;
+  reply(req, files_of(req).rename(NodeId{parent}, name, NodeId{new_parent}, new_name, mode));
+}
+
+void describe_handle(fuse_file_info* file, bool for_writing) {
+  file->fh = for_writing ? kWriteHandle : kReadHandle;
+  file->keep_cache = 1;
+  file->noflush = for_writing ? 0 : 1;
+}
+
+void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
+  FileSystem& files = files_of(req);
+  const bool for_writing = (file->flags & O_ACCMODE) != O_RDONLY;
+  const Result<void> opened = files.open(NodeId{node}, for_writing);
+  if (!opened) return reply_error(req, opened.error());
+  describe_handle(file, for_writing);
+  if (fuse_reply_open(req, file) != 0) files.release(NodeId{node}, for_writing);
+}
+
+void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
+               fuse_file_info* file) {
+  OperationContext& context = context_of(req);
+  const auto made = context.files.make(caller_of(req), NodeId{parent}, name,
+                                       {.mode = S_IFREG | (mode & 07777), .opens = true});
+  // S3 or a peer made the name after the kernel's lookup. ESTALE has the kernel look again.
+  if (made.is(ErrorCode::kExists) && (file->flags & O_EXCL) == 0) {
+    return reply_error(req, {ErrorCode::kStale, made.error().message});
+  }
+  if (!made) return reply_error(req, made.error());
+  describe_handle(file, true);
+  const fuse_entry_param entry = entry_for(context, *made);
+  if (fuse_reply_create(req, &entry, file) == 0) return;
+  context.files.release(made->id, true);
+  context.files.forget(made->id, 1);
+}
+
+void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info*) {
+  const auto buffer = std::make_unique_for_overwrite<char[]>(size);
+  const auto count = files_of(req).read(NodeId{node}, offset, {buffer.get(), size});
+  if (count.is(ErrorCode::kUnsupported)) context_of(req).logger.warn(count.error().message);
+  if (!count) return reply_error(req, count.error());
+  fuse_reply_buf(req, buffer.get(), *count);
+}
+
+void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
+              fuse_file_info* file) {
+  Result<void> result = files_of(req).write(NodeId{node}, offset, {bytes, size});
+  // The kernel follows a synchronous write with an fsync, except for asynchronous direct I/O.
+  if (result && (file->flags & O_DIRECT) != 0 && (file->flags & O_DSYNC) != 0) {
+    result = files_of(req).fsync(NodeId{node});
+  }
+  if (!result) return reply_error(req, result.error());
+  fuse_reply_write(req, size);
+}
+
+void on_flush(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
+  reply(req, file->fh == kWriteHandle ? files_of(req).flush() : Result<void>());
+}
+
+void on_release(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
+  files_of(req).release(NodeId{node}, file->fh == kWriteHandle);
+  reply(req, {});
+}
+
+void on_fsync(fuse_req_t req, fuse_ino_t node, int, fuse_file_info*) {
+  reply(req, files_of(req).fsync(NodeId{node}));
+}
+
+void on_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset, off_t length,
+                  fuse_file_info*) {
+  const bool keeps_size = (mode & FALLOC_FL_KEEP_SIZE) != 0;
+  const int kind = mode & ~FALLOC_FL_KEEP_SIZE;
+  if (kind != 0 && kind != FALLOC_FL_PUNCH_HOLE && kind != FALLOC_FL_ZERO_RANGE) {
+    return reply_error(req, {ErrorCode::kUnsupported, "unsupported fallocate mode"});
+  }
+  const Allocation how = kind == 0 ? (keeps_size ? Allocation::kKeepSize : Allocation::kExtend)
+                                   : (keeps_size ? Allocation::kZeroKeepSize : Allocation::kZero);
+  reply(req, files_of(req).allocate(NodeId{node}, offset, length, how));
+}
+
+void on_copy_file_range(fuse_req_t req, fuse_ino_t from, off_t from_offset, fuse_file_info*,
+                        fuse_ino_t to, off_t to_offset, fuse_file_info*, size_t length, int) {
+  const auto copied =
+      files_of(req).copy_range(NodeId{from}, from_offset, NodeId{to}, to_offset, length);
+  if (!copied) return reply_error(req, copied.error());
+  fuse_reply_write(req, *copied);
+}
+
+void on_lseek(fuse_req_t req, fuse_ino_t node, off_t offset, int whence, fuse_file_info*) {
+  const auto found = files_of(req).seek(NodeId{node}, offset, whence == SEEK_HOLE);
+  if (!found) return reply_error(req, found.error());
+  fuse_reply_lseek(req, static_cast<off_t>(*found));
+}
+
+void on_opendir(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
+  OperationContext& context = context_of(req);
+  {
+    const std::lock_guard lock(context.cursors_mutex);
+    file->fh = ++context.last_cursor;
+  }
+  fuse_reply_open(req, file);
+}
+
+void on_releasedir(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
+  OperationContext& context = context_of(req);
+  {
+    const std::lock_guard lock(context.cursors_mutex);
+    context.cursors.erase(file->fh);
+  }
+  reply(req, {});
+}
+
+void list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, uint64_t handle, bool plus) {
+  struct Listed {
+    std::string name;
+    NodeStatus status;
+    off_t next_offset;
+  };
+  OperationContext& context = context_of(req);
+  DirectoryCursor& cursor = [&]() -> DirectoryCursor& {
+    const std::lock_guard lock(context.cursors_mutex);
+    return context.cursors[handle];
+  }();
+  std::string buffer(size, '\0');
+  size_t used = 0;
+  const auto pack = [&](const Listed& item, const fuse_entry_param& entry, size_t room) {
+    char* const at = buffer.data() + used;
+    const char* const name = item.name.c_str();
+    return plus ? fuse_add_direntry_plus(req, at, room, name, &entry, item.next_offset)
+                : fuse_add_direntry(req, at, room, name, &entry.attr, item.next_offset);
+  };
+
+  // Only measured here: numbering an inode may take I/O, and the sink runs under a lock.
+  std::vector<Listed> listed;
+  size_t needed = 0;
+  const Result<void> result = context.files.read_directory(
+      NodeId{node}, cursor, offset, plus,
+      [&](const std::string& name, const NodeStatus* status, uint64_t next_offset) {
+        Listed item{name, status ? *status : NodeStatus(), static_cast<off_t>(next_offset)};
+        // Programs skip an entry whose inode number is 0.
+        if (status == nullptr) item.status.stat.st_ino = 1;
+        needed += pack(item, {}, 0);
+        if (needed <= size) listed.push_back(std::move(item));
+        return needed <= size;
+      });
+  if (!result && listed.empty()) return reply_error(req, result.error());
+  for (const Listed& item : listed)
+    used += pack(item, entry_for(context, item.status), size - used);
+  if (fuse_reply_buf(req, buffer.data(), used) == 0 || !plus) return;
+  for (const Listed& item : listed) context.files.forget(item.status.id, 1);
+}
+
+void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info* file) {
+  list(req, node, size, offset, file->fh, false);
+}
+
+void on_readdirplus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
+                    fuse_file_info* file) {
+  list(req, node, size, offset, file->fh, true);
+}
+
+void on_statfs(fuse_req_t req, fuse_ino_t) {
+  const auto capacity = files_of(req).capacity();
+  if (!capacity) return reply_error(req, capacity.error());
+  struct statvfs stat {};
+  stat.f_bsize = stat.f_frsize = kStatBlockBytes;
+  stat.f_blocks = capacity->total_bytes / kStatBlockBytes;
+  stat.f_bfree = stat.f_bavail = capacity->free_bytes / kStatBlockBytes;
+  stat.f_files = capacity->total_files;
+  stat.f_ffree = stat.f_favail = capacity->free_files;
+  stat.f_namemax = kMaxNameBytes;
+  fuse_reply_statfs(req, &stat);
+}
+
+void on_getxattr(fuse_req_t req, fuse_ino_t node, const char* name, size_t room) {
+  const auto value = files_of(req).get_xattr(NodeId{node}, name);
+  if (!value) return reply_error(req, value.error());
+  reply_xattr(req, *value, room);
+}
+
+void on_listxattr(fuse_req_t req, fuse_ino_t node, size_t room) {
+  const auto names = files_of(req).list_xattrs(caller_of(req), NodeId{node});
+  if (!names) return reply_error(req, names.error());
+  std::string joined;
+  for (const std::string& name : *names) (joined += name) += '\0';
+  reply_xattr(req, joined, room);
+}
+
+void on_setxattr(fuse_req_t req, fuse_ino_t node, const char* name, const char* value, size_t size,
+                 int flags) {
+  const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::kCreate
+                         : (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace
+                                                        : XattrMode::kEither;
+  reply(req, files_of(req).set_xattr(caller_of(req), NodeId{node}, name, {value, size}, mode));
+}
+
+void on_removexattr(fuse_req_t req, fuse_ino_t node, const char* name) {
+  reply(req, files_of(req).remove_xattr(NodeId{node}, name));
+}
+
+}  // namespace
+
+// Locks are absent, so the kernel keeps them.
+const fuse_lowlevel_ops& fuse_operations() {
+  static constexpr fuse_lowlevel_ops kOperations = {
+      .init = on_init,
+      .lookup = on_lookup,
+      .forget = on_forget,
+      .getattr = on_getattr,
+      .setattr = on_setattr,
+      .readlink = on_readlink,
+      .mknod = on_mknod,
+      .mkdir = on_mkdir,
+      .unlink = on_unlink,
+      .rmdir = on_rmdir,
+      .symlink = on_symlink,
+      .rename = on_rename,
+      .link = on_link,
+      .open = on_open,
+      .read = on_read,
+      .write = on_write,
+      .flush = on_flush,
+      .release = on_release,
+      .fsync = on_fsync,
+      .opendir = on_opendir,
+      .readdir = on_readdir,
+      .releasedir = on_releasedir,
+      .fsyncdir = on_fsync,
+      .statfs = on_statfs,
+      .setxattr = on_setxattr,
+      .getxattr = on_getxattr,
+      .listxattr = on_listxattr,
+      .removexattr = on_removexattr,
+      .create = on_create,
+      .forget_multi = on_forget_multi,
+      .fallocate = on_fallocate,
+      .readdirplus = on_readdirplus,
+      .copy_file_range = on_copy_file_range,
+      .lseek = on_lseek,
+  };
+  return kOperations;
+}
+
+}  // namespace xlfs

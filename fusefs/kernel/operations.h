@@ -1,0 +1,28 @@
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "engine/base/logger.h"
+#include "fusefs/cache/inode_index.h"
+#include "fusefs/posix/file_system.h"
+
+struct fuse_lowlevel_ops;
+
+namespace xlfs {
+
+// The user data of a session that is served by fuse_operations().
+struct OperationContext {
+  FileSystem& files;
+  const Logger& logger;
+  InodeIndex* inode32 = nullptr;
+
+  // Owned here, since the kernel releases nothing when it is cut off.
+  std::mutex cursors_mutex;
+  std::unordered_map<uint64_t, DirectoryCursor> cursors;
+  uint64_t last_cursor = 0;
+};
+
+const fuse_lowlevel_ops& fuse_operations();
+
+}  // namespace xlfs

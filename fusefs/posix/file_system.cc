@@ -1,0 +1,256 @@
+// The calls of FileSystem that find and list nodes, and what all changes share.
+
+#include "fusefs/posix/file_system.h"
+
+#include "engine/base/time_format.h"
+#include "fusefs/posix/inode_number.h"
+#include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/store_path.h"
+#include "fusefs/posix/workings.h"
+
+namespace xlfs {
+namespace {
+
+constexpr std::string_view kHistoryName = ".at";
+constexpr uint64_t kDotEntries = 2;
+constexpr uint64_t kDirectorySize = 4096;
+// Programs size their buffers by it, and each call costs a round trip.
+constexpr uint64_t kPreferredIoBytes = 128 * kKiB;
+
+timespec to_timespec(FileTime time) {
+  return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
+}
+
+// 1 is the usual word for "unknown", which stops find(1) from drawing conclusions.
+nlink_t link_count(const Node& node) {
+  if (!node.is_directory()) return node.name_count();
+  if (!node.is_live() && !node.at) return 0;
+  return node.directory->subdirectories ? 2 + *node.directory->subdirectories : 1;
+}
+
+Error stale() {
+  return {ErrorCode::kStale, "the file is gone"};
+}
+
+}  // namespace
+
+FileSystem::FileSystem(Workings& workings, NodePtr root) : the_(workings), root_(std::move(root)) {
+  Attributes attributes = the_.tree.top()->attributes;
+  attributes.mode = S_IFDIR | 0555;
+  history_ = the_.tree.make(inode_of(kHistoryName, nullptr), std::move(attributes));
+  history_->at = Timestamp();
+}
+
+void FileSystem::attach(std::shared_ptr<KernelCache> kernel) {
+  const TreeLock lock(the_.tree.mutex());
+  if (!kernel) {
+    for (const auto& [id, node] : std::exchange(referenced_, {})) {
+      node->kernel_references = 0;
+      if (!node->file) continue;
+      node->file->handles = node->file->writers = 0;
+      the_.overlay.closed(*node);
+    }
+  }
+  the_.foreign.set_kernel(std::move(kernel), root_->id);
+}
+
+Result<NodePtr> FileSystem::node(NodeId id) const {
+  if (id == kMountRoot) return root_;
+  const auto found = referenced_.find(id);
+  if (found == referenced_.end()) return stale();
+  return found->second;
+}
+
+Result<NodePtr> FileSystem::directory(NodeId id) const {
+  NodePtr found = XLFS_TRY(node(id));
+  if (!found->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
+  return found;
+}
+
+NodeStatus FileSystem::describe(const Node& node) const {
+  NodeStatus status{.id = &node == root_.get() ? kMountRoot : node.id,
+                    .is_history = node.at.has_value()};
+  struct stat& stat = status.stat;
+  const Attributes& attributes = node.attributes;
+  stat.st_ino = static_cast<uint64_t>(node.inode);
+  stat.st_mode = attributes.mode;
+  stat.st_nlink = link_count(node);
+  stat.st_uid = attributes.uid;
+  stat.st_gid = attributes.gid;
+  stat.st_rdev = attributes.device;
+  stat.st_size = static_cast<off_t>(node.is_directory() ? kDirectorySize : node.size_bytes);
+  stat.st_blksize = kPreferredIoBytes;
+  stat.st_blocks = static_cast<blkcnt_t>((node.data_bytes + 511) / 512);
+  stat.st_atim = to_timespec(attributes.atime);
+  stat.st_mtim = to_timespec(attributes.mtime);
+  stat.st_ctim = to_timespec(attributes.ctime);
+  return status;
+}
+
+NodeStatus FileSystem::refer(const NodePtr& node) {
+  if (node != root_ && node->kernel_references++ == 0) referenced_.emplace(node->id, node);
+  return describe(*node);
+}
+
+void FileSystem::forget(NodeId id, uint64_t references) {
+  const TreeLock lock(the_.tree.mutex());
+  const auto found = referenced_.find(id);
+  if (found == referenced_.end()) return;
+  Node& node = *found->second;
+  node.kernel_references -= std::min(references, node.kernel_references);
+  // The kernel may send a file's last release after its forget.
+  if (node.kernel_references == 0 && !(node.file && node.file->handles > 0)) {
+    referenced_.erase(found);
+  }
+}
+
+Result<NodeStatus> FileSystem::lookup(NodeId parent, std::string_view name) {
+  TreeLock lock(the_.tree.mutex());
+  if (name == ".") return refer(XLFS_TRY(find_by_id(lock, parent)));
+  const NodePtr above = XLFS_TRY(directory(parent));
+  if (name == "..") {
+    if (above == root_ || above == history_) return refer(root_);
+    if (above->links.empty()) return stale();
+    return refer(above->links[0].parent);
+  }
+  const NodePtr found = XLFS_TRY(find(lock, above, name));
+  if (!found) return Error{ErrorCode::kNotFound, "no such file"};
+  return refer(found);
+}
+
+Result<NodePtr> FileSystem::find(TreeLock& lock, const NodePtr& parent, std::string_view name) {
+  const size_t suffix = name.ends_with(kShadowSuffix) ? kShadowSuffix.size() : 0;
+  if (name.size() - suffix > kMaxNameBytes) {
+    return Error{ErrorCode::kNameTooLong, "a name may have 255 bytes"};
+  }
+  if (parent == history_) return find_moment(lock, name);
+  NodePtr found = XLFS_TRY(the_.tree.find(lock, parent, name));
+  return !found && parent == root_ && name == kHistoryName ? history_ : found;
+}
+
+// The future is absent, because what it will hold is not yet known.
+Result<NodePtr> FileSystem::find_moment(TreeLock& lock, std::string_view name) {
+  const std::optional<Timestamp> time = parse_rfc3339(name);
+  if (!time || *time > the_.clock.now() || root_->stored.empty()) return nullptr;
+  const auto& moments = history_->directory->children;
+  if (!moments.contains(name)) {
+    const std::string bucket(bucket_of(root_->stored[0].path));
+    XLFS_TRY(the_.fence.settle(lock, {.bucket = bucket, .is_prefix = true}, false));
+  }
+  if (const auto known = moments.find(name); known != moments.end()) {
+    return known->second->shared_from_this();
+  }
+  NodePtr moment = the_.tree.make(inode_of(concat(name, '@'), nullptr), root_->attributes);
+  moment->at = time;
+  moment->stored = root_->stored;
+  the_.tree.link(moment, {history_, std::string(name), std::string(name)});
+  return moment;
+}
+
+Result<NodePtr> FileSystem::find_by_id(TreeLock& lock, NodeId id) {
+  if (auto known = node(id)) return known;
+  InodeIndex* const index = the_.options.inode_index;
+  for (int attempt = 0; attempt < 2 && index != nullptr; ++attempt) {
+    NodePtr found = the_.tree.node(id);
+    if (found && found->is_live()) return found;
+    // The index learns of a rename when it settles.
+    if (attempt > 0) XLFS_TRY(the_.settler.settle_all(lock));
+    const auto path =
+        lock.unlocked([&] { return index->find(InodeNumber{static_cast<uint64_t>(id)}); });
+    if (!path || root_->stored.empty() || !path->starts_with(root_->stored[0].path)) break;
+    const std::vector<std::string_view> segments = split(*path, '/');
+    found = the_.tree.top();
+    for (size_t i = 0; found && i < segments.size() && !segments[i].empty(); ++i) {
+      const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, found, segments[i]));
+      found = i + 1 < segments.size() ? entries.directory.node : entries.file.node;
+    }
+    if (found && found->id == id) return found;
+  }
+  const NodePtr unsettled = the_.tree.node(id);
+  if (unsettled && unsettled->is_live()) return unsettled;
+  return stale();
+}
+
+Result<NodeStatus> FileSystem::status(NodeId id) {
+  const TreeLock lock(the_.tree.mutex());
+  return describe(*XLFS_TRY(node(id)));
+}
+
+// Each segment has two offsets, for a directory and a file.
+Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset,
+                                        bool counts, const DirectorySink& sink) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr listed = XLFS_TRY(directory(id));
+  if ((offset == 0 || !cursor.is_loaded) && listed != history_) {
+    cursor = {XLFS_TRY(the_.tree.segments(lock, listed)), true};
+  }
+  for (; offset < kDotEntries; ++offset) {
+    const bool is_self = offset == 0 || listed == root_ || listed->links.empty();
+    NodeStatus status = describe(is_self ? *listed : *listed->links[0].parent);
+    status.id = NodeId{};
+    if (!sink(offset == 0 ? "." : "..", &status, offset + 1)) return {};
+  }
+  for (uint64_t i = (offset - kDotEntries) / 2; i < cursor.segments.size(); ++i) {
+    const uint64_t first = kDotEntries + 2 * i;
+    const auto entries = the_.tree.entries_at(lock, listed, cursor.segments[i]);
+    if (!entries) {
+      // One bad object must not hide the rest. Looking it up gives the error.
+      if (!sink(name_for(cursor.segments[i]), nullptr, first + 2)) return {};
+      continue;
+    }
+    for (uint64_t at = std::max(first, offset); at < first + 2; ++at) {
+      const Tree::Entry& entry = at == first ? entries->directory : entries->file;
+      if (!entry.node) continue;
+      const NodeStatus status = describe(*entry.node);
+      if (!sink(entry.name, &status, at + 1)) return {};
+      if (counts) refer(entry.node);
+    }
+  }
+  return {};
+}
+
+Result<Capacity> FileSystem::capacity() {
+  Capacity capacity = XLFS_TRY(the_.store.capacity());
+  const TreeLock lock(the_.tree.mutex());
+  capacity.free_bytes -= std::min(capacity.free_bytes, the_.overlay.bytes_to_store());
+  capacity.free_files -= std::min<uint64_t>(capacity.free_files, the_.overlay.size());
+  return capacity;
+}
+
+Result<KeyScope> FileSystem::locate(std::string_view path) {
+  TreeLock lock(the_.tree.mutex());
+  std::vector<std::string_view> names = split(path, '/');
+  std::erase_if(names, [](std::string_view name) { return name.empty() || name == "."; });
+  std::string located = the_.tree.path_of(*root_);
+  NodePtr at = root_;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const NodePtr parent = at && at->is_directory() ? at : nullptr;
+    at = parent ? XLFS_TRY(find(lock, parent, names[i])) : nullptr;
+    if (names[i] == ".." || at == history_) {
+      return Error{ErrorCode::kInvalidArgument, "give the present path, without .at or .."};
+    }
+    const bool is_directory = i + 1 < names.size() || located.empty() || (at && at->is_directory());
+    std::string segment = segment_for(names[i], is_directory);
+    for (const Link& link : at ? at->links : std::vector<Link>()) {
+      if (link.parent == parent && link.name == names[i]) segment = link.segment;
+    }
+    located = child_path(located, segment, is_directory);
+  }
+  if (located.empty()) return KeyScope{.is_prefix = true};
+  return KeyScope{std::string(bucket_of(located)), std::string(key_of(located)),
+                  located.ends_with('/')};
+}
+
+Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room) {
+  if (the_.options.read_only || node.at) return Error{ErrorCode::kReadOnly, "read-only"};
+  if (the_.journal.failing()) XLFS_TRY(the_.journal.flush(lock));
+  const bool is_removal = room.bytes == 0 && room.files == 0;
+  if (!is_removal)
+    room = {room.bytes + the_.overlay.bytes_to_store(), room.files + the_.overlay.size()};
+  XLFS_TRY(the_.store.check_room(room.bytes, room.files));
+  const Result<void> made = the_.pacer.make_room(lock);
+  // Removing files is how an operator gets out of a full disk.
+  return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,184 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <functional>
+#include <unordered_map>
+
+#include "fusefs/posix/kernel_cache.h"
+#include "fusefs/posix/node.h"
+
+namespace xlfs {
+
+struct KeyScope;
+struct Workings;
+class TreeLock;
+
+// Who makes a call. The kernel has already checked the permissions.
+struct Caller {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  mode_t umask = 0;
+  // Asked only when it matters, since finding out is slow. May be empty.
+  std::function<bool(gid_t)> is_in_group;
+};
+
+struct NodeStatus {
+  NodeId id{};
+  struct stat stat {};
+  // Below .at/, where nothing tells the kernel of a purge.
+  bool is_history = false;
+};
+
+struct AttributeChange {
+  // A time, or if empty the present.
+  using Time = std::optional<FileTime>;
+
+  std::optional<mode_t> mode;
+  std::optional<uid_t> uid;
+  std::optional<gid_t> gid;
+  std::optional<uint64_t> size_bytes;
+  std::optional<Time> atime;
+  std::optional<Time> mtime;
+};
+
+enum class RenameMode { kReplace, kNoReplace, kExchange };
+enum class XattrMode { kEither, kCreate, kReplace };
+enum class Allocation { kExtend, kKeepSize, kZero, kZeroKeepSize };
+
+// The state of one opendir. For one thread at a time.
+struct DirectoryCursor {
+  // As they were when reading began, so that offsets hold while the directory changes.
+  std::vector<std::string> segments;
+  bool is_loaded = false;
+};
+
+// Takes one entry, with the offset of the next, or says that it has no room. `status` is null for
+// an entry that cannot be read. It runs under the tree's lock.
+using DirectorySink =
+    std::function<bool(const std::string& name, const NodeStatus* status, uint64_t next_offset)>;
+
+// POSIX calls in the shape of FUSE's. xlfs-semantics(7) says what each promises. Thread-safe.
+//
+// A call that returns a NodeStatus for a name counts one reference to the node, and its id stays
+// valid until forget() has taken them all back.
+class FileSystem {
+ public:
+  FileSystem(Workings& workings, NodePtr root);
+
+  // Attaching null forgets all references and handles, as an unmount does.
+  void attach(std::shared_ptr<KernelCache> kernel);
+
+  // file_system.cc. "." finds a node by its id alone, as an NFS file handle needs.
+  Result<NodeStatus> lookup(NodeId parent, std::string_view name);
+  void forget(NodeId id, uint64_t references);
+  Result<NodeStatus> status(NodeId id);
+  // With `counts`, each entry but "." and ".." counts as a lookup.
+  Result<void> read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset, bool counts,
+                              const DirectorySink& sink);
+  Result<Capacity> capacity();
+  Result<KeyScope> locate(std::string_view path);
+
+  // file_system_names.cc. `mode` has the type; `target` is a symlink's. With `opens`, the new file
+  // is also open for writing.
+  struct NewNode {
+    mode_t mode = 0;
+    uint64_t device = 0;
+    std::string_view target;
+    bool opens = false;
+  };
+  Result<NodeStatus> make(const Caller& caller, NodeId parent, std::string_view name,
+                          const NewNode& what);
+  Result<NodeStatus> link(NodeId id, NodeId parent, std::string_view name);
+  Result<void> unlink(NodeId parent, std::string_view name);
+  Result<void> rmdir(NodeId parent, std::string_view name);
+  Result<void> rename(NodeId parent, std::string_view name, NodeId new_parent,
+                      std::string_view new_name, RenameMode mode);
+
+  // file_system_attributes.cc.
+  Result<NodeStatus> set_attributes(NodeId id, const AttributeChange& change);
+  Result<std::string> get_xattr(NodeId id, std::string_view name);
+  Result<std::vector<std::string>> list_xattrs(const Caller& caller, NodeId id);
+  Result<void> set_xattr(const Caller& caller, NodeId id, std::string_view name,
+                         std::string_view value, XattrMode mode);
+  Result<void> remove_xattr(NodeId id, std::string_view name);
+
+  // file_system_data.cc. The calls between open() and release() need the file open.
+  Result<void> open(NodeId id, bool for_writing);
+  Result<size_t> read(NodeId id, uint64_t offset, std::span<char> out);
+  Result<void> write(NodeId id, uint64_t offset, std::string_view bytes);
+  Result<void> allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how);
+  // May copy less than was asked.
+  Result<uint64_t> copy_range(NodeId from, uint64_t from_offset, NodeId to, uint64_t to_offset,
+                              uint64_t length);
+  Result<uint64_t> seek(NodeId id, uint64_t offset, bool to_hole);
+  // What close() waits for.
+  Result<void> flush();
+  Result<void> fsync(NodeId id);
+  void release(NodeId id, bool for_writing);
+  Result<std::string> read_link(NodeId id);
+
+ private:
+  class OpenFile;
+  struct Rename;
+  // The space that a change needs. A removal needs none.
+  struct Room {
+    uint64_t bytes = 0;
+    uint64_t files = 0;
+  };
+
+  Result<NodePtr> node(NodeId id) const;
+  Result<NodePtr> directory(NodeId id) const;
+  NodeStatus describe(const Node& node) const;
+  NodeStatus refer(const NodePtr& node);
+  Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
+  Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
+  Result<NodePtr> find_by_id(TreeLock& lock, NodeId id);
+
+  // Checks that a change may be made now, and waits for room in the overlay.
+  Result<void> admit(TreeLock& lock, const Node& node, Room room);
+  Result<NodePtr> claim_name(TreeLock& lock, const NodePtr& parent, std::string_view name);
+  Result<void> check_empty(TreeLock& lock, const NodePtr& directory);
+  Result<NodePtr> find_shadowed(TreeLock& lock, const NodePtr& parent, Node& directory);
+  void unshadow(const NodePtr& file, const NodePtr& parent, std::string_view name, Timestamp now);
+  void attach_name(const NodePtr& node, const NodePtr& parent, std::string_view name);
+  void detach_name(Node& node, Node& parent, std::string_view name);
+  void note_new_names(const NodePtr& node, Timestamp now);
+  void touch(const NodePtr& directory, Timestamp now);
+  Result<NodeStatus> make_bucket(TreeLock& lock, std::string_view name, Attributes attributes);
+  Result<void> remove_bucket(TreeLock& lock, const NodePtr& bucket);
+  Result<void> prepare(TreeLock& lock, Rename& rename);
+
+  Result<void> edit(NodeId id, const std::function<Result<void>(Attributes&)>& change);
+  Result<void> begin_edit(TreeLock& lock, const NodePtr& node);
+
+  Result<NodePtr> open_node(NodeId id) const;
+  Result<void> add_handle(TreeLock& lock, Node& node);
+  void drop_handle(Node& node);
+  Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t end, uint64_t bytes);
+  Result<void> write(TreeLock& lock, const NodePtr& node, uint64_t offset, std::string bytes);
+  Result<void> put(TreeLock& lock, const NodePtr& node, Extent extent);
+  Result<void> resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes);
+  // file_system_conflicts.cc.
+  Result<void> revive(TreeLock& lock, const NodePtr& node);
+
+  Workings& the_;
+  NodePtr root_;
+  NodePtr history_;
+  std::unordered_map<NodeId, NodePtr> referenced_;
+};
+
+// Keeps a file's bytes in memory for a scope, within the tree's lock.
+class FileSystem::OpenFile {
+ public:
+  OpenFile(FileSystem& files, Node& node) : files_(files), node_(node) {}
+  ~OpenFile() { files_.drop_handle(node_); }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+
+ private:
+  FileSystem& files_;
+  Node& node_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,136 @@
+// The calls of FileSystem that change modes, owners, times and extended attributes.
+
+#include "engine/base/text.h"
+#include "fusefs/posix/acl.h"
+#include "fusefs/posix/file_system.h"
+#include "fusefs/posix/workings.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxXattrBytesPerFile = 128 * kKiB;
+constexpr size_t kMaxXattrListBytes = 64 * kKiB;
+
+Error no_attribute() {
+  return {ErrorCode::kNoAttribute, "no such attribute"};
+}
+
+Result<void> check_xattr_name(std::string_view name) {
+  if (name.starts_with("user.xlfs.")) return Error{ErrorCode::kNotPermitted, "reserved for xlfs"};
+  if (name == kAccessAcl || name == kDefaultAcl) return {};
+  for (const std::string_view space : {"user.", "trusted.", "security."}) {
+    if (name == space) return Error{ErrorCode::kInvalidArgument, "the attribute has no name"};
+    if (name.starts_with(space)) return {};
+  }
+  return Error{ErrorCode::kUnsupported, "unknown attribute namespace"};
+}
+
+Result<void> check_xattr_room(const Metadata& xattrs) {
+  size_t names = 0;
+  size_t values = 0;
+  for (const auto& [name, value] : xattrs) {
+    names += name.size() + 1;
+    values += value.size();
+  }
+  if (names <= kMaxXattrListBytes && names + values <= kMaxXattrBytesPerFile) return {};
+  return Error{ErrorCode::kNoSpace, "a file's extended attributes may take 128 KiB"};
+}
+
+bool may_keep_setgid(const Caller& caller, gid_t group) {
+  return caller.uid == 0 || caller.gid == group ||
+         (caller.is_in_group && caller.is_in_group(group));
+}
+
+}  // namespace
+
+Result<void> FileSystem::begin_edit(TreeLock& lock, const NodePtr& node) {
+  XLFS_TRY(admit(lock, *node, {}));
+  if (node->id == kTopNode) {
+    return Error{ErrorCode::kNotPermitted, "the list of buckets has no attributes to change"};
+  }
+  the_.fence.wait_for_node(lock, *node);
+  // The kernel then looks the path up again.
+  if (node->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
+  return {};
+}
+
+Result<void> FileSystem::edit(NodeId id, const std::function<Result<void>(Attributes&)>& change) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr edited = XLFS_TRY(node(id));
+  XLFS_TRY(begin_edit(lock, edited));
+  const Timestamp now = the_.clock.now();
+  Attributes attributes = edited->attributes;
+  attributes.ctime = FileTime::of(now);
+  XLFS_TRY(change(attributes));
+  edited->attributes = std::move(attributes);
+  the_.overlay.changed(edited, Overlay::Change::kAttributes, now);
+  return the_.journal.publish(lock);
+}
+
+Result<NodeStatus> FileSystem::set_attributes(NodeId id, const AttributeChange& change) {
+  if (change.size_bytes) {
+    TreeLock lock(the_.tree.mutex());
+    XLFS_TRY(resize(lock, XLFS_TRY(node(id)), *change.size_bytes));
+  }
+  XLFS_TRY(edit(id, [&](Attributes& attributes) -> Result<void> {
+    if (change.mode) set_permissions(attributes, *change.mode);
+    attributes.uid = change.uid.value_or(attributes.uid);
+    attributes.gid = change.gid.value_or(attributes.gid);
+    if (change.atime) attributes.atime = change.atime->value_or(attributes.ctime);
+    if (change.mtime) attributes.mtime = change.mtime->value_or(attributes.ctime);
+    return {};
+  }));
+  return status(id);
+}
+
+Result<std::string> FileSystem::get_xattr(NodeId id, std::string_view name) {
+  const TreeLock lock(the_.tree.mutex());
+  const NodePtr found = XLFS_TRY(node(id));
+  const auto xattr = found->attributes.xattrs.find(name);
+  if (xattr == found->attributes.xattrs.end()) return no_attribute();
+  return xattr->second;
+}
+
+Result<std::vector<std::string>> FileSystem::list_xattrs(const Caller& caller, NodeId id) {
+  const TreeLock lock(the_.tree.mutex());
+  const NodePtr found = XLFS_TRY(node(id));
+  std::vector<std::string> names;
+  for (const auto& [name, value] : found->attributes.xattrs) {
+    if (caller.uid == 0 || !name.starts_with("trusted.")) names.push_back(name);
+  }
+  return names;
+}
+
+Result<void> FileSystem::set_xattr(const Caller& caller, NodeId id, std::string_view name,
+                                   std::string_view value, XattrMode mode) {
+  XLFS_TRY(check_xattr_name(name));
+  if (name.starts_with("system.") && !is_valid_acl(value)) {
+    return Error{ErrorCode::kInvalidArgument, "not an ACL"};
+  }
+  const bool drops_setgid =
+      name == kAccessAcl && !may_keep_setgid(caller, XLFS_TRY(status(id)).stat.st_gid);
+  return edit(id, [&](Attributes& attributes) -> Result<void> {
+    const bool is_set = attributes.xattrs.contains(name);
+    if (is_set && mode == XattrMode::kCreate) return Error{ErrorCode::kExists, "already set"};
+    if (!is_set && mode == XattrMode::kReplace) return no_attribute();
+    if (name == kAccessAcl) {
+      set_access_acl(attributes, value);
+      if (drops_setgid) attributes.mode &= ~S_ISGID;
+    } else {
+      attributes.xattrs.insert_or_assign(std::string(name), std::string(value));
+    }
+    return check_xattr_room(attributes.xattrs);
+  });
+}
+
+Result<void> FileSystem::remove_xattr(NodeId id, std::string_view name) {
+  XLFS_TRY(check_xattr_name(name));
+  return edit(id, [&](Attributes& attributes) -> Result<void> {
+    // Every file has an ACL, even if only the one that its mode stands for.
+    const bool removed = attributes.xattrs.erase(std::string(name)) > 0;
+    if (!removed && !name.starts_with("system.")) return no_attribute();
+    return {};
+  });
+}
+
+}  // namespace xlfs

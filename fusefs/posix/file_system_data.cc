@@ -1,0 +1,263 @@
+// The calls of FileSystem that open, read and write files.
+
+#include <algorithm>
+
+#include "fusefs/posix/file_system.h"
+#include "fusefs/posix/store_path.h"
+#include "fusefs/posix/workings.h"
+#include "fusefs/writeback/stream.h"
+
+namespace xlfs {
+namespace {
+
+// The reply to a copy holds 32 bits.
+constexpr uint64_t kMaxCopyBytes = kGiB;
+
+Error replaced() {
+  return {ErrorCode::kStale, "the file was replaced"};
+}
+
+}  // namespace
+
+Result<NodePtr> FileSystem::open_node(NodeId id) const {
+  NodePtr found = XLFS_TRY(node(id));
+  if (!found->file || found->file->handles == 0) {
+    return Error{ErrorCode::kInvalidArgument, "the file is not open"};
+  }
+  return found;
+}
+
+Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
+  if (node.is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+  while (!node.file) {
+    the_.settler.wait_for_batch(lock, node);
+    if (node.file) break;
+    if (node.stored.empty()) return replaced();
+    const StoredName name = node.stored[0];
+    const std::optional<VersionId> id = node.at ? std::optional(name.version) : std::nullopt;
+    auto opened =
+        lock.unlocked([&] { return the_.store.open(bucket_of(name.path), key_of(name.path), id); });
+    const StoredName* const still = node.stored_at(name.path);
+    if (node.file || still == nullptr || still->stamp != name.stamp ||
+        (node.unsettled && node.unsettled->in_batch)) {
+      continue;
+    }
+    if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return replaced();
+    const auto version = XLFS_TRY(opened);
+    if (name.stamp != Timestamp() && version->version.stamp != name.stamp) {
+      // S3 or a peer has just replaced it, and the listener is on its way.
+      if (!node.unsettled) the_.foreign.displace(node.shared_from_this());
+      return replaced();
+    }
+    node.file = std::make_unique<FileState>(FileState{.content = Content(version->parts)});
+    if (node.file->content.size() != node.size_bytes) {
+      node.file.reset();
+      return Error{ErrorCode::kUnsupported, concat(name.path, " is compressed or encrypted")};
+    }
+  }
+  ++node.file->handles;
+  return {};
+}
+
+void FileSystem::drop_handle(Node& node) {
+  --node.file->handles;
+  the_.overlay.closed(node);
+}
+
+Result<void> FileSystem::open(NodeId id, bool for_writing) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr opened = XLFS_TRY(node(id));
+  if (for_writing && (opened->at || the_.options.read_only)) {
+    return Error{ErrorCode::kReadOnly, "read-only"};
+  }
+  if (opened->displaced && for_writing) return replaced();
+  XLFS_TRY(add_handle(lock, *opened));
+  if (for_writing) ++opened->file->writers;
+  return {};
+}
+
+void FileSystem::release(NodeId id, bool for_writing) {
+  TreeLock lock(the_.tree.mutex());
+  const auto found = open_node(id);
+  if (!found) return;
+  Node& closed = **found;
+  FileState& file = *closed.file;
+  if (for_writing && file.writers == 1 && file.stream) {
+    // Finishing the last part now saves the settler from writing it again.
+    if (closed.is_live() && closed.unsettled && file.stream->last == closed.size_bytes) {
+      (void)feed_stream(
+          lock, the_.store, closed, [&] { return the_.overlay.next_tick(); }, true);
+    }
+    file.stream.reset();
+  }
+  if (for_writing && --file.writers == 0) {
+    if (closed.unsettled) closed.unsettled->touched = std::chrono::steady_clock::now();
+    // Nothing has changed since the last cut, so its version is the finished file.
+    if (!closed.unsettled) file.stored_is_checkpoint = false;
+  }
+  drop_handle(closed);
+  if (closed.kernel_references == 0 && !(closed.file && closed.file->handles > 0)) {
+    referenced_.erase(id);
+  }
+  // A shared mapping may have been written since the last close.
+  if (for_writing) (void)the_.journal.publish(lock);
+}
+
+Result<size_t> FileSystem::read(NodeId id, uint64_t offset, std::span<char> out) {
+  std::vector<Extent> extents;
+  {
+    const TreeLock lock(the_.tree.mutex());
+    extents = XLFS_TRY(open_node(id))->file->content.slice(offset, offset + out.size());
+  }
+  if (extents.empty()) return 0;
+  XLFS_TRY(read_extents(extents, out));
+  return extents.back().end() - offset;
+}
+
+Result<std::string> FileSystem::read_link(NodeId id) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr link = XLFS_TRY(node(id));
+  if (!S_ISLNK(link->attributes.mode)) return Error{ErrorCode::kInvalidArgument, "not a symlink"};
+  XLFS_TRY(add_handle(lock, *link));
+  const OpenFile open(*this, *link);
+  const std::vector<Extent> extents = link->file->content.slice();
+  std::string target(link->size_bytes, '\0');
+  XLFS_TRY(lock.unlocked([&] { return read_extents(extents, target); }));
+  return target;
+}
+
+Result<void> FileSystem::begin_write(TreeLock& lock, const NodePtr& node, uint64_t end,
+                                     uint64_t bytes) {
+  if (end > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "a file may have 5 TiB"};
+  XLFS_TRY(admit(lock, *node, {bytes, 0}));
+  for (the_.fence.wait_for_node(lock, *node); node->displaced;
+       the_.fence.wait_for_node(lock, *node)) {
+    XLFS_TRY(revive(lock, node));
+  }
+  return {};
+}
+
+Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view bytes) {
+  if (bytes.empty()) return {};
+  std::string copy(bytes);
+  TreeLock lock(the_.tree.mutex());
+  return write(lock, XLFS_TRY(open_node(id)), offset, std::move(copy));
+}
+
+Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
+                               std::string bytes) {
+  const ByteRange range{offset, offset + bytes.size()};
+  XLFS_TRY(begin_write(lock, node, range.last, bytes.size()));
+  FileState& file = *node->file;
+  const uint64_t gap_first = std::min(offset, file.content.size());
+  file.content.put({.offset = offset,
+                    .length = bytes.size(),
+                    .tick = the_.overlay.next_tick(),
+                    .buffer = std::make_shared<Buffer>(std::move(bytes), the_.buffered_bytes)});
+  const bool streaming = extend_stream(file, range.first, range.last);
+  the_.overlay.written(node, {gap_first, range.last}, the_.clock.now(), streaming);
+  // The bytes are safe in memory whether or not this works, and the next call reports the cause.
+  if (streaming) {
+    (void)feed_stream(
+        lock, the_.store, *node, [&] { return the_.overlay.next_tick(); }, false);
+  }
+  return the_.journal.keep_up(lock);
+}
+
+// For a hole, or a staged part.
+Result<void> FileSystem::put(TreeLock& lock, const NodePtr& node, Extent extent) {
+  XLFS_TRY(begin_write(lock, node, extent.end(), 0));
+  FileState& file = *node->file;
+  const ByteRange range{std::min(extent.offset, file.content.size()), extent.end()};
+  extent.tick = the_.overlay.next_tick();
+  file.stream.reset();
+  file.content.put(std::move(extent));
+  the_.overlay.written(node, range, the_.clock.now());
+  return {};
+}
+
+Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes) {
+  if (node->displaced && !node->is_open_for_writing()) return replaced();
+  XLFS_TRY(add_handle(lock, *node));
+  const OpenFile open(*this, *node);
+  XLFS_TRY(begin_write(lock, node, size_bytes, 0));
+  FileState& file = *node->file;
+  const ByteRange grown{std::min(size_bytes, file.content.size()), size_bytes};
+  file.stream.reset();
+  file.content.resize(size_bytes, the_.overlay.next_tick());
+  the_.overlay.written(node, grown, the_.clock.now());
+  return {};
+}
+
+// Space is checked but cannot be set aside, since a version's bytes are never written in place.
+Result<void> FileSystem::allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr file = XLFS_TRY(open_node(id));
+  const uint64_t end = offset + length;
+  const bool zeroes = how == Allocation::kZero || how == Allocation::kZeroKeepSize;
+  const bool grows = how == Allocation::kExtend || how == Allocation::kZero;
+  const uint64_t added = end - std::clamp(file->size_bytes, offset, end);
+  XLFS_TRY(begin_write(lock, file, grows ? end : 0, how == Allocation::kZeroKeepSize ? 0 : added));
+  const uint64_t first = zeroes ? offset : file->size_bytes;
+  const uint64_t last = grows ? end : std::min(end, file->size_bytes);
+  if (first < last) XLFS_TRY(put(lock, file, {.offset = first, .length = last - first}));
+  return the_.journal.publish(lock);
+}
+
+Result<uint64_t> FileSystem::copy_range(NodeId from, uint64_t from_offset, NodeId to,
+                                        uint64_t to_offset, uint64_t length) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr target = XLFS_TRY(open_node(to));
+  const std::vector<Extent> extents =
+      XLFS_TRY(open_node(from))
+          ->file->content.slice(from_offset, from_offset + std::min(length, kMaxCopyBytes));
+  uint64_t copied = 0;
+  const auto copy = [&](const Extent& extent) -> Result<void> {
+    if (extent.is_hole() || (extent.is_whole_part() && extent.length > kSmallFileBytes)) {
+      Extent shared{.offset = to_offset + copied, .length = extent.length};
+      if (!extent.is_hole()) {
+        XLFS_TRY(admit(lock, *target, {0, 1}));
+        shared.part = XLFS_TRY(lock.unlocked([&] { return the_.store.restage(extent.part); }));
+      }
+      XLFS_TRY(put(lock, target, std::move(shared)));
+      copied += extent.length;
+      return {};
+    }
+    for (uint64_t at = extent.offset; at < extent.end(); at += kBlockBytes) {
+      const Extent piece = extent.clipped(at, at + kBlockBytes);
+      std::string bytes(piece.length, '\0');
+      XLFS_TRY(lock.unlocked([&] { return read_extents({piece}, bytes); }));
+      XLFS_TRY(write(lock, target, to_offset + copied, std::move(bytes)));
+      copied += piece.length;
+    }
+    return {};
+  };
+  for (const Extent& extent : extents) {
+    const Result<void> result = copy(extent);
+    if (!result && copied == 0) return result.error();
+    if (!result) break;
+  }
+  return copied;
+}
+
+Result<uint64_t> FileSystem::seek(NodeId id, uint64_t offset, bool to_hole) {
+  const TreeLock lock(the_.tree.mutex());
+  const auto found = XLFS_TRY(open_node(id))->file->content.seek(offset, to_hole);
+  if (!found) return Error{ErrorCode::kNoSuchOffset, "past the last data"};
+  return *found;
+}
+
+Result<void> FileSystem::flush() {
+  TreeLock lock(the_.tree.mutex());
+  return the_.journal.publish(lock);
+}
+
+Result<void> FileSystem::fsync(NodeId id) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr synced = XLFS_TRY(node(id));
+  // Programs that fsync before they rename still get one version, unless a cut comes between.
+  if (synced->unsettled) synced->unsettled->published = true;
+  return the_.journal.flush(lock);
+}
+
+}  // namespace xlfs

@@ -1,0 +1,357 @@
+// The calls of FileSystem that make, move and remove names.
+//
+// Each looks up what it needs, which may let go of the lock, and repeats that until it has done so
+// in one go. From there to the journal record the lock is held, so the change is atomic.
+
+#include <algorithm>
+
+#include "fusefs/posix/acl.h"
+#include "fusefs/posix/file_system.h"
+#include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/store_path.h"
+#include "fusefs/posix/workings.h"
+
+namespace xlfs {
+namespace {
+
+using NodeChange = Overlay::Change;
+
+constexpr size_t kMaxLinks = 65000;
+
+template <typename Prepare>
+Result<void> in_one_go(TreeLock& lock, Prepare prepare) {
+  for (;;) {
+    const uint64_t releases = lock.releases();
+    XLFS_TRY(prepare());
+    if (lock.releases() == releases) return {};
+  }
+}
+
+Error absent() {
+  return {ErrorCode::kNotFound, "no such file"};
+}
+
+Error exists() {
+  return {ErrorCode::kExists, "the name is taken"};
+}
+
+Error only_buckets() {
+  return {ErrorCode::kNotPermitted, "the root holds only buckets; make a directory first"};
+}
+
+Error across_buckets() {
+  return {ErrorCode::kCrossDevice, "the names are in different buckets"};
+}
+
+const Node* bucket_above(const Node& directory) {
+  const Node* node = &directory;
+  while (!node->links.empty() && node->links[0].parent->id != kTopNode) {
+    node = node->links[0].parent.get();
+  }
+  return node;
+}
+
+bool is_within(const Node& directory, const Node& ancestor) {
+  const Node* node = &directory;
+  while (node != &ancestor && !node->links.empty()) node = node->links[0].parent.get();
+  return node == &ancestor;
+}
+
+}  // namespace
+
+// What is at a name that is about to change, once no lease is in the way.
+Result<NodePtr> FileSystem::claim_name(TreeLock& lock, const NodePtr& parent,
+                                       std::string_view name) {
+  the_.fence.wait_for_node(lock, *parent);
+  the_.fence.wait_for_name(lock, *parent, name);
+  if (!parent->is_live()) return absent();
+  NodePtr found = XLFS_TRY(find(lock, parent, name));
+  if (found == history_) return Error{ErrorCode::kReadOnly, ".at is the history"};
+  if (found) the_.fence.wait_for_node(lock, *found);
+  if (!found && name.size() > kMaxNameBytes) {
+    return Error{ErrorCode::kNameTooLong, "a name may have 255 bytes"};
+  }
+  return found;
+}
+
+void FileSystem::attach_name(const NodePtr& node, const NodePtr& parent, std::string_view name) {
+  the_.tree.link(node, {parent, std::string(name), segment_for(name, node->is_directory())});
+  auto& subdirectories = parent->directory->subdirectories;
+  if (node->is_directory() && subdirectories) ++*subdirectories;
+}
+
+void FileSystem::detach_name(Node& node, Node& parent, std::string_view name) {
+  the_.tree.unlink(node, parent, name);
+  auto& subdirectories = parent.directory->subdirectories;
+  if (node.is_directory() && subdirectories) --*subdirectories;
+}
+
+void FileSystem::note_new_names(const NodePtr& node, Timestamp now) {
+  node->attributes.ctime = FileTime::of(now);
+  // Without a link record, the one version must carry the new ctime even if its key is the same.
+  const bool is_linked = node->has_link_record || node->name_count() > 1;
+  the_.overlay.changed(node, is_linked ? NodeChange::kNames : NodeChange::kAttributes, now);
+  if (node->unsettled) node->unsettled->published = true;
+}
+
+void FileSystem::touch(const NodePtr& directory, Timestamp now) {
+  directory->attributes.mtime = directory->attributes.ctime = FileTime::of(now);
+  the_.overlay.changed(directory, NodeChange::kAttributes, now);
+}
+
+Result<NodeStatus> FileSystem::make(const Caller& caller, NodeId parent, std::string_view name,
+                                    const NewNode& what) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr above = XLFS_TRY(directory(parent));
+  XLFS_TRY(admit(lock, *above, {what.target.size(), 1}));
+  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+    if (XLFS_TRY(claim_name(lock, above, name))) return exists();
+    return {};
+  }));
+
+  const Timestamp now = the_.clock.now();
+  const FileTime time = FileTime::of(now);
+  Attributes attributes{what.mode, caller.uid, caller.gid, what.device, time, time, time, {}};
+  inherit(attributes, above->attributes, caller.umask);
+  if (above->id == kTopNode) return make_bucket(lock, name, std::move(attributes));
+
+  const NodePtr made = the_.tree.make(inode_from_bits(random_u64()), std::move(attributes));
+  if (made->is_directory()) {
+    made->directory->subdirectories = 0;
+  } else {
+    made->file = std::make_unique<FileState>();
+    made->size_bytes = made->data_bytes = what.target.size();
+    if (!what.target.empty()) {
+      made->file->content.put(
+          {.length = what.target.size(),
+           .tick = the_.overlay.next_tick(),
+           .buffer = std::make_shared<Buffer>(std::string(what.target), the_.buffered_bytes)});
+    }
+  }
+  attach_name(made, above, name);
+  touch(above, now);
+  the_.overlay.changed(made, made->file ? NodeChange::kBytes : NodeChange::kAttributes, now);
+  if (what.opens) {
+    // Like a write, this is promised only from the close on.
+    made->file->handles = made->file->writers = 1;
+    the_.journal.seal();
+  } else {
+    XLFS_TRY(the_.journal.publish(lock));
+  }
+  return refer(made);
+}
+
+// Buckets bypass the journal, so all before them is flushed first.
+Result<NodeStatus> FileSystem::make_bucket(TreeLock& lock, std::string_view name,
+                                           Attributes attributes) {
+  if (!S_ISDIR(attributes.mode)) return only_buckets();
+  if (const Result<void> valid = check_bucket_name(name); !valid) {
+    the_.logger.warn(concat("mkdir in the root: ", valid.error().message));
+    return valid.error();
+  }
+  XLFS_TRY(the_.journal.flush(lock));
+  const Timestamp now = the_.clock.now();
+  const std::string bucket(name);
+  Batch batch{.writer = Writer::kMount, .operations = {MakeBucket{bucket, now}}};
+  if (the_.options.version_new_buckets)
+    batch.operations.emplace_back(enable_versioning(bucket, now));
+  batch.operations.emplace_back(
+      empty_version(bucket + '/', inode_from_bits(random_u64()), attributes, now));
+  const auto committed = lock.unlocked([&] { return the_.store.commit(std::move(batch)); });
+  the_.tree.note_store_change(bucket);
+  if (!committed) return committed.error();
+  const NodePtr made = XLFS_TRY(the_.tree.find(lock, the_.tree.top(), name));
+  if (!made) return absent();
+  return refer(made);
+}
+
+Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view name) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr file = XLFS_TRY(node(id));
+  const NodePtr above = XLFS_TRY(directory(parent));
+  XLFS_TRY(admit(lock, *above, {0, 1}));
+  if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
+  if (file->at || above->id == kTopNode) return across_buckets();
+  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+    the_.fence.wait_for_node(lock, *file);
+    if (XLFS_TRY(claim_name(lock, above, name))) return exists();
+    return {};
+  }));
+  if (!file->is_live()) return file->displaced ? Error{ErrorCode::kStale, "replaced"} : absent();
+  const std::string path =
+      file->links.empty() ? file->stored[0].path : the_.tree.path_of(*file, file->links[0]);
+  if (bucket_of(path) != bucket_above(*above)->links[0].segment) return across_buckets();
+  if (file->name_count() >= kMaxLinks) return Error{ErrorCode::kTooManyLinks, "too many links"};
+
+  const Timestamp now = the_.clock.now();
+  attach_name(file, above, name);
+  touch(above, now);
+  note_new_names(file, now);
+  XLFS_TRY(the_.journal.publish(lock));
+  return refer(file);
+}
+
+Result<void> FileSystem::unlink(NodeId parent, std::string_view name) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr above = XLFS_TRY(directory(parent));
+  XLFS_TRY(admit(lock, *above, {}));
+  NodePtr file;
+  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+    file = XLFS_TRY(claim_name(lock, above, name));
+    return {};
+  }));
+  if (!file) return absent();
+  if (file->is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+
+  const Timestamp now = the_.clock.now();
+  detach_name(*file, *above, name);
+  touch(above, now);
+  note_new_names(file, now);
+  return the_.journal.publish(lock);
+}
+
+// Asking again needs no I/O, unless the store has changed there.
+Result<void> FileSystem::check_empty(TreeLock& lock, const NodePtr& directory) {
+  const Error not_empty{ErrorCode::kNotEmpty, "the directory is not empty"};
+  if (!directory->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
+  while (directory->directory->children.empty()) {
+    const uint64_t changes = the_.tree.changes_at(*directory, "");
+    if (directory->stored.empty() || directory->directory->empty_at == changes) return {};
+    for (const std::string& segment : XLFS_TRY(the_.tree.segments(lock, directory))) {
+      const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, directory, segment));
+      if (entries.directory.node || entries.file.node) return not_empty;
+    }
+    directory->directory->empty_at = changes;
+  }
+  return not_empty;
+}
+
+// The file whose key is also this directory's. Asking again needs no I/O.
+Result<NodePtr> FileSystem::find_shadowed(TreeLock& lock, const NodePtr& parent, Node& directory) {
+  if (directory.links.empty()) return nullptr;
+  const std::string segment = directory.links[0].segment;
+  const uint64_t changes = the_.tree.changes_at(*parent, segment);
+  if (directory.directory->unshadowing_at == changes) return nullptr;
+  const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, parent, segment));
+  if (!entries.file.node) directory.directory->unshadowing_at = changes;
+  return entries.file.node;
+}
+
+// A file keeps the name that it was shown under when the directory that shadowed it goes.
+void FileSystem::unshadow(const NodePtr& file, const NodePtr& parent, std::string_view name,
+                          Timestamp now) {
+  const std::string shown = concat(name, kShadowSuffix);
+  const auto entry = parent->directory->children.find(shown);
+  if (!file || entry == parent->directory->children.end() || entry->second != file.get()) return;
+  detach_name(*file, *parent, shown);
+  attach_name(file, parent, shown);
+  the_.overlay.changed(file, NodeChange::kNames, now);
+}
+
+Result<void> FileSystem::rmdir(NodeId parent, std::string_view name) {
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr above = XLFS_TRY(directory(parent));
+  XLFS_TRY(admit(lock, *above, {}));
+  NodePtr removed;
+  NodePtr shadowed;
+  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+    removed = XLFS_TRY(claim_name(lock, above, name));
+    if (!removed) return absent();
+    if (removed->is_directory()) shadowed = XLFS_TRY(find_shadowed(lock, above, *removed));
+    return check_empty(lock, removed);
+  }));
+  if (above->id == kTopNode) return remove_bucket(lock, removed);
+
+  const Timestamp now = the_.clock.now();
+  detach_name(*removed, *above, name);
+  unshadow(shadowed, above, name, now);
+  touch(above, now);
+  note_new_names(removed, now);
+  return the_.journal.publish(lock);
+}
+
+Result<void> FileSystem::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
+  const std::string name = bucket->links[0].name;
+  XLFS_TRY(the_.fence.settle(lock, {.bucket = name, .is_prefix = true}, true));
+  XLFS_TRY(the_.journal.flush(lock));
+  const auto committed = lock.unlocked([&] {
+    return the_.store.commit({.writer = Writer::kMount, .operations = {RemoveBucket{name}}});
+  });
+  if (committed.is(ErrorCode::kNotEmpty)) {
+    the_.logger.warn(concat("rmdir ", name, ": old versions remain; remove them with xlfs purge"));
+  }
+  if (!committed) return committed.error();
+  the_.tree.note_store_change(name);
+  if (bucket->is_live()) the_.tree.unlink(*bucket, *the_.tree.top(), name);
+  the_.tree.drop_claims(*bucket);
+  bucket->stored.clear();
+  if (bucket->unsettled) the_.overlay.changed(bucket, NodeChange::kNames, the_.clock.now());
+  the_.journal.seal();
+  return {};
+}
+
+struct FileSystem::Rename {
+  struct End {
+    NodePtr parent;
+    std::string_view name;
+    NodePtr node;
+    NodePtr shadowed;
+  };
+
+  End from;
+  End to;
+  RenameMode mode;
+};
+
+Result<void> FileSystem::prepare(TreeLock& lock, Rename& rename) {
+  for (Rename::End* end : {&rename.from, &rename.to}) {
+    end->node = XLFS_TRY(claim_name(lock, end->parent, end->name));
+    const bool is_directory = end->node && end->node->is_directory();
+    end->shadowed = is_directory ? XLFS_TRY(find_shadowed(lock, end->parent, *end->node)) : nullptr;
+  }
+  const NodePtr& moved = rename.from.node;
+  const NodePtr& replaced = rename.to.node;
+  if (!moved || (!replaced && rename.mode == RenameMode::kExchange)) return absent();
+  if (replaced && rename.mode == RenameMode::kNoReplace) return exists();
+  if (moved == replaced) return {};
+  if (rename.from.parent->id == kTopNode ||
+      bucket_above(*rename.from.parent) != bucket_above(*rename.to.parent)) {
+    return across_buckets();
+  }
+  const bool exchanges = rename.mode == RenameMode::kExchange;
+  if (is_within(*rename.to.parent, *moved) ||
+      (exchanges && is_within(*rename.from.parent, *replaced))) {
+    return Error{ErrorCode::kInvalidArgument, "a directory cannot move into itself"};
+  }
+  if (!replaced || exchanges) return {};
+  if (moved->is_directory()) return check_empty(lock, replaced);
+  if (replaced->is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+  return {};
+}
+
+Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new_parent,
+                                std::string_view new_name, RenameMode mode) {
+  TreeLock lock(the_.tree.mutex());
+  Rename rename{.from = {XLFS_TRY(directory(parent)), name},
+                .to = {XLFS_TRY(directory(new_parent)), new_name},
+                .mode = mode};
+  const Rename::End& from = rename.from;
+  const Rename::End& to = rename.to;
+  XLFS_TRY(admit(lock, from.parent->at ? *from.parent : *to.parent, {}));
+  XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
+  if (from.node == to.node) return {};
+
+  const Timestamp now = the_.clock.now();
+  detach_name(*from.node, *from.parent, name);
+  if (to.node) detach_name(*to.node, *to.parent, new_name);
+  attach_name(from.node, to.parent, new_name);
+  if (mode == RenameMode::kExchange) attach_name(to.node, from.parent, name);
+  for (const Rename::End* end : {&from, &to}) {
+    if (end->shadowed != from.node) unshadow(end->shadowed, end->parent, end->name, now);
+    if (end == &from || to.parent != from.parent) touch(end->parent, now);
+    if (end->node) note_new_names(end->node, now);
+  }
+  return the_.journal.publish(lock);
+}
+
+}  // namespace xlfs

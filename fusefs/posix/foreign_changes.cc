@@ -1,0 +1,203 @@
+#include "fusefs/posix/foreign_changes.h"
+
+#include <algorithm>
+
+#include "fusefs/posix/inode_number.h"
+#include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/store_path.h"
+
+namespace xlfs {
+namespace {
+
+bool has_unsettled(const Node& node) {
+  if (node.unsettled) return true;
+  return node.directory &&
+         std::any_of(node.directory->children.begin(), node.directory->children.end(),
+                     [](const auto& child) { return has_unsettled(*child.second); });
+}
+
+bool is_bucket_change(const Change& change) {
+  return change.kind == Change::Kind::kBucketMade || change.kind == Change::Kind::kBucketRemoved ||
+         change.key == keys::kBucketMarker;
+}
+
+std::string path_of(const Change& change) {
+  return concat(change.bucket, '/', is_bucket_change(change) ? "" : change.key);
+}
+
+}  // namespace
+
+void ForeignChanges::on_commit(const CommittedBatch& batch) {
+  if (batch.writer == Writer::kMount || batch.writer == Writer::kInternal) return;
+  for (const Change& change : batch.changes) {
+    if (change.kind == Change::Kind::kNothing ||
+        change.kind == Change::Kind::kBucketSettingChanged ||
+        change.bucket == keys::kSystemBucket) {
+      continue;
+    }
+    TreeLock lock(tree_.mutex());
+    refresh(lock, change);
+  }
+}
+
+void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
+  const std::string path = path_of(change);
+  tree_.note_store_change(path);
+  tree_.note_foreign_change();
+  refresh_hard_links(lock, change, path);
+  if (key_of(path).starts_with(keys::kRecordPrefix)) return;
+
+  std::vector<std::string_view> segments = split(path, '/');
+  if (segments.back().empty()) segments.pop_back();
+  std::vector<NodePtr> directories{tree_.top()};
+  while (directories.size() < segments.size()) {
+    const std::string_view segment = segments[directories.size() - 1];
+    NodePtr next = tree_.entries_in_memory(*directories.back(), segment).directory.node;
+    if (!next) break;
+    directories.push_back(std::move(next));
+  }
+  directories.back()->directory->subdirectories.reset();
+  // A directory without a marker goes with its last entry.
+  const bool may_empty = change.kind != Change::Kind::kVersionAdded;
+  for (size_t depth = directories.size(); depth-- > 0;) {
+    forget_attributes(*directories[depth]);
+    if (!reconcile(lock, directories[depth], segments[depth]) || !may_empty) break;
+    directories[depth]->directory->subdirectories.reset();
+  }
+}
+
+void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
+                                        const std::string& path) {
+  const auto displace_all = [&](InodeNumber inode, auto condition) {
+    for (const NodePtr& node : tree_.nodes_of(inode)) {
+      if (!node->unsettled && !node->at && !node->directory && condition(*node)) displace(node);
+    }
+  };
+  if (change.key.starts_with(keys::kLinkRecordPrefix)) {
+    const auto inode = parse_integer<uint64_t>(change.key.substr(keys::kLinkRecordPrefix.size()));
+    if (inode) displace_all(InodeNumber{*inode}, [](const Node&) { return true; });
+    return;
+  }
+  // A peer's new name may arrive after the record that lists it.
+  if (change.kind == Change::Kind::kVersionAdded) {
+    displace_all(change.inode, [&](Node& node) {
+      return node.has_link_record && node.stored_at(path) == nullptr;
+    });
+  }
+
+  Node* const claimant = tree_.claimant(path);
+  if (claimant == nullptr || claimant->unsettled) return;
+  const NodePtr node = claimant->shared_from_this();
+  auto current = lock.unlocked([&] { return store_.stat(change.bucket, change.key); });
+  const StoredName* const name = node->stored_at(path);
+  if (node->unsettled || name == nullptr) return;
+  if (current && current->stamp == name->stamp) return;
+  // A change to the file itself comes to all its names. Anything else detaches just this one.
+  const bool same_file =
+      current && !current->delete_marker && inode_of(path, &*current) == node->inode;
+  if (same_file || node->stored.size() == 1) return displace(node);
+  tree_.drop_claims(*node);
+  std::erase_if(node->stored, [&](const StoredName& stored) { return stored.path == path; });
+  tree_.make_claims(*node);
+  for (const Link& link : std::vector(node->links)) {
+    if (link.parent->stored.empty() || link.parent->stored[0].path + link.segment != path) continue;
+    forget_entry(*link.parent, link.name);
+    tree_.unlink(*node, *link.parent, link.name);
+  }
+  forget_attributes(*node);
+}
+
+bool ForeignChanges::reconcile(TreeLock& lock, const NodePtr& parent, std::string_view segment) {
+  Tree::Entries entries = tree_.entries_in_memory(*parent, segment);
+  const bool in_memory = entries.directory.node || entries.file.node;
+  StoredEntries stored;
+  if (in_memory || is_hashed(segment)) {
+    // What cannot be read is treated as gone. The next lookup then reports the error.
+    if (auto read = tree_.read_stored(lock, *parent, segment)) stored = read.take();
+    entries = tree_.entries_in_memory(*parent, segment);
+  }
+  if (parent->stored.empty()) return false;
+  const auto is_stored_here = [&](const NodePtr& node) {
+    return node && !node->unsettled &&
+           node->stored_at(child_path(parent->stored[0].path, segment, node->is_directory()));
+  };
+  if (is_stored_here(entries.directory.node)) {
+    reconcile_directory(*parent, entries.directory.node, stored);
+  }
+  if (is_stored_here(entries.file.node)) reconcile_file(*parent, entries.file, stored);
+
+  // The kernel also remembers the names that were absent.
+  const auto& found = stored.file ? stored.file : stored.directory;
+  const std::string name = found ? found->name : name_for(segment);
+  for (const std::string& candidate : {name, concat(name, kShadowSuffix)}) {
+    if (!parent->directory->children.contains(candidate)) forget_entry(*parent, candidate);
+  }
+  return !entries.directory.node || !entries.directory.node->is_live();
+}
+
+void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry,
+                                    const StoredEntries& stored) {
+  Node& node = *entry.node;
+  const StoredName* const name = stored.file ? node.stored_at(stored.file->place.path) : nullptr;
+  const bool was_shadowed = stored.file && entry.name != stored.file->name;
+  if (name == nullptr || name->stamp != stored.file->place.stamp ||
+      name->version != stored.file->place.version || was_shadowed != stored.directory.has_value()) {
+    return displace(entry.node);
+  }
+  Attributes attributes = tree_.shown_attributes(*stored.file, parent);
+  if ((attributes.mode & S_IFMT) != (node.attributes.mode & S_IFMT)) return displace(entry.node);
+  node.attributes = std::move(attributes);
+  forget_attributes(node);
+}
+
+void ForeignChanges::reconcile_directory(const Node& parent, const NodePtr& node,
+                                         const StoredEntries& stored) {
+  if (stored.directory) {
+    node->attributes = tree_.shown_attributes(*stored.directory, parent);
+    if (stored.directory->records_inode) tree_.renumber(*node, stored.directory->inode);
+    node->journal_epoch = 0;
+    forget_attributes(*node);
+  } else if (has_unsettled(*node)) {
+    overlay_.changed(node, Overlay::Change::kAttributes, clock_.now());
+    journal_.seal();
+  } else {
+    displace(node);
+  }
+}
+
+void ForeignChanges::displace(const NodePtr& node) {
+  while (node->directory && !node->directory->children.empty()) {
+    displace(node->directory->children.begin()->second->shared_from_this());
+  }
+  if (node->file && !node->links.empty()) {
+    node->file->displacement = {std::string(bucket_of(node->stored[0].path)), node->links[0],
+                                node->stored[0].version};
+  }
+  while (!node->links.empty()) {
+    const Link link = node->links.back();
+    forget_entry(*link.parent, link.name);
+    tree_.unlink(*node, *link.parent, link.name);
+  }
+  tree_.drop_claims(*node);
+  node->stored.clear();
+  node->has_link_record = false;
+  node->displaced = true;
+  forget_attributes(*node);
+}
+
+void ForeignChanges::set_kernel(std::shared_ptr<KernelCache> kernel, NodeId root) {
+  kernel_ = std::move(kernel);
+  root_ = root;
+}
+
+void ForeignChanges::forget_entry(const Node& parent, const std::string& name) {
+  if (!kernel_ || (parent.kernel_references == 0 && parent.id != root_)) return;
+  kernel_->forget_entry(parent.id == root_ ? kMountRoot : parent.id, name);
+}
+
+void ForeignChanges::forget_attributes(const Node& node) {
+  if (!kernel_ || (node.kernel_references == 0 && node.id != root_)) return;
+  kernel_->forget_attributes(node.id == root_ ? kMountRoot : node.id);
+}
+
+}  // namespace xlfs

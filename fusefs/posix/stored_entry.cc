@@ -1,0 +1,129 @@
+#include "fusefs/posix/stored_entry.h"
+
+#include <algorithm>
+
+#include "fusefs/posix/inode_number.h"
+#include "fusefs/posix/link_record.h"
+#include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/store_path.h"
+
+namespace xlfs {
+namespace {
+
+constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
+
+template <typename T>
+const T* get(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
+// The last segment of `prefix`, which is a constant that ends in '/', and what is before it.
+std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
+  const std::string_view segment = last_segment_of(prefix);
+  return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
+}
+
+bool same_but_for_ctime(Attributes a, const Attributes& b) {
+  a.ctime = b.ctime;
+  return a == b;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> EntryReader::segments(std::string_view directory) const {
+  if (!directory.empty()) return store_.child_names(bucket_of(directory), key_of(directory));
+  std::vector<std::string> names;
+  for (BucketInfo& bucket : XLFS_TRY(store_.buckets())) names.push_back(std::move(bucket.name));
+  return names;
+}
+
+Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
+                                        std::optional<Timestamp> at) const {
+  if (directory.empty()) return read_bucket(segment, at);
+  StoredEntries entries;
+  if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
+
+  const Child child = XLFS_TRY(store_.child(bucket_of(directory), key_of(directory), segment, at));
+  if (child.is_directory) {
+    entries.directory = describe(child_path(directory, segment, true), get(child.marker));
+  }
+  if (child.object) {
+    entries.file = describe(child_path(directory, segment, false), &*child.object);
+    if (!at) XLFS_TRY(find_siblings(*entries.file, *child.object));
+  }
+  return entries;
+}
+
+Result<StoredEntries> EntryReader::read_bucket(std::string_view name,
+                                               std::optional<Timestamp> at) const {
+  if (name == keys::kSystemBucket) return StoredEntries();
+  auto found = store_.bucket(name);
+  if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
+  const BucketInfo bucket = XLFS_TRY(found);
+
+  const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
+  const Child child = XLFS_TRY(store_.child(name, prefix, segment, at));
+  StoredEntry entry = describe(concat(name, '/'), get(child.marker));
+  if (!child.marker) {
+    Attributes& attributes = entry.attributes;
+    attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(bucket.created_at);
+  }
+  return StoredEntries{.directory = std::move(entry)};
+}
+
+StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version) const {
+  StoredEntry entry{.name = name_for(last_segment_of(path),
+                                     version ? value_of(version->system, keys::kName) : ""),
+                    .inode = inode_of(path, version),
+                    .records_attributes = has_posix_metadata(version),
+                    .attributes = read_attributes(version, path.ends_with('/'), defaults_)};
+  entry.place.path = std::move(path);
+  if (version == nullptr) return entry;
+  entry.place.stamp = version->stamp;
+  entry.place.version = version->id;
+  entry.records_inode = version->system.contains(keys::kInode);
+  entry.size_bytes = version->size_bytes;
+  entry.data_bytes = version->size_bytes;
+  for (const PartInfo& part : version->parts) {
+    if (part.id.is_nil()) entry.data_bytes -= std::min(entry.data_bytes, part.size_bytes);
+  }
+  return entry;
+}
+
+// A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
+Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version) const {
+  if (!entry.records_inode) return {};
+  const std::string_view bucket = bucket_of(entry.place.path);
+  auto opened = store_.open(bucket, link_record_key(entry.inode));
+  if (opened.is(ErrorCode::kNotFound)) return {};
+  const auto object = XLFS_TRY(opened);
+  if (object->version.delete_marker || object->version.size_bytes > kMaxLinkRecordBytes) return {};
+  const Content content(object->parts);
+  std::string bytes(content.size(), '\0');
+  XLFS_TRY(read_extents(content.slice(), bytes));
+  auto record = decode_link_record(bytes);
+  if (!record) return {};
+  const std::set<std::string_view> listed(record->keys.begin(), record->keys.end());
+  if (!listed.contains(key_of(entry.place.path))) return {};
+
+  entry.has_link_record = true;
+  entry.attributes.ctime = std::max(entry.attributes.ctime, record->ctime);
+  for (const std::string_view key : listed) {
+    if (key == key_of(entry.place.path) || key.ends_with('/')) continue;
+    auto found = store_.stat(bucket, key);
+    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName)) continue;
+    const ObjectVersion other = XLFS_TRY(found);
+    StoredEntry sibling = describe(concat(bucket, '/', key), &other);
+    if (other.delete_marker || sibling.inode != entry.inode ||
+        value_of(other.user, keys::kEtag) != value_of(version.user, keys::kEtag) ||
+        !same_but_for_ctime(sibling.attributes, entry.attributes)) {
+      continue;
+    }
+    entry.attributes.ctime = std::max(entry.attributes.ctime, sibling.attributes.ctime);
+    sibling.place.unloaded = true;
+    entry.siblings.push_back(std::move(sibling.place));
+  }
+  return {};
+}
+
+}  // namespace xlfs

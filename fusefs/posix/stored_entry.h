@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/object_store.h"
+#include "fusefs/posix/node.h"
+
+namespace xlfs {
+
+// A file or directory as the store has it.
+struct StoredEntry {
+  std::string name;
+  StoredName place;
+  InodeNumber inode{};
+  // Without these, the inode number is a hash and the attributes are defaults.
+  bool records_inode = false;
+  bool records_attributes = false;
+  Attributes attributes;
+  uint64_t size_bytes = 0;
+  uint64_t data_bytes = 0;
+  bool has_link_record = false;
+  // Its other hard links.
+  std::vector<StoredName> siblings;
+};
+
+// What one segment below a directory stands for.
+struct StoredEntries {
+  std::optional<StoredEntry> directory;
+  std::optional<StoredEntry> file;
+};
+
+// Reads objects as files. Holds no state, so it runs without the tree's lock. `directory` is a
+// store path.
+class EntryReader {
+ public:
+  EntryReader(ObjectStore& store, DefaultOwner defaults) : store_(store), defaults_(defaults) {}
+
+  // May include segments that read() finds empty.
+  Result<std::vector<std::string>> segments(std::string_view directory) const;
+  Result<StoredEntries> read(std::string_view directory, std::string_view segment,
+                             std::optional<Timestamp> at) const;
+
+ private:
+  Result<StoredEntries> read_bucket(std::string_view name, std::optional<Timestamp> at) const;
+  StoredEntry describe(std::string path, const ObjectVersion* version) const;
+  Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version) const;
+
+  ObjectStore& store_;
+  DefaultOwner defaults_;
+};
+
+}  // namespace xlfs

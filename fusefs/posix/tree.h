@@ -1,0 +1,117 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "fusefs/cache/inode_index.h"
+#include "fusefs/posix/node.h"
+#include "fusefs/posix/stored_entry.h"
+#include "fusefs/posix/tree_lock.h"
+
+namespace xlfs {
+
+// The nodes in memory, laid over the store.
+//
+// A directory's entries are its children in memory, and whatever the store has below the
+// directory's own stored path that no node claims. An unsettled node claims its stored paths, which
+// hides what it has left; a renamed directory still reads from its old path. So a rename or a
+// removal changes only memory, however much lies below.
+//
+// Every call needs the lock.
+class Tree {
+ public:
+  using Paths = std::set<std::string, std::less<>>;
+  using Claims = std::map<std::string, Node*, std::less<>>;
+
+  Tree(ObjectStore& store, DefaultOwner defaults, InodeIndex* index, Timestamp now);
+  ~Tree();
+
+  std::mutex& mutex() { return mutex_; }
+  const NodePtr& top() const { return top_; }
+  const DefaultOwner& defaults() const { return defaults_; }
+
+  // Null if it is not in memory.
+  NodePtr node(NodeId id) const;
+  std::vector<NodePtr> nodes_of(InodeNumber inode) const;
+  // A node without a name. Without `id`, one is chosen.
+  NodePtr make(InodeNumber inode, Attributes attributes, std::optional<NodeId> id = {});
+  // Changes the inode number, but not the id.
+  void renumber(Node& node, InodeNumber inode);
+  void link(const NodePtr& node, Link link);
+  Link unlink(Node& node, const Node& parent, std::string_view name);
+
+  // Where a live directory, or one name of a node, belongs in the store.
+  std::string path_of(const Node& directory) const;
+  std::string path_of(const Node& node, const Link& link) const;
+  // Where all names of a node belong, in order.
+  std::vector<std::string> paths_of(const Node& node) const;
+
+  // The claims of unsettled nodes, and of hard-linked ones, whose names must find each other.
+  const Claims& claims() const { return claims_; }
+  Node* claimant(std::string_view path) const;
+  // Call these around any change to a node's `stored`, or to whether it is unsettled.
+  void drop_claims(Node& node);
+  void make_claims(Node& node);
+  // Hides paths that a batch is writing, until the nodes know that they are there.
+  void set_incoming(Paths paths) { incoming_ = std::move(paths); }
+  // Whether a batch is writing `path` or a directory above it, or with `is_prefix` below it.
+  bool is_incoming(std::string_view path, bool is_prefix) const;
+  // Voids the reads in progress of `path` and the directories above it.
+  void note_store_change(std::string_view path);
+  // Differs, and is never 0, after any change at or below a segment of a directory, or with an
+  // empty segment the directory itself.
+  uint64_t changes_at(const Node& directory, std::string_view segment);
+  // Voids the reads in progress of all hard links.
+  void note_foreign_change() { ++foreign_changes_; }
+
+  // Null if there is no such entry.
+  Result<NodePtr> find(TreeLock& lock, const NodePtr& directory, std::string_view name);
+  // The segments of a directory's entries, sorted. Some may turn out to have none.
+  Result<std::vector<std::string>> segments(TreeLock& lock, const NodePtr& directory);
+
+  struct Entry {
+    std::string name;
+    NodePtr node;
+  };
+  struct Entries {
+    Entry directory;
+    Entry file;
+  };
+  Result<Entries> entries_at(TreeLock& lock, const NodePtr& directory, std::string_view segment);
+  Entries entries_in_memory(const Node& directory, std::string_view segment) const;
+  // What the store has there at the moment of return, claimed or not.
+  Result<StoredEntries> read_stored(TreeLock& lock, const Node& directory,
+                                    std::string_view segment);
+  // With what an object without POSIX metadata takes from its directory.
+  Attributes shown_attributes(const StoredEntry& entry, const Node& directory) const;
+
+ private:
+  // What is known of the paths that hash to one slot.
+  struct Slot {
+    uint64_t changes = 0;
+    // A path with nothing at it. An operation can then repeat its lookups without I/O.
+    std::string absent;
+  };
+
+  void evict(Node* node);
+  void drop_alias(const Node& node);
+  Slot& slot_of(std::string_view path);
+  bool is_hidden(const std::string& path) const;
+  NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
+
+  std::mutex mutex_;
+  DefaultOwner defaults_;
+  EntryReader reader_;
+  InodeIndex* index_;
+  std::unordered_map<NodeId, Node*> nodes_;
+  // The nodes whose id is not their inode number.
+  std::unordered_multimap<InodeNumber, Node*> aliases_;
+  Claims claims_;
+  Paths incoming_;
+  std::array<Slot, 4096> slots_;
+  uint64_t foreign_changes_ = 0;
+  NodePtr top_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,102 @@
+#include "fusefs/posix/volume.h"
+
+#include "engine/base/text.h"
+#include "fusefs/posix/file_system.h"
+#include "fusefs/posix/workings.h"
+#include "fusefs/writeback/recovery.h"
+
+namespace xlfs {
+namespace {
+
+class JournalledVolume final : public Volume {
+ public:
+  JournalledVolume(ObjectStore& store, std::unique_ptr<RecordLog> log, const VolumeOptions& options,
+                   const Clock& clock, const Logger& logger)
+      : the_(store, std::move(log), options, clock, logger) {}
+
+  ~JournalledVolume() override {
+    the_.pacer.stop();
+    if (files_) the_.store.remove_listener(the_.foreign);
+  }
+
+  Result<void> start(RecordLog& log, std::vector<PartPtr> verified_parts) {
+    {
+      TreeLock lock(the_.tree.mutex());
+      for (PartPtr& part : verified_parts) the_.journal.hold(std::move(part));
+      const Result<void> recovered =
+          recover_overlay(the_.store, log, the_.tree, the_.overlay, the_.journal, the_.logger);
+      if (!recovered) {
+        the_.store.preserve_staged_parts();
+        return recovered;
+      }
+      // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
+      if (the_.store.check_room(0, 0) && the_.settler.settle_all(lock)) {
+        (void)the_.settler.compact_journal(lock);
+      }
+      NodePtr root = the_.tree.top();
+      if (!the_.options.bucket.empty()) {
+        root = XLFS_TRY(the_.tree.find(lock, root, the_.options.bucket));
+      }
+      if (!root) return Error{ErrorCode::kNoSuchBucket, concat("no bucket ", the_.options.bucket)};
+      files_.emplace(the_, std::move(root));
+    }
+    the_.store.add_listener(the_.foreign);
+    if (the_.options.timers) the_.pacer.start();
+    return {};
+  }
+
+  FileSystem& files() override { return *files_; }
+  Fence& fence() override { return the_.fence; }
+  Result<KeyScope> locate(std::string_view path) override { return files_->locate(path); }
+
+  VolumeStatus status() override {
+    const TreeLock lock(the_.tree.mutex());
+    VolumeStatus status{.unsettled_files = the_.overlay.size(),
+                        .unsettled_bytes = the_.overlay.buffered_bytes()};
+    for (const NodePtr& node : the_.overlay.nodes()) {
+      const Timestamp first_at = node->unsettled->first_at;
+      status.oldest_unsettled = std::min(first_at, status.oldest_unsettled.value_or(first_at));
+    }
+    status.settle_error = the_.settler.last_error();
+    return status;
+  }
+
+  Result<void> sync(std::optional<SteadyTime> deadline) override {
+    TreeLock lock(the_.tree.mutex());
+    return the_.settler.settle_all(lock, deadline);
+  }
+
+  Result<void> close() override {
+    the_.pacer.stop();
+    TreeLock lock(the_.tree.mutex());
+    if (the_.overlay.size() == 0 && the_.journal.epoch_bytes() == 0 &&
+        !the_.journal.holds_parts()) {
+      return {};
+    }
+    XLFS_TRY(the_.journal.flush(lock));
+    XLFS_TRY(the_.settler.settle_all(lock));
+    return the_.settler.compact_journal(lock);
+  }
+
+ private:
+  Workings the_;
+  std::optional<FileSystem> files_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Volume>> Volume::open(ObjectStore& store, const VolumeOptions& options,
+                                             const Clock& clock, const Logger& logger) {
+  std::unique_ptr<RecordLog> log = XLFS_TRY(store.open_journal());
+  RecordLog& records = *log;
+  auto verified_parts = drop_unbacked_records(store, records, logger);
+  if (!verified_parts) {
+    store.preserve_staged_parts();
+    return verified_parts.error();
+  }
+  auto volume = std::make_unique<JournalledVolume>(store, std::move(log), options, clock, logger);
+  XLFS_TRY(volume->start(records, verified_parts.take()));
+  return volume;
+}
+
+}  // namespace xlfs

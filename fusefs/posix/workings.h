@@ -1,0 +1,39 @@
+#pragma once
+
+#include "fusefs/posix/mount_fence.h"
+#include "fusefs/posix/volume.h"
+#include "fusefs/writeback/pacer.h"
+
+namespace xlfs {
+
+// The parts of a volume, bottom-up. All are guarded by the tree's lock.
+struct Workings {
+  Workings(ObjectStore& object_store, std::unique_ptr<RecordLog> log,
+           const VolumeOptions& volume_options, const Clock& wall_clock, const Logger& site_logger)
+      : store(object_store),
+        options(volume_options),
+        clock(wall_clock),
+        logger(site_logger),
+        tree(store, {options.uid, options.gid, options.umask}, options.inode_index, clock.now()),
+        journal(store, std::move(log)),
+        overlay(tree, journal, buffered_bytes),
+        settler(store, tree, overlay, journal, clock, logger),
+        foreign(store, tree, overlay, journal, clock),
+        fence(tree, overlay, settler, foreign),
+        pacer(tree, overlay, journal, settler, options, logger) {}
+
+  ObjectStore& store;
+  const VolumeOptions options;
+  const Clock& clock;
+  const Logger& logger;
+  std::atomic<uint64_t> buffered_bytes = 0;
+  Tree tree;
+  Journal journal;
+  Overlay overlay;
+  Settler settler;
+  ForeignChanges foreign;
+  MountFence fence;
+  Pacer pacer;
+};
+
+}  // namespace xlfs

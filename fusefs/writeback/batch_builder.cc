@@ -1,0 +1,229 @@
+#include "fusefs/writeback/batch_builder.h"
+
+#include <algorithm>
+
+#include "engine/base/digest.h"
+#include "fusefs/posix/link_record.h"
+#include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/store_path.h"
+#include "fusefs/writeback/part_layout.h"
+
+namespace xlfs {
+namespace {
+
+void set(Metadata& metadata, std::string_view key, std::string value) {
+  metadata.insert_or_assign(std::string(key), std::move(value));
+}
+
+void copy_value(const Metadata& from, Metadata& to, std::string_view key) {
+  if (const auto found = from.find(key); found != from.end()) set(to, key, found->second);
+}
+
+// What S3 clients attached to the last version stays; its replication and lock state does not.
+void inherit_metadata(const ObjectVersion& base, bool same_bytes, PutVersion& put) {
+  for (const auto& [key, value] : base.user) {
+    const std::string lower = to_lower(key);
+    const bool is_state =
+        lower == "x-amz-replication-status" || lower.starts_with("x-amz-object-lock-");
+    const bool describes_bytes = lower == keys::kEtag || lower == "x-amz-meta-md5chksum";
+    if (!is_state && (same_bytes || !describes_bytes)) set(put.user, key, value);
+  }
+  copy_value(base.system, put.system, keys::kXattrs);
+  copy_value(base.system, put.system, keys::kDevice);
+}
+
+// Stands in for an MD5 of the bytes, which would cost more than coding and storing them.
+std::string opaque_etag(const std::vector<PartPtr>& parts) {
+  Encoder identity;
+  for (const PartPtr& part : parts) identity.bytes(part->id().bytes()).number(part->size_bytes());
+  return concat(to_hex(md5(identity.str())), '-', parts.size());
+}
+
+void hold_bytes(ObjectStore& store, std::string bytes, PutVersion& put) {
+  set(put.user, keys::kEtag, to_hex(md5(bytes)));
+  if (!bytes.empty()) put.parts = {store.hold(std::move(bytes))};
+}
+
+}  // namespace
+
+FrozenNode FrozenNode::of(const Tree& tree, const Node& node) {
+  FrozenNode frozen{.inode = node.inode,
+                    .attributes = node.attributes,
+                    .unsettled = *node.unsettled,
+                    .has_link_record = node.has_link_record,
+                    .is_open = node.is_open_for_writing(),
+                    .stored_is_checkpoint = node.file && node.file->stored_is_checkpoint};
+  for (const Link& link : node.links) {
+    std::string_view name = link.name;
+    if (name_for(link.segment, name) != name && name.ends_with(kShadowSuffix)) {
+      name.remove_suffix(kShadowSuffix.size());
+    }
+    frozen.names.push_back({tree.path_of(node, link), std::string(name)});
+  }
+  for (const StoredName& name : node.stored) {
+    frozen.stored.push_back(name.path);
+    if (name.unloaded) frozen.names.push_back({name.path, ""});
+  }
+  if (node.file && node.is_live() && (node.unsettled->written != 0 || node.stored.empty())) {
+    frozen.content = node.file->content;
+  }
+  return frozen;
+}
+
+std::vector<std::string> FrozenNode::paths() const {
+  std::vector<std::string> paths;
+  for (const Name& name : names) paths.push_back(name.path);
+  return paths;
+}
+
+PutVersion empty_version(std::string_view path, InodeNumber inode, const Attributes& attributes,
+                         Timestamp written_at) {
+  PutVersion put{.bucket = std::string(bucket_of(path)),
+                 .key = std::string(object_key_of(path)),
+                 .written_at = written_at};
+  set(put.user, keys::kEtag, to_hex(md5("")));
+  set(put.user, keys::kContentType,
+      S_ISDIR(attributes.mode) ? "application/x-directory" : "application/octet-stream");
+  set(put.system, keys::kInode, concat(static_cast<uint64_t>(inode)));
+  write_attributes(attributes, put.user, put.system);
+  return put;
+}
+
+Result<void> BatchBuilder::add(FrozenNode& node) {
+  for (const std::string& path : node.stored) vacated_.emplace(path, node.unsettled.last_at);
+  for (const FrozenNode::Name& name : node.names) occupied_.insert(name.path);
+  if (!node.names.empty()) XLFS_TRY(add_versions(node));
+  if (node.has_link_record || node.names.size() > 1) add_link_record(node);
+  return {};
+}
+
+Batch BatchBuilder::finish() {
+  Batch batch{.writer = Writer::kMount, .operations = std::move(puts_)};
+  for (Operation& removal : removals_) batch.operations.push_back(std::move(removal));
+  for (const auto& [path, time] : vacated_) {
+    if (occupied_.contains(path)) continue;
+    batch.operations.emplace_back(DeleteKey{.bucket = std::string(bucket_of(path)),
+                                            .key = std::string(object_key_of(path)),
+                                            .written_at = time});
+  }
+  return batch;
+}
+
+Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenNode& node) {
+  const std::string& path = node.stored.empty() ? node.unsettled.moved_from : node.stored[0];
+  if (path.empty()) return nullptr;
+  const bool needs_bytes = !node.content && !S_ISDIR(node.attributes.mode);
+  if (needs_bytes) {
+    auto base = XLFS_TRY(store_.open(bucket_of(path), key_of(path)));
+    if (!base->version.delete_marker) return base;
+    return Error{ErrorCode::kStale, concat(path, " was deleted beneath its unsettled changes")};
+  }
+  // Only its metadata is wanted, and a file whose old version is lost can still be rewritten.
+  auto version = store_.stat(bucket_of(path), object_key_of(path));
+  if (!version || version->delete_marker) return nullptr;
+  return std::make_shared<const OpenVersion>(
+      OpenVersion{std::string(bucket_of(path)), std::string(key_of(path)), version.take(), {}});
+}
+
+Result<void> BatchBuilder::add_versions(FrozenNode& node) {
+  const bool is_directory = S_ISDIR(node.attributes.mode);
+  const auto base = XLFS_TRY(open_base(node));
+  // A new directory dates from its mkdir, or the past would show its files without it.
+  const bool is_new_directory = is_directory && node.stored.empty() && !base;
+  const Timestamp written_at = is_new_directory ? node.unsettled.first_at : node.unsettled.last_at;
+  PutVersion put = empty_version(node.names[0].path, node.inode, node.attributes, written_at);
+  if (base) {
+    Metadata posix_user = std::exchange(put.user, {});
+    inherit_metadata(base->version, !node.content && !is_directory, put);
+    // A file that only moved with its directory keeps its metadata as it was.
+    if (read_attributes(&base->version, is_directory, defaults_) != node.attributes) {
+      write_attributes(node.attributes, put.user, put.system);
+    }
+    put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
+  }
+  if (node.content) {
+    XLFS_TRY(set_bytes(node, put));
+  } else if (base && !is_directory) {
+    put.same_bytes_as = base;
+  }
+  if (node.is_open) set(put.system, keys::kCheckpoint, "1");
+  if (const auto& parent = node.unsettled.parent_version) {
+    set(put.system, keys::kParent, parent->is_nil() ? "null" : parent->str());
+  }
+
+  const bool rewrites_all = node.unsettled.modified != 0 || node.content || !base ||
+                            !base->version.system.contains(keys::kInode);
+  const std::set<std::string_view> stored(node.stored.begin(), node.stored.end());
+  for (const FrozenNode::Name& name : node.names) {
+    if (rewrites_all || !stored.contains(name.path)) {
+      XLFS_TRY(add_version(node, name, put, base.get()));
+    }
+  }
+  return {};
+}
+
+Result<void> BatchBuilder::set_bytes(FrozenNode& node, PutVersion& put) {
+  const Content& content = *node.content;
+  if (content.size() <= kSmallFileBytes) {
+    std::string bytes(content.size(), '\0');
+    XLFS_TRY(read_extents(content.slice(), bytes));
+    hold_bytes(store_, std::move(bytes), put);
+  } else {
+    PartPtr like = content.any_part();
+    for (const ByteRange range : cut_into_parts(content)) {
+      put.parts.push_back(XLFS_TRY(make_part(store_, content, range, like)));
+      if (!like && !put.parts.back()->id().is_nil()) like = put.parts.back();
+    }
+    set(put.user, keys::kEtag, opaque_etag(put.parts));
+  }
+  node.parts = put.parts;
+  return {};
+}
+
+Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode::Name& name,
+                                       PutVersion put, const OpenVersion* base) {
+  put.bucket = bucket_of(name.path);
+  put.key = object_key_of(name.path);
+  const bool is_hashed_name = is_hashed(last_segment_of(name.path));
+  if (is_hashed_name && !name.name.empty()) set(put.system, keys::kName, name.name);
+  if (base != nullptr && base->key != put.key && base->version.size_bytes > 0) {
+    const VersionId& id = base->version.id;
+    set(put.system, keys::kSource, concat(id.is_nil() ? "null" : id.str(), ' ', base->key));
+  }
+
+  const bool replaces_own =
+      std::find(node.stored.begin(), node.stored.end(), name.path) != node.stored.end();
+  if (replaces_own && (node.stored_is_checkpoint || (is_hashed_name && name.name.empty()))) {
+    const ObjectVersion old = XLFS_TRY(store_.stat(put.bucket, put.key));
+    if (name.name.empty()) copy_value(old.system, put.system, keys::kName);
+    if (node.stored_is_checkpoint && old.system.contains(keys::kCheckpoint) && !old.id.is_nil()) {
+      removals_.emplace_back(RemoveVersion{.bucket = put.bucket, .key = put.key, .id = old.id});
+    }
+  }
+  puts_.emplace_back(std::move(put));
+  return {};
+}
+
+void BatchBuilder::add_link_record(const FrozenNode& node) {
+  const std::string_view bucket =
+      bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path);
+  const std::string path = concat(bucket, '/', link_record_key(node.inode));
+  if (node.names.empty()) {
+    vacated_.emplace(path, node.unsettled.last_at);
+    return;
+  }
+  const std::vector<std::string> paths = node.paths();
+  const bool same_names =
+      std::set(paths.begin(), paths.end()) == std::set(node.stored.begin(), node.stored.end());
+  if (node.has_link_record && same_names && node.unsettled.modified == node.unsettled.last) return;
+
+  LinkRecord record{.ctime = node.attributes.ctime};
+  for (const std::string& name : paths) record.keys.emplace_back(key_of(name));
+  PutVersion put{.bucket = std::string(bucket),
+                 .key = link_record_key(node.inode),
+                 .written_at = node.unsettled.last_at};
+  hold_bytes(store_, encode_link_record(record), put);
+  puts_.emplace_back(std::move(put));
+}
+
+}  // namespace xlfs

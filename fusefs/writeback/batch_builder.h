@@ -1,0 +1,62 @@
+#pragma once
+
+#include "fusefs/posix/tree.h"
+
+namespace xlfs {
+
+// A node as a batch will store it. It is read and filled in without the tree's lock.
+struct FrozenNode {
+  struct Name {
+    std::string path;
+    // Needed only where the key holds its hash. Empty if the name is not in memory.
+    std::string name;
+  };
+
+  InodeNumber inode{};
+  Attributes attributes;
+  std::vector<Name> names;
+  std::vector<std::string> stored;
+  Unsettled unsettled;
+  bool has_link_record = false;
+  bool is_open = false;
+  bool stored_is_checkpoint = false;
+  // Absent if the bytes are those of the stored version.
+  std::optional<Content> content;
+  // The parts that were made of `content`.
+  std::vector<PartPtr> parts;
+
+  static FrozenNode of(const Tree& tree, const Node& node);
+  std::vector<std::string> paths() const;
+};
+
+// Turns frozen nodes into the operations of a batch, staging the parts that they need.
+class BatchBuilder {
+ public:
+  BatchBuilder(ObjectStore& store, DefaultOwner defaults) : store_(store), defaults_(defaults) {}
+
+  // After a failure the builder is of no further use, except to find other nodes that fail.
+  Result<void> add(FrozenNode& node);
+  Batch finish();
+
+ private:
+  Result<void> add_versions(FrozenNode& node);
+  Result<std::shared_ptr<const OpenVersion>> open_base(const FrozenNode& node);
+  Result<void> set_bytes(FrozenNode& node, PutVersion& put);
+  Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
+                           const OpenVersion* base);
+  void add_link_record(const FrozenNode& node);
+
+  ObjectStore& store_;
+  DefaultOwner defaults_;
+  // Peers are told in this order, so a renamed file is never absent from both its names.
+  std::vector<Operation> puts_;
+  std::vector<Operation> removals_;
+  std::map<std::string, Timestamp, std::greater<>> vacated_;
+  std::set<std::string> occupied_;
+};
+
+// A directory marker, or an empty file, with these attributes.
+PutVersion empty_version(std::string_view path, InodeNumber inode, const Attributes& attributes,
+                         Timestamp written_at);
+
+}  // namespace xlfs

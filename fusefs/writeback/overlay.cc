@@ -1,0 +1,164 @@
+#include "fusefs/writeback/overlay.h"
+
+#include <algorithm>
+
+namespace xlfs {
+namespace {
+
+bool is_gone(const Node& node) {
+  return !node.is_live() && node.stored.empty() && !(node.unsettled && node.unsettled->in_batch);
+}
+
+}  // namespace
+
+bool Overlay::mark(const NodePtr& node, Change change, Timestamp now) {
+  const Tick tick = next_tick();
+  const SteadyTime steady_now = std::chrono::steady_clock::now();
+  const bool was_settled = !node->unsettled;
+  if (was_settled) {
+    node->unsettled =
+        std::make_unique<Unsettled>(Unsettled{.first = tick, .first_at = now, .began = steady_now});
+    nodes_.emplace(node.get(), node);
+    tree_.make_claims(*node);
+  }
+  Unsettled& unsettled = *node->unsettled;
+  unsettled.last = tick;
+  unsettled.last_at = now;
+  unsettled.touched = steady_now;
+  if (change != Change::kNames) unsettled.modified = tick;
+  if (change == Change::kBytes) unsettled.written = tick;
+  return was_settled;
+}
+
+void Overlay::changed(const NodePtr& node, Change change, Timestamp now) {
+  if (!node->is_live() && node->file) {
+    release_bytes(*node);
+    if (node->file) nameless_.insert(node->id);
+  }
+  if (is_gone(*node) && !node->unsettled) return;
+  const bool was_settled = mark(node, change, now);
+  journal_.add_node(*node);
+  if (was_settled) journal_.add_content(*node);
+  if (is_gone(*node)) forget(*node);
+}
+
+void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool streaming) {
+  node->size_bytes = node->file->content.size();
+  node->data_bytes = node->file->content.data_bytes();
+  node->attributes.mtime = node->attributes.ctime = FileTime::of(now);
+  // No restart can open a file that has no name.
+  if (!node->is_live()) return;
+  if (!streaming || !node->unsettled) {
+    if (mark(node, Change::kBytes, now)) {
+      journal_.add_node(*node);
+      journal_.add_content(*node);
+    } else {
+      journal_.add_write(*node, range);
+    }
+    journal_.seal();
+    charge_rewrite(*node, range);
+  } else {
+    mark(node, Change::kBytes, now);
+    journal_.add_write_later(node, range);
+  }
+}
+
+void Overlay::carry(const NodePtr& node, const Unsettled& directory) {
+  const bool was_settled = !node->unsettled;
+  const Timestamp last_at = was_settled ? directory.last_at : node->unsettled->last_at;
+  changed(node, Change::kNames, std::max(last_at, directory.last_at));
+  Unsettled& unsettled = *node->unsettled;
+  unsettled.first = std::min(unsettled.first, directory.first);
+  unsettled.first_at = std::min(unsettled.first_at, directory.first_at);
+  if (was_settled) unsettled.touched = SteadyTime();
+}
+
+void Overlay::restore(const NodePtr& node, Change change, Timestamp changed_at) {
+  mark(node, change, changed_at);
+  node->unsettled->published = true;
+}
+
+void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths, Tick tick,
+                      Timestamp at) {
+  node->stored = stored_after(node->stored, paths);
+  node->has_link_record = !paths.empty() && (node->has_link_record || paths.size() > 1);
+  Unsettled& unsettled = *node->unsettled;
+  unsettled.in_batch = false;
+  if (unsettled.last <= tick || is_gone(*node)) {
+    forget(*node);
+    return;
+  }
+  unsettled.first = tick + 1;
+  unsettled.first_at = at;
+  if (unsettled.modified <= tick) unsettled.modified = 0;
+  if (unsettled.written <= tick) unsettled.written = 0;
+  unsettled.failed.reset();
+  unsettled.parent_version.reset();
+  clear_rewrite(unsettled);
+}
+
+void Overlay::abandon(const NodePtr& node) {
+  node->unsettled->in_batch = false;
+  if (is_gone(*node)) forget(*node);
+}
+
+void Overlay::closed(Node& node) {
+  if (node.file->handles == 0) nameless_.erase(node.id);
+  release_bytes(node);
+}
+
+void Overlay::release_bytes(Node& node) {
+  if (!node.file || node.file->handles > 0) return;
+  const bool needed =
+      node.is_live() && node.unsettled &&
+      (node.unsettled->written != 0 || node.stored.empty() || node.file->stored_is_checkpoint);
+  if (!needed) node.file.reset();
+}
+
+std::vector<NodePtr> Overlay::nodes() const {
+  std::vector<NodePtr> nodes;
+  nodes.reserve(nodes_.size());
+  for (const auto& [address, node] : nodes_) nodes.push_back(node);
+  std::sort(nodes.begin(), nodes.end(), [](const NodePtr& a, const NodePtr& b) {
+    return std::pair(a->unsettled->first, a->unsettled->last) <
+           std::pair(b->unsettled->first, b->unsettled->last);
+  });
+  return nodes;
+}
+
+std::vector<NodePtr> Overlay::files_with_buffers() {
+  std::vector<NodePtr> files = nodes();
+  for (const NodeId id : nameless_) files.push_back(tree_.node(id));
+  std::erase_if(files, [](const NodePtr& node) {
+    return !node || !node->file || node->file->content.buffered_bytes() == 0;
+  });
+  return files;
+}
+
+// A small write into a large file costs a whole part when it settles.
+void Overlay::charge_rewrite(Node& node, ByteRange range) {
+  Unsettled& unsettled = *node.unsettled;
+  if (node.size_bytes <= kSmallFileBytes || range.first == range.last) return;
+  for (const uint64_t offset : {range.first, range.last - 1}) {
+    const ByteRange cell = grid_cell(offset);
+    if (cell.first >= node.size_bytes || !unsettled.touched_parts.insert(cell.first).second)
+      continue;
+    const uint64_t bytes = std::min(cell.last, node.size_bytes) - cell.first;
+    unsettled.rewrite_bytes += bytes;
+    rewrite_bytes_ += bytes;
+  }
+}
+
+void Overlay::clear_rewrite(Unsettled& unsettled) {
+  rewrite_bytes_ -= std::exchange(unsettled.rewrite_bytes, 0);
+  unsettled.touched_parts.clear();
+}
+
+void Overlay::forget(Node& node) {
+  clear_rewrite(*node.unsettled);
+  node.unsettled.reset();
+  release_bytes(node);
+  nodes_.erase(&node);
+}
+
+}  // namespace xlfs

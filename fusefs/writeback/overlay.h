@@ -1,0 +1,73 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "fusefs/posix/tree.h"
+#include "fusefs/writeback/journal.h"
+
+namespace xlfs {
+
+// The unsettled nodes. Whoever changes a node tells it afterwards, and it tells the journal. Every
+// call needs the tree's lock.
+class Overlay {
+ public:
+  enum class Change {
+    // Only the names that are new need a version.
+    kNames,
+    kAttributes,
+    kBytes,
+  };
+
+  // `buffer_meter` must outlive every node.
+  Overlay(Tree& tree, Journal& journal, std::atomic<uint64_t>& buffer_meter)
+      : tree_(tree), journal_(journal), buffered_bytes_(buffer_meter) {}
+
+  Tick tick() const { return tick_; }
+  Tick next_tick() { return ++tick_; }
+
+  // Journals the node as it now is. One with no name left, here or in the store, is forgotten.
+  void changed(const NodePtr& node, Change change, Timestamp now);
+  // For a change to the bytes in `range`, or with an empty one to the size. Sets the times.
+  void written(const NodePtr& node, ByteRange range, Timestamp now, bool streaming = false);
+  // Makes `node` as unsettled as the renamed directory that it moves with.
+  void carry(const NodePtr& node, const Unsettled& directory);
+  // Takes in a node that the journal already has.
+  void restore(const NodePtr& node, Change change, Timestamp changed_at);
+  // The store now has the node at `paths`, as it was at `tick` and time `at`. Its claims must have
+  // been dropped.
+  void settled(const NodePtr& node, const std::vector<std::string>& paths, Tick tick, Timestamp at);
+  // The batch that the node was in has failed.
+  void abandon(const NodePtr& node);
+  // A handle was closed.
+  void closed(Node& node);
+  // Lets go of a node's bytes if nothing needs them.
+  static void release_bytes(Node& node);
+
+  // Oldest change first.
+  std::vector<NodePtr> nodes() const;
+  // With those that are open but have no name, and so never settle.
+  std::vector<NodePtr> files_with_buffers();
+  size_t size() const { return nodes_.size(); }
+  // The bytes in all buffers, and an estimate of the space that settling will take.
+  std::atomic<uint64_t>& buffer_meter() { return buffered_bytes_; }
+  uint64_t buffered_bytes() const { return buffered_bytes_; }
+  uint64_t bytes_to_store() const { return buffered_bytes_ + rewrite_bytes_; }
+
+ private:
+  // True if the node was settled until now.
+  bool mark(const NodePtr& node, Change change, Timestamp now);
+  void charge_rewrite(Node& node, ByteRange range);
+  void clear_rewrite(Unsettled& unsettled);
+  void forget(Node& node);
+
+  Tree& tree_;
+  Journal& journal_;
+  std::atomic<uint64_t>& buffered_bytes_;
+  // Recovered bytes have the first tick.
+  Tick tick_ = 1;
+  uint64_t rewrite_bytes_ = 0;
+  std::unordered_map<Node*, NodePtr> nodes_;
+  std::unordered_set<NodeId> nameless_;
+};
+
+}  // namespace xlfs

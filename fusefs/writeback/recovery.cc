@@ -1,0 +1,188 @@
+#include "fusefs/writeback/recovery.h"
+
+#include <algorithm>
+
+#include "fusefs/posix/store_path.h"
+#include "fusefs/writeback/replay.h"
+
+namespace xlfs {
+namespace {
+
+// Builds nodes from the states that replay left.
+class Rebuilder {
+ public:
+  Rebuilder(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+            const Replay& replay, const Logger& logger)
+      : store_(store),
+        tree_(tree),
+        overlay_(overlay),
+        journal_(journal),
+        replay_(replay),
+        logger_(logger) {}
+
+  Result<NodePtr> build(NodeId id) {
+    if (NodePtr built = tree_.node(id)) return built;
+    const auto found = replay_.states().find(id);
+    if (found == replay_.states().end()) return broken("a directory that it never described");
+    const Replay::State& state = found->second;
+    const NodeEntry& entry = state.node;
+    NodePtr node = tree_.make(entry.inode, entry.attributes, id);
+    node->size_bytes = node->data_bytes = entry.size_bytes;
+    node->stored = entry.stored;
+    node->has_link_record = entry.has_link_record;
+    for (const NodeEntry::Name& name : entry.links) {
+      NodePtr parent = XLFS_TRY(build(name.parent));
+      if (!parent->is_directory() || !parent->is_live() ||
+          parent->directory->children.contains(name.name)) {
+        return broken(concat("the name ", name.name, " where it cannot be"));
+      }
+      tree_.link(node, {std::move(parent), name.name, name.segment});
+    }
+    if (state.changed != 0) restore(node, state);
+    return node;
+  }
+
+  bool lost_parts() const { return lost_parts_; }
+
+ private:
+  static Error broken(std::string_view what) {
+    return {ErrorCode::kCorrupt, concat("the journal names ", what,
+                                        "; keep the drives as they are and report this fault")};
+  }
+
+  void restore(const NodePtr& node, const Replay::State& state) {
+    using Change = Overlay::Change;
+    Change change = state.modified != 0 ? Change::kAttributes : Change::kNames;
+    const bool has_new_bytes = state.modified != 0 || node->stored.empty();
+    if (!node->is_directory() && node->is_live() && has_new_bytes && load_bytes(*node, state)) {
+      change = Change::kBytes;
+    }
+    overlay_.restore(node, change, state.node.changed_at);
+    node->unsettled->parent_version = state.node.parent_version;
+    Overlay::release_bytes(*node);
+  }
+
+  // False if the bytes are just the stored version's.
+  bool load_bytes(Node& node, const Replay::State& state) {
+    const Content stored = open_stored(node);
+    node.file = std::make_unique<FileState>();
+    Content& content = node.file->content;
+    bool differs = node.stored.empty() || stored.size() != node.size_bytes;
+    for (Extent& extent : state.content.slice()) {
+      if (extent.tick == kStoredTick) {
+        for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(piece);
+        // Reading these must fail rather than give zeros.
+        if (content.size() < extent.end()) {
+          Extent rest = extent.clipped(content.size(), extent.end());
+          rest.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
+          content.put(std::move(rest));
+        }
+        continue;
+      }
+      differs = true;
+      extent.tick = overlay_.tick();
+      if (extent.part) extent.part = recover(extent.part->reference());
+      content.put(std::move(extent));
+    }
+    node.data_bytes = content.data_bytes();
+    return differs;
+  }
+
+  Content open_stored(const Node& node) {
+    if (node.stored.empty()) return {};
+    const std::string& path = node.stored[0].path;
+    const auto opened = store_.open(bucket_of(path), key_of(path));
+    if (opened) return Content((*opened)->parts);
+    logger_.error(
+        concat("cannot open ", path, ", which has unsettled changes: ", opened.error().message));
+    return {};
+  }
+
+  PartPtr recover(const std::string& reference) {
+    PartPtr& part = parts_[reference];
+    if (part) return part;
+    auto recovered = store_.recover_part(reference, true);
+    if (recovered) {
+      part = recovered.take();
+      journal_.hold(part);
+    } else {
+      logger_.error(concat("cannot open unsettled data: ", recovered.error().message));
+      part = std::make_shared<AbsentPart>(reference, recovered.error().message);
+      lost_parts_ = true;
+    }
+    return part;
+  }
+
+  ObjectStore& store_;
+  Tree& tree_;
+  Overlay& overlay_;
+  Journal& journal_;
+  const Replay& replay_;
+  const Logger& logger_;
+  std::map<std::string, PartPtr> parts_;
+  bool lost_parts_ = false;
+};
+
+}  // namespace
+
+Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog& log,
+                                                   const Logger& logger) {
+  std::vector<std::pair<Sequence, std::string>> unflushed;
+  XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) -> Result<void> {
+    for (const JournalEntry& entry : XLFS_TRY(parse_record(record))) {
+      if (const auto* flushed = std::get_if<PartsFlushedEntry>(&entry)) {
+        std::erase_if(unflushed, [&](const auto& part) { return part.first <= flushed->last; });
+      }
+      const auto* extent = std::get_if<ExtentEntry>(&entry);
+      if (extent != nullptr && extent->source == ExtentEntry::Source::kStagedPart) {
+        unflushed.emplace_back(sequence, extent->payload);
+      }
+    }
+    return {};
+  }));
+
+  std::vector<PartPtr> verified;
+  std::set<std::string_view> seen;
+  for (const auto& [sequence, reference] : unflushed) {
+    if (!seen.insert(reference).second) continue;
+    auto part = store.recover_part(reference, false);
+    if (part.is(ErrorCode::kCorrupt) || part.is(ErrorCode::kNotFound)) {
+      logger.warn("the last changes before the crash had not reached the drives; undoing them");
+      XLFS_TRY(log.discard_after(sequence - 1));
+      break;
+    }
+    verified.push_back(XLFS_TRY(part));
+  }
+  if (!verified.empty()) XLFS_TRY(store.flush_parts(verified));
+  return verified;
+}
+
+Result<void> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree, Overlay& overlay,
+                             Journal& journal, const Logger& logger) {
+  Replay replay(overlay.buffer_meter());
+  XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
+    return replay.apply(sequence, record);
+  }));
+  const uint64_t mark = store.journal_mark();
+  if (replay.conclude(mark)) {
+    journal.add(SettledEntry{mark});
+    journal.seal();
+  }
+
+  std::vector<std::pair<Sequence, NodeId>> unsettled;
+  for (const auto& [id, state] : replay.states()) {
+    const bool exists = !state.node.links.empty() || !state.node.stored.empty();
+    if (state.changed != 0 && exists) unsettled.emplace_back(state.changed, id);
+  }
+  std::sort(unsettled.begin(), unsettled.end());
+  Rebuilder rebuilder(store, tree, overlay, journal, replay, logger);
+  for (const auto& [sequence, id] : unsettled) XLFS_TRY(rebuilder.build(id));
+  // What is left of a part that would not open may yet be saved by bringing a drive back.
+  if (!rebuilder.lost_parts()) store.discard_unrecovered_parts();
+  if (!unsettled.empty()) {
+    logger.info(concat("recovered ", unsettled.size(), " unsettled files from the journal"));
+  }
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,112 @@
+#include "fusefs/writeback/settle_plan.h"
+
+#include <algorithm>
+
+#include "fusefs/writeback/part_layout.h"
+
+namespace xlfs {
+
+SettlePlan::SettlePlan(const Tree& tree, const std::vector<NodePtr>& wanted, Limits limits)
+    : tree_(tree), limits_(limits) {
+  for (const NodePtr& node : wanted) {
+    if (is_full()) break;
+    if (node->is_directory() && !node->is_live()) {
+      removed_directories_.push_back(node.get());
+    } else {
+      add(*node);
+    }
+  }
+  add_removed_directories();
+}
+
+bool SettlePlan::is_full() const {
+  return groups_ >= limits_.groups || nodes_.size() >= limits_.nodes ||
+         small_file_bytes_ >= limits_.small_file_bytes;
+}
+
+void SettlePlan::add(Node& node) {
+  std::vector<Node*> group;
+  std::unordered_set<const Node*> seen;
+  for (std::vector<Node*> pending{&node}; !pending.empty();) {
+    Node& next = *pending.back();
+    pending.pop_back();
+    if (taken_.contains(&next) || !seen.insert(&next).second) continue;
+    if (!add_dependencies(next, pending)) return;
+    group.push_back(&next);
+  }
+  if (!group.empty()) ++groups_;
+  // Dependencies first, so that peers see a directory before its files.
+  for (auto it = group.rbegin(); it != group.rend(); ++it) {
+    taken_.insert(*it);
+    nodes_.push_back((*it)->shared_from_this());
+    if ((*it)->is_live()) small_file_bytes_ += std::min((*it)->size_bytes, kSmallFileBytes);
+  }
+}
+
+bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
+  if (node.unsettled->failed && *node.unsettled->failed >= limits_.failed_since) return false;
+  if (node.is_directory() && node.is_live() && !is_in_place(node)) return false;
+  for (const Link& link : node.links) {
+    if (!is_in_place(*link.parent)) return false;
+    if (link.parent->stored.empty()) pending.push_back(link.parent.get());
+    Node* const occupant = tree_.claimant(tree_.path_of(node, link));
+    if (occupant == nullptr || occupant == &node || !occupant->unsettled) continue;
+    if (occupant->is_directory() && must_unfold(*occupant)) return false;
+    pending.push_back(occupant);
+  }
+  return true;
+}
+
+// A removed directory goes last, because its claim hides what is still stored below it.
+void SettlePlan::add_removed_directories() {
+  const auto depth_first = [](const Node* a, const Node* b) {
+    return a->stored[0].path < b->stored[0].path;
+  };
+  std::set<Node*, decltype(depth_first)> waiting(removed_directories_.begin(),
+                                                 removed_directories_.end(), depth_first);
+  while (!waiting.empty() && !is_full()) {
+    Node& directory = **std::prev(waiting.end());
+    const std::string& path = directory.stored[0].path;
+    bool is_clear = true;
+    bool has_deeper = false;
+    for (auto it = tree_.claims().upper_bound(path);
+         it != tree_.claims().end() && it->first.starts_with(path); ++it) {
+      Node& below = *it->second;
+      if (!below.unsettled || taken_.contains(&below)) continue;
+      if (!below.is_directory() || below.is_live()) {
+        if (!is_full()) add(below);
+      } else if (std::find(removed_directories_.begin(), removed_directories_.end(), &below) ==
+                 removed_directories_.end()) {
+        removed_directories_.push_back(&below);
+        has_deeper = waiting.insert(&below).second || has_deeper;
+      }
+      is_clear = is_clear && taken_.contains(&below);
+      if (is_full() && !is_clear) break;
+    }
+    if (has_deeper) continue;
+    waiting.erase(&directory);
+    if (is_clear) add(directory);
+  }
+}
+
+// Whether a directory and all above it read from where they now are, or from nowhere.
+bool SettlePlan::is_in_place(Node& directory) {
+  if (directory.id == kTopNode) return true;
+  if (const auto known = in_place_.find(&directory); known != in_place_.end()) return known->second;
+  const bool in_place = is_in_place(*directory.links[0].parent) && !must_unfold(directory);
+  return in_place_[&directory] = in_place;
+}
+
+bool SettlePlan::must_unfold(Node& directory) {
+  if (!directory.is_live() || directory.stored.empty() ||
+      directory.stored[0].path == tree_.path_of(directory)) {
+    return false;
+  }
+  // A settled directory is out of place only because one above it is.
+  if (!directory.unsettled) return !is_in_place(*directory.links[0].parent);
+  const auto& failed = directory.unsettled->failed;
+  if (!failed || *failed < limits_.failed_since) to_unfold_.push_back(directory.shared_from_this());
+  return true;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "fusefs/posix/tree.h"
+
+namespace xlfs {
+
+// Which nodes go into one batch. A node goes only with all that it depends on: the new directories
+// above it, and whatever must leave the keys that it takes. So no batch overwrites what the journal
+// still builds on, and a rename is never half in the store.
+class SettlePlan {
+ public:
+  struct Limits {
+    size_t groups = SIZE_MAX;
+    size_t nodes = SIZE_MAX;
+    // Small files pass through memory.
+    uint64_t small_file_bytes = UINT64_MAX;
+    // A node that failed to settle since then is left alone, and so is all that depends on it.
+    SteadyTime failed_since;
+  };
+
+  // Takes from `wanted` in order, until a limit is reached. Needs the tree's lock throughout.
+  SettlePlan(const Tree& tree, const std::vector<NodePtr>& wanted, Limits limits);
+
+  const std::vector<NodePtr>& nodes() const { return nodes_; }
+  // Sets of nodes that could have been batches of their own.
+  size_t groups() const { return groups_; }
+  bool is_full() const;
+  // Renamed directories that stand in the way until their entries are loaded and carried along.
+  const std::vector<NodePtr>& to_unfold() const { return to_unfold_; }
+
+ private:
+  void add(Node& node);
+  void add_removed_directories();
+  // False if the node cannot settle yet.
+  bool add_dependencies(Node& node, std::vector<Node*>& pending);
+  bool is_in_place(Node& directory);
+  bool must_unfold(Node& directory);
+
+  const Tree& tree_;
+  Limits limits_;
+  std::vector<NodePtr> nodes_;
+  std::unordered_set<const Node*> taken_;
+  std::vector<Node*> removed_directories_;
+  std::unordered_map<const Node*, bool> in_place_;
+  std::vector<NodePtr> to_unfold_;
+  size_t groups_ = 0;
+  uint64_t small_file_bytes_ = 0;
+};
+
+}  // namespace xlfs

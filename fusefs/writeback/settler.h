@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "engine/base/logger.h"
+#include "fusefs/writeback/batch_builder.h"
+#include "fusefs/writeback/overlay.h"
+#include "fusefs/writeback/settle_plan.h"
+
+namespace xlfs {
+
+// Moves unsettled nodes into the store, one batch at a time, on the thread of whoever needs that.
+// Changes go on while a batch is in flight. Every call needs the tree's lock, and lets go of it.
+class Settler {
+ public:
+  // Gives unsettled nodes. It is asked again after each batch.
+  using Selector = std::function<std::vector<NodePtr>()>;
+
+  struct Request {
+    std::optional<SteadyTime> deadline;
+    // Puts as much as it can into each batch, so that the last one is a cut.
+    bool is_cut = false;
+    // Leaves alone what failed recently.
+    bool is_routine = false;
+  };
+
+  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, const Clock& clock,
+          const Logger& logger);
+
+  // Returns when no selected node has a change from before the call. Nodes that fail do not hold
+  // back the rest.
+  Result<void> settle(TreeLock& lock, const Selector& select, const Request& request);
+  Result<void> settle_all(TreeLock& lock, std::optional<SteadyTime> deadline = {});
+  // Moves a file's buffers into staged parts without making a version of it.
+  Result<void> spill(TreeLock& lock, const NodePtr& node);
+  Result<void> compact_journal(TreeLock& lock);
+  // Returns when `node` is in no batch.
+  void wait_for_batch(TreeLock& lock, const Node& node);
+
+  const std::string& last_error() const { return last_error_; }
+
+ private:
+  class Turn;
+  struct Round;
+
+  Result<void> run(TreeLock& lock, const SettlePlan& plan);
+  Result<void> commit(TreeLock& lock, Round& round);
+  void reopen(TreeLock& lock, Round& round);
+  void complete(Round& round);
+  Result<void> unfold(TreeLock& lock, const NodePtr& directory);
+  Result<void> resolve_doubt(TreeLock& lock);
+  bool has_failed_nodes() const;
+  void report(const Error& error);
+
+  ObjectStore& store_;
+  Tree& tree_;
+  Overlay& overlay_;
+  Journal& journal_;
+  const Clock& clock_;
+  const Logger& logger_;
+  // The callers that want the store, first come first. The first has it.
+  std::list<const Turn*> turns_;
+  std::condition_variable turn_ended_;
+  // Halved when a batch is refused, until the node at fault is alone in one.
+  size_t max_groups_ = SIZE_MAX;
+  // A commit failed, and a crash could still bring it about.
+  bool in_doubt_ = false;
+  std::string last_error_;
+  ErrorCode last_code_ = ErrorCode::kIo;
+};
+
+// A new file that is still open, or was closed a moment ago, and that the program has not yet
+// fsynced, renamed or linked. It may well be renamed before long, so cuts leave it out.
+bool is_scratch(const Node& node, SteadyTime now);
+// Whether it has been left alone for long enough to settle.
+bool is_quiet(const Node& node, SteadyTime now);
+
+}  // namespace xlfs
