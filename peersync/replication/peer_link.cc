@@ -215,8 +215,10 @@ void PeerLink::note_local_error(const Result<void>& outcome) {
 }
 
 bool PeerLink::follow_log(bool online) {
-  // Only this thread moves the cursor.
+  std::unique_lock lock(mutex_);
   const BatchId cursor = progress_.cursor;
+  if (progress_.will_have_room()) return false;
+  lock.unlock();
   const BatchId end = store_.last_batch();
   if (cursor >= end) return false;
   const auto batches = store_.changes(cursor, online ? kChangesAtOnce : 1);
@@ -233,7 +235,7 @@ bool PeerLink::follow_log(bool online) {
 
   const BatchId reached = batches->empty() ? end : batches->back().id;
   tally_.advance(*batches, reached);
-  const std::lock_guard lock(mutex_);
+  lock.lock();
   progress_.cursor = reached;
   changed_.notify_all();
   return true;
@@ -295,8 +297,7 @@ bool PeerLink::continue_walk() {
   const std::optional<Place> after = progress_.walk;
   const bool again =
       !after && progress_.overflowed && (progress_.has_room() || steady_clock::now() >= next_walk_);
-  // Large files leave the list as they are sent, so the walk can wait for them.
-  const bool waits = !progress_.has_room() && progress_.is_draining();
+  const bool waits = progress_.will_have_room();
   lock.unlock();
   if (again) begin_walk(true);
   if (!after || waits) return again;

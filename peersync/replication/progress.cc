@@ -9,7 +9,9 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kFormat = 1;
-constexpr size_t kMaxItems = 4096;
+constexpr size_t kMaxItems = 16384;
+// Leaves room for a large batch on top.
+constexpr size_t kComfortableItems = 4096;
 constexpr size_t kQuickItemsAtOnce = 256;
 constexpr size_t kSlowItemsAtOnce = 32;
 constexpr uint64_t kSlowBytesAtOnce = 64 * kMiB;
@@ -84,11 +86,11 @@ bool Progress::covers(BatchId batch) const {
 }
 
 bool Progress::has_room() const {
-  return items_.size() < kMaxItems / 2;
+  return items_.size() < kComfortableItems;
 }
 
-bool Progress::is_draining() const {
-  return std::any_of(items_.begin(), items_.end(),
+bool Progress::will_have_room() const {
+  return !has_room() && std::any_of(items_.begin(), items_.end(),
                      [](const auto& entry) { return entry.second.error.empty(); });
 }
 

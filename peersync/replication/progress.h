@@ -25,8 +25,8 @@ class Progress {
   bool covers(BatchId batch) const;
   bool holds(const Place& place) const { return items_.contains(place); }
   bool has_room() const;
-  // Whether anything is set aside that has not failed.
-  bool is_draining() const;
+  // It is full, but with large files that are being sent, so waiting beats overflowing.
+  bool will_have_room() const;
   // Adds what is set aside to the counts.
   void describe(PeerStatus& status) const;
   bool is_needed(const Place& place) const;

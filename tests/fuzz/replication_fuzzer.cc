@@ -1,0 +1,18 @@
+#include <cstdint>
+
+#include "peersync/replication/progress.h"
+#include "peersync/replication/wire.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace xlfs;
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  if (const auto offer = wire::decode_offer(input)) {
+    const std::string encoded = wire::encode(*offer);
+    invariant(wire::encode(*wire::decode_offer(encoded)) == encoded, "an offer changed");
+  }
+  static_cast<void>(wire::decode_answers(input));
+  if (const auto progress = Progress::decode(input)) {
+    invariant(Progress::decode(progress->encode()).ok(), "progress cannot be reread");
+  }
+  return 0;
+}

@@ -1,0 +1,204 @@
+#include <doctest/doctest.h>
+
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/metadata_keys.h"
+#include "peersync/replication/progress.h"
+#include "tests/support/peersync/test_site.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Pair {
+  Pair() {
+    a.add_peer(b).take();
+    a.make_bucket("bkt");
+    a.sync().take();
+  }
+
+  uint64_t sent_bytes() { return a.service().peers().at(0).sent_bytes; }
+
+  TestSite a;
+  TestSite b;
+};
+
+bool refused_with(const Result<void>& result, std::string_view cause) {
+  return !result && result.error().message.find(cause) != std::string::npos;
+}
+
+TEST_CASE("a refused join names its cause and changes neither site") {
+  TestSite a;
+  TestSite b;
+  a.make_bucket("ours");
+  a.put("ours", "k", "a");
+  CHECK(refused_with(a.add_peer(a), "itself"));
+  CHECK(
+      refused_with(a.service().add_peer({"b", b.url(), {{"test-admin", "wrong"}}}), "credentials"));
+  b.make_bucket("theirs");
+  b.put("theirs", "k", "b");
+  CHECK(refused_with(a.add_peer(b), "hold data"));
+  CHECK(a.service().peers().empty());
+  CHECK(b.service().peers().empty());
+  CHECK(a.store().bucket("ours")->versioning == Versioning::kOff);
+}
+
+TEST_CASE("a join sends what either side already has") {
+  TestSite a;
+  TestSite b;
+  b.make_bucket("bkt");
+  Batch batch;
+  for (int i = 0; i < 600; ++i) batch.operations.emplace_back(b.version("bkt", concat(i), "old"));
+  REQUIRE(b.store().commit(batch).ok());
+  REQUIRE(a.add_peer(b).ok());
+  CHECK(refused_with(a.add_peer(b, "again"), "already a peer"));
+  REQUIRE(b.sync().ok());
+  CHECK(a.store().list({.bucket = "bkt"})->entries.size() == 600);
+  CHECK(a.store().stat("bkt", "99")->id.is_nil());
+  CHECK(a.store().bucket("bkt")->versioning == Versioning::kEnabled);
+}
+
+TEST_CASE_FIXTURE(Pair, "records, long keys and own metadata arrive, and are not sent back") {
+  std::string key(keys::kLinkRecordPrefix);
+  while (key.size() < 1500) key += std::string(100, 'x') + "/k";
+  PutVersion put = a.version("bkt", key, "names");
+  put.system.emplace(keys::kXattrs, std::string("\0\xff", 2));
+  a.commit(put);
+  REQUIRE(a.sync().ok());
+  REQUIRE(b.sync().ok());
+  const ObjectVersion original = a.store().stat("bkt", key).take();
+  const ObjectVersion replica = b.store().stat("bkt", key).take();
+  CHECK(replica.id == original.id);
+  CHECK(replica.stamp == original.stamp);
+  CHECK(replica.system.at(std::string(keys::kXattrs)) == std::string("\0\xff", 2));
+  CHECK(a.service().replication_state("bkt", key, original) == "COMPLETED");
+  CHECK(b.service().replication_state("bkt", key, replica) == "REPLICA");
+  CHECK(b.service().peers().at(0).sent_count == 0);
+}
+
+TEST_CASE_FIXTURE(Pair, "nothing looks sent while the peer is down") {
+  const VersionId removed = a.put("bkt", "gone", "x");
+  REQUIRE(a.sync().ok());
+  b.stop();
+  a.commit(RemoveVersion{"bkt", "gone", removed});
+  a.put("bkt", "k", "12345");
+  CHECK(a.sync(50ms).is(ErrorCode::kTimedOut));
+  a.stop();
+  a.start();
+  const PeerStatus status = a.service().peers().at(0);
+  CHECK(!status.caught_up);
+  CHECK(status.owed_count == 2);
+  CHECK(status.owed_bytes == 5);
+  CHECK(status.oldest_owed.has_value());
+
+  b.start();
+  REQUIRE(a.sync().ok());
+  CHECK(a.service().peers().at(0).caught_up);
+  CHECK(b.read("bkt", "k") == "12345");
+  CHECK(b.store().entries("bkt", "gone")->empty());
+  a.stop();
+  CHECK(a.store().entries("bkt", "gone")->empty());
+  CHECK(value_of(a.store().stat("bkt", "k")->user, marks::kUserStatus) == "COMPLETED");
+}
+
+TEST_CASE_FIXTURE(Pair, "a lost cursor is made up for by a walk") {
+  a.stop();
+  a.put("bkt", "k", "unsent");
+  REQUIRE(a.store().save_state("peer-" + b.store().deployment_id().str(), "damaged").ok());
+  a.start();
+  REQUIRE(a.sync().ok());
+  CHECK(b.read("bkt", "k") == "unsent");
+}
+
+TEST_CASE_FIXTURE(Pair, "a rename that removes its source sends no bytes") {
+  const std::string bytes = random_bytes(3 * kMiB);
+  const VersionId source = a.put("bkt", "old", bytes);
+  REQUIRE(a.sync().ok());
+  const uint64_t before = sent_bytes();
+  CHECK(before > bytes.size());
+
+  b.stop();
+  a.put("bkt", "old", "a later version, which puts this key first in the log");
+  Batch filler;
+  for (int i = 0; i < 600; ++i) filler.operations.emplace_back(a.version("bkt", concat(i), ""));
+  REQUIRE(a.store().commit(filler).ok());
+  PutVersion renamed = a.version("bkt", "new", "");
+  renamed.parts = a.store().open("bkt", "old", source).take()->parts;
+  renamed.system.emplace(keys::kSource, source.str() + " old");
+  REQUIRE(a.store().commit({.operations = {RemoveVersion{"bkt", "old", source}, renamed}}).ok());
+  b.start();
+  REQUIRE(a.sync().ok());
+  CHECK((b.read("bkt", "new") == bytes));
+  CHECK(b.store().stat("bkt", "old", source).is(ErrorCode::kNoSuchVersion));
+  CHECK(sent_bytes() - before < kMiB);
+}
+
+TEST_CASE_FIXTURE(Pair, "removing a bucket spares what the other site wrote meanwhile") {
+  a.put("bkt", "shared", "x");
+  a.put("bkt", "dir/", "");
+  REQUIRE(a.sync().ok());
+  b.stop();
+  http::ClientRequest removal{.method = "DELETE", .path = "/bkt"};
+  removal.headers.add("X-Minio-Force-Delete", "true");
+  REQUIRE(a.client().call(removal).ok());
+
+  SUBCASE("nothing was written") {
+    b.start();
+    REQUIRE(a.sync().ok());
+    CHECK(b.store().bucket("bkt").is(ErrorCode::kNoSuchBucket));
+  }
+  SUBCASE("something was") {
+    b.put("bkt", "meanwhile", "kept");
+    b.start();
+    REQUIRE(a.sync().ok());
+    REQUIRE(b.sync().ok());
+    CHECK(a.read("bkt", "meanwhile") == "kept");
+    CHECK(b.read("bkt", "meanwhile") == "kept");
+    CHECK(b.read("bkt", "shared") == "(absent)");
+  }
+}
+
+TEST_CASE_FIXTURE(Pair, "a chmod of a directory survives a later write to it on the other site") {
+  const auto mark = [](TestSite& site, const char* mode, const char* mtime) {
+    PutVersion put = site.version("bkt", "dir/", "");
+    put.user.emplace(keys::kMode, mode);
+    put.user.emplace(keys::kMtime, mtime);
+    site.commit(put);
+  };
+  mark(a, "040755", "1");
+  REQUIRE(a.sync().ok());
+  a.stop();
+  mark(a, "040700", "1");
+  mark(b, "040755", "2");
+  a.start();
+  REQUIRE(b.sync().ok());
+  REQUIRE(a.sync().ok());
+  for (TestSite* site : {&a, &b}) {
+    const Metadata user = site->store().stat("bkt", "dir/").take().user;
+    CHECK(value_of(user, keys::kMode) == "040700");
+    CHECK(value_of(user, keys::kMtime) == "2");
+  }
+}
+
+TEST_CASE("work that failed waits its turn, survives a restart and holds back only its batch") {
+  Progress progress;
+  progress.cursor = BatchId{9};
+  const Progress::Instant now = std::chrono::steady_clock::now();
+  progress.set_aside({.place = {"bkt", "k"}, .batch = BatchId{5}}, {Verdict::Kind::kFailed, "why"},
+                     now);
+  CHECK(progress.take(Pace::kQuick, now).empty());
+
+  Progress restarted = Progress::decode(progress.encode()).take();
+  CHECK(restarted.covers(BatchId{4}));
+  CHECK(!restarted.covers(BatchId{5}));
+  REQUIRE(restarted.take(Pace::kQuick, now).size() == 1);
+  restarted.set_aside({.place = {"bkt", "k"}, .batch = BatchId{8}}, {Verdict::Kind::kTooSlow}, now);
+  const Verdict done;
+  restarted.give_back({"bkt", "k"}, &done, now);
+  CHECK(restarted.covers(BatchId{7}));
+  CHECK(!restarted.covers(BatchId{8}));
+}
+
+}  // namespace
+}  // namespace xlfs
