@@ -91,7 +91,7 @@ bool Progress::has_room() const {
 
 bool Progress::will_have_room() const {
   return !has_room() && std::any_of(items_.begin(), items_.end(),
-                     [](const auto& entry) { return entry.second.error.empty(); });
+                                    [](const auto& entry) { return entry.second.error.empty(); });
 }
 
 void Progress::describe(PeerStatus& status) const {
