@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 struct Pair {
   Pair() {
     a.add_peer(b).take();
+    b.sync().take();
     a.make_bucket("bkt");
     a.sync().take();
   }
