@@ -1,5 +1,5 @@
 find_package(Boost 1.74 REQUIRED)
-find_package(CURL REQUIRED)
+find_package(CURL 7.80 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 pkg_check_modules(PEERSYNC_DEPS REQUIRED IMPORTED_TARGET pugixml libargon2 libisal)
 

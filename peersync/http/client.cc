@@ -22,6 +22,8 @@ using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
 struct Transfer {
   const Endpoint& endpoint;
   const ClientRequest& request;
+  // The Unix socket that was opened last, perhaps by an earlier call.
+  int& local_socket;
   ClientResponse response;
   std::optional<Error> error;
   steady_clock::time_point last_progress = steady_clock::now();
@@ -80,16 +82,21 @@ int on_rewind(void* context, curl_off_t offset, int origin) {
   return CURL_SEEKFUNC_OK;
 }
 
-curl_socket_t on_open_local(void* context, curlsocktype, curl_sockaddr*) {
-  auto& transfer = *static_cast<Transfer*>(context);
-  const auto socket = connect_local(transfer.endpoint.socket_name, transfer.endpoint.server_uid);
-  if (socket) return *socket;
-  transfer.error = socket.error();
-  return CURL_SOCKET_BAD;
+int on_local_socket(void* context, curl_socket_t socket, curlsocktype) {
+  static_cast<Transfer*>(context)->local_socket = socket;
+  return CURL_SOCKOPT_OK;
 }
 
-int on_local_options(void*, curl_socket_t, curlsocktype) {
-  return CURL_SOCKOPT_ALREADY_CONNECTED;
+// Anyone can bind an abstract name, so its holder is checked before a byte is sent.
+int on_local_connected(void* context, char*, char*, int, int) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  const Endpoint& endpoint = transfer.endpoint;
+  const auto holder = peer_uid(transfer.local_socket);
+  if (holder == uid_t{0} || holder == endpoint.server_uid) return CURL_PREREQFUNC_OK;
+  transfer.error = {ErrorCode::kAccessDenied,
+                    concat("the socket @", endpoint.socket_name, " is not held by root or by user ",
+                           endpoint.server_uid)};
+  return CURL_PREREQFUNC_ABORT;
 }
 
 Result<HeaderList> header_list(const Headers& headers) {
@@ -115,7 +122,7 @@ Result<HeaderList> header_list(const Headers& headers) {
 class Client::Connection {
  public:
   Result<ClientResponse> send(const Endpoint& endpoint, const ClientRequest& request) {
-    Transfer transfer{endpoint, request};
+    Transfer transfer{endpoint, request, local_socket_};
     Upload upload{transfer, MemoryReader(request.body)};
     const HeaderList headers = XLFS_TRY(header_list(request.headers));
     std::array<char, CURL_ERROR_SIZE> detail{};
@@ -172,9 +179,10 @@ class Client::Connection {
     }
     if (!transfer.endpoint.socket_name.empty()) {
       set(CURLOPT_ABSTRACT_UNIX_SOCKET, transfer.endpoint.socket_name.c_str());
-      set(CURLOPT_OPENSOCKETFUNCTION, on_open_local);
-      set(CURLOPT_OPENSOCKETDATA, &transfer);
-      set(CURLOPT_SOCKOPTFUNCTION, on_local_options);
+      set(CURLOPT_SOCKOPTFUNCTION, on_local_socket);
+      set(CURLOPT_SOCKOPTDATA, &transfer);
+      set(CURLOPT_PREREQFUNCTION, on_local_connected);
+      set(CURLOPT_PREREQDATA, &transfer);
     }
   }
 
@@ -197,6 +205,7 @@ class Client::Connection {
     }
   }
 
+  int local_socket_ = -1;
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{curl_multi_init(), curl_multi_cleanup};
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
 };

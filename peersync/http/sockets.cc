@@ -145,20 +145,6 @@ std::optional<uid_t> peer_uid(int socket) {
   return peer.uid;
 }
 
-Result<int> connect_local(std::string_view name, uid_t server_uid) {
-  Address address = XLFS_TRY(abstract_address(name));
-  OwnedSocket socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK);
-  if (socket.get() < 0 || connect(socket.get(), address.get(), address.size) != 0) {
-    return Error{ErrorCode::kUnavailable, system_error(errno, "cannot reach the daemon").message};
-  }
-  const auto holder = peer_uid(socket.get());
-  if (holder != uid_t{0} && holder != server_uid) {
-    return Error{ErrorCode::kAccessDenied,
-                 concat("the socket @", name, " is not held by root or by user ", server_uid)};
-  }
-  return socket.release();
-}
-
 Result<std::string> address_facing(const std::string& host) {
   Address address = XLFS_TRY(resolve(host, 9));
   const OwnedSocket socket(address.storage.ss_family, SOCK_DGRAM);

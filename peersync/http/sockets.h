@@ -7,9 +7,6 @@ namespace xlfs::http {
 // The user at the other end of a Unix socket. Empty for any other socket.
 std::optional<uid_t> peer_uid(int socket);
 
-// A socket connected to an abstract name, if root or `server_uid` holds it. The caller closes it.
-Result<int> connect_local(std::string_view name, uid_t server_uid);
-
 // The address that this machine would use to reach `host`. Nothing is sent.
 Result<std::string> address_facing(const std::string& host);
 
