@@ -1,0 +1,258 @@
+"""Random calls go to the mount and to a plain directory, and the two must agree.
+
+XLFS_MODEL_OPERATIONS sets the length of each of the two runs, and XLFS_MODEL_SEED the seed.
+"""
+
+import contextlib
+import ctypes
+import errno
+import hashlib
+import os
+import random
+import stat
+
+import pytest
+
+OPERATIONS = int(os.environ.get("XLFS_MODEL_OPERATIONS", "6000"))
+SEED = int(os.environ.get("XLFS_MODEL_SEED", "1"))
+NAMES = [b"a", b"b", b"c", b"d", b"e", b".hidden", b"xl.meta", b"caf\xe9", b".. ", b"n" * 250]
+MAX_ENTRIES = 150
+MAX_DEPTH = 7
+MIB = 1 << 20
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function, *arguments):
+    if function(*arguments) != 0:
+        raise OSError(ctypes.get_errno(), "")
+
+
+def rename2(old, new, flags):
+    call(libc.renameat2, -100, old, -100, new, flags)
+
+
+def fallocate(fd, mode, offset, length):
+    call(libc.fallocate, fd, mode, ctypes.c_int64(offset), ctypes.c_int64(length))
+
+
+@contextlib.contextmanager
+def opened(path, flags):
+    fd = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def describe(path):
+    """What must be the same on both sides. Times are compared only after utime has set them."""
+    status = os.lstat(path)
+    facts = [stat.filemode(status.st_mode), status.st_uid, status.st_gid]
+    facts.append(status.st_mtime_ns if status.st_mtime < 1e9 else None)
+    if not stat.S_ISDIR(status.st_mode):
+        facts += [status.st_size, status.st_nlink]
+    return facts
+
+
+def image(root, path=b""):
+    found = {}
+    for name in os.listdir(root + path):
+        child = path + b"/" + name
+        full = root + child
+        facts = describe(full)
+        if facts[0][0] == "d":
+            found |= image(root, child)
+        elif facts[0][0] == "l":
+            facts.append(os.readlink(full))
+        elif facts[0][0] == "-":
+            with open(full, "rb") as file:
+                facts.append(hashlib.file_digest(file, "sha1").hexdigest())
+        xattrs = os.listxattr(full, follow_symlinks=False)
+        facts.append({key: os.getxattr(full, key, follow_symlinks=False) for key in xattrs})
+        assert child not in found, "listed twice"
+        found[child] = facts
+    return found
+
+
+def identities(root, paths):
+    """What only the mount can say, and must say again after a restart."""
+    statuses = {path: os.lstat(root + path) for path in paths}
+    return {path: (it.st_ino, it.st_mtime_ns, it.st_ctime_ns) for path, it in statuses.items()}
+
+
+class Model:
+    def __init__(self, seed, plain, mounted):
+        self.random = random.Random(seed)
+        self.roots = [os.fsencode(plain), os.fsencode(mounted)]
+        self.noise = self.random.randbytes(24 * MIB)
+        self.held = []
+        self.entries = 0
+        self.successes = 0
+
+    def both(self, what, action):
+        """`action` gets a root and the side's index."""
+        outcomes = []
+        for side, root in enumerate(self.roots):
+            try:
+                outcomes.append(("ok", action(root, side)))
+            except OSError as error:
+                outcomes.append(("error", errno.errorcode[error.errno]))
+        assert outcomes[1] == outcomes[0], what
+        self.successes += outcomes[0][0] == "ok"
+
+    def existing(self):
+        path = b""
+        while names := sorted(os.listdir(self.roots[0] + path)):
+            path += b"/" + self.random.choice(names)
+            if not self.is_directory(path) or self.random.random() < 0.3:
+                break
+        return path or b"/a"
+
+    def is_directory(self, path):
+        try:
+            return stat.S_ISDIR(os.lstat(self.roots[0] + path).st_mode)
+        except OSError:
+            return False
+
+    def fresh(self):
+        path = self.existing()
+        if not self.is_directory(path) or path.count(b"/") >= MAX_DEPTH:
+            path = os.path.dirname(path).rstrip(b"/")
+        return path + b"/" + self.random.choice(NAMES)
+
+    def size(self):
+        limit = self.random.choices([100, 20_000, 3 * MIB, 20 * MIB], [400, 600, 4, 0.5])[0]
+        return self.random.randrange(1, limit)
+
+    def data(self):
+        start = self.random.randrange(4 * MIB)
+        return self.noise[start : start + self.size()]
+
+    def file_action(self):
+        """Something to do with a descriptor."""
+        offset, length, data = self.size(), self.size(), self.data()
+        mode = self.random.choice([0, 1, 3])
+        actions = [
+            lambda fd: os.pwrite(fd, data, offset),
+            lambda fd: os.pwrite(fd, data, 0),
+            lambda fd: os.pwrite(fd, data, os.fstat(fd).st_size),
+            lambda fd: os.pread(fd, length, offset),
+            lambda fd: os.ftruncate(fd, length),
+            # ext4 and xlfs set the mtime in different cases, so it is set after them.
+            lambda fd: (fallocate(fd, mode, offset, length), os.utime(fd)),
+            lambda fd: (os.fstat(fd).st_size, os.fstat(fd).st_nlink),
+        ]
+        return self.random.choice(actions)
+
+    def step(self):
+        old, other, new = self.existing(), self.existing(), self.fresh()
+        number = self.random.randrange(0o777)
+        key = f"user.{number % 3}"
+        on_file = self.file_action()
+        grow = 1 if self.entries < MAX_ENTRIES else 0.1
+
+        def use(path, flags):
+            def action(root, _):
+                with opened(root + path, flags) as fd:
+                    return on_file(fd) if stat.S_ISREG(os.fstat(fd).st_mode) else None
+
+            return action
+
+        def copy(root, _):
+            with opened(root + old, os.O_RDONLY) as source:
+                with opened(root + new, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as target:
+                    while os.copy_file_range(source, target, 1 << 30):
+                        pass
+
+        def remove(root, _):
+            (os.rmdir if os.path.isdir(root + old) and number % 8 else os.unlink)(root + old)
+
+        def chmod(root, _):
+            if not os.path.islink(root + old):
+                os.chmod(root + old, number | 0o700)
+
+        unfollowed = {"follow_symlinks": False}
+        steps = {
+            "create": (8 * grow, use(new, os.O_RDWR | os.O_CREAT)),
+            "replace": (3 * grow, use(new, os.O_RDWR | os.O_CREAT | os.O_TRUNC)),
+            "use": (14, use(old, os.O_RDWR)),
+            "append": (3, use(old, os.O_RDWR | os.O_APPEND)),
+            "copy": (grow, copy),
+            "mkdir": (5 * grow, lambda root, _: os.mkdir(root + new)),
+            "symlink": (grow, lambda root, _: os.symlink(b"to/%d" % number, root + new)),
+            "mkfifo": (grow / 2, lambda root, _: os.mkfifo(root + new)),
+            "link": (3 * grow, lambda root, _: os.link(root + old, root + new, **unfollowed)),
+            "remove": (12, remove),
+            "rename": (8, lambda root, _: os.rename(root + old, root + new)),
+            "rename over": (3, lambda root, _: os.rename(root + old, root + other)),
+            "no replace": (1, lambda root, _: rename2(root + old, root + new, 1)),
+            "exchange": (2, lambda root, _: rename2(root + old, root + other, 2)),
+            "chmod": (3, chmod),
+            "chown": (1, lambda root, _: os.lchown(root + old, number, number + 1)),
+            "utime": (2, lambda root, _: os.utime(root + old, ns=(1, number**6), **unfollowed)),
+            "setxattr": (2, lambda root, _: os.setxattr(root + old, key, b"v", **unfollowed)),
+            "removexattr": (1, lambda root, _: os.removexattr(root + old, key, **unfollowed)),
+            "stat": (4, lambda root, _: describe(root + new)),
+            "list": (3, lambda root, _: sorted(os.listdir(root + old))),
+        }
+        if self.held:
+            held = self.random.choice(self.held)
+            steps["use held"] = (8, lambda _, side: on_file(held[side]))
+            steps["fsync held"] = (0.2, lambda _, side: os.fsync(held[side]) if side else None)
+        name = self.random.choices(list(steps), [weight for weight, _ in steps.values()])[0]
+        self.both((name, old, other, new, number), steps[name][1])
+
+        if self.random.random() < 0.03 and os.path.isfile(self.roots[0] + old):
+            self.held.append([os.open(root + old, os.O_RDWR) for root in self.roots])
+            self.close(keep=4)
+
+    def close(self, keep=0):
+        while len(self.held) > keep:
+            for fd in self.held.pop(0):
+                os.close(fd)
+
+    def compare(self):
+        expected = image(self.roots[0])
+        assert image(self.roots[1]) == expected
+        self.entries = len(expected)
+        return list(expected)
+
+
+@pytest.mark.time_limit(120 + OPERATIONS / 100)
+@pytest.mark.parametrize("options", [[], ["history=1d"]], ids=["unversioned", "versioned"])
+def test_the_mount_agrees_with_a_plain_directory(lab, options):
+    site = lab.site(options=options, listen=False).start()
+    plain = lab.directory / "plain"
+    plain.mkdir()
+    model = Model(f"{SEED}{options}", plain, site.bucket())
+    mounted = model.roots[1]
+
+    done = 0
+    rounds = 0
+    while done < OPERATIONS:
+        for _ in range(count := min(model.random.randrange(50, 700), OPERATIONS - done)):
+            model.step()
+        done += count
+        rounds += 1
+        # Mostly only a cut, so that calls also meet files that are open across one.
+        ending = model.random.choice(["sync", "sync", "kill", "kill", "remount"])
+        if ending == "sync":
+            site.sync()
+            continue
+        model.close()
+        paths = list(image(model.roots[0]))
+        # Asked of only a few, so that most of the tree is not in the daemon's memory.
+        before = identities(mounted, paths[:: 1 + len(paths) // 10])
+        site.kill() if ending == "kill" else site.stop()
+        site.start()
+        assert identities(mounted, before) == before, f"after {done} calls and a {ending}"
+        model.entries = len(paths)
+        if rounds % 2:
+            model.compare()
+
+    model.close()
+    site.restart()
+    assert len(model.compare()) > 5
+    assert model.successes > OPERATIONS / 2
+    print(f"{done} calls, {model.successes} of them successful, in {rounds} rounds")

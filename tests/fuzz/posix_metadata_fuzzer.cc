@@ -1,0 +1,32 @@
+#include "engine/base/time_format.h"
+#include "engine/metadata_keys.h"
+#include "fusefs/posix/acl.h"
+#include "fusefs/posix/link_record.h"
+#include "fusefs/posix/name_escape.h"
+
+// Everything that the mount reads from an object, which any S3 client or peer may have written.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace xlfs;
+  const std::string input(reinterpret_cast<const char*>(data), size);
+  ObjectVersion version;
+  for (const auto key : {keys::kMode, keys::kUid, keys::kMtime}) version.user.emplace(key, input);
+  for (const auto key : {keys::kXattrs, keys::kDevice}) version.system.emplace(key, input);
+  Attributes attributes = read_attributes(&version, false, {});
+  write_attributes(attributes, version.user, version.system);
+  invariant(read_attributes(&version, false, {}) == attributes, "attributes must read back");
+
+  const Attributes directory{.xattrs = {{std::string(kDefaultAcl), input}}};
+  inherit(attributes, directory, 022);
+  set_permissions(attributes, 0640);
+
+  if (const auto record = decode_link_record(input)) {
+    invariant(decode_link_record(encode_link_record(*record))->keys == record->keys, "link record");
+  }
+  if (const auto time = parse_rfc3339(input)) format_rfc3339(*time);
+
+  const bool is_name = !input.empty() && input != "." && input != ".." && size <= kMaxNameBytes &&
+                       input.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  if (is_name)
+    invariant(name_for(segment_for(input, true), input) == input, "names must read back");
+  return 0;
+}

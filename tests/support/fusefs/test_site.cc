@@ -1,0 +1,159 @@
+#include "tests/support/fusefs/test_site.h"
+
+#include "engine/base/text.h"
+
+namespace xlfs {
+namespace {
+
+std::pair<std::string_view, std::string_view> split_last(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return {"", path};
+  return {path.substr(0, slash), path.substr(slash + 1)};
+}
+
+}  // namespace
+
+class TestSite::Reference {
+ public:
+  Reference(FileSystem& files, NodeId id) : files_(files), id_(id) {}
+  ~Reference() { files_.forget(id_, 1); }
+  Reference(const Reference&) = delete;
+  Reference& operator=(const Reference&) = delete;
+  operator NodeId() const { return id_; }
+
+ private:
+  FileSystem& files_;
+  NodeId id_;
+};
+
+TestSite::TestSite(Versioning versioning, const TestStoreOptions& store, VolumeOptions volume)
+    : store_(store), options_(std::move(volume)) {
+  options_.bucket = kBucket;
+  store_.make_bucket(kBucket, versioning);
+  volume_ = Volume::open(store_.store(), options_, store_.clock(), store_.logger()).take();
+}
+
+Result<void> TestSite::start() {
+  XLFS_TRY(store_.start());
+  volume_ = XLFS_TRY(Volume::open(store_.store(), options_, store_.clock(), store_.logger()));
+  return {};
+}
+
+void TestSite::stop() {
+  volume_->close().take();
+  volume_.reset();
+  store_.stop();
+}
+
+// With the power off, the volume's destructor cannot write what a dead process would not.
+void TestSite::kill() {
+  store_.power().fail_now();
+  volume_.reset();
+  store_.kill();
+}
+
+void TestSite::cut_power() {
+  store_.power().fail_now();
+  volume_.reset();
+  store_.cut_power();
+}
+
+Result<NodeId> TestSite::look_up(std::string_view path) {
+  if (path.empty()) return kMountRoot;
+  const auto [above, name] = split_last(path);
+  const Reference parent(files(), XLFS_TRY(look_up(above)));
+  return XLFS_TRY(files().lookup(parent, name)).id;
+}
+
+Result<void> TestSite::apply(const Step& step) {
+  using Kind = Step::Kind;
+  FileSystem& fs = files();
+  const auto [above, name] = split_last(step.path);
+  const Reference parent(fs, XLFS_TRY(look_up(above)));
+  if (step.kind == Kind::kCreate || step.kind == Kind::kMkdir) {
+    const mode_t mode = (step.kind == Kind::kMkdir ? S_IFDIR : S_IFREG) | 0750;
+    fs.forget(XLFS_TRY(fs.make({}, parent, name, {.mode = mode})).id, 1);
+    return {};
+  }
+  const NodeStatus status = XLFS_TRY(fs.lookup(parent, name));
+  const Reference node(fs, status.id);
+  switch (step.kind) {
+    case Kind::kWrite: {
+      XLFS_TRY(fs.open(node, true));
+      Result<void> written = fs.write(node, step.number, step.bytes);
+      if (written) written = fs.flush();
+      fs.release(node, true);
+      return written;
+    }
+    case Kind::kTruncate:
+      XLFS_TRY(fs.set_attributes(node, {.size_bytes = step.number}));
+      return {};
+    case Kind::kChmod:
+      XLFS_TRY(fs.set_attributes(node, {.mode = static_cast<mode_t>(step.number)}));
+      return {};
+    case Kind::kRemove:
+      return S_ISDIR(status.stat.st_mode) ? fs.rmdir(parent, name) : fs.unlink(parent, name);
+    default:
+      break;
+  }
+  const auto [other_above, other_name] = split_last(step.other);
+  const Reference other(fs, XLFS_TRY(look_up(other_above)));
+  if (step.kind == Kind::kLink) {
+    fs.forget(XLFS_TRY(fs.link(node, other, other_name)).id, 1);
+    return {};
+  }
+  return fs.rename(parent, name, other, other_name,
+                   step.kind == Kind::kExchange ? RenameMode::kExchange : RenameMode::kReplace);
+}
+
+Result<void> TestSite::write(const std::string& path, std::string bytes) {
+  const Result<void> created = apply({.kind = Step::Kind::kCreate, .path = path});
+  if (!created && !created.is(ErrorCode::kExists)) return created;
+  return apply({.kind = Step::Kind::kWrite, .path = path, .bytes = std::move(bytes)});
+}
+
+Result<std::string> TestSite::read(std::string_view path) {
+  const Reference node(files(), XLFS_TRY(look_up(path)));
+  return read(node, XLFS_TRY(files().status(node)).stat.st_size);
+}
+
+Result<std::string> TestSite::read(NodeId id, uint64_t size_bytes) {
+  XLFS_TRY(files().open(id, false));
+  std::string bytes(size_bytes + 1, '\0');
+  auto count = files().read(id, 0, bytes);
+  files().release(id, false);
+  bytes.resize(XLFS_TRY(count));
+  return bytes;
+}
+
+Result<TreeImage> TestSite::image() {
+  TreeImage image;
+  XLFS_TRY(add_to_image(kMountRoot, "", image));
+  return image;
+}
+
+Result<void> TestSite::add_to_image(NodeId directory, const std::string& prefix, TreeImage& image) {
+  std::vector<std::string> names;
+  DirectoryCursor cursor;
+  XLFS_TRY(files().read_directory(directory, cursor, 2, false,
+                                  [&](const std::string& name, const NodeStatus*, uint64_t) {
+                                    names.push_back(name);
+                                    return true;
+                                  }));
+  for (const std::string& name : names) {
+    const NodeStatus status = XLFS_TRY(files().lookup(directory, name));
+    const Reference node(files(), status.id);
+    const struct stat& stat = status.stat;
+    std::string& line = image[prefix + name];
+    if (S_ISDIR(stat.st_mode)) {
+      line += image_of_directory(stat.st_mode & 07777);
+      XLFS_TRY(add_to_image(node, concat(prefix, name, '/'), image));
+    } else {
+      line +=
+          image_of_file(stat.st_mode & 07777, stat.st_nlink, XLFS_TRY(read(node, stat.st_size)));
+    }
+  }
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "fusefs/posix/file_system.h"
+#include "fusefs/posix/volume.h"
+#include "tests/support/engine/test_store.h"
+#include "tests/support/fusefs/reference_tree.h"
+
+namespace xlfs {
+
+// A volume on drives in memory, whose root is the bucket "files". It is driven by path, as the
+// kernel would drive it, but forgets each node as soon as the call is over.
+class TestSite {
+ public:
+  static constexpr const char* kBucket = "files";
+
+  explicit TestSite(Versioning versioning = Versioning::kOff, const TestStoreOptions& store = {},
+                    VolumeOptions volume = {.timers = false});
+
+  TestStore& store() { return store_; }
+  Volume& volume() { return *volume_; }
+  FileSystem& files() { return volume_->files(); }
+
+  Result<void> start();
+  void stop();
+  void kill();
+  void cut_power();
+
+  // Counts a reference, which the caller may keep or forget.
+  Result<NodeId> look_up(std::string_view path);
+  // Closes what it opens.
+  Result<void> apply(const Step& step);
+  Result<void> write(const std::string& path, std::string bytes);
+  Result<std::string> read(std::string_view path);
+  Result<void> fsync() { return files().fsync(kMountRoot); }
+  Result<TreeImage> image();
+
+ private:
+  class Reference;
+
+  Result<std::string> read(NodeId id, uint64_t size_bytes);
+  Result<void> add_to_image(NodeId directory, const std::string& prefix, TreeImage& image);
+
+  TestStore store_;
+  VolumeOptions options_;
+  std::unique_ptr<Volume> volume_;
+};
+
+}  // namespace xlfs
