@@ -139,7 +139,7 @@ class FileSystem {
   Result<void> admit(TreeLock& lock, const Node& node, Room room);
   Result<NodePtr> claim_name(TreeLock& lock, const NodePtr& parent, std::string_view name);
   Result<void> check_empty(TreeLock& lock, const NodePtr& directory);
-  Result<NodePtr> find_shadowed(TreeLock& lock, const NodePtr& parent, Node& directory);
+  Result<NodePtr> find_shadowed(TreeLock& lock, const NodePtr& parent, const Node& directory);
   void unshadow(const NodePtr& file, const NodePtr& parent, std::string_view name, Timestamp now);
   void attach_name(const NodePtr& node, const NodePtr& parent, std::string_view name);
   void detach_name(Node& node, Node& parent, std::string_view name);

@@ -255,7 +255,7 @@ Result<void> FileSystem::flush() {
 Result<void> FileSystem::fsync(NodeId id) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr synced = XLFS_TRY(node(id));
-  // Programs that fsync before they rename still get one version, unless a cut comes between.
+
   if (synced->unsettled) synced->unsettled->published = true;
   return the_.journal.flush(lock);
 }

@@ -215,8 +215,9 @@ Result<void> FileSystem::check_empty(TreeLock& lock, const NodePtr& directory) {
   const Error not_empty{ErrorCode::kNotEmpty, "the directory is not empty"};
   if (!directory->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
   while (directory->directory->children.empty()) {
-    const uint64_t changes = the_.tree.changes_at(*directory, "");
-    if (directory->stored.empty() || directory->directory->empty_at == changes) return {};
+    if (directory->stored.empty()) return {};
+    const uint64_t changes = the_.tree.changes_below(*directory);
+    if (directory->directory->empty_at == changes) return {};
     for (const std::string& segment : XLFS_TRY(the_.tree.segments(lock, directory))) {
       const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, directory, segment));
       if (entries.directory.node || entries.file.node) return not_empty;
@@ -226,15 +227,12 @@ Result<void> FileSystem::check_empty(TreeLock& lock, const NodePtr& directory) {
   return not_empty;
 }
 
-// The file whose key is also this directory's. Asking again needs no I/O.
-Result<NodePtr> FileSystem::find_shadowed(TreeLock& lock, const NodePtr& parent, Node& directory) {
+// The file whose key is also this directory's.
+Result<NodePtr> FileSystem::find_shadowed(TreeLock& lock, const NodePtr& parent,
+                                          const Node& directory) {
   if (directory.links.empty()) return nullptr;
   const std::string segment = directory.links[0].segment;
-  const uint64_t changes = the_.tree.changes_at(*parent, segment);
-  if (directory.directory->unshadowing_at == changes) return nullptr;
-  const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, parent, segment));
-  if (!entries.file.node) directory.directory->unshadowing_at = changes;
-  return entries.file.node;
+  return XLFS_TRY(the_.tree.entries_at(lock, parent, segment)).file.node;
 }
 
 // A file keeps the name that it was shown under when the directory that shadowed it goes.

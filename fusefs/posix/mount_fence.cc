@@ -141,11 +141,19 @@ void MountFence::collect_present(std::string_view path, bool is_prefix,
   } else {
     const Tree::Entries entries = tree_.entries_in_memory(*directory, segments.back());
     if (entries.file.node) nodes.insert(entries.file.node.get());
-    if (entries.directory.node) nodes.insert(entries.directory.node.get());
+    Node* const namesake = entries.directory.node.get();
+    if (namesake != nullptr && !is_where_stored(*namesake)) nodes.insert(namesake);
   }
   if (!is_prefix) return;
   for (const NodePtr& node : overlay_.nodes()) {
-    if (is_below(*node, *directory)) nodes.insert(node.get());
+    const auto is_in_scope = [&](const Link& link) {
+      return tree_.path_of(*node, link).starts_with(path);
+    };
+    if (is_below(*node, *directory) &&
+        (segments.back().empty() ||
+         std::any_of(node->links.begin(), node->links.end(), is_in_scope))) {
+      nodes.insert(node.get());
+    }
   }
 }
 

@@ -94,9 +94,8 @@ struct DirectoryState {
   std::map<std::string, Node*, std::less<>> children;
   // Known only while every change since mkdir has been seen.
   std::optional<uint32_t> subdirectories;
-  // Tree::changes_at() when the store last had nothing to show in it, and no file of its name.
+  // Tree::changes_below() when the store last had nothing to show in it.
   uint64_t empty_at = 0;
-  uint64_t unshadowing_at = 0;
 };
 
 // A file or directory in memory. It is settled when `stored` matches `links` and `unsettled` is

@@ -149,23 +149,20 @@ bool Tree::is_incoming(std::string_view path, bool is_prefix) const {
   return next != incoming_.end() && (is_prefix ? next->starts_with(path) : *next == path);
 }
 
-Tree::Slot& Tree::slot_of(std::string_view path) {
-  return slots_[std::hash<std::string_view>()(path) % slots_.size()];
+uint64_t& Tree::changes_of(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return changes_[std::hash<std::string_view>()(path) % changes_.size()];
 }
 
-uint64_t Tree::changes_at(const Node& directory, std::string_view segment) {
-  std::string path = concat(directory.stored.empty() ? "" : directory.stored[0].path, segment);
-  if (path.ends_with('/')) path.pop_back();
-  return (std::hash<std::string>()(path) + slot_of(path).changes * 2) | 1;
+uint64_t Tree::changes_below(const Node& directory) {
+  const std::string& path = directory.stored[0].path;
+  return (std::hash<std::string>()(path) + changes_of(path) * 2) | 1;
 }
 
 void Tree::note_store_change(std::string_view path) {
-  if (path.ends_with('/')) path.remove_suffix(1);
   for (size_t end = path.size(); end != std::string_view::npos; end = path.rfind('/')) {
     path = path.substr(0, end);
-    Slot& slot = slot_of(path);
-    ++slot.changes;
-    if (slot.absent == path) slot.absent.clear();
+    ++changes_of(path);
   }
 }
 

@@ -59,9 +59,8 @@ class Tree {
   bool is_incoming(std::string_view path, bool is_prefix) const;
   // Voids the reads in progress of `path` and the directories above it.
   void note_store_change(std::string_view path);
-  // Differs, and is never 0, after any change at or below a segment of a directory, or with an
-  // empty segment the directory itself.
-  uint64_t changes_at(const Node& directory, std::string_view segment);
+  // Differs, and is never 0, after any change to what the store has below a directory.
+  uint64_t changes_below(const Node& directory);
   // Voids the reads in progress of all hard links.
   void note_foreign_change() { ++foreign_changes_; }
 
@@ -87,16 +86,18 @@ class Tree {
   Attributes shown_attributes(const StoredEntry& entry, const Node& directory) const;
 
  private:
-  // What is known of the paths that hash to one slot.
-  struct Slot {
+  // A result of read_stored(). An operation can then repeat its lookups without I/O.
+  struct RecentRead {
+    std::string path;
     uint64_t changes = 0;
-    // A path with nothing at it. An operation can then repeat its lookups without I/O.
-    std::string absent;
+    uint64_t foreign_changes = 0;
+    StoredEntries entries;
   };
 
   void evict(Node* node);
   void drop_alias(const Node& node);
-  Slot& slot_of(std::string_view path);
+  uint64_t& changes_of(std::string_view path);
+  bool is_current(const RecentRead& read);
   bool is_hidden(const std::string& path) const;
   NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
 
@@ -109,7 +110,10 @@ class Tree {
   std::unordered_multimap<InodeNumber, Node*> aliases_;
   Claims claims_;
   Paths incoming_;
-  std::array<Slot, 4096> slots_;
+  // Counts the changes at or below the paths that hash to each slot.
+  std::array<uint64_t, 4096> changes_{};
+  std::array<RecentRead, 32> recent_reads_;
+  size_t next_read_ = 0;
   uint64_t foreign_changes_ = 0;
   NodePtr top_;
 };

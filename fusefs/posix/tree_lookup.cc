@@ -92,24 +92,27 @@ Tree::Entries Tree::entries_in_memory(const Node& directory, std::string_view se
   return entries;
 }
 
+bool Tree::is_current(const RecentRead& read) {
+  const bool is_linked = read.entries.file && read.entries.file->has_link_record;
+  return read.changes == changes_of(read.path) &&
+         (!is_linked || read.foreign_changes == foreign_changes_);
+}
+
 Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
                                         std::string_view segment) {
   while (source_of(directory) != nullptr) {
     const std::string source = *source_of(directory);
-    const std::string path = concat(source, segment);
     const std::optional<Timestamp> at = directory.at;
-    Slot& slot = slot_of(path);
-    if (!at && slot.absent == path) break;
-    const uint64_t changes = slot.changes;
-    const uint64_t foreign_changes = foreign_changes_;
+    RecentRead read{.path = concat(source, segment), .foreign_changes = foreign_changes_};
+    read.changes = changes_of(read.path);
+    for (const RecentRead& recent : recent_reads_) {
+      if (!at && recent.path == read.path && is_current(recent)) return recent.entries;
+    }
 
     auto entries = lock.unlocked([&] { return reader_.read(source, segment, at); });
-    if (slot.changes != changes || !reads_from(directory, source)) continue;
-    if (!entries) return entries;
-    if (entries->file && entries->file->has_link_record && foreign_changes != foreign_changes_) {
-      continue;
-    }
-    if (!at && !entries->file && !entries->directory) slot.absent = path;
+    if (entries) read.entries = *entries;
+    if (!is_current(read) || !reads_from(directory, source)) continue;
+    if (entries && !at) recent_reads_[next_read_++ % recent_reads_.size()] = std::move(read);
     return entries;
   }
   return StoredEntries();

@@ -132,30 +132,32 @@ Result<void> Journal::keep_up(TreeLock& lock) {
 
 Result<void> Journal::flush(TreeLock& lock) {
   seal();
-  Sequence last = last_;
-  if (last <= flushed_) return {};
+  const Sequence covered = last_;
+  if (covered <= flushed_ && !failing_) return {};
   unpublished_bytes_ = 0;
+  Result<void> result = flush_parts(lock);
+  // With the record that says so, which another caller may have added.
+  const Sequence last = last_;
+  if (result) result = lock.unlocked([&] { return log_->sync(last); });
+  failing_ = !result;
+  if (result) flushed_ = std::max(flushed_, covered);
+  return result;
+}
+
+Result<void> Journal::flush_parts(TreeLock& lock) {
+  const Sequence covered = last_;
   std::vector<PartPtr> parts;
   for (auto it = parts_.rbegin(); it != parts_.rend() && it->record > parts_flushed_; ++it) {
     parts.push_back(it->part);
   }
-  Result<void> result;
-  if (!parts.empty()) result = lock.unlocked([&] { return store_.flush_parts(parts); });
-  const Sequence covered = last;
-  if (!parts.empty() && result) {
-    // Appended on its own: sealing now could name parts that this flush did not cover.
-    Encoder record;
-    append_entry(record, PartsFlushedEntry{covered});
-    last = last_ = log_->append(record.str());
-    parts_flushed_ = std::max(parts_flushed_, covered);
-  } else {
-    // Another flush may have covered the parts, and its word on them must become durable too.
-    last = last_;
-  }
-  if (result) result = lock.unlocked([&] { return log_->sync(last); });
-  failing_ = !result;
-  if (result) flushed_ = std::max(flushed_, last == covered + 1 ? last : covered);
-  return result;
+  if (parts.empty()) return {};
+  XLFS_TRY(lock.unlocked([&] { return store_.flush_parts(parts); }));
+  parts_flushed_ = std::max(parts_flushed_, covered);
+  // Not sealed, which could name parts that this flush did not cover.
+  Encoder record;
+  append_entry(record, PartsFlushedEntry{covered});
+  last_ = log_->append(record.str());
+  return {};
 }
 
 Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsettled) {

@@ -48,6 +48,7 @@ class Journal {
     PartPtr part;
   };
 
+  Result<void> flush_parts(TreeLock& lock);
   void add_extents(NodeId id, const std::vector<Extent>& extents);
 
   ObjectStore& store_;

@@ -254,8 +254,10 @@ void Settler::complete(Round& round) {
     for (const std::string& path : frozen.stored) tree_.note_store_change(path);
     if (node->file) {
       if (frozen.content) node->file->content.adopt(Content(frozen.parts), round.tick);
-      node->file->stored_is_checkpoint =
-          frozen.is_open && (node->is_open_for_writing() || node->unsettled->last > round.tick);
+      if (frozen.unsettled.modified != 0) {
+        node->file->stored_is_checkpoint =
+            frozen.is_open && (node->is_open_for_writing() || node->unsettled->last > round.tick);
+      }
       node->data_bytes = node->file->content.data_bytes();
     } else if (frozen.content) {
       node->data_bytes = Content(frozen.parts).data_bytes();

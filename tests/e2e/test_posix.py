@@ -10,6 +10,7 @@ import struct
 import sys
 
 import pytest
+
 from harness import assert_same_tree, random_bytes, run, tool, wait_until
 
 MIB = 1 << 20
