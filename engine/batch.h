@@ -60,6 +60,15 @@ struct RemoveVersion {
   // With this and a peer, the bytes go but a hidden entry stays, marked with the peers that are
   // still to be told. Removing it without this erases it.
   bool tell_peers = true;
+
+  // Where the version stands among the key's visible ones.
+  struct Situation {
+    Timestamp stamp;
+    bool is_current = false;
+    bool is_alone = false;
+  };
+  // May be empty. Runs with the key locked; false makes the operation do nothing.
+  std::function<bool(const Situation&)> only_if;
 };
 
 // Changes the metadata of one version, hidden ones too, in place. Does nothing if it is absent.

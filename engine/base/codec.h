@@ -14,6 +14,7 @@ class Encoder {
   Encoder& flag(bool value) { return number(value ? 1 : 0); }
   Encoder& bytes(std::string_view value);
 
+  void reserve(size_t size_bytes) { buffer_.reserve(size_bytes); }
   const std::string& str() const { return buffer_; }
   std::string take() { return std::move(buffer_); }
 

@@ -36,6 +36,8 @@ class Scanner {
   void add_visitor(ScanVisitor& visitor);
   // Runs cycles on a thread of its own, with the speed's pause before each.
   void start();
+  // Makes a cycle in progress stop after its current key, without waiting for that.
+  void request_stop();
   // Ends that thread and saves its place. Call it before the store closes.
   void stop();
   // Ends the pause between cycles.

@@ -16,6 +16,8 @@ struct BucketUsage {
   uint64_t versions = 0;
   uint64_t total_bytes = 0;
   uint64_t delete_markers = 0;
+
+  friend bool operator==(const BucketUsage&, const BucketUsage&) = default;
 };
 
 struct Usage {

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/base/text.h"
+
+// Where things are on a drive. xlfs-formats(5) describes each.
+namespace xlfs::paths {
+
+constexpr const char* kFormatJson = ".minio.sys/format.json";
+constexpr const char* kSentinel = ".minio.sys/tmp/xlfs-sentinel";
+
+constexpr const char* kPrivate = ".xlfs.sys";
+constexpr const char* kState = ".xlfs.sys/state";
+constexpr const char* kLogs = ".xlfs.sys/logs";
+constexpr const char* kStaged = ".xlfs.sys/staged";
+constexpr const char* kPending = ".xlfs.sys/pending";
+constexpr const char* kTrash = ".xlfs.sys/trash";
+constexpr const char* kZeros = ".xlfs.sys/zeros";
+constexpr const char* kBallast = ".xlfs.sys/ballast";
+constexpr const char* kSetAside = ".xlfs.sys/set-aside";
+
+constexpr std::string_view kXlMeta = "xl.meta";
+
+inline std::string join(std::string_view directory, std::string_view name) {
+  return directory.empty() ? std::string(name) : concat(directory, "/", name);
+}
+
+// "" for a name in the root.
+inline std::string parent_of(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return std::string(slash == std::string_view::npos ? "" : path.substr(0, slash));
+}
+
+inline std::string log_directory(uint64_t epoch, std::string_view name) {
+  return concat(kLogs, "/", epoch, "/", name);
+}
+
+}  // namespace xlfs::paths

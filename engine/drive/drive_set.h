@@ -1,0 +1,117 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "engine/base/logger.h"
+#include "engine/drive/drive.h"
+#include "engine/drive/drive_mask.h"
+
+namespace xlfs {
+
+// For a job that makes many calls: shows that its drive is not hung. Fails once nobody waits for
+// the job any more.
+Result<void> report_progress();
+
+// How a job ended on each drive that it was given to.
+struct Outcomes {
+  DriveMask succeeded;
+  std::vector<std::pair<int, Error>> failures;
+};
+
+template <typename T>
+struct Gathered : Outcomes {
+  // By position. Set where the job succeeded.
+  std::vector<std::optional<T>> values;
+};
+
+// The drives of one erasure set by position, their health, and the threads that call them so that
+// a hung drive holds up nobody for long. Thread-safe.
+//
+// A drive is *reachable* if it answers, *online* if it also takes every write, and *current* if it
+// has missed no batch, so that its metadata alone is the truth. Any reachable drive may supply a
+// shard, since shards are verified.
+class DriveSet {
+ public:
+  // A job that outlasts the timeout is left running, so it must own all that it touches.
+  using Job = std::function<Result<void>(Drive&, int position)>;
+  // A whole file system's flush gives no sign of progress, and may take long on a sound drive.
+  enum class Pace { kUsual, kSlow };
+
+  // All drives start unreachable. Without a timeout, jobs run on the caller's thread.
+  DriveSet(std::vector<std::shared_ptr<Drive>> drives, int parity,
+           std::optional<std::chrono::milliseconds> timeout, const Logger& logger);
+  ~DriveSet();
+
+  int size() const { return static_cast<int>(lanes_.size()); }
+  int parity() const { return parity_; }
+  int data_shards() const { return size() - parity_; }
+  int write_quorum() const { return data_shards() + (data_shards() == parity_ ? 1 : 0); }
+  DriveMask all() const { return DriveMask::all(size()); }
+
+  DriveMask reachable() const { return DriveMask(reachable_); }
+  DriveMask online() const { return DriveMask(online_); }
+  DriveMask current() const { return DriveMask(current_) & reachable(); }
+  // Why the drive is not online.
+  std::string reason(int position) const;
+  // kNoQuorum, with the drives to blame, unless `drives` are a write quorum.
+  Result<void> check_write_quorum(DriveMask drives) const;
+
+  // For calls that never wait.
+  Drive& drive(int position) const;
+  // Whether a job that timed out is still running.
+  bool is_stuck(int position) const;
+  // Only for drives that are not reachable.
+  void swap_positions(int a, int b);
+
+  // Runs the job on each drive in parallel. A drive that times out becomes unreachable.
+  Outcomes run(DriveMask drives, Job job, Pace pace = Pace::kUsual);
+  // The same, and takes offline each drive where it fails. Gives those where it succeeded.
+  DriveMask write(DriveMask drives, Job job, Pace pace = Pace::kUsual);
+
+  template <typename T>
+  Gathered<T> gather(DriveMask drives, std::function<Result<T>(Drive&, int position)> job) {
+    auto slots = std::make_shared<std::vector<std::optional<T>>>(lanes_.size());
+    Gathered<T> gathered{run(drives, [slots, job = std::move(job)](Drive& drive, int position) {
+      Result<T> result = job(drive, position);
+      if (!result) return Result<void>(result.error());
+      (*slots)[position] = result.take();
+      return Result<void>();
+    })};
+    gathered.values.resize(lanes_.size());
+    for (const int position : gathered.succeeded) {
+      gathered.values[position] = std::move((*slots)[position]);
+    }
+    return gathered;
+  }
+
+  void set_online(int position);
+  void set_current(int position, bool current);
+  void set_offline(int position, const Error& why);
+  void set_unreachable(int position, const Error& why);
+  void set_reachable(int position);
+  // Lets other daemons have the drives. Destruction does it too.
+  void unlock_all();
+
+ private:
+  class Lane;
+  struct Call;
+
+  std::shared_ptr<Lane> lane(int position) const;
+
+  const int parity_;
+  const std::optional<std::chrono::milliseconds> timeout_;
+  const Logger& logger_;
+  std::atomic<uint32_t> reachable_ = 0;
+  std::atomic<uint32_t> online_ = 0;
+  std::atomic<uint32_t> current_ = 0;
+  std::atomic<bool> unlocked_ = false;
+
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<Lane>> lanes_;
+  std::vector<std::string> reasons_;
+};
+
+}  // namespace xlfs

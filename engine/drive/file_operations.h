@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/drive/drive.h"
+
+// What the engine does with files, in terms of a Drive's single calls.
+namespace xlfs {
+
+// Whether the error says only that there is no such file.
+bool is_absent(const Error& error);
+// Passes on any other failure.
+Result<void> allow_absent(const Result<void>& result);
+
+Result<std::string> read_range(Drive& drive, const std::string& path, uint64_t offset,
+                               size_t size_bytes, Drive::Wait wait = Drive::Wait::kAllowed);
+Result<std::string> read_file(Drive& drive, const std::string& path,
+                              Drive::Wait wait = Drive::Wait::kAllowed);
+// Empty for a directory that is not there.
+Result<std::vector<DirectoryEntry>> list_or_empty(Drive& drive, const std::string& path);
+
+enum class Flush { kNo, kYes };
+Result<void> write_file(Drive& drive, const std::string& path, std::string_view bytes,
+                        Flush flush = Flush::kNo);
+// Puts a new file in the place of `path` in one step.
+Result<void> replace_file(Drive& drive, const std::string& path, std::string_view bytes,
+                          Flush flush);
+// A name in the pending directory that nothing else has.
+std::string temporary_path();
+
+// With any missing parents. True if `path` itself was not there before.
+Result<bool> make_directories(Drive& drive, const std::string& path);
+// Flushes the directory and all above it.
+Result<void> sync_directories(Drive& drive, std::string path);
+// Makes the parents of `to` if they are missing.
+Result<void> move_to(Drive& drive, const std::string& from, const std::string& to);
+// A file or a directory, if it is there.
+Result<void> remove_tree(Drive& drive, const std::string& path);
+// Removes `path` and its parents while they are empty, but never a bucket.
+Result<void> prune_directories(Drive& drive, std::string path);
+
+}  // namespace xlfs

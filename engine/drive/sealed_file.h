@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/drive/drive.h"
+
+namespace xlfs {
+
+constexpr uint32_t kSealedFormatVersion = 1;
+constexpr size_t kSealOverheadBytes = 24;
+
+// Wraps `payload` with its four-letter `kind`, the format version, its length and a checksum.
+std::string seal(std::string_view kind, std::string_view payload);
+// A view of the payload; bytes after the checksum are ignored. kUnsupported if a newer xlfs wrote
+// it, else kCorrupt.
+Result<std::string_view> unseal(std::string_view kind, std::string_view bytes);
+
+// A twin file holds one small payload twice, and is rewritten in place one copy at a time. So it
+// needs no free space, and outlasts a torn write or a rotten copy. The write is durable.
+Result<void> write_twin_file(Drive& drive, const std::string& path, std::string_view kind,
+                             std::string_view payload);
+Result<std::string> read_twin_file(Drive& drive, const std::string& path, std::string_view kind);
+
+}  // namespace xlfs

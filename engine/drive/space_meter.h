@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+
+#include "engine/drive/drive_set.h"
+#include "engine/object_store.h"
+
+namespace xlfs {
+
+// The free space of the drives as last measured, less what was written since. Thread-safe.
+class SpaceMeter {
+ public:
+  // What something takes on each drive.
+  struct Need {
+    uint64_t bytes = 0;
+    uint64_t files = 0;
+  };
+  enum class UseReserve { kNo, kYes };
+
+  explicit SpaceMeter(DriveSet& drives) : drives_(drives) {}
+
+  void measure();
+  void record(int position, const DriveSpace& space);
+  void note_written(Need written);
+
+  // kNoSpace unless a write quorum of drives has room. Does no I/O.
+  Result<void> check(Need need, UseReserve use_reserve) const;
+  // The online drives that have room.
+  DriveMask with_room(Need need, UseReserve use_reserve) const;
+  // What this many bytes in this many objects take.
+  Need need_for(uint64_t bytes, uint64_t objects) const;
+
+  DriveSpace space_of(int position) const;
+  Capacity capacity() const;
+
+ private:
+  // How many online drives draw on the same file system. Needs mutex_.
+  uint64_t sharers_of(int position) const;
+
+  DriveSet& drives_;
+  mutable std::mutex mutex_;
+  std::array<DriveSpace, kMaxDrives> spaces_{};
+};
+
+}  // namespace xlfs

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "engine/log/log_generation.h"
+
+namespace xlfs {
+
+struct MirroredLogOptions {
+  // On each drive.
+  std::string directory;
+  uint64_t segment_bytes = 0;
+  // Records up to this one are known to have existed, so their numbers are not used again.
+  Sequence floor = 0;
+};
+
+// A RecordLog on parity + 1 online drives. When one of them fails, the live records are copied to
+// a new generation on others. Each opening starts a generation too, so that what it found cannot
+// change afterwards.
+class MirroredLog final : public RecordLog {
+ public:
+  // The drives and logger must outlive the log.
+  static Result<std::unique_ptr<MirroredLog>> open(DriveSet& drives, MirroredLogOptions options,
+                                                   const Logger& logger);
+
+  Sequence append(std::string_view record) override { return append_owned(std::string(record)); }
+  Result<void> publish(Sequence last) override;
+  Result<void> sync(Sequence last) override;
+  Result<void> read(Sequence first, const Visitor& visit) override;
+  Result<void> discard_after(Sequence last) override;
+  Result<void> trim(Sequence first) override;
+  Sequence last() const override;
+
+  Sequence append_owned(std::string record);
+  // The oldest record that can be read, or last() + 1.
+  Sequence first();
+  // Forgets the records after `last`, whose sync failed. They are gone for good once a later one
+  // succeeds. No other thread may be appending.
+  void abandon_after(Sequence last);
+  // Moves off mirrors that are no longer online.
+  Result<void> repair();
+
+ private:
+  MirroredLog(DriveSet& drives, MirroredLogOptions options);
+
+  Result<void> recover(const Logger& logger);
+  // These need write_mutex_.
+  bool needs_renewal() const;
+  Result<void> write_out(bool every_mirror);
+  Result<void> renew(int fewest_mirrors, DriveMask full = {});
+  Result<void> copy_records(LogGeneration& next, DriveMask& full);
+  Result<void> survey_pools(DriveMask drives, DriveMask& full);
+  Result<void> write_head(DriveMask drives, LogHead head, DriveMask& full);
+  // Takes offline the drives that failed, except those that are only full, which it adds to `full`.
+  Result<void> judge(const Outcomes& outcomes, DriveMask& full);
+  Outcomes flush(DriveMask drives, LogGeneration::Unflushed paths);
+
+  DriveSet& drives_;
+  const MirroredLogOptions options_;
+
+  // Lock order: flush_mutex_, write_mutex_, queue_mutex_.
+  std::mutex flush_mutex_;
+  std::atomic<Sequence> durable_ = 0;
+
+  std::mutex write_mutex_;
+  SegmentPools pools_;
+  std::unique_ptr<LogGeneration> generation_;
+  uint64_t promised_ = 0;
+  // Whether frames may be added to this generation.
+  bool appendable_ = false;
+  // The generation's records that count: from first_ to framed_.
+  Sequence first_ = 1;
+  Sequence framed_ = 0;
+  std::atomic<Sequence> published_ = 0;
+
+  mutable std::mutex queue_mutex_;
+  std::vector<std::string> queue_;
+  Sequence last_ = 0;
+};
+
+}  // namespace xlfs

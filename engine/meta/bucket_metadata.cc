@@ -1,0 +1,128 @@
+#include "engine/meta/bucket_metadata.h"
+
+#include "engine/base/little_endian.h"
+#include "engine/base/text.h"
+#include "engine/batch.h"
+#include "engine/meta/msgpack_codec.h"
+
+namespace xlfs {
+namespace {
+
+constexpr std::string_view kPrefix("\x01\x00\x01\x00", 4);
+constexpr int8_t kTimeType = 5;
+// How MinIO writes "never": the start of year 1.
+constexpr int64_t kNeverSeconds = -62135596800;
+constexpr int64_t kNsPerSecond = 1'000'000'000;
+
+// The field that holds a setting's time. Empty if `name` is no setting.
+std::string time_field(std::string_view name) {
+  for (const std::string_view suffix : {"XML", "JSON"}) {
+    if (name.ends_with(suffix)) {
+      return concat(name.substr(0, name.size() - suffix.size()), "UpdatedAt");
+    }
+  }
+  return {};
+}
+
+Timestamp time_of(const msgpack::object& value) {
+  if (value.type != msgpack::type::EXT || value.via.ext.type() != kTimeType ||
+      value.via.ext.size != 12) {
+    throw msgpack::type_error();
+  }
+  const std::string_view bytes(value.via.ext.data(), 12);
+  const uint64_t seconds = __builtin_bswap64(load_little_endian(bytes.substr(0, 8)));
+  const uint32_t ns = __builtin_bswap32(static_cast<uint32_t>(load_little_endian(bytes.substr(8))));
+  if (seconds >= INT64_MAX / kNsPerSecond - 5) return {};
+  return from_unix_ns(static_cast<int64_t>(seconds) * kNsPerSecond + ns);
+}
+
+void pack_time(Timestamp time, MsgpackWriter& out) {
+  const int64_t ns = std::max<int64_t>(unix_ns(time), 0);
+  const int64_t seconds = ns == 0 ? kNeverSeconds : ns / kNsPerSecond;
+  std::string bytes;
+  append_little_endian(bytes, __builtin_bswap64(static_cast<uint64_t>(seconds)), 8);
+  append_little_endian(bytes, __builtin_bswap32(static_cast<uint32_t>(ns % kNsPerSecond)), 4);
+  out.ext(kTimeType, bytes);
+}
+
+Versioning versioning_of(std::string_view document) {
+  constexpr std::string_view kTag = "<Status>";
+  const size_t start = document.find(kTag);
+  if (start == std::string_view::npos) return Versioning::kOff;
+  const std::string_view status = trim(document.substr(start + kTag.size()));
+  if (status.starts_with("Enabled")) return Versioning::kEnabled;
+  return status.starts_with("Suspended") ? Versioning::kSuspended : Versioning::kOff;
+}
+
+void decode(std::string_view packed, BucketMetadata& out) {
+  MsgpackReader in(packed);
+  std::map<std::string_view, msgpack::object> fields;
+  for (const auto& field : fields_of(in.next())) fields[bytes_of(field.key)] = field.val;
+  fields.erase("Name");
+  if (const auto created = fields.extract("Created"))
+    out.info.created_at = time_of(created.mapped());
+  std::vector<std::string_view> names;
+  for (const auto& field : fields) {
+    if (!time_field(field.first).empty()) names.push_back(field.first);
+  }
+  for (const std::string_view name : names) {
+    BucketSetting setting{std::string(bytes_of(fields.extract(name).mapped()))};
+    if (const auto time = fields.extract(time_field(name)))
+      setting.updated_at = time_of(time.mapped());
+    if (!setting.document.empty() || setting.updated_at != Timestamp()) {
+      out.set(name, std::move(setting)).take();
+    }
+  }
+  for (const auto& [name, value] : fields) out.unknown.emplace(name, repack(value));
+}
+
+}  // namespace
+
+std::string BucketMetadata::key_for(std::string_view bucket) {
+  return concat("buckets/", bucket, "/.metadata.bin");
+}
+
+Result<BucketMetadata> BucketMetadata::parse(std::string_view bucket, std::string_view bytes) {
+  const Error damaged{ErrorCode::kCorrupt,
+                      concat("the settings of bucket ", bucket, " are damaged")};
+  if (!bytes.starts_with(kPrefix)) return damaged;
+  BucketMetadata metadata;
+  metadata.info.name = bucket;
+  try {
+    decode(bytes.substr(kPrefix.size()), metadata);
+  } catch (const std::exception&) {
+    return damaged;
+  }
+  return metadata;
+}
+
+std::string BucketMetadata::serialize() const {
+  MsgpackWriter out;
+  out.raw(kPrefix).map(2 + 2 * info.settings.size() + unknown.size());
+  pack_time(info.created_at, out.str("Name").str(info.name).str("Created"));
+  for (const auto& [name, setting] : info.settings) {
+    pack_time(setting.updated_at, out.str(name).bin(setting.document).str(time_field(name)));
+  }
+  for (const auto& [name, packed] : unknown) out.str(name).raw(packed);
+  return std::move(out.bytes());
+}
+
+Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
+  const std::string time = time_field(name);
+  if (time.empty())
+    return Error{ErrorCode::kInvalidArgument, concat(name, " is no bucket setting")};
+  if (name == kVersioningSetting) info.versioning = versioning_of(setting.document);
+  unknown.erase(time);
+  info.settings[std::string(name)] = std::move(setting);
+  return {};
+}
+
+SetBucketSetting enable_versioning(std::string bucket, Timestamp now) {
+  return {std::move(bucket),
+          std::string(kVersioningSetting),
+          {R"(<VersioningConfiguration xmlns="http://s3.amazonaws.com/doc/2006-03-01/">)"
+           "<Status>Enabled</Status></VersioningConfiguration>",
+           now}};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,131 @@
+#include "engine/meta/marker_history.h"
+
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/meta/version_view.h"
+#include "engine/metadata_keys.h"
+
+namespace xlfs {
+namespace {
+
+constexpr uint64_t kHistoryVersion = 1;
+constexpr size_t kTimeOnlyStatesKept = 8;
+
+// The rest of a marker is its attributes.
+bool belongs_to_the_write(std::string_view key) {
+  return key == keys::kAtime || key == keys::kMtime || key == keys::kCtime || key == keys::kEtag ||
+         key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||
+         key == keys::kParent || key == marks::kUserStatus || key == kAttributesStampKey ||
+         key.starts_with("x-minio-internal-replica") || is_private_key(key) || describes_bytes(key);
+}
+
+Metadata attributes_in(Metadata metadata) {
+  std::erase_if(metadata, [](const auto& field) { return belongs_to_the_write(field.first); });
+  return metadata;
+}
+
+template <typename Version>
+bool same_attributes(const Version& a, const Version& b) {
+  return a.delete_marker == b.delete_marker && attributes_in(a.user) == attributes_in(b.user) &&
+         attributes_in(a.system) == attributes_in(b.system);
+}
+
+void take_attributes(const Metadata& from, Metadata& to) {
+  std::erase_if(to, [](const auto& field) { return !belongs_to_the_write(field.first); });
+  to.merge(attributes_in(from));
+}
+
+int64_t attributes_stamp(const StoredVersion& marker) {
+  return parse_integer<int64_t>(value_of(marker.system, kAttributesStampKey))
+      .value_or(unix_ns(marker.stamp));
+}
+
+void encode_metadata(const Metadata& metadata, Encoder& out) {
+  out.number(metadata.size());
+  for (const auto& [key, value] : metadata) out.bytes(key).bytes(value);
+}
+
+Metadata decode_metadata(Decoder& in) {
+  Metadata metadata;
+  for (size_t left = in.count(); left > 0; --left) {
+    std::string key = in.string();
+    metadata[std::move(key)] = in.bytes();
+  }
+  return metadata;
+}
+
+}  // namespace
+
+std::vector<ObjectVersion> earlier_states(const StoredVersion& marker) {
+  Decoder in(value_of(marker.system, kMarkerHistoryKey));
+  if (in.number() != kHistoryVersion) return {};
+  std::vector<ObjectVersion> states;
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    ObjectVersion& state = states.emplace_back();
+    state.stamp = from_unix_ns(in.signed_number());
+    state.delete_marker = in.flag();
+    state.user = decode_metadata(in);
+    state.system = decode_metadata(in);
+  }
+  if (!in.ok()) states.clear();
+  return states;
+}
+
+std::vector<ObjectVersion> states_since(const StoredVersion& marker, Timestamp time) {
+  std::vector<ObjectVersion> states = earlier_states(marker);
+  size_t kept = marker.delete_marker && !states.empty() ? 1 : 0;
+  while (kept < states.size() && (kept == 0 ? marker.stamp : states[kept - 1].stamp) > time) ++kept;
+  states.resize(kept);
+  return states;
+}
+
+void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> states) {
+  if (states.empty()) {
+    marker.system.erase(std::string(kMarkerHistoryKey));
+    return;
+  }
+  Encoder out;
+  out.number(kHistoryVersion).number(states.size());
+  for (const ObjectVersion& state : states) {
+    out.signed_number(unix_ns(state.stamp)).flag(state.delete_marker);
+    encode_metadata(state.user, out);
+    encode_metadata(state.system, out);
+  }
+  marker.system[std::string(kMarkerHistoryKey)] = out.take();
+}
+
+void inherit_history(const StoredVersion& previous, StoredVersion& next) {
+  std::vector<ObjectVersion> states = earlier_states(previous);
+  if (is_visible(previous) && previous.stamp < next.stamp) {
+    ObjectVersion state = view_of(previous);
+    marks::erase_all(state.user, state.system);
+    states.insert(states.begin(), std::move(state));
+  }
+  // States age one at a time, so only the one that has just left the latest few needs a look.
+  const size_t aged = kTimeOnlyStatesKept;
+  if (states.size() > aged + 1 && same_attributes(states[aged], states[aged + 1])) {
+    states.erase(states.begin() + aged);
+  }
+  set_earlier_states(next, states);
+}
+
+void stamp_attributes(const StoredVersion* previous, StoredVersion& next) {
+  const bool unchanged = previous != nullptr && same_attributes(*previous, next);
+  next.system[std::string(kAttributesStampKey)] =
+      std::to_string(unchanged ? attributes_stamp(*previous) : unix_ns(next.stamp));
+}
+
+std::optional<StoredVersion> merge_markers(const StoredVersion& local,
+                                           const StoredVersion& replica) {
+  const bool later_write = replica.stamp > local.stamp;
+  const bool later_attributes = attributes_stamp(replica) > attributes_stamp(local);
+  if (!later_write && !later_attributes) return std::nullopt;
+  StoredVersion merged = later_write ? replica : local;
+  const StoredVersion& attributes = later_attributes ? replica : local;
+  take_attributes(attributes.user, merged.user);
+  take_attributes(attributes.system, merged.system);
+  merged.system[std::string(kAttributesStampKey)] = std::to_string(attributes_stamp(attributes));
+  return merged;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "engine/meta/xl_meta.h"
+
+// A directory marker is always the null version, so its past is kept in its own metadata.
+namespace xlfs {
+
+// When anything but the three times last changed, in Unix nanoseconds. It reaches xlfs peers.
+constexpr std::string_view kAttributesStampKey = "x-minio-internal-xlfs-attributes-stamp";
+
+// Newest first. Damaged history gives none.
+std::vector<ObjectVersion> earlier_states(const StoredVersion& marker);
+// Those that were replaced after `time`. A tombstone keeps its last live state, which its directory
+// shows if something below it lives on.
+std::vector<ObjectVersion> states_since(const StoredVersion& marker, Timestamp time);
+void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> states);
+
+// Makes `previous` the newest of `next`'s earlier states. Of states that differ from the one
+// before only in their times, just the latest few are kept.
+void inherit_history(const StoredVersion& previous, StoredVersion& next);
+
+// Sets the attributes stamp of a marker written here. `previous` may be null.
+void stamp_attributes(const StoredVersion* previous, StoredVersion& next);
+
+// Merges two live markers: the times of the later write, and the rest from the later change to it.
+// Nothing if `local` already is that.
+std::optional<StoredVersion> merge_markers(const StoredVersion& local,
+                                           const StoredVersion& replica);
+
+}  // namespace xlfs

@@ -1,0 +1,112 @@
+#include "engine/meta/version_view.h"
+
+#include <xxhash.h>
+
+#include "engine/base/little_endian.h"
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+
+namespace xlfs {
+namespace {
+
+constexpr std::string_view kCompressionKey = "X-Minio-Internal-compression";
+constexpr std::string_view kEncryptionPrefix = "X-Minio-Internal-Server-Side-Encryption-";
+constexpr char kPartIdsVersion = 1;
+constexpr size_t kIdBytes = 16;
+
+// Ties stored ids to these very bytes, since MinIO copies unknown keys to objects that it rewrites.
+std::string part_ids_prefix(const StoredVersion& version) {
+  std::string identity(version.data_directory.bytes());
+  for (const auto& part : version.parts) {
+    append_little_endian(identity, part.number, 4);
+    append_little_endian(identity, part.size_bytes, 8);
+  }
+  std::string prefix(1, kPartIdsVersion);
+  append_little_endian(prefix, XXH3_64bits(identity.data(), identity.size()), 8);
+  return prefix;
+}
+
+PartId derived_id(const StoredVersion& version, const StoredVersion::Part& part) {
+  std::string identity(version.data_directory.bytes());
+  append_little_endian(identity, part.number, 4);
+  append_little_endian(identity, part.size_bytes, 8);
+  append_little_endian(identity, static_cast<uint64_t>(unix_ns(version.stamp)), 8);
+  const XXH128_hash_t hash = XXH3_128bits(identity.data(), identity.size());
+  PartId id;
+  store_little_endian(id.data.data(), hash.low64 | 1, 8);
+  store_little_endian(id.data.data() + 8, hash.high64, 8);
+  return id;
+}
+
+}  // namespace
+
+bool is_private_key(std::string_view key) {
+  return key == kPartIdsKey || key == kMarkerHistoryKey || key == kInlineDataKey;
+}
+
+bool describes_bytes(std::string_view key) {
+  return key == kCompressionKey || key == kActualSizeKey || key == kSealedForKey ||
+         key == "x-minio-internal-crc" || key == "X-Minio-Internal-Encrypted-Multipart" ||
+         key.starts_with(kEncryptionPrefix) || key.starts_with("x-minio-internal-transition");
+}
+
+bool is_encrypted(const StoredVersion& version) {
+  const auto found = version.system.lower_bound(kEncryptionPrefix);
+  return found != version.system.end() && found->first.starts_with(kEncryptionPrefix);
+}
+
+std::string_view why_undecodable(const StoredVersion& version) {
+  if (version.is_tiered()) return "MinIO moved it to a remote tier";
+  if (is_encrypted(version)) return "MinIO encrypted it";
+  if (version.system.contains(kCompressionKey)) return "MinIO compressed it";
+  return {};
+}
+
+bool is_visible(const StoredVersion& version) {
+  return !marks::is_hidden(version.system) && !version.is_free();
+}
+
+std::vector<PartId> part_ids_of(const StoredVersion& version) {
+  std::string_view stored = value_of(version.system, kPartIdsKey);
+  const std::string prefix = stored.empty() ? std::string() : part_ids_prefix(version);
+  const bool trusted = stored.size() == prefix.size() + kIdBytes * version.parts.size() &&
+                       stored.starts_with(prefix);
+  std::vector<PartId> ids;
+  ids.reserve(version.parts.size());
+  for (const auto& part : version.parts) {
+    const size_t offset = prefix.size() + kIdBytes * ids.size();
+    ids.push_back(trusted ? PartId{*Uuid::from_bytes(stored.substr(offset, kIdBytes))}
+                          : derived_id(version, part));
+  }
+  return ids;
+}
+
+void set_part_ids(StoredVersion& version, std::span<const PartId> ids) {
+  std::string stored = part_ids_prefix(version);
+  for (const PartId& id : ids) stored += id.bytes();
+  version.system[std::string(kPartIdsKey)] = std::move(stored);
+}
+
+ObjectVersion view_of(const StoredVersion& version) {
+  ObjectVersion view{version.id, version.stamp, version.delete_marker};
+  view.user = version.user;
+  for (const auto& field : version.system) {
+    if (!is_private_key(field.first)) view.system.insert(view.system.end(), field);
+  }
+  const bool transformed = !why_undecodable(version).empty();
+  const std::vector<PartId> ids = part_ids_of(version);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const auto& part = version.parts[i];
+    uint64_t size = part.size_bytes;
+    if (transformed && part.plain_bytes >= 0) {
+      size = static_cast<uint64_t>(part.plain_bytes);
+    } else if (transformed && ids.size() == 1) {
+      size = parse_integer<uint64_t>(value_of(version.system, kActualSizeKey)).value_or(size);
+    }
+    view.parts.push_back({part.number, size, ids[i]});
+    view.size_bytes += size;
+  }
+  return view;
+}
+
+}  // namespace xlfs

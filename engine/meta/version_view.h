@@ -1,0 +1,33 @@
+#pragma once
+
+#include "engine/meta/xl_meta.h"
+
+// Between what xl.meta stores of a version and what the store's callers see of it.
+namespace xlfs {
+
+// System metadata that only the store reads and writes.
+constexpr std::string_view kPartIdsKey = "x-minio-internal-xlfs-parts";
+constexpr std::string_view kMarkerHistoryKey = "x-minio-internal-xlfs-history";
+// The plain size, in decimal.
+constexpr std::string_view kActualSizeKey = "X-Minio-Internal-actual-size";
+// "BUCKET/KEY" that an encrypted version's key is sealed for, if it has moved since.
+constexpr std::string_view kSealedForKey = "x-minio-internal-xlfs-sealed-for";
+
+bool is_private_key(std::string_view key);
+// Whether the system metadata `key` says how to read a version's bytes, and so goes with them.
+bool describes_bytes(std::string_view key);
+
+bool is_encrypted(const StoredVersion& version);
+// Why xlfs cannot give the version's plain bytes. Empty if it can.
+std::string_view why_undecodable(const StoredVersion& version);
+
+// Neither a hidden entry nor a free version.
+bool is_visible(const StoredVersion& version);
+
+std::vector<PartId> part_ids_of(const StoredVersion& version);
+// The version's data directory and parts must be set.
+void set_part_ids(StoredVersion& version, std::span<const PartId> ids);
+
+ObjectVersion view_of(const StoredVersion& version);
+
+}  // namespace xlfs

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/erasure/layout.h"
+
+namespace xlfs {
+
+constexpr std::string_view kInlineDataKey = "x-minio-internal-inline-data";
+
+// One entry of xl.meta with all that the file says of it, which is the same on every drive.
+struct StoredVersion {
+  struct Part {
+    uint32_t number = 0;
+    // As stored, and before compression or encryption.
+    uint64_t size_bytes = 0;
+    int64_t plain_bytes = 0;
+
+    friend bool operator==(const Part&, const Part&) = default;
+  };
+
+  VersionId id;
+  Timestamp stamp;
+  bool delete_marker = false;
+  Metadata system;
+
+  // Not for delete markers.
+  Metadata user;
+  Uuid data_directory;
+  Layout layout;
+  std::vector<Part> parts;
+  uint64_t size_bytes = 0;
+  std::vector<std::string> part_etags;
+  std::vector<std::string> part_indexes;
+
+  // Fields that xlfs does not know, with their packed values: of the entry, and of its object.
+  Metadata unknown_outer;
+  Metadata unknown_inner;
+  uint64_t writer_release = 0;
+
+  bool is_inline() const { return !delete_marker && system.contains(kInlineDataKey); }
+  bool is_tiered() const;
+  // A note of MinIO's about a remote tier, which is no version.
+  bool is_free() const;
+  // Whether its bytes are on the drives: inline, or else in its data directory.
+  bool has_data() const;
+  bool has_inline_data() const { return has_data() && is_inline(); }
+  bool has_part_files() const { return has_data() && !is_inline(); }
+
+  friend bool operator==(const StoredVersion&, const StoredVersion&) = default;
+};
+
+// Puts the newest first, in MinIO's order.
+void sort_versions(std::vector<StoredVersion>& versions);
+
+// One drive's xl.meta, with its checksum verified and its entries decoded on demand.
+class XlMeta {
+ public:
+  struct Header {
+    VersionId id;
+    Timestamp stamp;
+    uint32_t signature = 0;
+    bool delete_marker = false;
+  };
+
+  // kUnsupported for MinIO's legacy forms, kCorrupt for anything else.
+  static Result<XlMeta> parse(std::string bytes);
+  // How long the file is without its inline data, going by its first bytes. 0 if they do not say.
+  static uint64_t size_without_data(std::string_view start);
+
+  size_t size() const { return entries_.size(); }
+  const Header& header(size_t index) const { return entries_[index].header; }
+  Result<StoredVersion> version(size_t index) const;
+  Result<std::vector<StoredVersion>> versions() const;
+  // Equal for drives that hold the same entries.
+  uint64_t fingerprint() const { return fingerprint_; }
+  // What this drive holds inline for exactly this version: unverified, and empty if nothing.
+  std::string_view inline_shard(const StoredVersion& version) const;
+  size_t size_bytes() const { return bytes_->size(); }
+
+ private:
+  struct Entry {
+    Header header;
+    std::string_view packed;
+    std::string_view inline_shard;
+  };
+
+  Result<void> parse_entries(std::string_view body, int64_t header_version);
+  void parse_inline_data(std::string_view bytes);
+
+  std::shared_ptr<const std::string> bytes_;
+  std::vector<Entry> entries_;
+  uint64_t fingerprint_ = 0;
+};
+
+// The entries of a key, packed once for all drives.
+class PackedVersions {
+ public:
+  explicit PackedVersions(std::span<const StoredVersion> versions);
+
+  // The file of the drive at `position`. `shards` is empty, or has what each version keeps inline.
+  std::string file(int position, std::span<const std::optional<std::string>> shards = {}) const;
+  size_t size_bytes() const { return body_.size(); }
+
+ private:
+  struct Entry {
+    VersionId id;
+    // Of the one byte that differs between drives. 0 for a delete marker.
+    size_t index_offset = 0;
+    std::array<uint8_t, kMaxDrives> shard_at{};
+  };
+
+  std::string body_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "engine/parts/flush_list.h"
+#include "engine/parts/staging.h"
+
+namespace xlfs {
+
+// Fills the data directory of a new version in the pending directory of each online drive. Parts
+// are linked where a drive has their file in the right layout, and encoded where it does not.
+// Thread-safe.
+class DataDirectoryBuilder {
+ public:
+  DataDirectoryBuilder(DriveSet& drives, const Staging& staging, Pins& pins)
+      : drives_(drives), staging_(staging), pins_(pins) {}
+
+  // The layout that most of the bytes of `parts` already have, if any are in files.
+  std::optional<Layout> prevailing_layout(std::span<const PartPtr> parts) const;
+  // The bytes of `parts` that cannot be linked.
+  uint64_t bytes_to_encode(const Layout& layout, std::span<const PartPtr> parts) const;
+
+  // Gives the drives that have all of it, once `unflushed` is flushed.
+  Result<DriveMask> build(const StoredVersion& version, std::span<const PartPtr> parts,
+                          FlushList& unflushed);
+
+ private:
+  struct Link;
+
+  const FilePart* linkable(const Layout& layout, const PartPtr& part) const;
+  // The drives that got the file.
+  Result<DriveMask> encode(const Layout& layout, const Part& part, const std::string& path,
+                           DriveMask drives);
+  // Starts a new file that zero parts of this size share.
+  Result<void> renew_zeros(const Layout& layout, uint64_t size_bytes, DriveMask drives);
+  // Gives the drives that failed each link. Drives that fail altogether are
+  // taken out of `drives`.
+  std::vector<DriveMask> link(const std::string& directory, std::vector<Link> links,
+                              DriveMask& drives);
+
+  DriveSet& drives_;
+  const Staging& staging_;
+  Pins& pins_;
+};
+
+}  // namespace xlfs

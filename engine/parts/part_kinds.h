@@ -1,0 +1,176 @@
+#pragma once
+
+#include "engine/meta/xl_meta.h"
+#include "engine/parts/pins.h"
+#include "engine/parts/shard_reader.h"
+
+// The Parts that a LocalStore hands out.
+namespace xlfs {
+
+using SharedBytes = std::shared_ptr<const std::string>;
+
+// Checks the range of each read.
+class BoundedPart : public Part {
+ public:
+  BoundedPart(uint64_t size_bytes, PartId id) : size_bytes_(size_bytes), id_(id) {}
+
+  uint64_t size_bytes() const final { return size_bytes_; }
+  PartId id() const final { return id_; }
+  Result<void> read(uint64_t offset, std::span<char> out) const final;
+  std::string reference() const override { return {}; }
+
+ private:
+  virtual Result<void> read_within(uint64_t offset, std::span<char> out) const = 0;
+
+  const uint64_t size_bytes_;
+  const PartId id_;
+};
+
+class MemoryPart final : public BoundedPart {
+ public:
+  MemoryPart(SharedBytes bytes, PartId id)
+      : BoundedPart(bytes->size(), id), bytes_(std::move(bytes)) {}
+  const SharedBytes& bytes() const { return bytes_; }
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const override;
+
+  const SharedBytes bytes_;
+};
+
+class ZeroPart final : public BoundedPart {
+ public:
+  explicit ZeroPart(uint64_t size_bytes, std::string reference = {})
+      : BoundedPart(size_bytes, PartId()), reference_(std::move(reference)) {}
+  std::string reference() const override { return reference_; }
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const override;
+
+  const std::string reference_;
+};
+
+// A part in files on the drives.
+class FilePart : public BoundedPart {
+ public:
+  FilePart(ShardReader& reader, uint64_t size_bytes, PartId id)
+      : BoundedPart(size_bytes, id), reader_(reader) {}
+
+  bool is_read_by(const ShardReader& reader) const { return &reader == &reader_; }
+  virtual const Layout& layout() const = 0;
+  virtual ShardFiles files() const = 0;
+  // The drives whose file holds this part and no more, as far as is known, and so may be shared.
+  virtual DriveMask linkable() const = 0;
+  virtual bool is_flushed() const = 0;
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const final;
+
+  ShardReader& reader_;
+};
+
+// Where a data directory is kept once its version is gone.
+std::string trash_path(std::string_view object_path, const Uuid& data_directory);
+std::string part_file_name(uint32_t number);
+
+// The data directory of a version, kept on the drives while this lives.
+struct DataDirectory {
+  std::string object_path;
+  Uuid name;
+  Layout layout;
+  // Where the whole bucket goes if it is removed.
+  std::string bucket_trash;
+  std::array<Pin, 2> pins;
+};
+
+class VersionPart final : public FilePart {
+ public:
+  VersionPart(ShardReader& reader, std::shared_ptr<const DataDirectory> directory,
+              const StoredVersion::Part& part, PartId id)
+      : FilePart(reader, part.size_bytes, id),
+        directory_(std::move(directory)),
+        number_(part.number) {}
+
+  const Layout& layout() const override { return directory_->layout; }
+  ShardFiles files() const override;
+  DriveMask linkable() const override { return DriveMask::all(layout().drives()); }
+  // A part of up to a block may so far be durable only in the commit log.
+  bool is_flushed() const override { return size_bytes() > kBlockBytes; }
+
+ private:
+  const std::shared_ptr<const DataDirectory> directory_;
+  const uint32_t number_;
+};
+
+// One name in the staged directory, kept on the drives while this lives.
+struct StagedFile {
+  std::string name;
+  Layout layout;
+  Pin pin;
+  // The drives that have all of it.
+  std::atomic<uint32_t> drives = 0;
+  // In the part's bytes.
+  std::atomic<uint64_t> flushed_bytes = 0;
+
+  std::string path() const;
+};
+
+// What recover_part() needs to find a part again.
+struct PartReference {
+  // Empty for zeros.
+  std::string name;
+  Layout layout;
+  uint64_t size_bytes = 0;
+  PartId id;
+  // Otherwise the part is only the start of the file.
+  bool whole = false;
+
+  std::string encode() const;
+  static Result<PartReference> decode(std::string_view bytes);
+};
+
+class StagedPart final : public FilePart {
+ public:
+  StagedPart(ShardReader& reader, std::shared_ptr<StagedFile> file, uint64_t size_bytes, PartId id,
+             bool whole)
+      : FilePart(reader, size_bytes, id), file_(std::move(file)), whole_(whole) {}
+
+  StagedFile& file() const { return *file_; }
+  std::string reference() const override;
+  const Layout& layout() const override { return file_->layout; }
+  ShardFiles files() const override { return {layout(), size_bytes(), {file_->path()}}; }
+  DriveMask linkable() const override { return whole_ ? DriveMask(file_->drives) : DriveMask(); }
+  bool is_flushed() const override {
+    return file_->flushed_bytes >= std::max<uint64_t>(size_bytes(), 1);
+  }
+
+ private:
+  const std::shared_ptr<StagedFile> file_;
+  const bool whole_;
+};
+
+// A part whose plain bytes cannot be given: they are lost, or xlfs cannot decode them.
+class UnreadablePart final : public BoundedPart {
+ public:
+  // If the version can be moved as it is, `source` is its entry and `stored` the bytes on the
+  // drives, which a tiered version lacks.
+  UnreadablePart(const PartInfo& info, Error why, std::shared_ptr<const StoredVersion> source = {},
+                 PartPtr stored = {})
+      : BoundedPart(info.size_bytes, info.id),
+        why_(std::move(why)),
+        source_(std::move(source)),
+        stored_(std::move(stored)) {}
+
+  const Error& why() const { return why_; }
+  const std::shared_ptr<const StoredVersion>& source() const { return source_; }
+  const PartPtr& stored() const { return stored_; }
+
+ private:
+  Result<void> read_within(uint64_t, std::span<char>) const override { return why_; }
+
+  const Error why_;
+  const std::shared_ptr<const StoredVersion> source_;
+  const PartPtr stored_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "engine/drive/drive_set.h"
+#include "engine/erasure/layout.h"
+
+namespace xlfs {
+
+// The files that hold one part.
+struct ShardFiles {
+  Layout layout;
+  uint64_t size_bytes = 0;
+  // Where a drive may have its file, in the order to look. A file that moves does so along this
+  // list. The first path never names other bytes.
+  std::vector<std::string> paths;
+  // The object to heal if a shard is bad. Empty for a staged part.
+  std::string object_path;
+};
+
+// Runs `action` on each of the paths in turn, until it finds one that is there.
+template <typename Action>
+auto at_any_path(const std::vector<std::string>& paths, const Action& action) {
+  auto result = action(paths.front());
+  for (size_t i = 1; i < paths.size(); ++i) {
+    if (!result.is(ErrorCode::kNotFound) && !result.is(ErrorCode::kNotDirectory)) break;
+    result = action(paths[i]);
+  }
+  return result;
+}
+
+// Is told the path of an object that some drive lacks or has damaged.
+using DamageReport = std::function<void(const std::string& object_path)>;
+
+// Reads and verifies parts. It holds no descriptor between calls. Thread-safe.
+class ShardReader {
+ public:
+  ShardReader(DriveSet& drives, DamageReport report_damage)
+      : drives_(drives), report_damage_(std::move(report_damage)) {}
+
+  Result<void> read(const ShardFiles& files, uint64_t offset, std::span<char> out);
+
+ private:
+  // A hash and its verified shard.
+  using SharedFrame = std::shared_ptr<const std::string>;
+  using Frames = std::array<SharedFrame, kMaxDrives>;
+
+  Result<void> read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
+                          std::span<char> out);
+  // From the kernel's cache, on this thread.
+  bool read_without_waiting(const ShardFiles& files, uint64_t block, int shard,
+                            std::span<char> hash, std::span<char> out);
+  // Sets the frames, by shard, that can be read.
+  void fetch(const ShardFiles& files, uint64_t block, DriveMask shards, Frames& frames);
+  // Sets the frames of all data shards, without reading the `failed` ones again.
+  Result<void> rebuild(const ShardFiles& files, uint64_t block, DriveMask failed, Frames& frames);
+
+  SharedFrame find_cached(const std::string& name);
+  void cache(std::string name, SharedFrame frame);
+
+  DriveSet& drives_;
+  const DamageReport report_damage_;
+
+  // Shards that were read only in part, the most recently used first.
+  std::mutex mutex_;
+  std::list<std::pair<std::string, SharedFrame>> recent_;
+  std::unordered_map<std::string_view, decltype(recent_)::iterator> by_name_;
+  uint64_t cached_bytes_ = 0;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "engine/drive/space_meter.h"
+#include "engine/parts/part_kinds.h"
+
+namespace xlfs {
+
+// Parts that belong to no version yet: ObjectStore's calls of the same names. Thread-safe.
+class Staging {
+ public:
+  // `reclaim_space` frees deleted data at once.
+  Staging(DriveSet& drives, SpaceMeter& space, ShardReader& reader, Pins& pins,
+          std::function<void()> reclaim_space);
+
+  Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options);
+  static PartPtr hold(std::string bytes, std::optional<PartId> id);
+  Result<PartPtr> restage(const PartPtr& part);
+  Result<void> flush(std::span<const PartPtr> parts);
+  Result<PartPtr> recover(std::string_view reference, bool flushed);
+  void discard_unrecovered() { keep_earlier_runs_ = false; }
+  void preserve_all() { keep_all_ = true; }
+
+  // Whether nothing needs the staged file of this name.
+  bool is_garbage(const std::string& name) const;
+  // Null unless `part` is in files on these drives.
+  const FilePart* as_file_part(const Part* part) const;
+
+ private:
+  class Writer;
+
+  std::shared_ptr<StagedFile> new_file(const Layout& layout);
+  Result<void> check_room(uint64_t bytes, bool settling);
+  // Copies `part` to a new staged file.
+  Result<PartPtr> rewrite(const PartPtr& part);
+  // Rewrites the shards of `part` that a crash tore.
+  Result<void> repair(const StagedPart& part);
+
+  DriveSet& drives_;
+  SpaceMeter& space_;
+  ShardReader& reader_;
+  Pins& pins_;
+  const std::function<void()> reclaim_space_;
+  // Starts the names of this run's files.
+  const std::string run_;
+  std::atomic<uint64_t> files_made_ = 0;
+  std::atomic<uint64_t> bytes_staged_ = 0;
+  std::atomic<bool> keep_earlier_runs_ = true;
+  std::atomic<bool> keep_all_ = false;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/drive/drive.h"
+#include "engine/drive/format_json.h"
+
+namespace xlfs {
+
+// What xlfs records on each drive about that drive.
+struct DriveState {
+  Uuid deployment;
+  Uuid drive;
+  // Counts the times that xlfs has taken the drives over. The logs belong to one epoch.
+  uint64_t epoch = 0;
+  // The drive holds every batch up to this one durably, unless it is healing.
+  uint64_t applied = 0;
+  uint64_t journal_mark = 0;
+  // The logs have one mirror more than this.
+  uint64_t parity = 0;
+  bool healing = false;
+  // Whether all current drives agree on every key. Not so for MinIO's, until they are healed.
+  bool verified = false;
+
+  std::string encode() const;
+  static Result<DriveState> decode(std::string_view bytes);
+  Result<void> write(Drive& drive) const;
+};
+
+// What is found on a drive, by reading alone.
+struct Inspection {
+  std::optional<DriveFormat> format;
+  // Why there is no format, though there is a format.json.
+  std::optional<Error> format_error;
+  std::optional<DriveState> state;
+  // Whether the sentinel of the state's epoch is there, and so MinIO has not run since.
+  bool has_sentinel = false;
+  // Something in the root that an empty drive would not have.
+  std::string other_entry;
+
+  static Result<Inspection> of(Drive& drive);
+  bool is_empty() const { return !format && !format_error && other_entry.empty(); }
+};
+
+// Makes xlfs's directories and the sentinel, and moves what earlier epochs left out of the way.
+Result<void> prepare_drive(Drive& drive, uint64_t epoch, const Inspection& found);
+Result<void> write_format(Drive& drive, const DriveFormat& format);
+// Fails if the drive has been unmounted, replaced or wiped.
+Result<void> check_present(Drive& drive);
+
+}  // namespace xlfs

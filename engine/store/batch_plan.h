@@ -1,0 +1,69 @@
+#pragma once
+
+#include "engine/store/commit_log.h"
+#include "engine/store/key_plan.h"
+
+namespace xlfs {
+
+// Works out what a batch does, without writing anything, and then prepares that for the commit log.
+// The batch's keys must stay locked throughout.
+class BatchPlan {
+ public:
+  BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder);
+
+  // The object paths to lock for `batch`, or nothing if that is all of them.
+  static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch);
+
+  // Reads the keys at `paths` ahead, which is quicker than one by one.
+  Result<void> load(const std::unordered_set<std::string>& paths);
+  Result<void> add(Batch& batch);
+  Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
+
+  // What the batch takes on each drive. Nothing if it only removes, which needs no more than the
+  // reserve.
+  SpaceMeter::Need need() const;
+  // Builds and flushes the data directories. Ends the plan.
+  Result<void> prepare(ReadyBatch& ready);
+
+ private:
+  // What the drives said of a key.
+  struct Loaded {
+    Result<Elected> elected;
+    bool blocked = false;
+  };
+
+  Result<Change> plan(PutVersion& put);
+  Result<Change> plan(DeleteKey& erase);
+  Result<Change> plan(RemoveVersion& remove);
+  Result<Change> plan(UpdateVersion& update);
+  Result<Change> plan(MakeBucket& make);
+  Result<Change> plan(RemoveBucket& remove);
+  Result<Change> plan(SetBucketSetting& setting);
+
+  Result<BucketPtr> bucket(const std::string& name) const;
+  Versioning versioning_of(const Bucket& bucket) const;
+  Result<void> store_bucket(std::shared_ptr<Bucket> bucket);
+  Result<void> check_empty(const std::string& bucket);
+  // Refuses a new key whose directory or file would collide with another key's.
+  Result<void> check_unobstructed(const std::string& path);
+  Result<void> prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
+                           FlushList& unflushed);
+  // Adds the bytes of older inline versions, or else has each drive keep its own shards of them.
+  void carry_inline_bytes(KeyChange& change, ReadyBatch& ready);
+
+  const CommitLog::Wiring& wiring_;
+  DriveSet& drives_;
+  DataDirectoryBuilder& builder_;
+  PlanContext context_;
+  uint64_t carry_budget_bytes_;
+
+  std::unordered_map<std::string, Loaded> loaded_;
+  std::map<std::string, KeyPlan> keys_;
+  // Keys whose damaged metadata the batch replaces.
+  std::set<std::string> overwritten_;
+  BucketChanges buckets_;
+  CommitRecord record_;
+  bool adds_data_ = false;
+};
+
+}  // namespace xlfs

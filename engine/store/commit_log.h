@@ -1,0 +1,113 @@
+#pragma once
+
+#include "engine/log/mirrored_log.h"
+#include "engine/parts/staging.h"
+#include "engine/site/membership.h"
+#include "engine/store/applier.h"
+#include "engine/store/bucket_table.h"
+#include "engine/store/change_log.h"
+#include "engine/store/key_locks.h"
+
+namespace xlfs {
+
+// A batch whose data directories are built and flushed. Only its id is missing.
+struct ReadyBatch {
+  CommitRecord record;
+  BucketChanges buckets;
+  // System metadata that is to hold the batch's id.
+  std::vector<std::string*> id_fields;
+  // On what it has in the pending directories.
+  std::vector<Pin> pins;
+};
+
+// Puts batches in one order, logs them and applies them to the drives; and later flushes the drives
+// and trims the log. A batch's id is its record's sequence. Thread-safe.
+//
+// Lock order, for the whole store: key locks, checkpoint_mutex_, order_mutex_, the logs' own.
+class CommitLog {
+ public:
+  // All references must outlive the log.
+  struct Wiring {
+    Membership& site;
+    KeyReader& reader;
+    BucketTable& buckets;
+    Pins& pins;
+    Staging& staging;
+    SpaceMeter& space;
+    const Clock& clock;
+    const Logger& logger;
+  };
+
+  // Redoes the log, and decides which drives are current.
+  static Result<std::unique_ptr<CommitLog>> open(const Wiring& wiring,
+                                                 const LocalStoreOptions& options);
+
+  // The batch's keys must be locked. Concurrent callers share one flush of the log.
+  Result<void> commit(ReadyBatch& batch);
+  Result<void> check_writable() const;
+  // Fails while batches that too few drives took are shown only by the overlay.
+  Result<void> check_settled() const;
+
+  BatchId last_batch() const { return BatchId{applied_.load()}; }
+  uint64_t journal_mark() const { return journal_mark_; }
+  ChangeLog& changes() { return *changes_; }
+  uint64_t unflushed_bytes() const { return unflushed_bytes_; }
+
+  // Flushes the drives if they have changed, trims the log, and deletes what nothing needs.
+  Result<void> checkpoint();
+  // Calls Membership::examine, and brings the drive up to date and online. Gives its position.
+  std::optional<int> readmit(int position, Membership::AdoptEmpty adopt_empty, KeyLocks& locks);
+  // How often each drive has come online. A heal counts only if this stays the same throughout.
+  std::array<uint64_t, kMaxDrives> admissions() const;
+  // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
+  DriveMask promote(DriveMask healed, const std::array<uint64_t, kMaxDrives>& admissions);
+  // Keeps batches from being applied, for changes to directories that they might prune or fill.
+  [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(order_mutex_); }
+
+ private:
+  struct Waiter {
+    ReadyBatch& batch;
+    std::optional<Result<void>> result;
+  };
+
+  CommitLog(const Wiring& wiring, const LocalStoreOptions& options);
+
+  Result<void> recover();
+  // These need order_mutex_. Gives the drives that now have all that is logged; those of them that
+  // needed more than the log holds are no longer current.
+  Result<DriveMask> redo(DriveMask drives,
+                         const std::function<void(const CommitRecord&)>& note = {});
+  Result<void> commit_group(const std::vector<ReadyBatch*>& group);
+  Result<void> finish_record(ReadyBatch& batch, Sequence id);
+  Result<void> stage_metadata(ReadyBatch& batch);
+  void apply(const std::vector<ReadyBatch*>& group);
+  void settle_overlay();
+
+  // Needs checkpoint_mutex_. `promoted` drives are recorded as current.
+  Result<DriveMask> flush_drives(DriveMask promoted, bool verify);
+
+  const Wiring wiring_;
+  DriveSet& drives_;
+  const LocalStoreOptions options_;
+  std::unique_ptr<MirroredLog> log_;
+  std::unique_ptr<ChangeLog> changes_;
+
+  std::mutex checkpoint_mutex_;
+  // The last batch flushed, unless the drives' states need writing anyway.
+  std::optional<uint64_t> flushed_;
+
+  std::mutex queue_mutex_;
+  std::vector<Waiter*> queue_;
+
+  mutable std::mutex order_mutex_;
+  std::array<uint64_t, kMaxDrives> admissions_{};
+  // A batch that failed may be in the log until another is, so what it prepared must stay.
+  std::vector<Pin> pins_of_failed_;
+  std::atomic<uint64_t> applied_ = 0;
+  std::atomic<uint64_t> journal_mark_ = 0;
+  std::atomic<uint64_t> unflushed_bytes_ = 0;
+  // Too few drives took the last batches. Until enough have, those stay in the overlay.
+  std::atomic<bool> stalled_ = false;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "engine/drive/drive_set.h"
+#include "engine/meta/xl_meta.h"
+
+namespace xlfs {
+
+// What one drive has as the xl.meta of a key.
+struct MetaCopy {
+  enum class State {
+    // Not asked, or the drive failed.
+    kUnknown,
+    kAbsent,
+    // Absent, and something else is in the way of making it.
+    kBlocked,
+    kDamaged,
+    kUnsupported,
+    kValid,
+  };
+  enum class Extent { kEntries, kWithInlineData };
+
+  State state = State::kUnknown;
+  XlMeta meta;
+
+  // Fails only if the drive does, or would have to wait.
+  static Result<MetaCopy> read(Drive& drive, const std::string& object_path, Extent extent,
+                               Drive::Wait wait);
+
+  bool is_valid() const { return state == State::kValid; }
+  bool is_absent() const { return state == State::kAbsent || state == State::kBlocked; }
+};
+using MetaCopies = std::vector<MetaCopy>;
+
+// Which drives have a say on metadata.
+struct Electorate {
+  int drives = 0;
+  DriveMask current;
+  // Whether current drives are known to agree. Adopted ones do not, until they have been healed.
+  bool verified = false;
+};
+
+struct Elected {
+  // Has no entries if the key does not exist.
+  XlMeta meta;
+  // Whether a drive with a say has something else.
+  bool disputed = false;
+};
+
+// Decides the entries of a key from the copies by position. On verified drives any sound copy of a
+// current drive will do. Otherwise each version needs its own read quorum, as in MinIO. kCorrupt if
+// the drives have no sound answer, kNoQuorum if that may depend on those that were not heard.
+Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
+                      const Electorate& electorate);
+
+// The bytes of an inline version, if the copies have enough sound shards of it.
+std::optional<std::string> decode_inline_data(const StoredVersion& version,
+                                              const MetaCopies& copies);
+
+}  // namespace xlfs

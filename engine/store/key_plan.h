@@ -1,0 +1,89 @@
+#pragma once
+
+#include "engine/parts/data_directory_builder.h"
+#include "engine/store/commit_record.h"
+
+namespace xlfs {
+
+// What the operations of one batch share.
+struct PlanContext {
+  const DriveSet& drives;
+  const Staging& staging;
+  const DataDirectoryBuilder& builder;
+  Uuid deployment;
+  std::vector<Uuid> peers;
+  Timestamp now;
+  // Whether the file with this inode number has several names in the bucket.
+  std::function<Result<bool>(const std::string& bucket, std::string_view inode)> is_hard_linked;
+  // How many more bytes of new versions the batch may carry in the log.
+  uint64_t log_budget_bytes = 0;
+};
+
+// The entries of one locked key, as the operations of a batch change them in memory.
+class KeyPlan {
+ public:
+  // Bytes that a new version is to have.
+  struct NewData {
+    // Set if they travel in the log. Otherwise `parts` fill a data directory beforehand.
+    SharedBytes payload;
+    std::vector<PartPtr> parts;
+  };
+
+  KeyPlan(std::string bucket, std::string key, std::vector<StoredVersion> versions);
+
+  Result<Change> put(PutVersion& put, Versioning versioning, PlanContext& context);
+  Change erase(DeleteKey& erase, Versioning versioning, const PlanContext& context);
+  Change remove(const RemoveVersion& remove, const PlanContext& context);
+  Change update(const UpdateVersion& update, const PlanContext& context);
+  // Has the key written even if its entries stay as they are.
+  void rewrite() { changed_ = true; }
+  // Drops a directory marker's states that were replaced at or before `time`.
+  void forget_states(Timestamp time);
+
+  const std::string& bucket() const { return bucket_; }
+  const std::string& key() const { return key_; }
+  bool is_changed() const { return changed_; }
+  bool existed() const { return existed_; }
+  const std::vector<StoredVersion>& versions() const { return versions_; }
+  std::vector<StoredVersion> take_versions() { return std::move(versions_); }
+  const StoredVersion* current() const;
+  // Null unless the batch made this version's bytes.
+  const NewData* new_data(const StoredVersion& version) const;
+  // Whether the version's keys::kBatch is still to be filled in.
+  bool lacks_batch_id(const StoredVersion& version) const {
+    return unnumbered_.contains(version.id);
+  }
+  // The data directories that the key had, and that no entry names any more.
+  std::vector<Uuid> retired() const;
+
+ private:
+  bool is_marker() const { return key_.ends_with('/'); }
+  bool is_system() const;
+  StoredVersion* find(const VersionId& id);
+  Change change(Change::Kind kind, const StoredVersion& version) const;
+  Change nothing() const { return {Change::Kind::kNothing, bucket_, key_}; }
+  // Replaces any entry of the same id.
+  Change insert(StoredVersion version, Versioning versioning);
+  void drop(const VersionId& id);
+
+  // Gives a version its id, stamp and marks. False for a replica that changes nothing.
+  bool identify(StoredVersion& version, Timestamp written_at, const std::optional<Replica>& replica,
+                Versioning versioning, const PlanContext& context);
+  Result<void> assign_inode(StoredVersion& version, const PlanContext& context) const;
+  Result<void> describe_bytes(StoredVersion& version, PutVersion& put) const;
+  Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
+                           PlanContext& context);
+  uint64_t inline_bytes_besides(const VersionId& id) const;
+
+  std::string bucket_;
+  std::string key_;
+  std::vector<StoredVersion> versions_;
+  bool existed_;
+  bool changed_ = false;
+  std::set<Uuid> old_directories_;
+  // By data directory.
+  std::map<Uuid, NewData> new_data_;
+  std::set<VersionId> unnumbered_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,248 @@
+#include "engine/store/key_reader.h"
+
+#include <algorithm>
+#include <set>
+
+#include "engine/base/text.h"
+#include "engine/drive/file_operations.h"
+#include "engine/meta/key_name.h"
+
+namespace xlfs {
+namespace {
+
+using Extent = MetaCopy::Extent;
+
+constexpr size_t kMaxNameBytes = 255;
+// Beyond this, listing the directory is cheaper than decoding the versions.
+constexpr size_t kMaxVersionsCounted = 64;
+
+Result<XlMeta> meta_of(const KeyChange& change) {
+  return change.versions.empty() ? XlMeta() : XlMeta::parse(change.packed->file(0));
+}
+
+// Most file systems give a directory two links, and one more for each subdirectory.
+bool may_have_children(const FileStatus& status, const MetaCopy& object) {
+  if (!status.is_directory || status.links == 2) return false;
+  if (!object.is_valid() || object.meta.size() > kMaxVersionsCounted) return true;
+  const auto versions = object.meta.versions();
+  if (!versions) return true;
+  std::set<Uuid> data_directories;
+  for (const StoredVersion& version : *versions) {
+    if (version.has_part_files()) data_directories.insert(version.data_directory);
+  }
+  return status.links != 2 + data_directories.size();
+}
+
+bool is_conclusive(const MetaCopy& copy) {
+  return copy.is_valid() || copy.is_absent();
+}
+
+}  // namespace
+
+struct KeyReader::Probe {
+  MetaCopy object{MetaCopy::State::kAbsent};
+  MetaCopy marker{MetaCopy::State::kAbsent};
+  bool may_have_children = false;
+
+  static Result<Probe> read(Drive& drive, const std::string& path, Drive::Wait wait) {
+    Probe probe;
+    const auto status = drive.stat(path, wait);
+    if (!status && !is_absent(status.error())) return status.error();
+    if (status) {
+      probe.object = XLFS_TRY(MetaCopy::read(drive, path, Extent::kEntries, wait));
+      probe.may_have_children = xlfs::may_have_children(*status, probe.object);
+    }
+    if (path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes) {
+      probe.marker =
+          XLFS_TRY(MetaCopy::read(drive, concat(path, kMarkerSuffix), Extent::kEntries, wait));
+    }
+    return probe;
+  }
+
+  // Whether it found a file or a directory, with no sign of loss.
+  bool stands_alone() const {
+    return is_conclusive(object) && is_conclusive(marker) &&
+           (object.is_valid() || (marker.is_valid() && may_have_children));
+  }
+};
+
+template <typename T, typename Question>
+std::vector<std::optional<T>> KeyReader::ask(DriveMask drives, const Question& question) {
+  std::vector<std::optional<T>> answers(drives_.size());
+  DriveMask slow;
+  for (const int position : drives) {
+    Result<T> answer = question(drives_.drive(position), Drive::Wait::kNever);
+    if (answer) {
+      answers[position] = answer.take();
+    } else {
+      slow.add(position);
+    }
+  }
+  if (slow.empty()) return answers;
+  auto late = drives_.gather<T>(
+      slow, [question](Drive& drive, int) { return question(drive, Drive::Wait::kAllowed); });
+  for (const int position : late.succeeded) answers[position] = std::move(late.values[position]);
+  return answers;
+}
+
+DriveMask KeyReader::witnesses() const {
+  return verified_ ? voters().take(drives_.parity() + 1) : voters();
+}
+
+void KeyReader::read_copies(const std::string& path, DriveMask drives, Extent extent,
+                            MetaCopies& copies) {
+  auto answers = ask<MetaCopy>(drives, [path, extent](Drive& drive, Drive::Wait wait) {
+    return MetaCopy::read(drive, path, extent, wait);
+  });
+  copies.resize(drives_.size());
+  for (const int position : drives)
+    copies[position] = std::move(answers[position]).value_or(MetaCopy());
+}
+
+Result<XlMeta> KeyReader::decide(const std::string& path, const MetaCopies& copies) {
+  Elected elected = XLFS_TRY(elect(path, copies, electorate()));
+  if (elected.disputed && drives_.reachable() == drives_.all()) report_damage_(path);
+  return std::move(elected.meta);
+}
+
+Result<XlMeta> KeyReader::read_from_drives(const std::string& path) {
+  MetaCopies copies;
+  DriveMask asked;
+  if (verified_ && !voters().empty()) {
+    asked = voters().take(1);
+    read_copies(path, asked, Extent::kEntries, copies);
+    for (const int position : asked) {
+      if (copies[position].is_valid()) return std::move(copies[position].meta);
+    }
+  }
+  const DriveMask next = witnesses() - asked;
+  read_copies(path, next, Extent::kEntries, copies);
+  asked = asked | next;
+  bool all_absent = true;
+  for (const int position : asked) all_absent = all_absent && copies[position].is_absent();
+  if (!all_absent) read_copies(path, voters() - asked, Extent::kEntries, copies);
+  return decide(path, copies);
+}
+
+Result<KeyReader::Key> KeyReader::read(const std::string& path) {
+  for (;;) {
+    Overlay::Sighting sighting = overlay_.find(path);
+    auto meta = sighting.change ? meta_of(*sighting.change) : read_from_drives(path);
+    if (sighting.change || overlay_.is_unchanged(path, sighting.ticket)) {
+      return Key{XLFS_TRY(meta), std::move(sighting)};
+    }
+  }
+}
+
+Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path) {
+  MetaCopies objects(drives_.size());
+  MetaCopies markers(drives_.size());
+  Name name;
+  DriveMask asked;
+  bool conclusive = true;
+  const auto probe = [&](DriveMask drives) {
+    drives = drives - asked;
+    asked = asked | drives;
+    auto probes = ask<Probe>(
+        drives, [path](Drive& drive, Drive::Wait wait) { return Probe::read(drive, path, wait); });
+    bool stands_alone = false;
+    for (const int position : drives) {
+      std::optional<Probe>& found = probes[position];
+      conclusive =
+          conclusive && found && is_conclusive(found->object) && is_conclusive(found->marker);
+      if (!found) continue;
+      stands_alone = found->stands_alone();
+      name.may_have_children = name.may_have_children || found->may_have_children;
+      objects[position] = std::move(found->object);
+      markers[position] = std::move(found->marker);
+    }
+    return stands_alone;
+  };
+  if (!verified_ || !probe(voters().take(1))) probe(witnesses());
+  if (!conclusive) probe(voters());
+  name.object = XLFS_TRY(decide(path, objects));
+  name.marker = XLFS_TRY(decide(concat(path, kMarkerSuffix), markers));
+  return name;
+}
+
+Result<KeyReader::Name> KeyReader::read_name(const std::string& path) {
+  const std::string marker_path = concat(path, kMarkerSuffix);
+  // Before the drives, since a key leaves the overlay only once they show it.
+  const bool new_children = overlay_.has_below(path + "/");
+  const Overlay::Sighting object = overlay_.find(path);
+  const Overlay::Sighting marker = overlay_.find(marker_path);
+  if (!object.change && !marker.change) {
+    auto name = read_name_from_drives(path);
+    if (overlay_.is_unchanged(path, object.ticket) &&
+        overlay_.is_unchanged(marker_path, marker.ticket)) {
+      if (name && new_children) name->may_have_children = true;
+      return name;
+    }
+  }
+  Name name{XLFS_TRY(read(path)).meta, {}, true};
+  if (path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes) {
+    name.marker = XLFS_TRY(read(marker_path)).meta;
+  }
+  return name;
+}
+
+Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& path) {
+  std::vector<std::string> names = overlay_.names_below(path + "/");
+  const auto list = [path](Drive& drive, int) -> Result<std::vector<std::string>> {
+    std::vector<std::string> found;
+    for (DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, path))) {
+      if (entry.is_directory) found.push_back(std::move(entry.name));
+    }
+    std::sort(found.begin(), found.end());
+    return found;
+  };
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  DriveMask asked;
+  DriveMask answered;
+  for (DriveMask next = witnesses(); !next.empty(); next = voters() - asked) {
+    auto listed = drives_.gather<std::vector<std::string>>(next, list);
+    asked = asked | next;
+    answered = answered | listed.succeeded;
+    for (const int position : listed.succeeded) {
+      std::vector<std::string>& more = *listed.values[position];
+      if (more == names) continue;
+      std::vector<std::string> merged;
+      std::set_union(names.begin(), names.end(), more.begin(), more.end(),
+                     std::back_inserter(merged));
+      names.swap(merged);
+    }
+    if (listed.failures.empty()) break;
+  }
+  // A drive that has since missed a batch may have left a name out.
+  if ((answered & voters()).count() < (verified_ ? 1 : drives_.data_shards())) {
+    return Error{ErrorCode::kNoQuorum,
+                 concat("too few drives can list ", path, "; reconnect the missing ones")};
+  }
+  return names;
+}
+
+Result<std::string> KeyReader::inline_bytes(const std::string& path, const StoredVersion& version) {
+  if (version.size_bytes == 0) return std::string();
+  const DriveMask reachable = drives_.reachable();
+  DriveMask with_data;
+  for (int shard = 0; shard < version.layout.data; ++shard) {
+    with_data.add(version.layout.position_of(shard));
+  }
+  MetaCopies copies;
+  read_copies(path, with_data & reachable, Extent::kWithInlineData, copies);
+  if (auto bytes = decode_inline_data(version, copies)) return std::move(*bytes);
+
+  if ((with_data - drives_.online()).empty()) report_damage_(path);
+  read_copies(path, reachable - with_data, Extent::kWithInlineData, copies);
+  if (auto bytes = decode_inline_data(version, copies)) return std::move(*bytes);
+  const bool all_asked = std::none_of(copies.begin(), copies.end(), [](const MetaCopy& copy) {
+    return copy.state == MetaCopy::State::kUnknown;
+  });
+  return Error{
+      all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum,
+      concat(path, " has too few good shards; ",
+             all_asked ? "restore it from a peer or a backup" : "reconnect the missing drives")};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "engine/store/election.h"
+#include "engine/store/overlay.h"
+
+namespace xlfs {
+
+// The committed state of keys, from the overlay or the drives. Paths are object paths. Thread-safe.
+class KeyReader {
+ public:
+  struct Key {
+    XlMeta meta;
+    Overlay::Sighting sighting;
+  };
+
+  // All that one directory name stands for.
+  struct Name {
+    XlMeta object;
+    XlMeta marker;
+    bool may_have_children = false;
+  };
+
+  KeyReader(DriveSet& drives, Overlay& overlay, DamageReport report_damage)
+      : drives_(drives), overlay_(overlay), report_damage_(std::move(report_damage)) {}
+
+  Electorate electorate() const { return {drives_.size(), drives_.current(), verified_}; }
+  // The drives whose copies count.
+  DriveMask voters() const { return verified_ ? drives_.current() : drives_.reachable(); }
+  void set_verified(bool verified) { verified_ = verified; }
+  Overlay& overlay() { return overlay_; }
+
+  Result<Key> read(const std::string& path);
+  Result<Name> read_name(const std::string& path);
+  // The subdirectories of `path`, sorted. Some may be data directories.
+  Result<std::vector<std::string>> subdirectories(const std::string& path);
+  // Straight from the drives, so the key must be locked, or checked for change afterwards.
+  Result<std::string> inline_bytes(const std::string& path, const StoredVersion& version);
+  // Sets the copies of those of `drives` that answer.
+  void read_copies(const std::string& path, DriveMask drives, MetaCopy::Extent extent,
+                   MetaCopies& copies);
+
+ private:
+  struct Probe;
+
+  // Asks on this thread where memory has the answer, and else through the drives' own.
+  template <typename T, typename Question>
+  std::vector<std::optional<T>> ask(DriveMask drives, const Question& question);
+  // Enough voters that no loss within the parity can make a key look absent.
+  DriveMask witnesses() const;
+  Result<XlMeta> read_from_drives(const std::string& path);
+  Result<Name> read_name_from_drives(const std::string& path);
+  Result<XlMeta> decide(const std::string& path, const MetaCopies& copies);
+
+  DriveSet& drives_;
+  Overlay& overlay_;
+  const DamageReport report_damage_;
+  std::atomic<bool> verified_ = false;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,261 @@
+#include "engine/store/listing.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/meta/key_name.h"
+#include "engine/meta/marker_history.h"
+#include "engine/meta/version_view.h"
+
+namespace xlfs {
+namespace {
+
+// Whether keys can start with `prefix`, which is empty or ends in '/'.
+bool is_valid_directory(std::string_view prefix) {
+  return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
+}
+
+std::string directory_path(std::string_view bucket, std::string_view prefix) {
+  return prefix.empty() ? std::string(bucket)
+                        : concat(bucket, "/", prefix.substr(0, prefix.size() - 1));
+}
+
+bool is_beyond_repair(const Error& error) {
+  return error.code == ErrorCode::kCorrupt || error.code == ErrorCode::kUnsupported;
+}
+
+// The states of a directory marker up to `at`, newest first, as far as the newest live one.
+Result<std::vector<ObjectVersion>> marker_states(const XlMeta& meta, std::optional<Timestamp> at) {
+  std::vector<ObjectVersion> states;
+  const auto marker = XLFS_TRY(current_version(meta));
+  if (!marker) return states;
+  const auto ends_search = [&](ObjectVersion state) {
+    if (at && state.stamp > *at) return false;
+    states.push_back(std::move(state));
+    return !states.back().delete_marker;
+  };
+  if (ends_search(view_of(*marker))) return states;
+  for (ObjectVersion& state : earlier_states(*marker)) {
+    if (ends_search(std::move(state))) break;
+  }
+  return states;
+}
+
+Result<bool> is_live(const KeyReader::Name& name, std::optional<Timestamp> at) {
+  const auto object = XLFS_TRY(current_version(name.object, at));
+  if (object && !object->delete_marker) return true;
+  const auto states = XLFS_TRY(marker_states(name.marker, at));
+  return !states.empty() && !states.front().delete_marker;
+}
+
+Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std::string prefix,
+                                 std::optional<Timestamp> at) {
+  Overlay& overlay = reader.overlay();
+  const std::string top = concat(bucket, "/", prefix);
+  const uint64_t ticket = overlay.ticket_for(top);
+  for (std::vector<std::string> unsearched{std::move(prefix)}; !unsearched.empty();) {
+    const std::string directory = std::move(unsearched.back());
+    unsearched.pop_back();
+    if (!at && overlay.is_dead(concat(bucket, "/", directory))) continue;
+    for (const std::string& child : XLFS_TRY(list_child_names(reader, bucket, directory))) {
+      const auto name = reader.read_name(concat(bucket, "/", directory, child));
+      // A damaged key is still a key, and its directory must not look empty.
+      if (!name && is_beyond_repair(name.error())) return true;
+      if (!name) return name.error();
+      if (XLFS_TRY(is_live(*name, at))) return true;
+      if (name->may_have_children) unsearched.push_back(concat(directory, child, "/"));
+    }
+  }
+  if (!at) overlay.note_dead(top, ticket);
+  return false;
+}
+
+// What a listing shows of one key.
+Result<std::vector<ListEntry>> entries_of(const std::string& key, const XlMeta& meta,
+                                          bool all_versions) {
+  std::vector<ListEntry> entries;
+  if (!all_versions) {
+    const auto current = XLFS_TRY(current_version(meta));
+    if (current && !current->delete_marker) entries.push_back({key, view_of(*current), true});
+    return entries;
+  }
+  for (const StoredVersion& version : XLFS_TRY(meta.versions())) {
+    if (is_visible(version)) entries.push_back({key, view_of(version), entries.empty()});
+  }
+  return entries;
+}
+
+// Empty if the key is listed itself.
+std::string common_prefix(const std::string& key, const ListQuery& query) {
+  if (query.delimiter.empty() || !key.starts_with(query.prefix)) return {};
+  const size_t found = key.find(query.delimiter, query.prefix.size());
+  return found == std::string::npos ? "" : key.substr(0, found + query.delimiter.size());
+}
+
+Result<std::vector<ListEntry>> rest_of_first_key(KeyReader& reader, const ListQuery& query) {
+  const std::string& key = query.after_key;
+  if (!query.all_versions || !query.after_version || !key.starts_with(query.prefix) ||
+      !common_prefix(key, query).empty() || !check_key(key)) {
+    return std::vector<ListEntry>();
+  }
+  const XlMeta meta = XLFS_TRY(reader.read(object_path(query.bucket, key))).meta;
+  std::vector<ListEntry> entries = XLFS_TRY(entries_of(key, meta, true));
+  const auto last_seen = std::find_if(entries.begin(), entries.end(), [&](const ListEntry& entry) {
+    return entry.version->id == *query.after_version;
+  });
+  // If that version has been removed since, repeating some is better than leaving some out.
+  if (last_seen != entries.end()) entries.erase(entries.begin(), last_seen + 1);
+  return entries;
+}
+
+}  // namespace
+
+bool is_scratch_path(std::string_view path) {
+  return path == ".minio.sys/tmp" || path == ".minio.sys/tmp-old";
+}
+
+Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
+                                                     std::optional<Timestamp> at) {
+  for (size_t i = 0; i < meta.size(); ++i) {
+    if (at && meta.header(i).stamp > *at) continue;
+    StoredVersion version = XLFS_TRY(meta.version(i));
+    if (is_visible(version)) return std::optional(std::move(version));
+  }
+  return std::optional<StoredVersion>();
+}
+
+Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string_view bucket,
+                                                  std::string_view prefix) {
+  if (!is_valid_directory(prefix)) return std::vector<std::string>();
+  const std::string path = directory_path(bucket, prefix);
+  std::vector<std::string> names = XLFS_TRY(reader.subdirectories(path));
+  for (std::string& name : names) {
+    if (name.ends_with(kMarkerSuffix)) name.resize(name.size() - kMarkerSuffix.size());
+  }
+  std::erase_if(names, [&](const std::string& name) {
+    return !is_valid_segment(name) || (prefix.empty() && is_scratch_path(concat(path, "/", name)));
+  });
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+                         std::string_view name, std::optional<Timestamp> at) {
+  Child child;
+  if (!is_valid_segment(name) || !is_valid_directory(prefix)) return child;
+  const KeyReader::Name found = XLFS_TRY(reader.read_name(concat(bucket, "/", prefix, name)));
+  const auto object = XLFS_TRY(current_version(found.object, at));
+  if (object && !object->delete_marker) child.object = view_of(*object);
+
+  std::vector<ObjectVersion> states = XLFS_TRY(marker_states(found.marker, at));
+  child.is_directory = !states.empty() && !states.front().delete_marker;
+  if (!child.is_directory && found.may_have_children) {
+    child.is_directory =
+        XLFS_TRY(has_live_descendant(reader, bucket, concat(prefix, name, "/"), at));
+  }
+  if (child.is_directory && !states.empty() && !states.back().delete_marker) {
+    child.marker = std::move(states.back());
+  }
+  return child;
+}
+
+// One directory on the way down.
+struct KeyWalk::Level {
+  // Each name as a key and as a prefix, last first. Other names may sort between the two.
+  std::vector<std::string> stops;
+  // The names whose key has been passed but not yet their prefix.
+  std::map<std::string, KeyReader::Name> half_done;
+};
+
+bool KeyWalk::is_wanted(const std::string& key_or_prefix) const {
+  if (!skipped_.empty() && key_or_prefix.starts_with(skipped_)) return false;
+  return key_or_prefix > after_ ||
+         (key_or_prefix.ends_with('/') && after_.starts_with(key_or_prefix));
+}
+
+Result<KeyWalk::Level> KeyWalk::open_level(const std::string& directory) {
+  Level level;
+  for (const std::string& name : XLFS_TRY(list_child_names(reader_, bucket_, directory))) {
+    std::string key = directory + name;
+    if (!key.starts_with(prefix_)) continue;
+    if (std::string below = key + "/"; is_wanted(below)) level.stops.push_back(std::move(below));
+    if (is_wanted(key)) level.stops.push_back(std::move(key));
+  }
+  std::sort(level.stops.rbegin(), level.stops.rend());
+  return level;
+}
+
+Result<void> KeyWalk::run(const Visitor& visit) {
+  const auto show = [&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+    if (meta.size() == 0 || key <= after_) return true;
+    Result<bool> go_on = visit(key, meta);
+    return !go_on && is_beyond_repair(go_on.error()) ? true : go_on;
+  };
+  const std::string top = prefix_.substr(0, prefix_.rfind('/') + 1);
+  if (top == prefix_ && check_key(top)) {
+    const auto marker = reader_.read(object_path(bucket_, top));
+    if (!marker && !is_beyond_repair(marker.error())) return marker.error();
+    if (marker && !XLFS_TRY(show(top, marker->meta))) return {};
+  }
+
+  std::vector<Level> levels;
+  levels.push_back(XLFS_TRY(open_level(top)));
+  while (!levels.empty()) {
+    Level& level = levels.back();
+    if (level.stops.empty()) {
+      levels.pop_back();
+      continue;
+    }
+    const std::string stop = std::move(level.stops.back());
+    level.stops.pop_back();
+    if (!is_wanted(stop)) continue;
+    const bool is_prefix = stop.ends_with('/');
+    const std::string key = stop.substr(0, stop.size() - (is_prefix ? 1 : 0));
+
+    KeyReader::Name name{{}, {}, true};
+    if (auto known = level.half_done.extract(key)) {
+      name = std::move(known.mapped());
+    } else if (auto read = reader_.read_name(concat(bucket_, "/", key))) {
+      name = read.take();
+    } else if (is_beyond_repair(read.error())) {
+      passed_over_damage_ = true;
+    } else {
+      return read.error();
+    }
+    if (!XLFS_TRY(show(stop, is_prefix ? name.marker : name.object))) return {};
+    if (!is_prefix) {
+      name.object = {};
+      level.half_done.emplace(key, std::move(name));
+    } else if (name.may_have_children && is_wanted(stop)) {
+      levels.push_back(XLFS_TRY(open_level(stop)));
+    }
+  }
+  return {};
+}
+
+Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query) {
+  ListPage page;
+  const auto add = [&](std::vector<ListEntry> entries) {
+    for (ListEntry& entry : entries) {
+      page.truncated = page.entries.size() >= query.limit;
+      if (page.truncated) return false;
+      page.entries.push_back(std::move(entry));
+    }
+    return true;
+  };
+  if (!add(XLFS_TRY(rest_of_first_key(reader, query)))) return page;
+
+  KeyWalk walk(reader, query.bucket, query.prefix, query.after_key);
+  if (common_prefix(query.after_key, query) == query.after_key) walk.skip(query.after_key);
+  XLFS_TRY(walk.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+    std::vector<ListEntry> entries = XLFS_TRY(entries_of(key, meta, query.all_versions));
+    const std::string group = common_prefix(key, query);
+    if (entries.empty() || group.empty()) return add(std::move(entries));
+    walk.skip(group);
+    return add({ListEntry{group}});
+  }));
+  return page;
+}
+
+}  // namespace xlfs

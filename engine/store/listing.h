@@ -1,0 +1,53 @@
+#pragma once
+
+#include "engine/object_store.h"
+#include "engine/store/key_reader.h"
+
+// The namespace of a bucket as S3 and the file system see it. The bucket must exist.
+namespace xlfs {
+
+// The newest entry that is neither hidden nor free, and no later than `at`.
+Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
+                                                     std::optional<Timestamp> at = {});
+
+// Visits, in S3's order, the keys that start with `prefix` and come after `after`.
+class KeyWalk {
+ public:
+  // False ends the walk.
+  using Visitor = std::function<Result<bool>(const std::string& key, const XlMeta& meta)>;
+
+  KeyWalk(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+          std::string_view after)
+      : reader_(reader), bucket_(bucket), prefix_(prefix), after_(after) {}
+
+  // Keys whose metadata is beyond repair are passed over, so that they hide no others.
+  Result<void> run(const Visitor& visit);
+  // For the visitor: passes over the keys still to come that start with `prefix`.
+  void skip(std::string prefix) { skipped_ = std::move(prefix); }
+  bool passed_over_damage() const { return passed_over_damage_; }
+
+ private:
+  struct Level;
+
+  Result<Level> open_level(const std::string& directory);
+  bool is_wanted(const std::string& key_or_prefix) const;
+
+  KeyReader& reader_;
+  const std::string bucket_;
+  const std::string prefix_;
+  const std::string after_;
+  std::string skipped_;
+  bool passed_over_damage_ = false;
+};
+
+// ObjectStore's calls of the same names.
+Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
+Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string_view bucket,
+                                                  std::string_view prefix);
+Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+                         std::string_view name, std::optional<Timestamp> at);
+
+// Whether `path` is in a part of the system bucket that holds no objects.
+bool is_scratch_path(std::string_view path);
+
+}  // namespace xlfs

@@ -1,0 +1,354 @@
+#include "engine/store/local_store.h"
+
+#include "engine/base/digest.h"
+#include "engine/drive/drive_paths.h"
+#include "engine/drive/posix_drive.h"
+#include "engine/meta/key_name.h"
+#include "engine/meta/marker_history.h"
+#include "engine/meta/version_view.h"
+#include "engine/metadata_keys.h"
+#include "engine/store/committer.h"
+#include "engine/store/listing.h"
+#include "engine/store/upkeep.h"
+
+namespace xlfs {
+namespace {
+
+// A checkpoint starts in the background at the configured size, and writers wait at this multiple.
+constexpr uint64_t kUnflushedLimitFactor = 4;
+
+std::string state_key(std::string_view name) {
+  return concat("xlfs/state/", name);
+}
+
+Result<std::vector<ObjectVersion>> entries_in(const XlMeta& meta) {
+  std::vector<ObjectVersion> entries;
+  for (const StoredVersion& version : XLFS_TRY(meta.versions())) {
+    if (!version.is_free()) entries.push_back(view_of(version));
+  }
+  return entries;
+}
+
+// Builds the store's parts, and hands each call to the one whose job it is.
+class ErasureStore final : public LocalStore {
+ public:
+  ErasureStore(std::unique_ptr<Membership> site, const LocalStoreOptions& options,
+               const Clock& clock, const Logger& logger)
+      : options_(options),
+        site_(std::move(site)),
+        drives_(site_->drives()),
+        wiring_{*site_, reader_, buckets_, pins_, staging_, space_, clock, logger} {}
+
+  Result<void> start() {
+    log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
+    XLFS_TRY(load_buckets());
+    space_.measure();
+    committer_.emplace(
+        wiring_, *log_, locks_,
+        options_.checkpoint_bytes * (options_.background ? kUnflushedLimitFactor : 1));
+    healing_.emplace(KeyHealer::Wiring{drives_, reader_, opener_, buckets_, *log_, locks_, pins_});
+    upkeep_.emplace(wiring_, *healing_, heal_queue_, options_);
+    if (options_.background) upkeep_->start();
+    return {};
+  }
+
+  Result<std::vector<BucketInfo>> buckets() override {
+    std::vector<BucketInfo> all;
+    for (const BucketPtr& one : buckets_.all()) all.push_back(buckets_.info_of(*one));
+    return all;
+  }
+
+  Result<BucketInfo> bucket(std::string_view name) override {
+    return buckets_.info_of(*XLFS_TRY(buckets_.find(name)));
+  }
+
+  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
+                             std::optional<VersionId> id) override {
+    return opener_.stat(*XLFS_TRY(buckets_.find(bucket)), key, id);
+  }
+
+  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
+                                                  std::optional<VersionId> id) override {
+    return opener_.open(*XLFS_TRY(buckets_.find(bucket)), key, id);
+  }
+
+  Result<std::vector<ObjectVersion>> versions(std::string_view bucket,
+                                              std::string_view key) override {
+    std::vector<ObjectVersion> all;
+    for (const StoredVersion& version : XLFS_TRY(XLFS_TRY(read_key(bucket, key)).versions())) {
+      if (!is_visible(version)) continue;
+      all.push_back(view_of(version));
+      for (ObjectVersion& state : earlier_states(version)) all.push_back(std::move(state));
+    }
+    return all;
+  }
+
+  Result<std::vector<ObjectVersion>> entries(std::string_view bucket,
+                                             std::string_view key) override {
+    return entries_in(XLFS_TRY(read_key(bucket, key)));
+  }
+
+  Result<ListPage> list(const ListQuery& query) override {
+    XLFS_TRY(buckets_.find(query.bucket));
+    return list_keys(reader_, query);
+  }
+
+  Result<void> walk(std::string_view bucket, std::string_view prefix, std::string_view after_key,
+                    const std::function<bool(std::string_view key, std::span<const ObjectVersion>)>&
+                        visit) override {
+    XLFS_TRY(buckets_.find(bucket));
+    KeyWalk keys(reader_, bucket, prefix, after_key);
+    return keys.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+      const std::vector<ObjectVersion> found = XLFS_TRY(entries_in(meta));
+      return found.empty() || visit(key, found);
+    });
+  }
+
+  Result<std::vector<std::string>> child_names(std::string_view bucket,
+                                               std::string_view prefix) override {
+    XLFS_TRY(buckets_.find(bucket));
+    return list_child_names(reader_, bucket, prefix);
+  }
+
+  Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
+                      std::optional<Timestamp> at) override {
+    XLFS_TRY(buckets_.find(bucket));
+    return find_child(reader_, bucket, prefix, name, at);
+  }
+
+  Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) override {
+    XLFS_TRY(committer_->check_writable());
+    return staging_.stage(options);
+  }
+  PartPtr hold(std::string bytes, std::optional<PartId> id) override {
+    return Staging::hold(std::move(bytes), id);
+  }
+  PartPtr zeros(uint64_t size_bytes) override { return std::make_shared<ZeroPart>(size_bytes); }
+  Result<PartPtr> restage(const PartPtr& part) override { return staging_.restage(part); }
+  Result<void> flush_parts(std::span<const PartPtr> parts) override {
+    return staging_.flush(parts);
+  }
+  Result<PartPtr> recover_part(std::string_view reference, bool flushed) override {
+    return staging_.recover(reference, flushed);
+  }
+  void discard_unrecovered_parts() override { staging_.discard_unrecovered(); }
+  void preserve_staged_parts() override { staging_.preserve_all(); }
+
+  Result<CommittedBatch> commit(Batch batch) override {
+    Result<CommittedBatch> committed = committer_->commit(std::move(batch));
+    if (log_->unflushed_bytes() > options_.checkpoint_bytes) upkeep_->hurry();
+    return committed;
+  }
+  void add_listener(ChangeListener& listener) override { committer_->add_listener(listener); }
+  void remove_listener(ChangeListener& listener) override { committer_->remove_listener(listener); }
+
+  Result<void> check_room(uint64_t bytes, uint64_t files) override {
+    XLFS_TRY(committer_->check_writable());
+    if (bytes == 0 && files == 0) return {};
+    if (!options_.background) space_.measure();
+    Result<void> room = space_.check(space_.need_for(bytes, files), SpaceMeter::UseReserve::kNo);
+    if (!room) upkeep_->hurry();
+    return room;
+  }
+
+  Result<Capacity> capacity() override {
+    if (!options_.background) space_.measure();
+    return space_.capacity();
+  }
+
+  Result<std::unique_ptr<RecordLog>> open_journal() override {
+    const MirroredLogOptions journal{paths::log_directory(site_->start_state().epoch, "journal"),
+                                     options_.log_segment_bytes, log_->journal_mark()};
+    return XLFS_TRY(MirroredLog::open(drives_, journal, wiring_.logger));
+  }
+  uint64_t journal_mark() override { return log_->journal_mark(); }
+
+  void announce_closing() override {
+    for (const int position : drives_.all()) drives_.drive(position).announce_closing();
+  }
+
+  Result<void> close() override {
+    if (closed_.exchange(true)) return {};
+    announce_closing();
+    upkeep_->stop();
+    committer_->close();
+    Result<void> flushed = log_->checkpoint();
+    // A site that could not be written has nothing to flush.
+    if (!flushed && log_->unflushed_bytes() == 0) flushed = {};
+    drives_.unlock_all();
+    return flushed;
+  }
+
+  Uuid deployment_id() const override { return site_->deployment(); }
+
+  StoreStatus status() override {
+    StoreStatus status{drives_.parity(), committer_->check_writable().ok()};
+    for (const int position : drives_.all()) status.drives.push_back(status_of(position));
+    return status;
+  }
+
+  void set_peers(std::vector<Uuid> peers) override {
+    const bool has_peers = !peers.empty();
+    buckets_.set_peers(std::move(peers));
+    if (has_peers) record_versioning();
+  }
+  std::vector<Uuid> peers() override { return buckets_.peers(); }
+
+  BatchId last_batch() override { return log_->last_batch(); }
+  Result<std::vector<CommittedBatch>> changes(BatchId after, size_t limit) override {
+    std::vector<CommittedBatch> batches = XLFS_TRY(log_->changes().read(after, limit));
+    while (!batches.empty() && batches.back().id > last_batch()) batches.pop_back();
+    return batches;
+  }
+  void release_changes(std::optional<BatchId> last) override { log_->changes().release(last); }
+
+  Result<void> save_state(std::string_view name, std::string_view bytes) override {
+    PutVersion put{std::string(keys::kSystemBucket), state_key(name), wiring_.clock.now()};
+    put.parts.push_back(hold(std::string(bytes), {}));
+    put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
+    Batch batch{Writer::kInternal};
+    batch.operations.emplace_back(std::move(put));
+    return commit_quietly(batch);
+  }
+
+  Result<std::string> load_state(std::string_view name) override {
+    return opener_.read_whole(*XLFS_TRY(buckets_.find(keys::kSystemBucket)), state_key(name));
+  }
+
+  Result<HealReport> heal(const HealOptions& options, const HealProgress& progress) override {
+    return upkeep_->heal(options, progress);
+  }
+
+  Result<HealReport> heal_key(std::string_view bucket, std::string_view key, bool deep) override {
+    if (closed_) return Error{ErrorCode::kUnavailable, "the store is closed"};
+    XLFS_TRY(buckets_.find(bucket));
+    XLFS_TRY(check_key(key));
+    KeyHealer healer(*healing_, {deep});
+    XLFS_TRY(healer.heal(object_path(bucket, key)));
+    return std::move(healer.report());
+  }
+
+  Result<void> forget_marker_states(std::string_view bucket, std::string_view key,
+                                    Timestamp time) override {
+    // Most markers have nothing to forget, and then no batch is needed.
+    const auto marker = XLFS_TRY(current_version(XLFS_TRY(read_key(bucket, key))));
+    if (!marker || states_since(*marker, time).size() == earlier_states(*marker).size()) return {};
+    const auto forget = [&](BatchPlan& plan) -> Result<void> {
+      XLFS_TRY(plan.key(std::string(bucket), std::string(key)))->forget_states(time);
+      return {};
+    };
+    const std::unordered_set<std::string> paths{object_path(bucket, key)};
+    XLFS_TRY(committer_->commit_quietly(paths, Writer::kInternal, forget));
+    return {};
+  }
+
+  Result<void> maintain() override { return upkeep_->run_once(); }
+
+ private:
+  Result<XlMeta> read_key(std::string_view bucket, std::string_view key) {
+    XLFS_TRY(buckets_.find(bucket));
+    if (!check_key(key)) return XlMeta();
+    return XLFS_TRY(reader_.read(object_path(bucket, key))).meta;
+  }
+
+  Result<void> commit_quietly(Batch& batch) {
+    XLFS_TRY(committer_->commit_quietly(BatchPlan::paths_of(batch), batch.writer,
+                                        [&](BatchPlan& plan) { return plan.add(batch); }));
+    return {};
+  }
+
+  Result<void> load_buckets() {
+    const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
+    BucketChanges found;
+    for (const std::string& name : XLFS_TRY(find_bucket_names(drives_, reader_))) {
+      const auto bytes = opener_.read_whole(*system, BucketMetadata::key_for(name));
+      const auto stored = bytes ? BucketMetadata::parse(name, *bytes) : bytes.error();
+      BucketMetadata metadata = stored ? *stored : BucketMetadata{{name}};
+      if (!stored && !stored.is(ErrorCode::kNotFound) && !stored.is(ErrorCode::kInvalidName)) {
+        wiring_.logger.error(concat("the settings of bucket ", name, " cannot be read, so it is ",
+                                    "treated as versioned: ", stored.error().message));
+        XLFS_TRY(metadata.set(kVersioningSetting, enable_versioning(name, {}).setting));
+      }
+      found[name] = Bucket::make(std::move(metadata), pins_);
+    }
+    buckets_.apply(found);
+    return {};
+  }
+
+  // Peers force versioning on in any case. This makes it outlast them, and shows it to MinIO.
+  void record_versioning() {
+    Batch batch{Writer::kInternal};
+    for (const BucketPtr& one : buckets_.all()) {
+      const BucketInfo& info = one->metadata.info;
+      if (info.versioning == Versioning::kEnabled) continue;
+      batch.operations.emplace_back(enable_versioning(info.name, wiring_.clock.now()));
+    }
+    if (batch.operations.empty()) return;
+    const Result<void> recorded = commit_quietly(batch);
+    if (!recorded)
+      wiring_.logger.warn("cannot record that versioning is on: " + recorded.error().message);
+  }
+
+  DriveStatus status_of(int position) const {
+    DriveStatus status{drives_.drive(position).name()};
+    if (!drives_.online().has(position)) {
+      status.state = site_->is_unformatted(position) ? DriveStatus::State::kUnformatted
+                                                     : DriveStatus::State::kOffline;
+      status.reason = drives_.reason(position);
+    } else if (!drives_.current().has(position)) {
+      status.state = DriveStatus::State::kHealing;
+      status.reason = "it has missed changes, and is being healed";
+    }
+    if (drives_.reachable().has(position)) {
+      const DriveSpace space = space_.space_of(position);
+      status.total_bytes = space.total_bytes;
+      status.free_bytes = space.free_bytes;
+    }
+    return status;
+  }
+
+  const LocalStoreOptions options_;
+  const std::unique_ptr<Membership> site_;
+  DriveSet& drives_;
+  HealQueue heal_queue_;
+  const DamageReport report_damage_ = [this](const std::string& path) { heal_queue_.add(path); };
+  Pins pins_;
+  SpaceMeter space_{drives_};
+  ShardReader shards_{drives_, report_damage_};
+  Staging staging_{drives_, space_, shards_, pins_, [this] {
+                     if (!log_->checkpoint()) space_.measure();
+                   }};
+  Overlay overlay_;
+  KeyReader reader_{drives_, overlay_, report_damage_};
+  BucketTable buckets_{pins_};
+  VersionOpener opener_{reader_, shards_, pins_};
+  KeyLocks locks_;
+  const CommitLog::Wiring wiring_;
+  std::unique_ptr<CommitLog> log_;
+  std::optional<Committer> committer_;
+  std::optional<KeyHealer::Wiring> healing_;
+  std::atomic<bool> closed_ = false;
+  std::optional<Upkeep> upkeep_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<LocalStore>> LocalStore::open_drives(
+    std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
+    const Clock& clock, const Logger& logger) {
+  auto site = XLFS_TRY(Membership::open(std::move(drives), options, logger));
+  auto store = std::make_unique<ErasureStore>(std::move(site), options, clock, logger);
+  XLFS_TRY(store->start());
+  return store;
+}
+
+Result<std::unique_ptr<LocalStore>> LocalStore::open_directories(
+    const std::vector<std::string>& paths, const LocalStoreOptions& options, const Clock& clock,
+    const Logger& logger) {
+  std::vector<std::shared_ptr<Drive>> drives;
+  drives.reserve(paths.size());
+  for (const std::string& path : paths) drives.push_back(make_posix_drive(path));
+  return open_drives(std::move(drives), options, clock, logger);
+}
+
+}  // namespace xlfs

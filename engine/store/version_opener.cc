@@ -1,0 +1,127 @@
+#include "engine/store/version_opener.h"
+
+#include "engine/base/text.h"
+#include "engine/meta/key_name.h"
+#include "engine/meta/version_view.h"
+#include "engine/store/listing.h"
+
+namespace xlfs {
+namespace {
+
+Result<StoredVersion> pick(const XlMeta& meta, const std::string& path,
+                           std::optional<VersionId> id) {
+  if (!id) {
+    std::optional<StoredVersion> current = XLFS_TRY(current_version(meta));
+    if (current) return std::move(*current);
+    return Error{ErrorCode::kNotFound, path + " does not exist"};
+  }
+  for (size_t i = 0; i < meta.size(); ++i) {
+    if (meta.header(i).id != *id) continue;
+    StoredVersion version = XLFS_TRY(meta.version(i));
+    if (is_visible(version)) return version;
+  }
+  return Error{ErrorCode::kNoSuchVersion,
+               concat(path, " has no version ", id->is_nil() ? "null" : id->str())};
+}
+
+}  // namespace
+
+Result<ObjectVersion> VersionOpener::stat(const Bucket& bucket, std::string_view key,
+                                          std::optional<VersionId> id) {
+  XLFS_TRY(check_key(key));
+  const std::string path = object_path(bucket.metadata.info.name, key);
+  return view_of(XLFS_TRY(pick(XLFS_TRY(keys_.read(path)).meta, path, id)));
+}
+
+std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
+    const Bucket& bucket, const std::string& path, const StoredVersion& version) {
+  const auto directory = std::make_shared<const DataDirectory>(
+      DataDirectory{path,
+                    version.data_directory,
+                    version.layout,
+                    bucket.trash_path(),
+                    {pins_.pin(trash_path(path, version.data_directory)), bucket.pin}});
+  const std::vector<PartId> ids = part_ids_of(version);
+  std::vector<std::shared_ptr<const VersionPart>> parts;
+  parts.reserve(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    parts.push_back(std::make_shared<VersionPart>(shards_, directory, version.parts[i], ids[i]));
+  }
+  return parts;
+}
+
+Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
+                                                         const std::string& path,
+                                                         const StoredVersion& version,
+                                                         const KeyChange* pending) {
+  std::vector<PartPtr> parts;
+  if (!version.has_data()) return std::vector<PartPtr>(version.parts.size());
+  SharedBytes bytes;
+  if (pending != nullptr && pending->payloads.contains(version.id)) {
+    bytes = pending->payloads.at(version.id);
+  } else if (version.is_inline()) {
+    bytes = std::make_shared<const std::string>(XLFS_TRY(keys_.inline_bytes(path, version)));
+  } else {
+    for (auto& part : part_files(bucket, path, version)) {
+      parts.push_back(part->id().is_nil() ? std::make_shared<ZeroPart>(part->size_bytes())
+                                          : PartPtr(part));
+    }
+    return parts;
+  }
+  if (version.parts.size() > 1)
+    return Error{ErrorCode::kCorrupt, path + " is inline, yet has several parts"};
+  for (const PartId& id : part_ids_of(version))
+    parts.push_back(std::make_shared<MemoryPart>(bytes, id));
+  return parts;
+}
+
+Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& bucket,
+                                                               std::string_view key,
+                                                               std::optional<VersionId> id) {
+  XLFS_TRY(check_key(key));
+  const std::string& bucket_name = bucket.metadata.info.name;
+  const std::string path = object_path(bucket_name, key);
+  for (;;) {
+    const KeyReader::Key found = XLFS_TRY(keys_.read(path));
+    StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
+    auto stored = stored_parts(bucket, path, version, found.sighting.change.get());
+    // Otherwise the data may have gone before it was read or pinned.
+    if (!keys_.overlay().is_unchanged(path, found.sighting.ticket)) continue;
+
+    auto open =
+        std::make_shared<OpenVersion>(OpenVersion{bucket_name, std::string(key), view_of(version)});
+    const std::string_view obstacle = why_undecodable(version);
+    if (stored && obstacle.empty()) {
+      open->parts = stored.take();
+    } else if (stored.is(ErrorCode::kCorrupt)) {
+      // It opens, so that it can be looked at, overwritten or removed.
+      for (const PartInfo& part : open->version.parts) {
+        open->parts.push_back(std::make_shared<UnreadablePart>(part, stored.error()));
+      }
+    } else {
+      const Error why{ErrorCode::kUnsupported, concat("xlfs cannot read ", path, ", since ",
+                                                      obstacle, "; read it with MinIO")};
+      const auto source = std::make_shared<const StoredVersion>(std::move(version));
+      for (PartPtr& part : XLFS_TRY(stored)) {
+        const PartInfo& info = open->version.parts[open->parts.size()];
+        open->parts.push_back(std::make_shared<UnreadablePart>(info, why, source, std::move(part)));
+      }
+    }
+    return open;
+  }
+}
+
+Result<std::string> VersionOpener::read_whole(const Bucket& bucket, std::string_view key) {
+  const auto opened = XLFS_TRY(open(bucket, key, {}));
+  if (opened->version.size_bytes > kGiB)
+    return Error{ErrorCode::kTooLarge, concat(key, " is too large")};
+  std::string bytes;
+  for (const PartPtr& part : opened->parts) {
+    const size_t offset = bytes.size();
+    bytes.resize(offset + part->size_bytes());
+    XLFS_TRY(part->read(0, std::span(bytes).subspan(offset)));
+  }
+  return bytes;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "engine/store/bucket_table.h"
+
+namespace xlfs {
+
+// Finds versions and opens their bytes. Thread-safe.
+class VersionOpener {
+ public:
+  VersionOpener(KeyReader& keys, ShardReader& shards, Pins& pins)
+      : keys_(keys), shards_(shards), pins_(pins) {}
+
+  // As ObjectStore::stat and open.
+  Result<ObjectVersion> stat(const Bucket& bucket, std::string_view key,
+                             std::optional<VersionId> id);
+  Result<std::shared_ptr<const OpenVersion>> open(const Bucket& bucket, std::string_view key,
+                                                  std::optional<VersionId> id);
+  // All the bytes of the current version of a small object.
+  Result<std::string> read_whole(const Bucket& bucket, std::string_view key);
+
+  // The part files of a version as they are stored, whatever the bytes in them mean.
+  std::vector<std::shared_ptr<const VersionPart>> part_files(const Bucket& bucket,
+                                                             const std::string& path,
+                                                             const StoredVersion& version);
+
+ private:
+  Result<std::vector<PartPtr>> stored_parts(const Bucket& bucket, const std::string& path,
+                                            const StoredVersion& version, const KeyChange* pending);
+
+  KeyReader& keys_;
+  ShardReader& shards_;
+  Pins& pins_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "engine/store/local_store.h"
+#include "tests/support/engine/faulty_drive.h"
+
+namespace xlfs {
+
+// Bytes that depend only on `seed`, and do not repeat.
+std::string pattern_bytes(size_t size_bytes, uint64_t seed);
+Result<std::string> read_all(const OpenVersion& version);
+
+// The wall clock, plus what a test adds.
+class TestClock final : public Clock {
+ public:
+  Timestamp now() const override { return Clock::now() + std::chrono::nanoseconds(offset_ns_); }
+  void advance(std::chrono::nanoseconds time) { offset_ns_ += time.count(); }
+
+ private:
+  std::atomic<int64_t> offset_ns_ = 0;
+};
+
+struct TestStoreOptions {
+  int drives = 4;
+  std::optional<int> parity;
+  // Without it nothing happens between calls, so a run is repeatable; maintain() does the upkeep.
+  bool background = false;
+  // Decides what power cuts drop.
+  uint64_t seed = 1;
+  bool ballast = false;
+};
+
+// A LocalStore on drives in memory. Whatever holds the store's parts or journal must be gone before
+// the store is stopped, killed or cut off. Set XLFS_TEST_LOG to see the store's log.
+class TestStore {
+ public:
+  // Starts the store.
+  explicit TestStore(const TestStoreOptions& options = {});
+
+  LocalStore& store();
+  LocalStore* operator->() { return &store(); }
+  FaultyDrive& drive(int index) { return *drives_.at(index); }
+  std::vector<std::shared_ptr<Drive>> drives() const { return {drives_.begin(), drives_.end()}; }
+  PowerSupply& power() { return *power_; }
+  TestClock& clock() { return clock_; }
+  const Logger& logger() const { return logger_; }
+  // For the next start.
+  LocalStoreOptions& options() { return options_; }
+
+  // Each of these three does nothing to a store that is not running.
+  void stop();
+  // kill -9: nothing more is written, and what was written stays.
+  void kill();
+  // As kill(), and what was not flushed is dropped or torn. Power is back afterwards.
+  void cut_power();
+  void lose_drives(const std::vector<int>& indexes);
+  Result<void> start();
+  // Stops the store if it runs, and starts it. A failure stops the test.
+  void restart();
+
+  // Shorthands for one-operation batches of a client.
+  Result<CommittedBatch> commit(Operation operation);
+  void make_bucket(const std::string& bucket, Versioning versioning = Versioning::kOff);
+  // Stages more than a block, and holds less.
+  Result<PartPtr> part(std::string_view bytes);
+  PutVersion put_of(const std::string& bucket, const std::string& key, std::vector<PartPtr> parts);
+  Result<Change> put(const std::string& bucket, const std::string& key, std::string_view bytes);
+  Result<Change> erase(const std::string& bucket, const std::string& key);
+  // kNotFound for a delete marker too.
+  Result<std::string> get(const std::string& bucket, const std::string& key,
+                          std::optional<VersionId> id = {});
+
+ private:
+  TestClock clock_;
+  Logger logger_;
+  LocalStoreOptions options_;
+  std::mt19937_64 random_;
+  std::shared_ptr<PowerSupply> power_ = std::make_shared<PowerSupply>();
+  std::vector<std::shared_ptr<FaultyDrive>> drives_;
+  std::unique_ptr<LocalStore> store_;
+};
+
+}  // namespace xlfs
