@@ -6,9 +6,6 @@ add_library(doctest_main OBJECT unit/main.cc)
 
 # Makes `<folder>_tests` from unit/<folder>/ and the shared helpers in support/<folder>/.
 function(xlfs_unit_tests folder)
-  if(NOT TARGET xlfs_${folder})
-    return()
-  endif()
   file(GLOB_RECURSE helpers CONFIGURE_DEPENDS support/${folder}/*.cc)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${folder}/*.cc)
   if(helpers)
