@@ -102,7 +102,7 @@ void Journal::add(const JournalEntry& entry) {
   append_entry(record_, entry);
 }
 
-void Journal::seal() {
+Sequence Journal::seal() {
   // No record may follow a write that the journal lacks, or a crash could show the one without the
   // other. The node is described again because later entries may have changed its times.
   for (const auto& [node, range] : std::exchange(later_, {})) {
@@ -110,11 +110,11 @@ void Journal::seal() {
     add_write(*node, range);
     add_node(*node);
   }
-  if (record_.str().empty()) return;
+  if (record_.str().empty()) return last_;
   const std::string record = std::exchange(record_, Encoder()).take();
   epoch_bytes_ += record.size();
   unpublished_bytes_ += record.size();
-  last_ = log_->append(record);
+  return last_ = log_->append(record);
 }
 
 Result<void> Journal::publish(TreeLock& lock) {

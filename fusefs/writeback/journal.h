@@ -25,7 +25,8 @@ class Journal {
   // staged, and is journalled by reference.
   void add_write_later(const NodePtr& node, ByteRange range);
   void add(const JournalEntry& entry);
-  void seal();
+  // Gives the sequence of the last record.
+  Sequence seal();
 
   // These seal, and make all so far survive kill -9, or power loss.
   Result<void> publish(TreeLock& lock);

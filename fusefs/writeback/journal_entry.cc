@@ -32,7 +32,7 @@ void write(Encoder& out, const WriteEntry& entry) {
 }
 
 void write(Encoder& out, const SettlingEntry& entry) {
-  out.number(entry.mark).number(entry.placements.size());
+  out.number(entry.placements.size());
   for (const SettlingEntry::Placement& placement : entry.placements) {
     out.number(static_cast<uint64_t>(placement.id)).number(placement.paths.size());
     for (const std::string& path : placement.paths) out.bytes(path);
@@ -88,7 +88,7 @@ ExtentEntry read_extent(Decoder& in) {
 }
 
 SettlingEntry read_settling(Decoder& in) {
-  SettlingEntry entry{.mark = in.number()};
+  SettlingEntry entry;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     SettlingEntry::Placement placement{.id = NodeId{in.number()}};
     for (size_t paths = in.count(); paths > 0; --paths) placement.paths.push_back(in.string());

@@ -50,20 +50,20 @@ struct WriteEntry {
   Timestamp changed_at;
 };
 
-// A batch is about to put these nodes, as they are at this point, at these paths.
+// A batch is about to put these nodes, as they are at this point, at these paths. The sequence of
+// this record is the batch's journal mark.
 struct SettlingEntry {
   struct Placement {
     NodeId id{};
     std::vector<std::string> paths;
   };
 
-  uint64_t mark = 0;
   std::vector<Placement> placements;
 };
 
 // That batch was committed.
 struct SettledEntry {
-  uint64_t mark = 0;
+  Sequence mark = 0;
 };
 
 // The staged parts named up to this record are durable.

@@ -60,7 +60,7 @@ void Replay::apply(Sequence sequence, SettlingEntry& entry) {
 
 bool Replay::conclude(uint64_t committed_mark) {
   const std::optional<SettlingEntry> batch = std::exchange(settling_, std::nullopt);
-  if (!batch || batch->mark != committed_mark) return false;
+  if (!batch || settling_at_ != committed_mark) return false;
   for (const SettlingEntry::Placement& placement : batch->placements) {
     const auto found = states_.find(placement.id);
     if (found == states_.end()) continue;

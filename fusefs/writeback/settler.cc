@@ -37,10 +37,6 @@ Error timed_out() {
   return {ErrorCode::kTimedOut, "changes are still being stored; try again, or allow more time"};
 }
 
-uint64_t new_mark() {
-  return random_u64() | 1;
-}
-
 }  // namespace
 
 bool is_quiet(const Node& node, SteadyTime now) {
@@ -85,7 +81,7 @@ struct Settler::Round {
   std::vector<FrozenNode> frozen;
   Tick tick = 0;
   Timestamp time;
-  uint64_t mark = 0;
+  Sequence mark = 0;
   bool is_cut = false;
   CommittedBatch committed;
 };
@@ -152,9 +148,8 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   Round round{.nodes = plan.nodes(),
               .groups = plan.groups(),
               .tick = overlay_.next_tick(),
-              .time = clock_.now(),
-              .mark = new_mark()};
-  SettlingEntry settling{.mark = round.mark};
+              .time = clock_.now()};
+  SettlingEntry settling;
   Tree::Paths incoming;
   for (const NodePtr& node : round.nodes) {
     node->unsettled->in_batch = true;
@@ -168,7 +163,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   });
   journal_.seal();
   journal_.add(settling);
-  journal_.seal();
+  round.mark = journal_.seal();
   tree_.set_incoming(std::move(incoming));
 
   Result<void> result = commit(lock, round);
@@ -318,8 +313,7 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
 // is in doubt, since replay can decide only its last.
 Result<void> Settler::resolve_doubt(TreeLock& lock) {
   if (!in_doubt_) return {};
-  const auto committed = lock.unlocked(
-      [&] { return store_.commit({.writer = Writer::kMount, .journal_mark = new_mark()}); });
+  const auto committed = lock.unlocked([&] { return store_.commit({.writer = Writer::kMount}); });
   if (!committed) {
     report(committed.error());
     return committed.error();

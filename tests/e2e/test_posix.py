@@ -221,7 +221,7 @@ def test_a_database_leaves_one_checkpoint_and_the_version_from_before_it_opened(
         for _ in range(5):
             file.write(b"more bytes")
             site.sync()
-    assert [version["size"] for version in site.versions(path)] == [50, 6]
+    assert [version["size_bytes"] for version in site.versions(path)] == [50, 6]
 
 
 def test_s3_and_the_mount_see_each_other_at_once(site):
@@ -254,7 +254,7 @@ def test_a_write_through_a_replaced_file_loses_neither_side(lab, options):
     site.start()
     if options:
         assert path.read_bytes() == b"ORIGinal"
-        assert [version["size"] for version in site.versions(path)] == [8, 7, 8]
+        assert [version["size_bytes"] for version in site.versions(path)] == [8, 7, 8]
     else:
         assert path.read_bytes() == b"from S3"
         assert [it.read_bytes() for it in path.parent.glob("file.conflict-*")] == [b"ORIGinal"]

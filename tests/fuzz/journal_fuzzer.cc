@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (xlfs::Decoder records(input); !records.at_end();) {
     (void)replay.apply(++sequence, records.bytes());
   }
-  replay.conclude(1);
+  replay.conclude(2);
 
   for (const auto& [id, state] : replay.states()) {
     uint64_t end = 0;
