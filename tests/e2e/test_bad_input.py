@@ -69,10 +69,6 @@ def test_lost_and_found_is_not_foreign(blank):
     assert list(blank.mnt.iterdir()) == []
 
 
-def test_drives_that_do_not_exist(blank):
-    assert_refused(blank, "typo", source=blank.directory / "typo{1...4}")
-
-
 def test_drives_that_another_daemon_holds(lab, site):
     (site.bucket() / "file").write_text("safe")
     second = lab.site("second", drives=site)

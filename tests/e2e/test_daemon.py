@@ -36,6 +36,13 @@ def test_mount_returns_when_the_mount_is_usable_and_umount_when_all_is_stored(la
     assert all((drive / "bucket/file/xl.meta").is_file() for drive in site.drives)
 
 
+def test_mount_says_so_if_it_had_to_make_the_drives(lab):
+    site = lab.site()
+    _, warnings = mount_in_background(site, source=site.directory / "typo{1...4}")
+    assert "typo1 did not exist" in warnings and "new, empty site" in warnings
+    run(XLFS, "umount", site.mnt)
+
+
 def test_mount_warns_of_a_missing_drive(site):
     site.stop()
     shutil.rmtree(site.drives[1])
@@ -202,7 +209,7 @@ def test_status_has_a_stable_shape(site):
 def test_status_survives_a_path_that_is_not_utf8(lab):
     site = lab.site(os.fsdecode(b"caf\xe9"), listen=False).start()
     assert site.status()["mountpoint"].endswith("caf\ufffd/mnt")
-    assert r"caf\xe9/mnt" in site.xlfs("status", site.mnt).stdout
+    assert "caf\ufffd/mnt" in site.xlfs("status", site.mnt).stdout
 
 
 def test_sync_with_peers_fails_where_there_are_none(site):

@@ -65,7 +65,8 @@ def test_xlfs_mounts_what_minio_wrote(lab, drives):
     s3.create_bucket(Bucket="plain")
     expected = {f"dir/size {size}": random_bytes(size, size) for size in SIZES[:-1]}
     for key, data in expected.items():
-        s3.put_object(Bucket="plain", Key=key, Body=data)
+        # After an empty upload MinIO stalls on the same connection, hence a new client each time.
+        minio.s3().put_object(Bucket="plain", Key=key, Body=data)
 
     upload = {"Bucket": "plain", "Key": "dir/multipart"}
     upload["UploadId"] = s3.create_multipart_upload(**upload)["UploadId"]
