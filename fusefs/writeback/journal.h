@@ -38,8 +38,8 @@ class Journal {
 
   // Starts a new epoch with `unsettled` described in full, and gives up all earlier records.
   Result<void> compact(TreeLock& lock, const std::vector<NodePtr>& unsettled);
-  // Keeps a recovered part until then.
-  void hold(PartPtr part) { parts_.push_back({0, std::move(part)}); }
+  // Keeps a recovered part until then. The next flush vouches for it.
+  void hold(PartPtr part) { parts_.push_back({last_, std::move(part)}); }
   uint64_t epoch_bytes() const { return epoch_bytes_; }
   bool holds_parts() const { return !parts_.empty(); }
 

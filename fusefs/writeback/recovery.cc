@@ -127,6 +127,8 @@ class Rebuilder {
 
 Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog& log,
                                                    const Logger& logger) {
+  // All up to the last batch was flushed, and may since have been freed.
+  const Sequence mark = store.journal_mark();
   std::vector<std::pair<Sequence, std::string>> unflushed;
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) -> Result<void> {
     for (const JournalEntry& entry : XLFS_TRY(parse_record(record))) {
@@ -134,7 +136,8 @@ Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog
         std::erase_if(unflushed, [&](const auto& part) { return part.first <= flushed->last; });
       }
       const auto* extent = std::get_if<ExtentEntry>(&entry);
-      if (extent != nullptr && extent->source == ExtentEntry::Source::kStagedPart) {
+      if (extent != nullptr && extent->source == ExtentEntry::Source::kStagedPart &&
+          sequence > mark) {
         unflushed.emplace_back(sequence, extent->payload);
       }
     }
