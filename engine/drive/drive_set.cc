@@ -238,7 +238,23 @@ void DriveSet::set_reachable(int position) {
   reachable_ |= DriveMask::only(position).bits();
 }
 
+DriveSet::Admissions DriveSet::admissions() const {
+  const std::lock_guard lock(mutex_);
+  return admissions_;
+}
+
+DriveMask DriveSet::online_since(const Admissions& then) const {
+  const std::lock_guard lock(mutex_);
+  DriveMask steady;
+  for (const int position : online()) {
+    if (admissions_[position] == then[position]) steady.add(position);
+  }
+  return steady;
+}
+
 void DriveSet::set_online(int position) {
+  const std::lock_guard lock(mutex_);
+  ++admissions_[position];
   set_reachable(position);
   online_ |= DriveMask::only(position).bits();
 }

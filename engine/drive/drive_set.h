@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -54,6 +55,11 @@ class DriveSet {
   DriveMask reachable() const { return DriveMask(reachable_); }
   DriveMask online() const { return DriveMask(online_); }
   DriveMask current() const { return DriveMask(current_) & reachable(); }
+  // How often each drive has come online. What it held before that may be gone.
+  using Admissions = std::array<uint64_t, kMaxDrives>;
+  Admissions admissions() const;
+  // The drives that have been online ever since admissions() gave `then`.
+  DriveMask online_since(const Admissions& then) const;
   // Why the drive is not online.
   std::string reason(int position) const;
   // kNoQuorum, with the drives to blame, unless `drives` are a write quorum.
@@ -112,6 +118,7 @@ class DriveSet {
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Lane>> lanes_;
   std::vector<std::string> reasons_;
+  Admissions admissions_{};
 };
 
 }  // namespace xlfs

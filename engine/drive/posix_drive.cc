@@ -200,11 +200,20 @@ class PosixDrive final : public Drive {
       const ssize_t count =
           ::preadv2(fd.get(), rest.data(), vector_count(rest), static_cast<off_t>(offset + total),
                     wait == Wait::kNever ? RWF_NOWAIT : 0);
-      if (count == 0) break;
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) return wait == Wait::kNever ? would_wait() : failure("read", path);
       total += static_cast<size_t>(count);
       consume(rest, static_cast<size_t>(count));
+      if (wait == Wait::kNever && !rest.empty()) {
+        // Some kernels end such a read early as if the file did.
+        struct stat status {};
+        if (::fstat(fd.get(), &status) != 0 ||
+            offset + total < static_cast<uint64_t>(status.st_size)) {
+          return would_wait();
+        }
+        break;
+      }
+      if (count == 0) break;
     }
     return total;
   }

@@ -72,6 +72,11 @@ std::set<uint64_t> LogGeneration::file_names(int position) const {
   return names;
 }
 
+void LogGeneration::correct_files(int position, const std::set<uint64_t>& prewritten) {
+  for (auto& [segment, file] : copies_[position].files)
+    file.prewritten = prewritten.contains(file.name);
+}
+
 void LogGeneration::adopt_file(int position, uint64_t segment, SegmentPool::File file) {
   mirrors_.add(position);
   copies_[position].files.emplace(segment, file);

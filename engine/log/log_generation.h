@@ -55,6 +55,9 @@ class LogGeneration {
   void adopt_file(int position, uint64_t segment, SegmentPool::File file);
   void find_end();
 
+  // Says which of a drive's files are really there at full size, before they are recycled.
+  void correct_files(int position, const std::set<uint64_t>& prewritten);
+
   void add(std::string_view record);
   // Writes these mirrors' backlogs. Where that fails they stay.
   Outcomes write(DriveMask drives);

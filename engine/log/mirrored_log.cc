@@ -182,10 +182,13 @@ Result<void> MirroredLog::survey_pools(DriveMask drives, DriveMask& full) {
     const std::set<uint64_t> in_use = generation_->file_names(position);
     SegmentPool& pool = pools_[position] = {};
     for (const uint64_t name : in_use) pool.note_name(name);
+    std::set<uint64_t> prewritten;
     for (const auto& segment : found.values[position]->segments) {
       pool.note_name(segment.file.name);
+      if (segment.file.prewritten) prewritten.insert(segment.file.name);
       if (!in_use.contains(segment.file.name)) pool.give(segment.file);
     }
+    generation_->correct_files(position, prewritten);
     const auto& head = found.values[position]->head;
     if (head) promised_ = std::max(promised_, head->promised);
   }
@@ -221,9 +224,10 @@ Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
     mirrors = mirrors | (usable - mirrors).take(wanted - mirrors.count());
 
     const auto attempt = [&]() -> Result<void> {
+      appendable_ = false;
+      admissions_ = drives_.admissions();
       XLFS_TRY(survey_pools(mirrors, full));
       ++promised_;
-      appendable_ = false;
       XLFS_TRY(write_head(mirrors, generation_->head(), full));
       LogHead head{promised_, promised_, random_u64(), options_.segment_bytes, 0, first_, framed_};
       auto next =
@@ -246,7 +250,8 @@ Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
 }
 
 bool MirroredLog::needs_renewal() const {
-  return !appendable_ || (generation_->mirrors() & drives_.online()).count() <= drives_.parity();
+  const DriveMask intact = generation_->mirrors() & drives_.online_since(admissions_);
+  return !appendable_ || intact.count() <= drives_.parity();
 }
 
 Result<void> MirroredLog::write_out(bool every_mirror) {
@@ -301,11 +306,6 @@ Result<void> MirroredLog::sync(Sequence last) {
   // After a failed flush, a later one of the same file may succeed without writing anything.
   appendable_ = false;
   return renew(drives_.parity() + 1, full);
-}
-
-Result<void> MirroredLog::repair() {
-  const std::lock_guard lock(write_mutex_);
-  return needs_renewal() ? renew(drives_.parity() + 1) : Result<void>();
 }
 
 Result<void> MirroredLog::read(Sequence first, const Visitor& visit) {

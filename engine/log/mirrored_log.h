@@ -35,8 +35,6 @@ class MirroredLog final : public RecordLog {
   // Forgets the records after `last`, whose sync failed. They are gone for good once a later one
   // succeeds. No other thread may be appending.
   void abandon_after(Sequence last);
-  // Moves off mirrors that are no longer online.
-  Result<void> repair();
 
  private:
   MirroredLog(DriveSet& drives, MirroredLogOptions options);
@@ -66,6 +64,8 @@ class MirroredLog final : public RecordLog {
   uint64_t promised_ = 0;
   // Whether frames may be added to this generation.
   bool appendable_ = false;
+  // As they were when it began. A mirror that has been away since may lack some of it.
+  DriveSet::Admissions admissions_{};
   // The generation's records that count: from first_ to framed_.
   Sequence first_ = 1;
   Sequence framed_ = 0;

@@ -116,7 +116,8 @@ void ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shard
     frames[layout.shard_at[position]] =
         std::make_shared<const std::string>(std::move(*read.values[position]));
   }
-  const DriveMask damaged = (positions - read.succeeded) & drives_.online();
+  // A drive that is healing is expected to lack shards.
+  const DriveMask damaged = (positions - read.succeeded) & drives_.online() & drives_.current();
   if (!damaged.empty() && !files.object_path.empty()) report_damage_(files.object_path);
 }
 

@@ -78,7 +78,7 @@ class Staging::Writer final : public PartWriter {
       failure_ = cause && cause->code == ErrorCode::kNoSpace ? *cause : result.error();
       return *failure_;
     }
-    file_->drives = shards_->targets().bits();
+    file_->drives &= shards_->targets().bits();
     written_bytes_ += block.size();
     staging_.bytes_staged_ += block.size();
     staging_.space_.note_written(staging_.space_.need_for(block.size(), 0));
@@ -195,11 +195,18 @@ Result<void> Staging::flush(std::span<const PartPtr> parts) {
     staged.push_back(own);
     list.add(own->file().path());
     if (own->file().flushed_bytes == 0) list.add(paths::kStaged);
+    if (!drives_.check_write_quorum(DriveMask(own->file().drives) & drives_.online())) {
+      // Drives have come and gone since it was written.
+      XLFS_TRY(drives_.check_write_quorum(drives_.online()));
+      XLFS_TRY(repair(*own));
+      own->file().drives = drives_.online().bits();
+      list.add(paths::kStaged);
+    }
   }
   const DriveMask flushed = list.flush(drives_, drives_.online());
   for (const StagedPart* part : staged) {
     StagedFile& file = part->file();
-    XLFS_TRY(drives_.check_write_quorum(DriveMask(file.drives) & flushed));
+    XLFS_TRY(drives_.check_write_quorum(DriveMask(file.drives &= flushed.bits())));
     if (file.flushed_bytes < part->size_bytes()) file.flushed_bytes = part->size_bytes();
   }
   return {};

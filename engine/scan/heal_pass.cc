@@ -28,7 +28,7 @@ class HealPass {
         healer_(wiring, options) {}
 
   Result<HealReport> run() {
-    const auto admissions = wiring_.log.admissions();
+    const auto admissions = drives_.admissions();
     const DriveMask online = drives_.online();
     XLFS_TRY(heal_buckets());
     std::vector<std::string> unvisited{std::string(keys::kSystemBucket)};

@@ -166,6 +166,11 @@ std::optional<int> Membership::examine(int position, AdoptEmpty adopt_empty) {
   if (found.state && found.state->epoch > start_.epoch) {
     return refuse({ErrorCode::kStale, name + " is ahead of the other drives; restart xlfs"});
   }
+  if (found.state && !found.has_sentinel &&
+      (drives_.current() - DriveMask::only(position)).empty()) {
+    return refuse({ErrorCode::kStale,
+                   concat("MinIO seems to be running on ", name, "; stop it and restart xlfs")});
+  }
   // What it shows must not be believed until it has caught up.
   if (!found.has_sentinel || !found.format || found.state->applied < standing(position).applied) {
     drives_.set_current(position, false);

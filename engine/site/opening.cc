@@ -175,8 +175,8 @@ class Membership::Opening {
     DriveState& start = site_.start_;
     for (const int position : members_) {
       const auto& state = found_[position]->state;
-      if (state && std::tie(state->epoch, state->applied, state->verified) >
-                       std::tie(start.epoch, start.applied, start.verified)) {
+      if (state && std::tuple(state->epoch, state->applied, !state->verified) >
+                       std::tuple(start.epoch, start.applied, !start.verified)) {
         start = *state;
       }
     }

@@ -137,9 +137,15 @@ void ChangeLog::save(BatchId last, DriveMask drives) {
     if (batch->id <= last) encode_batch(*batch, out);
   }
   const auto bytes = std::make_shared<const std::string>(seal(kKind, out.str()));
-  drives_.write(drives, [bytes, path = path_of(range)](Drive& drive, int) {
+  const Outcomes outcomes = drives_.run(drives, [bytes, path = path_of(range)](Drive& drive, int) {
     return using_ballast(drive, [&] { return replace_file(drive, path, *bytes, Flush::kNo); });
   });
+  // A full drive must still be flushed and swept, which is what frees its space. The batches then
+  // stay in memory, and if a restart loses them the peers are resynced.
+  for (const auto& [position, error] : outcomes.failures) {
+    if (error.code != ErrorCode::kNoSpace) drives_.set_offline(position, error);
+  }
+  if (outcomes.succeeded.empty()) return;
   lock.lock();
   saved_ = range;
   saved_is_full_ = bytes->size() >= kFullFileBytes;

@@ -45,7 +45,13 @@ Result<void> CommitLog::recover() {
   }));
   for (const int position : online - redone) drives_.set_current(position, false);
 
-  if (start.verified && drives_.current().empty()) {
+  if (drives_.current().empty() && drives_.online() == drives_.all()) {
+    // No better drive can turn up, so the drives vote, as they do after MinIO.
+    wiring_.logger.warn("no drive is known to be up to date, so all will be rescanned");
+    for (const int position : drives_.all()) drives_.set_current(position, true);
+    wiring_.reader.set_verified(false);
+    states_hold = false;
+  } else if (start.verified && drives_.current().empty()) {
     std::string message = "none of these drives is up to date; reconnect the others";
     for (const int position : (drives_.all() - drives_.online()).take(1)) {
       message += ": " + drives_.reason(position);
@@ -326,7 +332,7 @@ std::optional<int> CommitLog::readmit(int position, Membership::AdoptEmpty adopt
     if (!drives_.is_stuck(*place)) drives_.set_reachable(*place);
     return std::nullopt;
   }
-  ++admissions_[*place];
+
   flushed_.reset();
   drives_.set_online(*place);
   if (stalled_) settle_overlay();
@@ -335,18 +341,9 @@ std::optional<int> CommitLog::readmit(int position, Membership::AdoptEmpty adopt
   return place;
 }
 
-std::array<uint64_t, kMaxDrives> CommitLog::admissions() const {
-  const std::lock_guard lock(order_mutex_);
-  return admissions_;
-}
-
-DriveMask CommitLog::promote(DriveMask healed, const std::array<uint64_t, kMaxDrives>& admissions) {
+DriveMask CommitLog::promote(DriveMask healed, const DriveSet::Admissions& admissions) {
   const std::lock_guard lock(checkpoint_mutex_);
-  const auto now = this->admissions();
-  for (const int position : DriveMask(healed)) {
-    if (now[position] != admissions[position]) healed.remove(position);
-  }
-  healed = healed & drives_.online();
+  healed = healed & drives_.online_since(admissions);
   const auto flushed = flush_drives(healed, healed == drives_.all());
   return flushed ? healed & *flushed : DriveMask();
 }

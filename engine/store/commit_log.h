@@ -57,10 +57,9 @@ class CommitLog {
   Result<void> checkpoint();
   // Calls Membership::examine, and brings the drive up to date and online. Gives its position.
   std::optional<int> readmit(int position, Membership::AdoptEmpty adopt_empty, KeyLocks& locks);
-  // How often each drive has come online. A heal counts only if this stays the same throughout.
-  std::array<uint64_t, kMaxDrives> admissions() const;
+
   // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
-  DriveMask promote(DriveMask healed, const std::array<uint64_t, kMaxDrives>& admissions);
+  DriveMask promote(DriveMask healed, const DriveSet::Admissions& admissions);
   // Keeps batches from being applied, for changes to directories that they might prune or fill.
   [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(order_mutex_); }
 
@@ -99,8 +98,8 @@ class CommitLog {
   std::mutex queue_mutex_;
   std::vector<Waiter*> queue_;
 
-  mutable std::mutex order_mutex_;
-  std::array<uint64_t, kMaxDrives> admissions_{};
+  std::mutex order_mutex_;
+
   // A batch that failed may be in the log until another is, so what it prepared must stay.
   std::vector<Pin> pins_of_failed_;
   std::atomic<uint64_t> applied_ = 0;

@@ -119,7 +119,7 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
   const bool can_verify =
       !healing_.reader.electorate().verified && drives_.online() == drives_.all();
   if (!can_verify && (drives_.online() - drives_.current()).empty()) return {};
-  const auto admissions = healing_.log.admissions();
+  const auto admissions = drives_.admissions();
   if (!retry_now && admissions == admissions_at_heal_ && SteadyClock::now() < heal_not_before_)
     return {};
   admissions_at_heal_ = admissions;

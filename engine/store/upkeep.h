@@ -70,7 +70,7 @@ class Upkeep {
   std::mutex heal_mutex_;
   // A heal that did not finish the job is not repeated at once, unless a drive comes online.
   SteadyClock::time_point heal_not_before_;
-  std::array<uint64_t, kMaxDrives> admissions_at_heal_{};
+  DriveSet::Admissions admissions_at_heal_{};
   std::atomic<int> heals_asked_ = 0;
 
   std::mutex mutex_;

@@ -271,6 +271,23 @@ TEST_CASE("readers see whole versions while writers, checkpoints and heals run")
   for (int i = 0; i < 4; ++i) CHECK(state_of(site, i) == State::kOnline);
 }
 
+TEST_CASE("MinIO starting beside the daemon stops it, and a restart recovers") {
+  for (const int first : {4, 2}) {
+    TestStore site;
+    fill(site);
+    for (int i = 0; i < 4; ++i) {
+      if (i == first) std::ignore = site->heal({.cancelled = [] { return true; }}, {});
+      site.drive(i).erase(".minio.sys/tmp");
+    }
+    std::ignore = site->maintain();
+    CHECK_FALSE(site->status().writable);
+    site.restart();
+    site->maintain().take();
+    check_filled(site);
+    CHECK(site->status().writable);
+  }
+}
+
 TEST_CASE("after MinIO has run, the logs are set aside and keys need a quorum until a heal") {
   TestStore site;
   fill(site);

@@ -98,6 +98,31 @@ TEST_CASE("a log moves off a failing drive, and keeps its queue through a failur
   check_records(*log, 1);
 }
 
+TEST_CASE("a mirror that goes back in time between two writes is written anew") {
+  TestStore site;
+  auto log = site->open_journal().take();
+  log->sync(log->append(record_of(1))).take();
+  const MemoryTree earlier = site.drive(0).snapshot();
+  append_up_to(*log, 3);
+  log->sync(3).take();
+  SUBCASE("stale") {
+    site.drive(0).replace(earlier);
+  }
+  SUBCASE("empty") {
+    site.drive(0).replace();
+  }
+  site->heal({}, {}).take();
+  append_up_to(*log, 30);
+  log->sync(30).take();
+  log = nullptr;
+  site.cut_power();
+  site.lose_drives({1, 2});
+  site.restart();
+  log = site->open_journal().take();
+  CHECK(log->last() == 30);
+  check_records(*log, 1);
+}
+
 TEST_CASE("rot in different places of every mirror loses no record") {
   TestStore site;
   auto log = site->open_journal().take();

@@ -1,0 +1,40 @@
+#include "engine/drive/sealed_file.h"
+#include "engine/log/log_format.h"
+#include "engine/site/drive_state.h"
+#include "engine/store/change_log.h"
+#include "engine/store/commit_record.h"
+
+namespace xlfs {
+namespace {
+
+void read_frames(std::string_view input) {
+  constexpr SegmentId kSegment{7, 1};
+  parse_frame(input, kSegment, 0);
+  std::string image;
+  append_frame(image, kSegment, 0, {1, true, true, input});
+  const auto frame = parse_frame(image, kSegment, 0);
+  invariant(frame && frame->bytes == input, "a frame cannot be read back");
+  invariant(!parse_frame(image, {7, 2}, 0), "a frame is taken for another segment's");
+}
+
+void fuzz(std::string_view input) {
+  read_frames(input);
+  SegmentId::decode(input);
+  SegmentId::decode(seal("LSEG", input));
+  std::ignore = unseal(kLogHeadKind, input);
+  std::ignore = LogHead::decode(input);
+  std::ignore = DriveState::decode(input);
+  std::ignore = PartReference::decode(input);
+  std::ignore = ChangeLog::parse_file(seal("CHNG", input));
+  if (const auto record = CommitRecord::decode(input)) {
+    invariant(CommitRecord::decode(record->encode()).ok(), "a commit record cannot be read back");
+  }
+}
+
+}  // namespace
+}  // namespace xlfs
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  xlfs::fuzz({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

@@ -1,0 +1,119 @@
+#include <doctest/doctest.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "engine/base/text.h"
+#include "tests/support/engine/test_store.h"
+
+namespace xlfs {
+namespace {
+
+// Random writes against a map, while one drive at a time misbehaves and the power comes and goes.
+class Model {
+ public:
+  explicit Model(uint64_t seed)
+      : random_(seed), drives_(4 + static_cast<int>(seed % 3)), site_({drives_, 2, false, seed}) {
+    site_.make_bucket("books", seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled);
+  }
+
+  void run() {
+    for (int round = 0; round < 12; ++round) {
+      FaultyDrive& victim = site_.drive(static_cast<int>(pick(drives_)));
+      const MemoryTree earlier = victim.snapshot();
+      write_some();
+      break_drive(victim, earlier);
+      write_some();
+      if (pick(2) == 0) crash();
+      check();
+      victim.set_fault({});
+      victim.vanish(false);
+      if (pick(3) == 0) crash();
+      write_some();
+      REQUIRE(site_->heal({}, {}).take().unhealed_drives.empty());
+      check();
+    }
+    site_.cut_power();
+    site_.lose_drives({static_cast<int>(pick(drives_)), static_cast<int>(pick(drives_))});
+    site_.restart();
+    check();
+  }
+
+ private:
+  uint64_t pick(uint64_t count) { return random_() % count; }
+  std::string pick_key() { return std::array{"a", "a/b", "c/d/e", "c/f", "g"}[pick(5)]; }
+
+  void break_drive(FaultyDrive& drive, const MemoryTree& earlier) {
+    const uint64_t kind = pick(5);
+    if (kind == 0) return drive.vanish();
+    if (kind == 1) return drive.replace();
+    if (kind == 2) return drive.replace(earlier);
+    drive.set_fault([kind, left = pick(60)](FaultyDrive::Call call, const std::string&) mutable {
+      if (left > 0) return --left, 0;
+      if (kind == 3) return EIO;
+      return call == FaultyDrive::Call::kWrite ? ENOSPC : 0;
+    });
+  }
+
+  PartPtr stage(const std::string& bytes) {
+    const auto writer = site_->stage({}).take();
+    writer->append(bytes).take();
+    return writer->finish().take();
+  }
+
+  void write_some() {
+    for (uint64_t left = pick(8); left > 0; --left) {
+      const std::string key = pick_key();
+      const std::string other = pick_key();
+      const std::string bytes = pattern_bytes(pick(8) == 0 ? 270 * kKiB : pick(20'000), random_());
+      const uint64_t kind = pick(6);
+      if (kind == 0) {
+        site_.erase("books", key).take();
+        expected_.erase(key);
+      } else if (kind == 1 && key != other && expected_.contains(other)) {
+        PutVersion moved = site_.put_of("books", key, {});
+        moved.same_bytes_as = site_->open("books", other).take();
+        site_->commit({Writer::kMount, {moved, DeleteKey{"books", other}}}).take();
+        expected_[key] = expected_.extract(other).mapped();
+      } else if (kind == 2) {
+        site_.commit(site_.put_of("books", key, {stage(bytes), site_->zeros(99)})).take();
+        expected_[key] = bytes + std::string(99, '\0');
+      } else if (kind == 3) {
+        std::ignore = site_->maintain();
+      } else {
+        site_.put("books", key, bytes).take();
+        expected_[key] = bytes;
+      }
+    }
+  }
+
+  void crash() {
+    site_.cut_power();
+    site_.restart();
+  }
+
+  void check() {
+    std::map<std::string, std::string> found;
+    const ListPage page = site_->list({"books"}).take();
+    for (const ListEntry& entry : page.entries)
+      found[entry.key] = site_.get("books", entry.key).take();
+    REQUIRE((found == expected_));
+  }
+
+  std::mt19937_64 random_;
+  const int drives_;
+  TestStore site_;
+  std::map<std::string, std::string> expected_;
+};
+
+TEST_CASE("the store agrees with a map through random drive faults and power cuts") {
+  const char* const wanted = std::getenv("XLFS_TEST_SEEDS");
+  const uint64_t seeds = parse_integer<uint64_t>(wanted == nullptr ? "" : wanted).value_or(24);
+  for (uint64_t seed = 0; seed < seeds; ++seed) {
+    CAPTURE(seed);
+    Model(seed).run();
+  }
+}
+
+}  // namespace
+}  // namespace xlfs
