@@ -37,6 +37,19 @@ class Courier {
       : store_(store), peer_(peer), shipment_(shipment), broken_(broken) {}
 
   Result<void> deliver() {
+    auto delivered = try_to_deliver();
+    // Given a version id for a bucket that it lacks, MinIO complains of versioning instead.
+    if (delivered.is(ErrorCode::kInvalidArgument)) {
+      const auto bucket = send({.method = "HEAD", .path = "/" + shipment_.bucket});
+      if (bucket && bucket->status == 404) {
+        return Error{ErrorCode::kNoSuchBucket, "the peer does not have the bucket"};
+      }
+    }
+    return delivered;
+  }
+
+ private:
+  Result<void> try_to_deliver() {
     const bool is_directory = shipment_.key.ends_with('/');
     const bool deletes = shipment_.is_removal || version_.delete_marker;
     if (deletes && !shipment_.is_removal && !is_directory) return send_marker();
@@ -56,7 +69,6 @@ class Courier {
     return whole || version_.size_bytes == 0 ? send_whole(*opened) : send_in_parts(*opened);
   }
 
- private:
   http::ClientRequest request(const char* method) const {
     return {.method = method, .path = concat('/', shipment_.bucket, '/', shipment_.key)};
   }

@@ -220,7 +220,7 @@ bool PeerLink::follow_log(bool online) {
   if (progress_.will_have_room()) return false;
   lock.unlock();
   const BatchId end = store_.last_batch();
-  if (cursor >= end) return false;
+  if (cursor >= end || (!online && blocked_at_ == cursor)) return false;
   const auto batches = store_.changes(cursor, online ? kChangesAtOnce : 1);
   if (batches.is(ErrorCode::kStale)) {
     logger_.warn(concat("the change log does not reach back to what ", settings_.site.name,
@@ -231,7 +231,11 @@ bool PeerLink::follow_log(bool online) {
   note_local_error(batches ? Result<void>() : batches.error());
   if (!batches) return false;
   std::vector<Work> works = work_in(*batches);
-  if (!works.empty() && (!online || !dispatch(std::move(works)))) return false;
+  if (!works.empty() && !online) {
+    blocked_at_ = cursor;
+    return false;
+  }
+  if (!works.empty() && !dispatch(std::move(works))) return false;
 
   const BatchId reached = batches->empty() ? end : batches->back().id;
   tally_.advance(*batches, reached);

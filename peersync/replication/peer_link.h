@@ -80,6 +80,8 @@ class PeerLink {
   // Only for the quick lane, and for stop() once that has ended.
   std::string saved_;
   Progress::Instant next_walk_;
+  // The next batch needs the peer, so the log is not read again while that is offline.
+  std::optional<BatchId> blocked_at_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -1,5 +1,7 @@
 """A real MinIO site as the peer, whichever side starts the join."""
 
+import os
+
 import pytest
 from botocore.exceptions import ClientError
 
@@ -122,3 +124,37 @@ def test_minio_takes_over_the_drives_of_a_site_and_gives_them_back(lab):
     b.s3().put_object(Bucket="bkt", Key="from-xlfs", Body=b"2")
     b.sync(peers=True)
     assert (read(b, "to-minio"), read(a, "from-xlfs")) == (b"1", b"2")
+
+
+def diverge(lab, minio):
+    """Changes buckets on each side while the other is down. Returns the xlfs site."""
+    a = lab.site("a", mount=False).start()
+    for bucket in ("bkt", "gone", "kept"):
+        lab.mc("mb", f"minio/{bucket}")
+    lab.mc("tag", "set", "minio/kept", "owner=minio")
+    a.add_peer(minio)
+    a.sync(peers=True)
+    a.stop()
+    lab.mc("rb", "minio/bkt", "minio/gone")
+    lab.mc("mb", "minio/fresh")
+    minio.stop()
+    a.start()
+    a.s3().put_object(Bucket="bkt", Key="meanwhile", Body=b"kept")
+    minio.start()
+    a.sync(peers=True)
+    return a
+
+
+def test_a_write_brings_back_a_bucket_that_minio_removed(lab, minio):
+    diverge(lab, minio)
+    assert read(minio, "meanwhile") == b"kept"
+
+
+@pytest.mark.skipif(not os.environ.get("XLFS_TEST_SLOW"), reason="set XLFS_TEST_SLOW=1 to run it")
+@pytest.mark.time_limit(300)
+def test_minios_own_heal_converges_and_erases_nothing(lab, minio):
+    a = diverge(lab, minio)
+    healed = (None, [])
+    wait_until(lambda: (history(a, "gone"), history(a, "fresh")) == healed, "a heal", timeout=200)
+    assert (read(a, "meanwhile"), read(minio, "meanwhile")) == (b"kept", b"kept")
+    assert "minio" in lab.mc("tag", "list", "--json", "minio/kept").stdout.split("tagset")[1]

@@ -15,6 +15,7 @@ struct Pair {
   Pair() {
     a.add_peer(b).take();
     b.sync().take();
+    a.sync().take();
     a.make_bucket("bkt");
     a.sync().take();
   }
@@ -110,6 +111,15 @@ TEST_CASE_FIXTURE(Pair, "a lost cursor is made up for by a walk") {
   a.start();
   REQUIRE(a.sync().ok());
   CHECK(b.read("bkt", "k") == "unsent");
+}
+
+TEST_CASE_FIXTURE(Pair, "the scanner requeues a version that the log does not name") {
+  REQUIRE(a.store().commit({Writer::kInternal, {a.version("bkt", "k", "unlogged")}}).ok());
+  REQUIRE(a.sync().ok());
+  REQUIRE(b.read("bkt", "k") == "(absent)");
+  a.service().requeue_visitor().visit("bkt", "k", a.store().entries("bkt", "k").take());
+  REQUIRE(a.sync().ok());
+  CHECK(b.read("bkt", "k") == "unlogged");
 }
 
 TEST_CASE_FIXTURE(Pair, "a rename that removes its source sends no bytes") {
