@@ -145,6 +145,7 @@ class FileSystem {
   void detach_name(Node& node, Node& parent, std::string_view name);
   void note_new_names(const NodePtr& node, Timestamp now);
   void touch(const NodePtr& directory, Timestamp now);
+  Result<void> publish_name(TreeLock& lock, const Node& parent, std::string_view name);
   Result<NodeStatus> make_bucket(TreeLock& lock, std::string_view name, Attributes attributes);
   Result<void> remove_bucket(TreeLock& lock, const NodePtr& bucket);
   Result<void> prepare(TreeLock& lock, Rename& rename);

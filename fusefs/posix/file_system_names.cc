@@ -99,6 +99,13 @@ void FileSystem::touch(const NodePtr& directory, Timestamp now) {
   the_.overlay.changed(directory, NodeChange::kAttributes, now);
 }
 
+// The change stands even if this fails, and the kernel, which assumes otherwise, must look again.
+Result<void> FileSystem::publish_name(TreeLock& lock, const Node& parent, std::string_view name) {
+  Result<void> published = the_.journal.publish(lock);
+  if (!published) the_.foreign.forget_entry(parent, std::string(name));
+  return published;
+}
+
 Result<NodeStatus> FileSystem::make(const Caller& caller, NodeId parent, std::string_view name,
                                     const NewNode& what) {
   TreeLock lock(the_.tree.mutex());
@@ -136,7 +143,7 @@ Result<NodeStatus> FileSystem::make(const Caller& caller, NodeId parent, std::st
     made->file->handles = made->file->writers = 1;
     the_.journal.seal();
   } else {
-    XLFS_TRY(the_.journal.publish(lock));
+    XLFS_TRY(publish_name(lock, *above, name));
   }
   return refer(made);
 }
@@ -187,7 +194,7 @@ Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view n
   attach_name(file, above, name);
   touch(above, now);
   note_new_names(file, now);
-  XLFS_TRY(the_.journal.publish(lock));
+  XLFS_TRY(publish_name(lock, *above, name));
   return refer(file);
 }
 
@@ -207,7 +214,7 @@ Result<void> FileSystem::unlink(NodeId parent, std::string_view name) {
   detach_name(*file, *above, name);
   touch(above, now);
   note_new_names(file, now);
-  return the_.journal.publish(lock);
+  return publish_name(lock, *above, name);
 }
 
 // Asking again needs no I/O, unless the store has changed there.
@@ -265,7 +272,7 @@ Result<void> FileSystem::rmdir(NodeId parent, std::string_view name) {
   unshadow(shadowed, above, name, now);
   touch(above, now);
   note_new_names(removed, now);
-  return the_.journal.publish(lock);
+  return publish_name(lock, *above, name);
 }
 
 Result<void> FileSystem::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
@@ -349,7 +356,9 @@ Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new
     if (end == &from || to.parent != from.parent) touch(end->parent, now);
     if (end->node) note_new_names(end->node, now);
   }
-  return the_.journal.publish(lock);
+  Result<void> published = publish_name(lock, *from.parent, name);
+  if (!published) the_.foreign.forget_entry(*to.parent, std::string(new_name));
+  return published;
 }
 
 }  // namespace xlfs
