@@ -18,7 +18,8 @@ namespace xlfs {
 // that happens to the file is an error: a damaged one is started afresh. Thread-safe.
 class InodeCache final : public InodeIndex, public ChangeListener, public ScanVisitor {
  public:
-  // Makes the file and its directory if they are absent. The logger must outlive the cache.
+  // Makes the file and its directory if they are absent; an empty path keeps nothing. The logger
+  // must outlive the cache.
   InodeCache(std::string path, const Logger& logger);
   ~InodeCache() override;
 

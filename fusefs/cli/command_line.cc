@@ -178,7 +178,8 @@ Result<Command> Parser::parse(std::vector<std::string> words) {
     return Command([] { return Result<void>(); });
   } catch (const CLI::ParseError& error) {
     if (!app_.get_subcommands().empty()) {
-      return misuse(concat(error.what(), "; see `xlfs ", first, " --help`"));
+      return misuse(
+          concat(error.what(), "; see `xlfs ", verb == "peer add" ? verb : first, " --help`"));
     }
   }
   if (!app_.get_subcommands().empty()) return choose(*app_.get_subcommands().front());

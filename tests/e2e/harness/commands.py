@@ -36,7 +36,7 @@ def tool(name):
     directories += [os.environ["PATH"], "/usr/sbin", "/sbin"]
     directories += sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     found = shutil.which(name, path=os.pathsep.join(map(str, directories)))
-    if not found:
+    if not found or (name == "mc" and "Midnight" in run(found, "--version").stdout):
         unavailable(f"{name} is not installed; see packaging/install-dependencies")
     return found
 
