@@ -102,7 +102,12 @@ void LogGeneration::begin_segment(Sequence first_whole_record) {
   close_piece();
   const uint64_t segment = head_.first_segment + first_records_.size();
   first_records_.push_back(first_whole_record);
-  for (const int position : mirrors_) copies_[position].files[segment] = pools_[position].take();
+  bool is_new = false;
+  for (const int position : mirrors_) {
+    const SegmentPool::File file = copies_[position].files[segment] = pools_[position].take();
+    is_new = is_new || !file.prewritten;
+  }
+  if (is_new) ++new_segments_;
   open_piece_ = SegmentId{head_.nonce, segment}.encode();
   offset_ = kSegmentHeaderBytes;
 }

@@ -63,6 +63,8 @@ class LogGeneration {
   Outcomes write(DriveMask drives);
   // What was written since the last call.
   Unflushed take_unflushed();
+  // How many segments begun since the last call had no file to reuse.
+  uint64_t take_new_segment_count() { return std::exchange(new_segments_, 0); }
 
   // Some records from `first` on, and at least one. Each frame comes from any mirror that has it.
   Result<Records> read_from(Sequence first);
@@ -106,6 +108,7 @@ class LogGeneration {
   Sequence last_;
   // The frames that end at `offset_` in the last segment, and are in no backlog yet.
   std::string open_piece_;
+  uint64_t new_segments_ = 0;
   uint64_t offset_ = 0;
 };
 

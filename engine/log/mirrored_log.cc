@@ -264,6 +264,9 @@ Result<void> MirroredLog::write_out(bool every_mirror) {
   }
   for (std::string& record : records) generation_->add(std::exchange(record, {}));
   framed_ = generation_->last();
+  const uint64_t new_segments = generation_->take_new_segment_count();
+  if (new_segments > 0 && options_.on_growth)
+    options_.on_growth(new_segments * options_.segment_bytes);
 
   DriveMask due = generation_->mirrors().take(1);
   for (const int position : generation_->mirrors()) {

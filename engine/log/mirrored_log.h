@@ -10,6 +10,8 @@ struct MirroredLogOptions {
   uint64_t segment_bytes = 0;
   // Records up to this one are known to have existed, so their numbers are not used again.
   Sequence floor = 0;
+  // Is told when the log takes more bytes on a drive, rather than reusing its own. May be empty.
+  std::function<void(uint64_t bytes)> on_growth;
 };
 
 // A RecordLog on parity + 1 online drives. When one of them fails, the live records are copied to

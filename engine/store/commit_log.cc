@@ -22,7 +22,10 @@ Result<void> CommitLog::recover() {
   const DriveState& start = wiring_.site.start_state();
   log_ = XLFS_TRY(MirroredLog::open(
       drives_,
-      {paths::log_directory(start.epoch, "commit"), options_.log_segment_bytes, start.applied},
+      {paths::log_directory(start.epoch, "commit"), options_.log_segment_bytes, start.applied,
+       [this](uint64_t bytes) {
+         wiring_.space.note_written({bytes, 0});
+       }},
       wiring_.logger));
   changes_ = std::make_unique<ChangeLog>(drives_, paths::log_directory(start.epoch, "changes"),
                                          BatchId{start.applied});

@@ -158,7 +158,10 @@ class ErasureStore final : public LocalStore {
 
   Result<std::unique_ptr<RecordLog>> open_journal() override {
     const MirroredLogOptions journal{paths::log_directory(site_->start_state().epoch, "journal"),
-                                     options_.log_segment_bytes, log_->journal_mark()};
+                                     options_.log_segment_bytes, log_->journal_mark(),
+                                     [this](uint64_t bytes) {
+                                       space_.note_written({bytes, 0});
+                                     }};
     return XLFS_TRY(MirroredLog::open(drives_, journal, wiring_.logger));
   }
   uint64_t journal_mark() override { return log_->journal_mark(); }

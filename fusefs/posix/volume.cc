@@ -8,6 +8,15 @@
 namespace xlfs {
 namespace {
 
+// The journal grows to a few times the overlay's bound, which must not be much of a small store.
+VolumeOptions fit_to(ObjectStore& store, VolumeOptions options) {
+  if (const auto capacity = store.capacity()) {
+    const uint64_t share = std::max(capacity->total_bytes / 64, 2 * kMiB);
+    options.max_unsettled_bytes = std::min(options.max_unsettled_bytes, share);
+  }
+  return options;
+}
+
 class JournalledVolume final : public Volume {
  public:
   JournalledVolume(ObjectStore& store, std::unique_ptr<RecordLog> log, const VolumeOptions& options,
@@ -94,7 +103,8 @@ Result<std::unique_ptr<Volume>> Volume::open(ObjectStore& store, const VolumeOpt
     store.preserve_staged_parts();
     return verified_parts.error();
   }
-  auto volume = std::make_unique<JournalledVolume>(store, std::move(log), options, clock, logger);
+  auto volume = std::make_unique<JournalledVolume>(store, std::move(log), fit_to(store, options),
+                                                   clock, logger);
   XLFS_TRY(volume->start(records, verified_parts.take()));
   return volume;
 }
