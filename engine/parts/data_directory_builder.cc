@@ -132,7 +132,8 @@ Result<DriveMask> DataDirectoryBuilder::build(const StoredVersion& version,
       zero_pins.push_back(pins_.pin(one.from.front()));
     } else if (const FilePart* source = linkable(layout, parts[i])) {
       one.from = source->files().paths;
-      one.drives = source->linkable();
+      one.drives =
+          source->linkable() & (may_be_unflushed(size) ? drives_.current() : drives_.all());
       if (!source->is_flushed()) unflushed.add(one.to);
     }
   }

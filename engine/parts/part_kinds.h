@@ -73,6 +73,12 @@ class FilePart : public BoundedPart {
 std::string trash_path(std::string_view object_path, const Uuid& data_directory);
 std::string part_file_name(uint32_t number);
 
+// A version's part of up to a block may be durable only in the commit log. On a drive that dropped
+// out before its next flush, such a file can have the right size and still be torn.
+inline bool may_be_unflushed(uint64_t part_bytes) {
+  return part_bytes <= kBlockBytes;
+}
+
 // The data directory of a version, kept on the drives while this lives.
 struct DataDirectory {
   std::string object_path;
@@ -94,8 +100,7 @@ class VersionPart final : public FilePart {
   const Layout& layout() const override { return directory_->layout; }
   ShardFiles files() const override;
   DriveMask linkable() const override { return DriveMask::all(layout().drives()); }
-  // A part of up to a block may so far be durable only in the commit log.
-  bool is_flushed() const override { return size_bytes() > kBlockBytes; }
+  bool is_flushed() const override { return !may_be_unflushed(size_bytes()); }
 
  private:
   const std::shared_ptr<const DataDirectory> directory_;

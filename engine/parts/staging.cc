@@ -180,7 +180,8 @@ Result<PartPtr> Staging::restage(const PartPtr& part) {
   };
   const DriveMask online = drives_.online();
   XLFS_TRY(drives_.check_write_quorum(online));
-  const DriveMask linked = drives_.run(online, link).succeeded;
+  const DriveMask trusted = may_be_unflushed(size) ? online & drives_.current() : online;
+  const DriveMask linked = drives_.run(trusted, link).succeeded;
   if (linked != online) return rewrite(part);
   file->drives = linked.bits();
   return std::make_shared<StagedPart>(reader_, file, size, part->id(), true);

@@ -10,7 +10,7 @@
 namespace xlfs {
 
 struct HealOptions {
-  // Reads and verifies every shard. Otherwise part files are only checked for their size.
+  // Reads and verifies every shard. Otherwise most part files are only checked for their size.
   bool deep = false;
   // May be empty. It is polled, and makes the heal end with kUnavailable.
   std::function<bool()> cancelled;

@@ -178,7 +178,8 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
                                    std::span<const std::shared_ptr<const VersionPart>> parts) {
   std::vector<ShardFiles> files;
   for (const auto& part : parts) files.push_back(part->files());
-  const auto examine = [files, deep = options_.deep](Drive& drive, int) -> Result<PartFiles> {
+  const auto examine = [files, all_deep = options_.deep, current = drives_.current()](
+                           Drive& drive, int position) -> Result<PartFiles> {
     PartFiles found;
     std::map<uint64_t, bool> sound_by_inode;
     for (const ShardFiles& one : files) {
@@ -186,6 +187,7 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
       const auto status = drive.stat(one.paths.front(), Drive::Wait::kAllowed);
       PartFile& file = found.emplace_back();
       if (!status || status->size_bytes != one.layout.file_size(one.size_bytes)) continue;
+      const bool deep = all_deep || (!current.has(position) && may_be_unflushed(one.size_bytes));
       if (deep && !sound_by_inode.contains(status->inode)) {
         sound_by_inode[status->inode] = XLFS_TRY(verify_file(drive, one));
       }

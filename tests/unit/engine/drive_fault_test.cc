@@ -84,6 +84,20 @@ TEST_CASE("a drive that was away is healed, and brings no deleted key or bucket 
   CHECK(site->buckets()->size() == 1);
 }
 
+TEST_CASE("a small part that was torn on a drive that dropped out is not taken for whole") {
+  TestStore site;
+  site.make_bucket("books");
+  const std::string bytes = pattern_bytes(300 * kKiB, 1);
+  site.put("books", "a", bytes).take();
+  site.drive(0).vanish();
+  site.drive(0).flip_bit(part_file(site, 0, "books/a"), 100);
+  outrun_the_log(site);
+  site.drive(0).vanish(false);
+  site->maintain().take();
+  restart_without(site, {1, 2});
+  CHECK((site.get("books", "a").take() == bytes));
+}
+
 TEST_CASE("an empty drive is filled only when asked, or if it is a mountpoint, and shares parts") {
   TestStore site;
   fill(site);
