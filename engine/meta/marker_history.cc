@@ -125,6 +125,9 @@ std::optional<StoredVersion> merge_markers(const StoredVersion& local,
   take_attributes(attributes.user, merged.user);
   take_attributes(attributes.system, merged.system);
   merged.system[std::string(kAttributesStampKey)] = std::to_string(attributes_stamp(attributes));
+  // This site's attributes won, and a peer that has not had them is still owed them.
+  const auto owed = local.system.find(marks::kReplicationStatus);
+  if (!later_attributes && owed != local.system.end()) merged.system.insert(*owed);
   return merged;
 }
 

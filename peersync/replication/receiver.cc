@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
-#include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "peersync/s3/part_streams.h"
@@ -62,26 +61,6 @@ std::optional<Operation> metadata_update(const Entry& entry, const ObjectVersion
     version.system.insert(system.begin(), system.end());
   };
   return UpdateVersion{entry.bucket, entry.key, entry.id, edit};
-}
-
-// A later write to a directory takes the marks of the one that it merges with. If this site's
-// change of mode or owner won the merge, and is still unsent, it must stay owed.
-void add_directory(PutVersion put, Batch& batch) {
-  const auto earlier_marks = std::make_shared<std::string>();
-  put.precondition = [earlier_marks](const ObjectVersion* current) -> Result<void> {
-    if (current != nullptr) *earlier_marks = value_of(current->system, marks::kReplicationStatus);
-    return {};
-  };
-  const auto keep_marks =
-      [earlier_marks,
-       theirs = std::string(value_of(put.system, kAttributesStampKey))](ObjectVersion& merged) {
-        if (earlier_marks->empty() || value_of(merged.system, kAttributesStampKey) == theirs)
-          return;
-        merged.system.emplace(marks::kReplicationStatus, *earlier_marks);
-      };
-  UpdateVersion update{put.bucket, put.key, VersionId{}, keep_marks};
-  batch.operations.emplace_back(std::move(put));
-  batch.operations.emplace_back(std::move(update));
 }
 
 }  // namespace
@@ -234,12 +213,7 @@ Result<void> Receiver::commit(std::span<const Entry> entries,
   std::vector<KeyScope> scopes;
   for (size_t i = 0; i < entries.size(); ++i) {
     if (!operations[i]) continue;
-    const auto* put = std::get_if<PutVersion>(&*operations[i]);
-    if (put != nullptr && put->key.ends_with('/')) {
-      add_directory(*put, batch);
-    } else {
-      batch.operations.push_back(*operations[i]);
-    }
+    batch.operations.push_back(*operations[i]);
     scopes.push_back({entries[i].bucket, entries[i].key});
   }
   if (scopes.empty()) return {};
