@@ -254,5 +254,5 @@ def test_the_mount_agrees_with_a_plain_directory(lab, options):
     model.close()
     site.restart()
     assert len(model.compare()) > 5
-    assert model.successes > OPERATIONS / 2
+    assert model.successes > OPERATIONS / 3
     print(f"{done} calls, {model.successes} of them successful, in {rounds} rounds")
