@@ -5,6 +5,8 @@ import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import snapshot
 
 CALLS = int(os.environ.get("XLFS_CONTENTION_CALLS", "500"))
@@ -65,6 +67,7 @@ def use_s3(s3, seed):
         s3.list_objects_v2(Bucket="bucket", Prefix="d1/")
 
 
+@pytest.mark.time_limit(60 + CALLS / 5)
 def test_both_mounts_end_up_showing_what_their_drives_hold(pair):
     a, b = pair
     a.bucket()
