@@ -1,6 +1,7 @@
 #include "engine/meta/marker_history.h"
 
 #include "engine/base/text.h"
+#include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
@@ -40,20 +41,6 @@ int64_t attributes_stamp(const StoredVersion& marker) {
       .value_or(unix_ns(marker.stamp));
 }
 
-void encode_metadata(const Metadata& metadata, Encoder& out) {
-  out.number(metadata.size());
-  for (const auto& [key, value] : metadata) out.bytes(key).bytes(value);
-}
-
-Metadata decode_metadata(Decoder& in) {
-  Metadata metadata;
-  for (size_t left = in.count(); left > 0; --left) {
-    std::string key = in.string();
-    metadata[std::move(key)] = in.bytes();
-  }
-  return metadata;
-}
-
 }  // namespace
 
 std::vector<ObjectVersion> earlier_states(const StoredVersion& marker) {
@@ -88,8 +75,8 @@ void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> st
   out.number(kHistoryVersion).number(states.size());
   for (const ObjectVersion& state : states) {
     out.signed_number(unix_ns(state.stamp)).flag(state.delete_marker);
-    encode_metadata(state.user, out);
-    encode_metadata(state.system, out);
+    encode_metadata(out, state.user);
+    encode_metadata(out, state.system);
   }
   marker.system[std::string(kMarkerHistoryKey)] = out.take();
 }

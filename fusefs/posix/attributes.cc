@@ -7,6 +7,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "engine/meta/metadata_codec.h"
 #include "engine/metadata_keys.h"
 
 namespace xlfs {
@@ -79,20 +80,6 @@ mode_t file_type(mode_t mode, uint64_t size_bytes) {
   return special && size_bytes == 0 ? mode & S_IFMT : S_IFREG;
 }
 
-void encode_xattrs(Encoder& out, const Metadata& xattrs) {
-  out.number(xattrs.size());
-  for (const auto& [name, value] : xattrs) out.bytes(name).bytes(value);
-}
-
-Metadata decode_xattrs(Decoder& in) {
-  Metadata xattrs;
-  for (size_t left = in.count(); left > 0; --left) {
-    std::string name = in.string();
-    xattrs.emplace(std::move(name), in.string());
-  }
-  return in.ok() ? xattrs : Metadata();
-}
-
 }  // namespace
 
 FileTime FileTime::of(Timestamp time) {
@@ -127,7 +114,7 @@ Attributes read_attributes(const ObjectVersion* version, bool is_directory,
   attributes.ctime = parse_time(user_value(user, keys::kCtime)).value_or(stamp);
   attributes.device = parse_integer<uint32_t>(value_of(version->system, keys::kDevice)).value_or(0);
   Decoder xattrs(value_of(version->system, keys::kXattrs));
-  if (xattrs.number() == kXattrFormat) attributes.xattrs = decode_xattrs(xattrs);
+  if (xattrs.number() == kXattrFormat) attributes.xattrs = decode_metadata(xattrs);
   return attributes;
 }
 
@@ -143,7 +130,7 @@ void write_attributes(const Attributes& attributes, Metadata& user, Metadata& sy
   if (attributes.device != 0) system.emplace(keys::kDevice, concat(attributes.device));
   if (!attributes.xattrs.empty()) {
     Encoder out;
-    encode_xattrs(out.number(kXattrFormat), attributes.xattrs);
+    encode_metadata(out.number(kXattrFormat), attributes.xattrs);
     system.emplace(keys::kXattrs, out.take());
   }
 }
@@ -158,7 +145,7 @@ void encode(Encoder& out, const Attributes& attributes) {
   encode(out, attributes.atime);
   encode(out, attributes.mtime);
   encode(out, attributes.ctime);
-  encode_xattrs(out, attributes.xattrs);
+  encode_metadata(out, attributes.xattrs);
 }
 
 FileTime decode_file_time(Decoder& in) {
@@ -176,7 +163,7 @@ Attributes decode_attributes(Decoder& in) {
           .atime = decode_file_time(in),
           .mtime = decode_file_time(in),
           .ctime = decode_file_time(in),
-          .xattrs = decode_xattrs(in)};
+          .xattrs = decode_metadata(in)};
 }
 
 }  // namespace xlfs

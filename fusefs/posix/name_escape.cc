@@ -1,11 +1,11 @@
 #include "fusefs/posix/name_escape.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
+#include "engine/meta/key_name.h"
 
 namespace xlfs {
 namespace {
@@ -15,34 +15,6 @@ constexpr std::string_view kHashedPrefix = "%xlfs#";
 constexpr size_t kMaxFileSegmentBytes = 255;
 // A marker's segment gets a suffix on the drives.
 constexpr size_t kMaxDirectorySegmentBytes = 246;
-
-// Unicode's White_Space, beyond ASCII.
-constexpr std::array<std::string_view, 19> kWideSpaces = {
-    "\u0085", "\u00a0", "\u1680", "\u2000", "\u2001", "\u2002", "\u2003",
-    "\u2004", "\u2005", "\u2006", "\u2007", "\u2008", "\u2009", "\u200a",
-    "\u2028", "\u2029", "\u202f", "\u205f", "\u3000"};
-
-size_t space_length(std::string_view text) {
-  if (text[0] == ' ' || (text[0] >= '\t' && text[0] <= '\r')) return 1;
-  for (const std::string_view space : kWideSpaces) {
-    if (text.starts_with(space)) return space.size();
-  }
-  return 0;
-}
-
-// MinIO trims white space before it looks for "." and "..".
-bool is_padded_dots(std::string_view name) {
-  const auto skip_spaces = [&name] {
-    for (size_t length = 0; !name.empty() && (length = space_length(name)) > 0;) {
-      name.remove_prefix(length);
-    }
-  };
-  skip_spaces();
-  if (!name.starts_with('.')) return false;
-  name.remove_prefix(name.starts_with("..") ? 2 : 1);
-  skip_spaces();
-  return name.empty();
-}
 
 std::string escape(std::string_view name) {
   std::string segment(kEscapedPrefix);
@@ -72,15 +44,17 @@ std::optional<std::string> unescape(std::string_view segment) {
     name += *byte;
     rest.remove_prefix(coded ? 3 : 1);
   }
-  if (name == "." || name == ".." || escape(name) != segment || !needs_escape(name)) {
+  const bool is_name = !name.empty() && name != "." && name != ".." &&
+                       name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  if (!is_name || escape(name) != segment || !needs_escape(name)) {
     return std::nullopt;
   }
   return name;
 }
 
 bool needs_escape(std::string_view name) {
-  return !is_utf8(name) || is_padded_dots(name) || name == "xl.meta" || name == ".xlfs.sys" ||
-         name.ends_with("__XLDIR__") || is_hashed(name) || unescape(name);
+  return !is_valid_segment(name) || name == "xl.meta" || name == ".xlfs.sys" || is_hashed(name) ||
+         unescape(name);
 }
 
 std::string hashed(std::string_view name) {
@@ -99,7 +73,7 @@ std::vector<std::string> segments_for(std::string_view name) {
   std::vector<std::string> segments{segment_for(name, false)};
   if (segments[0].size() > kMaxDirectorySegmentBytes) segments.push_back(hashed(name));
   // S3 clients can store some of the names that the mount would escape.
-  if (segments[0] != name && name.size() <= kMaxFileSegmentBytes && is_utf8(name)) {
+  if (segments[0] != name && is_valid_segment(name)) {
     segments.emplace_back(name);
   }
   return segments;

@@ -2,25 +2,12 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/text.h"
+#include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 
 namespace xlfs::wire {
 namespace {
-
-void put_metadata(Encoder& out, const Metadata& metadata) {
-  out.number(metadata.size());
-  for (const auto& [key, value] : metadata) out.bytes(key).bytes(value);
-}
-
-Metadata take_metadata(Decoder& in) {
-  Metadata metadata;
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    std::string key = in.string();
-    metadata[std::move(key)] = in.bytes();
-  }
-  return metadata;
-}
 
 Uuid take_id(Decoder& in) {
   const auto id = Uuid::from_bytes(in.bytes());
@@ -85,8 +72,8 @@ std::string encode(const Offer& offer) {
   for (const Entry& entry : offer.entries) {
     out.number(static_cast<uint64_t>(entry.kind)).bytes(entry.bucket).bytes(entry.key);
     out.bytes(entry.id.bytes()).signed_number(unix_ns(entry.stamp));
-    put_metadata(out, entry.user);
-    put_metadata(out, entry.system);
+    encode_metadata(out, entry.user);
+    encode_metadata(out, entry.system);
     out.number(entry.parts.size());
     for (const PartEntry& part : entry.parts) {
       out.number(part.info.number).number(part.info.size_bytes).bytes(part.info.id.bytes());
@@ -108,8 +95,8 @@ Result<Offer> decode_offer(std::string_view message) {
     entry.key = in.bytes();
     entry.id = VersionId{take_id(in)};
     entry.stamp = from_unix_ns(in.signed_number());
-    entry.user = take_metadata(in);
-    entry.system = take_metadata(in);
+    entry.user = decode_metadata(in);
+    entry.system = decode_metadata(in);
     entry.parts = take_parts(in);
   }
   XLFS_TRY(check_end(in));
