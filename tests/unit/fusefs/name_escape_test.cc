@@ -69,7 +69,7 @@ TEST_CASE("every key has a name that leads back to it") {
   std::mt19937 random(2);
   for (int i = 0; i < 5000; ++i) {
     const std::string segment = random_name(random);
-    if (!is_utf8(segment)) continue;
+    if (!is_valid_segment(segment)) continue;
     const std::vector<std::string> candidates = segments_for(name_for(segment));
     INFO(printable(segment));
     REQUIRE(std::find(candidates.begin(), candidates.end(), segment) != candidates.end());
