@@ -102,7 +102,8 @@ Result<Elected> elect_each_version(const std::string& path, const MetaCopies& co
   std::map<std::tuple<VersionId, Timestamp, Uuid>, Candidate> candidates;
   for (const int position : in_state(copies, State::kValid)) {
     for (StoredVersion& version : XLFS_TRY(copies[position].meta.versions())) {
-      candidates[{version.id, version.stamp, version.data_directory}].add(std::move(version));
+      auto& candidate = candidates[{version.id, version.stamp, version.data_directory}];
+      candidate.add(std::move(version));
     }
   }
   // Later forms of an id, which only the null version has, replace earlier ones.
