@@ -43,6 +43,9 @@ def test_a_backlog_survives_kill_9_on_both_sides(pair):
     s3.create_bucket(Bucket="bkt")
     doomed = s3.put_object(Bucket="bkt", Key="doomed", Body=b"x")["VersionId"]
     a.sync(peers=True)
+    # A clean stop saves the cursor. Otherwise the kill below may have "doomed" counted again.
+    a.restart()
+    s3 = a.s3()
     b.kill()
     s3.delete_object(Bucket="bkt", Key="doomed", VersionId=doomed)
     s3.put_object(Bucket="bkt", Key="large", Body=random_bytes(3 * MIB))
