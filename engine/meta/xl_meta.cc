@@ -7,6 +7,7 @@
 #include "engine/base/little_endian.h"
 #include "engine/meta/msgpack_codec.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/meta/version_name.h"
 
 namespace xlfs {
 namespace {
@@ -44,10 +45,6 @@ uint32_t load_big_endian(std::string_view bytes) {
 
 void append_big_endian(std::string& out, uint64_t value) {
   append_little_endian(out, __builtin_bswap32(static_cast<uint32_t>(value)), 4);
-}
-
-std::string inline_name(const VersionId& id) {
-  return id.is_nil() ? "null" : id.str();
 }
 
 Uuid uuid_of(const msgpack::object& value) {
@@ -371,7 +368,7 @@ void XlMeta::parse_inline_data(std::string_view bytes) {
     return;
   }
   for (Entry& entry : entries_) {
-    const auto found = shards.find(inline_name(entry.header.id));
+    const auto found = shards.find(version_name(entry.header.id));
     if (found != shards.end()) entry.inline_shard = found->second;
   }
 }
@@ -444,7 +441,7 @@ std::string PackedVersions::file(int position,
     file += kInlineDataVersion;
     out.map(shard_count);
     for (size_t i = 0; i < shards.size(); ++i) {
-      if (shards[i]) out.str(inline_name(entries_[i].id)).bin(*shards[i]);
+      if (shards[i]) out.str(version_name(entries_[i].id)).bin(*shards[i]);
     }
   }
   return std::move(file);

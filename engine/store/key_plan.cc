@@ -7,6 +7,7 @@
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
 
@@ -151,7 +152,7 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
   unnumbered_.erase(version.id);
   if (version.system.emplace(keys::kBatch, "").second) unnumbered_.insert(version.id);
   if (const StoredVersion* parent = current()) {
-    version.system.emplace(keys::kParent, parent->id.is_nil() ? "null" : parent->id.str());
+    version.system.emplace(keys::kParent, version_name(parent->id));
   }
   if (!context.peers.empty()) mark_pending(version, bucket_, context);
   return true;

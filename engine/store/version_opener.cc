@@ -2,6 +2,7 @@
 
 #include "engine/base/text.h"
 #include "engine/meta/key_name.h"
+#include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/store/listing.h"
 
@@ -20,8 +21,7 @@ Result<StoredVersion> pick(const XlMeta& meta, const std::string& path,
     StoredVersion version = XLFS_TRY(meta.version(i));
     if (is_visible(version)) return version;
   }
-  return Error{ErrorCode::kNoSuchVersion,
-               concat(path, " has no version ", id->is_nil() ? "null" : id->str())};
+  return Error{ErrorCode::kNoSuchVersion, concat(path, " has no version ", version_name(*id))};
 }
 
 }  // namespace

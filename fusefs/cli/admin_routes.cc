@@ -4,6 +4,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "engine/meta/version_name.h"
 #include "engine/metadata_keys.h"
 #include "engine/scan/purge.h"
 #include "fusefs/cli/json.h"
@@ -26,10 +27,6 @@ Result<bool> flag(const http::Request& request, std::string_view name) {
   const std::string_view value = request.parameter(name);
   if (value == "true" || value == "false" || !request.query.contains(name)) return value == "true";
   return invalid(concat(name, " must be true or false"));
-}
-
-std::string text_of(const VersionId& id) {
-  return id.is_nil() ? "null" : id.str();
 }
 
 Json document(const Json& fields) {
@@ -117,7 +114,7 @@ Json describe(const HealReport& report) {
   for (const LostVersion& lost : report.lost) {
     result["lost"].push_back({{"bucket", lost.bucket},
                               {"key", lost.key},
-                              {"version_id", text_of(lost.version)},
+                              {"version_id", version_name(lost.version)},
                               {"reason", lost.reason}});
   }
   return result;
@@ -225,7 +222,7 @@ AdminRoutes::Reply AdminRoutes::versions(const http::Request& request, std::stri
     const std::string_view origin = value_of(version.system, keys::kOrigin);
     const std::string_view state =
         parts_.service.replication_state(place.bucket, place.key, version);
-    list.push_back({{"version_id", text_of(version.id)},
+    list.push_back({{"version_id", version_name(version.id)},
                     {"time", format_rfc3339(version.stamp)},
                     {"current", list.empty()},
                     {"delete_marker", version.delete_marker},

@@ -4,6 +4,7 @@
 
 #include "engine/base/digest.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/meta/version_name.h"
 #include "fusefs/posix/attributes.h"
 #include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/link_record.h"
@@ -99,7 +100,7 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   if (!key.ends_with('/')) {
     put.same_bytes_as = XLFS_TRY(store_.open(bucket_, key, then.id));
     // So that a peer copies its own parts rather than being sent them.
-    put.system.emplace(keys::kSource, concat(then.id.is_nil() ? "null" : then.id.str(), ' ', key));
+    put.system.emplace(keys::kSource, concat(version_name(then.id), ' ', key));
     links = XLFS_TRY(links_of(inode, key));
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/digest.h"
+#include "engine/meta/version_name.h"
 #include "fusefs/posix/link_record.h"
 #include "fusefs/posix/name_escape.h"
 #include "fusefs/posix/store_path.h"
@@ -148,7 +149,7 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
   }
   if (node.is_open) set(put.system, keys::kCheckpoint, "1");
   if (const auto& parent = node.unsettled.parent_version) {
-    set(put.system, keys::kParent, parent->is_nil() ? "null" : parent->str());
+    set(put.system, keys::kParent, version_name(*parent));
   }
 
   const bool rewrites_all = node.unsettled.modified != 0 || node.content || !base ||
@@ -188,7 +189,7 @@ Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode:
   if (is_hashed_name && !name.name.empty()) set(put.system, keys::kName, name.name);
   if (base != nullptr && base->key != put.key && base->version.size_bytes > 0) {
     const VersionId& id = base->version.id;
-    set(put.system, keys::kSource, concat(id.is_nil() ? "null" : id.str(), ' ', base->key));
+    set(put.system, keys::kSource, concat(version_name(id), ' ', base->key));
   }
 
   const bool replaces_own =

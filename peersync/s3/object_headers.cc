@@ -2,6 +2,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "engine/meta/version_name.h"
 #include "engine/metadata_keys.h"
 
 namespace xlfs::s3 {
@@ -28,7 +29,7 @@ std::string stored_encodings(std::string_view header) {
 }  // namespace
 
 std::string format_version_id(const VersionId& id) {
-  return id.is_nil() ? "null" : id.str();
+  return version_name(id);
 }
 
 Result<VersionId> parse_version_id(std::string_view text) {
