@@ -37,6 +37,9 @@ enum class ErrorCode {
   kNoAttribute,
   kOutOfRange,
   kNoSuchOffset,
+  kOverQuota,
+  kLocked,        // By object lock.
+  kNotConfirmed,  // Stored here, but a strict peer does not have it yet.
 };
 
 struct Error {

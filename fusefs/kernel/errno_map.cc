@@ -25,6 +25,9 @@ int errno_for(ErrorCode code) {
       return EOPNOTSUPP;
     case ErrorCode::kAccessDenied:
       return EACCES;
+    case ErrorCode::kOverQuota:
+      return EDQUOT;
+    case ErrorCode::kLocked:
     case ErrorCode::kNotPermitted:
       return EPERM;
     case ErrorCode::kReadOnly:
@@ -53,6 +56,7 @@ int errno_for(ErrorCode code) {
     case ErrorCode::kNoQuorum:
     case ErrorCode::kCorrupt:
     case ErrorCode::kIo:
+    case ErrorCode::kNotConfirmed:
     case ErrorCode::kTimedOut:
     case ErrorCode::kUnavailable:
       break;

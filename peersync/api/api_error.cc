@@ -93,6 +93,9 @@ Translation translation(ErrorCode code) {
     case ErrorCode::kNoAttribute: return {"no-attribute", 400, "InvalidRequest"};
     case ErrorCode::kOutOfRange: return {"out-of-range", 416, "InvalidRange"};
     case ErrorCode::kNoSuchOffset: return {"no-such-offset", 416, "InvalidRange"};
+    case ErrorCode::kOverQuota: return {"over-quota", 400, "XMinioAdminBucketQuotaExceeded"};
+    case ErrorCode::kLocked: return {"locked", 400, "InvalidRequest"};
+    case ErrorCode::kNotConfirmed: return {"not-confirmed", 503, "ServiceUnavailable"};
   }
   // clang-format on
   return {};
