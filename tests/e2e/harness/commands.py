@@ -14,6 +14,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[3]
 XLFS = Path(os.environ.get("XLFS_BUILD_DIR", REPOSITORY / "build")).resolve() / "xlfs"
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xlfs/tools/bin"
+FROM_CONDA_FORGE = ("aws", "mc", "minio", "python3", "rclone", "s5cmd")
 
 # Every time limit is multiplied by this.
 PATIENCE = 6 if os.environ.get("XLFS_SANITIZE") else 1
@@ -31,8 +32,9 @@ def unavailable(reason):
 
 def tool(name):
     """The path of a program that the test cannot do without."""
-    # Our own directory is first because `mc` is also the name of a file manager.
-    directories = [TOOLS] if name in ("mc", "minio") else []
+    # Our own directory is first because `mc` is also the name of a file manager, and because only
+    # its Python has a current boto3.
+    directories = [TOOLS] if name in FROM_CONDA_FORGE else []
     directories += [os.environ["PATH"], "/usr/sbin", "/sbin"]
     directories += sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     found = shutil.which(name, path=os.pathsep.join(map(str, directories)))
@@ -43,8 +45,10 @@ def tool(name):
 
 def environment(extra=None):
     """Ours, less the credentials and proxies of whoever runs the tests."""
-    private = re.compile(r"(XLFS_(ROOT|PEER)|MINIO|AWS|MC|GIT)_|PG|(?i:.*_proxy$)")
+    private = re.compile(r"(XLFS_(ROOT|PEER|KMS)|MINIO|AWS|MC|GIT)_|PG|(?i:.*_proxy$)")
     kept = {name: value for name, value in os.environ.items() if not private.match(name)}
+    # Otherwise an S3 client that misses a setting asks the cloud's metadata service for it.
+    kept["AWS_EC2_METADATA_DISABLED"] = "true"
     return kept | {name: str(value) for name, value in (extra or {}).items()}
 
 
