@@ -1,6 +1,7 @@
 #include "peersync/api/api_error.h"
 
-#include <array>
+#include <algorithm>
+#include <cctype>
 
 #include "engine/base/text.h"
 #include "peersync/api/json.h"
@@ -15,44 +16,6 @@ constexpr std::string_view kCauseHeader = "X-Xlfs-Error";
 // For HEAD, whose replies have no body.
 constexpr std::string_view kCodeHeader = "X-Minio-Error-Code";
 constexpr size_t kMaxQuotedBytes = 2000;
-
-struct Refinement {
-  ErrorCode cause;
-  int status;
-  std::string_view code;
-};
-
-Refinement refinement(ApiCode code) {
-  constexpr ErrorCode kDenied = ErrorCode::kAccessDenied;
-  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
-  // clang-format off
-  switch (code) {
-    case ApiCode::kAccessDenied: return {kDenied, 403, "AccessDenied"};
-    case ApiCode::kAuthorizationHeaderMalformed: return {kInvalid, 400, "AuthorizationHeaderMalformed"};
-    case ApiCode::kBadDigest: return {kInvalid, 400, "BadDigest"};
-    case ApiCode::kContentSha256Mismatch: return {kInvalid, 400, "XAmzContentSHA256Mismatch"};
-    case ApiCode::kEntityTooSmall: return {kInvalid, 400, "EntityTooSmall"};
-    case ApiCode::kIncompleteBody: return {kInvalid, 400, "IncompleteBody"};
-    case ApiCode::kInvalidAccessKeyId: return {kDenied, 403, "InvalidAccessKeyId"};
-    case ApiCode::kInvalidBucketName: return {ErrorCode::kInvalidName, 400, "InvalidBucketName"};
-    case ApiCode::kInvalidBucketState: return {kInvalid, 409, "InvalidBucketState"};
-    case ApiCode::kInvalidDigest: return {kInvalid, 400, "InvalidDigest"};
-    case ApiCode::kInvalidPart: return {kInvalid, 400, "InvalidPart"};
-    case ApiCode::kInvalidPartNumber: return {kInvalid, 416, "InvalidPartNumber"};
-    case ApiCode::kInvalidPartOrder: return {kInvalid, 400, "InvalidPartOrder"};
-    case ApiCode::kInvalidRequest: return {kInvalid, 400, "InvalidRequest"};
-    case ApiCode::kMalformedXml: return {kInvalid, 400, "MalformedXML"};
-    case ApiCode::kMetadataTooLarge: return {ErrorCode::kTooLarge, 400, "MetadataTooLarge"};
-    case ApiCode::kMethodNotAllowed: return {kInvalid, 405, "MethodNotAllowed"};
-    case ApiCode::kMissingContentLength: return {kInvalid, 411, "MissingContentLength"};
-    case ApiCode::kNoObjectLockConfiguration: return {ErrorCode::kNotFound, 404, "ObjectLockConfigurationNotFoundError"};
-    case ApiCode::kNoSuchUpload: return {ErrorCode::kStale, 404, "NoSuchUpload"};
-    case ApiCode::kRequestTimeTooSkewed: return {kDenied, 403, "RequestTimeTooSkewed"};
-    case ApiCode::kSignatureDoesNotMatch: return {kDenied, 403, "SignatureDoesNotMatch"};
-  }
-  // clang-format on
-  broken_invariant("unknown API error");
-}
 
 struct Translation {
   // In kCauseHeader. These names are part of the protocol.
@@ -119,9 +82,33 @@ ErrorCode code_of_status(int status) {
 
 }  // namespace
 
-Error api_error(ApiCode code, std::string_view message) {
-  const Refinement refined = refinement(code);
-  return {refined.cause, concat(refined.code, ": ", message)};
+const ApiCode ApiCode::kAccessDenied{"AccessDenied", 403, ErrorCode::kAccessDenied};
+const ApiCode ApiCode::kAuthorizationHeaderMalformed{"AuthorizationHeaderMalformed", 400};
+const ApiCode ApiCode::kBadDigest{"BadDigest", 400};
+const ApiCode ApiCode::kContentSha256Mismatch{"XAmzContentSHA256Mismatch", 400};
+const ApiCode ApiCode::kEntityTooSmall{"EntityTooSmall", 400};
+const ApiCode ApiCode::kIncompleteBody{"IncompleteBody", 400};
+const ApiCode ApiCode::kInvalidAccessKeyId{"InvalidAccessKeyId", 403, ErrorCode::kAccessDenied};
+const ApiCode ApiCode::kInvalidBucketName{"InvalidBucketName", 400, ErrorCode::kInvalidName};
+const ApiCode ApiCode::kInvalidBucketState{"InvalidBucketState", 409};
+const ApiCode ApiCode::kInvalidDigest{"InvalidDigest", 400};
+const ApiCode ApiCode::kInvalidPart{"InvalidPart", 400};
+const ApiCode ApiCode::kInvalidPartNumber{"InvalidPartNumber", 416};
+const ApiCode ApiCode::kInvalidPartOrder{"InvalidPartOrder", 400};
+const ApiCode ApiCode::kInvalidRequest{"InvalidRequest", 400};
+const ApiCode ApiCode::kMalformedXml{"MalformedXML", 400};
+const ApiCode ApiCode::kMetadataTooLarge{"MetadataTooLarge", 400, ErrorCode::kTooLarge};
+const ApiCode ApiCode::kMethodNotAllowed{"MethodNotAllowed", 405};
+const ApiCode ApiCode::kMissingContentLength{"MissingContentLength", 411};
+const ApiCode ApiCode::kNoObjectLockConfiguration{"ObjectLockConfigurationNotFoundError", 404,
+                                                  ErrorCode::kNotFound};
+const ApiCode ApiCode::kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
+const ApiCode ApiCode::kRequestTimeTooSkewed{"RequestTimeTooSkewed", 403, ErrorCode::kAccessDenied};
+const ApiCode ApiCode::kSignatureDoesNotMatch{"SignatureDoesNotMatch", 403,
+                                              ErrorCode::kAccessDenied};
+
+Error api_error(const ApiCode& code, std::string_view message) {
+  return {code.cause, concat(code.name, " (", code.status, "): ", message)};
 }
 
 Error not_implemented(std::string_view what) {
@@ -129,14 +116,18 @@ Error not_implemented(std::string_view what) {
 }
 
 ErrorDescription describe(const Error& error) {
-  for (int i = 0; i <= static_cast<int>(kLastApiCode); ++i) {
-    const Refinement refined = refinement(static_cast<ApiCode>(i));
-    if (refined.cause == error.code && error.message.starts_with(concat(refined.code, ": "))) {
-      return {refined.status, refined.code, error.message.substr(refined.code.size() + 2)};
+  const std::string_view text = error.message;
+  const auto name_end = std::find_if_not(text.begin(), text.end(),
+                                         [](unsigned char c) { return std::isalnum(c) != 0; });
+  const std::string_view rest(name_end, text.end());
+  if (name_end != text.begin() && rest.starts_with(" (") && rest.find("): ") == 5) {
+    const int status = parse_integer<int>(rest.substr(2, 3)).value_or(0);
+    if (status >= 400 && status < 600) {
+      return {status, {text.begin(), name_end}, std::string(rest.substr(8))};
     }
   }
   const Translation plain = translation(error.code);
-  return {plain.status, plain.code, error.message};
+  return {plain.status, std::string(plain.code), error.message};
 }
 
 http::Response json_response(std::string body) {

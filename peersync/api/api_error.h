@@ -4,42 +4,47 @@
 
 namespace xlfs {
 
-// The errors of S3 that say more than an ErrorCode can.
-enum class ApiCode {
-  kAccessDenied,
-  kAuthorizationHeaderMalformed,
-  kBadDigest,
-  kContentSha256Mismatch,
-  kEntityTooSmall,
-  kIncompleteBody,
-  kInvalidAccessKeyId,
-  kInvalidBucketName,
-  kInvalidBucketState,
-  kInvalidDigest,
-  kInvalidPart,
-  kInvalidPartNumber,
-  kInvalidPartOrder,
-  kInvalidRequest,
-  kMalformedXml,
-  kMetadataTooLarge,
-  kMethodNotAllowed,
-  kMissingContentLength,
-  kNoObjectLockConfiguration,
-  kNoSuchUpload,
-  kRequestTimeTooSkewed,
-  kSignatureDoesNotMatch,
+// An error of the API that says more than an ErrorCode can. Any file may declare its own:
+//   constexpr ApiCode kNoSuchTagSet{"NoSuchTagSet", 404, ErrorCode::kNotFound};
+struct ApiCode {
+  // Letters and digits.
+  std::string_view name;
+  // 400 to 599.
+  int status = 400;
+  ErrorCode cause = ErrorCode::kInvalidArgument;
+
+  static const ApiCode kAccessDenied;
+  static const ApiCode kAuthorizationHeaderMalformed;
+  static const ApiCode kBadDigest;
+  static const ApiCode kContentSha256Mismatch;
+  static const ApiCode kEntityTooSmall;
+  static const ApiCode kIncompleteBody;
+  static const ApiCode kInvalidAccessKeyId;
+  static const ApiCode kInvalidBucketName;
+  static const ApiCode kInvalidBucketState;
+  static const ApiCode kInvalidDigest;
+  static const ApiCode kInvalidPart;
+  static const ApiCode kInvalidPartNumber;
+  static const ApiCode kInvalidPartOrder;
+  static const ApiCode kInvalidRequest;
+  static const ApiCode kMalformedXml;
+  static const ApiCode kMetadataTooLarge;
+  static const ApiCode kMethodNotAllowed;
+  static const ApiCode kMissingContentLength;
+  static const ApiCode kNoObjectLockConfiguration;
+  static const ApiCode kNoSuchUpload;
+  static const ApiCode kRequestTimeTooSkewed;
+  static const ApiCode kSignatureDoesNotMatch;
 };
 
-constexpr ApiCode kLastApiCode = ApiCode::kSignatureDoesNotMatch;
-
-// An Error that reaches the client under this code. The code's name starts its message.
-Error api_error(ApiCode code, std::string_view message);
+// An Error that reaches the client under this code. The code's name and status start its message.
+Error api_error(const ApiCode& code, std::string_view message);
 Error not_implemented(std::string_view what);
 
 // An error as a client sees it.
 struct ErrorDescription {
   int status = 500;
-  std::string_view code;
+  std::string code;
   std::string message;
 };
 ErrorDescription describe(const Error& error);

@@ -122,6 +122,7 @@ void Connection::discard_input() {
 
 void Connection::serve(const Handler& handler, const Logger& logger) {
   const std::optional<uid_t> local_uid = peer_uid(socket_);
+  const std::string remote_address = peer_address(socket_);
   for (bool keep_alive = true; keep_alive;) {
     auto request = requests_.next();
     if (!request) {
@@ -134,6 +135,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
     idle_since_ = Instant::max();
     owes_continue_ = to_lower(request->headers.get("expect")) == "100-continue";
     request->local_uid = local_uid;
+    request->remote_address = remote_address;
     request->abandoned = [this] {
       pollfd hung_up{socket_, POLLRDHUP, 0};
       return poll(&hung_up, 1, 0) > 0;

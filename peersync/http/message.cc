@@ -41,8 +41,12 @@ void Headers::add(std::string_view name, std::string_view value) {
 
 void Headers::set(std::string_view name, std::string_view value) {
   Field field(name, value);
-  std::erase_if(fields_, [&](const Field& old) { return same_name(old.first, field.first); });
+  erase(field.first);
   fields_.push_back(std::move(field));
+}
+
+void Headers::erase(std::string_view name) {
+  std::erase_if(fields_, [name](const Field& field) { return same_name(field.first, name); });
 }
 
 bool is_valid_field(std::string_view name, std::string_view value) {

@@ -25,6 +25,7 @@ class Headers {
   bool has(std::string_view name) const;
   void add(std::string_view name, std::string_view value);
   void set(std::string_view name, std::string_view value);
+  void erase(std::string_view name);
 
   auto begin() const { return fields_.begin(); }
   auto end() const { return fields_.end(); }
@@ -80,6 +81,10 @@ struct Request {
   BodyReader* body = nullptr;
   // The caller's user id, on a Unix socket.
   std::optional<uid_t> local_uid;
+  // The caller's IP address, without a port. Empty on a Unix socket.
+  std::string remote_address;
+  // Whether it came over TLS.
+  bool is_secure = false;
   // Whether the caller has hung up or the server is stopping. Long handlers poll it.
   std::function<bool()> abandoned;
 

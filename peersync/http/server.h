@@ -8,6 +8,8 @@
 
 namespace xlfs::http {
 
+class Certificate;
+
 // A bound socket. Connections wait in the kernel until a Server takes it over.
 class Listener {
  public:
@@ -20,6 +22,13 @@ class Listener {
   Listener& operator=(Listener&& other) noexcept;
   ~Listener();
 
+  // Makes it a TLS port.
+  void secure_with(std::shared_ptr<Certificate> certificate) {
+    certificate_ = std::move(certificate);
+  }
+  // Null unless it is a TLS port.
+  Certificate* certificate() const { return certificate_.get(); }
+
   int descriptor() const { return descriptor_; }
   // Empty and 0 for a Unix socket. The host is as it was given, so it may be empty too.
   const std::string& host() const { return host_; }
@@ -31,6 +40,7 @@ class Listener {
   int descriptor_ = -1;
   std::string host_;
   uint16_t port_ = 0;
+  std::shared_ptr<Certificate> certificate_;
 };
 
 struct ServerLimits {
@@ -40,6 +50,9 @@ struct ServerLimits {
   size_t max_connections = 512;
   // For a whole request head to arrive, and for each read or write of a body to make progress.
   std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+  // A body must average this much, in either direction, once it has kept the server waiting for
+  // `idle_timeout` in all.
+  uint32_t min_bytes_per_second = 1024;
 };
 
 // HTTP/1.1, with a thread for each connection. "100 Continue" is sent when the handler first reads

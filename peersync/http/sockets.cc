@@ -126,6 +126,7 @@ Listener& Listener::operator=(Listener&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
   std::swap(host_, other.host_);
   std::swap(port_, other.port_);
+  std::swap(certificate_, other.certificate_);
   return *this;
 }
 
@@ -143,6 +144,22 @@ std::optional<uid_t> peer_uid(int socket) {
     return std::nullopt;
   }
   return peer.uid;
+}
+
+std::string peer_address(int socket) {
+  Address address;
+  std::array<char, NI_MAXHOST> host{};
+  if (getpeername(socket, address.get(), &address.size) != 0 ||
+      address.storage.ss_family == AF_UNIX ||
+      getnameinfo(address.get(), address.size, host.data(), host.size(), nullptr, 0,
+                  NI_NUMERICHOST) != 0) {
+    return {};
+  }
+  // An IPv4 client of an IPv6 socket must still match a policy's IPv4 ranges.
+  constexpr std::string_view kMapped = "::ffff:";
+  const std::string_view text = host.data();
+  const bool mapped = text.starts_with(kMapped) && text.find('.') != std::string_view::npos;
+  return std::string(text.substr(mapped ? kMapped.size() : 0));
 }
 
 Result<std::string> address_facing(const std::string& host) {

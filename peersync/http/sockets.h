@@ -7,6 +7,9 @@ namespace xlfs::http {
 // The user at the other end of a Unix socket. Empty for any other socket.
 std::optional<uid_t> peer_uid(int socket);
 
+// The IP address at the other end. Empty for a Unix socket.
+std::string peer_address(int socket);
+
 // The address that this machine would use to reach `host`. Nothing is sent.
 Result<std::string> address_facing(const std::string& host);
 
