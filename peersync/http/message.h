@@ -71,6 +71,8 @@ struct Request {
   std::string method;
   // Decoded.
   std::string path;
+  // As it was sent, without the query.
+  std::string raw_path;
   // Of a repeated parameter, the first value.
   Query query;
   // As it was sent.

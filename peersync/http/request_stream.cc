@@ -25,7 +25,8 @@ Error malformed(std::string_view why) {
 Result<void> parse_target(std::string_view target, Request& request) {
   const size_t mark = std::min(target.find('?'), target.size());
   request.raw_query = target.substr(std::min(mark + 1, target.size()));
-  auto path = percent_decode(target.substr(0, mark));
+  request.raw_path = target.substr(0, mark);
+  auto path = percent_decode(request.raw_path);
   auto parameters = parse_query(request.raw_query);
   if (!target.starts_with('/') || !path || !parameters) return malformed("bad target");
   request.path = std::move(*path);
