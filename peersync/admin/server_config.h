@@ -46,8 +46,45 @@ class ServerConfig {
   Result<void> load();
   // Fails if the environment holds a bad value. What `apply` uses must outlive every change.
   Result<void> add(ConfigSubsystem subsystem);
-  // Checks, stores and applies some keys of one target.
+  // Checks, stores and applies some keys of one target. A target's "enable" key, if it has one,
+  // becomes "on" unless it is given.
   Result<void> set(std::string_view subsystem, std::string_view target, const Metadata& values);
+  // Gives `keys` their defaults back. With none it does so for all, and drops a named target.
+  Result<void> reset(std::string_view subsystem, std::string_view target,
+                     const std::vector<std::string>& keys);
+
+  struct View {
+    ConfigSubsystem subsystem;
+    ConfigTargets in_force;
+    // The names of the variables that are in force, by target and key.
+    ConfigTargets variables;
+  };
+  // Of one subsystem, or with "" of all.
+  Result<std::vector<View>> view(std::string_view subsystem);
+
+ private:
+  struct Registered {
+    View view;
+    ConfigTargets environment;
+  };
+  using Stored = std::map<std::string, ConfigTargets, std::less<>>;
+
+  Result<std::shared_ptr<Registered>> find(std::string_view subsystem);
+  ConfigTargets resolve(const Registered& registered, const ConfigTargets& stored) const;
+  Result<void> change(
+      std::string_view subsystem, std::string_view target,
+      const std::function<Result<void>(const ConfigSubsystem&, ConfigTargets&)>& edit);
+
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  // Held through a change and its `apply`. It guards the next two, and is taken before `mutex_`.
+  std::mutex change_mutex_;
+  Stored stored_;
+  // Why the stored settings could not be read, if so.
+  std::string unreadable_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Registered>, std::less<>> subsystems_;
 };
 
 }  // namespace xlfs

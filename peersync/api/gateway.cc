@@ -1,12 +1,12 @@
 #include "peersync/api/gateway.h"
 
 #include <algorithm>
-#include <array>
 
 #include "engine/base/text.h"
 #include "engine/base/uuid.h"
 #include "peersync/api/api_error.h"
 #include "peersync/auth/authenticate.h"
+#include "peersync/auth/sealed_body.h"
 #include "peersync/http/syntax.h"
 
 namespace xlfs {
@@ -31,16 +31,38 @@ Resource resource_of(std::string_view path) {
           std::string(path.substr(1, slash - 1)), std::string(key)};
 }
 
-bool matches(const Route& route, const http::Request& request, Route::Target target) {
-  if (route.method != request.method || route.target != target) return false;
-  if (target == Route::Target::kPath) return route.selector == request.path;
-  return route.selector.empty() || request.query.contains(route.selector);
+bool is_s3(const Route& route) {
+  return route.target != Route::Target::kPath && route.target != Route::Target::kPrefix;
+}
+
+// How well a route fits: 0 for not at all.
+int fit(const Route& route, const http::Request& request, Route::Target target) {
+  if (!route.method.empty() && route.method != request.method) return 0;
+  if (route.target == Route::Target::kPath) return request.path == route.selector ? 4 : 0;
+  if (route.target == Route::Target::kPrefix)
+    return request.path.starts_with(route.selector) ? 3 : 0;
+  if (route.target != target) return 0;
+  if (route.selector.empty()) return 1;
+  return request.query.contains(route.selector) ? 2 : 0;
+}
+
+const Route* route_for(const std::vector<Route>& routes, const http::Request& request) {
+  const Route::Target target = resource_of(request.path).target;
+  const Route* best = nullptr;
+  int best_fit = 0;
+  for (const Route& route : routes) {
+    if (const int its_fit = fit(route, request, target); its_fit > best_fit) {
+      best = &route;
+      best_fit = its_fit;
+    }
+  }
+  return best;
 }
 
 // An unknown parameter usually names a sub-resource. Taking "PUT ?acl" for a plain PUT would
 // overwrite the object.
 Result<void> check_parameters(const Route& route, const http::Request& request) {
-  if (route.target == Route::Target::kPath) return {};
+  if (!is_s3(route)) return {};
   for (const auto& parameter : request.query) {
     const std::string& name = parameter.first;
     const bool honoured = name == route.selector || name == "x-id" || is_presign_parameter(name) ||
@@ -50,32 +72,65 @@ Result<void> check_parameters(const Route& route, const http::Request& request) 
   return {};
 }
 
+http::Response refusal(const Error& error, const Route* route, const http::Request& request) {
+  if (route != nullptr && route->format_error) return route->format_error(error);
+  return error_response(error, is_reserved(request.path) ? ErrorFormat::kJson : ErrorFormat::kXml,
+                        request.path);
+}
+
 }  // namespace
 
-Result<http::Response> Gateway::dispatch(http::Request& request) const {
-  Resource resource = resource_of(request.path);
-  const auto route = std::find_if(routes_.begin(), routes_.end(), [&](const Route& candidate) {
-    return matches(candidate, request, resource.target);
-  });
-  const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
-  if (route == routes_.end()) {
-    XLFS_TRY(authorize(proof.caller, actions::kLearnOfMissingRoute));
+Result<http::Response> Gateway::run(const Route& route, Call& call) const {
+  const std::string& password = call.caller.credentials.secret_key;
+  if (route.sealed_request) {
+    const std::lock_guard lock(sealing_mutex_);
+    call.body = XLFS_TRY(open_sealed_body(password, call.body));
+  }
+  http::Response response = XLFS_TRY(route.handler(call));
+  if (route.sealed_reply) {
+    const std::lock_guard lock(sealing_mutex_);
+    response.body = XLFS_TRY(seal_body(password, response.body));
+  }
+  return response;
+}
+
+Result<http::Response> Gateway::dispatch(http::Request& request, const Route* route) const {
+  if (route == nullptr) {
+    const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
+    XLFS_TRY(identities_.authorize(proof.caller, {actions::kLearnOfMissingRoute}, request));
     return not_implemented(concat(request.method, ' ', request.path));
   }
-  XLFS_TRY(authorize(proof.caller, route->action, resource.bucket, resource.key));
+  if (route->signed_for_tables) {
+    std::string body;
+    const auto read_body = [&]() -> Result<std::string_view> {
+      body += XLFS_TRY(request.body->read_all(route->max_body_bytes));
+      return body;
+    };
+    const Authentication proof =
+        XLFS_TRY(authenticate_for_tables(request, read_body, identities_, clock_.now()));
+    XLFS_TRY(identities_.authorize(proof.caller, {route->action}, request));
+    XLFS_TRY(read_body());
+    const auto spent = XLFS_TRY(Payload::open(request, {}, false));
+    Call call{request, identities_, proof.caller, {}, {}, *spent, std::move(body)};
+    return run(*route, call);
+  }
+  const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
+  Resource resource = is_s3(*route) ? resource_of(request.path) : Resource();
+  const Access access{route->action, resource.bucket, resource.key, request.parameter("versionId")};
+  XLFS_TRY(identities_.authorize(proof.caller, access, request));
   XLFS_TRY(check_parameters(*route, request));
 
   const auto payload = XLFS_TRY(Payload::open(request, proof.claim, !route->checksums_object));
-  Call call{request, proof.caller, std::move(resource.bucket), std::move(resource.key), *payload};
+  Call call{request, identities_, proof.caller, std::move(resource.bucket), std::move(resource.key),
+            *payload};
   if (!route->streams_body) call.body = XLFS_TRY(payload->read_all(route->max_body_bytes));
-  return route->handler(call);
+  return run(*route, call);
 }
 
 http::Response Gateway::handle(http::Request& request) const {
-  auto outcome = dispatch(request);
-  const ErrorFormat format = is_reserved(request.path) ? ErrorFormat::kJson : ErrorFormat::kXml;
-  http::Response response =
-      outcome ? outcome.take() : error_response(outcome.error(), format, request.path);
+  const Route* route = route_for(routes_, request);
+  auto outcome = dispatch(request, route);
+  http::Response response = outcome ? outcome.take() : refusal(outcome.error(), route, request);
   // The query is left out of the log, because it may hold a signature.
   if (!outcome) {
     const std::string line =

@@ -19,12 +19,15 @@ class Gateway {
   http::Response handle(http::Request& request) const;
 
  private:
-  Result<http::Response> dispatch(http::Request& request) const;
+  Result<http::Response> dispatch(http::Request& request, const Route* route) const;
+  Result<http::Response> run(const Route& route, Call& call) const;
 
   const Identities& identities_;
   const Clock& clock_;
   const Logger& logger_;
   std::vector<Route> routes_;
+  // Deriving the key of a sealed body takes 64 MiB.
+  mutable std::mutex sealing_mutex_;
 };
 
 }  // namespace xlfs

@@ -8,6 +8,7 @@ namespace xlfs {
 // A request that has been authenticated and authorised.
 struct Call {
   const http::Request& request;
+  const Identities& identities;
   Caller caller;
   // For S3 routes.
   std::string bucket;
@@ -19,18 +20,35 @@ struct Call {
 
   std::string_view header(std::string_view name) const { return request.headers.get(name); }
   std::string_view parameter(std::string_view name) const { return request.parameter(name); }
+
+  // For what a handler needs beyond its route's action.
+  Result<void> authorize(const Access& access) const {
+    return identities.authorize(caller, access, request);
+  }
+  Result<void> authorize(std::string_view action, std::string_view on_bucket = {},
+                         std::string_view on_key = {}) const {
+    return authorize(Access{action, on_bucket, on_key});
+  }
+  bool may(const Access& access) const { return authorize(access).ok(); }
+  bool may(std::string_view action, std::string_view on_bucket = {},
+           std::string_view on_key = {}) const {
+    return authorize(action, on_bucket, on_key).ok();
+  }
 };
 
 struct Route {
-  // What the path names: one fixed path, or in S3 the service, a bucket or an object.
-  enum class Target { kPath, kService, kBucket, kObject };
+  // What the path names: one fixed path, any path with a prefix, or in S3 the service, a bucket or
+  // an object.
+  enum class Target { kPath, kPrefix, kService, kBucket, kObject };
 
+  // Empty for any.
   std::string method;
   Target target = Target::kPath;
-  // For kPath the path. Otherwise a query parameter that must be present, if any; of the routes
-  // that match, the first one added is taken.
+  // For kPath the path, and for kPrefix its start, such as "/_iceberg/". Otherwise a query
+  // parameter that must be present, if any. A route with a selector beats one without; after that,
+  // the first one added is taken.
   std::string selector;
-  // What the caller must be allowed, in IAM's terms.
+  // What the caller must be allowed, in IAM's terms. With ?versionId, its twin for versions.
   std::string_view action;
   std::function<Result<http::Response>(Call&)> handler;
   // The other query parameters that an S3 route honours. Any more are refused.
@@ -39,6 +57,14 @@ struct Route {
   size_t max_body_bytes = size_t{4} << 20;
   // The x-amz-checksum headers describe an object rather than this request's body.
   bool checksums_object = false;
+  // Encrypted with the caller's secret key on the wire, and plain to the handler.
+  bool sealed_request = false;
+  bool sealed_reply = false;
+  // Signed as AWS services other than S3 are: for "s3tables" or "s3", with the path encoded twice
+  // and the body's hash not stated. Such a route cannot stream its body.
+  bool signed_for_tables = false;
+  // May be empty. Makes the reply to any error, those of authentication included.
+  std::function<http::Response(const Error&)> format_error;
 };
 
 }  // namespace xlfs

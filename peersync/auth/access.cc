@@ -8,46 +8,70 @@
 namespace xlfs {
 namespace {
 
-bool allows(Caller::Kind kind, std::string_view action) {
-  if (action == actions::kProbeHealth) return true;
+using Verdict = Directory::Verdict;
+
+bool is_for_peers(std::string_view action) {
+  return action.starts_with("s3:") || action.starts_with("s3tables:") ||
+         action == actions::kServerInfo || action == actions::kSiteInfo ||
+         action == actions::kSiteOperation || action == "admin:TablesReplicationInfo";
+}
+
+Verdict allowed_if(bool allowed) {
+  return allowed ? Verdict::kAllowed : Verdict::kDenied;
+}
+
+// What no policy can change.
+Verdict fixed_verdict(Caller::Kind kind, std::string_view action) {
+  if (action.empty()) return Verdict::kDenied;
+  if (action == actions::kProbeHealth) return Verdict::kAllowed;
+  // A replica is sent on to nobody, so one that no peer made would leave the sites unequal.
+  if (action == actions::kReplicate) return allowed_if(kind == Caller::Kind::kReplicator);
+  const bool needs_no_right =
+      action == actions::kLearnOfMissingRoute || action == actions::kHandlerDecides;
   switch (kind) {
     case Caller::Kind::kAnonymous:
-      return false;
+      return action.starts_with("s3:") ? Verdict::kUnmentioned : Verdict::kDenied;
     case Caller::Kind::kRoot:
-      // A replica is sent on to nobody, so one that no peer made would leave the sites unequal.
-      return !action.empty() && action != actions::kReplicate;
+      return Verdict::kAllowed;
     case Caller::Kind::kReplicator:
-      return action.starts_with("s3:") || action == actions::kServerInfo ||
-             action == actions::kSiteInfo || action == actions::kSiteOperation ||
-             action == actions::kLearnOfMissingRoute;
+      return allowed_if(needs_no_right || is_for_peers(action));
     case Caller::Kind::kLocalAdmin:
-      return action == actions::kAdminister || action == actions::kLearnOfMissingRoute;
+      return allowed_if(!action.starts_with("s3:"));
+    case Caller::Kind::kAccount:
+      return needs_no_right ? Verdict::kAllowed : Verdict::kUnmentioned;
   }
-  return false;
+  return Verdict::kDenied;
+}
+
+Result<void> conclude(Verdict verdict, const Caller& caller, const Access& access) {
+  if (verdict != Verdict::kAllowed) {
+    return api_error(ApiCode::kAccessDenied,
+                     caller.kind == Caller::Kind::kAnonymous
+                         ? "access denied: sign the request with SigV4"
+                         : concat("access denied: this account lacks ", access.action,
+                                  access.version_id.empty() ? "" : " for single versions"));
+  }
+  // No bucket that a client can name starts with a dot, which keeps the system's out of reach.
+  if (!access.bucket.empty() || !access.key.empty()) {
+    if (const auto valid = check_bucket_name(access.bucket); !valid) {
+      return api_error(ApiCode::kInvalidBucketName, valid.error().message);
+    }
+  }
+  if (access.key.starts_with(keys::kRecordPrefix)) {
+    if (access.action.starts_with("s3:Get")) {
+      return Error{ErrorCode::kNotFound, "there is no such key"};
+    }
+    return api_error(ApiCode::kAccessDenied,
+                     concat("keys under ", keys::kRecordPrefix, " belong to the file system"));
+  }
+  return {};
 }
 
 }  // namespace
 
 Result<void> authorize(const Caller& caller, std::string_view action, std::string_view bucket,
                        std::string_view key) {
-  if (!allows(caller.kind, action)) {
-    return api_error(ApiCode::kAccessDenied,
-                     caller.kind == Caller::Kind::kAnonymous
-                         ? "access denied: sign the request with SigV4"
-                         : concat("access denied: this account lacks ", action));
-  }
-  // No bucket that a client can name starts with a dot, which keeps the system's out of reach.
-  if (!bucket.empty() || !key.empty()) {
-    if (const auto valid = check_bucket_name(bucket); !valid) {
-      return api_error(ApiCode::kInvalidBucketName, valid.error().message);
-    }
-  }
-  if (key.starts_with(keys::kRecordPrefix)) {
-    if (action.starts_with("s3:Get")) return Error{ErrorCode::kNotFound, "there is no such key"};
-    return api_error(ApiCode::kAccessDenied,
-                     concat("keys under ", keys::kRecordPrefix, " belong to the file system"));
-  }
-  return {};
+  return conclude(fixed_verdict(caller.kind, action), caller, {action, bucket, key});
 }
 
 void Identities::set_replicator_secret(std::string secret) {
@@ -56,10 +80,31 @@ void Identities::set_replicator_secret(std::string secret) {
 }
 
 std::optional<Caller> Identities::find(std::string_view access_key) const {
-  if (root_ && access_key == root_->access_key) return Caller{Caller::Kind::kRoot, *root_};
+  if (root_ && access_key == root_->access_key) {
+    return Caller{Caller::Kind::kRoot, *root_, root_->access_key};
+  }
+  if (access_key != kReplicatorAccount) {
+    return directory_ == nullptr ? std::nullopt : directory_->find(access_key);
+  }
   const std::lock_guard lock(mutex_);
-  if (access_key != kReplicatorAccount || replicator_secret_.empty()) return std::nullopt;
-  return Caller{Caller::Kind::kReplicator, {std::string(access_key), replicator_secret_}};
+  if (replicator_secret_.empty()) return std::nullopt;
+  const std::string name(access_key);
+  return Caller{Caller::Kind::kReplicator, {name, replicator_secret_}, name};
+}
+
+Verdict Identities::judge(const Caller& caller, const Access& access,
+                          const http::Request& request) const {
+  if (caller.kind == Caller::Kind::kAnonymous && access.action == actions::kHandlerDecides) {
+    return allowed_if(directory_ != nullptr && directory_->has_policy(access.bucket));
+  }
+  const Verdict fixed = fixed_verdict(caller.kind, access.action);
+  if (fixed != Verdict::kUnmentioned || directory_ == nullptr) return fixed;
+  return directory_->judge(caller, access, request);
+}
+
+Result<void> Identities::authorize(const Caller& caller, const Access& access,
+                                   const http::Request& request) const {
+  return conclude(judge(caller, access, request), caller, access);
 }
 
 }  // namespace xlfs

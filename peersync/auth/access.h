@@ -1,56 +1,114 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "engine/base/result.h"
 #include "peersync/auth/credentials.h"
+#include "peersync/http/message.h"
 
 namespace xlfs {
 
 // The account under which the sites of a group call each other.
 constexpr std::string_view kReplicatorAccount = "site-replicator-0";
 
+// The policies that bind one access key.
+struct Rights;
+
 struct Caller {
-  // kLocalAdmin is root or the daemon's own user, on the Unix socket.
-  enum class Kind { kAnonymous, kRoot, kReplicator, kLocalAdmin };
+  // kLocalAdmin is root or the daemon's own user, on the Unix socket. kAccount is a user or a
+  // service account.
+  enum class Kind { kAnonymous, kRoot, kReplicator, kLocalAdmin, kAccount };
 
   Kind kind = Kind::kAnonymous;
   // What the request was signed with, which is also the password of sealed admin bodies.
   Credentials credentials;
+  // Who is behind the key: for a service account, its parent.
+  std::string user;
+  // Of a kAccount.
+  std::shared_ptr<const Rights> rights;
 };
 
-// The actions that are not S3's own.
+// The actions that are not S3's own. Any other of MinIO's, such as "admin:Heal", works too.
 namespace actions {
 constexpr std::string_view kProbeHealth = "xlfs:ProbeHealth";
 constexpr std::string_view kLearnOfMissingRoute = "xlfs:LearnOfMissingRoute";
-constexpr std::string_view kAdminister = "xlfs:Administer";
+// As a route's action: the handler calls Call::authorize or Call::may itself, before it changes or
+// reveals anything. An anonymous caller gets that far only in a bucket that has a policy.
+constexpr std::string_view kHandlerDecides = "xlfs:HandlerDecides";
+// What MinIO has no action for. "admin:*" grants it.
+constexpr std::string_view kAdminister = "admin:XlfsAdminister";
 constexpr std::string_view kServerInfo = "admin:ServerInfo";
 constexpr std::string_view kAddSites = "admin:SiteReplicationAdd";
+constexpr std::string_view kRemoveSites = "admin:SiteReplicationRemove";
+constexpr std::string_view kResyncSite = "admin:SiteReplicationResync";
 constexpr std::string_view kSiteInfo = "admin:SiteReplicationInfo";
 constexpr std::string_view kSiteOperation = "admin:SiteReplicationOperation";
+// Only a peer has it, whatever a policy says.
 constexpr std::string_view kReplicate = "s3:ReplicateObject";
 }  // namespace actions
 
-// Who may do what. Everything that it does not allow is denied.
-Result<void> authorize(const Caller& caller, std::string_view action, std::string_view bucket = {},
-                       std::string_view key = {});
+// Values by condition key, such as "s3tables:namespace" or "s3:RequestObjectTag/colour".
+using Conditions = std::map<std::string, std::vector<std::string>, std::less<>>;
 
-// The access keys of a site. Thread-safe.
+// Something that a caller wants to do.
+struct Access {
+  std::string_view action;
+  std::string_view bucket;
+  std::string_view key;
+  // If not empty, an object's action becomes its twin for versions, such as s3:GetObjectVersion.
+  std::string_view version_id;
+  // In place of bucket and key, such as "arn:aws:s3tables:::bucket/W/table/UUID".
+  std::string arn;
+  // Beyond those that the request's headers and query and the object's stored tags give.
+  Conditions conditions;
+};
+
+// Users, service accounts and policies. Thread-safe.
+class Directory {
+ public:
+  enum class Verdict { kUnmentioned, kAllowed, kDenied };
+
+  virtual ~Directory() = default;
+  // Nothing for a key that is unknown, disabled or expired.
+  virtual std::optional<Caller> find(std::string_view access_key) const = 0;
+  // For accounts and anonymous callers.
+  virtual Verdict judge(const Caller& caller, const Access& access,
+                        const http::Request& request) const = 0;
+  virtual bool has_policy(std::string_view bucket) const = 0;
+};
+
+// The access keys of a site, and who may do what. All that is not allowed is denied. Thread-safe.
 class Identities {
  public:
   explicit Identities(std::optional<Credentials> root) : root_(std::move(root)) {}
 
   const std::optional<Credentials>& root() const { return root_; }
+  // Before any request. It must outlive them.
+  void set_directory(const Directory& directory) { directory_ = &directory; }
   // An empty secret turns the account off.
   void set_replicator_secret(std::string secret);
   std::optional<Caller> find(std::string_view access_key) const;
 
+  Directory::Verdict judge(const Caller& caller, const Access& access,
+                           const http::Request& request) const;
+  // Also checks that the bucket and key are ones that a client may name.
+  Result<void> authorize(const Caller& caller, const Access& access,
+                         const http::Request& request) const;
+
  private:
   const std::optional<Credentials> root_;
+  const Directory* directory_ = nullptr;
   mutable std::mutex mutex_;
   std::string replicator_secret_;
 };
+
+// As Identities::authorize, but consulting no policy.
+Result<void> authorize(const Caller& caller, std::string_view action, std::string_view bucket = {},
+                       std::string_view key = {});
 
 }  // namespace xlfs

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "peersync/api/api_error.h"
 #include "peersync/auth/crypto.h"
@@ -27,6 +28,8 @@ struct Statement {
   std::string_view payload;
   // Of a presigned URL.
   std::optional<seconds> lifetime;
+  // Set for the tables flavour.
+  WholeBody body;
 };
 
 Error malformed(std::string_view why) {
@@ -112,22 +115,36 @@ Result<Authentication> verify(const Statement& statement, const http::Request& r
   XLFS_TRY(check_time(statement, now));
   XLFS_TRY(check_coverage(statement, request.headers));
   auto caller = identities.find(statement.credential.substr(0, key_size));
-  if (!caller) return api_error(ApiCode::kInvalidAccessKeyId, "this site has no such access key");
+  if (!caller)
+    return api_error(ApiCode::kInvalidAccessKeyId,
+                     "this site has no such access key, or it is disabled or has expired");
 
-  sigv4::Signer signer(caller->credentials.secret_key, statement.time, scope[scope.size() - 3]);
+  const bool names_tables = statement.body && scope[scope.size() - 2] == "s3tables";
+  sigv4::Signer signer(caller->credentials.secret_key, statement.time, scope[scope.size() - 3],
+                       names_tables ? "s3tables" : "s3");
   if (signer.scope() != statement.credential.substr(key_size + 1)) {
     return malformed(concat("the credential's scope must be ", signer.scope()));
   }
   http::Parameters parameters = http::parse_query(request.raw_query).value_or(http::Parameters());
   std::erase_if(parameters, [](const auto& entry) { return entry.first == kSignatureParameter; });
-  const std::string expected =
-      signer.sign_request({request.method, request.path, parameters, request.headers,
-                           statement.signed_headers, statement.payload});
-  if (!equal_secrets(expected, statement.signature)) {
+  const std::string payload = statement.body && statement.payload != sigv4::kUnsignedPayload
+                                  ? to_hex(sha256(XLFS_TRY(statement.body())))
+                                  : std::string(statement.payload);
+  const auto matches = [&](std::string_view encoded_path) {
+    return equal_secrets(
+        signer.sign_request({request.method, request.path, parameters, request.headers,
+                             statement.signed_headers, payload, encoded_path}),
+        statement.signature);
+  };
+  // Clients that borrow S3's signer encode the path only once.
+  const bool matched = statement.body ? matches(http::encode_path(request.raw_path)) ||
+                                            matches(request.raw_path) || matches("")
+                                      : matches("");
+  if (!matched) {
     return api_error(ApiCode::kSignatureDoesNotMatch,
                      "the signature does not match; check the secret key");
   }
-  return Authentication{std::move(*caller), {std::string(statement.payload), std::move(signer)}};
+  return Authentication{std::move(*caller), {payload, std::move(signer)}};
 }
 
 }  // namespace
@@ -149,6 +166,16 @@ Result<Authentication> authenticate(const http::Request& request, const Identiti
   }
   if (request.query.contains("AWSAccessKeyId")) return wrong_algorithm();
   return Authentication{};
+}
+
+Result<Authentication> authenticate_for_tables(const http::Request& request, const WholeBody& body,
+                                               const Identities& identities, Timestamp now) {
+  if (request.local_uid || !request.headers.has("authorization")) {
+    return authenticate(request, identities, now);
+  }
+  Statement statement = XLFS_TRY(statement_in_headers(request.headers));
+  statement.body = body;
+  return verify(statement, request, identities, now);
 }
 
 bool is_presign_parameter(std::string_view name) {

@@ -15,6 +15,12 @@ struct Authentication {
 Result<Authentication> authenticate(const http::Request& request, const Identities& identities,
                                     Timestamp now);
 
+// As authenticate(), for Route::signed_for_tables. It verifies the body too, but asks for it only
+// if the access key is known.
+using WholeBody = std::function<Result<std::string_view>()>;
+Result<Authentication> authenticate_for_tables(const http::Request& request, const WholeBody& body,
+                                               const Identities& identities, Timestamp now);
+
 bool is_presign_parameter(std::string_view name);
 
 }  // namespace xlfs

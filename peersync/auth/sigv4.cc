@@ -46,9 +46,10 @@ std::optional<Timestamp> parse_time(std::string_view text) {
                               ':', text.substr(11, 2), ':', text.substr(13)));
 }
 
-Signer::Signer(std::string_view secret, std::string_view time, std::string_view region)
+Signer::Signer(std::string_view secret, std::string_view time, std::string_view region,
+               std::string_view service)
     : time_(time),
-      scope_(concat(time.substr(0, 8), '/', region, "/s3/aws4_request")),
+      scope_(concat(time.substr(0, 8), '/', region, '/', service, "/aws4_request")),
       key_(concat("AWS4", secret)) {
   for (const std::string_view step : split(scope_, '/')) key_ = hmac_sha256(key_, step);
 }
@@ -60,10 +61,12 @@ std::string Signer::sign(std::string_view kind, std::string_view content) {
 }
 
 std::string Signer::sign_request(const Message& message) {
-  return sign("", to_hex(sha256(concat(message.method, '\n', http::encode_path(message.path), '\n',
-                                       http::format_query(message.parameters), '\n',
-                                       canonical_headers(message), '\n', message.signed_headers,
-                                       '\n', message.payload))));
+  const std::string path = message.encoded_path.empty() ? http::encode_path(message.path)
+                                                        : std::string(message.encoded_path);
+  return sign(
+      "", to_hex(sha256(concat(
+              message.method, '\n', path, '\n', http::format_query(message.parameters), '\n',
+              canonical_headers(message), '\n', message.signed_headers, '\n', message.payload))));
 }
 
 std::string Signer::sign_chunk(std::string_view chunk_sha256) {

@@ -32,14 +32,17 @@ struct Message {
   // In lower case, joined by ';'.
   std::string_view signed_headers;
   std::string_view payload;
+  // If not empty, signed as it is in place of `path`.
+  std::string_view encoded_path;
 };
 
 // Signs one request and then its chunks, each signature building on the last.
 class Signer {
  public:
-  Signer(std::string_view secret, std::string_view time, std::string_view region);
+  Signer(std::string_view secret, std::string_view time, std::string_view region,
+         std::string_view service = "s3");
 
-  // "DATE/REGION/s3/aws4_request".
+  // "DATE/REGION/SERVICE/aws4_request".
   const std::string& scope() const { return scope_; }
   // All three give hex.
   std::string sign_request(const Message& message);

@@ -5,7 +5,7 @@
 #include "engine/base/text.h"
 #include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
-#include "peersync/site/sealed_body.h"
+#include "peersync/auth/sealed_body.h"
 
 namespace xlfs {
 namespace {

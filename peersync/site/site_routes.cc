@@ -4,8 +4,8 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/api/api_error.h"
+#include "peersync/auth/sealed_body.h"
 #include "peersync/replication/bucket_removal.h"
-#include "peersync/site/sealed_body.h"
 
 namespace xlfs {
 namespace {

@@ -5,10 +5,10 @@
 #include "peersync/api/xml.h"
 #include "peersync/auth/checksum.h"
 #include "peersync/auth/payload.h"
+#include "peersync/auth/sealed_body.h"
 #include "peersync/http/request_stream.h"
 #include "peersync/replication/wire.h"
 #include "peersync/site/documents.h"
-#include "peersync/site/sealed_body.h"
 #include "tests/support/peersync/test_site.h"
 
 namespace xlfs {

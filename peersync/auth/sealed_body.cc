@@ -1,4 +1,4 @@
-#include "peersync/site/sealed_body.h"
+#include "peersync/auth/sealed_body.h"
 
 #include <argon2.h>
 #include <openssl/evp.h>

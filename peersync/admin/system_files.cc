@@ -1,0 +1,50 @@
+#include "peersync/admin/system_files.h"
+
+#include "engine/base/digest.h"
+#include "engine/base/text.h"
+#include "engine/metadata_keys.h"
+#include "peersync/s3/part_streams.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxFileBytes = 64 * kMiB;
+
+Result<std::string> read_whole(LocalStore& store, std::string_view key) {
+  const auto opened = XLFS_TRY(store.open(keys::kSystemBucket, key));
+  PartsReader reader(opened->parts, {0, opened->version.size_bytes});
+  return reader.read_all(kMaxFileBytes);
+}
+
+}  // namespace
+
+Result<std::string> read_system_file(LocalStore& store, std::string_view key) {
+  auto text = read_whole(store, key);
+  if (text) return text;
+  return Error{text.error().code, concat("cannot read ", keys::kSystemBucket, '/', printable(key),
+                                         ": ", text.error().message)};
+}
+
+Result<std::vector<std::string>> list_system_files(LocalStore& store, std::string_view prefix) {
+  std::vector<std::string> found;
+  XLFS_TRY(store.walk(keys::kSystemBucket, prefix, "",
+                      [&found](std::string_view key, std::span<const ObjectVersion>) {
+                        found.emplace_back(key);
+                        return true;
+                      }));
+  return found;
+}
+
+Result<Operation> put_system_file(LocalStore& store, std::string_view key, std::string text,
+                                  Timestamp now, Secrecy) {
+  PutVersion put{std::string(keys::kSystemBucket), std::string(key), now};
+  put.user.emplace(keys::kEtag, to_hex(md5(text)));
+  put.parts.push_back(store.hold(std::move(text)));
+  return Operation(std::move(put));
+}
+
+Operation remove_system_file(std::string_view key) {
+  return RemoveVersion{std::string(keys::kSystemBucket), std::string(key), {}, false};
+}
+
+}  // namespace xlfs
