@@ -23,6 +23,9 @@ struct Replica {
 // A key that ends in '/' is a directory marker: always the null version, with its earlier states
 // kept inside it where versioning is on. A replica of one merges: the three times come from the
 // later write, and the rest from the later change to the rest.
+//
+// A version without a retention of its own gets the bucket's default, unless it is a replica, a
+// directory marker, a record or a checkpoint.
 struct PutVersion {
   std::string bucket;
   std::string key;
@@ -39,6 +42,9 @@ struct PutVersion {
   std::optional<Replica> replica;
   // Sees the current version, or null, with the key locked. An error fails the whole batch.
   std::function<Result<void>(const ObjectVersion* current)> precondition;
+  // SSE-S3, which a bucket that encrypts applies anyway. The parts may be stored either way: those
+  // that do not fit are written anew. kUnsupported if the store has no master key.
+  bool encrypt = false;
 };
 
 // S3's DELETE: adds a delete marker, or removes the null version where versioning is off. For a
@@ -50,9 +56,11 @@ struct DeleteKey {
   // For the delete marker.
   Metadata system;
   std::optional<Replica> replica;
+  // As PutVersion's.
+  std::function<Result<void>(const ObjectVersion* current)> precondition;
 };
 
-// Removes one version, if it is there.
+// Removes one version, if it is there. Fails with kLocked if object lock holds it.
 struct RemoveVersion {
   std::string bucket;
   std::string key;
@@ -66,12 +74,19 @@ struct RemoveVersion {
     Timestamp stamp;
     bool is_current = false;
     bool is_alone = false;
+    // Removing it would fail with kLocked.
+    bool is_locked = false;
   };
   // May be empty. Runs with the key locked; false makes the operation do nothing.
   std::function<bool(const Situation&)> only_if;
+  bool bypass_governance = false;
+  // For a checkpoint that a later version has replaced: a bucket's default retention, which holds
+  // checkpoints against clients, lets it go. If it has a lock of its own, nothing is done.
+  bool retires_checkpoint = false;
 };
 
 // Changes the metadata of one version, hidden ones too, in place. Does nothing if it is absent.
+// An edit that weakens a retention in force fails with kLocked; a peer's leaves the retention be.
 struct UpdateVersion {
   std::string bucket;
   std::string key;
@@ -80,21 +95,27 @@ struct UpdateVersion {
   std::function<void(ObjectVersion&)> edit;
   // Marks the version as owed to each peer again.
   bool tell_peers = false;
+  bool bypass_governance = false;
+  // May be empty. Sees the version before `edit` does. An error fails the whole batch.
+  std::function<Result<void>(const ObjectVersion&)> precondition;
 };
 
 // Fails with kExists. Versioning starts on if the site has a peer.
 struct MakeBucket {
   std::string bucket;
   Timestamp created_at;
+  // Turns versioning on too.
+  bool object_lock = false;
 };
 
 // Without `force`, fails with kNotEmpty while any version or delete marker is left, other than
-// records, tombstones and hidden entries.
+// records, tombstones and hidden entries. With it, fails with kLocked while any version is locked.
 struct RemoveBucket {
   std::string bucket;
   bool force = false;
 };
 
+// Object lock turns versioning on, and then neither can be turned off: kNotPermitted.
 struct SetBucketSetting {
   std::string bucket;
   std::string name;
@@ -151,6 +172,14 @@ struct Change {
   uint64_t size_bytes = 0;
   // 0 if the version records none.
   InodeNumber inode{};
+  // For kVersionAdded and kVersionUpdated. The change log on the drives keeps none for an
+  // encrypted version, since it is a digest of the plain bytes.
+  std::string etag;
+  bool is_encrypted = false;
+  // What a kVersionUpdated changed.
+  bool tags_changed = false;
+  bool retention_changed = false;
+  bool legal_hold_changed = false;
 };
 
 // A batch as the change log keeps it.

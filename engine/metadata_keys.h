@@ -26,6 +26,22 @@ constexpr std::string_view kGid = "X-Amz-Meta-Gid";
 constexpr std::string_view kAtime = "X-Amz-Meta-Atime";
 constexpr std::string_view kMtime = "X-Amz-Meta-Mtime";
 constexpr std::string_view kCtime = "X-Amz-Meta-Ctime";
+// "a=b&c=d%20e".
+constexpr std::string_view kTagging = "X-Amz-Tagging";
+// meta/object_lock.h reads and writes these three.
+constexpr std::string_view kLockMode = "x-amz-object-lock-mode";
+constexpr std::string_view kLockUntil = "x-amz-object-lock-retain-until-date";
+constexpr std::string_view kLegalHold = "x-amz-object-lock-legal-hold";
+
+// System metadata of MinIO's.
+// When each was last changed in place, in RFC 3339. The later change wins between sites.
+constexpr std::string_view kTaggingTimestamp = "x-minio-internal-tagging-timestamp";
+constexpr std::string_view kRetentionTimestamp = "x-minio-internal-objectlock-retention-timestamp";
+constexpr std::string_view kLegalHoldTimestamp = "x-minio-internal-objectlock-legalhold-timestamp";
+// The checksum of an upload. It goes with the bytes, so UpdateVersion cannot change it.
+constexpr std::string_view kChecksum = "x-minio-internal-crc";
+// Starts the keys that say how a version is encrypted. Only the store sets them.
+constexpr std::string_view kEncryptionPrefix = "X-Minio-Internal-Server-Side-Encryption-";
 
 // System metadata with this prefix reaches xlfs peers unchanged, and no other client or peer.
 // Values may be binary.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -65,6 +66,22 @@ struct ObjectVersion {
   Metadata system;
 };
 
+// Whether the drives hold it encrypted. Its sizes, ETag, checksum and parts are plain all the same.
+bool is_encrypted(const ObjectVersion& version);
+
+// A point in the past: a time or, given `origin`, a cut of that site.
+struct Moment {
+  Moment(Timestamp at) : time(at) {}
+  Moment(Timestamp at, const Uuid& site, BatchId cut) : time(at), origin(site), batch(cut) {}
+
+  // Whether a version had been made by then: by its batch if `origin` made it, else by its stamp.
+  bool includes(Timestamp stamp, const Metadata& system) const;
+
+  Timestamp time;
+  std::optional<Uuid> origin;
+  BatchId batch{};
+};
+
 // Immutable bytes in a store: staged, or a part of a version. They stay readable while the handle
 // lives, whatever is committed meanwhile. Thread-safe. Destruction does no I/O, and must come
 // before the store's.
@@ -80,8 +97,9 @@ class Part {
 };
 using PartPtr = std::shared_ptr<const Part>;
 
-// A version with its bytes held open. A version that xlfs cannot decode (compressed, encrypted,
-// tiered) opens, so that it can be moved, but its parts fail every read with kUnsupported.
+// A version with its bytes held open. A version that xlfs cannot decode (compressed, tiered,
+// encrypted with a key that it lacks) opens, so that it can be moved, but its parts fail every read
+// with kUnsupported.
 struct OpenVersion {
   std::string bucket;
   std::string key;
@@ -98,12 +116,31 @@ struct BucketSetting {
   Timestamp updated_at;
 };
 
+enum class RetentionMode { kGovernance, kCompliance };
+
+// The retention that a bucket gives each new version. One of the two periods is 0.
+struct DefaultRetention {
+  RetentionMode mode = RetentionMode::kGovernance;
+  uint32_t days = 0;
+  uint32_t years = 0;
+};
+
 struct BucketInfo {
   std::string name;
   Timestamp created_at;
   Versioning versioning = Versioning::kOff;
-  // By field name in .metadata.bin, such as "VersioningConfigXML".
+  // By the names in bucket_settings.h.
   std::map<std::string, BucketSetting, std::less<>> settings;
+  // These three are read from the settings.
+  bool object_lock = false;
+  std::optional<DefaultRetention> default_retention;
+  bool encrypts = false;
+
+  // Empty if it is unset.
+  std::string_view document(std::string_view setting) const {
+    const auto found = settings.find(setting);
+    return found == settings.end() ? std::string_view() : found->second.document;
+  }
 };
 
 // S3's rules, with "minio" reserved. The error says which rule `name` breaks.

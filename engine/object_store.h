@@ -5,6 +5,7 @@
 #include "engine/batch.h"
 #include "engine/log/record_log.h"
 #include "engine/object.h"
+#include "engine/write_guard.h"
 
 namespace xlfs {
 
@@ -28,6 +29,15 @@ struct StageOptions {
   std::optional<PartId> id;
   // Whether it may use the space held in reserve, because its bytes were already accepted.
   bool settling = false;
+
+  // Keeps its bytes encrypted on the drives. A version shares such a part, rather than encrypting
+  // it again, if the fields below and `like` foretold its place there.
+  bool encrypt = false;
+  // Its number in a version whose ETag is "HEX-N". 0 for the one part of any other version.
+  uint32_t part_number = 0;
+  // The parts of a version have one key: that of `like` if it is encrypted, else the one that this
+  // name stands for, in any run of the daemon. Use a random name, such as an upload's id.
+  std::string key_name;
 };
 
 // What one name below a prefix stands for. Both an object and a directory may have it.
@@ -104,9 +114,9 @@ class ObjectStore {
   // Cheap, so it includes names that child() finds to be dead.
   virtual Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                        std::string_view prefix) = 0;
-  // As it is now, or as it was at a time. A name that no key can have gives an empty Child.
+  // As it is now, or as it was then. A name that no key can have gives an empty Child.
   virtual Result<Child> child(std::string_view bucket, std::string_view prefix,
-                              std::string_view name, std::optional<Timestamp> at = {}) = 0;
+                              std::string_view name, std::optional<Moment> at = {}) = 0;
 
   virtual Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) = 0;
   // A part held in memory until it is committed, for small objects. It has no reference.
@@ -124,6 +134,19 @@ class ObjectStore {
   // The listener must be removed before it dies. Removal waits for calls in progress.
   virtual void add_listener(ChangeListener& listener) = 0;
   virtual void remove_listener(ChangeListener& listener) = 0;
+
+  // commit() asks the guards about each operation of a client or a peer, with its key locked. A
+  // guard must be removed before it dies. Removal waits for calls in progress.
+  virtual void add_guard(WriteGuard& guard) = 0;
+  virtual void remove_guard(WriteGuard& guard) = 0;
+  // Asks them ahead of a commit, and gives the first refusal.
+  virtual Result<void> check_write(const WriteIntent& intent) = 0;
+
+  // Whether the store has a master key.
+  virtual bool can_encrypt() const = 0;
+  // For bytes that the journal holds. kUnsupported says that the key is missing or another.
+  virtual Result<std::string> encrypt_record(std::string_view bytes) = 0;
+  virtual Result<std::string> decrypt_record(std::string_view bytes) = 0;
 
   // Whether this much more can be stored now: kNoQuorum, kReadOnly or kNoSpace if not. Zero for
   // both asks only about removals, which work on full drives. Cheap enough for every write, and

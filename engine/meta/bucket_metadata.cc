@@ -1,9 +1,12 @@
 #include "engine/meta/bucket_metadata.h"
 
+#include <pugixml.hpp>
+
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/batch.h"
 #include "engine/meta/msgpack_codec.h"
+#include "engine/meta/object_lock.h"
 
 namespace xlfs {
 namespace {
@@ -45,13 +48,30 @@ void pack_time(Timestamp time, MsgpackWriter& out) {
   out.ext(kTimeType, bytes);
 }
 
+// The text of the first element of this name, in any namespace. Empty if there is none.
+std::string text_of(std::string_view document, std::string_view name) {
+  pugi::xml_document parsed;
+  parsed.load_buffer(document.data(), document.size(),
+                     pugi::parse_default | pugi::parse_trim_pcdata);
+  const pugi::xml_node found = parsed.find_node([name](const pugi::xml_node& node) {
+    const std::string_view full = node.name();
+    return full.substr(full.find(':') + 1) == name;
+  });
+  return found.text().get();
+}
+
 Versioning versioning_of(std::string_view document) {
-  constexpr std::string_view kTag = "<Status>";
-  const size_t start = document.find(kTag);
-  if (start == std::string_view::npos) return Versioning::kOff;
-  const std::string_view status = trim(document.substr(start + kTag.size()));
-  if (status.starts_with("Enabled")) return Versioning::kEnabled;
-  return status.starts_with("Suspended") ? Versioning::kSuspended : Versioning::kOff;
+  const std::string status = text_of(document, "Status");
+  if (status == "Enabled") return Versioning::kEnabled;
+  return status == "Suspended" ? Versioning::kSuspended : Versioning::kOff;
+}
+
+std::optional<DefaultRetention> default_retention_of(std::string_view document) {
+  const auto mode = parse_retention_mode(text_of(document, "Mode"));
+  const uint32_t days = parse_integer<uint32_t>(text_of(document, "Days")).value_or(0);
+  const uint32_t years = parse_integer<uint32_t>(text_of(document, "Years")).value_or(0);
+  if (!mode || (days == 0 && years == 0)) return std::nullopt;
+  return DefaultRetention{*mode, days, years};
 }
 
 void decode(std::string_view packed, BucketMetadata& out) {
@@ -72,6 +92,13 @@ void decode(std::string_view packed, BucketMetadata& out) {
     if (!setting.document.empty() || setting.updated_at != Timestamp()) {
       out.set(name, std::move(setting)).take();
     }
+  }
+  // Old releases of MinIO kept only this flag.
+  const auto legacy = fields.find("LockEnabled");
+  if (legacy != fields.end() && legacy->second.type == msgpack::type::BOOLEAN &&
+      legacy->second.via.boolean && !out.info.object_lock) {
+    out.set(settings::kObjectLock, object_lock_enabled(out.info.created_at)).take();
+    out.set(settings::kVersioning, enable_versioning("", out.info.created_at).setting).take();
   }
   for (const auto& [name, value] : fields) out.unknown.emplace(name, repack(value));
 }
@@ -107,19 +134,49 @@ std::string BucketMetadata::serialize() const {
   return std::move(out.bytes());
 }
 
+std::string BucketMetadata::own_key_for(std::string_view bucket) {
+  return concat("buckets/", bucket, "/.xlfs-settings.bin");
+}
+
+std::string BucketMetadata::serialize_own() const {
+  BucketMetadata own{{info.name, info.created_at}};
+  own.restore_own(*this);
+  return own.serialize();
+}
+
+void BucketMetadata::restore_own(const BucketMetadata& copy) {
+  for (const auto& setting : copy.info.settings) {
+    if (setting.first.starts_with(settings::kOwnPrefix)) info.settings.insert(setting);
+  }
+}
+
 Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
   const std::string time = time_field(name);
   if (time.empty())
     return Error{ErrorCode::kInvalidArgument, concat(name, " is no bucket setting")};
-  if (name == kVersioningSetting) info.versioning = versioning_of(setting.document);
+  if (name == settings::kVersioning) {
+    info.versioning = versioning_of(setting.document);
+  } else if (name == settings::kObjectLock) {
+    info.object_lock = text_of(setting.document, "ObjectLockEnabled") == "Enabled";
+    info.default_retention = default_retention_of(setting.document);
+  } else if (name == settings::kEncryption) {
+    // Whichever algorithm it names: a bucket that MinIO set to SSE-KMS must not take plain bytes.
+    info.encrypts = !text_of(setting.document, "SSEAlgorithm").empty();
+  }
   unknown.erase(time);
   info.settings[std::string(name)] = std::move(setting);
   return {};
 }
 
+BucketSetting object_lock_enabled(Timestamp now) {
+  return {R"(<ObjectLockConfiguration xmlns="http://s3.amazonaws.com/doc/2006-03-01/">)"
+          "<ObjectLockEnabled>Enabled</ObjectLockEnabled></ObjectLockConfiguration>",
+          now};
+}
+
 SetBucketSetting enable_versioning(std::string bucket, Timestamp now) {
   return {std::move(bucket),
-          std::string(kVersioningSetting),
+          std::string(settings::kVersioning),
           {R"(<VersioningConfiguration xmlns="http://s3.amazonaws.com/doc/2006-03-01/">)"
            "<Status>Enabled</Status></VersioningConfiguration>",
            now}};

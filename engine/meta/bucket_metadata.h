@@ -1,10 +1,12 @@
 #pragma once
 
+#include "engine/bucket_settings.h"
 #include "engine/object.h"
 
 namespace xlfs {
 
-constexpr std::string_view kVersioningSetting = "VersioningConfigXML";
+// The document that turns object lock on, with no default retention.
+BucketSetting object_lock_enabled(Timestamp now);
 
 // A bucket's .metadata.bin.
 struct BucketMetadata {
@@ -16,6 +18,11 @@ struct BucketMetadata {
   static std::string key_for(std::string_view bucket);
   static Result<BucketMetadata> parse(std::string_view bucket, std::string_view bytes);
   std::string serialize() const;
+
+  // The second copy of xlfs's own settings: its key, its bytes, and taking what this lacks from it.
+  static std::string own_key_for(std::string_view bucket);
+  std::string serialize_own() const;
+  void restore_own(const BucketMetadata& copy);
 
   // kInvalidArgument unless `name` ends in "XML" or "JSON", as all settings do.
   Result<void> set(std::string_view name, BucketSetting setting);

@@ -5,12 +5,14 @@
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {
 
+using keys::kEncryptionPrefix;
+
 constexpr std::string_view kCompressionKey = "X-Minio-Internal-compression";
-constexpr std::string_view kEncryptionPrefix = "X-Minio-Internal-Server-Side-Encryption-";
 constexpr char kPartIdsVersion = 1;
 constexpr size_t kIdBytes = 16;
 
@@ -38,6 +40,17 @@ PartId derived_id(const StoredVersion& version, const StoredVersion::Part& part)
   return id;
 }
 
+bool is_transformed(const StoredVersion& version) {
+  return !why_undecodable(version).empty();
+}
+
+uint64_t plain_size_of(const StoredVersion& version, const StoredVersion::Part& part) {
+  if (part.plain_bytes >= 0) return static_cast<uint64_t>(part.plain_bytes);
+  if (version.parts.size() > 1) return part.size_bytes;
+  return parse_integer<uint64_t>(value_of(version.system, kActualSizeKey))
+      .value_or(part.size_bytes);
+}
+
 }  // namespace
 
 bool is_private_key(std::string_view key) {
@@ -46,7 +59,7 @@ bool is_private_key(std::string_view key) {
 
 bool describes_bytes(std::string_view key) {
   return key == kCompressionKey || key == kActualSizeKey || key == kSealedForKey ||
-         key == "x-minio-internal-crc" || key == "X-Minio-Internal-Encrypted-Multipart" ||
+         key == keys::kChecksum || key == "X-Minio-Internal-Encrypted-Multipart" ||
          key.starts_with(kEncryptionPrefix) || key.starts_with("x-minio-internal-transition");
 }
 
@@ -87,22 +100,24 @@ void set_part_ids(StoredVersion& version, std::span<const PartId> ids) {
   version.system[std::string(kPartIdsKey)] = std::move(stored);
 }
 
+uint64_t plain_size_of(const StoredVersion& version) {
+  uint64_t size = 0;
+  if (!is_transformed(version)) return version.size_bytes;
+  for (const auto& part : version.parts) size += plain_size_of(version, part);
+  return size;
+}
+
 ObjectVersion view_of(const StoredVersion& version) {
   ObjectVersion view{version.id, version.stamp, version.delete_marker};
   view.user = version.user;
   for (const auto& field : version.system) {
     if (!is_private_key(field.first)) view.system.insert(view.system.end(), field);
   }
-  const bool transformed = !why_undecodable(version).empty();
+  const bool transformed = is_transformed(version);
   const std::vector<PartId> ids = part_ids_of(version);
   for (size_t i = 0; i < ids.size(); ++i) {
     const auto& part = version.parts[i];
-    uint64_t size = part.size_bytes;
-    if (transformed && part.plain_bytes >= 0) {
-      size = static_cast<uint64_t>(part.plain_bytes);
-    } else if (transformed && ids.size() == 1) {
-      size = parse_integer<uint64_t>(value_of(version.system, kActualSizeKey)).value_or(size);
-    }
+    const uint64_t size = transformed ? plain_size_of(version, part) : part.size_bytes;
     view.parts.push_back({part.number, size, ids[i]});
     view.size_bytes += size;
   }

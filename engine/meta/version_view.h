@@ -28,6 +28,8 @@ std::vector<PartId> part_ids_of(const StoredVersion& version);
 // The version's data directory and parts must be set.
 void set_part_ids(StoredVersion& version, std::span<const PartId> ids);
 
+// view_of(version).size_bytes.
+uint64_t plain_size_of(const StoredVersion& version);
 ObjectVersion view_of(const StoredVersion& version);
 
 }  // namespace xlfs

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/digest.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
@@ -41,13 +40,6 @@ std::vector<std::pair<std::string, std::string>> possible_obstacles(const std::s
   return found;
 }
 
-bool keeps_bucket(std::string_view key, std::span<const StoredVersion> versions) {
-  return !key.starts_with(keys::kRecordPrefix) &&
-         std::any_of(versions.begin(), versions.end(), [&](const StoredVersion& version) {
-           return is_visible(version) && !(version.delete_marker && key.ends_with('/'));
-         });
-}
-
 Error obstructed(const std::string& path) {
   return {ErrorCode::kInvalidName,
           path + " collides with the files of another key; use another name"};
@@ -55,10 +47,12 @@ Error obstructed(const std::string& path) {
 
 }  // namespace
 
-BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder)
+BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder,
+                     UsageLedger& usage)
     : wiring_(wiring),
       drives_(wiring.site.drives()),
       builder_(builder),
+      usage_(usage),
       context_{drives_,
                wiring.staging,
                builder,
@@ -75,6 +69,10 @@ BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& buil
     const auto names = XLFS_TRY(current_version(record.meta));
     return names && !names->delete_marker;
   };
+}
+
+BatchPlan::~BatchPlan() {
+  for (const auto& [bucket, bytes] : reserved_) usage_.reserve(bucket, -bytes);
 }
 
 std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& batch) {
@@ -150,6 +148,12 @@ Versioning BatchPlan::versioning_of(const Bucket& bucket) const {
                                                                     : Versioning::kEnabled;
 }
 
+Result<BucketRules> BatchPlan::rules_of(const std::string& name) const {
+  const BucketPtr home = XLFS_TRY(bucket(name));
+  const BucketInfo& info = home->metadata.info;
+  return BucketRules{versioning_of(*home), info.default_retention, info.encrypts};
+}
+
 Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::string& key) {
   const BucketPtr home = XLFS_TRY(bucket(bucket_name));
   XLFS_TRY(check_key(key));
@@ -201,7 +205,7 @@ Result<void> BatchPlan::check_unobstructed(const std::string& path) {
 Result<Change> BatchPlan::plan(PutVersion& put) {
   adds_data_ = true;
   KeyPlan& own = *XLFS_TRY(key(put.bucket, put.key));
-  return own.put(put, versioning_of(*XLFS_TRY(bucket(put.bucket))), context_);
+  return own.put(put, XLFS_TRY(rules_of(put.bucket)), context_);
 }
 
 Result<Change> BatchPlan::plan(DeleteKey& erase) {
@@ -212,100 +216,46 @@ Result<Change> BatchPlan::plan(DeleteKey& erase) {
 }
 
 Result<Change> BatchPlan::plan(RemoveVersion& remove) {
-  return XLFS_TRY(key(remove.bucket, remove.key))->remove(remove, context_);
+  return XLFS_TRY(key(remove.bucket, remove.key))
+      ->remove(remove, XLFS_TRY(rules_of(remove.bucket)), context_);
 }
 
 Result<Change> BatchPlan::plan(UpdateVersion& update) {
   return XLFS_TRY(key(update.bucket, update.key))->update(update, context_);
 }
 
-Result<void> BatchPlan::store_bucket(std::shared_ptr<Bucket> bucket) {
-  const std::string& name = bucket->metadata.info.name;
-  std::string bytes = bucket->metadata.serialize();
-  PutVersion put{std::string(keys::kSystemBucket), BucketMetadata::key_for(name), context_.now};
-  put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
-  put.parts.push_back(Staging::hold(std::move(bytes), {}));
-  XLFS_TRY(plan(put));
-  buckets_[name] = std::move(bucket);
-  return {};
+Result<void> BatchPlan::admit(WriteIntent intent, int64_t growth_bytes) {
+  const std::string name(intent.bucket);
+  const int64_t total = growth_[name] += growth_bytes;
+  if (context_.writer != Writer::kClient && context_.writer != Writer::kPeer) return {};
+  if (growth_bytes > 0 && total > 0) {
+    intent.added_bytes = usage_.reserve(name, total - std::exchange(reserved_[name], total));
+  }
+  return wiring_.guards.admit(intent);
 }
 
-Result<Change> BatchPlan::plan(MakeBucket& make) {
-  XLFS_TRY(check_bucket_name(make.bucket));
-  if (bucket(make.bucket))
-    return Error{ErrorCode::kExists, concat("the bucket ", make.bucket, " exists")};
-  BucketMetadata metadata{{make.bucket, make.created_at}};
-  if (!context_.peers.empty()) {
-    XLFS_TRY(
-        metadata.set(kVersioningSetting, enable_versioning(make.bucket, make.created_at).setting));
+template <typename Kind>
+Result<Change> BatchPlan::plan_guarded(Kind& operation, const Operation& whole) {
+  if constexpr (requires { operation.key; }) {
+    const KeyPlan& own = *XLFS_TRY(key(operation.bucket, operation.key));
+    const uint64_t before = own.used_bytes();
+    Change change = XLFS_TRY(plan(operation));
+    XLFS_TRY(admit({context_.writer, own.bucket(), own.key(), 0, &whole},
+                   static_cast<int64_t>(own.used_bytes() - before)));
+    return change;
+  } else {
+    XLFS_TRY(admit({context_.writer, operation.bucket, "", 0, &whole}, 0));
+    return plan(operation);
   }
-  XLFS_TRY(store_bucket(Bucket::make(std::move(metadata), wiring_.pins)));
-  record_.made_buckets.push_back(make.bucket);
-  return Change{Change::Kind::kBucketMade, make.bucket, {}, {}, make.created_at};
-}
-
-Result<void> BatchPlan::check_empty(const std::string& name) {
-  const Error not_empty{ErrorCode::kNotEmpty,
-                        concat("the bucket ", name, " still holds objects or old versions; remove ",
-                               "or purge them first")};
-  for (const auto& [path, own] : keys_) {
-    if (own.bucket() == name && keeps_bucket(own.key(), own.versions())) return not_empty;
-  }
-  const auto& made = record_.made_buckets;
-  if (std::find(made.begin(), made.end(), name) != made.end()) return {};
-  KeyWalk walk(wiring_.reader, name, "", "");
-  XLFS_TRY(walk.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
-    if (keys_.contains(object_path(name, key))) return true;
-    if (keeps_bucket(key, XLFS_TRY(meta.versions()))) return not_empty;
-    return true;
-  }));
-  if (walk.passed_over_damage()) return not_empty;
-  return {};
-}
-
-Result<Change> BatchPlan::plan(RemoveBucket& remove) {
-  const std::string& name = remove.bucket;
-  if (name == keys::kSystemBucket)
-    return Error{ErrorCode::kInvalidName, name + " cannot be removed"};
-  const BucketPtr old = XLFS_TRY(bucket(name));
-  if (!remove.force) XLFS_TRY(check_empty(name));
-  std::erase_if(keys_, [&](const auto& entry) { return entry.second.bucket() == name; });
-  std::erase_if(loaded_, [&](const auto& entry) { return entry.first.starts_with(name + "/"); });
-  if (std::erase(record_.made_buckets, name) == 0)
-    record_.removed_buckets.push_back({name, old->trash});
-  DeleteKey metadata{std::string(keys::kSystemBucket), BucketMetadata::key_for(name)};
-  XLFS_TRY(plan(metadata));
-  buckets_[name] = nullptr;
-  return Change{Change::Kind::kBucketRemoved, name, {}, {}, context_.now};
-}
-
-Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
-  if (setting.bucket == keys::kSystemBucket) {
-    return Error{ErrorCode::kInvalidName, setting.bucket + " has no settings"};
-  }
-  auto changed = std::make_shared<Bucket>(*XLFS_TRY(bucket(setting.bucket)));
-  const Versioning before = changed->metadata.info.versioning;
-  const Timestamp stamp = setting.setting.updated_at;
-  XLFS_TRY(changed->metadata.set(setting.name, std::move(setting.setting)));
-  const Versioning after = changed->metadata.info.versioning;
-  if (setting.name == kVersioningSetting && after != Versioning::kEnabled &&
-      !context_.peers.empty()) {
-    return Error{ErrorCode::kNotPermitted, "versioning stays on while the site has a peer"};
-  }
-  if (before != Versioning::kOff && after == Versioning::kOff) {
-    return Error{ErrorCode::kInvalidArgument, "versioning can be suspended, but not switched off"};
-  }
-  XLFS_TRY(store_bucket(std::move(changed)));
-  return Change{Change::Kind::kBucketSettingChanged, setting.bucket, setting.name, {}, stamp};
 }
 
 Result<void> BatchPlan::add(Batch& batch) {
-  record_.batch.writer = batch.writer;
+  record_.batch.writer = context_.writer = batch.writer;
   record_.batch.cut = batch.cut;
   record_.journal_mark = batch.journal_mark;
   for (Operation& operation : batch.operations) {
-    record_.batch.changes.push_back(
-        XLFS_TRY(std::visit([this](auto& one) { return this->plan(one); }, operation)));
+    record_.batch.changes.push_back(XLFS_TRY(
+        std::visit([&](auto& one) { return this->plan_guarded(one, operation); }, operation)));
   }
   for (const auto& [path, own] : keys_) {
     if (!own.existed() && !own.versions().empty()) XLFS_TRY(check_unobstructed(path));
@@ -369,6 +319,7 @@ Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, Read
   const auto change = std::make_shared<KeyChange>();
   change->path = path;
   change->is_new = !plan.existed() && !overwritten_.contains(path);
+  change->used_bytes_before = plan.used_bytes_before();
   change->retired = plan.retired();
   change->versions = plan.take_versions();
   for (StoredVersion& version : change->versions) {
@@ -415,6 +366,8 @@ Result<void> BatchPlan::prepare(ReadyBatch& ready) {
   }
   record_.prepared = unflushed.flush(drives_, record_.prepared & drives_.online());
   XLFS_TRY(drives_.check_write_quorum(record_.prepared));
+  std::erase_if(growth_, [](const auto& entry) { return entry.second == 0; });
+  record_.growth = std::move(growth_);
   ready.record = std::move(record_);
   ready.buckets = std::move(buckets_);
   return {};

@@ -9,7 +9,10 @@ namespace xlfs {
 // The batch's keys must stay locked throughout.
 class BatchPlan {
  public:
-  BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder);
+  BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder, UsageLedger& usage);
+  ~BatchPlan();
+  BatchPlan(const BatchPlan&) = delete;
+  BatchPlan& operator=(const BatchPlan&) = delete;
 
   // The object paths to lock for `batch`, or nothing if that is all of them.
   static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch);
@@ -32,6 +35,11 @@ class BatchPlan {
     bool blocked = false;
   };
 
+  // Plans an operation, and then asks the guards about it.
+  template <typename Kind>
+  Result<Change> plan_guarded(Kind& operation, const Operation& whole);
+  Result<void> admit(WriteIntent intent, int64_t growth_bytes);
+
   Result<Change> plan(PutVersion& put);
   Result<Change> plan(DeleteKey& erase);
   Result<Change> plan(RemoveVersion& remove);
@@ -42,8 +50,13 @@ class BatchPlan {
 
   Result<BucketPtr> bucket(const std::string& name) const;
   Versioning versioning_of(const Bucket& bucket) const;
+  Result<BucketRules> rules_of(const std::string& bucket) const;
+  Result<void> store_document(std::string key, std::string bytes);
   Result<void> store_bucket(std::shared_ptr<Bucket> bucket);
-  Result<void> check_empty(const std::string& bucket);
+  // Gives the first error of `check` for any key of the bucket, or `damaged` if one is unreadable.
+  using KeyCheck = std::function<Result<void>(std::string_view, std::span<const StoredVersion>)>;
+  Result<void> check_keys(const std::string& bucket, const KeyCheck& check, const Error& damaged);
+  Result<void> check_removable(const Bucket& bucket, bool force);
   // Refuses a new key whose directory or file would collide with another key's.
   Result<void> check_unobstructed(const std::string& path);
   Result<void> prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
@@ -54,6 +67,7 @@ class BatchPlan {
   const CommitLog::Wiring& wiring_;
   DriveSet& drives_;
   DataDirectoryBuilder& builder_;
+  UsageLedger& usage_;
   PlanContext context_;
   uint64_t carry_budget_bytes_;
 
@@ -61,6 +75,9 @@ class BatchPlan {
   std::map<std::string, KeyPlan> keys_;
   // Keys whose damaged metadata the batch replaces.
   std::set<std::string> overwritten_;
+  // By bucket: the growth so far, and how much of it the ledger holds in reserve.
+  std::map<std::string, int64_t> growth_;
+  std::map<std::string, int64_t> reserved_;
   BucketChanges buckets_;
   CommitRecord record_;
   bool adds_data_ = false;

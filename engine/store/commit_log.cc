@@ -32,6 +32,8 @@ Result<void> CommitLog::recover() {
   wiring_.reader.set_verified(start.verified);
   applied_ = log_->last();
   journal_mark_ = start.journal_mark;
+  usage_ = std::make_unique<UsageLedger>(drives_, paths::log_directory(start.epoch, "usage"),
+                                         BatchId{start.applied}, last_batch());
 
   bool states_hold = start.parity == static_cast<uint64_t>(drives_.parity());
   for (const int position : drives_.reachable()) {
@@ -44,6 +46,7 @@ Result<void> CommitLog::recover() {
   const DriveMask redone = XLFS_TRY(redo(online, [&](const CommitRecord& record) {
     if (record.batch.id <= BatchId{start.applied}) return;
     changes_->add(record.batch);
+    usage_->add(record);
     if (record.journal_mark != 0) journal_mark_ = record.journal_mark;
   }));
   for (const int position : online - redone) drives_.set_current(position, false);
@@ -212,6 +215,7 @@ Result<void> CommitLog::commit_group(const std::vector<ReadyBatch*>& group) {
 void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
   std::vector<CommitRecord> records;
   for (const ReadyBatch* batch : group) {
+    usage_->add(batch->record);
     wiring_.reader.overlay().publish(batch->record);
     wiring_.buckets.apply(batch->buckets);
     CommitRecord& record = records.emplace_back(CommitRecord{{batch->record.batch.id}});
@@ -259,10 +263,12 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   const uint64_t bytes = unflushed_bytes_;
   const DriveMask online = drives_.online();
   const DriveMask current = drives_.current() | promoted;
+  const UsageLedger::Sums sums = usage_->sums();
   lock.unlock();
   if (flushed_ == last && promoted.empty()) return online;
 
   changes_->save(BatchId{last}, online);
+  usage_->save(sums, BatchId{last}, online & drives_.online());
   DriveMask flushed = drives_.write(
       online & drives_.online(), [](Drive& drive, int) { return drive.sync_all(); },
       DriveSet::Pace::kSlow);
@@ -285,6 +291,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   Result<void> trimmed = log_->trim(last + 1);
   lock.unlock();
   changes_->prune(flushed);
+  usage_->prune(BatchId{last}, flushed);
   XLFS_TRY(trimmed);
   return flushed;
 }
@@ -296,6 +303,13 @@ Result<void> CommitLog::checkpoint() {
   const DriveMask flushed = XLFS_TRY(flush_drives({}, false));
   sweep.remove(flushed & drives_.online());
   wiring_.space.measure();
+  return {};
+}
+
+Result<void> CommitLog::count_usage(const std::function<bool()>& cancelled) {
+  if (!XLFS_TRY(usage_->count(wiring_.reader, cancelled))) return {};
+  const std::lock_guard lock(checkpoint_mutex_);
+  flushed_.reset();
   return {};
 }
 

@@ -6,7 +6,9 @@
 #include "engine/store/applier.h"
 #include "engine/store/bucket_table.h"
 #include "engine/store/change_log.h"
+#include "engine/store/guard_list.h"
 #include "engine/store/key_locks.h"
+#include "engine/store/usage_ledger.h"
 
 namespace xlfs {
 
@@ -34,6 +36,7 @@ class CommitLog {
     Pins& pins;
     Staging& staging;
     SpaceMeter& space;
+    const GuardList& guards;
     const Clock& clock;
     const Logger& logger;
   };
@@ -51,6 +54,9 @@ class CommitLog {
   BatchId last_batch() const { return BatchId{applied_.load()}; }
   uint64_t journal_mark() const { return journal_mark_; }
   ChangeLog& changes() { return *changes_; }
+  UsageLedger& usage() { return *usage_; }
+  // Counts the buckets whose size is not known, and has the next checkpoint save that.
+  Result<void> count_usage(const std::function<bool()>& cancelled);
   uint64_t unflushed_bytes() const { return unflushed_bytes_; }
 
   // Flushes the drives if they have changed, trims the log, and deletes what nothing needs.
@@ -90,6 +96,7 @@ class CommitLog {
   const LocalStoreOptions options_;
   std::unique_ptr<MirroredLog> log_;
   std::unique_ptr<ChangeLog> changes_;
+  std::unique_ptr<UsageLedger> usage_;
 
   std::mutex checkpoint_mutex_;
   // The last batch flushed, unless the drives' states need writing anyway.

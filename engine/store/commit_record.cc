@@ -5,7 +5,9 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kRecordVersion = 1;
+constexpr uint64_t kRecordVersion = 2;
+// Added to the kind of a change that is followed by its ETag and flags.
+constexpr uint64_t kDetailed = 64;
 
 Uuid decode_uuid(Decoder& in) {
   const auto id = Uuid::from_bytes(in.bytes());
@@ -14,8 +16,7 @@ Uuid decode_uuid(Decoder& in) {
 }
 
 template <typename Enum>
-Enum decode_enum(Decoder& in, Enum last) {
-  const uint64_t value = in.number();
+Enum decode_enum(Decoder& in, uint64_t value, Enum last) {
   if (value <= static_cast<uint64_t>(last)) return static_cast<Enum>(value);
   in.fail();
   return last;
@@ -30,6 +31,32 @@ std::vector<Uuid> decode_uuids(Decoder& in) {
   std::vector<Uuid> ids;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) ids.push_back(decode_uuid(in));
   return ids;
+}
+
+void encode_change(const Change& change, Encoder& out) {
+  out.number(static_cast<uint64_t>(change.kind) + kDetailed).bytes(change.bucket).bytes(change.key);
+  out.bytes(change.version.bytes()).signed_number(unix_ns(change.stamp));
+  out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
+  out.bytes(change.is_encrypted ? std::string_view() : change.etag).flag(change.is_encrypted);
+  out.flag(change.tags_changed).flag(change.retention_changed).flag(change.legal_hold_changed);
+}
+
+Change decode_change(Decoder& in) {
+  const uint64_t kind = in.number();
+  Change change{decode_enum(in, kind & ~kDetailed, Change::Kind::kBucketSettingChanged),
+                in.string(),
+                in.string(),
+                VersionId{decode_uuid(in)},
+                from_unix_ns(in.signed_number()),
+                in.number(),
+                InodeNumber{in.number()}};
+  if ((kind & kDetailed) == 0) return change;
+  change.etag = in.string();
+  change.is_encrypted = in.flag();
+  change.tags_changed = in.flag();
+  change.retention_changed = in.flag();
+  change.legal_hold_changed = in.flag();
+  return change;
 }
 
 void encode_key(const KeyChange& key, Encoder& out) {
@@ -88,22 +115,15 @@ void encode_batch(const CommittedBatch& batch, Encoder& out) {
   out.signed_number(unix_ns(batch.committed_at)).flag(batch.cut.has_value());
   if (batch.cut) out.signed_number(unix_ns(*batch.cut));
   out.number(batch.changes.size());
-  for (const Change& change : batch.changes) {
-    out.number(static_cast<uint64_t>(change.kind)).bytes(change.bucket).bytes(change.key);
-    out.bytes(change.version.bytes()).signed_number(unix_ns(change.stamp));
-    out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
-  }
+  for (const Change& change : batch.changes) encode_change(change, out);
 }
 
 CommittedBatch decode_batch(Decoder& in) {
-  CommittedBatch batch{BatchId{in.number()}, decode_enum(in, Writer::kInternal),
+  CommittedBatch batch{BatchId{in.number()}, decode_enum(in, in.number(), Writer::kInternal),
                        from_unix_ns(in.signed_number())};
   if (in.flag()) batch.cut = from_unix_ns(in.signed_number());
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    batch.changes.push_back({decode_enum(in, Change::Kind::kBucketSettingChanged), in.string(),
-                             in.string(), VersionId{decode_uuid(in)},
-                             from_unix_ns(in.signed_number()), in.number(),
-                             InodeNumber{in.number()}});
+    batch.changes.push_back(decode_change(in));
   }
   return batch;
 }
@@ -125,12 +145,18 @@ std::string CommitRecord::encode() const {
   for (const std::string& bucket : made_buckets) out.bytes(bucket);
   out.number(keys.size());
   for (const auto& key : keys) encode_key(*key, out);
+  out.flag(growth.has_value());
+  if (growth) {
+    out.number(growth->size());
+    for (const auto& [bucket, bytes] : *growth) out.bytes(bucket).signed_number(bytes);
+  }
   return out.take();
 }
 
 Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   Decoder in(bytes);
-  if (in.number() != kRecordVersion) {
+  const uint64_t format = in.number();
+  if (format == 0 || format > kRecordVersion) {
     return Error{ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs"};
   }
   CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
@@ -141,6 +167,13 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
     record.made_buckets.push_back(in.string());
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     record.keys.push_back(XLFS_TRY(decode_key(in)));
+  }
+  if (format > 1 && in.flag()) {
+    auto& growth = record.growth.emplace();
+    for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+      std::string bucket = in.string();
+      growth[std::move(bucket)] = in.signed_number();
+    }
   }
   if (!in.ok() || !in.at_end()) return Error{ErrorCode::kCorrupt, "a commit record is malformed"};
   return record;

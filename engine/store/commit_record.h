@@ -25,6 +25,8 @@ struct KeyChange {
   uint64_t fingerprint = 0;
   // Not logged: the key is known to have no xl.meta yet.
   bool is_new = false;
+  // Not logged: what the key counted toward its bucket's size.
+  uint64_t used_bytes_before = 0;
 
   void pack() { packed.emplace(versions); }
   bool is_removal() const { return versions.empty() && !staged_meta; }
@@ -48,6 +50,8 @@ struct CommitRecord {
   std::vector<RemovedBucket> removed_buckets;
   std::vector<std::string> made_buckets;
   std::vector<std::shared_ptr<KeyChange>> keys;
+  // How much each bucket grows after that. Absent in records of format 1.
+  std::optional<std::map<std::string, int64_t>> growth;
 
   // The keys must be packed.
   std::string encode() const;

@@ -56,7 +56,7 @@ Result<CommittedBatch> Committer::commit_quietly(
 
   const auto locked = paths ? locks_.lock(*paths) : locks_.lock_everything();
   XLFS_TRY(check_writable());
-  BatchPlan plan(wiring_, builder_);
+  BatchPlan plan(wiring_, builder_, log_.usage());
   XLFS_TRY(plan.load(paths.value_or(std::unordered_set<std::string>())));
   XLFS_TRY(check_writable());
   XLFS_TRY(planner(plan));

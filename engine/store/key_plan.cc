@@ -6,10 +6,12 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
+#include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
+#include "engine/store/usage_ledger.h"
 
 namespace xlfs {
 namespace {
@@ -58,13 +60,36 @@ Result<void> check_parts(const PutVersion& put) {
   return {};
 }
 
+// Two sites may have changed a retention at once, and then the peer's change is not to be retried.
+Result<void> guard_retention(const StoredVersion& version, ObjectVersion& edited,
+                             bool bypass_governance, const PlanContext& context) {
+  const std::optional<Retention> before = retention_of(version.user);
+  Result<void> allowed =
+      check_retention_change(before, retention_of(edited.user), context.now, bypass_governance);
+  if (allowed || context.writer != Writer::kPeer) return allowed;
+  set_retention(edited.user, before);
+  return {};
+}
+
 }  // namespace
+
+Result<void> check_destroyable(const StoredVersion& version,
+                               const std::optional<DefaultRetention>& checkpoint_rule,
+                               Timestamp now, bool bypass_governance) {
+  if (version.delete_marker || !is_visible(version)) return {};
+  XLFS_TRY(check_unlocked(version.user, now, bypass_governance));
+  if (!checkpoint_rule || !version.system.contains(keys::kCheckpoint)) return {};
+  Metadata implied;
+  set_retention(implied, retention_from(*checkpoint_rule, version.stamp));
+  return check_unlocked(implied, now, bypass_governance);
+}
 
 KeyPlan::KeyPlan(std::string bucket, std::string key, std::vector<StoredVersion> versions)
     : bucket_(std::move(bucket)),
       key_(std::move(key)),
       versions_(std::move(versions)),
-      existed_(!versions_.empty()) {
+      existed_(!versions_.empty()),
+      used_bytes_before_(used_bytes()) {
   for (const StoredVersion& version : versions_) {
     if (version.has_part_files()) old_directories_.insert(version.data_directory);
   }
@@ -72,6 +97,10 @@ KeyPlan::KeyPlan(std::string bucket, std::string key, std::vector<StoredVersion>
 
 bool KeyPlan::is_system() const {
   return bucket_ == keys::kSystemBucket;
+}
+
+uint64_t KeyPlan::used_bytes() const {
+  return is_system() ? 0 : used_bytes_of(key_, versions_);
 }
 
 const StoredVersion* KeyPlan::current() const {
@@ -101,9 +130,27 @@ std::vector<Uuid> KeyPlan::retired() const {
 
 Change KeyPlan::change(Kind kind, const StoredVersion& version) const {
   const auto inode = parse_integer<uint64_t>(value_of(version.system, keys::kInode));
-  const uint64_t size =
-      why_undecodable(version).empty() ? version.size_bytes : view_of(version).size_bytes;
-  return {kind, bucket_, key_, version.id, version.stamp, size, InodeNumber{inode.value_or(0)}};
+  Change made{kind, bucket_, key_, version.id, version.stamp, plain_size_of(version)};
+  made.inode = InodeNumber{inode.value_or(0)};
+  made.is_encrypted = is_encrypted(version);
+  if (kind != Kind::kVersionRemoved) made.etag = value_of(version.user, keys::kEtag);
+  return made;
+}
+
+Result<void> KeyPlan::check_precondition(
+    const std::function<Result<void>(const ObjectVersion*)>& holds) const {
+  if (!holds) return {};
+  if (current() == nullptr) return holds(nullptr);
+  const ObjectVersion seen = view_of(*current());
+  return holds(&seen);
+}
+
+// Only a null version is ever replaced. A directory marker has no bytes and keeps its old states,
+// and the mount writes null versions only where object lock is off.
+Result<void> KeyPlan::check_replaceable(const VersionId& id, const PlanContext& context) {
+  const StoredVersion* old = find(id);
+  if (old == nullptr || is_marker() || context.writer == Writer::kMount) return {};
+  return check_destroyable(*old, {}, context.now, false);
 }
 
 void KeyPlan::drop(const VersionId& id) {
@@ -259,12 +306,9 @@ Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> p
   return {};
 }
 
-Result<Change> KeyPlan::put(PutVersion& put, Versioning versioning, PlanContext& context) {
-  if (put.precondition) {
-    const std::optional<ObjectVersion> seen =
-        current() == nullptr ? std::nullopt : std::optional(view_of(*current()));
-    XLFS_TRY(put.precondition(seen ? &*seen : nullptr));
-  }
+Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanContext& context) {
+  const Versioning versioning = rules.versioning;
+  XLFS_TRY(check_precondition(put.precondition));
   if (!put.user.contains(keys::kEtag))
     return Error{ErrorCode::kInvalidArgument, "a version needs an ETag"};
   StoredVersion version;
@@ -284,17 +328,24 @@ Result<Change> KeyPlan::put(PutVersion& put, Versioning versioning, PlanContext&
   } else if (!put.replica) {
     XLFS_TRY(assign_inode(version, context));
     if (is_marker()) stamp_attributes(local, version);
+    if (rules.default_retention && !retention_of(version.user) && !is_marker() &&
+        !key_.starts_with(keys::kRecordPrefix) && !version.system.contains(keys::kCheckpoint)) {
+      set_retention(version.user, retention_from(*rules.default_retention, context.now));
+    }
   }
+  XLFS_TRY(check_replaceable(version.id, context));
   XLFS_TRY(describe_bytes(version, put));
   XLFS_TRY(place_bytes(version, std::move(put.parts), context));
   return insert(std::move(version), versioning);
 }
 
-Change KeyPlan::erase(DeleteKey& erase, Versioning versioning, const PlanContext& context) {
+Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning, const PlanContext& context) {
+  XLFS_TRY(check_precondition(erase.precondition));
   if (versioning == Versioning::kOff && (!erase.replica || erase.replica->id.is_nil())) {
     const StoredVersion* version = find(VersionId());
     if (version == nullptr || (erase.replica && version->stamp > erase.replica->stamp))
       return nothing();
+    XLFS_TRY(check_replaceable(VersionId(), context));
     Change removed = change(Kind::kVersionRemoved, *version);
     drop(VersionId());
     return removed;
@@ -303,18 +354,26 @@ Change KeyPlan::erase(DeleteKey& erase, Versioning versioning, const PlanContext
   marker.delete_marker = true;
   marker.system = std::move(erase.system);
   if (!identify(marker, erase.written_at, erase.replica, versioning, context)) return nothing();
+  XLFS_TRY(check_replaceable(marker.id, context));
   return insert(std::move(marker), versioning);
 }
 
-Change KeyPlan::remove(const RemoveVersion& remove, const PlanContext& context) {
+Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& rules,
+                               const PlanContext& context) {
   StoredVersion* version = find(remove.id);
   if (version == nullptr) return nothing();
+  // A peer removes a checkpoint for the same reason, or because its own rule has let go of it.
+  const bool is_replaced = remove.retires_checkpoint || context.writer == Writer::kPeer;
+  const Result<void> unlocked = check_destroyable(
+      *version, is_replaced && version != current() ? std::nullopt : rules.default_retention,
+      context.now, remove.bypass_governance);
   if (remove.only_if) {
     const bool is_current = version == current();
     const bool is_alone =
         is_current && std::count_if(versions_.begin(), versions_.end(), is_visible) == 1;
-    if (!remove.only_if({version->stamp, is_current, is_alone})) return nothing();
+    if (!remove.only_if({version->stamp, is_current, is_alone, !unlocked})) return nothing();
   }
+  if (!unlocked) return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
   Change removed = change(Kind::kVersionRemoved, *version);
   if (!remove.tell_peers || context.peers.empty() || is_system()) {
     drop(remove.id);
@@ -326,10 +385,11 @@ Change KeyPlan::remove(const RemoveVersion& remove, const PlanContext& context) 
   return removed;
 }
 
-Change KeyPlan::update(const UpdateVersion& update, const PlanContext& context) {
+Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& context) {
   StoredVersion* version = find(update.id);
   if (version == nullptr) return nothing();
   ObjectVersion view = view_of(*version);
+  if (update.precondition) XLFS_TRY(update.precondition(view));
   if (update.edit) update.edit(view);
   // How the bytes are read is not the editor's to change.
   const auto is_fixed = [](const auto& field) {
@@ -345,6 +405,15 @@ Change KeyPlan::update(const UpdateVersion& update, const PlanContext& context) 
     drop(update.id);
     return removed;
   }
+  if (is_visible(*version)) {
+    XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context));
+    if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context.now));
+  }
+  Change updated = change(Kind::kVersionUpdated, *version);
+  updated.tags_changed =
+      value_of(view.user, keys::kTagging) != value_of(version->user, keys::kTagging);
+  updated.retention_changed = retention_of(view.user) != retention_of(version->user);
+  updated.legal_hold_changed = has_legal_hold(view.user) != has_legal_hold(version->user);
   changed_ = changed_ || view.user != version->user || view.system != version->system;
   version->user = std::move(view.user);
   version->system = std::move(view.system);
@@ -359,7 +428,7 @@ Change KeyPlan::update(const UpdateVersion& update, const PlanContext& context) 
       shown->second = marks::kPending;
     changed_ = true;
   }
-  return change(Kind::kVersionUpdated, *version);
+  return updated;
 }
 
 void KeyPlan::forget_states(Timestamp time) {

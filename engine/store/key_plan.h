@@ -17,7 +17,21 @@ struct PlanContext {
   std::function<Result<bool>(const std::string& bucket, std::string_view inode)> is_hard_linked;
   // How many more bytes of new versions the batch may carry in the log.
   uint64_t log_budget_bytes = 0;
+  Writer writer = Writer::kInternal;
 };
+
+// What a bucket's settings mean for its keys.
+struct BucketRules {
+  Versioning versioning = Versioning::kOff;
+  std::optional<DefaultRetention> default_retention;
+  bool encrypts = false;
+};
+
+// kLocked if object lock holds the version. A checkpoint has no retention of its own, so that the
+// next one can replace it; until then `checkpoint_rule` holds it.
+Result<void> check_destroyable(const StoredVersion& version,
+                               const std::optional<DefaultRetention>& checkpoint_rule,
+                               Timestamp now, bool bypass_governance);
 
 // The entries of one locked key, as the operations of a batch change them in memory.
 class KeyPlan {
@@ -31,10 +45,11 @@ class KeyPlan {
 
   KeyPlan(std::string bucket, std::string key, std::vector<StoredVersion> versions);
 
-  Result<Change> put(PutVersion& put, Versioning versioning, PlanContext& context);
-  Change erase(DeleteKey& erase, Versioning versioning, const PlanContext& context);
-  Change remove(const RemoveVersion& remove, const PlanContext& context);
-  Change update(const UpdateVersion& update, const PlanContext& context);
+  Result<Change> put(PutVersion& put, const BucketRules& rules, PlanContext& context);
+  Result<Change> erase(DeleteKey& erase, Versioning versioning, const PlanContext& context);
+  Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules,
+                        const PlanContext& context);
+  Result<Change> update(const UpdateVersion& update, const PlanContext& context);
   // Has the key written even if its entries stay as they are.
   void rewrite() { changed_ = true; }
   // Drops a directory marker's states that were replaced at or before `time`.
@@ -47,6 +62,9 @@ class KeyPlan {
   const std::vector<StoredVersion>& versions() const { return versions_; }
   std::vector<StoredVersion> take_versions() { return std::move(versions_); }
   const StoredVersion* current() const;
+  // What it adds to its bucket's size, now and before the batch.
+  uint64_t used_bytes() const;
+  uint64_t used_bytes_before() const { return used_bytes_before_; }
   // Null unless the batch made this version's bytes.
   const NewData* new_data(const StoredVersion& version) const;
   // Whether the version's keys::kBatch is still to be filled in.
@@ -65,6 +83,10 @@ class KeyPlan {
   // Replaces any entry of the same id.
   Change insert(StoredVersion version, Versioning versioning);
   void drop(const VersionId& id);
+  Result<void> check_precondition(
+      const std::function<Result<void>(const ObjectVersion*)>& holds) const;
+  // kLocked if a new entry of this id would destroy a locked one.
+  Result<void> check_replaceable(const VersionId& id, const PlanContext& context);
 
   // Gives a version its id, stamp and marks. False for a replica that changes nothing.
   bool identify(StoredVersion& version, Timestamp written_at, const std::optional<Replica>& replica,
@@ -79,6 +101,7 @@ class KeyPlan {
   std::string key_;
   std::vector<StoredVersion> versions_;
   bool existed_;
+  uint64_t used_bytes_before_;
   bool changed_ = false;
   std::set<Uuid> old_directories_;
   // By data directory.

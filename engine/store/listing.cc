@@ -25,12 +25,13 @@ bool is_beyond_repair(const Error& error) {
 }
 
 // The states of a directory marker up to `at`, newest first, as far as the newest live one.
-Result<std::vector<ObjectVersion>> marker_states(const XlMeta& meta, std::optional<Timestamp> at) {
+Result<std::vector<ObjectVersion>> marker_states(const XlMeta& meta,
+                                                 const std::optional<Moment>& at) {
   std::vector<ObjectVersion> states;
   const auto marker = XLFS_TRY(current_version(meta));
   if (!marker) return states;
   const auto ends_search = [&](ObjectVersion state) {
-    if (at && state.stamp > *at) return false;
+    if (at && !at->includes(state.stamp, state.system)) return false;
     states.push_back(std::move(state));
     return !states.back().delete_marker;
   };
@@ -41,7 +42,7 @@ Result<std::vector<ObjectVersion>> marker_states(const XlMeta& meta, std::option
   return states;
 }
 
-Result<bool> is_live(const KeyReader::Name& name, std::optional<Timestamp> at) {
+Result<bool> is_live(const KeyReader::Name& name, const std::optional<Moment>& at) {
   const auto object = XLFS_TRY(current_version(name.object, at));
   if (object && !object->delete_marker) return true;
   const auto states = XLFS_TRY(marker_states(name.marker, at));
@@ -49,7 +50,7 @@ Result<bool> is_live(const KeyReader::Name& name, std::optional<Timestamp> at) {
 }
 
 Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std::string prefix,
-                                 std::optional<Timestamp> at) {
+                                 const std::optional<Moment>& at) {
   Overlay& overlay = reader.overlay();
   const std::string top = concat(bucket, "/", prefix);
   const uint64_t ticket = overlay.ticket_for(top);
@@ -115,10 +116,11 @@ bool is_scratch_path(std::string_view path) {
 }
 
 Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
-                                                     std::optional<Timestamp> at) {
+                                                     const std::optional<Moment>& at) {
   for (size_t i = 0; i < meta.size(); ++i) {
-    if (at && meta.header(i).stamp > *at) continue;
+    if (at && !at->origin && meta.header(i).stamp > at->time) continue;
     StoredVersion version = XLFS_TRY(meta.version(i));
+    if (at && !at->includes(version.stamp, version.system)) continue;
     if (is_visible(version)) return std::optional(std::move(version));
   }
   return std::optional<StoredVersion>();
@@ -141,7 +143,7 @@ Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string
 }
 
 Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
-                         std::string_view name, std::optional<Timestamp> at) {
+                         std::string_view name, const std::optional<Moment>& at) {
   Child child;
   if (!is_valid_segment(name) || !is_valid_directory(prefix)) return child;
   const KeyReader::Name found = XLFS_TRY(reader.read_name(concat(bucket, "/", prefix, name)));

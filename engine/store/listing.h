@@ -6,9 +6,9 @@
 // The namespace of a bucket as S3 and the file system see it. The bucket must exist.
 namespace xlfs {
 
-// The newest entry that is neither hidden nor free, and no later than `at`.
+// The newest entry that is neither hidden nor free, and was made by `at`.
 Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
-                                                     std::optional<Timestamp> at = {});
+                                                     const std::optional<Moment>& at = {});
 
 // Visits, in S3's order, the keys that start with `prefix` and come after `after`.
 class KeyWalk {
@@ -45,7 +45,7 @@ Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
 Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string_view bucket,
                                                   std::string_view prefix);
 Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
-                         std::string_view name, std::optional<Timestamp> at);
+                         std::string_view name, const std::optional<Moment>& at);
 
 // Whether `path` is in a part of the system bucket that holds no objects.
 bool is_scratch_path(std::string_view path);

@@ -37,7 +37,7 @@ class ErasureStore final : public LocalStore {
       : options_(options),
         site_(std::move(site)),
         drives_(site_->drives()),
-        wiring_{*site_, reader_, buckets_, pins_, staging_, space_, clock, logger} {}
+        wiring_{*site_, reader_, buckets_, pins_, staging_, space_, guards_, clock, logger} {}
 
   Result<void> start() {
     log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
@@ -111,7 +111,7 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
-                      std::optional<Timestamp> at) override {
+                      std::optional<Moment> at) override {
     XLFS_TRY(buckets_.find(bucket));
     return find_child(reader_, bucket, prefix, name, at);
   }
@@ -141,6 +141,25 @@ class ErasureStore final : public LocalStore {
   }
   void add_listener(ChangeListener& listener) override { committer_->add_listener(listener); }
   void remove_listener(ChangeListener& listener) override { committer_->remove_listener(listener); }
+
+  void add_guard(WriteGuard& guard) override { guards_.add(guard); }
+  void remove_guard(WriteGuard& guard) override { guards_.remove(guard); }
+  Result<void> check_write(const WriteIntent& intent) override { return guards_.admit(intent); }
+  uint64_t used_bytes(std::string_view bucket) override { return log_->usage().used_bytes(bucket); }
+
+  bool can_encrypt() const override { return false; }
+  Result<std::string> encrypt_record(std::string_view) override {
+    return Error{ErrorCode::kUnsupported, "there is no master key"};
+  }
+  Result<std::string> decrypt_record(std::string_view bytes) override {
+    return encrypt_record(bytes);
+  }
+  Result<std::string> open_document(std::string_view, std::string_view bytes) override {
+    return std::string(bytes);
+  }
+  std::string seal_document(std::string_view, std::string_view document) override {
+    return std::string(document);
+  }
 
   Result<void> check_room(uint64_t bytes, uint64_t files) override {
     XLFS_TRY(committer_->check_writable());
@@ -263,15 +282,20 @@ class ErasureStore final : public LocalStore {
   Result<void> load_buckets() {
     const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
     BucketChanges found;
-    for (const std::string& name : XLFS_TRY(find_bucket_names(drives_, reader_))) {
+    const std::vector<std::string> names = XLFS_TRY(find_bucket_names(drives_, reader_));
+    log_->usage().expect(names);
+    for (const std::string& name : names) {
       const auto bytes = opener_.read_whole(*system, BucketMetadata::key_for(name));
       const auto stored = bytes ? BucketMetadata::parse(name, *bytes) : bytes.error();
       BucketMetadata metadata = stored ? *stored : BucketMetadata{{name}};
       if (!stored && !stored.is(ErrorCode::kNotFound) && !stored.is(ErrorCode::kInvalidName)) {
         wiring_.logger.error(concat("the settings of bucket ", name, " cannot be read, so it is ",
                                     "treated as versioned: ", stored.error().message));
-        XLFS_TRY(metadata.set(kVersioningSetting, enable_versioning(name, {}).setting));
+        XLFS_TRY(metadata.set(settings::kVersioning, enable_versioning(name, {}).setting));
       }
+      const auto own = opener_.read_whole(*system, BucketMetadata::own_key_for(name));
+      if (const auto copy = own ? BucketMetadata::parse(name, *own) : own.error())
+        metadata.restore_own(*copy);
       found[name] = Bucket::make(std::move(metadata), pins_);
     }
     buckets_.apply(found);
@@ -326,6 +350,7 @@ class ErasureStore final : public LocalStore {
   BucketTable buckets_{pins_};
   VersionOpener opener_{reader_, shards_, pins_};
   KeyLocks locks_;
+  GuardList guards_;
   const CommitLog::Wiring wiring_;
   std::unique_ptr<CommitLog> log_;
   std::optional<Committer> committer_;

@@ -7,6 +7,13 @@
 
 namespace xlfs {
 
+// What all encryption at rest depends on.
+struct MasterKey {
+  std::string id;
+  // 32 bytes.
+  std::string secret;
+};
+
 struct LocalStoreOptions {
   // For new versions. Absent: MinIO's default for the number of drives.
   std::optional<int> parity;
@@ -23,6 +30,7 @@ struct LocalStoreOptions {
   uint64_t checkpoint_bytes = 64 * kMiB;
   // Whether to keep files on each drive that are deleted when something else fills it.
   bool ballast = true;
+  std::optional<MasterKey> master_key;
 };
 
 struct DriveStatus {
@@ -66,6 +74,17 @@ class LocalStore : public ObjectStore {
 
   virtual Uuid deployment_id() const = 0;
   virtual StoreStatus status() = 0;
+
+  // The sizes of all the bucket's versions as clients see them, records aside, as of the last
+  // commit. Does no I/O. After MinIO has run on the drives it is too low until they are counted.
+  virtual uint64_t used_bytes(std::string_view bucket) = 0;
+
+  // With a master key, MinIO encrypts the objects of the system bucket that hold its configuration
+  // and identities. Given the bytes of the object at `key`, this gives the document, encrypted or
+  // not. kUnsupported says that the master key is missing or another.
+  virtual Result<std::string> open_document(std::string_view key, std::string_view bytes) = 0;
+  // The bytes to store for such a document: itself, if there is no master key.
+  virtual std::string seal_document(std::string_view key, std::string_view document) = 0;
 
   // From now on, what is written here is marked PENDING for these deployments.
   virtual void set_peers(std::vector<Uuid> peers) = 0;

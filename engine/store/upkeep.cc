@@ -116,6 +116,9 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
         concat("healed ", healer.report().counts.keys_healed, " keys that reads found damaged"));
   }
 
+  // Drives that cannot be read now are reported elsewhere, and the count goes on in a later round.
+  std::ignore = healing_.log.count_usage(cancelled);
+
   const bool can_verify =
       !healing_.reader.electorate().verified && drives_.online() == drives_.all();
   if (!can_verify && (drives_.online() - drives_.current()).empty()) return {};

@@ -50,6 +50,12 @@ Result<void> set_path(std::string& field, Value value) {
   return {};
 }
 
+// Not resolved, so that it may be a pipe under /dev/fd.
+Result<void> set_secret_path(std::string& field, Value value) {
+  field = value.base / value.text;
+  return {};
+}
+
 Result<void> set_id(std::optional<uint32_t>& field, Value value) {
   field = parse_integer<uint32_t>(value.text);
   if (field && *field != static_cast<uint32_t>(-1)) return {};
@@ -97,21 +103,22 @@ struct Setting {
   Result<void> (*set)(SiteConfig&, Value);
 };
 
-constexpr std::array<Setting, 12> kSettings = {{
+constexpr std::array<Setting, 14> kSettings = {{
     {"bucket", false,
      [](SiteConfig& config, Value value) {
        config.bucket = value.text;
        return check_bucket_name(value.text);
      }},
     {"cache_dir", false, [](SiteConfig& c, Value value) { return set_path(c.cache_dir, value); }},
+    {"certs_dir", false, [](SiteConfig& c, Value value) { return set_path(c.certs_dir, value); }},
     {"credentials_file", false,
      [](SiteConfig& config, Value value) {
-       // Not resolved, so that it may be a pipe under /dev/fd.
-       config.credentials_file = value.base / value.text;
-       return Result<void>();
+       return set_secret_path(config.credentials_file, value);
      }},
     {"gid", true, [](SiteConfig& config, Value value) { return set_id(config.gid, value); }},
     {"history", false, set_history},
+    {"kms_key_file", false,
+     [](SiteConfig& config, Value value) { return set_secret_path(config.kms_key_file, value); }},
     {"listen", false,
      [](SiteConfig& config, Value value) {
        config.listen = value.text;

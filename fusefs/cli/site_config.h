@@ -23,6 +23,9 @@ struct SiteConfig {
 
   std::string listen;
   std::string credentials_file;
+  // Holds the listener's certificate and key, and the authorities that peers are checked against.
+  std::string certs_dir;
+  std::string kms_key_file;
   std::optional<int> parity;
   // Empty for the default, which depends on the deployment id.
   std::string cache_dir;

@@ -1,4 +1,4 @@
-// The calls of FileSystem that find and list nodes, and what all changes share.
+// The calls of FileSystem that find and list nodes.
 
 #include "fusefs/posix/file_system.h"
 
@@ -239,18 +239,6 @@ Result<KeyScope> FileSystem::locate(std::string_view path) {
   if (located.empty()) return KeyScope{.is_prefix = true};
   return KeyScope{std::string(bucket_of(located)), std::string(key_of(located)),
                   located.ends_with('/')};
-}
-
-Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room) {
-  if (the_.options.read_only || node.at) return Error{ErrorCode::kReadOnly, "read-only"};
-  if (the_.journal.failing()) XLFS_TRY(the_.journal.flush(lock));
-  const bool is_removal = room.bytes == 0 && room.files == 0;
-  if (!is_removal)
-    room = {room.bytes + the_.overlay.bytes_to_store(), room.files + the_.overlay.size()};
-  XLFS_TRY(the_.store.check_room(room.bytes, room.files));
-  const Result<void> made = the_.pacer.make_room(lock);
-  // Removing files is how an operator gets out of a full disk.
-  return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
 }
 
 }  // namespace xlfs

@@ -135,8 +135,17 @@ class FileSystem {
   Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
   Result<NodePtr> find_by_id(TreeLock& lock, NodeId id);
 
-  // Checks that a change may be made now, and waits for room in the overlay.
-  Result<void> admit(TreeLock& lock, const Node& node, Room room);
+  // file_system_admission.cc. Checks that a change may be made now, to a node or to one name in a
+  // directory, and waits for room in the overlay.
+  Result<void> admit(TreeLock& lock, const Node& node, Room room, std::string_view name = {});
+  Result<void> ask_guards(const Node& node, std::string_view name, uint64_t added_bytes);
+  // Checks that an open file may be written, and then have this size.
+  Result<void> admit_size(TreeLock& lock, Node& file, uint64_t size_bytes);
+  // Counts what was written toward the size of the file's bucket.
+  void note_size(Node& file);
+  // Of some name of it. Empty if it has none, and will get none.
+  std::string store_path_of(const Node& node) const;
+
   Result<NodePtr> claim_name(TreeLock& lock, const NodePtr& parent, std::string_view name);
   Result<void> check_empty(TreeLock& lock, const NodePtr& directory);
   Result<NodePtr> find_shadowed(TreeLock& lock, const NodePtr& parent, const Node& directory);
@@ -156,7 +165,8 @@ class FileSystem {
   Result<NodePtr> open_node(NodeId id) const;
   Result<void> add_handle(TreeLock& lock, Node& node);
   void drop_handle(Node& node);
-  Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t end, uint64_t bytes);
+  Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
+                           uint64_t bytes);
   Result<void> write(TreeLock& lock, const NodePtr& node, uint64_t offset, std::string bytes);
   Result<void> put(TreeLock& lock, const NodePtr& node, Extent extent);
   Result<void> resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes);

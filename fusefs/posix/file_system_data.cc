@@ -49,7 +49,10 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
       if (!node.unsettled) the_.foreign.displace(node.shared_from_this());
       return replaced();
     }
-    node.file = std::make_unique<FileState>(FileState{.content = Content(version->parts)});
+    node.file = std::make_unique<FileState>(
+        FileState{.content = Content(version->parts),
+                  .stored_bytes = version->version.size_bytes,
+                  .stored_is_encrypted = is_encrypted(version->version)});
     if (node.file->content.size() != node.size_bytes) {
       node.file.reset();
       return Error{ErrorCode::kUnsupported, concat(name.path, " is compressed or encrypted")};
@@ -71,6 +74,7 @@ Result<void> FileSystem::open(NodeId id, bool for_writing) {
     return Error{ErrorCode::kReadOnly, "read-only"};
   }
   if (opened->displaced && for_writing) return replaced();
+  if (for_writing) XLFS_TRY(ask_guards(*opened, {}, 0));
   XLFS_TRY(add_handle(lock, *opened));
   if (for_writing) ++opened->file->writers;
   return {};
@@ -126,10 +130,11 @@ Result<std::string> FileSystem::read_link(NodeId id) {
   return target;
 }
 
-Result<void> FileSystem::begin_write(TreeLock& lock, const NodePtr& node, uint64_t end,
+Result<void> FileSystem::begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
                                      uint64_t bytes) {
-  if (end > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "a file may have 5 TiB"};
+  if (size_bytes > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "a file may have 5 TiB"};
   XLFS_TRY(admit(lock, *node, {bytes, 0}));
+  XLFS_TRY(admit_size(lock, *node, size_bytes));
   for (the_.fence.wait_for_node(lock, *node); node->displaced;
        the_.fence.wait_for_node(lock, *node)) {
     XLFS_TRY(revive(lock, node));
@@ -147,7 +152,7 @@ Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view byte
 Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
                                std::string bytes) {
   const ByteRange range{offset, offset + bytes.size()};
-  XLFS_TRY(begin_write(lock, node, range.last, bytes.size()));
+  XLFS_TRY(begin_write(lock, node, std::max(range.last, node->size_bytes), bytes.size()));
   FileState& file = *node->file;
   const uint64_t gap_first = std::min(offset, file.content.size());
   file.content.put({.offset = offset,
@@ -156,6 +161,7 @@ Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t off
                     .buffer = std::make_shared<Buffer>(std::move(bytes), the_.buffered_bytes)});
   const bool streaming = extend_stream(file, range.first, range.last);
   the_.overlay.written(node, {gap_first, range.last}, the_.clock.now(), streaming);
+  note_size(*node);
   // The bytes are safe in memory whether or not this works, and the next call reports the cause.
   if (streaming) {
     (void)feed_stream(
@@ -166,13 +172,14 @@ Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t off
 
 // For a hole, or a staged part.
 Result<void> FileSystem::put(TreeLock& lock, const NodePtr& node, Extent extent) {
-  XLFS_TRY(begin_write(lock, node, extent.end(), 0));
+  XLFS_TRY(begin_write(lock, node, std::max(extent.end(), node->size_bytes), 0));
   FileState& file = *node->file;
   const ByteRange range{std::min(extent.offset, file.content.size()), extent.end()};
   extent.tick = the_.overlay.next_tick();
   file.stream.reset();
   file.content.put(std::move(extent));
   the_.overlay.written(node, range, the_.clock.now());
+  note_size(*node);
   return {};
 }
 
@@ -186,6 +193,7 @@ Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t si
   file.stream.reset();
   file.content.resize(size_bytes, the_.overlay.next_tick());
   the_.overlay.written(node, grown, the_.clock.now());
+  note_size(*node);
   return {};
 }
 
@@ -197,7 +205,8 @@ Result<void> FileSystem::allocate(NodeId id, uint64_t offset, uint64_t length, A
   const bool zeroes = how == Allocation::kZero || how == Allocation::kZeroKeepSize;
   const bool grows = how == Allocation::kExtend || how == Allocation::kZero;
   const uint64_t added = end - std::clamp(file->size_bytes, offset, end);
-  XLFS_TRY(begin_write(lock, file, grows ? end : 0, how == Allocation::kZeroKeepSize ? 0 : added));
+  XLFS_TRY(begin_write(lock, file, std::max(grows ? end : 0, file->size_bytes),
+                       how == Allocation::kZeroKeepSize ? 0 : added));
   const uint64_t first = zeroes ? offset : file->size_bytes;
   const uint64_t last = grows ? end : std::min(end, file->size_bytes);
   if (first < last) XLFS_TRY(put(lock, file, {.offset = first, .length = last - first}));

@@ -110,7 +110,7 @@ Result<NodeStatus> FileSystem::make(const Caller& caller, NodeId parent, std::st
                                     const NewNode& what) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {what.target.size(), 1}));
+  XLFS_TRY(admit(lock, *above, {what.target.size(), 1}, name));
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
@@ -176,7 +176,8 @@ Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view n
   TreeLock lock(the_.tree.mutex());
   const NodePtr file = XLFS_TRY(node(id));
   const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {0, 1}));
+  XLFS_TRY(admit(lock, *above, {0, 1}, name));
+  XLFS_TRY(ask_guards(*above, name, file->size_bytes));
   if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
   if (file->at || above->id == kTopNode) return across_buckets();
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
@@ -201,7 +202,7 @@ Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view n
 Result<void> FileSystem::unlink(NodeId parent, std::string_view name) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {}));
+  XLFS_TRY(admit(lock, *above, {}, name));
   NodePtr file;
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
     file = XLFS_TRY(claim_name(lock, above, name));
@@ -256,7 +257,7 @@ void FileSystem::unshadow(const NodePtr& file, const NodePtr& parent, std::strin
 Result<void> FileSystem::rmdir(NodeId parent, std::string_view name) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {}));
+  XLFS_TRY(admit(lock, *above, {}, name));
   NodePtr removed;
   NodePtr shadowed;
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
@@ -342,7 +343,9 @@ Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new
                 .mode = mode};
   const Rename::End& from = rename.from;
   const Rename::End& to = rename.to;
-  XLFS_TRY(admit(lock, from.parent->at ? *from.parent : *to.parent, {}));
+  if (from.parent->at) return Error{ErrorCode::kReadOnly, "read-only"};
+  XLFS_TRY(ask_guards(*from.parent, name, 0));
+  XLFS_TRY(admit(lock, *to.parent, {}, new_name));
   XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
   if (from.node == to.node) return {};
 

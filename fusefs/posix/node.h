@@ -65,6 +65,9 @@ struct Unsettled {
   // The parts that settling will write anew, by offset, and the old bytes that it will copy.
   std::set<uint64_t> touched_parts;
   uint64_t rewrite_bytes = 0;
+  // What its next version will add to this bucket's size.
+  uint64_t growth_bytes = 0;
+  std::string growing_bucket;
   // The version that the writer saw, where that is not the current one.
   std::optional<VersionId> parent_version;
   // Where a renamed directory's marker was.
@@ -78,6 +81,13 @@ struct Displacement {
   VersionId version;
 };
 
+// What a bucket's settings mean for the writes to a file.
+struct BucketTraits {
+  bool keeps_versions = false;
+  bool retains = false;
+  bool encrypts = false;
+};
+
 // A file's bytes. In memory only while the file is open or they are unsettled.
 struct FileState {
   Content content;
@@ -87,6 +97,13 @@ struct FileState {
   // The stored version caught the file half-way, and the next one replaces it.
   bool stored_is_checkpoint = false;
   std::optional<Displacement> displacement;
+  // Of the stored version.
+  uint64_t stored_bytes = 0;
+  bool stored_is_encrypted = false;
+  // Read at the first write since the file last settled.
+  std::optional<BucketTraits> traits;
+
+  bool is_encrypted() const { return stored_is_encrypted || (traits && traits->encrypts); }
 };
 
 struct DirectoryState {
@@ -111,7 +128,7 @@ struct Node : std::enable_shared_from_this<Node> {
   bool has_link_record = false;
   // Replaced or removed behind the mount's back.
   bool displaced = false;
-  // Below .at/: the time that it shows.
+  // Below .at/: the moment that it shows.
   std::optional<Timestamp> at;
   uint64_t kernel_references = 0;
   // The journal's epoch in which it last described this node.

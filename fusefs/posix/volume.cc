@@ -62,12 +62,14 @@ class JournalledVolume final : public Volume {
     const TreeLock lock(the_.tree.mutex());
     VolumeStatus status{.unsettled_files = the_.overlay.size(),
                         .unsettled_bytes = the_.overlay.buffered_bytes()};
-    for (const NodePtr& node : the_.overlay.nodes()) {
-      const Timestamp first_at = node->unsettled->first_at;
-      status.oldest_unsettled = std::min(first_at, status.oldest_unsettled.value_or(first_at));
-    }
+    status.oldest_unsettled = the_.overlay.oldest_change();
     status.settle_error = the_.settler.last_error();
     return status;
+  }
+
+  std::optional<Timestamp> oldest_unsettled() override {
+    const TreeLock lock(the_.tree.mutex());
+    return the_.overlay.oldest_change();
   }
 
   Result<void> sync(std::optional<SteadyTime> deadline) override {

@@ -7,6 +7,7 @@
 #include "engine/base/logger.h"
 #include "engine/fence.h"
 #include "engine/object_store.h"
+#include "engine/peer_view.h"
 #include "fusefs/cache/inode_index.h"
 
 namespace xlfs {
@@ -31,6 +32,8 @@ struct VolumeOptions {
   // Writers wait while more than this is unsettled.
   uint64_t max_unsettled_bytes = 64 * kMiB;
   size_t max_unsettled_files = 8192;
+  // Null for a site that cannot have peers. Must outlive the volume.
+  PeerView* peers = nullptr;
 };
 
 struct VolumeStatus {
@@ -55,6 +58,8 @@ class Volume {
   virtual FileSystem& files() = 0;
   virtual Fence& fence() = 0;
   virtual VolumeStatus status() = 0;
+  // VolumeStatus::oldest_unsettled alone, which is cheaper.
+  virtual std::optional<Timestamp> oldest_unsettled() = 0;
 
   // A cut: returns when the store has every change made so far, in open files too.
   virtual Result<void> sync(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;

@@ -39,6 +39,7 @@ void Overlay::changed(const NodePtr& node, Change change, Timestamp now) {
   const bool was_settled = mark(node, change, now);
   journal_.add_node(*node);
   if (was_settled) journal_.add_content(*node);
+  if (!node->is_live()) set_growth(*node, node->unsettled->growing_bucket, 0);
   if (is_gone(*node)) forget(*node);
 }
 
@@ -94,6 +95,7 @@ void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths
   if (unsettled.written <= tick) unsettled.written = 0;
   unsettled.failed.reset();
   unsettled.parent_version.reset();
+  set_growth(*node, unsettled.growing_bucket, 0);
   clear_rewrite(unsettled);
 }
 
@@ -135,6 +137,30 @@ std::vector<NodePtr> Overlay::files_with_buffers() {
   return files;
 }
 
+std::optional<Timestamp> Overlay::oldest_change() const {
+  std::optional<Timestamp> oldest;
+  for (const auto& [address, node] : nodes_) {
+    const Timestamp first_at = node->unsettled->first_at;
+    oldest = std::min(first_at, oldest.value_or(first_at));
+  }
+  return oldest;
+}
+
+void Overlay::set_growth(Node& node, const std::string& bucket, uint64_t bytes) {
+  Unsettled& unsettled = *node.unsettled;
+  if (bytes == unsettled.growth_bytes) return;
+  unsettled.growing_bucket = bucket;
+  if ((growth_[bucket] += bytes - std::exchange(unsettled.growth_bytes, bytes)) == 0) {
+    growth_.erase(bucket);
+  }
+}
+
+uint64_t Overlay::growth_besides(const Node& node, const std::string& bucket) const {
+  const auto found = growth_.find(bucket);
+  if (found == growth_.end()) return 0;
+  return found->second - (node.unsettled ? node.unsettled->growth_bytes : 0);
+}
+
 // A small write into a large file costs a whole part when it settles.
 void Overlay::charge_rewrite(Node& node, ByteRange range) {
   Unsettled& unsettled = *node.unsettled;
@@ -155,6 +181,7 @@ void Overlay::clear_rewrite(Unsettled& unsettled) {
 }
 
 void Overlay::forget(Node& node) {
+  set_growth(node, node.unsettled->growing_bucket, 0);
   clear_rewrite(*node.unsettled);
   node.unsettled.reset();
   release_bytes(node);

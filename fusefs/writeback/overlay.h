@@ -47,6 +47,11 @@ class Overlay {
   std::vector<NodePtr> nodes() const;
   // With those that are open but have no name, and so never settle.
   std::vector<NodePtr> files_with_buffers();
+  std::optional<Timestamp> oldest_change() const;
+  // Notes that settling `node`, which must be unsettled, will add this much to `bucket`.
+  void set_growth(Node& node, const std::string& bucket, uint64_t bytes);
+  // Of all nodes but this one.
+  uint64_t growth_besides(const Node& node, const std::string& bucket) const;
   size_t size() const { return nodes_.size(); }
   // The bytes in all buffers, and an estimate of the space that settling will take.
   std::atomic<uint64_t>& buffer_meter() { return buffered_bytes_; }
@@ -66,6 +71,7 @@ class Overlay {
   // Recovered bytes have the first tick.
   Tick tick_ = 1;
   uint64_t rewrite_bytes_ = 0;
+  std::map<std::string, uint64_t> growth_;
   std::unordered_map<Node*, NodePtr> nodes_;
   std::unordered_set<NodeId> nameless_;
 };

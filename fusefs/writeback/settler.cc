@@ -248,7 +248,12 @@ void Settler::complete(Round& round) {
     const FrozenNode& frozen = round.frozen[i];
     for (const std::string& path : frozen.stored) tree_.note_store_change(path);
     if (node->file) {
-      if (frozen.content) node->file->content.adopt(Content(frozen.parts), round.tick);
+      if (frozen.content) {
+        node->file->content.adopt(Content(frozen.parts), round.tick);
+        node->file->stored_bytes = frozen.content->size();
+      }
+      node->file->stored_is_encrypted = node->file->is_encrypted();
+      if (node->unsettled->last <= round.tick) node->file->traits.reset();
       if (frozen.unsettled.modified != 0) {
         node->file->stored_is_checkpoint =
             frozen.is_open && (node->is_open_for_writing() || node->unsettled->last > round.tick);

@@ -1,0 +1,93 @@
+// What FileSystem checks before it takes a change, since settling is never refused for policy.
+
+#include "fusefs/posix/file_system.h"
+#include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/store_path.h"
+#include "fusefs/posix/workings.h"
+
+namespace xlfs {
+namespace {
+
+// What the file's next versions add to its bucket. Each name of it is an object.
+uint64_t growth_of(const Node& node, uint64_t size_bytes) {
+  const FileState& file = *node.file;
+  const bool stored_stays =
+      file.traits && file.traits->keeps_versions && !file.stored_is_checkpoint;
+  const uint64_t freed = stored_stays ? 0 : std::min(file.stored_bytes, size_bytes);
+  return (size_bytes - freed) * std::max<size_t>(node.name_count(), 1);
+}
+
+}  // namespace
+
+std::string FileSystem::store_path_of(const Node& node) const {
+  if (!node.links.empty()) return the_.tree.path_of(node, node.links[0]);
+  if (node.is_live() && !node.stored.empty()) return node.stored[0].path;
+  if (!node.file || !node.file->displacement) return {};
+  return concat(node.file->displacement->bucket, '/', node.file->displacement->link.segment);
+}
+
+Result<void> FileSystem::ask_guards(const Node& node, std::string_view name, uint64_t added_bytes) {
+  std::string path = store_path_of(node);
+  if (node.id == kTopNode) {
+    path = concat(name, '/');
+  } else if (path.empty()) {
+    return {};
+  } else if (!name.empty()) {
+    path += segment_for(name, false);
+  }
+  const std::string bucket(bucket_of(path));
+  if (added_bytes > 0) added_bytes += the_.overlay.growth_besides(node, bucket);
+  return the_.store.check_write({Writer::kMount, bucket, key_of(path), added_bytes});
+}
+
+Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room, std::string_view name) {
+  if (the_.options.read_only || node.at) return Error{ErrorCode::kReadOnly, "read-only"};
+  XLFS_TRY(ask_guards(node, name, 0));
+  if (the_.journal.failing()) XLFS_TRY(the_.journal.flush(lock));
+  const bool is_removal = room.bytes == 0 && room.files == 0;
+  if (!is_removal)
+    room = {room.bytes + the_.overlay.bytes_to_store(), room.files + the_.overlay.size()};
+  XLFS_TRY(the_.store.check_room(room.bytes, room.files));
+  const Result<void> made = the_.pacer.make_room(lock);
+  // Removing files is how an operator gets out of a full disk.
+  return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
+}
+
+Result<void> FileSystem::admit_size(TreeLock& lock, Node& node, uint64_t size_bytes) {
+  FileState& file = *node.file;
+  const auto ask = [&]() -> Result<void> {
+    if (!file.traits) {
+      const auto bucket = the_.store.bucket(bucket_of(store_path_of(node)));
+      if (!bucket) return {};
+      file.traits = {bucket->versioning == Versioning::kEnabled,
+                     bucket->default_retention.has_value(), bucket->encrypts};
+    }
+    if (size_bytes > 0 && file.is_encrypted()) XLFS_TRY(the_.store.encrypt_record({}));
+    const uint64_t growth = growth_of(node, size_bytes);
+    const uint64_t counted = node.unsettled ? node.unsettled->growth_bytes : 0;
+    return growth <= counted || size_bytes < node.size_bytes ? Result<void>()
+                                                             : ask_guards(node, {}, growth);
+  };
+  Result<void> allowed = ask();
+  if (!allowed.is(ErrorCode::kOverQuota)) return allowed;
+  // What was deleted a moment ago makes room only once it has settled.
+  const auto closed = [&] {
+    std::vector<NodePtr> nodes = the_.overlay.nodes();
+    std::erase_if(nodes, [](const NodePtr& one) {
+      return one->is_live() && one->is_open_for_writing() && !one->unsettled->in_batch;
+    });
+    return nodes;
+  };
+  (void)the_.settler.settle(lock, closed, {.is_routine = true});
+  return ask();
+}
+
+void FileSystem::note_size(Node& node) {
+  if (!node.unsettled) return;
+  const uint64_t growth = node.is_live() ? growth_of(node, node.size_bytes) : 0;
+  const std::string& known = node.unsettled->growing_bucket;
+  the_.overlay.set_growth(node, known.empty() ? std::string(bucket_of(store_path_of(node))) : known,
+                          growth);
+}
+
+}  // namespace xlfs
