@@ -5,6 +5,10 @@
 #include "peersync/api/gateway.h"
 #include "peersync/s3/upload_table.h"
 
+namespace xlfs {
+class PeerClient;
+}
+
 namespace xlfs::s3 {
 
 // What the S3 routes work on. It must outlive the gateway's use.
@@ -16,6 +20,23 @@ struct Context {
   // As Service::replication_state.
   std::function<std::string_view(std::string_view, std::string_view, const ObjectVersion&)>
       replication_state;
+
+  // Each of the rest may be empty.
+
+  // After each commit for a client, with no lease held: waits for the peers that must have it.
+  std::function<Result<void>(BatchId, const Call&)> confirm;
+  // A client has read a version, of this bucket and key, that is FAILED or PENDING.
+  std::function<void(std::string_view, std::string_view, const ObjectVersion&)> requeue;
+  // The peers to ask for what this site lacks.
+  std::function<std::vector<std::shared_ptr<PeerClient>>()> proxy_peers;
+  // The value of x-amz-expiration for the current version of this bucket and key, or "".
+  std::function<std::string(std::string_view, std::string_view, const ObjectVersion&)> expiration;
+  // The Batch::note of a client's commit. The event is "Put", "Post", "Copy",
+  // "CompleteMultipartUpload", "PutTagging", "DeleteTagging", "PutRetention", "PutLegalHold" or
+  // "Delete".
+  std::function<std::string(const Call&, std::string_view event)> event_note;
+  // A client has read a version. The event is "Get" or "Head".
+  std::function<void(const Call&, std::string_view event, const ObjectVersion&)> accessed;
 };
 
 void add_routes(Gateway& gateway, Context& context);

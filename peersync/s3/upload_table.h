@@ -3,7 +3,7 @@
 #include <functional>
 #include <mutex>
 
-#include "engine/object.h"
+#include "engine/object_store.h"
 #include "peersync/auth/checksum.h"
 
 namespace xlfs::s3 {
@@ -34,6 +34,9 @@ struct Upload {
 // Thread-safe.
 class UploadTable {
  public:
+  UploadTable() = default;
+  UploadTable(ObjectStore& /*store*/, const Clock& /*clock*/) {}
+
   // Gives the upload's id.
   Result<std::string> begin(const std::string& bucket, const std::string& key, Upload upload);
   // These three fail with NoSuchUpload. `visit` runs under the table's lock.
