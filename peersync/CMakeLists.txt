@@ -6,5 +6,5 @@ pkg_check_modules(PEERSYNC_DEPS REQUIRED IMPORTED_TARGET pugixml libargon2 libis
 xlfs_library(xlfs_peersync)
 target_link_libraries(xlfs_peersync
   PUBLIC xlfs_engine
-  PRIVATE Boost::headers CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto
+  PRIVATE Boost::headers CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto OpenSSL::SSL
           PkgConfig::PEERSYNC_DEPS)

@@ -19,7 +19,8 @@ bool is_loopback(std::string_view address) {
 struct Handlers {
   Handlers(LocalStore& store, Fence& fence, const Clock& clock, Membership& membership,
            Replicator& replicator, const std::atomic<bool>& stopping)
-      : s3{store, fence, clock, uploads,
+      : uploads(store, clock),
+        s3{store, fence, clock, uploads,
            [&replicator](std::string_view bucket, std::string_view key,
                          const ObjectVersion& version) {
              return replicator.state_of(bucket, key, version);
