@@ -5,6 +5,14 @@
 
 namespace xlfs {
 
+namespace keys {
+
+// In the system bucket, followed by a name: the last .metadata.bin of a bucket that was removed
+// while the site had peers. Its time is that of the removal.
+constexpr std::string_view kRemovedBuckets = "config/xlfs/removed-buckets/";
+
+}  // namespace keys
+
 // The document that turns object lock on, with no default retention.
 BucketSetting object_lock_enabled(Timestamp now);
 

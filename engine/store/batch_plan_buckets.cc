@@ -25,6 +25,24 @@ Result<void> turn_versioning_on(BucketMetadata& metadata, Timestamp now) {
   return metadata.set(settings::kVersioning, enable_versioning(metadata.info.name, now).setting);
 }
 
+// A change made here is dated after all that it saw, whatever the clocks say. Of a peer's change
+// and the present setting, every site keeps the same one.
+bool takes_effect(SetBucketSetting& change, const BucketInfo& bucket, Writer writer) {
+  constexpr std::chrono::nanoseconds kTick(1);
+  BucketSetting& next = change.setting;
+  const auto old = bucket.settings.find(change.name);
+  if (writer != Writer::kPeer) {
+    Timestamp seen = bucket.created_at;
+    if (old != bucket.settings.end()) seen = std::max(seen, old->second.updated_at);
+    next.updated_at = std::max(next.updated_at, std::min(seen, Timestamp::max() - kTick) + kTick);
+    return true;
+  }
+  const auto rank = [](const BucketSetting& one) {
+    return std::tuple(one.updated_at, one.document.empty(), std::string_view(one.document));
+  };
+  return old == bucket.settings.end() || rank(next) > rank(old->second);
+}
+
 }  // namespace
 
 Result<void> BatchPlan::store_document(std::string key, std::string bytes) {
@@ -119,6 +137,9 @@ Result<Change> BatchPlan::plan(RemoveBucket& remove) {
     DeleteKey metadata{std::string(keys::kSystemBucket), key};
     XLFS_TRY(plan(metadata));
   }
+  if (!context_.peers.empty()) {
+    XLFS_TRY(store_document(concat(keys::kRemovedBuckets, name), old->metadata.serialize()));
+  }
   buckets_[name] = nullptr;
   return Change{Change::Kind::kBucketRemoved, name, {}, {}, context_.now};
 }
@@ -131,6 +152,9 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
   const BucketInfo& before = old->metadata.info;
   auto changed = std::make_shared<Bucket>(*old);
   const BucketInfo& after = changed->metadata.info;
+  if (!takes_effect(setting, before, context_.writer)) {
+    return Change{Change::Kind::kNothing, setting.bucket, setting.name};
+  }
   const Timestamp stamp = setting.setting.updated_at;
   XLFS_TRY(changed->metadata.set(setting.name, std::move(setting.setting)));
   if (setting.name == settings::kVersioning && after.versioning != Versioning::kEnabled) {

@@ -126,7 +126,7 @@ Result<XlMeta> KeyReader::read_from_drives(const std::string& path) {
 
 Result<KeyReader::Key> KeyReader::read(const std::string& path) {
   for (;;) {
-    Overlay::Sighting sighting = overlay_.find(path);
+    KeyOverlay::Sighting sighting = overlay_.find(path);
     auto meta = sighting.change ? meta_of(*sighting.change) : read_from_drives(path);
     if (sighting.change || overlay_.is_unchanged(path, sighting.ticket)) {
       return Key{XLFS_TRY(meta), std::move(sighting)};
@@ -169,8 +169,8 @@ Result<KeyReader::Name> KeyReader::read_name(const std::string& path) {
   const std::string marker_path = concat(path, kMarkerSuffix);
   // Before the drives, since a key leaves the overlay only once they show it.
   const bool new_children = overlay_.has_below(path + "/");
-  const Overlay::Sighting object = overlay_.find(path);
-  const Overlay::Sighting marker = overlay_.find(marker_path);
+  const KeyOverlay::Sighting object = overlay_.find(path);
+  const KeyOverlay::Sighting marker = overlay_.find(marker_path);
   if (!object.change && !marker.change) {
     auto name = read_name_from_drives(path);
     if (overlay_.is_unchanged(path, object.ticket) &&

@@ -10,7 +10,7 @@ class KeyReader {
  public:
   struct Key {
     XlMeta meta;
-    Overlay::Sighting sighting;
+    KeyOverlay::Sighting sighting;
   };
 
   // All that one directory name stands for.
@@ -20,14 +20,14 @@ class KeyReader {
     bool may_have_children = false;
   };
 
-  KeyReader(DriveSet& drives, Overlay& overlay, DamageReport report_damage)
+  KeyReader(DriveSet& drives, KeyOverlay& overlay, DamageReport report_damage)
       : drives_(drives), overlay_(overlay), report_damage_(std::move(report_damage)) {}
 
   Electorate electorate() const { return {drives_.size(), drives_.current(), verified_}; }
   // The drives whose copies count.
   DriveMask voters() const { return verified_ ? drives_.current() : drives_.reachable(); }
   void set_verified(bool verified) { verified_ = verified; }
-  Overlay& overlay() { return overlay_; }
+  KeyOverlay& overlay() { return overlay_; }
 
   Result<Key> read(const std::string& path);
   Result<Name> read_name(const std::string& path);
@@ -52,7 +52,7 @@ class KeyReader {
   Result<XlMeta> decide(const std::string& path, const MetaCopies& copies);
 
   DriveSet& drives_;
-  Overlay& overlay_;
+  KeyOverlay& overlay_;
   const DamageReport report_damage_;
   std::atomic<bool> verified_ = false;
 };

@@ -51,7 +51,7 @@ Result<bool> is_live(const KeyReader::Name& name, const std::optional<Moment>& a
 
 Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std::string prefix,
                                  const std::optional<Moment>& at) {
-  Overlay& overlay = reader.overlay();
+  KeyOverlay& overlay = reader.overlay();
   const std::string top = concat(bucket, "/", prefix);
   const uint64_t ticket = overlay.ticket_for(top);
   for (std::vector<std::string> unsearched{std::move(prefix)}; !unsearched.empty();) {

@@ -345,7 +345,7 @@ class ErasureStore final : public LocalStore {
   Staging staging_{drives_, space_, shards_, pins_, [this] {
                      if (!log_->checkpoint()) space_.measure();
                    }};
-  Overlay overlay_;
+  KeyOverlay overlay_;
   KeyReader reader_{drives_, overlay_, report_damage_};
   BucketTable buckets_{pins_};
   VersionOpener opener_{reader_, shards_, pins_};

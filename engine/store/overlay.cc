@@ -8,11 +8,11 @@ constexpr size_t kDeadEntryOverheadBytes = 80;
 
 }  // namespace
 
-size_t Overlay::stripe_of(std::string_view path) {
+size_t KeyOverlay::stripe_of(std::string_view path) {
   return std::hash<std::string_view>()(path) % kStripes;
 }
 
-void Overlay::publish(const CommitRecord& record) {
+void KeyOverlay::publish(const CommitRecord& record) {
   const std::lock_guard lock(mutex_);
   for (const auto& key : record.keys) {
     const std::string_view path = key->path;
@@ -26,23 +26,23 @@ void Overlay::publish(const CommitRecord& record) {
   }
 }
 
-void Overlay::clear() {
+void KeyOverlay::clear() {
   decltype(changes_) done;
   const std::lock_guard lock(mutex_);
   done.swap(changes_);
 }
 
-Overlay::Sighting Overlay::find(const std::string& path) const {
+KeyOverlay::Sighting KeyOverlay::find(const std::string& path) const {
   const std::lock_guard lock(mutex_);
   const auto found = changes_.find(path);
   return {found == changes_.end() ? nullptr : found->second, ticket_for(path)};
 }
 
-uint64_t Overlay::ticket_for(std::string_view path_or_prefix) const {
+uint64_t KeyOverlay::ticket_for(std::string_view path_or_prefix) const {
   return tickets_[stripe_of(path_or_prefix)];
 }
 
-std::vector<std::string> Overlay::names_below(const std::string& prefix) const {
+std::vector<std::string> KeyOverlay::names_below(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
   for (auto next = changes_.lower_bound(prefix);
@@ -54,13 +54,13 @@ std::vector<std::string> Overlay::names_below(const std::string& prefix) const {
   return names;
 }
 
-bool Overlay::has_below(const std::string& prefix) const {
+bool KeyOverlay::has_below(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   const auto next = changes_.lower_bound(prefix);
   return next != changes_.end() && next->first.starts_with(prefix);
 }
 
-void Overlay::note_dead(const std::string& prefix, uint64_t ticket) {
+void KeyOverlay::note_dead(const std::string& prefix, uint64_t ticket) {
   const std::lock_guard lock(mutex_);
   if (!is_unchanged(prefix, ticket)) return;
   dead_bytes_ += prefix.size() + kDeadEntryOverheadBytes;
@@ -71,7 +71,7 @@ void Overlay::note_dead(const std::string& prefix, uint64_t ticket) {
   dead_prefixes_.insert(prefix);
 }
 
-bool Overlay::is_dead(const std::string& prefix) const {
+bool KeyOverlay::is_dead(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   return dead_prefixes_.contains(prefix);
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
-#include "engine/base/time_format.h"
 #include "engine/metadata_keys.h"
 #include "fusefs/history/restore_batch.h"
 #include "fusefs/posix/store_path.h"
@@ -28,7 +27,7 @@ bool has_lost_its_start(const std::vector<ObjectVersion>& versions) {
 }  // namespace
 
 struct History::Job {
-  Timestamp time;
+  const Past& past;
   std::vector<KeyScope> scopes;
   const RestoreOptions& options;
   RestoreReport report;
@@ -109,13 +108,13 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
   return std::vector<KeyScope>{{place.bucket, file, false}, {place.bucket, file + '/', true}};
 }
 
-Result<RestoreReport> History::restore_tree(const KeyScope& place, Timestamp time,
+Result<RestoreReport> History::restore_tree(const KeyScope& place, const Past& past,
                                             const RestoreOptions& options) {
-  if (time > clock_.now()) {
+  if (!past.moment().origin && past.moment().time > clock_.now()) {
     return Error{ErrorCode::kInvalidArgument,
-                 concat(format_rfc3339(time), " is in the future; check the time zone")};
+                 concat(past.name(), " is in the future; check the time zone")};
   }
-  Job job{.time = time, .scopes = XLFS_TRY(scopes_of(place)), .options = options};
+  Job job{.past = past, .scopes = XLFS_TRY(scopes_of(place)), .options = options};
   for (const KeyScope& scope : job.scopes) {
     XLFS_TRY(check_versioned(scope.bucket));
     XLFS_TRY(fence_.settle(scope));
@@ -149,7 +148,8 @@ Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope) {
       job.found_a_key = true;
       const bool is_record =
           entry.key.starts_with(keys::kRecordPrefix) && entry.key != keys::kBucketMarker;
-      if (!is_record && entry.version->stamp > job.time) changed.push_back(entry.key);
+      if (!is_record && !job.past.moment().includes(entry.version->stamp, entry.version->system))
+        changed.push_back(entry.key);
     }
     XLFS_TRY(restore_keys(job, pass, scope.bucket, changed));
     if (job.options.progress) XLFS_TRY(job.options.progress(job.report));
@@ -166,8 +166,11 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
     const std::vector<ObjectVersion> versions = XLFS_TRY(store_.versions(bucket, key));
     if (versions.empty()) continue;
     job.found_a_key = true;
-    const ObjectVersion* then = version_at(versions, job.time);
-    if (then == nullptr && !key.ends_with('/') && has_lost_its_start(versions)) {
+    const Moment& moment = job.past.moment();
+    if (job.past.is_superseded()) XLFS_TRY(job.past.check_kept(versions, concat(bucket, '/', key)));
+    const ObjectVersion* then = version_at(versions, moment);
+    // A peer keeps all of its last cut, so what came before the oldest version came after the cut.
+    if (then == nullptr && !moment.origin && !key.ends_with('/') && has_lost_its_start(versions)) {
       if (pass == Pass::kPutBack && ++job.report.files_unknown <= RestoreReport::kMaxListed) {
         job.report.unknown.push_back(concat(bucket, '/', key));
       }
@@ -184,7 +187,7 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
 
   const auto lease = job.options.dry_run ? nullptr : XLFS_TRY(fence_.lease(std::move(leased)));
   XLFS_TRY(check_versioned(bucket));
-  RestoreBatch batch(store_, inodes_, bucket, clock_.now(), job.time, job.scopes);
+  RestoreBatch batch(store_, inodes_, bucket, clock_.now(), job.past.moment(), job.scopes);
   for (const auto& [key, then] : targets) {
     const ObjectVersion now = XLFS_TRY(store_.stat(bucket, key));
     if (then ? same_state(now, *then) : now.delete_marker) continue;

@@ -5,6 +5,7 @@
 #include "engine/fence.h"
 #include "engine/object_store.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/posix/past.h"
 
 namespace xlfs {
 
@@ -40,8 +41,8 @@ class History {
 
   // Makes a file's old version its current one again.
   Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
-  // Makes all at and below `place` what it was at `time`.
-  Result<RestoreReport> restore_tree(const KeyScope& place, Timestamp time,
+  // Makes all at and below `place` what it was then.
+  Result<RestoreReport> restore_tree(const KeyScope& place, const Past& past,
                                      const RestoreOptions& options);
 
   // The keys that hold the past of `place`, which may have been a file and a directory in turn.

@@ -50,13 +50,6 @@ InodeNumber inode_at(const std::string& bucket, const std::string& key,
 
 }  // namespace
 
-const ObjectVersion* version_at(std::span<const ObjectVersion> versions, Timestamp time) {
-  for (const ObjectVersion& version : versions) {
-    if (version.stamp <= time) return &version;
-  }
-  return nullptr;
-}
-
 bool same_state(const ObjectVersion& a, const ObjectVersion& b) {
   const auto same_part = [](const PartInfo& x, const PartInfo& y) {
     return x.id == y.id && x.size_bytes == y.size_bytes;
@@ -74,13 +67,13 @@ std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::stri
 }
 
 RestoreBatch::RestoreBatch(ObjectStore& store, InodeIndex& inodes, std::string bucket,
-                           Timestamp now, std::optional<Timestamp> time,
+                           Timestamp now, std::optional<Moment> moment,
                            std::span<const KeyScope> tree)
     : store_(store),
       inodes_(inodes),
       bucket_(std::move(bucket)),
       now_(now),
-      time_(time),
+      moment_(moment),
       tree_(tree) {}
 
 void RestoreBatch::remove(const std::string& key) {
@@ -98,6 +91,7 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   InodeNumber inode = inode_at(bucket_, key, then);
   Links links;
   if (!key.ends_with('/')) {
+    put.encrypt = is_encrypted(then);
     put.same_bytes_as = XLFS_TRY(store_.open(bucket_, key, then.id));
     // So that a peer copies its own parts rather than being sent them.
     put.system.emplace(keys::kSource, concat(version_name(then.id), ' ', key));
@@ -129,8 +123,8 @@ Result<RestoreBatch::Links> RestoreBatch::links_of(InodeNumber inode, const std:
   Links links;
   if (records.empty()) return links;
   links.now = XLFS_TRY(read_link_record(inode, &records.front()));
-  if (time_) {
-    links.then = XLFS_TRY(read_link_record(inode, version_at(records, *time_)));
+  if (moment_) {
+    links.then = XLFS_TRY(read_link_record(inode, version_at(records, *moment_)));
     return links;
   }
   for (const ObjectVersion& record : records) {

@@ -5,11 +5,9 @@
 #include "engine/fence.h"
 #include "engine/object_store.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/posix/past.h"
 
 namespace xlfs {
-
-// What a key showed at `time`, or null if it had no version yet. `versions` is newest first.
-const ObjectVersion* version_at(std::span<const ObjectVersion> versions, Timestamp time);
 
 // Whether both are live, with the same bytes and, apart from ctime, the same metadata.
 bool same_state(const ObjectVersion& a, const ObjectVersion& b);
@@ -21,9 +19,10 @@ std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::stri
 // One commit of a restore, in one bucket. The caller holds the lease.
 class RestoreBatch {
  public:
-  // For a tree, all in `tree` is on its way back to `time`. The references must outlive the batch.
+  // For a tree, all in `tree` is on its way back to `moment`. The references must outlive the
+  // batch.
   RestoreBatch(ObjectStore& store, InodeIndex& inodes, std::string bucket, Timestamp now,
-               std::optional<Timestamp> time = {}, std::span<const KeyScope> tree = {});
+               std::optional<Moment> moment = {}, std::span<const KeyScope> tree = {});
 
   void remove(const std::string& key);
   // Adds a version like `then` on top of `now`. It has its old inode number and hard links, unless
@@ -49,7 +48,7 @@ class RestoreBatch {
   InodeIndex& inodes_;
   const std::string bucket_;
   const Timestamp now_;
-  const std::optional<Timestamp> time_;
+  const std::optional<Moment> moment_;
   const std::span<const KeyScope> tree_;
   Batch batch_;
   std::map<InodeNumber, Names> link_records_;

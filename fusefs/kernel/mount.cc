@@ -44,6 +44,7 @@ class FuseMount final : public Mount {
   ~FuseMount() override {
     // It may be waiting for a call, so it stops while calls are still served.
     if (invalidator_) invalidator_->stop();
+    context_.stopping = true;
     eventfd_write(stop_, 1);
     std::vector<std::jthread> threads;
     {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "fusefs/kernel/dying_caller.h"
 #include "fusefs/kernel/errno_map.h"
 #include "fusefs/kernel/fuse_api.h"
 #include "fusefs/posix/name_escape.h"
@@ -41,6 +42,15 @@ Caller caller_of(fuse_req_t req) {
           }};
 }
 
+// Only a signal that ends the caller ends its wait for a peer. Databases take any failure of fsync
+// for lost data, and many use signals for timers.
+Result<void> fsync_for(fuse_req_t req, fuse_ino_t node) {
+  return files_of(req).fsync(NodeId{node}, [req] {
+    return context_of(req).stopping ||
+           (fuse_req_interrupted(req) != 0 && is_dying(fuse_req_ctx(req)->pid));
+  });
+}
+
 void reply_error(fuse_req_t req, const Error& error) {
   const int number = errno_for(error.code);
   // An errno cannot say which drive or object is at fault.
@@ -55,7 +65,9 @@ void reply(fuse_req_t req, const Result<void>& result) {
 }
 
 fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& status) {
-  const double seconds = status.is_history ? kHistoryCacheSeconds : kCacheSeconds;
+  const double seconds = status.is_passing   ? 0
+                         : status.is_history ? kHistoryCacheSeconds
+                                             : kCacheSeconds;
   fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(status.id),
                          .attr = status.stat,
                          .attr_timeout = seconds,
@@ -232,7 +244,7 @@ void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, o
   Result<void> result = files_of(req).write(NodeId{node}, offset, {bytes, size});
   // The kernel follows a synchronous write with an fsync, except for asynchronous direct I/O.
   if (result && (file->flags & O_DIRECT) != 0 && (file->flags & O_DSYNC) != 0) {
-    result = files_of(req).fsync(NodeId{node});
+    result = fsync_for(req, node);
   }
   if (!result) return reply_error(req, result.error());
   fuse_reply_write(req, size);
@@ -248,7 +260,7 @@ void on_release(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
 }
 
 void on_fsync(fuse_req_t req, fuse_ino_t node, int, fuse_file_info*) {
-  reply(req, files_of(req).fsync(NodeId{node}));
+  reply(req, fsync_for(req, node));
 }
 
 void on_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset, off_t length,

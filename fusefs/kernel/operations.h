@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <unordered_map>
 
@@ -16,6 +17,8 @@ struct OperationContext {
   FileSystem& files;
   const Logger& logger;
   InodeIndex* inode32 = nullptr;
+  // Ends the calls that wait for a peer.
+  std::atomic<bool> stopping = false;
 
   // Owned here, since the kernel releases nothing when it is cut off.
   std::mutex cursors_mutex;

@@ -2,7 +2,6 @@
 
 #include "fusefs/posix/file_system.h"
 
-#include "engine/base/time_format.h"
 #include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/name_escape.h"
 #include "fusefs/posix/store_path.h"
@@ -38,7 +37,7 @@ FileSystem::FileSystem(Workings& workings, NodePtr root) : the_(workings), root_
   Attributes attributes = the_.tree.top()->attributes;
   attributes.mode = S_IFDIR | 0555;
   history_ = the_.tree.make(inode_of(kHistoryName, nullptr), std::move(attributes));
-  history_->at = Timestamp();
+  history_->at = std::make_shared<const Past>(Timestamp());
 }
 
 void FileSystem::attach(std::shared_ptr<KernelCache> kernel) {
@@ -69,7 +68,8 @@ Result<NodePtr> FileSystem::directory(NodeId id) const {
 
 NodeStatus FileSystem::describe(const Node& node) const {
   NodeStatus status{.id = &node == root_.get() ? kMountRoot : node.id,
-                    .is_history = node.at.has_value()};
+                    .is_history = node.at != nullptr,
+                    .is_passing = is_peer_link(node)};
   struct stat& stat = status.stat;
   const Attributes& attributes = node.attributes;
   stat.st_ino = static_cast<uint64_t>(node.inode);
@@ -128,23 +128,45 @@ Result<NodePtr> FileSystem::find(TreeLock& lock, const NodePtr& parent, std::str
   return !found && parent == root_ && name == kHistoryName ? history_ : found;
 }
 
-// The future is absent, because what it will hold is not yet known.
+// The future is absent, because what it will hold is not yet known. A peer's name is a symlink to
+// its last cut, so whoever has followed it stays in that cut while the watermark moves on.
 Result<NodePtr> FileSystem::find_moment(TreeLock& lock, std::string_view name) {
-  const std::optional<Timestamp> time = parse_rfc3339(name);
-  if (!time || *time > the_.clock.now() || root_->stored.empty()) return nullptr;
+  const auto past = lock.unlocked([&] { return Past::parse(name, the_.options.peers); });
+  if (past.is(ErrorCode::kNotFound)) return nullptr;
+  if (!past) return past.error();
+  const Moment& moment = past->moment();
+  if ((!moment.origin && moment.time > the_.clock.now()) || root_->stored.empty()) return nullptr;
+  const std::string target = past->name();
+  const bool is_link = moment.origin && name != target;
+  const std::string entry = is_link ? concat('/', target) : std::string(name);
+
   const auto& moments = history_->directory->children;
-  if (!moments.contains(name)) {
+  if (!is_link && !moments.contains(entry)) {
     const std::string bucket(bucket_of(root_->stored[0].path));
     XLFS_TRY(the_.fence.settle(lock, {.bucket = bucket, .is_prefix = true}, false));
   }
-  if (const auto known = moments.find(name); known != moments.end()) {
+  if (const auto known = moments.find(entry); known != moments.end()) {
     return known->second->shared_from_this();
   }
-  NodePtr moment = the_.tree.make(inode_of(concat(name, '@'), nullptr), root_->attributes);
-  moment->at = time;
-  moment->stored = root_->stored;
-  the_.tree.link(moment, {history_, std::string(name), std::string(name)});
-  return moment;
+  Attributes attributes = root_->attributes;
+  if (is_link) {
+    attributes.mode = S_IFLNK | 0777;
+    attributes.xattrs.clear();
+    attributes.mtime = attributes.ctime = FileTime::of(moment.time);
+  }
+  NodePtr node = the_.tree.make(inode_of(concat(entry, '@'), nullptr), std::move(attributes));
+  node->at = std::make_shared<const Past>(*past);
+  if (is_link) {
+    node->size_bytes = target.size();
+  } else {
+    node->stored = root_->stored;
+  }
+  the_.tree.link(node, {history_, entry, entry});
+  return node;
+}
+
+bool FileSystem::is_peer_link(const Node& node) const {
+  return !node.is_directory() && !node.links.empty() && node.links[0].parent == history_;
 }
 
 Result<NodePtr> FileSystem::find_by_id(TreeLock& lock, NodeId id) {

@@ -28,6 +28,8 @@ struct NodeStatus {
   struct stat stat {};
   // Below .at/, where nothing tells the kernel of a purge.
   bool is_history = false;
+  // .at/PEER, which may be another node at the next lookup.
+  bool is_passing = false;
 };
 
 struct AttributeChange {
@@ -114,7 +116,8 @@ class FileSystem {
   Result<uint64_t> seek(NodeId id, uint64_t offset, bool to_hole);
   // What close() waits for.
   Result<void> flush();
-  Result<void> fsync(NodeId id);
+  // `cancelled` may be empty. It is polled while a peer is waited for.
+  Result<void> fsync(NodeId id, const std::function<bool()>& cancelled = {});
   void release(NodeId id, bool for_writing);
   Result<std::string> read_link(NodeId id);
 
@@ -133,6 +136,7 @@ class FileSystem {
   NodeStatus refer(const NodePtr& node);
   Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
   Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
+  bool is_peer_link(const Node& node) const;
   Result<NodePtr> find_by_id(TreeLock& lock, NodeId id);
 
   // file_system_admission.cc. Checks that a change may be made now, to a node or to one name in a
@@ -160,6 +164,7 @@ class FileSystem {
   Result<void> prepare(TreeLock& lock, Rename& rename);
 
   Result<void> edit(NodeId id, const std::function<Result<void>(Attributes&)>& change);
+  Result<std::string> replication_state(TreeLock& lock, const Node& node);
   Result<void> begin_edit(TreeLock& lock, const NodePtr& node);
 
   Result<NodePtr> open_node(NodeId id) const;

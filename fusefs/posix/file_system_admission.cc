@@ -59,8 +59,7 @@ Result<void> FileSystem::admit_size(TreeLock& lock, Node& node, uint64_t size_by
     if (!file.traits) {
       const auto bucket = the_.store.bucket(bucket_of(store_path_of(node)));
       if (!bucket) return {};
-      file.traits = {bucket->versioning == Versioning::kEnabled,
-                     bucket->default_retention.has_value(), bucket->encrypts};
+      file.traits = {bucket->versioning == Versioning::kEnabled, bucket->encrypts};
     }
     if (size_bytes > 0 && file.is_encrypted()) XLFS_TRY(the_.store.encrypt_record({}));
     const uint64_t growth = growth_of(node, size_bytes);

@@ -1,13 +1,18 @@
 // The calls of FileSystem that change modes, owners, times and extended attributes.
 
+#include <algorithm>
+
 #include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
 #include "fusefs/posix/acl.h"
 #include "fusefs/posix/file_system.h"
+#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {
 namespace {
 
+constexpr std::string_view kReplicationXattr = "user.xlfs.replication";
 constexpr size_t kMaxXattrBytesPerFile = 128 * kKiB;
 constexpr size_t kMaxXattrListBytes = 64 * kKiB;
 
@@ -83,9 +88,30 @@ Result<NodeStatus> FileSystem::set_attributes(NodeId id, const AttributeChange& 
   return status(id);
 }
 
+Result<std::string> FileSystem::replication_state(TreeLock& lock, const Node& node) {
+  PeerView* const peers = the_.options.peers;
+  const std::string path = store_path_of(node);
+  if (peers == nullptr || !node.is_live() || path.empty() || node.at) return no_attribute();
+  // A file below a renamed directory has moved without knowing it.
+  const bool is_pending =
+      node.unsettled || std::none_of(node.stored.begin(), node.stored.end(),
+                                     [&](const StoredName& name) { return name.path == path; });
+  return lock.unlocked([&]() -> Result<std::string> {
+    const std::string_view bucket = bucket_of(path);
+    const std::string_view key = object_key_of(path);
+    const auto version = is_pending ? ObjectVersion() : the_.store.stat(bucket, key);
+    if (version.is(ErrorCode::kNotFound)) return no_attribute();
+    if (!version) return version.error();
+    const std::string_view state = peers->replication_state(bucket, key, *version);
+    if (state.empty()) return no_attribute();
+    return std::string(is_pending ? marks::kPending : state);
+  });
+}
+
 Result<std::string> FileSystem::get_xattr(NodeId id, std::string_view name) {
-  const TreeLock lock(the_.tree.mutex());
+  TreeLock lock(the_.tree.mutex());
   const NodePtr found = XLFS_TRY(node(id));
+  if (name == kReplicationXattr) return replication_state(lock, *found);
   const auto xattr = found->attributes.xattrs.find(name);
   if (xattr == found->attributes.xattrs.end()) return no_attribute();
   return xattr->second;

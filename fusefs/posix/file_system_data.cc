@@ -97,7 +97,7 @@ void FileSystem::release(NodeId id, bool for_writing) {
   if (for_writing && --file.writers == 0) {
     if (closed.unsettled) closed.unsettled->touched = std::chrono::steady_clock::now();
     // Nothing has changed since the last cut, so its version is the finished file.
-    if (!closed.unsettled) file.stored_is_checkpoint = false;
+    if (!closed.unsettled) the_.settler.finish_checkpoint(*found);
   }
   drop_handle(closed);
   if (closed.kernel_references == 0 && !(closed.file && closed.file->handles > 0)) {
@@ -122,6 +122,7 @@ Result<std::string> FileSystem::read_link(NodeId id) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr link = XLFS_TRY(node(id));
   if (!S_ISLNK(link->attributes.mode)) return Error{ErrorCode::kInvalidArgument, "not a symlink"};
+  if (is_peer_link(*link)) return link->at->name();
   XLFS_TRY(add_handle(lock, *link));
   const OpenFile open(*this, *link);
   const std::vector<Extent> extents = link->file->content.slice();
@@ -261,12 +262,23 @@ Result<void> FileSystem::flush() {
   return the_.journal.publish(lock);
 }
 
-Result<void> FileSystem::fsync(NodeId id) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr synced = XLFS_TRY(node(id));
-
-  if (synced->unsettled) synced->unsettled->published = true;
-  return the_.journal.flush(lock);
+Result<void> FileSystem::fsync(NodeId id, const std::function<bool()>& cancelled) {
+  PeerView* const peers = the_.options.peers;
+  const bool waits = peers != nullptr && peers->fsync_waits();
+  BatchId cut{};
+  {
+    TreeLock lock(the_.tree.mutex());
+    const NodePtr synced = XLFS_TRY(node(id));
+    the_.overlay.publish(*synced);
+    if (waits && synced->directory) {
+      for (const auto& [name, child] : synced->directory->children) the_.overlay.publish(*child);
+    }
+    XLFS_TRY(the_.journal.flush(lock));
+    if (!waits || synced->at) return {};
+    cut = XLFS_TRY(the_.settler.cut(lock));
+  }
+  const Result<void> confirmed = peers->confirm_cut(cut, cancelled);
+  return confirmed ? confirmed : Error{ErrorCode::kNotConfirmed, confirmed.error().message};
 }
 
 }  // namespace xlfs

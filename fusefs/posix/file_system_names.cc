@@ -148,7 +148,8 @@ Result<NodeStatus> FileSystem::make(const Caller& caller, NodeId parent, std::st
   return refer(made);
 }
 
-// Buckets bypass the journal, so all before them is flushed first.
+// Buckets bypass the journal, so all before them is flushed first. They take a tick all the same,
+// so that the next cut is a new one.
 Result<NodeStatus> FileSystem::make_bucket(TreeLock& lock, std::string_view name,
                                            Attributes attributes) {
   if (!S_ISDIR(attributes.mode)) return only_buckets();
@@ -166,6 +167,7 @@ Result<NodeStatus> FileSystem::make_bucket(TreeLock& lock, std::string_view name
       empty_version(bucket + '/', inode_from_bits(random_u64()), attributes, now));
   const auto committed = lock.unlocked([&] { return the_.store.commit(std::move(batch)); });
   the_.tree.note_store_change(bucket);
+  the_.overlay.next_tick();
   if (!committed) return committed.error();
   const NodePtr made = XLFS_TRY(the_.tree.find(lock, the_.tree.top(), name));
   if (!made) return absent();
@@ -288,6 +290,7 @@ Result<void> FileSystem::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
   }
   if (!committed) return committed.error();
   the_.tree.note_store_change(name);
+  the_.overlay.next_tick();
   if (bucket->is_live()) the_.tree.unlink(*bucket, *the_.tree.top(), name);
   the_.tree.drop_claims(*bucket);
   bucket->stored.clear();

@@ -23,6 +23,7 @@ constexpr NodeId kMountRoot{1};
 
 using SteadyTime = std::chrono::steady_clock::time_point;
 
+class Past;
 struct Node;
 struct Stream;
 // The last one must die with the tree locked.
@@ -84,7 +85,6 @@ struct Displacement {
 // What a bucket's settings mean for the writes to a file.
 struct BucketTraits {
   bool keeps_versions = false;
-  bool retains = false;
   bool encrypts = false;
 };
 
@@ -128,8 +128,8 @@ struct Node : std::enable_shared_from_this<Node> {
   bool has_link_record = false;
   // Replaced or removed behind the mount's back.
   bool displaced = false;
-  // Below .at/: the moment that it shows.
-  std::optional<Timestamp> at;
+  // Below .at/: what it shows.
+  std::shared_ptr<const Past> at;
   uint64_t kernel_references = 0;
   // The journal's epoch in which it last described this node.
   uint64_t journal_epoch = 0;

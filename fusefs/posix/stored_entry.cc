@@ -23,6 +23,10 @@ std::pair<std::string_view, std::string_view> split_prefix(std::string_view pref
   return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
 }
 
+std::optional<Moment> moment_of(const Past* past) {
+  return past == nullptr ? std::nullopt : std::optional(past->moment());
+}
+
 bool same_but_for_ctime(Attributes a, const Attributes& b) {
   a.ctime = b.ctime;
   return a == b;
@@ -38,37 +42,53 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
 }
 
 Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
-                                        std::optional<Timestamp> at) const {
+                                        const Past* at) const {
   if (directory.empty()) return read_bucket(segment, at);
   StoredEntries entries;
   if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
 
-  const Child child = XLFS_TRY(store_.child(bucket_of(directory), key_of(directory), segment, at));
+  const Child child =
+      XLFS_TRY(store_.child(bucket_of(directory), key_of(directory), segment, moment_of(at)));
+  if (at != nullptr && at->is_superseded()) {
+    const std::string path = child_path(directory, segment, false);
+    XLFS_TRY(at->check_kept(XLFS_TRY(store_.versions(bucket_of(path), key_of(path))), path));
+  }
   if (child.is_directory) {
     entries.directory = describe(child_path(directory, segment, true), get(child.marker));
   }
   if (child.object) {
     entries.file = describe(child_path(directory, segment, false), &*child.object);
-    if (!at) XLFS_TRY(find_siblings(*entries.file, *child.object));
+    if (at == nullptr) XLFS_TRY(find_siblings(*entries.file, *child.object));
   }
   return entries;
 }
 
-Result<StoredEntries> EntryReader::read_bucket(std::string_view name,
-                                               std::optional<Timestamp> at) const {
+Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past* at) const {
   if (name == keys::kSystemBucket) return StoredEntries();
   auto found = store_.bucket(name);
   if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
   const BucketInfo bucket = XLFS_TRY(found);
 
   const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
-  const Child child = XLFS_TRY(store_.child(name, prefix, segment, at));
+  const Child child = XLFS_TRY(store_.child(name, prefix, segment, moment_of(at)));
+  if (at != nullptr && !child.marker && !XLFS_TRY(existed(bucket, at->moment())))
+    return StoredEntries();
   StoredEntry entry = describe(concat(name, '/'), get(child.marker));
   if (!child.marker) {
     Attributes& attributes = entry.attributes;
     attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(bucket.created_at);
   }
   return StoredEntries{.directory = std::move(entry)};
+}
+
+// A bucket's date is by the clock of whichever site made it, so what it holds has the last word.
+Result<bool> EntryReader::existed(const BucketInfo& bucket, const Moment& moment) const {
+  if (!moment.origin || bucket.created_at <= moment.time) return true;
+  for (const std::string& name : XLFS_TRY(store_.child_names(bucket.name, ""))) {
+    const Child child = XLFS_TRY(store_.child(bucket.name, "", name, moment));
+    if (child.object || child.is_directory) return true;
+  }
+  return false;
 }
 
 StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version) const {

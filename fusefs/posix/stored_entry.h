@@ -5,6 +5,7 @@
 
 #include "engine/object_store.h"
 #include "fusefs/posix/node.h"
+#include "fusefs/posix/past.h"
 
 namespace xlfs {
 
@@ -38,11 +39,13 @@ class EntryReader {
 
   // May include segments that read() finds empty.
   Result<std::vector<std::string>> segments(std::string_view directory) const;
+  // `at` is null for the present.
   Result<StoredEntries> read(std::string_view directory, std::string_view segment,
-                             std::optional<Timestamp> at) const;
+                             const Past* at) const;
 
  private:
-  Result<StoredEntries> read_bucket(std::string_view name, std::optional<Timestamp> at) const;
+  Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
+  Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
   StoredEntry describe(std::string path, const ObjectVersion* version) const;
   Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version) const;
 

@@ -102,14 +102,14 @@ Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
                                         std::string_view segment) {
   while (source_of(directory) != nullptr) {
     const std::string source = *source_of(directory);
-    const std::optional<Timestamp> at = directory.at;
+    const std::shared_ptr<const Past> at = directory.at;
     RecentRead read{.path = concat(source, segment), .foreign_changes = foreign_changes_};
     read.changes = changes_of(read.path);
     for (const RecentRead& recent : recent_reads_) {
       if (!at && recent.path == read.path && is_current(recent)) return recent.entries;
     }
 
-    auto entries = lock.unlocked([&] { return reader_.read(source, segment, at); });
+    auto entries = lock.unlocked([&] { return reader_.read(source, segment, at.get()); });
     if (entries) read.entries = *entries;
     if (!is_current(read) || !reads_from(directory, source)) continue;
     if (entries && !at) recent_reads_[next_read_++ % recent_reads_.size()] = std::move(read);
@@ -165,7 +165,7 @@ NodePtr Tree::adopt(const NodePtr& directory, std::string_view segment, StoredEn
     node->stored_at(path)->unloaded = false;
   } else {
     // A past file needs a number of its own, or cp would refuse to copy it over the present one.
-    if (directory->at) entry.inode = inode_of(concat(unix_ns(*directory->at), '@', path), nullptr);
+    if (directory->at) entry.inode = inode_of(concat(directory->at->name(), '@', path), nullptr);
     node = make(entry.inode, shown_attributes(entry, *directory));
     node->at = directory->at;
     node->size_bytes = entry.size_bytes;

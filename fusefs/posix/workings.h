@@ -17,7 +17,7 @@ struct Workings {
         tree(store, {options.uid, options.gid, options.umask}, options.inode_index, clock.now()),
         journal(store, std::move(log)),
         overlay(tree, journal, buffered_bytes),
-        settler(store, tree, overlay, journal, clock, logger),
+        settler(store, tree, overlay, journal, options.peers, clock, logger),
         foreign(store, tree, overlay, journal, clock),
         fence(tree, overlay, settler, foreign),
         pacer(tree, overlay, journal, settler, options, logger) {}

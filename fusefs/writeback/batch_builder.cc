@@ -198,11 +198,29 @@ Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode:
     const ObjectVersion old = XLFS_TRY(store_.stat(put.bucket, put.key));
     if (name.name.empty()) copy_value(old.system, put.system, keys::kName);
     if (node.stored_is_checkpoint && old.system.contains(keys::kCheckpoint) && !old.id.is_nil()) {
-      removals_.emplace_back(RemoveVersion{.bucket = put.bucket, .key = put.key, .id = old.id});
+      drop_checkpoint(put, old);
     }
   }
   puts_.emplace_back(std::move(put));
   return {};
+}
+
+void BatchBuilder::drop_checkpoint(const PutVersion& successor, const ObjectVersion& checkpoint) {
+  if (peers_ != nullptr && peers_->pins_checkpoints()) {
+    const auto made_in = parse_integer<uint64_t>(value_of(checkpoint.system, keys::kBatch));
+    retired_.push_back(
+        {successor.bucket, successor.key, checkpoint.id, BatchId{made_in.value_or(0)}});
+    return;
+  }
+  removals_.emplace_back(RemoveVersion{.bucket = successor.bucket,
+                                       .key = successor.key,
+                                       .id = checkpoint.id,
+                                       .retires_checkpoint = true});
+}
+
+void BatchBuilder::retire_checkpoints(BatchId batch) {
+  for (RetiredCheckpoint& checkpoint : retired_) checkpoint.replaced_in = batch;
+  if (!retired_.empty()) peers_->retire(std::exchange(retired_, {}));
 }
 
 void BatchBuilder::add_link_record(const FrozenNode& node) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/peer_view.h"
 #include "fusefs/posix/tree.h"
 
 namespace xlfs {
@@ -32,11 +33,14 @@ struct FrozenNode {
 // Turns frozen nodes into the operations of a batch, staging the parts that they need.
 class BatchBuilder {
  public:
-  BatchBuilder(ObjectStore& store, DefaultOwner defaults) : store_(store), defaults_(defaults) {}
+  BatchBuilder(ObjectStore& store, DefaultOwner defaults, PeerView* peers)
+      : store_(store), defaults_(defaults), peers_(peers) {}
 
   // After a failure the builder is of no further use, except to find other nodes that fail.
   Result<void> add(FrozenNode& node);
   Batch finish();
+  // Once that is committed: hands over the checkpoints that it replaced but left for the peers.
+  void retire_checkpoints(BatchId batch);
 
  private:
   Result<void> add_versions(FrozenNode& node);
@@ -44,10 +48,13 @@ class BatchBuilder {
   Result<void> set_bytes(FrozenNode& node, PutVersion& put);
   Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
                            const OpenVersion* base);
+  void drop_checkpoint(const PutVersion& successor, const ObjectVersion& checkpoint);
   void add_link_record(const FrozenNode& node);
 
   ObjectStore& store_;
   DefaultOwner defaults_;
+  PeerView* peers_;
+  std::vector<RetiredCheckpoint> retired_;
   // Peers are told in this order, so a renamed file is never absent from both its names.
   std::vector<Operation> puts_;
   std::vector<Operation> removals_;

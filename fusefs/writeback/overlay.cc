@@ -64,6 +64,10 @@ void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool 
   }
 }
 
+void Overlay::publish(Node& node) {
+  if (node.unsettled && !std::exchange(node.unsettled->published, true)) next_tick();
+}
+
 void Overlay::carry(const NodePtr& node, const Unsettled& directory) {
   const bool was_settled = !node->unsettled;
   const Timestamp last_at = was_settled ? directory.last_at : node->unsettled->last_at;

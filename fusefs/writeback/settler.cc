@@ -87,11 +87,12 @@ struct Settler::Round {
 };
 
 Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 const Clock& clock, const Logger& logger)
+                 PeerView* peers, const Clock& clock, const Logger& logger)
     : store_(store),
       tree_(tree),
       overlay_(overlay),
       journal_(journal),
+      peers_(peers),
       clock_(clock),
       logger_(logger) {}
 
@@ -144,6 +145,36 @@ Result<void> Settler::settle_all(TreeLock& lock, std::optional<SteadyTime> deadl
   return settle(lock, [this] { return overlay_.nodes(); }, {.deadline = deadline, .is_cut = true});
 }
 
+Result<BatchId> Settler::cut(TreeLock& lock) {
+  const Tick tick = overlay_.tick();
+  const auto select = [&] {
+    std::vector<NodePtr> nodes = last_cut_tick_ < tick ? overlay_.nodes() : std::vector<NodePtr>();
+    std::erase_if(nodes, [now = steady_now()](const NodePtr& node) {
+      return node->is_open_for_writing() && is_scratch(*node, now);
+    });
+    return nodes;
+  };
+  while (last_cut_tick_ < tick) {
+    XLFS_TRY(settle(lock, select, {.is_cut = true}));
+    if (last_cut_tick_ >= tick) break;
+    // All is stored, but by batches that were no cuts.
+    const Turn turn(*this, lock);
+    XLFS_TRY(resolve_doubt(lock));
+    if (last_cut_tick_ < tick && select().empty()) XLFS_TRY(run(lock, SettlePlan(tree_, {}, {})));
+  }
+  return last_cut_;
+}
+
+// Only a version that is no checkpoint takes its bucket's default retention.
+void Settler::finish_checkpoint(const NodePtr& node) {
+  if (!node->file || !node->file->stored_is_checkpoint) return;
+  const auto bucket = store_.bucket(node->stored.empty() ? "" : bucket_of(node->stored[0].path));
+  node->file->stored_is_checkpoint = bucket && bucket->default_retention;
+  if (!node->file->stored_is_checkpoint) return;
+  overlay_.changed(node, Overlay::Change::kAttributes, clock_.now());
+  journal_.seal();
+}
+
 Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   Round round{.nodes = plan.nodes(),
               .groups = plan.groups(),
@@ -178,7 +209,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
 }
 
 Result<void> Settler::commit(TreeLock& lock, Round& round) {
-  BatchBuilder builder(store_, tree_.defaults());
+  BatchBuilder builder(store_, tree_.defaults(), peers_);
   std::vector<size_t> failed;
   std::optional<Error> failure;
   lock.unlocked([&] {
@@ -199,9 +230,15 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
     Batch batch = builder.finish();
     batch.journal_mark = round.mark;
     if (round.is_cut) batch.cut = round.time;
-    return store_.commit(std::move(batch));
+    Result<CommittedBatch> done = store_.commit(std::move(batch));
+    if (done) builder.retire_checkpoints(done->id);
+    return done;
   });
   if (committed) {
+    if (round.is_cut) {
+      last_cut_ = committed->id;
+      last_cut_tick_ = round.tick;
+    }
     round.committed = committed.take();
     max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
     return {};
@@ -243,6 +280,7 @@ void Settler::complete(Round& round) {
     added.emplace(concat(change.bucket, '/', change.key), &change);
   }
   for (const NodePtr& node : round.nodes) tree_.drop_claims(*node);
+  std::vector<NodePtr> closed;
   for (size_t i = 0; i < round.nodes.size(); ++i) {
     const NodePtr& node = round.nodes[i];
     const FrozenNode& frozen = round.frozen[i];
@@ -254,13 +292,15 @@ void Settler::complete(Round& round) {
       }
       node->file->stored_is_encrypted = node->file->is_encrypted();
       if (node->unsettled->last <= round.tick) node->file->traits.reset();
-      if (frozen.unsettled.modified != 0) {
-        node->file->stored_is_checkpoint =
-            frozen.is_open && (node->is_open_for_writing() || node->unsettled->last > round.tick);
-      }
+      if (frozen.unsettled.modified != 0) node->file->stored_is_checkpoint = frozen.is_open;
       node->data_bytes = node->file->content.data_bytes();
     } else if (frozen.content) {
       node->data_bytes = Content(frozen.parts).data_bytes();
+    }
+    // If it was closed meanwhile, a handle keeps its state until finish_checkpoint() has seen it.
+    if (node->file && frozen.is_open && !node->is_open_for_writing()) {
+      ++node->file->handles;
+      closed.push_back(node);
     }
     overlay_.settled(node, frozen.paths(), round.tick, round.time);
     for (StoredName& name : node->stored) {
@@ -274,6 +314,11 @@ void Settler::complete(Round& round) {
   }
   journal_.add(SettledEntry{round.mark});
   journal_.seal();
+  for (const NodePtr& node : closed) {
+    if (!node->unsettled) finish_checkpoint(node);
+    --node->file->handles;
+    overlay_.closed(*node);
+  }
 }
 
 // Gives each entry of a renamed directory a node that knows where it is stored. The directory is

@@ -25,13 +25,18 @@ class Settler {
     bool is_routine = false;
   };
 
-  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, const Clock& clock,
-          const Logger& logger);
+  // `peers` may be null.
+  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, PeerView* peers,
+          const Clock& clock, const Logger& logger);
 
   // Returns when no selected node has a change from before the call. Nodes that fail do not hold
   // back the rest.
   Result<void> settle(TreeLock& lock, const Selector& select, const Request& request);
   Result<void> settle_all(TreeLock& lock, std::optional<SteadyTime> deadline = {});
+  // Gives a batch that is a cut and has every change from before the call. Callers share one.
+  Result<BatchId> cut(TreeLock& lock);
+  // For a settled file whose last writer has gone, so that its checkpoint is the finished file.
+  void finish_checkpoint(const NodePtr& node);
   // Moves a file's buffers into staged parts without making a version of it.
   Result<void> spill(TreeLock& lock, const NodePtr& node);
   Result<void> compact_journal(TreeLock& lock);
@@ -57,6 +62,7 @@ class Settler {
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;
+  PeerView* const peers_;
   const Clock& clock_;
   const Logger& logger_;
   // The callers that want the store, first come first. The first has it.
@@ -66,6 +72,9 @@ class Settler {
   size_t max_groups_ = SIZE_MAX;
   // A commit failed, and a crash could still bring it about.
   bool in_doubt_ = false;
+  // The last cut, and the tick at which it was made. That is 0 before the first.
+  BatchId last_cut_{};
+  Tick last_cut_tick_ = 0;
   std::string last_error_;
   ErrorCode last_code_ = ErrorCode::kIo;
 };

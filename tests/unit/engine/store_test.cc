@@ -287,7 +287,8 @@ TEST_CASE("private state and bucket settings survive a power cut") {
   site.restart();
   CHECK(site->load_state("cursor").take() == "42");
   CHECK(site->journal_mark() == 7);
-  CHECK(site->bucket("books")->settings.at("PolicyConfigJSON").updated_at == from_unix_ns(5));
+  CHECK(site->bucket("books")->settings.at("PolicyConfigJSON").updated_at ==
+        site->bucket("books")->created_at + std::chrono::nanoseconds(1));
   CHECK(site->buckets()->size() == 1);
 }
 
