@@ -1,8 +1,9 @@
 #include "peersync/service.h"
 
+#include "engine/base/rest.h"
 #include "engine/base/text.h"
+#include "peersync/admin/server_config.h"
 #include "peersync/http/sockets.h"
-#include "peersync/replication/receiver.h"
 #include "peersync/s3/routes.h"
 #include "peersync/site/site_routes.h"
 
@@ -20,30 +21,35 @@ struct Handlers {
   Handlers(LocalStore& store, Fence& fence, const Clock& clock, Membership& membership,
            Replicator& replicator, const std::atomic<bool>& stopping)
       : uploads(store, clock),
-        s3{store, fence, clock, uploads,
-           [&replicator](std::string_view bucket, std::string_view key,
-                         const ObjectVersion& version) {
-             return replicator.state_of(bucket, key, version);
-           }},
+        s3{store, fence, clock, uploads},
         site{store, fence, clock, membership, [&stopping] { return stopping.load(); }},
-        receiver(store, fence),
-        sweeper([this](const std::stop_token& stop) { sweep_until(stop); }) {}
-
-  void sweep_until(const std::stop_token& stop) {
-    std::mutex mutex;
-    std::condition_variable_any never;
-    std::unique_lock lock(mutex);
-    while (!never.wait_for(lock, stop, kSweepEvery, [&stop] { return stop.stop_requested(); })) {
-      uploads.drop_abandoned();
-      receiver.drop_abandoned();
-    }
+        sweeper([this](const std::stop_token& stop) {
+          while (rest(stop, kSweepEvery)) uploads.drop_abandoned();
+        }) {
+    s3.replication_state = [&replicator](auto bucket, auto key, const ObjectVersion& version) {
+      return replicator.replication_state(bucket, key, version);
+    };
+    s3.confirm = [&replicator](BatchId batch, const Call& call) {
+      return replicator.confirm_write(batch, call.bucket, call.key, call.request.abandoned);
+    };
+    s3.requeue = [&replicator](auto bucket, auto key, const ObjectVersion&) {
+      replicator.requeue(bucket, key);
+    };
+    s3.proxy_peers = [&replicator] { return replicator.proxy_peers(); };
   }
 
   s3::UploadTable uploads;
   s3::Context s3;
   SiteContext site;
-  Receiver receiver;
   std::jthread sweeper;
+};
+
+// Sends buckets without their settings.
+class BucketCourier : public Courier {
+  Result<void> send_bucket(PeerClient& peer, bool, const BucketInfo& bucket) override {
+    return peer.make_bucket(bucket);
+  }
+  Result<void> send_identities(PeerClient&, bool) override { return {}; }
 };
 
 class SiteService : public Service {
@@ -56,30 +62,39 @@ class SiteService : public Service {
         host_(options_.listener ? options_.listener->host() : ""),
         port_(options_.listener ? options_.listener->port() : 0),
         identities_(options_.root),
-        replicator_(store, clock, logger),
-        membership_(store, clock, logger, identities_, replicator_),
+        config_(store, clock, logger),
+        replicator_(Replicator::make(store, clock, logger)),
+        membership_(store, clock, logger, identities_, *replicator_),
         gateway_(identities_, clock, logger) {}
 
   ~SiteService() override { SiteService::stop(); }
 
-  Result<void> load() { return membership_.load(); }
+  Result<void> load() {
+    XLFS_TRY(config_.load());
+    XLFS_TRY(replicator_->add_settings(config_));
+    replicator_->set_courier(courier_);
+    return membership_.load();
+  }
+
+  Gateway& gateway() override { return gateway_; }
+  ServerConfig& config() override { return config_; }
+  Replicator& replicator() override { return *replicator_; }
 
   void add_admin_route(AdminRoute route) override {
     invariant(!handlers_, "an admin route was added after the start");
     gateway_.add({.method = std::move(route.method),
                   .selector = std::move(route.path),
-                  .action = actions::kAdminister,
+                  .action = route.action,
                   .handler = [handler = std::move(route.handler)](Call& call) {
                     return handler(call.request, call.body);
                   }});
   }
 
-  void start(Fence& fence) override {
-    handlers_.emplace(store_, fence, clock_, membership_, replicator_, stopping_);
+  void start(Fence& fence, MountProbe mount) override {
+    handlers_.emplace(store_, fence, clock_, membership_, *replicator_, stopping_);
     s3::add_routes(gateway_, handlers_->s3);
     add_site_routes(gateway_, handlers_->site);
-    handlers_->receiver.add_routes(gateway_);
-    replicator_.start();
+    replicator_->start(gateway_, fence, std::move(mount));
     if (options_.listener) serve(std::move(*options_.listener));
   }
 
@@ -88,7 +103,7 @@ class SiteService : public Service {
   void stop() override {
     stopping_ = true;
     servers_.clear();
-    replicator_.stop();
+    replicator_->stop();
     handlers_.reset();
   }
 
@@ -112,20 +127,18 @@ class SiteService : public Service {
     return join_sites(handlers_->site, both);
   }
 
-  std::vector<PeerStatus> peers() override { return replicator_.statuses(); }
+  std::vector<PeerStatus> peers() override { return replicator_->statuses(); }
 
-  Result<void> wait_for_peers(BatchId batch, std::optional<Progress::Instant> deadline,
+  Result<void> wait_for_peers(BatchId batch, Replicator::Deadline deadline,
                               const std::function<bool()>& cancelled) override {
-    return replicator_.wait_for(batch, deadline,
-                                [&] { return stopping_ || (cancelled && cancelled()); });
+    return replicator_->wait_for(batch, deadline,
+                                 [&] { return stopping_ || (cancelled && cancelled()); });
   }
 
   std::string_view replication_state(std::string_view bucket, std::string_view key,
                                      const ObjectVersion& version) override {
-    return replicator_.state_of(bucket, key, version);
+    return replicator_->replication_state(bucket, key, version);
   }
-
-  ScanVisitor& requeue_visitor() override { return replicator_; }
 
  private:
   void serve(http::Listener listener) {
@@ -154,7 +167,9 @@ class SiteService : public Service {
   const uint16_t port_;
   std::atomic<bool> stopping_ = false;
   Identities identities_;
-  Replicator replicator_;
+  ServerConfig config_;
+  BucketCourier courier_;
+  const std::unique_ptr<Replicator> replicator_;
   Membership membership_;
   Gateway gateway_;
   std::optional<Handlers> handlers_;

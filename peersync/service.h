@@ -5,22 +5,25 @@
 #include "engine/fence.h"
 #include "engine/scan/scan_visitor.h"
 #include "engine/store/local_store.h"
+#include "peersync/auth/access.h"
 #include "peersync/auth/credentials.h"
 #include "peersync/http/server.h"
-#include "peersync/replication/peer_status.h"
+#include "peersync/replication/replicator.h"
 
 namespace xlfs {
 
 // Where the program's own admin routes live. No bucket can have this name.
 constexpr std::string_view kOwnAdminPrefix = "/minio/xlfs/admin/v1";
 
-// A route for root alone. An error becomes a JSON reply, which SignedClient::call turns back into
-// the same Error. The body has been verified, and holds at most 4 MiB.
+// A route of the program's own. An error becomes a JSON reply, which SignedClient::call turns back
+// into the same Error. The body has been verified, and holds at most 4 MiB.
 struct AdminRoute {
   std::string method;
   // The whole path, such as kOwnAdminPrefix + "/status".
   std::string path;
   std::function<Result<http::Response>(const http::Request&, std::string_view body)> handler;
+  // What the caller must be allowed.
+  std::string_view action = actions::kAdminister;
 };
 
 struct ServiceOptions {
@@ -56,14 +59,19 @@ class Service {
 
   // Only before start().
   virtual void add_admin_route(AdminRoute route) = 0;
-  // Starts serving and replicating. The fence must last until stop().
-  virtual void start(Fence& fence) = 0;
+  // Starts serving and replicating. The fence and the mount must last until stop().
+  virtual void start(Fence& fence, MountProbe mount = {}) = 0;
   // After start(): serves the admin routes on a Unix socket too. Root and the daemon's own user
   // need no signature there, and other users are refused.
   virtual void serve_local(http::Listener listener) = 0;
   // Breaks all connections, waits for their handlers and saves the cursors. What is committed
   // later is sent after the next start. It may be called twice, but not from a handler.
   virtual void stop() = 0;
+
+  // Routes and settings may be added to these only before start().
+  virtual Gateway& gateway() = 0;
+  virtual ServerConfig& config() = 0;
+  virtual Replicator& replicator() = 0;
 
   // The listener's port, or 0.
   virtual uint16_t port() const = 0;
@@ -81,8 +89,6 @@ class Service {
   // "PENDING", "FAILED", "COMPLETED" or "REPLICA"; "" on a site without peers.
   virtual std::string_view replication_state(std::string_view bucket, std::string_view key,
                                              const ObjectVersion& version) = 0;
-  // For the scanner: queues versions that are owed but that no cursor will reach.
-  virtual ScanVisitor& requeue_visitor() = 0;
 };
 
 }  // namespace xlfs

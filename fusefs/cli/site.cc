@@ -10,6 +10,8 @@
 namespace xlfs {
 namespace {
 
+constexpr std::chrono::seconds kCutPatience(5);
+
 std::string default_cache_dir(const Uuid& deployment) {
   const char* cache_home = std::getenv("XDG_CACHE_HOME");
   const char* home = std::getenv("HOME");
@@ -84,7 +86,8 @@ Result<void> Site::open_storage(ServiceOptions wire) {
                                    .uid = config_.uid.value_or(geteuid()),
                                    .gid = config_.gid.value_or(getegid()),
                                    .umask = config_.umask,
-                                   .inode_index = inodes_.get()},
+                                   .inode_index = inodes_.get(),
+                                   .peers = &service_->replicator()},
                                   clock_, logger_));
   return {};
 }
@@ -118,7 +121,7 @@ void Site::prepare_scanner() {
 
   scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
   for (const auto& visitor : visitors_) scanner_->add_visitor(*visitor);
-  scanner_->add_visitor(service_->requeue_visitor());
+  scanner_->add_visitor(service_->replicator());
   scanner_->add_visitor(*usage_);
   scanner_->add_visitor(*inodes_);
   inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
@@ -152,7 +155,11 @@ Result<void> Site::serve(std::string_view device) {
 
   routes_ = std::make_unique<AdminRoutes>(
       SiteParts{config_, clock_, *store_, *inodes_, *volume_, *service_, *scanner_, *usage_});
-  service_->start(volume_->fence());
+  const auto cut = [this] {
+    // A settle that fails is reported, and tried again, by the volume itself.
+    static_cast<void>(volume_->sync(std::chrono::steady_clock::now() + kCutPatience));
+  };
+  service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
   service_->serve_local(std::move(control));
   logger_.info(concat("site ", store_->deployment_id().str(), " is up",
                       config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
@@ -173,9 +180,9 @@ Result<void> Site::stop() {
   scanner_.reset();
   visitors_.clear();
   usage_.reset();
-  service_.reset();
   routes_.reset();
   volume_.reset();
+  service_.reset();
   if (inodes_) store_->remove_listener(*inodes_);
   inodes_.reset();
   if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);

@@ -1,12 +1,13 @@
 #include <algorithm>
-#include <thread>
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "peersync/api/xml.h"
 #include "peersync/replication/transport.h"
+#include "peersync/replication/version_edits.h"
 #include "peersync/s3/object_headers.h"
 #include "peersync/s3/part_streams.h"
 
@@ -14,8 +15,13 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kQuickBytes = 4 * kMiB;
-constexpr size_t kParallelKeys = 8;
 constexpr size_t kMd5HexDigits = 32;
+
+constexpr std::pair<std::string_view, std::string_view> kEditTimeHeaders[] = {
+    {keys::kTaggingTimestamp, "X-Minio-Source-Replication-Tagging-Timestamp"},
+    {keys::kRetentionTimestamp, "X-Minio-Source-Replication-Retention-Timestamp"},
+    {keys::kLegalHoldTimestamp, "X-Minio-Source-Replication-Legalhold-Timestamp"},
+};
 
 // MinIO refuses a part under 5 MiB unless it is the last, so such a part is joined to the next.
 std::vector<http::ByteRange> upload_ranges(const ObjectVersion& version) {
@@ -31,9 +37,9 @@ std::vector<http::ByteRange> upload_ranges(const ObjectVersion& version) {
 }
 
 // Sends one shipment with the requests that MinIO itself would make.
-class Courier {
+class Delivery {
  public:
-  Courier(LocalStore& store, PeerClient& peer, const Shipment& shipment, std::atomic<bool>& broken)
+  Delivery(LocalStore& store, PeerClient& peer, const Shipment& shipment, std::atomic<bool>& broken)
       : store_(store), peer_(peer), shipment_(shipment), broken_(broken) {}
 
   Result<void> deliver() {
@@ -54,16 +60,24 @@ class Courier {
     const bool deletes = shipment_.is_removal || version_.delete_marker;
     if (deletes && !shipment_.is_removal && !is_directory) return send_marker();
     // MinIO lets any null version replace another, so we must not send an older one.
-    if (version_.id.is_nil() || version_.size_bytes > kQuickBytes) {
+    const bool was_edited = !edits::times_in(version_.system).empty();
+    if (version_.id.is_nil() || version_.size_bytes > kQuickBytes || was_edited ||
+        shipment_.is_resent) {
       const auto held = XLFS_TRY(probe());
       const auto modified = http::parse_date(held.headers.get("last-modified"));
       if (held.ok() && version_.id.is_nil() && modified > version_.stamp) return {};
-      if (held.ok() && !deletes && held.headers.get("etag") == s3::quoted_etag(version_.user)) {
-        if (is_directory) return send_metadata();
-        if (!version_.id.is_nil()) return {};
+      if (held.ok() && held.headers.get("etag") == s3::quoted_etag(version_.user)) {
+        // Before a removal too, since the edit may have lifted a lock.
+        if (was_edited || (is_directory && !deletes)) XLFS_TRY(send_metadata(is_directory));
+        if (!deletes && (is_directory || !version_.id.is_nil())) return {};
       }
     }
-    if (deletes) return expect_success(replica_request("DELETE"));
+    if (deletes) {
+      http::ClientRequest removal = replica_request("DELETE");
+      if (retention_of(version_.user))
+        removal.headers.add("X-Amz-Bypass-Governance-Retention", "true");
+      return expect_success(std::move(removal));
+    }
     const auto opened = XLFS_TRY(open_shipment(store_, shipment_));
     const bool whole = etag_.size() == kMd5HexDigits && version_.size_bytes <= 5 * kGiB;
     return whole || version_.size_bytes == 0 ? send_whole(*opened) : send_in_parts(*opened);
@@ -86,16 +100,23 @@ class Courier {
     http::ClientRequest described = replica_request(method);
     described.headers.add(s3::kSourceEtag, etag_);
     for (const auto& [key, value] : version_.user) {
-      if (s3::is_client_field(key) || key == s3::kTagsKey || key == "x-amz-storage-class") {
-        described.headers.add(key, value);
+      if (s3::is_client_field(key) || key == keys::kTagging || is_lock_key(key) ||
+          key == "x-amz-storage-class") {
+        if (!value.empty()) described.headers.add(key, value);
       }
     }
+    for (const auto& [key, header] : kEditTimeHeaders) {
+      const std::string_view time = value_of(version_.system, key);
+      if (!time.empty()) described.headers.add(header, time);
+    }
+    if (is_encrypted(version_)) described.headers.add("X-Amz-Server-Side-Encryption", "AES256");
     return described;
   }
 
   Result<http::ClientResponse> send(http::ClientRequest outgoing) {
     if (broken_) return Error{ErrorCode::kUnavailable, "the connection to the peer broke"};
-    auto reply = peer_.send(std::move(outgoing));
+    const bool has_data = outgoing.method == "PUT";
+    auto reply = has_data ? peer_.send_data(std::move(outgoing)) : peer_.send(std::move(outgoing));
     if (reply.is(ErrorCode::kUnavailable) || reply.is(ErrorCode::kTimedOut)) broken_ = true;
     if (reply && reply->headers.get("server") == "xlfs") {
       return Error{ErrorCode::kStale, "the peer now runs xlfs, and is owed more than MinIO takes"};
@@ -149,11 +170,13 @@ class Courier {
     return Error{ErrorCode::kIo, "the peer did not keep a delete marker"};
   }
 
-  // A directory marker's ETag never changes, so MinIO would answer a PUT with 412 and keep the old.
-  Result<void> send_metadata() {
+  // Tags and locks go as a copy of the version onto itself. So does all that a directory marker
+  // holds: its ETag never changes, so MinIO would answer a PUT with 412 and keep the old.
+  Result<void> send_metadata(bool replaces_all) {
     http::ClientRequest copy = request_with_metadata("PUT");
-    copy.headers.add(s3::kCopySource, http::encode_path(copy.path.substr(1)) + "?versionId=null");
-    copy.headers.add(s3::kMetadataDirective, "REPLACE");
+    copy.headers.add(s3::kCopySource, concat(http::encode_path(copy.path.substr(1)),
+                                             "?versionId=", s3::format_version_id(version_.id)));
+    if (replaces_all) copy.headers.add(s3::kMetadataDirective, "REPLACE");
     copy.headers.add("X-Amz-Tagging-Directive", "REPLACE");
     return expect_success(std::move(copy));
   }
@@ -229,7 +252,7 @@ void ship_key(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments
                       shipment.version.size_bytes > kQuickBytes);
     if (waits) {
       shipment.fate = Shipment::Fate::kTooSlow;
-    } else if (const auto sent = Courier(store, peer, shipment, broken).deliver(); !sent) {
+    } else if (const auto sent = Delivery(store, peer, shipment, broken).deliver(); !sent) {
       shipment.fail(sent.error());
     } else {
       shipment.fate = Shipment::Fate::kDelivered;
@@ -239,24 +262,12 @@ void ship_key(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments
 
 }  // namespace
 
-void ship_to_minio(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments, Pace pace) {
-  std::vector<std::span<Shipment>> keys;
-  for (size_t first = 0, end = 1; first < shipments.size(); ++end) {
-    if (end == shipments.size() || shipments[end].key != shipments[first].key ||
-        shipments[end].bucket != shipments[first].bucket) {
-      keys.push_back(shipments.subspan(first, end - first));
-      first = end;
-    }
-  }
-  std::atomic<size_t> next = 0;
+void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace) {
+  const size_t workers = pace == Pace::kQuick ? link.site.settings.workers.load() : 1;
   std::atomic<bool> broken = false;
-  const auto work = [&] {
-    for (size_t i = next++; i < keys.size(); i = next++)
-      ship_key(store, peer, keys[i], pace, broken);
-  };
-  std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min(keys.size(), kParallelKeys)) helpers.emplace_back(work);
-  work();
+  share_out(link, shipments, 1, workers, [&](std::span<Shipment> key) {
+    ship_key(link.site.store, *link.client, key, pace, broken);
+  });
 }
 
 }  // namespace xlfs

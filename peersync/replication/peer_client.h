@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "engine/base/uuid.h"
+#include "engine/object.h"
 #include "peersync/auth/signed_client.h"
 
 namespace xlfs {
@@ -10,32 +10,58 @@ namespace xlfs {
 // Calls one peer as the replicator, and counts what it sends. Thread-safe.
 class PeerClient {
  public:
+  // The message of a call that interrupt() or cancel() ended.
+  static constexpr std::string_view kInterrupted = "the call to the peer was given up";
+
+  struct Identity {
+    // Whether it speaks xlfs's own protocol.
+    bool is_xlfs = false;
+    // Its clock, cut to whole seconds.
+    std::optional<Timestamp> date;
+  };
+
   PeerClient(http::Endpoint endpoint, const Uuid& peer, std::string secret, const Clock& clock);
 
   // As SignedClient's.
   Result<http::ClientResponse> send(http::ClientRequest request);
   Result<http::ClientResponse> call(http::ClientRequest request);
+  // As send(), within the bandwidth limit. The route must take an aws-chunked body.
+  Result<http::ClientResponse> send_data(http::ClientRequest request);
 
-  // Checks that the peer is up, takes our signature and is the site that joined. Gives whether it
-  // speaks xlfs's own protocol.
-  Result<bool> greet();
+  // Checks that the peer is up, takes our signature and is the site that joined.
+  Result<Identity> greet();
   // Succeeds too if the bucket is there.
-  Result<void> make_bucket(const std::string& bucket, Timestamp created_at);
+  Result<void> make_bucket(const BucketInfo& bucket);
   // Succeeds too if it is not there. Fails with kNotEmpty rather than destroy anything.
   Result<void> remove_bucket(const std::string& bucket);
 
-  // Ends the calls in progress and all later ones.
+  // 0 for no limit.
+  void limit_bandwidth(uint64_t bytes_per_s) { bandwidth_ = bytes_per_s; }
+  uint64_t bandwidth() const { return bandwidth_; }
+  // Ends the calls in progress.
+  void interrupt() { ++interruptions_; }
+  // Ends those and all later ones.
   void cancel() { cancelled_ = true; }
   bool is_cancelled() const { return cancelled_; }
   uint64_t sent_bytes() const { return sent_bytes_; }
+  const Uuid& peer() const { return peer_; }
 
  private:
+  class PacedBody;
+
+  Result<http::ClientResponse> exchange(http::ClientRequest request, bool is_data);
   Result<void> bucket_operation(const std::string& bucket, http::Query query);
+  // Waits until the limit allows these bytes, which all transfers share in turn.
+  void pay_for(size_t size_bytes, const std::function<bool()>& given_up);
 
   const Uuid peer_;
   SignedClient client_;
   std::atomic<bool> cancelled_ = false;
+  std::atomic<uint64_t> interruptions_ = 0;
   std::atomic<uint64_t> sent_bytes_ = 0;
+  std::atomic<uint64_t> bandwidth_ = 0;
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point paid_until_;
 };
 
 }  // namespace xlfs

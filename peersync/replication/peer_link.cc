@@ -2,384 +2,293 @@
 
 #include <algorithm>
 
+#include "engine/base/rest.h"
 #include "engine/base/text.h"
-#include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
+using Standing = Progress::Standing;
 
-constexpr size_t kChangesAtOnce = 512;
-constexpr size_t kKeysPerWalkStep = 8192;
-constexpr size_t kMaxUnwrittenKeys = 32768;
 constexpr auto kTick = 200ms;
-constexpr auto kHeartbeat = 2s;
+constexpr auto kCancelPoll = 100ms;
 // How often the marks and the cursor are written when idle, and under unbroken load.
 constexpr auto kIdleSave = 1s;
 constexpr auto kBusySave = 30s;
-constexpr auto kWalkAgain = 10min;
+// How long a strict write rides out a peer that is offline or refuses it.
+constexpr auto kStrictPatience = 3s;
 
 std::string state_name(const Uuid& peer) {
   return "peer-" + peer.str();
 }
 
-}  // namespace
-
-PeerLink::PeerLink(LocalStore& store, const Clock& clock, const Logger& logger, Settings settings)
-    : store_(store),
-      clock_(clock),
-      logger_(logger),
-      settings_(std::move(settings)),
-      client_({.url = settings_.site.url}, settings_.site.id, settings_.secret, clock),
-      receipts_(store, settings_.site.id, clock),
-      tally_(store, BatchId{}) {
-  const auto bytes = store_.load_state(state_name(settings_.site.id));
-  auto loaded = bytes ? Progress::decode(*bytes) : bytes.error();
-  if (loaded && loaded->cursor <= store_.last_batch()) {
-    progress_ = loaded.take();
-    saved_ = *bytes;
-    is_xlfs_ = progress_.is_xlfs;
-    tally_.restart_at(progress_.cursor);
-  } else {
-    begin_walk(false);
-  }
-  saved_cursor_ = progress_.cursor;
+// A new peer may be taking the place of a lost one, whose versions only replicas hold.
+Progress fresh_progress(LinkEnvironment& site) {
+  Progress fresh;
+  fresh.cursor = site.store.last_batch();
+  fresh.orphans_until = site.clock.now();
+  fresh.begin_walk(true);
+  return fresh;
 }
 
-Result<void> PeerLink::forget(LocalStore& store, const Uuid& peer) {
-  Progress fresh;
-  fresh.cursor = store.last_batch();
-  fresh.walk = Place{};
-  return store.save_state(state_name(peer), fresh.encode());
+}  // namespace
+
+Result<void> PeerLink::forget(LinkEnvironment& site, const Uuid& peer) {
+  const Progress fresh = fresh_progress(site);
+  return site.store.save_state(state_name(peer), fresh.encode(fresh.cursor));
+}
+
+LinkContext& PeerLink::load(LinkContext& link) {
+  LocalStore& store = link.site.store;
+  const auto bytes = store.load_state(state_name(link.peer.id));
+  auto loaded = bytes ? Progress::decode(*bytes) : bytes.error();
+  const bool is_usable = loaded && loaded->cursor <= store.last_batch();
+  link.progress = is_usable ? loaded.take() : fresh_progress(link.site);
+  link.is_xlfs = link.progress.is_xlfs;
+  return link;
+}
+
+PeerLink::PeerLink(LinkEnvironment& site, const Peer& peer, const std::string& secret)
+    : secret_(secret),
+      link_(site, peer, secret),
+      presence_(load(link_)),
+      sender_(link_, presence_),
+      herald_(link_, presence_),
+      mode_(peer.mode),
+      saved_cursor_(link_.progress.cursor) {}
+
+bool PeerLink::serves(const Peer& peer, const std::string& secret) const {
+  return peer.name == link_.peer.name && peer.url == link_.peer.url && secret == secret_;
+}
+
+void PeerLink::adjust(const Peer& peer, const std::set<Uuid>& mesh) {
+  mode_ = peer.mode;
+  link_.client->limit_bandwidth(peer.bandwidth_bytes_per_s);
+  const Timestamp now = link_.site.clock.now();
+  const std::lock_guard lock(link_.mutex);
+  const std::set<Uuid> before = std::exchange(link_.progress.mesh, mesh);
+  if (std::includes(mesh.begin(), mesh.end(), before.begin(), before.end())) return;
+  link_.progress.orphans_until = now;
+  sender_.restart_walk(false);
 }
 
 void PeerLink::start() {
-  quick_lane_ = std::jthread([this](const std::stop_token& stop) { run_quick_lane(stop); });
-  slow_lane_ = std::jthread([this](const std::stop_token& stop) { run_slow_lane(stop); });
+  sender_.start();
+  herald_.start();
+  housekeeper_ = std::jthread([this](const std::stop_token& stop) { keep_house(stop); });
 }
 
 void PeerLink::stop() {
-  if (!quick_lane_.joinable()) return;
-  quick_lane_.request_stop();
-  slow_lane_.request_stop();
-  client_.cancel();
-  quick_lane_.join();
-  slow_lane_.join();
-  save();
+  link_.client->cancel();
+  if (!housekeeper_.joinable()) return;
+  sender_.request_stop();
+  herald_.request_stop();
+  housekeeper_ = {};
+  sender_.join();
+  herald_.join();
+  if (const auto saved = save(); !saved) link_.site.logger.debug(saved.error().message);
 }
 
-void PeerLink::wake() {
-  const std::lock_guard lock(mutex_);
-  woken_ = true;
-  changed_.notify_all();
-}
-
-void PeerLink::run_quick_lane(const std::stop_token& stop) {
-  Progress::Instant greeted;
+// Marks are written in the pauses between transfers, so that they delay none.
+void PeerLink::keep_house(const std::stop_token& stop) {
+  Progress::Instant sampled = steady_clock::now();
   Progress::Instant saved;
-  Progress::Instant worked;
-  while (!stop.stop_requested()) {
-    if (steady_clock::now() - greeted >= (online_ ? kHeartbeat : kTick)) {
-      greet();
-      greeted = steady_clock::now();
+  uint64_t sent_count = 0;
+  while (rest(stop, kTick)) {
+    while (link_.traffic.sent_count() == sent_count && !stop.stop_requested() &&
+           link_.receipts.unwritten_keys() > 0) {
+      link_.receipts.write_some();
     }
-    const uint64_t sent_before = sent_count_;
-    bool busy = follow_log(online_);
-    if (online_) busy = retry(Pace::kQuick) || busy;
-    if (online_) busy = continue_walk() || busy;
-
-    const auto now = steady_clock::now();
-    if (sent_count_ != sent_before) worked = now;
-    const size_t unwritten = receipts_.unwritten_keys();
-    const bool quiet = now - worked >= kTick;
-    if (unwritten > (quiet ? 0 : kMaxUnwrittenKeys)) {
-      write_receipts();
-      busy = true;
+    sent_count = link_.traffic.sent_count();
+    if (steady_clock::now() - sampled >= 1s) {
+      link_.traffic.sample(link_.client->sent_bytes());
+      sampled = steady_clock::now();
     }
-    if (now - saved >= (unwritten == 0 ? kIdleSave : kBusySave)) {
-      save();
-      saved = steady_clock::now();
+    if (sampled - saved >= (link_.receipts.unwritten_keys() == 0 ? kIdleSave : kBusySave)) {
+      if (const auto done = save(); !done) link_.site.logger.debug(done.error().message);
+      saved = sampled;
     }
-    std::unique_lock lock(mutex_);
-    if (!busy) changed_.wait_for(lock, stop, kTick, [this] { return woken_; });
-    woken_ = false;
   }
 }
 
-void PeerLink::run_slow_lane(const std::stop_token& stop) {
-  while (!stop.stop_requested()) {
-    {
-      std::unique_lock lock(mutex_);
-      changed_.wait_for(lock, stop, kTick, [this] {
-        const auto due = online_ ? progress_.next_due(Pace::kPatient) : std::nullopt;
-        return due && *due <= steady_clock::now();
-      });
-    }
-    if (online_) retry(Pace::kPatient);
-  }
-}
-
-bool PeerLink::greet() {
-  const auto greeting = client_.greet();
-  const std::lock_guard lock(mutex_);
-  if (!greeting) {
-    peer_error_ = greeting.error().message;
-    if (online_.exchange(false) && !client_.is_cancelled()) {
-      logger_.warn(concat("the peer ", settings_.site.name, " is offline: ", peer_error_));
-    }
-    return false;
-  }
-  // A peer that ran MinIO was sent no records, and only a walk finds them.
-  if (*greeting && !progress_.is_xlfs && progress_.walk != Place{}) progress_.overflowed = true;
-  is_xlfs_ = progress_.is_xlfs = *greeting;
-  last_online_ = clock_.now();
-  peer_error_.clear();
-  if (!online_.exchange(true)) {
-    logger_.info(concat("the peer ", settings_.site.name, " is online"));
-    progress_.retry_all_now();
-    changed_.notify_all();
-  }
-  return true;
-}
-
-std::optional<std::vector<Verdict>> PeerLink::attempt(std::span<const Work> works, Pace pace) {
-  const auto is_needed = [this](const Place& place) {
-    const std::lock_guard lock(mutex_);
-    return progress_.is_needed(place);
-  };
-  Reconciliation done = reconcile(
-      {store_, clock_, logger_, client_, receipts_, sent_count_, is_needed}, works, is_xlfs_, pace);
-  if (done.superseded) {
-    const BatchId until = store_.last_batch();
-    const std::lock_guard lock(mutex_);
-    superseded_until_ = std::max(superseded_until_, until);
-  }
-  const auto failed = std::find_if(done.verdicts.begin(), done.verdicts.end(), [](auto& verdict) {
-    return verdict.kind == Verdict::Kind::kFailed;
-  });
-  if (failed == done.verdicts.end()) return std::move(done.verdicts);
-  // A failure is the key's own only if the peer still answers.
-  if (!greet()) return std::nullopt;
-  logger_.warn(concat("will retry sending to ", settings_.site.name, ": ", failed->error));
-  return std::move(done.verdicts);
-}
-
-bool PeerLink::dispatch(std::vector<Work> works) {
-  std::vector<Work> joining;
-  {
-    const std::lock_guard lock(mutex_);
-    dispatching_ = true;
-    const auto rest = std::stable_partition(works.begin(), works.end(), [this](const Work& work) {
-      return !progress_.holds(work.place);
-    });
-    joining.assign(rest, works.end());
-    works.erase(rest, works.end());
-  }
-  const auto verdicts = attempt(works, Pace::kQuick);
-  const std::lock_guard lock(mutex_);
-  dispatching_ = false;
-  if (!verdicts) return false;
-  const auto now = steady_clock::now();
-  for (size_t i = 0; i < works.size(); ++i) progress_.set_aside(works[i], (*verdicts)[i], now);
-  for (const Work& work : joining) progress_.set_aside(work, {Verdict::Kind::kTooSlow}, now);
-  changed_.notify_all();
-  return true;
-}
-
-bool PeerLink::retry(Pace lane) {
-  std::vector<Work> works;
-  {
-    const std::lock_guard lock(mutex_);
-    works = progress_.take(lane, steady_clock::now());
-  }
-  if (works.empty()) return false;
-  const auto verdicts = attempt(works, lane);
-  const std::lock_guard lock(mutex_);
-  for (size_t i = 0; i < works.size(); ++i) {
-    progress_.give_back(works[i].place, verdicts ? &(*verdicts)[i] : nullptr, steady_clock::now());
-  }
-  changed_.notify_all();
-  return true;
-}
-
-void PeerLink::note_local_error(const Result<void>& outcome) {
-  const std::string message = outcome ? "" : outcome.error().message;
-  const std::lock_guard lock(mutex_);
-  if (!message.empty() && message != local_error_) {
-    logger_.warn(concat("replication to ", settings_.site.name, " is held up: ", message));
-  }
-  local_error_ = message;
-}
-
-bool PeerLink::follow_log(bool online) {
-  std::unique_lock lock(mutex_);
-  const BatchId cursor = progress_.cursor;
-  if (progress_.will_have_room()) return false;
-  lock.unlock();
-  const BatchId end = store_.last_batch();
-  if (cursor >= end || (!online && blocked_at_ == cursor)) return false;
-  const auto batches = store_.changes(cursor, online ? kChangesAtOnce : 1);
-  if (batches.is(ErrorCode::kStale)) {
-    logger_.warn(concat("the change log does not reach back to what ", settings_.site.name,
-                        " has, so every key will be checked"));
-    begin_walk(false);
-    return true;
-  }
-  note_local_error(batches ? Result<void>() : batches.error());
-  if (!batches) return false;
-  std::vector<Work> works = work_in(*batches);
-  if (!works.empty() && !online) {
-    blocked_at_ = cursor;
-    return false;
-  }
-  if (!works.empty() && !dispatch(std::move(works))) return false;
-
-  const BatchId reached = batches->empty() ? end : batches->back().id;
-  tally_.advance(*batches, reached);
-  lock.lock();
-  progress_.cursor = reached;
-  changed_.notify_all();
-  return true;
-}
-
-void PeerLink::begin_walk(bool keep_cursor) {
-  const BatchId end = store_.last_batch();
-  {
-    const std::lock_guard lock(mutex_);
-    if (!keep_cursor) progress_.cursor = end;
-    progress_.walk = Place{};
-    progress_.overflowed = false;
-  }
-  if (!keep_cursor) tally_.restart_at(end);
-  next_walk_ = steady_clock::now() + kWalkAgain;
-}
-
-std::optional<Work> PeerLink::work_for(const Place& place,
-                                       std::span<const ObjectVersion> versions) {
-  const bool is_for_peer = is_xlfs_ || !place.key.starts_with(keys::kRecordPrefix);
-  Work work{.place = place, .all_removals = true, .since = clock_.now(), .count = 0};
-  for (const ObjectVersion& version : versions) {
-    const bool hidden = marks::is_hidden(version);
-    if ((!is_for_peer && !hidden) || !receipts_.is_owed(place, version)) continue;
-    ++work.count;
-    work.since = std::min(work.since, version.stamp);
-    if (!hidden) work.size_bytes += version.size_bytes;
-  }
-  return work.count > 0 ? std::optional(work) : std::nullopt;
-}
-
-// Gives where the next page starts, or nothing after the last.
-Result<std::optional<Place>> PeerLink::walk_page(const Place& after, std::vector<Work>& works) {
-  const std::vector<BucketInfo> buckets = XLFS_TRY(store_.buckets());
-  const auto bucket = std::find_if(buckets.begin(), buckets.end(), [&](const BucketInfo& info) {
-    return info.name >= after.bucket;
-  });
-  if (bucket == buckets.end()) return std::optional<Place>();
-  Place reached = bucket->name == after.bucket ? after : Place{bucket->name};
-  if (reached.key.empty()) works.push_back({.place = reached, .since = bucket->created_at});
-
-  size_t visited = 0;
-  bool more = false;
-  const auto visit = [&](std::string_view key, std::span<const ObjectVersion> versions) {
-    reached.key = key;
-    if (auto work = work_for(reached, versions)) works.push_back(std::move(*work));
-    more = ++visited == kKeysPerWalkStep || works.size() >= kChangesAtOnce;
-    return !more;
-  };
-  const auto walked = store_.walk(bucket->name, "", std::string(reached.key), visit);
-  if (!walked && !walked.is(ErrorCode::kNoSuchBucket)) return walked.error();
-  if (more) return std::optional(reached);
-  if (bucket + 1 == buckets.end()) return std::optional<Place>();
-  return std::optional(Place{(bucket + 1)->name});
-}
-
-bool PeerLink::continue_walk() {
-  std::unique_lock lock(mutex_);
-  const std::optional<Place> after = progress_.walk;
-  const bool again =
-      !after && progress_.overflowed && (progress_.has_room() || steady_clock::now() >= next_walk_);
-  const bool waits = progress_.will_have_room();
-  lock.unlock();
-  if (again) begin_walk(true);
-  if (!after || waits) return again;
-
-  std::vector<Work> works;
-  const auto next = walk_page(*after, works);
-  note_local_error(next ? Result<void>() : next.error());
-  if (!next || !dispatch(std::move(works))) return false;
-  lock.lock();
-  progress_.walk = *next;
-  changed_.notify_all();
-  return true;
-}
-
-void PeerLink::requeue(const Place& place, std::span<const ObjectVersion> versions) {
-  const auto work = work_for(place, versions);
-  if (!work) return;
-  const BatchId end = store_.last_batch();
-  const std::lock_guard lock(mutex_);
-  // While the cursor or a walk has ground to cover, it may be about to send this in its turn.
-  if (progress_.cursor < end || progress_.walk || dispatching_ || progress_.holds(place)) return;
-  progress_.set_aside(*work, {Verdict::Kind::kTooSlow}, steady_clock::now());
-  changed_.notify_all();
-}
-
-void PeerLink::write_receipts() {
-  if (const auto written = receipts_.write_some(); !written) {
-    logger_.warn(
-        concat("cannot mark what ", settings_.site.name, " has: ", written.error().message));
-  }
-}
-
-void PeerLink::save() {
-  std::unique_lock lock(mutex_);
-  const BatchId cursor = progress_.cursor;
-  std::string state = progress_.encode();
+Result<void> PeerLink::save() {
+  const std::lock_guard saving(save_mutex_);
+  std::unique_lock lock(link_.mutex);
+  const BatchId cursor = sender_.cursor_to_save();
+  std::string state = link_.progress.encode(cursor);
   lock.unlock();
   // Once the cursor is saved, only the scanner would come back to a mark that was not written.
-  for (size_t left = receipts_.unwritten_keys(); left > 0 && receipts_.unwritten_keys() > 0;
-       --left) {
-    write_receipts();
-  }
-  if (state == saved_) return;
-  if (const auto saved = store_.save_state(state_name(settings_.site.id), state); !saved) {
-    logger_.debug(concat("cannot save the cursor of a peer: ", saved.error().message));
-    return;
+  link_.receipts.write_all();
+  if (state == saved_) return {};
+  if (const auto saved = link_.site.store.save_state(state_name(id()), state); !saved) {
+    return Error{saved.error().code,
+                 concat("cannot save how far ", link_.peer.name, " is: ", saved.error().message)};
   }
   saved_ = std::move(state);
   saved_cursor_ = cursor;
-  settings_.on_saved();
+  return {};
+}
+
+BatchId PeerLink::position() {
+  const std::lock_guard lock(link_.mutex);
+  return std::min(saved_cursor_.load(), herald_.position());
+}
+
+bool PeerLink::pins(const RetiredCheckpoint& checkpoint) {
+  const std::lock_guard lock(link_.mutex);
+  return herald_.pins(checkpoint);
+}
+
+bool PeerLink::is_waited_for() const {
+  return mode_ == PeerMode::kStrict || (mode_ == PeerMode::kSync && link_.online);
 }
 
 bool PeerLink::wait_for(BatchId batch, Progress::Instant deadline) {
-  std::unique_lock lock(mutex_);
-  if (progress_.cursor < batch) {
-    woken_ = true;
-    changed_.notify_all();
-  }
-  return changed_.wait_until(lock, deadline, [&] { return progress_.covers(batch); });
+  sender_.wake();
+  std::unique_lock lock(link_.mutex);
+  return link_.changed.wait_until(lock, deadline, [&] {
+    return link_.progress.covers(batch) && !link_.progress.is_resending();
+  });
 }
 
 BatchId PeerLink::superseded_until() {
-  const std::lock_guard lock(mutex_);
-  return superseded_until_;
+  const std::lock_guard lock(link_.mutex);
+  return sender_.superseded_until();
 }
 
-PeerStatus PeerLink::status() {
-  PeerStatus status{settings_.site.name, settings_.site.url, settings_.site.id};
+Result<void> PeerLink::confirm(const std::function<Standing()>& standing,
+                               const Cancelled& cancelled) {
+  const auto unconfirmed = [this](std::string_view cause) -> Result<void> {
+    if (mode_ != PeerMode::kStrict) return {};
+    return Error{
+        ErrorCode::kNotConfirmed,
+        concat("not confirmed: the write is stored here and still owed to the strict peer ",
+               link_.peer.name, ", but ", cause)};
+  };
+  Progress::Instant moving = steady_clock::now();
+  while (is_waited_for()) {
+    std::unique_lock lock(link_.mutex);
+    const auto is_delivered = [&] { return standing() == Standing::kDelivered; };
+    if (link_.changed.wait_for(lock, kCancelPoll, is_delivered)) return {};
+    const bool is_stuck =
+        !link_.online || standing() == Standing::kFailing || !sender_.local_error().empty();
+    lock.unlock();
+    if (link_.client->is_cancelled() || (cancelled && cancelled())) {
+      return unconfirmed("the wait was interrupted");
+    }
+    if (!is_stuck) moving = steady_clock::now();
+    if (is_stuck && (mode_ == PeerMode::kSync || steady_clock::now() - moving >= kStrictPatience)) {
+      return unconfirmed(link_.online ? "it cannot take it; see `xlfs status`" : "it is offline");
+    }
+  }
+  return {};
+}
+
+Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
+                                     const Cancelled& cancelled) {
+  const auto standing = [&] {
+    const Standing set_aside = link_.progress.standing_of(scope, batch);
+    const bool unread = link_.progress.cursor < batch || sender_.may_have_skipped(batch);
+    return set_aside == Standing::kDelivered && unread ? Standing::kWaiting : set_aside;
+  };
+  return confirm(standing, cancelled);
+}
+
+void PeerLink::hurry(BatchId cut) {
+  const std::lock_guard lock(link_.mutex);
+  if (is_waited_for()) herald_.hurry(cut);
+}
+
+void PeerLink::await_watermark(BatchId cut, Replicator::Deadline deadline,
+                               const Cancelled& cancelled) {
+  const auto is_over = [&] {
+    return herald_.acknowledged() >= cut || !link_.is_xlfs || !link_.online ||
+           !herald_.error().empty() || link_.client->is_cancelled() ||
+           link_.progress.standing_of({}, kNoBatch) == Standing::kFailing;
+  };
+  while (!(deadline && steady_clock::now() >= *deadline) && !(cancelled && cancelled())) {
+    std::unique_lock lock(link_.mutex);
+    herald_.hurry(cut);
+    if (link_.changed.wait_for(lock, kCancelPoll, is_over)) return;
+  }
+}
+
+Result<void> PeerLink::confirm_cut(BatchId cut, const Cancelled& cancelled) {
+  const auto standing = [&] {
+    // MinIO keeps no watermark, which is enough for a sync peer but not for a strict one.
+    if (link_.is_xlfs ? herald_.acknowledged() >= cut
+                      : mode_ == PeerMode::kSync && link_.progress.covers(cut)) {
+      return Standing::kDelivered;
+    }
+    const bool fails = link_.progress.standing_of({}, cut) == Standing::kFailing ||
+                       !herald_.error().empty() || (!link_.is_xlfs && mode_ == PeerMode::kStrict);
+    return fails ? Standing::kFailing : Standing::kWaiting;
+  };
+  return confirm(standing, cancelled);
+}
+
+void PeerLink::retry_all_now() {
+  {
+    const std::lock_guard lock(link_.mutex);
+    link_.progress.retry_all_now();
+  }
+  sender_.wake();
+}
+
+Result<ResyncStatus> PeerLink::start_resync() {
+  const Timestamp now = link_.site.clock.now();
+  const ResyncStatus resync{Uuid::random(), ResyncStatus::State::kOngoing, now, now};
+  {
+    const std::lock_guard lock(link_.mutex);
+    link_.progress.resync = resync;
+    sender_.restart_walk(false);
+  }
+  XLFS_TRY(save());
+  return resync;
+}
+
+Result<ResyncStatus> PeerLink::cancel_resync() {
+  std::unique_lock lock(link_.mutex);
+  if (!link_.progress.is_resyncing()) {
+    return Error{ErrorCode::kNotFound, concat("no resync to ", link_.peer.name, " is in progress")};
+  }
+  link_.progress.cancel_resync();
+  const ResyncStatus resync = *link_.progress.resync;
+  link_.changed.notify_all();
+  lock.unlock();
+  XLFS_TRY(save());
+  return resync;
+}
+
+PeerStatus PeerLink::status(const CutTracker::View& cuts) {
+  PeerStatus status{link_.peer.name, link_.peer.url, id(), mode_, link_.client->bandwidth()};
   // Work moves from the log to the list, so reading them in this order never misses any.
-  const bool counted = tally_.describe(status);
-  status.sent_count = sent_count_;
-  status.sent_bytes = client_.sent_bytes();
-  const std::lock_guard lock(mutex_);
-  status.online = online_;
-  status.last_online = last_online_;
-  status.last_error = printable(peer_error_.empty() ? local_error_ : peer_error_);
-  progress_.describe(status);
+  const bool counted = sender_.count_unread(status);
+  status.sent_bytes = link_.client->sent_bytes();
+  link_.traffic.describe(status);
+  presence_.describe(status);
+  const Timestamp now = link_.site.clock.now();
+
+  const std::lock_guard lock(link_.mutex);
+  const Progress& progress = link_.progress;
+  if (status.last_error.empty()) status.last_error = printable(sender_.local_error());
+  if (status.last_error.empty()) status.last_error = printable(herald_.error());
+  progress.describe(status);
   status.caught_up = counted && !status.walking && status.owed_count == 0;
+
+  // The heartbeat moves the watermark only a few times a second.
+  const bool has_latest = cuts.latest && progress.covers(cuts.latest->batch);
+  const std::optional<Cut> watermark = has_latest ? cuts.latest : progress.watermark;
+  if (!watermark) return status;
+  if (watermark->at != Timestamp()) status.watermark = watermark->at;
+  Timestamp exposed_since = cuts.oldest_unsettled.value_or(now);
+  if (watermark->batch < cuts.last_change || progress.has_unnamed()) {
+    exposed_since =
+        std::min({exposed_since, status.watermark.value_or(now), status.oldest_owed.value_or(now)});
+  }
+  status.rpo = std::max<std::chrono::nanoseconds>(now - exposed_since, 0s);
   return status;
 }
 

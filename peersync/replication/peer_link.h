@@ -1,101 +1,75 @@
 #pragma once
 
-#include <condition_variable>
-#include <thread>
-
-#include "peersync/replication/log_tally.h"
-#include "peersync/replication/progress.h"
-#include "peersync/replication/reconciler.h"
-#include "peersync/site/documents.h"
+#include "peersync/replication/herald.h"
+#include "peersync/replication/sender.h"
 
 namespace xlfs {
 
-// Sends one peer what it is owed. One thread follows the change log and does whatever is quick;
-// another moves large files. Thread-safe.
+// Everything between this site and one peer. Thread-safe.
 class PeerLink {
  public:
-  struct Settings {
-    SiteEntry site;
-    std::string secret;
-    // Runs when saved_cursor() has moved.
-    std::function<void()> on_saved;
-  };
+  using Cancelled = Replicator::Cancelled;
 
   // Drops what was saved of a peer, so that its next link starts with a walk.
-  static Result<void> forget(LocalStore& store, const Uuid& peer);
+  static Result<void> forget(LinkEnvironment& site, const Uuid& peer);
 
-  PeerLink(LocalStore& store, const Clock& clock, const Logger& logger, Settings settings);
+  PeerLink(LinkEnvironment& site, const Peer& peer, const std::string& secret);
   ~PeerLink() { stop(); }
 
+  // Whether it can go on for this peer, with no more than adjust().
+  bool serves(const Peer& peer, const std::string& secret) const;
+  // `mesh` is all of this site's peers.
+  void adjust(const Peer& peer, const std::set<Uuid>& mesh);
   void start();
   // Ends the threads, then writes the marks and saves the cursor.
   void stop();
-  // There is something new in the log.
-  void wake();
 
-  const Settings& settings() const { return settings_; }
-  PeerStatus status();
-  Receipts& receipts() { return receipts_; }
+  const Uuid& id() const { return link_.peer.id; }
+  LinkContext& context() { return link_; }
+  Sender& sender() { return sender_; }
+  PeerStatus status(const CutTracker::View& cuts);
   // The log is no longer needed up to here.
-  BatchId saved_cursor() const { return saved_cursor_; }
+  BatchId position();
+  bool pins(const RetiredCheckpoint& checkpoint);
+  // Whether a write must wait for this peer now.
+  bool is_waited_for() const;
 
   // Whether the peer holds all that was committed up to `batch`, waiting for it until `deadline`.
   bool wait_for(BatchId batch, Progress::Instant deadline);
-  // The batch that the peer must also have, because it replaced something before that was sent.
   BatchId superseded_until();
-  // Sets a key aside if any of `versions` is owed and the log is not about to name it.
-  void requeue(const Place& place, std::span<const ObjectVersion> versions);
+  // Has the watermark moved up to `cut` as soon as it can be, if a write waits for this peer.
+  void hurry(BatchId cut);
+  // Waits for an xlfs peer to store a watermark at `cut`, unless something stands in the way.
+  void await_watermark(BatchId cut, Replicator::Deadline deadline, const Cancelled& cancelled);
+  // Both wait as the peer's mode asks.
+  Result<void> confirm_write(BatchId batch, const Place& scope, const Cancelled& cancelled);
+  Result<void> confirm_cut(BatchId cut, const Cancelled& cancelled);
+
+  void retry_all_now();
+  Result<ResyncStatus> start_resync();
+  Result<ResyncStatus> cancel_resync();
 
  private:
-  void run_quick_lane(const std::stop_token& stop);
-  void run_slow_lane(const std::stop_token& stop);
-  bool greet();
-  // Each of these three gives whether it got anything done.
-  bool follow_log(bool online);
-  bool continue_walk();
-  bool retry(Pace lane);
-  void begin_walk(bool keep_cursor);
-  Result<std::optional<Place>> walk_page(const Place& after, std::vector<Work>& works);
-  std::optional<Work> work_for(const Place& place, std::span<const ObjectVersion> versions);
-  // Empty if the peer went away.
-  std::optional<std::vector<Verdict>> attempt(std::span<const Work> works, Pace pace);
-  // Does the work or sets it aside. False if the peer went away.
-  bool dispatch(std::vector<Work> works);
-  void note_local_error(const Result<void>& outcome);
-  void write_receipts();
-  void save();
+  // Runs before the parts that read the progress are made.
+  static LinkContext& load(LinkContext& link);
 
-  LocalStore& store_;
-  const Clock& clock_;
-  const Logger& logger_;
-  const Settings settings_;
-  PeerClient client_;
-  Receipts receipts_;
-  LogTally tally_;
-  std::atomic<uint64_t> sent_count_ = 0;
-  std::atomic<BatchId> saved_cursor_{};
-  std::atomic<bool> is_xlfs_ = false;
-  std::atomic<bool> online_ = false;
+  void keep_house(const std::stop_token& stop);
+  Result<void> save();
+  // `standing` runs under the link's mutex.
+  Result<void> confirm(const std::function<Progress::Standing()>& standing,
+                       const Cancelled& cancelled);
 
-  // Only for the quick lane, and for stop() once that has ended.
+  const std::string secret_;
+  LinkContext link_;
+  Presence presence_;
+  Sender sender_;
+  Herald herald_;
+  std::atomic<PeerMode> mode_;
+  std::atomic<BatchId> saved_cursor_;
+  // Taken before the link's mutex.
+  std::mutex save_mutex_;
   std::string saved_;
-  Progress::Instant next_walk_;
-  // The next batch needs the peer, so the log is not read again while that is offline.
-  std::optional<BatchId> blocked_at_;
-
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  Progress progress_;
-  bool woken_ = false;
-  // Keys are being sent that are not in `progress_`, so none may be added to it from outside.
-  bool dispatching_ = false;
-  BatchId superseded_until_{};
-  std::optional<Timestamp> last_online_;
-  std::string peer_error_ = "it has not been reached yet";
-  std::string local_error_;
-
-  std::jthread quick_lane_;
-  std::jthread slow_lane_;
+  std::jthread housekeeper_;
 };
 
 }  // namespace xlfs

@@ -5,13 +5,50 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/uuid.h"
+#include "peersync/replication/peer.h"
 
 namespace xlfs {
+
+// Beyond this, two sites may disagree with their users about which write came last.
+constexpr std::chrono::milliseconds kWorryingSkew(100);
+
+struct Tally {
+  uint64_t count = 0;
+  uint64_t size_bytes = 0;
+
+  void operator+=(const Tally& more) {
+    count += more.count;
+    size_bytes += more.size_bytes;
+  }
+};
+
+// The latest of a series of measurements, and their mean and maximum since the daemon started.
+template <typename Value>
+struct Gauge {
+  Value current{};
+  Value average{};
+  Value max{};
+};
+
+struct ResyncStatus {
+  enum class State : uint8_t { kOngoing, kCompleted, kCanceled };
+
+  Uuid id;
+  State state = State::kOngoing;
+  Timestamp started_at;
+  Timestamp updated_at;
+  // The versions that it has come to, whether or not the peer had them.
+  Tally checked;
+  // Keys that wait for a retry.
+  Tally failed;
+};
 
 struct PeerStatus {
   std::string name;
   std::string url;
   Uuid deployment_id;
+  PeerMode mode = PeerMode::kAsync;
+  uint64_t bandwidth_bytes_per_s = 0;
   bool online = false;
   std::optional<Timestamp> last_online;
   // Whether it takes xlfs's own protocol. Known once it has been online.
@@ -28,9 +65,29 @@ struct PeerStatus {
   uint64_t failed_count = 0;
   // Empty while the peer is online and nothing waits for a retry.
   std::string last_error;
-  // Since this daemon started. The bytes are those of request bodies.
+
+  // The time of the last cut that has fully arrived. Absent until the first copy has.
+  std::optional<Timestamp> watermark;
+  // The age of the oldest change after the watermark, settled or not; 0 if there is none.
+  std::optional<std::chrono::nanoseconds> rpo;
+  // How far the peer's clock is ahead. Of a MinIO peer only a second or more can be measured.
+  std::optional<std::chrono::nanoseconds> skew;
+  // The last resync that was asked for.
+  std::optional<ResyncStatus> resync;
+
+  // The rest counts from the start of this daemon. The bytes are those that carried versions.
   uint64_t sent_count = 0;
   uint64_t sent_bytes = 0;
+  // Failed tries.
+  Tally failed_last_minute;
+  Tally failed_last_hour;
+  Tally failed_total;
+  std::chrono::nanoseconds downtime{};
+  // The round trip of a heartbeat.
+  Gauge<std::chrono::nanoseconds> latency;
+  Gauge<double> bytes_per_s;
+  // Transfers in progress.
+  Gauge<double> workers;
 };
 
 }  // namespace xlfs

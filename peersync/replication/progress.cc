@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
-#include "engine/base/codec.h"
 #include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kFormat = 1;
 constexpr size_t kMaxItems = 16384;
 // Leaves room for a large batch on top.
 constexpr size_t kComfortableItems = 4096;
@@ -19,70 +17,93 @@ constexpr std::chrono::milliseconds kFirstRetry(250);
 // Doubling this many times gives about a minute.
 constexpr unsigned kMaxDoublings = 8;
 
-void put_work(Encoder& out, const Work& work) {
-  out.bytes(work.place.bucket).bytes(work.place.key).flag(work.all_removals);
-  out.number(static_cast<uint64_t>(work.batch)).signed_number(unix_ns(work.since));
-  out.number(work.count).number(work.size_bytes).number(work.removals.size());
-  for (const auto& [id, stamp] : work.removals) out.bytes(id.bytes()).signed_number(unix_ns(stamp));
-}
-
-Work take_work(Decoder& in) {
-  Work work{.place = {in.string(), in.string()}, .all_removals = in.flag()};
-  work.batch = BatchId{in.number()};
-  work.since = from_unix_ns(in.signed_number());
-  work.count = in.number();
-  work.size_bytes = in.number();
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    const auto id = Uuid::from_bytes(in.bytes());
-    if (!id) in.fail();
-    work.removals[VersionId{id.value_or(Uuid{})}] = from_unix_ns(in.signed_number());
-  }
-  return work;
+BatchId before(BatchId batch) {
+  return BatchId{static_cast<uint64_t>(batch) - 1};
 }
 
 }  // namespace
 
-std::string Progress::encode() const {
-  Encoder out;
-  out.number(kFormat).number(static_cast<uint64_t>(cursor)).flag(is_xlfs).flag(overflowed);
-  out.flag(walk.has_value());
-  if (walk) out.bytes(walk->bucket).bytes(walk->key);
-  out.number(items_.size());
+Work Progress::Item::all_work() const {
+  Work all = work;
+  if (later) all.absorb(*later);
+  return all;
+}
+
+void Progress::begin_walk(bool finds_owed) {
+  walk = Place{};
+  walk_finds_owed = walk_finds_owed || finds_owed || overflowed;
+  overflowed = false;
+  if (is_resyncing()) resync->checked = {};
+}
+
+void Progress::end_walk() {
+  walk.reset();
+  walk_finds_owed = false;
+  // The next walk must also resend what this one had no room for.
+  if (!overflowed) orphans_until.reset();
+  finish_resync_if_done();
+}
+
+void Progress::finish_resync_if_done() {
+  if (is_resyncing() && !overflowed && !is_resending()) {
+    resync->state = ResyncStatus::State::kCompleted;
+  }
+}
+
+void Progress::cancel_resync() {
+  resync->state = ResyncStatus::State::kCanceled;
+  if (orphans_until) return;
+  if (!walk_finds_owed) walk.reset();
+  for (auto& [place, item] : items_) item.work.resent.clear();
+  std::erase_if(items_, [](const auto& entry) {
+    return entry.second.loan == 0 && entry.second.work.batch == kNoBatch;
+  });
+}
+
+bool Progress::has_unnamed() const {
+  return walk_finds_owed || overflowed ||
+         std::any_of(items_.begin(), items_.end(), [](const auto& entry) {
+           const Item& item = entry.second;
+           return item.work.batch == BatchId{} || (item.later && item.later->batch == BatchId{});
+         });
+}
+
+BatchId Progress::delivered() const {
+  BatchId reached = cursor;
   for (const auto& [place, item] : items_) {
-    Work work = item.work;
-    if (item.later) work.absorb(*item.later);
-    put_work(out, work);
-    out.flag(item.lane == Pace::kPatient).number(item.order).bytes(item.error);
-    out.number(item.sources.size());
-    for (const std::string& source : item.sources) out.bytes(source);
+    // Batch 0 wraps around, and so holds nothing back.
+    reached = std::min(reached, before(item.work.batch));
+    if (item.later) reached = std::min(reached, before(item.later->batch));
   }
-  return out.take();
+  return reached;
 }
 
-Result<Progress> Progress::decode(std::string_view bytes) {
-  Decoder in(bytes);
-  if (in.number() != kFormat) in.fail();
-  Progress progress;
-  progress.cursor = BatchId{in.number()};
-  progress.is_xlfs = in.flag();
-  progress.overflowed = in.flag();
-  if (in.flag()) progress.walk = Place{in.string(), in.string()};
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    Item item{take_work(in), in.flag() ? Pace::kPatient : Pace::kQuick, in.number()};
-    item.error = in.bytes();
-    for (size_t n = in.count(); n > 0 && in.ok(); --n) item.sources.insert(in.string());
-    progress.next_order_ = std::max(progress.next_order_, item.order + 1);
-    const Place place = item.work.place;
-    progress.items_[place] = std::move(item);
-  }
-  if (in.ok() && in.at_end()) return progress;
-  return Error{ErrorCode::kCorrupt, "its format is unknown"};
+bool Progress::is_resending() const {
+  return walk || std::any_of(items_.begin(), items_.end(), [](const auto& entry) {
+           const Item& item = entry.second;
+           return !item.work.resent.empty() || (item.later && !item.later->resent.empty());
+         });
 }
 
-bool Progress::covers(BatchId batch) const {
-  return !walk && !overflowed && cursor >= batch &&
-         std::none_of(items_.begin(), items_.end(),
-                      [&](const auto& entry) { return entry.second.work.batch <= batch; });
+Progress::Standing Progress::standing_of(const Place& scope, BatchId batch) const {
+  Standing standing = Standing::kDelivered;
+  for (auto next = items_.lower_bound(scope); next != items_.end(); ++next) {
+    const auto& [place, item] = *next;
+    if ((!scope.bucket.empty() && place.bucket != scope.bucket) ||
+        (!scope.key.empty() && place.key != scope.key)) {
+      break;
+    }
+    if (item.work.batch > batch && !(item.later && item.later->batch <= batch)) continue;
+    if (!item.error.empty()) return Standing::kFailing;
+    standing = Standing::kWaiting;
+  }
+  return standing;
+}
+
+std::vector<std::pair<Work, std::string>> Progress::set_aside_work() const {
+  std::vector<std::pair<Work, std::string>> all;
+  for (const auto& [place, item] : items_) all.emplace_back(item.all_work(), item.error);
+  return all;
 }
 
 bool Progress::has_room() const {
@@ -97,11 +118,16 @@ bool Progress::will_have_room() const {
 void Progress::describe(PeerStatus& status) const {
   status.is_xlfs = is_xlfs;
   status.walking = walk || overflowed;
+  status.resync = resync;
   for (const auto& [place, item] : items_) {
     status.owed_count += item.work.count + (item.later ? item.later->count : 0);
     status.owed_bytes += item.work.size_bytes + (item.later ? item.later->size_bytes : 0);
     status.oldest_owed = std::min(status.oldest_owed.value_or(item.work.since), item.work.since);
     if (item.error.empty()) continue;
+    if (status.resync && !item.work.resent.empty()) {
+      ++status.resync->failed.count;
+      status.resync->failed.size_bytes += item.work.size_bytes;
+    }
     ++status.failed_count;
     if (status.last_error.empty()) status.last_error = printable(item.error);
   }
@@ -112,8 +138,8 @@ bool Progress::is_needed(const Place& place) const {
   for (auto next = items_.upper_bound({place.bucket, ""});
        next != items_.end() && next->first.bucket == place.bucket; ++next) {
     // Work that is lent out together with the asker is weighed by the reconciler itself.
-    const bool same_loan = asker != items_.end() && asker->second.lent && next->second.lent &&
-                           asker->second.lane == next->second.lane;
+    const bool same_loan =
+        asker != items_.end() && asker->second.loan != 0 && asker->second.loan == next->second.loan;
     if (!same_loan && (place.key.empty() || next->second.sources.contains(place.key))) return true;
   }
   return false;
@@ -123,7 +149,7 @@ bool Progress::join(const Work& work) {
   const auto found = items_.find(work.place);
   if (found == items_.end()) return false;
   Item& item = found->second;
-  if (!item.lent) {
+  if (item.loan == 0) {
     item.work.absorb(work);
     item.due = {};
   } else if (item.later) {
@@ -161,10 +187,11 @@ void Progress::set_aside(const Work& work, const Verdict& verdict, Instant now) 
 std::vector<Work> Progress::take(Pace lane, Instant now) {
   std::vector<Item*> due;
   for (auto& [place, item] : items_) {
-    if (item.lane == lane && !item.lent && item.due <= now) due.push_back(&item);
+    if (item.lane == lane && item.loan == 0 && item.due <= now) due.push_back(&item);
   }
   std::sort(due.begin(), due.end(),
             [](const Item* a, const Item* b) { return a->order < b->order; });
+  ++last_loan_;
   std::vector<Work> taken;
   uint64_t size_bytes = 0;
   for (Item* item : due) {
@@ -173,7 +200,7 @@ std::vector<Work> Progress::take(Pace lane, Instant now) {
                           ? taken.size() == kQuickItemsAtOnce
                           : taken.size() == kSlowItemsAtOnce || size_bytes > kSlowBytesAtOnce;
     if (full && !taken.empty()) break;
-    item->lent = true;
+    item->loan = last_loan_;
     taken.push_back(item->work);
   }
   return taken;
@@ -181,10 +208,11 @@ std::vector<Work> Progress::take(Pace lane, Instant now) {
 
 void Progress::give_back(const Place& place, const Verdict* verdict, Instant now) {
   Item& item = items_.at(place);
-  item.lent = false;
+  item.loan = 0;
   const bool done = verdict != nullptr && verdict->kind == Verdict::Kind::kDone;
   if (done && !item.later) {
     items_.erase(place);
+    finish_resync_if_done();
     return;
   }
   if (done) {
@@ -199,9 +227,13 @@ void Progress::give_back(const Place& place, const Verdict* verdict, Instant now
 std::optional<Progress::Instant> Progress::next_due(Pace lane) const {
   std::optional<Instant> first;
   for (const auto& [place, item] : items_) {
-    if (item.lane == lane && !item.lent) first = std::min(first.value_or(item.due), item.due);
+    if (item.lane == lane && item.loan == 0) first = std::min(first.value_or(item.due), item.due);
   }
   return first;
+}
+
+void Progress::retry_now(const Place& place) {
+  if (const auto found = items_.find(place); found != items_.end()) found->second.due = {};
 }
 
 void Progress::retry_all_now() {

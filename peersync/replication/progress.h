@@ -1,7 +1,6 @@
 #pragma once
 
 #include "peersync/replication/peer_status.h"
-#include "peersync/replication/transport.h"
 #include "peersync/replication/work.h"
 
 namespace xlfs {
@@ -13,16 +12,46 @@ class Progress {
   using Instant = std::chrono::steady_clock::time_point;
 
   static Result<Progress> decode(std::string_view bytes);
-  std::string encode() const;
+  // With `saved_cursor`, which is not later, in place of the cursor.
+  std::string encode(BatchId saved_cursor) const;
 
   BatchId cursor{};
   // Set during a walk of the whole store: the last key that it has dealt with.
   std::optional<Place> walk;
+  // The walk looks for changes that the log does not name. Otherwise it only resends.
+  bool walk_finds_owed = false;
+  // The walk resends the replicas, received up to this time, of sites that are not peers.
+  std::optional<Timestamp> orphans_until;
+  std::optional<ResyncStatus> resync;
   // Some work was given up for lack of room. Its marks remain, for another walk to find.
   bool overflowed = false;
   bool is_xlfs = false;
+  // This site's peers, so that a removal is noticed even across a crash.
+  std::set<Uuid> mesh;
+  // Dated zero if nothing was waiting behind it when it was saved.
+  std::optional<Cut> watermark;
+  // The cut that is to be the next watermark. It is not saved.
+  std::optional<Cut> target;
 
-  bool covers(BatchId batch) const;
+  // Starts again from the first key, for this and every earlier reason.
+  void begin_walk(bool finds_owed);
+  void end_walk();
+  bool is_resyncing() const { return resync && resync->state == ResyncStatus::State::kOngoing; }
+  void cancel_resync();
+
+  // Something may be owed that no batch after delivered() names.
+  bool has_unnamed() const;
+  // Nothing that the log names up to here is still being sent.
+  BatchId delivered() const;
+  // Whether the peer has what this site wrote up to `batch`.
+  bool covers(BatchId batch) const { return !has_unnamed() && delivered() >= batch; }
+  bool is_resending() const;
+
+  enum class Standing { kDelivered, kWaiting, kFailing };
+  // Of what was set aside, up to `batch`, at one key, in one bucket or, given neither, anywhere.
+  Standing standing_of(const Place& scope, BatchId batch) const;
+  // Each place that is set aside, with its last error.
+  std::vector<std::pair<Work, std::string>> set_aside_work() const;
   bool holds(const Place& place) const { return items_.contains(place); }
   bool has_room() const;
   // It is full, but with large files that are being sent, so waiting beats overflowing.
@@ -39,9 +68,13 @@ class Progress {
   void give_back(const Place& place, const Verdict* verdict, Instant now);
   std::optional<Instant> next_due(Pace lane) const;
   void retry_all_now();
+  void retry_now(const Place& place);
 
  private:
   struct Item {
+    // With what came in while it was lent.
+    Work all_work() const;
+
     Work work;
     Pace lane = Pace::kQuick;
     uint64_t order = 0;
@@ -49,17 +82,20 @@ class Progress {
     std::string error;
     std::set<std::string> sources;
     Instant due;
-    bool lent = false;
+    // Counts the loans from 1. 0 while it is not lent.
+    uint64_t loan = 0;
     // What came in while it was lent.
     std::optional<Work> later;
   };
 
   // If its place is already set aside, adds `work` to it and gives true.
   bool join(const Work& work);
+  void finish_resync_if_done();
   void apply(Item& item, const Verdict& verdict, Instant now);
 
   std::map<Place, Item> items_;
   uint64_t next_order_ = 0;
+  uint64_t last_loan_ = 0;
 };
 
 }  // namespace xlfs

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/digest.h"
+#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/replication/wire.h"
 
@@ -10,6 +11,7 @@ namespace xlfs {
 namespace {
 
 constexpr size_t kKeysPerBatch = 256;
+constexpr size_t kMaxUnwrittenKeys = 32768;
 // MinIO spells it differently in a purge status.
 constexpr std::string_view kPurged = "COMPLETE";
 
@@ -89,20 +91,41 @@ Result<void> Receipts::write(const Table& receipts) {
   return {};
 }
 
-Result<void> Receipts::write_some() {
+std::optional<Place> Receipts::write_after(const Place& after) {
+  const std::lock_guard writing(write_mutex_);
+  std::unique_lock lock(mutex_);
   Table chosen;
-  {
-    const std::lock_guard lock(mutex_);
-    const size_t count = std::min(unwritten_.size(), kKeysPerBatch);
-    chosen.insert(unwritten_.begin(), std::next(unwritten_.begin(), static_cast<ptrdiff_t>(count)));
+  for (auto next = unwritten_.upper_bound(after);
+       next != unwritten_.end() && chosen.size() < kKeysPerBatch; ++next) {
+    chosen.insert(*next);
   }
-  auto written = write(chosen);
-  const std::lock_guard lock(mutex_);
+  if (chosen.empty()) return std::nullopt;
+  lock.unlock();
+  if (const auto written = write(chosen); !written) {
+    logger_.warn(concat("cannot mark what a peer has: ", written.error().message));
+  }
+  lock.lock();
   for (const auto& [place, receipts] : chosen) {
     const auto current = unwritten_.find(place);
     if (current != unwritten_.end() && current->second == receipts) unwritten_.erase(current);
   }
-  return written;
+  return chosen.rbegin()->first;
+}
+
+void Receipts::write_some() {
+  write_after({});
+}
+
+void Receipts::write_all() {
+  std::unique_lock lock(mutex_);
+  if (unwritten_.empty()) return;
+  const Place last = unwritten_.rbegin()->first;
+  lock.unlock();
+  for (std::optional<Place> after = Place(); after && *after < last;) after = write_after(*after);
+}
+
+void Receipts::write_if_too_many() {
+  while (unwritten_keys() > kMaxUnwrittenKeys) write_some();
 }
 
 }  // namespace xlfs

@@ -11,8 +11,8 @@ namespace xlfs {
 // write of every file off the path of a transfer; losing them only causes a resend. Thread-safe.
 class Receipts {
  public:
-  Receipts(LocalStore& store, const Uuid& peer, const Clock& clock)
-      : store_(store), peer_(peer), clock_(clock) {}
+  Receipts(LocalStore& store, const Uuid& peer, const Clock& clock, const Logger& logger)
+      : store_(store), peer_(peer), clock_(clock), logger_(logger) {}
 
   // PENDING or FAILED if the version, or for a hidden entry its removal, is owed. Else COMPLETED,
   // or REPLICA for what another site must send.
@@ -22,7 +22,11 @@ class Receipts {
   void record(const Place& place, const ObjectVersion& version, bool delivered);
   size_t unwritten_keys();
   // Writes one batch of marks. They are given up if that fails.
-  Result<void> write_some();
+  void write_some();
+  // Those that are unwritten now, however many come meanwhile.
+  void write_all();
+  // Keeps their memory bounded.
+  void write_if_too_many();
 
  private:
   struct Receipt {
@@ -36,10 +40,15 @@ class Receipts {
   using Table = std::map<Place, std::map<VersionId, Receipt>>;
 
   Result<void> write(const Table& receipts);
+  // Gives the last key that it took, if there was one after `after`.
+  std::optional<Place> write_after(const Place& after);
 
   LocalStore& store_;
   const Uuid peer_;
   const Clock& clock_;
+  const Logger& logger_;
+  // Taken before `mutex_`.
+  std::mutex write_mutex_;
   std::mutex mutex_;
   Table unwritten_;
 };

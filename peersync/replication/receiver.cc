@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/version_edits.h"
 #include "peersync/s3/part_streams.h"
 
 namespace xlfs {
@@ -15,12 +16,11 @@ using wire::Answer;
 using wire::Entry;
 
 constexpr size_t kMaxWaitingParts = 5 * kMaxParts;
-constexpr auto kPatience = std::chrono::hours(1);
 
 Result<void> check_entry(const Entry& entry) {
   XLFS_TRY(check_bucket_name(entry.bucket));
   const bool own_metadata = std::all_of(entry.system.begin(), entry.system.end(), [](auto& field) {
-    return field.first.starts_with(keys::kOwnPrefix);
+    return wire::travels(field.first) || field.first == wire::kEncryptedKey;
   });
   uint64_t size_bytes = 0;
   uint32_t last_number = 0;
@@ -43,24 +43,20 @@ Answer refusal(const Error& error) {
       error.message};
 }
 
-// For a version that is already here. What this site has changed and not yet sent is kept.
-std::optional<Operation> metadata_update(const Entry& entry, const ObjectVersion& held,
-                                         const Uuid& sender) {
-  const Entry ours = wire::entry_for(entry.bucket, entry.key, held);
+// For a version that is already here. The sender has checked who may weaken a lock.
+std::vector<Operation> later_edits(const Entry& entry, ObjectVersion held) {
   if (marks::is_hidden(held) || held.stamp != entry.stamp ||
-      marks::is_owed(held, {&sender, 1}, entry.bucket) ||
-      (ours.user == entry.user && ours.system == entry.system)) {
-    return std::nullopt;
+      !edits::merge(held, entry.user, entry.system)) {
+    return {};
   }
   const auto edit = [user = entry.user, system = entry.system](ObjectVersion& version) {
-    std::erase_if(version.user,
-                  [](const auto& field) { return field.first != marks::kUserStatus; });
-    version.user.insert(user.begin(), user.end());
-    std::erase_if(version.system,
-                  [](const auto& field) { return field.first.starts_with(keys::kOwnPrefix); });
-    version.system.insert(system.begin(), system.end());
+    edits::merge(version, user, system);
   };
-  return UpdateVersion{entry.bucket, entry.key, entry.id, edit};
+  return {UpdateVersion{.bucket = entry.bucket,
+                        .key = entry.key,
+                        .id = entry.id,
+                        .edit = edit,
+                        .bypass_governance = true}};
 }
 
 }  // namespace
@@ -76,6 +72,21 @@ void Receiver::add_routes(Gateway& gateway) {
                .action = actions::kReplicate,
                .handler = [this](Call& call) { return receive_part(call); },
                .streams_body = true});
+  gateway.add({.method = "POST",
+               .selector = std::string(wire::kNoticePath),
+               .action = actions::kReplicate,
+               .handler = [this](Call& call) { return receive_notice(call); },
+               .max_body_bytes = wire::kMaxMessageBytes});
+}
+
+Result<http::Response> Receiver::receive_notice(const Call& call) {
+  const auto reply = XLFS_TRY(ledgers_.take(XLFS_TRY(wire::decode_notice(call.body))));
+  return http::Response{.body = wire::encode(reply)};
+}
+
+Tally Receiver::received() {
+  const std::lock_guard lock(mutex_);
+  return received_;
 }
 
 PartPtr Receiver::waiting_part(const PartId& id) {
@@ -95,8 +106,8 @@ Result<void> Receiver::keep_waiting(const PartPtr& part) {
   return {};
 }
 
-void Receiver::drop_abandoned() {
-  const auto cutoff = steady_clock::now() - kPatience;
+void Receiver::drop_waiting(std::chrono::seconds age) {
+  const auto cutoff = steady_clock::now() - age;
   const std::lock_guard lock(mutex_);
   std::erase_if(waiting_, [&](const auto& entry) { return entry.second.used_at < cutoff; });
 }
@@ -109,7 +120,12 @@ Result<http::Response> Receiver::receive_part(Call& call) {
     return Error{ErrorCode::kInvalidArgument, "a part needs an id and a length"};
   }
   XLFS_TRY(store_.check_room(size_bytes, 1));
-  const StageOptions options{like ? waiting_part(PartId{*like}) : nullptr, PartId{*id}};
+  StageOptions options{like ? waiting_part(PartId{*like}) : nullptr, PartId{*id}};
+  if (const auto number = parse_integer<uint32_t>(call.parameter("encrypt"))) {
+    options.encrypt = true;
+    options.part_number = *number;
+    options.key_name = Uuid::random().str();
+  }
   const PartPtr part = XLFS_TRY(stage_part(store_, call.payload, size_bytes, options));
   XLFS_TRY(expect_end(call.payload));
   XLFS_TRY(keep_waiting(part));
@@ -151,10 +167,8 @@ void Receiver::find_parts(const Entry& entry, std::span<const ObjectVersion> his
     search(source_key, *versions);
 }
 
-Result<std::optional<Operation>> Receiver::plan(Entry& entry, const Uuid& sender, Parts& known,
-                                                Answer& answer) {
+Result<Receiver::Operations> Receiver::plan(Entry& entry, Parts& known, Answer& answer) {
   XLFS_TRY(check_entry(entry));
-  std::optional<Operation> operation;
   const auto history = XLFS_TRY(store_.entries(entry.bucket, entry.key));
   const auto held = std::find_if(history.begin(), history.end(), [&](const ObjectVersion& version) {
     return version.id == entry.id;
@@ -163,19 +177,34 @@ Result<std::optional<Operation>> Receiver::plan(Entry& entry, const Uuid& sender
     // Null versions share an id, so the stamp tells whether this is the one that was removed.
     if (held == history.end() || marks::is_hidden(*held) ||
         (entry.id.is_nil() && held->stamp > entry.stamp)) {
-      return operation;
+      return Operations();
     }
-    return operation = RemoveVersion{entry.bucket, entry.key, entry.id, false};
+    if (deletion_check_) XLFS_TRY(deletion_check_(entry.bucket, entry.key, entry.id));
+    Operations operations = later_edits(entry, *held);
+    // A hold or a longer retention that was set here, unknown to the sender, still stands.
+    const bool bypass = !edits::any_later(edits::times_in(held->system), entry.system);
+    operations.emplace_back(
+        RemoveVersion{.bucket = entry.bucket,
+                      .key = entry.key,
+                      .id = entry.id,
+                      .tell_peers = false,
+                      .bypass_governance = bypass,
+                      .retires_checkpoint = held->system.contains(keys::kCheckpoint)});
+    return operations;
   }
   if (held != history.end() && !entry.key.ends_with('/') &&
       (!entry.id.is_nil() || held->stamp >= entry.stamp)) {
-    return metadata_update(entry, *held, sender);
+    return later_edits(entry, *held);
   }
-  const Replica replica{entry.id, entry.stamp};
-  if (entry.kind == Entry::Kind::kDeleteMarker) {
-    return operation = DeleteKey{entry.bucket, entry.key, entry.stamp, entry.system, replica};
-  }
+  if (entry.kind == Entry::Kind::kVersion) return plan_version(entry, history, known, answer);
+  if (deletion_check_) XLFS_TRY(deletion_check_(entry.bucket, entry.key, std::nullopt));
+  return Operations{DeleteKey{entry.bucket, entry.key, entry.stamp, entry.system,
+                              Replica{entry.id, entry.stamp}}};
+}
 
+Result<Receiver::Operations> Receiver::plan_version(Entry& entry,
+                                                    std::span<const ObjectVersion> history,
+                                                    Parts& known, Answer& answer) {
   find_parts(entry, history, known);
   PutVersion put{entry.bucket, entry.key, entry.stamp};
   for (size_t i = 0; i < entry.parts.size(); ++i) {
@@ -199,21 +228,24 @@ Result<std::optional<Operation>> Receiver::plan(Entry& entry, const Uuid& sender
     const auto first = std::find_if(put.parts.begin(), put.parts.end(),
                                     [](const PartPtr& part) { return !part->id().is_nil(); });
     if (first != put.parts.end()) XLFS_TRY(keep_waiting(*first));
-    return operation;
+    return Operations();
   }
+  put.encrypt = entry.system.erase(std::string(wire::kEncryptedKey)) > 0;
   put.user = std::move(entry.user);
   put.system = std::move(entry.system);
-  put.replica = replica;
-  return operation = std::move(put);
+  put.replica = {entry.id, entry.stamp};
+  Operations operations;
+  operations.emplace_back(std::move(put));
+  return operations;
 }
 
 Result<void> Receiver::commit(std::span<const Entry> entries,
-                              std::span<const std::optional<Operation>> operations) {
+                              std::span<const Operations> operations) {
   Batch batch{Writer::kPeer};
   std::vector<KeyScope> scopes;
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (!operations[i]) continue;
-    batch.operations.push_back(*operations[i]);
+    if (operations[i].empty()) continue;
+    batch.operations.insert(batch.operations.end(), operations[i].begin(), operations[i].end());
     scopes.push_back({entries[i].bucket, entries[i].key});
   }
   if (scopes.empty()) return {};
@@ -221,8 +253,12 @@ Result<void> Receiver::commit(std::span<const Entry> entries,
   XLFS_TRY(store_.commit(std::move(batch)));
   const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (!operations[i]) continue;
-    for (const wire::PartEntry& part : entries[i].parts) waiting_.erase(part.info.id);
+    if (operations[i].empty()) continue;
+    ++received_.count;
+    for (const wire::PartEntry& part : entries[i].parts) {
+      waiting_.erase(part.info.id);
+      received_.size_bytes += part.info.size_bytes;
+    }
   }
   return {};
 }
@@ -235,10 +271,10 @@ Result<http::Response> Receiver::receive_versions(const Call& call) {
   }
   const std::span<Entry> entries(offer.entries);
   std::vector<Answer> answers(entries.size());
-  std::vector<std::optional<Operation>> operations(entries.size());
+  std::vector<Operations> operations(entries.size());
   Parts known;
   for (size_t i = 0; i < entries.size(); ++i) {
-    auto planned = plan(entries[i], offer.sender, known, answers[i]);
+    auto planned = plan(entries[i], known, answers[i]);
     if (planned) {
       operations[i] = planned.take();
     } else {

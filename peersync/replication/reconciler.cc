@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/transport.h"
 
 namespace xlfs {
 namespace {
@@ -14,11 +15,11 @@ constexpr int kMaxLooks = 4;
 
 class Reconciler {
  public:
-  Reconciler(const PeerContext& peer, std::span<const Work> works, bool is_xlfs, Pace pace)
-      : peer_(peer), works_(works), is_xlfs_(is_xlfs), pace_(pace), states_(works.size()) {}
+  Reconciler(LinkContext& link, std::span<const Work> works, Pace pace)
+      : link_(link), works_(works), pace_(pace), states_(works.size()) {}
 
   Reconciliation run() {
-    each(true, [this](size_t i) { return make_bucket(works_[i].place.bucket); });
+    each(true, [this](size_t i) { return send_bucket(works_[i].place.bucket); });
     send_versions();
     each(false, [this](size_t i) { return queue_removals(i); });
     ship();
@@ -52,30 +53,38 @@ class Reconciler {
     verdict.error = concat(place.bucket, '/', place.key, ": ", error.message);
   }
 
-  Result<void> make_bucket(const std::string& name) {
-    const auto bucket = peer_.store.bucket(name);
+  Result<void> send_bucket(const std::string& name) {
+    Courier& courier = *link_.site.courier;
+    if (name == keys::kSystemBucket) return courier.send_identities(*link_.client, is_xlfs_);
+    const auto bucket = store_.bucket(name);
     if (bucket.is(ErrorCode::kNoSuchBucket)) return {};
     if (!bucket) return bucket.error();
-    return peer_.client.make_bucket(name, bucket->created_at);
+    return courier.send_bucket(*link_.client, is_xlfs_, *bucket);
+  }
+
+  // Whether work that was set aside still needs this key's bytes, or anything in this bucket.
+  bool is_needed(const Place& place) {
+    const std::lock_guard lock(link_.mutex);
+    return link_.progress.is_needed(place);
   }
 
   Result<void> remove_bucket(size_t i) {
     const Place& place = works_[i].place;
-    if (!works_[i].all_removals || !peer_.store.bucket(place.bucket).is(ErrorCode::kNoSuchBucket)) {
+    if (!works_[i].all_removals || !store_.bucket(place.bucket).is(ErrorCode::kNoSuchBucket)) {
       return {};
     }
-    bool waits = peer_.is_needed(place);
+    bool waits = is_needed(place);
     for (size_t other = 0; other < works_.size(); ++other) {
       waits = waits || (works_[other].place.bucket == place.bucket &&
                         states_[other].verdict.kind != Verdict::Kind::kDone);
     }
     if (waits) return Error{ErrorCode::kBusy, "its removal waits for that of its versions"};
-    auto removed = peer_.client.remove_bucket(place.bucket);
+    auto removed = link_.client->remove_bucket(place.bucket);
     if (!removed.is(ErrorCode::kNotEmpty)) return removed;
-    peer_.logger.warn(concat("the bucket ", place.bucket,
-                             " was removed here but still holds data on a peer, so it stays"));
+    link_.site.logger.warn(concat("the bucket ", place.bucket,
+                                  " was removed here but still holds data on a peer, so it stays"));
     const auto made =
-        peer_.store.commit({Writer::kPeer, {MakeBucket{place.bucket, peer_.clock.now()}}});
+        store_.commit({Writer::kPeer, {MakeBucket{place.bucket, link_.site.clock.now()}}});
     if (made || made.is(ErrorCode::kExists)) return {};
     return made.error();
   }
@@ -100,10 +109,11 @@ class Reconciler {
   Result<void> queue_versions(size_t i) {
     const Work& work = works_[i];
     State& state = states_[i] = {.unread = false};
-    auto read = peer_.store.entries(work.place.bucket, work.place.key);
+    if (!link_.site.sends(work.place)) return {};
+    auto read = store_.entries(work.place.bucket, work.place.key);
     if (!read && !read.is(ErrorCode::kNoSuchBucket)) return read.error();
     const std::vector<ObjectVersion> history = read ? read.take() : std::vector<ObjectVersion>();
-    const bool is_for_peer = is_xlfs_ || !work.place.key.starts_with(keys::kRecordPrefix);
+    const bool is_wanted = is_for_peer(link_, work.place);
 
     std::map<VersionId, Timestamp> vanished = work.removals;
     std::set<PartId> earlier_parts;
@@ -113,11 +123,15 @@ class Reconciler {
       for (const PartInfo& part : version->parts) {
         shares_parts = !earlier_parts.insert(part.id).second || shares_parts;
       }
-      if (!peer_.receipts.is_owed(work.place, *version)) continue;
+      const bool is_owed = link_.receipts.is_owed(work.place, *version);
       if (!marks::is_hidden(*version)) {
-        if (is_for_peer) queue(i, *version, false, shares_parts);
-      } else if (!is_for_peer) {
-        peer_.receipts.record(work.place, *version, true);
+        if (!is_wanted || (!is_owed && !work.resent.contains(version->id))) continue;
+        if (is_owed) XLFS_TRY(queue_states_at_cuts(i, *version));
+        queue(i, *version, false, shares_parts).is_resent = !is_owed;
+      } else if (!is_owed) {
+        continue;
+      } else if (!is_wanted) {
+        link_.receipts.record(work.place, *version, true);
       } else if (work.all_removals || work.removals.contains(version->id)) {
         state.removals.push_back(*version);
       } else {
@@ -125,19 +139,44 @@ class Reconciler {
       }
     }
     // Hidden entries go with their bucket, and then only the log knows what was removed.
-    const auto bucket = vanished.empty() ? BucketInfo() : peer_.store.bucket(work.place.bucket);
+    const auto bucket = vanished.empty() ? BucketInfo() : store_.bucket(work.place.bucket);
     for (const auto& [id, stamp] : vanished) {
-      if (is_for_peer && (!bucket || bucket->created_at > stamp))
+      if (is_wanted && (!bucket || bucket->created_at > stamp))
         state.removals.push_back({id, stamp});
     }
     if (shipments_.size() >= kShipmentsAtOnce) ship();
     return {};
   }
 
+  // A directory's marker is overwritten in place, but the peer's view of a cut needs the state that
+  // it had then.
+  Result<void> queue_states_at_cuts(size_t i, const ObjectVersion& marker) {
+    const Place& place = works_[i].place;
+    if (!is_xlfs_ || !place.key.ends_with('/')) return {};
+    const Uuid self = store_.deployment_id();
+    std::set<BatchId> cuts;
+    if (const auto latest = link_.site.cuts.latest()) cuts.insert(latest->batch);
+    {
+      const std::lock_guard lock(link_.mutex);
+      if (link_.progress.target) cuts.insert(link_.progress.target->batch);
+    }
+    cuts.erase(cuts.lower_bound(batch_at(self, marker).value_or(BatchId{})), cuts.end());
+    cuts.erase(cuts.begin(), cuts.lower_bound(works_[i].batch));
+    if (cuts.empty()) return {};
+    const auto states = XLFS_TRY(store_.versions(place.bucket, place.key));
+    for (const BatchId cut : cuts) {
+      const auto state = std::find_if(states.begin(), states.end(), [&](const auto& earlier) {
+        return batch_at(self, earlier).value_or(kNoBatch) <= cut;
+      });
+      if (state != states.end()) queue(i, *state, false, false).is_resent = true;
+    }
+    return {};
+  }
+
   Result<void> queue_removals(size_t i) {
     State& state = states_[i];
     if (state.removals.empty() || state.verdict.kind == Verdict::Kind::kTooSlow) return {};
-    if (sources_.contains(works_[i].place) || peer_.is_needed(works_[i].place)) {
+    if (sources_.contains(works_[i].place) || is_needed(works_[i].place)) {
       if (pace_ == Pace::kPatient) {
         return Error{ErrorCode::kBusy, "its removal waits for the file's new name to arrive"};
       }
@@ -151,15 +190,16 @@ class Reconciler {
     return {};
   }
 
-  void queue(size_t i, const ObjectVersion& version, bool is_removal, bool shares_parts) {
+  Shipment& queue(size_t i, const ObjectVersion& version, bool is_removal, bool shares_parts) {
     const Place& place = works_[i].place;
-    shipments_.push_back({place.bucket, place.key, version, is_removal, shares_parts});
     owners_.push_back(i);
+    return shipments_.emplace_back(
+        Shipment{place.bucket, place.key, version, is_removal, shares_parts});
   }
 
   void ship() {
     if (shipments_.empty()) return;
-    (is_xlfs_ ? ship_to_xlfs : ship_to_minio)(peer_.store, peer_.client, shipments_, pace_);
+    (is_xlfs_ ? ship_to_xlfs : ship_to_minio)(link_, shipments_, pace_);
     for (size_t n = 0; n < shipments_.size(); ++n) take_fate(owners_[n], shipments_[n]);
     shipments_.clear();
     owners_.clear();
@@ -171,8 +211,8 @@ class Reconciler {
     const bool no_bucket =
         shipment.fate == Fate::kFailed && shipment.error.code == ErrorCode::kNoSuchBucket;
     if (shipment.fate == Fate::kDelivered || (no_bucket && shipment.is_removal)) {
-      peer_.receipts.record(works_[i].place, shipment.version, true);
-      ++peer_.sent_count;
+      if (!shipment.is_resent) link_.receipts.record(works_[i].place, shipment.version, true);
+      link_.traffic.count_delivery();
       return;
     }
     if (shipment.fate == Fate::kVanished || (no_bucket && revive_bucket(shipment.bucket))) {
@@ -190,24 +230,25 @@ class Reconciler {
     }
     fail(i, shipment.error);
     // What a peer missed by being away stays PENDING.
-    if (shipment.error.code != ErrorCode::kUnavailable) {
-      peer_.receipts.record(works_[i].place, shipment.version, false);
+    if (shipment.error.code != ErrorCode::kUnavailable && !shipment.is_resent) {
+      link_.receipts.record(works_[i].place, shipment.version, false);
     }
   }
 
   // The bucket is dated now, so that it outranks the record of its removal that MinIO keeps.
   bool revive_bucket(const std::string& bucket) {
     const auto [entry, is_new] = revived_.try_emplace(bucket);
-    if (is_new) {
-      entry->second =
-          !peer_.store.bucket(bucket) || peer_.client.make_bucket(bucket, peer_.clock.now()).ok();
-    }
+    if (!is_new) return entry->second;
+    auto found = store_.bucket(bucket);
+    if (found) found->created_at = link_.site.clock.now();
+    entry->second = !found || (link_.client->make_bucket(*found) && send_bucket(bucket));
     return entry->second;
   }
 
-  const PeerContext& peer_;
+  LinkContext& link_;
+  LocalStore& store_ = link_.site.store;
+  const bool is_xlfs_ = link_.is_xlfs;
   const std::span<const Work> works_;
-  const bool is_xlfs_;
   const Pace pace_;
   // One for each work.
   std::vector<State> states_;
@@ -221,9 +262,8 @@ class Reconciler {
 
 }  // namespace
 
-Reconciliation reconcile(const PeerContext& peer, std::span<const Work> works, bool is_xlfs,
-                         Pace pace) {
-  return Reconciler(peer, works, is_xlfs, pace).run();
+Reconciliation reconcile(LinkContext& link, std::span<const Work> works, Pace pace) {
+  return Reconciler(link, works, pace).run();
 }
 
 }  // namespace xlfs

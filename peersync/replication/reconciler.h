@@ -1,23 +1,8 @@
 #pragma once
 
-#include <atomic>
-
-#include "peersync/replication/receipts.h"
-#include "peersync/replication/transport.h"
+#include "peersync/replication/link_context.h"
 
 namespace xlfs {
-
-// What a reconciliation works with.
-struct PeerContext {
-  LocalStore& store;
-  const Clock& clock;
-  const Logger& logger;
-  PeerClient& client;
-  Receipts& receipts;
-  std::atomic<uint64_t>& sent_count;
-  // Whether work that was set aside still needs this key's bytes, or anything in this bucket.
-  std::function<bool(const Place&)> is_needed;
-};
 
 struct Reconciliation {
   // One for each Work.
@@ -29,7 +14,6 @@ struct Reconciliation {
 
 // Brings a peer up to date on some places: buckets that exist, then owed versions oldest first,
 // then removed versions, then removed buckets. No two calls may share a place.
-Reconciliation reconcile(const PeerContext& peer, std::span<const Work> works, bool is_xlfs,
-                         Pace pace);
+Reconciliation reconcile(LinkContext& link, std::span<const Work> works, Pace pace);
 
 }  // namespace xlfs

@@ -2,16 +2,25 @@
 
 #include <algorithm>
 
+#include "engine/base/rest.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/checkpoint_keeper.h"
+#include "peersync/replication/ledgers.h"
+#include "peersync/replication/owed_list.h"
+#include "peersync/replication/peer_link.h"
+#include "peersync/replication/receiver.h"
+#include "peersync/replication/settings.h"
 
 namespace xlfs {
 namespace {
 
+using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
-constexpr auto kCancelPoll = std::chrono::milliseconds(100);
+constexpr auto kCancelPoll = 100ms;
+constexpr auto kTidyEvery = 500ms;
 
 Error still_owed(const PeerStatus& peer) {
   return {ErrorCode::kTimedOut,
@@ -21,125 +30,283 @@ Error still_owed(const PeerStatus& peer) {
                  peer.last_error.empty() ? "" : ": ", peer.last_error)};
 }
 
-}  // namespace
-
-Replicator::Replicator(LocalStore& store, const Clock& clock, const Logger& logger)
-    : store_(store), clock_(clock), logger_(logger) {
-  store_.add_listener(*this);
-}
-
-Replicator::~Replicator() {
-  stop();
-  store_.remove_listener(*this);
-}
-
-Replicator::Links Replicator::links() {
-  const std::lock_guard lock(mutex_);
-  return links_;
-}
-
-void Replicator::release_log() {
-  const std::lock_guard lock(release_mutex_);
-  std::optional<BatchId> oldest;
-  for (const auto& link : links()) {
-    oldest = std::min(oldest.value_or(link->saved_cursor()), link->saved_cursor());
+class Mesh : public Replicator, private ChangeListener {
+ public:
+  Mesh(LocalStore& store, const Clock& clock, const Logger& logger)
+      : site_{store, clock, logger}, ledgers_(store, clock, logger), checkpoints_(store, logger) {
+    store.add_listener(*this);
   }
-  store_.release_changes(oldest);
-}
 
-void Replicator::set_peers(std::span<const SiteEntry> peers, const std::string& secret) {
-  const Links old = links();
-  std::vector<Uuid> ids;
-  for (const SiteEntry& peer : peers) ids.push_back(peer.id);
-  store_.set_peers(ids);
-
-  Links next;
-  Links added;
-  for (const SiteEntry& peer : peers) {
-    const auto same = std::find_if(old.begin(), old.end(), [&](const auto& link) {
-      return link->settings().site.id == peer.id;
-    });
-    if (same != old.end() && (*same)->settings().site == peer &&
-        (*same)->settings().secret == secret) {
-      next.push_back(*same);
-      continue;
-    }
-    if (same != old.end()) (*same)->stop();
-    PeerLink::Settings settings{peer, secret, [this] { release_log(); }};
-    next.push_back(added.emplace_back(
-        std::make_shared<PeerLink>(store_, clock_, logger_, std::move(settings))));
+  ~Mesh() override {
+    Mesh::stop();
+    // The mount's last settling comes after the stop.
+    checkpoints_.save();
+    site_.store.remove_listener(*this);
   }
-  for (const auto& link : old) {
-    if (std::find(next.begin(), next.end(), link) == next.end()) link->stop();
+
+  Result<void> add_settings(ServerConfig& config) override {
+    return add_replication_settings(config, site_.settings);
   }
-  {
-    const std::lock_guard lock(mutex_);
-    links_ = std::move(next);
+  void set_courier(Courier& courier) override { site_.courier = &courier; }
+  void set_filter(std::function<bool(std::string_view)> sends) override {
+    site_.filter = std::move(sends);
   }
-  release_log();
-  if (!started_ || stopped_) return;
-  for (const auto& link : added) link->start();
-}
+  void set_deletion_check(DeletionCheck check) override { deletion_check_ = std::move(check); }
+  bool sends(std::string_view bucket) override { return !site_.filter || site_.filter(bucket); }
 
-void Replicator::start() {
-  started_ = true;
-  for (const auto& link : links()) link->start();
-}
+  void set_peers(std::span<const Peer> peers, const std::string& secret) override {
+    const Links old = links();
+    std::set<Uuid> mesh;
+    for (const Peer& peer : peers) mesh.insert(peer.id);
+    site_.store.set_peers({mesh.begin(), mesh.end()});
+    ledgers_.set_peers(peers);
 
-void Replicator::stop() {
-  stopped_ = true;
-  for (const auto& link : links()) link->stop();
-}
-
-std::vector<PeerStatus> Replicator::statuses() {
-  std::vector<PeerStatus> all;
-  for (const auto& link : links()) all.push_back(link->status());
-  std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
-  return all;
-}
-
-Result<void> Replicator::wait_for(BatchId batch, std::optional<Progress::Instant> deadline,
-                                  const std::function<bool()>& cancelled) {
-  const auto wait = [&](PeerLink& link, BatchId target) -> Result<void> {
-    const Progress::Instant end = deadline.value_or(Progress::Instant::max());
-    while (!link.wait_for(target, std::min(end, steady_clock::now() + kCancelPoll))) {
-      if (steady_clock::now() >= end) return still_owed(link.status());
-      const Links current = links();
-      const bool linked = std::any_of(current.begin(), current.end(),
-                                      [&](const auto& other) { return other.get() == &link; });
-      if (stopped_ || !linked || (cancelled && cancelled())) {
-        return Error{ErrorCode::kUnavailable, "the wait for the peers was interrupted"};
+    Links next;
+    Links added;
+    for (const Peer& peer : peers) {
+      std::shared_ptr<PeerLink> link = find(peer.id);
+      if (!link || !link->serves(peer, secret)) {
+        if (link) link->stop();
+        link = added.emplace_back(std::make_shared<PeerLink>(site_, peer, secret));
       }
+      link->adjust(peer, mesh);
+      next.push_back(std::move(link));
+    }
+    for (const auto& link : old) {
+      if (!mesh.contains(link->id())) link->stop();
+    }
+    {
+      const std::lock_guard lock(mutex_);
+      links_ = std::move(next);
+    }
+    release_log();
+    if (!started_ || stopped_) return;
+    for (const auto& link : added) link->start();
+  }
+
+  Result<void> forget(const Uuid& peer) override { return PeerLink::forget(site_, peer); }
+
+  void start(Gateway& gateway, Fence& fence, MountProbe mount) override {
+    receiver_.emplace(site_.store, fence, ledgers_, deletion_check_).add_routes(gateway);
+    site_.cuts.start(std::move(mount));
+    started_ = true;
+    for (const auto& link : links()) link->start();
+    tidier_ = std::jthread([this](const std::stop_token& stop) { keep_tidy(stop); });
+  }
+
+  void stop() override {
+    if (stopped_.exchange(true)) return;
+    tidier_ = {};
+    for (const auto& link : links()) link->stop();
+    site_.cuts.stop();
+    if (started_) ledgers_.save();
+    if (receiver_) receiver_->drop_waiting(0s);
+  }
+
+  std::vector<PeerStatus> statuses() override {
+    std::vector<PeerStatus> all;
+    const Links current = links();
+    if (current.empty()) return all;
+    const CutTracker::View cuts = site_.cuts.refresh();
+    for (const auto& link : current) all.push_back(link->status(cuts));
+    std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+    return all;
+  }
+
+  Result<void> wait_for(BatchId batch, Deadline deadline, const Cancelled& cancelled) override {
+    const auto wait = [&](PeerLink& link, BatchId target) -> Result<void> {
+      const Progress::Instant end = deadline.value_or(Progress::Instant::max());
+      while (!link.wait_for(target, std::min(end, steady_clock::now() + kCancelPoll))) {
+        if (steady_clock::now() >= end) return still_owed(link.status(site_.cuts.refresh()));
+        if (stopped_ || find(link.id()).get() != &link || (cancelled && cancelled())) {
+          return Error{ErrorCode::kUnavailable, "the wait for the peers was interrupted"};
+        }
+      }
+      return {};
+    };
+    for (const auto& link : links()) {
+      XLFS_TRY(wait(*link, batch));
+      XLFS_TRY(wait(*link, link->superseded_until()));
+      // So that the peer's view of this site's last cut shows it too.
+      const auto cut = site_.cuts.refresh().latest;
+      if (cut) link->await_watermark(std::min(cut->batch, batch), deadline, cancelled);
     }
     return {};
-  };
-  for (const auto& link : links()) {
-    XLFS_TRY(wait(*link, batch));
-    XLFS_TRY(wait(*link, link->superseded_until()));
   }
-  return {};
-}
 
-std::string_view Replicator::state_of(std::string_view bucket, std::string_view key,
-                                      const ObjectVersion& version) {
-  const Place place{std::string(bucket), std::string(key)};
-  std::string_view worst;
-  for (const auto& link : links()) {
-    const std::string_view state = link->receipts().status(place, version);
-    if (state == marks::kFailed) return state;
-    if (worst != marks::kPending) worst = state;
+  Result<void> confirm_write(BatchId batch, std::string_view bucket, std::string_view key,
+                             const Cancelled& cancelled) override {
+    const Place scope{std::string(bucket), std::string(key)};
+    for (const auto& link : links()) XLFS_TRY(link->confirm_write(batch, scope, cancelled));
+    return {};
   }
-  return worst;
-}
 
-void Replicator::on_commit(const CommittedBatch&) {
-  for (const auto& link : links()) link->wake();
-}
+  bool fsync_waits() override {
+    const Links all = links();
+    return std::any_of(all.begin(), all.end(), [](auto& link) { return link->is_waited_for(); });
+  }
 
-void Replicator::visit(std::string_view bucket, std::string_view key,
-                       std::span<const ObjectVersion> versions) {
-  if (bucket == keys::kSystemBucket) return;
-  for (const auto& link : links()) link->requeue({std::string(bucket), std::string(key)}, versions);
+  Result<void> confirm_cut(BatchId batch, const Cancelled& cancelled) override {
+    // The watermark passes over batches that hold nothing for a peer.
+    const BatchId cut = std::min(batch, site_.cuts.refresh().last_change);
+    const Links all = links();
+    for (const auto& link : all) link->hurry(cut);
+    for (const auto& link : all) XLFS_TRY(link->confirm_cut(cut, cancelled));
+    return {};
+  }
+
+  std::string_view replication_state(std::string_view bucket, std::string_view key,
+                                     const ObjectVersion& version) override {
+    const Place place{std::string(bucket), std::string(key)};
+    std::string_view worst;
+    for (const auto& link : links()) {
+      const std::string_view state = link->context().receipts.status(place, version);
+      if (state == marks::kFailed) return state;
+      if (worst != marks::kPending) worst = state;
+    }
+    // A replica stays one, whatever has been sent of later changes to it.
+    return !worst.empty() && marks::is_replica(version) ? marks::kReplica : worst;
+  }
+
+  Result<Watermark> watermark_of(std::string_view name) override {
+    std::optional<InboundSource> chosen;
+    for (const InboundSource& source : ledgers_.sources()) {
+      if (source.name != name && source.id.str() != name) continue;
+      // Of sites that have had the name, the one that spoke last.
+      if (!chosen || source.last_heard > chosen->last_heard) chosen = source;
+    }
+    if (chosen && chosen->watermark) return *chosen->watermark;
+    return Error{ErrorCode::kNotFound,
+                 chosen ? concat("no cut of ", name, " has fully arrived, or it runs MinIO")
+                        : concat("this site has never had a peer called ", printable(name))};
+  }
+
+  bool pins_checkpoints() override { return !links().empty(); }
+  void retire(std::vector<RetiredCheckpoint> checkpoints) override {
+    checkpoints_.add(std::move(checkpoints));
+  }
+
+  void requeue(std::string_view bucket, std::string_view key) override {
+    if (const auto versions = site_.store.entries(bucket, key)) visit(bucket, key, *versions);
+  }
+
+  void visit(std::string_view bucket, std::string_view key,
+             std::span<const ObjectVersion> versions) override {
+    if (bucket == keys::kSystemBucket) return;
+    for (const auto& link : links()) {
+      link->sender().requeue({std::string(bucket), std::string(key)}, versions);
+    }
+  }
+
+  void retry_now(const Uuid& peer) override {
+    if (const auto link = find(peer)) link->retry_all_now();
+  }
+  Result<ResyncStatus> start_resync(const Uuid& peer) override {
+    return XLFS_TRY(link_to(peer))->start_resync();
+  }
+  Result<ResyncStatus> cancel_resync(const Uuid& peer) override {
+    return XLFS_TRY(link_to(peer))->cancel_resync();
+  }
+
+  Result<void> list_owed(const Uuid& peer, const OwedVisitor& visit) override {
+    const auto link = XLFS_TRY(link_to(peer));
+    return xlfs::list_owed(link->context(), visit);
+  }
+  std::vector<InboundSource> sources() override { return ledgers_.sources(); }
+  Result<void> list_inbound(const Uuid& source, const OwedVisitor& visit) override {
+    return ledgers_.list(source, visit);
+  }
+  Result<void> forget_source(const Uuid& source) override { return ledgers_.forget(source); }
+  Tally received() override { return receiver_ ? receiver_->received() : Tally(); }
+
+  std::shared_ptr<PeerClient> client_of(const Uuid& peer) override {
+    const auto link = find(peer);
+    return link ? link->context().client : nullptr;
+  }
+
+  std::vector<std::shared_ptr<PeerClient>> proxy_peers() override {
+    std::vector<std::shared_ptr<PeerClient>> clients;
+    for (const auto& link : links()) {
+      LinkContext& context = link->context();
+      if (site_.settings.proxies && context.online) clients.push_back(context.client);
+    }
+    return clients;
+  }
+
+ private:
+  using Links = std::vector<std::shared_ptr<PeerLink>>;
+
+  Links links() {
+    const std::lock_guard lock(mutex_);
+    return links_;
+  }
+
+  std::shared_ptr<PeerLink> find(const Uuid& peer) {
+    for (const auto& link : links()) {
+      if (link->id() == peer) return link;
+    }
+    return nullptr;
+  }
+
+  Result<std::shared_ptr<PeerLink>> link_to(const Uuid& peer) {
+    if (auto link = find(peer)) return link;
+    return Error{ErrorCode::kNotFound, concat("the site ", peer.str(), " is not a peer")};
+  }
+
+  void on_commit(const CommittedBatch& batch) override {
+    // What is received needs no sending. The cursor passes it at the next tick.
+    if (batch.writer == Writer::kPeer) return;
+    for (const auto& link : links()) link->sender().wake();
+  }
+
+  void release_log() {
+    const std::lock_guard lock(release_mutex_);
+    std::optional<BatchId> oldest;
+    for (const auto& link : links()) {
+      oldest = std::min(oldest.value_or(site_.cuts.position()), link->position());
+    }
+    site_.store.release_changes(oldest);
+  }
+
+  void drop_checkpoints() {
+    if (checkpoints_.is_empty()) return;
+    // Read before the pins: a link can then pin only this cut or a later one.
+    const std::optional<Cut> latest = site_.cuts.refresh().latest;
+    const Links all = links();
+    checkpoints_.remove_unless([&](const RetiredCheckpoint& checkpoint) {
+      return !latest || latest->batch < checkpoint.replaced_in ||
+             std::any_of(all.begin(), all.end(),
+                         [&](auto& link) { return link->pins(checkpoint); });
+    });
+  }
+
+  void keep_tidy(const std::stop_token& stop) {
+    while (rest(stop, kTidyEvery)) {
+      release_log();
+      drop_checkpoints();
+      receiver_->drop_waiting(1h);
+    }
+  }
+
+  LinkEnvironment site_;
+  Ledgers ledgers_;
+  CheckpointKeeper checkpoints_;
+  DeletionCheck deletion_check_;
+  std::optional<Receiver> receiver_;
+  std::atomic<bool> started_ = false;
+  std::atomic<bool> stopped_ = false;
+  // Taken before `mutex_` and the links' own.
+  std::mutex release_mutex_;
+  std::mutex mutex_;
+  Links links_;
+  std::jthread tidier_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replicator> Replicator::make(LocalStore& store, const Clock& clock,
+                                             const Logger& logger) {
+  return std::make_unique<Mesh>(store, clock, logger);
 }
 
 }  // namespace xlfs

@@ -1,47 +1,97 @@
 #pragma once
 
+#include "engine/fence.h"
+#include "engine/peer_view.h"
 #include "engine/scan/scan_visitor.h"
-#include "peersync/replication/peer_link.h"
+#include "engine/store/local_store.h"
+#include "peersync/replication/courier.h"
+#include "peersync/replication/owed.h"
+#include "peersync/replication/peer_status.h"
 
 namespace xlfs {
 
-// The links to all peers. Thread-safe, but start(), stop() and set_peers() must not overlap.
-class Replicator : public ChangeListener, public ScanVisitor {
+class Gateway;
+class ServerConfig;
+
+// What replication needs of the mount. Both are empty on a site that has none.
+struct MountProbe {
+  // When the oldest change was made that the store does not have yet.
+  std::function<std::optional<Timestamp>()> oldest_unsettled;
+  // Tries for a short time to settle everything.
+  std::function<void()> cut;
+};
+
+// Asked before a peer's delete marker, or its removal of a version, takes effect. An error puts
+// that off, and the peer tries again. It runs with no lock held.
+using DeletionCheck = std::function<Result<void>(std::string_view bucket, std::string_view key,
+                                                 std::optional<VersionId> removed)>;
+
+// The links to all peers, and what they have said that they owe this site. Thread-safe, but
+// start(), stop() and set_peers() must not overlap.
+class Replicator : public PeerView, public ScanVisitor {
  public:
-  Replicator(LocalStore& store, const Clock& clock, const Logger& logger);
-  ~Replicator() override;
+  using Deadline = std::optional<std::chrono::steady_clock::time_point>;
+  using Cancelled = std::function<bool()>;
 
-  // Makes the links match `peers`.
-  void set_peers(std::span<const SiteEntry> peers, const std::string& secret);
-  void start();
-  void stop();
+  // The references must outlive the replicator.
+  static std::unique_ptr<Replicator> make(LocalStore& store, const Clock& clock,
+                                          const Logger& logger);
 
-  // As Service's.
-  std::vector<PeerStatus> statuses();
-  Result<void> wait_for(BatchId batch, std::optional<Progress::Instant> deadline,
-                        const std::function<bool()>& cancelled);
-  std::string_view state_of(std::string_view bucket, std::string_view key,
-                            const ObjectVersion& version);
+  // These four only before start(). What they are given must last until stop().
+  virtual Result<void> add_settings(ServerConfig& config) = 0;
+  virtual void set_courier(Courier& courier) = 0;
+  // Objects of a bucket for which this gives false are not sent, and do not count as owed. The
+  // bucket and its settings still are. It must be quick and thread-safe.
+  virtual void set_filter(std::function<bool(std::string_view bucket)> sends) = 0;
+  virtual void set_deletion_check(DeletionCheck check) = 0;
+  // The filter's answer.
+  virtual bool sends(std::string_view bucket) = 0;
 
-  void on_commit(const CommittedBatch& batch) override;
-  void visit(std::string_view bucket, std::string_view key,
-             std::span<const ObjectVersion> versions) override;
+  // Makes the links match `peers`. A new link sends all that exists, and after a removal the
+  // versions of sites that are gone are offered to those that are left.
+  virtual void set_peers(std::span<const Peer> peers, const std::string& secret) = 0;
+  // Call it before a site becomes a peer, so that nothing from an earlier time is taken for sent.
+  virtual Result<void> forget(const Uuid& peer) = 0;
+  // Adds the routes that receive from xlfs peers. The gateway must stop serving before stop().
+  virtual void start(Gateway& gateway, Fence& fence, MountProbe mount) = 0;
+  virtual void stop() = 0;
 
- private:
-  using Links = std::vector<std::shared_ptr<PeerLink>>;
+  // Sorted by name.
+  virtual std::vector<PeerStatus> statuses() = 0;
+  // Returns when every peer holds all that was committed here up to `batch`. At the deadline it
+  // gives kTimedOut, saying who lacks what. `cancelled` may be empty; it is polled, and gives
+  // kUnavailable, as does stop().
+  virtual Result<void> wait_for(BatchId batch, Deadline deadline, const Cancelled& cancelled) = 0;
+  // Waits for the sync and strict peers to hold what `batch` did to a key or, if that is empty, to
+  // a bucket and its keys. Fails with kNotConfirmed.
+  virtual Result<void> confirm_write(BatchId batch, std::string_view bucket, std::string_view key,
+                                     const Cancelled& cancelled) = 0;
+  // Has a key tried again at once, if any of its versions is owed.
+  virtual void requeue(std::string_view bucket, std::string_view key) = 0;
+  // The same for everything that waits for a retry.
+  virtual void retry_now(const Uuid& peer) = 0;
 
-  Links links();
-  void release_log();
+  // Offers a peer every version, replicas too, whatever its marks say. It replaces a resync in
+  // progress, and goes on after a restart.
+  virtual Result<ResyncStatus> start_resync(const Uuid& peer) = 0;
+  // What is really owed is still sent. kNotFound if none is in progress.
+  virtual Result<ResyncStatus> cancel_resync(const Uuid& peer) = 0;
 
-  LocalStore& store_;
-  const Clock& clock_;
-  const Logger& logger_;
-  std::atomic<bool> started_ = false;
-  std::atomic<bool> stopped_ = false;
-  // Taken before `mutex_`.
-  std::mutex release_mutex_;
-  std::mutex mutex_;
-  Links links_;
+  // What a peer lacks. It walks the store only while PeerStatus::walking.
+  virtual Result<void> list_owed(const Uuid& peer, const OwedVisitor& visit) = 0;
+  // Peers, and removed peers that said anything, sorted by name. Ask before list_inbound().
+  virtual std::vector<InboundSource> sources() = 0;
+  // What a source has announced and this site lacks, oldest first.
+  virtual Result<void> list_inbound(const Uuid& source, const OwedVisitor& visit) = 0;
+  // Drops the list and the watermark of a removed peer.
+  virtual Result<void> forget_source(const Uuid& source) = 0;
+  // Versions taken from xlfs peers since the daemon started.
+  virtual Tally received() = 0;
+
+  // Null if there is no such peer.
+  virtual std::shared_ptr<PeerClient> client_of(const Uuid& peer) = 0;
+  // The peers that are online; none if proxying is switched off.
+  virtual std::vector<std::shared_ptr<PeerClient>> proxy_peers() = 0;
 };
 
 }  // namespace xlfs

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "engine/store/local_store.h"
-#include "peersync/replication/peer_client.h"
+#include "peersync/replication/link_context.h"
 
 namespace xlfs {
 
@@ -22,6 +21,8 @@ struct Shipment {
   bool is_removal = false;
   // The peer may have the bytes under another version.
   bool shares_parts = false;
+  // Its mark says that the peer has it.
+  bool is_resent = false;
 
   Fate fate = Fate::kFailed;
   Error error{ErrorCode::kUnavailable, "it was not tried"};
@@ -33,21 +34,15 @@ struct Shipment {
   }
 };
 
-enum class Pace { kQuick, kPatient };
-
 // Both set the fate of each shipment. Those of one key are adjacent, and oldest first.
-void ship_to_xlfs(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments, Pace pace);
-void ship_to_minio(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments, Pace pace);
+void ship_to_xlfs(LinkContext& link, std::span<Shipment> shipments, Pace pace);
+void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace);
 
 // The bytes of exactly this version, or kNoSuchVersion.
-inline Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
-                                                                const Shipment& shipment) {
-  auto opened = store.open(shipment.bucket, shipment.key, shipment.version.id);
-  if (opened ? (*opened)->version.stamp != shipment.version.stamp
-             : opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchBucket)) {
-    return Error{ErrorCode::kNoSuchVersion, "the version was replaced"};
-  }
-  return opened;
-}
+Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
+                                                         const Shipment& shipment);
+// Cuts `shipments` between keys into shares of at least `least`, and sends them in parallel.
+void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, size_t workers,
+               const std::function<void(std::span<Shipment>)>& send);
 
 }  // namespace xlfs

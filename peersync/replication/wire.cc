@@ -5,22 +5,14 @@
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/field_codec.h"
+#include "peersync/replication/version_edits.h"
 
 namespace xlfs::wire {
 namespace {
 
-Uuid take_id(Decoder& in) {
-  const auto id = Uuid::from_bytes(in.bytes());
-  if (!id) in.fail();
-  return id.value_or(Uuid{});
-}
-
-uint64_t take_up_to(Decoder& in, uint64_t limit) {
-  const uint64_t value = in.number();
-  if (value <= limit) return value;
-  in.fail();
-  return 0;
-}
+using fields::take_id;
+using fields::take_up_to;
 
 std::vector<PartEntry> take_parts(Decoder& in) {
   std::vector<PartEntry> parts;
@@ -35,6 +27,8 @@ std::vector<PartEntry> take_parts(Decoder& in) {
   return parts;
 }
 
+}  // namespace
+
 Result<void> check_format(Decoder& in) {
   const uint64_t format = in.number();
   if (format == kFormat) return {};
@@ -47,7 +41,10 @@ Result<void> check_end(const Decoder& in) {
   return Error{ErrorCode::kInvalidArgument, "a replication message is malformed"};
 }
 
-}  // namespace
+bool travels(std::string_view system_key) {
+  return system_key.starts_with(keys::kOwnPrefix) || system_key == keys::kChecksum ||
+         edits::is_time_key(system_key);
+}
 
 Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version) {
   Entry entry{version.delete_marker ? Entry::Kind::kDeleteMarker : Entry::Kind::kVersion,
@@ -57,8 +54,9 @@ Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersi
               version.stamp,
               version.user};
   for (const auto& field : version.system) {
-    if (field.first.starts_with(keys::kOwnPrefix)) entry.system.insert(field);
+    if (travels(field.first)) entry.system.insert(field);
   }
+  if (is_encrypted(version)) entry.system.emplace(kEncryptedKey, "1");
   marks::erase_all(entry.user, entry.system);
   for (const PartInfo& part : version.parts) {
     if (part.size_bytes > 0) entry.parts.push_back({part});

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engine/base/codec.h"
 #include "engine/object.h"
 
 // The protocol between xlfs sites. xlfs-replication(7) describes it.
@@ -12,6 +13,8 @@ constexpr std::string_view kVersionsPath = "/minio/xlfs/peer/v1/versions";
 constexpr std::string_view kPartPath = "/minio/xlfs/peer/v1/part";
 constexpr size_t kMaxMessageBytes = 64 * kMiB;
 constexpr size_t kMaxEntries = 4096;
+// In an entry's system map: the receiver is to encrypt it, with its own key.
+constexpr std::string_view kEncryptedKey = "encrypted";
 
 struct PartEntry {
   PartInfo info;
@@ -47,8 +50,14 @@ struct Answer {
   std::vector<size_t> missing;
 };
 
+// Whether a key of the system metadata goes to an xlfs peer.
+bool travels(std::string_view system_key);
 // A version with the metadata that an xlfs peer is to get, and its parts by id alone.
 Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version);
+
+// Every message starts with the format, and ends with its last field.
+Result<void> check_format(Decoder& in);
+Result<void> check_end(const Decoder& in);
 
 std::string encode(const Offer& offer);
 std::string encode(std::span<const Answer> answers);

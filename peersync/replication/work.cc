@@ -1,11 +1,13 @@
 #include "peersync/replication/work.h"
 
+#include "engine/base/text.h"
 #include "engine/metadata_keys.h"
 
 namespace xlfs {
 
 void Work::absorb(const Work& other) {
   for (const auto& [id, stamp] : other.removals) removals[id] = stamp;
+  resent.insert(other.resent.begin(), other.resent.end());
   all_removals = all_removals || other.all_removals;
   batch = std::min(batch, other.batch);
   since = std::min(since, other.since);
@@ -14,9 +16,20 @@ void Work::absorb(const Work& other) {
 }
 
 bool concerns_peers(const CommittedBatch& batch, const Change& change) {
-  return batch.writer != Writer::kPeer && change.bucket != keys::kSystemBucket &&
-         change.kind != Change::Kind::kNothing &&
-         change.kind != Change::Kind::kBucketSettingChanged;
+  return batch.writer != Writer::kPeer && change.kind != Change::Kind::kNothing &&
+         (change.bucket != keys::kSystemBucket || change.key.starts_with("config/iam/"));
+}
+
+Place place_of(const Change& change) {
+  const bool is_whole =
+      change.bucket == keys::kSystemBucket || change.kind == Change::Kind::kBucketSettingChanged;
+  return {change.bucket, is_whole ? "" : change.key};
+}
+
+std::optional<BatchId> batch_at(const Uuid& site, const ObjectVersion& version) {
+  const auto batch = parse_integer<uint64_t>(value_of(version.system, keys::kBatch));
+  if (!batch || Uuid::parse(value_of(version.system, keys::kOrigin)) != site) return std::nullopt;
+  return BatchId{*batch};
 }
 
 std::vector<Work> work_in(std::span<const CommittedBatch> batches) {
@@ -25,13 +38,14 @@ std::vector<Work> work_in(std::span<const CommittedBatch> batches) {
   for (const CommittedBatch& batch : batches) {
     for (const Change& change : batch.changes) {
       if (!concerns_peers(batch, change)) continue;
-      Work work{
-          .place = {change.bucket, change.key}, .batch = batch.id, .since = batch.committed_at};
+      Work work{.place = place_of(change), .batch = batch.id, .since = batch.committed_at};
       work.all_removals = change.kind == Change::Kind::kBucketRemoved;
       if (change.kind == Change::Kind::kVersionAdded) work.size_bytes = change.size_bytes;
       // A tombstone counts as a removal in case it goes with its bucket before it is sent.
-      if (change.kind == Change::Kind::kVersionRemoved ||
-          (change.kind == Change::Kind::kDeleteMarkerAdded && change.key.ends_with('/'))) {
+      const bool is_tombstone =
+          change.kind == Change::Kind::kDeleteMarkerAdded && change.key.ends_with('/');
+      if (!work.place.key.empty() &&
+          (change.kind == Change::Kind::kVersionRemoved || is_tombstone)) {
         work.removals[change.version] = change.stamp;
       }
       const auto [position, is_new] = positions.try_emplace(work.place, found.size());

@@ -7,13 +7,21 @@
 
 namespace xlfs {
 
-// A key, or with an empty key a bucket.
+// A state of the store that its programs passed through.
+struct Cut {
+  BatchId batch{};
+  Timestamp at;
+};
+
+// A key, or with an empty key a bucket. The system bucket stands for the identities.
 struct Place {
   std::string bucket;
   std::string key;
 
   friend auto operator<=>(const Place&, const Place&) = default;
 };
+
+constexpr BatchId kNoBatch{UINT64_MAX};
 
 // A place where a peer may be behind. Which versions it lacks is read from their marks.
 struct Work {
@@ -24,7 +32,11 @@ struct Work {
   // For a key found without the log: every hidden entry. For a bucket: the log shows its removal.
   bool all_removals = false;
 
-  // Of the earliest change that it stands for. 0 if that is not known.
+  // To be offered whatever their marks say.
+  std::set<VersionId> resent;
+
+  // Of the earliest change that it stands for. 0 if the log does not name it, and kNoBatch if it is
+  // only resent.
   BatchId batch{};
   Timestamp since;
   uint64_t count = 1;
@@ -36,8 +48,15 @@ struct Work {
 
 // Whether a peer needs to hear of this change.
 bool concerns_peers(const CommittedBatch& batch, const Change& change);
+Place place_of(const Change& change);
 // One for each place, in the order of first mention.
 std::vector<Work> work_in(std::span<const CommittedBatch> batches);
+
+// The batch that made `version`, if `site` did.
+std::optional<BatchId> batch_at(const Uuid& site, const ObjectVersion& version);
+
+// Whether a transfer is one among many small ones, or may take as long as it needs.
+enum class Pace { kQuick, kPatient };
 
 // What came of some Work.
 struct Verdict {

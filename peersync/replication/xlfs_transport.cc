@@ -16,6 +16,8 @@ using wire::Answer;
 constexpr uint64_t kInlineBytes = kMiB;
 constexpr uint64_t kOfferBytes = 8 * kMiB;
 constexpr size_t kOfferEntries = 512;
+// Each offer costs the peer a flush, so smaller shares are slower.
+constexpr size_t kLeastPerWorker = 128;
 // Offering a version again keeps the peer from dropping the parts that it has so far.
 constexpr auto kOfferAgainAfter = std::chrono::minutes(5);
 constexpr int kMaxFruitlessOffers = 3;
@@ -45,7 +47,10 @@ uint64_t weight_of(const wire::Entry& entry) {
 class Exchange {
  public:
   Exchange(LocalStore& store, PeerClient& peer, Pace pace)
-      : store_(store), peer_(peer), pace_(pace) {}
+      : store_(store), peer_(peer), pace_(pace) {
+    // Under a limit, what has been sent should show on the peer as it goes.
+    if (peer.bandwidth() != 0) most_offer_bytes_ = std::min(kOfferBytes, peer.bandwidth() / 4);
+  }
 
   void run(std::span<Shipment> shipments) {
     std::vector<Attempt> attempts;
@@ -66,17 +71,19 @@ class Exchange {
     offer_bytes_ += weight_of(*entry);
     offer_.entries.push_back(entry.take());
     offered_.push_back(std::move(attempt));
-    if (offer_bytes_ >= kOfferBytes || offered_.size() >= kOfferEntries) flush();
+    if (offer_bytes_ >= most_offer_bytes_ || offered_.size() >= kOfferEntries) flush();
   }
 
   Result<wire::Entry> prepare(Attempt& attempt) {
     const Shipment& shipment = *attempt.shipment;
-    if (shipment.is_removal) {
-      return wire::Entry{wire::Entry::Kind::kRemoval, shipment.bucket, shipment.key,
-                         shipment.version.id, shipment.version.stamp};
-    }
     wire::Entry entry = wire::entry_for(shipment.bucket, shipment.key, shipment.version);
-    const bool plainly_new = !shipment.shares_parts && shipment.version.size_bytes <= kInlineBytes;
+    // A removal keeps its metadata, which may say that a lock was lifted first.
+    if (shipment.is_removal) {
+      entry.kind = wire::Entry::Kind::kRemoval;
+      entry.parts.clear();
+    }
+    const bool plainly_new = !shipment.shares_parts && !shipment.is_resent &&
+                             shipment.version.size_bytes <= kInlineBytes;
     if (entry.parts.empty() || (!attempt.missing && !plainly_new)) return entry;
 
     auto opened = attempt.pinned;
@@ -110,14 +117,22 @@ class Exchange {
     if (present != parts.end()) like = present->id;
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!missing.contains(parts[i].id)) continue;
-      if (!uploaded_.contains(parts[i].id)) XLFS_TRY(upload(opened.parts[i], parts[i].id, like));
+      if (!uploaded_.contains(parts[i].id)) XLFS_TRY(upload(opened, i, like));
       like = like.value_or(parts[i].id);
       if (steady_clock::now() - round_began_ > kOfferAgainAfter) break;
     }
     return {};
   }
 
-  Result<void> upload(const PartPtr& part, const PartId& id, const std::optional<PartId>& like) {
+  Result<http::ClientResponse> call(http::ClientRequest request) {
+    http::ClientResponse reply = XLFS_TRY(peer_.send_data(std::move(request)));
+    if (!reply.ok()) return error_from_reply(reply);
+    return reply;
+  }
+
+  Result<void> upload(const OpenVersion& opened, size_t index, const std::optional<PartId>& like) {
+    const PartPtr& part = opened.parts[index];
+    const auto& [number, size_bytes, id] = opened.version.parts[index];
     PartsReader bytes({part}, {0, part->size_bytes()});
     http::ClientRequest request{.method = "PUT",
                                 .path = std::string(wire::kPartPath),
@@ -125,16 +140,21 @@ class Exchange {
                                 .stream = &bytes,
                                 .stream_bytes = part->size_bytes()};
     if (like) request.query["like"] = like->str();
-    XLFS_TRY(peer_.call(std::move(request)));
+    if (is_encrypted(opened.version)) {
+      const bool is_multipart =
+          value_of(opened.version.user, keys::kEtag).find('-') != std::string_view::npos;
+      request.query["encrypt"] = concat(is_multipart ? number : 0);
+    }
+    XLFS_TRY(call(std::move(request)));
     uploaded_.insert(id);
     return {};
   }
 
   Result<std::vector<Answer>> send_offer() {
-    const auto reply = XLFS_TRY(peer_.call({.method = "POST",
-                                            .path = std::string(wire::kVersionsPath),
-                                            .body = wire::encode(offer_),
-                                            .stall_timeout = std::chrono::minutes(2)}));
+    const auto reply = XLFS_TRY(call({.method = "POST",
+                                      .path = std::string(wire::kVersionsPath),
+                                      .body = wire::encode(offer_),
+                                      .stall_timeout = std::chrono::minutes(2)}));
     auto answers = XLFS_TRY(wire::decode_answers(reply.body));
     if (answers.size() == offered_.size()) return answers;
     return Error{ErrorCode::kInvalidArgument, "the peer did not answer for every version"};
@@ -194,6 +214,7 @@ class Exchange {
   const Pace pace_;
   wire::Offer offer_{store_.deployment_id()};
   uint64_t offer_bytes_ = 0;
+  uint64_t most_offer_bytes_ = kOfferBytes;
   // One for each entry of the offer.
   std::vector<Attempt> offered_;
   std::vector<Attempt> unfinished_;
@@ -204,8 +225,12 @@ class Exchange {
 
 }  // namespace
 
-void ship_to_xlfs(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments, Pace pace) {
-  Exchange(store, peer, pace).run(shipments);
+void ship_to_xlfs(LinkContext& link, std::span<Shipment> shipments, Pace pace) {
+  const size_t workers = pace == Pace::kQuick ? link.site.settings.workers.load() : 1;
+  const size_t least = std::max(kLeastPerWorker, (shipments.size() + workers - 1) / workers);
+  share_out(link, shipments, least, workers, [&](std::span<Shipment> share) {
+    Exchange(link.site.store, *link.client, pace).run(share);
+  });
 }
 
 }  // namespace xlfs

@@ -67,7 +67,9 @@ void Membership::put_into_force(Group group, Account account) {
     group_ = std::move(group);
     account_ = std::move(account);
   }
-  replicator_.set_peers(peers, secret);
+  std::vector<Peer> links;
+  for (const SiteEntry& site : peers) links.push_back({site.id, site.name, site.url});
+  replicator_.set_peers(links, secret);
   // Outside a group the account has no use, so it opens nothing.
   identities_.set_replicator_secret(peers.empty() ? "" : secret);
   if (peers.empty()) return;
@@ -107,8 +109,7 @@ Result<void> Membership::accept(const Invitation& invitation) {
   // A site without peers keeps no change log. The first copy needs it from here on.
   if (group().sites.empty()) store_.release_changes(store_.last_batch());
   for (const SiteEntry& site : invitation.group.sites) {
-    if (site.id != self && group().find(site.id) == nullptr)
-      XLFS_TRY(PeerLink::forget(store_, site.id));
+    if (site.id != self && group().find(site.id) == nullptr) XLFS_TRY(replicator_.forget(site.id));
   }
   Batch batch{Writer::kInternal};
   batch.operations = {

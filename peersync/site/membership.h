@@ -2,6 +2,7 @@
 
 #include "peersync/auth/access.h"
 #include "peersync/replication/replicator.h"
+#include "peersync/site/documents.h"
 
 namespace xlfs {
 

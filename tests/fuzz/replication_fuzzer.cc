@@ -1,5 +1,6 @@
 #include <cstdint>
 
+#include "peersync/replication/notice.h"
 #include "peersync/replication/progress.h"
 #include "peersync/replication/wire.h"
 
@@ -11,8 +12,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     invariant(wire::encode(*wire::decode_offer(encoded)) == encoded, "an offer changed");
   }
   static_cast<void>(wire::decode_answers(input));
+  if (const auto notice = wire::decode_notice(input)) {
+    const std::string encoded = wire::encode(*notice);
+    invariant(wire::encode(*wire::decode_notice(encoded)) == encoded, "a notice changed");
+  }
+  static_cast<void>(wire::decode_notice_reply(input));
   if (const auto progress = Progress::decode(input)) {
-    invariant(Progress::decode(progress->encode()).ok(), "progress cannot be reread");
+    invariant(Progress::decode(progress->encode(progress->cursor)).ok(),
+              "progress cannot be reread");
   }
   return 0;
 }

@@ -10,7 +10,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-from .commands import CRASH_REPORT, PATIENCE, XLFS, environment, run, tool, unavailable
+from relay import Relay
+
+from .commands import CRASH_REPORT, PATIENCE, XLFS, environment, free_port, run, tool, unavailable
 from .servers import ROOT_PASSWORD, ROOT_USER, Minio, Site
 from .trees import detach, mountpoints
 
@@ -28,6 +30,7 @@ class Lab:
         self._servers = []
         self._processes = []
         self._adopted = []
+        self._relays = []
         self._timed_out = False
         self._watchdog = threading.Timer(time_limit_s * PATIENCE, self._time_out)
 
@@ -40,6 +43,12 @@ class Lab:
         """A MinIO server that is not started yet."""
         self._servers.append(Minio(self, name, drives))
         return self._servers[-1]
+
+    def relay(self, server):
+        """Puts a network that can fail between `server` and the peers that it is given from now."""
+        self._relays.append(Relay(free_port(), server.port))
+        server.peer_url = self._relays[-1].url
+        return self._relays[-1]
 
     def mc(self, *arguments, env=None, **options):
         """Runs mc, with an alias for each server."""
@@ -87,6 +96,8 @@ class Lab:
             self._kill_all()
             for process in self._processes:
                 process.wait()
+            for relay in self._relays:
+                relay.close()
             for descriptor in self._adopted:
                 os.close(descriptor)
             for mountpoint in reversed(mountpoints()):

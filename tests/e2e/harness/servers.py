@@ -3,8 +3,9 @@
 import json
 import signal
 import urllib.request
+from pathlib import Path
 
-from .commands import PATIENCE, XLFS, free_port, run, tool, wait_until
+from .commands import PATIENCE, XLFS, free_port, run, tool, unavailable, wait_until
 from .trees import detach, is_mounted
 
 ROOT_USER = "test-admin"
@@ -31,6 +32,9 @@ class Server:
         self.pattern = str(self.drives[0].parent / (f"d{{1...{count}}}" if count > 1 else "d1"))
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.peer_url = self.url
+        # For the server's process, from its next start.
+        self.env = {}
         self.log = self.directory / "daemon.log"
         self.process = None
 
@@ -90,7 +94,7 @@ class Site(Server):
             options.append(f"listen=127.0.0.1:{self.port}")
         command = ["mount", self.pattern, self.mnt, "-f"] if self.mount else ["serve", self.pattern]
         self.process = self.lab.spawn(
-            XLFS, *command, "-o", ",".join(options), log=self.log, env=ROOT_ENVIRONMENT
+            XLFS, *command, "-o", ",".join(options), log=self.log, env=ROOT_ENVIRONMENT | self.env
         )
         self._wait_for_start(lambda: self.xlfs("status", self.address, check=False).returncode == 0)
         return self
@@ -135,8 +139,28 @@ class Site(Server):
         """Newest first."""
         return json.loads(self.xlfs("versions", path, "--json").stdout)["versions"]
 
-    def add_peer(self, other):
-        self.xlfs("peer", "add", self.address, other.name, other.url, "--own-name", self.name)
+    def add_peer(self, other, *flags):
+        own = ["--own-name", self.name, "--own-url", self.peer_url]
+        self.xlfs("peer", "add", self.address, other.name, other.peer_url, *own, *flags)
+
+    def peer(self, other):
+        """What `xlfs status` says of it."""
+        return next(peer for peer in self.status()["peers"] if peer["name"] == other.name)
+
+    def skew_clock(self, seconds):
+        """From the next start."""
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+        if not library:
+            unavailable("libfaketime is not installed; see packaging/install-dependencies")
+        self.env |= {
+            "LD_PRELOAD": library,
+            "FAKETIME": f"{seconds:+}s",
+            "FAKETIME_DONT_FAKE_MONOTONIC": 1,
+            "FAKETIME_FORCE_MONOTONIC_FIX": 0,
+            "NO_FAKE_STAT": 1,
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+        }
+        return self
 
     def bucket(self, name="bucket"):
         """Makes a bucket through the mount, and returns its path."""
@@ -159,7 +183,8 @@ class Minio(Server):
                 "MINIO_UPDATE": "off",
                 "MINIO_BROWSER": "off",
                 "MINIO_CI_CD": "1",
-            },
+            }
+            | self.env,
         )
         self._wait_for_start(self._is_ready)
         return self

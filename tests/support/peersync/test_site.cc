@@ -1,5 +1,7 @@
 #include "tests/support/peersync/test_site.h"
 
+#include <thread>
+
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/metadata_keys.h"
@@ -21,7 +23,7 @@ TestSite::~TestSite() {
   std::filesystem::remove_all(directory_);
 }
 
-void TestSite::start() {
+void TestSite::start(MountProbe mount) {
   // Below the ephemeral range, so that no connection takes the port while the service is stopped.
   ServiceOptions options{root()};
   const bool is_first = port_ == 0;
@@ -31,7 +33,7 @@ void TestSite::start() {
     if (!is_first || !listener.is(ErrorCode::kBusy)) options.listener = listener.take();
   }
   service_ = Service::open(*store_, clock_, logger_, std::move(options)).take();
-  service_->start(fence_);
+  service_->start(fence_, std::move(mount));
 }
 
 std::string TestSite::url() const {
@@ -47,8 +49,8 @@ Result<void> TestSite::add_peer(const TestSite& other, std::string name) {
 }
 
 Result<void> TestSite::sync(std::chrono::milliseconds patience) {
-  return service_->wait_for_peers(store_->last_batch(), std::chrono::steady_clock::now() + patience,
-                                  {});
+  return replicator().wait_for(store_->last_batch(), std::chrono::steady_clock::now() + patience,
+                               {});
 }
 
 Change TestSite::commit(Operation operation) {
@@ -75,6 +77,22 @@ std::string TestSite::read(const std::string& bucket, const std::string& key) {
   if (!opened || (*opened)->version.delete_marker) return "(absent)";
   const uint64_t size_bytes = (*opened)->version.size_bytes;
   return PartsReader((*opened)->parts, {0, size_bytes}).read_all(size_bytes).take();
+}
+
+TestPair::TestPair() {
+  a.add_peer(b).take();
+  b.sync().take();
+  a.sync().take();
+  a.make_bucket("bkt");
+  a.sync().take();
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+  while (!condition()) {
+    invariant(std::chrono::steady_clock::now() < deadline, "a test waited in vain");
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
 }
 
 }  // namespace xlfs

@@ -18,10 +18,11 @@ class TestSite {
 
   // Only the service stops, so the store can still be changed. It starts again on the same port.
   void stop() { service_.reset(); }
-  void start();
+  void start(MountProbe mount = {});
 
   LocalStore& store() { return *store_; }
   Service& service() { return *service_; }
+  Replicator& replicator() { return service_->replicator(); }
   std::string url() const;
   SignedClient client(std::optional<Credentials> credentials = root()) const;
 
@@ -45,5 +46,16 @@ class TestSite {
   std::unique_ptr<LocalStore> store_;
   std::unique_ptr<Service> service_;
 };
+
+// Two sites that replicate to each other, with the bucket "bkt".
+struct TestPair {
+  TestPair();
+
+  TestSite a;
+  TestSite b;
+};
+
+// Aborts if it takes minutes.
+void wait_until(const std::function<bool()>& condition);
 
 }  // namespace xlfs

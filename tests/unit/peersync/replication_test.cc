@@ -1,6 +1,9 @@
 #include <doctest/doctest.h>
 
+#include "engine/base/codec.h"
 #include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "peersync/replication/progress.h"
@@ -11,19 +14,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Pair {
-  Pair() {
-    a.add_peer(b).take();
-    b.sync().take();
-    a.sync().take();
-    a.make_bucket("bkt");
-    a.sync().take();
+struct Pair : TestPair {
+  uint64_t sent_bytes() { return a.replicator().statuses().at(0).sent_bytes; }
+
+  // Changes a version in place, as a client would.
+  static void edit(TestSite& site, const VersionId& id, std::string_view time_key,
+                   const std::function<void(Metadata&)>& change) {
+    const auto stamped = [&](ObjectVersion& version) {
+      change(version.user);
+      version.system[std::string(time_key)] = format_rfc3339(Clock().now());
+    };
+    site.commit(UpdateVersion{"bkt", "k", id, stamped, true});
   }
-
-  uint64_t sent_bytes() { return a.service().peers().at(0).sent_bytes; }
-
-  TestSite a;
-  TestSite b;
 };
 
 bool refused_with(const Result<void>& result, std::string_view cause) {
@@ -41,8 +43,8 @@ TEST_CASE("a refused join names its cause and changes neither site") {
   b.make_bucket("theirs");
   b.put("theirs", "k", "b");
   CHECK(refused_with(a.add_peer(b), "hold data"));
-  CHECK(a.service().peers().empty());
-  CHECK(b.service().peers().empty());
+  CHECK(a.replicator().statuses().empty());
+  CHECK(b.replicator().statuses().empty());
   CHECK(a.store().bucket("ours")->versioning == Versioning::kOff);
 }
 
@@ -74,9 +76,9 @@ TEST_CASE_FIXTURE(Pair, "records, long keys and own metadata arrive, and are not
   CHECK(replica.id == original.id);
   CHECK(replica.stamp == original.stamp);
   CHECK(replica.system.at(std::string(keys::kXattrs)) == std::string("\0\xff", 2));
-  CHECK(a.service().replication_state("bkt", key, original) == "COMPLETED");
-  CHECK(b.service().replication_state("bkt", key, replica) == "REPLICA");
-  CHECK(b.service().peers().at(0).sent_count == 0);
+  CHECK(a.replicator().replication_state("bkt", key, original) == "COMPLETED");
+  CHECK(b.replicator().replication_state("bkt", key, replica) == "REPLICA");
+  CHECK(b.replicator().statuses().at(0).sent_count == 0);
 }
 
 TEST_CASE_FIXTURE(Pair, "nothing looks sent while the peer is down") {
@@ -88,7 +90,7 @@ TEST_CASE_FIXTURE(Pair, "nothing looks sent while the peer is down") {
   CHECK(a.sync(50ms).is(ErrorCode::kTimedOut));
   a.stop();
   a.start();
-  const PeerStatus status = a.service().peers().at(0);
+  const PeerStatus status = a.replicator().statuses().at(0);
   CHECK(!status.caught_up);
   CHECK(status.owed_count == 2);
   CHECK(status.owed_bytes == 5);
@@ -96,7 +98,7 @@ TEST_CASE_FIXTURE(Pair, "nothing looks sent while the peer is down") {
 
   b.start();
   REQUIRE(a.sync().ok());
-  CHECK(a.service().peers().at(0).caught_up);
+  CHECK(a.replicator().statuses().at(0).caught_up);
   CHECK(b.read("bkt", "k") == "12345");
   CHECK(b.store().entries("bkt", "gone")->empty());
   a.stop();
@@ -117,7 +119,7 @@ TEST_CASE_FIXTURE(Pair, "the scanner requeues a version that the log does not na
   REQUIRE(a.store().commit({Writer::kInternal, {a.version("bkt", "k", "unlogged")}}).ok());
   REQUIRE(a.sync().ok());
   REQUIRE(b.read("bkt", "k") == "(absent)");
-  a.service().requeue_visitor().visit("bkt", "k", a.store().entries("bkt", "k").take());
+  a.replicator().visit("bkt", "k", a.store().entries("bkt", "k").take());
   REQUIRE(a.sync().ok());
   CHECK(b.read("bkt", "k") == "unlogged");
 }
@@ -192,6 +194,81 @@ TEST_CASE_FIXTURE(Pair, "a chmod of a directory survives a later write to it on 
   }
 }
 
+TEST_CASE_FIXTURE(Pair, "tags and a legal hold set on two sites at once both survive") {
+  const VersionId id = a.put("bkt", "k", "x");
+  REQUIRE(a.sync().ok());
+  a.stop();
+  edit(a, id, keys::kTaggingTimestamp, [](Metadata& user) { user["X-Amz-Tagging"] = "by=a"; });
+  edit(a, id, keys::kLegalHoldTimestamp, [](Metadata& user) { set_legal_hold(user, true); });
+  edit(b, id, keys::kTaggingTimestamp, [](Metadata& user) { user["X-Amz-Tagging"] = "by=b"; });
+  a.start();
+  REQUIRE(a.sync().ok());
+  REQUIRE(b.sync().ok());
+  for (TestSite* site : {&a, &b}) {
+    const Metadata user = site->store().stat("bkt", "k").take().user;
+    CHECK(value_of(user, keys::kTagging) == "by=b");
+    CHECK(has_legal_hold(user));
+  }
+
+  b.stop();
+  edit(a, id, keys::kLegalHoldTimestamp, [](Metadata& user) { set_legal_hold(user, false); });
+  a.commit(RemoveVersion{"bkt", "k", id});
+  SUBCASE("a hold that was lifted does not keep the version on the peer") {
+    b.start();
+    REQUIRE(a.sync().ok());
+    CHECK(b.read("bkt", "k") == "(absent)");
+  }
+  SUBCASE("one that the peer set later does, and the removal shows as failed") {
+    edit(b, id, keys::kLegalHoldTimestamp, [](Metadata& user) { set_legal_hold(user, true); });
+    b.start();
+    wait_until([&] { return a.replicator().statuses().at(0).failed_count == 1; });
+    CHECK(b.read("bkt", "k") == "x");
+  }
+}
+
+TEST_CASE_FIXTURE(Pair, "a resync restores what the peer lost, its own writes too") {
+  const VersionId ours = a.put("bkt", "ours", "a");
+  const VersionId theirs = b.put("bkt", "theirs", "b");
+  a.put("bkt", "kept", random_bytes(500 * kKiB));
+  REQUIRE(a.sync().ok());
+  REQUIRE(b.sync().ok());
+  REQUIRE(b.store()
+              .commit({Writer::kInternal,
+                       {RemoveVersion{"bkt", "ours", ours, false},
+                        RemoveVersion{"bkt", "theirs", theirs, false}}})
+              .ok());
+  const Uuid peer = b.store().deployment_id();
+  const uint64_t before = sent_bytes();
+
+  b.stop();
+  REQUIRE(a.replicator().start_resync(peer).ok());
+  CHECK(!a.replicator().statuses().at(0).caught_up);
+  CHECK(a.replicator().cancel_resync(peer)->state == ResyncStatus::State::kCanceled);
+  CHECK(a.replicator().statuses().at(0).caught_up);
+  REQUIRE(a.replicator().start_resync(peer).ok());
+  a.stop();
+  a.start();
+  b.start();
+  REQUIRE(a.sync().ok());
+  const ResyncStatus resync = a.replicator().statuses().at(0).resync.value();
+  CHECK(resync.state == ResyncStatus::State::kCompleted);
+  CHECK(resync.checked.count == 3);
+  CHECK(b.read("bkt", "ours") == "a");
+  CHECK(b.read("bkt", "theirs") == "b");
+  CHECK(before > 500 * kKiB);
+  CHECK(sent_bytes() < 100 * kKiB);
+}
+
+TEST_CASE("progress saved in the first format still opens") {
+  Encoder old;
+  old.number(1).number(9).flag(true).flag(false).flag(false).number(1);
+  old.bytes("bkt").bytes("k").flag(false).number(5).signed_number(0).number(1).number(7).number(0);
+  old.flag(false).number(0).bytes("why").number(0);
+  const Progress progress = Progress::decode(old.str()).take();
+  CHECK(progress.covers(BatchId{4}));
+  CHECK(!progress.covers(BatchId{5}));
+}
+
 TEST_CASE("work that failed waits its turn, survives a restart and holds back only its batch") {
   Progress progress;
   progress.cursor = BatchId{9};
@@ -200,7 +277,7 @@ TEST_CASE("work that failed waits its turn, survives a restart and holds back on
                      now);
   CHECK(progress.take(Pace::kQuick, now).empty());
 
-  Progress restarted = Progress::decode(progress.encode()).take();
+  Progress restarted = Progress::decode(progress.encode(progress.cursor)).take();
   CHECK(restarted.covers(BatchId{4}));
   CHECK(!restarted.covers(BatchId{5}));
   REQUIRE(restarted.take(Pace::kQuick, now).size() == 1);

@@ -1,0 +1,287 @@
+#include "peersync/replication/ledgers.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "peersync/replication/arrival.h"
+#include "peersync/replication/field_codec.h"
+
+namespace xlfs {
+namespace {
+
+using namespace fields;
+using std::chrono::steady_clock;
+
+constexpr uint64_t kFormat = 1;
+constexpr std::string_view kIndexName = "inbound";
+constexpr size_t kNamesPerPage = 1024;
+// While one key keeps failing, `delivered` stands still. Sifting then bounds the ledger.
+constexpr ptrdiff_t kUnsiftedPages = 8;
+// A heartbeat that only moves the times is saved this often. Older times are still true.
+constexpr auto kSaveTimesEvery = std::chrono::minutes(1);
+
+std::string ledger_name(const Uuid& source) {
+  return concat(kIndexName, '-', source.str());
+}
+
+std::string page_name(const Uuid& source, uint64_t slot) {
+  return concat(ledger_name(source), '-', slot);
+}
+
+Error malformed() {
+  return {ErrorCode::kCorrupt, "the list of what a peer owes is damaged, or of a newer format"};
+}
+
+std::optional<BatchId> batch_of(const std::optional<Cut>& cut) {
+  return cut ? std::optional(cut->batch) : std::nullopt;
+}
+
+}  // namespace
+
+std::string Ledgers::encode(const Ledger& ledger) {
+  Encoder out;
+  out.number(kFormat).bytes(ledger.name);
+  put_all(out, ledger.last_heard, ledger.complete_until, ledger.watermark, ledger.through,
+          ledger.delivered);
+  out.number(ledger.pages.size());
+  for (const Page& page : ledger.pages) {
+    put(out.number(page.slot).flag(page.sifted), page.last);
+  }
+  wire::put_names(out, ledger.tail);
+  return out.take();
+}
+
+Result<Ledgers::Ledger> Ledgers::decode(std::string_view bytes) {
+  Decoder in(bytes);
+  if (in.number() != kFormat) in.fail();
+  Ledger ledger{in.string(),           take_optional_time(in), take_optional_time(in),
+                take_optional_cut(in), take_batch(in),         take_batch(in)};
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    Page& page = ledger.pages.emplace_back(Page{.slot = in.number(), .sifted = in.flag()});
+    page.last = take_batch(in);
+  }
+  ledger.tail = wire::take_names(in);
+  if (in.ok() && in.at_end()) return ledger;
+  return malformed();
+}
+
+Ledgers::Ledgers(LocalStore& store, const Clock& clock, const Logger& logger)
+    : store_(store), clock_(clock), logger_(logger) {
+  const auto index = store_.load_state(kIndexName);
+  if (!index) return;
+  Decoder in(*index);
+  if (in.number() != kFormat) in.fail();
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    const Uuid source = take_id(in);
+    const auto bytes = store_.load_state(ledger_name(source));
+    if (auto ledger = bytes ? decode(*bytes) : bytes.error()) {
+      ledgers_[source] = ledger.take();
+    } else {
+      logger_.warn(concat("cannot read what ", source.str(), " owes: ", ledger.error().message));
+    }
+  }
+}
+
+void Ledgers::set_peers(std::span<const Peer> peers) {
+  const std::lock_guard lock(mutex_);
+  peer_names_.clear();
+  for (const Peer& peer : peers) peer_names_[peer.id] = peer.name;
+}
+
+std::optional<Ledgers::Ledger> Ledgers::find(const Uuid& source) {
+  const std::lock_guard lock(mutex_);
+  const auto found = ledgers_.find(source);
+  return found == ledgers_.end() ? std::nullopt : std::optional(found->second);
+}
+
+Result<void> Ledgers::save_index(const Uuid& source, bool listed) {
+  std::set<Uuid> ids;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, ledger] : ledgers_) ids.insert(id);
+  }
+  ids.insert(source);
+  if (!listed) ids.erase(source);
+  Encoder out;
+  out.number(kFormat).number(ids.size());
+  for (const Uuid& id : ids) put(out, id);
+  return store_.save_state(kIndexName, out.str());
+}
+
+Result<void> Ledgers::write_page(const Uuid& source, const Page& page,
+                                 std::span<const OwedChange> names) {
+  Encoder out;
+  put(out.number(kFormat), page.last);
+  wire::put_names(out, names);
+  return store_.save_state(page_name(source, page.slot), out.str());
+}
+
+Result<std::vector<OwedChange>> Ledgers::read_page(const Uuid& source, const Page& page) {
+  const std::string bytes = XLFS_TRY(store_.load_state(page_name(source, page.slot)));
+  Decoder in(bytes);
+  if (in.number() != kFormat) in.fail();
+  const BatchId last = take_batch(in);
+  std::vector<OwedChange> names = wire::take_names(in);
+  if (!in.ok() || !in.at_end()) return malformed();
+  if (last != page.last) names.clear();
+  return names;
+}
+
+// Only frees space: a slot that keeps its names is overwritten when it is next used.
+void Ledgers::clear_pages(const Uuid& source, std::span<const Page> pages) {
+  for (const Page& page : pages) static_cast<void>(write_page(source, {page.slot}, {}));
+}
+
+Result<void> Ledgers::sift_a_page(const Uuid& source, Ledger& ledger, BatchId tried) {
+  const auto waits = [&](const Page& page) { return !page.sifted && page.last <= tried; };
+  if (std::count_if(ledger.pages.begin(), ledger.pages.end(), waits) < kUnsiftedPages) return {};
+  Page& page = *std::find_if(ledger.pages.begin(), ledger.pages.end(), waits);
+  std::vector<OwedChange> kept;
+  for (OwedChange& name : XLFS_TRY(read_page(source, page))) {
+    // A removal may be all that says that an earlier name will never be sent.
+    const bool removes = name.change.kind == Change::Kind::kVersionRemoved ||
+                         name.change.kind == Change::Kind::kBucketRemoved;
+    if (removes || !XLFS_TRY(has_arrived(store_, name))) kept.push_back(std::move(name));
+  }
+  XLFS_TRY(write_page(source, page, kept));
+  page.sifted = true;
+  if (kept.empty()) page.last = {};
+  return {};
+}
+
+Result<wire::NoticeReply> Ledgers::take(wire::Notice notice) {
+  const std::lock_guard writing(write_mutex_);
+  const Uuid& source = notice.sender;
+  std::optional<Ledger> found = find(source);
+  const bool is_new = !found;
+  Ledger ledger = std::move(found).value_or(Ledger());
+  {
+    const std::lock_guard lock(mutex_);
+    const auto peer = peer_names_.find(source);
+    if (peer == peer_names_.end() || notice.receiver != store_.deployment_id()) {
+      return Error{ErrorCode::kAccessDenied, "the sender is not a peer of this site"};
+    }
+    ledger.name = peer->second;
+  }
+
+  bool must_save = is_new || steady_clock::now() - ledger.saved_at >= kSaveTimesEvery;
+  ledger.last_heard = clock_.now();
+  if (notice.after == ledger.through) {
+    must_save = must_save || !notice.names.empty() || notice.through != ledger.through ||
+                (notice.complete_until && !ledger.complete_until);
+    ledger.through = notice.through;
+    std::move(notice.names.begin(), notice.names.end(), std::back_inserter(ledger.tail));
+    if (notice.complete_until) ledger.complete_until = notice.complete_until;
+  }
+  if (notice.has_gaps && std::exchange(ledger.complete_until, std::nullopt)) must_save = true;
+  if (notice.watermark) {
+    must_save = must_save || batch_of(notice.watermark) != batch_of(ledger.watermark);
+    ledger.watermark = notice.watermark;
+  }
+
+  ledger.delivered = notice.delivered;
+  XLFS_TRY(sift_a_page(source, ledger, notice.tried));
+  const auto is_done = [&](const OwedChange& name) { return name.batch <= notice.delivered; };
+  must_save = std::erase_if(ledger.tail, is_done) > 0 || must_save;
+  if (ledger.tail.size() >= kNamesPerPage) {
+    // No slot of the ledger on the drives is written, so a crash leaves that one whole.
+    std::set<uint64_t> used;
+    for (const Page& page : ledger.pages) used.insert(page.slot);
+    Page page{.last = ledger.tail.back().batch};
+    while (used.contains(page.slot)) ++page.slot;
+    XLFS_TRY(write_page(source, page, std::exchange(ledger.tail, {})));
+    ledger.pages.push_back(page);
+  }
+  const auto done =
+      std::stable_partition(ledger.pages.begin(), ledger.pages.end(),
+                            [&](const Page& page) { return page.last > notice.delivered; });
+  const std::vector<Page> dropped(done, ledger.pages.end());
+  ledger.pages.erase(done, ledger.pages.end());
+
+  if (must_save || !dropped.empty()) {
+    XLFS_TRY(store_.save_state(ledger_name(source), encode(ledger)));
+    ledger.saved_at = steady_clock::now();
+  }
+  if (is_new) XLFS_TRY(save_index(source, true));
+  wire::NoticeReply reply{.through = ledger.through, .watermark = ledger.watermark};
+  {
+    const std::lock_guard lock(mutex_);
+    ledgers_[source] = std::move(ledger);
+  }
+  clear_pages(source, dropped);
+  reply.now = clock_.now();
+  return reply;
+}
+
+void Ledgers::save() {
+  const std::lock_guard writing(write_mutex_);
+  for (const InboundSource& source : sources()) {
+    const auto ledger = source.is_peer ? find(source.id) : std::nullopt;
+    if (!ledger) continue;
+    if (const auto saved = store_.save_state(ledger_name(source.id), encode(*ledger)); !saved) {
+      logger_.debug(concat("cannot save a peer's last heartbeat: ", saved.error().message));
+    }
+  }
+}
+
+std::vector<InboundSource> Ledgers::sources() {
+  const std::lock_guard lock(mutex_);
+  std::map<Uuid, InboundSource> by_id;
+  for (const auto& [id, ledger] : ledgers_) {
+    InboundSource& source = by_id[id];
+    source = {id, ledger.name, false, ledger.last_heard, ledger.complete_until};
+    if (ledger.watermark) source.watermark = {id, ledger.watermark->batch, ledger.watermark->at};
+  }
+  for (const auto& [id, name] : peer_names_) {
+    InboundSource& source = by_id[id];
+    source.id = id;
+    source.name = name;
+    source.is_peer = true;
+  }
+  std::vector<InboundSource> all;
+  for (auto& [id, source] : by_id) all.push_back(std::move(source));
+  std::stable_sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.name < b.name; });
+  return all;
+}
+
+Result<void> Ledgers::list(const Uuid& source, const OwedVisitor& visit) {
+  const std::optional<Ledger> ledger = find(source);
+  if (!ledger) return {};
+  const auto each = [&](const std::function<Result<bool>(const OwedChange&)>& see) -> Result<void> {
+    for (size_t i = 0; i <= ledger->pages.size(); ++i) {
+      std::vector<OwedChange> names = ledger->tail;
+      if (i < ledger->pages.size()) names = XLFS_TRY(read_page(source, ledger->pages[i]));
+      for (const OwedChange& name : names) {
+        if (name.batch > ledger->delivered && !XLFS_TRY(see(name))) return {};
+      }
+    }
+    return {};
+  };
+  Supersessions later;
+  XLFS_TRY(each([&](const OwedChange& name) -> Result<bool> {
+    later.note(name);
+    return true;
+  }));
+  return each([&](const OwedChange& name) -> Result<bool> {
+    if (later.is_superseded(name) || XLFS_TRY(has_arrived(store_, name))) return true;
+    return visit(name);
+  });
+}
+
+Result<void> Ledgers::forget(const Uuid& source) {
+  const std::lock_guard writing(write_mutex_);
+  const std::optional<Ledger> ledger = find(source);
+  if (!ledger) return Error{ErrorCode::kNotFound, "nothing is known of that site"};
+  std::unique_lock lock(mutex_);
+  if (peer_names_.contains(source)) {
+    return Error{ErrorCode::kBusy, concat(ledger->name, " is still a peer; remove it first")};
+  }
+  lock.unlock();
+  XLFS_TRY(save_index(source, false));
+  clear_pages(source, ledger->pages);
+  lock.lock();
+  ledgers_.erase(source);
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+
+#include "engine/metadata_keys.h"
+#include "peersync/replication/cut_tracker.h"
+#include "peersync/replication/progress.h"
+#include "peersync/replication/receipts.h"
+#include "peersync/replication/settings.h"
+#include "peersync/replication/traffic.h"
+
+namespace xlfs {
+
+// What all the links of a site share.
+struct LinkEnvironment {
+  LocalStore& store;
+  const Clock& clock;
+  const Logger& logger;
+  CutTracker cuts{store, clock};
+  // These two are set before any link starts. The filter may be empty.
+  Courier* courier = nullptr;
+  std::function<bool(std::string_view bucket)> filter;
+  ReplicationSettings settings;
+
+  bool sends(const Place& place) const {
+    return place.key.empty() || !filter || filter(place.bucket);
+  }
+};
+
+// What the threads of one link share.
+struct LinkContext {
+  LinkContext(LinkEnvironment& shared, const Peer& to, const std::string& secret)
+      : site(shared),
+        peer(to),
+        client(std::make_shared<PeerClient>(http::Endpoint{.url = to.url}, to.id, secret,
+                                            shared.clock)),
+        receipts(shared.store, to.id, shared.clock, shared.logger) {}
+
+  LinkEnvironment& site;
+  // Its mode and bandwidth may have changed since.
+  const Peer peer;
+  const std::shared_ptr<PeerClient> client;
+  Receipts receipts;
+  Traffic traffic;
+  // Both change only under `mutex`.
+  std::atomic<bool> online = false;
+  std::atomic<bool> is_xlfs = false;
+
+  // Guards the rest. No call to the store, the mount or the peer is made under it.
+  std::mutex mutex;
+  std::condition_variable_any changed;
+  Progress progress;
+  // The peer has just come back. Data waits until it has been told what it is owed, so that it can
+  // say what it lacks if this site dies halfway.
+  bool names_first = false;
+
+  bool may_send() const { return online && !names_first; }
+};
+
+// MinIO gets none of the file system's records.
+inline bool is_for_peer(const LinkContext& link, const Place& place) {
+  return link.site.sends(place) && (link.is_xlfs || !place.key.starts_with(keys::kRecordPrefix));
+}
+
+}  // namespace xlfs

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/base/result.h"
+
+namespace xlfs {
+
+class ServerConfig;
+
+// What `mc admin config` sets of replication.
+struct ReplicationSettings {
+  // For each peer: the most transfers at a time of small objects, and of large ones.
+  std::atomic<size_t> workers = 8;
+  std::atomic<size_t> large_workers = 2;
+  std::atomic<bool> proxies = true;
+};
+
+// The values in `settings` become the defaults.
+Result<void> add_replication_settings(ServerConfig& config, ReplicationSettings& settings);
+
+}  // namespace xlfs
