@@ -6,18 +6,18 @@
 
 namespace xlfs {
 
-Membership::Membership(std::vector<std::shared_ptr<Drive>> drives, int parity,
-                       const LocalStoreOptions& options, const Logger& logger)
+DriveMembership::DriveMembership(std::vector<std::shared_ptr<Drive>> drives, int parity,
+                                 const LocalStoreOptions& options, const Logger& logger)
     : logger_(logger),
       drives_(std::move(drives), parity,
               options.background ? std::optional(options.drive_timeout) : std::nullopt, logger) {}
 
-Membership::Standing Membership::standing(int position) const {
+DriveMembership::Standing DriveMembership::standing(int position) const {
   const std::lock_guard lock(mutex_);
   return standings_[position];
 }
 
-DriveState Membership::state_for(int position) const {
+DriveState DriveMembership::state_for(int position) const {
   DriveState state = start_;
   state.deployment = format_.deployment;
   state.drive = format_.drives[position];
@@ -25,8 +25,8 @@ DriveState Membership::state_for(int position) const {
   return state;
 }
 
-Result<std::optional<int>> Membership::position_of(const std::string& name,
-                                                   const Inspection& found) const {
+Result<std::optional<int>> DriveMembership::position_of(const std::string& name,
+                                                        const Inspection& found) const {
   if (found.format_error && found.format_error->code == ErrorCode::kUnsupported) {
     return Error{ErrorCode::kUnsupported,
                  concat("cannot use ", name, ": ", found.format_error->message)};
@@ -56,14 +56,14 @@ Result<std::optional<int>> Membership::position_of(const std::string& name,
                       "\"; give an empty directory")};
 }
 
-void Membership::leave_empty(int position) {
+void DriveMembership::leave_empty(int position) {
   unformatted_ |= DriveMask::only(position).bits();
   drives_.set_unreachable(position, {ErrorCode::kNotFound,
                                      drives_.drive(position).name() +
                                          " is empty; mount its disk, or run xlfs heal to fill it"});
 }
 
-Result<void> Membership::prepare(int position, const Inspection& found) {
+Result<void> DriveMembership::prepare(int position, const Inspection& found) {
   DriveState state = state_for(position);
   const bool same_epoch = found.state && found.state->epoch == state.epoch;
   const bool intact = same_epoch && found.has_sentinel && found.format;
@@ -89,8 +89,8 @@ Result<void> Membership::prepare(int position, const Inspection& found) {
   return {};
 }
 
-DriveMask Membership::write_states(DriveMask drives, DriveMask current, uint64_t applied,
-                                   uint64_t journal_mark, bool verified) {
+DriveMask DriveMembership::write_states(DriveMask drives, DriveMask current, uint64_t applied,
+                                        uint64_t journal_mark, bool verified) {
   std::array<DriveState, kMaxDrives> states;
   for (const int position : drives) {
     DriveState& state = states[position] = state_for(position);
@@ -106,7 +106,7 @@ DriveMask Membership::write_states(DriveMask drives, DriveMask current, uint64_t
   return written;
 }
 
-void Membership::check_online_drives() {
+void DriveMembership::check_online_drives() {
   std::unique_lock lock(mutex_);
   const auto check = [expected = standings_](Drive& drive, int position) -> Result<void> {
     XLFS_TRY(check_present(drive));
@@ -122,7 +122,7 @@ void Membership::check_online_drives() {
   }
 }
 
-std::optional<int> Membership::examine(int position, AdoptEmpty adopt_empty) {
+std::optional<int> DriveMembership::examine(int position, AdoptEmpty adopt_empty) {
   if (drives_.is_stuck(position)) return std::nullopt;
   const auto refuse = [&](const Error& why) {
     unformatted_ &= ~DriveMask::only(position).bits();

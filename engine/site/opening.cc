@@ -1,4 +1,4 @@
-// Membership::open: the checks before anything is written, then formatting or taking over.
+// DriveMembership::open: the checks before anything is written, then formatting or taking over.
 
 #include <algorithm>
 #include <filesystem>
@@ -34,9 +34,9 @@ Error given_twice(const std::string& first, const std::string& second) {
 
 }  // namespace
 
-class Membership::Opening {
+class DriveMembership::Opening {
  public:
-  Opening(Membership& site, const LocalStoreOptions& options)
+  Opening(DriveMembership& site, const LocalStoreOptions& options)
       : site_(site), drives_(site.drives_), options_(options), found_(drives_.size()) {}
 
   Result<void> run() {
@@ -247,7 +247,7 @@ class Membership::Opening {
     return {};
   }
 
-  Membership& site_;
+  DriveMembership& site_;
   DriveSet& drives_;
   const LocalStoreOptions& options_;
   // By position. Empty for a drive that cannot be read.
@@ -256,11 +256,12 @@ class Membership::Opening {
   DriveMask members_;
 };
 
-Result<std::unique_ptr<Membership>> Membership::open(std::vector<std::shared_ptr<Drive>> drives,
-                                                     const LocalStoreOptions& options,
-                                                     const Logger& logger) {
+Result<std::unique_ptr<DriveMembership>> DriveMembership::open(
+    std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
+    const Logger& logger) {
   const int parity = XLFS_TRY(choose_parity(drives.size(), options.parity));
-  std::unique_ptr<Membership> site(new Membership(std::move(drives), parity, options, logger));
+  std::unique_ptr<DriveMembership> site(
+      new DriveMembership(std::move(drives), parity, options, logger));
   XLFS_TRY(Opening(*site, options).run());
   return site;
 }

@@ -37,7 +37,7 @@ Result<void> CommitLog::recover() {
 
   bool states_hold = start.parity == static_cast<uint64_t>(drives_.parity());
   for (const int position : drives_.reachable()) {
-    const Membership::Standing standing = wiring_.site.standing(position);
+    const DriveMembership::Standing standing = wiring_.site.standing(position);
     const bool has_all = standing.applied == applied_;
     states_hold = states_hold && has_all;
     drives_.set_current(position, !standing.healing && (has_all || drives_.online().has(position)));
@@ -313,7 +313,7 @@ Result<void> CommitLog::count_usage(const std::function<bool()>& cancelled) {
   return {};
 }
 
-std::optional<int> CommitLog::readmit(int position, Membership::AdoptEmpty adopt_empty,
+std::optional<int> CommitLog::readmit(int position, DriveMembership::AdoptEmpty adopt_empty,
                                       KeyLocks& locks) {
   std::optional<int> place;
   {
@@ -322,7 +322,7 @@ std::optional<int> CommitLog::readmit(int position, Membership::AdoptEmpty adopt
   }
   if (!place) return std::nullopt;
   const DriveMask drive = DriveMask::only(*place);
-  const Membership::Standing standing = wiring_.site.standing(*place);
+  const DriveMembership::Standing standing = wiring_.site.standing(*place);
   // A drive that cannot take a write must not hold up the others each time that it is tried.
   const auto probe = [](Drive& target, int) {
     const std::string path = temporary_path();

@@ -30,7 +30,7 @@ class CommitLog {
  public:
   // All references must outlive the log.
   struct Wiring {
-    Membership& site;
+    DriveMembership& site;
     KeyReader& reader;
     BucketTable& buckets;
     Pins& pins;
@@ -61,8 +61,9 @@ class CommitLog {
 
   // Flushes the drives if they have changed, trims the log, and deletes what nothing needs.
   Result<void> checkpoint();
-  // Calls Membership::examine, and brings the drive up to date and online. Gives its position.
-  std::optional<int> readmit(int position, Membership::AdoptEmpty adopt_empty, KeyLocks& locks);
+  // Calls DriveMembership::examine, and brings the drive up to date and online. Gives its position.
+  std::optional<int> readmit(int position, DriveMembership::AdoptEmpty adopt_empty,
+                             KeyLocks& locks);
 
   // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
   DriveMask promote(DriveMask healed, const DriveSet::Admissions& admissions);

@@ -32,7 +32,7 @@ Result<std::vector<ObjectVersion>> entries_in(const XlMeta& meta) {
 // Builds the store's parts, and hands each call to the one whose job it is.
 class ErasureStore final : public LocalStore {
  public:
-  ErasureStore(std::unique_ptr<Membership> site, const LocalStoreOptions& options,
+  ErasureStore(std::unique_ptr<DriveMembership> site, const LocalStoreOptions& options,
                const Clock& clock, const Logger& logger)
       : options_(options),
         site_(std::move(site)),
@@ -335,7 +335,7 @@ class ErasureStore final : public LocalStore {
   }
 
   const LocalStoreOptions options_;
-  const std::unique_ptr<Membership> site_;
+  const std::unique_ptr<DriveMembership> site_;
   DriveSet& drives_;
   HealQueue heal_queue_;
   const DamageReport report_damage_ = [this](const std::string& path) { heal_queue_.add(path); };
@@ -364,7 +364,7 @@ class ErasureStore final : public LocalStore {
 Result<std::unique_ptr<LocalStore>> LocalStore::open_drives(
     std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
     const Clock& clock, const Logger& logger) {
-  auto site = XLFS_TRY(Membership::open(std::move(drives), options, logger));
+  auto site = XLFS_TRY(DriveMembership::open(std::move(drives), options, logger));
   auto store = std::make_unique<ErasureStore>(std::move(site), options, clock, logger);
   XLFS_TRY(store->start());
   return store;

@@ -44,7 +44,7 @@ void Upkeep::hurry() {
 void Upkeep::start() {
   threads_.emplace_back([this] {
     do {
-      watch_drives(Membership::AdoptEmpty::kMountpointsOnly, false);
+      watch_drives(DriveMembership::AdoptEmpty::kMountpointsOnly, false);
     } while (rest(kWatchInterval));
   });
   threads_.emplace_back([this] {
@@ -79,21 +79,23 @@ Result<void> Upkeep::checkpoint() {
   return {};
 }
 
-std::vector<std::string> Upkeep::watch_drives(Membership::AdoptEmpty adopt_empty, bool retry_all) {
+std::vector<std::string> Upkeep::watch_drives(DriveMembership::AdoptEmpty adopt_empty,
+                                              bool retry_all) {
   const std::lock_guard lock(watch_mutex_);
   store_.site.check_online_drives();
   std::vector<std::string> adopted;
   // Drives that know their position claim it before empty ones are given what is left.
-  for (const auto round : {Membership::AdoptEmpty::kNo, adopt_empty}) {
+  for (const auto round : {DriveMembership::AdoptEmpty::kNo, adopt_empty}) {
     for (const int position : drives_.all() - drives_.online()) {
       const bool is_empty = store_.site.is_unformatted(position);
       const auto now = SteadyClock::now();
       Retry& retry = retries_[position];
-      if (round != Membership::AdoptEmpty::kNo && !is_empty) continue;
+      if (round != DriveMembership::AdoptEmpty::kNo && !is_empty) continue;
       if (!retry_all && now < retry.not_before) continue;
       const std::optional<int> place = healing_.log.readmit(position, round, healing_.locks);
       if (!place) continue;
-      if (round != Membership::AdoptEmpty::kNo) adopted.push_back(drives_.drive(*place).name());
+      if (round != DriveMembership::AdoptEmpty::kNo)
+        adopted.push_back(drives_.drive(*place).name());
       const bool relapsed = now - retry.admitted_at < retry.pause + 1min;
       retry.pause = relapsed ? std::min(2 * retry.pause + 1s, kLongestRetryPause) : 0s;
       retry.admitted_at = now;
@@ -139,7 +141,7 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
 }
 
 Result<void> Upkeep::run_once() {
-  watch_drives(Membership::AdoptEmpty::kMountpointsOnly, true);
+  watch_drives(DriveMembership::AdoptEmpty::kMountpointsOnly, true);
   XLFS_TRY(heal_what_is_due(true));
   return checkpoint();
 }
@@ -151,7 +153,7 @@ Result<HealReport> Upkeep::heal(const HealOptions& options, const HealProgress& 
   --heals_asked_;
   heal_not_before_ = {};
   if (stopping_) return Error{ErrorCode::kUnavailable, "the store is closing"};
-  std::vector<std::string> adopted = watch_drives(Membership::AdoptEmpty::kYes, true);
+  std::vector<std::string> adopted = watch_drives(DriveMembership::AdoptEmpty::kYes, true);
   const auto cancelled = [&] { return stopping_ || (options.cancelled && options.cancelled()); };
   HealReport report = XLFS_TRY(heal_everything(healing_, {options.deep, cancelled}, progress));
   report.adopted_drives = std::move(adopted);

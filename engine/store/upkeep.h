@@ -45,7 +45,7 @@ class Upkeep {
   using SteadyClock = std::chrono::steady_clock;
 
   // Gives the paths of the empty drives that it adopted.
-  std::vector<std::string> watch_drives(Membership::AdoptEmpty adopt_empty, bool retry_all);
+  std::vector<std::string> watch_drives(DriveMembership::AdoptEmpty adopt_empty, bool retry_all);
   Result<void> heal_what_is_due(bool retry_now);
   Result<void> checkpoint();
   // False once stopping. `hurried` ends the wait early, and is reset.

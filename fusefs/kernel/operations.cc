@@ -33,7 +33,7 @@ FileSystem& files_of(fuse_req_t req) {
   return context_of(req).files;
 }
 
-Caller caller_of(fuse_req_t req) {
+PosixCaller caller_of(fuse_req_t req) {
   const fuse_ctx& caller = *fuse_req_ctx(req);
   return {caller.uid, caller.gid, caller.umask, [req](gid_t group) {
             std::vector<gid_t> groups(kMaxGroups);

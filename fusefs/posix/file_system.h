@@ -15,7 +15,7 @@ struct Workings;
 class TreeLock;
 
 // Who makes a call. The kernel has already checked the permissions.
-struct Caller {
+struct PosixCaller {
   uid_t uid = 0;
   gid_t gid = 0;
   mode_t umask = 0;
@@ -89,7 +89,7 @@ class FileSystem {
     std::string_view target;
     bool opens = false;
   };
-  Result<NodeStatus> make(const Caller& caller, NodeId parent, std::string_view name,
+  Result<NodeStatus> make(const PosixCaller& caller, NodeId parent, std::string_view name,
                           const NewNode& what);
   Result<NodeStatus> link(NodeId id, NodeId parent, std::string_view name);
   Result<void> unlink(NodeId parent, std::string_view name);
@@ -100,8 +100,8 @@ class FileSystem {
   // file_system_attributes.cc.
   Result<NodeStatus> set_attributes(NodeId id, const AttributeChange& change);
   Result<std::string> get_xattr(NodeId id, std::string_view name);
-  Result<std::vector<std::string>> list_xattrs(const Caller& caller, NodeId id);
-  Result<void> set_xattr(const Caller& caller, NodeId id, std::string_view name,
+  Result<std::vector<std::string>> list_xattrs(const PosixCaller& caller, NodeId id);
+  Result<void> set_xattr(const PosixCaller& caller, NodeId id, std::string_view name,
                          std::string_view value, XattrMode mode);
   Result<void> remove_xattr(NodeId id, std::string_view name);
 

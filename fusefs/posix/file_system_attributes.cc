@@ -41,7 +41,7 @@ Result<void> check_xattr_room(const Metadata& xattrs) {
   return Error{ErrorCode::kNoSpace, "a file's extended attributes may take 128 KiB"};
 }
 
-bool may_keep_setgid(const Caller& caller, gid_t group) {
+bool may_keep_setgid(const PosixCaller& caller, gid_t group) {
   return caller.uid == 0 || caller.gid == group ||
          (caller.is_in_group && caller.is_in_group(group));
 }
@@ -117,7 +117,7 @@ Result<std::string> FileSystem::get_xattr(NodeId id, std::string_view name) {
   return xattr->second;
 }
 
-Result<std::vector<std::string>> FileSystem::list_xattrs(const Caller& caller, NodeId id) {
+Result<std::vector<std::string>> FileSystem::list_xattrs(const PosixCaller& caller, NodeId id) {
   const TreeLock lock(the_.tree.mutex());
   const NodePtr found = XLFS_TRY(node(id));
   std::vector<std::string> names;
@@ -127,7 +127,7 @@ Result<std::vector<std::string>> FileSystem::list_xattrs(const Caller& caller, N
   return names;
 }
 
-Result<void> FileSystem::set_xattr(const Caller& caller, NodeId id, std::string_view name,
+Result<void> FileSystem::set_xattr(const PosixCaller& caller, NodeId id, std::string_view name,
                                    std::string_view value, XattrMode mode) {
   XLFS_TRY(check_xattr_name(name));
   if (name.starts_with("system.") && !is_valid_acl(value)) {

@@ -106,7 +106,7 @@ Result<void> FileSystem::publish_name(TreeLock& lock, const Node& parent, std::s
   return published;
 }
 
-Result<NodeStatus> FileSystem::make(const Caller& caller, NodeId parent, std::string_view name,
+Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, std::string_view name,
                                     const NewNode& what) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
