@@ -93,7 +93,11 @@ std::string XmlWriter::finish() {
 }
 
 http::Response XmlWriter::response() {
-  http::Response response{.body = finish()};
+  return xml_response(finish());
+}
+
+http::Response xml_response(std::string document) {
+  http::Response response{.body = std::move(document)};
   response.headers.add("Content-Type", "application/xml");
   return response;
 }

@@ -28,6 +28,8 @@ class XmlWriter {
   std::vector<std::string_view> open_;
 };
 
+http::Response xml_response(std::string document);
+
 struct XmlElement {
   // Without a namespace prefix.
   std::string name;

@@ -2,6 +2,7 @@
 
 #include <isa-l/crc.h>
 
+#include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 
 namespace xlfs {
@@ -41,18 +42,28 @@ uint64_t multiply(uint64_t a, uint64_t b, const Algorithm& crc) {
 
 // ISA-L gained this polynomial only in 2.31.
 uint64_t crc64_nvme(uint64_t crc, std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<uint64_t, 256> table{};
-    for (size_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) {
-        table[byte] = times_x(table[byte], algorithm(Checksum::Kind::kCrc64Nvme));
+  // Table N gives what a byte adds when N more follow it, so that eight are taken at once.
+  static constexpr auto kTables = [] {
+    std::array<std::array<uint64_t, 256>, 8> tables{};
+    for (size_t byte = 0; byte < 256; ++byte) {
+      uint64_t value = byte;
+      for (auto& table : tables) {
+        for (int bit = 0; bit < 8; ++bit) {
+          value = times_x(value, algorithm(Checksum::Kind::kCrc64Nvme));
+        }
+        table[byte] = value;
       }
     }
-    return table;
+    return tables;
   }();
   crc = ~crc;
-  for (const unsigned char byte : bytes) crc = kTable[(crc ^ byte) & 0xff] ^ crc >> 8;
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+    const uint64_t word = crc ^ load_little_endian({bytes.data(), 8});
+    crc = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; ++i) crc ^= kTables[7 - i][word >> 8 * i & 0xff];
+  }
+  for (const unsigned char byte : bytes) crc = kTables[0][(crc ^ byte) & 0xff] ^ crc >> 8;
   return ~crc;
 }
 

@@ -6,6 +6,7 @@
 
 #include "engine/base/text.h"
 #include "peersync/http/sockets.h"
+#include "peersync/http/tls.h"
 
 namespace xlfs::http {
 namespace {
@@ -99,6 +100,18 @@ int on_local_connected(void* context, char*, char*, int, int) {
   return CURL_PREREQFUNC_ABORT;
 }
 
+CURLcode on_tls_context(CURL*, void* context, void*) {
+  apply_trust(static_cast<ssl_ctx_st*>(context));
+  return CURLE_OK;
+}
+
+std::string_view remedy_for(CURLcode outcome) {
+  if (outcome == CURLE_SSL_CONNECT_ERROR) return "; if that port speaks plain HTTP, use http://";
+  if (outcome != CURLE_PEER_FAILED_VERIFICATION) return {};
+  return "; its certificate must be valid for that host, and its issuer be in CAs/ under certs_dir "
+         "or in the file that SSL_CERT_FILE names";
+}
+
 Result<HeaderList> header_list(const Headers& headers) {
   HeaderList list(nullptr, curl_slist_free_all);
   const auto append = [&list](const std::string& line) {
@@ -139,7 +152,8 @@ class Client::Connection {
     if (outcome == CURLE_OK) return std::move(transfer.response);
     return Error{ErrorCode::kUnavailable,
                  concat("cannot reach ", endpoint.socket_name.empty() ? endpoint.url : "the daemon",
-                        ": ", detail[0] != '\0' ? detail.data() : curl_easy_strerror(outcome))};
+                        ": ", detail[0] != '\0' ? detail.data() : curl_easy_strerror(outcome),
+                        remedy_for(outcome))};
   }
 
  private:
@@ -176,6 +190,11 @@ class Client::Connection {
       set(CURLOPT_READDATA, &upload);
       set(CURLOPT_SEEKFUNCTION, on_rewind);
       set(CURLOPT_SEEKDATA, &upload);
+    }
+    if (transfer.endpoint.url.starts_with("https://")) {
+      set(CURLOPT_CAINFO, static_cast<const char*>(nullptr));
+      set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+      set(CURLOPT_SSL_CTX_FUNCTION, on_tls_context);
     }
     if (!transfer.endpoint.socket_name.empty()) {
       set(CURLOPT_ABSTRACT_UNIX_SOCKET, transfer.endpoint.socket_name.c_str());

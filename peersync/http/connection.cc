@@ -2,10 +2,8 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <array>
-#include <cerrno>
 
 #include "engine/base/text.h"
 #include "peersync/http/sockets.h"
@@ -16,10 +14,8 @@ namespace {
 using std::chrono::steady_clock;
 
 constexpr auto kLinger = std::chrono::seconds(2);
-
-Error broken(int error_number) {
-  return {ErrorCode::kUnavailable, system_error(error_number, "the connection broke").message};
-}
+// A full server may close a connection whose client is this far behind.
+constexpr auto kToleratedLag = std::chrono::seconds(5);
 
 std::string chunk_head(size_t size) {
   std::array<char, 16> digits{};
@@ -29,52 +25,64 @@ std::string chunk_head(size_t size) {
 
 }  // namespace
 
-Connection::Connection(int socket, const ServerLimits& limits)
-    : socket_(socket),
+Connection::Connection(int socket, Certificate* certificate, const ServerLimits& limits)
+    : channel_(socket),
+      certificate_(certificate),
       limits_(limits),
       idle_since_(steady_clock::now()),
       requests_(input_, limits.max_header_bytes) {}
 
-Connection::~Connection() {
-  close(socket_);
-}
-
 void Connection::interrupt() const {
-  shutdown(socket_, SHUT_RDWR);
+  shutdown(channel_.socket(), SHUT_RDWR);
 }
 
-Result<void> Connection::wait_for(short events, Instant deadline) const {
+bool Connection::is_ready(short events, Instant deadline) const {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_clock::now());
-  pollfd wanted{socket_, events, 0};
-  if (left.count() <= 0 || poll(&wanted, 1, static_cast<int>(left.count())) == 0) {
+  pollfd wanted{channel_.socket(), events, 0};
+  return left.count() > 0 && poll(&wanted, 1, static_cast<int>(left.count())) != 0;
+}
+
+Result<void> Connection::wait_for(short events) {
+  // A head has one deadline for all of it, so trickling it holds no thread for long.
+  if (!in_request_) {
+    if (is_ready(events, idle_since() + limits_.idle_timeout)) return {};
     return Error{ErrorCode::kTimedOut, "the connection was idle for too long"};
   }
-  return {};
+  const Instant behind_since = steady_clock::now() - lag_;
+  idle_since_ = behind_since + kToleratedLag;
+  const bool ready = is_ready(events, behind_since + limits_.idle_timeout);
+  idle_since_ = Instant::max();
+  // The error reply needs a little time of its own.
+  lag_ = ready ? steady_clock::now() - behind_since : limits_.idle_timeout - kLinger;
+  if (ready) return {};
+  return Error{ErrorCode::kTimedOut, concat("the body stalled, or moved at under ",
+                                            limits_.min_bytes_per_second, " bytes a second")};
+}
+
+void Connection::note_progress(size_t bytes) {
+  const auto earned = std::chrono::nanoseconds(std::chrono::seconds(1)) *
+                      static_cast<int64_t>(bytes) / std::max(limits_.min_bytes_per_second, 1U);
+  lag_ -= std::min(lag_, earned);
 }
 
 Result<size_t> Connection::receive(std::span<char> out) {
   if (std::exchange(owes_continue_, false)) XLFS_TRY(send("HTTP/1.1 100 Continue\r\n\r\n"));
-  // A head has one deadline for all of it, so trickling it holds no thread for long.
-  const Instant deadline = std::min(idle_since(), steady_clock::now()) + limits_.idle_timeout;
   while (true) {
-    const ssize_t count = recv(socket_, out.data(), out.size(), 0);
-    if (count >= 0) return static_cast<size_t>(count);
-    if (errno != EAGAIN && errno != EINTR) return broken(errno);
-    XLFS_TRY(wait_for(POLLIN, deadline));
+    const Channel::Step step = XLFS_TRY(channel_.read(out));
+    note_progress(step.bytes);
+    if (step.wait_for == 0) return step.bytes;
+    XLFS_TRY(wait_for(step.wait_for));
   }
 }
 
 Result<void> Connection::send(std::string_view bytes, bool more) {
   while (!bytes.empty()) {
-    const ssize_t count =
-        ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | (more ? MSG_MORE : 0));
-    if (count >= 0) {
-      bytes.remove_prefix(static_cast<size_t>(count));
-    } else if (errno == EAGAIN || errno == EINTR) {
-      XLFS_TRY(wait_for(POLLOUT, steady_clock::now() + limits_.idle_timeout));
-    } else {
-      return broken(errno);
-    }
+    const Channel::Step step = XLFS_TRY(channel_.write(bytes, more));
+    note_progress(step.bytes);
+    bytes.remove_prefix(step.bytes);
+    if (step.bytes > 0) continue;
+    if (step.wait_for == 0) return Error{ErrorCode::kUnavailable, "the client hung up"};
+    XLFS_TRY(wait_for(step.wait_for));
   }
   return {};
 }
@@ -113,31 +121,50 @@ Result<void> Connection::reply(const Response& response, bool head_only, bool ke
 
 // Closing with input unread resets the connection, which can destroy the reply on its way.
 void Connection::discard_input() {
-  shutdown(socket_, SHUT_WR);
+  channel_.end_output();
   const Instant deadline = steady_clock::now() + kLinger;
   std::array<char, 16384> sink{};
-  while (wait_for(POLLIN, deadline) && recv(socket_, sink.data(), sink.size(), 0) > 0) {
+  while (is_ready(POLLIN, deadline) && recv(channel_.socket(), sink.data(), sink.size(), 0) > 0) {
   }
 }
 
+Result<void> Connection::agree_on_tls() {
+  XLFS_TRY(wait_for(POLLIN));
+  const bool wanted = channel_.opens_with_handshake();
+  if (wanted == (certificate_ != nullptr)) {
+    return wanted ? channel_.start_tls(*certificate_) : Result<void>();
+  }
+  return Error{ErrorCode::kInvalidArgument, wanted ? "this port speaks plain HTTP; use http://"
+                                                   : "this port speaks only TLS; use https://"};
+}
+
+// Answers what is not a request in S3's form. These messages quote nothing that the client sent.
+void Connection::refuse(const Error& why) {
+  const bool too_large = why.code == ErrorCode::kTooLarge;
+  if (!too_large && why.code != ErrorCode::kInvalidArgument) return;
+  Response refusal{.status = too_large ? 431 : 400};
+  refusal.headers.add("Content-Type", "application/xml");
+  refusal.body = concat("<Error><Code>", too_large ? "RequestHeaderSectionTooLarge" : "BadRequest",
+                        "</Code><Message>", why.message, "</Message></Error>");
+  if (reply(refusal, false, false)) discard_input();
+}
+
 void Connection::serve(const Handler& handler, const Logger& logger) {
-  const std::optional<uid_t> local_uid = peer_uid(socket_);
-  const std::string remote_address = peer_address(socket_);
+  const std::optional<uid_t> local_uid = peer_uid(channel_.socket());
+  const std::string remote_address = peer_address(channel_.socket());
+  if (const auto agreed = agree_on_tls(); !agreed) return refuse(agreed.error());
   for (bool keep_alive = true; keep_alive;) {
     auto request = requests_.next();
-    if (!request) {
-      const bool too_large = request.is(ErrorCode::kTooLarge);
-      if (!too_large && !request.is(ErrorCode::kInvalidArgument)) return;
-      const Response refusal{.status = too_large ? 431 : 400, .body = request.error().message};
-      if (!reply(refusal, false, false)) return;
-      break;
-    }
+    if (!request) return refuse(request.error());
     idle_since_ = Instant::max();
+    in_request_ = true;
+    lag_ = {};
+    request->is_secure = channel_.is_secure();
     owes_continue_ = to_lower(request->headers.get("expect")) == "100-continue";
     request->local_uid = local_uid;
     request->remote_address = remote_address;
     request->abandoned = [this] {
-      pollfd hung_up{socket_, POLLRDHUP, 0};
+      pollfd hung_up{channel_.socket(), POLLRDHUP, 0};
       return poll(&hung_up, 1, 0) > 0;
     };
     const Response response = handler(*request);
@@ -150,6 +177,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
       by_client ? logger.debug(line) : logger.error(line);
       return;
     }
+    in_request_ = false;
     idle_since_ = steady_clock::now();
   }
   discard_input();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "peersync/http/channel.h"
 #include "peersync/http/request_stream.h"
 #include "peersync/http/server.h"
 
@@ -12,14 +13,15 @@ class Connection {
  public:
   using Instant = std::chrono::steady_clock::time_point;
 
-  Connection(int socket, const ServerLimits& limits);
-  ~Connection();
+  // `certificate` is null on a plain port.
+  Connection(int socket, Certificate* certificate, const ServerLimits& limits);
 
   // Answers requests until either side ends the connection.
   void serve(const Handler& handler, const Logger& logger);
   // Makes serve() return as soon as its handler does.
   void interrupt() const;
-  // When it began to wait for a request, or Instant::max() while it is answering one.
+  // When it began to wait for a request, or its client fell well behind in a body. Otherwise
+  // Instant::max().
   Instant idle_since() const { return idle_since_; }
 
  private:
@@ -32,16 +34,24 @@ class Connection {
     Connection& connection_;
   };
 
-  Result<void> wait_for(short events, Instant deadline) const;
+  bool is_ready(short events, Instant deadline) const;
+  Result<void> wait_for(short events);
+  void note_progress(size_t bytes);
+  Result<void> agree_on_tls();
+  void refuse(const Error& why);
   Result<size_t> receive(std::span<char> out);
   Result<void> send(std::string_view bytes, bool more = false);
   Result<void> reply(const Response& response, bool head_only, bool keep_alive);
   Result<void> send_stream(const Response& response);
   void discard_input();
 
-  const int socket_;
+  Channel channel_;
+  Certificate* const certificate_;
   const ServerLimits limits_;
   std::atomic<Instant> idle_since_;
+  bool in_request_ = false;
+  // How long the client has kept this request waiting, less what its bytes have made up for.
+  std::chrono::nanoseconds lag_{};
   bool owes_continue_ = false;
   Input input_{*this};
   RequestStream requests_;

@@ -43,7 +43,8 @@ class ThreadedServer : public Server {
 
  private:
   struct Worker {
-    Worker(int socket, const ServerLimits& limits) : connection(socket, limits) {}
+    Worker(int socket, Certificate* certificate, const ServerLimits& limits)
+        : connection(socket, certificate, limits) {}
 
     Connection connection;
     std::atomic<bool> ended = false;
@@ -67,7 +68,7 @@ class ThreadedServer : public Server {
     if (socket < 0) return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR;
     const int on = 1;
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    Worker& worker = workers_.emplace_back(socket, limits_);
+    Worker& worker = workers_.emplace_back(socket, listener_.certificate(), limits_);
     try {
       worker.thread = std::jthread([this, &worker] {
         worker.connection.serve(handler_, logger_);

@@ -1,26 +1,51 @@
 #include "engine/base/text.h"
+#include "engine/bucket_settings.h"
 #include "peersync/api/xml.h"
 #include "peersync/replication/bucket_removal.h"
-#include "peersync/s3/request_fields.h"
+#include "peersync/s3/writes.h"
 
 namespace xlfs::s3 {
 namespace {
 
-constexpr std::string_view kVersioningSetting = "VersioningConfigXML";
+Reply commit_one(Context& context, const Call& call, Operation operation, http::Response response) {
+  auto lease = XLFS_TRY(context.fence.lease({{call.bucket, "", true}}));
+  const BatchId batch = XLFS_TRY(commit_for(context, call, {std::move(operation)}, "")).id;
+  lease.reset();
+  return confirmed(context, call, batch, {}, std::move(response));
+}
 
-Result<void> commit_one(Context& context, const Call& call, Operation operation) {
-  const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, "", true}}));
-  XLFS_TRY(context.store.commit({.operations = {std::move(operation)}}));
-  return {};
+// A caller who may not list them all sees those that it may look into.
+Result<std::vector<BucketInfo>> visible_buckets(Context& context, const Call& call) {
+  std::vector<BucketInfo> buckets = XLFS_TRY(context.store.buckets());
+  const auto allowed = call.authorize("s3:ListAllMyBuckets");
+  if (allowed) return buckets;
+  std::erase_if(buckets, [&call](const BucketInfo& bucket) {
+    return !call.may("s3:ListBucket", bucket.name) &&
+           !call.may("s3:GetBucketLocation", bucket.name);
+  });
+  if (buckets.empty() || call.caller.kind == Caller::Kind::kAnonymous) return allowed.error();
+  return buckets;
 }
 
 }  // namespace
 
-Reply list_buckets(Context& context, Call&) {
+Reply list_buckets(Context& context, Call& call) {
+  std::vector<BucketInfo> buckets = XLFS_TRY(visible_buckets(context, call));
+  std::erase_if(buckets, [&call](const BucketInfo& bucket) {
+    return !bucket.name.starts_with(call.parameter("prefix")) ||
+           bucket.name <= call.parameter("continuation-token");
+  });
   XmlWriter xml("ListAllMyBucketsResult");
+  if (!call.parameter("max-buckets").empty()) {
+    const size_t size = std::max<size_t>(XLFS_TRY(page_size(call, "max-buckets")), 1);
+    if (buckets.size() > size) {
+      buckets.resize(size);
+      xml.add("ContinuationToken", buckets.back().name);
+    }
+  }
   xml.open("Owner").add("ID", context.store.deployment_id().str()).add("DisplayName", "xlfs");
   xml.close().open("Buckets");
-  for (const BucketInfo& bucket : XLFS_TRY(context.store.buckets())) {
+  for (const BucketInfo& bucket : buckets) {
     xml.open("Bucket").add("Name", bucket.name);
     xml.add("CreationDate", format_listing_time(bucket.created_at)).close();
   }
@@ -30,10 +55,18 @@ Reply list_buckets(Context& context, Call&) {
 Reply make_bucket(Context& context, Call& call) {
   // A site is in every region, so any location constraint is met.
   if (!call.body.empty()) XLFS_TRY(parse_xml(call.body, "CreateBucketConfiguration"));
-  XLFS_TRY(commit_one(context, call, MakeBucket{call.bucket, context.clock.now()}));
+  const std::string lock = to_lower(call.header("x-amz-bucket-object-lock-enabled"));
+  if (!lock.empty() && lock != "true" && lock != "false") {
+    return api_error(ApiCode::kInvalidRequest, "x-amz-bucket-object-lock-enabled is true or false");
+  }
+  if (lock == "true") {
+    XLFS_TRY(call.authorize("s3:PutBucketObjectLockConfiguration", call.bucket));
+    XLFS_TRY(call.authorize("s3:PutBucketVersioning", call.bucket));
+  }
   http::Response response;
   response.headers.add("Location", "/" + call.bucket);
-  return response;
+  return commit_one(context, call, MakeBucket{call.bucket, context.clock.now(), lock == "true"},
+                    std::move(response));
 }
 
 Reply head_bucket(Context& context, Call& call) {
@@ -43,16 +76,18 @@ Reply head_bucket(Context& context, Call& call) {
 
 Reply remove_bucket(Context& context, Call& call) {
   const bool force = call.header("x-minio-force-delete") == "true";
-  if (force) XLFS_TRY(check_no_object_lock(XLFS_TRY(context.store.bucket(call.bucket))));
+  if (force) XLFS_TRY(call.authorize("s3:ForceDeleteBucket", call.bucket));
+  if (force && XLFS_TRY(context.store.bucket(call.bucket)).object_lock) {
+    return api_error(ApiCode::kMethodNotAllowed,
+                     "a bucket with object lock cannot be removed by force; empty it first");
+  }
   const bool has_peers = !context.store.peers().empty();
   if (force && has_peers) {
     // A peer removes only the versions that it is told of, so that its own new ones survive.
     XLFS_TRY(remove_versions(context.store, context.fence, call.bucket, Writer::kClient,
                              [](const ObjectVersion&) { return true; }));
   }
-  XLFS_TRY(commit_one(context, call, RemoveBucket{call.bucket, force && !has_peers}));
-  context.uploads.drop_bucket(call.bucket);
-  return http::Response{.status = 204};
+  return commit_one(context, call, RemoveBucket{call.bucket, force && !has_peers}, {.status = 204});
 }
 
 Reply get_location(Context& context, Call& call) {
@@ -81,23 +116,19 @@ Reply put_versioning(Context& context, Call& call) {
     return api_error(ApiCode::kMalformedXml, "Status must be Enabled or Suspended");
   }
   if (status == "Suspended") {
-    XLFS_TRY(check_no_object_lock(XLFS_TRY(context.store.bucket(call.bucket))));
+    if (XLFS_TRY(context.store.bucket(call.bucket)).object_lock) {
+      return api_error(ApiCode::kInvalidBucketState,
+                       "versioning cannot be suspended in a bucket with object lock");
+    }
     if (!context.store.peers().empty()) {
       return api_error(ApiCode::kInvalidBucketState,
                        "versioning cannot be suspended on a site that has a peer");
     }
   }
   const std::string document = XmlWriter("VersioningConfiguration").add("Status", status).finish();
-  XLFS_TRY(commit_one(
-      context, call,
-      SetBucketSetting{
-          call.bucket, std::string(kVersioningSetting), {document, context.clock.now()}}));
-  return http::Response{};
-}
-
-Reply get_object_lock(Context& context, Call& call) {
-  XLFS_TRY(check_no_object_lock(XLFS_TRY(context.store.bucket(call.bucket))));
-  return api_error(ApiCode::kNoObjectLockConfiguration, "the bucket has no object lock");
+  const SetBucketSetting setting{
+      call.bucket, std::string(settings::kVersioning), {document, context.clock.now()}};
+  return commit_one(context, call, setting, {});
 }
 
 }  // namespace xlfs::s3

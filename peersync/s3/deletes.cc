@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "engine/base/text.h"
+#include "engine/meta/object_lock.h"
 #include "peersync/api/xml.h"
-#include "peersync/replication/bucket_removal.h"
+#include "peersync/s3/labels.h"
 #include "peersync/s3/writes.h"
 
 namespace xlfs::s3 {
@@ -17,17 +20,48 @@ struct Deletion {
   std::optional<VersionId> marker;
 };
 
+// A key that is unknown here may be on its way, and clients may have read it through the proxy. A
+// directory's name gets no marker, which would hide all below it from MinIO.
+Result<bool> may_be_on_a_peer(Context& context, const Call& call, std::string_view key) {
+  if (context.store.peers().empty() || is_replication(call) || key.ends_with('/')) return false;
+  XLFS_TRY(check_key(key));
+  const size_t cut = key.rfind('/') + 1;
+  const Child child =
+      XLFS_TRY(context.store.child(call.bucket, key.substr(0, cut), key.substr(cut)));
+  return !child.is_directory;
+}
+
+Result<std::optional<Operation>> plan_removal(Context& context, const Call& call,
+                                              const ObjectVersion& version, Deletion& deletion) {
+  RemoveVersion removal{call.bucket, deletion.key, version.id, !is_replication(call)};
+  // A peer has already judged whether its client might.
+  removal.bypass_governance = is_replication(call) || bypasses_governance(call, deletion.key);
+  XLFS_TRY(check_unlocked(version.user, context.clock.now(), removal.bypass_governance));
+  // One locked version must not fail the whole batch.
+  removal.only_if = [&deletion](const RemoveVersion::Situation& situation) {
+    if (situation.is_locked)
+      deletion.error = {ErrorCode::kLocked, "object lock holds this version"};
+    return !situation.is_locked;
+  };
+  if (version.delete_marker) deletion.marker = version.id;
+  return std::optional<Operation>(std::move(removal));
+}
+
 // Empty if there is nothing to do.
 Result<std::optional<Operation>> plan(Context& context, const Call& call, Deletion& deletion) {
   std::optional<Operation> operation;
   const bool is_directory = deletion.key.ends_with('/');
   const auto found = context.store.stat(call.bucket, deletion.key, deletion.id);
-  if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kNoSuchVersion)) return operation;
-  if (!found) return found.error();
-  if (is_directory && found->delete_marker) return operation;
+  const bool is_absent = found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kNoSuchVersion);
+  if (!found && !is_absent) return found.error();
+  if (is_absent || (is_directory && found->delete_marker)) {
+    if (call.request.headers.has("if-match")) return no_such_key();
+    if (deletion.id || !XLFS_TRY(may_be_on_a_peer(context, call, deletion.key))) return operation;
+  }
   // A directory marker always leaves a tombstone, which is what wins against an older replica.
   if (!deletion.id || (is_directory && deletion.id->is_nil())) {
     DeleteKey removal{call.bucket, deletion.key, context.clock.now()};
+    removal.precondition = write_conditions(call);
     if (is_replication(call) && is_directory) {
       const auto sent = replica_stamp(call);
       const Timestamp next = found->stamp + std::chrono::nanoseconds(1);
@@ -35,37 +69,43 @@ Result<std::optional<Operation>> plan(Context& context, const Call& call, Deleti
     }
     return operation = std::move(removal);
   }
-  XLFS_TRY(check_no_object_lock(XLFS_TRY(context.store.bucket(call.bucket))));
-  if (found->delete_marker) deletion.marker = deletion.id;
-  return operation = RemoveVersion{call.bucket, deletion.key, *deletion.id, !is_replication(call)};
+  return plan_removal(context, call, *found, deletion);
 }
 
-Result<void> delete_all(Context& context, const Call& call, std::span<Deletion> deletions) {
+// Gives the batch that peers must hold for the deletions to be confirmed, if any.
+Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
+                                          std::span<Deletion> deletions) {
   XLFS_TRY(context.store.bucket(call.bucket));
   std::vector<KeyScope> scopes;
   for (const Deletion& deletion : deletions) {
     if (!deletion.error) scopes.push_back({call.bucket, deletion.key});
   }
   const auto lease = XLFS_TRY(context.fence.lease(std::move(scopes)));
-  Batch batch{is_replication(call) ? Writer::kPeer : Writer::kClient};
+  std::vector<Operation> operations;
   std::vector<Deletion*> planned;
   for (Deletion& deletion : deletions) {
     if (deletion.error) continue;
     auto operation = plan(context, call, deletion);
     if (!operation) deletion.error = operation.error();
     if (!operation || !*operation) continue;
-    batch.operations.push_back(std::move(**operation));
+    operations.push_back(std::move(**operation));
     planned.push_back(&deletion);
   }
-  if (planned.empty()) return {};
-  const CommittedBatch committed = XLFS_TRY(context.store.commit(std::move(batch)));
+  if (planned.empty()) {
+    // This may be the retry of a removal that was made here but not confirmed.
+    const bool is_retry = std::any_of(deletions.begin(), deletions.end(),
+                                      [](const Deletion& one) { return one.id && !one.error; });
+    return is_retry ? std::optional(context.store.last_batch()) : std::nullopt;
+  }
+  const CommittedBatch committed =
+      XLFS_TRY(commit_for(context, call, std::move(operations), "Delete"));
   for (size_t i = 0; i < planned.size(); ++i) {
     const Change& change = committed.changes.at(i);
     if (change.kind == Change::Kind::kDeleteMarkerAdded && !change.key.ends_with('/')) {
       planned[i]->marker = change.version;
     }
   }
-  return {};
+  return std::optional(committed.id);
 }
 
 // Unlike on MinIO, getting a marker twice leaves it in place.
@@ -79,15 +119,37 @@ Result<void> receive_marker(Context& context, const Call& call, const VersionId&
   return {};
 }
 
-Result<void> read_entry(const Call& call, const XmlElement& entry, Deletion& deletion) {
-  deletion.key = entry.text_of("Key");
+Result<void> read_entry(const XmlElement& entry, Deletion& deletion) {
   if (deletion.key.empty()) return api_error(ApiCode::kMalformedXml, "an Object needs a Key");
   for (const XmlElement& field : entry.children) {
     if (field.name != "Key" && field.name != "VersionId") return not_implemented(field.name);
   }
   const std::string_view id = entry.text_of("VersionId");
   if (!id.empty()) deletion.id = XLFS_TRY(parse_version_id(id));
-  return authorize(call.caller, "s3:DeleteObject", call.bucket, deletion.key);
+  return {};
+}
+
+// A caller who may delete none of the keys is refused outright, and learns nothing more.
+Result<std::vector<Deletion>> read_entries(const Call& call, const Result<XmlElement>& request) {
+  std::vector<Deletion> deletions;
+  bool any_allowed = false;
+  const std::vector<XmlElement> none;
+  for (const XmlElement& entry : request ? request->children : none) {
+    if (entry.name != "Object" || deletions.size() > kMaxDeletes) continue;
+    Deletion& deletion = deletions.emplace_back(Deletion{std::string(entry.text_of("Key"))});
+    auto read =
+        call.authorize({"s3:DeleteObject", call.bucket, deletion.key, entry.text_of("VersionId")});
+    any_allowed = any_allowed || read;
+    if (read) read = read_entry(entry, deletion);
+    if (!read) deletion.error = read.error();
+  }
+  if (!any_allowed && !deletions.empty()) return *deletions.front().error;
+  if (!any_allowed) XLFS_TRY(call.authorize("s3:DeleteObject", call.bucket));
+  if (!request) return request.error();
+  if (deletions.empty() || deletions.size() > kMaxDeletes) {
+    return api_error(ApiCode::kMalformedXml, "name from 1 to 1,000 objects");
+  }
+  return deletions;
 }
 
 }  // namespace
@@ -95,37 +157,32 @@ Result<void> read_entry(const Call& call, const XmlElement& entry, Deletion& del
 Reply delete_object(Context& context, Call& call) {
   Deletion deletion{call.key, XLFS_TRY(version_parameter(call))};
   if (is_replication(call) && !deletion.id) deletion.id = VersionId{};
+  std::optional<BatchId> batch;
   if (call.header(kSourceDeleteMarker) == "true" && !call.key.ends_with('/')) {
     XLFS_TRY(receive_marker(context, call, *deletion.id));
     deletion.marker = deletion.id;
   } else {
-    XLFS_TRY(delete_all(context, call, {&deletion, 1}));
+    batch = XLFS_TRY(delete_all(context, call, {&deletion, 1}));
   }
   if (deletion.error) return *deletion.error;
   http::Response response{.status = 204};
   if (deletion.marker) response.headers.add("x-amz-delete-marker", "true");
   if (const auto id = deletion.id ? deletion.id : deletion.marker) {
-    response.headers.add("x-amz-version-id", format_version_id(*id));
+    response.headers.add(kVersionIdHeader, format_version_id(*id));
   }
-  return response;
+  if (!batch) return response;
+  return confirmed(context, call, *batch, deletion.id ? std::nullopt : deletion.marker,
+                   std::move(response));
 }
 
 Reply delete_objects(Context& context, Call& call) {
-  const XmlElement request = XLFS_TRY(parse_xml(call.body, "Delete"));
-  std::vector<Deletion> deletions;
-  for (const XmlElement& entry : request.children) {
-    if (entry.name != "Object") continue;
-    Deletion& deletion = deletions.emplace_back();
-    if (const auto read = read_entry(call, entry, deletion); !read) deletion.error = read.error();
-  }
-  if (deletions.empty() || deletions.size() > kMaxDeletes) {
-    return api_error(ApiCode::kMalformedXml, "name from 1 to 1,000 objects");
-  }
-  XLFS_TRY(delete_all(context, call, deletions));
+  const auto request = parse_xml(call.body, "Delete");
+  std::vector<Deletion> deletions = XLFS_TRY(read_entries(call, request));
+  const auto batch = XLFS_TRY(delete_all(context, call, deletions));
 
   XmlWriter xml("DeleteResult");
   for (const Deletion& deletion : deletions) {
-    if (!deletion.error && request.text_of("Quiet") == "true") continue;
+    if (!deletion.error && trim(request->text_of("Quiet")) == "true") continue;
     xml.open(deletion.error ? "Error" : "Deleted").add("Key", deletion.key);
     if (deletion.id) xml.add("VersionId", format_version_id(*deletion.id));
     if (deletion.error) {
@@ -137,7 +194,7 @@ Reply delete_objects(Context& context, Call& call) {
     }
     xml.close();
   }
-  return xml.response();
+  return batch ? confirmed(context, call, *batch, {}, xml.response()) : xml.response();
 }
 
 }  // namespace xlfs::s3

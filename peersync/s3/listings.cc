@@ -87,7 +87,7 @@ class Listing {
     xml.add("LastModified", format_listing_time(version.stamp));
     if (!version.delete_marker) {
       xml.add("ETag", quoted_etag(version.user)).number("Size", version.size_bytes);
-      xml.add("StorageClass", "STANDARD");
+      xml.add("StorageClass", storage_class_of(version.user));
     }
     if (with_owner) xml.open("Owner").add("ID", owner_).add("DisplayName", "xlfs").close();
     xml.close();

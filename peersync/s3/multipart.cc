@@ -2,6 +2,7 @@
 #include "engine/metadata_keys.h"
 #include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
+#include "peersync/s3/labels.h"
 #include "peersync/s3/part_streams.h"
 #include "peersync/s3/writes.h"
 
@@ -12,15 +13,56 @@ UploadName name_of(const Call& call) {
   return {call.bucket, call.key, std::string(call.parameter("uploadId"))};
 }
 
-Result<UploadedPart> receive_part(Context& context, Call& call, const StageOptions& options) {
-  const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
-  call.payload.keep_md5();
-  PartPtr bytes = XLFS_TRY(stage_part(context.store, call.payload, size_bytes, options));
-  XLFS_TRY(expect_end(call.payload));
-  return UploadedPart{std::move(bytes), to_hex(call.payload.md5()), call.payload.checksum()};
+// Computes a checksum, if one is named, of what is read through it.
+class ChecksummingReader : public http::BodyReader {
+ public:
+  ChecksummingReader(http::BodyReader& input, std::optional<Checksum::Kind> kind)
+      : input_(input), kind_(kind) {
+    if (kind) checksum_.emplace(*kind);
+  }
+
+  Result<size_t> read(std::span<char> out) override {
+    const std::string_view bytes(out.data(), XLFS_TRY(input_.read(out)));
+    if (checksum_) checksum_->update(bytes);
+    return bytes.size();
+  }
+  std::optional<ChecksumValue> finish() {
+    return kind_ ? std::optional(ChecksumValue{*kind_, checksum_->finish()}) : std::nullopt;
+  }
+
+ private:
+  http::BodyReader& input_;
+  const std::optional<Checksum::Kind> kind_;
+  std::optional<Checksum> checksum_;
+};
+
+// A part that comes without the upload's checksum gets it here.
+Result<UploadedPart> store_part(ObjectStore& store, Payload& payload, uint64_t size_bytes,
+                                const Upload& upload, const StageOptions& options) {
+  const auto& sent = payload.checksum();
+  if (sent && upload.scheme && sent->kind != upload.scheme->kind) {
+    return Error{ErrorCode::kInvalidArgument,
+                 concat("the upload was begun with ", Checksum::name_of(upload.scheme->kind),
+                        ", so its parts can have no other checksum")};
+  }
+  ChecksummingReader input(
+      payload, upload.scheme && !sent ? std::optional(upload.scheme->kind) : std::nullopt);
+  payload.keep_md5();
+  PartPtr bytes = XLFS_TRY(stage_part(store, input, size_bytes, options));
+  XLFS_TRY(expect_end(payload));
+  return UploadedPart{.bytes = std::move(bytes),
+                      .etag = to_hex(payload.md5()),
+                      .checksum = sent ? sent : input.finish()};
 }
 
-Result<UploadedPart> copy_part(Context& context, Call& call, const StageOptions& options) {
+Result<UploadedPart> receive_part(Context& context, Call& call, const Upload& upload,
+                                  const StageOptions& options) {
+  const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
+  return store_part(context.store, call.payload, size_bytes, upload, options);
+}
+
+Result<UploadedPart> copy_part(Context& context, Call& call, const Upload& upload,
+                               const StageOptions& options) {
   XLFS_TRY(expect_end(call.payload));
   const auto source = XLFS_TRY(open_copy_source(context, call));
   http::ByteRange range{0, source->version.size_bytes};
@@ -30,14 +72,11 @@ Result<UploadedPart> copy_part(Context& context, Call& call, const StageOptions&
       return Error{ErrorCode::kInvalidArgument, "give bytes=FIRST-LAST, both within the source"};
     }
   }
-  XLFS_TRY(context.store.check_room(range.size_bytes, 1));
+  XLFS_TRY(admit_bytes(context, call, range.size_bytes));
   // The payload of a request with no claims is just a reader that computes an MD5.
   PartsReader reader(source->parts, range);
   const auto bytes = XLFS_TRY(Payload::open({.body = &reader}, {}, false));
-  bytes->keep_md5();
-  PartPtr staged = XLFS_TRY(stage_part(context.store, *bytes, range.size_bytes, options));
-  XLFS_TRY(expect_end(*bytes));
-  return UploadedPart{std::move(staged), to_hex(bytes->md5())};
+  return store_part(context.store, *bytes, range.size_bytes, upload, options);
 }
 
 Result<void> check_listed_part(const XmlElement& listed, const UploadedPart& part) {
@@ -50,77 +89,141 @@ Result<void> check_listed_part(const XmlElement& listed, const UploadedPart& par
   return api_error(ApiCode::kInvalidPart, "a part's ETag or checksum is not the one uploaded");
 }
 
-// The client may state the checksum of all the bytes, or the checksum of the parts' checksums.
-Result<void> check_object_checksum(const Call& call, const std::vector<UploadedPart>& parts) {
+void add_part_checksum(const UploadedPart& part, XmlWriter& xml) {
+  if (part.checksum)
+    xml.add(checksum_element(part.checksum->kind), to_base64(part.checksum->bytes));
+}
+
+std::optional<ObjectChecksum> join_checksums(const ChecksumScheme& scheme,
+                                             const std::vector<UploadedPart>& parts) {
+  std::vector<std::pair<std::string, uint64_t>> digests;
+  for (const UploadedPart& part : parts) {
+    if (!part.checksum || part.checksum->kind != scheme.kind) return std::nullopt;
+    digests.emplace_back(part.checksum->bytes, part.size_bytes);
+  }
+  return ObjectChecksum::of_parts(scheme, digests);
+}
+
+// The object's checksum, in the upload's scheme or else in the one that fits what the call states.
+Result<std::optional<ObjectChecksum>> object_checksum(const Call& call, const Upload& upload,
+                                                      const std::vector<UploadedPart>& parts) {
+  auto checksum = upload.scheme ? join_checksums(*upload.scheme, parts) : std::nullopt;
+  const std::string_view type = call.header(kChecksumTypeHeader);
+  if (upload.scheme && !type.empty() && to_lower(type) != to_lower(upload.scheme->type())) {
+    return api_error(ApiCode::kBadDigest,
+                     concat("the upload's checksum is ", upload.scheme->type()));
+  }
   for (const auto& [name, value] : call.request.headers) {
     const auto kind = Checksum::kind_of_header(name);
     if (!kind) continue;
-    Checksum of_bytes(*kind);
-    Checksum of_parts(*kind);
-    bool combinable = true;
-    for (const UploadedPart& part : parts) {
-      if (!part.checksum || part.checksum->kind != *kind) {
-        return not_implemented("a checksum of an object whose parts came without one");
-      }
-      combinable = of_bytes.append(part.checksum->bytes, part.bytes->size_bytes());
-      of_parts.update(part.checksum->bytes);
+    const auto matches = [&, stated = value.substr(0, value.find('-'))] {
+      return checksum && checksum->scheme.kind == *kind && to_base64(checksum->digest) == stated;
+    };
+    if (!upload.scheme) {
+      checksum = join_checksums({*kind, true}, parts);
+      if (!checksum && upload.replica) continue;
+      if (!checksum) return not_implemented("a checksum of an object whose parts came without one");
+      if (!matches() && is_crc(*kind)) checksum = join_checksums({*kind, false}, parts);
     }
-    const std::string stated = value.substr(0, value.find('-'));
-    if (stated != to_base64(of_parts.finish()) &&
-        !(combinable && stated == to_base64(of_bytes.finish()))) {
-      return api_error(ApiCode::kBadDigest, concat("the parts do not match ", name));
-    }
+    if (!matches()) return api_error(ApiCode::kBadDigest, concat("the parts do not match ", name));
   }
-  return {};
+  return checksum;
 }
 
-// Fills in the parts and the ETag of `put` from the client's list.
-Result<void> assemble(const Call& call, const Upload& upload, PutVersion& put) {
-  std::vector<UploadedPart> chosen;
-  std::string digests;
-  uint64_t size_bytes = 0;
+// The parts that the client lists.
+Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& call) {
   const XmlElement list = XLFS_TRY(parse_xml(call.body, "CompleteMultipartUpload"));
+  if (list.children.empty()) return api_error(ApiCode::kInvalidRequest, "list at least one part");
+  std::vector<uint32_t> numbers;
   for (const XmlElement& listed : list.children) {
     const uint32_t number = parse_integer<uint32_t>(trim(listed.text_of("PartNumber"))).value_or(0);
-    if (!chosen.empty() && number <= put.part_numbers.back()) {
+    if (!numbers.empty() && number <= numbers.back()) {
       return api_error(ApiCode::kInvalidPartOrder, "list the parts in ascending order");
     }
-    const auto found = upload.parts.find(number);
-    if (found == upload.parts.end()) {
+    numbers.push_back(number);
+  }
+  std::vector<UploadedPart> chosen;
+  for (const uint32_t number : numbers) {
+    auto part = context.uploads.open_part(name_of(call), number);
+    if (part.is(ErrorCode::kNotFound)) {
       return api_error(ApiCode::kInvalidPart, concat("part ", number, " was not uploaded"));
     }
-    XLFS_TRY(check_listed_part(listed, found->second));
-    if (!chosen.empty() && chosen.back().bytes->size_bytes() < kMinPartBytes) {
+    if (!part) return part.error();
+    XLFS_TRY(check_listed_part(list.children[chosen.size()], *part));
+    if (!chosen.empty() && chosen.back().size_bytes < kMinPartBytes) {
       return api_error(ApiCode::kEntityTooSmall, "every part but the last needs at least 5 MiB");
     }
-    chosen.push_back(found->second);
-    put.parts.push_back(found->second.bytes);
-    put.part_numbers.push_back(number);
-    digests += from_hex(found->second.etag).value_or("");
-    size_bytes += found->second.bytes->size_bytes();
+    chosen.push_back(part.take());
   }
-  if (chosen.empty()) return api_error(ApiCode::kMalformedXml, "list at least one part");
+  return chosen;
+}
+
+Result<PutVersion> assemble(const Call& call, const Upload& upload,
+                            const std::vector<UploadedPart>& parts) {
+  PutVersion put{.user = upload.user, .system = upload.system, .encrypt = upload.encrypt};
+  std::string digests;
+  uint64_t size_bytes = 0;
+  for (const UploadedPart& part : parts) {
+    put.parts.push_back(part.bytes);
+    put.part_numbers.push_back(part.number);
+    digests += from_hex(part.etag).value_or("");
+    size_bytes += part.size_bytes;
+  }
   if (size_bytes > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "an object may have 5 TiB"};
   const std::string_view stated_size = call.header("x-amz-mp-object-size");
   if (!stated_size.empty() && stated_size != concat(size_bytes)) {
     return api_error(ApiCode::kInvalidRequest, "the parts do not add up to x-amz-mp-object-size");
   }
-  put.user.emplace(keys::kEtag, concat(to_hex(md5(digests)), '-', chosen.size()));
-  // A peer repeats the original's checksum, but not those of its parts.
-  return upload.replica ? Result<void>() : check_object_checksum(call, chosen);
+  put.user.emplace(keys::kEtag, concat(to_hex(md5(digests)), '-', parts.size()));
+  if (const auto checksum = XLFS_TRY(object_checksum(call, upload, parts))) {
+    put.system.emplace(keys::kChecksum, checksum->encode());
+  }
+  return put;
+}
+
+// A client cannot add to a peer's upload, nor pass its own off as a replica.
+Result<Upload> upload_of(Context& context, const Call& call) {
+  Upload upload = XLFS_TRY(context.uploads.find(name_of(call)));
+  if (upload.replica.has_value() == is_replication(call)) return upload;
+  return api_error(ApiCode::kAccessDenied, "a peer's uploads and a client's cannot be mixed");
+}
+
+// MinIO begins a replica with the original's checksum, and sends its parts without theirs.
+std::optional<ChecksumScheme> scheme_of_original(const http::Headers& headers) {
+  for (const auto& [name, value] : headers) {
+    if (const auto kind = Checksum::kind_of_header(name)) {
+      return ChecksumScheme{*kind, value.find('-') != std::string::npos || !is_crc(*kind)};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 Reply begin_upload(Context& context, Call& call) {
   XLFS_TRY(check_key(call.key));
-  XLFS_TRY(context.store.bucket(call.bucket));
-  Upload upload{context.clock.now()};
-  upload.user = XLFS_TRY(new_metadata(call));
+  // The store knows best which keys it can hold, and the client should hear before it uploads.
+  if (const auto found = context.store.stat(call.bucket, call.key);
+      !found && !found.is(ErrorCode::kNotFound) && !found.is(ErrorCode::kCorrupt)) {
+    return found.error();
+  }
+  XLFS_TRY(admit_bytes(context, call, 0));
+  Upload upload{.user = XLFS_TRY(new_metadata(call))};
+  XLFS_TRY(read_labels(context, call, upload.user, upload.system));
   upload.replica = XLFS_TRY(replica_id(call));
-  const std::string id = XLFS_TRY(context.uploads.begin(call.bucket, call.key, std::move(upload)));
+  upload.encrypt = XLFS_TRY(wants_encryption(context, call));
+  if (upload.replica) upload.scheme = scheme_of_original(call.request.headers);
+  if (!upload.scheme) upload.scheme = XLFS_TRY(wanted_scheme(call.request.headers));
+  const std::string id = XLFS_TRY(context.uploads.begin(call.bucket, call.key, upload));
   XmlWriter xml("InitiateMultipartUploadResult");
-  return xml.add("Bucket", call.bucket).add("Key", call.key).add("UploadId", id).response();
+  http::Response response =
+      xml.add("Bucket", call.bucket).add("Key", call.key).add("UploadId", id).response();
+  if (upload.encrypt) response.headers.add(kEncryptionHeader, "AES256");
+  if (upload.scheme) {
+    response.headers.add(kChecksumAlgorithmHeader, Checksum::name_of(upload.scheme->kind));
+    response.headers.add(kChecksumTypeHeader, upload.scheme->type());
+  }
+  return response;
 }
 
 Reply upload_part(Context& context, Call& call) {
@@ -128,71 +231,80 @@ Reply upload_part(Context& context, Call& call) {
   if (number < 1 || number > kMaxParts) {
     return Error{ErrorCode::kInvalidArgument, "partNumber must be from 1 to 10,000"};
   }
-  StageOptions options;
-  XLFS_TRY(context.uploads.with(name_of(call), [&options](const Upload& upload) {
-    if (!upload.parts.empty()) options.like = upload.parts.begin()->second.bytes;
-  }));
+  const UploadName name = name_of(call);
+  const Upload upload = XLFS_TRY(upload_of(context, call));
+  StageOptions options{.encrypt = upload.encrypt, .part_number = number, .key_name = name.id};
+  if (const auto first = context.uploads.open_part(name, 1)) options.like = first->bytes;
   const bool is_copy = call.request.headers.has(kCopySource);
-  UploadedPart part = XLFS_TRY((is_copy ? copy_part : receive_part)(context, call, options));
+  UploadedPart part =
+      XLFS_TRY((is_copy ? copy_part : receive_part)(context, call, upload, options));
+  part.number = number;
   part.uploaded_at = context.clock.now();
-  XLFS_TRY(
-      context.uploads.with(name_of(call), [&](Upload& upload) { upload.parts[number] = part; }));
+  XLFS_TRY(context.uploads.add_part(name, upload, part));
 
   const std::string etag = concat('"', part.etag, '"');
+  http::Response response;
   if (is_copy) {
     XmlWriter xml("CopyPartResult");
-    return xml.add("LastModified", format_listing_time(part.uploaded_at))
-        .add("ETag", etag)
-        .response();
+    xml.add("LastModified", format_listing_time(part.uploaded_at)).add("ETag", etag);
+    add_part_checksum(part, xml);
+    response = xml.response();
+  } else {
+    response.headers.add("ETag", etag);
   }
-  http::Response response;
-  response.headers.add("ETag", etag);
-  describe_write(call, {}, response.headers);
+  if (const auto& sent = call.payload.checksum()) {
+    response.headers.add(Checksum::header_of(sent->kind), to_base64(sent->bytes));
+  }
+  if (upload.encrypt) response.headers.add(kEncryptionHeader, "AES256");
   return response;
 }
 
 Reply complete_upload(Context& context, Call& call) {
-  const Upload upload = XLFS_TRY(context.uploads.copy_of(name_of(call)));
-  if (upload.replica) XLFS_TRY(authorize(call.caller, actions::kReplicate));
-  PutVersion put{.user = upload.user};
-  XLFS_TRY(assemble(call, upload, put));
-  const Change stored = XLFS_TRY(commit_version(context, call, put, upload.replica));
-  // An abort that came during the commit has already dropped it.
-  static_cast<void>(context.uploads.drop(name_of(call)));
+  const Upload upload = XLFS_TRY(upload_of(context, call));
+  PutVersion put = XLFS_TRY(assemble(call, upload, XLFS_TRY(listed_parts(context, call))));
+  const Stored stored = XLFS_TRY(
+      commit_version(context, call, std::move(put), upload.replica, "CompleteMultipartUpload"));
 
   XmlWriter xml("CompleteMultipartUploadResult");
   xml.add("Location", http::encode_path(call.request.path)).add("Bucket", call.bucket);
-  http::Response response = xml.add("Key", call.key).add("ETag", quoted_etag(put.user)).response();
-  describe_write(call, stored.version, response.headers);
+  xml.add("Key", call.key).add("ETag", quoted_etag(stored.version.user));
+  if (const auto checksum = checksum_of(stored.version)) checksum->add_to(xml);
+  http::Response response = acknowledge(context, call, stored, xml.response());
+  // One that is not confirmed stays, for the client's retry. One that cannot be dropped expires.
+  if (response.status == 200) static_cast<void>(context.uploads.drop(name_of(call)));
   return response;
 }
 
 Reply abort_upload(Context& context, Call& call) {
+  XLFS_TRY(context.uploads.find(name_of(call)));
   XLFS_TRY(context.uploads.drop(name_of(call)));
   return http::Response{.status = 204};
 }
 
 Reply list_parts(Context& context, Call& call) {
-  const Upload upload = XLFS_TRY(context.uploads.copy_of(name_of(call)));
+  const Upload upload = XLFS_TRY(context.uploads.find(name_of(call)));
   const size_t size = XLFS_TRY(page_size(call, "max-parts"));
   uint32_t last = parse_integer<uint32_t>(call.parameter("part-number-marker")).value_or(0);
   XmlWriter xml("ListPartsResult");
   xml.add("Bucket", call.bucket).add("Key", call.key).add("UploadId", call.parameter("uploadId"));
   xml.add("StorageClass", "STANDARD").number("PartNumberMarker", last).number("MaxParts", size);
-  auto next = upload.parts.upper_bound(last);
-  for (size_t count = 0; count < size && next != upload.parts.end(); ++count, ++next) {
-    const UploadedPart& part = next->second;
-    last = next->first;
-    xml.open("Part").number("PartNumber", last).add("ETag", concat('"', part.etag, '"'));
-    xml.add("LastModified", format_listing_time(part.uploaded_at));
-    xml.number("Size", part.bytes->size_bytes()).close();
+  if (upload.scheme) {
+    xml.add("ChecksumAlgorithm", Checksum::name_of(upload.scheme->kind));
+    xml.add("ChecksumType", upload.scheme->type());
   }
-  xml.number("NextPartNumberMarker", last).flag("IsTruncated", next != upload.parts.end());
+  const auto parts = XLFS_TRY(context.uploads.parts(name_of(call), last, size + 1));
+  for (const UploadedPart& part : std::span(parts).first(std::min(size, parts.size()))) {
+    last = part.number;
+    xml.open("Part").number("PartNumber", last).add("ETag", concat('"', part.etag, '"'));
+    xml.add("LastModified", format_listing_time(part.uploaded_at)).number("Size", part.size_bytes);
+    add_part_checksum(part, xml);
+    xml.close();
+  }
+  xml.number("NextPartNumberMarker", last).flag("IsTruncated", parts.size() > size);
   return xml.response();
 }
 
 Reply list_uploads(Context& context, Call& call) {
-  XLFS_TRY(context.store.bucket(call.bucket));
   const size_t size = XLFS_TRY(page_size(call, "max-uploads"));
   const std::string_view prefix = call.parameter("prefix");
   const std::string_view delimiter = call.parameter("delimiter");
@@ -208,7 +320,7 @@ Reply list_uploads(Context& context, Call& call) {
   std::string last_key(call.parameter("key-marker"));
   std::string last_id(call.parameter("upload-id-marker"));
   size_t count = 0;
-  for (const auto& [name, begun_at] : context.uploads.list(call.bucket)) {
+  for (const auto& [name, begun_at] : XLFS_TRY(context.uploads.list(call.bucket))) {
     if (!name.key.starts_with(prefix)) continue;
     const size_t cut =
         delimiter.empty() ? std::string::npos : name.key.find(delimiter, prefix.size());

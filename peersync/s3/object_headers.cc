@@ -48,6 +48,11 @@ std::string_view unquoted(std::string_view etag) {
   return quoted ? etag.substr(1, etag.size() - 2) : etag;
 }
 
+std::string_view storage_class_of(const Metadata& user) {
+  const std::string_view stored = value_of(user, kStorageClass);
+  return stored.empty() ? "STANDARD" : stored;
+}
+
 std::string format_listing_time(Timestamp time) {
   std::string text = format_rfc3339(std::chrono::floor<std::chrono::milliseconds>(time));
   text.pop_back();

@@ -1,14 +1,19 @@
 #pragma once
 
+#include "engine/metadata_keys.h"
 #include "engine/object.h"
 #include "peersync/http/message.h"
 
 // How a version's identity and metadata look in S3, for the server and for calls to MinIO.
 namespace xlfs::s3 {
 
-constexpr std::string_view kTagsKey = "X-Amz-Tagging";
+constexpr std::string_view kTagsKey = keys::kTagging;
+constexpr std::string_view kStorageClass = "x-amz-storage-class";
+constexpr std::string_view kVersionIdHeader = "x-amz-version-id";
+constexpr std::string_view kEncryptionHeader = "x-amz-server-side-encryption";
 constexpr std::string_view kCopySource = "X-Amz-Copy-Source";
 constexpr std::string_view kMetadataDirective = "X-Amz-Metadata-Directive";
+constexpr std::string_view kTaggingDirective = "X-Amz-Tagging-Directive";
 
 // MinIO's replication headers.
 constexpr std::string_view kReplicationRequest = "X-Minio-Source-Replication-Request";
@@ -24,6 +29,7 @@ Result<VersionId> parse_version_id(std::string_view text);
 
 std::string quoted_etag(const Metadata& user);
 std::string_view unquoted(std::string_view etag);
+std::string_view storage_class_of(const Metadata& user);
 // To the millisecond, as in listings.
 std::string format_listing_time(Timestamp time);
 

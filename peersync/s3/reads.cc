@@ -1,28 +1,39 @@
+#include <set>
+
 #include "engine/base/text.h"
+#include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
-#include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
+#include "peersync/s3/labels.h"
 #include "peersync/s3/part_streams.h"
+#include "peersync/s3/proxy.h"
 #include "peersync/s3/request_fields.h"
+#include "peersync/s3/tags.h"
 
 namespace xlfs::s3 {
 namespace {
 
-Error no_such_key() {
-  return {ErrorCode::kNotFound, "there is no such key"};
+// What was uploaded whole is one part to a client, however it is stored.
+bool is_multipart(const ObjectVersion& version) {
+  return value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
 }
 
-http::Parameters tags_of(const ObjectVersion& version) {
-  return http::parse_query(value_of(version.user, kTagsKey)).value_or(http::Parameters());
+void identify_version(const ObjectVersion& version, http::Headers& headers) {
+  headers.add("Last-Modified", http::format_date(version.stamp));
+  if (!version.id.is_nil()) headers.add(kVersionIdHeader, version.id.str());
 }
 
 void describe_version(Context& context, const Call& call, const ObjectVersion& version,
                       http::Headers& headers) {
-  headers.add("Last-Modified", http::format_date(version.stamp));
-  if (!version.id.is_nil()) headers.add("x-amz-version-id", version.id.str());
+  identify_version(version, headers);
   const std::string_view state = context.replication_state(call.bucket, call.key, version);
   if (!state.empty()) headers.add(marks::kUserStatus, state);
+  // A peer's own reads do not count, or its proxying would hurry a retry that is failing.
+  if ((state == marks::kPending || state == marks::kFailed) && context.requeue &&
+      call.caller.kind != Caller::Kind::kReplicator) {
+    context.requeue(call.bucket, call.key, version);
+  }
   if (version.delete_marker) {
     headers.add("x-amz-delete-marker", "true");
     return;
@@ -30,27 +41,47 @@ void describe_version(Context& context, const Call& call, const ObjectVersion& v
   headers.add("ETag", quoted_etag(version.user));
   headers.add("Accept-Ranges", "bytes");
   for (const auto& [key, value] : version.user) {
-    if (!is_client_field(key) && key != "x-amz-storage-class") continue;
+    if (!is_client_field(key) && !is_lock_key(key) && key != kStorageClass) continue;
     headers.add(to_lower(key), http::is_valid_field(key, value)
                                    ? value
                                    : concat("=?UTF-8?B?", to_base64(value), "?="));
   }
   if (!headers.has(keys::kContentType)) headers.add(keys::kContentType, "application/octet-stream");
-  if (const size_t count = tags_of(version).size())
+  if (const size_t count = tags_of(version).size()) {
     headers.add("x-amz-tagging-count", concat(count));
-  constexpr std::string_view kOverride = "response-";
-  for (const auto& [name, value] : call.request.query) {
-    if (name.starts_with(kOverride)) headers.set(name.substr(kOverride.size()), value);
+  }
+  if (is_encrypted(version)) headers.add(kEncryptionHeader, "AES256");
+  // Expiry by age applies only to the current version.
+  if (context.expiration && call.parameter("versionId").empty()) {
+    const std::string expiry = context.expiration(call.bucket, call.key, version);
+    if (!expiry.empty()) headers.add("x-amz-expiration", expiry);
+  }
+  hide_lock_headers(call, headers);
+  override_headers(call, headers);
+}
+
+// A client checks it against the bytes of this reply, so a range gets none.
+void add_checksum(const Call& call, const ObjectVersion& version, bool is_whole,
+                  http::Headers& headers) {
+  if (to_lower(call.header("x-amz-checksum-mode")) != "enabled") return;
+  const auto checksum = checksum_of(version);
+  if (!checksum) return;
+  const size_t part = parse_integer<size_t>(call.parameter("partNumber")).value_or(0);
+  if (part > 0 && is_multipart(version) && part <= checksum->part_digests.size()) {
+    headers.add(Checksum::header_of(checksum->scheme.kind),
+                to_base64(checksum->part_digests[part - 1]));
+  } else if (is_whole) {
+    checksum->add_to(headers);
   }
 }
 
 Result<http::ByteRange> range_of_part(std::string_view number, const ObjectVersion& version,
                                       http::Headers& headers) {
-  // What was uploaded whole is one part to a client, however it is stored.
-  const bool multipart = value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
+  const bool multipart = is_multipart(version);
   const size_t count = multipart ? version.parts.size() : 1;
   const size_t wanted = parse_integer<size_t>(number).value_or(0);
-  if (wanted < 1 || wanted > count) {
+  if (wanted < 1) return Error{ErrorCode::kInvalidArgument, "partNumber counts from 1"};
+  if (wanted > count) {
     return api_error(ApiCode::kInvalidPartNumber, concat("the object has ", count, " parts"));
   }
   if (!multipart) return http::ByteRange{0, version.size_bytes};
@@ -65,6 +96,9 @@ Result<std::optional<http::ByteRange>> wanted_range(const Call& call, const Obje
                                                     http::Headers& headers) {
   std::optional<http::ByteRange> whole;
   if (call.request.query.contains("partNumber")) {
+    if (call.request.headers.has("range")) {
+      return api_error(ApiCode::kInvalidRequest, "give a range or a part number, not both");
+    }
     const auto range = XLFS_TRY(range_of_part(call.parameter("partNumber"), version, headers));
     return range.size_bytes == 0 ? whole : range;
   }
@@ -83,16 +117,16 @@ Result<std::optional<http::ByteRange>> wanted_range(const Call& call, const Obje
 Reply serve_object(Context& context, const Call& call) {
   const auto id = XLFS_TRY(version_parameter(call));
   XLFS_TRY(context.fence.settle({call.bucket, call.key}));
-  const auto opened = XLFS_TRY(context.store.open(call.bucket, call.key, id));
+  auto found = context.store.open(call.bucket, call.key, id);
+  if (!found) return proxy_object(context, call, found.error());
+  const auto opened = found.take();
   const ObjectVersion& version = opened->version;
   if (version.delete_marker && call.key.ends_with('/')) return no_such_key();
 
   http::Response response;
   if (version.delete_marker) {
     response =
-        error_response(id ? api_error(ApiCode::kMethodNotAllowed, "this version is a delete marker")
-                          : no_such_key(),
-                       ErrorFormat::kXml, call.request.path);
+        error_response(live_version(version, call).error(), ErrorFormat::kXml, call.request.path);
   }
   describe_version(context, call, version, response.headers);
   if (version.delete_marker) return response;
@@ -109,6 +143,7 @@ Reply serve_object(Context& context, const Call& call) {
                          concat("bytes ", range.offset, '-', range.offset + range.size_bytes - 1,
                                 '/', version.size_bytes));
   }
+  add_checksum(call, version, range.size_bytes == version.size_bytes, response.headers);
   // The first block is read now, while a failure can still become a proper error reply.
   const auto reader = std::make_shared<PartsReader>(opened->parts, range);
   std::string_view first;
@@ -121,13 +156,71 @@ Reply serve_object(Context& context, const Call& call) {
     }
     return {};
   };
+  if (context.accessed && call.caller.kind != Caller::Kind::kReplicator) {
+    context.accessed(call, call.request.method == "GET" ? "Get" : "Head", version);
+  }
   return response;
+}
+
+Result<void> add_parts(const Call& call, const ObjectVersion& version, XmlWriter& xml) {
+  const auto count_in = [&call](std::string_view header, size_t fallback) {
+    return call.header(header).empty() ? fallback : parse_integer<size_t>(call.header(header));
+  };
+  const auto limit = count_in("x-amz-max-parts", kMaxParts);
+  const auto after = count_in("x-amz-part-number-marker", 0);
+  if (!limit || !after) {
+    return Error{ErrorCode::kInvalidArgument, "the part limit and marker must be counts"};
+  }
+  const std::vector<PartInfo> parts =
+      is_multipart(version) ? version.parts : std::vector<PartInfo>{{1, version.size_bytes}};
+  const auto checksum = is_multipart(version) ? checksum_of(version) : std::nullopt;
+  xml.open("ObjectParts").number("PartsCount", parts.size());
+  xml.number("PartNumberMarker", *after).number("MaxParts", *limit);
+  size_t last = *after;
+  for (size_t i = 0, shown = 0; i < parts.size() && shown < *limit; ++i) {
+    if (parts[i].number <= *after) continue;
+    ++shown;
+    last = parts[i].number;
+    xml.open("Part").number("PartNumber", last).number("Size", parts[i].size_bytes);
+    if (checksum && !checksum->part_digests.empty()) {
+      xml.add(checksum_element(checksum->scheme.kind), to_base64(checksum->part_digests[i]));
+    }
+    xml.close();
+  }
+  xml.number("NextPartNumberMarker", last);
+  xml.flag("IsTruncated", !parts.empty() && last < parts.back().number).close();
+  return {};
+}
+
+Result<void> add_attribute(const Call& call, std::string_view name, const ObjectVersion& version,
+                           XmlWriter& xml) {
+  if (name == "ObjectParts") return add_parts(call, version, xml);
+  if (name == "ETag") {
+    xml.add("ETag", value_of(version.user, keys::kEtag));
+  } else if (name == "ObjectSize") {
+    xml.number("ObjectSize", version.size_bytes);
+  } else if (name == "StorageClass") {
+    xml.add("StorageClass", storage_class_of(version.user));
+  } else if (name != "Checksum") {
+    return Error{ErrorCode::kInvalidArgument,
+                 "x-amz-object-attributes lists some of ETag, Checksum, ObjectParts, StorageClass "
+                 "and ObjectSize"};
+  } else if (const auto checksum = checksum_of(version)) {
+    xml.open("Checksum").add(checksum_element(checksum->scheme.kind), to_base64(checksum->digest));
+    xml.add("ChecksumType", checksum->scheme.type()).close();
+  }
+  return {};
 }
 
 }  // namespace
 
 Reply get_object(Context& context, Call& call) {
   auto served = serve_object(context, call);
+  // A stranger learns which keys are absent only where listing would tell.
+  if (call.caller.kind == Caller::Kind::kAnonymous &&
+      (served ? served->status == 404 : served.is(ErrorCode::kNotFound))) {
+    XLFS_TRY(call.authorize("s3:ListBucket", call.bucket));
+  }
   if (!call.request.headers.has(kCheckReady)) return served;
   // MinIO holds a delete marker back until it hears this. Here they may come in any order.
   http::Response response =
@@ -136,17 +229,24 @@ Reply get_object(Context& context, Call& call) {
   return response;
 }
 
-Reply get_tags(Context& context, Call& call) {
+Reply get_attributes(Context& context, Call& call) {
+  XLFS_TRY(call.authorize({"s3:GetObject", call.bucket, call.key, call.parameter("versionId")}));
   const auto id = XLFS_TRY(version_parameter(call));
   XLFS_TRY(context.fence.settle({call.bucket, call.key}));
-  const ObjectVersion version = XLFS_TRY(context.store.stat(call.bucket, call.key, id));
-  if (version.delete_marker) return no_such_key();
-  XmlWriter xml("Tagging");
-  xml.open("TagSet");
-  for (const auto& [key, value] : tags_of(version)) {
-    xml.open("Tag").add("Key", key).add("Value", value).close();
+  const auto version = XLFS_TRY(live_version(context.store.stat(call.bucket, call.key, id), call));
+  // Some clients send a header for each.
+  std::set<std::string_view> names;
+  for (const auto& [header, list] : call.request.headers) {
+    if (to_lower(header) != "x-amz-object-attributes") continue;
+    for (const std::string_view name : split(list, ',')) names.insert(trim(name));
   }
-  return xml.response();
+  if (names.empty()) names.emplace();
+  XmlWriter xml("GetObjectAttributesResponse");
+  for (const std::string_view name : names) XLFS_TRY(add_attribute(call, name, version, xml));
+  http::Response response = xml.response();
+  identify_version(version, response.headers);
+  if (!XLFS_TRY(check_conditions(call, "", version))) response.status = 304;
+  return response;
 }
 
 }  // namespace xlfs::s3

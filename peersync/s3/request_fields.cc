@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/base/text.h"
+#include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 
@@ -14,40 +15,73 @@ constexpr size_t kMaxKeyBytes = 1024;
 constexpr size_t kMaxUserMetadataBytes = 2 * kKiB;
 constexpr size_t kMaxPage = 1000;
 
+constexpr ApiCode kInvalidStorageClass{"InvalidStorageClass"};
+
+// Whether the call makes a version, or begins an upload that will.
+bool describes_version(const Call& call) {
+  const http::Query& query = call.request.query;
+  if (call.key.empty()) return false;
+  if (call.request.method == "POST") return query.contains("uploads");
+  return call.request.method == "PUT" && !query.contains("uploadId") && !query.contains("acl") &&
+         !query.contains("tagging") && !query.contains("retention") &&
+         !query.contains("legal-hold");
+}
+
+bool takes_etag_conditions(const Call& call, std::string_view name) {
+  const http::Request& request = call.request;
+  if (request.method == "POST") return request.query.contains("uploadId");
+  if (request.method == "PUT") return describes_version(call);
+  return name == "if-match" && !call.key.empty() && !request.query.contains("versionId") &&
+         !request.query.contains("uploadId") && !request.query.contains("tagging");
+}
+
 bool is_honoured(const Call& call, std::string_view name, std::string_view value) {
   static const std::set<std::string_view> kAlways = {"x-amz-api-version",
+                                                     "x-amz-bypass-governance-retention",
                                                      "x-amz-checksum-algorithm",
                                                      "x-amz-checksum-mode",
                                                      "x-amz-checksum-type",
                                                      "x-amz-content-sha256",
                                                      "x-amz-date",
-                                                     "x-amz-metadata-directive",
                                                      "x-amz-decoded-content-length",
+                                                     "x-amz-max-parts",
+                                                     "x-amz-metadata-directive",
                                                      "x-amz-mp-object-size",
+                                                     "x-amz-object-attributes",
+                                                     "x-amz-part-number-marker",
                                                      "x-amz-sdk-checksum-algorithm",
+                                                     "x-amz-storage-class",
+                                                     "x-amz-tagging-directive",
+                                                     "x-amz-te",
                                                      "x-amz-trailer",
                                                      "x-amz-user-agent",
-                                                     "x-amz-tagging-directive",
-                                                     "x-minio-source-proxy-request",
-                                                     "x-amz-te",
-                                                     "x-minio-check-replication-ready"};
+                                                     "x-minio-check-replication-ready",
+                                                     "x-minio-source-proxy-request"};
   if (name == "x-amz-meta-snowball-auto-extract") return false;
   if (kAlways.contains(name) || name.starts_with("x-amz-meta-") || Checksum::kind_of_header(name)) {
     return true;
   }
   if (name.starts_with("x-amz-copy-source")) return name.find("encryption") == std::string::npos;
-  // Nothing here is locked, so there is nothing to bypass.
-  if (name == "x-amz-bypass-governance-retention") return true;
   if (name == "x-amz-acl") return value == "private" || value == "bucket-owner-full-control";
-  if (name == "x-amz-bucket-object-lock-enabled") return to_lower(value) == "false";
+  if (name == "x-amz-object-ownership") return value == "BucketOwnerEnforced";
+  if (name == "x-amz-bucket-object-lock-enabled") return call.key.empty();
   if (name == "x-minio-force-delete") return call.key.empty() || value == "false";
-  if (name == "x-amz-storage-class") return value == "STANDARD" || is_replication(call);
-  if (name == "x-amz-tagging") return value.empty() || is_replication(call);
+  // minio-go repeats an upload's headers when it copies a part, and when it completes the upload.
+  if (name == "x-amz-tagging" || name == kEncryptionHeader || is_lock_key(name)) {
+    return describes_version(call) || call.request.query.contains("uploadId");
+  }
   if (name == "x-amz-replication-status" || name.starts_with("x-minio-source-") ||
       name == "x-minio-replication-actual-object-size") {
     return is_replication(call);
   }
   return false;
+}
+
+bool etag_matches(std::string_view list, const ObjectVersion& version) {
+  const auto etags = split(list, ',');
+  return std::any_of(etags.begin(), etags.end(), [&](std::string_view etag) {
+    return unquoted(etag) == "*" || unquoted(etag) == value_of(version.user, keys::kEtag);
+  });
 }
 
 }  // namespace
@@ -58,18 +92,22 @@ bool is_replication(const Call& call) {
 }
 
 Result<void> check_headers(const Call& call) {
-  if (is_replication(call)) XLFS_TRY(authorize(call.caller, actions::kReplicate));
+  if (is_replication(call)) XLFS_TRY(call.authorize(actions::kReplicate));
   const bool writes_nothing = call.request.method == "GET" || call.request.method == "HEAD";
-  const bool takes_conditions = !call.key.empty() && call.request.method != "DELETE";
   for (const auto& [header, value] : call.request.headers) {
     const std::string name = to_lower(header);
     const bool is_extension = name.starts_with("x-amz-") || name.starts_with("x-minio-");
     const bool is_etag_condition = name == "if-match" || name == "if-none-match";
-    const bool limits_write =
-        is_etag_condition ? !takes_conditions : name.starts_with("if-") || name == "content-range";
+    const bool limits_write = is_etag_condition
+                                  ? !takes_etag_conditions(call, name)
+                                  : name.starts_with("if-") || name == "content-range";
     if ((is_extension && !is_honoured(call, name, value)) || (!writes_nothing && limits_write)) {
       return not_implemented(concat("the header ", name, " here"));
     }
+  }
+  const std::string_view storage_class = call.header(kStorageClass);
+  if (!storage_class.empty() && storage_class != "STANDARD" && !is_replication(call)) {
+    return api_error(kInvalidStorageClass, "the only storage class is STANDARD");
   }
   return {};
 }
@@ -96,14 +134,43 @@ Result<size_t> page_size(const Call& call, std::string_view parameter) {
   return std::min(*size, kMaxPage);
 }
 
+Error no_such_key() {
+  return {ErrorCode::kNotFound, "there is no such key"};
+}
+
+Result<ObjectVersion> live_version(Result<ObjectVersion> found, const Call& call) {
+  if (!found || !found->delete_marker) return found;
+  if (call.parameter("versionId").empty() || call.key.ends_with('/')) return no_such_key();
+  return api_error(ApiCode::kMethodNotAllowed, "this version is a delete marker");
+}
+
+void override_headers(const Call& call, http::Headers& headers) {
+  constexpr std::string_view kOverride = "response-";
+  for (const auto& [name, value] : call.request.query) {
+    if (name.starts_with(kOverride)) headers.set(name.substr(kOverride.size()), value);
+  }
+}
+
+Result<bool> wants_encryption(Context& context, const Call& call) {
+  const std::string_view method = call.header(kEncryptionHeader);
+  const bool by_default = XLFS_TRY(context.store.bucket(call.bucket)).encrypts;
+  if (method.starts_with("aws:kms")) return not_implemented("SSE-KMS; use AES256");
+  if (!method.empty() && method != "AES256") {
+    return Error{ErrorCode::kInvalidArgument, concat(kEncryptionHeader, " must be AES256")};
+  }
+  if (method.empty() && !by_default) return false;
+  if (context.store.can_encrypt()) return true;
+  return Error{ErrorCode::kUnsupported,
+               "this site has no master key to encrypt with; start it with -o kms_key_file=FILE"};
+}
+
 Result<Metadata> new_metadata(const Call& call) {
   Metadata user = client_fields(call.request.headers);
   user.try_emplace(std::string(keys::kContentType), "binary/octet-stream");
   if (is_replication(call)) {
-    if (!call.header(kTagsKey).empty()) user.emplace(kTagsKey, call.header(kTagsKey));
-    const std::string_view storage_class = call.header("x-amz-storage-class");
+    const std::string_view storage_class = call.header(kStorageClass);
     if (!storage_class.empty() && storage_class != "STANDARD") {
-      user.emplace("x-amz-storage-class", storage_class);
+      user.emplace(kStorageClass, storage_class);
     }
     return user;
   }
@@ -117,11 +184,20 @@ Result<Metadata> new_metadata(const Call& call) {
   return user;
 }
 
-bool etag_matches(std::string_view list, const ObjectVersion& version) {
-  const auto etags = split(list, ',');
-  return std::any_of(etags.begin(), etags.end(), [&](std::string_view etag) {
-    return unquoted(etag) == "*" || unquoted(etag) == value_of(version.user, keys::kEtag);
-  });
+std::function<Result<void>(const ObjectVersion*)> write_conditions(const Call& call) {
+  const std::string_view match = call.header("if-match");
+  const std::string_view no_match = call.header("if-none-match");
+  if (match.empty() && no_match.empty()) return {};
+  return [match, no_match](const ObjectVersion* current) -> Result<void> {
+    const bool exists = current != nullptr && !current->delete_marker;
+    if (!match.empty() && !exists) return no_such_key();
+    if ((!match.empty() && !etag_matches(match, *current)) ||
+        (!no_match.empty() && exists && etag_matches(no_match, *current))) {
+      return Error{ErrorCode::kPreconditionFailed,
+                   "the key is not in the state that was asked for"};
+    }
+    return {};
+  };
 }
 
 Result<bool> check_conditions(const Call& call, std::string_view prefix,
@@ -140,10 +216,12 @@ Result<bool> check_conditions(const Call& call, std::string_view prefix,
 
 Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, const Call& call) {
   std::string_view source = call.header(kCopySource);
+  std::string_view id_text;
   std::optional<VersionId> id;
   constexpr std::string_view kVersionMark = "?versionId=";
   if (const size_t mark = source.rfind(kVersionMark); mark != std::string_view::npos) {
-    id = XLFS_TRY(parse_version_id(source.substr(mark + kVersionMark.size())));
+    id_text = source.substr(mark + kVersionMark.size());
+    if (!id_text.empty()) id = XLFS_TRY(parse_version_id(id_text));
     source = source.substr(0, mark);
   }
   std::string path = http::percent_decode(source).value_or("");
@@ -153,7 +231,7 @@ Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, co
     return Error{ErrorCode::kInvalidArgument, "x-amz-copy-source must be BUCKET/KEY, URL-encoded"};
   }
   const KeyScope scope{path.substr(0, slash), path.substr(slash + 1)};
-  XLFS_TRY(authorize(call.caller, "s3:GetObject", scope.bucket, scope.key));
+  XLFS_TRY(call.authorize({"s3:GetObject", scope.bucket, scope.key, id_text}));
   XLFS_TRY(context.fence.settle(scope));
   auto opened = XLFS_TRY(context.store.open(scope.bucket, scope.key, id));
   if (opened->version.delete_marker) return Error{ErrorCode::kNotFound, "the source was deleted"};

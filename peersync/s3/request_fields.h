@@ -18,13 +18,23 @@ Result<std::optional<VersionId>> version_parameter(const Call& call);
 // A count of at most 1,000, which is also the default.
 Result<size_t> page_size(const Call& call, std::string_view parameter);
 
-// The user metadata of a new version, less its ETag.
+Error no_such_key();
+// What a lookup found, unless that is a delete marker.
+Result<ObjectVersion> live_version(Result<ObjectVersion> found, const Call& call);
+// Applies the query's "response-" parameters.
+void override_headers(const Call& call, http::Headers& headers);
+
+// Whether a new version is to be encrypted, by the call's wish or the bucket's.
+Result<bool> wants_encryption(Context& context, const Call& call);
+// The user metadata of a new version, less its ETag and labels.
 Result<Metadata> new_metadata(const Call& call);
 
 // Evaluates If-Match and its kin, whose names follow `prefix`. False means "not modified".
 Result<bool> check_conditions(const Call& call, std::string_view prefix,
                               const ObjectVersion& version);
-bool etag_matches(std::string_view list, const ObjectVersion& version);
+// If-Match and If-None-Match of a write, given the current version or null. Empty if it has
+// neither.
+std::function<Result<void>(const ObjectVersion*)> write_conditions(const Call& call);
 
 // The live version that x-amz-copy-source names, if the caller may read it and the conditions hold.
 Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, const Call& call);

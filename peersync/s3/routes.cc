@@ -25,12 +25,34 @@ void add_routes(Gateway& gateway, Context& context) {
   };
   constexpr Target kBucket = Target::kBucket;
   constexpr Target kObject = Target::kObject;
+  constexpr std::string_view kLater = actions::kHandlerDecides;
 
-  add("GET", Target::kService, "", "s3:ListAllMyBuckets", list_buckets);
+  for (const char* method : {"GET", "HEAD"}) {
+    for (const auto& [name, probe] : {std::pair("live", &probe_live),
+                                      {"ready", &probe_reads},
+                                      {"cluster", &probe_writes},
+                                      {"cluster/read", &probe_reads}}) {
+      gateway.add({.method = method,
+                   .selector = std::string("/minio/health/") + name,
+                   .action = actions::kProbeHealth,
+                   .handler = [&context, run = probe](Call& call) { return run(context, call); }});
+    }
+  }
+
+  add("GET", Target::kService, "", kLater, list_buckets,
+      {"prefix", "max-buckets", "continuation-token", "bucket-region"});
 
   add("GET", kBucket, "location", "s3:GetBucketLocation", get_location);
   add("GET", kBucket, "versioning", "s3:GetBucketVersioning", get_versioning);
-  add("GET", kBucket, "object-lock", "s3:GetBucketObjectLockConfiguration", get_object_lock);
+  add("GET", kBucket, "replication", "s3:GetReplicationConfiguration", get_replication);
+  for (const char* method : {"PUT", "DELETE"}) {
+    add(method, kBucket, "replication", "s3:PutReplicationConfiguration", change_replication);
+  }
+  add("GET", kBucket, "acl", "s3:GetBucketPolicy", get_acl);
+  add("PUT", kBucket, "acl", "s3:PutBucketPolicy", put_acl);
+  for (const char* setting : {"accelerate", "cors", "logging", "requestPayment", "website"}) {
+    add("GET", kBucket, setting, "s3:GetBucketPolicy", get_fixed_setting);
+  }
   add("GET", kBucket, "uploads", "s3:ListBucketMultipartUploads", list_uploads,
       {"prefix", "delimiter", "key-marker", "upload-id-marker", "max-uploads", "encoding-type"});
   // "metadata" asks MinIO for extra fields. Its clients expect other servers to leave them out.
@@ -43,12 +65,21 @@ void add_routes(Gateway& gateway, Context& context) {
   add("HEAD", kBucket, "", "s3:ListBucket", head_bucket);
   add("PUT", kBucket, "versioning", "s3:PutBucketVersioning", put_versioning);
   add("PUT", kBucket, "", "s3:CreateBucket", make_bucket);
-  add("POST", kBucket, "delete", "s3:DeleteObject", delete_objects);
+  add("POST", kBucket, "delete", kLater, delete_objects);
   add("DELETE", kBucket, "", "s3:DeleteBucket", remove_bucket);
 
   add("GET", kObject, "uploadId", "s3:ListMultipartUploadParts", list_parts,
       {"max-parts", "part-number-marker"});
   add("GET", kObject, "tagging", "s3:GetObjectTagging", get_tags, {"versionId"});
+  add("PUT", kObject, "tagging", kLater, put_tags, {"versionId"});
+  add("DELETE", kObject, "tagging", "s3:DeleteObjectTagging", delete_tags, {"versionId"});
+  add("GET", kObject, "retention", "s3:GetObjectRetention", get_retention, {"versionId"});
+  add("PUT", kObject, "retention", kLater, put_retention, {"versionId"});
+  add("GET", kObject, "legal-hold", "s3:GetObjectLegalHold", get_legal_hold, {"versionId"});
+  add("PUT", kObject, "legal-hold", kLater, put_legal_hold, {"versionId"});
+  add("GET", kObject, "acl", "s3:GetObject", get_acl, {"versionId"});
+  add("PUT", kObject, "acl", "s3:PutObject", put_acl, {"versionId"});
+  add("GET", kObject, "attributes", "s3:GetObjectAttributes", get_attributes, {"versionId"});
   for (const char* method : {"GET", "HEAD"}) {
     add(method, kObject, "", "s3:GetObject", get_object,
         {"versionId", "partNumber", "response-cache-control", "response-content-disposition",

@@ -31,7 +31,7 @@ struct Context {
   std::function<std::vector<std::shared_ptr<PeerClient>>()> proxy_peers;
   // The value of x-amz-expiration for the current version of this bucket and key, or "".
   std::function<std::string(std::string_view, std::string_view, const ObjectVersion&)> expiration;
-  // The Batch::note of a client's commit. The event is "Put", "Post", "Copy",
+  // The Batch::note of a client's commit. The event is "Put", "Copy",
   // "CompleteMultipartUpload", "PutTagging", "DeleteTagging", "PutRetention", "PutLegalHold" or
   // "Delete".
   std::function<std::string(const Call&, std::string_view event)> event_note;
@@ -41,7 +41,14 @@ struct Context {
 
 void add_routes(Gateway& gateway, Context& context);
 
+// The rules that MinIO shows for a bucket under site replication: one for each peer.
+std::string replication_rules(std::span<const Uuid> peers, std::string_view bucket);
+
 using Reply = Result<http::Response>;
+
+Reply probe_live(Context& context, Call& call);
+Reply probe_reads(Context& context, Call& call);
+Reply probe_writes(Context& context, Call& call);
 
 Reply list_buckets(Context& context, Call& call);
 Reply make_bucket(Context& context, Call& call);
@@ -50,16 +57,29 @@ Reply remove_bucket(Context& context, Call& call);
 Reply get_location(Context& context, Call& call);
 Reply get_versioning(Context& context, Call& call);
 Reply put_versioning(Context& context, Call& call);
-Reply get_object_lock(Context& context, Call& call);
+
+Reply get_replication(Context& context, Call& call);
+Reply change_replication(Context& context, Call& call);
+Reply get_acl(Context& context, Call& call);
+Reply put_acl(Context& context, Call& call);
+Reply get_fixed_setting(Context& context, Call& call);
 
 Reply list_objects(Context& context, Call& call);
 Reply list_versions(Context& context, Call& call);
 
 Reply get_object(Context& context, Call& call);
-Reply get_tags(Context& context, Call& call);
+Reply get_attributes(Context& context, Call& call);
 Reply put_object(Context& context, Call& call);
 Reply delete_object(Context& context, Call& call);
 Reply delete_objects(Context& context, Call& call);
+
+Reply get_tags(Context& context, Call& call);
+Reply put_tags(Context& context, Call& call);
+Reply delete_tags(Context& context, Call& call);
+Reply get_retention(Context& context, Call& call);
+Reply put_retention(Context& context, Call& call);
+Reply get_legal_hold(Context& context, Call& call);
+Reply put_legal_hold(Context& context, Call& call);
 
 Reply begin_upload(Context& context, Call& call);
 Reply upload_part(Context& context, Call& call);

@@ -1,72 +1,208 @@
 #include "peersync/s3/upload_table.h"
 
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/metadata_keys.h"
 #include "peersync/api/api_error.h"
+#include "peersync/s3/upload_record.h"
 
 namespace xlfs::s3 {
 namespace {
 
-using std::chrono::steady_clock;
-
 constexpr size_t kMaxUploads = 10000;
 constexpr auto kPatience = std::chrono::hours(24);
+constexpr std::string_view kFolder = "xlfs/uploads/";
+// In the system metadata of each object there.
+constexpr std::string_view kRecordKey = "x-minio-internal-xlfs-upload";
 
 Error no_such_upload() {
-  return api_error(ApiCode::kNoSuchUpload,
-                   "the upload has ended, expired or was lost in a restart; begin it again");
+  return api_error(ApiCode::kNoSuchUpload, "the upload has ended or expired; begin it again");
+}
+
+// Number 0 is the upload itself. The keys sort as the numbers do.
+std::string key_of(std::string_view id, uint32_t number) {
+  const std::string digits = concat(number);
+  return concat(kFolder, id, '/', std::string(5 - std::min<size_t>(digits.size(), 5), '0'), digits);
+}
+
+PutVersion object_for(std::string_view id, uint32_t number, std::string record, Timestamp now) {
+  PutVersion put{std::string(keys::kSystemBucket), key_of(id, number), now};
+  // In a multipart object's form, so that an encrypted part can pass unchanged into one.
+  put.user.emplace(keys::kEtag, to_hex(random_bytes(16)) + "-1");
+  put.system.emplace(kRecordKey, std::move(record));
+  return put;
+}
+
+Result<std::vector<ListEntry>> objects_of(ObjectStore& store, std::string_view id,
+                                          std::string after_key = {},
+                                          size_t limit = kMaxParts + 1) {
+  return XLFS_TRY(store.list({.bucket = std::string(keys::kSystemBucket),
+                              .prefix = concat(kFolder, id, '/'),
+                              .after_key = std::move(after_key),
+                              .limit = limit}))
+      .entries;
 }
 
 }  // namespace
 
-Result<std::string> UploadTable::begin(const std::string& bucket, const std::string& key,
-                                       Upload upload) {
-  std::string id = Uuid::random().str();
-  const std::lock_guard lock(mutex_);
-  if (uploads_.size() >= kMaxUploads) {
-    return Error{ErrorCode::kBusy, "10,000 uploads are open; complete or abort some"};
+Result<std::unique_lock<std::mutex>> UploadTable::lock() {
+  std::unique_lock lock(mutex_);
+  if (loaded_) return lock;
+  for (const std::string& id : XLFS_TRY(store_.child_names(keys::kSystemBucket, kFolder))) {
+    const auto stored = store_.stat(keys::kSystemBucket, key_of(id, 0));
+    auto upload = stored ? decode_upload(value_of(stored->system, kRecordKey)) : stored.error();
+    if (upload) {
+      uploads_.insert(upload.take());
+    } else if (upload.is(ErrorCode::kNotFound) || upload.is(ErrorCode::kCorrupt)) {
+      // Such as a part that came as its upload ended. If this fails, the next start tries again.
+      static_cast<void>(remove_objects(id));
+    } else if (!upload.is(ErrorCode::kUnsupported)) {
+      return upload.error();
+    }
   }
-  uploads_[{bucket, key, id}] = {std::move(upload), steady_clock::now()};
-  return id;
+  loaded_ = true;
+  return lock;
 }
 
-Result<void> UploadTable::with(const UploadName& name, const std::function<void(Upload&)>& visit) {
-  const std::lock_guard lock(mutex_);
-  const auto found = uploads_.find(name);
-  if (found == uploads_.end()) return no_such_upload();
-  found->second.used_at = steady_clock::now();
-  visit(found->second.upload);
+bool UploadTable::has_its_bucket(const UploadName& name, const Upload& upload) {
+  const auto bucket = store_.bucket(name.bucket);
+  return bucket ? bucket->created_at == upload.bucket_created_at
+                : !bucket.is(ErrorCode::kNoSuchBucket);
+}
+
+Result<void> UploadTable::remove_objects(std::string_view id) {
+  Batch batch{Writer::kInternal};
+  for (const ListEntry& entry : XLFS_TRY(objects_of(store_, id))) {
+    batch.operations.emplace_back(
+        RemoveVersion{std::string(keys::kSystemBucket), entry.key, {}, false});
+  }
+  if (!batch.operations.empty()) XLFS_TRY(store_.commit(std::move(batch)));
   return {};
 }
 
-Result<Upload> UploadTable::copy_of(const UploadName& name) {
-  Upload copy;
-  XLFS_TRY(with(name, [&copy](const Upload& upload) { copy = upload; }));
-  return copy;
+Result<std::string> UploadTable::begin(const std::string& bucket, const std::string& key,
+                                       Upload upload) {
+  if (const auto held = XLFS_TRY(lock()); uploads_.size() >= kMaxUploads) {
+    return Error{ErrorCode::kBusy, "10,000 uploads are open; complete or abort some"};
+  }
+  const UploadName name{bucket, key, Uuid::random().str()};
+  upload.begun_at = clock_.now();
+  upload.bucket_created_at = XLFS_TRY(store_.bucket(bucket)).created_at;
+  XLFS_TRY(store_.commit(
+      {Writer::kInternal, {object_for(name.id, 0, encode_upload(name, upload), upload.begun_at)}}));
+  const std::lock_guard held(mutex_);
+  uploads_[name] = std::move(upload);
+  return name.id;
+}
+
+Result<Upload> UploadTable::find(const UploadName& name) {
+  XLFS_TRY(store_.bucket(name.bucket));
+  const auto held = XLFS_TRY(lock());
+  const auto found = uploads_.find(name);
+  if (found == uploads_.end() || !has_its_bucket(name, found->second)) return no_such_upload();
+  return found->second;
+}
+
+Result<void> UploadTable::add_part(const UploadName& name, const Upload& upload,
+                                   const UploadedPart& part) {
+  // The record holds digests of the plain bytes.
+  std::string record = encode_part(part);
+  if (upload.encrypt) record = XLFS_TRY(store_.encrypt_record(record));
+  PutVersion put = object_for(name.id, part.number, std::move(record), part.uploaded_at);
+  put.parts = {part.bytes};
+  put.part_numbers = {part.number};
+  put.encrypt = upload.encrypt;
+  XLFS_TRY(store_.commit({Writer::kInternal, {std::move(put)}}));
+  if (const std::lock_guard held(mutex_); uploads_.contains(name)) return {};
+  XLFS_TRY(remove_objects(name.id));
+  return no_such_upload();
 }
 
 Result<void> UploadTable::drop(const UploadName& name) {
-  const std::lock_guard lock(mutex_);
-  if (uploads_.erase(name) == 0) return no_such_upload();
-  return {};
+  auto held = XLFS_TRY(lock());
+  auto dropped = uploads_.extract(name);
+  if (dropped.empty()) return no_such_upload();
+  held.unlock();
+  auto removed = remove_objects(name.id);
+  held.lock();
+  if (!removed) uploads_.insert(std::move(dropped));
+  return removed;
 }
 
-std::vector<std::pair<UploadName, Timestamp>> UploadTable::list(std::string_view bucket) {
-  std::vector<std::pair<UploadName, Timestamp>> found;
-  const std::lock_guard lock(mutex_);
-  for (const auto& [name, entry] : uploads_) {
-    if (name.bucket == bucket) found.emplace_back(name, entry.upload.begun_at);
+Result<UploadedPart> UploadTable::describe_part(const ObjectVersion& version) {
+  std::string record(value_of(version.system, kRecordKey));
+  if (is_encrypted(version)) record = XLFS_TRY(store_.decrypt_record(record));
+  UploadedPart part = XLFS_TRY(decode_part(record));
+  part.size_bytes = version.size_bytes;
+  part.uploaded_at = version.stamp;
+  return part;
+}
+
+Result<UploadedPart> UploadTable::open_part(const UploadName& name, uint32_t number) {
+  if (number == 0) return Error{ErrorCode::kNotFound, "there is no part 0"};
+  const auto opened = XLFS_TRY(store_.open(keys::kSystemBucket, key_of(name.id, number)));
+  UploadedPart part = XLFS_TRY(describe_part(opened->version));
+  if (opened->parts.size() != 1) return Error{ErrorCode::kCorrupt, "an uploaded part is damaged"};
+  part.bytes = opened->parts.front();
+  return part;
+}
+
+Result<std::vector<UploadedPart>> UploadTable::parts(const UploadName& name, uint32_t after,
+                                                     size_t limit) {
+  const std::string start = key_of(name.id, std::min<uint32_t>(after, kMaxParts));
+  std::vector<UploadedPart> found;
+  for (const ListEntry& entry : XLFS_TRY(objects_of(store_, name.id, start, limit))) {
+    found.push_back(XLFS_TRY(describe_part(*entry.version)));
   }
   return found;
 }
 
-void UploadTable::drop_bucket(std::string_view bucket) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(uploads_, [&](const auto& entry) { return entry.first.bucket == bucket; });
+Result<std::vector<std::pair<UploadName, Timestamp>>> UploadTable::list(std::string_view bucket) {
+  const Timestamp created_at = XLFS_TRY(store_.bucket(bucket)).created_at;
+  std::vector<std::pair<UploadName, Timestamp>> found;
+  const auto held = XLFS_TRY(lock());
+  for (const auto& [name, upload] : uploads_) {
+    if (name.bucket == bucket && upload.bucket_created_at == created_at) {
+      found.emplace_back(name, upload.begun_at);
+    }
+  }
+  return found;
+}
+
+Result<size_t> UploadTable::expire(std::string_view bucket,
+                                   const std::function<bool(std::string_view, Timestamp)>& doomed) {
+  size_t count = 0;
+  for (const auto& [name, begun_at] : XLFS_TRY(list(bucket))) {
+    if (!doomed(name.key, begun_at)) continue;
+    const auto dropped = drop(name);
+    if (!dropped && !dropped.is(ApiCode::kNoSuchUpload.cause)) return dropped.error();
+    if (dropped) ++count;
+  }
+  return count;
 }
 
 void UploadTable::drop_abandoned() {
-  const auto cutoff = steady_clock::now() - kPatience;
-  const std::lock_guard lock(mutex_);
-  std::erase_if(uploads_, [&](const auto& entry) { return entry.second.used_at < cutoff; });
+  const Timestamp cutoff = clock_.now() - kPatience;
+  std::vector<UploadName> orphaned;
+  std::vector<UploadName> old;
+  if (const auto held = lock()) {
+    for (const auto& [name, upload] : uploads_) {
+      if (!has_its_bucket(name, upload)) {
+        orphaned.push_back(name);
+      } else if (upload.begun_at < cutoff) {
+        old.push_back(name);
+      }
+    }
+  }
+  for (const UploadName& name : orphaned) static_cast<void>(drop(name));
+  const auto is_old = [cutoff](const ListEntry& entry) { return entry.version->stamp < cutoff; };
+  for (const UploadName& name : old) {
+    const auto objects = objects_of(store_, name.id);
+    if (objects && std::all_of(objects->begin(), objects->end(), is_old)) {
+      static_cast<void>(drop(name));
+    }
+  }
 }
 
 }  // namespace xlfs::s3

@@ -4,16 +4,9 @@
 #include <mutex>
 
 #include "engine/object_store.h"
-#include "peersync/auth/checksum.h"
+#include "peersync/s3/object_checksum.h"
 
 namespace xlfs::s3 {
-
-struct UploadedPart {
-  PartPtr bytes;
-  std::string etag;
-  std::optional<ChecksumValue> checksum;
-  Timestamp uploaded_at;
-};
 
 struct UploadName {
   std::string bucket;
@@ -23,40 +16,68 @@ struct UploadName {
   friend auto operator<=>(const UploadName&, const UploadName&) = default;
 };
 
+// What is fixed when an upload begins.
 struct Upload {
   Timestamp begun_at;
+  // A later bucket of the same name does not inherit the upload.
+  Timestamp bucket_created_at;
   Metadata user;
+  Metadata system;
   std::optional<VersionId> replica;
-  std::map<uint32_t, UploadedPart> parts;
+  std::optional<ChecksumScheme> scheme;
+  bool encrypt = false;
 };
 
-// The multipart uploads in progress. They end with the daemon, or after a day without a part.
-// Thread-safe.
+struct UploadedPart {
+  uint32_t number = 0;
+  // Null in a list of parts.
+  PartPtr bytes;
+  uint64_t size_bytes = 0;
+  std::string etag;
+  std::optional<ChecksumValue> checksum;
+  Timestamp uploaded_at;
+};
+
+// The multipart uploads in progress. Each, and each of its parts, is an object in the system
+// bucket, so that it is as durable as any other and is healed alike. Thread-safe.
 class UploadTable {
  public:
-  UploadTable() = default;
-  UploadTable(ObjectStore& /*store*/, const Clock& /*clock*/) {}
+  // The references must outlive the table.
+  UploadTable(ObjectStore& store, const Clock& clock) : store_(store), clock_(clock) {}
 
-  // Gives the upload's id.
+  // Sets the upload's times, and gives its id.
   Result<std::string> begin(const std::string& bucket, const std::string& key, Upload upload);
-  // These three fail with NoSuchUpload. `visit` runs under the table's lock.
-  Result<void> with(const UploadName& name, const std::function<void(Upload&)>& visit);
-  Result<Upload> copy_of(const UploadName& name);
+  // These three fail with NoSuchUpload.
+  Result<Upload> find(const UploadName& name);
+  Result<void> add_part(const UploadName& name, const Upload& upload, const UploadedPart& part);
   Result<void> drop(const UploadName& name);
 
-  // In order of key, then id.
-  std::vector<std::pair<UploadName, Timestamp>> list(std::string_view bucket);
-  void drop_bucket(std::string_view bucket);
+  // kNotFound if it was not uploaded.
+  Result<UploadedPart> open_part(const UploadName& name, uint32_t number);
+  // In ascending order.
+  Result<std::vector<UploadedPart>> parts(const UploadName& name, uint32_t after, size_t limit);
+
+  // With the time that each began, in order of key, then id.
+  Result<std::vector<std::pair<UploadName, Timestamp>>> list(std::string_view bucket);
+  // Drops the bucket's uploads that `doomed` picks by key and beginning. Gives how many.
+  Result<size_t> expire(std::string_view bucket,
+                        const std::function<bool(std::string_view, Timestamp)>& doomed);
+  // Drops those that got no part for a day, or whose bucket is gone. What fails is left for the
+  // next call.
   void drop_abandoned();
 
  private:
-  struct Entry {
-    Upload upload;
-    std::chrono::steady_clock::time_point used_at;
-  };
+  // The first call reads the uploads from the store.
+  Result<std::unique_lock<std::mutex>> lock();
+  bool has_its_bucket(const UploadName& name, const Upload& upload);
+  Result<UploadedPart> describe_part(const ObjectVersion& version);
+  Result<void> remove_objects(std::string_view id);
 
+  ObjectStore& store_;
+  const Clock& clock_;
   std::mutex mutex_;
-  std::map<UploadName, Entry> uploads_;
+  bool loaded_ = false;
+  std::map<UploadName, Upload> uploads_;
 };
 
 }  // namespace xlfs::s3

@@ -2,9 +2,10 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "peersync/api/xml.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/s3/labels.h"
 #include "peersync/s3/part_streams.h"
 
 namespace xlfs::s3 {
@@ -15,82 +16,100 @@ constexpr uint64_t kMaxHeldBytes = 256 * kKiB;
 // A long PUT is stored in parts, so that a later change through the mount rewrites only one.
 constexpr uint64_t kStoredPartBytes = 16 * kMiB;
 
-Result<std::vector<PartPtr>> store_body(ObjectStore& store, Payload& body, uint64_t size_bytes) {
+Result<std::vector<PartPtr>> store_body(ObjectStore& store, Payload& body, uint64_t size_bytes,
+                                        bool encrypt) {
   std::vector<PartPtr> parts;
   if (size_bytes <= kMaxHeldBytes) {
     std::string bytes = XLFS_TRY(body.read_all(size_bytes));
     if (!bytes.empty()) parts.push_back(store.hold(std::move(bytes)));
     return parts;
   }
-  for (uint64_t offset = 0; offset < size_bytes; offset += kStoredPartBytes) {
-    const StageOptions options{.like = parts.empty() ? nullptr : parts.front()};
-    parts.push_back(XLFS_TRY(
-        stage_part(store, body, std::min(kStoredPartBytes, size_bytes - offset), options)));
+  // MinIO decrypts an object with a plain ETag as one stream.
+  const uint64_t step = encrypt ? size_bytes : kStoredPartBytes;
+  for (uint64_t offset = 0; offset < size_bytes; offset += step) {
+    const StageOptions options{.like = parts.empty() ? nullptr : parts.front(), .encrypt = encrypt};
+    parts.push_back(
+        XLFS_TRY(stage_part(store, body, std::min(step, size_bytes - offset), options)));
   }
   XLFS_TRY(expect_end(body));
   return parts;
 }
 
-Result<void> check_write_conditions(std::string_view match, std::string_view no_match,
-                                    const ObjectVersion* current) {
-  const bool exists = current != nullptr && !current->delete_marker;
-  if (!match.empty() && !exists) return Error{ErrorCode::kNotFound, "there is no such key"};
-  if ((!match.empty() && !etag_matches(match, *current)) ||
-      (!no_match.empty() && exists && etag_matches(no_match, *current))) {
-    return Error{ErrorCode::kPreconditionFailed, "the key is not in the state that was asked for"};
-  }
-  return {};
+Writer writer_of(const Call& call) {
+  return is_replication(call) ? Writer::kPeer : Writer::kClient;
 }
 
 void carry(const Metadata& from, std::string_view key, Metadata& to) {
   if (const auto found = from.find(key); found != from.end()) to.insert(*found);
 }
 
-http::Response copy_result(const Call& call, const Metadata& user, const VersionId& id,
-                           Timestamp stamp) {
+http::Response copy_result(const ObjectVersion& version) {
   XmlWriter xml("CopyObjectResult");
-  xml.add("LastModified", format_listing_time(stamp)).add("ETag", quoted_etag(user));
-  http::Response response = xml.response();
-  describe_write(call, id, response.headers);
-  return response;
+  xml.add("LastModified", format_listing_time(version.stamp));
+  xml.add("ETag", quoted_etag(version.user));
+  if (const auto checksum = checksum_of(version)) {
+    checksum->add_to(xml);
+  }
+  return xml.response();
 }
 
-// MinIO delivers a change to a version's tags as a copy of the version onto itself.
-Reply update_replica(Context& context, const Call& call, const ObjectVersion& version) {
-  const auto edit = [tags = std::string(call.header(kTagsKey))](ObjectVersion& edited) {
-    edited.user.erase(std::string(kTagsKey));
-    if (!tags.empty()) edited.user.emplace(kTagsKey, tags);
-  };
-  XLFS_TRY(context.store.commit(
-      {Writer::kPeer, {UpdateVersion{call.bucket, call.key, version.id, edit}}}));
-  return copy_result(call, version.user, version.id, version.stamp);
+// Whether a copy takes what `header` governs from the request rather than from its source.
+Result<bool> replaces(const Call& call, std::string_view header) {
+  const std::string_view directive = call.header(header);
+  if (directive.empty() || directive == "COPY" || directive == "REPLACE") {
+    return directive == "REPLACE";
+  }
+  return Error{ErrorCode::kInvalidArgument, concat(header, " must be COPY or REPLACE")};
+}
+
+// The source's checksum or, if the call names another algorithm, a new one.
+Result<void> add_copys_checksum(const Call& call, const OpenVersion& source, Metadata& system) {
+  const auto kind = XLFS_TRY(wanted_algorithm(call.request.headers));
+  const auto existing = checksum_of(source.version);
+  if (!kind || (existing && existing->scheme.kind == *kind)) {
+    carry(source.version.system, keys::kChecksum, system);
+    return {};
+  }
+  Checksum running(*kind);
+  PartsReader reader(source.parts, {0, source.version.size_bytes});
+  for (std::string_view block; !(block = XLFS_TRY(reader.next_block())).empty();) {
+    running.update(block);
+  }
+  system.emplace(keys::kChecksum, ObjectChecksum{{*kind}, running.finish()}.encode());
+  return {};
 }
 
 Reply copy_object(Context& context, Call& call) {
   XLFS_TRY(expect_end(call.payload));
   const auto replica = XLFS_TRY(replica_id(call));
+  const bool replace = XLFS_TRY(replaces(call, kMetadataDirective));
+  const bool replace_tags = XLFS_TRY(replaces(call, kTaggingDirective));
   const auto source = XLFS_TRY(open_copy_source(context, call));
   const ObjectVersion& original = source->version;
   const bool onto_itself = source->bucket == call.bucket && source->key == call.key;
-  const std::string_view directive = call.header(kMetadataDirective);
-  const bool replace = directive == "REPLACE";
-  if (!replace && !directive.empty() && directive != "COPY") {
-    return Error{ErrorCode::kInvalidArgument, "the metadata directive must be COPY or REPLACE"};
-  }
+  // MinIO delivers a change to a version's labels as a copy of the version onto itself.
   if (onto_itself && !replace && replica == original.id) {
-    return update_replica(context, call, original);
+    XLFS_TRY(merge_labels(context, call, original.id));
+    return copy_result(original);
   }
-  if (onto_itself && !replace && call.header(kCopySource).find('?') == std::string_view::npos) {
-    return api_error(ApiCode::kInvalidRequest, "a copy onto itself must replace the metadata");
+  const http::Headers& headers = call.request.headers;
+  if (onto_itself && !replace && !replace_tags && !headers.has(kEncryptionHeader) &&
+      !headers.has(kStorageClass) && !headers.has(kChecksumAlgorithmHeader) &&
+      call.header(kCopySource).find('?') == std::string_view::npos) {
+    return api_error(ApiCode::kInvalidRequest,
+                     "a copy onto itself must change the metadata, tags, checksum or encryption");
   }
 
   PutVersion put{.same_bytes_as = source};
+  put.encrypt = XLFS_TRY(wants_encryption(context, call));
   if (replace) put.user = XLFS_TRY(new_metadata(call));
   for (const auto& field : original.user) {
     if (!replace && is_client_field(field.first)) put.user.insert(field);
   }
   carry(original.user, keys::kEtag, put.user);
-  if (call.header("x-amz-tagging-directive") != "REPLACE") carry(original.user, kTagsKey, put.user);
+  XLFS_TRY(read_labels(context, call, put.user, put.system));
+  if (!replace_tags) carry(original.user, kTagsKey, put.user);
+  XLFS_TRY(add_copys_checksum(call, *source, put.system));
   if (!replace || onto_itself) {
     carry(original.system, keys::kXattrs, put.system);
     carry(original.system, keys::kDevice, put.system);
@@ -98,14 +117,20 @@ Reply copy_object(Context& context, Call& call) {
   if (source->bucket == call.bucket && !onto_itself) {
     put.system.emplace(keys::kSource, concat(format_version_id(original.id), ' ', source->key));
   }
-  const Change stored = XLFS_TRY(commit_version(context, call, put, replica));
-  http::Response response = copy_result(call, put.user, stored.version, stored.stamp);
-  if (!original.id.is_nil())
+  const Stored stored = XLFS_TRY(commit_version(context, call, std::move(put), replica, "Copy"));
+  http::Response response = copy_result(stored.version);
+  if (!original.id.is_nil()) {
     response.headers.add("x-amz-copy-source-version-id", original.id.str());
-  return response;
+  }
+  return acknowledge(context, call, stored, std::move(response));
 }
 
 }  // namespace
+
+Result<void> admit_bytes(Context& context, const Call& call, uint64_t size_bytes) {
+  XLFS_TRY(context.store.check_write({writer_of(call), call.bucket, call.key, size_bytes}));
+  return context.store.check_room(size_bytes, 1);
+}
 
 Result<uint64_t> upload_size(Context& context, const Call& call) {
   const auto size_bytes = call.payload.size_bytes();
@@ -115,7 +140,7 @@ Result<uint64_t> upload_size(Context& context, const Call& call) {
     return Error{ErrorCode::kTooLarge, "one request may carry 5 GiB; use a multipart upload"};
   }
   XLFS_TRY(context.store.bucket(call.bucket));
-  XLFS_TRY(context.store.check_room(*size_bytes, 1));
+  XLFS_TRY(admit_bytes(context, call, *size_bytes));
   return *size_bytes;
 }
 
@@ -134,8 +159,34 @@ Result<Timestamp> replica_stamp(const Call& call) {
   return Error{ErrorCode::kInvalidArgument, concat("a replica needs a valid ", kSourceMtime)};
 }
 
-Result<Change> commit_version(Context& context, const Call& call, PutVersion& put,
-                              std::optional<VersionId> replica) {
+Result<CommittedBatch> commit_for(Context& context, const Call& call,
+                                  std::vector<Operation> operations, std::string_view event) {
+  Batch batch{writer_of(call), std::move(operations)};
+  if (context.event_note && batch.writer == Writer::kClient && !event.empty()) {
+    context.event_note(call, event);
+  }
+  return context.store.commit(std::move(batch));
+}
+
+http::Response confirmed(Context& context, const Call& call, BatchId batch,
+                         std::optional<VersionId> written, http::Response response) {
+  if (context.confirm && !is_replication(call)) {
+    if (const auto held = context.confirm(batch, call); !held) {
+      response = error_response(held.error(), ErrorFormat::kXml, call.request.path);
+    }
+  }
+  if (!written) return response;
+  if (!written->is_nil()) response.headers.set(kVersionIdHeader, written->str());
+  if (context.store.peers().empty()) return response;
+  if (const auto version = context.store.stat(call.bucket, call.key, written)) {
+    const std::string_view state = context.replication_state(call.bucket, call.key, *version);
+    if (!state.empty()) response.headers.add(marks::kUserStatus, state);
+  }
+  return response;
+}
+
+Result<Stored> commit_version(Context& context, const Call& call, PutVersion put,
+                              std::optional<VersionId> replica, std::string_view event) {
   put.bucket = call.bucket;
   put.key = call.key;
   if (replica) {
@@ -143,30 +194,35 @@ Result<Change> commit_version(Context& context, const Call& call, PutVersion& pu
     const std::string_view etag = unquoted(call.header(kSourceEtag));
     if (!etag.empty()) put.user[std::string(keys::kEtag)] = etag;
   }
-  const std::string_view match = call.header("if-match");
-  const std::string_view no_match = call.header("if-none-match");
-  if (!match.empty() || !no_match.empty()) {
-    put.precondition = [match, no_match](const ObjectVersion* current) {
-      return check_write_conditions(match, no_match, current);
-    };
-  }
+  put.precondition = write_conditions(call);
   const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
   // Without this, overwriting a file whose key is a hash would lose its name on the mount.
   if (const auto current = context.store.stat(call.bucket, call.key)) {
     carry(current->system, keys::kName, put.system);
   }
   put.written_at = context.clock.now();
-  Change stored = XLFS_TRY(context.store.commit({replica ? Writer::kPeer : Writer::kClient, {put}}))
-                      .changes.at(0);
-  if (replica) stored.version = *replica;
-  return stored;
+  ObjectVersion version{.user = put.user, .system = put.system};
+  const CommittedBatch batch = XLFS_TRY(commit_for(context, call, {std::move(put)}, event));
+  const Change& change = batch.changes.at(0);
+  version.id = replica.value_or(change.version);
+  version.stamp = change.stamp;
+  version.size_bytes = change.size_bytes;
+  return Stored{batch.id, std::move(version), change.is_encrypted,
+                change.kind == Change::Kind::kNothing};
 }
 
-void describe_write(const Call& call, const VersionId& id, http::Headers& headers) {
-  if (!id.is_nil()) headers.add("x-amz-version-id", id.str());
-  if (const auto& checksum = call.payload.checksum()) {
-    headers.add(Checksum::header_of(checksum->kind), to_base64(checksum->bytes));
+http::Response acknowledge(Context& context, const Call& call, const Stored& stored,
+                           http::Response response) {
+  const ObjectVersion& version = stored.version;
+  response.headers.add("ETag", quoted_etag(version.user));
+  if (const auto checksum = checksum_of(version)) {
+    checksum->add_to(response.headers);
   }
+  if (stored.is_encrypted) response.headers.add(kEncryptionHeader, "AES256");
+  const std::string expiry =
+      context.expiration ? context.expiration(call.bucket, call.key, version) : "";
+  if (!expiry.empty()) response.headers.add("x-amz-expiration", expiry);
+  return confirmed(context, call, stored.batch, version.id, std::move(response));
 }
 
 Reply put_object(Context& context, Call& call) {
@@ -174,16 +230,20 @@ Reply put_object(Context& context, Call& call) {
   if (call.request.headers.has(kCopySource)) return copy_object(context, call);
   const auto replica = XLFS_TRY(replica_id(call));
   const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
-  PutVersion put;
-  put.user = XLFS_TRY(new_metadata(call));
+  PutVersion put{.user = XLFS_TRY(new_metadata(call))};
+  put.encrypt = XLFS_TRY(wants_encryption(context, call));
+  XLFS_TRY(read_labels(context, call, put.user, put.system));
   call.payload.keep_md5();
-  put.parts = XLFS_TRY(store_body(context.store, call.payload, size_bytes));
+  put.parts = XLFS_TRY(store_body(context.store, call.payload, size_bytes, put.encrypt));
   put.user.emplace(keys::kEtag, to_hex(call.payload.md5()));
-  const Change stored = XLFS_TRY(commit_version(context, call, put, replica));
-  http::Response response;
-  response.headers.add("ETag", quoted_etag(put.user));
-  describe_write(call, stored.version, response.headers);
-  return response;
+  if (const auto& sent = call.payload.checksum()) {
+    put.system.emplace(keys::kChecksum, ObjectChecksum{{sent->kind}, sent->bytes}.encode());
+  }
+  const Stored stored = XLFS_TRY(commit_version(context, call, std::move(put), replica, "Put"));
+  if (stored.was_known && !stored.version.id.is_nil()) {
+    XLFS_TRY(merge_labels(context, call, stored.version.id));
+  }
+  return acknowledge(context, call, stored, {});
 }
 
 }  // namespace xlfs::s3

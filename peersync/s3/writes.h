@@ -2,9 +2,11 @@
 
 #include "peersync/s3/request_fields.h"
 
-// What PUT, copy and multipart uploads share.
+// What the routes that change something share.
 namespace xlfs::s3 {
 
+// Refuses early, before any byte is stored, what a commit would refuse.
+Result<void> admit_bytes(Context& context, const Call& call, uint64_t size_bytes);
 // The length of an object or part that is being uploaded, once it is known to be acceptable.
 Result<uint64_t> upload_size(Context& context, const Call& call);
 
@@ -12,12 +14,31 @@ Result<uint64_t> upload_size(Context& context, const Call& call);
 Result<std::optional<VersionId>> replica_id(const Call& call);
 Result<Timestamp> replica_stamp(const Call& call);
 
-// Commits `put` under the call's key, honouring its conditions and, given `replica`, the stamp and
-// ETag that a peer sent. Gives what was stored.
-Result<Change> commit_version(Context& context, const Call& call, PutVersion& put,
-                              std::optional<VersionId> replica);
+// Commits for the caller, who may be a peer. `event` is as for Context::event_note.
+Result<CommittedBatch> commit_for(Context& context, const Call& call,
+                                  std::vector<Operation> operations, std::string_view event);
 
-// Adds the headers that name a new version, and the checksum that was verified.
-void describe_write(const Call& call, const VersionId& id, http::Headers& headers);
+// Waits for the peers that must have a client's batch; hold no lease. Gives `response`, or else a
+// 503, with the id and replication status of the version that was written, if any.
+http::Response confirmed(Context& context, const Call& call, BatchId batch,
+                         std::optional<VersionId> written, http::Response response);
+
+// A version that has been committed.
+struct Stored {
+  BatchId batch;
+  // Without its parts.
+  ObjectVersion version;
+  bool is_encrypted = false;
+  // A replica that changed nothing.
+  bool was_known = false;
+};
+
+// Commits `put` under the call's key, honouring its conditions and, given `replica`, the stamp and
+// ETag that a peer sent.
+Result<Stored> commit_version(Context& context, const Call& call, PutVersion put,
+                              std::optional<VersionId> replica, std::string_view event);
+// As confirmed(), with all the headers that describe a new version.
+http::Response acknowledge(Context& context, const Call& call, const Stored& stored,
+                           http::Response response);
 
 }  // namespace xlfs::s3

@@ -138,18 +138,21 @@ def test_a_refused_write_stores_nothing(site, s3):
     assert error_of(site.s3(access_key="nobody").put_object, **put) == "InvalidAccessKeyId"
     for option in (
         {"ServerSideEncryption": "AES256"},
-        {"Tagging": "a=b"},
-        {"ObjectLockLegalHoldStatus": "ON"},
+        {"ServerSideEncryption": "aws:kms"},
+        {"WebsiteRedirectLocation": "/other"},
         {"ACL": "public-read"},
     ):
         assert error_of(s3.put_object, **put, **option) == "NotImplemented"
-    assert error_of(s3.put_object_acl, Bucket="bkt", Key="k", ACL="private") == "NotImplemented"
+    assert error_of(s3.put_object, **put, ObjectLockLegalHoldStatus="ON") == "InvalidRequest"
+    assert error_of(s3.put_object, **put, StorageClass="GLACIER") == "InvalidStorageClass"
+    assert error_of(s3.put_bucket_acl, Bucket="bkt", ACL="public-read") == "NotImplemented"
     assert error_of(s3.put_object, **put | {"Key": ".xlfs.sys/root/"}) == "AccessDenied"
     assert error_of(s3.put_object, **put | {"Key": "../k"}) == "XMinioInvalidObjectName"
     assert error_of(s3.put_object, **put | {"Bucket": ".minio.sys"}) == "InvalidBucketName"
     assert keys_in(s3) == []
     crc = base64.b64encode(zlib.crc32(b"data").to_bytes(4, "big")).decode()
-    assert s3.put_object(**put, ChecksumCRC32=crc)["ChecksumCRC32"] == crc
+    assert s3.put_object(**put, ChecksumCRC32=crc, ACL="private")["ChecksumCRC32"] == crc
+    assert s3.get_object_acl(Bucket="bkt", Key="k")["Grants"][0]["Permission"] == "FULL_CONTROL"
 
 
 def test_presigned_urls_and_a_dropped_upload(site, s3):
