@@ -61,6 +61,7 @@ class SiteService : public Service {
         options_(std::move(options)),
         host_(options_.listener ? options_.listener->host() : ""),
         port_(options_.listener ? options_.listener->port() : 0),
+        is_secure_(options_.listener && options_.listener->certificate() != nullptr),
         identities_(options_.root),
         config_(store, clock, logger),
         replicator_(Replicator::make(store, clock, logger)),
@@ -156,7 +157,8 @@ class SiteService : public Service {
                           " cannot reach; listen on ", facing, " instead")};
     }
     const bool wildcard = host_.empty() || host_ == "0.0.0.0" || host_ == "::";
-    return "http://" + http::HostAndPort{wildcard ? facing : host_, port_}.str();
+    return (is_secure_ ? "https://" : "http://") +
+           http::HostAndPort{wildcard ? facing : host_, port_}.str();
   }
 
   LocalStore& store_;
@@ -165,6 +167,7 @@ class SiteService : public Service {
   ServiceOptions options_;
   const std::string host_;
   const uint16_t port_;
+  const bool is_secure_;
   std::atomic<bool> stopping_ = false;
   Identities identities_;
   ServerConfig config_;

@@ -6,6 +6,7 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/preflight.h"
+#include "peersync/http/tls.h"
 
 namespace xlfs {
 namespace {
@@ -59,6 +60,10 @@ Site::~Site() {
 }
 
 Result<void> Site::open_storage(ServiceOptions wire) {
+  if (!config_.certs_dir.empty()) {
+    XLFS_TRY(http::use_certificates(config_.certs_dir, wire.listener ? &*wire.listener : nullptr,
+                                    logger_));
+  }
   store_ = XLFS_TRY(
       LocalStore::open_directories(config_.drives, {.parity = config_.parity}, clock_, logger_));
 

@@ -8,6 +8,7 @@
 #include "peersync/api/xml.h"
 #include "peersync/replication/transport.h"
 #include "peersync/replication/version_edits.h"
+#include "peersync/s3/object_checksum.h"
 #include "peersync/s3/object_headers.h"
 #include "peersync/s3/part_streams.h"
 
@@ -184,6 +185,10 @@ class Delivery {
   Result<void> send_whole(const OpenVersion& opened) {
     PartsReader bytes(opened.parts, {0, version_.size_bytes});
     http::ClientRequest put = request_with_metadata("PUT");
+    const auto checksum = s3::checksum_of(version_);
+    if (checksum && checksum->part_count == 0) {
+      put.headers.add(Checksum::header_of(checksum->scheme.kind), checksum->text());
+    }
     if (version_.size_bytes <= kBlockBytes) {
       put.body = XLFS_TRY(bytes.read_all(version_.size_bytes));
     } else {

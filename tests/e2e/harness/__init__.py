@@ -10,6 +10,7 @@ Environment:
 
 from .commands import REPOSITORY, XLFS, free_port, run, tool, unavailable, wait_until
 from .lab import Lab
+from .postgres import Postgres
 from .servers import ROOT_ENVIRONMENT, ROOT_PASSWORD, ROOT_USER, Minio, Site
 from .trees import (
     REAL_TREE,
@@ -31,6 +32,7 @@ __all__ = [
     "XLFS",
     "Lab",
     "Minio",
+    "Postgres",
     "Site",
     "assert_same_tree",
     "free_port",
