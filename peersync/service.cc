@@ -2,10 +2,10 @@
 
 #include "engine/base/rest.h"
 #include "engine/base/text.h"
+#include "peersync/admin/administration.h"
 #include "peersync/admin/server_config.h"
 #include "peersync/http/sockets.h"
 #include "peersync/s3/routes.h"
-#include "peersync/site/site_routes.h"
 
 namespace xlfs {
 namespace {
@@ -18,11 +18,9 @@ bool is_loopback(std::string_view address) {
 
 // The parts that need the fence, and so exist only between start() and stop().
 struct Handlers {
-  Handlers(LocalStore& store, Fence& fence, const Clock& clock, Membership& membership,
-           Replicator& replicator, const std::atomic<bool>& stopping)
+  Handlers(LocalStore& store, Fence& fence, const Clock& clock, Replicator& replicator)
       : uploads(store, clock),
         s3{store, fence, clock, uploads},
-        site{store, fence, clock, membership, [&stopping] { return stopping.load(); }},
         sweeper([this](const std::stop_token& stop) {
           while (rest(stop, kSweepEvery)) uploads.drop_abandoned();
         }) {
@@ -40,16 +38,7 @@ struct Handlers {
 
   s3::UploadTable uploads;
   s3::Context s3;
-  SiteContext site;
   std::jthread sweeper;
-};
-
-// Sends buckets without their settings.
-class BucketCourier : public Courier {
-  Result<void> send_bucket(PeerClient& peer, bool, const BucketInfo& bucket) override {
-    return peer.make_bucket(bucket);
-  }
-  Result<void> send_identities(PeerClient&, bool) override { return {}; }
 };
 
 class SiteService : public Service {
@@ -65,7 +54,6 @@ class SiteService : public Service {
         identities_(options_.root),
         config_(store, clock, logger),
         replicator_(Replicator::make(store, clock, logger)),
-        membership_(store, clock, logger, identities_, *replicator_),
         gateway_(identities_, clock, logger) {}
 
   ~SiteService() override { SiteService::stop(); }
@@ -73,10 +61,12 @@ class SiteService : public Service {
   Result<void> load() {
     XLFS_TRY(config_.load());
     XLFS_TRY(replicator_->add_settings(config_));
-    replicator_->set_courier(courier_);
-    return membership_.load();
+    administration_ =
+        XLFS_TRY(Administration::open(store_, clock_, logger_, identities_, *replicator_, config_));
+    return {};
   }
 
+  Administration& administration() override { return *administration_; }
   Gateway& gateway() override { return gateway_; }
   ServerConfig& config() override { return config_; }
   Replicator& replicator() override { return *replicator_; }
@@ -92,9 +82,9 @@ class SiteService : public Service {
   }
 
   void start(Fence& fence, MountProbe mount) override {
-    handlers_.emplace(store_, fence, clock_, membership_, *replicator_, stopping_);
+    handlers_.emplace(store_, fence, clock_, *replicator_);
     s3::add_routes(gateway_, handlers_->s3);
-    add_site_routes(gateway_, handlers_->site);
+    administration_->start(gateway_, fence);
     replicator_->start(gateway_, fence, std::move(mount));
     if (options_.listener) serve(std::move(*options_.listener));
   }
@@ -103,6 +93,7 @@ class SiteService : public Service {
 
   void stop() override {
     stopping_ = true;
+    if (administration_) administration_->stop();
     servers_.clear();
     replicator_->stop();
     handlers_.reset();
@@ -117,7 +108,7 @@ class SiteService : public Service {
     }
     const Credentials& root = *options_.root;
     Candidate self{request.own_name, request.own_url, root};
-    const Group group = membership_.group();
+    const Group group = administration_->group();
     if (const SiteEntry* known = group.find(store_.deployment_id())) {
       self = {known->name, known->url, root};
     }
@@ -125,7 +116,7 @@ class SiteService : public Service {
     if (self.name.empty()) self.name = XLFS_TRY(http::Endpoint::parse(self.url)).authority();
     const std::vector<Candidate> both = {
         self, {request.name, request.url, request.credentials.value_or(root)}};
-    return join_sites(handlers_->site, both);
+    return administration_->join(both);
   }
 
   std::vector<PeerStatus> peers() override { return replicator_->statuses(); }
@@ -171,9 +162,8 @@ class SiteService : public Service {
   std::atomic<bool> stopping_ = false;
   Identities identities_;
   ServerConfig config_;
-  BucketCourier courier_;
   const std::unique_ptr<Replicator> replicator_;
-  Membership membership_;
+  std::unique_ptr<Administration> administration_;
   Gateway gateway_;
   std::optional<Handlers> handlers_;
   std::vector<std::unique_ptr<http::Server>> servers_;

@@ -12,6 +12,7 @@
 
 namespace xlfs {
 
+class Administration;
 // Where the program's own admin routes live. No bucket can have this name.
 constexpr std::string_view kOwnAdminPrefix = "/minio/xlfs/admin/v1";
 
@@ -69,6 +70,7 @@ class Service {
   virtual void stop() = 0;
 
   // Routes and settings may be added to these only before start().
+  virtual Administration& administration() = 0;
   virtual Gateway& gateway() = 0;
   virtual ServerConfig& config() = 0;
   virtual Replicator& replicator() = 0;

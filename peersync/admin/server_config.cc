@@ -193,7 +193,7 @@ Result<void> ServerConfig::change(
   XLFS_TRY(edit(described, next[described.name]));
   const ConfigTargets in_force = resolve(*registered, next[described.name]);
   if (described.check) XLFS_TRY(described.check(in_force));
-  Operation put = XLFS_TRY(put_system_file(store_, kConfigKey, format_stored(next), clock_.now()));
+  Operation put = put_system_file(store_, kConfigKey, format_stored(next), clock_.now());
   XLFS_TRY(store_.commit({Writer::kInternal, {std::move(put)}}));
   stored_ = std::move(next);
   {

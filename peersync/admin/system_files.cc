@@ -10,16 +10,18 @@ namespace {
 
 constexpr size_t kMaxFileBytes = 64 * kMiB;
 
-Result<std::string> read_whole(LocalStore& store, std::string_view key) {
+Result<std::string> read_whole(LocalStore& store, std::string_view key, Secrecy secrecy) {
   const auto opened = XLFS_TRY(store.open(keys::kSystemBucket, key));
   PartsReader reader(opened->parts, {0, opened->version.size_bytes});
-  return reader.read_all(kMaxFileBytes);
+  std::string bytes = XLFS_TRY(reader.read_all(kMaxFileBytes));
+  if (secrecy == Secrecy::kPlain) return bytes;
+  return store.open_document(key, bytes);
 }
 
 }  // namespace
 
-Result<std::string> read_system_file(LocalStore& store, std::string_view key) {
-  auto text = read_whole(store, key);
+Result<std::string> read_system_file(LocalStore& store, std::string_view key, Secrecy secrecy) {
+  auto text = read_whole(store, key, secrecy);
   if (text) return text;
   return Error{text.error().code, concat("cannot read ", keys::kSystemBucket, '/', printable(key),
                                          ": ", text.error().message)};
@@ -35,12 +37,13 @@ Result<std::vector<std::string>> list_system_files(LocalStore& store, std::strin
   return found;
 }
 
-Result<Operation> put_system_file(LocalStore& store, std::string_view key, std::string text,
-                                  Timestamp now, Secrecy) {
+Operation put_system_file(LocalStore& store, std::string_view key, std::string text, Timestamp now,
+                          Secrecy secrecy) {
+  if (secrecy == Secrecy::kEncrypted) text = store.seal_document(key, text);
   PutVersion put{std::string(keys::kSystemBucket), std::string(key), now};
   put.user.emplace(keys::kEtag, to_hex(md5(text)));
   put.parts.push_back(store.hold(std::move(text)));
-  return Operation(std::move(put));
+  return put;
 }
 
 Operation remove_system_file(std::string_view key) {

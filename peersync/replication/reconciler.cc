@@ -6,6 +6,7 @@
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "peersync/replication/transport.h"
+#include "peersync/site/removed_buckets.h"
 
 namespace xlfs {
 namespace {
@@ -83,8 +84,7 @@ class Reconciler {
     if (!removed.is(ErrorCode::kNotEmpty)) return removed;
     link_.site.logger.warn(concat("the bucket ", place.bucket,
                                   " was removed here but still holds data on a peer, so it stays"));
-    const auto made =
-        store_.commit({Writer::kPeer, {MakeBucket{place.bucket, link_.site.clock.now()}}});
+    const auto made = restore_removed_bucket(store_, place.bucket, link_.site.clock.now());
     if (made || made.is(ErrorCode::kExists)) return {};
     return made.error();
   }

@@ -1,53 +1,77 @@
 #include "peersync/site/documents.h"
 
 #include <algorithm>
-#include <set>
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/meta/replication_marks.h"
-#include "peersync/api/api_error.h"
 #include "peersync/api/json.h"
-#include "peersync/api/xml.h"
 #include "peersync/auth/access.h"
-#include "peersync/auth/crypto.h"
 #include "peersync/replication/wire.h"
 
 namespace xlfs {
 namespace {
 
-constexpr const char* kZeroTime = "0001-01-01T00:00:00Z";
-// The formats of xlfs's own protocol that a site takes. MinIO ignores the field.
+// MinIO ignores the fields that start with "Xlfs". This one lists the formats of xlfs's own
+// protocol that a site takes.
 constexpr const char* kFormatsField = "XlfsFormats";
+constexpr const char* kStrictField = "XlfsStrict";
+constexpr const char* kRelayField = "XlfsRelay";
+constexpr const char* kReplicaField = "tablesReplicaEnabled";
+constexpr const char* kLifecycleField = "replicate-ilm-expiry";
+constexpr const char* kBandwidthField = "defaultbandwidth";
+constexpr const char* kLimitField = "bandwidthLimitPerBucket";
 constexpr int kStoredFormat = 1;
+
+// Whether an entry has what only this site has chosen.
+enum class Terms { kLeftOut, kIncluded };
 
 Error invalid(std::string_view why) {
   return {ErrorCode::kInvalidArgument, std::string(why)};
 }
 
-Json to_json(const SiteEntry& site) {
+Json to_json(const SiteEntry& site, Terms terms) {
   auto original = parse_json(site.original);
   Json entry = original && original->is_object() ? original.take() : Json::object();
   entry["endpoint"] = site.url;
   entry["name"] = site.name;
   entry["deploymentID"] = site.id.str();
+  entry[kLifecycleField] = site.shares_lifecycle;
+  for (const char* field : {"sync", kStrictField, kBandwidthField, kReplicaField})
+    entry.erase(field);
+  if (terms == Terms::kLeftOut) return entry;
+  entry["sync"] = site.mode == PeerMode::kAsync ? "" : "enable";
+  if (site.mode == PeerMode::kStrict) entry[kStrictField] = true;
+  entry[kBandwidthField] = {{kLimitField, site.bandwidth_bytes_per_s},
+                            {"set", site.bandwidth_bytes_per_s > 0}};
   return entry;
 }
 
-Json sites_by_id(const Group& group) {
+Json sites_by_id(const Group& group, Terms terms) {
   Json sites = Json::object();
-  for (const SiteEntry& site : group.sites) sites[site.id.str()] = to_json(site);
+  for (const SiteEntry& site : group.sites) sites[site.id.str()] = to_json(site, terms);
   return sites;
+}
+
+Result<SiteEntry> site_from(const Json& entry) {
+  const auto id = Uuid::parse(text_at(entry, "deploymentID"));
+  if (!id) return invalid("a site needs a deployment id");
+  SiteEntry site{{*id, text_at(entry, "name"),
+                  XLFS_TRY(http::Endpoint::parse(text_at(entry, "endpoint"))).url},
+                 member_at(entry, kLifecycleField) == true,
+                 dump_json(entry)};
+  if (text_at(entry, "sync") == "enable")
+    site.mode = member_at(entry, kStrictField) == true ? PeerMode::kStrict : PeerMode::kSync;
+  site.bandwidth_bytes_per_s = count_at(member_at(entry, kBandwidthField), kLimitField);
+  return site;
 }
 
 // `sites` is a list, or a map by id.
 Result<Group> group_from(const Json& sites, const Json& parent) {
   Group group{.updated_at = parse_rfc3339(text_at(parent, "updatedAt")).value_or(Timestamp())};
   for (const Json& entry : sites) {
-    const auto id = Uuid::parse(text_at(entry, "deploymentID"));
-    if (!id || group.find(*id) != nullptr) return invalid("each site needs its own deployment id");
-    const http::Endpoint endpoint = XLFS_TRY(http::Endpoint::parse(text_at(entry, "endpoint")));
-    group.sites.push_back({*id, text_at(entry, "name"), endpoint.url, dump_json(entry)});
+    SiteEntry site = XLFS_TRY(site_from(entry));
+    if (group.find(site.id) != nullptr) return invalid("each site needs its own deployment id");
+    group.sites.push_back(std::move(site));
   }
   return group;
 }
@@ -63,51 +87,18 @@ Result<Json> parse_stored(std::string_view text) {
   return Error{ErrorCode::kUnsupported, "its format version is unknown"};
 }
 
-// MinIO rebuilds every site's rules unless each reports one for every peer.
-std::string replication_rules(const Group& group, const Uuid& self, std::string_view bucket) {
-  XmlWriter xml("ReplicationConfiguration");
-  uint64_t priority = 0;
-  for (const SiteEntry& site : group.sites) {
-    if (site.id == self) continue;
-    xml.open("Rule").add("ID", "site-repl-" + site.id.str()).add("Status", "Enabled");
-    xml.number("Priority", priority += 10);
-    for (const char* option :
-         {"DeleteMarkerReplication", "DeleteReplication", "ExistingObjectReplication"}) {
-      xml.open(option).add("Status", "Enabled").close();
-    }
-    xml.open("Destination").add("Bucket", marks::arn(site.id, bucket)).close();
-    xml.open("SourceSelectionCriteria").open("ReplicaModifications").add("Status", "Enabled");
-    xml.close().close().open("Filter").add("Prefix", "").close().close();
-  }
-  return xml.finish();
-}
-
-// Settings go undated, so that they lose to whatever MinIO has and it erases nothing.
-Json describe_bucket(const Group& group, const Uuid& self, const BucketInfo& bucket) {
-  XmlWriter versioning("VersioningConfiguration");
-  return {{"bucket", bucket.name},
-          {"bucketTimestamp", format_rfc3339(bucket.created_at)},
-          {"versioningConfig", to_base64(versioning.add("Status", "Enabled").finish())},
-          {"replicationConfig", to_base64(replication_rules(group, self, bucket.name))}};
-}
-
 }  // namespace
 
-http::ClientRequest site_request(std::string method, std::string_view route) {
+http::ClientRequest site_request(std::string method, std::string_view route, std::string body) {
   return {.method = std::move(method),
           .path = concat(kSitePrefix, route),
-          .query = {{"api-version", "1"}}};
-}
-
-const SiteEntry* Group::find(const Uuid& id) const {
-  const auto found = std::find_if(sites.begin(), sites.end(),
-                                  [&](const SiteEntry& site) { return site.id == id; });
-  return found == sites.end() ? nullptr : &*found;
+          .query = {{"api-version", "1"}},
+          .body = std::move(body)};
 }
 
 std::string format_stored_group(const Group& group, const Uuid& self) {
   const Json state = {{"name", name_in(group, self)},
-                      {"peers", sites_by_id(group)},
+                      {"peers", sites_by_id(group, Terms::kIncluded)},
                       {"serviceAccountAccessKey", kReplicatorAccount},
                       {"updatedAt", format_rfc3339(group.updated_at)}};
   return dump_json({{"version", kStoredFormat}, {"srState", state}});
@@ -119,44 +110,48 @@ Result<Group> parse_stored_group(std::string_view text) {
   return group_from(member_at(state, "peers"), state);
 }
 
-std::string format_stored_account(const Account& account, Timestamp now) {
-  const Json claims = {{"accessKey", kReplicatorAccount},
-                       {"parent", account.parent},
-                       {"sa-policy", "inherited-policy"}};
-  const std::string token =
-      concat(to_base64url(R"({"alg":"HS512","typ":"JWT"})"), '.', to_base64url(dump_json(claims)));
-  const Json credentials = {
-      {"accessKey", kReplicatorAccount},
-      {"secretKey", account.secret},
-      {"expiration", kZeroTime},
-      {"sessionToken", concat(token, '.', to_base64url(hmac_sha512(account.secret, token)))},
-      {"status", "on"},
-      {"parentUser", account.parent}};
-  return dump_json({{"version", kStoredFormat},
-                    {"credentials", credentials},
-                    {"updatedAt", format_rfc3339(now)}});
+std::string format_notices(const std::vector<GroupNotice>& notices) {
+  Json list = Json::array();
+  for (const GroupNotice& notice : notices) {
+    Json removed = Json::array();
+    for (const Uuid& site : notice.removed) removed.push_back(site.str());
+    list.push_back({{"to", to_json({notice.recipient}, Terms::kLeftOut)},
+                    {"removed", removed},
+                    {"at", format_rfc3339(notice.made_at)}});
+  }
+  return dump_json({{"version", kStoredFormat}, {"notices", list}});
 }
 
-Result<Account> parse_stored_account(std::string_view text) {
+Result<std::vector<GroupNotice>> parse_notices(std::string_view text) {
   const Json stored = XLFS_TRY(parse_stored(text));
-  const Json& credentials = member_at(stored, "credentials");
-  const bool enabled = text_at(credentials, "status") != "off";
-  return Account{enabled ? text_at(credentials, "secretKey") : "",
-                 text_at(credentials, "parentUser")};
+  std::vector<GroupNotice> notices;
+  for (const Json& entry : member_at(stored, "notices")) {
+    const SiteEntry to = XLFS_TRY(site_from(member_at(entry, "to")));
+    GroupNotice notice{Uuid::random(),
+                       {to.id, to.name, to.url},
+                       {},
+                       parse_rfc3339(text_at(entry, "at")).value_or(Timestamp())};
+    for (const std::string& id : texts_at(entry, "removed"))
+      notice.removed.push_back(Uuid::parse(id).value_or(Uuid()));
+    notices.push_back(std::move(notice));
+  }
+  return notices;
 }
 
 std::string format_invitation(const Invitation& invitation) {
   return dump_json({{"svcAcctAccessKey", kReplicatorAccount},
                     {"svcAcctSecretKey", invitation.account.secret},
                     {"svcAcctParent", invitation.account.parent},
-                    {"peers", sites_by_id(invitation.group)},
-                    {"updatedAt", format_rfc3339(invitation.group.updated_at)}});
+                    {"peers", sites_by_id(invitation.group, Terms::kLeftOut)},
+                    {"updatedAt", format_rfc3339(invitation.group.updated_at)},
+                    {kFormatsField, Json::array({wire::kFormat})}});
 }
 
 Result<Invitation> parse_invitation(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
   Invitation invitation{
-      .account = {text_at(json, "svcAcctSecretKey"), text_at(json, "svcAcctParent")}};
+      .account = {text_at(json, "svcAcctSecretKey"), text_at(json, "svcAcctParent")},
+      .from_xlfs = json.contains(kFormatsField)};
   if (text_at(json, "svcAcctAccessKey") != kReplicatorAccount ||
       invitation.account.secret.size() < 8) {
     return invalid(concat("a join must give the account ", kReplicatorAccount, " and its secret"));
@@ -177,36 +172,59 @@ Result<std::vector<Candidate>> parse_candidates(std::string_view text) {
 }
 
 std::string format_departure(const Departure& departure, const Uuid& sender) {
-  return dump_json(
-      {{"requestingDepID", sender.str()}, {"sites", departure.names}, {"all", departure.all}});
+  return dump_json({{"requestingDepID", sender.str()},
+                    {"sites", departure.names},
+                    {"all", departure.all},
+                    {kRelayField, departure.relay}});
 }
 
 Result<Departure> parse_departure(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
-  Departure departure{.all = member_at(json, "all") == true};
-  for (const Json& name : member_at(json, "sites")) {
-    if (name.is_string()) departure.names.push_back(name.get<std::string>());
-  }
-  return departure;
+  return Departure{texts_at(json, "sites"), member_at(json, "all") == true,
+                   member_at(json, kRelayField) == true};
 }
 
-std::string format_group_info(const Group& group, const Uuid& self) {
-  if (group.sites.empty()) return dump_json({{"enabled", false}});
-  Json sites = Json::array();
-  for (const SiteEntry& site : group.sites) sites.push_back(to_json(site));
-  return dump_json({{"enabled", true},
-                    {"name", name_in(group, self)},
-                    {"sites", sites},
-                    {"serviceAccountAccessKey", kReplicatorAccount}});
+std::string format_site(const SiteEntry& site) {
+  return dump_json(to_json(site, Terms::kLeftOut));
 }
 
-Result<Group> parse_group_info(std::string_view text) {
+Result<SiteEntry> parse_site(std::string_view text) {
+  return site_from(XLFS_TRY(parse_json(text)));
+}
+
+Result<EditRequest> parse_edit_request(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
-  return group_from(member_at(json, "sites"), json);
+  EditRequest request{Uuid::parse(text_at(json, "deploymentID")).value_or(Uuid())};
+  if (const std::string url = text_at(json, "endpoint"); !url.empty()) request.edit.url = url;
+  const std::string sync = text_at(json, "sync");
+  if (!sync.empty() && sync != "enable" && sync != "disable")
+    return invalid("the mode must be sync or async");
+  if (!sync.empty()) request.edit.mode = sync == "enable" ? PeerMode::kSync : PeerMode::kAsync;
+  if (const Json& bandwidth = member_at(json, kBandwidthField);
+      member_at(bandwidth, "set") == true) {
+    request.edit.bandwidth_bytes_per_s = count_at(bandwidth, kLimitField);
+  }
+  return request;
 }
 
-std::string format_server_info(const Uuid& self) {
-  return dump_json({{"mode", "online"}, {"deploymentID", self.str()}});
+std::string format_group_info(const GroupInfo& info, const Uuid& self) {
+  Json json = {{"enabled", !info.group.sites.empty()},
+               {kReplicaField, info.is_tables_replica},
+               {kFormatsField, Json::array({wire::kFormat})}};
+  for (const SiteEntry& site : info.group.sites) {
+    json["sites"].push_back(to_json(site, Terms::kIncluded));
+    if (site.id != self) continue;
+    json["sites"].back()[kReplicaField] = info.is_tables_replica;
+    json["name"] = site.name;
+    json["serviceAccountAccessKey"] = kReplicatorAccount;
+  }
+  return dump_json(json);
+}
+
+Result<GroupInfo> parse_group_info(std::string_view text) {
+  const Json json = XLFS_TRY(parse_json(text));
+  return GroupInfo{XLFS_TRY(group_from(member_at(json, "sites"), json)),
+                   member_at(json, kReplicaField) == true, json.contains(kFormatsField)};
 }
 
 Result<Uuid> parse_server_info(std::string_view text) {
@@ -216,17 +234,14 @@ Result<Uuid> parse_server_info(std::string_view text) {
   return *id;
 }
 
-std::string format_metainfo(const Group& group, const Uuid& self,
-                            std::span<const BucketInfo> buckets) {
+// Undated, so that MinIO's heal never takes this site's list for the newer.
+std::string format_greeting(const Group& group, const Uuid& self) {
   if (group.sites.empty()) return "{}";
-  Json described = Json::object();
-  for (const BucketInfo& bucket : buckets)
-    described[bucket.name] = describe_bucket(group, self, bucket);
-  const Json state = {
-      {"name", name_in(group, self)}, {"peers", sites_by_id(group)}, {"updatedAt", kZeroTime}};
+  const Json state = {{"name", name_in(group, self)},
+                      {"peers", sites_by_id(group, Terms::kLeftOut)},
+                      {"updatedAt", kZeroTime}};
   return dump_json({{"DeploymentID", self.str()},
                     {"State", state},
-                    {"Buckets", described},
                     {kFormatsField, Json::array({wire::kFormat})}});
 }
 
@@ -239,35 +254,6 @@ Result<Greeting> parse_greeting(std::string_view text) {
     return Error{ErrorCode::kUnsupported, "the peer needs a newer protocol; upgrade this site"};
   }
   return Greeting{Uuid::parse(text_at(json, "DeploymentID")), is_xlfs};
-}
-
-Result<void> check_bucket_setting(std::string_view text) {
-  const Json item = XLFS_TRY(parse_json(text));
-  const std::string type = text_at(item, "type");
-  if (type == "version-config") {
-    const std::string document = from_base64(text_at(item, "versioningConfig")).value_or("");
-    const auto wanted = parse_xml(document, "VersioningConfiguration");
-    if (document.empty() || (wanted && wanted->text_of("Status") == "Enabled")) return {};
-    return not_implemented("suspending versioning on a site with a peer");
-  }
-  for (const char* field :
-       {"policy", "quota", "tags", "objectLockConfig", "sseConfig", "expLCConfig"}) {
-    if (!member_at(item, field).is_null()) return not_implemented("the bucket setting " + type);
-  }
-  return {};
-}
-
-Result<void> check_identity_item(std::string_view text) {
-  // MinIO sends these at every join. No account here can be given one.
-  static const std::set<std::string> kBuiltIn = {"consoleAdmin", "diagnostics", "readonly",
-                                                 "readwrite", "writeonly"};
-  const Json item = XLFS_TRY(parse_json(text));
-  const std::string type = text_at(item, "type");
-  if (type == "policy" &&
-      (kBuiltIn.contains(text_at(item, "name")) || member_at(item, "policy").is_null())) {
-    return {};
-  }
-  return not_implemented("identities other than root: " + type);
 }
 
 }  // namespace xlfs

@@ -1,11 +1,14 @@
 #include "peersync/site/join.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/base/text.h"
-#include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
 #include "peersync/auth/sealed_body.h"
+#include "peersync/site/bucket_courier.h"
+#include "peersync/site/group_changes.h"
+#include "peersync/site/inventory.h"
 
 namespace xlfs {
 namespace {
@@ -18,65 +21,11 @@ Error refusal(std::string message) {
   return {ErrorCode::kInvalidArgument, std::move(message)};
 }
 
-// Another site, or this one through its URL.
-class Remote {
- public:
-  Remote(const SiteContext& site, std::string url, Credentials credentials)
-      : site_(site), credentials_(std::move(credentials)), url_(std::move(url)) {}
-
-  const Credentials& credentials() const { return credentials_; }
-
-  Result<std::string> call(http::ClientRequest request) const {
-    request.cancelled = site_.stopping;
-    request.stall_timeout = std::chrono::seconds(30);
-    auto reply = SignedClient({.url = url_}, credentials_, site_.clock).call(std::move(request));
-    if (reply) return std::move(reply->body);
-    const Error& error = reply.error();
-    if (error.message.find(url_) != std::string::npos) return error;
-    const bool denied = error.code == ErrorCode::kAccessDenied;
-    return Error{error.code,
-                 concat(url_, denied ? " refused the credentials: " : ": ", error.message)};
-  }
-
-  Result<void> put(std::string_view route, std::string body) const {
-    http::ClientRequest request = site_request("PUT", route);
-    request.body = std::move(body);
-    XLFS_TRY(call(std::move(request)));
-    return {};
-  }
-
-  Result<Uuid> deployment_id() const {
-    auto id = parse_server_info(XLFS_TRY(call({.path = concat(kAdminPrefix, "info")})));
-    if (!id) return refusal(concat(url_, ": ", id.error().message));
-    return id;
-  }
-
-  Result<std::vector<std::string>> buckets() const {
-    const XmlElement list =
-        XLFS_TRY(parse_xml(XLFS_TRY(call({.path = "/"})), "ListAllMyBucketsResult"));
-    std::vector<std::string> names;
-    if (const XmlElement* all = list.find("Buckets")) {
-      for (const XmlElement& bucket : all->children) names.emplace_back(bucket.text_of("Name"));
-    }
-    return names;
-  }
-
-  Result<bool> holds_data() const {
-    for (const std::string& bucket : XLFS_TRY(buckets())) {
-      const http::ClientRequest request{
-          .path = "/" + bucket,
-          .query = {{"versions", ""}, {"max-keys", "1"}, {"encoding-type", "url"}}};
-      const XmlElement page = XLFS_TRY(parse_xml(XLFS_TRY(call(request)), "ListVersionsResult"));
-      if (page.find("Version") != nullptr || page.find("DeleteMarker") != nullptr) return true;
-    }
-    return false;
-  }
-
- private:
-  const SiteContext& site_;
-  Credentials credentials_;
-  std::string url_;
-};
+Error replica_rule() {
+  return refusal(
+      "a tables replica must have exactly one peer, an xlfs site that is no replica; switch "
+      "`tables replica_catalog` off first");
+}
 
 class Join {
  public:
@@ -87,9 +36,13 @@ class Join {
     if (secret().empty()) invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
   }
 
-  Result<void> run(std::span<const Candidate> candidates) {
+  Result<void> run(std::span<const Candidate> candidates, bool share_lifecycle) {
     for (const Candidate& candidate : candidates) XLFS_TRY(examine(candidate));
     XLFS_TRY(check_group());
+    XLFS_TRY(check_data());
+    share_lifecycle =
+        share_lifecycle || (!old_.sites.empty() && old_.sites.front().shares_lifecycle);
+    for (SiteEntry& entry : invitation_.group.sites) entry.shares_lifecycle = share_lifecycle;
     auto joined = invite_all();
     if (joined) joined = site_.membership.accept(invitation_);
     if (!joined) {
@@ -102,12 +55,13 @@ class Join {
  private:
   struct Newcomer {
     SiteEntry entry;
-    Remote remote;
+    RemoteSite remote;
+    bool is_xlfs = false;
   };
 
   const std::string& secret() const { return invitation_.account.secret; }
 
-  Remote as_replicator(const SiteEntry& entry) const {
+  RemoteSite as_replicator(const SiteEntry& entry) const {
     return {site_, entry.url, {std::string(kReplicatorAccount), secret()}};
   }
 
@@ -117,8 +71,8 @@ class Join {
       return refusal("a site's name must be 1 to 255 bytes of printable text");
     }
     const std::string url = XLFS_TRY(http::Endpoint::parse(candidate.url)).url;
-    const Remote remote(site_, url, candidate.credentials);
-    const SiteEntry entry{XLFS_TRY(remote.deployment_id()), name, url};
+    const RemoteSite remote(site_, url, candidate.credentials);
+    const SiteEntry entry{{XLFS_TRY(remote.deployment_id()), name, url}};
     const bool is_self = entry.id == site_.store.deployment_id();
     if (!seen_.insert(entry.id).second) {
       return refusal(is_self ? concat(url, " is this site itself, or a copy of its drives")
@@ -130,6 +84,10 @@ class Join {
       return {};
     }
     for (const SiteEntry& other : invitation_.group.sites) {
+      if (other.url == url) {
+        return refusal(concat(url, " is no longer the site that joined as ", other.name,
+                              "; remove ", other.name, " first"));
+      }
       if (other.name == name)
         return refusal(concat("the name ", name, " is already taken by ", other.url));
     }
@@ -142,32 +100,51 @@ class Join {
     if (!self_)
       return refusal("none of the URLs leads to this site; give the one that peers can reach");
     if (newcomers_.empty()) return refusal(duplicate_.value_or("give at least one other site"));
-    std::optional<std::string> holder;
-    if (XLFS_TRY(self_->holds_data())) holder = "this site";
+    std::vector<GroupInfo> infos{{.is_tables_replica = site_.is_tables_replica()}};
     for (const SiteEntry& member : old_.sites) {
       if (member.id == site_.store.deployment_id()) continue;
-      if (XLFS_TRY(as_replicator(member).holds_data()) && !holder) holder = member.name;
+      auto info = as_replicator(member).group_info();
+      if (!info) {
+        return refusal(concat("every site must be up for a join; start ", member.name,
+                              " or remove it: ", info.error().message));
+      }
+      infos.push_back(info.take());
     }
-    for (const Newcomer& newcomer : newcomers_) {
-      const std::string& name = newcomer.entry.name;
-      const Group its =
-          XLFS_TRY(parse_group_info(XLFS_TRY(newcomer.remote.call(site_request("GET", "info")))));
-      for (const SiteEntry& other : its.sites) {
+    for (Newcomer& newcomer : newcomers_) {
+      const GroupInfo& info = infos.emplace_back(XLFS_TRY(newcomer.remote.group_info()));
+      newcomer.is_xlfs = info.is_xlfs;
+      for (const SiteEntry& other : info.group.sites) {
         if (invitation_.group.find(other.id) != nullptr) continue;
-        return refusal(concat(name, " already replicates with ", printable(other.name),
-                              "; add this site from there instead"));
+        return refusal(concat(newcomer.entry.name, " already replicates with ",
+                              printable(other.name), "; add this site from there instead"));
       }
-      if (!XLFS_TRY(newcomer.remote.holds_data())) continue;
-      if (holder) {
-        return refusal(concat("both ", *holder, " and ", name,
-                              " hold data; all sites but one must be empty when they join"));
-      }
-      holder = name;
     }
+    const auto replicas = std::count_if(
+        infos.begin(), infos.end(), [](const GroupInfo& info) { return info.is_tables_replica; });
+    if (replicas > 1 || (replicas == 1 && (infos.size() > 2 || !infos.back().is_xlfs)))
+      return replica_rule();
     return site_.store.check_room(0, 0);
   }
 
-  Result<void> invite(const Remote& remote) {
+  Result<void> check_data() {
+    std::optional<std::string> holder;
+    if (XLFS_TRY(self_->holds_data())) holder = "this site";
+    for (const SiteEntry& member : old_.sites) {
+      if (holder || member.id == site_.store.deployment_id()) continue;
+      if (XLFS_TRY(as_replicator(member).holds_data())) holder = member.name;
+    }
+    for (const Newcomer& newcomer : newcomers_) {
+      if (!XLFS_TRY(newcomer.remote.holds_data())) continue;
+      if (holder) {
+        return refusal(concat("both ", *holder, " and ", newcomer.entry.name,
+                              " hold data; all sites but one must be empty when they join"));
+      }
+      holder = newcomer.entry.name;
+    }
+    return {};
+  }
+
+  Result<void> invite(const RemoteSite& remote) {
     Invitation invitation = invitation_;
     invitation.account.parent = remote.credentials().access_key;
     invited_.push_back(remote);
@@ -195,7 +172,7 @@ class Join {
   void withdraw() {
     Departure departure;
     for (const Newcomer& newcomer : newcomers_) departure.names.push_back(newcomer.entry.name);
-    for (const Remote& remote : invited_) {
+    for (const RemoteSite& remote : invited_) {
       static_cast<void>(
           remote.put("peer/remove", format_departure(departure, site_.store.deployment_id())));
     }
@@ -204,14 +181,11 @@ class Join {
   // A MinIO site that is invited sets up none of its own buckets. Making them here does that.
   Result<void> adopt_buckets() {
     for (const Newcomer& newcomer : newcomers_) {
-      const std::string greeting = XLFS_TRY(newcomer.remote.call(site_request("GET", "metainfo")));
-      if (XLFS_TRY(parse_greeting(greeting)).is_xlfs) continue;
-      for (const std::string& bucket : XLFS_TRY(newcomer.remote.buckets())) {
-        const auto lease = XLFS_TRY(site_.fence.lease({{bucket, "", true}}));
-        const auto made =
-            site_.store.commit({.operations = {MakeBucket{bucket, site_.clock.now()}}});
-        if (!made && !made.is(ErrorCode::kExists)) return made.error();
-      }
+      if (newcomer.is_xlfs) continue;
+      const Inventory theirs = XLFS_TRY(
+          parse_inventory(XLFS_TRY(newcomer.remote.call(inventory_request({.buckets = true})))));
+      for (const BucketInfo& bucket : theirs.buckets)
+        XLFS_TRY(take_bucket(site_, bucket, Writer::kClient));
     }
     return {};
   }
@@ -220,17 +194,26 @@ class Join {
   const Group old_;
   Invitation invitation_;
   std::set<Uuid> seen_;
-  std::optional<Remote> self_;
+  std::optional<RemoteSite> self_;
   std::optional<std::string> duplicate_;
   std::vector<Newcomer> newcomers_;
-  std::vector<Remote> invited_;
+  std::vector<RemoteSite> invited_;
 };
 
 }  // namespace
 
-Result<void> join_sites(const SiteContext& site, std::span<const Candidate> candidates) {
-  const std::lock_guard lock(site.membership.join_mutex());
-  return Join(site).run(candidates);
+Result<void> join_sites(const SiteContext& site, std::span<const Candidate> candidates,
+                        bool share_lifecycle) {
+  const std::lock_guard lock(site.membership.lead_mutex());
+  // A member that still lists a removed site would refuse the invitation.
+  deliver_notices(site);
+  return Join(site).run(candidates, share_lifecycle);
+}
+
+Result<void> accept_invitation(const SiteContext& site, const Invitation& invitation) {
+  if (site.is_tables_replica() && (!invitation.from_xlfs || invitation.group.sites.size() > 2))
+    return replica_rule();
+  return site.membership.accept(invitation);
 }
 
 }  // namespace xlfs

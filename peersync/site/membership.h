@@ -2,11 +2,12 @@
 
 #include "peersync/auth/access.h"
 #include "peersync/replication/replicator.h"
-#include "peersync/site/documents.h"
+#include "peersync/site/group.h"
 
 namespace xlfs {
 
-// Which group of sites this one is in, kept on the drives as MinIO keeps it. Thread-safe.
+// Which group of sites this one is in, kept on the drives as MinIO keeps it, and what the others
+// have yet to be told of it. It calls no other site. Thread-safe.
 class Membership {
  public:
   Membership(LocalStore& store, const Clock& clock, const Logger& logger, Identities& identities,
@@ -25,26 +26,43 @@ class Membership {
 
   // Joins or extends a group. A site that is in one refuses to be taken into another.
   Result<void> accept(const Invitation& invitation);
+  // Ignores names that it does not know.
   Result<void> depart(const Departure& departure);
+  // `site` may be nil if the edit is only for all sites.
+  Result<void> edit(const Uuid& site, const PeerEdit& edit);
+  // Takes the URL of a site and its flag, as another site has edited them.
+  Result<void> follow(const SiteEntry& edited);
 
-  // Held through a join that this site leads, so that two cannot overlap.
-  std::mutex& join_mutex() { return join_mutex_; }
+  // Oldest first.
+  std::vector<GroupNotice> notices();
+  Result<void> drop_notice(const Uuid& id);
+
+  // Held through a change that this site leads, so that two cannot overlap.
+  std::mutex& lead_mutex() { return lead_mutex_; }
 
  private:
+  struct State {
+    Group group;
+    Account account;
+    std::vector<GroupNotice> notices;
+  };
+
+  State state();
   Result<void> enable_versioning_everywhere();
-  void put_into_force(Group group, Account account);
+  void announce(State& next, const Group& audience, const std::vector<Uuid>& removed) const;
+  Result<void> adopt(State next, Batch batch = {});
+  void put_into_force(State next);
 
   LocalStore& store_;
   const Clock& clock_;
   const Logger& logger_;
   Identities& identities_;
   Replicator& replicator_;
-  // Lock order: join_mutex_, change_mutex_, mutex_.
-  std::mutex join_mutex_;
+  // Lock order: lead_mutex_, change_mutex_, mutex_.
+  std::mutex lead_mutex_;
   std::mutex change_mutex_;
   std::mutex mutex_;
-  Group group_;
-  Account account_;
+  State state_;
 };
 
 }  // namespace xlfs

@@ -1,47 +1,102 @@
 #include "peersync/site/site_routes.h"
 
+#include <thread>
+
 #include "engine/base/text.h"
-#include "engine/base/time_format.h"
-#include "engine/meta/replication_marks.h"
 #include "peersync/api/api_error.h"
-#include "peersync/auth/sealed_body.h"
-#include "peersync/replication/bucket_removal.h"
+#include "peersync/site/bucket_courier.h"
+#include "peersync/site/group_changes.h"
+#include "peersync/site/inventory.h"
+#include "peersync/site/join.h"
+#include "peersync/site/minio_identities.h"
+#include "peersync/site/status_documents.h"
 
 namespace xlfs {
 namespace {
 
 using Reply = Result<http::Response>;
 
-Result<std::string> unsealed_body(const Call& call) {
-  return open_sealed_body(call.caller.credentials.secret_key, call.body);
-}
+constexpr std::string_view kResyncMetrics = "16";
+constexpr std::chrono::milliseconds kProgressEvery(500);
+constexpr size_t kMaxPeerBodyBytes = 64 * kMiB;
 
-Reply server_info(const SiteContext& site, const Call&) {
-  return json_response(format_server_info(site.store.deployment_id()));
+Reply done(const Result<void>& outcome) {
+  return outcome ? Reply(http::Response{}) : outcome.error();
 }
 
 Reply group_info(const SiteContext& site, const Call&) {
-  return json_response(format_group_info(site.membership.group(), site.store.deployment_id()));
+  return json_response(format_group_info({site.membership.group(), site.is_tables_replica()},
+                                         site.store.deployment_id()));
 }
 
-Reply add_sites(const SiteContext& site, const Call& call) {
-  if (call.parameter("replicateILMExpiry") == "true") return not_implemented("lifecycle rules");
-  XLFS_TRY(join_sites(site, XLFS_TRY(parse_candidates(XLFS_TRY(unsealed_body(call))))));
+Reply add(const SiteContext& site, const Call& call) {
+  XLFS_TRY(join_sites(site, XLFS_TRY(parse_candidates(call.body)),
+                      call.parameter("replicateILMExpiry") == "true"));
   return json_response(R"({"success":true,"status":"The sites now replicate to each other."})");
 }
 
-Reply metainfo(const SiteContext& site, const Call& call) {
-  std::vector<BucketInfo> buckets;
-  if (call.parameter("entity") == "bucket") {
-    auto bucket = check_bucket_name(call.parameter("entityvalue"))
-                      ? site.store.bucket(call.parameter("entityvalue"))
-                      : Error{ErrorCode::kNoSuchBucket, "no bucket has that name"};
-    if (!bucket.is(ErrorCode::kNoSuchBucket)) buckets.push_back(XLFS_TRY(bucket));
-  } else if (call.parameter("buckets") == "true") {
-    buckets = XLFS_TRY(site.store.buckets());
-  }
+Reply edit(const SiteContext& site, const Call& call) {
+  EditRequest request = XLFS_TRY(parse_edit_request(call.body));
+  if (call.parameter("enableILMExpiryReplication") == "true") request.edit.shares_lifecycle = true;
+  if (call.parameter("disableILMExpiryReplication") == "true")
+    request.edit.shares_lifecycle = false;
+  XLFS_TRY(edit_site(site, request.site, request.edit));
+  return json_response(R"({"success":true,"status":"The change is in force."})");
+}
+
+Reply remove(const SiteContext& site, const Call& call) {
   return json_response(
-      format_metainfo(site.membership.group(), site.store.deployment_id(), buckets));
+      format_removal(XLFS_TRY(remove_sites(site, XLFS_TRY(parse_departure(call.body))))));
+}
+
+Reply status(const SiteContext& site, const Call& call) {
+  return json_response(XLFS_TRY(format_site_status(site, call.request)));
+}
+
+Reply resync(const SiteContext& site, const Call& call) {
+  const Uuid peer = XLFS_TRY(parse_site(call.body)).id;
+  const std::string_view operation = call.parameter("operation");
+  if (operation != "start" && operation != "cancel")
+    return not_implemented(concat("the resync operation ", operation));
+  const ResyncStatus outcome = XLFS_TRY(operation == "start" ? resync_site(site, peer)
+                                                             : site.replicator.cancel_resync(peer));
+  return json_response(format_resync_operation(operation, outcome));
+}
+
+std::optional<ResyncStatus> resync_of(const SiteContext& site, const Uuid& peer) {
+  for (const PeerStatus& link : site.replicator.statuses()) {
+    if (link.deployment_id == peer) return link.resync;
+  }
+  return std::nullopt;
+}
+
+// Lines follow until the resync ends, or `n` have been sent.
+Reply resync_progress(const SiteContext& site, const Call& call) {
+  if (call.parameter("types") != kResyncMetrics)
+    return not_implemented("live metrics other than a resync's");
+  const SiteEntry peer = XLFS_TRY(
+      site.membership.group().require(Uuid::parse(call.parameter("by-depID")).value_or(Uuid())));
+  if (!resync_of(site, peer.id))
+    return Error{ErrorCode::kNotFound, concat("no resync of ", peer.name, " has been started")};
+  http::Response response = json_response("");
+  response.stream = [&site, id = peer.id,
+                     limit = parse_integer<uint64_t>(call.parameter("n")).value_or(0),
+                     abandoned = call.request.abandoned](const http::Sink& sink) -> Result<void> {
+    for (uint64_t line = 1;; ++line) {
+      const auto progress = resync_of(site, id);
+      const bool is_final =
+          line == limit || !progress || progress->state != ResyncStatus::State::kOngoing;
+      XLFS_TRY(sink(format_resync_progress(id, progress, site.clock.now(), is_final)));
+      if (is_final || (abandoned && abandoned())) return {};
+      std::this_thread::sleep_for(kProgressEvery);
+    }
+  };
+  return response;
+}
+
+Reply metainfo(const SiteContext& site, const Call& call) {
+  return json_response(XLFS_TRY(format_inventory(site.store, site.registry, site.membership.group(),
+                                                 inventory_query(call.request))));
 }
 
 // No LDAP and no OpenID.
@@ -50,104 +105,75 @@ Reply identity_providers(const SiteContext&, const Call&) {
 }
 
 Reply accept_join(const SiteContext& site, const Call& call) {
-  XLFS_TRY(site.membership.accept(XLFS_TRY(parse_invitation(XLFS_TRY(unsealed_body(call))))));
-  return http::Response{};
+  return done(accept_invitation(site, XLFS_TRY(parse_invitation(call.body))));
 }
 
 Reply accept_departure(const SiteContext& site, const Call& call) {
-  XLFS_TRY(site.membership.depart(XLFS_TRY(parse_departure(call.body))));
-  return http::Response{};
+  return done(site.membership.depart(XLFS_TRY(parse_departure(call.body))));
 }
 
-Result<void> commit_on_bucket(const SiteContext& site, const std::string& bucket,
-                              Operation operation) {
-  const auto lease = XLFS_TRY(site.fence.lease({{bucket, "", true}}));
-  XLFS_TRY(site.store.commit({Writer::kPeer, {std::move(operation)}}));
-  return {};
-}
-
-Result<void> make_bucket(const SiteContext& site, const std::string& bucket, const Call& call) {
-  if (call.parameter("lockEnabled") == "true") return not_implemented("object lock");
-  if (site.store.bucket(bucket)) return {};
-  const Timestamp created_at =
-      parse_rfc3339(call.parameter("createdAt")).value_or(site.clock.now());
-  auto made = commit_on_bucket(site, bucket, MakeBucket{bucket, created_at});
-  return made.is(ErrorCode::kExists) ? Result<void>() : made;
-}
-
-// MinIO forces a removal that this site missed. Only what MinIO had is destroyed; a version that it
-// is still owed keeps the bucket, and brings it back there.
-Result<void> force_out_bucket(const SiteContext& site, const std::string& bucket) {
-  XLFS_TRY(check_no_object_lock(XLFS_TRY(site.store.bucket(bucket))));
-  const std::vector<Uuid> peers = site.store.peers();
-  const auto was_shared = [&](const ObjectVersion& version) {
-    if (marks::is_owed(version, peers, bucket)) return false;
-    const auto terms = marks::parse_terms(value_of(version.system, marks::kReplicationStatus));
-    return marks::is_replica(version) || marks::overall_status(terms) == marks::kCompleted;
-  };
-  XLFS_TRY(remove_versions(site.store, site.fence, bucket, Writer::kPeer, was_shared));
-  return commit_on_bucket(site, bucket, RemoveBucket{bucket});
+Reply accept_edit(const SiteContext& site, const Call& call) {
+  return done(site.membership.follow(XLFS_TRY(parse_site(call.body))));
 }
 
 Reply bucket_operation(const SiteContext& site, const Call& call) {
-  const std::string bucket(call.parameter("bucket"));
-  const std::string_view operation = call.parameter("operation");
-  XLFS_TRY(check_bucket_name(bucket));
-  if (site.store.peers().empty()) return Error{ErrorCode::kAccessDenied, "this site has no peer"};
-  if (operation == "make-with-versioning") {
-    XLFS_TRY(make_bucket(site, bucket, call));
-  } else if (operation == "configure-replication") {
-    // Every bucket replicates to every peer, so there is only its existence to confirm.
-    XLFS_TRY(site.store.bucket(bucket));
-  } else if (operation == "delete-bucket" || operation == "force-delete-bucket") {
-    const auto removed = operation == "delete-bucket"
-                             ? commit_on_bucket(site, bucket, RemoveBucket{bucket})
-                             : force_out_bucket(site, bucket);
-    if (!removed && !removed.is(ErrorCode::kNoSuchBucket)) return removed.error();
-  } else if (operation != "purge-deleted-bucket") {  // xlfs keeps no record of a removed bucket.
-    return not_implemented(concat("the bucket operation ", operation));
-  }
-  return http::Response{};
+  return done(take_bucket_operation(site, call.request));
 }
 
-Reply bucket_setting(const SiteContext&, const Call& call) {
-  XLFS_TRY(check_bucket_setting(call.body));
-  return http::Response{};
+Reply bucket_setting(const SiteContext& site, const Call& call) {
+  return done(take_minio_setting(site, call.request, call.body));
 }
 
-Reply identity_item(const SiteContext&, const Call& call) {
-  XLFS_TRY(check_identity_item(call.body));
-  return http::Response{};
+Reply shared_bucket(const SiteContext& site, const Call& call) {
+  return done(take_bucket(site, XLFS_TRY(parse_shared_bucket(call.body)), Writer::kPeer));
 }
 
-Reply healthy(const SiteContext&, const Call&) {
-  return http::Response{};
+Reply identity_item(const SiteContext& site, const Call& call) {
+  return done(take_minio_identity(site.registry, call.request, call.body));
 }
 
 }  // namespace
 
-void add_site_routes(Gateway& gateway, const SiteContext& site) {
-  const auto add = [&](const char* method, std::string_view prefix, const char* name,
-                       std::string_view action, Reply (*handler)(const SiteContext&, const Call&)) {
+void add_site_routes(Gateway& gateway, const SiteContext& site, IdentityCourier& identities) {
+  const auto route = [&](const char* method, std::string path, std::string_view action,
+                         Reply (*handler)(const SiteContext&, const Call&), bool sealed = false) {
     gateway.add({.method = method,
-                 .selector = concat(prefix, name),
+                 .selector = std::move(path),
                  .action = action,
-                 .handler = [&site, handler](Call& call) { return handler(site, call); }});
+                 .handler = [&site, handler](Call& call) { return handler(site, call); },
+                 .sealed_request = sealed});
   };
-  for (const char* method : {"GET", "HEAD"}) {
-    add(method, "/minio/health/", "live", actions::kProbeHealth, healthy);
-    add(method, "/minio/health/", "ready", actions::kProbeHealth, healthy);
-  }
-  add("GET", kAdminPrefix, "info", actions::kServerInfo, server_info);
-  add("PUT", kSitePrefix, "add", actions::kAddSites, add_sites);
-  add("GET", kSitePrefix, "info", actions::kSiteInfo, group_info);
-  add("GET", kSitePrefix, "metainfo", actions::kSiteInfo, metainfo);
-  add("GET", kSitePrefix, "peer/idp-settings", actions::kSiteInfo, identity_providers);
-  add("PUT", kSitePrefix, "peer/join", actions::kSiteOperation, accept_join);
-  add("PUT", kSitePrefix, "peer/remove", actions::kSiteOperation, accept_departure);
-  add("PUT", kSitePrefix, "peer/bucket-ops", actions::kSiteOperation, bucket_operation);
-  add("PUT", kSitePrefix, "peer/bucket-meta", actions::kSiteOperation, bucket_setting);
-  add("PUT", kSitePrefix, "peer/iam-item", actions::kSiteOperation, identity_item);
+  const auto at = [](const char* name) { return concat(kSitePrefix, name); };
+  route("PUT", at("add"), actions::kAddSites, add, true);
+  route("PUT", at("edit"), actions::kAddSites, edit, true);
+  route("PUT", at("remove"), actions::kRemoveSites, remove);
+  route("PUT", at("resync/op"), actions::kResyncSite, resync);
+  route("GET", concat(kAdminPrefix, "metrics"), actions::kServerInfo, resync_progress);
+  route("GET", at("info"), actions::kSiteInfo, group_info);
+  route("GET", at("status"), actions::kSiteInfo, status);
+  route("GET", at("metainfo"), actions::kSiteInfo, metainfo);
+  route("GET", at("peer/idp-settings"), actions::kSiteInfo, identity_providers);
+  route("PUT", at("peer/join"), actions::kSiteOperation, accept_join, true);
+  route("PUT", at("peer/remove"), actions::kSiteOperation, accept_departure);
+  route("PUT", at("peer/edit"), actions::kSiteOperation, accept_edit);
+  // What these take is passed on to nobody, so only a peer may give it.
+  route("PUT", at("peer/bucket-ops"), actions::kReplicate, bucket_operation);
+  route("PUT", at("peer/bucket-meta"), actions::kReplicate, bucket_setting);
+  route("PUT", at("peer/iam-item"), actions::kReplicate, identity_item);
+  route("PUT", std::string(kPeerBucketPath), actions::kReplicate, shared_bucket);
+  gateway.add({.method = "GET",
+               .selector = std::string(kPeerIdentitiesPath),
+               .action = actions::kReplicate,
+               .handler = [&identities](Call& call) -> Reply {
+                 return json_response(identities.position(call.request));
+               }});
+  gateway.add({.method = "PUT",
+               .selector = std::string(kPeerIdentitiesPath),
+               .action = actions::kReplicate,
+               .handler = [&identities](Call& call) -> Reply {
+                 return json_response(XLFS_TRY(identities.take(call.request, call.body)));
+               },
+               .max_body_bytes = kMaxPeerBodyBytes});
 }
 
 }  // namespace xlfs

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "peersync/api/gateway.h"
-#include "peersync/site/join.h"
+#include "peersync/site/identity_courier.h"
+#include "peersync/site/remote_site.h"
 
 namespace xlfs {
 
-// The health probes, and the routes of MinIO's admin API that site replication needs.
-void add_site_routes(Gateway& gateway, const SiteContext& site);
+// What `mc admin replicate` calls, and what peers call for all but objects.
+void add_site_routes(Gateway& gateway, const SiteContext& site, IdentityCourier& identities);
 
 }  // namespace xlfs

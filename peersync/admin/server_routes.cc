@@ -1,0 +1,246 @@
+#include "peersync/admin/server_routes.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "engine/base/text.h"
+#include "peersync/api/api_error.h"
+#include "peersync/api/json.h"
+#include "peersync/site/documents.h"
+
+namespace xlfs {
+namespace {
+
+using Reply = Result<http::Response>;
+
+constexpr ApiCode kConfigError{"XMinioConfigError", 400};
+
+std::pair<std::string, std::string> subsystem_and_target(std::string_view word) {
+  const size_t colon = std::min(word.find(':'), word.size());
+  return {std::string(word.substr(0, colon)),
+          std::string(word.substr(std::min(colon + 1, word.size())))};
+}
+
+// The length of the KEY in a leading "KEY=", or 0.
+size_t key_length(std::string_view text) {
+  const auto* end = std::find_if(text.begin(), text.end(),
+                                 [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
+  return end != text.end() && *end == '=' ? static_cast<size_t>(end - text.begin()) : 0;
+}
+
+// Takes a value off `rest`, up to the next key.
+std::string_view take_value(std::string_view& rest) {
+  const char quote = rest.starts_with('"') || rest.starts_with('\'') ? rest.front() : '\0';
+  size_t end = 0;
+  for (; end < rest.size(); ++end) {
+    const bool is_closed = quote == '\0' || (end > 1 && rest[end - 1] == quote);
+    if (rest[end] == ' ' && is_closed && key_length(trim(rest.substr(end, 256))) > 0) break;
+  }
+  std::string_view value = trim(rest.substr(0, end));
+  rest = trim(rest.substr(end));
+  if (quote != '\0' && value.size() > 1 && value.back() == quote)
+    value = value.substr(1, value.size() - 2);
+  return value;
+}
+
+std::string format_target(const ServerConfig::View& view, const std::string& target) {
+  const auto variables = view.variables.find(target);
+  std::string comments;
+  std::string line = concat(view.subsystem.name, target.empty() ? "" : ":", target);
+  for (const ConfigKey& key : view.subsystem.keys) {
+    const std::string_view value = value_of(view.in_force.find(target)->second, key.name);
+    if (key.is_secret && !value.empty()) continue;
+    const char* quote = value.find(' ') == std::string_view::npos ? "" : "\"";
+    line += concat(' ', key.name, '=', quote, value, quote);
+    if (variables != view.variables.end() && variables->second.contains(key.name)) {
+      comments += concat("# ", value_of(variables->second, key.name), '=', value, '\n');
+    }
+  }
+  return concat(comments, line, '\n');
+}
+
+Reply get_config(ServerConfig& config, const Call& call) {
+  const auto [subsystem, target] = subsystem_and_target(call.parameter("key"));
+  std::string text;
+  for (const ServerConfig::View& view : XLFS_TRY(config.view(subsystem))) {
+    for (const auto& entry : view.in_force) {
+      if (target.empty() || entry.first == target) text += format_target(view, entry.first);
+    }
+  }
+  if (text.empty())
+    return api_error(kConfigError, concat("there is no target ", printable(target)));
+  return http::Response{.body = text};
+}
+
+http::Response applied() {
+  http::Response response;
+  response.headers.add("x-minio-config-applied", "true");
+  return response;
+}
+
+Reply set_config(ServerConfig& config, const Call& call) {
+  const ConfigLine line = XLFS_TRY(parse_config_line(call.body));
+  XLFS_TRY(config.set(line.subsystem, line.target, line.values));
+  return applied();
+}
+
+Reply reset_config(ServerConfig& config, const Call& call) {
+  const auto words = split(trim(call.body), ' ');
+  const auto [subsystem, target] = subsystem_and_target(words.front());
+  std::vector<std::string> keys(words.begin() + 1, words.end());
+  std::erase(keys, "");
+  XLFS_TRY(config.reset(subsystem, target, keys));
+  return applied();
+}
+
+Reply config_help(ServerConfig& config, const Call& call) {
+  const std::string subsystem = subsystem_and_target(call.parameter("subSys")).first;
+  Json help = {{"subSys", subsystem}, {"keysHelp", Json::array()}};
+  for (const ServerConfig::View& view : XLFS_TRY(config.view(subsystem))) {
+    const ConfigSubsystem& its = view.subsystem;
+    if (subsystem.empty()) {
+      help["keysHelp"].push_back({{"key", its.name},
+                                  {"description", its.description},
+                                  {"multipleTargets", its.has_targets}});
+      continue;
+    }
+    help["description"] = its.description;
+    help["multipleTargets"] = its.has_targets;
+    for (const ConfigKey& key : its.keys) {
+      if (!call.parameter("key").empty() && call.parameter("key") != key.name) continue;
+      std::string name = key.name;
+      if (call.request.query.contains("env")) {
+        if (!key.from_environment) continue;
+        name = concat("XLFS_", its.name, '_', key.name);
+        std::transform(name.begin(), name.end(), name.begin(),
+                       [](unsigned char c) { return std::toupper(c); });
+      }
+      const std::string fallback =
+          key.default_value.empty() ? "" : concat(" (default: '", key.default_value, "')");
+      help["keysHelp"].push_back({{"key", name},
+                                  {"type", key.type},
+                                  {"description", key.description + fallback},
+                                  {"optional", true}});
+    }
+  }
+  return json_response(dump_json(help));
+}
+
+Json describe_drive(const DriveStatus& drive, size_t index) {
+  using State = DriveStatus::State;
+  const char* unusable = drive.state == State::kOffline ? "offline" : "unformatted";
+  const bool works = drive.state == State::kOnline || drive.state == State::kHealing;
+  return {{"endpoint", drive.path},
+          {"path", drive.path},
+          {"state", works ? "ok" : unusable},
+          {"healing", drive.state == State::kHealing},
+          {"totalspace", drive.total_bytes},
+          {"usedspace", drive.total_bytes - std::min(drive.total_bytes, drive.free_bytes)},
+          {"availspace", drive.free_bytes},
+          {"pool_index", 0},
+          {"set_index", 0},
+          {"disk_index", index}};
+}
+
+Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds uptime,
+                  std::optional<uint64_t> objects) {
+  const StoreStatus status = store.status();
+  Json drives = Json::array();
+  size_t online = 0;
+  for (const DriveStatus& drive : status.drives) {
+    drives.push_back(describe_drive(drive, drives.size()));
+    online += drives.back()["state"] == "ok" ? 1 : 0;
+  }
+  const std::vector<BucketInfo> buckets = XLFS_TRY(store.buckets());
+  uint64_t used_bytes = 0;
+  for (const BucketInfo& bucket : buckets) used_bytes += store.used_bytes(bucket.name);
+  const std::string host(call.header("host"));
+  const Json server = {{"state", "online"},
+                       {"endpoint", host},
+                       {"uptime", uptime.count()},
+                       {"version", "xlfs"},
+                       {"network", {{host, "online"}}},
+                       {"drives", drives},
+                       {"poolNumber", 1},
+                       {"poolNumbers", {1}}};
+  const Json backend = {{"backendType", "Erasure"},
+                        {"onlineDisks", online},
+                        {"offlineDisks", drives.size() - online},
+                        {"standardSCParity", status.parity},
+                        {"totalSets", {1}},
+                        {"totalDrivesPerSet", {drives.size()}}};
+  const Json counted =
+      objects ? Json{{"count", *objects}} : Json{{"count", 0}, {"error", "not counted yet"}};
+  return json_response(dump_json({{"mode", "online"},
+                                  {"deploymentID", store.deployment_id().str()},
+                                  {"buckets", {{"count", buckets.size()}}},
+                                  {"objects", counted},
+                                  {"usage", {{"size", used_bytes}}},
+                                  {"backend", backend},
+                                  {"servers", Json::array({server})}}));
+}
+
+Reply list_routes(const Gateway& gateway) {
+  constexpr std::array kTargets = {"path", "prefix", "service", "bucket", "object"};
+  Json routes = Json::array();
+  for (const Route& route : gateway.routes()) {
+    routes.push_back({{"method", route.method},
+                      {"target", kTargets.at(static_cast<size_t>(route.target))},
+                      {"selector", route.selector},
+                      {"action", route.action}});
+  }
+  return json_response(dump_json({{"routes", routes}}));
+}
+
+}  // namespace
+
+Result<ConfigLine> parse_config_line(std::string_view line) {
+  std::string_view rest = trim(line);
+  const size_t blank = std::min(rest.find(' '), rest.size());
+  auto [subsystem, target] = subsystem_and_target(rest.substr(0, blank));
+  ConfigLine parsed{std::move(subsystem), std::move(target)};
+  rest = trim(rest.substr(blank));
+  do {
+    const size_t length = key_length(rest);
+    if (length == 0) return api_error(kConfigError, "give SUBSYSTEM KEY=VALUE ...");
+    const std::string key(rest.substr(0, length));
+    rest.remove_prefix(length + 1);
+    parsed.values[key] = take_value(rest);
+  } while (!rest.empty());
+  return parsed;
+}
+
+void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config,
+                       ObjectCounter objects) {
+  const auto add = [&](const char* method, const char* name,
+                       Reply (*handler)(ServerConfig&, const Call&), bool sealed) {
+    const bool reads = std::string_view(method) == "GET";
+    gateway.add({.method = method,
+                 .selector = concat(kAdminPrefix, name),
+                 .action = "admin:ConfigUpdate",
+                 .handler = [&config, handler](Call& call) { return handler(config, call); },
+                 .max_body_bytes = 256 * kKiB,
+                 .sealed_request = sealed && !reads,
+                 .sealed_reply = sealed && reads});
+  };
+  add("GET", "get-config-kv", get_config, true);
+  add("PUT", "set-config-kv", set_config, true);
+  add("DELETE", "del-config-kv", reset_config, true);
+  add("GET", "help-config-kv", config_help, false);
+  gateway.add({.method = "GET",
+               .selector = "/minio/xlfs/admin/v1/routes",
+               .action = actions::kServerInfo,
+               .handler = [&gateway](Call&) { return list_routes(gateway); }});
+  const auto started = std::chrono::steady_clock::now();
+  gateway.add({.method = "GET",
+               .selector = concat(kAdminPrefix, "info"),
+               .action = actions::kServerInfo,
+               .handler = [&store, started, objects = std::move(objects)](Call& call) {
+                 const auto uptime = std::chrono::ceil<std::chrono::seconds>(
+                     std::chrono::steady_clock::now() - started);
+                 return server_info(store, call, uptime, objects ? objects() : std::nullopt);
+               }});
+}
+
+}  // namespace xlfs

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The conditions and patterns of IAM's policy language.
+namespace xlfs::iam {
+
+// kUnknown where xlfs cannot tell. It never grants, and never lifts a denial.
+enum class Truth { kNo, kUnknown, kYes };
+
+inline Truth truth(bool holds) {
+  return holds ? Truth::kYes : Truth::kNo;
+}
+inline Truth both(Truth a, Truth b) {
+  return a < b ? a : b;
+}
+inline Truth either(Truth a, Truth b) {
+  return a < b ? b : a;
+}
+inline Truth opposite(Truth a) {
+  return a == Truth::kUnknown ? a : truth(a == Truth::kNo);
+}
+
+// A request's values for a key as canonical_key() spells it: none if it has none, and no list if
+// that cannot be known.
+using Facts = std::function<std::optional<std::vector<std::string>>(std::string_view key)>;
+
+// The usual spelling, whatever the letter case. Empty for what xlfs does not know.
+std::string canonical_key(std::string_view key);
+std::string canonical_operator(std::string_view name);
+
+// '*' is any text and '?' one character.
+bool matches_wildcard(std::string_view pattern, std::string_view text);
+// The same after replacing each ${KEY}. A wildcard in the key's value is plain text.
+Truth matches_pattern(std::string_view pattern, std::string_view text, const Facts& facts);
+// The first ${KEY} whose key xlfs does not know.
+std::optional<std::string> unknown_variable(std::string_view pattern);
+
+struct Condition {
+  // Such as "ForAnyValue:StringLikeIfExists". Both are canonical if they are known.
+  std::string name;
+  std::string key;
+  std::vector<std::string> values;
+
+  Truth holds(const Facts& facts) const;
+  // Why no request could be judged by it, or "".
+  std::string flaw() const;
+};
+
+}  // namespace xlfs::iam

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+#include <shared_mutex>
+
+#include "engine/store/local_store.h"
+#include "peersync/iam/record.h"
+
+namespace xlfs::iam {
+
+// All identities of a site, with what finds them quickly.
+class Roll {
+ public:
+  // An empty record if there is none.
+  const Record& find(const Subject& subject) const;
+  // Those that exist.
+  void for_each(Kind kind,
+                const std::function<void(const std::string&, const Record&)>& visit) const;
+  // The groups that hold a user, or its service accounts. Root's are those of "".
+  std::vector<std::string> dependents(Kind kind, const std::string& user) const;
+  // A stored or built-in policy, or null.
+  std::shared_ptr<const Policy> policy(const std::string& name) const;
+  // Those of a user and of its enabled groups.
+  std::vector<std::shared_ptr<const Policy>> policies_of(const std::string& user) const;
+  // Those with a field whose sequence is above `after`.
+  Records changed_after(uint64_t after) const;
+  uint64_t sequence() const { return by_sequence_.empty() ? 0 : by_sequence_.rbegin()->first; }
+
+  void put(const Subject& subject, Record record);
+  // Makes it deny everything until it is replaced.
+  void mark_damaged(const std::string& policy);
+
+ private:
+  Records records_;
+  std::set<std::pair<std::string, Subject>> by_user_;
+  std::set<std::pair<uint64_t, Subject>> by_sequence_;
+};
+
+// Changes that are stored all together or not at all.
+class Draft {
+ public:
+  Draft(const Roll& roll, Timestamp now) : roll_(roll), now_(now) {}
+
+  // As it was before this draft.
+  const Roll& roll() const { return roll_; }
+  // With this draft's changes.
+  const Record& find(const Subject& subject) const;
+  Timestamp now() const { return now_; }
+
+  // From now on set() makes MinIO's changes. Given a time, they lose to any that is later.
+  void speak_for_minio(std::optional<Timestamp> at);
+  // The change beats all that this site has seen of the field, whatever the clocks say. An empty
+  // value removes it.
+  void set(const Subject& subject, std::string_view name, std::string_view value);
+  void set_flag(const Subject& subject, std::string_view name, bool on) {
+    set(subject, name, on ? field::kSet : "");
+  }
+  // Leaves a tombstone, whether or not this site has heard of the subject.
+  void remove(const Subject& subject);
+  // Takes each field that beats this site's.
+  void merge(const Subject& subject, const Record& theirs);
+
+ private:
+  friend class Registry;
+
+  void offer(const Subject& subject, std::string_view name, Field offered);
+  // Takes away what belonged to something removed. True if there was any.
+  bool tidy();
+
+  const Roll& roll_;
+  const Timestamp now_;
+  bool for_minio_ = false;
+  std::optional<Timestamp> fixed_stamp_;
+  Records changed_;
+};
+
+// The site's users, groups, policies and service accounts. Thread-safe.
+class Registry {
+ public:
+  // `root` is root's name, or "" if the site has none.
+  Registry(LocalStore& store, const Clock& clock, const Logger& logger, std::string root)
+      : store_(store), clock_(clock), logger_(logger), root_(std::move(root)) {}
+
+  Result<void> load();
+  Timestamp now() const { return clock_.now(); }
+  const std::string& root() const { return root_; }
+
+  // Changes wait while it lives, so hold it over no I/O.
+  class Reading {
+   public:
+    const Roll& operator*() const { return roll_; }
+    const Roll* operator->() const { return &roll_; }
+
+   private:
+    friend class Registry;
+    Reading(std::shared_mutex& mutex, const Roll& roll) : lock_(mutex), roll_(roll) {}
+    std::shared_lock<std::shared_mutex> lock_;
+    const Roll& roll_;
+  };
+  Reading read() const { return {mutex_, roll_}; }
+
+  // On success the changes are durable and in force.
+  Result<void> change(Writer writer, const std::function<Result<void>(Draft&)>& edit);
+
+ private:
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  const std::string root_;
+  // Held through a change, and taken before `mutex_`. Either is enough to read `roll_`.
+  std::mutex change_mutex_;
+  mutable std::shared_mutex mutex_;
+  Roll roll_;
+};
+
+}  // namespace xlfs::iam

@@ -1,0 +1,41 @@
+#include <cstdint>
+
+#include "engine/base/text.h"
+#include "peersync/iam/policy.h"
+
+// The first line is what is asked about, and the rest a policy.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace xlfs;
+  using namespace xlfs::iam;
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  const std::string asked(input.substr(0, input.find('\n')));
+  const std::string_view text = input.substr(asked.size());
+  const Facts facts = [&asked](std::string_view) { return std::vector<std::string>{asked}; };
+  const Question question{{{"s3:GetObject", concat(kS3Arn, asked)}}, asked, facts};
+
+  // Most bytes are no JSON, so they are also tried as a pattern and in conditions.
+  static_cast<void>(matches_pattern(text, asked, facts));
+  for (const char* name :
+       {"StringLike", "NotIpAddress", "DateLessThan", "ForAllValues:NumericEquals"}) {
+    const Condition condition{name, "aws:Referer", {std::string(trim(text))}};
+    static_cast<void>(condition.holds(facts));
+    static_cast<void>(condition.flaw());
+  }
+
+  auto policy = parse_policy(text);
+  if (!policy) return 0;
+  static_cast<void>(policy->check());
+  static_cast<void>(policy->check("bucket"));
+  const std::string stored = format_policy(*policy);
+  const auto again = parse_policy(stored);
+  invariant(again.ok() && format_policy(*again) == stored, "a stored policy reads differently");
+  invariant(again->judge(question) == policy->judge(question),
+            "a stored policy judges differently");
+
+  const bool denied = policy->judge(question) == Verdict::kDenied;
+  for (Statement& statement : policy->statements)
+    statement.conditions.push_back({"StringEquals", "unknown:key", {asked}});
+  invariant(policy->judge(question) == (denied ? Verdict::kDenied : Verdict::kUnmentioned),
+            "an unknown condition granted, or lifted a denial");
+  return 0;
+}
