@@ -147,6 +147,8 @@ struct Batch {
   // Set if the store now holds all that the mount had taken up to this time. Such a batch may have
   // no operations.
   std::optional<Timestamp> cut;
+  // For readers of the change log, such as who made the call. Small, and usually empty.
+  std::string note;
 };
 
 // What one operation did.
@@ -176,6 +178,8 @@ struct Change {
   // encrypted version, since it is a digest of the plain bytes.
   std::string etag;
   bool is_encrypted = false;
+  // The version has keys::kCheckpoint. When its file is closed, one without that is added.
+  bool is_checkpoint = false;
   // What a kVersionUpdated changed.
   bool tags_changed = false;
   bool retention_changed = false;
@@ -190,6 +194,7 @@ struct CommittedBatch {
   std::optional<Timestamp> cut;
   // One for each operation, in order.
   std::vector<Change> changes;
+  std::string note;
 };
 
 class ChangeListener {

@@ -55,7 +55,8 @@ constexpr std::string_view kInode = "x-minio-internal-xlfs-inode";
 // The deployment id of the site that made the version, and that site's batch, in decimal.
 constexpr std::string_view kOrigin = "x-minio-internal-xlfs-origin";
 constexpr std::string_view kBatch = "x-minio-internal-xlfs-batch";
-// The id of the version that the writer saw as current, or "null". Absent if there was none.
+// The id of the version that the writer saw as current, or "null". Absent if there was none,
+// which a writer says with "". A version that replaces a checkpoint takes the checkpoint's.
 constexpr std::string_view kParent = "x-minio-internal-xlfs-parent";
 
 // Set by the mount.
@@ -63,6 +64,8 @@ constexpr std::string_view kParent = "x-minio-internal-xlfs-parent";
 constexpr std::string_view kSource = "x-minio-internal-xlfs-source";
 // "1" on a version of a file that was still open for writing. The next version removes it.
 constexpr std::string_view kCheckpoint = "x-minio-internal-xlfs-checkpoint";
+// The id of the checkpoint that this version replaced.
+constexpr std::string_view kReplaces = "x-minio-internal-xlfs-replaces";
 // Extended attributes and ACLs.
 constexpr std::string_view kXattrs = "x-minio-internal-xlfs-xattrs";
 // A device node's number, in decimal.

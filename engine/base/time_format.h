@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "engine/base/clock.h"
+#include "engine/base/duration.h"
 
 namespace xlfs {
 

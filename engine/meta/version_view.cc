@@ -4,6 +4,7 @@
 
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
+#include "engine/crypto/dare.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 
@@ -41,10 +42,13 @@ PartId derived_id(const StoredVersion& version, const StoredVersion::Part& part)
 }
 
 bool is_transformed(const StoredVersion& version) {
-  return !why_undecodable(version).empty();
+  return is_encrypted(version) || !why_undecodable(version).empty();
 }
 
 uint64_t plain_size_of(const StoredVersion& version, const StoredVersion::Part& part) {
+  if (is_encrypted(version) && !version.system.contains(kCompressionKey)) {
+    return dare::plain_size(part.size_bytes).value_or(part.size_bytes);
+  }
   if (part.plain_bytes >= 0) return static_cast<uint64_t>(part.plain_bytes);
   if (version.parts.size() > 1) return part.size_bytes;
   return parse_integer<uint64_t>(value_of(version.system, kActualSizeKey))
@@ -54,12 +58,13 @@ uint64_t plain_size_of(const StoredVersion& version, const StoredVersion::Part& 
 }  // namespace
 
 bool is_private_key(std::string_view key) {
-  return key == kPartIdsKey || key == kMarkerHistoryKey || key == kInlineDataKey;
+  return key == kPartIdsKey || key == kMarkerHistoryKey || key == kInlineDataKey ||
+         key == kBareHolesKey;
 }
 
 bool describes_bytes(std::string_view key) {
   return key == kCompressionKey || key == kActualSizeKey || key == kSealedForKey ||
-         key == keys::kChecksum || key == "X-Minio-Internal-Encrypted-Multipart" ||
+         key == keys::kChecksum || key == kEncryptedMultipartKey || key == kBareHolesKey ||
          key.starts_with(kEncryptionPrefix) || key.starts_with("x-minio-internal-transition");
 }
 
@@ -70,7 +75,6 @@ bool is_encrypted(const StoredVersion& version) {
 
 std::string_view why_undecodable(const StoredVersion& version) {
   if (version.is_tiered()) return "MinIO moved it to a remote tier";
-  if (is_encrypted(version)) return "MinIO encrypted it";
   if (version.system.contains(kCompressionKey)) return "MinIO compressed it";
   return {};
 }
@@ -90,6 +94,15 @@ std::vector<PartId> part_ids_of(const StoredVersion& version) {
     const size_t offset = prefix.size() + kIdBytes * ids.size();
     ids.push_back(trusted ? PartId{*Uuid::from_bytes(stored.substr(offset, kIdBytes))}
                           : derived_id(version, part));
+  }
+  return ids;
+}
+
+std::vector<PartId> stored_ids_of(const StoredVersion& version) {
+  std::vector<PartId> ids = part_ids_of(version);
+  if (!is_encrypted(version) || version.system.contains(kBareHolesKey)) return ids;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i].is_nil()) ids[i] = derived_id(version, version.parts[i]);
   }
   return ids;
 }

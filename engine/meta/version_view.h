@@ -12,19 +12,25 @@ constexpr std::string_view kMarkerHistoryKey = "x-minio-internal-xlfs-history";
 constexpr std::string_view kActualSizeKey = "X-Minio-Internal-actual-size";
 // "BUCKET/KEY" that an encrypted version's key is sealed for, if it has moved since.
 constexpr std::string_view kSealedForKey = "x-minio-internal-xlfs-sealed-for";
+// Present if each part of an encrypted version has a key of its own.
+constexpr std::string_view kEncryptedMultipartKey = "X-Minio-Internal-Encrypted-Multipart";
+// "1" if the holes of an encrypted version are stored as zeros rather than encrypted.
+constexpr std::string_view kBareHolesKey = "x-minio-internal-xlfs-bare-holes";
 
 bool is_private_key(std::string_view key);
 // Whether the system metadata `key` says how to read a version's bytes, and so goes with them.
 bool describes_bytes(std::string_view key);
 
 bool is_encrypted(const StoredVersion& version);
-// Why xlfs cannot give the version's plain bytes. Empty if it can.
+// Why xlfs cannot give the version's plain bytes, whatever its keys. Empty if it can.
 std::string_view why_undecodable(const StoredVersion& version);
 
 // Neither a hidden entry nor a free version.
 bool is_visible(const StoredVersion& version);
 
 std::vector<PartId> part_ids_of(const StoredVersion& version);
+// Of the bytes on the drives, which are not zeros where a hole is encrypted.
+std::vector<PartId> stored_ids_of(const StoredVersion& version);
 // The version's data directory and parts must be set.
 void set_part_ids(StoredVersion& version, std::span<const PartId> ids);
 

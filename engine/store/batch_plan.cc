@@ -53,11 +53,8 @@ BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& buil
       drives_(wiring.site.drives()),
       builder_(builder),
       usage_(usage),
-      context_{drives_,
-               wiring.staging,
-               builder,
-               wiring.site.deployment(),
-               wiring.buckets.peers(),
+      context_{drives_,           wiring.staging,           builder,
+               wiring.ring,       wiring.site.deployment(), wiring.buckets.peers(),
                wiring.clock.now()},
       carry_budget_bytes_(kMaxOldBytesLogged) {
   context_.log_budget_bytes = kMaxNewBytesLogged;
@@ -252,6 +249,7 @@ Result<Change> BatchPlan::plan_guarded(Kind& operation, const Operation& whole) 
 Result<void> BatchPlan::add(Batch& batch) {
   record_.batch.writer = context_.writer = batch.writer;
   record_.batch.cut = batch.cut;
+  record_.batch.note = std::move(batch.note);
   record_.journal_mark = batch.journal_mark;
   for (Operation& operation : batch.operations) {
     record_.batch.changes.push_back(XLFS_TRY(

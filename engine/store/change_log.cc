@@ -67,6 +67,17 @@ void ChangeLog::release(std::optional<BatchId> last) {
   released_ = last ? number_of(*last) : UINT64_MAX;
 }
 
+void ChangeLog::hold(std::string_view holder, std::optional<BatchId> after) {
+  const std::lock_guard lock(mutex_);
+  holds_[std::string(holder)] = after ? number_of(*after) : UINT64_MAX;
+}
+
+uint64_t ChangeLog::unneeded() const {
+  uint64_t last = released_;
+  for (const auto& [holder, after] : holds_) last = std::min(last, after);
+  return last;
+}
+
 Result<std::vector<CommittedBatch>> ChangeLog::parse_file(std::string_view bytes) {
   Decoder in(XLFS_TRY(unseal(kKind, bytes)));
   std::vector<CommittedBatch> batches;
@@ -119,7 +130,7 @@ void ChangeLog::save(BatchId last, DriveMask drives) {
   std::unique_lock lock(mutex_);
   const uint64_t end = number_of(last);
   saved_.reset();
-  if (released_ >= end) {
+  if (unneeded() >= end) {
     while (!recent_.empty() && recent_.front()->id <= last) recent_.pop_front();
     recent_range_.first = std::max(recent_range_.first, end);
     growing_.reset();
@@ -164,7 +175,7 @@ void ChangeLog::prune(DriveMask drives) {
       growing_.reset();
     }
   }
-  for (; !files_.empty() && files_.begin()->first <= released_; files_.erase(files_.begin())) {
+  for (; !files_.empty() && files_.begin()->first <= unneeded(); files_.erase(files_.begin())) {
     obsolete_.emplace_back(files_.begin()->second, files_.begin()->first);
   }
   std::vector<std::string> paths;

@@ -18,9 +18,10 @@ class ChangeLog {
 
   // Every batch must be added, in order.
   void add(const CommittedBatch& batch);
-  // As LocalStore::changes and release_changes.
+  // As LocalStore::changes, release_changes and hold_changes.
   Result<std::vector<CommittedBatch>> read(BatchId after, size_t limit);
   void release(std::optional<BatchId> last);
+  void hold(std::string_view holder, std::optional<BatchId> after);
 
   // Writes the batches up to `last` to `drives`, unflushed. For one thread at a time.
   void save(BatchId last, DriveMask drives);
@@ -33,6 +34,8 @@ class ChangeLog {
   // The ids after the first, up to the second.
   using Range = std::pair<uint64_t, uint64_t>;
 
+  // The last batch that nobody needs. Needs the mutex.
+  uint64_t unneeded() const;
   std::string path_of(Range range) const;
   Result<std::vector<CommittedBatch>> read_file_of(Range range);
 
@@ -50,6 +53,7 @@ class ChangeLog {
   Range recent_range_;
   std::deque<std::shared_ptr<const CommittedBatch>> recent_;
   uint64_t released_ = 0;
+  std::map<std::string, uint64_t> holds_;
 };
 
 }  // namespace xlfs

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/crypto/key_ring.h"
 #include "engine/log/mirrored_log.h"
 #include "engine/parts/staging.h"
 #include "engine/site/membership.h"
@@ -37,6 +38,7 @@ class CommitLog {
     Staging& staging;
     SpaceMeter& space;
     const GuardList& guards;
+    const KeyRing& ring;
     const Clock& clock;
     const Logger& logger;
   };

@@ -6,7 +6,8 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kRecordVersion = 2;
-// Added to the kind of a change that is followed by its ETag and flags.
+// Added to the kind of a change that is followed by its ETag and flags, and to the writer of a
+// batch that is followed by its note.
 constexpr uint64_t kDetailed = 64;
 
 Uuid decode_uuid(Decoder& in) {
@@ -39,6 +40,7 @@ void encode_change(const Change& change, Encoder& out) {
   out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
   out.bytes(change.is_encrypted ? std::string_view() : change.etag).flag(change.is_encrypted);
   out.flag(change.tags_changed).flag(change.retention_changed).flag(change.legal_hold_changed);
+  out.flag(change.is_checkpoint);
 }
 
 Change decode_change(Decoder& in) {
@@ -56,6 +58,7 @@ Change decode_change(Decoder& in) {
   change.tags_changed = in.flag();
   change.retention_changed = in.flag();
   change.legal_hold_changed = in.flag();
+  change.is_checkpoint = in.flag();
   return change;
 }
 
@@ -111,20 +114,25 @@ std::string KeyChange::file_for(int position, const XlMeta& old) const {
 }
 
 void encode_batch(const CommittedBatch& batch, Encoder& out) {
-  out.number(static_cast<uint64_t>(batch.id)).number(static_cast<uint64_t>(batch.writer));
+  out.number(static_cast<uint64_t>(batch.id))
+      .number(static_cast<uint64_t>(batch.writer) + kDetailed);
   out.signed_number(unix_ns(batch.committed_at)).flag(batch.cut.has_value());
   if (batch.cut) out.signed_number(unix_ns(*batch.cut));
   out.number(batch.changes.size());
   for (const Change& change : batch.changes) encode_change(change, out);
+  out.bytes(batch.note);
 }
 
 CommittedBatch decode_batch(Decoder& in) {
-  CommittedBatch batch{BatchId{in.number()}, decode_enum(in, in.number(), Writer::kInternal),
+  const BatchId id{in.number()};
+  const uint64_t writer = in.number();
+  CommittedBatch batch{id, decode_enum(in, writer & ~kDetailed, Writer::kInternal),
                        from_unix_ns(in.signed_number())};
   if (in.flag()) batch.cut = from_unix_ns(in.signed_number());
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     batch.changes.push_back(decode_change(in));
   }
+  if ((writer & kDetailed) != 0) batch.note = in.string();
   return batch;
 }
 

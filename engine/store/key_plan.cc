@@ -4,7 +4,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/meta/key_name.h"
+#include "engine/crypto/sealed_version.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
@@ -18,11 +18,6 @@ namespace {
 
 using Kind = Change::Kind;
 
-// Every change to a key rewrites its inline bytes, so all its versions share this much.
-constexpr uint64_t kMaxInlineBytesPerKey = 256 * kKiB;
-// About what its entry takes anyway, and far less than a data directory.
-constexpr uint64_t kAlwaysInlineBytes = kKiB;
-
 void set(Metadata& metadata, std::string_view key, std::string_view value) {
   metadata[std::string(key)] = value;
 }
@@ -34,30 +29,6 @@ void erase_private_keys(Metadata& system) {
 void mark_pending(StoredVersion& version, const std::string& bucket, const PlanContext& context) {
   set(version.system, marks::kReplicationStatus, marks::pending_terms(context.peers, bucket));
   set(version.system, marks::kReplicationTimestamp, format_rfc3339(context.now));
-}
-
-Result<SharedBytes> bytes_of(const Part& part) {
-  if (const auto* held = dynamic_cast<const MemoryPart*>(&part)) return held->bytes();
-  std::string bytes(part.size_bytes(), '\0');
-  XLFS_TRY(part.read(0, bytes));
-  return std::make_shared<const std::string>(std::move(bytes));
-}
-
-Result<void> check_parts(const PutVersion& put) {
-  const auto& numbers = put.part_numbers;
-  if (std::find(put.parts.begin(), put.parts.end(), nullptr) != put.parts.end() ||
-      (!numbers.empty() && (numbers.size() != put.parts.size() || numbers.front() == 0 ||
-                            numbers.back() > INT32_MAX)) ||
-      std::adjacent_find(numbers.begin(), numbers.end(), std::greater_equal<>()) != numbers.end()) {
-    return Error{ErrorCode::kInvalidArgument,
-                 "each part needs a number, and these must ascend from 1"};
-  }
-  uint64_t size = 0;
-  for (const PartPtr& part : put.parts) size += std::min(part->size_bytes(), kMaxObjectBytes + 1);
-  if (put.parts.size() > kMaxParts || size > kMaxObjectBytes) {
-    return Error{ErrorCode::kTooLarge, "an object has at most 10,000 parts and 5 TiB"};
-  }
-  return {};
 }
 
 // Two sites may have changed a retention at once, and then the peer's change is not to be retried.
@@ -132,16 +103,24 @@ Change KeyPlan::change(Kind kind, const StoredVersion& version) const {
   const auto inode = parse_integer<uint64_t>(value_of(version.system, keys::kInode));
   Change made{kind, bucket_, key_, version.id, version.stamp, plain_size_of(version)};
   made.inode = InodeNumber{inode.value_or(0)};
+  made.is_checkpoint = version.system.contains(keys::kCheckpoint);
   made.is_encrypted = is_encrypted(version);
   if (kind != Kind::kVersionRemoved) made.etag = value_of(version.user, keys::kEtag);
   return made;
 }
 
+ObjectVersion KeyPlan::plain_view(const StoredVersion& version, const PlanContext& context) const {
+  ObjectVersion view = view_of(version);
+  sealed_version::reveal(context.ring, bucket_, key_, view);
+  return view;
+}
+
 Result<void> KeyPlan::check_precondition(
-    const std::function<Result<void>(const ObjectVersion*)>& holds) const {
+    const std::function<Result<void>(const ObjectVersion*)>& holds,
+    const PlanContext& context) const {
   if (!holds) return {};
   if (current() == nullptr) return holds(nullptr);
-  const ObjectVersion seen = view_of(*current());
+  const ObjectVersion seen = plain_view(*current(), context);
   return holds(&seen);
 }
 
@@ -201,6 +180,8 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
   if (const StoredVersion* parent = current()) {
     version.system.emplace(keys::kParent, version_name(parent->id));
   }
+  if (value_of(version.system, keys::kParent).empty())
+    version.system.erase(std::string(keys::kParent));
   if (!context.peers.empty()) mark_pending(version, bucket_, context);
   return true;
 }
@@ -219,96 +200,9 @@ Result<void> KeyPlan::assign_inode(StoredVersion& version, const PlanContext& co
   return {};
 }
 
-// Sets the version's parts and the metadata about them, and leaves the stored bytes in `put.parts`.
-Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put) const {
-  const OpenVersion* same = put.same_bytes_as.get();
-  if (same != nullptr) {
-    if (same->version.delete_marker)
-      return Error{ErrorCode::kInvalidArgument, "a delete marker has no bytes"};
-    put.parts = same->parts;
-    put.part_numbers.clear();
-    for (const PartInfo& part : same->version.parts) put.part_numbers.push_back(part.number);
-    for (const auto& field : same->version.system) {
-      if (describes_bytes(field.first)) version.system.insert_or_assign(field.first, field.second);
-    }
-  }
-  if (put.parts.empty()) put.parts.push_back(Staging::hold({}, PartId()));
-  XLFS_TRY(check_parts(put));
-
-  std::vector<PartId> ids;
-  std::shared_ptr<const StoredVersion> source;
-  for (PartPtr& part : put.parts) {
-    const uint32_t number = put.part_numbers.empty() ? static_cast<uint32_t>(ids.size() + 1)
-                                                     : put.part_numbers[ids.size()];
-    ids.push_back(part->id());
-    version.parts.push_back({number, part->size_bytes(), static_cast<int64_t>(part->size_bytes())});
-    version.size_bytes += part->size_bytes();
-    if (const auto* unreadable = dynamic_cast<const UnreadablePart*>(part.get())) {
-      if (same == nullptr || !unreadable->source()) return unreadable->why();
-      source = unreadable->source();
-      part = PartPtr(unreadable->stored());
-    }
-  }
-  if (source) {
-    version.layout = source->layout;
-    version.parts = source->parts;
-    version.part_etags = source->part_etags;
-    version.part_indexes = source->part_indexes;
-    version.size_bytes = source->size_bytes;
-    if (is_encrypted(version))
-      version.system.emplace(kSealedForKey, concat(same->bucket, "/", same->key));
-    if (value_of(version.system, kSealedForKey) == concat(bucket_, "/", key_)) {
-      version.system.erase(std::string(kSealedForKey));
-    }
-  } else if (!why_undecodable(version).empty()) {
-    // A writer that copied another version's metadata must not make plain bytes unreadable.
-    std::erase_if(version.system, [](const auto& field) { return describes_bytes(field.first); });
-  } else if (version.system.contains(kActualSizeKey) || version.parts.size() > 1) {
-    set(version.system, kActualSizeKey, concat(version.size_bytes));
-  }
-  version.data_directory = Uuid::random();
-  if (!is_system()) set_part_ids(version, ids);
-  return {};
-}
-
-uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
-  uint64_t bytes = 0;
-  for (const StoredVersion& version : versions_) {
-    if (version.has_inline_data() && version.id != id) bytes += version.size_bytes;
-  }
-  return bytes;
-}
-
-Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
-                                  PlanContext& context) {
-  if (version.is_tiered()) return {};
-  const int drives = context.drives.size();
-  const uint64_t size = version.size_bytes;
-  const std::optional<Layout> existing = context.builder.prevailing_layout(parts);
-  version.layout = Layout::for_path(drives, is_system() ? drives / 2 : context.drives.parity(),
-                                    object_path(bucket_, key_));
-
-  const bool fits_log =
-      parts.size() == 1 && size <= std::min(kBlockBytes, context.log_budget_bytes);
-  const bool is_shareable = dynamic_cast<const VersionPart*>(parts[0].get()) != nullptr && existing;
-  const bool goes_inline = fits_log && !is_shareable && version.parts[0].number == 1 &&
-                           (size <= kAlwaysInlineBytes ||
-                            size + inline_bytes_besides(version.id) <= kMaxInlineBytesPerKey);
-  NewData& data = new_data_[version.data_directory];
-  if (goes_inline || (fits_log && !existing && !parts[0]->id().is_nil())) {
-    data.payload = XLFS_TRY(bytes_of(*parts[0]));
-    context.log_budget_bytes -= size;
-    if (goes_inline) set(version.system, kInlineDataKey, "true");
-  } else {
-    version.layout = existing.value_or(version.layout);
-    data.parts = std::move(parts);
-  }
-  return {};
-}
-
 Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanContext& context) {
   const Versioning versioning = rules.versioning;
-  XLFS_TRY(check_precondition(put.precondition));
+  XLFS_TRY(check_precondition(put.precondition, context));
   if (!put.user.contains(keys::kEtag))
     return Error{ErrorCode::kInvalidArgument, "a version needs an ETag"};
   StoredVersion version;
@@ -334,13 +228,16 @@ Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanConte
     }
   }
   XLFS_TRY(check_replaceable(version.id, context));
-  XLFS_TRY(describe_bytes(version, put));
+  std::string etag(value_of(version.user, keys::kEtag));
+  XLFS_TRY(describe_bytes(version, put, rules, context));
   XLFS_TRY(place_bytes(version, std::move(put.parts), context));
-  return insert(std::move(version), versioning);
+  Change added = insert(std::move(version), versioning);
+  added.etag = std::move(etag);
+  return added;
 }
 
 Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning, const PlanContext& context) {
-  XLFS_TRY(check_precondition(erase.precondition));
+  XLFS_TRY(check_precondition(erase.precondition, context));
   if (versioning == Versioning::kOff && (!erase.replica || erase.replica->id.is_nil())) {
     const StoredVersion* version = find(VersionId());
     if (version == nullptr || (erase.replica && version->stamp > erase.replica->stamp))
@@ -388,7 +285,7 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
 Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& context) {
   StoredVersion* version = find(update.id);
   if (version == nullptr) return nothing();
-  ObjectVersion view = view_of(*version);
+  ObjectVersion view = plain_view(*version, context);
   if (update.precondition) XLFS_TRY(update.precondition(view));
   if (update.edit) update.edit(view);
   // How the bytes are read is not the editor's to change.
@@ -398,6 +295,8 @@ Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& c
   std::erase_if(view.system, is_fixed);
   std::copy_if(version->system.begin(), version->system.end(),
                std::inserter(view.system, view.system.end()), is_fixed);
+  const std::string etag(value_of(view.user, keys::kEtag));
+  if (is_encrypted(*version)) set(view.user, keys::kEtag, value_of(version->user, keys::kEtag));
   if (version->delete_marker) view.user.clear();
   if (!is_visible(*version) && !marks::is_hidden(view)) {
     // Its bytes are gone, so it cannot come back.
@@ -410,6 +309,7 @@ Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& c
     if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context.now));
   }
   Change updated = change(Kind::kVersionUpdated, *version);
+  updated.etag = etag;
   updated.tags_changed =
       value_of(view.user, keys::kTagging) != value_of(version->user, keys::kTagging);
   updated.retention_changed = retention_of(view.user) != retention_of(version->user);

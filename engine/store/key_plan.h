@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/crypto/key_ring.h"
 #include "engine/parts/data_directory_builder.h"
 #include "engine/store/commit_record.h"
 
@@ -10,6 +11,7 @@ struct PlanContext {
   const DriveSet& drives;
   const Staging& staging;
   const DataDirectoryBuilder& builder;
+  const KeyRing& ring;
   Uuid deployment;
   std::vector<Uuid> peers;
   Timestamp now;
@@ -83,8 +85,9 @@ class KeyPlan {
   // Replaces any entry of the same id.
   Change insert(StoredVersion version, Versioning versioning);
   void drop(const VersionId& id);
-  Result<void> check_precondition(
-      const std::function<Result<void>(const ObjectVersion*)>& holds) const;
+  Result<void> check_precondition(const std::function<Result<void>(const ObjectVersion*)>& holds,
+                                  const PlanContext& context) const;
+  ObjectVersion plain_view(const StoredVersion& version, const PlanContext& context) const;
   // kLocked if a new entry of this id would destroy a locked one.
   Result<void> check_replaceable(const VersionId& id, const PlanContext& context);
 
@@ -92,7 +95,14 @@ class KeyPlan {
   bool identify(StoredVersion& version, Timestamp written_at, const std::optional<Replica>& replica,
                 Versioning versioning, const PlanContext& context);
   Result<void> assign_inode(StoredVersion& version, const PlanContext& context) const;
-  Result<void> describe_bytes(StoredVersion& version, PutVersion& put) const;
+
+  // key_plan_bytes.cc.
+  Result<void> describe_bytes(StoredVersion& version, PutVersion& put, const BucketRules& rules,
+                              const PlanContext& context) const;
+  void copy_stored_form(const StoredVersion& source, const OpenVersion& same,
+                        StoredVersion& version) const;
+  bool encrypts(const StoredVersion& version, const PutVersion& put, const BucketRules& rules,
+                const PlanContext& context) const;
   Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
                            PlanContext& context);
   uint64_t inline_bytes_besides(const VersionId& id) const;

@@ -1,12 +1,17 @@
 #include "engine/store/local_store.h"
 
+#include <algorithm>
+
 #include "engine/base/digest.h"
+#include "engine/crypto/sealed_document.h"
+#include "engine/crypto/sealed_version.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/posix_drive.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
+#include "engine/parts/encrypted_staging.h"
 #include "engine/store/committer.h"
 #include "engine/store/listing.h"
 #include "engine/store/upkeep.h"
@@ -21,14 +26,6 @@ std::string state_key(std::string_view name) {
   return concat("xlfs/state/", name);
 }
 
-Result<std::vector<ObjectVersion>> entries_in(const XlMeta& meta) {
-  std::vector<ObjectVersion> entries;
-  for (const StoredVersion& version : XLFS_TRY(meta.versions())) {
-    if (!version.is_free()) entries.push_back(view_of(version));
-  }
-  return entries;
-}
-
 // Builds the store's parts, and hands each call to the one whose job it is.
 class ErasureStore final : public LocalStore {
  public:
@@ -37,10 +34,12 @@ class ErasureStore final : public LocalStore {
       : options_(options),
         site_(std::move(site)),
         drives_(site_->drives()),
-        wiring_{*site_, reader_, buckets_, pins_, staging_, space_, guards_, clock, logger} {}
+        wiring_{*site_, reader_, buckets_, pins_, staging_, space_, guards_, ring_, clock, logger} {
+  }
 
   Result<void> start() {
     log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
+    XLFS_TRY(check_master_key());
     XLFS_TRY(load_buckets());
     space_.measure();
     committer_.emplace(
@@ -80,17 +79,22 @@ class ErasureStore final : public LocalStore {
       all.push_back(view_of(version));
       for (ObjectVersion& state : earlier_states(version)) all.push_back(std::move(state));
     }
+    for (ObjectVersion& version : all) sealed_version::reveal(ring_, bucket, key, version);
     return all;
   }
 
   Result<std::vector<ObjectVersion>> entries(std::string_view bucket,
                                              std::string_view key) override {
-    return entries_in(XLFS_TRY(read_key(bucket, key)));
+    return entries_in(bucket, key, XLFS_TRY(read_key(bucket, key)));
   }
 
   Result<ListPage> list(const ListQuery& query) override {
     XLFS_TRY(buckets_.find(query.bucket));
-    return list_keys(reader_, query);
+    ListPage page = XLFS_TRY(list_keys(reader_, query));
+    for (ListEntry& entry : page.entries) {
+      if (entry.version) sealed_version::reveal(ring_, query.bucket, entry.key, *entry.version);
+    }
+    return page;
   }
 
   Result<void> walk(std::string_view bucket, std::string_view prefix, std::string_view after_key,
@@ -99,7 +103,7 @@ class ErasureStore final : public LocalStore {
     XLFS_TRY(buckets_.find(bucket));
     KeyWalk keys(reader_, bucket, prefix, after_key);
     return keys.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
-      const std::vector<ObjectVersion> found = XLFS_TRY(entries_in(meta));
+      const std::vector<ObjectVersion> found = XLFS_TRY(entries_in(bucket, key, meta));
       return found.empty() || visit(key, found);
     });
   }
@@ -113,23 +117,24 @@ class ErasureStore final : public LocalStore {
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
                       std::optional<Moment> at) override {
     XLFS_TRY(buckets_.find(bucket));
-    return find_child(reader_, bucket, prefix, name, at);
+    Child found = XLFS_TRY(find_child(reader_, bucket, prefix, name, at));
+    if (found.object) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.object);
+    if (found.marker) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.marker);
+    return found;
   }
 
   Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) override {
     XLFS_TRY(committer_->check_writable());
-    return staging_.stage(options);
+    return parts_.stage(options);
   }
   PartPtr hold(std::string bytes, std::optional<PartId> id) override {
     return Staging::hold(std::move(bytes), id);
   }
   PartPtr zeros(uint64_t size_bytes) override { return std::make_shared<ZeroPart>(size_bytes); }
-  Result<PartPtr> restage(const PartPtr& part) override { return staging_.restage(part); }
-  Result<void> flush_parts(std::span<const PartPtr> parts) override {
-    return staging_.flush(parts);
-  }
+  Result<PartPtr> restage(const PartPtr& part) override { return parts_.restage(part); }
+  Result<void> flush_parts(std::span<const PartPtr> parts) override { return parts_.flush(parts); }
   Result<PartPtr> recover_part(std::string_view reference, bool flushed) override {
-    return staging_.recover(reference, flushed);
+    return parts_.recover(reference, flushed);
   }
   void discard_unrecovered_parts() override { staging_.discard_unrecovered(); }
   void preserve_staged_parts() override { staging_.preserve_all(); }
@@ -137,6 +142,7 @@ class ErasureStore final : public LocalStore {
   Result<CommittedBatch> commit(Batch batch) override {
     Result<CommittedBatch> committed = committer_->commit(std::move(batch));
     if (log_->unflushed_bytes() > options_.checkpoint_bytes) upkeep_->hurry();
+    if (committed && !key_is_noted_) note_master_key(*committed);
     return committed;
   }
   void add_listener(ChangeListener& listener) override { committer_->add_listener(listener); }
@@ -147,18 +153,18 @@ class ErasureStore final : public LocalStore {
   Result<void> check_write(const WriteIntent& intent) override { return guards_.admit(intent); }
   uint64_t used_bytes(std::string_view bucket) override { return log_->usage().used_bytes(bucket); }
 
-  bool can_encrypt() const override { return false; }
-  Result<std::string> encrypt_record(std::string_view) override {
-    return Error{ErrorCode::kUnsupported, "there is no master key"};
+  bool can_encrypt() const override { return ring_.has_key(); }
+  Result<std::string> encrypt_record(std::string_view bytes) override {
+    return ring_.encrypt_record(bytes);
   }
   Result<std::string> decrypt_record(std::string_view bytes) override {
-    return encrypt_record(bytes);
+    return ring_.decrypt_record(bytes);
   }
-  Result<std::string> open_document(std::string_view, std::string_view bytes) override {
-    return std::string(bytes);
+  Result<std::string> open_document(std::string_view key, std::string_view bytes) override {
+    return sealed_document::open(ring_, key, bytes);
   }
-  std::string seal_document(std::string_view, std::string_view document) override {
-    return std::string(document);
+  std::string seal_document(std::string_view key, std::string_view document) override {
+    return sealed_document::seal(ring_, key, document);
   }
 
   Result<void> check_room(uint64_t bytes, uint64_t files) override {
@@ -223,6 +229,9 @@ class ErasureStore final : public LocalStore {
     return batches;
   }
   void release_changes(std::optional<BatchId> last) override { log_->changes().release(last); }
+  void hold_changes(std::string_view holder, std::optional<BatchId> after) override {
+    log_->changes().hold(holder, after);
+  }
 
   Result<void> save_state(std::string_view name, std::string_view bytes) override {
     PutVersion put{std::string(keys::kSystemBucket), state_key(name), wiring_.clock.now()};
@@ -271,6 +280,38 @@ class ErasureStore final : public LocalStore {
     XLFS_TRY(buckets_.find(bucket));
     if (!check_key(key)) return XlMeta();
     return XLFS_TRY(reader_.read(object_path(bucket, key))).meta;
+  }
+
+  Result<std::vector<ObjectVersion>> entries_in(std::string_view bucket, std::string_view key,
+                                                const XlMeta& meta) const {
+    std::vector<ObjectVersion> entries;
+    for (const StoredVersion& version : XLFS_TRY(meta.versions())) {
+      if (version.is_free()) continue;
+      sealed_version::reveal(ring_, bucket, key, entries.emplace_back(view_of(version)));
+    }
+    return entries;
+  }
+
+  std::string key_check_name() const { return concat("master-key-", to_hex(md5(ring_.id()))); }
+  std::string key_check() const { return concat("1:", to_hex(ring_.derive("check", ""))); }
+
+  // A mistyped key would otherwise encrypt new objects, and no key could then read them all.
+  Result<void> check_master_key() {
+    const auto noted = ring_.has_key() ? load_state(key_check_name()) : std::string();
+    key_is_noted_ = noted.ok();
+    if (!noted || noted->empty() || *noted == key_check()) return {};
+    return Error{ErrorCode::kInvalidArgument,
+                 concat("objects here are encrypted with another master key named '", ring_.id(),
+                        "'; give that key or, if it is lost, give the new one another name")};
+  }
+
+  void note_master_key(const CommittedBatch& batch) {
+    const auto used_it = [](const Change& change) {
+      return change.kind == Change::Kind::kVersionAdded && change.is_encrypted;
+    };
+    if (std::none_of(batch.changes.begin(), batch.changes.end(), used_it)) return;
+    if (!key_is_noted_.exchange(true))
+      key_is_noted_ = save_state(key_check_name(), key_check()).ok();
   }
 
   Result<void> commit_quietly(Batch& batch) {
@@ -345,10 +386,13 @@ class ErasureStore final : public LocalStore {
   Staging staging_{drives_, space_, shards_, pins_, [this] {
                      if (!log_->checkpoint()) space_.measure();
                    }};
+  const KeyRing ring_{options_.master_key};
+  std::atomic<bool> key_is_noted_ = false;
+  EncryptedStaging parts_{staging_, ring_};
   KeyOverlay overlay_;
   KeyReader reader_{drives_, overlay_, report_damage_};
   BucketTable buckets_{pins_};
-  VersionOpener opener_{reader_, shards_, pins_};
+  VersionOpener opener_{reader_, shards_, pins_, ring_};
   KeyLocks locks_;
   GuardList guards_;
   const CommitLog::Wiring wiring_;

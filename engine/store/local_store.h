@@ -105,6 +105,9 @@ class LocalStore : public ObjectStore {
   // Lets the change log forget batches up to `last`, or with no value, all from now on. Until the
   // first call it forgets nothing.
   virtual void release_changes(std::optional<BatchId> last) = 0;
+  // Keeps the batches after `after` for another reader, whatever is released. No value lets go of
+  // them. It lasts until the store closes.
+  virtual void hold_changes(std::string_view holder, std::optional<BatchId> after) = 0;
 
   // Small private state, durable on every drive. Loading an unknown name gives kNotFound.
   virtual Result<void> save_state(std::string_view name, std::string_view bytes) = 0;

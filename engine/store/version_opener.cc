@@ -1,10 +1,12 @@
 #include "engine/store/version_opener.h"
 
 #include "engine/base/text.h"
+#include "engine/crypto/sealed_version.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/store/listing.h"
+#include "engine/store/version_cipher.h"
 
 namespace xlfs {
 namespace {
@@ -30,7 +32,9 @@ Result<ObjectVersion> VersionOpener::stat(const Bucket& bucket, std::string_view
                                           std::optional<VersionId> id) {
   XLFS_TRY(check_key(key));
   const std::string path = object_path(bucket.metadata.info.name, key);
-  return view_of(XLFS_TRY(pick(XLFS_TRY(keys_.read(path)).meta, path, id)));
+  ObjectVersion version = view_of(XLFS_TRY(pick(XLFS_TRY(keys_.read(path)).meta, path, id)));
+  sealed_version::reveal(ring_, bucket.metadata.info.name, key, version);
+  return version;
 }
 
 std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
@@ -41,7 +45,7 @@ std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
                     version.layout,
                     bucket.trash_path(),
                     {pins_.pin(trash_path(path, version.data_directory)), bucket.pin}});
-  const std::vector<PartId> ids = part_ids_of(version);
+  const std::vector<PartId> ids = stored_ids_of(version);
   std::vector<std::shared_ptr<const VersionPart>> parts;
   parts.reserve(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) {
@@ -70,9 +74,19 @@ Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
   }
   if (version.parts.size() > 1)
     return Error{ErrorCode::kCorrupt, path + " is inline, yet has several parts"};
-  for (const PartId& id : part_ids_of(version))
+  for (const PartId& id : stored_ids_of(version))
     parts.push_back(std::make_shared<MemoryPart>(bytes, id));
   return parts;
+}
+
+Result<std::vector<PartPtr>> VersionOpener::plain_parts(const OpenVersion& open,
+                                                        const StoredVersion& version,
+                                                        const std::vector<PartPtr>& stored) const {
+  if (const std::string_view obstacle = why_undecodable(version); !obstacle.empty()) {
+    return Error{ErrorCode::kUnsupported, concat(obstacle, "; read it with MinIO")};
+  }
+  if (!is_encrypted(version)) return stored;
+  return decrypt_parts(ring_, open.bucket, open.key, version, stored);
 }
 
 Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& bucket,
@@ -90,19 +104,21 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
 
     auto open =
         std::make_shared<OpenVersion>(OpenVersion{bucket_name, std::string(key), view_of(version)});
-    const std::string_view obstacle = why_undecodable(version);
-    if (stored && obstacle.empty()) {
-      open->parts = stored.take();
-    } else if (stored.is(ErrorCode::kCorrupt)) {
+    sealed_version::reveal(ring_, bucket_name, key, open->version);
+    if (stored.is(ErrorCode::kCorrupt)) {
       // It opens, so that it can be looked at, overwritten or removed.
       for (const PartInfo& part : open->version.parts) {
         open->parts.push_back(std::make_shared<UnreadablePart>(part, stored.error()));
       }
+    } else if (!stored) {
+      return stored.error();
+    } else if (auto plain = plain_parts(*open, version, *stored)) {
+      open->parts = plain.take();
     } else {
-      const Error why{ErrorCode::kUnsupported, concat("xlfs cannot read ", path, ", since ",
-                                                      obstacle, "; read it with MinIO")};
+      const Error why{plain.error().code,
+                      concat("cannot read ", path, ": ", plain.error().message)};
       const auto source = std::make_shared<const StoredVersion>(std::move(version));
-      for (PartPtr& part : XLFS_TRY(stored)) {
+      for (PartPtr& part : *stored) {
         const PartInfo& info = open->version.parts[open->parts.size()];
         open->parts.push_back(std::make_shared<UnreadablePart>(info, why, source, std::move(part)));
       }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/crypto/key_ring.h"
 #include "engine/store/bucket_table.h"
 
 namespace xlfs {
@@ -7,8 +8,8 @@ namespace xlfs {
 // Finds versions and opens their bytes. Thread-safe.
 class VersionOpener {
  public:
-  VersionOpener(KeyReader& keys, ShardReader& shards, Pins& pins)
-      : keys_(keys), shards_(shards), pins_(pins) {}
+  VersionOpener(KeyReader& keys, ShardReader& shards, Pins& pins, const KeyRing& ring)
+      : keys_(keys), shards_(shards), pins_(pins), ring_(ring) {}
 
   // As ObjectStore::stat and open.
   Result<ObjectVersion> stat(const Bucket& bucket, std::string_view key,
@@ -26,10 +27,13 @@ class VersionOpener {
  private:
   Result<std::vector<PartPtr>> stored_parts(const Bucket& bucket, const std::string& path,
                                             const StoredVersion& version, const KeyChange* pending);
+  Result<std::vector<PartPtr>> plain_parts(const OpenVersion& open, const StoredVersion& version,
+                                           const std::vector<PartPtr>& stored) const;
 
   KeyReader& keys_;
   ShardReader& shards_;
   Pins& pins_;
+  const KeyRing& ring_;
 };
 
 }  // namespace xlfs

@@ -10,6 +10,7 @@
 
 #include "engine/base/logger.h"
 #include "engine/scan/scanner.h"
+#include "engine/store/local_store.h"
 
 namespace xlfs {
 
@@ -26,6 +27,8 @@ struct SiteConfig {
   // Holds the listener's certificate and key, and the authorities that peers are checked against.
   std::string certs_dir;
   std::string kms_key_file;
+  // Read by the daemon as it starts, from that file or the environment.
+  std::optional<MasterKey> master_key;
   std::optional<int> parity;
   // Empty for the default, which depends on the deployment id.
   std::string cache_dir;
@@ -35,6 +38,7 @@ struct SiteConfig {
   std::optional<gid_t> gid;
   mode_t umask = 022;
   ScanSpeed scanner_speed = ScanSpeed::kDefault;
+  bool scanner_speed_is_given = false;
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.

@@ -21,7 +21,8 @@ bool is_live(const ObjectVersion* version) {
 // version replaced whatever was there without a trace.
 bool has_lost_its_start(const std::vector<ObjectVersion>& versions) {
   const ObjectVersion& oldest = versions.back();
-  return oldest.delete_marker || oldest.id.is_nil() || oldest.system.contains(keys::kParent);
+  return oldest.delete_marker || oldest.id.is_nil() || oldest.system.contains(keys::kParent) ||
+         oldest.system.contains(keys::kReplaces);
 }
 
 }  // namespace
@@ -70,22 +71,23 @@ Result<RestoreReport> History::restore_version(const KeyScope& file, const Versi
       return Error{ErrorCode::kNoSuchVersion,
                    concat(file.bucket, '/', file.key, " has no such version; see `xlfs versions`")};
     }
-    if (found && found->delete_marker) {
-      return Error{ErrorCode::kInvalidArgument,
-                   "that version records a deletion; name the one before it"};
-    }
     return found;
   };
   const auto lease =
       XLFS_TRY(fence_.lease(scopes_to_lease(file.bucket, file.key, XLFS_TRY(wanted()))));
   const ObjectVersion then = XLFS_TRY(wanted());
   const ObjectVersion now = XLFS_TRY(store_.stat(file.bucket, file.key));
-  if (same_state(now, then)) return RestoreReport();
+  if (same_state(now, then) || (now.delete_marker && then.delete_marker)) return RestoreReport();
 
   RestoreBatch batch(store_, inodes_, file.bucket, clock_.now());
-  XLFS_TRY(batch.put_back(file.key, then, now));
+  if (then.delete_marker) {
+    batch.remove(file.key);
+  } else {
+    XLFS_TRY(batch.put_back(file.key, then, now));
+  }
   XLFS_TRY(batch.commit());
-  return RestoreReport{.files_restored = 1};
+  return then.delete_marker ? RestoreReport{.files_deleted = 1}
+                            : RestoreReport{.files_restored = 1};
 }
 
 Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {

@@ -39,7 +39,7 @@ class History {
   // Newest first. Fails with kNotFound for a name that has none.
   Result<std::vector<ObjectVersion>> versions(const KeyScope& place);
 
-  // Makes a file's old version its current one again.
+  // Makes a file's old version its current one again. For a delete marker, that deletes it.
   Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
   // Makes all at and below `place` what it was then.
   Result<RestoreReport> restore_tree(const KeyScope& place, const Past& past,

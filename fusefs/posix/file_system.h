@@ -143,6 +143,7 @@ class FileSystem {
   // directory, and waits for room in the overlay.
   Result<void> admit(TreeLock& lock, const Node& node, Room room, std::string_view name = {});
   Result<void> ask_guards(const Node& node, std::string_view name, uint64_t added_bytes);
+  Result<void> check_can_encrypt();
   // Checks that an open file may be written, and then have this size.
   Result<void> admit_size(TreeLock& lock, Node& file, uint64_t size_bytes);
   // Counts what was written toward the size of the file's bucket.
@@ -181,6 +182,7 @@ class FileSystem {
   Workings& the_;
   NodePtr root_;
   NodePtr history_;
+  bool warned_of_key_ = false;
   std::unordered_map<NodeId, NodePtr> referenced_;
 };
 

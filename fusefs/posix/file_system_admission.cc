@@ -53,6 +53,15 @@ Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room, std:
   return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
 }
 
+Result<void> FileSystem::check_can_encrypt() {
+  if (the_.store.can_encrypt()) return {};
+  // The store words the refusal, and an errno cannot carry it.
+  const Error error = the_.store.encrypt_record({}).error();
+  if (!std::exchange(warned_of_key_, true))
+    the_.logger.error(concat("cannot write: ", error.message));
+  return error;
+}
+
 Result<void> FileSystem::admit_size(TreeLock& lock, Node& node, uint64_t size_bytes) {
   FileState& file = *node.file;
   const auto ask = [&]() -> Result<void> {
@@ -61,7 +70,7 @@ Result<void> FileSystem::admit_size(TreeLock& lock, Node& node, uint64_t size_by
       if (!bucket) return {};
       file.traits = {bucket->versioning == Versioning::kEnabled, bucket->encrypts};
     }
-    if (size_bytes > 0 && file.is_encrypted()) XLFS_TRY(the_.store.encrypt_record({}));
+    if (size_bytes > 0 && file.is_encrypted()) XLFS_TRY(check_can_encrypt());
     const uint64_t growth = growth_of(node, size_bytes);
     const uint64_t counted = node.unsettled ? node.unsettled->growth_bytes : 0;
     return growth <= counted || size_bytes < node.size_bytes ? Result<void>()

@@ -96,7 +96,6 @@ void FileSystem::release(NodeId id, bool for_writing) {
   }
   if (for_writing && --file.writers == 0) {
     if (closed.unsettled) closed.unsettled->touched = std::chrono::steady_clock::now();
-    // Nothing has changed since the last cut, so its version is the finished file.
     if (!closed.unsettled) the_.settler.finish_checkpoint(*found);
   }
   drop_handle(closed);

@@ -111,6 +111,10 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
   XLFS_TRY(admit(lock, *above, {what.target.size(), 1}, name));
+  if (!what.target.empty() && above->id != kTopNode) {
+    const auto bucket = the_.store.bucket(bucket_of(store_path_of(*above)));
+    if (bucket && bucket->encrypts) XLFS_TRY(check_can_encrypt());
+  }
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};

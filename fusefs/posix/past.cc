@@ -52,7 +52,9 @@ Result<void> Past::check_kept(std::span<const ObjectVersion> versions,
   const ObjectVersion* const shown = version_at(versions, moment_);
   const size_t later = shown == nullptr ? versions.size() : shown - versions.data();
   if (later == 0) return {};
-  const std::string_view parent = value_of(versions[later - 1].system, keys::kParent);
+  const Metadata& next = versions[later - 1].system;
+  const std::string_view parent =
+      value_of(next, next.contains(keys::kReplaces) ? keys::kReplaces : keys::kParent);
   const auto is_parent = [&](const ObjectVersion& one) { return version_name(one.id) == parent; };
   if (parent.empty() || std::any_of(versions.begin(), versions.end(), is_parent)) return {};
   return Error{ErrorCode::kStale, concat(peer_, " has made a later cut, and no longer keeps ", path,

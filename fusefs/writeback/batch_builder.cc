@@ -141,6 +141,8 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
       write_attributes(node.attributes, put.user, put.system);
     }
     put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
+    // A file stays encrypted in any bucket. Without the key it can still be moved, or emptied.
+    put.encrypt = !is_directory && is_encrypted(base->version) && store_.can_encrypt();
   }
   if (node.content) {
     XLFS_TRY(set_bytes(node, put));
@@ -170,10 +172,13 @@ Result<void> BatchBuilder::set_bytes(FrozenNode& node, PutVersion& put) {
     XLFS_TRY(read_extents(content.slice(), bytes));
     hold_bytes(store_, std::move(bytes), put);
   } else {
-    PartPtr like = content.any_part();
+    const bool encrypts = put.encrypt || XLFS_TRY(store_.bucket(put.bucket)).encrypts;
+    StageOptions options = staging_for(node.inode, encrypts && store_.can_encrypt());
+    options.like = content.any_part();
     for (const ByteRange range : cut_into_parts(content)) {
-      put.parts.push_back(XLFS_TRY(make_part(store_, content, range, like)));
-      if (!like && !put.parts.back()->id().is_nil()) like = put.parts.back();
+      ++options.part_number;
+      put.parts.push_back(XLFS_TRY(make_part(store_, content, range, options)));
+      if (!options.like && !put.parts.back()->id().is_nil()) options.like = put.parts.back();
     }
     set(put.user, keys::kEtag, opaque_etag(put.parts));
   }
@@ -205,7 +210,9 @@ Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode:
   return {};
 }
 
-void BatchBuilder::drop_checkpoint(const PutVersion& successor, const ObjectVersion& checkpoint) {
+void BatchBuilder::drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint) {
+  successor.system.emplace(keys::kParent, value_of(checkpoint.system, keys::kParent));
+  set(successor.system, keys::kReplaces, version_name(checkpoint.id));
   if (peers_ != nullptr && peers_->pins_checkpoints()) {
     const auto made_in = parse_integer<uint64_t>(value_of(checkpoint.system, keys::kBatch));
     retired_.push_back(

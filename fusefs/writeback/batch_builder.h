@@ -48,7 +48,7 @@ class BatchBuilder {
   Result<void> set_bytes(FrozenNode& node, PutVersion& put);
   Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
                            const OpenVersion* base);
-  void drop_checkpoint(const PutVersion& successor, const ObjectVersion& checkpoint);
+  void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
   void add_link_record(const FrozenNode& node);
 
   ObjectStore& store_;

@@ -75,20 +75,24 @@ void Journal::add_extents(NodeId id, const std::vector<Extent>& extents) {
   for (size_t i = 0; i < extents.size(); ++i) {
     const Extent& extent = extents[i];
     ExtentEntry entry{.id = id, .offset = extent.offset, .length = extent.length};
-    std::string reference;
+    std::string payload;
     if (extent.tick == kStoredTick) {
       entry.source = Source::kStoredVersion;
       while (i + 1 < extents.size() && extents[i + 1].tick == kStoredTick) {
         entry.length += extents[++i].length;
       }
+    } else if (extent.buffer && store_.can_encrypt()) {
+      // Whatever the bucket, which may have begun to encrypt by the time that they settle.
+      entry.source = Source::kEncryptedBytes;
+      entry.payload = payload = store_.encrypt_record(extent.buffered()).take();
     } else if (extent.buffer) {
       entry.source = Source::kBytes;
       entry.payload = extent.buffered();
     } else if (!extent.is_hole()) {
-      reference = extent.part->reference();
-      invariant(!reference.empty(), "a file's new bytes are in a part that is not staged");
+      payload = extent.part->reference();
+      invariant(!payload.empty(), "a file's new bytes are in a part that is not staged");
       entry.source = Source::kStagedPart;
-      entry.payload = reference;
+      entry.payload = payload;
       entry.part_offset = extent.source_offset;
       if (!dynamic_cast<const AbsentPart*>(extent.part.get())) {
         parts_.push_back({last_ + 1, extent.part});

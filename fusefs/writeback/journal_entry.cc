@@ -78,7 +78,7 @@ NodeEntry read_node(Decoder& in) {
 ExtentEntry read_extent(Decoder& in) {
   ExtentEntry entry{.id = NodeId{in.number()}, .offset = read_size(in), .length = read_size(in)};
   const uint64_t source = in.number();
-  if (source > static_cast<uint64_t>(ExtentEntry::Source::kStagedPart)) in.fail();
+  if (source > static_cast<uint64_t>(ExtentEntry::Source::kEncryptedBytes)) in.fail();
   entry.source = static_cast<ExtentEntry::Source>(source);
   entry.part_offset = read_size(in);
   entry.payload = in.bytes();

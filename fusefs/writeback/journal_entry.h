@@ -32,13 +32,13 @@ struct NodeEntry {
 };
 
 struct ExtentEntry {
-  enum class Source : uint8_t { kStoredVersion, kZeros, kBytes, kStagedPart };
+  enum class Source : uint8_t { kStoredVersion, kZeros, kBytes, kStagedPart, kEncryptedBytes };
 
   NodeId id{};
   uint64_t offset = 0;
   uint64_t length = 0;
   Source source = Source::kZeros;
-  // The bytes, or the part's reference. A view of the record.
+  // The bytes, plain or encrypted, or the part's reference. A view of the record.
   std::string_view payload;
   uint64_t part_offset = 0;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/text.h"
+
 namespace xlfs {
 namespace {
 
@@ -41,6 +43,28 @@ ByteRange grid_cell(uint64_t offset) {
   return {first, first + cell_bytes};
 }
 
+uint32_t grid_number(uint64_t offset) {
+  uint64_t number = 1;
+  uint64_t cell_bytes = kFirstCellBytes;
+  for (; offset >= cell_bytes * kCellsPerSize; cell_bytes *= 2) {
+    offset -= cell_bytes * kCellsPerSize;
+    number += kCellsPerSize;
+  }
+  return static_cast<uint32_t>(number + offset / cell_bytes);
+}
+
+StageOptions staging_for(InodeNumber inode, bool encrypt) {
+  return {.encrypt = encrypt, .key_name = concat("inode ", static_cast<uint64_t>(inode))};
+}
+
+StageOptions staging_for(const ObjectStore& store, const Node& node) {
+  const FileState& file = *node.file;
+  StageOptions options =
+      staging_for(node.inode, store.can_encrypt() && (!file.traits || file.is_encrypted()));
+  options.like = file.content.any_part();
+  return options;
+}
+
 std::vector<ByteRange> cut_into_parts(const Content& content) {
   std::map<uint64_t, uint64_t> kept;
   for (const Extent& extent : content.slice()) {
@@ -54,13 +78,15 @@ std::vector<ByteRange> cut_into_parts(const Content& content) {
 }
 
 Result<PartPtr> make_part(ObjectStore& store, const Content& content, ByteRange range,
-                          const PartPtr& like) {
+                          StageOptions options) {
   const std::vector<Extent> extents = content.slice(range.first, range.last);
+  // First, because an encrypted hole has shards of its own to share.
+  if (extents.size() == 1 && extents[0].is_whole_part()) return extents[0].part;
   if (std::all_of(extents.begin(), extents.end(), [](const Extent& e) { return e.is_hole(); })) {
     return store.zeros(range.last - range.first);
   }
-  if (extents.size() == 1 && extents[0].is_whole_part()) return extents[0].part;
-  const auto writer = XLFS_TRY(store.stage({.like = like, .settling = true}));
+  options.settling = true;
+  const auto writer = XLFS_TRY(store.stage(options));
   XLFS_TRY(append_extents(extents, *writer));
   return writer->finish();
 }

@@ -8,6 +8,12 @@
 namespace xlfs {
 namespace {
 
+Error undecryptable(std::string_view reason) {
+  return {
+      ErrorCode::kUnsupported,
+      concat("the journal holds changes that are not stored yet, and is kept as it is: ", reason)};
+}
+
 // Builds nodes from the states that replay left.
 class Rebuilder {
  public:
@@ -38,7 +44,7 @@ class Rebuilder {
       }
       tree_.link(node, {std::move(parent), name.name, name.segment});
     }
-    if (state.changed != 0) restore(node, state);
+    if (state.changed != 0) XLFS_TRY(restore(node, state));
     return node;
   }
 
@@ -50,22 +56,25 @@ class Rebuilder {
                                         "; keep the drives as they are and report this fault")};
   }
 
-  void restore(const NodePtr& node, const Replay::State& state) {
+  Result<void> restore(const NodePtr& node, const Replay::State& state) {
     using Change = Overlay::Change;
     Change change = state.modified != 0 ? Change::kAttributes : Change::kNames;
     const bool has_new_bytes = state.modified != 0 || node->stored.empty();
-    if (!node->is_directory() && node->is_live() && has_new_bytes && load_bytes(*node, state)) {
+    if (!node->is_directory() && node->is_live() && has_new_bytes &&
+        XLFS_TRY(load_bytes(*node, state))) {
       change = Change::kBytes;
     }
     overlay_.restore(node, change, state.node.changed_at);
     node->unsettled->parent_version = state.node.parent_version;
     Overlay::release_bytes(*node);
+    return {};
   }
 
   // False if the bytes are just the stored version's.
-  bool load_bytes(Node& node, const Replay::State& state) {
-    const Content stored = open_stored(node);
+  Result<bool> load_bytes(Node& node, const Replay::State& state) {
     node.file = std::make_unique<FileState>();
+    const Content stored = open_stored(node);
+    node.file->stored_bytes = stored.size();
     Content& content = node.file->content;
     bool differs = node.stored.empty() || stored.size() != node.size_bytes;
     for (Extent& extent : state.content.slice()) {
@@ -81,7 +90,8 @@ class Rebuilder {
       }
       differs = true;
       extent.tick = overlay_.tick();
-      if (extent.part) extent.part = recover(extent.part->reference());
+      if (extent.part)
+        extent.part = XLFS_TRY(recover(dynamic_cast<const AbsentPart&>(*extent.part)));
       content.put(std::move(extent));
     }
     node.data_bytes = content.data_bytes();
@@ -92,16 +102,22 @@ class Rebuilder {
     if (node.stored.empty()) return {};
     const std::string& path = node.stored[0].path;
     const auto opened = store_.open(bucket_of(path), key_of(path));
-    if (opened) return Content((*opened)->parts);
+    if (opened) {
+      node.file->stored_is_encrypted = is_encrypted((*opened)->version);
+      return Content((*opened)->parts);
+    }
     logger_.error(
         concat("cannot open ", path, ", which has unsettled changes: ", opened.error().message));
     return {};
   }
 
-  PartPtr recover(const std::string& reference) {
+  Result<PartPtr> recover(const AbsentPart& named) {
+    const std::string reference = named.reference();
+    if (reference.empty()) return undecryptable(named.reason());
     PartPtr& part = parts_[reference];
     if (part) return part;
     auto recovered = store_.recover_part(reference, true);
+    if (recovered.is(ErrorCode::kUnsupported)) return undecryptable(recovered.error().message);
     if (recovered) {
       part = recovered.take();
       journal_.hold(part);
@@ -154,6 +170,7 @@ Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog
       XLFS_TRY(log.discard_after(sequence - 1));
       break;
     }
+    if (part.is(ErrorCode::kUnsupported)) return undecryptable(part.error().message);
     verified.push_back(XLFS_TRY(part));
   }
   if (!verified.empty()) XLFS_TRY(store.flush_parts(verified));
@@ -162,7 +179,8 @@ Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog
 
 Result<void> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree, Overlay& overlay,
                              Journal& journal, const Logger& logger) {
-  Replay replay(overlay.buffer_meter());
+  Replay replay(overlay.buffer_meter(),
+                [&store](std::string_view bytes) { return store.decrypt_record(bytes); });
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
     return replay.apply(sequence, record);
   }));

@@ -30,6 +30,14 @@ void Replay::apply(Sequence sequence, ExtentEntry& entry) {
     case ExtentEntry::Source::kBytes:
       extent.buffer = std::make_shared<Buffer>(std::string(entry.payload), buffer_meter_);
       break;
+    case ExtentEntry::Source::kEncryptedBytes:
+      if (auto bytes = decrypt_(entry.payload); bytes && bytes->size() == entry.length) {
+        extent.buffer = std::make_shared<Buffer>(bytes.take(), buffer_meter_);
+      } else {
+        extent.part =
+            std::make_shared<AbsentPart>("", bytes ? "it is malformed" : bytes.error().message);
+      }
+      break;
     case ExtentEntry::Source::kStagedPart: {
       std::weak_ptr<const Part>& known = parts_[std::string(entry.payload)];
       extent.part = known.lock();

@@ -21,6 +21,7 @@ class AbsentPart final : public Part {
     return Error{ErrorCode::kCorrupt, reason_};
   }
   std::string reference() const override { return reference_; }
+  const std::string& reason() const { return reason_; }
 
  private:
   std::string reference_;
@@ -41,7 +42,12 @@ class Replay {
     Sequence modified = 0;
   };
 
-  explicit Replay(std::atomic<uint64_t>& buffer_meter) : buffer_meter_(buffer_meter) {}
+  using Decrypt = std::function<Result<std::string>(std::string_view)>;
+
+  // Bytes that cannot be decrypted become an AbsentPart with no reference, which says why. They
+  // matter only if they turn out not to have settled.
+  Replay(std::atomic<uint64_t>& buffer_meter, Decrypt decrypt)
+      : buffer_meter_(buffer_meter), decrypt_(std::move(decrypt)) {}
 
   Result<void> apply(Sequence sequence, std::string_view record);
   // Decides the last batch, if no record did. True if `committed_mark` was that batch's.
@@ -58,6 +64,7 @@ class Replay {
   void apply(Sequence, PartsFlushedEntry&) {}
 
   std::atomic<uint64_t>& buffer_meter_;
+  Decrypt decrypt_;
   std::unordered_map<NodeId, State> states_;
   std::optional<SettlingEntry> settling_;
   Sequence settling_at_ = 0;

@@ -165,13 +165,12 @@ Result<BatchId> Settler::cut(TreeLock& lock) {
   return last_cut_;
 }
 
-// Only a version that is no checkpoint takes its bucket's default retention.
+// Events and default retention wait for a version that is no checkpoint. It is dated as the
+// checkpoint is, since closing a file must not win over another site's later write.
 void Settler::finish_checkpoint(const NodePtr& node) {
-  if (!node->file || !node->file->stored_is_checkpoint) return;
-  const auto bucket = store_.bucket(node->stored.empty() ? "" : bucket_of(node->stored[0].path));
-  node->file->stored_is_checkpoint = bucket && bucket->default_retention;
-  if (!node->file->stored_is_checkpoint) return;
-  overlay_.changed(node, Overlay::Change::kAttributes, clock_.now());
+  if (!node->file || !node->file->stored_is_checkpoint || node->stored.empty()) return;
+  overlay_.changed(node, Overlay::Change::kAttributes, node->stored[0].stamp);
+  node->unsettled->first_at = clock_.now();
   journal_.seal();
 }
 
@@ -290,7 +289,6 @@ void Settler::complete(Round& round) {
         node->file->content.adopt(Content(frozen.parts), round.tick);
         node->file->stored_bytes = frozen.content->size();
       }
-      node->file->stored_is_encrypted = node->file->is_encrypted();
       if (node->unsettled->last <= round.tick) node->file->traits.reset();
       if (frozen.unsettled.modified != 0) node->file->stored_is_checkpoint = frozen.is_open;
       node->data_bytes = node->file->content.data_bytes();
@@ -309,6 +307,7 @@ void Settler::complete(Round& round) {
       if (change == added.end()) continue;
       name.stamp = change->second->stamp;
       name.version = change->second->version;
+      if (node->file) node->file->stored_is_encrypted = change->second->is_encrypted;
     }
     tree_.make_claims(*node);
   }
@@ -377,13 +376,17 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
   if (!node->file) return {};
   const Content content = node->file->content;
   const Tick tick = overlay_.next_tick();
+  uint32_t number = 0;
   for (const ByteRange range : cut_into_parts(content)) {
+    ++number;
     const std::vector<Extent> extents = content.slice(range.first, range.last);
     if (std::none_of(extents.begin(), extents.end(), [](const Extent& e) { return e.buffer; })) {
       continue;
     }
-    const PartPtr like = node->file->content.any_part();
-    PartPtr part = XLFS_TRY(lock.unlocked([&] { return make_part(store_, content, range, like); }));
+    StageOptions options = staging_for(store_, *node);
+    options.part_number = number;
+    PartPtr part =
+        XLFS_TRY(lock.unlocked([&] { return make_part(store_, content, range, options); }));
     if (!node->file) break;
     Content staged;
     staged.put({.offset = range.first, .length = part->size_bytes(), .tick = tick, .part = part});

@@ -35,7 +35,7 @@ class Settler {
   Result<void> settle_all(TreeLock& lock, std::optional<SteadyTime> deadline = {});
   // Gives a batch that is a cut and has every change from before the call. Callers share one.
   Result<BatchId> cut(TreeLock& lock);
-  // For a settled file whose last writer has gone, so that its checkpoint is the finished file.
+  // For a settled file whose last writer has gone: replaces its checkpoint with a finished version.
   void finish_checkpoint(const NodePtr& node);
   // Moves a file's buffers into staged parts without making a version of it.
   Result<void> spill(TreeLock& lock, const NodePtr& node);

@@ -8,8 +8,8 @@ namespace xlfs {
 namespace {
 
 Result<PartPtr> feed(ObjectStore& store, Stream& stream, const std::vector<Extent>& extents,
-                     const PartPtr& like, bool ends_part) {
-  if (!stream.writer) stream.writer = XLFS_TRY(store.stage({.like = like}));
+                     const StageOptions& options, bool ends_part) {
+  if (!stream.writer) stream.writer = XLFS_TRY(store.stage(options));
   XLFS_TRY(append_extents(extents, *stream.writer));
   if (!ends_part) return stream.writer->written();
   return std::exchange(stream.writer, nullptr)->finish();
@@ -43,17 +43,20 @@ Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
     if (last <= stream->part_first || (last <= stream->fed && !ends_part)) break;
 
     const std::vector<Extent> extents = content.slice(stream->fed, last);
-    const PartPtr like = stream->writer ? nullptr : content.any_part();
+    StageOptions options = stream->writer ? StageOptions() : staging_for(store, node);
+    options.part_number = grid_number(stream->part_first);
     stream->is_busy = true;
-    auto part = lock.unlocked([&] { return feed(store, *stream, extents, like, ends_part); });
+    auto part = lock.unlocked([&] { return feed(store, *stream, extents, options, ends_part); });
     stream->is_busy = false;
     if (!node.file || node.file->stream != stream) break;
     if (!part || (ends_part && last != part_last)) node.file->stream.reset();
 
+    // An encrypted part lags behind what it was fed, and the rest stays in buffers until it has it.
+    PartPtr staged = XLFS_TRY(part);
     node.file->content.put({.offset = stream->part_first,
-                            .length = last - stream->part_first,
+                            .length = staged->size_bytes(),
                             .tick = next_tick(),
-                            .part = XLFS_TRY(part)});
+                            .part = std::move(staged)});
     if (!node.file->stream) break;
     stream->fed = last;
     if (ends_part) stream->part_first = last;

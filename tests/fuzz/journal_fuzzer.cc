@@ -4,7 +4,10 @@
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   std::atomic<uint64_t> buffered_bytes = 0;
-  xlfs::Replay replay(buffered_bytes);
+  xlfs::Replay replay(buffered_bytes, [](std::string_view bytes) -> xlfs::Result<std::string> {
+    if (bytes.empty()) return xlfs::Error{xlfs::ErrorCode::kUnsupported, "another key"};
+    return std::string(bytes.substr(1));
+  });
   xlfs::Sequence sequence = 1;
   (void)replay.apply(sequence, input);
   for (xlfs::Decoder records(input); !records.at_end();) {

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "engine/crypto/dare.h"
+#include "engine/parts/part_kinds.h"
+
+namespace xlfs {
+
+// The plain bytes of a part that is stored encrypted.
+class EncryptedPart final : public BoundedPart {
+ public:
+  // What its ciphertext is tied to.
+  struct Keying {
+    std::string object_key;
+    // As StageOptions::part_number.
+    uint32_t number = 0;
+    // Otherwise it is the start of a stream that was still being written, which no version can use.
+    bool is_whole = true;
+  };
+
+  EncryptedPart(PartPtr stored, PartId id, Keying keying, std::string reference = {});
+
+  const PartPtr& stored() const { return stored_; }
+  const Keying& keying() const { return keying_; }
+  std::string reference() const override { return reference_; }
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const override;
+
+  const PartPtr stored_;
+  const Keying keying_;
+  const std::string stream_key_;
+  const std::string reference_;
+};
+
+// The ciphertext of a part, made as it is read. Parts never change, so reading it twice seals no
+// two messages with one nonce.
+class EncryptingPart final : public BoundedPart {
+ public:
+  EncryptingPart(PartPtr plain, std::string stream_key);
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const override;
+
+  const PartPtr plain_;
+  const dare::Sealer sealer_;
+};
+
+}  // namespace xlfs

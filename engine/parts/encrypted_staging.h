@@ -1,0 +1,30 @@
+#pragma once
+
+#include "engine/crypto/key_ring.h"
+#include "engine/parts/encrypted_part.h"
+#include "engine/parts/staging.h"
+
+namespace xlfs {
+
+// Staging's calls of the same names, for parts that may be encrypted. Staging itself sees only
+// their ciphertext. Thread-safe.
+class EncryptedStaging {
+ public:
+  EncryptedStaging(Staging& staging, const KeyRing& ring) : staging_(staging), ring_(ring) {}
+
+  Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options);
+  Result<PartPtr> restage(const PartPtr& part);
+  Result<void> flush(std::span<const PartPtr> parts);
+  Result<PartPtr> recover(std::string_view reference, bool flushed);
+
+ private:
+  class Writer;
+
+  // Its reference holds its key, encrypted with the master key.
+  PartPtr wrap(PartPtr staged, PartId id, EncryptedPart::Keying keying) const;
+
+  Staging& staging_;
+  const KeyRing& ring_;
+};
+
+}  // namespace xlfs
