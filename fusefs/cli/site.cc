@@ -64,8 +64,9 @@ Result<void> Site::open_storage(ServiceOptions wire) {
     XLFS_TRY(http::use_certificates(config_.certs_dir, wire.listener ? &*wire.listener : nullptr,
                                     logger_));
   }
-  store_ = XLFS_TRY(
-      LocalStore::open_directories(config_.drives, {.parity = config_.parity}, clock_, logger_));
+  store_ = XLFS_TRY(LocalStore::open_directories(
+      config_.drives, {.parity = config_.parity, .master_key = config_.master_key}, clock_,
+      logger_));
 
   const Uuid deployment = store_->deployment_id();
   const std::string cache_dir = config_.cache_dir.empty()
