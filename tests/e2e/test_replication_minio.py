@@ -6,6 +6,20 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness import random_bytes, wait_until
+from identities import (
+    POPULATED,
+    add_service_account,
+    add_user,
+    admin,
+    configure,
+    policy_file,
+    populate,
+    population,
+    request,
+    rights,
+    settings,
+    statement,
+)
 
 MIB = 1 << 20
 
@@ -124,6 +138,70 @@ def test_minio_takes_over_the_drives_of_a_site_and_gives_them_back(lab):
     b.s3().put_object(Bucket="bkt", Key="from-xlfs", Body=b"2")
     b.sync(peers=True)
     assert (read(b, "to-minio"), read(a, "from-xlfs")) == (b"1", b"2")
+
+
+@pytest.mark.time_limit(300)
+@pytest.mark.parametrize("leader", ["xlfs", "minio"])
+def test_identities_and_settings_go_both_ways(lab, minio, leader):
+    a = lab.site("a", mount=False).start()
+    first, second = (a, minio) if leader == "xlfs" else (minio, a)
+    lab.mc("mb", "--with-lock", f"{first.name}/bkt")
+    configure(lab, first)
+    if first is a:
+        populate(lab, a)
+        lab.mc("ilm", "rule", "add", "--expire-days", "90", "a/bkt")
+    admin(lab, "replicate", "add", first.name, second.name, "--replicate-ilm-expiry")
+    if first is minio:
+        populate(lab, minio)
+    a.sync(peers=True)
+    wait_until(lambda: population(second) == POPULATED, "the identities")
+    assert settings(lab, second) == settings(lab, first)
+    for server in (a, minio):
+        shown = lab.mc("admin", "replicate", "status", server.name).stdout
+        for line in ("6/6 Policies", "5/5 Users", "1/1 Groups"):
+            assert f"{line} in sync" in shown
+
+    name = second.name
+    admin(lab, "user", "svcacct", "enable", name, "paused")
+    admin(lab, "user", "svcacct", "rm", name, "reader")
+    admin(lab, "user", "enable", name, "off")
+    admin(lab, "user", "rm", name, "bob")
+    admin(lab, "policy", "detach", name, "ann", "--user", "ann")
+    admin(lab, "policy", "rm", name, "ann")
+    lab.mc("tag", "remove", f"{name}/bkt")
+    lab.mc("quota", "clear", f"{name}/bkt")
+    lab.mc("anonymous", "set", "none", f"{name}/bkt/public/")
+    a.sync(peers=True)
+    found = {key: rights(first, key) for key in ("paused", "reader", "off", "bob")}
+    assert found == {"paused": "", "reader": None, "off": "r", "bob": None}
+    assert len(admin(lab, "policy", "list", first.name)) == 5
+    assert [settings(lab, first)[setting] for setting in ("tags", "quota")] == [None, None]
+    assert request(first, "GET", "/bkt/public/file")[0] == 403
+
+    admin(lab, "replicate", "rm", first.name, second.name, "--force")
+    assert [admin(lab, "replicate", "info", name)[0]["enabled"] for name in ("a", "minio")] == [
+        False
+    ] * 2
+
+
+@pytest.mark.time_limit(300)
+def test_minio_loses_no_change_from_a_site_whose_clock_is_behind(lab, minio):
+    a = lab.site("a", mount=False).skew_clock(-240).start()
+    lab.mc("mb", "a/bkt")
+    a.s3().put_object(Bucket="bkt", Key="file", Body=b"")
+    a.add_peer(minio)
+    add_user(lab, a, "ann", statement("Allow", "s3:*", "*"))
+    add_service_account(lab, "a", "ann", "robot")
+    lab.mc("tag", "set", "a/bkt", "round=1")
+    a.sync(peers=True)
+    minio.stop()
+    admin(lab, "policy", "create", "a", "ann", policy_file(lab, statement("Allow", "s3:Get*", "*")))
+    admin(lab, "user", "svcacct", "disable", "a", "robot")
+    lab.mc("tag", "set", "a/bkt", "round=2")
+    minio.start()
+    a.restart().sync(peers=True)
+    assert (rights(minio, "ann"), rights(minio, "robot")) == ("r", None)
+    assert settings(lab, minio)["tags"] == [{"Key": "round", "Value": "2"}]
 
 
 def diverge(lab, minio):

@@ -1,0 +1,193 @@
+#include <doctest/doctest.h>
+
+#include <array>
+#include <random>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "peersync/admin/system_files.h"
+#include "peersync/iam/policy_directory.h"
+#include "peersync/iam/routes.h"
+#include "peersync/iam/stored_records.h"
+#include "peersync/site/minio_identities.h"
+#include "tests/support/peersync/test_site.h"
+
+namespace xlfs::iam {
+namespace {
+
+using std::chrono::minutes;
+
+const Subject kAnn{Kind::kUser, "ann"};
+const Subject kStaff{Kind::kGroup, "staff"};
+const Subject kRobot{Kind::kServiceAccount, "robot"};
+
+// The identities of one site, whose clock is off.
+struct Office : Clock {
+  explicit Office(minutes its_skew = {}) : skew(its_skew) {
+    site.stop();
+    reload();
+  }
+
+  Timestamp now() const override { return Clock::now() + skew; }
+  void reload() { registry.emplace(site.store(), *this, logger, "root").load().take(); }
+
+  void change(const std::function<void(Draft&)>& edit) {
+    const auto applied = [&](Draft& draft) {
+      edit(draft);
+      return Result<void>();
+    };
+    registry->change(Writer::kClient, applied).take();
+  }
+  void set(const Subject& subject, std::string_view name, std::string_view value) {
+    change([&](Draft& draft) { draft.set(subject, name, value); });
+  }
+  void hear(const Office& other) {
+    const Records theirs =
+        parse_records(format_records(other.registry->read()->changed_after(0))).take();
+    change([&](Draft& draft) {
+      for (const auto& entry : theirs) draft.merge(entry.first, entry.second);
+    });
+  }
+  Metadata values(const Subject& subject) const { return registry->read()->find(subject).values(); }
+
+  minutes skew;
+  TestSite site;
+  Logger logger{Logger::Level::kOff};
+  std::optional<Registry> registry;
+};
+
+void exchange(Office& a, Office& b) {
+  for (int round = 0; round < 2; ++round) {
+    a.hear(b);
+    b.hear(a);
+  }
+}
+
+TEST_CASE("a change to an identity beats what it has seen, whatever the clocks say") {
+  Office ahead(minutes(10));
+  Office behind(minutes(-10));
+  ahead.set(kAnn, field::kMain, "first-secret");
+  behind.hear(ahead);
+  behind.set(kAnn, field::kMain, "second-secret");
+  behind.set(kAnn, field::kDisabled, field::kSet);
+  ahead.set(kAnn, "policy/readonly", field::kSet);
+  exchange(ahead, behind);
+  const Metadata merged = {{"main", "second-secret"}, {"disabled", "1"}, {"policy/readonly", "1"}};
+  CHECK(ahead.values(kAnn) == merged);
+  CHECK(behind.values(kAnn) == merged);
+}
+
+TEST_CASE("a removed user takes with it what another site gave it meanwhile") {
+  Office a;
+  Office b(minutes(10));
+  a.set(kAnn, field::kMain, "first-secret");
+  b.hear(a);
+  a.set(kAnn, field::kMain, "");
+  b.change([](Draft& draft) {
+    draft.set(kAnn, "policy/consoleAdmin", field::kSet);
+    draft.set(kStaff, field::kMain, field::kSet);
+    draft.set(kStaff, "member/ann", field::kSet);
+    draft.set(kRobot, field::kMain, "ann");
+    draft.set(kRobot, field::kSecret, "robot-secret");
+  });
+  a.reload();
+  exchange(a, b);
+  for (const Office* office : {&a, &b}) {
+    CHECK(office->values(kAnn).empty());
+    CHECK(office->values(kRobot).empty());
+    CHECK(office->values(kStaff) == Metadata{{"main", "1"}});
+  }
+}
+
+TEST_CASE("three sites with skewed clocks converge on their identities, and keep them") {
+  std::array<Office, 3> offices{Office(minutes(-7)), Office(), Office(minutes(7))};
+  const std::vector<std::pair<Subject, std::string>> details = {{kAnn, "disabled"},
+                                                                {kAnn, "policy/readonly"},
+                                                                {kStaff, "member/ann"},
+                                                                {kStaff, "policy/readwrite"},
+                                                                {kRobot, "disabled"}};
+  std::mt19937 random(7);
+  for (int round = 0; round < 6; ++round) {
+    for (int step = 0; step < 15; ++step) {
+      Office& office = offices.at(random() % 3);
+      if (random() % 3 == 0) office.hear(offices.at(random() % 3));
+      office.change([&](Draft& draft) {
+        const auto& [subject, detail] = details[random() % details.size()];
+        if (!draft.find(subject).exists()) {
+          prepare_creation(draft, subject).take();
+          draft.set(subject, field::kMain, subject == kStaff ? "1" : "ann");
+          if (subject == kRobot) draft.set(subject, field::kSecret, concat("secret-", step));
+        } else if (random() % 4 == 0) {
+          draft.remove(subject);
+        } else {
+          draft.set_flag(subject, detail, random() % 2 == 0);
+        }
+      });
+    }
+    for (size_t i = 0; i < 6; ++i) exchange(offices.at(i % 3), offices.at((i + 1) % 3));
+    offices[0].reload();
+    for (const Subject& subject : {kAnn, kStaff, kRobot}) {
+      CHECK(offices[0].values(subject) == offices[1].values(subject));
+      CHECK(offices[0].values(subject) == offices[2].values(subject));
+    }
+  }
+}
+
+TEST_CASE("a change costs only its own subject") {
+  Office office;
+  office.change([](Draft& draft) {
+    for (int i = 0; i < 20; ++i)
+      draft.set({Kind::kUser, concat("user", i)}, field::kMain, "secret-key");
+  });
+  const uint64_t position = office.registry->read()->sequence();
+  office.set({Kind::kUser, "user7"}, field::kDisabled, field::kSet);
+  CHECK(office.registry->read()->changed_after(position).size() == 1);
+}
+
+TEST_CASE("a removal that MinIO made on the drives reaches a peer") {
+  Office a;
+  Office b;
+  a.set(kAnn, field::kMain, "first-secret");
+  b.hear(a);
+  a.site.commit(remove_system_file("config/iam/users/ann/identity.json"));
+  a.reload();
+  exchange(a, b);
+  CHECK(b.values(kAnn).empty());
+}
+
+TEST_CASE("MinIO's heal revives no user, but its own fresh change wins under any skew") {
+  Office office(minutes(10));
+  office.set(kAnn, field::kMain, "");
+  http::Request request;
+  request.headers.add("x-amz-date", "20200101T000000Z");
+  const auto push = [&](std::string_view updated_at) {
+    const std::string item = concat(
+        R"({"type":"iam-user","updatedAt":")", updated_at,
+        R"(","iamUser":{"accessKey":"ann","userReq":{"secretKey":"old-secret","status":""}}})");
+    take_minio_identity(*office.registry, request, item).take();
+    return office.values(kAnn);
+  };
+  CHECK(push("0001-01-01T00:00:00Z").empty());
+  CHECK(push("2019-12-31T23:00:00Z").empty());
+  CHECK(push("2020-01-01T00:00:00.4Z") == Metadata{{"main", "old-secret"}});
+}
+
+TEST_CASE("a service account ends at its expiry, and with its parent") {
+  Office office;
+  office.change([](Draft& draft) {
+    draft.set(kAnn, field::kMain, "first-secret");
+    draft.set(kRobot, field::kMain, "ann");
+    draft.set(kRobot, field::kSecret, "robot-secret");
+    draft.set(kRobot, field::kExpires, format_rfc3339(draft.now() + minutes(30)));
+  });
+  const PolicyDirectory directory(*office.registry, office.site.store(), office);
+  CHECK(directory.find("robot")->user == "ann");
+  office.skew = minutes(31);
+  CHECK(!directory.find("robot"));
+  office.skew = {};
+  office.set(kAnn, field::kDisabled, field::kSet);
+  CHECK(!directory.find("robot"));
+}
+
+}  // namespace
+}  // namespace xlfs::iam
