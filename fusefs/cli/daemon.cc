@@ -13,6 +13,7 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/descriptor.h"
+#include "fusefs/cli/master_key.h"
 #include "fusefs/cli/preflight.h"
 #include "fusefs/cli/site.h"
 #include "fusefs/cli/terminal.h"
@@ -127,7 +128,9 @@ Result<void> await_start(pid_t child, const Descriptor& pipe) {
 
 }  // namespace
 
-Result<void> run_site(const SiteConfig& config, bool detach) {
+Result<void> run_site(const SiteConfig& given, bool detach) {
+  SiteConfig config = given;
+  config.master_key = XLFS_TRY(load_master_key(config.kms_key_file));
   ServiceOptions wire = XLFS_TRY(preflight(config));
   // A working directory would keep its file system busy, and may be the mountpoint itself.
   if (chdir("/") != 0) return system_error(errno, "cannot change to /");
