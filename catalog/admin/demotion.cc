@@ -1,0 +1,68 @@
+#include "catalog/admin/demotion.h"
+
+#include "catalog/admin/reports.h"
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/meta/replication_marks.h"
+
+namespace xlfs::catalog {
+
+Result<void> cancel_backlog(const Warehouse& warehouse) {
+  const Context& context = warehouse.context();
+  const std::string& bucket = warehouse.name();
+  const std::vector<Uuid> peers = context.store.peers();
+  const auto settle = [&](ObjectVersion& version) {
+    for (const Uuid& peer : peers) {
+      marks::set_status(version, peer, bucket, marks::kCompleted, context.clock.now());
+    }
+  };
+  const auto lease = XLFS_TRY(context.fence->lease({{bucket, "", true}}));
+  return warehouse.files().sweep(
+      "", Writer::kPeer, [&](const std::string& key, auto entries, auto& operations) {
+        for (const ObjectVersion& version : entries) {
+          if (!marks::is_owed(version, peers, bucket)) continue;
+          if (version.delete_marker || marks::is_hidden(version)) {
+            operations.emplace_back(RemoveVersion{bucket, key, version.id, false});
+          } else {
+            operations.emplace_back(UpdateVersion{bucket, key, version.id, settle});
+          }
+        }
+      });
+}
+
+Result<std::string> back_up(Warehouse& warehouse) {
+  XLFS_TRY(warehouse.prepare());
+  const Context& context = warehouse.context();
+  const Timestamp now = context.clock.now();
+  const std::string key = concat("catalog-backups/", format_rfc3339(now), ".json");
+  PutVersion put = XLFS_TRY(warehouse.files().put(key, backup_document(warehouse, now), now));
+  put.replica = Replica{VersionId{Uuid::random()}, now};
+  const auto lease = XLFS_TRY(context.fence->lease({{warehouse.name(), key}}));
+  XLFS_TRY(context.store.commit({Writer::kPeer, {std::move(put)}}));
+  return warehouse.files().uri_of(key);
+}
+
+Result<void> yield_to(const Warehouse& warehouse, const Checkpoint* primary) {
+  LocalStore& store = warehouse.context().store;
+  const std::string& bucket = warehouse.name();
+  Batch batch{Writer::kPeer};
+  const auto remove_own = [&](const std::string& key) -> Result<void> {
+    for (const ObjectVersion& version : XLFS_TRY(store.versions(bucket, key))) {
+      if (marks::is_replica(version)) continue;
+      batch.operations.emplace_back(RemoveVersion{bucket, key, version.id, false});
+    }
+    return {};
+  };
+  if (primary == nullptr || primary->warehouse != warehouse.mark().uuid) {
+    XLFS_TRY(remove_own(std::string(kMarkKey)));
+  } else {
+    for (const Epoch& epoch : XLFS_TRY(warehouse.shelf().epochs())) {
+      if (epoch.number < primary->epoch.number) continue;
+      XLFS_TRY(remove_own(warehouse.shelf().key_of({epoch, 0})));
+    }
+  }
+  if (!batch.operations.empty()) XLFS_TRY(store.commit(std::move(batch)));
+  return {};
+}
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "catalog/warehouse/warehouse.h"
+
+// The steps that turn an old primary's warehouse into a replica's. They need a role that takes
+// inbound replication, and can be repeated.
+namespace xlfs::catalog {
+
+// Nothing that was written here is owed to a peer any more. Unsent files stay, and unsent deletes
+// are undone, since the new primary's tables may still name those files.
+Result<void> cancel_backlog(const Warehouse& warehouse);
+
+// Writes the pointers as JSON to a file in the warehouse that stays on this site. Gives its URI.
+Result<std::string> back_up(Warehouse& warehouse);
+
+// Gives up this site's epochs that would outrank the primary's or, if the primary has no such
+// warehouse, the warehouse itself. All files stay.
+Result<void> yield_to(const Warehouse& warehouse, const Checkpoint* primary);
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <condition_variable>
+
+#include "catalog/admin/job.h"
+#include "catalog/admin/peer_sites.h"
+#include "catalog/warehouse/scanner.h"
+
+namespace xlfs::catalog {
+
+// The site's role in tables replication, and the operations that change it. Those that start work
+// check that it is allowed, and return at once. Thread-safe.
+class Recovery {
+ public:
+  // The references must outlive it.
+  Recovery(Context& context, Warehouses& warehouses, ReplicaScanner& scanner, PeerSites& sites,
+           ServerConfig& config)
+      : context_(context),
+        warehouses_(warehouses),
+        scanner_(scanner),
+        sites_(sites),
+        config_(config) {}
+
+  // Adds the settings, and sets the role from them.
+  Result<void> load();
+  void start();
+  void stop();
+
+  Result<void> start_failover();
+  Result<void> open_resync();
+  Result<void> start_rebuild();
+  Result<void> start_reset();
+  Result<void> start_backfill();
+  Result<void> cancel_backfill();
+
+  JobStatus failover_status() const { return failover_.status(); }
+  // Of the last rebuild or reset.
+  JobStatus rebuild_status() const { return rebuild_.status(); }
+  JobStatus backfill_status() const { return backfill_.status(); }
+
+  // Asks the peers for their roles, as happens every few seconds anyway.
+  void survey_peers();
+  // Does no I/O.
+  std::vector<std::string> warnings() const;
+
+ private:
+  Result<void> check_settings(const Settings& proposed) const;
+  void apply_settings(const Settings& settings);
+  Result<void> check_idle() const;
+  Result<void> enter_phase(Role phase);
+  Result<void> fail_over();
+  Result<void> rebuild(const PeerStatus& primary, const std::stop_token& stop);
+  Result<void> back_up_all();
+  Result<void> backfill(const std::stop_token& stop);
+  Result<void> finish_demotion();
+  void watch(const std::stop_token& stop);
+
+  Context& context_;
+  Warehouses& warehouses_;
+  ReplicaScanner& scanner_;
+  PeerSites& sites_;
+  ServerConfig& config_;
+
+  // Held while an operation is checked and started, and taken before `mutex_`.
+  std::mutex start_mutex_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool is_loaded_ = false;
+  bool role_changed_ = false;
+  // The role was turned on by hand, and what a rebuild would do first is still to be done.
+  bool was_demoted_ = false;
+  std::map<std::string, Role> peer_roles_;
+
+  Job failover_{context_, "failover"};
+  Job rebuild_{context_, "rebuild"};
+  Job backfill_{context_, "backfill"};
+  std::jthread watcher_;
+};
+
+}  // namespace xlfs::catalog

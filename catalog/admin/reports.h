@@ -1,0 +1,24 @@
+#pragma once
+
+#include "catalog/warehouse/warehouse.h"
+
+namespace xlfs {
+class Gateway;
+}
+
+// The admin routes for tables, and the JSON that they and the backups are written in.
+namespace xlfs::catalog {
+
+class Recovery;
+class ReplicaScanner;
+class Warehouses;
+
+constexpr std::string_view kAdminPrefix = "/minio/admin/v4/tables/";
+
+// The references must outlive every request.
+void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses,
+                      ReplicaScanner& scanner, Recovery& recovery);
+
+std::string backup_document(const Warehouse& warehouse, Timestamp now);
+
+}  // namespace xlfs::catalog

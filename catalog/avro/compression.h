@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/base/result.h"
+
+namespace xlfs::avro {
+
+enum class Codec { kNull, kDeflate, kSnappy, kZstandard, kBzip2 };
+
+// By its name in a file's header. Fails with kUnsupported.
+Result<Codec> codec_named(std::string_view name);
+
+// Both fail with kCorrupt, or with kTooLarge rather than give more than `limit_bytes`.
+Result<std::string> decompress(Codec codec, std::string_view block, size_t limit_bytes);
+Result<std::string> gunzip(std::string_view bytes, size_t limit_bytes);
+
+}  // namespace xlfs::avro

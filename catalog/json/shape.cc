@@ -1,0 +1,170 @@
+#include "catalog/json/shape.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+
+namespace xlfs {
+namespace {
+
+// A level of struct in a schema takes three. Copying and printing a value recurse.
+constexpr int kMaxDepth = 200;
+
+bool is_too_deep(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      i += c == '\\' ? 1 : 0;
+    } else if (c == '[' || c == '{') {
+      ++depth;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    }
+  }
+  return depth > kMaxDepth;
+}
+
+bool is_long(const Json& value) {
+  return value.is_number_integer() &&
+         (!value.is_number_unsigned() || value.get<uint64_t>() <= INT64_MAX);
+}
+
+bool fits(const Json& value, Shape shape) {
+  const auto all_fit = [&value](Shape inner) {
+    return std::all_of(value.begin(), value.end(),
+                       [inner](const Json& item) { return fits(item, inner); });
+  };
+  switch (shape) {
+    case Shape::kText:
+      return value.is_string();
+    case Shape::kFlag:
+      return value.is_boolean();
+    case Shape::kInt:
+      return is_long(value) && value >= INT32_MIN && value <= INT32_MAX;
+    case Shape::kLong:
+      return is_long(value);
+    case Shape::kObject:
+      return value.is_object();
+    case Shape::kObjects:
+      return value.is_array() && all_fit(Shape::kObject);
+    case Shape::kTexts:
+      return value.is_array() && all_fit(Shape::kText);
+    case Shape::kLongs:
+      return value.is_array() && all_fit(Shape::kLong);
+    case Shape::kTextMap:
+      return value.is_object() && all_fit(Shape::kText);
+  }
+  return false;
+}
+
+std::string_view name_of(Shape shape) {
+  switch (shape) {
+    case Shape::kText:
+      return "a string";
+    case Shape::kFlag:
+      return "true or false";
+    case Shape::kInt:
+      return "a 32-bit integer";
+    case Shape::kLong:
+      return "a 64-bit integer";
+    case Shape::kObject:
+      return "an object";
+    case Shape::kObjects:
+      return "a list of objects";
+    case Shape::kTexts:
+      return "a list of strings";
+    case Shape::kLongs:
+      return "a list of integers";
+    case Shape::kTextMap:
+      return "an object of strings";
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Json> parse_document(std::string_view text) {
+  if (is_too_deep(text)) return invalid(concat("the JSON is nested over ", kMaxDepth, " deep"));
+  Json value = Json::parse(text, nullptr, false);
+  if (value.is_discarded()) return invalid("the text is not valid JSON, or is cut short");
+  return value;
+}
+
+Result<void> check_shape(const Json& object, std::string_view what,
+                         std::initializer_list<FieldShape> fields) {
+  if (!object.is_object()) return invalid(concat(what, " must be a JSON object"));
+  for (const FieldShape& field : fields) {
+    const Json& value = member_at(object, field.name);
+    if (value.is_null() ? field.is_required : !fits(value, field.shape)) {
+      return invalid(concat(what, " needs '", field.name, "' to be ", name_of(field.shape)));
+    }
+  }
+  return {};
+}
+
+int64_t number_at(const Json& object, const char* name, int64_t otherwise) {
+  const Json& value = member_at(object, name);
+  return value.is_number_integer() ? value.get<int64_t>() : otherwise;
+}
+
+bool has(const Json& object, const char* name) {
+  return !member_at(object, name).is_null();
+}
+
+std::vector<std::string> texts_at(const Json& object, const char* name) {
+  std::vector<std::string> texts;
+  for (const Json& item : member_at(object, name)) {
+    if (item.is_string()) texts.push_back(item.get<std::string>());
+  }
+  return texts;
+}
+
+Metadata text_map_at(const Json& object, const char* name) {
+  Metadata texts;
+  const Json& map = member_at(object, name);
+  if (!map.is_object()) return texts;
+  for (auto item = map.begin(); item != map.end(); ++item) {
+    if (item->is_string()) texts[item.key()] = item->get<std::string>();
+  }
+  return texts;
+}
+
+const Json* find_by_id(const Json& list, const char* key, int64_t id) {
+  for (const Json& item : list) {
+    if (has(item, key) && number_at(item, key) == id) return &item;
+  }
+  return nullptr;
+}
+
+int64_t highest_id(const Json& list, const char* key, int64_t otherwise) {
+  for (const Json& item : list) otherwise = std::max(otherwise, number_at(item, key, otherwise));
+  return otherwise;
+}
+
+void erase_where(Json& list, const std::function<bool(const Json&)>& doomed) {
+  if (list.is_array()) std::erase_if(list.get_ref<Json::array_t&>(), doomed);
+}
+
+void keep_last(Json& list, size_t count) {
+  if (!list.is_array() || list.size() <= count) return;
+  auto& items = list.get_ref<Json::array_t&>();
+  items.erase(items.begin(), items.end() - static_cast<ptrdiff_t>(count));
+}
+
+Json without_nulls(Json object) {
+  if (object.is_object()) {
+    std::erase_if(object.get_ref<Json::object_t&>(),
+                  [](const auto& field) { return field.second.is_null(); });
+  }
+  return object;
+}
+
+Error invalid(std::string message) {
+  return {ErrorCode::kInvalidArgument, std::move(message)};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "catalog/iceberg/metadata.h"
+#include "catalog/records/record.h"
+#include "engine/store/local_store.h"
+
+namespace xlfs::catalog {
+
+// The objects of one bucket on this site's own drives, as whole files. A deleted one gives
+// kNotFound. Thread-safe.
+class BucketFiles {
+ public:
+  BucketFiles(LocalStore& store, std::string bucket) : store_(store), bucket_(std::move(bucket)) {}
+
+  LocalStore& store() const { return store_; }
+  const std::string& bucket() const { return bucket_; }
+
+  std::string uri_of(std::string_view key) const;
+  // Fails with kInvalidArgument for a path outside the bucket.
+  Result<std::string> key_of(std::string_view uri) const;
+
+  Result<ObjectVersion> stat(std::string_view key) const;
+  Result<std::string> read(std::string_view key) const;
+  // The JSON text of a metadata file, which may be compressed.
+  Result<std::string> read_metadata(std::string_view key) const;
+  Result<iceberg::Document> read_document(Kind kind, std::string_view key) const;
+
+  Result<PutVersion> put(std::string key, std::string_view bytes, Timestamp now) const;
+
+  // Commits what `plan` adds for each key below `prefix`, some keys at a time.
+  using Planner = std::function<void(const std::string& key, std::span<const ObjectVersion> entries,
+                                     std::vector<Operation>& operations)>;
+  Result<void> sweep(std::string_view prefix, Writer writer, const Planner& plan) const;
+
+ private:
+  LocalStore& store_;
+  const std::string bucket_;
+};
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,148 @@
+#include "catalog/records/record.h"
+
+#include "engine/base/codec.h"
+#include "engine/base/text.h"
+
+namespace xlfs::catalog {
+namespace {
+
+constexpr uint64_t kFormat = 1;
+
+void put_entries(Encoder& out, const std::vector<Entry>& entries) {
+  out.number(entries.size());
+  for (const Entry& entry : entries) {
+    out.number(static_cast<uint64_t>(entry.kind)).bytes(entry.id.bytes());
+    out.number(entry.name.space.size());
+    for (const std::string& level : entry.name.space) out.bytes(level);
+    out.bytes(entry.name.leaf).flag(entry.is_dropped);
+    out.number(entry.version).number(entry.transactions);
+    out.number(entry.sequence).number(entry.named_at);
+    out.number(entry.properties.size());
+    for (const auto& [key, value] : entry.properties) out.bytes(key).bytes(value);
+    out.bytes(entry.uuid.bytes()).bytes(entry.metadata_key).bytes(entry.home);
+  }
+}
+
+Uuid take_uuid(Decoder& in) {
+  const auto uuid = Uuid::from_bytes(in.bytes());
+  if (!uuid) in.fail();
+  return uuid.value_or(Uuid{});
+}
+
+template <typename Enum>
+Enum take_enum(Decoder& in, Enum last) {
+  const uint64_t value = in.number();
+  if (value <= static_cast<uint64_t>(last)) return static_cast<Enum>(value);
+  in.fail();
+  return last;
+}
+
+std::vector<Entry> take_entries(Decoder& in) {
+  std::vector<Entry> entries;
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    Entry& entry = entries.emplace_back();
+    entry.kind = take_enum(in, Kind::kView);
+    entry.id = take_uuid(in);
+    for (size_t levels = in.count(); levels > 0; --levels) entry.name.space.push_back(in.string());
+    entry.name.leaf = in.string();
+    entry.is_dropped = in.flag();
+    entry.version = in.number();
+    entry.transactions = in.number();
+    entry.sequence = in.number();
+    entry.named_at = in.number();
+    for (size_t properties = in.count(); properties > 0; --properties) {
+      std::string key = in.string();
+      entry.properties[std::move(key)] = in.string();
+    }
+    entry.uuid = take_uuid(in);
+    entry.metadata_key = in.string();
+    entry.home = in.string();
+    if (entry.name.space.empty() || entry.name.leaf.empty() != (entry.kind == Kind::kNamespace)) {
+      in.fail();
+    }
+  }
+  return entries;
+}
+
+Result<void> take_format(Decoder& in) {
+  const uint64_t format = in.number();
+  if (format == 0) in.fail();
+  if (format <= kFormat) return {};
+  return Error{ErrorCode::kUnsupported,
+               concat("it has format ", format, ", which a later xlfs wrote; upgrade this site")};
+}
+
+Result<void> take_end(const Decoder& in) {
+  if (in.ok() && in.at_end()) return {};
+  return Error{ErrorCode::kCorrupt, "it is damaged or cut short"};
+}
+
+}  // namespace
+
+std::string_view noun_of(Kind kind) {
+  switch (kind) {
+    case Kind::kNamespace:
+      return "namespace";
+    case Kind::kTable:
+      return "table";
+    case Kind::kView:
+      return "view";
+  }
+  return {};
+}
+
+std::string Name::str() const {
+  std::string text;
+  for (const std::string& level : space) text += text.empty() ? level : '.' + level;
+  return leaf.empty() ? text : concat(text, '.', leaf);
+}
+
+std::string encode(const Record& record) {
+  Encoder out;
+  out.number(kFormat).number(static_cast<uint64_t>(record.purpose));
+  put_entries(out, record.entries);
+  return out.take();
+}
+
+std::string encode(const Checkpoint& checkpoint) {
+  Encoder out;
+  out.number(kFormat).bytes(checkpoint.warehouse.bytes());
+  out.number(checkpoint.epoch.number).bytes(checkpoint.epoch.site.bytes());
+  out.number(checkpoint.next_sequence).flag(checkpoint.is_leading).flag(checkpoint.is_strict);
+  put_entries(out, checkpoint.entries);
+  return out.take();
+}
+
+std::string encode(const Mark& mark) {
+  Encoder out;
+  out.number(kFormat).bytes(mark.uuid.bytes());
+  return out.signed_number(unix_ns(mark.created_at)).flag(mark.is_adopted).take();
+}
+
+Result<Record> decode_record(std::string_view bytes) {
+  Decoder in(bytes);
+  XLFS_TRY(take_format(in));
+  Record record{take_enum(in, Record::Purpose::kRestatement), take_entries(in)};
+  XLFS_TRY(take_end(in));
+  return record;
+}
+
+Result<Checkpoint> decode_checkpoint(std::string_view bytes) {
+  Decoder in(bytes);
+  XLFS_TRY(take_format(in));
+  Checkpoint checkpoint{take_uuid(in), {in.number(), take_uuid(in)},
+                        in.number(),   in.flag(),
+                        in.flag(),     take_entries(in)};
+  XLFS_TRY(take_end(in));
+  return checkpoint;
+}
+
+Result<Mark> decode_mark(std::string_view bytes) {
+  Decoder in(bytes);
+  XLFS_TRY(take_format(in));
+  const Mark mark{take_uuid(in), from_unix_ns(in.signed_number()), in.flag()};
+  XLFS_TRY(take_end(in));
+  return mark;
+}
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+
+#include "engine/object.h"
+
+// What a warehouse keeps on the drives. The decoders fail with kCorrupt, or with kUnsupported for a
+// later format.
+namespace xlfs::catalog {
+
+enum class Kind : uint8_t { kNamespace, kTable, kView };
+// "namespace", "table" or "view".
+std::string_view noun_of(Kind kind);
+
+using Namespace = std::vector<std::string>;
+
+struct Name {
+  Namespace space;
+  // Empty for the namespace itself.
+  std::string leaf;
+
+  // Joined by dots.
+  std::string str() const;
+  friend auto operator<=>(const Name&, const Name&) = default;
+};
+
+// All that the catalog knows of a namespace, table or view at one time.
+struct Entry {
+  Kind kind = Kind::kNamespace;
+  // The catalog's own, since one table's metadata may be registered twice.
+  Uuid id;
+  Name name;
+  bool is_dropped = false;
+  // Count its records from 1, and those of them that were transactions.
+  uint64_t version = 0;
+  uint64_t transactions = 0;
+  // Of the record that gave this version, and of the newest one, which gave the name.
+  uint64_t sequence = 0;
+  uint64_t named_at = 0;
+
+  // Of a namespace.
+  Metadata properties;
+  // Of a table or view: Iceberg's id, its metadata file, and its location as a prefix with its '/'.
+  Uuid uuid;
+  std::string metadata_key;
+  std::string home;
+};
+
+// The time during which one site writes a warehouse's records.
+struct Epoch {
+  // 0 for none.
+  uint64_t number = 0;
+  Uuid site;
+
+  friend auto operator<=>(const Epoch&, const Epoch&) = default;
+};
+
+// One change to the catalog. Record 0 opens its epoch with all that the catalog then held, so
+// nothing of an earlier epoch counts once it is there.
+struct Record {
+  enum class Purpose : uint8_t {
+    kChange,
+    // A replica shows all of its entries or none.
+    kTransaction,
+    // Stands in for all earlier records of its entries.
+    kRestatement,
+  };
+
+  Purpose purpose = Purpose::kChange;
+  std::vector<Entry> entries;
+};
+
+// A catalog's pointers, saved so that a start need not read every record.
+struct Checkpoint {
+  Uuid warehouse;
+  Epoch epoch;
+  // The records from this one on may hold something that `entries` lacks.
+  uint64_t next_sequence = 0;
+  // Whether this site was writing the epoch.
+  bool is_leading = false;
+  // Whether all the files of every entry are known to be here.
+  bool is_strict = false;
+  std::vector<Entry> entries;
+};
+
+// Makes its bucket a warehouse.
+struct Mark {
+  Uuid uuid;
+  Timestamp created_at;
+  // Whether the bucket was there before.
+  bool is_adopted = false;
+};
+
+std::string encode(const Record& record);
+std::string encode(const Checkpoint& checkpoint);
+std::string encode(const Mark& mark);
+Result<Record> decode_record(std::string_view bytes);
+Result<Checkpoint> decode_checkpoint(std::string_view bytes);
+Result<Mark> decode_mark(std::string_view bytes);
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,82 @@
+#include "catalog/rest/paths.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "peersync/http/syntax.h"
+
+namespace xlfs::catalog {
+namespace {
+
+constexpr uint32_t kUsualPageSize = 1000;
+
+Error bad_request(std::string message) {
+  return {ErrorCode::kInvalidArgument, std::move(message)};
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> split_path(std::string_view raw_path) {
+  // Java's client encodes a path as a form is encoded.
+  std::string path(raw_path);
+  std::replace(path.begin(), path.end(), '+', ' ');
+  if (path.ends_with('/')) path.pop_back();
+  std::vector<std::string> segments;
+  for (const std::string_view segment : split(path, '/')) {
+    auto decoded = http::percent_decode(segment);
+    if (!decoded) return bad_request("the path has a '%' without two hex digits");
+    segments.push_back(std::move(*decoded));
+  }
+  return segments;
+}
+
+Namespace parse_namespace(std::string_view text) {
+  if (text.empty()) return {};
+  const auto levels = split(text, '\x1f');
+  return {levels.begin(), levels.end()};
+}
+
+std::optional<PathValues> match_path(std::string_view pattern,
+                                     std::span<const std::string> segments) {
+  const auto expected = split(pattern.substr(1), '/');
+  if (expected.size() != segments.size()) return std::nullopt;
+  PathValues values;
+  for (size_t i = 0; i < segments.size(); ++i) {
+    if (segments[i].empty()) return std::nullopt;
+    if (expected[i] == "{prefix}") {
+      values.warehouse = segments[i];
+    } else if (expected[i] == "{namespace}") {
+      values.name.space = parse_namespace(segments[i]);
+    } else if (expected[i].starts_with('{')) {
+      values.name.leaf = segments[i];
+    } else if (expected[i] != segments[i]) {
+      return std::nullopt;
+    }
+  }
+  return values;
+}
+
+Result<std::optional<bool>> flag_in(const http::Request& request, std::string_view name) {
+  const std::string value = to_lower(request.parameter(name));
+  if (value.empty()) return std::optional<bool>();
+  if (value == "true" || value == "false") return std::optional(value == "true");
+  return bad_request(concat(name, " must be true or false"));
+}
+
+Result<Page> page_in(const http::Request& request) {
+  if (!request.query.contains("pageToken")) return Page{};
+  const auto after = from_hex(request.parameter("pageToken"));
+  if (!after) return bad_request("pageToken must be empty, or the one that the last page gave");
+  const std::string_view size = request.parameter("pageSize");
+  const size_t limit = size.empty() ? kUsualPageSize : parse_integer<uint32_t>(size).value_or(0);
+  if (limit == 0) return bad_request("pageSize must be a whole number of at least 1");
+  return Page{*after, limit + 1};
+}
+
+std::optional<std::string> end_page(const Page& page, std::vector<std::string>& names) {
+  if (names.size() < page.limit) return std::nullopt;
+  names.resize(page.limit - 1);
+  return to_hex(names.back());
+}
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "catalog/warehouse/catalog.h"
+#include "peersync/api/route.h"
+
+namespace xlfs::catalog {
+
+// The resource and the conditions under which policies speak of a subject. The action is left out.
+Access access_to(std::string_view warehouse, const Subject& subject);
+
+// What the policies allow the caller of one request.
+class CallerPermissions : public Permissions {
+ public:
+  // The call must outlive them.
+  CallerPermissions(const Call& call, std::string warehouse)
+      : call_(call), warehouse_(std::move(warehouse)) {}
+
+  Result<void> check(std::string_view action, const Subject& subject) const override;
+  Result<void> check_file(std::string_view s3_action, std::string_view key) const override;
+
+ private:
+  const Call& call_;
+  const std::string warehouse_;
+};
+
+}  // namespace xlfs::catalog

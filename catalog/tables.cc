@@ -1,0 +1,108 @@
+#include "catalog/tables.h"
+
+#include "catalog/admin/recovery.h"
+#include "catalog/admin/reports.h"
+#include "catalog/rest/permissions.h"
+#include "catalog/rest/routes.h"
+#include "engine/base/text.h"
+#include "peersync/admin/administration.h"
+
+namespace xlfs::catalog {
+namespace {
+
+class SiteTables final : public Tables {
+ public:
+  SiteTables(LocalStore& store, Service& service, const Clock& clock, const Logger& logger)
+      : context_(store, clock, logger),
+        warehouses_(context_, [this] { scanner_.wake(); }),
+        sites_(context_, warehouses_, service.replicator()),
+        scanner_(context_, warehouses_,
+                 [this](const std::string& warehouse, const std::vector<std::string>& keys) {
+                   ask_again(warehouse, keys);
+                 }),
+        recovery_(context_, warehouses_, scanner_, sites_, service.config()) {}
+
+  ~SiteTables() override { stop(); }
+
+  Result<void> attach(Service& service) {
+    XLFS_TRY(recovery_.load());
+    XLFS_TRY(warehouses_.attach());
+
+    Replicator& replicator = service.replicator();
+    replicator.set_filter([this](std::string_view bucket) { return warehouses_.sends(bucket); });
+    replicator.set_deletion_check(
+        [this](std::string_view bucket, std::string_view key, std::optional<VersionId> removed) {
+          return warehouses_.admit_removal(bucket, key, removed);
+        });
+    service.administration().set_replica_probe([this] { return context_.role != Role::kPrimary; });
+    service.administration().set_table_lookup(
+        [this](std::string_view bucket, std::string_view key) { return table_of(bucket, key); });
+
+    add_rest_routes(service.gateway(), warehouses_,
+                    [&replicator](BatchId batch, std::string_view bucket, const Call& call) {
+                      return replicator.confirm_write(batch, bucket, "", call.request.abandoned);
+                    });
+    add_admin_routes(service.gateway(), context_, warehouses_, scanner_, recovery_);
+    sites_.add_routes(service.gateway());
+    return {};
+  }
+
+  void start(Fence& fence) override {
+    context_.fence = &fence;
+    scanner_.start();
+    recovery_.start();
+  }
+
+  void interrupt() override { context_.stopping = true; }
+
+  void stop() override {
+    interrupt();
+    recovery_.stop();
+    scanner_.stop();
+    warehouses_.detach();
+  }
+
+  std::vector<std::string> warnings() override { return recovery_.warnings(); }
+
+ private:
+  void ask_again(const std::string& warehouse, const std::vector<std::string>& keys) {
+    for (const PeerStatus& peer : sites_.all()) {
+      if (!peer.online) continue;
+      const auto asked = sites_.ask_to_resend(peer, warehouse, keys);
+      if (!asked) context_.logger.warn(asked.error().message);
+    }
+  }
+
+  // The first segment of a key is its table's id. A staged table has no name yet.
+  std::optional<iam::TableResource> table_of(std::string_view bucket, std::string_view key) {
+    const auto warehouse = warehouses_.find(bucket);
+    const auto uuid = Uuid::parse(key.substr(0, key.find('/')));
+    if (!warehouse || !uuid || !warehouse->prepare()) return std::nullopt;
+    Subject subject{.kind = Kind::kTable, .uuid = uuid};
+    for (const Entry& owner : warehouse->pointers().owners_of(uuid->str() + '/')) {
+      if (owner.uuid == uuid) subject.name = owner.name;
+    }
+    Access access = access_to(bucket, subject);
+    return iam::TableResource{std::move(access.arn), std::move(access.conditions)};
+  }
+
+  Context context_;
+  Warehouses warehouses_;
+  PeerSites sites_;
+  ReplicaScanner scanner_;
+  Recovery recovery_;
+};
+
+}  // namespace
+}  // namespace xlfs::catalog
+
+namespace xlfs {
+
+Result<std::unique_ptr<Tables>> Tables::open(LocalStore& store, Service& service,
+                                             const Clock& clock, const Logger& logger) {
+  auto tables = std::make_unique<catalog::SiteTables>(store, service, clock, logger);
+  XLFS_TRY(tables->attach(service));
+  return std::unique_ptr<Tables>(std::move(tables));
+}
+
+}  // namespace xlfs

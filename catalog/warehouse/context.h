@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "catalog/settings.h"
+#include "engine/fence.h"
+
+namespace xlfs::catalog {
+
+enum class Role : uint8_t {
+  kPrimary,
+  kReplica,
+  // A replica in a failover. It takes nothing more from its peer.
+  kPromoting,
+  // An old primary that takes its peer's files, and still shows its own catalog.
+  kResyncing,
+  // An old primary that follows its peer, and shows nothing until that has been cross-checked.
+  kRebuilding,
+};
+
+inline bool takes_inbound(Role role) {
+  return role != Role::kPrimary && role != Role::kPromoting;
+}
+inline bool follows(Role role) {
+  return role != Role::kPrimary && role != Role::kResyncing;
+}
+
+// What all of a site's warehouses stand on. Thread-safe once the fence is set.
+class Context {
+ public:
+  // The references must outlive the context.
+  Context(LocalStore& on_store, const Clock& on_clock, const Logger& on_logger)
+      : store(on_store), clock(on_clock), logger(on_logger) {}
+
+  // As they are to be applied, which a failover changes.
+  Settings settings() const {
+    const std::lock_guard lock(mutex_);
+    Settings applied = settings_;
+    if (role == Role::kPromoting) {
+      applied.is_strict = true;
+      applied.table_pause = {};
+    }
+    return applied;
+  }
+  void set_settings(const Settings& settings) {
+    const std::lock_guard lock(mutex_);
+    settings_ = settings;
+  }
+
+  LocalStore& store;
+  const Clock& clock;
+  const Logger& logger;
+  Fence* fence = &no_mount_;
+  std::atomic<Role> role = Role::kPrimary;
+  std::atomic<bool> stopping = false;
+
+ private:
+  Fence no_mount_;
+  mutable std::mutex mutex_;
+  Settings settings_ = settings_from({});
+};
+
+}  // namespace xlfs::catalog

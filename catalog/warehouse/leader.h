@@ -1,0 +1,44 @@
+#pragma once
+
+#include "catalog/records/pointers.h"
+#include "catalog/records/record_shelf.h"
+#include "catalog/warehouse/context.h"
+
+namespace xlfs::catalog {
+
+// Writes the records of one warehouse on the primary. For one thread at a time.
+class Leader {
+ public:
+  // The references must outlive the leader. With neither call below, its catalog is new.
+  Leader(Context& context, const BucketFiles& files, const RecordShelf& shelf, Pointers& pointers)
+      : context_(context), files_(files), shelf_(shelf), pointers_(pointers) {}
+
+  // Goes on with this site's epoch, reading the records that came after the checkpoint.
+  Result<void> resume(const Checkpoint& checkpoint);
+  // Opens a new epoch that holds just what the pointers do.
+  Result<void> take_over();
+
+  // Stores the record and the files as one batch, which is the commit point, and then moves the
+  // pointers. Each entry is given with the counts of its last record.
+  Result<BatchId> append(Record record, std::vector<PutVersion> files = {});
+  // Writes a fresh record if this entry's own is missing. Gives the entries that got one.
+  Result<std::vector<Entry>> restate_if_missing(const Name& name);
+
+  const Epoch& epoch() const { return epoch_; }
+  Checkpoint checkpoint() const;
+
+ private:
+  Result<BatchId> write(const Position& position, Record& record, std::vector<PutVersion> files,
+                        Writer writer);
+  Result<void> open_epoch(std::vector<Entry> entries, uint64_t least_number, Writer writer);
+  Result<bool> is_missing(uint64_t sequence) const;
+
+  Context& context_;
+  const BucketFiles& files_;
+  const RecordShelf& shelf_;
+  Pointers& pointers_;
+  Epoch epoch_;
+  uint64_t next_sequence_ = 0;
+};
+
+}  // namespace xlfs::catalog

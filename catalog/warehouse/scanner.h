@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "catalog/warehouse/warehouses.h"
+
+namespace xlfs::catalog {
+
+// The thread that keeps the warehouses current. On a replica it looks at once at the tables whose
+// files arrive, and in between runs full cycles. On a primary it only saves the pointers.
+// Thread-safe.
+class ReplicaScanner {
+ public:
+  // Asks the primary to send these keys of a warehouse again.
+  using Asker = std::function<void(const std::string& warehouse, std::vector<std::string> keys)>;
+
+  // The references must outlive the scanner.
+  ReplicaScanner(Context& context, Warehouses& warehouses, Asker ask)
+      : context_(context), warehouses_(warehouses), ask_(std::move(ask)) {}
+
+  void start();
+  void stop();
+
+  void wake();
+  void start_cycle_now();
+  // Full cycles that have ended since the start.
+  uint64_t cycles() const { return cycles_; }
+
+ private:
+  using Instant = std::chrono::steady_clock::time_point;
+
+  // What is left to do in one warehouse.
+  struct Leg {
+    std::shared_ptr<Warehouse> warehouse;
+    // Absent until the leg has begun.
+    std::optional<std::vector<Uuid>> tables;
+  };
+
+  void run(const std::stop_token& stop);
+  void attend();
+  // Gives whether the leg is done.
+  bool step(Leg& leg, const Settings& settings);
+
+  Context& context_;
+  Warehouses& warehouses_;
+  const Asker ask_;
+  std::atomic<uint64_t> cycles_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool woken_ = false;
+  bool cycle_wanted_ = true;
+  std::jthread thread_;
+};
+
+}  // namespace xlfs::catalog

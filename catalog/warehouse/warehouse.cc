@@ -1,0 +1,183 @@
+#include "catalog/warehouse/warehouse.h"
+
+#include "catalog/warehouse/errors.h"
+
+namespace xlfs::catalog {
+namespace {
+
+constexpr size_t kMaxNotes = 100'000;
+// A peer's removal waits this long for a scan, holding up what it would send next.
+constexpr auto kReleasePatience = std::chrono::seconds(2);
+
+}  // namespace
+
+Warehouse::Warehouse(Context& context, const std::string& name, const Mark& mark)
+    : context_(context), mark_(mark), files_(context.store, name), shelf_(files_, mark.uuid) {}
+
+bool Warehouse::suits(Role role) const {
+  if (role == Role::kResyncing) return mode_ != Mode::kUnloaded;
+  return mode_ == (follows(role) ? Mode::kFollowing : Mode::kLeading);
+}
+
+Result<void> Warehouse::load() {
+  const std::optional<Checkpoint> saved = XLFS_TRY(shelf_.load_checkpoint());
+  const Epoch newest = XLFS_TRY(shelf_.newest_epoch());
+  const bool is_own = newest.site == context_.store.deployment_id();
+  Checkpoint start =
+      saved.value_or(Checkpoint{.is_leading = newest.number == 0, .is_strict = true});
+  if (is_own && newest.number > start.epoch.number) start = {.epoch = newest, .is_leading = true};
+  if (!start.is_leading) {
+    follower_.emplace(files_, shelf_, pointers_, context_.clock, context_.stopping, start);
+    return {};
+  }
+  Leader leader(context_, files_, shelf_, pointers_);
+  XLFS_TRY(leader.resume(start));
+  leader_.emplace(leader);
+  return {};
+}
+
+Result<void> Warehouse::assume(Role role) {
+  if (suits(role)) return {};
+  if (!leader_ && !follower_) XLFS_TRY(load());
+  if (leader_ && follows(role)) {
+    const Checkpoint start = leader_->checkpoint();
+    leader_.reset();
+    follower_.emplace(files_, shelf_, pointers_, context_.clock, context_.stopping, start);
+    is_saved_ = false;
+  } else if (follower_ && role == Role::kPrimary) {
+    // The checkpoint may be older than what was shown before a restart. A failover has made it
+    // strict, and then nothing that is less than whole may come in.
+    Settings settings = context_.settings();
+    settings.is_strict = settings.is_strict || follower_->is_strict();
+    XLFS_TRY(follower_->advance(settings));
+    Leader leader(context_, files_, shelf_, pointers_);
+    XLFS_TRY(leader.take_over());
+    follower_.reset();
+    leader_.emplace(leader);
+    is_saved_ = false;
+  }
+  if (leader_) {
+    const std::lock_guard lock(mutex_);
+    report_ = {};
+    notes_.clear();
+    notes_overflowed_ = false;
+  } else if (follows(role)) {
+    // What is shown stays usable, and the report says what went wrong.
+    static_cast<void>(scan());
+  }
+  mode_ = leader_ ? Mode::kLeading : Mode::kFollowing;
+  // The records say as much, so a site that cannot write still serves its catalog.
+  static_cast<void>(save_locked());
+  return {};
+}
+
+void Warehouse::set_fault(const Result<void>& outcome) {
+  const std::string fault = outcome ? "" : describe(outcome.error()).message;
+  const std::lock_guard lock(mutex_);
+  if (!fault.empty() && fault != report_.fault && !context_.stopping) {
+    context_.logger.error(concat("the catalog of ", name(), " is held up: ", fault));
+  }
+  report_.fault = fault;
+}
+
+Result<void> Warehouse::prepare() {
+  if (suits(context_.role)) return {};
+  const std::lock_guard lock(work_mutex_);
+  auto assumed = assume(context_.role);
+  if (!assumed) set_fault(assumed);
+  return assumed;
+}
+
+Result<void> Warehouse::lead(const std::function<Result<void>(Leader&)>& work) {
+  if (context_.role != Role::kPrimary) return not_primary();
+  const std::lock_guard lock(work_mutex_);
+  if (context_.role != Role::kPrimary) return not_primary();
+  if (is_retired_) return api_error(kNoSuchWarehouse, concat(name(), " has been deleted"));
+  XLFS_TRY(assume(Role::kPrimary));
+  is_saved_ = false;
+  return work(*leader_);
+}
+
+Result<void> Warehouse::follow(const std::function<void(Follower&)>& work) {
+  const std::lock_guard lock(work_mutex_);
+  const Role role = context_.role;
+  if (!follows(role)) return Error{ErrorCode::kUnavailable, "this site is no longer a replica"};
+  XLFS_TRY(assume(role));
+  if (work) work(*follower_);
+  return scan();
+}
+
+Result<void> Warehouse::scan() {
+  std::unique_lock lock(mutex_);
+  const auto notes = std::exchange(notes_, {});
+  const bool overflowed = std::exchange(notes_overflowed_, false);
+  lock.unlock();
+  for (const auto& [key, was_removed] : notes) follower_->note(key, was_removed);
+  if (overflowed) follower_->look_at_everything();
+  Result<void> outcome = follower_->advance(context_.settings());
+  if (follower_->take_moved()) is_saved_ = false;
+
+  const std::string& record_fault = follower_->record_fault();
+  set_fault(outcome && !record_fault.empty() ? Error{ErrorCode::kCorrupt, record_fault} : outcome);
+  std::vector<Lag> lags = follower_->lags();
+  lock.lock();
+  report_.lags = std::move(lags);
+  report_.missing_records = follower_->missing_records();
+  report_.manifests_opened = follower_->manifests_opened();
+  return outcome;
+}
+
+void Warehouse::note(const std::string& key, bool was_removed) {
+  const std::lock_guard lock(mutex_);
+  if (notes_.size() < kMaxNotes) {
+    notes_.emplace_back(key, was_removed);
+  } else {
+    notes_overflowed_ = true;
+  }
+}
+
+bool Warehouse::wants_attention() const {
+  const Role role = context_.role;
+  const std::lock_guard lock(mutex_);
+  return !suits(role) || (follows(role) && !notes_.empty());
+}
+
+Result<void> Warehouse::release(const std::string& key) {
+  const std::unique_lock lock(work_mutex_, kReleasePatience);
+  if (!lock) return Error{ErrorCode::kBusy, "the replica catalog is checking its files"};
+  const Role role = context_.role;
+  if (!follows(role)) return {};
+  XLFS_TRY(assume(role));
+  // The record that frees the file has usually just come.
+  if (wants_attention()) XLFS_TRY(scan());
+  XLFS_TRY(follower_->release(key));
+  // Or a restart could go back to a version that needs it.
+  return save_locked();
+}
+
+Result<void> Warehouse::save() {
+  const std::lock_guard lock(work_mutex_);
+  return save_locked();
+}
+
+void Warehouse::save_or_warn() {
+  if (const auto saved = save(); !saved) {
+    context_.logger.warn(
+        concat("the pointers of ", name(), " were not saved: ", saved.error().message));
+  }
+}
+
+Result<void> Warehouse::save_locked() {
+  // A follower that has not finished starting over knows less than the checkpoint.
+  if (is_saved_ || is_retired_ || (follower_ && follower_->is_starting_over())) return {};
+  XLFS_TRY(shelf_.save(leader_ ? leader_->checkpoint() : follower_->checkpoint()));
+  is_saved_ = true;
+  return {};
+}
+
+ScanReport Warehouse::report() const {
+  const std::lock_guard lock(mutex_);
+  return report_;
+}
+
+}  // namespace xlfs::catalog

@@ -1,0 +1,1 @@
+../support/iceberg_files.py
