@@ -4,7 +4,7 @@
 
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
-#include "engine/crypto/primitives.h"
+#include "engine/crypto/fragments.h"
 #include "engine/metadata_keys.h"
 
 namespace xlfs::sealed_document {
@@ -15,38 +15,7 @@ using crypto::Cipher;
 constexpr char kVersion = 1;
 constexpr size_t kLengthBytes = 4;
 constexpr size_t kMaxHeaderBytes = 4 * kKiB;
-constexpr size_t kCounterBytes = 4;
-constexpr size_t kFragmentBytes = 16 * kKiB;
 constexpr std::string_view kAes = "AES-256-GCM";
-
-// The numbered fragments of one document.
-class Fragments {
- public:
-  Fragments(std::string_view key, Cipher cipher, std::string nonce)
-      : cipher_(key, cipher), nonce_(std::move(nonce)) {
-    cipher_.seal(next_nonce(), {}, {}, opening_tag_);
-  }
-
-  void seal(std::string_view plain, bool is_last, std::string& out) {
-    cipher_.seal(next_nonce(), associated(is_last), plain, out);
-  }
-  bool open(std::string_view sealed, bool is_last, std::string& out) {
-    return cipher_.open(next_nonce(), associated(is_last), sealed, out);
-  }
-
- private:
-  std::string next_nonce() {
-    std::string nonce = nonce_;
-    append_little_endian(nonce, count_++, kCounterBytes);
-    return nonce;
-  }
-  std::string associated(bool is_last) const { return (is_last ? '\x80' : '\0') + opening_tag_; }
-
-  crypto::Aead cipher_;
-  std::string nonce_;
-  std::string opening_tag_;
-  uint64_t count_ = 0;
-};
 
 std::string text_at(const nlohmann::json& header, const char* name) {
   const auto found = header.find(name);
@@ -66,27 +35,23 @@ Result<std::string> open(const KeyRing& ring, std::string_view key, std::string_
 
   const auto wrapped = crypto::from_base64(text_at(header, "kmskey"));
   const auto nonce = crypto::from_base64(text_at(header, "nonce"));
-  if (!wrapped || !nonce || nonce->size() != crypto::kNonceBytes - kCounterBytes) return damaged;
+  if (!wrapped || !nonce || nonce->size() != crypto::kStreamNonceBytes) return damaged;
   const auto data_key = ring.unwrap(text_at(header, "keyid"), *wrapped, keys::kSystemBucket, key);
   if (!data_key) {
     return Error{data_key.error().code,
                  concat("cannot read ", path, ": ", data_key.error().message)};
   }
   const bool is_aes = text_at(header, "algorithm") == kAes;
-  Fragments fragments(*data_key, is_aes ? Cipher::kAesGcm : Cipher::kChaCha20Poly1305, *nonce);
-  std::string document;
-  do {
-    const std::string_view fragment = bytes.substr(0, kFragmentBytes + crypto::kTagBytes);
-    bytes.remove_prefix(fragment.size());
-    if (!fragments.open(fragment, bytes.empty(), document)) return damaged;
-  } while (!bytes.empty());
-  return document;
+  auto document = crypto::open_fragments(
+      *data_key, is_aes ? Cipher::kAesGcm : Cipher::kChaCha20Poly1305, *nonce, bytes);
+  if (!document) return damaged;
+  return std::move(*document);
 }
 
 std::string seal(const KeyRing& ring, std::string_view key, std::string_view document) {
   if (!ring.has_key()) return std::string(document);
   const KeyRing::DataKey data_key = ring.new_data_key(keys::kSystemBucket, key);
-  const std::string nonce = random_bytes(crypto::kNonceBytes - kCounterBytes);
+  const std::string nonce = random_bytes(crypto::kStreamNonceBytes);
   const std::string header = nlohmann::json{
       {"keyid", ring.id()},
       {"kmskey", crypto::to_base64(data_key.wrapped)},
@@ -95,14 +60,7 @@ std::string seal(const KeyRing& ring, std::string_view key, std::string_view doc
        crypto::to_base64(nonce)}}.dump();
   std::string bytes(1, kVersion);
   append_little_endian(bytes, header.size(), kLengthBytes);
-  bytes += header;
-  Fragments fragments(data_key.plain, Cipher::kAesGcm, nonce);
-  do {
-    const std::string_view fragment = document.substr(0, kFragmentBytes);
-    document.remove_prefix(fragment.size());
-    fragments.seal(fragment, document.empty(), bytes);
-  } while (!document.empty());
-  return bytes;
+  return bytes + header + crypto::seal_fragments(data_key.plain, Cipher::kAesGcm, nonce, document);
 }
 
 }  // namespace xlfs::sealed_document

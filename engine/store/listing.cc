@@ -71,6 +71,17 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
   return false;
 }
 
+Result<DirectoryCache::Stops> stops_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view directory) {
+  DirectoryCache::Stops stops;
+  for (std::string& name : XLFS_TRY(list_child_names(reader, bucket, directory))) {
+    stops.push_back(name + "/");
+    stops.push_back(std::move(name));
+  }
+  std::sort(stops.begin(), stops.end());
+  return stops;
+}
+
 // What a listing shows of one key.
 Result<std::vector<ListEntry>> entries_of(const std::string& key, const XlMeta& meta,
                                           bool all_versions) {
@@ -164,8 +175,11 @@ Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string
 
 // One directory on the way down.
 struct KeyWalk::Level {
-  // Each name as a key and as a prefix, last first. Other names may sort between the two.
+  std::string directory;
+  // The next names, each as a key and as a prefix, last first.
   std::vector<std::string> stops;
+  // Where to go on when those are used up, relative to the directory. Absent if they are all.
+  std::optional<std::string> more_from;
   // The names whose key has been passed but not yet their prefix.
   std::map<std::string, KeyReader::Name> half_done;
 };
@@ -177,15 +191,39 @@ bool KeyWalk::is_wanted(const std::string& key_or_prefix) const {
 }
 
 Result<KeyWalk::Level> KeyWalk::open_level(const std::string& directory) {
-  Level level;
-  for (const std::string& name : XLFS_TRY(list_child_names(reader_, bucket_, directory))) {
-    std::string key = directory + name;
-    if (!key.starts_with(prefix_)) continue;
-    if (std::string below = key + "/"; is_wanted(below)) level.stops.push_back(std::move(below));
-    if (is_wanted(key)) level.stops.push_back(std::move(key));
+  Level level{directory};
+  // A walk that starts inside a directory is a later page, and more are likely to follow.
+  if (after_.starts_with(directory) && after_.size() > directory.size()) {
+    const std::string_view rest = std::string_view(after_).substr(directory.size());
+    level.more_from = rest.substr(0, rest.find('/'));
+    if (prefix_.size() > directory.size()) {
+      level.more_from = std::max(*level.more_from, prefix_.substr(directory.size()));
+    }
+    return level;
   }
-  std::sort(level.stops.rbegin(), level.stops.rend());
+  set_stops(level, XLFS_TRY(stops_in(reader_, bucket_, directory)));
   return level;
+}
+
+void KeyWalk::set_stops(Level& level, const std::vector<std::string>& stops) const {
+  for (auto stop = stops.rbegin(); stop != stops.rend(); ++stop) {
+    std::string whole = level.directory + *stop;
+    if (whole.starts_with(prefix_) && is_wanted(whole)) level.stops.push_back(std::move(whole));
+  }
+}
+
+Result<void> KeyWalk::refill(Level& level) {
+  auto window = XLFS_TRY(reader_.overlay().directories().next(
+      concat(bucket_, "/", level.directory), *level.more_from,
+      [&] { return stops_in(reader_, bucket_, level.directory); }));
+  set_stops(level, window.stops);
+  level.more_from = std::move(window.more_from);
+  // Nothing after a stop that is past the prefix can start with it.
+  if (level.more_from &&
+      (level.directory + *level.more_from).compare(0, prefix_.size(), prefix_) > 0) {
+    level.more_from.reset();
+  }
+  return {};
 }
 
 Result<void> KeyWalk::run(const Visitor& visit) {
@@ -205,6 +243,7 @@ Result<void> KeyWalk::run(const Visitor& visit) {
   levels.push_back(XLFS_TRY(open_level(top)));
   while (!levels.empty()) {
     Level& level = levels.back();
+    while (level.stops.empty() && level.more_from) XLFS_TRY(refill(level));
     if (level.stops.empty()) {
       levels.pop_back();
       continue;

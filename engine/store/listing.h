@@ -30,6 +30,8 @@ class KeyWalk {
   struct Level;
 
   Result<Level> open_level(const std::string& directory);
+  void set_stops(Level& level, const std::vector<std::string>& stops) const;
+  Result<void> refill(Level& level);
   bool is_wanted(const std::string& key_or_prefix) const;
 
   KeyReader& reader_;

@@ -17,6 +17,7 @@ void KeyOverlay::publish(const CommitRecord& record) {
   for (const auto& key : record.keys) {
     const std::string_view path = key->path;
     changes_[key->path] = key;
+    directories_.note(path);
     ++tickets_[stripe_of(path)];
     for (size_t slash = path.find('/'); slash != path.npos; slash = path.find('/', slash + 1)) {
       const std::string_view prefix = path.substr(0, slash + 1);

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "engine/store/commit_record.h"
+#include "engine/store/directory_cache.h"
 
 namespace xlfs {
 
@@ -34,6 +35,8 @@ class KeyOverlay {
   void note_dead(const std::string& prefix, uint64_t ticket);
   bool is_dead(const std::string& prefix) const;
 
+  DirectoryCache& directories() { return directories_; }
+
  private:
   static constexpr size_t kStripes = 8192;
 
@@ -44,6 +47,7 @@ class KeyOverlay {
   std::array<std::atomic<uint64_t>, kStripes> tickets_{};
   std::unordered_set<std::string> dead_prefixes_;
   size_t dead_bytes_ = 0;
+  DirectoryCache directories_;
 };
 
 }  // namespace xlfs

@@ -3,6 +3,7 @@
 #include "engine/site/drive_state.h"
 #include "engine/store/change_log.h"
 #include "engine/store/commit_record.h"
+#include "engine/store/usage_ledger.h"
 
 namespace xlfs {
 namespace {
@@ -26,6 +27,7 @@ void fuzz(std::string_view input) {
   std::ignore = DriveState::decode(input);
   std::ignore = PartReference::decode(input);
   std::ignore = ChangeLog::parse_file(seal("CHNG", input));
+  std::ignore = UsageLedger::parse_file(seal("USED", input));
   if (const auto record = CommitRecord::decode(input)) {
     invariant(CommitRecord::decode(record->encode()).ok(), "a commit record cannot be read back");
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "engine/base/text.h"
+#include "engine/bucket_settings.h"
 #include "engine/metadata_keys.h"
 
 namespace xlfs {
@@ -29,14 +30,20 @@ Result<std::string> read_all(const OpenVersion& version) {
   return bytes;
 }
 
+MasterKey test_key(uint64_t seed, std::string id) {
+  return {std::move(id), pattern_bytes(32, seed)};
+}
+
 TestStore::TestStore(const TestStoreOptions& options)
-    : logger_(std::getenv("XLFS_TEST_LOG") != nullptr ? Logger::Level::kDebug
+    : encrypts_(options.encrypts),
+      logger_(std::getenv("XLFS_TEST_LOG") != nullptr ? Logger::Level::kDebug
                                                       : Logger::Level::kOff),
       options_{.parity = options.parity,
                .background = options.background,
                .log_segment_bytes = 32 * kKiB,
                .checkpoint_bytes = 8 * kMiB,
-               .ballast = options.ballast},
+               .ballast = options.ballast,
+               .master_key = options.encrypts ? std::optional(test_key()) : std::nullopt},
       random_(options.seed) {
   for (int i = 0; i < options.drives; ++i) {
     drives_.push_back(std::make_shared<FaultyDrive>(concat("d", i), power_));
@@ -89,6 +96,13 @@ Result<CommittedBatch> TestStore::commit(Operation operation) {
 
 void TestStore::make_bucket(const std::string& bucket, Versioning versioning) {
   commit(MakeBucket{bucket, clock_.now()}).take();
+  if (encrypts_) {
+    set(bucket, settings::kEncryption,
+        "<ServerSideEncryptionConfiguration><Rule><ApplyServerSideEncryptionByDefault>"
+        "<SSEAlgorithm>AES256</SSEAlgorithm></ApplyServerSideEncryptionByDefault></Rule>"
+        "</ServerSideEncryptionConfiguration>")
+        .take();
+  }
   if (versioning == Versioning::kOff) return;
   SetBucketSetting setting = enable_versioning(bucket, clock_.now());
   if (versioning == Versioning::kSuspended) {
@@ -98,9 +112,24 @@ void TestStore::make_bucket(const std::string& bucket, Versioning versioning) {
   commit(std::move(setting)).take();
 }
 
+Result<CommittedBatch> TestStore::set(const std::string& bucket, std::string_view setting,
+                                      std::string document) {
+  return commit(
+      SetBucketSetting{bucket, std::string(setting), {std::move(document), clock_.now()}});
+}
+
+bool TestStore::drives_hold(std::string_view bytes) {
+  for (const auto& one : drives_) {
+    for (const std::string& path : one->files()) {
+      if (one->contents(path).find(bytes) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
 Result<PartPtr> TestStore::part(std::string_view bytes) {
   if (bytes.size() <= kBlockBytes) return store().hold(std::string(bytes));
-  const auto writer = XLFS_TRY(store().stage({}));
+  const auto writer = XLFS_TRY(store().stage({.encrypt = encrypts_, .part_number = 1}));
   XLFS_TRY(writer->append(bytes));
   return writer->finish();
 }

@@ -9,6 +9,9 @@ namespace xlfs {
 std::string pattern_bytes(size_t size_bytes, uint64_t seed);
 Result<std::string> read_all(const OpenVersion& version);
 
+// A master key whose secret depends only on `seed`.
+MasterKey test_key(uint64_t seed = 1, std::string id = "key");
+
 // The wall clock, plus what a test adds.
 class TestClock final : public Clock {
  public:
@@ -27,6 +30,8 @@ struct TestStoreOptions {
   // Decides what power cuts drop.
   uint64_t seed = 1;
   bool ballast = false;
+  // The store has test_key(), and make_bucket() makes buckets that encrypt.
+  bool encrypts = false;
 };
 
 // A LocalStore on drives in memory. Whatever holds the store's parts or journal must be gone before
@@ -43,6 +48,8 @@ class TestStore {
   PowerSupply& power() { return *power_; }
   TestClock& clock() { return clock_; }
   const Logger& logger() const { return logger_; }
+  // Whether any file on any drive has these bytes.
+  bool drives_hold(std::string_view bytes);
   // For the next start.
   LocalStoreOptions& options() { return options_; }
 
@@ -60,6 +67,8 @@ class TestStore {
   // Shorthands for one-operation batches of a client.
   Result<CommittedBatch> commit(Operation operation);
   void make_bucket(const std::string& bucket, Versioning versioning = Versioning::kOff);
+  Result<CommittedBatch> set(const std::string& bucket, std::string_view setting,
+                             std::string document);
   // Stages more than a block, and holds less.
   Result<PartPtr> part(std::string_view bytes);
   PutVersion put_of(const std::string& bucket, const std::string& key, std::vector<PartPtr> parts);
@@ -70,6 +79,7 @@ class TestStore {
                           std::optional<VersionId> id = {});
 
  private:
+  const bool encrypts_;
   TestClock clock_;
   Logger logger_;
   LocalStoreOptions options_;

@@ -112,6 +112,13 @@ Result<void> TestSite::write(const std::string& path, std::string bytes) {
   return apply({.kind = Step::Kind::kWrite, .path = path, .bytes = std::move(bytes)});
 }
 
+NodeId TestSite::open(const std::string& path) {
+  (void)apply({.kind = Step::Kind::kCreate, .path = path});
+  const NodeId id = look_up(path).take();
+  files().open(id, true).take();
+  return id;
+}
+
 Result<std::string> TestSite::read(std::string_view path) {
   const Reference node(files(), XLFS_TRY(look_up(path)));
   return read(node, XLFS_TRY(files().status(node)).stat.st_size);

@@ -20,6 +20,7 @@ class TestSite {
   Volume& volume() { return *volume_; }
   FileSystem& files() { return volume_->files(); }
 
+  // Gives whether the volume opens. If not, the store is left running.
   Result<void> start();
   void stop();
   void kill();
@@ -31,6 +32,8 @@ class TestSite {
   Result<void> apply(const Step& step);
   Result<void> write(const std::string& path, std::string bytes);
   Result<std::string> read(std::string_view path);
+  // Makes the file if it is absent, and leaves it open for writing.
+  NodeId open(const std::string& path);
   Result<void> fsync() { return files().fsync(kMountRoot); }
   Result<TreeImage> image();
 

@@ -13,7 +13,9 @@ namespace {
 class Model {
  public:
   explicit Model(uint64_t seed)
-      : random_(seed), drives_(4 + static_cast<int>(seed % 3)), site_({drives_, 2, false, seed}) {
+      : random_(seed),
+        drives_(4 + static_cast<int>(seed % 3)),
+        site_({.drives = drives_, .parity = 2, .seed = seed, .encrypts = seed % 4 >= 2}) {
     site_.make_bucket("books", seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled);
   }
 
@@ -56,7 +58,7 @@ class Model {
   }
 
   PartPtr stage(const std::string& bytes) {
-    const auto writer = site_->stage({}).take();
+    const auto writer = site_->stage({.encrypt = site_->can_encrypt(), .part_number = 1}).take();
     writer->append(bytes).take();
     return writer->finish().take();
   }
@@ -72,6 +74,7 @@ class Model {
         expected_.erase(key);
       } else if (kind == 1 && key != other && expected_.contains(other)) {
         PutVersion moved = site_.put_of("books", key, {});
+        moved.encrypt = site_->can_encrypt();
         moved.same_bytes_as = site_->open("books", other).take();
         site_->commit({Writer::kMount, {moved, DeleteKey{"books", other}}}).take();
         expected_[key] = expected_.extract(other).mapped();
@@ -98,6 +101,10 @@ class Model {
     for (const ListEntry& entry : page.entries)
       found[entry.key] = site_.get("books", entry.key).take();
     REQUIRE((found == expected_));
+    uint64_t used = 0;
+    const ListPage all = site_->list({.bucket = "books", .all_versions = true}).take();
+    for (const ListEntry& entry : all.entries) used += entry.version->size_bytes;
+    REQUIRE(site_->used_bytes("books") == used);
   }
 
   std::mt19937_64 random_;

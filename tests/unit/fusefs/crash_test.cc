@@ -41,13 +41,14 @@ struct Run {
 };
 
 // Cuts the power at each write point of `program` in turn, and often again during recovery.
-void cut_everywhere(const Program& before, const Program& program) {
+void cut_everywhere(const Program& before, const Program& program, bool encrypts = false) {
   for (const Versioning versioning : {Versioning::kOff, Versioning::kEnabled}) {
+    if (encrypts && versioning == Versioning::kOff) continue;
     bool finished = false;
     uint64_t point = 0;
     for (; !finished; ++point) {
       INFO("write point ", point, std::string(versioning == Versioning::kOff ? "" : ", versioned"));
-      TestSite site(versioning, {.parity = 2, .seed = point});
+      TestSite site(versioning, {.parity = 2, .seed = point, .encrypts = encrypts});
       Run run;
       run.play(site, before);
       site.store().power().fail_after(point);
@@ -87,6 +88,13 @@ TEST_CASE("power loss at any point of overwriting a large file tears nothing") {
                  {write("f", 5, 100), Barrier::kFsync, write("f", 0, kMiB + 500),
                   Step{Kind::kMkdir, "after"}, Barrier::kFsync,
                   Step{Kind::kTruncate, "f", "", kMiB + 7}, Barrier::kSync, Barrier::kUpkeep});
+}
+
+TEST_CASE("power loss at any point of writing encrypted files loses nothing fsynced") {
+  cut_everywhere({Step{Kind::kCreate, "f"}, write("f", 0, 70'000), Barrier::kSync},
+                 {write("f", 5, 100), Step{Kind::kCreate, "g"}, write("g", 0, 2 * kMiB + 500),
+                  Barrier::kFsync, Step{Kind::kRename, "f", "h"}, Barrier::kSync},
+                 true);
 }
 
 TEST_CASE("power loss at any point of renaming files and directories leaves no half rename") {

@@ -31,7 +31,8 @@ void take_step(TestSite& site, ReferenceTree& reference, std::mt19937_64& random
 TEST_CASE("random calls agree with a reference tree, whatever part of them has settled") {
   for (uint64_t seed = 1; seed <= seed_count(12); ++seed) {
     std::mt19937_64 random(seed);
-    TestSite site(seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled, {.seed = seed},
+    TestSite site(seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled,
+                  {.seed = seed, .encrypts = seed % 4 >= 2},
                   {.timers = false,
                    .max_unsettled_bytes = seed % 3 == 0 ? 16 * kKiB : 64 * kMiB,
                    .max_unsettled_files = seed % 3 == 1 ? 8U : 8192U});
@@ -64,8 +65,8 @@ TEST_CASE("calls that race with batches and leases agree with a reference tree")
   for (uint64_t seed = 1; seed <= seed_count(4); ++seed) {
     INFO("seed ", seed);
     std::mt19937_64 random(seed);
-    TestSite site(seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled, {.background = true},
-                  {});
+    TestSite site(seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled,
+                  {.background = true, .encrypts = seed % 4 >= 2}, {});
     ReferenceTree reference;
     for (int round = 0; round < 4; ++round) {
       {
