@@ -1,35 +1,38 @@
 #include "engine/scan/purge.h"
 
-#include <algorithm>
-
 #include "engine/base/text.h"
-#include "engine/base/time_format.h"
+#include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {
 
 constexpr size_t kRemovalsPerBatch = 1000;
 
-bool is_locked(const ObjectVersion& version, Timestamp now) {
-  return std::any_of(version.user.begin(), version.user.end(), [&](const auto& field) {
-    const std::string name = to_lower(field.first);
-    if (name == "x-amz-object-lock-legal-hold") return to_lower(field.second) == "on";
-    return name == "x-amz-object-lock-retain-until-date" && !field.second.empty() &&
-           parse_rfc3339(field.second).value_or(Timestamp::max()) > now;
-  });
+PurgeRule replaced_before(Timestamp cutoff) {
+  return {
+      [cutoff](std::string_view, const ObjectVersion&, Timestamp replaced_at, uint64_t) {
+        return replaced_at <= cutoff;
+      },
+      [cutoff](std::string_view, const ObjectVersion& marker) { return marker.stamp <= cutoff; }};
+}
+
+Result<void> forget_marker_states(LocalStore& store, std::string_view bucket, std::string_view key,
+                                  std::span<const ObjectVersion> entries, Timestamp cutoff) {
+  if (!key.ends_with('/') || entries.empty() || marks::is_hidden(entries.front())) return {};
+  return store.forget_marker_states(bucket, key, cutoff);
 }
 
 // Gathers removals into batches.
 class Purger {
  public:
-  Purger(LocalStore& store, const Clock& clock, std::string_view bucket,
-         std::chrono::nanoseconds older_than)
+  Purger(LocalStore& store, const Clock& clock, std::string_view bucket, PurgeRule rule)
       : store_(store),
         bucket_(bucket),
         peers_(store.peers()),
         now_(clock.now()),
-        cutoff_(now_ - older_than) {}
+        rule_(std::move(rule)) {}
 
   Result<void> add(std::string_view key, std::span<const ObjectVersion> entries) {
     std::vector<const ObjectVersion*> versions;
@@ -37,15 +40,17 @@ class Purger {
       if (!marks::is_hidden(entry)) versions.push_back(&entry);
     }
     if (versions.empty()) return {};
-    if (key.ends_with('/')) XLFS_TRY(store_.forget_marker_states(bucket_, key, cutoff_));
 
     // A peer that has not got the successor yet would be left with nothing, or with an older one.
     bool successor_delivered = !is_owed(*versions.front());
     bool leaves_older = false;
+    uint64_t newer = 0;
     for (size_t i = 1; i < versions.size(); ++i) {
       const ObjectVersion& version = *versions[i];
-      const bool is_old = versions[i - 1]->stamp <= cutoff_;
-      if (is_old && successor_delivered && !is_owed(version) && !is_locked(version, now_)) {
+      const bool is_old = rule_.takes_version(key, version, versions[i - 1]->stamp, newer);
+      newer += version.system.contains(keys::kCheckpoint) ? 0 : 1;
+      if (is_old && successor_delivered && !is_owed(version) &&
+          check_unlocked(version.user, now_)) {
         remove(key, version, false);
       } else {
         counts_.kept += is_old ? 1 : 0;
@@ -54,7 +59,7 @@ class Purger {
       }
     }
     const ObjectVersion& current = *versions.front();
-    if (current.delete_marker && current.stamp <= cutoff_ && !leaves_older) {
+    if (current.delete_marker && !leaves_older && rule_.takes_marker(key, current)) {
       // A peer must hear of the older versions' removal first, or it would show one of them.
       const bool all_told = peers_.empty() || entries.size() == 1;
       if (all_told && !is_owed(current)) {
@@ -68,6 +73,7 @@ class Purger {
 
   Result<void> flush() {
     if (batch_.operations.empty()) return {};
+    batch_.note = rule_.note;
     const auto committed = store_.commit(std::exchange(batch_, {}));
     if (!committed) return committed.error();
     for (size_t i = 0; i < committed->changes.size(); ++i) {
@@ -91,7 +97,8 @@ class Purger {
     RemoveVersion removal{bucket_, std::string(key), version.id};
     // The key may have changed since it was read.
     removal.only_if = [stamp = version.stamp, only_if_alone](const RemoveVersion::Situation& now) {
-      return now.stamp == stamp && (only_if_alone ? now.is_alone : !now.is_current);
+      return now.stamp == stamp && !now.is_locked &&
+             (only_if_alone ? now.is_alone : !now.is_current);
     };
     batch_.operations.emplace_back(std::move(removal));
     removes_marker_.push_back(version.delete_marker);
@@ -101,7 +108,7 @@ class Purger {
   const std::string bucket_;
   const std::vector<Uuid> peers_;
   const Timestamp now_;
-  const Timestamp cutoff_;
+  const PurgeRule rule_;
   Batch batch_;
   std::vector<bool> removes_marker_;
   PurgeCounts counts_;
@@ -109,14 +116,26 @@ class Purger {
 
 }  // namespace
 
+Result<PurgeCounts> purge_key(LocalStore& store, const Clock& clock, std::string_view bucket,
+                              std::string_view key, std::span<const ObjectVersion> entries,
+                              PurgeRule rule) {
+  Purger purger(store, clock, bucket, std::move(rule));
+  XLFS_TRY(purger.add(key, entries));
+  XLFS_TRY(purger.flush());
+  return purger.counts();
+}
+
 Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope& scope,
                           std::chrono::nanoseconds older_than,
                           const std::function<bool()>& cancelled) {
-  Purger purger(store, clock, scope.bucket, older_than);
+  const Timestamp cutoff = clock.now() - older_than;
+  Purger purger(store, clock, scope.bucket, replaced_before(cutoff));
   Result<void> result;
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> entries) {
-    result = cancelled && cancelled() ? Error{ErrorCode::kUnavailable, "the purge was stopped"}
-                                      : purger.add(key, entries);
+    result = cancelled && cancelled()
+                 ? Error{ErrorCode::kUnavailable, "the purge was stopped"}
+                 : forget_marker_states(store, scope.bucket, key, entries, cutoff);
+    if (result) result = purger.add(key, entries);
     return result.ok();
   };
   if (scope.is_prefix) {
@@ -131,12 +150,17 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
 
 void ExpiryVisitor::visit(std::string_view bucket, std::string_view key,
                           std::span<const ObjectVersion> versions) {
-  Purger purger(store_, clock_, bucket, history_);
-  Result<void> result = purger.add(key, versions);
-  if (result) result = purger.flush();
-  if (!result)
+  // A passive site keeps what the active one keeps, and is told when that changes.
+  if (!store_.check_write({.bucket = bucket, .key = key})) return;
+  const Timestamp cutoff = clock_.now() - history_;
+  const Result<void> forgotten = forget_marker_states(store_, bucket, key, versions, cutoff);
+  const Result<PurgeCounts> purged =
+      forgotten ? purge_key(store_, clock_, bucket, key, versions, replaced_before(cutoff))
+                : forgotten.error();
+  if (!purged) {
     logger_.debug(
-        concat("cannot expire versions of ", bucket, "/", key, ": ", result.error().message));
+        concat("cannot expire versions of ", bucket, "/", key, ": ", purged.error().message));
+  }
 }
 
 }  // namespace xlfs

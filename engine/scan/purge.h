@@ -17,6 +17,23 @@ struct PurgeCounts {
   uint64_t kept = 0;
 };
 
+// Which of a key's past may go.
+struct PurgeRule {
+  // `newer` counts the non-current versions that are newer than this one, checkpoints aside.
+  std::function<bool(std::string_view key, const ObjectVersion&, Timestamp replaced_at,
+                     uint64_t newer)>
+      takes_version;
+  // For a current delete marker, once nothing is left behind it.
+  std::function<bool(std::string_view key, const ObjectVersion&)> takes_marker;
+  // For Batch::note.
+  std::string note;
+};
+
+// Removes what `rule` takes of one key, unless a peer is still owed it or a lock holds it.
+Result<PurgeCounts> purge_key(LocalStore& store, const Clock& clock, std::string_view bucket,
+                              std::string_view key, std::span<const ObjectVersion> entries,
+                              PurgeRule rule);
+
 // Removes the versions in `scope` that have been non-current for `older_than`, and delete markers
 // of that age with nothing left behind them. What each key shows now stays as it is, so this needs
 // no lease. `cancelled` may be empty; it is polled, and gives kUnavailable.

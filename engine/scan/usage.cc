@@ -43,6 +43,14 @@ std::optional<Usage> UsageVisitor::usage() {
   return counted_;
 }
 
+std::optional<uint64_t> UsageVisitor::object_count() {
+  const std::lock_guard lock(mutex_);
+  if (!counted_) return std::nullopt;
+  uint64_t count = 0;
+  for (const auto& bucket : counted_->buckets) count += bucket.second.objects;
+  return count;
+}
+
 void UsageVisitor::begin_cycle(bool resumed) {
   counting_ = resumed ? std::nullopt : std::optional(Usage());
 }

@@ -32,6 +32,7 @@ class UsageVisitor : public ScanVisitor {
 
   // Absent until a cycle has run from start to end.
   std::optional<Usage> usage();
+  std::optional<uint64_t> object_count();
 
   void begin_cycle(bool resumed) override;
   void visit(std::string_view bucket, std::string_view key,

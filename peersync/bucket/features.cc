@@ -1,0 +1,166 @@
+#include "peersync/bucket/features.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/metadata_keys.h"
+#include "peersync/bucket/lifecycle_visitor.h"
+#include "peersync/bucket/setting_routes.h"
+#include "peersync/bucket/watchers.h"
+#include "peersync/http/syntax.h"
+
+namespace xlfs {
+namespace {
+
+Cause cause_of(const Call& call, std::string_view operation) {
+  return {std::string(operation), call.caller.credentials.access_key, call.request.remote_address,
+          std::string(call.header("User-Agent"))};
+}
+
+// An id as it can stand between quotes in a header.
+std::string quotable(const std::string& id) {
+  const bool is_plain = std::all_of(
+      id.begin(), id.end(), [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+  return is_plain ? id : http::encode_component(id);
+}
+
+class Features : public BucketFeatures, WriteGuard {
+ public:
+  Features(LocalStore& store, const Clock& clock, const Logger& logger)
+      : store_(store),
+        clock_(clock),
+        logger_(logger),
+        rules_(store),
+        lifecycle_(rules_, store, clock, logger),
+        watchers_(store),
+        notifier_(rules_, store, clock, logger) {
+    store_.add_guard(*this);
+  }
+
+  ~Features() override { store_.remove_guard(*this); }
+
+  Result<void> add_settings(ServerConfig& config) { return config.add(notifier_.subsystem()); }
+
+  void start(Gateway& gateway, s3::Context& context) override {
+    add_setting_routes(gateway, context, notifier_);
+    const auto watch = [this](Call& call) { return watchers_.watch(call); };
+    const std::vector<std::string_view> filters = {"prefix", "suffix", "ping"};
+    gateway.add(
+        {"GET", Route::Target::kBucket, "events", "s3:ListenBucketNotification", watch, filters});
+    gateway.add(
+        {"GET", Route::Target::kService, "events", "s3:ListenNotification", watch, filters});
+
+    context.expiration = std::bind_front(&Features::expiration, this);
+    context.event_note = std::bind_front(&Features::event_note, this);
+    context.accessed = std::bind_front(&Features::accessed, this);
+    lifecycle_.attach(context.fence, [this, &context](std::string_view bucket, const auto& is_due) {
+      if (const auto aborted = context.uploads.expire(bucket, is_due); !aborted) {
+        logger_.debug(concat("cannot abort uploads in ", bucket, ": ", aborted.error().message));
+      }
+    });
+    notifier_.start();
+  }
+
+  void stop() override {
+    lifecycle_.detach();
+    notifier_.stop();
+  }
+
+  ScanVisitor& lifecycle_visitor() override { return lifecycle_; }
+  std::vector<WebhookStatus> webhooks() override { return notifier_.statuses(); }
+
+  std::vector<std::string> warnings() override {
+    std::vector<std::string> lines = notifier_.warnings();
+    for (const auto& [bucket, rules] : rules_.all()) {
+      lines.insert(lines.end(), rules->warnings.begin(), rules->warnings.end());
+    }
+    return lines;
+  }
+
+ private:
+  // What a peer has accepted is taken here too, or the sites could never agree.
+  Result<void> admit(const WriteIntent& intent) override {
+    if (intent.added_bytes == 0 || intent.writer == Writer::kPeer ||
+        intent.key.starts_with(keys::kRecordPrefix)) {
+      return {};
+    }
+    const RuleBook::Rules rules = rules_.of(intent.bucket);
+    if (!rules || rules->quota_bytes == 0) return {};
+    const uint64_t used = store_.used_bytes(intent.bucket);
+    if (used <= rules->quota_bytes && intent.added_bytes <= rules->quota_bytes - used) return {};
+    return Error{
+        ErrorCode::kOverQuota,
+        concat("bucket ", intent.bucket, " holds ", used, " of its ", rules->quota_bytes,
+               " bytes, old versions included; free some or raise it with `mc quota set`")};
+  }
+
+  std::string expiration(std::string_view bucket, std::string_view key,
+                         const ObjectVersion& current) {
+    const RuleBook::Rules rules = rules_.of(bucket);
+    const auto expiry = rules ? rules->lifecycle.expiry_of(key, current) : std::nullopt;
+    if (!expiry) return {};
+    return concat("expiry-date=\"", http::format_date(expiry->at), "\", rule-id=\"",
+                  quotable(expiry->rule_id), '"');
+  }
+
+  bool is_heard(std::string_view bucket) {
+    const RuleBook::Rules rules = rules_.of(bucket);
+    return watchers_.any() || (rules && !rules->notifications.rules.empty());
+  }
+
+  std::string event_note(const Call& call, std::string_view operation) {
+    return is_heard(call.bucket) ? cause_of(call, operation).to_note() : std::string();
+  }
+
+  void accessed(const Call& call, std::string_view operation, const ObjectVersion& version) {
+    if (!is_heard(call.bucket)) return;
+    Event event{.name = concat("s3:ObjectAccessed:", operation),
+                .time = clock_.now(),
+                .batch = store_.last_batch(),
+                .bucket = call.bucket,
+                .key = call.key,
+                .version = version.id,
+                .stamp = version.stamp,
+                .size_bytes = version.size_bytes,
+                .cause = cause_of(call, operation)};
+    if (!is_encrypted(version)) event.etag = value_of(version.user, keys::kEtag);
+    watchers_.raise(event);
+    notifier_.raise(std::move(event));
+  }
+
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  RuleBook rules_;
+  LifecycleVisitor lifecycle_;
+  Watchers watchers_;
+  Notifier notifier_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<BucketFeatures>> BucketFeatures::open(LocalStore& store,
+                                                             ServerConfig& config,
+                                                             const Clock& clock,
+                                                             const Logger& logger) {
+  auto features = std::make_unique<Features>(store, clock, logger);
+  XLFS_TRY(features->add_settings(config));
+  return std::unique_ptr<BucketFeatures>(std::move(features));
+}
+
+ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual) {
+  const auto check = [](std::string_view value) -> Result<void> {
+    XLFS_TRY(parse_scan_speed(value));
+    return {};
+  };
+  return {.name = "scanner",
+          .description = "the background scan that heals, expires and counts",
+          .keys = {{"speed", "default", "slowest|slow|default|fast|fastest",
+                    "how hard it works; default means the scanner_speed= option", check}},
+          .apply = [&scanner, usual](const ConfigTargets& in_force) {
+            const auto speed = parse_scan_speed(value_of(in_force.begin()->second, "speed"));
+            scanner.set_speed(speed && *speed != ScanSpeed::kDefault ? *speed : usual);
+          }};
+}
+
+}  // namespace xlfs

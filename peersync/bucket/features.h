@@ -1,0 +1,39 @@
+#pragma once
+
+#include "engine/scan/scanner.h"
+#include "peersync/admin/server_config.h"
+#include "peersync/bucket/webhook_status.h"
+
+namespace xlfs {
+
+class Gateway;
+namespace s3 {
+struct Context;
+}
+
+// Puts each bucket's quota, lifecycle and notifications into force, and serves its settings.
+// Thread-safe, but start() and stop() must not overlap.
+class BucketFeatures {
+ public:
+  // Call it before anything commits or releases the change log. The references must outlive it.
+  static Result<std::unique_ptr<BucketFeatures>> open(LocalStore& store, ServerConfig& config,
+                                                      const Clock& clock, const Logger& logger);
+  virtual ~BucketFeatures() = default;
+
+  // Adds its routes, and gives the context its `expiration`, `event_note` and `accessed`. The
+  // context must last until stop(), and its fence as long as the scanner runs.
+  virtual void start(Gateway& gateway, s3::Context& context) = 0;
+  // Once no request is being served. Events of later commits are sent after the next start.
+  virtual void stop() = 0;
+
+  virtual ScanVisitor& lifecycle_visitor() = 0;
+  virtual std::vector<WebhookStatus> webhooks() = 0;
+  // One line for each setting that is not wholly in force.
+  virtual std::vector<std::string> warnings() = 0;
+};
+
+// The "scanner" settings, for a ServerConfig that makes no change once the scanner is gone.
+// speed=default stands for `usual`.
+ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual);
+
+}  // namespace xlfs

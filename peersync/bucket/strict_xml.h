@@ -1,0 +1,25 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "peersync/api/xml.h"
+
+// Reading bucket configuration, where an element that is passed over could widen a rule.
+namespace xlfs {
+
+Error malformed(std::string_view why);
+
+// MalformedXML unless each child is named in `once` and appears once, or is named in `many`.
+Result<void> check_children(const XmlElement& element, std::initializer_list<std::string_view> once,
+                            std::initializer_list<std::string_view> many = {});
+
+// Absent if there is no such child. Fails unless it is a whole number within the bounds.
+Result<std::optional<uint64_t>> number_in(const XmlElement& element, std::string_view child,
+                                          uint64_t least, uint64_t most);
+// False if there is no such child.
+Result<bool> flag_in(const XmlElement& element, std::string_view child);
+
+// In S3's namespace, without layout, and with no white space around anything but users' own text.
+std::string plain_xml(const XmlElement& root);
+
+}  // namespace xlfs

@@ -1,0 +1,190 @@
+#include "peersync/recovery/conflicts.h"
+
+#include <algorithm>
+
+#include "engine/base/codec.h"
+#include "engine/base/digest.h"
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/meta/version_name.h"
+#include "engine/metadata_keys.h"
+#include "peersync/recovery/lineage.h"
+#include "peersync/state/state_batch.h"
+
+namespace xlfs {
+namespace {
+
+constexpr uint64_t kFormatVersion = 1;
+constexpr std::string_view kIndexPrefix = "conflicts/";
+// In the bucket, followed by "DIGEST-VERSION": an empty record that says this loser was let go.
+constexpr std::string_view kSettledPrefix = ".xlfs.sys/settled/";
+constexpr size_t kDigestLength = 32;
+
+std::string digest_of(std::string_view bucket, std::string_view key) {
+  return to_hex(sha256(concat(bucket, '/', key))).substr(0, kDigestLength);
+}
+
+std::string settlement_key(std::string_view bucket, std::string_view key, const VersionId& loser) {
+  return concat(kSettledPrefix, digest_of(bucket, key), '-', version_name(loser));
+}
+
+// Directory markers merge rather than compete.
+bool can_conflict(std::string_view bucket, std::string_view key) {
+  return bucket != keys::kSystemBucket && !key.empty() && !key.ends_with('/') &&
+         !key.starts_with(keys::kRecordPrefix);
+}
+
+}  // namespace
+
+Conflicts::Conflicts(LocalStore& store, const Clock& clock, const Logger& logger)
+    : store_(store), clock_(clock), logger_(logger), follower_("conflicts", *this, store, logger) {
+  if (const auto names = state_names(store_, kIndexPrefix)) {
+    indexed_.insert(names->begin(), names->end());
+  } else {
+    logger_.warn("conflicts are listed again after the next scan: " + names.error().message);
+  }
+}
+
+size_t Conflicts::count() {
+  const std::lock_guard lock(mutex_);
+  return indexed_.size();
+}
+
+bool Conflicts::is_indexed(std::string_view digest) {
+  const std::lock_guard lock(mutex_);
+  return indexed_.contains(digest);
+}
+
+std::set<std::string, std::less<>> Conflicts::indexed() {
+  const std::lock_guard lock(mutex_);
+  return indexed_;
+}
+
+Result<Conflict> Conflicts::of(std::string_view bucket, std::string_view key) {
+  Conflict conflict{std::string(bucket), std::string(key)};
+  if (!can_conflict(bucket, key)) return conflict;
+  const auto entries = store_.entries(bucket, key);
+  if (entries.is(ErrorCode::kNoSuchBucket)) return conflict;
+  if (!entries) return entries.error();
+  for (const ObjectVersion* loser : losers_among(*entries)) {
+    const auto settlement = store_.stat(bucket, settlement_key(bucket, key, loser->id));
+    if (!settlement && !settlement.is(ErrorCode::kNotFound)) return settlement.error();
+    if (!settlement) conflict.losers.push_back(*loser);
+  }
+  if (!conflict.losers.empty()) {
+    conflict.current = *std::find_if(entries->begin(), entries->end(),
+                                     [](const auto& entry) { return !marks::is_hidden(entry); });
+  }
+  return conflict;
+}
+
+Result<Conflict> Conflicts::review(std::string_view bucket, std::string_view key) {
+  const std::lock_guard reviewing(review_mutex_);
+  Conflict conflict = XLFS_TRY(of(bucket, key));
+  const std::string digest = digest_of(bucket, key);
+  const bool is_open = !conflict.losers.empty();
+  if (is_open == is_indexed(digest)) return conflict;
+
+  StateBatch batch(store_, clock_);
+  if (is_open) {
+    batch.save(concat(kIndexPrefix, digest),
+               Encoder().number(kFormatVersion).bytes(bucket).bytes(key).take());
+  } else {
+    batch.remove(concat(kIndexPrefix, digest));
+  }
+  XLFS_TRY(batch.commit());
+  const std::lock_guard lock(mutex_);
+  if (is_open) {
+    indexed_.insert(digest);
+    logger_.warn(concat("conflict: ", bucket, '/', key, " was written twice at once; see `xlfs ",
+                        "conflicts`"));
+  } else {
+    indexed_.erase(digest);
+  }
+  return conflict;
+}
+
+Result<Conflict> Conflicts::review_indexed(const std::string& digest) {
+  const auto stored = store_.load_state(concat(kIndexPrefix, digest));
+  if (stored.is(ErrorCode::kNotFound)) return Conflict();
+  if (!stored) return stored.error();
+  Decoder in(*stored);
+  const bool is_known = in.number() == kFormatVersion;
+  const std::string_view bucket = in.bytes();
+  const std::string_view key = in.bytes();
+  if (is_known && in.ok()) return review(bucket, key);
+  return Error{ErrorCode::kUnsupported, "a newer xlfs wrote the list of conflicts; run that one"};
+}
+
+bool Conflicts::wants_changes() {
+  return !store_.peers().empty() || count() > 0;
+}
+
+Result<void> Conflicts::consume(std::span<const CommittedBatch> batches) {
+  std::set<std::pair<std::string_view, std::string_view>> written;
+  std::set<std::string, std::less<>> doubted;
+  const bool has_any = count() > 0;
+  for (const CommittedBatch& batch : batches) {
+    for (const Change& change : batch.changes) {
+      const bool is_added = change.kind == Change::Kind::kVersionAdded ||
+                            change.kind == Change::Kind::kDeleteMarkerAdded;
+      if (change.kind == Change::Kind::kBucketRemoved) {
+        doubted.merge(indexed());
+      } else if (change.key.starts_with(kSettledPrefix)) {
+        doubted.insert(change.key.substr(kSettledPrefix.size(), kDigestLength));
+      } else if (is_added && batch.writer != Writer::kClient) {
+        // An S3 write here descends from the current version, so it starts no conflict.
+        written.emplace(change.bucket, change.key);
+      } else if (has_any) {
+        doubted.insert(digest_of(change.bucket, change.key));
+      }
+    }
+  }
+  // One key that cannot be read must not hold up the rest. The scanner comes back to it.
+  const auto passes = [](const Result<Conflict>& result) {
+    return result || result.is(ErrorCode::kCorrupt) || result.is(ErrorCode::kUnsupported);
+  };
+  for (const auto& [bucket, key] : written) {
+    if (const auto result = review(bucket, key); !passes(result)) return result.error();
+  }
+  for (const std::string& digest : doubted) {
+    if (!is_indexed(digest)) continue;
+    if (const auto result = review_indexed(digest); !passes(result)) return result.error();
+  }
+  return {};
+}
+
+Result<void> Conflicts::list(const std::function<bool(Conflict)>& visit) {
+  XLFS_TRY(follower_.catch_up());
+  for (const std::string& digest : indexed()) {
+    Conflict conflict = XLFS_TRY(review_indexed(digest));
+    if (!conflict.losers.empty() && !visit(std::move(conflict))) break;
+  }
+  return {};
+}
+
+Result<void> Conflicts::settle(const Conflict& conflict) {
+  if (conflict.losers.empty()) return {};
+  Batch batch;
+  for (const ObjectVersion& loser : conflict.losers) {
+    PutVersion record{conflict.bucket, settlement_key(conflict.bucket, conflict.key, loser.id),
+                      clock_.now()};
+    record.user.emplace(keys::kEtag, to_hex(md5("")));
+    batch.operations.emplace_back(std::move(record));
+  }
+  XLFS_TRY(store_.commit(std::move(batch)));
+  XLFS_TRY(review(conflict.bucket, conflict.key));
+  return {};
+}
+
+void Conflicts::visit(std::string_view bucket, std::string_view key,
+                      std::span<const ObjectVersion> versions) {
+  if (losers_among(versions).empty() && (count() == 0 || !is_indexed(digest_of(bucket, key)))) {
+    return;
+  }
+  if (const auto reviewed = review(bucket, key); !reviewed) {
+    logger_.debug(concat("cannot check ", bucket, '/', key, ": ", reviewed.error().message));
+  }
+}
+
+}  // namespace xlfs

@@ -1,0 +1,32 @@
+#include <cstdint>
+
+#include "peersync/bucket/documents_json.h"
+#include "peersync/bucket/notification.h"
+#include "peersync/bucket/webhook.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace xlfs;
+  const std::string input(reinterpret_cast<const char*>(data), size);
+  const std::string in_a_rule =
+      "<NotificationConfiguration><QueueConfiguration><Event>s3:ObjectCreated:*</Event>"
+      "<Queue>arn:minio:sqs::a:webhook</Queue>" +
+      input + "</QueueConfiguration></NotificationConfiguration>";
+  for (const std::string* document : {&input, &in_a_rule}) {
+    const auto stored = accept_notifications(*document);
+    if (!stored || stored->empty()) continue;
+    const auto kept = Notifications::parse(*stored);
+    invariant(kept && kept->rules.size() == Notifications::parse(*document)->rules.size(),
+              "storing lost a rule");
+  }
+  static_cast<void>(WebhookAddress::parse(input));
+  static_cast<void>(parse_quota(input));
+
+  Decoder in(input);
+  Encoder once;
+  Event::decode(in).encode(once);
+  Decoder again(once.str());
+  Encoder twice;
+  Event::decode(again).encode(twice);
+  invariant(again.ok() && once.str() == twice.str(), "the queue changed an event");
+  return 0;
+}
