@@ -55,6 +55,11 @@ void PeerClient::pay_for(size_t size_bytes, const std::function<bool()>& given_u
   }
 }
 
+void PeerClient::limit_bandwidth(uint64_t bytes_per_s) {
+  const std::lock_guard lock(mutex_);
+  if (bandwidth_.exchange(bytes_per_s) != bytes_per_s) paid_until_ = {};
+}
+
 Result<http::ClientResponse> PeerClient::exchange(http::ClientRequest request, bool is_data) {
   const auto given_up = [this, began = interruptions_.load()] {
     return cancelled_ || interruptions_ != began;

@@ -36,7 +36,7 @@ class PeerClient {
   Result<void> remove_bucket(const std::string& bucket);
 
   // 0 for no limit.
-  void limit_bandwidth(uint64_t bytes_per_s) { bandwidth_ = bytes_per_s; }
+  void limit_bandwidth(uint64_t bytes_per_s);
   uint64_t bandwidth() const { return bandwidth_; }
   // Ends the calls in progress.
   void interrupt() { ++interruptions_; }

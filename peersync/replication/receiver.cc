@@ -187,7 +187,7 @@ Result<Receiver::Operations> Receiver::plan(Entry& entry, Parts& known, Answer& 
         RemoveVersion{.bucket = entry.bucket,
                       .key = entry.key,
                       .id = entry.id,
-                      .tell_peers = false,
+                      .tell_peers = marks::is_owed(*held, store_.peers(), entry.bucket),
                       .bypass_governance = bypass,
                       .retires_checkpoint = held->system.contains(keys::kCheckpoint)});
     return operations;
@@ -242,15 +242,20 @@ Result<Receiver::Operations> Receiver::plan_version(Entry& entry,
 Result<void> Receiver::commit(std::span<const Entry> entries,
                               std::span<const Operations> operations) {
   Batch batch{Writer::kPeer};
+  Batch passed_on{.writer = Writer::kPeer, .note = std::string(kPassedOnNote)};
   std::vector<KeyScope> scopes;
   for (size_t i = 0; i < entries.size(); ++i) {
     if (operations[i].empty()) continue;
-    batch.operations.insert(batch.operations.end(), operations[i].begin(), operations[i].end());
+    const auto* removal = std::get_if<RemoveVersion>(&operations[i].back());
+    Operations& all = (removal != nullptr && removal->tell_peers ? passed_on : batch).operations;
+    all.insert(all.end(), operations[i].begin(), operations[i].end());
     scopes.push_back({entries[i].bucket, entries[i].key});
   }
   if (scopes.empty()) return {};
   const auto lease = XLFS_TRY(fence_.lease(std::move(scopes)));
-  XLFS_TRY(store_.commit(std::move(batch)));
+  for (Batch* one : {&batch, &passed_on}) {
+    if (!one->operations.empty()) XLFS_TRY(store_.commit(std::move(*one)));
+  }
   const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < entries.size(); ++i) {
     if (operations[i].empty()) continue;

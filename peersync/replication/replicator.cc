@@ -255,7 +255,7 @@ class Mesh : public Replicator, private ChangeListener {
 
   void on_commit(const CommittedBatch& batch) override {
     // What is received needs no sending. The cursor passes it at the next tick.
-    if (batch.writer == Writer::kPeer) return;
+    if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return;
     for (const auto& link : links()) link->sender().wake();
   }
 

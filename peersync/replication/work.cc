@@ -16,7 +16,10 @@ void Work::absorb(const Work& other) {
 }
 
 bool concerns_peers(const CommittedBatch& batch, const Change& change) {
-  return batch.writer != Writer::kPeer && change.kind != Change::Kind::kNothing &&
+  if (batch.writer == Writer::kPeer) {
+    return batch.note == kPassedOnNote && change.kind == Change::Kind::kVersionRemoved;
+  }
+  return change.kind != Change::Kind::kNothing &&
          (change.bucket != keys::kSystemBucket || change.key.starts_with("config/iam/"));
 }
 

@@ -46,6 +46,10 @@ struct Work {
   void absorb(const Work& other);
 };
 
+// The note of a peer's batch whose removals this site passes on. Its own copy of such a version may
+// still be on the way to another site, and would arrive there after the removal.
+constexpr std::string_view kPassedOnNote = "passed on";
+
 // Whether a peer needs to hear of this change.
 bool concerns_peers(const CommittedBatch& batch, const Change& change);
 Place place_of(const Change& change);

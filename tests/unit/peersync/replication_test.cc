@@ -259,6 +259,22 @@ TEST_CASE_FIXTURE(Pair, "a resync restores what the peer lost, its own writes to
   CHECK(sent_bytes() < 100 * kKiB);
 }
 
+TEST_CASE_FIXTURE(Pair, "a version that overtakes its own removal does not stay on a third site") {
+  TestSite c;
+  REQUIRE(a.add_peer(c, "third").ok());
+  REQUIRE(a.sync().ok());
+  REQUIRE(b.sync().ok());
+  const Uuid third = c.store().deployment_id();
+  a.replicator().client_of(third)->limit_bandwidth(1);
+  const VersionId id = a.put("bkt", "k", random_bytes(10 * kKiB));
+  wait_until([&] { return b.read("bkt", "k") != "(absent)"; });
+  b.commit(RemoveVersion{"bkt", "k", id});
+  REQUIRE(b.sync().ok());
+  a.replicator().client_of(third)->limit_bandwidth(0);
+  REQUIRE(a.sync().ok());
+  for (TestSite* site : {&a, &b, &c}) CHECK(site->read("bkt", "k") == "(absent)");
+}
+
 TEST_CASE("progress saved in the first format still opens") {
   Encoder old;
   old.number(1).number(9).flag(true).flag(false).flag(false).number(1);
