@@ -4,7 +4,11 @@
 #include "engine/base/text.h"
 #include "peersync/admin/administration.h"
 #include "peersync/admin/server_config.h"
+#include "peersync/bucket/features.h"
 #include "peersync/http/sockets.h"
+#include "peersync/recovery/conflicts.h"
+#include "peersync/recovery/inventory.h"
+#include "peersync/recovery/role.h"
 #include "peersync/s3/routes.h"
 
 namespace xlfs {
@@ -53,6 +57,8 @@ class SiteService : public Service {
         is_secure_(options_.listener && options_.listener->certificate() != nullptr),
         identities_(options_.root),
         config_(store, clock, logger),
+        role_(store),
+        conflicts_(store, clock, logger),
         replicator_(Replicator::make(store, clock, logger)),
         gateway_(identities_, clock, logger) {}
 
@@ -60,6 +66,7 @@ class SiteService : public Service {
 
   Result<void> load() {
     XLFS_TRY(config_.load());
+    buckets_ = XLFS_TRY(BucketFeatures::open(store_, config_, clock_, logger_));
     XLFS_TRY(replicator_->add_settings(config_));
     administration_ =
         XLFS_TRY(Administration::open(store_, clock_, logger_, identities_, *replicator_, config_));
@@ -70,6 +77,9 @@ class SiteService : public Service {
   Gateway& gateway() override { return gateway_; }
   ServerConfig& config() override { return config_; }
   Replicator& replicator() override { return *replicator_; }
+  BucketFeatures& buckets() override { return *buckets_; }
+  Conflicts& conflicts() override { return conflicts_; }
+  RoleGuard& role() override { return role_; }
 
   void add_admin_route(AdminRoute route) override {
     invariant(!handlers_, "an admin route was added after the start");
@@ -83,7 +93,10 @@ class SiteService : public Service {
 
   void start(Fence& fence, MountProbe mount) override {
     handlers_.emplace(store_, fence, clock_, *replicator_);
+    buckets_->start(gateway_, handlers_->s3);
     s3::add_routes(gateway_, handlers_->s3);
+    add_inventory_route(gateway_, store_, *replicator_);
+    conflicts_.start();
     administration_->start(gateway_, fence);
     replicator_->start(gateway_, fence, std::move(mount));
     if (options_.listener) serve(std::move(*options_.listener));
@@ -96,6 +109,8 @@ class SiteService : public Service {
     if (administration_) administration_->stop();
     servers_.clear();
     replicator_->stop();
+    conflicts_.stop();
+    if (buckets_) buckets_->stop();
     handlers_.reset();
   }
 
@@ -162,6 +177,9 @@ class SiteService : public Service {
   std::atomic<bool> stopping_ = false;
   Identities identities_;
   ServerConfig config_;
+  RoleGuard role_;
+  Conflicts conflicts_;
+  std::unique_ptr<BucketFeatures> buckets_;
   const std::unique_ptr<Replicator> replicator_;
   std::unique_ptr<Administration> administration_;
   Gateway gateway_;

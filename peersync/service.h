@@ -13,6 +13,9 @@
 namespace xlfs {
 
 class Administration;
+class BucketFeatures;
+class Conflicts;
+class RoleGuard;
 // Where the program's own admin routes live. No bucket can have this name.
 constexpr std::string_view kOwnAdminPrefix = "/minio/xlfs/admin/v1";
 
@@ -74,6 +77,10 @@ class Service {
   virtual Gateway& gateway() = 0;
   virtual ServerConfig& config() = 0;
   virtual Replicator& replicator() = 0;
+
+  virtual BucketFeatures& buckets() = 0;
+  virtual Conflicts& conflicts() = 0;
+  virtual RoleGuard& role() = 0;
 
   // The listener's port, or 0.
   virtual uint16_t port() const = 0;

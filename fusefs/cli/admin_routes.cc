@@ -7,83 +7,22 @@
 #include "engine/meta/version_name.h"
 #include "engine/metadata_keys.h"
 #include "engine/scan/purge.h"
-#include "fusefs/cli/json.h"
+#include "fusefs/cli/peer_routes.h"
 #include "fusefs/cli/quantities.h"
 #include "fusefs/cli/status_report.h"
+#include "peersync/api/api_error.h"
+#include "peersync/auth/access.h"
+#include "peersync/recovery/conflicts.h"
+#include "peersync/replication/replicator.h"
 
 namespace xlfs {
 namespace {
 
 using std::chrono::steady_clock;
 
-constexpr auto kProgressInterval = std::chrono::milliseconds(250);
-
 Error invalid(std::string message) {
   return Error{ErrorCode::kInvalidArgument, std::move(message)};
 }
-
-// Anything but a plain yes or no is refused: a misspelt dry_run must not do the real thing.
-Result<bool> flag(const http::Request& request, std::string_view name) {
-  const std::string_view value = request.parameter(name);
-  if (value == "true" || value == "false" || !request.query.contains(name)) return value == "true";
-  return invalid(concat(name, " must be true or false"));
-}
-
-Json document(const Json& fields) {
-  Json whole = {{"format_version", kJsonFormatVersion}};
-  whole.update(fields);
-  return whole;
-}
-
-http::Response reply_with_text(std::string json) {
-  http::Response response{.body = std::move(json)};
-  response.headers.set("Content-Type", "application/json");
-  return response;
-}
-
-http::Response reply_with(const Json& fields = Json::object()) {
-  return reply_with_text(to_text(document(fields)));
-}
-
-// Sends the lines of a long call: {"progress":...} now and then, and {"result":...} or
-// {"error":...} at the end.
-class ProgressStream {
- public:
-  using Work = std::function<Result<Json>(ProgressStream&)>;
-
-  static http::Response reply(const http::Request& request, Work work) {
-    http::Response response;
-    response.headers.set("Content-Type", "application/x-ndjson");
-    response.stream = [&request, work = std::move(work)](const http::Sink& sink) {
-      ProgressStream stream(request, sink);
-      const Result<Json> result = work(stream);
-      return result ? stream.send("result", document(*result))
-                    : stream.send("error", result.error().message);
-    };
-    return response;
-  }
-
-  void progress(const std::function<Json()>& describe) {
-    if (steady_clock::now() < next_progress_) return;
-    next_progress_ = steady_clock::now() + kProgressInterval;
-    if (!send("progress", describe())) broken_ = true;
-  }
-
-  bool abandoned() const { return broken_ || request_.abandoned(); }
-
- private:
-  ProgressStream(const http::Request& request, const http::Sink& sink)
-      : request_(request), sink_(sink) {}
-
-  Result<void> send(const char* kind, const Json& value) const {
-    return sink_(to_text(Json::object({{kind, value}})) + '\n');
-  }
-
-  const http::Request& request_;
-  const http::Sink& sink_;
-  steady_clock::time_point next_progress_;
-  std::atomic<bool> broken_ = false;
-};
 
 Json counts_of(const RestoreReport& report) {
   return {{"files_restored", report.files_restored},
@@ -124,9 +63,9 @@ Json describe(const HealReport& report) {
 
 AdminRoutes::AdminRoutes(const SiteParts& parts)
     : parts_(parts), history_(parts.store, parts.volume.fence(), parts.inodes, parts.clock) {
-  using Handler = Reply (AdminRoutes::*)(const http::Request&, std::string_view);
-  const auto add = [this](const char* method, std::string_view name, Handler handler,
-                          std::vector<std::string_view> parameters) {
+  // `handler` is a member, or one of peer_routes.
+  const auto add = [this](const char* method, std::string_view name, std::string_view action,
+                          auto handler, std::vector<std::string_view> parameters = {}) {
     const auto checked = [this, handler, parameters = std::move(parameters)](
                              const http::Request& request, std::string_view body) -> Reply {
       if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
@@ -135,37 +74,35 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
           continue;
         return invalid(concat("this daemon does not support the parameter '", parameter, "'"));
       }
-      return (this->*handler)(request, body);
+      if constexpr (std::is_member_function_pointer_v<decltype(handler)>) {
+        return (this->*handler)(request, body);
+      } else {
+        return handler(parts_, request, body);
+      }
     };
-    parts_.service.add_admin_route({method, concat(kOwnAdminPrefix, '/', name), checked});
+    parts_.service.add_admin_route({method, concat(kOwnAdminPrefix, '/', name), checked, action});
   };
-  add("GET", "status", &AdminRoutes::status, {});
-  add("POST", "sync", &AdminRoutes::sync, {"peers", "timeout"});
-  add("POST", "peers", &AdminRoutes::add_peer, {});
-  add("GET", "versions", &AdminRoutes::versions, {"path"});
-  add("POST", "restore", &AdminRoutes::restore, {"path", "version", "at", "dry_run"});
-  add("POST", "purge", &AdminRoutes::purge, {"path", "older_than"});
-  add("POST", "heal", &AdminRoutes::heal, {"deep"});
+  using actions::kAdminister;
+  add("GET", "status", actions::kServerInfo, &AdminRoutes::status);
+  add("POST", "sync", kAdminister, &AdminRoutes::sync, {"peers", "timeout"});
+  add("GET", "versions", kAdminister, &AdminRoutes::versions, {"path"});
+  add("POST", "restore", kAdminister, &AdminRoutes::restore, {"path", "version", "at", "dry_run"});
+  add("POST", "purge", kAdminister, &AdminRoutes::purge, {"path", "older_than"});
+  add("POST", "heal", "admin:Heal", &AdminRoutes::heal, {"deep"});
+  add("POST", "peers", actions::kAddSites, peer_routes::add);
+  add("POST", "peers/set", actions::kAddSites, peer_routes::set,
+      {"name", "mode", "bandwidth", "url"});
+  add("POST", "peers/remove", actions::kRemoveSites, peer_routes::remove, {"name", "forget"});
+  add("POST", "peers/resync", actions::kResyncSite, peer_routes::resync, {"name", "cancel"});
+  add("POST", "peers/verify", kAdminister, peer_routes::verify, {"name", "deep"});
+  add("GET", "owed", actions::kSiteInfo, peer_routes::owed, {"inbound"});
+  add("GET", "conflicts", actions::kSiteInfo, peer_routes::conflicts);
+  add("POST", "role", kAdminister, peer_routes::role, {"role"});
 }
 
 AdminRoutes::Reply AdminRoutes::status(const http::Request&, std::string_view) {
-  return reply_with_text(
+  return json_response(
       status_report(parts_, std::max<uint64_t>(lost_in_heal_, lost_in_deep_heal_)));
-}
-
-// Volume::sync cannot be cancelled, so it is given ever longer turns, between which the caller or
-// the site can give up.
-Result<void> AdminRoutes::cut(const http::Request& request,
-                              std::optional<steady_clock::time_point> deadline) {
-  for (auto turn = std::chrono::seconds(2);; turn *= 2) {
-    const auto end =
-        std::min(steady_clock::now() + turn, deadline.value_or(steady_clock::time_point::max()));
-    Result<void> synced = parts_.volume.sync(end);
-    if (!synced.is(ErrorCode::kTimedOut) || steady_clock::now() < end || end == deadline ||
-        request.abandoned()) {
-      return synced;
-    }
-  }
 }
 
 AdminRoutes::Reply AdminRoutes::sync(const http::Request& request, std::string_view) {
@@ -174,33 +111,14 @@ AdminRoutes::Reply AdminRoutes::sync(const http::Request& request, std::string_v
   if (request.query.contains("timeout")) {
     deadline = steady_clock::now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
   }
-  XLFS_TRY(cut(request, deadline));
+  XLFS_TRY(cut(parts_, request, deadline));
   if (!with_peers) return reply_with();
-  if (parts_.service.peers().empty()) {
+  Replicator& replicator = parts_.service.replicator();
+  if (replicator.statuses().empty()) {
     return Error{ErrorCode::kPreconditionFailed,
                  "this site has no peer, so it holds the only copy; see `xlfs peer add`"};
   }
-  XLFS_TRY(parts_.service.wait_for_peers(parts_.store.last_batch(), deadline, request.abandoned));
-  return reply_with();
-}
-
-AdminRoutes::Reply AdminRoutes::add_peer(const http::Request& request, std::string_view body) {
-  PeerRequest peer;
-  try {
-    const Json fields = Json::parse(body);
-    peer = {.name = fields.at("name"),
-            .url = fields.at("url"),
-            .own_name = fields.value("own_name", ""),
-            .own_url = fields.value("own_url", "")};
-    if (fields.contains("access_key")) {
-      peer.credentials = Credentials{fields.at("access_key"), fields.at("secret_key")};
-    }
-  } catch (const Json::exception&) {
-    // The exception's text may quote the secret.
-    return invalid("the body must be a JSON object with the strings name and url");
-  }
-  XLFS_TRY(cut(request, {}));
-  XLFS_TRY(parts_.service.add_peer(peer));
+  XLFS_TRY(replicator.wait_for(parts_.store.last_batch(), deadline, request.abandoned));
   return reply_with();
 }
 
@@ -210,7 +128,7 @@ Result<KeyScope> AdminRoutes::locate(const http::Request& request) {
 }
 
 Result<void> AdminRoutes::check_writable() const {
-  if (!parts_.config.read_only()) return {};
+  if (!parts_.config.read_only()) return parts_.store.check_write({});
   return Error{ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro"};
 }
 
@@ -221,18 +139,27 @@ AdminRoutes::Reply AdminRoutes::versions(const http::Request& request, std::stri
     const std::string_view etag = value_of(version.user, keys::kEtag);
     const std::string_view origin = value_of(version.system, keys::kOrigin);
     const std::string_view state =
-        parts_.service.replication_state(place.bucket, place.key, version);
+        parts_.service.replicator().replication_state(place.bucket, place.key, version);
     list.push_back({{"version_id", version_name(version.id)},
                     {"time", format_rfc3339(version.stamp)},
                     {"current", list.empty()},
                     {"delete_marker", version.delete_marker},
                     {"checkpoint", version.system.contains(keys::kCheckpoint)},
                     {"size_bytes", version.size_bytes},
-                    {"etag", etag.empty() ? Json() : Json(etag)},
-                    {"origin", origin.empty() ? Json() : Json(origin)},
-                    {"replication", state.empty() ? Json() : Json(state)}});
+                    {"etag", or_null(etag)},
+                    {"origin", or_null(origin)},
+                    {"replication", or_null(state)}});
   }
   return reply_with({{"bucket", place.bucket}, {"key", place.key}, {"versions", std::move(list)}});
+}
+
+// Only the conflicts that could be seen beforehand are settled by the choice.
+Result<RestoreReport> AdminRoutes::restore_version(const KeyScope& file, const VersionId& id) {
+  Conflicts& conflicts = parts_.service.conflicts();
+  const Conflict conflict = XLFS_TRY(conflicts.of(file.bucket, file.key));
+  RestoreReport report = XLFS_TRY(history_.restore_version(file, id));
+  XLFS_TRY(conflicts.settle(conflict));
+  return report;
 }
 
 AdminRoutes::Reply AdminRoutes::restore(const http::Request& request, std::string_view) {
@@ -240,7 +167,7 @@ AdminRoutes::Reply AdminRoutes::restore(const http::Request& request, std::strin
   if (!dry_run) XLFS_TRY(check_writable());
   const KeyScope place = XLFS_TRY(locate(request));
   // A file that is still open gets a version, so what the restore replaces is in the history.
-  XLFS_TRY(cut(request, {}));
+  XLFS_TRY(cut(parts_, request));
 
   if (request.query.contains("version")) {
     if (dry_run || request.query.contains("at")) return invalid("version excludes at and dry_run");
@@ -248,19 +175,18 @@ AdminRoutes::Reply AdminRoutes::restore(const http::Request& request, std::strin
     const std::optional<Uuid> id = text == "null" ? Uuid() : Uuid::parse(text);
     if (!id) return invalid(concat("'", text, "' is not a version id; see `xlfs versions`"));
     return ProgressStream::reply(request, [this, place, id](ProgressStream&) -> Result<Json> {
-      return describe(XLFS_TRY(history_.restore_version(place, VersionId{*id})));
+      return describe(XLFS_TRY(restore_version(place, VersionId{*id})));
     });
   }
 
-  const std::optional<Timestamp> time = parse_rfc3339(request.parameter("at"));
-  if (!time) return invalid("at must be a time such as 2026-03-01T18:00Z");
-  const auto work = [this, place, time, dry_run](ProgressStream& stream) -> Result<Json> {
+  const Past past = XLFS_TRY(Past::parse(request.parameter("at"), &parts_.service.replicator()));
+  const auto work = [this, place, past, dry_run](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
       stream.progress([&report] { return counts_of(report); });
       if (!stream.abandoned()) return {};
       return Error{ErrorCode::kUnavailable, "the restore was interrupted; run it again"};
     };
-    return describe(XLFS_TRY(history_.restore_tree(place, *time, {dry_run, progress})));
+    return describe(XLFS_TRY(history_.restore_tree(place, past, {dry_run, progress})));
   };
   return ProgressStream::reply(request, work);
 }

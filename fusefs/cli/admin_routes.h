@@ -2,25 +2,10 @@
 
 #include <atomic>
 
-#include "engine/scan/scanner.h"
-#include "engine/scan/usage.h"
-#include "fusefs/cli/site_config.h"
+#include "fusefs/cli/site_parts.h"
 #include "fusefs/history/history.h"
-#include "fusefs/posix/volume.h"
-#include "peersync/service.h"
 
 namespace xlfs {
-
-struct SiteParts {
-  const SiteConfig& config;
-  const Clock& clock;
-  LocalStore& store;
-  InodeIndex& inodes;
-  Volume& volume;
-  Service& service;
-  Scanner& scanner;
-  UsageVisitor& usage;
-};
 
 // The daemon's side of the commands; xlfs(1) lists the routes. Thread-safe.
 class AdminRoutes {
@@ -37,14 +22,12 @@ class AdminRoutes {
 
   Reply status(const http::Request& request, std::string_view body);
   Reply sync(const http::Request& request, std::string_view body);
-  Reply add_peer(const http::Request& request, std::string_view body);
   Reply versions(const http::Request& request, std::string_view body);
   Reply restore(const http::Request& request, std::string_view body);
   Reply purge(const http::Request& request, std::string_view body);
   Reply heal(const http::Request& request, std::string_view body);
 
-  Result<void> cut(const http::Request& request,
-                   std::optional<std::chrono::steady_clock::time_point> deadline);
+  Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
   Result<KeyScope> locate(const http::Request& request);
   Result<void> check_writable() const;
 

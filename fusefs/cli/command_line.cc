@@ -7,14 +7,14 @@
 #include "engine/base/time_format.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/daemon.h"
+#include "fusefs/cli/peer_mode.h"
 #include "fusefs/cli/quantities.h"
+#include "peersync/recovery/role.h"
 
 namespace xlfs {
 namespace {
 
-constexpr std::array<std::string_view, 9> kUnsupportedCommands = {
-    "conflicts", "owed",        "report",      "role",       "tables",
-    "peer set",  "peer remove", "peer resync", "peer verify"};
+constexpr std::array<std::string_view, 2> kUnsupportedCommands = {"report", "tables"};
 
 struct Arguments {
   std::string source;
@@ -27,10 +27,14 @@ struct Arguments {
   Manner manner;
   std::string path;
   NewPeer peer;
+  uint64_t bandwidth_bytes_per_s = 0;
+  std::string role;
   RestoreRequest restore;
   std::string duration;
   bool peers = false;
   bool deep = false;
+  bool inbound = false;
+  bool cancel = false;
 };
 
 Error misuse(std::string message) {
@@ -46,6 +50,7 @@ class Parser {
     app_.require_subcommand(0, 1);
     add_daemon_commands();
     add_site_commands();
+    add_peer_commands();
     add_history_commands();
   }
 
@@ -54,6 +59,7 @@ class Parser {
  private:
   void add_daemon_commands();
   void add_site_commands();
+  void add_peer_commands();
   void add_history_commands();
   CLI::App* add_site_command(CLI::App& parent, const char* name, const char* summary);
   CLI::App* add_path_command(const char* name, const char* summary);
@@ -62,6 +68,7 @@ class Parser {
   }
 
   Result<Command> choose(const CLI::App& command) const;
+  Result<Command> choose_for_peer(const CLI::App& command) const;
   Result<Command> start_site(bool mounts) const;
   Result<Command> restore(const CLI::App& command) const;
 
@@ -87,6 +94,8 @@ void Parser::add_daemon_commands() {
         "  bucket=NAME        make this bucket the root\n"
         "  history=AGE        keep old versions for this long, such as 30d\n"
         "  uid= gid= umask=   for objects without POSIX metadata\n"
+        "  certs_dir=DIR      serve TLS with the certificate there\n"
+        "  kms_key_file=FILE  the master key for encryption at rest\n"
         "  cache_dir= log_file= log_level= scanner_speed=\n"
         "  allow_other, inode32, ro, and mount(8)'s usual ones");
   }
@@ -116,18 +125,54 @@ void Parser::add_site_commands() {
   sync->add_flag("--peers", to.peers, "And until every peer has it");
   sync->add_option("--timeout", to.duration, "Fail after this long, such as 30s");
 
-  CLI::App* peer = app_.add_subcommand("peer", "Set up replication")->require_subcommand(1);
-  CLI::App* add = add_site_command(*peer, "add", "Replicate both ways with another site");
-  add->add_option("NAME", to.peer.name, "What to call the other site")->required();
+  CLI::App* heal = add_site_command(app_, "heal", "Adopt empty drives, and repair every object");
+  heal->add_flag("--deep", to.deep, "Read and verify every shard");
+  add_json_flag(heal);
+}
+
+void Parser::add_peer_commands() {
+  Arguments& to = arguments_;
+  CLI::App* peer =
+      app_.add_subcommand("peer", "Set up and check replication")->require_subcommand(1);
+  const auto add_command = [&](const char* name, const char* summary) {
+    CLI::App* command = add_site_command(*peer, name, summary);
+    command->add_option("NAME", to.peer.name, "What the other site is called")->required();
+    return command;
+  };
+  CLI::App* add = add_command("add", "Replicate both ways with another site");
   add->add_option("URL", to.peer.url, "Where it listens")->required();
   add->add_option("--peer-credentials-file", to.peer.credentials_file,
                   "Its root credentials, if they are not this site's");
   add->add_option("--own-name", to.peer.own_name, "What to call this site");
   add->add_option("--own-url", to.peer.own_url, "Where the other site reaches this one");
 
-  CLI::App* heal = add_site_command(app_, "heal", "Adopt empty drives, and repair every object");
-  heal->add_flag("--deep", to.deep, "Read and verify every shard");
-  add_json_flag(heal);
+  CLI::App* set = add_command("set", "Change how this site sends to a peer");
+  for (CLI::App* command : {add, set}) {
+    command->add_option("--mode", to.peer.mode, "What writes here wait for: async, sync or strict");
+  }
+  set->add_option("--bandwidth", to.bandwidth_bytes_per_s,
+                  "Bytes a second, as 10MiB; 0 for no limit")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->type_name("SIZE");
+  set->add_option("--url", to.peer.url, "Where it listens now");
+
+  for (CLI::App* command : {add_command("remove", "Stop replicating with a site, reachable or not"),
+                            add_command("forget", "Drop the list of what a removed peer owed")}) {
+    command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
+  }
+  add_command("resync", "Offer a peer every version again")
+      ->add_flag("--cancel", to.cancel, "Stop the resync in progress");
+  CLI::App* verify = add_command("verify", "Compare this site's versions with a peer's");
+  verify->add_flag("--deep", to.deep, "Read and compare their bytes too");
+  add_json_flag(verify);
+
+  CLI::App* owed = add_site_command(app_, "owed", "List the changes that peers lack");
+  owed->add_flag("--inbound", to.inbound, "List those that this site lacks instead");
+  add_json_flag(owed);
+  add_json_flag(add_site_command(app_, "conflicts", "List files that two sites changed at once"));
+  CLI::App* role = add_site_command(app_, "role", "Refuse or allow clients' writes");
+  role->add_option("ROLE", to.role, "active or passive")->required();
+  add_json_flag(role);
 }
 
 CLI::App* Parser::add_path_command(const char* name, const char* summary) {
@@ -150,7 +195,8 @@ void Parser::add_history_commands() {
 
   CLI::App* restore = add_path_command("restore", "Bring back a version, or a tree as it was");
   CLI::Option* version = restore->add_option("VERSION", to.restore.version, "A version's id");
-  CLI::Option* at = restore->add_option("--at", to.restore.time, "A time, as 2026-03-01T18:00Z");
+  CLI::Option* at = restore->add_option(
+      "--at", to.restore.time, "A time, as 2026-03-01T18:00Z, or a peer for its last whole cut");
   at->excludes(version);
   restore->add_flag("--dry-run", to.restore.dry_run, "Only count what would change")->needs(at);
 
@@ -164,10 +210,9 @@ void Parser::add_history_commands() {
 
 Result<Command> Parser::parse(std::vector<std::string> words) {
   const std::string first = words.empty() ? "" : words[0];
-  const std::string verb = first == "peer" && words.size() > 1 ? "peer " + words[1] : first;
-  if (std::find(kUnsupportedCommands.begin(), kUnsupportedCommands.end(), verb) !=
+  if (std::find(kUnsupportedCommands.begin(), kUnsupportedCommands.end(), first) !=
       kUnsupportedCommands.end()) {
-    return misuse(concat("`xlfs ", verb, "` is not supported in this version"));
+    return misuse(concat("`xlfs ", first, "` is not supported in this version"));
   }
 
   try {
@@ -178,8 +223,12 @@ Result<Command> Parser::parse(std::vector<std::string> words) {
     return Command([] { return Result<void>(); });
   } catch (const CLI::ParseError& error) {
     if (!app_.get_subcommands().empty()) {
-      return misuse(
-          concat(error.what(), "; see `xlfs ", verb == "peer add" ? verb : first, " --help`"));
+      std::string verb = "xlfs";
+      for (const CLI::App* at = &app_; !at->get_subcommands().empty();) {
+        at = at->get_subcommands().front();
+        verb += concat(' ', at->get_name());
+      }
+      return misuse(concat(error.what(), "; see `", verb, " --help`"));
     }
   }
   if (!app_.get_subcommands().empty()) return choose(*app_.get_subcommands().front());
@@ -209,11 +258,38 @@ Result<Command> Parser::restore(const CLI::App& command) const {
     return misuse("restore needs a VERSION or --at TIME; `xlfs versions` lists both");
   }
   if (request.version.empty() && !parse_rfc3339(request.time)) {
-    return misuse(concat("'", request.time, "' is not a time with a zone, such as ",
-                         "2026-03-01T18:00Z; --at PEER is not supported in this version"));
+    const Result<void> known = check_names_peer(arguments_.target, request.path, request.time);
+    if (!known) {
+      return misuse(concat("'", request.time, "' is not a time with a zone, such as ",
+                           "2026-03-01T18:00Z, nor a peer: ", known.error().message));
+    }
   }
   return Command(
       [given = arguments_, request] { return run_restore(given.target, request, given.manner); });
+}
+
+Result<Command> Parser::choose_for_peer(const CLI::App& command) const {
+  const std::string& verb = command.get_name();
+  const Arguments given = arguments_;
+  const std::string& name = given.peer.name;
+  if (verb == "remove")
+    return Command([=] { return run_peer_remove(given.target, name, given.manner); });
+  if (verb == "forget")
+    return Command([=] { return run_peer_forget(given.target, name, given.manner); });
+  if (verb == "resync")
+    return Command([=] { return run_peer_resync(given.target, name, given.cancel); });
+  if (verb == "verify") {
+    return Command([=] { return run_peer_verify(given.target, name, given.deep, given.manner); });
+  }
+  if (command.count("--mode") > 0) XLFS_TRY(parse_peer_mode(given.peer.mode));
+  if (verb == "add") return Command([=] { return run_peer_add(given.target, given.peer); });
+
+  PeerChange change{name, given.peer.mode, given.peer.url};
+  if (command.count("--bandwidth") > 0) change.bandwidth_bytes_per_s = given.bandwidth_bytes_per_s;
+  if (change.mode.empty() && change.url.empty() && !change.bandwidth_bytes_per_s) {
+    return misuse("peer set needs --mode, --bandwidth or --url");
+  }
+  return Command([=] { return run_peer_set(given.target, change); });
 }
 
 Result<Command> Parser::choose(const CLI::App& command) const {
@@ -223,7 +299,16 @@ Result<Command> Parser::choose(const CLI::App& command) const {
   if (name == "restore") return restore(command);
   if (name == "umount") return Command([=] { return run_umount(given.mountpoint, given.unmount); });
   if (name == "status") return Command([=] { return run_status(given.target, given.manner); });
-  if (name == "peer") return Command([=] { return run_peer_add(given.target, given.peer); });
+  if (name == "peer") return choose_for_peer(*command.get_subcommands().front());
+  if (name == "conflicts")
+    return Command([=] { return run_conflicts(given.target, given.manner); });
+  if (name == "owed") {
+    return Command([=] { return run_owed(given.target, given.inbound, given.manner); });
+  }
+  if (name == "role") {
+    XLFS_TRY(parse_role(given.role));
+    return Command([=] { return run_role(given.target, given.role, given.manner); });
+  }
   if (name == "heal") {
     return Command([=] { return run_heal(given.target, given.deep, given.manner); });
   }

@@ -22,11 +22,21 @@ struct NewPeer {
   std::string credentials_file;
   std::string own_name;
   std::string own_url;
+  // Empty for async.
+  std::string mode;
+};
+
+// What is empty stays as it is.
+struct PeerChange {
+  std::string name;
+  std::string mode;
+  std::string url;
+  std::optional<uint64_t> bandwidth_bytes_per_s;
 };
 
 struct RestoreRequest {
   std::string path;
-  // One of the two is empty.
+  // One of the two is empty. The time may be a peer's name.
   std::string version;
   std::string time;
   bool dry_run = false;
@@ -41,10 +51,23 @@ struct Manner {
 Result<void> run_status(const Target& target, Manner manner);
 Result<void> run_sync(const Target& target, bool peers,
                       std::optional<std::chrono::milliseconds> timeout);
-Result<void> run_peer_add(const Target& target, const NewPeer& peer);
 Result<void> run_heal(const Target& target, bool deep, Manner manner);
 // Unmounts, and waits for the daemon's last flush.
 Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags);
+
+Result<void> run_peer_add(const Target& target, const NewPeer& peer);
+Result<void> run_peer_set(const Target& target, const PeerChange& change);
+Result<void> run_peer_remove(const Target& target, const std::string& name, Manner manner);
+Result<void> run_peer_forget(const Target& target, const std::string& name, Manner manner);
+Result<void> run_peer_resync(const Target& target, const std::string& name, bool cancel);
+Result<void> run_peer_verify(const Target& target, const std::string& name, bool deep,
+                             Manner manner);
+// Fails unless `word` names a peer, present or removed, of the site that holds `path`, or a cut of
+// one.
+Result<void> check_names_peer(const Target& target, const std::string& path, std::string_view word);
+Result<void> run_owed(const Target& target, bool inbound, Manner manner);
+Result<void> run_conflicts(const Target& target, Manner manner);
+Result<void> run_role(const Target& target, const std::string& role, Manner manner);
 
 Result<void> run_versions(const Target& target, const std::string& path, Manner manner);
 Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner);

@@ -15,4 +15,9 @@ inline std::string to_text(const Json& document, int indent = -1) {
   return document.dump(indent, ' ', true, Json::error_handler_t::replace);
 }
 
+// "" for null.
+inline std::string text(const Json& value) {
+  return value.is_null() ? std::string() : value.get<std::string>();
+}
+
 }  // namespace xlfs

@@ -6,7 +6,10 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/preflight.h"
+#include "peersync/admin/administration.h"
+#include "peersync/bucket/features.h"
 #include "peersync/http/tls.h"
+#include "peersync/recovery/conflicts.h"
 
 namespace xlfs {
 namespace {
@@ -47,7 +50,7 @@ Result<std::unique_ptr<Site>> Site::start(SiteConfig config, ServiceOptions wire
                                           const Logger& logger) {
   std::unique_ptr<Site> site(new Site(std::move(config), logger));
   XLFS_TRY(site->open_storage(std::move(wire)));
-  site->prepare_scanner();
+  XLFS_TRY(site->prepare_scanner());
   const std::string device = site->config_.mountpoint.empty() ? "" : XLFS_TRY(site->mount());
   XLFS_TRY(site->serve(device));
   site->scanner_->start();
@@ -113,7 +116,7 @@ Result<void> Site::make_root_bucket() {
   return {};
 }
 
-void Site::prepare_scanner() {
+Result<void> Site::prepare_scanner() {
   visitors_.push_back(std::make_unique<HealVisitor>(*store_, logger_));
   if (keeps_history()) {
     std::unique_ptr<ScanVisitor> expiry =
@@ -128,9 +131,13 @@ void Site::prepare_scanner() {
   scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
   for (const auto& visitor : visitors_) scanner_->add_visitor(*visitor);
   scanner_->add_visitor(service_->replicator());
+  scanner_->add_visitor(service_->buckets().lifecycle_visitor());
+  scanner_->add_visitor(service_->conflicts());
   scanner_->add_visitor(*usage_);
   scanner_->add_visitor(*inodes_);
   inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
+  service_->administration().set_object_counter([this] { return usage_->object_count(); });
+  return service_->config().add(scanner_subsystem(*scanner_, config_.scanner_speed));
 }
 
 Result<std::string> Site::mount() {

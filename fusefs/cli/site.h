@@ -38,7 +38,7 @@ class Site {
 
   Result<void> open_storage(ServiceOptions wire);
   Result<void> make_root_bucket();
-  void prepare_scanner();
+  Result<void> prepare_scanner();
   // Gives the mount's device number.
   Result<std::string> mount();
   Result<void> serve(std::string_view device);

@@ -64,9 +64,18 @@ Result<Json> SiteClient::post(std::string_view route, http::Query query, std::st
 
 Result<Json> SiteClient::follow(std::string_view route, http::Query query,
                                 const std::function<void(const Json&)>& on_progress) {
+  return read_lines(request_for("POST", route, std::move(query)), "progress", on_progress);
+}
+
+Result<Json> SiteClient::list(std::string_view route, http::Query query,
+                              const std::function<void(const Json&)>& on_entry) {
+  return read_lines(request_for("GET", route, std::move(query)), "item", on_entry);
+}
+
+Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kind,
+                                    const std::function<void(const Json&)>& visit) {
   Result<Json> outcome = Error{ErrorCode::kUnavailable, "the daemon stopped before it was done"};
   std::string pending;
-  http::ClientRequest request = request_for("POST", route, std::move(query));
   request.stall_timeout = {};
   request.sink = [&](std::string_view bytes) -> Result<void> {
     pending += bytes;
@@ -75,7 +84,7 @@ Result<Json> SiteClient::follow(std::string_view route, http::Query query,
       const Json line = Json::parse(pending.substr(0, end), nullptr, false);
       // This runs inside libcurl, which an exception must not cross.
       try {
-        if (line.contains("progress")) on_progress(line.at("progress"));
+        if (line.contains(kind)) visit(line.at(kind));
         if (line.contains("result")) outcome = check_format(line.at("result"));
         if (line.contains("error")) outcome = Error{ErrorCode::kIo, line.at("error")};
       } catch (const Json::exception&) {

@@ -2,11 +2,12 @@
 
 #include <unistd.h>
 
+#include <cmath>
+
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/quantities.h"
-#include "fusefs/cli/root_credentials.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/terminal.h"
 
@@ -17,10 +18,6 @@ namespace {
 constexpr auto kReplyGrace = std::chrono::seconds(3);
 // A daemon that has not begun to stop this long after an unmount still has a mount somewhere.
 constexpr auto kStopPatience = std::chrono::seconds(2);
-
-std::string text(const Json& value) {
-  return value.is_null() ? std::string() : value.get<std::string>();
-}
 
 // By the daemon's clock.
 std::string age(const Json& status, const Json& time) {
@@ -64,10 +61,46 @@ std::string describe_scanner(const Json& status) {
   return concat("finished ", age(status, scanner.at("last_completed")), " ago");
 }
 
+std::string describe_seconds(const Json& seconds) {
+  if (seconds.is_null()) return "unknown";
+  return format_duration(std::chrono::milliseconds(std::llround(seconds.get<double>() * 1000)));
+}
+
+std::string describe_skew(const Json& seconds) {
+  if (seconds.is_null()) return "unknown";
+  return concat(seconds < 0 ? "-" : "+", describe_seconds(std::abs(seconds.get<double>())));
+}
+
+void print_peers(const Json& status) {
+  std::vector<std::vector<std::string>> links = {{}, {"PEER", "URL", "STATE", "BACKLOG"}};
+  std::vector<std::vector<std::string>> recovery = {
+      {}, {"PEER", "MODE", "RPO", "WATERMARK", "SKEW", "LIMIT", "RESYNC"}};
+  for (const Json& peer : status.at("peers")) {
+    links.push_back({text(peer.at("name")), text(peer.at("url")),
+                     peer.at("online") ? "online" : "offline", describe_backlog(status, peer)});
+    const Json& limit = peer.at("bandwidth_bytes_per_s");
+    const Json& resync = peer.at("resync");
+    recovery.push_back(
+        {text(peer.at("name")), text(peer.at("mode")), describe_seconds(peer.at("rpo_seconds")),
+         peer.at("watermark").is_null() ? "none yet"
+                                        : text(peer.at("watermark")).substr(0, 19) + 'Z',
+         describe_skew(peer.at("skew_seconds")),
+         limit.is_null() ? "none" : format_bytes(limit) + "/s",
+         resync.is_null() ? "none"
+                          : concat(text(resync.at("state")), ", ",
+                                   format_count(resync.at("checked_count"), "version"), " (",
+                                   format_bytes(resync.at("checked_bytes")), ")")});
+  }
+  print_table(links);
+  print_table(recovery);
+}
+
 void print_status(const Json& status) {
   std::vector<std::vector<std::string>> summary = {{"State:", text(status.at("state"))}};
   for (const Json& problem : status.at("problems")) summary.push_back({"Problem:", text(problem)});
+  for (const Json& warning : status.at("warnings")) summary.push_back({"Warning:", text(warning)});
   summary.push_back({"Site:", text(status.at("deployment_id"))});
+  summary.push_back({"Role:", text(status.at("role"))});
   if (!status.at("mountpoint").is_null()) {
     const std::string bucket = text(status.at("bucket"));
     summary.push_back(
@@ -80,6 +113,11 @@ void print_status(const Json& status) {
                                       ", parity ", status.at("parity").dump(), ")")});
   summary.push_back({"Unsettled:", describe_unsettled(status)});
   summary.push_back({"Scanner:", describe_scanner(status)});
+  for (const Json& webhook : status.at("webhooks")) {
+    summary.push_back({"Webhook:", concat(text(webhook.at("name")), ", ",
+                                          format_count(webhook.at("queued"), "event"), " queued, ",
+                                          webhook.at("dropped").dump(), " dropped")});
+  }
   if (status.at("peers").empty()) summary.push_back({"Peers:", "none"});
   print_table(summary);
 
@@ -89,12 +127,7 @@ void print_status(const Json& status) {
   }
   print_table(drives);
 
-  std::vector<std::vector<std::string>> peers = {{}, {"PEER", "URL", "STATE", "BACKLOG"}};
-  for (const Json& peer : status.at("peers")) {
-    peers.push_back({text(peer.at("name")), text(peer.at("url")),
-                     peer.at("online") ? "online" : "offline", describe_backlog(status, peer)});
-  }
-  if (!status.at("peers").empty()) print_table(peers);
+  if (!status.at("peers").empty()) print_peers(status);
 }
 
 std::string describe_wait(SiteClient& site, bool with_peers) try {
@@ -137,21 +170,6 @@ Result<void> run_sync(const Target& target, bool peers,
   }
   const ProgressLine progress([&site, peers] { return describe_wait(site, peers); });
   XLFS_TRY(site.post("sync", std::move(query), {}, timeout));
-  return {};
-}
-
-Result<void> run_peer_add(const Target& target, const NewPeer& peer) {
-  Json body = {{"name", peer.name},
-               {"url", peer.url},
-               {"own_name", peer.own_name},
-               {"own_url", peer.own_url}};
-  if (const auto credentials = XLFS_TRY(peer_credentials(peer.credentials_file))) {
-    body["access_key"] = credentials->access_key;
-    body["secret_key"] = credentials->secret_key;
-  }
-  SiteClient site = XLFS_TRY(SiteClient::connect(target.site, target.credentials_file));
-  XLFS_TRY(site.post("peers", {}, to_text(body)));
-  print_line(concat("Joined ", peer.name, ". `xlfs sync --peers` waits until it has everything."));
   return {};
 }
 

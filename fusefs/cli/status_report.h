@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "fusefs/cli/admin_routes.h"
+#include "fusefs/cli/site_parts.h"
 
 namespace xlfs {
 
