@@ -105,7 +105,6 @@ class SiteService : public Service {
   void serve_local(http::Listener listener) override { serve(std::move(listener)); }
 
   void stop() override {
-    stopping_ = true;
     if (administration_) administration_->stop();
     servers_.clear();
     replicator_->stop();
@@ -132,19 +131,6 @@ class SiteService : public Service {
     const std::vector<Candidate> both = {
         self, {request.name, request.url, request.credentials.value_or(root)}};
     return administration_->join(both);
-  }
-
-  std::vector<PeerStatus> peers() override { return replicator_->statuses(); }
-
-  Result<void> wait_for_peers(BatchId batch, Replicator::Deadline deadline,
-                              const std::function<bool()>& cancelled) override {
-    return replicator_->wait_for(batch, deadline,
-                                 [&] { return stopping_ || (cancelled && cancelled()); });
-  }
-
-  std::string_view replication_state(std::string_view bucket, std::string_view key,
-                                     const ObjectVersion& version) override {
-    return replicator_->replication_state(bucket, key, version);
   }
 
  private:
@@ -174,7 +160,6 @@ class SiteService : public Service {
   const std::string host_;
   const uint16_t port_;
   const bool is_secure_;
-  std::atomic<bool> stopping_ = false;
   Identities identities_;
   ServerConfig config_;
   RoleGuard role_;

@@ -87,17 +87,6 @@ class Service {
 
   // Joins the two sites. A refusal names its cause and changes neither.
   virtual Result<void> add_peer(const PeerRequest& request) = 0;
-  // Sorted by name.
-  virtual std::vector<PeerStatus> peers() = 0;
-  // Returns when every peer holds all that was committed here up to `batch`. At the deadline it
-  // gives kTimedOut, saying who lacks what. `cancelled` may be empty; it is polled, and gives
-  // kUnavailable, as does stop().
-  virtual Result<void> wait_for_peers(BatchId batch,
-                                      std::optional<std::chrono::steady_clock::time_point> deadline,
-                                      const std::function<bool()>& cancelled) = 0;
-  // "PENDING", "FAILED", "COMPLETED" or "REPLICA"; "" on a site without peers.
-  virtual std::string_view replication_state(std::string_view bucket, std::string_view key,
-                                             const ObjectVersion& version) = 0;
 };
 
 }  // namespace xlfs
