@@ -27,7 +27,7 @@ struct Arguments {
   Manner manner;
   std::string path;
   NewPeer peer;
-  uint64_t bandwidth_bytes_per_s = 0;
+  std::string bandwidth;
   std::string role;
   RestoreRequest restore;
   std::string duration;
@@ -150,9 +150,7 @@ void Parser::add_peer_commands() {
   for (CLI::App* command : {add, set}) {
     command->add_option("--mode", to.peer.mode, "What writes here wait for: async, sync or strict");
   }
-  set->add_option("--bandwidth", to.bandwidth_bytes_per_s,
-                  "Bytes a second, as 10MiB; 0 for no limit")
-      ->transform(CLI::AsSizeValue(true).description(""))
+  set->add_option("--bandwidth", to.bandwidth, "Bytes a second, as 10MiB; 0 for no limit")
       ->type_name("SIZE");
   set->add_option("--url", to.peer.url, "Where it listens now");
 
@@ -285,7 +283,9 @@ Result<Command> Parser::choose_for_peer(const CLI::App& command) const {
   if (verb == "add") return Command([=] { return run_peer_add(given.target, given.peer); });
 
   PeerChange change{name, given.peer.mode, given.peer.url};
-  if (command.count("--bandwidth") > 0) change.bandwidth_bytes_per_s = given.bandwidth_bytes_per_s;
+  if (command.count("--bandwidth") > 0) {
+    change.bandwidth_bytes_per_s = XLFS_TRY(parse_bandwidth(given.bandwidth));
+  }
   if (change.mode.empty() && change.url.empty() && !change.bandwidth_bytes_per_s) {
     return misuse("peer set needs --mode, --bandwidth or --url");
   }

@@ -43,6 +43,10 @@ constexpr std::array<Subresource, 5> kSubresources{{
 // Later than the one before, even if that came from a peer whose clock is ahead.
 Result<void> store_setting(s3::Context& context, const Call& call, const BucketInfo& bucket,
                            std::string_view setting, std::string document) {
+  // A file that was closed under the old setting is stored under it.
+  if (setting == settings::kEncryption || setting == settings::kObjectLock) {
+    XLFS_TRY(context.fence.settle({bucket.name, "", true}));
+  }
   Timestamp at = context.clock.now();
   if (const auto old = bucket.settings.find(setting); old != bucket.settings.end()) {
     at = std::max(at, old->second.updated_at + std::chrono::nanoseconds(1));

@@ -1,5 +1,6 @@
 """Bucket settings, each set with real mc and each binding the mount too."""
 
+import base64
 import errno
 import json
 
@@ -116,6 +117,19 @@ def test_settings_are_read_back_removed_or_refused(lab, site):
     version = s3.head_object(**where, Key="file")["VersionId"]
     error_code(s3.delete_object, **where, Key="file", VersionId=version)
     assert s3.get_object(**where, Key="file", VersionId=version)["Body"].read() == b"kept"
+
+
+def test_default_encryption_binds_the_mount(lab):
+    site = lab.site("a", drives=1)
+    site.env["XLFS_KMS_SECRET_KEY"] = "key:" + base64.b64encode(bytes(range(32))).decode()
+    bucket = site.start().bucket()
+    lab.mc("encrypt", "set", "sse-s3", "a/bucket")
+    (bucket / "secret").write_text("hidden words")
+    lab.mc("encrypt", "clear", "a/bucket")
+    (bucket / "plain").write_text("open words")
+    site.stop()
+    stored = b"".join(path.read_bytes() for path in site.drives[0].rglob("*") if path.is_file())
+    assert b"open words" in stored and b"hidden words" not in stored
 
 
 def test_a_quota_binds_the_mount_and_s3_but_never_a_deletion(lab, site):

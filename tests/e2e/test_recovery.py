@@ -60,9 +60,11 @@ def test_an_outage_is_shown_listed_and_drained(pair):
     assert ask(a, "owed")["changes"] == []
     assert verify(a, b, "--deep") == set()
 
-    a.xlfs("peer", "set", a.url, "b", "--mode", "strict", "--bandwidth", "10MiB")
+    a.xlfs("peer", "set", a.url, "b", "--mode", "strict", "--bandwidth", "1.5MiB")
+    for bad in ("-5", "fast", "1.5.2M", "nan", "10 Mbit", "0.1", ""):
+        assert a.xlfs("peer", "set", a.url, "b", "--bandwidth", bad, check=False).returncode == 2
     (link,) = a.restart().status()["peers"]
-    assert (link["mode"], link["bandwidth_bytes_per_s"]) == ("strict", 10 << 20)
+    assert (link["mode"], link["bandwidth_bytes_per_s"]) == ("strict", 1536 << 10)
     assert "strict" in a.xlfs("status", a.mnt).stdout
     assert b.status()["peers"][0]["mode"] == "async"
 
