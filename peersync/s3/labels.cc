@@ -125,8 +125,11 @@ Reply change_label(Context& context, const Call& call, const Label& label, const
   const auto id = XLFS_TRY(version_parameter(call));
   // Otherwise the mount could settle a successor that lacks the change.
   auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
-  const ObjectVersion target =
-      XLFS_TRY(live_version(context.store.stat(call.bucket, call.key, id), call));
+  auto found = context.store.stat(call.bucket, call.key, id);
+  if (found && found->delete_marker && is_lock_key(label.keys[0])) {
+    return api_error(ApiCode::kMethodNotAllowed, "a delete marker cannot be locked");
+  }
+  const ObjectVersion target = XLFS_TRY(live_version(std::move(found), call));
   UpdateVersion update{.bucket = call.bucket, .key = call.key, .id = target.id, .tell_peers = true};
   update.bypass_governance = bypasses_governance(call, call.key);
   update.precondition = [](const ObjectVersion& version) -> Result<void> {

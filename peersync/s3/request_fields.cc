@@ -234,7 +234,10 @@ Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, co
   XLFS_TRY(call.authorize({"s3:GetObject", scope.bucket, scope.key, id_text}));
   XLFS_TRY(context.fence.settle(scope));
   auto opened = XLFS_TRY(context.store.open(scope.bucket, scope.key, id));
-  if (opened->version.delete_marker) return Error{ErrorCode::kNotFound, "the source was deleted"};
+  if (opened->version.delete_marker) {
+    if (id) return api_error(ApiCode::kMethodNotAllowed, "the source is a delete marker");
+    return Error{ErrorCode::kNotFound, "the source was deleted"};
+  }
   if (!XLFS_TRY(check_conditions(call, "x-amz-copy-source-", opened->version))) {
     return Error{ErrorCode::kPreconditionFailed, "the source has not changed"};
   }

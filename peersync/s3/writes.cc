@@ -101,7 +101,9 @@ Reply copy_object(Context& context, Call& call) {
   }
 
   PutVersion put{.same_bytes_as = source};
-  put.encrypt = XLFS_TRY(wants_encryption(context, call));
+  // Clients copy an object onto itself to change its metadata, and do not mean to decrypt it.
+  put.encrypt =
+      XLFS_TRY(wants_encryption(context, call)) || (onto_itself && is_encrypted(original));
   if (replace) put.user = XLFS_TRY(new_metadata(call));
   for (const auto& field : original.user) {
     if (!replace && is_client_field(field.first)) put.user.insert(field);
@@ -163,7 +165,7 @@ Result<CommittedBatch> commit_for(Context& context, const Call& call,
                                   std::vector<Operation> operations, std::string_view event) {
   Batch batch{writer_of(call), std::move(operations)};
   if (context.event_note && batch.writer == Writer::kClient && !event.empty()) {
-    context.event_note(call, event);
+    batch.note = context.event_note(call, event);
   }
   return context.store.commit(std::move(batch));
 }

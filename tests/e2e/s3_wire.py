@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 from harness import ROOT_PASSWORD, ROOT_USER
 
 MIB = 1 << 20
+MASTER_KEY = "test:" + base64.b64encode(bytes(range(32))).decode()
 
 
 def b64(raw):
