@@ -50,6 +50,7 @@ endfunction()
 
 add_subdirectory(engine)
 add_subdirectory(peersync)
+add_subdirectory(catalog)
 add_subdirectory(fusefs)
 if(XLFS_TESTS)
   add_subdirectory(tests)

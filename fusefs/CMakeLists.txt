@@ -10,7 +10,7 @@ add_executable(xlfs ${program_sources})
 target_compile_definitions(xlfs PRIVATE XLFS_VERSION="${PROJECT_VERSION}")
 # Nothing here is on the path of data, and the parser libraries are slow to optimise.
 target_compile_options(xlfs PRIVATE -Og)
-target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_peersync PkgConfig::PROGRAM_DEPS)
+target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_catalog PkgConfig::PROGRAM_DEPS)
 
 # umount(8) runs this name, if it is in /sbin, for every xlfs mount.
 file(CREATE_LINK xlfs ${PROJECT_BINARY_DIR}/umount.fuse.xlfs SYMBOLIC)

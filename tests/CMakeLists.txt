@@ -22,6 +22,7 @@ endfunction()
 
 xlfs_unit_tests(engine)
 xlfs_unit_tests(peersync engine_support)
+xlfs_unit_tests(catalog engine_support)
 xlfs_unit_tests(fusefs engine_support)
 
 add_subdirectory(fuzz)

@@ -99,6 +99,8 @@ Result<void> add_tables(Json& status, const Call& call, Warehouses& warehouses) 
   uint64_t manifests_opened = 0;
   bool is_cut = false;
   for (const auto& warehouse : warehouses.all()) {
+    // A warehouse that cannot be loaded says so among the warnings.
+    static_cast<void>(warehouse->prepare());
     const ScanReport report = warehouse->report();
     manifests_opened += report.manifests_opened;
     if (is_cut) continue;
@@ -181,8 +183,8 @@ void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses
     add_jobs(status, recovery, context.role);
     status["status"] = name_of(context.role);
     status["consistency"] = context.settings().is_strict ? "strict" : "eventual";
-    status["warnings"] = recovery.warnings();
     XLFS_TRY(add_tables(status, call, warehouses));
+    status["warnings"] = recovery.warnings();
     return json_response(dump_json(status));
   });
 }

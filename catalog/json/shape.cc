@@ -115,14 +115,6 @@ bool has(const Json& object, const char* name) {
   return !member_at(object, name).is_null();
 }
 
-std::vector<std::string> texts_at(const Json& object, const char* name) {
-  std::vector<std::string> texts;
-  for (const Json& item : member_at(object, name)) {
-    if (item.is_string()) texts.push_back(item.get<std::string>());
-  }
-  return texts;
-}
-
 Metadata text_map_at(const Json& object, const char* name) {
   Metadata texts;
   const Json& map = member_at(object, name);

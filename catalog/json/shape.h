@@ -40,7 +40,6 @@ Result<void> check_shape(const Json& object, std::string_view what,
 
 int64_t number_at(const Json& object, const char* name, int64_t otherwise = -1);
 bool has(const Json& object, const char* name);
-std::vector<std::string> texts_at(const Json& object, const char* name);
 Metadata text_map_at(const Json& object, const char* name);
 
 // The item of a list whose `key` is `id`, or null.

@@ -7,7 +7,10 @@ namespace {
 
 constexpr size_t kMaxMissingNames = 100;
 
-void add_lack(Finding& finding, const std::string& key, const std::string& fault) {
+}  // namespace
+
+void FileCheck::add_lack(Finding& finding, const std::string& key, const std::string& fault) {
+  if (!counted_.insert(hash_of(key)).second) return;
   if (finding.blocker.empty()) finding.blocker = key;
   if (!fault.empty()) {
     if (finding.fault.empty()) finding.fault = fault;
@@ -15,8 +18,6 @@ void add_lack(Finding& finding, const std::string& key, const std::string& fault
     finding.missing.push_back(key);
   }
 }
-
-}  // namespace
 
 bool FileCheck::forget(std::string_view key) {
   const KeyHash hash = hash_of(key);
@@ -68,6 +69,7 @@ bool FileCheck::is_here(const std::string& key, uint64_t size_bytes, Finding& fi
 
 Finding FileCheck::check(const Entry& version, bool is_strict) {
   Finding finding;
+  counted_ = std::unordered_set<KeyHash>();
   const std::string& key = version.metadata_key;
   if (version.kind == Kind::kNamespace || !is_here(key, 0, finding)) return finding;
   const auto document = context_.files.read_document(version.kind, key);

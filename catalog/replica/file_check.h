@@ -63,12 +63,15 @@ class FileCheck {
   Result<std::vector<Wanted>> open_manifest(const std::string& key,
                                             const iceberg::NamedFile& manifest);
   bool is_here(const std::string& key, uint64_t size_bytes, Finding& finding);
+  void add_lack(Finding& finding, const std::string& key, const std::string& fault);
   void blame(const std::string& key, const Error& error, Finding& finding);
 
   CheckContext& context_;
   std::unordered_set<KeyHash> present_;
   // With what is wrong, or "" for a missing file.
   std::unordered_map<KeyHash, std::string> lacking_;
+  // By the check in progress. Branches share manifests, and deletion vectors share files.
+  std::unordered_set<KeyHash> counted_;
   // What each manifest that was read still waits for.
   std::unordered_map<KeyHash, std::vector<Wanted>> manifests_;
   // Manifest lists that have passed, and whether strictly.

@@ -15,6 +15,11 @@ class NamedFiles {
   // Whether the head of every branch and tag could be followed to its end.
   bool is_complete() const { return is_complete_; }
 
+  // Frees the names, and keeps only the answer to the next question.
+  void shrink();
+  // Whether this version was gathered, and names no file outside its own location.
+  bool stays_home(const Entry& version) const;
+
  private:
   using Manifests = std::unordered_map<KeyHash, std::vector<KeyHash>>;
 
@@ -22,8 +27,11 @@ class NamedFiles {
                             Manifests& earlier);
   Result<void> add_manifest(const BucketFiles& files, const iceberg::NamedFile& manifest,
                             Manifests& earlier);
+  KeyHash add(const std::string& key);
 
   std::string metadata_key_;
+  std::string home_;
+  bool strays_ = false;
   bool is_complete_ = false;
   std::unordered_set<KeyHash> keys_;
   Manifests manifests_;

@@ -121,8 +121,10 @@ std::vector<std::string> Timeline::take_overdue(Timestamp now, std::chrono::nano
 
 bool Timeline::needs(const BucketFiles& files, std::string_view key) {
   if (!accepted_ || accepted_->kind == Kind::kNamespace) return false;
+  const bool is_home = key.starts_with(accepted_->home);
+  if (!is_home && named_.stays_home(*accepted_)) return false;
   named_.gather(files, *accepted_);
-  return named_.contains(key) || (!named_.is_complete() && key.starts_with(accepted_->home));
+  return named_.contains(key) || (is_home && !named_.is_complete());
 }
 
 }  // namespace xlfs::catalog

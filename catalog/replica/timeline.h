@@ -52,7 +52,7 @@ class Timeline {
   FileCheck& files() { return check_; }
   // Whether the version that is shown needs this file, or may.
   bool needs(const BucketFiles& files, std::string_view key);
-  void forget_needs() { named_ = {}; }
+  void forget_needs() { named_.shrink(); }
 
  private:
   struct Waiting {

@@ -338,6 +338,7 @@ Reply dispatch(Warehouses& warehouses, const Confirm& confirm, Call& call) {
     Exchange exchange{warehouses, call, std::move(*path), endpoint.kind, permissions};
     return run(endpoint, exchange, confirm);
   }
+  XLFS_TRY(CallerPermissions(call, segments.size() > 1 ? segments[1] : "*").check("GetConfig", {}));
   return not_implemented(concat(call.request.method, ' ', raw_path));
 }
 

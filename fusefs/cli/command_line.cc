@@ -9,12 +9,13 @@
 #include "fusefs/cli/daemon.h"
 #include "fusefs/cli/peer_mode.h"
 #include "fusefs/cli/quantities.h"
+#include "fusefs/cli/tables_commands.h"
 #include "peersync/recovery/role.h"
 
 namespace xlfs {
 namespace {
 
-constexpr std::array<std::string_view, 2> kUnsupportedCommands = {"report", "tables"};
+constexpr std::array<std::string_view, 1> kUnsupportedCommands = {"report"};
 
 struct Arguments {
   std::string source;
@@ -30,6 +31,7 @@ struct Arguments {
   std::string bandwidth;
   std::string role;
   RestoreRequest restore;
+  TablesRequest tables;
   std::string duration;
   bool peers = false;
   bool deep = false;
@@ -52,6 +54,7 @@ class Parser {
     add_site_commands();
     add_peer_commands();
     add_history_commands();
+    add_tables_commands();
   }
 
   Result<Command> parse(std::vector<std::string> words);
@@ -61,6 +64,7 @@ class Parser {
   void add_site_commands();
   void add_peer_commands();
   void add_history_commands();
+  void add_tables_commands();
   CLI::App* add_site_command(CLI::App& parent, const char* name, const char* summary);
   CLI::App* add_path_command(const char* name, const char* summary);
   void add_json_flag(CLI::App* command) {
@@ -206,6 +210,43 @@ void Parser::add_history_commands() {
   }
 }
 
+void Parser::add_tables_commands() {
+  Arguments& to = arguments_;
+  const auto add_group = [](CLI::App& parent, const char* name, const char* summary) -> CLI::App& {
+    return *parent.add_subcommand(name, summary)->require_subcommand(1);
+  };
+  CLI::App& tables = add_group(app_, "tables", "Manage the Iceberg catalog and its replica");
+  const auto add = [&](CLI::App& group, const char* name, const char* summary) {
+    const std::string verb = &group == &tables ? name : concat(group.get_name(), ' ', name);
+    return add_site_command(group, name, summary)->callback([&to, verb] { to.tables.verb = verb; });
+  };
+  add_json_flag(add(tables, "status", "Show how far each table is behind"));
+  CLI::App* failover = add(tables, "failover", "Check every table, and make this the primary");
+  CLI::App& resync = add_group(tables, "resync", "Make an old primary the replica");
+  CLI::App* open = add(resync, "open", "Refuse table writes, and take the new primary's data");
+  CLI::App* rebuild = add(resync, "rebuild", "Replace the catalog with the new primary's");
+  CLI::App* reset = add(tables, "reset", "Rebuild a replica's catalog from its records");
+  for (CLI::App* command : {failover, rebuild, reset}) add_json_flag(command);
+
+  CLI::App& backfill = add_group(tables, "backfill", "Write the catalog records that are missing");
+  add_json_flag(add(backfill, "start", "Start it in the background"));
+  add_json_flag(add(backfill, "status", "Show how far it has come"));
+  add_json_flag(add(backfill, "cancel", "Stop it"));
+
+  CLI::App& warehouse = add_group(tables, "warehouse", "Create, list and delete warehouses");
+  CLI::App* create = add(warehouse, "create", "Make a bucket that holds tables");
+  add_json_flag(add(warehouse, "list", "List them"));
+  CLI::App* remove = add(warehouse, "delete", "Delete one that has no namespace, and its files");
+  for (CLI::App* command : {create, remove}) {
+    command->add_option("NAME", to.tables.warehouse, "The warehouse")->required();
+  }
+  create->add_flag("--upgrade-existing", to.tables.upgrade_existing, "Adopt a bucket of that name");
+  remove->add_flag("--preserve-bucket", to.tables.preserve_bucket, "Keep the bucket and its files");
+  for (CLI::App* command : {failover, open, rebuild, reset, remove}) {
+    command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
+  }
+}
+
 Result<Command> Parser::parse(std::vector<std::string> words) {
   const std::string first = words.empty() ? "" : words[0];
   if (std::find(kUnsupportedCommands.begin(), kUnsupportedCommands.end(), first) !=
@@ -308,6 +349,9 @@ Result<Command> Parser::choose(const CLI::App& command) const {
   if (name == "role") {
     XLFS_TRY(parse_role(given.role));
     return Command([=] { return run_role(given.target, given.role, given.manner); });
+  }
+  if (name == "tables") {
+    return Command([=] { return run_tables(given.target, given.tables, given.manner); });
   }
   if (name == "heal") {
     return Command([=] { return run_heal(given.target, given.deep, given.manner); });

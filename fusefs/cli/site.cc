@@ -84,6 +84,7 @@ Result<void> Site::open_storage(ServiceOptions wire) {
   store_->add_listener(*inodes_);
 
   service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
+  tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
   XLFS_TRY(make_root_bucket());
   if (keeps_history()) {
     versioning_ = std::make_unique<VersioningKeeper>(*store_, config_.bucket, clock_, logger_);
@@ -166,12 +167,14 @@ Result<void> Site::serve(std::string_view device) {
   exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
   auto control = XLFS_TRY(http::Listener::bind_local(name));
 
-  routes_ = std::make_unique<AdminRoutes>(
-      SiteParts{config_, clock_, *store_, *inodes_, *volume_, *service_, *scanner_, *usage_});
+  routes_ = std::make_unique<AdminRoutes>(SiteParts{config_, clock_, *store_, *inodes_, *volume_,
+                                                    *service_, *scanner_, *usage_,
+                                                    [this] { return tables_->warnings(); }});
   const auto cut = [this] {
     // A settle that fails is reported, and tried again, by the volume itself.
     static_cast<void>(volume_->sync(std::chrono::steady_clock::now() + kCutPatience));
   };
+  tables_->start(volume_->fence());
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
   service_->serve_local(std::move(control));
   logger_.info(concat("site ", store_->deployment_id().str(), " is up",
@@ -184,7 +187,9 @@ Result<void> Site::stop() {
   if (routes_) routes_->refuse_further_calls();
   store_->announce_closing();
   mount_.reset();
+  if (tables_) tables_->interrupt();
   if (service_) service_->stop();
+  if (tables_) tables_->stop();
   if (inodes_) inodes_->on_incomplete({});
   if (scanner_) scanner_->stop();
   versioning_.reset();
@@ -196,6 +201,7 @@ Result<void> Site::stop() {
   routes_.reset();
   volume_.reset();
   service_.reset();
+  tables_.reset();
   if (inodes_) store_->remove_listener(*inodes_);
   inodes_.reset();
   if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "catalog/tables.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"
@@ -52,6 +53,7 @@ class Site {
   std::unique_ptr<LocalStore> store_;
   std::unique_ptr<InodeCache> inodes_;
   std::unique_ptr<Service> service_;
+  std::unique_ptr<Tables> tables_;
   std::unique_ptr<VersioningKeeper> versioning_;
   std::unique_ptr<Volume> volume_;
   std::unique_ptr<UsageVisitor> usage_;

@@ -10,7 +10,7 @@ foreach(source IN LISTS sources)
   endif()
 
   # Only the layers that it includes, since each is slow to build with instrumentation.
-  foreach(layer engine peersync fusefs)
+  foreach(layer engine peersync catalog fusefs)
     file(STRINGS ${source} uses REGEX "^#include \"${layer}/")
     if(uses)
       target_link_libraries(${name} PRIVATE xlfs_${layer})
