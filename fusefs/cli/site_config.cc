@@ -130,7 +130,6 @@ constexpr std::array<Setting, 14> kSettings = {{
     {"scanner_speed", false,
      [](SiteConfig& config, Value value) -> Result<void> {
        config.scanner_speed = XLFS_TRY(parse_scan_speed(value.text));
-       config.scanner_speed_is_given = true;
        return {};
      }},
     {"uid", true, [](SiteConfig& config, Value value) { return set_id(config.uid, value); }},

@@ -38,7 +38,6 @@ struct SiteConfig {
   std::optional<gid_t> gid;
   mode_t umask = 022;
   ScanSpeed scanner_speed = ScanSpeed::kDefault;
-  bool scanner_speed_is_given = false;
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.

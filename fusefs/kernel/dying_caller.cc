@@ -3,21 +3,28 @@
 #include <csignal>
 #include <cstdint>
 #include <fstream>
+#include <map>
 
 #include "engine/base/text.h"
 
 namespace xlfs {
 
-// The kernel turns a fatal signal into a pending SIGKILL for each thread of the process.
 bool is_dying(pid_t thread) {
-  constexpr std::string_view kField = "SigPnd:";
+  std::map<std::string, uint64_t> masks;
   std::ifstream status(concat("/proc/", thread, "/status"));
   for (std::string line; std::getline(status, line);) {
-    if (!line.starts_with(kField)) continue;
-    const auto pending = parse_integer<uint64_t>(trim(line.substr(kField.size())), 16);
-    return !pending || (*pending >> (SIGKILL - 1) & 1) != 0;
+    const std::vector<std::string_view> fields = split(line, ':');
+    if (const auto mask = parse_integer<uint64_t>(trim(fields.back()), 16)) {
+      masks.emplace(fields.front(), *mask);
+    }
   }
-  return true;
+  if (!masks.contains("SigPnd")) return true;
+  uint64_t harmless = masks["SigCgt"] | masks["SigIgn"] | masks["SigBlk"];
+  for (const int signal :
+       {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH}) {
+    harmless |= uint64_t{1} << (signal - 1);
+  }
+  return ((masks["SigPnd"] | masks["ShdPnd"]) & ~harmless) != 0;
 }
 
 }  // namespace xlfs

@@ -96,7 +96,9 @@ void FileSystem::release(NodeId id, bool for_writing) {
   }
   if (for_writing && --file.writers == 0) {
     if (closed.unsettled) closed.unsettled->touched = std::chrono::steady_clock::now();
-    if (!closed.unsettled) the_.settler.finish_checkpoint(*found);
+    // S3 or a peer may be replacing the file, and then there is nothing to finish.
+    if (file.stored_is_checkpoint && !closed.unsettled) the_.fence.wait_for_node(lock, closed);
+    if (!closed.unsettled && file.writers == 0) the_.settler.finish_checkpoint(*found);
   }
   drop_handle(closed);
   if (closed.kernel_references == 0 && !(closed.file && closed.file->handles > 0)) {

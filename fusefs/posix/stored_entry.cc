@@ -58,7 +58,7 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
   }
   if (child.object) {
     entries.file = describe(child_path(directory, segment, false), &*child.object);
-    if (at == nullptr) XLFS_TRY(find_siblings(*entries.file, *child.object));
+    XLFS_TRY(find_siblings(*entries.file, *child.object, at));
   }
   return entries;
 }
@@ -110,12 +110,28 @@ StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version
   return entry;
 }
 
+Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
+                                              const Past* at) const {
+  if (at == nullptr) return store_.stat(bucket, key);
+  const std::vector<ObjectVersion> versions = XLFS_TRY(store_.versions(bucket, key));
+  if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
+  return Error{ErrorCode::kNotFound, concat(key, " did not exist yet")};
+}
+
 // A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
-Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version) const {
+Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
+                                        const Past* at) const {
   if (!entry.records_inode) return {};
   const std::string_view bucket = bucket_of(entry.place.path);
-  auto opened = store_.open(bucket, link_record_key(entry.inode));
-  if (opened.is(ErrorCode::kNotFound)) return {};
+  const std::string record_key = link_record_key(entry.inode);
+  std::optional<VersionId> id;
+  if (at != nullptr) {
+    auto then = version_of(bucket, record_key, at);
+    if (then.is(ErrorCode::kNotFound)) return {};
+    id = XLFS_TRY(then).id;
+  }
+  auto opened = store_.open(bucket, record_key, id);
+  if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return {};
   const auto object = XLFS_TRY(opened);
   if (object->version.delete_marker || object->version.size_bytes > kMaxLinkRecordBytes) return {};
   const Content content(object->parts);
@@ -130,7 +146,7 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
   entry.attributes.ctime = std::max(entry.attributes.ctime, record->ctime);
   for (const std::string_view key : listed) {
     if (key == key_of(entry.place.path) || key.ends_with('/')) continue;
-    auto found = store_.stat(bucket, key);
+    auto found = version_of(bucket, key, at);
     if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName)) continue;
     const ObjectVersion other = XLFS_TRY(found);
     StoredEntry sibling = describe(concat(bucket, '/', key), &other);

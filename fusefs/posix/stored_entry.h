@@ -47,7 +47,11 @@ class EntryReader {
   Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
   Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
   StoredEntry describe(std::string path, const ObjectVersion* version) const;
-  Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version) const;
+  Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
+                             const Past* at) const;
+  // Fails with kNotFound if the key had none.
+  Result<ObjectVersion> version_of(std::string_view bucket, std::string_view key,
+                                   const Past* at) const;
 
   ObjectStore& store_;
   DefaultOwner defaults_;

@@ -165,16 +165,22 @@ NodePtr Tree::adopt(const NodePtr& directory, std::string_view segment, StoredEn
     node->stored_at(path)->unloaded = false;
   } else {
     // A past file needs a number of its own, or cp would refuse to copy it over the present one.
-    if (directory->at) entry.inode = inode_of(concat(directory->at->name(), '@', path), nullptr);
+    // Its names have a node each, with one number.
+    if (directory->at) {
+      std::string_view first = path;
+      for (const StoredName& name : entry.siblings)
+        first = std::min<std::string_view>(first, name.path);
+      entry.inode = inode_of(concat(directory->at->name(), '@', first), nullptr);
+    }
     node = make(entry.inode, shown_attributes(entry, *directory));
     node->at = directory->at;
     node->size_bytes = entry.size_bytes;
     node->data_bytes = entry.data_bytes;
-    node->has_link_record = entry.has_link_record;
+    node->has_link_record = entry.has_link_record && !node->at;
     if (index_ != nullptr && !entry.records_inode && !node->at) index_->note(node->inode, path);
     node->stored.push_back(std::move(entry.place));
     for (StoredName& name : entry.siblings) {
-      if (claimant(name.path) == nullptr) node->stored.push_back(std::move(name));
+      if (node->at || claimant(name.path) == nullptr) node->stored.push_back(std::move(name));
     }
     make_claims(*node);
   }

@@ -182,13 +182,13 @@ def test_a_bad_config_file(blank, text, words):
         ("restore path --at yesterday", "yesterday"),
         ("restore path --at 2026-03-01T18:00", "zone"),
         ("restore path null --at 2026-03-01T18:00Z", "--at"),
-        ("role site passive", "not supported"),
-        ("owed site", "not supported"),
-        ("conflicts site", "not supported"),
+        ("role site standby", "passive"),
         ("report site", "not supported"),
         ("tables status site", "not supported"),
-        ("peer set site b --mode strict", "not supported"),
-        ("peer remove site b", "not supported"),
+        ("peer set site b --mode fast", "strict"),
+        ("peer set site b", "--bandwidth"),
+        ("peer set site b --bandwidth lots", "--bandwidth"),
+        ("peer remove site", "NAME"),
     ],
 )
 def test_a_mistake_in_usage(arguments, word):

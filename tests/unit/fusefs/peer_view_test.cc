@@ -153,6 +153,20 @@ TEST_CASE_FIXTURE(PeeredSite,
     CHECK(marker.system.contains(key));
 }
 
+TEST_CASE_FIXTURE(PeeredSite, "closing a file does not undo a deletion that is under way") {
+  const NodeId file = site.open("f");
+  site.files().write(file, 0, "bytes").take();
+  auto lease = site.volume().fence().lease({{"files", "f"}}).take();
+  auto closing = std::async(std::launch::async, [&] { site.files().release(file, true); });
+  // Gives a close that ignored the lease the time to finish; a sound one passes either way.
+  closing.wait_for(50ms);
+  store.erase("files", "f").take();
+  lease.reset();
+  closing.get();
+  CHECK(site.volume().sync().ok());
+  CHECK(read("f") == "absent");
+}
+
 TEST_CASE_FIXTURE(PeeredSite, "a file's replication state is pending until it has settled") {
   site.apply({Kind::kMkdir, "d"}).take();
   site.write("d/f", "bytes").take();
