@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/bucket_settings.h"
+#include "peersync/iam/minio_policy.h"
 #include "peersync/iam/request_facts.h"
 
 namespace xlfs::iam {
@@ -77,14 +78,15 @@ std::optional<Caller> PolicyDirectory::find(std::string_view access_key) const {
 std::shared_ptr<const Policy> PolicyDirectory::policy_of(std::string_view bucket) const {
   if (bucket.empty()) return nullptr;
   const auto info = store_.bucket(bucket);
-  const std::string_view document = info ? info->document(settings::kPolicy) : "";
+  const std::string document =
+      info ? concat(info->document(settings::kPolicy), info->document(kWholePolicySetting)) : "";
   const std::lock_guard lock(mutex_);
   if (document.empty()) {
     by_bucket_.erase(std::string(bucket));
     return nullptr;
   }
   Parsed& parsed = by_bucket_[info->name];
-  if (parsed.document != document) parsed = {std::string(document), compile_policy(document)};
+  if (parsed.document != document) parsed = {document, compile_policy(bucket_policy(*info))};
   return parsed.policy;
 }
 

@@ -175,6 +175,11 @@ Result<void> Registry::load() {
   return {};
 }
 
+uint64_t Registry::committed_sequence() const {
+  const std::lock_guard change_lock(change_mutex_);
+  return roll_.sequence();
+}
+
 Result<void> Registry::change(Writer writer, const std::function<Result<void>(Draft&)>& edit) {
   const std::lock_guard change_lock(change_mutex_);
   Draft draft(roll_, clock_.now());

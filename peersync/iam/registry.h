@@ -100,6 +100,10 @@ class Registry {
   };
   Reading read() const { return {mutex_, roll_}; }
 
+  // As Roll::sequence(), but it waits for a change in progress. The change log names that one
+  // before it can be read here.
+  uint64_t committed_sequence() const;
+
   // On success the changes are durable and in force.
   Result<void> change(Writer writer, const std::function<Result<void>(Draft&)>& edit);
 
@@ -109,7 +113,7 @@ class Registry {
   const Logger& logger_;
   const std::string root_;
   // Held through a change, and taken before `mutex_`. Either is enough to read `roll_`.
-  std::mutex change_mutex_;
+  mutable std::mutex change_mutex_;
   mutable std::shared_mutex mutex_;
   Roll roll_;
 };

@@ -4,6 +4,7 @@
 
 #include "engine/base/text.h"
 #include "engine/bucket_settings.h"
+#include "peersync/iam/minio_policy.h"
 #include "peersync/iam/policy_directory.h"
 #include "peersync/site/documents.h"
 
@@ -31,15 +32,19 @@ Reply put_bucket_policy(ObjectStore& store, const Clock& clock, const Call& call
     return api_error({"PolicyTooLarge", 400},
                      "a bucket's policy may be up to 20 KiB, less its blanks");
   }
-  SetBucketSetting change{
-      call.bucket, std::string(settings::kPolicy), {std::move(document), clock.now()}};
-  XLFS_TRY(store.commit({.operations = {std::move(change)}}));
+  const std::string readable = policy_for_minio(document, call.bucket);
+  if (readable == document) document.clear();
+  const auto setting = [&](std::string_view name, const std::string& value) {
+    return SetBucketSetting{call.bucket, std::string(name), {value, clock.now()}};
+  };
+  XLFS_TRY(store.commit({.operations = {setting(settings::kPolicy, readable),
+                                        setting(kWholePolicySetting, document)}}));
   return http::Response{.status = 204};
 }
 
 Reply get_bucket_policy(ObjectStore& store, const Call& call) {
   const BucketInfo bucket = XLFS_TRY(store.bucket(call.bucket));
-  const std::string_view document = bucket.document(settings::kPolicy);
+  const std::string_view document = bucket_policy(bucket);
   if (document.empty()) return api_error(kNoSuchBucketPolicy, "the bucket has no policy");
   return json_response(std::string(document));
 }

@@ -9,6 +9,7 @@
 #include "peersync/admin/system_files.h"
 #include "peersync/api/json.h"
 #include "peersync/auth/crypto.h"
+#include "peersync/iam/minio_policy.h"
 
 namespace xlfs::iam {
 namespace {
@@ -57,7 +58,8 @@ std::string session_token(std::string_view access_key, const Record& record) {
                  {"sa-policy", "inherited-policy"}};
   if (record.has(field::kSessionPolicy)) {
     claims["sa-policy"] = "embedded-policy";
-    claims["sessionPolicy"] = to_base64(record.get(field::kSessionPolicy));
+    claims["sessionPolicy"] =
+        to_base64(value_for_minio(Kind::kServiceAccount, record, field::kSessionPolicy));
   }
   const std::string token =
       concat(to_base64url(R"({"alg":"HS512","typ":"JWT"})"), '.', to_base64url(dump_json(claims)));
@@ -93,7 +95,7 @@ std::string render(const Layout& layout, const Subject& subject, const Record& r
   if (subject.kind == Kind::kPolicy) {
     return dump_json(
         {{"Version", kFormat},
-         {"Policy", json_or_null(record.get(field::kMain))},
+         {"Policy", json_or_null(value_for_minio(subject.kind, record, field::kMain))},
          {"CreateDate", record.has(field::kCreated) ? record.get(field::kCreated) : updated},
          {"UpdateDate", updated}});
   }
@@ -184,7 +186,7 @@ Result<void> take_in(LocalStore& store, const Layout& layout, std::string_view n
     if (layout.holds(entry.first)) values.try_emplace(entry.first);
   }
   for (const auto& [key, value] : values) {
-    if (record.get(key) == value) continue;
+    if (record.get(key) == value || value_for_minio(layout.kind, record, key) == value) continue;
     Field& its = record.fields[key];
     its = {value, std::max(updated, its.stamp + std::chrono::nanoseconds(1)), true,
            std::max<uint64_t>(its.sequence, 1)};

@@ -10,6 +10,7 @@
 #include "peersync/api/json.h"
 #include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
+#include "peersync/bucket/settings.h"
 #include "peersync/replication/bucket_removal.h"
 #include "peersync/site/inventory.h"
 #include "peersync/site/removed_buckets.h"
@@ -222,6 +223,7 @@ Result<void> take_minio_setting(const SiteContext& site, const http::Request& re
   const BucketSetting old = setting_of(bucket, setting->name);
   BucketSetting given{XLFS_TRY(document_in(item, *setting)), time_at(item, "updatedAt")};
   if (given.document == old.document) return {};
+  if (!given.document.empty()) XLFS_TRY(accept_setting(site.store, setting->name, given.document));
   // Its heal sends some undated, having just compared the dates itself. That may unset only tags.
   const bool is_undated = given.updated_at == Timestamp();
   if (is_undated && given.document.empty() && setting->name != settings::kTagging) return {};

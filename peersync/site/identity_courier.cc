@@ -19,11 +19,11 @@ size_t size_of(const iam::Record& record) {
 }  // namespace
 
 Result<void> IdentityCourier::send(PeerClient& peer) {
-  if (registry_.read()->sequence() == 0) return {};
+  // Read first: a change that comes in between is only sent twice.
+  const uint64_t reached = registry_.committed_sequence();
+  if (reached == 0) return {};
   http::ClientRequest request{.path = std::string(kPeerIdentitiesPath), .query = {{"run", run_}}};
   const uint64_t position = parse_integer<uint64_t>(XLFS_TRY(peer.call(request)).body).value_or(0);
-  // Read first: a change that comes in between is only sent twice.
-  const uint64_t reached = registry_.read()->sequence();
   iam::Records rest = registry_.read()->changed_after(position);
   request.method = "PUT";
   while (!rest.empty()) {

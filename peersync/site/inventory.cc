@@ -9,6 +9,7 @@
 #include "peersync/api/json.h"
 #include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
+#include "peersync/iam/minio_policy.h"
 #include "peersync/s3/routes.h"
 
 namespace xlfs {
@@ -93,8 +94,9 @@ void describe_identities(const iam::Roll& roll, const InventoryQuery& query, Jso
     }
     roll.for_each(Kind::kPolicy, [&](const std::string& name, const Record& record) {
       if (!is_wanted(name)) return;
-      json["Policies"][name] = {{"policy", json_or_null(record.get(field::kMain))},
-                                {"updatedAt", format_rfc3339(record.stamp_of(field::kMain))}};
+      json["Policies"][name] = {
+          {"policy", json_or_null(iam::value_for_minio(Kind::kPolicy, record, field::kMain))},
+          {"updatedAt", format_rfc3339(record.stamp_of(field::kMain))}};
     });
   }
   for (const Kind kind : {Kind::kUser, Kind::kServiceAccount, Kind::kGroup}) {

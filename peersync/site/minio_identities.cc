@@ -8,6 +8,7 @@
 #include "engine/base/time_format.h"
 #include "peersync/api/api_error.h"
 #include "peersync/api/json.h"
+#include "peersync/iam/minio_policy.h"
 #include "peersync/site/documents.h"
 #include "peersync/site/minio_clock.h"
 
@@ -116,7 +117,7 @@ class Delivery {
   }
 
   Result<void> send_policy() {
-    const std::string_view document = record_.get(field::kMain);
+    const std::string document = iam::value_for_minio(subject_.kind, record_, field::kMain);
     if (document == iam::canonical_policy(dump_json(theirs_))) return {};
     Json item = {{"name", subject_.name}, {"policy", json_or_null(document)}};
     // MinIO cannot remove a built-in policy, but it can be given its first text again.
@@ -188,7 +189,8 @@ class Delivery {
     add("description", field::kDescription);
     add("expiration", field::kExpires);
     if (record_.has(field::kSessionPolicy))
-      account["sessionPolicy"] = json_or_null(record_.get(field::kSessionPolicy));
+      account["sessionPolicy"] =
+          json_or_null(iam::value_for_minio(subject_.kind, record_, field::kSessionPolicy));
     if (is_made) {
       Json creation = account;
       creation["parent"] = record_.get(field::kMain);
@@ -225,6 +227,13 @@ Result<std::string> policy_in(const Json& given) {
   return policy.statements.empty() ? "" : iam::format_policy(policy);
 }
 
+// What MinIO was given of a policy must not come back in place of the whole.
+void take_document(Draft& draft, const Subject& subject, std::string_view name,
+                   const std::string& document) {
+  if (document.empty() || document != iam::value_for_minio(subject.kind, draft.find(subject), name))
+    draft.set(subject, name, document);
+}
+
 Result<void> take_policy(Draft& draft, const Json& item) {
   const Subject subject{Kind::kPolicy, text_at(item, "name")};
   const std::string document = XLFS_TRY(policy_in(member_at(item, "policy")));
@@ -232,7 +241,7 @@ Result<void> take_policy(Draft& draft, const Json& item) {
   if (!draft.find(subject).exists() &&
       iam::built_in_policies(iam::Edition::kMinio)[subject.name] == document && !document.empty())
     return {};
-  draft.set(subject, field::kMain, document);
+  take_document(draft, subject, field::kMain, document);
   return {};
 }
 
@@ -292,7 +301,7 @@ Result<void> take_account(Draft& draft, const Json& change) {
     draft.set(subject, field::kExpires, expires > Timestamp() ? format_rfc3339(expires) : "");
   }
   if (const Json& policy = member_at(account, "sessionPolicy"); creates || !policy.is_null()) {
-    draft.set(subject, field::kSessionPolicy, XLFS_TRY(policy_in(policy)));
+    take_document(draft, subject, field::kSessionPolicy, XLFS_TRY(policy_in(policy)));
   }
   return {};
 }
@@ -311,7 +320,7 @@ std::vector<const iam::Records::value_type*> in_delivery_order(const iam::Record
 
 Result<void> MinioIdentitySender::send(PeerClient& peer) {
   // Never 0, so that even a first copy of nothing counts as made.
-  const uint64_t reached = std::max<uint64_t>(registry_.read()->sequence(), 1);
+  const uint64_t reached = std::max<uint64_t>(registry_.committed_sequence(), 1);
   const auto stored = store_.load_state(state_name(peer.peer()));
   if (!stored && !stored.is(ErrorCode::kNotFound)) return stored.error();
   const Json state = stored ? json_or_null(*stored) : Json();

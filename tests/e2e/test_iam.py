@@ -255,3 +255,33 @@ def test_identities_on_the_drives_are_in_force_for_both(lab, first, encrypted):
     one.start()
     assert [rights(one, key) for key in ("ann", "reader", "bob", "off")] == [None, None, "", "r"]
     assert "workers=88" in lab.mc("admin", "config", "get", one.name, "api").stdout
+
+
+def test_minio_starts_on_policies_that_it_could_not_read(lab, a):
+    def reading(effect, key, **condition):
+        return statement(effect, "s3:GetObject s3:GetObjectAcl", f"bkt/{key}", Condition=condition)
+
+    unreadable = {"StringEqualsIfExists": {"aws:Referer": "x"}}
+    tables = {"Effect": "Allow", "Action": "s3tables:*", "Resource": "arn:aws:s3tables:::bucket/*"}
+    everything = {"Effect": "Allow", "NotAction": "s3:PutObject", "Resource": "*"}
+    add_user(lab, a, "ann", everything, tables, reading("Deny", "no", **unreadable))
+    public = [
+        reading("Allow", "file"),
+        reading("Allow", "extra", **unreadable),
+        statement("Allow", "s3:ListBucket", "bkt/*"),
+        statement("Deny", "s3:Put*", "bkt/*", Condition={"Null": {"s3:prefix": "true"}}),
+    ]
+    a.s3().put_bucket_policy(Bucket="bkt", Policy=policy(*(s | {"Principal": "*"} for s in public)))
+    for key in ("no", "extra"):
+        a.s3().put_object(Bucket="bkt", Key=key, Body=b"")
+
+    def in_force(server):
+        anonymous = [request(server, "GET", f"/bkt{path}")[0] for path in ("", "/file", "/extra")]
+        return rights(server, "ann"), rights(server, "ann", name="no"), anonymous
+
+    a.stop()
+    minio = lab.minio(drives=a).start()
+    assert in_force(minio) == ("r", "", [200, 200, 403])
+    minio.stop()
+    assert in_force(a.start()) == ("r", "", [200, 200, 200])
+    assert "s3tables:*" in lab.mc("admin", "policy", "info", "a", "ann").stdout

@@ -195,7 +195,9 @@ def test_minio_loses_no_change_from_a_site_whose_clock_is_behind(lab, minio):
     lab.mc("tag", "set", "a/bkt", "round=1")
     a.sync(peers=True)
     minio.stop()
-    admin(lab, "policy", "create", "a", "ann", policy_file(lab, statement("Allow", "s3:Get*", "*")))
+    # MinIO would refuse it as it is written.
+    reading = {"Effect": "Allow", "NotAction": ["s3:Put*", "s3tables:*"], "Resource": "*"}
+    admin(lab, "policy", "create", "a", "ann", policy_file(lab, reading))
     admin(lab, "user", "svcacct", "disable", "a", "robot")
     lab.mc("tag", "set", "a/bkt", "round=2")
     minio.start()

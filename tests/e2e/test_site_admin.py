@@ -1,16 +1,18 @@
 """A mesh driven by `mc admin replicate`, and the replication of identities and bucket settings."""
 
+import shlex
 import shutil
 
 import pytest
 
-from harness import ROOT_USER, wait_until
+from harness import ROOT_PASSWORD, ROOT_USER, run, tool, wait_until
 from identities import (
     POPULATED,
     SECRET,
     add_service_account,
     add_user,
     admin,
+    alias_of,
     configure,
     outcome,
     populate,
@@ -20,6 +22,7 @@ from identities import (
     rights,
     settings,
 )
+from relay import Fault
 
 pytestmark = pytest.mark.time_limit(300)
 
@@ -35,6 +38,15 @@ def join(lab, *sites):
 def members(lab, site):
     info = admin(lab, "replicate", "info", site.name)[0]
     return {entry["name"]: entry for entry in info.get("sites") or []}
+
+
+def resync_status(lab, site, peer):
+    """What mc shows once the resync has ended. It shows it only on a terminal."""
+    words = [tool("mc"), "--config-dir", lab.directory / "mc", "admin", "replicate", "resync"]
+    command = shlex.join([*map(str, words), "status", "me", "peer"])
+    aliases = alias_of(site, ROOT_USER, ROOT_PASSWORD)
+    aliases["MC_HOST_peer"] = alias_of(peer, ROOT_USER, ROOT_PASSWORD)["MC_HOST_me"]
+    return run("script", "-qec", command, "/dev/null", env=aliases | {"TERM": "screen"}).stdout
 
 
 def settle(*sites):
@@ -81,12 +93,15 @@ def test_a_mesh_gets_everything_and_says_what_is_unsent(lab):
     wait_until(lambda: members(lab, c)["b"]["endpoint"] == moved, "the new URL")
     assert members(lab, c)["b"]["sync"] == members(lab, b)["a"]["sync"] == ""
 
+    # From here on the others reach c as through a load balancer.
+    relay = lab.relay(c)
+    admin(lab, *update[:-1], members(lab, a)["c"]["deploymentID"], "--endpoint", c.peer_url)
     admin(lab, "replicate", "resync", "start", "a", "c")
-    assert admin(lab, "replicate", "resync", "status", "a", "c")[-1]["resyncStatus"] == "Completed"
-    c.stop()
+    assert "Completed" in resync_status(lab, a, c)
+    relay.set(Fault.CUT)
     admin(lab, "replicate", "resync", "start", "a", "c")
     admin(lab, "replicate", "resync", "cancel", "a", "c")
-    assert admin(lab, "replicate", "resync", "status", "a", "c")[-1]["resyncStatus"] == "Canceled"
+    assert "Canceled" in resync_status(lab, a, c)
 
 
 def test_changes_in_a_partition_converge_and_nothing_comes_back(lab):
@@ -143,6 +158,7 @@ def test_a_destroyed_site_is_removed_and_rebuilt(lab):
     b.s3().put_object(Bucket="bkt", Key="file", Body=b"only a has it")
     add_user(lab, b, "ann")
     wait_until(lambda: b.peer(a)["caught_up"])
+    assert rights(a, "ann") == ""
     b.kill()
     shutil.rmtree(b.drives[0])
     b.drives[0].mkdir()

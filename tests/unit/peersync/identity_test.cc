@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <future>
 #include <random>
 
 #include "engine/base/text.h"
@@ -142,6 +143,25 @@ TEST_CASE("a change costs only its own subject") {
   const uint64_t position = office.registry->read()->sequence();
   office.set({Kind::kUser, "user7"}, field::kDisabled, field::kSet);
   CHECK(office.registry->read()->changed_after(position).size() == 1);
+}
+
+TEST_CASE("a link that the change log wakes finds the change") {
+  struct Link : ChangeListener {
+    void on_commit(const CommittedBatch&) override {
+      seen = std::async(std::launch::async, [this] { return registry->committed_sequence(); });
+      // Gives a link that does not wait the time to finish early.
+      seen.wait_for(std::chrono::milliseconds(50));
+    }
+    const Registry* registry = nullptr;
+    std::future<uint64_t> seen;
+  };
+  Office office;
+  Link link;
+  link.registry = &*office.registry;
+  office.site.store().add_listener(link);
+  office.set(kAnn, field::kMain, "first-secret");
+  office.site.store().remove_listener(link);
+  CHECK(link.seen.get() == office.registry->read()->sequence());
 }
 
 TEST_CASE("a removal that MinIO made on the drives reaches a peer") {

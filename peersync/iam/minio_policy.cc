@@ -1,0 +1,204 @@
+#include "peersync/iam/minio_policy.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/bucket_settings.h"
+
+namespace xlfs::iam {
+namespace {
+
+// The actions that MinIO knows, by the resource that they take.
+constexpr std::string_view kBucketActions =
+    "CreateBucket DeleteBucket DeleteBucketPolicy ForceDeleteBucket GetBucketLocation "
+    "GetBucketNotification GetBucketObjectLockConfiguration GetBucketPolicy GetBucketPolicyStatus "
+    "GetBucketTagging GetBucketVersioning GetEncryptionConfiguration GetLifecycleConfiguration "
+    "GetReplicationConfiguration HeadBucket ListAllMyBuckets ListBucket ListBucketMultipartUploads "
+    "ListBucketVersions ListenBucketNotification ListenNotification PutBucketNotification "
+    "PutBucketObjectLockConfiguration PutBucketPolicy PutBucketTagging PutBucketVersioning "
+    "PutEncryptionConfiguration PutLifecycleConfiguration PutReplicationConfiguration";
+constexpr std::string_view kObjectActions =
+    "AbortMultipartUpload BypassGovernanceRetention DeleteObject DeleteObjectTagging "
+    "DeleteObjectVersion DeleteObjectVersionTagging GetObject GetObjectAttributes "
+    "GetObjectLegalHold GetObjectRetention GetObjectTagging GetObjectVersion "
+    "GetObjectVersionAttributes GetObjectVersionTagging ListMultipartUploadParts PutObject "
+    "PutObjectLegalHold PutObjectRetention PutObjectTagging PutObjectVersionTagging "
+    "ReplicateDelete ReplicateObject ReplicateTags RestoreObject "
+    "GetObjectVersionForReplication PutObjectFanOut ResetBucketReplicationState";
+
+// The start of a condition key, and the actions that MinIO lets it go with.
+constexpr auto kKeyActions = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"s3:prefix", "ListBucket ListBucketVersions"},
+    {"s3:delimiter", "ListBucket ListBucketVersions"},
+    {"s3:max-keys", "ListBucket ListBucketVersions"},
+    {"s3:ExistingObjectTag/", "GetObject GetObjectTagging PutObjectTagging DeleteObjectTagging"},
+    {"s3:RequestObjectTag", "PutObject PutObjectTagging"},
+    {"s3:object-lock-mode", "PutObject PutObjectRetention"},
+    {"s3:object-lock-legal-hold", "PutObject PutObjectLegalHold"},
+    {"s3:x-amz-storage-class", "PutObject"},
+    {"s3:x-amz-server-side-encryption", "PutObject"},
+    {"s3:versionid", "GetObjectVersion DeleteObjectVersion"},
+});
+
+bool is_among(std::string_view action, std::string_view names) {
+  const auto listed = split(names, ' ');
+  return action.starts_with("s3:") &&
+         std::count(listed.begin(), listed.end(), action.substr(3)) > 0;
+}
+
+bool takes_comparison(const Condition& condition) {
+  const auto& [name, key, values] = condition;
+  if (name.ends_with("IfExists") || name == "BinaryEquals") return false;
+  if (name.find("String") != std::string::npos) {
+    return !key.starts_with("s3:x-amz-server") || values == std::vector<std::string>{"AES256"};
+  }
+  if (name.starts_with("For")) return false;
+  if (name.ends_with("IpAddress")) return key == "aws:SourceIp";
+  if (values.size() != 1) return false;
+  if (name.starts_with("Date")) return parse_rfc3339(values[0]) && values[0].size() >= 20;
+  if (name.starts_with("Numeric")) return true;
+  return (values[0] == "true" || values[0] == "false") &&
+         (name == "Null" || key == "aws:SecureTransport");
+}
+
+bool takes(const Condition& condition, std::string_view action) {
+  const std::string& key = condition.key;
+  if (!takes_comparison(condition)) return false;
+  if (key.starts_with("aws:")) return key != "aws:groups" || action.starts_with("s3:");
+  if (!action.starts_with("s3:")) return false;
+  return key == "s3:authType" || key.starts_with("s3:signature") ||
+         std::any_of(kKeyActions.begin(), kKeyActions.end(), [&](const auto& entry) {
+           return key.starts_with(entry.first) &&
+                  (action == "s3:*" || is_among(action, entry.second));
+         });
+}
+
+// With no wildcard but "s3:*" and those of other services.
+std::vector<std::string> actions_of(const Statement& statement) {
+  const auto& [patterns, inverted] = statement.actions;
+  const auto lists = [&statement](std::string_view action) {
+    const auto& listed = statement.actions.patterns;
+    return std::any_of(listed.begin(), listed.end(), [&](const std::string& pattern) {
+      return matches_wildcard(to_lower(pattern), to_lower(action));
+    });
+  };
+  std::vector<std::string> actions;
+  if (!inverted && lists("s3:*")) {
+    actions.emplace_back("s3:*");
+  } else {
+    const std::string all = concat(kBucketActions, ' ', kObjectActions);
+    for (const std::string_view name : split(all, ' ')) {
+      if (lists(concat("s3:", name)) != inverted) actions.push_back(concat("s3:", name));
+    }
+  }
+  for (const std::string& pattern : patterns) {
+    const bool is_own = pattern.starts_with("admin:Xlfs") || pattern.starts_with("admin:Tables");
+    if (!inverted && !is_own &&
+        (pattern.starts_with("admin:") || pattern.starts_with("kms:") ||
+         pattern.starts_with("sts:"))) {
+      actions.push_back(pattern);
+    }
+  }
+  const auto& resources = statement.resources.patterns;
+  const bool is_total = !inverted && !statement.resources.inverted &&
+                        std::count(resources.begin(), resources.end(), "*") > 0;
+  if ((inverted ? !lists("admin:*") : lists("")) && (!statement.allows || is_total))
+    actions.emplace_back("admin:*");
+  return actions;
+}
+
+// In a bucket's policy, each action needs a resource of its own sort. False if it cannot have one.
+bool fit_to_bucket(Statement& statement, std::string_view action, std::string_view bucket) {
+  if (!action.starts_with("s3:") ||
+      (statement.allows && (statement.resources.inverted || statement.principals.inverted)))
+    return false;
+  const std::string arn = concat(kS3Arn, bucket);
+  if (statement.principals.inverted) statement.principals = {{"*"}};
+  if (statement.resources.inverted) statement.resources = {{arn, arn + "/*"}};
+  std::vector<std::string>& patterns = statement.resources.patterns;
+  const auto any = [&patterns](const auto& test) {
+    return std::any_of(patterns.begin(), patterns.end(), test);
+  };
+  if (is_among(action, kBucketActions)) {
+    if (any([](const std::string& pattern) { return pattern.find('/') == std::string::npos; }))
+      return true;
+    if (!any([&](const std::string& pattern) { return matches_wildcard(pattern, arn + '/'); }))
+      return false;
+    patterns.push_back(arn);
+    return true;
+  }
+  if (any([](const std::string& pattern) {
+        return pattern.find_first_of("/*") != std::string::npos;
+      }))
+    return true;
+  // What "s3:*" denies on the bucket alone is not worth losing.
+  if (!statement.allows && action == "s3:*") patterns.push_back(arn + "/*");
+  return !statement.allows && action == "s3:*";
+}
+
+// The statement as it bears on one action, less that action. An Allow that MinIO cannot read goes,
+// and a Deny loses the condition.
+std::optional<Statement> narrowed(Statement statement, std::string_view action,
+                                  std::string_view bucket) {
+  statement.actions = {};
+  const size_t dropped = std::erase_if(
+      statement.conditions, [&](const Condition& condition) { return !takes(condition, action); });
+  if (dropped > 0 && statement.allows) return std::nullopt;
+  std::vector<std::string>& patterns = statement.resources.patterns;
+  std::replace(patterns.begin(), patterns.end(), std::string("*"), concat(kS3Arn, '*'));
+  std::erase_if(patterns, [&](const std::string& pattern) {
+    return !pattern.starts_with(action.starts_with("kms:") ? "arn:minio:" : kS3Arn);
+  });
+  if (action.starts_with("s3:") && patterns.empty()) {
+    if (!statement.resources.inverted) return std::nullopt;
+    statement.resources = {{concat(kS3Arn, '*')}};
+  }
+  if (!bucket.empty() && !fit_to_bucket(statement, action, bucket)) return std::nullopt;
+  return statement;
+}
+
+}  // namespace
+
+std::string policy_for_minio(std::string_view document, std::string_view bucket) {
+  const auto whole = parse_policy(document);
+  if (!whole) return std::string(document);
+  Policy readable{whole->id};
+  for (const Statement& statement : whole->statements) {
+    // MinIO wants the actions of each service in a statement of their own.
+    std::map<std::string, size_t> positions;
+    for (const std::string& action : actions_of(statement)) {
+      const auto part = narrowed(statement, action, bucket);
+      if (!part) continue;
+      const std::string likeness =
+          action.substr(0, action.find(':')) + format_policy({.statements = {*part}});
+      const auto [position, is_new] = positions.try_emplace(likeness, readable.statements.size());
+      if (is_new) readable.statements.push_back(*part);
+      readable.statements[position->second].actions.patterns.push_back(action);
+    }
+  }
+  if (readable.statements.empty() && !bucket.empty()) return "";
+  // MinIO takes an empty policy for none. No bucket can have this name.
+  if (readable.statements.empty()) {
+    readable.statements.push_back({.allows = true,
+                                   .actions = {{"s3:GetBucketLocation"}},
+                                   .resources = {{concat(kS3Arn, "minio")}}});
+  }
+  return format_policy(readable);
+}
+
+std::string value_for_minio(Kind kind, const Record& record, std::string_view name) {
+  const bool is_policy = name == (kind == Kind::kPolicy ? field::kMain : field::kSessionPolicy);
+  if (!is_policy || !record.has(name) || record.fields.find(name)->second.by_minio)
+    return std::string(record.get(name));
+  return policy_for_minio(record.get(name));
+}
+
+std::string_view bucket_policy(const BucketInfo& bucket) {
+  const std::string_view whole = bucket.document(kWholePolicySetting);
+  const std::string_view readable = bucket.document(settings::kPolicy);
+  return !whole.empty() && policy_for_minio(whole, bucket.name) == readable ? whole : readable;
+}
+
+}  // namespace xlfs::iam
