@@ -18,12 +18,6 @@ namespace {
 constexpr uint64_t kQuickBytes = 4 * kMiB;
 constexpr size_t kMd5HexDigits = 32;
 
-constexpr std::pair<std::string_view, std::string_view> kEditTimeHeaders[] = {
-    {keys::kTaggingTimestamp, "X-Minio-Source-Replication-Tagging-Timestamp"},
-    {keys::kRetentionTimestamp, "X-Minio-Source-Replication-Retention-Timestamp"},
-    {keys::kLegalHoldTimestamp, "X-Minio-Source-Replication-Legalhold-Timestamp"},
-};
-
 // MinIO refuses a part under 5 MiB unless it is the last, so such a part is joined to the next.
 std::vector<http::ByteRange> upload_ranges(const ObjectVersion& version) {
   std::vector<http::ByteRange> ranges(1);
@@ -40,8 +34,12 @@ std::vector<http::ByteRange> upload_ranges(const ObjectVersion& version) {
 // Sends one shipment with the requests that MinIO itself would make.
 class Delivery {
  public:
-  Delivery(LocalStore& store, PeerClient& peer, const Shipment& shipment, std::atomic<bool>& broken)
-      : store_(store), peer_(peer), shipment_(shipment), broken_(broken) {}
+  Delivery(LinkContext& link, const Shipment& shipment, std::atomic<bool>& broken)
+      : store_(link.site.store),
+        peer_(*link.client),
+        now_(link.site.clock.now()),
+        shipment_(shipment),
+        broken_(broken) {}
 
   Result<void> deliver() {
     auto delivered = try_to_deliver();
@@ -69,7 +67,8 @@ class Delivery {
       if (held.ok() && version_.id.is_nil() && modified > version_.stamp) return {};
       if (held.ok() && held.headers.get("etag") == s3::quoted_etag(version_.user)) {
         // Before a removal too, since the edit may have lifted a lock.
-        if (was_edited || (is_directory && !deletes)) XLFS_TRY(send_metadata(is_directory));
+        if (was_edited || (is_directory && !deletes))
+          XLFS_TRY(send_metadata(held.headers, is_directory));
         if (!deletes && (is_directory || !version_.id.is_nil())) return {};
       }
     }
@@ -106,9 +105,9 @@ class Delivery {
         if (!value.empty()) described.headers.add(key, value);
       }
     }
-    for (const auto& [key, header] : kEditTimeHeaders) {
-      const std::string_view time = value_of(version_.system, key);
-      if (!time.empty()) described.headers.add(header, time);
+    for (const edits::Label& label : edits::kLabels) {
+      const std::string_view time = value_of(version_.system, label.timestamp_key);
+      if (!time.empty()) described.headers.add(label.timestamp_header, time);
     }
     if (is_encrypted(version_)) described.headers.add("X-Amz-Server-Side-Encryption", "AES256");
     return described;
@@ -171,10 +170,31 @@ class Delivery {
     return Error{ErrorCode::kIo, "the peer did not keep a delete marker"};
   }
 
+  // A copy erases each lock on MinIO that it does not restate under a later time. So every lock is
+  // dated now, and one that was not changed here is given as MinIO has it.
+  void restate_locks(const http::Headers& held, http::Headers& copy) const {
+    const auto restate = [&](const edits::Label& label, bool is_theirs) {
+      const auto changed = parse_rfc3339(value_of(version_.system, label.timestamp_key));
+      for (const std::string_view field : label.keys) {
+        if ((is_theirs || !changed) && held.has(field)) copy.set(field, held.get(field));
+      }
+      const auto their_now = http::parse_date(held.get("date")).value_or(Timestamp());
+      copy.set(label.timestamp_header,
+               format_rfc3339(std::max({now_, their_now, changed.value_or(now_)})));
+    };
+    const auto ours = retention_of(version_.user);
+    const bool is_binding =
+        parse_retention_mode(held.get(keys::kLockMode)) == RetentionMode::kCompliance &&
+        (!ours || parse_retain_until(held.get(keys::kLockUntil)) >= ours->until);
+    restate(edits::kRetention, is_binding);
+    restate(edits::kHold, false);
+  }
+
   // Tags and locks go as a copy of the version onto itself. So does all that a directory marker
   // holds: its ETag never changes, so MinIO would answer a PUT with 412 and keep the old.
-  Result<void> send_metadata(bool replaces_all) {
+  Result<void> send_metadata(const http::Headers& held, bool replaces_all) {
     http::ClientRequest copy = request_with_metadata("PUT");
+    restate_locks(held, copy.headers);
     copy.headers.add(s3::kCopySource, concat(http::encode_path(copy.path.substr(1)),
                                              "?versionId=", s3::format_version_id(version_.id)));
     if (replaces_all) copy.headers.add(s3::kMetadataDirective, "REPLACE");
@@ -243,13 +263,14 @@ class Delivery {
 
   LocalStore& store_;
   PeerClient& peer_;
+  const Timestamp now_;
   const Shipment& shipment_;
   const ObjectVersion& version_ = shipment_.version;
   const std::string_view etag_ = value_of(version_.user, keys::kEtag);
   std::atomic<bool>& broken_;
 };
 
-void ship_key(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments, Pace pace,
+void ship_key(LinkContext& link, std::span<Shipment> shipments, Pace pace,
               std::atomic<bool>& broken) {
   bool waits = false;
   for (Shipment& shipment : shipments) {
@@ -257,7 +278,7 @@ void ship_key(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments
                       shipment.version.size_bytes > kQuickBytes);
     if (waits) {
       shipment.fate = Shipment::Fate::kTooSlow;
-    } else if (const auto sent = Delivery(store, peer, shipment, broken).deliver(); !sent) {
+    } else if (const auto sent = Delivery(link, shipment, broken).deliver(); !sent) {
       shipment.fail(sent.error());
     } else {
       shipment.fate = Shipment::Fate::kDelivered;
@@ -270,9 +291,8 @@ void ship_key(LocalStore& store, PeerClient& peer, std::span<Shipment> shipments
 void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace) {
   const size_t workers = pace == Pace::kQuick ? link.site.settings.workers.load() : 1;
   std::atomic<bool> broken = false;
-  share_out(link, shipments, 1, workers, [&](std::span<Shipment> key) {
-    ship_key(link.site.store, *link.client, key, pace, broken);
-  });
+  share_out(link, shipments, 1, workers,
+            [&](std::span<Shipment> key) { ship_key(link, key, pace, broken); });
 }
 
 }  // namespace xlfs

@@ -43,6 +43,14 @@ Answer refusal(const Error& error) {
       error.message};
 }
 
+// Whether this site's own sending of a version may reach some site after a peer's removal of it.
+bool may_have_crossed(const ObjectVersion& held, std::span<const Uuid> peers,
+                      std::string_view bucket) {
+  return peers.size() > 1
+             ? held.system.contains(marks::kReplicationStatus) || !marks::is_replica(held)
+             : marks::is_owed(held, peers, bucket);
+}
+
 // For a version that is already here. The sender has checked who may weaken a lock.
 std::vector<Operation> later_edits(const Entry& entry, ObjectVersion held) {
   if (marks::is_hidden(held) || held.stamp != entry.stamp ||
@@ -187,7 +195,7 @@ Result<Receiver::Operations> Receiver::plan(Entry& entry, Parts& known, Answer& 
         RemoveVersion{.bucket = entry.bucket,
                       .key = entry.key,
                       .id = entry.id,
-                      .tell_peers = marks::is_owed(*held, store_.peers(), entry.bucket),
+                      .tell_peers = may_have_crossed(*held, store_.peers(), entry.bucket),
                       .bypass_governance = bypass,
                       .retires_checkpoint = held->system.contains(keys::kCheckpoint)});
     return operations;

@@ -47,7 +47,7 @@ struct Work {
 };
 
 // The note of a peer's batch whose removals this site passes on. Its own copy of such a version may
-// still be on the way to another site, and would arrive there after the removal.
+// have reached another site after the removal did.
 constexpr std::string_view kPassedOnNote = "passed on";
 
 // Whether a peer needs to hear of this change.
