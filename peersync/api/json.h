@@ -10,20 +10,8 @@ namespace xlfs {
 
 using Json = nlohmann::json;
 
-inline Result<Json> parse_json(std::string_view text) {
-  // Copying and printing a value recurse.
-  constexpr int kMaxDepth = 32;
-  bool too_deep = false;
-  const auto limit_depth = [&too_deep](int depth, Json::parse_event_t, const Json&) {
-    too_deep = too_deep || depth > kMaxDepth;
-    return !too_deep;
-  };
-  Json value = Json::parse(text, limit_depth, false);
-  if (too_deep || value.is_discarded()) {
-    return Error{ErrorCode::kInvalidArgument, "the document is not valid JSON"};
-  }
-  return value;
-}
+// The depth is limited because copying and printing a value recurse.
+Result<Json> parse_json(std::string_view text, int max_depth = 32);
 
 inline Json json_or_null(std::string_view text) {
   auto value = parse_json(text);

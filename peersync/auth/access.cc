@@ -69,11 +69,6 @@ Result<void> conclude(Verdict verdict, const Caller& caller, const Access& acces
 
 }  // namespace
 
-Result<void> authorize(const Caller& caller, std::string_view action, std::string_view bucket,
-                       std::string_view key) {
-  return conclude(fixed_verdict(caller.kind, action), caller, {action, bucket, key});
-}
-
 void Identities::set_replicator_secret(std::string secret) {
   const std::lock_guard lock(mutex_);
   replicator_secret_ = std::move(secret);

@@ -107,8 +107,4 @@ class Identities {
   std::string replicator_secret_;
 };
 
-// As Identities::authorize, but consulting no policy.
-Result<void> authorize(const Caller& caller, std::string_view action, std::string_view bucket = {},
-                       std::string_view key = {});
-
 }  // namespace xlfs

@@ -130,16 +130,16 @@ Result<Authentication> verify(const Statement& statement, const http::Request& r
   const std::string payload = statement.body && statement.payload != sigv4::kUnsignedPayload
                                   ? to_hex(sha256(XLFS_TRY(statement.body())))
                                   : std::string(statement.payload);
-  const auto matches = [&](std::string_view encoded_path) {
+  const auto matches = [&](std::string_view encoded_path, bool repeats_in_order = false) {
     return equal_secrets(
         signer.sign_request({request.method, request.path, parameters, request.headers,
-                             statement.signed_headers, payload, encoded_path}),
+                             statement.signed_headers, payload, encoded_path, repeats_in_order}),
         statement.signature);
   };
   // Clients that borrow S3's signer encode the path only once.
   const bool matched = statement.body ? matches(http::encode_path(request.raw_path)) ||
                                             matches(request.raw_path) || matches("")
-                                      : matches("");
+                                      : matches("") || matches("", true);
   if (!matched) {
     return api_error(ApiCode::kSignatureDoesNotMatch,
                      "the signature does not match; check the secret key");

@@ -32,6 +32,18 @@ std::string canonical_headers(const Message& message) {
   return text;
 }
 
+std::string canonical_query(const Message& message) {
+  if (!message.keeps_repeats_in_order) return http::format_query(message.parameters);
+  std::multimap<std::string, std::string> sorted;
+  for (const auto& [name, value] : message.parameters) {
+    sorted.emplace(http::encode_component(name), http::encode_component(value));
+  }
+  std::string text;
+  for (const auto& [name, value] : sorted)
+    text += concat(text.empty() ? "" : "&", name, '=', value);
+  return text;
+}
+
 }  // namespace
 
 std::string format_time(Timestamp time) {
@@ -63,10 +75,9 @@ std::string Signer::sign(std::string_view kind, std::string_view content) {
 std::string Signer::sign_request(const Message& message) {
   const std::string path = message.encoded_path.empty() ? http::encode_path(message.path)
                                                         : std::string(message.encoded_path);
-  return sign(
-      "", to_hex(sha256(concat(
-              message.method, '\n', path, '\n', http::format_query(message.parameters), '\n',
-              canonical_headers(message), '\n', message.signed_headers, '\n', message.payload))));
+  return sign("", to_hex(sha256(concat(message.method, '\n', path, '\n', canonical_query(message),
+                                       '\n', canonical_headers(message), '\n',
+                                       message.signed_headers, '\n', message.payload))));
 }
 
 std::string Signer::sign_chunk(std::string_view chunk_sha256) {

@@ -34,6 +34,8 @@ struct Message {
   std::string_view payload;
   // If not empty, signed as it is in place of `path`.
   std::string_view encoded_path;
+  // SigV4 sorts the values of a repeated parameter, but mc signs them as it sends them.
+  bool keeps_repeats_in_order = false;
 };
 
 // Signs one request and then its chunks, each signature building on the last.

@@ -12,6 +12,8 @@ namespace {
 constexpr std::string_view kVersion = "2012-10-17";
 constexpr size_t kMaxPolicyBytes = size_t{256} << 10;
 constexpr int kMaxDepth = 8;
+// Watching the parser takes time in the square of the number of objects.
+constexpr ptrdiff_t kMaxBraces = 4096;
 
 Error malformed(std::string_view why) {
   return api_error({"MalformedPolicy", 400}, printable(why));
@@ -20,6 +22,8 @@ Error malformed(std::string_view why) {
 // Of two members with one name, a JSON reader would drop the first without a word.
 Result<Json> parse_document(std::string_view text) {
   if (text.size() > kMaxPolicyBytes) return malformed("a policy may be up to 256 KiB");
+  if (std::count(text.begin(), text.end(), '{') > kMaxBraces)
+    return malformed("a policy may hold up to 4096 objects and variables");
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     return malformed("the policy is in UTF-16; save it as UTF-8");
   }
