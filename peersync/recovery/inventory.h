@@ -41,9 +41,9 @@ struct InventoryOptions {
 };
 
 // For one thread at a time.
-class Inventory {
+class KeyInventory {
  public:
-  virtual ~Inventory() = default;
+  virtual ~KeyInventory() = default;
   virtual Result<BucketList> buckets() = 0;
   // Some of the keys after `after`, in order. Empty at the end.
   virtual Result<std::vector<KeySummary>> page(const std::string& bucket,
@@ -53,12 +53,12 @@ class Inventory {
 };
 
 // This site, less what a peer of that kind is never sent. The references must outlive the result.
-std::unique_ptr<Inventory> local_inventory(LocalStore& store, Replicator& replicator,
-                                           const Uuid& peer, bool peer_is_xlfs,
-                                           InventoryOptions options);
-std::unique_ptr<Inventory> xlfs_inventory(PeerClient& peer, const Uuid& own_id,
-                                          InventoryOptions options);
-std::unique_ptr<Inventory> minio_inventory(PeerClient& peer, InventoryOptions options);
+std::unique_ptr<KeyInventory> local_inventory(LocalStore& store, Replicator& replicator,
+                                              const Uuid& peer, bool peer_is_xlfs,
+                                              InventoryOptions options);
+std::unique_ptr<KeyInventory> xlfs_inventory(PeerClient& peer, const Uuid& own_id,
+                                             InventoryOptions options);
+std::unique_ptr<KeyInventory> minio_inventory(PeerClient& peer, InventoryOptions options);
 
 // Serves a peer's xlfs_inventory().
 void add_inventory_route(Gateway& gateway, LocalStore& store, Replicator& replicator);

@@ -28,7 +28,7 @@ std::string whole_metadata(const ObjectVersion& version) {
   return sha256(out.str());
 }
 
-class LocalInventory : public Inventory {
+class LocalInventory : public KeyInventory {
  public:
   LocalInventory(LocalStore& store, Replicator& replicator, const Uuid& peer, bool peer_is_xlfs,
                  InventoryOptions options)
@@ -163,9 +163,9 @@ std::string portable_metadata(const Metadata& user) {
   return sha256(out.str());
 }
 
-std::unique_ptr<Inventory> local_inventory(LocalStore& store, Replicator& replicator,
-                                           const Uuid& peer, bool peer_is_xlfs,
-                                           InventoryOptions options) {
+std::unique_ptr<KeyInventory> local_inventory(LocalStore& store, Replicator& replicator,
+                                              const Uuid& peer, bool peer_is_xlfs,
+                                              InventoryOptions options) {
   return std::make_unique<LocalInventory>(store, replicator, peer, peer_is_xlfs,
                                           std::move(options));
 }

@@ -45,7 +45,7 @@ Result<VersionSummary> read_version(const XmlElement& element) {
                         .metadata = portable_metadata(user)};
 }
 
-class MinioInventory : public Inventory {
+class MinioInventory : public KeyInventory {
  public:
   MinioInventory(PeerClient& peer, InventoryOptions options)
       : peer_(peer), options_(std::move(options)) {}
@@ -155,7 +155,7 @@ class MinioInventory : public Inventory {
 
 }  // namespace
 
-std::unique_ptr<Inventory> minio_inventory(PeerClient& peer, InventoryOptions options) {
+std::unique_ptr<KeyInventory> minio_inventory(PeerClient& peer, InventoryOptions options) {
   return std::make_unique<MinioInventory>(peer, std::move(options));
 }
 

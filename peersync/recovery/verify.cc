@@ -16,7 +16,7 @@ constexpr int kRereads = 3;
 // One site's keys of one bucket, in order.
 class Cursor {
  public:
-  Cursor(Inventory& site, const std::string& bucket) : site_(site), bucket_(bucket) {}
+  Cursor(KeyInventory& site, const std::string& bucket) : site_(site), bucket_(bucket) {}
 
   // Null at the end.
   Result<const KeySummary*> peek() {
@@ -30,7 +30,7 @@ class Cursor {
   const KeySummary& take() { return page_[next_++]; }
 
  private:
-  Inventory& site_;
+  KeyInventory& site_;
   const std::string& bucket_;
   std::vector<KeySummary> page_;
   size_t next_ = 0;
@@ -97,7 +97,7 @@ bool any_differs(const Findings& findings) {
 
 class Comparison {
  public:
-  Comparison(Inventory& here, Inventory& there, const VerifyOptions& options)
+  Comparison(KeyInventory& here, KeyInventory& there, const VerifyOptions& options)
       : here_(here), there_(there), options_(options) {}
 
   Result<VerifyReport> run() {
@@ -161,15 +161,15 @@ class Comparison {
     if (++count <= VerifyReport::kMaxListed) report_.findings.push_back(std::move(finding));
   }
 
-  Inventory& here_;
-  Inventory& there_;
+  KeyInventory& here_;
+  KeyInventory& there_;
   const VerifyOptions& options_;
   VerifyReport report_;
 };
 
 }  // namespace
 
-Result<VerifyReport> verify(Inventory& here, Inventory& there, const VerifyOptions& options) {
+Result<VerifyReport> verify(KeyInventory& here, KeyInventory& there, const VerifyOptions& options) {
   return Comparison(here, there, options).run();
 }
 

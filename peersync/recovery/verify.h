@@ -6,7 +6,7 @@
 
 namespace xlfs {
 
-class Inventory;
+class KeyInventory;
 
 struct Finding {
   enum class Kind {
@@ -45,6 +45,6 @@ struct VerifyOptions {
 
 // Compares two sites' buckets, versions, winners and metadata, holding a page of each at a time.
 // Both may be in use: a key that seems to differ is read again.
-Result<VerifyReport> verify(Inventory& here, Inventory& there, const VerifyOptions& options);
+Result<VerifyReport> verify(KeyInventory& here, KeyInventory& there, const VerifyOptions& options);
 
 }  // namespace xlfs

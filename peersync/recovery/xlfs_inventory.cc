@@ -44,7 +44,7 @@ Result<std::vector<KeySummary>> decode_keys(std::string_view bytes) {
   return keys;
 }
 
-class XlfsInventory : public Inventory {
+class XlfsInventory : public KeyInventory {
  public:
   XlfsInventory(PeerClient& peer, const Uuid& own_id, InventoryOptions options)
       : peer_(peer), own_id_(own_id), options_(std::move(options)) {}
@@ -114,8 +114,8 @@ Result<std::string> answer(LocalStore& store, Replicator& replicator, const Call
 
 }  // namespace
 
-std::unique_ptr<Inventory> xlfs_inventory(PeerClient& peer, const Uuid& own_id,
-                                          InventoryOptions options) {
+std::unique_ptr<KeyInventory> xlfs_inventory(PeerClient& peer, const Uuid& own_id,
+                                             InventoryOptions options) {
   return std::make_unique<XlfsInventory>(peer, own_id, std::move(options));
 }
 

@@ -121,7 +121,7 @@ TEST_CASE("an event queue keeps its order and its bound through power loss") {
 }
 
 // One bucket, a key to a page.
-struct FakeInventory : Inventory {
+struct FakeInventory : KeyInventory {
   Result<BucketList> buckets() override { return BucketList{{"bkt"}}; }
   Result<std::vector<KeySummary>> page(const std::string&, const std::string& after) override {
     const auto next = keys.upper_bound(after);
