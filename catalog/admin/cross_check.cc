@@ -65,9 +65,8 @@ Result<Differences> look(Warehouses& warehouses, const PeerSites& sites, const P
                       concat("the warehouse ", name, " has not arrived"));
       continue;
     }
-    Epoch followed;
-    XLFS_TRY(warehouse->follow([&](Follower& follower) { followed = follower.epoch(); }));
-    if (followed != present.epoch) {
+    XLFS_TRY(warehouse->follow());
+    if (warehouse->report().epoch != present.epoch) {
       differences.add(1 + present.entries.size(),
                       concat("the catalog of ", name, " has not arrived"));
       continue;

@@ -89,6 +89,18 @@ Result<PeerStatus> PeerSites::primary() const {
   return std::move(peers[0]);
 }
 
+Result<uint64_t> PeerSites::count_announced(const Warehouse& warehouse) const {
+  uint64_t count = 0;
+  for (const InboundSource& source : replicator_.sources()) {
+    XLFS_TRY(replicator_.list_inbound(source.id, [&](const OwedChange& owed) {
+      const Change& change = owed.change;
+      if (change.bucket == warehouse.name() && warehouse.shelf().position_of(change.key)) ++count;
+      return true;
+    }));
+  }
+  return count;
+}
+
 Result<std::string> PeerSites::tell_catalogs(const Call& /*call*/) const {
   if (context_.role != Role::kPrimary) return not_primary();
   Encoder out;

@@ -29,6 +29,9 @@ class PeerSites {
   // Fails unless this site has just one peer, which answers and is a primary.
   Result<PeerStatus> primary() const;
 
+  // How many of a warehouse's records were announced by name, and have not come.
+  Result<uint64_t> count_announced(const Warehouse& warehouse) const;
+
   Result<Catalogs> catalogs_of(const PeerStatus& peer) const;
   Result<void> ask_to_resend(const PeerStatus& peer, std::string_view warehouse,
                              std::span<const std::string> keys) const;

@@ -140,6 +140,10 @@ Result<void> Recovery::fail_over() {
       failover_.warn(concat(report.missing_records, " records of ", warehouse->name(),
                             " never arrived, though later ones did"));
     }
+    if (const auto announced = sites_.count_announced(*warehouse); announced && *announced > 0) {
+      failover_.warn(concat(*announced, " commits to ", warehouse->name(), " were announced and ",
+                            "never arrived; `xlfs owed --inbound` lists their files"));
+    }
     if (!report.fault.empty()) failover_.warn(report.fault);
   }
   XLFS_TRY(save_phase(context_.store, Role::kPrimary));
@@ -264,6 +268,36 @@ Result<void> Recovery::finish_demotion() {
   return {};
 }
 
+// A site that was promoted and made a replica again, as in a drill, holds an epoch that outranks
+// the primary's, and would go on showing it.
+Result<void> Recovery::leave_own_epochs() {
+  std::vector<std::pair<std::shared_ptr<Warehouse>, Epoch>> astray;
+  for (const auto& warehouse : warehouses_.all()) {
+    const Epoch epoch = warehouse->report().epoch;
+    if (epoch.site == context_.store.deployment_id()) astray.emplace_back(warehouse, epoch);
+  }
+  if (astray.empty()) return {};
+  const Catalogs catalogs = XLFS_TRY(sites_.catalogs_of(XLFS_TRY(sites_.primary())));
+  const std::lock_guard lock(start_mutex_);
+  if (context_.role != Role::kReplica || !check_idle()) return {};
+  for (const auto& [warehouse, own] : astray) {
+    const auto found = catalogs.find(warehouse->name());
+    if (found == catalogs.end()) continue;
+    const Checkpoint& theirs = found->second;
+    if (theirs.warehouse != warehouse->mark().uuid || theirs.epoch.number == 0 ||
+        theirs.epoch.number > own.number) {
+      continue;
+    }
+    const std::string backup = XLFS_TRY(back_up(*warehouse));
+    XLFS_TRY(yield_to(*warehouse, &theirs));
+    XLFS_TRY(warehouse->follow(&Follower::start_over));
+    XLFS_TRY(warehouse->save());
+    context_.logger.warn(concat(warehouse->name(), " now follows the primary's catalog; what this ",
+                                "site showed is saved in ", backup));
+  }
+  return {};
+}
+
 void Recovery::survey_peers() {
   std::map<std::string, Role> roles;
   if (!warehouses_.all().empty() || context_.role != Role::kPrimary) {
@@ -288,6 +322,10 @@ void Recovery::watch(const std::stop_token& stop) {
       context_.logger.warn(concat("this new tables replica may lack data (",
                                   finished.error().message,
                                   "); run `xlfs peer resync` on the primary"));
+    }
+    if (const auto left = context_.role == Role::kReplica ? leave_own_epochs() : Result<void>();
+        !left) {
+      context_.logger.debug(left.error().message);
     }
     survey_peers();
   }
@@ -316,6 +354,9 @@ std::vector<std::string> Recovery::warnings() const {
     const ScanReport report = warehouse->report();
     if (!report.fault.empty()) {
       lines.push_back(concat("the catalog of ", warehouse->name(), " is held up: ", report.fault));
+    }
+    if (role == Role::kReplica && report.epoch.site == context_.store.deployment_id()) {
+      lines.push_back(concat(warehouse->name(), " still shows what this site wrote as a primary"));
     }
     const auto held = std::count_if(report.lags.begin(), report.lags.end(),
                                     [](const Lag& lag) { return !lag.finding.fault.empty(); });

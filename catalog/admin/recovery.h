@@ -53,6 +53,7 @@ class Recovery {
   Result<void> back_up_all();
   Result<void> backfill(const std::stop_token& stop);
   Result<void> finish_demotion();
+  Result<void> leave_own_epochs();
   void watch(const std::stop_token& stop);
 
   Context& context_;

@@ -141,7 +141,7 @@ void add_jobs(Json& status, const Recovery& recovery, Role role) {
 
 Json describe_backfill(JobStatus status) {
   Json job = describe_job(status);
-  job["format"] = kJsonFormat;
+  job["format_version"] = kJsonFormat;
   job["result"] = {{"warehouses", status.warehouses},
                    {"namespaces", status.restated[Kind::kNamespace]},
                    {"tables", status.restated[Kind::kTable]},
@@ -179,7 +179,7 @@ void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses
   });
   add("GET", "replication-status", kInfo, [&](Call& call) -> Reply {
     if (call.parameter("continuation-token").empty()) recovery.survey_peers();
-    Json status = {{"format", kJsonFormat}, {"cycles", scanner.cycles()}};
+    Json status = {{"format_version", kJsonFormat}, {"cycles", scanner.cycles()}};
     add_jobs(status, recovery, context.role);
     status["status"] = name_of(context.role);
     status["consistency"] = context.settings().is_strict ? "strict" : "eventual";
@@ -202,7 +202,7 @@ std::string backup_document(const Warehouse& warehouse, Timestamp now) {
     }
     entries.push_back(std::move(item));
   }
-  return dump_json({{"format", kJsonFormat},
+  return dump_json({{"format_version", kJsonFormat},
                     {"warehouse", warehouse.name()},
                     {"made-at", format_rfc3339(now)},
                     {"entries", std::move(entries)}});

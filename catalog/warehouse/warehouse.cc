@@ -121,6 +121,7 @@ Result<void> Warehouse::scan() {
   set_fault(outcome && !record_fault.empty() ? Error{ErrorCode::kCorrupt, record_fault} : outcome);
   std::vector<Lag> lags = follower_->lags();
   lock.lock();
+  report_.epoch = follower_->epoch();
   report_.lags = std::move(lags);
   report_.missing_records = follower_->missing_records();
   report_.manifests_opened = follower_->manifests_opened();

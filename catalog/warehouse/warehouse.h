@@ -7,6 +7,7 @@ namespace xlfs::catalog {
 
 // What a replica's last scan of a warehouse left open.
 struct ScanReport {
+  Epoch epoch;
   std::vector<Lag> lags;
   uint64_t missing_records = 0;
   // Why the warehouse as a whole is held up, or "".

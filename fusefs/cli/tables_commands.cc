@@ -136,13 +136,14 @@ class TablesCommands {
 
   Result<void> fail_over() {
     XLFS_TRY(call("POST", admin_path("start-failover")));
-    const Json failover =
+    Json failover =
         XLFS_TRY(await("replication-status", {{"limit", "1"}}, [](const Json& status) {
           return status.at("failover").at("status") == "running" ? "checking every table" : "";
         })).at("failover");
     if (failover.at("status") != "completed") {
       return Error{ErrorCode::kIo, concat("the failover failed: ", shown(failover, "error"))};
     }
+    failover["format_version"] = kJsonFormatVersion;
     if (print_as_json(failover)) return {};
     print_line("This site is now the primary. Keep writers away from the old one.");
     print_each("Warning: ", failover.at("warnings"));
@@ -204,7 +205,7 @@ class TablesCommands {
 
   Result<void> list_warehouses() {
     const Json names = XLFS_TRY(call("GET", warehouses_path_)).at("warehouses");
-    if (!print_as_json({{"format", kJsonFormatVersion}, {"warehouses", names}})) {
+    if (!print_as_json({{"format_version", kJsonFormatVersion}, {"warehouses", names}})) {
       print_each("", names);
     }
     return {};

@@ -9,6 +9,7 @@ from pathlib import Path
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+
 from harness import ROOT_PASSWORD, ROOT_USER, tool, wait_until
 from harness.commands import environment
 from iceberg_files import SCHEMA, File, manifest, manifest_list, snapshot_updates

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.exceptions import ClientError
+
 from iceberg_clients import DB, Rest, configure, status, tables, view_version
 from iceberg_files import SCHEMA, snapshot_updates
 

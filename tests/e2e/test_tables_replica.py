@@ -9,6 +9,7 @@ import time
 
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
+
 from harness import REPOSITORY, ROOT_ENVIRONMENT, wait_until
 from iceberg_clients import (
     DB,
@@ -138,6 +139,11 @@ def test_views_delete_files_and_transactions_wait_for_their_files(strict_pair):
     primary.put(vectors.path, b"bits")
     replica.wait_for(primary, "v3")
     assert replica.location("v2") == primary.location("v2")
+
+    # Nor does expiry take a file from the version that is shown.
+    primary.site.s3().delete_object(Bucket="lake", Key=missing)
+    wait_until(lambda: "needs it" in json.dumps(primary.site.status()), "the delete to be put off")
+    assert (replica.site.mnt / "lake" / missing).read_bytes() == b"bits"
 
     primary.commit("v2", *snapshot_updates(2, "s3://elsewhere/list.avro"))
     primary.commit(
@@ -287,14 +293,28 @@ def test_roles_are_validated_and_a_late_replica_catches_up(lab):
 
     configure(b, "replica_catalog=on")
     Rest(b).wait_for(primary, "t")
+    # A drill: what the replica commits while it is promoted gives way to the real primary.
+    tables(b, "failover")
+    Rest(b).create("drill")
+    primary.commit("t", {"action": "set-properties", "updates": {"during": "drill"}})
+    configure(b, "replica_catalog=on")
+    Rest(b).wait_for(primary, "t")
+    assert Rest(b).location("drill") is None
     assert "cannot be two" in configure(a, "replica_catalog=on", check=False).stderr
     with pytest.raises(AssertionError, match="replica"):
         a.add_peer(c)
 
     primary("DELETE", f"{DB}/tables/t")
     primary("DELETE", DB)
-    primary("DELETE", "warehouses/lake")
-    wait_until(lambda: not b.s3().list_buckets()["Buckets"], "the warehouse to go")
+    primary("POST", "warehouses", {"name": "spare"})
+    a.sync(peers=True)
+    assert tables(b, "warehouse list").stdout == "lake\nspare\n"
+    for name in ("lake", "spare"):
+        primary("DELETE", f"warehouses/{name}")
+    a.sync(peers=True)
+    assert tables(b, "warehouse list").stdout == ""
+    # The drill's files keep the other bucket.
+    assert [bucket["Name"] for bucket in b.s3().list_buckets()["Buckets"]] == ["lake"]
     configure(b, "replica_catalog=off")
     a.add_peer(c)
     assert "exactly two sites" in configure(b, "replica_catalog=on", check=False).stderr
