@@ -184,7 +184,7 @@ def test_a_bad_config_file(blank, text, words):
         ("restore path null --at 2026-03-01T18:00Z", "--at"),
         ("role site standby", "passive"),
         ("report site", "not supported"),
-        ("tables status site", "not supported"),
+        ("tables warehouse create site", "NAME"),
         ("peer set site b --mode fast", "strict"),
         ("peer set site b", "--bandwidth"),
         ("peer set site b --bandwidth lots", "--bandwidth"),

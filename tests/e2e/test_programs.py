@@ -10,6 +10,7 @@ import pytest
 
 from harness import (
     REPOSITORY,
+    Postgres,
     assert_same_tree,
     free_port,
     random_bytes,
@@ -150,47 +151,23 @@ def test_sqlite(site, journal_mode):
 
 
 def test_postgresql_with_pgbench_and_a_crash_of_the_daemon(lab):
-    as_owner = {"cwd": "/"} | ({"user": "nobody"} if os.geteuid() == 0 else {})
-    site = lab.site(options=["allow_other"] if "user" in as_owner else []).start()
-    data, sockets = site.bucket() / "data", lab.directory / "postgresql"
-    for directory in (data, sockets):
-        directory.mkdir()
-        if "user" in as_owner:
-            shutil.chown(directory, "nobody")
-    # Debian's wrappers on PATH would look for a system-wide cluster.
-    programs = os.path.dirname(os.path.realpath(tool("initdb")))
-    connection = {"PGHOST": sockets, "PGUSER": "test", "PGDATABASE": "postgres", "LC_ALL": "C"}
-
-    def postgres(program, *arguments, **options):
-        return run(f"{programs}/{program}", *arguments, env=connection, **as_owner, **options)
-
-    def start_server():
-        server = lab.spawn(
-            *(f"{programs}/postgres", "-D", data, "-k", sockets, "-c", "listen_addresses="),
-            log=sockets / "server.log",
-            env=connection,
-            **as_owner,
-        )
-        wait_until(lambda: postgres("pg_isready", check=False).returncode == 0, timeout=90)
-        return server
-
-    postgres("initdb", "--data-checksums", "--auth=trust", "-U", "test", "-D", data)
-    server = start_server()
-    postgres("pgbench", "--initialize", "--scale=1")
-    postgres("pgbench", "--client=3", "--transactions=100", "--no-vacuum")
+    site = lab.site(options=Postgres.MOUNT_OPTIONS).start()
+    postgres = Postgres(lab, site.bucket() / "data")
+    postgres.create()
+    server = postgres.start()
+    postgres.run("pgbench", "--initialize", "--scale=1")
+    postgres.run("pgbench", "--client=3", "--transactions=100", "--no-vacuum")
     site.kill(leave_mount=True)
     server.send_signal(signal.SIGQUIT)
     server.wait(timeout=60)
 
     site.start()
-    server = start_server()
-    books = """SELECT count(*), sum(delta) = (SELECT sum(abalance) FROM pgbench_accounts)
-               FROM pgbench_history"""
-    assert postgres("psql", "-XAtc", books).stdout == "300|t\n"
+    server = postgres.start()
+    assert postgres.pgbench_books() == (300, True)
     server.send_signal(signal.SIGINT)
     assert server.wait(timeout=120) == 0
     site.restart()
-    postgres("pg_checksums", "--check", "-D", data)
+    postgres.run("pg_checksums", "--check", "-D", postgres.data)
 
 
 def test_fio_verify(lab, site):
