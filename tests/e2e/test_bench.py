@@ -10,7 +10,9 @@ from harness import REPOSITORY, XLFS, mountpoints, run
 @pytest.mark.time_limit(300)
 def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes = ["--large-mib=24", "--edited-mib=64", "--fsyncs=5", f"--tree={REPOSITORY}/engine"]
-    sizes += ["--only=large", "--only=tree", "--only=changes", "--only=peer"]
+    sizes += ["--lag-samples=3", "--puts=40", "--backlog=40", "--stored=100", "--minio-wait-s=0"]
+    sizes += ["--round-trip-ms=0", "--listed-keys=50", "--uploaders=2", "--upload-mib=1"]
+    sizes += ["--tables=4", "--commits=3"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
     report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=280).stdout)
 
