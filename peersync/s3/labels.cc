@@ -1,6 +1,6 @@
 #include "peersync/s3/labels.h"
 
-#include <array>
+#include <algorithm>
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
@@ -8,6 +8,7 @@
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "peersync/api/xml.h"
+#include "peersync/replication/version_edits.h"
 #include "peersync/s3/proxy.h"
 #include "peersync/s3/tags.h"
 #include "peersync/s3/writes.h"
@@ -15,37 +16,18 @@
 namespace xlfs::s3 {
 namespace {
 
+using edits::kHold;
+using edits::kLabels;
+using edits::kRetention;
+using edits::kTags;
+using edits::Label;
+
 constexpr ApiCode kNoLockOnVersion{"NoSuchObjectLockConfiguration"};
 constexpr std::chrono::nanoseconds kTick(1);
-
-struct Label {
-  // In the user metadata, and as headers. The second may be empty.
-  std::array<std::string_view, 2> keys;
-  std::string_view timestamp_key;
-  std::string_view timestamp_header;
-};
-
-constexpr Label kTags{
-    {keys::kTagging}, keys::kTaggingTimestamp, "X-Minio-Source-Replication-Tagging-Timestamp"};
-constexpr Label kRetention{{keys::kLockMode, keys::kLockUntil},
-                           keys::kRetentionTimestamp,
-                           "X-Minio-Source-Replication-Retention-Timestamp"};
-constexpr Label kHold{{keys::kLegalHold},
-                      keys::kLegalHoldTimestamp,
-                      "X-Minio-Source-Replication-Legalhold-Timestamp"};
-constexpr std::array<Label, 3> kLabels = {kTags, kRetention, kHold};
 
 // The epoch for a label that was never changed.
 Timestamp change_time(std::string_view text) {
   return std::max(parse_rfc3339(text).value_or(Timestamp()), Timestamp());
-}
-
-// Makes the label in `user` what it is in `wanted`.
-void assign(const Label& label, const Metadata& wanted, Metadata& user) {
-  for (const std::string_view key : label.keys) {
-    user.erase(std::string(key));
-    if (const auto found = wanted.find(key); found != wanted.end()) user.insert(*found);
-  }
 }
 
 Metadata with_tags(const Tags& tags) {
@@ -137,7 +119,7 @@ Reply change_label(Context& context, const Call& call, const Label& label, const
     return {};
   };
   update.edit = [&, now = context.clock.now()](ObjectVersion& version) {
-    assign(label, wanted, version.user);
+    edits::assign(label, wanted, version.user);
     std::string& changed_at = version.system[std::string(label.timestamp_key)];
     const Timestamp last = std::min(change_time(changed_at), Timestamp::max() - kTick);
     changed_at = format_rfc3339(std::max(now, last + kTick));
@@ -202,7 +184,7 @@ Result<void> merge_labels(Context& context, const Call& call, const VersionId& i
       const bool is_dated = theirs > Timestamp();
       // Silence lifts no lock.
       if (!is_dated && !sent.contains(label.keys[0]) && is_lock_key(label.keys[0])) continue;
-      assign(label, sent, version.user);
+      edits::assign(label, sent, version.user);
       if (is_dated) version.system[std::string(label.timestamp_key)] = format_rfc3339(theirs);
     }
   };

@@ -15,7 +15,7 @@ import pathlib, sys, boto3
 s3 = boto3.client("s3", endpoint_url=sys.argv[1])
 action, root = sys.argv[2], pathlib.Path(sys.argv[3])
 pages = s3.get_paginator("list_objects_v2").paginate(Bucket="bkt", Prefix="tree/")
-stored = {it["Key"].removeprefix("tree/"): it["Size"] for p in pages for it in p.get("Contents", [])}
+stored = {it["Key"][len("tree/"):]: it["Size"] for p in pages for it in p.get("Contents", [])}
 if action == "sync":
     local = {str(path.relative_to(root)): path for path in root.rglob("*") if path.is_file()}
     for name, path in local.items():

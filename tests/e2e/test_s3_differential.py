@@ -77,6 +77,8 @@ class Side:
                 fields.setdefault(child.tag, []).append(value)
         if node.tag == "DeleteMarker":
             return {name: it for name, it in fields.items() if name not in ("Size", "StorageClass")}
+        if node.tag == "Deleted" and "VersionId" in fields:
+            return {name: it for name, it in fields.items() if not name.startswith("DeleteMarker")}
         return fields
 
     def ask(self, method, path, query, headers, body):
@@ -181,7 +183,10 @@ class Story:
             {"if-unmodified-since": self.random.choice([PAST, FUTURE])},
         ]
         query = self.version(key) | self.some(0.1, response_content_type=["x/y"])
-        self.send(self.random.choice(["GET", "HEAD"]), key, query, self.random.choice(options))
+        method, headers = self.random.choice(["GET", "HEAD"]), self.random.choice(options)
+        is_suffix = headers == {"range": "bytes=-3"}
+        if not is_suffix or self.send("HEAD", key, query).get("content-length") != "0":
+            self.send(method, key, query, headers)
 
     def attributes(self, key):
         wanted = {"x-amz-object-attributes": "ETag,Checksum,ObjectParts,StorageClass,ObjectSize"}

@@ -4,6 +4,7 @@ import time
 import uuid
 
 from harness import random_bytes, wait_until
+from relay import Fault
 from s3_wire import MASTER_KEY, MIB, Upload, Wire, crc32, element, tagging
 
 CHECKED = {"x-amz-checksum-mode": "ENABLED"}
@@ -105,3 +106,14 @@ def test_replies_say_how_far_a_write_has_come(pair):
     assert upload.complete().status == 200
     assert theirs("GET", "/bkt/k", {}, LOCAL).body == b"owed"
     assert theirs("GET", "/bkt/k", first).status == 404
+
+
+def test_a_miss_is_answered_while_a_peer_hangs(lab):
+    a, b = (lab.site(name, mount=False).start() for name in "ab")
+    relay = lab.relay(b)
+    a.add_peer(b)
+    s3 = Wire(a.port)
+    s3("PUT", "/bkt")
+    a.sync(peers=True)
+    relay.set(Fault.HANG)
+    assert s3("GET", "/bkt/absent").code == "NoSuchKey"
