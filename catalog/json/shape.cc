@@ -7,26 +7,8 @@
 namespace xlfs {
 namespace {
 
-// A level of struct in a schema takes three. Copying and printing a value recurse.
+// A level of struct in a schema takes three.
 constexpr int kMaxDepth = 200;
-
-bool is_too_deep(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      i += c == '\\' ? 1 : 0;
-    } else if (c == '[' || c == '{') {
-      ++depth;
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
-  return depth > kMaxDepth;
-}
 
 bool is_long(const Json& value) {
   return value.is_number_integer() &&
@@ -88,10 +70,7 @@ std::string_view name_of(Shape shape) {
 }  // namespace
 
 Result<Json> parse_document(std::string_view text) {
-  if (is_too_deep(text)) return invalid(concat("the JSON is nested over ", kMaxDepth, " deep"));
-  Json value = Json::parse(text, nullptr, false);
-  if (value.is_discarded()) return invalid("the text is not valid JSON, or is cut short");
-  return value;
+  return parse_json(text, kMaxDepth);
 }
 
 Result<void> check_shape(const Json& object, std::string_view what,
