@@ -144,7 +144,7 @@ def test_fsynced_bytes_are_nowhere_in_clear_and_wait_for_their_key(lab):
     site.sync()
     expected = {"small": SECRET * 10, "streamed": SECRET * 100_000}
     descriptors = [os.open(vault / name, os.O_CREAT | os.O_WRONLY) for name in expected]
-    for descriptor, data in zip(descriptors, expected.values()):
+    for descriptor, data in zip(descriptors, expected.values(), strict=True):
         os.write(descriptor, data)
         os.fsync(descriptor)
     site.kill()

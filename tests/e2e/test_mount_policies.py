@@ -2,14 +2,14 @@
 
 import errno
 import os
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 from botocore.exceptions import ClientError
 
 from harness import wait_until, write_synced
 
-FAR_OFF = datetime(2300, 1, 1, tzinfo=timezone.utc)
+FAR_OFF = datetime(2300, 1, 1, tzinfo=UTC)
 
 
 def set_up(lab, server):
