@@ -5,13 +5,6 @@
 
 namespace xlfs {
 
-Result<void> check_no_object_lock(const BucketInfo& bucket) {
-  const auto lock = bucket.settings.find("ObjectLockConfigXML");
-  if (lock == bucket.settings.end() || lock->second.document.empty()) return {};
-  return Error{ErrorCode::kUnsupported, concat("the bucket ", bucket.name,
-                                               " has object lock, which xlfs does not implement")};
-}
-
 Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string& bucket,
                              Writer writer,
                              const std::function<bool(const ObjectVersion&)>& doomed) {

@@ -7,7 +7,6 @@
 // How a version's identity and metadata look in S3, for the server and for calls to MinIO.
 namespace xlfs::s3 {
 
-constexpr std::string_view kTagsKey = keys::kTagging;
 constexpr std::string_view kStorageClass = "x-amz-storage-class";
 constexpr std::string_view kVersionIdHeader = "x-amz-version-id";
 constexpr std::string_view kEncryptionHeader = "x-amz-server-side-encryption";

@@ -76,7 +76,7 @@ std::string format_tag_header(const Tags& tags) {
 }
 
 Tags tags_of(const ObjectVersion& version) {
-  const auto stored = http::parse_query(value_of(version.user, kTagsKey));
+  const auto stored = http::parse_query(value_of(version.user, keys::kTagging));
   return stored ? Tags(stored->begin(), stored->end()) : Tags();
 }
 

@@ -110,7 +110,7 @@ Reply copy_object(Context& context, Call& call) {
   }
   carry(original.user, keys::kEtag, put.user);
   XLFS_TRY(read_labels(context, call, put.user, put.system));
-  if (!replace_tags) carry(original.user, kTagsKey, put.user);
+  if (!replace_tags) carry(original.user, keys::kTagging, put.user);
   XLFS_TRY(add_copys_checksum(call, *source, put.system));
   if (!replace || onto_itself) {
     carry(original.system, keys::kXattrs, put.system);
