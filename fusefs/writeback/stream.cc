@@ -52,11 +52,11 @@ Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
     if (!part || (ends_part && last != part_last)) node.file->stream.reset();
 
     // An encrypted part lags behind what it was fed, and the rest stays in buffers until it has it.
-    PartPtr staged = XLFS_TRY(part);
+    const PartPtr staged = XLFS_TRY(part);
     node.file->content.put({.offset = stream->part_first,
                             .length = staged->size_bytes(),
                             .tick = next_tick(),
-                            .part = std::move(staged)});
+                            .part = staged});
     if (!node.file->stream) break;
     stream->fed = last;
     if (ends_part) stream->part_first = last;
