@@ -86,13 +86,13 @@ def rights(server, key, bucket="bkt", name="file"):
     return ("r" if read in ("ok", "NoSuchKey") else "") + ("w" if written == "ok" else "")
 
 
-def request(server, method, path, key=None, secret=SECRET):
+def request(server, method, path, key=None, secret=SECRET, body=None):
     """The status and body of the reply. Without a key it is anonymous."""
-    prepared = AWSRequest(method, server.url + path)
+    prepared = AWSRequest(method, server.url + path, data=body)
     if key:
         S3SigV4Auth(Credentials(key, secret), "s3", "us-east-1").add_auth(prepared)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    plain = urllib.request.Request(prepared.url, method=method, headers=dict(prepared.headers))
+    plain = urllib.request.Request(prepared.url, body, dict(prepared.headers), method=method)
     try:
         with direct.open(plain, timeout=60) as reply:
             return reply.status, reply.read()

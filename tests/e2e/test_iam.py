@@ -60,8 +60,10 @@ def test_every_route_refuses_callers_without_the_right(lab, site):
         if action not in ("xlfs:SelfService", "xlfs:HandlerDecides"):
             callers.append(("stranger", SECRET))
         for method in [route["method"]] if route["method"] else ["GET", "POST", "DELETE"]:
+            # The catalog reads the name of a new warehouse in order to judge the request.
+            body = b'{"name": "new"}' if (route["target"], method) == ("prefix", "POST") else None
             for key, secret in callers:
-                if (status := request(site, method, path, key, secret)[0]) != 403:
+                if (status := request(site, method, path, key, secret, body)[0]) != 403:
                     let_in.append((method, path, key, status))
     assert let_in == []
     assert site.s3().get_object(Bucket="bkt", Key="file")["Body"].read() == b"private"
