@@ -99,9 +99,9 @@ def test_a_database_under_load_opens_at_the_watermark(lab):
     )
     assert load.poll() is None
     a.kill()
+    server.send_signal(signal.SIGQUIT)
     for process in (server, load):
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        process.wait(timeout=60)
 
     def check(data):
         (data / "postmaster.pid").unlink()

@@ -157,6 +157,7 @@ class Site(Server):
             "FAKETIME": f"{seconds:+}s",
             "FAKETIME_DONT_FAKE_MONOTONIC": 1,
             "FAKETIME_FORCE_MONOTONIC_FIX": 0,
+            "FAKETIME_DISABLE_SHM": 1,
             "NO_FAKE_STAT": 1,
             "ASAN_OPTIONS": "verify_asan_link_order=0",
         }
