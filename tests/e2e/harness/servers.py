@@ -110,6 +110,9 @@ class Site(Server):
     def wait(self):
         """Waits for the daemon to end, and returns its exit status."""
         status = self.process.wait(timeout=120 * PATIENCE)
+        # libfaketime leaves these after a kill, and would refuse a later process of that id.
+        for name in ("faketime_shm", "sem.faketime_sem"):
+            Path(f"/dev/shm/{name}_{self.process.pid}").unlink(missing_ok=True)
         self.process = None
         return status
 
@@ -157,7 +160,6 @@ class Site(Server):
             "FAKETIME": f"{seconds:+}s",
             "FAKETIME_DONT_FAKE_MONOTONIC": 1,
             "FAKETIME_FORCE_MONOTONIC_FIX": 0,
-            "FAKETIME_DISABLE_SHM": 1,
             "NO_FAKE_STAT": 1,
             "ASAN_OPTIONS": "verify_asan_link_order=0",
         }
