@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <set>
+
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/crypto/dare.h"
