@@ -13,6 +13,7 @@ namespace {
 
 using std::chrono::steady_clock;
 
+constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 constexpr auto kLinger = std::chrono::seconds(2);
 // A full server may close a connection whose client is this far behind.
 constexpr auto kToleratedLag = std::chrono::seconds(5);
@@ -66,7 +67,7 @@ void Connection::note_progress(size_t bytes) {
 }
 
 Result<size_t> Connection::receive(std::span<char> out) {
-  if (std::exchange(owes_continue_, false)) XLFS_TRY(send("HTTP/1.1 100 Continue\r\n\r\n"));
+  if (std::exchange(owes_continue_, false)) XLFS_TRY(send(kContinue));
   while (true) {
     const Channel::Step step = XLFS_TRY(channel_.read(out));
     note_progress(step.bytes);
@@ -168,8 +169,9 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
       return poll(&hung_up, 1, 0) > 0;
     };
     const Response response = handler(*request);
-    owes_continue_ = false;
     keep_alive = requests_.keep_alive() && requests_.body_done();
+    // Even an empty body gets it: otherwise the AWS CLI misreads the connection's next reply.
+    if (std::exchange(owes_continue_, false) && keep_alive && !send(kContinue, true)) return;
     if (const auto sent = reply(response, request->method == "HEAD", keep_alive); !sent) {
       const std::string line = concat("the reply to ", request->method, ' ', request->path,
                                       " was cut short: ", sent.error().message);

@@ -160,7 +160,7 @@ def outage(home: Path, options: argparse.Namespace) -> list[Figure]:
             with pair(Minio, home, options.drives, round_trip) as (a, b):
                 theirs = after_outage(a, b, "backlog", backlog, options.minio_wait_s)
         with pair(Site, home, options.drives, round_trip) as (a, b):
-            wait, rate, memory = after_outage(a, b, "backlog", backlog, 60)
+            wait, rate, _ = after_outage(a, b, "backlog", backlog, 60)
             where = f"{backlog} objects, {round_trip} ms away"
             figures += [
                 Figure(f"first after an outage, {where}", "s", wait, minio=theirs[0], limit=1),
@@ -174,12 +174,16 @@ def outage(home: Path, options: argparse.Namespace) -> list[Figure]:
             ]
             if round_trip or more <= 0:
                 continue
-            figures.append(Figure(f"memory, {backlog} owed", "MiB", memory, minio=theirs[2]))
             run(BUILD / "xlfs", "sync", a.root, "--peers")
             b.stop()
+            sizes = []
             for done in range(0, more, backlog):
                 put_rate(a, f"stored/{done}", min(backlog, more - done))
-            figures.append(Figure(f"memory, {more} owed", "MiB", a.memory_bytes("RssAnon:") / MIB))
+                sizes.append(a.memory_bytes("RssAnon:") / MIB)
+            figures += [
+                Figure(f"memory, {min(backlog, more)} owed", "MiB", sizes[0], minio=theirs[2]),
+                Figure(f"memory, {more} owed", "MiB", sizes[-1]),
+            ]
             b.start()
             run(BUILD / "xlfs", "sync", a.root, "--peers")
             wait = after_outage(a, b, "again", backlog, 60)[0]

@@ -109,6 +109,13 @@ TEST_CASE("a slow body that keeps up the least rate may take longer than the idl
   CHECK(slow.trickle().starts_with("HTTP/1.1 200"));
 }
 
+TEST_CASE("a client that waits to be told to go on is told so, though its body is empty") {
+  Sponge sponge({});
+  const RawClient client(sponge.port,
+                         "PUT / HTTP/1.1\r\nContent-Length: 0\r\nExpect: 100-continue\r\n\r\n");
+  CHECK(client.read().starts_with("HTTP/1.1 100"));
+}
+
 TEST_CASE("a full server makes room by closing an idle or a stalled connection") {
   Sponge sponge({.max_connections = 2, .idle_timeout = std::chrono::hours(1)});
   const RawClient stalled(sponge.port, kLongPut);
