@@ -6,6 +6,7 @@
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/metadata_keys.h"
+#include "peersync/s3/part_streams.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -52,13 +53,8 @@ Result<std::string> BucketFiles::read(std::string_view key) const {
   if (opened->version.size_bytes > kMaxFileBytes) {
     return Error{ErrorCode::kTooLarge, "it is over 256 MiB"};
   }
-  std::string bytes;
-  for (const PartPtr& part : opened->parts) {
-    const size_t offset = bytes.size();
-    bytes.resize(offset + part->size_bytes());
-    XLFS_TRY(part->read(0, std::span(bytes).subspan(offset)));
-  }
-  return bytes;
+  const uint64_t size_bytes = opened->version.size_bytes;
+  return PartsReader(opened->parts, {0, size_bytes}).read_all(size_bytes);
 }
 
 Result<std::string> BucketFiles::read_metadata(std::string_view key) const {
