@@ -62,7 +62,7 @@ Result<Json> parse_view(std::string_view text) {
   return view;
 }
 
-Result<Outline> outline_of(const Json& view) {
+Result<Outline> view_outline_of(const Json& view) {
   Outline outline{XLFS_TRY(uuid_at(view, "view-uuid"))};
   outline.location = XLFS_TRY(location_at(view));
   outline.properties = text_map_at(view, "properties");
@@ -108,7 +108,7 @@ class ViewEditor {
             is_new ? number_at(*current_version(view_), "timestamp-ms") : context_.now_ms}});
     }
     expire_versions(id);
-    return Document{dump_json(view_), XLFS_TRY(outline_of(view_))};
+    return Document{dump_json(view_), XLFS_TRY(view_outline_of(view_))};
   }
 
  private:
@@ -172,7 +172,7 @@ class ViewEditor {
 }  // namespace
 
 Result<Outline> outline_of_view(std::string_view metadata) {
-  return outline_of(XLFS_TRY(parse_view(metadata)));
+  return view_outline_of(XLFS_TRY(parse_view(metadata)));
 }
 
 Result<Document> create_view(std::string_view request_text, const CommitContext& context) {

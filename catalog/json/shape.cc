@@ -134,8 +134,4 @@ Json without_nulls(Json object) {
   return object;
 }
 
-Error invalid(std::string message) {
-  return {ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 }  // namespace xlfs

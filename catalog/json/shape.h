@@ -52,6 +52,4 @@ void keep_last(Json& list, size_t count);
 // Writers differ in whether they spell an absent field as null.
 Json without_nulls(Json object);
 
-Error invalid(std::string message);
-
 }  // namespace xlfs

@@ -40,6 +40,7 @@ enum class ErrorCode {
   kOverQuota,
   kLocked,        // By object lock.
   kNotConfirmed,  // Stored here, but a strict peer does not have it yet.
+  kInterrupted,   // The caller gave up waiting.
 };
 
 struct Error {
@@ -53,6 +54,10 @@ struct Error {
 
 inline void invariant(bool holds, const char* what) {
   if (!holds) broken_invariant(what);
+}
+
+inline Error invalid(std::string message) {
+  return {ErrorCode::kInvalidArgument, std::move(message)};
 }
 
 // The error for a failed system call: "`what`: <strerror>".

@@ -9,12 +9,12 @@ namespace {
 using crypto::Cipher;
 
 // A header is the version, the cipher, the length less 1, and the stream's nonce.
-constexpr char kVersion = 0x20;
+constexpr char kDareVersion = 0x20;
 constexpr size_t kFieldBytes = 4;
 constexpr uint8_t kLastBit = 0x80;
 
 std::string header_for(Cipher cipher, size_t plain_bytes, std::string_view nonce, bool is_last) {
-  std::string header{kVersion, static_cast<char>(cipher == Cipher::kAesGcm ? 0 : 1)};
+  std::string header{kDareVersion, static_cast<char>(cipher == Cipher::kAesGcm ? 0 : 1)};
   append_little_endian(header, plain_bytes - 1, 2);
   header += nonce;
   const auto first = static_cast<uint8_t>(nonce[0]);

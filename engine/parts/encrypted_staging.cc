@@ -6,7 +6,7 @@ namespace xlfs {
 namespace {
 
 // Where a PartReference has its format, which is 1.
-constexpr uint64_t kReferenceVersion = 2;
+constexpr uint64_t kEncryptedReferenceVersion = 2;
 
 const EncryptedPart* as_encrypted(const PartPtr& part) {
   return dynamic_cast<const EncryptedPart*>(part.get());
@@ -78,7 +78,7 @@ class EncryptedStaging::Writer final : public PartWriter {
 
 PartPtr EncryptedStaging::wrap(PartPtr staged, PartId id, EncryptedPart::Keying keying) const {
   Encoder out;
-  out.number(kReferenceVersion).bytes(staged->reference()).bytes(id.bytes());
+  out.number(kEncryptedReferenceVersion).bytes(staged->reference()).bytes(id.bytes());
   out.bytes(ring_.encrypt_record(keying.object_key).take());
   out.number(keying.number).flag(keying.is_whole);
   return std::make_shared<EncryptedPart>(std::move(staged), id, std::move(keying), out.take());
@@ -114,7 +114,7 @@ Result<void> EncryptedStaging::flush(std::span<const PartPtr> parts) {
 
 Result<PartPtr> EncryptedStaging::recover(std::string_view reference, bool flushed) {
   Decoder in(reference);
-  if (in.number() != kReferenceVersion) return staging_.recover(reference, flushed);
+  if (in.number() != kEncryptedReferenceVersion) return staging_.recover(reference, flushed);
   const std::string_view staged = in.bytes();
   const auto id = Uuid::from_bytes(in.bytes());
   const std::string_view sealed_key = in.bytes();

@@ -7,12 +7,14 @@
 namespace xlfs {
 namespace {
 
-constexpr std::string_view kStateName = "usage";
-constexpr uint64_t kStateVersion = 1;
+constexpr std::string_view kUsageStateName = "usage";
+constexpr uint64_t kUsageStateVersion = 1;
 
 std::string encode(const Usage& usage) {
   Encoder out;
-  out.number(kStateVersion).signed_number(unix_ns(usage.counted_at)).number(usage.buckets.size());
+  out.number(kUsageStateVersion)
+      .signed_number(unix_ns(usage.counted_at))
+      .number(usage.buckets.size());
   for (const auto& [name, bucket] : usage.buckets) {
     out.bytes(name).number(bucket.objects).number(bucket.current_bytes).number(bucket.versions);
     out.number(bucket.total_bytes).number(bucket.delete_markers);
@@ -22,7 +24,7 @@ std::string encode(const Usage& usage) {
 
 std::optional<Usage> decode(std::string_view bytes) {
   Decoder in(bytes);
-  if (in.number() != kStateVersion) return std::nullopt;
+  if (in.number() != kUsageStateVersion) return std::nullopt;
   Usage usage{from_unix_ns(in.signed_number())};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     BucketUsage& bucket = usage.buckets[in.string()];
@@ -35,7 +37,7 @@ std::optional<Usage> decode(std::string_view bytes) {
 
 UsageVisitor::UsageVisitor(LocalStore& store, const Clock& clock, const Logger& logger)
     : store_(store), clock_(clock), logger_(logger) {
-  if (const auto stored = store_.load_state(kStateName)) counted_ = decode(*stored);
+  if (const auto stored = store_.load_state(kUsageStateName)) counted_ = decode(*stored);
 }
 
 std::optional<Usage> UsageVisitor::usage() {
@@ -77,7 +79,7 @@ void UsageVisitor::end_cycle() {
   const std::optional<Usage> before = usage();
   // An unchanged count is not written, so that idle disks can rest.
   if (!before || before->buckets != counting_->buckets) {
-    const Result<void> saved = store_.save_state(kStateName, encode(*counting_));
+    const Result<void> saved = store_.save_state(kUsageStateName, encode(*counting_));
     if (!saved) logger_.debug("cannot save the usage: " + saved.error().message);
   }
   const std::lock_guard lock(mutex_);

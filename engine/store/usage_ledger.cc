@@ -11,7 +11,7 @@
 namespace xlfs {
 namespace {
 
-constexpr std::string_view kKind = "USED";
+constexpr std::string_view kLedgerKind = "USED";
 
 using Saved = std::pair<BatchId, UsageLedger::Sums>;
 
@@ -55,7 +55,7 @@ UsageLedger::UsageLedger(DriveSet& drives, std::string directory, BatchId flushe
 }
 
 Result<UsageLedger::Sums> UsageLedger::parse_file(std::string_view bytes) {
-  Decoder in(XLFS_TRY(unseal(kKind, bytes)));
+  Decoder in(XLFS_TRY(unseal(kLedgerKind, bytes)));
   Sums sums;
   while (!in.at_end()) {
     std::string bucket = in.string();
@@ -160,7 +160,7 @@ void UsageLedger::save(const Sums& sums, BatchId last, DriveMask drives) {
   for (const auto& [bucket, bytes] : sums) out.bytes(bucket).number(bytes);
   drives_.run(drives,
               [path = concat(directory_, '/', static_cast<uint64_t>(last)),
-               bytes = seal(kKind, out.str())](Drive& drive, int) -> Result<void> {
+               bytes = seal(kLedgerKind, out.str())](Drive& drive, int) -> Result<void> {
                 if (const auto old = read_file(drive, path); old && *old == bytes) return {};
                 return replace_file(drive, path, bytes, Flush::kNo);
               });

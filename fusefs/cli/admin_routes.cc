@@ -20,10 +20,6 @@ namespace {
 
 using std::chrono::steady_clock;
 
-Error invalid(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 Json counts_of(const RestoreReport& report) {
   return {{"files_restored", report.files_restored},
           {"files_deleted", report.files_deleted},

@@ -15,10 +15,6 @@
 namespace xlfs::peer_routes {
 namespace {
 
-Error invalid(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 Result<PeerStatus> find_peer(const SiteParts& parts, std::string_view name) {
   std::string names;
   for (PeerStatus& peer : parts.service.replicator().statuses()) {

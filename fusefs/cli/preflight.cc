@@ -17,26 +17,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Error refusal(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 Result<void> check_drives(const SiteConfig& config) {
   const std::vector<std::string>& drives = config.drives;
   if (config.parity && static_cast<size_t>(*config.parity) > drives.size() / 2) {
-    return refusal(concat("parity=", *config.parity, " is impossible with ", drives.size(),
+    return invalid(concat("parity=", *config.parity, " is impossible with ", drives.size(),
                           drives.size() == 1 ? " drive" : " drives", "; the most is ",
                           drives.size() / 2));
   }
   for (const std::string& drive : drives) {
     for (const std::string& other : drives) {
       if (&drive == &other || !is_within(drive, other)) continue;
-      return refusal(concat("drive ", drive, drive == other ? " is named twice" : " is inside ",
+      return invalid(concat("drive ", drive, drive == other ? " is named twice" : " is inside ",
                             drive == other ? "" : other, "; each needs a directory of its own"));
     }
     for (const std::string* path : {&config.mountpoint, &config.cache_dir, &config.log_file}) {
       if (!is_within(*path, drive)) continue;
-      return refusal(concat(*path, " is inside drive ", drive, "; choose a place outside it"));
+      return invalid(concat(*path, " is inside drive ", drive, "; choose a place outside it"));
     }
   }
   return {};
@@ -57,7 +53,7 @@ Result<void> check_mountpoint(const SiteConfig& config) {
   own_paths.insert(own_paths.end(), {config.cache_dir, config.log_file});
   for (const std::string& path : own_paths) {
     if (path.empty() || !is_within(path, mountpoint)) continue;
-    return refusal(concat("mounting at ", mountpoint, " would hide ", path, "; mount elsewhere"));
+    return invalid(concat("mounting at ", mountpoint, " would hide ", path, "; mount elsewhere"));
   }
 
   if (!is_stale_mount(mountpoint)) {
@@ -69,13 +65,13 @@ Result<void> check_mountpoint(const SiteConfig& config) {
     struct stat status {};
     if (stat(mountpoint.c_str(), &status) != 0) {
       if (errno != ENOENT) return system_error(errno, concat("mountpoint ", mountpoint));
-      return refusal(concat("mountpoint ", mountpoint, " does not exist; create it with mkdir"));
+      return invalid(concat("mountpoint ", mountpoint, " does not exist; create it with mkdir"));
     }
     if (!S_ISDIR(status.st_mode)) {
-      return refusal(concat("mountpoint ", mountpoint, " is not a directory"));
+      return invalid(concat("mountpoint ", mountpoint, " is not a directory"));
     }
     if (geteuid() != 0 && access(mountpoint.c_str(), W_OK | X_OK) != 0) {
-      return refusal(concat("mountpoint ", mountpoint, " is not yours to write; chown it"));
+      return invalid(concat("mountpoint ", mountpoint, " is not yours to write; chown it"));
     }
   }
 
@@ -83,7 +79,7 @@ Result<void> check_mountpoint(const SiteConfig& config) {
     return system_error(errno, "mounting needs /dev/fuse (load the fuse module, or allow access)");
   }
   if (geteuid() != 0 && config.switches.contains("allow_other") && !users_may_allow_others()) {
-    return refusal("allow_other needs root, or the line user_allow_other in /etc/fuse.conf");
+    return invalid("allow_other needs root, or the line user_allow_other in /etc/fuse.conf");
   }
   return {};
 }
@@ -118,7 +114,7 @@ Result<ServiceOptions> preflight(const SiteConfig& config) {
   if (!config.mountpoint.empty()) {
     XLFS_TRY(check_mountpoint(config));
   } else if (config.read_only()) {
-    return refusal("ro protects a mount, not S3, so `xlfs serve` does not take it");
+    return invalid("ro protects a mount, not S3, so `xlfs serve` does not take it");
   }
   XLFS_TRY(check_writable(config.cache_dir, "cache_dir", true));
   XLFS_TRY(check_writable(config.log_file, "log_file", false));

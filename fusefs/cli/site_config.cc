@@ -35,10 +35,6 @@ constexpr std::array<std::string_view, 15> kWithoutEffect = {
     "noauto",   "nodiratime", "nofail",  "nolazytime",          "norelatime", "nouser",
     "relatime", "user",       "users"};
 
-Error invalid(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 // The value of an option, and the directory that a relative path in it starts from.
 struct Value {
   std::string_view text;

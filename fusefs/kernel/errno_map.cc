@@ -52,6 +52,8 @@ int errno_for(ErrorCode code) {
       return ERANGE;
     case ErrorCode::kNoSuchOffset:
       return ENXIO;
+    case ErrorCode::kInterrupted:
+      return EINTR;
     case ErrorCode::kPreconditionFailed:
     case ErrorCode::kNoQuorum:
     case ErrorCode::kCorrupt:

@@ -16,7 +16,6 @@ namespace {
 constexpr std::string_view kConfigKey = "config/config.json";
 constexpr std::string_view kUnnamedTarget = "_";
 constexpr size_t kMaxTargetBytes = 128;
-constexpr ApiCode kConfigError{"XMinioConfigError", 400};
 
 const ConfigKey* key_named(const ConfigSubsystem& subsystem, std::string_view name) {
   const auto found = std::find_if(subsystem.keys.begin(), subsystem.keys.end(),

@@ -5,8 +5,11 @@
 
 #include "engine/base/logger.h"
 #include "engine/store/local_store.h"
+#include "peersync/api/api_error.h"
 
 namespace xlfs {
+
+constexpr ApiCode kConfigError{"XMinioConfigError", 400};
 
 struct ConfigKey {
   std::string name;

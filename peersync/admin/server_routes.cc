@@ -14,8 +14,6 @@ namespace {
 
 using Reply = Result<http::Response>;
 
-constexpr ApiCode kConfigError{"XMinioConfigError", 400};
-
 std::pair<std::string, std::string> subsystem_and_target(std::string_view word) {
   const size_t colon = std::min(word.find(':'), word.size());
   return {std::string(word.substr(0, colon)),

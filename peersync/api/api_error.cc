@@ -59,6 +59,7 @@ Translation translation(ErrorCode code) {
     case ErrorCode::kOverQuota: return {"over-quota", 400, "XMinioAdminBucketQuotaExceeded"};
     case ErrorCode::kLocked: return {"locked", 400, "InvalidRequest"};
     case ErrorCode::kNotConfirmed: return {"not-confirmed", 503, "ServiceUnavailable"};
+    case ErrorCode::kInterrupted: return {"interrupted", 503, "ServiceUnavailable"};
   }
   // clang-format on
   return {};

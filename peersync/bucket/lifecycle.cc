@@ -17,10 +17,6 @@ constexpr size_t kMaxRules = 1000;
 constexpr size_t kMaxIdBytes = 255;
 constexpr uint64_t kMaxCount = INT32_MAX;
 
-Error invalid(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 // S3 counts whole days, and then waits for the next midnight in UTC.
 Timestamp days_after(Timestamp start, uint64_t days) {
   using std::chrono::floor;

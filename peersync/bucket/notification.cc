@@ -10,9 +10,9 @@
 namespace xlfs {
 namespace {
 
-constexpr size_t kMaxRules = 100;
+constexpr size_t kMaxEventRules = 100;
 constexpr size_t kMaxAffixBytes = 1024;
-constexpr size_t kMaxIdBytes = 255;
+constexpr size_t kMaxEventRuleIdBytes = 255;
 
 constexpr std::array<std::string_view, 14> kEventNames = {
     "s3:ObjectCreated:Put",
@@ -33,10 +33,6 @@ constexpr std::array<std::string_view, 14> kEventNames = {
 bool covers(std::string_view pattern, std::string_view name) {
   if (!pattern.ends_with(":*")) return pattern == name;
   return name.starts_with(pattern.substr(0, pattern.size() - 1));
-}
-
-Error invalid(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
 }
 
 Result<void> read_affixes(const XmlElement& element, EventFilter& filter) {
@@ -61,7 +57,7 @@ Result<void> read_affixes(const XmlElement& element, EventFilter& filter) {
 Result<void> read_rule(const XmlElement& element, Notifications& into) {
   XLFS_TRY(check_children(element, {"Id", "Queue", "Filter"}, {"Event"}));
   NotificationRule rule{.id = std::string(trim(element.text_of("Id")))};
-  if (rule.id.size() > kMaxIdBytes) return invalid("a rule's Id has at most 255 bytes");
+  if (rule.id.size() > kMaxEventRuleIdBytes) return invalid("a rule's Id has at most 255 bytes");
   if (const XmlElement* filter = element.find("Filter")) {
     XLFS_TRY(read_affixes(*filter, rule.filter));
   }
@@ -91,7 +87,7 @@ Result<void> read_rule(const XmlElement& element, Notifications& into) {
 }
 
 Result<Notifications> read_notifications(const XmlElement& root) {
-  if (root.children.size() > kMaxRules) return invalid("a bucket has at most 100 event rules");
+  if (root.children.size() > kMaxEventRules) return invalid("a bucket has at most 100 event rules");
   XLFS_TRY(
       check_children(root, {"EventBridgeConfiguration"},
                      {"QueueConfiguration", "TopicConfiguration", "CloudFunctionConfiguration"}));

@@ -13,10 +13,6 @@ constexpr size_t kMaxTargetBytes = 100;
 // Reached only while the drives take no writes.
 constexpr size_t kMaxRaised = 10'000;
 
-Error invalid(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 bool is_on(const Metadata& values) {
   return value_of(values, "enable") == "on";
 }

@@ -12,14 +12,10 @@ constexpr std::string_view kList = "admin:ListServiceAccounts";
 constexpr const char* kNeverExpires = "1970-01-01T00:00:00Z";
 // MinIO's limits, so that it takes the account from a peer.
 constexpr size_t kMaxAccessKeyBytes = 20;
-constexpr size_t kMaxSecretBytes = 40;
-constexpr size_t kMaxNameBytes = 32;
+constexpr size_t kMaxAccountSecretBytes = 40;
+constexpr size_t kMaxAccountNameBytes = 32;
 constexpr size_t kMaxDescriptionBytes = 256;
 constexpr size_t kMaxSessionPolicyBytes = 4096;
-
-Error invalid(std::string_view why) {
-  return {ErrorCode::kInvalidArgument, std::string(why)};
-}
 
 Subject account_in(const Call& call) {
   return {Kind::kServiceAccount, std::string(call.parameter("accessKey"))};
@@ -64,7 +60,7 @@ Result<void> apply(Draft& draft, const Subject& account, const Json& request, bo
   };
   if (const std::string secret = given("secretKey", "newSecretKey"); !secret.empty()) {
     XLFS_TRY(check_secret(secret));
-    if (secret.size() > kMaxSecretBytes)
+    if (secret.size() > kMaxAccountSecretBytes)
       return invalid("a service account's secret key may be up to 40 characters");
     draft.set(account, field::kSecret, secret);
   }
@@ -73,7 +69,7 @@ Result<void> apply(Draft& draft, const Subject& account, const Json& request, bo
   }
   const std::string name = given("name", "newName");
   const std::string description = given("description", "newDescription");
-  if (name.size() > kMaxNameBytes || description.size() > kMaxDescriptionBytes) {
+  if (name.size() > kMaxAccountNameBytes || description.size() > kMaxDescriptionBytes) {
     return invalid("the name may be up to 32 bytes, and the description 256");
   }
   if (!name.empty()) draft.set(account, field::kName, name);
@@ -112,7 +108,7 @@ Reply add_account(Registry& registry, const Call& call) {
     // Stated even if empty, so that nothing of a namesake made on another site is mixed in.
     draft.set_flag(account, field::kOfRoot, of_root);
     draft.set(account, field::kSessionPolicy, "");
-    draft.set(account, field::kSecret, to_base64url(random_bytes(kMaxSecretBytes / 4 * 3)));
+    draft.set(account, field::kSecret, to_base64url(random_bytes(kMaxAccountSecretBytes / 4 * 3)));
     XLFS_TRY(apply(draft, account, request, false));
     const Record& made = draft.find(account);
     credentials = {{"accessKey", account.name},

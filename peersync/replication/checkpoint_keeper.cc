@@ -8,7 +8,7 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kFormat = 1;
+constexpr uint64_t kKeeperFormat = 1;
 constexpr std::string_view kStateName = "checkpoints";
 
 }  // namespace
@@ -18,7 +18,7 @@ CheckpointKeeper::CheckpointKeeper(LocalStore& store, const Logger& logger)
   const auto saved = store_.load_state(kStateName);
   if (!saved) return;
   Decoder in(*saved);
-  if (in.number() != kFormat) in.fail();
+  if (in.number() != kKeeperFormat) in.fail();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     held_.push_back({in.string(), in.string(), VersionId{fields::take_id(in)},
                      fields::take_batch(in), fields::take_batch(in)});
@@ -68,7 +68,7 @@ void CheckpointKeeper::save() {
   {
     const std::lock_guard lock(mutex_);
     if (held_.empty()) return;
-    out.number(kFormat).number(held_.size());
+    out.number(kKeeperFormat).number(held_.size());
     for (const RetiredCheckpoint& one : held_) {
       fields::put_all(out.bytes(one.bucket).bytes(one.key), one.id, one.made_in, one.replaced_in);
     }

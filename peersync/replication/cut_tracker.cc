@@ -5,8 +5,6 @@
 namespace xlfs {
 namespace {
 
-constexpr size_t kChangesAtOnce = 4096;
-
 // Dropping old checkpoints changes no file, so it neither makes nor spoils a cut.
 bool settles_files(const CommittedBatch& batch) {
   return batch.writer == Writer::kMount &&

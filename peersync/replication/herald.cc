@@ -11,7 +11,6 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
-constexpr auto kTick = 200ms;
 constexpr auto kIdleBeat = 1s;
 constexpr size_t kNamesAtOnce = 4096;
 // Past this many notices the data no longer waits for the names.

@@ -11,6 +11,11 @@
 
 namespace xlfs {
 
+// How often the threads of a link look for work that nothing announces.
+constexpr std::chrono::milliseconds kTick(200);
+// How often a wait for a peer asks whether its caller has given up.
+constexpr std::chrono::milliseconds kCancelPoll(100);
+
 // What all the links of a site share.
 struct LinkEnvironment {
   LocalStore& store;

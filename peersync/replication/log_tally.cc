@@ -5,8 +5,6 @@
 namespace xlfs {
 namespace {
 
-constexpr size_t kChangesAtOnce = 4096;
-
 std::pair<uint64_t, uint64_t> count_and_bytes(const CommittedBatch& batch) {
   std::pair<uint64_t, uint64_t> totals;
   for (const Change& change : batch.changes) {

@@ -11,8 +11,6 @@ namespace {
 
 using Kind = Change::Kind;
 
-constexpr size_t kChangesAtOnce = 4096;
-
 // The marks say what is owed. The log and the work set aside say where to look.
 class Lister {
  public:

@@ -12,8 +12,6 @@ using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 using Standing = Progress::Standing;
 
-constexpr auto kTick = 200ms;
-constexpr auto kCancelPoll = 100ms;
 // How often the marks and the cursor are written when idle, and under unbroken load.
 constexpr auto kIdleSave = 1s;
 constexpr auto kBusySave = 30s;

@@ -10,7 +10,7 @@ namespace {
 using namespace fields;
 
 // Format 1 ends after the items, and has no resent versions in them.
-constexpr uint64_t kFormat = 2;
+constexpr uint64_t kProgressFormat = 2;
 
 void put_work(Encoder& out, const Work& work) {
   out.bytes(work.place.bucket).bytes(work.place.key).flag(work.all_removals);
@@ -54,7 +54,7 @@ ResyncStatus take_resync(Decoder& in) {
 
 std::string Progress::encode(BatchId saved_cursor) const {
   Encoder out;
-  out.number(kFormat);
+  out.number(kProgressFormat);
   put(out, saved_cursor);
   out.flag(is_xlfs).flag(overflowed).flag(walk.has_value());
   if (walk) out.bytes(walk->bucket).bytes(walk->key);
@@ -79,7 +79,7 @@ std::string Progress::encode(BatchId saved_cursor) const {
 Result<Progress> Progress::decode(std::string_view bytes) {
   Decoder in(bytes);
   const uint64_t format = in.number();
-  if (format == 0 || format > kFormat) in.fail();
+  if (format == 0 || format > kProgressFormat) in.fail();
   Progress progress;
   progress.cursor = take_batch(in);
   progress.is_xlfs = in.flag();

@@ -19,7 +19,6 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
-constexpr auto kCancelPoll = 100ms;
 constexpr auto kTidyEvery = 500ms;
 
 Error still_owed(const PeerStatus& peer) {

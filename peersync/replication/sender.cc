@@ -11,8 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
-constexpr size_t kChangesAtOnce = 512;
-constexpr auto kTick = 200ms;
+constexpr size_t kChangesPerRound = 512;
 constexpr auto kWalkAgain = 10min;
 constexpr auto kWarnEvery = 10s;
 
@@ -152,7 +151,7 @@ bool Sender::follow_log(bool may_send) {
   lock.unlock();
   const BatchId end = store_.last_batch();
   if (cursor >= end || (!may_send && blocked_at_ == cursor)) return false;
-  const auto batches = store_.changes(cursor, may_send ? kChangesAtOnce : 1);
+  const auto batches = store_.changes(cursor, may_send ? kChangesPerRound : 1);
   if (batches.is(ErrorCode::kStale)) {
     skip_lost_log();
     return true;

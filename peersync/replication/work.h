@@ -7,6 +7,9 @@
 
 namespace xlfs {
 
+// How much of the change log a reader that only counts or lists takes in one call.
+constexpr size_t kChangesAtOnce = 4096;
+
 // A state of the store that its programs passed through.
 struct Cut {
   BatchId batch{};

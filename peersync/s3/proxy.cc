@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kProxyRequest = "X-Minio-Source-Proxy-Request";
 constexpr std::string_view kDeleteMarker = "x-amz-delete-marker";
 // A peer that hangs delays each miss by this much, until it is seen to be offline.
-constexpr auto kPatience = std::chrono::seconds(3);
+constexpr auto kProxyPatience = std::chrono::seconds(3);
 constexpr size_t kMaxTaggingBytes = 64 * kKiB;
 
 // A peer that has the object, and what it said to a HEAD.
@@ -40,8 +40,8 @@ http::ClientRequest request_for(const Call& call, const char* method, std::strin
   if (!version_id.empty()) request.query.emplace("versionId", version_id);
   request.headers.add(kProxyRequest, "true");
   request.max_reply_bytes = kMaxTaggingBytes;
-  request.connect_timeout = kPatience;
-  request.stall_timeout = kPatience;
+  request.connect_timeout = kProxyPatience;
+  request.stall_timeout = kProxyPatience;
   request.cancelled = call.request.abandoned;
   return request;
 }

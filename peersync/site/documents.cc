@@ -25,10 +25,6 @@ constexpr int kStoredFormat = 1;
 // Whether an entry has what only this site has chosen.
 enum class Terms { kLeftOut, kIncluded };
 
-Error invalid(std::string_view why) {
-  return {ErrorCode::kInvalidArgument, std::string(why)};
-}
-
 Json to_json(const SiteEntry& site, Terms terms) {
   auto original = parse_json(site.original);
   Json entry = original && original->is_object() ? original.take() : Json::object();

@@ -11,10 +11,6 @@ namespace {
 // For a site that is no longer in the group, and may never return.
 constexpr std::chrono::days kNoticeLife(30);
 
-Error refusal(std::string message) {
-  return {ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 // What the recipient says of its group decides what to send, so a notice does no harm when it
 // comes twice, or reaches a new site that has taken the old one's name and URL.
 Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
@@ -46,7 +42,7 @@ Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
 
 Result<void> check_url(const SiteContext& site, const SiteEntry& entry, const std::string& url) {
   if (url == entry.url || XLFS_TRY(RemoteSite(site, url).deployment_id()) == entry.id) return {};
-  return refusal(concat(url, " leads to another site than ", entry.name,
+  return invalid(concat(url, " leads to another site than ", entry.name,
                         "; to replace a site, remove it and add the new one"));
 }
 
@@ -58,9 +54,9 @@ Result<void> check_can_be_strict(const SiteContext& site, const SiteEntry& entry
   }
   if (is_xlfs) return {};
   if (info)
-    return refusal(
+    return invalid(
         concat("strict mode needs an xlfs peer, and ", entry.name, " is MinIO; use sync"));
-  return refusal(
+  return invalid(
       concat("strict mode needs a peer that is known to be xlfs: ", info.error().message));
 }
 
@@ -87,7 +83,7 @@ Result<void> edit_site(const SiteContext& site, const Uuid& id, PeerEdit edit) {
   SiteEntry entry = XLFS_TRY(
       site.membership.group().require(id.is_nil() && !sets_terms && !edit.url ? self : id));
   if (sets_terms && id == self) {
-    return refusal("a mode or bandwidth is for sending to a peer; set it on the site that sends");
+    return invalid("a mode or bandwidth is for sending to a peer; set it on the site that sends");
   }
   if (edit.url) {
     edit.url = XLFS_TRY(http::Endpoint::parse(*edit.url)).url;
@@ -105,10 +101,10 @@ Result<std::vector<std::string>> remove_sites(const SiteContext& site, Departure
   const std::lock_guard lock(site.membership.lead_mutex());
   const Group group = site.membership.group();
   XLFS_TRY(group.require(site.store.deployment_id()));
-  if (departure.names.empty() && !departure.all) return refusal("name the sites to remove");
+  if (departure.names.empty() && !departure.all) return invalid("name the sites to remove");
   for (const std::string& name : departure.names) {
     if (group.named(name) == nullptr)
-      return refusal(concat(printable(name), ": ", group.require({}).error().message));
+      return invalid(concat(printable(name), ": ", group.require({}).error().message));
   }
   departure.relay = true;
   XLFS_TRY(site.membership.depart(departure));
@@ -120,7 +116,7 @@ Result<std::vector<std::string>> remove_sites(const SiteContext& site, Departure
 Result<ResyncStatus> resync_site(const SiteContext& site, const Uuid& id) {
   XLFS_TRY(site.membership.group().require(id));
   if (id == site.store.deployment_id())
-    return refusal("a site cannot be resynced from itself; name a peer");
+    return invalid("a site cannot be resynced from itself; name a peer");
   XLFS_TRY(forget_minio_deliveries(site.store, id));
   return site.replicator.start_resync(id);
 }

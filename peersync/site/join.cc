@@ -17,12 +17,8 @@ constexpr size_t kMaxNameBytes = 255;
 // 40 characters in base64, which is the most that MinIO takes.
 constexpr size_t kSecretBytes = 30;
 
-Error refusal(std::string message) {
-  return {ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 Error replica_rule() {
-  return refusal(
+  return invalid(
       "a tables replica must have exactly one peer, an xlfs site that is no replica; switch "
       "`tables replica_catalog` off first");
 }
@@ -68,14 +64,14 @@ class Join {
   Result<void> examine(const Candidate& candidate) {
     const std::string& name = candidate.name;
     if (name.empty() || name.size() > kMaxNameBytes || printable(name) != name) {
-      return refusal("a site's name must be 1 to 255 bytes of printable text");
+      return invalid("a site's name must be 1 to 255 bytes of printable text");
     }
     const std::string url = XLFS_TRY(http::Endpoint::parse(candidate.url)).url;
     const RemoteSite remote(site_, url, candidate.credentials);
     const SiteEntry entry{{XLFS_TRY(remote.deployment_id()), name, url}};
     const bool is_self = entry.id == site_.store.deployment_id();
     if (!seen_.insert(entry.id).second) {
-      return refusal(is_self ? concat(url, " is this site itself, or a copy of its drives")
+      return invalid(is_self ? concat(url, " is this site itself, or a copy of its drives")
                              : concat(url, " is given twice"));
     }
     if (is_self) self_.emplace(remote);
@@ -85,11 +81,11 @@ class Join {
     }
     for (const SiteEntry& other : invitation_.group.sites) {
       if (other.url == url) {
-        return refusal(concat(url, " is no longer the site that joined as ", other.name,
+        return invalid(concat(url, " is no longer the site that joined as ", other.name,
                               "; remove ", other.name, " first"));
       }
       if (other.name == name)
-        return refusal(concat("the name ", name, " is already taken by ", other.url));
+        return invalid(concat("the name ", name, " is already taken by ", other.url));
     }
     invitation_.group.sites.push_back(entry);
     if (!is_self) newcomers_.push_back({entry, remote});
@@ -98,14 +94,14 @@ class Join {
 
   Result<void> check_group() {
     if (!self_)
-      return refusal("none of the URLs leads to this site; give the one that peers can reach");
-    if (newcomers_.empty()) return refusal(duplicate_.value_or("give at least one other site"));
+      return invalid("none of the URLs leads to this site; give the one that peers can reach");
+    if (newcomers_.empty()) return invalid(duplicate_.value_or("give at least one other site"));
     std::vector<GroupInfo> infos{{.is_tables_replica = site_.is_tables_replica()}};
     for (const SiteEntry& member : old_.sites) {
       if (member.id == site_.store.deployment_id()) continue;
       auto info = as_replicator(member).group_info();
       if (!info) {
-        return refusal(concat("every site must be up for a join; start ", member.name,
+        return invalid(concat("every site must be up for a join; start ", member.name,
                               " or remove it: ", info.error().message));
       }
       infos.push_back(info.take());
@@ -115,7 +111,7 @@ class Join {
       newcomer.is_xlfs = info.is_xlfs;
       for (const SiteEntry& other : info.group.sites) {
         if (invitation_.group.find(other.id) != nullptr) continue;
-        return refusal(concat(newcomer.entry.name, " already replicates with ",
+        return invalid(concat(newcomer.entry.name, " already replicates with ",
                               printable(other.name), "; add this site from there instead"));
       }
     }
@@ -136,7 +132,7 @@ class Join {
     for (const Newcomer& newcomer : newcomers_) {
       if (!XLFS_TRY(newcomer.remote.holds_data())) continue;
       if (holder) {
-        return refusal(concat("both ", *holder, " and ", newcomer.entry.name,
+        return invalid(concat("both ", *holder, " and ", newcomer.entry.name,
                               " hold data; all sites but one must be empty when they join"));
       }
       holder = newcomer.entry.name;
@@ -157,7 +153,7 @@ class Join {
       XLFS_TRY(invite(newcomer.remote));
       const auto accepted = as_replicator(newcomer.entry).call(site_request("GET", "info"));
       if (accepted.is(ErrorCode::kAccessDenied)) {
-        return refusal(concat(newcomer.entry.name, " keeps ", kReplicatorAccount,
+        return invalid(concat(newcomer.entry.name, " keeps ", kReplicatorAccount,
                               " from an earlier group; start the join from that site"));
       }
       if (!accepted) return accepted.error();

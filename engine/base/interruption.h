@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <utility>
+
+namespace xlfs {
+
+// Lets a long wait deep inside a call learn that its caller has given up. While one lives, it
+// speaks for the thread that made it.
+class Interruption {
+ public:
+  explicit Interruption(std::function<bool()> is_wanted)
+      : is_wanted_(std::move(is_wanted)), outer_(std::exchange(innermost_, this)) {}
+  ~Interruption() { innermost_ = outer_; }
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+
+  // For waits to poll. One that gives up for this reason fails with kInterrupted.
+  static bool requested() { return innermost_ != nullptr && innermost_->is_wanted_(); }
+
+ private:
+  static inline thread_local const Interruption* innermost_ = nullptr;
+
+  const std::function<bool()> is_wanted_;
+  const Interruption* const outer_;
+};
+
+}  // namespace xlfs
