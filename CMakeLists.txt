@@ -3,6 +3,7 @@ project(xlfs VERSION 0.1.0 LANGUAGES CXX)
 
 option(XLFS_TESTS "Build the unit tests" ON)
 option(XLFS_FUZZ "Build the fuzzers, which needs clang" OFF)
+option(XLFS_UNITY "Compile each folder as one unit: faster from cold, slower after an edit" ON)
 set(XLFS_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -40,12 +41,26 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenSSL REQUIRED)
 
+# Most of the time to compile or lint a file goes on its headers, which a folder's files share.
+function(xlfs_compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${XLFS_UNITY} UNITY_BUILD_MODE GROUP)
+  # g++ takes an included source file for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # Makes the library `name` from every source file below the calling folder, less the program in cli/.
 function(xlfs_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/fusefs/cli/[^/]*$")
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  xlfs_compile_by_folder(${name})
 endfunction()
 
 add_subdirectory(engine)

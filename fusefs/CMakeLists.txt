@@ -7,6 +7,7 @@ target_link_libraries(xlfs_fusefs PUBLIC xlfs_engine PRIVATE PkgConfig::FUSEFS_D
 pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET tomlplusplus)
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(xlfs ${program_sources})
+xlfs_compile_by_folder(xlfs)
 target_compile_definitions(xlfs PRIVATE XLFS_VERSION="${PROJECT_VERSION}")
 # Nothing here is on the path of data, and the parser libraries are slow to optimise.
 target_compile_options(xlfs PRIVATE -Og)
