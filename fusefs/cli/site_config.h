@@ -18,9 +18,13 @@ namespace xlfs {
 struct SiteConfig {
   // For df and /proc/mounts.
   std::string source;
+  // One of the two is empty. Several URLs are the sites of one mesh.
   std::vector<std::string> drives;
+  std::vector<std::string> urls;
   // Empty for `xlfs serve`.
   std::string mountpoint;
+  // Whether the bare mountpoint is made to refuse writes.
+  bool guard = false;
 
   std::string listen;
   std::string credentials_file;
@@ -32,6 +36,8 @@ struct SiteConfig {
   std::optional<int> parity;
   // Empty for the default, which depends on the deployment id.
   std::string cache_dir;
+  std::optional<uint64_t> cache_size_bytes;
+  std::string state_dir;
   std::string bucket;
   std::optional<std::chrono::milliseconds> history;
   std::optional<uid_t> uid;
