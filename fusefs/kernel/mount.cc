@@ -1,6 +1,7 @@
 #include "fusefs/kernel/mount.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/sysmacros.h>
@@ -14,11 +15,13 @@
 #include "fusefs/kernel/fuse_api.h"
 #include "fusefs/kernel/invalidator.h"
 #include "fusefs/kernel/operations.h"
+#include "fusefs/kernel/request_latencies.h"
 
 namespace xlfs {
 namespace {
 
 constexpr size_t kMaxThreads = 64;
+constexpr std::chrono::seconds kLockPatience(1);
 // Whole erasure blocks, and several at once.
 constexpr int kReadAheadKiB = 4096;
 
@@ -98,6 +101,30 @@ class FuseMount final : public Mount {
 
   int ended_fd() const override { return ended_; }
 
+  std::vector<std::pair<std::string_view, LatencyCounts>> latencies() const override {
+    return latencies_.counts();
+  }
+
+  Result<void> check_alive() override {
+    if (!context_.files.can_lock(kLockPatience)) {
+      return Error{ErrorCode::kTimedOut, "the file system's lock is not being released"};
+    }
+    // A request that is still waiting after this long has had no thread come for it.
+    const uint64_t taken = requests_taken_;
+    const auto is_neglected = [&] {
+      pollfd device{.fd = fuse_session_fd(session_), .events = POLLIN};
+      return idle_threads_ > 0 && poll(&device, 1, 0) == 1 && device.revents == POLLIN &&
+             requests_taken_ == taken;
+    };
+    for (const auto end = std::chrono::steady_clock::now() + kLockPatience; is_neglected();) {
+      if (std::chrono::steady_clock::now() > end) {
+        return Error{ErrorCode::kTimedOut, "no thread takes the kernel's requests"};
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return {};
+  }
+
  private:
   void add_thread() {
     const std::lock_guard lock(mutex_);
@@ -112,8 +139,12 @@ class FuseMount final : public Mount {
     while (!stopping_) {
       const int size = fuse_session_receive_buf(session_, &request);
       if (size > 0) {
+        ++requests_taken_;
         if (--idle_threads_ == 0) add_thread();
+        const auto start = std::chrono::steady_clock::now();
         fuse_session_process_buf(session_, &request);
+        latencies_.record({static_cast<const char*>(request.mem), static_cast<size_t>(size)},
+                          std::chrono::steady_clock::now() - start);
         ++idle_threads_;
       } else if (size == -EAGAIN) {
         epoll_event event{};
@@ -127,12 +158,14 @@ class FuseMount final : public Mount {
   }
 
   OperationContext context_;
+  RequestLatencies latencies_;
   const int ended_;
   const int stop_;
   const int poll_;
   fuse_session* session_ = nullptr;
   std::shared_ptr<Invalidator> invalidator_;
   std::atomic<int> idle_threads_ = 0;
+  std::atomic<uint64_t> requests_taken_ = 0;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::vector<std::jthread> threads_;

@@ -2,8 +2,11 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
+#include "engine/base/histogram.h"
 #include "engine/base/logger.h"
 #include "engine/base/result.h"
 #include "fusefs/cache/inode_index.h"
@@ -33,6 +36,12 @@ class Mount {
   virtual ~Mount() = default;
   // A descriptor that becomes readable when someone has unmounted it.
   virtual int ended_fd() const = 0;
+
+  // For each kind of request, such as "lookup": how many were served, and how long they took.
+  virtual std::vector<std::pair<std::string_view, LatencyCounts>> latencies() const = 0;
+  // For a watchdog: fails if the tree's lock cannot be had within about a second, or no thread is
+  // left to take requests. Calls that wait for a store or a peer do not count as a hang.
+  virtual Result<void> check_alive() = 0;
 };
 
 }  // namespace xlfs

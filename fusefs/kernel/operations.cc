@@ -106,8 +106,9 @@ void on_init(void*, fuse_conn_info* connection) {
                                              FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_CACHE_SYMLINKS);
   // Without these the kernel truncates and clears setuid through setattr, always asks for whole
   // entries, and keeps its pages: a node's bytes change only through the kernel.
-  connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV |
-                        FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
+  connection->want &=
+      ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_READDIRPLUS_AUTO |
+        FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
   connection->max_background = kMaxBackgroundRequests;
   connection->time_gran = 1;
 }

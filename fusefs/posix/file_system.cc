@@ -239,6 +239,15 @@ Result<Capacity> FileSystem::capacity() {
   return capacity;
 }
 
+bool FileSystem::can_lock(std::chrono::milliseconds patience) {
+  const SteadyTime end = std::chrono::steady_clock::now() + patience;
+  while (!std::unique_lock(the_.tree.mutex(), std::try_to_lock).owns_lock()) {
+    if (std::chrono::steady_clock::now() > end) return false;
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+  return true;
+}
+
 Result<KeyScope> FileSystem::locate(std::string_view path) {
   TreeLock lock(the_.tree.mutex());
   std::vector<std::string_view> names = split(path, '/');

@@ -79,6 +79,8 @@ class FileSystem {
   Result<void> read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset, bool counts,
                               const DirectorySink& sink);
   Result<Capacity> capacity();
+  // Whether the tree's lock can be had within that time.
+  bool can_lock(std::chrono::milliseconds patience);
   Result<KeyScope> locate(std::string_view path);
 
   // file_system_names.cc. `mode` has the type; `target` is a symlink's. With `opens`, the new file

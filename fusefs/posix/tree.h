@@ -31,6 +31,7 @@ class Tree {
   const NodePtr& top() const { return top_; }
   const DefaultOwner& defaults() const { return defaults_; }
 
+  size_t size() const { return nodes_.size(); }
   // Null if it is not in memory.
   NodePtr node(NodeId id) const;
   std::vector<NodePtr> nodes_of(InodeNumber inode) const;

@@ -64,6 +64,9 @@ class JournalledVolume final : public Volume {
                         .unsettled_bytes = the_.overlay.buffered_bytes()};
     status.oldest_unsettled = the_.overlay.oldest_change();
     status.settle_error = the_.settler.last_error();
+    status.journal_bytes = the_.journal.epoch_bytes();
+    status.journal_limit_bytes = the_.pacer.journal_limit_bytes();
+    status.nodes = the_.tree.size();
     return status;
   }
 

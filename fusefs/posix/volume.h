@@ -8,6 +8,7 @@
 #include "engine/fence.h"
 #include "engine/object_store.h"
 #include "engine/peer_view.h"
+#include "engine/shared_store.h"
 #include "fusefs/cache/inode_index.h"
 
 namespace xlfs {
@@ -34,6 +35,12 @@ struct VolumeOptions {
   size_t max_unsettled_files = 8192;
   // Null for a site that cannot have peers. Must outlive the volume.
   PeerView* peers = nullptr;
+  // The store's other face, if other hosts write to it too. Null for drives.
+  SharedStore* shared = nullptr;
+  // fsync returns when the store holds the data, rather than the journal.
+  bool fsync_stores = false;
+  // Past this many files and directories in memory, the kernel is asked to forget some.
+  size_t max_nodes = 200000;
 };
 
 struct VolumeStatus {
@@ -44,6 +51,14 @@ struct VolumeStatus {
   std::optional<Timestamp> oldest_unsettled;
   // Why the last settle failed. Empty if it did not.
   std::string settle_error;
+  // What a restart would replay, and the size at which writers wait for it to be compacted.
+  uint64_t journal_bytes = 0;
+  uint64_t journal_limit_bytes = 0;
+  // Files and directories in memory.
+  uint64_t nodes = 0;
+  // Changes that lost against another writer since the start, and what became of the last.
+  uint64_t conflicts = 0;
+  std::string last_conflict;
 };
 
 // The POSIX view of a store, with its journal and settler. Thread-safe.

@@ -124,10 +124,14 @@ Result<void> Pacer::make_room(TreeLock& lock) {
     if (too_many() && overlay_.size() >= before) XLFS_TRY(settler_.settle_all(lock));
     if (too_many() && !settled) return settled;
   }
-  if (journal_.epoch_bytes() > options_.max_unsettled_bytes * kMaxJournal) {
+  if (journal_.epoch_bytes() > journal_limit_bytes()) {
     XLFS_TRY(settler_.compact_journal(lock));
   }
   return {};
+}
+
+uint64_t Pacer::journal_limit_bytes() const {
+  return options_.max_unsettled_bytes * kMaxJournal;
 }
 
 Result<void> Pacer::spill_largest(TreeLock& lock) {

@@ -20,6 +20,7 @@ class Pacer {
 
   // Brings the overlay and the journal back within their bounds, if they are past them.
   Result<void> make_room(TreeLock& lock);
+  uint64_t journal_limit_bytes() const;
 
  private:
   void repeat(std::chrono::milliseconds period, void (Pacer::*work)(TreeLock&));
