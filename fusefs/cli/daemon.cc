@@ -66,18 +66,9 @@ Result<void> serve(const SiteConfig& config, ServiceOptions wire, Descriptor& pa
   const bool uses_syslog = parent && config.log_file.empty();
   const Logger logger(config.log_level,
                       uses_syslog ? Logger::Sink::kSyslog : Logger::Sink::kStandardError);
-  const bool lacks_drives =
-      std::none_of(config.drives.begin(), config.drives.end(),
-                   [](auto& path) { return access(path.c_str(), F_OK) == 0; });
   const std::unique_ptr<Site> site = XLFS_TRY(Site::start(config, std::move(wire), logger));
 
-  std::vector<std::string> warnings = site->drive_problems();
-  if (lacks_drives) {
-    // A mistyped path, or disks that are not mounted, must not pass for lost data.
-    warnings.push_back(
-        concat(config.drives.front(), " did not exist, so this is a new, empty site"));
-    logger.warn(warnings.back());
-  }
+  std::vector<std::string> warnings = site->start_warnings();
   if (parent) {
     std::string report(1, kStarted);
     for (const std::string& warning : warnings) report += printable(warning) + '\n';

@@ -2,10 +2,11 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "engine/base/text.h"
-#include "fusefs/cli/preflight.h"
+#include "fusefs/cli/mountpoint.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/http/tls.h"
@@ -67,6 +68,8 @@ Result<void> Site::open_storage(ServiceOptions wire) {
     XLFS_TRY(http::use_certificates(config_.certs_dir, wire.listener ? &*wire.listener : nullptr,
                                     logger_));
   }
+  is_new_ = std::none_of(config_.drives.begin(), config_.drives.end(),
+                         [](auto& path) { return access(path.c_str(), F_OK) == 0; });
   store_ = XLFS_TRY(LocalStore::open_directories(
       config_.drives, {.parity = config_.parity, .master_key = config_.master_key}, clock_,
       logger_));
@@ -138,27 +141,11 @@ Result<void> Site::prepare_scanner() {
   scanner_->add_visitor(*inodes_);
   inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
   service_->administration().set_object_counter([this] { return usage_->object_count(); });
-  return service_->config().add(scanner_subsystem(*scanner_, config_.scanner_speed));
+  return service_->config().add(scanner_subsystem(*scanner_, usual_scan_speed_));
 }
 
 Result<std::string> Site::mount() {
-  MountOptions options{.mountpoint = config_.mountpoint, .source = config_.source};
-  for (const std::string& name : config_.switches) {
-    if (name == "inode32") {
-      options.inode32 = inodes_.get();
-    } else {
-      options.flags.push_back(name);
-    }
-  }
-  if (!config_.switches.contains("suid")) options.flags.emplace_back("nosuid");
-  if (!config_.switches.contains("dev")) options.flags.emplace_back("nodev");
-
-  // Not sooner: while the stale mount stands, nothing can be written into the bare directory.
-  if (is_stale_mount(config_.mountpoint)) {
-    logger_.warn(concat("replacing the stale mount at ", config_.mountpoint));
-    XLFS_TRY(unmount(config_.mountpoint, {.lazy = true}));
-  }
-  mount_ = XLFS_TRY(Mount::start(volume_->files(), options, logger_));
+  mount_ = XLFS_TRY(mount_files(volume_->files(), inodes_.get(), config_, logger_));
   return XLFS_TRY(mount_holding(config_.mountpoint)).device;
 }
 
@@ -181,6 +168,31 @@ Result<void> Site::serve(std::string_view device) {
                       config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
                       config_.listen.empty() ? "" : concat(", on port ", service_->port())));
   return {};
+}
+
+std::vector<std::string> Site::start_warnings() {
+  std::vector<std::string> warnings = drive_problems(store_->status());
+  if (is_new_) {
+    // A mistyped path, or disks that are not mounted, must not pass for lost data.
+    warnings.push_back(
+        concat(config_.drives.front(), " did not exist, so this is a new, empty site"));
+  }
+  return warnings;
+}
+
+Result<void> Site::probe() {
+  // This needs the store's locks, but no drive.
+  static_cast<void>(store_->status());
+  return {};
+}
+
+bool Site::reload(std::string_view key, const SiteConfig& changed) {
+  if (key != "scanner_speed") return false;
+  const auto views = service_->config().view("scanner");
+  if (!views) return false;
+  usual_scan_speed_ = changed.scanner_speed;
+  views->front().subsystem.apply(views->front().in_force);
+  return true;
 }
 
 Result<void> Site::stop() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "catalog/tables.h"
@@ -9,7 +10,7 @@
 #include "fusefs/cache/inode_cache.h"
 #include "fusefs/cli/admin_routes.h"
 #include "fusefs/cli/control_socket.h"
-#include "fusefs/cli/site_config.h"
+#include "fusefs/cli/running_source.h"
 #include "fusefs/cli/status_report.h"
 #include "fusefs/history/versioning_keeper.h"
 #include "fusefs/kernel/mount.h"
@@ -19,20 +20,18 @@
 namespace xlfs {
 
 // A running site: all its parts, wired together. For one thread.
-class Site {
+class Site final : public RunningSource {
  public:
   // `wire` is what preflight() gave. The logger must outlive the site.
   static Result<std::unique_ptr<Site>> start(SiteConfig config, ServiceOptions wire,
                                              const Logger& logger);
-  ~Site();
+  ~Site() override;
 
-  // Becomes readable when someone has unmounted the site. -1 if it has no mount.
-  int unmounted_fd() const { return mount_ ? mount_->ended_fd() : -1; }
-  // What is wrong with its drives, one line each.
-  std::vector<std::string> drive_problems() { return xlfs::drive_problems(store_->status()); }
-
-  // Ends every part and flushes. Success means that the drives hold everything.
-  Result<void> stop();
+  int unmounted_fd() const override { return mount_ ? mount_->ended_fd() : -1; }
+  std::vector<std::string> start_warnings() override;
+  Result<void> probe() override;
+  bool reload(std::string_view key, const SiteConfig& changed) override;
+  Result<void> stop() override;
 
  private:
   Site(SiteConfig config, const Logger& logger) : config_(std::move(config)), logger_(logger) {}
@@ -48,6 +47,8 @@ class Site {
   const SiteConfig config_;
   const Logger& logger_;
   const Clock clock_{};
+  bool is_new_ = false;
+  std::atomic<ScanSpeed> usual_scan_speed_ = config_.scanner_speed;
 
   std::optional<ExitAnnouncer> exit_announcer_;
   std::unique_ptr<LocalStore> store_;

@@ -148,7 +148,7 @@ Result<std::unique_ptr<BucketFeatures>> BucketFeatures::open(LocalStore& store,
   return std::unique_ptr<BucketFeatures>(std::move(features));
 }
 
-ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual) {
+ConfigSubsystem scanner_subsystem(Scanner& scanner, const std::atomic<ScanSpeed>& usual) {
   const auto check = [](std::string_view value) -> Result<void> {
     XLFS_TRY(parse_scan_speed(value));
     return {};
@@ -157,9 +157,9 @@ ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual) {
           .description = "the background scan that heals, expires and counts",
           .keys = {{"speed", "default", "slowest|slow|default|fast|fastest",
                     "how hard it works; default means the scanner_speed= option", check}},
-          .apply = [&scanner, usual](const ConfigTargets& in_force) {
+          .apply = [&scanner, &usual](const ConfigTargets& in_force) {
             const auto speed = parse_scan_speed(value_of(in_force.begin()->second, "speed"));
-            scanner.set_speed(speed && *speed != ScanSpeed::kDefault ? *speed : usual);
+            scanner.set_speed(speed && *speed != ScanSpeed::kDefault ? *speed : usual.load());
           }};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "engine/scan/scanner.h"
 #include "peersync/admin/server_config.h"
 #include "peersync/bucket/webhook_status.h"
@@ -34,6 +36,6 @@ class BucketFeatures {
 
 // The "scanner" settings, for a ServerConfig that makes no change once the scanner is gone.
 // speed=default stands for `usual`.
-ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual);
+ConfigSubsystem scanner_subsystem(Scanner& scanner, const std::atomic<ScanSpeed>& usual);
 
 }  // namespace xlfs
