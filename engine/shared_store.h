@@ -6,20 +6,34 @@
 
 namespace xlfs {
 
+// In the system metadata of a PutVersion or DeleteKey, and never stored: the ETag that the key must
+// have, or "" if it must be absent. Without it the operation is unconditional.
+constexpr std::string_view kExpectedEtag = "expected-etag";
+
 // What the mount needs to know of an ObjectStore that other hosts write to as well, and that is
 // S3 and no more. Thread-safe.
 //
-// Such a store learns of their changes only by asking. Whenever an answer shows that something it
-// gave out earlier has changed, it tells its listeners, as a batch of Writer::kClient.
+// Such a store promises less than ObjectStore does:
+// - A batch is not atomic. Its puts and deletes must be independent, and run in any order. After a
+//   failure any of them may have happened; kPreconditionFailed says that a key or the source of a
+//   copy was not as expected. There is no journal mark.
+// - It has no history, and tells no listener of anything.
+// - A part whose object another host has replaced fails with kStale. One whose object this store
+//   replaces stays readable, except for the ranges that a new version of the same file changed.
+// - Any call that reaches the server may fail with kUnavailable or kInterrupted.
 class SharedStore {
  public:
+  // What the caller of refresh() will do next.
+  enum class Next { kNothing, kRead };
+
   virtual ~SharedStore() = default;
 
   // How old the store's answers about names and attributes may be.
   virtual std::chrono::milliseconds freshness() const = 0;
-  // Asks the server about this key now, as a file is opened. Returns after the listeners have heard
-  // of any change. Hold no lock.
-  virtual Result<void> refresh(std::string_view bucket, std::string_view key) = 0;
+  // Asks the server about this key now, so that later answers are no older than this call. An
+  // absent key is no error. For kRead the same request brings the first bytes. Hold no lock.
+  virtual Result<void> refresh(std::string_view bucket, std::string_view key,
+                               Next next = Next::kNothing) = 0;
 
   // Whether a version with this key and metadata could be stored: kNameTooLong or kNoSpace if not.
   // Does no I/O.
