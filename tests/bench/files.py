@@ -1,18 +1,13 @@
-"""Files on a mount, beside a plain directory."""
+"""Changes inside large files on a mount, beside a plain directory."""
 
 import argparse
-import contextlib
 import os
 import random
-import signal
 import statistics
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from places import BUILD, KIB, MIB, NOISE, Figure, Plain, Site, run, seconds
+from places import BUILD, KIB, MIB, NOISE, Figure, Plain, Site, reach_peers, run, seconds
 
 
 def stamp(block: bytearray, number: int) -> bytearray:
@@ -26,6 +21,8 @@ def write_file(place: Plain, name: str, size_mib: int) -> None:
     with open(place.root / name, "wb") as file:
         for number in range(size_mib):
             file.write(stamp(block, number))
+        file.flush()
+        os.fsync(file.fileno())
     place.store()
 
 
@@ -35,71 +32,6 @@ def read_file(path: Path, size_mib: int) -> None:
         for number in range(size_mib):
             if file.readinto(block) != MIB or block != stamp(expected, number):
                 sys.exit(f"bench: MiB {number} of {path} is not what was written")
-
-
-@contextlib.contextmanager
-def profiled(place: Plain, directory: Path | None, name: str) -> Iterator[None]:
-    if directory is None or not isinstance(place, Site):
-        yield
-        return
-    data = directory / f"{name}.perf"
-    record = ["perf", "record", "-q", "-e", "cpu-clock", "-o", str(data), "-p", str(place.pid)]
-    data.unlink(missing_ok=True)
-    with subprocess.Popen(record) as perf:
-        try:
-            while perf.poll() is None and not (data.exists() and data.stat().st_size):
-                time.sleep(0.02)
-            yield
-        finally:
-            perf.send_signal(signal.SIGINT)
-    for order, count in (("dso", 6), ("dso,symbol", 15)):
-        report = run("perf", "report", "--stdio", "-q", "--sort", order, "-i", data)
-        top = [line.rstrip(" -") for line in report.splitlines() if line.strip()][:count]
-        print(f"The daemon's time in the {name}, by {order}:", *top, "", sep="\n", file=sys.stderr)
-
-
-def large_file(site: Site, plain: Plain, options: argparse.Namespace) -> list[Figure]:
-    size = options.large_mib
-    writes, reads = [], []
-    for place in (site, plain):
-        plain.store()
-        with profiled(place, options.profile, "write"):
-            writes.append(size / seconds(write_file, place, "large", size))
-        place.make_cold()
-        with profiled(place, options.profile, "read"):
-            reads.append(size / seconds(read_file, place.root / "large", size))
-    site.note_peak()
-    return [
-        Figure(f"sequential write, {size} MiB", "MiB/s", *writes),
-        Figure(f"sequential read, {size} MiB", "MiB/s", *reads),
-        Figure("peak resident memory for both", "MiB", site.peak_bytes / MIB, limit=300),
-    ]
-
-
-def small_files(site: Site, plain: Plain, options: argparse.Namespace) -> list[Figure]:
-    def copy(place: Plain) -> None:
-        run("rsync", "-a", f"{options.tree}/", place.root / "tree")
-        place.store()
-
-    def compare(copy: Path) -> None:
-        if differences := run("rsync", "-anic", "--delete", f"{options.tree}/", f"{copy}/"):
-            sys.exit(f"bench: {copy} differs from {options.tree}:\n{differences[:1000]}")
-
-    # Reading the source once warms it for both.
-    compare(options.tree)
-    count = sum(len(names) for _, _, names in os.walk(options.tree))
-    writes, reads = [], []
-    for place in (site, plain):
-        plain.store()
-        writes.append(count / seconds(copy, place))
-        place.make_cold()
-        reads.append(count / seconds(compare, place.root / "tree"))
-    site.note_peak()
-    return [
-        Figure(f"rsync -a, {count} files", "files/s", *writes),
-        Figure("rsync --checksum of that copy", "files/s", *reads),
-        Figure("peak resident memory for both", "MiB", site.peak_bytes / MIB),
-    ]
 
 
 def small_changes(site: Site, plain: Plain, options: argparse.Namespace) -> list[Figure]:
@@ -136,7 +68,7 @@ def small_changes(site: Site, plain: Plain, options: argparse.Namespace) -> list
 
 def changes_to_a_peer(site: Site, plain: Plain, options: argparse.Namespace) -> list[Figure]:
     def sent_mib() -> float:
-        run(BUILD / "xlfs", "sync", site.root, "--peers")
+        reach_peers(site)
         return float(site.status()["peers"][0]["sent_bytes"]) / MIB
 
     size = options.edited_mib

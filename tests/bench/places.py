@@ -11,8 +11,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,6 +39,18 @@ class Figure:
     minio: float | None = None
 
 
+@dataclass
+class Contest:
+    """One piece of work, done by several contenders in several rounds. A higher rate is better."""
+
+    name: str
+    unit: str
+    rates: dict[str, list[float]] = field(default_factory=dict)
+    # Of the contender's own processes, not of the client that drives them.
+    cpu_s: dict[str, list[float]] = field(default_factory=dict)
+    peak_mib: dict[str, list[float]] = field(default_factory=dict)
+
+
 def run(*command: object) -> str:
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if result.returncode != 0:
@@ -52,17 +64,19 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def wait_until(condition: Callable[[], object], what: str, patience_s: float = 120) -> None:
+def wait_until(
+    condition: Callable[[], object], what: str, patience_s: float = 120, pause_s: float = 0.002
+) -> None:
     deadline = time.monotonic() + patience_s
     while not condition():
         if time.monotonic() > deadline:
             sys.exit(f"bench: timed out waiting for {what}")
-        time.sleep(0.002)
+        time.sleep(pause_s)
 
 
 def tool(name: str) -> str:
     found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
-    return found or sys.exit(f"bench: {name} is missing; run packaging/install-dependencies test")
+    return found or sys.exit(f"bench: {name} is missing; run packaging/install-dependencies bench")
 
 
 def free_port() -> int:
@@ -73,6 +87,23 @@ def free_port() -> int:
             return port
 
 
+def memory_bytes(pid: int, name: str) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) * KIB for line in lines if line.startswith(f"{name}:")), 0)
+
+
+def cpu_seconds(pids: list[int]) -> float:
+    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+
+def start_quietly(command: list[object], home: Path, **settings: str) -> subprocess.Popen[bytes]:
+    """With none of the caller's settings or credentials. Its output goes to a log in `home`."""
+    with open(home / f"{Path(str(command[0])).name}.log", "ab") as log:
+        environment = settings | {"HOME": str(home), "PATH": os.environ["PATH"]}
+        return subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+
+
 class Plain:
     """A directory to measure in."""
 
@@ -81,15 +112,30 @@ class Plain:
         self.root = home
         home.mkdir()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def pids(self) -> list[int]:
+        """The processes that do its work."""
+        return []
+
     def store(self) -> None:
         run("sync", "--file-system", self.home)
 
     def make_cold(self) -> None:
+        self.drop_page_cache()
+
+    def drop_page_cache(self) -> None:
         run("sync", "--file-system", self.home)
-        for directory, _, names in os.walk(self.home):
+        for directory, children, names in os.walk(self.home):
+            children[:] = [name for name in children if not Path(directory, name).is_mount()]
             for path in (Path(directory, name) for name in names):
                 if path.is_file() and not path.is_symlink():
-                    with open(path, "rb") as file:
+                    # A running server may delete it meanwhile.
+                    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
                         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
@@ -121,25 +167,25 @@ class Server(Plain):
         if self.pid:
             self.stop()
 
-    def memory_bytes(self, field: str) -> int:
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next((int(line.split()[1]) * KIB for line in lines if line.startswith(field)), 0)
+    def pids(self) -> list[int]:
+        return [self.pid]
 
     def note_peak(self) -> None:
         with contextlib.suppress(OSError):
-            self.peak_bytes = max(self.peak_bytes, self.memory_bytes("VmHWM:"))
+            self.peak_bytes = max(self.peak_bytes, memory_bytes(self.pid, "VmHWM"))
 
 
 class Site(Server):
     """An xlfs mount of the bucket "bench"."""
 
-    def __init__(self, home: Path, drives: int) -> None:
+    def __init__(self, home: Path, drives: int, options: str = "") -> None:
         super().__init__(home, drives)
+        self._options = options
         self.root = home / "mnt"
         self.root.mkdir()
 
     def start(self) -> None:
-        options = f"bucket=bench,listen={self.address},cache_dir={self.home}/cache"
+        options = f"bucket=bench,listen={self.address},cache_dir={self.home}/cache{self._options}"
         run(BUILD / "xlfs", "mount", self.pattern, self.root, "-o", options)
         self.pid = self.status()["pid"]
 
@@ -160,16 +206,33 @@ class Site(Server):
         self.start()
 
 
+def reach_peers(site: Server) -> None:
+    run(BUILD / "xlfs", "sync", site.root, "--peers")
+
+
+@contextlib.contextmanager
+def contending(contest: Contest, name: str, place: Plain) -> Iterator[Callable[[float], None]]:
+    """Times the block, which says how much it did by calling what this yields."""
+    amounts: list[float] = []
+    for pid in place.pids():
+        Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
+    cpu, start = cpu_seconds(place.pids()), time.perf_counter()
+    yield amounts.append
+    elapsed = time.perf_counter() - start
+    peak = sum(memory_bytes(pid, "VmHWM") for pid in place.pids())
+    contest.rates.setdefault(name, []).append(sum(amounts) / elapsed)
+    contest.cpu_s.setdefault(name, []).append(cpu_seconds(place.pids()) - cpu)
+    contest.peak_mib.setdefault(name, []).append(peak / MIB)
+    rate = f"{sum(amounts) / elapsed:.1f} {contest.unit}"
+    print(f"{name}: {contest.name}: {rate}, {contest.cpu_s[name][-1]:.2f} CPU s", file=sys.stderr)
+
+
 class Minio(Server):
     def start(self) -> None:
         settings = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CI_CD": "1"}
         settings |= {"MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD}
-        self._process = subprocess.Popen(
-            [tool("minio"), "server", "--quiet", "--address", self.address, self.pattern],
-            env=settings | {"HOME": str(self.home)},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        command = [tool("minio"), "server", "--quiet", "--address", self.address, self.pattern]
+        self._process = start_quietly(command, self.home, **settings)
         self.pid = self._process.pid
         wait_until(self._is_ready, "MinIO to start")
 

@@ -20,6 +20,8 @@ from places import (
     Server,
     Site,
     free_port,
+    memory_bytes,
+    reach_peers,
     run,
     seconds,
     tool,
@@ -111,7 +113,7 @@ def modes(home: Path, options: argparse.Namespace) -> list[Figure]:
             for mode in ("async", "sync", "strict"):
                 run(BUILD / "xlfs", "peer", "set", a.root, "b", "--mode", mode)
                 rates[mode] = put_rate(a, mode, options.puts)
-                run(BUILD / "xlfs", "sync", a.root, "--peers")
+                reach_peers(a)
                 # A restart writes the marks, which would otherwise be charged to the next mode.
                 a.stop()
                 a.start()
@@ -138,7 +140,7 @@ def after_outage(
     """Seconds until the first object, objects a second from then on, and the sender's MiB."""
     b.stop()
     put_rate(a, prefix, count)
-    memory = a.memory_bytes("RssAnon:") / MIB
+    memory = memory_bytes(a.pid, "RssAnon") / MIB
     a.store()
     b.start()
     wait = seconds(wait_until, lambda: arrived(b, prefix), "the first object", patience_s)
@@ -174,18 +176,18 @@ def outage(home: Path, options: argparse.Namespace) -> list[Figure]:
             ]
             if round_trip or more <= 0:
                 continue
-            run(BUILD / "xlfs", "sync", a.root, "--peers")
+            reach_peers(a)
             b.stop()
             sizes = []
             for done in range(0, more, backlog):
                 put_rate(a, f"stored/{done}", min(backlog, more - done))
-                sizes.append(a.memory_bytes("RssAnon:") / MIB)
+                sizes.append(memory_bytes(a.pid, "RssAnon") / MIB)
             figures += [
                 Figure(f"memory, {min(backlog, more)} owed", "MiB", sizes[0], minio=theirs[2]),
                 Figure(f"memory, {more} owed", "MiB", sizes[-1]),
             ]
             b.start()
-            run(BUILD / "xlfs", "sync", a.root, "--peers")
+            reach_peers(a)
             wait = after_outage(a, b, "again", backlog, 60)[0]
             figures.append(
                 Figure(f"first after an outage, {options.stored} stored", "s", wait, limit=1)

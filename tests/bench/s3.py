@@ -1,4 +1,4 @@
-"""The S3 API: paging through one large directory, and memory under many uploads at once."""
+"""The S3 API: beside MinIO, paging through one large directory, and many uploads at once."""
 
 import argparse
 import hashlib
@@ -10,19 +10,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
-from places import MIB, NOISE, Figure, Site
+from places import KIB, MIB, NOISE, Contest, Figure, Minio, Server, Site, contending, run
 
 WRITERS = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("--small-objects", type=int, default=5000, help="put, got and listed beside MinIO")
+    add("--large-objects", type=int, default=12, help="of --upload-mib each, beside MinIO")
     add("--listed-keys", type=int, default=100_000, help="in the directory that S3 pages through")
     add("--uploaders", type=int, default=64, help="how many S3 clients upload at once")
     add("--upload-mib", type=int, default=64, help="what each of them sends")
 
 
-def page_through(site: Site, prefix: str) -> list[str]:
+def page_through(site: Server, prefix: str) -> list[str]:
     query = {"list-type": "2", "delimiter": "/", "prefix": prefix}
     keys: list[str] = []
     while True:
@@ -31,6 +33,56 @@ def page_through(site: Site, prefix: str) -> list[str]:
         if not (token := page.findtext("{*}NextContinuationToken")):
             return keys
         query["continuation-token"] = token
+
+
+def transfer(server: Server, method: str, key: str, body: bytes) -> None:
+    """Sends `body` with a PUT, or checks that a GET gives it."""
+    head = server.s3.prepare(method, f"/bench/{key}")
+    with server.s3.connect() as connection:
+        if method == "PUT":
+            connection.sendall(head.replace(b"length:0", b"length:%d" % len(body)))
+        connection.sendall(body if method == "PUT" else head)
+        reply = http.client.HTTPResponse(connection)
+        reply.begin()
+        block = bytearray(MIB)
+        blocks = sum(block == NOISE for _ in iter(lambda: reply.readinto(block), 0))
+    if reply.status != 200 or (method == "GET" and blocks * MIB != len(body)):
+        sys.exit(f"bench: {method} of {key} gave status {reply.status}, or other bytes")
+
+
+def beside_minio(home: Path, options: argparse.Namespace) -> list[Contest]:
+    small, large, size = options.small_objects, options.large_objects, options.upload_mib
+    put = Contest(f"4 KiB PUT, {WRITERS} clients", "objects/s")
+    get = Contest(f"4 KiB GET, {WRITERS} clients", "objects/s")
+    listed = Contest(f"LIST of {small} keys", "keys/s")
+    moved = {verb: Contest(f"{size} MiB {verb}, 4 clients", "MiB/s") for verb in ("PUT", "GET")}
+    keys, body = [f"small/{number:09}" for number in range(small)], NOISE * size
+
+    def take_turn(name: str, server: Server) -> None:
+        server.s3.call("PUT", "/bench")
+        for contest, method, payload in ((put, "PUT", NOISE[: 4 * KIB]), (get, "GET", b"")):
+            requests = [server.s3.prepare(method, f"/bench/{key}", payload) for key in keys]
+            run("sync", "--file-system", home)
+            with contending(contest, name, server) as did:
+                server.s3.send_all(requests, WRITERS)
+                did(small)
+        with contending(listed, name, server) as did:
+            if page_through(server, "small/") != keys:
+                sys.exit(f"bench: {name} listed other keys than were put")
+            did(small)
+        for verb, contest in moved.items():
+            server.drop_page_cache()
+            with contending(contest, name, server) as did, ThreadPoolExecutor(4) as pool:
+                jobs = [pool.submit(transfer, server, verb, f"{n}", body) for n in range(large)]
+                for job in jobs:
+                    job.result()
+                    did(size)
+
+    for round_number in range(options.rounds):
+        for name, kind in (("xlfs", Site), ("MinIO", Minio)):
+            with kind(home / f"{name}-{round_number}", options.drives) as server:
+                take_turn(name, server)
+    return [put, get, listed, *moved.values()]
 
 
 def listing(home: Path, options: argparse.Namespace) -> list[Figure]:

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import http.client
+import re
 import selectors
 import socket
 import sys
@@ -62,15 +63,24 @@ class Client:
             return reply.status, reply.read()
 
     @staticmethod
-    def status_of(connection: socket.socket) -> int:
-        """Reads a reply that has no body."""
-        head = b""
-        while b"\r\n\r\n" not in head:
-            head += connection.recv(1 << 16) or sys.exit("bench: the server hung up")
+    def status_of(connection: socket.socket, has_body: bool = False) -> int:
+        """Reads a reply. Its body, if it has one, is dropped."""
+
+        def receive() -> bytes:
+            return connection.recv(1 << 18) or sys.exit("bench: the server hung up")
+
+        reply = b""
+        while b"\r\n\r\n" not in reply:
+            reply += receive()
+        head, _, body = reply.partition(b"\r\n\r\n")
+        length = has_body and re.search(rb"(?i)content-length: *(\d+)", head)
+        missing = int(length[1]) - len(body) if length else 0
+        while missing > 0:
+            missing -= len(receive())
         return int(head[9:12])
 
     def send_all(self, requests: Iterable[bytes], clients: int) -> None:
-        """Keeps that many small requests in flight. Each must get 200, with no body."""
+        """Keeps that many small requests in flight. Each must succeed, and none be a HEAD."""
         waiting = iter(requests)
         with selectors.DefaultSelector() as selector:
 
@@ -86,6 +96,6 @@ class Client:
                 go_on(connection)
             while selector.get_map():
                 for ready, _ in selector.select():
-                    if (status := self.status_of(ready.data)) != 200:
+                    if (status := self.status_of(ready.data, has_body=True)) > 299:
                         sys.exit(f"bench: a request got status {status}")
                     go_on(ready.data)

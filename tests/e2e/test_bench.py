@@ -12,7 +12,9 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes = ["--large-mib=24", "--edited-mib=64", "--fsyncs=5", f"--tree={REPOSITORY}/engine"]
     sizes += ["--lag-samples=3", "--puts=40", "--backlog=40", "--stored=100", "--minio-wait-s=0"]
     sizes += ["--round-trip-ms=0", "--listed-keys=50", "--uploaders=2", "--upload-mib=1"]
-    sizes += ["--tables=4", "--commits=3"]
+    sizes += ["--tables=4", "--commits=3", "--rounds=1", "--tree-files=30", "--fsync-s=0.1"]
+    sizes += ["--contender=xlfs", "--contender=disk", "--small-objects=40", "--large-objects=2"]
+    sizes += ["--files=1000", "--entries=50", "--versions=40", "--soak-s=2"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
     report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=280).stdout)
 

@@ -1,0 +1,206 @@
+"""The mounts that xlfs is measured beside, each with the settings that suit the work best."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from places import (
+    BUILD,
+    PASSWORD,
+    USER,
+    Minio,
+    Plain,
+    Site,
+    free_port,
+    run,
+    start_quietly,
+    tool,
+    wait_until,
+)
+
+AWS_SETTINGS = {"AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": PASSWORD}
+
+
+class Mount(Plain):
+    """A FUSE program that runs in the foreground inside a `with` block."""
+
+    # Whether fsync does nothing, so that only closing a file sends it.
+    stores_only_on_close = False
+
+    def __init__(self, home: Path, drives: int) -> None:
+        super().__init__(home)
+        self.drives = drives
+        self.root = home / "mnt"
+        self.root.mkdir()
+        self.cache = home / "cache"
+        self.settings: dict[str, str] = {}
+        self.server_pids: list[int] = []
+        self.cleanup = contextlib.ExitStack()
+
+    def start_server(self) -> None:
+        raise NotImplementedError
+
+    def command(self) -> list[object]:
+        raise NotImplementedError
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self.cleanup)
+            self.start_server()
+            self._mount()
+            self.cleanup.callback(self._unmount)
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
+
+    def pids(self) -> list[int]:
+        return [self._process.pid, *self.server_pids]
+
+    def make_cold(self) -> None:
+        self._unmount()
+        self.drop_page_cache()
+        self._mount()
+
+    def _mount(self) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+        self.cache.mkdir()
+        process = self._process = start_quietly(self.command(), self.home, **self.settings)
+        wait_until(lambda: process.poll() is not None or self.root.is_mount(), "a mount")
+        if process.poll() is not None:
+            logs = "".join(log.read_text()[-1000:] for log in self.home.glob("*.log"))
+            raise SystemExit(f"bench: {self.command()[0]} did not mount:\n{logs}")
+
+    def _unmount(self) -> None:
+        run("fusermount3", "-u", "-z", self.root)
+        self._process.wait()
+
+
+class Passthrough(Mount):
+    def start_server(self) -> None:
+        (self.home / "data").mkdir()
+
+    def command(self) -> list[object]:
+        options = ["--multithreaded", "--no-allow-other", "-o", "attr_timeout=60,entry_timeout=60"]
+        return [tool("bindfs"), "-f", *options, self.home / "data", self.root]
+
+
+class OverMinio(Mount):
+    def start_server(self) -> None:
+        minio = self.cleanup.enter_context(Minio(self.home / "minio", self.drives))
+        minio.s3.call("PUT", "/bench")
+        self.server_pids = minio.pids()
+        self.url = f"http://{minio.address}"
+        self.settings = dict(AWS_SETTINGS)
+
+
+class Remote(OverMinio):
+    def command(self) -> list[object]:
+        options = f"bucket=bench,cache_dir={self.cache},state_dir={self.home}/state"
+        return [BUILD / "xlfs", "mount", "-f", self.url, self.root, "-o", options]
+
+    def store(self) -> None:
+        run(BUILD / "xlfs", "sync", self.root)
+
+
+class S3fs(OverMinio):
+    def command(self) -> list[object]:
+        self.settings = {"AWSACCESSKEYID": USER, "AWSSECRETACCESSKEY": PASSWORD}
+        options = f"url={self.url},use_path_request_style,tmpdir={self.cache},notsup_compat_dir"
+        options += ",enable_noobj_cache,multireq_max=32,parallel_count=8,kernel_cache,big_writes"
+        return [tool("s3fs"), "bench", self.root, "-f", "-o", options]
+
+    def store(self) -> None:
+        """Closing a file has sent it."""
+
+
+class Rclone(OverMinio):
+    stores_only_on_close = True
+
+    def command(self) -> list[object]:
+        self.port = free_port()
+        return [
+            *(tool("rclone"), "mount", ":s3:bench", self.root, f"--cache-dir={self.cache}"),
+            *("--s3-provider=Minio", f"--s3-endpoint={self.url}", "--s3-env-auth"),
+            *("--rc", "--rc-no-auth", f"--rc-addr=127.0.0.1:{self.port}"),
+            # The delay lets rsync rename its temporary file before that is sent.
+            *("--vfs-cache-mode=writes", "--vfs-write-back=1s", "--transfers=16"),
+            *("--s3-no-check-bucket", "--s3-no-head", "--s3-disable-checksum"),
+            *("--s3-chunk-size=16M", "--s3-upload-cutoff=32M"),
+            *("--dir-cache-time=1h", "--attr-timeout=1h"),
+        ]
+
+    def _ask(self, call: str, **arguments: object) -> Any:
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.port}/{call}",
+            json.dumps(arguments).encode(),
+            {"content-type": "application/json"},
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return json.load(reply)
+
+    def store(self) -> None:
+        def is_idle() -> bool:
+            # The kernel tells of a close after the call has returned, so look for open files too.
+            is_open = any(
+                os.path.realpath(file).startswith(f"{self.cache}/")
+                for file in Path(f"/proc/{self._process.pid}/fd").iterdir()
+            )
+            cache = self._ask("vfs/stats")["diskCache"]
+            # The last file need not sit out the delay.
+            if cache["uploadsQueued"] == 1:
+                for item in self._ask("vfs/queue")["queue"]:
+                    with contextlib.suppress(OSError):
+                        self._ask("vfs/queue-set-expiry", id=item["id"], expiry=-1)
+            return not (is_open or cache["uploadsQueued"] or cache["uploadsInProgress"])
+
+        wait_until(is_idle, "rclone's uploads", 3600, pause_s=0.02)
+
+
+class Weed(Mount):
+    def start_server(self) -> None:
+        (self.home / "data").mkdir()
+        ports = {
+            f"{part}.port{kind}": free_port()
+            for part in ("master", "volume", "filer")
+            for kind in ("", ".grpc")
+        }
+        self.filer = f"127.0.0.1:{ports['filer.port']}.{ports['filer.port.grpc']}"
+        command: list[object] = [tool("weed"), "server", "-ip=127.0.0.1", "-filer"]
+        command += [f"-dir={self.home}/data", "-master.telemetry=false", "-master.peers=none"]
+        command += [f"-filer.localSocket={self.home}/filer.sock"]
+        command += [f"-{name}={port}" for name, port in ports.items()]
+        server = start_quietly(command, self.home, TMPDIR=str(self.home))
+        self.cleanup.callback(server.wait)
+        self.cleanup.callback(server.kill)
+        self.server_pids = [server.pid]
+        probe = [tool("curl"), "-sf", "--noproxy", "*", "-F", "file=@/etc/os-release"]
+        probe.append(f"http://127.0.0.1:{ports['filer.port']}/probe")
+        wait_until(
+            lambda: subprocess.run(probe, capture_output=True).returncode == 0, "weed", pause_s=0.2
+        )
+
+    def command(self) -> list[object]:
+        return [
+            *(tool("weed"), "mount", f"-filer={self.filer}", f"-dir={self.root}"),
+            *(f"-cacheDir={self.cache}", f"-localSocket={self.home}/mount.sock"),
+            *("-allowOthers=false", "-cacheCapacityMB=0"),
+        ]
+
+
+CONTENDERS: dict[str, Callable[[Path, int], Plain]] = {
+    "xlfs": Site,
+    "remote": Remote,
+    "s3fs": S3fs,
+    "rclone": Rclone,
+    "weed": Weed,
+    "bindfs": Passthrough,
+    "disk": lambda home, _: Plain(home),
+}

@@ -1,0 +1,121 @@
+"""Whether anything costs more in a large store. One drive, and a peer with one."""
+
+import argparse
+import os
+import random
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from places import BUILD, MIB, Figure, Site, cpu_seconds, reach_peers, run, seconds
+
+FILES_A_DIRECTORY = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--files", type=int, default=1_000_000, help="the large store; the small one has a tenth")
+    add("--entries", type=int, default=100_000, help="in one directory of a mount")
+    add("--versions", type=int, default=10_000, help="of one key")
+
+
+def create(path: str) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+    os.write(descriptor, path.encode())
+    os.close(descriptor)
+
+
+def path_of(site: Site, number: int) -> str:
+    return f"{site.root}/{number // FILES_A_DIRECTORY}/{number}"
+
+
+def fill(site: Site, numbers: range) -> None:
+    for number in numbers:
+        if number % FILES_A_DIRECTORY == 0:
+            os.mkdir(os.path.dirname(path_of(site, number)))
+        create(path_of(site, number))
+    site.store()
+
+
+def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
+    """Adds the last `timed` of `count` files. Gives costs by name, which ends in the unit."""
+    costs = {}
+
+    def note(name: str, pids: list[int], work: Callable[[], object]) -> None:
+        cpu = cpu_seconds(pids)
+        costs[f"{name}, us"] = seconds(work) / timed * 1e6
+        costs[f"CPU for a {name}, us"] = (cpu_seconds(pids) - cpu) / timed * 1e6
+
+    reach_peers(a)
+    # A restart finishes the work in the background that the filling left.
+    a.stop()
+    b.stop()
+    run("sync", "--file-system", a.home)
+    a.start()
+    note("create", a.pids(), lambda: fill(a, range(count - timed, count)))
+    run("sync", "--file-system", a.home)
+    b.start()
+    note("replicated object", a.pids() + b.pids(), lambda: reach_peers(a))
+    a.stop()
+    run("sync", "--file-system", a.home)
+    costs["mount, s"] = seconds(a.start)
+    paths = [path_of(a, number) for number in random.Random(0).sample(range(count), timed)]
+    note("lookup", a.pids(), lambda: [os.stat(path) for path in paths])
+    print(f"{count} files: {costs}", file=sys.stderr)
+    return costs
+
+
+def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
+    counts = options.files // 10, options.files
+    timed = counts[0] // 10
+    results = []
+    with Site(home / "a", 1) as a, Site(home / "b", 1) as b:
+        run(BUILD / "xlfs", "peer", "add", a.root, "b", f"http://{b.address}")
+        for done, count in zip((0, counts[0]), counts, strict=True):
+            fill(a, range(done, count - timed))
+            results.append(costs_at(a, b, count, timed))
+    figures = []
+    for key, small in results[0].items():
+        name, unit = key.split(", ")
+        limit = 1 if name == "mount" else 1.5 * small
+        figures.append(Figure(f"{name}, {counts[0]} files", unit, small))
+        figures.append(Figure(f"{name}, {counts[1]} files", unit, results[1][key], limit=limit))
+    peak = max(a.peak_bytes, b.peak_bytes) / MIB
+    return [*figures, Figure("peak resident memory of either site", "MiB", peak, limit=512)]
+
+
+def extremes(home: Path, options: argparse.Namespace) -> list[Figure]:
+    entries, versions = options.entries, options.versions
+    with Site(home / "site", 1, ",history=30d") as site:
+        wide = site.root / "wide"
+        wide.mkdir()
+        start = time.perf_counter()
+        for number in range(entries):
+            create(f"{wide}/{number}")
+        site.store()
+        creating = time.perf_counter() - start
+        site.stop()
+        site.start()
+        start = time.perf_counter()
+        if len(run("ls", "-l", wide).splitlines()) != entries + 1:
+            sys.exit("bench: ls lists other files than were made")
+        listing = time.perf_counter() - start
+
+        put = site.s3.prepare("PUT", "/bench/deep", b"version")
+        first = seconds(site.s3.send_all, [put] * 10, 1) / 10
+        for _ in range(versions // 10 - 2):
+            site.s3.send_all([site.s3.prepare("PUT", "/bench/deep", b"version")] * 10, 10)
+        put = site.s3.prepare("PUT", "/bench/deep", b"version")
+        last = seconds(site.s3.send_all, [put] * 10, 1) / 10
+        get = seconds(site.s3.send_all, [site.s3.prepare("GET", "/bench/deep")] * 10, 1) / 10
+        naming = seconds(run, BUILD / "xlfs", "versions", site.root / "deep")
+    return [
+        Figure(f"creating {entries} files in one directory", "files/s", entries / creating),
+        Figure("ls -l of it, after a remount", "s", listing),
+        Figure("PUT of a key's first versions", "ms", first * 1000),
+        Figure(f"PUT of a key with {versions} versions", "ms", last * 1000),
+        Figure("GET of that key", "ms", get * 1000),
+        Figure("xlfs versions of that key", "s", naming),
+        Figure("peak resident memory for all that", "MiB", site.peak_bytes / MIB, limit=512),
+    ]
