@@ -9,7 +9,7 @@
 
 namespace xlfs {
 
-bool is_dying(pid_t thread) {
+bool has_given_up(pid_t thread, Patience patience) {
   std::map<std::string, uint64_t> masks;
   std::ifstream status(concat("/proc/", thread, "/status"));
   for (std::string line; std::getline(status, line);) {
@@ -19,11 +19,16 @@ bool is_dying(pid_t thread) {
     }
   }
   if (!masks.contains("SigPnd")) return true;
-  uint64_t harmless = masks["SigCgt"] | masks["SigIgn"] | masks["SigBlk"];
-  for (const int signal :
-       {SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH}) {
-    harmless |= uint64_t{1} << (signal - 1);
-  }
+  const auto mask_of = [](std::initializer_list<int> signals) {
+    uint64_t mask = 0;
+    for (const int signal : signals) mask |= uint64_t{1} << (signal - 1);
+    return mask;
+  };
+  uint64_t handled = masks["SigCgt"];
+  if (patience == Patience::kUntilAskedToStop) handled &= ~mask_of({SIGINT, SIGTERM, SIGQUIT});
+  const uint64_t harmless =
+      handled | masks["SigIgn"] | masks["SigBlk"] |
+      mask_of({SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH});
   return ((masks["SigPnd"] | masks["ShdPnd"]) & ~harmless) != 0;
 }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "engine/base/interruption.h"
 #include "fusefs/kernel/dying_caller.h"
 #include "fusefs/kernel/errno_map.h"
 #include "fusefs/kernel/fuse_api.h"
@@ -16,9 +17,6 @@
 namespace xlfs {
 namespace {
 
-// The kernel is told of every change that it did not make itself.
-constexpr double kCacheSeconds = 24 * 3600;
-constexpr double kHistoryCacheSeconds = 1;
 constexpr unsigned kStatBlockBytes = 4096;
 constexpr unsigned kMaxBackgroundRequests = 64;
 constexpr size_t kMaxGroups = 65536;
@@ -33,6 +31,25 @@ FileSystem& files_of(fuse_req_t req) {
   return context_of(req).files;
 }
 
+// Must not be polled once the request has been answered.
+Interruption interruption_of(fuse_req_t req, Patience patience) {
+  return Interruption([req, patience] {
+    return context_of(req).stopping ||
+           (fuse_req_interrupted(req) != 0 && has_given_up(fuse_req_ctx(req)->pid, patience));
+  });
+}
+
+// An operation, run under its request's Interruption.
+template <auto kOperation, typename... Arguments>
+void interruptible(fuse_req_t req, Arguments... arguments) {
+  const Interruption interruption = interruption_of(req, Patience::kUntilAskedToStop);
+  kOperation(req, arguments...);
+}
+
+double seconds(std::chrono::milliseconds lifetime) {
+  return std::chrono::duration<double>(lifetime).count();
+}
+
 PosixCaller caller_of(fuse_req_t req) {
   const fuse_ctx& caller = *fuse_req_ctx(req);
   return {caller.uid, caller.gid, caller.umask, [req](gid_t group) {
@@ -42,13 +59,11 @@ PosixCaller caller_of(fuse_req_t req) {
           }};
 }
 
-// Only a signal that ends the caller ends its wait for a peer. Databases take any failure of fsync
-// for lost data, and many use signals for timers.
+// Only a signal that ends the caller ends its wait. Databases take any failure of fsync for lost
+// data, and many use signals for timers.
 Result<void> fsync_for(fuse_req_t req, fuse_ino_t node) {
-  return files_of(req).fsync(NodeId{node}, [req] {
-    return context_of(req).stopping ||
-           (fuse_req_interrupted(req) != 0 && is_dying(fuse_req_ctx(req)->pid));
-  });
+  const Interruption interruption = interruption_of(req, Patience::kUntilKilled);
+  return files_of(req).fsync(NodeId{node});
 }
 
 void reply_error(fuse_req_t req, const Error& error) {
@@ -65,13 +80,10 @@ void reply(fuse_req_t req, const Result<void>& result) {
 }
 
 fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& status) {
-  const double seconds = status.is_passing   ? 0
-                         : status.is_history ? kHistoryCacheSeconds
-                                             : kCacheSeconds;
   fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(status.id),
                          .attr = status.stat,
-                         .attr_timeout = seconds,
-                         .entry_timeout = seconds};
+                         .attr_timeout = seconds(status.lifetime),
+                         .entry_timeout = seconds(status.lifetime)};
   if (context.inode32 != nullptr && entry.attr.st_ino > 1) {
     entry.attr.st_ino = context.inode32->small_number(InodeNumber{entry.attr.st_ino});
   }
@@ -116,8 +128,8 @@ void on_init(void*, fuse_conn_info* connection) {
 void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
   const auto status = files_of(req).lookup(NodeId{parent}, name);
   if (!status.is(ErrorCode::kNotFound)) return reply_entry(req, status);
-  const auto above = files_of(req).status(NodeId{parent});
-  const fuse_entry_param absent{.entry_timeout = above && !above->is_history ? kCacheSeconds : 0};
+  const fuse_entry_param absent{.entry_timeout =
+                                    seconds(files_of(req).miss_lifetime(NodeId{parent}))};
   fuse_reply_entry(req, &absent);
 }
 
@@ -206,13 +218,20 @@ void describe_handle(fuse_file_info* file, bool for_writing) {
   file->noflush = for_writing ? 0 : 1;
 }
 
+// For an open whose answer did not reach the kernel. Its request is gone, and must not be polled.
+void undo_open(FileSystem& files, NodeId node, bool for_writing) {
+  const Interruption never([] { return false; });
+  files.release(node, for_writing);
+}
+
 void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
   FileSystem& files = files_of(req);
   const bool for_writing = (file->flags & O_ACCMODE) != O_RDONLY;
-  const Result<void> opened = files.open(NodeId{node}, for_writing);
+  const Result<void> opened =
+      files.open(NodeId{node}, for_writing, (file->flags & O_ACCMODE) == O_WRONLY);
   if (!opened) return reply_error(req, opened.error());
   describe_handle(file, for_writing);
-  if (fuse_reply_open(req, file) != 0) files.release(NodeId{node}, for_writing);
+  if (fuse_reply_open(req, file) != 0) undo_open(files, NodeId{node}, for_writing);
 }
 
 void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
@@ -228,7 +247,7 @@ void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
   describe_handle(file, true);
   const fuse_entry_param entry = entry_for(context, *made);
   if (fuse_reply_create(req, &entry, file) == 0) return;
-  context.files.release(made->id, true);
+  undo_open(context.files, made->id, true);
   context.files.forget(made->id, 1);
 }
 
@@ -402,38 +421,38 @@ void on_removexattr(fuse_req_t req, fuse_ino_t node, const char* name) {
 const fuse_lowlevel_ops& fuse_operations() {
   static constexpr fuse_lowlevel_ops kOperations = {
       .init = on_init,
-      .lookup = on_lookup,
+      .lookup = interruptible<on_lookup>,
       .forget = on_forget,
-      .getattr = on_getattr,
-      .setattr = on_setattr,
-      .readlink = on_readlink,
-      .mknod = on_mknod,
-      .mkdir = on_mkdir,
-      .unlink = on_unlink,
-      .rmdir = on_rmdir,
-      .symlink = on_symlink,
-      .rename = on_rename,
-      .link = on_link,
-      .open = on_open,
-      .read = on_read,
-      .write = on_write,
+      .getattr = interruptible<on_getattr>,
+      .setattr = interruptible<on_setattr>,
+      .readlink = interruptible<on_readlink>,
+      .mknod = interruptible<on_mknod>,
+      .mkdir = interruptible<on_mkdir>,
+      .unlink = interruptible<on_unlink>,
+      .rmdir = interruptible<on_rmdir>,
+      .symlink = interruptible<on_symlink>,
+      .rename = interruptible<on_rename>,
+      .link = interruptible<on_link>,
+      .open = interruptible<on_open>,
+      .read = interruptible<on_read>,
+      .write = interruptible<on_write>,
       .flush = on_flush,
       .release = on_release,
       .fsync = on_fsync,
       .opendir = on_opendir,
-      .readdir = on_readdir,
+      .readdir = interruptible<on_readdir>,
       .releasedir = on_releasedir,
       .fsyncdir = on_fsync,
-      .statfs = on_statfs,
-      .setxattr = on_setxattr,
-      .getxattr = on_getxattr,
+      .statfs = interruptible<on_statfs>,
+      .setxattr = interruptible<on_setxattr>,
+      .getxattr = interruptible<on_getxattr>,
       .listxattr = on_listxattr,
-      .removexattr = on_removexattr,
-      .create = on_create,
+      .removexattr = interruptible<on_removexattr>,
+      .create = interruptible<on_create>,
       .forget_multi = on_forget_multi,
-      .fallocate = on_fallocate,
-      .readdirplus = on_readdirplus,
-      .copy_file_range = on_copy_file_range,
+      .fallocate = interruptible<on_fallocate>,
+      .readdirplus = interruptible<on_readdirplus>,
+      .copy_file_range = interruptible<on_copy_file_range>,
       .lseek = on_lseek,
   };
   return kOperations;

@@ -17,7 +17,7 @@ struct OperationContext {
   FileSystem& files;
   const Logger& logger;
   InodeIndex* inode32 = nullptr;
-  // Ends the calls that wait for a peer.
+  // Ends the calls that wait for a peer or a server.
   std::atomic<bool> stopping = false;
 
   // Owned here, since the kernel releases nothing when it is cut off.

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -91,6 +92,22 @@ FileTime FileTime::of(Timestamp time) {
 
 bool has_posix_metadata(const ObjectVersion* version) {
   return version != nullptr && parse_mode(user_value(version->user, keys::kMode));
+}
+
+uint32_t foreign_metadata_bytes(const ObjectVersion& version) {
+  constexpr std::string_view kPrefix = "x-amz-meta-";
+  constexpr std::array kOwn = {keys::kMode,  keys::kUid,   keys::kGid,
+                               keys::kAtime, keys::kMtime, keys::kCtime};
+  size_t bytes = 0;
+  for (const auto& entry : version.user) {
+    const std::string_view key = entry.first;
+    const auto is_key = [key](std::string_view own) { return same_key(key, own); };
+    if (same_key(key.substr(0, kPrefix.size()), kPrefix) &&
+        std::none_of(kOwn.begin(), kOwn.end(), is_key)) {
+      bytes += key.size() + entry.second.size();
+    }
+  }
+  return static_cast<uint32_t>(bytes);
 }
 
 Attributes read_attributes(const ObjectVersion* version, bool is_directory,

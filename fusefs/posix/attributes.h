@@ -46,6 +46,8 @@ struct DefaultOwner {
 Attributes read_attributes(const ObjectVersion* version, bool is_directory,
                            const DefaultOwner& defaults);
 bool has_posix_metadata(const ObjectVersion* version);
+// The size of the user metadata that write_attributes() leaves alone.
+uint32_t foreign_metadata_bytes(const ObjectVersion& version);
 
 // Replaces the POSIX keys of `user` and `system`, and leaves the others.
 void write_attributes(const Attributes& attributes, Metadata& user, Metadata& system);

@@ -15,6 +15,10 @@ constexpr uint64_t kDotEntries = 2;
 constexpr uint64_t kDirectorySize = 4096;
 // Programs size their buffers by it, and each call costs a round trip.
 constexpr uint64_t kPreferredIoBytes = 128 * kKiB;
+// On drives, the kernel is told of every change that it did not make itself, except a purge of the
+// past.
+constexpr std::chrono::hours kPresentLifetime(24);
+constexpr std::chrono::seconds kPastLifetime(1);
 
 timespec to_timespec(FileTime time) {
   return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
@@ -68,8 +72,7 @@ Result<NodePtr> FileSystem::directory(NodeId id) const {
 
 NodeStatus FileSystem::describe(const Node& node) const {
   NodeStatus status{.id = &node == root_.get() ? kMountRoot : node.id,
-                    .is_history = node.at != nullptr,
-                    .is_passing = is_peer_link(node)};
+                    .lifetime = lifetime_of(node)};
   struct stat& stat = status.stat;
   const Attributes& attributes = node.attributes;
   stat.st_ino = static_cast<uint64_t>(node.inode);
@@ -85,6 +88,26 @@ NodeStatus FileSystem::describe(const Node& node) const {
   stat.st_mtim = to_timespec(attributes.mtime);
   stat.st_ctim = to_timespec(attributes.ctime);
   return status;
+}
+
+std::chrono::milliseconds FileSystem::lifetime_of(const Node& node) const {
+  if (the_.options.shared != nullptr) return the_.options.shared->freshness();
+  // .at/PEER may be another node at the next lookup.
+  if (node.at) return is_peer_link(node) ? std::chrono::seconds(0) : kPastLifetime;
+  return kPresentLifetime;
+}
+
+std::chrono::milliseconds FileSystem::miss_lifetime(NodeId parent) {
+  const TreeLock lock(the_.tree.mutex());
+  const auto above = node(parent);
+  return above && !(*above)->at ? lifetime_of(**above) : std::chrono::milliseconds(0);
+}
+
+Result<void> FileSystem::revalidate(TreeLock& lock, const Node& node) {
+  if (!the_.tree.is_shared() || node.unsettled || node.links.empty()) return {};
+  const Link link = node.links[0];
+  XLFS_TRY(the_.tree.entries_at(lock, link.parent, link.segment));
+  return {};
 }
 
 NodeStatus FileSystem::refer(const NodePtr& node) {
@@ -125,7 +148,8 @@ Result<NodePtr> FileSystem::find(TreeLock& lock, const NodePtr& parent, std::str
   }
   if (parent == history_) return find_moment(lock, name);
   NodePtr found = XLFS_TRY(the_.tree.find(lock, parent, name));
-  return !found && parent == root_ && name == kHistoryName ? history_ : found;
+  const bool is_history = !found && parent == root_ && name == kHistoryName;
+  return is_history && !the_.tree.is_shared() ? history_ : found;
 }
 
 // The future is absent, because what it will hold is not yet known. A peer's name is a symlink to
@@ -194,8 +218,15 @@ Result<NodePtr> FileSystem::find_by_id(TreeLock& lock, NodeId id) {
 }
 
 Result<NodeStatus> FileSystem::status(NodeId id) {
-  const TreeLock lock(the_.tree.mutex());
-  return describe(*XLFS_TRY(node(id)));
+  TreeLock lock(the_.tree.mutex());
+  const NodePtr found = XLFS_TRY(node(id));
+  // An open file stays as it was opened. The root must answer in an outage, or it could not be
+  // unmounted.
+  if (the_.tree.is_shared() && found != root_ && !(found->file && found->file->handles > 0)) {
+    XLFS_TRY(revalidate(lock, *found));
+    if (found->displaced) return stale();
+  }
+  return describe(*found);
 }
 
 // Each segment has two offsets, for a directory and a file.
@@ -204,6 +235,7 @@ Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint
   TreeLock lock(the_.tree.mutex());
   const NodePtr listed = XLFS_TRY(directory(id));
   if ((offset == 0 || !cursor.is_loaded) && listed != history_) {
+    if (listed == root_) XLFS_TRY(revalidate(lock, *listed));
     cursor = {XLFS_TRY(the_.tree.segments(lock, listed)), true};
   }
   for (; offset < kDotEntries; ++offset) {
@@ -212,9 +244,14 @@ Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint
     status.id = NodeId{};
     if (!sink(offset == 0 ? "." : "..", &status, offset + 1)) return {};
   }
-  for (uint64_t i = (offset - kDotEntries) / 2; i < cursor.segments.size(); ++i) {
+  const uint64_t start = (offset - kDotEntries) / 2;
+  for (uint64_t i = start; i < cursor.segments.size(); ++i) {
+    if ((i - start) % Tree::kMaxReadAhead == 0) {
+      XLFS_TRY(the_.tree.read_ahead(lock, *listed, std::span(cursor.segments).subspan(i)));
+    }
     const uint64_t first = kDotEntries + 2 * i;
     const auto entries = the_.tree.entries_at(lock, listed, cursor.segments[i]);
+    if (!entries && is_outage(entries.error())) return entries.error();
     if (!entries) {
       // One bad object must not hide the rest. Looking it up gives the error.
       if (!sink(name_for(cursor.segments[i]), nullptr, first + 2)) return {};

@@ -10,6 +10,7 @@
 
 namespace xlfs {
 
+struct ByteRange;
 struct KeyScope;
 struct Workings;
 class TreeLock;
@@ -26,10 +27,8 @@ struct PosixCaller {
 struct NodeStatus {
   NodeId id{};
   struct stat stat {};
-  // Below .at/, where nothing tells the kernel of a purge.
-  bool is_history = false;
-  // .at/PEER, which may be another node at the next lookup.
-  bool is_passing = false;
+  // How long the kernel may go on believing it.
+  std::chrono::milliseconds lifetime{};
 };
 
 struct AttributeChange {
@@ -75,6 +74,8 @@ class FileSystem {
   Result<NodeStatus> lookup(NodeId parent, std::string_view name);
   void forget(NodeId id, uint64_t references);
   Result<NodeStatus> status(NodeId id);
+  // How long the kernel may go on believing that a name is absent there.
+  std::chrono::milliseconds miss_lifetime(NodeId parent);
   // With `counts`, each entry but "." and ".." counts as a lookup.
   Result<void> read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset, bool counts,
                               const DirectorySink& sink);
@@ -108,7 +109,7 @@ class FileSystem {
   Result<void> remove_xattr(NodeId id, std::string_view name);
 
   // file_system_data.cc. The calls between open() and release() need the file open.
-  Result<void> open(NodeId id, bool for_writing);
+  Result<void> open(NodeId id, bool for_writing, bool write_only = false);
   Result<size_t> read(NodeId id, uint64_t offset, std::span<char> out);
   Result<void> write(NodeId id, uint64_t offset, std::string_view bytes);
   Result<void> allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how);
@@ -118,8 +119,7 @@ class FileSystem {
   Result<uint64_t> seek(NodeId id, uint64_t offset, bool to_hole);
   // What close() waits for.
   Result<void> flush();
-  // `cancelled` may be empty. It is polled while a peer is waited for.
-  Result<void> fsync(NodeId id, const std::function<bool()>& cancelled = {});
+  Result<void> fsync(NodeId id);
   void release(NodeId id, bool for_writing);
   Result<std::string> read_link(NodeId id);
 
@@ -135,6 +135,9 @@ class FileSystem {
   Result<NodePtr> node(NodeId id) const;
   Result<NodePtr> directory(NodeId id) const;
   NodeStatus describe(const Node& node) const;
+  std::chrono::milliseconds lifetime_of(const Node& node) const;
+  // Compares a settled node with what a shared store has now, which may displace it.
+  Result<void> revalidate(TreeLock& lock, const Node& node);
   NodeStatus refer(const NodePtr& node);
   Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
   Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
@@ -145,7 +148,17 @@ class FileSystem {
   // directory, and waits for room in the overlay.
   Result<void> admit(TreeLock& lock, const Node& node, Room room, std::string_view name = {});
   Result<void> ask_guards(const Node& node, std::string_view name, uint64_t added_bytes);
+  Result<void> check_room(TreeLock& lock, Room room);
   Result<void> check_can_encrypt();
+  // Whether a shared store could hold a node with these attributes: where it is, or under a new
+  // name.
+  Result<void> check_fits(const Node& node, const Attributes& attributes) const;
+  Result<void> check_fits(const Node& parent, std::string_view name, const Attributes& attributes,
+                          uint32_t foreign_metadata_bytes) const;
+  // The same for all that lies below a directory, once that is at `path`. Without `loads`, only for
+  // what is in memory.
+  Result<void> check_all_fit(TreeLock& lock, const NodePtr& directory, const std::string& path,
+                             bool loads);
   // Checks that an open file may be written, and then have this size.
   Result<void> admit_size(TreeLock& lock, Node& file, uint64_t size_bytes);
   // Counts what was written toward the size of the file's bucket.
@@ -165,6 +178,7 @@ class FileSystem {
   Result<NodeStatus> make_bucket(TreeLock& lock, std::string_view name, Attributes attributes);
   Result<void> remove_bucket(TreeLock& lock, const NodePtr& bucket);
   Result<void> prepare(TreeLock& lock, Rename& rename);
+  Result<void> check_moves_fit(TreeLock& lock, const Rename& rename, bool loads);
 
   Result<void> edit(NodeId id, const std::function<Result<void>(Attributes&)>& change);
   Result<std::string> replication_state(TreeLock& lock, const Node& node);
@@ -176,6 +190,8 @@ class FileSystem {
   Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
                            uint64_t bytes);
   Result<void> write(TreeLock& lock, const NodePtr& node, uint64_t offset, std::string bytes);
+  Result<void> take_stored_bytes(TreeLock& lock, const NodePtr& node, ByteRange overwritten);
+  Result<void> settle_now(TreeLock& lock, const NodePtr& node);
   Result<void> put(TreeLock& lock, const NodePtr& node, Extent extent);
   Result<void> resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes);
   // file_system_conflicts.cc.

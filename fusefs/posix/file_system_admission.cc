@@ -45,12 +45,59 @@ Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room, std:
   XLFS_TRY(ask_guards(node, name, 0));
   if (the_.journal.failing()) XLFS_TRY(the_.journal.flush(lock));
   const bool is_removal = room.bytes == 0 && room.files == 0;
-  if (!is_removal)
-    room = {room.bytes + the_.overlay.bytes_to_store(), room.files + the_.overlay.size()};
-  XLFS_TRY(the_.store.check_room(room.bytes, room.files));
+  XLFS_TRY(is_removal ? the_.store.check_room(0, 0) : check_room(lock, room));
   const Result<void> made = the_.pacer.make_room(lock);
   // Removing files is how an operator gets out of a full disk.
   return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
+}
+
+Result<void> FileSystem::check_room(TreeLock& lock, Room room) {
+  const auto ask = [&] {
+    return the_.store.check_room(room.bytes + the_.overlay.bytes_to_store(),
+                                 room.files + the_.overlay.size());
+  };
+  Result<void> allowed = ask();
+  if (!allowed.is(ErrorCode::kNoSpace) || !the_.tree.is_shared()) return allowed;
+  // What is short is the disk that holds unsent bytes, so sending them makes room.
+  Result<void> sent = the_.settler.settle_all(lock);
+  if (sent && the_.journal.epoch_bytes() > 0) sent = the_.settler.compact_journal(lock);
+  return sent.is(ErrorCode::kInterrupted) ? sent : ask();
+}
+
+Result<void> FileSystem::check_fits(const Node& node, const Attributes& attributes) const {
+  if (!the_.tree.is_shared() || node.links.empty()) return {};
+  const Link& link = node.links[0];
+  return check_version_fits(*the_.options.shared, the_.tree.path_of(node, link), link.name,
+                            attributes, node.foreign_metadata_bytes);
+}
+
+Result<void> FileSystem::check_fits(const Node& parent, std::string_view name,
+                                    const Attributes& attributes,
+                                    uint32_t foreign_metadata_bytes) const {
+  if (!the_.tree.is_shared() || parent.id == kTopNode) return {};
+  const bool is_directory = S_ISDIR(attributes.mode);
+  const std::string path =
+      child_path(the_.tree.path_of(parent), segment_for(name, is_directory), is_directory);
+  return check_version_fits(*the_.options.shared, path, name, attributes, foreign_metadata_bytes);
+}
+
+Result<void> FileSystem::check_all_fit(TreeLock& lock, const NodePtr& directory,
+                                       const std::string& path, bool loads) {
+  std::vector<NodePtr> children;
+  if (loads) {
+    children = XLFS_TRY(the_.tree.load_all(lock, directory));
+  } else {
+    for (const auto& [name, child] : directory->directory->children) {
+      children.push_back(child->shared_from_this());
+    }
+  }
+  for (const NodePtr& child : children) {
+    if (child->links.empty()) continue;
+    const std::string below = child_path(path, child->links[0].segment, child->is_directory());
+    XLFS_TRY(the_.options.shared->check_fits(key_of(below), {}, {}));
+    if (child->is_directory()) XLFS_TRY(check_all_fit(lock, child, below, loads));
+  }
+  return {};
 }
 
 Result<void> FileSystem::check_can_encrypt() {
@@ -65,7 +112,10 @@ Result<void> FileSystem::check_can_encrypt() {
 Result<void> FileSystem::admit_size(TreeLock& lock, Node& node, uint64_t size_bytes) {
   FileState& file = *node.file;
   const auto ask = [&]() -> Result<void> {
-    if (!file.traits) {
+    if (!file.traits && the_.tree.is_shared()) {
+      XLFS_TRY(check_fits(node, node.attributes));
+      file.traits.emplace();
+    } else if (!file.traits) {
       const auto bucket = the_.store.bucket(bucket_of(store_path_of(node)));
       if (!bucket) return {};
       file.traits = {bucket->versioning == Versioning::kEnabled, bucket->encrypts};

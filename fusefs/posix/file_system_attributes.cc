@@ -67,6 +67,7 @@ Result<void> FileSystem::edit(NodeId id, const std::function<Result<void>(Attrib
   Attributes attributes = edited->attributes;
   attributes.ctime = FileTime::of(now);
   XLFS_TRY(change(attributes));
+  XLFS_TRY(check_fits(*edited, attributes));
   edited->attributes = std::move(attributes);
   the_.overlay.changed(edited, Overlay::Change::kAttributes, now);
   return the_.journal.publish(lock);

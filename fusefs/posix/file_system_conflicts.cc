@@ -1,18 +1,11 @@
 // What FileSystem does with a write through a handle whose file S3 or a peer has replaced.
 
-#include "engine/base/time_format.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/name_escape.h"
 #include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {
 namespace {
-
-std::string conflict_name(std::string_view name, Timestamp now) {
-  const std::string suffix = concat(".conflict-", format_rfc3339(now));
-  return concat(name.substr(0, kMaxNameBytes - suffix.size()), suffix);
-}
 
 // The old version may be gone by the next start, so the journal needs parts of its own.
 Result<Content> restage_all(ObjectStore& store, const Content& content, Tick tick) {
@@ -50,7 +43,8 @@ Result<void> FileSystem::revive(TreeLock& lock, const NodePtr& node) {
     releases = lock.releases();
     if (!parent->is_live()) parent = XLFS_TRY(the_.tree.find(lock, the_.tree.top(), was.bucket));
     if (!parent) return Error{ErrorCode::kStale, "the file's bucket was removed"};
-    keeps_history = XLFS_TRY(the_.store.bucket(was.bucket)).versioning == Versioning::kEnabled;
+    keeps_history = !the_.tree.is_shared() &&
+                    XLFS_TRY(the_.store.bucket(was.bucket)).versioning == Versioning::kEnabled;
     occupant = XLFS_TRY(claim_name(lock, parent, name));
     const bool may_replace = occupant && keeps_history && parent == was.link.parent &&
                              !occupant->is_directory() && !occupant->unsettled;
@@ -60,6 +54,7 @@ Result<void> FileSystem::revive(TreeLock& lock, const NodePtr& node) {
     }
   }
   if (!node->displaced) return {};
+  XLFS_TRY(check_fits(*parent, name, node->attributes, 0));
 
   const Timestamp now = the_.clock.now();
   if (occupant && occupant->name_count() == 1) {
@@ -92,9 +87,10 @@ Result<void> FileSystem::revive(TreeLock& lock, const NodePtr& node) {
   the_.foreign.forget_entry(*parent, name);
   the_.foreign.forget_attributes(*parent);
   the_.foreign.forget_attributes(*node);
-  the_.logger.warn(
-      concat("conflict: a file was replaced while open for writing; the writer's copy is ",
-             the_.tree.path_of(*node, node->links[0])));
+  const std::string copy_path = the_.tree.path_of(*node, node->links[0]);
+  the_.arbiter.report(
+      was.link.parent->is_live() ? the_.tree.path_of(*node, was.link) : copy_path, copy_path,
+      concat("it was replaced while open for writing; the writer's copy is ", copy_path));
   return {};
 }
 

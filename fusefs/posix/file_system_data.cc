@@ -30,7 +30,7 @@ Result<NodePtr> FileSystem::open_node(NodeId id) const {
 Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
   if (node.is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
   while (!node.file) {
-    the_.settler.wait_for_batch(lock, node);
+    XLFS_TRY(the_.settler.wait_for_batch(lock, node));
     if (node.file) break;
     if (node.stored.empty()) return replaced();
     const StoredName name = node.stored[0];
@@ -38,13 +38,13 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
     auto opened =
         lock.unlocked([&] { return the_.store.open(bucket_of(name.path), key_of(name.path), id); });
     const StoredName* const still = node.stored_at(name.path);
-    if (node.file || still == nullptr || still->stamp != name.stamp ||
+    if (node.file || still == nullptr || still->stamp != name.stamp || still->etag != name.etag ||
         (node.unsettled && node.unsettled->in_batch)) {
       continue;
     }
     if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return replaced();
     const auto version = XLFS_TRY(opened);
-    if (name.stamp != Timestamp() && version->version.stamp != name.stamp) {
+    if (!name.may_be(the_.tree.reader().place_of(name.path, version->version))) {
       // S3 or a peer has just replaced it, and the listener is on its way.
       if (!node.unsettled) the_.foreign.displace(node.shared_from_this());
       return replaced();
@@ -67,16 +67,26 @@ void FileSystem::drop_handle(Node& node) {
   the_.overlay.closed(node);
 }
 
-Result<void> FileSystem::open(NodeId id, bool for_writing) {
+Result<void> FileSystem::open(NodeId id, bool for_writing, bool write_only) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr opened = XLFS_TRY(node(id));
   if (for_writing && (opened->at || the_.options.read_only)) {
     return Error{ErrorCode::kReadOnly, "read-only"};
   }
-  if (opened->displaced && for_writing) return replaced();
+  if (the_.tree.is_shared() && !opened->unsettled && !opened->stored.empty()) {
+    const std::string path = opened->stored[0].path;
+    const auto next = write_only || opened->file || opened->was_opened ? SharedStore::Next::kNothing
+                                                                       : SharedStore::Next::kRead;
+    XLFS_TRY(lock.unlocked(
+        [&] { return the_.options.shared->refresh(bucket_of(path), key_of(path), next); }));
+    XLFS_TRY(revalidate(lock, *opened));
+  }
+  // The kernel then looks the path up again.
+  if (opened->displaced && (for_writing || the_.tree.is_shared())) return replaced();
   if (for_writing) XLFS_TRY(ask_guards(*opened, {}, 0));
   XLFS_TRY(add_handle(lock, *opened));
   if (for_writing) ++opened->file->writers;
+  opened->was_opened = true;
   return {};
 }
 
@@ -154,6 +164,7 @@ Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view byte
 Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
                                std::string bytes) {
   const ByteRange range{offset, offset + bytes.size()};
+  XLFS_TRY(take_stored_bytes(lock, node, range));
   XLFS_TRY(begin_write(lock, node, std::max(range.last, node->size_bytes), bytes.size()));
   FileState& file = *node->file;
   const uint64_t gap_first = std::min(offset, file.content.size());
@@ -170,6 +181,35 @@ Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t off
         lock, the_.store, *node, [&] { return the_.overlay.next_tick(); }, false);
   }
   return the_.journal.keep_up(lock);
+}
+
+// A small file in a shared store is journalled whole, so that all of it can be kept if another host
+// replaces its version first.
+Result<void> FileSystem::take_stored_bytes(TreeLock& lock, const NodePtr& node,
+                                           ByteRange overwritten) {
+  const uint64_t size = node->size_bytes;
+  if (!the_.tree.is_shared() || node->stored.empty() || size > kSmallFileBytes ||
+      (overwritten.first == 0 && overwritten.last >= size)) {
+    return {};
+  }
+  const std::vector<Extent> extents = node->file->content.slice();
+  const auto is_stored = [](const Extent& extent) { return extent.tick == kStoredTick; };
+  if (std::none_of(extents.begin(), extents.end(), is_stored)) return {};
+  XLFS_TRY(admit(lock, *node, {size, 0}));
+  XLFS_TRY(check_fits(*node, node->attributes));
+  const std::vector<StoredName> stored = node->stored;
+  const std::vector<Extent> now = node->file->content.slice(0, size);
+  std::string bytes(now.empty() ? 0 : now.back().end(), '\0');
+  XLFS_TRY(lock.unlocked([&] { return read_extents(now, bytes); }));
+  if (stored.empty() || node->stored.empty() || node->stored[0].etag != stored[0].etag) return {};
+  Content whole;
+  const uint64_t length = bytes.size();
+  whole.put({.length = length,
+             .tick = the_.overlay.next_tick(),
+             .buffer = std::make_shared<Buffer>(std::move(bytes), the_.buffered_bytes)});
+  node->file->content.adopt(whole, kStoredTick, 0, length);
+  the_.overlay.written(node, {0, length}, the_.clock.now());
+  return {};
 }
 
 // For a hole, or a staged part.
@@ -263,7 +303,25 @@ Result<void> FileSystem::flush() {
   return the_.journal.publish(lock);
 }
 
-Result<void> FileSystem::fsync(NodeId id, const std::function<bool()>& cancelled) {
+// With the directories above it that are on the move. For a directory, with all below it.
+Result<void> FileSystem::settle_now(TreeLock& lock, const NodePtr& node) {
+  const auto settle_at = [&](const std::string& path) {
+    if (path.empty()) return the_.fence.settle(lock, {.is_prefix = true}, false);
+    return the_.fence.settle(
+        lock, {std::string(bucket_of(path)), std::string(key_of(path)), node->is_directory()},
+        !node->is_directory());
+  };
+  // It may be renamed meanwhile, by a program or by a conflict.
+  for (std::optional<std::string> settled; node->is_live() && !node->at;) {
+    const std::string path = store_path_of(*node);
+    if (path == settled) break;
+    XLFS_TRY(settle_at(path));
+    settled = path;
+  }
+  return {};
+}
+
+Result<void> FileSystem::fsync(NodeId id) {
   PeerView* const peers = the_.options.peers;
   const bool waits = peers != nullptr && peers->fsync_waits();
   BatchId cut{};
@@ -275,10 +333,11 @@ Result<void> FileSystem::fsync(NodeId id, const std::function<bool()>& cancelled
       for (const auto& [name, child] : synced->directory->children) the_.overlay.publish(*child);
     }
     XLFS_TRY(the_.journal.flush(lock));
+    if (the_.options.fsync_stores) XLFS_TRY(settle_now(lock, synced));
     if (!waits || synced->at) return {};
     cut = XLFS_TRY(the_.settler.cut(lock));
   }
-  const Result<void> confirmed = peers->confirm_cut(cut, cancelled);
+  const Result<void> confirmed = peers->confirm_cut(cut, Interruption::requested);
   return confirmed ? confirmed : Error{ErrorCode::kNotConfirmed, confirmed.error().message};
 }
 

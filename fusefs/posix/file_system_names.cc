@@ -111,7 +111,7 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
   XLFS_TRY(admit(lock, *above, {what.target.size(), 1}, name));
-  if (!what.target.empty() && above->id != kTopNode) {
+  if (!what.target.empty() && above->id != kTopNode && !the_.tree.is_shared()) {
     const auto bucket = the_.store.bucket(bucket_of(store_path_of(*above)));
     if (bucket && bucket->encrypts) XLFS_TRY(check_can_encrypt());
   }
@@ -125,10 +125,11 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
   Attributes attributes{what.mode, caller.uid, caller.gid, what.device, time, time, time, {}};
   inherit(attributes, above->attributes, caller.umask);
   if (above->id == kTopNode) return make_bucket(lock, name, std::move(attributes));
+  XLFS_TRY(check_fits(*above, name, attributes, 0));
 
   const NodePtr made = the_.tree.make(inode_from_bits(random_u64()), std::move(attributes));
   if (made->is_directory()) {
-    made->directory->subdirectories = 0;
+    if (!the_.tree.is_shared()) made->directory->subdirectories = 0;
   } else {
     made->file = std::make_unique<FileState>();
     made->size_bytes = made->data_bytes = what.target.size();
@@ -182,6 +183,7 @@ Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view n
   TreeLock lock(the_.tree.mutex());
   const NodePtr file = XLFS_TRY(node(id));
   const NodePtr above = XLFS_TRY(directory(parent));
+  if (the_.tree.is_shared()) return Error{ErrorCode::kNotPermitted, "S3 has no hard links"};
   XLFS_TRY(admit(lock, *above, {0, 1}, name));
   XLFS_TRY(ask_guards(*above, name, file->size_bytes));
   if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
@@ -228,17 +230,18 @@ Result<void> FileSystem::unlink(NodeId parent, std::string_view name) {
 Result<void> FileSystem::check_empty(TreeLock& lock, const NodePtr& directory) {
   const Error not_empty{ErrorCode::kNotEmpty, "the directory is not empty"};
   if (!directory->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
-  while (directory->directory->children.empty()) {
-    if (directory->stored.empty()) return {};
-    const uint64_t changes = the_.tree.changes_below(*directory);
-    if (directory->directory->empty_at == changes) return {};
+  // In a shared store, a settled entry in memory may have been removed by another host.
+  while (directory->directory->children.empty() || the_.tree.is_shared()) {
+    if (directory->stored.empty()) break;
+    const uint64_t changes = the_.tree.changes_below(lock, *directory);
+    if (directory->directory->empty_at == changes) break;
     for (const std::string& segment : XLFS_TRY(the_.tree.segments(lock, directory))) {
       const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, directory, segment));
       if (entries.directory.node || entries.file.node) return not_empty;
     }
     directory->directory->empty_at = changes;
   }
-  return not_empty;
+  return directory->directory->children.empty() ? Result<void>() : not_empty;
 }
 
 // The file whose key is also this directory's.
@@ -342,6 +345,20 @@ Result<void> FileSystem::prepare(TreeLock& lock, Rename& rename) {
   return {};
 }
 
+Result<void> FileSystem::check_moves_fit(TreeLock& lock, const Rename& rename, bool loads) {
+  if (!the_.tree.is_shared() || rename.from.node == rename.to.node) return {};
+  const auto check = [&](const NodePtr& moved, const Rename::End& to) -> Result<void> {
+    XLFS_TRY(check_fits(*to.parent, to.name, moved->attributes, moved->foreign_metadata_bytes));
+    if (!moved->is_directory()) return {};
+    const std::string path =
+        child_path(the_.tree.path_of(*to.parent), segment_for(to.name, true), true);
+    if (path.size() <= the_.tree.path_of(*moved).size()) return {};
+    return check_all_fit(lock, moved, path, loads);
+  };
+  XLFS_TRY(check(rename.from.node, rename.to));
+  return rename.mode == RenameMode::kExchange ? check(rename.to.node, rename.from) : Result<void>();
+}
+
 Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new_parent,
                                 std::string_view new_name, RenameMode mode) {
   TreeLock lock(the_.tree.mutex());
@@ -354,6 +371,12 @@ Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new
   XLFS_TRY(ask_guards(*from.parent, name, 0));
   XLFS_TRY(admit(lock, *to.parent, {}, new_name));
   XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
+  const uint64_t releases = lock.releases();
+  XLFS_TRY(check_moves_fit(lock, rename, true));
+  if (lock.releases() != releases) {
+    XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
+    XLFS_TRY(check_moves_fit(lock, rename, false));
+  }
   if (from.node == to.node) return {};
 
   const Timestamp now = the_.clock.now();

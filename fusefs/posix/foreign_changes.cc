@@ -16,6 +16,10 @@ bool has_unsettled(const Node& node) {
                      [](const auto& child) { return has_unsettled(*child.second); });
 }
 
+bool is_known_as(const StoredName& name, const StoredName& current) {
+  return (name.stamp != Timestamp() || !name.etag.empty()) && name.may_be(current);
+}
+
 bool is_bucket_change(const Change& change) {
   return change.kind == Change::Kind::kBucketMade || change.kind == Change::Kind::kBucketRemoved ||
          change.key == keys::kBucketMarker;
@@ -26,6 +30,12 @@ std::string path_of(const Change& change) {
 }
 
 }  // namespace
+
+ForeignChanges::ForeignChanges(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                               const Clock& clock)
+    : store_(store), tree_(tree), overlay_(overlay), journal_(journal), clock_(clock) {
+  tree_.set_reconciler(std::bind_front(&ForeignChanges::reconcile_nodes, this));
+}
 
 void ForeignChanges::on_commit(const CommittedBatch& batch) {
   if (batch.writer == Writer::kMount || batch.writer == Writer::kInternal) return;
@@ -117,14 +127,7 @@ bool ForeignChanges::reconcile(TreeLock& lock, const NodePtr& parent, std::strin
     entries = tree_.entries_in_memory(*parent, segment);
   }
   if (parent->stored.empty()) return false;
-  const auto is_stored_here = [&](const NodePtr& node) {
-    return node && !node->unsettled &&
-           node->stored_at(child_path(parent->stored[0].path, segment, node->is_directory()));
-  };
-  if (is_stored_here(entries.directory.node)) {
-    reconcile_directory(*parent, entries.directory.node, stored);
-  }
-  if (is_stored_here(entries.file.node)) reconcile_file(*parent, entries.file, stored);
+  reconcile_nodes(*parent, segment, stored);
 
   // The kernel also remembers the names that were absent.
   const auto& found = stored.file ? stored.file : stored.directory;
@@ -135,17 +138,36 @@ bool ForeignChanges::reconcile(TreeLock& lock, const NodePtr& parent, std::strin
   return !entries.directory.node || !entries.directory.node->is_live();
 }
 
+void ForeignChanges::reconcile_nodes(const Node& parent, std::string_view segment,
+                                     const StoredEntries& stored) {
+  if (parent.stored.empty()) return;
+  const Tree::Entries entries = tree_.entries_in_memory(parent, segment);
+  const auto is_stored_here = [&](const NodePtr& node) {
+    return node && !node->unsettled &&
+           node->stored_at(child_path(parent.stored[0].path, segment, node->is_directory()));
+  };
+  if (is_stored_here(entries.directory.node)) {
+    reconcile_directory(parent, entries.directory.node, stored);
+  }
+  if (is_stored_here(entries.file.node)) reconcile_file(parent, entries.file, stored);
+}
+
 void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry,
                                     const StoredEntries& stored) {
   Node& node = *entry.node;
   const StoredName* const name = stored.file ? node.stored_at(stored.file->place.path) : nullptr;
   const bool was_shadowed = stored.file && entry.name != stored.file->name;
-  if (name == nullptr || name->stamp != stored.file->place.stamp ||
-      name->version != stored.file->place.version || was_shadowed != stored.directory.has_value()) {
+  // A shared store may not show a directory yet that is in memory.
+  const bool is_shadowed =
+      stored.directory ||
+      (tree_.is_shared() && was_shadowed && parent.directory->children.contains(stored.file->name));
+  if (name == nullptr || !is_known_as(*name, stored.file->place) || was_shadowed != is_shadowed) {
     return displace(entry.node);
   }
   Attributes attributes = tree_.shown_attributes(*stored.file, parent);
   if ((attributes.mode & S_IFMT) != (node.attributes.mode & S_IFMT)) return displace(entry.node);
+  node.foreign_metadata_bytes = stored.file->foreign_metadata_bytes;
+  if (attributes == node.attributes) return;
   node.attributes = std::move(attributes);
   forget_attributes(node);
 }
@@ -153,8 +175,12 @@ void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry
 void ForeignChanges::reconcile_directory(const Node& parent, const NodePtr& node,
                                          const StoredEntries& stored) {
   if (stored.directory) {
-    node->attributes = tree_.shown_attributes(*stored.directory, parent);
-    if (stored.directory->records_inode) tree_.renumber(*node, stored.directory->inode);
+    Attributes attributes = tree_.shown_attributes(*stored.directory, parent);
+    const InodeNumber inode =
+        stored.directory->records_inode ? stored.directory->inode : node->inode;
+    if (attributes == node->attributes && inode == node->inode) return;
+    node->attributes = std::move(attributes);
+    tree_.renumber(*node, inode);
     node->journal_epoch = 0;
     forget_attributes(*node);
   } else if (has_unsettled(*node)) {

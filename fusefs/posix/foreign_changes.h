@@ -5,13 +5,13 @@
 
 namespace xlfs {
 
-// Brings the nodes in memory, and the kernel, up to date with what S3 and peers commit. A file that
-// was replaced is displaced: it loses its name, and open handles keep its bytes.
+// Brings the nodes in memory, and the kernel, up to date with what S3, peers and other hosts
+// commit. A file that was replaced is displaced: it loses its name, and open handles keep its
+// bytes.
 class ForeignChanges final : public ChangeListener {
  public:
   ForeignChanges(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 const Clock& clock)
-      : store_(store), tree_(tree), overlay_(overlay), journal_(journal), clock_(clock) {}
+                 const Clock& clock);
 
   void on_commit(const CommittedBatch& batch) override;
 
@@ -27,6 +27,7 @@ class ForeignChanges final : public ChangeListener {
   void refresh_hard_links(TreeLock& lock, const Change& change, const std::string& path);
   // False if a directory is still there.
   bool reconcile(TreeLock& lock, const NodePtr& parent, std::string_view segment);
+  void reconcile_nodes(const Node& parent, std::string_view segment, const StoredEntries& stored);
   void reconcile_file(const Node& parent, const Tree::Entry& entry, const StoredEntries& stored);
   void reconcile_directory(const Node& parent, const NodePtr& node, const StoredEntries& stored);
 

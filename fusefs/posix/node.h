@@ -44,6 +44,14 @@ struct StoredName {
   VersionId version;
   // A hard link that has not been looked up, and so has no Link. It stays where it is.
   bool unloaded = false;
+  // Only in a shared store, where nothing else tells versions apart.
+  std::string etag;
+
+  // False if that is known to be another version.
+  bool may_be(const StoredName& other) const {
+    if (!etag.empty()) return etag == other.etag;
+    return stamp == Timestamp() || (stamp == other.stamp && version == other.version);
+  }
 };
 
 // What a node has that the store lacks.
@@ -128,6 +136,10 @@ struct Node : std::enable_shared_from_this<Node> {
   bool has_link_record = false;
   // Replaced or removed behind the mount's back.
   bool displaced = false;
+  // Then the kernel may well have its bytes.
+  bool was_opened = false;
+  // What S3 clients attached to its stored version, which a shared store must find room for again.
+  uint32_t foreign_metadata_bytes = 0;
   // Below .at/: what it shows.
   std::shared_ptr<const Past> at;
   uint64_t kernel_references = 0;

@@ -97,10 +97,12 @@ StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version
                     .inode = inode_of(path, version),
                     .records_attributes = has_posix_metadata(version),
                     .attributes = read_attributes(version, path.ends_with('/'), defaults_)};
-  entry.place.path = std::move(path);
-  if (version == nullptr) return entry;
-  entry.place.stamp = version->stamp;
-  entry.place.version = version->id;
+  if (version == nullptr) {
+    entry.place.path = std::move(path);
+    return entry;
+  }
+  entry.place = place_of(std::move(path), *version);
+  if (is_shared_) entry.foreign_metadata_bytes = foreign_metadata_bytes(*version);
   entry.records_inode = version->system.contains(keys::kInode);
   entry.size_bytes = version->size_bytes;
   entry.data_bytes = version->size_bytes;
@@ -108,6 +110,13 @@ StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version
     if (part.id.is_nil()) entry.data_bytes -= std::min(entry.data_bytes, part.size_bytes);
   }
   return entry;
+}
+
+StoredName EntryReader::place_of(std::string path, const ObjectVersion& version) const {
+  return {.path = std::move(path),
+          .stamp = version.stamp,
+          .version = version.id,
+          .etag = std::string(is_shared_ ? value_of(version.user, keys::kEtag) : "")};
 }
 
 Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
@@ -121,7 +130,7 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
 // A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
 Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
                                         const Past* at) const {
-  if (!entry.records_inode) return {};
+  if (!entry.records_inode || is_shared_) return {};
   const std::string_view bucket = bucket_of(entry.place.path);
   const std::string record_key = link_record_key(entry.inode);
   std::optional<VersionId> id;
@@ -160,6 +169,16 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
     entry.siblings.push_back(std::move(sibling.place));
   }
   return {};
+}
+
+bool is_outage(const Error& error) {
+  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kTimedOut ||
+         error.code == ErrorCode::kInterrupted;
+}
+
+bool is_superseded(const Error& error) {
+  return error.code == ErrorCode::kNotFound || error.code == ErrorCode::kNoSuchVersion ||
+         error.code == ErrorCode::kStale || error.code == ErrorCode::kPreconditionFailed;
 }
 
 }  // namespace xlfs

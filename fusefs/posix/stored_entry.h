@@ -20,6 +20,7 @@ struct StoredEntry {
   Attributes attributes;
   uint64_t size_bytes = 0;
   uint64_t data_bytes = 0;
+  uint32_t foreign_metadata_bytes = 0;
   bool has_link_record = false;
   // Its other hard links.
   std::vector<StoredName> siblings;
@@ -35,18 +36,21 @@ struct StoredEntries {
 // store path.
 class EntryReader {
  public:
-  EntryReader(ObjectStore& store, DefaultOwner defaults) : store_(store), defaults_(defaults) {}
+  EntryReader(ObjectStore& store, DefaultOwner defaults, bool is_shared)
+      : store_(store), defaults_(defaults), is_shared_(is_shared) {}
 
   // May include segments that read() finds empty.
   Result<std::vector<std::string>> segments(std::string_view directory) const;
   // `at` is null for the present.
   Result<StoredEntries> read(std::string_view directory, std::string_view segment,
                              const Past* at) const;
+  // `version` is null for a directory without a marker.
+  StoredEntry describe(std::string path, const ObjectVersion* version) const;
+  StoredName place_of(std::string path, const ObjectVersion& version) const;
 
  private:
   Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
   Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
-  StoredEntry describe(std::string path, const ObjectVersion* version) const;
   Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
                              const Past* at) const;
   // Fails with kNotFound if the key had none.
@@ -55,6 +59,12 @@ class EntryReader {
 
   ObjectStore& store_;
   DefaultOwner defaults_;
+  bool is_shared_;
 };
+
+// Whether the store as a whole is out of reach, so that no other call would fare better.
+bool is_outage(const Error& error);
+// Whether the version that a call was about is no longer there.
+bool is_superseded(const Error& error);
 
 }  // namespace xlfs

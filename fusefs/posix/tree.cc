@@ -9,6 +9,8 @@ namespace {
 
 // No inode number has this bit.
 constexpr uint64_t kAliasBit = uint64_t{1} << 63;
+constexpr size_t kDriveReaders = 7;
+constexpr size_t kServerReaders = 15;
 
 bool is_alias(const Node& node) {
   return static_cast<uint64_t>(node.id) != static_cast<uint64_t>(node.inode);
@@ -22,8 +24,13 @@ void leave_parent(const Node& node, const Link& link) {
 
 }  // namespace
 
-Tree::Tree(ObjectStore& store, DefaultOwner defaults, InodeIndex* index, Timestamp now)
-    : defaults_(defaults), reader_(store, defaults), index_(index) {
+Tree::Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index,
+           Timestamp now)
+    : is_shared_(is_shared),
+      defaults_(defaults),
+      reader_(store, defaults, is_shared),
+      read_pool_(is_shared ? kServerReaders : kDriveReaders),
+      index_(index) {
   Attributes attributes = read_attributes(nullptr, true, defaults);
   attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(now);
   top_ = make(InodeNumber{1}, std::move(attributes), kTopNode);
@@ -154,9 +161,11 @@ uint64_t& Tree::changes_of(std::string_view path) {
   return changes_[std::hash<std::string_view>()(path) % changes_.size()];
 }
 
-uint64_t Tree::changes_below(const Node& directory) {
+uint64_t Tree::changes_below(const TreeLock& lock, const Node& directory) {
   const std::string& path = directory.stored[0].path;
-  return (std::hash<std::string>()(path) + changes_of(path) * 2) | 1;
+  return (std::hash<std::string>()(path) +
+          (changes_of(path) + (is_shared_ ? lock.call() : 0)) * 2) |
+         1;
 }
 
 void Tree::note_store_change(std::string_view path) {

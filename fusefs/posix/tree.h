@@ -6,6 +6,7 @@
 
 #include "fusefs/cache/inode_index.h"
 #include "fusefs/posix/node.h"
+#include "fusefs/posix/read_pool.h"
 #include "fusefs/posix/stored_entry.h"
 #include "fusefs/posix/tree_lock.h"
 
@@ -18,18 +19,27 @@ namespace xlfs {
 // hides what it has left; a renamed directory still reads from its old path. So a rename or a
 // removal changes only memory, however much lies below.
 //
+// A shared store reports no change, so there each lookup of a settled node reads it again, and has
+// the reconciler compare the two.
+//
 // Every call needs the lock.
 class Tree {
  public:
   using Paths = std::set<std::string, std::less<>>;
   using Claims = std::map<std::string, Node*, std::less<>>;
 
-  Tree(ObjectStore& store, DefaultOwner defaults, InodeIndex* index, Timestamp now);
+  using Reconciler =
+      std::function<void(const Node& directory, std::string_view segment, const StoredEntries&)>;
+
+  Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index, Timestamp now);
   ~Tree();
 
   std::mutex& mutex() { return mutex_; }
   const NodePtr& top() const { return top_; }
   const DefaultOwner& defaults() const { return defaults_; }
+  const EntryReader& reader() const { return reader_; }
+  bool is_shared() const { return is_shared_; }
+  void set_reconciler(Reconciler reconciler) { reconcile_ = std::move(reconciler); }
 
   size_t size() const { return nodes_.size(); }
   // Null if it is not in memory.
@@ -61,7 +71,7 @@ class Tree {
   // Voids the reads in progress of `path` and the directories above it.
   void note_store_change(std::string_view path);
   // Differs, and is never 0, after any change to what the store has below a directory.
-  uint64_t changes_below(const Node& directory);
+  uint64_t changes_below(const TreeLock& lock, const Node& directory);
   // Voids the reads in progress of all hard links.
   void note_foreign_change() { ++foreign_changes_; }
 
@@ -79,12 +89,21 @@ class Tree {
     Entry file;
   };
   Result<Entries> entries_at(TreeLock& lock, const NodePtr& directory, std::string_view segment);
+  // Reads the first kMaxReadAhead of these segments together, so that entries_at() has their
+  // answers at hand. Fails only in an outage.
+  static constexpr size_t kMaxReadAhead = 64;
+  Result<void> read_ahead(TreeLock& lock, const Node& directory,
+                          std::span<const std::string> segments);
+  // Brings all entries of a directory into memory, for as long as the result is kept.
+  Result<std::vector<NodePtr>> load_all(TreeLock& lock, const NodePtr& directory);
   Entries entries_in_memory(const Node& directory, std::string_view segment) const;
   // What the store has there at the moment of return, claimed or not.
   Result<StoredEntries> read_stored(TreeLock& lock, const Node& directory,
                                     std::string_view segment);
   // With what an object without POSIX metadata takes from its directory.
   Attributes shown_attributes(const StoredEntry& entry, const Node& directory) const;
+  // A node without a name for what the store has.
+  NodePtr load(StoredEntry entry, const Node& directory);
 
  private:
   // A result of read_stored(). An operation can then repeat its lookups without I/O.
@@ -92,19 +111,28 @@ class Tree {
     std::string path;
     uint64_t changes = 0;
     uint64_t foreign_changes = 0;
+    // What a shared store said holds only for the call that asked.
+    uint64_t call = 0;
     StoredEntries entries;
   };
 
   void evict(Node* node);
   void drop_alias(const Node& node);
   uint64_t& changes_of(std::string_view path);
+  RecentRead begin_read(const TreeLock& lock, std::string path);
   bool is_current(const RecentRead& read);
+  const RecentRead* recall(const TreeLock& lock, std::string_view path);
+  void remember(RecentRead read);
+  bool needs_read(const Entries& in_memory) const;
   bool is_hidden(const std::string& path) const;
   NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
 
   std::mutex mutex_;
+  const bool is_shared_;
   DefaultOwner defaults_;
   EntryReader reader_;
+  ReadPool read_pool_;
+  Reconciler reconcile_;
   InodeIndex* index_;
   std::unordered_map<NodeId, Node*> nodes_;
   // The nodes whose id is not their inode number.
@@ -113,7 +141,9 @@ class Tree {
   Paths incoming_;
   // Counts the changes at or below the paths that hash to each slot.
   std::array<uint64_t, 4096> changes_{};
-  std::array<RecentRead, 32> recent_reads_;
+  std::array<RecentRead, 4 * kMaxReadAhead> recent_reads_;
+  // Of their paths, which is quicker to search.
+  std::array<size_t, 4 * kMaxReadAhead> recent_hashes_{};
   size_t next_read_ = 0;
   uint64_t foreign_changes_ = 0;
   NodePtr top_;

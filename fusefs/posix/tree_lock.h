@@ -1,7 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
+
+#include "engine/base/interruption.h"
+#include "engine/base/result.h"
 
 namespace xlfs {
 
@@ -35,10 +39,23 @@ class TreeLock {
     return signal.wait_until(lock_, deadline) == std::cv_status::no_timeout;
   }
 
+  // For a wait that a slow store can make long. May return early, as any wait may.
+  Result<void> wait_unless_interrupted(std::condition_variable& signal) {
+    if (wait_until(signal, std::chrono::steady_clock::now() + kInterruptionPoll)) return {};
+    if (!unlocked(Interruption::requested)) return {};
+    return Error{ErrorCode::kInterrupted, "interrupted while waiting for the store"};
+  }
+
   uint64_t releases() const { return releases_; }
+  // Tells this call from all others. Never 0.
+  uint64_t call() const { return call_; }
 
  private:
+  static constexpr std::chrono::milliseconds kInterruptionPoll{100};
+  static inline std::atomic<uint64_t> calls_ = 0;
+
   std::unique_lock<std::mutex> lock_;
+  const uint64_t call_ = ++calls_;
   uint64_t releases_ = 0;
 };
 

@@ -35,7 +35,11 @@ const std::string& segment_of(const Node& node, const Node& parent, std::string_
 }  // namespace
 
 Result<NodePtr> Tree::find(TreeLock& lock, const NodePtr& directory, std::string_view name) {
-  if (NodePtr child = child_named(*directory, name)) return child;
+  if (NodePtr child = child_named(*directory, name)) {
+    if (!is_shared_ || child->unsettled) return child;
+    XLFS_TRY(entries_at(lock, directory, std::string(segment_of(*child, *directory, name))));
+    if (NodePtr still = child_named(*directory, name)) return still;
+  }
   if (source_of(*directory) == nullptr) return nullptr;
   std::vector<std::string> segments = segments_for(name);
   if (name.size() > kShadowSuffix.size() && name.ends_with(kShadowSuffix)) {
@@ -98,49 +102,117 @@ bool Tree::is_current(const RecentRead& read) {
          (!is_linked || read.foreign_changes == foreign_changes_);
 }
 
+Tree::RecentRead Tree::begin_read(const TreeLock& lock, std::string path) {
+  const uint64_t changes = changes_of(path);
+  return {std::move(path), changes, foreign_changes_, lock.call(), {}};
+}
+
+const Tree::RecentRead* Tree::recall(const TreeLock& lock, std::string_view path) {
+  const size_t hash = std::hash<std::string_view>()(path);
+  for (size_t i = 0; i < recent_hashes_.size(); ++i) {
+    if (recent_hashes_[i] != hash) continue;
+    const RecentRead& read = recent_reads_[i];
+    if (read.path == path && is_current(read) && (!is_shared_ || read.call == lock.call())) {
+      return &read;
+    }
+  }
+  return nullptr;
+}
+
+void Tree::remember(RecentRead read) {
+  const size_t slot = next_read_++ % recent_reads_.size();
+  recent_hashes_[slot] = std::hash<std::string_view>()(read.path);
+  recent_reads_[slot] = std::move(read);
+}
+
 Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
                                         std::string_view segment) {
   while (source_of(directory) != nullptr) {
     const std::string source = *source_of(directory);
     const std::shared_ptr<const Past> at = directory.at;
-    RecentRead read{.path = concat(source, segment), .foreign_changes = foreign_changes_};
-    read.changes = changes_of(read.path);
-    for (const RecentRead& recent : recent_reads_) {
-      if (!at && recent.path == read.path && is_current(recent)) return recent.entries;
-    }
+    RecentRead read = begin_read(lock, concat(source, segment));
+    if (const RecentRead* recent = at ? nullptr : recall(lock, read.path)) return recent->entries;
 
     auto entries = lock.unlocked([&] { return reader_.read(source, segment, at.get()); });
     if (entries) read.entries = *entries;
     if (!is_current(read) || !reads_from(directory, source)) continue;
-    if (entries && !at) recent_reads_[next_read_++ % recent_reads_.size()] = std::move(read);
+    if (entries && !at) remember(std::move(read));
     return entries;
   }
   return StoredEntries();
 }
 
+Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
+                              std::span<const std::string> segments) {
+  if (source_of(directory) == nullptr || directory.at) return {};
+  const std::string source = *source_of(directory);
+  std::vector<RecentRead> reads;
+  for (const std::string& segment : segments.first(std::min(segments.size(), kMaxReadAhead))) {
+    if (!needs_read(entries_in_memory(directory, segment))) continue;
+    std::string path = concat(source, segment);
+    if (recall(lock, path) == nullptr) reads.push_back(begin_read(lock, std::move(path)));
+  }
+  if (reads.size() < 2) return {};
+
+  std::vector<std::optional<Result<StoredEntries>>> results(reads.size());
+  lock.unlocked([&] {
+    read_pool_.run(reads.size(), [&](size_t i) {
+      const std::string_view segment = std::string_view(reads[i].path).substr(source.size());
+      const auto& result = results[i].emplace(reader_.read(source, segment, nullptr));
+      return result || !is_outage(result.error());
+    });
+  });
+  for (size_t i = 0; i < reads.size(); ++i) {
+    if (!results[i]) continue;
+    if (!*results[i] && is_outage(results[i]->error())) return results[i]->error();
+    if (!*results[i]) continue;
+    reads[i].entries = results[i]->take();
+    remember(std::move(reads[i]));
+  }
+  return {};
+}
+
+bool Tree::needs_read(const Entries& in_memory) const {
+  const auto& [directory, file] = in_memory;
+  const auto is_settled = [](const Entry& entry) { return entry.node && !entry.node->unsettled; };
+  if (is_shared_ && (is_settled(directory) || is_settled(file))) return true;
+  return !file.node || (!directory.node && file.name.ends_with(kShadowSuffix));
+}
+
 Result<Tree::Entries> Tree::entries_at(TreeLock& lock, const NodePtr& directory,
                                        std::string_view segment) {
   Entries entries = entries_in_memory(*directory, segment);
-  if (source_of(*directory) == nullptr) return entries;
-  const bool file_is_shadowed = entries.file.name.ends_with(kShadowSuffix);
-  if (entries.file.node && (entries.directory.node || !file_is_shadowed)) return entries;
+  if (source_of(*directory) == nullptr || !needs_read(entries)) return entries;
 
   StoredEntries stored = XLFS_TRY(read_stored(lock, *directory, segment));
+  if (is_shared_) reconcile_(*directory, segment, stored);
   entries = entries_in_memory(*directory, segment);
-  const auto load = [&](Entry& entry, StoredEntry& found) {
+  const auto take = [&](Entry& entry, StoredEntry& found) {
     if (entry.node || child_named(*directory, found.name)) return;
     if (!directory->at && is_hidden(found.place.path)) return;
     entry.name = found.name;
     entry.node = adopt(directory, segment, std::move(found));
   };
-  if (stored.directory) load(entries.directory, *stored.directory);
+  if (stored.directory) take(entries.directory, *stored.directory);
   if (stored.file) {
     if (entries.directory.node && entries.directory.name == stored.file->name) {
       stored.file->name += kShadowSuffix;
     }
-    load(entries.file, *stored.file);
+    take(entries.file, *stored.file);
   }
   return entries;
+}
+
+Result<std::vector<NodePtr>> Tree::load_all(TreeLock& lock, const NodePtr& directory) {
+  std::vector<NodePtr> loaded;
+  const std::vector<std::string> all = XLFS_TRY(segments(lock, directory));
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (i % kMaxReadAhead == 0) XLFS_TRY(read_ahead(lock, *directory, std::span(all).subspan(i)));
+    Entries entries = XLFS_TRY(entries_at(lock, directory, all[i]));
+    if (entries.directory.node) loaded.push_back(std::move(entries.directory.node));
+    if (entries.file.node) loaded.push_back(std::move(entries.file.node));
+  }
+  return loaded;
 }
 
 bool Tree::is_hidden(const std::string& path) const {
@@ -157,34 +229,41 @@ Attributes Tree::shown_attributes(const StoredEntry& entry, const Node& director
   return attributes;
 }
 
-NodePtr Tree::adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry) {
+NodePtr Tree::load(StoredEntry entry, const Node& directory) {
   const std::string& path = entry.place.path;
-  NodePtr node;
-  if (Node* const sibling = directory->at ? nullptr : claimant(path)) {
-    node = sibling->shared_from_this();
-    node->stored_at(path)->unloaded = false;
-  } else {
-    // A past file needs a number of its own, or cp would refuse to copy it over the present one.
-    // Its names have a node each, with one number.
-    if (directory->at) {
-      std::string_view first = path;
-      for (const StoredName& name : entry.siblings)
-        first = std::min<std::string_view>(first, name.path);
-      entry.inode = inode_of(concat(directory->at->name(), '@', first), nullptr);
-    }
-    node = make(entry.inode, shown_attributes(entry, *directory));
-    node->at = directory->at;
-    node->size_bytes = entry.size_bytes;
-    node->data_bytes = entry.data_bytes;
-    node->has_link_record = entry.has_link_record && !node->at;
-    if (index_ != nullptr && !entry.records_inode && !node->at) index_->note(node->inode, path);
-    node->stored.push_back(std::move(entry.place));
-    for (StoredName& name : entry.siblings) {
-      if (node->at || claimant(name.path) == nullptr) node->stored.push_back(std::move(name));
-    }
-    make_claims(*node);
+  // A past file needs a number of its own, or cp would refuse to copy it over the present one.
+  // Its names have a node each, with one number.
+  if (directory.at) {
+    std::string_view first = path;
+    for (const StoredName& name : entry.siblings)
+      first = std::min<std::string_view>(first, name.path);
+    entry.inode = inode_of(concat(directory.at->name(), '@', first), nullptr);
   }
-  link(node, {directory, std::move(entry.name), std::string(segment)});
+  NodePtr node = make(entry.inode, shown_attributes(entry, directory));
+  node->at = directory.at;
+  node->size_bytes = entry.size_bytes;
+  node->data_bytes = entry.data_bytes;
+  node->foreign_metadata_bytes = entry.foreign_metadata_bytes;
+  node->has_link_record = entry.has_link_record && !node->at;
+  if (index_ != nullptr && !entry.records_inode && !node->at) index_->note(node->inode, path);
+  node->stored.push_back(std::move(entry.place));
+  for (StoredName& name : entry.siblings) {
+    if (node->at || claimant(name.path) == nullptr) node->stored.push_back(std::move(name));
+  }
+  make_claims(*node);
+  return node;
+}
+
+NodePtr Tree::adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry) {
+  std::string name = std::move(entry.name);
+  NodePtr node;
+  if (Node* const sibling = directory->at ? nullptr : claimant(entry.place.path)) {
+    node = sibling->shared_from_this();
+    node->stored_at(entry.place.path)->unloaded = false;
+  } else {
+    node = load(std::move(entry), *directory);
+  }
+  link(node, {directory, std::move(name), std::string(segment)});
   return node;
 }
 

@@ -25,19 +25,20 @@ class JournalledVolume final : public Volume {
 
   ~JournalledVolume() override {
     the_.pacer.stop();
-    if (files_) the_.store.remove_listener(the_.foreign);
+    if (files_ && !the_.tree.is_shared()) the_.store.remove_listener(the_.foreign);
   }
 
   Result<void> start(RecordLog& log, std::vector<PartPtr> verified_parts) {
     {
       TreeLock lock(the_.tree.mutex());
       for (PartPtr& part : verified_parts) the_.journal.hold(std::move(part));
-      const Result<void> recovered =
+      auto recovered =
           recover_overlay(the_.store, log, the_.tree, the_.overlay, the_.journal, the_.logger);
       if (!recovered) {
         the_.store.preserve_staged_parts();
-        return recovered;
+        return recovered.error();
       }
+      if (*recovered) the_.arbiter.doubt(std::move(**recovered));
       // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
       if (the_.store.check_room(0, 0) && the_.settler.settle_all(lock)) {
         (void)the_.settler.compact_journal(lock);
@@ -49,7 +50,7 @@ class JournalledVolume final : public Volume {
       if (!root) return Error{ErrorCode::kNoSuchBucket, concat("no bucket ", the_.options.bucket)};
       files_.emplace(the_, std::move(root));
     }
-    the_.store.add_listener(the_.foreign);
+    if (!the_.tree.is_shared()) the_.store.add_listener(the_.foreign);
     if (the_.options.timers) the_.pacer.start();
     return {};
   }
@@ -67,7 +68,17 @@ class JournalledVolume final : public Volume {
     status.journal_bytes = the_.journal.epoch_bytes();
     status.journal_limit_bytes = the_.pacer.journal_limit_bytes();
     status.nodes = the_.tree.size();
+    status.conflicts = the_.arbiter.conflict_count();
+    if (status.conflicts > 0) {
+      const WriteConflict& last = the_.arbiter.recent_conflicts().back();
+      status.last_conflict = concat(last.path, ": ", last.outcome);
+    }
     return status;
+  }
+
+  std::vector<WriteConflict> conflicts() override {
+    const TreeLock lock(the_.tree.mutex());
+    return {the_.arbiter.recent_conflicts().begin(), the_.arbiter.recent_conflicts().end()};
   }
 
   std::optional<Timestamp> oldest_unsettled() override {
@@ -84,7 +95,7 @@ class JournalledVolume final : public Volume {
     the_.pacer.stop();
     TreeLock lock(the_.tree.mutex());
     if (the_.overlay.size() == 0 && the_.journal.epoch_bytes() == 0 &&
-        !the_.journal.holds_parts()) {
+        !the_.arbiter.is_in_doubt() && !the_.journal.holds_parts()) {
       return {};
     }
     XLFS_TRY(the_.journal.flush(lock));

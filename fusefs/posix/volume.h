@@ -43,6 +43,16 @@ struct VolumeOptions {
   size_t max_nodes = 200000;
 };
 
+// A change that lost against another writer. Paths are "BUCKET/KEY".
+struct WriteConflict {
+  std::string path;
+  // Where this host's bytes are kept. Empty if the change had none.
+  std::string copy_path;
+  // What happened, in words.
+  std::string outcome;
+  Timestamp at;
+};
+
 struct VolumeStatus {
   // Files and directories with changes that only the journal has, and their bytes in memory.
   uint64_t unsettled_files = 0;
@@ -75,6 +85,9 @@ class Volume {
   virtual VolumeStatus status() = 0;
   // VolumeStatus::oldest_unsettled alone, which is cheaper.
   virtual std::optional<Timestamp> oldest_unsettled() = 0;
+
+  // The last thousand since the start, oldest first.
+  virtual std::vector<WriteConflict> conflicts() = 0;
 
   // A cut: returns when the store has every change made so far, in open files too.
   virtual Result<void> sync(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;

@@ -14,11 +14,13 @@ struct Workings {
         options(volume_options),
         clock(wall_clock),
         logger(site_logger),
-        tree(store, {options.uid, options.gid, options.umask}, options.inode_index, clock.now()),
+        tree(store, options.shared != nullptr, {options.uid, options.gid, options.umask},
+             options.inode_index, clock.now()),
         journal(store, std::move(log)),
         overlay(tree, journal, buffered_bytes),
-        settler(store, tree, overlay, journal, options.peers, clock, logger),
         foreign(store, tree, overlay, journal, clock),
+        arbiter(store, tree, overlay, journal, foreign, options, clock, logger),
+        settler(store, tree, overlay, journal, arbiter, options, clock, logger),
         fence(tree, overlay, settler, foreign),
         pacer(tree, overlay, journal, settler, options, logger) {}
 
@@ -30,8 +32,9 @@ struct Workings {
   Tree tree;
   Journal journal;
   Overlay overlay;
-  Settler settler;
   ForeignChanges foreign;
+  Arbiter arbiter;
+  Settler settler;
   MountFence fence;
   Pacer pacer;
 };

@@ -52,7 +52,8 @@ FrozenNode FrozenNode::of(const Tree& tree, const Node& node) {
                     .attributes = node.attributes,
                     .unsettled = *node.unsettled,
                     .has_link_record = node.has_link_record,
-                    .is_open = node.is_open_for_writing(),
+                    // A shared store keeps no history for checkpoints to fill.
+                    .is_open = node.is_open_for_writing() && !tree.is_shared(),
                     .stored_is_checkpoint = node.file && node.file->stored_is_checkpoint};
   for (const Link& link : node.links) {
     std::string_view name = link.name;
@@ -64,6 +65,11 @@ FrozenNode FrozenNode::of(const Tree& tree, const Node& node) {
   for (const StoredName& name : node.stored) {
     frozen.stored.push_back(name.path);
     if (name.unloaded) frozen.names.push_back({name.path, ""});
+  }
+  if (!node.stored.empty()) frozen.stored_etag = node.stored[0].etag;
+  if (tree.is_shared() && !frozen.names.empty()) {
+    const Node* const occupant = tree.claimant(frozen.names[0].path);
+    if (occupant != nullptr) frozen.replaced_etag = occupant->stored[0].etag;
   }
   if (node.file && node.is_live() && (node.unsettled->written != 0 || node.stored.empty())) {
     frozen.content = node.file->content;
@@ -90,8 +96,32 @@ PutVersion empty_version(std::string_view path, InodeNumber inode, const Attribu
   return put;
 }
 
+Result<void> check_version_fits(const SharedStore& store, std::string_view path,
+                                std::string_view name, const Attributes& attributes,
+                                uint32_t foreign_metadata_bytes) {
+  PutVersion put = empty_version(path, InodeNumber{INT64_MAX}, attributes, {});
+  set(put.system, keys::kBatch, concat(UINT64_MAX));
+  if (is_hashed(last_segment_of(path))) set(put.system, keys::kName, std::string(name));
+  if (foreign_metadata_bytes > 0) {
+    set(put.user, "X-Amz-Meta-X", std::string(foreign_metadata_bytes, 'x'));
+  }
+  return store.check_fits(put.key, put.user, put.system);
+}
+
+DeleteKey& BatchBuilder::vacate(const std::string& path, Timestamp time) {
+  DeleteKey removal{.bucket = std::string(bucket_of(path)),
+                    .key = std::string(object_key_of(path)),
+                    .written_at = time};
+  return vacated_.emplace(path, std::move(removal)).first->second;
+}
+
 Result<void> BatchBuilder::add(FrozenNode& node) {
-  for (const std::string& path : node.stored) vacated_.emplace(path, node.unsettled.last_at);
+  for (const std::string& path : node.stored) {
+    if (shared_ != nullptr && !node.names.empty()) break;
+    DeleteKey& removal = vacate(path, node.unsettled.last_at);
+    if (shared_ != nullptr && !path.ends_with('/'))
+      set(removal.system, kExpectedEtag, node.stored_etag);
+  }
   for (const FrozenNode::Name& name : node.names) occupied_.insert(name.path);
   if (!node.names.empty()) XLFS_TRY(add_versions(node));
   if (node.has_link_record || node.names.size() > 1) add_link_record(node);
@@ -101,11 +131,8 @@ Result<void> BatchBuilder::add(FrozenNode& node) {
 Batch BatchBuilder::finish() {
   Batch batch{.writer = Writer::kMount, .operations = std::move(puts_)};
   for (Operation& removal : removals_) batch.operations.push_back(std::move(removal));
-  for (const auto& [path, time] : vacated_) {
-    if (occupied_.contains(path)) continue;
-    batch.operations.emplace_back(DeleteKey{.bucket = std::string(bucket_of(path)),
-                                            .key = std::string(object_key_of(path)),
-                                            .written_at = time});
+  for (auto& [path, removal] : vacated_) {
+    if (!occupied_.contains(path)) batch.operations.emplace_back(std::move(removal));
   }
   return batch;
 }
@@ -116,11 +143,15 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
   const bool needs_bytes = !node.content && !S_ISDIR(node.attributes.mode);
   if (needs_bytes) {
     auto base = XLFS_TRY(store_.open(bucket_of(path), key_of(path)));
+    if (shared_ != nullptr && value_of(base->version.user, keys::kEtag) != node.stored_etag) {
+      return Error{ErrorCode::kStale, concat(path, " was replaced beneath its unsettled changes")};
+    }
     if (!base->version.delete_marker) return base;
     return Error{ErrorCode::kStale, concat(path, " was deleted beneath its unsettled changes")};
   }
   // Only its metadata is wanted, and a file whose old version is lost can still be rewritten.
   auto version = store_.stat(bucket_of(path), object_key_of(path));
+  if (!version && is_outage(version.error())) return version.error();
   if (!version || version->delete_marker) return nullptr;
   return std::make_shared<const OpenVersion>(
       OpenVersion{std::string(bucket_of(path)), std::string(key_of(path)), version.take(), {}});
@@ -136,8 +167,13 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
   if (base) {
     Metadata posix_user = std::exchange(put.user, {});
     inherit_metadata(base->version, !node.content && !is_directory, put);
-    // A file that only moved with its directory keeps its metadata as it was.
-    if (read_attributes(&base->version, is_directory, defaults_) != node.attributes) {
+    // A file that only moved with its directory keeps its metadata as it was. In a shared store
+    // a copy is dated afresh, so the times must be written out.
+    const bool is_redated =
+        shared_ != nullptr &&
+        check_version_fits(*shared_, node.names[0].path, node.names[0].name, node.attributes,
+                           foreign_metadata_bytes(base->version));
+    if (is_redated || read_attributes(&base->version, is_directory, defaults_) != node.attributes) {
       write_attributes(node.attributes, put.user, put.system);
     }
     put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
@@ -192,7 +228,10 @@ Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode:
   put.key = object_key_of(name.path);
   const bool is_hashed_name = is_hashed(last_segment_of(name.path));
   if (is_hashed_name && !name.name.empty()) set(put.system, keys::kName, name.name);
-  if (base != nullptr && base->key != put.key && base->version.size_bytes > 0) {
+  if (shared_ != nullptr) {
+    set(put.system, keys::kBatch, concat(token_));
+    if (!name.path.ends_with('/')) set(put.system, kExpectedEtag, node.replaced_etag);
+  } else if (base != nullptr && base->key != put.key && base->version.size_bytes > 0) {
     const VersionId& id = base->version.id;
     set(put.system, keys::kSource, concat(version_name(id), ' ', base->key));
   }
@@ -235,7 +274,7 @@ void BatchBuilder::add_link_record(const FrozenNode& node) {
       bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path);
   const std::string path = concat(bucket, '/', link_record_key(node.inode));
   if (node.names.empty()) {
-    vacated_.emplace(path, node.unsettled.last_at);
+    vacate(path, node.unsettled.last_at);
     return;
   }
   const std::vector<std::string> paths = node.paths();

@@ -2,6 +2,7 @@
 
 #include "engine/peer_view.h"
 #include "fusefs/posix/tree.h"
+#include "fusefs/posix/volume.h"
 
 namespace xlfs {
 
@@ -17,6 +18,10 @@ struct FrozenNode {
   Attributes attributes;
   std::vector<Name> names;
   std::vector<std::string> stored;
+  // In a shared store, where a file has one name: the ETags of what it builds on, and of what it
+  // replaces. Empty for nothing.
+  std::string stored_etag;
+  std::string replaced_etag;
   Unsettled unsettled;
   bool has_link_record = false;
   bool is_open = false;
@@ -33,8 +38,14 @@ struct FrozenNode {
 // Turns frozen nodes into the operations of a batch, staging the parts that they need.
 class BatchBuilder {
  public:
-  BatchBuilder(ObjectStore& store, DefaultOwner defaults, PeerView* peers)
-      : store_(store), defaults_(defaults), peers_(peers) {}
+  // A shared store gets one conditional operation for each node, and each version carries `token`.
+  // The old key of a file that has moved is left in place.
+  BatchBuilder(ObjectStore& store, const VolumeOptions& options, uint64_t token)
+      : store_(store),
+        defaults_{options.uid, options.gid, options.umask},
+        peers_(options.peers),
+        shared_(options.shared),
+        token_(token) {}
 
   // After a failure the builder is of no further use, except to find other nodes that fail.
   Result<void> add(FrozenNode& node);
@@ -49,21 +60,29 @@ class BatchBuilder {
   Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
                            const OpenVersion* base);
   void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
+  DeleteKey& vacate(const std::string& path, Timestamp time);
   void add_link_record(const FrozenNode& node);
 
   ObjectStore& store_;
   DefaultOwner defaults_;
   PeerView* peers_;
+  SharedStore* shared_;
+  uint64_t token_;
   std::vector<RetiredCheckpoint> retired_;
   // Peers are told in this order, so a renamed file is never absent from both its names.
   std::vector<Operation> puts_;
   std::vector<Operation> removals_;
-  std::map<std::string, Timestamp, std::greater<>> vacated_;
+  std::map<std::string, DeleteKey, std::greater<>> vacated_;
   std::set<std::string> occupied_;
 };
 
 // A directory marker, or an empty file, with these attributes.
 PutVersion empty_version(std::string_view path, InodeNumber inode, const Attributes& attributes,
                          Timestamp written_at);
+
+// Whether a shared store could hold the version that a node with these attributes would get there.
+Result<void> check_version_fits(const SharedStore& store, std::string_view path,
+                                std::string_view name, const Attributes& attributes,
+                                uint32_t foreign_metadata_bytes);
 
 }  // namespace xlfs

@@ -45,12 +45,18 @@ void Journal::add_node(Node& node) {
     const Node& next = *pending.back();
     pending.pop_back();
     add(describe(next));
+    add_etag(next);
     for (const Link& link : next.links) {
       if (link.parent->id == kTopNode || link.parent->journal_epoch == epoch_) continue;
       link.parent->journal_epoch = epoch_;
       pending.push_back(link.parent.get());
     }
   }
+}
+
+void Journal::add_etag(const Node& node) {
+  if (node.is_directory() || node.stored.empty() || node.stored[0].etag.empty()) return;
+  add(EtagEntry{node.id, node.stored[0].etag});
 }
 
 void Journal::add_content(const Node& node) {

@@ -18,6 +18,8 @@ class Journal {
 
   // Describes a node, and any directory above it that this epoch has not described.
   void add_node(Node& node);
+  // Does nothing unless the store is shared.
+  void add_etag(const Node& node);
   // Gives the source of all of a node's bytes.
   void add_content(const Node& node);
   void add_write(const Node& node, ByteRange range);

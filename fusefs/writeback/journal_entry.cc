@@ -47,6 +47,14 @@ void write(Encoder& out, const PartsFlushedEntry& entry) {
   out.number(entry.last);
 }
 
+void write(Encoder& out, const EtagEntry& entry) {
+  out.number(static_cast<uint64_t>(entry.id)).bytes(entry.etag);
+}
+
+void write(Encoder& out, const TokenEntry& entry) {
+  out.number(entry.token);
+}
+
 uint64_t read_size(Decoder& in) {
   const uint64_t size = in.number();
   if (size <= kMaxObjectBytes) return size;
@@ -111,6 +119,10 @@ JournalEntry read_entry(Decoder& in) {
       return SettledEntry{in.number()};
     case 5:
       return PartsFlushedEntry{in.number()};
+    case 6:
+      return EtagEntry{NodeId{in.number()}, in.string()};
+    case 7:
+      return TokenEntry{in.number()};
     default:
       in.fail();
       return SettledEntry();

@@ -61,7 +61,7 @@ struct SettlingEntry {
   std::vector<Placement> placements;
 };
 
-// That batch was committed.
+// That batch was committed. With a mark of 0: it is no longer in doubt.
 struct SettledEntry {
   Sequence mark = 0;
 };
@@ -71,9 +71,26 @@ struct PartsFlushedEntry {
   Sequence last = 0;
 };
 
+// In a shared store: the version that a node's stored name held.
+struct EtagEntry {
+  NodeId id{};
+  std::string etag;
+};
+
+// In a shared store: what the versions of the last batch carry, to be known by after a crash.
+struct TokenEntry {
+  uint64_t token = 0;
+};
+
+// A batch to a shared store, as the journal has it.
+struct Attempt {
+  uint64_t token = 0;
+  std::vector<SettlingEntry::Placement> placements;
+};
+
 // An entry's kind on the drives is its index here, so new kinds go at the end.
 using JournalEntry = std::variant<NodeEntry, ExtentEntry, WriteEntry, SettlingEntry, SettledEntry,
-                                  PartsFlushedEntry>;
+                                  PartsFlushedEntry, EtagEntry, TokenEntry>;
 
 // Starts the record if `record` is empty.
 void append_entry(Encoder& record, const JournalEntry& entry);

@@ -56,8 +56,10 @@ void Pacer::stop() {
 }
 
 void Pacer::repeat(std::chrono::milliseconds period, void (Pacer::*work)(TreeLock&)) {
-  TreeLock lock(tree_.mutex());
-  while (!stopping_) {
+  const Interruption interruption([this] { return stopping_.load(); });
+  for (;;) {
+    TreeLock lock(tree_.mutex());
+    if (stopping_) return;
     if (!lock.wait_until(stop_, SteadyClock::now() + period)) (this->*work)(lock);
   }
 }

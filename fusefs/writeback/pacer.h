@@ -37,7 +37,7 @@ class Pacer {
   const Logger& logger_;
   SteadyTime next_cut_;
   SteadyTime last_compaction_;
-  bool stopping_ = false;
+  std::atomic<bool> stopping_ = false;
   std::condition_variable stop_;
   std::jthread settling_;
   std::jthread flushing_;

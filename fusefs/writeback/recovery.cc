@@ -73,10 +73,12 @@ class Rebuilder {
   // False if the bytes are just the stored version's.
   Result<bool> load_bytes(Node& node, const Replay::State& state) {
     node.file = std::make_unique<FileState>();
-    const Content stored = open_stored(node);
+    const std::optional<Content> opened = XLFS_TRY(open_stored(node));
+    const Content stored = opened.value_or(Content());
     node.file->stored_bytes = stored.size();
     Content& content = node.file->content;
-    bool differs = node.stored.empty() || stored.size() != node.size_bytes;
+    bool differs =
+        node.stored.empty() || (stored.size() != node.size_bytes && (opened || !tree_.is_shared()));
     for (Extent& extent : state.content.slice()) {
       if (extent.tick == kStoredTick) {
         for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(piece);
@@ -98,17 +100,24 @@ class Rebuilder {
     return differs;
   }
 
-  Content open_stored(const Node& node) {
-    if (node.stored.empty()) return {};
+  // Empty if it is lost, or another host has replaced it.
+  Result<std::optional<Content>> open_stored(const Node& node) {
+    if (node.stored.empty()) return std::nullopt;
     const std::string& path = node.stored[0].path;
     const auto opened = store_.open(bucket_of(path), key_of(path));
     if (opened) {
-      node.file->stored_is_encrypted = is_encrypted((*opened)->version);
+      const ObjectVersion& version = (*opened)->version;
+      if (!node.stored[0].may_be(tree_.reader().place_of(path, version))) return std::nullopt;
+      node.file->stored_is_encrypted = is_encrypted(version);
       return Content((*opened)->parts);
+    }
+    if (tree_.is_shared()) {
+      if (is_superseded(opened.error())) return std::nullopt;
+      return opened.error();
     }
     logger_.error(
         concat("cannot open ", path, ", which has unsettled changes: ", opened.error().message));
-    return {};
+    return std::nullopt;
   }
 
   Result<PartPtr> recover(const AbsentPart& named) {
@@ -177,15 +186,17 @@ Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog
   return verified;
 }
 
-Result<void> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree, Overlay& overlay,
-                             Journal& journal, const Logger& logger) {
+Result<std::optional<Attempt>> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree,
+                                               Overlay& overlay, Journal& journal,
+                                               const Logger& logger) {
   Replay replay(overlay.buffer_meter(),
                 [&store](std::string_view bytes) { return store.decrypt_record(bytes); });
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
     return replay.apply(sequence, record);
   }));
+  std::optional<Attempt> attempt = replay.undecided_attempt();
   const uint64_t mark = store.journal_mark();
-  if (replay.conclude(mark)) {
+  if (!attempt && replay.conclude(mark)) {
     journal.add(SettledEntry{mark});
     journal.seal();
   }
@@ -203,7 +214,7 @@ Result<void> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree, Ove
   if (!unsettled.empty()) {
     logger.info(concat("recovered ", unsettled.size(), " unsettled files from the journal"));
   }
-  return {};
+  return attempt;
 }
 
 }  // namespace xlfs

@@ -10,8 +10,10 @@ namespace xlfs {
 Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog& log,
                                                    const Logger& logger);
 
-// Puts back the overlay that the records describe. Nothing else may use the tree meanwhile.
-Result<void> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree, Overlay& overlay,
-                             Journal& journal, const Logger& logger);
+// Puts back the overlay that the records describe. Nothing else may use the tree meanwhile. Gives
+// the batch that a shared store may have taken in part.
+Result<std::optional<Attempt>> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree,
+                                               Overlay& overlay, Journal& journal,
+                                               const Logger& logger);
 
 }  // namespace xlfs

@@ -66,6 +66,17 @@ void Replay::apply(Sequence sequence, SettlingEntry& entry) {
   settling_at_ = sequence;
 }
 
+void Replay::apply(Sequence, EtagEntry& entry) {
+  const auto found = states_.find(entry.id);
+  if (found == states_.end() || found->second.node.stored.empty()) return;
+  found->second.node.stored[0].etag = std::move(entry.etag);
+}
+
+std::optional<Attempt> Replay::undecided_attempt() const {
+  if (!settling_ || token_ == 0) return std::nullopt;
+  return Attempt{token_, settling_->placements};
+}
+
 bool Replay::conclude(uint64_t committed_mark) {
   const std::optional<SettlingEntry> batch = std::exchange(settling_, std::nullopt);
   if (!batch || settling_at_ != committed_mark) return false;

@@ -52,6 +52,8 @@ class Replay {
   Result<void> apply(Sequence sequence, std::string_view record);
   // Decides the last batch, if no record did. True if `committed_mark` was that batch's.
   bool conclude(uint64_t committed_mark);
+  // The last batch to a shared store, if no record decided it.
+  std::optional<Attempt> undecided_attempt() const;
 
   const std::unordered_map<NodeId, State>& states() const { return states_; }
 
@@ -62,12 +64,15 @@ class Replay {
   void apply(Sequence sequence, SettlingEntry& entry);
   void apply(Sequence, SettledEntry& entry) { conclude(entry.mark); }
   void apply(Sequence, PartsFlushedEntry&) {}
+  void apply(Sequence, EtagEntry& entry);
+  void apply(Sequence, TokenEntry& entry) { token_ = entry.token; }
 
   std::atomic<uint64_t>& buffer_meter_;
   Decrypt decrypt_;
   std::unordered_map<NodeId, State> states_;
   std::optional<SettlingEntry> settling_;
   Sequence settling_at_ = 0;
+  uint64_t token_ = 0;
   // The extents of one part share it, so that they join up again.
   std::unordered_map<std::string, std::weak_ptr<const Part>> parts_;
 };

@@ -25,13 +25,25 @@ bool SettlePlan::is_full() const {
 }
 
 void SettlePlan::add(Node& node) {
+  std::unordered_set<const Node*> chain;
+  for (Node* next = &node; !blocked_.contains(next);) {
+    Node* const blocker = add_group(*next);
+    if (blocker == nullptr) return;
+    blocked_.insert(next);
+    chain.insert(next);
+    if (chain.contains(blocker)) deadlocked_ = blocker->shared_from_this();
+    next = blocker;
+  }
+}
+
+Node* SettlePlan::add_group(Node& node) {
   std::vector<Node*> group;
   std::unordered_set<const Node*> seen;
   for (std::vector<Node*> pending{&node}; !pending.empty();) {
     Node& next = *pending.back();
     pending.pop_back();
     if (taken_.contains(&next) || !seen.insert(&next).second) continue;
-    if (!add_dependencies(next, pending)) return;
+    if (!add_dependencies(next, pending)) return std::exchange(blocker_, nullptr);
     group.push_back(&next);
   }
   if (!group.empty()) ++groups_;
@@ -41,6 +53,7 @@ void SettlePlan::add(Node& node) {
     nodes_.push_back((*it)->shared_from_this());
     if ((*it)->is_live()) small_file_bytes_ += std::min((*it)->size_bytes, kSmallFileBytes);
   }
+  return nullptr;
 }
 
 bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
@@ -52,6 +65,10 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
     Node* const occupant = tree_.claimant(tree_.path_of(node, link));
     if (occupant == nullptr || occupant == &node || !occupant->unsettled) continue;
     if (occupant->is_directory() && must_unfold(*occupant)) return false;
+    if (tree_.is_shared() && occupant->is_live()) {
+      blocker_ = occupant;
+      return false;
+    }
     pending.push_back(occupant);
   }
   return true;
@@ -72,6 +89,8 @@ void SettlePlan::add_removed_directories() {
     for (auto it = tree_.claims().upper_bound(path);
          it != tree_.claims().end() && it->first.starts_with(path); ++it) {
       Node& below = *it->second;
+      // A file that moves in a shared store leaves its old key to a later batch.
+      if (tree_.is_shared() && below.unsettled && below.is_live()) is_clear = false;
       if (!below.unsettled || taken_.contains(&below)) continue;
       if (!below.is_directory() || below.is_live()) {
         if (!is_full()) add(below);

@@ -9,6 +9,9 @@ namespace xlfs {
 // Which nodes go into one batch. A node goes only with all that it depends on: the new directories
 // above it, and whatever must leave the keys that it takes. So no batch overwrites what the journal
 // still builds on, and a rename is never half in the store.
+//
+// A shared store may take any part of a batch. There a node waits until a live one that it depends
+// on has gone in an earlier batch.
 class SettlePlan {
  public:
   struct Limits {
@@ -29,9 +32,13 @@ class SettlePlan {
   bool is_full() const;
   // Renamed directories that stand in the way until their entries are loaded and carried along.
   const std::vector<NodePtr>& to_unfold() const { return to_unfold_; }
+  // In a shared store: one of some files that each wait for the next to leave its key. May be null.
+  const NodePtr& deadlocked() const { return deadlocked_; }
 
  private:
   void add(Node& node);
+  // Gives the node that must go in an earlier batch, if that is what stood in the way.
+  Node* add_group(Node& node);
   void add_removed_directories();
   // False if the node cannot settle yet.
   bool add_dependencies(Node& node, std::vector<Node*>& pending);
@@ -45,6 +52,9 @@ class SettlePlan {
   std::vector<Node*> removed_directories_;
   std::unordered_map<const Node*, bool> in_place_;
   std::vector<NodePtr> to_unfold_;
+  Node* blocker_ = nullptr;
+  std::unordered_set<const Node*> blocked_;
+  NodePtr deadlocked_;
   size_t groups_ = 0;
   uint64_t small_file_bytes_ = 0;
 };

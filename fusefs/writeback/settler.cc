@@ -30,7 +30,7 @@ bool is_new_file(const Node& node) {
 // No other batch would fare better.
 bool stops_all(const Error& error) {
   return error.code == ErrorCode::kNoQuorum || error.code == ErrorCode::kReadOnly ||
-         error.code == ErrorCode::kUnavailable;
+         error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
 }
 
 Error timed_out() {
@@ -51,17 +51,7 @@ bool is_scratch(const Node& node, SteadyTime now) {
 
 class Settler::Turn {
  public:
-  Turn(Settler& settler, TreeLock& lock, std::optional<SteadyTime> deadline = {})
-      : settler_(settler) {
-    settler_.turns_.push_back(this);
-    while (!is_held()) {
-      if (!deadline) {
-        lock.wait(settler_.turn_ended_);
-      } else if (!lock.wait_until(settler_.turn_ended_, *deadline)) {
-        break;
-      }
-    }
-  }
+  explicit Turn(Settler& settler) : settler_(settler) { settler_.turns_.push_back(this); }
   ~Turn() {
     settler_.turns_.remove(this);
     settler_.turn_ended_.notify_all();
@@ -69,7 +59,16 @@ class Settler::Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  bool is_held() const { return settler_.turns_.front() == this; }
+  // Those in line share the failure of an outage, or each would wait it out after the other.
+  Result<void> await(TreeLock& lock, std::optional<SteadyTime> deadline = {}) const {
+    const uint64_t outages = settler_.outages_;
+    while (!deadline || steady_now() <= *deadline) {
+      if (settler_.outages_ != outages) return Error{ErrorCode::kUnavailable, settler_.last_error_};
+      if (settler_.turns_.front() == this) return {};
+      XLFS_TRY(lock.wait_unless_interrupted(settler_.turn_ended_));
+    }
+    return timed_out();
+  }
 
  private:
   Settler& settler_;
@@ -82,17 +81,20 @@ struct Settler::Round {
   Tick tick = 0;
   Timestamp time;
   Sequence mark = 0;
+  uint64_t token = 0;
   bool is_cut = false;
   CommittedBatch committed;
 };
 
 Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 PeerView* peers, const Clock& clock, const Logger& logger)
+                 Arbiter& arbiter, const VolumeOptions& options, const Clock& clock,
+                 const Logger& logger)
     : store_(store),
       tree_(tree),
       overlay_(overlay),
       journal_(journal),
-      peers_(peers),
+      arbiter_(arbiter),
+      options_(options),
       clock_(clock),
       logger_(logger) {}
 
@@ -110,17 +112,15 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
                             .small_file_bytes = kBatchSmallFileBytes * scale,
                             .failed_since = steady_now() - (request.is_routine ? kRetryPause : 0s)};
 
-  while (!outstanding().empty()) {
-    const Turn turn(*this, lock, request.deadline);
-    if (!turn.is_held() || (request.deadline && steady_now() > *request.deadline)) {
-      return timed_out();
-    }
+  while (!outstanding().empty() || (request.is_cut && arbiter_.is_in_doubt())) {
+    const Turn turn(*this);
+    XLFS_TRY(turn.await(lock, request.deadline));
     XLFS_TRY(resolve_doubt(lock));
     const std::vector<NodePtr> wanted = outstanding();
     if (wanted.empty()) break;
     limits.groups = max_groups_;
     const SettlePlan plan(tree_, wanted, limits);
-    if (plan.nodes().empty() && plan.to_unfold().empty()) {
+    if (plan.nodes().empty() && plan.to_unfold().empty() && !plan.deadlocked()) {
       return Error{last_code_, concat("some changes cannot be stored yet: ", last_error_)};
     }
 
@@ -130,6 +130,11 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
       for (const NodePtr& directory : plan.to_unfold()) {
         if (!result || overlay_.size() >= before + kBatchNodes) break;
         result = unfold(lock, directory);
+      }
+    } else if (plan.nodes().empty()) {
+      result = arbiter_.set_free(lock, plan.deadlocked());
+      if (!result && !stops_all(result.error()) && plan.deadlocked()->unsettled) {
+        plan.deadlocked()->unsettled->failed = steady_now();
       }
     } else {
       result = run(lock, plan);
@@ -158,7 +163,8 @@ Result<BatchId> Settler::cut(TreeLock& lock) {
     XLFS_TRY(settle(lock, select, {.is_cut = true}));
     if (last_cut_tick_ >= tick) break;
     // All is stored, but by batches that were no cuts.
-    const Turn turn(*this, lock);
+    const Turn turn(*this);
+    XLFS_TRY(turn.await(lock));
     XLFS_TRY(resolve_doubt(lock));
     if (last_cut_tick_ < tick && select().empty()) XLFS_TRY(run(lock, SettlePlan(tree_, {}, {})));
   }
@@ -193,6 +199,10 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   });
   journal_.seal();
   journal_.add(settling);
+  if (tree_.is_shared()) {
+    round.token = random_u64() | 1;
+    journal_.add(TokenEntry{round.token});
+  }
   round.mark = journal_.seal();
   tree_.set_incoming(std::move(incoming));
 
@@ -204,11 +214,24 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
     for (const NodePtr& node : round.nodes) overlay_.abandon(node);
   }
   tree_.set_incoming({});
-  return result;
+  if (result || !tree_.is_shared()) return result;
+  return arbitrate(lock, round, {round.token, std::move(settling.placements)}, result.error());
+}
+
+// Losing against another host is no failure, once the arbiter has dealt with it.
+Result<void> Settler::arbitrate(TreeLock& lock, const Round& round, Attempt attempt,
+                                const Error& error) {
+  arbiter_.doubt(std::move(attempt));
+  if (stops_all(error) || !XLFS_TRY(arbiter_.resolve(lock))) return error;
+  max_groups_ = SIZE_MAX;
+  for (const NodePtr& node : round.nodes) {
+    if (node->unsettled) node->unsettled->failed.reset();
+  }
+  return {};
 }
 
 Result<void> Settler::commit(TreeLock& lock, Round& round) {
-  BatchBuilder builder(store_, tree_.defaults(), peers_);
+  BatchBuilder builder(store_, options_, round.token);
   std::vector<size_t> failed;
   std::optional<Error> failure;
   lock.unlocked([&] {
@@ -220,6 +243,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
                       concat(round.frozen[i].names[0].path, ": ", added.error().message)};
     }
   });
+  if (failure && stops_all(*failure) && is_outage(*failure)) failed.pop_back();
   for (const size_t i : failed) round.nodes[i]->unsettled->failed = steady_now();
   if (failure) return *failure;
 
@@ -242,7 +266,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
     max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
     return {};
   }
-  in_doubt_ = true;
+  in_doubt_ = !tree_.is_shared();
   if (stops_all(committed.error())) return committed.error();
   max_groups_ = std::max<size_t>(round.groups / 2, 1);
   if (round.groups <= 1) {
@@ -257,15 +281,21 @@ void Settler::reopen(TreeLock& lock, Round& round) {
   std::vector<FrozenNode*> kept;
   for (size_t i = 0; i < round.nodes.size(); ++i) {
     const Node& node = *round.nodes[i];
+    const std::optional<Content>& content = round.frozen[i].content;
     const bool stays = node.file && (node.file->handles > 0 || node.unsettled->last > round.tick);
-    if (stays && round.frozen[i].content) kept.push_back(&round.frozen[i]);
+    // Another host may take a small file's version away, and its next write needs all of it.
+    if (stays && content && !(tree_.is_shared() && content->size() <= kSmallFileBytes)) {
+      kept.push_back(&round.frozen[i]);
+    }
   }
   if (kept.empty()) return;
   lock.unlocked([&] {
     for (FrozenNode* node : kept) {
       const std::string& path = node->names[0].path;
       const auto opened = store_.open(bucket_of(path), key_of(path));
-      if (opened && (*opened)->version.size_bytes == node->content->size()) {
+      if (opened && (*opened)->version.size_bytes == node->content->size() &&
+          (round.token == 0 ||
+           value_of((*opened)->version.system, keys::kBatch) == concat(round.token))) {
         node->parts = (*opened)->parts;
       }
     }
@@ -307,11 +337,21 @@ void Settler::complete(Round& round) {
       if (change == added.end()) continue;
       name.stamp = change->second->stamp;
       name.version = change->second->version;
+      if (tree_.is_shared()) name.etag = change->second->etag;
       if (node->file) node->file->stored_is_encrypted = change->second->is_encrypted;
     }
     tree_.make_claims(*node);
   }
   journal_.add(SettledEntry{round.mark});
+  for (size_t i = 0; tree_.is_shared() && i < round.nodes.size(); ++i) {
+    const FrozenNode& frozen = round.frozen[i];
+    if (round.nodes[i]->unsettled) journal_.add_etag(*round.nodes[i]);
+    if (!frozen.names.empty() && !frozen.stored.empty() &&
+        frozen.stored[0] != frozen.names[0].path) {
+      arbiter_.leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag},
+                            frozen.unsettled);
+    }
+  }
   journal_.seal();
   for (const NodePtr& node : closed) {
     if (!node->unsettled) finish_checkpoint(node);
@@ -328,19 +368,11 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
            directory->stored[0].path != tree_.path_of(*directory);
   };
   if (!is_moved()) return {};
-  std::vector<NodePtr> loaded;
-  const Result<void> result = [&]() -> Result<void> {
-    for (const std::string& segment : XLFS_TRY(tree_.segments(lock, directory))) {
-      Tree::Entries entries = XLFS_TRY(tree_.entries_at(lock, directory, segment));
-      if (entries.directory.node) loaded.push_back(std::move(entries.directory.node));
-      if (entries.file.node) loaded.push_back(std::move(entries.file.node));
-    }
-    return {};
-  }();
+  const auto loaded = tree_.load_all(lock, directory);
   if (!is_moved()) return {};
-  if (!result) {
-    directory->unsettled->failed = steady_now();
-    return result;
+  if (!loaded) {
+    if (!is_outage(loaded.error())) directory->unsettled->failed = steady_now();
+    return loaded.error();
   }
 
   for (const auto& [name, child] : directory->directory->children) {
@@ -361,6 +393,10 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
 // Any commit that succeeds ends the doubt. Until one has, the journal must end with the batch that
 // is in doubt, since replay can decide only its last.
 Result<void> Settler::resolve_doubt(TreeLock& lock) {
+  if (const Result<bool> resolved = arbiter_.resolve(lock); !resolved) {
+    report(resolved.error());
+    return resolved.error();
+  }
   if (!in_doubt_) return {};
   const auto committed = lock.unlocked([&] { return store_.commit({.writer = Writer::kMount}); });
   if (!committed) {
@@ -372,7 +408,8 @@ Result<void> Settler::resolve_doubt(TreeLock& lock) {
 }
 
 Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
-  const Turn turn(*this, lock);
+  const Turn turn(*this);
+  XLFS_TRY(turn.await(lock));
   if (!node->file) return {};
   const Content content = node->file->content;
   const Tick tick = overlay_.next_tick();
@@ -396,13 +433,16 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
 }
 
 Result<void> Settler::compact_journal(TreeLock& lock) {
-  const Turn turn(*this, lock);
+  const Turn turn(*this);
+  XLFS_TRY(turn.await(lock));
   XLFS_TRY(resolve_doubt(lock));
   return journal_.compact(lock, overlay_.nodes());
 }
 
-void Settler::wait_for_batch(TreeLock& lock, const Node& node) {
-  while (node.unsettled && node.unsettled->in_batch) lock.wait(turn_ended_);
+Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
+  while (node.unsettled && node.unsettled->in_batch)
+    XLFS_TRY(lock.wait_unless_interrupted(turn_ended_));
+  return {};
 }
 
 bool Settler::has_failed_nodes() const {
@@ -413,6 +453,8 @@ bool Settler::has_failed_nodes() const {
 }
 
 void Settler::report(const Error& error) {
+  if (error.code == ErrorCode::kInterrupted) return;
+  if (tree_.is_shared() && is_outage(error)) ++outages_;
   if (error.message != last_error_) logger_.error(concat("cannot settle: ", error.message));
   last_error_ = error.message;
   last_code_ = error.code == ErrorCode::kNoSpace ? error.code : ErrorCode::kIo;

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "engine/base/logger.h"
+#include "fusefs/writeback/arbiter.h"
 #include "fusefs/writeback/batch_builder.h"
 #include "fusefs/writeback/overlay.h"
 #include "fusefs/writeback/settle_plan.h"
@@ -25,9 +26,8 @@ class Settler {
     bool is_routine = false;
   };
 
-  // `peers` may be null.
-  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, PeerView* peers,
-          const Clock& clock, const Logger& logger);
+  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, Arbiter& arbiter,
+          const VolumeOptions& options, const Clock& clock, const Logger& logger);
 
   // Returns when no selected node has a change from before the call. Nodes that fail do not hold
   // back the rest.
@@ -41,7 +41,7 @@ class Settler {
   Result<void> spill(TreeLock& lock, const NodePtr& node);
   Result<void> compact_journal(TreeLock& lock);
   // Returns when `node` is in no batch.
-  void wait_for_batch(TreeLock& lock, const Node& node);
+  Result<void> wait_for_batch(TreeLock& lock, const Node& node);
 
   const std::string& last_error() const { return last_error_; }
 
@@ -51,6 +51,7 @@ class Settler {
 
   Result<void> run(TreeLock& lock, const SettlePlan& plan);
   Result<void> commit(TreeLock& lock, Round& round);
+  Result<void> arbitrate(TreeLock& lock, const Round& round, Attempt attempt, const Error& error);
   void reopen(TreeLock& lock, Round& round);
   void complete(Round& round);
   Result<void> unfold(TreeLock& lock, const NodePtr& directory);
@@ -62,7 +63,8 @@ class Settler {
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;
-  PeerView* const peers_;
+  Arbiter& arbiter_;
+  const VolumeOptions& options_;
   const Clock& clock_;
   const Logger& logger_;
   // The callers that want the store, first come first. The first has it.
@@ -72,6 +74,8 @@ class Settler {
   size_t max_groups_ = SIZE_MAX;
   // A commit failed, and a crash could still bring it about.
   bool in_doubt_ = false;
+  // Counts the times that a shared store was out of reach.
+  uint64_t outages_ = 0;
   // The last cut, and the tick at which it was made. That is 0 before the first.
   BatchId last_cut_{};
   Tick last_cut_tick_ = 0;
