@@ -56,6 +56,7 @@ def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
     note("create", a.pids(), lambda: fill(a, range(count - timed, count)))
     run("sync", "--file-system", a.home)
     b.start()
+    # Until the peer has it. The sender marks it COMPLETED later.
     note("replicated object", a.pids() + b.pids(), lambda: reach_peers(a))
     a.stop()
     run("sync", "--file-system", a.home)
