@@ -62,6 +62,23 @@ class SiteTables final : public Tables {
     warehouses_.detach();
   }
 
+  TablesStatus status() override {
+    TablesStatus status{name_of(context_.role)};
+    for (const auto& warehouse : warehouses_.all()) {
+      WarehouseLag& sum = status.warehouses.emplace_back(WarehouseLag{warehouse->name()});
+      for (const Lag& lag : warehouse->report().lags) {
+        if (lag.latest.kind == Kind::kNamespace) continue;
+        ++sum.tables_behind;
+        sum.versions_behind +=
+            lag.latest.version - std::min(lag.latest.version, lag.verified_version);
+        sum.missing_files += lag.finding.missing_count;
+        sum.waiting_since =
+            std::min(sum.waiting_since.value_or(lag.discovered_at), lag.discovered_at);
+      }
+    }
+    return status;
+  }
+
   std::vector<std::string> warnings() override { return recovery_.warnings(); }
 
  private:

@@ -4,6 +4,22 @@
 
 namespace xlfs {
 
+// How far a replica's catalog is behind the commits that have reached it. All 0 on a primary.
+struct WarehouseLag {
+  std::string name;
+  uint64_t tables_behind = 0;
+  uint64_t versions_behind = 0;
+  uint64_t missing_files = 0;
+  // When the oldest commit that is not shown yet arrived.
+  std::optional<Timestamp> waiting_since;
+};
+
+struct TablesStatus {
+  // As `xlfs tables status` names it.
+  std::string_view role;
+  std::vector<WarehouseLag> warehouses;
+};
+
 // A site's Iceberg catalog, and its replication. Thread-safe.
 class Tables {
  public:
@@ -21,7 +37,8 @@ class Tables {
   // After the service has stopped: ends the threads and saves the pointers.
   virtual void stop() = 0;
 
-  // For the site's status. Does no I/O.
+  // These two do no I/O.
+  virtual TablesStatus status() = 0;
   virtual std::vector<std::string> warnings() = 0;
 };
 

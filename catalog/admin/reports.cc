@@ -16,22 +16,6 @@ constexpr std::string_view kInfo = "admin:TablesReplicationInfo";
 constexpr std::string_view kStartFailover = "admin:TablesReplicationStartFailover";
 constexpr std::string_view kCatalogAdmin = "admin:TablesReplicationCatalogAdmin";
 
-const char* name_of(Role role) {
-  switch (role) {
-    case Role::kPrimary:
-      return "primary";
-    case Role::kReplica:
-      return "replica";
-    case Role::kPromoting:
-      return "failover";
-    case Role::kResyncing:
-      return "resync-open";
-    case Role::kRebuilding:
-      return "rebuilding";
-  }
-  return "";
-}
-
 // As a rebuild spells it, and as the other jobs do.
 std::pair<const char*, const char*> names_of(State state) {
   switch (state) {
@@ -151,6 +135,22 @@ Json describe_backfill(JobStatus status) {
 }
 
 }  // namespace
+
+const char* name_of(Role role) {
+  switch (role) {
+    case Role::kPrimary:
+      return "primary";
+    case Role::kReplica:
+      return "replica";
+    case Role::kPromoting:
+      return "failover";
+    case Role::kResyncing:
+      return "resync-open";
+    case Role::kRebuilding:
+      return "rebuilding";
+  }
+  return "";
+}
 
 void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses,
                       ReplicaScanner& scanner, Recovery& recovery) {

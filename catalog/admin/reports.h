@@ -15,6 +15,8 @@ class Warehouses;
 
 constexpr std::string_view kAdminPrefix = "/minio/admin/v4/tables/";
 
+const char* name_of(Role role);
+
 // The references must outlive every request.
 void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses,
                       ReplicaScanner& scanner, Recovery& recovery);

@@ -74,6 +74,10 @@ void Follower::begin_cycle() {
   std::erase_if(context_.doomed,
                 [now = clock_.now()](const auto& file) { return now - file.second > kDoomLasts; });
   for (auto& [id, timeline] : timelines_) timeline.forget_needs();
+  // What was dropped is remembered only while an earlier record, or a transaction, may name it.
+  if (read_ahead_.empty() && transactions_.empty() && touched_.empty()) {
+    std::erase_if(timelines_, [](const auto& entry) { return entry.second.is_dropped(); });
+  }
 }
 
 void Follower::recheck(const Uuid& id) {

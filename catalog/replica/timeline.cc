@@ -19,7 +19,7 @@ void Timeline::restore(Entry accepted) {
 }
 
 void Timeline::add(const Entry& entry, Record::Purpose purpose, Timestamp arrived_at) {
-  if (latest_ && latest_->is_dropped) return;
+  if (is_dropped()) return;
   if (!latest_ || entry.sequence >= latest_->named_at) latest_ = entry;
   if (entry.is_dropped) {
     waiting_.clear();
@@ -60,13 +60,12 @@ void Timeline::propose(uint64_t limit, const Settings& settings, Timestamp now) 
 }
 
 bool Timeline::proposal_reaches(uint64_t sequence) const {
-  return (latest_ && latest_->is_dropped) || proposes_from(sequence) ||
-         (accepted_ && accepted_->sequence >= sequence);
+  return is_dropped() || proposes_from(sequence) || (accepted_ && accepted_->sequence >= sequence);
 }
 
 std::optional<Entry> Timeline::accept_proposal() {
   const auto proposal = std::exchange(proposal_, std::nullopt);
-  if (latest_ && latest_->is_dropped) {
+  if (is_dropped()) {
     accepted_.reset();
     check_.forget_all();
     return latest_;

@@ -40,6 +40,7 @@ class Timeline {
   std::optional<Entry> accept_proposal();
 
   const std::optional<Entry>& accepted() const { return accepted_; }
+  bool is_dropped() const { return latest_ && latest_->is_dropped; }
   bool is_behind() const { return !waiting_.empty(); }
   // Of the oldest version that waits.
   uint64_t first_waiting() const { return waiting_.begin()->first; }

@@ -1,5 +1,6 @@
 #include "engine/scan/scanner.h"
 
+#include <algorithm>
 #include <array>
 
 #include "engine/base/codec.h"
@@ -87,6 +88,7 @@ void Scanner::set_speed(ScanSpeed speed) {
 
 ScannerStatus Scanner::status() {
   const std::lock_guard lock(mutex_);
+  status_.pause = pace_of(speed_).cycle_pause;
   return status_;
 }
 
@@ -107,9 +109,11 @@ void Scanner::run() {
   }
 }
 
-bool Scanner::throttle(std::chrono::nanoseconds worked) {
+bool Scanner::throttle(std::chrono::nanoseconds worked, size_t versions) {
   std::unique_lock lock(mutex_);
   ++status_.keys_scanned;
+  ++status_.total_keys;
+  status_.total_versions += versions;
   const Pace& pace = pace_of(speed_);
   rest_owed_ += std::min<std::chrono::nanoseconds>(worked * pace.rest_factor, pace.longest_rest);
   if (rest_owed_ >= kShortestRest) {
@@ -143,7 +147,7 @@ Result<void> Scanner::scan_bucket(Place& place) {
     for (ScanVisitor* visitor : visitors_) visitor->visit(place.bucket, key, versions);
     place.key = key;
     if (SteadyClock::now() - saved_at_ > kSaveInterval) save_place(place);
-    go_on = throttle(SteadyClock::now() - rested_at);
+    go_on = throttle(SteadyClock::now() - rested_at, versions.size());
     rested_at = SteadyClock::now();
     return go_on;
   };
@@ -182,8 +186,27 @@ Result<void> Scanner::run_cycle() {
   if (result) {
     ++status_.cycles_completed;
     status_.last_completed_at = clock_.now();
+    if (!resumed) {
+      status_.last_whole_cycle = {status_.keys_scanned, SteadyClock::now() - started_at,
+                                  *status_.last_completed_at};
+    }
   }
   return result;
+}
+
+HealCounts HealVisitor::counts() {
+  const std::lock_guard lock(mutex_);
+  return counts_;
+}
+
+void HealVisitor::begin_cycle(bool resumed) {
+  const std::lock_guard lock(mutex_);
+  if (!resumed) lost_in_cycle_ = 0;
+}
+
+void HealVisitor::end_cycle() {
+  const std::lock_guard lock(mutex_);
+  counts_.versions_lost = lost_in_cycle_;
 }
 
 void HealVisitor::visit(std::string_view bucket, std::string_view key,
@@ -195,6 +218,12 @@ void HealVisitor::visit(std::string_view bucket, std::string_view key,
   for (const LostVersion& lost : report->lost) {
     logger_.error(concat("a version of ", bucket, "/", key, " cannot be rebuilt: ", lost.reason));
   }
+  const std::lock_guard lock(mutex_);
+  ++counts_.keys_checked;
+  counts_.keys_healed += report->counts.keys_healed;
+  counts_.bytes_healed += report->counts.bytes_healed;
+  lost_in_cycle_ += report->counts.versions_lost;
+  counts_.versions_lost = std::max(counts_.versions_lost, lost_in_cycle_);
 }
 
 }  // namespace xlfs

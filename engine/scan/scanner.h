@@ -15,12 +15,26 @@ enum class ScanSpeed { kSlowest, kSlow, kDefault, kFast, kFastest };
 // Takes "slowest", "slow", "default", "fast" or "fastest".
 Result<ScanSpeed> parse_scan_speed(std::string_view name);
 
+// A cycle that this process ran from its first key to its last.
+struct ScanCycle {
+  uint64_t keys = 0;
+  // With its rests.
+  std::chrono::nanoseconds duration{};
+  Timestamp ended_at;
+};
+
 struct ScannerStatus {
   bool scanning = false;
   uint64_t cycles_completed = 0;
   // Of the cycle in progress, since this process began or resumed it.
   uint64_t keys_scanned = 0;
   std::optional<Timestamp> last_completed_at;
+  std::optional<ScanCycle> last_whole_cycle;
+  // Between cycles, at the present speed.
+  std::chrono::seconds pause{};
+  // Since the start.
+  uint64_t total_keys = 0;
+  uint64_t total_versions = 0;
 };
 
 // One throttled walk over every bucket, which goes on after a restart where it stopped.
@@ -56,8 +70,8 @@ class Scanner {
 
   void run();
   Result<void> scan_bucket(Place& place);
-  // Rests in proportion to `worked`. False if the scanner is stopping.
-  bool throttle(std::chrono::nanoseconds worked);
+  // Counts a key, and rests in proportion to `worked`. False if the scanner is stopping.
+  bool throttle(std::chrono::nanoseconds worked, size_t versions);
   Place load_place();
   void save_place(const Place& place);
 
@@ -80,16 +94,25 @@ class Scanner {
   std::jthread thread_;
 };
 
-// Heals each key that it is shown, without reading part files.
+// Heals each key that it is shown, without reading part files. Thread-safe.
 class HealVisitor : public ScanVisitor {
  public:
   HealVisitor(LocalStore& store, const Logger& logger) : store_(store), logger_(logger) {}
+
+  // Since the start, but the versions lost are those that the last cycle met, or this one if more.
+  HealCounts counts();
+
+  void begin_cycle(bool resumed) override;
   void visit(std::string_view bucket, std::string_view key,
              std::span<const ObjectVersion> versions) override;
+  void end_cycle() override;
 
  private:
   LocalStore& store_;
   const Logger& logger_;
+  std::mutex mutex_;
+  HealCounts counts_;
+  uint64_t lost_in_cycle_ = 0;
 };
 
 }  // namespace xlfs

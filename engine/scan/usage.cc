@@ -35,6 +35,16 @@ std::optional<Usage> decode(std::string_view bytes) {
 
 }  // namespace
 
+BucketUsage Usage::total() const {
+  BucketUsage sum;
+  for (const auto& [name, bucket] : buckets) {
+    sum = {sum.objects + bucket.objects, sum.current_bytes + bucket.current_bytes,
+           sum.versions + bucket.versions, sum.total_bytes + bucket.total_bytes,
+           sum.delete_markers + bucket.delete_markers};
+  }
+  return sum;
+}
+
 UsageVisitor::UsageVisitor(LocalStore& store, const Clock& clock, const Logger& logger)
     : store_(store), clock_(clock), logger_(logger) {
   if (const auto stored = store_.load_state(kUsageStateName)) counted_ = decode(*stored);
@@ -47,10 +57,7 @@ std::optional<Usage> UsageVisitor::usage() {
 
 std::optional<uint64_t> UsageVisitor::object_count() {
   const std::lock_guard lock(mutex_);
-  if (!counted_) return std::nullopt;
-  uint64_t count = 0;
-  for (const auto& bucket : counted_->buckets) count += bucket.second.objects;
-  return count;
+  return counted_ ? std::optional(counted_->total().objects) : std::nullopt;
 }
 
 void UsageVisitor::begin_cycle(bool resumed) {

@@ -17,12 +17,17 @@ struct BucketUsage {
   uint64_t total_bytes = 0;
   uint64_t delete_markers = 0;
 
+  uint64_t noncurrent_versions() const { return versions - objects; }
+  uint64_t noncurrent_bytes() const { return total_bytes - current_bytes; }
+
   friend bool operator==(const BucketUsage&, const BucketUsage&) = default;
 };
 
 struct Usage {
   Timestamp counted_at;
   std::map<std::string, BucketUsage, std::less<>> buckets;
+
+  BucketUsage total() const;
 };
 
 // Counts what each bucket holds, and keeps the last whole count in the store. Thread-safe.

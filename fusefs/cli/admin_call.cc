@@ -34,6 +34,14 @@ Json or_null(const std::optional<Timestamp>& time) {
   return time ? Json(format_rfc3339(*time)) : Json();
 }
 
+Json or_null(const std::optional<double>& number) {
+  return number ? Json(*number) : Json();
+}
+
+Json seconds_of(const std::optional<std::chrono::nanoseconds>& time) {
+  return time ? Json(std::chrono::duration<double>(*time).count()) : Json();
+}
+
 http::Response reply_with(const Json& fields) {
   return json_response(to_text(document(fields)));
 }

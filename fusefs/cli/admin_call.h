@@ -15,6 +15,9 @@ Result<bool> flag(const http::Request& request, std::string_view name);
 
 Json or_null(std::string_view text);
 Json or_null(const std::optional<Timestamp>& time);
+Json or_null(const std::optional<double>& number);
+// Null if it is absent.
+Json seconds_of(const std::optional<std::chrono::nanoseconds>& time);
 
 // A document with these fields and the format's version.
 http::Response reply_with(const Json& fields = Json::object());

@@ -9,6 +9,7 @@
 #include "engine/scan/purge.h"
 #include "fusefs/cli/peer_routes.h"
 #include "fusefs/cli/quantities.h"
+#include "fusefs/cli/recovery_report.h"
 #include "fusefs/cli/status_report.h"
 #include "peersync/api/api_error.h"
 #include "peersync/auth/access.h"
@@ -80,6 +81,7 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
   };
   using actions::kAdminister;
   add("GET", "status", actions::kServerInfo, &AdminRoutes::status);
+  add("GET", "report", actions::kServerInfo, &AdminRoutes::report, {"rpo"});
   add("POST", "sync", kAdminister, &AdminRoutes::sync, {"peers", "timeout"});
   add("GET", "versions", kAdminister, &AdminRoutes::versions, {"path"});
   add("POST", "restore", kAdminister, &AdminRoutes::restore, {"path", "version", "at", "dry_run"});
@@ -97,8 +99,14 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
 }
 
 AdminRoutes::Reply AdminRoutes::status(const http::Request&, std::string_view) {
-  return json_response(
-      status_report(parts_, std::max<uint64_t>(lost_in_heal_, lost_in_deep_heal_)));
+  return json_response(status_report(parts_));
+}
+
+AdminRoutes::Reply AdminRoutes::report(const http::Request& request, std::string_view) {
+  std::optional<std::chrono::milliseconds> target_rpo;
+  if (request.query.contains("rpo"))
+    target_rpo = XLFS_TRY(parse_duration(request.parameter("rpo")));
+  return reply_with(XLFS_TRY(recovery_report(parts_, target_rpo)));
 }
 
 AdminRoutes::Reply AdminRoutes::sync(const http::Request& request, std::string_view) {
@@ -221,8 +229,7 @@ AdminRoutes::Reply AdminRoutes::heal(const http::Request& request, std::string_v
     };
     const HealReport report = XLFS_TRY(parts_.store.heal(
         {.deep = deep, .cancelled = [&stream] { return stream.abandoned(); }}, progress));
-    lost_in_heal_ = report.counts.versions_lost;
-    if (deep) lost_in_deep_heal_ = report.counts.versions_lost;
+    parts_.logbook.note_heal(report.counts, deep);
     return describe(report);
   });
 }

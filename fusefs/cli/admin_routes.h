@@ -21,6 +21,7 @@ class AdminRoutes {
   using Reply = Result<http::Response>;
 
   Reply status(const http::Request& request, std::string_view body);
+  Reply report(const http::Request& request, std::string_view body);
   Reply sync(const http::Request& request, std::string_view body);
   Reply versions(const http::Request& request, std::string_view body);
   Reply restore(const http::Request& request, std::string_view body);
@@ -34,9 +35,6 @@ class AdminRoutes {
   const SiteParts parts_;
   History history_;
   std::atomic<bool> stopping_ = false;
-  // What the last heal, and the last deep one, could not save.
-  std::atomic<uint64_t> lost_in_heal_ = 0;
-  std::atomic<uint64_t> lost_in_deep_heal_ = 0;
 };
 
 }  // namespace xlfs

@@ -6,10 +6,6 @@
 
 namespace xlfs {
 
-inline std::string_view name_of(PeerMode mode) {
-  return mode == PeerMode::kAsync ? "async" : mode == PeerMode::kSync ? "sync" : "strict";
-}
-
 inline Result<PeerMode> parse_peer_mode(std::string_view name) {
   for (const PeerMode mode : {PeerMode::kAsync, PeerMode::kSync, PeerMode::kStrict}) {
     if (name == name_of(mode)) return mode;

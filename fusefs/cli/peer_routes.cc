@@ -11,6 +11,7 @@
 #include "peersync/recovery/inventory.h"
 #include "peersync/recovery/role.h"
 #include "peersync/recovery/verify.h"
+#include "peersync/replication/work.h"
 
 namespace xlfs::peer_routes {
 namespace {
@@ -58,7 +59,7 @@ Json describe(std::string_view peer, const OwedChange& owed) {
           {"key", or_null(is_identity ? "" : change.key)},
           {"version_id", or_null(has_version ? version_name(change.version) : "")},
           {"time", format_rfc3339(change.stamp)},
-          {"size_bytes", change.kind == Change::Kind::kVersionAdded ? change.size_bytes : 0},
+          {"size_bytes", tally_of(change).size_bytes},
           {"error", or_null(owed.error)}};
 }
 
@@ -68,8 +69,7 @@ Result<void> list_into(Json& summary, ProgressStream* stream,
   const std::string name = summary.at("name");
   Tally total;
   XLFS_TRY(list([&](const OwedChange& owed) {
-    ++total.count;
-    if (owed.change.kind == Change::Kind::kVersionAdded) total.size_bytes += owed.change.size_bytes;
+    total += tally_of(owed.change);
     return stream == nullptr || stream->item(describe(name, owed));
   }));
   summary["count"] = total.count;
@@ -273,9 +273,13 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
   const Role wanted = XLFS_TRY(parse_role(request.parameter("role")));
   RoleGuard& guard = parts.service.role();
   const Role before = guard.role();
+  const auto began = std::chrono::steady_clock::now();
   // Before the change, so that a failure to read it leaves the site as it was.
   Json inbound = wanted == Role::kActive ? XLFS_TRY(list_inbound(parts, nullptr)) : Json::array();
   XLFS_TRY(guard.set(wanted));
+  if (before == Role::kPassive && wanted == Role::kActive) {
+    parts.logbook.note_promotion({parts.clock.now(), std::chrono::steady_clock::now() - began});
+  }
   // What the mount has already accepted still has to reach the peers.
   if (wanted == Role::kPassive) XLFS_TRY(cut(parts, request));
   return reply_with({{"role", name_of(wanted)},

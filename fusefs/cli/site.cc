@@ -7,6 +7,7 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/mountpoint.h"
+#include "fusefs/cli/site_metrics.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/http/tls.h"
@@ -121,19 +122,18 @@ Result<void> Site::make_root_bucket() {
 }
 
 Result<void> Site::prepare_scanner() {
-  visitors_.push_back(std::make_unique<HealVisitor>(*store_, logger_));
+  healer_ = std::make_unique<HealVisitor>(*store_, logger_);
   if (keeps_history()) {
-    std::unique_ptr<ScanVisitor> expiry =
-        std::make_unique<ExpiryVisitor>(*store_, clock_, logger_, *config_.history);
+    expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_, *config_.history);
     if (!config_.bucket.empty()) {
-      expiry = std::make_unique<OneBucketVisitor>(config_.bucket, std::move(expiry));
+      expiry_ = std::make_unique<OneBucketVisitor>(config_.bucket, std::move(expiry_));
     }
-    visitors_.push_back(std::move(expiry));
   }
   usage_ = std::make_unique<UsageVisitor>(*store_, clock_, logger_);
 
   scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
-  for (const auto& visitor : visitors_) scanner_->add_visitor(*visitor);
+  scanner_->add_visitor(*healer_);
+  if (expiry_) scanner_->add_visitor(*expiry_);
   scanner_->add_visitor(service_->replicator());
   scanner_->add_visitor(service_->buckets().lifecycle_visitor());
   scanner_->add_visitor(service_->conflicts());
@@ -154,14 +154,17 @@ Result<void> Site::serve(std::string_view device) {
   exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
   auto control = XLFS_TRY(http::Listener::bind_local(name));
 
-  routes_ = std::make_unique<AdminRoutes>(SiteParts{config_, clock_, *store_, *inodes_, *volume_,
-                                                    *service_, *scanner_, *usage_,
-                                                    [this] { return tables_->warnings(); }});
+  const SiteParts parts{config_,  clock_,    *store_,   *inodes_,
+                        *volume_, *service_, *scanner_, *usage_,
+                        *healer_, *tables_,  logbook_,  [this] { return fuse_latencies(); }};
+  routes_ = std::make_unique<AdminRoutes>(parts);
+  XLFS_TRY(serve_metrics(parts));
   const auto cut = [this] {
     // A settle that fails is reported, and tried again, by the volume itself.
     static_cast<void>(volume_->sync(std::chrono::steady_clock::now() + kCutPatience));
   };
   tables_->start(volume_->fence());
+  logbook_.note_start();
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
   service_->serve_local(std::move(control));
   logger_.info(concat("site ", store_->deployment_id().str(), " is up",
@@ -195,10 +198,21 @@ bool Site::reload(std::string_view key, const SiteConfig& changed) {
   return true;
 }
 
+FuseLatencies Site::fuse_latencies() {
+  const std::lock_guard lock(mount_mutex_);
+  return mount_ ? mount_->latencies() : FuseLatencies();
+}
+
+void Site::end_mount() {
+  std::unique_lock lock(mount_mutex_);
+  const std::unique_ptr<Mount> ending = std::move(mount_);
+  lock.unlock();
+}
+
 Result<void> Site::stop() {
   if (routes_) routes_->refuse_further_calls();
   store_->announce_closing();
-  mount_.reset();
+  end_mount();
   if (tables_) tables_->interrupt();
   if (service_) service_->stop();
   if (tables_) tables_->stop();
@@ -208,7 +222,8 @@ Result<void> Site::stop() {
 
   Result<void> outcome = volume_ ? volume_->close() : Result<void>();
   scanner_.reset();
-  visitors_.clear();
+  expiry_.reset();
+  healer_.reset();
   usage_.reset();
   routes_.reset();
   volume_.reset();

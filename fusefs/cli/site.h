@@ -42,11 +42,14 @@ class Site final : public RunningSource {
   // Gives the mount's device number.
   Result<std::string> mount();
   Result<void> serve(std::string_view device);
+  FuseLatencies fuse_latencies();
+  void end_mount();
   bool keeps_history() const { return config_.history && !config_.read_only(); }
 
   const SiteConfig config_;
   const Logger& logger_;
   const Clock clock_{};
+  Logbook logbook_{clock_.now()};
   bool is_new_ = false;
   std::atomic<ScanSpeed> usual_scan_speed_ = config_.scanner_speed;
 
@@ -58,9 +61,12 @@ class Site final : public RunningSource {
   std::unique_ptr<VersioningKeeper> versioning_;
   std::unique_ptr<Volume> volume_;
   std::unique_ptr<UsageVisitor> usage_;
-  std::vector<std::unique_ptr<ScanVisitor>> visitors_;
+  std::unique_ptr<HealVisitor> healer_;
+  std::unique_ptr<ScanVisitor> expiry_;
   std::unique_ptr<Scanner> scanner_;
   std::unique_ptr<AdminRoutes> routes_;
+  // Held to take the mount away, and by a scrape that reads it.
+  std::mutex mount_mutex_;
   std::unique_ptr<Mount> mount_;
 };
 

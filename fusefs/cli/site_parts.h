@@ -1,15 +1,20 @@
 #pragma once
 
+#include "catalog/tables.h"
+#include "engine/base/histogram.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/cli/logbook.h"
 #include "fusefs/cli/site_config.h"
 #include "fusefs/posix/volume.h"
 #include "peersync/service.h"
 
 namespace xlfs {
 
-// What the admin routes work on.
+using FuseLatencies = std::vector<std::pair<std::string_view, LatencyCounts>>;
+
+// What the admin routes and the metrics work on.
 struct SiteParts {
   const SiteConfig& config;
   const Clock& clock;
@@ -19,8 +24,11 @@ struct SiteParts {
   Service& service;
   Scanner& scanner;
   UsageVisitor& usage;
-  // May be empty. One line for each thing that is wrong with the tables. Does no I/O.
-  std::function<std::vector<std::string>()> table_warnings;
+  HealVisitor& healer;
+  Tables& tables;
+  Logbook& logbook;
+  // As Mount::latencies(). Empty while there is no mount.
+  std::function<FuseLatencies()> fuse_latencies;
 };
 
 }  // namespace xlfs

@@ -6,9 +6,9 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "fusefs/cli/peer_mode.h"
 #include "fusefs/cli/peer_routes.h"
 #include "fusefs/cli/quantities.h"
+#include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/recovery/conflicts.h"
 #include "peersync/recovery/role.h"
@@ -17,7 +17,7 @@
 namespace xlfs {
 namespace {
 
-constexpr auto kTolerableSkew = std::chrono::milliseconds(100);
+constexpr size_t kMostBucketsNamed = 3;
 
 const char* state_name(DriveStatus::State state) {
   switch (state) {
@@ -31,10 +31,6 @@ const char* state_name(DriveStatus::State state) {
       break;
   }
   return "unformatted";
-}
-
-Json seconds_of(const std::optional<std::chrono::nanoseconds>& time) {
-  return time ? Json(std::chrono::duration<double>(*time).count()) : Json();
 }
 
 Json describe(const std::optional<ResyncStatus>& resync) {
@@ -99,9 +95,63 @@ Json describe(const std::optional<Usage>& usage) {
                        {"current_bytes", bucket.current_bytes},
                        {"versions", bucket.versions},
                        {"total_bytes", bucket.total_bytes},
-                       {"delete_markers", bucket.delete_markers}});
+                       {"delete_markers", bucket.delete_markers},
+                       {"noncurrent_versions", bucket.noncurrent_versions()},
+                       {"noncurrent_bytes", bucket.noncurrent_bytes()}});
   }
-  return {{"counted_at", format_rfc3339(usage->counted_at)}, {"buckets", std::move(buckets)}};
+  return {{"counted_at", format_rfc3339(usage->counted_at)},
+          {"noncurrent_bytes", usage->total().noncurrent_bytes()},
+          {"buckets", std::move(buckets)}};
+}
+
+Json describe(const ScannerStatus& scanner) {
+  const std::optional<ScanCycle>& cycle = scanner.last_whole_cycle;
+  return {{"scanning", scanner.scanning},
+          {"cycles_completed", scanner.cycles_completed},
+          {"keys_scanned", scanner.keys_scanned},
+          {"last_completed", or_null(scanner.last_completed_at)},
+          {"last_cycle_seconds", cycle ? seconds_of(cycle->duration) : Json()}};
+}
+
+Json describe(const TablesStatus& tables) {
+  uint64_t behind = 0;
+  for (const WarehouseLag& lag : tables.warehouses) behind += lag.tables_behind;
+  return {{"role", tables.role}, {"warehouses", tables.warehouses.size()}, {"behind", behind}};
+}
+
+Json describe_inbound(Replicator& replicator) {
+  Json all = Json::array();
+  for (const InboundSource& source : replicator.sources()) {
+    Json& described = all.emplace_back(peer_routes::describe(source));
+    const Result<Tally> announced = replicator.count_inbound(source.id);
+    const bool is_known = announced && source.last_heard;
+    described["announced_count"] = is_known ? Json(announced->count) : Json();
+    described["announced_bytes"] = is_known ? Json(announced->size_bytes) : Json();
+  }
+  return all;
+}
+
+// With a peer every bucket is versioned, so these only ever grow.
+std::vector<std::string> buckets_without_expiry(const SiteParts& parts) {
+  std::vector<std::string> names;
+  const auto buckets = parts.store.buckets();
+  if (!buckets) return names;
+  for (const BucketInfo& bucket : *buckets) {
+    if (!old_versions_expire(parts, bucket.name)) names.push_back(bucket.name);
+  }
+  return names;
+}
+
+std::string expiry_advice(const std::vector<std::string>& buckets) {
+  std::string names;
+  for (size_t i = 0; i < std::min(buckets.size(), kMostBucketsNamed); ++i) {
+    names += concat(i == 0 ? "" : ", ", buckets[i]);
+  }
+  if (buckets.size() > kMostBucketsNamed)
+    names += concat(" and ", buckets.size() - kMostBucketsNamed, " more");
+  return concat("old versions never expire in the replicated bucket",
+                buckets.size() == 1 ? " " : "s ", names,
+                ", so deleting frees no space; set history= or a non-current expiry rule");
 }
 
 void add_peer_problems(std::vector<std::string>& problems, const std::vector<PeerStatus>& peers,
@@ -121,7 +171,7 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
                                      size_t conflicts) {
   std::vector<std::string> warnings = parts.service.buckets().warnings();
   for (const PeerStatus& peer : peers) {
-    if (!peer.skew || std::chrono::abs(*peer.skew) <= kTolerableSkew) continue;
+    if (!peer.skew || std::chrono::abs(*peer.skew) <= kWorryingSkew) continue;
     const auto skew = std::chrono::round<std::chrono::milliseconds>(std::chrono::abs(*peer.skew));
     warnings.push_back(concat("the clock of peer ", peer.name, " is ", format_duration(skew),
                               peer.skew->count() > 0 ? " ahead" : " behind",
@@ -131,9 +181,7 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
     warnings.push_back(
         concat(format_count(conflicts, "conflict"), " to settle; see `xlfs conflicts`"));
   }
-  if (parts.table_warnings) {
-    for (std::string& line : parts.table_warnings()) warnings.push_back(std::move(line));
-  }
+  for (std::string& line : parts.tables.warnings()) warnings.push_back(std::move(line));
   return warnings;
 }
 
@@ -150,13 +198,26 @@ std::vector<std::string> drive_problems(const StoreStatus& status) {
   return problems;
 }
 
-std::string status_report(const SiteParts& parts, uint64_t versions_lost) {
+std::string own_name(const SiteParts& parts) {
+  const Group group = parts.service.administration().group();
+  const SiteEntry* self = group.find(parts.store.deployment_id());
+  return self != nullptr ? self->name : "";
+}
+
+bool old_versions_expire(const SiteParts& parts, std::string_view bucket) {
+  const SiteConfig& config = parts.config;
+  return (config.history && !config.read_only() &&
+          (config.bucket.empty() || config.bucket == bucket)) ||
+         parts.service.buckets().expires_old_versions(bucket);
+}
+
+std::string status_report(const SiteParts& parts) {
   // In the order in which a change travels, so that one on its way is seen at least once.
   const VolumeStatus volume = parts.volume.status();
   const std::vector<PeerStatus> peers = parts.service.replicator().statuses();
   const StoreStatus store = parts.store.status();
   const Result<Capacity> capacity = parts.store.capacity();
-  const ScannerStatus scanner = parts.scanner.status();
+  const Logbook::Entries logbook = parts.logbook.entries();
   const uint16_t port = parts.service.port();
   const size_t conflicts = parts.service.conflicts().count();
 
@@ -167,7 +228,7 @@ std::string status_report(const SiteParts& parts, uint64_t versions_lost) {
   if (!volume.settle_error.empty()) {
     problems.push_back(concat("changes cannot be stored: ", volume.settle_error));
   }
-  if (versions_lost > 0) {
+  if (const uint64_t versions_lost = logbook.healed.versions_lost; versions_lost > 0) {
     problems.push_back(concat(format_count(versions_lost, "version"),
                               " cannot be read; `xlfs heal --deep` lists them"));
   }
@@ -176,14 +237,24 @@ std::string status_report(const SiteParts& parts, uint64_t versions_lost) {
       volume.unsettled_files > 0 ||
       std::any_of(peers.begin(), peers.end(), [](const auto& peer) { return !peer.caught_up; });
 
+  const auto never_expiring =
+      peers.empty() ? std::vector<std::string>() : buckets_without_expiry(parts);
+  std::vector<std::string> advice;
+  if (!never_expiring.empty()) advice.push_back(expiry_advice(never_expiring));
+  std::vector<std::string> warnings = warnings_of(parts, peers, conflicts);
+  warnings.insert(warnings.end(), advice.begin(), advice.end());
+
   Json report = {{"format_version", kJsonFormatVersion},
                  {"state", !problems.empty() ? "degraded"
                            : is_syncing      ? "syncing"
                                              : "ok"},
                  {"problems", problems},
-                 {"warnings", warnings_of(parts, peers, conflicts)},
+                 {"warnings", warnings},
+                 {"advice", advice},
+                 {"name", or_null(own_name(parts))},
                  {"role", name_of(parts.service.role().role())},
                  {"time", format_rfc3339(parts.clock.now())},
+                 {"started", format_rfc3339(logbook.started_at)},
                  {"version", XLFS_VERSION},
                  {"pid", getpid()},
                  {"deployment_id", parts.store.deployment_id().str()},
@@ -201,21 +272,17 @@ std::string status_report(const SiteParts& parts, uint64_t versions_lost) {
                    {"bytes", volume.unsettled_bytes},
                    {"oldest", or_null(volume.oldest_unsettled)},
                    {"error", or_null(volume.settle_error)}}},
+                 {"journal_bytes", volume.journal_bytes},
                  {"peers", Json::array()},
-                 {"inbound", Json::array()},
+                 {"inbound", describe_inbound(parts.service.replicator())},
                  {"conflicts", conflicts},
                  {"webhooks", Json::array()},
-                 {"scanner",
-                  {{"scanning", scanner.scanning},
-                   {"cycles_completed", scanner.cycles_completed},
-                   {"keys_scanned", scanner.keys_scanned},
-                   {"last_completed", or_null(scanner.last_completed_at)}}},
+                 {"scanner", describe(parts.scanner.status())},
+                 {"tables", describe(parts.tables.status())},
+                 {"buckets_without_expiry", never_expiring},
                  {"usage", describe(parts.usage.usage())}};
   for (const DriveStatus& drive : store.drives) report["drives"].push_back(describe(drive));
   for (const PeerStatus& peer : peers) report["peers"].push_back(describe(peer));
-  for (const InboundSource& source : parts.service.replicator().sources()) {
-    report["inbound"].push_back(peer_routes::describe(source));
-  }
   for (const WebhookStatus& webhook : parts.service.buckets().webhooks()) {
     report["webhooks"].push_back(describe(webhook));
   }

@@ -14,13 +14,19 @@ namespace xlfs {
 namespace {
 
 constexpr std::string_view kWipeLine = "\r\033[K";
+constexpr std::string_view kWipeScreen = "\033[H\033[2J";
 constexpr auto kTick = std::chrono::milliseconds(500);
+
+// Absent unless it is a terminal that knows its size.
+std::optional<size_t> columns_of(int stream) {
+  winsize size{};
+  if (ioctl(stream, TIOCGWINSZ, &size) != 0 || size.ws_col <= 1) return std::nullopt;
+  return size.ws_col;
+}
 
 // A line that wraps cannot be redrawn. No character is wider than its bytes are many.
 std::string fit_to_terminal(std::string text) {
-  winsize size{};
-  const size_t columns =
-      ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
+  const size_t columns = columns_of(STDERR_FILENO).value_or(80);
   if (text.size() >= columns) text.resize(columns - 1);
   while (!is_utf8(text)) text.pop_back();
   return text;
@@ -56,6 +62,32 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
     }
     std::cout << line.erase(line.find_last_not_of(' ') + 1) << '\n';
   }
+}
+
+void print_fields(const std::vector<std::vector<std::string>>& rows) {
+  size_t indent = 0;
+  for (const auto& row : rows) indent = std::max(indent, row.front().size() + 2);
+  const size_t room = std::max(columns_of(STDOUT_FILENO).value_or(SIZE_MAX), 2 * indent) - indent;
+  std::vector<std::vector<std::string>> wrapped;
+  for (const auto& row : rows) {
+    wrapped.push_back({row.front(), ""});
+    for (const std::string_view word : split(row.back(), ' ')) {
+      if (!wrapped.back()[1].empty() && wrapped.back()[1].size() + 1 + word.size() > room) {
+        wrapped.push_back({"", ""});
+      }
+      std::string& line = wrapped.back()[1];
+      line += concat(line.empty() ? "" : " ", word);
+    }
+  }
+  print_table(wrapped);
+}
+
+void begin_screen() {
+  std::cout << (isatty(STDOUT_FILENO) != 0 ? kWipeScreen : "\n");
+}
+
+bool flush_output() {
+  return static_cast<bool>(std::cout.flush());
 }
 
 Result<void> check_can_ask(std::string_view command) {

@@ -18,6 +18,12 @@ void print_json(std::string_view document);
 void print_notice(std::string_view text);
 // In columns, as wide as their widest cell.
 void print_table(const std::vector<std::vector<std::string>>& rows);
+// Rows of a label and a text. On a terminal, a long text goes on below itself.
+void print_fields(const std::vector<std::vector<std::string>>& rows);
+// Clears a terminal. Elsewhere it prints a blank line.
+void begin_screen();
+// False once nobody takes the output.
+bool flush_output();
 
 // Fails unless a person can be asked, so call it before working out the question.
 Result<void> check_can_ask(std::string_view command);

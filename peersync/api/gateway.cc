@@ -100,6 +100,11 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
     XLFS_TRY(identities_.authorize(proof.caller, {actions::kLearnOfMissingRoute}, request));
     return not_implemented(concat(request.method, ' ', request.path));
   }
+  if (route->checks_own_caller) {
+    const auto unread = XLFS_TRY(Payload::open(request, {}, false));
+    Call call{request, identities_, {}, {}, {}, *unread};
+    return run(*route, call);
+  }
   if (route->signed_for_tables) {
     std::string body;
     const auto read_body = [&]() -> Result<std::string_view> {
@@ -128,6 +133,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
 }
 
 http::Response Gateway::handle(http::Request& request) const {
+  const auto began = std::chrono::steady_clock::now();
   const Route* route = route_for(routes_, request);
   auto outcome = dispatch(request, route);
   http::Response response = outcome ? outcome.take() : refusal(outcome.error(), route, request);
@@ -136,6 +142,9 @@ http::Response Gateway::handle(http::Request& request) const {
     const std::string line =
         concat(request.method, ' ', request.path, ": ", outcome.error().message);
     response.status == 500 ? logger_.error(line) : logger_.debug(line);
+  }
+  if (route != nullptr && is_s3(*route)) {
+    s3_requests_.count(*route, request, response, std::chrono::steady_clock::now() - began);
   }
   response.headers.add("Server", "xlfs");
   response.headers.add("Date", http::format_date(clock_.now()));

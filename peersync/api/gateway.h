@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/base/logger.h"
+#include "peersync/api/request_counter.h"
 #include "peersync/api/route.h"
 
 namespace xlfs {
@@ -17,6 +18,8 @@ class Gateway {
   const std::vector<Route>& routes() const { return routes_; }
 
   http::Response handle(http::Request& request) const;
+  // What it has served of S3.
+  RequestTotals s3_requests() const { return s3_requests_.totals(); }
 
  private:
   Result<http::Response> dispatch(http::Request& request, const Route* route) const;
@@ -26,6 +29,7 @@ class Gateway {
   const Clock& clock_;
   const Logger& logger_;
   std::vector<Route> routes_;
+  mutable RequestCounter s3_requests_;
   // Deriving the key of a sealed body takes 64 MiB.
   mutable std::mutex sealing_mutex_;
 };

@@ -63,6 +63,8 @@ struct Route {
   // Signed as AWS services other than S3 are: for "s3tables" or "s3", with the path encoded twice
   // and the body's hash not stated. Such a route cannot stream its body.
   bool signed_for_tables = false;
+  // The gateway checks nothing, and the handler gets an anonymous caller.
+  bool checks_own_caller = false;
   // May be empty. Makes the reply to any error, those of authentication included.
   std::function<http::Response(const Error&)> format_error;
 };

@@ -69,6 +69,14 @@ class Features : public BucketFeatures, WriteGuard {
   ScanVisitor& lifecycle_visitor() override { return lifecycle_; }
   std::vector<WebhookStatus> webhooks() override { return notifier_.statuses(); }
 
+  bool expires_old_versions(std::string_view bucket) override {
+    const RuleBook::Rules rules = rules_.of(bucket);
+    return rules && std::any_of(rules->lifecycle.rules.begin(), rules->lifecycle.rules.end(),
+                                [](const LifecycleRule& rule) {
+                                  return rule.noncurrent_days || rule.noncurrent_versions_kept;
+                                });
+  }
+
   std::vector<std::string> warnings() override {
     std::vector<std::string> lines = notifier_.warnings();
     for (const auto& [bucket, rules] : rules_.all()) {

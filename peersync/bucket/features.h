@@ -29,6 +29,8 @@ class BucketFeatures {
   virtual void stop() = 0;
 
   virtual ScanVisitor& lifecycle_visitor() = 0;
+  // Whether a lifecycle rule expires any of the bucket's non-current versions.
+  virtual bool expires_old_versions(std::string_view bucket) = 0;
   virtual std::vector<WebhookStatus> webhooks() = 0;
   // One line for each setting that is not wholly in force.
   virtual std::vector<std::string> warnings() = 0;

@@ -36,6 +36,14 @@ std::optional<BatchId> batch_of(const std::optional<Cut>& cut) {
   return cut ? std::optional(cut->batch) : std::nullopt;
 }
 
+Tally tally_after(BatchId delivered, std::span<const OwedChange> names) {
+  Tally total;
+  for (const OwedChange& name : names) {
+    if (name.batch > delivered) total += tally_of(name.change);
+  }
+  return total;
+}
+
 }  // namespace
 
 std::string Ledgers::encode(const Ledger& ledger) {
@@ -145,6 +153,7 @@ Result<void> Ledgers::sift_a_page(const Uuid& source, Ledger& ledger, BatchId tr
   }
   XLFS_TRY(write_page(source, page, kept));
   page.sifted = true;
+  page.tally = tally_after({}, kept);
   if (kept.empty()) page.last = {};
   return {};
 }
@@ -187,7 +196,7 @@ Result<wire::NoticeReply> Ledgers::take(wire::Notice notice) {
     // No slot of the ledger on the drives is written, so a crash leaves that one whole.
     std::set<uint64_t> used;
     for (const Page& page : ledger.pages) used.insert(page.slot);
-    Page page{.last = ledger.tail.back().batch};
+    Page page{.last = ledger.tail.back().batch, .tally = tally_after({}, ledger.tail)};
     while (used.contains(page.slot)) ++page.slot;
     XLFS_TRY(write_page(source, page, std::exchange(ledger.tail, {})));
     ledger.pages.push_back(page);
@@ -266,6 +275,28 @@ Result<void> Ledgers::list(const Uuid& source, const OwedVisitor& visit) {
     if (later.is_superseded(name) || XLFS_TRY(has_arrived(store_, name))) return true;
     return visit(name);
   });
+}
+
+Result<Tally> Ledgers::count(const Uuid& source) {
+  const std::optional<Ledger> ledger = find(source);
+  if (!ledger) return Tally();
+  Tally total = tally_after(ledger->delivered, ledger->tail);
+  for (size_t i = 0; i < ledger->pages.size(); ++i) {
+    const Page& page = ledger->pages[i];
+    // Only the first can have been delivered in part.
+    if (i > 0 && page.tally) {
+      total += *page.tally;
+      continue;
+    }
+    const Tally tally = tally_after(ledger->delivered, XLFS_TRY(read_page(source, page)));
+    total += tally;
+    const std::lock_guard lock(mutex_);
+    const auto current = ledgers_.find(source);
+    if (i == 0 || current == ledgers_.end() || i >= current->second.pages.size()) continue;
+    Page& same = current->second.pages[i];
+    if (same.last == page.last && !same.tally) same.tally = tally;
+  }
+  return total;
 }
 
 Result<void> Ledgers::forget(const Uuid& source) {

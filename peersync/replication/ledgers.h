@@ -23,6 +23,7 @@ class Ledgers {
   // As Replicator's.
   std::vector<InboundSource> sources();
   Result<void> list(const Uuid& source, const OwedVisitor& visit);
+  Result<Tally> count(const Uuid& source);
   Result<void> forget(const Uuid& source);
 
  private:
@@ -32,6 +33,8 @@ class Ledgers {
     BatchId last{};
     // What had arrived has been taken out.
     bool sifted = false;
+    // Of its names. It is not saved, so after a start it is absent until the page has been read.
+    std::optional<Tally> tally;
   };
   struct Ledger {
     std::string name;

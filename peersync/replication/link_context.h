@@ -4,6 +4,7 @@
 
 #include "engine/metadata_keys.h"
 #include "peersync/replication/cut_tracker.h"
+#include "peersync/replication/lag_meter.h"
 #include "peersync/replication/progress.h"
 #include "peersync/replication/receipts.h"
 #include "peersync/replication/settings.h"
@@ -47,6 +48,7 @@ struct LinkContext {
   const std::shared_ptr<PeerClient> client;
   Receipts receipts;
   Traffic traffic;
+  LagMeter lag{site.clock};
   // Both change only under `mutex`.
   std::atomic<bool> online = false;
   std::atomic<bool> is_xlfs = false;

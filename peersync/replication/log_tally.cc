@@ -1,30 +1,20 @@
 #include "peersync/replication/log_tally.h"
 
+#include <algorithm>
+
 #include "peersync/replication/work.h"
 
 namespace xlfs {
-namespace {
-
-std::pair<uint64_t, uint64_t> count_and_bytes(const CommittedBatch& batch) {
-  std::pair<uint64_t, uint64_t> totals;
-  for (const Change& change : batch.changes) {
-    if (!concerns_peers(batch, change)) continue;
-    ++totals.first;
-    if (change.kind == Change::Kind::kVersionAdded) totals.second += change.size_bytes;
-  }
-  return totals;
-}
-
-}  // namespace
 
 void LogTally::advance(std::span<const CommittedBatch> passed, BatchId cursor) {
   const std::lock_guard lock(mutex_);
   for (const CommittedBatch& batch : passed) {
     if (batch.id > counted_) break;
-    const auto [count, size_bytes] = count_and_bytes(batch);
-    count_ -= count;
-    size_bytes_ -= size_bytes;
+    for (const Change& change : batch.changes) {
+      if (concerns_peers(batch, change)) unread_[change.bucket] -= tally_of(change);
+    }
   }
+  std::erase_if(unread_, [](const auto& entry) { return entry.second.count == 0; });
   cursor_ = cursor;
   counted_ = std::max(counted_, cursor);
 }
@@ -32,7 +22,8 @@ void LogTally::advance(std::span<const CommittedBatch> passed, BatchId cursor) {
 void LogTally::restart_at(BatchId cursor) {
   const std::lock_guard lock(mutex_);
   cursor_ = counted_ = cursor;
-  count_ = size_bytes_ = 0;
+  unread_.clear();
+  oldest_.reset();
 }
 
 bool LogTally::describe(PeerStatus& status) {
@@ -41,23 +32,29 @@ bool LogTally::describe(PeerStatus& status) {
     const auto batches = store_.changes(counted_, kChangesAtOnce);
     if (!batches) return false;
     for (const CommittedBatch& batch : *batches) {
-      const auto [count, size_bytes] = count_and_bytes(batch);
-      count_ += count;
-      size_bytes_ += size_bytes;
+      for (const Change& change : batch.changes) {
+        if (concerns_peers(batch, change)) unread_[change.bucket] += tally_of(change);
+      }
     }
     counted_ = batches->empty() ? end : batches->back().id;
   }
-  status.owed_count += count_;
-  status.owed_bytes += size_bytes_;
-  for (BatchId after = cursor_; count_ > 0;) {
+  if (unread_.empty()) return true;
+  for (const auto& [bucket, tally] : unread_) status.add_owed(bucket, tally);
+  if (!find_oldest()) return false;
+  status.oldest_owed = oldest_->at;
+  return true;
+}
+
+bool LogTally::find_oldest() {
+  for (BatchId after = cursor_; !oldest_ || oldest_->batch <= cursor_;) {
     const auto batches = store_.changes(after, 1);
     if (!batches || batches->empty()) return false;
-    for (const CommittedBatch& batch : *batches) {
-      if (count_and_bytes(batch).first == 0) continue;
-      status.oldest_owed = batch.committed_at;
-      return true;
+    const CommittedBatch& batch = batches->front();
+    if (std::any_of(batch.changes.begin(), batch.changes.end(),
+                    [&](const Change& change) { return concerns_peers(batch, change); })) {
+      oldest_ = {batch.id, batch.committed_at};
     }
-    after = batches->back().id;
+    after = batch.id;
   }
   return true;
 }

@@ -20,12 +20,22 @@ class LogTally {
   bool describe(PeerStatus& status);
 
  private:
+  struct Commit {
+    BatchId batch;
+    Timestamp at;
+  };
+
+  // False if the log could not be read.
+  bool find_oldest();
+
   LocalStore& store_;
   std::mutex mutex_;
   BatchId cursor_;
   BatchId counted_;
-  uint64_t count_ = 0;
-  uint64_t size_bytes_ = 0;
+  // By bucket. None is empty.
+  std::map<std::string, Tally, std::less<>> unread_;
+  // The first that holds any of them, unless the cursor has passed it.
+  std::optional<Commit> oldest_;
 };
 
 }  // namespace xlfs

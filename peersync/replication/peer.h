@@ -15,6 +15,10 @@ enum class PeerMode {
   kStrict,
 };
 
+inline std::string_view name_of(PeerMode mode) {
+  return mode == PeerMode::kAsync ? "async" : mode == PeerMode::kSync ? "sync" : "strict";
+}
+
 // A site that this one sends to.
 struct Peer {
   Uuid id;

@@ -266,6 +266,7 @@ PeerStatus PeerLink::status(const CutTracker::View& cuts) {
   const bool counted = sender_.count_unread(status);
   status.sent_bytes = link_.client->sent_bytes();
   link_.traffic.describe(status);
+  link_.lag.describe(status);
   presence_.describe(status);
   const Timestamp now = link_.site.clock.now();
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
 #include "engine/base/clock.h"
+#include "engine/base/histogram.h"
 #include "engine/base/uuid.h"
 #include "peersync/replication/peer.h"
 
@@ -20,6 +22,38 @@ struct Tally {
     count += more.count;
     size_bytes += more.size_bytes;
   }
+  void operator-=(const Tally& less) {
+    count -= less.count;
+    size_bytes -= less.size_bytes;
+  }
+};
+
+// The changes made at this site since its daemon started. Bytes are the sizes of new versions.
+struct WriteVolume {
+  Tally total;
+  // The most changes, and the most bytes, of any one minute.
+  Tally busiest_minute;
+};
+
+// What a link delivered in some time. Bytes are the sizes of versions, as those of a backlog are.
+struct Throughput {
+  Tally delivered;
+  std::chrono::nanoseconds time{};
+};
+
+// From when a peer came online until it had all that it was then owed.
+struct CatchUp {
+  Throughput throughput;
+  Timestamp ended_at;
+};
+
+// One bucket's share of a link.
+struct BucketShare {
+  Tally owed;
+  uint64_t failed_count = 0;
+  Tally delivered;
+  // The mean lag in the last minute in which anything arrived.
+  std::optional<std::chrono::nanoseconds> recent_lag;
 };
 
 // The latest of a series of measurements, and their mean and maximum since the daemon started.
@@ -63,6 +97,9 @@ struct PeerStatus {
   std::optional<Timestamp> oldest_owed;
   // Keys and buckets that failed and wait for a retry.
   uint64_t failed_count = 0;
+  std::optional<Timestamp> oldest_failed;
+  // Only buckets that are owed something, or were sent something since the daemon started.
+  std::map<std::string, BucketShare, std::less<>> buckets;
   // Empty while the peer is online and nothing waits for a retry.
   std::string last_error;
 
@@ -75,19 +112,39 @@ struct PeerStatus {
   // The last resync that was asked for.
   std::optional<ResyncStatus> resync;
 
-  // The rest counts from the start of this daemon. The bytes are those that carried versions.
+  // The rest counts from here: the start of this daemon, or a later join or change of URL.
+  Timestamp measured_since;
+  // The bytes are those that carried versions.
   uint64_t sent_count = 0;
   uint64_t sent_bytes = 0;
   // Failed tries.
   Tally failed_last_minute;
   Tally failed_last_hour;
   Tally failed_total;
+  uint64_t outages = 0;
   std::chrono::nanoseconds downtime{};
+  std::chrono::nanoseconds longest_outage{};
+  // Of the outage in progress, or 0.
+  std::chrono::nanoseconds offline_for{};
+  // From each write until the peer had it. What only a walk finds is left out.
+  LatencyCounts lag;
+  // The same, of what was written and delivered while the peer was online and had caught up.
+  LatencyCounts steady_lag;
+  // Of all rounds of sending that met no failure. Their times add up even if they overlap.
+  Throughput sending;
+  // The one that took longest.
+  std::optional<CatchUp> catch_up;
   // The round trip of a heartbeat.
   Gauge<std::chrono::nanoseconds> latency;
   Gauge<double> bytes_per_s;
   // Transfers in progress.
   Gauge<double> workers;
+
+  void add_owed(const std::string& bucket, const Tally& owed) {
+    owed_count += owed.count;
+    owed_bytes += owed.size_bytes;
+    buckets[bucket].owed += owed;
+  }
 };
 
 }  // namespace xlfs

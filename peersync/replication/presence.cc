@@ -28,6 +28,7 @@ bool Presence::greet() {
   if (!greeting->is_xlfs && greeting->date) peer_time = *greeting->date + 500ms;
   if (peer_time && std::chrono::abs(*peer_time - link_.site.clock.now()) < 1s) peer_time.reset();
   heard(asked, peer_time);
+  const BatchId owed_until = link_.site.store.last_batch();
 
   const std::lock_guard lock(link_.mutex);
   if (!greeting->is_xlfs && !peer_time) readings_.clear();
@@ -41,7 +42,12 @@ bool Presence::greet() {
   error_.clear();
   if (!link_.online.exchange(true)) {
     link_.site.logger.info(concat("the peer ", link_.peer.name, " is online"));
-    if (down_since_) downtime_ += steady_clock::now() - *std::exchange(down_since_, std::nullopt);
+    if (down_since_) {
+      const nanoseconds outage = steady_clock::now() - *std::exchange(down_since_, std::nullopt);
+      downtime_ += outage;
+      longest_outage_ = std::max(longest_outage_, outage);
+    }
+    link_.lag.begin_catch_up(owed_until);
     readings_.clear();
     link_.names_first = greeting->is_xlfs;
     progress.retry_all_now();
@@ -52,7 +58,11 @@ bool Presence::greet() {
 
 void Presence::lose(const Error& cause) {
   const std::lock_guard lock(link_.mutex);
-  if (!down_since_) down_since_ = steady_clock::now();
+  if (!down_since_) {
+    down_since_ = steady_clock::now();
+    ++outages_;
+  }
+  link_.lag.lose_peer();
   const bool was_online = link_.online.exchange(false);
   if (was_online || cause.message != PeerClient::kInterrupted) error_ = cause.message;
   if (!was_online || link_.client->is_cancelled()) return;
@@ -82,7 +92,10 @@ void Presence::describe(PeerStatus& status) {
   status.online = link_.online;
   status.last_online = last_online_;
   if (!error_.empty()) status.last_error = printable(error_);
-  status.downtime = downtime_ + (down_since_ ? steady_clock::now() - *down_since_ : 0ns);
+  status.outages = outages_;
+  status.offline_for = down_since_ ? steady_clock::now() - *down_since_ : 0ns;
+  status.downtime = downtime_ + status.offline_for;
+  status.longest_outage = std::max(longest_outage_, status.offline_for);
   const auto as_time = [](double ns) { return nanoseconds(static_cast<int64_t>(ns)); };
   const Gauge<double>& latency = latency_ns_.gauge();
   status.latency = {as_time(latency.current), as_time(latency.average), as_time(latency.max)};

@@ -34,7 +34,10 @@ class Presence {
   std::string error_ = "it has not been reached yet";
   std::optional<Timestamp> last_online_;
   std::optional<Instant> down_since_;
+  uint64_t outages_ = 0;
+  // Of the outages that have ended.
   std::chrono::nanoseconds downtime_{};
+  std::chrono::nanoseconds longest_outage_{};
   Series latency_ns_;
   std::deque<ClockReading> readings_;
   bool warned_of_skew_ = false;

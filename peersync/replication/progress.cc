@@ -120,8 +120,8 @@ void Progress::describe(PeerStatus& status) const {
   status.walking = walk || overflowed;
   status.resync = resync;
   for (const auto& [place, item] : items_) {
-    status.owed_count += item.work.count + (item.later ? item.later->count : 0);
-    status.owed_bytes += item.work.size_bytes + (item.later ? item.later->size_bytes : 0);
+    status.add_owed(place.bucket, {item.work.count, item.work.size_bytes});
+    if (item.later) status.add_owed(place.bucket, {item.later->count, item.later->size_bytes});
     status.oldest_owed = std::min(status.oldest_owed.value_or(item.work.since), item.work.since);
     if (item.error.empty()) continue;
     if (status.resync && !item.work.resent.empty()) {
@@ -129,6 +129,9 @@ void Progress::describe(PeerStatus& status) const {
       status.resync->failed.size_bytes += item.work.size_bytes;
     }
     ++status.failed_count;
+    ++status.buckets[place.bucket].failed_count;
+    status.oldest_failed =
+        std::min(status.oldest_failed.value_or(item.work.since), item.work.since);
     if (status.last_error.empty()) status.last_error = printable(item.error);
   }
 }

@@ -20,11 +20,15 @@ class Reconciler {
       : link_(link), works_(works), pace_(pace), states_(works.size()) {}
 
   Reconciliation run() {
+    const auto began = std::chrono::steady_clock::now();
     each(true, [this](size_t i) { return send_bucket(works_[i].place.bucket); });
     send_versions();
     each(false, [this](size_t i) { return queue_removals(i); });
     ship();
     each(true, [this](size_t i) { return remove_bucket(i); });
+    if (delivered_.count > 0 && !has_failed_) {
+      link_.lag.count_round({delivered_, std::chrono::steady_clock::now() - began});
+    }
     for (State& state : states_) result_.verdicts.push_back(std::move(state.verdict));
     return std::move(result_);
   }
@@ -48,6 +52,7 @@ class Reconciler {
   void fail(size_t i, const Error& error) {
     const Place& place = works_[i].place;
     Verdict& verdict = states_[i].verdict;
+    has_failed_ = true;
     // The slow lane will meet the same failure, and must not lose the slow version over it.
     if (verdict.kind != Verdict::Kind::kDone) return;
     verdict.kind = Verdict::Kind::kFailed;
@@ -80,6 +85,7 @@ class Reconciler {
                         states_[other].verdict.kind != Verdict::Kind::kDone);
     }
     if (waits) return Error{ErrorCode::kBusy, "its removal waits for that of its versions"};
+    link_.lag.forget_bucket(place.bucket);
     auto removed = link_.client->remove_bucket(place.bucket);
     if (!removed.is(ErrorCode::kNotEmpty)) return removed;
     link_.site.logger.warn(concat("the bucket ", place.bucket,
@@ -205,14 +211,29 @@ class Reconciler {
     owners_.clear();
   }
 
+  // A new version's stamp is the time of its write, and so counts the wait in the mount's journal.
+  // That of a version that was edited or removed says nothing about when.
+  std::optional<Timestamp> written_at(const Work& work, const Shipment& shipment) const {
+    if (work.batch == BatchId{} || work.batch == kNoBatch) return std::nullopt;
+    const auto made_in = batch_at(store_.deployment_id(), shipment.version);
+    if (shipment.is_removal || made_in < work.batch) return work.since;
+    // A peer's fast clock may have pushed the stamp ahead.
+    return made_in == work.batch ? std::min(work.since, shipment.version.stamp)
+                                 : shipment.version.stamp;
+  }
+
   void take_fate(size_t i, const Shipment& shipment) {
     using Fate = Shipment::Fate;
     State& state = states_[i];
     const bool no_bucket =
         shipment.fate == Fate::kFailed && shipment.error.code == ErrorCode::kNoSuchBucket;
     if (shipment.fate == Fate::kDelivered || (no_bucket && shipment.is_removal)) {
-      if (!shipment.is_resent) link_.receipts.record(works_[i].place, shipment.version, true);
       link_.traffic.count_delivery();
+      if (shipment.is_resent) return;
+      link_.receipts.record(works_[i].place, shipment.version, true);
+      const uint64_t size_bytes = shipment.is_removal ? 0 : shipment.version.size_bytes;
+      link_.lag.count_arrival(shipment.bucket, size_bytes, written_at(works_[i], shipment));
+      delivered_ += {1, size_bytes};
       return;
     }
     if (shipment.fate == Fate::kVanished || (no_bucket && revive_bucket(shipment.bucket))) {
@@ -257,6 +278,8 @@ class Reconciler {
   std::vector<size_t> owners_;
   std::set<Place> sources_;
   std::map<std::string, bool> revived_;
+  Tally delivered_;
+  bool has_failed_ = false;
   Reconciliation result_;
 };
 

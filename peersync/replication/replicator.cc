@@ -215,8 +215,10 @@ class Mesh : public Replicator, private ChangeListener {
   Result<void> list_inbound(const Uuid& source, const OwedVisitor& visit) override {
     return ledgers_.list(source, visit);
   }
+  Result<Tally> count_inbound(const Uuid& source) override { return ledgers_.count(source); }
   Result<void> forget_source(const Uuid& source) override { return ledgers_.forget(source); }
   Tally received() override { return receiver_ ? receiver_->received() : Tally(); }
+  WriteVolume written() override { return writes_.volume(); }
 
   std::shared_ptr<PeerClient> client_of(const Uuid& peer) override {
     const auto link = find(peer);
@@ -255,6 +257,7 @@ class Mesh : public Replicator, private ChangeListener {
   void on_commit(const CommittedBatch& batch) override {
     // What is received needs no sending. The cursor passes it at the next tick.
     if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return;
+    if (batch.writer != Writer::kInternal) writes_.count(batch);
     for (const auto& link : links()) link->sender().wake();
   }
 
@@ -288,6 +291,7 @@ class Mesh : public Replicator, private ChangeListener {
   }
 
   LinkEnvironment site_;
+  WriteMeter writes_;
   Ledgers ledgers_;
   CheckpointKeeper checkpoints_;
   DeletionCheck deletion_check_;

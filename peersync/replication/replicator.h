@@ -83,10 +83,13 @@ class Replicator : public PeerView, public ScanVisitor {
   virtual std::vector<InboundSource> sources() = 0;
   // What a source has announced and this site lacks, oldest first.
   virtual Result<void> list_inbound(const Uuid& source, const OwedVisitor& visit) = 0;
+  // No less than that list holds, from the names alone. Some of them may have arrived.
+  virtual Result<Tally> count_inbound(const Uuid& source) = 0;
   // Drops the list and the watermark of a removed peer.
   virtual Result<void> forget_source(const Uuid& source) = 0;
   // Versions taken from xlfs peers since the daemon started.
   virtual Tally received() = 0;
+  virtual WriteVolume written() = 0;
 
   // Null if there is no such peer.
   virtual std::shared_ptr<PeerClient> client_of(const Uuid& peer) = 0;

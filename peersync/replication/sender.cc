@@ -51,9 +51,20 @@ void Sender::run_quick_lane(const std::stop_token& stop) {
     link_.receipts.write_if_too_many();
 
     lock.lock();
+    note_if_caught_up();
     if (busy) continue;
     link_.changed.wait_for(lock, stop, kTick,
                            [&] { return woken_ || link_.may_send() != may_send; });
+  }
+}
+
+// Keys that keep failing are no part of a backlog that drains.
+void Sender::note_if_caught_up() {
+  const Progress& progress = link_.progress;
+  const std::optional<BatchId> until = link_.lag.catching_up_until();
+  if (until && progress.cursor >= *until && !progress.walk_finds_owed &&
+      progress.standing_of({}, *until) != Progress::Standing::kWaiting) {
+    link_.lag.end_catch_up(*until);
   }
 }
 

@@ -51,6 +51,8 @@ class Sender {
   // Does the work or sets it aside. False if the peer went away.
   bool dispatch(std::vector<Work> works);
   void note_local_error(const Result<void>& outcome);
+  // Needs the link's mutex.
+  void note_if_caught_up();
 
   LinkContext& link_;
   LocalStore& store_;

@@ -14,6 +14,29 @@ void Series::add(double value) {
   gauge_.max = std::max(gauge_.max, value);
 }
 
+void WriteMeter::count(const CommittedBatch& batch) {
+  Tally made;
+  for (const Change& change : batch.changes) {
+    if (concerns_peers(batch, change)) made += tally_of(change);
+  }
+  const auto now = steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  if (now - minute_began_ >= 1min) {
+    minute_began_ = now;
+    this_minute_ = {};
+  }
+  this_minute_ += made;
+  volume_.total += made;
+  Tally& busiest = volume_.busiest_minute;
+  busiest = {std::max(busiest.count, this_minute_.count),
+             std::max(busiest.size_bytes, this_minute_.size_bytes)};
+}
+
+WriteVolume WriteMeter::volume() {
+  const std::lock_guard lock(mutex_);
+  return volume_;
+}
+
 Traffic::Transfer::Transfer(Traffic& traffic) : traffic_(traffic) {
   const std::lock_guard lock(traffic.mutex_);
   traffic.peak_transfers_ = std::max(traffic.peak_transfers_, ++traffic.transfers_);

@@ -4,7 +4,7 @@
 #include <deque>
 #include <mutex>
 
-#include "peersync/replication/peer_status.h"
+#include "peersync/replication/work.h"
 
 namespace xlfs {
 
@@ -17,6 +17,19 @@ class Series {
  private:
   Gauge<double> gauge_;
   double count_ = 0;
+};
+
+// Counts the changes that this site makes. Thread-safe.
+class WriteMeter {
+ public:
+  void count(const CommittedBatch& batch);
+  WriteVolume volume();
+
+ private:
+  std::mutex mutex_;
+  WriteVolume volume_;
+  std::chrono::steady_clock::time_point minute_began_ = std::chrono::steady_clock::now();
+  Tally this_minute_;
 };
 
 // Counts what one link moves, for its status. Thread-safe.

@@ -29,6 +29,10 @@ Place place_of(const Change& change) {
   return {change.bucket, is_whole ? "" : change.key};
 }
 
+Tally tally_of(const Change& change) {
+  return {1, change.kind == Change::Kind::kVersionAdded ? change.size_bytes : 0};
+}
+
 std::optional<BatchId> batch_at(const Uuid& site, const ObjectVersion& version) {
   const auto batch = parse_integer<uint64_t>(value_of(version.system, keys::kBatch));
   if (!batch || Uuid::parse(value_of(version.system, keys::kOrigin)) != site) return std::nullopt;
@@ -43,7 +47,7 @@ std::vector<Work> work_in(std::span<const CommittedBatch> batches) {
       if (!concerns_peers(batch, change)) continue;
       Work work{.place = place_of(change), .batch = batch.id, .since = batch.committed_at};
       work.all_removals = change.kind == Change::Kind::kBucketRemoved;
-      if (change.kind == Change::Kind::kVersionAdded) work.size_bytes = change.size_bytes;
+      work.size_bytes = tally_of(change).size_bytes;
       // A tombstone counts as a removal in case it goes with its bucket before it is sent.
       const bool is_tombstone =
           change.kind == Change::Kind::kDeleteMarkerAdded && change.key.ends_with('/');

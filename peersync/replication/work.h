@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/batch.h"
+#include "peersync/replication/peer_status.h"
 
 namespace xlfs {
 
@@ -56,6 +57,8 @@ constexpr std::string_view kPassedOnNote = "passed on";
 // Whether a peer needs to hear of this change.
 bool concerns_peers(const CommittedBatch& batch, const Change& change);
 Place place_of(const Change& change);
+// One change, and the size of the version that it adds.
+Tally tally_of(const Change& change);
 // One for each place, in the order of first mention.
 std::vector<Work> work_in(std::span<const CommittedBatch> batches);
 

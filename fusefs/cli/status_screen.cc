@@ -1,0 +1,208 @@
+#include "fusefs/cli/status_screen.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "fusefs/cli/quantities.h"
+#include "fusefs/cli/terminal.h"
+
+// A field that an older daemon lacks is read with value(), since a package upgrade replaces the
+// command before the daemon.
+namespace xlfs {
+namespace {
+
+using ScreenRows = std::vector<std::vector<std::string>>;
+
+// So that a large site still fits on a screen. --json has all.
+constexpr size_t kMostHealthyDrivesShown = 4;
+constexpr size_t kMostBucketsShown = 3;
+
+std::string describe_age(const Json& status, const Json& time) {
+  return format_duration(age_of(status, time));
+}
+
+std::string describe_seconds(const Json& seconds) {
+  if (seconds.is_null()) return "unknown";
+  return format_duration(std::chrono::milliseconds(std::llround(seconds.get<double>() * 1000)));
+}
+
+std::string describe_skew(const Json& seconds) {
+  if (seconds.is_null()) return "unknown";
+  return concat(seconds < 0 ? "-" : "+", describe_seconds(std::abs(seconds.get<double>())));
+}
+
+std::string describe_space(const Json& holder) {
+  if (holder.at("total_bytes").is_null() || holder.at("total_bytes") == 0) return "";
+  return concat(format_bytes(holder.at("free_bytes")), " free of ",
+                format_bytes(holder.at("total_bytes")));
+}
+
+std::string describe_scanner(const Json& status) {
+  const Json& scanner = status.at("scanner");
+  const Json took = scanner.value("last_cycle_seconds", Json());
+  const std::string last = took.is_null() ? "" : "; the last scan took " + describe_seconds(took);
+  if (scanner.at("scanning")) {
+    return concat("scanning, ", format_count(scanner.at("keys_scanned"), "key"), " so far", last);
+  }
+  if (scanner.at("last_completed").is_null()) return "waiting";
+  return concat("finished ", describe_age(status, scanner.at("last_completed")), " ago", last);
+}
+
+uint64_t old_bytes_of(const Json& bucket) {
+  return bucket.at("total_bytes").get<uint64_t>() - bucket.at("current_bytes").get<uint64_t>();
+}
+
+void add_usage_rows(ScreenRows& rows, const Json& status) {
+  const Json& usage = status.at("usage");
+  if (usage.is_null()) return rows.push_back({"Data:", "not counted until the first scan ends"});
+  std::vector<Json> buckets = usage.at("buckets");
+  const auto sum = [&buckets](const char* field) {
+    uint64_t total = 0;
+    for (const Json& bucket : buckets) total += bucket.at(field).get<uint64_t>();
+    return total;
+  };
+  rows.push_back({"Data:", concat(format_bytes(sum("current_bytes")), " in ",
+                                  format_count(sum("objects"), "object"), ", counted ",
+                                  describe_age(status, usage.at("counted_at")), " ago")});
+  std::string old = concat(format_bytes(sum("total_bytes") - sum("current_bytes")), " in ",
+                           format_count(sum("versions") - sum("objects"), "old version"));
+  std::erase_if(buckets, [](const Json& bucket) { return old_bytes_of(bucket) == 0; });
+  std::stable_sort(buckets.begin(), buckets.end(),
+                   [](const Json& a, const Json& b) { return old_bytes_of(a) > old_bytes_of(b); });
+  for (size_t i = 0; buckets.size() > 1 && i < std::min(buckets.size(), kMostBucketsShown); ++i) {
+    old += concat(i == 0 ? ": " : ", ", text(buckets[i].at("name")), ' ',
+                  format_bytes(old_bytes_of(buckets[i])));
+  }
+  rows.push_back({"History:", buckets.size() > kMostBucketsShown ? old + ", ..." : old});
+}
+
+void add_activity_rows(ScreenRows& rows, const Json& status) {
+  for (const Json& source : status.at("inbound")) {
+    const Json count = source.value("announced_count", Json());
+    if (count.is_null() || count == 0) continue;
+    rows.push_back(
+        {"Inbound:", concat(text(source.at("name")), " owes up to ", format_count(count, "change"),
+                            ", ", format_bytes(source.at("announced_bytes")), "; heard ",
+                            describe_age(status, source.at("last_heard")), " ago")});
+  }
+  for (const Json& peer : status.at("peers")) {
+    const Json& resync = peer.at("resync");
+    if (resync.is_null()) continue;
+    rows.push_back({"Resync:", concat("to ", text(peer.at("name")), ", ", text(resync.at("state")),
+                                      ", ", format_count(resync.at("checked_count"), "version"),
+                                      " (", format_bytes(resync.at("checked_bytes")), ")")});
+  }
+  if (const Json tables = status.value("tables", Json());
+      !tables.is_null() && tables.at("warehouses") != 0) {
+    rows.push_back({"Tables:", concat(text(tables.at("role")), ", ",
+                                      format_count(tables.at("warehouses"), "warehouse"), ", ",
+                                      format_count(tables.at("behind"), "table"), " behind")});
+  }
+  for (const Json& webhook : status.at("webhooks")) {
+    rows.push_back({"Webhook:", concat(text(webhook.at("name")), ", ",
+                                       format_count(webhook.at("queued"), "event"), " queued, ",
+                                       webhook.at("dropped").dump(), " dropped")});
+  }
+}
+
+void print_summary(const Json& status) {
+  ScreenRows rows = {{"State:", text(status.at("state"))}};
+  for (const Json& problem : status.at("problems")) rows.push_back({"Problem:", text(problem)});
+  for (const Json& warning : status.at("warnings")) rows.push_back({"Warning:", text(warning)});
+  const std::string name = text(status.value("name", Json()));
+  rows.push_back(
+      {"Site:", concat(name, name.empty() ? "" : ", ", text(status.at("deployment_id")))});
+  rows.push_back({"Role:", text(status.at("role"))});
+  if (!status.at("mountpoint").is_null()) {
+    const std::string bucket = text(status.at("bucket"));
+    rows.push_back(
+        {"Mount:", concat(text(status.at("mountpoint")), bucket.empty() ? "" : ", bucket ", bucket,
+                          status.at("read_only") ? ", read-only" : "")});
+  }
+  if (!status.at("port").is_null()) rows.push_back({"Port:", status.at("port").dump()});
+  rows.push_back({"Space:", concat(describe_space(status), " (",
+                                   format_count(status.at("drives").size(), "drive"), ", parity ",
+                                   status.at("parity").dump(), ")")});
+  add_usage_rows(rows, status);
+  rows.push_back({"Unsettled:", describe_unsettled(status)});
+  rows.push_back({"Scanner:", describe_scanner(status)});
+  add_activity_rows(rows, status);
+  if (status.at("peers").empty()) rows.push_back({"Peers:", "none"});
+  print_fields(rows);
+}
+
+void print_drives(const Json& drives) {
+  ScreenRows rows = {{}, {"DRIVE", "STATE", "SPACE"}};
+  std::vector<Json> folded;
+  for (const Json& drive : drives) {
+    if (drives.size() > kMostHealthyDrivesShown && drive.at("state") == "online") {
+      folded.push_back(drive);
+    } else {
+      rows.push_back({text(drive.at("path")), text(drive.at("state")), describe_space(drive)});
+    }
+  }
+  if (!folded.empty()) {
+    const Json& fullest = *std::min_element(
+        folded.begin(), folded.end(),
+        [](const Json& a, const Json& b) { return a.at("free_bytes") < b.at("free_bytes"); });
+    rows.push_back({format_count(folded.size(), "drive"), "online",
+                    describe_space(fullest) + " on the fullest"});
+  }
+  print_table(rows);
+}
+
+void print_peers(const Json& status) {
+  ScreenRows links = {{}, {"PEER", "URL", "STATE", "BACKLOG"}};
+  ScreenRows recovery = {{}, {"PEER", "MODE", "RPO", "WATERMARK", "SKEW", "LIMIT"}};
+  for (const Json& peer : status.at("peers")) {
+    links.push_back({text(peer.at("name")), text(peer.at("url")),
+                     peer.at("online") ? "online" : "offline", describe_backlog(status, peer)});
+    const Json& limit = peer.at("bandwidth_bytes_per_s");
+    recovery.push_back(
+        {text(peer.at("name")), text(peer.at("mode")), describe_seconds(peer.at("rpo_seconds")),
+         peer.at("watermark").is_null() ? "none yet"
+                                        : text(peer.at("watermark")).substr(0, 19) + 'Z',
+         describe_skew(peer.at("skew_seconds")),
+         limit.is_null() ? "none" : format_bytes(limit) + "/s"});
+  }
+  print_table(links);
+  print_table(recovery);
+}
+
+}  // namespace
+
+std::chrono::milliseconds age_of(const Json& status, const Json& time) {
+  const auto now = parse_rfc3339(text(status.at("time")));
+  const auto then = parse_rfc3339(text(time));
+  if (!now || !then) return {};
+  return std::chrono::duration_cast<std::chrono::milliseconds>(*now - *then);
+}
+
+std::string describe_unsettled(const Json& status) {
+  const Json& unsettled = status.at("unsettled");
+  if (unsettled.at("files") == 0) return "nothing";
+  return concat(format_count(unsettled.at("files"), "file"), ", the oldest for ",
+                describe_age(status, unsettled.at("oldest")));
+}
+
+std::string describe_backlog(const Json& status, const Json& peer) {
+  if (peer.at("caught_up")) return "up to date";
+  std::string backlog = concat("owed ", peer.at("walking") ? "at least " : "",
+                               format_count(peer.at("owed_count"), "change"), ", ",
+                               format_bytes(peer.at("owed_bytes")));
+  if (!peer.at("oldest_owed").is_null()) {
+    backlog += concat(", the oldest for ", describe_age(status, peer.at("oldest_owed")));
+  }
+  const uint64_t failed = peer.at("failed_count");
+  return failed == 0 ? backlog : concat(backlog, "; ", failed, " failed");
+}
+
+void print_status(const Json& status) {
+  print_summary(status);
+  print_drives(status.at("drives"));
+  if (!status.at("peers").empty()) print_peers(status);
+}
+
+}  // namespace xlfs

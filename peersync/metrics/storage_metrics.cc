@@ -1,0 +1,171 @@
+// The collectors for the drives and what they hold.
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "peersync/metrics/collectors.h"
+
+namespace xlfs::metrics {
+namespace {
+
+using DriveState = DriveStatus::State;
+
+void add_drive(Scrape& scrape, const DriveStatus& drive, size_t position) {
+  scrape.gauge(own("drive_online"), "1 if the drive is online and up to date.",
+               drive.state == DriveState::kOnline, {{"drive", drive.path}});
+  Labels labels = {{"drive", drive.path}};
+  if (scrape.is_v3()) {
+    labels.insert(labels.end(),
+                  {{"drive_index", concat(position)}, {"pool_index", "0"}, {"set_index", "0"}});
+  }
+  scrape.gauge({kNoPage, "", "/system/drive/health"}, "0 offline, 1 online, 2 healing.",
+               drive.state == DriveState::kHealing ? 2 : int{drive.state == DriveState::kOnline},
+               labels);
+  if (drive.total_bytes == 0) return;
+  constexpr unsigned kPages = kNode | kResource;
+  scrape.gauge({kPages, "minio_node_drive_total_bytes", "/system/drive/total_bytes"},
+               "Size of the drive's file system.", drive.total_bytes, labels);
+  scrape.gauge({kPages, "minio_node_drive_used_bytes", "/system/drive/used_bytes"},
+               "Space in use on the drive's file system.", drive.total_bytes - drive.free_bytes,
+               labels);
+  scrape.gauge({kNode, "minio_node_drive_free_bytes", "/system/drive/free_bytes"},
+               "Free space on the drive's file system.", drive.free_bytes, labels);
+}
+
+void add_health(Scrape& scrape, const StoreStatus& status) {
+  const auto count = [&status](DriveState state) {
+    return std::count_if(status.drives.begin(), status.drives.end(),
+                         [state](const DriveStatus& drive) { return drive.state == state; });
+  };
+  const auto total = std::ssize(status.drives);
+  const auto online = count(DriveState::kOnline);
+  const auto healing = count(DriveState::kHealing);
+  const auto read_quorum = total - status.parity;
+  const auto write_quorum = read_quorum + (read_quorum == status.parity ? 1 : 0);
+
+  const auto drives = [&scrape](std::string_view state, std::string_view help, auto value) {
+    scrape.gauge({kCluster, concat("minio_cluster_drive_", state, "total"),
+                  concat("/cluster/health/drives_", state, "count")},
+                 help, value);
+    scrape.gauge({kNode, concat("minio_node_drive_", state, "total"),
+                  concat("/system/drive/", state, "count")},
+                 help, value);
+  };
+  drives("", "Drives of the site.", total);
+  drives("online_", "Drives that are online or healing.", online + healing);
+  drives("offline_", "Drives that are offline or unformatted.", total - online - healing);
+  scrape.gauge(
+      {kCluster | kNode, "minio_cluster_nodes_online_total", "/cluster/health/nodes_online_count"},
+      "Hosts that are online. A site has one.", 1);
+  scrape.gauge({kCluster | kNode, "minio_cluster_nodes_offline_total",
+                "/cluster/health/nodes_offline_count"},
+               "Hosts that are offline. A site has no other.", 0);
+  scrape.gauge({kCluster, "minio_cluster_health_status", "/cluster/erasure-set/overall_health"},
+               "1 if enough drives are online to write.", status.writable);
+  scrape.gauge(
+      {kCluster, "minio_cluster_write_quorum", "/cluster/erasure-set/overall_write_quorum"},
+      "Drives that a write needs.", write_quorum);
+  scrape.gauge(
+      {kNode, "minio_node_storage_class_standard_parity", "/cluster/config/standard_parity"},
+      "Parity shards of new versions.", status.parity);
+
+  const Labels set = scrape.is_v3() ? Labels{{"pool_id", "0"}, {"set_id", "0"}}
+                                    : Labels{{"pool", "0"}, {"set", "0"}};
+  const auto of_set = [&](std::string_view v2, std::string_view v3, std::string_view help,
+                          auto value) {
+    scrape.gauge({kCluster, concat("minio_cluster_health_erasure_set_", v2),
+                  concat("/cluster/erasure-set/", v3)},
+                 help, value, set);
+  };
+  of_set("online_drives", "online_drives_count", "Drives that are online and up to date.", online);
+  of_set("healing_drives", "healing_drives_count", "Drives that are catching up.", healing);
+  of_set("read_quorum", "read_quorum", "Drives that a read needs.", read_quorum);
+  of_set("write_quorum", "write_quorum", "Drives that a write needs.", write_quorum);
+  of_set("status", "health", "1 if enough drives are online to write.", status.writable);
+}
+
+void add_bucket_usage(Scrape& scrape, const std::string& name, const BucketUsage& usage) {
+  const Labels labels = {{"bucket", name}};
+  const auto add = [&](std::string_view v2, std::string_view v3, std::string_view help,
+                       uint64_t value) {
+    scrape.gauge(
+        {kBucket, concat("minio_bucket_usage_", v2), concat("/cluster/usage/buckets/", v3)}, help,
+        value, labels);
+  };
+  add("object_total", "objects_count", "Objects at the last scan.", usage.objects);
+  add("version_total", "versions_count", "Versions at the last scan.", usage.versions);
+  add("deletemarker_total", "delete_markers_count", "Delete markers at the last scan.",
+      usage.delete_markers);
+  add("total_bytes", "total_bytes", "Size of all versions at the last scan.", usage.total_bytes);
+  scrape.gauge(own("bucket_noncurrent_bytes"), "Size of old versions at the last scan.",
+               usage.noncurrent_bytes(), labels);
+}
+
+}  // namespace
+
+void add_drives(Scrape& scrape, LocalStore& store) {
+  const StoreStatus status = store.status();
+  add_health(scrape, status);
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+  for (size_t position = 0; position < status.drives.size(); ++position) {
+    add_drive(scrape, status.drives[position], position);
+    total_bytes += status.drives[position].total_bytes;
+    free_bytes += status.drives[position].free_bytes;
+  }
+  const auto add = [&scrape](std::string_view name, std::string_view help, uint64_t value) {
+    scrape.gauge({kCluster, concat("minio_cluster_capacity_", name),
+                  concat("/cluster/health/capacity_", name)},
+                 help, value);
+  };
+  add("raw_total_bytes", "Size of the drives' file systems.", total_bytes);
+  add("raw_free_bytes", "Free space on the drives' file systems.", free_bytes);
+  if (const Result<Capacity> usable = store.capacity()) {
+    add("usable_total_bytes", "Space after parity.", usable->total_bytes);
+    add("usable_free_bytes", "Free space after parity.", usable->free_bytes);
+  }
+}
+
+void add_usage(Scrape& scrape, std::span<const BucketInfo> buckets,
+               const std::optional<Usage>& usage, Timestamp now) {
+  scrape.gauge({kCluster, "minio_cluster_bucket_total", "/cluster/usage/objects/buckets_count"},
+               "Buckets.", buckets.size());
+  if (!usage) return;
+  for (const BucketInfo& bucket : buckets) {
+    if (bucket.created_at > usage->counted_at) continue;
+    const auto counted = usage->buckets.find(bucket.name);
+    add_bucket_usage(scrape, bucket.name,
+                     counted == usage->buckets.end() ? BucketUsage() : counted->second);
+  }
+  const BucketUsage total = usage->total();
+  const auto add = [&scrape](std::string_view v2, std::string_view v3, std::string_view help,
+                             uint64_t value) {
+    scrape.gauge(
+        {kCluster, concat("minio_cluster_usage_", v2), concat("/cluster/usage/objects/", v3)}, help,
+        value);
+  };
+  add("object_total", "count", "Objects at the last scan.", total.objects);
+  add("version_total", "versions_count", "Versions at the last scan.", total.versions);
+  add("deletemarker_total", "delete_markers_count", "Delete markers at the last scan.",
+      total.delete_markers);
+  add("total_bytes", "total_bytes", "Size of all versions at the last scan.", total.total_bytes);
+  constexpr std::string_view kAge = "Time since the last scan counted the usage.";
+  const std::chrono::nanoseconds age = now - usage->counted_at;
+  scrape.gauge({kCluster, "minio_usage_last_activity_nano_seconds"}, kAge, age.count());
+  scrape.gauge({kNoPage, "", "/cluster/usage/objects/since_last_update_seconds"}, kAge, age);
+}
+
+void add_scanner(Scrape& scrape, const ScannerStatus& scanner) {
+  scrape.counter({kCluster, "minio_node_scanner_objects_scanned", "/scanner/objects_scanned"},
+                 "Keys that the scanner has visited.", scanner.total_keys);
+  scrape.counter({kCluster, "minio_node_scanner_versions_scanned", "/scanner/versions_scanned"},
+                 "Versions that the scanner has visited.", scanner.total_versions);
+  scrape.counter(own("scanner_cycles_total"), "Scans that have ended.", scanner.cycles_completed);
+  if (const auto& cycle = scanner.last_whole_cycle) {
+    scrape.gauge(own("scanner_cycle_seconds"), "How long the last whole scan took.",
+                 cycle->duration);
+    scrape.gauge(own("scanner_cycle_keys"), "Keys in the last whole scan.", cycle->keys);
+  }
+}
+
+}  // namespace xlfs::metrics
