@@ -4,7 +4,7 @@ xlfs_library(xlfs_fusefs)
 target_link_libraries(xlfs_fusefs PUBLIC xlfs_engine PRIVATE PkgConfig::FUSEFS_DEPS)
 
 # Only the program needs the wire, so the library's tests and fuzzers build without it.
-pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET tomlplusplus)
+pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET GLOBAL tomlplusplus libsystemd)
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(xlfs ${program_sources})
 xlfs_compile_by_folder(xlfs)
@@ -13,5 +13,9 @@ target_compile_definitions(xlfs PRIVATE XLFS_VERSION="${PROJECT_VERSION}")
 target_compile_options(xlfs PRIVATE -Og)
 target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_catalog PkgConfig::PROGRAM_DEPS)
 
-# umount(8) runs this name, if it is in /sbin, for every xlfs mount.
-file(CREATE_LINK xlfs ${PROJECT_BINARY_DIR}/umount.fuse.xlfs SYMBOLIC)
+# The names that mount(8) and umount(8) look for in /sbin.
+set(XLFS_HELPERS mount.xlfs mount.fuse.xlfs umount.xlfs umount.fuse.xlfs)
+set(XLFS_HELPERS ${XLFS_HELPERS} PARENT_SCOPE)
+foreach(helper IN LISTS XLFS_HELPERS)
+  file(CREATE_LINK xlfs ${PROJECT_BINARY_DIR}/${helper} SYMBOLIC)
+endforeach()

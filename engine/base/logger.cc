@@ -1,9 +1,18 @@
 #include "engine/base/logger.h"
 
 #include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/sinks/syslog_sink.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+
+#include "engine/base/process_log.h"
 #include "engine/base/text.h"
 
 namespace xlfs {
@@ -25,13 +34,43 @@ spdlog::level::level_enum spdlog_level(Logger::Level level) {
   return spdlog::level::off;
 }
 
+std::atomic<Logger::Level> process_level = Logger::Level::kDebug;
+
+// The journal adds the time itself, and takes the priority from the start of each line.
+class JournalSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  static bool reads_standard_error() {
+    const char* stream = std::getenv("JOURNAL_STREAM");
+    struct stat status {};
+    return stream != nullptr && fstat(STDERR_FILENO, &status) == 0 &&
+           stream == concat(status.st_dev, ':', status.st_ino);
+  }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    const int priority = message.level >= spdlog::level::err    ? LOG_ERR
+                         : message.level == spdlog::level::warn ? LOG_WARNING
+                         : message.level == spdlog::level::info ? LOG_INFO
+                                                                : LOG_DEBUG;
+    const std::string_view text(message.payload.data(), message.payload.size());
+    std::fputs(concat('<', priority, '>', text, '\n').c_str(), stderr);
+  }
+  void flush_() override {}
+};
+
 spdlog::sink_ptr make_sink(Logger::Sink sink) {
-  if (sink == Logger::Sink::kStandardError)
-    return std::make_shared<spdlog::sinks::stderr_sink_mt>();
-  return std::make_shared<spdlog::sinks::syslog_sink_mt>("xlfs", LOG_PID, LOG_DAEMON, false);
+  if (sink == Logger::Sink::kSyslog) {
+    return std::make_shared<spdlog::sinks::syslog_sink_mt>("xlfs", LOG_PID, LOG_DAEMON, false);
+  }
+  if (JournalSink::reads_standard_error()) return std::make_shared<JournalSink>();
+  return std::make_shared<spdlog::sinks::stderr_sink_mt>();
 }
 
 }  // namespace
+
+void set_process_log_level(Logger::Level level) {
+  process_level = level;
+}
 
 Logger::Logger(Level level, Sink sink)
     : level_(level), logger_(std::make_shared<spdlog::logger>("xlfs", make_sink(sink))) {
@@ -40,7 +79,7 @@ Logger::Logger(Level level, Sink sink)
 }
 
 void Logger::log(Level level, std::string_view message) const {
-  if (level < level_) return;
+  if (level < level_ || level < process_level) return;
   const std::string line = printable(message);
   logger_->log(spdlog_level(level), spdlog::string_view_t(line));
 }

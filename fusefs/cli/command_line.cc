@@ -1,49 +1,60 @@
 #include "fusefs/cli/command_line.h"
 
 #include <CLI/CLI.hpp>
-#include <array>
 
 #include "engine/base/text.h"
-#include "engine/base/time_format.h"
-#include "fusefs/cli/commands.h"
-#include "fusefs/cli/daemon.h"
-#include "fusefs/cli/peer_mode.h"
-#include "fusefs/cli/quantities.h"
-#include "fusefs/cli/tables_commands.h"
-#include "peersync/recovery/role.h"
+#include "fusefs/cli/arguments.h"
+#include "fusefs/cli/completion.h"
+#include "fusefs/cli/options.h"
+#include "fusefs/cli/spelling.h"
+#include "fusefs/cli/terminal.h"
 
 namespace xlfs {
 namespace {
 
-constexpr std::array<std::string_view, 1> kUnsupportedCommands = {"report"};
+constexpr const char* kOptionsTypeName = "OPTION,...";
 
-struct Arguments {
-  std::string source;
-  std::string mountpoint;
-  std::vector<std::string> options;
-  bool foreground = false;
-  UnmountFlags unmount;
-
-  Target target;
-  Manner manner;
-  std::string path;
-  NewPeer peer;
-  std::string bandwidth;
-  std::string role;
-  RestoreRequest restore;
-  TablesRequest tables;
-  std::string duration;
-  bool peers = false;
-  bool deep = false;
-  bool inbound = false;
-  bool cancel = false;
-};
-
-Error misuse(std::string message) {
-  return Error{ErrorCode::kInvalidArgument, std::move(message)};
+std::vector<std::string> choices_of(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  if (type == kOptionsTypeName) return option_spellings();
+  if (type.find('|') == std::string::npos) return {};
+  const std::vector<std::string_view> words = split(type, '|');
+  return {words.begin(), words.end()};
 }
 
-// Declares the commands, and turns what was parsed into the one to run.
+CommandShape shape_of(const CLI::App& command) {
+  CommandShape shape{.name = command.get_name()};
+  for (const CLI::App* subcommand : command.get_subcommands({})) {
+    shape.subcommands.push_back(shape_of(*subcommand));
+  }
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_positional()) {
+      shape.operands.push_back(choices_of(*option));
+    } else if (option->get_items_expected_max() == 0) {
+      shape.plain_flags.push_back(option->get_name());
+    } else {
+      shape.flags_with_value[option->get_name()] = choices_of(*option);
+    }
+  }
+  return shape;
+}
+
+std::string describe_options() {
+  constexpr size_t kWidth = 78;
+  std::string text = "Options for -o, which `man xlfs.conf` describes:";
+  size_t column = kWidth;
+  for (const std::string& option : option_spellings()) {
+    if (column + option.size() >= kWidth) {
+      text += "\n ";
+      column = 1;
+    }
+    text += ' ' + option;
+    column += option.size() + 1;
+  }
+  return text;
+}
+
+// Declares the commands and their flags, and finds the one that some words ask for.
 class Parser {
  public:
   Parser() {
@@ -70,46 +81,47 @@ class Parser {
   void add_json_flag(CLI::App* command) {
     command->add_flag("--json", arguments_.manner.json, "Print JSON");
   }
-
-  Result<Command> choose(const CLI::App& command) const;
-  Result<Command> choose_for_peer(const CLI::App& command) const;
-  Result<Command> start_site(bool mounts) const;
-  Result<Command> restore(const CLI::App& command) const;
+  // The commands that were parsed, such as "peer add".
+  std::string verb() const;
 
   CLI::App app_{"Mounts erasure-coded buckets as a file system, and replicates them.", "xlfs"};
   Arguments arguments_;
 };
 
+// Unlike a plain string, `field` shows whether the flag was given with an empty value.
+CLI::Option* add_optional(CLI::App* command, const char* name, std::optional<std::string>& field,
+                          const char* type, const char* summary) {
+  const std::function<void(const std::string&)> keep = [&field](auto& value) { field = value; };
+  return command->add_option_function(name, keep, summary)->type_name(type);
+}
+
 void Parser::add_daemon_commands() {
   Arguments& to = arguments_;
-  CLI::App* mount = app_.add_subcommand("mount", "Start a site and mount it");
+  CLI::App* mount = app_.add_subcommand("mount", "Mount drives or an S3 store");
   CLI::App* serve = app_.add_subcommand("serve", "Run a site without a mount, in the foreground");
+  CLI::App* run = app_.add_subcommand("run", "Run what a config file describes, as a service does");
+  CLI::App* check = app_.add_subcommand("check", "Look for mistakes in a config file");
   for (CLI::App* command : {mount, serve}) {
-    command->add_option("SOURCE", to.source, "Drives as in '/data/d{1...4}', or a TOML file")
+    command->add_option("SOURCE", to.source, "Drives as in '/data/d{1...4}', a TOML file or a URL")
         ->required();
     command->add_option("-o", to.options, "Options, separated by commas")
-        ->type_name("OPTION,...")
+        ->type_name(kOptionsTypeName)
         ->allow_extra_args(false);
-    command->footer(
-        "Options:\n"
-        "  listen=HOST:PORT   serve S3 and peers; needs XLFS_ROOT_USER and XLFS_ROOT_PASSWORD\n"
-        "  credentials_file=  a file that sets those two instead\n"
-        "  parity=N           how many drives may be lost\n"
-        "  bucket=NAME        make this bucket the root\n"
-        "  history=AGE        keep old versions for this long, such as 30d\n"
-        "  uid= gid= umask=   for objects without POSIX metadata\n"
-        "  certs_dir=DIR      serve TLS with the certificate there\n"
-        "  kms_key_file=FILE  the master key for encryption at rest\n"
-        "  cache_dir= log_file= log_level= scanner_speed=\n"
-        "  allow_other, inode32, ro, and mount(8)'s usual ones");
+    command->footer(describe_options());
   }
   mount->add_option("MOUNTPOINT", to.mountpoint, "An existing directory")->required();
   mount->add_flag("-f,--foreground", to.foreground, "Stay in the foreground and log to stderr");
+  for (CLI::App* command : {run, check}) {
+    command->add_option("CONFIG", to.source, "A TOML file")->required();
+  }
 
-  CLI::App* umount = app_.add_subcommand("umount", "Unmount, and wait until all is on the drives");
+  CLI::App* umount = app_.add_subcommand("umount", "Unmount, and wait until all is stored");
   umount->add_option("MOUNTPOINT", to.mountpoint, "An xlfs mountpoint")->required();
   umount->add_flag("-l,--lazy", to.unmount.lazy, "Detach it even if it is in use");
   umount->add_flag("-f,--force", to.unmount.force, "Fail the calls in progress (root only)");
+  app_.add_subcommand("unguard", "Make a guarded mountpoint an ordinary directory again")
+      ->add_option("MOUNTPOINT", to.mountpoint, "A directory with nothing mounted on it")
+      ->required();
 }
 
 CLI::App* Parser::add_site_command(CLI::App& parent, const char* name, const char* summary) {
@@ -123,11 +135,24 @@ CLI::App* Parser::add_site_command(CLI::App& parent, const char* name, const cha
 
 void Parser::add_site_commands() {
   Arguments& to = arguments_;
-  add_json_flag(add_site_command(app_, "status", "Show drives, unsettled work and peers"));
+  CLI::App* status = add_site_command(app_, "status", "Show drives, unsettled work and peers");
+  add_json_flag(status);
+  CLI::Option* watch = status->add_flag("--watch", to.watch, "Redraw it until interrupted");
+  add_optional(status, "--interval", to.duration, "DURATION", "How often; by default 2s")
+      ->needs(watch);
+  CLI::Option* check = status->add_flag("--check", to.check,
+                                        "Print one line; exit with 0, 1, 2 or 3 for monitoring");
+  check->excludes(watch)->excludes("--json");
+  add_optional(status, "--max-rpo", to.duration, "DURATION", "An RPO over this is critical")
+      ->needs(check);
+
+  CLI::App* report = add_site_command(app_, "report", "Write measured RTO and RPO as Markdown");
+  add_optional(report, "--rpo", to.duration, "DURATION", "The objective to judge by, such as 5m");
+  add_json_flag(report);
 
   CLI::App* sync = add_site_command(app_, "sync", "Wait until every change so far is stored");
   sync->add_flag("--peers", to.peers, "And until every peer has it");
-  sync->add_option("--timeout", to.duration, "Fail after this long, such as 30s");
+  add_optional(sync, "--timeout", to.duration, "DURATION", "Fail after this long, such as 30s");
 
   CLI::App* heal = add_site_command(app_, "heal", "Adopt empty drives, and repair every object");
   heal->add_flag("--deep", to.deep, "Read and verify every shard");
@@ -152,10 +177,10 @@ void Parser::add_peer_commands() {
 
   CLI::App* set = add_command("set", "Change how this site sends to a peer");
   for (CLI::App* command : {add, set}) {
-    command->add_option("--mode", to.peer.mode, "What writes here wait for: async, sync or strict");
+    add_optional(command, "--mode", to.mode, "async|sync|strict", "What writes here wait for");
   }
-  set->add_option("--bandwidth", to.bandwidth, "Bytes a second, as 10MiB; 0 for no limit")
-      ->type_name("SIZE");
+  add_optional(set, "--bandwidth", to.bandwidth, "SIZE",
+               "Bytes a second, as 10MiB; 0 for no limit");
   set->add_option("--url", to.peer.url, "Where it listens now");
 
   for (CLI::App* command : {add_command("remove", "Stop replicating with a site, reachable or not"),
@@ -173,7 +198,9 @@ void Parser::add_peer_commands() {
   add_json_flag(owed);
   add_json_flag(add_site_command(app_, "conflicts", "List files that two sites changed at once"));
   CLI::App* role = add_site_command(app_, "role", "Refuse or allow clients' writes");
-  role->add_option("ROLE", to.role, "active or passive")->required();
+  role->add_option("ROLE", to.role, "Passive refuses them")
+      ->type_name("active|passive")
+      ->required();
   add_json_flag(role);
 }
 
@@ -197,13 +224,14 @@ void Parser::add_history_commands() {
 
   CLI::App* restore = add_path_command("restore", "Bring back a version, or a tree as it was");
   CLI::Option* version = restore->add_option("VERSION", to.restore.version, "A version's id");
-  CLI::Option* at = restore->add_option(
-      "--at", to.restore.time, "A time, as 2026-03-01T18:00Z, or a peer for its last whole cut");
+  CLI::Option* at = add_optional(restore, "--at", to.at, "TIME",
+                                 "A time, as 2026-03-01T18:00Z, or a peer for its last whole cut");
   at->excludes(version);
   restore->add_flag("--dry-run", to.restore.dry_run, "Only count what would change")->needs(at);
 
   CLI::App* purge = add_path_command("purge", "Delete old versions for ever");
-  purge->add_option("--older-than", to.duration, "How long ago they were replaced, such as 30d")
+  add_optional(purge, "--older-than", to.duration, "DURATION",
+               "How long ago they were replaced, such as 30d")
       ->required();
   for (CLI::App* command : {restore, purge}) {
     command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
@@ -216,9 +244,8 @@ void Parser::add_tables_commands() {
     return *parent.add_subcommand(name, summary)->require_subcommand(1);
   };
   CLI::App& tables = add_group(app_, "tables", "Manage the Iceberg catalog and its replica");
-  const auto add = [&](CLI::App& group, const char* name, const char* summary) {
-    const std::string verb = &group == &tables ? name : concat(group.get_name(), ' ', name);
-    return add_site_command(group, name, summary)->callback([&to, verb] { to.tables.verb = verb; });
+  const auto add = [this](CLI::App& group, const char* name, const char* summary) {
+    return add_site_command(group, name, summary);
   };
   add_json_flag(add(tables, "status", "Show how far each table is behind"));
   CLI::App* failover = add(tables, "failover", "Check every table, and make this the primary");
@@ -247,11 +274,24 @@ void Parser::add_tables_commands() {
   }
 }
 
+std::string Parser::verb() const {
+  std::string words;
+  for (const CLI::App* at = &app_; !at->get_subcommands().empty();) {
+    at = at->get_subcommands().front();
+    words += concat(words.empty() ? "" : " ", at->get_name());
+  }
+  return words;
+}
+
 Result<Command> Parser::parse(std::vector<std::string> words) {
-  const std::string first = words.empty() ? "" : words[0];
-  if (std::find(kUnsupportedCommands.begin(), kUnsupportedCommands.end(), first) !=
-      kUnsupportedCommands.end()) {
-    return misuse(concat("`xlfs ", first, "` is not supported in this version"));
+  if (words.empty()) return invalid("no command; see `xlfs --help`");
+  const std::string first = words[0];
+  // What follows is half typed, so it must not be parsed.
+  if (first == "complete") {
+    return Command([matches = complete(shape_of(app_), std::span(words).subspan(1))] {
+      for (const std::string& match : matches) print_line(match);
+      return 0;
+    });
   }
 
   try {
@@ -259,138 +299,28 @@ Result<Command> Parser::parse(std::vector<std::string> words) {
     app_.parse(words);
   } catch (const CLI::Success& request) {
     app_.exit(request);
-    return Command([] { return Result<void>(); });
+    return Command([] { return 0; });
   } catch (const CLI::ParseError& error) {
-    if (!app_.get_subcommands().empty()) {
-      std::string verb = "xlfs";
-      for (const CLI::App* at = &app_; !at->get_subcommands().empty();) {
-        at = at->get_subcommands().front();
-        verb += concat(' ', at->get_name());
-      }
-      return misuse(concat(error.what(), "; see `", verb, " --help`"));
-    }
+    if (!verb().empty()) return invalid(concat(error.what(), "; see `xlfs ", verb(), " --help`"));
   }
-  if (!app_.get_subcommands().empty()) return choose(*app_.get_subcommands().front());
-  return misuse(concat(first.empty() ? "no command" : concat("unknown command '", first, "'"),
-                       "; see `xlfs --help`"));
-}
-
-Result<Command> Parser::start_site(bool mounts) const {
-  // Mistakes in -o are mistakes in usage, whatever the source is.
-  SiteConfig scratch;
-  for (const std::string& options : arguments_.options) XLFS_TRY(apply_options(scratch, options));
-  if (!mounts && !scratch.switches.empty()) {
-    return misuse(concat(*scratch.switches.begin(), " is an option of `xlfs mount` only"));
-  }
-  return Command([given = arguments_, mounts]() -> Result<void> {
-    SiteConfig config = XLFS_TRY(load_source(given.source));
-    for (const std::string& options : given.options) XLFS_TRY(apply_options(config, options));
-    if (mounts) config.mountpoint = XLFS_TRY(resolve_path(given.mountpoint));
-    return run_site(config, mounts && !given.foreground);
-  });
-}
-
-Result<Command> Parser::restore(const CLI::App& command) const {
-  RestoreRequest request = arguments_.restore;
-  request.path = arguments_.path;
-  if (command.count("--at") == 0 && request.version.empty()) {
-    return misuse("restore needs a VERSION or --at TIME; `xlfs versions` lists both");
-  }
-  if (request.version.empty() && !parse_rfc3339(request.time)) {
-    const Result<void> known = check_names_peer(arguments_.target, request.path, request.time);
-    if (!known) {
-      return misuse(concat("'", request.time, "' is not a time with a zone, such as ",
-                           "2026-03-01T18:00Z, nor a peer: ", known.error().message));
-    }
-  }
-  return Command(
-      [given = arguments_, request] { return run_restore(given.target, request, given.manner); });
-}
-
-Result<Command> Parser::choose_for_peer(const CLI::App& command) const {
-  const std::string& verb = command.get_name();
-  const Arguments given = arguments_;
-  const std::string& name = given.peer.name;
-  if (verb == "remove")
-    return Command([=] { return run_peer_remove(given.target, name, given.manner); });
-  if (verb == "forget")
-    return Command([=] { return run_peer_forget(given.target, name, given.manner); });
-  if (verb == "resync")
-    return Command([=] { return run_peer_resync(given.target, name, given.cancel); });
-  if (verb == "verify") {
-    return Command([=] { return run_peer_verify(given.target, name, given.deep, given.manner); });
-  }
-  if (command.count("--mode") > 0) XLFS_TRY(parse_peer_mode(given.peer.mode));
-  if (verb == "add") return Command([=] { return run_peer_add(given.target, given.peer); });
-
-  PeerChange change{name, given.peer.mode, given.peer.url};
-  if (command.count("--bandwidth") > 0) {
-    change.bandwidth_bytes_per_s = XLFS_TRY(parse_bandwidth(given.bandwidth));
-  }
-  if (change.mode.empty() && change.url.empty() && !change.bandwidth_bytes_per_s) {
-    return misuse("peer set needs --mode, --bandwidth or --url");
-  }
-  return Command([=] { return run_peer_set(given.target, change); });
-}
-
-Result<Command> Parser::choose(const CLI::App& command) const {
-  const std::string& name = command.get_name();
-  const Arguments given = arguments_;
-  if (name == "mount" || name == "serve") return start_site(name == "mount");
-  if (name == "restore") return restore(command);
-  if (name == "umount") return Command([=] { return run_umount(given.mountpoint, given.unmount); });
-  if (name == "status") return Command([=] { return run_status(given.target, given.manner); });
-  if (name == "peer") return choose_for_peer(*command.get_subcommands().front());
-  if (name == "conflicts")
-    return Command([=] { return run_conflicts(given.target, given.manner); });
-  if (name == "owed") {
-    return Command([=] { return run_owed(given.target, given.inbound, given.manner); });
-  }
-  if (name == "role") {
-    XLFS_TRY(parse_role(given.role));
-    return Command([=] { return run_role(given.target, given.role, given.manner); });
-  }
-  if (name == "tables") {
-    return Command([=] { return run_tables(given.target, given.tables, given.manner); });
-  }
-  if (name == "heal") {
-    return Command([=] { return run_heal(given.target, given.deep, given.manner); });
-  }
-  if (name == "versions") {
-    return Command([=] { return run_versions(given.target, given.path, given.manner); });
-  }
-  if (name == "purge") {
-    const auto age = XLFS_TRY(parse_duration(given.duration));
-    return Command([=] { return run_purge(given.target, given.path, age, given.manner); });
-  }
-  invariant(name == "sync", "a command was declared but not handled");
-  std::optional<std::chrono::milliseconds> timeout;
-  if (command.count("--timeout") > 0) timeout = XLFS_TRY(parse_duration(given.duration));
-  return Command([=] { return run_sync(given.target, given.peers, timeout); });
-}
-
-// umount(8) calls "umount.TYPE MOUNTPOINT [-flnrv] [-t TYPE]". Of those, only -f and -l say what
-// is to happen to a mount that can be unmounted.
-std::vector<std::string> from_umount_helper(const std::vector<std::string>& words) {
-  std::vector<std::string> translated = {"umount"};
-  for (size_t index = 0; index < words.size(); ++index) {
-    const std::string& word = words[index];
-    if (word == "-t") {
-      ++index;
-    } else if (word != "-n" && word != "-r" && word != "-v") {
-      translated.push_back(word);
-    }
-  }
-  return translated;
+  if (!verb().empty()) return choose_command(verb(), arguments_);
+  return invalid(concat("unknown command '", first, "'; the nearest is '",
+                        nearest_word(first, complete(shape_of(app_), {})),
+                        "', and `xlfs --help` lists all"));
 }
 
 }  // namespace
 
-Result<Command> parse_command_line(int argc, const char* const* argv) {
-  if (argc < 1) return misuse("no command; see `xlfs --help`");
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  const bool is_helper = std::string_view(argv[0]).ends_with("umount.fuse.xlfs");
-  return Parser().parse(is_helper ? from_umount_helper(words) : words);
+Result<Command> parse_command_line(ProgramRole role, const std::vector<std::string>& words) {
+  switch (role) {
+    case ProgramRole::kMountHelper:
+      return choose_mount_helper(XLFS_TRY(parse_mount_helper(words)));
+    case ProgramRole::kUmountHelper:
+      return Parser().parse(XLFS_TRY(translate_umount_helper(words)));
+    case ProgramRole::kCommands:
+      break;
+  }
+  return Parser().parse(words);
 }
 
 }  // namespace xlfs

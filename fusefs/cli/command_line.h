@@ -1,15 +1,18 @@
 #pragma once
 
 #include <functional>
+#include <string>
+#include <vector>
 
 #include "engine/base/result.h"
+#include "fusefs/cli/helper_arguments.h"
 
 namespace xlfs {
 
-using Command = std::function<Result<void>()>;
+// Gives the exit status, unless it fails.
+using Command = std::function<Result<int>()>;
 
-// What the arguments ask for. An error is a mistake in usage. Under the name umount.fuse.xlfs the
-// program is umount(8)'s helper.
-Result<Command> parse_command_line(int argc, const char* const* argv);
+// What the words after the program's name ask for. An error is a mistake in usage.
+Result<Command> parse_command_line(ProgramRole role, const std::vector<std::string>& words);
 
 }  // namespace xlfs

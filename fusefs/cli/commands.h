@@ -48,7 +48,6 @@ struct Manner {
   bool yes = false;
 };
 
-Result<void> run_status(const Target& target, Manner manner);
 Result<void> run_sync(const Target& target, bool peers,
                       std::optional<std::chrono::milliseconds> timeout);
 Result<void> run_heal(const Target& target, bool deep, Manner manner);

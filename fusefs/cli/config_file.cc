@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "engine/base/text.h"
 
@@ -23,13 +24,15 @@ Result<ConfigEntry> make_entry(std::string key, const toml::node& node, std::str
   } else if (const auto* boolean = node.as_boolean()) {
     entry.type = ConfigEntry::Type::kBoolean;
     entry.values = {boolean->get() ? "true" : "false"};
-  } else if (node.is_array() && node.is_homogeneous(toml::node_type::string)) {
+  } else if (node.is_array() &&
+             (node.as_array()->empty() || node.is_homogeneous(toml::node_type::string))) {
     entry.type = ConfigEntry::Type::kStringList;
     for (const toml::node& item : *node.as_array()) entry.values.push_back(item.as_string()->get());
+  } else if (node.is_table() || node.is_array_of_tables()) {
+    return invalid(concat(entry.place, ": '", entry.key,
+                          "' is a table, and this file has none; give each key at the top level"));
   } else {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat(entry.place, ": '", entry.key,
-                        "' must be a string, a whole number, true, false or a list of strings")};
+    entry.type = ConfigEntry::Type::kOther;
   }
   return entry;
 }
@@ -42,6 +45,9 @@ Result<std::string> read_text_file(const std::string& path) {
   std::string text(kMaxTextBytes + 1, '\0');
   text.resize(std::fread(text.data(), 1, text.size(), file.get()));
   if (std::ferror(file.get()) != 0) return system_error(errno, concat("cannot read ", path));
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return invalid(concat(path, " is in UTF-16; save it as UTF-8"));
+  }
   if (text.size() > kMaxTextBytes || text.find('\0') != std::string::npos) {
     return Error{ErrorCode::kInvalidArgument, concat(path, " is not a small UTF-8 text file")};
   }
@@ -55,17 +61,23 @@ Result<std::vector<ConfigEntry>> read_config_file(const std::string& path) {
   try {
     table = toml::parse(text);
   } catch (const toml::parse_error& error) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat(path, ':', error.source().begin.line, ": ", error.description())};
+    return invalid(concat(path, ':', error.source().begin.line, ": ", error.description(),
+                          "; a line looks like key = \"text\", key = 2 or key = true"));
   }
 
   std::map<uint32_t, ConfigEntry> by_line;
   for (const auto& [key, node] : table) {
     const uint32_t line = key.source().begin.line;
-    by_line[line] = XLFS_TRY(make_entry(std::string(key.str()), node, concat(path, ':', line)));
+    by_line[line] = XLFS_TRY(make_entry(to_lower(key.str()), node, concat(path, ':', line)));
   }
   std::vector<ConfigEntry> entries;
-  for (auto& [line, entry] : by_line) entries.push_back(std::move(entry));
+  std::set<std::string> keys;
+  for (auto& [line, entry] : by_line) {
+    if (!keys.insert(entry.key).second) {
+      return invalid(concat(entry.place, ": '", entry.key, "' is given twice"));
+    }
+    entries.push_back(std::move(entry));
+  }
   return entries;
 }
 

@@ -8,11 +8,12 @@
 namespace xlfs {
 
 struct ConfigEntry {
-  enum class Type { kString, kInteger, kBoolean, kStringList };
+  enum class Type { kString, kInteger, kBoolean, kStringList, kOther };
 
+  // In lower case.
   std::string key;
   Type type = Type::kString;
-  // As text. One, unless it is a list.
+  // As text. One for a string, an integer or a boolean.
   std::vector<std::string> values;
   // "FILE:LINE"
   std::string place;

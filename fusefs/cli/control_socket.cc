@@ -86,6 +86,7 @@ Result<ControlSocket> find_control_socket(const MountEntry& mount) {
 }
 
 Result<ControlSocket> find_control_socket(const std::vector<std::string>& drives) {
+  if (drives.empty()) return invalid("name a mount of a URL source by its mountpoint");
   uid_t owner = geteuid();
   for (const std::string& drive : drives) {
     struct stat status {};

@@ -6,16 +6,17 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
 
+#include "engine/base/process_log.h"
 #include "engine/base/text.h"
 #include "fusefs/cli/descriptor.h"
-#include "fusefs/cli/master_key.h"
+#include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/preflight.h"
-#include "fusefs/cli/site.h"
+#include "fusefs/cli/reload.h"
+#include "fusefs/cli/service_manager.h"
 #include "fusefs/cli/terminal.h"
 
 namespace xlfs {
@@ -33,12 +34,11 @@ void raise_descriptor_limit() {
 }
 
 // Every thread inherits the mask, so the signals arrive only through the descriptor.
-Result<Descriptor> catch_stop_signals() {
-  for (const int ignored : {SIGPIPE, SIGHUP, SIGXFSZ}) std::signal(ignored, SIG_IGN);
+Result<Descriptor> catch_signals() {
+  for (const int ignored : {SIGPIPE, SIGXFSZ}) std::signal(ignored, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
+  for (const int caught : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, caught);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Descriptor descriptor(signalfd(-1, &signals, SFD_CLOEXEC));
   if (!descriptor) return system_error(errno, "cannot wait for signals");
@@ -59,47 +59,104 @@ void report_to_parent(Descriptor parent, const std::string& report) {
   [[maybe_unused]] const ssize_t written = write(parent.get(), report.data(), report.size());
 }
 
-// `parent`, if it is open, is told and closed once the site is usable.
-Result<void> serve(const SiteConfig& config, ServiceOptions wire, Descriptor& parent) {
-  const Descriptor signals = XLFS_TRY(catch_stop_signals());
+// A start that has passed its checks.
+struct Launch {
+  DaemonRequest request;
+  SiteConfig config;
+  SourceStarter start;
+  std::vector<std::string> warnings;
+};
+
+Result<Launch> prepare_launch(const DaemonRequest& request) {
+  Launch launch{request, XLFS_TRY(load_config(request))};
+  const SiteConfig& config = launch.config;
+  if (!config.mountpoint.empty()) {
+    XLFS_TRY(check_can_mount(config));
+    // Before all else that can fail, since a failed start is when the guard is needed.
+    if (config.guard) launch.warnings = XLFS_TRY(guard_mountpoint(config.mountpoint));
+  }
+  XLFS_TRY(check_own_files(config));
+  for (std::string& line : exposed_secrets(config)) launch.warnings.push_back(std::move(line));
+  launch.start = XLFS_TRY(prepare_source(config));
+  return launch;
+}
+
+Result<void> open_log_file(const SiteConfig& config) {
+  if (config.log_file.empty()) return {};
+  return redirect(config.log_file, O_WRONLY | O_CREAT | O_APPEND, {STDERR_FILENO});
+}
+
+std::string service_status(const SiteConfig& config, std::string_view trouble) {
+  return concat(config.mountpoint.empty() ? "Running" : "Mounted at ", config.mountpoint,
+                config.listen.empty() ? "" : ", listening on ", config.listen,
+                trouble.empty() ? "" : "; ", trouble);
+}
+
+enum class DaemonEvent { kReload, kStop, kUnmounted };
+
+DaemonEvent next_event(const Descriptor& signals, const RunningSource& source) {
+  std::array<pollfd, 2> events = {{{signals.get(), POLLIN, 0}, {source.unmounted_fd(), POLLIN, 0}}};
+  while (poll(events.data(), events.size(), -1) < 0 && errno == EINTR) continue;
+  if (events[1].revents != 0) return DaemonEvent::kUnmounted;
+  signalfd_siginfo signal{};
+  const bool is_hangup = (events[0].revents & POLLIN) != 0 &&
+                         read(signals.get(), &signal, sizeof signal) == sizeof signal &&
+                         signal.ssi_signo == SIGHUP;
+  return is_hangup ? DaemonEvent::kReload : DaemonEvent::kStop;
+}
+
+// `parent`, if it is open, is told and closed once the source is usable.
+Result<void> serve(Launch launch, Descriptor& parent) {
+  SiteConfig& config = launch.config;
+  XLFS_TRY(open_log_file(config));
+  const Descriptor signals = XLFS_TRY(catch_signals());
   raise_descriptor_limit();
   const bool uses_syslog = parent && config.log_file.empty();
-  const Logger logger(config.log_level,
+  const Logger logger(Logger::Level::kDebug,
                       uses_syslog ? Logger::Sink::kSyslog : Logger::Sink::kStandardError);
-  const std::unique_ptr<Site> site = XLFS_TRY(Site::start(config, std::move(wire), logger));
+  set_process_log_level(config.log_level);
+  const std::unique_ptr<RunningSource> source = XLFS_TRY(launch.start(logger));
 
-  std::vector<std::string> warnings = site->start_warnings();
-  if (parent) {
-    std::string report(1, kStarted);
-    for (const std::string& warning : warnings) report += printable(warning) + '\n';
-    report_to_parent(std::move(parent), report);
+  for (std::string& line : source->start_warnings()) launch.warnings.push_back(std::move(line));
+  std::string report(1, kStarted);
+  for (const std::string& warning : launch.warnings) {
+    logger.warn(warning);
+    report += printable(warning) + '\n';
   }
-  std::array<pollfd, 2> events = {{{signals.get(), POLLIN, 0}, {site->unmounted_fd(), POLLIN, 0}}};
-  while (poll(events.data(), events.size(), -1) < 0 && errno == EINTR) continue;
+  if (parent) report_to_parent(std::move(parent), report);
 
-  logger.info(events[1].revents != 0 ? "unmounted; flushing" : "told to stop; flushing");
-  Result<void> stopped = site->stop();
+  ServiceManager manager(logger);
+  manager.ready(service_status(config, {}));
+  manager.start_watchdog([&source] { return source->probe(); });
+  DaemonEvent event{};
+  while ((event = next_event(signals, *source)) == DaemonEvent::kReload) {
+    manager.reloading();
+    if (const Result<void> opened = open_log_file(config); !opened) {
+      logger.error(opened.error().message);
+    }
+    manager.ready(service_status(config, reload_config(launch.request, config, *source, logger)));
+  }
+
+  logger.info(event == DaemonEvent::kUnmounted ? "unmounted; flushing" : "told to stop; flushing");
+  manager.stopping();
+  Result<void> stopped = source->stop();
   stopped ? logger.info("stopped cleanly") : logger.error(stopped.error().message);
   return stopped;
 }
 
-Result<void> serve_detached(const SiteConfig& config, ServiceOptions wire, Descriptor& parent) {
+Result<void> serve_detached(Launch launch, Descriptor& parent) {
   setsid();
+  // It belongs to whichever service ran the mount command.
+  unsetenv("NOTIFY_SOCKET");
   XLFS_TRY(redirect("/dev/null", O_RDWR, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}));
-  if (!config.log_file.empty()) {
-    XLFS_TRY(redirect(config.log_file, O_WRONLY | O_CREAT | O_APPEND, {STDERR_FILENO}));
-  }
-  return serve(config, std::move(wire), parent);
+  return serve(std::move(launch), parent);
 }
 
 // Errors that end the program still belong on the caller's standard error.
-Result<void> serve_in_foreground(const SiteConfig& config, ServiceOptions wire) {
+Result<void> serve_in_foreground(Launch launch) {
   const Descriptor original(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0));
-  if (!config.log_file.empty()) {
-    XLFS_TRY(redirect(config.log_file, O_WRONLY | O_CREAT | O_APPEND, {STDERR_FILENO}));
-  }
   Descriptor no_parent;
-  Result<void> served = serve(config, std::move(wire), no_parent);
+  Result<void> served = serve(std::move(launch), no_parent);
   dup2(original.get(), STDERR_FILENO);
   return served;
 }
@@ -119,13 +176,17 @@ Result<void> await_start(pid_t child, const Descriptor& pipe) {
 
 }  // namespace
 
-Result<void> run_site(const SiteConfig& given, bool detach) {
-  SiteConfig config = given;
-  config.master_key = XLFS_TRY(load_master_key(config.kms_key_file));
-  ServiceOptions wire = XLFS_TRY(preflight(config));
+Result<void> check_daemon(const DaemonRequest& request) {
+  const SiteConfig config = XLFS_TRY(load_config(request));
+  XLFS_TRY(check_own_files(config));
+  return config.urls.empty() ? check_site_secrets(config) : Result<void>();
+}
+
+Result<void> run_daemon(const DaemonRequest& request, bool detach) {
+  Launch launch = XLFS_TRY(prepare_launch(request));
   // A working directory would keep its file system busy, and may be the mountpoint itself.
   if (chdir("/") != 0) return system_error(errno, "cannot change to /");
-  if (!detach) return serve_in_foreground(config, std::move(wire));
+  if (!detach) return serve_in_foreground(std::move(launch));
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return system_error(errno, "cannot make a pipe");
@@ -139,7 +200,7 @@ Result<void> run_site(const SiteConfig& given, bool detach) {
   }
 
   reader = Descriptor();
-  Result<void> served = serve_detached(config, std::move(wire), writer);
+  Result<void> served = serve_detached(std::move(launch), writer);
   if (!served && writer) report_to_parent(std::move(writer), kFailed + served.error().message);
   return served;
 }

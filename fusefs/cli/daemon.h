@@ -4,8 +4,11 @@
 
 namespace xlfs {
 
-// Runs a site until it is unmounted or gets SIGTERM or SIGINT. With `detach` a child process does
-// that, and this one returns as soon as the site is usable. Call it before any thread is started.
-Result<void> run_site(const SiteConfig& config, bool detach);
+// Runs a source until it is unmounted or gets SIGTERM or SIGINT. With `detach` a child process does
+// that, and this one returns as soon as the source is usable. Call it before any thread is started.
+Result<void> run_daemon(const DaemonRequest& request, bool detach);
+
+// Makes the checks of a start that hold whether or not the daemon is running already.
+Result<void> check_daemon(const DaemonRequest& request);
 
 }  // namespace xlfs

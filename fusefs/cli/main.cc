@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <exception>
 #include <iostream>
 
@@ -11,7 +12,11 @@
 namespace xlfs {
 namespace {
 
-enum ExitStatus { kSuccess = 0, kFailure = 1, kUsage = 2 };
+constexpr int kFailure = 1;
+constexpr int kUsage = 2;
+// mount(8) hands its helper's status on, and has its own meanings.
+constexpr int kMountUsage = 1;
+constexpr int kMountFailure = 32;
 
 // Were a standard stream closed, a drive's file could get its number and be written over by a log
 // line.
@@ -21,17 +26,19 @@ void occupy_standard_streams() {
   }
 }
 
-ExitStatus run(int argc, char** argv) {
-  const Result<Command> command = parse_command_line(argc, argv);
+int run_program(int argc, char** argv) {
+  const ProgramRole role = role_of_program(argc > 0 ? argv[0] : "");
+  const bool helps_mount = role == ProgramRole::kMountHelper;
+  const Result<Command> command = parse_command_line(role, {argv + std::min(argc, 1), argv + argc});
   if (!command) {
     print_notice(command.error().message);
-    return kUsage;
+    return helps_mount ? kMountUsage : kUsage;
   }
-  Result<void> outcome = (*command)();
-  if (!std::cout.flush() && outcome) outcome = system_error(errno, "cannot write the output");
-  if (outcome) return kSuccess;
-  print_notice(outcome.error().message);
-  return kFailure;
+  Result<int> status = (*command)();
+  if (!std::cout.flush() && status) status = system_error(errno, "cannot write the output");
+  if (status) return *status;
+  print_notice(status.error().message);
+  return helps_mount ? kMountFailure : kFailure;
 }
 
 }  // namespace
@@ -40,7 +47,7 @@ ExitStatus run(int argc, char** argv) {
 int main(int argc, char** argv) {
   xlfs::occupy_standard_streams();
   try {
-    return xlfs::run(argc, argv);
+    return xlfs::run_program(argc, argv);
   } catch (const std::exception& error) {
     // A reply that lacks a field, or no memory.
     xlfs::print_notice(xlfs::concat("cannot go on: ", error.what()));

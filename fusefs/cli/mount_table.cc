@@ -112,6 +112,11 @@ Result<std::string> resolve_path(const std::string& path, bool follow) {
   return resolved.string();
 }
 
+Result<void> check_no_tilde(std::string_view path) {
+  if (path != "~" && !path.starts_with("~/")) return {};
+  return invalid(concat("only a shell expands the ~ in '", path, "'; write the whole path"));
+}
+
 bool is_within(std::string_view path, std::string_view directory) {
   return path.starts_with(directory) &&
          (directory == "/" || path.size() == directory.size() || path[directory.size()] == '/');

@@ -119,19 +119,6 @@ MountOptions kernel_options(const SiteConfig& config, InodeIndex* inodes) {
 }  // namespace
 
 Result<void> check_can_mount(const SiteConfig& config) {
-  // The daemon would wait for itself.
-  std::vector<std::string> own_paths = config.drives;
-  own_paths.insert(own_paths.end(), {config.cache_dir, config.state_dir, config.log_file});
-  for (const std::string& path : own_paths) {
-    if (path.empty() || !is_within(path, config.mountpoint)) continue;
-    return invalid(
-        concat("mounting at ", config.mountpoint, " would hide ", path, "; mount elsewhere"));
-  }
-  for (const std::string& drive : config.drives) {
-    if (!is_within(config.mountpoint, drive)) continue;
-    return invalid(
-        concat(config.mountpoint, " is inside drive ", drive, "; choose a place outside it"));
-  }
   if (!daemon_has_died(config.mountpoint)) XLFS_TRY(check_bare_directory(config));
 
   if (access("/dev/fuse", R_OK | W_OK) != 0) {

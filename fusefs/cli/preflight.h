@@ -1,15 +1,18 @@
 #pragma once
 
-#include "fusefs/cli/site_config.h"
-#include "peersync/service.h"
+#include "fusefs/cli/running_source.h"
 
+// The checks that come before a daemon starts. None of them writes anything or starts a thread.
 namespace xlfs {
 
-// Makes every check that needs no open drive, reads the credentials and binds the port. It writes
-// nothing and starts no thread.
-Result<ServiceOptions> preflight(const SiteConfig& config);
+// Whether the daemon can write where its options tell it to.
+Result<void> check_own_files(const SiteConfig& config);
+// One line for each file of secrets that any user may read.
+std::vector<std::string> exposed_secrets(const SiteConfig& config);
 
-// Whether an xlfs mount is at `mountpoint` although its daemon has died.
-bool is_stale_mount(const std::string& mountpoint);
+// For drives: whether the credentials and the master key can be read.
+Result<void> check_site_secrets(const SiteConfig& config);
+// For drives: reads those, and binds the port.
+Result<SourceStarter> prepare_site(const SiteConfig& config);
 
 }  // namespace xlfs

@@ -8,6 +8,9 @@
 
 namespace xlfs {
 
+// "10MiB", "1.5 GB" or a number of bytes.
+Result<uint64_t> parse_bytes(std::string_view text);
+
 // For people: "1.5 GiB", "1 file", "2 files".
 std::string format_bytes(uint64_t bytes);
 std::string format_count(uint64_t count, std::string_view noun);

@@ -41,10 +41,6 @@ std::string describe_heal(const Json& counts) {
 
 }  // namespace
 
-Result<void> run_status(const Target& target, Manner manner) {
-  return show_status(target, {manner.json});
-}
-
 Result<void> run_sync(const Target& target, bool peers,
                       std::optional<std::chrono::milliseconds> timeout) {
   SiteClient site = XLFS_TRY(SiteClient::connect(target.site, target.credentials_file));

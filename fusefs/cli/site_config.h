@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -21,41 +22,88 @@ struct SiteConfig {
   // One of the two is empty. Several URLs are the sites of one mesh.
   std::vector<std::string> drives;
   std::vector<std::string> urls;
-  // Empty for `xlfs serve`.
+  // Empty for a site without a mount.
   std::string mountpoint;
   // Whether the bare mountpoint is made to refuse writes.
   bool guard = false;
 
-  std::string listen;
-  std::string credentials_file;
-  // Holds the listener's certificate and key, and the authorities that peers are checked against.
+  // Holds the listener's certificate and key, and the authorities that servers are checked against.
   std::string certs_dir;
-  std::string kms_key_file;
-  // Read by the daemon as it starts, from that file or the environment.
-  std::optional<MasterKey> master_key;
-  std::optional<int> parity;
-  // Empty for the default, which depends on the deployment id.
+  // Empty for the default, which depends on the source.
   std::string cache_dir;
-  std::optional<uint64_t> cache_size_bytes;
-  std::string state_dir;
   std::string bucket;
-  std::optional<std::chrono::milliseconds> history;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
   mode_t umask = 022;
-  ScanSpeed scanner_speed = ScanSpeed::kDefault;
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.
   std::set<std::string, std::less<>> switches;
 
+  // Only with drives.
+  std::string listen;
+  std::string credentials_file;
+  std::string kms_key_file;
+  // Read by the daemon as it starts, from that file or the environment.
+  std::optional<MasterKey> master_key;
+  std::optional<int> parity;
+  std::optional<std::chrono::milliseconds> history;
+  ScanSpeed scanner_speed = ScanSpeed::kDefault;
+  // Whether empty drives are refused, rather than made into a new site.
+  bool noformat = false;
+
+  // Only with URLs.
+  uint64_t cache_size_bytes = uint64_t{1} << 30;
+  // Empty for the default.
+  std::string state_dir;
+  std::string region;
+  // "auto", "path" or "virtual".
+  std::string addressing = "auto";
+  std::string ca_file;
+  std::string profile;
+  std::chrono::milliseconds freshness = std::chrono::seconds(10);
+  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
+  // False if fsync returns once the journal in `state_dir` is flushed.
+  bool fsync_stores = true;
+
+  struct Given {
+    std::string text;
+    // "FILE:LINE", or empty for an option on the command line.
+    std::string place;
+  };
+  // What was said, by the name of the option.
+  std::map<std::string, Given, std::less<>> given;
+  // Empty unless SOURCE is a config file.
+  std::string config_file;
+
   bool read_only() const { return switches.contains("ro"); }
 };
 
-// `source` is a drive pattern, a directory or a TOML file. Touches nothing but that file.
+// `source` is a drive pattern, a directory, URLs joined by commas, or a TOML file. Touches nothing
+// but that file.
 Result<SiteConfig> load_source(const std::string& source);
 
-// Applies the value of a -o flag: "NAME[=VALUE],...", where "\," is a comma within a value.
-Result<void> apply_options(SiteConfig& config, std::string_view options);
+// What the command line says about a daemon.
+struct DaemonRequest {
+  enum class Kind {
+    kMount,
+    kServe,
+    // The config file says whether there is a mount.
+    kService,
+  };
+
+  Kind kind = Kind::kMount;
+  std::string source;
+  std::string mountpoint;
+  // The values of the -o flags.
+  std::vector<std::string> options;
+  // Where relative paths in those and in the mountpoint start.
+  std::string directory;
+  // mount(8) takes a line of fstab for mounted only if the mount table spells the source alike.
+  bool show_source_as_given = false;
+};
+
+// Also checks that the options fit each other and the source.
+Result<SiteConfig> load_config(const DaemonRequest& request);
 
 }  // namespace xlfs

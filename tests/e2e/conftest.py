@@ -1,10 +1,12 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Lab, unavailable  # noqa: E402
+from harness import REPOSITORY, XLFS, Lab, Network, install, run, tool, unavailable  # noqa: E402
 
 DEFAULT_TIME_LIMIT_S = 120
 
@@ -34,3 +36,26 @@ def pair(lab):
     a, b = lab.site("a").start(), lab.site("b").start()
     a.add_peer(b)
     return a, b
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A directory that `cmake --install` has filled."""
+    directory = install(tmp_path_factory.mktemp("installed"))
+    yield directory
+    shutil.rmtree(directory)
+
+
+@pytest.fixture(scope="session")
+def package(tmp_path_factory):
+    """The .deb of the build."""
+    tool("dpkg-shlibdeps")
+    made = run(REPOSITORY / "packaging/make-deb", XLFS.parent, tmp_path_factory.mktemp("package"))
+    return Path(made.stdout.strip())
+
+
+@pytest.fixture
+def network(lab, installed):
+    """Boots hosts that have systemd and xlfs. It needs root."""
+    with Network(lab, installed) as network:
+        yield network

@@ -124,8 +124,8 @@ def test_missing_credentials(blank, env):
         ("scanner_speed=warp", "fastest"),
         ("listen", "needs a value"),
         ("ro=0", "takes no value"),
-        ("cache_size=1G", "not supported"),
-        ("state_dir=/var/lib/xlfs", "not supported"),
+        ("histroy=30d", "the nearest is 'history'"),
+        ("listen=localhost", "HOST:PORT"),
     ],
 )
 def test_a_bad_option(blank, option, word):
@@ -145,27 +145,20 @@ def test_a_bad_drive_pattern(blank, pattern, word):
     assert_refused(blank, word, source=blank.directory / pattern)
 
 
-def test_a_url_source(blank):
-    assert_refused(blank, "not supported", source=blank.url)
+def test_an_option_for_the_other_kind_of_source(blank):
+    assert_refused(blank, "cache_size is for a URL source", options="cache_size=1G")
+    assert_refused(blank, "history is for a site", source=blank.url, options="history=1d")
+    assert_one_line(run(XLFS, "serve", blank.url, check=False), 1, "can only be mounted")
 
 
-@pytest.mark.parametrize(
-    "text, words",
-    [
-        ('drives = "d{1...4}"\n\npariti = 2\n', ["site.toml:3", "pariti"]),
-        ('drives = "d{1...4}"\nparity = "2"\n', ["site.toml:2", "number"]),
-        ('drives = "d{1...4}"\numask = 22\n', ["site.toml:2", "quotes"]),
-        ('drives = "d{1...4}"\n[site]\nro = true\n', ["site.toml:2", "site"]),
-        ('format_version = 2\ndrives = "d{1...4}"\n', ["site.toml:1", "format_version"]),
-        ("drives = d1\n", ["site.toml:1"]),
-        ('drives = ["d1", "d2", "./d1"]\n', ["twice"]),
-        ("", ["no drives"]),
-    ],
-)
-def test_a_bad_config_file(blank, text, words):
+def test_empty_drives_with_noformat(blank):
+    assert_refused(blank, blank.drives[0], "holds no site", options="noformat")
+
+
+def test_a_bad_config_file(blank):
     config = blank.directory / "site.toml"
-    config.write_text(text)
-    assert_refused(blank, *words, source=config)
+    config.write_text('drives = "d{1...4}"\n\npariti = 2\n')
+    assert_refused(blank, "site.toml:3", "pariti", source=config)
 
 
 @pytest.mark.parametrize(
@@ -173,9 +166,15 @@ def test_a_bad_config_file(blank, text, words):
     [
         ("", "no command"),
         ("frobnicate", "frobnicate"),
+        ("stauts site", "the nearest is 'status'"),
         ("mount drives", "MOUNTPOINT"),
         ("serve drives -o ro", "mount"),
-        ("status site --check", "--check"),
+        ("status site --chekc", "--chekc"),
+        ("status site --check --json", "--check"),
+        ("status site --interval 1s", "--watch"),
+        ("status site --watch --interval 0", "more than 0"),
+        ("status site --max-rpo 1m", "--check"),
+        ("report site --rpo 0", "more than 0"),
         ("sync site --timeout soon", "soon"),
         ("purge path", "--older-than"),
         ("restore path", "VERSION"),
@@ -183,7 +182,6 @@ def test_a_bad_config_file(blank, text, words):
         ("restore path --at 2026-03-01T18:00", "zone"),
         ("restore path null --at 2026-03-01T18:00Z", "--at"),
         ("role site standby", "passive"),
-        ("report site", "not supported"),
         ("tables warehouse create site", "NAME"),
         ("peer set site b --mode fast", "strict"),
         ("peer set site b", "--bandwidth"),

@@ -21,3 +21,11 @@ foreach(source IN LISTS sources)
     endif()
   endforeach()
 endforeach()
+
+# The config's parsers belong to the program, not to a library.
+if(XLFS_FUZZ)
+  foreach(part config_file drive_pattern mount_table options quantities settings spelling)
+    target_sources(config_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/fusefs/cli/${part}.cc)
+  endforeach()
+  target_link_libraries(config_fuzzer PRIVATE xlfs_peersync PkgConfig::PROGRAM_DEPS)
+endif()

@@ -8,8 +8,10 @@ Environment:
   XLFS_TEST_SLOW  if set, the slow tests run too
 """
 
-from .commands import REPOSITORY, XLFS, free_port, run, tool, unavailable, wait_until
+from .commands import REPOSITORY, XLFS, free_port, run, slow, tool, unavailable, wait_until
+from .hosts import Network, install
 from .lab import Lab
+from .manual import Procedure
 from .postgres import Postgres
 from .servers import ROOT_ENVIRONMENT, ROOT_PASSWORD, ROOT_USER, Minio, Site
 from .trees import (
@@ -32,15 +34,19 @@ __all__ = [
     "XLFS",
     "Lab",
     "Minio",
+    "Network",
     "Postgres",
+    "Procedure",
     "Site",
     "assert_same_tree",
     "free_port",
+    "install",
     "is_mounted",
     "mount_options",
     "mountpoints",
     "random_bytes",
     "run",
+    "slow",
     "snapshot",
     "tool",
     "unavailable",

@@ -20,6 +20,10 @@ FROM_CONDA_FORGE = ("aws", "mc", "minio", "python3", "rclone", "s5cmd")
 PATIENCE = 6 if os.environ.get("XLFS_SANITIZE") else 1
 CRASH_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|: runtime error: ")
 
+slow = pytest.mark.skipif(
+    not os.environ.get("XLFS_TEST_SLOW"), reason="set XLFS_TEST_SLOW=1 to run it"
+)
+
 _ports_given = set()
 
 
@@ -45,7 +49,9 @@ def tool(name):
 
 def environment(extra=None):
     """Ours, less the credentials and proxies of whoever runs the tests."""
-    private = re.compile(r"(XLFS_(ROOT|PEER|KMS)|MINIO|AWS|MC|GIT)_|PG|(?i:.*_proxy$)")
+    private = re.compile(
+        r"(XLFS_(ROOT|PEER|KMS)|MINIO|AWS|MC|GIT)_|PG|NOTIFY_SOCKET|WATCHDOG_|(?i:.*_proxy$)"
+    )
     kept = {name: value for name, value in os.environ.items() if not private.match(name)}
     # Otherwise an S3 client that misses a setting asks the cloud's metadata service for it.
     kept["AWS_EC2_METADATA_DISABLED"] = "true"

@@ -148,4 +148,7 @@ class Lab:
         if os.environ.get("XLFS_TEST_KEEP"):
             print(f"kept {self.directory}")
         else:
+            for mountpoint in self.directory.glob("*/mnt"):
+                if not os.access(mountpoint, os.W_OK):
+                    run(XLFS, "unguard", mountpoint, check=False)
             shutil.rmtree(self.directory, ignore_errors=True)

@@ -88,16 +88,30 @@ class Site(Server):
 
     def start(self, *options):
         """Returns when the site is usable. `options` are for this run only."""
-        assert self.process is None
         options = [f"cache_dir={self.cache}", *self.options, *options]
         if self.listen:
             options.append(f"listen=127.0.0.1:{self.port}")
         command = ["mount", self.pattern, self.mnt, "-f"] if self.mount else ["serve", self.pattern]
-        self.process = self.lab.spawn(
-            XLFS, *command, "-o", ",".join(options), log=self.log, env=ROOT_ENVIRONMENT | self.env
-        )
-        self._wait_for_start(lambda: self.xlfs("status", self.address, check=False).returncode == 0)
+        self._launch(*command, "-o", ",".join(options))
         return self
+
+    def run_config(self, lines, wait=True):
+        """Starts `xlfs run` on a config of the drives, mountpoint and `lines`; gives its path."""
+        config = self.directory / "site.toml"
+        config.write_text(
+            f'drives = "{self.pattern}"\nmountpoint = "mnt"\ncache_dir = "cache"\n{lines}'
+        )
+        self._launch("run", config, wait=wait)
+        return config
+
+    def _launch(self, *arguments, wait=True):
+        assert self.process is None
+        environment = ROOT_ENVIRONMENT | self.env
+        self.process = self.lab.spawn(XLFS, *arguments, log=self.log, env=environment)
+        if wait:
+            self._wait_for_start(
+                lambda: not self.xlfs("status", self.address, check=False).returncode
+            )
 
     def stop(self):
         """Stops cleanly, and checks that the daemon says so."""

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "fusefs/cli/command_line.h"
+#include "fusefs/cli/commands.h"
+#include "fusefs/cli/tables_commands.h"
+
+namespace xlfs {
+
+// The operands and flags of any command, as they were typed.
+struct Arguments {
+  std::string source;
+  std::string mountpoint;
+  std::vector<std::string> options;
+  bool foreground = false;
+  UnmountFlags unmount;
+
+  Target target;
+  Manner manner;
+  std::string path;
+  NewPeer peer;
+  std::optional<std::string> mode;
+  std::optional<std::string> bandwidth;
+  std::string role;
+  RestoreRequest restore;
+  std::optional<std::string> at;
+  TablesRequest tables;
+  // The value of the one flag of a command that takes a duration.
+  std::optional<std::string> duration;
+  bool watch = false;
+  bool check = false;
+  bool peers = false;
+  bool deep = false;
+  bool inbound = false;
+  bool cancel = false;
+};
+
+// These check the values, and give what is to be run. An error is a mistake in usage. `verb` is
+// such as "sync" or "peer add".
+Result<Command> choose_command(const std::string& verb, const Arguments& given);
+Result<Command> choose_mount_helper(const MountHelperCall& call);
+
+}  // namespace xlfs

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "fusefs/cli/options.h"
+
+namespace xlfs {
+
+// An option that takes a value.
+struct Setting {
+  struct Value {
+    // Not empty.
+    std::string_view text;
+    // Where a relative path starts.
+    const std::string& directory;
+  };
+  // What it is in a config file.
+  enum class Type { kString, kInteger, kEither };
+
+  std::string_view name;
+  OptionScope scope;
+  Result<void> (*set)(SiteConfig&, Value);
+  Type type = Type::kString;
+};
+
+std::span<const Setting> all_settings();
+
+}  // namespace xlfs

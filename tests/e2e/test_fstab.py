@@ -1,0 +1,110 @@
+"""mount(8), umount(8) and /etc/fstab, on a host of the test's own."""
+
+import pytest
+
+from harness import Procedure
+
+pytestmark = pytest.mark.root
+
+
+@pytest.fixture
+def host(network):
+    """With the manual's line in its fstab."""
+    host = network.boot("first")
+    with Procedure("mount.xlfs.8", "FSTAB") as steps:
+        host.path("/etc/fstab").write_text(steps.take())
+    host.run("mkdir /mnt/files")
+    return host
+
+
+def mounts(host):
+    return [line.split() for line in host.output("cat /proc/mounts").splitlines() if "xlfs" in line]
+
+
+def test_mount_a_twice_mounts_once_and_umount_waits_for_the_flush(host):
+    # The mount table must spell the source as fstab does, not as the link resolves.
+    host.run("ln -s /data /disks; sed -i s,^/data,/disks, /etc/fstab")
+    assert host.run("mount -a; mount -a").stderr == ""
+    ((source, mountpoint, kind, options, *_),) = mounts(host)
+    assert (source, mountpoint, kind) == ("/disks/d{1...4}", "/mnt/files", "fuse.xlfs")
+    assert {"allow_other", "nosuid", "nodev"} <= set(options.split(","))
+    again = host.run("mount /mnt/files", check=False)
+    assert again.returncode == 32 and "already mounted" in again.stderr
+
+    stored = host.output("""
+        for number in {1..200}; do echo $number >/mnt/files/$number; done
+        umount /mnt/files
+        echo /data/d?/files/*/xl.meta
+    """)
+    assert len(stored.split()) == 4 * 200
+    assert not host.succeeds("touch /mnt/files/lost")
+
+
+def test_systemd_mounts_the_line_and_flushes_when_it_unmounts(host):
+    host.run("""
+        systemctl daemon-reload
+        systemctl start mnt-files.mount
+        echo stored >/mnt/files/note
+        systemctl stop mnt-files.mount
+        test -f /data/d1/files/note/xl.meta
+    """)
+    assert mounts(host) == []
+    assert "stopped cleanly" in host.output("journalctl --sync; journalctl -t xlfs")
+    host.run("""
+        sed -i s/nofail/nofail,noformat,x-systemd.automount/ /etc/fstab
+        systemctl daemon-reload
+    """)
+    assert "mnt-files.automount" in host.output("ls /run/systemd/generator")
+    assert host.output("mount /mnt/files; cat /mnt/files/note") == "stored\n"
+
+
+def test_mount_replaces_a_stale_mount(host):
+    host.run("mount /mnt/files; echo closed >/mnt/files/note")
+    pid = host.json("xlfs status /mnt/files --json")["pid"]
+    host.run(f"kill -KILL {pid}; while stat -f /mnt/files; do :; done")
+    assert host.output("mount /mnt/files; cat /mnt/files/note") == "closed\n"
+    assert len(mounts(host)) == 1
+
+
+def test_mount_t_and_its_flags(host):
+    def refusal(arguments):
+        result = host.run(f"mount -t xlfs {arguments}", check=False)
+        return result.returncode, result.stderr
+
+    host.run("mount --fake -t xlfs /data/d1 /mnt/files; test -z $(ls -A /data/d1)")
+    assert mounts(host) == []
+    status, message = refusal("--sloppy /data/d1 /mnt/files -o bukcet=files")
+    assert status == 1 and "the nearest is 'bucket'" in message
+    status, message = refusal("/data/d1 /mnt/files -o noformat")
+    assert status == 32 and "holds no site" in message
+
+    for kind in ("xlfs", "fuse.xlfs"):
+        host.run(f"mkdir -p '/mnt/a b'; mount -v -n -t {kind} /data/d1 '/mnt/a b' -o ro,noatime")
+        assert {"ro", "noatime"} <= set(mounts(host)[0][3].split(","))
+        assert "remount is not" in host.run("mount -o remount,rw '/mnt/a b'", check=False).stderr
+        assert "in use" in host.run("cd '/mnt/a b'; umount '/mnt/a b'", check=False).stderr
+        host.run("umount -v '/mnt/a b'")
+        assert mounts(host) == []
+
+
+def test_a_user_mounts_and_unmounts_without_root(host):
+    host.add_user("alice", 1500)
+    with Procedure("mount.xlfs.8", "WITHOUT ROOT") as steps:
+        host.path("/etc/fstab").write_text(steps.take())
+    script = """
+        mkdir drive files
+        mount ~/files
+        echo mine >files/note
+        umount ~/files
+        test -f drive/files/note/xl.meta
+        xlfs mount drive files -o bucket=files,guard
+        stat --format %U files/note
+        xlfs umount files
+        touch files/lost || echo guarded
+        xlfs mount drive files || echo refused
+        xlfs unguard files
+        touch files/plain
+    """
+    result = host.run(script, user="alice")
+    assert result.stdout == "alice\nguarded\nrefused\n"
+    assert "xlfs unguard" in result.stderr

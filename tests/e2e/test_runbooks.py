@@ -1,0 +1,287 @@
+"""Each section of xlfs-runbooks(7), with its commands as they are written."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import REAL_TREE, Procedure, random_bytes, run, slow, tool, wait_until
+from harness.manual import code_blocks, sections
+
+PAGE = "xlfs-runbooks.7"
+pytestmark = [pytest.mark.root, pytest.mark.time_limit(300)]
+
+
+def runbook(heading):
+    return Procedure(PAGE, heading)
+
+
+def set_up_site(network, name):
+    host = network.boot(name)
+    with runbook("SET UP A SITE") as steps:
+        steps.run(host)
+        steps.run(host)
+    return host
+
+
+def copy_between(source, target, path):
+    run("cp", "-a", source.path(path), target.path(path).parent)
+
+
+def status(host):
+    return host.json("xlfs status /mnt/files --json")
+
+
+@pytest.fixture
+def first(network):
+    return set_up_site(network, "first")
+
+
+@pytest.fixture
+def second(network, first):
+    """The peer of `first`, which held a file before they were joined."""
+    first.run("echo early >/mnt/files/early")
+    second = set_up_site(network, "second")
+    with runbook("ADD A SECOND SITE") as steps:
+        steps.run(first)
+        copy_between(first, second, "/etc/xlfs/credentials")
+        steps.run(first, second)
+        steps.run(first)
+    assert second.output("cat /mnt/files/early") == "early\n"
+    return second
+
+
+def test_every_runbook_is_run_here():
+    tested = set(re.findall(r'runbook\("(.*)"\)', Path(__file__).read_text()))
+    assert {heading for heading, text in sections(PAGE).items() if code_blocks(text)} <= tested
+
+
+def test_moving_a_file_server_in(first):
+    run("cp", "-a", REAL_TREE / "netfilter", first.path("/srv/old"))
+    first.run("cd /srv/old; echo 1 >a; ln a b; ln -s a c; setfacl -m u:nobody:r a; echo 2 >gone")
+    with runbook("MOVE A FILE SERVER IN") as steps:
+        steps.run(first)
+        first.run("cd /srv/old; echo more >>a; rm gone")
+        assert steps.run(first) == ""
+    assert first.output("cat /mnt/files/b") == "1\nmore\n"
+
+
+def test_undoing_damage_and_freeing_space(first):
+    first.run("""
+        cd /mnt/files
+        mkdir projects
+        echo good | tee report.txt projects/plan
+        xlfs sync .
+    """)
+    then = first.output("date --utc +%FT%T.%NZ").strip()
+    first.run("cd /mnt/files; echo bad >report.txt; rm projects/plan; xlfs sync .")
+    good = first.json("xlfs versions /mnt/files/report.txt --json")["versions"][-1]["version_id"]
+    with runbook("UNDO A DELETION OR A BAD CHANGE") as steps:
+        assert good in steps.run(first, VERSION=good)
+        steps.run(first, TIME=then)
+    assert first.output("cd /mnt/files; cat report.txt projects/plan") == "good\ngood\n"
+
+    with runbook("THE DRIVES ARE FULL") as steps:
+        steps.run(first, AGE="0")
+    assert len(first.json("xlfs versions /mnt/files/report.txt --json")["versions"]) == 1
+
+
+def test_bitrot_and_a_dead_drive(first):
+    data = random_bytes(3 << 20)
+    first.path("/mnt/files/large").write_bytes(data)
+    first.run("xlfs sync /mnt/files")
+    (shard,) = first.path("/data/d2/files/large").glob("*/part.1")
+    whole = shard.read_bytes()
+    shard.write_bytes(whole[:100] + b"rot" + whole[103:])
+    with runbook("CHECK FOR BITROT") as steps:
+        steps.run(first)
+    assert shard.read_bytes() == whole
+
+    image = first.directory / "disk.img"
+    run("truncate", "--size", "2G", image)
+    device = run(tool("losetup"), "--find", "--show", image).stdout.strip()
+    try:
+        first.copy_in(device)
+        with runbook("REPLACE A DRIVE") as steps:
+            assert "Adopted /data/d2" in steps.run(first, NEW=Path(device).name)
+    finally:
+        # It goes when its host does.
+        run(tool("losetup"), "--detach", device)
+    assert shard.read_bytes() == whole
+    assert [drive["state"] for drive in status(first)["drives"]] == ["online"] * 4
+
+
+@slow
+def test_a_crash(first):
+    first.run("echo closed >/mnt/files/note; systemctl kill --signal KILL xlfs@files")
+    wait_until(lambda: "not connected" in first.run("stat -f /mnt/files", check=False).stderr)
+    wait_until(lambda: first.succeeds("systemctl is-active xlfs@files && xlfs status /mnt/files"))
+    with runbook("THE DAEMON DIED") as steps:
+        assert "status=9/KILL" in steps.run(first)
+    assert first.output("cat /mnt/files/note") == "closed\n"
+
+
+def test_an_outage_and_its_conflicts(first, second):
+    first.run("echo agreed >/mnt/files/report.txt; xlfs sync /mnt/files --peers")
+    first.run("xlfs peer set /mnt/files second --mode strict")
+    second.run("systemctl stop xlfs@files")
+    first.run("echo first >/mnt/files/report.txt")
+    with runbook("A PEER IS DOWN") as steps:
+        wait_until(lambda: status(first)["peers"][0]["owed_count"], "the file to settle")
+        assert "report.txt" in steps.run(first)
+        steps.run(first)
+        first.run("sync /mnt/files/report.txt")
+        steps.run(first)
+        first.run("systemctl stop xlfs@files")
+        second.run("systemctl start xlfs@files; echo second >/mnt/files/report.txt")
+        second.run("xlfs sync /mnt/files")
+        first.run("systemctl start xlfs@files")
+        steps.run(first)
+
+    with runbook("SETTLE CONFLICTS") as steps:
+        listing = steps.run(second, first)
+        (conflict,) = first.json("xlfs conflicts /mnt/files --json")["conflicts"]
+        (loser,) = conflict["losers"]
+        assert loser["time"] in listing and loser["version_id"] in listing
+        assert steps.run(first, TIME=loser["time"]) == "first\n"
+        steps.run(first, VERSION=loser["version_id"])
+    first.run("xlfs sync /mnt/files --peers")
+    assert second.output("cat /mnt/files/report.txt") == "first\n"
+    assert second.json("xlfs conflicts /mnt/files --json")["count"] == 0
+
+
+def test_promoting_a_site_and_rebuilding_the_lost_one(network, first, second):
+    with runbook("PROMOTE A SITE") as steps:
+        steps.run(second)
+        assert not second.succeeds("touch /mnt/files/refused")
+        first.run("mkdir /mnt/files/db; echo rows >/mnt/files/db/table")
+        steps.run(first)
+        first.destroy()
+        steps.run(second)
+        assert "db" in steps.run(second)
+    second.run("echo more >>/mnt/files/db/table")
+
+    third = network.boot("third")
+    with runbook("REBUILD A LOST SITE") as steps:
+        steps.run(second)
+        copy_between(second, third, "/etc/xlfs")
+        steps.run(third)
+        steps.run(second)
+        steps.run(second)
+    assert third.output("cat /mnt/files/early /mnt/files/db/table") == "early\nrows\nmore\n"
+    assert [peer["name"] for peer in status(second)["inbound"]] == ["third"]
+
+
+@slow
+def test_a_load_balancer(network, first, second):
+    tool("haproxy")
+    third = network.boot("third")
+    third.add_service("haproxy", "/etc/haproxy", "/var/lib/haproxy")
+    with runbook("PUT A LOAD BALANCER IN FRONT") as steps:
+        steps.run(third)
+    copy_between(first, third, "/etc/xlfs")
+    curl = """
+        . /etc/xlfs/credentials
+        curl --fail --silent --show-error --aws-sigv4 aws:amz:us-east-1:s3 \\
+            --user $XLFS_ROOT_USER:$XLFS_ROOT_PASSWORD -H x-amz-content-sha256:UNSIGNED-PAYLOAD \\
+            http://third.example:9000/files/"""
+    third.run(f"head -c 20M /dev/urandom >sent; {curl}large --upload-file sent")
+    first.run("test -s /mnt/files/large; xlfs sync /mnt/files --peers")
+
+    # The daemon still answers, so only the health check can tell.
+    first.run("find /data/d[123] -mindepth 1 -delete")
+    wait_until(lambda: third.succeeds(f"{curl}again --upload-file sent"), "the failover", 90)
+    assert second.succeeds("cmp /mnt/files/large /mnt/files/again")
+    third.run(f"{curl}large | cmp - sent")
+
+
+@slow
+def test_samba(network, first):
+    tool("smbd")
+    client = network.boot("second")
+    client.copy_in("/etc/samba")
+    first.add_service("smbd", "/etc/samba")
+    first.run("mkdir -p /var/lib/samba/private /var/{log,cache}/samba /run/samba")
+    first.add_user("alice", 1500)
+    with runbook("SHARE OVER SAMBA") as steps:
+        steps.run(first)
+        first.run(steps.take(), input="a-password\na-password\n")
+        session = "export PASSWD=a-password\n" + steps.take()
+    assert "hosts" in client.output(session)
+    assert first.output("cmp /etc/hosts /mnt/files/alice/hosts; stat -c %U /mnt/files/alice/*") == (
+        "alice\n"
+    )
+
+    first.run("rm /mnt/files/alice/hosts; systemctl restart xlfs@files")
+    wait_until(lambda: client.succeeds(session), "Samba to return")
+    first.run("test -s /mnt/files/alice/hosts; systemctl stop xlfs@files")
+    assert not first.succeeds("systemctl is-active smbd")
+
+
+@slow
+def test_nfs(network, first):
+    tool("ganesha.nfsd")
+    tool("nfs-ls")
+    client = network.boot("second")
+    first.add_service(
+        "nfs-ganesha",
+        "/etc/ganesha",
+        "/etc/default/nfs-ganesha",
+        "/etc/netconfig",
+        "/etc/idmapd.conf",
+    )
+    first.run("mkdir -p /var/log/ganesha /var/lib/nfs/ganesha; install -d -m 777 /mnt/files/public")
+    with runbook("SHARE OVER NFS") as steps:
+        steps.run(first)
+        listing = steps.take()
+    wait_until(lambda: client.succeeds(listing), "the export")
+    assert "public" in client.output(listing)
+
+    url = "'nfs://first.example/files/public/large?version=4'"
+    client.run("head -c 20M /dev/urandom >sent")
+    # A server that has just started refuses to open files during its grace period.
+    wait_until(lambda: client.succeeds(f"nfs-cp sent {url}"), "the grace period", timeout=120)
+    assert (
+        first.path("/mnt/files/public/large").read_bytes() == client.path("/root/sent").read_bytes()
+    )
+    first.run("systemctl restart xlfs@files")
+    wait_until(lambda: client.succeeds(f"nfs-cat {url} | cmp - sent"), "the server", timeout=120)
+
+
+@slow
+def test_an_upgrade(first, second, package):
+    first.copy_in("/var/lib/dpkg/status", "/etc/dpkg")
+    first.run("mkdir -p /var/lib/dpkg/{info,updates} /var/{log,cache,lib}/apt /etc/apt/apt.conf.d")
+    run("cp", package, first.path("/root"))
+    old_daemon = status(first)["pid"]
+    with runbook("UPGRADE") as steps:
+        assert status(first)["version"] in steps.run(first).splitlines()[-1]
+    new_daemon = status(first)["pid"]
+    assert new_daemon != old_daemon
+    assert first.output(f"dpkg --search $(readlink /proc/{new_daemon}/exe)").startswith("xlfs:")
+    first.run("echo after >/mnt/files/note; xlfs sync /mnt/files --peers")
+    assert second.output("cat /mnt/files/note") == "after\n"
+
+
+@slow
+def test_adopting_drives_from_minio(lab, network):
+    minio = lab.minio().start()
+    minio.s3().create_bucket(Bucket="photos")
+    minio.s3().put_object(Bucket="photos", Key="old", Body=b"from MinIO")
+    minio.stop()
+    host = network.boot("first")
+    host.add_user("minio", 1600)
+    for drive in minio.drives:
+        run("cp", "-a", drive, host.path("/data"))
+
+    with runbook("ADOPT DRIVES FROM MINIO") as steps:
+        assert steps.run(host) == "photos\n"
+        assert host.output("cd /mnt/buckets/photos; stat -c %u old; cat old") == "1000\nfrom MinIO"
+        host.run("printf 'from xlfs' >/mnt/buckets/photos/new")
+        steps.run(host, MINIO_USER="minio")
+
+    assert os.stat(host.path("/data/d4/photos/new/xl.meta")).st_uid == 1600
+    for drive in minio.drives:
+        run("rsync", "-a", "--delete", host.path(f"/data/{drive.name}"), drive.parent)
+    assert minio.start().s3().get_object(Bucket="photos", Key="new")["Body"].read() == b"from xlfs"
