@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -64,8 +65,14 @@ std::optional<Uuid> Uuid::from_bytes(std::string_view bytes) {
 }
 
 std::string Uuid::str() const {
-  std::string text = to_hex(bytes());
-  for (const size_t dash : kDashes) text.insert(dash, 1, '-');
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text(36, '-');
+  size_t next = 0;
+  for (const unsigned char byte : bytes()) {
+    if (std::find(kDashes.begin(), kDashes.end(), next) != kDashes.end()) ++next;
+    text[next++] = kDigits[byte >> 4];
+    text[next++] = kDigits[byte & 15];
+  }
   return text;
 }
 

@@ -1,10 +1,11 @@
 #include "engine/crypto/primitives.h"
 
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
+#include <openssl/params.h>
 
 #include <array>
 #include <climits>
+#include <memory>
 
 #include "engine/base/result.h"
 
@@ -35,13 +36,29 @@ const EVP_CIPHER* algorithm(Cipher cipher) {
   return cipher == Cipher::kAesGcm ? kAes : kChaCha;
 }
 
+std::shared_ptr<EVP_MAC_CTX> new_hmac_context() {
+  static EVP_MAC* const kHmac = EVP_MAC_fetch(nullptr, "HMAC", nullptr);
+  std::string digest = "SHA256";
+  const std::array parameters{OSSL_PARAM_construct_utf8_string("digest", digest.data(), 0),
+                              OSSL_PARAM_construct_end()};
+  EVP_MAC_CTX* const context = kHmac == nullptr ? nullptr : EVP_MAC_CTX_new(kHmac);
+  invariant(context != nullptr && EVP_MAC_CTX_set_params(context, parameters.data()) == 1,
+            "OpenSSL lacks HMAC");
+  return {context, EVP_MAC_CTX_free};
+}
+
 }  // namespace
 
 std::string hmac_sha256(std::string_view key, std::string_view message) {
+  // Kept, because OpenSSL otherwise looks both algorithms up under a lock for each message.
+  thread_local const auto context = new_hmac_context();
   std::string digest(kKeyBytes, '\0');
-  invariant(HMAC(EVP_sha256(), key.empty() ? "" : key.data(), length_of(key), as_input(message),
-                 message.size(), as_output(digest.data()), nullptr) != nullptr,
-            "OpenSSL lacks HMAC");
+  size_t size = 0;
+  invariant(
+      EVP_MAC_init(context.get(), as_input(key.empty() ? "" : key), key.size(), nullptr) == 1 &&
+          EVP_MAC_update(context.get(), as_input(message), message.size()) == 1 &&
+          EVP_MAC_final(context.get(), as_output(digest.data()), &size, digest.size()) == 1,
+      "HMAC failed");
   return digest;
 }
 

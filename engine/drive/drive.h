@@ -12,17 +12,24 @@
 
 namespace xlfs {
 
-// A file open for writing. Thread-safe.
+// The offset, address and size of a direct read or write are multiples of this.
+constexpr size_t kDirectAlignment = 4096;
+
+constexpr uint64_t align_for_direct(uint64_t bytes) {
+  return (bytes + kDirectAlignment - 1) / kDirectAlignment * kDirectAlignment;
+}
+
+// A file open for writing. For one thread at a time.
 class DriveFile {
  public:
   virtual ~DriveFile() = default;
   // Writes all of `pieces`, one after the other.
   virtual Result<void> write(uint64_t offset, std::span<const std::string_view> pieces) = 0;
+  // As write(), but round the kernel's cache where that is possible.
+  virtual Result<void> write_direct(uint64_t offset, std::string_view bytes) = 0;
   virtual Result<void> truncate(uint64_t size_bytes) = 0;
   // Claims space for this many bytes.
   virtual Result<void> allocate(uint64_t size_bytes) = 0;
-  // A hint that shortens a later sync().
-  virtual void start_writeback(uint64_t offset, uint64_t size_bytes) = 0;
   // Makes the bytes durable, but not the file's name.
   virtual Result<void> sync() = 0;
 };
@@ -80,8 +87,9 @@ class Drive {
   // Fills `buffers` in order, and gives less than their size only at the end of the file.
   virtual Result<size_t> read(const std::string& path, uint64_t offset,
                               std::span<const std::span<char>> buffers, Wait wait) = 0;
-  // A hint that the range will be read soon.
-  virtual void prefetch(const std::string& path, uint64_t offset, uint64_t size_bytes) = 0;
+  // As read(), but round the kernel's cache where that is possible.
+  virtual Result<size_t> read_direct(const std::string& path, uint64_t offset,
+                                     std::span<char> buffer) = 0;
   virtual Result<FileStatus> stat(const std::string& path, Wait wait) = 0;
   virtual Result<std::vector<DirectoryEntry>> list(const std::string& path) = 0;
   virtual Result<DriveSpace> space() = 0;

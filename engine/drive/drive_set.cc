@@ -1,5 +1,8 @@
 #include "engine/drive/drive_set.h"
 
+#include <pthread.h>
+#include <sched.h>
+
 #include <array>
 #include <condition_variable>
 #include <deque>
@@ -14,9 +17,10 @@ using SteadyClock = std::chrono::steady_clock;
 
 constexpr size_t kMaxThreadsPerDrive = 16;
 constexpr int kSlowPaceFactor = 10;
+constexpr int kYieldsForNearbyJob = 3;
 
 struct Pulse {
-  std::atomic<SteadyClock::time_point> at = SteadyClock::now();
+  std::atomic<SteadyClock::time_point> at;
   std::atomic<bool> started = false;
   std::atomic<bool> abandoned = false;
 };
@@ -36,11 +40,32 @@ Result<void> report_progress() {
 struct DriveSet::Call {
   Job job;
   std::array<Pulse, kMaxDrives> pulses;
+  std::array<Lane*, kMaxDrives> lanes{};
 
   std::mutex mutex;
   std::condition_variable done;
   DriveMask waiting;
+  bool abandoned_any = false;
   Outcomes outcomes;
+
+  Call(Job given, DriveMask drives) : job(std::move(given)), waiting(drives) {
+    const auto now = SteadyClock::now();
+    for (const int position : drives) pulses[position].at = now;
+  }
+
+  bool is_done() {
+    const std::lock_guard lock(mutex);
+    return waiting.empty();
+  }
+
+  void record(int position, const Result<void>& result) {
+    waiting.remove(position);
+    if (result) {
+      outcomes.succeeded.add(position);
+    } else {
+      outcomes.failures.emplace_back(position, result.error());
+    }
+  }
 };
 
 // The threads of one drive. They share ownership of it, since a hung one cannot be joined.
@@ -56,35 +81,65 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
   void submit(std::shared_ptr<Call> call, int position) {
     {
       const std::lock_guard lock(mutex_);
-      queue_.emplace_back(std::move(call), position);
-      if (queue_.size() + busy_ > threads_.size() && threads_.size() < kMaxThreadsPerDrive) {
-        threads_.emplace_back([self = shared_from_this()] { self->work(); });
+      enqueue(pool_, kMaxThreadsPerDrive, std::move(call), position);
+    }
+    pool_.wake.notify_one();
+  }
+
+  void submit_nearby(std::shared_ptr<Call> call, int position) {
+    {
+      const std::lock_guard lock(mutex_);
+      enqueue(nearby_, 1, std::move(call), position);
+      const int cpu = sched_getcpu();
+      if (cpu >= 0 && cpu != std::exchange(nearby_cpu_, cpu)) {
+        cpu_set_t only;
+        CPU_ZERO(&only);
+        CPU_SET(cpu, &only);
+        pthread_setaffinity_np(nearby_.threads.front().native_handle(), sizeof only, &only);
       }
     }
-    wake_.notify_one();
+    nearby_.wake.notify_one();
   }
 
   void stop() {
-    std::vector<std::thread> threads;
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-      threads.swap(threads_);
-    }
-    wake_.notify_all();
     const bool stuck = is_stuck();
-    for (std::thread& thread : threads) stuck ? thread.detach() : thread.join();
+    for (Crew* crew : {&pool_, &nearby_}) {
+      std::vector<std::thread> threads;
+      {
+        const std::lock_guard lock(mutex_);
+        stopping_ = true;
+        threads.swap(crew->threads);
+      }
+      crew->wake.notify_all();
+      for (std::thread& thread : threads) stuck ? thread.detach() : thread.join();
+    }
   }
 
  private:
-  void work() {
+  struct Crew {
+    std::condition_variable wake;
+    std::deque<std::pair<std::shared_ptr<Call>, int>> queue;
+    std::vector<std::thread> threads;
+    std::atomic<size_t> busy = 0;
+  };
+
+  // Needs mutex_.
+  void enqueue(Crew& crew, size_t max_threads, std::shared_ptr<Call> call, int position) {
+    call->lanes[position] = this;
+    crew.queue.emplace_back(std::move(call), position);
+    if (crew.queue.size() + crew.busy > crew.threads.size() && crew.threads.size() < max_threads) {
+      crew.threads.emplace_back([self = shared_from_this(), &crew] { self->work(crew); });
+    }
+  }
+
+  void work(Crew& crew) {
     for (;;) {
       std::unique_lock lock(mutex_);
-      wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
-      if (queue_.empty()) return;
-      const auto [call, position] = std::move(queue_.front());
-      queue_.pop_front();
-      ++busy_;
+      crew.wake.wait(lock, [&] { return stopping_ || !crew.queue.empty(); });
+      if (crew.queue.empty()) return;
+      const auto [call, position] = std::move(crew.queue.front());
+      crew.queue.pop_front();
+      ++crew.busy;
       lock.unlock();
 
       running_job = &call->pulses[position];
@@ -94,7 +149,7 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
       running_job = nullptr;
       last_completion_ = SteadyClock::now();
       // Before the caller wakes, so that its next job does not start a needless thread.
-      --busy_;
+      --crew.busy;
       finish(*call, position, result);
     }
   }
@@ -106,27 +161,22 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
         --abandoned_jobs_;
         return;
       }
-      call.waiting.remove(position);
-      if (result) {
-        call.outcomes.succeeded.add(position);
-      } else {
-        call.outcomes.failures.emplace_back(position, result.error());
-      }
+      call.record(position, result);
       if (!call.waiting.empty()) return;
     }
-    call.done.notify_one();
+    call.done.notify_all();
   }
 
   const std::shared_ptr<Drive> drive_;
   std::atomic<SteadyClock::time_point> last_completion_ = SteadyClock::now();
   std::atomic<int> abandoned_jobs_ = 0;
-  std::atomic<size_t> busy_ = 0;
 
   std::mutex mutex_;
-  std::condition_variable wake_;
-  std::deque<std::pair<std::shared_ptr<Call>, int>> queue_;
   bool stopping_ = false;
-  std::vector<std::thread> threads_;
+  Crew pool_;
+  // One thread, which is moved to the processor of each caller.
+  Crew nearby_;
+  int nearby_cpu_ = -1;
 };
 
 DriveSet::DriveSet(std::vector<std::shared_ptr<Drive>> drives, int parity,
@@ -180,52 +230,49 @@ Result<void> DriveSet::check_write_quorum(DriveMask drives) const {
   return Error{ErrorCode::kNoQuorum, message};
 }
 
-Outcomes DriveSet::run(DriveMask drives, Job job, Pace pace) {
-  if (!timeout_ || drives.empty()) {
-    Outcomes outcomes;
-    for (const int position : drives) {
-      const Result<void> result = job(drive(position), position);
-      if (result) {
-        outcomes.succeeded.add(position);
-      } else {
-        outcomes.failures.emplace_back(position, result.error());
-      }
-    }
-    return outcomes;
-  }
-
-  const auto call = std::make_shared<Call>();
-  call->job = std::move(job);
-  call->waiting = drives;
-  std::array<std::shared_ptr<Lane>, kMaxDrives> lanes;
+std::shared_ptr<DriveSet::Call> DriveSet::start(DriveMask drives, Job job) {
+  auto call = std::make_shared<Call>(std::move(job), drives);
   for (const int position : drives) {
-    lanes[position] = lane(position);
-    lanes[position]->submit(call, position);
+    if (timeout_) {
+      lane(position)->submit(call, position);
+    } else {
+      call->record(position, call->job(drive(position), position));
+    }
   }
+  return call;
+}
 
-  const auto limit = *timeout_ * (pace == Pace::kSlow ? kSlowPaceFactor : 1);
-  bool abandoned_any = false;
-  std::unique_lock lock(call->mutex);
-  while (!call->done.wait_for(lock, *timeout_ / 8, [&] { return call->waiting.empty(); })) {
-    for (const int position : DriveMask(call->waiting)) {
-      Lane& slow = *lanes[position];
-      Pulse& pulse = call->pulses[position];
+Outcomes DriveSet::run_nearby(int position, Job job) {
+  if (!timeout_) return run(DriveMask::only(position), std::move(job));
+  const auto call = std::make_shared<Call>(std::move(job), DriveMask::only(position));
+  lane(position)->submit_nearby(call, position);
+  for (int i = 0; i < kYieldsForNearbyJob && !call->is_done(); ++i) std::this_thread::yield();
+  return wait(*call);
+}
+
+Outcomes DriveSet::wait(Call& call, Pace pace) {
+  std::unique_lock lock(call.mutex);
+  const auto is_done = [&] { return call.waiting.empty(); };
+  while (timeout_ && !call.done.wait_for(lock, *timeout_ / 8, is_done)) {
+    const auto limit = *timeout_ * (pace == Pace::kSlow ? kSlowPaceFactor : 1);
+    for (const int position : DriveMask(call.waiting)) {
+      Lane& slow = *call.lanes[position];
+      Pulse& pulse = call.pulses[position];
       const auto alive_at =
           pulse.started ? pulse.at.load() : std::max(pulse.at.load(), slow.last_completion());
       if (SteadyClock::now() - alive_at < limit && !slow.is_stuck()) continue;
       pulse.abandoned = true;
       slow.note_abandoned();
-      abandoned_any = true;
+      call.abandoned_any = true;
       const Error hung{ErrorCode::kTimedOut,
                        slow.drive().name() + " does not answer; check the disk and its cables"};
       set_unreachable(position, hung);
-      call->waiting.remove(position);
-      call->outcomes.failures.emplace_back(position, hung);
+      call.record(position, hung);
     }
   }
   // What the job holds is let go now, rather than when the last worker gets round to it.
-  if (!abandoned_any) call->job = nullptr;
-  return std::move(call->outcomes);
+  if (!call.abandoned_any) call.job = nullptr;
+  return call.outcomes;
 }
 
 DriveMask DriveSet::write(DriveMask drives, Job job, Pace pace) {

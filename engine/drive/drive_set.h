@@ -73,8 +73,19 @@ class DriveSet {
   void swap_positions(int a, int b);
 
   // Runs the job on each drive in parallel. A drive that times out becomes unreachable.
-  Outcomes run(DriveMask drives, Job job, Pace pace = Pace::kUsual);
-  // The same, and takes offline each drive where it fails. Gives those where it succeeded.
+  Outcomes run(DriveMask drives, Job job, Pace pace = Pace::kUsual) {
+    return wait(*start(drives, std::move(job)), pace);
+  }
+  // As run(), for a job of a few microseconds. It stays on the caller's processor, since waking an
+  // idle one, and being woken by it, would take several times as long.
+  Outcomes run_nearby(int position, Job job);
+  // run() in two steps. Any number of threads may wait for a call, and none need to.
+  struct Call;
+  std::shared_ptr<Call> start(DriveMask drives, Job job);
+  Outcomes wait(Call& call, Pace pace = Pace::kUsual);
+  // Otherwise start() runs the job to its end.
+  bool has_threads() const { return timeout_.has_value(); }
+  // As run(), and takes offline each drive where it fails. Gives those where it succeeded.
   DriveMask write(DriveMask drives, Job job, Pace pace = Pace::kUsual);
 
   template <typename T>
@@ -103,7 +114,6 @@ class DriveSet {
 
  private:
   class Lane;
-  struct Call;
 
   std::shared_ptr<Lane> lane(int position) const;
 

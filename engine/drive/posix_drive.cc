@@ -70,6 +70,7 @@ class PosixFile final : public DriveFile {
   PosixFile(Descriptor fd, std::string name) : fd_(std::move(fd)), name_(std::move(name)) {}
 
   Result<void> write(uint64_t offset, std::span<const std::string_view> pieces) override {
+    set_direct(false);
     std::vector<iovec> vectors;
     vectors.reserve(pieces.size());
     for (const auto piece : pieces)
@@ -86,6 +87,20 @@ class PosixFile final : public DriveFile {
     return {};
   }
 
+  Result<void> write_direct(uint64_t offset, std::string_view bytes) override {
+    set_direct(true);
+    if (is_direct_) {
+      const ssize_t count =
+          ::pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      if (count == std::ssize(bytes)) return {};
+      if (count < 0 && errno != EINVAL && errno != EINTR) {
+        return system_error(errno, "cannot write " + name_);
+      }
+    }
+    // Some file systems have no direct writes, or want another alignment.
+    return write(offset, {&bytes, 1});
+  }
+
   Result<void> truncate(uint64_t size_bytes) override {
     if (::ftruncate(fd_.get(), static_cast<off_t>(size_bytes)) == 0) return {};
     return system_error(errno, "cannot truncate " + name_);
@@ -97,19 +112,21 @@ class PosixFile final : public DriveFile {
     return system_error(failure, "cannot allocate " + name_);
   }
 
-  void start_writeback(uint64_t offset, uint64_t size_bytes) override {
-    ::sync_file_range(fd_.get(), static_cast<off_t>(offset), static_cast<off_t>(size_bytes),
-                      SYNC_FILE_RANGE_WRITE);
-  }
-
   Result<void> sync() override {
     if (::fdatasync(fd_.get()) == 0) return {};
     return system_error(errno, "cannot flush " + name_);
   }
 
  private:
+  void set_direct(bool direct) {
+    if (direct != is_direct_ && ::fcntl(fd_.get(), F_SETFL, direct ? O_DIRECT : 0) == 0) {
+      is_direct_ = direct;
+    }
+  }
+
   Descriptor fd_;
   std::string name_;
+  bool is_direct_ = false;
 };
 
 class PosixDrive final : public Drive {
@@ -218,11 +235,15 @@ class PosixDrive final : public Drive {
     return total;
   }
 
-  void prefetch(const std::string& path, uint64_t offset, uint64_t size_bytes) override {
-    const auto fd = open_path(path, O_RDONLY);
-    if (!fd) return;
-    ::posix_fadvise(fd->get(), static_cast<off_t>(offset), static_cast<off_t>(size_bytes),
-                    POSIX_FADV_WILLNEED);
+  Result<size_t> read_direct(const std::string& path, uint64_t offset,
+                             std::span<char> buffer) override {
+    if (const auto fd = open_path(path, O_RDONLY | O_DIRECT)) {
+      const ssize_t count =
+          ::pread(fd->get(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
+      if (count >= 0) return static_cast<size_t>(count);
+    }
+    // Some file systems have no direct reads, or want another alignment.
+    return read(path, offset, {&buffer, 1}, Wait::kAllowed);
   }
 
   Result<FileStatus> stat(const std::string& path, Wait wait) override {

@@ -9,32 +9,46 @@
 namespace xlfs {
 namespace {
 
-// Adjacent pieces of one segment file.
-struct FileWrite {
-  std::string path;
-  uint64_t offset = 0;
-  std::vector<std::shared_ptr<const std::string>> pieces;
-  // If not 0, the file is new and is filled with zeros to this size.
-  uint64_t create_bytes = 0;
-};
-
-Result<void> perform(Drive& drive, const FileWrite& write) {
-  XLFS_TRY(report_progress());
-  std::vector<std::string_view> pieces;
-  uint64_t end = write.offset;
-  for (const auto& piece : write.pieces) {
-    pieces.emplace_back(*piece);
-    end += piece->size();
-  }
-  const bool create = write.create_bytes != 0;
-  const std::string zeros(create ? write.create_bytes - end : 0, '\0');
-  pieces.emplace_back(zeros);
-  const auto file =
-      XLFS_TRY(drive.open(write.path, create ? Drive::Open::kCreate : Drive::Open::kExisting));
-  return file->write(write.offset, pieces);
-}
+constexpr uint64_t kPageBytes = 4096;
+constexpr uint64_t kMaxNearbyBytes = 64 * 1024;
 
 }  // namespace
+
+struct LogGeneration::OpenSegment {
+  std::string path;
+  std::unique_ptr<DriveFile> file;
+};
+
+// Adjacent pieces of one segment file.
+struct LogGeneration::FileWrite {
+  std::shared_ptr<OpenSegment> segment;
+  uint64_t offset = 0;
+  bool creates = false;
+  std::vector<std::shared_ptr<const std::string>> pieces;
+
+  Result<void> perform(Drive& drive, uint64_t segment_bytes) const {
+    XLFS_TRY(report_progress());
+    std::vector<std::string_view> views;
+    views.reserve(pieces.size() + 1);
+    uint64_t end = offset;
+    for (const auto& piece : pieces) {
+      views.emplace_back(*piece);
+      end += piece->size();
+    }
+    // A new file gets its full size. A page is filled when it is begun, or the kernel would first
+    // read what it held.
+    const uint64_t page_end = (end + kPageBytes - 1) / kPageBytes * kPageBytes;
+    const uint64_t padded = page_end - kPageBytes >= offset ? page_end : end;
+    const std::string zeros((creates ? segment_bytes : std::min(padded, segment_bytes)) - end,
+                            '\0');
+    views.emplace_back(zeros);
+    if (!segment->file) {
+      segment->file = XLFS_TRY(
+          drive.open(segment->path, creates ? Drive::Open::kCreate : Drive::Open::kExisting));
+    }
+    return segment->file->write(offset, views);
+  }
+};
 
 SegmentPool::File SegmentPool::take() {
   if (free_.empty()) return {next_name_++, false};
@@ -148,27 +162,33 @@ Outcomes LogGeneration::write(DriveMask drives) {
     for (const Piece& piece : copy.backlog) {
       if (writes.empty() || piece.offset == 0) {
         const SegmentPool::File file = copy.files.at(piece.segment);
-        writes.push_back(
-            {path_of(file), piece.offset, {}, file.prewritten ? 0 : head_.segment_bytes});
+        if (piece.offset == 0 || !copy.open) {
+          copy.open = std::make_shared<OpenSegment>(OpenSegment{path_of(file)});
+        }
+        writes.push_back({copy.open, piece.offset, !file.prewritten});
       }
       writes.back().pieces.push_back(piece.bytes);
     }
     if (writes.empty()) idle.add(position);
   }
-  Outcomes outcomes =
-      drives_.run(drives - idle, [plan](Drive& drive, int position) -> Result<void> {
-        for (const FileWrite& write : (*plan)[position]) {
-          XLFS_TRY(using_ballast(drive, [&] { return perform(drive, write); }));
-        }
-        return {};
-      });
+  auto job = [plan, size = head_.segment_bytes](Drive& drive, int position) -> Result<void> {
+    for (const FileWrite& write : (*plan)[position]) {
+      XLFS_TRY(using_ballast(drive, [&] { return write.perform(drive, size); }));
+    }
+    return {};
+  };
+  const DriveMask due = drives - idle;
+  Outcomes outcomes = due.count() == 1 && copies_[due.first()].backlog_bytes <= kMaxNearbyBytes
+                          ? drives_.run_nearby(due.first(), std::move(job))
+                          : drives_.run(due, std::move(job));
+  for (const auto& [position, error] : outcomes.failures) copies_[position].open.reset();
   for (const int position : outcomes.succeeded) {
     Copy& copy = copies_[position];
     for (const Piece& piece : copy.backlog) copy.files.at(piece.segment).prewritten = true;
     for (const FileWrite& write : (*plan)[position]) {
-      if (write.create_bytes != 0) copy.unflushed.push_back(directory_);
-      if (copy.unflushed.empty() || copy.unflushed.back() != write.path) {
-        copy.unflushed.push_back(write.path);
+      if (write.creates) copy.unflushed.push_back(directory_);
+      if (copy.unflushed.empty() || copy.unflushed.back() != write.segment->path) {
+        copy.unflushed.push_back(write.segment->path);
       }
     }
     copy.backlog.clear();

@@ -83,7 +83,12 @@ class LogGeneration {
     std::shared_ptr<const std::string> bytes;
   };
 
+  struct OpenSegment;
+  struct FileWrite;
+
   struct Copy {
+    // The file last written. It is shared with the drive's job.
+    std::shared_ptr<OpenSegment> open;
     std::map<uint64_t, SegmentPool::File> files;
     std::vector<Piece> backlog;
     uint64_t backlog_bytes = 0;

@@ -88,6 +88,14 @@ class MsgpackReader {
     const auto refer = [](msgpack::type::object_type, size_t, void*) { return true; };
     return msgpack::unpack(zone_, input_.data(), input_.size(), offset_, +refer, nullptr, limit);
   }
+  // bytes_of(next()), but quicker for the short bins that xl.meta has two of for each version.
+  std::string_view next_bytes();
+  // Goes on with other input, and the same memory.
+  void restart(std::string_view input) {
+    input_ = input;
+    offset_ = 0;
+    zone_.clear();
+  }
   std::string_view rest() const { return input_.substr(offset_); }
 
  private:
@@ -104,6 +112,17 @@ inline std::string_view bytes_of(const msgpack::object& value) {
   if (value.type == msgpack::type::BIN) return {value.via.bin.ptr, value.via.bin.size};
   if (value.is_nil()) return {};
   throw msgpack::type_error();
+}
+
+inline std::string_view MsgpackReader::next_bytes() {
+  const std::string_view from = rest();
+  const size_t width = from.starts_with('\xc4') ? 1 : from.starts_with('\xc5') ? 2 : 0;
+  if (width == 0 || from.size() <= width) return bytes_of(next());
+  size_t size = 0;
+  for (const char byte : from.substr(1, width)) size = size << 8 | static_cast<uint8_t>(byte);
+  if (size >= from.size() - width) throw msgpack::type_error();
+  offset_ += 1 + width + size;
+  return from.substr(1 + width, size);
 }
 
 inline int64_t integer_of(const msgpack::object& value) {

@@ -3,31 +3,20 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <bit>
+#include <unordered_map>
 
 #include "engine/base/little_endian.h"
 #include "engine/meta/msgpack_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
+#include "engine/meta/xl_format.h"
 
 namespace xlfs {
 namespace {
 
-constexpr std::string_view kMagic("XL2 \x01\x00\x03\x00", 8);
-constexpr char kBin32 = '\xc6';
-constexpr char kUint32 = '\xce';
-// The magic, and the type and length of the body.
-constexpr size_t kPrefixBytes = 13;
-constexpr size_t kChecksumBytes = 5;
-constexpr int kHeaderVersion = 3;
-constexpr int kMetadataVersion = 3;
-constexpr char kInlineDataVersion = 1;
+using namespace xl_format;
 
-constexpr int kObjectType = 1;
-constexpr int kDeleteMarkerType = 2;
-constexpr int kLegacyType = 3;
-constexpr unsigned kFreeFlag = 1;
-constexpr unsigned kDataDirectoryFlag = 2;
-constexpr unsigned kInlineFlag = 4;
 constexpr uint64_t kLargestSize = uint64_t{1} << 48;
 
 Error damaged() {
@@ -41,10 +30,6 @@ Error legacy() {
 
 uint32_t load_big_endian(std::string_view bytes) {
   return __builtin_bswap32(static_cast<uint32_t>(load_little_endian(bytes.substr(0, 4))));
-}
-
-void append_big_endian(std::string& out, uint64_t value) {
-  append_little_endian(out, __builtin_bswap32(static_cast<uint32_t>(value)), 4);
 }
 
 Uuid uuid_of(const msgpack::object& value) {
@@ -176,105 +161,6 @@ Result<StoredVersion> decode_version(std::string_view packed) {
   return version;
 }
 
-// Packs an object's fields from ID to MTime, with an EcIndex of 0. Gives that value's offset.
-size_t pack_object_core(const StoredVersion& version, MsgpackWriter& out) {
-  const Layout& layout = version.layout;
-  out.str("ID").bin(version.id.bytes()).str("DDir").bin(version.data_directory.bytes());
-  out.str("EcAlgo").natural(1).str("EcM").integer(layout.data).str("EcN").integer(layout.parity);
-  out.str("EcBSize").integer(static_cast<int64_t>(layout.block_bytes)).str("EcIndex");
-  const size_t index_offset = out.bytes().size();
-  out.integer(0).str("EcDist").array(layout.drives());
-  for (int i = 0; i < layout.drives(); ++i) out.natural(layout.shard_at[i] + 1U);
-  out.str("CSumAlgo").natural(1).str("PartNums").array(version.parts.size());
-  for (const auto& part : version.parts) out.integer(part.number);
-  out.str("PartETags");
-  version.part_etags.empty() ? out.nil() : out.array(version.part_etags.size());
-  for (const std::string& etag : version.part_etags) out.str(etag);
-  out.str("PartSizes").array(version.parts.size());
-  for (const auto& part : version.parts) out.integer(static_cast<int64_t>(part.size_bytes));
-  out.str("PartASizes").array(version.parts.size());
-  for (const auto& part : version.parts) out.integer(part.plain_bytes);
-  if (!version.part_indexes.empty()) out.str("PartIdx").array(version.part_indexes.size());
-  for (const std::string& index : version.part_indexes) out.bin(index);
-  out.str("Size").integer(static_cast<int64_t>(version.size_bytes));
-  out.str("MTime").integer(unix_ns(version.stamp));
-  return index_offset;
-}
-
-size_t object_field_count(const StoredVersion& version) {
-  return version.part_indexes.empty() ? 17 : 18;
-}
-
-void pack_marker_core(const StoredVersion& version, MsgpackWriter& out) {
-  out.str("ID").bin(version.id.bytes()).str("MTime").integer(unix_ns(version.stamp));
-}
-
-uint64_t hash_metadata(const Metadata& metadata, uint64_t hash) {
-  for (const auto& [key, value] : metadata) {
-    hash ^= (XXH3_64bits(key.data(), key.size()) ^ 0x4ee3bbaf7ab2506b) +
-            (XXH3_64bits(value.data(), value.size()) ^ 0x8da4c8da66194257);
-  }
-  return hash;
-}
-
-std::string signature_of(const StoredVersion& version) {
-  MsgpackWriter core;
-  uint64_t hash = hash_metadata(version.system, 0x1bbc7e1dde654743);
-  if (version.delete_marker) {
-    pack_marker_core(version, core.map(2));
-  } else {
-    pack_object_core(version, core.map(object_field_count(version)));
-    core.str("MetaSys").nil().str("MetaUsr").nil();
-    hash ^= hash_metadata(version.user, 0xc2b40bbac11a7295);
-  }
-  hash ^= XXH64(core.bytes().data(), core.bytes().size(), 0);
-  std::string signature;
-  append_little_endian(signature, hash ^ hash >> 32, 4);
-  return signature;
-}
-
-unsigned flags_of(const StoredVersion& version) {
-  if (version.delete_marker) return version.is_free() ? kFreeFlag : 0;
-  return (version.is_tiered() ? 0 : kDataDirectoryFlag) | (version.is_inline() ? kInlineFlag : 0);
-}
-
-int type_of(const StoredVersion& version) {
-  return version.delete_marker ? kDeleteMarkerType : kObjectType;
-}
-
-std::string pack_header(const StoredVersion& version) {
-  MsgpackWriter out;
-  out.array(7).bin(version.id.bytes()).integer(unix_ns(version.stamp)).bin(signature_of(version));
-  out.natural(type_of(version)).natural(flags_of(version));
-  out.natural(version.layout.parity).natural(version.layout.data);
-  return std::move(out.bytes());
-}
-
-// Gives the offset of EcIndex's value, or 0.
-size_t pack_version(const StoredVersion& version, MsgpackWriter& out) {
-  size_t index_offset = 0;
-  const size_t unknown = version.unknown_inner.size();
-  out.map(3 + version.unknown_outer.size()).str("Type").natural(type_of(version));
-  if (version.delete_marker) {
-    pack_marker_core(version, out.str("DelObj").map((version.system.empty() ? 2 : 3) + unknown));
-  } else {
-    out.str("V2Obj").map(object_field_count(version) + unknown);
-    index_offset = pack_object_core(version, out);
-  }
-  if (!version.delete_marker || !version.system.empty()) {
-    out.str("MetaSys").map(version.system.size());
-    for (const auto& [key, value] : version.system) out.str(key).bin(value);
-  }
-  if (!version.delete_marker) {
-    out.str("MetaUsr").map(version.user.size());
-    for (const auto& [key, value] : version.user) out.str(key).str(value);
-  }
-  for (const auto& [key, packed] : version.unknown_inner) out.str(key).raw(packed);
-  out.str("v").natural(version.writer_release);
-  for (const auto& [key, packed] : version.unknown_outer) out.str(key).raw(packed);
-  return index_offset;
-}
-
 }  // namespace
 
 bool StoredVersion::is_tiered() const {
@@ -324,11 +210,7 @@ Result<XlMeta> XlMeta::parse(std::string bytes) {
     return damaged();
   }
   try {
-    MsgpackReader in(body);
-    const int64_t header_version = integer_of(in.next());
-    if (header_version > kHeaderVersion || integer_of(in.next()) > kMetadataVersion)
-      return legacy();
-    XLFS_TRY(meta.parse_entries(in.rest(), header_version));
+    XLFS_TRY(meta.parse_entries(body));
   } catch (const std::exception&) {
     return damaged();
   }
@@ -336,12 +218,17 @@ Result<XlMeta> XlMeta::parse(std::string bytes) {
   return meta;
 }
 
-Result<void> XlMeta::parse_entries(std::string_view body, int64_t header_version) {
+Result<void> XlMeta::parse_entries(std::string_view body) {
   MsgpackReader in(body);
+  const int64_t header_version = integer_of(in.next());
+  const int64_t metadata_version = integer_of(in.next());
+  if (header_version > kHeaderVersion || metadata_version > kMetadataVersion) return legacy();
+  has_present_form_ = header_version == kHeaderVersion && metadata_version == kMetadataVersion;
   const size_t type_field = header_version == 1 ? 2 : 3;
+  MsgpackReader header_reader({});
   for (uint64_t left = natural_of(in.next(), body.size()); left > 0; --left) {
-    const std::string_view packed_header = bytes_of(in.next());
-    MsgpackReader header_reader(packed_header);
+    const std::string_view packed_header = in.next_bytes();
+    header_reader.restart(packed_header);
     const auto fields = items_of(header_reader.next());
     if (fields.size() <= type_field) return damaged();
     Header header{{uuid_of(fields[0])}, from_unix_ns(integer_of(fields[1]))};
@@ -350,15 +237,15 @@ Result<void> XlMeta::parse_entries(std::string_view body, int64_t header_version
           static_cast<uint32_t>(load_little_endian(bytes_of(fields[2]).substr(0, 4)));
     }
     header.delete_marker = integer_of(fields[type_field]) == kDeleteMarkerType;
-    entries_.push_back({header, bytes_of(in.next())});
-    fingerprint_ = XXH3_64bits_withSeed(packed_header.data(), packed_header.size(), fingerprint_);
+    entries_.push_back({header, packed_header, in.next_bytes()});
+    fingerprint_ = extend_fingerprint(fingerprint_, packed_header);
   }
   return {};
 }
 
 void XlMeta::parse_inline_data(std::string_view bytes) {
   if (!bytes.starts_with(kInlineDataVersion)) return;
-  std::map<std::string_view, std::string_view> shards;
+  std::unordered_map<std::string_view, std::string_view> shards;
   try {
     MsgpackReader in(bytes.substr(1));
     for (const auto& field : fields_of(in.next()))
@@ -369,7 +256,7 @@ void XlMeta::parse_inline_data(std::string_view bytes) {
   }
   for (Entry& entry : entries_) {
     const auto found = shards.find(version_name(entry.header.id));
-    if (found != shards.end()) entry.inline_shard = found->second;
+    if (found != shards.end()) std::tie(entry.inline_name, entry.inline_shard) = *found;
   }
 }
 
@@ -381,15 +268,22 @@ Result<StoredVersion> XlMeta::version(size_t index) const {
   }
 }
 
-Result<std::vector<StoredVersion>> XlMeta::versions() const {
+Result<std::vector<StoredVersion>> XlMeta::versions(size_t first, size_t end) const {
+  end = std::min(end, size());
   std::vector<StoredVersion> all;
-  all.reserve(size());
-  for (size_t i = 0; i < size(); ++i) all.push_back(XLFS_TRY(version(i)));
+  all.reserve(end - first);
+  for (size_t i = first; i < end; ++i) all.push_back(XLFS_TRY(version(i)));
   return all;
 }
 
 std::string_view XlMeta::inline_shard(const StoredVersion& wanted) const {
-  for (size_t i = 0; i < size(); ++i) {
+  // The search starts where the version is if the entries are in order, as they should be.
+  size_t start = 0;
+  for (size_t step = std::bit_floor(size()); step > 0; step /= 2) {
+    if (start + step <= size() && header(start + step - 1).stamp > wanted.stamp) start += step;
+  }
+  for (size_t tried = 0; tried < size(); ++tried) {
+    const size_t i = (start + tried) % size();
     if (entries_[i].header.id != wanted.id || entries_[i].inline_shard.empty()) continue;
     // A stale drive may have other bytes, with good hashes, under the same id.
     const auto own = version(i);
@@ -399,52 +293,6 @@ std::string_view XlMeta::inline_shard(const StoredVersion& wanted) const {
     }
   }
   return {};
-}
-
-PackedVersions::PackedVersions(std::span<const StoredVersion> versions) {
-  MsgpackWriter body;
-  body.natural(kHeaderVersion).natural(kMetadataVersion);
-  body.integer(static_cast<int64_t>(versions.size()));
-  MsgpackWriter packed;
-  for (const StoredVersion& version : versions) {
-    packed.bytes().clear();
-    const size_t offset = pack_version(version, packed);
-    body.bin(pack_header(version)).bin(packed.bytes());
-    const size_t start = body.bytes().size() - packed.bytes().size();
-    entries_.push_back({version.id, offset == 0 ? 0 : start + offset, version.layout.shard_at});
-  }
-  body_ = std::move(body.bytes());
-}
-
-std::string PackedVersions::file(int position,
-                                 std::span<const std::optional<std::string>> shards) const {
-  size_t shard_count = 0;
-  size_t shard_bytes = 0;
-  for (const auto& shard : shards) {
-    shard_count += shard ? 1 : 0;
-    shard_bytes += shard ? shard->size() + 64 : 0;
-  }
-  MsgpackWriter out;
-  std::string& file = out.bytes();
-  file.reserve(kPrefixBytes + body_.size() + kChecksumBytes + shard_bytes);
-  file.append(kMagic).push_back(kBin32);
-  append_big_endian(file, body_.size());
-  file += body_;
-  for (const Entry& entry : entries_) {
-    if (entry.index_offset == 0) continue;
-    file[kPrefixBytes + entry.index_offset] = static_cast<char>(entry.shard_at[position] + 1);
-  }
-  const uint64_t checksum = XXH64(file.data() + kPrefixBytes, body_.size(), 0);
-  file += kUint32;
-  append_big_endian(file, checksum);
-  if (shard_count > 0) {
-    file += kInlineDataVersion;
-    out.map(shard_count);
-    for (size_t i = 0; i < shards.size(); ++i) {
-      if (shards[i]) out.str(version_name(entries_[i].id)).bin(*shards[i]);
-    }
-  }
-  return std::move(file);
 }
 
 }  // namespace xlfs

@@ -71,47 +71,35 @@ class XlMeta {
   size_t size() const { return entries_.size(); }
   const Header& header(size_t index) const { return entries_[index].header; }
   Result<StoredVersion> version(size_t index) const;
-  Result<std::vector<StoredVersion>> versions() const;
+  // Those from `first` up to `end`.
+  Result<std::vector<StoredVersion>> versions(size_t first = 0, size_t end = SIZE_MAX) const;
   // Equal for drives that hold the same entries.
   uint64_t fingerprint() const { return fingerprint_; }
   // What this drive holds inline for exactly this version: unverified, and empty if nothing.
   std::string_view inline_shard(const StoredVersion& version) const;
   size_t size_bytes() const { return bytes_->size(); }
+  // Whether its entries are packed as xlfs packs them, so that they can be copied as they are.
+  bool has_present_form() const { return has_present_form_; }
 
  private:
+  friend class PackedVersions;
+
   struct Entry {
     Header header;
+    std::string_view packed_header;
     std::string_view packed;
+    // Empty if the file has nothing inline for it.
+    std::string_view inline_name;
     std::string_view inline_shard;
   };
 
-  Result<void> parse_entries(std::string_view body, int64_t header_version);
+  Result<void> parse_entries(std::string_view body);
   void parse_inline_data(std::string_view bytes);
 
   std::shared_ptr<const std::string> bytes_;
   std::vector<Entry> entries_;
   uint64_t fingerprint_ = 0;
-};
-
-// The entries of a key, packed once for all drives.
-class PackedVersions {
- public:
-  explicit PackedVersions(std::span<const StoredVersion> versions);
-
-  // The file of the drive at `position`. `shards` is empty, or has what each version keeps inline.
-  std::string file(int position, std::span<const std::optional<std::string>> shards = {}) const;
-  size_t size_bytes() const { return body_.size(); }
-
- private:
-  struct Entry {
-    VersionId id;
-    // Of the one byte that differs between drives. 0 for a delete marker.
-    size_t index_offset = 0;
-    std::array<uint8_t, kMaxDrives> shard_at{};
-  };
-
-  std::string body_;
-  std::vector<Entry> entries_;
+  bool has_present_form_ = false;
 };
 
 }  // namespace xlfs

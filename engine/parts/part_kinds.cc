@@ -57,7 +57,9 @@ ShardFiles VersionPart::files() const {
   return {layout(),
           size_bytes(),
           {in_place, paths::kPending + below, in_place, in_trash, in_removed_bucket},
-          object};
+          object,
+          concat(object, "/", directory_->name.str(), "/", part_file_name(next_.number)),
+          next_.size_bytes};
 }
 
 std::string StagedFile::path() const {

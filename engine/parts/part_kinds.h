@@ -91,11 +91,13 @@ struct DataDirectory {
 
 class VersionPart final : public FilePart {
  public:
+  // `next` is the part to read ahead into, and is empty if there is none.
   VersionPart(ShardReader& reader, std::shared_ptr<const DataDirectory> directory,
-              const StoredVersion::Part& part, PartId id)
+              const StoredVersion::Part& part, PartId id, const StoredVersion::Part& next)
       : FilePart(reader, part.size_bytes, id),
         directory_(std::move(directory)),
-        number_(part.number) {}
+        number_(part.number),
+        next_(next) {}
 
   const Layout& layout() const override { return directory_->layout; }
   ShardFiles files() const override;
@@ -105,6 +107,7 @@ class VersionPart final : public FilePart {
  private:
   const std::shared_ptr<const DataDirectory> directory_;
   const uint32_t number_;
+  const StoredVersion::Part next_;
 };
 
 // One name in the staged directory, kept on the drives while this lives.

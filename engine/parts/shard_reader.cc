@@ -12,7 +12,6 @@ namespace {
 
 constexpr uint64_t kCacheBytes = 24 * kMiB;
 constexpr uint64_t kCacheEntryOverheadBytes = 512;
-constexpr uint64_t kBlocksReadAhead = 4;
 
 uint64_t shard_size_in(const ShardFiles& files, uint64_t block) {
   return files.layout.shard_size(files.layout.block_size(files.size_bytes, block));
@@ -37,6 +36,9 @@ Result<void> ShardReader::read(const ShardFiles& files, uint64_t offset, std::sp
 
 Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
                                      std::span<char> out) {
+  const bool is_sequential =
+      ahead_.continues_run(files, block * files.layout.block_bytes + offset, out.size());
+  if (ahead_.read(files, block, offset, out)) return {};
   const uint64_t size = shard_size_in(files, block);
   const uint64_t end = offset + out.size();
   const auto start_of = [&](int shard) { return std::max(offset, shard * size); };
@@ -66,7 +68,10 @@ Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, ui
     if (!frames[shard]) to_fetch.add(shard);
   }
 
-  if (!to_fetch.empty()) fetch(files, block, to_fetch, frames);
+  if (!to_fetch.empty()) {
+    if (is_sequential) ahead_.start_after(files, block);
+    fetch(files, block, to_fetch, frames);
+  }
   DriveMask failed;
   for (const int shard : to_fetch) {
     if (!frames[shard]) failed.add(shard);
@@ -102,12 +107,8 @@ void ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shard
   auto read = drives_.gather<std::string>(
       positions & drives_.reachable(), [files, block, size](Drive& drive, int) {
         return at_any_path(files.paths, [&](const std::string& path) -> Result<std::string> {
-          const Layout& own = files.layout;
           std::string frame =
-              XLFS_TRY(read_range(drive, path, own.file_offset(block), kHashBytes + size));
-          if (block + 1 < own.block_count(files.size_bytes)) {
-            drive.prefetch(path, own.file_offset(block + 1), own.file_offset(kBlocksReadAhead));
-          }
+              XLFS_TRY(read_range(drive, path, files.layout.file_offset(block), kHashBytes + size));
           if (is_sound_frame(frame, size)) return frame;
           return Error{ErrorCode::kCorrupt, "bad shard"};
         });

@@ -3,32 +3,9 @@
 #include <list>
 #include <unordered_map>
 
-#include "engine/drive/drive_set.h"
-#include "engine/erasure/layout.h"
+#include "engine/parts/read_ahead.h"
 
 namespace xlfs {
-
-// The files that hold one part.
-struct ShardFiles {
-  Layout layout;
-  uint64_t size_bytes = 0;
-  // Where a drive may have its file, in the order to look. A file that moves does so along this
-  // list. The first path never names other bytes.
-  std::vector<std::string> paths;
-  // The object to heal if a shard is bad. Empty for a staged part.
-  std::string object_path;
-};
-
-// Runs `action` on each of the paths in turn, until it finds one that is there.
-template <typename Action>
-auto at_any_path(const std::vector<std::string>& paths, const Action& action) {
-  auto result = action(paths.front());
-  for (size_t i = 1; i < paths.size(); ++i) {
-    if (!result.is(ErrorCode::kNotFound) && !result.is(ErrorCode::kNotDirectory)) break;
-    result = action(paths[i]);
-  }
-  return result;
-}
 
 // Is told the path of an object that some drive lacks or has damaged.
 using DamageReport = std::function<void(const std::string& object_path)>;
@@ -61,6 +38,7 @@ class ShardReader {
 
   DriveSet& drives_;
   const DamageReport report_damage_;
+  ReadAhead ahead_{drives_};
 
   // Shards that were read only in part, the most recently used first.
   std::mutex mutex_;

@@ -1,15 +1,31 @@
 #include "engine/parts/shard_writer.h"
 
+#include <cstring>
+
 #include "engine/drive/ballast.h"
+#include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
 
 namespace xlfs {
-namespace {
 
-// Writeback starts on whole runs of this size, so that no page is written twice.
-constexpr uint64_t kWritebackBytes = 2 * kMiB;
+// Shared with one drive's job. Frames are not aligned, so each write starts with the end of the one
+// before, from the start of its last page.
+struct ShardWriter::Output {
+  struct alignas(kDirectAlignment) Page {
+    std::array<char, kDirectAlignment> bytes;
+  };
 
-}  // namespace
+  // The first shard is the largest.
+  explicit Output(size_t shard_bytes)
+      : pages(std::make_unique_for_overwrite<Page[]>(
+            align_for_direct(kHashBytes + shard_bytes) / kDirectAlignment + 1)) {}
+  char* data() const { return reinterpret_cast<char*>(pages.get()); }
+
+  const std::unique_ptr<Page[]> pages;
+  // Without the padding.
+  size_t filled_bytes = 0;
+  std::unique_ptr<DriveFile> file;
+};
 
 ShardWriter::ShardWriter(DriveSet& drives, const Layout& layout, std::string path,
                          DriveMask targets, bool may_drop_ballast)
@@ -19,65 +35,108 @@ ShardWriter::ShardWriter(DriveSet& drives, const Layout& layout, std::string pat
       may_drop_ballast_(may_drop_ballast),
       targets_(targets) {}
 
-void ShardWriter::write_block(std::string_view block) {
-  targets_ = targets_ & drives_.online();
-  const DataShards data(layout_, block);
-  std::array<std::string_view, kMaxDrives> shards{};
-  std::vector<char*> parity;
-  std::array<std::string, kMaxDrives> unused_parity;
-  for (int shard = 0; shard < layout_.drives(); ++shard) {
-    const int position = layout_.position_of(shard);
-    if (shard < layout_.data) {
-      shards[position] = data[shard];
-      continue;
-    }
-    // A drive that dropped out may still be reading its buffer.
-    std::string& buffer = (targets_.has(position) ? outputs_->parity : unused_parity)[position];
-    buffer.resize(data.size());
-    parity.push_back(buffer.data());
-    shards[position] = buffer;
-  }
-  encode_parity(layout_, data.size(), data.all(), layout_.data, parity);
-  std::array<ShardHash, kMaxDrives> hashes{};
-  for (const int position : targets_) hashes[position] = hash_shard(shards[position]);
-
-  // Data shards are lent rather than copied. Only the write itself looks at them, and if that
-  // outlasts this call, its file is never used.
-  const auto job = [outputs = outputs_, path = path_, offset = offset_, shards, hashes,
-                    may_drop = may_drop_ballast_](Drive& drive, int position) {
-    const auto write = [&]() -> Result<void> {
-      auto& file = outputs->files[position];
-      if (!file) file = XLFS_TRY(drive.open(path, Drive::Open::kCreate));
-      if (shards[position].empty()) return {};
-      XLFS_TRY(report_progress());
-      XLFS_TRY(file->write(offset, std::array{view_of(hashes[position]), shards[position]}));
-      const uint64_t from = offset / kWritebackBytes * kWritebackBytes;
-      const uint64_t end = offset + kHashBytes + shards[position].size();
-      const uint64_t to = end / kWritebackBytes * kWritebackBytes;
-      if (to > from) file->start_writeback(from, to - from);
-      return {};
-    };
-    return may_drop ? using_ballast(drive, write) : write();
-  };
-  const Outcomes outcomes = drives_.run(targets_, job);
+void ShardWriter::drop_failed(const Outcomes& outcomes) {
   for (const auto& [position, error] : outcomes.failures) {
     if (error.code != ErrorCode::kNoSpace) drives_.set_offline(position, error);
     failure_ = error;
+    targets_.remove(position);
+    // The drive may still be reading its buffer.
+    outputs_[position].reset();
   }
-  targets_ = outcomes.succeeded;
+}
+
+void ShardWriter::collect(int position) {
+  if (const auto call = std::exchange(calls_[position], nullptr)) drop_failed(drives_.wait(*call));
+}
+
+void ShardWriter::collect_all() {
+  for (const int position : drives_.all()) collect(position);
+  written_bytes_ = taken_bytes_;
+}
+
+char* ShardWriter::next_shard(int position, size_t size_bytes) {
+  collect(position);
+  std::shared_ptr<Output>& output = outputs_[position];
+  if (!output) output = std::make_shared<Output>(size_bytes);
+  const size_t lead = offset_ % kDirectAlignment;
+  if (targets_.has(position)) {
+    std::memmove(output->data(), output->data() + output->filled_bytes - lead, lead);
+  }
+  return output->data() + lead + kHashBytes;
+}
+
+void ShardWriter::start_write(int position, size_t shard_bytes, bool is_whole_block) {
+  if (!targets_.has(position)) return;
+  const std::shared_ptr<Output>& output = outputs_[position];
+  const size_t lead = offset_ % kDirectAlignment;
+  char* const frame = output->data() + lead;
+  std::memcpy(frame, hash_shard({frame + kHashBytes, shard_bytes}).data(), kHashBytes);
+  const size_t filled = output->filled_bytes =
+      shard_bytes == 0 ? 0 : lead + kHashBytes + shard_bytes;
+  const std::string_view bytes(output->data(), is_whole_block ? align_for_direct(filled) : filled);
+  std::memset(output->data() + filled, 0, bytes.size() - filled);
+  padded_bytes_ = std::max(padded_bytes_, offset_ - lead + bytes.size());
+
+  const auto job = [output, path = path_, offset = offset_ - lead, bytes, is_whole_block,
+                    may_drop = may_drop_ballast_](Drive& drive, int) {
+    const auto write = [&]() -> Result<void> {
+      if (!output->file) output->file = XLFS_TRY(drive.open(path, Drive::Open::kCreate));
+      if (bytes.empty()) return {};
+      XLFS_TRY(report_progress());
+      return is_whole_block ? output->file->write_direct(offset, bytes)
+                            : output->file->write(offset, {&bytes, 1});
+    };
+    return may_drop ? using_ballast(drive, write) : write();
+  };
+  calls_[position] = drives_.start(DriveMask::only(position), job);
+}
+
+// Each drive gets its next write as soon as that is ready, so they are seldom all idle.
+void ShardWriter::write_block(std::string_view block) {
+  targets_ = targets_ & drives_.online();
+  const DataShards data(layout_, block);
+  const bool is_whole = block.size() == layout_.block_bytes;
+  std::vector<char*> parity;
+  for (int shard = 0; shard < layout_.drives(); ++shard) {
+    const int position = layout_.position_of(shard);
+    if (shard >= layout_.data) {
+      parity.push_back(next_shard(position, data.size()));
+    } else if (targets_.has(position)) {
+      data[shard].copy(next_shard(position, data.size()), data.size());
+      start_write(position, data.size(), is_whole);
+    }
+  }
+  encode_parity(layout_, data.size(), data.all(), layout_.data, parity);
+  for (int shard = layout_.data; shard < layout_.drives(); ++shard) {
+    start_write(layout_.position_of(shard), data.size(), is_whole);
+  }
+  written_bytes_ = taken_bytes_;
+  taken_bytes_ += block.size();
   if (!block.empty()) offset_ += kHashBytes + data.size();
+  if (!drives_.has_threads()) collect_all();
+}
+
+void ShardWriter::finish() {
+  collect_all();
+  if (padded_bytes_ <= offset_) return;
+  drop_failed(drives_.run(targets_, [outputs = outputs_, size = offset_](Drive&, int position) {
+    return outputs[position]->file->truncate(size);
+  }));
 }
 
 Result<void> ShardWriter::copy(const Part& part) {
   const uint64_t size = part.size_bytes();
   if (size == 0) write_block({});
   std::string block;
-  for (uint64_t index = 0; index < layout_.block_count(size) && !targets_.empty(); ++index) {
+  Result<void> read;
+  for (uint64_t index = 0; index < layout_.block_count(size) && read && !targets_.empty();
+       ++index) {
     block.resize(layout_.block_size(size, index));
-    XLFS_TRY(part.read(index * layout_.block_bytes, block));
-    write_block(block);
+    read = part.read(index * layout_.block_bytes, block);
+    if (read) write_block(block);
   }
-  return {};
+  finish();
+  return read;
 }
 
 }  // namespace xlfs

@@ -1,12 +1,14 @@
 #pragma once
 
 #include "engine/drive/drive_set.h"
-#include "engine/erasure/bitrot.h"
+#include "engine/erasure/layout.h"
 
 namespace xlfs {
 
-// Encodes a part block by block into one new file on each of some drives. A drive that fails drops
-// out, and goes offline unless it is only full. For one thread at a time.
+// Encodes a part block by block into one new file on each of some drives. They write one block
+// while the caller gets the next. Whole blocks go round the kernel's cache, which would cost more
+// than encoding them does. A drive that fails drops out, and goes offline unless it is only full.
+// For one thread at a time.
 class ShardWriter {
  public:
   ShardWriter(DriveSet& drives, const Layout& layout, std::string path, DriveMask targets,
@@ -14,20 +16,27 @@ class ShardWriter {
 
   // Only the last block may be short. An empty one just makes the files.
   void write_block(std::string_view block);
-  // Writes all of `part`. Fails only if the part cannot be read.
+  // Waits for the last block, and gives the files their exact size.
+  void finish();
+  // Writes all of `part`, and finishes. Fails only if the part cannot be read.
   Result<void> copy(const Part& part);
 
-  // The drives that have every block so far.
+  // How much of the part is in the files, which is all but the last block at least.
+  uint64_t written_bytes() const { return written_bytes_; }
+  // The drives that have that much.
   DriveMask targets() const { return targets_; }
   // Why the others do not.
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
-  // Shared with the drives' jobs. Each touches only its own position.
-  struct Outputs {
-    std::array<std::unique_ptr<DriveFile>, kMaxDrives> files;
-    std::array<std::string, kMaxDrives> parity;
-  };
+  struct Output;
+
+  // Waits until the drive has the block before, and gives the place for its next shard.
+  char* next_shard(int position, size_t size_bytes);
+  void start_write(int position, size_t shard_bytes, bool is_whole_block);
+  void collect(int position);
+  void collect_all();
+  void drop_failed(const Outcomes& outcomes);
 
   DriveSet& drives_;
   const Layout layout_;
@@ -35,8 +44,14 @@ class ShardWriter {
   const bool may_drop_ballast_;
   DriveMask targets_;
   std::optional<Error> failure_;
+  // In the part.
+  uint64_t taken_bytes_ = 0;
+  uint64_t written_bytes_ = 0;
+  // In the files: where the next frame goes, and how far padding reaches.
   uint64_t offset_ = 0;
-  std::shared_ptr<Outputs> outputs_ = std::make_shared<Outputs>();
+  uint64_t padded_bytes_ = 0;
+  std::array<std::shared_ptr<Output>, kMaxDrives> outputs_;
+  std::array<std::shared_ptr<DriveSet::Call>, kMaxDrives> calls_;
 };
 
 }  // namespace xlfs

@@ -2,6 +2,7 @@
 
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
+#include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
 #include "engine/parts/flush_list.h"
 #include "engine/parts/shard_writer.h"
@@ -58,7 +59,9 @@ class Staging::Writer final : public PartWriter {
 
   Result<PartPtr> finish() override {
     if (failure_) return *failure_;
-    if (!partial_.empty() || written_bytes_ == 0) XLFS_TRY(write(partial_));
+    if (!partial_.empty() || is_empty_) XLFS_TRY(write(partial_));
+    shards_->finish();
+    XLFS_TRY(note_progress({}));
     partial_ = {};
     shards_.reset();
     failure_ = Error{ErrorCode::kInvalidArgument, "the part is already finished"};
@@ -66,22 +69,27 @@ class Staging::Writer final : public PartWriter {
   }
 
  private:
-  // After a failure the blocks before it stay good, and nothing more is taken.
   Result<void> write(std::string_view block) {
-    Result<void> result = staging_.check_room(block.size(), settling_);
-    if (result) {
+    const Result<void> room = staging_.check_room(block.size(), settling_);
+    if (room) {
       shards_->write_block(block);
-      result = staging_.drives_.check_write_quorum(shards_->targets());
+      is_empty_ = false;
+      staging_.bytes_staged_ += block.size();
+      staging_.space_.note_written(staging_.space_.need_for(block.size(), 0));
     }
+    return note_progress(room);
+  }
+
+  // After a failure the blocks before it stay good, and nothing more is taken.
+  Result<void> note_progress(Result<void> result) {
+    if (result) result = staging_.drives_.check_write_quorum(shards_->targets());
     if (!result) {
       const auto& cause = shards_->failure();
       failure_ = cause && cause->code == ErrorCode::kNoSpace ? *cause : result.error();
       return *failure_;
     }
     file_->drives &= shards_->targets().bits();
-    written_bytes_ += block.size();
-    staging_.bytes_staged_ += block.size();
-    staging_.space_.note_written(staging_.space_.need_for(block.size(), 0));
+    written_bytes_ = shards_->written_bytes();
     return {};
   }
 
@@ -91,6 +99,7 @@ class Staging::Writer final : public PartWriter {
   const bool settling_;
   std::optional<ShardWriter> shards_;
   std::string partial_;
+  bool is_empty_ = true;
   uint64_t written_bytes_ = 0;
   std::optional<Error> failure_;
 };

@@ -4,6 +4,7 @@
 
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
+#include "engine/erasure/bitrot.h"
 #include "engine/meta/key_name.h"
 #include "engine/parts/shard_writer.h"
 

@@ -15,7 +15,8 @@ namespace {
 constexpr uint64_t kMaxNewBytesLogged = 16 * kMiB;
 constexpr uint64_t kMaxOldBytesLogged = 8 * kMiB;
 constexpr uint64_t kMaxOldBytesLoggedPerKey = 256 * kKiB;
-constexpr size_t kKeysPerLoad = 256;
+// Of a key with a long history. Nearly all changes are to these.
+constexpr size_t kEntriesDecoded = 32;
 
 uint64_t entry_bytes(const StoredVersion& version) {
   uint64_t bytes = 256 + 16 * version.parts.size();
@@ -47,10 +48,11 @@ Error obstructed(const std::string& path) {
 
 }  // namespace
 
-BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder,
-                     UsageLedger& usage)
+BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
+                     DataDirectoryBuilder& builder, UsageLedger& usage)
     : wiring_(wiring),
       drives_(wiring.site.drives()),
+      loader_(loader),
       builder_(builder),
       usage_(usage),
       context_{drives_,           wiring.staging,           builder,
@@ -92,44 +94,17 @@ std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& 
   return found;
 }
 
-Result<void> BatchPlan::load(const std::unordered_set<std::string>& paths) {
+void BatchPlan::load(const std::unordered_set<std::string>& paths) {
   std::vector<std::string> wanted;
   for (const std::string& path : paths) {
     if (wiring_.buckets.find(std::string_view(path).substr(0, path.find('/'))))
       wanted.push_back(path);
   }
   std::sort(wanted.begin(), wanted.end());
-  size_t done = 0;
-  do {
-    const size_t count = std::min(kKeysPerLoad, wanted.size() - done);
-    const std::vector<std::string> some(wanted.data() + done, wanted.data() + done + count);
-    done += count;
-    const auto read = [some](Drive& drive, int) -> Result<MetaCopies> {
-      MetaCopies copies;
-      for (const std::string& path : some) {
-        XLFS_TRY(report_progress());
-        auto copy = MetaCopy::read(drive, path, MetaCopy::Extent::kEntries, Drive::Wait::kAllowed);
-        copies.push_back(copy ? copy.take() : MetaCopy());
-      }
-      // Afterwards, since a drive that has been wiped says that every key is absent.
-      XLFS_TRY(check_present(drive));
-      return copies;
-    };
-    auto found = drives_.gather<MetaCopies>(drives_.online() | wiring_.reader.voters(), read);
-    for (const auto& [position, error] : found.failures) drives_.set_unreachable(position, error);
-    for (size_t i = 0; i < some.size(); ++i) {
-      MetaCopies copies(drives_.size());
-      bool blocked = false;
-      for (const int position : found.succeeded) {
-        copies[position] = std::move((*found.values[position])[i]);
-        blocked = blocked || (copies[position].state == MetaCopy::State::kBlocked &&
-                              drives_.current().has(position));
-      }
-      loaded_.emplace(some[i],
-                      Loaded{elect(some[i], copies, wiring_.reader.electorate()), blocked});
-    }
-  } while (done < wanted.size());
-  return {};
+  std::vector<KeyLoader::Loaded> found = loader_.load(wanted);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    loaded_.emplace(std::move(wanted[i]), std::move(found[i]));
+  }
 }
 
 Result<BucketPtr> BatchPlan::bucket(const std::string& name) const {
@@ -157,22 +132,37 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
   const std::string path = object_path(bucket_name, key);
   if (const auto known = keys_.find(path); known != keys_.end()) return &known->second;
 
-  std::vector<StoredVersion> versions;
+  XlMeta stored;
+  size_t kept = 0;
   const auto& made = record_.made_buckets;
   if (std::find(made.begin(), made.end(), bucket_name) == made.end()) {
-    if (!loaded_.contains(path)) XLFS_TRY(load({path}));
-    Result<Elected>& elected = loaded_.at(path).elected;
+    // Keys are not loaded ahead in a batch that changes buckets, which may look at every version.
+    const bool was_loaded = loaded_.contains(path);
+    if (!was_loaded) load({path});
+    Result<XlMeta>& elected = loaded_.at(path).meta;
     // With no history to lose, a key whose metadata is beyond repair may be replaced or removed.
     if (elected.is(ErrorCode::kCorrupt) && versioning_of(*home) == Versioning::kOff) {
       overwritten_.insert(path);
     } else if (!elected) {
       return elected.error();
     } else {
-      versions = XLFS_TRY(elected->meta.versions());
-      elected->meta = {};
+      if (was_loaded && versioning_of(*home) == Versioning::kEnabled) {
+        kept = entries_to_keep(bucket_name, loaded_.at(path));
+      }
+      stored = elected.take();
     }
   }
-  return &keys_.emplace(path, KeyPlan(bucket_name, key, std::move(versions))).first->second;
+  KeyPlan plan = XLFS_TRY(KeyPlan::open(bucket_name, key, std::move(stored), kept));
+  return &keys_.emplace(path, std::move(plan)).first->second;
+}
+
+size_t BatchPlan::entries_to_keep(const std::string& bucket,
+                                  const KeyLoader::Loaded& loaded) const {
+  const XlMeta& meta = *loaded.meta;
+  // A count of the bucket that is under way needs the whole size of each key that changes.
+  const bool may_keep = loaded.is_unanimous && meta.size() > kEntriesDecoded &&
+                        meta.size_bytes() > kMaxOldBytesLoggedPerKey && usage_.is_known(bucket);
+  return may_keep ? meta.size() - kEntriesDecoded : 0;
 }
 
 Result<void> BatchPlan::check_unobstructed(const std::string& path) {
@@ -234,7 +224,13 @@ Result<void> BatchPlan::admit(WriteIntent intent, int64_t growth_bytes) {
 template <typename Kind>
 Result<Change> BatchPlan::plan_guarded(Kind& operation, const Operation& whole) {
   if constexpr (requires { operation.key; }) {
-    const KeyPlan& own = *XLFS_TRY(key(operation.bucket, operation.key));
+    KeyPlan& own = *XLFS_TRY(key(operation.bucket, operation.key));
+    if constexpr (requires { operation.id; }) {
+      XLFS_TRY(own.reach(operation.id, {}));
+    } else {
+      const std::optional<Replica>& replica = operation.replica;
+      XLFS_TRY(replica ? own.reach(replica->id, replica->stamp) : own.reach({}, {}));
+    }
     const uint64_t before = own.used_bytes();
     Change change = XLFS_TRY(plan(operation));
     XLFS_TRY(admit({context_.writer, own.bucket(), own.key(), 0, &whole},
@@ -287,7 +283,8 @@ void BatchPlan::carry_inline_bytes(KeyChange& change, ReadyBatch& ready) {
     old_bytes += version.size_bytes;
     old_inline.push_back(&version);
   }
-  bool logged = old_bytes <= std::min(kMaxOldBytesLoggedPerKey, carry_budget_bytes_);
+  bool logged =
+      change.kept == 0 && old_bytes <= std::min(kMaxOldBytesLoggedPerKey, carry_budget_bytes_);
   if (logged && !old_inline.empty()) {
     MetaCopies copies;
     DriveMask unread = drives_.reachable();
@@ -320,6 +317,8 @@ Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, Read
   change->used_bytes_before = plan.used_bytes_before();
   change->retired = plan.retired();
   change->versions = plan.take_versions();
+  change->kept = plan.kept();
+  change->before = plan.take_stored();
   for (StoredVersion& version : change->versions) {
     if (plan.lacks_batch_id(version))
       ready.id_fields.push_back(&version.system[std::string(keys::kBatch)]);

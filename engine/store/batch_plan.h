@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/store/commit_log.h"
+#include "engine/store/key_loader.h"
 #include "engine/store/key_plan.h"
 
 namespace xlfs {
@@ -9,7 +10,8 @@ namespace xlfs {
 // The batch's keys must stay locked throughout.
 class BatchPlan {
  public:
-  BatchPlan(const CommitLog::Wiring& wiring, DataDirectoryBuilder& builder, UsageLedger& usage);
+  BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader, DataDirectoryBuilder& builder,
+            UsageLedger& usage);
   ~BatchPlan();
   BatchPlan(const BatchPlan&) = delete;
   BatchPlan& operator=(const BatchPlan&) = delete;
@@ -18,7 +20,7 @@ class BatchPlan {
   static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch);
 
   // Reads the keys at `paths` ahead, which is quicker than one by one.
-  Result<void> load(const std::unordered_set<std::string>& paths);
+  void load(const std::unordered_set<std::string>& paths);
   Result<void> add(Batch& batch);
   Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
 
@@ -29,15 +31,11 @@ class BatchPlan {
   Result<void> prepare(ReadyBatch& ready);
 
  private:
-  // What the drives said of a key.
-  struct Loaded {
-    Result<Elected> elected;
-    bool blocked = false;
-  };
-
   // Plans an operation, and then asks the guards about it.
   template <typename Kind>
   Result<Change> plan_guarded(Kind& operation, const Operation& whole);
+  // How many of its oldest entries a key may keep as they are packed.
+  size_t entries_to_keep(const std::string& bucket, const KeyLoader::Loaded& loaded) const;
   Result<void> admit(WriteIntent intent, int64_t growth_bytes);
 
   Result<Change> plan(PutVersion& put);
@@ -66,12 +64,13 @@ class BatchPlan {
 
   const CommitLog::Wiring& wiring_;
   DriveSet& drives_;
+  KeyLoader& loader_;
   DataDirectoryBuilder& builder_;
   UsageLedger& usage_;
   PlanContext context_;
   uint64_t carry_budget_bytes_;
 
-  std::unordered_map<std::string, Loaded> loaded_;
+  std::unordered_map<std::string, KeyLoader::Loaded> loaded_;
   std::map<std::string, KeyPlan> keys_;
   // Keys whose damaged metadata the batch replaces.
   std::set<std::string> overwritten_;

@@ -126,28 +126,16 @@ Result<void> CommitLog::check_settled() const {
 
 Result<void> CommitLog::commit(ReadyBatch& batch) {
   Waiter self{batch};
-  {
-    const std::lock_guard lock(queue_mutex_);
-    queue_.push_back(&self);
-  }
-  const std::lock_guard lock(order_mutex_);
-  if (self.result) return *self.result;
-  std::vector<Waiter*> waiters;
-  {
-    const std::lock_guard queue_lock(queue_mutex_);
-    waiters.swap(queue_);
-  }
-  std::vector<ReadyBatch*> group;
-  for (Waiter* waiter : waiters) {
-    // A batch that cannot be prepared fails alone.
-    waiter->result = finish_record(waiter->batch, applied_ + group.size() + 1);
-    if (*waiter->result) group.push_back(&waiter->batch);
-  }
-  const Result<void> result = group.empty() ? Result<void>() : commit_group(group);
-  for (Waiter* waiter : waiters) {
-    if (*waiter->result) waiter->result = result;
-  }
-  return *self.result;
+  turns_.join(self, [this](std::span<Waiter* const> waiters, const auto& end_turn) {
+    std::unique_lock ordering(order_mutex_);
+    const std::vector<ReadyBatch*> group = log_group(waiters);
+    if (group.empty()) return;
+    const std::lock_guard applying(apply_mutex_);
+    ordering.unlock();
+    end_turn();
+    apply(group);
+  });
+  return self.result;
 }
 
 Result<void> CommitLog::finish_record(ReadyBatch& batch, Sequence id) {
@@ -164,7 +152,7 @@ Result<void> CommitLog::stage_metadata(ReadyBatch& batch) {
   FlushList unflushed;
   for (const auto& key : batch.record.keys) {
     if (!key->staged_meta) continue;
-    key->fingerprint = XLFS_TRY(XlMeta::parse(key->packed->file(0))).fingerprint();
+    key->fingerprint = key->packed->fingerprint(key->before, key->kept);
     keys.push_back(key);
     unflushed.add(paths::join(paths::kPending, key->staged_meta->str()));
     unflushed.add(paths::kPending);
@@ -175,6 +163,10 @@ Result<void> CommitLog::stage_metadata(ReadyBatch& batch) {
       XLFS_TRY(report_progress());
       const MetaCopy old = XLFS_TRY(MetaCopy::read(
           drive, key->path, MetaCopy::Extent::kWithInlineData, Drive::Wait::kAllowed));
+      if (key->kept > 0 && (old.meta.size() != key->before.size() ||
+                            old.meta.fingerprint() != key->before.fingerprint())) {
+        return Error{ErrorCode::kCorrupt, concat(key->path, " has changed on ", drive.name())};
+      }
       const std::string path = paths::join(paths::kPending, key->staged_meta->str());
       const std::string file = key->file_for(position, old.meta);
       XLFS_TRY(using_ballast(drive, [&] { return write_file(drive, path, file); }));
@@ -191,23 +183,35 @@ Result<void> CommitLog::stage_metadata(ReadyBatch& batch) {
   return check_writable();
 }
 
-Result<void> CommitLog::commit_group(const std::vector<ReadyBatch*>& group) {
+std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) {
+  const Sequence before = log_->last();
+  std::vector<ReadyBatch*> group;
+  for (Waiter* waiter : waiters) {
+    // A batch that cannot be prepared fails alone.
+    waiter->result = finish_record(waiter->batch, before + group.size() + 1);
+    if (waiter->result) group.push_back(&waiter->batch);
+  }
+  if (group.empty()) return group;
+
   uint64_t bytes = 0;
   for (const ReadyBatch* batch : group) {
     std::string record = batch->record.encode();
     bytes += record.size();
     log_->append_owned(std::move(record));
   }
-  if (Result<void> synced = log_->sync(log_->last()); !synced) {
-    log_->abandon_after(applied_);
-    for (const ReadyBatch* batch : group) {
-      pins_of_failed_.insert(pins_of_failed_.end(), batch->pins.begin(), batch->pins.end());
-    }
-    return synced;
+  const Result<void> synced = log_->sync(log_->last());
+  if (synced) {
+    pins_of_failed_.clear();
+    unflushed_bytes_ += bytes;
+    return group;
   }
-  pins_of_failed_.clear();
-  unflushed_bytes_ += bytes;
-  apply(group);
+  log_->abandon_after(before);
+  for (Waiter* waiter : waiters) {
+    if (!waiter->result) continue;
+    waiter->result = synced;
+    const std::vector<Pin>& pins = waiter->batch.pins;
+    pins_of_failed_.insert(pins_of_failed_.end(), pins.begin(), pins.end());
+  }
   return {};
 }
 
@@ -257,6 +261,7 @@ void CommitLog::settle_overlay() {
 
 Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   std::unique_lock lock(order_mutex_);
+  std::unique_lock applying(apply_mutex_);
   XLFS_TRY(check_writable());
   const uint64_t last = applied_;
   const uint64_t mark = journal_mark_;
@@ -264,6 +269,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   const DriveMask online = drives_.online();
   const DriveMask current = drives_.current() | promoted;
   const UsageLedger::Sums sums = usage_->sums();
+  applying.unlock();
   lock.unlock();
   if (flushed_ == last && promoted.empty()) return online;
 
@@ -283,11 +289,13 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   XLFS_TRY(drives_.check_write_quorum(flushed));
 
   lock.lock();
+  applying.lock();
   for (const int position : promoted& flushed& drives_.online())
     drives_.set_current(position, true);
   if (drives_.current() == drives_.all()) wiring_.reader.set_verified(verify);
   unflushed_bytes_ -= bytes;
   flushed_ = last;
+  applying.unlock();
   Result<void> trimmed = log_->trim(last + 1);
   lock.unlock();
   changes_->prune(flushed);
@@ -336,6 +344,7 @@ std::optional<int> CommitLog::readmit(int position, DriveMembership::AdoptEmpty 
   const auto no_batches = locks.lock_everything();
   const std::lock_guard lock(checkpoint_mutex_);
   const std::lock_guard order(order_mutex_);
+  const std::lock_guard applying(apply_mutex_);
   // The redo must not show it as current before it is. It takes that away from a drive with gaps.
   const bool was_current = drives_.current().has(*place);
   if (!was_current) {

@@ -9,6 +9,7 @@
 #include "engine/store/change_log.h"
 #include "engine/store/guard_list.h"
 #include "engine/store/key_locks.h"
+#include "engine/store/turns.h"
 #include "engine/store/usage_ledger.h"
 
 namespace xlfs {
@@ -26,7 +27,8 @@ struct ReadyBatch {
 // Puts batches in one order, logs them and applies them to the drives; and later flushes the drives
 // and trims the log. A batch's id is its record's sequence. Thread-safe.
 //
-// Lock order, for the whole store: key locks, checkpoint_mutex_, order_mutex_, the logs' own.
+// Lock order, for the whole store: key locks, checkpoint_mutex_, order_mutex_, apply_mutex_, the
+// logs' own.
 class CommitLog {
  public:
   // All references must outlive the log.
@@ -47,7 +49,8 @@ class CommitLog {
   static Result<std::unique_ptr<CommitLog>> open(const Wiring& wiring,
                                                  const LocalStoreOptions& options);
 
-  // The batch's keys must be locked. Concurrent callers share one flush of the log.
+  // The batch's keys must be locked. Concurrent callers share one flush of the log, which goes on
+  // while the group before them is applied.
   Result<void> commit(ReadyBatch& batch);
   Result<void> check_writable() const;
   // Fails while batches that too few drives took are shown only by the overlay.
@@ -70,24 +73,28 @@ class CommitLog {
   // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
   DriveMask promote(DriveMask healed, const DriveSet::Admissions& admissions);
   // Keeps batches from being applied, for changes to directories that they might prune or fill.
-  [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(order_mutex_); }
+  [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(apply_mutex_); }
 
  private:
   struct Waiter {
     ReadyBatch& batch;
-    std::optional<Result<void>> result;
+    Result<void> result;
   };
 
   CommitLog(const Wiring& wiring, const LocalStoreOptions& options);
 
   Result<void> recover();
-  // These need order_mutex_. Gives the drives that now have all that is logged; those of them that
-  // needed more than the log holds are no longer current.
+  // Needs order_mutex_ and apply_mutex_. Gives the drives that now have all that is logged; those
+  // of them that needed more than the log holds are no longer current.
   Result<DriveMask> redo(DriveMask drives,
                          const std::function<void(const CommitRecord&)>& note = {});
-  Result<void> commit_group(const std::vector<ReadyBatch*>& group);
+
+  // These need order_mutex_. Gives the batches that are now durable.
+  std::vector<ReadyBatch*> log_group(std::span<Waiter* const> waiters);
   Result<void> finish_record(ReadyBatch& batch, Sequence id);
   Result<void> stage_metadata(ReadyBatch& batch);
+
+  // These need apply_mutex_.
   void apply(const std::vector<ReadyBatch*>& group);
   void settle_overlay();
 
@@ -105,13 +112,13 @@ class CommitLog {
   // The last batch flushed, unless the drives' states need writing anyway.
   std::optional<uint64_t> flushed_;
 
-  std::mutex queue_mutex_;
-  std::vector<Waiter*> queue_;
+  Turns<Waiter> turns_;
 
   std::mutex order_mutex_;
-
   // A batch that failed may be in the log until another is, so what it prepared must stay.
   std::vector<Pin> pins_of_failed_;
+
+  std::mutex apply_mutex_;
   std::atomic<uint64_t> applied_ = 0;
   std::atomic<uint64_t> journal_mark_ = 0;
   std::atomic<uint64_t> unflushed_bytes_ = 0;

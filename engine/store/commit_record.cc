@@ -110,7 +110,7 @@ std::string KeyChange::file_for(int position, const XlMeta& old) const {
       shards[i] = kept;
     }
   }
-  return packed->file(position, shards);
+  return packed->file(position, shards, old, kept);
 }
 
 void encode_batch(const CommittedBatch& batch, Encoder& out) {

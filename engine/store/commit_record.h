@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/batch.h"
+#include "engine/meta/packed_versions.h"
 #include "engine/parts/part_kinds.h"
 
 namespace xlfs {
@@ -10,6 +11,10 @@ struct KeyChange {
   std::string path;
   // Newest first. None: the key is removed.
   std::vector<StoredVersion> versions;
+  // After those come the last `kept` entries of `before`, which the batch never decoded. Each
+  // online drive has that file, and the new one is staged.
+  XlMeta before;
+  size_t kept = 0;
   // The plain bytes of inline versions, and of new versions of one small part.
   std::map<VersionId, SharedBytes> payloads;
   // If set, each drive has the new xl.meta flushed under this name in its pending directory, and
@@ -30,7 +35,8 @@ struct KeyChange {
 
   void pack() { packed.emplace(versions); }
   bool is_removal() const { return versions.empty() && !staged_meta; }
-  // The xl.meta of one drive. Inline bytes that are not among the payloads come from `old`.
+  // The xl.meta of one drive. The kept entries, and inline bytes that are not among the payloads,
+  // come from its `old` one.
   std::string file_for(int position, const XlMeta& old = {}) const;
 };
 

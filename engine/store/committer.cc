@@ -12,6 +12,7 @@ Committer::Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& 
       log_(log),
       locks_(locks),
       max_unflushed_bytes_(max_unflushed_bytes),
+      loader_(wiring.site.drives(), wiring.reader),
       builder_(wiring.site.drives(), wiring.staging, wiring.pins) {}
 
 Result<void> Committer::check_writable() const {
@@ -56,8 +57,8 @@ Result<CommittedBatch> Committer::commit_quietly(
 
   const auto locked = paths ? locks_.lock(*paths) : locks_.lock_everything();
   XLFS_TRY(check_writable());
-  BatchPlan plan(wiring_, builder_, log_.usage());
-  XLFS_TRY(plan.load(paths.value_or(std::unordered_set<std::string>())));
+  BatchPlan plan(wiring_, loader_, builder_, log_.usage());
+  plan.load(paths.value_or(std::unordered_set<std::string>()));
   XLFS_TRY(check_writable());
   XLFS_TRY(planner(plan));
   XLFS_TRY(admit(plan.need(), writer));

@@ -30,6 +30,7 @@ class Committer {
   CommitLog& log_;
   KeyLocks& locks_;
   const uint64_t max_unflushed_bytes_;
+  KeyLoader loader_;
   DataDirectoryBuilder builder_;
   std::atomic<bool> closed_ = false;
 

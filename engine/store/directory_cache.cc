@@ -26,17 +26,18 @@ void DirectoryCache::forget(const std::string& directory, const Entry& entry) {
 
 DirectoryCache::Window DirectoryCache::window_of(const std::string& directory, const Entry& entry,
                                                  const std::string& first) {
-  const auto begin = std::lower_bound(entry.stops.begin(), entry.stops.end(), first);
+  const auto begin = std::lower_bound(entry.stops.begin(), entry.stops.end(), Stop{first});
   const auto end = begin + std::min(kWindow, entry.stops.end() - begin);
   const bool is_last = end == entry.stops.end();
   Window window;
-  std::set_union(begin, end, entry.added.lower_bound(first),
-                 is_last ? entry.added.end() : entry.added.lower_bound(*end),
+  // The added ones come first, and so win.
+  std::set_union(entry.added.lower_bound({first}),
+                 is_last ? entry.added.end() : entry.added.lower_bound(*end), begin, end,
                  std::back_inserter(window.stops));
   if (is_last) {
     forget(directory, entry);
   } else {
-    window.more_from = *end;
+    window.more_from = end->text;
   }
   return window;
 }
@@ -77,7 +78,7 @@ void DirectoryCache::note(std::string_view path) {
     std::string_view name = path.substr(cached.first.size());
     name = name.substr(0, name.find('/'));
     if (name.ends_with(kMarkerSuffix)) name.remove_suffix(kMarkerSuffix.size());
-    cached.second->added.insert({std::string(name), concat(name, '/')});
+    cached.second->added.insert({Stop{std::string(name)}, Stop{concat(name, '/')}});
     return cached.second->added.size() > kMaxAdded;
   });
 }

@@ -17,7 +17,13 @@ namespace xlfs {
 class DirectoryCache {
  public:
   // Each name of a directory twice, as "NAME" and as "NAME/". Other names may sort between the two.
-  using Stops = std::vector<std::string>;
+  struct Stop {
+    std::string text;
+    bool may_have_marker = true;
+
+    friend bool operator<(const Stop& a, const Stop& b) { return a.text < b.text; }
+  };
+  using Stops = std::vector<Stop>;
   // Gives all of them, sorted.
   using Reader = std::function<Result<Stops>()>;
 
@@ -37,7 +43,7 @@ class DirectoryCache {
     std::chrono::steady_clock::time_point read_at;
     // Empty while they are being read.
     Stops stops;
-    std::set<std::string> added;
+    std::set<Stop> added;
   };
 
   // Lets go of the entry at its last window.

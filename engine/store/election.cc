@@ -5,6 +5,7 @@
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/erasure/reed_solomon.h"
+#include "engine/meta/packed_versions.h"
 
 namespace xlfs {
 namespace {
@@ -16,8 +17,12 @@ constexpr size_t kFirstReadBytes = 4096;
 Result<std::string> read_entries(Drive& drive, const std::string& path, Drive::Wait wait) {
   std::string bytes = XLFS_TRY(read_range(drive, path, 0, kFirstReadBytes, wait));
   const uint64_t size = XlMeta::size_without_data(bytes);
-  if (size > bytes.size()) bytes = XLFS_TRY(read_file(drive, path, wait));
-  if (size != 0 && size < bytes.size()) bytes = bytes.substr(0, size);
+  if (size > bytes.size()) {
+    // The size may be rotten.
+    const uint64_t file_size = XLFS_TRY(drive.stat(path, wait)).size_bytes;
+    return read_range(drive, path, 0, std::min(size, file_size), wait);
+  }
+  if (size != 0) bytes = bytes.substr(0, size);
   return bytes;
 }
 

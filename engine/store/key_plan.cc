@@ -55,15 +55,41 @@ Result<void> check_destroyable(const StoredVersion& version,
   return check_unlocked(implied, now, bypass_governance);
 }
 
-KeyPlan::KeyPlan(std::string bucket, std::string key, std::vector<StoredVersion> versions)
-    : bucket_(std::move(bucket)),
-      key_(std::move(key)),
-      versions_(std::move(versions)),
-      existed_(!versions_.empty()),
-      used_bytes_before_(used_bytes()) {
-  for (const StoredVersion& version : versions_) {
+Result<KeyPlan> KeyPlan::open(std::string bucket, std::string key, XlMeta stored, size_t kept) {
+  KeyPlan plan;
+  plan.bucket_ = std::move(bucket);
+  plan.key_ = std::move(key);
+  plan.kept_ = stored.size();
+  plan.existed_ = stored.size() > 0;
+  plan.stored_ = std::move(stored);
+  XLFS_TRY(plan.decode_all_but(kept));
+  return plan;
+}
+
+Result<void> KeyPlan::decode_all_but(size_t kept) {
+  auto more = XLFS_TRY(stored_.versions(stored_.size() - kept_, stored_.size() - kept));
+  if (!is_system()) used_bytes_before_ += used_bytes_of(key_, more);
+  for (StoredVersion& version : more) {
     if (version.has_part_files()) old_directories_.insert(version.data_directory);
+    versions_.push_back(std::move(version));
   }
+  kept_ = kept;
+  if (kept_ == 0) stored_ = {};
+  return {};
+}
+
+Result<void> KeyPlan::reach(const std::optional<VersionId>& id,
+                            const std::optional<Timestamp>& stamp) {
+  if (kept_ == 0) return {};
+  const size_t first = stored_.size() - kept_;
+  // With two visible entries it is known which is current, before and after, and that it is not
+  // alone.
+  bool matters = std::count_if(versions_.begin(), versions_.end(), is_visible) < 2 ||
+                 stamp.value_or(versions_.front().stamp) <= stored_.header(first).stamp;
+  for (size_t i = first; id && !matters && i < stored_.size(); ++i) {
+    matters = stored_.header(i).id == *id;
+  }
+  return matters ? decode_all_but(0) : Result<void>();
 }
 
 bool KeyPlan::is_system() const {
@@ -208,6 +234,11 @@ Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanConte
   StoredVersion version;
   version.user = std::move(put.user);
   version.system = std::move(put.system);
+  if (context.writer != Writer::kMount && current() != nullptr) {
+    // Without this, overwriting a file whose key is a hash would lose its name on the mount.
+    const auto name = current()->system.find(keys::kName);
+    if (name != current()->system.end()) version.system.insert(*name);
+  }
   const bool is_newer = identify(version, put.written_at, put.replica, versioning, context);
 
   const StoredVersion* local = is_marker() ? find(VersionId()) : nullptr;

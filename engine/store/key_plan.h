@@ -45,7 +45,11 @@ class KeyPlan {
     std::vector<PartPtr> parts;
   };
 
-  KeyPlan(std::string bucket, std::string key, std::vector<StoredVersion> versions);
+  // Decodes the entries of `stored`, but for the last `kept`. Those count for nothing below, so
+  // each operation must first reach() what it may touch.
+  static Result<KeyPlan> open(std::string bucket, std::string key, XlMeta stored, size_t kept);
+  // Decodes the rest too, if they may matter to an operation on the entry with this id or stamp.
+  Result<void> reach(const std::optional<VersionId>& id, const std::optional<Timestamp>& stamp);
 
   Result<Change> put(PutVersion& put, const BucketRules& rules, PlanContext& context);
   Result<Change> erase(DeleteKey& erase, Versioning versioning, const PlanContext& context);
@@ -63,6 +67,8 @@ class KeyPlan {
   bool existed() const { return existed_; }
   const std::vector<StoredVersion>& versions() const { return versions_; }
   std::vector<StoredVersion> take_versions() { return std::move(versions_); }
+  size_t kept() const { return kept_; }
+  XlMeta take_stored() { return std::move(stored_); }
   const StoredVersion* current() const;
   // What it adds to its bucket's size, now and before the batch.
   uint64_t used_bytes() const;
@@ -77,6 +83,9 @@ class KeyPlan {
   std::vector<Uuid> retired() const;
 
  private:
+  KeyPlan() = default;
+
+  Result<void> decode_all_but(size_t kept);
   bool is_marker() const { return key_.ends_with('/'); }
   bool is_system() const;
   StoredVersion* find(const VersionId& id);
@@ -110,8 +119,11 @@ class KeyPlan {
   std::string bucket_;
   std::string key_;
   std::vector<StoredVersion> versions_;
-  bool existed_;
-  uint64_t used_bytes_before_;
+  // Empty unless some of its entries are kept.
+  XlMeta stored_;
+  size_t kept_ = 0;
+  bool existed_ = false;
+  uint64_t used_bytes_before_ = 0;
   bool changed_ = false;
   std::set<Uuid> old_directories_;
   // By data directory.

@@ -135,7 +135,7 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
 }
 
 uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
-  uint64_t bytes = 0;
+  uint64_t bytes = kept_ > 0 ? kMaxInlineBytesPerKey : 0;
   for (const StoredVersion& version : versions_) {
     if (version.has_inline_data() && version.id != id) bytes += version.size_bytes;
   }

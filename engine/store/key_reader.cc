@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/base/text.h"
+#include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/meta/key_name.h"
 
@@ -13,11 +14,15 @@ namespace {
 using Extent = MetaCopy::Extent;
 
 constexpr size_t kMaxNameBytes = 255;
+constexpr size_t kMaxWarmingJobs = 8;
+constexpr size_t kPathsPerWarmingJob = 16;
 // Beyond this, listing the directory is cheaper than decoding the versions.
 constexpr size_t kMaxVersionsCounted = 64;
 
 Result<XlMeta> meta_of(const KeyChange& change) {
-  return change.versions.empty() ? XlMeta() : XlMeta::parse(change.packed->file(0));
+  return change.versions.empty()
+             ? XlMeta()
+             : XlMeta::parse(change.packed->file(0, {}, change.before, change.kept));
 }
 
 // Most file systems give a directory two links, and one more for each subdirectory.
@@ -37,6 +42,28 @@ bool is_conclusive(const MetaCopy& copy) {
   return copy.is_valid() || copy.is_absent();
 }
 
+bool has_room_for_marker(const std::string& path) {
+  return path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes;
+}
+
+// False if the drive would have to wait. The kernel then starts the read anyway, if it can.
+bool touch_entries(Drive& drive, const std::string& path, Drive::Wait wait) {
+  return !read_range(drive, paths::join(path, paths::kXlMeta), 0, 1, wait).is(ErrorCode::kBusy);
+}
+
+Result<void> warm_entries(Drive& drive, std::span<const std::string> paths) {
+  std::vector<const std::string*> cold;
+  for (const std::string& path : paths) {
+    XLFS_TRY(report_progress());
+    if (!touch_entries(drive, path, Drive::Wait::kNever)) cold.push_back(&path);
+  }
+  for (const std::string* path : cold) {
+    XLFS_TRY(report_progress());
+    touch_entries(drive, *path, Drive::Wait::kAllowed);
+  }
+  return {};
+}
+
 }  // namespace
 
 struct KeyReader::Probe {
@@ -44,7 +71,8 @@ struct KeyReader::Probe {
   MetaCopy marker{MetaCopy::State::kAbsent};
   bool may_have_children = false;
 
-  static Result<Probe> read(Drive& drive, const std::string& path, Drive::Wait wait) {
+  static Result<Probe> read(Drive& drive, const std::string& path, bool may_have_marker,
+                            Drive::Wait wait) {
     Probe probe;
     const auto status = drive.stat(path, wait);
     if (!status && !is_absent(status.error())) return status.error();
@@ -52,7 +80,7 @@ struct KeyReader::Probe {
       probe.object = XLFS_TRY(MetaCopy::read(drive, path, Extent::kEntries, wait));
       probe.may_have_children = xlfs::may_have_children(*status, probe.object);
     }
-    if (path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes) {
+    if (may_have_marker && has_room_for_marker(path)) {
       probe.marker =
           XLFS_TRY(MetaCopy::read(drive, concat(path, kMarkerSuffix), Extent::kEntries, wait));
     }
@@ -67,7 +95,8 @@ struct KeyReader::Probe {
 };
 
 template <typename T, typename Question>
-std::vector<std::optional<T>> KeyReader::ask(DriveMask drives, const Question& question) {
+std::vector<std::optional<T>> KeyReader::ask(DriveMask drives, const Question& question,
+                                             bool* waited) {
   std::vector<std::optional<T>> answers(drives_.size());
   DriveMask slow;
   for (const int position : drives) {
@@ -79,6 +108,7 @@ std::vector<std::optional<T>> KeyReader::ask(DriveMask drives, const Question& q
     }
   }
   if (slow.empty()) return answers;
+  if (waited != nullptr) *waited = true;
   auto late = drives_.gather<T>(
       slow, [question](Drive& drive, int) { return question(drive, Drive::Wait::kAllowed); });
   for (const int position : late.succeeded) answers[position] = std::move(late.values[position]);
@@ -134,7 +164,8 @@ Result<KeyReader::Key> KeyReader::read(const std::string& path) {
   }
 }
 
-Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path) {
+Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path,
+                                                         bool may_have_marker) {
   MetaCopies objects(drives_.size());
   MetaCopies markers(drives_.size());
   Name name;
@@ -143,8 +174,10 @@ Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path
   const auto probe = [&](DriveMask drives) {
     drives = drives - asked;
     asked = asked | drives;
-    auto probes = ask<Probe>(
-        drives, [path](Drive& drive, Drive::Wait wait) { return Probe::read(drive, path, wait); });
+    const auto question = [path, may_have_marker](Drive& drive, Drive::Wait wait) {
+      return Probe::read(drive, path, may_have_marker, wait);
+    };
+    auto probes = ask<Probe>(drives, question, &name.was_cold);
     bool stands_alone = false;
     for (const int position : drives) {
       std::optional<Probe>& found = probes[position];
@@ -165,14 +198,14 @@ Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path
   return name;
 }
 
-Result<KeyReader::Name> KeyReader::read_name(const std::string& path) {
+Result<KeyReader::Name> KeyReader::read_name(const std::string& path, bool may_have_marker) {
   const std::string marker_path = concat(path, kMarkerSuffix);
   // Before the drives, since a key leaves the overlay only once they show it.
   const bool new_children = overlay_.has_below(path + "/");
   const KeyOverlay::Sighting object = overlay_.find(path);
   const KeyOverlay::Sighting marker = overlay_.find(marker_path);
   if (!object.change && !marker.change) {
-    auto name = read_name_from_drives(path);
+    auto name = read_name_from_drives(path, may_have_marker);
     if (overlay_.is_unchanged(path, object.ticket) &&
         overlay_.is_unchanged(marker_path, marker.ticket)) {
       if (name && new_children) name->may_have_children = true;
@@ -180,10 +213,31 @@ Result<KeyReader::Name> KeyReader::read_name(const std::string& path) {
     }
   }
   Name name{XLFS_TRY(read(path)).meta, {}, true};
-  if (path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes) {
+  if (has_room_for_marker(path)) {
     name.marker = XLFS_TRY(read(marker_path)).meta;
   }
   return name;
+}
+
+bool KeyReader::is_warm(const std::string& path) {
+  const DriveMask drives = voters();
+  return drives.empty() || touch_entries(drives_.drive(drives.first()), path, Drive::Wait::kNever);
+}
+
+void KeyReader::warm(std::vector<std::string> paths) {
+  const size_t count = paths.size();
+  const size_t jobs =
+      std::min((count + kPathsPerWarmingJob - 1) / kPathsPerWarmingJob, kMaxWarmingJobs);
+  const auto shared = std::make_shared<const std::vector<std::string>>(std::move(paths));
+  std::vector<std::shared_ptr<DriveSet::Call>> calls;
+  for (size_t i = 0; i < jobs; ++i) {
+    const auto job = [shared, first = count * i / jobs, end = count * (i + 1) / jobs](Drive& drive,
+                                                                                      int) {
+      return warm_entries(drive, std::span(*shared).subspan(first, end - first));
+    };
+    calls.push_back(drives_.start(verified_ ? voters().take(1) : voters(), job));
+  }
+  for (const auto& call : calls) drives_.wait(*call);
 }
 
 Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& path) {

@@ -10,6 +10,8 @@
 namespace xlfs {
 namespace {
 
+constexpr size_t kMaxNamesWarmed = 512;
+
 // Whether keys can start with `prefix`, which is empty or ends in '/'.
 bool is_valid_directory(std::string_view prefix) {
   return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
@@ -71,14 +73,39 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
   return false;
 }
 
+// Sorted, and once each.
+Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view prefix) {
+  DirectoryCache::Stops names;
+  if (!is_valid_directory(prefix)) return names;
+  const std::string path = directory_path(bucket, prefix);
+  for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
+    const bool is_marker = name.ends_with(kMarkerSuffix);
+    if (is_marker) name.resize(name.size() - kMarkerSuffix.size());
+    if (is_valid_segment(name) && !(prefix.empty() && is_scratch_path(concat(path, "/", name)))) {
+      names.push_back({std::move(name), is_marker});
+    }
+  }
+  const auto markers_first = [](const auto& a, const auto& b) {
+    return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
+  };
+  if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
+    std::sort(names.begin(), names.end(), markers_first);
+  }
+  const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
+  names.erase(std::unique(names.begin(), names.end(), same), names.end());
+  return names;
+}
+
 Result<DirectoryCache::Stops> stops_in(KeyReader& reader, std::string_view bucket,
                                        std::string_view directory) {
   DirectoryCache::Stops stops;
-  for (std::string& name : XLFS_TRY(list_child_names(reader, bucket, directory))) {
-    stops.push_back(name + "/");
+  for (DirectoryCache::Stop& name : XLFS_TRY(names_in(reader, bucket, directory))) {
+    stops.push_back(name);
+    name.text += '/';
     stops.push_back(std::move(name));
   }
-  std::sort(stops.begin(), stops.end());
+  if (!std::is_sorted(stops.begin(), stops.end())) std::sort(stops.begin(), stops.end());
   return stops;
 }
 
@@ -139,18 +166,25 @@ Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
 
 Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string_view bucket,
                                                   std::string_view prefix) {
-  if (!is_valid_directory(prefix)) return std::vector<std::string>();
-  const std::string path = directory_path(bucket, prefix);
-  std::vector<std::string> names = XLFS_TRY(reader.subdirectories(path));
-  for (std::string& name : names) {
-    if (name.ends_with(kMarkerSuffix)) name.resize(name.size() - kMarkerSuffix.size());
+  std::vector<std::string> names;
+  for (DirectoryCache::Stop& name : XLFS_TRY(names_in(reader, bucket, prefix))) {
+    names.push_back(std::move(name.text));
   }
-  std::erase_if(names, [&](const std::string& name) {
-    return !is_valid_segment(name) || (prefix.empty() && is_scratch_path(concat(path, "/", name)));
-  });
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
+}
+
+void warm_children(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+                   std::span<const std::string> names) {
+  names = names.first(std::min(names.size(), kMaxNamesWarmed));
+  if (names.size() < 2) return;
+  const std::string last = concat(bucket, "/", prefix, names.back());
+  if (reader.is_warm(last) && reader.is_warm(concat(last, kMarkerSuffix))) return;
+  std::vector<std::string> paths;
+  for (const std::string& name : names) {
+    paths.push_back(concat(bucket, "/", prefix, name));
+    paths.push_back(concat(paths.back(), kMarkerSuffix));
+  }
+  reader.warm(std::move(paths));
 }
 
 Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
@@ -177,11 +211,13 @@ Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string
 struct KeyWalk::Level {
   std::string directory;
   // The next names, each as a key and as a prefix, last first.
-  std::vector<std::string> stops;
+  DirectoryCache::Stops stops;
   // Where to go on when those are used up, relative to the directory. Absent if they are all.
   std::optional<std::string> more_from;
   // The names whose key has been passed but not yet their prefix.
   std::map<std::string, KeyReader::Name> half_done;
+  // The last stop that was warmed.
+  std::string warmed_to;
 };
 
 bool KeyWalk::is_wanted(const std::string& key_or_prefix) const {
@@ -205,10 +241,12 @@ Result<KeyWalk::Level> KeyWalk::open_level(const std::string& directory) {
   return level;
 }
 
-void KeyWalk::set_stops(Level& level, const std::vector<std::string>& stops) const {
+void KeyWalk::set_stops(Level& level, const DirectoryCache::Stops& stops) const {
   for (auto stop = stops.rbegin(); stop != stops.rend(); ++stop) {
-    std::string whole = level.directory + *stop;
-    if (whole.starts_with(prefix_) && is_wanted(whole)) level.stops.push_back(std::move(whole));
+    std::string whole = level.directory + stop->text;
+    if (whole.starts_with(prefix_) && is_wanted(whole)) {
+      level.stops.push_back({std::move(whole), stop->may_have_marker});
+    }
   }
 }
 
@@ -224,6 +262,20 @@ Result<void> KeyWalk::refill(Level& level) {
     level.more_from.reset();
   }
   return {};
+}
+
+void KeyWalk::warm_next(Level& level) {
+  if (level.stops.empty() || level.stops.back().text <= level.warmed_to) return;
+  std::vector<std::string> paths;
+  for (auto stop = level.stops.rbegin(); stop != level.stops.rend() && paths.size() < warming_;
+       ++stop) {
+    level.warmed_to = stop->text;
+    if (stop->text.ends_with('/') || !is_wanted(stop->text)) continue;
+    paths.push_back(concat(bucket_, "/", stop->text));
+    if (stop->may_have_marker) paths.push_back(concat(paths.back(), kMarkerSuffix));
+  }
+  warming_ = std::min(2 * warming_, kMaxNamesWarmed);
+  reader_.warm(std::move(paths));
 }
 
 Result<void> KeyWalk::run(const Visitor& visit) {
@@ -248,7 +300,7 @@ Result<void> KeyWalk::run(const Visitor& visit) {
       levels.pop_back();
       continue;
     }
-    const std::string stop = std::move(level.stops.back());
+    const auto [stop, may_have_marker] = std::move(level.stops.back());
     level.stops.pop_back();
     if (!is_wanted(stop)) continue;
     const bool is_prefix = stop.ends_with('/');
@@ -257,8 +309,9 @@ Result<void> KeyWalk::run(const Visitor& visit) {
     KeyReader::Name name{{}, {}, true};
     if (auto known = level.half_done.extract(key)) {
       name = std::move(known.mapped());
-    } else if (auto read = reader_.read_name(concat(bucket_, "/", key))) {
+    } else if (auto read = reader_.read_name(concat(bucket_, "/", key), may_have_marker)) {
       name = read.take();
+      if (name.was_cold) warm_next(level);
     } else if (is_beyond_repair(read.error())) {
       passed_over_damage_ = true;
     } else {

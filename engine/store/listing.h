@@ -30,8 +30,9 @@ class KeyWalk {
   struct Level;
 
   Result<Level> open_level(const std::string& directory);
-  void set_stops(Level& level, const std::vector<std::string>& stops) const;
+  void set_stops(Level& level, const DirectoryCache::Stops& stops) const;
   Result<void> refill(Level& level);
+  void warm_next(Level& level);
   bool is_wanted(const std::string& key_or_prefix) const;
 
   KeyReader& reader_;
@@ -40,6 +41,8 @@ class KeyWalk {
   const std::string after_;
   std::string skipped_;
   bool passed_over_damage_ = false;
+  // How many names to warm at once. It grows as the walk goes on, since many end early.
+  size_t warming_ = 8;
 };
 
 // ObjectStore's calls of the same names.
@@ -48,6 +51,11 @@ Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string
                                                   std::string_view prefix);
 Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
                          std::string_view name, const std::optional<Moment>& at);
+
+// For a caller that will ask for these children next: if they are cold, reads the first ones at
+// once.
+void warm_children(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+                   std::span<const std::string> names);
 
 // Whether `path` is in a part of the system bucket that holds no objects.
 bool is_scratch_path(std::string_view path);

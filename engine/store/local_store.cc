@@ -111,7 +111,9 @@ class ErasureStore final : public LocalStore {
   Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                std::string_view prefix) override {
     XLFS_TRY(buckets_.find(bucket));
-    return list_child_names(reader_, bucket, prefix);
+    std::vector<std::string> names = XLFS_TRY(list_child_names(reader_, bucket, prefix));
+    warm_children(reader_, bucket, prefix, names);
+    return names;
   }
 
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "engine/base/logger.h"
-#include "engine/drive/drive.h"
 #include "engine/object_store.h"
 #include "engine/scan/heal.h"
 
 namespace xlfs {
+
+class Drive;
 
 // What all encryption at rest depends on.
 struct MasterKey {

@@ -101,6 +101,12 @@ uint64_t UsageLedger::used_bytes(std::string_view bucket) const {
   return found == accounts_.end() ? 0 : std::max<int64_t>(found->second.bytes, 0);
 }
 
+bool UsageLedger::is_known(std::string_view bucket) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = accounts_.find(bucket);
+  return found != accounts_.end() && !found->second.count;
+}
+
 uint64_t UsageLedger::reserve(const std::string& bucket, int64_t bytes) {
   const std::lock_guard lock(mutex_);
   const int64_t total = reserved_[bucket] += bytes;

@@ -24,6 +24,8 @@ class UsageLedger {
   // Once the log is redone: notes which of these buckets still need a count.
   void expect(std::span<const std::string> buckets);
   uint64_t used_bytes(std::string_view bucket) const;
+  // False while the bucket is still to be counted.
+  bool is_known(std::string_view bucket) const;
 
   // Counts growth that was admitted but is not yet committed, which `bytes` joins or, if negative,
   // leaves. Gives the new total.

@@ -49,7 +49,10 @@ std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
   std::vector<std::shared_ptr<const VersionPart>> parts;
   parts.reserve(ids.size());
   for (size_t i = 0; i < ids.size(); ++i) {
-    parts.push_back(std::make_shared<VersionPart>(shards_, directory, version.parts[i], ids[i]));
+    const bool has_next = i + 1 < ids.size() && !ids[i + 1].is_nil();
+    parts.push_back(
+        std::make_shared<VersionPart>(shards_, directory, version.parts[i], ids[i],
+                                      has_next ? version.parts[i + 1] : StoredVersion::Part()));
   }
   return parts;
 }

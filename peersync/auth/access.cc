@@ -57,7 +57,12 @@ Result<void> conclude(Verdict verdict, const Caller& caller, const Access& acces
       return api_error(ApiCode::kInvalidBucketName, valid.error().message);
     }
   }
-  if (access.key.starts_with(keys::kRecordPrefix)) {
+  // A mount of this site keeps the owner and mode of a bucket there, as of any directory.
+  const bool is_for_bucket_marker =
+      access.key == keys::kBucketMarker &&
+      (access.action == "s3:GetObject" || access.action == "s3:PutObject" ||
+       access.action == "s3:DeleteObject");
+  if (access.key.starts_with(keys::kRecordPrefix) && !is_for_bucket_marker) {
     if (access.action.starts_with("s3:Get")) {
       return Error{ErrorCode::kNotFound, "there is no such key"};
     }

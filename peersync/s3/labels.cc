@@ -50,8 +50,7 @@ Result<void> need_lockable_key(Context& context, const Call& call) {
 
 // Nothing if both are empty. A peer's date may have passed on the way.
 Result<std::optional<Retention>> parse_retention(std::string_view mode, std::string_view until,
-                                                 std::optional<Timestamp> now,
-                                                 const ApiCode& refusal) {
+                                                 Timestamp now, const ApiCode& refusal) {
   if (mode.empty() && until.empty()) return std::optional<Retention>();
   const auto known_mode = parse_retention_mode(mode);
   const auto date = parse_retain_until(until);
@@ -60,7 +59,7 @@ Result<std::optional<Retention>> parse_retention(std::string_view mode, std::str
                      "a retention needs a mode, GOVERNANCE or COMPLIANCE, and a date such as "
                      "2040-01-01T00:00:00Z");
   }
-  if (now && *date <= *now) return api_error(refusal, "a retention must end in the future");
+  if (*date <= now) return api_error(refusal, "a retention must end in the future");
   return std::optional(Retention{*known_mode, *date});
 }
 
@@ -78,7 +77,7 @@ Result<Metadata> labels_in_headers(Context& context, const Call& call) {
   Metadata user;
   if (!from_peer) user = with_tags(XLFS_TRY(parse_tag_header(tags)));
   if (from_peer && !tags.empty()) user.emplace(keys::kTagging, tags);
-  const auto now = from_peer ? std::nullopt : std::optional(context.clock.now());
+  const Timestamp now = from_peer ? Timestamp::min() : context.clock.now();
   const auto retention = XLFS_TRY(parse_retention(
       call.header(keys::kLockMode), call.header(keys::kLockUntil), now, ApiCode::kInvalidRequest));
   if (retention) set_retention(user, retention);

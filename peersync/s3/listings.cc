@@ -31,6 +31,13 @@ Result<ListPage> visible_page(ObjectStore& store, ListQuery query, size_t size) 
   return visible;
 }
 
+// Whether a field can be an element of its own name, and come out of a parser unchanged.
+bool fits_xml(std::string_view name, std::string_view value) {
+  return to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") ==
+             std::string::npos &&
+         printable(value) == value;
+}
+
 // One page of any of the three listings, and the XML that they share.
 class Listing {
  public:
@@ -90,6 +97,22 @@ class Listing {
       xml.add("StorageClass", storage_class_of(version.user));
     }
     if (with_owner) xml.open("Owner").add("ID", owner_).add("DisplayName", "xlfs").close();
+    if (call_.parameter("metadata") == "true" && !version.delete_marker) {
+      add_metadata(entry, with_versions ? format_version_id(version.id) : "");
+    }
+    xml.close();
+  }
+
+  // MinIO's extension. It is all or nothing, so that a client knows when it must ask with a HEAD.
+  void add_metadata(const ListEntry& entry, std::string_view version_id) {
+    if (!call_.may(Access{"s3:GetObject", call_.bucket, entry.key, version_id})) return;
+    for (const auto& [name, value] : entry.version->user) {
+      if (is_client_field(name) && !fits_xml(name, value)) return;
+    }
+    xml.open("UserMetadata");
+    for (const auto& [name, value] : entry.version->user) {
+      if (is_client_field(name)) xml.add(name, value);
+    }
     xml.close();
   }
 

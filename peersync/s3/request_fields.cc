@@ -119,6 +119,9 @@ Result<void> check_key(std::string_view key) {
   if (key.empty() || !is_utf8(key) || key.find('\0') != std::string_view::npos) {
     return Error{ErrorCode::kInvalidName, "a key must be UTF-8 text without NUL"};
   }
+  if (key == keys::kBucketMarker) {
+    return api_error(ApiCode::kAccessDenied, concat(key, " takes only a PUT with no body"));
+  }
   return {};
 }
 

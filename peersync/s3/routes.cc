@@ -55,7 +55,6 @@ void add_routes(Gateway& gateway, Context& context) {
   }
   add("GET", kBucket, "uploads", "s3:ListBucketMultipartUploads", list_uploads,
       {"prefix", "delimiter", "key-marker", "upload-id-marker", "max-uploads", "encoding-type"});
-  // "metadata" asks MinIO for extra fields. Its clients expect other servers to leave them out.
   add("GET", kBucket, "versions", "s3:ListBucketVersions", list_versions,
       {"prefix", "delimiter", "key-marker", "version-id-marker", "max-keys", "encoding-type",
        "metadata"});

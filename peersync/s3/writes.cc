@@ -198,13 +198,11 @@ Result<Stored> commit_version(Context& context, const Call& call, PutVersion put
   }
   put.precondition = write_conditions(call);
   const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
-  // Without this, overwriting a file whose key is a hash would lose its name on the mount.
-  if (const auto current = context.store.stat(call.bucket, call.key)) {
-    carry(current->system, keys::kName, put.system);
-  }
   put.written_at = context.clock.now();
   ObjectVersion version{.user = put.user, .system = put.system};
-  const CommittedBatch batch = XLFS_TRY(commit_for(context, call, {std::move(put)}, event));
+  std::vector<Operation> operations;
+  operations.emplace_back(std::move(put));
+  const CommittedBatch batch = XLFS_TRY(commit_for(context, call, std::move(operations), event));
   const Change& change = batch.changes.at(0);
   version.id = replica.value_or(change.version);
   version.stamp = change.stamp;
@@ -228,8 +226,11 @@ http::Response acknowledge(Context& context, const Call& call, const Stored& sto
 }
 
 Reply put_object(Context& context, Call& call) {
-  XLFS_TRY(check_key(call.key));
-  if (call.request.headers.has(kCopySource)) return copy_object(context, call);
+  const bool is_copy = call.request.headers.has(kCopySource);
+  if (call.key != keys::kBucketMarker || is_copy || call.payload.size_bytes() != 0) {
+    XLFS_TRY(check_key(call.key));
+  }
+  if (is_copy) return copy_object(context, call);
   const auto replica = XLFS_TRY(replica_id(call));
   const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
   PutVersion put{.user = XLFS_TRY(new_metadata(call))};

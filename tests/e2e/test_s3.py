@@ -146,7 +146,7 @@ def test_a_refused_write_stores_nothing(site, s3):
     assert error_of(s3.put_object, **put, ObjectLockLegalHoldStatus="ON") == "InvalidRequest"
     assert error_of(s3.put_object, **put, StorageClass="GLACIER") == "InvalidStorageClass"
     assert error_of(s3.put_bucket_acl, Bucket="bkt", ACL="public-read") == "NotImplemented"
-    assert error_of(s3.put_object, **put | {"Key": ".xlfs.sys/root/"}) == "AccessDenied"
+    assert error_of(s3.put_object, **put | {"Key": ".xlfs.sys/links/7"}) == "AccessDenied"
     assert error_of(s3.put_object, **put | {"Key": "../k"}) == "XMinioInvalidObjectName"
     assert error_of(s3.put_object, **put | {"Bucket": ".minio.sys"}) == "InvalidBucketName"
     assert keys_in(s3) == []

@@ -4,6 +4,7 @@ import json
 import socket
 
 from harness import random_bytes
+from identities import SECRET, add_user, statement
 from s3_wire import MASTER_KEY, MIB, Upload, Wire, crc32, element, sha256, tagging
 
 CHECKED = {"x-amz-checksum-mode": "ENABLED"}
@@ -283,3 +284,39 @@ def test_stalled_clients_hold_up_neither_the_mount_nor_others(site):
             connection.close()
     site.restart()
     assert (bucket / "k").read_bytes() == b"from S3"
+
+
+def test_a_listing_gives_metadata_to_those_who_may_read_it(lab, site):
+    s3 = Wire(site.port)
+    s3("PUT", "/bkt")
+    s3("PUT", "/bkt/open", {}, {"x-amz-meta-mode": "<644>", "content-type": "text/plain"})
+    s3("PUT", "/bkt/odd", {}, {"x-amz-meta-a+b": "1"})
+    s3("PUT", "/bkt/secret", {}, {"x-amz-meta-mode": "600"})
+    allowed = statement("Allow", "s3:*", "*")
+    add_user(lab, site, "ann", allowed, statement("Deny", "s3:GetObject", "bkt/s*"))
+
+    def listed(query):
+        page = Wire(site.port, "ann", SECRET)("GET", "/bkt", {"list-type": 2} | query).xml
+        return {
+            entry.findtext("Key"): {field.tag: field.text for field in entry.find("UserMetadata")}
+            for entry in page.iterfind("Contents[UserMetadata]")
+        }
+
+    assert listed({}) == {}
+    fields = {"X-Amz-Meta-Mode": "<644>", "content-type": "text/plain"}
+    assert listed({"metadata": "true"}) == {"open": fields}
+
+
+def test_a_buckets_own_marker_takes_metadata_but_no_bytes(site):
+    s3, marker = Wire(site.port), "/bkt/.xlfs.sys/root/"
+    s3("PUT", "/bkt")
+    s3("PUT", "/bkt/k", body=b"bytes")
+    assert s3("PUT", marker, {}, {"x-amz-meta-mode": 0o40750}).status == 200
+    assert s3("HEAD", marker).headers["x-amz-meta-mode"] == str(0o40750)
+    assert (site.mnt / "bkt").stat().st_mode == 0o40750
+    assert s3("PUT", marker, body=b"bytes").code == "AccessDenied"
+    assert s3("PUT", marker, {}, {"x-amz-copy-source": "bkt/k"}).code == "AccessDenied"
+    assert s3("POST", marker, "uploads").code == "AccessDenied"
+    assert [key.text for key in s3("GET", "/bkt").xml.iterfind("Contents/Key")] == ["k"]
+    assert s3("DELETE", marker).status == 204
+    assert s3("HEAD", marker).status == 404

@@ -6,6 +6,7 @@
 #include "engine/meta/bucket_metadata.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
+#include "engine/meta/packed_versions.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_view.h"
 

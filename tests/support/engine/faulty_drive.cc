@@ -33,11 +33,15 @@ class FaultyDrive::File final : public DriveFile {
     const uint64_t end = offset + bytes.size();
     return change({offset, std::move(bytes)}, end);
   }
+  Result<void> write_direct(uint64_t offset, std::string_view bytes) override {
+    const uint64_t bits = offset | bytes.size() | reinterpret_cast<uintptr_t>(bytes.data());
+    invariant(bits % kDirectAlignment == 0, "a direct write is not aligned");
+    return write(offset, {&bytes, 1});
+  }
   Result<void> truncate(uint64_t size_bytes) override { return change({size_bytes}, size_bytes); }
   Result<void> allocate(uint64_t size_bytes) override {
     return change({size_bytes, ""}, size_bytes);
   }
-  void start_writeback(uint64_t, uint64_t) override {}
 
   Result<void> sync() override {
     const Lock lock = XLFS_TRY(drive_.enter(Call::kSync, path_));
@@ -173,7 +177,7 @@ Error FaultyDrive::failure(int error_number, const std::string& path) const {
 
 Result<FaultyDrive::Lock> FaultyDrive::enter(Call call, const std::string& path, Wait wait) {
   Lock lock(mutex_);
-  if (hung_ && wait == Wait::kNever) return Error{ErrorCode::kBusy, {}};
+  if ((hung_ || is_cold_) && wait == Wait::kNever) return Error{ErrorCode::kBusy, {}};
   released_.wait(lock, [this] { return !hung_; });
   const bool powered = call == Call::kRead ? !power_->has_failed() : power_->pass_write_point();
   if (!powered || gone_ || attached_disk_ != disk_) return failure(EIO, path);
@@ -232,6 +236,15 @@ Result<size_t> FaultyDrive::read(const std::string& path, uint64_t offset,
       total += file->bytes.copy(buffer.data(), buffer.size(), offset + total);
   }
   return total;
+}
+
+Result<size_t> FaultyDrive::read_direct(const std::string& path, uint64_t offset,
+                                        std::span<char> buffer) {
+  const uint64_t bits = offset | buffer.size() | reinterpret_cast<uintptr_t>(buffer.data());
+  invariant(bits % kDirectAlignment == 0, "a direct read is not aligned");
+  const size_t count = XLFS_TRY(read(path, offset, {&buffer, 1}, Wait::kAllowed));
+  bytes_read_direct_ += count;
+  return count;
 }
 
 Result<FileStatus> FaultyDrive::stat(const std::string& path, Wait wait) {

@@ -49,6 +49,8 @@ class FaultyDrive final : public Drive {
   void fill_bytes();
   void fill_inodes();
   void limit_links(uint64_t links);
+  // From now on no read can be answered from memory.
+  void forget_cache() { is_cold_ = true; }
   // Calls block until hang(false).
   void hang(bool hung = true);
   // As if unplugged, until vanish(false).
@@ -67,6 +69,7 @@ class FaultyDrive final : public Drive {
   // The paths of all files below a directory, which may be missing.
   std::vector<std::string> files(const std::string& directory = "");
   uint64_t used_bytes();
+  uint64_t bytes_read_direct() const { return bytes_read_direct_; }
 
   const std::string& name() const override { return name_; }
   Result<std::string> attach(bool create) override;
@@ -77,7 +80,8 @@ class FaultyDrive final : public Drive {
   void unlock() override {}
   Result<size_t> read(const std::string& path, uint64_t offset,
                       std::span<const std::span<char>> buffers, Wait wait) override;
-  void prefetch(const std::string&, uint64_t, uint64_t) override {}
+  Result<size_t> read_direct(const std::string& path, uint64_t offset,
+                             std::span<char> buffer) override;
   Result<FileStatus> stat(const std::string& path, Wait wait) override;
   Result<std::vector<DirectoryEntry>> list(const std::string& path) override;
   Result<DriveSpace> space() override;
@@ -105,6 +109,8 @@ class FaultyDrive final : public Drive {
   const std::string name_;
   const std::shared_ptr<PowerSupply> power_;
   std::atomic<bool> is_mountpoint_ = false;
+  std::atomic<bool> is_cold_ = false;
+  std::atomic<uint64_t> bytes_read_direct_ = 0;
 
   std::mutex mutex_;
   std::condition_variable released_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <thread>
 
 #include "engine/base/text.h"
 #include "tests/support/engine/test_store.h"
@@ -153,6 +154,34 @@ TEST_CASE("a power cut at any write point leaves whole batches, and loses none t
 TEST_CASE("the same holds for one drive, and where the log is not on most drives") {
   crash_everywhere(1, 0, 1);
   crash_everywhere(6, 1, 5);
+}
+
+TEST_CASE(
+    "a power cut among concurrent writers loses nothing that any of them was told is stored") {
+  constexpr int kWriters = 8;
+  for (uint64_t point = 50; point < 1500; point += 131) {
+    CAPTURE(point);
+    TestStore site({.background = true, .seed = point});
+    site.make_bucket("books");
+    site.power().fail_after(point);
+    std::array<int, kWriters> stored{};
+    {
+      std::vector<std::jthread> threads;
+      for (int i = 0; i < kWriters; ++i) {
+        threads.emplace_back([&, i] {
+          while (site.put("books", concat(i), concat(stored[i] + 1))) ++stored[i];
+        });
+      }
+      while (!site.power().has_failed()) std::ignore = site->maintain();
+    }
+    site.cut_power();
+    site.restart();
+    for (int i = 0; i < kWriters; ++i) {
+      const auto bytes = site.get("books", concat(i));
+      const std::string found = bytes.is(ErrorCode::kNotFound) ? "0" : *bytes;
+      CHECK((found == concat(stored[i]) || found == concat(stored[i] + 1)));
+    }
+  }
 }
 
 TEST_CASE("a power cut at any write point of a heal loses nothing, and revives nothing") {

@@ -1,0 +1,149 @@
+#include "engine/parts/read_ahead.h"
+
+#include <xxhash.h>
+
+#include "engine/erasure/bitrot.h"
+
+namespace xlfs {
+namespace {
+
+constexpr uint64_t kBlocksAhead = 6;
+// For all readers together. The others wait for the drives, block by block.
+constexpr size_t kMaxBlocksAhead = 16;
+// A block that nobody has come for by now gives way to others.
+constexpr std::chrono::seconds kAbandonedAfter(2);
+
+// What a read of a shard takes, with its hash and with both ends aligned.
+constexpr uint64_t stride_of(uint64_t shard_bytes) {
+  return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
+}
+
+}  // namespace
+
+// Recycles the memory of blocks, since touching new pages costs as much as the kernel's cache does.
+class ReadAhead::Buffers {
+ public:
+  struct alignas(kDirectAlignment) Buffer {
+    std::array<char, kBlockBytes + kMaxDrives*(stride_of(0) + kDirectAlignment)> bytes;
+  };
+
+  std::unique_ptr<Buffer> take() {
+    const std::lock_guard lock(mutex_);
+    if (free_.empty()) return std::make_unique_for_overwrite<Buffer>();
+    std::unique_ptr<Buffer> buffer = std::move(free_.back());
+    free_.pop_back();
+    return buffer;
+  }
+
+  void give(std::unique_ptr<Buffer> buffer) {
+    const std::lock_guard lock(mutex_);
+    if (free_.size() < kBlocksAhead) free_.push_back(std::move(buffer));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Buffer>> free_;
+};
+
+// Shared with the drives' jobs. Each fills only the stride of its own shard.
+struct ReadAhead::Block {
+  Block(std::shared_ptr<Buffers> from, const Layout& cut, uint64_t part_bytes, uint64_t index)
+      : pool(std::move(from)),
+        layout(cut),
+        size_bytes(layout.block_size(part_bytes, index)),
+        shard_bytes(layout.shard_size(size_bytes)),
+        file_offset(layout.file_offset(index)) {}
+  Block(const Block&) = delete;
+  ~Block() { pool->give(std::move(buffer)); }
+
+  char* stride(uint64_t shard) const {
+    return buffer->bytes.data() + shard * stride_of(shard_bytes);
+  }
+  std::string_view frame(uint64_t shard) const {
+    return {stride(shard) + file_offset % kDirectAlignment, kHashBytes + shard_bytes};
+  }
+
+  Result<void> fill(Drive& drive, const std::string& path, int shard) const {
+    const uint64_t lead = file_offset % kDirectAlignment;
+    const uint64_t wanted = lead + kHashBytes + shard_bytes;
+    const size_t count = XLFS_TRY(
+        drive.read_direct(path, file_offset - lead, {stride(shard), align_for_direct(wanted)}));
+    if (count >= wanted && is_sound_frame(frame(shard), shard_bytes)) return {};
+    return Error{ErrorCode::kCorrupt, "bad shard"};
+  }
+
+  const std::shared_ptr<Buffers> pool;
+  std::unique_ptr<Buffers::Buffer> buffer = pool->take();
+  const Layout layout;
+  const uint64_t size_bytes;
+  const uint64_t shard_bytes;
+  const uint64_t file_offset;
+};
+
+ReadAhead::ReadAhead(DriveSet& drives) : drives_(drives), buffers_(std::make_shared<Buffers>()) {}
+
+bool ReadAhead::continues_run(const ShardFiles& files, uint64_t offset, uint64_t size_bytes) {
+  const auto hash_at = [&path = files.paths.front()](uint64_t place) {
+    return XXH3_64bits_withSeed(path.data(), path.size(), place);
+  };
+  const uint64_t start = hash_at(offset);
+  const uint64_t end = hash_at(offset + size_bytes);
+  const bool continues = run_ends_[start % run_ends_.size()] == start;
+  run_ends_[end % run_ends_.size()] = end;
+  return continues;
+}
+
+void ReadAhead::start_after(const ShardFiles& files, uint64_t block) {
+  const std::lock_guard lock(mutex_);
+  for (uint64_t ahead = 1; ahead <= kBlocksAhead; ++ahead) start(files, block + ahead);
+}
+
+void ReadAhead::start(const ShardFiles& files, uint64_t block) {
+  const Layout& layout = files.layout;
+  const bool is_in_next = block >= layout.block_count(files.size_bytes);
+  if (is_in_next) block -= layout.block_count(files.size_bytes);
+  const std::string& path = is_in_next ? files.next_path : files.paths.front();
+  const uint64_t part_bytes = is_in_next ? files.next_size_bytes : files.size_bytes;
+  if (block >= layout.block_count(part_bytes) || layout.block_bytes > kBlockBytes) return;
+  DriveMask positions;
+  for (int shard = 0; shard < layout.data; ++shard) positions.add(layout.position_of(shard));
+  if (!(positions - drives_.reachable()).empty() || entries_.contains({block, path})) return;
+
+  const auto now = std::chrono::steady_clock::now();
+  if (entries_.size() >= kMaxBlocksAhead) {
+    std::erase_if(entries_,
+                  [now](const auto& old) { return old.second.started_at < now - kAbandonedAfter; });
+    if (entries_.size() >= kMaxBlocksAhead) return;
+  }
+  const auto fresh = std::make_shared<const Block>(buffers_, layout, part_bytes, block);
+  auto call = drives_.start(positions, [fresh, path](Drive& drive, int position) {
+    return fresh->fill(drive, path, fresh->layout.shard_at[position]);
+  });
+  entries_.emplace(std::pair(block, path), Entry{fresh, std::move(call), now});
+}
+
+bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
+                     std::span<char> out) {
+  std::unique_lock lock(mutex_);
+  if (entries_.empty()) return false;
+  const auto found = entries_.find({block, files.paths.front()});
+  if (found == entries_.end()) return false;
+  const Entry entry = found->second;
+  const Block& ahead = *entry.block;
+  // A staged file grows, and a part may be only the start of one.
+  if (ahead.size_bytes != files.layout.block_size(files.size_bytes, block)) return false;
+  if ((found->second.used_bytes += out.size()) >= ahead.size_bytes) entries_.erase(found);
+  if (entry.used_bytes == 0) start(files, block + kBlocksAhead);
+  lock.unlock();
+
+  if (!drives_.wait(*entry.call).failures.empty()) return false;
+  while (!out.empty()) {
+    const size_t count = ahead.frame(offset / ahead.shard_bytes)
+                             .copy(out.data(), out.size(), kHashBytes + offset % ahead.shard_bytes);
+    offset += count;
+    out = out.subspan(count);
+  }
+  return true;
+}
+
+}  // namespace xlfs

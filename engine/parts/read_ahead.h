@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "engine/drive/drive_set.h"
+#include "engine/parts/shard_files.h"
+
+namespace xlfs {
+
+// Reads and verifies the next blocks of a part on the drives' threads, for a sequential reader that
+// the kernel's cache does not serve. They go round that cache: filling it costs more than the read
+// itself, and the mount has a cache of its own. Thread-safe.
+class ReadAhead {
+ public:
+  explicit ReadAhead(DriveSet& drives);
+
+  // Notes a read, and says whether it starts where a recent one ended.
+  bool continues_run(const ShardFiles& files, uint64_t offset, uint64_t size_bytes);
+  // Starts on the blocks after this one. Each that is then used starts another.
+  void start_after(const ShardFiles& files, uint64_t block);
+  // Fills `out` from `offset` in a block. False unless that block was read ahead, and is sound.
+  bool read(const ShardFiles& files, uint64_t block, uint64_t offset, std::span<char> out);
+
+ private:
+  class Buffers;
+  struct Block;
+  struct Entry {
+    std::shared_ptr<const Block> block;
+    std::shared_ptr<DriveSet::Call> call;
+    std::chrono::steady_clock::time_point started_at;
+    uint64_t used_bytes = 0;
+  };
+
+  // Needs mutex_. `block` may lie in the next part.
+  void start(const ShardFiles& files, uint64_t block);
+
+  DriveSet& drives_;
+  const std::shared_ptr<Buffers> buffers_;
+  // Hashes of a path and an offset, each at the index that it gives.
+  std::array<std::atomic<uint64_t>, 256> run_ends_{};
+
+  std::mutex mutex_;
+  std::map<std::pair<uint64_t, std::string>, Entry> entries_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/erasure/layout.h"
+
+namespace xlfs {
+
+// The files that hold one part.
+struct ShardFiles {
+  Layout layout;
+  uint64_t size_bytes = 0;
+  // Where a drive may have its file, in the order to look. A file that moves does so along this
+  // list. The first path never names other bytes.
+  std::vector<std::string> paths;
+  // The object to heal if a shard is bad. Empty for a staged part.
+  std::string object_path;
+  // The first path and the size of the part that follows in its version, if that is in files.
+  std::string next_path;
+  uint64_t next_size_bytes = 0;
+};
+
+// Runs `action` on each of the paths in turn, until it finds one that is there.
+template <typename Action>
+auto at_any_path(const std::vector<std::string>& paths, const Action& action) {
+  auto result = action(paths.front());
+  for (size_t i = 1; i < paths.size(); ++i) {
+    if (!result.is(ErrorCode::kNotFound) && !result.is(ErrorCode::kNotDirectory)) break;
+    result = action(paths[i]);
+  }
+  return result;
+}
+
+}  // namespace xlfs
