@@ -5,13 +5,15 @@ target_link_libraries(xlfs_fusefs PUBLIC xlfs_engine PRIVATE PkgConfig::FUSEFS_D
 
 # Only the program needs the wire, so the library's tests and fuzzers build without it.
 pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET GLOBAL tomlplusplus libsystemd)
+pkg_check_modules(LIBMOUNT REQUIRED mount)
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(xlfs ${program_sources})
 xlfs_compile_by_folder(xlfs)
 target_compile_definitions(xlfs PRIVATE XLFS_VERSION="${PROJECT_VERSION}")
 # Nothing here is on the path of data, and the parser libraries are slow to optimise.
 target_compile_options(xlfs PRIVATE -Og)
-target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_catalog PkgConfig::PROGRAM_DEPS)
+target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_catalog PkgConfig::PROGRAM_DEPS
+                      ${LIBMOUNT_LINK_LIBRARIES})
 
 # The names that mount(8) and umount(8) look for in /sbin.
 set(XLFS_HELPERS mount.xlfs mount.fuse.xlfs umount.xlfs umount.fuse.xlfs)

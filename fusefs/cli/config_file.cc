@@ -34,6 +34,14 @@ Result<ConfigEntry> make_entry(std::string key, const toml::node& node, std::str
   } else {
     entry.type = ConfigEntry::Type::kOther;
   }
+  for (const std::string& value : entry.values) {
+    // In a path, either would silently name another place.
+    if (value == trim(value) &&
+        value.find_first_of(std::string_view("\0\r\n", 3)) == std::string::npos)
+      continue;
+    return invalid(concat(entry.place, ": the value of ", entry.key,
+                          " has a space at one end, or a line break; take it out"));
+  }
   return entry;
 }
 

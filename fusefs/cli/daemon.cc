@@ -18,6 +18,7 @@
 #include "fusefs/cli/reload.h"
 #include "fusefs/cli/service_manager.h"
 #include "fusefs/cli/terminal.h"
+#include "fusefs/cli/utab.h"
 
 namespace xlfs {
 namespace {
@@ -118,6 +119,9 @@ Result<void> serve(Launch launch, Descriptor& parent) {
   const std::unique_ptr<RunningSource> source = XLFS_TRY(launch.start(logger));
 
   for (std::string& line : source->start_warnings()) launch.warnings.push_back(std::move(line));
+  if (const Result<void> listed = list_in_utab(config, launch.request.options); !listed) {
+    launch.warnings.push_back(listed.error().message);
+  }
   std::string report(1, kStarted);
   for (const std::string& warning : launch.warnings) {
     logger.warn(warning);
@@ -140,6 +144,7 @@ Result<void> serve(Launch launch, Descriptor& parent) {
   logger.info(event == DaemonEvent::kUnmounted ? "unmounted; flushing" : "told to stop; flushing");
   manager.stopping();
   Result<void> stopped = source->stop();
+  unlist_from_utab(config.mountpoint);
   stopped ? logger.info("stopped cleanly") : logger.error(stopped.error().message);
   return stopped;
 }

@@ -19,11 +19,6 @@ namespace {
 
 constexpr mode_t kWriteBits = S_IWUSR | S_IWGRP | S_IWOTH;
 
-bool is_xlfs_mountpoint(const std::string& path) {
-  const Result<MountEntry> holder = mount_holding(path);
-  return holder && holder->is_xlfs && holder->mountpoint == path;
-}
-
 bool daemon_has_died(const std::string& mountpoint) {
   // Unlike stat, this is never answered from the kernel's cache.
   struct statfs status {};
@@ -117,6 +112,11 @@ MountOptions kernel_options(const SiteConfig& config, InodeIndex* inodes) {
 }
 
 }  // namespace
+
+bool is_xlfs_mountpoint(const std::string& path) {
+  const Result<MountEntry> holder = mount_holding(path);
+  return holder && holder->is_xlfs && holder->mountpoint == path;
+}
 
 Result<void> check_can_mount(const SiteConfig& config) {
   if (!daemon_has_died(config.mountpoint)) XLFS_TRY(check_bare_directory(config));

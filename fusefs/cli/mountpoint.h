@@ -6,6 +6,8 @@
 // The directory that a source is mounted on: checking it, guarding it and mounting there.
 namespace xlfs {
 
+bool is_xlfs_mountpoint(const std::string& path);
+
 // Whether this user can mount at `config.mountpoint`. It changes nothing.
 Result<void> check_can_mount(const SiteConfig& config);
 

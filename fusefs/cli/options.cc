@@ -122,7 +122,7 @@ Result<void> apply_key_of_file(SiteConfig& config, const ConfigEntry& entry,
                                const std::string& directory) {
   using enum ConfigEntry::Type;
   if (entry.key == "format_version") {
-    if (entry.type == kInteger && entry.values[0] == "1") return {};
+    if (entry.values == std::vector<std::string>{"1"}) return {};
     return invalid("this xlfs reads only format_version = 1");
   }
   SiteConfig::Given& given = config.given[entry.key] = {{}, entry.place};
@@ -149,12 +149,12 @@ Result<void> apply_key_of_file(SiteConfig& config, const ConfigEntry& entry,
   return {};
 }
 
-Result<void> check_type(const Setting& setting, const ConfigEntry& entry) {
-  using enum Setting::Type;
-  if (entry.type == ConfigEntry::Type::kString && setting.type != kInteger) return {};
-  if (entry.type == ConfigEntry::Type::kInteger && setting.type != kString) return {};
-  return invalid(
-      concat(entry.key, " must be ", setting.type == kInteger ? "a number" : "a string in quotes"));
+Result<void> check_is_one_value(const ConfigEntry& entry) {
+  if (entry.type == ConfigEntry::Type::kString) return {};
+  // As a number, a mask could be meant in octal or in decimal.
+  if (entry.key == "umask") return invalid("umask must be in quotes, such as \"022\"");
+  if (entry.type == ConfigEntry::Type::kInteger) return {};
+  return invalid(concat(entry.key, " must be a string in quotes, or a whole number"));
 }
 
 }  // namespace
@@ -180,7 +180,7 @@ Result<void> apply_entry(SiteConfig& config, const ConfigEntry& entry,
     return apply_key_of_file(config, entry, directory);
   }
   if (const Setting* setting = find_setting(entry.key)) {
-    XLFS_TRY(check_type(*setting, entry));
+    XLFS_TRY(check_is_one_value(entry));
     return assign(config, *setting, {entry.values[0], directory}, entry.place);
   }
   if (is_remark(entry.key)) return {};

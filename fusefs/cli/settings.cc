@@ -131,30 +131,29 @@ Result<void> set_umask(SiteConfig& config, Setting::Value value) {
 
 std::span<const Setting> all_settings() {
   using enum OptionScope;
-  using enum Setting::Type;
   static const std::vector<Setting> kSettings = {
       {"addressing", kUrls, set_addressing},
       {"bucket", kAll, set_bucket},
       {"ca_file", kUrls, set_path<&SiteConfig::ca_file>},
       {"cache_dir", kAll, set_path<&SiteConfig::cache_dir>},
-      {"cache_size", kUrls, set_cache_size, kEither},
+      {"cache_size", kUrls, set_cache_size},
       {"certs_dir", kAll, set_path<&SiteConfig::certs_dir>},
       {"credentials_file", kDrives, set_secret_path<&SiteConfig::credentials_file>},
-      {"freshness", kUrls, set_freshness, kEither},
+      {"freshness", kUrls, set_freshness},
       {"fsync", kUrls, set_fsync},
-      {"gid", kAll, set_id<&SiteConfig::gid>, kInteger},
-      {"history", kDrives, set_history, kEither},
+      {"gid", kAll, set_id<&SiteConfig::gid>},
+      {"history", kDrives, set_history},
       {"kms_key_file", kDrives, set_secret_path<&SiteConfig::kms_key_file>},
       {"listen", kDrives, set_listen},
       {"log_file", kAll, set_path<&SiteConfig::log_file>},
       {"log_level", kAll, set_log_level},
-      {"outage_wait", kUrls, set_outage_wait, kEither},
-      {"parity", kDrives, set_parity, kInteger},
+      {"outage_wait", kUrls, set_outage_wait},
+      {"parity", kDrives, set_parity},
       {"profile", kUrls, set_text<&SiteConfig::profile>},
       {"region", kUrls, set_text<&SiteConfig::region>},
       {"scanner_speed", kDrives, set_scanner_speed},
       {"state_dir", kUrls, set_path<&SiteConfig::state_dir>},
-      {"uid", kAll, set_id<&SiteConfig::uid>, kInteger},
+      {"uid", kAll, set_id<&SiteConfig::uid>},
       {"umask", kAll, set_umask},
   };
   return kSettings;

@@ -14,13 +14,10 @@ struct Setting {
     // Where a relative path starts.
     const std::string& directory;
   };
-  // What it is in a config file.
-  enum class Type { kString, kInteger, kEither };
 
   std::string_view name;
   OptionScope scope;
   Result<void> (*set)(SiteConfig&, Value);
-  Type type = Type::kString;
 };
 
 std::span<const Setting> all_settings();

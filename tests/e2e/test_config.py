@@ -41,7 +41,8 @@ def test_an_unknown_key_names_the_file_the_line_and_the_nearest_key(tmp_path, ty
     "source, line, words",
     [
         (DRIVES, "parity = 3", ["parity", "the most is 2"]),
-        (DRIVES, 'parity = "2"', ["parity", "number"]),
+        (DRIVES, 'parity = "two"', ["parity", "number"]),
+        (DRIVES, 'cache_dir = " /var/cache"', ["cache_dir", "space"]),
         (DRIVES, "parity = 1.5", ["parity", "number"]),
         (DRIVES, "umask = 22", ["umask", "quotes"]),
         (DRIVES, "history = 30", ["history", "30d"]),
@@ -105,9 +106,9 @@ def test_the_example_is_valid_with_its_comments_switched_on(tmp_path):
     assert check(tmp_path, text).stdout == "site.toml is valid\n"
 
 
-def test_letter_case_does_not_matter(lab):
+def test_letter_case_and_quotes_around_a_number_do_not_matter(lab):
     site = lab.site()
-    site.run_config('Parity = 1\nBUCKET = "files"\nLog_Level = "INFO"\n')
+    site.run_config('Parity = "1"\nBUCKET = "files"\nLog_Level = "INFO"\n')
     assert (site.status()["parity"], site.status()["bucket"]) == (1, "files")
 
 

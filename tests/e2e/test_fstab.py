@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Procedure
+from harness import Procedure, wait_until
 
 pytestmark = pytest.mark.root
 
@@ -28,6 +28,7 @@ def test_mount_a_twice_mounts_once_and_umount_waits_for_the_flush(host):
     ((source, mountpoint, kind, options, *_),) = mounts(host)
     assert (source, mountpoint, kind) == ("/disks/d{1...4}", "/mnt/files", "fuse.xlfs")
     assert {"allow_other", "nosuid", "nodev"} <= set(options.split(","))
+    assert "_netdev" in host.output("findmnt --mtab --output OPTIONS /mnt/files")
     again = host.run("mount /mnt/files", check=False)
     assert again.returncode == 32 and "already mounted" in again.stderr
 
@@ -66,6 +67,19 @@ def test_mount_replaces_a_stale_mount(host):
     assert len(mounts(host)) == 1
 
 
+@pytest.mark.parametrize("user", ["root", "alice"])
+def test_umount_runs_the_helper_however_the_mount_was_made(host, user):
+    host.add_user("alice", 1500)
+    host.run("mkdir files; xlfs mount drive files", user=user)
+    pid = host.json(f"xlfs status ~{user}/files --json")["pid"]
+    host.run(f"kill -KILL {pid}; while stat -f files; do :; done", user=user)
+    host.run("xlfs mount drive files", user=user)
+    busy = host.run("cd files; umount ~/files", user=user, check=False)
+    assert busy.stderr.startswith("xlfs: ") and "in use" in busy.stderr
+    host.run("umount ~/files", user=user)
+    wait_until(lambda: not host.succeeds("grep files /run/mount/utab"), "the entry to go")
+
+
 def test_mount_t_and_its_flags(host):
     def refusal(arguments):
         result = host.run(f"mount -t xlfs {arguments}", check=False)
@@ -73,7 +87,7 @@ def test_mount_t_and_its_flags(host):
 
     host.run("mount --fake -t xlfs /data/d1 /mnt/files; test -z $(ls -A /data/d1)")
     assert mounts(host) == []
-    status, message = refusal("--sloppy /data/d1 /mnt/files -o bukcet=files")
+    status, message = refusal("-s /data/d1 /mnt/files -o bukcet=files")
     assert status == 1 and "the nearest is 'bucket'" in message
     status, message = refusal("/data/d1 /mnt/files -o noformat")
     assert status == 32 and "holds no site" in message

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -201,9 +202,10 @@ def test_samba(network, first):
     tool("smbd")
     client = network.boot("second")
     client.copy_in("/etc/samba")
-    first.add_service("smbd", "/etc/samba")
+    first.add_service("smbd", "/etc/samba", "/etc/pam.d")
     first.run("mkdir -p /var/lib/samba/private /var/{log,cache}/samba /run/samba")
     first.add_user("alice", 1500)
+    first.run("echo 'alice:*:20000::::::' >/etc/shadow")
     with runbook("SHARE OVER SAMBA") as steps:
         steps.run(first)
         first.run(steps.take(), input="a-password\na-password\n")
@@ -238,15 +240,19 @@ def test_nfs(network, first):
     wait_until(lambda: client.succeeds(listing), "the export")
     assert "public" in client.output(listing)
 
-    url = "'nfs://first.example/files/public/large?version=4'"
-    client.run("head -c 20M /dev/urandom >sent")
+    url = "'nfs://first.example/files/public/{}?version=4'".format
+    # This client cannot write more over version 4, to any server.
+    client.run("head -c 3000 /dev/urandom >small")
     # A server that has just started refuses to open files during its grace period.
-    wait_until(lambda: client.succeeds(f"nfs-cp sent {url}"), "the grace period", timeout=120)
-    assert (
-        first.path("/mnt/files/public/large").read_bytes() == client.path("/root/sent").read_bytes()
-    )
+    wait_until(lambda: client.succeeds(f"nfs-cp small {url('small')}"), "a write", timeout=120)
+    sent = client.path("/root/small").read_bytes()
+    assert first.path("/mnt/files/public/small").read_bytes() == sent
+
+    large = random_bytes(20 << 20)
+    first.path("/mnt/files/public/large").write_bytes(large)
     first.run("systemctl restart xlfs@files")
-    wait_until(lambda: client.succeeds(f"nfs-cat {url} | cmp - sent"), "the server", timeout=120)
+    wait_until(lambda: client.succeeds(f"nfs-cat {url('large')} >large"), "a read", timeout=120)
+    assert client.path("/root/large").read_bytes() == large
 
 
 @slow
@@ -283,5 +289,6 @@ def test_adopting_drives_from_minio(lab, network):
 
     assert os.stat(host.path("/data/d4/photos/new/xl.meta")).st_uid == 1600
     for drive in minio.drives:
-        run("rsync", "-a", "--delete", host.path(f"/data/{drive.name}"), drive.parent)
+        shutil.rmtree(drive)
+        run("cp", "-a", host.path(f"/data/{drive.name}"), drive)
     assert minio.start().s3().get_object(Bucket="photos", Key="new")["Body"].read() == b"from xlfs"

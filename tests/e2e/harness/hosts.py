@@ -124,12 +124,14 @@ class Host:
         return json.loads(self.output(script))
 
     def path(self, path):
-        """A file there, as this process reaches it. Absolute symbolic links lead astray."""
+        """A file there, for system calls. A program that resolves links itself, as rsync does, would
+        end up at this machine's root."""
         return Path(f"/proc/{self.pid}/root{path}")
 
     def copy_in(self, *paths):
         """Copies files of this machine to the same places there."""
-        run("cp", "-a", "--parents", *paths, self.path("/"))
+        archive = run("tar", "--create", *paths, text=False).stdout
+        self.run("tar --extract --directory /", input=archive, text=False)
 
     def add_service(self, name, *paths):
         """As if its package were installed: its unit, and `paths` of this machine."""
