@@ -6,6 +6,7 @@
 #include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/quantities.h"
+#include "fusefs/cli/remote_screen.h"
 #include "fusefs/cli/root_credentials.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/terminal.h"
@@ -82,6 +83,7 @@ void print_owed_change(const Json& change) {
 }
 
 void print_conflict(const Json& conflict) {
+  if (conflict.contains("copy")) return print_remote_conflict(conflict);
   const auto row = [](const char* label, const Json& version) -> std::vector<std::string> {
     const std::string site = text(version.at(version.at("site").is_null() ? "origin" : "site"));
     return {concat("  ", label), text(version.at("version_id")), text(version.at("time")),
@@ -251,10 +253,11 @@ Result<void> run_conflicts(const Target& target, Manner manner) {
   const Json result =
       XLFS_TRY(print_list(site, "conflicts", {}, "conflicts", manner, print_conflict));
   if (manner.json) return {};
+  const std::string advice = result.value(
+      "advice", "Settle each with `xlfs restore PATH VERSION`, naming the side to keep.");
   print_line(result.at("count") == 0
                  ? "No conflicts."
-                 : concat(format_count(result.at("count"), "conflict"), ". Settle each with `xlfs ",
-                          "restore PATH VERSION`, naming the side to keep."));
+                 : concat(format_count(result.at("count"), "conflict"), ". ", advice));
   return {};
 }
 

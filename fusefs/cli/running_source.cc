@@ -1,12 +1,12 @@
 #include "fusefs/cli/running_source.h"
 
 #include "fusefs/cli/preflight.h"
+#include "fusefs/cli/remote_mount.h"
 
 namespace xlfs {
 
 Result<SourceStarter> prepare_source(const SiteConfig& config) {
-  if (config.urls.empty()) return prepare_site(config);
-  return Error{ErrorCode::kUnsupported, "a URL source is not supported; name local drives"};
+  return config.urls.empty() ? prepare_site(config) : prepare_remote_mount(config);
 }
 
 }  // namespace xlfs

@@ -6,6 +6,7 @@
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/cli/quantities.h"
+#include "fusefs/cli/remote_screen.h"
 #include "fusefs/cli/terminal.h"
 
 // A field that an older daemon lacks is read with value(), since a package upgrade replaces the
@@ -200,6 +201,7 @@ std::string describe_backlog(const Json& status, const Json& peer) {
 }
 
 void print_status(const Json& status) {
+  if (status.contains("remote")) return print_remote_status(status);
   print_summary(status);
   print_drives(status.at("drives"));
   if (!status.at("peers").empty()) print_peers(status);

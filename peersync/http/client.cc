@@ -13,7 +13,7 @@ namespace {
 
 using std::chrono::steady_clock;
 
-constexpr size_t kMaxIdleConnections = 16;
+constexpr size_t kMaxIdleConnections = 32;
 constexpr int kPollMs = 50;
 constexpr long kBufferBytes = 256 * 1024;
 
@@ -109,7 +109,7 @@ std::string_view remedy_for(CURLcode outcome) {
   if (outcome == CURLE_SSL_CONNECT_ERROR) return "; if that port speaks plain HTTP, use http://";
   if (outcome != CURLE_PEER_FAILED_VERIFICATION) return {};
   return "; its certificate must be valid for that host, and its issuer be in CAs/ under certs_dir "
-         "or in the file that SSL_CERT_FILE names";
+         "or in the file that SSL_CERT_FILE names (for a mount of a URL, ca_file)";
 }
 
 Result<HeaderList> header_list(const Headers& headers) {
@@ -179,6 +179,7 @@ class Client::Connection {
     set(CURLOPT_HEADERDATA, &transfer);
     set(CURLOPT_WRITEFUNCTION, on_body);
     set(CURLOPT_WRITEDATA, &transfer);
+    if (request.sink) set(CURLOPT_BUFFERSIZE, kBufferBytes);
     set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
     set(CURLOPT_NOBODY, request.method == "HEAD" ? 1L : 0L);
     const uint64_t body_bytes = request.stream ? request.stream_bytes : request.body.size();

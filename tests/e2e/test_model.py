@@ -1,6 +1,6 @@
 """Random calls go to the mount and to a plain directory, and the two must agree.
 
-XLFS_MODEL_OPERATIONS sets the length of each of the two runs, and XLFS_MODEL_SEED the seed.
+XLFS_MODEL_OPERATIONS sets the length of the runs, and XLFS_MODEL_SEED the seed.
 """
 
 import contextlib
@@ -12,6 +12,8 @@ import random
 import stat
 
 import pytest
+from harness import REAL_TREE, assert_same_tree, wait_until
+from remote_mounts import MinioCluster, RemoteMount
 
 OPERATIONS = int(os.environ.get("XLFS_MODEL_OPERATIONS", "6000"))
 SEED = int(os.environ.get("XLFS_MODEL_SEED", "1"))
@@ -82,8 +84,10 @@ def identities(root, paths):
 
 
 class Model:
-    def __init__(self, seed, plain, mounted):
+    def __init__(self, seed, plain, mounted, is_remote=False):
+        """A remote store refuses hard links, and the paths that the longest name would make."""
         self.random = random.Random(seed)
+        self.is_remote = is_remote
         self.roots = [os.fsencode(plain), os.fsencode(mounted)]
         self.noise = self.random.randbytes(24 * MIB)
         self.held = []
@@ -119,7 +123,7 @@ class Model:
         path = self.existing()
         if not self.is_directory(path) or path.count(b"/") >= MAX_DEPTH:
             path = os.path.dirname(path).rstrip(b"/")
-        return path + b"/" + self.random.choice(NAMES)
+        return path + b"/" + self.random.choice(NAMES)[: 80 if self.is_remote else None]
 
     def size(self):
         limit = self.random.choices([100, 20_000, 3 * MIB, 20 * MIB], [400, 600, 4, 0.5])[0]
@@ -196,6 +200,8 @@ class Model:
             "stat": (4, lambda root, _: describe(root + new)),
             "list": (3, lambda root, _: sorted(os.listdir(root + old))),
         }
+        if self.is_remote:
+            del steps["link"]
         if self.held:
             held = self.random.choice(self.held)
             steps["use held"] = (8, lambda _, side: on_file(held[side]))
@@ -219,40 +225,77 @@ class Model:
         return list(expected)
 
 
-@pytest.mark.time_limit(120 + OPERATIONS / 100)
-@pytest.mark.parametrize("options", [[], ["history=1d"]], ids=["unversioned", "versioned"])
-def test_the_mount_agrees_with_a_plain_directory(lab, options):
-    site = lab.site(options=options, listen=False).start()
-    plain = lab.directory / "plain"
-    plain.mkdir()
-    model = Model(f"{SEED}{options}", plain, site.bucket())
+def exercise(model, daemon, operations, midway=None):
+    """Makes the calls in rounds, and ends each with a sync, a kill or a remount of `daemon`."""
     mounted = model.roots[1]
-
     done = 0
     rounds = 0
-    while done < OPERATIONS:
-        for _ in range(count := min(model.random.randrange(50, 700), OPERATIONS - done)):
+    while done < operations:
+        longest = min(700, operations // 4)
+        for _ in range(min(model.random.randrange(50, longest), operations - done)):
             model.step()
-        done += count
+            done += 1
+            if midway and done == operations // 2:
+                midway()
         rounds += 1
         # Mostly only a cut, so that calls also meet files that are open across one.
         ending = model.random.choice(["sync", "sync", "kill", "kill", "remount"])
         if ending == "sync":
-            site.sync()
+            daemon.sync()
             continue
         model.close()
         paths = list(image(model.roots[0]))
         # Asked of only a few, so that most of the tree is not in the daemon's memory.
         before = identities(mounted, paths[:: 1 + len(paths) // 10])
-        site.kill() if ending == "kill" else site.stop()
-        site.start()
+        daemon.kill() if ending == "kill" else daemon.stop()
+        daemon.start()
         assert identities(mounted, before) == before, f"after {done} calls and a {ending}"
         model.entries = len(paths)
         if rounds % 2:
             model.compare()
 
     model.close()
-    site.restart()
+    daemon.restart()
     assert len(model.compare()) > 5
-    assert model.successes > OPERATIONS / 3
+    assert model.successes > operations / 3
     print(f"{done} calls, {model.successes} of them successful, in {rounds} rounds")
+
+
+@pytest.fixture
+def plain(lab):
+    (lab.directory / "plain").mkdir()
+    return lab.directory / "plain"
+
+
+@pytest.mark.time_limit(120 + OPERATIONS / 100)
+@pytest.mark.parametrize("options", [[], ["history=1d"]], ids=["unversioned", "versioned"])
+def test_the_mount_agrees_with_a_plain_directory(lab, plain, options):
+    site = lab.site(options=options, listen=False).start()
+    exercise(Model(f"{SEED}{options}", plain, site.bucket()), site, OPERATIONS)
+
+
+@pytest.mark.time_limit(120 + OPERATIONS / 20)
+def test_a_remote_mount_of_a_site_agrees_with_a_plain_directory(lab, plain):
+    site = lab.site(mount=False).start()
+    mount = RemoteMount(lab, [site.url]).start()
+    exercise(Model(f"{SEED}site", plain, mount.mnt, is_remote=True), mount, OPERATIONS // 3)
+
+
+@pytest.mark.time_limit(180 + OPERATIONS / 20)
+def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain):
+    """The node that dies is the one that the mount talks to."""
+    cluster = MinioCluster(lab).start()
+    mount = RemoteMount(lab, cluster.urls).start()
+    (mount.mnt / "model").mkdir()
+    model = Model(f"{SEED}cluster", plain, mount.mnt / "model", is_remote=True)
+
+    def lose_a_node_during_rsync():
+        command = ["rsync", "-a", f"{REAL_TREE}/", mount.mnt / "tree"]
+        before = mount.requests()
+        rsync = lab.spawn(*command, log=mount.directory / "rsync.log")
+        wait_until(lambda: mount.requests() > before + 100, "the upload to be under way")
+        cluster.kill(mount.status()["remote"]["url"])
+        assert rsync.wait() == 0
+
+    exercise(model, mount, OPERATIONS // 4, midway=lose_a_node_during_rsync)
+    assert_same_tree(REAL_TREE, mount.mnt / "tree")

@@ -1,0 +1,268 @@
+#include "peersync/remote/block_reader.h"
+
+#include <cstring>
+
+#include "engine/base/interruption.h"
+#include "engine/base/text.h"
+
+namespace xlfs::remote {
+namespace {
+
+constexpr uint64_t kMaxMemoryBytes = 128 * kMiB;
+constexpr uint64_t kSlotOverheadBytes = 512;
+constexpr size_t kReadAheadThreads = 6;
+constexpr uint64_t kMaxWindowBlocks = 48;
+constexpr uint64_t kMaxFetchBlocks = 8;
+// The kernel's own read-ahead arrives a little out of order.
+constexpr uint64_t kSlackBlocks = 3;
+// A longer run is a scan, whose blocks would only push others out of the caches.
+constexpr uint64_t kScanBlocks = 16;
+
+std::string block_name(const Location& of, uint64_t number) {
+  return concat("block ", number, ' ', of.object->size_bytes, ' ', of.object->etag, ' ', of.bucket,
+                '/', of.key);
+}
+
+uint64_t block_count(const Location& of) {
+  return (of.object->size_bytes + kBlockBytes - 1) / kBlockBytes;
+}
+
+uint64_t block_size(const Location& of, uint64_t number) {
+  return std::min(kBlockBytes, of.object->size_bytes - number * kBlockBytes);
+}
+
+// The body of a reply, in blocks.
+class BlockSink {
+ public:
+  explicit BlockSink(uint64_t limit_bytes) : limit_bytes_(limit_bytes) {}
+
+  void attach(http::ClientRequest& request) {
+    blocks.clear();
+    size_bytes = 0;
+    request.sink = [this](std::string_view bytes) { return take(bytes); };
+  }
+
+  std::vector<std::string> blocks;
+  uint64_t size_bytes = 0;
+
+ private:
+  Result<void> take(std::string_view bytes) {
+    if (size_bytes + bytes.size() > limit_bytes_) {
+      return Error{ErrorCode::kIo, "the store ignores the Range header"};
+    }
+    while (!bytes.empty()) {
+      if (size_bytes % kBlockBytes == 0) {
+        blocks.emplace_back().reserve(std::min(kBlockBytes, limit_bytes_ - size_bytes));
+      }
+      const std::string_view piece = bytes.substr(0, kBlockBytes - blocks.back().size());
+      blocks.back() += piece;
+      size_bytes += piece.size();
+      bytes.remove_prefix(piece.size());
+    }
+    return {};
+  }
+
+  const uint64_t limit_bytes_;
+};
+
+Result<http::ClientResponse> get_range(S3Client& client, S3Request request, uint64_t offset,
+                                       uint64_t size_bytes, BlockSink& sink) {
+  request.headers.set("Range", concat("bytes=", offset, '-', offset + size_bytes - 1));
+  request.prepare = [&sink](http::ClientRequest& wire) { sink.attach(wire); };
+  return client.call(request);
+}
+
+}  // namespace
+
+BlockReader::BlockReader(S3Client& client, ClientCache& cache) : client_(client), cache_(cache) {
+  for (size_t i = 0; i < kReadAheadThreads; ++i) {
+    threads_.emplace_back([this](const std::stop_token& stop) { read_ahead(stop); });
+  }
+}
+
+BlockReader::~BlockReader() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+Result<void> BlockReader::read(const Location& from, uint64_t offset, std::span<char> out,
+                               Trail* trail) {
+  while (!out.empty()) {
+    bool is_scan = false;
+    if (trail != nullptr) {
+      const std::lock_guard lock(mutex_);
+      follow(from, offset, *trail);
+      is_scan = trail->run > kScanBlocks;
+    }
+    const Bytes bytes = XLFS_TRY(block(from, offset / kBlockBytes, !is_scan));
+    const size_t count = bytes->copy(out.data(), out.size(), offset % kBlockBytes);
+    invariant(count > 0, "a read went past the end of an object");
+    offset += count;
+    out = out.subspan(count);
+  }
+  return {};
+}
+
+bool BlockReader::has_first_block(const Location& of) {
+  const std::string name = block_name(of, 0);
+  std::unique_lock lock(mutex_);
+  if (slots_.contains(name)) return true;
+  lock.unlock();
+  std::optional<std::string> cached = cache_.get(name);
+  if (!cached || cached->size() != block_size(of, 0)) return false;
+  lock.lock();
+  remember(name, std::make_shared<const std::string>(std::move(*cached)));
+  return true;
+}
+
+Result<ObjectPtr> BlockReader::fetch_current(std::string_view bucket, std::string_view key) {
+  Location found{std::string(bucket), std::string(key)};
+  BlockSink sink(kBlockBytes);
+  found.object = XLFS_TRY(object_from_reply(XLFS_TRY(
+      get_range(client_, {.bucket = found.bucket, .key = found.key}, 0, kBlockBytes, sink))));
+  if (sink.size_bytes > 0 && sink.size_bytes == block_size(found, 0)) {
+    sink.blocks[0].shrink_to_fit();
+    const Bytes bytes = std::make_shared<const std::string>(std::move(sink.blocks[0]));
+    cache_.put(block_name(found, 0), bytes);
+    const std::lock_guard lock(mutex_);
+    remember(block_name(found, 0), bytes);
+  }
+  return found.object;
+}
+
+Result<BlockReader::Bytes> BlockReader::block(const Location& from, uint64_t number,
+                                              bool is_worth_keeping) {
+  const std::string name = block_name(from, number);
+  std::unique_lock lock(mutex_);
+  XLFS_TRY(wait_for(filled_, lock, [&] {
+    const auto slot = slots_.find(name);
+    return slot == slots_.end() || slot->second.bytes;
+  }));
+  if (const auto [slot, is_new] = slots_.try_emplace(name); !is_new) {
+    ages_.splice(ages_.end(), ages_, slot->second.age);
+    return slot->second.bytes;
+  }
+  lock.unlock();
+  return fill({.from = from, .first = number, .count = 1, .is_worth_keeping = is_worth_keeping});
+}
+
+// Fills the fetch's slots or gives them up. Gives its first block.
+Result<BlockReader::Bytes> BlockReader::fill(const Fetch& fetch) {
+  std::vector<Bytes> blocks;
+  Fetch rest = fetch;
+  for (; rest.count > 0; ++rest.first, --rest.count) {
+    std::optional<std::string> cached = cache_.get(block_name(fetch.from, rest.first));
+    if (!cached || cached->size() != block_size(fetch.from, rest.first)) break;
+    blocks.push_back(std::make_shared<const std::string>(std::move(*cached)));
+  }
+  const auto downloaded = rest.count > 0 ? download(rest) : std::vector<Bytes>();
+  if (downloaded) blocks.insert(blocks.end(), downloaded->begin(), downloaded->end());
+
+  const std::lock_guard lock(mutex_);
+  for (uint64_t i = 0; i < fetch.count; ++i) {
+    const std::string name = block_name(fetch.from, fetch.first + i);
+    i < blocks.size() ? remember(name, blocks[i]) : forget(name);
+  }
+  filled_.notify_all();
+  if (blocks.empty()) return downloaded.error();
+  return blocks[0];
+}
+
+Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch) {
+  const RemoteObject& object = *fetch.from.object;
+  const uint64_t offset = fetch.first * kBlockBytes;
+  const uint64_t size_bytes = std::min(fetch.count * kBlockBytes, object.size_bytes - offset);
+  S3Request request{.bucket = fetch.from.bucket, .key = fetch.from.key, .waits = !fetch.is_ahead};
+  request.headers.set("If-Match", in_quotes(object.etag));
+  BlockSink sink(size_bytes);
+  const auto ask = [&]() -> Result<void> {
+    auto reply = get_range(client_, request, offset, size_bytes, sink);
+    const bool is_gone = reply.is(ErrorCode::kPreconditionFailed) ||
+                         reply.is(ErrorCode::kNotFound) || reply.is(ErrorCode::kNoSuchVersion) ||
+                         reply.is(ErrorCode::kNoSuchBucket) || reply.is(ErrorCode::kOutOfRange);
+    if (is_gone || XLFS_TRY(object_from_reply(XLFS_TRY(Result(reply))))->etag != object.etag) {
+      return Error{ErrorCode::kStale,
+                   concat(request.bucket, '/', request.key, " was replaced by another host")};
+    }
+    if (sink.size_bytes == size_bytes && (reply->status == 206 || offset == 0)) return {};
+    return Error{ErrorCode::kIo, concat("the store sent the wrong range of ", request.key)};
+  };
+  Result<void> asked = ask();
+  if (asked.is(ErrorCode::kStale) && !object.version_id.empty()) {
+    request.query["versionId"] = object.version_id;
+    if (Result<void> again = ask(); again || is_outage(again.error())) asked = std::move(again);
+  }
+  XLFS_TRY(asked);
+
+  std::vector<Bytes> blocks;
+  for (std::string& bytes : sink.blocks) {
+    const std::string name = block_name(fetch.from, fetch.first + blocks.size());
+    blocks.push_back(std::make_shared<const std::string>(std::move(bytes)));
+    if (fetch.is_worth_keeping) cache_.put(name, blocks.back());
+  }
+  return blocks;
+}
+
+// A failure is left for the reader to meet, if it comes that far.
+void BlockReader::read_ahead(const std::stop_token& stop) {
+  const Interruption interruption([&stop] { return stop.stop_requested(); });
+  std::unique_lock lock(mutex_);
+  while (queued_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    const Fetch fetch = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    std::ignore = fill(fetch);
+    lock.lock();
+  }
+}
+
+void BlockReader::follow(const Location& from, uint64_t offset, Trail& trail) {
+  const uint64_t number = offset / kBlockBytes;
+  if (number + kSlackBlocks < trail.block || number > trail.block + kSlackBlocks) {
+    trail = {.block = number};
+    return;
+  }
+  for (; trail.block < number; ++trail.block) {
+    if (++trail.run <= kScanBlocks) continue;
+    const auto behind = slots_.find(block_name(from, trail.block - kSlackBlocks));
+    if (behind != slots_.end() && behind->second.bytes) forget(std::string(behind->first));
+  }
+  // A program that only looks at the head of a file gets no more than the first block.
+  const bool is_under_way = trail.run > 0 || (number == 0 && offset >= kBlockBytes / 4);
+  if (!is_under_way) return;
+
+  const uint64_t window = std::min(2 + 3 * trail.run, kMaxWindowBlocks);
+  const uint64_t step = std::clamp<uint64_t>(window / 3, 1, kMaxFetchBlocks);
+  const uint64_t end = block_count(from);
+  trail.frontier = std::max(trail.frontier, trail.block + 1);
+  while (trail.frontier < end && trail.frontier + step <= trail.block + 1 + window &&
+         queue_.size() < kReadAheadThreads) {
+    Fetch fetch{from, trail.frontier, 0, true,
+                trail.run + trail.frontier - trail.block <= kScanBlocks};
+    while (fetch.count < step && trail.frontier < end &&
+           slots_.try_emplace(block_name(from, trail.frontier++)).second) {
+      ++fetch.count;
+    }
+    if (fetch.count == 0) continue;
+    queue_.push_back(std::move(fetch));
+    queued_.notify_one();
+  }
+}
+
+void BlockReader::remember(const std::string& name, Bytes bytes) {
+  forget(name);
+  memory_bytes_ += bytes->size() + kSlotOverheadBytes;
+  slots_[name] = {std::move(bytes), ages_.insert(ages_.end(), name)};
+  while (memory_bytes_ > kMaxMemoryBytes) forget(std::string(ages_.front()));
+}
+
+void BlockReader::forget(const std::string& name) {
+  const auto slot = slots_.find(name);
+  if (slot == slots_.end()) return;
+  if (slot->second.bytes) {
+    memory_bytes_ -= slot->second.bytes->size() + kSlotOverheadBytes;
+    ages_.erase(slot->second.age);
+  }
+  slots_.erase(slot);
+}
+
+}  // namespace xlfs::remote

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <thread>
+#include <unordered_map>
+
+#include "peersync/remote/client_cache.h"
+#include "peersync/remote/remote_object.h"
+#include "peersync/remote/s3_client.h"
+
+namespace xlfs::remote {
+
+// Reads objects in blocks, which it finds in memory, in the client cache or in the store. A block
+// is known by its object's ETag, so it is never out of date. Thread-safe.
+class BlockReader {
+ public:
+  // How one reader has moved through its object. Only the BlockReader looks inside.
+  struct Trail {
+    uint64_t block = 0;
+    // How many blocks it has read in a row, and the first that has not been asked for.
+    uint64_t run = 0;
+    uint64_t frontier = 0;
+  };
+
+  // The client and cache must outlive it.
+  BlockReader(S3Client& client, ClientCache& cache);
+  ~BlockReader();
+
+  // Fails with kStale if the store no longer has these bytes. Reads ahead of a `trail`, which may
+  // be null, that runs straight.
+  Result<void> read(const Location& from, uint64_t offset, std::span<char> out, Trail* trail);
+
+  bool has_first_block(const Location& of);
+  // Fetches the first block of whatever the key now holds, and gives that object.
+  Result<ObjectPtr> fetch_current(std::string_view bucket, std::string_view key);
+
+ private:
+  using Bytes = std::shared_ptr<const std::string>;
+  struct Slot {
+    // Null while it is being fetched.
+    Bytes bytes;
+    std::list<std::string>::iterator age;
+  };
+  // Blocks in a row, whose slots wait for them.
+  struct Fetch {
+    Location from;
+    uint64_t first = 0;
+    uint64_t count = 0;
+    bool is_ahead = false;
+    bool is_worth_keeping = true;
+  };
+
+  Result<Bytes> block(const Location& from, uint64_t number, bool is_worth_keeping);
+  Result<Bytes> fill(const Fetch& fetch);
+  Result<std::vector<Bytes>> download(const Fetch& fetch);
+  void read_ahead(const std::stop_token& stop);
+
+  // These need mutex_.
+  void follow(const Location& from, uint64_t offset, Trail& trail);
+  void remember(const std::string& name, Bytes bytes);
+  void forget(const std::string& name);
+
+  S3Client& client_;
+  ClientCache& cache_;
+
+  std::mutex mutex_;
+  std::condition_variable filled_;
+  std::unordered_map<std::string, Slot> slots_;
+  // The slots that have bytes, the least recently used first.
+  std::list<std::string> ages_;
+  uint64_t memory_bytes_ = 0;
+  std::condition_variable_any queued_;
+  std::deque<Fetch> queue_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace xlfs::remote

@@ -1,0 +1,101 @@
+#include "peersync/remote/bucket_list.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/metadata_keys.h"
+#include "peersync/api/xml.h"
+#include "peersync/auth/request_signing.h"
+#include "peersync/remote/listing.h"
+
+namespace xlfs::remote {
+namespace {
+
+Result<std::vector<BucketInfo>> parse_buckets(std::string_view document) {
+  const auto root = parse_xml(document, "ListAllMyBucketsResult");
+  if (!root) {
+    return Error{ErrorCode::kCorrupt,
+                 "the answer is not S3's; check that the URL is that of the store's S3 API"};
+  }
+  std::vector<BucketInfo> buckets;
+  if (const XmlElement* list = root->find("Buckets")) {
+    for (const XmlElement& bucket : list->children) {
+      const std::string_view name = bucket.text_of("Name");
+      if (name.empty() || name[0] == '.' || name != http::encode_component(name)) continue;
+      buckets.push_back(
+          {std::string(name), parse_rfc3339(bucket.text_of("CreationDate")).value_or(Timestamp())});
+    }
+  }
+  std::sort(buckets.begin(), buckets.end(),
+            [](const BucketInfo& a, const BucketInfo& b) { return a.name < b.name; });
+  return buckets;
+}
+
+}  // namespace
+
+Result<std::vector<BucketInfo>> BucketList::all() {
+  if (!only_.empty()) return std::vector<BucketInfo>{{only_}};
+  const SteadyTime now = steady_now();
+  std::unique_lock lock(mutex_);
+  if (asked_at_ >= now - freshness_ && asked_at_ > changed_at_) return buckets_;
+  lock.unlock();
+  std::vector<BucketInfo> buckets = XLFS_TRY(parse_buckets(XLFS_TRY(client_.call({})).body));
+  lock.lock();
+  buckets_ = buckets;
+  asked_at_ = now;
+  return buckets;
+}
+
+Result<void> BucketList::make(const std::string& name) {
+  XLFS_TRY(check_bucket_name(name));
+  S3Request request{.method = "PUT", .bucket = name};
+  if (const std::string region = client_.region_of(name); region != sigv4::kDefaultRegion) {
+    request.body =
+        XmlWriter("CreateBucketConfiguration").add("LocationConstraint", region).finish();
+  }
+  auto reply = client_.call(request);
+  forget();
+  XLFS_TRY(reply);
+  return {};
+}
+
+Result<void> BucketList::remove(const std::string& name) {
+  auto reply = client_.call({.method = "DELETE", .bucket = name});
+  // The marker that holds its own attributes must not keep it, but is kept if anything else does.
+  if (reply.is(ErrorCode::kNotEmpty)) {
+    const Listing top = XLFS_TRY(Lister(client_).list(name, "", {.limit = 2}));
+    if (top.entries.size() == 1 && top.entries.begin()->first == keys::kRecordPrefix) {
+      XLFS_TRY(client_.call(
+          {.method = "DELETE", .bucket = name, .key = std::string(keys::kBucketMarker)}));
+      reply = client_.call({.method = "DELETE", .bucket = name});
+    }
+  }
+  forget();
+  if (!reply.is(ErrorCode::kNoSuchBucket)) XLFS_TRY(reply);
+  return {};
+}
+
+Result<void> BucketList::check() {
+  S3Request request{.bucket = only_, .waits = false};
+  if (only_.empty()) {
+    auto reply = client_.call(request);
+    if (reply.is(ErrorCode::kAccessDenied) && reply.error().message.starts_with("HTTP")) {
+      return Error{reply.error().code, concat("cannot list the buckets (", reply.error().message,
+                                              "); name one with bucket=")};
+    }
+    XLFS_TRY(parse_buckets(XLFS_TRY(reply).body));
+    return {};
+  }
+  request.query = {
+      {"list-type", "2"}, {"delimiter", "/"}, {"max-keys", "1"}, {"encoding-type", "url"}};
+  XLFS_TRY(parse_listing(XLFS_TRY(client_.call(request)).body, ""));
+  return {};
+}
+
+void BucketList::forget() {
+  const std::lock_guard lock(mutex_);
+  changed_at_ = steady_now();
+}
+
+}  // namespace xlfs::remote

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "peersync/remote/s3_client.h"
+
+namespace xlfs::remote {
+
+// The store's buckets, or the one that is mounted. Thread-safe.
+class BucketList {
+ public:
+  // If `only` is not empty, the list is that one, and the store is never asked for more.
+  BucketList(S3Client& client, std::string only, std::chrono::milliseconds freshness)
+      : client_(client), only_(std::move(only)), freshness_(freshness) {}
+
+  // Sorted by name.
+  Result<std::vector<BucketInfo>> all();
+  Result<void> make(const std::string& name);
+  Result<void> remove(const std::string& name);
+
+  // The cheapest request that shows whether the store serves this mount. Asks each site once.
+  Result<void> check();
+
+ private:
+  void forget();
+
+  S3Client& client_;
+  const std::string only_;
+  const std::chrono::milliseconds freshness_;
+
+  std::mutex mutex_;
+  std::vector<BucketInfo> buckets_;
+  SteadyTime asked_at_ = SteadyTime::min();
+  SteadyTime changed_at_ = SteadyTime::min();
+};
+
+}  // namespace xlfs::remote

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "peersync/remote/open_objects.h"
+
+namespace xlfs::remote {
+
+// One multipart upload. From its start until it is completed or aborted, a file in the state
+// directory names it, so that a crash does not leave its parts in the store for good.
+class MultipartUpload {
+ public:
+  // The references must outlive it.
+  MultipartUpload(S3Client& client, OpenObjects& objects, Drive& state, std::string bucket,
+                  std::string key)
+      : client_(client),
+        objects_(objects),
+        state_(state),
+        bucket_(std::move(bucket)),
+        key_(std::move(key)) {}
+
+  // Starts it and sends the parts in parallel. The store copies those that it has.
+  Result<void> send(const http::Headers& metadata, const std::vector<PartPtr>& parts);
+  // The request that completes it.
+  S3Request completion() const;
+  // Call one of these last. An abort that fails is left to abort_leftovers().
+  void note_completed();
+  void abort();
+
+  // Aborts the uploads that the state directory names. None may be in progress.
+  static Result<void> abort_leftovers(S3Client& client, Drive& state);
+
+ private:
+  // One part of the upload: a part of ours, or a range to copy.
+  struct Span {
+    PartPtr part;
+    std::optional<OpenObjects::Origin> origin;
+    uint64_t size_bytes = 0;
+  };
+
+  std::vector<Span> plan(const std::vector<PartPtr>& parts) const;
+  Result<std::string> send_span(size_t number, const Span& span);
+
+  S3Client& client_;
+  OpenObjects& objects_;
+  Drive& state_;
+  const std::string bucket_;
+  const std::string key_;
+  std::string id_;
+  std::string record_path_;
+  std::vector<std::string> etags_;
+};
+
+// Makes `request` copy from this object, and from no other that may have taken its place.
+void set_copy_source(S3Request& request, const Location& source);
+// From a reply's header or its XML, without quotes.
+Result<std::string> etag_in(const http::ClientResponse& reply, std::string_view root);
+
+}  // namespace xlfs::remote

@@ -1,0 +1,256 @@
+#include "peersync/remote/name_cache.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/metadata_keys.h"
+
+namespace xlfs::remote {
+namespace {
+
+constexpr size_t kMaxEntries = 250000;
+// A directory with more names than this is not listed just to find one.
+constexpr size_t kSmallDirectory = 256;
+// After so many requests for single names within the freshness time, pages are cheaper.
+constexpr int kMaxSingleLookups = 32;
+// A listing that expires sooner than this would serve too few lookups.
+constexpr auto kShortestUsefulFreshness = std::chrono::milliseconds(250);
+
+// A key's prefix and name. A marker is the name "" below itself.
+std::pair<std::string_view, std::string_view> split_key(std::string_view key) {
+  const size_t start = key.rfind('/') + 1;
+  return {key.substr(0, start), key.substr(start)};
+}
+
+// The prefix above a directory, and its name there.
+std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
+  const size_t start = split_key(prefix.substr(0, prefix.size() - 1)).first.size();
+  return {prefix.substr(0, start), prefix.substr(start)};
+}
+
+std::string_view without_last_character(std::string_view name) {
+  while (!name.empty() && (name.back() & 0xc0) == 0x80) name.remove_suffix(1);
+  return name.substr(0, std::max<size_t>(name.size(), 1) - 1);
+}
+
+}  // namespace
+
+struct NameCache::Directory {
+  std::string bucket;
+  std::string prefix;
+  KnownDirectory known;
+  bool is_large = false;
+  int single_lookups = 0;
+  SteadyTime counting_since;
+  // Its listings lack the fields, so those are worth keeping in the client cache.
+  bool uses_client_cache = false;
+  size_t counted_entries = 0;
+
+  std::string path() const { return concat(bucket, '/', prefix); }
+  std::string cache_key() const { return concat("listing ", path()); }
+};
+
+NameCache::~NameCache() {
+  for (const DirectoryPtr& directory : directories_) save(*directory);
+}
+
+Result<ObjectPtr> NameCache::object(std::string_view bucket, std::string_view key) {
+  const SteadyTime since = oldest_fresh();
+  const auto [prefix, name] = split_key(key);
+  std::unique_lock lock(mutex_);
+  const DirectoryPtr directory = directory_at(bucket, prefix);
+  auto entry = directory->known.find(name, since);
+  // An xlfs site does not list the file system's records.
+  if (!entry && !key.starts_with(keys::kRecordPrefix)) {
+    if (const auto page = page_for(*directory, name)) {
+      lock.unlock();
+      XLFS_TRY(list_page(*directory, *page));
+      lock.lock();
+      entry = directory->known.find(name, since);
+    }
+  }
+  lock.unlock();
+  if (entry && (!entry->object || entry->object->fields)) return entry->object;
+  return head(bucket, key);
+}
+
+Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
+                                                       std::string_view prefix) {
+  const SteadyTime since = oldest_fresh();
+  const auto [above, name] = split_prefix(prefix);
+  std::unique_lock lock(mutex_);
+  const DirectoryPtr parent = directory_at(bucket, above);
+  const auto listed = parent->known.find(name, since);
+  if (listed && !listed->exists) return DirectoryFacts();
+
+  // The page that has its marker also serves the walk that is likely to follow.
+  const DirectoryPtr directory = directory_at(bucket, prefix);
+  std::optional<bool> is_occupied = directory->known.is_occupied(since);
+  if (!is_occupied || !directory->known.find("", since)) {
+    const size_t limit = directory->is_large ? 1 : kSmallDirectory;
+    lock.unlock();
+    XLFS_TRY(list_page(*directory, {.limit = limit}));
+    lock.lock();
+    is_occupied = directory->known.is_occupied(since);
+  }
+  lock.unlock();
+  if (is_occupied == false) return DirectoryFacts();
+  return DirectoryFacts{true, XLFS_TRY(object(bucket, prefix))};
+}
+
+Result<std::vector<std::string>> NameCache::names(std::string_view bucket,
+                                                  std::string_view prefix) {
+  std::unique_lock lock(mutex_);
+  const DirectoryPtr directory = directory_at(bucket, prefix);
+  if (!directory->known.is_complete(oldest_fresh())) {
+    lock.unlock();
+    const SteadyTime asked = steady_now();
+    Listing whole;
+    do {
+      Listing page = XLFS_TRY(lister_.list(bucket, prefix, {.token = whole.next_token}));
+      whole.entries.merge(page.entries);
+      whole.next_token = std::move(page.next_token);
+    } while (!whole.next_token.empty());
+    absorb(*directory, whole, "", asked);
+    lock.lock();
+  }
+  return directory->known.names();
+}
+
+Result<ObjectPtr> NameCache::head(std::string_view bucket, std::string_view key) {
+  std::unique_lock lock(mutex_);
+  const DirectoryPtr held = directory_at(bucket, split_key(key).first);
+  lock.unlock();
+  const SteadyTime asked = steady_now();
+  auto reply =
+      client_.call({.method = "HEAD", .bucket = std::string(bucket), .key = std::string(key)});
+  const bool is_absent = reply.is(ErrorCode::kNotFound) || reply.is(ErrorCode::kNoSuchBucket);
+  const ObjectPtr found = is_absent ? nullptr : XLFS_TRY(object_from_reply(XLFS_TRY(reply)));
+  learn(bucket, key, found, asked);
+  return found;
+}
+
+ObjectPtr NameCache::last_known(std::string_view bucket, std::string_view key) {
+  const auto [prefix, name] = split_key(key);
+  const std::lock_guard lock(mutex_);
+  return directory_at(bucket, prefix)->known.last_known(name);
+}
+
+void NameCache::learn(std::string_view bucket, std::string_view key, const ObjectPtr& object,
+                      SteadyTime asked) {
+  const auto [prefix, name] = split_key(key);
+  const Sighting seen{asked, steady_now()};
+  const std::lock_guard lock(mutex_);
+  if (object) note_ancestors(bucket, key, seen);
+  const DirectoryPtr directory = directory_at(bucket, prefix);
+  directory->known.learn(name, {object != nullptr, object, seen});
+  recount(*directory);
+}
+
+void NameCache::doubt(std::string_view bucket, std::string_view key) {
+  const auto [prefix, name] = split_key(key);
+  const std::lock_guard lock(mutex_);
+  directory_at(bucket, prefix)->known.doubt(name);
+  for (std::string_view below = prefix; !below.empty(); below = split_prefix(below).first) {
+    const auto [above, directory_name] = split_prefix(below);
+    directory_at(bucket, above)->known.doubt(directory_name);
+  }
+}
+
+Result<void> NameCache::list_page(Directory& directory, const Lister::Page& page) {
+  const SteadyTime asked = steady_now();
+  Listing listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix, page));
+  while (listing.entries.empty() && !listing.next_token.empty()) {
+    listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix,
+                                    {.limit = page.limit, .token = listing.next_token}));
+  }
+  absorb(directory, listing, page.after.empty() ? "" : page.after + '\0', asked);
+  return {};
+}
+
+void NameCache::absorb(Directory& directory, const Listing& listing, std::string first,
+                       SteadyTime asked) {
+  const bool lacks_fields =
+      std::any_of(listing.entries.begin(), listing.entries.end(),
+                  [](const auto& entry) { return entry.second && !entry.second->fields; });
+  std::unique_lock lock(mutex_);
+  if (lacks_fields && !std::exchange(directory.uses_client_cache, true)) {
+    lock.unlock();
+    const std::optional<std::string> saved = cache_.get(directory.cache_key());
+    lock.lock();
+    if (saved) directory.known.unpack(*saved);
+  }
+  const bool is_last = listing.next_token.empty();
+  if (first.empty()) directory.is_large = !is_last || listing.entries.size() > kSmallDirectory;
+  directory.known.learn(
+      listing, std::move(first),
+      is_last ? std::string(KnownDirectory::kEnd) : listing.entries.rbegin()->first,
+      {asked, steady_now()});
+  recount(directory);
+}
+
+NameCache::DirectoryPtr NameCache::directory_at(std::string_view bucket, std::string_view prefix) {
+  const auto [place, is_new] = by_path_.try_emplace(concat(bucket, '/', prefix));
+  if (!is_new) {
+    directories_.splice(directories_.end(), directories_, place->second);
+    return directories_.back();
+  }
+  auto made = std::make_shared<Directory>(Directory{std::string(bucket), std::string(prefix)});
+  place->second = directories_.insert(directories_.end(), made);
+  recount(*made);
+  return made;
+}
+
+// Empty if it is better to ask for the one name.
+std::optional<Lister::Page> NameCache::page_for(Directory& directory, std::string_view name) {
+  if (freshness_ < kShortestUsefulFreshness) return std::nullopt;
+  if (!directory.is_large) return Lister::Page{.limit = kSmallDirectory};
+  if (directory.counting_since < oldest_fresh()) {
+    directory.counting_since = steady_now();
+    directory.single_lookups = 0;
+  }
+  if (++directory.single_lookups <= kMaxSingleLookups) return std::nullopt;
+  return Lister::Page{.after = std::max(directory.known.name_before(name),
+                                        std::string(without_last_character(name)))};
+}
+
+void NameCache::note_ancestors(std::string_view bucket, std::string_view key, Sighting seen) {
+  const SteadyTime since = oldest_fresh();
+  for (size_t start = 0, slash = 0; (slash = key.find('/', start)) != std::string_view::npos;
+       start = slash + 1) {
+    const std::string_view name = key.substr(start, slash + 1 - start);
+    const DirectoryPtr parent = directory_at(bucket, key.substr(0, start));
+    // A directory that was absent a moment ago holds only what has been put there since.
+    if (const auto was = parent->known.find(name, since); was && !was->exists) {
+      directory_at(bucket, key.substr(0, slash + 1))
+          ->known.learn({}, "", std::string(KnownDirectory::kEnd), was->seen);
+    }
+    parent->known.learn(name, {true, nullptr, seen});
+    recount(*parent);
+  }
+}
+
+void NameCache::recount(Directory& directory) {
+  const size_t count = directory.known.size() + 1;
+  entry_count_ += count - std::exchange(directory.counted_entries, count);
+  // A directory that is over the bound by itself must outlast the walk through it.
+  for (auto it = directories_.begin(); entry_count_ > kMaxEntries &&
+                                       directories_.size() > kSmallDirectory &&
+                                       it != directories_.end();) {
+    if (it->use_count() > 1) {
+      ++it;
+      continue;
+    }
+    save(**it);
+    entry_count_ -= (*it)->counted_entries;
+    by_path_.erase((*it)->path());
+    it = directories_.erase(it);
+  }
+}
+
+void NameCache::save(const Directory& directory) {
+  if (!directory.uses_client_cache) return;
+  cache_.put(directory.cache_key(), std::make_shared<const std::string>(directory.known.pack()));
+}
+
+}  // namespace xlfs::remote

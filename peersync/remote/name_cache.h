@@ -1,0 +1,72 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "peersync/remote/client_cache.h"
+#include "peersync/remote/known_directory.h"
+
+namespace xlfs::remote {
+
+// Answers which keys exist, and with what attributes, from answers of the store's that are no older
+// than the freshness time. One listing usually serves a whole directory. Thread-safe.
+//
+// Every object that it gives has its fields, and null means that there is none.
+class NameCache {
+ public:
+  struct DirectoryFacts {
+    bool exists = false;
+    ObjectPtr marker;
+  };
+
+  // The client and cache must outlive it.
+  NameCache(S3Client& client, ClientCache& cache, std::chrono::milliseconds freshness)
+      : client_(client), cache_(cache), lister_(client), freshness_(freshness) {}
+  ~NameCache();
+
+  Result<ObjectPtr> object(std::string_view bucket, std::string_view key);
+  // `prefix` ends in '/'.
+  Result<DirectoryFacts> directory(std::string_view bucket, std::string_view prefix);
+  // Spelt as in a Listing. May include some that are gone.
+  Result<std::vector<std::string>> names(std::string_view bucket, std::string_view prefix);
+
+  // Asks the store now.
+  Result<ObjectPtr> head(std::string_view bucket, std::string_view key);
+  // Asks nobody, so the object may be long gone, or lack its fields.
+  ObjectPtr last_known(std::string_view bucket, std::string_view key);
+
+  // What a request that was sent at `asked` found. For a write, that is when it was answered.
+  void learn(std::string_view bucket, std::string_view key, const ObjectPtr& object,
+             SteadyTime asked);
+  // For a key that a write may or may not have changed.
+  void doubt(std::string_view bucket, std::string_view key);
+
+ private:
+  struct Directory;
+  // One that is held is not evicted.
+  using DirectoryPtr = std::shared_ptr<Directory>;
+
+  SteadyTime oldest_fresh() const { return steady_now() - freshness_; }
+  Result<void> list_page(Directory& directory, const Lister::Page& page);
+  void absorb(Directory& directory, const Listing& listing, std::string first, SteadyTime asked);
+
+  // These need mutex_.
+  DirectoryPtr directory_at(std::string_view bucket, std::string_view prefix);
+  std::optional<Lister::Page> page_for(Directory& directory, std::string_view name);
+  void note_ancestors(std::string_view bucket, std::string_view key, Sighting seen);
+  void recount(Directory& directory);
+  void save(const Directory& directory);
+
+  S3Client& client_;
+  ClientCache& cache_;
+  Lister lister_;
+  const std::chrono::milliseconds freshness_;
+
+  std::mutex mutex_;
+  // The least recently used is first.
+  std::list<DirectoryPtr> directories_;
+  std::unordered_map<std::string, std::list<DirectoryPtr>::iterator> by_path_;
+  size_t entry_count_ = 0;
+};
+
+}  // namespace xlfs::remote

@@ -1,0 +1,154 @@
+#include "peersync/remote/remote_object.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/base/digest.h"
+#include "engine/base/text.h"
+#include "engine/meta/metadata_codec.h"
+#include "engine/metadata_keys.h"
+#include "peersync/auth/crypto.h"
+#include "peersync/http/syntax.h"
+#include "peersync/s3/object_headers.h"
+
+namespace xlfs::remote {
+namespace {
+
+constexpr size_t kMaxKeyBytes = 1024;
+constexpr size_t kMaxMetadataBytes = 2 * kKiB;
+// The most that the POSIX fields and kIdentityField take, with their names.
+constexpr size_t kFixedFieldBytes = 300;
+constexpr uint64_t kMaxLinkBytes = 4095;
+constexpr auto kTimeResolution = std::chrono::seconds(2);
+
+constexpr std::string_view kUserPrefix = "X-Amz-Meta-";
+// "1,KEY_HASH,INODE,TOKEN". Its name starts those of the other fields.
+constexpr std::string_view kIdentityField = "X-Amz-Meta-Xlfs";
+constexpr std::string_view kIdentityFormat = "1";
+// In base64.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kCarriedFields = {
+    {{keys::kXattrs, "X-Amz-Meta-Xlfs-Xattrs"},
+     {keys::kDevice, "X-Amz-Meta-Xlfs-Device"},
+     {keys::kName, "X-Amz-Meta-Xlfs-Name"}}};
+constexpr std::array kFixedFields = {keys::kMode,  keys::kUid,   keys::kGid,    keys::kAtime,
+                                     keys::kMtime, keys::kCtime, kIdentityField};
+
+std::string hash_of_key(std::string_view key) {
+  return to_hex(sha256(key).substr(0, 6));
+}
+
+bool is_fixed_field(std::string_view name) {
+  return std::find(kFixedFields.begin(), kFixedFields.end(), name) != kFixedFields.end();
+}
+
+Metadata unpacked_fields(const RemoteObject& object) {
+  if (!object.fields) return {};
+  Decoder in(*object.fields);
+  return decode_metadata(in);
+}
+
+bool has_link_shape(std::string_view key, const RemoteObject& object) {
+  return key.ends_with(kRcloneLinkSuffix) && object.size_bytes > 0 &&
+         object.size_bytes <= kMaxLinkBytes;
+}
+
+}  // namespace
+
+void RemoteObject::set_fields(const http::Headers& headers) {
+  Encoder out;
+  encode_metadata(out, s3::client_fields(headers));
+  fields = out.take();
+}
+
+Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
+  const http::Headers& headers = reply.headers;
+  const std::string_view range = headers.get("Content-Range");
+  const auto size_bytes = parse_integer<uint64_t>(
+      reply.status == 206 ? range.substr(range.rfind('/') + 1) : headers.get("Content-Length"));
+  const std::string_view etag = s3::unquoted(headers.get("ETag"));
+  if (!size_bytes || *size_bytes > INT64_MAX || etag.empty()) {
+    return Error{ErrorCode::kIo, "the store described an object without its size or ETag"};
+  }
+  RemoteObject object{*size_bytes,
+                      http::parse_date(headers.get("Last-Modified")).value_or(Timestamp()),
+                      std::string(etag), std::string(headers.get("x-amz-version-id"))};
+  if (object.version_id == "null") object.version_id.clear();
+  object.set_fields(headers);
+  const auto now = http::parse_date(headers.get("Date"));
+  object.has_lasting_fields = now && *now >= object.modified + kTimeResolution;
+  return std::make_shared<const RemoteObject>(std::move(object));
+}
+
+ObjectVersion version_of(std::string_view key, const RemoteObject& object) {
+  ObjectVersion version{
+      .stamp = object.modified, .size_bytes = object.size_bytes, .user = unpacked_fields(object)};
+  Metadata& user = version.user;
+  if (is_rclone_link(key, object)) user[std::string(keys::kMode)] = "0120777";
+  const std::vector<std::string_view> identity = split(value_of(user, kIdentityField), ',');
+  if (identity.size() == 4 && identity[0] == kIdentityFormat) {
+    if (identity[1] == hash_of_key(key)) {
+      if (!identity[2].empty()) version.system.emplace(keys::kInode, identity[2]);
+      if (!identity[3].empty()) version.system.emplace(keys::kBatch, identity[3]);
+    }
+    for (const auto& [system_key, field] : kCarriedFields) {
+      auto value = from_base64(value_of(user, field));
+      if (value && !value->empty()) version.system.emplace(system_key, std::move(*value));
+    }
+  }
+  std::erase_if(user, [](const auto& field) { return field.first.starts_with(kIdentityField); });
+  user.emplace(keys::kEtag, object.etag);
+  return version;
+}
+
+http::Headers headers_for(std::string_view key, const Metadata& user, const Metadata& system) {
+  http::Headers headers;
+  for (const auto& [name, value] : user) {
+    if (s3::is_client_field(name) && http::is_valid_field(name, value)) headers.set(name, value);
+  }
+  headers.set(kIdentityField,
+              concat(kIdentityFormat, ',', hash_of_key(key), ',', value_of(system, keys::kInode),
+                     ',', value_of(system, keys::kBatch)));
+  for (const auto& [system_key, field] : kCarriedFields) {
+    if (system.contains(system_key)) headers.set(field, to_base64(value_of(system, system_key)));
+  }
+  return headers;
+}
+
+http::Headers without_foreign_metadata(const http::Headers& headers) {
+  http::Headers kept;
+  for (const auto& [name, value] : headers) {
+    if (!name.starts_with(kUserPrefix) || is_fixed_field(name) ||
+        name.starts_with(kIdentityField)) {
+      kept.add(name, value);
+    }
+  }
+  return kept;
+}
+
+Result<void> check_fits_s3(std::string_view key, const Metadata& user, const Metadata& system) {
+  if (key.size() > kMaxKeyBytes) {
+    return Error{ErrorCode::kNameTooLong, "a path in a remote store may have 1,024 bytes"};
+  }
+  size_t size_bytes = kFixedFieldBytes;
+  for (const auto& [name, value] : user) {
+    if (name.starts_with(kUserPrefix) && !is_fixed_field(name)) {
+      size_bytes += name.size() + value.size();
+    }
+  }
+  for (const auto& [system_key, field] : kCarriedFields) {
+    const size_t value_bytes = value_of(system, system_key).size();
+    if (value_bytes > 0) size_bytes += field.size() + (value_bytes + 2) / 3 * 4;
+  }
+  if (size_bytes <= kMaxMetadataBytes) return {};
+  return Error{ErrorCode::kNoSpace, "a remote store holds 2 KiB of metadata for each file"};
+}
+
+bool is_rclone_link(std::string_view key, const RemoteObject& object) {
+  return has_link_shape(key, object) && !unpacked_fields(object).contains(kIdentityField);
+}
+
+std::string in_quotes(std::string_view etag) {
+  return concat('"', etag, '"');
+}
+
+}  // namespace xlfs::remote

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "engine/object.h"
+#include "peersync/http/client.h"
+
+// An object as S3 describes it, and how the file system's metadata rides in its headers.
+namespace xlfs::remote {
+
+struct RemoteObject {
+  uint64_t size_bytes = 0;
+  // In whole seconds, which is all that HEAD tells.
+  Timestamp modified;
+  // Without quotes.
+  std::string etag;
+  // Empty unless the bucket keeps versions, and a listing never gives it.
+  std::string version_id;
+  // Its user metadata and content headers, packed. Absent after a listing that lacked them.
+  std::optional<std::string> fields;
+  // Whether they were read so long after `modified` that any later change has another time.
+  bool has_lasting_fields = false;
+
+  void set_fields(const http::Headers& headers);
+};
+using ObjectPtr = std::shared_ptr<const RemoteObject>;
+
+// An object, and where it is.
+struct Location {
+  std::string bucket;
+  std::string key;
+  ObjectPtr object;
+};
+
+// From the reply to a HEAD, or to a GET of any range.
+Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply);
+
+// With its fields, and no parts. An object that was copied to `key` by another tool loses its inode
+// number here.
+ObjectVersion version_of(std::string_view key, const RemoteObject& object);
+http::Headers headers_for(std::string_view key, const Metadata& user, const Metadata& system);
+// Less the user metadata that is neither POSIX attributes nor xlfs's own.
+http::Headers without_foreign_metadata(const http::Headers& headers);
+
+// As SharedStore::check_fits. What fits goes on fitting whatever its mode, owner and times become.
+Result<void> check_fits_s3(std::string_view key, const Metadata& user, const Metadata& system);
+
+// rclone stores the symlink NAME as a plain object, NAME.rclonelink.
+constexpr std::string_view kRcloneLinkSuffix = ".rclonelink";
+bool is_rclone_link(std::string_view key, const RemoteObject& object);
+
+std::string in_quotes(std::string_view etag);
+
+}  // namespace xlfs::remote

@@ -1,0 +1,348 @@
+#include "peersync/remote/remote_store.h"
+
+#include <algorithm>
+
+#include "engine/base/interruption.h"
+#include "engine/base/text.h"
+#include "engine/metadata_keys.h"
+#include "engine/parts/part_kinds.h"
+#include "engine/store/guard_list.h"
+#include "peersync/remote/bucket_list.h"
+#include "peersync/remote/object_writer.h"
+
+namespace xlfs::remote {
+namespace {
+
+constexpr size_t kWritesAtOnce = 16;
+constexpr size_t kMaxSegmentBytes = 255;
+// S3 tells neither its size nor its use.
+constexpr uint64_t kNominalBytes = kGiB * kMiB;
+constexpr uint64_t kNominalFiles = uint64_t{1} << 31;
+constexpr auto kStatusPatience = std::chrono::seconds(1);
+
+Error lacks(std::string_view what) {
+  return {ErrorCode::kUnsupported, concat("a mount of a remote store has no ", what)};
+}
+
+ObjectWriter::Expectation expectation_in(const Metadata& system) {
+  const auto found = system.find(kExpectedEtag);
+  return found == system.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool can_be_a_name(std::string_view name) {
+  return !name.empty() && name != "." && name != ".." && name.size() <= kMaxSegmentBytes &&
+         name.find('\0') == std::string_view::npos;
+}
+
+class S3Store final : public RemoteStore {
+ public:
+  S3Store(StoreOptions options, StateDirectory& state, std::unique_ptr<StagedParts> staged,
+          ClientCache& cache, const Clock& clock, const Logger& logger)
+      : freshness_(options.freshness),
+        state_(state),
+        clock_(clock),
+        staged_(std::move(staged)),
+        client_(std::move(options.client), clock, logger),
+        buckets_(client_, options.bucket, freshness_),
+        names_(client_, cache, freshness_),
+        blocks_(client_, cache),
+        objects_(blocks_, *staged_, logger),
+        writer_(client_, names_, objects_, state.drive(), clock, logger) {}
+
+  Result<std::vector<BucketInfo>> buckets() override { return buckets_.all(); }
+
+  Result<BucketInfo> bucket(std::string_view name) override {
+    for (BucketInfo& one : XLFS_TRY(buckets_.all())) {
+      if (one.name == name) return std::move(one);
+    }
+    return Error{ErrorCode::kNoSuchBucket, concat("there is no bucket ", name)};
+  }
+
+  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
+                             std::optional<VersionId>) override {
+    const Location found = XLFS_TRY(require(bucket, key));
+    return version_of(found.key, *found.object);
+  }
+
+  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
+                                                  std::optional<VersionId>) override {
+    const Location found = XLFS_TRY(require(bucket, key));
+    OpenVersion opened{found.bucket, std::string(key), version_of(found.key, *found.object),
+                       objects_.parts_of(found)};
+    for (const PartPtr& part : opened.parts) {
+      const auto number = static_cast<uint32_t>(opened.version.parts.size() + 1);
+      opened.version.parts.push_back({number, part->size_bytes(), part->id()});
+    }
+    return std::make_shared<const OpenVersion>(std::move(opened));
+  }
+
+  Result<std::vector<ObjectVersion>> versions(std::string_view, std::string_view) override {
+    return lacks("history");
+  }
+  Result<ListPage> list(const ListQuery&) override { return lacks("listing by key"); }
+
+  Result<std::vector<std::string>> child_names(std::string_view bucket,
+                                               std::string_view prefix) override {
+    std::vector<std::string> names = XLFS_TRY(names_.names(bucket, prefix));
+    for (size_t i = 0, listed = names.size(); i < listed; ++i) {
+      if (names[i].ends_with('/')) {
+        names[i].pop_back();
+      } else if (names[i].ends_with(kRcloneLinkSuffix)) {
+        names.push_back(names[i].substr(0, names[i].size() - kRcloneLinkSuffix.size()));
+      }
+    }
+    std::erase_if(names, [](const std::string& name) { return !can_be_a_name(name); });
+    std::sort(names.begin(), names.end());
+    names.erase(std::unique(names.begin(), names.end()), names.end());
+    return names;
+  }
+
+  Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
+                      std::optional<Moment> at) override {
+    if (at) return lacks("history");
+    const std::string key = concat(prefix, name);
+    const std::string marker_key = key + '/';
+    Child child;
+    if (!can_be_a_name(name) || !check_fits(key, {}, {})) return child;
+    NameCache::DirectoryFacts directory;
+    if (marker_key == keys::kBucketMarker) {
+      directory.marker = XLFS_TRY(names_.object(bucket, marker_key));
+      directory.exists = directory.marker != nullptr;
+    } else {
+      if (const Location file = XLFS_TRY(locate(bucket, key)); file.object) {
+        child.object = version_of(file.key, *file.object);
+      }
+      if (check_fits(marker_key, {}, {}))
+        directory = XLFS_TRY(names_.directory(bucket, marker_key));
+    }
+    child.is_directory = directory.exists;
+    if (directory.marker) child.marker = version_of(marker_key, *directory.marker);
+    return child;
+  }
+
+  Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) override {
+    return staged_->stage(options.settling);
+  }
+  PartPtr hold(std::string bytes, std::optional<PartId> id) override {
+    return std::make_shared<MemoryPart>(std::make_shared<const std::string>(std::move(bytes)),
+                                        id.value_or(PartId{Uuid::random()}));
+  }
+  PartPtr zeros(uint64_t size_bytes) override { return std::make_shared<ZeroPart>(size_bytes); }
+
+  Result<PartPtr> restage(const PartPtr& part) override {
+    if (!part->reference().empty()) return part;
+    const auto writer = XLFS_TRY(staged_->stage(false));
+    std::string block;
+    for (uint64_t at = 0; at < part->size_bytes(); at += block.size()) {
+      block.resize(std::min(kBlockBytes, part->size_bytes() - at));
+      XLFS_TRY(part->read(at, block));
+      XLFS_TRY(writer->append(block));
+    }
+    return writer->finish();
+  }
+
+  Result<void> flush_parts(std::span<const PartPtr> parts) override {
+    return staged_->flush(parts);
+  }
+
+  Result<CommittedBatch> commit(Batch batch) override {
+    const std::vector<Operation>& operations = batch.operations;
+    CommittedBatch done{.writer = batch.writer, .committed_at = clock_.now(), .cut = batch.cut};
+    done.changes.resize(operations.size());
+    const auto apply_at = [&](size_t i) -> Result<void> {
+      done.changes[i] =
+          XLFS_TRY(std::visit([this](const auto& one) { return apply(one); }, operations[i]));
+      return {};
+    };
+    size_t first = 0;
+    for (; first < operations.size() && std::holds_alternative<MakeBucket>(operations[first]);
+         ++first) {
+      XLFS_TRY(apply_at(first));
+    }
+    {
+      const std::lock_guard lock(commits_mutex_);
+      if (commits_running_++ == 0) writer_.tidy();
+      done.id = BatchId{++last_batch_};
+    }
+    const Result<void> applied = run_in_parallel(
+        operations.size() - first, kWritesAtOnce, [&](size_t i) { return apply_at(first + i); },
+        is_outage);
+    --commits_running_;
+    XLFS_TRY(applied);
+    return done;
+  }
+
+  void add_listener(ChangeListener&) override {}
+  void remove_listener(ChangeListener&) override {}
+  void add_guard(WriteGuard& guard) override { guards_.add(guard); }
+  void remove_guard(WriteGuard& guard) override { guards_.remove(guard); }
+  Result<void> check_write(const WriteIntent& intent) override { return guards_.admit(intent); }
+
+  bool can_encrypt() const override { return false; }
+  Result<std::string> encrypt_record(std::string_view) override { return lacks("master key"); }
+  Result<std::string> decrypt_record(std::string_view) override { return lacks("master key"); }
+
+  Result<void> check_room(uint64_t bytes, uint64_t files) override {
+    XLFS_TRY(state_.check_online());
+    return bytes == 0 && files == 0 ? Result<void>() : staged_->check_room(bytes);
+  }
+  Result<Capacity> capacity() override {
+    return Capacity{kNominalBytes, kNominalBytes, kNominalFiles, kNominalFiles};
+  }
+
+  Result<std::unique_ptr<RecordLog>> open_journal() override { return state_.open_journal(); }
+  uint64_t journal_mark() override { return 0; }
+  Result<PartPtr> recover_part(std::string_view reference, bool flushed) override {
+    return staged_->recover(reference, flushed);
+  }
+  void discard_unrecovered_parts() override { staged_->discard_unrecovered(); }
+  void preserve_staged_parts() override { staged_->preserve(); }
+
+  std::chrono::milliseconds freshness() const override { return freshness_; }
+
+  Result<void> refresh(std::string_view bucket, std::string_view key, Next next) override {
+    const ObjectPtr known = names_.last_known(bucket, key);
+    if (const std::string link = concat(key, kRcloneLinkSuffix);
+        !known && names_.last_known(bucket, link)) {
+      XLFS_TRY(names_.head(bucket, link));
+    }
+    if (next == Next::kRead && known && known->size_bytes > 0 &&
+        !blocks_.has_first_block({std::string(bucket), std::string(key), known})) {
+      const SteadyTime asked = steady_now();
+      const Result<ObjectPtr> current = blocks_.fetch_current(bucket, key);
+      if (current) {
+        names_.learn(bucket, key, *current, asked);
+        return {};
+      }
+      if (is_outage(current.error())) return current.error();
+    }
+    XLFS_TRY(names_.head(bucket, key));
+    return {};
+  }
+
+  Result<void> check_fits(std::string_view key, const Metadata& user,
+                          const Metadata& system) const override {
+    return check_fits_s3(key, user, system);
+  }
+
+  ClientStatus status() override {
+    if (client_.status().offline_since) {
+      const Interruption limit(
+          [end = steady_now() + kStatusPatience] { return steady_now() > end; });
+      std::ignore = buckets_.check();
+    }
+    return client_.status();
+  }
+  Result<DriveSpace> state_space() override { return staged_->space(); }
+
+ private:
+  // The object that stands for a key, which may be rclone's form of a symlink. It may be null.
+  Result<Location> locate(std::string_view bucket, std::string_view key) {
+    Location own{std::string(bucket), std::string(key), XLFS_TRY(names_.object(bucket, key))};
+    if (own.object && is_rclone_link(key, *own.object)) {
+      const std::string_view shown = key.substr(0, key.size() - kRcloneLinkSuffix.size());
+      const bool is_shown =
+          !shown.empty() && !shown.ends_with('/') && !XLFS_TRY(names_.object(bucket, shown));
+      if (is_shown) own.object = nullptr;
+      return own;
+    }
+    Location link{own.bucket, concat(key, kRcloneLinkSuffix)};
+    const size_t name_bytes = link.key.size() - link.key.rfind('/') - 1;
+    if (own.object || key.ends_with('/') || name_bytes > kMaxSegmentBytes ||
+        !check_fits(link.key, {}, {})) {
+      return own;
+    }
+    link.object = XLFS_TRY(names_.object(bucket, link.key));
+    return link.object && is_rclone_link(link.key, *link.object) ? link : own;
+  }
+
+  Result<Location> require(std::string_view bucket, std::string_view key) {
+    Location found = XLFS_TRY(locate(bucket, key));
+    if (found.object) return found;
+    return Error{ErrorCode::kNotFound, concat("there is no ", bucket, '/', key)};
+  }
+
+  // The key under which the store has what is expected at `key`.
+  Result<std::string> stored_key(const std::string& bucket, const std::string& key,
+                                 const ObjectWriter::Expectation& expected) {
+    if (!expected || expected->empty() || names_.last_known(bucket, key)) return key;
+    return XLFS_TRY(locate(bucket, key)).key;
+  }
+
+  Result<Change> apply(const PutVersion& put) {
+    const ObjectWriter::Expectation expected = expectation_in(put.system);
+    const std::string old_key = XLFS_TRY(stored_key(put.bucket, put.key, expected));
+    const ObjectPtr stored = XLFS_TRY(writer_.put(put, old_key == put.key ? expected : ""));
+    if (old_key != put.key) XLFS_TRY(writer_.remove(put.bucket, old_key, expected));
+    return Change{.kind = Change::Kind::kVersionAdded,
+                  .bucket = put.bucket,
+                  .key = put.key,
+                  .stamp = stored->modified,
+                  .size_bytes = stored->size_bytes,
+                  .etag = stored->etag};
+  }
+
+  Result<Change> apply(const DeleteKey& deletion) {
+    const ObjectWriter::Expectation expected = expectation_in(deletion.system);
+    const std::string key = XLFS_TRY(stored_key(deletion.bucket, deletion.key, expected));
+    XLFS_TRY(writer_.remove(deletion.bucket, key, expected));
+    return Change{Change::Kind::kVersionRemoved, deletion.bucket, deletion.key};
+  }
+
+  Result<Change> apply(const MakeBucket& make) {
+    XLFS_TRY(buckets_.make(make.bucket));
+    return Change{Change::Kind::kBucketMade, make.bucket};
+  }
+
+  Result<Change> apply(const RemoveBucket& removal) {
+    XLFS_TRY(buckets_.remove(removal.bucket));
+    names_.learn(removal.bucket, keys::kBucketMarker, nullptr, steady_now());
+    return Change{Change::Kind::kBucketRemoved, removal.bucket};
+  }
+
+  template <typename Other>
+  Result<Change> apply(const Other&) {
+    return lacks("versions or bucket settings");
+  }
+
+  const std::chrono::milliseconds freshness_;
+  StateDirectory& state_;
+  const Clock& clock_;
+  GuardList guards_;
+  const std::unique_ptr<StagedParts> staged_;
+  S3Client client_;
+  BucketList buckets_;
+  NameCache names_;
+  BlockReader blocks_;
+  OpenObjects objects_;
+  ObjectWriter writer_;
+
+  // Held to start a commit.
+  std::mutex commits_mutex_;
+  std::atomic<int> commits_running_ = 0;
+  uint64_t last_batch_ = 0;
+};
+
+}  // namespace
+
+Result<void> RemoteStore::check_access(const StoreOptions& options, const Clock& clock,
+                                       const Logger& logger) {
+  S3Client client(options.client, clock, logger);
+  BucketList buckets(client, options.bucket, {});
+  Result<void> checked = buckets.check();
+  if (!checked.is(ErrorCode::kNoSuchBucket)) return checked;
+  const Result<void> made =
+      options.makes_bucket ? buckets.make(options.bucket) : invalid("the mount is read-only");
+  if (made || made.is(ErrorCode::kExists)) return {};
+  return Error{ErrorCode::kNoSuchBucket, concat("the store has no bucket ", options.bucket,
+                                                ", and it cannot be made: ", made.error().message)};
+}
+
+Result<std::unique_ptr<RemoteStore>> RemoteStore::open(StoreOptions options, StateDirectory& state,
+                                                       ClientCache& cache, const Clock& clock,
+                                                       const Logger& logger) {
+  return std::make_unique<S3Store>(
+      std::move(options), state, XLFS_TRY(StagedParts::open(state.drive())), cache, clock, logger);
+}
+
+}  // namespace xlfs::remote

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "engine/object_store.h"
+#include "engine/shared_store.h"
+#include "peersync/remote/client_cache.h"
+#include "peersync/remote/s3_client.h"
+#include "peersync/remote/state_directory.h"
+
+namespace xlfs::remote {
+
+struct StoreOptions {
+  ClientOptions client;
+  // If set, no other bucket is used.
+  std::string bucket;
+  bool makes_bucket = false;
+  std::chrono::milliseconds freshness{};
+};
+
+// An S3 endpoint as an ObjectStore, with what SharedStore says of that. Thread-safe.
+class RemoteStore : public ObjectStore, public SharedStore {
+ public:
+  // Fails at once, and with the cause, if the store does not serve these credentials and this
+  // bucket. Makes the bucket if it is absent and the options say so.
+  static Result<void> check_access(const StoreOptions& options, const Clock& clock,
+                                   const Logger& logger);
+  // The references must outlive the store.
+  static Result<std::unique_ptr<RemoteStore>> open(StoreOptions options, StateDirectory& state,
+                                                   ClientCache& cache, const Clock& clock,
+                                                   const Logger& logger);
+
+  // If the last request went unanswered, it asks again first, for a second at most.
+  virtual ClientStatus status() = 0;
+  virtual Result<DriveSpace> state_space() = 0;
+};
+
+}  // namespace xlfs::remote

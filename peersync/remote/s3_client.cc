@@ -1,0 +1,258 @@
+#include "peersync/remote/s3_client.h"
+
+#include "engine/base/digest.h"
+#include "engine/base/duration.h"
+#include "engine/base/interruption.h"
+#include "engine/base/text.h"
+#include "engine/base/uuid.h"
+#include "peersync/api/xml.h"
+#include "peersync/auth/request_signing.h"
+#include "peersync/auth/signed_client.h"
+#include "peersync/http/syntax.h"
+
+namespace xlfs::remote {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kFirstBackoff = 25ms;
+constexpr milliseconds kLongestBackoff = 2s;
+constexpr milliseconds kLongestStall = 30s;
+constexpr milliseconds kSlowStall = 5min;
+constexpr milliseconds kLongestConnect = 5s;
+constexpr milliseconds kProfileRereadPeriod = 1min;
+constexpr milliseconds kToleratedSkew = 15min;
+constexpr int kMaxCorrections = 3;
+
+// Empty if the reply has none.
+std::string error_field(const http::ClientResponse& reply, std::string_view name) {
+  const auto document = parse_xml(reply.body, "Error");
+  return document ? std::string(document->text_of(name)) : "";
+}
+
+bool is_passing_failure(const http::ClientResponse& reply) {
+  if (reply.status == 400 || reply.status == 409) {
+    const std::string code = error_field(reply, "Code");
+    return code == "RequestTimeout" || code == "IncompleteBody" || code == "OperationAborted" ||
+           code == "ConditionalRequestConflict";
+  }
+  return reply.status == 408 || reply.status == 429 || reply.status == 500 ||
+         (reply.status >= 502 && reply.status <= 504);
+}
+
+bool names_bucket_in_host(Addressing addressing, const http::Endpoint& site,
+                          std::string_view bucket) {
+  if (bucket.empty() || addressing == Addressing::kPath) return false;
+  // A wildcard certificate does not cover a name with dots.
+  return addressing == Addressing::kVirtualHost ||
+         (site.url.ends_with(".amazonaws.com") && bucket.find('.') == std::string_view::npos);
+}
+
+}  // namespace
+
+S3Client::S3Client(ClientOptions options, const Clock& clock, const Logger& logger)
+    : options_(std::move(options)),
+      clock_(clock),
+      logger_(logger),
+      stall_(std::clamp<milliseconds>(options_.outage_wait / std::ssize(options_.endpoints), 1s,
+                                      kLongestStall)),
+      profile_(std::make_shared<AwsProfile>(options_.profile)),
+      profile_read_at_(steady_now()) {
+  regions_[""] = profile_->region.empty() ? sigv4::kDefaultRegion : profile_->region;
+}
+
+Result<http::ClientResponse> S3Client::call(const S3Request& request) {
+  std::optional<SteadyTime> deadline;
+  milliseconds backoff = kFirstBackoff;
+  int corrections = 0;
+  for (size_t failures = 0;;) {
+    std::unique_lock lock(mutex_);
+    const size_t site = site_;
+    const bool is_profile_old = steady_now() - profile_read_at_ > kProfileRereadPeriod;
+    ++status_.requests;
+    status_.retries += failures > 0 ? 1 : 0;
+    lock.unlock();
+    if (is_profile_old) renew_credentials();
+
+    Result<http::ClientResponse> reply = attempt(request, site);
+    if (reply && (reply->ok() || !is_passing_failure(*reply))) {
+      note_answer();
+      if (reply->ok()) return reply;
+      const bool may_be_credentials = reply->status == 400 || reply->status == 403;
+      if (corrections++ < kMaxCorrections &&
+          (learn_region(request, *reply) || (may_be_credentials && renew_credentials()))) {
+        continue;
+      }
+      return explain(request, *reply);
+    }
+    const bool is_silent = reply.is(ErrorCode::kTimedOut);
+    if (!reply && !is_silent && !reply.is(ErrorCode::kUnavailable)) return reply;
+
+    const Error failure =
+        reply ? Error{ErrorCode::kUnavailable, concat(options_.endpoints[site].url, " answers ",
+                                                      error_from_reply(*reply).message)}
+              : Error{ErrorCode::kUnavailable, reply.error().message};
+    const bool tried_all = ++failures % options_.endpoints.size() == 0;
+    // A store that asks for a slower pace is no reason to leave it.
+    const bool is_busy =
+        reply && (reply->status < 500 || error_field(*reply, "Code") == "SlowDown");
+    if (!is_busy) note_failure(site, failure, tried_all);
+    if (!deadline) deadline = steady_now() + options_.outage_wait - (is_silent ? stall_ : 0ms);
+    if (!tried_all && !is_busy) continue;
+
+    const auto left = std::chrono::ceil<milliseconds>(*deadline - steady_now());
+    if (!request.waits || left <= 0ms) return failure;
+    const milliseconds jitter(random_u64() % static_cast<uint64_t>(backoff.count()));
+    XLFS_TRY(pause_for(std::min(left, (backoff + jitter) / 2)));
+    backoff = std::min(backoff * 2, kLongestBackoff);
+  }
+}
+
+Result<http::ClientResponse> S3Client::attempt(const S3Request& request, size_t site) {
+  bool is_interrupted = false;
+  SteadyTime next_poll = steady_now() + kInterruptionPoll;
+  http::ClientRequest wire{.method = request.method,
+                           .path = concat('/', request.key),
+                           .query = request.query,
+                           .headers = request.headers,
+                           .body = request.body,
+                           .connect_timeout = std::min(stall_, kLongestConnect),
+                           .stall_timeout = request.is_slow ? kSlowStall : stall_,
+                           .cancelled = [&] {
+                             if (steady_now() < next_poll) return false;
+                             next_poll = steady_now() + kInterruptionPoll;
+                             return is_interrupted = Interruption::requested();
+                           }};
+  if (request.prepare) request.prepare(wire);
+  std::string url = options_.endpoints[site].url;
+  if (names_bucket_in_host(options_.addressing, options_.endpoints[site], request.bucket)) {
+    url.insert(url.find("//") + 2, request.bucket + '.');
+  } else if (!request.bucket.empty()) {
+    wire.path = concat('/', request.bucket, request.key.empty() ? "" : wire.path);
+  }
+  http::Client& client = client_for(url);
+
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const AwsProfile> profile = profile_;
+  lock.unlock();
+  if (!profile->session_token.empty()) {
+    wire.headers.set("X-Amz-Security-Token", profile->session_token);
+  }
+  // The signature covers a stream through the checksum in its headers.
+  sigv4::sign(wire, client.endpoint(), profile->credentials, region_of(request.bucket),
+              wire.stream ? std::string(sigv4::kUnsignedPayload) : to_hex(sha256(wire.body)),
+              clock_.now());
+
+  Result<http::ClientResponse> reply = client.send(wire);
+  if (is_interrupted) return interrupted();
+  if (!reply) return reply;
+  if (request.is_slow && reply->ok()) {
+    const std::string code = error_field(*reply, "Code");
+    if (!code.empty()) reply->status = code == "PreconditionFailed" ? 412 : 500;
+  }
+  const auto length = parse_integer<uint64_t>(reply->headers.get("Content-Length"));
+  lock.lock();
+  status_.sent_bytes += wire.stream_bytes + wire.body.size();
+  status_.received_bytes += wire.sink ? length.value_or(0) : reply->body.size();
+  return reply;
+}
+
+http::Client& S3Client::client_for(const std::string& url) {
+  const std::lock_guard lock(mutex_);
+  return clients_.try_emplace(url, http::Endpoint{.url = url}).first->second;
+}
+
+std::string S3Client::region_of(std::string_view bucket) const {
+  const std::lock_guard lock(mutex_);
+  return std::string(value_of(regions_, regions_.contains(bucket) ? bucket : ""));
+}
+
+bool S3Client::learn_region(const S3Request& request, const http::ClientResponse& reply) {
+  if (reply.status != 301 && reply.status != 400) return false;
+  std::string region(reply.headers.get("x-amz-bucket-region"));
+  if (region.empty()) region = error_field(reply, "Region");
+  if (region.empty() || region != http::encode_component(region) ||
+      region == region_of(request.bucket)) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  regions_[request.bucket] = std::move(region);
+  return true;
+}
+
+// Whether the files now give other credentials.
+bool S3Client::renew_credentials() {
+  Result<AwsProfile> read = options_.sources.load();
+  const std::lock_guard lock(mutex_);
+  profile_read_at_ = steady_now();
+  if (!read || (read->credentials.access_key == profile_->credentials.access_key &&
+                read->credentials.secret_key == profile_->credentials.secret_key &&
+                read->session_token == profile_->session_token)) {
+    return false;
+  }
+  profile_ = std::make_shared<AwsProfile>(read.take());
+  logger_.info(concat("using the new credentials of ", profile_->origin));
+  return true;
+}
+
+Error S3Client::explain(const S3Request& request, const http::ClientResponse& reply) const {
+  Error error = error_from_reply(reply);
+  const std::string code = error_field(reply, "Code");
+  const auto their_time = http::parse_date(reply.headers.get("Date"));
+  const auto skew =
+      std::chrono::floor<milliseconds>(clock_.now() - their_time.value_or(clock_.now()));
+  if (code == "RequestTimeTooSkewed" || (reply.status == 403 && abs(skew) > kToleratedSkew)) {
+    error.message = concat("this host's clock is ", format_duration(abs(skew)),
+                           skew > 0ms ? " ahead of" : " behind",
+                           " the store's, which refuses such a skew; set both by NTP");
+  } else if (code == "InvalidAccessKeyId" || code == "SignatureDoesNotMatch" ||
+             code.find("Token") != std::string::npos) {
+    error = {ErrorCode::kAccessDenied,
+             concat("the store refuses the credentials (", printable(code), "); check ",
+                    options_.profile.origin)};
+  } else if (reply.status >= 300 && reply.status < 400) {
+    error = {ErrorCode::kIo,
+             concat("the store redirects to another endpoint; mount the URL of the ", "region ",
+                    region_of(request.bucket))};
+  } else if (code == "MetadataTooLarge") {
+    error.code = ErrorCode::kTooLarge;
+  } else if (code == "NoSuchUpload") {
+    error.code = ErrorCode::kStale;
+  } else if (reply.status == 416) {
+    error.code = ErrorCode::kOutOfRange;
+  }
+  if (!request.bucket.empty()) {
+    error.message = concat(request.bucket, '/', request.key, ": ", error.message);
+  }
+  return error;
+}
+
+void S3Client::note_answer() {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(status_.offline_since, std::nullopt)) return;
+  status_.failure.clear();
+  logger_.info(concat(options_.endpoints[site_].url, " answers again"));
+}
+
+void S3Client::note_failure(size_t site, const Error& error, bool tried_all) {
+  const std::lock_guard lock(mutex_);
+  const bool moves_on = site == site_ && options_.endpoints.size() > 1;
+  if (moves_on) site_ = (site + 1) % options_.endpoints.size();
+  if (!status_.offline_since && (tried_all || moves_on)) {
+    logger_.warn(concat(error.message, tried_all ? "" : "; moving to ",
+                        tried_all ? "" : options_.endpoints[site_].url));
+  }
+  if (!tried_all) return;
+  if (!status_.offline_since) status_.offline_since = clock_.now();
+  status_.failure = error.message;
+}
+
+ClientStatus S3Client::status() const {
+  const std::lock_guard lock(mutex_);
+  ClientStatus status = status_;
+  status.url = options_.endpoints[site_].url;
+  return status;
+}
+
+}  // namespace xlfs::remote

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/base/logger.h"
+#include "peersync/http/client.h"
+#include "peersync/remote/aws_profile.h"
+#include "peersync/remote/waiting.h"
+
+namespace xlfs::remote {
+
+// Whether a bucket is named in the path or in the host. kAuto uses the host for AWS alone.
+enum class Addressing { kAuto, kPath, kVirtualHost };
+
+struct ClientOptions {
+  // The sites of one store, in the order of preference.
+  std::vector<http::Endpoint> endpoints;
+  AwsSources sources;
+  // What `sources` gave last.
+  AwsProfile profile;
+  Addressing addressing = Addressing::kAuto;
+  // How long a request is tried again while no site serves it.
+  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
+};
+
+struct S3Request {
+  std::string method = "GET";
+  // Both may be empty.
+  std::string bucket;
+  std::string key;
+  http::Query query;
+  http::Headers headers;
+  std::string body;
+  // May be empty. Sets a fresh stream or sink for each attempt.
+  std::function<void(http::ClientRequest&)> prepare;
+  // A copy or the end of an upload: the server may be silent for long, and then report an error
+  // in a reply of status 200.
+  bool is_slow = false;
+  // If false, each site is asked just once.
+  bool waits = true;
+};
+
+struct ClientStatus {
+  std::string url;
+  // Set while no site serves, with the last failure.
+  std::optional<Timestamp> offline_since;
+  std::string failure;
+  uint64_t requests = 0;
+  uint64_t retries = 0;
+  uint64_t sent_bytes = 0;
+  uint64_t received_bytes = 0;
+};
+
+// Signs requests and sees them through: it retries with backoff, moves to the next site when one
+// fails, learns each bucket's region and rereads expired credentials. Thread-safe.
+class S3Client {
+ public:
+  // The clock and logger must outlive the client.
+  S3Client(ClientOptions options, const Clock& clock, const Logger& logger);
+
+  // Gives a reply of 2xx, or the error that the store answered with. Without an answer, it fails
+  // with kUnavailable or kInterrupted, and the request may or may not have taken effect.
+  Result<http::ClientResponse> call(const S3Request& request);
+
+  std::string region_of(std::string_view bucket) const;
+  ClientStatus status() const;
+
+ private:
+  Result<http::ClientResponse> attempt(const S3Request& request, size_t site);
+  http::Client& client_for(const std::string& url);
+  bool learn_region(const S3Request& request, const http::ClientResponse& reply);
+  bool renew_credentials();
+  Error explain(const S3Request& request, const http::ClientResponse& reply) const;
+  void note_answer();
+  void note_failure(size_t site, const Error& error, bool tried_all);
+
+  const ClientOptions options_;
+  const Clock& clock_;
+  const Logger& logger_;
+  // How long a site may be silent before the next is tried.
+  const std::chrono::milliseconds stall_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<const AwsProfile> profile_;
+  SteadyTime profile_read_at_;
+  std::map<std::string, http::Client> clients_;
+  // By bucket; that of "" is for all others.
+  Metadata regions_;
+  size_t site_ = 0;
+  ClientStatus status_;
+};
+
+// Whether the store gave no answer, so that other requests would fare no better.
+inline bool is_outage(const Error& error) {
+  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
+}
+
+}  // namespace xlfs::remote

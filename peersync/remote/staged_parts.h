@@ -1,0 +1,58 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "engine/drive/drive.h"
+#include "engine/object_store.h"
+#include "peersync/remote/waiting.h"
+
+namespace xlfs::remote {
+
+// Parts that wait in the state directory to be sent, each a file of checksummed chunks. The calls
+// are ObjectStore's. Thread-safe, and must outlive its parts.
+class StagedParts {
+ public:
+  // The drive must outlive it.
+  static Result<std::unique_ptr<StagedParts>> open(Drive& drive);
+  ~StagedParts();
+
+  Result<std::unique_ptr<PartWriter>> stage(bool settling);
+  Result<void> flush(std::span<const PartPtr> parts);
+  Result<PartPtr> recover(std::string_view reference, bool flushed);
+  void discard_unrecovered();
+  void preserve();
+
+  // Keeps a reserve free for the journal and for settling.
+  Result<void> check_room(uint64_t bytes);
+  Result<DriveSpace> space();
+
+  // The CRC-32C of all of a part, as raw bytes, if it is one that was staged by this process.
+  static std::optional<std::string> checksum_of(const Part& part);
+
+ private:
+  struct File;
+  class Staged;
+  class Writer;
+
+  explicit StagedParts(Drive& drive) : drive_(drive) {}
+
+  void note_written(uint64_t bytes);
+  void note_unused(const File& file);
+  void delete_unused();
+
+  Drive& drive_;
+  std::mutex mutex_;
+  // The files of an earlier run.
+  std::map<std::string, std::shared_ptr<File>, std::less<>> inherited_;
+  bool is_preserving_ = false;
+  DriveSpace space_;
+  SteadyTime measured_at_;
+  std::vector<std::string> unused_;
+  std::condition_variable_any has_unused_;
+  // Held while those are deleted.
+  std::mutex deleting_mutex_;
+  std::jthread deleter_;
+};
+
+}  // namespace xlfs::remote
