@@ -20,6 +20,7 @@ class Invalidator final : public KernelCache {
 
   void forget_entry(NodeId parent, std::string name) override { add({parent, std::move(name)}); }
   void forget_attributes(NodeId node) override { add({node, ""}); }
+  void prune(std::vector<Surplus> nodes) override;
   void drain() override;
   // After this the session is not used, and requests are dropped.
   void stop();
@@ -30,11 +31,13 @@ class Invalidator final : public KernelCache {
 
   void add(Request request);
   void run();
+  void send_prune(const std::vector<Surplus>& nodes);
 
   fuse_session* session_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Request> queue_;
+  std::vector<Surplus> surplus_;
   uint64_t added_ = 0;
   uint64_t done_ = 0;
   bool stopping_ = false;

@@ -8,10 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "engine/base/interruption.h"
-#include "fusefs/kernel/dying_caller.h"
-#include "fusefs/kernel/errno_map.h"
-#include "fusefs/kernel/fuse_api.h"
+#include "fusefs/kernel/request.h"
 #include "fusefs/posix/name_escape.h"
 
 namespace xlfs {
@@ -19,25 +16,8 @@ namespace {
 
 constexpr unsigned kStatBlockBytes = 4096;
 constexpr unsigned kMaxBackgroundRequests = 64;
-constexpr size_t kMaxGroups = 65536;
 constexpr uint64_t kReadHandle = 0;
 constexpr uint64_t kWriteHandle = 1;
-
-OperationContext& context_of(fuse_req_t req) {
-  return *static_cast<OperationContext*>(fuse_req_userdata(req));
-}
-
-FileSystem& files_of(fuse_req_t req) {
-  return context_of(req).files;
-}
-
-// Must not be polled once the request has been answered.
-Interruption interruption_of(fuse_req_t req, Patience patience) {
-  return Interruption([req, patience] {
-    return context_of(req).stopping ||
-           (fuse_req_interrupted(req) != 0 && has_given_up(fuse_req_ctx(req)->pid, patience));
-  });
-}
 
 // An operation, run under its request's Interruption.
 template <auto kOperation, typename... Arguments>
@@ -46,71 +26,11 @@ void interruptible(fuse_req_t req, Arguments... arguments) {
   kOperation(req, arguments...);
 }
 
-double seconds(std::chrono::milliseconds lifetime) {
-  return std::chrono::duration<double>(lifetime).count();
-}
-
-PosixCaller caller_of(fuse_req_t req) {
-  const fuse_ctx& caller = *fuse_req_ctx(req);
-  return {caller.uid, caller.gid, caller.umask, [req](gid_t group) {
-            std::vector<gid_t> groups(kMaxGroups);
-            groups.resize(std::max(0, fuse_req_getgroups(req, kMaxGroups, groups.data())));
-            return std::find(groups.begin(), groups.end(), group) != groups.end();
-          }};
-}
-
 // Only a signal that ends the caller ends its wait. Databases take any failure of fsync for lost
 // data, and many use signals for timers.
 Result<void> fsync_for(fuse_req_t req, fuse_ino_t node) {
   const Interruption interruption = interruption_of(req, Patience::kUntilKilled);
   return files_of(req).fsync(NodeId{node});
-}
-
-void reply_error(fuse_req_t req, const Error& error) {
-  const int number = errno_for(error.code);
-  // An errno cannot say which drive or object is at fault.
-  if (number == EIO) context_of(req).logger.error(error.message);
-  if (number == EOPNOTSUPP || number == ENOSPC) context_of(req).logger.debug(error.message);
-  fuse_reply_err(req, number);
-}
-
-void reply(fuse_req_t req, const Result<void>& result) {
-  if (!result) return reply_error(req, result.error());
-  fuse_reply_err(req, 0);
-}
-
-fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& status) {
-  fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(status.id),
-                         .attr = status.stat,
-                         .attr_timeout = seconds(status.lifetime),
-                         .entry_timeout = seconds(status.lifetime)};
-  if (context.inode32 != nullptr && entry.attr.st_ino > 1) {
-    entry.attr.st_ino = context.inode32->small_number(InodeNumber{entry.attr.st_ino});
-  }
-  return entry;
-}
-
-void reply_entry(fuse_req_t req, const Result<NodeStatus>& status) {
-  if (!status) return reply_error(req, status.error());
-  OperationContext& context = context_of(req);
-  const fuse_entry_param entry = entry_for(context, *status);
-  if (fuse_reply_entry(req, &entry) != 0) context.files.forget(status->id, 1);
-}
-
-void reply_attributes(fuse_req_t req, const Result<NodeStatus>& status) {
-  if (!status) return reply_error(req, status.error());
-  const fuse_entry_param entry = entry_for(context_of(req), *status);
-  fuse_reply_attr(req, &entry.attr, entry.attr_timeout);
-}
-
-void reply_xattr(fuse_req_t req, std::string_view value, size_t room) {
-  if (room == 0) {
-    fuse_reply_xattr(req, value.size());
-  } else if (value.size() > room) {
-    fuse_reply_err(req, ERANGE);
-  } else {
-    fuse_reply_buf(req, value.data(), value.size());
-  }
 }
 
 void on_init(void*, fuse_conn_info* connection) {
@@ -129,7 +49,7 @@ void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
   const auto status = files_of(req).lookup(NodeId{parent}, name);
   if (!status.is(ErrorCode::kNotFound)) return reply_entry(req, status);
   const fuse_entry_param absent{.entry_timeout =
-                                    seconds(files_of(req).miss_lifetime(NodeId{parent}))};
+                                    timeout_of(files_of(req).miss_lifetime(NodeId{parent}))};
   fuse_reply_entry(req, &absent);
 }
 
@@ -261,17 +181,18 @@ void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_fi
 
 void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
               fuse_file_info* file) {
-  Result<void> result = files_of(req).write(NodeId{node}, offset, {bytes, size});
   // The kernel follows a synchronous write with an fsync, except for asynchronous direct I/O.
-  if (result && (file->flags & O_DIRECT) != 0 && (file->flags & O_DSYNC) != 0) {
-    result = fsync_for(req, node);
-  }
+  const bool syncs = (file->flags & O_DIRECT) != 0 && (file->flags & O_DSYNC) != 0;
+  const std::function<void()> answer = [req, size] { fuse_reply_write(req, size); };
+  Result<void> result =
+      files_of(req).write(NodeId{node}, offset, {bytes, size}, syncs ? nullptr : answer);
+  if (result && syncs) result = fsync_for(req, node);
   if (!result) return reply_error(req, result.error());
-  fuse_reply_write(req, size);
+  if (syncs) answer();
 }
 
-void on_flush(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
-  reply(req, file->fh == kWriteHandle ? files_of(req).flush() : Result<void>());
+void on_flush(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
+  reply(req, file->fh == kWriteHandle ? files_of(req).flush(NodeId{node}) : Result<void>());
 }
 
 void on_release(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {

@@ -11,6 +11,7 @@ namespace xlfs {
 namespace {
 
 constexpr std::string_view kHistoryName = ".at";
+constexpr size_t kSheddingsPerTurnover = 200;
 constexpr uint64_t kDotEntries = 2;
 constexpr uint64_t kDirectorySize = 4096;
 // Programs size their buffers by it, and each call costs a round trip.
@@ -111,8 +112,36 @@ Result<void> FileSystem::revalidate(TreeLock& lock, const Node& node) {
 }
 
 NodeStatus FileSystem::refer(const NodePtr& node) {
-  if (node != root_ && node->kernel_references++ == 0) referenced_.emplace(node->id, node);
+  if (node != root_ && node->kernel_references++ == 0) {
+    if (referenced_.size() >= the_.options.max_nodes) shed_nodes();
+    referenced_.emplace(node->id, node);
+  }
   return describe(*node);
+}
+
+// The kernel keeps nodes until it is short of memory itself. Ids are random, so the order of the
+// table is too, and a walk of a larger tree still finds some of it in memory.
+void FileSystem::shed_nodes() {
+  const size_t period = the_.options.max_nodes / kSheddingsPerTurnover + 1;
+  if (++added_since_shedding_ < period || !the_.foreign.kernel()) return;
+  added_since_shedding_ = 0;
+  std::vector<KernelCache::Surplus> surplus;
+  // Twice as many as were added, since some are in use.
+  for (size_t seen = 0; seen < 2 * period && !referenced_.empty();) {
+    const size_t bucket = next_bucket_++ % referenced_.bucket_count();
+    for (auto it = referenced_.begin(bucket); it != referenced_.end(bucket); ++it, ++seen) {
+      const Node& node = *it->second;
+      if (node.unsettled || node.file || (node.directory && !node.directory->children.empty()))
+        continue;
+      surplus.push_back({node.id});
+      // Dropping a directory's entry would cut off the programs that are in it.
+      if (node.directory || node.links.empty()) continue;
+      const Link& link = node.links[0];
+      surplus.back().parent = link.parent == root_ ? kMountRoot : link.parent->id;
+      surplus.back().name = link.name;
+    }
+  }
+  the_.foreign.kernel()->prune(std::move(surplus));
 }
 
 void FileSystem::forget(NodeId id, uint64_t references) {

@@ -111,14 +111,17 @@ class FileSystem {
   // file_system_data.cc. The calls between open() and release() need the file open.
   Result<void> open(NodeId id, bool for_writing, bool write_only = false);
   Result<size_t> read(NodeId id, uint64_t offset, std::span<char> out);
-  Result<void> write(NodeId id, uint64_t offset, std::string_view bytes);
+  // If the write succeeds, `accepted` is called as soon as that is certain, so that the program can
+  // go on while its bytes are coded. It may be empty.
+  Result<void> write(NodeId id, uint64_t offset, std::string_view bytes,
+                     const std::function<void()>& accepted = {});
   Result<void> allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how);
   // May copy less than was asked.
   Result<uint64_t> copy_range(NodeId from, uint64_t from_offset, NodeId to, uint64_t to_offset,
                               uint64_t length);
   Result<uint64_t> seek(NodeId id, uint64_t offset, bool to_hole);
   // What close() waits for.
-  Result<void> flush();
+  Result<void> flush(NodeId id);
   Result<void> fsync(NodeId id);
   void release(NodeId id, bool for_writing);
   Result<std::string> read_link(NodeId id);
@@ -139,6 +142,7 @@ class FileSystem {
   // Compares a settled node with what a shared store has now, which may displace it.
   Result<void> revalidate(TreeLock& lock, const Node& node);
   NodeStatus refer(const NodePtr& node);
+  void shed_nodes();
   Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
   Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
   bool is_peer_link(const Node& node) const;
@@ -190,6 +194,8 @@ class FileSystem {
   Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
                            uint64_t bytes);
   Result<void> write(TreeLock& lock, const NodePtr& node, uint64_t offset, std::string bytes);
+  void catch_up(TreeLock& lock, Node& node);
+  void feed(TreeLock& lock, Node& node, bool to_end);
   Result<void> take_stored_bytes(TreeLock& lock, const NodePtr& node, ByteRange overwritten);
   Result<void> settle_now(TreeLock& lock, const NodePtr& node);
   Result<void> put(TreeLock& lock, const NodePtr& node, Extent extent);
@@ -202,6 +208,9 @@ class FileSystem {
   NodePtr history_;
   bool warned_of_key_ = false;
   std::unordered_map<NodeId, NodePtr> referenced_;
+  // Where shed_nodes() goes on in that table, and how many nodes have been added since it ran.
+  size_t next_bucket_ = 0;
+  size_t added_since_shedding_ = 0;
 };
 
 // Keeps a file's bytes in memory for a scope, within the tree's lock.

@@ -130,11 +130,9 @@ Result<void> FileSystem::admit_size(TreeLock& lock, Node& node, uint64_t size_by
   if (!allowed.is(ErrorCode::kOverQuota)) return allowed;
   // What was deleted a moment ago makes room only once it has settled.
   const auto closed = [&] {
-    std::vector<NodePtr> nodes = the_.overlay.nodes();
-    std::erase_if(nodes, [](const NodePtr& one) {
-      return one->is_live() && one->is_open_for_writing() && !one->unsettled->in_batch;
+    return the_.overlay.nodes([](const Node& one) {
+      return !one.is_live() || !one.is_open_for_writing() || one.unsettled->in_batch;
     });
-    return nodes;
   };
   (void)the_.settler.settle(lock, closed, {.is_routine = true});
   return ask();

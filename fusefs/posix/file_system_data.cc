@@ -12,6 +12,8 @@ namespace {
 
 // The reply to a copy holds 32 bits.
 constexpr uint64_t kMaxCopyBytes = kGiB;
+// How far a writer may be ahead of the thread that codes its bytes.
+constexpr uint64_t kMaxUnfedBytes = 4 * kMiB;
 
 Error replaced() {
   return {ErrorCode::kStale, "the file was replaced"};
@@ -35,8 +37,10 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
     if (node.stored.empty()) return replaced();
     const StoredName name = node.stored[0];
     const std::optional<VersionId> id = node.at ? std::optional(name.version) : std::nullopt;
-    auto opened =
-        lock.unlocked([&] { return the_.store.open(bucket_of(name.path), key_of(name.path), id); });
+    auto opened = lock.unlocked([&]() -> Result<std::shared_ptr<const OpenVersion>> {
+      if (auto ready = the_.open_ahead.take(name)) return ready;
+      return the_.store.open(bucket_of(name.path), key_of(name.path), id);
+    });
     const StoredName* const still = node.stored_at(name.path);
     if (node.file || still == nullptr || still->stamp != name.stamp || still->etag != name.etag ||
         (node.unsettled && node.unsettled->in_batch)) {
@@ -84,6 +88,9 @@ Result<void> FileSystem::open(NodeId id, bool for_writing, bool write_only) {
   // The kernel then looks the path up again.
   if (opened->displaced && (for_writing || the_.tree.is_shared())) return replaced();
   if (for_writing) XLFS_TRY(ask_guards(*opened, {}, 0));
+  // A shared store is asked at each open, so nothing is gained there.
+  if (!for_writing && the_.options.timers && !the_.tree.is_shared())
+    the_.open_ahead.note_open(*opened);
   XLFS_TRY(add_handle(lock, *opened));
   if (for_writing) ++opened->file->writers;
   opened->was_opened = true;
@@ -96,11 +103,11 @@ void FileSystem::release(NodeId id, bool for_writing) {
   if (!found) return;
   Node& closed = **found;
   FileState& file = *closed.file;
+  if (for_writing) catch_up(lock, closed);
   if (for_writing && file.writers == 1 && file.stream) {
     // Finishing the last part now saves the settler from writing it again.
     if (closed.is_live() && closed.unsettled && file.stream->last == closed.size_bytes) {
-      (void)feed_stream(
-          lock, the_.store, closed, [&] { return the_.overlay.next_tick(); }, true);
+      feed(lock, closed, true);
     }
     file.stream.reset();
   }
@@ -154,11 +161,31 @@ Result<void> FileSystem::begin_write(TreeLock& lock, const NodePtr& node, uint64
   return {};
 }
 
-Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view bytes) {
-  if (bytes.empty()) return {};
-  std::string copy(bytes);
-  TreeLock lock(the_.tree.mutex());
-  return write(lock, XLFS_TRY(open_node(id)), offset, std::move(copy));
+Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view bytes,
+                               const std::function<void()>& accepted) {
+  if (!bytes.empty()) {
+    std::string copy(bytes);
+    TreeLock lock(the_.tree.mutex());
+    const NodePtr node = XLFS_TRY(open_node(id));
+    wait_for_stream(lock, *node, kMaxUnfedBytes);
+    XLFS_TRY(write(lock, node, offset, std::move(copy)));
+    if (has_block_to_feed(*node)) {
+      if (accepted) lock.unlocked(accepted);
+      // The caller is no longer there to be asked.
+      const Interruption never([] { return false; });
+      feed(lock, *node, false);
+      return {};
+    }
+  }
+  if (accepted) accepted();
+  return {};
+}
+
+// The bytes are safe in memory whether or not this works, and the next call reports the cause.
+void FileSystem::feed(TreeLock& lock, Node& node, bool to_end) {
+  if (!node.file) return;
+  (void)feed_stream(
+      lock, the_.store, node, [&] { return the_.overlay.next_tick(); }, to_end);
 }
 
 Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
@@ -175,11 +202,6 @@ Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t off
   const bool streaming = extend_stream(file, range.first, range.last);
   the_.overlay.written(node, {gap_first, range.last}, the_.clock.now(), streaming);
   note_size(*node);
-  // The bytes are safe in memory whether or not this works, and the next call reports the cause.
-  if (streaming) {
-    (void)feed_stream(
-        lock, the_.store, *node, [&] { return the_.overlay.next_tick(); }, false);
-  }
   return the_.journal.keep_up(lock);
 }
 
@@ -279,6 +301,7 @@ Result<uint64_t> FileSystem::copy_range(NodeId from, uint64_t from_offset, NodeI
       std::string bytes(piece.length, '\0');
       XLFS_TRY(lock.unlocked([&] { return read_extents({piece}, bytes); }));
       XLFS_TRY(write(lock, target, to_offset + copied, std::move(bytes)));
+      feed(lock, *target, false);
       copied += piece.length;
     }
     return {};
@@ -298,8 +321,15 @@ Result<uint64_t> FileSystem::seek(NodeId id, uint64_t offset, bool to_hole) {
   return *found;
 }
 
-Result<void> FileSystem::flush() {
+// What is staged need not be journalled.
+void FileSystem::catch_up(TreeLock& lock, Node& node) {
+  wait_for_stream(lock, node);
+  feed(lock, node, false);
+}
+
+Result<void> FileSystem::flush(NodeId id) {
   TreeLock lock(the_.tree.mutex());
+  if (const auto closed = node(id)) catch_up(lock, **closed);
   return the_.journal.publish(lock);
 }
 
@@ -328,6 +358,7 @@ Result<void> FileSystem::fsync(NodeId id) {
   {
     TreeLock lock(the_.tree.mutex());
     const NodePtr synced = XLFS_TRY(node(id));
+    catch_up(lock, *synced);
     the_.overlay.publish(*synced);
     if (waits && synced->directory) {
       for (const auto& [name, child] : synced->directory->children) the_.overlay.publish(*child);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "fusefs/posix/node.h"
 
@@ -13,6 +14,13 @@ class KernelCache {
   // These only queue the work, so they may be called under a lock.
   virtual void forget_entry(NodeId parent, std::string name) = 0;
   virtual void forget_attributes(NodeId node) = 0;
+  // A node to drop from memory, if nothing uses it. Without a name, that may not be possible.
+  struct Surplus {
+    NodeId node{};
+    NodeId parent{};
+    std::string name;
+  };
+  virtual void prune(std::vector<Surplus> nodes) = 0;
   // Waits for what is queued. Never call it while serving the kernel or holding a lock.
   virtual void drain() = 0;
 };

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Reads from memory are quicker than waking a thread, so help is called only for slower ones.
-constexpr auto kSlowRead = 150us;
+constexpr auto kSlowRead = 80us;
 
 }  // namespace
 

@@ -28,7 +28,8 @@ struct VolumeOptions {
   mode_t umask = 022;
   // May be null. Must outlive the volume.
   InodeIndex* inode_index = nullptr;
-  // Without this nothing is settled or flushed until a call needs it, so a test is repeatable.
+  // Without this nothing is settled, flushed or opened until a call needs it, so a test is
+  // repeatable.
   bool timers = true;
   // Writers wait while more than this is unsettled.
   uint64_t max_unsettled_bytes = 64 * kMiB;

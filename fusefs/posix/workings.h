@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fusefs/posix/mount_fence.h"
+#include "fusefs/posix/open_ahead.h"
 #include "fusefs/posix/volume.h"
 #include "fusefs/writeback/pacer.h"
 
@@ -22,7 +23,8 @@ struct Workings {
         arbiter(store, tree, overlay, journal, foreign, options, clock, logger),
         settler(store, tree, overlay, journal, arbiter, options, clock, logger),
         fence(tree, overlay, settler, foreign),
-        pacer(tree, overlay, journal, settler, options, logger) {}
+        pacer(tree, overlay, journal, settler, options, logger),
+        open_ahead(store) {}
 
   ObjectStore& store;
   const VolumeOptions options;
@@ -37,6 +39,7 @@ struct Workings {
   Settler settler;
   MountFence fence;
   Pacer pacer;
+  OpenAhead open_ahead;
 };
 
 }  // namespace xlfs

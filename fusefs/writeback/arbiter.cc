@@ -27,6 +27,11 @@ std::string_view shortened(std::string_view name) {
   return name.substr(0, size);
 }
 
+// For a node that was removed while its batch was in doubt. They are due at once.
+Unsettled forgotten_changes(Timestamp now) {
+  return {.first = 1, .first_at = now, .last_at = now};
+}
+
 Result<PartPtr> stage_copy(ObjectStore& store, const Extent& extent) {
   const auto writer = XLFS_TRY(store.stage({.settling = true}));
   XLFS_TRY(append_extents({extent}, *writer));
@@ -97,11 +102,12 @@ Result<bool> Arbiter::resolve(TreeLock& lock) {
   for (const auto& placement : doubted_->placements) {
     for (const std::string& path : placement.paths) {
       const auto found = versions.find(path);
-      if (found == versions.end() || !found->second ||
-          value_of(found->second->version.system, keys::kBatch) != concat(doubted_->token)) {
-        continue;
+      if (!is_file_path(path)) {
+        take_directory(tree_.node(placement.id), path);
+      } else if (found != versions.end() && found->second &&
+                 value_of(found->second->version.system, keys::kBatch) == concat(doubted_->token)) {
+        take_arrived(tree_.node(placement.id), path, *found->second);
       }
-      take_arrived(tree_.node(placement.id), path, *found->second);
     }
   }
   journal_.seal();
@@ -125,6 +131,19 @@ Result<bool> Arbiter::resolve(TreeLock& lock) {
   return mended;
 }
 
+// Whether or not its marker arrived, what is below it may have.
+void Arbiter::take_directory(const NodePtr& node, const std::string& path) {
+  Node* const occupant = tree_.claimant(path);
+  if (!node || !node->unsettled) {
+    if (occupant == nullptr) leave_behind({.path = path}, forgotten_changes(clock_.now()));
+  } else if (node->stored.empty()) {
+    if (occupant != nullptr) drop_stored(occupant->shared_from_this());
+    node->stored = {{.path = path}};
+    tree_.make_claims(*node);
+    overlay_.changed(node, Overlay::Change::kAttributes, node->unsettled->last_at);
+  }
+}
+
 void Arbiter::take_arrived(const NodePtr& node, const std::string& path,
                            const OpenVersion& version) {
   StoredName place = tree_.reader().place_of(path, version.version);
@@ -132,10 +151,8 @@ void Arbiter::take_arrived(const NodePtr& node, const std::string& path,
     if (occupant->stored[0].may_be(place)) return;
     if (occupant != node.get()) drop_stored(occupant->shared_from_this());
   }
-  if (!node || !node->unsettled) {
-    const Timestamp now = clock_.now();
-    return leave_behind(std::move(place), {.first = 1, .first_at = now, .last_at = now});
-  }
+  if (!node || !node->unsettled)
+    return leave_behind(std::move(place), forgotten_changes(clock_.now()));
 
   tree_.drop_claims(*node);
   const std::vector<StoredName> old = std::exchange(node->stored, {std::move(place)});
@@ -155,7 +172,8 @@ void Arbiter::take_arrived(const NodePtr& node, const std::string& path,
 }
 
 void Arbiter::leave_behind(StoredName name, const Unsettled& changes) {
-  const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = S_IFREG});
+  const mode_t type = is_file_path(name.path) ? S_IFREG : S_IFDIR;
+  const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = type});
   leaver->stored = {std::move(name)};
   overlay_.carry(leaver, changes);
 }

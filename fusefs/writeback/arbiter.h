@@ -24,7 +24,7 @@ class Arbiter {
   // True if it found why the batch may have failed, and removed the cause.
   Result<bool> resolve(TreeLock& lock);
 
-  // Gives a file's stored key to a nameless node, which will delete it.
+  // Gives a stored key to a nameless node, which will delete it.
   void leave_behind(StoredName name, const Unsettled& changes);
   // Copies a file's stored bytes into staged parts, so that another file can have its key.
   Result<void> set_free(TreeLock& lock, const NodePtr& node);
@@ -40,6 +40,7 @@ class Arbiter {
   using Versions = std::map<std::string, Version, std::less<>>;
 
   Result<Versions> ask_server(TreeLock& lock, const std::set<std::string>& paths);
+  void take_directory(const NodePtr& node, const std::string& path);
   void take_arrived(const NodePtr& node, const std::string& path, const OpenVersion& version);
   // These two are true if they changed anything.
   Result<bool> check_base(TreeLock& lock, const NodePtr& node, const Versions& versions);

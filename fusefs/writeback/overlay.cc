@@ -121,15 +121,22 @@ void Overlay::release_bytes(Node& node) {
   if (!needed) node.file.reset();
 }
 
-std::vector<NodePtr> Overlay::nodes() const {
+std::vector<NodePtr> Overlay::nodes(const Filter& wanted) const {
+  std::vector<std::tuple<Tick, Tick, const NodePtr*>> order;
+  for (const auto& [address, node] : nodes_) {
+    if (wanted && !wanted(*node)) continue;
+    order.emplace_back(node->unsettled->first, node->unsettled->last, &node);
+  }
+  std::sort(order.begin(), order.end());
   std::vector<NodePtr> nodes;
-  nodes.reserve(nodes_.size());
-  for (const auto& [address, node] : nodes_) nodes.push_back(node);
-  std::sort(nodes.begin(), nodes.end(), [](const NodePtr& a, const NodePtr& b) {
-    return std::pair(a->unsettled->first, a->unsettled->last) <
-           std::pair(b->unsettled->first, b->unsettled->last);
-  });
+  nodes.reserve(order.size());
+  for (const auto& [first, last, node] : order) nodes.push_back(*node);
   return nodes;
+}
+
+bool Overlay::any(const Filter& matches) const {
+  return std::any_of(nodes_.begin(), nodes_.end(),
+                     [&](const auto& entry) { return matches(*entry.first); });
 }
 
 std::vector<NodePtr> Overlay::files_with_buffers() {

@@ -45,8 +45,10 @@ class Overlay {
   // Lets go of a node's bytes if nothing needs them.
   static void release_bytes(Node& node);
 
-  // Oldest change first.
-  std::vector<NodePtr> nodes() const;
+  using Filter = std::function<bool(const Node&)>;
+  // Oldest change first. An empty filter takes all.
+  std::vector<NodePtr> nodes(const Filter& wanted = {}) const;
+  bool any(const Filter& matches) const;
   // With those that are open but have no name, and so never settle.
   std::vector<NodePtr> files_with_buffers();
   std::optional<Timestamp> oldest_change() const;

@@ -100,10 +100,9 @@ void Pacer::flush(TreeLock& lock) {
 Result<void> Pacer::settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime),
                                  bool is_cut) {
   const auto select = [&] {
-    std::vector<NodePtr> nodes = stopping_ ? std::vector<NodePtr>() : overlay_.nodes();
-    const SteadyTime now = SteadyClock::now();
-    std::erase_if(nodes, [&](const NodePtr& node) { return !wanted(*node, now); });
-    return nodes;
+    return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
+      return !stopping_ && wanted(node, now);
+    });
   };
   return settler_.settle(lock, select, {.is_cut = is_cut, .is_routine = true});
 }
@@ -115,11 +114,10 @@ Result<void> Pacer::make_room(TreeLock& lock) {
     // One batch is enough, so that a large directory on the move does not stop all writers.
     const size_t before = overlay_.size();
     const auto select = [&] {
-      std::vector<NodePtr> nodes;
-      if (too_large() || (too_many() && overlay_.size() >= before)) nodes = overlay_.nodes();
-      const SteadyTime now = SteadyClock::now();
-      std::erase_if(nodes, [&](const NodePtr& node) { return !is_finished(*node, now); });
-      return nodes;
+      const bool is_needed = too_large() || (too_many() && overlay_.size() >= before);
+      return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
+        return is_needed && is_finished(node, now);
+      });
     };
     Result<void> settled = settler_.settle(lock, select, {.is_routine = true});
     if (too_large()) XLFS_TRY(spill_largest(lock));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fusefs/posix/store_path.h"
+#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -25,12 +25,6 @@ SteadyTime steady_now() {
 bool is_new_file(const Node& node) {
   return !node.is_directory() && node.stored.empty() && !node.links.empty() &&
          !node.unsettled->published;
-}
-
-// No other batch would fare better.
-bool stops_all(const Error& error) {
-  return error.code == ErrorCode::kNoQuorum || error.code == ErrorCode::kReadOnly ||
-         error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
 }
 
 Error timed_out() {
@@ -74,18 +68,6 @@ class Settler::Turn {
   Settler& settler_;
 };
 
-struct Settler::Round {
-  const std::vector<NodePtr>& nodes;
-  size_t groups = 0;
-  std::vector<FrozenNode> frozen;
-  Tick tick = 0;
-  Timestamp time;
-  Sequence mark = 0;
-  uint64_t token = 0;
-  bool is_cut = false;
-  CommittedBatch committed;
-};
-
 Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
                  Arbiter& arbiter, const VolumeOptions& options, const Clock& clock,
                  const Logger& logger)
@@ -112,11 +94,14 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
                             .small_file_bytes = kBatchSmallFileBytes * scale,
                             .failed_since = steady_now() - (request.is_routine ? kRetryPause : 0s)};
 
-  while (!outstanding().empty() || (request.is_cut && arbiter_.is_in_doubt())) {
+  for (;;) {
+    const uint64_t releases = lock.releases();
+    std::vector<NodePtr> wanted = outstanding();
+    if (wanted.empty() && !(request.is_cut && arbiter_.is_in_doubt())) break;
     const Turn turn(*this);
     XLFS_TRY(turn.await(lock, request.deadline));
     XLFS_TRY(resolve_doubt(lock));
-    const std::vector<NodePtr> wanted = outstanding();
+    if (lock.releases() != releases) wanted = outstanding();
     if (wanted.empty()) break;
     limits.groups = max_groups_;
     const SettlePlan plan(tree_, wanted, limits);
@@ -153,11 +138,9 @@ Result<void> Settler::settle_all(TreeLock& lock, std::optional<SteadyTime> deadl
 Result<BatchId> Settler::cut(TreeLock& lock) {
   const Tick tick = overlay_.tick();
   const auto select = [&] {
-    std::vector<NodePtr> nodes = last_cut_tick_ < tick ? overlay_.nodes() : std::vector<NodePtr>();
-    std::erase_if(nodes, [now = steady_now()](const NodePtr& node) {
-      return node->is_open_for_writing() && is_scratch(*node, now);
+    return overlay_.nodes([&, now = steady_now()](const Node& node) {
+      return last_cut_tick_ < tick && !(node.is_open_for_writing() && is_scratch(node, now));
     });
-    return nodes;
   };
   while (last_cut_tick_ < tick) {
     XLFS_TRY(settle(lock, select, {.is_cut = true}));
@@ -178,186 +161,6 @@ void Settler::finish_checkpoint(const NodePtr& node) {
   overlay_.changed(node, Overlay::Change::kAttributes, node->stored[0].stamp);
   node->unsettled->first_at = clock_.now();
   journal_.seal();
-}
-
-Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
-  Round round{.nodes = plan.nodes(),
-              .groups = plan.groups(),
-              .tick = overlay_.next_tick(),
-              .time = clock_.now()};
-  SettlingEntry settling;
-  Tree::Paths incoming;
-  for (const NodePtr& node : round.nodes) {
-    node->unsettled->in_batch = true;
-    round.frozen.push_back(FrozenNode::of(tree_, *node));
-    settling.placements.push_back({node->id, round.frozen.back().paths()});
-    for (const std::string& path : settling.placements.back().paths) incoming.insert(path);
-  }
-  const std::vector<NodePtr> all = overlay_.nodes();
-  round.is_cut = std::all_of(all.begin(), all.end(), [now = steady_now()](const NodePtr& node) {
-    return node->unsettled->in_batch || is_scratch(*node, now);
-  });
-  journal_.seal();
-  journal_.add(settling);
-  if (tree_.is_shared()) {
-    round.token = random_u64() | 1;
-    journal_.add(TokenEntry{round.token});
-  }
-  round.mark = journal_.seal();
-  tree_.set_incoming(std::move(incoming));
-
-  Result<void> result = commit(lock, round);
-  if (result) {
-    reopen(lock, round);
-    complete(round);
-  } else {
-    for (const NodePtr& node : round.nodes) overlay_.abandon(node);
-  }
-  tree_.set_incoming({});
-  if (result || !tree_.is_shared()) return result;
-  return arbitrate(lock, round, {round.token, std::move(settling.placements)}, result.error());
-}
-
-// Losing against another host is no failure, once the arbiter has dealt with it.
-Result<void> Settler::arbitrate(TreeLock& lock, const Round& round, Attempt attempt,
-                                const Error& error) {
-  arbiter_.doubt(std::move(attempt));
-  if (stops_all(error) || !XLFS_TRY(arbiter_.resolve(lock))) return error;
-  max_groups_ = SIZE_MAX;
-  for (const NodePtr& node : round.nodes) {
-    if (node->unsettled) node->unsettled->failed.reset();
-  }
-  return {};
-}
-
-Result<void> Settler::commit(TreeLock& lock, Round& round) {
-  BatchBuilder builder(store_, options_, round.token);
-  std::vector<size_t> failed;
-  std::optional<Error> failure;
-  lock.unlocked([&] {
-    for (size_t i = 0; i < round.frozen.size() && !(failure && stops_all(*failure)); ++i) {
-      const Result<void> added = builder.add(round.frozen[i]);
-      if (added) continue;
-      failed.push_back(i);
-      failure = Error{added.error().code,
-                      concat(round.frozen[i].names[0].path, ": ", added.error().message)};
-    }
-  });
-  if (failure && stops_all(*failure) && is_outage(*failure)) failed.pop_back();
-  for (const size_t i : failed) round.nodes[i]->unsettled->failed = steady_now();
-  if (failure) return *failure;
-
-  // The store must never be ahead of the journal, or a power cut would leave a tree with a gap.
-  XLFS_TRY(journal_.flush(lock));
-  auto committed = lock.unlocked([&] {
-    Batch batch = builder.finish();
-    batch.journal_mark = round.mark;
-    if (round.is_cut) batch.cut = round.time;
-    Result<CommittedBatch> done = store_.commit(std::move(batch));
-    if (done) builder.retire_checkpoints(done->id);
-    return done;
-  });
-  if (committed) {
-    if (round.is_cut) {
-      last_cut_ = committed->id;
-      last_cut_tick_ = round.tick;
-    }
-    round.committed = committed.take();
-    max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
-    return {};
-  }
-  in_doubt_ = !tree_.is_shared();
-  if (stops_all(committed.error())) return committed.error();
-  max_groups_ = std::max<size_t>(round.groups / 2, 1);
-  if (round.groups <= 1) {
-    for (const NodePtr& node : round.nodes) node->unsettled->failed = steady_now();
-  }
-  return committed.error();
-}
-
-// A file that stays in memory reads on from the stored version, which heal looks after, rather than
-// from the parts that were staged for it.
-void Settler::reopen(TreeLock& lock, Round& round) {
-  std::vector<FrozenNode*> kept;
-  for (size_t i = 0; i < round.nodes.size(); ++i) {
-    const Node& node = *round.nodes[i];
-    const std::optional<Content>& content = round.frozen[i].content;
-    const bool stays = node.file && (node.file->handles > 0 || node.unsettled->last > round.tick);
-    // Another host may take a small file's version away, and its next write needs all of it.
-    if (stays && content && !(tree_.is_shared() && content->size() <= kSmallFileBytes)) {
-      kept.push_back(&round.frozen[i]);
-    }
-  }
-  if (kept.empty()) return;
-  lock.unlocked([&] {
-    for (FrozenNode* node : kept) {
-      const std::string& path = node->names[0].path;
-      const auto opened = store_.open(bucket_of(path), key_of(path));
-      if (opened && (*opened)->version.size_bytes == node->content->size() &&
-          (round.token == 0 ||
-           value_of((*opened)->version.system, keys::kBatch) == concat(round.token))) {
-        node->parts = (*opened)->parts;
-      }
-    }
-  });
-}
-
-void Settler::complete(Round& round) {
-  std::unordered_map<std::string, const Change*> added;
-  for (const Change& change : round.committed.changes) {
-    if (change.kind != Change::Kind::kVersionAdded) continue;
-    added.emplace(concat(change.bucket, '/', change.key), &change);
-  }
-  for (const NodePtr& node : round.nodes) tree_.drop_claims(*node);
-  std::vector<NodePtr> closed;
-  for (size_t i = 0; i < round.nodes.size(); ++i) {
-    const NodePtr& node = round.nodes[i];
-    const FrozenNode& frozen = round.frozen[i];
-    for (const std::string& path : frozen.stored) tree_.note_store_change(path);
-    if (node->file) {
-      if (frozen.content) {
-        node->file->content.adopt(Content(frozen.parts), round.tick);
-        node->file->stored_bytes = frozen.content->size();
-      }
-      if (node->unsettled->last <= round.tick) node->file->traits.reset();
-      if (frozen.unsettled.modified != 0) node->file->stored_is_checkpoint = frozen.is_open;
-      node->data_bytes = node->file->content.data_bytes();
-    } else if (frozen.content) {
-      node->data_bytes = Content(frozen.parts).data_bytes();
-    }
-    // If it was closed meanwhile, a handle keeps its state until finish_checkpoint() has seen it.
-    if (node->file && frozen.is_open && !node->is_open_for_writing()) {
-      ++node->file->handles;
-      closed.push_back(node);
-    }
-    overlay_.settled(node, frozen.paths(), round.tick, round.time);
-    for (StoredName& name : node->stored) {
-      tree_.note_store_change(name.path);
-      const auto change = added.find(name.path);
-      if (change == added.end()) continue;
-      name.stamp = change->second->stamp;
-      name.version = change->second->version;
-      if (tree_.is_shared()) name.etag = change->second->etag;
-      if (node->file) node->file->stored_is_encrypted = change->second->is_encrypted;
-    }
-    tree_.make_claims(*node);
-  }
-  journal_.add(SettledEntry{round.mark});
-  for (size_t i = 0; tree_.is_shared() && i < round.nodes.size(); ++i) {
-    const FrozenNode& frozen = round.frozen[i];
-    if (round.nodes[i]->unsettled) journal_.add_etag(*round.nodes[i]);
-    if (!frozen.names.empty() && !frozen.stored.empty() &&
-        frozen.stored[0] != frozen.names[0].path) {
-      arbiter_.leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag},
-                            frozen.unsettled);
-    }
-  }
-  journal_.seal();
-  for (const NodePtr& node : closed) {
-    if (!node->unsettled) finish_checkpoint(node);
-    --node->file->handles;
-    overlay_.closed(*node);
-  }
 }
 
 // Gives each entry of a renamed directory a node that knows where it is stored. The directory is
@@ -446,10 +249,13 @@ Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
 }
 
 bool Settler::has_failed_nodes() const {
-  if (last_error_.empty()) return false;
-  const std::vector<NodePtr> nodes = overlay_.nodes();
-  return std::any_of(nodes.begin(), nodes.end(),
-                     [](const NodePtr& node) { return node->unsettled->failed; });
+  return !last_error_.empty() &&
+         overlay_.any([](const Node& node) { return node.unsettled->failed.has_value(); });
+}
+
+bool Settler::stops_all(const Error& error) {
+  return error.code == ErrorCode::kNoQuorum || error.code == ErrorCode::kReadOnly ||
+         error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
 }
 
 void Settler::report(const Error& error) {

@@ -49,13 +49,17 @@ class Settler {
   class Turn;
   struct Round;
 
+  // settler_batch.cc.
   Result<void> run(TreeLock& lock, const SettlePlan& plan);
   Result<void> commit(TreeLock& lock, Round& round);
   Result<void> arbitrate(TreeLock& lock, const Round& round, Attempt attempt, const Error& error);
   void reopen(TreeLock& lock, Round& round);
   void complete(Round& round);
+
   Result<void> unfold(TreeLock& lock, const NodePtr& directory);
   Result<void> resolve_doubt(TreeLock& lock);
+  // Whether no other batch would fare better.
+  static bool stops_all(const Error& error);
   bool has_failed_nodes() const;
   void report(const Error& error);
 

@@ -19,7 +19,8 @@ Result<PartPtr> feed(ObjectStore& store, Stream& stream, const std::vector<Exten
 
 bool extend_stream(FileState& file, uint64_t first, uint64_t last) {
   if (!file.stream || file.stream->last != first) {
-    file.stream = std::make_shared<Stream>(Stream{.first = first});
+    file.stream = std::make_shared<Stream>();
+    file.stream->first = first;
   }
   Stream& stream = *file.stream;
   stream.last = last;
@@ -29,6 +30,12 @@ bool extend_stream(FileState& file, uint64_t first, uint64_t last) {
     stream.is_long = last > stream.part_first + kSmallFileBytes;
   }
   return stream.is_long;
+}
+
+bool has_block_to_feed(const Node& node) {
+  const Stream* const stream = node.file ? node.file->stream.get() : nullptr;
+  return stream != nullptr && stream->is_long && !stream->is_busy &&
+         stream->last >= stream->fed + kBlockBytes;
 }
 
 Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
@@ -48,6 +55,7 @@ Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
     stream->is_busy = true;
     auto part = lock.unlocked([&] { return feed(store, *stream, extents, options, ends_part); });
     stream->is_busy = false;
+    stream->progressed.notify_all();
     if (!node.file || node.file->stream != stream) break;
     if (!part || (ends_part && last != part_last)) node.file->stream.reset();
 
@@ -62,6 +70,13 @@ Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
     if (ends_part) stream->part_first = last;
   }
   return {};
+}
+
+void wait_for_stream(TreeLock& lock, const Node& node, uint64_t backlog_bytes) {
+  const std::shared_ptr<Stream> stream = node.file ? node.file->stream : nullptr;
+  while (stream && stream->is_busy && stream->last - stream->fed >= backlog_bytes) {
+    lock.wait(stream->progressed);
+  }
 }
 
 }  // namespace xlfs

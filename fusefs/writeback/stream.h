@@ -17,14 +17,21 @@ struct Stream {
   std::unique_ptr<PartWriter> writer;
   // A thread is feeding it, without the tree's lock.
   bool is_busy = false;
+  std::condition_variable progressed;
 };
 
 // Records a write of [first, last). True if it belongs to a long run.
 bool extend_stream(FileState& file, uint64_t first, uint64_t last);
 
+// Whether feed_stream() has work that no other thread is doing.
+bool has_block_to_feed(const Node& node);
+
 // Stages the whole blocks of a long run, or with `to_end` all of it, and drops their buffers. A
 // failure loses nothing: it ends the run, and leaves the bytes in memory.
 Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
                          const std::function<Tick()>& next_tick, bool to_end);
+
+// Returns when no thread is feeding the file's run, or it has less than this left to feed.
+void wait_for_stream(TreeLock& lock, const Node& node, uint64_t backlog_bytes = 0);
 
 }  // namespace xlfs

@@ -13,6 +13,11 @@ std::pair<std::string_view, std::string_view> split_last(std::string_view path) 
 
 }  // namespace
 
+uint64_t seed_count(uint64_t usual) {
+  const char* const chosen = std::getenv("XLFS_MODEL_SEEDS");
+  return parse_integer<uint64_t>(chosen ? chosen : "").value_or(usual);
+}
+
 class TestSite::Reference {
  public:
   Reference(FileSystem& files, NodeId id) : files_(files), id_(id) {}
@@ -30,13 +35,29 @@ TestSite::TestSite(Versioning versioning, const TestStoreOptions& store, VolumeO
     : store_(store), options_(std::move(volume)) {
   options_.bucket = kBucket;
   store_.make_bucket(kBucket, versioning);
-  volume_ = Volume::open(store_.store(), options_, store_.clock(), store_.logger()).take();
+  open_volume().take();
+}
+
+TestSite::TestSite(const Shared& shared)
+    : store_({.drives = 1}),
+      server_(std::in_place, store_, shared.seed),
+      options_{.bucket = kBucket,
+               .timers = false,
+               .shared = &*server_,
+               .fsync_stores = shared.fsync_stores} {
+  store_.make_bucket(kBucket);
+  open_volume().take();
+}
+
+Result<void> TestSite::open_volume() {
+  ObjectStore& store = server_ ? static_cast<ObjectStore&>(*server_) : store_.store();
+  volume_ = XLFS_TRY(Volume::open(store, options_, store_.clock(), store_.logger()));
+  return {};
 }
 
 Result<void> TestSite::start() {
   XLFS_TRY(store_.start());
-  volume_ = XLFS_TRY(Volume::open(store_.store(), options_, store_.clock(), store_.logger()));
-  return {};
+  return open_volume();
 }
 
 void TestSite::stop() {
@@ -81,7 +102,7 @@ Result<void> TestSite::apply(const Step& step) {
     case Kind::kWrite: {
       XLFS_TRY(fs.open(node, true));
       Result<void> written = fs.write(node, step.number, step.bytes);
-      if (written) written = fs.flush();
+      if (written) written = fs.flush(node);
       fs.release(node, true);
       return written;
     }

@@ -4,8 +4,12 @@
 #include "fusefs/posix/volume.h"
 #include "tests/support/engine/test_store.h"
 #include "tests/support/fusefs/reference_tree.h"
+#include "tests/support/fusefs/test_server.h"
 
 namespace xlfs {
+
+// How many seeds a random test runs: XLFS_MODEL_SEEDS, or else `usual`.
+uint64_t seed_count(uint64_t usual);
 
 // A volume on drives in memory, whose root is the bucket "files". It is driven by path, as the
 // kernel would drive it, but forgets each node as soon as the call is over.
@@ -16,7 +20,15 @@ class TestSite {
   explicit TestSite(Versioning versioning = Versioning::kOff, const TestStoreOptions& store = {},
                     VolumeOptions volume = {.timers = false});
 
+  struct Shared {
+    uint64_t seed = 1;
+    bool fsync_stores = false;
+  };
+  // Over a TestServer.
+  explicit TestSite(const Shared& shared);
+
   TestStore& store() { return store_; }
+  TestServer& server() { return *server_; }
   Volume& volume() { return *volume_; }
   FileSystem& files() { return volume_->files(); }
 
@@ -40,10 +52,12 @@ class TestSite {
  private:
   class Reference;
 
+  Result<void> open_volume();
   Result<std::string> read(NodeId id, uint64_t size_bytes);
   Result<void> add_to_image(NodeId directory, const std::string& prefix, TreeImage& image);
 
   TestStore store_;
+  std::optional<TestServer> server_;
   VolumeOptions options_;
   std::unique_ptr<Volume> volume_;
 };

@@ -9,11 +9,6 @@
 namespace xlfs {
 namespace {
 
-uint64_t seed_count(uint64_t usual) {
-  const char* const chosen = std::getenv("XLFS_MODEL_SEEDS");
-  return parse_integer<uint64_t>(chosen ? chosen : "").value_or(usual);
-}
-
 KeyScope scope_of(std::string_view path, bool is_prefix) {
   std::string key;
   for (const std::string_view name : split(path, '/')) key += segment_for(name, true) + '/';

@@ -1,0 +1,135 @@
+#include "fusefs/kernel/dispatcher.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "fusefs/kernel/fuse_api.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kMaxThreads = 64;
+// About what it takes the caller to wake up and make its next call.
+constexpr auto kLookoutTime = 60us;
+constexpr int kMaxLookoutBackoff = 64;
+
+}  // namespace
+
+Dispatcher::Dispatcher(fuse_session* session)
+    : session_(session),
+      ended_(eventfd(0, EFD_CLOEXEC)),
+      stop_(eventfd(0, EFD_CLOEXEC)),
+      poll_(epoll_create1(EPOLL_CLOEXEC)) {}
+
+Dispatcher::~Dispatcher() {
+  std::vector<std::jthread> threads;
+  {
+    const std::lock_guard lock(threads_mutex_);
+    stopping_ = true;
+    threads.swap(threads_);
+  }
+  eventfd_write(stop_, 1);
+  threads.clear();
+  for (const int fd : {ended_, stop_, poll_}) close(fd);
+}
+
+Result<void> Dispatcher::start() {
+  if (ended_ < 0 || stop_ < 0 || poll_ < 0) return system_error(EMFILE, "cannot serve the mount");
+  const int device = fuse_session_fd(session_);
+  epoll_event request{.events = EPOLLIN | EPOLLONESHOT};
+  epoll_event stop{.events = EPOLLIN};
+  if (fcntl(device, F_SETFL, O_NONBLOCK) != 0 ||
+      epoll_ctl(poll_, EPOLL_CTL_ADD, device, &request) != 0 ||
+      epoll_ctl(poll_, EPOLL_CTL_ADD, stop_, &stop) != 0) {
+    return system_error(errno, "cannot serve the mount");
+  }
+  add_thread();
+  return {};
+}
+
+bool Dispatcher::neglects_requests(std::chrono::milliseconds patience) const {
+  const uint64_t taken = requests_taken_;
+  const auto end = std::chrono::steady_clock::now() + patience;
+  pollfd device{.fd = fuse_session_fd(session_), .events = POLLIN};
+  while (idle_threads_ > 0 && poll(&device, 1, 0) == 1 && device.revents == POLLIN &&
+         requests_taken_ == taken) {
+    if (std::chrono::steady_clock::now() > end) return true;
+    std::this_thread::sleep_for(1ms);
+  }
+  return false;
+}
+
+void Dispatcher::add_thread() {
+  const std::lock_guard lock(threads_mutex_);
+  if (stopping_ || threads_.size() >= kMaxThreads) return;
+  ++idle_threads_;
+  threads_.emplace_back([this] { serve(); });
+}
+
+void Dispatcher::set_alarm(bool is_on) {
+  epoll_event request{.events = is_on ? EPOLLIN | EPOLLONESHOT : EPOLLONESHOT};
+  epoll_ctl(poll_, EPOLL_CTL_MOD, fuse_session_fd(session_), &request);
+}
+
+// Looking out is in vain for a program that pauses between calls, or that waits for this very core.
+int Dispatcher::look_out(fuse_buf& request) {
+  const std::unique_lock lock(lookout_mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return -EAGAIN;
+  if (lookouts_to_skip_ > 0) {
+    --lookouts_to_skip_;
+    return fuse_session_receive_buf(session_, &request);
+  }
+  set_alarm(false);
+  const auto end = std::chrono::steady_clock::now() + kLookoutTime;
+  int size = fuse_session_receive_buf(session_, &request);
+  if (size != -EAGAIN) return size;
+  while (size == -EAGAIN && std::chrono::steady_clock::now() < end) {
+    size = fuse_session_receive_buf(session_, &request);
+  }
+  lookout_backoff_ = size == -EAGAIN ? std::min(2 * lookout_backoff_ + 1, kMaxLookoutBackoff) : 0;
+  lookouts_to_skip_ = lookout_backoff_ / 4;
+  return size;
+}
+
+int Dispatcher::sleep_until_request(fuse_buf& request) {
+  set_alarm(true);
+  epoll_event event{};
+  epoll_wait(poll_, &event, 1, -1);
+  return fuse_session_receive_buf(session_, &request);
+}
+
+// Whichever thread turns the alarm off, or is woken by it, turns it on again before it can block.
+// One thread is always left idle, since a call may wait long for the store.
+void Dispatcher::serve() {
+  fuse_buf request{};
+  for (int size = -EAGAIN; size > 0 || !stopping_;) {
+    if (size == -EAGAIN || size == -EINTR) {
+      size = sleep_until_request(request);
+      continue;
+    }
+    if (size <= 0) {
+      eventfd_write(ended_, 1);
+      break;
+    }
+    ++requests_taken_;
+    if (--idle_threads_ == 0) add_thread();
+    set_alarm(true);
+    const auto start = std::chrono::steady_clock::now();
+    fuse_session_process_buf(session_, &request);
+    latencies_.record({static_cast<const char*>(request.mem), static_cast<size_t>(size)},
+                      std::chrono::steady_clock::now() - start);
+    ++idle_threads_;
+    size = stopping_ ? -EAGAIN : look_out(request);
+  }
+  std::free(request.mem);
+}
+
+}  // namespace xlfs

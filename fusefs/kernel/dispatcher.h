@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "engine/base/result.h"
+#include "fusefs/kernel/request_latencies.h"
+
+struct fuse_buf;
+struct fuse_session;
+
+namespace xlfs {
+
+// Serves a session's requests, on as many threads as are needed. libfuse's own loop can be stopped
+// only by cancelling threads in mid-call, and wakes another thread for each request.
+//
+// Waking a thread costs more than most requests do. So the thread that has answered one looks out
+// for the next for a moment, and the others are woken only for what comes while it is busy.
+class Dispatcher {
+ public:
+  explicit Dispatcher(fuse_session* session);
+  // Waits for the calls in progress.
+  ~Dispatcher();
+
+  Result<void> start();
+  // Becomes readable when someone has unmounted the session.
+  int ended_fd() const { return ended_; }
+  const RequestLatencies& latencies() const { return latencies_; }
+  // Whether a request stays untaken for that long, though there are threads that should be free.
+  bool neglects_requests(std::chrono::milliseconds patience) const;
+
+ private:
+  void add_thread();
+  void serve();
+  // These give what fuse_session_receive_buf() does.
+  int look_out(fuse_buf& request);
+  int sleep_until_request(fuse_buf& request);
+  // Whether the next request wakes one sleeping thread.
+  void set_alarm(bool is_on);
+
+  fuse_session* const session_;
+  const int ended_;
+  const int stop_;
+  const int poll_;
+  RequestLatencies latencies_;
+  std::atomic<uint64_t> requests_taken_ = 0;
+  std::atomic<int> idle_threads_ = 0;
+  std::atomic<bool> stopping_ = false;
+
+  // Held by the thread that looks out. It guards how often to go without, after doing so in vain.
+  std::mutex lookout_mutex_;
+  int lookouts_to_skip_ = 0;
+  int lookout_backoff_ = 0;
+
+  std::mutex threads_mutex_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,98 @@
+#include "fusefs/posix/open_ahead.h"
+
+#include <algorithm>
+
+#include "fusefs/posix/store_path.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kOpeningThreads = 4;
+constexpr size_t kMaxFilesAhead = 16;
+// An open version keeps its bytes on the drives, even once it has been deleted.
+constexpr std::chrono::seconds kSlotLifetime(1);
+
+}  // namespace
+
+OpenAhead::~OpenAhead() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  requested_.notify_all();
+}
+
+void OpenAhead::note_open(const Node& file) {
+  if (file.links.empty() || file.at) return;
+  const auto& siblings = file.links[0].parent->directory->children;
+  const auto self = siblings.find(file.links[0].name);
+  if (file.id == expected_) {
+    ++streak_;
+  } else if (expected_ != kTopNode) {
+    streak_ /= 2;
+  }
+
+  expected_ = kTopNode;
+  const size_t wanted = std::min(streak_, kMaxFilesAhead);
+  std::vector<const std::string*> paths;
+  size_t seen = 0;
+  for (auto it = std::next(self); it != siblings.end() && seen < 2 * kMaxFilesAhead; ++it, ++seen) {
+    const Node& next = *it->second;
+    if (!S_ISREG(next.attributes.mode)) continue;
+    if (expected_ == kTopNode) expected_ = next.id;
+    if (paths.size() == wanted) break;
+    if (!next.file && !next.unsettled && !next.stored.empty())
+      paths.push_back(&next.stored[0].path);
+  }
+  if (!paths.empty()) request(paths);
+}
+
+void OpenAhead::request(const std::vector<const std::string*>& paths) {
+  const std::lock_guard lock(mutex_);
+  for (const std::string* path : paths) {
+    const auto is_same = [path](const auto& slot) { return slot->path == *path; };
+    if (std::any_of(slots_.begin(), slots_.end(), is_same)) continue;
+    if (slots_.size() == 4 * kMaxFilesAhead) slots_.pop_front();
+    slots_.push_back(std::make_shared<Slot>(Slot{*path}));
+    requested_.notify_one();
+  }
+  while (threads_.size() < kOpeningThreads) threads_.emplace_back([this] { work(); });
+}
+
+std::shared_ptr<const OpenVersion> OpenAhead::take(const StoredName& name) {
+  std::unique_lock lock(mutex_);
+  const auto found = std::find_if(slots_.begin(), slots_.end(),
+                                  [&](const auto& slot) { return slot->path == name.path; });
+  if (found == slots_.end()) return nullptr;
+  const std::shared_ptr<Slot> slot = *found;
+  slots_.erase(found);
+  opened_.wait(lock, [&] { return slot->is_done || !slot->is_begun; });
+  const auto& open = slot->version;
+  return open && open->version.stamp == name.stamp && open->version.id == name.version ? open
+                                                                                       : nullptr;
+}
+
+void OpenAhead::work() {
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    const auto next = std::find_if(slots_.begin(), slots_.end(),
+                                   [](const auto& slot) { return !slot->is_begun; });
+    if (next != slots_.end()) {
+      const std::shared_ptr<Slot> slot = *next;
+      slot->is_begun = true;
+      lock.unlock();
+      // The open that needs it will meet any error again, and report it.
+      auto opened = store_.open(bucket_of(slot->path), key_of(slot->path));
+      lock.lock();
+      if (opened) slot->version = opened.take();
+      slot->is_done = true;
+      opened_.notify_all();
+    } else if (slots_.empty()) {
+      requested_.wait(lock);
+    } else if (requested_.wait_for(lock, kSlotLifetime) == std::cv_status::timeout) {
+      slots_.remove_if([](const auto& slot) { return slot->is_done; });
+    }
+  }
+}
+
+}  // namespace xlfs

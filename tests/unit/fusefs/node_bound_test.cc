@@ -1,0 +1,41 @@
+#include <doctest/doctest.h>
+
+#include "engine/base/text.h"
+#include "tests/support/fusefs/test_site.h"
+
+namespace xlfs {
+namespace {
+
+// Keeps every node until it is asked to prune it.
+class HoardingKernel final : public KernelCache {
+ public:
+  void forget_entry(NodeId, std::string) override {}
+  void forget_attributes(NodeId) override {}
+  void prune(std::vector<Surplus> nodes) override {
+    for (const Surplus& surplus : nodes) pruned.push_back(surplus.node);
+  }
+  void drain() override {}
+
+  std::vector<NodeId> pruned;
+};
+
+TEST_CASE("the nodes that the kernel keeps are bounded, and an open file is never one to go") {
+  constexpr size_t kBound = 50;
+  TestSite site(Versioning::kOff, {.drives = 1}, {.timers = false, .max_nodes = kBound});
+  for (size_t i = 0; i < 6 * kBound; ++i) site.write(concat(i), "").take();
+  site.volume().sync().take();
+  const auto kernel = std::make_shared<HoardingKernel>();
+  site.files().attach(kernel);
+  const NodeId open = site.open("0");
+  for (size_t i = 1; i < 6 * kBound; ++i) {
+    site.look_up(concat(i)).take();
+    for (const NodeId id : std::exchange(kernel->pruned, {})) {
+      REQUIRE(id != open);
+      site.files().forget(id, 1);
+    }
+    REQUIRE(site.volume().status().nodes < kBound + 10);
+  }
+}
+
+}  // namespace
+}  // namespace xlfs
