@@ -54,9 +54,6 @@ Result<void> run_heal(const Target& target, bool deep, Manner manner);
 // Unmounts, and waits for the daemon's last flush.
 Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags);
 
-// "10MiB", "1.5 GB/s" or a number of bytes.
-Result<uint64_t> parse_bandwidth(std::string_view given);
-
 Result<void> run_peer_add(const Target& target, const NewPeer& peer);
 Result<void> run_peer_set(const Target& target, const PeerChange& change);
 Result<void> run_peer_remove(const Target& target, const std::string& name, Manner manner);

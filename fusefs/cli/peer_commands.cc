@@ -1,6 +1,5 @@
 // The commands of commands.h that concern other sites.
 
-#include <cmath>
 #include <iostream>
 
 #include "engine/base/text.h"
@@ -115,25 +114,6 @@ Result<void> confirm_removal(SiteClient& site, const std::string& name) {
 }
 
 }  // namespace
-
-Result<uint64_t> parse_bandwidth(std::string_view given) {
-  std::string word = to_lower(trim(given));
-  if (word.ends_with("/s")) word.resize(word.size() - 2);
-  const char* const end = word.data() + word.size();
-  double number = -1;
-  const char* const rest = std::from_chars(word.data(), end, number, std::chars_format::fixed).ptr;
-  std::string_view unit = trim(std::string_view(rest, end));
-  if (unit.ends_with('b')) unit.remove_suffix(1);
-  const bool is_binary = unit.size() == 2 && unit.ends_with('i');
-  const size_t power = unit.empty() ? 0 : std::string_view(" kmgt").find(unit[0]);
-  const double bytes = number * std::pow(is_binary ? 1024 : 1000, power);
-  if (power != std::string_view::npos && (unit.size() < 2 || is_binary) &&
-      (bytes == 0 || (bytes >= 1 && bytes < 1e18))) {
-    return static_cast<uint64_t>(bytes);
-  }
-  return Error{ErrorCode::kInvalidArgument,
-               concat("--bandwidth takes bytes a second, such as 10MiB, or 0; not '", given, "'")};
-}
 
 Result<void> run_peer_add(const Target& target, const NewPeer& peer) {
   Json body = {{"name", peer.name},

@@ -90,9 +90,8 @@ void print_preface(const Json& report) {
                      ". It covers the loss of this site; each peer's report covers its own. "
                      "Measurements begin with the daemon's start at ",
                      moment(report.at("started")), ", ", time_span(report.at("uptime_seconds")),
-                     " ago. Times are rounded up. "
-                     "Blanks are in bold brackets: FILL IN is outside xlfs, and NOT MEASURED has "
-                     "not happened in that window."));
+                     " ago. Durations are rounded up. Blanks are in bold brackets: FILL IN is "
+                     "outside xlfs, and NOT MEASURED has not happened in that window."));
   if (report.at("uptime_seconds") < kDaySeconds) {
     print_block("**The window is shorter than a day**, so it may miss the daily peak.");
   }
@@ -126,7 +125,7 @@ void print_scope(const Json& report) {
     print_block(concat("**Now: ", literal(text(problem)), ".**"));
   DocumentRows buckets = {{"Bucket", "Sent to peers", "Old versions"}};
   for (const Json& bucket : report.at("scope").at("buckets")) {
-    buckets.push_back({name_in(bucket), bucket.at("sent") ? "yes" : "**no**",
+    buckets.push_back({name_in(bucket), bucket.at("sent") ? "yes" : "**no: this is its only copy**",
                        bucket.at("old_versions_expire") ? "expire" : "never expire"});
   }
   if (buckets.size() > 1) print_rows(buckets);
@@ -144,8 +143,7 @@ void print_scope(const Json& report) {
   print_rows(peers);
   print_block(
       "Versions, deletions, bucket settings and identities are replicated; server settings and the "
-      "master key are not. "
-      "A MinIO peer gets no extended attributes, ACLs or hard links.");
+      "master key are not. A MinIO peer gets no extended attributes, ACLs or hard links.");
 }
 
 void print_write_rate(const Json& report) {
@@ -165,13 +163,11 @@ void print_write_rate(const Json& report) {
 void print_steady_state(const Json& report) {
   print_block("## Steady-state RPO");
   print_block(
-      "Lag runs from a write until the peer has stored it, for changes made while the peer was "
-      "online and had caught up. "
-      "The RPO is the 99th percentile of the lag, and what is at risk is the write rate times "
-      "that. "
-      "Percentiles are rounded up to a step of 1, 1.5, 2, 3, 5 or 7. "
-      "This is file by file: files that must agree with each other go back to the last whole cut, "
-      "whose age is the RPO now, below.");
+      "Lag runs from a version's last write until the peer has stored it, for changes made while "
+      "the peer was online and had caught up. The RPO is the 99th percentile of the lag, and what "
+      "is at risk is the write rate times that. Percentiles are rounded up to a step of 1, 1.5, 2, "
+      "3, 5 or 7. This is file by file: files that must agree with each other go back to the last "
+      "whole cut, whose age is the RPO now, below.");
   DocumentRows rows = {{"Peer", "RPO (p99 lag)", "Median", "Longest", "At risk, mean rate",
                         "At risk, busiest rate", "Window"}};
   for (const Json& peer : report.at("peers")) {
@@ -216,13 +212,12 @@ std::vector<std::string> drain_row(const Json& peer) {
 
 void print_degraded(const Json& report) {
   print_block("## Degraded RPO and drain time");
-  print_block(
-      concat("While a peer is away, the RPO is the time since it went, and it returns to the "
-             "steady state only when the backlog has drained. "
-             "At the mean write rate, each hour of an outage leaves ",
-             amount(report.at("writes").at("per_second"), kHourSeconds),
-             " on this site alone. Longest outage to plan for: ",
-             fill_in("from the network's and the peer's service levels")));
+  print_block(concat(
+      "While a peer is away, the RPO grows with the outage, and it returns to the steady state "
+      "only when the backlog has drained. At the mean write rate, each hour of an outage leaves ",
+      amount(report.at("writes").at("per_second"), kHourSeconds),
+      " on this site alone. Longest outage to plan for: ",
+      fill_in("from the network's and the peer's service levels")));
   DocumentRows outages = {{"Peer", "Outages", "In all", "Longest outage",
                            "Longest lag of a delivered change", "Window"}};
   DocumentRows drains = {{"Peer", "Measured throughput", "Estimate for the backlog now",
@@ -233,7 +228,7 @@ void print_degraded(const Json& report) {
     outages.push_back({name_in(peer), degraded.at("outages").dump(),
                        time_span(degraded.at("downtime_seconds")),
                        time_span(degraded.at("longest_outage_seconds")),
-                       span_or(lag, "no change has been delivered") + verdict(report, lag),
+                       span_or(lag, "no change has been delivered"),
                        "since " + moment(peer.at("measured_since"))});
     drains.push_back(drain_row(peer));
   }
@@ -241,9 +236,8 @@ void print_degraded(const Json& report) {
   print_rows(drains);
   print_block(
       "The estimates count from the peer's return, and assume that writes go on at the mean rate "
-      "and that the link does no better than was measured. "
-      "Everyday sending does not fill a link: for a closer estimate, stop the peer under load, "
-      "start it again and repeat this report.");
+      "and that the link does no better than was measured. Everyday sending does not fill a link: "
+      "for a closer estimate, stop the peer under load, start it again and repeat this report.");
 }
 
 void print_single_copy(const Json& report) {
@@ -252,8 +246,7 @@ void print_single_copy(const Json& report) {
   if (report.at("peers").empty()) {
     return print_block(
         "**This site has no peer.** All that it holds is on its own drives only, and would be lost "
-        "with it. "
-        "Other copies, and their RPO and RTO: " +
+        "with it. Other copies, and their RPO and RTO: " +
         fill_in("backups, if any"));
   }
   print_block(single.is_null()
@@ -291,10 +284,9 @@ void print_failed_tail(const Json& report) {
     }
     print_rows(rows);
     print_block(
-        "A key that fails is in no lag figure until it arrives. It is tried again about once a "
-        "minute and never dropped. "
-        "The scan is a safety net, for a change that both the change log and the retry set have "
-        "lost.");
+        "A key that fails is in no lag figure until it arrives. It is never dropped, and the pause "
+        "between tries grows to about a minute. The scan is a safety net, for a change that both "
+        "the change log and the retry set have lost.");
   }
   const Json& scan = report.at("scan");
   if (scan.is_null())
@@ -363,9 +355,8 @@ void print_split_brain(const Json& report) {
   print_rows(rows);
   print_block(
       concat("There is no quorum between sites. Where two change the same file, the later by their "
-             "clocks becomes current on both, "
-             "the other is kept as an old version, and `xlfs conflicts` lists the file. File locks "
-             "do not span sites. Open now: ",
+             "clocks becomes current on both, the other is kept as an old version, and `xlfs "
+             "conflicts` lists the file. File locks do not span sites. Open now: ",
              format_count(report.at("split_brain").at("conflicts"), "conflict"), "."));
   print_block("Source of truth for settling conflicts and redoing lost writes: " +
               fill_in("the system outside xlfs, and its owner"));

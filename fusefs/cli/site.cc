@@ -184,6 +184,7 @@ std::vector<std::string> Site::start_warnings() {
 }
 
 Result<void> Site::probe() {
+  if (mount_) XLFS_TRY(mount_->check_alive());
   // This needs the store's locks, but no drive.
   static_cast<void>(store_->status());
   return {};

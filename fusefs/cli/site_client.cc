@@ -47,7 +47,11 @@ Result<SiteClient> SiteClient::connect(const std::string& site,
   if (mount.is_xlfs && (path == mount.mountpoint || std::filesystem::is_directory(path, ignored))) {
     return SiteClient(XLFS_TRY(find_control_socket(mount)));
   }
-  return SiteClient(XLFS_TRY(find_control_socket(XLFS_TRY(load_source(site)).drives)));
+  const SiteConfig config = XLFS_TRY(load_source(site));
+  if (!config.urls.empty() && !config.mountpoint.empty() && config.mountpoint != path) {
+    return connect(config.mountpoint, credentials_file);
+  }
+  return SiteClient(XLFS_TRY(find_control_socket(config.drives)));
 }
 
 Result<Json> SiteClient::get(std::string_view route, http::Query query) {

@@ -37,7 +37,10 @@ void add_counts(Scrape& scrape, const Family& family,
       scrape.counter(with_ending(family.requests, ending), help, value, all);
     };
     add("total", "S3 requests.", counts.total);
-    add("errors_total", "S3 requests that failed.", counts.client_errors + counts.server_errors);
+    // MinIO has this one for the site only.
+    if (labels.empty()) {
+      add("errors_total", "S3 requests that failed.", counts.client_errors + counts.server_errors);
+    }
     add("4xx_errors_total", "S3 requests that failed with a 4xx status.", counts.client_errors);
     add("5xx_errors_total", "S3 requests that failed with a 5xx status.", counts.server_errors);
     sum.received_bytes += counts.received_bytes;

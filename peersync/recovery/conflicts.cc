@@ -81,8 +81,9 @@ Result<Conflict> Conflicts::of(std::string_view bucket, std::string_view key) {
 Result<Conflict> Conflicts::review(std::string_view bucket, std::string_view key) {
   const std::lock_guard reviewing(review_mutex_);
   Conflict conflict = XLFS_TRY(of(bucket, key));
-  const std::string digest = digest_of(bucket, key);
   const bool is_open = !conflict.losers.empty();
+  if (!is_open && count() == 0) return conflict;
+  const std::string digest = digest_of(bucket, key);
   if (is_open == is_indexed(digest)) return conflict;
 
   StateBatch batch(store_, clock_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/codec.h"
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
@@ -14,15 +15,27 @@ constexpr size_t kKeysPerBatch = 256;
 constexpr size_t kMaxUnwrittenKeys = 32768;
 // MinIO spells it differently in a purge status.
 constexpr std::string_view kPurged = "COMPLETE";
-
-std::string fingerprint_of(const ObjectVersion& version) {
-  wire::Entry entry = wire::entry_for("", "", version);
-  entry.parts.clear();
-  if (marks::is_hidden(version)) entry.kind = wire::Entry::Kind::kRemoval;
-  return md5(wire::encode(wire::Offer{{}, {std::move(entry)}}));
-}
+// More than most versions' fields take.
+constexpr size_t kUsualFieldBytes = 1024;
 
 }  // namespace
+
+// Of all that a peer is sent of a version but its parts, which cannot change under the same stamp.
+Receipts::Fingerprint Receipts::fingerprint_of(const ObjectVersion& version) {
+  Encoder out;
+  out.reserve(kUsualFieldBytes);
+  out.flag(marks::is_hidden(version)).flag(version.delete_marker).flag(is_encrypted(version));
+  out.signed_number(unix_ns(version.stamp));
+  for (const auto& [name, value] : version.user) {
+    if (name != marks::kUserStatus) out.flag(true).bytes(name).bytes(value);
+  }
+  for (const auto& [name, value] : version.system) {
+    if (wire::travels(name)) out.flag(false).bytes(name).bytes(value);
+  }
+  Fingerprint fingerprint{};
+  md5(out.str()).copy(fingerprint.data(), fingerprint.size());
+  return fingerprint;
+}
 
 std::string_view Receipts::status(const Place& place, const ObjectVersion& version) {
   {
@@ -49,9 +62,9 @@ bool Receipts::is_owed(const Place& place, const ObjectVersion& version) {
 
 void Receipts::record(const Place& place, const ObjectVersion& version, bool delivered) {
   if (!delivered && status(place, version) == marks::kFailed) return;
-  Receipt receipt{fingerprint_of(version), delivered, marks::is_hidden(version)};
+  const Receipt receipt{fingerprint_of(version), delivered, marks::is_hidden(version)};
   const std::lock_guard lock(mutex_);
-  unwritten_[place][version.id] = std::move(receipt);
+  unwritten_[place][version.id] = receipt;
 }
 
 size_t Receipts::unwritten_keys() {

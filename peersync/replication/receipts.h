@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <mutex>
 
 #include "engine/store/local_store.h"
@@ -29,9 +30,10 @@ class Receipts {
   void write_if_too_many();
 
  private:
+  using Fingerprint = std::array<char, 16>;
   struct Receipt {
     // A directory marker, for one, changes under the same id; the receipt is then void.
-    std::string fingerprint;
+    Fingerprint fingerprint{};
     bool delivered = false;
     bool hidden = false;
 
@@ -39,6 +41,7 @@ class Receipts {
   };
   using Table = std::map<Place, std::map<VersionId, Receipt>>;
 
+  static Fingerprint fingerprint_of(const ObjectVersion& version);
   Result<void> write(const Table& receipts);
   // Gives the last key that it took, if there was one after `after`.
   std::optional<Place> write_after(const Place& after);

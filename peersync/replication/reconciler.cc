@@ -118,7 +118,7 @@ class Reconciler {
     if (!link_.site.sends(work.place)) return {};
     auto read = store_.entries(work.place.bucket, work.place.key);
     if (!read && !read.is(ErrorCode::kNoSuchBucket)) return read.error();
-    const std::vector<ObjectVersion> history = read ? read.take() : std::vector<ObjectVersion>();
+    std::vector<ObjectVersion> history = read ? read.take() : std::vector<ObjectVersion>();
     const bool is_wanted = is_for_peer(link_, work.place);
 
     std::map<VersionId, Timestamp> vanished = work.removals;
@@ -133,7 +133,7 @@ class Reconciler {
       if (!marks::is_hidden(*version)) {
         if (!is_wanted || (!is_owed && !work.resent.contains(version->id))) continue;
         if (is_owed) XLFS_TRY(queue_states_at_cuts(i, *version));
-        queue(i, *version, false, shares_parts).is_resent = !is_owed;
+        queue(i, std::move(*version), false, shares_parts).is_resent = !is_owed;
       } else if (!is_owed) {
         continue;
       } else if (!is_wanted) {
@@ -196,11 +196,11 @@ class Reconciler {
     return {};
   }
 
-  Shipment& queue(size_t i, const ObjectVersion& version, bool is_removal, bool shares_parts) {
+  Shipment& queue(size_t i, ObjectVersion version, bool is_removal, bool shares_parts) {
     const Place& place = works_[i].place;
     owners_.push_back(i);
     return shipments_.emplace_back(
-        Shipment{place.bucket, place.key, version, is_removal, shares_parts});
+        Shipment{place.bucket, place.key, std::move(version), is_removal, shares_parts});
   }
 
   void ship() {

@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
 constexpr size_t kChangesPerRound = 512;
+// Each read of a backlog decodes a whole file of the log, which holds seconds of changes.
+constexpr size_t kChangesReadAhead = 16 * kChangesPerRound;
 constexpr auto kWalkAgain = 10min;
 constexpr auto kWarnEvery = 10s;
 
@@ -155,6 +157,21 @@ void Sender::note_local_error(const Result<void>& outcome) {
   local_error_ = message;
 }
 
+Result<std::span<const CommittedBatch>> Sender::next_round(BatchId cursor, bool may_send) {
+  const auto is_passed = [cursor](const CommittedBatch& batch) { return batch.id <= cursor; };
+  read_ahead_.erase(read_ahead_.begin(),
+                    std::partition_point(read_ahead_.begin(), read_ahead_.end(), is_passed));
+  if (read_ahead_.empty()) {
+    read_ahead_ = XLFS_TRY(store_.changes(cursor, may_send ? kChangesReadAhead : 1));
+  }
+  const size_t limit = may_send ? kChangesPerRound : 1;
+  size_t count = 0;
+  for (size_t changes = 0; count < read_ahead_.size() && changes < limit; ++count) {
+    changes += std::max<size_t>(read_ahead_[count].changes.size(), 1);
+  }
+  return std::span<const CommittedBatch>(read_ahead_).first(count);
+}
+
 bool Sender::follow_log(bool may_send) {
   std::unique_lock lock(link_.mutex);
   const BatchId cursor = link_.progress.cursor;
@@ -162,7 +179,7 @@ bool Sender::follow_log(bool may_send) {
   lock.unlock();
   const BatchId end = store_.last_batch();
   if (cursor >= end || (!may_send && blocked_at_ == cursor)) return false;
-  const auto batches = store_.changes(cursor, may_send ? kChangesPerRound : 1);
+  const auto batches = next_round(cursor, may_send);
   if (batches.is(ErrorCode::kStale)) {
     skip_lost_log();
     return true;

@@ -45,6 +45,8 @@ class Sender {
   bool follow_log(bool may_send);
   bool continue_walk();
   bool retry(Pace lane);
+  // The batches after `cursor` to send together. They last until the next call.
+  Result<std::span<const CommittedBatch>> next_round(BatchId cursor, bool may_send);
   void skip_lost_log();
   // Empty if the peer went away.
   std::optional<std::vector<Verdict>> attempt(std::span<const Work> works, Pace pace);
@@ -61,6 +63,7 @@ class Sender {
 
   // Only for the quick lane.
   Progress::Instant next_walk_;
+  std::vector<CommittedBatch> read_ahead_;
   // The next batch needs the peer, so the log is not read again while that is offline.
   std::optional<BatchId> blocked_at_;
 

@@ -33,17 +33,18 @@ FAST_SCAN = ["scanner_speed=fastest"]
 @pytest.fixture
 def scanned_pair(lab):
     a, b = (lab.site(name, options=FAST_SCAN).start() for name in "ab")
+    configure(b, "replica_catalog=on")
     a.add_peer(b)
     return a, b
 
 
 def check_with_promtool(text):
-    """Dashboards ask for MinIO's names in milliseconds, whose abbreviation promtool remarks on."""
+    """Dashboards ask for MinIO's `_ms` and `targetArn`, whose spelling promtool remarks on."""
     result = run(tool("promtool"), "check", "metrics", input=text, check=False)
     remarks = (result.stdout + result.stderr).splitlines()
-    expected = r"minio_\w+_latency_ms metric names should not contain abbreviated units"
+    expected = r"minio_\w+_ms .* abbreviated units|minio_bucket_replication_\w+ .* 'camelCase'"
     assert [line for line in remarks if not re.fullmatch(expected, line)] == []
-    assert result.returncode == (3 if "_latency_ms" in text else 0)
+    assert result.returncode == (3 if "_latency_ms" in text or "targetArn" in text else 0)
 
 
 def dashboard_queries():
@@ -161,9 +162,9 @@ def test_promtool_accepts_the_rules_and_each_alert_fires_only_for_its_cause(tmp_
     run(tool("promtool"), "test", "rules", tmp_path / "cases.yml")
 
 
-# MinIO leaves these out while they are 0, or, for a bucket's replication, under site replication.
+# MinIO leaves these out while they are 0, on a single host, or under site replication.
 NOT_ALWAYS_IN_MINIO = re.compile(
-    r"minio_bucket_replication_|.*(errors_total|offline_count|healing_drives_count)$"
+    r"minio_bucket_replication_|.*(5xx_errors_total|offline_count|healing_drives_count)$"
     r"|.*delete_markers_count$|minio_(replication|notification)_|minio_system_process_io_"
 )
 
@@ -178,8 +179,12 @@ def test_names_and_labels_are_those_of_a_real_minio(lab):
     for server in (site, minio):
         server.s3().put_object(Bucket="bucket", Key=server.name, Body=b"data")
         server.s3().get_object(Bucket="bucket", Key=server.name)["Body"].read()
+        with pytest.raises(ClientError):
+            server.s3().get_object(Bucket="bucket", Key="absent")
     ours, theirs = Scraper(site), Scraper(minio)
     wait_until(lambda: ours("minio_cluster_usage_object_total"), "a scan")
+    # MinIO would go on serving its first answer for a minute.
+    wait_until(lambda: admin(lab, "info", "minio")[0]["info"]["objects"]["count"], "MinIO's scan")
 
     def shapes(scraper, path):
         return {(name, *sorted(labels)) for name, labels, _ in samples_in(scraper.text(path))}

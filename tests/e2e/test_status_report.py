@@ -81,10 +81,12 @@ def test_watch_outlasts_a_restart_and_ends_with_its_reader(lab, site):
 
 
 def test_a_report_has_blanks_for_all_that_was_not_measured(site):
+    wait_until(lambda: report(site)[0]["scan"], "the scan of a new site")
     figures, document = report(site)
-    assert (figures["peers"], figures["single_copy"], figures["scan"]) == ([], None, None)
+    assert (figures["peers"], figures["single_copy"]) == ([], None)
+    assert [limit["keys"] for limit in figures["scan"]["keys_within"]] == [None] * 3
     assert "This site has no peer" in document
-    assert "NOT MEASURED: no whole scan" in document
+    assert "NOT MEASURED: the scan met no key" in document
     assert "Steady-state" not in document
     assert "no peer" in check(site, "--max-rpo", "1h")[1]
 
