@@ -9,6 +9,7 @@ namespace xlfs::remote {
 namespace {
 
 constexpr size_t kMaxEntries = 250000;
+constexpr size_t kMinDirectories = 16;
 // A directory with more names than this is not listed just to find one.
 constexpr size_t kSmallDirectory = 256;
 // After so many requests for single names within the freshness time, pages are cheaper.
@@ -235,7 +236,7 @@ void NameCache::recount(Directory& directory) {
   entry_count_ += count - std::exchange(directory.counted_entries, count);
   // A directory that is over the bound by itself must outlast the walk through it.
   for (auto it = directories_.begin(); entry_count_ > kMaxEntries &&
-                                       directories_.size() > kSmallDirectory &&
+                                       directories_.size() > kMinDirectories &&
                                        it != directories_.end();) {
     if (it->use_count() > 1) {
       ++it;

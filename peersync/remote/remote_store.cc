@@ -29,6 +29,11 @@ ObjectWriter::Expectation expectation_in(const Metadata& system) {
   return found == system.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool is_refusal(const Error& error) {
+  return error.code == ErrorCode::kAccessDenied || error.code == ErrorCode::kNotPermitted ||
+         error.code == ErrorCode::kInvalidName || error.code == ErrorCode::kInvalidArgument;
+}
+
 bool can_be_a_name(std::string_view name) {
   return !name.empty() && name != "." && name != ".." && name.size() <= kMaxSegmentBytes &&
          name.find('\0') == std::string_view::npos;
@@ -41,6 +46,7 @@ class S3Store final : public RemoteStore {
       : freshness_(options.freshness),
         state_(state),
         clock_(clock),
+        logger_(logger),
         staged_(std::move(staged)),
         client_(std::move(options.client), clock, logger),
         buckets_(client_, options.bucket, freshness_),
@@ -106,7 +112,8 @@ class S3Store final : public RemoteStore {
     if (!can_be_a_name(name) || !check_fits(key, {}, {})) return child;
     NameCache::DirectoryFacts directory;
     if (marker_key == keys::kBucketMarker) {
-      directory.marker = XLFS_TRY(names_.object(bucket, marker_key));
+      auto marker = names_.object(bucket, marker_key);
+      if (marker || !is_refusal(marker.error())) directory.marker = XLFS_TRY(marker);
       directory.exists = directory.marker != nullptr;
     } else {
       if (const Location file = XLFS_TRY(locate(bucket, key)); file.object) {
@@ -272,7 +279,16 @@ class S3Store final : public RemoteStore {
   Result<Change> apply(const PutVersion& put) {
     const ObjectWriter::Expectation expected = expectation_in(put.system);
     const std::string old_key = XLFS_TRY(stored_key(put.bucket, put.key, expected));
-    const ObjectPtr stored = XLFS_TRY(writer_.put(put, old_key == put.key ? expected : ""));
+    Result<ObjectPtr> written = writer_.put(put, old_key == put.key ? expected : "");
+    // Each new file in the root changes its times, and no sync could succeed while those wait.
+    if (!written && put.key == keys::kBucketMarker && is_refusal(written.error())) {
+      if (!has_warned_of_root_.exchange(true)) {
+        logger_.warn(concat("the mode, owner and times of a bucket's root are not kept: ",
+                            written.error().message));
+      }
+      return Change{Change::Kind::kVersionAdded, put.bucket, put.key};
+    }
+    const ObjectPtr stored = XLFS_TRY(written);
     if (old_key != put.key) XLFS_TRY(writer_.remove(put.bucket, old_key, expected));
     return Change{.kind = Change::Kind::kVersionAdded,
                   .bucket = put.bucket,
@@ -308,6 +324,8 @@ class S3Store final : public RemoteStore {
   const std::chrono::milliseconds freshness_;
   StateDirectory& state_;
   const Clock& clock_;
+  const Logger& logger_;
+  std::atomic<bool> has_warned_of_root_ = false;
   GuardList guards_;
   const std::unique_ptr<StagedParts> staged_;
   S3Client client_;

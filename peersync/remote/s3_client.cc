@@ -102,7 +102,12 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     if (!tried_all && !is_busy) continue;
 
     const auto left = std::chrono::ceil<milliseconds>(*deadline - steady_now());
-    if (!request.waits || left <= 0ms) return failure;
+    if (!request.waits || left <= 0ms) {
+      // Such an error may be this key's alone, and must not pass for an outage that stops the rest.
+      if (reply && reply->status == 500)
+        return Error{ErrorCode::kIo, explain(request, *reply).message};
+      return failure;
+    }
     const milliseconds jitter(random_u64() % static_cast<uint64_t>(backoff.count()));
     XLFS_TRY(pause_for(std::min(left, (backoff + jitter) / 2)));
     backoff = std::min(backoff * 2, kLongestBackoff);

@@ -189,12 +189,9 @@ Result<void> StagedParts::flush(std::span<const PartPtr> parts) {
     size_bytes = std::max(size_bytes, part->size_bytes());
   }
   if (wanted.empty()) return {};
-  std::vector<std::unique_ptr<DriveFile>> files;
   for (const auto& [file, size_bytes] : wanted) {
-    files.push_back(XLFS_TRY(drive_.open(file->path(), Drive::Open::kExisting)));
-    files.back()->start_writeback(0, 0);
+    XLFS_TRY(XLFS_TRY(drive_.open(file->path(), Drive::Open::kExisting))->sync());
   }
-  for (const auto& file : files) XLFS_TRY(file->sync());
   XLFS_TRY(drive_.sync(kStagedDirectory));
   for (const auto& [file, size_bytes] : wanted) file->flushed_bytes = size_bytes;
   return {};
