@@ -152,6 +152,17 @@ void NameCache::doubt(std::string_view bucket, std::string_view key) {
   const auto [prefix, name] = split_key(key);
   const std::lock_guard lock(mutex_);
   directory_at(bucket, prefix)->known.doubt(name);
+  doubt_ancestors(bucket, prefix);
+}
+
+void NameCache::note_removed(std::string_view bucket, std::string_view key) {
+  learn(bucket, key, nullptr, steady_now());
+  const std::lock_guard lock(mutex_);
+  doubt_ancestors(bucket, split_key(key).first);
+}
+
+// A directory lasts only while something is in it.
+void NameCache::doubt_ancestors(std::string_view bucket, std::string_view prefix) {
   for (std::string_view below = prefix; !below.empty(); below = split_prefix(below).first) {
     const auto [above, directory_name] = split_prefix(below);
     directory_at(bucket, above)->known.doubt(directory_name);

@@ -38,6 +38,7 @@ class NameCache {
   // What a request that was sent at `asked` found. For a write, that is when it was answered.
   void learn(std::string_view bucket, std::string_view key, const ObjectPtr& object,
              SteadyTime asked);
+  void note_removed(std::string_view bucket, std::string_view key);
   // For a key that a write may or may not have changed.
   void doubt(std::string_view bucket, std::string_view key);
 
@@ -54,6 +55,7 @@ class NameCache {
   DirectoryPtr directory_at(std::string_view bucket, std::string_view prefix);
   std::optional<Lister::Page> page_for(Directory& directory, std::string_view name);
   void note_ancestors(std::string_view bucket, std::string_view key, Sighting seen);
+  void doubt_ancestors(std::string_view bucket, std::string_view prefix);
   void recount(Directory& directory);
   void save(const Directory& directory);
 

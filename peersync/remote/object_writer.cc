@@ -179,7 +179,7 @@ Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& 
     names_.doubt(bucket, key);
     return reply.error();
   }
-  names_.learn(bucket, key, nullptr, steady_now());
+  names_.note_removed(bucket, key);
   return {};
 }
 

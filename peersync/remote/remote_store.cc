@@ -312,7 +312,7 @@ class S3Store final : public RemoteStore {
 
   Result<Change> apply(const RemoveBucket& removal) {
     XLFS_TRY(buckets_.remove(removal.bucket));
-    names_.learn(removal.bucket, keys::kBucketMarker, nullptr, steady_now());
+    names_.note_removed(removal.bucket, keys::kBucketMarker);
     return Change{Change::Kind::kBucketRemoved, removal.bucket};
   }
 

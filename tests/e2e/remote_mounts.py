@@ -60,10 +60,11 @@ class MinioCluster:
                 log=node.log,
                 env={"HOME": node.directory, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
                 | {"MINIO_ROOT_USER": ROOT_USER, "MINIO_ROOT_PASSWORD": ROOT_PASSWORD}
-                | {"MINIO_CI_CD": "1"},
+                # In a container, MinIO must be told which of the members it is.
+                | {"MINIO_CI_CD": "1", "_MINIO_SERVER_LOCAL": f"127.0.0.1:{node.port}"},
             )
         for node in self.nodes:
-            wait_until(lambda node=node: Minio._is_ready(node), node.name, timeout=120)
+            wait_until(lambda node=node: Minio._is_ready(node), node.name, timeout=60)
         return self
 
     def kill(self, url):
