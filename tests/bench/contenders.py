@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import subprocess
 import urllib.request
@@ -147,19 +146,21 @@ class Rclone(OverMinio):
             return json.load(reply)
 
     def store(self) -> None:
+        def has_dirty_file() -> bool:
+            """A file joins the queue only some time after its close has returned."""
+            notes = (path for path in (self.cache / "vfsMeta").rglob("*") if path.is_file())
+            with contextlib.suppress(FileNotFoundError):
+                return any(b'"Dirty": false' not in note.read_bytes() for note in notes)
+            return True
+
         def is_idle() -> bool:
-            # The kernel tells of a close after the call has returned, so look for open files too.
-            is_open = any(
-                os.path.realpath(file).startswith(f"{self.cache}/")
-                for file in Path(f"/proc/{self._process.pid}/fd").iterdir()
-            )
             cache = self._ask("vfs/stats")["diskCache"]
             # The last file need not sit out the delay.
             if cache["uploadsQueued"] == 1:
                 for item in self._ask("vfs/queue")["queue"]:
                     with contextlib.suppress(OSError):
                         self._ask("vfs/queue-set-expiry", id=item["id"], expiry=-1)
-            return not (is_open or cache["uploadsQueued"] or cache["uploadsInProgress"])
+            return not (cache["uploadsQueued"] or cache["uploadsInProgress"] or has_dirty_file())
 
         wait_until(is_idle, "rclone's uploads", 3600, pause_s=0.02)
 
