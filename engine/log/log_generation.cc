@@ -10,6 +10,9 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kPageBytes = 4096;
+// A new file is filled in writes of this size. The kernel caches a longer write as one piece, all
+// of which it would then go over for each record and each flush.
+constexpr std::array<char, 4 * kPageBytes> kFiller{};
 constexpr uint64_t kMaxNearbyBytes = 64 * 1024;
 
 }  // namespace
@@ -35,18 +38,21 @@ struct LogGeneration::FileWrite {
       views.emplace_back(*piece);
       end += piece->size();
     }
-    // A new file gets its full size. A page is filled when it is begun, or the kernel would first
-    // read what it held.
+    // A page is filled when it is begun, or the kernel would first read what it held.
     const uint64_t page_end = (end + kPageBytes - 1) / kPageBytes * kPageBytes;
-    const uint64_t padded = page_end - kPageBytes >= offset ? page_end : end;
-    const std::string zeros((creates ? segment_bytes : std::min(padded, segment_bytes)) - end,
-                            '\0');
-    views.emplace_back(zeros);
+    const uint64_t padded =
+        page_end - kPageBytes >= offset ? std::min(page_end, segment_bytes) : end;
+    const std::string_view zeros(kFiller.data(), kFiller.size());
+    views.push_back(zeros.substr(0, padded - end));
     if (!segment->file) {
       segment->file = XLFS_TRY(
           drive.open(segment->path, creates ? Drive::Open::kCreate : Drive::Open::kExisting));
     }
-    return segment->file->write(offset, views);
+    XLFS_TRY(segment->file->write(offset, views));
+    for (uint64_t size = padded; creates && size < segment_bytes; size += zeros.size()) {
+      XLFS_TRY(segment->file->write(size, std::array{zeros.substr(0, segment_bytes - size)}));
+    }
+    return {};
   }
 };
 

@@ -100,10 +100,12 @@ class MsgpackReader {
 
  private:
   static constexpr size_t kMaxDepth = 16;
+  // Small enough for malloc's per-thread cache.
+  static constexpr size_t kChunkBytes = 1000;
 
   std::string_view input_;
   size_t offset_ = 0;
-  msgpack::zone zone_;
+  msgpack::zone zone_{kChunkBytes};
 };
 
 // Takes a str or a bin, and nil as empty.

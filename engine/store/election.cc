@@ -15,15 +15,16 @@ using State = MetaCopy::State;
 constexpr size_t kFirstReadBytes = 4096;
 
 Result<std::string> read_entries(Drive& drive, const std::string& path, Drive::Wait wait) {
-  std::string bytes = XLFS_TRY(read_range(drive, path, 0, kFirstReadBytes, wait));
+  std::array<char, kFirstReadBytes> first;
+  const std::array buffers{std::span<char>(first)};
+  const std::string_view bytes(first.data(), XLFS_TRY(drive.read(path, 0, buffers, wait)));
   const uint64_t size = XlMeta::size_without_data(bytes);
   if (size > bytes.size()) {
     // The size may be rotten.
     const uint64_t file_size = XLFS_TRY(drive.stat(path, wait)).size_bytes;
     return read_range(drive, path, 0, std::min(size, file_size), wait);
   }
-  if (size != 0) bytes = bytes.substr(0, size);
-  return bytes;
+  return std::string(size == 0 ? bytes : bytes.substr(0, size));
 }
 
 DriveMask in_state(const MetaCopies& copies, State state) {

@@ -253,6 +253,34 @@ TEST_CASE("a hung drive holds up neither reads nor writes, and is taken back") {
   CHECK((site.get("books", "during").take() == kLarge));
 }
 
+TEST_CASE("a block that fails after its append has returned fails the part, but not its start") {
+  std::array<int, 4> writes{};
+  TestStore site({.background = true});
+  const std::string bytes = pattern_bytes(3 * kMiB, 1);
+  for (int i = 0; i < 4; ++i) {
+    // The first is the file's creation.
+    site.drive(i).set_fault([&count = writes[i]](Call call, const std::string& path) {
+      return call == Call::kWrite && path.starts_with(".xlfs.sys/staged/") && ++count > 3 ? ENOSPC
+                                                                                          : 0;
+    });
+  }
+  std::string reference;
+  {
+    const auto writer = site->stage({}).take();
+    writer->append(bytes).take();
+    CHECK(writer->finish().is(ErrorCode::kNoSpace));
+    const PartPtr start = writer->written();
+    CHECK(start->size_bytes() == 2 * kMiB);
+    site->flush_parts({&start, 1}).take();
+    site->preserve_staged_parts();
+    reference = start->reference();
+  }
+  restart_without(site, {0, 1});
+  std::string found(2 * kMiB, '\0');
+  site->recover_part(reference, true).take()->read(0, found).take();
+  CHECK(bytes.starts_with(found));
+}
+
 TEST_CASE("readers see whole versions while writers, checkpoints and heals run") {
   TestStore site({.background = true});
   site.make_bucket("books");
