@@ -60,8 +60,12 @@ XmlWriter& XmlWriter::close() {
 }
 
 XmlWriter& XmlWriter::text(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return c >= ' ' && c <= '~' && c != '<' && c != '>' && c != '&' && c != '"';
+  };
   while (!text.empty()) {
-    const size_t length = utf8_length(text);
+    const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
+    const size_t length = plain > 0 ? plain : utf8_length(text);
     const char c = text.front();
     if (length == 0) {
       document_ += "\uFFFD";

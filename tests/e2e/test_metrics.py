@@ -4,7 +4,6 @@ import base64
 import hmac
 import json
 import re
-import shutil
 import time
 
 import pytest
@@ -301,8 +300,14 @@ def test_the_values_are_those_of_what_was_done(lab, scanned_pair):
     assert at_a("minio_bucket_replication_latency_ms", "bucket", bucket="one") >= waited * 1000
     assert Scraper(b)("minio_cluster_replication_received_bytes") == 127
 
-    shutil.rmtree(a.drives[0] / "one/k")
-    wait_until(lambda: at_a("xlfs_heal_healed_keys_total", by="scanner"), "the repair")
+    s3.put_object(Bucket="two", Key="large", Body=b"4" * 1_000_000)
+    a.sync(peers=True)
+    [shard] = a.drives[0].glob("two/large/*/part.1")
+    with open(shard, "r+b") as file:
+        file.write(b"rot")
+    a.xlfs("heal", a.mnt, "--deep")
+    assert at_a("xlfs_heal_healed_keys_total", by="command") == 1
+    assert at_a("xlfs_heal_checked_keys_total", by="scanner") > 0
 
 
 def test_a_survivor_counts_what_it_is_owed(scanned_pair):

@@ -2,11 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 from harness import XLFS, run, tool, wait_until, write_synced
 from monitoring import V2, Scraper, samples_in
+from remote_mounts import RemoteMount
 
 
 def check(site, *flags):
@@ -157,3 +159,43 @@ def test_names_stay_text_in_the_report_and_the_metrics(lab):
     )
     samples = samples_in(Scraper(a).text(V2 + "cluster"))
     assert {labels["peer"] for _, labels, _ in samples if "peer" in labels} == {name}
+
+
+def test_a_scrape_a_status_and_a_report_read_no_object(lab):
+    a, b = lab.site("a", drives=1, options=["scanner_speed=slowest"]), lab.site("b", drives=1)
+    a.start().add_peer(b.start())
+    bucket = a.bucket()
+    a.sync(peers=True)
+    b.stop()
+    for number in range(500):
+        (bucket / str(number)).write_bytes(b"x")
+    a.stop()
+    scraper = Scraper(a.start())
+
+    def reads():
+        return int(re.search(r"syscr: (\d+)", Path(f"/proc/{a.process.pid}/io").read_text())[1])
+
+    def is_cheap():
+        before = reads()
+        assert scraper("xlfs_replication_owed_bytes") == 500
+        assert a.peer(b)["owed_bytes"] == report(a)[0]["single_copy"]["bytes"] == 500
+        return reads() - before < 250
+
+    # The daemon has reading of its own to do after a start.
+    wait_until(is_cheap, "a round of questions that reads less than the objects")
+
+
+def test_check_and_watch_show_a_mount_of_a_url(lab, site):
+    mount = RemoteMount(lab, [site.url], options=["bucket=bkt", "fsync=local"]).start()
+    assert check(mount, "--max-rpo", "1m")[0] == 0
+    watch = [XLFS, "status", mount.mnt, "--watch", "--interval", "50ms"]
+    assert run("sh", "-c", '"$@" | grep -m2 -cF "$0"', site.url, *watch).stdout == "2\n"
+    assert "mount of a URL" in mount.xlfs("report", mount.mnt, check=False).stderr
+
+    with open(mount.mnt / "file", "wb", buffering=0) as file:
+        site.stop()
+        file.write(b"unsent")
+    wait_until(lambda: check(mount)[0] == 2, "the outage")
+    assert "oldest unsent change" in check(mount, "--max-rpo", "1ms")[1]
+    site.start()
+    wait_until(lambda: check(mount)[0] == 0, "the return")
