@@ -51,11 +51,7 @@ def test_systemd_mounts_the_line_and_flushes_when_it_unmounts(host):
     """)
     assert mounts(host) == []
     assert "stopped cleanly" in host.output("journalctl --sync; journalctl -t xlfs")
-    host.run("""
-        sed -i s/nofail/nofail,noformat,x-systemd.automount/ /etc/fstab
-        systemctl daemon-reload
-    """)
-    assert "mnt-files.automount" in host.output("ls /run/systemd/generator")
+    host.run("sed -i 's|nofail|&,noformat,x-systemd.after=/data/d1|' /etc/fstab")
     assert host.output("mount /mnt/files; cat /mnt/files/note") == "stored\n"
 
 

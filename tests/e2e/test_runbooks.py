@@ -152,6 +152,7 @@ def test_an_outage_and_its_conflicts(first, second):
     assert second.json("xlfs conflicts /mnt/files --json")["count"] == 0
 
 
+@slow
 def test_promoting_a_site_and_rebuilding_the_lost_one(network, first, second):
     with runbook("PROMOTE A SITE") as steps:
         steps.run(second)

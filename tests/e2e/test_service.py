@@ -110,7 +110,8 @@ def test_the_life_of_the_service(network):
 
     wait_until(lambda: "a restart is needed to change parity" in journal("warning"))
     assert "reloaded /etc/xlfs/files.toml: log_level" in journal("info")
-    assert any("the nearest is 'log_level'" in line for line in journal("err"))
+    (error,) = journal("err")
+    assert "the nearest is 'log_level'" in error
 
     # The file is still open, so nothing but the stop can have stored it.
     host.run("""
@@ -145,7 +146,7 @@ def test_the_watchdog_replaces_a_daemon_that_hangs(network):
 
 
 @pytest.mark.root
-def test_a_site_without_a_mount_takes_its_secrets_from_systemd(network):
+def test_a_site_without_a_mount_and_mounts_of_its_url(network):
     host = network.boot("first")
     host.run("""
         mkdir /etc/xlfs
@@ -158,7 +159,27 @@ def test_a_site_without_a_mount_takes_its_secrets_from_systemd(network):
         "xlfs status http://127.0.0.1:9000 --credentials-file /etc/xlfs/s3.env --json"
     )
     assert (status["mountpoint"], status["port"]) == (None, 9000)
-    assert "from-a-file" not in host.output("journalctl; systemctl show xlfs@s3")
+
+    host.run("""
+        mkdir /mnt/service /mnt/fstab ~/.aws
+        cd /etc/xlfs
+        printf 'urls = "http://127.0.0.1:9000"\\nmountpoint = "/mnt/service"\\n' >client.toml
+        printf 'AWS_ACCESS_KEY_ID=admin\\nAWS_SECRET_ACCESS_KEY=from-a-file\\n' >client.env
+        systemctl start xlfs@client
+        mkdir /mnt/service/bucket
+        echo sent >/mnt/service/bucket/note
+        xlfs status client.toml
+        systemctl stop xlfs@client
+
+        printf '[site]\\naws_access_key_id=admin\\naws_secret_access_key=from-a-file\\n' \\
+            >~/.aws/credentials
+        echo 'http://127.0.0.1:9000 /mnt/fstab xlfs profile=site,bucket=bucket,_netdev' >/etc/fstab
+        systemctl daemon-reload
+        systemctl start mnt-fstab.mount
+        mount -a
+    """)
+    assert host.output("cat /mnt/fstab/note; umount /mnt/fstab") == "sent\n"
+    assert "from-a-file" not in host.output("journalctl; systemctl show xlfs@s3 xlfs@client")
 
 
 @pytest.mark.root

@@ -22,7 +22,8 @@ def install(destination):
 
 
 def own_cgroup():
-    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    table = os.fsdecode(Path("/proc/self/mounts").read_bytes())
+    mounts = [line.split(" ") for line in table.split("\n") if line]
     hierarchy = next((Path(fields[1]) for fields in mounts if fields[2] == "cgroup2"), None)
     if not hierarchy or not os.access(hierarchy, os.W_OK):
         unavailable("there is no cgroup2 hierarchy to write to")
