@@ -128,9 +128,10 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
   XLFS_TRY(check_fits(*above, name, attributes, 0));
 
   const NodePtr made = the_.tree.make(inode_from_bits(random_u64()), std::move(attributes));
-  if (made->is_directory()) {
-    if (!the_.tree.is_shared()) made->directory->subdirectories = 0;
-  } else {
+  if (made->is_directory() && !the_.tree.is_shared()) {
+    made->directory->subdirectories = 0;
+    made->directory->stored_segments.start_empty();
+  } else if (!made->is_directory()) {
     made->file = std::make_unique<FileState>();
     made->size_bytes = made->data_bytes = what.target.size();
     if (!what.target.empty()) {

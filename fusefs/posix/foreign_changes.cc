@@ -66,6 +66,7 @@ void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
     if (!next) break;
     directories.push_back(std::move(next));
   }
+  for (const NodePtr& above : directories) above->directory->stored_segments.lose_track();
   directories.back()->directory->subdirectories.reset();
   // A directory without a marker goes with its last entry.
   const bool may_empty = change.kind != Change::Kind::kVersionAdded;
@@ -111,6 +112,7 @@ void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
   tree_.make_claims(*node);
   for (const Link& link : std::vector(node->links)) {
     if (link.parent->stored.empty() || link.parent->stored[0].path + link.segment != path) continue;
+    link.parent->directory->stored_segments.add(link.segment);
     forget_entry(*link.parent, link.name);
     tree_.unlink(*node, *link.parent, link.name);
   }
@@ -201,6 +203,7 @@ void ForeignChanges::displace(const NodePtr& node) {
   }
   while (!node->links.empty()) {
     const Link link = node->links.back();
+    link.parent->directory->stored_segments.add(link.segment);
     forget_entry(*link.parent, link.name);
     tree_.unlink(*node, *link.parent, link.name);
   }

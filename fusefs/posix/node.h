@@ -10,6 +10,7 @@
 
 #include "fusefs/posix/attributes.h"
 #include "fusefs/posix/content.h"
+#include "fusefs/posix/stored_segments.h"
 
 namespace xlfs {
 
@@ -119,6 +120,7 @@ struct DirectoryState {
   std::map<std::string, Node*, std::less<>> children;
   // Known only while every change since mkdir has been seen.
   std::optional<uint32_t> subdirectories;
+  StoredSegments stored_segments;
   // Tree::changes_below() when the store last had nothing to show in it.
   uint64_t empty_at = 0;
 };

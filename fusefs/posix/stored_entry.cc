@@ -42,7 +42,7 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
 }
 
 Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
-                                        const Past* at) const {
+                                        const Past* at, bool finds_links) const {
   if (directory.empty()) return read_bucket(segment, at);
   StoredEntries entries;
   if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
@@ -58,9 +58,15 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
   }
   if (child.object) {
     entries.file = describe(child_path(directory, segment, false), &*child.object);
-    XLFS_TRY(find_siblings(*entries.file, *child.object, at));
+    if (finds_links) XLFS_TRY(find_siblings(*entries.file, *child.object, at));
   }
   return entries;
+}
+
+bool EntryReader::has_link_records(std::string_view bucket) const {
+  const auto [prefix, segment] = split_prefix(keys::kLinkRecordPrefix);
+  const auto child = store_.child(bucket, prefix, segment);
+  return !child || child->is_directory;
 }
 
 Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past* at) const {
@@ -130,7 +136,7 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
 // A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
 Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
                                         const Past* at) const {
-  if (!entry.records_inode || is_shared_) return {};
+  if (!entry.records_inode) return {};
   const std::string_view bucket = bucket_of(entry.place.path);
   const std::string record_key = link_record_key(entry.inode);
   std::optional<VersionId> id;

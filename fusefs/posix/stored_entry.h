@@ -41,9 +41,11 @@ class EntryReader {
 
   // May include segments that read() finds empty.
   Result<std::vector<std::string>> segments(std::string_view directory) const;
-  // `at` is null for the present.
-  Result<StoredEntries> read(std::string_view directory, std::string_view segment,
-                             const Past* at) const;
+  // `at` is null for the present. Without `finds_links`, no file is taken to have other names.
+  Result<StoredEntries> read(std::string_view directory, std::string_view segment, const Past* at,
+                             bool finds_links) const;
+  // True if that cannot be found out.
+  bool has_link_records(std::string_view bucket) const;
   // `version` is null for a directory without a marker.
   StoredEntry describe(std::string path, const ObjectVersion* version) const;
   StoredName place_of(std::string path, const ObjectVersion& version) const;

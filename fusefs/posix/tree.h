@@ -119,11 +119,13 @@ class Tree {
   void evict(Node* node);
   void drop_alias(const Node& node);
   uint64_t& changes_of(std::string_view path);
+  // Most buckets have none, and that saves each lookup a read.
+  bool may_have_links(TreeLock& lock, const Node& directory);
   RecentRead begin_read(const TreeLock& lock, std::string path);
   bool is_current(const RecentRead& read);
   const RecentRead* recall(const TreeLock& lock, std::string_view path);
   void remember(RecentRead read);
-  bool needs_read(const Entries& in_memory) const;
+  bool needs_read(const Node& parent, std::string_view segment, const Entries& in_memory) const;
   bool is_hidden(const std::string& path) const;
   NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
 
@@ -145,6 +147,9 @@ class Tree {
   // Of their paths, which is quicker to search.
   std::array<size_t, 4 * kMaxReadAhead> recent_hashes_{};
   size_t next_read_ = 0;
+  // By bucket: the count of changes to its link records when it was last found to have none.
+  std::map<std::string, uint64_t, std::less<>> found_without_links_;
+  std::set<std::string, std::less<>> found_with_links_;
   uint64_t foreign_changes_ = 0;
   NodePtr top_;
 };

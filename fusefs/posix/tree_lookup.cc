@@ -102,6 +102,23 @@ bool Tree::is_current(const RecentRead& read) {
          (!is_linked || read.foreign_changes == foreign_changes_);
 }
 
+bool Tree::may_have_links(TreeLock& lock, const Node& directory) {
+  const std::string* const source = source_of(directory);
+  if (is_shared_ || source == nullptr || source->empty()) return false;
+  const std::string bucket(bucket_of(*source));
+  if (directory.at || found_with_links_.contains(bucket)) return true;
+  const std::string records = concat(bucket, '/', keys::kLinkRecordPrefix);
+  const uint64_t changes = changes_of(records);
+  const auto known = found_without_links_.find(bucket);
+  if (known != found_without_links_.end() && known->second == changes) return false;
+  if (lock.unlocked([&] { return reader_.has_link_records(bucket); })) {
+    found_with_links_.insert(bucket);
+    return true;
+  }
+  found_without_links_[bucket] = changes;
+  return changes != changes_of(records);
+}
+
 Tree::RecentRead Tree::begin_read(const TreeLock& lock, std::string path) {
   const uint64_t changes = changes_of(path);
   return {std::move(path), changes, foreign_changes_, lock.call(), {}};
@@ -127,28 +144,31 @@ void Tree::remember(RecentRead read) {
 
 Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
                                         std::string_view segment) {
-  while (source_of(directory) != nullptr) {
+  for (;;) {
+    const bool finds_links = may_have_links(lock, directory);
+    if (source_of(directory) == nullptr) return StoredEntries();
     const std::string source = *source_of(directory);
     const std::shared_ptr<const Past> at = directory.at;
     RecentRead read = begin_read(lock, concat(source, segment));
     if (const RecentRead* recent = at ? nullptr : recall(lock, read.path)) return recent->entries;
 
-    auto entries = lock.unlocked([&] { return reader_.read(source, segment, at.get()); });
+    auto entries =
+        lock.unlocked([&] { return reader_.read(source, segment, at.get(), finds_links); });
     if (entries) read.entries = *entries;
     if (!is_current(read) || !reads_from(directory, source)) continue;
     if (entries && !at) remember(std::move(read));
     return entries;
   }
-  return StoredEntries();
 }
 
 Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
                               std::span<const std::string> segments) {
+  const bool finds_links = may_have_links(lock, directory);
   if (source_of(directory) == nullptr || directory.at) return {};
   const std::string source = *source_of(directory);
   std::vector<RecentRead> reads;
   for (const std::string& segment : segments.first(std::min(segments.size(), kMaxReadAhead))) {
-    if (!needs_read(entries_in_memory(directory, segment))) continue;
+    if (!needs_read(directory, segment, entries_in_memory(directory, segment))) continue;
     std::string path = concat(source, segment);
     if (recall(lock, path) == nullptr) reads.push_back(begin_read(lock, std::move(path)));
   }
@@ -158,7 +178,7 @@ Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
   lock.unlocked([&] {
     read_pool_.run(reads.size(), [&](size_t i) {
       const std::string_view segment = std::string_view(reads[i].path).substr(source.size());
-      const auto& result = results[i].emplace(reader_.read(source, segment, nullptr));
+      const auto& result = results[i].emplace(reader_.read(source, segment, nullptr, finds_links));
       return result || !is_outage(result.error());
     });
   });
@@ -172,7 +192,9 @@ Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
   return {};
 }
 
-bool Tree::needs_read(const Entries& in_memory) const {
+bool Tree::needs_read(const Node& parent, std::string_view segment,
+                      const Entries& in_memory) const {
+  if (!parent.directory->stored_segments.may_have(segment)) return false;
   const auto& [directory, file] = in_memory;
   const auto is_settled = [](const Entry& entry) { return entry.node && !entry.node->unsettled; };
   if (is_shared_ && (is_settled(directory) || is_settled(file))) return true;
@@ -182,7 +204,7 @@ bool Tree::needs_read(const Entries& in_memory) const {
 Result<Tree::Entries> Tree::entries_at(TreeLock& lock, const NodePtr& directory,
                                        std::string_view segment) {
   Entries entries = entries_in_memory(*directory, segment);
-  if (source_of(*directory) == nullptr || !needs_read(entries)) return entries;
+  if (source_of(*directory) == nullptr || !needs_read(*directory, segment, entries)) return entries;
 
   StoredEntries stored = XLFS_TRY(read_stored(lock, *directory, segment));
   if (is_shared_) reconcile_(*directory, segment, stored);

@@ -152,6 +152,10 @@ void Settler::complete(Round& round) {
     const NodePtr& node = round.nodes[i];
     const FrozenNode& frozen = round.frozen[i];
     for (const std::string& path : frozen.stored) tree_.note_store_change(path);
+    if (frozen.names.size() > 1) {
+      tree_.note_store_change(
+          concat(bucket_of(frozen.names[0].path), '/', link_record_key(frozen.inode)));
+    }
     if (node->file) {
       if (frozen.content) {
         node->file->content.adopt(Content(frozen.parts), round.tick);

@@ -37,5 +37,19 @@ TEST_CASE("the nodes that the kernel keeps are bounded, and an open file is neve
   }
 }
 
+TEST_CASE("a directory that the mount made finds what has left memory, and what S3 has added") {
+  TestSite site;
+  site.apply({Step::Kind::kMkdir, "d"}).take();
+  site.look_up("d").take();
+  site.write("d/ours", "settled").take();
+  site.volume().sync().take();
+  CHECK(site.apply({Step::Kind::kCreate, "d/ours"}).is(ErrorCode::kExists));
+  CHECK(site.read("d/theirs").is(ErrorCode::kNotFound));
+  site.store().put("files", "d/theirs", "uploaded").take();
+  site.store().put("files", "d/below/theirs", "deeper").take();
+  CHECK(site.read("d/theirs").take() == "uploaded");
+  CHECK(site.read("d/below/theirs").take() == "deeper");
+}
+
 }  // namespace
 }  // namespace xlfs
