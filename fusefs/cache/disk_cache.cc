@@ -90,10 +90,6 @@ uint64_t DiskCache::size_bytes() {
   return file ? file->size_bytes : 0;
 }
 
-void DiskCache::flush() {
-  while (write_some()) continue;
-}
-
 // A disk that cannot keep up misses some, rather than slowing the reads.
 void DiskCache::enqueue(Item item) {
   const std::lock_guard lock(queue_mutex_);
@@ -103,7 +99,7 @@ void DiskCache::enqueue(Item item) {
   if (queue_.size() == 1 || queued_bytes_ >= kTransactionBytes) queue_grew_.notify_one();
 }
 
-bool DiskCache::write_some() {
+void DiskCache::write_some() {
   const std::lock_guard database_lock(database_mutex_);
   std::vector<Item> items;
   {
@@ -114,12 +110,10 @@ bool DiskCache::write_some() {
       queued_bytes_ -= kItemOverheadBytes + (item.value ? item.value->size() : 0);
     }
   }
-  if (items.empty()) return false;
   const auto file = disk_->stat(kCacheFile, Drive::Wait::kAllowed);
   Result<void> written = database_ && file && file->inode == file_inode_ ? Result<void>() : open();
   if (written) written = write(items);
   if (!written) give_up(written.error());
-  return true;
 }
 
 Result<void> DiskCache::open() {

@@ -27,8 +27,6 @@ class DiskCache final : public remote::ClientCache {
   // Empty if none could be made.
   const std::string& directory() const { return directory_; }
   uint64_t size_bytes();
-  // Returns when what was put has been written or dropped.
-  void flush();
 
  private:
   struct Item {
@@ -38,8 +36,7 @@ class DiskCache final : public remote::ClientCache {
   };
 
   void enqueue(Item item);
-  // False if there was nothing to write.
-  bool write_some();
+  void write_some();
 
   // These need database_mutex_.
   Result<void> open();

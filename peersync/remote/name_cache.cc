@@ -12,6 +12,8 @@ constexpr size_t kMaxEntries = 250000;
 constexpr size_t kMinDirectories = 16;
 // A directory with more names than this is not listed just to find one.
 constexpr size_t kSmallDirectory = 256;
+// Asked for one key, MinIO gives the marker and says that there are no more.
+constexpr size_t kShortestPage = 2;
 // After so many requests for single names within the freshness time, pages are cheaper.
 constexpr int kMaxSingleLookups = 32;
 // A listing that expires sooner than this would serve too few lookups.
@@ -88,7 +90,7 @@ Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
   const DirectoryPtr directory = directory_at(bucket, prefix);
   std::optional<bool> is_occupied = directory->known.is_occupied(since);
   if (!is_occupied || !directory->known.find("", since)) {
-    const size_t limit = directory->is_large ? 1 : kSmallDirectory;
+    const size_t limit = directory->is_large ? kShortestPage : kSmallDirectory;
     lock.unlock();
     XLFS_TRY(list_page(*directory, {.limit = limit}));
     lock.lock();

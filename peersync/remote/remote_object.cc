@@ -71,12 +71,16 @@ Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
   }
   RemoteObject object{*size_bytes,
                       http::parse_date(headers.get("Last-Modified")).value_or(Timestamp()),
-                      std::string(etag), std::string(headers.get("x-amz-version-id"))};
-  if (object.version_id == "null") object.version_id.clear();
+                      std::string(etag), version_id_in(reply)};
   object.set_fields(headers);
   const auto now = http::parse_date(headers.get("Date"));
   object.has_lasting_fields = now && *now >= object.modified + kTimeResolution;
   return std::make_shared<const RemoteObject>(std::move(object));
+}
+
+std::string version_id_in(const http::ClientResponse& reply) {
+  const std::string_view id = reply.headers.get("x-amz-version-id");
+  return std::string(id == "null" ? "" : id);
 }
 
 ObjectVersion version_of(std::string_view key, const RemoteObject& object) {

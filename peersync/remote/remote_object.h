@@ -32,6 +32,7 @@ struct Location {
 
 // From the reply to a HEAD, or to a GET of any range.
 Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply);
+std::string version_id_in(const http::ClientResponse& reply);
 
 // With its fields, and no parts. An object that was copied to `key` by another tool loses its inode
 // number here.

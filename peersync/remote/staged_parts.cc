@@ -41,8 +41,17 @@ struct StagedParts::File {
   ~File() { owner.note_unused(*this); }
   std::string path() const { return concat(kStagedDirectory, '/', name); }
 
+  // The kernel tells of a failed write once, so a later flush would pass over the lost bytes.
+  Result<void> sync() {
+    const std::lock_guard lock(sync_mutex);
+    if (synced) synced = XLFS_TRY(owner.drive_.open(path(), Drive::Open::kExisting))->sync();
+    return synced;
+  }
+
   StagedParts& owner;
   const std::string name;
+  std::mutex sync_mutex;
+  Result<void> synced;
   std::atomic<uint64_t> flushed_bytes = 0;
 };
 
@@ -122,7 +131,9 @@ class StagedParts::Writer final : public PartWriter {
 
   Result<PartPtr> finish() override {
     XLFS_TRY(write_chunks(tail_));
-    return std::make_shared<Staged>(file_, size_bytes_, whole_.finish());
+    const PartPtr part = std::make_shared<Staged>(file_, size_bytes_, whole_.finish());
+    if (!settling_) file_->owner.note_finished(part);
+    return part;
   }
 
  private:
@@ -158,18 +169,13 @@ Result<std::unique_ptr<StagedParts>> StagedParts::open(Drive& drive) {
   for (const DirectoryEntry& entry : entries) {
     parts->inherited_.emplace(entry.name, std::make_shared<File>(*parts, entry.name));
   }
-  parts->deleter_ = std::jthread([self = parts.get()](const std::stop_token& stop) {
-    for (std::unique_lock lock(self->mutex_);
-         self->has_unused_.wait(lock, stop, [self] { return !self->unused_.empty(); });
-         lock.lock()) {
-      lock.unlock();
-      self->delete_unused();
-    }
-  });
+  parts->keeper_ =
+      std::jthread([self = parts.get()](const std::stop_token& stop) { self->keep_up(stop); });
   return parts;
 }
 
 StagedParts::~StagedParts() {
+  keeper_ = {};
   preserve();
   inherited_.clear();
 }
@@ -189,9 +195,7 @@ Result<void> StagedParts::flush(std::span<const PartPtr> parts) {
     size_bytes = std::max(size_bytes, part->size_bytes());
   }
   if (wanted.empty()) return {};
-  for (const auto& [file, size_bytes] : wanted) {
-    XLFS_TRY(XLFS_TRY(drive_.open(file->path(), Drive::Open::kExisting))->sync());
-  }
+  for (const auto& [file, size_bytes] : wanted) XLFS_TRY(file->sync());
   XLFS_TRY(drive_.sync(kStagedDirectory));
   for (const auto& [file, size_bytes] : wanted) file->flushed_bytes = size_bytes;
   return {};
@@ -259,11 +263,34 @@ void StagedParts::note_written(uint64_t bytes) {
   space_.free_bytes -= std::min(space_.free_bytes, bytes);
 }
 
+void StagedParts::note_finished(const PartPtr& part) {
+  const std::lock_guard lock(mutex_);
+  finished_.push_back(part);
+  has_work_.notify_one();
+}
+
 void StagedParts::note_unused(const File& file) {
   const std::lock_guard lock(mutex_);
   if (is_preserving_) return;
   unused_.push_back(file.path());
-  has_unused_.notify_one();
+  has_work_.notify_one();
+}
+
+// Flushes parts while the next ones are written, which leaves less for the fsync at the end.
+void StagedParts::keep_up(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (has_work_.wait(lock, stop, [this] { return !unused_.empty() || !finished_.empty(); })) {
+    std::vector<PartPtr> next;
+    if (!finished_.empty()) {
+      if (!stop.stop_requested()) next.push_back(finished_.front().lock());
+      finished_.pop_front();
+    }
+    lock.unlock();
+    std::ignore = flush(next);
+    next.clear();
+    delete_unused();
+    lock.lock();
+  }
 }
 
 // A file that cannot be deleted is found again at the next mount.

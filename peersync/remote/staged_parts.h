@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <thread>
 
 #include "engine/drive/drive.h"
@@ -38,7 +39,9 @@ class StagedParts {
   explicit StagedParts(Drive& drive) : drive_(drive) {}
 
   void note_written(uint64_t bytes);
+  void note_finished(const PartPtr& part);
   void note_unused(const File& file);
+  void keep_up(const std::stop_token& stop);
   void delete_unused();
 
   Drive& drive_;
@@ -48,11 +51,12 @@ class StagedParts {
   bool is_preserving_ = false;
   DriveSpace space_;
   SteadyTime measured_at_;
+  std::deque<std::weak_ptr<const Part>> finished_;
   std::vector<std::string> unused_;
-  std::condition_variable_any has_unused_;
-  // Held while those are deleted.
+  std::condition_variable_any has_work_;
+  // Held while the unused files are deleted.
   std::mutex deleting_mutex_;
-  std::jthread deleter_;
+  std::jthread keeper_;
 };
 
 }  // namespace xlfs::remote

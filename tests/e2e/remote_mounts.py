@@ -65,7 +65,19 @@ class MinioCluster:
             )
         for node in self.nodes:
             wait_until(lambda node=node: Minio._is_ready(node), node.name, timeout=60)
+        # A node calls itself ready before it has saved its first settings, which takes a quorum.
+        for node in self.nodes:
+            wait_until(lambda node=node: self._serves(node), node.name, timeout=60)
         return self
+
+    @staticmethod
+    def _serves(node):
+        from botocore.exceptions import ClientError
+
+        try:
+            return node.s3().list_buckets()
+        except ClientError:
+            return False
 
     def kill(self, url):
         process = self.nodes[self.urls.index(url)].process

@@ -12,6 +12,7 @@ import random
 import stat
 
 import pytest
+
 from harness import REAL_TREE, assert_same_tree, wait_until
 from remote_mounts import MinioCluster, RemoteMount
 
@@ -281,21 +282,30 @@ def test_a_remote_mount_of_a_site_agrees_with_a_plain_directory(lab, plain):
     exercise(Model(f"{SEED}site", plain, mount.mnt, is_remote=True), mount, OPERATIONS // 3)
 
 
-@pytest.mark.time_limit(180 + OPERATIONS / 20)
-def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain):
+@pytest.mark.time_limit(400 + OPERATIONS / 20)
+@pytest.mark.parametrize("while_writing", [False, True], ids=["idle", "writing"])
+def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain, while_writing):
     """The node that dies is the one that the mount talks to."""
+    if while_writing and not os.environ.get("XLFS_TEST_SLOW"):
+        pytest.skip("MinIO takes minutes to give up a dead node's locks; set XLFS_TEST_SLOW=1")
     cluster = MinioCluster(lab).start()
-    mount = RemoteMount(lab, cluster.urls).start()
-    (mount.mnt / "model").mkdir()
+    mount = RemoteMount(lab, cluster.urls)
+    mount.options.append("outage_wait=5m")
+    (mount.start().mnt / "model").mkdir()
     model = Model(f"{SEED}cluster", plain, mount.mnt / "model", is_remote=True)
 
-    def lose_a_node_during_rsync():
+    def lose_a_node_and_copy_a_tree():
+        mount.sync()
+        before = mount.traffic()
+        if not while_writing:
+            cluster.kill(before["url"])
         command = ["rsync", "-a", f"{REAL_TREE}/", mount.mnt / "tree"]
-        before = mount.requests()
         rsync = lab.spawn(*command, log=mount.directory / "rsync.log")
-        wait_until(lambda: mount.requests() > before + 100, "the upload to be under way")
-        cluster.kill(mount.status()["remote"]["url"])
+        if while_writing:
+            wait_until(lambda: mount.requests() > before["requests"] + 100, "the upload to begin")
+            cluster.kill(before["url"])
         assert rsync.wait() == 0
+        mount.sync(timeout=300)
 
-    exercise(model, mount, OPERATIONS // 4, midway=lose_a_node_during_rsync)
+    exercise(model, mount, OPERATIONS // 5, midway=lose_a_node_and_copy_a_tree)
     assert_same_tree(REAL_TREE, mount.mnt / "tree")

@@ -7,6 +7,7 @@ import stat
 import time
 
 import pytest
+
 from harness import (
     REAL_TREE,
     ROOT_PASSWORD,
@@ -101,6 +102,26 @@ def test_a_directory_of_many_pages_lists_and_looks_up_odd_names(lab):
     assert all((big / name).is_file() and not (big / f"{name}x").exists() for name in sorted(names))
     assert mount.requests() < 100
     assert set(os.listdir(big)) == names | {"1000.d"}
+
+
+def test_a_large_directory_stays_whole_as_its_listing_expires(lab):
+    minio = lab.minio(drives=1).start()
+    s3 = minio.s3()
+    s3.create_bucket(Bucket=BUCKET)
+    names = [f"{number:03}" for number in range(300)]
+    for name in ["", *names]:
+        s3.put_object(Bucket=BUCKET, Key=f"big/{name}", Body=b"")
+
+    with Proxy(minio) as proxy:
+        mount = RemoteMount(lab, [proxy.url]).start("freshness=1s")
+
+        def was_asked_for_its_marker_alone_twice():
+            assert all((mount.mnt / "big" / name).exists() for name in names[::25])
+            return proxy.count("GET", r"max-keys=\d&.*prefix=big") >= 2
+
+        wait_until(was_asked_for_its_marker_alone_twice)
+        assert os.listdir(mount.mnt / "big") == names
+        mount.stop()
 
 
 def test_the_store_copies_what_a_rename_or_a_patch_leaves_unchanged(lab):

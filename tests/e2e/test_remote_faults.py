@@ -7,6 +7,7 @@ import signal
 import time
 
 import pytest
+
 from harness import random_bytes, run, snapshot, wait_until, write_synced
 from relay import Fault
 from remote_mounts import BUCKET, Proxy, RemoteMount

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+
 from harness import random_bytes, wait_until, write_synced
 from remote_mounts import BUCKET, Proxy, RemoteMount
 
