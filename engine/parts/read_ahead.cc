@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "engine/drive/direct_memory.h"
 #include "engine/erasure/bitrot.h"
 
 namespace xlfs {
@@ -9,7 +10,7 @@ namespace {
 
 constexpr uint64_t kBlocksAhead = 6;
 // For all readers together. The others wait for the drives, block by block.
-constexpr size_t kMaxBlocksAhead = 16;
+constexpr size_t kMaxBlocksAhead = 20;
 // A block that nobody has come for by now gives way to others.
 constexpr std::chrono::seconds kAbandonedAfter(2);
 
@@ -20,45 +21,50 @@ constexpr uint64_t stride_of(uint64_t shard_bytes) {
 
 }  // namespace
 
-// Recycles the memory of blocks, since touching new pages costs as much as the kernel's cache does.
+// Room for the blocks. The same few buffers serve again and again, so the rest are never touched.
 class ReadAhead::Buffers {
  public:
-  struct alignas(kDirectAlignment) Buffer {
-    std::array<char, kBlockBytes + kMaxDrives*(stride_of(0) + kDirectAlignment)> bytes;
-  };
+  Buffers() {
+    for (size_t i = kMaxBlocksAhead; i-- > 0;) free_.push_back(memory_.data() + i * kBufferBytes);
+  }
 
-  std::unique_ptr<Buffer> take() {
+  // Null if all are in use.
+  char* take() {
     const std::lock_guard lock(mutex_);
-    if (free_.empty()) return std::make_unique_for_overwrite<Buffer>();
-    std::unique_ptr<Buffer> buffer = std::move(free_.back());
+    if (free_.empty()) return nullptr;
+    char* const buffer = free_.back();
     free_.pop_back();
     return buffer;
   }
 
-  void give(std::unique_ptr<Buffer> buffer) {
+  void give(char* buffer) {
     const std::lock_guard lock(mutex_);
-    if (free_.size() < kBlocksAhead) free_.push_back(std::move(buffer));
+    free_.push_back(buffer);
   }
 
  private:
+  static constexpr size_t kBufferBytes =
+      kBlockBytes + kMaxDrives * (stride_of(0) + kDirectAlignment);
+
+  const DirectMemory memory_{kMaxBlocksAhead * kBufferBytes};
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Buffer>> free_;
+  std::vector<char*> free_;
 };
 
 // Shared with the drives' jobs. Each fills only the stride of its own shard.
 struct ReadAhead::Block {
-  Block(std::shared_ptr<Buffers> from, const Layout& cut, uint64_t part_bytes, uint64_t index)
+  Block(std::shared_ptr<Buffers> from, char* taken, const Layout& cut, uint64_t part_bytes,
+        uint64_t index)
       : pool(std::move(from)),
+        buffer(taken),
         layout(cut),
         size_bytes(layout.block_size(part_bytes, index)),
         shard_bytes(layout.shard_size(size_bytes)),
         file_offset(layout.file_offset(index)) {}
   Block(const Block&) = delete;
-  ~Block() { pool->give(std::move(buffer)); }
+  ~Block() { pool->give(buffer); }
 
-  char* stride(uint64_t shard) const {
-    return buffer->bytes.data() + shard * stride_of(shard_bytes);
-  }
+  char* stride(uint64_t shard) const { return buffer + shard * stride_of(shard_bytes); }
   std::string_view frame(uint64_t shard) const {
     return {stride(shard) + file_offset % kDirectAlignment, kHashBytes + shard_bytes};
   }
@@ -73,7 +79,7 @@ struct ReadAhead::Block {
   }
 
   const std::shared_ptr<Buffers> pool;
-  std::unique_ptr<Buffers::Buffer> buffer = pool->take();
+  char* const buffer;
   const Layout layout;
   const uint64_t size_bytes;
   const uint64_t shard_bytes;
@@ -110,12 +116,14 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   if (!(positions - drives_.reachable()).empty() || entries_.contains({block, path})) return;
 
   const auto now = std::chrono::steady_clock::now();
-  if (entries_.size() >= kMaxBlocksAhead) {
+  char* buffer = buffers_->take();
+  if (buffer == nullptr) {
     std::erase_if(entries_,
                   [now](const auto& old) { return old.second.started_at < now - kAbandonedAfter; });
-    if (entries_.size() >= kMaxBlocksAhead) return;
+    buffer = buffers_->take();
+    if (buffer == nullptr) return;
   }
-  const auto fresh = std::make_shared<const Block>(buffers_, layout, part_bytes, block);
+  const auto fresh = std::make_shared<const Block>(buffers_, buffer, layout, part_bytes, block);
   auto call = drives_.start(positions, [fresh, path](Drive& drive, int position) {
     return fresh->fill(drive, path, fresh->layout.shard_at[position]);
   });

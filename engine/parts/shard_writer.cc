@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "engine/drive/ballast.h"
+#include "engine/drive/direct_memory.h"
 #include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
 
@@ -11,17 +12,16 @@ namespace xlfs {
 // Shared with one drive's job. Frames are not aligned, so each write starts with the end of the one
 // before, from the start of its last page.
 struct ShardWriter::Output {
-  struct alignas(kDirectAlignment) Page {
-    std::array<char, kDirectAlignment> bytes;
-  };
+  static size_t size_for(size_t shard_bytes) {
+    return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
+  }
 
-  // The first shard is the largest.
-  explicit Output(size_t shard_bytes)
-      : pages(std::make_unique_for_overwrite<Page[]>(
-            align_for_direct(kHashBytes + shard_bytes) / kDirectAlignment + 1)) {}
-  char* data() const { return reinterpret_cast<char*>(pages.get()); }
+  Output(std::shared_ptr<DirectMemory> whole, size_t offset)
+      : memory(std::move(whole)), start(offset) {}
+  char* data() const { return memory->data() + start; }
 
-  const std::unique_ptr<Page[]> pages;
+  const std::shared_ptr<DirectMemory> memory;
+  const size_t start;
   // Without the padding.
   size_t filled_bytes = 0;
   std::unique_ptr<DriveFile> file;
@@ -57,7 +57,10 @@ void ShardWriter::collect_all() {
 char* ShardWriter::next_shard(int position, size_t size_bytes) {
   collect(position);
   std::shared_ptr<Output>& output = outputs_[position];
-  if (!output) output = std::make_shared<Output>(size_bytes);
+  if (!output) {
+    output =
+        std::make_shared<Output>(std::make_shared<DirectMemory>(Output::size_for(size_bytes)), 0);
+  }
   const size_t lead = offset_ % kDirectAlignment;
   if (targets_.has(position)) {
     std::memmove(output->data(), output->data() + output->filled_bytes - lead, lead);
@@ -96,6 +99,13 @@ void ShardWriter::write_block(std::string_view block) {
   targets_ = targets_ & drives_.online();
   const DataShards data(layout_, block);
   const bool is_whole = block.size() == layout_.block_bytes;
+  if (offset_ == 0) {
+    const size_t size = Output::size_for(data.size());
+    const auto memory = std::make_shared<DirectMemory>(size * layout_.drives());
+    for (const int position : drives_.all()) {
+      outputs_[position] = std::make_shared<Output>(memory, size * position);
+    }
+  }
   std::vector<char*> parity;
   for (int shard = 0; shard < layout_.drives(); ++shard) {
     const int position = layout_.position_of(shard);

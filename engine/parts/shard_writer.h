@@ -50,6 +50,7 @@ class ShardWriter {
   // In the files: where the next frame goes, and how far padding reaches.
   uint64_t offset_ = 0;
   uint64_t padded_bytes_ = 0;
+  // Sized at the first block, which is the largest.
   std::array<std::shared_ptr<Output>, kMaxDrives> outputs_;
   std::array<std::shared_ptr<DriveSet::Call>, kMaxDrives> calls_;
 };

@@ -39,11 +39,12 @@ uint64_t bytes_read_ahead(TestStore& site, int drives) {
 }
 
 TEST_CASE("a cold sequential read is read ahead, once, and across parts") {
-  for (const auto& [drives, step] : {std::pair(4, kMiB), {5, 300 * kKiB + 1}, {1, 128 * kKiB}}) {
+  const std::map<int, size_t> steps{{1, 128 * kKiB}, {4, kMiB}, {5, 300 * kKiB + 1}};
+  for (const int drives : {1, 4, 5}) {
     CAPTURE(drives);
     TestStore site({.drives = drives, .background = drives == 4});
     fill_and_cool(site, drives);
-    CHECK((read_in_steps(site, step) == kBytes));
+    CHECK((read_in_steps(site, steps.at(drives)) == kBytes));
     CHECK(bytes_read_ahead(site, drives) > kBytes.size() - 3 * kMiB);
     CHECK(bytes_read_ahead(site, drives) < kBytes.size());
   }
