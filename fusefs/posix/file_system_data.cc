@@ -236,6 +236,7 @@ Result<void> FileSystem::take_stored_bytes(TreeLock& lock, const NodePtr& node,
 
 // For a hole, or a staged part.
 Result<void> FileSystem::put(TreeLock& lock, const NodePtr& node, Extent extent) {
+  XLFS_TRY(take_stored_bytes(lock, node, {extent.offset, extent.end()}));
   XLFS_TRY(begin_write(lock, node, std::max(extent.end(), node->size_bytes), 0));
   FileState& file = *node->file;
   const ByteRange range{std::min(extent.offset, file.content.size()), extent.end()};
@@ -251,6 +252,7 @@ Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t si
   if (node->displaced && !node->is_open_for_writing()) return replaced();
   XLFS_TRY(add_handle(lock, *node));
   const OpenFile open(*this, *node);
+  if (size_bytes > 0 && size_bytes <= kMaxObjectBytes) XLFS_TRY(take_stored_bytes(lock, node, {}));
   XLFS_TRY(begin_write(lock, node, size_bytes, 0));
   FileState& file = *node->file;
   const ByteRange grown{std::min(size_bytes, file.content.size()), size_bytes};

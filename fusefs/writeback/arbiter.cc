@@ -16,6 +16,12 @@ bool is_file_path(std::string_view path) {
   return !path.ends_with('/');
 }
 
+// Asking again would not help, and one such key must not hold back all other files.
+bool is_refused_key(const Error& error) {
+  return error.code == ErrorCode::kInvalidName || error.code == ErrorCode::kNameTooLong ||
+         error.code == ErrorCode::kAccessDenied;
+}
+
 bool has_new_bytes(const Node& node) {
   return node.file && node.unsettled->written != 0;
 }
@@ -78,7 +84,7 @@ Result<Arbiter::Versions> Arbiter::ask_server(TreeLock& lock, const std::set<std
         versions[path] = (*opened)->version.delete_marker ? nullptr : *opened;
       } else if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchBucket)) {
         versions[path] = nullptr;
-      } else if (!opened.is(ErrorCode::kInvalidName) && !opened.is(ErrorCode::kNameTooLong)) {
+      } else if (!is_refused_key(opened.error())) {
         return opened.error();
       }
     }
@@ -256,6 +262,9 @@ Result<bool> Arbiter::copy_stored_bytes(TreeLock& lock, const NodePtr& node, boo
 Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
   const StoredName base = node->stored[0];
   const Versions versions = XLFS_TRY(ask_server(lock, {base.path}));
+  if (!versions.contains(base.path)) {
+    return Error{ErrorCode::kAccessDenied, concat("the server refuses to give ", base.path)};
+  }
   const bool was_gone = XLFS_TRY(check_base(lock, node, versions));
   journal_.seal();
   if (was_gone || !node->is_live()) return {};

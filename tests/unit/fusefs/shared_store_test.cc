@@ -127,6 +127,18 @@ TEST_CASE(
   CHECK((site.read("f").take() == pattern_bytes(2 * kMiB, 2)));
 }
 
+TEST_CASE("a truncation that loses against another host is kept too, across a crash") {
+  TestSite site(TestSite::Shared{});
+  site.write("f", "0123456789").take();
+  site.volume().sync().take();
+  site.apply({Kind::kTruncate, "f", "", 4}).take();
+  site.store().put("files", "f", "theirs").take();
+  site.kill();
+  site.start().take();
+  CHECK(site.read(only_copy(site)).take() == "0123");
+  CHECK(site.read("f").take() == "theirs");
+}
+
 TEST_CASE("a removal, a chmod or a rename never destroys another host's newer file") {
   TestSite site(TestSite::Shared{});
   for (const char* name : {"removed", "changed", "moved", "source"}) site.write(name, name).take();
