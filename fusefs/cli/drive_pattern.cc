@@ -1,11 +1,10 @@
 #include "fusefs/cli/drive_pattern.h"
 
 #include "engine/base/text.h"
+#include "engine/drive/drive_mask.h"
 
 namespace xlfs {
 namespace {
-
-constexpr size_t kMaxDrives = 16;
 
 Error bad_pattern(std::string_view pattern, std::string_view why) {
   return Error{ErrorCode::kInvalidArgument, concat("the drive pattern '", pattern, "' ", why)};
@@ -36,7 +35,7 @@ Result<std::vector<std::string>> expand_drive_pattern(std::string_view pattern) 
     if (!first || !last || *first > *last) {
       return bad_pattern(pattern, "needs a rising range of numbers, such as {1...4}");
     }
-    if ((uint64_t{*last} - *first + 1) * paths.size() > kMaxDrives) {
+    if ((uint64_t{*last} - *first + 1) * paths.size() > uint64_t{kMaxDrives}) {
       return bad_pattern(pattern, "names over 16 drives; a site is one erasure set of 1 to 16");
     }
     std::vector<std::string> longer;

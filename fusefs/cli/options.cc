@@ -222,7 +222,7 @@ Result<void> add_drives(SiteConfig& config, std::string_view pattern,
   return {};
 }
 
-OptionScope scope_of(std::string_view name) {
+OptionScope scope_of_option(std::string_view name) {
   if (const Setting* setting = find_setting(name)) return setting->scope;
   const Switch* which = find_switch(name);
   return which == nullptr ? OptionScope::kAll : which->scope;

@@ -19,7 +19,7 @@ Result<void> add_drives(SiteConfig& config, std::string_view pattern, const std:
 
 // What an option is good for.
 enum class OptionScope { kAll, kMount, kDrives, kUrls };
-OptionScope scope_of(std::string_view name);
+OptionScope scope_of_option(std::string_view name);
 
 // Those that have an effect. One that takes a value ends with "=".
 std::vector<std::string> option_spellings();

@@ -86,7 +86,7 @@ Result<void> check_own_paths(const SiteConfig& config) {
 Result<void> check_fit(const SiteConfig& config) {
   const bool is_remote = !config.urls.empty();
   for (const auto& [name, given] : config.given) {
-    if (scope_of(name) != (is_remote ? OptionScope::kDrives : OptionScope::kUrls)) continue;
+    if (scope_of_option(name) != (is_remote ? OptionScope::kDrives : OptionScope::kUrls)) continue;
     return bad_setting(config, name,
                        concat(name, " is for ", is_remote ? "a site on drives" : "a URL source",
                               ", not ", is_remote ? "a URL source" : "drives", "; leave it out"));

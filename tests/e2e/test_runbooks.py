@@ -105,10 +105,11 @@ def test_bitrot_and_a_dead_drive(first):
     try:
         first.copy_in(device)
         with runbook("REPLACE A DRIVE") as steps:
-            assert "Adopted /data/d2" in steps.run(first, NEW=Path(device).name)
+            steps.run(first, NEW=Path(device).name)
     finally:
         # It goes when its host does.
         run(tool("losetup"), "--detach", device)
+    assert first.output("findmnt --noheadings --output FSTYPE /data/d2") == "ext4\n"
     assert shard.read_bytes() == whole
     assert [drive["state"] for drive in status(first)["drives"]] == ["online"] * 4
 

@@ -125,8 +125,8 @@ class Host:
         return json.loads(self.output(script))
 
     def path(self, path):
-        """A file there, for system calls. A program that resolves links itself, as rsync does, would
-        end up at this machine's root."""
+        """A file there, for system calls. A program that resolves links itself, as rsync does,
+        would end up at this machine's root."""
         return Path(f"/proc/{self.pid}/root{path}")
 
     def copy_in(self, *paths):
