@@ -41,6 +41,8 @@ class KnownDirectory {
   void learn(const Listing& listing, std::string first, std::string last, Sighting seen);
   // Makes the next find() empty, and voids the answers that are on their way.
   void doubt(std::string_view name);
+  // No name counts as absent any more for having been left out of one.
+  void forget_listings() { ranges_.clear(); }
 
   // The objects whose fields a later listing can vouch for, for the client cache.
   std::string pack() const;

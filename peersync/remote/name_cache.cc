@@ -72,6 +72,7 @@ Result<ObjectPtr> NameCache::object(std::string_view bucket, std::string_view ke
       entry = directory->known.find(name, since);
     }
   }
+  if (entry && !entry->object && !name.empty() && is_behind_a_file(bucket, prefix)) entry.reset();
   lock.unlock();
   if (entry && (!entry->object || entry->object->fields)) return entry->object;
   return head(bucket, key);
@@ -161,6 +162,19 @@ void NameCache::note_removed(std::string_view bucket, std::string_view key) {
   learn(bucket, key, nullptr, steady_now());
   const std::lock_guard lock(mutex_);
   doubt_ancestors(bucket, split_key(key).first);
+  // What it hid shows again.
+  if (const std::string prefix = concat(key, '/'); by_path_.contains(concat(bucket, '/', prefix))) {
+    directory_at(bucket, prefix)->known.forget_listings();
+    doubt_ancestors(bucket, prefix);
+  }
+}
+
+// While there is an object NAME, MinIO lists nothing below NAME/.
+bool NameCache::is_behind_a_file(std::string_view bucket, std::string_view prefix) {
+  if (prefix.empty()) return false;
+  const auto [above, name] = split_prefix(prefix);
+  return name.size() > 1 &&
+         directory_at(bucket, above)->known.last_known(name.substr(0, name.size() - 1));
 }
 
 // A directory lasts only while something is in it.

@@ -56,6 +56,7 @@ class NameCache {
   std::optional<Lister::Page> page_for(Directory& directory, std::string_view name);
   void note_ancestors(std::string_view bucket, std::string_view key, Sighting seen);
   void doubt_ancestors(std::string_view bucket, std::string_view prefix);
+  bool is_behind_a_file(std::string_view bucket, std::string_view prefix);
   void recount(Directory& directory);
   void save(const Directory& directory);
 

@@ -282,6 +282,14 @@ def test_a_remote_mount_of_a_site_agrees_with_a_plain_directory(lab, plain):
     exercise(Model(f"{SEED}site", plain, mount.mnt, is_remote=True), mount, OPERATIONS // 3)
 
 
+@pytest.mark.time_limit(120 + OPERATIONS / 20)
+def test_a_remote_mount_agrees_with_a_plain_directory_as_its_answers_expire(lab, plain):
+    mount = RemoteMount(lab, [lab.minio().start().url])
+    mount.options.append("freshness=500ms")
+    model = Model(f"{SEED}expiry", plain, mount.start().mnt, is_remote=True)
+    exercise(model, mount, OPERATIONS // 5)
+
+
 @pytest.mark.time_limit(400 + OPERATIONS / 20)
 @pytest.mark.parametrize("while_writing", [False, True], ids=["idle", "writing"])
 def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain, while_writing):

@@ -124,6 +124,21 @@ def test_a_large_directory_stays_whole_as_its_listing_expires(lab):
         mount.stop()
 
 
+def test_a_file_may_take_the_name_of_a_directory_that_is_moving_away(lab):
+    """MinIO lists nothing below the name of an object."""
+    minio = lab.minio(drives=1).start()
+    mount = RemoteMount(lab, [minio.url]).start()
+    make_tree(mount.mnt / "old")
+    write_synced(mount.mnt / "old/file", b"text")
+    expected = snapshot(mount.mnt / "old")
+    mount.restart("freshness=0")
+    (mount.mnt / "old").rename(mount.mnt / "new")
+    write_synced(mount.mnt / "old", b"a file")
+    mount.restart()
+    assert snapshot(mount.mnt / "new") == expected
+    assert (mount.mnt / "old").read_bytes() == b"a file"
+
+
 def test_the_store_copies_what_a_rename_or_a_patch_leaves_unchanged(lab):
     minio = lab.minio().start()
     mount = RemoteMount(lab, [minio.url]).start()
@@ -235,7 +250,6 @@ def make_tree(root):
     (root / "dir/script").chmod(0o750)
     (root / "dir").chmod(0o711)
     (root / "link").symlink_to("dir/script")
-    os.chown(root / "dir/script", 1234, 5678)
     os.utime(root / "dir/script", (1_500_000_000, 1_400_000_000))
 
 
@@ -254,6 +268,7 @@ def test_trees_of_s3fs_rclone_and_plain_clients_show_as_they_were_written(lab):
     s3.create_bucket(Bucket=BUCKET)
     source, theirs = lab.directory / "source", lab.directory / "s3fs"
     make_tree(source)
+    os.chown(source / "dir/script", 1234, 5678)
     theirs.mkdir()
     keys = {"AWSACCESSKEYID": ROOT_USER, "AWSSECRETACCESSKEY": ROOT_PASSWORD}
     s3fs = lab.spawn(

@@ -30,10 +30,10 @@ def test_a_kill_and_a_deleted_cache_lose_nothing_that_was_closed(lab):
         mount = RemoteMount(lab, [proxy.url]).start()
         write_synced(mount.mnt / "patched", random_bytes(6 * MIB))
         write_synced(mount.mnt / "removed", b"old")
-        # The large file gets as far as its parts.
-        proxy.refuses = lambda *call: is_write(*call) and "?" not in call[1]
+        proxy.refuses = lambda _, target: "partNumber" in target
         (mount.mnt / "large").write_bytes(random_bytes(20 * MIB))
-        proxy.refuses = lambda method, to: is_write(method, to) and not to.endswith("uploads=")
+        wait_until(lambda: proxy.count("PUT", "partNumber"), "the upload to begin")
+        proxy.refuses = is_write
         (mount.mnt / "dir").mkdir()
         for number in range(10):
             (mount.mnt / f"dir/{number}").write_bytes(random_bytes(number * 1000, number))
@@ -41,7 +41,6 @@ def test_a_kill_and_a_deleted_cache_lose_nothing_that_was_closed(lab):
             file.write(b"patch")
         (mount.mnt / "removed").unlink()
         expected = snapshot(mount.mnt)
-        wait_until(lambda: proxy.count("PUT", "partNumber"), "an upload to begin")
         mount.kill()
         assert keys(minio) == {"patched", "removed"}
         (database,) = mount.cache.glob("*/*.sqlite")
