@@ -62,7 +62,9 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
   for (const Link& link : node.links) {
     if (!is_in_place(*link.parent)) return false;
     if (link.parent->stored.empty()) pending.push_back(link.parent.get());
-    Node* const occupant = tree_.claimant(tree_.path_of(node, link));
+    const std::string path = tree_.path_of(node, link);
+    if (tree_.is_shared() && !node.is_directory() && must_unfold_below(path + '/')) return false;
+    Node* const occupant = tree_.claimant(path);
     if (occupant == nullptr || occupant == &node || !occupant->unsettled) continue;
     if (occupant->is_directory() && must_unfold(*occupant)) return false;
     if (tree_.is_shared() && occupant->is_live()) {
@@ -114,6 +116,18 @@ bool SettlePlan::is_in_place(Node& directory) {
   if (const auto known = in_place_.find(&directory); known != in_place_.end()) return known->second;
   const bool in_place = is_in_place(*directory.links[0].parent) && !must_unfold(directory);
   return in_place_[&directory] = in_place;
+}
+
+// MinIO lists nothing below a key that is also an object's, so a file takes the old name of a
+// directory only once all that was in there is known.
+bool SettlePlan::must_unfold_below(const std::string& prefix) {
+  bool must = false;
+  for (auto it = tree_.claims().lower_bound(prefix);
+       it != tree_.claims().end() && it->first.starts_with(prefix); ++it) {
+    Node& below = *it->second;
+    if (below.is_directory() && below.unsettled && must_unfold(below)) must = true;
+  }
+  return must;
 }
 
 bool SettlePlan::must_unfold(Node& directory) {

@@ -44,6 +44,7 @@ class SettlePlan {
   bool add_dependencies(Node& node, std::vector<Node*>& pending);
   bool is_in_place(Node& directory);
   bool must_unfold(Node& directory);
+  bool must_unfold_below(const std::string& prefix);
 
   const Tree& tree_;
   Limits limits_;
