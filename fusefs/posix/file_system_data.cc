@@ -167,6 +167,7 @@ Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view byte
     std::string copy(bytes);
     TreeLock lock(the_.tree.mutex());
     const NodePtr node = XLFS_TRY(open_node(id));
+    if (node->file->stream && node->file->stream->last != offset) catch_up(lock, *node);
     wait_for_stream(lock, *node, kMaxUnfedBytes);
     XLFS_TRY(write(lock, node, offset, std::move(copy)));
     if (has_block_to_feed(*node)) {
@@ -236,6 +237,7 @@ Result<void> FileSystem::take_stored_bytes(TreeLock& lock, const NodePtr& node,
 
 // For a hole, or a staged part.
 Result<void> FileSystem::put(TreeLock& lock, const NodePtr& node, Extent extent) {
+  catch_up(lock, *node);
   XLFS_TRY(take_stored_bytes(lock, node, {extent.offset, extent.end()}));
   XLFS_TRY(begin_write(lock, node, std::max(extent.end(), node->size_bytes), 0));
   FileState& file = *node->file;
@@ -252,6 +254,7 @@ Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t si
   if (node->displaced && !node->is_open_for_writing()) return replaced();
   XLFS_TRY(add_handle(lock, *node));
   const OpenFile open(*this, *node);
+  catch_up(lock, *node);
   if (size_bytes > 0 && size_bytes <= kMaxObjectBytes) XLFS_TRY(take_stored_bytes(lock, node, {}));
   XLFS_TRY(begin_write(lock, node, size_bytes, 0));
   FileState& file = *node->file;
@@ -323,7 +326,8 @@ Result<uint64_t> FileSystem::seek(NodeId id, uint64_t offset, bool to_hole) {
   return *found;
 }
 
-// What is staged need not be journalled.
+// Before a run of writes is ended or journalled. A part that it left unfinished would be written
+// again, along with any hole that follows.
 void FileSystem::catch_up(TreeLock& lock, Node& node) {
   wait_for_stream(lock, node);
   feed(lock, node, false);
