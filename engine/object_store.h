@@ -14,9 +14,10 @@ namespace xlfs {
 class PartWriter {
  public:
   virtual ~PartWriter() = default;
-  // Takes any length. Whole blocks at a block boundary are encoded without a copy.
+  // Takes any length.
   virtual Result<void> append(std::string_view bytes) = 0;
-  // The whole blocks appended so far, as a staged part with an id of its own. Does no I/O.
+  // The whole blocks that the store has so far, which may be one fewer than were appended, as a
+  // staged part with an id of its own. Does no I/O.
   virtual PartPtr written() const = 0;
   virtual Result<PartPtr> finish() = 0;
 };

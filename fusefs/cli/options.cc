@@ -207,7 +207,18 @@ Result<void> add_url(SiteConfig& config, std::string_view url) {
         "a URL is http://HOST[:PORT] or https://HOST[:PORT], and its credentials go in "
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
   }
-  config.urls.emplace_back(trim(url));
+  url = trim(url);
+  const std::string_view site = url.substr(0, url.find('/', url.find("://") + 3));
+  std::string_view bucket = url.substr(std::min(site.size() + 1, url.size()));
+  if (bucket.ends_with('/')) bucket.remove_suffix(1);
+  if (!bucket.empty() && !check_bucket_name(bucket)) {
+    return invalid(concat("what follows ", site, "/ must be the name of a bucket, and no more"));
+  }
+  if (!config.urls.empty() && bucket != config.url_bucket) {
+    return invalid("the URLs must all name the same bucket, or none");
+  }
+  config.url_bucket = bucket;
+  config.urls.emplace_back(site);
   return {};
 }
 

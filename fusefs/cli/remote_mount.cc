@@ -64,7 +64,7 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   }
   return remote::StoreOptions{.client = std::move(client),
                               .bucket = config.bucket,
-                              .makes_bucket = !config.read_only(),
+                              .makes_bucket = !config.read_only() && config.url_bucket.empty(),
                               // The kernel keeps each answer for as long again.
                               .freshness = config.freshness / 2};
 }
@@ -84,7 +84,11 @@ class RemoteMount final : public RunningSource {
     if (!config_.certs_dir.empty()) {
       XLFS_TRY(http::use_certificates(config_.certs_dir, nullptr, logger_));
     }
-    XLFS_TRY(remote::RemoteStore::check_access(options, clock_, logger_));
+    if (XLFS_TRY(remote::RemoteStore::check_access(options, clock_, logger_))) {
+      // A mistyped name must not pass for lost data.
+      warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
+      logger_.warn(warnings_.back());
+    }
     remote::StoreName name{.bucket = config_.bucket};
     for (const http::Endpoint& site : options.client.endpoints) {
       name.urls.push_back(to_lower(site.url));
@@ -102,15 +106,14 @@ class RemoteMount final : public RunningSource {
     }
     mount_ =
         XLFS_TRY(mount_files(volume_->files(), inodes_ ? &*inodes_ : nullptr, config_, logger_));
+    if (const std::string error = volume_->status().settle_error; !error.empty()) {
+      warnings_.push_back(concat("changes from the last run are still unsent: ", error));
+    }
     return serve();
   }
 
   int unmounted_fd() const override { return mount_->ended_fd(); }
-  std::vector<std::string> start_warnings() override {
-    const std::string error = volume_->status().settle_error;
-    if (error.empty()) return {};
-    return {concat("changes from the last run are still unsent: ", error)};
-  }
+  std::vector<std::string> start_warnings() override { return warnings_; }
   Result<void> probe() override { return mount_->check_alive(); }
   bool reload(std::string_view, const SiteConfig&) override { return false; }
 
@@ -170,6 +173,7 @@ class RemoteMount final : public RunningSource {
   const SiteConfig config_;
   const Logger& logger_;
   const Clock clock_{};
+  std::vector<std::string> warnings_;
 
   std::optional<ExitAnnouncer> exit_announcer_;
   std::unique_ptr<remote::StateDirectory> state_;

@@ -141,6 +141,12 @@ Result<SiteConfig> load_config(const DaemonRequest& request) {
             ? ""
             : XLFS_TRY(resolve_path(fs::path(request.directory) / request.mountpoint));
   }
+  if (!config.url_bucket.empty()) {
+    if (!config.bucket.empty() && config.bucket != config.url_bucket) {
+      return bad_setting(config, "bucket", "the URL names another bucket; give only one of them");
+    }
+    config.bucket = config.url_bucket;
+  }
   XLFS_TRY(check_fit(config));
   return config;
 }

@@ -22,6 +22,8 @@ struct SiteConfig {
   // One of the two is empty. Several URLs are the sites of one mesh.
   std::vector<std::string> drives;
   std::vector<std::string> urls;
+  // The path that the URLs were given with: a bucket that must exist.
+  std::string url_bucket;
   // Empty for a site without a mount.
   std::string mountpoint;
   // Whether the bare mountpoint is made to refuse writes.

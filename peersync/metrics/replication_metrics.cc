@@ -93,7 +93,8 @@ void add_minio_totals(Scrape& scrape, std::span<const PeerStatus> peers, const T
 
 void add_bucket_share(Scrape& scrape, const PeerStatus& peer, const std::string& bucket) {
   const auto found = peer.buckets.find(bucket);
-  const BucketShare share = found == peer.buckets.end() ? BucketShare() : found->second;
+  static const BucketShare kNone;
+  const BucketShare& share = found == peer.buckets.end() ? kNone : found->second;
   Labels labels = {{"bucket", bucket},
                    {"peer", peer.name},
                    {"targetArn", marks::arn(peer.deployment_id, bucket)}};

@@ -343,17 +343,20 @@ class S3Store final : public RemoteStore {
 
 }  // namespace
 
-Result<void> RemoteStore::check_access(const StoreOptions& options, const Clock& clock,
+Result<bool> RemoteStore::check_access(const StoreOptions& options, const Clock& clock,
                                        const Logger& logger) {
   S3Client client(options.client, clock, logger);
   BucketList buckets(client, options.bucket, {});
-  Result<void> checked = buckets.check();
-  if (!checked.is(ErrorCode::kNoSuchBucket)) return checked;
-  const Result<void> made =
-      options.makes_bucket ? buckets.make(options.bucket) : invalid("the mount is read-only");
-  if (made || made.is(ErrorCode::kExists)) return {};
-  return Error{ErrorCode::kNoSuchBucket, concat("the store has no bucket ", options.bucket,
-                                                ", and it cannot be made: ", made.error().message)};
+  const Result<void> checked = buckets.check();
+  if (checked) return false;
+  if (!checked.is(ErrorCode::kNoSuchBucket)) return checked.error();
+  const Result<void> made = options.makes_bucket ? buckets.make(options.bucket) : checked;
+  if (made || made.is(ErrorCode::kExists)) return made.ok();
+  return Error{ErrorCode::kNoSuchBucket,
+               concat("the store has no bucket ", options.bucket,
+                      options.makes_bucket
+                          ? ", and it cannot be made: " + made.error().message
+                          : "; check the name. Only a writable mount with bucket= makes one")};
 }
 
 Result<std::unique_ptr<RemoteStore>> RemoteStore::open(StoreOptions options, StateDirectory& state,

@@ -20,8 +20,8 @@ struct StoreOptions {
 class RemoteStore : public ObjectStore, public SharedStore {
  public:
   // Fails at once, and with the cause, if the store does not serve these credentials and this
-  // bucket. Makes the bucket if it is absent and the options say so.
-  static Result<void> check_access(const StoreOptions& options, const Clock& clock,
+  // bucket. Makes the bucket if it is absent and the options say so, and gives whether it did.
+  static Result<bool> check_access(const StoreOptions& options, const Clock& clock,
                                    const Logger& logger);
   // The references must outlive the store.
   static Result<std::unique_ptr<RemoteStore>> open(StoreOptions options, StateDirectory& state,

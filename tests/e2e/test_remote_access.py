@@ -35,6 +35,24 @@ def test_a_mount_that_cannot_work_fails_with_the_cause(lab):
     assert "no credentials" in mount.refusal()
 
 
+def test_a_bucket_in_the_url_must_exist_and_one_that_is_made_is_reported(lab):
+    site = lab.site(mount=False).start()
+    named = RemoteMount(lab, [f"{site.url}/{BUCKET}/"], "named", options=())
+    assert f"no bucket {BUCKET}; check the name" in named.refusal()
+    assert "another bucket" in named.refusal("bucket=other")
+
+    maker = RemoteMount(lab, [site.url], "maker").start()
+    assert f"no bucket {BUCKET}, so it was made" in maker.log.read_text()
+    write_synced(maker.mnt / "file", b"there")
+    assert (named.start().mnt / "file").read_bytes() == b"there"
+    assert "was made" not in named.log.read_text()
+
+    deep = RemoteMount(lab, [f"{site.url}/{BUCKET}/folder"], "deep", options=())
+    assert "the name of a bucket, and no more" in deep.refusal()
+    mixed = RemoteMount(lab, [f"{site.url}/{BUCKET}", site.url], "mixed", options=())
+    assert "the same bucket" in mixed.refusal()
+
+
 def test_a_certificate_must_be_trusted(lab):
     site, certs = secure_site(lab, "secure")
     mount = RemoteMount(lab, [site.url])
