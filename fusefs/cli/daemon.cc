@@ -13,6 +13,7 @@
 #include "engine/base/process_log.h"
 #include "engine/base/text.h"
 #include "fusefs/cli/descriptor.h"
+#include "fusefs/cli/heap.h"
 #include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/preflight.h"
 #include "fusefs/cli/reload.h"
@@ -97,7 +98,7 @@ enum class DaemonEvent { kReload, kStop, kUnmounted };
 
 DaemonEvent next_event(const Descriptor& signals, const RunningSource& source) {
   std::array<pollfd, 2> events = {{{signals.get(), POLLIN, 0}, {source.unmounted_fd(), POLLIN, 0}}};
-  while (poll(events.data(), events.size(), -1) < 0 && errno == EINTR) continue;
+  while (poll(events.data(), events.size(), heap::kTrimInterval.count()) <= 0) heap::trim();
   if (events[1].revents != 0) return DaemonEvent::kUnmounted;
   signalfd_siginfo signal{};
   const bool is_hangup = (events[0].revents & POLLIN) != 0 &&
@@ -112,6 +113,7 @@ Result<void> serve(Launch launch, Descriptor& parent) {
   XLFS_TRY(open_log_file(config));
   const Descriptor signals = XLFS_TRY(catch_signals());
   raise_descriptor_limit();
+  heap::bound_slack();
   const bool uses_syslog = parent && config.log_file.empty();
   const Logger logger(Logger::Level::kDebug,
                       uses_syslog ? Logger::Sink::kSyslog : Logger::Sink::kStandardError);

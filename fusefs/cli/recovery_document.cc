@@ -368,16 +368,16 @@ void print_promotion(const Json& report) {
                      name_in(report.at("site")),
                      ". Steps 2 to 4 are for an xlfs peer. xlfs-runbooks(7) has the details."));
   markdown::print_steps(
-      {"If this site still runs, stop its applications, then run `xlfs role SITE passive` and "
-       "`xlfs sync SITE --peers` here. Nothing is lost then.",
-       "On the peer, keep the output of `xlfs owed SITE --inbound`. It lists what never arrived, "
-       "and the time after which nothing is known.",
+      {("If this site still runs, stop its applications, then run `xlfs role SITE passive` and "
+        "`xlfs sync SITE --peers` here. Nothing is lost then."),
+       ("On the peer, keep the output of `xlfs owed SITE --inbound`. It lists what never arrived, "
+        "and the time after which nothing is known."),
        "On the peer, run `xlfs role SITE active`.",
        "For a database, go back to the last whole cut with `xlfs restore PATH --at NAME`.",
        "If the site holds tables, run `xlfs tables failover SITE` on the peer.",
        "Send clients to the peer: " + fill_in("how, and who decides"),
-       "If this site returns, make it passive before its applications start, then settle `xlfs "
-       "conflicts SITE`."});
+       ("If this site returns, make it passive before its applications start, then settle "
+        "`xlfs conflicts SITE`.")});
 }
 
 }  // namespace

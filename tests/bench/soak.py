@@ -1,10 +1,12 @@
 """Mount, S3 and replication traffic on two sites at once, watched for leaks and for divergence."""
 
 import argparse
+import contextlib
 import os
 import random
 import statistics
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,14 +40,13 @@ class Writer:
         if content != self.files[name]:
             sys.exit(f"bench: {self.directory}/{name} is not what was written")
 
-    def work_until(self, end: float) -> None:
-        while time.monotonic() < end:
+    def work_until(self, ended: threading.Event) -> None:
+        while not ended.wait(PAUSE_S):
             size = self.chance.choices([KIB, 16 * KIB, 300 * KIB, 6 * MIB], [600, 370, 28, 2])[0]
             content = self.chance.randbytes(16) + (NOISE * (size // MIB + 1))[:size]
             name, other = map(str, self.chance.sample(range(NAMES), 2))
             self.step(name, other, content)
             self.steps += 1
-            time.sleep(PAUSE_S)
 
     def check(self, site: Site) -> None:
         if set(os.listdir(site.root / self.directory)) != set(self.files):
@@ -101,6 +102,7 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
         Site(home / "a", options.drives, history) as a,
         Site(home / "b", options.drives, history) as b,
         ThreadPoolExecutor(4) as pool,
+        contextlib.ExitStack() as stack,
     ):
         run(BUILD / "xlfs", "peer", "add", a.root, "b", f"http://{b.address}")
         writers = [
@@ -108,8 +110,9 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
             for site in (a, b)
             for kind in (MountWriter, S3Writer)
         ]
-        end = time.monotonic() + options.soak_s
-        jobs = [pool.submit(writer.work_until, end) for writer in writers]
+        ended = threading.Event()
+        stack.callback(ended.set)
+        jobs = [pool.submit(writer.work_until, ended) for writer in writers]
         memory, descriptors = [], []
         for _ in range(SAMPLES):
             memory.append(sum(memory_bytes(site.pid, "RssAnon") for site in (a, b)) / MIB / 2)
@@ -117,6 +120,7 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
             if len(memory) % 12 == 0:
                 print(f"soak: {memory[-1]:.1f} MiB, {descriptors[-1]} descriptors", file=sys.stderr)
             time.sleep(options.soak_s / SAMPLES)
+        ended.set()
         for job in jobs:
             job.result()
         for site in (a, b):

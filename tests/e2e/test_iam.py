@@ -36,6 +36,9 @@ def a(lab):
     return site
 
 
+METRICS_PAGES = {"/minio/v2/metrics/": "cluster", "/minio/metrics/v3": "/cluster/health"}
+
+
 def test_every_route_refuses_callers_without_the_right(lab, site):
     site.s3().create_bucket(Bucket="bkt")
     site.s3().put_object(Bucket="bkt", Key="file", Body=b"private")
@@ -48,13 +51,12 @@ def test_every_route_refuses_callers_without_the_right(lab, site):
     let_in = []
     for route in routes:
         selector, action = route["selector"], route["action"]
-        if action == "xlfs:ProbeHealth":
-            assert selector.startswith("/minio/health/")
+        if selector.startswith("/minio/health/"):
             continue
         start = {"service": "/", "bucket": "/bkt", "object": "/bkt/file"}.get(route["target"])
         path = selector if start is None else start + (selector and f"?{selector}=")
         if route["target"] == "prefix":
-            path += "v1/warehouses"
+            path += METRICS_PAGES.get(selector, "v1/warehouses")
         callers = [(None, None), (ROOT_USER, "wrong"), ("unknown", SECRET), ("nobody", SECRET)]
         # These let any account with a policy state its request, and then judge that.
         if action not in ("xlfs:SelfService", "xlfs:HandlerDecides"):

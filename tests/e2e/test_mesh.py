@@ -26,22 +26,28 @@ def history(site):
 
 
 def converge(sites):
+    """The history that all the sites showed at one look. Old checkpoints may still go after it."""
+    seen = {}
+
     def differences():
+        entries = {
+            name: {(key, *one) for key, all in keys.items() for one in all}
+            for name, keys in seen.items()
+        }
+        common = set.intersection(*entries.values())
+        return {name: own - common for name, own in entries.items() if own - common}
+
+    def agree():
         for site in sites:
             site.sync(peers=True)
-        entries = [{(key, *one) for key, all in history(s).items() for one in all} for s in sites]
-        common = set.intersection(*entries)
-        return {
-            site.name: own - common
-            for site, own in zip(sites, entries, strict=True)
-            if own - common
-        }
+        seen.update({site.name: history(site) for site in sites})
+        return not differences()
 
     # Old checkpoints and passed-on removals may follow a sync.
     with contextlib.suppress(AssertionError):
-        wait_until(lambda: not differences())
-    assert differences() == {}
-    return history(sites[0])
+        wait_until(agree)
+    assert seen and differences() == {}
+    return seen[sites[0].name]
 
 
 class Workload:
