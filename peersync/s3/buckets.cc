@@ -83,6 +83,9 @@ Reply remove_bucket(Context& context, Call& call) {
   }
   const bool has_peers = !context.store.peers().empty();
   if (force && has_peers) {
+    // A guard's refusal, as of a warehouse, must come before the bucket is emptied.
+    const Operation removal = RemoveBucket{call.bucket};
+    XLFS_TRY(context.store.check_write({.bucket = call.bucket, .operation = &removal}));
     // A peer removes only the versions that it is told of, so that its own new ones survive.
     XLFS_TRY(remove_versions(context.store, context.fence, call.bucket, Writer::kClient,
                              [](const ObjectVersion&) { return true; }));

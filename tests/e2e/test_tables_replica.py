@@ -23,6 +23,7 @@ from iceberg_clients import (
 )
 from iceberg_files import SCHEMA, File, snapshot_updates
 from relay import Fault
+from s3_wire import Wire
 
 STRICT = "replica_catalog_consistency=strict"
 
@@ -167,6 +168,19 @@ def test_views_delete_files_and_transactions_wait_for_their_files(strict_pair):
     report = json.loads(tables(replica.site, "failover", "--json").stdout)
     assert sorted(row["name"] for row in report["leftBehind"]) == ["db.v2", "db.v3"]
     assert [replica.location(name) for name in ("v3", "v2")] == shown
+
+
+def test_a_refused_removal_by_force_leaves_a_warehouse_whole(strict_pair):
+    primary, replica = strict_pair
+    data = primary.put(f"{primary.create('t')['location']}/data", b"rows")
+    location = primary.location("t")
+    reply = Wire(primary.site.port)("DELETE", "/lake", {}, {"x-minio-force-delete": "true"})
+    assert reply.code == "InvalidBucketState"
+    primary.site.sync(peers=True)
+    replica.wait_for(primary, "t")
+    for rest in (primary, replica):
+        assert rest.location("t") == location
+        assert (rest.site.mnt / data.path.removeprefix("s3://")).read_bytes() == b"rows"
 
 
 def test_a_primary_killed_at_random_leaves_whole_tables_and_transactions(strict_pair):
