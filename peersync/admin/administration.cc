@@ -55,7 +55,7 @@ class SiteAdministration : public Administration, private Courier {
     iam::add_user_routes(gateway, registry_);
     iam::add_policy_routes(gateway, registry_);
     iam::add_service_account_routes(gateway, registry_);
-    iam::add_bucket_policy_routes(gateway, store_, clock_);
+    iam::add_bucket_policy_routes(gateway, store_, clock_, replicator_);
     add_site_routes(gateway, *site_, xlfs_identities_);
     reminder_ = std::jthread([this](const std::stop_token& stop) {
       while (rest(stop, kRemindEvery)) deliver_notices(*site_);

@@ -6,6 +6,7 @@
 #include "engine/bucket_settings.h"
 #include "peersync/iam/minio_policy.h"
 #include "peersync/iam/policy_directory.h"
+#include "peersync/replication/replicator.h"
 #include "peersync/site/documents.h"
 
 namespace xlfs::iam {
@@ -20,7 +21,8 @@ constexpr size_t kMaxSecretBytes = 1024;
 // S3's limit.
 constexpr size_t kMaxBucketPolicyBytes = 20 * kKiB;
 
-Reply put_bucket_policy(ObjectStore& store, const Clock& clock, const Call& call) {
+// Gives the batch that stored it.
+Result<BatchId> set_bucket_policy(ObjectStore& store, const Clock& clock, const Call& call) {
   XLFS_TRY(store.bucket(call.bucket));
   std::string document;
   if (call.request.method == "PUT") {
@@ -37,9 +39,9 @@ Reply put_bucket_policy(ObjectStore& store, const Clock& clock, const Call& call
   const auto setting = [&](std::string_view name, const std::string& value) {
     return SetBucketSetting{call.bucket, std::string(name), {value, clock.now()}};
   };
-  XLFS_TRY(store.commit({.operations = {setting(settings::kPolicy, readable),
-                                        setting(kWholePolicySetting, document)}}));
-  return http::Response{.status = 204};
+  Batch batch{
+      .operations = {setting(settings::kPolicy, readable), setting(kWholePolicySetting, document)}};
+  return XLFS_TRY(store.commit(std::move(batch))).id;
 }
 
 Reply get_bucket_policy(ObjectStore& store, const Call& call) {
@@ -51,9 +53,14 @@ Reply get_bucket_policy(ObjectStore& store, const Call& call) {
 
 }  // namespace
 
-void add_bucket_policy_routes(Gateway& gateway, ObjectStore& store, const Clock& clock) {
+void add_bucket_policy_routes(Gateway& gateway, ObjectStore& store, const Clock& clock,
+                              Replicator& replicator) {
   constexpr auto kBucket = Route::Target::kBucket;
-  const auto put = [&store, &clock](Call& call) { return put_bucket_policy(store, clock, call); };
+  const auto put = [&store, &clock, &replicator](Call& call) -> Reply {
+    const BatchId batch = XLFS_TRY(set_bucket_policy(store, clock, call));
+    XLFS_TRY(replicator.confirm_write(batch, call.bucket, "", call.request.abandoned));
+    return http::Response{.status = 204};
+  };
   gateway.add({"PUT", kBucket, "policy", "s3:PutBucketPolicy", put});
   gateway.add({"DELETE", kBucket, "policy", "s3:DeleteBucketPolicy", put});
   gateway.add({"GET", kBucket, "policy", "s3:GetBucketPolicy",

@@ -4,6 +4,10 @@
 #include "peersync/api/gateway.h"
 #include "peersync/iam/registry.h"
 
+namespace xlfs {
+class Replicator;
+}
+
 // What `mc admin user`, `group`, `policy` and `accesskey` and `mc anonymous` call. The references
 // must outlive the gateway's use.
 namespace xlfs::iam {
@@ -11,7 +15,8 @@ namespace xlfs::iam {
 void add_user_routes(Gateway& gateway, Registry& registry);
 void add_policy_routes(Gateway& gateway, Registry& registry);
 void add_service_account_routes(Gateway& gateway, Registry& registry);
-void add_bucket_policy_routes(Gateway& gateway, ObjectStore& store, const Clock& clock);
+void add_bucket_policy_routes(Gateway& gateway, ObjectStore& store, const Clock& clock,
+                              Replicator& replicator);
 
 // What those routes share.
 

@@ -1,5 +1,6 @@
 """S3 on a site that has peers: what a MinIO peer sends, the proxy, and confirmed writes."""
 
+import json
 import time
 import uuid
 
@@ -89,6 +90,10 @@ def test_replies_say_how_far_a_write_has_come(pair):
     assert theirs("GET", "/bkt/k", {}, LOCAL).body == b"held"
     assert ours("PUT", "/bkt/k", "tagging", body=tagging(a="b")).status == 200
     assert theirs("GET", "/bkt/k", "tagging", LOCAL).xml.findtext(".//Value") == "b"
+    grant = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject"}
+    policy = json.dumps({"Statement": grant | {"Resource": "arn:aws:s3:::bkt/*"}}).encode()
+    assert ours("PUT", "/bkt", "policy", body=policy).status == 204
+    assert theirs("GET", "/bkt", "policy").status == 200
     first = {"versionId": reply.headers["x-amz-version-id"]}
 
     b.stop()
@@ -98,6 +103,7 @@ def test_replies_say_how_far_a_write_has_come(pair):
     assert reply.status == 503 and reply.headers["x-amz-replication-status"] != "COMPLETED"
     assert ours("GET", "/bkt/k", {"versionId": reply.headers["x-amz-version-id"]}).body == b"owed"
     assert upload.complete().status == 503
+    assert ours("DELETE", "/bkt", "policy").status == 503
     # The second finds nothing left to remove, but the peer has still not been told.
     assert [ours("DELETE", "/bkt/k", first).status for _ in range(2)] == [503, 503]
 
@@ -106,6 +112,7 @@ def test_replies_say_how_far_a_write_has_come(pair):
     assert upload.complete().status == 200
     assert theirs("GET", "/bkt/k", {}, LOCAL).body == b"owed"
     assert theirs("GET", "/bkt/k", first).status == 404
+    assert theirs("GET", "/bkt", "policy").code == "NoSuchBucketPolicy"
 
 
 def test_a_miss_is_answered_while_a_peer_hangs(lab):
