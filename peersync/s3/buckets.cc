@@ -53,8 +53,14 @@ Reply list_buckets(Context& context, Call& call) {
 }
 
 Reply make_bucket(Context& context, Call& call) {
-  // A site is in every region, so any location constraint is met.
-  if (!call.body.empty()) XLFS_TRY(parse_xml(call.body, "CreateBucketConfiguration"));
+  if (!call.body.empty()) {
+    const XmlElement wanted = XLFS_TRY(parse_xml(call.body, "CreateBucketConfiguration"));
+    for (const XmlElement& option : wanted.children) {
+      // A site is in every region, so any location constraint is met.
+      if (option.name == "LocationConstraint") continue;
+      return not_implemented(concat("a new bucket's ", option.name));
+    }
+  }
   const std::string lock = to_lower(call.header("x-amz-bucket-object-lock-enabled"));
   if (!lock.empty() && lock != "true" && lock != "false") {
     return api_error(ApiCode::kInvalidRequest, "x-amz-bucket-object-lock-enabled is true or false");

@@ -284,7 +284,10 @@ Reply abort_upload(Context& context, Call& call) {
 Reply list_parts(Context& context, Call& call) {
   const Upload upload = XLFS_TRY(context.uploads.find(name_of(call)));
   const size_t size = XLFS_TRY(page_size(call, "max-parts"));
-  uint32_t last = parse_integer<uint32_t>(call.parameter("part-number-marker")).value_or(0);
+  const std::string_view marker = call.parameter("part-number-marker");
+  const auto after = parse_integer<uint32_t>(marker.empty() ? "0" : marker);
+  if (!after) return invalid("part-number-marker must be a part's number");
+  uint32_t last = *after;
   XmlWriter xml("ListPartsResult");
   xml.add("Bucket", call.bucket).add("Key", call.key).add("UploadId", call.parameter("uploadId"));
   xml.add("StorageClass", "STANDARD").number("PartNumberMarker", last).number("MaxParts", size);

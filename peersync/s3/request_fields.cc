@@ -61,6 +61,7 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
   if (kAlways.contains(name) || name.starts_with("x-amz-meta-") || Checksum::kind_of_header(name)) {
     return true;
   }
+  if (name == "x-amz-copy-source-range") return call.request.query.contains("uploadId");
   if (name.starts_with("x-amz-copy-source")) return name.find("encryption") == std::string::npos;
   if (name == "x-amz-acl") return value == "private" || value == "bucket-owner-full-control";
   if (name == "x-amz-object-ownership") return value == "BucketOwnerEnforced";

@@ -48,6 +48,23 @@ def test_an_upload_survives_a_crash_and_leaves_nothing_behind(site):
     assert not list(site.drives[0].glob(".minio.sys/xlfs/uploads/**/part.*"))
 
 
+def test_an_option_that_would_be_passed_over_is_refused(site):
+    s3 = Wire(site.port)
+    region = element("LocationConstraint", "eu-west-1")
+    tags = element("Tags", element("Tag", element("Key", "a"), element("Value", "b")))
+    refused = s3("PUT", "/bkt", body=element("CreateBucketConfiguration", region, tags))
+    assert refused.code == "NotImplemented"
+    assert s3("PUT", "/bkt", body=element("CreateBucketConfiguration", region)).status == 200
+
+    s3("PUT", "/bkt/k", body=b"data")
+    ranged = {"x-amz-copy-source": "bkt/k", "x-amz-copy-source-range": "bytes=0-1"}
+    assert s3("PUT", "/bkt/copy", {}, ranged).code == "NotImplemented"
+    assert s3("GET", "/bkt/copy").code == "NoSuchKey"
+
+    query = Upload(s3, "/bkt/parts").query | {"part-number-marker": "x"}
+    assert s3("GET", "/bkt/parts", query).code == "InvalidArgument"
+
+
 def test_checksums_tags_and_locks_pass_between_minio_and_xlfs_on_the_drives(lab):
     def write(s3, name):
         s3("PUT", f"/{name}", {}, LOCKED)
