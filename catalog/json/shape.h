@@ -10,7 +10,7 @@
 // include this. All errors are kInvalidArgument.
 namespace xlfs {
 
-// As parse_json, but for the depth of nested table schemas, and in linear time for long arrays.
+// As parse_json, but for the depth of nested table schemas.
 Result<Json> parse_document(std::string_view text);
 
 enum class Shape {

@@ -10,10 +10,6 @@ namespace {
 
 constexpr uint32_t kUsualPageSize = 1000;
 
-Error bad_request(std::string message) {
-  return {ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 }  // namespace
 
 Result<std::vector<std::string>> split_path(std::string_view raw_path) {
@@ -24,7 +20,7 @@ Result<std::vector<std::string>> split_path(std::string_view raw_path) {
   std::vector<std::string> segments;
   for (const std::string_view segment : split(path, '/')) {
     auto decoded = http::percent_decode(segment);
-    if (!decoded) return bad_request("the path has a '%' without two hex digits");
+    if (!decoded) return invalid("the path has a '%' without two hex digits");
     segments.push_back(std::move(*decoded));
   }
   return segments;
@@ -60,16 +56,16 @@ Result<std::optional<bool>> flag_in(const http::Request& request, std::string_vi
   const std::string value = to_lower(request.parameter(name));
   if (value.empty()) return std::optional<bool>();
   if (value == "true" || value == "false") return std::optional(value == "true");
-  return bad_request(concat(name, " must be true or false"));
+  return invalid(concat(name, " must be true or false"));
 }
 
 Result<Page> page_in(const http::Request& request) {
   if (!request.query.contains("pageToken")) return Page{};
   const auto after = from_hex(request.parameter("pageToken"));
-  if (!after) return bad_request("pageToken must be empty, or the one that the last page gave");
+  if (!after) return invalid("pageToken must be empty, or the one that the last page gave");
   const std::string_view size = request.parameter("pageSize");
   const size_t limit = size.empty() ? kUsualPageSize : parse_integer<uint32_t>(size).value_or(0);
-  if (limit == 0) return bad_request("pageSize must be a whole number of at least 1");
+  if (limit == 0) return invalid("pageSize must be a whole number of at least 1");
   return Page{*after, limit + 1};
 }
 

@@ -10,10 +10,6 @@
 namespace xlfs::catalog {
 namespace {
 
-Error bad_request(std::string message) {
-  return {ErrorCode::kInvalidArgument, std::move(message)};
-}
-
 bool property_is(const iceberg::Outline& outline, std::string_view name, std::string_view value) {
   return to_lower(value_of(outline.properties, name)) == value;
 }
@@ -139,7 +135,7 @@ Result<Loaded> Catalog::register_file(Kind kind, const Name& name, std::string_v
     }
     auto document = files.read_document(kind, key);
     if (!document) {
-      return bad_request(concat(uri, " cannot be registered: ", document.error().message));
+      return invalid(concat(uri, " cannot be registered: ", document.error().message));
     }
     XLFS_TRY(place(entry, document->outline));
     entry.metadata_key = key;
@@ -188,7 +184,7 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
   std::set<Name> names;
   for (const Commit& commit : commits) {
     if (names.insert(commit.name).second) continue;
-    return bad_request(concat("the transaction changes ", commit.name.str(), " twice"));
+    return invalid(concat("the transaction changes ", commit.name.str(), " twice"));
   }
   std::vector<Loaded> results;
   XLFS_TRY(warehouse_.lead([&](Leader& leader) -> Result<void> {
@@ -210,12 +206,12 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
 Result<void> Catalog::check_purge(const Entry& entry) const {
   for (const Entry& other : warehouse_.pointers().owners_of(entry.home)) {
     if (other.id == entry.id) continue;
-    return bad_request(concat(entry.name.str(), " shares its location with ", other.name.str(),
-                              "; drop it without purging"));
+    return invalid(concat(entry.name.str(), " shares its location with ", other.name.str(),
+                          "; drop it without purging"));
   }
   const auto document = read_document(entry);
   if (document && property_is(document->outline, "gc.enabled", "false")) {
-    return bad_request(concat(entry.name.str(), " has gc.enabled=false; drop it without purging"));
+    return invalid(concat(entry.name.str(), " has gc.enabled=false; drop it without purging"));
   }
   return {};
 }

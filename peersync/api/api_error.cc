@@ -101,8 +101,6 @@ const ApiCode ApiCode::kMalformedXml{"MalformedXML", 400};
 const ApiCode ApiCode::kMetadataTooLarge{"MetadataTooLarge", 400, ErrorCode::kTooLarge};
 const ApiCode ApiCode::kMethodNotAllowed{"MethodNotAllowed", 405};
 const ApiCode ApiCode::kMissingContentLength{"MissingContentLength", 411};
-const ApiCode ApiCode::kNoObjectLockConfiguration{"ObjectLockConfigurationNotFoundError", 404,
-                                                  ErrorCode::kNotFound};
 const ApiCode ApiCode::kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
 const ApiCode ApiCode::kRequestTimeTooSkewed{"RequestTimeTooSkewed", 403, ErrorCode::kAccessDenied};
 const ApiCode ApiCode::kSignatureDoesNotMatch{"SignatureDoesNotMatch", 403,

@@ -31,7 +31,6 @@ struct ApiCode {
   static const ApiCode kMetadataTooLarge;
   static const ApiCode kMethodNotAllowed;
   static const ApiCode kMissingContentLength;
-  static const ApiCode kNoObjectLockConfiguration;
   static const ApiCode kNoSuchUpload;
   static const ApiCode kRequestTimeTooSkewed;
   static const ApiCode kSignatureDoesNotMatch;

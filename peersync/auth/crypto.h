@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,5 +20,6 @@ bool equal_secrets(std::string_view a, std::string_view b);
 
 // The alphabet of URLs and tokens, without padding.
 std::string to_base64url(std::string_view bytes);
+std::optional<std::string> from_base64url(std::string_view text);
 
 }  // namespace xlfs

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "engine/base/text.h"
-#include "engine/base/time_format.h"
 #include "engine/bucket_settings.h"
 #include "peersync/api/api_error.h"
 #include "peersync/api/xml.h"
+#include "peersync/auth/sigv4.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/settings.h"
 
@@ -40,28 +40,16 @@ constexpr std::array<Subresource, 5> kSubresources{{
      "s3:PutBucketNotification", "", false},
 }};
 
-// Later than the one before, even if that came from a peer whose clock is ahead.
 Result<void> store_setting(s3::Context& context, const Call& call, const BucketInfo& bucket,
                            std::string_view setting, std::string document) {
   // A file that was closed under the old setting is stored under it.
   if (setting == settings::kEncryption || setting == settings::kObjectLock) {
     XLFS_TRY(context.fence.settle({bucket.name, "", true}));
   }
-  Timestamp at = context.clock.now();
-  if (const auto old = bucket.settings.find(setting); old != bucket.settings.end()) {
-    at = std::max(at, old->second.updated_at + std::chrono::nanoseconds(1));
-  }
-  const CommittedBatch batch = XLFS_TRY(
-      context.store.commit({.operations = {SetBucketSetting{
-                                bucket.name, std::string(setting), {std::move(document), at}}}}));
+  const SetBucketSetting change{
+      bucket.name, std::string(setting), {std::move(document), context.clock.now()}};
+  const CommittedBatch batch = XLFS_TRY(context.store.commit({.operations = {change}}));
   return context.confirm && !call.bucket.empty() ? context.confirm(batch.id, call) : Result<void>();
-}
-
-// "20260301T180000Z".
-std::string compact_time(Timestamp time) {
-  std::string text = format_rfc3339(std::chrono::floor<std::chrono::seconds>(time));
-  std::erase_if(text, [](char c) { return c == '-' || c == ':'; });
-  return text;
 }
 
 Reply get_setting(s3::Context& context, const Subresource& what, const Call& call) {
@@ -77,7 +65,7 @@ Reply get_setting(s3::Context& context, const Subresource& what, const Call& cal
   response.headers.set("Content-Type", "application/xml");
   if (call.parameter("withUpdatedAt") == "true") {
     response.headers.set("X-Minio-LifecycleConfig-UpdatedAt",
-                         compact_time(bucket.settings.find(what.setting)->second.updated_at));
+                         sigv4::format_time(bucket.settings.find(what.setting)->second.updated_at));
   }
   return response;
 }

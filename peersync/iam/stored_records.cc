@@ -112,11 +112,8 @@ std::string render(const Layout& layout, const Subject& subject, const Record& r
 
 Result<std::string> session_policy_in(std::string_view token) {
   const auto pieces = split(token, '.');
-  std::string encoded(pieces.size() == 3 ? pieces[1] : "");
-  std::replace(encoded.begin(), encoded.end(), '-', '+');
-  std::replace(encoded.begin(), encoded.end(), '_', '/');
-  encoded.append((4 - encoded.size() % 4) % 4, '=');
-  const Json claims = XLFS_TRY(parse_json(from_base64(encoded).value_or("")));
+  const std::string_view encoded = pieces.size() == 3 ? pieces[1] : "";
+  const Json claims = XLFS_TRY(parse_json(from_base64url(encoded).value_or("")));
   if (text_at(claims, "sa-policy") == "inherited-policy") return std::string();
   const std::string policy = from_base64(text_at(claims, "sessionPolicy")).value_or("");
   if (policy.empty()) return unreadable("its session policy is missing");

@@ -1,7 +1,5 @@
 #include "peersync/metrics/bearer_token.h"
 
-#include <algorithm>
-
 #include "engine/base/text.h"
 #include "peersync/api/api_error.h"
 #include "peersync/api/json.h"
@@ -20,11 +18,7 @@ Error bad_token(std::string_view why) {
 
 // Null unless it is JSON.
 Json decode_segment(std::string_view segment) {
-  std::string padded(segment);
-  std::replace(padded.begin(), padded.end(), '-', '+');
-  std::replace(padded.begin(), padded.end(), '_', '/');
-  padded.resize((padded.size() + 3) / 4 * 4, '=');
-  return json_or_null(from_base64(padded).value_or(""));
+  return json_or_null(from_base64url(segment).value_or(""));
 }
 
 }  // namespace

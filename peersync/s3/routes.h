@@ -17,7 +17,7 @@ struct Context {
   Fence& fence;
   const Clock& clock;
   UploadTable& uploads;
-  // As Service::replication_state.
+  // As Replicator::replication_state.
   std::function<std::string_view(std::string_view, std::string_view, const ObjectVersion&)>
       replication_state;
 
