@@ -1,10 +1,9 @@
 #include "fusefs/cli/master_key.h"
 
-#include <cstdlib>
-
 #include "engine/base/text.h"
 #include "engine/crypto/key_ring.h"
 #include "fusefs/cli/config_file.h"
+#include "fusefs/cli/environment.h"
 
 namespace xlfs {
 namespace {
@@ -15,18 +14,13 @@ Result<std::optional<MasterKey>> parse_from(std::string_view source, std::string
   return Error{key.error().code, concat(source, ": ", key.error().message)};
 }
 
-std::string variable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 Result<std::optional<MasterKey>> load_master_key(const std::string& file) {
   if (!file.empty()) return parse_from(file, XLFS_TRY(read_text_file(file)));
   for (const std::string name : {"XLFS_KMS_SECRET_KEY", "MINIO_KMS_SECRET_KEY"}) {
-    const std::string text = variable(name);
-    const std::string path = variable(name + "_FILE");
+    const std::string text = environment_variable(name);
+    const std::string path = environment_variable(name + "_FILE");
     if (!text.empty() && !path.empty()) {
       return Error{ErrorCode::kInvalidArgument,
                    concat("set ", name, " or ", name, "_FILE, not both")};

@@ -9,6 +9,7 @@
 #include "fusefs/cache/inode_cache.h"
 #include "fusefs/cli/config_file.h"
 #include "fusefs/cli/control_socket.h"
+#include "fusefs/cli/environment.h"
 #include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/remote_routes.h"
 #include "peersync/http/syntax.h"
@@ -16,20 +17,6 @@
 
 namespace xlfs {
 namespace {
-
-// `variable` is XDG's, and `in_home` what stands for it when it is unset.
-Result<std::string> usual_directory(const char* variable, std::string_view in_home,
-                                    std::string_view for_root) {
-  const char* chosen = std::getenv(variable);
-  const char* home = std::getenv("HOME");
-  std::string parent(for_root);
-  if (chosen != nullptr && *chosen == '/') {
-    parent = chosen;
-  } else if (geteuid() != 0 && home != nullptr && *home == '/') {
-    parent = concat(home, '/', in_home);
-  }
-  return resolve_path(parent + "/xlfs");
-}
 
 // Every client of the process takes its authorities from that variable too.
 Result<void> trust_bundle(const std::string& path) {
@@ -196,12 +183,10 @@ Result<SourceStarter> prepare_remote_mount(const SiteConfig& given) {
   if (!bundle.empty()) XLFS_TRY(trust_bundle(bundle));
 
   if (config.cache_dir.empty()) {
-    config.cache_dir = XLFS_TRY(usual_directory("XDG_CACHE_HOME", ".cache", "/var/cache"));
+    config.cache_dir = XLFS_TRY(usual_cache_directory());
   }
   const std::string states =
-      config.state_dir.empty()
-          ? XLFS_TRY(usual_directory("XDG_STATE_HOME", ".local/state", "/var/lib")) + "/remote"
-          : config.state_dir;
+      config.state_dir.empty() ? XLFS_TRY(usual_state_directory()) + "/remote" : config.state_dir;
   for (const std::string& path : {config.cache_dir, states}) {
     if (!is_within(path, config.mountpoint)) continue;
     return invalid(concat("the mount would hide ", path, "; set cache_dir and state_dir"));

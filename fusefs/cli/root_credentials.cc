@@ -1,11 +1,11 @@
 #include "fusefs/cli/root_credentials.h"
 
-#include <cstdlib>
 #include <functional>
 #include <map>
 
 #include "engine/base/text.h"
 #include "fusefs/cli/config_file.h"
+#include "fusefs/cli/environment.h"
 
 namespace xlfs {
 namespace {
@@ -16,11 +16,6 @@ constexpr size_t kMinPasswordBytes = 8;
 
 // Gives "" for a variable that is not set.
 using Variables = std::function<std::string(const std::string& name)>;
-
-std::string from_environment(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value == nullptr ? "" : value;
-}
 
 Result<Variables> from_file(const std::string& path) {
   const std::string text = XLFS_TRY(read_text_file(path));
@@ -69,7 +64,7 @@ Result<std::optional<Credentials>> first_pair(const Variables& variables,
 }  // namespace
 
 Result<Credentials> root_credentials(const std::string& file, std::string_view purpose) {
-  const Variables variables = file.empty() ? from_environment : XLFS_TRY(from_file(file));
+  const Variables variables = file.empty() ? environment_variable : XLFS_TRY(from_file(file));
   auto found = XLFS_TRY(first_pair(variables, {"XLFS_ROOT", "MINIO_ROOT"}));
   if (found) return std::move(*found);
   return Error{ErrorCode::kAccessDenied,
@@ -78,7 +73,7 @@ Result<Credentials> root_credentials(const std::string& file, std::string_view p
 }
 
 Result<std::optional<Credentials>> peer_credentials(const std::string& file) {
-  if (file.empty()) return first_pair(from_environment, {"XLFS_PEER"});
+  if (file.empty()) return first_pair(environment_variable, {"XLFS_PEER"});
   return std::optional(XLFS_TRY(root_credentials(file, "the peer")));
 }
 

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "engine/base/text.h"
+#include "fusefs/cli/environment.h"
 #include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/site_metrics.h"
 #include "peersync/admin/administration.h"
@@ -17,18 +17,6 @@ namespace xlfs {
 namespace {
 
 constexpr std::chrono::seconds kCutPatience(5);
-
-std::string default_cache_dir(const Uuid& deployment) {
-  const char* cache_home = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  std::string parent = "/var/cache";
-  if (cache_home != nullptr && *cache_home == '/') {
-    parent = cache_home;
-  } else if (geteuid() != 0 && home != nullptr && *home == '/') {
-    parent = concat(home, "/.cache");
-  }
-  return concat(parent, "/xlfs/", deployment.str());
-}
 
 // Shows another visitor only one bucket.
 class OneBucketVisitor : public ScanVisitor {
@@ -76,9 +64,9 @@ Result<void> Site::open_storage(ServiceOptions wire) {
       logger_));
 
   const Uuid deployment = store_->deployment_id();
-  const std::string cache_dir = config_.cache_dir.empty()
-                                    ? XLFS_TRY(resolve_path(default_cache_dir(deployment)))
-                                    : config_.cache_dir;
+  const std::string cache_dir =
+      config_.cache_dir.empty() ? concat(XLFS_TRY(usual_cache_directory()), '/', deployment.str())
+                                : config_.cache_dir;
   if (!config_.mountpoint.empty() && is_within(cache_dir, config_.mountpoint)) {
     return Error{ErrorCode::kInvalidArgument,
                  concat("the mount would hide the cache in ", cache_dir, "; set cache_dir")};
