@@ -42,6 +42,13 @@ Json seconds_of(const std::optional<std::chrono::nanoseconds>& time) {
   return time ? Json(std::chrono::duration<double>(*time).count()) : Json();
 }
 
+Json unsettled_fields(const VolumeStatus& volume) {
+  return {{"files", volume.unsettled_files},
+          {"bytes", volume.unsettled_bytes},
+          {"oldest", or_null(volume.oldest_unsettled)},
+          {"error", or_null(volume.settle_error)}};
+}
+
 http::Response reply_with(const Json& fields) {
   return json_response(to_text(document(fields)));
 }

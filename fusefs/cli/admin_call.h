@@ -18,6 +18,8 @@ Json or_null(const std::optional<Timestamp>& time);
 Json or_null(const std::optional<double>& number);
 // Null if it is absent.
 Json seconds_of(const std::optional<std::chrono::nanoseconds>& time);
+// The member "unsettled" of a status.
+Json unsettled_fields(const VolumeStatus& volume);
 
 // A document with these fields and the format's version.
 http::Response reply_with(const Json& fields = Json::object());

@@ -64,7 +64,7 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
   const auto add = [this](const char* method, std::string_view name, std::string_view action,
                           auto handler, std::vector<std::string_view> parameters = {}) {
     const auto checked = [this, handler, parameters = std::move(parameters)](
-                             const http::Request& request, std::string_view body) -> Reply {
+                             const http::Request& request, std::string_view body) -> AdminReply {
       if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
       for (const auto& [parameter, value] : request.query) {
         if (std::find(parameters.begin(), parameters.end(), parameter) != parameters.end())
@@ -98,18 +98,18 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
   add("POST", "role", kAdminister, peer_routes::role, {"role"});
 }
 
-AdminRoutes::Reply AdminRoutes::status(const http::Request&, std::string_view) {
+AdminReply AdminRoutes::status(const http::Request&, std::string_view) {
   return json_response(status_report(parts_));
 }
 
-AdminRoutes::Reply AdminRoutes::report(const http::Request& request, std::string_view) {
+AdminReply AdminRoutes::report(const http::Request& request, std::string_view) {
   std::optional<std::chrono::milliseconds> target_rpo;
   if (request.query.contains("rpo"))
     target_rpo = XLFS_TRY(parse_duration(request.parameter("rpo")));
   return reply_with(XLFS_TRY(recovery_report(parts_, target_rpo)));
 }
 
-AdminRoutes::Reply AdminRoutes::sync(const http::Request& request, std::string_view) {
+AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
   const bool with_peers = XLFS_TRY(flag(request, "peers"));
   std::optional<steady_clock::time_point> deadline;
   if (request.query.contains("timeout")) {
@@ -136,7 +136,7 @@ Result<void> AdminRoutes::check_writable() const {
   return Error{ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro"};
 }
 
-AdminRoutes::Reply AdminRoutes::versions(const http::Request& request, std::string_view) {
+AdminReply AdminRoutes::versions(const http::Request& request, std::string_view) {
   const KeyScope place = XLFS_TRY(locate(request));
   Json list = Json::array();
   for (const ObjectVersion& version : XLFS_TRY(history_.versions(place))) {
@@ -166,7 +166,7 @@ Result<RestoreReport> AdminRoutes::restore_version(const KeyScope& file, const V
   return report;
 }
 
-AdminRoutes::Reply AdminRoutes::restore(const http::Request& request, std::string_view) {
+AdminReply AdminRoutes::restore(const http::Request& request, std::string_view) {
   const bool dry_run = XLFS_TRY(flag(request, "dry_run"));
   if (!dry_run) XLFS_TRY(check_writable());
   const KeyScope place = XLFS_TRY(locate(request));
@@ -195,7 +195,7 @@ AdminRoutes::Reply AdminRoutes::restore(const http::Request& request, std::strin
   return ProgressStream::reply(request, work);
 }
 
-AdminRoutes::Reply AdminRoutes::purge(const http::Request& request, std::string_view) {
+AdminReply AdminRoutes::purge(const http::Request& request, std::string_view) {
   XLFS_TRY(check_writable());
   const auto age = XLFS_TRY(parse_duration(request.parameter("older_than")));
   const KeyScope place = XLFS_TRY(locate(request));
@@ -216,7 +216,7 @@ AdminRoutes::Reply AdminRoutes::purge(const http::Request& request, std::string_
                      {"versions_kept", total.kept}});
 }
 
-AdminRoutes::Reply AdminRoutes::heal(const http::Request& request, std::string_view) {
+AdminReply AdminRoutes::heal(const http::Request& request, std::string_view) {
   const bool deep = XLFS_TRY(flag(request, "deep"));
   return ProgressStream::reply(request, [this, deep](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const HealCounts& counts, std::string_view bucket,

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "fusefs/cli/site_parts.h"
+#include "fusefs/cli/admin_call.h"
 #include "fusefs/history/history.h"
 
 namespace xlfs {
@@ -18,15 +18,13 @@ class AdminRoutes {
   void refuse_further_calls() { stopping_ = true; }
 
  private:
-  using Reply = Result<http::Response>;
-
-  Reply status(const http::Request& request, std::string_view body);
-  Reply report(const http::Request& request, std::string_view body);
-  Reply sync(const http::Request& request, std::string_view body);
-  Reply versions(const http::Request& request, std::string_view body);
-  Reply restore(const http::Request& request, std::string_view body);
-  Reply purge(const http::Request& request, std::string_view body);
-  Reply heal(const http::Request& request, std::string_view body);
+  AdminReply status(const http::Request& request, std::string_view body);
+  AdminReply report(const http::Request& request, std::string_view body);
+  AdminReply sync(const http::Request& request, std::string_view body);
+  AdminReply versions(const http::Request& request, std::string_view body);
+  AdminReply restore(const http::Request& request, std::string_view body);
+  AdminReply purge(const http::Request& request, std::string_view body);
+  AdminReply heal(const http::Request& request, std::string_view body);
 
   Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
   Result<KeyScope> locate(const http::Request& request);

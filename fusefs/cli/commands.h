@@ -10,9 +10,11 @@
 // The commands that talk to a running daemon. Each prints its own output, but not its error.
 namespace xlfs {
 
-// How to reach the daemon. For a command that takes a PATH, `site` may be empty.
+// How to reach the daemon.
 struct Target {
+  // A path on a mount, a config file, the drives or a URL. May be empty if the command has a PATH.
   std::string site;
+  // For a URL. If it is empty, the credentials come from the environment.
   std::string credentials_file;
 };
 

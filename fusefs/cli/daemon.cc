@@ -17,6 +17,7 @@
 #include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/preflight.h"
 #include "fusefs/cli/reload.h"
+#include "fusefs/cli/remote_mount.h"
 #include "fusefs/cli/service_manager.h"
 #include "fusefs/cli/terminal.h"
 #include "fusefs/cli/utab.h"
@@ -79,7 +80,8 @@ Result<Launch> prepare_launch(const DaemonRequest& request) {
   }
   XLFS_TRY(check_own_files(config));
   for (std::string& line : exposed_secrets(config)) launch.warnings.push_back(std::move(line));
-  launch.start = XLFS_TRY(prepare_source(config));
+  launch.start =
+      XLFS_TRY(config.urls.empty() ? prepare_site(config) : prepare_remote_mount(config));
   return launch;
 }
 

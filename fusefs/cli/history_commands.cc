@@ -44,7 +44,7 @@ Result<Json> restore(SitePath& place, const RestoreRequest& request, bool dry_ru
 }  // namespace
 
 Result<void> run_versions(const Target& target, const std::string& path, Manner manner) {
-  SitePath place = XLFS_TRY(connect_for_path(path, target.site, target.credentials_file));
+  SitePath place = XLFS_TRY(connect_for_path(target, path));
   const Json reply = XLFS_TRY(place.site.get("versions", {{"path", place.path}}));
   if (manner.json) {
     print_json(to_text(reply, 2));
@@ -62,7 +62,7 @@ Result<void> run_versions(const Target& target, const std::string& path, Manner 
 }
 
 Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner) {
-  SitePath place = XLFS_TRY(connect_for_path(request.path, target.site, target.credentials_file));
+  SitePath place = XLFS_TRY(connect_for_path(target, request.path));
   // Restoring a version deletes nothing, so only a restore to a time asks.
   if (request.version.empty() && !request.dry_run && !manner.yes) {
     XLFS_TRY(check_can_ask("restore --at"));
@@ -88,7 +88,7 @@ Result<void> run_restore(const Target& target, const RestoreRequest& request, Ma
 
 Result<void> run_purge(const Target& target, const std::string& path,
                        std::chrono::milliseconds older_than, Manner manner) {
-  SitePath place = XLFS_TRY(connect_for_path(path, target.site, target.credentials_file));
+  SitePath place = XLFS_TRY(connect_for_path(target, path));
   if (!manner.yes) {
     XLFS_TRY(check_can_ask("purge"));
     XLFS_TRY(confirm(concat("Delete for ever, here and on every peer, the versions under ", path,

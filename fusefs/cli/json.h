@@ -20,4 +20,9 @@ inline std::string text(const Json& value) {
   return value.is_null() ? std::string() : value.get<std::string>();
 }
 
+// A time, for people.
+inline std::string to_the_second(const Json& time) {
+  return text(time).substr(0, 19) + 'Z';
+}
+
 }  // namespace xlfs

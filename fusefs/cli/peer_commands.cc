@@ -5,17 +5,12 @@
 #include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/quantities.h"
-#include "fusefs/cli/remote_screen.h"
 #include "fusefs/cli/root_credentials.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/terminal.h"
 
 namespace xlfs {
 namespace {
-
-Result<SiteClient> connect(const Target& target) {
-  return SiteClient::connect(target.site, target.credentials_file);
-}
 
 std::string path_in(const Json& entry) {
   return concat(text(entry.at("bucket")), entry.at("key").is_null() ? "" : "/",
@@ -74,11 +69,18 @@ std::string describe_inbound(const Json& source) {
 }
 
 void print_owed_change(const Json& change) {
-  std::string line = concat(text(change.at("peer")), "  ", text(change.at("time")).substr(0, 19),
-                            "Z  ", text(change.at("kind")), "  ", path_in(change));
+  std::string line = concat(text(change.at("peer")), "  ", to_the_second(change.at("time")), "  ",
+                            text(change.at("kind")), "  ", path_in(change));
   if (change.at("kind") == "write") line += concat("  ", format_bytes(change.at("size_bytes")));
   if (!change.at("error").is_null()) line += concat("  failed: ", text(change.at("error")));
   print_line(line);
+}
+
+void print_remote_conflict(const Json& conflict) {
+  print_line(concat(text(conflict.at("path")), " at ", to_the_second(conflict.at("time"))));
+  print_line("  " + text(conflict.at("outcome")));
+  if (!conflict.at("copy").is_null())
+    print_line("  this host's copy: " + text(conflict.at("copy")));
 }
 
 void print_conflict(const Json& conflict) {
@@ -125,7 +127,7 @@ Result<void> run_peer_add(const Target& target, const NewPeer& peer) {
     body["access_key"] = credentials->access_key;
     body["secret_key"] = credentials->secret_key;
   }
-  XLFS_TRY(XLFS_TRY(connect(target)).post("peers", {}, to_text(body)));
+  XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("peers", {}, to_text(body)));
   print_line(concat("Joined ", peer.name, ". `xlfs sync --peers` waits until it has everything."));
   return {};
 }
@@ -135,12 +137,12 @@ Result<void> run_peer_set(const Target& target, const PeerChange& change) {
   if (!change.mode.empty()) query["mode"] = change.mode;
   if (!change.url.empty()) query["url"] = change.url;
   if (change.bandwidth_bytes_per_s) query["bandwidth"] = concat(*change.bandwidth_bytes_per_s);
-  XLFS_TRY(XLFS_TRY(connect(target)).post("peers/set", std::move(query)));
+  XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("peers/set", std::move(query)));
   return {};
 }
 
 Result<void> run_peer_remove(const Target& target, const std::string& name, Manner manner) {
-  SiteClient site = XLFS_TRY(connect(target));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   if (!manner.yes) XLFS_TRY(confirm_removal(site, name));
   const Json reply = XLFS_TRY(site.post("peers/remove", {{"name", name}}));
   print_line(concat("Removed ", name, ". Both sites keep their data."));
@@ -151,7 +153,7 @@ Result<void> run_peer_remove(const Target& target, const std::string& name, Mann
 }
 
 Result<void> run_peer_forget(const Target& target, const std::string& name, Manner manner) {
-  SiteClient site = XLFS_TRY(connect(target));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   if (!manner.yes) {
     XLFS_TRY(check_can_ask("peer forget"));
     XLFS_TRY(confirm(concat("Drop the list of what ", name, " still owed, and .at/", name, "?")));
@@ -161,7 +163,7 @@ Result<void> run_peer_forget(const Target& target, const std::string& name, Mann
 }
 
 Result<void> run_peer_resync(const Target& target, const std::string& name, bool cancel) {
-  XLFS_TRY(XLFS_TRY(connect(target))
+  XLFS_TRY(XLFS_TRY(SiteClient::connect(target))
                .post("peers/resync", {{"name", name}, {"cancel", cancel ? "true" : "false"}}));
   print_line(cancel
                  ? concat("Cancelled. What ", name, " is known to lack is still sent.")
@@ -172,7 +174,7 @@ Result<void> run_peer_resync(const Target& target, const std::string& name, bool
 
 Result<void> run_peer_verify(const Target& target, const std::string& name, bool deep,
                              Manner manner) {
-  SiteClient site = XLFS_TRY(connect(target));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   const Json report = XLFS_TRY([&] {
     ProgressLine progress;
     return site.follow("peers/verify", {{"name", name}, {"deep", deep ? "true" : "false"}},
@@ -197,7 +199,7 @@ Result<void> run_peer_verify(const Target& target, const std::string& name, bool
 
 Result<void> check_names_peer(const Target& target, const std::string& path,
                               std::string_view word) {
-  SitePath place = XLFS_TRY(connect_for_path(path, target.site, target.credentials_file));
+  SitePath place = XLFS_TRY(connect_for_path(target, path));
   const Json status = XLFS_TRY(place.site.get("status"));
   std::string names;
   for (const Json& source : status.at("inbound")) {
@@ -209,7 +211,7 @@ Result<void> check_names_peer(const Target& target, const std::string& path,
 }
 
 Result<void> run_owed(const Target& target, bool inbound, Manner manner) {
-  SiteClient site = XLFS_TRY(connect(target));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   const Json result = XLFS_TRY(print_list(site, "owed", {{"inbound", inbound ? "true" : "false"}},
                                           "changes", manner, print_owed_change));
   if (manner.json) return {};
@@ -229,7 +231,7 @@ Result<void> run_owed(const Target& target, bool inbound, Manner manner) {
 }
 
 Result<void> run_conflicts(const Target& target, Manner manner) {
-  SiteClient site = XLFS_TRY(connect(target));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   const Json result =
       XLFS_TRY(print_list(site, "conflicts", {}, "conflicts", manner, print_conflict));
   if (manner.json) return {};
@@ -242,7 +244,7 @@ Result<void> run_conflicts(const Target& target, Manner manner) {
 }
 
 Result<void> run_role(const Target& target, const std::string& role, Manner manner) {
-  const Json reply = XLFS_TRY(XLFS_TRY(connect(target)).post("role", {{"role", role}}));
+  const Json reply = XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("role", {{"role", role}}));
   if (manner.json) {
     print_json(to_text(reply, 2));
     return {};

@@ -56,10 +56,6 @@ std::string span_or(const Json& seconds, std::string_view why_not) {
   return seconds.is_null() ? not_measured(why_not) : time_span(seconds);
 }
 
-std::string moment(const Json& time) {
-  return text(time).substr(0, 19) + 'Z';
-}
-
 std::string amount(const Json& changes, const Json& bytes) {
   return concat(format_count(changes, "change"), ", ", format_bytes(bytes));
 }
@@ -86,10 +82,11 @@ void print_preface(const Json& report) {
   print_block("# Recovery point and recovery time: site " +
               (site.at("name").is_null() ? id : name_in(site)));
   print_block(concat("Written by xlfs ", text(report.at("version")), " at ",
-                     moment(report.at("time")), " on deployment ", id,
+                     to_the_second(report.at("time")), " on deployment ", id,
                      ". It covers the loss of this site; each peer's report covers its own. "
                      "Measurements begin with the daemon's start at ",
-                     moment(report.at("started")), ", ", time_span(report.at("uptime_seconds")),
+                     to_the_second(report.at("started")), ", ",
+                     time_span(report.at("uptime_seconds")),
                      " ago. Durations are rounded up. Blanks are in bold brackets: FILL IN is "
                      "outside xlfs, and NOT MEASURED has not happened in that window."));
   if (report.at("uptime_seconds") < kDaySeconds) {
@@ -115,11 +112,12 @@ void print_scope(const Json& report) {
   print_block(concat(
       "The site is ", text(site.at("role")), ", on ", format_count(site.at("drives"), "drive"),
       " with parity ", site.at("parity").dump(), ". It holds ",
-      usage.is_null() ? not_measured("no scan has ended yet")
-                      : concat(format_bytes(usage.at("current_bytes")), " in ",
-                               format_count(usage.at("objects"), "object"), " and ",
-                               format_bytes(usage.at("noncurrent_bytes")),
-                               " in old versions, as counted at ", moment(usage.at("counted_at"))),
+      usage.is_null()
+          ? not_measured("no scan has ended yet")
+          : concat(format_bytes(usage.at("current_bytes")), " in ",
+                   format_count(usage.at("objects"), "object"), " and ",
+                   format_bytes(usage.at("noncurrent_bytes")), " in old versions, as counted at ",
+                   to_the_second(usage.at("counted_at"))),
       "."));
   for (const Json& problem : site.at("drive_problems"))
     print_block(concat("**Now: ", literal(text(problem)), ".**"));
@@ -151,7 +149,7 @@ void print_write_rate(const Json& report) {
   print_block("## Write rate");
   print_rows({{"Made at this site", "Value", "Window"},
               {"In all", amount(writes.at("changes"), writes.at("bytes")),
-               "since " + moment(report.at("started"))},
+               "since " + to_the_second(report.at("started"))},
               {"Mean, a second", amount(writes.at("per_second")), "the same"},
               {"Busiest, a second", amount(writes.at("per_second_when_busiest")),
                report.at("uptime_seconds") < 60 ? "the same" : "the busiest minute of it"}});
@@ -172,7 +170,7 @@ void print_steady_state(const Json& report) {
                         "At risk, busiest rate", "Window"}};
   for (const Json& peer : report.at("peers")) {
     const Json& steady = peer.at("steady_state");
-    const std::string since = " since " + moment(peer.at("measured_since"));
+    const std::string since = " since " + to_the_second(peer.at("measured_since"));
     if (steady.is_null()) {
       rows.push_back(
           {name_in(peer), not_measured("no such change"), "", "", "", "", "0 changes" + since});
@@ -199,9 +197,10 @@ std::vector<std::string> drain_row(const Json& peer) {
                ? "**never**: the mean write rate is above the measured throughput"
                : not_measured("no bytes have been sent");
   };
-  const std::string source = drain.at("basis") == "catch-up"
-                                 ? "the catch-up that ended at " + moment(drain.at("ended"))
-                                 : "everyday sending since " + moment(peer.at("measured_since"));
+  const std::string source =
+      drain.at("basis") == "catch-up"
+          ? "the catch-up that ended at " + to_the_second(drain.at("ended"))
+          : "everyday sending since " + to_the_second(peer.at("measured_since"));
   return {name_in(peer),
           concat(amount(drain.at("changes"), drain.at("bytes")), " in ",
                  time_span(drain.at("seconds")), ", in ", source),
@@ -229,7 +228,7 @@ void print_degraded(const Json& report) {
                        time_span(degraded.at("downtime_seconds")),
                        time_span(degraded.at("longest_outage_seconds")),
                        span_or(lag, "no change has been delivered"),
-                       "since " + moment(peer.at("measured_since"))});
+                       "since " + to_the_second(peer.at("measured_since"))});
     drains.push_back(drain_row(peer));
   }
   print_rows(outages);
@@ -252,7 +251,7 @@ void print_single_copy(const Json& report) {
   print_block(single.is_null()
                   ? not_measured("no peer is known to have a whole copy until its first copy or "
                                  "check of every key ends")
-                  : concat("At ", moment(report.at("time")),
+                  : concat("At ", to_the_second(report.at("time")),
                            ", what only this site holds is at most the last ",
                            time_span(single.at("seconds")),
                            " of writes: ", amount(single.at("changes"), single.at("bytes")),
@@ -261,12 +260,13 @@ void print_single_copy(const Json& report) {
   DocumentRows rows = {{"Peer", "RPO now", "Owed", "Last whole cut there"}};
   for (const Json& peer : report.at("peers")) {
     const Json& now = peer.at("now");
-    rows.push_back({name_in(peer),
-                    span_or(now.at("rpo_seconds"), "the first copy has not arrived") +
-                        verdict(report, now.at("rpo_seconds")),
-                    (now.at("walking") ? "at least " : "") +
-                        amount(now.at("owed_count"), now.at("owed_bytes")),
-                    now.at("watermark").is_null() ? "none known" : moment(now.at("watermark"))});
+    rows.push_back(
+        {name_in(peer),
+         span_or(now.at("rpo_seconds"), "the first copy has not arrived") +
+             verdict(report, now.at("rpo_seconds")),
+         (now.at("walking") ? "at least " : "") +
+             amount(now.at("owed_count"), now.at("owed_bytes")),
+         now.at("watermark").is_null() ? "none known" : to_the_second(now.at("watermark"))});
   }
   print_rows(rows);
 }
@@ -279,8 +279,9 @@ void print_failed_tail(const Json& report) {
     for (const Json& peer : report.at("peers")) {
       const Json& failed = peer.at("failed");
       rows.push_back({name_in(peer), failed.at("keys").dump(),
-                      failed.at("oldest").is_null() ? "" : moment(failed.at("oldest")),
-                      failed.at("tries").dump(), "since " + moment(peer.at("measured_since"))});
+                      failed.at("oldest").is_null() ? "" : to_the_second(failed.at("oldest")),
+                      failed.at("tries").dump(),
+                      "since " + to_the_second(peer.at("measured_since"))});
     }
     print_rows(rows);
     print_block(
@@ -291,9 +292,10 @@ void print_failed_tail(const Json& report) {
   const Json& scan = report.at("scan");
   if (scan.is_null())
     return print_block("Scan time: " + not_measured("no whole scan has ended since the start"));
-  print_block(concat("The last whole scan ended at ", moment(scan.at("ended")), ", and took ",
-                     time_span(scan.at("seconds")), " for ", format_count(scan.at("keys"), "key"),
-                     ". The scanner pauses for ", time_span(scan.at("pause_seconds")),
+  print_block(concat("The last whole scan ended at ", to_the_second(scan.at("ended")),
+                     ", and took ", time_span(scan.at("seconds")), " for ",
+                     format_count(scan.at("keys"), "key"), ". The scanner pauses for ",
+                     time_span(scan.at("pause_seconds")),
                      " between scans. The counts below extrapolate that speed, which falls once "
                      "the metadata outgrows the host's memory."));
   DocumentRows rows = {{"RPO", "Most objects for which a scan and a pause fit within it"}};
@@ -312,16 +314,17 @@ void print_rto(const Json& report) {
     const std::string detection = fill_in("time to notice and decide");
     const std::string dns = fill_in("DNS or load balancer failover time");
     const std::string restart = fill_in("time to restart the applications");
-    print_rows({{"Step", "Active-active", "Active-passive"},
-                {"Detect the loss", detection, detection},
-                {"Let the peer take writes", "no step: it already does",
-                 rto.at("promotion_seconds").is_null()
-                     ? not_measured("this site has not been promoted; a drill measures it")
-                     : concat(time_span(rto.at("promotion_seconds")),
-                              ", when this site was promoted at ", moment(rto.at("promoted")))},
-                {"Send clients there", dns, dns},
-                {"Resume work", restart, restart},
-                {"RTO", fill_in("the sum"), fill_in("the sum")}});
+    print_rows(
+        {{"Step", "Active-active", "Active-passive"},
+         {"Detect the loss", detection, detection},
+         {"Let the peer take writes", "no step: it already does",
+          rto.at("promotion_seconds").is_null()
+              ? not_measured("this site has not been promoted; a drill measures it")
+              : concat(time_span(rto.at("promotion_seconds")), ", when this site was promoted at ",
+                       to_the_second(rto.at("promoted")))},
+         {"Send clients there", dns, dns},
+         {"Resume work", restart, restart},
+         {"RTO", fill_in("the sum"), fill_in("the sum")}});
   }
   print_block(concat("If only the daemon is lost, the site restarts in place. Its last start took ",
                      time_span(rto.at("daemon_start_seconds")),

@@ -4,7 +4,7 @@
 
 namespace xlfs {
 
-// prepare_source() for a source of URLs.
+// For URLs, what prepare_site() is for drives: it reads the credentials, and starts no thread.
 Result<SourceStarter> prepare_remote_mount(const SiteConfig& config);
 
 }  // namespace xlfs

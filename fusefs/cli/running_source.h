@@ -29,8 +29,4 @@ class RunningSource {
 // Called once, in the daemon, whose working directory is /. The logger outlives what it starts.
 using SourceStarter = std::function<Result<std::unique_ptr<RunningSource>>(const Logger&)>;
 
-// Makes the checks that need no thread, and reads the credentials. Runs before the daemon forks, in
-// the caller's working directory, and after the mountpoint has been checked.
-Result<SourceStarter> prepare_source(const SiteConfig& config);
-
 }  // namespace xlfs

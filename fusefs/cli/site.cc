@@ -78,13 +78,13 @@ Result<void> Site::open_storage(ServiceOptions wire) {
   service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
   tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
   XLFS_TRY(make_root_bucket());
-  if (keeps_history()) {
+  if (config_.keeps_history()) {
     versioning_ = std::make_unique<VersioningKeeper>(*store_, config_.bucket, clock_, logger_);
   }
   volume_ = XLFS_TRY(Volume::open(*store_,
                                   {.bucket = config_.bucket,
                                    .read_only = config_.read_only(),
-                                   .version_new_buckets = keeps_history(),
+                                   .version_new_buckets = config_.keeps_history(),
                                    .uid = config_.uid.value_or(geteuid()),
                                    .gid = config_.gid.value_or(getegid()),
                                    .umask = config_.umask,
@@ -111,7 +111,7 @@ Result<void> Site::make_root_bucket() {
 
 Result<void> Site::prepare_scanner() {
   healer_ = std::make_unique<HealVisitor>(*store_, logger_);
-  if (keeps_history()) {
+  if (config_.keeps_history()) {
     expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_, *config_.history);
     if (!config_.bucket.empty()) {
       expiry_ = std::make_unique<OneBucketVisitor>(config_.bucket, std::move(expiry_));

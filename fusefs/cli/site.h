@@ -22,7 +22,7 @@ namespace xlfs {
 // A running site: all its parts, wired together. For one thread.
 class Site final : public RunningSource {
  public:
-  // `wire` is what preflight() gave. The logger must outlive the site.
+  // `wire` has the listener and root's credentials, if any. The logger must outlive the site.
   static Result<std::unique_ptr<Site>> start(SiteConfig config, ServiceOptions wire,
                                              const Logger& logger);
   ~Site() override;
@@ -44,7 +44,6 @@ class Site final : public RunningSource {
   Result<void> serve(std::string_view device);
   FuseLatencies fuse_latencies();
   void end_mount();
-  bool keeps_history() const { return config_.history && !config_.read_only(); }
 
   const SiteConfig config_;
   const Logger& logger_;

@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "engine/base/text.h"
+#include "fusefs/cli/options.h"
 #include "fusefs/cli/root_credentials.h"
-#include "fusefs/cli/site_config.h"
 #include "peersync/service.h"
 
 namespace xlfs {
@@ -35,11 +35,12 @@ SiteClient::SiteClient(http::Endpoint endpoint, std::optional<Credentials> crede
 SiteClient::SiteClient(const ControlSocket& control)
     : SiteClient(http::Endpoint::local(control.name, control.owner), std::nullopt) {}
 
-Result<SiteClient> SiteClient::connect(const std::string& site,
-                                       const std::string& credentials_file) {
-  if (site.find("://") != std::string::npos) {
+Result<SiteClient> SiteClient::connect(const Target& target) {
+  const std::string& site = target.site;
+  if (is_url(site)) {
     auto endpoint = XLFS_TRY(http::Endpoint::parse(site));
-    return SiteClient(std::move(endpoint), XLFS_TRY(root_credentials(credentials_file, "a URL")));
+    return SiteClient(std::move(endpoint),
+                      XLFS_TRY(root_credentials(target.credentials_file, "a URL")));
   }
   const std::string path = XLFS_TRY(resolve_path(site));
   const MountEntry mount = XLFS_TRY(mount_holding(path));
@@ -49,7 +50,7 @@ Result<SiteClient> SiteClient::connect(const std::string& site,
   }
   const SiteConfig config = XLFS_TRY(load_source(site));
   if (!config.urls.empty() && !config.mountpoint.empty() && config.mountpoint != path) {
-    return connect(config.mountpoint, credentials_file);
+    return connect({.site = config.mountpoint});
   }
   return SiteClient(XLFS_TRY(find_control_socket(config.drives)));
 }
@@ -101,8 +102,7 @@ Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kin
   return outcome;
 }
 
-Result<SitePath> connect_for_path(const std::string& path, const std::string& site,
-                                  const std::string& credentials_file) {
+Result<SitePath> connect_for_path(const Target& target, const std::string& path) {
   // An unset shell variable must not come to mean everything.
   if (path.empty()) return Error{ErrorCode::kInvalidArgument, "PATH is empty"};
   const auto below_root = [](const std::filesystem::path& whole) {
@@ -110,8 +110,8 @@ Result<SitePath> connect_for_path(const std::string& path, const std::string& si
     if (relative.ends_with('/')) relative.pop_back();
     return relative;
   };
-  if (!site.empty()) {
-    return SitePath{XLFS_TRY(SiteClient::connect(site, credentials_file)), below_root("/" + path)};
+  if (!target.site.empty()) {
+    return SitePath{XLFS_TRY(SiteClient::connect(target)), below_root("/" + path)};
   }
 
   // A symbolic link on a mount has versions of its own; one elsewhere may lead to a mount.

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "fusefs/cli/commands.h"
 #include "fusefs/cli/control_socket.h"
 #include "fusefs/cli/json.h"
 #include "peersync/auth/signed_client.h"
@@ -11,9 +12,7 @@ namespace xlfs {
 // A command's connection to a daemon. Thread-safe.
 class SiteClient {
  public:
-  // `site` is a path on a mount, a config file, the drives or a URL. `credentials_file` may be
-  // empty, and is for a URL.
-  static Result<SiteClient> connect(const std::string& site, const std::string& credentials_file);
+  static Result<SiteClient> connect(const Target& target);
   explicit SiteClient(const ControlSocket& control);
 
   // For a route that answers at once.
@@ -48,8 +47,7 @@ struct SitePath {
   std::string path;
 };
 
-// `path` is on a mount, and need not exist; or, if `site` is not empty, below that site's root.
-Result<SitePath> connect_for_path(const std::string& path, const std::string& site,
-                                  const std::string& credentials_file);
+// `path` is on a mount, and need not exist; or, if the target names a site, below that site's root.
+Result<SitePath> connect_for_path(const Target& target, const std::string& path);
 
 }  // namespace xlfs

@@ -43,7 +43,7 @@ std::string describe_heal(const Json& counts) {
 
 Result<void> run_sync(const Target& target, bool peers,
                       std::optional<std::chrono::milliseconds> timeout) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target.site, target.credentials_file));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   http::Query query = {{"peers", peers ? "true" : "false"}};
   if (timeout) {
     query["timeout"] = concat(timeout->count(), "ms");
@@ -55,7 +55,7 @@ Result<void> run_sync(const Target& target, bool peers,
 }
 
 Result<void> run_heal(const Target& target, bool deep, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target.site, target.credentials_file));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   const Json report = XLFS_TRY([&] {
     ProgressLine progress;
     return site.follow("heal", {{"deep", deep ? "true" : "false"}}, [&](const Json& counts) {

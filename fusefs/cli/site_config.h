@@ -79,6 +79,7 @@ struct SiteConfig {
   std::string config_file;
 
   bool read_only() const { return switches.contains("ro"); }
+  bool keeps_history() const { return history && !read_only(); }
 };
 
 // `source` is a drive pattern, a directory, URLs joined by commas, or a TOML file. Touches nothing

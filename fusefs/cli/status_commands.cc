@@ -24,7 +24,7 @@ struct CheckResult {
 };
 
 Result<Json> fetch_status(const Target& target) {
-  return XLFS_TRY(SiteClient::connect(target.site, target.credentials_file)).get("status");
+  return XLFS_TRY(SiteClient::connect(target)).get("status");
 }
 
 void show_watched(const Result<Json>& status, bool as_json) {
@@ -120,7 +120,7 @@ int check_status(const Target& target, std::optional<milliseconds> max_rpo) {
 
 Result<void> run_report(const Target& target, std::optional<milliseconds> target_rpo,
                         Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target.site, target.credentials_file));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   if (XLFS_TRY(site.get("status")).contains("remote")) {
     return Error{ErrorCode::kUnsupported,
                  "a mount of a URL replicates nothing; ask the site that holds the drives"};

@@ -206,8 +206,7 @@ std::string own_name(const SiteParts& parts) {
 
 bool old_versions_expire(const SiteParts& parts, std::string_view bucket) {
   const SiteConfig& config = parts.config;
-  return (config.history && !config.read_only() &&
-          (config.bucket.empty() || config.bucket == bucket)) ||
+  return (config.keeps_history() && (config.bucket.empty() || config.bucket == bucket)) ||
          parts.service.buckets().expires_old_versions(bucket);
 }
 
@@ -267,11 +266,7 @@ std::string status_report(const SiteParts& parts) {
                  {"total_bytes", capacity ? Json(capacity->total_bytes) : Json()},
                  {"free_bytes", capacity ? Json(capacity->free_bytes) : Json()},
                  {"drives", Json::array()},
-                 {"unsettled",
-                  {{"files", volume.unsettled_files},
-                   {"bytes", volume.unsettled_bytes},
-                   {"oldest", or_null(volume.oldest_unsettled)},
-                   {"error", or_null(volume.settle_error)}}},
+                 {"unsettled", unsettled_fields(volume)},
                  {"journal_bytes", volume.journal_bytes},
                  {"peers", Json::array()},
                  {"inbound", describe_inbound(parts.service.replicator())},

@@ -6,7 +6,6 @@
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/cli/quantities.h"
-#include "fusefs/cli/remote_screen.h"
 #include "fusefs/cli/terminal.h"
 
 // A field that an older daemon lacks is read with value(), since a package upgrade replaces the
@@ -108,20 +107,26 @@ void add_activity_rows(ScreenRows& rows, const Json& status) {
   }
 }
 
-void print_summary(const Json& status) {
+std::string describe_mount(const Json& status) {
+  const std::string bucket = text(status.at("bucket"));
+  return concat(text(status.at("mountpoint")), bucket.empty() ? "" : ", bucket ", bucket,
+                status.at("read_only") ? ", read-only" : "");
+}
+
+ScreenRows state_rows(const Json& status) {
   ScreenRows rows = {{"State:", text(status.at("state"))}};
   for (const Json& problem : status.at("problems")) rows.push_back({"Problem:", text(problem)});
   for (const Json& warning : status.at("warnings")) rows.push_back({"Warning:", text(warning)});
+  return rows;
+}
+
+void print_summary(const Json& status) {
+  ScreenRows rows = state_rows(status);
   const std::string name = text(status.value("name", Json()));
   rows.push_back(
       {"Site:", concat(name, name.empty() ? "" : ", ", text(status.at("deployment_id")))});
   rows.push_back({"Role:", text(status.at("role"))});
-  if (!status.at("mountpoint").is_null()) {
-    const std::string bucket = text(status.at("bucket"));
-    rows.push_back(
-        {"Mount:", concat(text(status.at("mountpoint")), bucket.empty() ? "" : ", bucket ", bucket,
-                          status.at("read_only") ? ", read-only" : "")});
-  }
+  if (!status.at("mountpoint").is_null()) rows.push_back({"Mount:", describe_mount(status)});
   if (!status.at("port").is_null()) rows.push_back({"Port:", status.at("port").dump()});
   rows.push_back({"Space:", concat(describe_space(status), " (",
                                    format_count(status.at("drives").size(), "drive"), ", parity ",
@@ -163,13 +168,38 @@ void print_peers(const Json& status) {
     const Json& limit = peer.at("bandwidth_bytes_per_s");
     recovery.push_back(
         {text(peer.at("name")), text(peer.at("mode")), describe_seconds(peer.at("rpo_seconds")),
-         peer.at("watermark").is_null() ? "none yet"
-                                        : text(peer.at("watermark")).substr(0, 19) + 'Z',
+         peer.at("watermark").is_null() ? "none yet" : to_the_second(peer.at("watermark")),
          describe_skew(peer.at("skew_seconds")),
          limit.is_null() ? "none" : format_bytes(limit) + "/s"});
   }
   print_table(links);
   print_table(recovery);
+}
+
+void print_remote_status(const Json& status) {
+  const Json& remote = status.at("remote");
+  ScreenRows rows = state_rows(status);
+  std::string store = text(remote.at("url"));
+  if (remote.at("urls").size() > 1)
+    store += concat(", one of ", remote.at("urls").size(), " sites");
+  if (!remote.at("online")) store += ", offline since " + to_the_second(remote.at("offline_since"));
+  rows.push_back({"Store:", store});
+  rows.push_back({"Mount:", concat(describe_mount(status), ", fsync=", text(remote.at("fsync")))});
+  rows.push_back({"Unsent:", describe_unsettled(status)});
+  const Json& free_bytes = remote.at("state_free_bytes");
+  rows.push_back(
+      {"Journal:", concat(text(remote.at("state_dir")),
+                          free_bytes.is_null() ? "" : ", " + format_bytes(free_bytes) + " free")});
+  rows.push_back({"Cache:", remote.at("cache_dir").is_null()
+                                ? "none"
+                                : concat(text(remote.at("cache_dir")), ", ",
+                                         format_bytes(remote.at("cache_bytes")), " of ",
+                                         format_bytes(remote.at("cache_limit_bytes")))});
+  rows.push_back({"Traffic:", concat(format_count(remote.at("requests"), "request"), " (",
+                                     remote.at("retries").dump(), " retried), ",
+                                     format_bytes(remote.at("sent_bytes")), " sent, ",
+                                     format_bytes(remote.at("received_bytes")), " received")});
+  print_fields(rows);
 }
 
 }  // namespace

@@ -239,7 +239,7 @@ class TablesCommands {
 }  // namespace
 
 Result<void> run_tables(const Target& target, const TablesRequest& request, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target.site, target.credentials_file));
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   return TablesCommands(std::move(site), request, manner).run();
 }
 
