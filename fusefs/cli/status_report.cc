@@ -227,7 +227,9 @@ std::string status_report(const SiteParts& parts) {
   if (!volume.settle_error.empty()) {
     problems.push_back(concat("changes cannot be stored: ", volume.settle_error));
   }
-  if (const uint64_t versions_lost = logbook.healed.versions_lost; versions_lost > 0) {
+  const uint64_t versions_lost =
+      std::max(logbook.healed.versions_lost, parts.healer.counts().versions_lost);
+  if (versions_lost > 0) {
     problems.push_back(concat(format_count(versions_lost, "version"),
                               " cannot be read; `xlfs heal --deep` lists them"));
   }

@@ -219,6 +219,20 @@ def test_what_cannot_be_saved_is_an_error_and_is_listed(site):
     assert site.status()["state"] == "degraded"
 
 
+def test_a_loss_that_only_the_scanner_has_met_shows_in_the_status(site):
+    file = site.bucket() / "file"
+    file.write_bytes(random_bytes(3 * MIB))
+    site.stop()
+    for drive in site.drives[:3]:
+        next((drive / "bucket/file").glob("*/part.1")).unlink()
+
+    site.start("scanner_speed=fastest")
+    (problem,) = wait_until(lambda: site.status()["problems"], "the scan")
+    assert problem.startswith("1 version cannot be read")
+    file.unlink()
+    wait_until(lambda: site.status()["state"] == "ok", "a scan without the file")
+
+
 @pytest.mark.root
 def test_a_drive_fails_under_load_and_its_replacement_is_healed_unasked(on_ext4):
     site = on_ext4
