@@ -123,7 +123,10 @@ bool is_within(std::string_view path, std::string_view directory) {
 }
 
 Result<void> unmount(const std::string& mountpoint, UnmountFlags flags) {
-  if (geteuid() != 0) return unmount_as_user(mountpoint, flags.lazy);
+  if (geteuid() != 0) {
+    if (flags.force) return Error{ErrorCode::kNotPermitted, "--force needs root; try --lazy"};
+    return unmount_as_user(mountpoint, flags.lazy);
+  }
   const int bits = UMOUNT_NOFOLLOW | (flags.lazy ? MNT_DETACH : 0) | (flags.force ? MNT_FORCE : 0);
   if (umount2(mountpoint.c_str(), bits) == 0) return {};
   if (errno != EBUSY) return system_error(errno, concat("cannot unmount ", mountpoint));

@@ -110,11 +110,12 @@ Result<void> apply_option(SiteConfig& config, std::string_view option,
     return assign(config, *setting, {has_value ? option.substr(name.size() + 1) : "", directory},
                   {});
   }
-  if (is_remark(name) || has_no_effect(name)) return {};
+  // mount(8) passes on user=NAME. With a value, one like group=staff was meant to do something.
+  if (is_remark(name) || name == "user") return {};
   const Switch* which = find_switch(name);
-  if (which == nullptr) return unknown_name(name, false);
+  if (which == nullptr && !has_no_effect(name)) return unknown_name(name, false);
   if (has_value) return invalid(concat(name, " takes no value"));
-  flip(config, *which, name == which->on, {});
+  if (which != nullptr) flip(config, *which, name == which->on, {});
   return {};
 }
 

@@ -124,6 +124,7 @@ def test_missing_credentials(blank, env):
         ("scanner_speed=warp", "fastest"),
         ("listen", "needs a value"),
         ("ro=0", "takes no value"),
+        ("group=staff", "takes no value"),
         ("histroy=30d", "the nearest is 'history'"),
         ("listen=localhost", "HOST:PORT"),
     ],

@@ -72,6 +72,8 @@ def test_umount_runs_the_helper_however_the_mount_was_made(host, user):
     host.run("xlfs mount drive files", user=user)
     busy = host.run("cd files; umount ~/files", user=user, check=False)
     assert busy.stderr.startswith("xlfs: ") and "in use" in busy.stderr
+    if user != "root":
+        assert "needs root" in host.run("xlfs umount --force files", user=user, check=False).stderr
     host.run("umount ~/files", user=user)
     wait_until(lambda: not host.succeeds("grep files /run/mount/utab"), "the entry to go")
 
