@@ -188,7 +188,9 @@ Result<void> await_start(pid_t child, const Descriptor& pipe) {
 Result<void> check_daemon(const DaemonRequest& request) {
   const SiteConfig config = XLFS_TRY(load_config(request));
   XLFS_TRY(check_own_files(config));
-  return config.urls.empty() ? check_site_secrets(config) : Result<void>();
+  if (config.urls.empty()) return check_site_secrets(config);
+  XLFS_TRY(remote_directories(config));
+  return {};
 }
 
 Result<void> run_daemon(const DaemonRequest& request, bool detach) {

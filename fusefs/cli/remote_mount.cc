@@ -175,6 +175,21 @@ class RemoteMount final : public RunningSource {
 
 }  // namespace
 
+Result<RemoteDirectories> remote_directories(const SiteConfig& config) {
+  RemoteDirectories chosen{config.cache_dir, config.state_dir};
+  if (chosen.cache.empty()) chosen.cache = XLFS_TRY(usual_cache_directory());
+  if (chosen.states.empty()) chosen.states = XLFS_TRY(usual_state_directory()) + "/remote";
+  for (const std::string& path : {chosen.cache, chosen.states}) {
+    if (!is_within(path, config.mountpoint)) continue;
+    return invalid(concat("the mount would hide ", path, "; set cache_dir and state_dir"));
+  }
+  if (is_within(chosen.states, chosen.cache)) {
+    return invalid(concat("state_dir is inside cache_dir ", chosen.cache,
+                          ", which may be deleted at any time; keep unsent changes elsewhere"));
+  }
+  return chosen;
+}
+
 Result<SourceStarter> prepare_remote_mount(const SiteConfig& given) {
   SiteConfig config = given;
   const remote::StoreOptions options = XLFS_TRY(store_options_of(config));
@@ -182,25 +197,14 @@ Result<SourceStarter> prepare_remote_mount(const SiteConfig& given) {
       config.ca_file.empty() ? options.client.profile.ca_bundle : config.ca_file;
   if (!bundle.empty()) XLFS_TRY(trust_bundle(bundle));
 
-  if (config.cache_dir.empty()) {
-    config.cache_dir = XLFS_TRY(usual_cache_directory());
-  }
-  const std::string states =
-      config.state_dir.empty() ? XLFS_TRY(usual_state_directory()) + "/remote" : config.state_dir;
-  for (const std::string& path : {config.cache_dir, states}) {
-    if (!is_within(path, config.mountpoint)) continue;
-    return invalid(concat("the mount would hide ", path, "; set cache_dir and state_dir"));
-  }
-  if (is_within(states, config.cache_dir)) {
-    return invalid(concat("state_dir is inside cache_dir ", config.cache_dir,
-                          ", which may be deleted at any time; keep unsent changes elsewhere"));
-  }
-  return SourceStarter(
-      [config, options, states](const Logger& logger) -> Result<std::unique_ptr<RunningSource>> {
-        auto mount = std::make_unique<RemoteMount>(config, logger);
-        XLFS_TRY(mount->start(options, states));
-        return mount;
-      });
+  const RemoteDirectories directories = XLFS_TRY(remote_directories(config));
+  config.cache_dir = directories.cache;
+  return SourceStarter([config, options, states = directories.states](
+                           const Logger& logger) -> Result<std::unique_ptr<RunningSource>> {
+    auto mount = std::make_unique<RemoteMount>(config, logger);
+    XLFS_TRY(mount->start(options, states));
+    return mount;
+  });
 }
 
 }  // namespace xlfs

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "engine/base/text.h"
+#include "engine/drive/drive_mask.h"
 #include "fusefs/cli/config_file.h"
 #include "fusefs/cli/mount_table.h"
 #include "fusefs/cli/options.h"
@@ -41,6 +42,11 @@ Result<SiteConfig> load_file(const std::string& path) {
 
 Result<void> check_drive_paths(const SiteConfig& config) {
   const std::vector<std::string>& drives = config.drives;
+  if (drives.size() > size_t{kMaxDrives}) {
+    return bad_setting(
+        config, "drives",
+        concat(drives.size(), " drives are named; a site is one erasure set of 1 to 16"));
+  }
   if (config.parity && static_cast<size_t>(*config.parity) > drives.size() / 2) {
     return bad_setting(
         config, "parity",
@@ -72,7 +78,8 @@ Result<void> check_own_paths(const SiteConfig& config) {
     }
   }
   if (config.mountpoint.empty()) return {};
-  // The daemon would wait for itself.
+  // The daemon goes on using these, and would be sent to its own mount.
+  paths.insert(paths.end(), {{"certs_dir", config.certs_dir}, {"ca_file", config.ca_file}});
   for (const std::string& drive : config.drives) paths.emplace_back("drives", drive);
   for (const auto& [name, path] : paths) {
     if (name == "mountpoint" || !is_within(path, config.mountpoint)) continue;

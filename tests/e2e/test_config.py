@@ -62,6 +62,8 @@ def test_an_unknown_key_names_the_file_the_line_and_the_nearest_key(tmp_path, ty
         (URLS, 'cache_size = "lots"', ["cache_size", "10MiB"]),
         (URLS, 'fsync = "never"', ["store or local"]),
         (URLS, 'state_dir = "mnt/state"', ["would hide"]),
+        (URLS, 'certs_dir = "mnt/certs"', ["would hide"]),
+        (URLS, 'ca_file = "mnt/ca.pem"', ["would hide"]),
         (URLS, "parity = 1", ["parity is for a site on drives"]),
         (URLS, 'scanner_speed = "default"', ["scanner_speed is for a site on drives"]),
     ],
@@ -80,13 +82,15 @@ def test_a_bad_line_is_named(tmp_path, source, line, words):
         ("", "no drives"),
         ("drives = []", "no drives"),
         ('drives = ["d1", "d2", "./d1"]', "twice"),
+        ('drives = ["d{1...16}", "e"]', "17 drives"),
         ('urls = "http://127.0.0.1:1"', "mountpoint"),
+        (URLS + 'cache_dir = "cache"\nstate_dir = "cache/state"', "inside cache_dir"),
         (DRIVES.encode("utf-16"), "save it as UTF-8"),
         (DRIVES + 'listen = ":9000"', "XLFS_ROOT_PASSWORD"),
         (DRIVES + 'kms_key_file = "absent"', "absent"),
         (DRIVES + "#" * (1 << 20), "small"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_file(tmp_path, content, word):
     result = check(tmp_path, content)
