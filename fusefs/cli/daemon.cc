@@ -120,16 +120,17 @@ Result<void> serve(Launch launch, Descriptor& parent) {
   const Logger logger(Logger::Level::kDebug,
                       uses_syslog ? Logger::Sink::kSyslog : Logger::Sink::kStandardError);
   set_process_log_level(config.log_level);
-  const std::unique_ptr<RunningSource> source = XLFS_TRY(launch.start(logger));
-
-  for (std::string& line : source->start_warnings()) launch.warnings.push_back(std::move(line));
-  if (const Result<void> listed = list_in_utab(config, launch.request.options); !listed) {
-    launch.warnings.push_back(listed.error().message);
-  }
   std::string report(1, kStarted);
-  for (const std::string& warning : launch.warnings) {
+  const auto warn = [&logger, &report](const std::string& warning) {
     logger.warn(warning);
     report += printable(warning) + '\n';
+  };
+  // Now, so that the log has them even if the start fails.
+  for (const std::string& warning : launch.warnings) warn(warning);
+  const std::unique_ptr<RunningSource> source = XLFS_TRY(launch.start(logger));
+  for (const std::string& warning : source->start_warnings()) warn(warning);
+  if (const Result<void> listed = list_in_utab(config, launch.request.options); !listed) {
+    warn(listed.error().message);
   }
   if (parent) report_to_parent(std::move(parent), report);
 

@@ -74,7 +74,6 @@ class RemoteMount final : public RunningSource {
     if (XLFS_TRY(remote::RemoteStore::check_access(options, clock_, logger_))) {
       // A mistyped name must not pass for lost data.
       warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
-      logger_.warn(warnings_.back());
     }
     remote::StoreName name{.bucket = config_.bucket};
     for (const http::Endpoint& site : options.client.endpoints) {

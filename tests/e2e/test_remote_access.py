@@ -42,10 +42,11 @@ def test_a_bucket_in_the_url_must_exist_and_one_that_is_made_is_reported(lab):
     assert "another bucket" in named.refusal("bucket=other")
 
     maker = RemoteMount(lab, [site.url], "maker").start()
-    assert f"no bucket {BUCKET}, so it was made" in maker.log.read_text()
     write_synced(maker.mnt / "file", b"there")
     assert (named.start().mnt / "file").read_bytes() == b"there"
-    assert "was made" not in named.log.read_text()
+    for mount, warnings in ((maker, 1), (named, 0)):
+        mount.stop()
+        assert mount.log.read_text().count(f"no bucket {BUCKET}, so it was made") == warnings
 
     deep = RemoteMount(lab, [f"{site.url}/{BUCKET}/folder"], "deep", options=())
     assert "the name of a bucket, and no more" in deep.refusal()
