@@ -5,7 +5,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import ROOT_PASSWORD, ROOT_USER, XLFS, Minio, Site, run, tool, wait_until
+from harness import ROOT_PASSWORD, ROOT_USER, XLFS, Site, run, wait_until
 from harness.commands import PATIENCE
 
 KEYS = {"AWS_ACCESS_KEY_ID": ROOT_USER, "AWS_SECRET_ACCESS_KEY": ROOT_PASSWORD}
@@ -54,17 +54,11 @@ class MinioCluster:
     def start(self):
         members = [f"{node.url}{node.drives[0]}" for node in self.nodes]
         for node in self.nodes:
-            node.process = node.lab.spawn(
-                *(tool("minio"), "server", "--quiet", "--address", f"127.0.0.1:{node.port}"),
-                *("--certs-dir", node.directory / "certs", *members),
-                log=node.log,
-                env={"HOME": node.directory, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-                | {"MINIO_ROOT_USER": ROOT_USER, "MINIO_ROOT_PASSWORD": ROOT_PASSWORD}
-                # In a container, MinIO must be told which of the members it is.
-                | {"MINIO_CI_CD": "1", "_MINIO_SERVER_LOCAL": f"127.0.0.1:{node.port}"},
-            )
+            # In a container, MinIO must be told which of the members it is.
+            node.env["_MINIO_SERVER_LOCAL"] = f"127.0.0.1:{node.port}"
+            node.launch(*members)
         for node in self.nodes:
-            wait_until(lambda node=node: Minio._is_ready(node), node.name, timeout=60)
+            node.wait_until_ready()
         # A node calls itself ready before it has saved its first settings, which takes a quorum.
         for node in self.nodes:
             wait_until(lambda node=node: self._serves(node), node.name, timeout=60)

@@ -60,7 +60,7 @@ class Workload:
         self.clients = {}
 
     def step(self, site):
-        s3 = self.clients.setdefault(site.process.pid, None) or site.s3()
+        s3 = self.clients.get(site.process.pid) or site.s3()
         self.clients[site.process.pid] = s3
         key = f"{self.random.choice(['', 'dir/', 'dir/sub/'])}{self.random.randrange(4)}"
         data = self.random.randbytes(self.random.choice([16, 300, 40_000, 40_000, 2 * MIB]))

@@ -199,10 +199,10 @@ def test_names_and_labels_are_those_of_a_real_minio(lab):
 
         def is_matched(extra=extra, path=path):
             extra -= shapes(theirs, path)
-            return not extra or time.sleep(0.5)
+            return not extra
 
         try:
-            wait_until(is_matched, f"MinIO's {path}", timeout=90)
+            wait_until(is_matched, f"MinIO's {path}", timeout=90, interval=0.5)
         finally:
             assert not extra
 

@@ -14,7 +14,7 @@ from harness import random_bytes, run, wait_until, write_synced
 MIB = 1 << 20
 STATE = "user.xlfs.replication"
 
-SYNC_WITH_A_TIMER = """
+SYNC_WITH_A_HANDLER = """
 import os, signal, sys
 signal.signal(signal.SIGUSR1, lambda *_: None)
 file = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY)
@@ -35,7 +35,7 @@ def test_fsync_waits_for_a_strict_peer_until_its_caller_dies(lab, pair):
 
     b.process.send_signal(signal.SIGSTOP)
     log = lab.directory / "writer.txt"
-    writer = lab.spawn(sys.executable, "-c", SYNC_WITH_A_TIMER, bucket / "waiting", log=log)
+    writer = lab.spawn(sys.executable, "-c", SYNC_WITH_A_HANDLER, bucket / "waiting", log=log)
     wait_until(lambda: a.s3().list_objects_v2(Bucket="bucket", Prefix="waiting")["KeyCount"])
     writer.send_signal(signal.SIGUSR1)
     (bucket / "meanwhile").write_text("not held up")
@@ -43,7 +43,7 @@ def test_fsync_waits_for_a_strict_peer_until_its_caller_dies(lab, pair):
     assert writer.poll() is None, log.read_text()
     writer.terminate()
     assert writer.wait(timeout=60) == -signal.SIGTERM
-    assert "interrupt" in a.log.read_text()
+    wait_until(lambda: "interrupt" in a.log.read_text(), "the daemon to give the wait up")
 
     b.kill()
     with pytest.raises(OSError) as failure:

@@ -15,6 +15,7 @@ from harness import (
     free_port,
     random_bytes,
     run,
+    slow,
     snapshot,
     tool,
     wait_until,
@@ -242,7 +243,7 @@ def test_samba(lab, site):
     assert contents(received) == contents(sent)
 
 
-@pytest.mark.skipif(not os.environ.get("XLFS_TEST_SLOW"), reason="set XLFS_TEST_SLOW=1 to run it")
+@slow
 @pytest.mark.time_limit(3600)
 def test_a_parallel_build_of_this_project(site):
     project = site.bucket() / "project"

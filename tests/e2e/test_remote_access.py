@@ -67,6 +67,7 @@ def test_a_certificate_must_be_trusted(lab):
 
 def test_credentials_come_from_a_profile_and_are_read_again_when_refused(lab):
     import boto3
+    from botocore.config import Config
 
     minio = lab.minio().start()
     lab.mc("admin", "user", "add", minio.name, "worker", "worker-secret")
@@ -77,6 +78,7 @@ def test_credentials_come_from_a_profile_and_are_read_again_when_refused(lab):
         aws_access_key_id="worker",
         aws_secret_access_key="worker-secret",
         region_name="us-east-1",
+        config=Config(proxies={}),
     ).assume_role(RoleArn="arn:minio:iam:::role/unused", RoleSessionName="test")["Credentials"]
 
     mount = RemoteMount(lab, [minio.url])

@@ -1,11 +1,9 @@
 """A real MinIO site as the peer, whichever side starts the join."""
 
-import os
-
 import pytest
 from botocore.exceptions import ClientError
 
-from harness import random_bytes, wait_until
+from harness import random_bytes, slow, wait_until
 from identities import (
     POPULATED,
     add_service_account,
@@ -230,7 +228,7 @@ def test_a_write_brings_back_a_bucket_that_minio_removed(lab, minio):
     assert read(minio, "meanwhile") == b"kept"
 
 
-@pytest.mark.skipif(not os.environ.get("XLFS_TEST_SLOW"), reason="set XLFS_TEST_SLOW=1 to run it")
+@slow
 @pytest.mark.time_limit(300)
 def test_minios_own_heal_converges_and_erases_nothing(lab, minio):
     a = diverge(lab, minio)

@@ -1,6 +1,7 @@
 """The same seeded requests to xlfs and to real MinIO must get the same replies.
 
 What is left out of the comparison, or never asked, is under DIFFERENCES in xlfs-s3(7).
+XLFS_S3_STORIES sets how many runs of requests there are.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ import pytest
 
 from s3_wire import MIB, Wire, b64, crc32, element, sha256, tagging
 
-SEEDS = range(int(os.environ.get("XLFS_TEST_SEEDS", "3")))
+SEEDS = range(int(os.environ.get("XLFS_S3_STORIES", "3")))
 STEPS = 500
 KEYS = ["a", "a b", "a+b", "d/e", "d/f/g", "d/f/h%", "d-x", "ü/<&>", "z=1?"]
 # Few, so that conditions match often. The last may be any part of an upload.

@@ -294,7 +294,7 @@ def test_roles_are_validated_and_a_late_replica_catches_up(lab):
     a, b, c = (lab.site(name, mount=False).start() for name in "abc")
     for site in (b, c):
         configure(site, "replica_catalog=on")
-    with pytest.raises(AssertionError, match="replica"):
+    with pytest.raises(AssertionError, match="a tables replica must have exactly one peer"):
         b.add_peer(c)
     for site in (b, c):
         configure(site, "replica_catalog=off")
@@ -315,7 +315,7 @@ def test_roles_are_validated_and_a_late_replica_catches_up(lab):
     Rest(b).wait_for(primary, "t")
     assert Rest(b).location("drill") is None
     assert "cannot be two" in configure(a, "replica_catalog=on", check=False).stderr
-    with pytest.raises(AssertionError, match="replica"):
+    with pytest.raises(AssertionError, match="a tables replica must have exactly one peer"):
         a.add_peer(c)
 
     primary("DELETE", f"{DB}/tables/t")

@@ -14,7 +14,6 @@ class Webhook:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}/in%20box?from=xlfs"
         self.status = 200
-        self.refused = 0
         self.requests = []
         self._server = None
 
@@ -27,8 +26,6 @@ class Webhook:
                 status = hook.status
                 if status == 200:
                     hook.requests.append((self.path, self.headers, body))
-                else:
-                    hook.refused += 1
                 self.send_response(status)
                 self.end_headers()
 

@@ -81,13 +81,13 @@ def run(*command, check=True, timeout=120, env=None, input=None, text=True, **op
     return result
 
 
-def wait_until(condition, what="the condition", timeout=30):
+def wait_until(condition, what="the condition", timeout=30, interval=0.02):
     """Polls until `condition()` is true, and returns its value."""
     deadline = time.monotonic() + timeout * PATIENCE
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"timed out waiting for {what}")
-        time.sleep(0.02)
+        time.sleep(interval)
     return value
 
 

@@ -187,11 +187,15 @@ class Site(Server):
 
 class Minio(Server):
     def start(self):
+        self.launch(self.pattern)
+        return self.wait_until_ready()
+
+    def launch(self, *drives):
         assert self.process is None
         self.process = self.lab.spawn(
             tool("minio"),
             *("server", "--quiet", "--address", f"127.0.0.1:{self.port}"),
-            *("--certs-dir", self.directory / "certs", self.pattern),
+            *("--certs-dir", self.directory / "certs", *drives),
             log=self.log,
             env={
                 "HOME": self.directory,
@@ -203,6 +207,8 @@ class Minio(Server):
             }
             | self.env,
         )
+
+    def wait_until_ready(self):
         self._wait_for_start(self._is_ready)
         return self
 
