@@ -20,22 +20,22 @@ bool replaces(const Change& change) {
   return change.version.is_nil() != (change.kind == Kind::kVersionUpdated);
 }
 
-Result<bool> version_arrived(LocalStore& store, const OwedChange& name) {
+Result<bool> version_arrived(HistoryCache& histories, const OwedChange& name) {
   const Change& change = name.change;
-  const auto history = XLFS_TRY(store.entries(change.bucket, change.key));
-  const auto held = std::find_if(history.begin(), history.end(), [&](const ObjectVersion& version) {
-    return version.id == change.version;
-  });
+  const auto history = XLFS_TRY(histories.of({change.bucket, change.key}));
+  const auto held =
+      std::find_if(history->begin(), history->end(),
+                   [&](const ObjectVersion& version) { return version.id == change.version; });
   if (change.kind == Kind::kVersionRemoved) {
-    return held == history.end() || marks::is_hidden(*held) || held->stamp > change.stamp;
+    return held == history->end() || marks::is_hidden(*held) || held->stamp > change.stamp;
   }
-  if (held == history.end() || held->stamp < change.stamp) return false;
+  if (held == history->end() || held->stamp < change.stamp) return false;
   return marks::is_hidden(*held) || !edits::any_later(name.edit_times, held->system);
 }
 
 }  // namespace
 
-Result<bool> has_arrived(LocalStore& store, const OwedChange& name) {
+Result<bool> has_arrived(LocalStore& store, HistoryCache& histories, const OwedChange& name) {
   const Change& change = name.change;
   if (change.bucket == keys::kSystemBucket) return false;
   const auto bucket = store.bucket(change.bucket);
@@ -59,7 +59,7 @@ Result<bool> has_arrived(LocalStore& store, const OwedChange& name) {
     case Kind::kVersionUpdated:
       break;
   }
-  return version_arrived(store, name);
+  return version_arrived(histories, name);
 }
 
 void Supersessions::note(const OwedChange& name) {

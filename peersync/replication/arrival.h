@@ -1,14 +1,13 @@
 #pragma once
 
-#include "engine/store/local_store.h"
+#include "peersync/replication/history_cache.h"
 #include "peersync/replication/owed.h"
-#include "peersync/replication/work.h"
 
 namespace xlfs {
 
 // Whether this store shows the effect of a change that another site made. A change to the
 // identities cannot be told, and counts as lacking.
-Result<bool> has_arrived(LocalStore& store, const OwedChange& name);
+Result<bool> has_arrived(LocalStore& store, HistoryCache& histories, const OwedChange& name);
 
 // Tells which changes of a list were undone or replaced by later ones, and so will never be sent.
 class Supersessions {

@@ -145,11 +145,14 @@ Result<void> Ledgers::sift_a_page(const Uuid& source, Ledger& ledger, BatchId tr
   if (std::count_if(ledger.pages.begin(), ledger.pages.end(), waits) < kUnsiftedPages) return {};
   Page& page = *std::find_if(ledger.pages.begin(), ledger.pages.end(), waits);
   std::vector<OwedChange> kept;
+  HistoryCache histories(store_);
   for (OwedChange& name : XLFS_TRY(read_page(source, page))) {
     // A removal may be all that says that an earlier name will never be sent.
     const bool removes = name.change.kind == Change::Kind::kVersionRemoved ||
                          name.change.kind == Change::Kind::kBucketRemoved;
-    if (removes || !XLFS_TRY(has_arrived(store_, name))) kept.push_back(std::move(name));
+    if (removes || !XLFS_TRY(has_arrived(store_, histories, name))) {
+      kept.push_back(std::move(name));
+    }
   }
   XLFS_TRY(write_page(source, page, kept));
   page.sifted = true;
@@ -258,8 +261,8 @@ Result<void> Ledgers::list(const Uuid& source, const OwedVisitor& visit) {
   if (!ledger) return {};
   const auto each = [&](const std::function<Result<bool>(const OwedChange&)>& see) -> Result<void> {
     for (size_t i = 0; i <= ledger->pages.size(); ++i) {
-      std::vector<OwedChange> names = ledger->tail;
-      if (i < ledger->pages.size()) names = XLFS_TRY(read_page(source, ledger->pages[i]));
+      const std::vector<OwedChange> names =
+          i < ledger->pages.size() ? XLFS_TRY(read_page(source, ledger->pages[i])) : ledger->tail;
       for (const OwedChange& name : names) {
         if (name.batch > ledger->delivered && !XLFS_TRY(see(name))) return {};
       }
@@ -271,8 +274,9 @@ Result<void> Ledgers::list(const Uuid& source, const OwedVisitor& visit) {
     later.note(name);
     return true;
   }));
+  HistoryCache histories(store_);
   return each([&](const OwedChange& name) -> Result<bool> {
-    if (later.is_superseded(name) || XLFS_TRY(has_arrived(store_, name))) return true;
+    if (later.is_superseded(name) || XLFS_TRY(has_arrived(store_, histories, name))) return true;
     return visit(name);
   });
 }

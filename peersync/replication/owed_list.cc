@@ -4,6 +4,7 @@
 
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/history_cache.h"
 #include "peersync/replication/version_edits.h"
 
 namespace xlfs {
@@ -28,7 +29,7 @@ class Lister {
       if (work.place.key.empty()) {
         tell({bucket_change(work), work.batch, {}, error});
       } else if (!walks_) {
-        tell_versions(work.place, XLFS_TRY(entries_of(work.place)));
+        tell_versions(work.place, *XLFS_TRY(entries_of(work.place)));
       }
     }
     if (walks_) XLFS_TRY(walk());
@@ -43,9 +44,10 @@ class Lister {
 
   void tell(const OwedChange& change) { wanted_ = wanted_ && visit_(change); }
 
-  Result<std::vector<ObjectVersion>> entries_of(const Place& place) {
-    auto entries = store_.entries(place.bucket, place.key);
-    return entries.is(ErrorCode::kNoSuchBucket) ? std::vector<ObjectVersion>() : entries;
+  Result<HistoryCache::Entries> entries_of(const Place& place) {
+    auto entries = histories_.of(place);
+    if (!entries.is(ErrorCode::kNoSuchBucket)) return entries;
+    return std::make_shared<const std::vector<ObjectVersion>>();
   }
 
   void tell_versions(const Place& place, std::span<const ObjectVersion> versions) {
@@ -76,11 +78,12 @@ class Lister {
 
   // Whether the version is owed, and this change is the one to stand for it.
   Result<bool> stands_for_version(const Place& place, const Change& change) {
-    if (place != read_place_) read_ = XLFS_TRY(entries_of(read_place_ = place));
-    const auto version = std::find_if(read_.begin(), read_.end(), [&](const ObjectVersion& one) {
-      return one.id == change.version && one.stamp == change.stamp;
-    });
-    return version != read_.end() && link_.receipts.is_owed(place, *version) &&
+    const auto history = XLFS_TRY(entries_of(place));
+    const auto version =
+        std::find_if(history->begin(), history->end(), [&](const ObjectVersion& one) {
+          return one.id == change.version && one.stamp == change.stamp;
+        });
+    return version != history->end() && link_.receipts.is_owed(place, *version) &&
            marks::is_hidden(*version) == (change.kind == Kind::kVersionRemoved);
   }
 
@@ -115,8 +118,7 @@ class Lister {
   bool wanted_ = true;
   // Of each place that is set aside.
   std::map<Place, std::string> errors_;
-  Place read_place_;
-  std::vector<ObjectVersion> read_;
+  HistoryCache histories_{store_};
 };
 
 }  // namespace

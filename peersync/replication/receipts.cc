@@ -119,8 +119,12 @@ std::optional<Place> Receipts::write_after(const Place& after) {
   }
   lock.lock();
   for (const auto& [place, receipts] : chosen) {
-    const auto current = unwritten_.find(place);
-    if (current != unwritten_.end() && current->second == receipts) unwritten_.erase(current);
+    // One by one, since a busy key may have gained another during every write.
+    auto& current = unwritten_.at(place);
+    for (const auto& [id, receipt] : receipts) {
+      if (current.at(id) == receipt) current.erase(id);
+    }
+    if (current.empty()) unwritten_.erase(place);
   }
   return chosen.rbegin()->first;
 }

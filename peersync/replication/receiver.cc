@@ -141,8 +141,7 @@ Result<http::Response> Receiver::receive_part(Call& call) {
 }
 
 // Whatever cannot be opened is simply not found, and the peer sends its bytes.
-void Receiver::find_parts(const Entry& entry, std::span<const ObjectVersion> history,
-                          Parts& known) {
+void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& known) {
   std::map<PartId, uint64_t> wanted;
   for (const wire::PartEntry& part : entry.parts) {
     if (part.bytes || part.info.id.is_nil() || known.contains(part.info.id)) continue;
@@ -159,31 +158,32 @@ void Receiver::find_parts(const Entry& entry, std::span<const ObjectVersion> his
       if (wanted.erase(part->id()) > 0) known[part->id()] = part;
     }
   };
-  const auto search = [&](std::string_view key, std::span<const ObjectVersion> versions) {
+  const auto search = [&](std::string_view key) {
+    if (wanted.empty()) return;
+    const auto history = histories.of({entry.bucket, std::string(key)});
+    if (!history) return;
     const auto is_wanted = [&](const PartInfo& part) { return wanted.contains(part.id); };
-    for (const ObjectVersion& version : versions) {
+    for (const ObjectVersion& version : **history) {
       if (std::any_of(version.parts.begin(), version.parts.end(), is_wanted))
         take_from(key, version.id);
     }
   };
-  search(entry.key, history);
+  search(entry.key);
   // The source version may never have come, while an earlier one with the same parts did.
   const std::string_view source = value_of(entry.system, keys::kSource);
-  if (wanted.empty() || source.empty()) return;
-  const std::string_view source_key = source.substr(source.find(' ') + 1);
-  if (const auto versions = store_.versions(entry.bucket, source_key))
-    search(source_key, *versions);
+  if (!source.empty()) search(source.substr(source.find(' ') + 1));
 }
 
-Result<Receiver::Operations> Receiver::plan(Entry& entry, Parts& known, Answer& answer) {
+Result<Receiver::Operations> Receiver::plan(Entry& entry, HistoryCache& histories, Parts& known,
+                                            Answer& answer) {
   XLFS_TRY(check_entry(entry));
-  const auto history = XLFS_TRY(store_.entries(entry.bucket, entry.key));
-  const auto held = std::find_if(history.begin(), history.end(), [&](const ObjectVersion& version) {
-    return version.id == entry.id;
-  });
+  const auto history = XLFS_TRY(histories.of({entry.bucket, entry.key}));
+  const auto held =
+      std::find_if(history->begin(), history->end(),
+                   [&](const ObjectVersion& version) { return version.id == entry.id; });
   if (entry.kind == Entry::Kind::kRemoval) {
     // Null versions share an id, so the stamp tells whether this is the one that was removed.
-    if (held == history.end() || marks::is_hidden(*held) ||
+    if (held == history->end() || marks::is_hidden(*held) ||
         (entry.id.is_nil() && held->stamp > entry.stamp)) {
       return Operations();
     }
@@ -200,20 +200,19 @@ Result<Receiver::Operations> Receiver::plan(Entry& entry, Parts& known, Answer& 
                       .retires_checkpoint = held->system.contains(keys::kCheckpoint)});
     return operations;
   }
-  if (held != history.end() && !entry.key.ends_with('/') &&
+  if (held != history->end() && !entry.key.ends_with('/') &&
       (!entry.id.is_nil() || held->stamp >= entry.stamp)) {
     return later_edits(entry, *held);
   }
-  if (entry.kind == Entry::Kind::kVersion) return plan_version(entry, history, known, answer);
+  if (entry.kind == Entry::Kind::kVersion) return plan_version(entry, histories, known, answer);
   if (deletion_check_) XLFS_TRY(deletion_check_(entry.bucket, entry.key, std::nullopt));
   return Operations{DeleteKey{entry.bucket, entry.key, entry.stamp, entry.system,
                               Replica{entry.id, entry.stamp}}};
 }
 
-Result<Receiver::Operations> Receiver::plan_version(Entry& entry,
-                                                    std::span<const ObjectVersion> history,
+Result<Receiver::Operations> Receiver::plan_version(Entry& entry, HistoryCache& histories,
                                                     Parts& known, Answer& answer) {
-  find_parts(entry, history, known);
+  find_parts(entry, histories, known);
   PutVersion put{entry.bucket, entry.key, entry.stamp};
   for (size_t i = 0; i < entry.parts.size(); ++i) {
     const PartInfo& info = entry.parts[i].info;
@@ -286,8 +285,9 @@ Result<http::Response> Receiver::receive_versions(const Call& call) {
   std::vector<Answer> answers(entries.size());
   std::vector<Operations> operations(entries.size());
   Parts known;
+  HistoryCache histories(store_);
   for (size_t i = 0; i < entries.size(); ++i) {
-    auto planned = plan(entries[i], known, answers[i]);
+    auto planned = plan(entries[i], histories, known, answers[i]);
     if (planned) {
       operations[i] = planned.take();
     } else {

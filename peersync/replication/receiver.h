@@ -5,6 +5,7 @@
 #include "engine/fence.h"
 #include "engine/store/local_store.h"
 #include "peersync/api/gateway.h"
+#include "peersync/replication/history_cache.h"
 #include "peersync/replication/ledgers.h"
 #include "peersync/replication/replicator.h"
 #include "peersync/replication/wire.h"
@@ -36,10 +37,11 @@ class Receiver {
   Result<http::Response> receive_notice(const Call& call);
 
   // Empty if there is nothing to commit; `answer` then says why.
-  Result<Operations> plan(wire::Entry& entry, Parts& known, wire::Answer& answer);
-  Result<Operations> plan_version(wire::Entry& entry, std::span<const ObjectVersion> history,
-                                  Parts& known, wire::Answer& answer);
-  void find_parts(const wire::Entry& entry, std::span<const ObjectVersion> history, Parts& known);
+  Result<Operations> plan(wire::Entry& entry, HistoryCache& histories, Parts& known,
+                          wire::Answer& answer);
+  Result<Operations> plan_version(wire::Entry& entry, HistoryCache& histories, Parts& known,
+                                  wire::Answer& answer);
+  void find_parts(const wire::Entry& entry, HistoryCache& histories, Parts& known);
   Result<void> commit(std::span<const wire::Entry> entries, std::span<const Operations> operations);
 
   PartPtr waiting_part(const PartId& id);

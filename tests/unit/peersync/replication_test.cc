@@ -6,7 +6,9 @@
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/history_cache.h"
 #include "peersync/replication/progress.h"
+#include "peersync/replication/receipts.h"
 #include "tests/support/peersync/test_site.h"
 
 namespace xlfs {
@@ -273,6 +275,47 @@ TEST_CASE_FIXTURE(Pair, "a version that overtakes its own removal does not stay 
   a.replicator().client_of(third)->limit_bandwidth(0);
   REQUIRE(a.sync().ok());
   for (TestSite* site : {&a, &b, &c}) CHECK(site->read("bkt", "k") == "(absent)");
+}
+
+TEST_CASE("a long history is read once, however many short ones come between") {
+  TestSite site;
+  site.make_bucket("bkt");
+  site.commit(enable_versioning("bkt", Clock().now()));
+  for (const char* bytes : {"1", "2"}) site.put("bkt", "busy", bytes);
+  HistoryCache histories(site.store());
+  const auto busy = histories.of({"bkt", "busy"}).take();
+  CHECK(busy->size() == 2);
+  const auto first = histories.of({"bkt", "0"}).take();
+  for (int i = 1; i < 100; ++i) CHECK(histories.of({"bkt", concat(i)}).take()->empty());
+  CHECK(histories.of({"bkt", "busy"}).take() == busy);
+  CHECK(first.use_count() == 1);
+}
+
+TEST_CASE("a receipt is written once, though its key gains another meanwhile") {
+  struct Deliverer : ChangeListener {
+    void on_commit(const CommittedBatch& batch) override { deliver(batch); }
+    std::function<void(const CommittedBatch&)> deliver;
+  } deliverer;
+  TestSite site;
+  site.stop();
+  site.make_bucket("bkt");
+  site.commit(enable_versioning("bkt", Clock().now()));
+  for (int i = 0; i < 4; ++i) site.put("bkt", "k", concat(i));
+  const std::vector<ObjectVersion> versions = site.store().entries("bkt", "k").take();
+  const Clock clock;
+  const Logger logger(Logger::Level::kOff);
+  Receipts receipts(site.store(), Uuid::random(), clock, logger);
+  std::vector<size_t> written;
+  deliverer.deliver = [&](const CommittedBatch& batch) {
+    written.push_back(batch.changes.size());
+    receipts.record({"bkt", "k"}, versions.at(written.size()), true);
+  };
+
+  receipts.record({"bkt", "k"}, versions[0], true);
+  site.store().add_listener(deliverer);
+  for (int i = 0; i < 3; ++i) receipts.write_some();
+  site.store().remove_listener(deliverer);
+  CHECK(written == std::vector<size_t>{1, 1, 1});
 }
 
 TEST_CASE("progress saved in the first format still opens") {
