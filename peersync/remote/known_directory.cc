@@ -44,6 +44,11 @@ ObjectPtr KnownDirectory::last_known(std::string_view name) const {
   return found == entries_.end() ? nullptr : found->second.object;
 }
 
+bool KnownDirectory::may_have(std::string_view name) const {
+  const auto found = entries_.find(name);
+  return found != entries_.end() && found->second.exists;
+}
+
 std::optional<bool> KnownDirectory::is_occupied(SteadyTime since) const {
   bool is_sure = is_complete(since);
   for (const auto& [name, entry] : entries_) {

@@ -26,6 +26,8 @@ class KnownDirectory {
   std::optional<Entry> find(std::string_view name, SteadyTime since) const;
   // Null if it has none, of whatever age.
   ObjectPtr last_known(std::string_view name) const;
+  // Whether names() has it.
+  bool may_have(std::string_view name) const;
   // Whether it holds anything, if such answers tell.
   std::optional<bool> is_occupied(SteadyTime since) const;
   bool is_complete(SteadyTime since) const;

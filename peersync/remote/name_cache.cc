@@ -1,6 +1,7 @@
 #include "peersync/remote/name_cache.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/base/text.h"
 #include "engine/metadata_keys.h"
@@ -48,6 +49,11 @@ struct NameCache::Directory {
   // Its listings lack the fields, so those are worth keeping in the client cache.
   bool uses_client_cache = false;
   size_t counted_entries = 0;
+  // How many it had when it was last known whole.
+  size_t whole_entries = 0;
+  // What was known to be in it while a file of its name hid it from listings, and when that ended.
+  std::set<std::string> hidden;
+  SteadyTime uncovered_at = SteadyTime::min();
 
   std::string path() const { return concat(bucket, '/', prefix); }
   std::string cache_key() const { return concat("listing ", path()); }
@@ -85,7 +91,7 @@ Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
   std::unique_lock lock(mutex_);
   const DirectoryPtr parent = directory_at(bucket, above);
   const auto listed = parent->known.find(name, since);
-  if (listed && !listed->exists) return DirectoryFacts();
+  if (listed && !listed->exists && !is_behind_a_file(bucket, above)) return DirectoryFacts();
 
   // The page that has its marker also serves the walk that is likely to follow.
   const DirectoryPtr directory = directory_at(bucket, prefix);
@@ -106,7 +112,7 @@ Result<std::vector<std::string>> NameCache::names(std::string_view bucket,
                                                   std::string_view prefix) {
   std::unique_lock lock(mutex_);
   const DirectoryPtr directory = directory_at(bucket, prefix);
-  if (!directory->known.is_complete(oldest_fresh())) {
+  for (bool is_known = directory->known.is_complete(oldest_fresh()); !is_known;) {
     lock.unlock();
     const SteadyTime asked = steady_now();
     Listing whole;
@@ -115,10 +121,12 @@ Result<std::vector<std::string>> NameCache::names(std::string_view bucket,
       whole.entries.merge(page.entries);
       whole.next_token = std::move(page.next_token);
     } while (!whole.next_token.empty());
-    absorb(*directory, whole, "", asked);
+    is_known = absorb(*directory, whole, "", asked);
     lock.lock();
   }
-  return directory->known.names();
+  std::vector<std::string> names = directory->known.names();
+  names.insert(names.end(), directory->hidden.begin(), directory->hidden.end());
+  return names;
 }
 
 Result<ObjectPtr> NameCache::head(std::string_view bucket, std::string_view key) {
@@ -164,7 +172,9 @@ void NameCache::note_removed(std::string_view bucket, std::string_view key) {
   doubt_ancestors(bucket, split_key(key).first);
   // What it hid shows again.
   if (const std::string prefix = concat(key, '/'); by_path_.contains(concat(bucket, '/', prefix))) {
-    directory_at(bucket, prefix)->known.forget_listings();
+    const DirectoryPtr uncovered = directory_at(bucket, prefix);
+    uncovered->known.forget_listings();
+    uncovered->uncovered_at = steady_now();
     doubt_ancestors(bucket, prefix);
   }
 }
@@ -174,7 +184,7 @@ bool NameCache::is_behind_a_file(std::string_view bucket, std::string_view prefi
   if (prefix.empty()) return false;
   const auto [above, name] = split_prefix(prefix);
   return name.size() > 1 &&
-         directory_at(bucket, above)->known.last_known(name.substr(0, name.size() - 1));
+         directory_at(bucket, above)->known.may_have(name.substr(0, name.size() - 1));
 }
 
 // A directory lasts only while something is in it.
@@ -186,17 +196,18 @@ void NameCache::doubt_ancestors(std::string_view bucket, std::string_view prefix
 }
 
 Result<void> NameCache::list_page(Directory& directory, const Lister::Page& page) {
-  const SteadyTime asked = steady_now();
-  Listing listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix, page));
-  while (listing.entries.empty() && !listing.next_token.empty()) {
-    listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix,
-                                    {.limit = page.limit, .token = listing.next_token}));
+  for (;;) {
+    const SteadyTime asked = steady_now();
+    Listing listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix, page));
+    while (listing.entries.empty() && !listing.next_token.empty()) {
+      listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix,
+                                      {.limit = page.limit, .token = listing.next_token}));
+    }
+    if (absorb(directory, listing, page.after.empty() ? "" : page.after + '\0', asked)) return {};
   }
-  absorb(directory, listing, page.after.empty() ? "" : page.after + '\0', asked);
-  return {};
 }
 
-void NameCache::absorb(Directory& directory, const Listing& listing, std::string first,
+bool NameCache::absorb(Directory& directory, const Listing& listing, std::string first,
                        SteadyTime asked) {
   const bool lacks_fields =
       std::any_of(listing.entries.begin(), listing.entries.end(),
@@ -207,21 +218,38 @@ void NameCache::absorb(Directory& directory, const Listing& listing, std::string
     const std::optional<std::string> saved = cache_.get(directory.cache_key());
     lock.lock();
     if (saved) directory.known.unpack(*saved);
+    directory.whole_entries = directory.known.size();
+  }
+  if (asked < directory.uncovered_at) return false;
+  if (is_behind_a_file(directory.bucket, directory.prefix)) {
+    for (std::string& name : directory.known.names()) directory.hidden.insert(std::move(name));
+  } else {
+    directory.hidden.clear();
   }
   const bool is_last = listing.next_token.empty();
+  if (first.empty() && is_last) directory.whole_entries = listing.entries.size();
   if (first.empty()) directory.is_large = !is_last || listing.entries.size() > kSmallDirectory;
   directory.known.learn(
       listing, std::move(first),
       is_last ? std::string(KnownDirectory::kEnd) : listing.entries.rbegin()->first,
       {asked, steady_now()});
   recount(directory);
+  return true;
 }
 
 NameCache::DirectoryPtr NameCache::directory_at(std::string_view bucket, std::string_view prefix) {
   const auto [place, is_new] = by_path_.try_emplace(concat(bucket, '/', prefix));
   if (!is_new) {
     directories_.splice(directories_.end(), directories_, place->second);
-    return directories_.back();
+    DirectoryPtr found = directories_.back();
+    // One that is always in use is never evicted, yet gains an entry for each name that is tried.
+    const bool is_held = found.use_count() > 2;
+    if (!is_held && found->known.size() > found->whole_entries + kMaxEntries) {
+      found->known = {};
+      found->whole_entries = 0;
+      recount(*found);
+    }
+    return found;
   }
   auto made = std::make_shared<Directory>(Directory{std::string(bucket), std::string(prefix)});
   place->second = directories_.insert(directories_.end(), made);
@@ -259,7 +287,7 @@ void NameCache::note_ancestors(std::string_view bucket, std::string_view key, Si
 }
 
 void NameCache::recount(Directory& directory) {
-  const size_t count = directory.known.size() + 1;
+  const size_t count = directory.known.size() + directory.hidden.size() + 1;
   entry_count_ += count - std::exchange(directory.counted_entries, count);
   // A directory that is over the bound by itself must outlast the walk through it.
   for (auto it = directories_.begin(); entry_count_ > kMaxEntries &&

@@ -27,7 +27,7 @@ class NameCache {
   Result<ObjectPtr> object(std::string_view bucket, std::string_view key);
   // `prefix` ends in '/'.
   Result<DirectoryFacts> directory(std::string_view bucket, std::string_view prefix);
-  // Spelt as in a Listing. May include some that are gone.
+  // Spelt as in a Listing, in no order. May include some that are gone, and some twice.
   Result<std::vector<std::string>> names(std::string_view bucket, std::string_view prefix);
 
   // Asks the store now.
@@ -49,7 +49,8 @@ class NameCache {
 
   SteadyTime oldest_fresh() const { return steady_now() - freshness_; }
   Result<void> list_page(Directory& directory, const Lister::Page& page);
-  void absorb(Directory& directory, const Listing& listing, std::string first, SteadyTime asked);
+  // False if the listing must be asked for again.
+  bool absorb(Directory& directory, const Listing& listing, std::string first, SteadyTime asked);
 
   // These need mutex_.
   DirectoryPtr directory_at(std::string_view bucket, std::string_view prefix);

@@ -90,8 +90,9 @@ class Proxy:
         self.is_plain = False
         # Called with the method and target. True drops the reply, after the server has acted.
         self.loses_reply = lambda *_: False
-        # Called likewise. True answers 503 without asking the server.
+        # Called likewise. True answers with `refusal` without asking the server.
         self.refuses = lambda *_: False
+        self.refusal = 503
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -127,7 +128,7 @@ class Proxy:
         body = call.rfile.read(int(call.headers.get("Content-Length", 0)))
         self.requests.append((call.command, call.path))
         if self.refuses(call.command, call.path):
-            status, headers, content = 503, [("Content-Length", "0")], b""
+            status, headers, content = self.refusal, [("Content-Length", "0")], b""
         else:
             status, headers, content = self._ask_server(call, body)
         if self.loses_reply(call.command, call.path):

@@ -75,6 +75,32 @@ def test_an_interrupted_directory_rename_is_finished_by_the_next_mount(lab, site
     assert snapshot(site.mnt / BUCKET / "new") == expected
 
 
+def test_a_directory_stays_whole_behind_a_file_that_cannot_be_deleted_yet(lab):
+    """MinIO lists nothing below the name of an object."""
+    minio = lab.minio(drives=1).start()
+    with Proxy(minio) as proxy:
+        mount = RemoteMount(lab, [proxy.url]).start()
+        (mount.mnt / "old/below").mkdir(parents=True)
+        for name in ("old/file", "old/below/file", "name"):
+            (mount.mnt / name).write_text(name)
+        expected = snapshot(mount.mnt / "old")
+        mount.restart("freshness=0")
+
+        proxy.refusal = 403
+        proxy.refuses = lambda *call: call == ("DELETE", f"/{BUCKET}/name")
+        (mount.mnt / "name").unlink()
+        (mount.mnt / "old").rename(mount.mnt / "name")
+        wait_until(lambda: not any(key.startswith("old") for key in keys(minio)), "the rename")
+        assert snapshot(mount.mnt / "name") == expected
+        (mount.mnt / "name").rename(mount.mnt / "new")
+        wait_until(lambda: "new/" in keys(minio), "the second rename")
+        proxy.refuses = lambda *_: False
+        mount.restart()
+        assert os.listdir(mount.mnt) == ["new"]
+        assert snapshot(mount.mnt / "new") == expected
+        mount.stop()
+
+
 def test_a_write_whose_answer_was_lost_is_no_conflict(lab):
     minio = lab.minio().start()
     with Proxy(minio) as proxy:

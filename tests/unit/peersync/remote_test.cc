@@ -6,7 +6,7 @@
 
 #include "engine/base/text.h"
 #include "engine/drive/posix_drive.h"
-#include "peersync/remote/known_directory.h"
+#include "peersync/remote/name_cache.h"
 #include "peersync/remote/staged_parts.h"
 
 namespace xlfs::remote {
@@ -67,6 +67,21 @@ TEST_CASE("remote: a listing that was asked for before a write never undoes it")
               (store.contains(asked) ? store[asked] : nullptr));
     }
   }
+}
+
+TEST_CASE("remote: a directory that is never idle does not keep every name that it has had") {
+  struct NoCache : ClientCache {
+    std::optional<std::string> get(std::string_view) override { return std::nullopt; }
+    void put(std::string, std::shared_ptr<const std::string>) override {}
+  } cache;
+  const Clock clock;
+  const Logger logger(Logger::Level::kOff);
+  S3Client unused({.endpoints = {{}}, .sources = AwsSources("")}, clock, logger);
+  NameCache names(unused, cache, {});
+  const ObjectPtr object = object_with_etag(1);
+  for (int i = 0; i <= 260000; ++i) names.learn("bkt", concat(i), object, steady_now());
+  CHECK(names.last_known("bkt", "0") == nullptr);
+  CHECK(names.last_known("bkt", "260000") == object);
 }
 
 TEST_CASE("remote: a listing is decoded, and one that breaks off is refused") {
