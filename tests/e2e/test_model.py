@@ -94,6 +94,8 @@ class Model:
         self.held = []
         self.entries = 0
         self.successes = 0
+        # Whether the store may list a prefix that holds no object.
+        self.lists_empty_prefixes = False
 
     def both(self, what, action):
         """`action` gets a root and the side's index."""
@@ -220,8 +222,14 @@ class Model:
                 os.close(fd)
 
     def compare(self):
-        expected = image(self.roots[0])
-        assert image(self.roots[1]) == expected
+        expected, found = map(image, self.roots)
+        if self.lists_empty_prefixes:
+            # A directory without a marker has no mtime. Any object below it still counts.
+            for path in found.keys() - expected.keys():
+                mode, _, _, mtime_ns, *_ = found[path]
+                if mode.startswith("d") and mtime_ns == 0:
+                    del found[path]
+        assert found == expected
         self.entries = len(expected)
         return list(expected)
 
@@ -301,6 +309,8 @@ def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain, while_wri
     mount.options.append("outage_wait=5m")
     (mount.start().mnt / "model").mkdir()
     model = Model(f"{SEED}cluster", plain, mount.mnt / "model", is_remote=True)
+    # With a node down, MinIO may leave an xl.meta.bkp behind, which keeps its parents listed.
+    model.lists_empty_prefixes = True
 
     def lose_a_node_and_copy_a_tree():
         mount.sync()
