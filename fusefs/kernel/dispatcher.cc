@@ -4,12 +4,14 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "fusefs/kernel/fuse_api.h"
+#include "fusefs/posix/slow_call_watch.h"
 
 namespace xlfs {
 namespace {
@@ -20,6 +22,7 @@ constexpr size_t kMaxThreads = 64;
 // About what it takes the caller to wake up and make its next call.
 constexpr auto kLookoutTime = 60us;
 constexpr int kMaxLookoutBackoff = 64;
+constexpr std::chrono::nanoseconds kTimerPeriod = 2ms;
 
 }  // namespace
 
@@ -27,6 +30,7 @@ Dispatcher::Dispatcher(fuse_session* session)
     : session_(session),
       ended_(eventfd(0, EFD_CLOEXEC)),
       stop_(eventfd(0, EFD_CLOEXEC)),
+      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)),
       poll_(epoll_create1(EPOLL_CLOEXEC)) {}
 
 Dispatcher::~Dispatcher() {
@@ -38,17 +42,20 @@ Dispatcher::~Dispatcher() {
   }
   eventfd_write(stop_, 1);
   threads.clear();
-  for (const int fd : {ended_, stop_, poll_}) close(fd);
+  for (const int fd : {ended_, stop_, timer_, poll_}) close(fd);
 }
 
 Result<void> Dispatcher::start() {
-  if (ended_ < 0 || stop_ < 0 || poll_ < 0) return system_error(EMFILE, "cannot serve the mount");
+  if (ended_ < 0 || stop_ < 0 || timer_ < 0 || poll_ < 0)
+    return system_error(EMFILE, "cannot serve the mount");
   const int device = fuse_session_fd(session_);
   epoll_event request{.events = EPOLLIN | EPOLLONESHOT};
   epoll_event stop{.events = EPOLLIN};
+  epoll_event timer{.events = EPOLLIN | EPOLLET, .data = {.fd = timer_}};
   if (fcntl(device, F_SETFL, O_NONBLOCK) != 0 ||
       epoll_ctl(poll_, EPOLL_CTL_ADD, device, &request) != 0 ||
-      epoll_ctl(poll_, EPOLL_CTL_ADD, stop_, &stop) != 0) {
+      epoll_ctl(poll_, EPOLL_CTL_ADD, stop_, &stop) != 0 ||
+      epoll_ctl(poll_, EPOLL_CTL_ADD, timer_, &timer) != 0) {
     return system_error(errno, "cannot serve the mount");
   }
   add_thread();
@@ -74,7 +81,24 @@ void Dispatcher::add_thread() {
   threads_.emplace_back([this] { serve(); });
 }
 
+void Dispatcher::turn_away() {
+  if (--attentive_threads_ == 0 || !is_timing_) set_alarm(true);
+}
+
+void Dispatcher::start_timer() {
+  const itimerspec once{.it_value = {.tv_nsec = kTimerPeriod.count()}};
+  timerfd_settime(timer_, 0, &once, nullptr);
+}
+
+void Dispatcher::on_timer() {
+  if (const uint64_t taken = requests_taken_; taken_at_timer_.exchange(taken) != taken)
+    return start_timer();
+  is_timing_ = false;
+  set_alarm(true);
+}
+
 void Dispatcher::set_alarm(bool is_on) {
+  if (!is_alarm_on_.exchange(is_on) && !is_on) return;
   epoll_event request{.events = is_on ? EPOLLIN | EPOLLONESHOT : EPOLLONESHOT};
   epoll_ctl(poll_, EPOLL_CTL_MOD, fuse_session_fd(session_), &request);
 }
@@ -100,16 +124,19 @@ int Dispatcher::look_out(fuse_buf& request) {
 }
 
 int Dispatcher::sleep_until_request(fuse_buf& request) {
-  set_alarm(true);
+  turn_away();
   epoll_event event{};
-  epoll_wait(poll_, &event, 1, -1);
+  const bool is_timer = epoll_wait(poll_, &event, 1, -1) == 1 && event.data.fd == timer_;
+  ++attentive_threads_;
+  if (is_timer) on_timer();
   return fuse_session_receive_buf(session_, &request);
 }
 
-// Whichever thread turns the alarm off, or is woken by it, turns it on again before it can block.
+// While the alarm is off, either a thread is looking for a request or the timer runs.
 // One thread is always left idle, since a call may wait long for the store.
 void Dispatcher::serve() {
   fuse_buf request{};
+  ++attentive_threads_;
   for (int size = -EAGAIN; size > 0 || !stopping_;) {
     if (size == -EAGAIN || size == -EINTR) {
       size = sleep_until_request(request);
@@ -121,11 +148,13 @@ void Dispatcher::serve() {
     }
     ++requests_taken_;
     if (--idle_threads_ == 0) add_thread();
-    set_alarm(true);
+    if (!is_timing_.exchange(true)) start_timer();
+    const SlowCallWatch watch([this] { turn_away(); });
     const auto start = std::chrono::steady_clock::now();
     fuse_session_process_buf(session_, &request);
     latencies_.record({static_cast<const char*>(request.mem), static_cast<size_t>(size)},
                       std::chrono::steady_clock::now() - start);
+    if (watch.was_slow()) ++attentive_threads_;
     ++idle_threads_;
     size = stopping_ ? -EAGAIN : look_out(request);
   }

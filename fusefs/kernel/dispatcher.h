@@ -17,7 +17,9 @@ namespace xlfs {
 // only by cancelling threads in mid-call, and wakes another thread for each request.
 //
 // Waking a thread costs more than most requests do. So the thread that has answered one looks out
-// for the next for a moment, and the others are woken only for what comes while it is busy.
+// for the next for a moment, and the others are woken only while it is in a call that says it is
+// slow. A short timer catches the calls that turn out slow, and a queue that one thread cannot
+// serve.
 class Dispatcher {
  public:
   explicit Dispatcher(fuse_session* session);
@@ -39,14 +41,26 @@ class Dispatcher {
   int sleep_until_request(fuse_buf& request);
   // Whether the next request wakes one sleeping thread.
   void set_alarm(bool is_on);
+  // For a thread that is about to sleep, or to be slow. The last one turns the alarm on.
+  void turn_away();
+  // The timer runs for as long as requests come.
+  void start_timer();
+  void on_timer();
 
   fuse_session* const session_;
   const int ended_;
   const int stop_;
+  const int timer_;
   const int poll_;
   RequestLatencies latencies_;
   std::atomic<uint64_t> requests_taken_ = 0;
+  std::atomic<uint64_t> taken_at_timer_ = 0;
+  std::atomic<bool> is_timing_ = false;
+  // It may still be set after the alarm has gone off.
+  std::atomic<bool> is_alarm_on_ = true;
   std::atomic<int> idle_threads_ = 0;
+  // Those that are awake, and will soon look for a request.
+  std::atomic<int> attentive_threads_ = 0;
   std::atomic<bool> stopping_ = false;
 
   // Held by the thread that looks out. It guards how often to go without, after doing so in vain.

@@ -298,6 +298,7 @@ Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint
 }
 
 Result<Capacity> FileSystem::capacity() {
+  SlowCallWatch::announce();
   Capacity capacity = XLFS_TRY(the_.store.capacity());
   const TreeLock lock(the_.tree.mutex());
   capacity.free_bytes -= std::min(capacity.free_bytes, the_.overlay.bytes_to_store());

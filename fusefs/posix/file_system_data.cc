@@ -132,6 +132,7 @@ Result<size_t> FileSystem::read(NodeId id, uint64_t offset, std::span<char> out)
     extents = XLFS_TRY(open_node(id))->file->content.slice(offset, offset + out.size());
   }
   if (extents.empty()) return 0;
+  SlowCallWatch::announce();
   XLFS_TRY(read_extents(extents, out));
   return extents.back().end() - offset;
 }

@@ -6,6 +6,7 @@
 
 #include "engine/base/interruption.h"
 #include "engine/base/result.h"
+#include "fusefs/posix/slow_call_watch.h"
 
 namespace xlfs {
 
@@ -18,6 +19,15 @@ class TreeLock {
 
   template <typename Work>
   auto unlocked(Work work) {
+    return unlocked_briefly([&] {
+      SlowCallWatch::announce();
+      return work();
+    });
+  }
+
+  // For work that nearly always takes only microseconds.
+  template <typename Work>
+  auto unlocked_briefly(Work work) {
     struct Relock {
       std::unique_lock<std::mutex>& lock;
       ~Relock() { lock.lock(); }
@@ -30,12 +40,14 @@ class TreeLock {
 
   void wait(std::condition_variable& signal) {
     ++releases_;
+    SlowCallWatch::announce();
     signal.wait(lock_);
   }
 
   // False at the deadline.
   bool wait_until(std::condition_variable& signal, std::chrono::steady_clock::time_point deadline) {
     ++releases_;
+    SlowCallWatch::announce();
     return signal.wait_until(lock_, deadline) == std::cv_status::no_timeout;
   }
 

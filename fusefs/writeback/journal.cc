@@ -131,7 +131,7 @@ Result<void> Journal::publish(TreeLock& lock) {
   seal();
   const Sequence last = last_;
   unpublished_bytes_ = 0;
-  Result<void> result = lock.unlocked([&] { return log_->publish(last); });
+  Result<void> result = lock.unlocked_briefly([&] { return log_->publish(last); });
   failing_ = !result;
   return result;
 }

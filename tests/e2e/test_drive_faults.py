@@ -341,3 +341,20 @@ def test_full_drives_give_enospc_and_can_be_emptied(lab, scarce, history):
         return True
 
     wait_until(has_room_again, "the space to come back")
+
+
+def test_a_call_that_waits_for_a_frozen_drive_holds_up_no_read(lab, on_ext4):
+    site = on_ext4
+    bucket = site.bucket()
+    for name in ("changed", "read"):
+        (bucket / name).write_text(name)
+    site.sync()
+    run("fsfreeze", "--freeze", site.drives[0])
+    try:
+        chmod = lab.spawn("chmod", "600", bucket / "changed", log=lab.directory / "chmod.log")
+        wait_until(lambda: site.status()["unsettled"]["files"], "the daemon to take the chmod")
+        assert (bucket / "read").read_text() == "read"
+        assert chmod.poll() is None
+    finally:
+        run("fsfreeze", "--unfreeze", site.drives[0])
+    assert chmod.wait() == 0
