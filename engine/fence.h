@@ -28,7 +28,7 @@ class Fence {
   virtual ~Fence() = default;
 
   // For readers: returns when the store has the changes made in `scope` so far, apart from new
-  // files that are still open and were never fsynced.
+  // files that were never fsynced, and have not been closed since they were last written.
   virtual Result<void> settle(const KeyScope& /*scope*/) { return {}; }
 
   // For writers: settles all of `scopes`, and keeps the mount from changing them. Hold one lease

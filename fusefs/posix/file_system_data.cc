@@ -336,7 +336,11 @@ void FileSystem::catch_up(TreeLock& lock, Node& node) {
 
 Result<void> FileSystem::flush(NodeId id) {
   TreeLock lock(the_.tree.mutex());
-  if (const auto closed = node(id)) catch_up(lock, **closed);
+  if (const auto found = node(id)) {
+    Node& closed = **found;
+    catch_up(lock, closed);
+    if (closed.unsettled) closed.unsettled->closed = the_.overlay.tick();
+  }
   return the_.journal.publish(lock);
 }
 

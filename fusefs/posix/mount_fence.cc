@@ -64,7 +64,7 @@ Result<void> MountFence::settle(TreeLock& lock, const KeyScope& scope, bool with
     std::vector<NodePtr> nodes = unsettled_in(scopes);
     const SteadyTime now = std::chrono::steady_clock::now();
     std::erase_if(nodes, [&](const NodePtr& node) {
-      return !with_open_files && node->is_open_for_writing() && is_scratch(*node, now);
+      return !with_open_files && node->is_being_written() && is_scratch(*node, now);
     });
     return nodes;
   };

@@ -63,6 +63,8 @@ struct Unsettled {
   Tick last = 0;
   Tick modified = 0;
   Tick written = 0;
+  // When a descriptor of it was last closed.
+  Tick closed = 0;
   Timestamp first_at;
   Timestamp last_at;
   SteadyTime began;
@@ -160,6 +162,11 @@ struct Node : std::enable_shared_from_this<Node> {
   }
   bool is_live() const { return id == kTopNode || name_count() > 0; }
   bool is_open_for_writing() const { return file && file->writers > 0; }
+  // The kernel releases a file only some time after close() has returned, so an open one that has
+  // not been written since a close may already be finished.
+  bool is_being_written() const {
+    return is_open_for_writing() && unsettled && unsettled->written > unsettled->closed;
+  }
   StoredName* stored_at(std::string_view path) {
     for (StoredName& name : stored) {
       if (name.path == path) return &name;

@@ -139,7 +139,7 @@ Result<BatchId> Settler::cut(TreeLock& lock) {
   const Tick tick = overlay_.tick();
   const auto select = [&] {
     return overlay_.nodes([&, now = steady_now()](const Node& node) {
-      return last_cut_tick_ < tick && !(node.is_open_for_writing() && is_scratch(node, now));
+      return last_cut_tick_ < tick && !(node.is_being_written() && is_scratch(node, now));
     });
   };
   while (last_cut_tick_ < tick) {

@@ -37,6 +37,20 @@ TEST_CASE("the nodes that the kernel keeps are bounded, and an open file is neve
   }
 }
 
+TEST_CASE("S3 sees a new file once it is closed, though the kernel has yet to release it") {
+  TestSite site;
+  const NodeId file = site.open("report");
+  site.files().write(file, 0, "first").take();
+  site.files().flush(file).take();
+  site.files().write(file, 5, " and second").take();
+  site.volume().fence().settle({"files", "report"}).take();
+  CHECK(site.store().get("files", "report").is(ErrorCode::kNotFound));
+
+  site.files().flush(file).take();
+  site.volume().fence().settle({"files", "report"}).take();
+  CHECK(site.store().get("files", "report").take() == "first and second");
+}
+
 TEST_CASE("a directory that the mount made finds what has left memory, and what S3 has added") {
   TestSite site;
   site.apply({Step::Kind::kMkdir, "d"}).take();
