@@ -64,6 +64,10 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
     if (link.parent->stored.empty()) pending.push_back(link.parent.get());
     const std::string path = tree_.path_of(node, link);
     if (tree_.is_shared() && !node.is_directory() && must_unfold_below(path + '/')) return false;
+    if (tree_.is_shared() && node.is_directory() && node.stored.empty()) {
+      blocker_ = file_leaving(std::string_view(path).substr(0, path.size() - 1));
+      if (blocker_ != nullptr) return false;
+    }
     Node* const occupant = tree_.claimant(path);
     if (occupant == nullptr || occupant == &node || !occupant->unsettled) continue;
     if (occupant->is_directory() && must_unfold(*occupant)) return false;
@@ -128,6 +132,13 @@ bool SettlePlan::must_unfold_below(const std::string& prefix) {
     if (below.is_directory() && below.unsettled && must_unfold(below)) must = true;
   }
   return must;
+}
+
+// For the same reason, a directory takes the old name of a file only once that is gone.
+Node* SettlePlan::file_leaving(std::string_view path) const {
+  Node* const file = tree_.claimant(path);
+  if (file == nullptr || !file->unsettled) return nullptr;
+  return file->is_live() && tree_.path_of(*file, file->links[0]) == path ? nullptr : file;
 }
 
 bool SettlePlan::must_unfold(Node& directory) {

@@ -45,6 +45,8 @@ class SettlePlan {
   bool is_in_place(Node& directory);
   bool must_unfold(Node& directory);
   bool must_unfold_below(const std::string& prefix);
+  // Null if there is none.
+  Node* file_leaving(std::string_view path) const;
 
   const Tree& tree_;
   Limits limits_;

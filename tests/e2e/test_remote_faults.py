@@ -90,7 +90,9 @@ def test_a_directory_stays_whole_behind_a_file_that_cannot_be_deleted_yet(lab):
         proxy.refuses = lambda *call: call == ("DELETE", f"/{BUCKET}/name")
         (mount.mnt / "name").unlink()
         (mount.mnt / "old").rename(mount.mnt / "name")
-        wait_until(lambda: not any(key.startswith("old") for key in keys(minio)), "the rename")
+        wait_until(lambda: mount.status()["unsettled"]["error"], "the refusal")
+        mount.kill()
+        mount.start()
         assert snapshot(mount.mnt / "name") == expected
         (mount.mnt / "name").rename(mount.mnt / "new")
         wait_until(lambda: "new/" in keys(minio), "the second rename")
