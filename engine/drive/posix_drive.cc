@@ -381,7 +381,7 @@ class PosixDrive final : public Drive {
       if (wait == Wait::kNever) how.resolve |= RESOLVE_CACHED;
       const auto fd = static_cast<int>(::syscall(SYS_openat2, directory, path, &how, sizeof how));
       // Some containers refuse system calls that they do not know with EPERM.
-      if (fd >= 0 || (errno != ENOSYS && errno != EPERM)) return fd;
+      if (fd >= 0 || (errno != ENOSYS && (errno != EPERM || (flags & O_NOATIME) != 0))) return fd;
       has_openat2_ = false;
     }
     if (wait == Wait::kAllowed) return ::openat(directory, path, flags, mode);
@@ -411,7 +411,15 @@ class PosixDrive final : public Drive {
 
   Result<Descriptor> open_path(const std::string& path, int flags, Wait wait = Wait::kAllowed) {
     const Place place = XLFS_TRY(locate(path, wait));
-    Descriptor fd(open_at(place.directory(), place.rest, flags, wait));
+    // Access times would turn each first read of a file into a write.
+    const bool hides_access = may_hide_access_ && (flags & O_PATH) == 0;
+    Descriptor fd(
+        open_at(place.directory(), place.rest, flags | (hides_access ? O_NOATIME : 0), wait));
+    if (fd.get() < 0 && errno == EPERM && hides_access) {
+      // Only a file's owner may, and these are another user's.
+      may_hide_access_ = false;
+      return open_path(path, flags, wait);
+    }
     if (fd.get() >= 0) return fd;
     if (wait == Wait::kNever && errno != ENOENT) return would_wait();
     return failure("open", path);
@@ -426,6 +434,7 @@ class PosixDrive final : public Drive {
   std::string name_;
   std::string path_;
   std::atomic<bool> has_openat2_ = true;
+  std::atomic<bool> may_hide_access_ = true;
   std::mutex mutex_;
   std::shared_ptr<const Root> root_ = std::make_shared<const Root>();
 };

@@ -69,8 +69,7 @@ bool describes_bytes(std::string_view key) {
 }
 
 bool is_encrypted(const StoredVersion& version) {
-  const auto found = version.system.lower_bound(kEncryptionPrefix);
-  return found != version.system.end() && found->first.starts_with(kEncryptionPrefix);
+  return tells_of_encryption(version.system);
 }
 
 std::string_view why_undecodable(const StoredVersion& version) {
@@ -120,12 +119,9 @@ uint64_t plain_size_of(const StoredVersion& version) {
   return size;
 }
 
-ObjectVersion view_of(const StoredVersion& version) {
+ObjectVersion view_of(StoredVersion version) {
   ObjectVersion view{version.id, version.stamp, version.delete_marker};
-  view.user = version.user;
-  for (const auto& field : version.system) {
-    if (!is_private_key(field.first)) view.system.insert(view.system.end(), field);
-  }
+
   const bool transformed = is_transformed(version);
   const std::vector<PartId> ids = part_ids_of(version);
   for (size_t i = 0; i < ids.size(); ++i) {
@@ -134,6 +130,9 @@ ObjectVersion view_of(const StoredVersion& version) {
     view.parts.push_back({part.number, size, ids[i]});
     view.size_bytes += size;
   }
+  view.user = std::move(version.user);
+  view.system = std::move(version.system);
+  std::erase_if(view.system, [](const auto& field) { return is_private_key(field.first); });
   return view;
 }
 

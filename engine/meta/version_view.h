@@ -36,6 +36,6 @@ void set_part_ids(StoredVersion& version, std::span<const PartId> ids);
 
 // view_of(version).size_bytes.
 uint64_t plain_size_of(const StoredVersion& version);
-ObjectVersion view_of(const StoredVersion& version);
+ObjectVersion view_of(StoredVersion version);
 
 }  // namespace xlfs

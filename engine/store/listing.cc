@@ -12,11 +12,6 @@ namespace {
 
 constexpr size_t kMaxNamesWarmed = 512;
 
-// Whether keys can start with `prefix`, which is empty or ends in '/'.
-bool is_valid_directory(std::string_view prefix) {
-  return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
-}
-
 std::string directory_path(std::string_view bucket, std::string_view prefix) {
   return prefix.empty() ? std::string(bucket)
                         : concat(bucket, "/", prefix.substr(0, prefix.size() - 1));
@@ -60,7 +55,7 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
     const std::string directory = std::move(unsearched.back());
     unsearched.pop_back();
     if (!at && overlay.is_dead(concat(bucket, "/", directory))) continue;
-    for (const std::string& child : XLFS_TRY(list_child_names(reader, bucket, directory))) {
+    for (const auto& [child, may_have_marker] : XLFS_TRY(names_in(reader, bucket, directory))) {
       const auto name = reader.read_name(concat(bucket, "/", directory, child));
       // A damaged key is still a key, and its directory must not look empty.
       if (!name && is_beyond_repair(name.error())) return true;
@@ -71,30 +66,6 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
   }
   if (!at) overlay.note_dead(top, ticket);
   return false;
-}
-
-// Sorted, and once each.
-Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
-                                       std::string_view prefix) {
-  DirectoryCache::Stops names;
-  if (!is_valid_directory(prefix)) return names;
-  const std::string path = directory_path(bucket, prefix);
-  for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
-    const bool is_marker = name.ends_with(kMarkerSuffix);
-    if (is_marker) name.resize(name.size() - kMarkerSuffix.size());
-    if (is_valid_segment(name) && !(prefix.empty() && is_scratch_path(concat(path, "/", name)))) {
-      names.push_back({std::move(name), is_marker});
-    }
-  }
-  const auto markers_first = [](const auto& a, const auto& b) {
-    return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
-  };
-  if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
-    std::sort(names.begin(), names.end(), markers_first);
-  }
-  const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
-  names.erase(std::unique(names.begin(), names.end(), same), names.end());
-  return names;
 }
 
 Result<DirectoryCache::Stops> stops_in(KeyReader& reader, std::string_view bucket,
@@ -114,12 +85,13 @@ Result<std::vector<ListEntry>> entries_of(const std::string& key, const XlMeta& 
                                           bool all_versions) {
   std::vector<ListEntry> entries;
   if (!all_versions) {
-    const auto current = XLFS_TRY(current_version(meta));
-    if (current && !current->delete_marker) entries.push_back({key, view_of(*current), true});
+    auto current = XLFS_TRY(current_version(meta));
+    if (current && !current->delete_marker)
+      entries.push_back({key, view_of(std::move(*current)), true});
     return entries;
   }
-  for (const StoredVersion& version : XLFS_TRY(meta.versions())) {
-    if (is_visible(version)) entries.push_back({key, view_of(version), entries.empty()});
+  for (StoredVersion& version : XLFS_TRY(meta.versions())) {
+    if (is_visible(version)) entries.push_back({key, view_of(std::move(version)), entries.empty()});
   }
   return entries;
 }
@@ -164,42 +136,43 @@ Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
   return std::optional<StoredVersion>();
 }
 
-Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string_view bucket,
-                                                  std::string_view prefix) {
-  std::vector<std::string> names;
-  for (DirectoryCache::Stop& name : XLFS_TRY(names_in(reader, bucket, prefix))) {
-    names.push_back(std::move(name.text));
+bool is_valid_directory(std::string_view prefix) {
+  return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
+}
+
+Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view prefix) {
+  DirectoryCache::Stops names;
+  if (!is_valid_directory(prefix)) return names;
+  const std::string path = directory_path(bucket, prefix);
+  for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
+    const bool is_marker = name.ends_with(kMarkerSuffix);
+    if (is_marker) name.resize(name.size() - kMarkerSuffix.size());
+    if (is_valid_segment(name) && !(prefix.empty() && is_scratch_path(concat(path, "/", name)))) {
+      names.push_back({std::move(name), is_marker});
+    }
   }
+  const auto markers_first = [](const auto& a, const auto& b) {
+    return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
+  };
+  if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
+    std::sort(names.begin(), names.end(), markers_first);
+  }
+  const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
+  names.erase(std::unique(names.begin(), names.end(), same), names.end());
   return names;
 }
 
-void warm_children(KeyReader& reader, std::string_view bucket, std::string_view prefix,
-                   std::span<const std::string> names) {
-  names = names.first(std::min(names.size(), kMaxNamesWarmed));
-  if (names.size() < 2) return;
-  const std::string last = concat(bucket, "/", prefix, names.back());
-  if (reader.is_warm(last) && reader.is_warm(concat(last, kMarkerSuffix))) return;
-  std::vector<std::string> paths;
-  for (const std::string& name : names) {
-    paths.push_back(concat(bucket, "/", prefix, name));
-    paths.push_back(concat(paths.back(), kMarkerSuffix));
-  }
-  reader.warm(std::move(paths));
-}
-
-Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
-                         std::string_view name, const std::optional<Moment>& at) {
+Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
+                       const KeyReader::Name& found, const std::optional<Moment>& at) {
   Child child;
-  if (!is_valid_segment(name) || !is_valid_directory(prefix)) return child;
-  const KeyReader::Name found = XLFS_TRY(reader.read_name(concat(bucket, "/", prefix, name)));
-  const auto object = XLFS_TRY(current_version(found.object, at));
-  if (object && !object->delete_marker) child.object = view_of(*object);
+  auto object = XLFS_TRY(current_version(found.object, at));
+  if (object && !object->delete_marker) child.object = view_of(std::move(*object));
 
   std::vector<ObjectVersion> states = XLFS_TRY(marker_states(found.marker, at));
   child.is_directory = !states.empty() && !states.front().delete_marker;
   if (!child.is_directory && found.may_have_children) {
-    child.is_directory =
-        XLFS_TRY(has_live_descendant(reader, bucket, concat(prefix, name, "/"), at));
+    child.is_directory = XLFS_TRY(has_live_descendant(reader, bucket, concat(key, "/"), at));
   }
   if (child.is_directory && !states.empty() && !states.back().delete_marker) {
     child.marker = std::move(states.back());

@@ -45,17 +45,17 @@ class KeyWalk {
   size_t warming_ = 8;
 };
 
-// ObjectStore's calls of the same names.
+// ObjectStore::list.
 Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
-Result<std::vector<std::string>> list_child_names(KeyReader& reader, std::string_view bucket,
-                                                  std::string_view prefix);
-Result<Child> find_child(KeyReader& reader, std::string_view bucket, std::string_view prefix,
-                         std::string_view name, const std::optional<Moment>& at);
 
-// For a caller that will ask for these children next: if they are cold, reads the first ones at
-// once.
-void warm_children(KeyReader& reader, std::string_view bucket, std::string_view prefix,
-                   std::span<const std::string> names);
+// Whether keys can start with `prefix`, which is empty or ends in '/'.
+bool is_valid_directory(std::string_view prefix);
+// The names directly below such a prefix: sorted, and once each.
+Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view prefix);
+// What `key` stands for, given what was `found` of it.
+Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
+                       const KeyReader::Name& found, const std::optional<Moment>& at);
 
 // Whether `path` is in a part of the system bucket that holds no objects.
 bool is_scratch_path(std::string_view path);

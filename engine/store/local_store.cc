@@ -12,6 +12,7 @@
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
 #include "engine/parts/encrypted_staging.h"
+#include "engine/store/child_reader.h"
 #include "engine/store/committer.h"
 #include "engine/store/listing.h"
 #include "engine/store/upkeep.h"
@@ -110,16 +111,12 @@ class ErasureStore final : public LocalStore {
 
   Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                std::string_view prefix) override {
-    XLFS_TRY(buckets_.find(bucket));
-    std::vector<std::string> names = XLFS_TRY(list_child_names(reader_, bucket, prefix));
-    warm_children(reader_, bucket, prefix, names);
-    return names;
+    return children_.names(*XLFS_TRY(buckets_.find(bucket)), prefix);
   }
 
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
                       std::optional<Moment> at) override {
-    XLFS_TRY(buckets_.find(bucket));
-    Child found = XLFS_TRY(find_child(reader_, bucket, prefix, name, at));
+    Child found = XLFS_TRY(children_.child(*XLFS_TRY(buckets_.find(bucket)), prefix, name, at));
     if (found.object) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.object);
     if (found.marker) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.marker);
     return found;
@@ -287,9 +284,9 @@ class ErasureStore final : public LocalStore {
   Result<std::vector<ObjectVersion>> entries_in(std::string_view bucket, std::string_view key,
                                                 const XlMeta& meta) const {
     std::vector<ObjectVersion> entries;
-    for (const StoredVersion& version : XLFS_TRY(meta.versions())) {
+    for (StoredVersion& version : XLFS_TRY(meta.versions())) {
       if (version.is_free()) continue;
-      sealed_version::reveal(ring_, bucket, key, entries.emplace_back(view_of(version)));
+      sealed_version::reveal(ring_, bucket, key, entries.emplace_back(view_of(std::move(version))));
     }
     return entries;
   }
@@ -393,6 +390,7 @@ class ErasureStore final : public LocalStore {
   EncryptedStaging parts_{staging_, ring_};
   KeyOverlay overlay_;
   KeyReader reader_{drives_, overlay_, report_damage_};
+  ChildReader children_{reader_};
   BucketTable buckets_{pins_};
   VersionOpener opener_{reader_, shards_, pins_, ring_};
   KeyLocks locks_;

@@ -263,7 +263,9 @@ Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint
                                         bool counts, const DirectorySink& sink) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr listed = XLFS_TRY(directory(id));
+  const bool lists_ahead = the_.options.timers && !the_.tree.is_shared() && !listed->at;
   if ((offset == 0 || !cursor.is_loaded) && listed != history_) {
+    if (lists_ahead && !listed->stored.empty()) the_.list_ahead.note_begun(listed->stored[0].path);
     if (listed == root_) XLFS_TRY(revalidate(lock, *listed));
     cursor = {XLFS_TRY(the_.tree.segments(lock, listed)), true};
   }
@@ -292,8 +294,14 @@ Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint
       const NodeStatus status = describe(*entry.node);
       if (!sink(entry.name, &status, at + 1)) return {};
       if (counts) refer(entry.node);
+      if (lists_ahead && at == first && !entry.node->stored.empty() &&
+          cursor.subdirectories.size() < ListAhead::kMaxUpcoming) {
+        cursor.subdirectories.push_back(entry.node->stored[0].path);
+      }
     }
   }
+  if (!cursor.subdirectories.empty())
+    the_.list_ahead.note_subdirectories(std::exchange(cursor.subdirectories, {}));
   return {};
 }
 

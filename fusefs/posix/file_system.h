@@ -52,6 +52,8 @@ struct DirectoryCursor {
   // As they were when reading began, so that offsets hold while the directory changes.
   std::vector<std::string> segments;
   bool is_loaded = false;
+  // The store paths of the first subdirectories that were given.
+  std::vector<std::string> subdirectories;
 };
 
 // Takes one entry, with the offset of the next, or says that it has no room. `status` is null for

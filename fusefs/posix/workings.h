@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusefs/posix/list_ahead.h"
 #include "fusefs/posix/mount_fence.h"
 #include "fusefs/posix/open_ahead.h"
 #include "fusefs/posix/volume.h"
@@ -24,7 +25,11 @@ struct Workings {
         settler(store, tree, overlay, journal, arbiter, options, clock, logger),
         fence(tree, overlay, settler, foreign),
         pacer(tree, overlay, journal, settler, options, logger),
-        open_ahead(store) {}
+        open_ahead(store),
+
+        // The listing that needs it will meet any error again, and report it.
+        list_ahead(
+            [this](const std::string& path) { std::ignore = tree.reader().segments(path); }) {}
 
   ObjectStore& store;
   const VolumeOptions options;
@@ -40,6 +45,7 @@ struct Workings {
   MountFence fence;
   Pacer pacer;
   OpenAhead open_ahead;
+  ListAhead list_ahead;
 };
 
 }  // namespace xlfs

@@ -50,6 +50,33 @@ TEST_CASE("a cold sequential read is read ahead, once, and across parts") {
   }
 }
 
+TEST_CASE("the children that a cold listing read are given only while they are still true") {
+  TestStore site;
+  site.make_bucket("books");
+  for (const char* key : {"d/one", "d/two", "d/sub/"}) site.put("books", key, "").take();
+  for (int i = 0; i < 4; ++i) site.drive(i).forget_cache();
+  REQUIRE(site->child_names("books", "d/").take() == std::vector<std::string>{"one", "sub", "two"});
+
+  SUBCASE("unchanged, they need no drive") {
+    for (int i = 0; i < 4; ++i) site.drive(i).fail_all(FaultyDrive::Call::kRead);
+    CHECK(site->child("books", "d/", "one").take().object.has_value());
+    CHECK(site->child("books", "d/", "sub").take().marker.has_value());
+  }
+  SUBCASE("after commits") {
+    site.erase("books", "d/one").take();
+    site.put("books", "d/two/", "").take();
+    CHECK(!site->child("books", "d/", "one").take().object);
+    CHECK(site->child("books", "d/", "two").take().is_directory);
+    CHECK(site->child_names("books", "d/").take() == std::vector<std::string>{"sub", "two"});
+  }
+  SUBCASE("in a new bucket of the same name") {
+    site.commit(RemoveBucket{"books", true}).take();
+    site.make_bucket("books");
+    CHECK(!site->child("books", "d/", "one").take().object);
+    CHECK(site->child_names("books", "d/").take().empty());
+  }
+}
+
 TEST_CASE("scattered reads start no reading ahead") {
   TestStore site;
   fill_and_cool(site, 4);

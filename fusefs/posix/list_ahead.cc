@@ -1,0 +1,67 @@
+#include "fusefs/posix/list_ahead.h"
+
+#include <algorithm>
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kListingThreads = 2;
+constexpr size_t kMaxDirectoriesAhead = 8;
+
+}  // namespace
+
+ListAhead::~ListAhead() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  due_.notify_all();
+}
+
+void ListAhead::note_begun(const std::string& directory) {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::find_if(upcoming_.begin(), upcoming_.end(),
+                                  [&](const Upcoming& one) { return one.directory == directory; });
+  streak_ = found != upcoming_.end() && found == upcoming_.begin() ? streak_ + 1 : streak_ / 2;
+  streak_ = std::min(streak_, kMaxDirectoriesAhead);
+  if (found != upcoming_.end()) upcoming_.erase(found);
+  call_for_work();
+}
+
+void ListAhead::note_subdirectories(std::vector<std::string> directories) {
+  const std::lock_guard lock(mutex_);
+  for (auto next = directories.rbegin(); next != directories.rend(); ++next) {
+    upcoming_.push_front({std::move(*next)});
+  }
+  if (upcoming_.size() > kMaxUpcoming) upcoming_.resize(kMaxUpcoming);
+  call_for_work();
+}
+
+ListAhead::Upcoming* ListAhead::next_due() {
+  for (size_t i = 0; i < std::min(streak_, upcoming_.size()); ++i) {
+    if (!upcoming_[i].is_begun) return &upcoming_[i];
+  }
+  return nullptr;
+}
+
+void ListAhead::call_for_work() {
+  if (next_due() == nullptr) return;
+  while (threads_.size() < kListingThreads) threads_.emplace_back([this] { work(); });
+  due_.notify_one();
+}
+
+void ListAhead::work() {
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    due_.wait(lock, [this] { return stopping_ || next_due() != nullptr; });
+    if (stopping_) return;
+    Upcoming& next = *next_due();
+    next.is_begun = true;
+    const std::string directory = next.directory;
+    lock.unlock();
+    list_(directory);
+    lock.lock();
+  }
+}
+
+}  // namespace xlfs
