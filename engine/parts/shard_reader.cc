@@ -12,6 +12,8 @@ namespace {
 
 constexpr uint64_t kCacheBytes = 24 * kMiB;
 constexpr uint64_t kCacheEntryOverheadBytes = 512;
+// A reader comes back for the rest of a shard soon, or not at all.
+constexpr std::chrono::seconds kCacheLifetime(10);
 
 uint64_t shard_size_in(const ShardFiles& files, uint64_t block) {
   return files.layout.shard_size(files.layout.block_size(files.size_bytes, block));
@@ -164,20 +166,25 @@ ShardReader::SharedFrame ShardReader::find_cached(const std::string& name) {
   const auto found = by_name_.find(name);
   if (found == by_name_.end()) return nullptr;
   recent_.splice(recent_.begin(), recent_, found->second);
-  return found->second->second;
+  found->second->used_at = std::chrono::steady_clock::now();
+  return found->second->frame;
 }
 
 void ShardReader::cache(std::string name, SharedFrame frame) {
   const auto cost = [](const auto& entry) {
-    return entry.first.size() + entry.second->size() + kCacheEntryOverheadBytes;
+    return entry.name.size() + entry.frame->size() + kCacheEntryOverheadBytes;
   };
   const std::lock_guard lock(mutex_);
   if (by_name_.contains(name)) return;
-  recent_.emplace_front(std::move(name), std::move(frame));
-  by_name_.emplace(recent_.front().first, recent_.begin());
-  for (cached_bytes_ += cost(recent_.front()); cached_bytes_ > kCacheBytes; recent_.pop_back()) {
+  const auto now = std::chrono::steady_clock::now();
+  recent_.push_front({std::move(name), std::move(frame), now});
+  by_name_.emplace(recent_.front().name, recent_.begin());
+  cached_bytes_ += cost(recent_.front());
+  while (!recent_.empty() &&
+         (cached_bytes_ > kCacheBytes || recent_.back().used_at < now - kCacheLifetime)) {
     cached_bytes_ -= cost(recent_.back());
-    by_name_.erase(recent_.back().first);
+    by_name_.erase(recent_.back().name);
+    recent_.pop_back();
   }
 }
 

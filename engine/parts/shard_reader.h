@@ -22,6 +22,11 @@ class ShardReader {
   // A hash and its verified shard.
   using SharedFrame = std::shared_ptr<const std::string>;
   using Frames = std::array<SharedFrame, kMaxDrives>;
+  struct CachedFrame {
+    std::string name;
+    SharedFrame frame;
+    std::chrono::steady_clock::time_point used_at;
+  };
 
   Result<void> read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
                           std::span<char> out);
@@ -42,7 +47,7 @@ class ShardReader {
 
   // Shards that were read only in part, the most recently used first.
   std::mutex mutex_;
-  std::list<std::pair<std::string, SharedFrame>> recent_;
+  std::list<CachedFrame> recent_;
   std::unordered_map<std::string_view, decltype(recent_)::iterator> by_name_;
   uint64_t cached_bytes_ = 0;
 };
