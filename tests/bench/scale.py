@@ -63,6 +63,10 @@ def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
     costs["mount, s"] = seconds(a.start)
     paths = [path_of(a, number) for number in random.Random(0).sample(range(count), timed)]
     note("lookup", a.pids(), lambda: [os.stat(path) for path in paths])
+    # The kernel now has those files of the drives in memory, as it has all of a small store.
+    a.stop()
+    a.start()
+    note("lookup that needs no disk", a.pids(), lambda: [os.stat(path) for path in paths])
     print(f"{count} files: {costs}", file=sys.stderr)
     return costs
 
