@@ -5,9 +5,9 @@
 
 namespace xlfs {
 
-bool is_encrypted(const ObjectVersion& version) {
-  const auto found = version.system.lower_bound(keys::kEncryptionPrefix);
-  return found != version.system.end() && found->first.starts_with(keys::kEncryptionPrefix);
+bool tells_of_encryption(const Metadata& system) {
+  const auto found = system.lower_bound(keys::kEncryptionPrefix);
+  return found != system.end() && found->first.starts_with(keys::kEncryptionPrefix);
 }
 
 bool Moment::includes(Timestamp stamp, const Metadata& system) const {

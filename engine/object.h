@@ -66,8 +66,11 @@ struct ObjectVersion {
   Metadata system;
 };
 
+bool tells_of_encryption(const Metadata& system);
 // Whether the drives hold it encrypted. Its sizes, ETag, checksum and parts are plain all the same.
-bool is_encrypted(const ObjectVersion& version);
+inline bool is_encrypted(const ObjectVersion& version) {
+  return tells_of_encryption(version.system);
+}
 
 // A point in the past: a time or, given `origin`, a cut of that site.
 struct Moment {

@@ -10,11 +10,6 @@ namespace {
 // Every key is a directory on the drives, so records are filed by the thousand.
 constexpr uint64_t kRecordsPerFolder = 1000;
 
-std::string padded(uint64_t number, size_t width) {
-  const std::string digits = std::to_string(number);
-  return std::string(width - std::min(width, digits.size()), '0') + digits;
-}
-
 std::optional<Epoch> parse_epoch(std::string_view name) {
   const size_t dash = name.find('-');
   const auto number = parse_integer<uint64_t>(name.substr(0, dash));
@@ -28,12 +23,12 @@ RecordShelf::RecordShelf(const BucketFiles& files, const Uuid& warehouse)
     : files_(files), warehouse_(warehouse), prefix_(concat(kCatalogPrefix, warehouse.str(), '/')) {}
 
 std::string RecordShelf::prefix_of(const Epoch& epoch) const {
-  return concat(prefix_, padded(epoch.number, 6), '-', epoch.site.str(), '/');
+  return concat(prefix_, zero_padded(epoch.number, 6), '-', epoch.site.str(), '/');
 }
 
 std::string RecordShelf::key_of(const Position& position) const {
-  return concat(prefix_of(position.epoch), padded(position.sequence / kRecordsPerFolder, 10), '/',
-                padded(position.sequence % kRecordsPerFolder, 3));
+  return concat(prefix_of(position.epoch), zero_padded(position.sequence / kRecordsPerFolder, 10),
+                '/', zero_padded(position.sequence % kRecordsPerFolder, 3));
 }
 
 std::optional<Position> RecordShelf::position_of(std::string_view key) const {

@@ -15,9 +15,8 @@ bool property_is(const iceberg::Outline& outline, std::string_view name, std::st
 }
 
 std::string new_metadata_key(const Entry& entry) {
-  const std::string number = std::to_string(entry.version);
-  return concat(entry.home, "metadata/", std::string(5 - std::min<size_t>(5, number.size()), '0'),
-                number, '-', Uuid::random().str(), ".metadata.json");
+  return concat(entry.home, "metadata/", zero_padded(entry.version, 5), '-', Uuid::random().str(),
+                ".metadata.json");
 }
 
 }  // namespace

@@ -12,7 +12,6 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "engine/base/process_log.h"
 #include "engine/base/text.h"
 
 namespace xlfs {

@@ -29,6 +29,11 @@ std::string to_lower(std::string_view text) {
   return lower;
 }
 
+std::string zero_padded(uint64_t number, size_t width) {
+  const std::string digits = std::to_string(number);
+  return std::string(width - std::min(width, digits.size()), '0') + digits;
+}
+
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   std::string hex;

@@ -38,6 +38,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
+// With zeros in front, if it is shorter than `width`.
+std::string zero_padded(uint64_t number, size_t width);
 std::string to_hex(std::string_view bytes);
 std::optional<std::string> from_hex(std::string_view hex);
 

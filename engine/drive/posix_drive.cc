@@ -16,6 +16,7 @@
 #include <mutex>
 #include <thread>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
 
 namespace xlfs {
@@ -27,24 +28,6 @@ constexpr mode_t kFileMode = 0600;
 constexpr mode_t kDirectoryMode = 0700;
 // A daemon whose mount has just ended needs a moment to notice and say that it is closing.
 constexpr std::chrono::milliseconds kLiveDaemonGrace(1500);
-
-class Descriptor {
- public:
-  explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor() {
-    if (fd_ >= 0) ::close(fd_);
-  }
-  int get() const { return fd_; }
-  int release() { return std::exchange(fd_, -1); }
-
- private:
-  int fd_;
-};
 
 Error would_wait() {
   return {ErrorCode::kBusy, {}};

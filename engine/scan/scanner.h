@@ -94,25 +94,4 @@ class Scanner {
   std::jthread thread_;
 };
 
-// Heals each key that it is shown, without reading part files. Thread-safe.
-class HealVisitor : public ScanVisitor {
- public:
-  HealVisitor(LocalStore& store, const Logger& logger) : store_(store), logger_(logger) {}
-
-  // Since the start, but the versions lost are those that the last cycle met, or this one if more.
-  HealCounts counts();
-
-  void begin_cycle(bool resumed) override;
-  void visit(std::string_view bucket, std::string_view key,
-             std::span<const ObjectVersion> versions) override;
-  void end_cycle() override;
-
- private:
-  LocalStore& store_;
-  const Logger& logger_;
-  std::mutex mutex_;
-  HealCounts counts_;
-  uint64_t lost_in_cycle_ = 0;
-};
-
 }  // namespace xlfs

@@ -209,7 +209,8 @@ class ErasureStore final : public LocalStore {
   Uuid deployment_id() const override { return site_->deployment(); }
 
   StoreStatus status() override {
-    StoreStatus status{drives_.parity(), committer_->check_writable().ok()};
+    StoreStatus status{drives_.parity(), committer_->check_writable().ok(), drives_.data_shards(),
+                       drives_.write_quorum()};
     for (const int position : drives_.all()) status.drives.push_back(status_of(position));
     return status;
   }

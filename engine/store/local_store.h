@@ -48,6 +48,8 @@ struct DriveStatus {
 struct StoreStatus {
   int parity = 0;
   bool writable = false;
+  int read_quorum = 0;
+  int write_quorum = 0;
   // In the order of their positions.
   std::vector<DriveStatus> drives;
 };

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "fusefs/cli/descriptor.h"
+#include "engine/base/descriptor.h"
 #include "fusefs/cli/mount_table.h"
 #include "peersync/http/server.h"
 

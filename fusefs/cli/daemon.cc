@@ -10,9 +10,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "engine/base/process_log.h"
+#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
-#include "fusefs/cli/descriptor.h"
 #include "fusefs/cli/heap.h"
 #include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/preflight.h"

@@ -40,8 +40,7 @@ Result<std::vector<std::string>> expand_drive_pattern(std::string_view pattern) 
     }
     std::vector<std::string> longer;
     for (uint64_t number = *first; number <= *last; ++number) {
-      std::string digits = std::to_string(number);
-      if (digits.size() < from.size()) digits.insert(0, from.size() - digits.size(), '0');
+      const std::string digits = zero_padded(number, from.size());
       for (const std::string& path : paths) longer.push_back(path + digits);
     }
     paths = std::move(longer);

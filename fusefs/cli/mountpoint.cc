@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
 #include "fusefs/cli/config_file.h"
-#include "fusefs/cli/descriptor.h"
 #include "fusefs/cli/mount_table.h"
 
 namespace xlfs {

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "engine/base/process_log.h"
 #include "engine/base/text.h"
 
 namespace xlfs {

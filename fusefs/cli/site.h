@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "catalog/tables.h"
+#include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"

@@ -2,6 +2,7 @@
 
 #include "catalog/tables.h"
 #include "engine/base/histogram.h"
+#include "engine/scan/heal_visitor.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"
 #include "fusefs/cache/inode_index.h"

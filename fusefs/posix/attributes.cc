@@ -67,9 +67,8 @@ std::optional<FileTime> parse_time(std::string_view text) {
 
 std::string format_time(FileTime time) {
   const bool counts_back = time.seconds < 0 && time.nanoseconds != 0;
-  std::string fraction =
-      concat(counts_back ? kNanosPerSecond - time.nanoseconds : time.nanoseconds);
-  fraction.insert(0, 9 - fraction.size(), '0');
+  const std::string fraction =
+      zero_padded(counts_back ? kNanosPerSecond - time.nanoseconds : time.nanoseconds, 9);
   if (counts_back) return concat('-', -(time.seconds + 1), '.', fraction);
   return concat(time.seconds, '.', fraction);
 }

@@ -40,8 +40,8 @@ void add_health(Scrape& scrape, const StoreStatus& status) {
   const auto total = std::ssize(status.drives);
   const auto online = count(DriveState::kOnline);
   const auto healing = count(DriveState::kHealing);
-  const auto read_quorum = total - status.parity;
-  const auto write_quorum = read_quorum + (read_quorum == status.parity ? 1 : 0);
+  const int64_t read_quorum = status.read_quorum;
+  const int64_t write_quorum = status.write_quorum;
 
   const auto drives = [&scrape](std::string_view state, std::string_view help, auto value) {
     scrape.gauge({kCluster, concat("minio_cluster_drive_", state, "total"),

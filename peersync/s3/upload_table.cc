@@ -22,8 +22,7 @@ Error no_such_upload() {
 
 // Number 0 is the upload itself. The keys sort as the numbers do.
 std::string key_of(std::string_view id, uint32_t number) {
-  const std::string digits = concat(number);
-  return concat(kFolder, id, '/', std::string(5 - std::min<size_t>(digits.size(), 5), '0'), digits);
+  return concat(kFolder, id, '/', zero_padded(number, 5));
 }
 
 PutVersion object_for(std::string_view id, uint32_t number, std::string record, Timestamp now) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
-#include "fusefs/cli/descriptor.h"
 #include "fusefs/cli/options.h"
 #include "fusefs/cli/spelling.h"
 

@@ -13,11 +13,6 @@ std::pair<std::string_view, std::string_view> split_last(std::string_view path) 
 
 }  // namespace
 
-uint64_t seed_count(uint64_t usual) {
-  const char* const chosen = std::getenv("XLFS_MODEL_SEEDS");
-  return parse_integer<uint64_t>(chosen ? chosen : "").value_or(usual);
-}
-
 class TestSite::Reference {
  public:
   Reference(FileSystem& files, NodeId id) : files_(files), id_(id) {}

@@ -8,9 +8,6 @@
 
 namespace xlfs {
 
-// How many seeds a random test runs: XLFS_MODEL_SEEDS, or else `usual`.
-uint64_t seed_count(uint64_t usual);
-
 // A volume on drives in memory, whose root is the bucket "files". It is driven by path, as the
 // kernel would drive it, but forgets each node as soon as the call is over.
 class TestSite {

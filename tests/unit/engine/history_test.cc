@@ -3,6 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "engine/base/text.h"
+#include "tests/support/engine/seed_count.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {
@@ -114,9 +115,7 @@ class Model {
 };
 
 TEST_CASE("the store agrees with a map through random drive faults and power cuts") {
-  const char* const wanted = std::getenv("XLFS_TEST_SEEDS");
-  const uint64_t seeds = parse_integer<uint64_t>(wanted == nullptr ? "" : wanted).value_or(24);
-  for (uint64_t seed = 0; seed < seeds; ++seed) {
+  for (uint64_t seed = 0; seed < seed_count(24); ++seed) {
     CAPTURE(seed);
     Model(seed).run();
   }

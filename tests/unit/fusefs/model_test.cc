@@ -4,6 +4,7 @@
 
 #include "engine/base/text.h"
 #include "fusefs/posix/name_escape.h"
+#include "tests/support/engine/seed_count.h"
 #include "tests/support/fusefs/test_site.h"
 
 namespace xlfs {

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "engine/base/text.h"
+#include "tests/support/engine/seed_count.h"
 #include "tests/support/fusefs/test_site.h"
 
 namespace xlfs {
