@@ -15,6 +15,13 @@ target_compile_options(xlfs PRIVATE -Og)
 target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_catalog PkgConfig::PROGRAM_DEPS
                       ${LIBMOUNT_LINK_LIBRARIES})
 
+# A sanitizer brings an allocator of its own.
+if(NOT XLFS_SANITIZE)
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+  target_compile_definitions(xlfs PRIVATE XLFS_JEMALLOC)
+  target_link_libraries(xlfs PRIVATE PkgConfig::JEMALLOC)
+endif()
+
 # The names that mount(8) and umount(8) look for in /sbin.
 set(XLFS_HELPERS mount.xlfs mount.fuse.xlfs umount.xlfs umount.fuse.xlfs)
 set(XLFS_HELPERS ${XLFS_HELPERS} PARENT_SCOPE)

@@ -99,7 +99,8 @@ enum class DaemonEvent { kReload, kStop, kUnmounted };
 
 DaemonEvent next_event(const Descriptor& signals, const RunningSource& source) {
   std::array<pollfd, 2> events = {{{signals.get(), POLLIN, 0}, {source.unmounted_fd(), POLLIN, 0}}};
-  while (poll(events.data(), events.size(), heap::kTrimInterval.count()) <= 0) heap::trim();
+  while (poll(events.data(), events.size(), -1) <= 0) {
+  }
   if (events[1].revents != 0) return DaemonEvent::kUnmounted;
   signalfd_siginfo signal{};
   const bool is_hangup = (events[0].revents & POLLIN) != 0 &&
@@ -114,7 +115,7 @@ Result<void> serve(Launch launch, Descriptor& parent) {
   XLFS_TRY(open_log_file(config));
   const Descriptor signals = XLFS_TRY(catch_signals());
   raise_descriptor_limit();
-  heap::bound_slack();
+  return_free_memory_in_background();
   const bool uses_syslog = parent && config.log_file.empty();
   const Logger logger(Logger::Level::kDebug,
                       uses_syslog ? Logger::Sink::kSyslog : Logger::Sink::kStandardError);

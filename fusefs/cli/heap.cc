@@ -1,22 +1,19 @@
 #include "fusefs/cli/heap.h"
 
-#include <malloc.h>
+#ifdef XLFS_JEMALLOC
+#include <jemalloc/jemalloc.h>
 
-#include <algorithm>
-#include <thread>
+// Most threads are idle, and would keep for good whatever their caches last held.
+const char* malloc_conf = "dirty_decay_ms:2000,tcache_max:1024,thp:never";
+#endif
 
-namespace xlfs::heap {
+namespace xlfs {
 
-void bound_slack() {
-  // Blocks of data are smaller, so their buffers are used again without a page fault.
-  constexpr int kOwnMappingBytes = 4 << 20;
-  mallopt(M_MMAP_THRESHOLD, kOwnMappingBytes);
-  mallopt(M_TRIM_THRESHOLD, 2 * kOwnMappingBytes);
-  mallopt(M_ARENA_MAX, static_cast<int>(std::max(4U, std::thread::hardware_concurrency())));
+void return_free_memory_in_background() {
+#ifdef XLFS_JEMALLOC
+  bool is_on = true;
+  mallctl("background_thread", nullptr, nullptr, &is_on, sizeof is_on);
+#endif
 }
 
-void trim() {
-  malloc_trim(0);
-}
-
-}  // namespace xlfs::heap
+}  // namespace xlfs

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <chrono>
+// The program allocates with jemalloc. Under glibc a daemon with many threads creeps to several
+// times the memory that it uses, since each arena keeps the most that it ever needed.
+namespace xlfs {
 
-// Left alone, glibc lets each of 8 arenas a core keep up to 64 MiB that is free, so a daemon with
-// many threads creeps to several times what it uses.
-namespace xlfs::heap {
+// From now on, pages that have been free for a moment go back to the kernel even when the daemon is
+// idle. This starts threads, so call it after any fork, with signals blocked.
+void return_free_memory_in_background();
 
-constexpr std::chrono::milliseconds kTrimInterval(10'000);
-
-// Call it before any thread starts.
-void bound_slack();
-// Gives free pages back to the kernel.
-void trim();
-
-}  // namespace xlfs::heap
+}  // namespace xlfs

@@ -124,9 +124,6 @@ class Site(Server):
     def wait(self):
         """Waits for the daemon to end, and returns its exit status."""
         status = self.process.wait(timeout=120 * PATIENCE)
-        # libfaketime leaves these after a kill, and would refuse a later process of that id.
-        for name in ("faketime_shm", "sem.faketime_sem"):
-            Path(f"/dev/shm/{name}_{self.process.pid}").unlink(missing_ok=True)
         self.process = None
         return status
 
@@ -166,15 +163,12 @@ class Site(Server):
 
     def skew_clock(self, seconds):
         """From the next start."""
-        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-        if not library:
-            unavailable("libfaketime is not installed; see packaging/install-dependencies")
+        library = XLFS.with_name("libskewed_clock.so")
+        if not library.exists():
+            unavailable(f"{library} is not built; run tests/run")
         self.env |= {
             "LD_PRELOAD": library,
-            "FAKETIME": f"{seconds:+}s",
-            "FAKETIME_DONT_FAKE_MONOTONIC": 1,
-            "FAKETIME_FORCE_MONOTONIC_FIX": 0,
-            "NO_FAKE_STAT": 1,
+            "SKEW_SECONDS": seconds,
             "ASAN_OPTIONS": "verify_asan_link_order=0",
         }
         return self
