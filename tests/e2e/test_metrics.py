@@ -297,7 +297,9 @@ def test_the_values_are_those_of_what_was_done(lab, scanned_pair):
     a.sync(peers=True)
     assert at_a("minio_bucket_replication_pending_count", "bucket") == 0
     assert 3 <= at_a("xlfs_replication_lag_seconds_count") - before <= owed
-    assert at_a("minio_bucket_replication_latency_ms", "bucket", bucket="one") >= waited * 1000
+    # The mean takes in the two late versions, and may take in what arrived before them.
+    least_ms = 1000 * waited * 2 / (2 + before)
+    assert at_a("minio_bucket_replication_latency_ms", "bucket", bucket="one") >= least_ms
     assert Scraper(b)("minio_cluster_replication_received_bytes") == 127
 
     s3.put_object(Bucket="two", Key="large", Body=b"4" * 1_000_000)
