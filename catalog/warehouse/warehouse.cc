@@ -144,7 +144,12 @@ bool Warehouse::wants_attention() const {
 }
 
 Result<void> Warehouse::release(const std::string& key) {
+#ifdef __SANITIZE_THREAD__
+  // The ThreadSanitizer of g++ 12 does not see a lock that is taken by the steady clock.
+  const std::unique_lock lock(work_mutex_, std::chrono::system_clock::now() + kReleasePatience);
+#else
   const std::unique_lock lock(work_mutex_, kReleasePatience);
+#endif
   if (!lock) return Error{ErrorCode::kBusy, "the replica catalog is checking its files"};
   const Role role = context_.role;
   if (!follows(role)) return {};
