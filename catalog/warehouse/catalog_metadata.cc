@@ -209,7 +209,11 @@ Result<void> Catalog::check_purge(const Entry& entry) const {
                           "; drop it without purging"));
   }
   const auto document = read_document(entry);
-  if (document && property_is(document->outline, "gc.enabled", "false")) {
+  if (!document) {
+    return api_error(kUnreadable, concat(document.error().message,
+                                         ". It may forbid a purge; drop it without purging"));
+  }
+  if (property_is(document->outline, "gc.enabled", "false")) {
     return invalid(concat(entry.name.str(), " has gc.enabled=false; drop it without purging"));
   }
   return {};

@@ -271,6 +271,20 @@ def test_namespaces_and_pages(rest):
     assert pages == ["ab", "cd", "e"]
 
 
+def test_a_purge_is_refused_unless_the_metadata_allows_it(site, rest):
+    home = rest.create("t", properties={"gc.enabled": "FALSE"})["location"]
+    data = rest.put(f"{home}/data/rows.parquet", b"rows").path.removeprefix("s3://lake/")
+    purge = f"{DB}/tables/t?purgeRequested=true"
+    assert "gc.enabled=false" in rest.refusal("DELETE", purge)
+
+    site.s3().delete_object(Bucket="lake", Key=rest.location("t").removeprefix("s3://lake/"))
+    site.stop()
+    site.start()
+    assert "cannot be read" in rest.refusal("DELETE", purge)
+    rest("DELETE", f"{DB}/tables/t")
+    assert site.s3().get_object(Bucket="lake", Key=data)["Body"].read() == b"rows"
+
+
 def test_register_purge_and_warehouses(site, rest):
     keep_one = {"previous-versions-max": "1", "delete-after-commit.enabled": "true"}
     table = rest.create("t", properties={f"write.metadata.{k}": v for k, v in keep_one.items()})
