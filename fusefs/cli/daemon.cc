@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "engine/base/descriptor.h"
 #include "engine/base/text.h"
@@ -47,13 +48,26 @@ Result<Descriptor> catch_signals() {
   return descriptor;
 }
 
-Result<void> redirect(const std::string& path, int flags, std::initializer_list<int> streams) {
+Result<void> redirect(const std::string& path, int flags, const std::vector<int>& streams) {
   const Descriptor file(open(path.c_str(), flags | O_CLOEXEC, 0600));
   if (!file) return system_error(errno, concat("cannot open ", path));
   for (const int stream : streams) {
     if (dup2(file.get(), stream) < 0) return system_error(errno, concat("cannot use ", path));
   }
   return {};
+}
+
+// Beyond the standard streams. Call it before anything is opened.
+std::vector<int> inherited_descriptors() {
+  std::vector<int> numbers;
+  std::error_code error;
+  for (std::filesystem::directory_iterator next("/proc/self/fd", error), end; !error && next != end;
+       next.increment(error)) {
+    const int number = parse_integer<int>(next->path().filename().native()).value_or(-1);
+    // The listing's own descriptor has FD_CLOEXEC.
+    if (number > STDERR_FILENO && fcntl(number, F_GETFD) == 0) numbers.push_back(number);
+  }
+  return numbers;
 }
 
 void report_to_parent(Descriptor parent, const std::string& report) {
@@ -154,11 +168,14 @@ Result<void> serve(Launch launch, Descriptor& parent) {
   return stopped;
 }
 
-Result<void> serve_detached(Launch launch, Descriptor& parent) {
+Result<void> serve_detached(Launch launch, const std::vector<int>& inherited, Descriptor& parent) {
   setsid();
   // It belongs to whichever service ran the mount command.
   unsetenv("NOTIFY_SOCKET");
   XLFS_TRY(redirect("/dev/null", O_RDWR, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}));
+  // They would hold the caller's locks and pipes. If they were closed, a path under /dev/fd could
+  // come to name a file of the daemon's.
+  XLFS_TRY(redirect("/dev/null", O_RDWR, inherited));
   return serve(std::move(launch), parent);
 }
 
@@ -195,6 +212,7 @@ Result<void> check_daemon(const DaemonRequest& request) {
 }
 
 Result<void> run_daemon(const DaemonRequest& request, bool detach) {
+  const std::vector<int> inherited = inherited_descriptors();
   Launch launch = XLFS_TRY(prepare_launch(request));
   // A working directory would keep its file system busy, and may be the mountpoint itself.
   if (chdir("/") != 0) return system_error(errno, "cannot change to /");
@@ -212,7 +230,7 @@ Result<void> run_daemon(const DaemonRequest& request, bool detach) {
   }
 
   reader = Descriptor();
-  Result<void> served = serve_detached(std::move(launch), writer);
+  Result<void> served = serve_detached(std::move(launch), inherited, writer);
   if (!served && writer) report_to_parent(std::move(writer), kFailed + served.error().message);
   return served;
 }

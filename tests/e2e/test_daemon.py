@@ -1,6 +1,7 @@
 """Starting, reaching and stopping the daemon."""
 
 import errno
+import fcntl
 import json
 import os
 import select
@@ -34,6 +35,21 @@ def test_mount_returns_when_the_mount_is_usable_and_umount_when_all_is_stored(la
     run(XLFS, "umount", site.mnt)
     assert not is_mounted(site.mnt)
     assert all((drive / "bucket/file/xl.meta").is_file() for drive in site.drives)
+
+
+def test_the_daemon_reads_a_secret_from_its_caller_but_keeps_none_of_its_locks(lab):
+    site = lab.site()
+    reader, writer = os.pipe()
+    with open(writer, "w") as pipe:
+        pipe.write(f"XLFS_ROOT_USER={ROOT_USER}\nXLFS_ROOT_PASSWORD={ROOT_PASSWORD}\n")
+    options = [f"listen=127.0.0.1:{site.port}", f"credentials_file=/dev/fd/{reader}"]
+    with open(reader), open(site.directory / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        mount_in_background(site, *options, pass_fds=[reader, lock.fileno()])
+    with open(site.directory / "lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert site.s3().list_buckets()["Buckets"] == []
+    run(XLFS, "umount", site.mnt)
 
 
 def test_mount_says_so_if_it_had_to_make_the_drives(lab):
