@@ -3,7 +3,6 @@
 import json
 import signal
 import urllib.request
-from pathlib import Path
 
 from .commands import PATIENCE, XLFS, free_port, run, tool, unavailable, wait_until
 from .trees import detach, is_mounted
