@@ -19,6 +19,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMaxThreads = 64;
+// Each thread holds a buffer of over a MiB, so further idle ones end when they have slept so long.
+constexpr int kSpareThreads = 2;
+constexpr int kRetireAfterMs = 5000;
+constexpr int kRetired = -ETIMEDOUT;
 // About what it takes the caller to wake up and make its next call.
 constexpr auto kLookoutTime = 60us;
 constexpr int kMaxLookoutBackoff = 64;
@@ -81,6 +85,19 @@ void Dispatcher::add_thread() {
   threads_.emplace_back([this] { serve(); });
 }
 
+bool Dispatcher::retire() {
+  const std::lock_guard lock(threads_mutex_);
+  int idle = idle_threads_;
+  if (stopping_ || idle <= kSpareThreads || !idle_threads_.compare_exchange_strong(idle, idle - 1))
+    return false;
+  const auto own = std::find_if(threads_.begin(), threads_.end(), [](const std::jthread& thread) {
+    return thread.get_id() == std::this_thread::get_id();
+  });
+  last_retired_ = std::move(*own);
+  threads_.erase(own);
+  return true;
+}
+
 void Dispatcher::turn_away() {
   if (--attentive_threads_ == 0 || !is_timing_) set_alarm(true);
 }
@@ -126,9 +143,11 @@ int Dispatcher::look_out(fuse_buf& request) {
 int Dispatcher::sleep_until_request(fuse_buf& request) {
   turn_away();
   epoll_event event{};
-  const bool is_timer = epoll_wait(poll_, &event, 1, -1) == 1 && event.data.fd == timer_;
+  const int events =
+      epoll_wait(poll_, &event, 1, idle_threads_ > kSpareThreads ? kRetireAfterMs : -1);
+  if (events == 0 && retire()) return kRetired;
   ++attentive_threads_;
-  if (is_timer) on_timer();
+  if (events == 1 && event.data.fd == timer_) on_timer();
   return fuse_session_receive_buf(session_, &request);
 }
 
@@ -142,6 +161,7 @@ void Dispatcher::serve() {
       size = sleep_until_request(request);
       continue;
     }
+    if (size == kRetired) break;
     if (size <= 0) {
       eventfd_write(ended_, 1);
       break;

@@ -35,8 +35,10 @@ class Dispatcher {
 
  private:
   void add_thread();
+  // Whether the calling thread, which is idle, is one too many. If so it must end.
+  bool retire();
   void serve();
-  // These give what fuse_session_receive_buf() does.
+  // These give what fuse_session_receive_buf() does. A sleeper may retire instead.
   int look_out(fuse_buf& request);
   int sleep_until_request(fuse_buf& request);
   // Whether the next request wakes one sleeping thread.
@@ -70,6 +72,8 @@ class Dispatcher {
 
   std::mutex threads_mutex_;
   std::vector<std::jthread> threads_;
+  // A thread cannot join itself, so the next one to retire does.
+  std::jthread last_retired_;
 };
 
 }  // namespace xlfs

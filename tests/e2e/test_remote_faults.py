@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -125,6 +126,31 @@ def test_a_write_whose_answer_was_lost_is_no_conflict(lab):
         mount.restart()
         assert {path.name: path.read_bytes() for path in mount.mnt.iterdir()} == files
         mount.stop()
+
+
+def test_the_threads_that_a_stall_called_up_end_after_it(lab, site):
+    bucket = site.bucket(BUCKET)
+    files = [bucket / str(number) for number in range(24)]
+    for file in files:
+        file.write_text(file.name)
+    mount = RemoteMount(lab, [site.url]).start("freshness=1h")
+    # The kernel looks up one name of a directory at a time.
+    assert all((mount.mnt / file.name).exists() for file in files)
+
+    def threads():
+        return len(os.listdir(f"/proc/{mount.process.pid}/task"))
+
+    before = threads()
+    with ThreadPoolExecutor(len(files)) as pool:
+        site.process.send_signal(signal.SIGSTOP)
+        try:
+            reads = [pool.submit((mount.mnt / file.name).read_text) for file in files]
+            wait_until(lambda: threads() >= before + 20, "a thread for each call")
+        finally:
+            site.process.send_signal(signal.SIGCONT)
+    assert [read.result() for read in reads] == [file.name for file in files]
+    wait_until(lambda: threads() < before + 12, "the threads to end")
+    assert len(os.listdir(mount.mnt)) == len(files)
 
 
 @pytest.mark.parametrize("fault", [Fault.CUT, Fault.HANG, Fault.BUSY], ids=lambda it: it.name)
