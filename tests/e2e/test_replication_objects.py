@@ -55,6 +55,10 @@ def test_tags_locks_parts_and_encryption_replicate_both_ways(lab, other):
             with contextlib.suppress(AssertionError):
                 wait_until(lambda: describe(there, key, version) == expected)
             assert describe(there, key, version) == expected
+            if expected:
+                # MinIO loses a change of tags that is made while it still sends the version.
+                where = {"Bucket": "bkt", "Key": key, "VersionId": version}
+                wait_until(lambda: here.head_object(**where)["ReplicationStatus"] == "COMPLETED")
             return expected
 
         key = f"small-{source.name}"
