@@ -94,8 +94,7 @@ class Model:
         self.held = []
         self.entries = 0
         self.successes = 0
-        # Whether the store may list a prefix that holds no object.
-        self.lists_empty_prefixes = False
+        self.left_out = {"link"} if is_remote else set()
 
     def both(self, what, action):
         """`action` gets a root and the side's index."""
@@ -203,8 +202,8 @@ class Model:
             "stat": (4, lambda root, _: describe(root + new)),
             "list": (3, lambda root, _: sorted(os.listdir(root + old))),
         }
-        if self.is_remote:
-            del steps["link"]
+        for name in self.left_out:
+            del steps[name]
         if self.held:
             held = self.random.choice(self.held)
             steps["use held"] = (8, lambda _, side: on_file(held[side]))
@@ -222,14 +221,8 @@ class Model:
                 os.close(fd)
 
     def compare(self):
-        expected, found = map(image, self.roots)
-        if self.lists_empty_prefixes:
-            # A directory without a marker has no mtime. Any object below it still counts.
-            for path in found.keys() - expected.keys():
-                mode, _, _, mtime_ns, *_ = found[path]
-                if mode.startswith("d") and mtime_ns == 0:
-                    del found[path]
-        assert found == expected
+        expected = image(self.roots[0])
+        assert image(self.roots[1]) == expected
         self.entries = len(expected)
         return list(expected)
 
@@ -309,10 +302,11 @@ def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain, while_wri
     mount.options.append("outage_wait=5m")
     (mount.start().mnt / "model").mkdir()
     model = Model(f"{SEED}cluster", plain, mount.mnt / "model", is_remote=True)
-    # With a node down, MinIO may leave an xl.meta.bkp behind, which keeps its parents listed.
-    model.lists_empty_prefixes = True
 
     def lose_a_node_and_copy_a_tree():
+        # With a node down, MinIO may leave a deleted object's xl.meta.bkp behind. It then goes on
+        # listing the directories above it, which no client can remove.
+        model.left_out |= {"remove", "rename", "rename over", "no replace", "exchange"}
         mount.sync()
         before = mount.traffic()
         if not while_writing:
