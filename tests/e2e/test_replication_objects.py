@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from botocore.exceptions import ClientError
 
-from harness import random_bytes, wait_until
+from harness import Minio, random_bytes, wait_until
 
 MIB = 1 << 20
 
@@ -55,10 +55,6 @@ def test_tags_locks_parts_and_encryption_replicate_both_ways(lab, other):
             with contextlib.suppress(AssertionError):
                 wait_until(lambda: describe(there, key, version) == expected)
             assert describe(there, key, version) == expected
-            if expected:
-                # MinIO loses a change of tags that is made while it still sends the version.
-                where = {"Bucket": "bkt", "Key": key, "VersionId": version}
-                wait_until(lambda: here.head_object(**where)["ReplicationStatus"] == "COMPLETED")
             return expected
 
         key = f"small-{source.name}"
@@ -72,6 +68,8 @@ def test_tags_locks_parts_and_encryption_replicate_both_ways(lab, other):
             ObjectLockRetainUntilDate=until,
         )["VersionId"]
         where["VersionId"] = version
+        if isinstance(source, Minio):
+            source.wait_until_sent("bkt", key)
         assert arrives(key, version)["ServerSideEncryption"] == "AES256"
         here.put_object_tagging(**where, Tagging={"TagSet": [{"Key": "k", "Value": "second"}]})
         assert arrives(key, version)["tags"] == [{"Key": "k", "Value": "second"}]

@@ -41,17 +41,20 @@ def test_a_minio_peer_delivers_labels_and_checksums_and_stands_in_for_a_miss(lab
     headers["x-amz-object-lock-mode"] = "GOVERNANCE"
     headers["x-amz-object-lock-retain-until-date"] = "2080-01-01T00:00:00Z"
     theirs("PUT", "/bkt/k", {}, headers, b"data")
+    minio.wait_until_sent("bkt", "k")
     arrives("k", 5)
     theirs("PUT", "/bkt/k", "tagging", body=tagging(c="d", e="f"))
+    minio.wait_until_sent("bkt", "k")
     arrives("k", 5)
+    theirs("DELETE", "/bkt/k", "tagging")
+    minio.wait_until_sent("bkt", "k")
+    arrives("k", 4)
     theirs("PUT", "/bkt/k", "legal-hold", body=element("LegalHold", element("Status", "ON")))
-    arrives("k", 6)
+    arrives("k", 5)
     until = element("RetainUntilDate", "2085-01-01T00:00:00Z")
     theirs(
         "PUT", "/bkt/k", "retention", body=element("Retention", "<Mode>GOVERNANCE</Mode>", until)
     )
-    arrives("k", 6)
-    theirs("DELETE", "/bkt/k", "tagging")
     arrives("k", 5)
 
     theirs("PUT", "/bkt/sealed", {}, {"x-amz-server-side-encryption": "AES256"}, b"secret")

@@ -205,6 +205,19 @@ class Minio(Server):
         self._wait_for_start(self._is_ready)
         return self
 
+    def wait_until_sent(self, bucket, key):
+        """Waits until MinIO has replicated the key, and has no more sends of it under way.
+
+        Each send ends by writing back the tags that it began with, so call this before changing
+        them. It reads the drives, because a HEAD or GET of a PENDING version starts one more send.
+        Do not call it after setting a legal hold: MinIO sends that, but leaves it PENDING.
+        """
+        files = [drive / bucket / key / "xl.meta" for drive in self.drives]
+        wait_until(
+            lambda: not any(b"=PENDING;" in file.read_bytes() for file in files),
+            f"MinIO to send {key}",
+        )
+
     def stop(self):
         self.process.terminate()
         self.process.wait(timeout=60)
