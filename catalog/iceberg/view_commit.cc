@@ -108,7 +108,8 @@ class ViewEditor {
             is_new ? number_at(*current_version(view_), "timestamp-ms") : context_.now_ms}});
     }
     expire_versions(id);
-    return Document{dump_json(view_), XLFS_TRY(view_outline_of(view_))};
+    Outline outline = XLFS_TRY(view_outline_of(view_));
+    return Document{dump_json(view_), std::move(outline)};
   }
 
  private:

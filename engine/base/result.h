@@ -121,7 +121,8 @@ class [[nodiscard]] Result<void> {
 
 }  // namespace xlfs
 
-// Yields the value of a Result, or returns its error from the calling function.
+// Yields the value of a Result, or returns its error from the calling function. In a braced
+// initializer, use it only for the first member: GCC does not destroy those that it has built.
 #define XLFS_TRY(...)                                \
   ({                                                 \
     auto&& xlfs_tried = (__VA_ARGS__);               \

@@ -84,7 +84,8 @@ struct Launch {
 };
 
 Result<Launch> prepare_launch(const DaemonRequest& request) {
-  Launch launch{request, XLFS_TRY(load_config(request))};
+  Launch launch{request};
+  launch.config = XLFS_TRY(load_config(request));
   const SiteConfig& config = launch.config;
   if (!config.mountpoint.empty()) {
     XLFS_TRY(check_can_mount(config));

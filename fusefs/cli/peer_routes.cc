@@ -207,7 +207,8 @@ AdminReply remove(const SiteParts& parts, const http::Request& request, std::str
   Replicator& replicator = parts.service.replicator();
   if (!XLFS_TRY(flag(request, "forget"))) {
     const Uuid id = XLFS_TRY(find_peer(parts, name)).deployment_id;
-    return reply_with({{"not_told", XLFS_TRY(parts.service.administration().remove_peer(id))}});
+    const auto not_told = XLFS_TRY(parts.service.administration().remove_peer(id));
+    return reply_with({{"not_told", not_told}});
   }
   bool is_known = false;
   for (const InboundSource& source : replicator.sources()) {

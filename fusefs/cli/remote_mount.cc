@@ -31,8 +31,8 @@ Result<void> trust_bundle(const std::string& path) {
 
 Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   const remote::AwsSources sources(config.profile);
-  remote::ClientOptions client{
-      .sources = sources, .profile = XLFS_TRY(sources.load()), .outage_wait = config.outage_wait};
+  remote::ClientOptions client{.sources = sources, .outage_wait = config.outage_wait};
+  client.profile = XLFS_TRY(sources.load());
   if (!config.region.empty()) client.profile.region = config.region;
   if (client.profile.region != http::encode_component(client.profile.region)) {
     return invalid(concat("'", client.profile.region, "' is not the name of a region"));

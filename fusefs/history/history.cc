@@ -116,7 +116,8 @@ Result<RestoreReport> History::restore_tree(const KeyScope& place, const Past& p
     return Error{ErrorCode::kInvalidArgument,
                  concat(past.name(), " is in the future; check the time zone")};
   }
-  Job job{.past = past, .scopes = XLFS_TRY(scopes_of(place)), .options = options};
+  Job job{.past = past, .options = options};
+  job.scopes = XLFS_TRY(scopes_of(place));
   for (const KeyScope& scope : job.scopes) {
     XLFS_TRY(check_versioned(scope.bucket));
     XLFS_TRY(fence_.settle(scope));

@@ -363,9 +363,9 @@ Result<void> FileSystem::check_moves_fit(TreeLock& lock, const Rename& rename, b
 Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new_parent,
                                 std::string_view new_name, RenameMode mode) {
   TreeLock lock(the_.tree.mutex());
-  Rename rename{.from = {XLFS_TRY(directory(parent)), name},
-                .to = {XLFS_TRY(directory(new_parent)), new_name},
-                .mode = mode};
+  const auto source = XLFS_TRY(directory(parent));
+  const auto target = XLFS_TRY(directory(new_parent));
+  Rename rename{.from = {source, name}, .to = {target, new_name}, .mode = mode};
   const Rename::End& from = rename.from;
   const Rename::End& to = rename.to;
   if (from.parent->at) return Error{ErrorCode::kReadOnly, "read-only"};

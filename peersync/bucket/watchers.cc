@@ -93,8 +93,9 @@ Result<http::Response> Watchers::watch(const Call& call) {
   if (ping.value_or(0) == 0) {
     return Error{ErrorCode::kInvalidArgument, "ping must be a number of seconds, at least 1"};
   }
+  auto filter = XLFS_TRY(filter_of(call));
   // Before the reply's head, so that a client that has seen it misses nothing.
-  const auto watcher = XLFS_TRY(subscribe({call.bucket, XLFS_TRY(filter_of(call))}));
+  const auto watcher = XLFS_TRY(subscribe({call.bucket, std::move(filter)}));
   http::Response response;
   response.headers.set("Content-Type", "text/event-stream");
   response.headers.set("Cache-Control", "no-cache");

@@ -113,8 +113,9 @@ Result<std::vector<Condition>> conditions_of(const Json* block) {
   for (const auto& test : block->items()) {
     if (!test.value().is_object() || test.value().empty()) return misshapen;
     for (const auto& entry : test.value().items()) {
+      auto values = XLFS_TRY(texts_of(&entry.value(), entry.key()));
       Condition condition{canonical_operator(test.key()), canonical_key(entry.key()),
-                          XLFS_TRY(texts_of(&entry.value(), entry.key()))};
+                          std::move(values)};
       if (condition.name.empty()) condition.name = test.key();
       if (condition.key.empty()) condition.key = entry.key();
       if (!seen.emplace(condition.name, condition.key).second)

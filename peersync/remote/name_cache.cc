@@ -105,7 +105,8 @@ Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
   }
   lock.unlock();
   if (is_occupied == false) return DirectoryFacts();
-  return DirectoryFacts{true, XLFS_TRY(object(bucket, prefix))};
+  auto marker = XLFS_TRY(object(bucket, prefix));
+  return DirectoryFacts{true, std::move(marker)};
 }
 
 Result<std::vector<std::string>> NameCache::names(std::string_view bucket,

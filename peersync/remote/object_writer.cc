@@ -135,9 +135,10 @@ Result<ObjectPtr> ObjectWriter::send_conditionally(const Write& write, const S3R
     if (write.made(current)) return current;
     return reply.error();
   }
+  auto etag = XLFS_TRY(etag_in(*reply, reply_root));
   RemoteObject object{total_bytes(bytes_of(put)),
-                      std::chrono::floor<std::chrono::seconds>(clock_.now()),
-                      XLFS_TRY(etag_in(*reply, reply_root)), version_id_in(*reply)};
+                      std::chrono::floor<std::chrono::seconds>(clock_.now()), std::move(etag),
+                      version_id_in(*reply)};
   object.set_fields(write.metadata);
   const auto stored = std::make_shared<const RemoteObject>(std::move(object));
   names_.learn(put.bucket, put.key, stored, steady_now());

@@ -245,7 +245,8 @@ class S3Store final : public RemoteStore {
  private:
   // The object that stands for a key, which may be rclone's form of a symlink. It may be null.
   Result<Location> locate(std::string_view bucket, std::string_view key) {
-    Location own{std::string(bucket), std::string(key), XLFS_TRY(names_.object(bucket, key))};
+    Location own{std::string(bucket), std::string(key)};
+    own.object = XLFS_TRY(names_.object(bucket, key));
     if (own.object && is_rclone_link(key, *own.object)) {
       const std::string_view shown = key.substr(0, key.size() - kRcloneLinkSuffix.size());
       const bool is_shown =

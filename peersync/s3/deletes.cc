@@ -110,10 +110,11 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
 
 // Unlike on MinIO, getting a marker twice leaves it in place.
 Result<void> receive_marker(Context& context, const Call& call, const VersionId& id) {
+  const auto stamp = XLFS_TRY(replica_stamp(call));
   const DeleteKey marker{.bucket = call.bucket,
                          .key = call.key,
                          .written_at = context.clock.now(),
-                         .replica = Replica{id, XLFS_TRY(replica_stamp(call))}};
+                         .replica = Replica{id, stamp}};
   const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
   XLFS_TRY(context.store.commit({Writer::kPeer, {marker}}));
   return {};
@@ -155,7 +156,8 @@ Result<std::vector<Deletion>> read_entries(const Call& call, const Result<XmlEle
 }  // namespace
 
 Reply delete_object(Context& context, Call& call) {
-  Deletion deletion{call.key, XLFS_TRY(version_parameter(call))};
+  Deletion deletion{call.key};
+  deletion.id = XLFS_TRY(version_parameter(call));
   if (is_replication(call) && !deletion.id) deletion.id = VersionId{};
   std::optional<BatchId> batch;
   if (call.header(kSourceDeleteMarker) == "true" && !call.key.ends_with('/')) {

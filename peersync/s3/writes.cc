@@ -192,7 +192,8 @@ Result<Stored> commit_version(Context& context, const Call& call, PutVersion put
   put.bucket = call.bucket;
   put.key = call.key;
   if (replica) {
-    put.replica = {*replica, XLFS_TRY(replica_stamp(call))};
+    const auto stamp = XLFS_TRY(replica_stamp(call));
+    put.replica = {*replica, stamp};
     const std::string_view etag = unquoted(call.header(kSourceEtag));
     if (!etag.empty()) put.user[std::string(keys::kEtag)] = etag;
   }

@@ -51,8 +51,8 @@ Json sites_by_id(const Group& group, Terms terms) {
 Result<SiteEntry> site_from(const Json& entry) {
   const auto id = Uuid::parse(text_at(entry, "deploymentID"));
   if (!id) return invalid("a site needs a deployment id");
-  SiteEntry site{{*id, text_at(entry, "name"),
-                  XLFS_TRY(http::Endpoint::parse(text_at(entry, "endpoint"))).url},
+  const http::Endpoint endpoint = XLFS_TRY(http::Endpoint::parse(text_at(entry, "endpoint")));
+  SiteEntry site{{*id, text_at(entry, "name"), endpoint.url},
                  member_at(entry, kLifecycleField) == true,
                  dump_json(entry)};
   if (text_at(entry, "sync") == "enable")
