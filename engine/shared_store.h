@@ -9,6 +9,9 @@ namespace xlfs {
 // In the system metadata of a PutVersion or DeleteKey, and never stored: the ETag that the key must
 // have, or "" if it must be absent. Without it the operation is unconditional.
 constexpr std::string_view kExpectedEtag = "expected-etag";
+// Likewise in a PutVersion: the key under which the store has this file so far. A store that keeps
+// more of a file than it shows passes that on.
+constexpr std::string_view kContinuedKey = "continued-key";
 
 // What the mount needs to know of an ObjectStore that other hosts write to as well, and that is
 // S3 and no more. Thread-safe.

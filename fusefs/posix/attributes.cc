@@ -10,6 +10,7 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/metadata_keys.h"
+#include "fusefs/posix/acl.h"
 
 namespace xlfs {
 namespace {
@@ -131,6 +132,14 @@ Attributes read_attributes(const ObjectVersion* version, bool is_directory,
   attributes.device = parse_integer<uint32_t>(value_of(version->system, keys::kDevice)).value_or(0);
   Decoder xattrs(value_of(version->system, keys::kXattrs));
   if (xattrs.number() == kXattrFormat) attributes.xattrs = decode_metadata(xattrs);
+  // A writer that cannot see the ACL may have changed the mode, or dropped it.
+  if (const std::string_view acl = value_of(attributes.xattrs, kAccessAcl); is_valid_acl(acl)) {
+    if (has_posix_metadata(version)) {
+      set_permissions(attributes, attributes.mode);
+    } else {
+      set_access_acl(attributes, acl);
+    }
+  }
   return attributes;
 }
 

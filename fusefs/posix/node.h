@@ -84,6 +84,10 @@ struct Unsettled {
   std::optional<VersionId> parent_version;
   // Where a renamed directory's marker was.
   std::string moved_from;
+  // In a shared store. Of the node that is left at that path: the directory that still needs it.
+  std::optional<NodeId> left_by;
+  // Likewise: a batch with its first marker failed, so what is at its key may be another's.
+  bool marker_in_doubt = false;
 };
 
 // Where a file was when S3 or a peer replaced it.

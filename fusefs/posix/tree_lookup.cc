@@ -247,6 +247,8 @@ Attributes Tree::shown_attributes(const StoredEntry& entry, const Node& director
   if (!entry.records_attributes) {
     attributes.mode |= S_ISDIR(attributes.mode) ? 0777 : 0666;
     inherit(attributes, directory.attributes, defaults_.umask);
+    const std::string_view own_acl = value_of(entry.attributes.xattrs, kAccessAcl);
+    if (is_valid_acl(own_acl)) set_access_acl(attributes, own_acl);
   }
   return attributes;
 }

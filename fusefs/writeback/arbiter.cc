@@ -145,6 +145,7 @@ void Arbiter::take_directory(const NodePtr& node, const std::string& path) {
   } else if (node->stored.empty()) {
     if (occupant != nullptr) drop_stored(occupant->shared_from_this());
     node->stored = {{.path = path}};
+    node->unsettled->marker_in_doubt = true;
     tree_.make_claims(*node);
     overlay_.changed(node, Overlay::Change::kAttributes, node->unsettled->last_at);
   }

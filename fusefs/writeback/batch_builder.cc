@@ -33,6 +33,25 @@ void inherit_metadata(const ObjectVersion& base, bool same_bytes, PutVersion& pu
   copy_value(base.system, put.system, keys::kDevice);
 }
 
+bool has_inode_of(const FrozenNode& node, const OpenVersion& base) {
+  return value_of(base.version.system, keys::kInode) == concat(static_cast<uint64_t>(node.inode));
+}
+
+// For kContinuedKey, or "" if the node is a new one to the store.
+std::string_view continued_key(const FrozenNode& node, const OpenVersion* base) {
+  const std::string_view own_key = object_key_of(node.names[0].path);
+  if (base == nullptr) {
+    // Whoever else has made this directory meanwhile, it is the same one.
+    const bool joins =
+        S_ISDIR(node.attributes.mode) && !node.replaces_another && !node.unsettled.marker_in_doubt;
+    return joins ? own_key : "";
+  }
+  if (base->key == key_of(node.names[0].path)) return own_key;
+  // The old key of a renamed file may have gone to another by now.
+  if (base->version.system.contains(keys::kInode) && !has_inode_of(node, *base)) return "";
+  return base->key;
+}
+
 // Stands in for an MD5 of the bytes, which would cost more than coding and storing them.
 std::string opaque_etag(const std::vector<PartPtr>& parts) {
   Encoder identity;
@@ -70,6 +89,7 @@ FrozenNode FrozenNode::of(const Tree& tree, const Node& node) {
   if (tree.is_shared() && !frozen.names.empty()) {
     const Node* const occupant = tree.claimant(frozen.names[0].path);
     if (occupant != nullptr) frozen.replaced_etag = occupant->stored[0].etag;
+    frozen.replaces_another = occupant != nullptr && occupant != &node;
   }
   if (node.file && node.is_live() && (node.unsettled->written != 0 || node.stored.empty())) {
     frozen.content = node.file->content;
@@ -149,7 +169,14 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
     if (!base->version.delete_marker) return base;
     return Error{ErrorCode::kStale, concat(path, " was deleted beneath its unsettled changes")};
   }
-  // Only its metadata is wanted, and a file whose old version is lost can still be rewritten.
+  auto base = XLFS_TRY(metadata_at(path));
+  if (!node.unsettled.marker_in_doubt || (base && has_inode_of(node, *base))) return base;
+  if (node.unsettled.moved_from.empty()) return nullptr;
+  return metadata_at(node.unsettled.moved_from);
+}
+
+// A file whose old version is lost can still be rewritten.
+Result<std::shared_ptr<const OpenVersion>> BatchBuilder::metadata_at(std::string_view path) {
   auto version = store_.stat(bucket_of(path), object_key_of(path));
   if (!version && is_outage(version.error())) return version.error();
   if (!version || version->delete_marker) return nullptr;
@@ -179,6 +206,10 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
     put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
     // A file stays encrypted in any bucket. Without the key it can still be moved, or emptied.
     put.encrypt = !is_directory && is_encrypted(base->version) && store_.can_encrypt();
+  }
+  if (shared_ != nullptr) {
+    const std::string_view continued = continued_key(node, base.get());
+    if (!continued.empty()) set(put.system, kContinuedKey, std::string(continued));
   }
   if (node.content) {
     XLFS_TRY(set_bytes(node, put));

@@ -22,6 +22,7 @@ struct FrozenNode {
   // replaces. Empty for nothing.
   std::string stored_etag;
   std::string replaced_etag;
+  bool replaces_another = false;
   Unsettled unsettled;
   bool has_link_record = false;
   bool is_open = false;
@@ -56,6 +57,8 @@ class BatchBuilder {
  private:
   Result<void> add_versions(FrozenNode& node);
   Result<std::shared_ptr<const OpenVersion>> open_base(const FrozenNode& node);
+  // Null if there is none. It has no parts.
+  Result<std::shared_ptr<const OpenVersion>> metadata_at(std::string_view path);
   Result<void> set_bytes(FrozenNode& node, PutVersion& put);
   Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
                            const OpenVersion* base);

@@ -99,6 +99,8 @@ void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths
   if (unsettled.written <= tick) unsettled.written = 0;
   unsettled.failed.reset();
   unsettled.parent_version.reset();
+  unsettled.moved_from.clear();
+  unsettled.marker_in_doubt = false;
   set_growth(*node, unsettled.growing_bucket, 0);
   clear_rewrite(unsettled);
 }

@@ -110,8 +110,19 @@ void SettlePlan::add_removed_directories() {
     }
     if (has_deeper) continue;
     waiting.erase(&directory);
-    if (is_clear) add(directory);
+    if (is_clear && take_mover(directory)) add(directory);
   }
+}
+
+bool SettlePlan::take_mover(const Node& left_behind) {
+  const std::optional<NodeId>& id = left_behind.unsettled->left_by;
+  const NodePtr mover = id ? tree_.node(*id) : nullptr;
+  if (!mover || !mover->is_live() || !mover->unsettled ||
+      mover->unsettled->moved_from != left_behind.stored[0].path) {
+    return true;
+  }
+  if (!is_full()) add(*mover);
+  return taken_.contains(mover.get());
 }
 
 // Whether a directory and all above it read from where they now are, or from nowhere.

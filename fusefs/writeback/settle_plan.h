@@ -40,6 +40,8 @@ class SettlePlan {
   // Gives the node that must go in an earlier batch, if that is what stood in the way.
   Node* add_group(Node& node);
   void add_removed_directories();
+  // False while the new marker of a renamed directory has yet to be made from this old one.
+  bool take_mover(const Node& left_behind);
   // False if the node cannot settle yet.
   bool add_dependencies(Node& node, std::vector<Node*>& pending);
   bool is_in_place(Node& directory);

@@ -188,6 +188,7 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
   left_behind->stored = std::exchange(directory->stored, {});
   directory->unsettled->moved_from = left_behind->stored[0].path;
   overlay_.carry(left_behind, *directory->unsettled);
+  if (tree_.is_shared()) left_behind->unsettled->left_by = directory->id;
   journal_.add_node(*directory);
   journal_.seal();
   return {};

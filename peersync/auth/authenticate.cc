@@ -95,7 +95,8 @@ Result<void> check_coverage(const Statement& statement, const http::Headers& hea
   if (!covered.contains("host")) return malformed("the Host header must be signed");
   for (const auto& field : headers) {
     const std::string name = to_lower(field.first);
-    if ((name.starts_with("x-amz-") || name.starts_with("x-minio-")) &&
+    if ((name.starts_with("x-amz-") || name.starts_with("x-minio-") ||
+         name.starts_with("x-xlfs-")) &&
         name != sigv4::kPayloadHeader && !covered.contains(name)) {
       return api_error(ApiCode::kAccessDenied, concat("the header ", name, " must be signed"));
     }

@@ -7,6 +7,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/metadata_keys.h"
+#include "engine/shared_store.h"
 #include "peersync/auth/crypto.h"
 #include "peersync/http/syntax.h"
 #include "peersync/s3/object_headers.h"
@@ -114,6 +115,9 @@ http::Headers headers_for(std::string_view key, const Metadata& user, const Meta
                      ',', value_of(system, keys::kBatch)));
   for (const auto& [system_key, field] : kCarriedFields) {
     if (system.contains(system_key)) headers.set(field, to_base64(value_of(system, system_key)));
+  }
+  if (system.contains(kContinuedKey)) {
+    headers.set(s3::kContinues, http::encode_path(value_of(system, kContinuedKey)));
   }
   return headers;
 }

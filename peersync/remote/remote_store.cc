@@ -9,6 +9,7 @@
 #include "engine/store/guard_list.h"
 #include "peersync/remote/bucket_list.h"
 #include "peersync/remote/object_writer.h"
+#include "peersync/remote/write_order.h"
 
 namespace xlfs::remote {
 namespace {
@@ -153,6 +154,7 @@ class S3Store final : public RemoteStore {
   }
 
   Result<CommittedBatch> commit(Batch batch) override {
+    const auto waves = waves_of(batch.operations);
     const std::vector<Operation>& operations = batch.operations;
     CommittedBatch done{.writer = batch.writer, .committed_at = clock_.now(), .cut = batch.cut};
     done.changes.resize(operations.size());
@@ -161,19 +163,17 @@ class S3Store final : public RemoteStore {
           XLFS_TRY(std::visit([this](const auto& one) { return apply(one); }, operations[i]));
       return {};
     };
-    size_t first = 0;
-    for (; first < operations.size() && std::holds_alternative<MakeBucket>(operations[first]);
-         ++first) {
-      XLFS_TRY(apply_at(first));
-    }
     {
       const std::lock_guard lock(commits_mutex_);
       if (commits_running_++ == 0) writer_.tidy();
       done.id = BatchId{++last_batch_};
     }
-    const Result<void> applied = run_in_parallel(
-        operations.size() - first, kWritesAtOnce, [&](size_t i) { return apply_at(first + i); },
-        is_outage);
+    Result<void> applied;
+    for (const std::vector<size_t>& wave : waves) {
+      applied = run_in_parallel(
+          wave.size(), kWritesAtOnce, [&](size_t i) { return apply_at(wave[i]); }, is_outage);
+      if (!applied) break;
+    }
     --commits_running_;
     XLFS_TRY(applied);
     return done;

@@ -3,6 +3,7 @@
 #include "peersync/api/xml.h"
 #include "peersync/auth/crypto.h"
 #include "peersync/s3/labels.h"
+#include "peersync/s3/mount_attributes.h"
 #include "peersync/s3/part_streams.h"
 #include "peersync/s3/writes.h"
 
@@ -210,6 +211,7 @@ Reply begin_upload(Context& context, Call& call) {
   XLFS_TRY(admit_bytes(context, call, 0));
   Upload upload{.user = XLFS_TRY(new_metadata(call))};
   XLFS_TRY(read_labels(context, call, upload.user, upload.system));
+  XLFS_TRY(carry_continued_attributes(context, call, upload.system));
   upload.replica = XLFS_TRY(replica_id(call));
   upload.encrypt = XLFS_TRY(wants_encryption(context, call));
   if (upload.replica) upload.scheme = scheme_of_original(call.request.headers);

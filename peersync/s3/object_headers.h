@@ -13,6 +13,8 @@ constexpr std::string_view kEncryptionHeader = "x-amz-server-side-encryption";
 constexpr std::string_view kCopySource = "X-Amz-Copy-Source";
 constexpr std::string_view kMetadataDirective = "X-Amz-Metadata-Directive";
 constexpr std::string_view kTaggingDirective = "X-Amz-Tagging-Directive";
+// From a remote mount: the key of the file that a write changes or renames. Other stores ignore it.
+constexpr std::string_view kContinues = "x-xlfs-continues";
 
 // MinIO's replication headers.
 constexpr std::string_view kReplicationRequest = "X-Minio-Source-Replication-Request";

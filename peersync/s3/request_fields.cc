@@ -61,6 +61,7 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
   if (kAlways.contains(name) || name.starts_with("x-amz-meta-") || Checksum::kind_of_header(name)) {
     return true;
   }
+  if (name == kContinues) return describes_version(call);
   if (name == "x-amz-copy-source-range") return call.request.query.contains("uploadId");
   if (name.starts_with("x-amz-copy-source")) return name.find("encryption") == std::string::npos;
   if (name == "x-amz-acl") return value == "private" || value == "bucket-owner-full-control";
@@ -97,7 +98,8 @@ Result<void> check_headers(const Call& call) {
   const bool writes_nothing = call.request.method == "GET" || call.request.method == "HEAD";
   for (const auto& [header, value] : call.request.headers) {
     const std::string name = to_lower(header);
-    const bool is_extension = name.starts_with("x-amz-") || name.starts_with("x-minio-");
+    const bool is_extension =
+        name.starts_with("x-amz-") || name.starts_with("x-minio-") || name == kContinues;
     const bool is_etag_condition = name == "if-match" || name == "if-none-match";
     const bool limits_write = is_etag_condition
                                   ? !takes_etag_conditions(call, name)

@@ -6,6 +6,7 @@
 #include "engine/metadata_keys.h"
 #include "peersync/api/xml.h"
 #include "peersync/s3/labels.h"
+#include "peersync/s3/mount_attributes.h"
 #include "peersync/s3/part_streams.h"
 
 namespace xlfs::s3 {
@@ -112,10 +113,8 @@ Reply copy_object(Context& context, Call& call) {
   XLFS_TRY(read_labels(context, call, put.user, put.system));
   if (!replace_tags) carry(original.user, keys::kTagging, put.user);
   XLFS_TRY(add_copys_checksum(call, *source, put.system));
-  if (!replace || onto_itself) {
-    carry(original.system, keys::kXattrs, put.system);
-    carry(original.system, keys::kDevice, put.system);
-  }
+  XLFS_TRY(carry_continued_attributes(context, call, put.system));
+  if (!replace || onto_itself) carry_mount_attributes(call, source->key, original, put.system);
   if (source->bucket == call.bucket && !onto_itself) {
     put.system.emplace(keys::kSource, concat(format_version_id(original.id), ' ', source->key));
   }
@@ -243,6 +242,7 @@ Reply put_object(Context& context, Call& call) {
   if (const auto& sent = call.payload.checksum()) {
     put.system.emplace(keys::kChecksum, ObjectChecksum{{sent->kind}, sent->bytes}.encode());
   }
+  XLFS_TRY(carry_continued_attributes(context, call, put.system));
   const Stored stored = XLFS_TRY(commit_version(context, call, std::move(put), replica, "Put"));
   if (stored.was_known && !stored.version.id.is_nil()) {
     XLFS_TRY(merge_labels(context, call, stored.version.id));

@@ -169,8 +169,8 @@ def test_presigned_urls_and_a_dropped_upload(site, s3):
     assert request("PUT", "put_object", "k", b"whole").getresponse().status == 200
     assert request("GET", "get_object", "k").getresponse().read() == b"whole"
     assert request("DELETE", "get_object", "k").getresponse().status == 403
-    copying = {"x-amz-copy-source": "bkt/k"}
-    assert request("PUT", "put_object", "copy", b"", copying).getresponse().status == 403
+    for unsigned in ({"x-amz-copy-source": "bkt/k"}, {"x-xlfs-continues": "k"}):
+        assert request("PUT", "put_object", "copy", b"", unsigned).getresponse().status == 403
     assert keys_in(s3) == ["k"]
 
 

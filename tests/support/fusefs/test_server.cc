@@ -40,6 +40,7 @@ Result<Change> TestServer::apply(Operation operation) {
   };
   bool allowed = true;
   if (auto* put = std::get_if<PutVersion>(&operation)) {
+    put->system.erase(std::string(kContinuedKey));
     const OpenVersion* const source = put->same_bytes_as.get();
     allowed = holds(*put, false) &&
               (source == nullptr ||
