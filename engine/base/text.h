@@ -38,6 +38,12 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 
+// "b" of "a/b", and of "a/b/".
+inline std::string_view last_segment_of(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return path.substr(path.rfind('/') + 1);
+}
+
 // With zeros in front, if it is shorter than `width`.
 std::string zero_padded(uint64_t number, size_t width);
 std::string to_hex(std::string_view bytes);

@@ -23,11 +23,6 @@ inline std::string_view object_key_of(std::string_view path) {
   return key_of(path).empty() ? keys::kBucketMarker : key_of(path);
 }
 
-inline std::string_view last_segment_of(std::string_view path) {
-  if (path.ends_with('/')) path.remove_suffix(1);
-  return path.substr(path.rfind('/') + 1);
-}
-
 inline std::string child_path(std::string_view directory, std::string_view segment,
                               bool is_directory) {
   return concat(directory, segment, is_directory ? "/" : "");

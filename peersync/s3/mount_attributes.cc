@@ -6,18 +6,10 @@
 #include "peersync/s3/object_headers.h"
 
 namespace xlfs::s3 {
-namespace {
-
-std::string_view leaf_of(std::string_view key) {
-  if (key.ends_with('/')) key.remove_suffix(1);
-  return key.substr(key.rfind('/') + 1);
-}
-
-}  // namespace
 
 void carry_mount_attributes(const Call& call, std::string_view from_key, const ObjectVersion& from,
                             Metadata& system) {
-  const bool keeps_name = leaf_of(from_key) == leaf_of(call.key);
+  const bool keeps_name = last_segment_of(from_key) == last_segment_of(call.key);
   for (const auto& field : from.system) {
     const std::string& key = field.first;
     if (key == keys::kXattrs || key == keys::kDevice || (key == keys::kName && keeps_name)) {
