@@ -227,7 +227,7 @@ class Model:
         return list(expected)
 
 
-def exercise(model, daemon, operations, midway=None):
+def exercise(model, daemon, operations, midway=None, syncs_before_kill=False):
     """Makes the calls in rounds, and ends each with a sync, a kill or a remount of `daemon`."""
     mounted = model.roots[1]
     done = 0
@@ -249,6 +249,8 @@ def exercise(model, daemon, operations, midway=None):
         paths = list(image(model.roots[0]))
         # Asked of only a few, so that most of the tree is not in the daemon's memory.
         before = identities(mounted, paths[:: 1 + len(paths) // 10])
+        if ending == "kill" and syncs_before_kill:
+            daemon.sync()
         daemon.kill() if ending == "kill" else daemon.stop()
         daemon.start()
         assert identities(mounted, before) == before, f"after {done} calls and a {ending}"
@@ -319,5 +321,6 @@ def test_a_remote_mount_of_a_minio_cluster_outlasts_a_node(lab, plain, while_wri
         assert rsync.wait() == 0
         mount.sync(timeout=300)
 
-    exercise(model, mount, OPERATIONS // 5, midway=lose_a_node_and_copy_a_tree)
+    # A MinIO cluster can lose the object that a PUT was replacing when its client died.
+    exercise(model, mount, OPERATIONS // 5, lose_a_node_and_copy_a_tree, syncs_before_kill=True)
     assert_same_tree(REAL_TREE, mount.mnt / "tree")
