@@ -17,6 +17,9 @@ constexpr std::string_view kBucketMarker = ".xlfs.sys/root/";
 // Followed by an inode number in decimal: the names of a hard-linked file.
 constexpr std::string_view kLinkRecordPrefix = ".xlfs.sys/links/";
 
+// In any bucket: what was rescued from logs that a run of MinIO had made stale.
+constexpr std::string_view kRescuedPrefix = "lost+found.xlfs/";
+
 // User metadata.
 constexpr std::string_view kEtag = "etag";
 constexpr std::string_view kContentType = "content-type";
@@ -59,6 +62,10 @@ constexpr std::string_view kBatch = "x-minio-internal-xlfs-batch";
 // which a writer says with "". A version that replaces a checkpoint takes the checkpoint's.
 constexpr std::string_view kParent = "x-minio-internal-xlfs-parent";
 
+// On a replica from MinIO: the keys of the user metadata, joined by commas, that it did not come
+// with but took from the version before it.
+constexpr std::string_view kInherited = "x-minio-internal-xlfs-inherited";
+
 // Set by the mount.
 // "VERSION_ID KEY" of a version under another key that has some of the same parts.
 constexpr std::string_view kSource = "x-minio-internal-xlfs-source";
@@ -66,6 +73,8 @@ constexpr std::string_view kSource = "x-minio-internal-xlfs-source";
 constexpr std::string_view kCheckpoint = "x-minio-internal-xlfs-checkpoint";
 // The id of the checkpoint that this version replaced.
 constexpr std::string_view kReplaces = "x-minio-internal-xlfs-replaces";
+// The key to which the file that this version or delete marker replaces was renamed.
+constexpr std::string_view kMovedTo = "x-minio-internal-xlfs-moved-to";
 // Extended attributes and ACLs.
 constexpr std::string_view kXattrs = "x-minio-internal-xlfs-xattrs";
 // A device node's number, in decimal.

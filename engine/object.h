@@ -95,6 +95,8 @@ class Part {
   virtual PartId id() const = 0;
   // Fills all of `out` with verified bytes, or fails. The range must lie within the part.
   virtual Result<void> read(uint64_t offset, std::span<char> out) const = 0;
+  // Whether its bytes take memory for as long as it lives.
+  virtual bool is_in_memory() const { return false; }
   // For a staged part, what ObjectStore::recover_part takes after a restart. Otherwise empty.
   virtual std::string reference() const = 0;
 };
@@ -138,6 +140,8 @@ struct BucketInfo {
   bool object_lock = false;
   std::optional<DefaultRetention> default_retention;
   bool encrypts = false;
+  // They could not be read, and nobody has set one since.
+  bool has_lost_settings = false;
 
   // Empty if it is unset.
   std::string_view document(std::string_view setting) const {

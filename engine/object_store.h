@@ -39,6 +39,8 @@ struct StageOptions {
   // The parts of a version have one key: that of `like` if it is encrypted, else the one that this
   // name stands for, in any run of the daemon. Use a random name, such as an upload's id.
   std::string key_name;
+  // How much the writer gathers in memory. A part with another size is only good to be read back.
+  uint64_t block_bytes = kBlockBytes;
 };
 
 // What one name below a prefix stands for. Both an object and a directory may have it.

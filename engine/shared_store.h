@@ -12,6 +12,11 @@ constexpr std::string_view kExpectedEtag = "expected-etag";
 // Likewise in a PutVersion: the key under which the store has this file so far. A store that keeps
 // more of a file than it shows passes that on.
 constexpr std::string_view kContinuedKey = "continued-key";
+// Likewise: set if some of the bytes are still those of the object that the put replaces, so that
+// the mount could not make the put again if that object were lost.
+constexpr std::string_view kNeedsReplaced = "needs-replaced";
+// In the user metadata of an object that the store encrypts. Its other settings start with this.
+constexpr std::string_view kServerEncryption = "x-amz-server-side-encryption";
 
 // What the mount needs to know of an ObjectStore that other hosts write to as well, and that is
 // S3 and no more. Thread-safe.
@@ -37,6 +42,14 @@ class SharedStore {
   // absent key is no error. For kRead the same request brings the first bytes. Hold no lock.
   virtual Result<void> refresh(std::string_view bucket, std::string_view key,
                                Next next = Next::kNothing) = 0;
+
+  // Puts back the objects that the store lost when a write over them broke off. Call it after a
+  // crash or a failed batch, before any key is believed to be absent. Hold no lock.
+  virtual Result<void> recover() = 0;
+
+  // All that a new object must be given to be like the one that is there now, tags included.
+  // Empty for an absent key. Hold no lock.
+  virtual Result<Metadata> all_fields(std::string_view bucket, std::string_view key) = 0;
 
   // Whether a version with this key and metadata could be stored: kNameTooLong or kNoSpace if not.
   // Does no I/O.

@@ -27,10 +27,12 @@ xlfs_unit_tests(peersync engine_support)
 xlfs_unit_tests(catalog engine_support)
 xlfs_unit_tests(fusefs engine_support)
 
-add_library(skewed_clock MODULE support/skewed_clock.cc)
-set_target_properties(skewed_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# It is called before a sanitizer has started.
-target_compile_options(skewed_clock PRIVATE -fno-sanitize=all)
-target_link_options(skewed_clock PRIVATE -fno-sanitize=all)
+# Libraries that tests preload into the daemon. They are called before a sanitizer has started.
+foreach(name other_isal skewed_clock)
+  add_library(${name} MODULE support/${name}.cc)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+endforeach()
 
 add_subdirectory(fuzz)

@@ -9,7 +9,14 @@
 namespace xlfs {
 namespace {
 
-constexpr int kBallastFiles = 32;
+// A piece is a run of files, of which the first has the bytes.
+constexpr int kPieces = 8;
+constexpr int kFilesPerPiece = 4;
+constexpr int kBallastFiles = kPieces * kFilesPerPiece;
+
+std::string ballast_file(int number) {
+  return concat(paths::kBallast, "/", number);
+}
 
 }  // namespace
 
@@ -20,8 +27,9 @@ Reserve reserve_of(const DriveSpace& space) {
 }
 
 Result<void> lay_ballast(Drive& drive) {
-  const std::string last = concat(paths::kBallast, "/", kBallastFiles - 1);
-  if (drive.stat(last, Drive::Wait::kAllowed)) return {};
+  // Pieces go from the last to the first.
+  const auto last = drive.stat(ballast_file(kBallastFiles - kFilesPerPiece), Drive::Wait::kAllowed);
+  if (last && last->size_bytes > 0) return {};
   const DriveSpace space = XLFS_TRY(drive.space());
   const Reserve reserve = reserve_of(space);
   const uint64_t bytes = std::min(space.total_bytes / 16, 16 * kMiB);
@@ -29,17 +37,23 @@ Result<void> lay_ballast(Drive& drive) {
   if (space.total_files != 0 && space.free_files < reserve.files + kBallastFiles) return {};
   XLFS_TRY(make_directories(drive, paths::kBallast));
   for (int i = 0; i < kBallastFiles; ++i) {
-    const auto file = XLFS_TRY(drive.open(concat(paths::kBallast, "/", i), Drive::Open::kCreate));
-    if (i == 0) XLFS_TRY(file->allocate(bytes));
+    const auto file = XLFS_TRY(drive.open(ballast_file(i), Drive::Open::kCreate));
+    if (i % kFilesPerPiece == 0) XLFS_TRY(file->allocate(bytes / kPieces));
   }
   return {};
 }
 
-bool drop_ballast(Drive& drive) {
-  if (!drive.stat(paths::kBallast, Drive::Wait::kAllowed)) return false;
-  if (!remove_tree(drive, paths::kBallast)) return false;
-  // Some file systems hand out freed blocks only after their journal is committed.
-  return drive.sync(paths::kPrivate).ok();
+bool drop_ballast(Drive& drive, BallastUse use) {
+  const int kept_pieces = use == BallastUse::kData ? kPieces / 2 : 0;
+  for (int piece = kPieces; piece-- > kept_pieces;) {
+    bool dropped = false;
+    for (int i = 0; i < kFilesPerPiece; ++i) {
+      dropped = drive.remove_file(ballast_file(piece * kFilesPerPiece + i)).ok() || dropped;
+    }
+    // Some file systems hand out freed blocks only after their journal is committed.
+    if (dropped) return drive.sync(paths::kBallast).ok();
+  }
+  return false;
 }
 
 }  // namespace xlfs

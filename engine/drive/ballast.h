@@ -11,17 +11,22 @@ struct Reserve {
 };
 Reserve reserve_of(const DriveSpace& space);
 
-// Ballast is files that only take up bytes and inodes. They are deleted when the reserve itself is
-// gone, as when something else has filled the disk. This makes them if there is room to spare.
+// Ballast is files that only take up bytes and inodes. They are deleted, a piece at a time, when
+// the reserve itself is gone, as when something else has filled the disk. This makes them if there
+// is room to spare.
 Result<void> lay_ballast(Drive& drive);
-// Whether there was any.
-bool drop_ballast(Drive& drive);
 
-// Runs `action`, and once more if it lacked space and ballast could be dropped.
+// New bytes of files get only half of the ballast, so that there is always a way to remove some.
+enum class BallastUse { kData, kBookkeeping };
+// Whether there was a piece to drop.
+bool drop_ballast(Drive& drive, BallastUse use);
+
+// Runs `action`, and again for as long as it lacks space and ballast can be dropped.
 template <typename Action>
-Result<void> using_ballast(Drive& drive, const Action& action) {
+Result<void> using_ballast(Drive& drive, const Action& action,
+                           BallastUse use = BallastUse::kBookkeeping) {
   Result<void> result = action();
-  if (result.is(ErrorCode::kNoSpace) && drop_ballast(drive)) return action();
+  while (result.is(ErrorCode::kNoSpace) && drop_ballast(drive, use)) result = action();
   return result;
 }
 

@@ -39,6 +39,7 @@ struct FileStatus {
   uint64_t size_bytes = 0;
   uint64_t links = 0;
   uint64_t inode = 0;
+  int64_t modified_ns = 0;
 };
 
 struct DirectoryEntry {

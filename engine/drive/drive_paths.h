@@ -9,6 +9,8 @@
 namespace xlfs::paths {
 
 constexpr const char* kFormatJson = ".minio.sys/format.json";
+constexpr const char* kPoolList = ".minio.sys/pool.bin";
+constexpr const char* kMinioScratch = ".minio.sys/tmp";
 constexpr const char* kSentinel = ".minio.sys/tmp/xlfs-sentinel";
 
 constexpr const char* kPrivate = ".xlfs.sys";
@@ -31,6 +33,11 @@ inline std::string join(std::string_view directory, std::string_view name) {
 inline std::string parent_of(std::string_view path) {
   const size_t slash = path.rfind('/');
   return std::string(slash == std::string_view::npos ? "" : path.substr(0, slash));
+}
+
+// Where one of the directories above went when the epoch ended.
+inline std::string set_aside(uint64_t epoch, std::string_view directory) {
+  return concat(kSetAside, "/epoch-", epoch, directory.substr(directory.rfind('/')));
 }
 
 inline std::string log_directory(uint64_t epoch, std::string_view name) {

@@ -128,7 +128,12 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
     call->lanes[position] = this;
     crew.queue.emplace_back(std::move(call), position);
     if (crew.queue.size() + crew.busy > crew.threads.size() && crew.threads.size() < max_threads) {
-      crew.threads.emplace_back([self = shared_from_this(), &crew] { self->work(crew); });
+      try {
+        crew.threads.emplace_back([self = shared_from_this(), &crew] { self->work(crew); });
+      } catch (const std::system_error&) {
+        // The process may have no more threads. Those that the drive has will get to the job.
+        if (crew.threads.empty()) throw;
+      }
     }
   }
 

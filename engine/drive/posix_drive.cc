@@ -18,6 +18,7 @@
 
 #include "engine/base/descriptor.h"
 #include "engine/base/text.h"
+#include "engine/drive/drive_set.h"
 
 namespace xlfs {
 namespace {
@@ -28,9 +29,21 @@ constexpr mode_t kFileMode = 0600;
 constexpr mode_t kDirectoryMode = 0700;
 // A daemon whose mount has just ended needs a moment to notice and say that it is closing.
 constexpr std::chrono::milliseconds kLiveDaemonGrace(1500);
+constexpr std::chrono::milliseconds kShortagePause(2);
 
 Error would_wait() {
   return {ErrorCode::kBusy, {}};
+}
+
+// Repeats a system call for as long as the process, rather than the drive, lacks what it takes.
+// That passes, since nothing holds a drive's file open while it waits for a client.
+template <typename SystemCall>
+auto outlasting_shortage(const SystemCall& call) {
+  for (;; std::this_thread::sleep_for(kShortagePause)) {
+    const auto result = call();
+    if (result >= 0 || (errno != EMFILE && errno != ENFILE && errno != ENOMEM)) return result;
+    if (!report_progress()) return result;
+  }
 }
 
 // Drops the first `count` bytes from `vectors`, and any empty ones after them.
@@ -60,8 +73,9 @@ class PosixFile final : public DriveFile {
       vectors.push_back({const_cast<char*>(piece.data()), piece.size()});
     std::span<iovec> rest(vectors);
     for (consume(rest, 0); !rest.empty();) {
-      const ssize_t count =
-          ::pwritev(fd_.get(), rest.data(), vector_count(rest), static_cast<off_t>(offset));
+      const ssize_t count = outlasting_shortage([&] {
+        return ::pwritev(fd_.get(), rest.data(), vector_count(rest), static_cast<off_t>(offset));
+      });
       if (count < 0 && errno == EINTR) continue;
       if (count <= 0) return system_error(count < 0 ? errno : EIO, "cannot write " + name_);
       offset += static_cast<uint64_t>(count);
@@ -76,7 +90,7 @@ class PosixFile final : public DriveFile {
       const ssize_t count =
           ::pwrite(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
       if (count == std::ssize(bytes)) return {};
-      if (count < 0 && errno != EINVAL && errno != EINTR) {
+      if (count < 0 && errno != EINVAL && errno != EINTR && errno != ENOMEM) {
         return system_error(errno, "cannot write " + name_);
       }
     }
@@ -129,7 +143,8 @@ class PosixDrive final : public Drive {
       std::filesystem::create_directories(path_, failure);
       if (failure) return system_error(failure.value(), "cannot create the drive " + name_);
     }
-    Descriptor fd(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    Descriptor fd(outlasting_shortage(
+        [&] { return ::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC); }));
     struct stat status {};
     if (fd.get() < 0 || ::fstat(fd.get(), &status) != 0) {
       return system_error(errno, "cannot open the drive " + name_);
@@ -220,12 +235,15 @@ class PosixDrive final : public Drive {
 
   Result<size_t> read_direct(const std::string& path, uint64_t offset,
                              std::span<char> buffer) override {
-    if (const auto fd = open_path(path, O_RDONLY | O_DIRECT)) {
+    Descriptor fd = XLFS_TRY(open_path(path, O_RDONLY));
+    if (::fcntl(fd.get(), F_SETFL, O_DIRECT | (may_hide_access_ ? O_NOATIME : 0)) == 0) {
       const ssize_t count =
-          ::pread(fd->get(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
+          ::pread(fd.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
       if (count >= 0) return static_cast<size_t>(count);
+      if (errno != EINVAL && errno != EINTR) return failure("read", path);
     }
     // Some file systems have no direct reads, or want another alignment.
+    fd = Descriptor();
     return read(path, offset, {&buffer, 1}, Wait::kAllowed);
   }
 
@@ -234,7 +252,8 @@ class PosixDrive final : public Drive {
     struct stat status {};
     if (::fstat(fd.get(), &status) != 0) return failure("examine", path);
     return FileStatus{S_ISDIR(status.st_mode), static_cast<uint64_t>(status.st_size),
-                      status.st_nlink, status.st_ino};
+                      status.st_nlink, status.st_ino,
+                      status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
   }
 
   Result<std::vector<DirectoryEntry>> list(const std::string& path) override {
@@ -357,6 +376,11 @@ class PosixDrive final : public Drive {
   }
 
   int open_at(int directory, const char* path, int flags, Wait wait) {
+    const auto open = [&] { return try_open_at(directory, path, flags, wait); };
+    return wait == Wait::kNever ? open() : outlasting_shortage(open);
+  }
+
+  int try_open_at(int directory, const char* path, int flags, Wait wait) {
     flags |= O_CLOEXEC | O_NOFOLLOW;
     const mode_t mode = (flags & O_CREAT) != 0 ? kFileMode : 0;
     if (has_openat2_) {

@@ -47,7 +47,8 @@ void SpaceMeter::note_written(Need written) {
 }
 
 SpaceMeter::Need SpaceMeter::need_for(uint64_t bytes, uint64_t objects) const {
-  return {bytes / drives_.data_shards() + objects * kBytesPerObject, objects * kFilesPerObject};
+  const uint64_t data_bytes = bytes / drives_.data_shards();
+  return {data_bytes + objects * kBytesPerObject, objects * kFilesPerObject, data_bytes};
 }
 
 DriveMask SpaceMeter::with_room(Need need, UseReserve use_reserve) const {
@@ -70,8 +71,16 @@ Result<void> SpaceMeter::check(Need need, UseReserve use_reserve) const {
   const DriveMask roomy = with_room(need, use_reserve);
   if (roomy.count() >= drives_.write_quorum()) return {};
   XLFS_TRY(drives_.check_write_quorum(drives_.online()));
-  return Error{ErrorCode::kNoSpace,
-               "the drives are out of bytes or inodes; delete files, or purge old versions"};
+  const Error full{
+      ErrorCode::kNoSpace,
+      "no space left: the drives are out of bytes or inodes; delete files, or purge old versions"};
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  if (now >= next_complaint_) {
+    next_complaint_ = now + std::chrono::minutes(1);
+    logger_.error(full.message);
+  }
+  return full;
 }
 
 DriveSpace SpaceMeter::space_of(int position) const {

@@ -14,16 +14,19 @@ class SpaceMeter {
   struct Need {
     uint64_t bytes = 0;
     uint64_t files = 0;
+    // Those of `bytes` that are contents, rather than metadata.
+    uint64_t data_bytes = 0;
   };
   enum class UseReserve { kNo, kYes };
 
-  explicit SpaceMeter(DriveSet& drives) : drives_(drives) {}
+  SpaceMeter(DriveSet& drives, const Logger& logger) : drives_(drives), logger_(logger) {}
 
   void measure();
   void record(int position, const DriveSpace& space);
   void note_written(Need written);
 
-  // kNoSpace unless a write quorum of drives has room. Does no I/O.
+  // kNoSpace unless a write quorum of drives has room, which is logged once a minute at most. Asks
+  // no drive.
   Result<void> check(Need need, UseReserve use_reserve) const;
   // The online drives that have room.
   DriveMask with_room(Need need, UseReserve use_reserve) const;
@@ -38,7 +41,9 @@ class SpaceMeter {
   uint64_t sharers_of(int position) const;
 
   DriveSet& drives_;
+  const Logger& logger_;
   mutable std::mutex mutex_;
+  mutable std::chrono::steady_clock::time_point next_complaint_;
   std::array<DriveSpace, kMaxDrives> spaces_{};
 };
 

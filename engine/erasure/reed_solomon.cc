@@ -11,15 +11,9 @@ namespace {
 
 using Matrix = std::vector<unsigned char>;
 
-// ISA-L expands each coefficient into a table of this size.
+// The most that ISA-L's tables take for each coefficient. How they are laid out depends on its
+// version and on the processor, so they are only ever made and used whole.
 constexpr size_t kTableBytes = 32;
-
-// The rows for `data` data shards and as many parity shards as can follow. A row does not depend
-// on how many come after it.
-struct Code {
-  Matrix rows;
-  Matrix tables;
-};
 
 Matrix invert(Matrix square, int order) {
   Matrix inverse(square.size());
@@ -27,7 +21,9 @@ Matrix invert(Matrix square, int order) {
   return inverse;
 }
 
-Code make_code(int data) {
+// The rows for `data` data shards and as many parity shards as can follow. A row does not depend
+// on how many come after it.
+Matrix make_rows(int data) {
   const auto width = static_cast<size_t>(data);
   Matrix vandermonde(kMaxDrives * width);
   for (size_t row = 0; row < kMaxDrives; ++row) {
@@ -38,27 +34,26 @@ Code make_code(int data) {
     }
   }
   const Matrix top = invert(Matrix(vandermonde.data(), vandermonde.data() + width * width), data);
-  Code code{Matrix(vandermonde.size()), Matrix(vandermonde.size() * kTableBytes)};
-  for (size_t cell = 0; cell < code.rows.size(); ++cell) {
+  Matrix rows(vandermonde.size());
+  for (size_t cell = 0; cell < rows.size(); ++cell) {
     for (size_t i = 0; i < width; ++i) {
-      code.rows[cell] ^=
-          gf_mul(vandermonde[cell - cell % width + i], top[i * width + cell % width]);
+      rows[cell] ^= gf_mul(vandermonde[cell - cell % width + i], top[i * width + cell % width]);
     }
   }
-  ec_init_tables(data, kMaxDrives, code.rows.data(), code.tables.data());
-  return code;
+  return rows;
 }
 
-const Code& code_for(int data) {
-  static const auto* const kCodes = [] {
-    auto* codes = new std::array<Code, kMaxDrives + 1>;
-    for (int count = 1; count <= kMaxDrives; ++count) (*codes)[count] = make_code(count);
-    return codes;
+const Matrix& rows_for(int data) {
+  static const auto* const kRows = [] {
+    auto* rows = new std::array<Matrix, kMaxDrives + 1>;
+    for (int count = 1; count <= kMaxDrives; ++count) (*rows)[count] = make_rows(count);
+    return rows;
   }();
-  return (*kCodes)[data];
+  return (*kRows)[data];
 }
 
-void multiply(const unsigned char* tables, size_t size, std::span<const char* const> inputs,
+// `rows` has a coefficient for each input of each output.
+void multiply(const unsigned char* rows, size_t size, std::span<const char* const> inputs,
               std::span<char* const> outputs) {
   if (outputs.empty() || size == 0) return;
   // ISA-L's signature lacks const.
@@ -68,24 +63,26 @@ void multiply(const unsigned char* tables, size_t size, std::span<const char* co
     in[i] = reinterpret_cast<unsigned char*>(const_cast<char*>(inputs[i]));
   }
   for (size_t i = 0; i < outputs.size(); ++i) out[i] = reinterpret_cast<unsigned char*>(outputs[i]);
-  ec_encode_data(static_cast<int>(size), static_cast<int>(inputs.size()),
-                 static_cast<int>(outputs.size()), const_cast<unsigned char*>(tables), in.data(),
-                 out.data());
+  const auto width = static_cast<int>(inputs.size());
+  const auto height = static_cast<int>(outputs.size());
+  Matrix tables(inputs.size() * outputs.size() * kTableBytes);
+  ec_init_tables(width, height, const_cast<unsigned char*>(rows), tables.data());
+  ec_encode_data(static_cast<int>(size), width, height, tables.data(), in.data(), out.data());
 }
 
 }  // namespace
 
 void encode_parity(const Layout& layout, size_t size, std::span<const char* const> data, int first,
                    std::span<char* const> outputs) {
-  const size_t offset = static_cast<size_t>(first) * data.size() * kTableBytes;
-  multiply(code_for(layout.data).tables.data() + offset, size, data, outputs);
+  multiply(rows_for(layout.data).data() + static_cast<size_t>(first) * data.size(), size, data,
+           outputs);
 }
 
 std::string decode_block(const Layout& layout, size_t block_size,
                          std::span<const std::string_view> shards) {
   const auto width = static_cast<size_t>(layout.data);
   const size_t size = layout.shard_size(block_size);
-  const Matrix& rows = code_for(layout.data).rows;
+  const Matrix& rows = rows_for(layout.data);
   std::string block(size * width, '\0');
   std::vector<const char*> inputs;
   Matrix square;
@@ -110,11 +107,7 @@ std::string decode_block(const Layout& layout, size_t block_size,
                   inverse.data() + (shard + 1) * width);
     outputs.push_back(place);
   }
-  if (!outputs.empty()) {
-    Matrix tables(wanted.size() * kTableBytes);
-    ec_init_tables(layout.data, static_cast<int>(outputs.size()), wanted.data(), tables.data());
-    multiply(tables.data(), size, inputs, outputs);
-  }
+  multiply(wanted.data(), size, inputs, outputs);
   block.resize(block_size);
   return block;
 }

@@ -57,7 +57,7 @@ struct LogGeneration::FileWrite {
 };
 
 SegmentPool::File SegmentPool::take() {
-  if (free_.empty()) return {next_name_++, false};
+  if (free_.empty()) return {new_name(), false};
   const File file = free_.front();
   free_.pop_front();
   return file;

@@ -18,7 +18,10 @@ class SegmentPool {
     bool prewritten = false;
   };
 
+  size_t size() const { return free_.size(); }
   File take();
+  // A name that no file has.
+  uint64_t new_name() { return next_name_++; }
   void give(File file);
   // Keeps take() from making up this name.
   void note_name(uint64_t name) { next_name_ = std::max(next_name_, name + 1); }
@@ -46,6 +49,7 @@ class LogGeneration {
   const LogHead& head() const { return head_; }
   DriveMask mirrors() const { return mirrors_; }
   Sequence last() const { return last_; }
+  size_t segment_count() const { return first_records_.size(); }
   uint64_t backlog_bytes(int position) const {
     return copies_[position].backlog_bytes + open_piece_.size();
   }

@@ -65,11 +65,18 @@ Gathered<Survey> survey_all(DriveSet& drives, DriveMask which, const MirroredLog
 MirroredLog::MirroredLog(DriveSet& drives, MirroredLogOptions options)
     : drives_(drives), options_(std::move(options)) {}
 
-Result<std::unique_ptr<MirroredLog>> MirroredLog::open(DriveSet& drives, MirroredLogOptions options,
-                                                       const Logger& logger) {
+Result<std::unique_ptr<MirroredLog>> MirroredLog::open_to_read(DriveSet& drives,
+                                                               MirroredLogOptions options,
+                                                               const Logger& logger) {
   options.segment_bytes = std::clamp(options.segment_bytes, kMinSegmentBytes, kMaxSegmentBytes);
   std::unique_ptr<MirroredLog> log(new MirroredLog(drives, std::move(options)));
   XLFS_TRY(log->recover(logger));
+  return log;
+}
+
+Result<std::unique_ptr<MirroredLog>> MirroredLog::open(DriveSet& drives, MirroredLogOptions options,
+                                                       const Logger& logger) {
+  auto log = XLFS_TRY(open_to_read(drives, std::move(options), logger));
   // A site that cannot be written must still be read, and the first write tries this again.
   const auto renewed = log->renew(std::clamp(drives.online().count(), 1, drives.parity() + 1));
   if (!renewed) logger.warn("cannot write to a log yet: " + renewed.error().message);
@@ -275,7 +282,36 @@ Result<void> MirroredLog::write_out(bool every_mirror) {
   DriveMask full;
   if (!judge(generation_->write(due), full)) return renew(wanted, full);
   published_ = framed_;
+  keep_spares();
   return {};
+}
+
+// A spare only claims its space. A drive that has none to give is asked again at the next segment.
+void MirroredLog::keep_spares() {
+  const size_t live = generation_->segment_count();
+  if (std::exchange(spared_segments_, live) == live) return;
+  std::array<std::vector<uint64_t>, kMaxDrives> names;
+  DriveMask lacking;
+  for (const int position : generation_->mirrors()) {
+    while (pools_[position].size() + names[position].size() < live) {
+      names[position].push_back(pools_[position].new_name());
+      lacking.add(position);
+    }
+  }
+  const auto make = [names, options = options_](Drive& drive, int position) -> Result<void> {
+    for (const uint64_t name : names[position]) {
+      XLFS_TRY(report_progress());
+      const auto file =
+          XLFS_TRY(drive.open(concat(options.directory, "/", name), Drive::Open::kCreate));
+      XLFS_TRY(file->allocate(options.segment_bytes));
+    }
+    return {};
+  };
+  if (lacking.empty()) return;
+  drives_.run(lacking, make);
+  for (const int position : lacking) {
+    for (const uint64_t name : names[position]) pools_[position].give({name, false});
+  }
 }
 
 Result<void> MirroredLog::publish(Sequence last) {
@@ -368,7 +404,8 @@ Result<void> MirroredLog::trim(Sequence first) {
 
   std::array<std::vector<SegmentPool::File>, kMaxDrives> surplus;
   for (const int position : generation_->mirrors()) {
-    surplus[position] = pools_[position].take_surplus(kSpareSegments);
+    surplus[position] =
+        pools_[position].take_surplus(std::max(kSpareSegments, generation_->segment_count()));
   }
   drives_.run(
       generation_->mirrors(),

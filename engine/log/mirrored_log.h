@@ -16,12 +16,17 @@ struct MirroredLogOptions {
 
 // A RecordLog on parity + 1 online drives. When one of them fails, the live records are copied to
 // a new generation on others. Each opening starts a generation too, so that what it found cannot
-// change afterwards.
+// change afterwards. Each mirror keeps as many spare segments as live ones, so that the copy can be
+// made on drives that something else has filled.
 class MirroredLog final : public RecordLog {
  public:
   // The drives and logger must outlive the log.
   static Result<std::unique_ptr<MirroredLog>> open(DriveSet& drives, MirroredLogOptions options,
                                                    const Logger& logger);
+  // Writes nothing. Only read() may be called.
+  static Result<std::unique_ptr<MirroredLog>> open_to_read(DriveSet& drives,
+                                                           MirroredLogOptions options,
+                                                           const Logger& logger);
 
   Sequence append(std::string_view record) override { return append_owned(std::string(record)); }
   Result<void> publish(Sequence last) override;
@@ -45,6 +50,7 @@ class MirroredLog final : public RecordLog {
   // These need write_mutex_.
   bool needs_renewal() const;
   Result<void> write_out(bool every_mirror);
+  void keep_spares();
   Result<void> renew(int fewest_mirrors, DriveMask full = {});
   Result<void> copy_records(LogGeneration& next, DriveMask& full);
   Result<void> survey_pools(DriveMask drives, DriveMask& full);
@@ -64,6 +70,8 @@ class MirroredLog final : public RecordLog {
   SegmentPools pools_;
   std::unique_ptr<LogGeneration> generation_;
   uint64_t promised_ = 0;
+  // How many live segments there were when the spares were last counted.
+  size_t spared_segments_ = 0;
   // Whether frames may be added to this generation.
   bool appendable_ = false;
   // As they were when it began. A mirror that has been away since may lack some of it.

@@ -5,6 +5,7 @@
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/dare.h"
+#include "engine/meta/posix_metadata.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 
@@ -133,6 +134,7 @@ ObjectVersion view_of(StoredVersion version) {
   view.user = std::move(version.user);
   view.system = std::move(version.system);
   std::erase_if(view.system, [](const auto& field) { return is_private_key(field.first); });
+  fit_mode_to_acl(view.user, view.system);
   return view;
 }
 

@@ -73,13 +73,16 @@ void decode_marker(const msgpack::object& object, StoredVersion& out) {
   }
 }
 
-Result<void> decode_object(const msgpack::object& object, StoredVersion& out) {
+Result<void> decode_object(const msgpack::object& object, StoredVersion& out,
+                           int64_t& shard_number) {
   std::span<const msgpack::object> distribution, numbers, sizes, plain_sizes;
   for (const auto& field : fields_of(object)) {
     const std::string_view name = bytes_of(field.key);
     const msgpack::object& value = field.val;
-    if (decode_marker_field(name, value, out) || name == "EcIndex") continue;
-    if (name == "DDir") {
+    if (decode_marker_field(name, value, out)) continue;
+    if (name == "EcIndex") {
+      shard_number = integer_of(value);
+    } else if (name == "DDir") {
       out.data_directory = uuid_of(value);
     } else if (name == "EcAlgo" || name == "CSumAlgo") {
       if (integer_of(value) != 1) return legacy();
@@ -129,7 +132,7 @@ Result<void> decode_object(const msgpack::object& object, StoredVersion& out) {
   return {};
 }
 
-Result<StoredVersion> decode_version(std::string_view packed) {
+Result<StoredVersion> decode_entry(std::string_view packed, int64_t& shard_number) {
   MsgpackReader in(packed);
   StoredVersion version;
   int64_t type = 0;
@@ -154,11 +157,20 @@ Result<StoredVersion> decode_version(std::string_view packed) {
   if (version.delete_marker && marker != nullptr) {
     decode_marker(*marker, version);
   } else if (type == kObjectType && object != nullptr) {
-    XLFS_TRY(decode_object(*object, version));
+    XLFS_TRY(decode_object(*object, version, shard_number));
   } else {
     return damaged();
   }
   return version;
+}
+
+// `shard_number` is all that differs from drive to drive.
+Result<StoredVersion> decode_version(std::string_view packed, int64_t& shard_number) {
+  try {
+    return decode_entry(packed, shard_number);
+  } catch (const std::exception&) {
+    return damaged();
+  }
 }
 
 }  // namespace
@@ -173,6 +185,10 @@ bool StoredVersion::is_free() const {
 
 bool StoredVersion::has_data() const {
   return !delete_marker && !is_tiered() && !marks::is_hidden(system);
+}
+
+bool StoredVersion::may_have_part_files() const {
+  return has_data() && (!is_inline() || size_bytes > 0);
 }
 
 void sort_versions(std::vector<StoredVersion>& versions) {
@@ -261,11 +277,8 @@ void XlMeta::parse_inline_data(std::string_view bytes) {
 }
 
 Result<StoredVersion> XlMeta::version(size_t index) const {
-  try {
-    return decode_version(entries_[index].packed);
-  } catch (const std::exception&) {
-    return damaged();
-  }
+  int64_t shard_number = 0;
+  return decode_version(entries_[index].packed, shard_number);
 }
 
 Result<std::vector<StoredVersion>> XlMeta::versions(size_t first, size_t end) const {
@@ -276,7 +289,13 @@ Result<std::vector<StoredVersion>> XlMeta::versions(size_t first, size_t end) co
   return all;
 }
 
-std::string_view XlMeta::inline_shard(const StoredVersion& wanted) const {
+// A shard's hash does not cover its number, so one that was copied from another drive looks sound.
+std::string_view XlMeta::inline_shard(const StoredVersion& version, int position) const {
+  const auto [shard, number] = find_inline_shard(version);
+  return number == version.layout.shard_at[position] + 1 ? shard : std::string_view();
+}
+
+std::pair<std::string_view, int64_t> XlMeta::find_inline_shard(const StoredVersion& wanted) const {
   // The search starts where the version is if the entries are in order, as they should be.
   size_t start = 0;
   for (size_t step = std::bit_floor(size()); step > 0; step /= 2) {
@@ -286,10 +305,11 @@ std::string_view XlMeta::inline_shard(const StoredVersion& wanted) const {
     const size_t i = (start + tried) % size();
     if (entries_[i].header.id != wanted.id || entries_[i].inline_shard.empty()) continue;
     // A stale drive may have other bytes, with good hashes, under the same id.
-    const auto own = version(i);
+    int64_t number = 0;
+    const auto own = decode_version(entries_[i].packed, number);
     if (own && own->stamp == wanted.stamp && own->data_directory == wanted.data_directory &&
         own->layout == wanted.layout) {
-      return entries_[i].inline_shard;
+      return {entries_[i].inline_shard, number};
     }
   }
   return {};

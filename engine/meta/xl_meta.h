@@ -46,6 +46,8 @@ struct StoredVersion {
   bool has_data() const;
   bool has_inline_data() const { return has_data() && is_inline(); }
   bool has_part_files() const { return has_data() && !is_inline(); }
+  // MinIO's copy of an inline object keeps the flag even where it puts the bytes in files.
+  bool may_have_part_files() const;
 
   friend bool operator==(const StoredVersion&, const StoredVersion&) = default;
 };
@@ -75,8 +77,12 @@ class XlMeta {
   Result<std::vector<StoredVersion>> versions(size_t first = 0, size_t end = SIZE_MAX) const;
   // Equal for drives that hold the same entries.
   uint64_t fingerprint() const { return fingerprint_; }
-  // What this drive holds inline for exactly this version: unverified, and empty if nothing.
-  std::string_view inline_shard(const StoredVersion& version) const;
+  // What the file holds inline for exactly this version: unverified, and empty if nothing, or if
+  // it is the shard of another drive than the one at `position`.
+  std::string_view inline_shard(const StoredVersion& version, int position) const;
+  bool has_inline_shard(const StoredVersion& version) const {
+    return find_inline_shard(version).second != 0;
+  }
   size_t size_bytes() const { return bytes_->size(); }
   // Whether its entries are packed as xlfs packs them, so that they can be copied as they are.
   bool has_present_form() const { return has_present_form_; }
@@ -93,6 +99,8 @@ class XlMeta {
     std::string_view inline_shard;
   };
 
+  // With the shard's number, which counts from 1 and is 0 if there is none.
+  std::pair<std::string_view, int64_t> find_inline_shard(const StoredVersion& version) const;
   Result<void> parse_entries(std::string_view body);
   void parse_inline_data(std::string_view bytes);
 

@@ -22,6 +22,7 @@ class EncryptedPart final : public BoundedPart {
   const PartPtr& stored() const { return stored_; }
   const Keying& keying() const { return keying_; }
   std::string reference() const override { return reference_; }
+  bool is_in_memory() const override { return stored_->is_in_memory(); }
 
  private:
   Result<void> read_within(uint64_t offset, std::span<char> out) const override;

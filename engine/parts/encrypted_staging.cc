@@ -60,10 +60,10 @@ class EncryptedStaging::Writer final : public PartWriter {
  private:
   // A number is spent even if the write fails, so no nonce is ever used twice.
   Result<void> write(std::string_view plain, bool ends) {
-    sealed_.clear();
-    sealer_.seal(packages_, plain, ends, sealed_);
+    std::string sealed;
+    sealer_.seal(packages_, plain, ends, sealed);
     packages_ += (plain.size() + dare::kPlainBytes - 1) / dare::kPlainBytes;
-    return stored_->append(sealed_);
+    return stored_->append(sealed);
   }
 
   const EncryptedStaging& staging_;
@@ -73,7 +73,6 @@ class EncryptedStaging::Writer final : public PartWriter {
   const dare::Sealer sealer_;
   uint64_t packages_ = 0;
   std::string waiting_;
-  std::string sealed_;
 };
 
 PartPtr EncryptedStaging::wrap(PartPtr staged, PartId id, EncryptedPart::Keying keying) const {
@@ -85,7 +84,9 @@ PartPtr EncryptedStaging::wrap(PartPtr staged, PartId id, EncryptedPart::Keying 
 }
 
 Result<std::unique_ptr<PartWriter>> EncryptedStaging::stage(const StageOptions& options) {
-  StageOptions stored{.like = stored_form(options.like), .settling = options.settling};
+  StageOptions stored{.like = stored_form(options.like),
+                      .settling = options.settling,
+                      .block_bytes = options.block_bytes};
   if (!options.encrypt) {
     stored.id = options.id;
     return staging_.stage(stored);
@@ -112,9 +113,11 @@ Result<void> EncryptedStaging::flush(std::span<const PartPtr> parts) {
   return staging_.flush(stored);
 }
 
-Result<PartPtr> EncryptedStaging::recover(std::string_view reference, bool flushed) {
+Result<PartPtr> EncryptedStaging::recover(std::string_view reference, bool flushed,
+                                          std::string_view directory) {
   Decoder in(reference);
-  if (in.number() != kEncryptedReferenceVersion) return staging_.recover(reference, flushed);
+  if (in.number() != kEncryptedReferenceVersion)
+    return staging_.recover(reference, flushed, directory);
   const std::string_view staged = in.bytes();
   const auto id = Uuid::from_bytes(in.bytes());
   const std::string_view sealed_key = in.bytes();
@@ -123,8 +126,8 @@ Result<PartPtr> EncryptedStaging::recover(std::string_view reference, bool flush
   if (!in.ok() || !id) return damaged;
   keying.object_key = XLFS_TRY(ring_.decrypt_record(sealed_key));
   if (keying.object_key.size() != crypto::kKeyBytes) return damaged;
-  return std::make_shared<EncryptedPart>(XLFS_TRY(staging_.recover(staged, flushed)), PartId{*id},
-                                         std::move(keying), std::string(reference));
+  return std::make_shared<EncryptedPart>(XLFS_TRY(staging_.recover(staged, flushed, directory)),
+                                         PartId{*id}, std::move(keying), std::string(reference));
 }
 
 }  // namespace xlfs

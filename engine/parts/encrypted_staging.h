@@ -15,7 +15,8 @@ class EncryptedStaging {
   Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options);
   Result<PartPtr> restage(const PartPtr& part);
   Result<void> flush(std::span<const PartPtr> parts);
-  Result<PartPtr> recover(std::string_view reference, bool flushed);
+  Result<PartPtr> recover(std::string_view reference, bool flushed,
+                          std::string_view directory = paths::kStaged);
 
  private:
   class Writer;

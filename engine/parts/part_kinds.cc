@@ -56,14 +56,14 @@ ShardFiles VersionPart::files() const {
       concat(directory_->bucket_trash, std::string_view(in_place).substr(in_place.find('/')));
   return {layout(),
           size_bytes(),
-          {in_place, paths::kPending + below, in_place, in_trash, in_removed_bucket},
+          {in_place, directory_->pending + below, in_place, in_trash, in_removed_bucket},
           object,
           concat(object, "/", directory_->name.str(), "/", part_file_name(next_.number)),
           next_.size_bytes};
 }
 
 std::string StagedFile::path() const {
-  return paths::join(paths::kStaged, name);
+  return paths::join(directory, name);
 }
 
 std::string PartReference::encode() const {

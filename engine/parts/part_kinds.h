@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/drive/drive_paths.h"
 #include "engine/meta/xl_meta.h"
 #include "engine/parts/pins.h"
 #include "engine/parts/shard_reader.h"
@@ -31,6 +32,7 @@ class MemoryPart final : public BoundedPart {
   MemoryPart(SharedBytes bytes, PartId id)
       : BoundedPart(bytes->size(), id), bytes_(std::move(bytes)) {}
   const SharedBytes& bytes() const { return bytes_; }
+  bool is_in_memory() const override { return true; }
 
  private:
   Result<void> read_within(uint64_t offset, std::span<char> out) const override;
@@ -87,6 +89,8 @@ struct DataDirectory {
   // Where the whole bucket goes if it is removed.
   std::string bucket_trash;
   std::array<Pin, 2> pins;
+  // Where it is until it has been moved into place.
+  std::string pending = paths::kPending;
 };
 
 class VersionPart final : public FilePart {
@@ -112,6 +116,7 @@ class VersionPart final : public FilePart {
 
 // One name in the staged directory, kept on the drives while this lives.
 struct StagedFile {
+  std::string directory = paths::kStaged;
   std::string name;
   Layout layout;
   Pin pin;

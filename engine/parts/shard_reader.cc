@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/base/memory_budget.h"
 #include "engine/base/text.h"
 #include "engine/drive/file_operations.h"
 #include "engine/erasure/bitrot.h"
@@ -10,7 +11,7 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kCacheBytes = 24 * kMiB;
+constexpr uint64_t kCacheBytes = share_of_memory(MemoryUse::kShardCache);
 constexpr uint64_t kCacheEntryOverheadBytes = 512;
 // A reader comes back for the rest of a shard soon, or not at all.
 constexpr std::chrono::seconds kCacheLifetime(10);

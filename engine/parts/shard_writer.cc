@@ -1,7 +1,9 @@
 #include "engine/parts/shard_writer.h"
 
 #include <cstring>
+#include <mutex>
 
+#include "engine/base/memory_budget.h"
 #include "engine/drive/ballast.h"
 #include "engine/drive/direct_memory.h"
 #include "engine/erasure/bitrot.h"
@@ -9,22 +11,47 @@
 
 namespace xlfs {
 
-// Shared with one drive's job. Frames are not aligned, so each write starts with the end of the one
-// before, from the start of its last page.
-struct ShardWriter::Output {
-  static size_t size_for(size_t shard_bytes) {
+// What the drives write of one block: a stride for each. The last job to end gives it back.
+class ShardWriter::Frames {
+ public:
+  static size_t stride_for(size_t shard_bytes) {
     return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
   }
 
-  Output(std::shared_ptr<DirectMemory> whole, size_t offset)
-      : memory(std::move(whole)), start(offset) {}
-  char* data() const { return memory->data() + start; }
+  Frames(size_t stride, int drives, bool is_whole_block, MemoryLease lease)
+      : stride_(stride),
+        reused_bytes_(is_whole_block ? stride * drives : 0),
+        lease_(std::move(lease)) {
+    std::unique_lock lock(spares().mutex);
+    auto spare = spares().by_size.extract(reused_bytes_);
+    lock.unlock();
+    memory_ = spare ? std::move(spare.mapped()) : std::make_unique<DirectMemory>(stride * drives);
+  }
+  ~Frames() {
+    const std::lock_guard lock(spares().mutex);
+    if (reused_bytes_ != 0) spares().by_size.emplace(reused_bytes_, std::move(memory_));
+    if (spares().by_size.size() > kMaxSpares) spares().by_size.erase(spares().by_size.begin());
+  }
 
-  const std::shared_ptr<DirectMemory> memory;
-  const size_t start;
-  // Without the padding.
-  size_t filled_bytes = 0;
-  std::unique_ptr<DriveFile> file;
+  char* of(int position) const { return memory_->data() + stride_ * position; }
+
+ private:
+  static constexpr size_t kMaxSpares = 6;
+
+  // Fresh pages for each block would cost more than encoding it.
+  struct Spares {
+    std::mutex mutex;
+    std::multimap<size_t, std::unique_ptr<DirectMemory>> by_size;
+  };
+  static Spares& spares() {
+    static auto* const kSpares = new Spares;
+    return *kSpares;
+  }
+
+  const size_t stride_;
+  const size_t reused_bytes_;
+  const MemoryLease lease_;
+  std::unique_ptr<DirectMemory> memory_;
 };
 
 ShardWriter::ShardWriter(DriveSet& drives, const Layout& layout, std::string path,
@@ -40,8 +67,6 @@ void ShardWriter::drop_failed(const Outcomes& outcomes) {
     if (error.code != ErrorCode::kNoSpace) drives_.set_offline(position, error);
     failure_ = error;
     targets_.remove(position);
-    // The drive may still be reading its buffer.
-    outputs_[position].reset();
   }
 }
 
@@ -54,42 +79,33 @@ void ShardWriter::collect_all() {
   written_bytes_ = taken_bytes_;
 }
 
-char* ShardWriter::next_shard(int position, size_t size_bytes) {
+void ShardWriter::start_write(int position, const std::shared_ptr<const Frames>& frames,
+                              size_t shard_bytes, bool is_whole_block) {
+  char* const start = frames->of(position);
+  const size_t lead = last_pages_[position].copy(start, kDirectAlignment);
+  std::memcpy(start + lead, hash_shard({start + lead + kHashBytes, shard_bytes}).data(),
+              kHashBytes);
+  const size_t filled = shard_bytes == 0 ? 0 : lead + kHashBytes + shard_bytes;
+  const std::string_view bytes(start, is_whole_block ? align_for_direct(filled) : filled);
+  std::memset(start + filled, 0, bytes.size() - filled);
+  last_pages_[position].assign(start + filled - filled % kDirectAlignment, start + filled);
   collect(position);
-  std::shared_ptr<Output>& output = outputs_[position];
-  if (!output) {
-    output =
-        std::make_shared<Output>(std::make_shared<DirectMemory>(Output::size_for(size_bytes)), 0);
-  }
-  const size_t lead = offset_ % kDirectAlignment;
-  if (targets_.has(position)) {
-    std::memmove(output->data(), output->data() + output->filled_bytes - lead, lead);
-  }
-  return output->data() + lead + kHashBytes;
-}
-
-void ShardWriter::start_write(int position, size_t shard_bytes, bool is_whole_block) {
   if (!targets_.has(position)) return;
-  const std::shared_ptr<Output>& output = outputs_[position];
-  const size_t lead = offset_ % kDirectAlignment;
-  char* const frame = output->data() + lead;
-  std::memcpy(frame, hash_shard({frame + kHashBytes, shard_bytes}).data(), kHashBytes);
-  const size_t filled = output->filled_bytes =
-      shard_bytes == 0 ? 0 : lead + kHashBytes + shard_bytes;
-  const std::string_view bytes(output->data(), is_whole_block ? align_for_direct(filled) : filled);
-  std::memset(output->data() + filled, 0, bytes.size() - filled);
   padded_bytes_ = std::max(padded_bytes_, offset_ - lead + bytes.size());
 
-  const auto job = [output, path = path_, offset = offset_ - lead, bytes, is_whole_block,
+  // A call outlives its job until it is collected, and must not keep the frames for so long.
+  const auto job = [held = std::make_shared<std::shared_ptr<const Frames>>(frames), path = path_,
+                    how = offset_ == 0 ? Drive::Open::kCreate : Drive::Open::kExisting,
+                    offset = offset_ - lead, bytes, is_whole_block,
                     may_drop = may_drop_ballast_](Drive& drive, int) {
+    const std::shared_ptr<const Frames> in_use = std::move(*held);
     const auto write = [&]() -> Result<void> {
-      if (!output->file) output->file = XLFS_TRY(drive.open(path, Drive::Open::kCreate));
+      const auto file = XLFS_TRY(drive.open(path, how));
       if (bytes.empty()) return {};
       XLFS_TRY(report_progress());
-      return is_whole_block ? output->file->write_direct(offset, bytes)
-                            : output->file->write(offset, {&bytes, 1});
+      return is_whole_block ? file->write_direct(offset, bytes) : file->write(offset, {&bytes, 1});
     };
-    return may_drop ? using_ballast(drive, write) : write();
+    return may_drop ? using_ballast(drive, write, BallastUse::kData) : write();
   };
   calls_[position] = drives_.start(DriveMask::only(position), job);
 }
@@ -99,39 +115,44 @@ void ShardWriter::write_block(std::string_view block) {
   targets_ = targets_ & drives_.online();
   const DataShards data(layout_, block);
   const bool is_whole = block.size() == layout_.block_bytes;
-  if (offset_ == 0) {
-    const size_t size = Output::size_for(data.size());
-    const auto memory = std::make_shared<DirectMemory>(size * layout_.drives());
-    for (const int position : drives_.all()) {
-      outputs_[position] = std::make_shared<Output>(memory, size * position);
-    }
-  }
+  const size_t stride = Frames::stride_for(data.size());
+  // A hung drive keeps the frames that it was given. So a writer that must wait for memory waits
+  // for the drives too, and its lease ends when it gives up on them.
+  auto behind = MemoryLease::try_take(MemoryUse::kWriteBehind, stride * layout_.drives());
+  const bool waits = !behind || !drives_.has_threads();
+  const auto coding =
+      MemoryLease::await(MemoryUse::kCoding, behind ? 0 : stride * layout_.drives());
+  const auto frames = std::make_shared<const Frames>(stride, layout_.drives(), is_whole,
+                                                     std::move(behind).value_or(MemoryLease()));
   std::vector<char*> parity;
   for (int shard = 0; shard < layout_.drives(); ++shard) {
     const int position = layout_.position_of(shard);
+    char* const place = frames->of(position) + offset_ % kDirectAlignment + kHashBytes;
     if (shard >= layout_.data) {
-      parity.push_back(next_shard(position, data.size()));
+      parity.push_back(place);
     } else if (targets_.has(position)) {
-      data[shard].copy(next_shard(position, data.size()), data.size());
-      start_write(position, data.size(), is_whole);
+      data[shard].copy(place, data.size());
+      start_write(position, frames, data.size(), is_whole);
     }
   }
   encode_parity(layout_, data.size(), data.all(), layout_.data, parity);
   for (int shard = layout_.data; shard < layout_.drives(); ++shard) {
-    start_write(layout_.position_of(shard), data.size(), is_whole);
+    const int position = layout_.position_of(shard);
+    if (targets_.has(position)) start_write(position, frames, data.size(), is_whole);
   }
   written_bytes_ = taken_bytes_;
   taken_bytes_ += block.size();
   if (!block.empty()) offset_ += kHashBytes + data.size();
-  if (!drives_.has_threads()) collect_all();
+  if (waits) collect_all();
 }
 
 void ShardWriter::finish() {
   collect_all();
   if (padded_bytes_ <= offset_) return;
-  drop_failed(drives_.run(targets_, [outputs = outputs_, size = offset_](Drive&, int position) {
-    return outputs[position]->file->truncate(size);
-  }));
+  drop_failed(
+      drives_.run(targets_, [path = path_, size = offset_](Drive& drive, int) -> Result<void> {
+        return XLFS_TRY(drive.open(path, Drive::Open::kExisting))->truncate(size);
+      }));
 }
 
 Result<void> ShardWriter::copy(const Part& part) {

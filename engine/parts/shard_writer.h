@@ -8,7 +8,8 @@ namespace xlfs {
 // Encodes a part block by block into one new file on each of some drives. They write one block
 // while the caller gets the next. Whole blocks go round the kernel's cache, which would cost more
 // than encoding them does. A drive that fails drops out, and goes offline unless it is only full.
-// For one thread at a time.
+// Between blocks it holds no buffer and no descriptor, so any number may be in progress. For one
+// thread at a time.
 class ShardWriter {
  public:
   ShardWriter(DriveSet& drives, const Layout& layout, std::string path, DriveMask targets,
@@ -29,11 +30,10 @@ class ShardWriter {
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
-  struct Output;
+  class Frames;
 
-  // Waits until the drive has the block before, and gives the place for its next shard.
-  char* next_shard(int position, size_t size_bytes);
-  void start_write(int position, size_t shard_bytes, bool is_whole_block);
+  void start_write(int position, const std::shared_ptr<const Frames>& frames, size_t shard_bytes,
+                   bool is_whole_block);
   void collect(int position);
   void collect_all();
   void drop_failed(const Outcomes& outcomes);
@@ -50,8 +50,9 @@ class ShardWriter {
   // In the files: where the next frame goes, and how far padding reaches.
   uint64_t offset_ = 0;
   uint64_t padded_bytes_ = 0;
-  // Sized at the first block, which is the largest.
-  std::array<std::shared_ptr<Output>, kMaxDrives> outputs_;
+  // Frames are not aligned, so each write starts with the end of the one before, from the start of
+  // its last page.
+  std::array<std::string, kMaxDrives> last_pages_;
   std::array<std::shared_ptr<DriveSet::Call>, kMaxDrives> calls_;
 };
 

@@ -13,6 +13,8 @@ namespace {
 // Parity moves to other drives this seldom, so that the parts of one upload tend to be laid out
 // alike even if they are staged apart, while reads still spread over all drives.
 constexpr uint64_t kRotationBytes = 16 * kGiB;
+// So large a piece of a block is likely to be followed by the rest at once.
+constexpr size_t kLeastPieceOfRun = 96 * kKiB;
 
 bool is_all_zeros(std::string_view bytes) {
   return bytes.find_first_not_of('\0') == std::string_view::npos;
@@ -44,10 +46,11 @@ class Staging::Writer final : public PartWriter {
       bytes.remove_prefix(piece.size());
       if (piece.size() == block_bytes) {
         XLFS_TRY(write(piece));
-      } else if (partial_.append(piece).size() == block_bytes) {
-        XLFS_TRY(write(partial_));
-        partial_.clear();
+        continue;
       }
+      if (piece.size() >= kLeastPieceOfRun) partial_.reserve(block_bytes);
+      if (partial_.append(piece).size() == block_bytes)
+        XLFS_TRY(write(std::exchange(partial_, {})));
     }
     return {};
   }
@@ -62,7 +65,7 @@ class Staging::Writer final : public PartWriter {
     if (!partial_.empty() || is_empty_) XLFS_TRY(write(partial_));
     shards_->finish();
     XLFS_TRY(note_progress({}));
-    partial_ = {};
+    std::string().swap(partial_);
     shards_.reset();
     failure_ = Error{ErrorCode::kInvalidArgument, "the part is already finished"};
     return std::make_shared<StagedPart>(staging_.reader_, file_, written_bytes_, id_, true);
@@ -149,9 +152,10 @@ Result<std::unique_ptr<PartWriter>> Staging::stage(const StageOptions& options) 
   XLFS_TRY(check_room(0, options.settling));
   const FilePart* like = as_file_part(options.like.get());
   const auto rotation = static_cast<uint32_t>(bytes_staged_ / kRotationBytes);
-  const Layout layout = like != nullptr && like->layout().block_bytes == kBlockBytes
-                            ? like->layout()
-                            : Layout::rotated(drives_.size(), drives_.parity(), rotation);
+  Layout layout = like != nullptr && like->layout().block_bytes == kBlockBytes
+                      ? like->layout()
+                      : Layout::rotated(drives_.size(), drives_.parity(), rotation);
+  layout.block_bytes = options.block_bytes;
   return std::make_unique<Writer>(*this, new_file(layout), options);
 }
 
@@ -252,7 +256,8 @@ Result<void> Staging::repair(const StagedPart& part) {
   return {};
 }
 
-Result<PartPtr> Staging::recover(std::string_view reference, bool flushed) {
+Result<PartPtr> Staging::recover(std::string_view reference, bool flushed,
+                                 std::string_view directory) {
   const PartReference found = XLFS_TRY(PartReference::decode(reference));
   if (found.name.empty() || found.size_bytes == 0) {
     return std::make_shared<ZeroPart>(found.size_bytes, std::string(reference));
@@ -261,6 +266,7 @@ Result<PartPtr> Staging::recover(std::string_view reference, bool flushed) {
     return Error{ErrorCode::kCorrupt, "a staged part is of another set of drives"};
   }
   const auto file = std::make_shared<StagedFile>();
+  file->directory = directory;
   file->name = found.name;
   file->layout = found.layout;
   file->pin = pins_.pin(file->path());

@@ -16,7 +16,8 @@ class Staging {
   static PartPtr hold(std::string bytes, std::optional<PartId> id);
   Result<PartPtr> restage(const PartPtr& part);
   Result<void> flush(std::span<const PartPtr> parts);
-  Result<PartPtr> recover(std::string_view reference, bool flushed);
+  Result<PartPtr> recover(std::string_view reference, bool flushed,
+                          std::string_view directory = paths::kStaged);
   void discard_unrecovered() { keep_earlier_runs_ = false; }
   void preserve_all() { keep_all_ = true; }
 

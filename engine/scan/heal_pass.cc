@@ -17,6 +17,23 @@ struct Contents {
   DriveMask empty_on;
 };
 
+// Whether all files below a directory are such as objects are made of.
+Result<bool> holds_only_objects(Drive& drive, const std::string& top) {
+  for (std::vector<std::string> unvisited{top}; !unvisited.empty();) {
+    XLFS_TRY(report_progress());
+    const std::string directory = std::move(unvisited.back());
+    unvisited.pop_back();
+    for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, directory))) {
+      if (entry.is_directory) {
+        unvisited.push_back(paths::join(directory, entry.name));
+      } else if (entry.name != paths::kXlMeta && !entry.name.starts_with("part.")) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
 class HealPass {
  public:
   HealPass(const KeyHealer::Wiring& wiring, const HealOptions& options,
@@ -61,7 +78,10 @@ class HealPass {
       std::set<std::string> missing = names;
       std::vector<std::string> extra;
       for (const DirectoryEntry& entry : XLFS_TRY(drive.list(""))) {
-        if (may_be_bucket(entry) && missing.erase(entry.name) == 0) extra.push_back(entry.name);
+        if (!may_be_bucket(entry) || missing.erase(entry.name) > 0) continue;
+        // Anything else was put there by someone else, and stays.
+        const Result<bool> is_ours = holds_only_objects(drive, entry.name);
+        if (is_ours && *is_ours) extra.push_back(entry.name);
       }
       for (const std::string& name : missing) XLFS_TRY(drive.make_directory(name));
       return extra;
@@ -69,7 +89,7 @@ class HealPass {
     const auto found = drives_.gather<std::vector<std::string>>(drives_.online(), match);
     for (const auto& [position, error] : found.failures) drives_.set_offline(position, error);
     const Electorate electorate = wiring_.reader.electorate();
-    // On a current drive, a directory that is no bucket was put there by someone else.
+    // A current drive has missed no removal, so there someone else has put it.
     for (const int position :
          electorate.verified ? found.succeeded - electorate.current : found.succeeded) {
       for (const std::string& name : *found.values[position])

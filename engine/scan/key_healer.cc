@@ -15,7 +15,7 @@ constexpr size_t kMaxSharedFilesRemembered = 100'000;
 
 bool has_data_directory(std::span<const StoredVersion> versions, std::string_view name) {
   return std::any_of(versions.begin(), versions.end(), [&](const StoredVersion& version) {
-    return version.has_part_files() && version.data_directory.str() == name;
+    return version.data_directory.str() == name;
   });
 }
 
@@ -72,21 +72,41 @@ void KeyHealer::discard(DriveMask drives, const std::string& path) {
   ++report_.counts.debris_removed;
 }
 
+// MinIO goes by where the bytes are, and its flag can be wrong either way.
+bool KeyHealer::correct_inline_flag(const std::string& path, StoredVersion& version,
+                                    const MetaCopies& copies) {
+  if (!version.may_have_part_files() || version.is_inline() == has_inline_shard(version, copies)) {
+    return false;
+  }
+  const auto has_files = [directory = paths::join(path, version.data_directory.str())](
+                             Drive& drive, int) -> Result<bool> {
+    return !XLFS_TRY(list_or_empty(drive, directory)).empty();
+  };
+  const auto found = drives_.gather<bool>(drives_.reachable(), has_files);
+  const auto holders = std::count(found.values.begin(), found.values.end(), true);
+  if (version.is_inline() && holders >= version.layout.data) {
+    return version.system.erase(std::string(kInlineDataKey)) > 0;
+  }
+  return !version.is_inline() && decode_inline_data(version, copies) &&
+         version.system.emplace(kInlineDataKey, "true").second;
+}
+
 void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
-                        uint64_t fingerprint) {
+                        uint64_t fingerprint, bool is_corrected) {
   DriveMask wrong;
   for (const int position : drives_.online()) {
     const MetaCopy& copy = copies[position];
     const auto lacks_shard = [&](const StoredVersion& version) {
       return key->payloads.contains(version.id) &&
-             !is_sound_file(copy.meta.inline_shard(version), version.layout, version.size_bytes);
+             !is_sound_file(copy.meta.inline_shard(version, position), version.layout,
+                            version.size_bytes);
     };
     if (!copy.is_valid() || copy.meta.fingerprint() != fingerprint ||
         std::any_of(key->versions.begin(), key->versions.end(), lacks_shard)) {
       wrong.add(position);
     }
   }
-  if (wrong.empty()) return;
+  if (wrong.empty() && !is_corrected) return;
   key->pack();
   // What MinIO wrote may pack to other headers than it had, and all drives must have the same.
   const auto repacked = XlMeta::parse(key->packed->file(0));
@@ -124,13 +144,17 @@ Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& p
     for (const int position : drives_.online()) {
       if (!copies[position].is_absent()) holders.add(position);
     }
+    // A drive that is away might take the side of those that have it.
+    if (drives_.reachable() != drives_.all()) holders = holders - drives_.current();
     discard(holders, paths::join(path, paths::kXlMeta));
     return std::vector<StoredVersion>();
   }
   const auto key = std::make_shared<KeyChange>();
   key->path = path;
   key->versions = XLFS_TRY(elected.meta.versions());
-  for (const StoredVersion& version : key->versions) {
+  bool is_corrected = false;
+  for (StoredVersion& version : key->versions) {
+    is_corrected = correct_inline_flag(path, version, copies) || is_corrected;
     if (!version.has_inline_data()) continue;
     if (auto bytes = decode_inline_data(version, copies)) {
       key->payloads[version.id] = std::make_shared<const std::string>(std::move(*bytes));
@@ -138,7 +162,7 @@ Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& p
       note_lost(path, version.id, {ErrorCode::kCorrupt, "too few drives have a good shard of it"});
     }
   }
-  rewrite(key, copies, elected.meta.fingerprint());
+  rewrite(key, copies, elected.meta.fingerprint(), is_corrected);
   return key->versions;
 }
 
@@ -163,8 +187,9 @@ Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
     if (versions.is(ErrorCode::kCorrupt) || versions.is(ErrorCode::kUnsupported))
       return directories;
     for (StoredVersion& version : XLFS_TRY(versions)) {
-      if (!version.has_part_files() || !directories.insert(version.data_directory.str()).second)
+      if (!version.has_part_files() || !directories.insert(version.data_directory.str()).second) {
         continue;
+      }
       auto parts = wiring_.opener.part_files(**bucket, path, version);
       with_files.emplace_back(std::move(version), std::move(parts));
     }
@@ -286,9 +311,18 @@ Result<void> KeyHealer::remove_if_orphaned(const std::string& path, const std::s
   const std::string directory = paths::join(path, name);
   const auto locked = wiring_.locks.lock({path, directory});
   XLFS_TRY(wiring_.log.check_settled());
-  const auto elected =
-      elect(path, read_copies(path, MetaCopy::Extent::kEntries), wiring_.reader.electorate());
+  const MetaCopies copies = read_copies(path, MetaCopy::Extent::kEntries);
+  const auto elected = elect(path, copies, wiring_.reader.electorate());
   if (!elected || has_data_directory(XLFS_TRY(elected->meta.versions()), name)) return {};
+  DriveMask holders = drives_.online();
+  for (const int position : drives_.online()) {
+    // An xl.meta that is still there may name the directory, all the more if it cannot be read.
+    const MetaCopy& copy = copies[position];
+    const auto own = copy.meta.versions();
+    if ((!copy.is_valid() && !copy.is_absent()) || !own || has_data_directory(*own, name)) {
+      holders.remove(position);
+    }
+  }
   const auto holds_only_parts = [directory](Drive& drive, int) -> Result<void> {
     const auto entries = XLFS_TRY(drive.list(directory));
     const auto is_part = [](const auto& entry) {
@@ -297,7 +331,7 @@ Result<void> KeyHealer::remove_if_orphaned(const std::string& path, const std::s
     if (!entries.empty() && std::all_of(entries.begin(), entries.end(), is_part)) return {};
     return Error{ErrorCode::kNotEmpty, "it holds keys"};
   };
-  discard(drives_.run(drives_.online(), holds_only_parts).succeeded, directory);
+  discard(drives_.run(holders, holds_only_parts).succeeded, directory);
   return {};
 }
 

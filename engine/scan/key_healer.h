@@ -49,7 +49,10 @@ class KeyHealer {
   MetaCopies read_copies(const std::string& path, MetaCopy::Extent extent);
   Result<std::vector<StoredVersion>> heal_metadata(const std::string& path);
   void rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
-               uint64_t fingerprint);
+               uint64_t fingerprint, bool is_corrected);
+  // True if it changed the version.
+  bool correct_inline_flag(const std::string& path, StoredVersion& version,
+                           const MetaCopies& copies);
 
   Result<void> heal_parts(const std::string& path, const StoredVersion& version,
                           std::span<const std::shared_ptr<const VersionPart>> parts);

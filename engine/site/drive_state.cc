@@ -17,15 +17,19 @@ std::string sentinel_of(uint64_t epoch) {
   return seal("SENT", Encoder().number(epoch).str());
 }
 
-Result<void> set_aside(Drive& drive, uint64_t epoch) {
-  const std::string target = concat(paths::kSetAside, "/epoch-", epoch);
-  for (const std::string_view path :
-       {paths::kLogs, paths::kStaged, paths::kPending, paths::kTrash}) {
-    if (XLFS_TRY(list_or_empty(drive, std::string(path))).empty()) continue;
-    const std::string name = concat(path.substr(path.rfind('/')), "-", to_hex(random_bytes(4)));
-    XLFS_TRY(move_to(drive, std::string(path), target + name));
+// The drive's last state goes along, since it says how much of the logs had reached the drives.
+Result<void> set_aside(Drive& drive, const DriveState& last) {
+  const std::string copy = paths::set_aside(last.epoch, paths::kState);
+  XLFS_TRY(using_ballast(drive,
+                         [&] { return write_twin_file(drive, copy, kStateKind, last.encode()); }));
+  for (const char* path : {paths::kLogs, paths::kStaged, paths::kPending, paths::kTrash}) {
+    if (XLFS_TRY(list_or_empty(drive, path)).empty()) continue;
+    std::string target = paths::set_aside(last.epoch, path);
+    // An attempt that was cut short has moved the real one.
+    if (!XLFS_TRY(list_or_empty(drive, target)).empty()) target += '-' + to_hex(random_bytes(4));
+    XLFS_TRY(move_to(drive, path, target));
   }
-  return {};
+  return drive.sync(paths::parent_of(copy));
 }
 
 }  // namespace
@@ -55,6 +59,11 @@ Result<DriveState> DriveState::decode(std::string_view bytes) {
 Result<void> DriveState::write(Drive& target) const {
   return using_ballast(
       target, [&] { return write_twin_file(target, paths::kState, kStateKind, encode()); });
+}
+
+Result<DriveState> DriveState::read_last_of(Drive& drive, uint64_t epoch) {
+  return decode(
+      XLFS_TRY(read_twin_file(drive, paths::set_aside(epoch, paths::kState), kStateKind)));
 }
 
 Result<Inspection> Inspection::of(Drive& drive) {
@@ -92,7 +101,7 @@ Result<Inspection> Inspection::of(Drive& drive) {
 
 Result<void> prepare_drive(Drive& drive, uint64_t epoch, const Inspection& found) {
   const bool same_epoch = found.state && found.state->epoch == epoch;
-  if (found.state && !same_epoch) XLFS_TRY(set_aside(drive, found.state->epoch));
+  if (found.state && !same_epoch) XLFS_TRY(set_aside(drive, *found.state));
   return using_ballast(drive, [&]() -> Result<void> {
     bool changed = false;
     for (const char* path : {paths::kStaged, paths::kPending, paths::kTrash, paths::kZeros}) {

@@ -25,6 +25,8 @@ struct DriveState {
   std::string encode() const;
   static Result<DriveState> decode(std::string_view bytes);
   Result<void> write(Drive& drive) const;
+  // The state in which the drive was when that epoch's logs were set aside.
+  static Result<DriveState> read_last_of(Drive& drive, uint64_t epoch);
 };
 
 // What is found on a drive, by reading alone.

@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
+#include "engine/drive/drive_paths.h"
+#include "engine/drive/file_operations.h"
 
 namespace xlfs {
 
 DriveMembership::DriveMembership(std::vector<std::shared_ptr<Drive>> drives, int parity,
                                  const LocalStoreOptions& options, const Logger& logger)
     : logger_(logger),
+      check_may_format_(options.check_may_format),
       drives_(std::move(drives), parity,
               options.background ? std::optional(options.drive_timeout) : std::nullopt, logger) {}
 
@@ -56,11 +59,17 @@ Result<std::optional<int>> DriveMembership::position_of(const std::string& name,
                       "\"; give an empty directory")};
 }
 
+Result<void> DriveMembership::check_may_format(int position) const {
+  return check_may_format_ ? check_may_format_(drives_.drive(position).name()) : Result<void>();
+}
+
 void DriveMembership::leave_empty(int position) {
   unformatted_ |= DriveMask::only(position).bits();
-  drives_.set_unreachable(position, {ErrorCode::kNotFound,
-                                     drives_.drive(position).name() +
-                                         " is empty; mount its disk, or run xlfs heal to fill it"});
+  const Result<void> allowed = check_may_format(position);
+  const Error empty{
+      ErrorCode::kNotFound,
+      drives_.drive(position).name() + " is empty; mount its disk, or run xlfs heal to fill it"};
+  drives_.set_unreachable(position, allowed ? empty : allowed.error());
 }
 
 Result<void> DriveMembership::prepare(int position, const Inspection& found) {
@@ -73,6 +82,7 @@ Result<void> DriveMembership::prepare(int position, const Inspection& found) {
   {
     const std::lock_guard lock(mutex_);
     standings_[position] = {state.applied, state.healing};
+    scratch_times_[position] = 0;
   }
   DriveFormat format = format_;
   format.position = position;
@@ -108,18 +118,27 @@ DriveMask DriveMembership::write_states(DriveMask drives, DriveMask current, uin
 
 void DriveMembership::check_online_drives() {
   std::unique_lock lock(mutex_);
-  const auto check = [expected = standings_](Drive& drive, int position) -> Result<void> {
+  const auto check = [expected = standings_, times = scratch_times_](
+                         Drive& drive, int position) -> Result<int64_t> {
     XLFS_TRY(check_present(drive));
     const Inspection found = XLFS_TRY(Inspection::of(drive));
-    if (found.format && found.has_sentinel && found.state->applied >= expected[position].applied) {
-      return {};
+    if (!found.format || !found.has_sentinel || found.state->applied < expected[position].applied) {
+      return Error{ErrorCode::kStale, drive.name() + " was changed by something other than xlfs"};
     }
-    return Error{ErrorCode::kStale, drive.name() + " was changed by something other than xlfs"};
+    // A MinIO that started first has no cause to remove the sentinel. But each of its writes goes
+    // through this directory, and so does a probe every 15 seconds.
+    const int64_t time =
+        XLFS_TRY(drive.stat(paths::kMinioScratch, Drive::Wait::kAllowed)).modified_ns;
+    if (times[position] == 0 || time == times[position]) return time;
+    XLFS_TRY(allow_absent(drive.remove_file(paths::kSentinel)));
+    return Error{ErrorCode::kStale,
+                 concat("MinIO is writing to ", drive.name(), "; stop it and restart xlfs")};
   };
   lock.unlock();
-  for (const auto& [position, error] : drives_.run(drives_.online(), check).failures) {
-    drives_.set_unreachable(position, error);
-  }
+  const auto checked = drives_.gather<int64_t>(drives_.online(), check);
+  for (const auto& [position, error] : checked.failures) drives_.set_unreachable(position, error);
+  lock.lock();
+  for (const int position : checked.succeeded) scratch_times_[position] = *checked.values[position];
 }
 
 std::optional<int> DriveMembership::examine(int position, AdoptEmpty adopt_empty) {
@@ -148,7 +167,7 @@ std::optional<int> DriveMembership::examine(int position, AdoptEmpty adopt_empty
     const bool adopt =
         adopt_empty == AdoptEmpty::kYes || (adopt_empty != AdoptEmpty::kNo && is_mountpoint);
     // With too few drives left there is nothing to fill it from.
-    if (!adopt ||
+    if (!adopt || !check_may_format(position) ||
         (drives_.reachable() - DriveMask::only(position)).count() < drives_.data_shards()) {
       leave_empty(position);
       return std::nullopt;

@@ -30,12 +30,14 @@ class DriveMembership {
   const DriveState& start_state() const { return start_; }
   Standing standing(int position) const;
   bool is_unformatted(int position) const { return DriveMask(unformatted_).has(position); }
+  // Set if the drives are one pool of several, and so show only some of the objects.
+  const std::optional<Error>& other_pools() const { return other_pools_; }
 
   // Records that these drives hold all up to `applied`, or are healing if they are not `current`.
   // Gives those where that worked.
   DriveMask write_states(DriveMask drives, DriveMask current, uint64_t applied,
                          uint64_t journal_mark, bool verified);
-  // Makes the online drives that vanished or went back in time unreachable.
+  // Makes the online drives that vanished, went back in time or are written by MinIO unreachable.
   void check_online_drives();
 
   enum class AdoptEmpty { kNo, kMountpointsOnly, kYes };
@@ -52,17 +54,22 @@ class DriveMembership {
   // Where the drive belongs in this site, or why it does not. Empty for an empty drive.
   Result<std::optional<int>> position_of(const std::string& name, const Inspection& found) const;
   Result<void> prepare(int position, const Inspection& found);
+  Result<void> check_may_format(int position) const;
   void leave_empty(int position);
   DriveState state_for(int position) const;
 
   const Logger& logger_;
+  const std::function<Result<void>(const std::string&)> check_may_format_;
   DriveSet drives_;
   DriveFormat format_;
   DriveState start_;
+  std::optional<Error> other_pools_;
   std::atomic<uint32_t> unformatted_ = 0;
 
   mutable std::mutex mutex_;
   std::array<Standing, kMaxDrives> standings_{};
+  // When MinIO's scratch directory last changed, since the drive was prepared. 0 until it is known.
+  std::array<int64_t, kMaxDrives> scratch_times_{};
 };
 
 }  // namespace xlfs

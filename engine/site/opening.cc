@@ -6,6 +6,7 @@
 
 #include "engine/base/text.h"
 #include "engine/site/membership.h"
+#include "engine/site/pool_list.h"
 
 namespace xlfs {
 namespace {
@@ -45,7 +46,11 @@ class DriveMembership::Opening {
     if (!choose_format()) return format_new_site();
     XLFS_TRY(arrange());
     XLFS_TRY(choose_start());
-    return minio_has_run() ? take_over() : resume();
+    const Result<void> is_whole = check_only_pool(drives_, members_);
+    if (minio_has_run()) return is_whole ? take_over() : is_whole;
+    // These drives have been a site since MinIO last ran, and may hold changes that it lacks.
+    if (!is_whole) site_.other_pools_ = is_whole.error();
+    return resume();
   }
 
  private:
@@ -218,10 +223,7 @@ class DriveMembership::Opening {
   Result<void> take_over() {
     DriveState& start = site_.start_;
     if (start.epoch != 0) {
-      site_.logger_.warn(
-          "MinIO has run on these drives since xlfs did, so xlfs's logs and journal are stale and "
-          "are moved to .xlfs.sys/set-aside. Unless xlfs had stopped cleanly, its last changes are "
-          "missing. The drives will be rescanned");
+      site_.logger_.warn("MinIO has run on these drives since xlfs did, so they will be rescanned");
       start.applied += kBatchesSkippedPerEpoch;
     }
     start.verified = false;

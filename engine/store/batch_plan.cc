@@ -123,7 +123,7 @@ Versioning BatchPlan::versioning_of(const Bucket& bucket) const {
 Result<BucketRules> BatchPlan::rules_of(const std::string& name) const {
   const BucketPtr home = XLFS_TRY(bucket(name));
   const BucketInfo& info = home->metadata.info;
-  return BucketRules{versioning_of(*home), info.default_retention, info.encrypts};
+  return BucketRules{versioning_of(*home), info.default_retention, wiring_.buckets.encrypts(*home)};
 }
 
 Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::string& key) {

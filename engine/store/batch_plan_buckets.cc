@@ -170,7 +170,9 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
     return Error{ErrorCode::kNotPermitted, "object lock cannot be switched off"};
   }
   if (after.object_lock) XLFS_TRY(turn_versioning_on(changed->metadata, stamp));
-  if (setting.name.starts_with(settings::kOwnPrefix)) {
+  // The other document may be the damaged one.
+  if (std::exchange(changed->metadata.info.has_lost_settings, false) ||
+      setting.name.starts_with(settings::kOwnPrefix)) {
     XLFS_TRY(store_document(BucketMetadata::own_key_for(setting.bucket),
                             changed->metadata.serialize_own()));
   }

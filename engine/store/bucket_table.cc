@@ -19,8 +19,9 @@ bool may_be_bucket(const DirectoryEntry& entry) {
   return entry.is_directory && !entry.name.starts_with('.') && entry.name != "lost+found";
 }
 
-BucketTable::BucketTable(Pins& pins)
-    : system_(Bucket::make({{std::string(keys::kSystemBucket)}}, pins)) {}
+BucketTable::BucketTable(Pins& pins, bool encrypts_all)
+    : system_(Bucket::make({{std::string(keys::kSystemBucket)}}, pins)),
+      encrypts_all_(encrypts_all) {}
 
 Result<BucketPtr> BucketTable::find(std::string_view name) const {
   if (name == keys::kSystemBucket) return system_;
@@ -59,10 +60,15 @@ void BucketTable::set_peers(std::vector<Uuid> peers) {
   peers_ = std::move(peers);
 }
 
+bool BucketTable::encrypts(const Bucket& bucket) const {
+  return bucket.metadata.info.encrypts || (encrypts_all_ && &bucket != system_.get());
+}
+
 BucketInfo BucketTable::info_of(const Bucket& bucket) const {
   BucketInfo info = bucket.metadata.info;
   const std::lock_guard lock(mutex_);
   if (!peers_.empty() && &bucket != system_.get()) info.versioning = Versioning::kEnabled;
+  info.encrypts = encrypts(bucket);
   return info;
 }
 
@@ -79,12 +85,9 @@ Result<std::vector<std::string>> find_bucket_names(DriveSet& drives, const KeyRe
       if (may_be_bucket(entry)) ++votes[entry.name];
     }
   }
-  const bool verified = reader.electorate().verified;
   std::vector<std::string> names;
   for (const auto& [name, count] : votes) {
-    if (2 * count >= listed.succeeded.count() || (verified && check_bucket_name(name))) {
-      names.push_back(name);
-    }
+    if (2 * count >= listed.succeeded.count()) names.push_back(name);
   }
   return names;
 }

@@ -24,7 +24,8 @@ bool may_be_bucket(const DirectoryEntry& entry);
 // The buckets, and the peers that force their versioning on. Thread-safe.
 class BucketTable {
  public:
-  explicit BucketTable(Pins& pins);
+  // With `encrypts_all` every bucket encrypts, whatever its settings.
+  BucketTable(Pins& pins, bool encrypts_all);
 
   // The system bucket too.
   Result<BucketPtr> find(std::string_view name) const;
@@ -35,9 +36,11 @@ class BucketTable {
   std::vector<Uuid> peers() const;
   void set_peers(std::vector<Uuid> peers);
   BucketInfo info_of(const Bucket& bucket) const;
+  bool encrypts(const Bucket& bucket) const;
 
  private:
   const BucketPtr system_;
+  const bool encrypts_all_;
   mutable std::mutex mutex_;
   BucketChanges buckets_;
   std::vector<Uuid> peers_;

@@ -105,7 +105,7 @@ std::string KeyChange::file_for(int position, const XlMeta& old) const {
     if (!version.has_inline_data()) continue;
     if (const auto bytes = payloads.find(version.id); bytes != payloads.end()) {
       shards[i] = encode_shard_file(version.layout, position, *bytes->second);
-    } else if (const auto kept = old.inline_shard(version);
+    } else if (const auto kept = old.inline_shard(version, position);
                !kept.empty() || version.size_bytes == 0) {
       shards[i] = kept;
     }

@@ -6,6 +6,13 @@
 
 namespace xlfs {
 
+namespace {
+
+// The ballast has room for several such batches.
+constexpr uint64_t kLargestUnmeasuredBytes = kMiB;
+
+}  // namespace
+
 Committer::Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& locks,
                      uint64_t max_unflushed_bytes)
     : wiring_(wiring),
@@ -32,16 +39,23 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
   SpaceMeter& space = wiring_.space;
   const bool privileged = writer == Writer::kMount || writer == Writer::kInternal;
   const UseReserve use_reserve = privileged ? UseReserve::kYes : UseReserve::kNo;
+  // Something else may have filled the drives since they were measured.
+  if (need.data_bytes > kLargestUnmeasuredBytes ||
+      space.with_room(need, UseReserve::kNo) != wiring_.site.drives().online())
+    space.measure();
   if (!space.check(need, use_reserve)) {
     std::ignore = log_.checkpoint();
     space.measure();
   }
-  if (privileged && !space.check(need, use_reserve)) {
-    DriveSet& drives = wiring_.site.drives();
-    drives.run(drives.online() - space.with_room(need, use_reserve), [](Drive& drive, int) {
-      drop_ballast(drive);
-      return Result<void>();
-    });
+  // A removal stores no bytes, but it may change the marker of its directory.
+  const auto drop = [stores_bytes = need.data_bytes > 0](Drive& drive, int) -> Result<void> {
+    if (drop_ballast(drive, stores_bytes ? BallastUse::kData : BallastUse::kBookkeeping)) return {};
+    return Error{ErrorCode::kNoSpace, "no ballast is left"};
+  };
+  DriveSet& drives = wiring_.site.drives();
+  while (
+      privileged && !space.check(need, use_reserve) &&
+      !drives.run(drives.online() - space.with_room(need, use_reserve), drop).succeeded.empty()) {
     space.measure();
   }
   XLFS_TRY(space.check(need, use_reserve));

@@ -66,6 +66,8 @@ Result<Elected> elect_among_current(const std::string& path, const MetaCopies& c
     if ((absent & current).empty()) return undecided(path);
     return Elected();
   }
+  // A copy that most drives lack is one that was deleted, and has come back.
+  if ((absent & current).count() > (valid | damaged).count()) return Elected{{}, true};
   const auto rank = [&](int position) {
     return std::pair(agreeing_with(position, copies, valid).count(),
                      newest_stamp(copies[position].meta));
@@ -149,6 +151,13 @@ Result<MetaCopy> MetaCopy::read(Drive& drive, const std::string& object_path, Ex
   return MetaCopy{meta.is(ErrorCode::kUnsupported) ? State::kUnsupported : State::kDamaged};
 }
 
+bool are_unanimous(const MetaCopies& copies, DriveMask drives) {
+  const DriveMask absent = in_state(copies, State::kAbsent) | in_state(copies, State::kBlocked);
+  const DriveMask valid = in_state(copies, State::kValid) & drives;
+  return (drives - absent).empty() ||
+         (valid == drives && agreeing_with(valid.first(), copies, valid) == drives);
+}
+
 Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
                       const Electorate& electorate) {
   const DriveMask valid = in_state(copies, State::kValid);
@@ -173,11 +182,16 @@ Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
   return elect_each_version(object_path, copies, drives, silent, unknowable);
 }
 
+bool has_inline_shard(const StoredVersion& version, const MetaCopies& copies) {
+  return std::any_of(copies.begin(), copies.end(),
+                     [&](const MetaCopy& copy) { return copy.meta.has_inline_shard(version); });
+}
+
 std::optional<std::string> decode_inline_data(const StoredVersion& version,
                                               const MetaCopies& copies) {
   std::array<std::string_view, kMaxDrives> files{};
   for (const int position : in_state(copies, State::kValid)) {
-    files[position] = copies[position].meta.inline_shard(version);
+    files[position] = copies[position].meta.inline_shard(version, position);
   }
   return decode_shard_files(version.layout, version.size_bytes, files);
 }

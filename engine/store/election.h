@@ -46,12 +46,17 @@ struct Elected {
   bool disputed = false;
 };
 
-// Decides the entries of a key from the copies by position. On verified drives any sound copy of a
-// current drive will do. Otherwise each version needs its own read quorum, as in MinIO. kCorrupt if
-// the drives have no sound answer, kNoQuorum if that may depend on those that were not heard.
+// Whether all of these drives answered, and have the same entries or none.
+bool are_unanimous(const MetaCopies& copies, DriveMask drives);
+
+// Decides the entries of a key from the copies by position. On verified drives the copy that most
+// current drives have wins, and of equals the newer. Otherwise each version needs its own read
+// quorum, as in MinIO. kCorrupt if the drives have no sound answer, kNoQuorum if that may depend on
+// those that were not heard.
 Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
                       const Electorate& electorate);
 
+bool has_inline_shard(const StoredVersion& version, const MetaCopies& copies);
 // The bytes of an inline version, if the copies have enough sound shards of it.
 std::optional<std::string> decode_inline_data(const StoredVersion& version,
                                               const MetaCopies& copies);

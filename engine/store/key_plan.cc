@@ -70,7 +70,7 @@ Result<void> KeyPlan::decode_all_but(size_t kept) {
   auto more = XLFS_TRY(stored_.versions(stored_.size() - kept_, stored_.size() - kept));
   if (!is_system()) used_bytes_before_ += used_bytes_of(key_, more);
   for (StoredVersion& version : more) {
-    if (version.has_part_files()) old_directories_.insert(version.data_directory);
+    if (version.may_have_part_files()) old_directories_.insert(version.data_directory);
     versions_.push_back(std::move(version));
   }
   kept_ = kept;
@@ -120,7 +120,7 @@ const KeyPlan::NewData* KeyPlan::new_data(const StoredVersion& version) const {
 std::vector<Uuid> KeyPlan::retired() const {
   std::set<Uuid> gone = old_directories_;
   for (const StoredVersion& version : versions_) {
-    if (version.has_part_files()) gone.erase(version.data_directory);
+    if (version.may_have_part_files()) gone.erase(version.data_directory);
   }
   return {gone.begin(), gone.end()};
 }

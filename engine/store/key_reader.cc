@@ -38,10 +38,6 @@ bool may_have_children(const FileStatus& status, const MetaCopy& object) {
   return status.links != 2 + data_directories.size();
 }
 
-bool is_conclusive(const MetaCopy& copy) {
-  return copy.is_valid() || copy.is_absent();
-}
-
 bool has_room_for_marker(const std::string& path) {
   return path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes;
 }
@@ -86,12 +82,6 @@ struct KeyReader::Probe {
     }
     return probe;
   }
-
-  // Whether it found a file or a directory, with no sign of loss.
-  bool stands_alone() const {
-    return is_conclusive(object) && is_conclusive(marker) &&
-           (object.is_valid() || (marker.is_valid() && may_have_children));
-  }
 };
 
 template <typename T, typename Question>
@@ -116,7 +106,7 @@ std::vector<std::optional<T>> KeyReader::ask(DriveMask drives, const Question& q
 }
 
 DriveMask KeyReader::witnesses() const {
-  return verified_ ? voters().take(drives_.parity() + 1) : voters();
+  return verified_ ? voters().take(std::max(drives_.parity() + 1, 2)) : voters();
 }
 
 void KeyReader::read_copies(const std::string& path, DriveMask drives, Extent extent,
@@ -137,20 +127,9 @@ Result<XlMeta> KeyReader::decide(const std::string& path, const MetaCopies& copi
 
 Result<XlMeta> KeyReader::read_from_drives(const std::string& path) {
   MetaCopies copies;
-  DriveMask asked;
-  if (verified_ && !voters().empty()) {
-    asked = voters().take(1);
-    read_copies(path, asked, Extent::kEntries, copies);
-    for (const int position : asked) {
-      if (copies[position].is_valid()) return std::move(copies[position].meta);
-    }
-  }
-  const DriveMask next = witnesses() - asked;
-  read_copies(path, next, Extent::kEntries, copies);
-  asked = asked | next;
-  bool all_absent = true;
-  for (const int position : asked) all_absent = all_absent && copies[position].is_absent();
-  if (!all_absent) read_copies(path, voters() - asked, Extent::kEntries, copies);
+  const DriveMask asked = witnesses();
+  read_copies(path, asked, Extent::kEntries, copies);
+  if (!are_unanimous(copies, asked)) read_copies(path, voters() - asked, Extent::kEntries, copies);
   return decide(path, copies);
 }
 
@@ -169,30 +148,22 @@ Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path
   MetaCopies objects(drives_.size());
   MetaCopies markers(drives_.size());
   Name name;
-  DriveMask asked;
-  bool conclusive = true;
   const auto probe = [&](DriveMask drives) {
-    drives = drives - asked;
-    asked = asked | drives;
     const auto question = [path, may_have_marker](Drive& drive, Drive::Wait wait) {
       return Probe::read(drive, path, may_have_marker, wait);
     };
     auto probes = ask<Probe>(drives, question, &name.was_cold);
-    bool stands_alone = false;
     for (const int position : drives) {
       std::optional<Probe>& found = probes[position];
-      conclusive =
-          conclusive && found && is_conclusive(found->object) && is_conclusive(found->marker);
       if (!found) continue;
-      stands_alone = found->stands_alone();
       name.may_have_children = name.may_have_children || found->may_have_children;
       objects[position] = std::move(found->object);
       markers[position] = std::move(found->marker);
     }
-    return stands_alone;
   };
-  if (!verified_ || !probe(voters().take(1))) probe(witnesses());
-  if (!conclusive) probe(voters());
+  const DriveMask asked = witnesses();
+  probe(asked);
+  if (!are_unanimous(objects, asked) || !are_unanimous(markers, asked)) probe(voters() - asked);
   name.object = XLFS_TRY(decide(path, objects));
   name.marker = XLFS_TRY(decide(concat(path, kMarkerSuffix), markers));
   return name;
@@ -235,7 +206,7 @@ void KeyReader::warm(std::vector<std::string> paths) {
                                                                                       int) {
       return warm_entries(drive, std::span(*shared).subspan(first, end - first));
     };
-    calls.push_back(drives_.start(verified_ ? voters().take(1) : voters(), job));
+    calls.push_back(drives_.start(witnesses(), job));
   }
   for (const auto& call : calls) drives_.wait(*call);
 }
@@ -276,7 +247,8 @@ Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& pa
   return names;
 }
 
-Result<std::string> KeyReader::inline_bytes(const std::string& path, const StoredVersion& version) {
+Result<std::optional<std::string>> KeyReader::inline_bytes(const std::string& path,
+                                                           const StoredVersion& version) {
   if (version.size_bytes == 0) return std::string();
   const DriveMask reachable = drives_.reachable();
   DriveMask with_data;
@@ -285,11 +257,12 @@ Result<std::string> KeyReader::inline_bytes(const std::string& path, const Store
   }
   MetaCopies copies;
   read_copies(path, with_data & reachable, Extent::kWithInlineData, copies);
-  if (auto bytes = decode_inline_data(version, copies)) return std::move(*bytes);
+  if (auto bytes = decode_inline_data(version, copies)) return bytes;
 
   if ((with_data - drives_.online()).empty()) report_damage_(path);
   read_copies(path, reachable - with_data, Extent::kWithInlineData, copies);
-  if (auto bytes = decode_inline_data(version, copies)) return std::move(*bytes);
+  if (auto bytes = decode_inline_data(version, copies)) return bytes;
+  if (version.may_have_part_files() && !has_inline_shard(version, copies)) return std::nullopt;
   const bool all_asked = std::none_of(copies.begin(), copies.end(), [](const MetaCopy& copy) {
     return copy.state == MetaCopy::State::kUnknown;
   });

@@ -40,7 +40,9 @@ class KeyReader {
   // The subdirectories of `path`, sorted. Some may be data directories.
   Result<std::vector<std::string>> subdirectories(const std::string& path);
   // Straight from the drives, so the key must be locked, or checked for change afterwards.
-  Result<std::string> inline_bytes(const std::string& path, const StoredVersion& version);
+  // Empty if no drive has any of it inline, whatever the version's flag says.
+  Result<std::optional<std::string>> inline_bytes(const std::string& path,
+                                                  const StoredVersion& version);
   // Has the key healed if the copies differ.
   Result<XlMeta> decide(const std::string& path, const MetaCopies& copies);
   // Sets the copies of those of `drives` that answer.
@@ -54,7 +56,7 @@ class KeyReader {
   template <typename T, typename Question>
   std::vector<std::optional<T>> ask(DriveMask drives, const Question& question,
                                     bool* waited = nullptr);
-  // Enough voters that no loss within the parity can make a key look absent.
+  // Enough voters that, if they agree, no fault within the parity has misled them all.
   DriveMask witnesses() const;
   Result<XlMeta> read_from_drives(const std::string& path);
   Result<Name> read_name_from_drives(const std::string& path, bool may_have_marker);

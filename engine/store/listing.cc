@@ -251,7 +251,9 @@ void KeyWalk::warm_next(Level& level) {
   reader_.warm(std::move(paths));
 }
 
-Result<void> KeyWalk::run(const Visitor& visit) {
+Result<void> KeyWalk::run(
+    const Visitor& visit,
+    const std::function<Result<bool>(const std::string& key)>& visit_damaged) {
   const auto show = [&](const std::string& key, const XlMeta& meta) -> Result<bool> {
     if (meta.size() == 0 || key <= after_) return true;
     Result<bool> go_on = visit(key, meta);
@@ -287,6 +289,8 @@ Result<void> KeyWalk::run(const Visitor& visit) {
       if (name.was_cold) warm_next(level);
     } else if (is_beyond_repair(read.error())) {
       passed_over_damage_ = true;
+      const bool is_file = !is_prefix && visit_damaged && !reader_.read(object_path(bucket_, key));
+      if (is_file && !XLFS_TRY(visit_damaged(key))) return {};
     } else {
       return read.error();
     }
@@ -315,13 +319,20 @@ Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query) {
 
   KeyWalk walk(reader, query.bucket, query.prefix, query.after_key);
   if (common_prefix(query.after_key, query) == query.after_key) walk.skip(query.after_key);
-  XLFS_TRY(walk.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
-    std::vector<ListEntry> entries = XLFS_TRY(entries_of(key, meta, query.all_versions));
+  const auto show = [&](const std::string& key, std::vector<ListEntry> entries) {
     const std::string group = common_prefix(key, query);
     if (entries.empty() || group.empty()) return add(std::move(entries));
     walk.skip(group);
     return add({ListEntry{group}});
-  }));
+  };
+  XLFS_TRY(walk.run(
+      [&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+        return show(key, XLFS_TRY(entries_of(key, meta, query.all_versions)));
+      },
+      // A tool that mirrors the bucket would take a key that is left out for one that was deleted.
+      [&](const std::string& key) {
+        return query.all_versions || show(key, {{key, ObjectVersion(), true}});
+      }));
   return page;
 }
 

@@ -21,7 +21,8 @@ class KeyWalk {
       : reader_(reader), bucket_(bucket), prefix_(prefix), after_(after) {}
 
   // Keys whose metadata is beyond repair are passed over, so that they hide no others.
-  Result<void> run(const Visitor& visit);
+  Result<void> run(const Visitor& visit,
+                   const std::function<Result<bool>(const std::string& key)>& visit_damaged = {});
   // For the visitor: passes over the keys still to come that start with `prefix`.
   void skip(std::string prefix) { skipped_ = std::move(prefix); }
   bool passed_over_damage() const { return passed_over_damage_; }

@@ -7,14 +7,17 @@
 #include "engine/crypto/sealed_version.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/posix_drive.h"
+#include "engine/erasure/self_check.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
 #include "engine/parts/encrypted_staging.h"
+#include "engine/store/bucket_loader.h"
 #include "engine/store/child_reader.h"
 #include "engine/store/committer.h"
 #include "engine/store/listing.h"
+#include "engine/store/stranded_logs.h"
 #include "engine/store/upkeep.h"
 
 namespace xlfs {
@@ -35,6 +38,7 @@ class ErasureStore final : public LocalStore {
       : options_(options),
         site_(std::move(site)),
         drives_(site_->drives()),
+        space_(drives_, logger),
         wiring_{*site_, reader_, buckets_, pins_, staging_, space_, guards_, ring_, clock, logger} {
   }
 
@@ -211,7 +215,15 @@ class ErasureStore final : public LocalStore {
   StoreStatus status() override {
     StoreStatus status{drives_.parity(), committer_->check_writable().ok(), drives_.data_shards(),
                        drives_.write_quorum()};
-    for (const int position : drives_.all()) status.drives.push_back(status_of(position));
+    std::map<uint64_t, int> domains;
+    for (const int position : drives_.all()) {
+      DriveStatus& drive = status.drives.emplace_back(status_of(position));
+      if (!drives_.reachable().has(position)) continue;
+      drive.failure_domain =
+          domains.emplace(space_.space_of(position).file_system, domains.size() + 1).first->second;
+    }
+    status.problems = lost_settings_.problems();
+    if (const auto& pools = site_->other_pools()) status.problems.push_back(pools->message);
     return status;
   }
 
@@ -246,6 +258,9 @@ class ErasureStore final : public LocalStore {
     return opener_.read_whole(*XLFS_TRY(buckets_.find(keys::kSystemBucket)), state_key(name));
   }
 
+  Result<std::optional<StrandedChanges>> stranded_changes() override { return stranded_.oldest(); }
+  Result<void> note_rescued(uint64_t epoch) override { return stranded_.note_rescued(epoch); }
+
   Result<HealReport> heal(const HealOptions& options, const HealProgress& progress) override {
     return upkeep_->heal(options, progress);
   }
@@ -254,6 +269,7 @@ class ErasureStore final : public LocalStore {
     if (closed_) return Error{ErrorCode::kUnavailable, "the store is closed"};
     XLFS_TRY(buckets_.find(bucket));
     XLFS_TRY(check_key(key));
+    if (!upkeep_->heals_unasked()) return HealReport();
     KeyHealer healer(*healing_, {deep});
     XLFS_TRY(healer.heal(object_path(bucket, key)));
     return std::move(healer.report());
@@ -298,7 +314,13 @@ class ErasureStore final : public LocalStore {
   // A mistyped key would otherwise encrypt new objects, and no key could then read them all.
   Result<void> check_master_key() {
     const auto noted = ring_.has_key() ? load_state(key_check_name()) : std::string();
-    key_is_noted_ = noted.ok();
+    key_is_noted_ = !noted.is(ErrorCode::kNotFound);
+    if (noted.is(ErrorCode::kCorrupt)) {
+      wiring_.logger.error("cannot check that the master key is the right one: " +
+                           noted.error().message);
+    } else if (!noted && key_is_noted_) {
+      return noted.error();
+    }
     if (!noted || noted->empty() || *noted == key_check()) return {};
     return Error{ErrorCode::kInvalidArgument,
                  concat("objects here are encrypted with another master key named '", ring_.id(),
@@ -326,19 +348,10 @@ class ErasureStore final : public LocalStore {
     const std::vector<std::string> names = XLFS_TRY(find_bucket_names(drives_, reader_));
     log_->usage().expect(names);
     for (const std::string& name : names) {
-      const auto bytes = opener_.read_whole(*system, BucketMetadata::key_for(name));
-      const auto stored = bytes ? BucketMetadata::parse(name, *bytes) : bytes.error();
-      BucketMetadata metadata = stored ? *stored : BucketMetadata{{name}};
-      if (!stored && !stored.is(ErrorCode::kNotFound) && !stored.is(ErrorCode::kInvalidName)) {
-        wiring_.logger.error(concat("the settings of bucket ", name, " cannot be read, so it is ",
-                                    "treated as versioned: ", stored.error().message));
-        XLFS_TRY(metadata.set(settings::kVersioning, enable_versioning(name, {}).setting));
-      }
-      const auto own = opener_.read_whole(*system, BucketMetadata::own_key_for(name));
-      if (const auto copy = own ? BucketMetadata::parse(name, *own) : own.error())
-        metadata.restore_own(*copy);
-      found[name] = Bucket::make(std::move(metadata), pins_);
+      found[name] =
+          Bucket::make(XLFS_TRY(load_settings(opener_, *system, name, wiring_.logger)), pins_);
     }
+    guards_.add(lost_settings_);
     buckets_.apply(found);
     return {};
   }
@@ -381,7 +394,7 @@ class ErasureStore final : public LocalStore {
   HealQueue heal_queue_;
   const DamageReport report_damage_ = [this](const std::string& path) { heal_queue_.add(path); };
   Pins pins_;
-  SpaceMeter space_{drives_};
+  SpaceMeter space_;
   ShardReader shards_{drives_, report_damage_};
   Staging staging_{drives_, space_, shards_, pins_, [this] {
                      if (!log_->checkpoint()) space_.measure();
@@ -392,11 +405,13 @@ class ErasureStore final : public LocalStore {
   KeyOverlay overlay_;
   KeyReader reader_{drives_, overlay_, report_damage_};
   ChildReader children_{reader_};
-  BucketTable buckets_{pins_};
+  BucketTable buckets_{pins_, options_.encrypts_all};
   VersionOpener opener_{reader_, shards_, pins_, ring_};
   KeyLocks locks_;
+  LostSettingsGuard lost_settings_{buckets_};
   GuardList guards_;
   const CommitLog::Wiring wiring_;
+  StrandedLogs stranded_{*site_, opener_, parts_, wiring_.logger};
   std::unique_ptr<CommitLog> log_;
   std::optional<Committer> committer_;
   std::optional<KeyHealer::Wiring> healing_;
@@ -406,9 +421,28 @@ class ErasureStore final : public LocalStore {
 
 }  // namespace
 
+int StoreStatus::domain_count() const {
+  int count = 0;
+  for (const DriveStatus& drive : drives) count = std::max(count, drive.failure_domain);
+  return count;
+}
+
+int StoreStatus::domains_to_spare() const {
+  std::array<int, kMaxDrives + 1> sizes{};
+  int spare_drives = parity;
+  for (const DriveStatus& drive : drives) {
+    drive.state == DriveStatus::State::kOnline ? ++sizes[drive.failure_domain] : --spare_drives;
+  }
+  std::sort(sizes.rbegin(), sizes.rend());
+  int count = 0;
+  while (sizes[count] > 0 && (spare_drives -= sizes[count]) >= 0) ++count;
+  return count;
+}
+
 Result<std::unique_ptr<LocalStore>> LocalStore::open_drives(
     std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
     const Clock& clock, const Logger& logger) {
+  XLFS_TRY(check_erasure_code());
   auto site = XLFS_TRY(DriveMembership::open(std::move(drives), options, logger));
   auto store = std::make_unique<ErasureStore>(std::move(site), options, clock, logger);
   XLFS_TRY(store->start());

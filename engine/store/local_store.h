@@ -32,6 +32,12 @@ struct LocalStoreOptions {
   // Whether to keep files on each drive that are deleted when something else fills it.
   bool ballast = true;
   std::optional<MasterKey> master_key;
+  // Every bucket encrypts, whatever its settings. It needs the master key.
+  bool encrypts_all = false;
+  // Without this, drives that MinIO has run on stay as it left them until heal() is called.
+  bool heals_minios_drives = true;
+  // Says why the empty directory with this name must not stand in for a drive. May be empty.
+  std::function<Result<void>(const std::string& drive)> check_may_format;
 };
 
 struct DriveStatus {
@@ -43,6 +49,8 @@ struct DriveStatus {
   std::string reason;
   uint64_t total_bytes = 0;
   uint64_t free_bytes = 0;
+  // Counts from 1, and is equal for drives on one file system, which fail together. 0 if unknown.
+  int failure_domain = 0;
 };
 
 struct StoreStatus {
@@ -52,6 +60,24 @@ struct StoreStatus {
   int write_quorum = 0;
   // In the order of their positions.
   std::vector<DriveStatus> drives;
+  // What else needs a person, and what they should do.
+  std::vector<std::string> problems;
+
+  int domain_count() const;
+  // How many failure domains can be lost, whichever they are, before a file is.
+  int domains_to_spare() const;
+};
+
+// What an earlier run had accepted, and the drives lacked when MinIO started on them.
+struct StrandedChanges {
+  uint64_t epoch = 0;
+  // The mount's journal, only to be read, with what ObjectStore's journal_mark() and recover_part()
+  // would have given.
+  std::unique_ptr<RecordLog> journal;
+  uint64_t journal_mark = 0;
+  std::function<Result<PartPtr>(std::string_view reference)> open_part;
+  // Those that were committed, but had not reached the drives or have since been replaced.
+  std::vector<std::shared_ptr<const OpenVersion>> versions;
 };
 
 // One erasure set in MinIO's drive format, with what replication needs beyond ObjectStore.
@@ -115,6 +141,10 @@ class LocalStore : public ObjectStore {
   // Small private state, durable on every drive. Loading an unknown name gives kNotFound.
   virtual Result<void> save_state(std::string_view name, std::string_view bytes) = 0;
   virtual Result<std::string> load_state(std::string_view name) = 0;
+
+  // The oldest that has not been noted as rescued. It must die before the store.
+  virtual Result<std::optional<StrandedChanges>> stranded_changes() = 0;
+  virtual Result<void> note_rescued(uint64_t epoch) = 0;
 
   // Takes empty drives into the site, then checks and repairs every key. `progress` may be empty.
   virtual Result<HealReport> heal(const HealOptions& options, const HealProgress& progress) = 0;

@@ -42,6 +42,7 @@ void Upkeep::hurry() {
 }
 
 void Upkeep::start() {
+  lay_all_ballast();
   threads_.emplace_back([this] {
     do {
       watch_drives(DriveMembership::AdoptEmpty::kMountpointsOnly, false);
@@ -72,10 +73,14 @@ void Upkeep::stop() {
   const std::lock_guard no_heal(heal_mutex_);
 }
 
+void Upkeep::lay_all_ballast() {
+  if (!options_.ballast) return;
+  drives_.run(drives_.online(), [](Drive& drive, int) { return lay_ballast(drive); });
+}
+
 Result<void> Upkeep::checkpoint() {
   XLFS_TRY(healing_.log.checkpoint());
-  if (options_.ballast)
-    drives_.run(drives_.online(), [](Drive& drive, int) { return lay_ballast(drive); });
+  lay_all_ballast();
   return {};
 }
 
@@ -106,12 +111,16 @@ std::vector<std::string> Upkeep::watch_drives(DriveMembership::AdoptEmpty adopt_
   return adopted;
 }
 
+bool Upkeep::heals_unasked() const {
+  return options_.heals_minios_drives || healing_.reader.electorate().verified;
+}
+
 Result<void> Upkeep::heal_what_is_due(bool retry_now) {
   const std::lock_guard lock(heal_mutex_);
   const auto cancelled = [this] { return stopping_ || heals_asked_ > 0; };
   KeyHealer healer(healing_, {true, cancelled});
   for (const std::string& path : queue_.take()) {
-    if (!cancelled()) XLFS_TRY(healer.heal(path));
+    if (!cancelled() && heals_unasked()) XLFS_TRY(healer.heal(path));
   }
   if (healer.report().counts.keys_healed != 0) {
     store_.logger.warn(
@@ -121,6 +130,7 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
   // Drives that cannot be read now are reported elsewhere, and the count goes on in a later round.
   std::ignore = healing_.log.count_usage(cancelled);
 
+  if (!heals_unasked()) return {};
   const bool can_verify =
       !healing_.reader.electorate().verified && drives_.online() == drives_.all();
   if (!can_verify && (drives_.online() - drives_.current()).empty()) return {};

@@ -38,6 +38,8 @@ class Upkeep {
   Result<void> run_once();
   // As LocalStore::heal.
   Result<HealReport> heal(const HealOptions& options, const HealProgress& progress);
+  // Whether keys may be healed other than by heal().
+  bool heals_unasked() const;
   // Asks for a checkpoint soon. Never waits.
   void hurry();
 
@@ -48,6 +50,7 @@ class Upkeep {
   std::vector<std::string> watch_drives(DriveMembership::AdoptEmpty adopt_empty, bool retry_all);
   Result<void> heal_what_is_due(bool retry_now);
   Result<void> checkpoint();
+  void lay_all_ballast();
   // False once stopping. `hurried` ends the wait early, and is reset.
   bool rest(std::chrono::milliseconds time, bool* hurried = nullptr);
 

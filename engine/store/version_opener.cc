@@ -38,13 +38,15 @@ Result<ObjectVersion> VersionOpener::stat(const Bucket& bucket, std::string_view
 }
 
 std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
-    const Bucket& bucket, const std::string& path, const StoredVersion& version) {
+    const Bucket& bucket, const std::string& path, const StoredVersion& version,
+    std::string pending) {
   const auto directory = std::make_shared<const DataDirectory>(
       DataDirectory{path,
                     version.data_directory,
                     version.layout,
                     bucket.trash_path(),
-                    {pins_.pin(trash_path(path, version.data_directory)), bucket.pin}});
+                    {pins_.pin(trash_path(path, version.data_directory)), bucket.pin},
+                    std::move(pending)});
   const std::vector<PartId> ids = stored_ids_of(version);
   std::vector<std::shared_ptr<const VersionPart>> parts;
   parts.reserve(ids.size());
@@ -67,8 +69,11 @@ Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
   if (pending != nullptr && pending->payloads.contains(version.id)) {
     bytes = pending->payloads.at(version.id);
   } else if (version.is_inline()) {
-    bytes = std::make_shared<const std::string>(XLFS_TRY(keys_.inline_bytes(path, version)));
-  } else {
+    if (auto found = XLFS_TRY(keys_.inline_bytes(path, version))) {
+      bytes = std::make_shared<const std::string>(std::move(*found));
+    }
+  }
+  if (!bytes) {
     for (auto& part : part_files(bucket, path, version)) {
       parts.push_back(part->id().is_nil() ? std::make_shared<ZeroPart>(part->size_bytes())
                                           : PartPtr(part));
@@ -96,38 +101,60 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
                                                                std::string_view key,
                                                                std::optional<VersionId> id) {
   XLFS_TRY(check_key(key));
-  const std::string& bucket_name = bucket.metadata.info.name;
-  const std::string path = object_path(bucket_name, key);
+  const std::string path = object_path(bucket.metadata.info.name, key);
   for (;;) {
     const KeyReader::Key found = XLFS_TRY(keys_.read(path));
     StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
     auto stored = stored_parts(bucket, path, version, found.sighting.change.get());
     // Otherwise the data may have gone before it was read or pinned.
     if (!keys_.overlay().is_unchanged(path, found.sighting.ticket)) continue;
-
-    auto open =
-        std::make_shared<OpenVersion>(OpenVersion{bucket_name, std::string(key), view_of(version)});
-    sealed_version::reveal(ring_, bucket_name, key, open->version);
-    if (stored.is(ErrorCode::kCorrupt)) {
-      // It opens, so that it can be looked at, overwritten or removed.
-      for (const PartInfo& part : open->version.parts) {
-        open->parts.push_back(std::make_shared<UnreadablePart>(part, stored.error()));
-      }
-    } else if (!stored) {
-      return stored.error();
-    } else if (auto plain = plain_parts(*open, version, *stored)) {
-      open->parts = plain.take();
-    } else {
-      const Error why{plain.error().code,
-                      concat("cannot read ", path, ": ", plain.error().message)};
-      const auto source = std::make_shared<const StoredVersion>(std::move(version));
-      for (PartPtr& part : *stored) {
-        const PartInfo& info = open->version.parts[open->parts.size()];
-        open->parts.push_back(std::make_shared<UnreadablePart>(info, why, source, std::move(part)));
-      }
-    }
-    return open;
+    if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();
+    return assemble(bucket, key, std::move(version), std::move(stored));
   }
+}
+
+std::shared_ptr<const OpenVersion> VersionOpener::open_logged(const Bucket& bucket,
+                                                              std::string_view key,
+                                                              StoredVersion version,
+                                                              const SharedBytes& logged,
+                                                              std::string pending) {
+  std::vector<PartPtr> stored;
+  const std::string path = object_path(bucket.metadata.info.name, key);
+  for (const auto& part : part_files(bucket, path, version, std::move(pending))) {
+    if (logged) {
+      stored.push_back(std::make_shared<MemoryPart>(logged, part->id()));
+    } else {
+      stored.push_back(part->id().is_nil() ? std::make_shared<ZeroPart>(part->size_bytes())
+                                           : PartPtr(part));
+    }
+  }
+  return assemble(bucket, key, std::move(version), std::move(stored));
+}
+
+std::shared_ptr<const OpenVersion> VersionOpener::assemble(
+    const Bucket& bucket, std::string_view key, StoredVersion version,
+    Result<std::vector<PartPtr>> stored) const {
+  const std::string& bucket_name = bucket.metadata.info.name;
+  auto open =
+      std::make_shared<OpenVersion>(OpenVersion{bucket_name, std::string(key), view_of(version)});
+  sealed_version::reveal(ring_, bucket_name, key, open->version);
+  if (!stored) {
+    // It opens, so that it can be looked at, overwritten or removed.
+    for (const PartInfo& part : open->version.parts) {
+      open->parts.push_back(std::make_shared<UnreadablePart>(part, stored.error()));
+    }
+  } else if (auto plain = plain_parts(*open, version, *stored)) {
+    open->parts = plain.take();
+  } else {
+    const Error why{plain.error().code, concat("cannot read ", object_path(bucket_name, key), ": ",
+                                               plain.error().message)};
+    const auto source = std::make_shared<const StoredVersion>(std::move(version));
+    for (PartPtr& part : *stored) {
+      const PartInfo& info = open->version.parts[open->parts.size()];
+      open->parts.push_back(std::make_shared<UnreadablePart>(info, why, source, std::move(part)));
+    }
+  }
+  return open;
 }
 
 Result<std::string> VersionOpener::read_whole(const Bucket& bucket, std::string_view key) {

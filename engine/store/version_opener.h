@@ -22,11 +22,21 @@ class VersionOpener {
   // The part files of a version as they are stored, whatever the bytes in them mean.
   std::vector<std::shared_ptr<const VersionPart>> part_files(const Bucket& bucket,
                                                              const std::string& path,
-                                                             const StoredVersion& version);
+                                                             const StoredVersion& version,
+                                                             std::string pending = paths::kPending);
+  // A version that a log names, though no xl.meta may. Its bytes are `logged` unless that is null,
+  // and else in its data directory, which may still be in `pending`.
+  std::shared_ptr<const OpenVersion> open_logged(const Bucket& bucket, std::string_view key,
+                                                 StoredVersion version, const SharedBytes& logged,
+                                                 std::string pending);
 
  private:
   Result<std::vector<PartPtr>> stored_parts(const Bucket& bucket, const std::string& path,
                                             const StoredVersion& version, const KeyChange* pending);
+  // `stored` may have failed with kCorrupt.
+  std::shared_ptr<const OpenVersion> assemble(const Bucket& bucket, std::string_view key,
+                                              StoredVersion version,
+                                              Result<std::vector<PartPtr>> stored) const;
   Result<std::vector<PartPtr>> plain_parts(const OpenVersion& open, const StoredVersion& version,
                                            const std::vector<PartPtr>& stored) const;
 

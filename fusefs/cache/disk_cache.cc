@@ -9,7 +9,9 @@ namespace xlfs {
 namespace {
 
 // With the format's version.
-constexpr const char* kCacheFile = "remote-1.sqlite";
+constexpr const char* kCacheFile = "remote-2.sqlite";
+// Format 1 may hold the plain bytes of encrypted objects.
+constexpr const char* kCacheFileOfFormat1 = "remote-1.sqlite";
 constexpr std::string_view kCacheItemKind = "XCCH";
 constexpr uint64_t kCachePageBytes = 8192;
 // What splitting pages may add to one insertion.
@@ -48,6 +50,9 @@ DiskCache::DiskCache(const std::string& parent, uint64_t limit_bytes, const Logg
     return;
   }
   directory_ = disk_->name();
+  for (const char* suffix : {"", "-wal", "-shm", "-journal"}) {
+    std::ignore = disk_->remove_file(concat(kCacheFileOfFormat1, suffix));
+  }
   if (size_bytes() > limit_bytes_) std::ignore = disk_->remove_file(kCacheFile);
   if (limit_bytes_ == 0) return;
   if (const Result<void> opened = open(); !opened) give_up(opened.error());

@@ -11,6 +11,7 @@
 #include "fusefs/cli/quantities.h"
 #include "fusefs/cli/status_commands.h"
 #include "fusefs/cli/terminal.h"
+#include "fusefs/cli/withheld_options.h"
 #include "peersync/recovery/role.h"
 
 namespace xlfs {
@@ -160,6 +161,8 @@ Result<Command> choose_mount_helper(const MountHelperCall& call) {
   DaemonRequest request = XLFS_TRY(request_daemon(
       DaemonRequest::Kind::kMount,
       {.source = call.source, .mountpoint = call.mountpoint, .options = call.options}));
+  // First, since mount(8) does pass on a nosuid or nodev that overrode them.
+  request.options.insert(request.options.begin(), options_withheld_by_mount(call));
   request.show_source_as_given = call.source.starts_with('/');
   if (call.is_fake) return plain([=] { return check_daemon(request); });
   return plain([=] { return run_daemon(request, true); });

@@ -8,8 +8,14 @@
 
 namespace xlfs {
 
-// The paths that "/data/d{1...4}" stands for, in MinIO's order: with several ranges the first
-// varies fastest, and "{01...12}" keeps its zeros. Text without a range stands for itself.
+// The paths that "/data/d{1...4}" or "/mnt/sd{a...d}" stands for, in MinIO's order: with several
+// ranges the first varies fastest, and "{01...12}" keeps its zeros. Text without a range stands for
+// itself.
 Result<std::vector<std::string>> expand_drive_pattern(std::string_view pattern);
+
+// The same for what a user wrote, which may be several absolute patterns with spaces or commas
+// between them. Relative paths start in `directory`. Text that might mean one drive or several is
+// refused, unless the drive exists.
+Result<std::vector<std::string>> expand_drives(std::string_view text, const std::string& directory);
 
 }  // namespace xlfs

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <thread>
 
 #include "engine/base/descriptor.h"
 #include "engine/base/text.h"
@@ -18,6 +19,7 @@ namespace xlfs {
 namespace {
 
 constexpr mode_t kWriteBits = S_IWUSR | S_IWGRP | S_IWOTH;
+constexpr std::chrono::seconds kUnmountPatience(3);
 
 bool daemon_has_died(const std::string& mountpoint) {
   // Unlike stat, this is never answered from the kernel's cache.
@@ -119,7 +121,16 @@ bool is_xlfs_mountpoint(const std::string& path) {
 }
 
 Result<void> check_can_mount(const SiteConfig& config) {
-  if (!daemon_has_died(config.mountpoint)) XLFS_TRY(check_bare_directory(config));
+  // A daemon that has been told to stop takes a moment to end its mount.
+  const auto end = std::chrono::steady_clock::now() + kUnmountPatience;
+  while (!daemon_has_died(config.mountpoint)) {
+    const Result<void> bare = check_bare_directory(config);
+    if (bare) break;
+    // The mount may have gone between any two of those checks.
+    const bool may_pass = bare.is(ErrorCode::kBusy) || bare.is(ErrorCode::kIo);
+    if (!may_pass || std::chrono::steady_clock::now() > end) return bare;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
 
   if (access("/dev/fuse", R_OK | W_OK) != 0) {
     return system_error(errno, "mounting needs /dev/fuse (load the fuse module, or allow access)");
@@ -164,7 +175,8 @@ Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes
   // Not sooner: while the stale mount stands, nothing can be written into the bare directory.
   if (daemon_has_died(config.mountpoint)) {
     logger.warn(concat("replacing the stale mount at ", config.mountpoint));
-    XLFS_TRY(unmount(config.mountpoint, {.lazy = true}));
+    const Result<void> detached = unmount(config.mountpoint, {.lazy = true});
+    if (!detached && is_xlfs_mountpoint(config.mountpoint)) return detached.error();
     if (config.guard) {
       for (const std::string& warning : XLFS_TRY(guard_mountpoint(config.mountpoint))) {
         logger.warn(warning);

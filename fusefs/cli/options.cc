@@ -24,9 +24,10 @@ struct Switch {
   OptionScope scope = OptionScope::kMount;
 };
 
-constexpr std::array<Switch, 10> kSwitches = {
+constexpr std::array<Switch, 11> kSwitches = {
     {{"allow_other", ""},
      {"dev", "nodev"},
+     {"format", "", &SiteConfig::format, OptionScope::kDrives},
      {"guard", "", &SiteConfig::guard},
      {"inode32", ""},
      {"noatime", "atime"},
@@ -228,7 +229,7 @@ Result<void> add_drives(SiteConfig& config, std::string_view pattern,
   if (pattern.empty()) return invalid("a drive's path is empty");
   if (is_url(pattern)) return invalid("a URL is no drive; give it as urls = \"...\"");
   XLFS_TRY(check_no_tilde(pattern));
-  for (const std::string& path : XLFS_TRY(expand_drive_pattern(pattern))) {
+  for (const std::string& path : XLFS_TRY(expand_drives(pattern, directory))) {
     config.drives.push_back(XLFS_TRY(resolve_path(fs::path(directory) / path)));
   }
   return {};

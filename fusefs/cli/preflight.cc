@@ -7,8 +7,9 @@
 #include <filesystem>
 
 #include "engine/base/text.h"
-#include "fusefs/cli/master_key.h"
-#include "fusefs/cli/root_credentials.h"
+#include "fusefs/cli/drive_register.h"
+#include "fusefs/cli/minio_process.h"
+#include "fusefs/cli/protection.h"
 #include "fusefs/cli/site.h"
 
 namespace xlfs {
@@ -33,17 +34,11 @@ Result<void> check_writable(const std::string& path, std::string_view option, bo
 
 // Disks that are not mounted leave empty directories, which must not become a new site.
 Result<void> check_formatted(const SiteConfig& config) {
-  const auto is_formatted = [](const std::string& drive) {
-    return access((drive + "/.minio.sys/format.json").c_str(), F_OK) == 0 || errno != ENOENT;
-  };
-  if (std::any_of(config.drives.begin(), config.drives.end(), is_formatted)) return {};
+  const DriveRegister known(config);
+  if (known.finds_site()) return {};
+  if (!config.noformat) return known.check_may_start_anew();
   return invalid(concat(config.drives.front(), " holds no site, nor does any other drive; ",
                         "mount the disks, or leave out noformat to make a new site"));
-}
-
-Result<std::optional<Credentials>> listener_credentials(const SiteConfig& config) {
-  if (config.listen.empty()) return std::nullopt;
-  return std::optional(XLFS_TRY(root_credentials(config.credentials_file, "listen=")));
 }
 
 }  // namespace
@@ -66,20 +61,20 @@ std::vector<std::string> exposed_secrets(const SiteConfig& config) {
 }
 
 Result<void> check_site_secrets(const SiteConfig& config) {
-  XLFS_TRY(load_master_key(config.kms_key_file));
-  XLFS_TRY(listener_credentials(config));
-  return {};
+  SiteConfig completed = config;
+  return load_protection(completed);
 }
 
 Result<SourceStarter> prepare_site(const SiteConfig& config) {
-  if (config.noformat) XLFS_TRY(check_formatted(config));
-  SiteConfig with_key = config;
-  with_key.master_key = XLFS_TRY(load_master_key(config.kms_key_file));
+  XLFS_TRY(check_formatted(config));
+  XLFS_TRY(check_no_minio_serves(config.drives));
+  SiteConfig completed = config;
+  XLFS_TRY(load_protection(completed));
   const auto wire = std::make_shared<ServiceOptions>();
-  wire->root = XLFS_TRY(listener_credentials(config));
+  wire->root = completed.root;
   if (!config.listen.empty()) wire->listener = XLFS_TRY(http::Listener::bind_tcp(config.listen));
-  return SourceStarter([with_key, wire](const Logger& logger) {
-    auto site = Site::start(with_key, std::move(*wire), logger);
+  return SourceStarter([completed, wire](const Logger& logger) {
+    auto site = Site::start(completed, std::move(*wire), logger);
     return site ? Result<std::unique_ptr<RunningSource>>(site.take()) : site.error();
   });
 }

@@ -111,7 +111,10 @@ void print_scope(const Json& report) {
   const Json& usage = report.at("scope").at("usage");
   print_block(concat(
       "The site is ", text(site.at("role")), ", on ", format_count(site.at("drives"), "drive"),
-      " with parity ", site.at("parity").dump(), ". It holds ",
+      " with parity ", site.at("parity").dump(), ". They are in ",
+      format_count(site.at("failure_domains"), "failure domain"),
+      ", or file systems, and it survives the loss of ", site.at("failure_domains_to_spare").dump(),
+      ". It holds ",
       usage.is_null()
           ? not_measured("no scan has ended yet")
           : concat(format_bytes(usage.at("current_bytes")), " in ",

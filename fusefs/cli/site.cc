@@ -8,6 +8,7 @@
 #include "fusefs/cli/environment.h"
 #include "fusefs/cli/mountpoint.h"
 #include "fusefs/cli/site_metrics.h"
+#include "fusefs/writeback/rescue.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/http/tls.h"
@@ -59,9 +60,20 @@ Result<void> Site::open_storage(ServiceOptions wire) {
   }
   is_new_ = std::none_of(config_.drives.begin(), config_.drives.end(),
                          [](auto& path) { return access(path.c_str(), F_OK) == 0; });
-  store_ = XLFS_TRY(LocalStore::open_directories(
-      config_.drives, {.parity = config_.parity, .master_key = config_.master_key}, clock_,
-      logger_));
+  if (config_.format && register_.finds_site()) {
+    troubles_.emplace_back(
+        "the option format would let a start without the disks make an empty site; take it out");
+  }
+  const LocalStoreOptions options{.parity = config_.parity,
+                                  .master_key = config_.master_key,
+                                  .encrypts_all = config_.encrypts_all,
+                                  .heals_minios_drives = !config_.read_only(),
+                                  .check_may_format = [this](const std::string& drive) {
+                                    return register_.check_may_fill(drive);
+                                  }};
+  store_ = XLFS_TRY(LocalStore::open_directories(config_.drives, options, clock_, logger_));
+  if (const Result<void> noted = register_.record(); !noted)
+    troubles_.push_back(noted.error().message);
 
   const Uuid deployment = store_->deployment_id();
   const std::string cache_dir =
@@ -77,6 +89,11 @@ Result<void> Site::open_storage(ServiceOptions wire) {
 
   service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
   tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
+  if (const Result<void> rescued = rescue_stranded_changes(*store_, clock_, logger_); !rescued) {
+    troubles_.push_back(concat(
+        "changes from before MinIO ran are still only in .xlfs.sys/set-aside on the drives: ",
+        rescued.error().message, "; fix that and restart"));
+  }
   XLFS_TRY(make_root_bucket());
   if (config_.keeps_history()) {
     versioning_ = std::make_unique<VersioningKeeper>(*store_, config_.bucket, clock_, logger_);
@@ -142,9 +159,19 @@ Result<void> Site::serve(std::string_view device) {
   exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
   auto control = XLFS_TRY(http::Listener::bind_local(name));
 
-  const SiteParts parts{config_,  clock_,    *store_,   *inodes_,
-                        *volume_, *service_, *scanner_, *usage_,
-                        *healer_, *tables_,  logbook_,  [this] { return fuse_latencies(); }};
+  const SiteParts parts{config_,
+                        clock_,
+                        *store_,
+                        *inodes_,
+                        *volume_,
+                        *service_,
+                        *scanner_,
+                        *usage_,
+                        *healer_,
+                        *tables_,
+                        logbook_,
+                        troubles_,
+                        [this] { return fuse_latencies(); }};
   routes_ = std::make_unique<AdminRoutes>(parts);
   XLFS_TRY(serve_metrics(parts));
   const auto cut = [this] {
@@ -163,6 +190,8 @@ Result<void> Site::serve(std::string_view device) {
 
 std::vector<std::string> Site::start_warnings() {
   std::vector<std::string> warnings = drive_problems(store_->status());
+  warnings.insert(warnings.end(), troubles_.begin(), troubles_.end());
+  for (std::string& notice : rescued_file_notices(*store_)) warnings.push_back(std::move(notice));
   if (is_new_) {
     // A mistyped path, or disks that are not mounted, must not pass for lost data.
     warnings.push_back(
@@ -220,6 +249,8 @@ Result<void> Site::stop() {
   tables_.reset();
   if (inodes_) store_->remove_listener(*inodes_);
   inodes_.reset();
+  // A drive may have been replaced since the start, which has reported any failure to do this.
+  std::ignore = register_.record();
   if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);
   store_.reset();
 

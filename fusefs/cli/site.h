@@ -11,6 +11,7 @@
 #include "fusefs/cache/inode_cache.h"
 #include "fusefs/cli/admin_routes.h"
 #include "fusefs/cli/control_socket.h"
+#include "fusefs/cli/drive_register.h"
 #include "fusefs/cli/running_source.h"
 #include "fusefs/cli/status_report.h"
 #include "fusefs/history/versioning_keeper.h"
@@ -50,7 +51,10 @@ class Site final : public RunningSource {
   const Logger& logger_;
   const Clock clock_{};
   Logbook logbook_{clock_.now()};
+  const DriveRegister register_{config_};
   bool is_new_ = false;
+  // What went wrong at the start, and needs a person until the next.
+  std::vector<std::string> troubles_;
   std::atomic<ScanSpeed> usual_scan_speed_ = config_.scanner_speed;
 
   std::optional<ExitAnnouncer> exit_announcer_;

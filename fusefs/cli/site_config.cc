@@ -105,6 +105,10 @@ Result<void> check_fit(const SiteConfig& config) {
     return bad_setting(config, "ro",
                        "ro protects a mount, not S3, so a site without a mount does not take it");
   }
+  if (config.format && config.noformat) {
+    return bad_setting(config, "format",
+                       "format and noformat contradict each other; leave one out");
+  }
   XLFS_TRY(check_drive_paths(config));
   return check_own_paths(config);
 }

@@ -12,6 +12,7 @@
 #include "engine/base/logger.h"
 #include "engine/scan/scanner.h"
 #include "engine/store/local_store.h"
+#include "peersync/auth/credentials.h"
 
 namespace xlfs {
 
@@ -46,12 +47,16 @@ struct SiteConfig {
   std::string listen;
   std::string credentials_file;
   std::string kms_key_file;
-  // Read by the daemon as it starts, from that file or the environment.
+  // Read by the daemon as it starts, from those files or the environment.
   std::optional<MasterKey> master_key;
   std::optional<int> parity;
   std::optional<std::chrono::milliseconds> history;
   ScanSpeed scanner_speed = ScanSpeed::kDefault;
-  // Whether empty drives are refused, rather than made into a new site.
+  std::optional<Credentials> root;
+  bool encrypts_all = false;
+  // Whether empty directories may become drives although a site or a disk is known to have been
+  // there, and whether they never make a new site.
+  bool format = false;
   bool noformat = false;
 
   // Only with URLs.

@@ -28,6 +28,8 @@ struct SiteParts {
   HealVisitor& healer;
   Tables& tables;
   Logbook& logbook;
+  // What went wrong at the start, and needs a person.
+  const std::vector<std::string>& troubles;
   // As Mount::latencies(). Empty while there is no mount.
   std::function<FuseLatencies()> fuse_latencies;
 };

@@ -8,6 +8,8 @@
 #include "engine/base/time_format.h"
 #include "fusefs/cli/peer_routes.h"
 #include "fusefs/cli/quantities.h"
+#include "fusefs/posix/file_system.h"
+#include "fusefs/writeback/rescue.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/recovery/conflicts.h"
@@ -59,7 +61,8 @@ Json describe(const DriveStatus& drive) {
           {"state", state_name(drive.state)},
           {"reason", or_null(drive.reason)},
           {"total_bytes", drive.total_bytes},
-          {"free_bytes", drive.free_bytes}};
+          {"free_bytes", drive.free_bytes},
+          {"failure_domain", drive.failure_domain != 0 ? Json(drive.failure_domain) : Json()}};
 }
 
 Json describe(const PeerStatus& peer) {
@@ -166,6 +169,21 @@ void add_peer_problems(std::vector<std::string>& problems, const std::vector<Pee
   }
 }
 
+void add_space_warnings(std::vector<std::string>& warnings, const Capacity& capacity) {
+  // A tenth of a large site would last for months.
+  constexpr uint64_t kAmpleBytes = 1024 * kGiB;
+  if (capacity.free_bytes < std::min(capacity.total_bytes / 10, kAmpleBytes)) {
+    warnings.push_back(concat("space is running out: ", format_bytes(capacity.free_bytes), " of ",
+                              format_bytes(capacity.total_bytes),
+                              " is free; delete files, or purge old versions"));
+  }
+  if (capacity.free_files < capacity.total_files / 10) {
+    warnings.push_back(concat("inodes are running out: there is room for ",
+                              format_count(capacity.free_files, "more file"),
+                              "; delete files, or purge old versions"));
+  }
+}
+
 // What needs attention, though every byte is safe.
 std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<PeerStatus>& peers,
                                      size_t conflicts) {
@@ -182,13 +200,17 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
         concat(format_count(conflicts, "conflict"), " to settle; see `xlfs conflicts`"));
   }
   for (std::string& line : parts.tables.warnings()) warnings.push_back(std::move(line));
+  for (std::string& line : rescued_file_notices(parts.store)) warnings.push_back(std::move(line));
+  warnings.insert(warnings.end(), parts.troubles.begin(), parts.troubles.end());
+  if (const Result<Capacity> capacity = parts.volume.files().capacity())
+    add_space_warnings(warnings, *capacity);
   return warnings;
 }
 
 }  // namespace
 
 std::vector<std::string> drive_problems(const StoreStatus& status) {
-  std::vector<std::string> problems;
+  std::vector<std::string> problems = status.problems;
   if (!status.writable) problems.emplace_back("too few drives are online to write");
   for (const DriveStatus& drive : status.drives) {
     if (drive.state == DriveStatus::State::kOnline) continue;
@@ -196,6 +218,18 @@ std::vector<std::string> drive_problems(const StoreStatus& status) {
                               drive.reason.empty() ? "" : ": ", drive.reason));
   }
   return problems;
+}
+
+std::string describe_shared_file_systems(const StoreStatus& status) {
+  const auto known =
+      std::count_if(status.drives.begin(), status.drives.end(),
+                    [](const DriveStatus& drive) { return drive.failure_domain != 0; });
+  const int domains = status.domain_count();
+  if (domains == known) return {};
+  return concat(known, " drives share ", format_count(domains, "file system"),
+                ", each of which is one failure domain, and the site survives the loss of ",
+                status.domains_to_spare() == 0 ? "none" : concat(status.domains_to_spare()),
+                "; give each drive a disk of its own");
 }
 
 std::string own_name(const SiteParts& parts) {
@@ -242,6 +276,8 @@ std::string status_report(const SiteParts& parts) {
       peers.empty() ? std::vector<std::string>() : buckets_without_expiry(parts);
   std::vector<std::string> advice;
   if (!never_expiring.empty()) advice.push_back(expiry_advice(never_expiring));
+  if (std::string shared = describe_shared_file_systems(store); !shared.empty())
+    advice.push_back(std::move(shared));
   std::vector<std::string> warnings = warnings_of(parts, peers, conflicts);
   warnings.insert(warnings.end(), advice.begin(), advice.end());
 
@@ -264,6 +300,8 @@ std::string status_report(const SiteParts& parts) {
                  {"read_only", parts.config.read_only()},
                  {"port", port != 0 ? Json(port) : Json()},
                  {"parity", store.parity},
+                 {"failure_domains", store.domain_count()},
+                 {"failure_domains_to_spare", store.domains_to_spare()},
                  {"writable", store.writable},
                  {"total_bytes", capacity ? Json(capacity->total_bytes) : Json()},
                  {"free_bytes", capacity ? Json(capacity->free_bytes) : Json()},

@@ -1,7 +1,10 @@
 #include "fusefs/kernel/dying_caller.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdint>
+#include <filesystem>
 #include <fstream>
 #include <map>
 
@@ -9,7 +12,13 @@
 
 namespace xlfs {
 
+bool can_see_threads() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self", ignored) == concat(getpid());
+}
+
 bool has_given_up(pid_t thread, Patience patience) {
+  if (thread == 0 || !can_see_threads()) return false;
   std::map<std::string, uint64_t> masks;
   std::ifstream status(concat("/proc/", thread, "/status"));
   for (std::string line; std::getline(status, line);) {
@@ -18,7 +27,6 @@ bool has_given_up(pid_t thread, Patience patience) {
       masks.emplace(fields.front(), *mask);
     }
   }
-  if (!masks.contains("SigPnd")) return true;
   const auto mask_of = [](std::initializer_list<int> signals) {
     uint64_t mask = 0;
     for (const int signal : signals) mask |= uint64_t{1} << (signal - 1);

@@ -13,7 +13,11 @@ enum class Patience {
   kUntilAskedToStop,
 };
 
-// Whether such a signal awaits this thread. Also true if that cannot be found out.
+// Whether /proc shows threads under the numbers by which the kernel names callers.
+bool can_see_threads();
+
+// Whether such a signal awaits this thread. False if that cannot be found out, as for a caller
+// outside the daemon's PID namespace: a call that goes on harms nobody, and one that fails may.
 bool has_given_up(pid_t thread, Patience patience);
 
 }  // namespace xlfs

@@ -46,7 +46,14 @@ void on_init(void*, fuse_conn_info* connection) {
 }
 
 void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
-  const auto status = files_of(req).lookup(NodeId{parent}, name);
+  if (refuses_past(req, parent, X_OK)) return;
+  FileSystem& files = files_of(req);
+  const auto status = files.lookup(NodeId{parent}, name);
+  // The kernel keeps a symlink's target, and would give it to the next caller unasked.
+  if (status && status->is_past && S_ISLNK(status->stat.st_mode) &&
+      refuses_past(req, static_cast<fuse_ino_t>(status->id), F_OK)) {
+    return files.forget(status->id, 1);
+  }
   if (!status.is(ErrorCode::kNotFound)) return reply_entry(req, status);
   const fuse_entry_param absent{.entry_timeout =
                                     timeout_of(files_of(req).miss_lifetime(NodeId{parent}))};
@@ -84,7 +91,7 @@ void on_setattr(fuse_req_t req, fuse_ino_t node, struct stat* stat, int fields, 
   if (fields & FUSE_SET_ATTR_MTIME) {
     change.mtime.emplace(time(stat->st_mtim, fields & FUSE_SET_ATTR_MTIME_NOW));
   }
-  reply_attributes(req, files_of(req).set_attributes(NodeId{node}, change));
+  reply_attributes(req, files_of(req).set_attributes(NodeId{node}, change, caller_of(req)));
 }
 
 void on_readlink(fuse_req_t req, fuse_ino_t node) {
@@ -145,6 +152,7 @@ void undo_open(FileSystem& files, NodeId node, bool for_writing) {
 }
 
 void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
+  if (refuses_past(req, node, R_OK)) return;
   FileSystem& files = files_of(req);
   const bool for_writing = (file->flags & O_ACCMODE) != O_RDONLY;
   const Result<void> opened =
@@ -230,7 +238,8 @@ void on_lseek(fuse_req_t req, fuse_ino_t node, off_t offset, int whence, fuse_fi
   fuse_reply_lseek(req, static_cast<off_t>(*found));
 }
 
-void on_opendir(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
+void on_opendir(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
+  if (refuses_past(req, node, R_OK)) return;
   OperationContext& context = context_of(req);
   {
     const std::lock_guard lock(context.cursors_mutex);
@@ -311,6 +320,7 @@ void on_statfs(fuse_req_t req, fuse_ino_t) {
 }
 
 void on_getxattr(fuse_req_t req, fuse_ino_t node, const char* name, size_t room) {
+  if (std::string_view(name).starts_with("user.") && refuses_past(req, node, R_OK)) return;
   const auto value = files_of(req).get_xattr(NodeId{node}, name);
   if (!value) return reply_error(req, value.error());
   reply_xattr(req, *value, room);

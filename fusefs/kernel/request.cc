@@ -32,11 +32,24 @@ double timeout_of(std::chrono::milliseconds lifetime) {
 
 PosixCaller caller_of(fuse_req_t req) {
   const fuse_ctx& caller = *fuse_req_ctx(req);
-  return {caller.uid, caller.gid, caller.umask, [req](gid_t group) {
-            std::vector<gid_t> groups(kMaxGroups);
-            groups.resize(std::max(0, fuse_req_getgroups(req, kMaxGroups, groups.data())));
-            return std::find(groups.begin(), groups.end(), group) != groups.end();
-          }};
+  const auto has_group = [req, groups = std::optional<std::vector<gid_t>>()](
+                             gid_t group) mutable -> std::optional<bool> {
+    if (!groups && can_see_threads()) {
+      std::vector<gid_t> found(kMaxGroups);
+      const int count = fuse_req_getgroups(req, kMaxGroups, found.data());
+      if (count >= 0) groups.emplace(found.begin(), found.begin() + count);
+    }
+    if (!groups) return std::nullopt;
+    return std::find(groups->begin(), groups->end(), group) != groups->end();
+  };
+  return {caller.uid, caller.gid, caller.umask, has_group};
+}
+
+bool refuses_past(fuse_req_t req, fuse_ino_t node, mode_t rights) {
+  if (fuse_req_ctx(req)->uid == 0) return false;
+  const Result<void> allowed = files_of(req).check_past(caller_of(req), NodeId{node}, rights);
+  if (!allowed) reply_error(req, allowed.error());
+  return !allowed;
 }
 
 void reply_error(fuse_req_t req, const Error& error) {
@@ -56,7 +69,7 @@ fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& st
   fuse_entry_param entry{.ino = static_cast<fuse_ino_t>(status.id),
                          .attr = status.stat,
                          .attr_timeout = timeout_of(status.lifetime),
-                         .entry_timeout = timeout_of(status.lifetime)};
+                         .entry_timeout = status.is_past ? 0 : timeout_of(status.lifetime)};
   if (context.inode32 != nullptr && entry.attr.st_ino > 1) {
     entry.attr.st_ino = context.inode32->small_number(InodeNumber{entry.attr.st_ino});
   }

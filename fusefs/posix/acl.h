@@ -2,16 +2,13 @@
 
 #include <string_view>
 
+#include "engine/meta/acl_codec.h"
 #include "fusefs/posix/attributes.h"
+#include "fusefs/posix/caller.h"
 
 // The kernel enforces POSIX ACLs, but leaves it to a FUSE daemon to inherit them and to keep them
-// in step with the mode. They are xattrs in the kernel's own encoding.
+// in step with the mode.
 namespace xlfs {
-
-constexpr std::string_view kAccessAcl = "system.posix_acl_access";
-constexpr std::string_view kDefaultAcl = "system.posix_acl_default";
-
-bool is_valid_acl(std::string_view value);
 
 // Sets the permission bits from a valid ACL, and keeps the ACL if it says more than they do.
 void set_access_acl(Attributes& attributes, std::string_view value);
@@ -22,5 +19,9 @@ void set_permissions(Attributes& attributes, mode_t mode);
 // Gives a new file, whose mode is still the one asked for, what it inherits from its directory: the
 // group under setgid, and the default ACL or else the umask.
 void inherit(Attributes& child, const Attributes& directory, mode_t umask);
+
+// Whether a caller other than root has all of `rights`, which are R_OK, W_OK and X_OK. Where that
+// depends on groups that cannot be found out, it must hold either way.
+bool permits(const Attributes& attributes, const PosixCaller& caller, mode_t rights);
 
 }  // namespace xlfs

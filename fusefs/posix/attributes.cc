@@ -1,14 +1,12 @@
 #include "fusefs/posix/attributes.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/metadata_codec.h"
+#include "engine/meta/posix_metadata.h"
 #include "engine/metadata_keys.h"
 #include "fusefs/posix/acl.h"
 
@@ -16,40 +14,29 @@ namespace xlfs {
 namespace {
 
 constexpr uint32_t kNanosPerSecond = 1000000000;
-constexpr uint64_t kXattrFormat = 1;
 
-bool same_key(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
-}
-
-// Other writers spell these keys in lower case.
-std::string_view user_value(const Metadata& user, std::string_view key) {
-  for (const auto& [name, value] : user) {
-    if (same_key(name, key)) return trim(value);
-  }
-  return {};
-}
-
-void set_user_value(Metadata& user, std::string_view key, std::string value) {
-  std::erase_if(user, [key](const auto& entry) { return same_key(entry.first, key); });
-  user.emplace(key, std::move(value));
-}
-
-// s3fs writes decimal. rclone writes octal, which has six digits for a file.
-std::optional<mode_t> parse_mode(std::string_view text) {
-  const bool octal = text.starts_with('0') || text.size() == 6;
-  const auto mode = parse_integer<mode_t>(text, octal ? 8 : 10);
-  return mode && *mode <= (S_IFMT | 07777) ? mode : std::nullopt;
-}
-
-// Octal with a leading zero is the one form that both read.
-std::string format_mode(mode_t mode) {
-  std::array<char, 16> text{};
-  std::snprintf(text.data(), text.size(), "0%o", mode);
-  return text.data();
+// AWS's file services count from 1970 in one of these units.
+std::optional<FileTime> parse_count(std::string_view text) {
+  constexpr size_t kDigitsOfMilliseconds = 13;
+  const bool is_in_nanoseconds = text.ends_with("ns");
+  if (!is_in_nanoseconds && text.size() != kDigitsOfMilliseconds) return std::nullopt;
+  const auto count =
+      parse_integer<uint64_t>(text.substr(0, text.size() - (is_in_nanoseconds ? 2 : 0)));
+  const uint64_t per_second = is_in_nanoseconds ? kNanosPerSecond : 1000;
+  if (!count) return std::nullopt;
+  return FileTime{static_cast<int64_t>(*count / per_second),
+                  static_cast<uint32_t>(*count % per_second * (kNanosPerSecond / per_second))};
 }
 
 std::optional<FileTime> parse_time(std::string_view text) {
+  if (const auto time = parse_count(text)) return time;
+  // mc writes SECONDS#NANOSECONDS.
+  if (const size_t sign = text.find('#'); sign != std::string_view::npos) {
+    const auto seconds = parse_integer<int64_t>(text.substr(0, sign));
+    const auto rest = parse_integer<uint32_t>(text.substr(sign + 1));
+    return seconds && rest && *rest < kNanosPerSecond ? std::optional(FileTime{*seconds, *rest})
+                                                      : std::nullopt;
+  }
   const size_t dot = text.find('.');
   const auto seconds = parse_integer<int64_t>(text.substr(0, dot));
   if (!seconds) {
@@ -91,7 +78,7 @@ FileTime FileTime::of(Timestamp time) {
 }
 
 bool has_posix_metadata(const ObjectVersion* version) {
-  return version != nullptr && parse_mode(user_value(version->user, keys::kMode));
+  return version != nullptr && PosixFields::of(version->user).mode;
 }
 
 uint32_t foreign_metadata_bytes(const ObjectVersion& version) {
@@ -101,9 +88,8 @@ uint32_t foreign_metadata_bytes(const ObjectVersion& version) {
   size_t bytes = 0;
   for (const auto& entry : version.user) {
     const std::string_view key = entry.first;
-    const auto is_key = [key](std::string_view own) { return same_key(key, own); };
-    if (same_key(key.substr(0, kPrefix.size()), kPrefix) &&
-        std::none_of(kOwn.begin(), kOwn.end(), is_key)) {
+    const auto is_key = [key](std::string_view own) { return to_lower(key) == to_lower(own); };
+    if (to_lower(key).starts_with(kPrefix) && std::none_of(kOwn.begin(), kOwn.end(), is_key)) {
       bytes += key.size() + entry.second.size();
     }
   }
@@ -116,48 +102,57 @@ Attributes read_attributes(const ObjectVersion* version, bool is_directory,
                                              : S_IFREG | (0666 & ~defaults.umask),
                         .uid = defaults.uid,
                         .gid = defaults.gid};
+  attributes.atime = attributes.mtime = attributes.ctime = defaults.time;
   if (version == nullptr) return attributes;
 
-  const Metadata& user = version->user;
-  if (const auto mode = parse_mode(user_value(user, keys::kMode))) {
+  const PosixFields fields = PosixFields::of(version->user);
+  if (const auto mode = fields.mode) {
     attributes.mode =
         (is_directory ? S_IFDIR : file_type(*mode, version->size_bytes)) | (*mode & 07777);
   }
-  attributes.uid = parse_integer<uid_t>(user_value(user, keys::kUid)).value_or(defaults.uid);
-  attributes.gid = parse_integer<gid_t>(user_value(user, keys::kGid)).value_or(defaults.gid);
+  attributes.uid = fields.uid.value_or(defaults.uid);
+  attributes.gid = fields.gid.value_or(defaults.gid);
+
   const FileTime stamp = FileTime::of(version->stamp);
-  attributes.mtime = parse_time(user_value(user, keys::kMtime)).value_or(stamp);
-  attributes.atime = parse_time(user_value(user, keys::kAtime)).value_or(attributes.mtime);
-  attributes.ctime = parse_time(user_value(user, keys::kCtime)).value_or(stamp);
+  attributes.mtime = parse_time(fields.mtime).value_or(stamp);
+  attributes.atime = parse_time(fields.atime).value_or(attributes.mtime);
+  attributes.ctime = parse_time(fields.ctime).value_or(stamp);
+
   attributes.device = parse_integer<uint32_t>(value_of(version->system, keys::kDevice)).value_or(0);
-  Decoder xattrs(value_of(version->system, keys::kXattrs));
-  if (xattrs.number() == kXattrFormat) attributes.xattrs = decode_metadata(xattrs);
-  // A writer that cannot see the ACL may have changed the mode, or dropped it.
+  if (!version->system.contains(keys::kXattrs)) return attributes;
+  ObjectVersion fitted{.user = version->user, .system = version->system};
+  fit_mode_to_acl(fitted.user, fitted.system);
+  const std::optional<Metadata> xattrs = decode_xattrs(value_of(fitted.system, keys::kXattrs));
+  // They may have held an ACL that kept someone out.
+  if (!xattrs) attributes.mode &= ~mode_t{S_IRWXG | S_IRWXO};
+  attributes.xattrs = xattrs.value_or(Metadata());
   if (const std::string_view acl = value_of(attributes.xattrs, kAccessAcl); is_valid_acl(acl)) {
-    if (has_posix_metadata(version)) {
-      set_permissions(attributes, attributes.mode);
-    } else {
-      set_access_acl(attributes, acl);
-    }
+    set_access_acl(attributes, acl);
   }
   return attributes;
 }
 
 void write_attributes(const Attributes& attributes, Metadata& user, Metadata& system) {
-  set_user_value(user, keys::kMode, format_mode(attributes.mode));
+  const std::string_view acl = value_of(attributes.xattrs, kAccessAcl);
+  const mode_t mode =
+      is_valid_acl(acl) ? (attributes.mode & ~0777U) | mode_without_acl(acl) : attributes.mode;
+  // The tool that wrote them would otherwise restore what the file had before.
+  const PosixFields old = PosixFields::of(user);
+  if ((old.mode.value_or(mode) & 07777) != (mode & 07777) ||
+      old.uid.value_or(attributes.uid) != attributes.uid ||
+      old.gid.value_or(attributes.gid) != attributes.gid ||
+      parse_time(old.mtime).value_or(attributes.mtime) != attributes.mtime) {
+    erase_foreign_posix_fields(user);
+  }
+  set_user_value(user, keys::kMode, format_mode(mode));
   set_user_value(user, keys::kUid, concat(attributes.uid));
   set_user_value(user, keys::kGid, concat(attributes.gid));
   set_user_value(user, keys::kAtime, format_time(attributes.atime));
   set_user_value(user, keys::kMtime, format_time(attributes.mtime));
   set_user_value(user, keys::kCtime, format_time(attributes.ctime));
   system.erase(std::string(keys::kDevice));
-  system.erase(std::string(keys::kXattrs));
   if (attributes.device != 0) system.emplace(keys::kDevice, concat(attributes.device));
-  if (!attributes.xattrs.empty()) {
-    Encoder out;
-    encode_metadata(out.number(kXattrFormat), attributes.xattrs);
-    system.emplace(keys::kXattrs, out.take());
-  }
+  store_xattrs(attributes.xattrs, system);
 }
 
 void encode(Encoder& out, FileTime time) {

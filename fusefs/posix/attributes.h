@@ -39,9 +39,11 @@ struct DefaultOwner {
   uid_t uid = 0;
   gid_t gid = 0;
   mode_t umask = 022;
+  // For a directory that has no marker, in a bucket whose age is not known.
+  FileTime time;
 };
 
-// Reads what xlfs, s3fs or rclone wrote. What is missing or malformed comes from `defaults` and the
+// Reads what xlfs or another tool wrote. What is missing or malformed comes from `defaults` and the
 // stamp. `version` is null for a directory without a marker.
 Attributes read_attributes(const ObjectVersion* version, bool is_directory,
                            const DefaultOwner& defaults);

@@ -4,6 +4,7 @@
 
 #include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/present_rights.h"
 #include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
@@ -73,7 +74,8 @@ Result<NodePtr> FileSystem::directory(NodeId id) const {
 
 NodeStatus FileSystem::describe(const Node& node) const {
   NodeStatus status{.id = &node == root_.get() ? kMountRoot : node.id,
-                    .lifetime = lifetime_of(node)};
+                    .lifetime = lifetime_of(node),
+                    .is_past = node.at && &node != history_.get()};
   struct stat& stat = status.stat;
   const Attributes& attributes = node.attributes;
   stat.st_ino = static_cast<uint64_t>(node.inode);
@@ -194,14 +196,17 @@ Result<NodePtr> FileSystem::find_moment(TreeLock& lock, std::string_view name) {
   const std::string entry = is_link ? concat('/', target) : std::string(name);
 
   const auto& moments = history_->directory->children;
+  Attributes attributes = root_->attributes;
   if (!is_link && !moments.contains(entry)) {
     const std::string bucket(bucket_of(root_->stored[0].path));
     XLFS_TRY(the_.fence.settle(lock, {.bucket = bucket, .is_prefix = true}, false));
+    const auto read = [&] { return the_.tree.reader().read("", bucket, &*past, false); };
+    const StoredEntries then = bucket.empty() ? StoredEntries() : XLFS_TRY(lock.unlocked(read));
+    if (then.directory) attributes = then.directory->attributes;
   }
   if (const auto known = moments.find(entry); known != moments.end()) {
     return known->second->shared_from_this();
   }
-  Attributes attributes = root_->attributes;
   if (is_link) {
     attributes.mode = S_IFLNK | 0777;
     attributes.xattrs.clear();
@@ -213,6 +218,7 @@ Result<NodePtr> FileSystem::find_moment(TreeLock& lock, std::string_view name) {
     node->size_bytes = target.size();
   } else {
     node->stored = root_->stored;
+    node->present_inode = root_->inode;
   }
   the_.tree.link(node, {history_, entry, entry});
   return node;
@@ -303,6 +309,15 @@ Result<void> FileSystem::read_directory(NodeId id, DirectoryCursor& cursor, uint
   if (!cursor.subdirectories.empty())
     the_.list_ahead.note_subdirectories(std::exchange(cursor.subdirectories, {}));
   return {};
+}
+
+Result<void> FileSystem::check_past(const PosixCaller& caller, NodeId id, mode_t rights) {
+  if (caller.uid == 0) return {};
+  TreeLock lock(the_.tree.mutex());
+  const auto found = node(id);
+  if (!found || !(*found)->at) return {};
+  return check_present_rights(lock, {the_.store, the_.tree, the_.options.inode_index}, caller,
+                              *found, rights);
 }
 
 Result<Capacity> FileSystem::capacity() {

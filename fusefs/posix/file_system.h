@@ -5,6 +5,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "fusefs/posix/caller.h"
 #include "fusefs/posix/kernel_cache.h"
 #include "fusefs/posix/node.h"
 
@@ -15,20 +16,13 @@ struct KeyScope;
 struct Workings;
 class TreeLock;
 
-// Who makes a call. The kernel has already checked the permissions.
-struct PosixCaller {
-  uid_t uid = 0;
-  gid_t gid = 0;
-  mode_t umask = 0;
-  // Asked only when it matters, since finding out is slow. May be empty.
-  std::function<bool(gid_t)> is_in_group;
-};
-
 struct NodeStatus {
   NodeId id{};
   struct stat stat {};
   // How long the kernel may go on believing it.
   std::chrono::milliseconds lifetime{};
+  // Below .at/ the kernel must look its name up for each caller, or check_past() would be skipped.
+  bool is_past = false;
 };
 
 struct AttributeChange {
@@ -81,6 +75,9 @@ class FileSystem {
   // With `counts`, each entry but "." and ".." counts as a lookup.
   Result<void> read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset, bool counts,
                               const DirectorySink& sink);
+  // The kernel checks a node below .at/ against the permissions that it had then. This checks that
+  // the caller has `rights`, of R_OK and X_OK, today as well. It passes any other node.
+  Result<void> check_past(const PosixCaller& caller, NodeId id, mode_t rights);
   Result<Capacity> capacity();
   // Whether the tree's lock can be had within that time.
   bool can_lock(std::chrono::milliseconds patience);
@@ -103,7 +100,8 @@ class FileSystem {
                       std::string_view new_name, RenameMode mode);
 
   // file_system_attributes.cc.
-  Result<NodeStatus> set_attributes(NodeId id, const AttributeChange& change);
+  Result<NodeStatus> set_attributes(NodeId id, const AttributeChange& change,
+                                    const PosixCaller& caller = {});
   Result<std::string> get_xattr(NodeId id, std::string_view name);
   Result<std::vector<std::string>> list_xattrs(const PosixCaller& caller, NodeId id);
   Result<void> set_xattr(const PosixCaller& caller, NodeId id, std::string_view name,

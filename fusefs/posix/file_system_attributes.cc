@@ -42,8 +42,7 @@ Result<void> check_xattr_room(const Metadata& xattrs) {
 }
 
 bool may_keep_setgid(const PosixCaller& caller, gid_t group) {
-  return caller.uid == 0 || caller.gid == group ||
-         (caller.is_in_group && caller.is_in_group(group));
+  return caller.uid == 0 || caller.is_in_group(group) == true;
 }
 
 }  // namespace
@@ -68,18 +67,34 @@ Result<void> FileSystem::edit(NodeId id, const std::function<Result<void>(Attrib
   attributes.ctime = FileTime::of(now);
   XLFS_TRY(change(attributes));
   XLFS_TRY(check_fits(*edited, attributes));
-  edited->attributes = std::move(attributes);
+  const Attributes old = std::exchange(edited->attributes, std::move(attributes));
   the_.overlay.changed(edited, Overlay::Change::kAttributes, now);
+  const auto access_of = [](const Attributes& of) {
+    return std::tie(of.mode, of.uid, of.gid, of.xattrs);
+  };
+  if (edited->unsettled && access_of(old) != access_of(edited->attributes))
+    edited->unsettled->has_new_access = true;
   return the_.journal.publish(lock);
 }
 
-Result<NodeStatus> FileSystem::set_attributes(NodeId id, const AttributeChange& change) {
+Result<NodeStatus> FileSystem::set_attributes(NodeId id, const AttributeChange& change,
+                                              const PosixCaller& caller) {
+  // Before a write, a truncation or a chown the kernel asks for setgid to be cleared only if the
+  // group may execute the file. For any other it leaves that to the request that it sends.
+  bool drops_setgid = false;
+  if (caller.uid != 0 &&
+      (change.size_bytes || change.uid || change.gid || (!change.atime && !change.mtime))) {
+    const struct stat old = XLFS_TRY(status(id)).stat;
+    drops_setgid = !S_ISDIR(old.st_mode) && (old.st_mode & S_ISGID) != 0 &&
+                   !may_keep_setgid(caller, old.st_gid);
+  }
   if (change.size_bytes) {
     TreeLock lock(the_.tree.mutex());
     XLFS_TRY(resize(lock, XLFS_TRY(node(id)), *change.size_bytes));
   }
   XLFS_TRY(edit(id, [&](Attributes& attributes) -> Result<void> {
     if (change.mode) set_permissions(attributes, *change.mode);
+    if (drops_setgid) attributes.mode &= ~mode_t{S_ISGID};
     attributes.uid = change.uid.value_or(attributes.uid);
     attributes.gid = change.gid.value_or(attributes.gid);
     if (change.atime) attributes.atime = change.atime->value_or(attributes.ctime);

@@ -61,6 +61,11 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
       node.file.reset();
       return Error{ErrorCode::kUnsupported, concat(name.path, " is compressed or encrypted")};
     }
+    the_.held_files.count(node);
+    for (const auto& field : version->version.user) {
+      if (the_.tree.is_shared() && field.first.starts_with(kServerEncryption))
+        node.file->carried.insert(field);
+    }
   }
   ++node.file->handles;
   return {};
@@ -69,6 +74,7 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
 void FileSystem::drop_handle(Node& node) {
   --node.file->handles;
   the_.overlay.closed(node);
+  if (!node.file) the_.held_files.count(node);
 }
 
 Result<void> FileSystem::open(NodeId id, bool for_writing, bool write_only) {
@@ -94,6 +100,7 @@ Result<void> FileSystem::open(NodeId id, bool for_writing, bool write_only) {
   XLFS_TRY(add_handle(lock, *opened));
   if (for_writing) ++opened->file->writers;
   opened->was_opened = true;
+  the_.held_files.make_room(lock);
   return {};
 }
 

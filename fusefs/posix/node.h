@@ -84,6 +84,10 @@ struct Unsettled {
   std::optional<VersionId> parent_version;
   // Where a renamed directory's marker was.
   std::string moved_from;
+  // Of the node that is left at that path: where the directory went.
+  std::string moved_to;
+  // Its owner or permissions have changed, so nothing below it may be stored before it.
+  bool has_new_access = false;
   // In a shared store. Of the node that is left at that path: the directory that still needs it.
   std::optional<NodeId> left_by;
   // Likewise: a batch with its first marker failed, so what is at its key may be another's.
@@ -117,6 +121,8 @@ struct FileState {
   bool stored_is_encrypted = false;
   // Read at the first write since the file last settled.
   std::optional<BucketTraits> traits;
+  // In a shared store: what its next version must be given if the stored one is gone by then.
+  Metadata carried;
 
   bool is_encrypted() const { return stored_is_encrypted || (traits && traits->encrypts); }
 };
@@ -148,8 +154,9 @@ struct Node : std::enable_shared_from_this<Node> {
   bool was_opened = false;
   // What S3 clients attached to its stored version, which a shared store must find room for again.
   uint32_t foreign_metadata_bytes = 0;
-  // Below .at/: what it shows.
+  // Below .at/: what it shows, and the number that the file has outside .at/.
   std::shared_ptr<const Past> at;
+  InodeNumber present_inode{};
   uint64_t kernel_references = 0;
   // The journal's epoch in which it last described this node.
   uint64_t journal_epoch = 0;

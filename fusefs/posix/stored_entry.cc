@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/meta/marker_history.h"
 #include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/link_record.h"
 #include "fusefs/posix/name_escape.h"
@@ -11,11 +12,6 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
-
-template <typename T>
-const T* get(const std::optional<T>& value) {
-  return value ? &*value : nullptr;
-}
 
 // The last segment of `prefix`, which is a constant that ends in '/', and what is before it.
 std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
@@ -54,7 +50,8 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
     XLFS_TRY(at->check_kept(XLFS_TRY(store_.versions(bucket_of(path), key_of(path))), path));
   }
   if (child.is_directory) {
-    entries.directory = describe(child_path(directory, segment, true), get(child.marker));
+    entries.directory =
+        XLFS_TRY(describe_directory(child_path(directory, segment, true), child.marker, at));
   }
   if (child.object) {
     entries.file = describe(child_path(directory, segment, false), &*child.object);
@@ -79,12 +76,41 @@ Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past
   const Child child = XLFS_TRY(store_.child(name, prefix, segment, moment_of(at)));
   if (at != nullptr && !child.marker && !XLFS_TRY(existed(bucket, at->moment())))
     return StoredEntries();
-  StoredEntry entry = describe(concat(name, '/'), get(child.marker));
-  if (!child.marker) {
+  return StoredEntries{.directory =
+                           XLFS_TRY(describe_directory(concat(name, '/'), child.marker, at))};
+}
+
+Result<StoredEntry> EntryReader::describe_directory(std::string path,
+                                                    const std::optional<ObjectVersion>& marker,
+                                                    const Past* at) const {
+  if (marker) return describe(std::move(path), &*marker);
+  std::vector<ObjectVersion> later;
+  if (at != nullptr) later = XLFS_TRY(store_.versions(bucket_of(path), object_key_of(path)));
+  std::erase_if(later, [](const ObjectVersion& state) { return state.delete_marker; });
+  if (later.empty()) {
+    // Only a key implies it. Nothing records when that began, so it dates from its bucket.
+    const auto bucket = is_shared_ && !key_of(path).empty()
+                            ? BucketInfo()
+                            : XLFS_TRY(store_.bucket(bucket_of(path)));
+    StoredEntry entry = describe(std::move(path), nullptr);
     Attributes& attributes = entry.attributes;
-    attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(bucket.created_at);
+    if (bucket.created_at > Timestamp()) {
+      attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(bucket.created_at);
+    }
+    return entry;
   }
-  return StoredEntries{.directory = std::move(entry)};
+  // Its state of then was not kept. The next one tells, if only its times have changed since.
+  const ObjectVersion& next = later.back();
+  const Timestamp then = at->moment().time;
+  StoredEntry entry = describe(std::move(path), &next);
+  Attributes& attributes = entry.attributes;
+  attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(then);
+  const auto changed_ns = parse_integer<int64_t>(value_of(next.system, kAttributesStampKey));
+  if (entry.records_attributes && changed_ns.value_or(INT64_MAX) > unix_ns(then)) {
+    attributes.mode = S_IFDIR | S_IRWXU;
+    attributes.xattrs.clear();
+  }
+  return entry;
 }
 
 // A bucket's date is by the clock of whichever site made it, so what it holds has the last word.

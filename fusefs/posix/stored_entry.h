@@ -52,6 +52,10 @@ class EntryReader {
 
  private:
   Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
+  // `marker` is what the store showed of it at that time.
+  Result<StoredEntry> describe_directory(std::string path,
+                                         const std::optional<ObjectVersion>& marker,
+                                         const Past* at) const;
   Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
   Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
                              const Past* at) const;

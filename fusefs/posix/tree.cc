@@ -24,16 +24,13 @@ void leave_parent(const Node& node, const Link& link) {
 
 }  // namespace
 
-Tree::Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index,
-           Timestamp now)
+Tree::Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index)
     : is_shared_(is_shared),
       defaults_(defaults),
       reader_(store, defaults, is_shared),
       read_pool_(is_shared ? kServerReaders : kDriveReaders),
       index_(index) {
-  Attributes attributes = read_attributes(nullptr, true, defaults);
-  attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(now);
-  top_ = make(InodeNumber{1}, std::move(attributes), kTopNode);
+  top_ = make(InodeNumber{1}, read_attributes(nullptr, true, defaults), kTopNode);
   top_->stored.emplace_back();
 }
 

@@ -31,7 +31,7 @@ class Tree {
   using Reconciler =
       std::function<void(const Node& directory, std::string_view segment, const StoredEntries&)>;
 
-  Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index, Timestamp now);
+  Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index);
   ~Tree();
 
   std::mutex& mutex() { return mutex_; }

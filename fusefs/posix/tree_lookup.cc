@@ -255,6 +255,7 @@ Attributes Tree::shown_attributes(const StoredEntry& entry, const Node& director
 
 NodePtr Tree::load(StoredEntry entry, const Node& directory) {
   const std::string& path = entry.place.path;
+  const InodeNumber present_inode = entry.inode;
   // A past file needs a number of its own, or cp would refuse to copy it over the present one.
   // Its names have a node each, with one number.
   if (directory.at) {
@@ -265,6 +266,7 @@ NodePtr Tree::load(StoredEntry entry, const Node& directory) {
   }
   NodePtr node = make(entry.inode, shown_attributes(entry, directory));
   node->at = directory.at;
+  node->present_inode = present_inode;
   node->size_bytes = entry.size_bytes;
   node->data_bytes = entry.data_bytes;
   node->foreign_metadata_bytes = entry.foreign_metadata_bytes;

@@ -112,6 +112,10 @@ class JournalledVolume final : public Volume {
 
 Result<std::unique_ptr<Volume>> Volume::open(ObjectStore& store, const VolumeOptions& options,
                                              const Clock& clock, const Logger& logger) {
+  if (options.shared != nullptr) {
+    // If that fails now, the first batch tries it again.
+    std::ignore = options.shared->recover();
+  }
   std::unique_ptr<RecordLog> log = XLFS_TRY(store.open_journal());
   RecordLog& records = *log;
   auto verified_parts = drop_unbacked_records(store, records, logger);

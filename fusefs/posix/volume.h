@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "engine/base/logger.h"
+#include "engine/base/memory_budget.h"
 #include "engine/fence.h"
 #include "engine/object_store.h"
 #include "engine/peer_view.h"
@@ -32,7 +33,7 @@ struct VolumeOptions {
   // repeatable.
   bool timers = true;
   // Writers wait while more than this is unsettled.
-  uint64_t max_unsettled_bytes = 64 * kMiB;
+  uint64_t max_unsettled_bytes = share_of_memory(MemoryUse::kUnsettled);
   size_t max_unsettled_files = 8192;
   // Null for a site that cannot have peers. Must outlive the volume.
   PeerView* peers = nullptr;

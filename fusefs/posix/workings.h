@@ -16,13 +16,15 @@ struct Workings {
         options(volume_options),
         clock(wall_clock),
         logger(site_logger),
-        tree(store, options.shared != nullptr, {options.uid, options.gid, options.umask},
-             options.inode_index, clock.now()),
+        tree(store, options.shared != nullptr,
+             {options.uid, options.gid, options.umask, FileTime::of(clock.now())},
+             options.inode_index),
         journal(store, std::move(log)),
         overlay(tree, journal, buffered_bytes),
         foreign(store, tree, overlay, journal, clock),
+        held_files(store, tree),
         arbiter(store, tree, overlay, journal, foreign, options, clock, logger),
-        settler(store, tree, overlay, journal, arbiter, options, clock, logger),
+        settler(store, tree, overlay, journal, arbiter, held_files, options, clock, logger),
         fence(tree, overlay, settler, foreign),
         pacer(tree, overlay, journal, settler, options, logger),
         open_ahead(store),
@@ -40,6 +42,7 @@ struct Workings {
   Journal journal;
   Overlay overlay;
   ForeignChanges foreign;
+  HeldFiles held_files;
   Arbiter arbiter;
   Settler settler;
   MountFence fence;

@@ -76,6 +76,7 @@ void Arbiter::doubt(Attempt attempt) {
 
 Result<Arbiter::Versions> Arbiter::ask_server(TreeLock& lock, const std::set<std::string>& paths) {
   return lock.unlocked([&]() -> Result<Versions> {
+    XLFS_TRY(shared_->recover());
     Versions versions;
     for (const std::string& path : paths) {
       const Result<void> refreshed = shared_->refresh(bucket_of(path), key_of(path));
@@ -266,6 +267,8 @@ Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
   if (!versions.contains(base.path)) {
     return Error{ErrorCode::kAccessDenied, concat("the server refuses to give ", base.path)};
   }
+  Metadata fields = XLFS_TRY(
+      lock.unlocked([&] { return shared_->all_fields(bucket_of(base.path), key_of(base.path)); }));
   const bool was_gone = XLFS_TRY(check_base(lock, node, versions));
   journal_.seal();
   if (was_gone || !node->is_live()) return {};
@@ -273,6 +276,7 @@ Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
     node->file =
         std::make_unique<FileState>(FileState{.content = Content(versions.at(base.path)->parts)});
   }
+  node->file->carried = std::move(fields);
   // The handle keeps the bytes in memory, though nothing has been written yet.
   ++node->file->handles;
   const Result<bool> copied = copy_stored_bytes(lock, node, false);

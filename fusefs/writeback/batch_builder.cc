@@ -4,6 +4,7 @@
 
 #include "engine/base/digest.h"
 #include "engine/meta/version_name.h"
+#include "fusefs/posix/content_type.h"
 #include "fusefs/posix/link_record.h"
 #include "fusefs/posix/name_escape.h"
 #include "fusefs/posix/store_path.h"
@@ -52,11 +53,12 @@ std::string_view continued_key(const FrozenNode& node, const OpenVersion* base) 
   return base->key;
 }
 
-// Stands in for an MD5 of the bytes, which would cost more than coding and storing them.
-std::string opaque_etag(const std::vector<PartPtr>& parts) {
-  Encoder identity;
-  for (const PartPtr& part : parts) identity.bytes(part->id().bytes()).number(part->size_bytes());
-  return concat(to_hex(md5(identity.str())), '-', parts.size());
+bool needs_what_it_replaces(const FrozenNode& node) {
+  if (node.stored.empty() || node.stored[0] != node.names[0].path) return false;
+  if (!node.content) return !S_ISDIR(node.attributes.mode);
+  const std::vector<Extent> extents = node.content->slice();
+  return std::any_of(extents.begin(), extents.end(),
+                     [](const Extent& extent) { return extent.tick == kStoredTick; });
 }
 
 void hold_bytes(ObjectStore& store, std::string bytes, PutVersion& put) {
@@ -74,6 +76,10 @@ FrozenNode FrozenNode::of(const Tree& tree, const Node& node) {
                     // A shared store keeps no history for checkpoints to fill.
                     .is_open = node.is_open_for_writing() && !tree.is_shared(),
                     .stored_is_checkpoint = node.file && node.file->stored_is_checkpoint};
+  if (node.file) {
+    frozen.stored_is_encrypted = node.file->stored_is_encrypted;
+    frozen.carried = node.file->carried;
+  }
   for (const Link& link : node.links) {
     std::string_view name = link.name;
     if (name_for(link.segment, name) != name && name.ends_with(kShadowSuffix)) {
@@ -103,14 +109,19 @@ std::vector<std::string> FrozenNode::paths() const {
   return paths;
 }
 
+std::string opaque_etag(const std::vector<PartPtr>& parts) {
+  Encoder identity;
+  for (const PartPtr& part : parts) identity.bytes(part->id().bytes()).number(part->size_bytes());
+  return concat(to_hex(md5(identity.str())), '-', parts.size());
+}
+
 PutVersion empty_version(std::string_view path, InodeNumber inode, const Attributes& attributes,
                          Timestamp written_at) {
   PutVersion put{.bucket = std::string(bucket_of(path)),
                  .key = std::string(object_key_of(path)),
                  .written_at = written_at};
   set(put.user, keys::kEtag, to_hex(md5("")));
-  set(put.user, keys::kContentType,
-      S_ISDIR(attributes.mode) ? "application/x-directory" : "application/octet-stream");
+  set(put.user, keys::kContentType, std::string(content_type_for(path, attributes.mode)));
   set(put.system, keys::kInode, concat(static_cast<uint64_t>(inode)));
   write_attributes(attributes, put.user, put.system);
   return put;
@@ -143,12 +154,30 @@ Result<void> BatchBuilder::add(FrozenNode& node) {
       set(removal.system, kExpectedEtag, node.stored_etag);
   }
   for (const FrozenNode::Name& name : node.names) occupied_.insert(name.path);
+  if (shared_ == nullptr) note_moves(node);
   if (!node.names.empty()) XLFS_TRY(add_versions(node));
   if (node.has_link_record || node.names.size() > 1) add_link_record(node);
   return {};
 }
 
+// The past of a file must be able to find what has become of it.
+void BatchBuilder::note_moves(const FrozenNode& node) {
+  const std::string& target = node.names.empty() ? node.unsettled.moved_to : node.names[0].path;
+  if (target.empty()) return;
+  const std::vector<std::string> paths = node.paths();
+  const std::set<std::string_view> kept(paths.begin(), paths.end());
+  for (const std::string& path : node.stored) {
+    if (!kept.contains(path)) moves_[path] = key_of(target);
+  }
+}
+
 Batch BatchBuilder::finish() {
+  const auto mark_move = [this](auto& operation) {
+    const auto move = moves_.find(concat(operation.bucket, '/', operation.key));
+    if (move != moves_.end()) set(operation.system, keys::kMovedTo, move->second);
+  };
+  for (Operation& put : puts_) mark_move(std::get<PutVersion>(put));
+  for (auto& [path, removal] : vacated_) mark_move(removal);
   Batch batch{.writer = Writer::kMount, .operations = std::move(puts_)};
   for (Operation& removal : removals_) batch.operations.push_back(std::move(removal));
   for (auto& [path, removal] : vacated_) {
@@ -178,8 +207,14 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
 // A file whose old version is lost can still be rewritten.
 Result<std::shared_ptr<const OpenVersion>> BatchBuilder::metadata_at(std::string_view path) {
   auto version = store_.stat(bucket_of(path), object_key_of(path));
-  if (!version && is_outage(version.error())) return version.error();
-  if (!version || version->delete_marker) return nullptr;
+  const bool is_gone = version.is(ErrorCode::kNotFound) || version.is(ErrorCode::kNoSuchBucket) ||
+                       (shared_ == nullptr && version.is(ErrorCode::kCorrupt));
+  // A store that refuses a bucket's marker refuses its next state too, and gives that up.
+  if (is_gone ||
+      (!version && !is_outage(version.error()) && shared_ != nullptr && key_of(path).empty()))
+    return nullptr;
+  if (!version) return version.error();
+  if (version->delete_marker) return nullptr;
   return std::make_shared<const OpenVersion>(
       OpenVersion{std::string(bucket_of(path)), std::string(key_of(path)), version.take(), {}});
 }
@@ -204,12 +239,23 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
       write_attributes(node.attributes, put.user, put.system);
     }
     put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
-    // A file stays encrypted in any bucket. Without the key it can still be moved, or emptied.
-    put.encrypt = !is_directory && is_encrypted(base->version) && store_.can_encrypt();
+    // A type that was only guessed from the old name, or not at all, is guessed from the new one.
+    const std::string_view type = value_of(put.user, keys::kContentType);
+    if (!is_directory && (type == content_type_for(base->key, node.attributes.mode) ||
+                          (node.content && type == kUnknownContentType))) {
+      copy_value(posix_user, put.user, keys::kContentType);
+    }
+  } else if (!node.carried.empty()) {
+    inherit_metadata({.user = node.carried}, false, put);
+    write_attributes(node.attributes, put.user, put.system);
   }
+  // A file stays encrypted in any bucket. Without the key it can still be moved, or emptied.
+  put.encrypt = !is_directory && store_.can_encrypt() &&
+                (base ? is_encrypted(base->version) : node.stored_is_encrypted);
   if (shared_ != nullptr) {
     const std::string_view continued = continued_key(node, base.get());
     if (!continued.empty()) set(put.system, kContinuedKey, std::string(continued));
+    if (needs_what_it_replaces(node)) set(put.system, kNeedsReplaced, "1");
   }
   if (node.content) {
     XLFS_TRY(set_bytes(node, put));

@@ -27,6 +27,9 @@ struct FrozenNode {
   bool has_link_record = false;
   bool is_open = false;
   bool stored_is_checkpoint = false;
+  bool stored_is_encrypted = false;
+  // As FileState::carried.
+  Metadata carried;
   // Absent if the bytes are those of the stored version.
   std::optional<Content> content;
   // The parts that were made of `content`.
@@ -64,6 +67,7 @@ class BatchBuilder {
                            const OpenVersion* base);
   void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
   DeleteKey& vacate(const std::string& path, Timestamp time);
+  void note_moves(const FrozenNode& node);
   void add_link_record(const FrozenNode& node);
 
   ObjectStore& store_;
@@ -77,7 +81,12 @@ class BatchBuilder {
   std::vector<Operation> removals_;
   std::map<std::string, DeleteKey, std::greater<>> vacated_;
   std::set<std::string> occupied_;
+  // By the path that a node leaves: the key that it goes to.
+  std::map<std::string, std::string> moves_;
 };
+
+// Stands in for an MD5 of the bytes, which would cost more than coding and storing them.
+std::string opaque_etag(const std::vector<PartPtr>& parts);
 
 // A directory marker, or an empty file, with these attributes.
 PutVersion empty_version(std::string_view path, InodeNumber inode, const Attributes& attributes,

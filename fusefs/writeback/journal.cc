@@ -46,6 +46,7 @@ void Journal::add_node(Node& node) {
     pending.pop_back();
     add(describe(next));
     add_etag(next);
+    if (next.file && !next.file->carried.empty()) add(CarriedEntry{next.id, next.file->carried});
     for (const Link& link : next.links) {
       if (link.parent->id == kTopNode || link.parent->journal_epoch == epoch_) continue;
       link.parent->journal_epoch = epoch_;

@@ -1,6 +1,7 @@
 #include "fusefs/writeback/journal_entry.h"
 
 #include "engine/base/text.h"
+#include "engine/meta/metadata_codec.h"
 
 namespace xlfs {
 namespace {
@@ -49,6 +50,10 @@ void write(Encoder& out, const PartsFlushedEntry& entry) {
 
 void write(Encoder& out, const EtagEntry& entry) {
   out.number(static_cast<uint64_t>(entry.id)).bytes(entry.etag);
+}
+
+void write(Encoder& out, const CarriedEntry& entry) {
+  encode_metadata(out.number(static_cast<uint64_t>(entry.id)), entry.fields);
 }
 
 void write(Encoder& out, const TokenEntry& entry) {
@@ -123,6 +128,8 @@ JournalEntry read_entry(Decoder& in) {
       return EtagEntry{NodeId{in.number()}, in.string()};
     case 7:
       return TokenEntry{in.number()};
+    case 8:
+      return CarriedEntry{NodeId{in.number()}, decode_metadata(in)};
     default:
       in.fail();
       return SettledEntry();

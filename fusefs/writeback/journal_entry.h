@@ -77,6 +77,12 @@ struct EtagEntry {
   std::string etag;
 };
 
+// In a shared store: FileState::carried.
+struct CarriedEntry {
+  NodeId id{};
+  Metadata fields;
+};
+
 // In a shared store: what the versions of the last batch carry, to be known by after a crash.
 struct TokenEntry {
   uint64_t token = 0;
@@ -90,7 +96,7 @@ struct Attempt {
 
 // An entry's kind on the drives is its index here, so new kinds go at the end.
 using JournalEntry = std::variant<NodeEntry, ExtentEntry, WriteEntry, SettlingEntry, SettledEntry,
-                                  PartsFlushedEntry, EtagEntry, TokenEntry>;
+                                  PartsFlushedEntry, EtagEntry, TokenEntry, CarriedEntry>;
 
 // Starts the record if `record` is empty.
 void append_entry(Encoder& record, const JournalEntry& entry);

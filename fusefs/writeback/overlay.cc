@@ -96,6 +96,7 @@ void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths
   unsettled.first = tick + 1;
   unsettled.first_at = at;
   if (unsettled.modified <= tick) unsettled.modified = 0;
+  unsettled.has_new_access = unsettled.has_new_access && unsettled.modified != 0;
   if (unsettled.written <= tick) unsettled.written = 0;
   unsettled.failed.reset();
   unsettled.parent_version.reset();

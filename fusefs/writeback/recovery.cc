@@ -73,6 +73,7 @@ class Rebuilder {
   // False if the bytes are just the stored version's.
   Result<bool> load_bytes(Node& node, const Replay::State& state) {
     node.file = std::make_unique<FileState>();
+    node.file->carried = state.carried;
     const std::optional<Content> opened = XLFS_TRY(open_stored(node));
     const Content stored = opened.value_or(Content());
     node.file->stored_bytes = stored.size();

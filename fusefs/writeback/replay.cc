@@ -72,6 +72,11 @@ void Replay::apply(Sequence, EtagEntry& entry) {
   found->second.node.stored[0].etag = std::move(entry.etag);
 }
 
+void Replay::apply(Sequence, CarriedEntry& entry) {
+  const auto found = states_.find(entry.id);
+  if (found != states_.end()) found->second.carried = std::move(entry.fields);
+}
+
 std::optional<Attempt> Replay::undecided_attempt() const {
   if (!settling_ || token_ == 0) return std::nullopt;
   return Attempt{token_, settling_->placements};

@@ -40,6 +40,7 @@ class Replay {
     // The last records that changed the node, or more than its names. 0 once settled.
     Sequence changed = 0;
     Sequence modified = 0;
+    Metadata carried;
   };
 
   using Decrypt = std::function<Result<std::string>(std::string_view)>;
@@ -65,6 +66,7 @@ class Replay {
   void apply(Sequence, SettledEntry& entry) { conclude(entry.mark); }
   void apply(Sequence, PartsFlushedEntry&) {}
   void apply(Sequence, EtagEntry& entry);
+  void apply(Sequence, CarriedEntry& entry);
   void apply(Sequence, TokenEntry& entry) { token_ = entry.token; }
 
   std::atomic<uint64_t>& buffer_meter_;

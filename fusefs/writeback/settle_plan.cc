@@ -62,6 +62,10 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
   for (const Link& link : node.links) {
     if (!is_in_place(*link.parent)) return false;
     if (link.parent->stored.empty()) pending.push_back(link.parent.get());
+    for (Node* above = link.parent.get(); !above->links.empty();
+         above = above->links[0].parent.get()) {
+      if (above->unsettled && above->unsettled->has_new_access) pending.push_back(above);
+    }
     const std::string path = tree_.path_of(node, link);
     if (tree_.is_shared() && !node.is_directory() && must_unfold_below(path + '/')) return false;
     if (tree_.is_shared() && node.is_directory() && node.stored.empty()) {

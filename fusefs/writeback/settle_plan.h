@@ -7,8 +7,8 @@
 namespace xlfs {
 
 // Which nodes go into one batch. A node goes only with all that it depends on: the new directories
-// above it, and whatever must leave the keys that it takes. So no batch overwrites what the journal
-// still builds on, and a rename is never half in the store.
+// above it, those with new permissions, and whatever must leave the keys that it takes. So no batch
+// overwrites what the journal still builds on, and a rename is never half in the store.
 //
 // A shared store may take any part of a batch. There a node waits until a live one that it depends
 // on has gone in an earlier batch.

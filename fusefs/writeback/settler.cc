@@ -69,13 +69,14 @@ class Settler::Turn {
 };
 
 Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 Arbiter& arbiter, const VolumeOptions& options, const Clock& clock,
-                 const Logger& logger)
+                 Arbiter& arbiter, HeldFiles& held_files, const VolumeOptions& options,
+                 const Clock& clock, const Logger& logger)
     : store_(store),
       tree_(tree),
       overlay_(overlay),
       journal_(journal),
       arbiter_(arbiter),
+      held_files_(held_files),
       options_(options),
       clock_(clock),
       logger_(logger) {}
@@ -123,6 +124,7 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
       }
     } else {
       result = run(lock, plan);
+      held_files_.make_room(lock);
     }
     if (!result) report(result.error());
     if (result && !has_failed_nodes()) last_error_.clear();
@@ -188,6 +190,7 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
   left_behind->stored = std::exchange(directory->stored, {});
   directory->unsettled->moved_from = left_behind->stored[0].path;
   overlay_.carry(left_behind, *directory->unsettled);
+  left_behind->unsettled->moved_to = tree_.path_of(*directory);
   if (tree_.is_shared()) left_behind->unsettled->left_by = directory->id;
   journal_.add_node(*directory);
   journal_.seal();

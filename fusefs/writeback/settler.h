@@ -6,6 +6,7 @@
 #include "engine/base/logger.h"
 #include "fusefs/writeback/arbiter.h"
 #include "fusefs/writeback/batch_builder.h"
+#include "fusefs/writeback/held_files.h"
 #include "fusefs/writeback/overlay.h"
 #include "fusefs/writeback/settle_plan.h"
 
@@ -27,7 +28,8 @@ class Settler {
   };
 
   Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, Arbiter& arbiter,
-          const VolumeOptions& options, const Clock& clock, const Logger& logger);
+          HeldFiles& held_files, const VolumeOptions& options, const Clock& clock,
+          const Logger& logger);
 
   // Returns when no selected node has a change from before the call. Nodes that fail do not hold
   // back the rest.
@@ -68,6 +70,7 @@ class Settler {
   Overlay& overlay_;
   Journal& journal_;
   Arbiter& arbiter_;
+  HeldFiles& held_files_;
   const VolumeOptions& options_;
   const Clock& clock_;
   const Logger& logger_;

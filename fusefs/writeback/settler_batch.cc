@@ -183,6 +183,7 @@ void Settler::complete(Round& round) {
       if (node->file) node->file->stored_is_encrypted = change->second->is_encrypted;
     }
     tree_.make_claims(*node);
+    held_files_.count(*node);
   }
   journal_.add(SettledEntry{round.mark});
   for (size_t i = 0; tree_.is_shared() && i < round.nodes.size(); ++i) {

@@ -53,4 +53,7 @@ http::Response json_response(std::string body);
 enum class ErrorFormat { kXml, kJson };
 http::Response error_response(const Error& error, ErrorFormat format, std::string_view resource);
 
+// In every reply of an xlfs site. Unlike Server, it passes through a reverse proxy.
+constexpr std::string_view kSiteHeader = "X-Xlfs-Site";
+
 }  // namespace xlfs

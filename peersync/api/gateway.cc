@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "engine/base/memory_budget.h"
 #include "engine/base/text.h"
 #include "engine/base/uuid.h"
 #include "peersync/api/api_error.h"
+#include "peersync/api/json.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/auth/sealed_body.h"
 #include "peersync/http/syntax.h"
@@ -72,6 +74,34 @@ Result<void> check_parameters(const Route& route, const http::Request& request) 
   return {};
 }
 
+// Each connection may have a body of this size without asking the memory budget.
+constexpr uint64_t kFreeBodyBytes = 16 * 1024;
+constexpr uint64_t kMaxJsonValues = 500'000;
+// What a value or an element takes once it is parsed, and a byte of text, with the copies that
+// handlers make.
+constexpr uint64_t kBytesPerParsedValue = 256;
+constexpr uint64_t kCopiesOfText = 4;
+
+MemoryLease await_room_to_read(const Route& route, const http::Request& request) {
+  const uint64_t size_bytes =
+      std::min<uint64_t>(request.body_bytes.value_or(route.max_body_bytes), route.max_body_bytes);
+  return MemoryLease::await(MemoryUse::kRequestBodies,
+                            size_bytes > kFreeBodyBytes ? size_bytes : 0);
+}
+
+Result<MemoryLease> await_room_to_parse(std::string_view body) {
+  if (body.size() <= kFreeBodyBytes) return MemoryLease();
+  const bool is_xml = trim(body).starts_with('<');
+  const uint64_t values =
+      is_xml ? std::count(body.begin(), body.end(), '<') : measure_json(body).values;
+  if (!is_xml && values > kMaxJsonValues) {
+    return Error{ErrorCode::kTooLarge, concat("a request may have ", kMaxJsonValues,
+                                              " JSON values; send its changes in several")};
+  }
+  return MemoryLease::await(MemoryUse::kParsedDocuments,
+                            values * kBytesPerParsedValue + body.size() * kCopiesOfText);
+}
+
 http::Response refusal(const Error& error, const Route* route, const http::Request& request) {
   if (route != nullptr && route->format_error) return route->format_error(error);
   return error_response(error, is_reserved(request.path) ? ErrorFormat::kJson : ErrorFormat::kXml,
@@ -86,6 +116,10 @@ Result<http::Response> Gateway::run(const Route& route, Call& call) const {
     const std::lock_guard lock(sealing_mutex_);
     call.body = XLFS_TRY(open_sealed_body(password, call.body));
   }
+  // A peer has a few requests under way at most, and clients here may be waiting for it.
+  const bool is_peer = call.caller.kind == Caller::Kind::kReplicator;
+  const MemoryLease parsed =
+      XLFS_TRY(await_room_to_parse(is_peer ? "" : std::string_view(call.body)));
   http::Response response = XLFS_TRY(route.handler(call));
   if (route.sealed_reply) {
     const std::lock_guard lock(sealing_mutex_);
@@ -106,9 +140,12 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
     return run(*route, call);
   }
   if (route->signed_for_tables) {
+    std::optional<MemoryLease> lease;
     std::string body;
     const auto read_body = [&]() -> Result<std::string_view> {
-      body += XLFS_TRY(request.body->read_all(route->max_body_bytes));
+      if (lease) return body;
+      lease = await_room_to_read(*route, request);
+      body = XLFS_TRY(request.body->read_all(route->max_body_bytes));
       return body;
     };
     const Authentication proof =
@@ -128,7 +165,10 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
   const auto payload = XLFS_TRY(Payload::open(request, proof.claim, !route->checksums_object));
   Call call{request, identities_, proof.caller, std::move(resource.bucket), std::move(resource.key),
             *payload};
-  if (!route->streams_body) call.body = XLFS_TRY(payload->read_all(route->max_body_bytes));
+  if (route->streams_body) return run(*route, call);
+  const bool is_peer = proof.caller.kind == Caller::Kind::kReplicator;
+  const MemoryLease lease = is_peer ? MemoryLease() : await_room_to_read(*route, request);
+  call.body = XLFS_TRY(payload->read_all(route->max_body_bytes));
   return run(*route, call);
 }
 
@@ -147,6 +187,7 @@ http::Response Gateway::handle(http::Request& request) const {
     s3_requests_.count(*route, request, response, std::chrono::steady_clock::now() - began);
   }
   response.headers.add("Server", "xlfs");
+  response.headers.add(kSiteHeader, "1");
   response.headers.add("Date", http::format_date(clock_.now()));
   response.headers.add("X-Amz-Request-Id", to_hex(random_bytes(8)));
   // A browser must not run an object as a page of this origin because of how its bytes look.

@@ -3,31 +3,32 @@
 #include "engine/base/text.h"
 
 namespace xlfs {
-namespace {
 
 // The library's own way, a callback, takes quadratic time on a long list of objects.
-bool is_deeper(std::string_view text, int max_depth) {
-  int depth = 0;
+JsonExtent measure_json(std::string_view text) {
+  JsonExtent extent;
+  int64_t depth = 0;
   bool in_string = false;
-  for (size_t i = 0; i < text.size() && depth <= max_depth; ++i) {
+  for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == '"') {
       in_string = !in_string;
     } else if (in_string) {
       i += c == '\\' ? 1 : 0;
     } else if (c == '[' || c == '{') {
-      ++depth;
+      ++extent.values;
+      extent.depth = std::max(extent.depth, ++depth);
     } else if (c == ']' || c == '}') {
       --depth;
+    } else if (c == ',') {
+      ++extent.values;
     }
   }
-  return depth > max_depth;
+  return extent;
 }
 
-}  // namespace
-
 Result<Json> parse_json(std::string_view text, int max_depth) {
-  if (is_deeper(text, max_depth)) {
+  if (measure_json(text).depth > max_depth) {
     return Error{ErrorCode::kInvalidArgument,
                  concat("the JSON is nested over ", max_depth, " deep")};
   }

@@ -10,6 +10,13 @@ namespace xlfs {
 
 using Json = nlohmann::json;
 
+// What parsing a text would make, found without making it.
+struct JsonExtent {
+  uint64_t values = 0;
+  int64_t depth = 0;
+};
+JsonExtent measure_json(std::string_view text);
+
 // The depth is limited because copying and printing a value recurse.
 Result<Json> parse_json(std::string_view text, int max_depth = 32);
 

@@ -104,6 +104,10 @@ Verdict Identities::judge(const Caller& caller, const Access& access,
 
 Result<void> Identities::authorize(const Caller& caller, const Access& access,
                                    const http::Request& request) const {
+  // What was rescued has left the keys whose policies guarded it.
+  if (access.key.starts_with(keys::kRescuedPrefix) && caller.kind != Caller::Kind::kReplicator) {
+    XLFS_TRY(authorize(caller, {actions::kAdminister}, request));
+  }
   return conclude(judge(caller, access, request), caller, access);
 }
 

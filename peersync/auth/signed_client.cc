@@ -8,16 +8,35 @@ namespace xlfs {
 
 SignedClient::SignedClient(http::Endpoint endpoint, std::optional<Credentials> credentials,
                            const Clock& clock)
-    : client_(std::move(endpoint)), credentials_(std::move(credentials)), clock_(clock) {}
+    : client_(std::move(endpoint)),
+      credentials_(std::move(credentials)),
+      clock_(clock),
+      region_(sigv4::kDefaultRegion) {}
 
 Result<http::ClientResponse> SignedClient::send(http::ClientRequest request) {
   if (!credentials_) return client_.send(request);
+  for (bool may_repeat = request.stream == nullptr;; may_repeat = false) {
+    std::unique_lock lock(mutex_);
+    const std::string region = region_;
+    lock.unlock();
+    http::ClientResponse reply = XLFS_TRY(send_signed(request, region));
+    // MinIO names it in every reply, so the greeting teaches it before any stream is sent.
+    const std::string_view named = reply.headers.get("x-amz-bucket-region");
+    if (named.empty() || named == region || named != http::encode_component(named)) return reply;
+    lock.lock();
+    region_ = named;
+    if (reply.status != 400 || !may_repeat) return reply;
+  }
+}
+
+Result<http::ClientResponse> SignedClient::send_signed(http::ClientRequest& request,
+                                                       const std::string& region) {
   const std::string payload =
       request.stream ? std::string(sigv4::kSignedChunks) : to_hex(sha256(request.body));
   if (request.stream)
     request.headers.set(sigv4::kDecodedLengthHeader, concat(request.stream_bytes));
   sigv4::Signer signer =
-      sigv4::sign(request, endpoint(), *credentials_, sigv4::kDefaultRegion, payload, clock_.now());
+      sigv4::sign(request, endpoint(), *credentials_, region, payload, clock_.now());
   if (!request.stream) return client_.send(request);
 
   ChunkEncoder chunks(*request.stream, request.stream_bytes, std::move(signer));

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <mutex>
+
 #include "engine/base/clock.h"
 #include "peersync/auth/credentials.h"
 #include "peersync/http/client.h"
 
 namespace xlfs {
 
-// An HTTP client that signs each request with SigV4. Thread-safe.
+// An HTTP client that signs each request with SigV4, for the region that the server says it is in.
+// Thread-safe.
 class SignedClient {
  public:
   // Without credentials nothing is signed, which suits a Unix socket. The clock must outlive it.
@@ -20,9 +23,13 @@ class SignedClient {
   const http::Endpoint& endpoint() const { return client_.endpoint(); }
 
  private:
+  Result<http::ClientResponse> send_signed(http::ClientRequest& request, const std::string& region);
+
   http::Client client_;
   const std::optional<Credentials> credentials_;
   const Clock& clock_;
+  std::mutex mutex_;
+  std::string region_;
 };
 
 // The code and message of an S3 or admin error reply, as an Error.

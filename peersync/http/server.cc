@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -22,6 +23,14 @@ namespace {
 constexpr auto kFullPause = std::chrono::milliseconds(50);
 // How often the threads and sockets of ended connections are collected when nobody connects.
 constexpr int kCollectMs = 1000;
+
+// Clients must leave most descriptors to the drives.
+ServerLimits within_descriptor_limit(ServerLimits limits) {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  limits.max_connections = std::min<rlim_t>(limits.max_connections, descriptors.rlim_cur / 3);
+  return limits;
+}
 
 class ThreadedServer : public Server {
  public:
@@ -113,7 +122,8 @@ class ThreadedServer : public Server {
 
 std::unique_ptr<Server> Server::start(Listener listener, Handler handler, const Logger& logger,
                                       const ServerLimits& limits) {
-  return std::make_unique<ThreadedServer>(std::move(listener), std::move(handler), logger, limits);
+  return std::make_unique<ThreadedServer>(std::move(listener), std::move(handler), logger,
+                                          within_descriptor_limit(limits));
 }
 
 }  // namespace xlfs::http

@@ -13,8 +13,6 @@ namespace {
 
 using Pair = std::pair<std::string_view, std::string_view>;
 
-constexpr std::string_view kDeleteVersion = "s3:DeleteObjectVersion";
-
 // An action, and its twin for versions.
 constexpr auto kTwins = std::to_array<Pair>({
     {"s3:GetObject", "s3:GetObjectVersion"},
@@ -22,7 +20,7 @@ constexpr auto kTwins = std::to_array<Pair>({
     {"s3:GetObjectTagging", "s3:GetObjectVersionTagging"},
     {"s3:PutObjectTagging", "s3:PutObjectVersionTagging"},
     {"s3:DeleteObjectTagging", "s3:DeleteObjectVersionTagging"},
-    {"s3:DeleteObject", kDeleteVersion},
+    {"s3:DeleteObject", "s3:DeleteObjectVersion"},
     {"s3:ListBucket", "s3:ListBucketVersions"},
 });
 
@@ -98,8 +96,8 @@ std::vector<Question::Right> PolicyDirectory::rights_for(Access& access,
     if (access.action != twin &&
         (access.action != plain || access.version_id.empty() || access.key.empty()))
       continue;
-    // As in MinIO the plain action does for versions too, except to destroy one.
-    rights = {{std::string(twin), arn}, {std::string(plain), arn, twin == kDeleteVersion}};
+    // Denying the plain action denies its twin too, but allowing it allows no more than itself.
+    rights = {{std::string(twin), arn}, {std::string(plain), arn, true}};
   }
   constexpr std::string_view kWarehouse = "Warehouse";
   if (const size_t at = access.action.find(kWarehouse); at != std::string_view::npos) {
@@ -134,6 +132,9 @@ Verdict PolicyDirectory::judge(const Caller& caller, const Access& access,
   Verdict verdict = rights.belongs_to_root ? Verdict::kAllowed : Verdict::kUnmentioned;
   for (const auto& policy : rights.policies) verdict = combine(verdict, policy->judge(question));
   if (!rights.belongs_to_root && access.action.starts_with("s3:")) {
+    // The policy that was lost may have been a denial.
+    const auto bucket = access.bucket.empty() ? BucketInfo() : store_.bucket(access.bucket);
+    if (bucket && bucket->has_lost_settings) return Verdict::kDenied;
     if (const auto policy = policy_of(access.bucket))
       verdict = combine(verdict, policy->judge(question));
   }

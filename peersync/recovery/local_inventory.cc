@@ -16,6 +16,14 @@ namespace {
 constexpr size_t kVersionsPerPage = 1000;
 constexpr uint64_t kBytesPerDeepPage = 256 * kMiB;
 
+Metadata as_minio_has_it(const ObjectVersion& version) {
+  Metadata user = version.user;
+  for (const std::string_view key : split(value_of(version.system, keys::kInherited), ',')) {
+    user.erase(std::string(key));
+  }
+  return user;
+}
+
 std::string whole_metadata(const ObjectVersion& version) {
   Encoder out;
   out.bytes(portable_metadata(version.user));
@@ -104,7 +112,8 @@ class LocalInventory : public KeyInventory {
            .delete_marker = entry.delete_marker,
            .size_bytes = entry.size_bytes,
            .etag = std::string(value_of(entry.user, keys::kEtag)),
-           .metadata = peer_is_xlfs_ ? whole_metadata(entry) : portable_metadata(entry.user),
+           .metadata =
+               peer_is_xlfs_ ? whole_metadata(entry) : portable_metadata(as_minio_has_it(entry)),
            .is_removed = is_tombstone || marks::is_hidden(entry),
            .is_owed = is_owed(status, bucket, key, entry)});
     }

@@ -3,12 +3,14 @@
 #include <cstring>
 
 #include "engine/base/interruption.h"
+#include "engine/base/memory_budget.h"
 #include "engine/base/text.h"
+#include "engine/shared_store.h"
 
 namespace xlfs::remote {
 namespace {
 
-constexpr uint64_t kMaxMemoryBytes = 128 * kMiB;
+constexpr uint64_t kMaxMemoryBytes = share_of_memory(MemoryUse::kRemoteCache);
 constexpr uint64_t kSlotOverheadBytes = 512;
 constexpr size_t kReadAheadThreads = 6;
 constexpr uint64_t kMaxWindowBlocks = 48;
@@ -122,7 +124,7 @@ Result<ObjectPtr> BlockReader::fetch_current(std::string_view bucket, std::strin
   if (sink.size_bytes > 0 && sink.size_bytes == block_size(found, 0)) {
     sink.blocks[0].shrink_to_fit();
     const Bytes bytes = std::make_shared<const std::string>(std::move(sink.blocks[0]));
-    cache_.put(block_name(found, 0), bytes);
+    if (!found.object->is_encrypted) cache_.put(block_name(found, 0), bytes);
     const std::lock_guard lock(mutex_);
     remember(block_name(found, 0), bytes);
   }
@@ -174,6 +176,7 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
   S3Request request{.bucket = fetch.from.bucket, .key = fetch.from.key, .waits = !fetch.is_ahead};
   request.headers.set("If-Match", in_quotes(object.etag));
   BlockSink sink(size_bytes);
+  bool is_encrypted = true;
   const auto ask = [&]() -> Result<void> {
     auto reply = get_range(client_, request, offset, size_bytes, sink);
     const bool is_gone = reply.is(ErrorCode::kPreconditionFailed) ||
@@ -183,6 +186,7 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
       return Error{ErrorCode::kStale,
                    concat(request.bucket, '/', request.key, " was replaced by another host")};
     }
+    is_encrypted = reply->headers.has(kServerEncryption);
     if (sink.size_bytes == size_bytes && (reply->status == 206 || offset == 0)) return {};
     return Error{ErrorCode::kIo, concat("the store sent the wrong range of ", request.key)};
   };
@@ -197,7 +201,7 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
   for (std::string& bytes : sink.blocks) {
     const std::string name = block_name(fetch.from, fetch.first + blocks.size());
     blocks.push_back(std::make_shared<const std::string>(std::move(bytes)));
-    if (fetch.is_worth_keeping) cache_.put(name, blocks.back());
+    if (fetch.is_worth_keeping && !is_encrypted) cache_.put(name, blocks.back());
   }
   return blocks;
 }

@@ -12,7 +12,8 @@
 namespace xlfs::remote {
 
 // Reads objects in blocks, which it finds in memory, in the client cache or in the store. A block
-// is known by its object's ETag, so it is never out of date. Thread-safe.
+// is known by its object's ETag, so it is never out of date. Those of an object that the store
+// encrypts stay out of the client cache, which is on a disk. Thread-safe.
 class BlockReader {
  public:
   // How one reader has moved through its object. Only the BlockReader looks inside.

@@ -61,6 +61,12 @@ std::optional<bool> KnownDirectory::is_occupied(SteadyTime since) const {
   return is_sure ? std::optional(false) : std::nullopt;
 }
 
+bool KnownDirectory::has_object(SteadyTime since) const {
+  return std::any_of(entries_.begin(), entries_.end(), [since](const auto& named) {
+    return named.second.object && named.second.seen.answered >= since;
+  });
+}
+
 bool KnownDirectory::is_complete(SteadyTime since) const {
   return std::any_of(ranges_.begin(), ranges_.end(), [since](const Range& range) {
     return range.first.empty() && range.last == kEnd && range.seen.answered >= since;

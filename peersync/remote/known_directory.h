@@ -30,6 +30,7 @@ class KnownDirectory {
   bool may_have(std::string_view name) const;
   // Whether it holds anything, if such answers tell.
   std::optional<bool> is_occupied(SteadyTime since) const;
+  bool has_object(SteadyTime since) const;
   bool is_complete(SteadyTime since) const;
   // All that may exist.
   std::vector<std::string> names() const;

@@ -64,6 +64,21 @@ Result<Listing> parse_listing(std::string_view document, std::string_view prefix
   return listing;
 }
 
+Result<bool> Lister::has_any(std::string_view bucket, std::string_view prefix) {
+  S3Request request{.bucket = std::string(bucket),
+                    .query = {{"list-type", "2"},
+                              {"encoding-type", "url"},
+                              {"prefix", std::string(prefix)},
+                              {"max-keys", "2"}}};
+  for (;;) {
+    const Listing page = XLFS_TRY(parse_listing(XLFS_TRY(client_.call(request)).body, prefix));
+    if (!page.entries.empty() || page.next_token.empty()) return !page.entries.empty();
+    if (std::exchange(request.query["continuation-token"], page.next_token) == page.next_token) {
+      return bad_listing("without end");
+    }
+  }
+}
+
 Result<Listing> Lister::list(std::string_view bucket, std::string_view prefix, const Page& page) {
   S3Request request{.bucket = std::string(bucket),
                     .query = {{"list-type", "2"},

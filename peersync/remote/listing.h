@@ -32,6 +32,8 @@ class Lister {
   explicit Lister(S3Client& client) : client_(client) {}
 
   Result<Listing> list(std::string_view bucket, std::string_view prefix, const Page& page);
+  // Whether any object has this prefix, at any depth.
+  Result<bool> has_any(std::string_view bucket, std::string_view prefix);
 
  private:
   S3Client& client_;

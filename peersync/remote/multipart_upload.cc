@@ -1,9 +1,6 @@
 #include "peersync/remote/multipart_upload.h"
 
-#include "engine/base/codec.h"
 #include "engine/base/text.h"
-#include "engine/drive/file_operations.h"
-#include "engine/drive/sealed_file.h"
 #include "peersync/api/xml.h"
 #include "peersync/http/syntax.h"
 #include "peersync/remote/upload_body.h"
@@ -12,22 +9,9 @@
 namespace xlfs::remote {
 namespace {
 
-constexpr const char* kUploadsDirectory = "uploads";
-constexpr std::string_view kUploadKind = "XUPL";
 constexpr size_t kPartsAtOnce = 6;
 constexpr uint64_t kCopyBytes = 32 * kMiB;
 constexpr uint64_t kMaxCopies = 2000;
-
-// Fails only if the store gave no answer.
-Result<void> send_abort(S3Client& client, std::string bucket, std::string key, std::string id) {
-  const auto reply = client.call({.method = "DELETE",
-                                  .bucket = std::move(bucket),
-                                  .key = std::move(key),
-                                  .query = {{"uploadId", std::move(id)}},
-                                  .waits = false});
-  if (!reply && is_outage(reply.error())) return reply.error();
-  return {};
-}
 
 }  // namespace
 
@@ -44,11 +28,8 @@ Result<void> MultipartUpload::send(const http::Headers& metadata,
   if (id_.empty()) return Error{ErrorCode::kIo, "the store started an upload without an id"};
 
   // The record only saves space, so a full disk does not stop the upload.
-  record_path_ = concat(kUploadsDirectory, '/', Uuid::random().str());
-  std::ignore = make_directories(state_, kUploadsDirectory);
-  std::ignore =
-      write_file(state_, record_path_,
-                 seal(kUploadKind, Encoder().bytes(bucket_).bytes(key_).bytes(id_).str()));
+  record_ = {Leftover::Kind::kUpload, bucket_, key_, id_};
+  std::ignore = record_.save(state_);
 
   const std::vector<Span> spans = plan(parts);
   etags_.resize(spans.size());
@@ -108,29 +89,20 @@ S3Request MultipartUpload::completion() const {
 }
 
 void MultipartUpload::note_completed() {
-  std::ignore = state_.remove_file(record_path_);
+  record_.forget(state_);
 }
 
 void MultipartUpload::abort() {
-  if (!id_.empty() && send_abort(client_, bucket_, key_, id_)) note_completed();
+  if (!id_.empty() && abort(client_, record_)) note_completed();
 }
 
-Result<void> MultipartUpload::abort_leftovers(S3Client& client, Drive& state) {
-  for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(state, kUploadsDirectory))) {
-    const std::string path = concat(kUploadsDirectory, '/', entry.name);
-    const std::string bytes = XLFS_TRY(read_file(state, path));
-    if (const auto record = unseal(kUploadKind, bytes)) {
-      Decoder in(*record);
-      std::string bucket = in.string();
-      std::string key = in.string();
-      std::string id = in.string();
-      // Without an id the request would delete the object.
-      if (in.ok() && !id.empty()) {
-        XLFS_TRY(send_abort(client, std::move(bucket), std::move(key), std::move(id)));
-      }
-    }
-    XLFS_TRY(state.remove_file(path));
-  }
+Result<void> MultipartUpload::abort(S3Client& client, const Leftover& upload) {
+  const auto reply = client.call({.method = "DELETE",
+                                  .bucket = upload.bucket,
+                                  .key = upload.key,
+                                  .query = {{"uploadId", upload.name}},
+                                  .waits = false});
+  if (!reply && is_outage(reply.error())) return reply.error();
   return {};
 }
 

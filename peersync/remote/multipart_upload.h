@@ -1,11 +1,11 @@
 #pragma once
 
+#include "peersync/remote/leftovers.h"
 #include "peersync/remote/open_objects.h"
 
 namespace xlfs::remote {
 
-// One multipart upload. From its start until it is completed or aborted, a file in the state
-// directory names it, so that a crash does not leave its parts in the store for good.
+// One multipart upload. From its start until it is completed or aborted it is a Leftover.
 class MultipartUpload {
  public:
   // The references must outlive it.
@@ -21,12 +21,12 @@ class MultipartUpload {
   Result<void> send(const http::Headers& metadata, const std::vector<PartPtr>& parts);
   // The request that completes it.
   S3Request completion() const;
-  // Call one of these last. An abort that fails is left to abort_leftovers().
+  // Call one of these last. An abort that fails leaves the Leftover.
   void note_completed();
   void abort();
 
-  // Aborts the uploads that the state directory names. None may be in progress.
-  static Result<void> abort_leftovers(S3Client& client, Drive& state);
+  // Fails only if the store gave no answer.
+  static Result<void> abort(S3Client& client, const Leftover& upload);
 
  private:
   // One part of the upload: a part of ours, or a range to copy.
@@ -45,7 +45,7 @@ class MultipartUpload {
   const std::string bucket_;
   const std::string key_;
   std::string id_;
-  std::string record_path_;
+  Leftover record_;
   std::vector<std::string> etags_;
 };
 

@@ -54,6 +54,8 @@ struct NameCache::Directory {
   // What was known to be in it while a file of its name hid it from listings, and when that ended.
   std::set<std::string> hidden;
   SteadyTime uncovered_at = SteadyTime::min();
+  // When an object was last known to be somewhere below it.
+  SteadyTime inhabited_at = SteadyTime::min();
 
   std::string path() const { return concat(bucket, '/', prefix); }
   std::string cache_key() const { return concat("listing ", path()); }
@@ -103,8 +105,18 @@ Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
     lock.lock();
     is_occupied = directory->known.is_occupied(since);
   }
+  const bool is_proven = directory->inhabited_at >= since || directory->known.has_object(since);
   lock.unlock();
   if (is_occupied == false) return DirectoryFacts();
+  // MinIO goes on listing a prefix below which there are only delete markers, or leftovers.
+  if (!is_proven) {
+    const SteadyTime asked = steady_now();
+    const bool is_inhabited = XLFS_TRY(lister_.has_any(bucket, prefix));
+    const std::lock_guard relocked(mutex_);
+    parent->known.learn(name, {is_inhabited, nullptr, {asked, steady_now()}});
+    if (!is_inhabited) return DirectoryFacts();
+    directory->inhabited_at = asked;
+  }
   auto marker = XLFS_TRY(object(bucket, prefix));
   return DirectoryFacts{true, std::move(marker)};
 }
@@ -193,6 +205,7 @@ void NameCache::doubt_ancestors(std::string_view bucket, std::string_view prefix
   for (std::string_view below = prefix; !below.empty(); below = split_prefix(below).first) {
     const auto [above, directory_name] = split_prefix(below);
     directory_at(bucket, above)->known.doubt(directory_name);
+    directory_at(bucket, below)->inhabited_at = SteadyTime::min();
   }
 }
 
@@ -283,6 +296,7 @@ void NameCache::note_ancestors(std::string_view bucket, std::string_view key, Si
           ->known.learn({}, "", std::string(KnownDirectory::kEnd), was->seen);
     }
     parent->known.learn(name, {true, nullptr, seen});
+    parent->inhabited_at = seen.answered;
     recount(*parent);
   }
 }

@@ -4,8 +4,12 @@
 
 #include "engine/base/text.h"
 #include "engine/metadata_keys.h"
+#include "engine/shared_store.h"
+#include "peersync/api/xml.h"
 #include "peersync/remote/multipart_upload.h"
 #include "peersync/remote/upload_body.h"
+#include "peersync/s3/object_headers.h"
+#include "peersync/s3/tags.h"
 
 namespace xlfs::remote {
 namespace {
@@ -14,6 +18,8 @@ constexpr uint64_t kMaxSinglePutBytes = 16 * kMiB;
 constexpr uint64_t kMaxSingleCopyBytes = 5 * kGiB;
 // To read and send so little again takes fewer requests than a conditional copy does.
 constexpr uint64_t kMaxResentBytes = 64 * kKiB;
+constexpr int kRemovalTries = 5;
+constexpr std::chrono::seconds kVersioningLifetime(2);
 
 Error changed_elsewhere(std::string_view bucket, std::string_view key) {
   return {ErrorCode::kPreconditionFailed, concat(bucket, '/', key, " was changed by another host")};
@@ -30,6 +36,10 @@ struct ObjectWriter::Write {
   const PutVersion& put;
   Expectation expected;
   http::Headers metadata;
+  // What the key had a moment ago, if anything was expected there. It may be null.
+  ObjectPtr replaced;
+  // Those who have the file open must not follow it to a spare copy.
+  bool is_spare = false;
 
   OpenObjects::Target target() const { return {put.bucket, put.key, expected.value_or("")}; }
   // Whether an earlier attempt, whose answer was lost, made this object.
@@ -40,20 +50,173 @@ struct ObjectWriter::Write {
   }
 };
 
+Result<Metadata> ObjectWriter::fields_of(const Location& location) {
+  Metadata fields = version_of(location.key, *location.object).user;
+  if (!location.object->may_have_tags) return fields;
+  const auto reply =
+      client_.call({.bucket = location.bucket, .key = location.key, .query = {{"tagging", ""}}});
+  if (reply.is(ErrorCode::kUnsupported) || reply.is(ErrorCode::kNotFound)) return fields;
+  if (!reply) return reply.error();
+  const s3::Tags tags = XLFS_TRY(s3::parse_tagging(reply->body, SIZE_MAX));
+  if (!tags.empty()) fields.emplace(keys::kTagging, s3::format_tag_header(tags));
+  return fields;
+}
+
+Result<Metadata> ObjectWriter::all_fields(std::string_view bucket, std::string_view key) {
+  const ObjectPtr object = XLFS_TRY(names_.head(bucket, key));
+  return object ? fields_of({std::string(bucket), std::string(key), object}) : Metadata();
+}
+
+// An object from before versioning was turned on has no version id, but is kept all the same.
+bool ObjectWriter::keeps_versions(std::string_view bucket, const RemoteObject& object) const {
+  const std::lock_guard lock(mutex_);
+  const auto known = versioning_.find(bucket);
+  return !object.version_id.empty() || (known != versioning_.end() && known->second.first);
+}
+
+Result<void> ObjectWriter::learn_versioning(const std::string& bucket) {
+  if (client_.is_trusted() && !ignores_conditions()) return {};
+  std::unique_lock lock(mutex_);
+  const auto known = versioning_.find(bucket);
+  if (known != versioning_.end() && known->second.second > steady_now() - kVersioningLifetime)
+    return {};
+  lock.unlock();
+  const auto reply = client_.call({.bucket = bucket, .query = {{"versioning", ""}}});
+  if (!reply && is_outage(reply.error())) return reply.error();
+  const auto state = reply ? parse_xml(reply->body, "VersioningConfiguration") : reply.error();
+  // MinIO can leave some keys out.
+  const bool is_on =
+      state && state->text_of("Status") == "Enabled" && state->find("ExcludedPrefixes") == nullptr;
+  lock.lock();
+  versioning_[bucket] = {is_on, steady_now()};
+  return {};
+}
+
+Result<void> ObjectWriter::check_replaceable(std::string_view bucket,
+                                             const RemoteObject& object) const {
+  if (conditions_ != Conditions::kIgnored || keeps_versions(bucket, object)) return {};
+  return needs_versioning(bucket, "the store ignores conditional writes");
+}
+
+// A listing does not tell all of these, and another client may have changed them since.
+Result<void> ObjectWriter::look_back(Write& write) {
+  const PutVersion& put = write.put;
+  if (put.key.ends_with('/') && !names_.last_known(put.bucket, value_of(put.system, kContinuedKey)))
+    return {};
+  if (write.expected && !write.expected->empty()) {
+    write.replaced = XLFS_TRY(names_.head(put.bucket, put.key));
+    if (write.replaced && write.replaced->version_id.empty())
+      XLFS_TRY(learn_versioning(put.bucket));
+    if (write.replaced) XLFS_TRY(check_replaceable(put.bucket, *write.replaced));
+  }
+  Location source{put.bucket, std::string(value_of(put.system, kContinuedKey))};
+  if (!source.key.empty()) {
+    const bool is_asked = source.key == put.key && write.replaced;
+    source.object = is_asked ? write.replaced : XLFS_TRY(names_.head(source.bucket, source.key));
+  }
+  if (source.object) {
+    for (const auto& [name, value] : XLFS_TRY(fields_of(source))) {
+      if (is_storage_setting(name)) write.metadata.set(name, value);
+    }
+  }
+  // Many programs save a file by renaming a new one over it.
+  if (write.replaced && !write.metadata.has(kServerEncryption)) {
+    for (const auto& [name, value] : version_of(put.key, *write.replaced).user) {
+      if (name.starts_with(kServerEncryption)) write.metadata.set(name, value);
+    }
+  }
+  return {};
+}
+
 Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& expected) {
   Write write{put, expected, headers_for(put.key, put.user, put.system)};
+  XLFS_TRY(look_back(write));
   XLFS_TRY(objects_.rescue(write.target(), &put));
-  Result<ObjectPtr> stored = upload(write);
+  Leftover spare;
+  const auto send = [&] {
+    const bool needs_spare = put.system.contains(kNeedsReplaced) && write.replaced &&
+                             is_fragile(put.bucket, *write.replaced) && !is_copy_onto_itself(write);
+    return needs_spare ? upload_by_way_of_spare(write, spare) : upload(write);
+  };
+  Result<ObjectPtr> stored = send();
   if (stored.is(ErrorCode::kTooLarge)) {
     write.metadata = without_foreign_metadata(write.metadata);
-    stored = upload(write);
+    stored = send();
     if (stored) {
       logger_.warn(concat(write.target().path(), " lost the metadata that another tool gave it, ",
                           "which left no room for its mode, owner and times"));
     }
   }
+  // Only a key that was there can have been taken for removal.
+  if (stored && write.replaced && is_fragile(put.bucket, **stored)) {
+    if (const Result<void> safe = check_not_removed(write); !safe) stored = safe.error();
+  }
+  if (!spare.path.empty() && (!stored || !clear_spare(spare, false))) may_have_leftovers_ = true;
   if (stored || !says_changed(stored.error())) return stored;
   return changed_elsewhere(put.bucket, put.key);
+}
+
+Result<void> ObjectWriter::check_not_removed(const Write& write) {
+  const PutVersion& put = write.put;
+  // Without a notice now, a removal that had one may still have come and gone since the write.
+  XLFS_TRY(notices_.outwait(put.bucket, put.key));
+  if (XLFS_TRY(names_.head(put.bucket, put.key))) return {};
+  return changed_elsewhere(put.bucket, put.key);
+}
+
+Result<ObjectPtr> ObjectWriter::upload_by_way_of_spare(const Write& write, Leftover& spare) {
+  const PutVersion& put = write.put;
+  if (spare.path.empty()) {
+    spare = {Leftover::Kind::kSpareCopy, put.bucket, put.key,
+             concat(keys::kRecordPrefix, "sending-", Uuid::random().str())};
+    XLFS_TRY(spare.save(state_));
+  }
+  const PutVersion same{.bucket = put.bucket, .key = spare.name, .parts = bytes_of(put)};
+  const auto kept = upload({same, {}, write.metadata, nullptr, true});
+  if (kept.is(ErrorCode::kAccessDenied)) {
+    return needs_versioning(put.bucket,
+                            concat("this account may not write to ", keys::kRecordPrefix));
+  }
+  if (!kept) return kept;
+  return upload_in_parts(write, objects_.parts_of({put.bucket, spare.name, *kept}));
+}
+
+Result<void> ObjectWriter::clear_spare(const Leftover& spare, bool may_be_needed) {
+  const Location copy{spare.bucket, spare.name,
+                      may_be_needed ? XLFS_TRY(names_.head(spare.bucket, spare.name)) : nullptr};
+  if (copy.object) XLFS_TRY(notices_.outwait(spare.bucket, spare.key));
+  if (copy.object && !XLFS_TRY(names_.head(spare.bucket, spare.key))) {
+    // The spare has the metadata that was meant for the key, and the mount knows its write by that.
+    const PutVersion put{
+        .bucket = spare.bucket, .key = spare.key, .parts = objects_.parts_of(copy)};
+    Write write{put, ""};
+    for (const auto& [name, value] : unpacked_fields(*copy.object)) write.metadata.set(name, value);
+    const Metadata fields = XLFS_TRY(fields_of(copy));
+    if (fields.contains(keys::kTagging))
+      write.metadata.set(keys::kTagging, value_of(fields, keys::kTagging));
+    const auto restored = upload_in_parts(write, put.parts);
+    if (!restored && !restored.is(ErrorCode::kPreconditionFailed)) return restored.error();
+    logger_.warn(
+        concat("the store lost ", spare.bucket, '/', spare.key, " during a write; it is back"));
+  }
+  const auto removed =
+      client_.call({.method = "DELETE", .bucket = spare.bucket, .key = spare.name});
+  if (!removed && is_outage(removed.error())) return removed.error();
+  names_.note_removed(spare.bucket, spare.name);
+  spare.forget(state_);
+  return {};
+}
+
+// Stores ignore the conditions on a copy's target, but here those on its source do as well. To
+// change the metadata of an object that it encrypts, a store writes all of it again.
+bool ObjectWriter::is_copy_onto_itself(const Write& write) {
+  const PutVersion& put = write.put;
+  const ObjectPtr& old = write.replaced;
+  if (!put.same_bytes_as || put.same_bytes_as->key != put.key || !old ||
+      old->etag != write.expected)
+    return false;
+  return old->size_bytes <= kMaxSingleCopyBytes &&
+         !(old->is_encrypted && old->size_bytes > 0 && is_fragile(put.bucket, *old));
 }
 
 Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
@@ -66,12 +229,10 @@ Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
   const bool copies = std::any_of(parts.begin(), parts.end(), [this](const PartPtr& part) {
     return objects_.origin_of(*part).has_value();
   });
-  // Stores ignore the conditions on a copy's target, but here those on its source do as well.
-  const auto origin = put.same_bytes_as && copies ? objects_.origin_of(*parts[0]) : std::nullopt;
-  if (origin && origin->location.bucket == put.bucket && origin->location.key == put.key &&
-      origin->location.object->etag == write.expected && size_bytes <= kMaxSingleCopyBytes) {
-    set_copy_source(request, origin->location);
-    request.headers.set("x-amz-metadata-directive", "REPLACE");
+  if (is_copy_onto_itself(write)) {
+    set_copy_source(request, {put.bucket, put.key, write.replaced});
+    request.headers.set(s3::kMetadataDirective, "REPLACE");
+    if (request.headers.has(keys::kTagging)) request.headers.set(s3::kTaggingDirective, "REPLACE");
     return conclude(write, std::move(request), "CopyObjectResult", false);
   }
 
@@ -83,6 +244,12 @@ Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
     return stored;
   }
 
+  return upload_in_parts(write, parts);
+}
+
+Result<ObjectPtr> ObjectWriter::upload_in_parts(const Write& write,
+                                                const std::vector<PartPtr>& parts) {
+  const PutVersion& put = write.put;
   // An upload is lost with the site that it was started on.
   for (bool is_last_try = false;; is_last_try = true) {
     MultipartUpload multipart(client_, objects_, state_, put.bucket, put.key);
@@ -110,8 +277,8 @@ Result<ObjectPtr> ObjectWriter::conclude(const Write& write, S3Request request,
     request.headers.set("If-Match", in_quotes(*write.expected));
   }
   ObjectPtr stored;
-  const Result<void> done =
-      objects_.replace(write.target(), &write.put, [&]() -> Result<ObjectPtr> {
+  const Result<void> done = objects_.replace(
+      write.target(), write.is_spare ? nullptr : &write.put, [&]() -> Result<ObjectPtr> {
         return stored = XLFS_TRY(send_conditionally(write, request, reply_root, checks_first));
       });
   if (done) return stored;
@@ -152,10 +319,8 @@ void ObjectWriter::try_conditions(S3Request stored) {
   stored.headers.set("If-None-Match", "*");
   stored.waits = false;
   const auto reply = client_.call(stored);
-  if (reply) {
-    logger_.warn(
-        "the store ignores conditional writes, so each is checked just before it is made; "
-        "of two hosts that write a file in that instant, one can overwrite the other");
+  if (reply && version_id_in(*reply).empty()) {
+    logger_.warn(needs_versioning(stored.bucket, "the store ignores conditional writes").message);
   }
   conditions_ = reply                                      ? Conditions::kIgnored
                 : reply.is(ErrorCode::kPreconditionFailed) ? Conditions::kHonoured
@@ -167,13 +332,36 @@ Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& 
   const OpenObjects::Target target{bucket, key, expected.value_or("")};
   XLFS_TRY(objects_.rescue(target, nullptr));
   S3Request request{.method = "DELETE", .bucket = bucket, .key = key};
-  if (expected) {
-    // Many stores ignore the condition on a DELETE.
-    const ObjectPtr current = XLFS_TRY(names_.head(bucket, key));
-    if (!current) return {};
-    if (current->etag != *expected) return changed_elsewhere(bucket, key);
-    request.headers.set("If-Match", in_quotes(*expected));
+  if (!expected) return send_removal(request);
+  // Many stores ignore the condition on a DELETE.
+  const auto look = [&]() -> Result<ObjectPtr> {
+    ObjectPtr current = XLFS_TRY(names_.head(bucket, key));
+    if (current && current->etag != *expected) return changed_elsewhere(bucket, key);
+    return current;
+  };
+  const ObjectPtr current = XLFS_TRY(look());
+  if (!current) return {};
+  if (current->version_id.empty()) XLFS_TRY(learn_versioning(bucket));
+  XLFS_TRY(check_replaceable(bucket, *current));
+  request.headers.set("If-Match", in_quotes(*expected));
+  if (!is_fragile(bucket, *current)) return send_removal(request);
+
+  const auto notice = notices_.post(bucket, key);
+  // A second DELETE could take a file that was made after the first.
+  request.repeats = false;
+  Result<void> removed = notice ? Result<void>() : notice.error();
+  for (int tries = 0; notice && tries < kRemovalTries; ++tries) {
+    const auto still = look();
+    removed = !still ? still.error() : *still ? send_removal(request) : Result<void>();
+    if (!still || !removed.is(ErrorCode::kUnavailable)) break;
   }
+  if (!notice || !notices_.withdraw(*notice, true)) may_have_leftovers_ = true;
+  return removed;
+}
+
+Result<void> ObjectWriter::send_removal(const S3Request& request) {
+  const std::string& bucket = request.bucket;
+  const std::string& key = request.key;
   const auto reply = client_.call(request);
   if (!reply && !reply.is(ErrorCode::kNotFound) && !reply.is(ErrorCode::kNoSuchBucket)) {
     names_.doubt(bucket, key);
@@ -183,10 +371,30 @@ Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& 
   return {};
 }
 
-void ObjectWriter::tidy() {
-  if (may_have_leftovers_.exchange(false) && !MultipartUpload::abort_leftovers(client_, state_)) {
+Result<void> ObjectWriter::tidy() {
+  if (!may_have_leftovers_.exchange(false)) return {};
+  const auto clear = [this](const Leftover& leftover) -> Result<void> {
+    if (leftover.kind == Leftover::Kind::kSpareCopy) return clear_spare(leftover, true);
+    if (leftover.kind == Leftover::Kind::kRemovalNotice) return notices_.withdraw(leftover, false);
+    XLFS_TRY(MultipartUpload::abort(client_, leftover));
+    leftover.forget(state_);
+    return {};
+  };
+  auto leftovers = Leftover::all_in(state_);
+  if (!leftovers) {
     may_have_leftovers_ = true;
+    return leftovers.error();
   }
+  // A spare waits for notices to go, and they may be this host's own.
+  std::stable_partition(leftovers->begin(), leftovers->end(),
+                        [](const Leftover& one) { return one.kind != Leftover::Kind::kSpareCopy; });
+  for (const Leftover& leftover : *leftovers) {
+    const Result<void> cleared = clear(leftover);
+    if (cleared) continue;
+    may_have_leftovers_ = true;
+    if (leftover.kind == Leftover::Kind::kSpareCopy) return cleared;
+  }
+  return {};
 }
 
 }  // namespace xlfs::remote

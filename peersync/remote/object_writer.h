@@ -2,6 +2,7 @@
 
 #include "peersync/remote/name_cache.h"
 #include "peersync/remote/open_objects.h"
+#include "peersync/remote/removal_notices.h"
 
 namespace xlfs::remote {
 
@@ -19,20 +20,45 @@ class ObjectWriter {
         objects_(objects),
         state_(state),
         clock_(clock),
-        logger_(logger) {}
+        logger_(logger),
+        notices_(client, state) {}
 
   // Both fail with kPreconditionFailed if the key, or an object that is copied from, has changed.
   Result<ObjectPtr> put(const PutVersion& put, const Expectation& expected);
   Result<void> remove(const std::string& bucket, const std::string& key,
                       const Expectation& expected);
 
-  // Aborts the uploads that a crash or an outage left. No put may be in progress.
-  void tidy();
+  // Clears away what a crash or an outage left in the store, and puts back a file that the store
+  // lost over it. No write may be in progress. Fails if such a file may still be missing.
+  Result<void> tidy();
+  // As SharedStore::all_fields.
+  Result<Metadata> all_fields(std::string_view bucket, std::string_view key);
+  bool ignores_conditions() const { return conditions_ == Conditions::kIgnored; }
+  // Fails if the store is known to leave no safe way to replace or delete this object.
+  Result<void> check_replaceable(std::string_view bucket, const RemoteObject& object) const;
+  // Asks whether the bucket keeps versions, if that matters and was not asked just now.
+  Result<void> learn_versioning(const std::string& bucket);
 
  private:
   struct Write;
   enum class Conditions { kUntried, kBeingTried, kHonoured, kIgnored };
 
+  // Whether a write over this object, or its deletion, needs the care that MinIO does.
+  bool is_fragile(std::string_view bucket, const RemoteObject& object) const {
+    return !client_.is_trusted() && !keeps_versions(bucket, object);
+  }
+  bool keeps_versions(std::string_view bucket, const RemoteObject& object) const;
+  Result<Metadata> fields_of(const Location& location);
+  // Gives the write the storage settings of the object that it continues or else replaces, and
+  // finds out the state of that one.
+  Result<void> look_back(Write& write);
+  bool is_copy_onto_itself(const Write& write);
+  Result<void> check_not_removed(const Write& write);
+  // Gives the key a copy of a spare that is stored first.
+  Result<ObjectPtr> upload_by_way_of_spare(const Write& write, Leftover& spare);
+  Result<void> clear_spare(const Leftover& spare, bool may_be_needed);
+  Result<void> send_removal(const S3Request& request);
+  Result<ObjectPtr> upload_in_parts(const Write& write, const std::vector<PartPtr>& parts);
   Result<ObjectPtr> upload(const Write& write);
   Result<ObjectPtr> conclude(const Write& write, S3Request request, std::string_view reply_root,
                              bool checks_first);
@@ -46,9 +72,14 @@ class ObjectWriter {
   Drive& state_;
   const Clock& clock_;
   const Logger& logger_;
+  RemovalNotices notices_;
   // Whether the store honours those of a PUT.
   std::atomic<Conditions> conditions_ = Conditions::kUntried;
   std::atomic<bool> may_have_leftovers_ = true;
+
+  mutable std::mutex mutex_;
+  // By bucket: whether versioning is on, and when the store said so.
+  std::map<std::string, std::pair<bool, SteadyTime>, std::less<>> versioning_;
 };
 
 }  // namespace xlfs::remote

@@ -28,7 +28,7 @@ constexpr std::string_view kIdentityField = "X-Amz-Meta-Xlfs";
 constexpr std::string_view kIdentityFormat = "1";
 // In base64.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kCarriedFields = {
-    {{keys::kXattrs, "X-Amz-Meta-Xlfs-Xattrs"},
+    {{keys::kXattrs, s3::kRemoteXattrs},
      {keys::kDevice, "X-Amz-Meta-Xlfs-Device"},
      {keys::kName, "X-Amz-Meta-Xlfs-Name"}}};
 constexpr std::array kFixedFields = {keys::kMode,  keys::kUid,   keys::kGid,    keys::kAtime,
@@ -42,12 +42,6 @@ bool is_fixed_field(std::string_view name) {
   return std::find(kFixedFields.begin(), kFixedFields.end(), name) != kFixedFields.end();
 }
 
-Metadata unpacked_fields(const RemoteObject& object) {
-  if (!object.fields) return {};
-  Decoder in(*object.fields);
-  return decode_metadata(in);
-}
-
 bool has_link_shape(std::string_view key, const RemoteObject& object) {
   return key.ends_with(kRcloneLinkSuffix) && object.size_bytes > 0 &&
          object.size_bytes <= kMaxLinkBytes;
@@ -55,10 +49,27 @@ bool has_link_shape(std::string_view key, const RemoteObject& object) {
 
 }  // namespace
 
+bool is_storage_setting(std::string_view name) {
+  const std::string lower = to_lower(name);
+  return lower.starts_with(kServerEncryption) || lower == s3::kStorageClass ||
+         lower == "x-amz-website-redirect-location" || name == keys::kTagging;
+}
+
 void RemoteObject::set_fields(const http::Headers& headers) {
+  Metadata kept = s3::client_fields(headers);
+  for (const auto& [name, value] : headers) {
+    if (is_storage_setting(name) && to_lower(name) != "x-amz-tagging")
+      kept.emplace(to_lower(name), value);
+  }
   Encoder out;
-  encode_metadata(out, s3::client_fields(headers));
+  encode_metadata(out, kept);
   fields = out.take();
+}
+
+Metadata unpacked_fields(const RemoteObject& object) {
+  if (!object.fields) return {};
+  Decoder in(*object.fields);
+  return decode_metadata(in);
 }
 
 Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
@@ -74,6 +85,11 @@ Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
                       http::parse_date(headers.get("Last-Modified")).value_or(Timestamp()),
                       std::string(etag), version_id_in(reply)};
   object.set_fields(headers);
+  object.is_encrypted = headers.has(kServerEncryption);
+  // Other stores need not count them in their replies.
+  const std::string_view server = headers.get("Server");
+  object.may_have_tags =
+      headers.has("x-amz-tagging-count") || (server != "xlfs" && server != "MinIO");
   const auto now = http::parse_date(headers.get("Date"));
   object.has_lasting_fields = now && *now >= object.modified + kTimeResolution;
   return std::make_shared<const RemoteObject>(std::move(object));
@@ -108,7 +124,10 @@ ObjectVersion version_of(std::string_view key, const RemoteObject& object) {
 http::Headers headers_for(std::string_view key, const Metadata& user, const Metadata& system) {
   http::Headers headers;
   for (const auto& [name, value] : user) {
-    if (s3::is_client_field(name) && http::is_valid_field(name, value)) headers.set(name, value);
+    if ((s3::is_client_field(name) || is_storage_setting(name)) &&
+        http::is_valid_field(name, value)) {
+      headers.set(name, value);
+    }
   }
   headers.set(kIdentityField,
               concat(kIdentityFormat, ',', hash_of_key(key), ',', value_of(system, keys::kInode),

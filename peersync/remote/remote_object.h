@@ -14,10 +14,14 @@ struct RemoteObject {
   std::string etag;
   // Empty unless the bucket keeps versions, and a listing never gives it.
   std::string version_id;
-  // Its user metadata and content headers, packed. Absent after a listing that lacked them.
+  // Its user metadata, content headers and storage settings, packed. Absent after a listing that
+  // lacked them.
   std::optional<std::string> fields;
   // Whether they were read so long after `modified` that any later change has another time.
   bool has_lasting_fields = false;
+  // These two are known only from the reply to a HEAD or a GET.
+  bool is_encrypted = false;
+  bool may_have_tags = false;
 
   void set_fields(const http::Headers& headers);
 };
@@ -29,6 +33,12 @@ struct Location {
   std::string key;
   ObjectPtr object;
 };
+
+// Whether a header says how the store keeps an object: its encryption, class, tags or redirection.
+bool is_storage_setting(std::string_view name);
+
+// As the store has them, xlfs's own included.
+Metadata unpacked_fields(const RemoteObject& object);
 
 // From the reply to a HEAD, or to a GET of any range.
 Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply);

@@ -107,6 +107,8 @@ class S3Store final : public RemoteStore {
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
                       std::optional<Moment> at) override {
     if (at) return lacks("history");
+    // check_write() will need to know, and cannot ask.
+    if (writer_.ignores_conditions()) XLFS_TRY(writer_.learn_versioning(std::string(bucket)));
     const std::string key = concat(prefix, name);
     const std::string marker_key = key + '/';
     Child child;
@@ -165,7 +167,8 @@ class S3Store final : public RemoteStore {
     };
     {
       const std::lock_guard lock(commits_mutex_);
-      if (commits_running_++ == 0) writer_.tidy();
+      if (commits_running_ == 0) XLFS_TRY(writer_.tidy());
+      ++commits_running_;
       done.id = BatchId{++last_batch_};
     }
     Result<void> applied;
@@ -183,7 +186,15 @@ class S3Store final : public RemoteStore {
   void remove_listener(ChangeListener&) override {}
   void add_guard(WriteGuard& guard) override { guards_.add(guard); }
   void remove_guard(WriteGuard& guard) override { guards_.remove(guard); }
-  Result<void> check_write(const WriteIntent& intent) override { return guards_.admit(intent); }
+  Result<void> check_write(const WriteIntent& intent) override {
+    const bool is_file = !intent.key.empty() && !intent.key.ends_with('/');
+    if (const ObjectPtr old = is_file && writer_.ignores_conditions()
+                                  ? names_.last_known(intent.bucket, intent.key)
+                                  : nullptr) {
+      XLFS_TRY(writer_.check_replaceable(intent.bucket, *old));
+    }
+    return guards_.admit(intent);
+  }
 
   bool can_encrypt() const override { return false; }
   Result<std::string> encrypt_record(std::string_view) override { return lacks("master key"); }
@@ -225,6 +236,15 @@ class S3Store final : public RemoteStore {
     }
     XLFS_TRY(names_.head(bucket, key));
     return {};
+  }
+
+  Result<void> recover() override {
+    const std::lock_guard lock(commits_mutex_);
+    return commits_running_ == 0 ? writer_.tidy() : Result<void>();
+  }
+
+  Result<Metadata> all_fields(std::string_view bucket, std::string_view key) override {
+    return writer_.all_fields(bucket, key);
   }
 
   Result<void> check_fits(std::string_view key, const Metadata& user,

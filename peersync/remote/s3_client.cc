@@ -5,6 +5,7 @@
 #include "engine/base/interruption.h"
 #include "engine/base/text.h"
 #include "engine/base/uuid.h"
+#include "peersync/api/api_error.h"
 #include "peersync/api/xml.h"
 #include "peersync/auth/request_signing.h"
 #include "peersync/auth/signed_client.h"
@@ -78,6 +79,9 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     Result<http::ClientResponse> reply = attempt(request, site);
     if (reply && (reply->ok() || !is_passing_failure(*reply))) {
       note_answer();
+      const std::string_view server = reply->headers.get("Server");
+      if (reply->ok())
+        is_trusted_ = reply->headers.has(kSiteHeader) || server == "xlfs" || server == "AmazonS3";
       if (reply->ok()) return reply;
       const bool may_be_credentials = reply->status == 400 || reply->status == 403;
       if (corrections++ < kMaxCorrections &&
@@ -98,6 +102,7 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     const bool is_busy =
         reply && (reply->status < 500 || error_field(*reply, "Code") == "SlowDown");
     if (!is_busy) note_failure(site, failure, tried_all);
+    if (!request.repeats) return failure;
     if (!deadline) deadline = steady_now() + options_.outage_wait - (is_silent ? stall_ : 0ms);
     if (!tried_all && !is_busy) continue;
 

@@ -38,6 +38,8 @@ struct S3Request {
   bool is_slow = false;
   // If false, each site is asked just once.
   bool waits = true;
+  // If false, a request that may have taken effect is not sent again.
+  bool repeats = true;
 };
 
 struct ClientStatus {
@@ -64,6 +66,9 @@ class S3Client {
 
   std::string region_of(std::string_view bucket) const;
   ClientStatus status() const;
+  // Whether the store, by its last answer, is one that is known to keep an object whole when a
+  // write over it breaks off, and to honour the condition on a DELETE. MinIO does neither.
+  bool is_trusted() const { return is_trusted_; }
 
  private:
   Result<http::ClientResponse> attempt(const S3Request& request, size_t site);
@@ -79,6 +84,7 @@ class S3Client {
   const Logger& logger_;
   // How long a site may be silent before the next is tried.
   const std::chrono::milliseconds stall_;
+  std::atomic<bool> is_trusted_ = false;
 
   mutable std::mutex mutex_;
   std::shared_ptr<const AwsProfile> profile_;

@@ -143,7 +143,9 @@ Result<void> StateDirectory::check_online() {
 }
 
 Result<void> StateDirectory::release() {
-  return write_binding(false);
+  XLFS_TRY(write_binding(false));
+  // It has the plain bytes of files that the store may keep encrypted.
+  return remove_tree(drive(), kJournalPath);
 }
 
 Result<void> StateDirectory::write_binding(bool is_in_use) {

@@ -33,7 +33,7 @@ class StateDirectory {
   Result<std::unique_ptr<RecordLog>> open_journal();
   // Takes the disk back into use after an error, if it works again.
   Result<void> check_online();
-  // The store has everything, so any other may use the directory next.
+  // The store has everything, so any other may use the directory next. The journal must be gone.
   Result<void> release();
 
  private:

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/base/text.h"
+#include "engine/meta/posix_metadata.h"
 #include "engine/shared_store.h"
 
 namespace xlfs::remote {
@@ -24,6 +25,17 @@ std::string continued_path(const Operation& operation) {
   const auto* put = std::get_if<PutVersion>(&operation);
   const std::string_view key = put == nullptr ? "" : value_of(put->system, kContinuedKey);
   return key.empty() || key == put->key ? "" : concat(put->bucket, '/', key);
+}
+
+bool closes_directory(const Operation& operation) {
+  const auto* put = std::get_if<PutVersion>(&operation);
+  return put != nullptr && put->key.ends_with('/') &&
+         (PosixFields::of(put->user).mode.value_or(0555) & 0555) != 0555;
+}
+
+bool removes_directory(const Operation& operation) {
+  const auto* removal = std::get_if<DeleteKey>(&operation);
+  return removal != nullptr && removal->key.ends_with('/');
 }
 
 }  // namespace
@@ -51,8 +63,11 @@ std::vector<std::vector<size_t>> waves_of(std::vector<Operation>& operations) {
       needed.insert(std::move(path));
       mover = std::get_if<PutVersion>(&operations[i]);
     }
+    const auto is_free = [&](const Operation& one) { return !needed.contains(changed_path(one)); };
     const bool took =
-        take([&](const Operation& one) { return !needed.contains(changed_path(one)); });
+        take([&](const Operation& one) { return is_free(one) && closes_directory(one); }) ||
+        take([&](const Operation& one) { return is_free(one) && !removes_directory(one); }) ||
+        take(is_free);
     if (!took && mover != nullptr) mover->system.erase(std::string(kContinuedKey));
   }
   return waves;

@@ -58,6 +58,12 @@ class Delivery {
     const bool is_directory = shipment_.key.ends_with('/');
     const bool deletes = shipment_.is_removal || version_.delete_marker;
     if (deletes && !shipment_.is_removal && !is_directory) return send_marker();
+    // Two lanes may have a directory's marker at once, and the older state must not land last.
+    static std::array<std::mutex, 64> turns;
+    std::unique_lock turn(turns[std::hash<std::string>()(shipment_.key) % turns.size()],
+                          std::defer_lock);
+    if (is_directory) turn.lock();
+    if (is_directory && !deletes) XLFS_TRY(open_shipment(store_, shipment_));
     // MinIO lets any null version replace another, so we must not send an older one.
     const bool was_edited = !edits::times_in(version_.system).empty();
     if (version_.id.is_nil() || version_.size_bytes > kQuickBytes || was_edited ||

@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/closed_directories.h"
 #include "peersync/replication/transport.h"
 #include "peersync/site/removed_buckets.h"
 
@@ -22,6 +23,7 @@ class Reconciler {
   Reconciliation run() {
     const auto began = std::chrono::steady_clock::now();
     each(true, [this](size_t i) { return send_bucket(works_[i].place.bucket); });
+    send_closed_directories();
     send_versions();
     each(false, [this](size_t i) { return queue_removals(i); });
     ship();
@@ -95,11 +97,44 @@ class Reconciler {
     return made.error();
   }
 
+  // A peer shows a directory without a marker as open to all, so the marker of one that is not goes
+  // before anything in it.
+  void send_closed_directories() {
+    for (const std::vector<Work>& level : closed_directories_above(link_, works_)) {
+      std::vector<Work> ready;
+      std::copy_if(level.begin(), level.end(), std::back_inserter(ready),
+                   [this](const Work& work) { return unsent_above(work.place) == nullptr; });
+      Reconciler markers(link_, ready, Pace::kQuick);
+      markers.send_versions();
+      for (size_t i = 0; i < ready.size(); ++i) {
+        const Verdict& verdict = markers.states_[i].verdict;
+        if (verdict.kind != Verdict::Kind::kDone)
+          unsent_directories_[ready[i].place] = verdict.error;
+      }
+    }
+  }
+
+  // Why a directory above this place has not been sent. Null if all have.
+  const std::string* unsent_above(const Place& place) const {
+    if (unsent_directories_.empty()) return nullptr;
+    for (const Place& above : directories_above(place)) {
+      const auto found = unsent_directories_.find(above);
+      if (found != unsent_directories_.end()) return &found->second;
+    }
+    return nullptr;
+  }
+
   void send_versions() {
     for (int look = 0; look < kMaxLooks; ++look) {
-      each(false,
-           [this](size_t i) { return states_[i].unread ? queue_versions(i) : Result<void>(); });
-      ship();
+      // MinIO keeps nothing of a directory that is removed, so that goes after what was in it.
+      for (const bool goes_last : {false, true}) {
+        each(false, [&](size_t i) {
+          const Work& work = works_[i];
+          const bool is_last = !is_xlfs_ && work.place.key.ends_with('/') && !work.removals.empty();
+          return states_[i].unread && is_last == goes_last ? queue_versions(i) : Result<void>();
+        });
+        ship();
+      }
     }
     for (size_t i = 0; i < works_.size(); ++i) {
       if (states_[i].unread && !works_[i].place.key.empty()) {
@@ -116,6 +151,9 @@ class Reconciler {
     const Work& work = works_[i];
     State& state = states_[i] = {.unread = false};
     if (!link_.site.sends(work.place)) return {};
+    if (const std::string* why = unsent_above(work.place)) {
+      return Error{ErrorCode::kBusy, "it waits for the permissions of " + *why};
+    }
     auto read = store_.entries(work.place.bucket, work.place.key);
     if (!read && !read.is(ErrorCode::kNoSuchBucket)) return read.error();
     std::vector<ObjectVersion> history = read ? read.take() : std::vector<ObjectVersion>();
@@ -277,6 +315,7 @@ class Reconciler {
   // For each shipment, the index of its work.
   std::vector<size_t> owners_;
   std::set<Place> sources_;
+  std::map<Place, std::string> unsent_directories_;
   std::map<std::string, bool> revived_;
   Tally delivered_;
   bool has_failed_ = false;

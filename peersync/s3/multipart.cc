@@ -212,6 +212,7 @@ Reply begin_upload(Context& context, Call& call) {
   Upload upload{.user = XLFS_TRY(new_metadata(call))};
   XLFS_TRY(read_labels(context, call, upload.user, upload.system));
   XLFS_TRY(carry_continued_attributes(context, call, upload.system));
+  XLFS_TRY(authorize_privileges(call, upload.user, upload.system));
   upload.replica = XLFS_TRY(replica_id(call));
   upload.encrypt = XLFS_TRY(wants_encryption(context, call));
   if (upload.replica) upload.scheme = scheme_of_original(call.request.headers);

@@ -16,6 +16,9 @@ constexpr std::string_view kTaggingDirective = "X-Amz-Tagging-Directive";
 // From a remote mount: the key of the file that a write changes or renames. Other stores ignore it.
 constexpr std::string_view kContinues = "x-xlfs-continues";
 
+// Where a remote mount keeps a file's extended attributes, in base64.
+constexpr std::string_view kRemoteXattrs = "X-Amz-Meta-Xlfs-Xattrs";
+
 // MinIO's replication headers.
 constexpr std::string_view kReplicationRequest = "X-Minio-Source-Replication-Request";
 constexpr std::string_view kSourceEtag = "X-Minio-Source-Etag";

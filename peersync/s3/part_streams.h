@@ -1,10 +1,15 @@
 #pragma once
 
+#include "engine/base/memory_budget.h"
 #include "engine/object_store.h"
 #include "peersync/http/syntax.h"
 
 // Between bodies on the wire and parts in the store.
 namespace xlfs {
+
+// A transfer that finds no room for a whole block in the memory budget moves this much at a time.
+// It does not wait for room, since those that have it may be waiting for their clients.
+constexpr uint64_t kSlowPieceBytes = 64 * kKiB;
 
 // Reads a range of some parts laid end to end, a verified block at a time.
 class PartsReader : public http::BodyReader {
@@ -22,6 +27,7 @@ class PartsReader : public http::BodyReader {
   // Within parts_[index_], or past it.
   uint64_t offset_;
   uint64_t remaining_bytes_;
+  std::optional<MemoryLease> lease_;
   std::string block_;
   std::string_view unread_;
 };

@@ -1,5 +1,6 @@
 #include "peersync/s3/writes.h"
 
+#include "engine/base/memory_budget.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
@@ -18,9 +19,13 @@ constexpr uint64_t kMaxHeldBytes = 256 * kKiB;
 constexpr uint64_t kStoredPartBytes = 16 * kMiB;
 
 Result<std::vector<PartPtr>> store_body(ObjectStore& store, Payload& body, uint64_t size_bytes,
-                                        bool encrypt) {
+                                        bool encrypt, std::optional<MemoryLease>& lease) {
   std::vector<PartPtr> parts;
-  if (size_bytes <= kMaxHeldBytes) {
+  if (size_bytes > kSlowPieceBytes && size_bytes <= kMaxHeldBytes) {
+    // The commit makes a few copies of it.
+    lease = MemoryLease::try_take(MemoryUse::kSlowTransfers, 4 * size_bytes);
+  }
+  if (size_bytes <= kSlowPieceBytes || lease) {
     std::string bytes = XLFS_TRY(body.read_all(size_bytes));
     if (!bytes.empty()) parts.push_back(store.hold(std::move(bytes)));
     return parts;
@@ -198,6 +203,8 @@ Result<Stored> commit_version(Context& context, const Call& call, PutVersion put
   }
   put.precondition = write_conditions(call);
   const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
+  XLFS_TRY(keep_access_of_replaced(context, call, put));
+  XLFS_TRY(authorize_privileges(call, put.user, put.system));
   put.written_at = context.clock.now();
   ObjectVersion version{.user = put.user, .system = put.system};
   std::vector<Operation> operations;
@@ -237,7 +244,8 @@ Reply put_object(Context& context, Call& call) {
   put.encrypt = XLFS_TRY(wants_encryption(context, call));
   XLFS_TRY(read_labels(context, call, put.user, put.system));
   call.payload.keep_md5();
-  put.parts = XLFS_TRY(store_body(context.store, call.payload, size_bytes, put.encrypt));
+  std::optional<MemoryLease> lease;
+  put.parts = XLFS_TRY(store_body(context.store, call.payload, size_bytes, put.encrypt, lease));
   put.user.emplace(keys::kEtag, to_hex(call.payload.md5()));
   if (const auto& sent = call.payload.checksum()) {
     put.system.emplace(keys::kChecksum, ObjectChecksum{{sent->kind}, sent->bytes}.encode());

@@ -5,7 +5,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import ROOT_PASSWORD, ROOT_USER, XLFS, Site, run, wait_until
+from harness import ROOT_PASSWORD, ROOT_USER, Site, wait_until
 from harness.commands import PATIENCE
 
 KEYS = {"AWS_ACCESS_KEY_ID": ROOT_USER, "AWS_SECRET_ACCESS_KEY": ROOT_PASSWORD}
@@ -24,18 +24,6 @@ class RemoteMount(Site):
         self.env = KEYS | {"HOME": self.directory}
         # First, so that it is stopped while its store is still there.
         lab._servers.insert(0, self)
-
-    def refusal(self, *options):
-        """What a mount that must fail says."""
-        options = ",".join([f"cache_dir={self.cache}", *self.options, *options])
-        result = run(
-            XLFS, "mount", self.pattern, self.mnt, "-o", options, env=self.env, check=False
-        )
-        if result.returncode == 0:
-            self.xlfs("umount", self.mnt)
-        assert result.returncode in (1, 2), result.stderr
-        assert ROOT_PASSWORD not in result.stderr
-        return result.stderr
 
     def traffic(self):
         return self.status()["remote"]
@@ -93,6 +81,8 @@ class Proxy:
         # Called likewise. True answers with `refusal` without asking the server.
         self.refuses = lambda *_: False
         self.refusal = 503
+        # Called with those and the headers, before the server is asked. True drops the request.
+        self.intercepts = lambda *_: False
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -127,6 +117,9 @@ class Proxy:
     def _serve(self, call):
         body = call.rfile.read(int(call.headers.get("Content-Length", 0)))
         self.requests.append((call.command, call.path))
+        if self.intercepts(call.command, call.path, call.headers):
+            call.close_connection = True
+            return
         if self.refuses(call.command, call.path):
             status, headers, content = self.refusal, [("Content-Length", "0")], b""
         else:

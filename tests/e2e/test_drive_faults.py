@@ -1,22 +1,20 @@
 """Drives that go missing, rot, fall behind or fill up, on real file systems."""
 
 import errno
-import fcntl
 import itertools
 import json
 import os
 import shutil
-import struct
 
 import pytest
 
+from disks import cut_off, mount_ext4, mount_tmpfs
 from harness import (
     REAL_TREE,
     assert_same_tree,
     random_bytes,
     run,
     snapshot,
-    tool,
     wait_until,
     write_synced,
 )
@@ -69,29 +67,6 @@ def flip_a_byte(path, offset=None):
     with open(path, "r+b") as file:
         offset = path.stat().st_size // 2 if offset is None else offset
         os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 1]), offset)
-
-
-def mount_tmpfs(drive, options):
-    run("mount", "-t", "tmpfs", "-o", options, "tmpfs", drive)
-
-
-def mount_ext4(drive, size_mib, *mkfs_options):
-    image = drive.with_suffix(".img")
-    image.unlink(missing_ok=True)
-    run(tool("mkfs.ext4"), "-q", "-m0", "-b4096", *mkfs_options, image, f"{size_mib}M")
-    run("mount", "-o", "loop", image, drive)
-
-
-def cut_off(drive):
-    """Makes ext4 drop what it has not flushed and fail every call, as when a disk is pulled."""
-    shutdown, without_flush = 0x8004587D, 2
-    # The request acts on the whole file system, so it must be the test's own.
-    assert os.path.ismount(drive)
-    descriptor = os.open(drive, os.O_RDONLY)
-    try:
-        fcntl.ioctl(descriptor, shutdown, struct.pack("I", without_flush))
-    finally:
-        os.close(descriptor)
 
 
 @pytest.fixture

@@ -41,6 +41,21 @@ def test_mount_a_twice_mounts_once_and_umount_waits_for_the_flush(host):
     assert not host.succeeds("touch /mnt/files/lost")
 
 
+def test_suid_and_dev_take_effect_though_mount_does_not_pass_them_on(host):
+    def options_after(command):
+        host.run(command)
+        options = set(mounts(host)[0][3].split(","))
+        host.run("umount /mnt/files")
+        return options & {"nosuid", "nodev"}
+
+    source = "'/data/d{1...4}' /mnt/files"
+    assert options_after(f"mount -t fuse.xlfs -o suid,dev {source}") == set()
+    assert options_after(f"mount -t xlfs -odev,suid,nosuid {source}") == {"nosuid"}
+    host.run("sed -i 's/nofail/&,suid/' /etc/fstab")
+    assert options_after("mount /mnt/files") == {"nodev"}
+    assert options_after(f"mount -t xlfs -o guard {source}") == {"nosuid", "nodev"}
+
+
 def test_systemd_mounts_the_line_and_flushes_when_it_unmounts(host):
     host.run("""
         systemctl daemon-reload

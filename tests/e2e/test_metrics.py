@@ -161,10 +161,12 @@ def test_promtool_accepts_the_rules_and_each_alert_fires_only_for_its_cause(tmp_
     run(tool("promtool"), "test", "rules", tmp_path / "cases.yml")
 
 
-# MinIO leaves these out while they are 0, on a single host, or under site replication.
+# MinIO leaves these out while they are 0, on a single host, or under site replication. What it has
+# read from disks is 0 if the kernel's cache had it all, and what it wrote is 0 on tmpfs.
 NOT_ALWAYS_IN_MINIO = re.compile(
     r"minio_bucket_replication_|.*(5xx_errors_total|offline_count|healing_drives_count)$"
     r"|.*delete_markers_count$|minio_(replication|notification)_|minio_system_process_io_"
+    r"|minio_node_io_(read|write)_bytes$"
 )
 
 

@@ -24,7 +24,7 @@ endforeach()
 
 # The config's parsers belong to the program, not to a library.
 if(XLFS_FUZZ)
-  foreach(part config_file drive_pattern mount_table options quantities settings spelling)
+  foreach(part config_file drive_pattern mount_table options quantities settings spelling variables)
     target_sources(config_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/fusefs/cli/${part}.cc)
   endforeach()
   target_link_libraries(config_fuzzer PRIVATE xlfs_peersync PkgConfig::PROGRAM_DEPS)

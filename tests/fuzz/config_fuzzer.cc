@@ -7,8 +7,10 @@
 #include "engine/base/text.h"
 #include "fusefs/cli/options.h"
 #include "fusefs/cli/spelling.h"
+#include "fusefs/cli/variables.h"
 
-// The input is tried as the value of -o, as a config file, and as a mistyped name.
+// The input is tried as the value of -o, as a config file, as a file of variables, and as a
+// mistyped name.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace xlfs;
   const std::string_view text(reinterpret_cast<const char*>(data), size);
@@ -21,6 +23,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const ConfigEntry& entry : *entries) {
       static_cast<void>(apply_entry(config, entry, "/nonexistent"));
     }
+  }
+
+  if (const auto variables = Variables::parse(text, "input")) {
+    for (const std::string& name : variables->names()) static_cast<void>(variables->get(name));
   }
 
   const std::vector<std::string> known = option_spellings();

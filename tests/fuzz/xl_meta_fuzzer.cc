@@ -34,7 +34,7 @@ void read_xl_meta(std::string file) {
     view_of(version);
     earlier_states(version);
     if (version.delete_marker) continue;
-    const std::vector<std::string_view> files(kMaxDrives, meta->inline_shard(version));
+    const std::vector<std::string_view> files(kMaxDrives, meta->inline_shard(version, 0));
     decode_shard_files(version.layout, version.size_bytes, files);
   }
   const auto again = XlMeta::parse(PackedVersions(*versions).file(0)).take().versions();

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 from pathlib import Path
+from unittest import mock
 
 from relay import Relay
 
@@ -82,11 +83,17 @@ class Lab:
 
     def __enter__(self):
         self._previous_handler = signal.signal(signal.SIGUSR1, self._raise_time_out)
+        # Each daemon notes there which paths have held its drives.
+        self._state_home = mock.patch.dict(
+            os.environ, XDG_STATE_HOME=str(self.directory / ".state")
+        )
+        self._state_home.start()
         self._watchdog.start()
         return self
 
     def __exit__(self, *_):
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        self._state_home.stop()
         try:
             problems = self._stop_sites()
         finally:

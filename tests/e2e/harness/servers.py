@@ -79,6 +79,8 @@ class Site(Server):
         self.options = list(options)
         self.mount = mount
         self.listen = listen
+        # A command that runs the daemon, such as prlimit.
+        self.wrapper = []
 
     @property
     def address(self):
@@ -106,7 +108,9 @@ class Site(Server):
     def _launch(self, *arguments, wait=True):
         assert self.process is None
         environment = ROOT_ENVIRONMENT | self.env
-        self.process = self.lab.spawn(XLFS, *arguments, log=self.log, env=environment)
+        self.process = self.lab.spawn(
+            *self.wrapper, XLFS, *arguments, log=self.log, env=environment
+        )
         if wait:
             self._wait_for_start(
                 lambda: not self.xlfs("status", self.address, check=False).returncode
@@ -160,17 +164,33 @@ class Site(Server):
         """What `xlfs status` says of it."""
         return next(peer for peer in self.status()["peers"] if peer["name"] == other.name)
 
-    def skew_clock(self, seconds):
-        """From the next start."""
-        library = XLFS.with_name("libskewed_clock.so")
+    def preload(self, name, **variables):
+        """Runs it with a library of tests/support, from the next start."""
+        library = XLFS.with_name(f"lib{name}.so")
         if not library.exists():
             unavailable(f"{library} is not built; run tests/run")
-        self.env |= {
-            "LD_PRELOAD": library,
-            "SKEW_SECONDS": seconds,
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-        }
+        self.env |= {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
         return self
+
+    def skew_clock(self, seconds):
+        """From the next start."""
+        return self.preload("skewed_clock", SKEW_SECONDS=seconds)
+
+    def check(self):
+        """The exit status and the line of `xlfs status --check`."""
+        result = self.xlfs("status", self.address, "--check", check=False)
+        return result.returncode, result.stdout
+
+    def refusal(self, *options):
+        """What a start that must fail says."""
+        options = ",".join([f"cache_dir={self.cache}", *self.options, *options])
+        command = ["mount", self.pattern, self.mnt, "-o", options]
+        result = self.xlfs(*command, env=self.env, check=False)
+        if result.returncode == 0:
+            self.xlfs("umount", self.mnt)
+        assert result.returncode in (1, 2), result.stderr
+        assert ROOT_PASSWORD not in result.stderr
+        return result.stderr
 
     def bucket(self, name="bucket"):
         """Makes a bucket through the mount, and returns its path."""

@@ -25,6 +25,11 @@ class TestServer final : public ObjectStore, public SharedStore {
 
   std::chrono::milliseconds freshness() const override { return std::chrono::seconds(1); }
   Result<void> refresh(std::string_view, std::string_view, Next) override { return reach(); }
+  Result<void> recover() override { return {}; }
+  Result<Metadata> all_fields(std::string_view bucket, std::string_view key) override {
+    const auto version = stat(bucket, key, {});
+    return version ? version->user : Metadata();
+  }
   Result<void> check_fits(std::string_view key, const Metadata& user,
                           const Metadata& system) const override;
 

@@ -148,7 +148,8 @@ TEST_CASE("a trimmed log reuses its segments") {
     log->sync(last).take();
     log->trim(last + 1).take();
   }
-  CHECK(site.drive(0).files(".xlfs.sys/logs/1/journal").size() < 8);
+  // The head, the most that was ever live, and as many spares.
+  CHECK(site.drive(0).files(".xlfs.sys/logs/1/journal").size() <= 1 + 2 * 5);
 }
 
 }  // namespace

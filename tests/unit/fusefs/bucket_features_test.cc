@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/bucket_settings.h"
 #include "engine/meta/object_lock.h"
+#include "engine/metadata_keys.h"
 #include "tests/support/engine/test_guard.h"
 #include "tests/support/fusefs/test_site.h"
 
@@ -67,22 +68,52 @@ TEST_CASE("an encrypted bucket's bytes are in clear nowhere, and its journal wai
   }
 }
 
+TEST_CASE("a file keeps its tags and encryption when a read of its metadata fails for a moment") {
+  TestSite site(Versioning::kOff, {.encrypts = true});
+  TestStore& store = site.store();
+  store.set("files", settings::kEncryption, "").take();
+  PutVersion put = store.put_of("files", "f", {store->hold("old")});
+  put.encrypt = true;
+  put.user.emplace(keys::kTagging, "class=secret");
+  store.commit(std::move(put)).take();
+  site.apply({Kind::kWrite, "f", "", 0, "new bytes"}).take();
+
+  // Each drive is asked without waiting, and then with.
+  for (int i = 0; i < 4; ++i) {
+    store.drive(i).set_fault([left = 2](auto, const std::string& path) mutable {
+      return path == "files/f/xl.meta" && left-- > 0 ? EIO : 0;
+    });
+  }
+  CHECK_FALSE(site.volume().sync().ok());
+  site.volume().sync().take();
+  const ObjectVersion stored = store->stat("files", "f").take();
+  CHECK(stored.size_bytes == 9);
+  CHECK(is_encrypted(stored));
+  CHECK(value_of(stored.user, keys::kTagging) == "class=secret");
+}
+
 TEST_CASE("a large encrypted file is written once, and a change or a rename copies no other part") {
   TestSite site(Versioning::kEnabled, {.encrypts = true});
-  const auto stored_mib = [&] { return site.store().drive(0).used_bytes() * 2 / kMiB; };
+  const auto stored_mib = [&] {
+    FaultyDrive& drive = site.store().drive(0);
+    uint64_t bytes = drive.used_bytes();
+    for (const std::string& path : drive.files(".xlfs.sys/logs"))
+      bytes -= drive.contents(path).size();
+    return bytes * 2 / kMiB;
+  };
   std::string bytes = pattern_bytes(18 * kMiB, 1);
   const NodeId file = site.open("f");
   write_in_pieces(site, file, bytes);
   site.files().release(file, true);
   site.volume().sync().take();
-  CHECK(stored_mib() < 21);
+  CHECK(stored_mib() < 19);
 
   site.apply({Kind::kWrite, "f", "", 17 * kMiB, "patch"}).take();
   bytes.replace(17 * kMiB, 5, "patch");
   site.volume().sync().take();
   site.apply({Kind::kRename, "f", "g"}).take();
   site.volume().sync().take();
-  CHECK(stored_mib() < 23);
+  CHECK(stored_mib() < 21);
   CHECK((site.store().get("files", "g").take() == bytes));
 }
 

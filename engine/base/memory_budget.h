@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+// The daemon's one budget for buffers. Each use has a fixed share of it. A caller that waits for
+// one share may hold those listed before it but none after, so no two callers wait for each other.
+namespace xlfs {
+
+enum class MemoryUse {
+  // Bytes that were written through the mount and are not on the drives or in the store yet.
+  kUnsettled,
+  // The bytes of small files that are open.
+  kOpenFiles,
+  // The bodies of requests that are read whole.
+  kRequestBodies,
+  // What parsing such a body, or a stored document, makes of it.
+  kParsedDocuments,
+  // Blocks that wait for a client to send or take more, which may be long.
+  kSlowTransfers,
+  // Blocks that wait only for the drives.
+  kQuickTransfers,
+  // Shards that the drives write while their writer goes on, and those that it waits for.
+  kWriteBehind,
+  kCoding,
+  // Shards, or blocks of a remote store, that were read lately.
+  kShardCache,
+  kRemoteCache,
+};
+
+constexpr uint64_t share_of_memory(MemoryUse use) {
+  constexpr uint64_t kMebibyte = uint64_t{1} << 20;
+  switch (use) {
+    case MemoryUse::kQuickTransfers:
+      return 8 * kMebibyte;
+    case MemoryUse::kCoding:
+      return 16 * kMebibyte;
+    case MemoryUse::kWriteBehind:
+    case MemoryUse::kShardCache:
+      return 24 * kMebibyte;
+    case MemoryUse::kOpenFiles:
+      return 32 * kMebibyte;
+    case MemoryUse::kUnsettled:
+    case MemoryUse::kRequestBodies:
+      return 64 * kMebibyte;
+    case MemoryUse::kSlowTransfers:
+      return 80 * kMebibyte;
+    case MemoryUse::kParsedDocuments:
+    case MemoryUse::kRemoteCache:
+      break;
+  }
+  return 128 * kMebibyte;
+}
+
+// Some bytes of one share, until it dies. One that is larger than the share has it to itself.
+class MemoryLease {
+ public:
+  MemoryLease() = default;
+  MemoryLease(MemoryLease&& other) noexcept;
+  MemoryLease& operator=(MemoryLease&& other) noexcept;
+  ~MemoryLease();
+
+  // Waits its turn.
+  static MemoryLease await(MemoryUse use, uint64_t bytes);
+  // Empty if the share has no room now.
+  static std::optional<MemoryLease> try_take(MemoryUse use, uint64_t bytes);
+  // For bytes that are there already. The caller makes room while the share is overdrawn.
+  static MemoryLease overdraw(MemoryUse use, uint64_t bytes);
+  static bool is_overdrawn(MemoryUse use);
+
+ private:
+  MemoryLease(MemoryUse use, uint64_t bytes) : use_(use), bytes_(bytes) {}
+
+  MemoryUse use_{};
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+
+namespace xlfs {
+
+// Who makes a call. The kernel has already checked the permissions that the mount shows.
+struct PosixCaller {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  mode_t umask = 0;
+  // Asked only when it matters, since finding out is slow. Gives nothing if that cannot be done, as
+  // for a caller in another PID namespace. May be empty, for a caller with no other groups.
+  std::function<std::optional<bool>(gid_t)> has_other_group;
+
+  std::optional<bool> is_in_group(gid_t group) const {
+    if (group == gid || !has_other_group) return group == gid;
+    return has_other_group(group);
+  }
+};
+
+}  // namespace xlfs

@@ -1,0 +1,102 @@
+#include "fusefs/posix/present_rights.h"
+
+#include <unistd.h>
+
+#include "engine/base/text.h"
+#include "engine/metadata_keys.h"
+#include "fusefs/posix/acl.h"
+#include "fusefs/posix/inode_number.h"
+#include "fusefs/posix/store_path.h"
+
+namespace xlfs {
+namespace {
+
+class RightsCheck {
+ public:
+  RightsCheck(TreeLock& lock, const Present& present, const PosixCaller& caller)
+      : lock_(lock), present_(present), tree_(present.tree), caller_(caller) {}
+
+  // Without `inode` it is about whatever had the path last.
+  Result<void> check(const std::string& path, std::optional<InodeNumber> inode, mode_t rights) {
+    if (path.empty() || !checked_.emplace(path, inode, rights).second) return {};
+    const NodePtr live = XLFS_TRY(find_live(path));
+    if (live) XLFS_TRY(require(live->attributes, rights));
+    if (inode && (!live || live->inode != inode)) XLFS_TRY(follow(path, inode, rights));
+    if (!live) XLFS_TRY(follow(path, {}, rights));
+    const size_t name_bytes = last_segment_of(path).size() + (path.ends_with('/') ? 1 : 0);
+    return check(path.substr(0, path.size() - name_bytes), {}, X_OK);
+  }
+
+ private:
+  static Error denied() {
+    return {ErrorCode::kAccessDenied, "today's permissions do not allow it"};
+  }
+
+  Result<void> require(const Attributes& attributes, mode_t rights) const {
+    return permits(attributes, caller_, rights) ? Result<void>() : denied();
+  }
+
+  // Null if nothing has the path.
+  Result<NodePtr> find_live(std::string_view path) {
+    const std::vector<std::string_view> segments = split(path, '/');
+    NodePtr found = tree_.top();
+    for (size_t i = 0; found && i < segments.size() && !segments[i].empty(); ++i) {
+      const Tree::Entries entries = XLFS_TRY(tree_.entries_at(lock_, found, segments[i]));
+      found = i + 1 < segments.size() ? entries.directory.node : entries.file.node;
+    }
+    return found;
+  }
+
+  // For a file or directory that no longer has this path.
+  Result<void> follow(const std::string& path, std::optional<InodeNumber> wanted, mode_t rights) {
+    const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked(
+        [&] { return present_.store.versions(bucket_of(path), object_key_of(path)); }));
+    const auto last = std::find_if(versions.begin(), versions.end(), [&](const auto& version) {
+      return !version.delete_marker && (!wanted || inode_of(path, &version) == wanted);
+    });
+    // A directory need never have had a marker. Of a file, nothing is known any more.
+    if (last == versions.end()) return path.ends_with('/') ? Result<void>() : denied();
+    const InodeNumber inode = inode_of(path, &*last);
+    const std::string_view key =
+        last == versions.begin() ? "" : value_of(last[-1].system, keys::kMovedTo);
+    const std::string moved_to = XLFS_TRY(live_path_of(inode));
+    if (!moved_to.empty()) return check(moved_to, inode, rights);
+    if (!key.empty()) XLFS_TRY(check(concat(bucket_of(path), '/', key), inode, rights));
+    // It may have come back here before it was deleted, so its last state here counts as well.
+    const StoredEntry entry = tree_.reader().describe(path, &*last);
+    return entry.records_attributes ? require(entry.attributes, rights) : Result<void>();
+  }
+
+  // A rename that has not settled is only in memory, and one from before renames were recorded is
+  // only in the index. Empty if neither has the file.
+  Result<std::string> live_path_of(InodeNumber inode) {
+    for (const NodePtr& node : tree_.nodes_of(inode)) {
+      if (!node->at && !node->links.empty()) return tree_.path_of(*node, node->links[0]);
+    }
+    if (present_.index == nullptr) return "";
+    const auto path = lock_.unlocked([&] { return present_.index->find(inode); });
+    const NodePtr found = path ? XLFS_TRY(find_live(*path)) : nullptr;
+    return found && found->inode == inode ? *path : "";
+  }
+
+  TreeLock& lock_;
+  const Present& present_;
+  Tree& tree_;
+  const PosixCaller& caller_;
+  std::set<std::tuple<std::string, std::optional<InodeNumber>, mode_t>> checked_;
+};
+
+}  // namespace
+
+// The caller may have held on to the node, or to one above it, since the path was last checked.
+Result<void> check_present_rights(TreeLock& lock, const Present& present, const PosixCaller& caller,
+                                  NodePtr past, mode_t rights) {
+  RightsCheck rights_check(lock, present, caller);
+  for (; past && !past->stored.empty(); rights = X_OK) {
+    XLFS_TRY(rights_check.check(past->stored[0].path, past->present_inode, rights));
+    past = past->links.empty() ? nullptr : past->links[0].parent;
+  }
+  return {};
+}
+
+}  // namespace xlfs

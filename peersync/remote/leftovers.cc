@@ -1,0 +1,52 @@
+#include "peersync/remote/leftovers.h"
+
+#include <array>
+
+#include "engine/base/codec.h"
+#include "engine/base/text.h"
+#include "engine/base/uuid.h"
+#include "engine/drive/file_operations.h"
+#include "engine/drive/sealed_file.h"
+
+namespace xlfs::remote {
+namespace {
+
+constexpr const char* kUploadsDirectory = "uploads";
+// By Leftover::Kind.
+constexpr std::array<std::string_view, 3> kSealKinds = {"XUPL", "XSPR", "XDEL"};
+
+}  // namespace
+
+Result<void> Leftover::save(Drive& state) {
+  path = concat(kUploadsDirectory, '/', Uuid::random().str());
+  XLFS_TRY(make_directories(state, kUploadsDirectory));
+  const std::string bytes = seal(kSealKinds.at(static_cast<size_t>(kind)),
+                                 Encoder().bytes(bucket).bytes(key).bytes(name).str());
+  if (kind != Kind::kSpareCopy) return write_file(state, path, bytes);
+  XLFS_TRY(write_file(state, path, bytes, Flush::kYes));
+  return sync_directories(state, kUploadsDirectory);
+}
+
+Result<std::vector<Leftover>> Leftover::all_in(Drive& state) {
+  std::vector<Leftover> all;
+  for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(state, kUploadsDirectory))) {
+    Leftover found{.path = concat(kUploadsDirectory, '/', entry.name)};
+    const std::string bytes = XLFS_TRY(read_file(state, found.path));
+    for (size_t kind = 0; kind < kSealKinds.size(); ++kind) {
+      const auto record = unseal(kSealKinds[kind], bytes);
+      if (!record) continue;
+      Decoder in(*record);
+      Leftover read{static_cast<Kind>(kind), in.string(), in.string(), in.string(), found.path};
+      if (in.ok()) found = std::move(read);
+    }
+    // Without an id, the request that aborts an upload would delete the object.
+    if (found.name.empty()) {
+      XLFS_TRY(state.remove_file(found.path));
+    } else {
+      all.push_back(std::move(found));
+    }
+  }
+  return all;
+}
+
+}  // namespace xlfs::remote

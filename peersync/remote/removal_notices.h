@@ -1,0 +1,34 @@
+#pragma once
+
+#include "peersync/remote/leftovers.h"
+#include "peersync/remote/s3_client.h"
+
+namespace xlfs::remote {
+
+// Keeps a DELETE from taking another host's write, on a store that ignores its condition and keeps
+// no versions. A host posts a notice before it looks at the key that it will delete, and a host
+// that has written a key looks for a notice afterwards. So at least one of the two sees the other.
+// Thread-safe.
+class RemovalNotices {
+ public:
+  // The references must outlive it.
+  RemovalNotices(S3Client& client, Drive& state) : client_(client), state_(state) {}
+
+  // Waits for any other host's notice for this key to go.
+  Result<Leftover> post(const std::string& bucket, const std::string& key);
+  // Without `is_posted` it may not be there, or be another host's by now.
+  Result<void> withdraw(const Leftover& notice, bool is_posted);
+  // Returns when there is no notice for the key.
+  Result<void> outwait(const std::string& bucket, const std::string& key);
+
+ private:
+  Result<void> remove_if_own(const Leftover& notice);
+
+  S3Client& client_;
+  Drive& state_;
+};
+
+// The refusal of a write that would be safe only if the bucket kept versions.
+Error needs_versioning(std::string_view bucket, std::string_view why);
+
+}  // namespace xlfs::remote
