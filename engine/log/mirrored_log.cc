@@ -301,6 +301,9 @@ void MirroredLog::keep_spares() {
   const auto make = [names, options = options_](Drive& drive, int position) -> Result<void> {
     for (const uint64_t name : names[position]) {
       XLFS_TRY(report_progress());
+      // The reserve is for the batches that free space.
+      const DriveSpace space = XLFS_TRY(drive.space());
+      if (space.free_bytes < reserve_of(space).bytes + options.segment_bytes) break;
       const auto file =
           XLFS_TRY(drive.open(concat(options.directory, "/", name), Drive::Open::kCreate));
       XLFS_TRY(file->allocate(options.segment_bytes));

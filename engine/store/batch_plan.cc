@@ -260,17 +260,22 @@ Result<void> BatchPlan::add(Batch& batch) {
 SpaceMeter::Need BatchPlan::need() const {
   if (!adds_data_) return {};
   uint64_t bytes = 0;
+  uint64_t logged_bytes = 0;
   uint64_t objects = 0;
   for (const auto& [path, own] : keys_) {
     for (const StoredVersion& version : own.versions()) {
       const KeyPlan::NewData* data = own.new_data(version);
       if (data == nullptr) continue;
       ++objects;
+      if (data->payload) logged_bytes += data->payload->size();
       bytes += data->payload ? data->payload->size()
                              : builder_.bytes_to_encode(version.layout, data->parts);
     }
   }
-  return wiring_.space.need_for(bytes, objects);
+  SpaceMeter::Need need = wiring_.space.need_for(bytes, objects);
+  // Small files also pass through the commit log, whole.
+  need.bytes += logged_bytes;
+  return need;
 }
 
 void BatchPlan::carry_inline_bytes(KeyChange& change, ReadyBatch& ready) {
