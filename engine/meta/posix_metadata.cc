@@ -111,11 +111,10 @@ void fit_mode_to_acl(Metadata& user, Metadata& system) {
   std::string& acl = xattrs->find(kAccessAcl)->second;
   const mode_t changed = (*mode ^ mode_without_acl(acl)) & 0777;
   if (changed == 0) return;
-  mode_t mirrored = mode_of_acl(acl);
-  for (const mode_t one_class : {S_IRWXU, S_IRWXG, S_IRWXO}) {
-    if ((changed & one_class) != 0) mirrored = (mirrored & ~one_class) | (*mode & one_class);
-  }
-  set_mode_of_acl(acl, mirrored);
+  // `chmod u+x` must not take away the rights of users whom the writer cannot see.
+  const bool is_owner_only = (changed & ~mode_t{S_IRWXU}) == 0;
+  set_mode_of_acl(
+      acl, is_owner_only ? (mode_of_acl(acl) & ~mode_t{S_IRWXU}) | (*mode & S_IRWXU) : *mode);
   set_user_value(user, keys::kMode, format_mode((*mode & ~0777U) | mode_without_acl(acl)));
   store_xattrs(*xattrs, system);
 }

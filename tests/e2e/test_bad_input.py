@@ -139,7 +139,7 @@ def test_a_bad_option(blank, option, word):
         ("d{1..4}", "three dots"),
         ("d{4...1}", "rising"),
         ("d{1...17}", "16"),
-        ("d{a...d}", "numbers"),
+        ("d{a...4}", "numbers or letters"),
     ],
 )
 def test_a_bad_drive_pattern(blank, pattern, word):

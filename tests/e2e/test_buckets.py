@@ -71,7 +71,7 @@ def test_minio_and_xlfs_take_over_each_others_settings(lab, hook):
     minio.stop()
 
     assert_in_force(lab, site.start(), hook, 20)
-    assert site.status()["warnings"] == []
+    assert site.warnings() == []
 
 
 def test_settings_are_read_back_removed_or_refused(lab, site):

@@ -138,7 +138,7 @@ def test_conditions_versions_and_bucket_policies(lab, a):
         ("ok", ann.get_object, {"Key": "tagged"}),
         ("AccessDenied", ann.get_object, {"Key": "file"}),
         ("AccessDenied", ann.copy_object, own | {"CopySource": "bkt/file"}),
-        ("ok", ann.get_object, own | {"VersionId": version}),
+        ("AccessDenied", ann.get_object, own | {"VersionId": version}),
         ("AccessDenied", ann.delete_object, own | {"VersionId": version}),
     ]:
         assert outcome(call, Bucket="bkt", **arguments) == expected, (call, arguments)

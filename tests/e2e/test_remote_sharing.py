@@ -16,6 +16,11 @@ def hosts(lab, request):
     """Two mounts that learn nothing of each other until they must."""
     server = lab.site(mount=False) if request.param == "site" else lab.minio()
     server.start()
+    if request.param == "plain":
+        # A store that ignores conditions takes changes only where it keeps versions.
+        s3 = server.s3()
+        s3.create_bucket(Bucket=BUCKET)
+        s3.put_bucket_versioning(Bucket=BUCKET, VersioningConfiguration={"Status": "Enabled"})
     with Proxy(server) as proxy:
         proxy.is_plain = True
         url = proxy.url if request.param == "plain" else server.url

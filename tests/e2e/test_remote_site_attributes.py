@@ -157,6 +157,18 @@ def test_a_remote_chmod_narrows_the_acl(lab, home):
     assert acl == ["user::rw-", "user:1234:rw-", "group::r--", "mask::r--", "other::---"]
 
 
+def test_a_remote_chmod_of_the_owners_rights_leaves_the_rest_of_the_acl(lab, home):
+    file = home.mnt / BUCKET / "file"
+    write_synced(file, b"text")
+    file.chmod(0o600)
+    mark(file, 1234)
+    remote = RemoteMount(lab, [home.url]).start()
+    run("chmod", "u+x", remote.mnt / "file")
+    remote.sync()
+    acl = run(tool("getfacl"), "-cnE", file).stdout.split()
+    assert acl == ["user::rwx", "user:1234:rw-", "group::---", "mask::rw-", "other::---"]
+
+
 def test_an_acl_gives_the_mode_that_an_s3_client_dropped(home):
     file = home.mnt / BUCKET / "file"
     write_synced(file, b"text")

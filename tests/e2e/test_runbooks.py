@@ -22,7 +22,6 @@ def set_up_site(network, name):
     host = network.boot(name)
     with runbook("SET UP A SITE") as steps:
         steps.run(host)
-        steps.run(host)
     return host
 
 

@@ -167,7 +167,7 @@ def test_a_destroyed_site_is_removed_and_rebuilt(lab):
     a.restart()
     c.start()
     wait_until(lambda: set(members(lab, c)) == {"a", "c"}, "the survivor to be told")
-    b.start()
+    b.start("format")
     join(lab, c, b)
     settle(a, c)
     for site in (b, c):

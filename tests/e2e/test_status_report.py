@@ -28,7 +28,7 @@ def test_check_gives_the_exit_status_of_a_monitoring_plugin(pair):
     a, b = pair
     bucket = a.bucket()
     a.sync(peers=True)
-    assert a.status()["advice"] and check(a, "--max-rpo", "1m")[0] == 0
+    assert a.warnings() and check(a, "--max-rpo", "1m")[0] == 0
 
     b.stop()
     write_synced(bucket / "file", b"from a")
@@ -51,7 +51,7 @@ def test_status_shows_what_old_versions_hold_and_warns_if_they_never_expire(lab)
     a, b = lab.site("a", drives=8, options=["scanner_speed=fastest"]).start(), lab.site("b").start()
     for name in ("kept", "ruled"):
         a.bucket(name)
-    assert a.status()["warnings"] == []
+    assert a.warnings() == []
     a.add_peer(b)
     for size in (3072, 1024, 10):
         a.s3().put_object(Bucket="kept", Key="k", Body=b"x" * size)
@@ -63,7 +63,7 @@ def test_status_shows_what_old_versions_hold_and_warns_if_they_never_expire(lab)
     assert "never expire in the replicated bucket kept," in screen
     assert "4.0 KiB in 2 old versions" in screen
     assert len(screen.splitlines()) <= 24
-    assert a.restart("history=30d").status()["advice"] == []
+    assert a.restart("history=30d").warnings() == []
 
 
 def test_watch_outlasts_a_restart_and_ends_with_its_reader(lab, site):

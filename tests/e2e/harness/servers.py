@@ -152,6 +152,10 @@ class Site(Server):
     def status(self):
         return json.loads(self.xlfs("status", self.address, "--json").stdout)
 
+    def warnings(self):
+        """All but the one that a test's drives, which are on one disk, always get."""
+        return [line for line in self.status()["warnings"] if "share 1 file system" not in line]
+
     def versions(self, path):
         """Newest first."""
         return json.loads(self.xlfs("versions", path, "--json").stdout)["versions"]
