@@ -182,8 +182,8 @@ Result<ObjectPtr> ObjectWriter::upload_by_way_of_spare(const Write& write, Lefto
 }
 
 Result<void> ObjectWriter::clear_spare(const Leftover& spare, bool may_be_needed) {
-  const Location copy{spare.bucket, spare.name,
-                      may_be_needed ? XLFS_TRY(names_.head(spare.bucket, spare.name)) : nullptr};
+  Location copy{spare.bucket, spare.name};
+  if (may_be_needed) copy.object = XLFS_TRY(names_.head(spare.bucket, spare.name));
   if (copy.object) XLFS_TRY(notices_.outwait(spare.bucket, spare.key));
   if (copy.object && !XLFS_TRY(names_.head(spare.bucket, spare.key))) {
     // The spare has the metadata that was meant for the key, and the mount knows its write by that.

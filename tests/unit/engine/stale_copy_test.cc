@@ -36,7 +36,9 @@ void plant(TestStore& site, int drive, const std::string& path, const std::strin
 }
 
 TEST_CASE("stale copies on as many drives as the parity decide nothing, and are healed") {
-  for (const auto& [drives, parity] : {std::pair(2, 1), {4, 2}, {6, 2}, {8, 4}}) {
+  for (const auto& layout : {std::pair(2, 1), {4, 2}, {6, 2}, {8, 4}}) {
+    const int drives = layout.first;
+    const int parity = layout.second;
     CAPTURE(drives);
     TestStore site({.drives = drives, .parity = parity});
     site.make_bucket("books");
