@@ -30,6 +30,8 @@ class SiteTables final : public Tables {
 
     Replicator& replicator = service.replicator();
     replicator.set_filter([this](std::string_view bucket) { return warehouses_.sends(bucket); });
+    replicator.set_exemption(
+        [this](std::string_view bucket) { return warehouses_.find(bucket) != nullptr; });
     replicator.set_deletion_check(
         [this](std::string_view bucket, std::string_view key, std::optional<VersionId> removed) {
           return warehouses_.admit_removal(bucket, key, removed);
@@ -61,6 +63,8 @@ class SiteTables final : public Tables {
     scanner_.stop();
     warehouses_.detach();
   }
+
+  Result<void> take_over() override { return recovery_.take_over(); }
 
   TablesStatus status() override {
     TablesStatus status{name_of(context_.role)};

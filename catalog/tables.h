@@ -37,6 +37,10 @@ class Tables {
   // After the service has stopped: ends the threads and saves the pointers.
   virtual void stop() = 0;
 
+  // For a site that has just opened a term: makes it the tables primary too, and fences the old
+  // one.
+  virtual Result<void> take_over() = 0;
+
   // These two do no I/O.
   virtual TablesStatus status() = 0;
   virtual std::vector<std::string> warnings() = 0;

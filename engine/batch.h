@@ -83,6 +83,13 @@ struct RemoveVersion {
   // For a checkpoint that a later version has replaced: a bucket's default retention, which holds
   // checkpoints against clients, lets it go. If it has a lock of its own, nothing is done.
   bool retires_checkpoint = false;
+  // The same batch stores it under another key, lock and all, so nothing is destroyed.
+  bool is_moved = false;
+  // Nothing is done unless the entry is hidden.
+  bool only_if_hidden = false;
+  // When, and in which term, another site removed it. By default it is removed now.
+  std::optional<Timestamp> removed_at;
+  std::optional<TermId> term;
 };
 
 // Changes the metadata of one version, hidden ones too, in place. Does nothing if it is absent.
@@ -147,8 +154,11 @@ struct Batch {
   // Set if the store now holds all that the mount had taken up to this time. Such a batch may have
   // no operations.
   std::optional<Timestamp> cut;
-  // For readers of the change log, such as who made the call. Small, and usually empty.
+  // For readers of the change log, such as who made the call, or for a cut its exceptions as
+  // encode_gaps() gives them. Small, and usually empty.
   std::string note;
+  // Lets a peer's batch replace keys whose metadata is beyond repair, as other writers always may.
+  bool replaces_damage = false;
 };
 
 // What one operation did.

@@ -16,6 +16,10 @@ constexpr std::string_view kRecordPrefix = ".xlfs.sys/";
 constexpr std::string_view kBucketMarker = ".xlfs.sys/root/";
 // Followed by an inode number in decimal: the names of a hard-linked file.
 constexpr std::string_view kLinkRecordPrefix = ".xlfs.sys/links/";
+// Followed by a key: versions of it that are stored, but can never be current. past/shadows.h has
+// more.
+constexpr std::string_view kStrandedPrefix = ".xlfs.sys/stranded/";
+constexpr std::string_view kKeptPrefix = ".xlfs.sys/kept/";
 
 // In any bucket: what was rescued from logs that a run of MinIO had made stale.
 constexpr std::string_view kRescuedPrefix = "lost+found.xlfs/";
@@ -61,6 +65,18 @@ constexpr std::string_view kBatch = "x-minio-internal-xlfs-batch";
 // The id of the version that the writer saw as current, or "null". Absent if there was none,
 // which a writer says with "". A version that replaces a checkpoint takes the checkpoint's.
 constexpr std::string_view kParent = "x-minio-internal-xlfs-parent";
+// The term in which it was written, in decimal. Absent before a group's first promotion.
+constexpr std::string_view kTerm = "x-minio-internal-xlfs-term";
+
+// On a hidden entry: the term in which the version was removed, and when, in Unix nanoseconds.
+constexpr std::string_view kRemovedInTerm = "x-minio-internal-xlfs-removed-in-term";
+constexpr std::string_view kRemovedAt = "x-minio-internal-xlfs-removed-at";
+// Below kStrandedPrefix: the term that stranded it.
+constexpr std::string_view kStrandedBy = "x-minio-internal-xlfs-stranded-by";
+// Below kKeptPrefix: until when it was current, in Unix nanoseconds.
+constexpr std::string_view kKeptUntil = "x-minio-internal-xlfs-kept-until";
+// As kParent: the key's earlier versions were lost to damage.
+constexpr std::string_view kLostParent = "lost";
 
 // On a replica from MinIO: the keys of the user metadata, joined by commas, that it did not come
 // with but took from the version before it.
@@ -73,6 +89,10 @@ constexpr std::string_view kSource = "x-minio-internal-xlfs-source";
 constexpr std::string_view kCheckpoint = "x-minio-internal-xlfs-checkpoint";
 // The id of the checkpoint that this version replaced.
 constexpr std::string_view kReplaces = "x-minio-internal-xlfs-replaces";
+// With kReplaces: the stamp of the first checkpoint since the file was opened, in Unix nanoseconds.
+constexpr std::string_view kOpenSince = "x-minio-internal-xlfs-open-since";
+// The file's changes were parked from this time on, so cuts went on without them.
+constexpr std::string_view kParkedSince = "x-minio-internal-xlfs-parked-since";
 // The key to which the file that this version or delete marker replaces was renamed.
 constexpr std::string_view kMovedTo = "x-minio-internal-xlfs-moved-to";
 // Extended attributes and ACLs.

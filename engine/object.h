@@ -12,6 +12,7 @@
 #include "engine/base/clock.h"
 #include "engine/base/result.h"
 #include "engine/base/uuid.h"
+#include "engine/metadata_keys.h"
 
 namespace xlfs {
 
@@ -72,6 +73,16 @@ inline bool is_encrypted(const ObjectVersion& version) {
   return tells_of_encryption(version.system);
 }
 
+// A promotion opens a term. Later terms have greater ids, and 0 is the time before the first.
+enum class TermId : uint64_t {};
+constexpr TermId kNoLaterTerm{UINT64_MAX};
+
+// For system metadata that holds a term, or a time in Unix nanoseconds.
+TermId term_in(const Metadata& system, std::string_view key = keys::kTerm);
+std::optional<Timestamp> time_in(const Metadata& system, std::string_view key);
+void set_term(Metadata& system, std::string_view key, TermId term);
+void set_time(Metadata& system, std::string_view key, Timestamp time);
+
 // A point in the past: a time or, given `origin`, a cut of that site.
 struct Moment {
   Moment(Timestamp at) : time(at) {}
@@ -79,10 +90,17 @@ struct Moment {
 
   // Whether a version had been made by then: by its batch if `origin` made it, else by its stamp.
   bool includes(Timestamp stamp, const Metadata& system) const;
+  // How far it shows the changes of the site that made a version.
+  Timestamp time_for(const Metadata& system) const;
 
   Timestamp time;
   std::optional<Uuid> origin;
   BatchId batch{};
+  // The sites whose changes it shows only up to an earlier time.
+  std::map<Uuid, Timestamp> earlier;
+  // The term that was in force, and the next. All versions of older terms had been made by then.
+  TermId term{};
+  TermId next_term = kNoLaterTerm;
 };
 
 // Immutable bytes in a store: staged, or a part of a version. They stay readable while the handle

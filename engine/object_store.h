@@ -101,7 +101,7 @@ class ObjectStore {
   virtual Result<BucketInfo> bucket(std::string_view name) = 0;
 
   // The given version, or else the current one. Either may be a delete marker. Fails with
-  // kNoSuchVersion or kNotFound.
+  // kNoSuchVersion or kNotFound. An id is also looked for in the key's shadows.
   virtual Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
                                      std::optional<VersionId> id = {}) = 0;
   // As stat(), with the bytes.

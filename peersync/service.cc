@@ -59,13 +59,16 @@ class SiteService : public Service {
         config_(store, clock, logger),
         role_(store),
         conflicts_(store, clock, logger),
-        replicator_(Replicator::make(store, clock, logger)),
+        replicator_(Replicator::make(store, role_, options_.outage_wait, clock, logger)),
         gateway_(identities_, clock, logger) {}
 
   ~SiteService() override { SiteService::stop(); }
 
   Result<void> load() {
     XLFS_TRY(config_.load());
+    XLFS_TRY(replicator_->load());
+    identities_.set_minio_probe([this] { return replicator_->may_have_minio_peer(); });
+    identities_.set_passive_probe([this] { return role_.role() == Role::kPassive; });
     buckets_ = XLFS_TRY(BucketFeatures::open(store_, config_, clock_, logger_));
     XLFS_TRY(replicator_->add_settings(config_));
     administration_ =
@@ -86,9 +89,9 @@ class SiteService : public Service {
     gateway_.add({.method = std::move(route.method),
                   .selector = std::move(route.path),
                   .action = route.action,
-                  .handler = [handler = std::move(route.handler)](Call& call) {
-                    return handler(call.request, call.body);
-                  }});
+                  .handler = [handler = std::move(route.handler)](
+                                 Call& call) { return handler(call.request, call.body); },
+                  .controls_standby = route.controls_standby});
   }
 
   void start(Fence& fence, MountProbe mount) override {

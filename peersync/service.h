@@ -28,6 +28,8 @@ struct AdminRoute {
   std::function<Result<http::Response>(const http::Request&, std::string_view body)> handler;
   // What the caller must be allowed.
   std::string_view action = actions::kAdminister;
+  // As Route's.
+  bool controls_standby = false;
 };
 
 struct ServiceOptions {
@@ -37,6 +39,8 @@ struct ServiceOptions {
   // still sends to its peers, but cannot receive or join.
   std::optional<http::Listener> listener;
   http::ServerLimits limits;
+  // How long an fsync waits for a strict peer that is away.
+  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
 };
 
 struct PeerRequest {

@@ -26,6 +26,10 @@ xlfs_unit_tests(engine)
 xlfs_unit_tests(peersync engine_support)
 xlfs_unit_tests(catalog engine_support)
 xlfs_unit_tests(fusefs engine_support)
+# Whole sites, which need two of the libraries.
+add_library(xlfs_group INTERFACE)
+target_link_libraries(xlfs_group INTERFACE xlfs_fusefs xlfs_peersync)
+xlfs_unit_tests(group fusefs_support)
 
 # Libraries that tests preload into the daemon. They are called before a sanitizer has started.
 foreach(name other_isal skewed_clock)

@@ -32,6 +32,12 @@ void Job::stop() {
   thread_ = {};
 }
 
+JobStatus Job::wait() {
+  const std::lock_guard thread_lock(thread_mutex_);
+  if (thread_.joinable()) thread_.join();
+  return status();
+}
+
 JobStatus Job::status() const {
   const std::lock_guard lock(mutex_);
   return status_;

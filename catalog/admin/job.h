@@ -46,6 +46,8 @@ class Job {
   // Asks the work to end, and waits for that.
   void stop();
 
+  // Waits for it to end by itself.
+  JobStatus wait();
   JobStatus status() const;
   void update(const std::function<void(JobStatus&)>& edit);
   // Logs it too.

@@ -7,7 +7,8 @@ namespace xlfs::catalog {
 namespace {
 
 // The version in the path is that of the bodies.
-constexpr std::string_view kPrefix = "/minio/xlfs/tables/v1/";
+constexpr std::string_view kPrefix = "/minio/xlfs/tables/v2/";
+constexpr std::chrono::seconds kConnectPatience(3);
 
 Result<void> check_end(const Decoder& in) {
   if (in.ok() && in.at_end()) return {};
@@ -43,7 +44,8 @@ Result<std::string> PeerSites::call(const PeerStatus& peer, std::string_view rou
                              .query = {{"from", context_.store.deployment_id().str()}},
                              .body = std::move(body),
                              .max_reply_bytes = kGiB,
-                             .stall_timeout = std::chrono::seconds(route == "state" ? 10 : 60)});
+                             .connect_timeout = kConnectPatience,
+                             .stall_timeout = std::chrono::seconds(route == "state" ? 3 : 60)});
   if (reply) return std::move(reply->body);
   return Error{ErrorCode::kUnavailable,
                concat("the peer ", peer.name,
@@ -56,7 +58,11 @@ Result<std::string> PeerSites::tell_state(const Call& call) const {
     if (peer.deployment_id != sender_of(call) || !peer.resync) continue;
     is_resyncing = peer.resync->state == ResyncStatus::State::kOngoing;
   }
-  return Encoder().number(static_cast<uint64_t>(context_.role.load())).flag(is_resyncing).take();
+  return Encoder()
+      .number(static_cast<uint64_t>(context_.role.load()))
+      .flag(is_resyncing)
+      .number(context_.term)
+      .take();
 }
 
 Result<PeerState> PeerSites::state_of(const PeerStatus& peer) const {
@@ -64,7 +70,7 @@ Result<PeerState> PeerSites::state_of(const PeerStatus& peer) const {
   Decoder in(reply);
   const uint64_t role = in.number();
   if (role > static_cast<uint64_t>(Role::kRebuilding)) in.fail();
-  const PeerState state{static_cast<Role>(role), in.flag()};
+  const PeerState state{static_cast<Role>(role), in.flag(), in.number()};
   XLFS_TRY(check_end(in));
   return state;
 }

@@ -10,6 +10,7 @@ struct PeerState {
   Role role = Role::kPrimary;
   // Whether it is running a resync to this site.
   bool is_resyncing = false;
+  uint64_t term = 0;
 };
 
 // A primary's pointers, by warehouse.

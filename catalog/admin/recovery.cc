@@ -13,6 +13,8 @@ namespace {
 // The role of an old primary between `resync open` and the end of its rebuild.
 constexpr std::string_view kPhaseState = "tables-phase";
 constexpr uint64_t kPhaseFormat = 1;
+constexpr std::string_view kTermState = "tables-term";
+constexpr uint64_t kTermFormat = 1;
 constexpr auto kSurveyInterval = std::chrono::seconds(2);
 
 bool is_phase(Role role) {
@@ -36,6 +38,18 @@ Result<void> save_phase(LocalStore& store, Role phase) {
       kPhaseState, Encoder().number(kPhaseFormat).number(static_cast<uint64_t>(phase)).take());
 }
 
+Result<uint64_t> load_term(LocalStore& store) {
+  const auto bytes = store.load_state(kTermState);
+  if (bytes.is(ErrorCode::kNotFound)) return 0;
+  if (!bytes) return bytes.error();
+  Decoder in(*bytes);
+  const uint64_t format = in.number();
+  const uint64_t term = in.number();
+  if (format == kTermFormat && in.ok()) return term;
+  return Error{ErrorCode::kUnsupported,
+               "a later xlfs ran a tables failover here; upgrade this one"};
+}
+
 Settings settings_in(const ConfigTargets& targets) {
   return settings_from(targets.at(""));
 }
@@ -44,6 +58,7 @@ Settings settings_in(const ConfigTargets& targets) {
 
 Result<void> Recovery::load() {
   context_.role = XLFS_TRY(load_phase(context_.store));
+  context_.term = XLFS_TRY(load_term(context_.store));
   XLFS_TRY(config_.add(
       {.name = std::string(kSubsystem),
        .description = "keep a replica of the Iceberg catalog on this site",
@@ -56,6 +71,12 @@ Result<void> Recovery::load() {
 }
 
 void Recovery::start() {
+  // Before the first commit is taken, in case this site was replaced while it was down.
+  if (context_.role == Role::kPrimary) {
+    survey_peers();
+    if (is_replaced_) std::ignore = give_way();
+  }
+  is_watching_ = true;
   watcher_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
 }
 
@@ -106,24 +127,45 @@ Result<void> Recovery::enter_phase(Role phase) {
   return {};
 }
 
+Result<void> Recovery::set_term(uint64_t term) {
+  XLFS_TRY(
+      context_.store.save_state(kTermState, Encoder().number(kTermFormat).number(term).take()));
+  context_.term = term;
+  return {};
+}
+
 Result<void> Recovery::start_failover() {
+  if (has_taken_over_.exchange(false) && context_.role == Role::kPrimary) return {};
+  return begin_failover(false);
+}
+
+Result<void> Recovery::take_over() {
+  if (context_.role == Role::kPrimary) return {};
+  if (!failover_.status().is_running()) XLFS_TRY(begin_failover(true));
+  const JobStatus outcome = failover_.wait();
+  if (outcome.state != JobStatus::State::kCompleted) return Error{ErrorCode::kIo, outcome.error};
+  has_taken_over_ = true;
+  return {};
+}
+
+Result<void> Recovery::begin_failover(bool always_fences) {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   const Role before = context_.role;
   if (before == Role::kPrimary) {
     return wrong_state("this site is a primary already; run the failover on the replica");
   }
-  return failover_.start([this, before](const std::stop_token&) {
+  return failover_.start([this, before, always_fences](const std::stop_token&) {
     Role expected = before;
     context_.role.compare_exchange_strong(expected, Role::kPromoting);
-    auto outcome = fail_over();
+    auto outcome = fail_over(always_fences);
     expected = Role::kPromoting;
     context_.role.compare_exchange_strong(expected, before);
     return outcome;
   });
 }
 
-Result<void> Recovery::fail_over() {
+Result<void> Recovery::fail_over(bool always_fences) {
   for (const auto& warehouse : warehouses_.all()) {
     XLFS_TRY(warehouse->follow(&Follower::look_at_everything));
     XLFS_TRY(warehouse->save());
@@ -146,6 +188,13 @@ Result<void> Recovery::fail_over() {
     }
     if (!report.fault.empty()) failover_.warn(report.fault);
   }
+  // Beside a primary that answers, this may be a drill, and the operator says which one stays.
+  const std::vector<PeerStatus> peers = sites_.all();
+  const auto theirs =
+      peers.empty() ? Result<PeerState>(Error{ErrorCode::kNotFound}) : sites_.state_of(peers[0]);
+  if (always_fences || !theirs)
+    XLFS_TRY(set_term(std::max(context_.term.load(), theirs ? theirs->term : 0) + 1));
+  is_replaced_ = has_given_way_ = false;
   XLFS_TRY(save_phase(context_.store, Role::kPrimary));
   XLFS_TRY(config_.set(kSubsystem, "", {{std::string(kRoleKey), "off"}}));
   // The setting was off all along if this ends a resync.
@@ -156,6 +205,10 @@ Result<void> Recovery::fail_over() {
 }
 
 Result<void> Recovery::open_resync() {
+  return has_given_way_ ? Result<void>() : begin_resync();
+}
+
+Result<void> Recovery::begin_resync() {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   if (context_.role == Role::kReplica) {
@@ -169,6 +222,31 @@ Result<void> Recovery::open_resync() {
 }
 
 Result<void> Recovery::start_rebuild() {
+  Result<void> begun = begin_rebuild();
+  const bool is_under_way = rebuild_.status().is_running() || context_.role == Role::kReplica;
+  return has_given_way_ && is_under_way ? Result<void>() : begun;
+}
+
+Result<void> Recovery::give_way() {
+  if (context_.role == Role::kPrimary) {
+    XLFS_TRY(begin_resync());
+    context_.logger.warn(
+        "the peer has become the tables primary, so this site is becoming its replica");
+    has_asked_for_resync_ = false;
+    has_given_way_ = true;
+    return {};
+  }
+  if (!is_phase(context_.role) || !check_idle()) return {};
+  has_given_way_ = true;
+  if (!has_asked_for_resync_) {
+    for (const auto& warehouse : warehouses_.all()) XLFS_TRY(cancel_backlog(*warehouse));
+    XLFS_TRY(sites_.ask_for_resync(XLFS_TRY(sites_.primary())));
+    has_asked_for_resync_ = true;
+  }
+  return begin_rebuild();
+}
+
+Result<void> Recovery::begin_rebuild() {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   if (!is_phase(context_.role)) {
@@ -302,8 +380,15 @@ void Recovery::survey_peers() {
   std::map<std::string, Role> roles;
   if (!warehouses_.all().empty() || context_.role != Role::kPrimary) {
     for (const PeerStatus& peer : sites_.all()) {
-      if (!peer.online || !peer.is_xlfs) continue;
-      if (const auto state = sites_.state_of(peer)) roles[peer.name] = state->role;
+      if (!peer.is_xlfs || (!peer.online && is_watching_)) continue;
+      const auto state = sites_.state_of(peer);
+      if (!state) continue;
+      roles[peer.name] = state->role;
+      if (state->role != Role::kPrimary) continue;
+      is_replaced_ = state->term > context_.term;
+      // After a failure the next survey tries again.
+      if (context_.role == Role::kReplica && state->term != context_.term)
+        std::ignore = set_term(state->term);
     }
   }
   const std::lock_guard lock(mutex_);
@@ -328,6 +413,8 @@ void Recovery::watch(const std::stop_token& stop) {
       context_.logger.debug(left.error().message);
     }
     survey_peers();
+    if (const auto given = is_replaced_ ? give_way() : Result<void>(); !given)
+      context_.logger.debug(given.error().message);
   }
 }
 
@@ -345,7 +432,10 @@ std::vector<std::string> Recovery::warnings() const {
     }
   }
   lock.unlock();
-  if (is_phase(role) && !rebuild_.status().is_running()) {
+  if (is_phase(role) && is_replaced_) {
+    lines.emplace_back(
+        "the peer has become the tables primary, and this site is becoming its replica");
+  } else if (is_phase(role) && !rebuild_.status().is_running()) {
     lines.emplace_back(role == Role::kResyncing
                            ? "a tables resync is open; finish it with `xlfs tables resync rebuild`"
                            : "the catalog is empty until `xlfs tables resync rebuild` succeeds");

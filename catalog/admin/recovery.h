@@ -27,6 +27,8 @@ class Recovery {
   void stop();
 
   Result<void> start_failover();
+  // As Tables::take_over. It waits for the failover.
+  Result<void> take_over();
   Result<void> open_resync();
   Result<void> start_rebuild();
   Result<void> start_reset();
@@ -48,7 +50,13 @@ class Recovery {
   void apply_settings(const Settings& settings);
   Result<void> check_idle() const;
   Result<void> enter_phase(Role phase);
-  Result<void> fail_over();
+  Result<void> begin_failover(bool always_fences);
+  Result<void> fail_over(bool always_fences);
+  Result<void> set_term(uint64_t term);
+  Result<void> begin_resync();
+  Result<void> begin_rebuild();
+  // Takes the next step from being a replaced primary towards being the replica.
+  Result<void> give_way();
   Result<void> rebuild(const PeerStatus& primary, const std::stop_token& stop);
   Result<void> back_up_all();
   Result<void> backfill(const std::stop_token& stop);
@@ -70,6 +78,15 @@ class Recovery {
   bool role_changed_ = false;
   // The role was turned on by hand, and what a rebuild would do first is still to be done.
   bool was_demoted_ = false;
+  // Until then no link has found out whether its peer is online.
+  std::atomic<bool> is_watching_ = false;
+  // The peer is a primary in a later term.
+  std::atomic<bool> is_replaced_ = false;
+  // Only for give_way().
+  bool has_asked_for_resync_ = false;
+  // These say that a command's work has been begun without it, so that the command succeeds.
+  std::atomic<bool> has_taken_over_ = false;
+  std::atomic<bool> has_given_way_ = false;
   std::map<std::string, Role> peer_roles_;
 
   Job failover_{context_, "failover"};

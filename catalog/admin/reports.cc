@@ -160,7 +160,8 @@ void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses
     gateway.add({.method = method,
                  .selector = concat(kAdminPrefix, path),
                  .action = action,
-                 .handler = std::move(handler)});
+                 .handler = std::move(handler),
+                 .controls_standby = std::string_view(method) != "GET"});
   };
   const auto run = [&recovery](Result<void> (Recovery::*operation)(), int status) {
     return [&recovery, operation, status](Call&) -> Reply {

@@ -14,6 +14,15 @@ namespace {
 constexpr uint64_t kMaxFileBytes = 256 * kMiB;
 constexpr size_t kOperationsAtOnce = 512;
 
+constexpr std::string_view kScheme = "s3://";
+
+std::string_view bucket_in(std::string_view uri) {
+  const size_t slashes = uri.find("://");
+  if (slashes == std::string_view::npos) return {};
+  uri.remove_prefix(slashes + 3);
+  return uri.substr(0, uri.find('/'));
+}
+
 Error deleted() {
   return {ErrorCode::kNotFound, "it was deleted"};
 }
@@ -41,8 +50,21 @@ Result<std::string> BucketFiles::key_of(std::string_view uri) const {
                                                    " is outside the warehouse ", uri_of(""))};
 }
 
+Result<std::string> BucketFiles::key_of_data(std::string_view uri) const {
+  Result<std::string> own = key_of(uri);
+  const std::string_view bucket = bucket_in(uri);
+  if (own || bucket == keys::kSystemBucket || !store_.bucket(bucket)) return own;
+  const BucketFiles other(store_, std::string(bucket));
+  return other.uri_of(XLFS_TRY(other.key_of(uri)));
+}
+
 Result<ObjectVersion> BucketFiles::stat(std::string_view key) const {
-  ObjectVersion version = XLFS_TRY(store_.stat(bucket_, key));
+  std::string_view bucket = bucket_;
+  if (key.starts_with(kScheme)) {
+    bucket = bucket_in(key);
+    key.remove_prefix(std::min(key.size(), kScheme.size() + bucket.size() + 1));
+  }
+  ObjectVersion version = XLFS_TRY(store_.stat(bucket, key));
   if (version.delete_marker) return deleted();
   return version;
 }

@@ -19,6 +19,10 @@ class BucketFiles {
   // Fails with kInvalidArgument for a path outside the bucket.
   Result<std::string> key_of(std::string_view uri) const;
 
+  // For a data file, which may be in another bucket of this site. Its key is then its URI, which
+  // only stat() takes.
+  Result<std::string> key_of_data(std::string_view uri) const;
+
   Result<ObjectVersion> stat(std::string_view key) const;
   Result<std::string> read(std::string_view key) const;
   // The JSON text of a metadata file, which may be compressed.

@@ -121,7 +121,8 @@ Result<std::vector<FileCheck::Wanted>> FileCheck::open_manifest(
   const std::string bytes = XLFS_TRY(context_.files.read(key));
   std::vector<Wanted> wanted;
   for (const iceberg::NamedFile& file : XLFS_TRY(iceberg::read_manifest(bytes, manifest.entries))) {
-    wanted.push_back({XLFS_TRY(context_.files.key_of(file.path)), file.size_bytes.value_or(0)});
+    wanted.push_back(
+        {XLFS_TRY(context_.files.key_of_data(file.path)), file.size_bytes.value_or(0)});
   }
   return wanted;
 }

@@ -53,6 +53,8 @@ class Context {
   const Logger& logger;
   Fence* fence = &no_mount_;
   std::atomic<Role> role = Role::kPrimary;
+  // Counts the failovers that replaced a primary. Of two primaries, the one with less gives way.
+  std::atomic<uint64_t> term = 0;
   std::atomic<bool> stopping = false;
 
  private:

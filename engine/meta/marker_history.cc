@@ -16,8 +16,9 @@ constexpr size_t kTimeOnlyStatesKept = 8;
 bool belongs_to_the_write(std::string_view key) {
   return key == keys::kAtime || key == keys::kMtime || key == keys::kCtime || key == keys::kEtag ||
          key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||
-         key == keys::kParent || key == marks::kUserStatus || key == kAttributesStampKey ||
-         key.starts_with("x-minio-internal-replica") || is_private_key(key) || describes_bytes(key);
+         key == keys::kParent || key == keys::kTerm || key == marks::kUserStatus ||
+         key == kAttributesStampKey || key.starts_with("x-minio-internal-replica") ||
+         is_private_key(key) || describes_bytes(key);
 }
 
 Metadata attributes_in(Metadata metadata) {
@@ -83,7 +84,8 @@ void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> st
 
 void inherit_history(const StoredVersion& previous, StoredVersion& next) {
   std::vector<ObjectVersion> states = earlier_states(previous);
-  if (is_visible(previous) && previous.stamp < next.stamp) {
+  if (is_visible(previous) &&
+      (previous.stamp < next.stamp || term_in(previous.system) < term_in(next.system))) {
     ObjectVersion state = view_of(previous);
     marks::erase_all(state.user, state.system);
     states.insert(states.begin(), std::move(state));

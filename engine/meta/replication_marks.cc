@@ -71,7 +71,7 @@ std::string_view overall_status(const Terms& terms) {
   if (terms.empty()) return {};
   bool all_completed = true;
   for (const auto& [target, status] : terms) {
-    if (status == kFailed) return kFailed;
+    if (status == kFailed || status == kDiscarded) return kFailed;
     all_completed = all_completed && status == kCompleted;
   }
   return all_completed ? kCompleted : kPending;

@@ -26,6 +26,8 @@ constexpr std::string_view kPending = "PENDING";
 constexpr std::string_view kFailed = "FAILED";
 constexpr std::string_view kCompleted = "COMPLETED";
 constexpr std::string_view kReplica = "REPLICA";
+// xlfs's own: the peer lacks it, and it is no longer owed. Clients see FAILED.
+constexpr std::string_view kDiscarded = "DISCARDED";
 
 // "arn:minio:replication::DEPLOYMENT:BUCKET".
 std::string arn(const Uuid& peer, std::string_view bucket);

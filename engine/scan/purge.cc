@@ -4,6 +4,8 @@
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
+#include "engine/past/timeline.h"
 
 namespace xlfs {
 namespace {
@@ -40,6 +42,21 @@ class Purger {
       if (!marks::is_hidden(entry)) versions.push_back(&entry);
     }
     if (versions.empty()) return {};
+    const auto& is_disputed = store_.dispute_check();
+    // Asked only when it matters, since it reads more keys.
+    std::optional<bool> disputed;
+    const auto may_go = [&](const ObjectVersion& version) {
+      if (!disputed) disputed = is_disputed && is_disputed(bucket_, key, entries);
+      return !*disputed && !is_owed(version) && check_unlocked(version.user, now_);
+    };
+    if (is_shadow(key)) {
+      for (const ObjectVersion* version : versions) {
+        const Timestamp until = time_in(version->system, keys::kKeptUntil).value_or(version->stamp);
+        if (!rule_.takes_version(key, *version, until, 0)) continue;
+        may_go(*version) ? remove(key, *version, false) : void(++counts_.kept);
+      }
+      return batch_.operations.size() < kRemovalsPerBatch ? Result<void>() : flush();
+    }
 
     // A peer that has not got the successor yet would be left with nothing, or with an older one.
     bool successor_delivered = !is_owed(*versions.front());
@@ -49,8 +66,7 @@ class Purger {
       const ObjectVersion& version = *versions[i];
       const bool is_old = rule_.takes_version(key, version, versions[i - 1]->stamp, newer);
       newer += version.system.contains(keys::kCheckpoint) ? 0 : 1;
-      if (is_old && successor_delivered && !is_owed(version) &&
-          check_unlocked(version.user, now_)) {
+      if (is_old && successor_delivered && may_go(version)) {
         remove(key, version, false);
       } else {
         counts_.kept += is_old ? 1 : 0;
@@ -61,8 +77,8 @@ class Purger {
     const ObjectVersion& current = *versions.front();
     if (current.delete_marker && !leaves_older && rule_.takes_marker(key, current)) {
       // A peer must hear of the older versions' removal first, or it would show one of them.
-      const bool all_told = peers_.empty() || entries.size() == 1;
-      if (all_told && !is_owed(current)) {
+      const bool all_told = peers_.empty() || is_passive_ || entries.size() == 1;
+      if (all_told && may_go(current)) {
         remove(key, current, true);
       } else {
         ++counts_.kept;
@@ -74,6 +90,7 @@ class Purger {
   Result<void> flush() {
     if (batch_.operations.empty()) return {};
     batch_.note = rule_.note;
+    if (is_passive_) batch_.writer = Writer::kInternal;
     const auto committed = store_.commit(std::exchange(batch_, {}));
     if (!committed) return committed.error();
     for (size_t i = 0; i < committed->changes.size(); ++i) {
@@ -94,11 +111,13 @@ class Purger {
   }
 
   void remove(std::string_view key, const ObjectVersion& version, bool only_if_alone) {
-    RemoveVersion removal{bucket_, std::string(key), version.id};
+    RemoveVersion removal{bucket_, std::string(key), version.id,
+                          !is_passive_ && !key.starts_with(keys::kKeptPrefix)};
     // The key may have changed since it was read.
-    removal.only_if = [stamp = version.stamp, only_if_alone](const RemoveVersion::Situation& now) {
+    removal.only_if = [stamp = version.stamp, only_if_alone,
+                       shadowed = is_shadow(key)](const RemoveVersion::Situation& now) {
       return now.stamp == stamp && !now.is_locked &&
-             (only_if_alone ? now.is_alone : !now.is_current);
+             (shadowed || (only_if_alone ? now.is_alone : !now.is_current));
     };
     batch_.operations.emplace_back(std::move(removal));
     removes_marker_.push_back(version.delete_marker);
@@ -109,6 +128,7 @@ class Purger {
   const std::vector<Uuid> peers_;
   const Timestamp now_;
   const PurgeRule rule_;
+  const bool is_passive_ = store_.check_write({}).is(ErrorCode::kReadOnly);
   Batch batch_;
   std::vector<bool> removes_marker_;
   PurgeCounts counts_;
@@ -138,20 +158,27 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
     if (result) result = purger.add(key, entries);
     return result.ok();
   };
-  if (scope.is_prefix) {
-    XLFS_TRY(store.walk(scope.bucket, scope.key, "", visit));
-  } else {
-    visit(scope.key, XLFS_TRY(store.entries(scope.bucket, scope.key)));
+  std::vector<std::string> keys{scope.key};
+  // A walk of the whole bucket comes to them by itself.
+  for (size_t i = 0; i < kShadowPrefixes.size() && !scope.key.empty(); ++i)
+    keys.push_back(concat(kShadowPrefixes[i], scope.key));
+  for (const std::string& key : keys) {
+    if (scope.is_prefix) {
+      XLFS_TRY(store.walk(scope.bucket, key, "", visit));
+    } else {
+      visit(key, XLFS_TRY(store.entries(scope.bucket, key)));
+    }
+    XLFS_TRY(result);
   }
-  XLFS_TRY(result);
   XLFS_TRY(purger.flush());
   return purger.counts();
 }
 
 void ExpiryVisitor::visit(std::string_view bucket, std::string_view key,
                           std::span<const ObjectVersion> versions) {
-  // A passive site keeps what the active one keeps, and is told when that changes.
-  if (!store_.check_write({.bucket = bucket, .key = key})) return;
+  // A passive site keeps what the active one keeps, and expires only what it has kept beyond that.
+  if (!key.starts_with(keys::kKeptPrefix) && !store_.check_write({.bucket = bucket, .key = key}))
+    return;
   const Timestamp cutoff = clock_.now() - history_;
   const Result<void> forgotten = forget_marker_states(store_, bucket, key, versions, cutoff);
   const Result<PurgeCounts> purged =
@@ -160,6 +187,12 @@ void ExpiryVisitor::visit(std::string_view bucket, std::string_view key,
   if (!purged) {
     logger_.debug(
         concat("cannot expire versions of ", bucket, "/", key, ": ", purged.error().message));
+  }
+}
+
+void ExpiryVisitor::end_cycle() {
+  if (const auto forgotten = forget_timelines_before(store_, clock_.now() - history_); !forgotten) {
+    logger_.debug(concat("cannot expire the timeline: ", forgotten.error().message));
   }
 }
 

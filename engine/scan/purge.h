@@ -13,7 +13,8 @@ struct PurgeCounts {
   uint64_t delete_markers = 0;
   // As clients see them. Parts that other versions share are not freed.
   uint64_t bytes = 0;
-  // Old enough, but kept because a peer is still owed them or an object lock holds them.
+  // Old enough, but kept because a peer is still owed them, an object lock holds them, or their key
+  // has a conflict.
   uint64_t kept = 0;
 };
 
@@ -29,14 +30,16 @@ struct PurgeRule {
   std::string note;
 };
 
-// Removes what `rule` takes of one key, unless a peer is still owed it or a lock holds it.
+// Removes what `rule` takes of one key, unless a peer is still owed it, a lock holds it or the key
+// has a conflict.
 Result<PurgeCounts> purge_key(LocalStore& store, const Clock& clock, std::string_view bucket,
                               std::string_view key, std::span<const ObjectVersion> entries,
                               PurgeRule rule);
 
 // Removes the versions in `scope` that have been non-current for `older_than`, and delete markers
 // of that age with nothing left behind them. What each key shows now stays as it is, so this needs
-// no lease. `cancelled` may be empty; it is polled, and gives kUnavailable.
+// no lease. A site that takes no writes removes only its own copies. `cancelled` may be empty; it
+// is polled, and gives kUnavailable.
 Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope& scope,
                           std::chrono::nanoseconds older_than,
                           const std::function<bool()>& cancelled = {});
@@ -49,6 +52,7 @@ class ExpiryVisitor : public ScanVisitor {
       : store_(store), clock_(clock), logger_(logger), history_(history) {}
   void visit(std::string_view bucket, std::string_view key,
              std::span<const ObjectVersion> versions) override;
+  void end_cycle() override;
 
  private:
   LocalStore& store_;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/drive/ballast.h"
 #include "engine/drive/drive_paths.h"
+#include "engine/drive/file_operations.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
@@ -41,6 +43,12 @@ std::vector<std::pair<std::string, std::string>> possible_obstacles(const std::s
   return found;
 }
 
+// A checkpoint's successor tells by itself that it is gone.
+bool may_leave_gap(const RemoveVersion& remove) {
+  return !remove.retires_checkpoint && !remove.is_moved && !remove.only_if_hidden &&
+         remove.bucket != keys::kSystemBucket;
+}
+
 Error obstructed(const std::string& path) {
   return {ErrorCode::kInvalidName,
           path + " collides with the files of another key; use another name"};
@@ -60,6 +68,7 @@ BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
                wiring.clock.now()},
       carry_budget_bytes_(kMaxOldBytesLogged) {
   context_.log_budget_bytes = kMaxNewBytesLogged;
+  context_.term = wiring.buckets.term();
   context_.is_hard_linked = [this](const std::string& bucket,
                                    std::string_view inode) -> Result<bool> {
     if (!parse_integer<uint64_t>(inode)) return false;
@@ -90,6 +99,10 @@ std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& 
   };
   for (const Operation& operation : batch.operations) {
     if (!std::visit(add, operation)) return std::nullopt;
+    if (const auto* remove = std::get_if<RemoveVersion>(&operation);
+        remove != nullptr && may_leave_gap(*remove)) {
+      found.insert(object_path(keys::kSystemBucket, concat(kGapsPrefix, remove->bucket)));
+    }
   }
   return found;
 }
@@ -140,8 +153,9 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
     const bool was_loaded = loaded_.contains(path);
     if (!was_loaded) load({path});
     Result<XlMeta>& elected = loaded_.at(path).meta;
-    // With no history to lose, a key whose metadata is beyond repair may be replaced or removed.
-    if (elected.is(ErrorCode::kCorrupt) && versioning_of(*home) == Versioning::kOff) {
+    // A key whose metadata is beyond repair may be replaced or removed.
+    if (elected.is(ErrorCode::kCorrupt) &&
+        (may_overwrite_damage_ || versioning_of(*home) == Versioning::kOff)) {
       overwritten_.insert(path);
     } else if (!elected) {
       return elected.error();
@@ -192,19 +206,61 @@ Result<void> BatchPlan::check_unobstructed(const std::string& path) {
 Result<Change> BatchPlan::plan(PutVersion& put) {
   adds_data_ = true;
   KeyPlan& own = *XLFS_TRY(key(put.bucket, put.key));
+  if (!own.is_changed() && overwritten_.contains(object_path(put.bucket, put.key)))
+    own.note_lost_past();
   return own.put(put, XLFS_TRY(rules_of(put.bucket)), context_);
 }
 
 Result<Change> BatchPlan::plan(DeleteKey& erase) {
   KeyPlan& own = *XLFS_TRY(key(erase.bucket, erase.key));
   const Versioning versioning = versioning_of(*XLFS_TRY(bucket(erase.bucket)));
-  if (overwritten_.contains(object_path(erase.bucket, erase.key))) own.rewrite();
+  if (!own.is_changed() && overwritten_.contains(object_path(erase.bucket, erase.key)))
+    own.note_lost_past();
   return own.erase(erase, versioning, context_);
 }
 
 Result<Change> BatchPlan::plan(RemoveVersion& remove) {
-  return XLFS_TRY(key(remove.bucket, remove.key))
-      ->remove(remove, XLFS_TRY(rules_of(remove.bucket)), context_);
+  KeyPlan& own = *XLFS_TRY(key(remove.bucket, remove.key));
+  const std::optional<Gap> gap =
+      may_leave_gap(remove) ? own.gap_left_by(remove, context_.now) : std::nullopt;
+  Change change = XLFS_TRY(own.remove(remove, XLFS_TRY(rules_of(remove.bucket)), context_));
+  if (gap && change.kind == Change::Kind::kVersionRemoved) gaps_[remove.bucket].push_back(*gap);
+  return change;
+}
+
+Result<void> BatchPlan::record_gaps() {
+  for (const auto& [name, added] : gaps_) {
+    const std::string system(keys::kSystemBucket);
+    const std::string record_key = concat(kGapsPrefix, name);
+    KeyPlan& own = *XLFS_TRY(key(system, record_key));
+    const Gaps before =
+        decode_gaps(own.current() != nullptr ? value_of(own.current()->system, kGapsKey) : "");
+    Gaps gaps = before;
+    if (overwritten_.contains(object_path(system, record_key)))
+      gaps.push_back({"", {}, context_.now});
+    add_gaps(gaps, added);
+    if (gaps == before) continue;
+    // Not through plan(), since a removal must work on full drives.
+    PutVersion put = gaps_record(name, gaps, context_.now);
+    XLFS_TRY(own.put(put, {}, context_));
+  }
+  return {};
+}
+
+Result<void> BatchPlan::save_damaged(const std::string& path) {
+  const std::string file = paths::join(path, paths::kXlMeta);
+  const std::string directory =
+      concat(paths::kSetAside, "/damaged-", Uuid::random().str(), '/', path);
+  const auto copy = [file, directory](Drive& drive, int) -> Result<void> {
+    const auto bytes = read_file(drive, file);
+    // What cannot be read is of no use to anyone.
+    if (!bytes) return {};
+    return using_ballast(drive, [&]() -> Result<void> {
+      XLFS_TRY(make_directories(drive, directory));
+      return write_file(drive, paths::join(directory, paths::kXlMeta), *bytes, Flush::kYes);
+    });
+  };
+  return drives_.check_write_quorum(drives_.run(drives_.online(), copy).succeeded);
 }
 
 Result<Change> BatchPlan::plan(UpdateVersion& update) {
@@ -247,10 +303,12 @@ Result<void> BatchPlan::add(Batch& batch) {
   record_.batch.cut = batch.cut;
   record_.batch.note = std::move(batch.note);
   record_.journal_mark = batch.journal_mark;
+  may_overwrite_damage_ = batch.writer != Writer::kPeer || batch.replaces_damage;
   for (Operation& operation : batch.operations) {
     record_.batch.changes.push_back(XLFS_TRY(
         std::visit([&](auto& one) { return this->plan_guarded(one, operation); }, operation)));
   }
+  XLFS_TRY(record_gaps());
   for (const auto& [path, own] : keys_) {
     if (!own.existed() && !own.versions().empty()) XLFS_TRY(check_unobstructed(path));
   }
@@ -316,6 +374,7 @@ void BatchPlan::carry_inline_bytes(KeyChange& change, ReadyBatch& ready) {
 
 Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
                                     FlushList& unflushed) {
+  if (overwritten_.contains(path)) XLFS_TRY(save_damaged(path));
   const auto change = std::make_shared<KeyChange>();
   change->path = path;
   change->is_new = !plan.existed() && !overwritten_.contains(path);

@@ -46,6 +46,11 @@ class BatchPlan {
   Result<Change> plan(RemoveBucket& remove);
   Result<Change> plan(SetBucketSetting& setting);
 
+  // Adds the gaps that the operations have left to their buckets' records.
+  Result<void> record_gaps();
+  // Copies what the drives have of a key's damaged metadata to set-aside.
+  Result<void> save_damaged(const std::string& path);
+
   Result<BucketPtr> bucket(const std::string& name) const;
   Versioning versioning_of(const Bucket& bucket) const;
   Result<BucketRules> rules_of(const std::string& bucket) const;
@@ -74,6 +79,9 @@ class BatchPlan {
   std::map<std::string, KeyPlan> keys_;
   // Keys whose damaged metadata the batch replaces.
   std::set<std::string> overwritten_;
+  bool may_overwrite_damage_ = false;
+  // By bucket.
+  std::map<std::string, Gaps> gaps_;
   // By bucket: the growth so far, and how much of it the ledger holds in reserve.
   std::map<std::string, int64_t> growth_;
   std::map<std::string, int64_t> reserved_;

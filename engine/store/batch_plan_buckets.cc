@@ -7,6 +7,7 @@
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "engine/store/batch_plan.h"
 #include "engine/store/listing.h"
 
@@ -14,7 +15,7 @@ namespace xlfs {
 namespace {
 
 bool keeps_bucket(std::string_view key, std::span<const StoredVersion> versions) {
-  return !key.starts_with(keys::kRecordPrefix) &&
+  return !real_key_of(key).starts_with(keys::kRecordPrefix) &&
          std::any_of(versions.begin(), versions.end(), [&](const StoredVersion& version) {
            return is_visible(version) && !(version.delete_marker && key.ends_with('/'));
          });
@@ -140,6 +141,8 @@ Result<Change> BatchPlan::plan(RemoveBucket& remove) {
   if (!context_.peers.empty()) {
     XLFS_TRY(store_document(concat(keys::kRemovedBuckets, name), old->metadata.serialize()));
   }
+  if (versioning_of(*old) != Versioning::kOff)
+    gaps_[name].push_back({"", old->metadata.info.created_at, context_.now});
   buckets_[name] = nullptr;
   return Change{Change::Kind::kBucketRemoved, name, {}, {}, context_.now};
 }
@@ -170,6 +173,16 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
     return Error{ErrorCode::kNotPermitted, "object lock cannot be switched off"};
   }
   if (after.object_lock) XLFS_TRY(turn_versioning_on(changed->metadata, stamp));
+  // Until now, whatever was replaced or removed left no trace.
+  if (before.versioning != Versioning::kEnabled && after.versioning == Versioning::kEnabled &&
+      std::count(record_.made_buckets.begin(), record_.made_buckets.end(), setting.bucket) == 0) {
+    const bool was_off = before.versioning == Versioning::kOff;
+    gaps_[setting.bucket].push_back(
+        {"",
+         was_off ? old->metadata.info.created_at
+                 : before.settings.find(settings::kVersioning)->second.updated_at,
+         context_.now});
+  }
   // The other document may be the damaged one.
   if (std::exchange(changed->metadata.info.has_lost_settings, false) ||
       setting.name.starts_with(settings::kOwnPrefix)) {

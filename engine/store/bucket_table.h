@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "engine/meta/bucket_metadata.h"
 #include "engine/store/key_reader.h"
 
@@ -35,12 +37,15 @@ class BucketTable {
 
   std::vector<Uuid> peers() const;
   void set_peers(std::vector<Uuid> peers);
+  TermId term() const { return term_; }
+  void set_term(TermId term) { term_ = term; }
   BucketInfo info_of(const Bucket& bucket) const;
   bool encrypts(const Bucket& bucket) const;
 
  private:
   const BucketPtr system_;
   const bool encrypts_all_;
+  std::atomic<TermId> term_{};
   mutable std::mutex mutex_;
   BucketChanges buckets_;
   std::vector<Uuid> peers_;

@@ -11,6 +11,7 @@
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "engine/store/usage_ledger.h"
 
 namespace xlfs {
@@ -24,6 +25,14 @@ void set(Metadata& metadata, std::string_view key, std::string_view value) {
 
 void erase_private_keys(Metadata& system) {
   std::erase_if(system, [](const auto& field) { return is_private_key(field.first); });
+}
+
+// Of two null versions. The term comes first, so that a new primary's directories replace the old
+// one's.
+bool is_later(const StoredVersion& a, const StoredVersion& b) {
+  if (!a.system.contains(keys::kOrigin) || !b.system.contains(keys::kOrigin))
+    return a.stamp > b.stamp;
+  return std::pair(term_in(a.system), a.stamp) > std::pair(term_in(b.system), b.stamp);
 }
 
 void mark_pending(StoredVersion& version, const std::string& bucket, const PlanContext& context) {
@@ -182,6 +191,8 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
                        const PlanContext& context) {
   erase_private_keys(version.system);
   marks::erase_all(version.user, version.system);
+  if (std::exchange(has_lost_past_, false) && !is_system())
+    set(version.system, keys::kParent, keys::kLostParent);
   if (replica) {
     version.id = is_marker() ? VersionId() : replica->id;
     version.stamp = replica->stamp;
@@ -189,7 +200,7 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
     set(version.system, marks::kReplicaTimestamp, format_rfc3339(context.now));
     if (!version.delete_marker) set(version.user, marks::kUserStatus, marks::kReplica);
     const StoredVersion* same = find(version.id);
-    if (same != nullptr && (!version.id.is_nil() || same->stamp >= version.stamp)) return false;
+    if (same != nullptr && (!version.id.is_nil() || !is_later(version, *same))) return false;
     unnumbered_.erase(version.id);
     return true;
   }
@@ -201,6 +212,8 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
   if (is_system()) return true;
   version.system.emplace(keys::kFormat, "1");
   version.system.emplace(keys::kOrigin, context.deployment.str());
+  if (context.term != TermId{} && !version.system.contains(keys::kTerm))
+    set_term(version.system, keys::kTerm, context.term);
   unnumbered_.erase(version.id);
   if (version.system.emplace(keys::kBatch, "").second) unnumbered_.insert(version.id);
   if (const StoredVersion* parent = current()) {
@@ -243,7 +256,10 @@ Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanConte
 
   const StoredVersion* local = is_marker() ? find(VersionId()) : nullptr;
   if (local != nullptr && (local->delete_marker || !is_visible(*local))) local = nullptr;
-  if (put.replica && local != nullptr) {
+  const bool is_of_another_term = local != nullptr && version.system.contains(keys::kOrigin) &&
+                                  local->system.contains(keys::kOrigin) &&
+                                  term_in(version.system) != term_in(local->system);
+  if (put.replica && local != nullptr && !is_of_another_term) {
     std::optional<StoredVersion> merged = merge_markers(*local, version);
     if (!merged) return nothing();
     version = std::move(*merged);
@@ -289,7 +305,7 @@ Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning, const Pla
 Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& rules,
                                const PlanContext& context) {
   StoredVersion* version = find(remove.id);
-  if (version == nullptr) return nothing();
+  if (version == nullptr || (remove.only_if_hidden && is_visible(*version))) return nothing();
   // A peer removes a checkpoint for the same reason, or because its own rule has let go of it.
   const bool is_replaced = remove.retires_checkpoint || context.writer == Writer::kPeer;
   const Result<void> unlocked = check_destroyable(
@@ -301,7 +317,8 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
         is_current && std::count_if(versions_.begin(), versions_.end(), is_visible) == 1;
     if (!remove.only_if({version->stamp, is_current, is_alone, !unlocked})) return nothing();
   }
-  if (!unlocked) return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
+  if (!unlocked && !remove.is_moved)
+    return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
   Change removed = change(Kind::kVersionRemoved, *version);
   if (!remove.tell_peers || context.peers.empty() || is_system()) {
     drop(remove.id);
@@ -309,8 +326,36 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
   }
   if (!is_visible(*version)) return nothing();
   set(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
+  set_time(version->system, keys::kRemovedAt, remove.removed_at.value_or(context.now));
+  set_term(version->system, keys::kRemovedInTerm, remove.term.value_or(context.term));
   changed_ = true;
   return removed;
+}
+
+std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove, Timestamp now) const {
+  const std::string_view key = real_key_of(key_);
+  if (key.starts_with(keys::kRecordPrefix) || key_.starts_with(keys::kStrandedPrefix))
+    return std::nullopt;
+  std::vector<const StoredVersion*> visible;
+  for (const StoredVersion& version : versions_) {
+    if (is_visible(version)) visible.push_back(&version);
+  }
+  const auto found = std::find_if(visible.begin(), visible.end(),
+                                  [&](const auto* one) { return one->id == remove.id; });
+  if (found == visible.end()) return std::nullopt;
+  const StoredVersion& version = **found;
+  Gap gap{std::string(key), version.stamp,
+          found == visible.begin() ? remove.removed_at.value_or(now) : found[-1]->stamp};
+  gap.until = time_in(version.system, keys::kKeptUntil).value_or(gap.until);
+  for (const std::string_view since : {keys::kOpenSince, keys::kParkedSince}) {
+    gap.from = std::min(gap.from, time_in(version.system, since).value_or(gap.from));
+  }
+  if (found + 1 == visible.end() && kept_ == 0) {
+    // It alone told of what came before it. Without a delete marker, its key is still absent.
+    if (version.system.contains(keys::kParent) || is_marker()) gap.from = Timestamp();
+    if (version.delete_marker) gap.until = version.stamp;
+  }
+  return gap;
 }
 
 Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& context) {

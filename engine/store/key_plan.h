@@ -2,6 +2,7 @@
 
 #include "engine/crypto/key_ring.h"
 #include "engine/parts/data_directory_builder.h"
+#include "engine/past/gaps.h"
 #include "engine/store/commit_record.h"
 
 namespace xlfs {
@@ -20,6 +21,7 @@ struct PlanContext {
   // How many more bytes of new versions the batch may carry in the log.
   uint64_t log_budget_bytes = 0;
   Writer writer = Writer::kInternal;
+  TermId term{};
 };
 
 // What a bucket's settings mean for its keys.
@@ -56,8 +58,10 @@ class KeyPlan {
   Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules,
                         const PlanContext& context);
   Result<Change> update(const UpdateVersion& update, const PlanContext& context);
-  // Has the key written even if its entries stay as they are.
-  void rewrite() { changed_ = true; }
+  // What the past would lack without that version, by its real key.
+  std::optional<Gap> gap_left_by(const RemoveVersion& remove, Timestamp now) const;
+  // Its stored metadata was beyond repair, which its next version must tell.
+  void note_lost_past() { has_lost_past_ = changed_ = true; }
   // Drops a directory marker's states that were replaced at or before `time`.
   void forget_states(Timestamp time);
 
@@ -125,6 +129,7 @@ class KeyPlan {
   bool existed_ = false;
   uint64_t used_bytes_before_ = 0;
   bool changed_ = false;
+  bool has_lost_past_ = false;
   std::set<Uuid> old_directories_;
   // By data directory.
   std::map<Uuid, NewData> new_data_;

@@ -13,6 +13,7 @@
 #include "engine/meta/version_view.h"
 #include "engine/metadata_keys.h"
 #include "engine/parts/encrypted_staging.h"
+#include "engine/past/shadows.h"
 #include "engine/store/bucket_loader.h"
 #include "engine/store/child_reader.h"
 #include "engine/store/committer.h"
@@ -28,6 +29,20 @@ constexpr uint64_t kUnflushedLimitFactor = 4;
 
 std::string state_key(std::string_view name) {
   return concat("xlfs/state/", name);
+}
+
+// A version that is asked for by its id may have moved to a shadow of its key.
+template <typename Find>
+auto in_key_or_shadow(std::string_view key, const std::optional<VersionId>& id, const Find& find) {
+  const auto is_miss = [](const auto& result) {
+    return result.is(ErrorCode::kNoSuchVersion) || result.is(ErrorCode::kNotFound);
+  };
+  auto found = find(key);
+  if (!id || !is_miss(found) || key.ends_with('/') || is_shadow(key)) return found;
+  for (const std::string_view prefix : kShadowPrefixes) {
+    if (auto shadowed = find(concat(prefix, key)); !is_miss(shadowed)) return shadowed;
+  }
+  return found;
 }
 
 // Builds the store's parts, and hands each call to the one whose job it is.
@@ -68,12 +83,16 @@ class ErasureStore final : public LocalStore {
 
   Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
                              std::optional<VersionId> id) override {
-    return opener_.stat(*XLFS_TRY(buckets_.find(bucket)), key, id);
+    const BucketPtr home = XLFS_TRY(buckets_.find(bucket));
+    return in_key_or_shadow(key, id,
+                            [&](std::string_view at) { return opener_.stat(*home, at, id); });
   }
 
   Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
                                                   std::optional<VersionId> id) override {
-    return opener_.open(*XLFS_TRY(buckets_.find(bucket)), key, id);
+    const BucketPtr home = XLFS_TRY(buckets_.find(bucket));
+    return in_key_or_shadow(key, id,
+                            [&](std::string_view at) { return opener_.open(*home, at, id); });
   }
 
   Result<std::vector<ObjectVersion>> versions(std::string_view bucket,
@@ -233,6 +252,21 @@ class ErasureStore final : public LocalStore {
     if (has_peers) record_versioning();
   }
   std::vector<Uuid> peers() override { return buckets_.peers(); }
+
+  void set_term(TermId term) override {
+    const auto no_batches = locks_.lock_everything();
+    buckets_.set_term(term);
+  }
+
+  std::optional<std::chrono::nanoseconds> history_of(std::string_view bucket) const override {
+    return options_.history_bucket.empty() || options_.history_bucket == bucket ? options_.history
+                                                                                : std::nullopt;
+  }
+
+  bool keeps_history() const override { return options_.history.has_value(); }
+
+  void set_dispute_check(DisputeCheck check) override { dispute_check_ = std::move(check); }
+  const DisputeCheck& dispute_check() const override { return dispute_check_; }
 
   BatchId last_batch() override { return log_->last_batch(); }
   Result<std::vector<CommittedBatch>> changes(BatchId after, size_t limit) override {
@@ -407,6 +441,7 @@ class ErasureStore final : public LocalStore {
   ChildReader children_{reader_};
   BucketTable buckets_{pins_, options_.encrypts_all};
   VersionOpener opener_{reader_, shards_, pins_, ring_};
+  DisputeCheck dispute_check_;
   KeyLocks locks_;
   LostSettingsGuard lost_settings_{buckets_};
   GuardList guards_;

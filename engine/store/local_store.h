@@ -36,6 +36,9 @@ struct LocalStoreOptions {
   bool encrypts_all = false;
   // Without this, drives that MinIO has run on stay as it left them until heal() is called.
   bool heals_minios_drives = true;
+  // How long replaced versions are kept, whatever a peer does: in that bucket, or with none in all.
+  std::optional<std::chrono::nanoseconds> history;
+  std::string history_bucket;
   // Says why the empty directory with this name must not stand in for a drive. May be empty.
   std::function<Result<void>(const std::string& drive)> check_may_format;
 };
@@ -118,6 +121,18 @@ class LocalStore : public ObjectStore {
   // From now on, what is written here is marked PENDING for these deployments.
   virtual void set_peers(std::vector<Uuid> peers) = 0;
   virtual std::vector<Uuid> peers() = 0;
+  // What is written here belongs to this term from now on. It waits for the batches under way.
+  virtual void set_term(TermId term) = 0;
+  // As the options say.
+  virtual std::optional<std::chrono::nanoseconds> history_of(std::string_view bucket) const = 0;
+  virtual bool keeps_history() const = 0;
+
+  // Whether a key has a conflict that nobody has settled, so that none of its past may be purged.
+  // Set it before anything purges; without it none has.
+  using DisputeCheck = std::function<bool(std::string_view bucket, std::string_view key,
+                                          std::span<const ObjectVersion>)>;
+  virtual void set_dispute_check(DisputeCheck check) = 0;
+  virtual const DisputeCheck& dispute_check() const = 0;
   // As versions(), but with hidden entries and without a directory marker's earlier states.
   virtual Result<std::vector<ObjectVersion>> entries(std::string_view bucket,
                                                      std::string_view key) = 0;

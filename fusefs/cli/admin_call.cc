@@ -53,14 +53,14 @@ http::Response reply_with(const Json& fields) {
   return json_response(to_text(document(fields)));
 }
 
-// Volume::sync cannot be cancelled, so it is given ever longer turns, between which the caller or
+// Volume::cut cannot be cancelled, so it is given ever longer turns, between which the caller or
 // the site can give up.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
                  std::optional<steady_clock::time_point> deadline) {
   for (auto turn = std::chrono::seconds(2);; turn *= 2) {
     const auto end =
         std::min(steady_clock::now() + turn, deadline.value_or(steady_clock::time_point::max()));
-    Result<void> synced = parts.volume.sync(end);
+    Result<void> synced = parts.volume.cut(end);
     if (!synced.is(ErrorCode::kTimedOut) || steady_clock::now() < end || end == deadline ||
         request.abandoned()) {
       return synced;

@@ -24,7 +24,7 @@ Json unsettled_fields(const VolumeStatus& volume);
 // A document with these fields and the format's version.
 http::Response reply_with(const Json& fields = Json::object());
 
-// Stores all that the mount has taken so far.
+// Stores all that the mount has taken so far, apart from what is parked.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
                  std::optional<std::chrono::steady_clock::time_point> deadline = {});
 

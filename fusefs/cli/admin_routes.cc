@@ -6,7 +6,9 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/version_name.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "engine/scan/purge.h"
+#include "fusefs/cli/parked_routes.h"
 #include "fusefs/cli/peer_routes.h"
 #include "fusefs/cli/quantities.h"
 #include "fusefs/cli/recovery_report.h"
@@ -14,6 +16,7 @@
 #include "peersync/api/api_error.h"
 #include "peersync/auth/access.h"
 #include "peersync/recovery/conflicts.h"
+#include "peersync/recovery/role.h"
 #include "peersync/replication/replicator.h"
 
 namespace xlfs {
@@ -60,7 +63,7 @@ Json describe(const HealReport& report) {
 
 AdminRoutes::AdminRoutes(const SiteParts& parts)
     : parts_(parts), history_(parts.store, parts.volume.fence(), parts.inodes, parts.clock) {
-  // `handler` is a member, or one of peer_routes.
+  // `handler` is a member, or a free function.
   const auto add = [this](const char* method, std::string_view name, std::string_view action,
                           auto handler, std::vector<std::string_view> parameters = {}) {
     const auto checked = [this, handler, parameters = std::move(parameters)](
@@ -77,7 +80,10 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
         return handler(parts_, request, body);
       }
     };
-    parts_.service.add_admin_route({method, concat(kOwnAdminPrefix, '/', name), checked, action});
+    const bool is_harmless = std::string_view(method) == "GET" || name == "sync" ||
+                             name == "heal" || name == "peers/verify" || name == "peers/resync";
+    parts_.service.add_admin_route(
+        {method, concat(kOwnAdminPrefix, '/', name), checked, action, !is_harmless});
   };
   using actions::kAdminister;
   add("GET", "status", actions::kServerInfo, &AdminRoutes::status);
@@ -95,7 +101,12 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
   add("POST", "peers/verify", kAdminister, peer_routes::verify, {"name", "deep"});
   add("GET", "owed", actions::kSiteInfo, peer_routes::owed, {"inbound"});
   add("GET", "conflicts", actions::kSiteInfo, peer_routes::conflicts);
-  add("POST", "role", kAdminister, peer_routes::role, {"role"});
+  add("POST", "role", kAdminister, peer_routes::role, {"role", "take_over"});
+  add("POST", "peers/renew", actions::kAddSites, peer_routes::renew, {"name"});
+  add("POST", "conflicts/settle", kAdminister, peer_routes::settle_conflicts);
+  add("GET", "parked", actions::kSiteInfo, parked_routes::list);
+  add("POST", "parked/retry", kAdminister, parked_routes::retry, {"path"});
+  add("POST", "parked/discard", kAdminister, parked_routes::discard, {"path"});
 }
 
 AdminReply AdminRoutes::status(const http::Request&, std::string_view) {
@@ -116,6 +127,10 @@ AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
     deadline = steady_clock::now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
   }
   XLFS_TRY(cut(parts_, request, deadline));
+  if (const std::vector<ParkedFile> parked = parts_.volume.parked(""); !parked.empty()) {
+    return Error{ErrorCode::kIo, concat("some changes cannot be stored yet: ", parked[0].path, ": ",
+                                        parked[0].cause, "; see `xlfs parked`")};
+  }
   if (!with_peers) return reply_with();
   Replicator& replicator = parts_.service.replicator();
   if (replicator.statuses().empty()) {
@@ -139,14 +154,17 @@ Result<void> AdminRoutes::check_writable() const {
 AdminReply AdminRoutes::versions(const http::Request& request, std::string_view) {
   const KeyScope place = XLFS_TRY(locate(request));
   Json list = Json::array();
+  bool has_current = false;
   for (const ObjectVersion& version : XLFS_TRY(history_.versions(place))) {
     const std::string_view etag = value_of(version.user, keys::kEtag);
     const std::string_view origin = value_of(version.system, keys::kOrigin);
-    const std::string_view state =
-        parts_.service.replicator().replication_state(place.bucket, place.key, version);
+    const std::string_view state = parts_.service.replicator().replication_state(
+        place.bucket, key_holding(place.key, version), version);
+    const bool is_shadowed = !key_holding("", version).empty();
     list.push_back({{"version_id", version_name(version.id)},
                     {"time", format_rfc3339(version.stamp)},
-                    {"current", list.empty()},
+                    {"current", !is_shadowed && !std::exchange(has_current, true)},
+                    {"stranded", version.system.contains(keys::kStrandedBy)},
                     {"delete_marker", version.delete_marker},
                     {"checkpoint", version.system.contains(keys::kCheckpoint)},
                     {"size_bytes", version.size_bytes},
@@ -160,7 +178,8 @@ AdminReply AdminRoutes::versions(const http::Request& request, std::string_view)
 // Only the conflicts that could be seen beforehand are settled by the choice.
 Result<RestoreReport> AdminRoutes::restore_version(const KeyScope& file, const VersionId& id) {
   Conflicts& conflicts = parts_.service.conflicts();
-  const Conflict conflict = XLFS_TRY(conflicts.of(file.bucket, file.key));
+  auto found = conflicts.of(file.bucket, file.key);
+  const Conflict conflict = found.is(ErrorCode::kCorrupt) ? Conflict() : XLFS_TRY(found);
   RestoreReport report = XLFS_TRY(history_.restore_version(file, id));
   XLFS_TRY(conflicts.settle(conflict));
   return report;
@@ -183,20 +202,24 @@ AdminReply AdminRoutes::restore(const http::Request& request, std::string_view) 
     });
   }
 
-  const Past past = XLFS_TRY(Past::parse(request.parameter("at"), &parts_.service.replicator()));
+  const Past past = XLFS_TRY(parts_.volume.past(request.parameter("at")));
   const auto work = [this, place, past, dry_run](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
       stream.progress([&report] { return counts_of(report); });
       if (!stream.abandoned()) return {};
       return Error{ErrorCode::kUnavailable, "the restore was interrupted; run it again"};
     };
-    return describe(XLFS_TRY(history_.restore_tree(place, past, {dry_run, progress})));
+    Json result = describe(XLFS_TRY(history_.restore_tree(place, past, {dry_run, progress})));
+    result["moment"] = past.describe();
+    result["last_whole_cut"] = or_null(past.last_whole_cut());
+    return result;
   };
   return ProgressStream::reply(request, work);
 }
 
 AdminReply AdminRoutes::purge(const http::Request& request, std::string_view) {
-  XLFS_TRY(check_writable());
+  // A passive site may erase its own copies.
+  if (parts_.config.read_only()) XLFS_TRY(check_writable());
   const auto age = XLFS_TRY(parse_duration(request.parameter("older_than")));
   const KeyScope place = XLFS_TRY(locate(request));
   PurgeCounts total;
@@ -210,10 +233,16 @@ AdminReply AdminRoutes::purge(const http::Request& request, std::string_view) {
     total.bytes += counts.bytes;
     total.kept += counts.kept;
   }
+  Json holders = Json::array();
+  const bool is_passive = parts_.service.role().role() == Role::kPassive;
+  for (const PeerStatus& peer : parts_.service.replicator().statuses()) {
+    if (is_passive || peer.keeps_history) holders.push_back(peer.name);
+  }
   return reply_with({{"versions_removed", total.versions},
                      {"delete_markers_removed", total.delete_markers},
                      {"bytes_removed", total.bytes},
-                     {"versions_kept", total.kept}});
+                     {"versions_kept", total.kept},
+                     {"still_held_by", std::move(holders)}});
 }
 
 AdminReply AdminRoutes::heal(const http::Request& request, std::string_view) {

@@ -93,6 +93,7 @@ Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
   const std::string& name = given.peer.name;
   if (verb == "remove") return plain([=] { return run_peer_remove(target, name, given.manner); });
   if (verb == "forget") return plain([=] { return run_peer_forget(target, name, given.manner); });
+  if (verb == "renew") return plain([=] { return run_peer_renew(target, name); });
   if (verb == "resync") return plain([=] { return run_peer_resync(target, name, given.cancel); });
   if (verb == "verify") {
     return plain([=] { return run_peer_verify(target, name, given.deep, given.manner); });
@@ -138,13 +139,24 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
     request.verb = rest;
     return plain([=] { return run_tables(target, request, manner); });
   }
-  if (verb == "conflicts") return plain([=] { return run_conflicts(target, manner); });
+  if (verb == "conflicts")
+    return plain(
+        [=] { return (given.settle ? run_settle_conflicts : run_conflicts)(target, manner); });
+  if (verb == "parked retry") return plain([=] { return run_parked_retry(target, given.path); });
+  if (verb == "parked discard")
+    return plain([=] { return run_parked_discard(target, given.path, manner); });
+  if (verb == "parked") {
+    if (target.site.empty()) return invalid("SITE is required; see `xlfs parked --help`");
+    return plain([=] { return run_parked(target, manner); });
+  }
   if (verb == "owed") return plain([=] { return run_owed(target, given.inbound, manner); });
   if (verb == "heal") return plain([=] { return run_heal(target, given.deep, manner); });
   if (verb == "versions") return plain([=] { return run_versions(target, given.path, manner); });
   if (verb == "role") {
     XLFS_TRY(parse_role(given.role));
-    return plain([=] { return run_role(target, given.role, manner); });
+    if (given.take_over && given.role != "active")
+      return invalid("--take-over goes with the role active");
+    return plain([=] { return run_role(target, given.role, given.take_over, manner); });
   }
 
   const auto duration = XLFS_TRY(duration_of(given));

@@ -32,6 +32,8 @@ struct Arguments {
   bool deep = false;
   bool inbound = false;
   bool cancel = false;
+  bool take_over = false;
+  bool settle = false;
 };
 
 // These check the values, and give what is to be run. An error is a mistake in usage. `verb` is

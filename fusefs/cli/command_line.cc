@@ -64,6 +64,7 @@ class Parser {
     add_daemon_commands();
     add_site_commands();
     add_peer_commands();
+    add_parked_commands();
     add_history_commands();
     add_tables_commands();
   }
@@ -74,6 +75,7 @@ class Parser {
   void add_daemon_commands();
   void add_site_commands();
   void add_peer_commands();
+  void add_parked_commands();
   void add_history_commands();
   void add_tables_commands();
   CLI::App* add_site_command(CLI::App& parent, const char* name, const char* summary);
@@ -187,6 +189,7 @@ void Parser::add_peer_commands() {
                             add_command("forget", "Drop the list of what a removed peer owed")}) {
     command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
   }
+  add_command("renew", "Replace the secret that this site shares with a peer");
   add_command("resync", "Offer a peer every version again")
       ->add_flag("--cancel", to.cancel, "Stop the resync in progress");
   CLI::App* verify = add_command("verify", "Compare this site's versions with a peer's");
@@ -196,12 +199,31 @@ void Parser::add_peer_commands() {
   CLI::App* owed = add_site_command(app_, "owed", "List the changes that peers lack");
   owed->add_flag("--inbound", to.inbound, "List those that this site lacks instead");
   add_json_flag(owed);
-  add_json_flag(add_site_command(app_, "conflicts", "List files that two sites changed at once"));
+  CLI::App* conflicts =
+      add_site_command(app_, "conflicts", "List files that two sites changed at once");
+  CLI::Option* settle =
+      conflicts->add_flag("--settle", to.settle, "Settle all in favour of what is current");
+  conflicts->add_flag("-y,--yes", to.manner.yes, "Do not ask")->needs(settle);
+  add_json_flag(conflicts);
   CLI::App* role = add_site_command(app_, "role", "Refuse or allow clients' writes");
   role->add_option("ROLE", to.role, "Passive refuses them")
       ->type_name("active|passive")
       ->required();
+  role->add_flag("--take-over", to.take_over, "Have the active site hand over and turn passive");
   add_json_flag(role);
+}
+
+void Parser::add_parked_commands() {
+  CLI::App* parked = add_site_command(app_, "parked", "List changes that cannot be stored or sent");
+  parked->require_subcommand(0, 1)->get_option("SITE")->required(false);
+  add_json_flag(parked);
+  CLI::App* retry = add_site_command(*parked, "retry", "Try them again now");
+  CLI::App* discard = add_site_command(*parked, "discard", "Give them up");
+  for (CLI::App* command : {retry, discard}) {
+    command->add_option("PATH", arguments_.path, "As the list shows it, or a directory above that")
+        ->required();
+  }
+  discard->add_flag("-y,--yes", arguments_.manner.yes, "Do not ask");
 }
 
 CLI::App* Parser::add_path_command(const char* name, const char* summary) {

@@ -60,6 +60,7 @@ Result<void> run_peer_add(const Target& target, const NewPeer& peer);
 Result<void> run_peer_set(const Target& target, const PeerChange& change);
 Result<void> run_peer_remove(const Target& target, const std::string& name, Manner manner);
 Result<void> run_peer_forget(const Target& target, const std::string& name, Manner manner);
+Result<void> run_peer_renew(const Target& target, const std::string& name);
 Result<void> run_peer_resync(const Target& target, const std::string& name, bool cancel);
 Result<void> run_peer_verify(const Target& target, const std::string& name, bool deep,
                              Manner manner);
@@ -68,7 +69,13 @@ Result<void> run_peer_verify(const Target& target, const std::string& name, bool
 Result<void> check_names_peer(const Target& target, const std::string& path, std::string_view word);
 Result<void> run_owed(const Target& target, bool inbound, Manner manner);
 Result<void> run_conflicts(const Target& target, Manner manner);
-Result<void> run_role(const Target& target, const std::string& role, Manner manner);
+Result<void> run_settle_conflicts(const Target& target, Manner manner);
+Result<void> run_role(const Target& target, const std::string& role, bool takes_over,
+                      Manner manner);
+
+Result<void> run_parked(const Target& target, Manner manner);
+Result<void> run_parked_retry(const Target& target, const std::string& path);
+Result<void> run_parked_discard(const Target& target, const std::string& path, Manner manner);
 
 Result<void> run_versions(const Target& target, const std::string& path, Manner manner);
 Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner);

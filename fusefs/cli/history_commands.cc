@@ -15,6 +15,7 @@ std::string notes_on(const Json& version) {
     notes += concat(notes.empty() ? "" : ", ", note);
   };
   if (version.at("current")) add("current");
+  if (version.value("stranded", false)) add("stranded");
   if (version.at("checkpoint")) add("still open");
   if (const Json& state = version.at("replication"); !state.is_null()) {
     add(to_lower(state.get<std::string>()));
@@ -78,12 +79,19 @@ Result<void> run_restore(const Target& target, const RestoreRequest& request, Ma
     for (const Json& path : report.at("unknown")) {
       print_line(concat("Left as it is: ", path.get<std::string>()));
     }
+    if (const std::string moment = report.value("moment", "");
+        parse_rfc3339(request.time) && parse_rfc3339(moment) != parse_rfc3339(request.time)) {
+      print_line(concat("The last whole state before that time is of ", moment, '.'));
+    }
     print_line(concat(request.dry_run ? "Dry run: " : "", describe_restore(report), '.'));
   }
   if (report.at("files_unknown") == 0) return {};
+  const std::string whole = text(report.value("last_whole_cut", Json()));
   return Error{ErrorCode::kNotFound,
                concat("the history of ", format_count(report.at("files_unknown"), "file"),
-                      " does not reach back to that time; see `xlfs versions` for what is kept")};
+                      " does not reach back to that time, or lacks that state; see `xlfs versions` "
+                      "for what is kept",
+                      whole.empty() ? "" : ". The last cut that lacks nothing is ", whole)};
 }
 
 Result<void> run_purge(const Target& target, const std::string& path,
@@ -91,9 +99,10 @@ Result<void> run_purge(const Target& target, const std::string& path,
   SitePath place = XLFS_TRY(connect_for_path(target, path));
   if (!manner.yes) {
     XLFS_TRY(check_can_ask("purge"));
-    XLFS_TRY(confirm(concat("Delete for ever, here and on every peer, the versions under ", path,
-                            " that were replaced or deleted over ", format_duration(older_than),
-                            " ago?")));
+    XLFS_TRY(confirm(concat(
+        "Delete for ever, here and on every peer that keeps no history of its own, the versions "
+        "under ",
+        path, " that were replaced or deleted over ", format_duration(older_than), " ago?")));
   }
 
   const Json report = XLFS_TRY([&] {
@@ -115,7 +124,11 @@ Result<void> run_purge(const Target& target, const std::string& path,
                     format_count(report.at("delete_markers_removed"), "delete marker"), '.'));
   if (report.at("versions_kept") != 0) {
     print_line(concat("Kept ", format_count(report.at("versions_kept"), "version"),
-                      " that a peer is still owed or a lock holds."));
+                      " that a peer is still owed, a lock holds or a conflict needs."));
+  }
+  for (const Json& peer : report.value("still_held_by", Json::array())) {
+    print_line(
+        concat(text(peer), " still holds its own copies; run this purge there to erase them."));
   }
   return {};
 }

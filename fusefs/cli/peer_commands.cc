@@ -93,7 +93,8 @@ void print_conflict(const Json& conflict) {
   };
   print_line(conflict.at("path").is_null() ? path_in(conflict) : text(conflict.at("path")));
   std::vector<std::vector<std::string>> rows = {row("current", conflict.at("current"))};
-  for (const Json& loser : conflict.at("losers")) rows.push_back(row("lost", loser));
+  for (const Json& loser : conflict.at("losers"))
+    rows.push_back(row(loser.value("stranded", false) ? "stranded" : "lost", loser));
   print_table(rows);
 }
 
@@ -159,6 +160,13 @@ Result<void> run_peer_forget(const Target& target, const std::string& name, Mann
     XLFS_TRY(confirm(concat("Drop the list of what ", name, " still owed, and .at/", name, "?")));
   }
   XLFS_TRY(site.post("peers/remove", {{"name", name}, {"forget", "true"}}));
+  return {};
+}
+
+Result<void> run_peer_renew(const Target& target, const std::string& name) {
+  XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("peers/renew", {{"name", name}}));
+  print_line(
+      concat("This site and ", name, " have a new secret, and the old one no longer works."));
   return {};
 }
 
@@ -235,16 +243,34 @@ Result<void> run_conflicts(const Target& target, Manner manner) {
   const Json result =
       XLFS_TRY(print_list(site, "conflicts", {}, "conflicts", manner, print_conflict));
   if (manner.json) return {};
-  const std::string advice = result.value(
-      "advice", "Settle each with `xlfs restore PATH VERSION`, naming the side to keep.");
+  const std::string advice =
+      result.value("advice",
+                   "Settle each with `xlfs restore PATH VERSION`, naming the side to keep, or keep "
+                   "all that is current with --settle.");
   print_line(result.at("count") == 0
                  ? "No conflicts."
                  : concat(format_count(result.at("count"), "conflict"), ". ", advice));
   return {};
 }
 
-Result<void> run_role(const Target& target, const std::string& role, Manner manner) {
-  const Json reply = XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("role", {{"role", role}}));
+Result<void> run_settle_conflicts(const Target& target, Manner manner) {
+  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+  if (!manner.yes) {
+    XLFS_TRY(check_can_ask("conflicts --settle"));
+    XLFS_TRY(confirm(
+        "Keep what is current for every conflict? The other versions then expire as old ones do."));
+  }
+  const Json reply = XLFS_TRY(site.post("conflicts/settle", {}));
+  manner.json ? print_json(to_text(reply, 2))
+              : print_line(concat("Settled ", format_count(reply.at("count"), "conflict"), '.'));
+  return {};
+}
+
+Result<void> run_role(const Target& target, const std::string& role, bool takes_over,
+                      Manner manner) {
+  http::Query query = {{"role", role}};
+  if (takes_over) query["take_over"] = "true";
+  const Json reply = XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("role", std::move(query)));
   if (manner.json) {
     print_json(to_text(reply, 2));
     return {};
@@ -254,6 +280,17 @@ Result<void> run_role(const Target& target, const std::string& role, Manner mann
                     role == "active" ? "."
                                      : ": it takes writes from peers only. `xlfs sync --peers` "
                                        "waits until they have all that it took before."));
+  const Json away = reply.value("away", Json::array());
+  const bool has_opened_term = reply.value("opened_term", false);
+  if (has_opened_term && away.empty()) {
+    print_line("The other sites have handed over all that they had, and are passive.");
+    return {};
+  }
+  for (const Json& name : has_opened_term ? away : Json::array()) {
+    print_line(concat("If ", text(name),
+                      " returns, it turns passive and follows this site. What it had not delivered "
+                      "is then listed by `xlfs conflicts`."));
+  }
   const std::string root = reply.at("mountpoint").is_null()
                                ? concat("--site ", shell_word(target.site), " /")
                                : shell_word(text(reply.at("mountpoint")));

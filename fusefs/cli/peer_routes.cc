@@ -1,5 +1,8 @@
 #include "fusefs/cli/peer_routes.h"
 
+#include <thread>
+
+#include "catalog/tables.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/version_name.h"
@@ -104,6 +107,25 @@ Result<Json> list_outbound(const SiteParts& parts, ProgressStream& stream) {
   return peers;
 }
 
+// Until two sites have heard from each other, neither can say whether it lacks a first copy.
+void await_first_notice(Replicator& replicator, std::string_view name) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(3);
+  const auto is_heard = [&](const InboundSource& source) {
+    return source.name == name && source.is_peer && source.last_heard;
+  };
+  const auto is_minio = [&](const PeerStatus& peer) {
+    return peer.name == name && peer.online && !peer.is_xlfs;
+  };
+  for (; std::chrono::steady_clock::now() < end;
+       std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+    const std::vector<InboundSource> sources = replicator.sources();
+    const std::vector<PeerStatus> peers = replicator.statuses();
+    if (std::any_of(sources.begin(), sources.end(), is_heard) ||
+        std::any_of(peers.begin(), peers.end(), is_minio))
+      return;
+  }
+}
+
 Json counts_of(const VerifyReport& report) {
   return {{"keys_checked", report.keys_checked},
           {"versions_checked", report.versions_checked},
@@ -146,7 +168,8 @@ Json describe(const ObjectVersion& version, const Metadata& site_names) {
           {"delete_marker", version.delete_marker},
           {"size_bytes", version.size_bytes},
           {"origin", or_null(origin)},
-          {"site", or_null(value_of(site_names, origin))}};
+          {"site", or_null(value_of(site_names, origin))},
+          {"stranded", version.system.contains(keys::kStrandedBy)}};
 }
 
 }  // namespace
@@ -157,6 +180,8 @@ Json describe(const InboundSource& source) {
           {"removed", !source.is_peer},
           {"last_heard", or_null(source.last_heard)},
           {"complete_until", or_null(source.complete_until)},
+          {"first_copy", source.is_first_copy},
+          {"parked_count", source.parked_count},
           {"watermark", or_null(source.watermark ? format_rfc3339(source.watermark->at) : "")}};
 }
 
@@ -180,6 +205,7 @@ AdminReply add(const SiteParts& parts, const http::Request& request, std::string
   const PeerMode mode = XLFS_TRY(parse_peer_mode(mode_name));
   XLFS_TRY(cut(parts, request));
   XLFS_TRY(parts.service.add_peer(peer));
+  await_first_notice(parts.service.replicator(), peer.name);
   if (mode == PeerMode::kAsync) return reply_with();
   const Uuid id = XLFS_TRY(find_peer(parts, peer.name)).deployment_id;
   const Result<void> edited = parts.service.administration().edit_peer(id, {.mode = mode});
@@ -219,6 +245,14 @@ AdminReply remove(const SiteParts& parts, const http::Request& request, std::str
   if (is_known) return reply_with();
   return Error{ErrorCode::kNotFound,
                concat("no removed peer is named '", name, "'; `xlfs owed --inbound` lists them")};
+}
+
+AdminReply renew(const SiteParts& parts, const http::Request& request, std::string_view) {
+  const PeerStatus peer = XLFS_TRY(find_peer(parts, request.parameter("name")));
+  const auto client = parts.service.replicator().client_of(peer.deployment_id);
+  if (!client) return invalid(concat(peer.name, " has been removed"));
+  XLFS_TRY(client->renew_secret());
+  return reply_with();
 }
 
 AdminReply resync(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -272,12 +306,27 @@ AdminReply owed(const SiteParts& parts, const http::Request& request, std::strin
 
 AdminReply role(const SiteParts& parts, const http::Request& request, std::string_view) {
   const Role wanted = XLFS_TRY(parse_role(request.parameter("role")));
-  RoleGuard& guard = parts.service.role();
-  const Role before = guard.role();
+  const bool takes_over = XLFS_TRY(flag(request, "take_over"));
+  if (takes_over && wanted != Role::kActive) return invalid("take_over goes with the role active");
+  Replicator& replicator = parts.service.replicator();
+  const Role before = parts.service.role().role();
   const auto began = std::chrono::steady_clock::now();
   // Before the change, so that a failure to read it leaves the site as it was.
   Json inbound = wanted == Role::kActive ? XLFS_TRY(list_inbound(parts, nullptr)) : Json::array();
-  XLFS_TRY(guard.set(wanted));
+  Activation activation;
+  if (wanted == Role::kActive) {
+    activation = XLFS_TRY(replicator.activate(takes_over, request.abandoned));
+  } else {
+    XLFS_TRY(replicator.step_down());
+  }
+  if (activation.has_opened_term) {
+    if (auto after = list_inbound(parts, nullptr)) inbound = after.take();
+    if (const Result<void> taken = parts.tables.take_over(); !taken) {
+      return Error{taken.error().code,
+                   concat("this site is now active, but not the tables primary: ",
+                          taken.error().message, "; run `xlfs tables failover`")};
+    }
+  }
   if (before == Role::kPassive && wanted == Role::kActive) {
     parts.logbook.note_promotion({parts.clock.now(), std::chrono::steady_clock::now() - began});
   }
@@ -285,8 +334,23 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
   if (wanted == Role::kPassive) XLFS_TRY(cut(parts, request));
   return reply_with({{"role", name_of(wanted)},
                      {"previous_role", name_of(before)},
+                     {"opened_term", activation.has_opened_term},
+                     {"away", activation.away},
                      {"mountpoint", or_null(parts.config.mountpoint)},
                      {"inbound", std::move(inbound)}});
+}
+
+AdminReply settle_conflicts(const SiteParts& parts, const http::Request&, std::string_view) {
+  Conflicts& all = parts.service.conflicts();
+  uint64_t count = 0;
+  Result<void> settled;
+  XLFS_TRY(all.list([&](const Conflict& conflict) {
+    ++count;
+    settled = all.settle(conflict);
+    return settled.ok();
+  }));
+  XLFS_TRY(settled);
+  return reply_with({{"count", count}});
 }
 
 AdminReply conflicts(const SiteParts& parts, const http::Request& request, std::string_view) {

@@ -9,10 +9,13 @@ namespace xlfs::peer_routes {
 AdminReply add(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply set(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply remove(const SiteParts& parts, const http::Request& request, std::string_view body);
+AdminReply renew(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply resync(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply verify(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply owed(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply role(const SiteParts& parts, const http::Request& request, std::string_view body);
+AdminReply settle_conflicts(const SiteParts& parts, const http::Request& request,
+                            std::string_view body);
 AdminReply conflicts(const SiteParts& parts, const http::Request& request, std::string_view body);
 
 // As `xlfs status` shows it too.

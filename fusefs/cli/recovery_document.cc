@@ -161,15 +161,35 @@ void print_write_rate(const Json& report) {
       "changed.");
 }
 
+void print_worst_rpo(const Json& report) {
+  print_block("## RPO");
+  print_block(
+      "Files that must agree with each other, as those of a database must, go back to the last "
+      "whole cut on the peer. "
+      "The RPO is the age of the oldest change that this cut lacks. The objective is judged by the "
+      "worst that it has been.");
+  DocumentRows rows = {{"Peer", "Worst RPO", "Window"}};
+  for (const Json& peer : report.at("peers")) {
+    const Json worst = peer.value("worst_rpo_seconds", Json());
+    rows.push_back({name_in(peer),
+                    span_or(worst, peer.at("now").at("rpo_seconds").is_null()
+                                       ? "the first copy has not arrived"
+                                       : "nothing has been written") +
+                        verdict(report, worst),
+                    "since " + to_the_second(peer.at("measured_since"))});
+  }
+  print_rows(rows);
+}
+
 void print_steady_state(const Json& report) {
-  print_block("## Steady-state RPO");
+  print_block("## Steady-state lag");
   print_block(
       "Lag runs from a version's last write until the peer has stored it, for changes made while "
-      "the peer was online and had caught up. The RPO is the 99th percentile of the lag, and what "
-      "is at risk is the write rate times that. Percentiles are rounded up to a step of 1, 1.5, 2, "
-      "3, 5 or 7. This is file by file: files that must agree with each other go back to the last "
-      "whole cut, whose age is the RPO now, below.");
-  DocumentRows rows = {{"Peer", "RPO (p99 lag)", "Median", "Longest", "At risk, mean rate",
+      "the peer was online and had caught up. It applies to files that each stand alone. What "
+      "is at risk is the write rate times the 99th percentile. Percentiles are rounded up to a "
+      "step of 1, 1.5, 2, "
+      "3, 5 or 7.");
+  DocumentRows rows = {{"Peer", "p99 lag", "Median", "Longest", "At risk, mean rate",
                         "At risk, busiest rate", "Window"}};
   for (const Json& peer : report.at("peers")) {
     const Json& steady = peer.at("steady_state");
@@ -181,9 +201,9 @@ void print_steady_state(const Json& report) {
     }
     const Json& p99 = steady.at("p99_lag_seconds");
     rows.push_back(
-        {name_in(peer), time_span(p99) + verdict(report, p99),
-         time_span(steady.at("p50_lag_seconds")), time_span(steady.at("max_lag_seconds")),
-         amount(steady.at("at_risk")), amount(steady.at("at_risk_when_busiest")),
+        {name_in(peer), time_span(p99), time_span(steady.at("p50_lag_seconds")),
+         time_span(steady.at("max_lag_seconds")), amount(steady.at("at_risk")),
+         amount(steady.at("at_risk_when_busiest")),
          concat(format_count(steady.at("samples"), "change"), since,
                 steady.at("samples") < 100 ? "; under 100, so p99 is the longest" : "")});
   }
@@ -198,7 +218,7 @@ std::vector<std::string> drain_row(const Json& peer) {
     if (!seconds.is_null()) return time_span(seconds);
     return !busy.is_null() && busy >= 1
                ? "**never**: the mean write rate is above the measured throughput"
-               : not_measured("no bytes have been sent");
+               : not_measured("nothing has been written, or no bytes sent");
   };
   const std::string source =
       drain.at("basis") == "catch-up"
@@ -217,7 +237,9 @@ void print_degraded(const Json& report) {
   print_block(concat(
       "While a peer is away, the RPO grows with the outage, and it returns to the steady state "
       "only when the backlog has drained. At the mean write rate, each hour of an outage leaves ",
-      amount(report.at("writes").at("per_second"), kHourSeconds),
+      report.at("writes").at("changes") == 0
+          ? not_measured("nothing has been written")
+          : amount(report.at("writes").at("per_second"), kHourSeconds),
       " on this site alone. Longest outage to plan for: ",
       fill_in("from the network's and the peer's service levels")));
   DocumentRows outages = {{"Peer", "Outages", "In all", "Longest outage",
@@ -227,11 +249,12 @@ void print_degraded(const Json& report) {
   for (const Json& peer : report.at("peers")) {
     const Json& degraded = peer.at("degraded");
     const Json& lag = degraded.at("max_lag_seconds");
-    outages.push_back({name_in(peer), degraded.at("outages").dump(),
-                       time_span(degraded.at("downtime_seconds")),
-                       time_span(degraded.at("longest_outage_seconds")),
-                       span_or(lag, "no change has been delivered"),
-                       "since " + to_the_second(peer.at("measured_since"))});
+    outages.push_back(
+        {name_in(peer), degraded.at("outages").dump(), time_span(degraded.at("downtime_seconds")),
+         degraded.at("outages") == 0 ? not_measured("there was none")
+                                     : time_span(degraded.at("longest_outage_seconds")),
+         span_or(lag, "no change has been delivered"),
+         "since " + to_the_second(peer.at("measured_since"))});
     drains.push_back(drain_row(peer));
   }
   print_rows(outages);
@@ -264,9 +287,7 @@ void print_single_copy(const Json& report) {
   for (const Json& peer : report.at("peers")) {
     const Json& now = peer.at("now");
     rows.push_back(
-        {name_in(peer),
-         span_or(now.at("rpo_seconds"), "the first copy has not arrived") +
-             verdict(report, now.at("rpo_seconds")),
+        {name_in(peer), span_or(now.at("rpo_seconds"), "the first copy has not arrived"),
          (now.at("walking") ? "at least " : "") +
              amount(now.at("owed_count"), now.at("owed_bytes")),
          now.at("watermark").is_null() ? "none known" : to_the_second(now.at("watermark"))});
@@ -336,7 +357,7 @@ void print_rto(const Json& report) {
 
 std::string exposure_with(const Json& report, const Json& peer) {
   if (report.at("site").at("role") == "passive" || peer.at("role") == "passive") {
-    return "none, unless a passive site is promoted while the other still takes writes";
+    return "what the old site takes after a promotion is stranded, and listed";
   }
   if (peer.at("role").is_null() && peer.at("software") != "MinIO")
     return not_measured("it depends on the peer's role");
@@ -372,18 +393,17 @@ void print_promotion(const Json& report) {
   print_block("## Promotion steps");
   print_block(concat("SITE is the mountpoint on the host where the command runs, and NAME is ",
                      name_in(report.at("site")),
-                     ". Steps 2 to 4 are for an xlfs peer. xlfs-runbooks(7) has the details."));
+                     ". Steps 1 to 4 are for an xlfs peer. xlfs-runbooks(7) has the details."));
   markdown::print_steps(
-      {("If this site still runs, stop its applications, then run `xlfs role SITE passive` and "
-        "`xlfs sync SITE --peers` here. Nothing is lost then."),
+      {("If this site still runs, stop its applications, and run `xlfs role SITE active "
+        "--take-over` on the peer. Nothing is lost then; go on at step 5."),
        ("On the peer, keep the output of `xlfs owed SITE --inbound`. It lists what never arrived, "
         "and the time after which nothing is known."),
-       "On the peer, run `xlfs role SITE active`.",
+       "On the peer, run `xlfs role SITE active`. That makes it the tables primary too.",
        "For a database, go back to the last whole cut with `xlfs restore PATH --at NAME`.",
-       "If the site holds tables, run `xlfs tables failover SITE` on the peer.",
        "Send clients to the peer: " + fill_in("how, and who decides"),
-       ("If this site returns, make it passive before its applications start, then settle "
-        "`xlfs conflicts SITE`.")});
+       ("If this site returns, it turns passive and follows the peer by itself. Then settle "
+        "`xlfs conflicts SITE` on the peer.")});
 }
 
 }  // namespace
@@ -394,6 +414,7 @@ void print_recovery_document(const Json& report) {
   print_scope(report);
   print_write_rate(report);
   if (has_peers) {
+    print_worst_rpo(report);
     print_steady_state(report);
     print_degraded(report);
   }

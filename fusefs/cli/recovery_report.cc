@@ -34,17 +34,15 @@ WriteRates rates_of(const WriteVolume& written, FractionalSeconds uptime) {
           Load::of(written.busiest_minute).times(1 / std::min(uptime.count(), 60.0))};
 }
 
-Json role_of_peer(Replicator& replicator, const PeerStatus& peer) {
-  const auto client =
-      peer.online && peer.is_xlfs ? replicator.client_of(peer.deployment_id) : nullptr;
-  if (!client) return {};
-  const auto reply = client->call({.method = "GET",
-                                   .path = concat(kOwnAdminPrefix, "/status"),
-                                   .connect_timeout = 2s,
-                                   .stall_timeout = 3s});
-  const Json status = reply ? Json::parse(reply->body, nullptr, false) : Json();
-  const Json role = status.is_object() ? status.value("role", Json()) : Json();
-  return role == "active" || role == "passive" ? role : Json();
+Json role_of_peer(const PeerStatus& peer) {
+  if (!peer.online || !peer.is_xlfs) return {};
+  return peer.is_passive ? "passive" : "active";
+}
+
+// No cut holds a change before the change has arrived, so the longest lag counts too.
+Json worst_rpo_of(const PeerStatus& peer) {
+  if (!peer.rpo) return {};
+  return seconds_of(std::max(peer.worst_rpo, peer.lag.quantile(1)));
 }
 
 Json steady_state_of(const PeerStatus& peer, const WriteRates& rates) {
@@ -67,17 +65,19 @@ Json drain_of(const PeerStatus& peer, const WriteRates& rates) {
   if (measured.delivered.count == 0) return {};
   const DrainEstimate estimate(measured, peer.bandwidth_bytes_per_s, rates.mean);
   const Load owed = Load::of({peer.owed_count, peer.owed_bytes});
-  return {{"basis", has_drained ? "catch-up" : "sending"},
-          {"ended", has_drained ? Json(format_rfc3339(peer.catch_up->ended_at)) : Json()},
-          {"changes", measured.delivered.count},
-          {"bytes", measured.delivered.size_bytes},
-          {"seconds", seconds_of(measured.time)},
-          {"utilization", or_null(estimate.utilization())},
-          {"backlog_now_seconds", peer.walking ? Json() : or_null(estimate.seconds_for(owed))},
-          {"hour_of_outage_seconds", or_null(estimate.seconds_for(rates.mean.times(3600)))}};
+  return {
+      {"basis", has_drained ? "catch-up" : "sending"},
+      {"ended", has_drained ? Json(format_rfc3339(peer.catch_up->ended_at)) : Json()},
+      {"changes", measured.delivered.count},
+      {"bytes", measured.delivered.size_bytes},
+      {"seconds", seconds_of(measured.time)},
+      {"utilization", or_null(estimate.utilization())},
+      {"backlog_now_seconds", peer.walking ? Json() : or_null(estimate.seconds_for(owed))},
+      {"hour_of_outage_seconds",
+       rates.mean.changes > 0 ? or_null(estimate.seconds_for(rates.mean.times(3600))) : Json()}};
 }
 
-Json recovery_of(Replicator& replicator, const PeerStatus& peer, const WriteRates& rates) {
+Json recovery_of(const PeerStatus& peer, const WriteRates& rates) {
   const bool has_answered = peer.last_online.has_value();
   return {{"name", peer.name},
           {"url", peer.url},
@@ -88,7 +88,7 @@ Json recovery_of(Replicator& replicator, const PeerStatus& peer, const WriteRate
           {"bandwidth_bytes_per_s",
            peer.bandwidth_bytes_per_s != 0 ? Json(peer.bandwidth_bytes_per_s) : Json()},
           {"online", peer.online},
-          {"role", role_of_peer(replicator, peer)},
+          {"role", role_of_peer(peer)},
           {"measured_since", format_rfc3339(peer.measured_since)},
           {"round_trip_seconds", has_answered ? seconds_of(peer.latency.average) : Json()},
           {"skew_seconds", seconds_of(peer.skew)},
@@ -98,6 +98,7 @@ Json recovery_of(Replicator& replicator, const PeerStatus& peer, const WriteRate
             {"owed_count", peer.owed_count},
             {"owed_bytes", peer.owed_bytes},
             {"walking", peer.walking}}},
+          {"worst_rpo_seconds", worst_rpo_of(peer)},
           {"steady_state", steady_state_of(peer, rates)},
           {"degraded",
            {{"outages", peer.outages},
@@ -182,7 +183,7 @@ Result<Json> recovery_report(const SiteParts& parts,
   const Json scope = XLFS_TRY(scope_of(parts, !peers.empty()));
 
   Json links = Json::array();
-  for (const PeerStatus& peer : peers) links.push_back(recovery_of(replicator, peer, rates));
+  for (const PeerStatus& peer : peers) links.push_back(recovery_of(peer, rates));
   const auto& promotion = logbook.promotion;
   return Json{{"time", format_rfc3339(now)},
               {"version", XLFS_VERSION},

@@ -147,7 +147,7 @@ std::span<const Setting> all_settings() {
       {"listen", kDrives, set_listen},
       {"log_file", kAll, set_path<&SiteConfig::log_file>},
       {"log_level", kAll, set_log_level},
-      {"outage_wait", kUrls, set_outage_wait},
+      {"outage_wait", kAll, set_outage_wait},
       {"parity", kDrives, set_parity},
       {"profile", kUrls, set_text<&SiteConfig::profile>},
       {"region", kUrls, set_text<&SiteConfig::region>},

@@ -42,6 +42,7 @@ Result<std::unique_ptr<Site>> Site::start(SiteConfig config, ServiceOptions wire
   std::unique_ptr<Site> site(new Site(std::move(config), logger));
   XLFS_TRY(site->open_storage(std::move(wire)));
   XLFS_TRY(site->prepare_scanner());
+  site->service_->replicator().ask_for_term();
   const std::string device = site->config_.mountpoint.empty() ? "" : XLFS_TRY(site->mount());
   XLFS_TRY(site->serve(device));
   site->scanner_->start();
@@ -64,10 +65,14 @@ Result<void> Site::open_storage(ServiceOptions wire) {
     troubles_.emplace_back(
         "the option format would let a start without the disks make an empty site; take it out");
   }
+  std::optional<std::chrono::nanoseconds> history;
+  if (config_.keeps_history()) history = *config_.history;
   const LocalStoreOptions options{.parity = config_.parity,
                                   .master_key = config_.master_key,
                                   .encrypts_all = config_.encrypts_all,
                                   .heals_minios_drives = !config_.read_only(),
+                                  .history = history,
+                                  .history_bucket = config_.bucket,
                                   .check_may_format = [this](const std::string& drive) {
                                     return register_.check_may_fill(drive);
                                   }};
@@ -87,6 +92,7 @@ Result<void> Site::open_storage(ServiceOptions wire) {
                                          logger_);
   store_->add_listener(*inodes_);
 
+  wire.outage_wait = config_.outage_wait;
   service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
   tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
   if (const Result<void> rescued = rescue_stranded_changes(*store_, clock_, logger_); !rescued) {
@@ -106,7 +112,9 @@ Result<void> Site::open_storage(ServiceOptions wire) {
                                    .gid = config_.gid.value_or(getegid()),
                                    .umask = config_.umask,
                                    .inode_index = inodes_.get(),
-                                   .peers = &service_->replicator()},
+                                   .peers = &service_->replicator(),
+                                   .site = deployment,
+                                   .history = history},
                                   clock_, logger_));
   return {};
 }
@@ -176,7 +184,7 @@ Result<void> Site::serve(std::string_view device) {
   XLFS_TRY(serve_metrics(parts));
   const auto cut = [this] {
     // A settle that fails is reported, and tried again, by the volume itself.
-    static_cast<void>(volume_->sync(std::chrono::steady_clock::now() + kCutPatience));
+    static_cast<void>(volume_->cut(std::chrono::steady_clock::now() + kCutPatience));
   };
   tables_->start(volume_->fence());
   logbook_.note_start();

@@ -40,6 +40,8 @@ struct SiteConfig {
   mode_t umask = 022;
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
+  // How long a call waits for a store, or an fsync for a strict peer, that is away.
+  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.
   std::set<std::string, std::less<>> switches;
 
@@ -69,7 +71,6 @@ struct SiteConfig {
   std::string ca_file;
   std::string profile;
   std::chrono::milliseconds freshness = std::chrono::seconds(10);
-  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
   // False if fsync returns once the journal in `state_dir` is flushed.
   bool fsync_stores = true;
 

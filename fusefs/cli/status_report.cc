@@ -14,6 +14,7 @@
 #include "peersync/bucket/features.h"
 #include "peersync/recovery/conflicts.h"
 #include "peersync/recovery/role.h"
+#include "peersync/replication/group_health.h"
 #include "peersync/replication/replicator.h"
 
 namespace xlfs {
@@ -77,6 +78,8 @@ Json describe(const PeerStatus& peer) {
           {"owed_bytes", peer.owed_bytes},
           {"oldest_owed", or_null(peer.oldest_owed)},
           {"failed_count", peer.failed_count},
+          {"parked_count", peer.parked_count},
+          {"first_copy", peer.is_first_copy && !peer.caught_up},
           {"error", or_null(peer.last_error)},
           {"sent_count", peer.sent_count},
           {"sent_bytes", peer.sent_bytes},
@@ -155,18 +158,6 @@ std::string expiry_advice(const std::vector<std::string>& buckets) {
   return concat("old versions never expire in the replicated bucket",
                 buckets.size() == 1 ? " " : "s ", names,
                 ", so deleting frees no space; set history= or a non-current expiry rule");
-}
-
-void add_peer_problems(std::vector<std::string>& problems, const std::vector<PeerStatus>& peers,
-                       bool listens) {
-  for (const PeerStatus& peer : peers) {
-    if (peer.online && peer.failed_count == 0 && peer.last_error.empty()) continue;
-    problems.push_back(concat("peer ", peer.name, peer.online ? " has failures" : " is offline",
-                              peer.last_error.empty() ? "" : ": ", peer.last_error));
-  }
-  if (!peers.empty() && !listens) {
-    problems.emplace_back("peers cannot send to this site; start it with listen=HOST:PORT");
-  }
 }
 
 void add_space_warnings(std::vector<std::string>& warnings, const Capacity& capacity) {
@@ -258,8 +249,9 @@ std::string status_report(const SiteParts& parts) {
   if (const Result<void> room = parts.store.check_room(kMiB, 1); !room && store.writable) {
     problems.push_back(room.error().message);
   }
-  if (!volume.settle_error.empty()) {
-    problems.push_back(concat("changes cannot be stored: ", volume.settle_error));
+  if (!volume.settle_error.empty() || volume.parked_files > 0) {
+    problems.push_back(concat("changes cannot be stored: ", volume.settle_error,
+                              volume.parked_files > 0 ? "; see `xlfs parked`" : ""));
   }
   const uint64_t versions_lost =
       std::max(logbook.healed.versions_lost, parts.healer.counts().versions_lost);
@@ -267,9 +259,11 @@ std::string status_report(const SiteParts& parts) {
     problems.push_back(concat(format_count(versions_lost, "version"),
                               " cannot be read; `xlfs heal --deep` lists them"));
   }
-  add_peer_problems(problems, peers, port != 0);
+  const GroupHealth group =
+      group_health(parts.service.replicator(), peers, port != 0, parts.clock.now());
+  problems.insert(problems.end(), group.problems.begin(), group.problems.end());
   const bool is_syncing =
-      volume.unsettled_files > 0 ||
+      volume.unsettled_files > 0 || group.is_catching_up ||
       std::any_of(peers.begin(), peers.end(), [](const auto& peer) { return !peer.caught_up; });
 
   const auto never_expiring =
@@ -279,6 +273,7 @@ std::string status_report(const SiteParts& parts) {
   if (std::string shared = describe_shared_file_systems(store); !shared.empty())
     advice.push_back(std::move(shared));
   std::vector<std::string> warnings = warnings_of(parts, peers, conflicts);
+  warnings.insert(warnings.end(), group.warnings.begin(), group.warnings.end());
   warnings.insert(warnings.end(), advice.begin(), advice.end());
 
   Json report = {{"format_version", kJsonFormatVersion},
@@ -307,6 +302,8 @@ std::string status_report(const SiteParts& parts) {
                  {"free_bytes", capacity ? Json(capacity->free_bytes) : Json()},
                  {"drives", Json::array()},
                  {"unsettled", unsettled_fields(volume)},
+                 {"parked_files", volume.parked_files},
+                 {"rewinding", parts.service.replicator().standing().is_rewinding},
                  {"journal_bytes", volume.journal_bytes},
                  {"peers", Json::array()},
                  {"inbound", describe_inbound(parts.service.replicator())},

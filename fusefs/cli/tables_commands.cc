@@ -145,7 +145,9 @@ class TablesCommands {
     }
     failover["format_version"] = kJsonFormatVersion;
     if (print_as_json(failover)) return {};
-    print_line("This site is now the primary. Keep writers away from the old one.");
+    print_line(
+        "This site is now the primary. Keep writers away from the old one, which becomes the "
+        "replica by itself if it was away.");
     print_each("Warning: ", failover.at("warnings"));
     if (failover.at("leftBehind").empty()) {
       print_line("No commit that this site had a record of was left behind.");

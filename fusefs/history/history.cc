@@ -1,9 +1,11 @@
 #include "fusefs/history/history.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/base/text.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "fusefs/history/restore_batch.h"
 #include "fusefs/posix/store_path.h"
 
@@ -33,6 +35,17 @@ struct History::Job {
   const RestoreOptions& options;
   RestoreReport report;
   bool found_a_key = false;
+  // The store paths of the gaps in the scopes.
+  std::set<std::string> gaps;
+
+  void note_unknown(std::string path) {
+    if (++report.files_unknown <= RestoreReport::kMaxListed)
+      report.unknown.push_back(std::move(path));
+  }
+  bool has_gap_above(std::string_view path) const {
+    return std::any_of(gaps.begin(), gaps.end(),
+                       [path](const std::string& gap) { return Gap{gap}.covers(path); });
+  }
 };
 
 Result<std::vector<ObjectVersion>> History::versions(const KeyScope& place) {
@@ -41,15 +54,22 @@ Result<std::vector<ObjectVersion>> History::versions(const KeyScope& place) {
   }
   const std::string key = place.key.empty() ? std::string(keys::kBucketMarker) : place.key;
   XLFS_TRY(fence_.settle({place.bucket, key}));
-  auto found = XLFS_TRY(store_.versions(place.bucket, key));
+  auto found = XLFS_TRY(versions_with_shadows(store_, place.bucket, key));
   if (found.empty() && !key.ends_with('/')) {
-    found = XLFS_TRY(store_.versions(place.bucket, key + '/'));
+    found = XLFS_TRY(versions_with_shadows(store_, place.bucket, key + '/'));
   }
   if (found.empty()) {
     return Error{ErrorCode::kNotFound,
                  concat("no version of ", place.bucket, '/', place.key, " is stored")};
   }
   return found;
+}
+
+Result<ObjectVersion> History::current_of(const std::string& bucket, const std::string& key) {
+  auto found = store_.stat(bucket, key);
+  return found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)
+             ? ObjectVersion{.delete_marker = true}
+             : found;
 }
 
 Result<void> History::check_versioned(const std::string& bucket) {
@@ -76,7 +96,7 @@ Result<RestoreReport> History::restore_version(const KeyScope& file, const Versi
   const auto lease =
       XLFS_TRY(fence_.lease(scopes_to_lease(file.bucket, file.key, XLFS_TRY(wanted()))));
   const ObjectVersion then = XLFS_TRY(wanted());
-  const ObjectVersion now = XLFS_TRY(store_.stat(file.bucket, file.key));
+  const ObjectVersion now = XLFS_TRY(current_of(file.bucket, file.key));
   if (same_state(now, then) || (now.delete_marker && then.delete_marker)) return RestoreReport();
 
   RestoreBatch batch(store_, inodes_, file.bucket, clock_.now());
@@ -103,8 +123,8 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
   const std::string file =
       place.key.substr(0, place.key.size() - (place.key.ends_with('/') ? 1 : 0));
   const std::string_view name = last_segment_of(file);
-  const Child child =
-      XLFS_TRY(store_.child(place.bucket, file.substr(0, file.size() - name.size()), name));
+  auto found = store_.child(place.bucket, file.substr(0, file.size() - name.size()), name);
+  const Child child = found.is(ErrorCode::kCorrupt) ? Child() : XLFS_TRY(found);
   // S3 lets both exist at once, and then they have different names on the mount.
   if (child.object && child.is_directory) return std::vector<KeyScope>{place};
   return std::vector<KeyScope>{{place.bucket, file, false}, {place.bucket, file + '/', true}};
@@ -121,22 +141,46 @@ Result<RestoreReport> History::restore_tree(const KeyScope& place, const Past& p
   for (const KeyScope& scope : job.scopes) {
     XLFS_TRY(check_versioned(scope.bucket));
     XLFS_TRY(fence_.settle(scope));
+    XLFS_TRY(note_gaps(job, scope));
   }
   // Deleting first takes a renamed file from its new name before the old one gets its inode back.
   for (const Pass pass : {Pass::kDelete, Pass::kPutBack}) {
-    for (const KeyScope& scope : job.scopes) XLFS_TRY(run_pass(job, pass, scope));
+    for (const KeyScope& scope : job.scopes) {
+      for (const std::string_view shadow :
+           {std::string_view(), keys::kStrandedPrefix, keys::kKeptPrefix})
+        XLFS_TRY(run_pass(job, pass, scope, shadow));
+    }
   }
   if (!job.found_a_key && !place.key.empty()) {
-    return Error{ErrorCode::kNotFound,
-                 concat("no version of ", place.bucket, '/', place.key, " is stored")};
+    return Error{
+        ErrorCode::kNotFound,
+        concat("no version of ", place.bucket, '/', place.key, " is stored",
+               job.gaps.empty() ? "" : ", and its history does not reach back to that time")};
   }
   return std::move(job.report);
 }
 
-Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope) {
-  if (!scope.is_prefix) return restore_keys(job, pass, scope.bucket, {scope.key});
+Result<void> History::note_gaps(Job& job, const KeyScope& scope) {
+  for (const Gap& gap : XLFS_TRY(job.past.gaps_in(store_, scope.bucket))) {
+    const bool is_inside = scope.is_prefix && gap.path.starts_with(scope.key);
+    if (!is_inside && !gap.covers(scope.key)) continue;
+    // A place is a file or a directory, and is named once.
+    const std::string path = concat(scope.bucket, '/', is_inside ? gap.path : scope.key);
+    const bool is_named = path.ends_with('/') && job.gaps.contains(path.substr(0, path.size() - 1));
+    if (job.gaps.insert(path).second && !is_named) job.note_unknown(path);
+  }
+  return {};
+}
 
-  ListQuery query{.bucket = scope.bucket, .prefix = scope.key, .all_versions = true};
+Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope,
+                               std::string_view shadow) {
+  if (!scope.is_prefix)
+    return shadow.empty() ? restore_keys(job, pass, scope.bucket, {scope.key}) : Result<void>();
+  const auto is_later = [&job](const ObjectVersion& version) {
+    return !job.past.moment().includes(version.stamp, version.system);
+  };
+  ListQuery query{
+      .bucket = scope.bucket, .prefix = concat(shadow, scope.key), .all_versions = true};
   for (bool more = true; more;) {
     const ListPage page = XLFS_TRY(store_.list(query));
     more = page.truncated;
@@ -149,10 +193,13 @@ Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope) {
       }
       query.after_key = entry.key;
       job.found_a_key = true;
-      const bool is_record =
-          entry.key.starts_with(keys::kRecordPrefix) && entry.key != keys::kBucketMarker;
-      if (!is_record && !job.past.moment().includes(entry.version->stamp, entry.version->system))
-        changed.push_back(entry.key);
+      const std::string key = entry.key.substr(shadow.size());
+      if (key.empty() || (key.starts_with(keys::kRecordPrefix) && key != keys::kBucketMarker))
+        continue;
+      // A key that has a later version of its own has had its turn.
+      const auto own =
+          shadow.empty() ? Result<ObjectVersion>(*entry.version) : store_.stat(scope.bucket, key);
+      if ((own && is_later(*own)) == shadow.empty()) changed.push_back(key);
     }
     XLFS_TRY(restore_keys(job, pass, scope.bucket, changed));
     if (job.options.progress) XLFS_TRY(job.options.progress(job.report));
@@ -166,17 +213,21 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
   std::vector<std::pair<std::string, std::optional<ObjectVersion>>> targets;
   std::vector<KeyScope> leased;
   for (const std::string& key : keys) {
-    const std::vector<ObjectVersion> versions = XLFS_TRY(store_.versions(bucket, key));
+    const Moment& moment = job.past.moment();
+    const std::vector<ObjectVersion> versions =
+        XLFS_TRY(versions_with_shadows(store_, bucket, key, &moment));
     if (versions.empty()) continue;
     job.found_a_key = true;
-    const Moment& moment = job.past.moment();
-    if (job.past.is_superseded()) XLFS_TRY(job.past.check_kept(versions, concat(bucket, '/', key)));
+    job.past.renew();
+    const std::string path = concat(bucket, '/', key);
+    const bool is_file = !key.ends_with('/');
+    if (is_file && job.gaps.contains(path)) continue;
     const ObjectVersion* then = version_at(versions, moment);
-    // A peer keeps all of its last cut, so what came before the oldest version came after the cut.
-    if (then == nullptr && !moment.origin && !key.ends_with('/') && has_lost_its_start(versions)) {
-      if (pass == Pass::kPutBack && ++job.report.files_unknown <= RestoreReport::kMaxListed) {
-        job.report.unknown.push_back(concat(bucket, '/', key));
-      }
+    // Below a gap, a version that is still there is put back, but nothing is deleted on a guess.
+    const bool is_guess =
+        then == nullptr && job.has_gap_above(path) && (!is_file || has_lost_its_start(versions));
+    if (is_guess || (is_file && job.past.is_missing_from(versions))) {
+      if (pass == Pass::kPutBack && is_file) job.note_unknown(path);
     } else if (pass == Pass::kPutBack && is_live(then)) {
       targets.emplace_back(key, *then);
       for (KeyScope& scope : scopes_to_lease(bucket, key, *then))
@@ -192,7 +243,7 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
   XLFS_TRY(check_versioned(bucket));
   RestoreBatch batch(store_, inodes_, bucket, clock_.now(), job.past.moment(), job.scopes);
   for (const auto& [key, then] : targets) {
-    const ObjectVersion now = XLFS_TRY(store_.stat(bucket, key));
+    const ObjectVersion now = XLFS_TRY(current_of(bucket, key));
     if (then ? same_state(now, *then) : now.delete_marker) continue;
     ++(key.ends_with('/') ? job.report.directories_changed
        : then             ? job.report.files_restored

@@ -15,7 +15,8 @@ struct RestoreReport {
   uint64_t files_restored = 0;
   uint64_t files_deleted = 0;
   uint64_t directories_changed = 0;
-  // Files that were left as they are, because their history no longer reaches back to the time.
+  // Files that were left as they are, and directories that may lack some, because what they were
+  // then is not known.
   uint64_t files_unknown = 0;
   // "BUCKET/KEY" of the first kMaxListed of them.
   std::vector<std::string> unknown;
@@ -36,7 +37,7 @@ class History {
   History(ObjectStore& store, Fence& fence, InodeIndex& inodes, const Clock& clock)
       : store_(store), fence_(fence), inodes_(inodes), clock_(clock) {}
 
-  // Newest first. Fails with kNotFound for a name that has none.
+  // Newest first, with those of its shadows. Fails with kNotFound for a name that has none.
   Result<std::vector<ObjectVersion>> versions(const KeyScope& place);
 
   // Makes a file's old version its current one again. For a delete marker, that deletes it.
@@ -53,7 +54,11 @@ class History {
   struct Job;
 
   Result<void> check_versioned(const std::string& bucket);
-  Result<void> run_pass(Job& job, Pass pass, const KeyScope& scope);
+  Result<void> note_gaps(Job& job, const KeyScope& scope);
+  // `shadow` is the prefix of the keys to go through, or "" for the real ones.
+  Result<void> run_pass(Job& job, Pass pass, const KeyScope& scope, std::string_view shadow);
+  // A delete marker if the key has none, or none that can be read.
+  Result<ObjectVersion> current_of(const std::string& bucket, const std::string& key);
   Result<void> restore_keys(Job& job, Pass pass, const std::string& bucket,
                             const std::vector<std::string>& keys);
 

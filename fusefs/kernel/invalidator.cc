@@ -3,8 +3,10 @@
 #include <linux/fuse.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "fusefs/kernel/fuse_api.h"
 
@@ -20,17 +22,45 @@ struct PruneNotice {
 };
 
 constexpr size_t kMaxQueuedSurplus = 65536;
+// A request that takes this long is waiting for a lock.
+constexpr std::chrono::milliseconds kHeldUpAfter(10);
+constexpr size_t kMaxSenders = 64;
 
 }  // namespace
 
-Invalidator::Invalidator(fuse_session* session) : session_(session), thread_([this] { run(); }) {}
+Invalidator::Invalidator(fuse_session* session) : session_(session) {
+  threads_.emplace_back([this] { run(); });
+}
 
 void Invalidator::add(Request request) {
   const std::lock_guard lock(mutex_);
   if (stopping_) return;
-  queue_.push_back(std::move(request));
-  ++added_;
+  const NodeId directory = request.second.empty() ? kTopNode : request.first;
+  Lane& lane = lanes_[directory];
+  if (lane.queued.empty() && !lane.busy_since) ready_.push_back(directory);
+  lane.queued.insert(std::move(request));
+  lane.first_queued = std::min(lane.first_queued, ++added_);
+  call_for_help();
   changed_.notify_all();
+}
+
+void Invalidator::count_waiting_directory(int change) {
+  const std::lock_guard lock(mutex_);
+  waiting_directories_ += change;
+}
+
+bool Invalidator::is_held_up(const Lane& lane) const {
+  return waiting_directories_ > 0 && lane.busy_since &&
+         *lane.busy_since + kHeldUpAfter < std::chrono::steady_clock::now();
+}
+
+void Invalidator::call_for_help() {
+  const size_t held_up = std::count_if(busy_.begin(), busy_.end(),
+                                       [this](NodeId id) { return is_held_up(lanes_[id]); });
+  if (stopping_ || ready_.empty() || threads_.size() >= kMaxSenders) return;
+  // Pruning may need any directory's lock.
+  if (held_up + (is_pruning_ && waiting_directories_ > 0 ? 1 : 0) >= threads_.size())
+    threads_.emplace_back([this] { run(); });
 }
 
 void Invalidator::prune(std::vector<Surplus> nodes) {
@@ -61,41 +91,69 @@ void Invalidator::send_prune(const std::vector<Surplus>& nodes) {
 
 void Invalidator::drain() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this, wanted = added_] { return stopping_ || done_ >= wanted; });
+  const auto is_awaited = [this, wanted = added_](const auto& entry) {
+    const Lane& lane = entry.second;
+    return std::min(lane.first_queued, lane.first_taken) <= wanted && !is_held_up(lane);
+  };
+  while (!stopping_ && std::any_of(lanes_.begin(), lanes_.end(), is_awaited)) {
+    call_for_help();
+    changed_.wait_for(lock, kHeldUpAfter);
+  }
 }
 
 void Invalidator::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  const std::vector<std::jthread> ending = std::exchange(threads_, {});
+  lock.unlock();
+  changed_.notify_all();
+}
+
+void Invalidator::send(std::unique_lock<std::mutex>& lock, NodeId directory) {
+  Lane& lane = lanes_[directory];
+  busy_.insert(directory);
+  lane.first_taken = std::exchange(lane.first_queued, UINT64_MAX);
+  for (const auto& [node, name] : std::exchange(lane.queued, {})) {
+    lane.busy_since = std::chrono::steady_clock::now();
+    lock.unlock();
+    // The usual failure is that the kernel had already forgotten.
+    const auto id = static_cast<fuse_ino_t>(node);
+    if (name.empty()) {
+      fuse_lowlevel_notify_inval_inode(session_, id, -1, 0);
+    } else {
+      fuse_lowlevel_notify_inval_entry(session_, id, name.c_str(), name.size());
+    }
+    lock.lock();
+  }
+  busy_.erase(directory);
+  lane.first_taken = UINT64_MAX;
+  lane.busy_since.reset();
+  if (lane.queued.empty()) {
+    lanes_.erase(directory);
+  } else {
+    ready_.push_back(directory);
   }
   changed_.notify_all();
-  if (thread_.joinable()) thread_.join();
 }
 
 void Invalidator::run() {
   std::unique_lock lock(mutex_);
+  const auto may_prune = [this] { return !surplus_.empty() && !is_pruning_; };
   for (;;) {
-    changed_.wait(lock, [this] { return stopping_ || !queue_.empty() || !surplus_.empty(); });
+    changed_.wait(lock, [&] { return stopping_ || !ready_.empty() || may_prune(); });
     if (stopping_) return;
-    const std::set<Request> requests(queue_.begin(), queue_.end());
-    const uint64_t taken = added_;
-    queue_.clear();
-    const std::vector<Surplus> surplus = std::exchange(surplus_, {});
-    lock.unlock();
-    // The usual failure is that the kernel had already forgotten.
-    for (const auto& [node, name] : requests) {
-      const auto id = static_cast<fuse_ino_t>(node);
-      if (name.empty()) {
-        fuse_lowlevel_notify_inval_inode(session_, id, -1, 0);
-      } else {
-        fuse_lowlevel_notify_inval_entry(session_, id, name.c_str(), name.size());
-      }
+    if (!ready_.empty()) {
+      const NodeId directory = ready_.front();
+      ready_.pop_front();
+      send(lock, directory);
     }
-    if (!surplus.empty()) send_prune(surplus);
+    if (!may_prune()) continue;
+    const std::vector<Surplus> surplus = std::exchange(surplus_, {});
+    is_pruning_ = true;
+    lock.unlock();
+    send_prune(surplus);
     lock.lock();
-    done_ = taken;
-    changed_.notify_all();
+    is_pruning_ = false;
   }
 }
 

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <thread>
+#include <vector>
 
 #include "fusefs/posix/kernel_cache.h"
 
@@ -11,7 +16,7 @@ struct fuse_session;
 
 namespace xlfs {
 
-// Tells the kernel what to forget, from a thread that holds no lock: the kernel may make it wait
+// Tells the kernel what to forget, from threads that hold no lock: the kernel may make it wait
 // for a call that is still being served.
 class Invalidator final : public KernelCache {
  public:
@@ -21,6 +26,7 @@ class Invalidator final : public KernelCache {
   void forget_entry(NodeId parent, std::string name) override { add({parent, std::move(name)}); }
   void forget_attributes(NodeId node) override { add({node, ""}); }
   void prune(std::vector<Surplus> nodes) override;
+  void count_waiting_directory(int change) override;
   void drain() override;
   // After this the session is not used, and requests are dropped.
   void stop();
@@ -29,19 +35,38 @@ class Invalidator final : public KernelCache {
   // With an empty name, the node's attributes.
   using Request = std::pair<NodeId, std::string>;
 
+  // The requests that need one directory's lock, or with kTopNode none. Each has a number.
+  struct Lane {
+    std::set<Request> queued;
+    // The lowest numbers among those, and among the ones that are being sent.
+    uint64_t first_queued = UINT64_MAX;
+    uint64_t first_taken = UINT64_MAX;
+    // While a thread is sending them: when it began the last.
+    std::optional<std::chrono::steady_clock::time_point> busy_since;
+  };
+
   void add(Request request);
   void run();
+  // These need `mutex_`.
+  void send(std::unique_lock<std::mutex>& lock, NodeId directory);
+  bool is_held_up(const Lane& lane) const;
+  // Starts another thread if all are held up.
+  void call_for_help();
   void send_prune(const std::vector<Surplus>& nodes);
 
   fuse_session* session_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Request> queue_;
+  std::map<NodeId, Lane> lanes_;
+  // Those that have requests and no thread, oldest first.
+  std::deque<NodeId> ready_;
+  std::set<NodeId> busy_;
   std::vector<Surplus> surplus_;
+  bool is_pruning_ = false;
   uint64_t added_ = 0;
-  uint64_t done_ = 0;
+  int waiting_directories_ = 0;
   bool stopping_ = false;
-  std::jthread thread_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace xlfs

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <fstream>
+#include <future>
 
 #include "engine/base/text.h"
 #include "fusefs/kernel/dispatcher.h"
@@ -31,13 +32,18 @@ std::string escape_option(std::string_view text) {
 class FuseMount final : public Mount {
  public:
   FuseMount(FileSystem& files, const MountOptions& options, const Logger& logger)
-      : context_{files, logger, options.inode32} {}
+      : context_{files, logger, options.inode32} {
+    context_.unanswered =
+        std::shared_ptr<void>(nullptr, [this](void*) { all_answered_.set_value(); });
+  }
 
   ~FuseMount() override {
+    context_.stopping = true;
     // It may be waiting for a call, so it stops while calls are still served.
     if (invalidator_) invalidator_->stop();
-    context_.stopping = true;
     dispatcher_.reset();
+    context_.unanswered.reset();
+    all_answered_.get_future().wait();
     if (invalidator_) fuse_session_unmount(session_);
     if (session_ != nullptr) fuse_session_destroy(session_);
     context_.files.attach(nullptr);
@@ -88,6 +94,7 @@ class FuseMount final : public Mount {
   }
 
  private:
+  std::promise<void> all_answered_;
   OperationContext context_;
   fuse_session* session_ = nullptr;
   std::shared_ptr<Invalidator> invalidator_;

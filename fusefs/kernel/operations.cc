@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "fusefs/kernel/calling_command.h"
 #include "fusefs/kernel/request.h"
 #include "fusefs/posix/name_escape.h"
 
@@ -22,15 +23,19 @@ constexpr uint64_t kWriteHandle = 1;
 // An operation, run under its request's Interruption.
 template <auto kOperation, typename... Arguments>
 void interruptible(fuse_req_t req, Arguments... arguments) {
-  const Interruption interruption = interruption_of(req, Patience::kUntilAskedToStop);
+  const Interruption interruption(giving_up_of(req, Patience::kUntilAskedToStop));
   kOperation(req, arguments...);
 }
 
 // Only a signal that ends the caller ends its wait. Databases take any failure of fsync for lost
 // data, and many use signals for timers.
-Result<void> fsync_for(fuse_req_t req, fuse_ino_t node) {
-  const Interruption interruption = interruption_of(req, Patience::kUntilKilled);
-  return files_of(req).fsync(NodeId{node});
+void fsync_then(fuse_req_t req, fuse_ino_t node, std::function<void()> answer) {
+  const std::function<bool()> has_given_up = giving_up_of(req, Patience::kUntilKilled);
+  const Interruption interruption(has_given_up);
+  files_of(req).fsync(
+      NodeId{node}, has_given_up,
+      [req, answer = std::move(answer), token = context_of(req).unanswered](
+          const Result<void>& outcome) { outcome ? answer() : reply_error(req, outcome.error()); });
 }
 
 void on_init(void*, fuse_conn_info* connection) {
@@ -48,7 +53,9 @@ void on_init(void*, fuse_conn_info* connection) {
 void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
   if (refuses_past(req, parent, X_OK)) return;
   FileSystem& files = files_of(req);
-  const auto status = files.lookup(NodeId{parent}, name);
+  const auto status = files.lookup(NodeId{parent}, name, [req](std::string_view text) {
+    return command_with(fuse_req_ctx(req)->pid, text);
+  });
   // The kernel keeps a symlink's target, and would give it to the next caller unasked.
   if (status && status->is_past && S_ISLNK(status->stat.st_mode) &&
       refuses_past(req, static_cast<fuse_ino_t>(status->id), F_OK)) {
@@ -194,9 +201,8 @@ void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, o
   const std::function<void()> answer = [req, size] { fuse_reply_write(req, size); };
   Result<void> result =
       files_of(req).write(NodeId{node}, offset, {bytes, size}, syncs ? nullptr : answer);
-  if (result && syncs) result = fsync_for(req, node);
   if (!result) return reply_error(req, result.error());
-  if (syncs) answer();
+  if (syncs) fsync_then(req, node, answer);
 }
 
 void on_flush(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
@@ -209,7 +215,7 @@ void on_release(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
 }
 
 void on_fsync(fuse_req_t req, fuse_ino_t node, int, fuse_file_info*) {
-  reply(req, fsync_for(req, node));
+  fsync_then(req, node, [req] { reply(req, {}); });
 }
 
 void on_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset, off_t length,

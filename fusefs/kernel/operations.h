@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 
@@ -19,6 +20,8 @@ struct OperationContext {
   InodeIndex* inode32 = nullptr;
   // Ends the calls that wait for a peer or a server.
   std::atomic<bool> stopping = false;
+  // Each call that is still to be answered from another thread holds a copy.
+  std::shared_ptr<void> unanswered;
 
   // Owned here, since the kernel releases nothing when it is cut off.
   std::mutex cursors_mutex;

@@ -19,11 +19,11 @@ FileSystem& files_of(fuse_req_t req) {
   return context_of(req).files;
 }
 
-Interruption interruption_of(fuse_req_t req, Patience patience) {
-  return Interruption([req, patience] {
+std::function<bool()> giving_up_of(fuse_req_t req, Patience patience) {
+  return [req, patience] {
     return context_of(req).stopping ||
            (fuse_req_interrupted(req) != 0 && has_given_up(fuse_req_ctx(req)->pid, patience));
-  });
+  };
 }
 
 double timeout_of(std::chrono::milliseconds lifetime) {

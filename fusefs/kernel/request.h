@@ -12,7 +12,7 @@ OperationContext& context_of(fuse_req_t req);
 FileSystem& files_of(fuse_req_t req);
 PosixCaller caller_of(fuse_req_t req);
 // Must not be polled once the request has been answered.
-Interruption interruption_of(fuse_req_t req, Patience patience);
+std::function<bool()> giving_up_of(fuse_req_t req, Patience patience);
 
 double timeout_of(std::chrono::milliseconds lifetime);
 fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& status);

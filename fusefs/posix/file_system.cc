@@ -49,6 +49,7 @@ FileSystem::FileSystem(Workings& workings, NodePtr root) : the_(workings), root_
 void FileSystem::attach(std::shared_ptr<KernelCache> kernel) {
   const TreeLock lock(the_.tree.mutex());
   if (!kernel) {
+    moments_in_use_.clear();
     for (const auto& [id, node] : std::exchange(referenced_, {})) {
       node->kernel_references = 0;
       if (!node->file) continue;
@@ -158,7 +159,8 @@ void FileSystem::forget(NodeId id, uint64_t references) {
   }
 }
 
-Result<NodeStatus> FileSystem::lookup(NodeId parent, std::string_view name) {
+Result<NodeStatus> FileSystem::lookup(NodeId parent, std::string_view name,
+                                      const CommandFinder& command) {
   TreeLock lock(the_.tree.mutex());
   if (name == ".") return refer(XLFS_TRY(find_by_id(lock, parent)));
   const NodePtr above = XLFS_TRY(directory(parent));
@@ -167,7 +169,12 @@ Result<NodeStatus> FileSystem::lookup(NodeId parent, std::string_view name) {
     if (above->links.empty()) return stale();
     return refer(above->links[0].parent);
   }
-  const NodePtr found = XLFS_TRY(find(lock, above, name));
+  const std::string asker =
+      above == history_ && command
+          ? lock.unlocked_briefly([&] { return command(concat(kHistoryName, '/', name)); })
+          : "";
+  const NodePtr found =
+      XLFS_TRY(asker.empty() ? find(lock, above, name) : find_moment_for(lock, name, asker));
   if (!found) return Error{ErrorCode::kNotFound, "no such file"};
   return refer(found);
 }
@@ -183,51 +190,6 @@ Result<NodePtr> FileSystem::find(TreeLock& lock, const NodePtr& parent, std::str
   return is_history && !the_.tree.is_shared() ? history_ : found;
 }
 
-// The future is absent, because what it will hold is not yet known. A peer's name is a symlink to
-// its last cut, so whoever has followed it stays in that cut while the watermark moves on.
-Result<NodePtr> FileSystem::find_moment(TreeLock& lock, std::string_view name) {
-  const auto past = lock.unlocked([&] { return Past::parse(name, the_.options.peers); });
-  if (past.is(ErrorCode::kNotFound)) return nullptr;
-  if (!past) return past.error();
-  const Moment& moment = past->moment();
-  if ((!moment.origin && moment.time > the_.clock.now()) || root_->stored.empty()) return nullptr;
-  const std::string target = past->name();
-  const bool is_link = moment.origin && name != target;
-  const std::string entry = is_link ? concat('/', target) : std::string(name);
-
-  const auto& moments = history_->directory->children;
-  Attributes attributes = root_->attributes;
-  if (!is_link && !moments.contains(entry)) {
-    const std::string bucket(bucket_of(root_->stored[0].path));
-    XLFS_TRY(the_.fence.settle(lock, {.bucket = bucket, .is_prefix = true}, false));
-    const auto read = [&] { return the_.tree.reader().read("", bucket, &*past, false); };
-    const StoredEntries then = bucket.empty() ? StoredEntries() : XLFS_TRY(lock.unlocked(read));
-    if (then.directory) attributes = then.directory->attributes;
-  }
-  if (const auto known = moments.find(entry); known != moments.end()) {
-    return known->second->shared_from_this();
-  }
-  if (is_link) {
-    attributes.mode = S_IFLNK | 0777;
-    attributes.xattrs.clear();
-    attributes.mtime = attributes.ctime = FileTime::of(moment.time);
-  }
-  NodePtr node = the_.tree.make(inode_of(concat(entry, '@'), nullptr), std::move(attributes));
-  node->at = std::make_shared<const Past>(*past);
-  if (is_link) {
-    node->size_bytes = target.size();
-  } else {
-    node->stored = root_->stored;
-    node->present_inode = root_->inode;
-  }
-  the_.tree.link(node, {history_, entry, entry});
-  return node;
-}
-
-bool FileSystem::is_peer_link(const Node& node) const {
-  return !node.is_directory() && !node.links.empty() && node.links[0].parent == history_;
-}
-
 Result<NodePtr> FileSystem::find_by_id(TreeLock& lock, NodeId id) {
   if (auto known = node(id)) return known;
   InodeIndex* const index = the_.options.inode_index;
@@ -235,7 +197,9 @@ Result<NodePtr> FileSystem::find_by_id(TreeLock& lock, NodeId id) {
     NodePtr found = the_.tree.node(id);
     if (found && found->is_live()) return found;
     // The index learns of a rename when it settles.
-    if (attempt > 0) XLFS_TRY(the_.settler.settle_all(lock));
+    if (attempt > 0)
+      XLFS_TRY(the_.settler.settle(lock, [this] { return the_.overlay.nodes(); },
+                                   {.is_cut = true, .skips_parked = true}));
     const auto path =
         lock.unlocked([&] { return index->find(InodeNumber{static_cast<uint64_t>(id)}); });
     if (!path || root_->stored.empty() || !path->starts_with(root_->stored[0].path)) break;

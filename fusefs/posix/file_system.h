@@ -2,12 +2,15 @@
 
 #include <sys/stat.h>
 
+#include <chrono>
 #include <functional>
+#include <map>
 #include <unordered_map>
 
 #include "fusefs/posix/caller.h"
 #include "fusefs/posix/kernel_cache.h"
 #include "fusefs/posix/node.h"
+#include "fusefs/posix/past.h"
 
 namespace xlfs {
 
@@ -67,7 +70,12 @@ class FileSystem {
   void attach(std::shared_ptr<KernelCache> kernel);
 
   // file_system.cc. "." finds a node by its id alone, as an NFS file handle needs.
-  Result<NodeStatus> lookup(NodeId parent, std::string_view name);
+  //
+  // `command` may be empty. Given a text, it names the calling process if its command line has that
+  // text, and otherwise gives "".
+  using CommandFinder = std::function<std::string(std::string_view text)>;
+  Result<NodeStatus> lookup(NodeId parent, std::string_view name,
+                            const CommandFinder& command = {});
   void forget(NodeId id, uint64_t references);
   Result<NodeStatus> status(NodeId id);
   // How long the kernel may go on believing that a name is absent there.
@@ -82,6 +90,9 @@ class FileSystem {
   // Whether the tree's lock can be had within that time.
   bool can_lock(std::chrono::milliseconds patience);
   Result<KeyScope> locate(std::string_view path);
+
+  // file_system_past.cc. As Volume::past.
+  Result<Past> past(std::string_view name);
 
   // file_system_names.cc. `mode` has the type; `target` is a symlink's. With `opens`, the new file
   // is also open for writing.
@@ -122,6 +133,10 @@ class FileSystem {
   Result<uint64_t> seek(NodeId id, uint64_t offset, bool to_hole);
   // What close() waits for.
   Result<void> flush(NodeId id);
+  // It may return before the peers have confirmed. `done` is called once, on any thread, and
+  // `cancelled` is polled until then.
+  void fsync(NodeId id, std::function<bool()> cancelled, std::function<void(Result<void>)> done);
+  // The same, but it waits.
   Result<void> fsync(NodeId id);
   void release(NodeId id, bool for_writing);
   Result<std::string> read_link(NodeId id);
@@ -144,7 +159,10 @@ class FileSystem {
   NodeStatus refer(const NodePtr& node);
   void shed_nodes();
   Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
+  Result<Past> past(TreeLock& lock, std::string_view name);
   Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
+  Result<NodePtr> find_moment_for(TreeLock& lock, std::string_view name,
+                                  const std::string& command);
   bool is_peer_link(const Node& node) const;
   Result<NodePtr> find_by_id(TreeLock& lock, NodeId id);
 
@@ -189,7 +207,8 @@ class FileSystem {
   Result<void> begin_edit(TreeLock& lock, const NodePtr& node);
 
   Result<NodePtr> open_node(NodeId id) const;
-  Result<void> add_handle(TreeLock& lock, Node& node);
+  Result<void> open_damaged(TreeLock& lock, Node& node, bool for_writing);
+  Result<void> add_handle(TreeLock& lock, Node& node, bool for_writing = false);
   void drop_handle(Node& node);
   Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
                            uint64_t bytes);
@@ -197,6 +216,8 @@ class FileSystem {
   void catch_up(TreeLock& lock, Node& node);
   void feed(TreeLock& lock, Node& node, bool to_end);
   Result<void> take_stored_bytes(TreeLock& lock, const NodePtr& node, ByteRange overwritten);
+  // Gives what the peers must still confirm, if anything.
+  Result<std::optional<CutWait>> sync_here(TreeLock& lock, const NodePtr& node);
   Result<void> settle_now(TreeLock& lock, const NodePtr& node);
   Result<void> put(TreeLock& lock, const NodePtr& node, Extent extent);
   Result<void> resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes);
@@ -206,6 +227,8 @@ class FileSystem {
   Workings& the_;
   NodePtr root_;
   NodePtr history_;
+  // By command and name: what a running command has found in .at, and when it last looked.
+  std::map<std::pair<std::string, std::string>, std::pair<NodePtr, SteadyTime>> moments_in_use_;
   bool warned_of_key_ = false;
   std::unordered_map<NodeId, NodePtr> referenced_;
   // Where shed_nodes() goes on in that table, and how many nodes have been added since it ran.

@@ -46,6 +46,11 @@ Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room, std:
   if (the_.journal.failing()) XLFS_TRY(the_.journal.flush(lock));
   const bool is_removal = room.bytes == 0 && room.files == 0;
   XLFS_TRY(is_removal ? the_.store.check_room(0, 0) : check_room(lock, room));
+  if (!is_removal && node.is_parked() && node.is_directory() &&
+      the_.overlay.parked_count() > the_.options.max_unsettled_files) {
+    return Error{ErrorCode::kIo, concat("too many changes below ", store_path_of(node),
+                                        " are parked; see `xlfs parked`")};
+  }
   const Result<void> made = the_.pacer.make_room(lock);
   // Removing files is how an operator gets out of a full disk.
   return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;

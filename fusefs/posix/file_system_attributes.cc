@@ -13,6 +13,7 @@ namespace xlfs {
 namespace {
 
 constexpr std::string_view kReplicationXattr = "user.xlfs.replication";
+constexpr std::string_view kMomentXattr = "user.xlfs.moment";
 constexpr size_t kMaxXattrBytesPerFile = 128 * kKiB;
 constexpr size_t kMaxXattrListBytes = 64 * kKiB;
 
@@ -53,6 +54,7 @@ Result<void> FileSystem::begin_edit(TreeLock& lock, const NodePtr& node) {
     return Error{ErrorCode::kNotPermitted, "the list of buckets has no attributes to change"};
   }
   the_.fence.wait_for_node(lock, *node);
+  if (node->is_damaged()) return damaged_file(store_path_of(*node));
   // The kernel then looks the path up again.
   if (node->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
   return {};
@@ -128,6 +130,7 @@ Result<std::string> FileSystem::get_xattr(NodeId id, std::string_view name) {
   TreeLock lock(the_.tree.mutex());
   const NodePtr found = XLFS_TRY(node(id));
   if (name == kReplicationXattr) return replication_state(lock, *found);
+  if (name == kMomentXattr && found->at && found != history_) return found->at->describe();
   const auto xattr = found->attributes.xattrs.find(name);
   if (xattr == found->attributes.xattrs.end()) return no_attribute();
   return xattr->second;

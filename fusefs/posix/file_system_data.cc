@@ -1,10 +1,12 @@
 // The calls of FileSystem that open, read and write files.
 
 #include <algorithm>
+#include <future>
 
 #include "fusefs/posix/file_system.h"
 #include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
+#include "fusefs/writeback/replay.h"
 #include "fusefs/writeback/stream.h"
 
 namespace xlfs {
@@ -29,8 +31,33 @@ Result<NodePtr> FileSystem::open_node(NodeId id) const {
   return found;
 }
 
-Result<void> FileSystem::add_handle(TreeLock& lock, Node& node) {
+// It opens for writing, because the kernel truncates a file only after it has opened it.
+Result<void> FileSystem::open_damaged(TreeLock& lock, Node& node, bool for_writing) {
+  XLFS_TRY(the_.settler.wait_for_batch(lock, node));
+  if (node.stored.empty()) return replaced();
+  const std::string path = node.stored[0].path;
+  const auto found = lock.unlocked([&] { return the_.store.stat(bucket_of(path), key_of(path)); });
+  if (!node.is_damaged()) return {};
+  if (!found.is(ErrorCode::kCorrupt)) {
+    // It has been mended or replaced, and the kernel must look it up again.
+    if (node.unsettled) return damaged_file(path);
+    the_.foreign.displace(node.shared_from_this());
+    return replaced();
+  }
+  if (!for_writing) return damaged_file(path);
+  if (node.file) return {};
+  node.file = std::make_unique<FileState>();
+  node.file->content.put({.length = node.size_bytes,
+                          .part = std::make_shared<AbsentPart>("", damaged_file(path).message)});
+  // Nothing says any more whether it was encrypted.
+  node.file->stored_is_encrypted = the_.store.can_encrypt();
+  return {};
+}
+
+Result<void> FileSystem::add_handle(TreeLock& lock, Node& node, bool for_writing) {
   if (node.is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+  if (node.is_damaged()) XLFS_TRY(open_damaged(lock, node, for_writing));
+  if (node.at) node.at->renew();
   while (!node.file) {
     XLFS_TRY(the_.settler.wait_for_batch(lock, node));
     if (node.file) break;
@@ -97,7 +124,7 @@ Result<void> FileSystem::open(NodeId id, bool for_writing, bool write_only) {
   // A shared store is asked at each open, so nothing is gained there.
   if (!for_writing && the_.options.timers && !the_.tree.is_shared())
     the_.open_ahead.note_open(*opened);
-  XLFS_TRY(add_handle(lock, *opened));
+  XLFS_TRY(add_handle(lock, *opened, for_writing));
   if (for_writing) ++opened->file->writers;
   opened->was_opened = true;
   the_.held_files.make_room(lock);
@@ -136,7 +163,9 @@ Result<size_t> FileSystem::read(NodeId id, uint64_t offset, std::span<char> out)
   std::vector<Extent> extents;
   {
     const TreeLock lock(the_.tree.mutex());
-    extents = XLFS_TRY(open_node(id))->file->content.slice(offset, offset + out.size());
+    const NodePtr opened = XLFS_TRY(open_node(id));
+    if (opened->at) opened->at->renew();
+    extents = opened->file->content.slice(offset, offset + out.size());
   }
   if (extents.empty()) return 0;
   SlowCallWatch::announce();
@@ -160,6 +189,7 @@ Result<std::string> FileSystem::read_link(NodeId id) {
 Result<void> FileSystem::begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
                                      uint64_t bytes) {
   if (size_bytes > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "a file may have 5 TiB"};
+  if (node->is_damaged() && size_bytes > 0) return damaged_file(store_path_of(*node));
   XLFS_TRY(admit(lock, *node, {bytes, 0}));
   XLFS_TRY(admit_size(lock, *node, size_bytes));
   for (the_.fence.wait_for_node(lock, *node); node->displaced;
@@ -260,7 +290,7 @@ Result<void> FileSystem::put(TreeLock& lock, const NodePtr& node, Extent extent)
 
 Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes) {
   if (node->displaced && !node->is_open_for_writing()) return replaced();
-  XLFS_TRY(add_handle(lock, *node));
+  XLFS_TRY(add_handle(lock, *node, true));
   const OpenFile open(*this, *node);
   catch_up(lock, *node);
   if (size_bytes > 0 && size_bytes <= kMaxObjectBytes) XLFS_TRY(take_stored_bytes(lock, node, {}));
@@ -269,6 +299,10 @@ Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t si
   const ByteRange grown{std::min(size_bytes, file.content.size()), size_bytes};
   file.stream.reset();
   file.content.resize(size_bytes, the_.overlay.next_tick());
+  if (node->attributes.xattrs.erase(std::string(kDamagedXattr)) > 0) {
+    node->size_bytes = 0;
+    the_.overlay.changed(node, Overlay::Change::kBytes, the_.clock.now());
+  }
   the_.overlay.written(node, grown, the_.clock.now());
   note_size(*node);
   return {};
@@ -369,25 +403,40 @@ Result<void> FileSystem::settle_now(TreeLock& lock, const NodePtr& node) {
   return {};
 }
 
-Result<void> FileSystem::fsync(NodeId id) {
+Result<std::optional<CutWait>> FileSystem::sync_here(TreeLock& lock, const NodePtr& node) {
+  catch_up(lock, *node);
+  the_.overlay.publish(*node);
+  XLFS_TRY(the_.journal.flush(lock));
+  if (the_.options.fsync_stores) XLFS_TRY(settle_now(lock, node));
   PeerView* const peers = the_.options.peers;
-  const bool waits = peers != nullptr && peers->fsync_waits();
-  BatchId cut{};
-  {
-    TreeLock lock(the_.tree.mutex());
-    const NodePtr synced = XLFS_TRY(node(id));
-    catch_up(lock, *synced);
-    the_.overlay.publish(*synced);
-    if (waits && synced->directory) {
-      for (const auto& [name, child] : synced->directory->children) the_.overlay.publish(*child);
-    }
-    XLFS_TRY(the_.journal.flush(lock));
-    if (the_.options.fsync_stores) XLFS_TRY(settle_now(lock, synced));
-    if (!waits || synced->at) return {};
-    cut = XLFS_TRY(the_.settler.cut(lock));
-  }
-  const Result<void> confirmed = peers->confirm_cut(cut, Interruption::requested);
-  return confirmed ? confirmed : Error{ErrorCode::kNotConfirmed, confirmed.error().message};
+  if (peers == nullptr || node->at || !peers->fsync_waits()) return std::nullopt;
+  return CutWait{.paths = the_.tree.paths_of(*node)};
+}
+
+void FileSystem::fsync(NodeId id, std::function<bool()> cancelled,
+                       std::function<void(Result<void>)> done) {
+  TreeLock lock(the_.tree.mutex());
+  const auto synced = node(id);
+  auto wait = synced ? sync_here(lock, *synced) : synced.error();
+  if (!wait || !*wait)
+    return lock.unlocked_briefly([&] { done(wait ? Result<void>() : wait.error()); });
+  (*wait)->cancelled = std::move(cancelled);
+  // The kernel holds the directory's lock until the call ends.
+  (*wait)->done = [done = std::move(done), kernel = (*synced)->is_directory()
+                                                        ? the_.foreign.kernel()
+                                                        : nullptr](Result<void> outcome) {
+    if (kernel) kernel->count_waiting_directory(-1);
+    done(std::move(outcome));
+  };
+  if ((*synced)->is_directory() && the_.foreign.kernel())
+    the_.foreign.kernel()->count_waiting_directory(1);
+  the_.cut_queue.add(std::move(**wait));
+}
+
+Result<void> FileSystem::fsync(NodeId id) {
+  const auto outcome = std::make_shared<std::promise<Result<void>>>();
+  fsync(id, {}, [outcome](Result<void> result) { outcome->set_value(std::move(result)); });
+  return outcome->get_future().get();
 }
 
 }  // namespace xlfs

@@ -96,7 +96,7 @@ void FileSystem::note_new_names(const NodePtr& node, Timestamp now) {
 
 void FileSystem::touch(const NodePtr& directory, Timestamp now) {
   directory->attributes.mtime = directory->attributes.ctime = FileTime::of(now);
-  the_.overlay.changed(directory, NodeChange::kAttributes, now);
+  the_.overlay.changed(directory, NodeChange::kTimes, now);
 }
 
 // The change stands even if this fails, and the kernel, which assumes otherwise, must look again.
@@ -111,6 +111,7 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
   TreeLock lock(the_.tree.mutex());
   const NodePtr above = XLFS_TRY(directory(parent));
   XLFS_TRY(admit(lock, *above, {what.target.size(), 1}, name));
+  if (S_ISREG(what.mode)) the_.settler.admit_new_file(lock);
   if (!what.target.empty() && above->id != kTopNode && !the_.tree.is_shared()) {
     const auto bucket = the_.store.bucket(bucket_of(store_path_of(*above)));
     if (bucket && bucket->encrypts) XLFS_TRY(check_can_encrypt());
@@ -188,6 +189,7 @@ Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view n
   XLFS_TRY(admit(lock, *above, {0, 1}, name));
   XLFS_TRY(ask_guards(*above, name, file->size_bytes));
   if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
+  if (file->is_damaged()) return damaged_file(store_path_of(*file));
   if (file->at || above->id == kTopNode) return across_buckets();
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
     the_.fence.wait_for_node(lock, *file);
@@ -331,6 +333,10 @@ Result<void> FileSystem::prepare(TreeLock& lock, Rename& rename) {
   if (!moved || (!replaced && rename.mode == RenameMode::kExchange)) return absent();
   if (replaced && rename.mode == RenameMode::kNoReplace) return exists();
   if (moved == replaced) return {};
+  if (moved->is_damaged() || (rename.mode == RenameMode::kExchange && replaced->is_damaged())) {
+    return damaged_file(store_path_of(moved->is_damaged() ? *moved : *replaced));
+  }
+  if (moved->is_directory()) XLFS_TRY(the_.settler.admit_directory_move(lock));
   if (rename.from.parent->id == kTopNode ||
       bucket_above(*rename.from.parent) != bucket_above(*rename.to.parent)) {
     return across_buckets();

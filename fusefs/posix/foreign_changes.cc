@@ -77,6 +77,11 @@ void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
   }
 }
 
+void ForeignChanges::show_again(TreeLock& lock, std::string_view path) {
+  refresh(lock, {Change::Kind::kVersionAdded, std::string(bucket_of(path)),
+                 std::string(object_key_of(path))});
+}
+
 void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
                                         const std::string& path) {
   const auto displace_all = [&](InodeNumber inode, auto condition) {
@@ -197,7 +202,7 @@ void ForeignChanges::displace(const NodePtr& node) {
   while (node->directory && !node->directory->children.empty()) {
     displace(node->directory->children.begin()->second->shared_from_this());
   }
-  if (node->file && !node->links.empty()) {
+  if (node->file && !node->links.empty() && !node->stored.empty()) {
     node->file->displacement = {std::string(bucket_of(node->stored[0].path)), node->links[0],
                                 node->stored[0].version};
   }

@@ -21,6 +21,8 @@ class ForeignChanges final : public ChangeListener {
   void forget_entry(const Node& parent, const std::string& name);
   void forget_attributes(const Node& node);
   void displace(const NodePtr& node);
+  // For a stored path that a node has stopped hiding.
+  void show_again(TreeLock& lock, std::string_view path);
 
  private:
   void refresh(TreeLock& lock, const Change& change);

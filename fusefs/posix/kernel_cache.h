@@ -21,6 +21,9 @@ class KernelCache {
     std::string name;
   };
   virtual void prune(std::vector<Surplus> nodes) = 0;
+  // Counts the calls that hold a directory's lock while they wait for a peer. That peer may in turn
+  // be waiting for drain(), which therefore passes over what such a call holds up.
+  virtual void count_waiting_directory(int change) = 0;
   // Waits for what is queued. Never call it while serving the kernel or holding a lock.
   virtual void drain() = 0;
 };

@@ -64,6 +64,9 @@ Result<void> MountFence::settle(TreeLock& lock, const KeyScope& scope, bool with
     std::vector<NodePtr> nodes = unsettled_in(scopes);
     const SteadyTime now = std::chrono::steady_clock::now();
     std::erase_if(nodes, [&](const NodePtr& node) {
+      // A listing shows what is stored. Of one key, only a change to that key matters.
+      const bool is_beside = scope.is_prefix || (node->is_directory() && !node->is_live());
+      if (!with_open_files && node->is_parked() && is_beside && !tree_.is_shared()) return true;
       return !with_open_files && node->is_being_written() && is_scratch(*node, now);
     });
     return nodes;
@@ -79,6 +82,12 @@ Result<std::unique_ptr<Lease>> MountFence::lease(std::vector<KeyScope> scopes) {
   // Taken before settling, or a file that is written all the time would never be got hold of.
   const auto held = leases_.insert(leases_.end(), std::move(paths));
   lease = std::make_unique<HeldLease>(*this, held);
+  for (const auto& [path, is_prefix] : *held) {
+    // A damaged file cannot follow its directory, and whoever replaces it ends that wait.
+    const Node* const moving = tree_.claimant(path);
+    if (moving != nullptr && moving->is_damaged() && moving->is_parked())
+      XLFS_TRY(parked_.discard(lock, path));
+  }
   while (!unsettled_in(*held).empty()) {
     XLFS_TRY(settler_.settle(lock, [&] { return unsettled_in(*held); }, {}));
   }

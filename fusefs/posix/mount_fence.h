@@ -4,6 +4,7 @@
 
 #include "engine/fence.h"
 #include "fusefs/posix/foreign_changes.h"
+#include "fusefs/writeback/parked_changes.h"
 #include "fusefs/writeback/settler.h"
 
 namespace xlfs {
@@ -11,8 +12,9 @@ namespace xlfs {
 // The fence of a mounted store, and the mount's side of its leases.
 class MountFence final : public Fence {
  public:
-  MountFence(Tree& tree, Overlay& overlay, Settler& settler, ForeignChanges& foreign)
-      : tree_(tree), overlay_(overlay), settler_(settler), foreign_(foreign) {}
+  MountFence(Tree& tree, Overlay& overlay, Settler& settler, ForeignChanges& foreign,
+             ParkedChanges& parked)
+      : tree_(tree), overlay_(overlay), settler_(settler), foreign_(foreign), parked_(parked) {}
 
   Result<void> settle(const KeyScope& scope) override;
   Result<std::unique_ptr<Lease>> lease(std::vector<KeyScope> scopes) override;
@@ -38,6 +40,7 @@ class MountFence final : public Fence {
   Overlay& overlay_;
   Settler& settler_;
   ForeignChanges& foreign_;
+  ParkedChanges& parked_;
   std::list<Scopes> leases_;
   std::condition_variable lease_ended_;
 };

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/past/timeline.h"
 #include "fusefs/posix/attributes.h"
 #include "fusefs/posix/content.h"
 #include "fusefs/posix/stored_segments.h"
@@ -23,6 +24,9 @@ constexpr NodeId kTopNode{0};
 constexpr NodeId kMountRoot{1};
 
 using SteadyTime = std::chrono::steady_clock::time_point;
+
+// Marks a file whose stored metadata is beyond repair. It can only be removed or replaced.
+constexpr std::string_view kDamagedXattr = "user.xlfs.damaged";
 
 class Past;
 struct Node;
@@ -71,6 +75,12 @@ struct Unsettled {
   // The last change or close.
   SteadyTime touched;
   std::optional<SteadyTime> failed;
+  // Why it failed.
+  std::string cause;
+  // It, or something that it depends on, cannot be stored, and cuts go on without it.
+  bool is_parked = false;
+  // The first and last change, other than to a directory's times, since a batch last froze it.
+  std::optional<Blur> blur;
   bool in_batch = false;
   // Fsynced, renamed or linked: the program no longer treats it as a scratch file.
   bool published = false;
@@ -172,6 +182,8 @@ struct Node : std::enable_shared_from_this<Node> {
     return count;
   }
   bool is_live() const { return id == kTopNode || name_count() > 0; }
+  bool is_parked() const { return unsettled && unsettled->is_parked; }
+  bool is_damaged() const { return attributes.xattrs.contains(kDamagedXattr); }
   bool is_open_for_writing() const { return file && file->writers > 0; }
   // The kernel releases a file only some time after close() has returned, so an open one that has
   // not been written since a close may already be finished.

@@ -4,6 +4,7 @@
 
 #include "engine/base/text.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "fusefs/posix/acl.h"
 #include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/store_path.h"
@@ -49,8 +50,9 @@ class RightsCheck {
 
   // For a file or directory that no longer has this path.
   Result<void> follow(const std::string& path, std::optional<InodeNumber> wanted, mode_t rights) {
-    const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked(
-        [&] { return present_.store.versions(bucket_of(path), object_key_of(path)); }));
+    const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked([&] {
+      return versions_with_shadows(present_.store, bucket_of(path), object_key_of(path));
+    }));
     const auto last = std::find_if(versions.begin(), versions.end(), [&](const auto& version) {
       return !version.delete_marker && (!wanted || inode_of(path, &version) == wanted);
     });

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "engine/meta/marker_history.h"
+#include "engine/past/shadows.h"
 #include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/link_record.h"
 #include "fusefs/posix/name_escape.h"
+#include "fusefs/posix/past_reader.h"
 #include "fusefs/posix/store_path.h"
 
 namespace xlfs {
@@ -30,11 +32,40 @@ bool same_but_for_ctime(Attributes a, const Attributes& b) {
 
 }  // namespace
 
-Result<std::vector<std::string>> EntryReader::segments(std::string_view directory) const {
-  if (!directory.empty()) return store_.child_names(bucket_of(directory), key_of(directory));
+Result<std::vector<std::string>> EntryReader::segments(std::string_view directory,
+                                                       const Past* at) const {
+  const std::string_view bucket = bucket_of(directory);
+  if (!directory.empty() && at != nullptr)
+    return XLFS_TRY(PastReader::open(store_, *at, bucket)).child_names(key_of(directory));
+  if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
   std::vector<std::string> names;
-  for (BucketInfo& bucket : XLFS_TRY(store_.buckets())) names.push_back(std::move(bucket.name));
+  if (at != nullptr) names = XLFS_TRY(buckets_with_gaps(store_));
+  for (BucketInfo& info : XLFS_TRY(store_.buckets())) names.push_back(std::move(info.name));
   return names;
+}
+
+Result<StoredEntries> EntryReader::read_damaged(std::string_view directory,
+                                                std::string_view segment,
+                                                const Error& cause) const {
+  StoredEntries entries;
+  for (const bool is_directory : {true, false}) {
+    const std::string path = child_path(directory, segment, is_directory);
+    const auto found = store_.stat(bucket_of(path), key_of(path));
+    if (found.is(ErrorCode::kNotFound) || (found && found->delete_marker)) continue;
+    if (!found && !found.is(ErrorCode::kCorrupt)) return found.error();
+    StoredEntry& entry = (is_directory ? entries.directory : entries.file)
+                             .emplace(describe(path, found ? &*found : nullptr));
+    if (found) continue;
+    // Nothing says any more who may see it.
+    entry.records_attributes = true;
+    entry.attributes.mode = is_directory ? S_IFDIR | 0700 : S_IFREG | 0600;
+    if (is_directory) continue;
+    entry.attributes.xattrs.emplace(kDamagedXattr, "1");
+    // Programs that copy an empty file never open it, and would not learn of the damage.
+    entry.size_bytes = entry.data_bytes = 1;
+  }
+  if (!entries.directory && !entries.file) return cause;
+  return entries;
 }
 
 Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
@@ -43,12 +74,14 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
   StoredEntries entries;
   if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
 
-  const Child child =
-      XLFS_TRY(store_.child(bucket_of(directory), key_of(directory), segment, moment_of(at)));
-  if (at != nullptr && at->is_superseded()) {
-    const std::string path = child_path(directory, segment, false);
-    XLFS_TRY(at->check_kept(XLFS_TRY(store_.versions(bucket_of(path), key_of(path))), path));
-  }
+  const std::string_view bucket = bucket_of(directory);
+  auto found =
+      at == nullptr
+          ? store_.child(bucket, key_of(directory), segment)
+          : XLFS_TRY(PastReader::open(store_, *at, bucket)).child(key_of(directory), segment);
+  if (found.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_)
+    return read_damaged(directory, segment, found.error());
+  const Child child = XLFS_TRY(found);
   if (child.is_directory) {
     entries.directory =
         XLFS_TRY(describe_directory(child_path(directory, segment, true), child.marker, at));
@@ -68,12 +101,21 @@ bool EntryReader::has_link_records(std::string_view bucket) const {
 
 Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past* at) const {
   if (name == keys::kSystemBucket) return StoredEntries();
+  if (at != nullptr && check_bucket_name(name))
+    XLFS_TRY(XLFS_TRY(PastReader::open(store_, *at, name)).check_known(""));
   auto found = store_.bucket(name);
   if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
   const BucketInfo bucket = XLFS_TRY(found);
 
   const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
-  const Child child = XLFS_TRY(store_.child(name, prefix, segment, moment_of(at)));
+  auto marked = store_.child(name, prefix, segment, moment_of(at));
+  if (marked.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_) {
+    StoredEntry closed = describe(concat(name, '/'), nullptr);
+    closed.records_attributes = true;
+    closed.attributes.mode = S_IFDIR | 0700;
+    return StoredEntries{.directory = std::move(closed)};
+  }
+  const Child child = XLFS_TRY(marked);
   if (at != nullptr && !child.marker && !XLFS_TRY(existed(bucket, at->moment())))
     return StoredEntries();
   return StoredEntries{.directory =
@@ -154,7 +196,8 @@ StoredName EntryReader::place_of(std::string path, const ObjectVersion& version)
 Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
                                               const Past* at) const {
   if (at == nullptr) return store_.stat(bucket, key);
-  const std::vector<ObjectVersion> versions = XLFS_TRY(store_.versions(bucket, key));
+  const std::vector<ObjectVersion> versions =
+      XLFS_TRY(versions_with_shadows(store_, bucket, key, &at->moment()));
   if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
   return Error{ErrorCode::kNotFound, concat(key, " did not exist yet")};
 }
@@ -188,7 +231,10 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
   for (const std::string_view key : listed) {
     if (key == key_of(entry.place.path) || key.ends_with('/')) continue;
     auto found = version_of(bucket, key, at);
-    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName)) continue;
+    // A damaged name stands alone.
+    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName) ||
+        found.is(ErrorCode::kCorrupt))
+      continue;
     const ObjectVersion other = XLFS_TRY(found);
     StoredEntry sibling = describe(concat(bucket, '/', key), &other);
     if (other.delete_marker || sibling.inode != entry.inode ||
@@ -201,6 +247,11 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
     entry.siblings.push_back(std::move(sibling.place));
   }
   return {};
+}
+
+Error damaged_file(std::string_view path) {
+  return {ErrorCode::kCorrupt, concat("the metadata of ", path,
+                                      " is damaged beyond repair; remove or replace the file")};
 }
 
 bool is_outage(const Error& error) {

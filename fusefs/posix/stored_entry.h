@@ -40,7 +40,8 @@ class EntryReader {
       : store_(store), defaults_(defaults), is_shared_(is_shared) {}
 
   // May include segments that read() finds empty.
-  Result<std::vector<std::string>> segments(std::string_view directory) const;
+  Result<std::vector<std::string>> segments(std::string_view directory,
+                                            const Past* at = nullptr) const;
   // `at` is null for the present. Without `finds_links`, no file is taken to have other names.
   Result<StoredEntries> read(std::string_view directory, std::string_view segment, const Past* at,
                              bool finds_links) const;
@@ -52,6 +53,9 @@ class EntryReader {
 
  private:
   Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
+  // For a name that has metadata beyond repair.
+  Result<StoredEntries> read_damaged(std::string_view directory, std::string_view segment,
+                                     const Error& cause) const;
   // `marker` is what the store showed of it at that time.
   Result<StoredEntry> describe_directory(std::string path,
                                          const std::optional<ObjectVersion>& marker,
@@ -68,6 +72,8 @@ class EntryReader {
   bool is_shared_;
 };
 
+// For a call on a file that has kDamagedXattr.
+Error damaged_file(std::string_view path);
 // Whether the store as a whole is out of reach, so that no other call would fare better.
 bool is_outage(const Error& error);
 // Whether the version that a call was about is no longer there.

@@ -65,7 +65,8 @@ Result<std::vector<std::string>> Tree::segments(TreeLock& lock, const NodePtr& d
         source_of(*directory) ? std::optional(*source_of(*directory)) : std::nullopt;
     XLFS_TRY(lock.unlocked([&]() -> Result<void> {
       if (source) {
-        for (auto& segment : XLFS_TRY(reader_.segments(*source))) segments.push_back(segment);
+        for (auto& segment : XLFS_TRY(reader_.segments(*source, directory->at.get())))
+          segments.push_back(segment);
       }
       std::sort(segments.begin(), segments.end());
       segments.erase(std::unique(segments.begin(), segments.end()), segments.end());

@@ -64,6 +64,7 @@ class JournalledVolume final : public Volume {
     VolumeStatus status{.unsettled_files = the_.overlay.size(),
                         .unsettled_bytes = the_.overlay.buffered_bytes()};
     status.oldest_unsettled = the_.overlay.oldest_change();
+    status.parked_files = the_.overlay.parked_count();
     status.settle_error = the_.settler.last_error();
     status.journal_bytes = the_.journal.epoch_bytes();
     status.journal_limit_bytes = the_.pacer.journal_limit_bytes();
@@ -90,6 +91,35 @@ class JournalledVolume final : public Volume {
     TreeLock lock(the_.tree.mutex());
     return the_.settler.settle_all(lock, deadline);
   }
+
+  Result<void> cut(std::optional<SteadyTime> deadline) override {
+    TreeLock lock(the_.tree.mutex());
+    return the_.settler.settle(lock, [this] { return the_.overlay.nodes(); },
+                               {.deadline = deadline, .is_cut = true, .skips_parked = true});
+  }
+
+  std::vector<ParkedFile> parked(std::string_view path) override {
+    const TreeLock lock(the_.tree.mutex());
+    return the_.parked.list(path);
+  }
+
+  Result<void> retry_parked(std::string_view path) override {
+    TreeLock lock(the_.tree.mutex());
+    return the_.parked.retry(lock, path);
+  }
+
+  Result<void> discard_parked(std::string_view path) override {
+    std::shared_ptr<KernelCache> kernel;
+    {
+      TreeLock lock(the_.tree.mutex());
+      XLFS_TRY(the_.parked.discard(lock, path));
+      kernel = the_.foreign.kernel();
+    }
+    if (kernel) kernel->drain();
+    return {};
+  }
+
+  Result<Past> past(std::string_view name) override { return files_->past(name); }
 
   Result<void> close() override {
     the_.pacer.stop();

@@ -11,6 +11,7 @@
 #include "engine/peer_view.h"
 #include "engine/shared_store.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/posix/past.h"
 
 namespace xlfs {
 
@@ -37,6 +38,9 @@ struct VolumeOptions {
   size_t max_unsettled_files = 8192;
   // Null for a site that cannot have peers. Must outlive the volume.
   PeerView* peers = nullptr;
+  // The deployment id, and how long replaced versions are kept if they expire.
+  Uuid site;
+  std::optional<std::chrono::nanoseconds> history;
   // The store's other face, if other hosts write to it too. Null for drives.
   SharedStore* shared = nullptr;
   // fsync returns when the store holds the data, rather than the journal.
@@ -55,12 +59,22 @@ struct WriteConflict {
   Timestamp at;
 };
 
+// A file or directory whose changes cannot be stored.
+struct ParkedFile {
+  // "BUCKET/KEY".
+  std::string path;
+  std::string cause;
+  Timestamp since;
+};
+
 struct VolumeStatus {
   // Files and directories with changes that only the journal has, and their bytes in memory.
   uint64_t unsettled_files = 0;
   uint64_t unsettled_bytes = 0;
   // When the oldest of those changes was made.
   std::optional<Timestamp> oldest_unsettled;
+  // Those of them that cuts go on without.
+  uint64_t parked_files = 0;
   // Why the last settle failed. Empty if it did not.
   std::string settle_error;
   // What a restart would replay, and the size at which writers wait for it to be compacted.
@@ -93,6 +107,14 @@ class Volume {
 
   // A cut: returns when the store has every change made so far, in open files too.
   virtual Result<void> sync(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;
+  // The same, but it succeeds without the changes that are parked.
+  virtual Result<void> cut(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;
+  // As ParkedChanges' list(), retry() and discard().
+  virtual std::vector<ParkedFile> parked(std::string_view path) = 0;
+  virtual Result<void> retry_parked(std::string_view path) = 0;
+  virtual Result<void> discard_parked(std::string_view path) = 0;
+  // What .at/NAME shows.
+  virtual Result<Past> past(std::string_view name) = 0;
   // Syncs and empties the journal. Call it after the mount and all users of the fence have ended.
   virtual Result<void> close() = 0;
 

@@ -4,7 +4,9 @@
 #include "fusefs/posix/mount_fence.h"
 #include "fusefs/posix/open_ahead.h"
 #include "fusefs/posix/volume.h"
+#include "fusefs/writeback/cut_queue.h"
 #include "fusefs/writeback/pacer.h"
+#include "fusefs/writeback/parked_changes.h"
 
 namespace xlfs {
 
@@ -25,7 +27,9 @@ struct Workings {
         held_files(store, tree),
         arbiter(store, tree, overlay, journal, foreign, options, clock, logger),
         settler(store, tree, overlay, journal, arbiter, held_files, options, clock, logger),
-        fence(tree, overlay, settler, foreign),
+        parked(tree, overlay, journal, settler, foreign, clock),
+        fence(tree, overlay, settler, foreign, parked),
+        cut_queue(tree, overlay, settler, options.peers),
         pacer(tree, overlay, journal, settler, options, logger),
         open_ahead(store),
 
@@ -45,7 +49,9 @@ struct Workings {
   HeldFiles held_files;
   Arbiter arbiter;
   Settler settler;
+  ParkedChanges parked;
   MountFence fence;
+  CutQueue cut_queue;
   Pacer pacer;
   OpenAhead open_ahead;
   ListAhead list_ahead;

@@ -109,6 +109,13 @@ std::vector<std::string> FrozenNode::paths() const {
   return paths;
 }
 
+std::optional<Blur> FrozenNode::blur() const {
+  // The versions of one that was parked say so themselves.
+  if (!unsettled.blur || unsettled.is_parked) return std::nullopt;
+  if (is_new_directory()) return Blur{unsettled.first_at, unsettled.blur->until};
+  return Blur{unsettled.blur->from, unsettled.last_at};
+}
+
 std::string opaque_etag(const std::vector<PartPtr>& parts) {
   Encoder identity;
   for (const PartPtr& part : parts) identity.bytes(part->id().bytes()).number(part->size_bytes());
@@ -139,17 +146,19 @@ Result<void> check_version_fits(const SharedStore& store, std::string_view path,
   return store.check_fits(put.key, put.user, put.system);
 }
 
-DeleteKey& BatchBuilder::vacate(const std::string& path, Timestamp time) {
+DeleteKey& BatchBuilder::vacate(const std::string& path, const Unsettled& changes) {
   DeleteKey removal{.bucket = std::string(bucket_of(path)),
                     .key = std::string(object_key_of(path)),
-                    .written_at = time};
+                    .written_at = changes.last_at};
+  if (changes.is_parked && shared_ == nullptr)
+    set_time(removal.system, keys::kParkedSince, changes.first_at);
   return vacated_.emplace(path, std::move(removal)).first->second;
 }
 
 Result<void> BatchBuilder::add(FrozenNode& node) {
   for (const std::string& path : node.stored) {
     if (shared_ != nullptr && !node.names.empty()) break;
-    DeleteKey& removal = vacate(path, node.unsettled.last_at);
+    DeleteKey& removal = vacate(path, node.unsettled);
     if (shared_ != nullptr && !path.ends_with('/'))
       set(removal.system, kExpectedEtag, node.stored_etag);
   }
@@ -235,7 +244,12 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
         shared_ != nullptr &&
         check_version_fits(*shared_, node.names[0].path, node.names[0].name, node.attributes,
                            foreign_metadata_bytes(base->version));
-    if (is_redated || read_attributes(&base->version, is_directory, defaults_) != node.attributes) {
+    // One that was damaged when it was moved has been mended since, and has its own attributes.
+    if (node.attributes.xattrs.contains(kDamagedXattr)) {
+      put.system.erase(std::string(keys::kXattrs));
+      copy_value(base->version.system, put.system, keys::kXattrs);
+    } else if (is_redated ||
+               read_attributes(&base->version, is_directory, defaults_) != node.attributes) {
       write_attributes(node.attributes, put.user, put.system);
     }
     put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
@@ -263,6 +277,8 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
     put.same_bytes_as = base;
   }
   if (node.is_open) set(put.system, keys::kCheckpoint, "1");
+  if (node.unsettled.is_parked && shared_ == nullptr && !is_directory)
+    set_time(put.system, keys::kParkedSince, node.unsettled.first_at);
   if (const auto& parent = node.unsettled.parent_version) {
     set(put.system, keys::kParent, version_name(*parent));
   }
@@ -280,13 +296,25 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
 
 Result<void> BatchBuilder::set_bytes(FrozenNode& node, PutVersion& put) {
   const Content& content = *node.content;
+  const auto staging = [&]() -> Result<StageOptions> {
+    const bool encrypts = put.encrypt || XLFS_TRY(store_.bucket(put.bucket)).encrypts;
+    StageOptions options = staging_for(node.inode, encrypts && store_.can_encrypt());
+    options.settling = true;
+    return options;
+  };
   if (content.size() <= kSmallFileBytes) {
     std::string bytes(content.size(), '\0');
     XLFS_TRY(read_extents(content.slice(), bytes));
-    hold_bytes(store_, std::move(bytes), put);
+    if ((held_bytes_ += bytes.size()) <= kMaxHeldBytes || bytes.empty() || shared_ != nullptr) {
+      hold_bytes(store_, std::move(bytes), put);
+    } else {
+      const auto writer = XLFS_TRY(store_.stage(XLFS_TRY(staging())));
+      XLFS_TRY(writer->append(bytes));
+      put.parts = {XLFS_TRY(writer->finish())};
+      set(put.user, keys::kEtag, to_hex(md5(bytes)));
+    }
   } else {
-    const bool encrypts = put.encrypt || XLFS_TRY(store_.bucket(put.bucket)).encrypts;
-    StageOptions options = staging_for(node.inode, encrypts && store_.can_encrypt());
+    StageOptions options = XLFS_TRY(staging());
     options.like = content.any_part();
     for (const ByteRange range : cut_into_parts(content)) {
       ++options.part_number;
@@ -329,7 +357,9 @@ Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode:
 void BatchBuilder::drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint) {
   successor.system.emplace(keys::kParent, value_of(checkpoint.system, keys::kParent));
   set(successor.system, keys::kReplaces, version_name(checkpoint.id));
-  if (peers_ != nullptr && peers_->pins_checkpoints()) {
+  set_time(successor.system, keys::kOpenSince,
+           time_in(checkpoint.system, keys::kOpenSince).value_or(checkpoint.stamp));
+  if (peers_ != nullptr && peers_->has_peers()) {
     const auto made_in = parse_integer<uint64_t>(value_of(checkpoint.system, keys::kBatch));
     retired_.push_back(
         {successor.bucket, successor.key, checkpoint.id, BatchId{made_in.value_or(0)}});
@@ -351,7 +381,7 @@ void BatchBuilder::add_link_record(const FrozenNode& node) {
       bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path);
   const std::string path = concat(bucket, '/', link_record_key(node.inode));
   if (node.names.empty()) {
-    vacate(path, node.unsettled.last_at);
+    vacate(path, node.unsettled);
     return;
   }
   const std::vector<std::string> paths = node.paths();

@@ -37,7 +37,15 @@ struct FrozenNode {
 
   static FrozenNode of(const Tree& tree, const Node& node);
   std::vector<std::string> paths() const;
+  bool is_new_directory() const {
+    return S_ISDIR(attributes.mode) && stored.empty() && unsettled.moved_from.empty();
+  }
+  // The time for which its versions, old and new, are not what the programs saw.
+  std::optional<Blur> blur() const;
 };
+
+// The small files of a batch pass through memory up to this many bytes. The rest are staged.
+constexpr uint64_t kMaxHeldBytes = 80 * kMiB;
 
 // Turns frozen nodes into the operations of a batch, staging the parts that they need.
 class BatchBuilder {
@@ -66,7 +74,7 @@ class BatchBuilder {
   Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
                            const OpenVersion* base);
   void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
-  DeleteKey& vacate(const std::string& path, Timestamp time);
+  DeleteKey& vacate(const std::string& path, const Unsettled& changes);
   void note_moves(const FrozenNode& node);
   void add_link_record(const FrozenNode& node);
 
@@ -75,6 +83,7 @@ class BatchBuilder {
   PeerView* peers_;
   SharedStore* shared_;
   uint64_t token_;
+  uint64_t held_bytes_ = 0;
   std::vector<RetiredCheckpoint> retired_;
   // Peers are told in this order, so a renamed file is never absent from both its names.
   std::vector<Operation> puts_;

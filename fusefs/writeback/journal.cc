@@ -177,6 +177,12 @@ Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsett
   ++epoch_;
   // Replaying these over the old records changes nothing, so a crash half-way is harmless.
   for (const NodePtr& node : unsettled) {
+    // Replay takes the time of a node's first entry for that of its first change.
+    if (const auto& blur = node->unsettled->blur; blur && blur->from < node->unsettled->last_at) {
+      NodeEntry first = describe(*node);
+      first.changed_at = blur->from;
+      add(first);
+    }
     add_node(*node);
     add_content(*node);
     seal();

@@ -5,6 +5,12 @@
 namespace xlfs {
 namespace {
 
+constexpr size_t kMaxVanished = 4096;
+
+void widen(std::optional<Blur>& blur, Blur more) {
+  blur = blur ? Blur{std::min(blur->from, more.from), std::max(blur->until, more.until)} : more;
+}
+
 bool is_gone(const Node& node) {
   return !node.is_live() && node.stored.empty() && !(node.unsettled && node.unsettled->in_batch);
 }
@@ -25,6 +31,7 @@ bool Overlay::mark(const NodePtr& node, Change change, Timestamp now) {
   unsettled.last = tick;
   unsettled.last_at = now;
   unsettled.touched = steady_now;
+  if (change != Change::kTimes) widen(unsettled.blur, {now, now});
   if (change != Change::kNames) unsettled.modified = tick;
   if (change == Change::kBytes) unsettled.written = tick;
   return was_settled;
@@ -40,7 +47,9 @@ void Overlay::changed(const NodePtr& node, Change change, Timestamp now) {
   journal_.add_node(*node);
   if (was_settled) journal_.add_content(*node);
   if (!node->is_live()) set_growth(*node, node->unsettled->growing_bucket, 0);
-  if (is_gone(*node)) forget(*node);
+  if (!is_gone(*node)) return;
+  note_vanished(node->unsettled->blur.value_or(Blur{now, now}));
+  forget(*node);
 }
 
 void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool streaming) {
@@ -75,11 +84,13 @@ void Overlay::carry(const NodePtr& node, const Unsettled& directory) {
   Unsettled& unsettled = *node->unsettled;
   unsettled.first = std::min(unsettled.first, directory.first);
   unsettled.first_at = std::min(unsettled.first_at, directory.first_at);
+  if (directory.blur) widen(unsettled.blur, *directory.blur);
   if (was_settled) unsettled.touched = SteadyTime();
 }
 
-void Overlay::restore(const NodePtr& node, Change change, Timestamp changed_at) {
-  mark(node, change, changed_at);
+void Overlay::restore(const NodePtr& node, Change change, Blur changed) {
+  mark(node, change, changed.from);
+  mark(node, change, changed.until);
   node->unsettled->published = true;
 }
 
@@ -89,6 +100,7 @@ void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths
   node->has_link_record = !paths.empty() && (node->has_link_record || paths.size() > 1);
   Unsettled& unsettled = *node->unsettled;
   unsettled.in_batch = false;
+  unpark(unsettled);
   if (unsettled.last <= tick || is_gone(*node)) {
     forget(*node);
     return;
@@ -106,9 +118,39 @@ void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths
   clear_rewrite(unsettled);
 }
 
-void Overlay::abandon(const NodePtr& node) {
+void Overlay::park(Node& node) {
+  if (!std::exchange(node.unsettled->is_parked, true)) ++parked_count_;
+}
+
+void Overlay::unpark(Unsettled& unsettled) {
+  if (std::exchange(unsettled.is_parked, false)) --parked_count_;
+}
+
+Gaps Overlay::parked_paths() const {
+  if (parked_count_ == 0) return {};
+  Gaps paths;
+  for (const NodePtr& node :
+       nodes([](const Node& one) { return one.is_parked() && !one.unsettled->in_batch; })) {
+    std::set<std::string> own;
+    for (std::string& path : tree_.paths_of(*node)) own.insert(std::move(path));
+    for (const StoredName& name : node->stored) own.insert(name.path);
+    for (const std::string& path : own) paths.push_back({path, node->unsettled->first_at});
+  }
+  return paths;
+}
+
+void Overlay::note_vanished(Blur life) {
+  if (vanished_.size() < kMaxVanished) return vanished_.push_back(life);
+  Blur& last = vanished_.back();
+  last = {std::min(last.from, life.from), std::max(last.until, life.until)};
+}
+
+void Overlay::abandon(const NodePtr& node, const Unsettled& frozen) {
   node->unsettled->in_batch = false;
-  if (is_gone(*node)) forget(*node);
+  if (frozen.blur) widen(node->unsettled->blur, *frozen.blur);
+  if (!is_gone(*node)) return;
+  if (node->unsettled->blur) note_vanished(*node->unsettled->blur);
+  forget(*node);
 }
 
 void Overlay::closed(Node& node) {
@@ -197,6 +239,7 @@ void Overlay::clear_rewrite(Unsettled& unsettled) {
 void Overlay::forget(Node& node) {
   set_growth(node, node.unsettled->growing_bucket, 0);
   clear_rewrite(*node.unsettled);
+  unpark(*node.unsettled);
   node.unsettled.reset();
   release_bytes(node);
   nodes_.erase(&node);

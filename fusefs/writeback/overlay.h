@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "engine/past/gaps.h"
 #include "fusefs/posix/tree.h"
 #include "fusefs/writeback/journal.h"
 
@@ -14,6 +15,8 @@ class Overlay {
   enum class Change {
     // Only the names that are new need a version.
     kNames,
+    // Only a directory's times, because one of its entries has changed.
+    kTimes,
     kAttributes,
     kBytes,
   };
@@ -34,12 +37,13 @@ class Overlay {
   // Makes `node` as unsettled as the renamed directory that it moves with.
   void carry(const NodePtr& node, const Unsettled& directory);
   // Takes in a node that the journal already has.
-  void restore(const NodePtr& node, Change change, Timestamp changed_at);
+  void restore(const NodePtr& node, Change change, Blur changed);
   // The store now has the node at `paths`, as it was at `tick` and time `at`. Its claims must have
   // been dropped.
   void settled(const NodePtr& node, const std::vector<std::string>& paths, Tick tick, Timestamp at);
+  void park(Node& node);
   // The batch that the node was in has failed.
-  void abandon(const NodePtr& node);
+  void abandon(const NodePtr& node, const Unsettled& frozen);
   // A handle was closed.
   void closed(Node& node);
   // Lets go of a node's bytes if nothing needs them.
@@ -52,6 +56,16 @@ class Overlay {
   // With those that are open but have no name, and so never settle.
   std::vector<NodePtr> files_with_buffers();
   std::optional<Timestamp> oldest_change() const;
+  // For each parked node that is in no batch, the store paths at which the store is behind, and
+  // since when.
+  Gaps parked_paths() const;
+  size_t parked_count() const { return parked_count_; }
+
+  // The lives of files that were made and removed without ever settling.
+  void note_vanished(Blur life);
+  const std::vector<Blur>& vanished() const { return vanished_; }
+  std::vector<Blur> take_vanished() { return std::exchange(vanished_, {}); }
+
   // Notes that settling `node`, which must be unsettled, will add this much to `bucket`.
   void set_growth(Node& node, const std::string& bucket, uint64_t bytes);
   // Of all nodes but this one.
@@ -68,6 +82,7 @@ class Overlay {
   void charge_rewrite(Node& node, ByteRange range);
   void clear_rewrite(Unsettled& unsettled);
   void forget(Node& node);
+  void unpark(Unsettled& unsettled);
 
   Tree& tree_;
   Journal& journal_;
@@ -75,6 +90,8 @@ class Overlay {
   // Recovered bytes have the first tick.
   Tick tick_ = 1;
   uint64_t rewrite_bytes_ = 0;
+  size_t parked_count_ = 0;
+  std::vector<Blur> vanished_;
   std::map<std::string, uint64_t> growth_;
   std::unordered_map<Node*, NodePtr> nodes_;
   std::unordered_set<NodeId> nameless_;

@@ -20,7 +20,11 @@ constexpr auto kBusyCompactionPeriod = 10s;
 constexpr uint64_t kCompactAt = 2;
 constexpr uint64_t kMaxJournal = 4;
 
-bool is_in_cut(const Node& node, SteadyTime now) {
+bool is_any(const Node&, SteadyTime) {
+  return true;
+}
+
+bool is_no_scratch(const Node& node, SteadyTime now) {
   return !is_scratch(node, now);
 }
 
@@ -72,10 +76,12 @@ void Pacer::settle_due(TreeLock& lock) {
   } else if (start < next_cut_) {
     (void)settle_where(lock, is_quiet, false);
   } else {
-    (void)settle_where(lock, is_in_cut, true);
+    (void)settle_where(lock, settler_.keeps_past() ? is_any : is_no_scratch, true);
     const SteadyTime end = SteadyClock::now();
-    next_cut_ =
-        end + std::max<SteadyClock::duration>(kMinCutPeriod, (end - start) * kCutPeriodFactor);
+    // The time between cuts is the RPO, which matters more than what they cost.
+    const bool has_peers = options_.peers != nullptr && options_.peers->has_peers();
+    next_cut_ = end + std::max<SteadyClock::duration>(
+                          kMinCutPeriod, (end - start) * (has_peers ? 1 : kCutPeriodFactor));
   }
 
   // Compacting also frees the staged parts of files that have since been deleted.
@@ -104,11 +110,14 @@ Result<void> Pacer::settle_where(TreeLock& lock, bool (*wanted)(const Node&, Ste
       return !stopping_ && wanted(node, now);
     });
   };
-  return settler_.settle(lock, select, {.is_cut = is_cut, .is_routine = true});
+  return settler_.settle(lock, select, {.is_cut = is_cut, .is_routine = true, .is_patient = true});
 }
 
 Result<void> Pacer::make_room(TreeLock& lock) {
-  const auto too_many = [&] { return overlay_.size() > options_.max_unsettled_files; };
+  const auto too_many = [&] {
+    return overlay_.size() - (tree_.is_shared() ? 0 : overlay_.parked_count()) >
+           options_.max_unsettled_files;
+  };
   const auto too_large = [&] { return overlay_.buffered_bytes() > options_.max_unsettled_bytes; };
   if (too_many() || too_large()) {
     // One batch is enough, so that a large directory on the move does not stop all writers.
@@ -121,7 +130,10 @@ Result<void> Pacer::make_room(TreeLock& lock) {
     };
     Result<void> settled = settler_.settle(lock, select, {.is_routine = true});
     if (too_large()) XLFS_TRY(spill_largest(lock));
-    if (too_many() && overlay_.size() >= before) XLFS_TRY(settler_.settle_all(lock));
+    if (too_many() && overlay_.size() >= before) {
+      XLFS_TRY(settler_.settle(lock, [this] { return overlay_.nodes(); },
+                               {.is_cut = true, .skips_parked = true}));
+    }
     if (too_many() && !settled) return settled;
   }
   if (journal_.epoch_bytes() > journal_limit_bytes()) {
@@ -142,7 +154,9 @@ Result<void> Pacer::spill_largest(TreeLock& lock) {
   std::sort(files.begin(), files.end(), std::greater<>());
   for (const auto& [bytes, node] : files) {
     if (overlay_.buffered_bytes() <= options_.max_unsettled_bytes / 2) break;
-    XLFS_TRY(settler_.spill(lock, node));
+    // A file whose stored bytes cannot be read must not stop the writers of others.
+    const Result<void> spilled = settler_.spill(lock, node);
+    if (!spilled.is(ErrorCode::kCorrupt)) XLFS_TRY(spilled);
   }
   return {};
 }

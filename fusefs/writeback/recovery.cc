@@ -14,6 +14,11 @@ Error undecryptable(std::string_view reason) {
       concat("the journal holds changes that are not stored yet, and is kept as it is: ", reason)};
 }
 
+Blur times_of(const Replay::State& state) {
+  const Timestamp last = state.node.changed_at;
+  return {std::min(state.first_at.value_or(last), last), last};
+}
+
 // Builds nodes from the states that replay left.
 class Rebuilder {
  public:
@@ -64,7 +69,7 @@ class Rebuilder {
         XLFS_TRY(load_bytes(*node, state))) {
       change = Change::kBytes;
     }
-    overlay_.restore(node, change, state.node.changed_at);
+    overlay_.restore(node, change, times_of(state));
     node->unsettled->parent_version = state.node.parent_version;
     Overlay::release_bytes(*node);
     return {};
@@ -206,6 +211,7 @@ Result<std::optional<Attempt>> recover_overlay(ObjectStore& store, RecordLog& lo
   for (const auto& [id, state] : replay.states()) {
     const bool exists = !state.node.links.empty() || !state.node.stored.empty();
     if (state.changed != 0 && exists) unsettled.emplace_back(state.changed, id);
+    if (state.changed != 0 && !exists) overlay.note_vanished(times_of(state));
   }
   std::sort(unsettled.begin(), unsettled.end());
   Rebuilder rebuilder(store, tree, overlay, journal, replay, logger);

@@ -2,6 +2,15 @@
 
 namespace xlfs {
 
+namespace {
+
+void note_time(Replay::State& state, Timestamp changed_at) {
+  state.first_at = state.first_at.value_or(changed_at);
+  state.first_since_batch = state.first_since_batch.value_or(changed_at);
+}
+
+}  // namespace
+
 Result<void> Replay::apply(Sequence sequence, std::string_view record) {
   for (JournalEntry& entry : XLFS_TRY(parse_record(record))) {
     std::visit([&](auto& kind) { apply(sequence, kind); }, entry);
@@ -11,6 +20,7 @@ Result<void> Replay::apply(Sequence sequence, std::string_view record) {
 
 void Replay::apply(Sequence sequence, NodeEntry& entry) {
   State& state = states_[entry.id];
+  if (entry.unsettled) note_time(state, entry.changed_at);
   state.changed = entry.unsettled ? sequence : 0;
   state.modified = entry.modified ? sequence : 0;
   state.content.resize(entry.size_bytes, sequence);
@@ -54,6 +64,7 @@ void Replay::apply(Sequence sequence, WriteEntry& entry) {
   const auto found = states_.find(entry.id);
   if (found == states_.end()) return;
   State& state = found->second;
+  note_time(state, entry.changed_at);
   state.changed = state.modified = sequence;
   state.content.resize(entry.size_bytes, sequence);
   state.node.size_bytes = entry.size_bytes;
@@ -62,6 +73,10 @@ void Replay::apply(Sequence sequence, WriteEntry& entry) {
 }
 
 void Replay::apply(Sequence sequence, SettlingEntry& entry) {
+  for (const SettlingEntry::Placement& placement : entry.placements) {
+    if (const auto found = states_.find(placement.id); found != states_.end())
+      found->second.first_since_batch.reset();
+  }
   settling_ = std::move(entry);
   settling_at_ = sequence;
 }
@@ -90,6 +105,7 @@ bool Replay::conclude(uint64_t committed_mark) {
     if (found == states_.end()) continue;
     State& state = found->second;
     NodeEntry& node = state.node;
+    state.first_at = state.first_since_batch;
     if (state.changed <= settling_at_) state.changed = 0;
     if (state.modified <= settling_at_) state.modified = 0;
     // A directory stays, as the parent of what may follow.

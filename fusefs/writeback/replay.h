@@ -40,6 +40,9 @@ class Replay {
     // The last records that changed the node, or more than its names. 0 once settled.
     Sequence changed = 0;
     Sequence modified = 0;
+    // The time of its first change, and of the first since the last batch that it was in.
+    std::optional<Timestamp> first_at;
+    std::optional<Timestamp> first_since_batch;
     Metadata carried;
   };
 

@@ -30,6 +30,7 @@ class SettlePlan {
   // Sets of nodes that could have been batches of their own.
   size_t groups() const { return groups_; }
   bool is_full() const;
+  bool takes(const Node& node) const { return taken_.contains(&node); }
   // Renamed directories that stand in the way until their entries are loaded and carried along.
   const std::vector<NodePtr>& to_unfold() const { return to_unfold_; }
   // In a shared store: one of some files that each wait for the next to leave its key. May be null.

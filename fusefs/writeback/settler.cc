@@ -17,6 +17,10 @@ constexpr auto kRetryPause = 5s;
 constexpr size_t kBatchNodes = 2048;
 constexpr uint64_t kBatchSmallFileBytes = 16 * kMiB;
 constexpr size_t kCutScale = 5;
+constexpr auto kHalfMadePatience = 1s;
+constexpr auto kHalfMadePoll = 20ms;
+// A cut that has had to start again this often keeps directories from being renamed until it ends.
+constexpr int kMaxSetbacks = 2;
 
 SteadyTime steady_now() {
   return std::chrono::steady_clock::now();
@@ -68,6 +72,20 @@ class Settler::Turn {
   Settler& settler_;
 };
 
+class Settler::MoveBan {
+ public:
+  explicit MoveBan(Settler& settler) : settler_(settler) { ++settler_.move_bans_; }
+  ~MoveBan() {
+    --settler_.move_bans_;
+    settler_.gate_changed_.notify_all();
+  }
+  MoveBan(const MoveBan&) = delete;
+  MoveBan& operator=(const MoveBan&) = delete;
+
+ private:
+  Settler& settler_;
+};
+
 Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
                  Arbiter& arbiter, HeldFiles& held_files, const VolumeOptions& options,
                  const Clock& clock, const Logger& logger)
@@ -83,53 +101,144 @@ Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& jour
 
 Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Request& request) {
   const Tick tick = overlay_.tick();
+  const bool must_cut = request.is_cut && keeps_past();
+  const auto lacks_cut = [&] {
+    return must_cut && last_cut_tick_ <= tick && overlay_.parked_count() <= kMaxCutExceptions;
+  };
   const auto outstanding = [&] {
     std::vector<NodePtr> nodes = select();
     const auto is_due = [tick](const NodePtr& node) { return node->unsettled->first <= tick; };
     // Later changes go along, so that a cut is of one moment, but they do not keep the call going.
-    if (std::none_of(nodes.begin(), nodes.end(), is_due)) nodes.clear();
+    if (!lacks_cut() && std::none_of(nodes.begin(), nodes.end(), is_due)) nodes.clear();
     return nodes;
   };
-  const size_t scale = request.is_cut ? kCutScale : 1;
-  SettlePlan::Limits limits{.nodes = kBatchNodes * scale,
-                            .small_file_bytes = kBatchSmallFileBytes * scale,
+  SettlePlan::Limits limits{.nodes = kBatchNodes,
+                            .small_file_bytes = kBatchSmallFileBytes,
                             .failed_since = steady_now() - (request.is_routine ? kRetryPause : 0s)};
-
+  if (request.is_cut) {
+    limits.nodes = std::max(kBatchNodes * kCutScale, options_.max_unsettled_files + kBatchNodes);
+    limits.small_file_bytes = must_cut ? UINT64_MAX : kMaxHeldBytes;
+  }
+  bool is_patient = request.is_patient && must_cut;
+  bool has_retried = tree_.is_shared();
+  int setbacks = 0;
+  std::optional<MoveBan> ban;
   for (;;) {
     const uint64_t releases = lock.releases();
     std::vector<NodePtr> wanted = outstanding();
-    if (wanted.empty() && !(request.is_cut && arbiter_.is_in_doubt())) break;
+    if (wanted.empty() && !(request.is_cut && arbiter_.is_in_doubt())) return {};
     const Turn turn(*this);
     XLFS_TRY(turn.await(lock, request.deadline));
     XLFS_TRY(resolve_doubt(lock));
+    if (std::exchange(is_patient, false)) await_half_made_files(lock);
     if (lock.releases() != releases) wanted = outstanding();
-    if (wanted.empty()) break;
+    if (wanted.empty()) return {};
+
+    // What has failed before goes first and alone, so that the work on the others is not wasted.
+    const auto is_no_retry = [&](const NodePtr& node) {
+      return node->unsettled->failed.value_or(limits.failed_since) >= limits.failed_since;
+    };
+    const bool retries = !std::exchange(has_retried, true) &&
+                         !std::all_of(wanted.begin(), wanted.end(), is_no_retry);
+    if (retries) std::erase_if(wanted, is_no_retry);
+
     limits.groups = max_groups_;
     const SettlePlan plan(tree_, wanted, limits);
+    const bool has_parked = park_the_rest(plan, wanted);
     if (plan.nodes().empty() && plan.to_unfold().empty() && !plan.deadlocked()) {
+      if (has_parked || retries) continue;
+      if (lacks_cut()) XLFS_TRY(run(lock, plan));
+      if (request.skips_parked && !tree_.is_shared()) return {};
       return Error{last_code_, concat("some changes cannot be stored yet: ", last_error_)};
     }
-
-    Result<void> result;
-    if (!plan.to_unfold().empty() && !plan.is_full()) {
-      const size_t before = overlay_.size();
-      for (const NodePtr& directory : plan.to_unfold()) {
-        if (!result || overlay_.size() >= before + kBatchNodes) break;
-        result = unfold(lock, directory);
-      }
-    } else if (plan.nodes().empty()) {
-      result = arbiter_.set_free(lock, plan.deadlocked());
-      if (!result && !stops_all(result.error()) && plan.deadlocked()->unsettled) {
-        plan.deadlocked()->unsettled->failed = steady_now();
-      }
-    } else {
-      result = run(lock, plan);
-      held_files_.make_room(lock);
+    const auto is_late = [tick](const NodePtr& directory) {
+      return directory->unsettled->first > tick;
+    };
+    if (must_cut && std::any_of(plan.to_unfold().begin(), plan.to_unfold().end(), is_late) &&
+        ++setbacks == kMaxSetbacks) {
+      ban.emplace(*this);
     }
+    const Result<void> result = take_step(lock, plan);
     if (!result) report(result.error());
     if (result && !has_failed_nodes()) last_error_.clear();
     if (!result && (stops_all(result.error()) || journal_.failing())) return result;
   }
+}
+
+Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan) {
+  if (!plan.to_unfold().empty() && !plan.is_full()) {
+    const size_t before = overlay_.size();
+    for (const NodePtr& directory : plan.to_unfold()) {
+      if (overlay_.size() < before + kBatchNodes) XLFS_TRY(unfold(lock, directory));
+    }
+    return {};
+  }
+  if (plan.nodes().empty()) {
+    Result<void> freed = arbiter_.set_free(lock, plan.deadlocked());
+    if (!freed && !stops_all(freed.error()) && plan.deadlocked()->unsettled)
+      fail(*plan.deadlocked(), freed.error());
+    return freed;
+  }
+  Result<void> result = run(lock, plan);
+  held_files_.make_room(lock);
+  return result;
+}
+
+void Settler::fail(Node& node, const Error& error) {
+  node.unsettled->failed = steady_now();
+  node.unsettled->cause = error.message;
+}
+
+bool Settler::park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& wanted) {
+  if (plan.is_full() || !plan.to_unfold().empty()) return false;
+  const size_t before = overlay_.parked_count();
+  for (const NodePtr& node : wanted) {
+    // In a shared store a node may only be waiting for a later batch.
+    if (!plan.takes(*node) && (!tree_.is_shared() || node->unsettled->failed)) overlay_.park(*node);
+  }
+  return overlay_.parked_count() != before;
+}
+
+bool Settler::keeps_past() const {
+  if (tree_.is_shared()) return false;
+  if (options_.peers != nullptr && options_.peers->has_peers()) return true;
+  const auto buckets = store_.buckets();
+  return !buckets || std::any_of(buckets->begin(), buckets->end(), [](const BucketInfo& bucket) {
+    return bucket.versioning == Versioning::kEnabled;
+  });
+}
+
+std::vector<Blur> Settler::unrecorded_blurs() const {
+  std::vector<Blur> blurs = vanished_;
+  blurs.insert(blurs.end(), overlay_.vanished().begin(), overlay_.vanished().end());
+  return blurs;
+}
+
+bool Settler::has_half_made_files() const {
+  return overlay_.any([young = steady_now() - kHalfMadePatience](const Node& node) {
+    return is_new_file(node) && node.unsettled->began > young &&
+           (node.is_being_written() || node.links[0].name.starts_with('.'));
+  });
+}
+
+void Settler::await_half_made_files(TreeLock& lock) {
+  awaits_pause_ = true;
+  const SteadyTime end = steady_now() + kHalfMadePatience;
+  while (has_half_made_files() && turns_.size() == 1 && steady_now() < end) {
+    lock.wait_until(gate_changed_, steady_now() + kHalfMadePoll);
+  }
+  awaits_pause_ = false;
+  gate_changed_.notify_all();
+}
+
+void Settler::admit_new_file(TreeLock& lock) {
+  if (!awaits_pause_ || has_half_made_files()) return;
+  gate_changed_.notify_all();
+  while (awaits_pause_) lock.wait(gate_changed_);
+}
+
+Result<void> Settler::admit_directory_move(TreeLock& lock) {
+  while (move_bans_ > 0) XLFS_TRY(lock.wait_unless_interrupted(gate_changed_));
   return {};
 }
 
@@ -137,19 +246,21 @@ Result<void> Settler::settle_all(TreeLock& lock, std::optional<SteadyTime> deadl
   return settle(lock, [this] { return overlay_.nodes(); }, {.deadline = deadline, .is_cut = true});
 }
 
-Result<BatchId> Settler::cut(TreeLock& lock) {
+Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline) {
   const Tick tick = overlay_.tick();
   const auto select = [&] {
-    return overlay_.nodes([&, now = steady_now()](const Node& node) {
-      return last_cut_tick_ < tick && !(node.is_being_written() && is_scratch(node, now));
-    });
+    return last_cut_tick_ < tick ? overlay_.nodes() : std::vector<NodePtr>();
   };
   while (last_cut_tick_ < tick) {
-    XLFS_TRY(settle(lock, select, {.is_cut = true}));
+    XLFS_TRY(
+        settle(lock, select,
+               {.deadline = deadline, .is_cut = true, .is_routine = true, .skips_parked = true}));
     if (last_cut_tick_ >= tick) break;
-    // All is stored, but by batches that were no cuts.
+    if (overlay_.parked_count() > 0)
+      return Error{last_code_, concat("too many changes are parked: ", last_error_)};
+    // Everything is stored, but no batch was marked as a cut. Commit an empty one that is.
     const Turn turn(*this);
-    XLFS_TRY(turn.await(lock));
+    XLFS_TRY(turn.await(lock, deadline));
     XLFS_TRY(resolve_doubt(lock));
     if (last_cut_tick_ < tick && select().empty()) XLFS_TRY(run(lock, SettlePlan(tree_, {}, {})));
   }
@@ -160,8 +271,11 @@ Result<BatchId> Settler::cut(TreeLock& lock) {
 // checkpoint is, since closing a file must not win over another site's later write.
 void Settler::finish_checkpoint(const NodePtr& node) {
   if (!node->file || !node->file->stored_is_checkpoint || node->stored.empty()) return;
+  // Another site may have been promoted, and this one then adds nothing of its own accord.
+  if (store_.check_write({Writer::kMount}).is(ErrorCode::kReadOnly)) return;
   overlay_.changed(node, Overlay::Change::kAttributes, node->stored[0].stamp);
   node->unsettled->first_at = clock_.now();
+  node->unsettled->blur.reset();
   journal_.seal();
 }
 
@@ -176,7 +290,7 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
   const auto loaded = tree_.load_all(lock, directory);
   if (!is_moved()) return {};
   if (!loaded) {
-    if (!is_outage(loaded.error())) directory->unsettled->failed = steady_now();
+    if (!is_outage(loaded.error())) fail(*directory, loaded.error());
     return loaded.error();
   }
 
@@ -242,6 +356,10 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
 Result<void> Settler::compact_journal(TreeLock& lock) {
   const Turn turn(*this);
   XLFS_TRY(turn.await(lock));
+  XLFS_TRY(resolve_doubt(lock));
+  // The old records are all that would tell of them after a crash.
+  if (!overlay_.vanished().empty() && keeps_past())
+    std::ignore = run(lock, SettlePlan(tree_, {}, {}));
   XLFS_TRY(resolve_doubt(lock));
   return journal_.compact(lock, overlay_.nodes());
 }

@@ -14,6 +14,9 @@ struct Settler::Round {
   Sequence mark = 0;
   uint64_t token = 0;
   bool is_cut = false;
+  Gaps exceptions;
+  bool keeps_past = false;
+  std::vector<Blur> blurs;
   CommittedBatch committed;
 };
 
@@ -27,12 +30,16 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   for (const NodePtr& node : round.nodes) {
     node->unsettled->in_batch = true;
     round.frozen.push_back(FrozenNode::of(tree_, *node));
+    node->unsettled->blur.reset();
+    if (const auto blur = round.frozen.back().blur()) round.blurs.push_back(*blur);
     settling.placements.push_back({node->id, round.frozen.back().paths()});
     for (const std::string& path : settling.placements.back().paths) incoming.insert(path);
   }
-  round.is_cut = !overlay_.any([now = std::chrono::steady_clock::now()](const Node& node) {
-    return !node.unsettled->in_batch && !is_scratch(node, now);
-  });
+  round.keeps_past = keeps_past();
+  for (const Blur& blur : overlay_.take_vanished()) vanished_.push_back(blur);
+  round.blurs.insert(round.blurs.end(), vanished_.begin(), vanished_.end());
+  if (!round.keeps_past) round.blurs.clear();
+  choose_cut(round);
   journal_.seal();
   journal_.add(settling);
   if (tree_.is_shared()) {
@@ -44,14 +51,26 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
 
   Result<void> result = commit(lock, round);
   if (result) {
+    vanished_.clear();
     reopen(lock, round);
     complete(round);
   } else {
-    for (const NodePtr& node : round.nodes) overlay_.abandon(node);
+    for (size_t i = 0; i < round.nodes.size(); ++i)
+      overlay_.abandon(round.nodes[i], round.frozen[i].unsettled);
   }
   tree_.set_incoming({});
   if (result || !tree_.is_shared()) return result;
   return arbitrate(lock, round, {round.token, std::move(settling.placements)}, result.error());
+}
+
+// A batch is a cut if it leaves out nothing but what is parked.
+void Settler::choose_cut(Round& round) const {
+  round.is_cut = overlay_.parked_count() <= kMaxCutExceptions + round.nodes.size() &&
+                 !overlay_.any([&, now = std::chrono::steady_clock::now()](const Node& node) {
+                   return !node.unsettled->in_batch && !node.is_parked() &&
+                          (round.keeps_past || !is_scratch(node, now));
+                 });
+  if (round.is_cut && !tree_.is_shared()) round.exceptions = overlay_.parked_paths();
 }
 
 // Losing against another host is no failure, once the arbiter has dealt with it.
@@ -68,30 +87,35 @@ Result<void> Settler::arbitrate(TreeLock& lock, const Round& round, Attempt atte
 
 Result<void> Settler::commit(TreeLock& lock, Round& round) {
   BatchBuilder builder(store_, options_, round.token);
-  std::vector<size_t> failed;
+  std::vector<std::pair<size_t, Error>> failed;
   std::optional<Error> failure;
   lock.unlocked([&] {
     for (size_t i = 0; i < round.frozen.size() && !(failure && stops_all(*failure)); ++i) {
       const Result<void> added = builder.add(round.frozen[i]);
       if (added) continue;
-      failed.push_back(i);
+      failed.emplace_back(i, added.error());
       failure = Error{added.error().code,
                       concat(round.frozen[i].names[0].path, ": ", added.error().message)};
     }
   });
-  if (failure && stops_all(*failure) && is_outage(*failure)) failed.pop_back();
-  for (const size_t i : failed)
-    round.nodes[i]->unsettled->failed = std::chrono::steady_clock::now();
+  // That is no fault of the node's.
+  if (failure && stops_all(*failure) && (is_outage(*failure) || !tree_.is_shared()))
+    failed.pop_back();
+  for (const auto& [i, error] : failed) fail(*round.nodes[i], error);
   if (failure) return *failure;
 
   // The store must never be ahead of the journal, or a power cut would leave a tree with a gap.
   XLFS_TRY(journal_.flush(lock));
-  auto committed = lock.unlocked([&] {
+  auto committed = lock.unlocked([&]() -> Result<CommittedBatch> {
     Batch batch = builder.finish();
     batch.journal_mark = round.mark;
     if (round.is_cut) batch.cut = round.time;
+    if (!tree_.is_shared()) batch.note = encode_gaps(round.exceptions);
+    XLFS_TRY(timeline_.add_to(batch, round.blurs, round.time));
     Result<CommittedBatch> done = store_.commit(std::move(batch));
-    if (done) builder.retire_checkpoints(done->id);
+    if (!done) return done;
+    builder.retire_checkpoints(done->id);
+    timeline_.note_committed(done->cut);
     return done;
   });
   if (committed) {
@@ -107,8 +131,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
   if (stops_all(committed.error())) return committed.error();
   max_groups_ = std::max<size_t>(round.groups / 2, 1);
   if (round.groups <= 1) {
-    for (const NodePtr& node : round.nodes)
-      node->unsettled->failed = std::chrono::steady_clock::now();
+    for (const NodePtr& node : round.nodes) fail(*node, committed.error());
   }
   return committed.error();
 }

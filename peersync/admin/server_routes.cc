@@ -220,7 +220,8 @@ void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config
                  .handler = [&config, handler](Call& call) { return handler(config, call); },
                  .max_body_bytes = 256 * kKiB,
                  .sealed_request = sealed && !reads,
-                 .sealed_reply = sealed && reads});
+                 .sealed_reply = sealed && reads,
+                 .controls_standby = !reads});
   };
   add("GET", "get-config-kv", get_config, true);
   add("PUT", "set-config-kv", set_config, true);

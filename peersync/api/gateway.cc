@@ -111,6 +111,12 @@ http::Response refusal(const Error& error, const Route* route, const http::Reque
 }  // namespace
 
 Result<http::Response> Gateway::run(const Route& route, Call& call) const {
+  if (route.controls_standby && call.caller.kind == Caller::Kind::kAccount &&
+      identities_.is_passive()) {
+    return api_error(
+        ApiCode::kAccessDenied,
+        "on a passive site only its own root may do this, since any site can make an account");
+  }
   const std::string& password = call.caller.credentials.secret_key;
   if (route.sealed_request) {
     const std::lock_guard lock(sealing_mutex_);

@@ -65,6 +65,9 @@ struct Route {
   bool signed_for_tables = false;
   // The gateway checks nothing, and the handler gets an anonymous caller.
   bool checks_own_caller = false;
+  // It could change a passive site's role, peers or history. Accounts replicate, so there it is
+  // only for root.
+  bool controls_standby = false;
   // May be empty. Makes the reply to any error, those of authentication included.
   std::function<http::Response(const Error&)> format_error;
 };

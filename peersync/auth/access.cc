@@ -86,6 +86,7 @@ std::optional<Caller> Identities::find(std::string_view access_key) const {
   if (access_key != kReplicatorAccount) {
     return directory_ == nullptr ? std::nullopt : directory_->find(access_key);
   }
+  if (may_have_minio_peer_ && !may_have_minio_peer_()) return std::nullopt;
   const std::lock_guard lock(mutex_);
   if (replicator_secret_.empty()) return std::nullopt;
   const std::string name(access_key);
@@ -96,6 +97,13 @@ Verdict Identities::judge(const Caller& caller, const Access& access,
                           const http::Request& request) const {
   if (caller.kind == Caller::Kind::kAnonymous && access.action == actions::kHandlerDecides) {
     return allowed_if(directory_ != nullptr && directory_->has_policy(access.bucket));
+  }
+  // An xlfs peer uses S3 only to read what it lacks.
+  const bool is_s3_read =
+      access.action.starts_with("s3:Get") || access.action.starts_with("s3:List");
+  if (request.sealed_by && access.action.starts_with("s3") && !is_s3_read &&
+      access.action != actions::kReplicate) {
+    return Verdict::kDenied;
   }
   const Verdict fixed = fixed_verdict(caller.kind, access.action);
   if (fixed != Verdict::kUnmentioned || directory_ == nullptr) return fixed;

@@ -13,8 +13,11 @@
 
 namespace xlfs {
 
-// The account under which the sites of a group call each other.
+// The account under which MinIO sites and the rest of their group call each other.
 constexpr std::string_view kReplicatorAccount = "site-replicator-0";
+// Stands in for the secret key where MinIO's API would seal a body that is in a sealed call
+// already.
+constexpr std::string_view kSealedCallPassword = "in a sealed call";
 
 // The policies that bind one access key.
 struct Rights;
@@ -93,6 +96,12 @@ class Identities {
   // An empty secret turns the account off.
   void set_replicator_secret(std::string secret);
   std::optional<Caller> find(std::string_view access_key) const;
+  // Both before any request. The account is off too unless some peer may be a MinIO site.
+  void set_minio_probe(std::function<bool()> may_have_minio_peer) {
+    may_have_minio_peer_ = std::move(may_have_minio_peer);
+  }
+  void set_passive_probe(std::function<bool()> is_passive) { is_passive_ = std::move(is_passive); }
+  bool is_passive() const { return is_passive_ && is_passive_(); }
 
   Directory::Verdict judge(const Caller& caller, const Access& access,
                            const http::Request& request) const;
@@ -103,6 +112,8 @@ class Identities {
  private:
   const std::optional<Credentials> root_;
   const Directory* directory_ = nullptr;
+  std::function<bool()> may_have_minio_peer_;
+  std::function<bool()> is_passive_;
   mutable std::mutex mutex_;
   std::string replicator_secret_;
 };

@@ -116,6 +116,11 @@ Result<Authentication> verify(const Statement& statement, const http::Request& r
   XLFS_TRY(check_time(statement, now));
   XLFS_TRY(check_coverage(statement, request.headers));
   auto caller = identities.find(statement.credential.substr(0, key_size));
+  if (!caller && statement.credential.substr(0, key_size) == kReplicatorAccount) {
+    return api_error(ApiCode::kInvalidAccessKeyId,
+                     "this site has no MinIO peer, and takes only sealed calls from xlfs peers; if "
+                     "the caller is one, upgrade it");
+  }
   if (!caller)
     return api_error(ApiCode::kInvalidAccessKeyId,
                      "this site has no such access key, or it is disabled or has expired");
@@ -152,6 +157,11 @@ Result<Authentication> verify(const Statement& statement, const http::Request& r
 
 Result<Authentication> authenticate(const http::Request& request, const Identities& identities,
                                     Timestamp now) {
+  if (request.sealed_by) {
+    const std::string name(kReplicatorAccount);
+    return Authentication{
+        {Caller::Kind::kReplicator, {name, std::string(kSealedCallPassword)}, name}};
+  }
   if (request.local_uid) {
     if (*request.local_uid == 0 || *request.local_uid == geteuid()) {
       return Authentication{{Caller::Kind::kLocalAdmin}};

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/base/result.h"
+#include "engine/base/uuid.h"
 
 namespace xlfs::http {
 
@@ -85,10 +86,12 @@ struct Request {
   std::optional<uid_t> local_uid;
   // The caller's IP address, without a port. Empty on a Unix socket.
   std::string remote_address;
-  // Whether it came over TLS.
+  // Whether it came over TLS, or sealed.
   bool is_secure = false;
   // Whether the caller has hung up or the server is stopping. Long handlers poll it.
   std::function<bool()> abandoned;
+  // The xlfs peer that it came from, if it was inside a sealed call.
+  std::optional<Uuid> sealed_by;
 
   // The query parameter, or "" if it is absent.
   std::string_view parameter(std::string_view name) const;

@@ -8,6 +8,7 @@
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "peersync/recovery/lineage.h"
 #include "peersync/state/state_batch.h"
 
@@ -24,14 +25,35 @@ std::string digest_of(std::string_view bucket, std::string_view key) {
   return to_hex(sha256(concat(bucket, '/', key))).substr(0, kDigestLength);
 }
 
-std::string settlement_key(std::string_view bucket, std::string_view key, const VersionId& loser) {
-  return concat(kSettledPrefix, digest_of(bucket, key), '-', version_name(loser));
+std::string settlement_key(std::string_view bucket, std::string_view key,
+                           const ObjectVersion& loser) {
+  // All states of a directory have the null id.
+  return concat(kSettledPrefix, digest_of(bucket, key), '-',
+                key.ends_with('/') ? concat(unix_ns(loser.stamp)) : version_name(loser.id));
 }
 
-// Directory markers merge rather than compete.
 bool can_conflict(std::string_view bucket, std::string_view key) {
-  return bucket != keys::kSystemBucket && !key.empty() && !key.ends_with('/') &&
-         !key.starts_with(keys::kRecordPrefix);
+  return bucket != keys::kSystemBucket && !key.empty() && !key.starts_with(keys::kRecordPrefix);
+}
+
+// Those that the key does not have itself. None if the last of them comes to the same as its
+// current version.
+std::vector<ObjectVersion> stranded_among(std::vector<ObjectVersion> shadowed,
+                                          std::span<const ObjectVersion> entries,
+                                          const ObjectVersion& current) {
+  std::erase_if(shadowed, [&](const ObjectVersion& version) {
+    const auto is_same = [&](const ObjectVersion& own) {
+      return own.id == version.id && own.stamp == version.stamp;
+    };
+    return marks::is_hidden(version) || std::any_of(entries.begin(), entries.end(), is_same);
+  });
+  const auto differs = [&, origins =
+                               std::set<std::string_view>()](const ObjectVersion& version) mutable {
+    return origins.insert(value_of(version.system, keys::kOrigin)).second &&
+           outcome_of(version) != outcome_of(current);
+  };
+  if (std::none_of(shadowed.begin(), shadowed.end(), differs)) shadowed.clear();
+  return shadowed;
 }
 
 }  // namespace
@@ -43,6 +65,18 @@ Conflicts::Conflicts(LocalStore& store, const Clock& clock, const Logger& logger
   } else {
     logger_.warn("conflicts are listed again after the next scan: " + names.error().message);
   }
+  store.set_dispute_check([this](std::string_view bucket, std::string_view key,
+                                 std::span<const ObjectVersion> entries) {
+    const bool may_be = key.starts_with(keys::kStrandedPrefix) ||
+                        (!is_shadow(key) && !losers_among(entries).empty());
+    const auto conflict = may_be ? of(bucket, real_key_of(key)) : Conflict();
+    return !conflict || !conflict->losers.empty();
+  });
+}
+
+Conflicts::~Conflicts() {
+  stop();
+  store_.set_dispute_check({});
 }
 
 size_t Conflicts::count() {
@@ -66,14 +100,19 @@ Result<Conflict> Conflicts::of(std::string_view bucket, std::string_view key) {
   const auto entries = store_.entries(bucket, key);
   if (entries.is(ErrorCode::kNoSuchBucket)) return conflict;
   if (!entries) return entries.error();
-  for (const ObjectVersion* loser : losers_among(*entries)) {
-    const auto settlement = store_.stat(bucket, settlement_key(bucket, key, loser->id));
+  const auto current = std::find_if(entries->begin(), entries->end(),
+                                    [](const auto& entry) { return !marks::is_hidden(entry); });
+  conflict.current = current != entries->end() ? *current : ObjectVersion{.delete_marker = true};
+  std::vector<ObjectVersion> losers =
+      stranded_among(XLFS_TRY(store_.entries(bucket, concat(keys::kStrandedPrefix, key))), *entries,
+                     conflict.current);
+  for (const ObjectVersion* loser : losers_among(*entries)) losers.push_back(*loser);
+  std::stable_sort(losers.begin(), losers.end(),
+                   [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
+  for (ObjectVersion& loser : losers) {
+    const auto settlement = store_.stat(bucket, settlement_key(bucket, key, loser));
     if (!settlement && !settlement.is(ErrorCode::kNotFound)) return settlement.error();
-    if (!settlement) conflict.losers.push_back(*loser);
-  }
-  if (!conflict.losers.empty()) {
-    conflict.current = *std::find_if(entries->begin(), entries->end(),
-                                     [](const auto& entry) { return !marks::is_hidden(entry); });
+    if (!settlement) conflict.losers.push_back(std::move(loser));
   }
   return conflict;
 }
@@ -97,8 +136,8 @@ Result<Conflict> Conflicts::review(std::string_view bucket, std::string_view key
   const std::lock_guard lock(mutex_);
   if (is_open) {
     indexed_.insert(digest);
-    logger_.warn(concat("conflict: ", bucket, '/', key, " was written twice at once; see `xlfs ",
-                        "conflicts`"));
+    logger_.warn(
+        concat("conflict: ", bucket, '/', key, " was changed on two sites; see `xlfs conflicts`"));
   } else {
     indexed_.erase(digest);
   }
@@ -133,7 +172,10 @@ Result<void> Conflicts::consume(std::span<const CommittedBatch> batches) {
         doubted.merge(indexed());
       } else if (change.key.starts_with(kSettledPrefix)) {
         doubted.insert(change.key.substr(kSettledPrefix.size(), kDigestLength));
-      } else if (is_added && batch.writer != Writer::kClient) {
+      } else if (change.key.starts_with(keys::kStrandedPrefix)) {
+        written.emplace(change.bucket, real_key_of(change.key));
+      } else if (is_added && batch.writer != Writer::kClient && !store_.peers().empty() &&
+                 !change.key.ends_with('/')) {
         // An S3 write here descends from the current version, so it starts no conflict.
         written.emplace(change.bucket, change.key);
       } else if (has_any) {
@@ -168,7 +210,7 @@ Result<void> Conflicts::settle(const Conflict& conflict) {
   if (conflict.losers.empty()) return {};
   Batch batch;
   for (const ObjectVersion& loser : conflict.losers) {
-    PutVersion record{conflict.bucket, settlement_key(conflict.bucket, conflict.key, loser.id),
+    PutVersion record{conflict.bucket, settlement_key(conflict.bucket, conflict.key, loser),
                       clock_.now()};
     record.user.emplace(keys::kEtag, to_hex(md5("")));
     batch.operations.emplace_back(std::move(record));
@@ -180,7 +222,10 @@ Result<void> Conflicts::settle(const Conflict& conflict) {
 
 void Conflicts::visit(std::string_view bucket, std::string_view key,
                       std::span<const ObjectVersion> versions) {
-  if (losers_among(versions).empty() && (count() == 0 || !is_indexed(digest_of(bucket, key)))) {
+  if (key.starts_with(keys::kStrandedPrefix)) {
+    key = real_key_of(key);
+  } else if (losers_among(versions).empty() &&
+             (count() == 0 || !is_indexed(digest_of(bucket, key)))) {
     return;
   }
   if (const auto reviewed = review(bucket, key); !reviewed) {

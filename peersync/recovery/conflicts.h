@@ -10,18 +10,19 @@ namespace xlfs {
 struct Conflict {
   std::string bucket;
   std::string key;
+  // A null delete marker if the key has no version but stranded ones.
   ObjectVersion current;
-  // Newest first.
+  // Newest first. Those that a promotion left out have keys::kStrandedBy.
   std::vector<ObjectVersion> losers;
 };
 
-// The keys that have a true conflict, kept on the drives. They are found in the change log, and
-// failing that by the scanner. Thread-safe.
+// The keys that have a true conflict or stranded versions, kept on the drives. They are found in
+// the change log, and failing that by the scanner. Thread-safe.
 class Conflicts : public ScanVisitor, ChangeConsumer {
  public:
   // Make it before anything releases the change log. The references must outlive it.
   Conflicts(LocalStore& store, const Clock& clock, const Logger& logger);
-  ~Conflicts() override { stop(); }
+  ~Conflicts() override;
 
   void start() { follower_.start(); }
   void stop() { follower_.stop(); }

@@ -8,9 +8,7 @@
 #include "engine/metadata_keys.h"
 
 namespace xlfs {
-namespace {
 
-// What two versions must share for it not to matter which of them won.
 std::string outcome_of(const ObjectVersion& version) {
   if (version.delete_marker) return {};
   Encoder out;
@@ -20,8 +18,6 @@ std::string outcome_of(const ObjectVersion& version) {
   }
   return out.take();
 }
-
-}  // namespace
 
 std::vector<const ObjectVersion*> losers_among(std::span<const ObjectVersion> entries) {
   std::vector<const ObjectVersion*> losers;

@@ -9,4 +9,7 @@ namespace xlfs {
 // agree with a later one, as two deletions do, are left out.
 std::vector<const ObjectVersion*> losers_among(std::span<const ObjectVersion> entries);
 
+// What two versions must share for it not to matter which of them won.
+std::string outcome_of(const ObjectVersion& version);
+
 }  // namespace xlfs

@@ -8,6 +8,7 @@
 #include "engine/metadata_keys.h"
 #include "peersync/http/syntax.h"
 #include "peersync/recovery/inventory.h"
+#include "peersync/replication/bucket_removal.h"
 #include "peersync/s3/object_headers.h"
 
 namespace xlfs {
@@ -48,7 +49,9 @@ class LocalInventory : public KeyInventory {
 
   Result<BucketList> buckets() override {
     BucketList list{.owes_any = !link().caught_up};
-    for (BucketInfo& bucket : XLFS_TRY(store_.buckets())) list.names.push_back(bucket.name);
+    for (BucketInfo& bucket : XLFS_TRY(store_.buckets())) {
+      if (bucket.document(kRemovedByPeerSetting).empty()) list.names.push_back(bucket.name);
+    }
     return list;
   }
 
@@ -101,8 +104,12 @@ class LocalInventory : public KeyInventory {
   KeySummary summarise(const PeerStatus& status, std::string_view bucket, std::string_view key,
                        std::span<const ObjectVersion> entries) {
     KeySummary summary{std::string(key)};
-    if (!peer_is_xlfs_ && key.starts_with(keys::kRecordPrefix)) return summary;
+    if (key.starts_with(peer_is_xlfs_ ? keys::kKeptPrefix : keys::kRecordPrefix)) return summary;
+    bool is_replaced = false;
     for (const ObjectVersion& entry : entries) {
+      // Each site keeps a replaced checkpoint for as long as its own readers need it.
+      if (peer_is_xlfs_ && is_replaced && entry.system.contains(keys::kCheckpoint)) continue;
+      if (!marks::is_hidden(entry)) is_replaced = entry.system.contains(keys::kReplaces);
       // MinIO removes a directory marker outright.
       const bool is_tombstone = !peer_is_xlfs_ && key.ends_with('/') && entry.delete_marker;
       summary.versions.push_back(

@@ -43,6 +43,8 @@ RoleGuard::~RoleGuard() {
 
 Result<void> RoleGuard::set(Role role) {
   const std::lock_guard lock(change_mutex_);
+  // Writes must stop even if the drives cannot record that.
+  if (role == Role::kPassive) role_ = role;
   XLFS_TRY(
       store_.save_state(kStateName, Encoder().number(kStateVersion).bytes(name_of(role)).take()));
   role_ = role;

@@ -8,7 +8,8 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kKeeperFormat = 1;
+// Format 1 has no origins.
+constexpr uint64_t kKeeperFormat = 2;
 constexpr std::string_view kStateName = "checkpoints";
 
 }  // namespace
@@ -18,10 +19,12 @@ CheckpointKeeper::CheckpointKeeper(LocalStore& store, const Logger& logger)
   const auto saved = store_.load_state(kStateName);
   if (!saved) return;
   Decoder in(*saved);
-  if (in.number() != kKeeperFormat) in.fail();
+  const uint64_t format = in.number();
+  if (format == 0 || format > kKeeperFormat) in.fail();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     held_.push_back({in.string(), in.string(), VersionId{fields::take_id(in)},
-                     fields::take_batch(in), fields::take_batch(in)});
+                     fields::take_batch(in), fields::take_batch(in),
+                     format > 1 ? fields::take_id(in) : Uuid()});
   }
   if (!in.ok()) held_.clear();
 }
@@ -43,23 +46,30 @@ void CheckpointKeeper::remove_unless(
   lock.unlock();
   std::erase_if(all, [this](const auto& one) { return !store_.bucket(one.bucket); });
   const auto unneeded = std::partition(all.begin(), all.end(), is_needed);
-  Batch batch{Writer::kMount};
+  // A peer tells all sites of its own checkpoints, so here they go quietly.
+  Batch own{Writer::kMount};
+  Batch of_peers{Writer::kInternal};
   for (auto one = unneeded; one != all.end(); ++one) {
     // It is current again if a client has removed what replaced it.
     const auto is_old = [](const RemoveVersion::Situation& found) { return !found.is_current; };
-    batch.operations.emplace_back(RemoveVersion{.bucket = one->bucket,
-                                                .key = one->key,
-                                                .id = one->id,
-                                                .only_if = is_old,
-                                                .retires_checkpoint = true});
+    const bool is_own = one->origin.is_nil();
+    if (store_.stat(one->bucket, one->key).is(ErrorCode::kCorrupt)) continue;
+    (is_own ? own : of_peers)
+        .operations.emplace_back(RemoveVersion{.bucket = one->bucket,
+                                               .key = one->key,
+                                               .id = one->id,
+                                               .tell_peers = is_own,
+                                               .only_if = is_old,
+                                               .retires_checkpoint = true});
   }
-  if (!batch.operations.empty()) {
-    if (const auto removed = store_.commit(std::move(batch))) {
-      all.erase(unneeded, all.end());
-    } else {
-      logger_.debug(concat("cannot drop old checkpoints: ", removed.error().message));
-    }
+  bool are_removed = true;
+  for (Batch* batch : {&own, &of_peers}) {
+    if (batch->operations.empty()) continue;
+    const auto removed = store_.commit(std::move(*batch));
+    if (!removed) logger_.debug(concat("cannot drop old checkpoints: ", removed.error().message));
+    are_removed = are_removed && removed;
   }
+  if (are_removed) all.erase(unneeded, all.end());
   add(std::move(all));
 }
 
@@ -70,7 +80,8 @@ void CheckpointKeeper::save() {
     if (held_.empty()) return;
     out.number(kKeeperFormat).number(held_.size());
     for (const RetiredCheckpoint& one : held_) {
-      fields::put_all(out.bytes(one.bucket).bytes(one.key), one.id, one.made_in, one.replaced_in);
+      fields::put_all(out.bytes(one.bucket).bytes(one.key), one.id, one.made_in, one.replaced_in,
+                      one.origin);
     }
   }
   if (const auto saved = store_.save_state(kStateName, out.str()); !saved) {

@@ -3,18 +3,6 @@
 #include <algorithm>
 
 namespace xlfs {
-namespace {
-
-// Dropping old checkpoints changes no file, so it neither makes nor spoils a cut.
-bool settles_files(const CommittedBatch& batch) {
-  return batch.writer == Writer::kMount &&
-         (batch.cut || std::any_of(batch.changes.begin(), batch.changes.end(), [](auto& change) {
-            return change.kind != Change::Kind::kVersionRemoved &&
-                   change.kind != Change::Kind::kNothing;
-          }));
-}
-
-}  // namespace
 
 void CutTracker::start(MountProbe mount) {
   const std::lock_guard lock(mutex_);
@@ -36,7 +24,6 @@ void CutTracker::read_log(BatchId end) {
     const auto batches = store_.changes(position_, kChangesAtOnce);
     if (!batches) {
       // As on a site that has had no peer, and so has kept no log.
-      at_cut_ = false;
       position_ = last_change_ = end;
       return;
     }
@@ -45,8 +32,7 @@ void CutTracker::read_log(BatchId end) {
                       [&](const Change& change) { return concerns_peers(batch, change); })) {
         last_change_ = batch.id;
       }
-      if (settles_files(batch)) at_cut_ = batch.cut.has_value();
-      if (at_cut_) newest_ = {last_change_, batch.cut.value_or(newest_.at)};
+      if (batch.cut) newest_ = {last_change_, *batch.cut, decode_gaps(batch.note)};
     }
     position_ = batches->empty() ? end : batches->back().id;
   }
@@ -62,9 +48,10 @@ CutTracker::View CutTracker::refresh() {
 
   view.last_change = last_change_;
   view.settled_until = std::max(newest_.at, std::min(now, view.oldest_unsettled.value_or(now)));
-  at_cut_ =
-      at_cut_ || !mount_.oldest_unsettled || (!view.oldest_unsettled && last_change_ <= before);
-  if (at_cut_) newest_ = {last_change_, view.settled_until};
+  // While the mount has nothing unsettled, every state of the store is a cut.
+  if (!mount_.oldest_unsettled || (!view.oldest_unsettled && last_change_ <= before)) {
+    newest_ = {last_change_, view.settled_until};
+  }
   if (newest_.at != Timestamp()) view.latest = newest_;
   const std::lock_guard latest_lock(latest_mutex_);
   latest_ = view.latest;

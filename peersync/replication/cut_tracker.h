@@ -46,8 +46,6 @@ class CutTracker {
   // Taken before `latest_mutex_`.
   std::mutex mutex_;
   BatchId last_change_{};
-  // The mount's last batch left nothing out, so each later batch of another writer is a cut too.
-  bool at_cut_ = false;
   // Dated zero until there is one.
   Cut newest_;
   std::mutex latest_mutex_;

@@ -15,6 +15,10 @@ inline void put(Encoder& out, const Uuid& id) {
 inline void put(Encoder& out, BatchId batch) {
   out.number(static_cast<uint64_t>(batch));
 }
+inline void put(Encoder& out, TermId term) {
+  out.number(static_cast<uint64_t>(term));
+}
+
 inline void put(Encoder& out, Timestamp time) {
   out.signed_number(unix_ns(time));
 }
@@ -40,6 +44,10 @@ inline Uuid take_id(Decoder& in) {
 inline BatchId take_batch(Decoder& in) {
   return BatchId{in.number()};
 }
+inline TermId take_term(Decoder& in) {
+  return TermId{in.number()};
+}
+
 inline Timestamp take_time(Decoder& in) {
   return from_unix_ns(in.signed_number());
 }

@@ -23,6 +23,11 @@ class Herald {
   void hurry(BatchId cut);
   // The last watermark that the peer holds on its drives.
   std::optional<BatchId> acknowledged() const { return acknowledged_; }
+  // Has the next notice go at once.
+  void beat_soon() {
+    is_due_ = true;
+    link_.changed.notify_all();
+  }
   // Whether a checkpoint belongs to a cut that the peer has, may have, or is being sent.
   bool pins(const RetiredCheckpoint& checkpoint) const;
   // The log is no longer needed up to here.
@@ -37,6 +42,8 @@ class Herald {
   // Gives whether there is more to tell at once.
   bool beat(const CutTracker::View& view);
   void add_names(wire::Notice& notice, const CutTracker::View& view);
+  // Gives whether the peer will then have all of this site's timeline.
+  Result<bool> add_timeline(wire::Notice& notice);
   Result<wire::NoticeReply> deliver(const wire::Notice& notice);
   void name_backlog_first(const std::stop_token& stop);
 
@@ -49,9 +56,14 @@ class Herald {
   // No batch after `through_` and up to here has a name.
   BatchId scanned_{};
   bool told_complete_ = false;
+  wire::TimelinePosition timeline_;
+  // What the last notice said that is worth another at once when it changes.
+  using Told = std::tuple<TermId, bool, bool, bool, uint64_t, Gaps>;
+  Told told_;
 
   // Under the link's mutex.
   std::optional<BatchId> wanted_;
+  bool is_due_ = false;
   // Absent until the peer has answered: the last batch whose names it has.
   std::optional<BatchId> through_;
   std::optional<BatchId> acknowledged_;

@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "peersync/replication/arrival.h"
 #include "peersync/replication/field_codec.h"
+#include "peersync/state/state_batch.h"
 
 namespace xlfs {
 namespace {
@@ -13,6 +14,8 @@ using namespace fields;
 using std::chrono::steady_clock;
 
 constexpr uint64_t kFormat = 1;
+// Format 1 ends after the newest names.
+constexpr uint64_t kLedgerFormat = 2;
 constexpr std::string_view kIndexName = "inbound";
 constexpr size_t kNamesPerPage = 1024;
 // While one key keeps failing, `delivered` stands still. Sifting then bounds the ledger.
@@ -48,7 +51,7 @@ Tally tally_after(BatchId delivered, std::span<const OwedChange> names) {
 
 std::string Ledgers::encode(const Ledger& ledger) {
   Encoder out;
-  out.number(kFormat).bytes(ledger.name);
+  out.number(kLedgerFormat).bytes(ledger.name);
   put_all(out, ledger.last_heard, ledger.complete_until, ledger.watermark, ledger.through,
           ledger.delivered);
   out.number(ledger.pages.size());
@@ -56,12 +59,16 @@ std::string Ledgers::encode(const Ledger& ledger) {
     put(out.number(page.slot).flag(page.sifted), page.last);
   }
   wire::put_names(out, ledger.tail);
+  if (ledger.watermark) put_gaps(out, ledger.watermark->exceptions);
+  put_all(out, ledger.watermark_term, ledger.whole, ledger.whole_term, ledger.timeline.start);
+  out.number(ledger.timeline.revision).flag(ledger.is_first_copy);
   return out.take();
 }
 
 Result<Ledgers::Ledger> Ledgers::decode(std::string_view bytes) {
   Decoder in(bytes);
-  if (in.number() != kFormat) in.fail();
+  const uint64_t format = in.number();
+  if (format == 0 || format > kLedgerFormat) in.fail();
   Ledger ledger{in.string(),           take_optional_time(in), take_optional_time(in),
                 take_optional_cut(in), take_batch(in),         take_batch(in)};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
@@ -69,6 +76,15 @@ Result<Ledgers::Ledger> Ledgers::decode(std::string_view bytes) {
     page.last = take_batch(in);
   }
   ledger.tail = wire::take_names(in);
+  ledger.whole = ledger.watermark;
+  if (format > 1) {
+    if (ledger.watermark) ledger.watermark->exceptions = take_gaps(in);
+    ledger.watermark_term = take_term(in);
+    ledger.whole = take_optional_cut(in);
+    ledger.whole_term = take_term(in);
+    ledger.timeline = {take_time(in), in.number()};
+    ledger.is_first_copy = in.flag();
+  }
   if (in.ok() && in.at_end()) return ledger;
   return malformed();
 }
@@ -161,7 +177,23 @@ Result<void> Ledgers::sift_a_page(const Uuid& source, Ledger& ledger, BatchId tr
   return {};
 }
 
-Result<wire::NoticeReply> Ledgers::take(wire::Notice notice) {
+// A site that a new term has left behind keeps the cut that the term accepted from it. And while
+// this site is rewinding, what it holds is not the sender's cut, even when all of that has arrived.
+bool Ledgers::take_watermark(Ledger& ledger, const wire::Notice& notice, const SiteStanding& own) {
+  if (!notice.watermark || notice.standing.writes_in < own.term || own.is_rewinding) return false;
+  const bool is_news = batch_of(notice.watermark) != batch_of(ledger.watermark) ||
+                       notice.watermark->exceptions != ledger.watermark->exceptions ||
+                       notice.standing.writes_in != ledger.watermark_term;
+  ledger.watermark = notice.watermark;
+  ledger.watermark_term = notice.standing.writes_in;
+  if (notice.watermark->exceptions.empty()) {
+    ledger.whole = ledger.watermark;
+    ledger.whole_term = ledger.watermark_term;
+  }
+  return is_news;
+}
+
+Result<wire::NoticeReply> Ledgers::take(wire::Notice notice, const SiteStanding& own) {
   const std::lock_guard writing(write_mutex_);
   const Uuid& source = notice.sender;
   std::optional<Ledger> found = find(source);
@@ -186,11 +218,17 @@ Result<wire::NoticeReply> Ledgers::take(wire::Notice notice) {
     if (notice.complete_until) ledger.complete_until = notice.complete_until;
   }
   if (notice.has_gaps && std::exchange(ledger.complete_until, std::nullopt)) must_save = true;
-  if (notice.watermark) {
-    must_save = must_save || batch_of(notice.watermark) != batch_of(ledger.watermark);
-    ledger.watermark = notice.watermark;
+  must_save = take_watermark(ledger, notice, own) || must_save;
+  must_save = std::exchange(ledger.is_first_copy, notice.is_first_copy) != notice.is_first_copy ||
+              must_save;
+  ledger.parked_count = notice.parked_count;
+  ledger.parked_cause = printable(notice.parked_cause);
+  StateBatch saved(store_, clock_);
+  if (notice.timeline) {
+    saved.add(notice.timeline->record(source, clock_.now()));
+    ledger.timeline = {notice.timeline->start(), notice.timeline->revision()};
+    must_save = true;
   }
-
   ledger.delivered = notice.delivered;
   XLFS_TRY(sift_a_page(source, ledger, notice.tried));
   const auto is_done = [&](const OwedChange& name) { return name.batch <= notice.delivered; };
@@ -211,11 +249,17 @@ Result<wire::NoticeReply> Ledgers::take(wire::Notice notice) {
   ledger.pages.erase(done, ledger.pages.end());
 
   if (must_save || !dropped.empty()) {
-    XLFS_TRY(store_.save_state(ledger_name(source), encode(ledger)));
+    saved.save(ledger_name(source), encode(ledger));
+    XLFS_TRY(saved.commit());
     ledger.saved_at = steady_clock::now();
   }
   if (is_new) XLFS_TRY(save_index(source, true));
-  wire::NoticeReply reply{.through = ledger.through, .watermark = ledger.watermark};
+  wire::NoticeReply reply{.through = ledger.through,
+                          .watermark = ledger.watermark,
+                          .timeline = ledger.timeline,
+                          .standing = own};
+  // Its cuts no longer count, so it need not wait for them to.
+  if (notice.standing.writes_in < own.term && notice.watermark) reply.watermark = notice.watermark;
   {
     const std::lock_guard lock(mutex_);
     ledgers_[source] = std::move(ledger);
@@ -242,7 +286,13 @@ std::vector<InboundSource> Ledgers::sources() {
   for (const auto& [id, ledger] : ledgers_) {
     InboundSource& source = by_id[id];
     source = {id, ledger.name, false, ledger.last_heard, ledger.complete_until};
-    if (ledger.watermark) source.watermark = {id, ledger.watermark->batch, ledger.watermark->at};
+    if (const auto& cut = ledger.watermark)
+      source.watermark = {id, cut->batch, cut->at, ledger.watermark_term, cut->exceptions};
+    if (const auto& cut = ledger.whole)
+      source.last_whole = {id, cut->batch, cut->at, ledger.whole_term};
+    source.is_first_copy = ledger.is_first_copy;
+    source.parked_count = ledger.parked_count;
+    source.parked_cause = ledger.parked_cause;
   }
   for (const auto& [id, name] : peer_names_) {
     InboundSource& source = by_id[id];

@@ -15,8 +15,8 @@ class Ledgers {
   Ledgers(LocalStore& store, const Clock& clock, const Logger& logger);
 
   void set_peers(std::span<const Peer> peers);
-  // The names and the watermark are durable when it returns.
-  Result<wire::NoticeReply> take(wire::Notice notice);
+  // The names and the watermark are durable when it returns. `own` is this site's standing.
+  Result<wire::NoticeReply> take(wire::Notice notice, const SiteStanding& own);
   // Saves the times of the last heartbeats too.
   void save();
 
@@ -46,6 +46,15 @@ class Ledgers {
     std::vector<Page> pages;
     // The newest names.
     std::vector<OwedChange> tail;
+    TermId watermark_term{};
+    // The last watermark without exceptions, and its term.
+    std::optional<Cut> whole;
+    TermId whole_term{};
+    wire::TimelinePosition timeline;
+    bool is_first_copy = false;
+    // These are not saved.
+    uint64_t parked_count = 0;
+    std::string parked_cause;
     std::chrono::steady_clock::time_point saved_at;
   };
 
@@ -58,6 +67,8 @@ class Ledgers {
   // Empty if the page has been dropped meanwhile.
   Result<std::vector<OwedChange>> read_page(const Uuid& source, const Page& page);
   void clear_pages(const Uuid& source, std::span<const Page> pages);
+  // Gives whether the ledger must be saved for it.
+  static bool take_watermark(Ledger& ledger, const wire::Notice& notice, const SiteStanding& own);
   Result<void> sift_a_page(const Uuid& source, Ledger& ledger, BatchId tried);
 
   LocalStore& store_;

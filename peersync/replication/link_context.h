@@ -22,6 +22,12 @@ struct LinkEnvironment {
   LocalStore& store;
   const Clock& clock;
   const Logger& logger;
+  Terms terms;
+  // How long an fsync waits for a strict peer that is away.
+  std::chrono::milliseconds outage_wait;
+  // Called whenever a peer has got further. It is quick, and may be called under any lock.
+  std::function<void()> on_progress;
+  PairSecrets secrets{store, clock};
   CutTracker cuts{store, clock};
   // These two are set before any link starts. The filter may be empty.
   Courier* courier = nullptr;
@@ -29,18 +35,22 @@ struct LinkEnvironment {
   ReplicationSettings settings;
 
   bool sends(const Place& place) const {
-    return place.key.empty() || !filter || filter(place.bucket);
+    return place.key.empty() ||
+           (!place.key.starts_with(keys::kKeptPrefix) && (!filter || filter(place.bucket)));
   }
+  PeerClient::Caller caller() { return {store.deployment_id(), secrets, terms, clock}; }
 };
 
 // What the threads of one link share.
 struct LinkContext {
-  LinkContext(LinkEnvironment& shared, const Peer& to, const std::string& secret)
+  LinkContext(LinkEnvironment& shared, const Peer& to, const std::string& secret, Progress saved)
       : site(shared),
         peer(to),
-        client(std::make_shared<PeerClient>(http::Endpoint{.url = to.url}, to.id, secret,
-                                            shared.clock)),
-        receipts(shared.store, to.id, shared.clock, shared.logger) {}
+        client(std::make_shared<PeerClient>(shared.caller(), http::Endpoint{.url = to.url}, to.id,
+                                            secret, saved.is_xlfs)),
+        receipts(shared.store, to.id, shared.clock, shared.logger),
+        is_xlfs(saved.is_xlfs),
+        progress(std::move(saved)) {}
 
   LinkEnvironment& site;
   // Its mode and bandwidth may have changed since.
@@ -61,7 +71,7 @@ struct LinkContext {
   // say what it lacks if this site dies halfway.
   bool names_first = false;
 
-  bool may_send() const { return online && !names_first; }
+  bool may_send() const { return online && !names_first && !site.terms.awaits_verdicts(); }
 };
 
 // MinIO gets none of the file system's records.

@@ -282,7 +282,11 @@ void ship_key(LinkContext& link, std::span<Shipment> shipments, Pace pace,
   for (Shipment& shipment : shipments) {
     waits = waits || (pace == Pace::kQuick && !shipment.is_removal &&
                       shipment.version.size_bytes > kQuickBytes);
-    if (waits) {
+    if (!shipment.is_removal && is_encrypted(shipment.version) && !link.client->is_confidential()) {
+      shipment.fail(
+          {ErrorCode::kNotPermitted,
+           "it is encrypted here, and would reach MinIO in clear; give that peer an https URL"});
+    } else if (waits) {
       shipment.fate = Shipment::Fate::kTooSlow;
     } else if (const auto sent = Delivery(link, shipment, broken).deliver(); !sent) {
       shipment.fail(sent.error());

@@ -41,6 +41,10 @@ std::string encode(const Notice& notice) {
   put(out, notice.complete_until);
   out.flag(notice.has_gaps);
   put_all(out, notice.delivered, notice.tried, notice.watermark);
+  if (notice.watermark) put_gaps(out, notice.watermark->exceptions);
+  put_standing(out, notice.standing);
+  out.flag(notice.is_first_copy).number(notice.parked_count).bytes(notice.parked_cause);
+  out.bytes(notice.timeline ? notice.timeline->encode() : "");
   return out.take();
 }
 
@@ -52,6 +56,13 @@ Result<Notice> decode_notice(std::string_view message) {
                 take_names(in), take_optional_time(in),
                 in.flag(),      take_batch(in),
                 take_batch(in), take_optional_cut(in)};
+  if (notice.watermark) notice.watermark->exceptions = take_gaps(in);
+  notice.standing = take_standing(in);
+  notice.is_first_copy = in.flag();
+  notice.parked_count = in.number();
+  notice.parked_cause = in.bytes();
+  if (const std::string_view page = in.bytes(); !page.empty())
+    notice.timeline = XLFS_TRY(TimelinePage::decode(page));
   XLFS_TRY(check_end(in));
   return notice;
 }
@@ -59,14 +70,19 @@ Result<Notice> decode_notice(std::string_view message) {
 std::string encode(const NoticeReply& reply) {
   Encoder out;
   out.number(kFormat);
-  put_all(out, reply.now, reply.through, reply.watermark);
+  put_all(out, reply.now, reply.through, reply.watermark, reply.timeline.start);
+  put_standing(out.number(reply.timeline.revision), reply.standing);
   return out.take();
 }
 
 Result<NoticeReply> decode_notice_reply(std::string_view message) {
   Decoder in(message);
   XLFS_TRY(check_format(in));
-  NoticeReply reply{take_time(in), take_batch(in), take_optional_cut(in)};
+  NoticeReply reply{take_time(in),
+                    take_batch(in),
+                    take_optional_cut(in),
+                    {take_time(in), in.number()},
+                    take_standing(in)};
   XLFS_TRY(check_end(in));
   return reply;
 }

@@ -1,14 +1,16 @@
 #pragma once
 
 #include "engine/base/codec.h"
+#include "engine/past/timeline.h"
 #include "peersync/replication/owed.h"
+#include "peersync/replication/terms.h"
 #include "peersync/replication/work.h"
 
 // The heartbeat between xlfs sites, which names changes ahead of their data. xlfs-replication(7)
 // describes it.
 namespace xlfs::wire {
 
-constexpr std::string_view kNoticePath = "/minio/xlfs/peer/v1/notice";
+constexpr std::string_view kNoticePath = "/minio/xlfs/peer/v2/notice";
 
 struct Notice {
   Uuid sender;
@@ -27,6 +29,20 @@ struct Notice {
   BatchId delivered{};
   BatchId tried{};
   std::optional<Cut> watermark;
+  SiteStanding standing;
+  // The sender held data when the two were joined, and some of it has yet to arrive.
+  bool is_first_copy = false;
+  // How many keys it has parked for the receiver, and why one of them.
+  uint64_t parked_count = 0;
+  std::string parked_cause;
+  // A page of its timeline that the receiver lacks.
+  std::optional<TimelinePage> timeline;
+};
+
+// The newest page that a site has of another's timeline.
+struct TimelinePosition {
+  Timestamp start;
+  uint64_t revision = 0;
 };
 
 struct NoticeReply {
@@ -34,6 +50,8 @@ struct NoticeReply {
   // What the receiver holds on its drives.
   BatchId through{};
   std::optional<Cut> watermark;
+  TimelinePosition timeline;
+  SiteStanding standing;
 };
 
 void put_names(Encoder& out, std::span<const OwedChange> names);

@@ -30,6 +30,12 @@ struct InboundSource {
   // while its first copy or a resync is unfinished: the list then has gaps.
   std::optional<Timestamp> complete_until;
   std::optional<Watermark> watermark;
+  // The last one that had no exceptions.
+  std::optional<Watermark> last_whole;
+  // As the source last said them.
+  bool is_first_copy = false;
+  uint64_t parked_count = 0;
+  std::string parked_cause;
 };
 
 }  // namespace xlfs

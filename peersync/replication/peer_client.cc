@@ -4,8 +4,10 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "peersync/api/api_error.h"
 #include "peersync/auth/access.h"
 #include "peersync/http/syntax.h"
+#include "peersync/replication/pairing.h"
 #include "peersync/site/documents.h"
 
 namespace xlfs {
@@ -18,11 +20,46 @@ constexpr std::chrono::milliseconds kBurst(50);
 
 }  // namespace
 
-PeerClient::PeerClient(http::Endpoint endpoint, const Uuid& peer, std::string secret,
-                       const Clock& clock)
-    : peer_(peer),
-      client_(std::move(endpoint), Credentials{std::string(kReplicatorAccount), std::move(secret)},
-              clock) {}
+PeerClient::PeerClient(const Caller& caller, const http::Endpoint& endpoint, const Uuid& peer,
+                       const std::string& group_secret, bool is_xlfs)
+    : caller_(caller),
+      peer_(peer),
+      group_secret_(group_secret),
+      is_xlfs_(is_xlfs),
+      client_(endpoint, Credentials{std::string(kReplicatorAccount), group_secret}, caller.clock),
+      sealed_client_(endpoint) {}
+
+Credentials PeerClient::credentials() const {
+  return {std::string(kReplicatorAccount),
+          is_xlfs_ ? std::string(kSealedCallPassword) : group_secret_};
+}
+
+Result<http::ClientResponse> PeerClient::send_as_xlfs(http::ClientRequest request) {
+  if (caller_.secrets.secret_for(peer_).empty()) {
+    XLFS_TRY(pair_with(sealed_client_, caller_.secrets, {caller_.site, peer_, group_secret_},
+                       caller_.clock.now()));
+  }
+  set_term_headers(request.headers, caller_.terms.standing());
+  return send_sealed(sealed_client_, {caller_.site, peer_, caller_.secrets.secret_for(peer_)},
+                     caller_.clock.now(), std::move(request));
+}
+
+Result<void> PeerClient::renew_secret() {
+  if (!XLFS_TRY(greet()).is_xlfs) {
+    return Error{
+        ErrorCode::kUnsupported,
+        "MinIO keeps the first secret that it is given, so a MinIO peer's cannot be renewed"};
+  }
+  XLFS_TRY(caller_.secrets.renew(peer_, [this](std::string public_key) -> Result<std::string> {
+    return XLFS_TRY(call({.method = "POST",
+                          .path = std::string(kRenewalPath),
+                          .body = std::move(public_key)}))
+        .body;
+  }));
+  // The first call under the new secret ends the old one there.
+  XLFS_TRY(greet());
+  return {};
+}
 
 // Counts a body as it goes, so that the rate is right during a long transfer.
 class PeerClient::PacedBody : public http::BodyReader {
@@ -80,7 +117,7 @@ Result<http::ClientResponse> PeerClient::exchange(http::ClientRequest request, b
   if (request.stream != nullptr) request.stream = &paced.emplace(*this, *request.stream, given_up);
 
   const uint64_t size_bytes = request.body.size();
-  auto reply = client_.send(std::move(request));
+  auto reply = is_xlfs_ ? send_as_xlfs(std::move(request)) : client_.send(std::move(request));
   if (reply && is_data) sent_bytes_ += size_bytes;
   if (!reply && given_up()) return interrupted;
   return reply;
@@ -100,18 +137,40 @@ Result<http::ClientResponse> PeerClient::call(http::ClientRequest request) {
   return reply;
 }
 
-Result<PeerClient::Identity> PeerClient::greet() {
-  http::ClientRequest request = site_request("GET", "metainfo");
-  request.connect_timeout = std::chrono::seconds(2);
-  request.stall_timeout = std::chrono::seconds(10);
-  const http::ClientResponse reply = XLFS_TRY(call(std::move(request)));
+Result<PeerClient::Identity> PeerClient::identity_in(const http::ClientResponse& reply) const {
+  if (!reply.ok()) return error_from_reply(reply);
   const Greeting greeting = XLFS_TRY(parse_greeting(reply.body));
-  if (greeting.deployment_id == peer_) {
+  if (greeting.deployment_id == peer_)
     return Identity{greeting.is_xlfs, http::parse_date(reply.headers.get("date"))};
-  }
   return Error{
       ErrorCode::kStale,
       concat(client_.endpoint().url, " is no longer the site that joined, or has left the group")};
+}
+
+// Either program may have taken the other's place on the peer's drives.
+Result<PeerClient::Identity> PeerClient::greet(const std::function<bool()>& cancelled) {
+  http::ClientRequest request = site_request("GET", "metainfo");
+  request.connect_timeout = std::chrono::seconds(2);
+  request.stall_timeout = std::chrono::seconds(10);
+  request.cancelled = [&, began = interruptions_.load()] {
+    return cancelled_ || interruptions_ != began || (cancelled && cancelled());
+  };
+  const auto greet_as_xlfs = [&]() -> Result<Identity> {
+    return identity_in(XLFS_TRY(send_as_xlfs(request)));
+  };
+
+  Result<Identity> identity = Identity();
+  if (is_xlfs_ && ((identity = greet_as_xlfs()) || identity.is(ErrorCode::kTimedOut)))
+    return identity;
+  const auto reply = client_.send(request);
+  if (!reply) return is_xlfs_ ? identity : reply.error();
+  if (!reply->headers.has(kSiteHeader)) {
+    identity = identity_in(*reply);
+  } else if (!is_xlfs_) {
+    identity = greet_as_xlfs();
+  }
+  if (identity) is_xlfs_ = identity->is_xlfs;
+  return identity;
 }
 
 Result<void> PeerClient::bucket_operation(const std::string& bucket, http::Query query) {

@@ -15,7 +15,7 @@ using Standing = Progress::Standing;
 // How often the marks and the cursor are written when idle, and under unbroken load.
 constexpr auto kIdleSave = 1s;
 constexpr auto kBusySave = 30s;
-// How long a strict write rides out a peer that is offline or refuses it.
+// How long an S3 write to a strict peer rides out one that is offline or refuses it.
 constexpr auto kStrictPatience = 3s;
 
 std::string state_name(const Uuid& peer) {
@@ -28,7 +28,21 @@ Progress fresh_progress(LinkEnvironment& site) {
   fresh.cursor = site.store.last_batch();
   fresh.orphans_until = site.clock.now();
   fresh.begin_walk(true);
+  fresh.offered_for = site.terms.standing().term;
+  const auto buckets = site.store.buckets();
+  for (const BucketInfo& bucket : buckets ? *buckets : std::vector<BucketInfo>()) {
+    const auto names = site.store.child_names(bucket.name, "");
+    const auto is_data = [](const std::string& name) { return name + '/' != keys::kRecordPrefix; };
+    fresh.is_first_copy =
+        fresh.is_first_copy || !names || std::any_of(names->begin(), names->end(), is_data);
+  }
   return fresh;
+}
+
+Progress saved_progress(LinkEnvironment& site, const Uuid& peer) {
+  const auto bytes = site.store.load_state(state_name(peer));
+  auto loaded = bytes ? Progress::decode(*bytes) : bytes.error();
+  return loaded && loaded->cursor <= site.store.last_batch() ? loaded.take() : fresh_progress(site);
 }
 
 }  // namespace
@@ -38,20 +52,10 @@ Result<void> PeerLink::forget(LinkEnvironment& site, const Uuid& peer) {
   return site.store.save_state(state_name(peer), fresh.encode(fresh.cursor));
 }
 
-LinkContext& PeerLink::load(LinkContext& link) {
-  LocalStore& store = link.site.store;
-  const auto bytes = store.load_state(state_name(link.peer.id));
-  auto loaded = bytes ? Progress::decode(*bytes) : bytes.error();
-  const bool is_usable = loaded && loaded->cursor <= store.last_batch();
-  link.progress = is_usable ? loaded.take() : fresh_progress(link.site);
-  link.is_xlfs = link.progress.is_xlfs;
-  return link;
-}
-
 PeerLink::PeerLink(LinkEnvironment& site, const Peer& peer, const std::string& secret)
     : secret_(secret),
-      link_(site, peer, secret),
-      presence_(load(link_)),
+      link_(site, peer, secret, saved_progress(site, peer.id)),
+      presence_(link_),
       sender_(link_, presence_),
       herald_(link_, presence_),
       mode_(peer.mode),
@@ -72,7 +76,27 @@ void PeerLink::adjust(const Peer& peer, const std::set<Uuid>& mesh) {
   sender_.restart_walk(false);
 }
 
+void PeerLink::offer_older_terms() {
+  const SiteStanding own = link_.site.terms.standing();
+  const std::lock_guard lock(link_.mutex);
+  Progress& progress = link_.progress;
+  if (own.opener != link_.site.store.deployment_id() ||
+      std::exchange(progress.offered_for, own.term) == own.term || progress.mesh.size() < 2) {
+    return;
+  }
+  progress.resends_before = own.term;
+  progress.target.reset();
+  progress.watermark.reset();
+  sender_.restart_walk(true);
+}
+
+void PeerLink::announce() {
+  const std::lock_guard lock(link_.mutex);
+  herald_.beat_soon();
+}
+
 void PeerLink::start() {
+  offer_older_terms();
   sender_.start();
   herald_.start();
   housekeeper_ = std::jthread([this](const std::stop_token& stop) { keep_house(stop); });
@@ -100,6 +124,12 @@ void PeerLink::keep_house(const std::stop_token& stop) {
       link_.receipts.write_some();
     }
     sent_count = link_.traffic.sent_count();
+    {
+      const CutTracker::View cuts = link_.site.cuts.refresh();
+      const std::lock_guard lock(link_.mutex);
+      PeerStatus unused;
+      measure_rpo(cuts, std::nullopt, unused);
+    }
     if (steady_clock::now() - sampled >= 1s) {
       link_.traffic.sample(link_.client->sent_bytes());
       sampled = steady_clock::now();
@@ -156,32 +186,17 @@ BatchId PeerLink::superseded_until() {
   return sender_.superseded_until();
 }
 
-Result<void> PeerLink::confirm(const std::function<Standing()>& standing,
-                               const Cancelled& cancelled) {
-  const auto unconfirmed = [this](std::string_view cause) -> Result<void> {
-    if (mode_ != PeerMode::kStrict) return {};
-    return Error{
-        ErrorCode::kNotConfirmed,
-        concat("not confirmed: the write is stored here and still owed to the strict peer ",
-               link_.peer.name, ", but ", cause)};
-  };
-  Progress::Instant moving = steady_clock::now();
-  while (is_waited_for()) {
-    std::unique_lock lock(link_.mutex);
-    const auto is_delivered = [&] { return standing() == Standing::kDelivered; };
-    if (link_.changed.wait_for(lock, kCancelPoll, is_delivered)) return {};
-    const bool is_stuck =
-        !link_.online || standing() == Standing::kFailing || !sender_.local_error().empty();
-    lock.unlock();
-    if (link_.client->is_cancelled() || (cancelled && cancelled())) {
-      return unconfirmed("the wait was interrupted");
-    }
-    if (!is_stuck) moving = steady_clock::now();
-    if (is_stuck && (mode_ == PeerMode::kSync || steady_clock::now() - moving >= kStrictPatience)) {
-      return unconfirmed(link_.online ? "it cannot take it; see `xlfs status`" : "it is offline");
-    }
-  }
-  return {};
+Result<void> PeerLink::unconfirmed(std::string_view cause) const {
+  if (mode_ != PeerMode::kStrict) return {};
+  return Error{ErrorCode::kNotConfirmed,
+               concat("not confirmed: the write is stored here and still owed to the strict peer ",
+                      link_.peer.name, ", but ", cause)};
+}
+
+// Whatever it still sends is stranded, so it confirms nothing.
+bool PeerLink::is_deposed() const {
+  const SiteStanding own = link_.site.terms.standing();
+  return own.writes_in < own.term;
 }
 
 Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
@@ -191,7 +206,24 @@ Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
     const bool unread = link_.progress.cursor < batch || sender_.may_have_skipped(batch);
     return set_aside == Standing::kDelivered && unread ? Standing::kWaiting : set_aside;
   };
-  return confirm(standing, cancelled);
+  Progress::Instant moving = steady_clock::now();
+  while (is_waited_for()) {
+    std::unique_lock lock(link_.mutex);
+    const bool is_delivered = link_.changed.wait_for(
+        lock, kCancelPoll, [&] { return standing() == Standing::kDelivered; });
+    const bool is_stuck =
+        !link_.online || standing() == Standing::kFailing || !sender_.local_error().empty();
+    lock.unlock();
+    if (is_deposed()) return unconfirmed("another site has been promoted");
+    if (is_delivered) return {};
+    if (link_.client->is_cancelled() || (cancelled && cancelled()))
+      return unconfirmed("the wait was interrupted");
+    if (!is_stuck) moving = steady_clock::now();
+    if (is_stuck && (mode_ == PeerMode::kSync || steady_clock::now() - moving >= kStrictPatience)) {
+      return unconfirmed(link_.online ? "it cannot take it; see `xlfs status`" : "it is offline");
+    }
+  }
+  return {};
 }
 
 void PeerLink::hurry(BatchId cut) {
@@ -213,18 +245,65 @@ void PeerLink::await_watermark(BatchId cut, Replicator::Deadline deadline,
   }
 }
 
-Result<void> PeerLink::confirm_cut(BatchId cut, const Cancelled& cancelled) {
-  const auto standing = [&] {
-    // MinIO keeps no watermark, which is enough for a sync peer but not for a strict one.
-    if (link_.is_xlfs ? herald_.acknowledged() >= cut
-                      : mode_ == PeerMode::kSync && link_.progress.covers(cut)) {
-      return Standing::kDelivered;
+std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::Instant& moved_at) {
+  if (!is_waited_for()) return Result<void>();
+  if (is_deposed()) return unconfirmed("another site has been promoted");
+  if (link_.client->is_cancelled()) return unconfirmed("the wait was interrupted");
+  const std::lock_guard lock(link_.mutex);
+  const Progress& progress = link_.progress;
+  // MinIO keeps no watermark, which is enough for a sync peer but not for a strict one.
+  if (!link_.is_xlfs && link_.online && mode_ == PeerMode::kStrict)
+    return unconfirmed("it runs MinIO, which confirms no cut");
+  if (link_.is_xlfs ? herald_.acknowledged() >= wait.cut
+                    : mode_ == PeerMode::kSync && progress.covers_but_parked(wait.cut)) {
+    for (const Gap& gap : progress.watermark ? progress.watermark->exceptions : Gaps()) {
+      const auto is_it = [&gap](const std::string& path) { return gap.covers(path); };
+      if (std::any_of(wait.paths.begin(), wait.paths.end(), is_it))
+        return unconfirmed("it is parked; see `xlfs parked`");
     }
-    const bool fails = link_.progress.standing_of({}, cut) == Standing::kFailing ||
-                       !herald_.error().empty() || (!link_.is_xlfs && mode_ == PeerMode::kStrict);
-    return fails ? Standing::kFailing : Standing::kWaiting;
-  };
-  return confirm(standing, cancelled);
+    return Result<void>();
+  }
+  herald_.hurry(wait.cut);
+  const bool has_too_many_parked =
+      progress.exceptions_at(link_.site.clock.now()).size() > kMaxCutExceptions;
+  const bool is_stuck = !link_.online || !herald_.error().empty() ||
+                        !sender_.local_error().empty() || has_too_many_parked ||
+                        (progress.standing && progress.standing->is_rewinding);
+  if (!is_stuck) moved_at = steady_clock::now();
+  if (!is_stuck ||
+      (mode_ == PeerMode::kStrict && steady_clock::now() - moved_at < link_.site.outage_wait))
+    return std::nullopt;
+  return unconfirmed(link_.online ? "it cannot take it; see `xlfs status`" : "it is offline");
+}
+
+bool PeerLink::has_everything(const CutTracker::View& cuts) {
+  const std::lock_guard lock(link_.mutex);
+  herald_.hurry(cuts.last_change);
+  return !cuts.oldest_unsettled && link_.progress.covers(cuts.last_change) &&
+         herald_.acknowledged() >= cuts.last_change;
+}
+
+std::vector<ParkedChange> PeerLink::parked() {
+  const std::lock_guard lock(link_.mutex);
+  std::vector<ParkedChange> all = link_.progress.parked();
+  for (ParkedChange& one : all) one.peer = link_.peer.name;
+  return all;
+}
+
+Result<void> PeerLink::discard(const Place& place) {
+  // A key that cannot be read has no marks that would bring it back.
+  const auto entries = place.key.empty() ? std::vector<ObjectVersion>()
+                                         : link_.site.store.entries(place.bucket, place.key);
+  for (const ObjectVersion& entry : entries ? *entries : std::vector<ObjectVersion>()) {
+    if (link_.receipts.is_owed(place, entry)) link_.receipts.discard(place, entry);
+  }
+  std::unique_lock lock(link_.mutex);
+  if (!link_.changed.wait_for(lock, kStrictPatience, [&] { return link_.progress.drop(place); })) {
+    return Error{ErrorCode::kBusy,
+                 concat(place.bucket, '/', place.key, " is being sent just now; try again")};
+  }
+  lock.unlock();
+  return save();
 }
 
 void PeerLink::retry_all_now() {
@@ -268,27 +347,37 @@ PeerStatus PeerLink::status(const CutTracker::View& cuts) {
   link_.traffic.describe(status);
   link_.lag.describe(status);
   presence_.describe(status);
-  const Timestamp now = link_.site.clock.now();
 
   const std::lock_guard lock(link_.mutex);
   const Progress& progress = link_.progress;
   if (status.last_error.empty()) status.last_error = printable(sender_.local_error());
   if (status.last_error.empty()) status.last_error = printable(herald_.error());
+  measure_rpo(cuts, status.oldest_owed, status);
   progress.describe(status);
   status.caught_up = counted && !status.walking && status.owed_count == 0;
 
-  // The heartbeat moves the watermark only a few times a second.
-  const bool has_latest = cuts.latest && progress.covers(cuts.latest->batch);
-  const std::optional<Cut> watermark = has_latest ? cuts.latest : progress.watermark;
-  if (!watermark) return status;
-  if (watermark->at != Timestamp()) status.watermark = watermark->at;
-  Timestamp exposed_since = cuts.oldest_unsettled.value_or(now);
-  if (watermark->batch < cuts.last_change || progress.has_unnamed()) {
-    exposed_since =
-        std::min({exposed_since, status.watermark.value_or(now), status.oldest_owed.value_or(now)});
-  }
-  status.rpo = std::max<std::chrono::nanoseconds>(now - exposed_since, 0s);
   return status;
+}
+
+void PeerLink::measure_rpo(const CutTracker::View& cuts, std::optional<Timestamp> oldest_owed,
+                           PeerStatus& status) {
+  const Progress& progress = link_.progress;
+  const Timestamp now = link_.site.clock.now();
+  // The heartbeat moves the watermark only a few times a second.
+  const bool has_latest = cuts.latest && progress.covers_but_parked(cuts.latest->batch);
+  const std::optional<Cut>& watermark = has_latest ? cuts.latest : progress.watermark;
+  if (watermark) {
+    if (watermark->at != Timestamp()) status.watermark = watermark->at;
+    Timestamp exposed_since =
+        std::min(cuts.oldest_unsettled.value_or(now), progress.oldest_at_risk().value_or(now));
+    if (watermark->batch < cuts.last_change || progress.has_unnamed_but_parked()) {
+      exposed_since =
+          std::min({exposed_since, status.watermark.value_or(now), oldest_owed.value_or(now)});
+    }
+    status.rpo = std::max<std::chrono::nanoseconds>(now - exposed_since, 0s);
+    if (status.rpo > worst_rpo_.value_or(0s)) worst_rpo_ = status.rpo;
+  }
+  status.worst_rpo = worst_rpo_;
 }
 
 }  // namespace xlfs

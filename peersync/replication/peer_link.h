@@ -25,8 +25,10 @@ class PeerLink {
   void stop();
 
   const Uuid& id() const { return link_.peer.id; }
+  PeerMode mode() const { return mode_; }
   LinkContext& context() { return link_; }
   Sender& sender() { return sender_; }
+  Presence& presence() { return presence_; }
   PeerStatus status(const CutTracker::View& cuts);
   // The log is no longer needed up to here.
   BatchId position();
@@ -41,23 +43,35 @@ class PeerLink {
   void hurry(BatchId cut);
   // Waits for an xlfs peer to store a watermark at `cut`, unless something stands in the way.
   void await_watermark(BatchId cut, Replicator::Deadline deadline, const Cancelled& cancelled);
-  // Both wait as the peer's mode asks.
+  // Waits as the peer's mode asks.
   Result<void> confirm_write(BatchId batch, const Place& scope, const Cancelled& cancelled);
-  Result<void> confirm_cut(BatchId cut, const Cancelled& cancelled);
+  // The same for an fsync, but it gives nothing rather than wait. `moved_at` is the caller's to
+  // keep, and starts as the time at which the wait began.
+  std::optional<Result<void>> check_cut(const CutWait& wait, Progress::Instant& moved_at);
+  // Whether the peer holds all that was committed up to the last change, and has been told so.
+  bool has_everything(const CutTracker::View& cuts);
 
+  // Tells the peer at once that this site's standing has changed.
+  void announce();
+  // In a term that this site has opened, a third site may lack what it had from the old primary.
+  void offer_older_terms();
+
+  std::vector<ParkedChange> parked();
+  // What is parked there is no longer owed.
+  Result<void> discard(const Place& place);
   void retry_all_now();
   Result<ResyncStatus> start_resync();
   Result<ResyncStatus> cancel_resync();
 
  private:
-  // Runs before the parts that read the progress are made.
-  static LinkContext& load(LinkContext& link);
-
   void keep_house(const std::stop_token& stop);
   Result<void> save();
-  // `standing` runs under the link's mutex.
-  Result<void> confirm(const std::function<Progress::Standing()>& standing,
-                       const Cancelled& cancelled);
+  // What a write that the peer does not hold comes to, in this mode.
+  Result<void> unconfirmed(std::string_view cause) const;
+  bool is_deposed() const;
+  // Needs the link's mutex. `oldest_owed` is of what lies past the cursor, if that is known.
+  void measure_rpo(const CutTracker::View& cuts, std::optional<Timestamp> oldest_owed,
+                   PeerStatus& status);
 
   const std::string secret_;
   LinkContext link_;
@@ -66,6 +80,8 @@ class PeerLink {
   Herald herald_;
   std::atomic<PeerMode> mode_;
   std::atomic<BatchId> saved_cursor_;
+  // Under the link's mutex.
+  std::optional<std::chrono::nanoseconds> worst_rpo_;
   // Taken before the link's mutex.
   std::mutex save_mutex_;
   std::string saved_;

@@ -77,6 +77,15 @@ struct ResyncStatus {
   Tally failed;
 };
 
+// A key, a bucket or the identities, that a peer keeps failing to take.
+struct ParkedChange {
+  std::string peer;
+  std::string bucket;
+  std::string key;
+  std::string cause;
+  Timestamp since;
+};
+
 struct PeerStatus {
   std::string name;
   std::string url;
@@ -98,6 +107,13 @@ struct PeerStatus {
   // Keys and buckets that failed and wait for a retry.
   uint64_t failed_count = 0;
   std::optional<Timestamp> oldest_failed;
+  // Those of them that cuts go on without.
+  uint64_t parked_count = 0;
+  // This site held data when the two were joined, and some of it has yet to arrive.
+  bool is_first_copy = false;
+  // As it last told them. MinIO is always active.
+  bool is_passive = false;
+  bool keeps_history = false;
   // Only buckets that are owed something, or were sent something since the daemon started.
   std::map<std::string, BucketShare, std::less<>> buckets;
   // Empty while the peer is online and nothing waits for a retry.
@@ -107,6 +123,8 @@ struct PeerStatus {
   std::optional<Timestamp> watermark;
   // The age of the oldest change after the watermark, settled or not; 0 if there is none.
   std::optional<std::chrono::nanoseconds> rpo;
+  // The greatest that it has been since `measured_since`. Absent if it never was above 0.
+  std::optional<std::chrono::nanoseconds> worst_rpo;
   // How far the peer's clock is ahead. Of a MinIO peer only a second or more can be measured.
   std::optional<std::chrono::nanoseconds> skew;
   // The last resync that was asked for.

@@ -87,6 +87,14 @@ void Presence::heard(Instant asked, std::optional<Timestamp> peer_time) {
   }
 }
 
+Result<void> Presence::note_standing(const SiteStanding& theirs) {
+  {
+    const std::lock_guard lock(link_.mutex);
+    link_.progress.standing = theirs;
+  }
+  return link_.site.terms.hear(theirs, link_.peer.name);
+}
+
 void Presence::describe(PeerStatus& status) {
   const std::lock_guard lock(link_.mutex);
   status.online = link_.online;

@@ -20,6 +20,8 @@ class Presence {
   // Of a call that began at `asked` and has just been answered, at `peer_time` by the peer's clock.
   void heard(Instant asked, std::optional<Timestamp> peer_time);
 
+  // What an xlfs peer has said of itself. A later term makes this site passive.
+  Result<void> note_standing(const SiteStanding& theirs);
   // Sets `last_error` only if the peer is offline.
   void describe(PeerStatus& status);
 

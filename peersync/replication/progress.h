@@ -1,6 +1,7 @@
 #pragma once
 
 #include "peersync/replication/peer_status.h"
+#include "peersync/replication/terms.h"
 #include "peersync/replication/work.h"
 
 namespace xlfs {
@@ -32,6 +33,18 @@ class Progress {
   std::optional<Cut> watermark;
   // The cut that is to be the next watermark. It is not saved.
   std::optional<Cut> target;
+  // The batch of the last watermark that had no exceptions.
+  std::optional<BatchId> whole_cut;
+  // This site held data when the link was made, and no cut has arrived since.
+  bool is_first_copy = false;
+  // As the peer last told it.
+  std::optional<SiteStanding> standing;
+  // The last term that this site opened and began a walk for, and until that ends the same again.
+  // Such a walk offers the peer all older versions.
+  TermId offered_for{};
+  TermId resends_before{};
+  // What was given up, until the watermark has passed it. It is not saved.
+  Gaps given_up;
 
   // Starts again from the first key, for this and every earlier reason.
   void begin_walk(bool finds_owed);
@@ -46,6 +59,19 @@ class Progress {
   // Whether the peer has what this site wrote up to `batch`.
   bool covers(BatchId batch) const { return !has_unnamed() && delivered() >= batch; }
   bool is_resending() const;
+
+  // Work that keeps failing is parked: it is still retried, but cuts go on without it.
+  // Whether the peer has all else up to `batch`, and what it lacks is few enough to be named.
+  bool covers_but_parked(BatchId batch) const;
+  // Whether even that may be unknown.
+  bool has_unnamed_but_parked() const;
+  // What the peer's view of a cut at that time would lack.
+  Gaps exceptions_at(Timestamp time) const;
+  // When the oldest change was made that is set aside, and that the peer's view lacks.
+  std::optional<Timestamp> oldest_at_risk() const;
+  std::vector<ParkedChange> parked() const;
+  // False while it is being tried.
+  bool drop(const Place& place);
 
   enum class Standing { kDelivered, kWaiting, kFailing };
   // Of what was set aside, up to `batch`, at one key, in one bucket or, given neither, anywhere.
@@ -74,6 +100,8 @@ class Progress {
   struct Item {
     // With what came in while it was lent.
     Work all_work() const;
+    // The earliest batch that a cut cannot pass for it.
+    BatchId holds_back() const;
 
     Work work;
     Pace lane = Pace::kQuick;
@@ -86,6 +114,10 @@ class Progress {
     uint64_t loan = 0;
     // What came in while it was lent.
     std::optional<Work> later;
+    bool is_parked = false;
+    std::optional<Gap> lacking;
+    // Of the earliest work that came in after it was parked, until that has been tried.
+    BatchId untried = kNoBatch;
   };
 
   // If its place is already set aside, adds `work` to it and gives true.

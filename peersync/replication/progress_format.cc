@@ -9,8 +9,9 @@ namespace {
 
 using namespace fields;
 
-// Format 1 ends after the items, and has no resent versions in them.
-constexpr uint64_t kProgressFormat = 2;
+// Format 2 ends after the sites of the group.
+constexpr uint64_t kOldestProgressFormat = 2;
+constexpr uint64_t kProgressFormat = 3;
 
 void put_work(Encoder& out, const Work& work) {
   out.bytes(work.place.bucket).bytes(work.place.key).flag(work.all_removals);
@@ -21,7 +22,7 @@ void put_work(Encoder& out, const Work& work) {
   for (const VersionId& id : work.resent) put(out, id);
 }
 
-Work take_work(Decoder& in, uint64_t format) {
+Work take_work(Decoder& in) {
   Work work{.place = {in.string(), in.string()}, .all_removals = in.flag()};
   work.batch = take_batch(in);
   work.since = take_time(in);
@@ -31,7 +32,7 @@ Work take_work(Decoder& in, uint64_t format) {
     const VersionId id{take_id(in)};
     work.removals[id] = take_time(in);
   }
-  for (size_t left = format > 1 ? in.count() : 0; left > 0 && in.ok(); --left) {
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     work.resent.insert(VersionId{take_id(in)});
   }
   return work;
@@ -73,32 +74,42 @@ std::string Progress::encode(BatchId saved_cursor) const {
   put_all(out, orphans_until, kept);
   out.number(mesh.size());
   for (const Uuid& site : mesh) put(out, site);
+  if (kept) put_gaps(out, kept->exceptions);
+  put_all(out, whole_cut, offered_for, resends_before);
+  out.flag(is_first_copy).flag(standing.has_value());
+  if (standing) put_standing(out, *standing);
   return out.take();
 }
 
 Result<Progress> Progress::decode(std::string_view bytes) {
   Decoder in(bytes);
   const uint64_t format = in.number();
-  if (format == 0 || format > kProgressFormat) in.fail();
+  if (format < kOldestProgressFormat || format > kProgressFormat) in.fail();
   Progress progress;
   progress.cursor = take_batch(in);
   progress.is_xlfs = in.flag();
   progress.overflowed = in.flag();
   if (in.flag()) progress.walk = Place{in.string(), in.string()};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    Item item{take_work(in, format), in.flag() ? Pace::kPatient : Pace::kQuick, in.number()};
+    Item item{take_work(in), in.flag() ? Pace::kPatient : Pace::kQuick, in.number()};
     item.error = in.bytes();
     for (size_t n = in.count(); n > 0 && in.ok(); --n) item.sources.insert(in.string());
     progress.next_order_ = std::max(progress.next_order_, item.order + 1);
     const Place place = item.work.place;
     progress.items_[place] = std::move(item);
   }
-  progress.walk_finds_owed = format > 1 ? in.flag() : progress.walk.has_value();
-  if (format > 1) {
-    if (in.flag()) progress.resync = take_resync(in);
-    progress.orphans_until = take_optional_time(in);
-    progress.watermark = take_optional_cut(in);
-    for (size_t left = in.count(); left > 0 && in.ok(); --left) progress.mesh.insert(take_id(in));
+  progress.walk_finds_owed = in.flag();
+  if (in.flag()) progress.resync = take_resync(in);
+  progress.orphans_until = take_optional_time(in);
+  progress.watermark = take_optional_cut(in);
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) progress.mesh.insert(take_id(in));
+  if (format > 2) {
+    if (progress.watermark) progress.watermark->exceptions = take_gaps(in);
+    if (in.flag()) progress.whole_cut = take_batch(in);
+    progress.offered_for = take_term(in);
+    progress.resends_before = take_term(in);
+    progress.is_first_copy = in.flag();
+    if (in.flag()) progress.standing = take_standing(in);
   }
   if (in.ok() && in.at_end()) return progress;
   return Error{ErrorCode::kCorrupt, "its format is unknown"};

@@ -43,13 +43,14 @@ std::string_view Receipts::status(const Place& place, const ObjectVersion& versi
     if (const auto key = unwritten_.find(place); key != unwritten_.end()) {
       const auto receipt = key->second.find(version.id);
       if (receipt != key->second.end() && receipt->second.fingerprint == fingerprint_of(version)) {
-        return receipt->second.delivered ? marks::kCompleted : marks::kFailed;
+        return receipt->second.mark;
       }
     }
   }
   const std::string mark = marks::status_for(version, peer_, place.bucket);
   if (mark == marks::kCompleted || mark == kPurged) return marks::kCompleted;
   if (mark == marks::kFailed) return marks::kFailed;
+  if (mark == marks::kDiscarded) return marks::kDiscarded;
   // A version with no mark is older than the peer, and owed unless it was made elsewhere.
   const bool foreign = mark.empty() && marks::is_replica(version) && !marks::is_hidden(version);
   return foreign ? marks::kReplica : marks::kPending;
@@ -62,7 +63,15 @@ bool Receipts::is_owed(const Place& place, const ObjectVersion& version) {
 
 void Receipts::record(const Place& place, const ObjectVersion& version, bool delivered) {
   if (!delivered && status(place, version) == marks::kFailed) return;
-  const Receipt receipt{fingerprint_of(version), delivered, marks::is_hidden(version)};
+  const Receipt receipt{fingerprint_of(version), delivered ? marks::kCompleted : marks::kFailed,
+                        marks::is_hidden(version)};
+  const std::lock_guard lock(mutex_);
+  unwritten_[place][version.id] = receipt;
+}
+
+void Receipts::discard(const Place& place, const ObjectVersion& version) {
+  if (marks::is_hidden(version)) return record(place, version, true);
+  const Receipt receipt{fingerprint_of(version), marks::kDiscarded};
   const std::lock_guard lock(mutex_);
   unwritten_[place][version.id] = receipt;
 }
@@ -72,7 +81,7 @@ size_t Receipts::unwritten_keys() {
   return unwritten_.size();
 }
 
-Result<void> Receipts::write(const Table& receipts) {
+Result<void> Receipts::write(const Table& receipts, bool reads_first) {
   const std::vector<Uuid> peers = store_.peers();
   const Timestamp now = clock_.now();
   Batch updates{Writer::kInternal};
@@ -80,20 +89,24 @@ Result<void> Receipts::write(const Table& receipts) {
   Batch erasures{Writer::kInternal};
   for (const auto& key : receipts) {
     const Place& place = key.first;
-    if (!store_.bucket(place.bucket)) continue;
+    // A damaged key would fail the batch for all the others.
+    if (!store_.bucket(place.bucket) || (reads_first && !store_.entries(place.bucket, place.key)))
+      continue;
     for (const auto& entry : key.second) {
       const Receipt& receipt = entry.second;
       const auto edit = [&](ObjectVersion& version) {
         if (fingerprint_of(version) != receipt.fingerprint) return;
-        const std::string_view done = receipt.hidden ? kPurged : marks::kCompleted;
-        marks::set_status(version, peer_, place.bucket, receipt.delivered ? done : marks::kFailed,
-                          now);
+        const bool is_purged = receipt.hidden && receipt.mark == marks::kCompleted;
+        marks::set_status(version, peer_, place.bucket, is_purged ? kPurged : receipt.mark, now);
         // A directory could be made again under the same id before its entry was erased.
         if (receipt.hidden && !place.key.ends_with('/') &&
             !marks::is_owed(version, peers, place.bucket)) {
           const std::lock_guard lock(erasures_mutex);
-          erasures.operations.emplace_back(
-              RemoveVersion{place.bucket, place.key, version.id, false});
+          erasures.operations.emplace_back(RemoveVersion{.bucket = place.bucket,
+                                                         .key = place.key,
+                                                         .id = version.id,
+                                                         .tell_peers = false,
+                                                         .only_if_hidden = true});
         }
       };
       updates.operations.emplace_back(UpdateVersion{place.bucket, place.key, entry.first, edit});
@@ -114,7 +127,9 @@ std::optional<Place> Receipts::write_after(const Place& after) {
   }
   if (chosen.empty()) return std::nullopt;
   lock.unlock();
-  if (const auto written = write(chosen); !written) {
+  Result<void> written = write(chosen, false);
+  if (!written) written = write(chosen, true);
+  if (!written) {
     logger_.warn(concat("cannot mark what a peer has: ", written.error().message));
   }
   lock.lock();

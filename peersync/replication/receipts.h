@@ -16,11 +16,13 @@ class Receipts {
       : store_(store), peer_(peer), clock_(clock), logger_(logger) {}
 
   // PENDING or FAILED if the version, or for a hidden entry its removal, is owed. Else COMPLETED,
-  // or REPLICA for what another site must send.
+  // DISCARDED, or REPLICA for what another site must send.
   std::string_view status(const Place& place, const ObjectVersion& version);
   bool is_owed(const Place& place, const ObjectVersion& version);
 
   void record(const Place& place, const ObjectVersion& version, bool delivered);
+  // The peer lacks it, and will not be sent it.
+  void discard(const Place& place, const ObjectVersion& version);
   size_t unwritten_keys();
   // Writes one batch of marks. They are given up if that fails.
   void write_some();
@@ -34,7 +36,8 @@ class Receipts {
   struct Receipt {
     // A directory marker, for one, changes under the same id; the receipt is then void.
     Fingerprint fingerprint{};
-    bool delivered = false;
+    // COMPLETED, FAILED or DISCARDED.
+    std::string_view mark;
     bool hidden = false;
 
     friend bool operator==(const Receipt&, const Receipt&) = default;
@@ -42,7 +45,7 @@ class Receipts {
   using Table = std::map<Place, std::map<VersionId, Receipt>>;
 
   static Fingerprint fingerprint_of(const ObjectVersion& version);
-  Result<void> write(const Table& receipts);
+  Result<void> write(const Table& receipts, bool reads_first);
   // Gives the last key that it took, if there was one after `after`.
   std::optional<Place> write_after(const Place& after);
 

@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "peersync/replication/closed_directories.h"
 #include "peersync/replication/transport.h"
 #include "peersync/site/removed_buckets.h"
@@ -42,12 +43,15 @@ class Reconciler {
     bool unread = true;
     std::vector<ObjectVersion> removals;
     std::optional<Timestamp> newest_unsent;
+    // The stamps of the versions that the peer has.
+    std::set<Timestamp> arrived;
   };
 
   void each(bool buckets, const std::function<Result<void>(size_t)>& step) {
     for (size_t i = 0; i < works_.size(); ++i) {
       if (works_[i].place.key.empty() != buckets) continue;
-      if (const auto done = step(i); !done) fail(i, done.error());
+      const auto done = step(i);
+      if (!done) fail(i, done.error());
     }
   }
 
@@ -59,6 +63,20 @@ class Reconciler {
     if (verdict.kind != Verdict::Kind::kDone) return;
     verdict.kind = Verdict::Kind::kFailed;
     verdict.error = concat(place.bucket, '/', place.key, ": ", error.message);
+  }
+
+  // From `from` until the next version that the peer has, if it has a later one.
+  Gap gap_from(size_t i, Timestamp from) const {
+    const Place& place = works_[i].place;
+    const auto next = states_[i].arrived.upper_bound(from);
+    return {concat(place.bucket, '/', place.key == keys::kBucketMarker ? "" : place.key), from,
+            next == states_[i].arrived.end() ? Timestamp::max() : *next};
+  }
+
+  void note_lack(size_t i, const Gap& gap) {
+    std::optional<Gap>& lacking = states_[i].verdict.lacking;
+    lacking = {gap.path, std::min(gap.from, lacking.value_or(gap).from),
+               std::max(gap.until, lacking.value_or(gap).until)};
   }
 
   Result<void> send_bucket(const std::string& name) {
@@ -131,7 +149,10 @@ class Reconciler {
         each(false, [&](size_t i) {
           const Work& work = works_[i];
           const bool is_last = !is_xlfs_ && work.place.key.ends_with('/') && !work.removals.empty();
-          return states_[i].unread && is_last == goes_last ? queue_versions(i) : Result<void>();
+          Result<void> queued =
+              states_[i].unread && is_last == goes_last ? queue_versions(i) : Result<void>();
+          if (!queued) note_lack(i, {gap_from(i, {}).path});
+          return queued;
         });
         ship();
       }
@@ -140,6 +161,7 @@ class Reconciler {
       if (states_[i].unread && !works_[i].place.key.empty()) {
         states_[i].removals.clear();
         fail(i, {ErrorCode::kBusy, "it changes faster than it can be sent"});
+        note_lack(i, {gap_from(i, {}).path});
       }
       for (const std::string& key : states_[i].verdict.sources) {
         sources_.insert({works_[i].place.bucket, key});
@@ -149,7 +171,8 @@ class Reconciler {
 
   Result<void> queue_versions(size_t i) {
     const Work& work = works_[i];
-    State& state = states_[i] = {.unread = false};
+    State& state = states_[i] = {.verdict = {.given_up = std::move(states_[i].verdict.given_up)},
+                                 .unread = false};
     if (!link_.site.sends(work.place)) return {};
     if (const std::string* why = unsent_above(work.place)) {
       return Error{ErrorCode::kBusy, "it waits for the permissions of " + *why};
@@ -159,6 +182,19 @@ class Reconciler {
     std::vector<ObjectVersion> history = read ? read.take() : std::vector<ObjectVersion>();
     const bool is_wanted = is_for_peer(link_, work.place);
 
+    const auto current = std::find_if_not(
+        history.begin(), history.end(), [](const auto& entry) { return marks::is_hidden(entry); });
+    for (const ObjectVersion& version : history) {
+      const auto made_in = batch_at(store_.deployment_id(), version);
+      if (made_in && !is_shadow(work.place.key) && !link_.site.terms.is_judged(version, *made_in)) {
+        return Error{ErrorCode::kBusy, "it waits for the promoted site's verdict"};
+      }
+    }
+    // A removal that is passed on must not reach a third site before what replaced the version.
+    const auto is_passed_on = [&](const ObjectVersion& entry) {
+      return marks::is_replica(entry) && work.removals.contains(entry.id);
+    };
+    const bool resends_current = is_xlfs_ && std::any_of(current, history.end(), is_passed_on);
     std::map<VersionId, Timestamp> vanished = work.removals;
     std::set<PartId> earlier_parts;
     for (auto version = history.rbegin(); version != history.rend(); ++version) {
@@ -169,9 +205,16 @@ class Reconciler {
       }
       const bool is_owed = link_.receipts.is_owed(work.place, *version);
       if (!marks::is_hidden(*version)) {
-        if (!is_wanted || (!is_owed && !work.resent.contains(version->id))) continue;
+        const bool is_current = &*version == &*current;
+        const std::string_view mark = link_.receipts.status(work.place, *version);
+        if (!is_owed && mark != marks::kDiscarded) state.arrived.insert(version->stamp);
+        const bool is_resent = work.resent.contains(version->id) ||
+                               (is_current && resends_current && mark == marks::kReplica);
+        if (!is_wanted || (!is_owed && !is_resent)) continue;
         if (is_owed) XLFS_TRY(queue_states_at_cuts(i, *version));
-        queue(i, std::move(*version), false, shares_parts).is_resent = !is_owed;
+        Shipment& shipment = queue(i, std::move(*version), false, shares_parts);
+        shipment.is_resent = !is_owed && mark != marks::kDiscarded;
+        shipment.is_current = is_current;
       } else if (!is_owed) {
         continue;
       } else if (!is_wanted) {
@@ -185,8 +228,11 @@ class Reconciler {
     // Hidden entries go with their bucket, and then only the log knows what was removed.
     const auto bucket = vanished.empty() ? BucketInfo() : store_.bucket(work.place.bucket);
     for (const auto& [id, stamp] : vanished) {
-      if (is_wanted && (!bucket || bucket->created_at > stamp))
-        state.removals.push_back({id, stamp});
+      if (is_wanted && (!bucket || bucket->created_at > stamp)) {
+        ObjectVersion& removal = state.removals.emplace_back(ObjectVersion{id, stamp});
+        set_time(removal.system, keys::kRemovedAt, work.since);
+        set_term(removal.system, keys::kRemovedInTerm, link_.site.terms.standing().writes_in);
+      }
     }
     if (shipments_.size() >= kShipmentsAtOnce) ship();
     return {};
@@ -244,6 +290,11 @@ class Reconciler {
   void ship() {
     if (shipments_.empty()) return;
     (is_xlfs_ ? ship_to_xlfs : ship_to_minio)(link_, shipments_, pace_);
+    for (size_t n = 0; n < shipments_.size(); ++n) {
+      const Shipment& shipment = shipments_[n];
+      if (shipment.fate == Shipment::Fate::kDelivered && !shipment.is_removal)
+        states_[owners_[n]].arrived.insert(shipment.version.stamp);
+    }
     for (size_t n = 0; n < shipments_.size(); ++n) take_fate(owners_[n], shipments_[n]);
     shipments_.clear();
     owners_.clear();
@@ -277,6 +328,22 @@ class Reconciler {
     if (shipment.fate == Fate::kVanished || (no_bucket && revive_bucket(shipment.bucket))) {
       state.unread = true;
       return;
+    }
+    if (!shipment.is_removal) {
+      const Metadata& system = shipment.version.system;
+      Gap gap = gap_from(i, shipment.version.stamp);
+      // The checkpoints that it replaces may never have been sent.
+      gap.from = std::min(gap.from, time_in(system, keys::kOpenSince).value_or(gap.from));
+      if (shipment.fate == Fate::kFailed && shipment.error.code == ErrorCode::kTooLarge &&
+          gap.until != Timestamp::max()) {
+        link_.site.logger.warn(
+            concat("the peer ", link_.peer.name, " has no room for an old version of ", gap.path,
+                   ", which is no longer owed; `xlfs peer resync` would offer it again"));
+        link_.receipts.discard(works_[i].place, shipment.version);
+        state.verdict.given_up.push_back(std::move(gap));
+        return;
+      }
+      note_lack(i, gap);
     }
     state.newest_unsent = std::max(state.newest_unsent, std::optional(shipment.version.stamp));
     const std::string_view source = value_of(shipment.version.system, keys::kSource);

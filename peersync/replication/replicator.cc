@@ -6,11 +6,15 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "peersync/replication/bucket_removal.h"
 #include "peersync/replication/checkpoint_keeper.h"
+#include "peersync/replication/failover.h"
 #include "peersync/replication/ledgers.h"
 #include "peersync/replication/owed_list.h"
+#include "peersync/replication/pairing.h"
 #include "peersync/replication/peer_link.h"
 #include "peersync/replication/receiver.h"
+#include "peersync/replication/rewinder.h"
 #include "peersync/replication/settings.h"
 
 namespace xlfs {
@@ -31,8 +35,13 @@ Error still_owed(const PeerStatus& peer) {
 
 class Mesh : public Replicator, private ChangeListener {
  public:
-  Mesh(LocalStore& store, const Clock& clock, const Logger& logger)
-      : site_{store, clock, logger}, ledgers_(store, clock, logger), checkpoints_(store, logger) {
+  Mesh(LocalStore& store, RoleGuard& role, std::chrono::milliseconds outage_wait,
+       const Clock& clock, const Logger& logger)
+      : site_{store,       clock,
+              logger,      {store, role, clock, logger},
+              outage_wait, [this] { waiters_.wake(); }},
+        ledgers_(store, clock, logger),
+        checkpoints_(store, logger) {
     store.add_listener(*this);
   }
 
@@ -43,6 +52,13 @@ class Mesh : public Replicator, private ChangeListener {
     site_.store.remove_listener(*this);
   }
 
+  Result<void> load() override {
+    // Without the master key that encrypts them, the files are still worth serving.
+    if (const auto loaded = site_.secrets.load(); !loaded)
+      site_.logger.error(concat("replication is stopped: ", loaded.error().message));
+    return site_.terms.load();
+  }
+
   Result<void> add_settings(ServerConfig& config) override {
     return add_replication_settings(config, site_.settings);
   }
@@ -51,6 +67,9 @@ class Mesh : public Replicator, private ChangeListener {
     site_.filter = std::move(sends);
   }
   void set_deletion_check(DeletionCheck check) override { deletion_check_ = std::move(check); }
+  void set_exemption(std::function<bool(std::string_view)> is_exempt) override {
+    is_exempt_ = std::move(is_exempt);
+  }
   bool sends(std::string_view bucket) override { return !site_.filter || site_.filter(bucket); }
 
   void set_peers(std::span<const Peer> peers, const std::string& secret) override {
@@ -77,17 +96,78 @@ class Mesh : public Replicator, private ChangeListener {
     {
       const std::lock_guard lock(mutex_);
       links_ = std::move(next);
+      group_secret_ = secret;
     }
     release_log();
     if (!started_ || stopped_) return;
     for (const auto& link : added) link->start();
   }
 
-  Result<void> forget(const Uuid& peer) override { return PeerLink::forget(site_, peer); }
+  Result<void> forget(const Uuid& peer) override {
+    XLFS_TRY(site_.secrets.forget(peer));
+    return PeerLink::forget(site_, peer);
+  }
+
+  Result<void> prepare_to_join() override { return site_.terms.release(); }
+  Result<void> keep_secrets_of(const std::set<Uuid>& sites) override {
+    return site_.secrets.forget_all_but(sites);
+  }
+
+  std::shared_ptr<PeerClient> connect(const Peer& site) override {
+    const bool has_paired = !site_.secrets.secret_for(site.id).empty();
+    return std::make_shared<PeerClient>(site_.caller(), http::Endpoint{.url = site.url}, site.id,
+                                        group_secret(), has_paired);
+  }
+
+  bool may_have_minio_peer() override {
+    const Links all = links();
+    return std::any_of(all.begin(), all.end(), [](auto& link) { return !link->context().is_xlfs; });
+  }
+
+  SiteStanding standing() override { return site_.terms.standing(); }
+  std::string rewind_error() override { return rewinder_ ? rewinder_->error() : ""; }
+  void ask_for_term() override { failover_.ask_for_term(); }
+  Result<Activation> activate(bool takes_over, const Cancelled& cancelled) override {
+    return failover_.activate(takes_over, cancelled);
+  }
+
+  Result<void> step_down() override {
+    XLFS_TRY(site_.terms.step_down());
+    for (const auto& link : links()) link->announce();
+    return {};
+  }
+
+  std::vector<ParkedChange> parked() override {
+    std::vector<ParkedChange> all;
+    for (const auto& link : links()) {
+      for (ParkedChange& one : link->parked()) all.push_back(std::move(one));
+    }
+    return all;
+  }
+
+  void retry_parked(const ParkedChange& change) override {
+    for (const auto& link : links()) link->sender().requeue({change.bucket, change.key}, {});
+  }
+
+  Result<void> discard_parked(const ParkedChange& change) override {
+    for (const auto& link : links()) {
+      if (link->context().peer.name == change.peer)
+        XLFS_TRY(link->discard({change.bucket, change.key}));
+    }
+    return {};
+  }
 
   void start(Gateway& gateway, Fence& fence, MountProbe mount) override {
-    receiver_.emplace(site_.store, fence, ledgers_, deletion_check_).add_routes(gateway);
+    receiver_
+        .emplace(Receiver::Wiring{site_, fence, ledgers_, past_, checkpoints_, deletion_check_,
+                                  [this](const Uuid& peer) { return find(peer); }, is_exempt_})
+        .add_routes(gateway);
+    add_pairing_routes(gateway, site_.store.deployment_id(), site_.secrets, site_.clock,
+                       [this](const Uuid& peer) { return find(peer) ? group_secret() : ""; });
+    failover_.add_routes(gateway);
     site_.cuts.start(std::move(mount));
+    rewinder_.emplace(
+        site_, fence, [this] { return links(); }, is_exempt_);
     started_ = true;
     for (const auto& link : links()) link->start();
     tidier_ = std::jthread([this](const std::stop_token& stop) { keep_tidy(stop); });
@@ -96,6 +176,9 @@ class Mesh : public Replicator, private ChangeListener {
   void stop() override {
     if (stopped_.exchange(true)) return;
     tidier_ = {};
+    for (const auto& link : links()) link->context().client->cancel();
+    rewinder_.reset();
+    waiters_.stop();
     for (const auto& link : links()) link->stop();
     site_.cuts.stop();
     if (started_) ledgers_.save();
@@ -145,13 +228,11 @@ class Mesh : public Replicator, private ChangeListener {
     return std::any_of(all.begin(), all.end(), [](auto& link) { return link->is_waited_for(); });
   }
 
-  Result<void> confirm_cut(BatchId batch, const Cancelled& cancelled) override {
+  void confirm_cut(CutWait wait) override {
     // The watermark passes over batches that hold nothing for a peer.
-    const BatchId cut = std::min(batch, site_.cuts.refresh().last_change);
-    const Links all = links();
-    for (const auto& link : all) link->hurry(cut);
-    for (const auto& link : all) XLFS_TRY(link->confirm_cut(cut, cancelled));
-    return {};
+    wait.cut = std::min(wait.cut, site_.cuts.refresh().last_change);
+    for (const auto& link : links()) link->hurry(wait.cut);
+    waiters_.add(std::move(wait));
   }
 
   std::string_view replication_state(std::string_view bucket, std::string_view key,
@@ -160,27 +241,19 @@ class Mesh : public Replicator, private ChangeListener {
     std::string_view worst;
     for (const auto& link : links()) {
       const std::string_view state = link->context().receipts.status(place, version);
-      if (state == marks::kFailed) return state;
+      if (state == marks::kFailed || state == marks::kDiscarded) return marks::kFailed;
       if (worst != marks::kPending) worst = state;
     }
     // A replica stays one, whatever has been sent of later changes to it.
     return !worst.empty() && marks::is_replica(version) ? marks::kReplica : worst;
   }
 
-  Result<Watermark> watermark_of(std::string_view name) override {
-    std::optional<InboundSource> chosen;
-    for (const InboundSource& source : ledgers_.sources()) {
-      if (source.name != name && source.id.str() != name) continue;
-      // Of sites that have had the name, the one that spoke last.
-      if (!chosen || source.last_heard > chosen->last_heard) chosen = source;
-    }
-    if (chosen && chosen->watermark) return *chosen->watermark;
-    return Error{ErrorCode::kNotFound,
-                 chosen ? concat("no cut of ", name, " has fully arrived, or it runs MinIO")
-                        : concat("this site has never had a peer called ", printable(name))};
+  Result<SharpMoment> cut_of(std::string_view peer_name, std::optional<Moment> earlier) override {
+    return past_.cut_of(peer_name, earlier);
   }
+  Result<SharpMoment> moment_at(Timestamp time) override { return past_.moment_at(time); }
+  bool has_peers() override { return !links().empty(); }
 
-  bool pins_checkpoints() override { return !links().empty(); }
   void retire(std::vector<RetiredCheckpoint> checkpoints) override {
     checkpoints_.add(std::move(checkpoints));
   }
@@ -235,7 +308,10 @@ class Mesh : public Replicator, private ChangeListener {
   }
 
  private:
-  using Links = std::vector<std::shared_ptr<PeerLink>>;
+  std::string group_secret() {
+    const std::lock_guard lock(mutex_);
+    return group_secret_;
+  }
 
   Links links() {
     const std::lock_guard lock(mutex_);
@@ -276,6 +352,7 @@ class Mesh : public Replicator, private ChangeListener {
     const std::optional<Cut> latest = site_.cuts.refresh().latest;
     const Links all = links();
     checkpoints_.remove_unless([&](const RetiredCheckpoint& checkpoint) {
+      if (!checkpoint.origin.is_nil()) return past_.needs(checkpoint);
       return !latest || latest->batch < checkpoint.replaced_in ||
              std::any_of(all.begin(), all.end(),
                          [&](auto& link) { return link->pins(checkpoint); });
@@ -286,14 +363,18 @@ class Mesh : public Replicator, private ChangeListener {
     while (rest(stop, kTidyEvery)) {
       release_log();
       drop_checkpoints();
-      receiver_->drop_waiting(1h);
+      receiver_->drop_waiting(15min);
+      remove_emptied_buckets(site_.store);
     }
   }
 
   LinkEnvironment site_;
   WriteMeter writes_;
   Ledgers ledgers_;
+  PeerPast past_{site_.store, ledgers_, site_.terms};
   CheckpointKeeper checkpoints_;
+  std::function<bool(std::string_view)> is_exempt_;
+  Failover failover_{site_, [this] { return links(); }};
   DeletionCheck deletion_check_;
   std::optional<Receiver> receiver_;
   std::atomic<bool> started_ = false;
@@ -302,14 +383,18 @@ class Mesh : public Replicator, private ChangeListener {
   std::mutex release_mutex_;
   std::mutex mutex_;
   Links links_;
+  std::string group_secret_;
+  CutWaiters waiters_{[this] { return links(); }};
+  std::optional<Rewinder> rewinder_;
   std::jthread tidier_;
 };
 
 }  // namespace
 
-std::unique_ptr<Replicator> Replicator::make(LocalStore& store, const Clock& clock,
-                                             const Logger& logger) {
-  return std::make_unique<Mesh>(store, clock, logger);
+std::unique_ptr<Replicator> Replicator::make(LocalStore& store, RoleGuard& role,
+                                             std::chrono::milliseconds outage_wait,
+                                             const Clock& clock, const Logger& logger) {
+  return std::make_unique<Mesh>(store, role, outage_wait, clock, logger);
 }
 
 }  // namespace xlfs

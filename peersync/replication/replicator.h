@@ -7,6 +7,7 @@
 #include "peersync/replication/courier.h"
 #include "peersync/replication/owed.h"
 #include "peersync/replication/peer_status.h"
+#include "peersync/replication/terms.h"
 
 namespace xlfs {
 
@@ -26,6 +27,14 @@ struct MountProbe {
 using DeletionCheck = std::function<Result<void>(std::string_view bucket, std::string_view key,
                                                  std::optional<VersionId> removed)>;
 
+// What came of making a site active.
+struct Activation {
+  // Otherwise it is active beside the others.
+  bool has_opened_term = false;
+  // The peers that could not hand over what they had.
+  std::vector<std::string> away;
+};
+
 // The links to all peers, and what they have said that they owe this site. Thread-safe, but
 // start(), stop() and set_peers() must not overlap.
 class Replicator : public PeerView, public ScanVisitor {
@@ -33,17 +42,24 @@ class Replicator : public PeerView, public ScanVisitor {
   using Deadline = std::optional<std::chrono::steady_clock::time_point>;
   using Cancelled = std::function<bool()>;
 
-  // The references must outlive the replicator.
-  static std::unique_ptr<Replicator> make(LocalStore& store, const Clock& clock,
+  // The references must outlive the replicator. An fsync waits `outage_wait` for a strict peer that
+  // is away.
+  static std::unique_ptr<Replicator> make(LocalStore& store, RoleGuard& role,
+                                          std::chrono::milliseconds outage_wait, const Clock& clock,
                                           const Logger& logger);
+  // Before anything else.
+  virtual Result<void> load() = 0;
 
-  // These four only before start(). What they are given must last until stop().
+  // These five only before start(). What they are given must last until stop().
   virtual Result<void> add_settings(ServerConfig& config) = 0;
   virtual void set_courier(Courier& courier) = 0;
   // Objects of a bucket for which this gives false are not sent, and do not count as owed. The
   // bucket and its settings still are. It must be quick and thread-safe.
   virtual void set_filter(std::function<bool(std::string_view bucket)> sends) = 0;
   virtual void set_deletion_check(DeletionCheck check) = 0;
+  // Terms do not bind the objects of a bucket for which this gives true, since it has a fence of
+  // its own.
+  virtual void set_exemption(std::function<bool(std::string_view bucket)> is_exempt) = 0;
   // The filter's answer.
   virtual bool sends(std::string_view bucket) = 0;
 
@@ -52,6 +68,31 @@ class Replicator : public PeerView, public ScanVisitor {
   virtual void set_peers(std::span<const Peer> peers, const std::string& secret) = 0;
   // Call it before a site becomes a peer, so that nothing from an earlier time is taken for sent.
   virtual Result<void> forget(const Uuid& peer) = 0;
+  // Call it before any join. It fails while this site is rewinding.
+  virtual Result<void> prepare_to_join() = 0;
+  // The secrets of all other sites are revoked for good. Those that are no peers can only be
+  // called.
+  virtual Result<void> keep_secrets_of(const std::set<Uuid>& sites) = 0;
+  // A client of its own for any site that is or was a peer. It has yet to be greeted.
+  virtual std::shared_ptr<PeerClient> connect(const Peer& site) = 0;
+  // False once every peer has been found to run xlfs.
+  virtual bool may_have_minio_peer() = 0;
+
+  virtual SiteStanding standing() = 0;
+  // What keeps this site from rewinding, or "".
+  virtual std::string rewind_error() = 0;
+  // Before an active site takes writes: finds out whether another has been promoted meanwhile. It
+  // waits up to 3 seconds.
+  virtual void ask_for_term() = 0;
+  // Makes this site active. Beside an active peer that answers it shares the term, unless it takes
+  // over. Otherwise the peers that answer hand over what they have, and it opens a new term.
+  virtual Result<Activation> activate(bool takes_over, const Cancelled& cancelled) = 0;
+  virtual Result<void> step_down() = 0;
+
+  virtual std::vector<ParkedChange> parked() = 0;
+  virtual void retry_parked(const ParkedChange& change) = 0;
+  // It is no longer owed to that peer, which keeps what it has of the key.
+  virtual Result<void> discard_parked(const ParkedChange& change) = 0;
   // Adds the routes that receive from xlfs peers. The gateway must stop serving before stop().
   virtual void start(Gateway& gateway, Fence& fence, MountProbe mount) = 0;
   virtual void stop() = 0;

@@ -144,6 +144,7 @@ bool Sender::retry(Pace lane) {
                              steady_clock::now());
   }
   link_.changed.notify_all();
+  link_.site.on_progress();
   slow_work_.notify_all();
   return true;
 }
@@ -201,6 +202,7 @@ bool Sender::follow_log(bool may_send) {
   // Saving takes a batch too, so an idle link would otherwise save for ever.
   if (!batches->empty()) cursor_to_save_ = reached;
   link_.changed.notify_all();
+  link_.site.on_progress();
   return true;
 }
 
@@ -238,8 +240,8 @@ bool Sender::continue_walk() {
   if (!progress.walk || progress.will_have_room()) return false;
   const Place after = *progress.walk;
   const uint64_t number = walk_number_;
-  const Search search{progress.cursor, true, progress.is_resyncing(), progress.orphans_until,
-                      progress.mesh};
+  const Search search{progress.cursor,        true,          progress.is_resyncing(),
+                      progress.orphans_until, progress.mesh, progress.resends_before};
   lock.unlock();
 
   auto page = walk_page(link_, search, after);

@@ -36,6 +36,10 @@ std::optional<Work> work_for(LinkContext& link, const Search& search, const Plac
       work.batch = {};
       work.all_removals = search.finds_removals;
       work.since = std::min(work.since, version.stamp);
+    } else if (!hidden && term_in(version.system) < search.resends_before) {
+      // No cut of the new term is whole on the peer without it.
+      work.batch = {};
+      work.resent.insert(version.id);
     } else if (!hidden && (search.resends_all || is_orphan(search, version))) {
       work.resent.insert(version.id);
     } else {

@@ -13,6 +13,7 @@ struct Search {
   // As Progress's.
   std::optional<Timestamp> orphans_until;
   std::set<Uuid> mesh;
+  TermId resends_before{};
 };
 
 std::optional<Work> work_for(LinkContext& link, const Search& search, const Place& place,

@@ -23,6 +23,7 @@ struct Shipment {
   bool shares_parts = false;
   // Its mark says that the peer has it.
   bool is_resent = false;
+  bool is_current = false;
 
   Fate fate = Fate::kFailed;
   Error error{ErrorCode::kUnavailable, "it was not tried"};

@@ -78,6 +78,7 @@ std::string encode(const Offer& offer) {
       out.flag(part.bytes.has_value());
       if (part.bytes) out.bytes(*part.bytes);
     }
+    out.flag(entry.is_current);
   }
   return out.take();
 }
@@ -96,6 +97,7 @@ Result<Offer> decode_offer(std::string_view message) {
     entry.user = decode_metadata(in);
     entry.system = decode_metadata(in);
     entry.parts = take_parts(in);
+    entry.is_current = in.flag();
   }
   XLFS_TRY(check_end(in));
   return offer;
@@ -117,7 +119,7 @@ Result<std::vector<Answer>> decode_answers(std::string_view message) {
   XLFS_TRY(check_format(in));
   std::vector<Answer> answers(take_up_to(in, kMaxEntries));
   for (Answer& answer : answers) {
-    answer.kind = static_cast<Answer::Kind>(take_up_to(in, uint64_t(Answer::Kind::kRefused)));
+    answer.kind = static_cast<Answer::Kind>(take_up_to(in, uint64_t(Answer::Kind::kStranded)));
     answer.reason = in.bytes();
     answer.missing.resize(take_up_to(in, kMaxParts));
     for (size_t& index : answer.missing) index = take_up_to(in, kMaxParts);

@@ -8,9 +8,10 @@
 // The protocol between xlfs sites. xlfs-replication(7) describes it.
 namespace xlfs::wire {
 
-constexpr uint64_t kFormat = 1;
-constexpr std::string_view kVersionsPath = "/minio/xlfs/peer/v1/versions";
-constexpr std::string_view kPartPath = "/minio/xlfs/peer/v1/part";
+constexpr uint64_t kFormat = 2;
+constexpr std::string_view kVersionsPath = "/minio/xlfs/peer/v2/versions";
+constexpr std::string_view kPartPath = "/minio/xlfs/peer/v2/part";
+constexpr std::string_view kVerdictsPath = "/minio/xlfs/peer/v2/verdicts";
 constexpr size_t kMaxMessageBytes = 64 * kMiB;
 constexpr size_t kMaxEntries = 4096;
 // In an entry's system map: the receiver is to encrypt it, with its own key.
@@ -33,6 +34,8 @@ struct Entry {
   Metadata user;
   Metadata system;
   std::vector<PartEntry> parts;
+  // On the site that sends it.
+  bool is_current = false;
 };
 
 struct Offer {
@@ -42,13 +45,25 @@ struct Offer {
 
 // What became of one entry.
 struct Answer {
-  enum class Kind : uint8_t { kStored = 0, kPartsMissing = 1, kNoSuchBucket = 2, kRefused = 3 };
+  // The last two are only verdicts: the judge has let it go, or never had it.
+  enum class Kind : uint8_t {
+    kStored = 0,
+    kPartsMissing = 1,
+    kNoSuchBucket = 2,
+    kRefused = 3,
+    kNoRoom = 4,
+    kGone = 5,
+    kStranded = 6
+  };
 
   Kind kind = Kind::kStored;
   std::string reason;
   // Indexes into the entry's parts.
   std::vector<size_t> missing;
 };
+
+// In the reply with the verdicts: the judge's batch that completes what it has put back.
+constexpr std::string_view kJudgesBatchHeader = "X-Xlfs-Batch";
 
 // Whether a key of the system metadata goes to an xlfs peer.
 bool travels(std::string_view system_key);

@@ -16,9 +16,8 @@ void Work::absorb(const Work& other) {
 }
 
 bool concerns_peers(const CommittedBatch& batch, const Change& change) {
-  if (batch.writer == Writer::kPeer) {
-    return batch.note == kPassedOnNote && change.kind == Change::Kind::kVersionRemoved;
-  }
+  if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return false;
+  if (change.key.starts_with(keys::kKeptPrefix)) return false;
   return change.kind != Change::Kind::kNothing &&
          (change.bucket != keys::kSystemBucket || change.key.starts_with("config/iam/"));
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "engine/batch.h"
+#include "engine/past/gaps.h"
 #include "peersync/replication/peer_status.h"
 
 namespace xlfs {
@@ -15,6 +16,8 @@ constexpr size_t kChangesAtOnce = 4096;
 struct Cut {
   BatchId batch{};
   Timestamp at;
+  // The parked changes that it goes on without, by "BUCKET/KEY".
+  Gaps exceptions;
 };
 
 // A key, or with an empty key a bucket. The system bucket stands for the identities.
@@ -50,8 +53,8 @@ struct Work {
   void absorb(const Work& other);
 };
 
-// The note of a peer's batch whose removals this site passes on. Its own copy of such a version may
-// have reached another site after the removal did.
+// The note of a batch that this site commits as a peer would, and yet must tell its peers of. It
+// holds removals that it passes on, or what a new term strands or puts back.
 constexpr std::string_view kPassedOnNote = "passed on";
 
 // Whether a peer needs to hear of this change.
@@ -76,6 +79,10 @@ struct Verdict {
   std::string error;
   // The keys that hold the parts of versions that are still unsent.
   std::set<std::string> sources;
+  // For how long the peer's view of the key is wrong without those versions.
+  std::optional<Gap> lacking;
+  // The same for versions that will never be sent.
+  Gaps given_up;
 };
 
 }  // namespace xlfs

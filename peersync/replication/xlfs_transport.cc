@@ -77,6 +77,7 @@ class Exchange {
   Result<wire::Entry> prepare(Attempt& attempt) {
     const Shipment& shipment = *attempt.shipment;
     wire::Entry entry = wire::entry_for(shipment.bucket, shipment.key, shipment.version);
+    entry.is_current = shipment.is_current;
     // A removal keeps its metadata, which may say that a lock was lifted first.
     if (shipment.is_removal) {
       entry.kind = wire::Entry::Kind::kRemoval;
@@ -186,6 +187,11 @@ class Exchange {
         return;
       case Answer::Kind::kNoSuchBucket:
         return shipment.fail({ErrorCode::kNoSuchBucket, answer.reason});
+      case Answer::Kind::kNoRoom:
+        return shipment.fail(
+            {ErrorCode::kTooLarge, concat("the peer has no room for it: ", answer.reason)});
+      case Answer::Kind::kGone:
+      case Answer::Kind::kStranded:
       case Answer::Kind::kRefused:
         return shipment.fail({ErrorCode::kIo, concat("the peer refused it: ", answer.reason)});
       case Answer::Kind::kPartsMissing:

@@ -94,7 +94,7 @@ Reply remove_bucket(Context& context, Call& call) {
     XLFS_TRY(context.store.check_write({.bucket = call.bucket, .operation = &removal}));
     // A peer removes only the versions that it is told of, so that its own new ones survive.
     XLFS_TRY(remove_versions(context.store, context.fence, call.bucket, Writer::kClient,
-                             [](const ObjectVersion&) { return true; }));
+                             context.clock.now(), [](const ObjectVersion&) { return true; }));
   }
   return commit_one(context, call, RemoveBucket{call.bucket, force && !has_peers}, {.status = 204});
 }

@@ -2,6 +2,7 @@
 
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
+#include "engine/past/shadows.h"
 #include "peersync/api/xml.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/writes.h"
@@ -33,7 +34,10 @@ Result<bool> may_be_on_a_peer(Context& context, const Call& call, std::string_vi
 
 Result<std::optional<Operation>> plan_removal(Context& context, const Call& call,
                                               const ObjectVersion& version, Deletion& deletion) {
-  RemoveVersion removal{call.bucket, deletion.key, version.id, !is_replication(call)};
+  const bool is_kept = version.system.contains(keys::kKeptUntil);
+  if (is_kept && is_replication(call)) return std::optional<Operation>();
+  RemoveVersion removal{call.bucket, key_holding(deletion.key, version), version.id,
+                        !is_replication(call) && !is_kept};
   // A peer has already judged whether its client might.
   removal.bypass_governance = is_replication(call) || bypasses_governance(call, deletion.key);
   XLFS_TRY(check_unlocked(version.user, context.clock.now(), removal.bypass_governance));
@@ -53,6 +57,10 @@ Result<std::optional<Operation>> plan(Context& context, const Call& call, Deleti
   const bool is_directory = deletion.key.ends_with('/');
   const auto found = context.store.stat(call.bucket, deletion.key, deletion.id);
   const bool is_absent = found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kNoSuchVersion);
+  // A key that is beyond repair can still be deleted.
+  if (found.is(ErrorCode::kCorrupt) && !deletion.id && !call.request.headers.has("if-match")) {
+    return operation = DeleteKey{call.bucket, deletion.key, context.clock.now()};
+  }
   if (!found && !is_absent) return found.error();
   if (is_absent || (is_directory && found->delete_marker)) {
     if (call.request.headers.has("if-match")) return no_such_key();
@@ -83,11 +91,22 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
   const auto lease = XLFS_TRY(context.fence.lease(std::move(scopes)));
   std::vector<Operation> operations;
   std::vector<Deletion*> planned;
+  std::vector<Operation> copies;
   for (Deletion& deletion : deletions) {
     if (deletion.error) continue;
     auto operation = plan(context, call, deletion);
     if (!operation) deletion.error = operation.error();
     if (!operation || !*operation) continue;
+    // What a MinIO peer removes stays for as long as this site's own history.
+    if (const auto* removal = std::get_if<RemoveVersion>(&**operation);
+        removal != nullptr && is_replication(call)) {
+      const auto entries = XLFS_TRY(context.store.entries(call.bucket, removal->key));
+      auto all =
+          XLFS_TRY(remove_but_keep(context.store, *removal, entries,
+                                   context.store.history_of(call.bucket), context.clock.now()));
+      **operation = std::move(all.back());
+      std::move(all.begin(), all.end() - 1, std::back_inserter(copies));
+    }
     operations.push_back(std::move(**operation));
     planned.push_back(&deletion);
   }
@@ -97,6 +116,7 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
                                       [](const Deletion& one) { return one.id && !one.error; });
     return is_retry ? std::optional(context.store.last_batch()) : std::nullopt;
   }
+  std::move(copies.begin(), copies.end(), std::back_inserter(operations));
   const CommittedBatch committed =
       XLFS_TRY(commit_for(context, call, std::move(operations), "Delete"));
   for (size_t i = 0; i < planned.size(); ++i) {

@@ -7,6 +7,7 @@
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
+#include "engine/past/shadows.h"
 #include "peersync/api/xml.h"
 #include "peersync/replication/version_edits.h"
 #include "peersync/s3/proxy.h"
@@ -111,7 +112,10 @@ Reply change_label(Context& context, const Call& call, const Label& label, const
     return api_error(ApiCode::kMethodNotAllowed, "a delete marker cannot be locked");
   }
   const ObjectVersion target = XLFS_TRY(live_version(std::move(found), call));
-  UpdateVersion update{.bucket = call.bucket, .key = call.key, .id = target.id, .tell_peers = true};
+  UpdateVersion update{.bucket = call.bucket,
+                       .key = key_holding(call.key, target),
+                       .id = target.id,
+                       .tell_peers = true};
   update.bypass_governance = bypasses_governance(call, call.key);
   update.precondition = [](const ObjectVersion& version) -> Result<void> {
     if (version.delete_marker || marks::is_hidden(version)) return no_such_key();

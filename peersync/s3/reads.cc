@@ -121,6 +121,13 @@ Reply serve_object(Context& context, const Call& call) {
   if (!found) return proxy_object(context, call, found.error());
   const auto opened = found.take();
   const ObjectVersion& version = opened->version;
+  if (call.caller.kind == Caller::Kind::kReplicator) {
+    if (version.system.contains(keys::kKeptUntil)) return no_such_key();
+    if (is_encrypted(version) && call.request.method == "GET" && !call.request.is_secure) {
+      return Error{ErrorCode::kAccessDenied,
+                   "an encrypted object goes to a MinIO peer only over https"};
+    }
+  }
   if (version.delete_marker && call.key.ends_with('/')) return no_such_key();
 
   http::Response response;

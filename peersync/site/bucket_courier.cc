@@ -6,6 +6,7 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/bucket_metadata.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/past/gaps.h"
 #include "peersync/api/api_error.h"
 #include "peersync/api/json.h"
 #include "peersync/api/xml.h"
@@ -36,7 +37,16 @@ Result<void> commit_on_bucket(const SiteContext& site, const std::string& bucket
 }
 
 Result<void> remove_bucket(const SiteContext& site, const std::string& bucket) {
-  return commit_on_bucket(site, bucket, {Writer::kPeer, {RemoveBucket{bucket}}});
+  Result<void> removed = commit_on_bucket(site, bucket, {Writer::kPeer, {RemoveBucket{bucket}}});
+  if (!removed.is(ErrorCode::kNotEmpty) || !XLFS_TRY(holds_only_kept_versions(site.store, bucket)))
+    return removed;
+  site.logger.warn(concat("a peer has removed the bucket ", bucket,
+                          "; its past stays here until it expires or is purged"));
+  XLFS_TRY(site.store.commit(
+      {Writer::kPeer,
+       {SetBucketSetting{
+           bucket, std::string(kRemovedByPeerSetting), {"true", site.clock.now()}}}}));
+  return {};
 }
 
 // MinIO forces a removal that this site missed. Only what MinIO had is destroyed; a version that it
@@ -48,7 +58,8 @@ Result<void> force_out_bucket(const SiteContext& site, const std::string& bucket
     const auto terms = marks::parse_terms(value_of(version.system, marks::kReplicationStatus));
     return marks::is_replica(version) || marks::overall_status(terms) == marks::kCompleted;
   };
-  XLFS_TRY(remove_versions(site.store, site.fence, bucket, Writer::kPeer, was_shared));
+  XLFS_TRY(
+      remove_versions(site.store, site.fence, bucket, Writer::kPeer, site.clock.now(), was_shared));
   return remove_bucket(site, bucket);
 }
 
@@ -87,7 +98,7 @@ Result<std::string> document_in(const Json& item, const MinioSetting& setting) {
 
 }  // namespace
 
-std::string format_shared_bucket(const BucketInfo& bucket) {
+std::string format_shared_bucket(const BucketInfo& bucket, const Gaps& gaps) {
   Json shared = Json::object();
   for (const auto& [name, setting] : bucket.settings) {
     if (is_shared_setting(name))
@@ -97,7 +108,8 @@ std::string format_shared_bucket(const BucketInfo& bucket) {
   return dump_json({{"version", kFormat},
                     {"name", bucket.name},
                     {"created", format_rfc3339(bucket.created_at)},
-                    {"settings", shared}});
+                    {"settings", shared},
+                    {"gaps", to_base64(encode_gaps(gaps))}});
 }
 
 Result<BucketInfo> parse_shared_bucket(std::string_view text) {
@@ -113,20 +125,19 @@ Result<BucketInfo> parse_shared_bucket(std::string_view text) {
   return bucket;
 }
 
+Gaps gaps_of_shared_bucket(std::string_view text) {
+  return decode_gaps(from_base64(text_at(json_or_null(text), "gaps")).value_or(""));
+}
+
 Result<void> BucketSender::send(PeerClient& peer, bool is_xlfs, const std::string& name) {
   const auto bucket = bucket_without_namesake(store_, name);
   if (!bucket) return bucket.is(ErrorCode::kNoSuchBucket) ? Result<void>() : bucket.error();
-  if (is_xlfs) {
-    const auto reply = XLFS_TRY(peer.send({.method = "PUT",
-                                           .path = std::string(kPeerBucketPath),
-                                           .body = format_shared_bucket(*bucket)}));
-    if (reply.ok()) return {};
-    // An xlfs from before that route takes buckets as MinIO does.
-    if (Error error = error_from_reply(reply);
-        error.message.find(kPeerBucketPath) == std::string::npos)
-      return error;
-  }
-  return send_to_minio(peer, *bucket);
+  if (!bucket->document(kRemovedByPeerSetting).empty()) return {};
+  if (!is_xlfs) return send_to_minio(peer, *bucket);
+  std::string body = format_shared_bucket(*bucket, XLFS_TRY(read_gaps(store_, name)));
+  XLFS_TRY(
+      peer.call({.method = "PUT", .path = std::string(kPeerBucketPath), .body = std::move(body)}));
+  return {};
 }
 
 Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& bucket) {
@@ -165,7 +176,8 @@ Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& buc
   return outcome;
 }
 
-Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writer writer) {
+Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writer writer,
+                         const Gaps& gaps) {
   const std::string& name = theirs.name;
   XLFS_TRY(check_bucket_name(name));
   Batch changes{writer};
@@ -181,10 +193,17 @@ Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writ
     Batch making = changes;
     making.operations.insert(making.operations.begin(),
                              {MakeBucket{name, theirs.created_at}, forget_removed_bucket(name)});
+    // What the sender no longer has of the past will never come.
+    if (!gaps.empty()) making.operations.emplace_back(gaps_record(name, gaps, site.clock.now()));
     auto made = commit_on_bucket(site, name, std::move(making));
     if (!made.is(ErrorCode::kExists)) return made;
   }
-  XLFS_TRY(bucket_without_namesake(site.store, name));
+  const BucketInfo own = XLFS_TRY(bucket_without_namesake(site.store, name));
+  if (!own.document(kRemovedByPeerSetting).empty()) {
+    if (own.created_at == theirs.created_at) return {};
+    changes.operations.emplace_back(
+        SetBucketSetting{name, std::string(kRemovedByPeerSetting), {"", site.clock.now()}});
+  }
   if (!changes.operations.empty()) XLFS_TRY(site.store.commit(std::move(changes)));
   return {};
 }
@@ -203,6 +222,11 @@ Result<void> take_bucket_operation(const SiteContext& site, const http::Request&
   if (operation == "purge-deleted-bucket") return {};
   if (operation != "delete-bucket" && operation != "force-delete-bucket")
     return not_implemented(concat("the bucket operation ", operation));
+  if (request.sealed_by && writing_term_of_caller(request) < site.replicator.standing().term &&
+      site.store.bucket(bucket)) {
+    return Error{ErrorCode::kNotEmpty,
+                 "the bucket stays, since another site has been promoted since it was removed"};
+  }
   auto removed =
       operation == "delete-bucket" ? remove_bucket(site, bucket) : force_out_bucket(site, bucket);
   return removed.is(ErrorCode::kNoSuchBucket) ? Result<void>() : removed;

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "engine/past/gaps.h"
 #include "peersync/site/minio_clock.h"
 #include "peersync/site/remote_site.h"
 
 // Buckets and their settings between sites, both ways.
 namespace xlfs {
 
-constexpr std::string_view kPeerBucketPath = "/minio/xlfs/peer/v1/bucket";
+constexpr std::string_view kPeerBucketPath = "/minio/xlfs/peer/v2/bucket";
 
 // Thread-safe.
 class BucketSender {
@@ -28,10 +29,12 @@ class BucketSender {
 
 // Makes the bucket unless this site has removed that very one, and takes the settings that beat
 // this site's.
-Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writer writer);
+Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writer writer,
+                         const Gaps& gaps = {});
 
 // The body of PUT kPeerBucketPath.
-std::string format_shared_bucket(const BucketInfo& bucket);
+std::string format_shared_bucket(const BucketInfo& bucket, const Gaps& gaps = {});
+Gaps gaps_of_shared_bucket(std::string_view text);
 Result<BucketInfo> parse_shared_bucket(std::string_view text);
 
 // PUT /peer/bucket-ops and /peer/bucket-meta.

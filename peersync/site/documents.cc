@@ -23,9 +23,9 @@ constexpr const char* kLimitField = "bandwidthLimitPerBucket";
 constexpr int kStoredFormat = 1;
 
 // Whether an entry has what only this site has chosen.
-enum class Terms { kLeftOut, kIncluded };
+enum class LinkSettings { kLeftOut, kIncluded };
 
-Json to_json(const SiteEntry& site, Terms terms) {
+Json to_json(const SiteEntry& site, LinkSettings link_settings) {
   auto original = parse_json(site.original);
   Json entry = original && original->is_object() ? original.take() : Json::object();
   entry["endpoint"] = site.url;
@@ -34,7 +34,7 @@ Json to_json(const SiteEntry& site, Terms terms) {
   entry[kLifecycleField] = site.shares_lifecycle;
   for (const char* field : {"sync", kStrictField, kBandwidthField, kReplicaField})
     entry.erase(field);
-  if (terms == Terms::kLeftOut) return entry;
+  if (link_settings == LinkSettings::kLeftOut) return entry;
   entry["sync"] = site.mode == PeerMode::kAsync ? "" : "enable";
   if (site.mode == PeerMode::kStrict) entry[kStrictField] = true;
   entry[kBandwidthField] = {{kLimitField, site.bandwidth_bytes_per_s},
@@ -42,9 +42,9 @@ Json to_json(const SiteEntry& site, Terms terms) {
   return entry;
 }
 
-Json sites_by_id(const Group& group, Terms terms) {
+Json sites_by_id(const Group& group, LinkSettings link_settings) {
   Json sites = Json::object();
-  for (const SiteEntry& site : group.sites) sites[site.id.str()] = to_json(site, terms);
+  for (const SiteEntry& site : group.sites) sites[site.id.str()] = to_json(site, link_settings);
   return sites;
 }
 
@@ -94,7 +94,7 @@ http::ClientRequest site_request(std::string method, std::string_view route, std
 
 std::string format_stored_group(const Group& group, const Uuid& self) {
   const Json state = {{"name", name_in(group, self)},
-                      {"peers", sites_by_id(group, Terms::kIncluded)},
+                      {"peers", sites_by_id(group, LinkSettings::kIncluded)},
                       {"serviceAccountAccessKey", kReplicatorAccount},
                       {"updatedAt", format_rfc3339(group.updated_at)}};
   return dump_json({{"version", kStoredFormat}, {"srState", state}});
@@ -111,7 +111,7 @@ std::string format_notices(const std::vector<GroupNotice>& notices) {
   for (const GroupNotice& notice : notices) {
     Json removed = Json::array();
     for (const Uuid& site : notice.removed) removed.push_back(site.str());
-    list.push_back({{"to", to_json({notice.recipient}, Terms::kLeftOut)},
+    list.push_back({{"to", to_json({notice.recipient}, LinkSettings::kLeftOut)},
                     {"removed", removed},
                     {"at", format_rfc3339(notice.made_at)}});
   }
@@ -138,7 +138,7 @@ std::string format_invitation(const Invitation& invitation) {
   return dump_json({{"svcAcctAccessKey", kReplicatorAccount},
                     {"svcAcctSecretKey", invitation.account.secret},
                     {"svcAcctParent", invitation.account.parent},
-                    {"peers", sites_by_id(invitation.group, Terms::kLeftOut)},
+                    {"peers", sites_by_id(invitation.group, LinkSettings::kLeftOut)},
                     {"updatedAt", format_rfc3339(invitation.group.updated_at)},
                     {kFormatsField, Json::array({wire::kFormat})}});
 }
@@ -181,7 +181,7 @@ Result<Departure> parse_departure(std::string_view text) {
 }
 
 std::string format_site(const SiteEntry& site) {
-  return dump_json(to_json(site, Terms::kLeftOut));
+  return dump_json(to_json(site, LinkSettings::kLeftOut));
 }
 
 Result<SiteEntry> parse_site(std::string_view text) {
@@ -208,7 +208,7 @@ std::string format_group_info(const GroupInfo& info, const Uuid& self) {
                {kReplicaField, info.is_tables_replica},
                {kFormatsField, Json::array({wire::kFormat})}};
   for (const SiteEntry& site : info.group.sites) {
-    json["sites"].push_back(to_json(site, Terms::kIncluded));
+    json["sites"].push_back(to_json(site, LinkSettings::kIncluded));
     if (site.id != self) continue;
     json["sites"].back()[kReplicaField] = info.is_tables_replica;
     json["name"] = site.name;
@@ -234,7 +234,7 @@ Result<Uuid> parse_server_info(std::string_view text) {
 std::string format_greeting(const Group& group, const Uuid& self) {
   if (group.sites.empty()) return "{}";
   const Json state = {{"name", name_in(group, self)},
-                      {"peers", sites_by_id(group, Terms::kLeftOut)},
+                      {"peers", sites_by_id(group, LinkSettings::kLeftOut)},
                       {"updatedAt", kZeroTime}};
   return dump_json({{"DeploymentID", self.str()},
                     {"State", state},
@@ -247,7 +247,11 @@ Result<Greeting> parse_greeting(std::string_view text) {
   const bool is_xlfs = std::find(formats.begin(), formats.end(), wire::kFormat) != formats.end();
   // Treating it as MinIO would quietly drop what only xlfs keeps.
   if (!formats.is_null() && !is_xlfs) {
-    return Error{ErrorCode::kUnsupported, "the peer needs a newer protocol; upgrade this site"};
+    const bool is_older = std::all_of(formats.begin(), formats.end(),
+                                      [](const Json& format) { return format < wire::kFormat; });
+    return Error{ErrorCode::kUnsupported,
+                 is_older ? "the peer speaks an older protocol; upgrade it"
+                          : "the peer needs a newer protocol; upgrade this site"};
   }
   return Greeting{Uuid::parse(text_at(json, "DeploymentID")), is_xlfs};
 }

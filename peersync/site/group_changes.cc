@@ -18,10 +18,11 @@ Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
   const Group ours = site.membership.group();
   const SiteEntry* member = ours.find(notice.recipient.id);
   if (member == nullptr && site.clock.now() > notice.made_at + kNoticeLife) return {};
-  const RemoteSite remote(site, member == nullptr ? notice.recipient.url : member->url);
-  const auto info = remote.group_info();
+  const auto remote = RemoteSite::of_peer(site, member == nullptr ? notice.recipient : *member);
+  const auto info = remote ? remote->group_info() : remote.error();
   // It has left already.
-  if (member == nullptr && info.is(ErrorCode::kAccessDenied)) return {};
+  if (member == nullptr && (info.is(ErrorCode::kAccessDenied) || info.is(ErrorCode::kStale)))
+    return {};
   if (!info) return info.error();
   const Group& theirs = info->group;
   if (theirs.find(self) == nullptr || theirs.find(notice.recipient.id) == nullptr) return {};
@@ -32,22 +33,32 @@ Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
       departure.names.push_back(listed.name);
     } else if (notice.removed.empty() && known != nullptr &&
                (known->url != listed.url || known->shares_lifecycle != listed.shares_lifecycle)) {
-      XLFS_TRY(remote.put("peer/edit", format_site(*known)));
+      XLFS_TRY(remote->put("peer/edit", format_site(*known)));
     }
   }
   if (departure.names.empty()) return {};
   departure.all = departure.names.size() == theirs.sites.size();
-  return remote.put("peer/remove", format_departure(departure, self));
+  return remote->put("peer/remove", format_departure(departure, self));
 }
 
 Result<void> check_url(const SiteContext& site, const SiteEntry& entry, const std::string& url) {
-  if (url == entry.url || XLFS_TRY(RemoteSite(site, url).deployment_id()) == entry.id) return {};
+  if (url == entry.url) return {};
+  const Credentials root = site.membership.root();
+  const bool is_self = entry.id == site.store.deployment_id();
+  if (is_self && XLFS_TRY(RemoteSite(site, url, root).deployment_id()) == entry.id) return {};
+  if (!is_self) {
+    const auto remote = RemoteSite::of_peer(site, {entry.id, entry.name, url});
+    if (remote) return {};
+    if (!remote.is(ErrorCode::kAccessDenied) && !remote.is(ErrorCode::kStale))
+      return remote.error();
+  }
   return invalid(concat(url, " leads to another site than ", entry.name,
                         "; to replace a site, remove it and add the new one"));
 }
 
 Result<void> check_can_be_strict(const SiteContext& site, const SiteEntry& entry) {
-  const auto info = RemoteSite(site, entry.url).group_info();
+  const auto remote = RemoteSite::of_peer(site, entry);
+  const auto info = remote ? remote->group_info() : remote.error();
   bool is_xlfs = info && info->is_xlfs;
   for (const PeerStatus& status : site.replicator.statuses()) {
     is_xlfs = is_xlfs || (!info && status.deployment_id == entry.id && status.is_xlfs);

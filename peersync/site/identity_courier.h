@@ -5,7 +5,7 @@
 
 namespace xlfs {
 
-constexpr std::string_view kPeerIdentitiesPath = "/minio/xlfs/peer/v1/identities";
+constexpr std::string_view kPeerIdentitiesPath = "/minio/xlfs/peer/v2/identities";
 
 // Identities between xlfs sites. A receiver remembers how far each sender has come for as long as
 // both run, so a change costs only itself, and after a restart all is compared once. Thread-safe.

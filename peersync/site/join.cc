@@ -28,14 +28,21 @@ class Join {
   explicit Join(const SiteContext& site)
       : site_(site), old_(site.membership.group()), invitation_{old_, {site.membership.secret()}} {
     invitation_.group.updated_at = site.clock.now();
-    // MinIO keeps the first secret that it is given, so ours is kept too.
-    if (secret().empty()) invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
+    // MinIO keeps the first secret that it is given. Otherwise a new one shuts out sites that were
+    // removed.
+    if (secret().empty() || (!old_.sites.empty() && !site.replicator.may_have_minio_peer())) {
+      invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
+    }
   }
 
   Result<void> run(std::span<const Candidate> candidates, bool share_lifecycle) {
     for (const Candidate& candidate : candidates) XLFS_TRY(examine(candidate));
     XLFS_TRY(check_group());
     XLFS_TRY(check_data());
+    const auto runs_xlfs = [](const Newcomer& newcomer) { return newcomer.is_xlfs; };
+    if (old_.sites.empty() && std::all_of(newcomers_.begin(), newcomers_.end(), runs_xlfs)) {
+      invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
+    }
     share_lifecycle =
         share_lifecycle || (!old_.sites.empty() && old_.sites.front().shares_lifecycle);
     for (SiteEntry& entry : invitation_.group.sites) entry.shares_lifecycle = share_lifecycle;
@@ -99,12 +106,14 @@ class Join {
     std::vector<GroupInfo> infos{{.is_tables_replica = site_.is_tables_replica()}};
     for (const SiteEntry& member : old_.sites) {
       if (member.id == site_.store.deployment_id()) continue;
-      auto info = as_replicator(member).group_info();
+      const auto remote = RemoteSite::of_peer(site_, member);
+      auto info = remote ? remote->group_info() : remote.error();
       if (!info) {
         return invalid(concat("every site must be up for a join; start ", member.name,
                               " or remove it: ", info.error().message));
       }
       infos.push_back(info.take());
+      members_.emplace(member.name, *remote);
     }
     for (Newcomer& newcomer : newcomers_) {
       const GroupInfo& info = infos.emplace_back(XLFS_TRY(newcomer.remote.group_info()));
@@ -125,9 +134,8 @@ class Join {
   Result<void> check_data() {
     std::optional<std::string> holder;
     if (XLFS_TRY(self_->holds_data())) holder = "this site";
-    for (const SiteEntry& member : old_.sites) {
-      if (holder || member.id == site_.store.deployment_id()) continue;
-      if (XLFS_TRY(as_replicator(member).holds_data())) holder = member.name;
+    for (const auto& [name, member] : members_) {
+      if (!holder && XLFS_TRY(member.holds_data())) holder = name;
     }
     for (const Newcomer& newcomer : newcomers_) {
       if (!XLFS_TRY(newcomer.remote.holds_data())) continue;
@@ -158,9 +166,7 @@ class Join {
       }
       if (!accepted) return accepted.error();
     }
-    for (const SiteEntry& member : old_.sites) {
-      if (member.id != site_.store.deployment_id()) XLFS_TRY(invite(as_replicator(member)));
-    }
+    for (const auto& [name, member] : members_) XLFS_TRY(invite(member));
     return {};
   }
 
@@ -193,6 +199,8 @@ class Join {
   std::optional<RemoteSite> self_;
   std::optional<std::string> duplicate_;
   std::vector<Newcomer> newcomers_;
+  // The other sites that are in the group already.
+  std::map<std::string, RemoteSite> members_;
   std::vector<RemoteSite> invited_;
 };
 

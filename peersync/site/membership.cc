@@ -105,8 +105,19 @@ Result<void> Membership::adopt(State next, Batch batch) {
                             format_stored_group(next.group, store_.deployment_id()), now,
                             Secrecy::kPlain));
   XLFS_TRY(store_.commit(std::move(batch)));
-  put_into_force(std::move(next));
+  put_into_force(next);
+  revoke_secrets(next);
   return {};
+}
+
+// A removed site can call nothing from now on. Its secret stays only until it has been told.
+void Membership::revoke_secrets(const State& state) {
+  std::set<Uuid> kept;
+  for (const Peer& site : state.group.sites) kept.insert(site.id);
+  for (const GroupNotice& notice : state.notices) kept.insert(notice.recipient.id);
+  if (const auto revoked = replicator_.keep_secrets_of(kept); !revoked) {
+    logger_.debug(concat("cannot forget the secret of a removed site: ", revoked.error().message));
+  }
 }
 
 Result<void> Membership::load() {
@@ -142,6 +153,7 @@ Result<void> Membership::accept(const Invitation& invitation) {
   std::erase_if(next.notices, [&](const GroupNotice& notice) {
     return next.group.find(notice.recipient.id) != nullptr;
   });
+  XLFS_TRY(replicator_.prepare_to_join());
   XLFS_TRY(enable_versioning_everywhere());
   // A site without peers keeps no change log. The first copy needs it from here on.
   if (old.group.sites.empty()) store_.release_changes(store_.last_batch());
@@ -225,8 +237,11 @@ Result<void> Membership::drop_notice(const Uuid& id) {
   if (std::erase_if(rest, [&](const GroupNotice& notice) { return notice.id == id; }) == 0)
     return {};
   XLFS_TRY(store_.commit({Writer::kInternal, {put_notices(store_, rest, clock_.now())}}));
-  const std::lock_guard lock(mutex_);
-  state_.notices = std::move(rest);
+  {
+    const std::lock_guard lock(mutex_);
+    state_.notices = std::move(rest);
+  }
+  revoke_secrets(state());
   return {};
 }
 

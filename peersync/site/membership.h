@@ -24,6 +24,8 @@ class Membership {
   // Empty if this site has never been in a group.
   std::string secret();
 
+  Credentials root() const { return identities_.root().value_or(Credentials()); }
+
   // Joins or extends a group. A site that is in one refuses to be taken into another.
   Result<void> accept(const Invitation& invitation);
   // Ignores names that it does not know.
@@ -51,6 +53,7 @@ class Membership {
   Result<void> enable_versioning_everywhere();
   void announce(State& next, const Group& audience, const std::vector<Uuid>& removed) const;
   Result<void> adopt(State next, Batch batch = {});
+  void revoke_secrets(const State& state);
   void put_into_force(State next);
 
   LocalStore& store_;

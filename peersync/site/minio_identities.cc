@@ -46,6 +46,14 @@ class Delivery {
     // Removed there, which a change to a detail must not undo; or removed on both.
     if (theirs_.is_null() && (!record_.exists() || !is_new(field::kMain))) return {};
     if (!record_.exists() && !is_new(field::kMain)) return {};
+    const bool has_secret = subject_.kind == Kind::kUser
+                                ? is_new(field::kMain)
+                                : subject_.kind == Kind::kServiceAccount &&
+                                      (is_new(field::kMain) || is_new(field::kSecret));
+    if (has_secret && record_.exists() && !peer_.is_confidential()) {
+      return Error{ErrorCode::kNotPermitted,
+                   "its secret key would reach MinIO in clear; give that peer an https URL"};
+    }
     switch (subject_.kind) {
       case Kind::kPolicy:
         return send_policy();

@@ -5,16 +5,22 @@
 
 namespace xlfs {
 
-RemoteSite::RemoteSite(const SiteContext& site, std::string url)
-    : RemoteSite(site, std::move(url),
-                 {std::string(kReplicatorAccount), site.membership.secret()}) {}
+Result<RemoteSite> RemoteSite::of_peer(const SiteContext& site, const Peer& peer) {
+  const std::shared_ptr<PeerClient> client = site.replicator.connect(peer);
+  XLFS_TRY(client->greet(site.stopping));
+  RemoteSite remote(site, peer.url, client->credentials());
+  remote.peer_ = client;
+  return remote;
+}
 
 Result<std::string> RemoteSite::call(http::ClientRequest request) const {
   request.cancelled = site_.stopping;
   // A plain question is answered at once, or the site is as good as down.
   request.stall_timeout = std::chrono::seconds(
       request.query.contains("api-version") && request.method == "GET" ? 10 : 30);
-  auto reply = SignedClient({.url = url_}, credentials_, site_.clock).call(std::move(request));
+  auto reply =
+      peer_ ? peer_->call(std::move(request))
+            : SignedClient({.url = url_}, credentials_, site_.clock).call(std::move(request));
   if (reply) return std::move(reply->body);
   const Error& error = reply.error();
   if (error.message.find(url_) != std::string::npos) return error;

@@ -27,8 +27,8 @@ class RemoteSite {
  public:
   RemoteSite(const SiteContext& site, std::string url, Credentials credentials)
       : site_(site), credentials_(std::move(credentials)), url_(std::move(url)) {}
-  // As the replicator.
-  RemoteSite(const SiteContext& site, std::string url);
+  // As a peer of it. It fails unless that site answers.
+  static Result<RemoteSite> of_peer(const SiteContext& site, const Peer& peer);
 
   const Credentials& credentials() const { return credentials_; }
 
@@ -44,6 +44,8 @@ class RemoteSite {
   const SiteContext& site_;
   Credentials credentials_;
   std::string url_;
+  // Null unless it is called as a peer.
+  std::shared_ptr<PeerClient> peer_;
 };
 
 }  // namespace xlfs

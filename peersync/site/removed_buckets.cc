@@ -3,6 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/bucket_metadata.h"
 #include "peersync/admin/system_files.h"
+#include "peersync/replication/bucket_removal.h"
 
 namespace xlfs {
 
@@ -47,7 +48,7 @@ Result<BucketInfo> bucket_without_namesake(LocalStore& store, const std::string&
 
 bool is_shared_setting(std::string_view name) {
   return name != settings::kVersioning && name != settings::kReplication &&
-         !name.starts_with("BucketTargets");
+         name != kRemovedByPeerSetting && !name.starts_with("BucketTargets");
 }
 
 }  // namespace xlfs

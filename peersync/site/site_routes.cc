@@ -125,7 +125,8 @@ Reply bucket_setting(const SiteContext& site, const Call& call) {
 }
 
 Reply shared_bucket(const SiteContext& site, const Call& call) {
-  return done(take_bucket(site, XLFS_TRY(parse_shared_bucket(call.body)), Writer::kPeer));
+  return done(take_bucket(site, XLFS_TRY(parse_shared_bucket(call.body)), Writer::kPeer,
+                          gaps_of_shared_bucket(call.body)));
 }
 
 Reply identity_item(const SiteContext& site, const Call& call) {
@@ -141,7 +142,10 @@ void add_site_routes(Gateway& gateway, const SiteContext& site, IdentityCourier&
                  .selector = std::move(path),
                  .action = action,
                  .handler = [&site, handler](Call& call) { return handler(site, call); },
-                 .sealed_request = sealed});
+                 .sealed_request = sealed,
+                 .controls_standby = action == actions::kAddSites ||
+                                     action == actions::kRemoveSites ||
+                                     action == actions::kSiteOperation});
   };
   const auto at = [](const char* name) { return concat(kSitePrefix, name); };
   route("PUT", at("add"), actions::kAddSites, add, true);

@@ -154,9 +154,12 @@ Result<std::map<Uuid, Inventory>> gather(const SiteContext& site, const Group& g
   std::map<Uuid, std::future<Result<std::string>>> replies;
   for (const SiteEntry& entry : group.sites) {
     if (entry.id == site.store.deployment_id()) continue;
-    replies[entry.id] = std::async(std::launch::async, [&site, &query, url = entry.url] {
-      return RemoteSite(site, url).call(inventory_request(query));
-    });
+    replies[entry.id] = std::async(
+        std::launch::async,
+        [&site, &query, peer = Peer{.id = entry.id, .name = entry.name, .url = entry.url}]()
+            -> Result<std::string> {
+          return XLFS_TRY(RemoteSite::of_peer(site, peer)).call(inventory_request(query));
+        });
   }
   std::map<Uuid, Inventory> inventories;
   inventories[site.store.deployment_id()] = XLFS_TRY(

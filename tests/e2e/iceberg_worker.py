@@ -79,6 +79,10 @@ def rows(catalog, name):
     return sorted(catalog.load_table(name).scan().to_arrow().to_pylist(), key=lambda row: row["n"])
 
 
+def add_files(catalog, name, paths):
+    catalog.load_table(name).add_files(paths)
+
+
 def register(catalog, name, location):
     catalog.register_table(name, location)
 

@@ -35,7 +35,7 @@ def refusal(lab, *arguments, **options):
 
 def alias_of(server, key, secret=SECRET):
     """The environment in which the alias "me" is that key on that server."""
-    return {"MC_HOST_me": f"http://{key}:{secret}@127.0.0.1:{server.port}"}
+    return {"MC_HOST_me": server.alias(key, secret)}
 
 
 def statement(effect, action, resource=None, **more):

@@ -20,8 +20,9 @@ def shared_bucket(site):
     return bucket
 
 
-def test_a_directory_whose_past_is_not_kept_is_closed(lab):
-    site = lab.site().start("allow_other")
+@pytest.mark.parametrize("history", [[], ["history=1d"]])
+def test_a_private_directory_is_closed_in_the_past(lab, history):
+    site = lab.site().start("allow_other", *history)
     bucket = shared_bucket(site)
     script = 'cd "$1"; mkdir -m 700 p opened; mkdir public; for d in *; do echo s >$d/f; done'
     as_user(OWNER, script, bucket, check=True)
@@ -29,6 +30,10 @@ def test_a_directory_whose_past_is_not_kept_is_closed(lab):
     as_user(OWNER, 'cd "$1"; touch p/g public/g; chmod 755 opened', bucket, check=True)
     site.sync()
 
+    if not history:
+        for user in (OWNER, OTHER):
+            assert "Input/output error" in as_user(user, 'cat "$1"', then / "p/f").stderr
+        return
     assert not can_read(OTHER, then / "p/f")
     assert not can_read(OTHER, then / "opened/f")
     assert can_read(OTHER, then / "public/f")

@@ -140,7 +140,8 @@ def test_minio_takes_over_the_drives_of_a_site_and_gives_them_back(lab):
 
 @pytest.mark.time_limit(300)
 @pytest.mark.parametrize("leader", ["xlfs", "minio"])
-def test_identities_and_settings_go_both_ways(lab, minio, leader):
+def test_identities_and_settings_go_both_ways(lab, leader):
+    minio = lab.minio(tls=True).start()
     a = lab.site("a", mount=False).start()
     first, second = (a, minio) if leader == "xlfs" else (minio, a)
     lab.mc("mb", "--with-lock", f"{first.name}/bkt")
@@ -183,7 +184,8 @@ def test_identities_and_settings_go_both_ways(lab, minio, leader):
 
 
 @pytest.mark.time_limit(300)
-def test_minio_loses_no_change_from_a_site_whose_clock_is_behind(lab, minio):
+def test_minio_loses_no_change_from_a_site_whose_clock_is_behind(lab):
+    minio = lab.minio(tls=True).start()
     a = lab.site("a", mount=False).skew_clock(-240).start()
     lab.mc("mb", "a/bkt")
     a.s3().put_object(Bucket="bkt", Key="file", Body=b"")

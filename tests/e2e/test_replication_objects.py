@@ -37,7 +37,7 @@ def without_proxying(s3):
 @pytest.mark.parametrize("other", ["xlfs", "minio"])
 def test_tags_locks_parts_and_encryption_replicate_both_ways(lab, other):
     a = lab.site("a", mount=False)
-    b = lab.minio("b") if other == "minio" else lab.site("b", mount=False)
+    b = lab.minio("b", tls=True) if other == "minio" else lab.site("b", mount=False)
     for seed, server in enumerate((a, b)):
         key = base64.b64encode(random_bytes(32, seed)).decode()
         server.env["MINIO_KMS_SECRET_KEY"] = f"{server.name}:{key}"

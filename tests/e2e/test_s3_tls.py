@@ -4,7 +4,7 @@ import http.client
 import shutil
 import ssl
 
-from harness import ROOT_PASSWORD, ROOT_USER, random_bytes, run, tool, wait_until
+from harness import ROOT_PASSWORD, ROOT_USER, make_certificate, random_bytes, run, tool, wait_until
 from s3_wire import MIB, Wire
 
 # Over TLS, current boto3 sends its checksum in the trailer of an unsigned aws-chunked body.
@@ -18,27 +18,6 @@ for algorithm in ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256"):
     assert got["Body"].read() == data and "ContentEncoding" not in got
     assert got["Checksum" + algorithm] == sent["Checksum" + algorithm]
 """
-
-
-def make_certificate(directory, name="127.0.0.1"):
-    """Self-signed. Returns the certificate's path."""
-    (directory / "CAs").mkdir(parents=True, exist_ok=True)
-    run(
-        *(
-            tool("openssl"),
-            "req",
-            "-x509",
-            "-nodes",
-            "-days",
-            "2",
-            "-subj",
-            f"/CN={directory.name}",
-        ),
-        *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"),
-        *("-addext", f"subjectAltName=IP:{name}"),
-        *("-keyout", directory / "private.key", "-out", directory / "public.crt"),
-    )
-    return directory / "public.crt"
 
 
 def secure_site(lab, name):

@@ -264,10 +264,9 @@ def test_the_runbook_fails_over_and_back(lab, iceberg):
     assert "replica_catalog=off" in lab.mc("admin", "config", "get", "west", "tables").stdout
     iceberg(west, "append", "db.t", [3])
     east.start()
-    for site in (east, west):
-        wait_until(lambda site=site: "two primaries" in json.dumps(site.status()), "the warning")
-    assert iceberg.numbers(east, "db.t") == [666]
-    assert "resync open" in tables(east, "resync rebuild", "--yes", check=False).stderr
+    with pytest.raises(IcebergError):
+        iceberg(east, "append", "db.t", [667])
+    wait_until(lambda: status(east)["status"] == "replica", "the old primary to give way")
 
     def check(primary, replica, numbers):
         assert [status(site)["status"] for site in (primary, replica)] == ["primary", "replica"]
@@ -279,7 +278,10 @@ def test_the_runbook_fails_over_and_back(lab, iceberg):
             assert status(site)["warnings"] == []
         primary.sync(peers=True)
 
-    follow_runbook("Bring the old primary back as the replica", east, west)
+    assert "replica" in follow_runbook("Bring the old primary back as the replica", east, west)
+    # The commands for a switch by hand find their work done.
+    tables(east, "resync open")
+    tables(east, "resync rebuild", "--yes")
     east.restart()
     check(west, east, [1, 2, 3, 4])
     assert len(list((east.mnt / "lake").glob("*/data/*.parquet"))) == 4
@@ -288,6 +290,51 @@ def test_the_runbook_fails_over_and_back(lab, iceberg):
     follow_runbook("Repair", east, west)
     wait_until(lambda: "completed" in tables(east, "backfill status").stdout, "the backfill")
     check(east, west, [1, 2, 3, 4, 5, 6])
+
+
+def test_beside_a_primary_that_answers_the_operator_chooses(strict_pair, iceberg):
+    east, west = (catalog.site for catalog in strict_pair)
+    iceberg(east, "create", "db.t", {})
+    iceberg(east, "append", "db.t", [1])
+    east.sync(peers=True)
+    tables(west, "failover", "--yes")
+    for site in (east, west):
+        wait_until(lambda site=site: "two primaries" in json.dumps(site.status()), "the warning")
+    assert "resync open" in tables(east, "resync rebuild", "--yes", check=False).stderr
+    iceberg(west, "append", "db.t", [2])
+    tables(east, "resync open")
+    west.xlfs("peer", "resync", west.mnt, "east")
+    west.sync(peers=True)
+    tables(east, "resync rebuild", "--yes")
+    assert status(east)["status"] == "replica"
+    assert iceberg.numbers(east, "db.t") == [1, 2]
+
+
+def test_taking_over_a_site_takes_its_tables_too(strict_pair, iceberg):
+    east, west = (catalog.site for catalog in strict_pair)
+    west.xlfs("role", west.mnt, "passive")
+    iceberg(east, "create", "db.t", {})
+    iceberg(east, "append", "db.t", [1])
+    west.xlfs("role", west.mnt, "active", "--take-over")
+    iceberg(west, "append", "db.t", [2])
+    wait_until(lambda: status(east)["status"] == "replica", "the old primary to give way")
+    Rest(east).wait_for(Rest(west), "t")
+    assert iceberg.numbers(east, "db.t") == [1, 2]
+
+
+def test_files_that_a_table_took_from_another_bucket_survive_a_failover(strict_pair, iceberg):
+    east, west = (catalog.site for catalog in strict_pair)
+    for name in ("source", "t"):
+        iceberg(east, "create", f"db.{name}", {})
+    iceberg(east, "append", "db.source", list(range(200)))
+    (data,) = (east.mnt / "lake").glob("*/data/*.parquet")
+    east.s3().create_bucket(Bucket="landing")
+    east.s3().put_object(Bucket="landing", Key="day/rows.parquet", Body=data.read_bytes())
+    iceberg(east, "add_files", "db.t", ["s3://landing/day/rows.parquet"])
+    east.sync(peers=True)
+    east.kill()
+    assert "No commit" in tables(west, "failover", "--yes").stdout
+    assert iceberg.numbers(west, "db.t") == list(range(200))
 
 
 def test_roles_are_validated_and_a_late_replica_catches_up(lab):

@@ -8,6 +8,7 @@ Environment:
   XLFS_TEST_SLOW  if set, the slow tests run too
 """
 
+from .certificates import make_certificate
 from .commands import REPOSITORY, XLFS, free_port, run, slow, tool, unavailable, wait_until
 from .hosts import Network, install
 from .lab import Lab
@@ -42,6 +43,7 @@ __all__ = [
     "free_port",
     "install",
     "is_mounted",
+    "make_certificate",
     "mount_options",
     "mountpoints",
     "random_bytes",

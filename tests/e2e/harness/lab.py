@@ -40,9 +40,11 @@ class Lab:
         self._servers.append(Site(self, name, **arguments))
         return self._servers[-1]
 
-    def minio(self, name="minio", drives=4):
-        """A MinIO server that is not started yet."""
+    def minio(self, name="minio", drives=4, tls=False):
+        """A MinIO server that is not started yet. With `tls`, all that starts later trusts it."""
         self._servers.append(Minio(self, name, drives))
+        if tls:
+            os.environ["SSL_CERT_FILE"] = str(self._servers[-1].use_tls())
         return self._servers[-1]
 
     def relay(self, server):
@@ -54,7 +56,7 @@ class Lab:
     def mc(self, *arguments, env=None, **options):
         """Runs mc, with an alias for each server."""
         aliases = {
-            f"MC_HOST_{server.name}": f"http://{ROOT_USER}:{ROOT_PASSWORD}@127.0.0.1:{server.port}"
+            f"MC_HOST_{server.name}": server.alias(ROOT_USER, ROOT_PASSWORD)
             for server in self._servers
         }
         command = [tool("mc"), "--config-dir", self.directory / "mc", "--no-color", *arguments]

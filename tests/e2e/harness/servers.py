@@ -1,9 +1,11 @@
 """The servers under test: xlfs sites, and real MinIO."""
 
 import json
+import os
 import signal
 import urllib.request
 
+from .certificates import make_certificate
 from .commands import PATIENCE, XLFS, free_port, run, tool, unavailable, wait_until
 from .trees import detach, is_mounted
 
@@ -37,6 +39,10 @@ class Server:
         self.log = self.directory / "daemon.log"
         self.process = None
 
+    def alias(self, access_key, secret_key):
+        """As `mc` takes it in MC_HOST_NAME."""
+        return self.url.replace("//", f"//{access_key}:{secret_key}@")
+
     def s3(self, access_key=ROOT_USER, secret_key=ROOT_PASSWORD):
         """A boto3 client that never retries."""
         import boto3
@@ -48,6 +54,7 @@ class Server:
             aws_access_key_id=access_key,
             aws_secret_access_key=secret_key,
             region_name="us-east-1",
+            verify=os.environ.get("SSL_CERT_FILE"),
             config=Config(
                 signature_version="s3v4",
                 s3={"addressing_style": "path"},
@@ -203,6 +210,11 @@ class Site(Server):
 
 
 class Minio(Server):
+    def use_tls(self):
+        """Gives its certificate."""
+        self.url = self.peer_url = self.url.replace("http:", "https:")
+        return make_certificate(self.directory / "certs")
+
     def start(self):
         self.launch(self.pattern)
         return self.wait_until_ready()

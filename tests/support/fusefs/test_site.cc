@@ -149,9 +149,10 @@ Result<std::string> TestSite::read(NodeId id, uint64_t size_bytes) {
   return bytes;
 }
 
-Result<TreeImage> TestSite::image() {
+Result<TreeImage> TestSite::image(std::string_view directory) {
   TreeImage image;
-  XLFS_TRY(add_to_image(kMountRoot, "", image));
+  const Reference top(files(), XLFS_TRY(look_up(directory)));
+  XLFS_TRY(add_to_image(top, "", image));
   return image;
 }
 
@@ -171,6 +172,8 @@ Result<void> TestSite::add_to_image(NodeId directory, const std::string& prefix,
     if (S_ISDIR(stat.st_mode)) {
       line += image_of_directory(stat.st_mode & 07777);
       XLFS_TRY(add_to_image(node, concat(prefix, name, '/'), image));
+    } else if (files().get_xattr(node, kDamagedXattr)) {
+      line += "damaged";
     } else {
       line +=
           image_of_file(stat.st_mode & 07777, stat.st_nlink, XLFS_TRY(read(node, stat.st_size)));

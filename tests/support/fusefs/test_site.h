@@ -35,6 +35,11 @@ class TestSite {
   void kill();
   void cut_power();
 
+  // For a test that runs more on the store, between these two.
+  void drop_volume() { volume_.reset(); }
+  Result<void> open_volume();
+  VolumeOptions& options() { return options_; }
+
   // Counts a reference, which the caller may keep or forget.
   Result<NodeId> look_up(std::string_view path);
   // Closes what it opens.
@@ -44,12 +49,12 @@ class TestSite {
   // Makes the file if it is absent, and leaves it open for writing.
   NodeId open(const std::string& path);
   Result<void> fsync() { return files().fsync(kMountRoot); }
-  Result<TreeImage> image();
+  // A damaged file is "damaged".
+  Result<TreeImage> image(std::string_view directory = "");
 
  private:
   class Reference;
 
-  Result<void> open_volume();
   Result<std::string> read(NodeId id, uint64_t size_bytes);
   Result<void> add_to_image(NodeId directory, const std::string& prefix, TreeImage& image);
 

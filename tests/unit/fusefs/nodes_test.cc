@@ -14,6 +14,7 @@ class HoardingKernel final : public KernelCache {
   void prune(std::vector<Surplus> nodes) override {
     for (const Surplus& surplus : nodes) pruned.push_back(surplus.node);
   }
+  void count_waiting_directory(int) override {}
   void drain() override {}
 
   std::vector<NodeId> pruned;

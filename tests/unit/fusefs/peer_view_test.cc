@@ -20,18 +20,19 @@ using Kind = Step::Kind;
 class OnePeer final : public PeerView {
  public:
   bool fsync_waits() override { return static_cast<bool>(confirm); }
-  Result<void> confirm_cut(BatchId batch, const std::function<bool()>&) override {
-    return confirm(batch);
+  void confirm_cut(CutWait wait) override {
+    waiters.emplace_back([this, wait = std::move(wait)] { wait.done(confirm(wait.cut)); });
   }
   std::string_view replication_state(std::string_view, std::string_view,
                                      const ObjectVersion&) override {
     return "COMPLETED";
   }
-  Result<Watermark> watermark_of(std::string_view name) override {
-    if (name != "far") return PeerView::watermark_of(name);
-    return watermark;
+  Result<SharpMoment> cut_of(std::string_view name, std::optional<Moment> earlier) override {
+    const Moment cut = earlier.value_or(Moment(watermark.at, {}, watermark.batch));
+    if (name != "far" || cut.batch > watermark.batch) return PeerView::cut_of(name);
+    return SharpMoment{.moment = {cut.time, watermark.origin, cut.batch}, .peer = "far"};
   }
-  bool pins_checkpoints() override { return true; }
+  bool has_peers() override { return true; }
   void retire(std::vector<RetiredCheckpoint> checkpoints) override {
     retired.insert(retired.end(), checkpoints.begin(), checkpoints.end());
   }
@@ -39,6 +40,7 @@ class OnePeer final : public PeerView {
   std::function<Result<void>(BatchId)> confirm;
   Watermark watermark{Uuid::random()};
   std::vector<RetiredCheckpoint> retired;
+  std::vector<std::jthread> waiters;
 };
 
 class PeeredSite {
@@ -80,7 +82,7 @@ class PeeredSite {
 
 TEST_CASE_FIXTURE(PeeredSite, "a strict fsync waits for a cut that has all before it") {
   std::vector<BatchId> cuts;
-  Result<void> answer = Error{ErrorCode::kTimedOut, "the peer is down"};
+  Result<void> answer = Error{ErrorCode::kNotConfirmed, "the peer is down"};
   peer.confirm = [&](BatchId batch) {
     CHECK(store->changes(BatchId{static_cast<uint64_t>(batch) - 1}, 1)->at(0).cut.has_value());
     cuts.push_back(batch);
@@ -198,7 +200,7 @@ TEST_CASE_FIXTURE(PeeredSite, "a peer's cut goes by its batches, and can be rest
   CHECK(site.look_up(cut + "/later").is(ErrorCode::kNotFound));
   InodeCache inodes{"", store.logger()};
   History(store.store(), site.volume().fence(), inodes, store.clock())
-      .restore_tree({"files", "", true}, Past::parse("far", &peer).take(), {})
+      .restore_tree({"files", "", true}, site.volume().past("far").take(), {})
       .take();
   for (const std::string& top : {cut + '/', std::string()}) {
     CAPTURE(top);

@@ -318,11 +318,20 @@ TEST_CASE("a receipt is written once, though its key gains another meanwhile") {
   CHECK(written == std::vector<size_t>{1, 1, 1});
 }
 
-TEST_CASE("progress saved in the first format still opens") {
+TEST_CASE("progress saved in format 2 still opens") {
   Encoder old;
-  old.number(1).number(9).flag(true).flag(false).flag(false).number(1);
-  old.bytes("bkt").bytes("k").flag(false).number(5).signed_number(0).number(1).number(7).number(0);
+  old.number(2).number(9).flag(true).flag(false).flag(false).number(1);
+  old.bytes("bkt")
+      .bytes("k")
+      .flag(false)
+      .number(5)
+      .signed_number(0)
+      .number(1)
+      .number(7)
+      .number(0)
+      .number(0);
   old.flag(false).number(0).bytes("why").number(0);
+  old.flag(false).flag(false).flag(false).flag(false).number(0);
   const Progress progress = Progress::decode(old.str()).take();
   CHECK(progress.covers(BatchId{4}));
   CHECK(!progress.covers(BatchId{5}));

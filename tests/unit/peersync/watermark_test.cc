@@ -49,7 +49,8 @@ struct Announcer {
     const BatchId last{batches};
     through = ledgers
                   ->take({source, site.store().deployment_id(), through, last, std::move(names),
-                          from_unix_ns(static_cast<int64_t>(batches)), false, delivered, last})
+                          from_unix_ns(static_cast<int64_t>(batches)), false, delivered, last},
+                         {})
                   ->through;
   }
 

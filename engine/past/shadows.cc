@@ -1,0 +1,144 @@
+#include "engine/past/shadows.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/base/text.h"
+#include "engine/meta/object_lock.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/meta/version_name.h"
+#include "engine/meta/version_view.h"
+
+namespace xlfs {
+namespace {
+
+// A directory marker keeps its states inside it, so they are laid down again, oldest first.
+Result<std::vector<Operation>> keep_marker(ObjectStore& store, const RemoveVersion& removal,
+                                           Timestamp removed_at) {
+  std::vector<ObjectVersion> states = XLFS_TRY(store.versions(removal.bucket, removal.key));
+  if (!states.empty() && !states.front().delete_marker) {
+    ObjectVersion end{
+        .stamp = std::max(removed_at, states.front().stamp + std::chrono::nanoseconds(1)),
+        .delete_marker = true};
+    for (const std::string_view key : {keys::kOrigin, keys::kTerm}) {
+      if (const auto found = states.front().system.find(key); found != states.front().system.end())
+        end.system.insert(*found);
+    }
+    states.insert(states.begin(), std::move(end));
+  }
+  std::vector<Operation> operations;
+  for (auto state = states.rbegin(); state != states.rend(); ++state) {
+    operations.push_back(
+        XLFS_TRY(copy_to_shadow(store, keys::kKeptPrefix, removal.bucket, removal.key, *state)));
+  }
+  return operations;
+}
+
+bool counts_at(const ObjectVersion& shadowed, const Moment& moment) {
+  if (const auto until = time_in(shadowed.system, keys::kKeptUntil)) {
+    return moment.time_for(shadowed.system) < *until;
+  }
+  return !shadowed.system.contains(keys::kStrandedBy) ||
+         term_in(shadowed.system, keys::kStrandedBy) > moment.term;
+}
+
+}  // namespace
+
+bool is_shadow(std::string_view key) {
+  return real_key_of(key).size() != key.size();
+}
+
+std::string_view real_key_of(std::string_view key) {
+  for (const std::string_view prefix : kShadowPrefixes) {
+    if (key.starts_with(prefix)) return key.substr(prefix.size());
+  }
+  return key;
+}
+
+std::string key_holding(std::string_view key, const ObjectVersion& version) {
+  return concat(version.system.contains(keys::kKeptUntil)    ? keys::kKeptPrefix
+                : version.system.contains(keys::kStrandedBy) ? keys::kStrandedPrefix
+                                                             : "",
+                key);
+}
+
+Result<Operation> copy_to_shadow(ObjectStore& store, std::string_view prefix,
+                                 const std::string& bucket, const std::string& key,
+                                 const ObjectVersion& version) {
+  Metadata system = version.system;
+  std::erase_if(system, [](const auto& field) { return describes_bytes(field.first); });
+  const Replica identity{version.id, version.stamp};
+  if (version.delete_marker)
+    return DeleteKey{bucket, concat(prefix, key), version.stamp, std::move(system), identity};
+  PutVersion put{.bucket = bucket,
+                 .key = concat(prefix, key),
+                 .written_at = version.stamp,
+                 .user = version.user,
+                 .system = std::move(system),
+                 .replica = identity};
+  if (!key.ends_with('/')) {
+    put.same_bytes_as = XLFS_TRY(store.open(bucket, key, version.id));
+    put.encrypt = store.can_encrypt() && is_encrypted(version);
+    // A peer that has the version under its real key then needs none of its bytes.
+    put.system[std::string(keys::kSource)] = concat(version_name(version.id), ' ', key);
+  }
+  return put;
+}
+
+Result<std::vector<Operation>> remove_but_keep(ObjectStore& store, RemoveVersion removal,
+                                               std::span<const ObjectVersion> entries,
+                                               std::optional<std::chrono::nanoseconds> history,
+                                               Timestamp now) {
+  Timestamp until = std::min(now, removal.removed_at.value_or(now));
+  const ObjectVersion* held = nullptr;
+  for (const ObjectVersion& entry : entries) {
+    if (marks::is_hidden(entry)) continue;
+    if (entry.id == removal.id) {
+      held = &entry;
+      break;
+    }
+    until = entry.stamp;
+  }
+  std::vector<Operation> operations;
+  if (held != nullptr && history && until > now - *history && !removal.retires_checkpoint &&
+      !is_shadow(removal.key)) {
+    if (removal.key.ends_with('/')) {
+      operations = XLFS_TRY(keep_marker(store, removal, until));
+    } else {
+      ObjectVersion kept = *held;
+      set_time(kept.system, keys::kKeptUntil, until);
+      operations.push_back(
+          XLFS_TRY(copy_to_shadow(store, keys::kKeptPrefix, removal.bucket, removal.key, kept)));
+    }
+    // A lock is not kept from refusing the removal.
+    removal.is_moved = check_unlocked(held->user, now, removal.bypass_governance).ok();
+  }
+  operations.emplace_back(std::move(removal));
+  return operations;
+}
+
+Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
+                                                         std::string_view bucket,
+                                                         std::string_view key,
+                                                         const Moment* moment) {
+  std::vector<ObjectVersion> all = XLFS_TRY(store.versions(bucket, key));
+  const size_t real_count = all.size();
+  for (const std::string_view prefix : kShadowPrefixes) {
+    for (ObjectVersion& version : XLFS_TRY(store.versions(bucket, concat(prefix, key)))) {
+      const auto is_same = [&](const ObjectVersion& known) {
+        return known.id == version.id && known.stamp == version.stamp;
+      };
+      if ((moment == nullptr || counts_at(version, *moment)) &&
+          std::none_of(all.begin(), all.end(), is_same)) {
+        all.push_back(std::move(version));
+      }
+    }
+  }
+  if (all.size() > real_count) {
+    std::stable_sort(all.begin(), all.end(),
+                     [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
+  }
+  return all;
+}
+
+}  // namespace xlfs

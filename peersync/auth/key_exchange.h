@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/base/result.h"
+
+// X25519. Keys are 32 raw bytes, and any random ones make a private key.
+namespace xlfs {
+
+constexpr size_t kExchangeKeyBytes = 32;
+
+std::string public_key_of(std::string_view private_key);
+// What the holder of the other private key gets too. Fails for a public key that is not valid.
+Result<std::string> agreed_secret(std::string_view private_key, std::string_view public_key);
+
+}  // namespace xlfs
