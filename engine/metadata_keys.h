@@ -82,6 +82,11 @@ constexpr std::string_view kLostParent = "lost";
 // with but took from the version before it.
 constexpr std::string_view kInherited = "x-minio-internal-xlfs-inherited";
 
+// These two are about this site's own tree, so they reach no peer. The term in which a version of
+// an older term arrived, and the term for which a version that was here became stranded.
+constexpr std::string_view kJoinedIn = "x-minio-internal-local-xlfs-joined-in";
+constexpr std::string_view kLeftIn = "x-minio-internal-local-xlfs-left-in";
+
 // Set by the mount.
 // "VERSION_ID KEY" of a version under another key that has some of the same parts.
 constexpr std::string_view kSource = "x-minio-internal-xlfs-source";

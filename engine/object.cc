@@ -37,6 +37,7 @@ bool Moment::includes(Timestamp stamp, const Metadata& system) const {
   // MinIO knows no terms, and names no origin.
   if (system.contains(keys::kOrigin)) {
     const TermId written_in = term_in(system);
+    if (written_in != term && term_in(system, keys::kJoinedIn) > term) return false;
     if (written_in < term || written_in >= next_term) return written_in < term;
   }
   if (origin && Uuid::parse(value_of(system, keys::kOrigin)) == origin) {

@@ -98,7 +98,8 @@ struct Moment {
   BatchId batch{};
   // The sites whose changes it shows only up to an earlier time.
   std::map<Uuid, Timestamp> earlier;
-  // The term that was in force, and the next. All versions of older terms had been made by then.
+  // The term that was in force, and the next. Versions of older terms count if they were here by
+  // then.
   TermId term{};
   TermId next_term = kNoLaterTerm;
 };

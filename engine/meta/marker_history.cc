@@ -16,9 +16,9 @@ constexpr size_t kTimeOnlyStatesKept = 8;
 bool belongs_to_the_write(std::string_view key) {
   return key == keys::kAtime || key == keys::kMtime || key == keys::kCtime || key == keys::kEtag ||
          key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||
-         key == keys::kParent || key == keys::kTerm || key == marks::kUserStatus ||
-         key == kAttributesStampKey || key.starts_with("x-minio-internal-replica") ||
-         is_private_key(key) || describes_bytes(key);
+         key == keys::kParent || key == keys::kTerm || key == keys::kJoinedIn ||
+         key == marks::kUserStatus || key == kAttributesStampKey ||
+         key.starts_with("x-minio-internal-replica") || is_private_key(key) || describes_bytes(key);
 }
 
 Metadata attributes_in(Metadata metadata) {

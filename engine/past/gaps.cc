@@ -120,11 +120,15 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
       shown = &version;
       break;
     }
-    if (term_in(version.system) < moment.next_term) next = &version;
+    if (time_in(version.system, keys::kParkedSince).value_or(Timestamp::max()) <=
+        moment.time_for(version.system))
+      return true;
+    const bool came_later = term_in(version.system, keys::kJoinedIn) > moment.term &&
+                            term_in(version.system) != moment.term;
+    if (term_in(version.system) < moment.next_term && !came_later) next = &version;
   }
   if (next == nullptr) return false;
   const Timestamp time = moment.time_for(next->system);
-  if (time_in(next->system, keys::kParkedSince).value_or(Timestamp::max()) <= time) return true;
   if (const std::string_view replaced = value_of(next->system, keys::kReplaces);
       !replaced.empty()) {
     if (shown != nullptr && version_name(shown->id) == replaced) return false;

@@ -39,7 +39,7 @@ bool counts_at(const ObjectVersion& shadowed, const Moment& moment) {
     return moment.time_for(shadowed.system) < *until;
   }
   return !shadowed.system.contains(keys::kStrandedBy) ||
-         term_in(shadowed.system, keys::kStrandedBy) > moment.term;
+         term_in(shadowed.system, keys::kLeftIn) > moment.term;
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ Result<std::vector<Operation>> remove_but_keep(ObjectStore& store, RemoveVersion
                                                Timestamp now);
 
 // The versions of a key and of its shadows, newest first. Given a moment, only those of the shadows
-// that had not been stranded or removed by then.
+// that were in this site's tree, and had not been stranded or removed by then.
 Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
                                                          std::string_view bucket,
                                                          std::string_view key,

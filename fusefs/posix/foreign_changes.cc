@@ -53,7 +53,7 @@ void ForeignChanges::on_commit(const CommittedBatch& batch) {
 void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
   const std::string path = path_of(change);
   tree_.note_store_change(path);
-  tree_.note_foreign_change();
+  tree_.note_foreign_change(change.key.starts_with(keys::kLinkRecordPrefix));
   refresh_hard_links(lock, change, path);
   if (key_of(path).starts_with(keys::kRecordPrefix)) return;
 

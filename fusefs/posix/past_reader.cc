@@ -34,11 +34,13 @@ Result<std::vector<std::string>> PastReader::child_names(std::string_view prefix
   return names;
 }
 
-Result<bool> PastReader::has_hidden_entry(const std::string& prefix) const {
+Result<bool> PastReader::has_entry(const std::string& prefix, bool has_real_entry) const {
   if (std::any_of(gaps_.begin(), gaps_.end(),
                   [&](const Gap& gap) { return gap.path.starts_with(prefix); }))
     return true;
-  for (const std::string_view shadow : kShadowPrefixes) {
+  for (const std::string_view shadow :
+       {std::string_view(), keys::kStrandedPrefix, keys::kKeptPrefix}) {
+    if (shadow.empty() && !has_real_entry) continue;
     for (const std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix)))) {
       // What cannot be read is reported when it is looked up.
       const Result<Child> below = child(prefix, name);
@@ -62,14 +64,14 @@ Result<Child> PastReader::child(std::string_view prefix, std::string_view name) 
   const ObjectVersion* const file = version_at(*versions, moment);
   child.object = file != nullptr && !file->delete_marker ? std::optional(*file) : std::nullopt;
 
-  if (child.marker) return child;
   const auto states = versions_with_shadows(store_, bucket_, key + '/', &moment);
   if (states.is(ErrorCode::kInvalidName) || states.is(ErrorCode::kNameTooLong)) return child;
   if (!states) return states.error();
-  if (const ObjectVersion* state = version_at(*states, moment);
-      state != nullptr && !state->delete_marker)
-    child.marker = *state;
-  child.is_directory = child.is_directory || child.marker || XLFS_TRY(has_hidden_entry(key + '/'));
+  const ObjectVersion* const state = version_at(*states, moment);
+  if (state != nullptr && !state->delete_marker)
+    return Child{std::move(child.object), true, *state};
+  // The delete marker of a real key may be in its shadow.
+  child.is_directory = XLFS_TRY(has_entry(key + '/', child.is_directory));
   return child;
 }
 

@@ -25,8 +25,9 @@ class PastReader {
   PastReader(ObjectStore& store, const Past& past, std::string_view bucket, Gaps gaps)
       : store_(store), past_(past), bucket_(bucket), gaps_(std::move(gaps)) {}
 
-  // Whether anything below a prefix was live that the real keys do not show.
-  Result<bool> has_hidden_entry(const std::string& prefix) const;
+  // Whether anything below a prefix was live, or may have been. Without `has_real_entry`, none of
+  // the real keys was.
+  Result<bool> has_entry(const std::string& prefix, bool has_real_entry) const;
 
   ObjectStore& store_;
   const Past& past_;

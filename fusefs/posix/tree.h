@@ -72,8 +72,12 @@ class Tree {
   void note_store_change(std::string_view path);
   // Differs, and is never 0, after any change to what the store has below a directory.
   uint64_t changes_below(const TreeLock& lock, const Node& directory);
-  // Voids the reads in progress of all hard links.
-  void note_foreign_change() { ++foreign_changes_; }
+  // Voids the reads in progress of all hard links or, since a link record may make any file one, of
+  // all files.
+  void note_foreign_change(bool is_of_link_record) {
+    ++foreign_changes_;
+    if (is_of_link_record) last_link_change_ = foreign_changes_;
+  }
 
   // Null if there is no such entry.
   Result<NodePtr> find(TreeLock& lock, const NodePtr& directory, std::string_view name);
@@ -151,6 +155,7 @@ class Tree {
   std::map<std::string, uint64_t, std::less<>> found_without_links_;
   std::set<std::string, std::less<>> found_with_links_;
   uint64_t foreign_changes_ = 0;
+  uint64_t last_link_change_ = 0;
   NodePtr top_;
 };
 

@@ -99,6 +99,7 @@ Tree::Entries Tree::entries_in_memory(const Node& directory, std::string_view se
 
 bool Tree::is_current(const RecentRead& read) {
   const bool is_linked = read.entries.file && read.entries.file->has_link_record;
+  if (read.entries.file && read.foreign_changes < last_link_change_) return false;
   return read.changes == changes_of(read.path) &&
          (!is_linked || read.foreign_changes == foreign_changes_);
 }

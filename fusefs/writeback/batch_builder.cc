@@ -109,11 +109,27 @@ std::vector<std::string> FrozenNode::paths() const {
   return paths;
 }
 
-std::optional<Blur> FrozenNode::blur() const {
-  // The versions of one that was parked say so themselves.
-  if (!unsettled.blur || unsettled.is_parked) return std::nullopt;
-  if (is_new_directory()) return Blur{unsettled.first_at, unsettled.blur->until};
-  return Blur{unsettled.blur->from, unsettled.last_at};
+std::vector<Blur> blurs_of(std::span<const FrozenNode> nodes) {
+  std::vector<Blur> blurs;
+  std::map<std::string_view, Timestamp> left_at;
+  for (const FrozenNode& node : nodes) {
+    const Unsettled& changes = node.unsettled;
+    // The versions of one that was parked say so themselves.
+    if (!changes.blur || changes.is_parked) continue;
+    blurs.push_back(node.is_new_directory() ? Blur{changes.first_at, changes.blur->until}
+                                            : Blur{changes.blur->from, changes.last_at});
+    for (const std::string& path : node.stored) left_at.emplace(path, changes.blur->from);
+  }
+  // A key that one node leaves and another takes gets no delete marker in between.
+  for (const FrozenNode& node : nodes) {
+    for (const FrozenNode::Name& name : node.names) {
+      const auto left = left_at.find(name.path);
+      if (left != left_at.end())
+        blurs.push_back({left->second, node.is_new_directory() ? node.unsettled.first_at
+                                                               : node.unsettled.last_at});
+    }
+  }
+  return blurs;
 }
 
 std::string opaque_etag(const std::vector<PartPtr>& parts) {

@@ -40,12 +40,13 @@ struct FrozenNode {
   bool is_new_directory() const {
     return S_ISDIR(attributes.mode) && stored.empty() && unsettled.moved_from.empty();
   }
-  // The time for which its versions, old and new, are not what the programs saw.
-  std::optional<Blur> blur() const;
 };
 
 // The small files of a batch pass through memory up to this many bytes. The rest are staged.
 constexpr uint64_t kMaxHeldBytes = 80 * kMiB;
+
+// The blurs that a batch of these nodes causes.
+std::vector<Blur> blurs_of(std::span<const FrozenNode> nodes);
 
 // Turns frozen nodes into the operations of a batch, staging the parts that they need.
 class BatchBuilder {

@@ -53,8 +53,7 @@ Result<void> ParkedChanges::discard(TreeLock& lock, std::string_view path) {
     if (node->unsettled && node->unsettled->failed) drop(node, uncovered);
   }
   XLFS_TRY(journal_.flush(lock));
-  XLFS_TRY(settler_.settle(lock, [&] { return nodes_at(""); },
-                           {.is_routine = true, .skips_parked = true}));
+  XLFS_TRY(settler_.settle(lock, [&] { return nodes_at(""); }, {.skips_parked = true}));
   for (const std::string& stored : uncovered) foreign_.show_again(lock, stored);
   return {};
 }

@@ -295,7 +295,6 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
   }
 
   for (const auto& [name, child] : directory->directory->children) {
-    if (child->stored.empty()) continue;
     overlay_.carry(child->shared_from_this(), *directory->unsettled);
     journal_.seal();
   }

@@ -31,11 +31,11 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
     node->unsettled->in_batch = true;
     round.frozen.push_back(FrozenNode::of(tree_, *node));
     node->unsettled->blur.reset();
-    if (const auto blur = round.frozen.back().blur()) round.blurs.push_back(*blur);
     settling.placements.push_back({node->id, round.frozen.back().paths()});
     for (const std::string& path : settling.placements.back().paths) incoming.insert(path);
   }
   round.keeps_past = keeps_past();
+  round.blurs = blurs_of(round.frozen);
   for (const Blur& blur : overlay_.take_vanished()) vanished_.push_back(blur);
   round.blurs.insert(round.blurs.end(), vanished_.begin(), vanished_.end());
   if (!round.keeps_past) round.blurs.clear();

@@ -185,8 +185,11 @@ Result<Activation> Failover::activate(bool takes_over, const Replicator::Cancell
     has_active_peer = has_active_peer || (!found->second.is_passive && link->context().is_xlfs);
     if (link->id() == site_.terms.standing().opener) XLFS_TRY(finish_rewinding(cancelled));
   }
-  const bool has_xlfs_peer = std::any_of(
-      links.begin(), links.end(), [](const auto& link) { return link->context().is_xlfs.load(); });
+  // One that is away may run xlfs, whatever is known of it.
+  const bool has_xlfs_peer =
+      !activation.away.empty() || std::any_of(links.begin(), links.end(), [](const auto& link) {
+        return link->context().is_xlfs.load();
+      });
   if ((has_active_peer && !takes_over) ||
       (!has_xlfs_peer && !site_.terms.standing().is_rewinding)) {
     XLFS_TRY(site_.terms.share());

@@ -25,7 +25,7 @@ void add_outbound(GroupHealth& health, const PeerStatus& peer) {
 }
 
 void add_inbound(GroupHealth& health, const InboundSource& source, const PeerStatus& peer,
-                 Timestamp now) {
+                 TermId term, Timestamp now) {
   if (!peer.is_xlfs) return;
   if (source.is_first_copy) {
     health.is_catching_up = true;
@@ -35,7 +35,8 @@ void add_inbound(GroupHealth& health, const InboundSource& source, const PeerSta
   if (source.parked_count > 0) {
     health.problems.push_back(concat(source.name, " has changes that this site does not take: ",
                                      printable(source.parked_cause), "; see `xlfs parked` there"));
-  } else if (source.watermark && !source.watermark->exceptions.empty()) {
+  } else if (source.watermark && source.watermark->term >= term &&
+             !source.watermark->exceptions.empty()) {
     health.problems.push_back(concat("the last cut of ", source.name, " lacks ",
                                      printable(source.watermark->exceptions[0].path),
                                      "; see `xlfs parked` there"));
@@ -52,17 +53,18 @@ void add_inbound(GroupHealth& health, const InboundSource& source, const PeerSta
 GroupHealth group_health(Replicator& replicator, std::span<const PeerStatus> peers, bool listens,
                          Timestamp now) {
   GroupHealth health;
+  const SiteStanding own = replicator.standing();
   const std::vector<InboundSource> sources = replicator.sources();
   for (const PeerStatus& peer : peers) {
     add_outbound(health, peer);
     for (const InboundSource& source : sources) {
-      if (source.id == peer.deployment_id && listens) add_inbound(health, source, peer, now);
+      if (source.id == peer.deployment_id && listens)
+        add_inbound(health, source, peer, own.term, now);
     }
   }
   if (!peers.empty() && !listens) {
     health.problems.emplace_back("peers cannot send to this site; start it with listen=HOST:PORT");
   }
-  const SiteStanding own = replicator.standing();
   if (own.is_passive && std::all_of(peers.begin(), peers.end(),
                                     [](const PeerStatus& peer) { return peer.is_passive; })) {
     (peers.empty() ? health.warnings : health.problems)

@@ -62,6 +62,8 @@ std::string Ledgers::encode(const Ledger& ledger) {
   if (ledger.watermark) put_gaps(out, ledger.watermark->exceptions);
   put_all(out, ledger.watermark_term, ledger.whole, ledger.whole_term, ledger.timeline.start);
   out.number(ledger.timeline.revision).flag(ledger.is_first_copy);
+  out.number(ledger.term_ends.size());
+  for (const auto& [term, end] : ledger.term_ends) put_all(out, term, end);
   return out.take();
 }
 
@@ -84,6 +86,8 @@ Result<Ledgers::Ledger> Ledgers::decode(std::string_view bytes) {
     ledger.whole_term = take_term(in);
     ledger.timeline = {take_time(in), in.number()};
     ledger.is_first_copy = in.flag();
+    for (size_t left = in.count(); left > 0 && in.ok(); --left)
+      ledger.term_ends.insert({take_term(in), take_time(in)});
   }
   if (in.ok() && in.at_end()) return ledger;
   return malformed();
@@ -184,6 +188,8 @@ bool Ledgers::take_watermark(Ledger& ledger, const wire::Notice& notice, const S
   const bool is_news = batch_of(notice.watermark) != batch_of(ledger.watermark) ||
                        notice.watermark->exceptions != ledger.watermark->exceptions ||
                        notice.standing.writes_in != ledger.watermark_term;
+  if (ledger.whole && ledger.whole_term < notice.standing.writes_in)
+    ledger.term_ends[ledger.whole_term] = ledger.whole->at;
   ledger.watermark = notice.watermark;
   ledger.watermark_term = notice.standing.writes_in;
   if (notice.watermark->exceptions.empty()) {
@@ -290,6 +296,7 @@ std::vector<InboundSource> Ledgers::sources() {
       source.watermark = {id, cut->batch, cut->at, ledger.watermark_term, cut->exceptions};
     if (const auto& cut = ledger.whole)
       source.last_whole = {id, cut->batch, cut->at, ledger.whole_term};
+    source.term_ends = ledger.term_ends;
     source.is_first_copy = ledger.is_first_copy;
     source.parked_count = ledger.parked_count;
     source.parked_cause = ledger.parked_cause;

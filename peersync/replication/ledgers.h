@@ -50,6 +50,7 @@ class Ledgers {
     // The last watermark without exceptions, and its term.
     std::optional<Cut> whole;
     TermId whole_term{};
+    std::map<TermId, Timestamp> term_ends;
     wire::TimelinePosition timeline;
     bool is_first_copy = false;
     // These are not saved.

@@ -32,6 +32,8 @@ struct InboundSource {
   std::optional<Watermark> watermark;
   // The last one that had no exceptions.
   std::optional<Watermark> last_whole;
+  // For each earlier term in which it was active, the time of the last whole cut that arrived.
+  std::map<TermId, Timestamp> term_ends;
   // As the source last said them.
   bool is_first_copy = false;
   uint64_t parked_count = 0;

@@ -39,7 +39,8 @@ Result<http::ClientResponse> PeerClient::send_as_xlfs(http::ClientRequest reques
     XLFS_TRY(pair_with(sealed_client_, caller_.secrets, {caller_.site, peer_, group_secret_},
                        caller_.clock.now()));
   }
-  set_term_headers(request.headers, caller_.terms.standing());
+  if (!has_term_headers(request.headers))
+    set_term_headers(request.headers, caller_.terms.standing());
   return send_sealed(sealed_client_, {caller_.site, peer_, caller_.secrets.secret_for(peer_)},
                      caller_.clock.now(), std::move(request));
 }
@@ -156,7 +157,14 @@ Result<PeerClient::Identity> PeerClient::greet(const std::function<bool()>& canc
     return cancelled_ || interruptions_ != began || (cancelled && cancelled());
   };
   const auto greet_as_xlfs = [&]() -> Result<Identity> {
-    return identity_in(XLFS_TRY(send_as_xlfs(request)));
+    auto reply = send_as_xlfs(request);
+    // The peer may not have had this site's answer to its pairing yet.
+    if (reply.is(ErrorCode::kAccessDenied) &&
+        pair_with(sealed_client_, caller_.secrets, {caller_.site, peer_, group_secret_},
+                  caller_.clock.now())) {
+      reply = send_as_xlfs(request);
+    }
+    return identity_in(XLFS_TRY(reply));
   };
 
   Result<Identity> identity = Identity();

@@ -42,7 +42,11 @@ Progress fresh_progress(LinkEnvironment& site) {
 Progress saved_progress(LinkEnvironment& site, const Uuid& peer) {
   const auto bytes = site.store.load_state(state_name(peer));
   auto loaded = bytes ? Progress::decode(*bytes) : bytes.error();
-  return loaded && loaded->cursor <= site.store.last_batch() ? loaded.take() : fresh_progress(site);
+  Progress progress =
+      loaded && loaded->cursor <= site.store.last_batch() ? loaded.take() : fresh_progress(site);
+  // The two may have paired just before a crash.
+  progress.is_xlfs = progress.is_xlfs || !site.secrets.secret_for(peer).empty();
+  return progress;
 }
 
 }  // namespace

@@ -122,19 +122,27 @@ Result<SharpMoment> PeerPast::moment_at(Timestamp time) {
   SharpMoment sharp{time};
   terms_.date(sharp.moment);
   for (const InboundSource& source : ledgers_.sources()) {
-    if (!source.watermark) {
-      if (!source.is_first_copy || !source.is_peer || sharp.moment.term != TermId{}) continue;
+    const TermId term = sharp.moment.term;
+    // MinIO makes no cuts, and all that a removed site will ever add was here by then.
+    if (!source.last_heard || (!source.is_peer && source.last_heard < time)) continue;
+    if (!source.watermark && source.is_first_copy && term == TermId{}) {
       return Error{ErrorCode::kNotFound, concat("the first copy from ", source.name,
                                                 " is not complete, so neither is the past")};
     }
-    // All that it will ever add to this term's tree was there by then.
-    if (source.watermark->term < sharp.moment.term || (!source.is_peer && source.last_heard < time))
+    const auto end = source.term_ends.find(term);
+    const bool is_current = source.watermark && source.watermark->term == term;
+    if (!is_current && end == source.term_ends.end()) {
+      // Nothing that it wrote in that term is known to be whole.
+      sharp.moment.earlier[source.id] = Timestamp();
+      sharp.is_provisional = sharp.is_provisional || !source.watermark;
       continue;
-    const Timestamp arrived = std::min(time, source.watermark->at);
+    }
+    const Timestamp arrived = std::min(time, is_current ? source.watermark->at : end->second);
     const Timestamp shown =
         XLFS_TRY(timeline_page_at(store_, source.id, arrived)).sharp_time_at(arrived);
     if (shown != time) sharp.moment.earlier[source.id] = sharp.peers_until[source.name] = shown;
     if (arrived == time) sharp.earliest = std::min(sharp.earliest, shown);
+    if (!is_current) continue;
     const Gaps exceptions = exceptions_at(*source.watermark, shown);
     sharp.exceptions.insert(sharp.exceptions.end(), exceptions.begin(), exceptions.end());
     sharp.is_provisional = sharp.is_provisional || arrived != time || !exceptions.empty();

@@ -109,7 +109,7 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
   Terms& terms = wiring_.site.terms;
   XLFS_TRY(link->presence().note_standing(notice.standing));
   if (notice.watermark && notice.standing.term == terms.standing().term) {
-    XLFS_TRY(terms.note_watermark(notice.sender, notice.watermark->batch));
+    XLFS_TRY(terms.note_watermark(notice.sender, *notice.watermark));
   }
   const auto term_kept = terms.keep();
   return http::Response{
@@ -355,6 +355,7 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
       return this->plan(entry, round, answer);
     }
   }
+  if (is_bound_by_term(entry, round)) set_term(entry.system, keys::kJoinedIn, round.own.term);
   if (entry.kind == Entry::Kind::kDeleteMarker) {
     if (wiring_.deletion_check)
       XLFS_TRY(wiring_.deletion_check(entry.bucket, entry.key, std::nullopt));

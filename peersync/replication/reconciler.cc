@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
+#include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/metadata_keys.h"
 #include "engine/past/shadows.h"
@@ -174,6 +175,8 @@ class Reconciler {
     State& state = states_[i] = {.verdict = {.given_up = std::move(states_[i].verdict.given_up)},
                                  .unread = false};
     if (!link_.site.sends(work.place)) return {};
+    if (link_.site.terms.awaits_verdicts())
+      return Error{ErrorCode::kBusy, "it waits for the promoted site's verdict"};
     if (const std::string* why = unsent_above(work.place)) {
       return Error{ErrorCode::kBusy, "it waits for the permissions of " + *why};
     }
@@ -211,7 +214,7 @@ class Reconciler {
         const bool is_resent = work.resent.contains(version->id) ||
                                (is_current && resends_current && mark == marks::kReplica);
         if (!is_wanted || (!is_owed && !is_resent)) continue;
-        if (is_owed) XLFS_TRY(queue_states_at_cuts(i, *version));
+        XLFS_TRY(queue_earlier_states(i, *version));
         Shipment& shipment = queue(i, std::move(*version), false, shares_parts);
         shipment.is_resent = !is_owed && mark != marks::kDiscarded;
         shipment.is_current = is_current;
@@ -238,27 +241,33 @@ class Reconciler {
     return {};
   }
 
-  // A directory's marker is overwritten in place, but the peer's view of a cut needs the state that
-  // it had then.
-  Result<void> queue_states_at_cuts(size_t i, const ObjectVersion& marker) {
-    const Place& place = works_[i].place;
-    if (!is_xlfs_ || !place.key.ends_with('/')) return {};
-    const Uuid self = store_.deployment_id();
+  // A directory's marker is overwritten in place. The peer's view of the past needs each state in
+  // which it came, went or changed its permissions, and its view of a cut the very state of then.
+  Result<void> queue_earlier_states(size_t i, const ObjectVersion& marker) {
+    const Work& work = works_[i];
+    if (!is_xlfs_ || !work.place.key.ends_with('/') || is_shadow(work.place.key)) return {};
     std::set<BatchId> cuts;
     if (const auto latest = link_.site.cuts.latest()) cuts.insert(latest->batch);
-    {
-      const std::lock_guard lock(link_.mutex);
-      if (link_.progress.target) cuts.insert(link_.progress.target->batch);
-    }
-    cuts.erase(cuts.lower_bound(batch_at(self, marker).value_or(BatchId{})), cuts.end());
-    cuts.erase(cuts.begin(), cuts.lower_bound(works_[i].batch));
-    if (cuts.empty()) return {};
-    const auto states = XLFS_TRY(store_.versions(place.bucket, place.key));
-    for (const BatchId cut : cuts) {
-      const auto state = std::find_if(states.begin(), states.end(), [&](const auto& earlier) {
-        return batch_at(self, earlier).value_or(kNoBatch) <= cut;
-      });
-      if (state != states.end()) queue(i, *state, false, false).is_resent = true;
+    std::unique_lock lock(link_.mutex);
+    if (link_.progress.target) cuts.insert(link_.progress.target->batch);
+    const bool sends_all = link_.progress.has_unnamed() || work.resent.contains(marker.id);
+    const BatchId delivered = link_.progress.delivered();
+    lock.unlock();
+
+    const auto states = XLFS_TRY(store_.versions(work.place.bucket, work.place.key));
+    const auto made_in = [this](const ObjectVersion& state) {
+      return batch_at(store_.deployment_id(), state);
+    };
+    const auto essence = [](const ObjectVersion& state) {
+      return std::pair(state.delete_marker, value_of(state.system, kAttributesStampKey));
+    };
+    for (size_t n = states.size(); n-- > 1;) {
+      const ObjectVersion& state = states[n];
+      if (state.stamp >= marker.stamp || (!sends_all && made_in(state) <= delivered)) continue;
+      const auto cut = cuts.lower_bound(made_in(state).value_or(kNoBatch));
+      const bool is_at_cut = cut != cuts.end() && *cut < made_in(states[n - 1]).value_or(kNoBatch);
+      if (is_at_cut || n + 1 == states.size() || essence(state) != essence(states[n + 1]))
+        queue(i, state, false, false).is_resent = true;
     }
     return {};
   }
@@ -283,8 +292,8 @@ class Reconciler {
   Shipment& queue(size_t i, ObjectVersion version, bool is_removal, bool shares_parts) {
     const Place& place = works_[i].place;
     owners_.push_back(i);
-    return shipments_.emplace_back(
-        Shipment{place.bucket, place.key, std::move(version), is_removal, shares_parts});
+    return shipments_.emplace_back(Shipment{place.bucket, place.key, std::move(version), is_removal,
+                                            shares_parts, false, false, standing_});
   }
 
   void ship() {
@@ -374,6 +383,7 @@ class Reconciler {
   LinkContext& link_;
   LocalStore& store_ = link_.site.store;
   const bool is_xlfs_ = link_.is_xlfs;
+  const SiteStanding standing_ = link_.site.terms.standing();
   const std::span<const Work> works_;
   const Pace pace_;
   // One for each work.

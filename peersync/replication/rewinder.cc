@@ -119,9 +119,17 @@ class Rewinder::Pass {
       auto copy = copy_to_shadow(store_, keys::kStrandedPrefix, bucket, key, version);
       if (copy.is(ErrorCode::kNoSuchVersion) || copy.is(ErrorCode::kNotFound)) continue;
       batch.operations.push_back(XLFS_TRY(copy));
+      // The shadow may have come from another site already. A directory's own key keeps its states.
+      const auto note_leaving =
+          [term = term_, is_file = !key.ends_with('/'),
+           joined_in = term_in(version.system, keys::kJoinedIn)](ObjectVersion& shadow) {
+            if (is_file) set_term(shadow.system, keys::kLeftIn, term);
+            set_term(shadow.system, keys::kJoinedIn, joined_in);
+          };
       batch.operations.emplace_back(UpdateVersion{.bucket = bucket,
                                                   .key = concat(keys::kStrandedPrefix, key),
                                                   .id = version.id,
+                                                  .edit = note_leaving,
                                                   .tell_peers = true});
       // The judge's own state of a directory is on its way, and replaces this one.
       if (key.ends_with('/')) continue;
@@ -199,22 +207,26 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
   if (site_.cuts.refresh().oldest_unsettled) site_.cuts.ask_for_cut();
   const BatchId through = site_.store.last_batch();
   // Between two sites, the judge has all that is not owed to it. With more, it may lack a third's.
-  Pass pass(*this, link, own.term, links.size() > 1 || judge->id() != own.opener);
+  const bool asks_about_all = links.size() > 1 || judge->id() != own.opener;
+  Pass pass(*this, link, own.term, asks_about_all);
   Result<void> added;
   const auto add = [&](const Place& place) {
     added = stop.stop_requested() ? Error{ErrorCode::kUnavailable, "the site is stopping"}
                                   : pass.add(place);
     return added.ok();
   };
-  if (links.size() > 1 || judge->id() != own.opener) {
-    for (const BucketInfo& bucket : XLFS_TRY(site_.store.buckets())) {
-      XLFS_TRY(site_.store.walk(bucket.name, "", "", [&](std::string_view key, auto) {
-        return add({bucket.name, std::string(key)});
-      }));
-      XLFS_TRY(added);
-    }
-  } else {
-    XLFS_TRY(list_owed(link, [&](const OwedChange& owed) { return add(place_of(owed.change)); }));
+  const Result<void> listed =
+      asks_about_all
+          ? Result<void>()
+          : list_owed(link, [&](const OwedChange& owed) { return add(place_of(owed.change)); });
+  XLFS_TRY(added);
+  // The change log may have lost a stretch, as when the drives were full.
+  if (!listed.is(ErrorCode::kStale)) XLFS_TRY(listed);
+  for (const BucketInfo& bucket :
+       asks_about_all || !listed ? XLFS_TRY(site_.store.buckets()) : std::vector<BucketInfo>()) {
+    XLFS_TRY(site_.store.walk(bucket.name, "", "", [&](std::string_view key, auto) {
+      return add({bucket.name, std::string(key)});
+    }));
     XLFS_TRY(added);
   }
   XLFS_TRY(pass.flush());

@@ -33,6 +33,10 @@ void set_term_headers(http::Headers& headers, const SiteStanding& standing) {
   headers.set(kWritingTermHeader, concat(static_cast<uint64_t>(standing.writes_in)));
 }
 
+bool has_term_headers(const http::Headers& headers) {
+  return headers.has(kTermHeader);
+}
+
 TermId term_of_caller(const http::Request& request) {
   return term_in_header(request, kTermHeader);
 }
@@ -207,12 +211,14 @@ Uuid Terms::awaited_judge() {
   return state_.is_rewinding() && !awaits_verdicts_ ? state_.judge : Uuid();
 }
 
-Result<void> Terms::note_watermark(const Uuid& site, BatchId batch) {
+Result<void> Terms::note_watermark(const Uuid& site, const Cut& cut) {
   if (awaited_judge() != site) return {};
   const std::lock_guard lock(change_mutex_);
   State next = state();
-  if (awaited_judge() != site || batch < next.judges_batch) return {};
-  for (Term& term : next.terms) term.since = std::min(term.since, clock_.now());
+  if (awaited_judge() != site || cut.batch < next.judges_batch) return {};
+  // A cut is in no blur, so no later time goes back to before what the judge has put right.
+  const Timestamp since = std::max(cut.at, from_unix_ns(static_cast<int64_t>(next.term())));
+  for (Term& term : next.terms) term.since = std::min(term.since, since);
   logger_.info("this site has rewound to the promoted one, and follows it");
   return save(std::move(next));
 }

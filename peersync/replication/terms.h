@@ -6,6 +6,7 @@
 #include "engine/base/codec.h"
 #include "peersync/http/message.h"
 #include "peersync/recovery/role.h"
+#include "peersync/replication/work.h"
 
 // Making a passive site active in place of another opens a new term. The site that opened it is its
 // judge: what it lacked at that moment is stranded, on every site. xlfs-replication(7) has more.
@@ -28,8 +29,10 @@ struct SiteStanding {
 void put_standing(Encoder& out, const SiteStanding& standing);
 SiteStanding take_standing(Decoder& in);
 
-// Every sealed call says which term its site knows, and in which it was last active.
+// Every sealed call says which term its site knew when it decided what to say, and in which it was
+// last active.
 void set_term_headers(http::Headers& headers, const SiteStanding& standing);
+bool has_term_headers(const http::Headers& headers);
 TermId term_of_caller(const http::Request& request);
 TermId writing_term_of_caller(const http::Request& request);
 
@@ -68,7 +71,7 @@ class Terms {
   Result<void> note_verdicts(TermId term, BatchId judged_through, const Uuid& judge,
                              BatchId judges_batch);
   // The last cut of that site which has fully arrived. It may end the rewinding.
-  Result<void> note_watermark(const Uuid& site, BatchId batch);
+  Result<void> note_watermark(const Uuid& site, const Cut& cut);
   // Nil unless this site waits for that one's changes.
   Uuid awaited_judge();
   void ask_again() { awaits_verdicts_ = true; }

@@ -24,6 +24,8 @@ struct Shipment {
   // Its mark says that the peer has it.
   bool is_resent = false;
   bool is_current = false;
+  // This site's, when the version was chosen. A promotion since then must stop it.
+  SiteStanding standing;
 
   Fate fate = Fate::kFailed;
   Error error{ErrorCode::kUnavailable, "it was not tried"};

@@ -152,10 +152,12 @@ class Exchange {
   }
 
   Result<std::vector<Answer>> send_offer() {
-    const auto reply = XLFS_TRY(call({.method = "POST",
-                                      .path = std::string(wire::kVersionsPath),
-                                      .body = wire::encode(offer_),
-                                      .stall_timeout = std::chrono::minutes(2)}));
+    http::ClientRequest request{.method = "POST",
+                                .path = std::string(wire::kVersionsPath),
+                                .body = wire::encode(offer_),
+                                .stall_timeout = std::chrono::minutes(2)};
+    set_term_headers(request.headers, offered_.front().shipment->standing);
+    const auto reply = XLFS_TRY(call(std::move(request)));
     auto answers = XLFS_TRY(wire::decode_answers(reply.body));
     if (answers.size() == offered_.size()) return answers;
     return Error{ErrorCode::kInvalidArgument, "the peer did not answer for every version"};

@@ -11,17 +11,16 @@ def test_neither_site_is_well_during_a_first_copy(lab):
     for number in range(100):
         (bucket / str(number)).write_bytes(random_bytes(1 << 20, number))
     a.sync()
-    # Until the limit is set, no large request gets through.
+    # No large request gets through.
     relay = lab.relay(b)
     relay.set(Fault.RESET)
     a.add_peer(b)
-    a.xlfs("peer", "set", a.mnt, "b", "--bandwidth", "64KiB")
-    relay.set(Fault.NONE)
-    wait_until(lambda: all(site.check()[0] != 2 for site in (a, b)), "the link to recover", 90)
-    verdicts = [site.check() for site in (a, b)]
-    assert all(level == 1 and "first copy" in line for level, line in verdicts)
+    for site in (a, b):
+        wait_until(lambda site=site: "first copy" in str(site.warnings()), "the warning")
+        assert site.check()[0] != 0
     assert b.status()["state"] == "syncing"
-    a.xlfs("peer", "set", a.mnt, "b", "--bandwidth", "0")
+    relay.set(Fault.NONE)
+    a.restart()
     a.sync(peers=True)
     wait_until(lambda: [site.check()[0] for site in (a, b)] == [0, 0], "both to be well")
 

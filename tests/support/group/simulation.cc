@@ -138,6 +138,7 @@ void Simulation::set_link(size_t a, size_t b, bool is_up) {
 void Simulation::end_site(size_t site, End how) {
   constexpr std::array kWords = {" stops", " is killed", " loses power"};
   tell(sites_[site]->name() + kWords.at(static_cast<size_t>(how)));
+  if (how == End::kStop) sites_[site]->set_full(false);
   for (const NodeId file : std::exchange(open_files_[site], {})) {
     if (how == End::kStop) sites_[site]->mount().files().release(file, true);
   }
@@ -161,7 +162,6 @@ Result<void> Simulation::start_site(size_t site) {
 
 Result<void> Simulation::damage_a_key(size_t site) {
   const std::string key = random_call(reigns_.back().states.back().second).path;
-  sites_[site]->set_full(false);
   end_site(site, End::kStop);
   if (sites_[site]->damage(key)) {
     tell(concat(sites_[site]->name(), " has ", key, " damaged"));
@@ -178,7 +178,10 @@ Result<void> Simulation::promote(size_t site) {
     takes_over = takes_over || (sites_[other]->is_active() && is_linked(site, other));
   const size_t old = reigns_.back().site;
   const bool is_planned = reign_of(old) == &reigns_.back() && is_linked(site, old);
-  const auto end = std::chrono::steady_clock::now() + 3s;
+  // The end of a rewinding needs a cut, which timers would make.
+  if (heir.replicator().standing().is_rewinding && sites_[old]->is_up())
+    std::ignore = sites_[old]->mount().volume().cut();
+  const auto end = std::chrono::steady_clock::now() + 1s;
   const auto activation = heir.replicator().activate(
       takes_over, [end] { return std::chrono::steady_clock::now() > end; });
   tell(concat(heir.name(), takes_over ? " takes over" : " is promoted",
@@ -249,7 +252,7 @@ Result<void> Simulation::mend_everything() {
   SimulatedSite& primary = *sites_[reigns_.back().site];
   if (!primary.is_active()) {
     // A hand-over broke off. This undoes it.
-    for (const auto& site : sites_) std::ignore = site->mount().volume().discard_parked("");
+    for (const auto& site : sites_) XLFS_TRY(site->mount().volume().cut());
     XLFS_TRY(primary.replicator().activate(false, {}));
     tell(primary.name() + " is made active again");
     reigns_.push_back({reigns_.back().site, primary.replicator().standing().term});

@@ -179,7 +179,7 @@ Result<void> Simulation::check_nothing_is_gone() {
       ++coverage_.stranded_writes;
       if (has_bytes(primary, key, listed[key], line)) continue;
       return invalid(concat("what ", sites_[reign.site]->name(), " acknowledged of ", key,
-                            " is gone and not listed: ", line));
+                            " is gone and not listed:", explain(primary, {{key, line}}, {})));
     }
   }
   return {};
