@@ -14,12 +14,14 @@ COMPLETIONS = REPOSITORY / "packaging/completions"
 def commands_in_help(*words):
     """Maps each whole command, such as ("peer", "add"), to its long flags."""
     text = run(XLFS, *words, "--help").stdout
-    if "Subcommands:" not in text:
+    found = {}
+    if "Subcommands:" not in text or "Positionals:" in text:
         options = text.split("Options:")[1].split("\n\n")[0]
         names = re.findall(r"^  (?:-\w,)?(--[\w-]+|-\w)", options, flags=re.MULTILINE)
-        return {words: set(names) - {"--help"}}
-    names = re.findall(r"^  (\w+)", text.split("Subcommands:")[1], flags=re.MULTILINE)
-    return {key: it for name in names for key, it in commands_in_help(*words, name).items()}
+        found[words] = set(names) - {"--help"}
+    for name in re.findall(r"^  (\w+)", text.partition("Subcommands:")[2], flags=re.MULTILINE):
+        found |= commands_in_help(*words, name)
+    return found
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,32 @@
+// The first byte says whether the rest is a whole sealed body, or a first frame that is then sealed
+// with the right secret, as a peer could.
+
+#include <cstdint>
+
+#include "engine/base/digest.h"
+#include "engine/base/little_endian.h"
+#include "engine/base/text.h"
+#include "engine/crypto/primitives.h"
+#include "peersync/replication/sealed_call.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace xlfs;
+  if (size == 0) return 0;
+  const bool is_from_a_peer = data[0] % 2 == 0;
+  std::string body(reinterpret_cast<const char*>(data) + 1, size - 1);
+  if (is_from_a_peer) {
+    const std::string nothing(16, '\0');
+    crypto::Aead cipher(crypto::hmac_sha256("secret", concat("xlfs sealed call 2\n", nothing, nothing, nothing)));
+    std::string sealed = nothing + nothing;
+    append_little_endian(sealed, body.size(), 4);
+    cipher.seal(std::string(crypto::kNonceBytes, '\0'), "", body, sealed);
+    body = std::move(sealed);
+  }
+  http::MemoryReader reader(body);
+  const auto handle = [&](const SealedEnds&, http::Request& request) {
+    invariant(is_from_a_peer, "a forged call was opened");
+    return http::Response{.status = request.body->read_all(kMiB) ? 200 : 400};
+  };
+  static_cast<void>(answer_sealed({.body = &reader}, {{}, {}, [](const Uuid&) { return std::vector<std::string>{"secret"}; }, handle}));
+  return 0;
+}
