@@ -92,6 +92,8 @@ class PeerView {
   // What this site can show of its peers' changes at that time.
   virtual Result<SharpMoment> moment_at(Timestamp time) { return SharpMoment{time}; }
   virtual bool has_peers() { return false; }
+  // The term that a version written here now would carry.
+  virtual TermId writing_term() { return {}; }
 
   // With peers, the mount leaves a checkpoint in place when it replaces it, and hands it over after
   // the commit. It is removed once no peer's cut needs it.

@@ -128,9 +128,14 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
       const auto is_same = [&](const ObjectVersion& known) {
         return known.id == version.id && known.stamp == version.stamp;
       };
-      if ((moment == nullptr || counts_at(version, *moment)) &&
-          std::none_of(all.begin(), all.end(), is_same)) {
+      if (moment != nullptr && !counts_at(version, *moment)) continue;
+      if (const auto known = std::find_if(all.begin(), all.end(), is_same); known == all.end()) {
         all.push_back(std::move(version));
+      } else if (moment != nullptr) {
+        // It has come back to the real key since. The shadow knows when it came the first time.
+        set_term(known->system, keys::kJoinedIn,
+                 std::min(term_in(known->system, keys::kJoinedIn),
+                          term_in(version.system, keys::kJoinedIn)));
       }
     }
   }

@@ -94,11 +94,17 @@ void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
     if (inode) displace_all(InodeNumber{*inode}, [](const Node&) { return true; });
     return;
   }
-  // A peer's new name may arrive after the record that lists it.
-  if (change.kind == Change::Kind::kVersionAdded) {
-    displace_all(change.inode, [&](Node& node) {
-      return node.has_link_record && node.stored_at(path) == nullptr;
-    });
+  // A peer's new name may arrive after the record that lists it. A version that only adds to the
+  // history, or to a shadow, gives the file no name.
+  const auto lacks_the_name = [&](Node& node) {
+    return node.has_link_record && node.stored_at(path) == nullptr;
+  };
+  const std::vector<NodePtr> linked = tree_.nodes_of(change.inode);
+  if (change.kind == Change::Kind::kVersionAdded && !change.key.starts_with(keys::kRecordPrefix) &&
+      std::any_of(linked.begin(), linked.end(),
+                  [&](const NodePtr& node) { return lacks_the_name(*node); })) {
+    const auto now = lock.unlocked([&] { return store_.stat(change.bucket, change.key); });
+    if (!now || now->id == change.version) displace_all(change.inode, lacks_the_name);
   }
 
   Node* const claimant = tree_.claimant(path);

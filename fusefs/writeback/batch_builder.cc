@@ -362,7 +362,10 @@ Result<void> BatchBuilder::add_version(const FrozenNode& node, const FrozenNode:
   if (replaces_own && (node.stored_is_checkpoint || (is_hashed_name && name.name.empty()))) {
     const ObjectVersion old = XLFS_TRY(store_.stat(put.bucket, put.key));
     if (name.name.empty()) copy_value(old.system, put.system, keys::kName);
-    if (node.stored_is_checkpoint && old.system.contains(keys::kCheckpoint) && !old.id.is_nil()) {
+    // The last checkpoint of a term is what a promotion started from, so it stays in the history.
+    const bool is_of_this_term = peers_ == nullptr || term_in(old.system) == peers_->writing_term();
+    if (node.stored_is_checkpoint && old.system.contains(keys::kCheckpoint) && !old.id.is_nil() &&
+        is_of_this_term) {
       drop_checkpoint(put, old);
     }
   }

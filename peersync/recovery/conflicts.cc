@@ -36,8 +36,8 @@ bool can_conflict(std::string_view bucket, std::string_view key) {
   return bucket != keys::kSystemBucket && !key.empty() && !key.starts_with(keys::kRecordPrefix);
 }
 
-// Those that the key does not have itself. None if the last of them comes to the same as its
-// current version.
+// Those that the key does not have itself. None if the last that each site wrote in each term
+// comes to the same as its current version.
 std::vector<ObjectVersion> stranded_among(std::vector<ObjectVersion> shadowed,
                                           std::span<const ObjectVersion> entries,
                                           const ObjectVersion& current) {
@@ -47,9 +47,10 @@ std::vector<ObjectVersion> stranded_among(std::vector<ObjectVersion> shadowed,
     };
     return marks::is_hidden(version) || std::any_of(entries.begin(), entries.end(), is_same);
   });
-  const auto differs = [&, origins =
-                               std::set<std::string_view>()](const ObjectVersion& version) mutable {
-    return origins.insert(value_of(version.system, keys::kOrigin)).second &&
+  std::set<std::pair<std::string_view, TermId>> writers;
+  const auto differs = [&](const ObjectVersion& version) {
+    return writers.emplace(value_of(version.system, keys::kOrigin), term_in(version.system))
+               .second &&
            outcome_of(version) != outcome_of(current);
   };
   if (std::none_of(shadowed.begin(), shadowed.end(), differs)) shadowed.clear();

@@ -150,6 +150,17 @@ Result<void> Failover::finish_rewinding(const Replicator::Cancelled& cancelled) 
   return {};
 }
 
+// A change carries the term in which it is stored, which must be the one in which it was made.
+void Failover::store_accepted_changes() {
+  const Timestamp now = site_.clock.now();
+  const auto end = std::chrono::steady_clock::now() + kLinkPatience;
+  for (; std::chrono::steady_clock::now() < end; std::this_thread::sleep_for(kAskAgainAfter)) {
+    const CutTracker::View cuts = site_.cuts.refresh();
+    if (!cuts.oldest_unsettled || (cuts.latest && cuts.latest->at >= now)) return;
+    site_.cuts.ask_for_cut();
+  }
+}
+
 Result<void> Failover::take_over_from(PeerLink& link, const Replicator::Cancelled& cancelled) {
   for (auto moved_at = std::chrono::steady_clock::now();;
        std::this_thread::sleep_for(kAskAgainAfter)) {
@@ -168,6 +179,7 @@ Result<Activation> Failover::activate(bool takes_over, const Replicator::Cancell
   if (!takes_over && !site_.terms.standing().is_passive) return Activation();
   const Links links = links_();
   const auto present = survey(false);
+  store_accepted_changes();
   Activation activation;
   bool has_active_peer = false;
   for (const auto& link : links) {

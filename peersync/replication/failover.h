@@ -23,6 +23,7 @@ class Failover {
   // The peers that answer.
   std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> survey(bool insists_on_passive);
   Result<void> finish_rewinding(const Replicator::Cancelled& cancelled);
+  void store_accepted_changes();
   // Has the peer turn passive, and waits until all that it took has arrived here.
   Result<void> take_over_from(PeerLink& link, const Replicator::Cancelled& cancelled);
   Result<std::shared_ptr<PeerLink>> link_of_caller(const Call& call);

@@ -39,6 +39,13 @@ Judge::Judge(LocalStore& store, Ledgers& ledgers, const Clock& clock, TermId ter
   accepted_[store.deployment_id()] = kNoBatch;
 }
 
+bool Judge::had_arrived(const wire::Entry& entry) const {
+  const auto accepted =
+      accepted_.find(Uuid::parse(value_of(entry.system, keys::kOrigin)).value_or(Uuid()));
+  const auto made_in = parse_integer<uint64_t>(value_of(entry.system, keys::kBatch));
+  return accepted != accepted_.end() && made_in && BatchId{*made_in} <= accepted->second;
+}
+
 Result<Ruling> Judge::judge(const wire::Entry& entry, std::span<const ObjectVersion> held,
                             std::vector<Operation>& corrections) {
   const auto current = std::find_if_not(held.begin(), held.end(),
@@ -74,11 +81,7 @@ Result<Ruling> Judge::judge_version(const wire::Entry& entry, std::span<const Ob
   if (!stranded.is(ErrorCode::kNotFound) && !stranded.is(ErrorCode::kNoSuchVersion))
     return stranded.error();
   if (is_superseded) return Ruling::kStored;
-  const auto accepted = accepted_.find(origin.value_or(Uuid()));
-  const auto made_in = parse_integer<uint64_t>(value_of(entry.system, keys::kBatch));
-  return accepted != accepted_.end() && made_in && BatchId{*made_in} <= accepted->second
-             ? Ruling::kGone
-             : Ruling::kStranded;
+  return had_arrived(entry) ? Ruling::kGone : Ruling::kStranded;
 }
 
 // A directory has one state rather than versions. One of this term replaces any older one, on every
@@ -94,13 +97,8 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
       (own->delete_marker || attributes_stamp(own->system) >= attributes_stamp(entry.system))) {
     return Ruling::kStored;
   }
-  const auto accepted =
-      accepted_.find(Uuid::parse(value_of(entry.system, keys::kOrigin)).value_or(Uuid()));
-  const auto made_in = parse_integer<uint64_t>(value_of(entry.system, keys::kBatch));
-  const bool had_arrived =
-      accepted != accepted_.end() && made_in && BatchId{*made_in} <= accepted->second;
   const Ruling ruling =
-      had_arrived || has_same_access(entry, own) ? Ruling::kStored : Ruling::kStranded;
+      had_arrived(entry) || has_same_access(entry, own) ? Ruling::kStored : Ruling::kStranded;
   if (own != nullptr && term_in(own->system) >= term_) return ruling;
 
   const auto is_unchanged = [stamp = own != nullptr ? own->stamp : Timestamp()](
@@ -110,24 +108,23 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
   };
   PutVersion put{
       .bucket = entry.bucket, .key = entry.key, .written_at = now_, .precondition = is_unchanged};
-  if (own != nullptr && !own->delete_marker) {
-    put.user = own->user;
+  const std::string_view path = std::string_view(entry.key).substr(0, entry.key.size() - 1);
+  const size_t name_at = path.rfind('/') + 1;
+  const bool is_live = own != nullptr && !own->delete_marker;
+  // The keys below it may imply it. It then shows its marker's last live state, if it had one.
+  const Child shown =
+      is_live || entry.key == keys::kBucketMarker
+          ? Child{.is_directory = true, .marker = is_live ? std::optional(*own) : std::nullopt}
+          : XLFS_TRY(store_.child(entry.bucket, path.substr(0, name_at), path.substr(name_at)));
+  if (shown.is_directory && shown.marker) {
+    put.user = shown.marker->user;
     for (const std::string_view key : {keys::kInode, keys::kXattrs, keys::kName}) {
-      if (const auto found = own->system.find(key); found != own->system.end())
+      if (const auto found = shown.marker->system.find(key); found != shown.marker->system.end())
         put.system.insert(*found);
     }
   }
   set_term(put.system, keys::kTerm, term_);
-  const std::string_view path = std::string_view(entry.key).substr(0, entry.key.size() - 1);
-  const size_t name_at = path.rfind('/') + 1;
-  // The keys below it may imply it, and then it has no attributes of its own.
-  const bool exists =
-      entry.key == keys::kBucketMarker ||
-      (own != nullptr
-           ? !own->delete_marker
-           : XLFS_TRY(store_.child(entry.bucket, path.substr(0, name_at), path.substr(name_at)))
-                 .is_directory);
-  if (exists) {
+  if (shown.is_directory) {
     put.user.emplace(keys::kEtag, to_hex(md5("")));
     corrections.emplace_back(std::move(put));
   } else {

@@ -21,6 +21,10 @@ class Judge {
   Result<wire::Answer::Kind> judge(const wire::Entry& entry, std::span<const ObjectVersion> held,
                                    std::vector<Operation>& corrections);
 
+  // Whether it was in a cut that this site has received whole. That is all there is to go by for a
+  // key that is damaged here.
+  bool had_arrived(const wire::Entry& entry) const;
+
  private:
   Result<wire::Answer::Kind> judge_version(const wire::Entry& entry,
                                            std::span<const ObjectVersion> held);

@@ -152,8 +152,11 @@ Result<http::Response> Receiver::receive_questions(const Call& call) {
   for (const Entry& entry : offer.entries) {
     const auto held = round.histories.of({entry.bucket, entry.key});
     Answer& answer = answers.emplace_back();
-    // Where this site's copy is beyond repair, the other's is better than none.
-    if (!is_bound_by_term(entry, round) || held.is(ErrorCode::kCorrupt)) continue;
+    if (!is_bound_by_term(entry, round)) continue;
+    if (held.is(ErrorCode::kCorrupt)) {
+      if (!round.judge->had_arrived(entry)) answer.kind = Answer::Kind::kStranded;
+      continue;
+    }
     if (held.is(ErrorCode::kNoSuchBucket)) {
       answer.kind = Answer::Kind::kStranded;
       continue;
@@ -316,6 +319,15 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
   const auto read = round.histories.of({entry.bucket, entry.key});
   // Only the sender's current version can take the place of a history that is lost here.
   Plan plan{.replaces_damage = read.is(ErrorCode::kCorrupt) && entry.is_current};
+  const auto strand = [&] {
+    entry.key.insert(0, keys::kStrandedPrefix);
+    set_term(entry.system, keys::kStrandedBy, round.own.term);
+    return this->plan(entry, round, answer);
+  };
+  if (read.is(ErrorCode::kCorrupt) && round.judge && is_bound_by_term(entry, round) &&
+      entry.kind != Entry::Kind::kRemoval && !round.judge->had_arrived(entry)) {
+    return strand();
+  }
   if (!read && !plan.replaces_damage) return read.error();
   const std::span<const ObjectVersion> history = read ? **read : std::span<const ObjectVersion>();
   if (entry.kind == Entry::Kind::kRemoval) return plan_removal(entry, history, round);
@@ -350,9 +362,7 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
     // offers all that it has.
     if (ruling == Answer::Kind::kStranded ||
         std::none_of(history.begin(), history.end(), is_newer)) {
-      entry.key.insert(0, keys::kStrandedPrefix);
-      set_term(entry.system, keys::kStrandedBy, round.own.term);
-      return this->plan(entry, round, answer);
+      return strand();
     }
   }
   if (is_bound_by_term(entry, round)) set_term(entry.system, keys::kJoinedIn, round.own.term);

@@ -253,6 +253,7 @@ class Mesh : public Replicator, private ChangeListener {
   }
   Result<SharpMoment> moment_at(Timestamp time) override { return past_.moment_at(time); }
   bool has_peers() override { return !links().empty(); }
+  TermId writing_term() override { return site_.terms.standing().writes_in; }
 
   void retire(std::vector<RetiredCheckpoint> checkpoints) override {
     checkpoints_.add(std::move(checkpoints));

@@ -16,7 +16,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::string body(reinterpret_cast<const char*>(data) + 1, size - 1);
   if (is_from_a_peer) {
     const std::string nothing(16, '\0');
-    crypto::Aead cipher(crypto::hmac_sha256("secret", concat("xlfs sealed call 2\n", nothing, nothing, nothing)));
+    crypto::Aead cipher(
+        crypto::hmac_sha256("secret", concat("xlfs sealed call 2\n", nothing, nothing, nothing)));
     std::string sealed = nothing + nothing;
     append_little_endian(sealed, body.size(), 4);
     cipher.seal(std::string(crypto::kNonceBytes, '\0'), "", body, sealed);
@@ -25,8 +26,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   http::MemoryReader reader(body);
   const auto handle = [&](const SealedEnds&, http::Request& request) {
     invariant(is_from_a_peer, "a forged call was opened");
-    return http::Response{.status = request.body->read_all(kMiB) ? 200 : 400};
+    return http::Response{.status = request.body->read_all(1 << 20) ? 200 : 400};
   };
-  static_cast<void>(answer_sealed({.body = &reader}, {{}, {}, [](const Uuid&) { return std::vector<std::string>{"secret"}; }, handle}));
+  static_cast<void>(answer_sealed(
+      {.body = &reader}, {Uuid(), Timestamp(),
+                          [](const Uuid&) { return std::vector<std::string>{"secret"}; }, handle}));
   return 0;
 }

@@ -149,15 +149,9 @@ Result<void> Simulation::start_site(size_t site) {
   tell(sites_[site]->name() + " starts");
   sites_[site]->set_full(false);
   sites_[site]->start();
+  for (Reign& reign : reigns_) reign.has_restarted = reign.has_restarted || reign.site == site;
   Reign* const reign = reign_of(site);
-  if (reign == nullptr) return {};
-  XLFS_TRY(record(*reign));
-  const auto is_same = [&](const auto& state) {
-    return state.second == reign->states.back().second;
-  };
-  const auto first = reign->states.begin() + static_cast<long>(reign->synced);
-  if (!damaged_keys_.empty() || std::any_of(first, reign->states.end() - 1, is_same)) return {};
-  return invalid("the restart shows a state that the programs never had since their last fsync");
+  return reign != nullptr ? check_restart(*reign) : Result<void>();
 }
 
 Result<void> Simulation::damage_a_key(size_t site) {

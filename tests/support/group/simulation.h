@@ -45,6 +45,8 @@ class Simulation {
     TreeImage acknowledged;
     // The states that were cuts.
     std::vector<size_t> cuts;
+    // Its site has started again, and what it came back with is not among the states yet.
+    bool has_restarted = false;
   };
 
   size_t pick(size_t count) { return random_() % count; }
@@ -66,7 +68,8 @@ class Simulation {
   Result<void> mend_everything();
 
   // simulation_checks.cc.
-  Result<void> check_unchanged(const Reign& reign);
+  Result<void> check_restart(Reign& reign);
+  Result<void> check_unchanged(Reign& reign);
   Result<void> check_past(size_t site, const std::string& name, Timestamp until);
   Result<void> check_own_past(const Reign& reign);
   // With `or_alarm`, a site that says that something is wrong ends the wait too.

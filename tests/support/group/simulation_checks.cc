@@ -7,6 +7,7 @@
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/past/shadows.h"
+#include "fusefs/posix/name_escape.h"
 #include "peersync/recovery/conflicts.h"
 #include "peersync/replication/group_health.h"
 #include "tests/support/group/simulation.h"
@@ -71,10 +72,29 @@ bool has_bytes(SimulatedSite& site, const std::string& key, std::span<const Obje
 
 }  // namespace
 
-Result<void> Simulation::check_unchanged(const Reign& reign) {
+Result<void> Simulation::check_restart(Reign& reign) {
+  reign.has_restarted = false;
+  XLFS_TRY(record(reign));
+  const auto is_same = [&](const auto& state) {
+    return state.second == reign.states.back().second;
+  };
+  const auto first = reign.states.begin() + static_cast<long>(reign.synced);
+  if (!damaged_keys_.empty() || std::any_of(first, reign.states.end() - 1, is_same)) return {};
+  return invalid("the restart shows a state that the programs never had since their last fsync");
+}
+
+Result<void> Simulation::check_unchanged(Reign& reign) {
+  if (reign.has_restarted) return check_restart(reign);
   SimulatedSite& site = *sites_[reign.site];
-  const std::string change =
-      explain(site, reign.states.back().second, XLFS_TRY(site.mount().image()));
+  const TreeImage shown = XLFS_TRY(site.mount().image());
+  // A peer may mend a damaged file, with a version from before this term.
+  for (const auto& [path, line] : reign.states.back().second) {
+    if (line != "damaged") continue;
+    const auto versions = site.store().versions(TestSite::kBucket, path);
+    if (versions && !versions->empty() && versions->front().stamp < reign.states.front().first)
+      return record(reign);
+  }
+  const std::string change = explain(site, reign.states.back().second, shown);
   if (change.empty()) return {};
   return invalid(
       concat("the tree of ", site.name(), " changed without a write of its term: ", change));
@@ -172,7 +192,9 @@ Result<void> Simulation::check_nothing_is_gone() {
     return true;
   }));
   for (const Reign& reign : reigns_) {
-    for (const auto& [key, line] : reign.acknowledged) {
+    for (const auto& [path, line] : reign.acknowledged) {
+      // A file that shares its name with a directory is shown with a suffix.
+      const std::string key = path.substr(0, path.find(kShadowSuffix));
       if (!line.starts_with("file") || damaged_keys_.contains(key)) continue;
       if (has_bytes(primary, key, XLFS_TRY(primary.store().versions(TestSite::kBucket, key)), line))
         continue;
