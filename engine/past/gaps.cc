@@ -113,6 +113,10 @@ PutVersion gaps_record(std::string_view bucket, const Gaps& gaps, Timestamp now)
 }
 
 bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& moment) {
+  const auto is_missing = [&](std::string_view name) {
+    const auto is_it = [&](const ObjectVersion& one) { return version_name(one.id) == name; };
+    return !name.empty() && std::none_of(versions.begin(), versions.end(), is_it);
+  };
   const ObjectVersion* next = nullptr;
   const ObjectVersion* shown = nullptr;
   for (const ObjectVersion& version : versions) {
@@ -125,7 +129,13 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
       return true;
     const bool came_later = term_in(version.system, keys::kJoinedIn) > moment.term &&
                             term_in(version.system) != moment.term;
-    if (term_in(version.system) < moment.next_term && !came_later) next = &version;
+    if (term_in(version.system) < moment.next_term && !came_later) {
+      next = &version;
+    } else if (is_missing(value_of(version.system, keys::kReplaces)) &&
+               time_in(version.system, keys::kOpenSince) <= moment.time) {
+      // The version does not count, but a checkpoint that it replaced may have.
+      return true;
+    }
   }
   if (next == nullptr) return false;
   const Timestamp time = moment.time_for(next->system);
@@ -134,9 +144,7 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
     if (shown != nullptr && version_name(shown->id) == replaced) return false;
     if (time_in(next->system, keys::kOpenSince).value_or(Timestamp()) <= time) return true;
   }
-  const std::string_view parent = value_of(next->system, keys::kParent);
-  const auto is_parent = [&](const ObjectVersion& one) { return version_name(one.id) == parent; };
-  return !parent.empty() && std::none_of(versions.begin(), versions.end(), is_parent);
+  return is_missing(value_of(next->system, keys::kParent));
 }
 
 }  // namespace xlfs

@@ -13,8 +13,6 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
-
 // The last segment of `prefix`, which is a constant that ends in '/', and what is before it.
 std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
   const std::string_view segment = last_segment_of(prefix);
@@ -214,14 +212,7 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
     if (then.is(ErrorCode::kNotFound)) return {};
     id = XLFS_TRY(then).id;
   }
-  auto opened = store_.open(bucket, record_key, id);
-  if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return {};
-  const auto object = XLFS_TRY(opened);
-  if (object->version.delete_marker || object->version.size_bytes > kMaxLinkRecordBytes) return {};
-  const Content content(object->parts);
-  std::string bytes(content.size(), '\0');
-  XLFS_TRY(read_extents(content.slice(), bytes));
-  auto record = decode_link_record(bytes);
+  const auto record = XLFS_TRY(read_link_record(store_, bucket, record_key, id));
   if (!record) return {};
   const std::set<std::string_view> listed(record->keys.begin(), record->keys.end());
   if (!listed.contains(key_of(entry.place.path))) return {};

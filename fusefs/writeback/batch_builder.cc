@@ -5,6 +5,7 @@
 #include "engine/base/digest.h"
 #include "engine/meta/version_name.h"
 #include "fusefs/posix/content_type.h"
+#include "fusefs/posix/inode_number.h"
 #include "fusefs/posix/link_record.h"
 #include "fusefs/posix/name_escape.h"
 #include "fusefs/posix/store_path.h"
@@ -181,7 +182,7 @@ Result<void> BatchBuilder::add(FrozenNode& node) {
   for (const FrozenNode::Name& name : node.names) occupied_.insert(name.path);
   if (shared_ == nullptr) note_moves(node);
   if (!node.names.empty()) XLFS_TRY(add_versions(node));
-  if (node.has_link_record || node.names.size() > 1) add_link_record(node);
+  if (node.has_link_record || node.names.size() > 1) XLFS_TRY(add_link_record(node));
   return {};
 }
 
@@ -197,6 +198,7 @@ void BatchBuilder::note_moves(const FrozenNode& node) {
 }
 
 Batch BatchBuilder::finish() {
+  finish_link_records();
   const auto mark_move = [this](auto& operation) {
     const auto move = moves_.find(concat(operation.bucket, '/', operation.key));
     if (move != moves_.end()) set(operation.system, keys::kMovedTo, move->second);
@@ -248,7 +250,7 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
   const bool is_directory = S_ISDIR(node.attributes.mode);
   const auto base = XLFS_TRY(open_base(node));
   // A new directory dates from its mkdir, or the past would show its files without it.
-  const bool is_new_directory = is_directory && node.stored.empty() && !base;
+  const bool is_new_directory = node.is_new_directory() && !base;
   const Timestamp written_at = is_new_directory ? node.unsettled.first_at : node.unsettled.last_at;
   PutVersion put = empty_version(node.names[0].path, node.inode, node.attributes, written_at);
   if (base) {
@@ -395,26 +397,52 @@ void BatchBuilder::retire_checkpoints(BatchId batch) {
   if (!retired_.empty()) peers_->retire(std::exchange(retired_, {}));
 }
 
-void BatchBuilder::add_link_record(const FrozenNode& node) {
-  const std::string_view bucket =
-      bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path);
-  const std::string path = concat(bucket, '/', link_record_key(node.inode));
-  if (node.names.empty()) {
-    vacate(path, node.unsettled);
-    return;
-  }
+// After a conflict or a promotion, files that are no longer one may still have one inode number,
+// and so one record. Each keeps the others' names in it.
+Result<void> BatchBuilder::add_link_record(const FrozenNode& node) {
+  const std::string bucket(bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path));
+  const std::string key = link_record_key(node.inode);
   const std::vector<std::string> paths = node.paths();
-  const bool same_names =
-      std::set(paths.begin(), paths.end()) == std::set(node.stored.begin(), node.stored.end());
-  if (node.has_link_record && same_names && node.unsettled.modified == node.unsettled.last) return;
+  const std::set<std::string> old_paths(node.stored.begin(), node.stored.end());
+  if (node.has_link_record && std::set(paths.begin(), paths.end()) == old_paths &&
+      node.unsettled.modified == node.unsettled.last) {
+    return {};
+  }
 
-  LinkRecord record{.ctime = node.attributes.ctime};
-  for (const std::string& name : paths) record.keys.emplace_back(key_of(name));
-  PutVersion put{.bucket = std::string(bucket),
-                 .key = link_record_key(node.inode),
-                 .written_at = node.unsettled.last_at};
-  hold_bytes(store_, encode_link_record(record), put);
-  puts_.emplace_back(std::move(put));
+  const auto [entry, is_first] = link_records_.try_emplace(concat(bucket, '/', key));
+  auto& [record, changes] = entry->second;
+  if (is_first && shared_ == nullptr) {
+    const auto stored = read_link_record(store_, bucket, key);
+    if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();
+    if (stored && *stored) record = **stored;
+  }
+  std::erase_if(record.keys, [&](const std::string& listed) {
+    const std::string path = concat(bucket, '/', listed);
+    if (old_paths.contains(path)) return true;
+    if (!is_first) return false;
+    const auto found = store_.stat(bucket, listed);
+    if (!found) return found.is(ErrorCode::kNotFound);
+    return found->delete_marker || inode_of(path, &*found) != node.inode;
+  });
+  for (const std::string& path : paths) record.keys.emplace_back(key_of(path));
+  record.ctime = node.attributes.ctime;
+  if (is_first || node.unsettled.last_at > changes.last_at) changes = node.unsettled;
+  return {};
+}
+
+void BatchBuilder::finish_link_records() {
+  for (const auto& [path, entry] : link_records_) {
+    const auto& [record, changes] = entry;
+    if (record.keys.empty()) {
+      vacate(path, changes);
+      continue;
+    }
+    PutVersion put{.bucket = std::string(bucket_of(path)),
+                   .key = std::string(key_of(path)),
+                   .written_at = changes.last_at};
+    hold_bytes(store_, encode_link_record(record), put);
+    puts_.emplace_back(std::move(put));
+  }
 }
 
 }  // namespace xlfs

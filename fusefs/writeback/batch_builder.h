@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/peer_view.h"
+#include "fusefs/posix/link_record.h"
 #include "fusefs/posix/tree.h"
 #include "fusefs/posix/volume.h"
 
@@ -77,7 +78,8 @@ class BatchBuilder {
   void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
   DeleteKey& vacate(const std::string& path, const Unsettled& changes);
   void note_moves(const FrozenNode& node);
-  void add_link_record(const FrozenNode& node);
+  Result<void> add_link_record(const FrozenNode& node);
+  void finish_link_records();
 
   ObjectStore& store_;
   DefaultOwner defaults_;
@@ -91,6 +93,8 @@ class BatchBuilder {
   std::vector<Operation> removals_;
   std::map<std::string, DeleteKey, std::greater<>> vacated_;
   std::set<std::string> occupied_;
+  // By path: what each will hold, and the last change that it records.
+  std::map<std::string, std::pair<LinkRecord, Unsettled>> link_records_;
   // By the path that a node leaves: the key that it goes to.
   std::map<std::string, std::string> moves_;
 };

@@ -160,7 +160,6 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     }
     const Result<void> result = take_step(lock, plan);
     if (!result) report(result.error());
-    if (result && !has_failed_nodes()) last_error_.clear();
     if (!result && (stops_all(result.error()) || journal_.failing())) return result;
   }
 }
@@ -367,6 +366,12 @@ Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
   while (node.unsettled && node.unsettled->in_batch)
     XLFS_TRY(lock.wait_unless_interrupted(turn_ended_));
   return {};
+}
+
+const std::string& Settler::last_error() {
+  // The changes that failed may have gone without a batch, as when their file was removed.
+  if (overlay_.size() == 0 && !in_doubt_ && !arbiter_.is_in_doubt()) last_error_.clear();
+  return last_error_;
 }
 
 bool Settler::has_failed_nodes() const {

@@ -59,7 +59,8 @@ class Settler {
   // Returns when `node` is in no batch.
   Result<void> wait_for_batch(TreeLock& lock, const Node& node);
 
-  const std::string& last_error() const { return last_error_; }
+  // Why changes cannot be stored, or "".
+  const std::string& last_error();
 
  private:
   class Turn;

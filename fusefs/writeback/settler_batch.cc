@@ -54,6 +54,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
     vanished_.clear();
     reopen(lock, round);
     complete(round);
+    if (!has_failed_nodes()) last_error_.clear();
   } else {
     for (size_t i = 0; i < round.nodes.size(); ++i)
       overlay_.abandon(round.nodes[i], round.frozen[i].unsettled);

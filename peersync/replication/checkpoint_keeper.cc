@@ -40,7 +40,7 @@ bool CheckpointKeeper::is_empty() {
 }
 
 void CheckpointKeeper::remove_unless(
-    const std::function<bool(const RetiredCheckpoint&)>& is_needed) {
+    TermId term, const std::function<bool(const RetiredCheckpoint&)>& is_needed) {
   std::unique_lock lock(mutex_);
   std::vector<RetiredCheckpoint> all = std::exchange(held_, {});
   lock.unlock();
@@ -53,7 +53,8 @@ void CheckpointKeeper::remove_unless(
     // It is current again if a client has removed what replaced it.
     const auto is_old = [](const RemoveVersion::Situation& found) { return !found.is_current; };
     const bool is_own = one->origin.is_nil();
-    if (store_.stat(one->bucket, one->key).is(ErrorCode::kCorrupt)) continue;
+    const auto stored = store_.stat(one->bucket, one->key, one->id);
+    if (stored.is(ErrorCode::kCorrupt) || (stored && term_in(stored->system) < term)) continue;
     (is_own ? own : of_peers)
         .operations.emplace_back(RemoveVersion{.bucket = one->bucket,
                                                .key = one->key,

@@ -15,7 +15,9 @@ class CheckpointKeeper {
 
   void add(std::vector<RetiredCheckpoint> checkpoints);
   bool is_empty();
-  void remove_unless(const std::function<bool(const RetiredCheckpoint&)>& is_needed);
+  // Those of a term before `term` stay in the history, since a promotion may have started from
+  // them.
+  void remove_unless(TermId term, const std::function<bool(const RetiredCheckpoint&)>& is_needed);
   // For the next start.
   void save();
 

@@ -90,6 +90,9 @@ void Presence::heard(Instant asked, std::optional<Timestamp> peer_time) {
 Result<void> Presence::note_standing(const SiteStanding& theirs) {
   {
     const std::lock_guard lock(link_.mutex);
+    // It refuses whatever is sent in a term that it has not heard of.
+    if (link_.progress.standing && link_.progress.standing->term != theirs.term)
+      link_.progress.retry_all_now();
     link_.progress.standing = theirs;
   }
   return link_.site.terms.hear(theirs, link_.peer.name);

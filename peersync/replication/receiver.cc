@@ -127,6 +127,7 @@ Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& send
   // If the opener has left the group, any site that had followed it stands in.
   const bool stands_in =
       !own.opener.is_nil() && !own.is_rewinding && !wiring_.find_link(own.opener);
+  round.is_hearsay = sender != own.opener && wiring_.find_link(own.opener);
   if (own.opener == store_.deployment_id() || stands_in)
     round.judge.emplace(store_, wiring_.ledgers, wiring_.site.clock, own.term);
   return round;
@@ -277,6 +278,8 @@ Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
 
   const bool is_retired = held->system.contains(keys::kCheckpoint) && successor != nullptr &&
                           successor->system.contains(keys::kReplaces);
+  // A promotion may have started from it.
+  if (is_retired && term_in(held->system) < round.own.term) return Plan();
   if (const auto origin =
           is_retired ? Uuid::parse(value_of(held->system, keys::kOrigin)) : std::nullopt) {
     RetiredCheckpoint checkpoint{entry.bucket,
@@ -365,6 +368,8 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
       return strand();
     }
   }
+  // Only the opener knows whether an older state of a directory was ever part of its term.
+  if (is_directory && is_bound_by_term(entry, round) && round.is_hearsay) return Plan();
   if (is_bound_by_term(entry, round)) set_term(entry.system, keys::kJoinedIn, round.own.term);
   if (entry.kind == Entry::Kind::kDeleteMarker) {
     if (wiring_.deletion_check)

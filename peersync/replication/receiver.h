@@ -50,6 +50,8 @@ class Receiver {
     SiteStanding own;
     // Set if this site is the judge of its term.
     std::optional<Judge> judge;
+    // Neither the sender nor this site opened the term, and the site that did is a peer.
+    bool is_hearsay = false;
   };
   // What to commit for one entry.
   struct Plan {

@@ -352,12 +352,13 @@ class Mesh : public Replicator, private ChangeListener {
     // Read before the pins: a link can then pin only this cut or a later one.
     const std::optional<Cut> latest = site_.cuts.refresh().latest;
     const Links all = links();
-    checkpoints_.remove_unless([&](const RetiredCheckpoint& checkpoint) {
-      if (!checkpoint.origin.is_nil()) return past_.needs(checkpoint);
-      return !latest || latest->batch < checkpoint.replaced_in ||
-             std::any_of(all.begin(), all.end(),
-                         [&](auto& link) { return link->pins(checkpoint); });
-    });
+    checkpoints_.remove_unless(
+        site_.terms.standing().term, [&](const RetiredCheckpoint& checkpoint) {
+          if (!checkpoint.origin.is_nil()) return past_.needs(checkpoint);
+          return !latest || latest->batch < checkpoint.replaced_in ||
+                 std::any_of(all.begin(), all.end(),
+                             [&](auto& link) { return link->pins(checkpoint); });
+        });
   }
 
   void keep_tidy(const std::stop_token& stop) {

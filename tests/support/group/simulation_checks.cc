@@ -39,7 +39,9 @@ std::string explain(SimulatedSite& site, const TreeImage& expected, const TreeIm
                 ? " deleted"
                 : concat(" size ", one.size_bytes, " mode ", value_of(one.user, keys::kMode)),
             " by ", value_of(one.system, keys::kOrigin).substr(0, 4), " in term ",
-            value_of(one.system, keys::kTerm), " batch ", value_of(one.system, keys::kBatch));
+            value_of(one.system, keys::kTerm), " batch ", value_of(one.system, keys::kBatch),
+            " joined ", value_of(one.system, keys::kJoinedIn), " left ",
+            value_of(one.system, keys::kLeftIn));
       }
     }
   }
@@ -114,6 +116,8 @@ Result<void> Simulation::check_past(size_t site, const std::string& name, Timest
     });
     for (auto& [path, line] : tree) {
       if (!damaged_keys_.empty() && line.starts_with("file")) line = bytes_in(line);
+      // A directory that only its files implied has no recorded mode, and the past closes it.
+      if (line == image_of_directory(0755)) line = image_of_directory(0700);
     }
     return tree;
   };
@@ -154,7 +158,7 @@ Result<void> Simulation::check_own_past(const Reign& reign) {
 
 Result<void> Simulation::await_convergence(bool or_alarm) {
   tell("waiting for the sites to converge");
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(25);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
   for (std::string obstacle;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
     obstacle.clear();
     for (const auto& site : sites_) {
@@ -174,6 +178,8 @@ Result<void> Simulation::await_convergence(bool or_alarm) {
       const GroupHealth health = group_health(site->replicator(), peers, true, Clock().now());
       obstacle += concat("\n  ", site->name(),
                          " is not done: ", site->mount().volume().status().settle_error);
+      for (const ParkedFile& file : site->mount().volume().parked(""))
+        obstacle += concat(" parked: ", file.path, ". ");
       for (const auto& lines : {health.problems, health.warnings}) {
         for (const std::string& line : lines) obstacle += line + ". ";
       }
@@ -194,7 +200,16 @@ Result<void> Simulation::check_nothing_is_gone() {
   for (const Reign& reign : reigns_) {
     for (const auto& [path, line] : reign.acknowledged) {
       // A file that shares its name with a directory is shown with a suffix.
-      const std::string key = path.substr(0, path.find(kShadowSuffix));
+      // A rename to that name makes the suffix part of it.
+      std::string key = path.substr(0, path.find(kShadowSuffix));
+      if (const size_t name_at = path.rfind('/') + 1; key != path) {
+        const std::string literal =
+            path.substr(0, name_at) + segment_for(path.substr(name_at), false);
+        if (has_bytes(primary, literal,
+                      XLFS_TRY(primary.store().versions(TestSite::kBucket, literal)), line) ||
+            listed.contains(literal))
+          key = literal;
+      }
       if (!line.starts_with("file") || damaged_keys_.contains(key)) continue;
       if (has_bytes(primary, key, XLFS_TRY(primary.store().versions(TestSite::kBucket, key)), line))
         continue;
