@@ -4,6 +4,7 @@
 #include <array>
 
 #include "engine/base/text.h"
+#include "engine/meta/marker_history.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
@@ -40,6 +41,20 @@ bool counts_at(const ObjectVersion& shadowed, const Moment& moment) {
   }
   return !shadowed.system.contains(keys::kStrandedBy) ||
          term_in(shadowed.system, keys::kLeftIn) > moment.term;
+}
+
+// A directory's own key keeps its stranded states, but they were never part of a later term.
+void erase_stranded_states(std::vector<ObjectVersion>& states, const ObjectVersion& shadowed,
+                           const Moment& moment) {
+  const auto since = time_in(shadowed.system, kAttributesStampKey);
+  if (!shadowed.system.contains(keys::kStrandedBy) ||
+      term_in(shadowed.system, keys::kStrandedBy) > moment.term) {
+    return;
+  }
+  std::erase_if(states, [&](const ObjectVersion& state) {
+    return term_in(state.system) == term_in(shadowed.system) &&
+           state.stamp >= since.value_or(shadowed.stamp) && state.stamp <= shadowed.stamp;
+  });
 }
 
 }  // namespace
@@ -122,15 +137,17 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
                                                          std::string_view key,
                                                          const Moment* moment) {
   std::vector<ObjectVersion> all = XLFS_TRY(store.versions(bucket, key));
-  const size_t real_count = all.size();
+  bool has_shadows = false;
   for (const std::string_view prefix : kShadowPrefixes) {
     for (ObjectVersion& version : XLFS_TRY(store.versions(bucket, concat(prefix, key)))) {
       const auto is_same = [&](const ObjectVersion& known) {
         return known.id == version.id && known.stamp == version.stamp;
       };
+      if (moment != nullptr && key.ends_with('/')) erase_stranded_states(all, version, *moment);
       if (moment != nullptr && !counts_at(version, *moment)) continue;
       if (const auto known = std::find_if(all.begin(), all.end(), is_same); known == all.end()) {
         all.push_back(std::move(version));
+        has_shadows = true;
       } else if (moment != nullptr) {
         // It has come back to the real key since. The shadow knows when it came the first time.
         set_term(known->system, keys::kJoinedIn,
@@ -139,7 +156,7 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
       }
     }
   }
-  if (all.size() > real_count) {
+  if (has_shadows) {
     std::stable_sort(all.begin(), all.end(),
                      [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
   }

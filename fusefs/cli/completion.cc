@@ -31,9 +31,10 @@ std::vector<std::string> candidates(const CommandShape& program,
   if (starts_with_dash) {
     words = command->plain_flags;
     for (const auto& [flag, choices] : command->flags_with_value) words.push_back(flag);
-  } else if (operand_count < command->operands.size()) {
-    words = command->operands[operand_count];
-  } else if (operand_count == 0) {
+    return words;
+  }
+  if (operand_count < command->operands.size()) words = command->operands[operand_count];
+  if (operand_count == 0) {
     for (const CommandShape& subcommand : command->subcommands) words.push_back(subcommand.name);
   }
   return words;

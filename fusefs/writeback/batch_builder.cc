@@ -115,8 +115,8 @@ std::vector<Blur> blurs_of(std::span<const FrozenNode> nodes) {
   std::map<std::string_view, Timestamp> left_at;
   for (const FrozenNode& node : nodes) {
     const Unsettled& changes = node.unsettled;
-    // The versions of one that was parked say so themselves.
-    if (!changes.blur || changes.is_parked) continue;
+    // The versions of a file that was parked say so themselves.
+    if (!changes.blur || (changes.is_parked && !S_ISDIR(node.attributes.mode))) continue;
     blurs.push_back(node.is_new_directory() ? Blur{changes.first_at, changes.blur->until}
                                             : Blur{changes.blur->from, changes.last_at});
     for (const std::string& path : node.stored) left_at.emplace(path, changes.blur->from);
@@ -409,8 +409,9 @@ Result<void> BatchBuilder::add_link_record(const FrozenNode& node) {
     return {};
   }
 
-  const auto [entry, is_first] = link_records_.try_emplace(concat(bucket, '/', key));
-  auto& [record, changes] = entry->second;
+  const std::string record_path = concat(bucket, '/', key);
+  const bool is_first = !link_records_.contains(record_path);
+  auto& [record, changes] = link_records_[record_path];
   if (is_first && shared_ == nullptr) {
     const auto stored = read_link_record(store_, bucket, key);
     if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();

@@ -99,7 +99,12 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
   }
   const Ruling ruling =
       had_arrived(entry) || has_same_access(entry, own) ? Ruling::kStored : Ruling::kStranded;
-  if (own != nullptr && term_in(own->system) >= term_) return ruling;
+  if (own != nullptr && term_in(own->system) >= term_) {
+    // The other site may have stored its journal over this state after receiving it.
+    corrections.emplace_back(
+        UpdateVersion{.bucket = entry.bucket, .key = entry.key, .id = own->id, .tell_peers = true});
+    return ruling;
+  }
 
   const auto is_unchanged = [stamp = own != nullptr ? own->stamp : Timestamp()](
                                 const ObjectVersion* now) -> Result<void> {

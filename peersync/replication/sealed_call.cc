@@ -291,8 +291,8 @@ Result<http::Response> answer_sealed(const http::Request& outer, const SealedCal
   const Uuid caller = *Uuid::from_bytes(std::string_view(*start).substr(0, kSiteIdBytes));
   const std::string salt = start->substr(kSiteIdBytes);
   for (std::string& secret : callee.secrets_of(caller)) {
-    const auto call =
-        std::make_shared<OpenedCall>(SealedEnds{caller, callee.site, std::move(secret)});
+    const auto call = std::make_shared<OpenedCall>();
+    call->ends = {caller, callee.site, std::move(secret)};
     const auto head = call->cipher.emplace(call->ends, salt).open(*sealed_head);
     if (!head) continue;
     XLFS_TRY(open_head(*call, *head, outer, callee.now));

@@ -118,14 +118,20 @@ def test_two_sites_can_fsync_the_same_directory(pair, mode):
         site.xlfs("peer", "set", site.mnt, peer.name, "--mode", mode)
     script = 'cd "$1"; for n in $(seq 30); do echo >"$2$n"; sync .; done'
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        for done in [pool.submit(run, "sh", "-ec", script, "-", site.mnt / "bucket", site.name, timeout=100) for site in pair]:
+        for done in [
+            pool.submit(run, "sh", "-ec", script, "-", site.mnt / "bucket", site.name, timeout=100)
+            for site in pair
+        ]:
             done.result()
     for site in pair:
         wait_until(lambda site=site: len(os.listdir(site.mnt / "bucket")) == 60, "all files")
 
 
 def is_in_fsync(thread):
-    return "fuse" in (waiting := Path(f"/proc/self/task/{thread.native_id}/wchan").read_text()) or "request_wait" in waiting
+    return (
+        "fuse" in (waiting := Path(f"/proc/self/task/{thread.native_id}/wchan").read_text())
+        or "request_wait" in waiting
+    )
 
 
 def test_waiting_fsyncs_hold_no_thread_and_ride_out_a_restart_of_the_peer(lab):
@@ -135,7 +141,9 @@ def test_waiting_fsyncs_hold_no_thread_and_ride_out_a_restart_of_the_peer(lab):
     b.stop()
     descriptors = [os.open(file, os.O_CREAT | os.O_WRONLY) for file in files]
     synced = []
-    threads = [threading.Thread(target=lambda fd=fd: synced.append(os.fsync(fd))) for fd in descriptors]
+    threads = [
+        threading.Thread(target=lambda fd=fd: synced.append(os.fsync(fd))) for fd in descriptors
+    ]
     for thread in threads:
         thread.start()
     wait_until(lambda: all(map(is_in_fsync, threads)), "all to wait")

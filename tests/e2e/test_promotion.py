@@ -89,7 +89,9 @@ def test_sites_that_are_made_active_side_by_side_share_a_term(lab):
     for site in (a, b):
         (site.mnt / "bucket" / site.name).write_text("")
         site.sync(peers=True)
-    assert sorted(os.listdir(a.mnt / "bucket")) == sorted(os.listdir(b.mnt / "bucket")) == ["a", "b"]
+    assert (
+        sorted(os.listdir(a.mnt / "bucket")) == sorted(os.listdir(b.mnt / "bucket")) == ["a", "b"]
+    )
 
 
 def test_a_third_site_gives_up_what_only_it_had_from_the_old_primary(lab):

@@ -1,6 +1,5 @@
-#include <cstdint>
-
 #include <algorithm>
+#include <cstdint>
 
 #include "engine/past/gaps.h"
 #include "engine/past/timeline.h"
@@ -13,8 +12,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Gaps joined;
   add_gaps(joined, gaps);
   for (const Gap& gap : gaps) {
-    const auto has_it = [&](const Gap& wider) { return wider.covers(gap.path) && wider.from <= gap.from && gap.until <= wider.until; };
-    invariant(gap.from >= gap.until || std::any_of(joined.begin(), joined.end(), has_it), "a gap was lost");
+    const auto has_it = [&](const Gap& wider) {
+      return wider.covers(gap.path) && wider.from <= gap.from && gap.until <= wider.until;
+    };
+    invariant(gap.from >= gap.until || std::any_of(joined.begin(), joined.end(), has_it),
+              "a gap was lost");
   }
   if (const auto page = TimelinePage::decode(input)) {
     invariant(TimelinePage::decode(page->encode())->encode() == page->encode(), "a page changed");
