@@ -77,7 +77,9 @@ def test_cuts_complete_while_many_open_files_are_written(lab):
 
     with running(lab, sys.executable, "-c", REWRITER, bucket):
         reached = wait_until(lambda: rounds(bucket)[-1], "the first round")
-        run("sync", bucket / "0", timeout=90)
+        # Not one of the hundred: the kernel would hold up the writer for as long as the call.
+        (bucket / "other").write_text("")
+        run("sync", bucket / "other", timeout=60)
         shown = rounds(last_cut(b, a) / "bucket")
     assert shown == sorted(shown, reverse=True) and shown[0] - shown[-1] <= 1
     assert shown[-1] >= reached
