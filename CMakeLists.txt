@@ -54,10 +54,10 @@ function(xlfs_compile_by_folder target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
-# Makes the library `name` from every source file below the calling folder, less the program in cli/.
+# Makes the library `name` from every source file below the calling folder, less any that follow.
 function(xlfs_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  list(FILTER sources EXCLUDE REGEX "/fusefs/cli/[^/]*$")
+  list(REMOVE_ITEM sources ${ARGN})
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
   xlfs_compile_by_folder(${name})

@@ -1,6 +1,6 @@
 #include "catalog/tables.h"
 
-#include "catalog/admin/recovery.h"
+#include "catalog/admin/failover.h"
 #include "catalog/admin/reports.h"
 #include "catalog/rest/permissions.h"
 #include "catalog/rest/routes.h"

@@ -1,12 +1,12 @@
 pkg_check_modules(FUSEFS_DEPS REQUIRED IMPORTED_TARGET fuse3 sqlite3)
 
-xlfs_library(xlfs_fusefs)
+file(GLOB program_sources CONFIGURE_DEPENDS config/*.cc host/*.cc admin/*.cc daemon/*.cc cli/*.cc)
+xlfs_library(xlfs_fusefs ${program_sources})
 target_link_libraries(xlfs_fusefs PUBLIC xlfs_engine PRIVATE PkgConfig::FUSEFS_DEPS)
 
 # Only the program needs the wire, so the library's tests and fuzzers build without it.
 pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET GLOBAL tomlplusplus libsystemd)
 pkg_check_modules(LIBMOUNT REQUIRED mount)
-file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(xlfs ${program_sources})
 xlfs_compile_by_folder(xlfs)
 target_compile_definitions(xlfs PRIVATE XLFS_VERSION="${PROJECT_VERSION}")

@@ -1,15 +1,15 @@
 #include "peersync/service.h"
 
-#include "engine/base/rest.h"
+#include "engine/base/sleep.h"
 #include "engine/base/text.h"
 #include "peersync/admin/administration.h"
-#include "peersync/admin/server_config.h"
 #include "peersync/bucket/features.h"
+#include "peersync/failover/conflicts.h"
+#include "peersync/failover/inventory.h"
 #include "peersync/http/sockets.h"
-#include "peersync/recovery/conflicts.h"
-#include "peersync/recovery/inventory.h"
-#include "peersync/recovery/role.h"
 #include "peersync/s3/routes.h"
+#include "peersync/state/role.h"
+#include "peersync/state/server_config.h"
 
 namespace xlfs {
 namespace {

@@ -1,6 +1,6 @@
 #include "catalog/admin/cross_check.h"
 
-#include "engine/base/rest.h"
+#include "engine/base/sleep.h"
 #include "engine/base/text.h"
 
 namespace xlfs::catalog {

@@ -1,6 +1,6 @@
 #include "catalog/admin/reports.h"
 
-#include "catalog/admin/recovery.h"
+#include "catalog/admin/failover.h"
 #include "catalog/json/shape.h"
 #include "catalog/warehouse/errors.h"
 #include "engine/base/time_format.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 // Table and view metadata, and the REST spec's changes to it, as JSON text in and out. Nothing here
 // does I/O. A bad request fails with kInvalidArgument, and one that lost a race with

@@ -3,8 +3,8 @@
 #include <functional>
 #include <initializer_list>
 
-#include "engine/object.h"
-#include "peersync/api/json.h"
+#include "engine/api/object.h"
+#include "peersync/protocol/json.h"
 
 // Documents are checked once, by shape, and then read without further checks. Only .cc files
 // include this. All errors are kInvalidArgument.

@@ -3,7 +3,7 @@
 #include <compare>
 #include <optional>
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 // What a warehouse keeps on the drives. The decoders fail with kCorrupt, or with kUnsupported for a
 // later format.

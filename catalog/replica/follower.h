@@ -3,7 +3,7 @@
 #include <set>
 
 #include "catalog/records/pointers.h"
-#include "catalog/records/record_shelf.h"
+#include "catalog/records/record_store.h"
 #include "catalog/replica/timeline.h"
 
 namespace xlfs::catalog {

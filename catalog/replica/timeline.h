@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/replica/named_files.h"
-#include "catalog/settings.h"
+#include "catalog/replica/settings.h"
 
 namespace xlfs::catalog {
 

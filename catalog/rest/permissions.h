@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/warehouse/catalog.h"
-#include "peersync/api/route.h"
+#include "peersync/gateway/route.h"
 
 namespace xlfs::catalog {
 

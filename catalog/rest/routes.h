@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/warehouse/warehouses.h"
-#include "peersync/api/gateway.h"
+#include "peersync/gateway/gateway.h"
 
 namespace xlfs::catalog {
 

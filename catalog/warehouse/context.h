@@ -3,8 +3,8 @@
 #include <atomic>
 #include <mutex>
 
-#include "catalog/settings.h"
-#include "engine/fence.h"
+#include "catalog/replica/settings.h"
+#include "engine/api/fence.h"
 
 namespace xlfs::catalog {
 

@@ -2,7 +2,7 @@
 
 #include "catalog/records/record.h"
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
+#include "peersync/protocol/api_error.h"
 
 // The errors of the REST spec that an ErrorCode cannot tell apart.
 namespace xlfs::catalog {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/records/pointers.h"
-#include "catalog/records/record_shelf.h"
+#include "catalog/records/record_store.h"
 #include "catalog/warehouse/context.h"
 
 namespace xlfs::catalog {

@@ -1,8 +1,8 @@
 #include "catalog/warehouse/warehouses.h"
 
 #include "catalog/warehouse/errors.h"
+#include "engine/api/metadata_keys.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs::catalog {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "catalog/warehouse/warehouse.h"
-#include "engine/write_guard.h"
+#include "engine/api/write_guard.h"
 
 namespace xlfs::catalog {
 

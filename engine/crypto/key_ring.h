@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "engine/store/local_store.h"
+#include "engine/api/store_options.h"
 
 namespace xlfs {
 

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/fragments.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs::sealed_document {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/api/object.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
-#include "engine/object.h"
 
 namespace xlfs {
 namespace {

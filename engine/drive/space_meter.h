@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "engine/api/object_store.h"
 #include "engine/drive/drive_set.h"
-#include "engine/object_store.h"
 
 namespace xlfs {
 

@@ -3,9 +3,9 @@
 #include <array>
 #include <compare>
 
+#include "engine/api/object.h"
 #include "engine/base/codec.h"
 #include "engine/drive/drive_mask.h"
-#include "engine/object.h"
 
 namespace xlfs {
 

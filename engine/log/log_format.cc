@@ -4,7 +4,7 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/little_endian.h"
-#include "engine/drive/sealed_file.h"
+#include "engine/drive/checked_file.h"
 
 namespace xlfs {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/log/record_log.h"
+#include "engine/api/record_log.h"
 
 // The bytes of a RecordLog on a drive. xlfs-formats(5) describes them.
 namespace xlfs {

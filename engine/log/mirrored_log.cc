@@ -5,9 +5,9 @@
 
 #include "engine/base/uuid.h"
 #include "engine/drive/ballast.h"
+#include "engine/drive/checked_file.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
-#include "engine/drive/sealed_file.h"
 
 namespace xlfs {
 namespace {

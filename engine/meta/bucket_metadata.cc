@@ -2,9 +2,9 @@
 
 #include <pugixml.hpp>
 
+#include "engine/api/batch.h"
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
-#include "engine/batch.h"
 #include "engine/meta/msgpack_codec.h"
 #include "engine/meta/object_lock.h"
 

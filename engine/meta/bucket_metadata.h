@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/bucket_settings.h"
-#include "engine/object.h"
+#include "engine/api/bucket_settings.h"
+#include "engine/api/object.h"
 
 namespace xlfs {
 

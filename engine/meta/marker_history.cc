@@ -1,10 +1,10 @@
 #include "engine/meta/marker_history.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_view.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/api/object.h"
 #include "engine/base/codec.h"
-#include "engine/object.h"
 
 // Metadata in xlfs's own records: a count, then each key and value.
 namespace xlfs {

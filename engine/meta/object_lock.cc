@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

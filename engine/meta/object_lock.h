@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 // Object lock as MinIO stores it: in a version's user metadata, and in a bucket's settings.
 namespace xlfs {

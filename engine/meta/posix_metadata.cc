@@ -7,10 +7,10 @@
 #include <array>
 #include <cstdio>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/acl_codec.h"
 #include "engine/meta/metadata_codec.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

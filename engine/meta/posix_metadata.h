@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 // A file's mode, owner and extended attributes in the metadata of its version.
 namespace xlfs {

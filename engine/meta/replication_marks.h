@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 // How a version's replication state is written in xl.meta, under MinIO's names.
 namespace xlfs::marks {

@@ -2,12 +2,12 @@
 
 #include <xxhash.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/dare.h"
 #include "engine/meta/posix_metadata.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

@@ -1,6 +1,6 @@
 #include "engine/parts/encrypted_staging.h"
 
-#include "engine/crypto/sealed_version.h"
+#include "engine/meta/sealed_version.h"
 
 namespace xlfs {
 namespace {

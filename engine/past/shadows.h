@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "engine/object_store.h"
+#include "engine/api/object_store.h"
 
 // A shadow of a key holds versions of it that are stored but can never be current. It is a key of
 // its own among the bucket's records, so the real key reads the same to every program, MinIO too.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object_store.h"
+#include "engine/api/object_store.h"
 
 // The mount stores a run of changes to a file as one version, dated by the last. The time from the
 // first to the last is a blur: the versions of a time within it are not a state that the programs

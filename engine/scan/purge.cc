@@ -1,9 +1,9 @@
 #include "engine/scan/purge.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 #include "engine/past/shadows.h"
 #include "engine/past/timeline.h"
 

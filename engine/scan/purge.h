@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "engine/fence.h"
+#include "engine/api/fence.h"
 #include "engine/scan/scan_visitor.h"
 #include "engine/store/local_store.h"
 

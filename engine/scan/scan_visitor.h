@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 namespace xlfs {
 

@@ -1,8 +1,8 @@
 #include "engine/scan/usage.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

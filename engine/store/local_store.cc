@@ -2,24 +2,24 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
+#include "engine/commit/committer.h"
 #include "engine/crypto/sealed_document.h"
-#include "engine/crypto/sealed_version.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/posix_drive.h"
 #include "engine/erasure/self_check.h"
+#include "engine/heal/upkeep.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
+#include "engine/meta/sealed_version.h"
 #include "engine/meta/version_view.h"
-#include "engine/metadata_keys.h"
 #include "engine/parts/encrypted_staging.h"
 #include "engine/past/shadows.h"
-#include "engine/store/bucket_loader.h"
-#include "engine/store/child_reader.h"
-#include "engine/store/committer.h"
-#include "engine/store/listing.h"
-#include "engine/store/stranded_logs.h"
-#include "engine/store/upkeep.h"
+#include "engine/read/bucket_loader.h"
+#include "engine/read/child_reader.h"
+#include "engine/read/listing.h"
+#include "engine/store/set_aside_logs.h"
 
 namespace xlfs {
 namespace {

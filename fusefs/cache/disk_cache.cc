@@ -1,9 +1,9 @@
 #include "fusefs/cache/disk_cache.h"
 
+#include "engine/api/object.h"
 #include "engine/base/text.h"
+#include "engine/drive/checked_file.h"
 #include "engine/drive/posix_drive.h"
-#include "engine/drive/sealed_file.h"
-#include "engine/object.h"
 
 namespace xlfs {
 namespace {

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <limits>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
-#include "fusefs/posix/inode_number.h"
+#include "fusefs/mapping/inode_number.h"
 
 namespace xlfs {
 namespace {

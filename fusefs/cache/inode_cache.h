@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "engine/api/batch.h"
 #include "engine/base/logger.h"
-#include "engine/batch.h"
 #include "engine/scan/scan_visitor.h"
 #include "fusefs/cache/inode_index.h"
 #include "fusefs/cache/sqlite_database.h"

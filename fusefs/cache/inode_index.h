@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 namespace xlfs {
 

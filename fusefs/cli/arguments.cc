@@ -4,15 +4,15 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "fusefs/cli/daemon.h"
-#include "fusefs/cli/mountpoint.h"
-#include "fusefs/cli/options.h"
-#include "fusefs/cli/peer_mode.h"
-#include "fusefs/cli/quantities.h"
 #include "fusefs/cli/status_commands.h"
-#include "fusefs/cli/terminal.h"
-#include "fusefs/cli/withheld_options.h"
-#include "peersync/recovery/role.h"
+#include "fusefs/config/options.h"
+#include "fusefs/config/peer_mode.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/daemon/daemon.h"
+#include "fusefs/host/mountpoint.h"
+#include "fusefs/host/terminal.h"
+#include "fusefs/host/withheld_options.h"
+#include "peersync/state/role.h"
 
 namespace xlfs {
 namespace {

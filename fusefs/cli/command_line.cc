@@ -5,9 +5,9 @@
 #include "engine/base/text.h"
 #include "fusefs/cli/arguments.h"
 #include "fusefs/cli/completion.h"
-#include "fusefs/cli/options.h"
-#include "fusefs/cli/spelling.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/options.h"
+#include "fusefs/config/spelling.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 namespace {

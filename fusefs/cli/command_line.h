@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/base/result.h"
-#include "fusefs/cli/helper_arguments.h"
+#include "fusefs/host/helper_arguments.h"
 
 namespace xlfs {
 

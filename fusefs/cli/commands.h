@@ -5,7 +5,7 @@
 #include <string>
 
 #include "engine/base/result.h"
-#include "fusefs/cli/mount_table.h"
+#include "fusefs/host/mount_table.h"
 
 // The commands that talk to a running daemon. Each prints its own output, but not its error.
 namespace xlfs {

@@ -7,7 +7,7 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/command_line.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 namespace {

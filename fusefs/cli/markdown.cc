@@ -1,7 +1,7 @@
 #include "fusefs/cli/markdown.h"
 
 #include "engine/base/text.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs::markdown {
 

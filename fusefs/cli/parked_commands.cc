@@ -2,9 +2,9 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
-#include "fusefs/cli/quantities.h"
 #include "fusefs/cli/site_client.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 

@@ -4,10 +4,10 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
-#include "fusefs/cli/quantities.h"
-#include "fusefs/cli/root_credentials.h"
 #include "fusefs/cli/site_client.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/config/root_credentials.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 namespace {

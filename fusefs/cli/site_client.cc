@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "engine/base/text.h"
-#include "fusefs/cli/options.h"
-#include "fusefs/cli/root_credentials.h"
+#include "fusefs/config/options.h"
+#include "fusefs/config/root_credentials.h"
 #include "peersync/service.h"
 
 namespace xlfs {

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "fusefs/admin/json.h"
 #include "fusefs/cli/commands.h"
-#include "fusefs/cli/control_socket.h"
-#include "fusefs/cli/json.h"
+#include "fusefs/host/control_socket.h"
 #include "peersync/auth/signed_client.h"
 
 namespace xlfs {

@@ -4,11 +4,11 @@
 
 #include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
-#include "fusefs/cli/quantities.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_commands.h"
 #include "fusefs/cli/status_screen.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 namespace {

@@ -5,11 +5,11 @@
 #include <thread>
 
 #include "engine/base/text.h"
-#include "fusefs/cli/quantities.h"
-#include "fusefs/cli/recovery_document.h"
+#include "fusefs/cli/dr_document.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_screen.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 namespace {

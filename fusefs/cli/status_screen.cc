@@ -5,8 +5,8 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "fusefs/cli/quantities.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/host/terminal.h"
 
 // A field that an older daemon lacks is read with value(), since a package upgrade replaces the
 // command before the daemon.

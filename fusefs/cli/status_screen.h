@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "fusefs/cli/json.h"
+#include "fusefs/admin/json.h"
 
 // The document of `xlfs status`, for people.
 namespace xlfs {

@@ -5,9 +5,9 @@
 #include "catalog/admin/reports.h"
 #include "catalog/rest/routes.h"
 #include "engine/base/text.h"
-#include "fusefs/cli/quantities.h"
 #include "fusefs/cli/site_client.h"
-#include "fusefs/cli/terminal.h"
+#include "fusefs/config/quantities.h"
+#include "fusefs/host/terminal.h"
 
 namespace xlfs {
 namespace {

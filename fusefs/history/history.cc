@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "engine/past/shadows.h"
 #include "fusefs/history/restore_batch.h"
-#include "fusefs/posix/store_path.h"
+#include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {

@@ -5,10 +5,10 @@
 #include "engine/base/digest.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
-#include "fusefs/posix/attributes.h"
-#include "fusefs/posix/inode_number.h"
-#include "fusefs/posix/link_record.h"
-#include "fusefs/posix/store_path.h"
+#include "fusefs/mapping/attributes.h"
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/link_record.h"
+#include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {

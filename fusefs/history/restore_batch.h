@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "engine/fence.h"
-#include "engine/object_store.h"
+#include "engine/api/fence.h"
+#include "engine/api/object_store.h"
 #include "fusefs/cache/inode_index.h"
-#include "fusefs/posix/past.h"
+#include "fusefs/tree/history_view.h"
 
 namespace xlfs {
 

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <thread>
 
+#include "engine/api/object_store.h"
 #include "engine/base/logger.h"
-#include "engine/object_store.h"
 
 namespace xlfs {
 

@@ -11,7 +11,7 @@
 #include <cstdlib>
 
 #include "fusefs/kernel/fuse_api.h"
-#include "fusefs/posix/slow_call_watch.h"
+#include "fusefs/tree/slow_call_watch.h"
 
 namespace xlfs {
 namespace {

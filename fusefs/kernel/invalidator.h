@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "fusefs/posix/kernel_cache.h"
+#include "fusefs/tree/kernel_cache.h"
 
 struct fuse_session;
 

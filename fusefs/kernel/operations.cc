@@ -10,7 +10,7 @@
 
 #include "fusefs/kernel/calling_command.h"
 #include "fusefs/kernel/request.h"
-#include "fusefs/posix/name_escape.h"
+#include "fusefs/mapping/name_escape.h"
 
 namespace xlfs {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "fusefs/posix/file_system.h"
 
-#include "fusefs/posix/inode_number.h"
-#include "fusefs/posix/name_escape.h"
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/present_rights.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {

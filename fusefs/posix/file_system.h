@@ -7,10 +7,10 @@
 #include <map>
 #include <unordered_map>
 
-#include "fusefs/posix/caller.h"
-#include "fusefs/posix/kernel_cache.h"
-#include "fusefs/posix/node.h"
-#include "fusefs/posix/past.h"
+#include "fusefs/mapping/caller.h"
+#include "fusefs/tree/history_view.h"
+#include "fusefs/tree/kernel_cache.h"
+#include "fusefs/tree/node.h"
 
 namespace xlfs {
 

@@ -1,8 +1,8 @@
 // What FileSystem checks before it takes a change, since settling is never refused for policy.
 
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/name_escape.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {

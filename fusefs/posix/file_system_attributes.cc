@@ -4,9 +4,9 @@
 
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
-#include "fusefs/posix/acl.h"
+#include "fusefs/mapping/acl.h"
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {

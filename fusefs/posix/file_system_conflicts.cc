@@ -1,7 +1,7 @@
 // What FileSystem does with a write through a handle whose file S3 or a peer has replaced.
 
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {

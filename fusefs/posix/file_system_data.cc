@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <future>
 
+#include "fusefs/journal/replay.h"
+#include "fusefs/journal/stream.h"
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
-#include "fusefs/writeback/replay.h"
-#include "fusefs/writeback/stream.h"
 
 namespace xlfs {
 namespace {

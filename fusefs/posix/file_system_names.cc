@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "fusefs/posix/acl.h"
+#include "fusefs/mapping/acl.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/name_escape.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {

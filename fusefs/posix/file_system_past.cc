@@ -1,9 +1,10 @@
 // The calls of FileSystem that find what a name in .at stands for.
 
 #include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/inode_number.h"
-#include "fusefs/posix/store_path.h"
 #include "fusefs/posix/workings.h"
 
 namespace xlfs {

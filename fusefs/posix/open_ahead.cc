@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fusefs/posix/store_path.h"
+#include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "fusefs/posix/node.h"
+#include "fusefs/tree/node.h"
 
 namespace xlfs {
 

@@ -2,12 +2,12 @@
 
 #include <unistd.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "engine/past/shadows.h"
-#include "fusefs/posix/acl.h"
-#include "fusefs/posix/inode_number.h"
-#include "fusefs/posix/store_path.h"
+#include "fusefs/mapping/acl.h"
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "fusefs/posix/caller.h"
-#include "fusefs/posix/tree.h"
+#include "fusefs/mapping/caller.h"
+#include "fusefs/tree/tree.h"
 
 namespace xlfs {
 

@@ -1,9 +1,9 @@
 #include "fusefs/posix/volume.h"
 
 #include "engine/base/text.h"
+#include "fusefs/journal/recovery.h"
 #include "fusefs/posix/file_system.h"
 #include "fusefs/posix/workings.h"
-#include "fusefs/writeback/recovery.h"
 
 namespace xlfs {
 namespace {

@@ -4,68 +4,19 @@
 
 #include <chrono>
 
+#include "engine/api/fence.h"
+#include "engine/api/object_store.h"
+#include "engine/api/peer_view.h"
+#include "engine/api/shared_store.h"
 #include "engine/base/logger.h"
 #include "engine/base/memory_budget.h"
-#include "engine/fence.h"
-#include "engine/object_store.h"
-#include "engine/peer_view.h"
-#include "engine/shared_store.h"
 #include "fusefs/cache/inode_index.h"
-#include "fusefs/posix/past.h"
+#include "fusefs/settle/volume_options.h"
+#include "fusefs/tree/history_view.h"
 
 namespace xlfs {
 
 class FileSystem;
-
-struct VolumeOptions {
-  // If set, this bucket is the root. It must exist.
-  std::string bucket;
-  // Refuses changes. The journal is still replayed.
-  bool read_only = false;
-  // New buckets start with versioning on.
-  bool version_new_buckets = false;
-  // For objects without POSIX metadata.
-  uid_t uid = 0;
-  gid_t gid = 0;
-  mode_t umask = 022;
-  // May be null. Must outlive the volume.
-  InodeIndex* inode_index = nullptr;
-  // Without this nothing is settled, flushed or opened until a call needs it, so a test is
-  // repeatable.
-  bool timers = true;
-  // Writers wait while more than this is unsettled.
-  uint64_t max_unsettled_bytes = share_of_memory(MemoryUse::kUnsettled);
-  size_t max_unsettled_files = 8192;
-  // Null for a site that cannot have peers. Must outlive the volume.
-  PeerView* peers = nullptr;
-  // The deployment id, and how long replaced versions are kept if they expire.
-  Uuid site;
-  std::optional<std::chrono::nanoseconds> history;
-  // The store's other face, if other hosts write to it too. Null for drives.
-  SharedStore* shared = nullptr;
-  // fsync returns when the store holds the data, rather than the journal.
-  bool fsync_stores = false;
-  // Past this many files and directories in memory, the kernel is asked to forget some.
-  size_t max_nodes = 200000;
-};
-
-// A change that lost against another writer. Paths are "BUCKET/KEY".
-struct WriteConflict {
-  std::string path;
-  // Where this host's bytes are kept. Empty if the change had none.
-  std::string copy_path;
-  // What happened, in words.
-  std::string outcome;
-  Timestamp at;
-};
-
-// A file or directory whose changes cannot be stored.
-struct ParkedFile {
-  // "BUCKET/KEY".
-  std::string path;
-  std::string cause;
-  Timestamp since;
-};
 
 struct VolumeStatus {
   // Files and directories with changes that only the journal has, and their bytes in memory.

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "fusefs/posix/list_ahead.h"
-#include "fusefs/posix/mount_fence.h"
 #include "fusefs/posix/open_ahead.h"
 #include "fusefs/posix/volume.h"
-#include "fusefs/writeback/cut_queue.h"
-#include "fusefs/writeback/pacer.h"
-#include "fusefs/writeback/parked_changes.h"
+#include "fusefs/settle/cut_queue.h"
+#include "fusefs/settle/mount_fence.h"
+#include "fusefs/settle/parked_changes.h"
+#include "fusefs/settle/settle_scheduler.h"
 
 namespace xlfs {
 

@@ -2,15 +2,15 @@
 
 #include <thread>
 
-#include "engine/base/rest.h"
+#include "engine/base/sleep.h"
+#include "peersync/admin/iam_routes.h"
 #include "peersync/admin/server_routes.h"
+#include "peersync/group/bucket_sender.h"
+#include "peersync/group/group_changes.h"
+#include "peersync/group/join.h"
+#include "peersync/group/minio_identities.h"
+#include "peersync/group/site_routes.h"
 #include "peersync/iam/policy_directory.h"
-#include "peersync/iam/routes.h"
-#include "peersync/site/bucket_courier.h"
-#include "peersync/site/group_changes.h"
-#include "peersync/site/join.h"
-#include "peersync/site/minio_identities.h"
-#include "peersync/site/site_routes.h"
 
 namespace xlfs {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/fence.h"
-#include "peersync/api/gateway.h"
+#include "engine/api/fence.h"
+#include "peersync/gateway/gateway.h"
+#include "peersync/group/group.h"
 #include "peersync/iam/table_lookup.h"
 #include "peersync/replication/replicator.h"
-#include "peersync/site/group.h"
 
 namespace xlfs {
 

@@ -5,9 +5,9 @@
 #include <cctype>
 
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
-#include "peersync/api/json.h"
-#include "peersync/site/documents.h"
+#include "peersync/group/documents.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/json.h"
 
 namespace xlfs {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "peersync/admin/server_config.h"
-#include "peersync/api/gateway.h"
+#include "peersync/gateway/gateway.h"
+#include "peersync/state/server_config.h"
 
 namespace xlfs {
 

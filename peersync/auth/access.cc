@@ -1,9 +1,9 @@
 #include "peersync/auth/access.h"
 
+#include "engine/api/metadata_keys.h"
+#include "engine/api/object.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "engine/object.h"
-#include "peersync/api/api_error.h"
+#include "peersync/protocol/api_error.h"
 
 namespace xlfs {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/crypto.h"
 
 namespace xlfs {
 namespace {

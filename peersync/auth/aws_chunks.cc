@@ -1,8 +1,8 @@
 #include "peersync/auth/aws_chunks.h"
 
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/crypto.h"
 
 namespace xlfs {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "peersync/auth/aws_chunks.h"
-#include "peersync/auth/checksum.h"
+#include "peersync/protocol/checksum.h"
 
 namespace xlfs {
 

@@ -5,6 +5,7 @@
 #include "engine/base/clock.h"
 #include "peersync/auth/credentials.h"
 #include "peersync/http/client.h"
+#include "peersync/protocol/api_error.h"
 
 namespace xlfs {
 
@@ -31,8 +32,5 @@ class SignedClient {
   std::mutex mutex_;
   std::string region_;
 };
-
-// The code and message of an S3 or admin error reply, as an Error.
-Error error_from_reply(const http::ClientResponse& reply);
 
 }  // namespace xlfs

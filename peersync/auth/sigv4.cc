@@ -3,7 +3,7 @@
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/crypto.h"
 
 namespace xlfs::sigv4 {
 namespace {

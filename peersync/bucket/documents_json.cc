@@ -3,12 +3,12 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/api_error.h"
-#include "peersync/api/json.h"
 #include "peersync/http/syntax.h"
-#include "peersync/s3/object_headers.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/json.h"
+#include "peersync/protocol/object_headers.h"
 
 namespace xlfs {
 namespace {

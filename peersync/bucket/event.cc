@@ -1,7 +1,7 @@
 #include "peersync/bucket/event.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/api/batch.h"
 #include "engine/base/codec.h"
-#include "engine/batch.h"
 
 namespace xlfs {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "peersync/bucket/lifecycle_visitor.h"
 #include "peersync/bucket/setting_routes.h"
 #include "peersync/bucket/watchers.h"

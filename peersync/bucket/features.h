@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "engine/scan/scanner.h"
-#include "peersync/admin/server_config.h"
 #include "peersync/bucket/webhook_status.h"
+#include "peersync/state/server_config.h"
 
 namespace xlfs {
 

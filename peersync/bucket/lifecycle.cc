@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/api_error.h"
 #include "peersync/bucket/strict_xml.h"
 #include "peersync/http/syntax.h"
+#include "peersync/protocol/api_error.h"
 
 namespace xlfs {
 namespace {

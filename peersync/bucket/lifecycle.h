@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 
 namespace xlfs {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 #include "engine/scan/purge.h"
 #include "peersync/bucket/event.h"
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "engine/fence.h"
+#include "engine/api/fence.h"
 #include "engine/scan/scan_visitor.h"
 #include "engine/store/local_store.h"
-#include "peersync/bucket/rule_book.h"
+#include "peersync/bucket/rule_cache.h"
 
 namespace xlfs {
 

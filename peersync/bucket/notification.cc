@@ -4,8 +4,8 @@
 #include <array>
 
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
 #include "peersync/bucket/strict_xml.h"
+#include "peersync/protocol/api_error.h"
 
 namespace xlfs {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "peersync/admin/server_config.h"
-#include "peersync/bucket/rule_book.h"
+#include "peersync/bucket/rule_cache.h"
 #include "peersync/bucket/webhook.h"
 #include "peersync/state/change_follower.h"
+#include "peersync/state/server_config.h"
 
 namespace xlfs {
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
-#include "engine/bucket_settings.h"
-#include "peersync/api/api_error.h"
-#include "peersync/api/xml.h"
 #include "peersync/auth/sigv4.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/settings.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/xml.h"
 
 namespace xlfs {
 namespace {

@@ -1,13 +1,13 @@
 #include "peersync/bucket/settings.h"
 
+#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
-#include "engine/bucket_settings.h"
-#include "peersync/api/api_error.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/lifecycle.h"
 #include "peersync/bucket/notification.h"
 #include "peersync/bucket/strict_xml.h"
-#include "peersync/s3/tags.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/tags.h"
 
 namespace xlfs {
 namespace {

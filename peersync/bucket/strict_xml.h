@@ -2,7 +2,7 @@
 
 #include <initializer_list>
 
-#include "peersync/api/xml.h"
+#include "peersync/protocol/xml.h"
 
 // Reading bucket configuration, where an element that is passed over could widen a rule.
 namespace xlfs {

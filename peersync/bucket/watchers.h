@@ -6,9 +6,9 @@
 #include <list>
 
 #include "engine/store/local_store.h"
-#include "peersync/api/route.h"
 #include "peersync/bucket/event.h"
 #include "peersync/bucket/notification.h"
+#include "peersync/gateway/route.h"
 
 namespace xlfs {
 

@@ -8,7 +8,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/crypto.h"
 
 namespace xlfs::iam {
 namespace {

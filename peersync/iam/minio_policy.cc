@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/bucket_settings.h"
 
 namespace xlfs::iam {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
+#include "peersync/protocol/api_error.h"
 
 namespace xlfs::iam {
 namespace {

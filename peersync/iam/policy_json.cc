@@ -2,9 +2,9 @@
 #include <set>
 
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
-#include "peersync/api/json.h"
 #include "peersync/iam/policy.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/json.h"
 
 namespace xlfs::iam {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 #include "peersync/iam/policy.h"
 
 // An identity is a set of fields, each with the stamp of its last change. Two sites merge theirs

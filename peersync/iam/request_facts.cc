@@ -3,7 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/auth/sigv4.h"
-#include "peersync/s3/tags.h"
+#include "peersync/protocol/tags.h"
 
 namespace xlfs::iam {
 namespace {

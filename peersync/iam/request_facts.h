@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object_store.h"
+#include "engine/api/object_store.h"
 #include "peersync/auth/access.h"
 
 namespace xlfs::iam {

@@ -6,10 +6,10 @@
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "peersync/admin/system_files.h"
-#include "peersync/api/json.h"
-#include "peersync/auth/crypto.h"
 #include "peersync/iam/minio_policy.h"
+#include "peersync/protocol/crypto.h"
+#include "peersync/protocol/json.h"
+#include "peersync/state/system_files.h"
 
 namespace xlfs::iam {
 namespace {

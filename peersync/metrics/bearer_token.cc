@@ -1,9 +1,9 @@
 #include "peersync/metrics/bearer_token.h"
 
 #include "engine/base/text.h"
-#include "peersync/api/api_error.h"
-#include "peersync/api/json.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/crypto.h"
+#include "peersync/protocol/json.h"
 
 namespace xlfs::metrics {
 namespace {

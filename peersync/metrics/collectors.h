@@ -2,8 +2,8 @@
 
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"
-#include "peersync/api/request_counter.h"
 #include "peersync/bucket/webhook_status.h"
+#include "peersync/gateway/request_counter.h"
 #include "peersync/metrics/scrape.h"
 #include "peersync/replication/replicator.h"
 

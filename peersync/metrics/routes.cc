@@ -5,10 +5,10 @@
 #include <atomic>
 
 #include "engine/base/text.h"
-#include "peersync/admin/server_config.h"
-#include "peersync/api/gateway.h"
 #include "peersync/auth/authenticate.h"
+#include "peersync/gateway/gateway.h"
 #include "peersync/metrics/bearer_token.h"
+#include "peersync/state/server_config.h"
 
 namespace xlfs::metrics {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 #include "peersync/auth/credentials.h"
 
 // What the AWS_* variables and the files in ~/.aws say. No other source is ever asked.

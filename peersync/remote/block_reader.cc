@@ -2,10 +2,10 @@
 
 #include <cstring>
 
+#include "engine/api/shared_store.h"
 #include "engine/base/interruption.h"
 #include "engine/base/memory_budget.h"
 #include "engine/base/text.h"
-#include "engine/shared_store.h"
 
 namespace xlfs::remote {
 namespace {

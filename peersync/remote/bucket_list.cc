@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/xml.h"
 #include "peersync/auth/request_signing.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/remote/listing.h"
 
 namespace xlfs::remote {

@@ -5,8 +5,8 @@
 #include "engine/base/codec.h"
 #include "engine/base/text.h"
 #include "engine/base/uuid.h"
+#include "engine/drive/checked_file.h"
 #include "engine/drive/file_operations.h"
-#include "engine/drive/sealed_file.h"
 
 namespace xlfs::remote {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "peersync/api/xml.h"
 #include "peersync/http/syntax.h"
-#include "peersync/s3/object_headers.h"
+#include "peersync/protocol/object_headers.h"
+#include "peersync/protocol/xml.h"
 
 namespace xlfs::remote {
 namespace {

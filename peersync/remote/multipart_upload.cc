@@ -1,10 +1,10 @@
 #include "peersync/remote/multipart_upload.h"
 
 #include "engine/base/text.h"
-#include "peersync/api/xml.h"
 #include "peersync/http/syntax.h"
+#include "peersync/protocol/object_headers.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/remote/upload_body.h"
-#include "peersync/s3/object_headers.h"
 
 namespace xlfs::remote {
 namespace {

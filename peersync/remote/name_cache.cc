@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs::remote {
 namespace {

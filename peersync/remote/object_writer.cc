@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
+#include "engine/api/shared_store.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "engine/shared_store.h"
-#include "peersync/api/xml.h"
+#include "peersync/protocol/object_headers.h"
+#include "peersync/protocol/tags.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/remote/multipart_upload.h"
 #include "peersync/remote/upload_body.h"
-#include "peersync/s3/object_headers.h"
-#include "peersync/s3/tags.h"
 
 namespace xlfs::remote {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "engine/parts/part_kinds.h"
 
 namespace xlfs::remote {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/api/metadata_keys.h"
+#include "engine/api/shared_store.h"
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
-#include "engine/metadata_keys.h"
-#include "engine/shared_store.h"
-#include "peersync/auth/crypto.h"
 #include "peersync/http/syntax.h"
-#include "peersync/s3/object_headers.h"
+#include "peersync/protocol/crypto.h"
+#include "peersync/protocol/object_headers.h"
 
 namespace xlfs::remote {
 namespace {

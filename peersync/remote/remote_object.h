@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 #include "peersync/http/client.h"
 
 // An object as S3 describes it, and how the file system's metadata rides in its headers.

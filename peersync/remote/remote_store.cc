@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "engine/api/guard_list.h"
+#include "engine/api/metadata_keys.h"
 #include "engine/base/interruption.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "engine/parts/part_kinds.h"
-#include "engine/store/guard_list.h"
 #include "peersync/remote/bucket_list.h"
 #include "peersync/remote/object_writer.h"
 #include "peersync/remote/write_order.h"

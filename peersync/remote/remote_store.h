@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/object_store.h"
-#include "engine/shared_store.h"
+#include "engine/api/object_store.h"
+#include "engine/api/shared_store.h"
 #include "peersync/remote/client_cache.h"
 #include "peersync/remote/s3_client.h"
 #include "peersync/remote/state_directory.h"

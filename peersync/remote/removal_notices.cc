@@ -1,8 +1,8 @@
 #include "peersync/remote/removal_notices.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "peersync/http/syntax.h"
 
 namespace xlfs::remote {

@@ -5,11 +5,11 @@
 #include "engine/base/interruption.h"
 #include "engine/base/text.h"
 #include "engine/base/uuid.h"
-#include "peersync/api/api_error.h"
-#include "peersync/api/xml.h"
 #include "peersync/auth/request_signing.h"
 #include "peersync/auth/signed_client.h"
 #include "peersync/http/syntax.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/xml.h"
 
 namespace xlfs::remote {
 namespace {

@@ -5,7 +5,7 @@
 #include "engine/base/text.h"
 #include "engine/drive/file_operations.h"
 #include "engine/parts/part_kinds.h"
-#include "peersync/auth/checksum.h"
+#include "peersync/protocol/checksum.h"
 
 namespace xlfs::remote {
 namespace {

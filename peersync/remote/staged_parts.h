@@ -4,8 +4,8 @@
 #include <deque>
 #include <thread>
 
+#include "engine/api/object_store.h"
 #include "engine/drive/drive.h"
-#include "engine/object_store.h"
 #include "peersync/remote/waiting.h"
 
 namespace xlfs::remote {

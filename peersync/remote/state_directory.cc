@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "engine/api/object.h"
 #include "engine/base/codec.h"
 #include "engine/base/text.h"
+#include "engine/drive/checked_file.h"
 #include "engine/drive/file_operations.h"
 #include "engine/drive/posix_drive.h"
-#include "engine/drive/sealed_file.h"
 #include "engine/log/mirrored_log.h"
-#include "engine/object.h"
 
 namespace xlfs::remote {
 namespace {

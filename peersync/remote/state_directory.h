@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/api/record_log.h"
 #include "engine/drive/drive_set.h"
-#include "engine/log/record_log.h"
 
 namespace xlfs::remote {
 

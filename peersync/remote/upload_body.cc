@@ -1,8 +1,8 @@
 #include "peersync/remote/upload_body.h"
 
 #include "engine/base/digest.h"
-#include "peersync/auth/checksum.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/checksum.h"
+#include "peersync/protocol/crypto.h"
 #include "peersync/remote/staged_parts.h"
 
 namespace xlfs::remote {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/object.h"
+#include "engine/api/object.h"
 #include "peersync/remote/s3_client.h"
 
 namespace xlfs::remote {

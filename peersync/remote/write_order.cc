@@ -4,9 +4,9 @@
 #include <numeric>
 #include <set>
 
+#include "engine/api/shared_store.h"
 #include "engine/base/text.h"
 #include "engine/meta/posix_metadata.h"
-#include "engine/shared_store.h"
 
 namespace xlfs::remote {
 namespace {

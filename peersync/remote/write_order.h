@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/object_store.h"
+#include "engine/api/object_store.h"
 
 namespace xlfs::remote {
 

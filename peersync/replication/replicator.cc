@@ -2,20 +2,20 @@
 
 #include <algorithm>
 
-#include "engine/base/rest.h"
+#include "engine/api/metadata_keys.h"
+#include "engine/base/sleep.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
-#include "peersync/replication/bucket_removal.h"
-#include "peersync/replication/checkpoint_keeper.h"
-#include "peersync/replication/failover.h"
-#include "peersync/replication/ledgers.h"
-#include "peersync/replication/owed_list.h"
-#include "peersync/replication/pairing.h"
-#include "peersync/replication/peer_link.h"
-#include "peersync/replication/receiver.h"
-#include "peersync/replication/rewinder.h"
-#include "peersync/replication/settings.h"
+#include "peersync/replication/receive/checkpoint_keeper.h"
+#include "peersync/replication/receive/inbound_lists.h"
+#include "peersync/replication/receive/receiver.h"
+#include "peersync/replication/receive/rewinder.h"
+#include "peersync/replication/role_changes.h"
+#include "peersync/replication/send/owed_list.h"
+#include "peersync/replication/send/peer_link.h"
+#include "peersync/replication/wire/bucket_removal.h"
+#include "peersync/replication/wire/pairing.h"
+#include "peersync/replication/wire/settings.h"
 
 namespace xlfs {
 namespace {

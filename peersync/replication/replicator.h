@@ -1,31 +1,18 @@
 #pragma once
 
-#include "engine/fence.h"
-#include "engine/peer_view.h"
+#include "engine/api/fence.h"
+#include "engine/api/peer_view.h"
 #include "engine/scan/scan_visitor.h"
 #include "engine/store/local_store.h"
-#include "peersync/replication/courier.h"
-#include "peersync/replication/owed.h"
-#include "peersync/replication/peer_status.h"
-#include "peersync/replication/terms.h"
+#include "peersync/replication/wire/hooks.h"
+#include "peersync/replication/wire/owed.h"
+#include "peersync/replication/wire/peer_status.h"
+#include "peersync/replication/wire/terms.h"
 
 namespace xlfs {
 
 class Gateway;
 class ServerConfig;
-
-// What replication needs of the mount. Both are empty on a site that has none.
-struct MountProbe {
-  // When the oldest change was made that the store does not have yet.
-  std::function<std::optional<Timestamp>()> oldest_unsettled;
-  // Tries for a short time to settle everything.
-  std::function<void()> cut;
-};
-
-// Asked before a peer's delete marker, or its removal of a version, takes effect. An error puts
-// that off, and the peer tries again. It runs with no lock held.
-using DeletionCheck = std::function<Result<void>(std::string_view bucket, std::string_view key,
-                                                 std::optional<VersionId> removed)>;
 
 // What came of making a site active.
 struct Activation {
@@ -39,9 +26,6 @@ struct Activation {
 // start(), stop() and set_peers() must not overlap.
 class Replicator : public PeerView, public ScanVisitor {
  public:
-  using Deadline = std::optional<std::chrono::steady_clock::time_point>;
-  using Cancelled = std::function<bool()>;
-
   // The references must outlive the replicator. An fsync waits `outage_wait` for a strict peer that
   // is away.
   static std::unique_ptr<Replicator> make(LocalStore& store, RoleGuard& role,

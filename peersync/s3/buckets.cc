@@ -1,7 +1,7 @@
+#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
-#include "engine/bucket_settings.h"
-#include "peersync/api/xml.h"
-#include "peersync/replication/bucket_removal.h"
+#include "peersync/protocol/xml.h"
+#include "peersync/replication/wire/bucket_removal.h"
 #include "peersync/s3/writes.h"
 
 namespace xlfs::s3 {

@@ -3,7 +3,7 @@
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/past/shadows.h"
-#include "peersync/api/xml.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/writes.h"
 

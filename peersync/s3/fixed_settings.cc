@@ -1,6 +1,6 @@
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
-#include "peersync/api/xml.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/s3/request_fields.h"
 
 // The settings that clients ask about but that cannot be changed here.

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 #include "engine/past/shadows.h"
-#include "peersync/api/xml.h"
-#include "peersync/replication/version_edits.h"
+#include "peersync/protocol/tags.h"
+#include "peersync/protocol/xml.h"
+#include "peersync/replication/wire/version_edits.h"
 #include "peersync/s3/proxy.h"
-#include "peersync/s3/tags.h"
 #include "peersync/s3/writes.h"
 
 namespace xlfs::s3 {

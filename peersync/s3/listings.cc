@@ -1,6 +1,6 @@
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/xml.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/s3/request_fields.h"
 
 namespace xlfs::s3 {

@@ -2,12 +2,12 @@
 
 #include <sys/stat.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
 #include "engine/meta/posix_metadata.h"
-#include "engine/metadata_keys.h"
 #include "peersync/http/syntax.h"
-#include "peersync/s3/object_headers.h"
+#include "peersync/protocol/object_headers.h"
 #include "peersync/s3/request_fields.h"
 
 namespace xlfs::s3 {

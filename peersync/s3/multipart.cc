@@ -1,10 +1,10 @@
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/xml.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/crypto.h"
+#include "peersync/protocol/part_streams.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/mount_attributes.h"
-#include "peersync/s3/part_streams.h"
 #include "peersync/s3/writes.h"
 
 namespace xlfs::s3 {

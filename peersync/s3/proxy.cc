@@ -6,10 +6,10 @@
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "peersync/replication/peer_client.h"
+#include "peersync/protocol/tags.h"
+#include "peersync/replication/wire/peer_client.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/request_fields.h"
-#include "peersync/s3/tags.h"
 
 namespace xlfs::s3 {
 namespace {

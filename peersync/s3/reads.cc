@@ -1,15 +1,15 @@
 #include <set>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
-#include "peersync/auth/crypto.h"
+#include "peersync/protocol/crypto.h"
+#include "peersync/protocol/part_streams.h"
+#include "peersync/protocol/tags.h"
 #include "peersync/s3/labels.h"
-#include "peersync/s3/part_streams.h"
 #include "peersync/s3/proxy.h"
 #include "peersync/s3/request_fields.h"
-#include "peersync/s3/tags.h"
 
 namespace xlfs::s3 {
 namespace {

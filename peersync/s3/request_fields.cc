@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs::s3 {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "peersync/api/api_error.h"
-#include "peersync/s3/object_headers.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/object_headers.h"
 #include "peersync/s3/routes.h"
 
 // Reads and checks the parts that S3 requests have in common.

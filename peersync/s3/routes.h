@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/fence.h"
+#include "engine/api/fence.h"
 #include "engine/store/local_store.h"
-#include "peersync/api/gateway.h"
+#include "peersync/gateway/gateway.h"
 #include "peersync/s3/upload_table.h"
 
 namespace xlfs {

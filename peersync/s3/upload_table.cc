@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/api_error.h"
+#include "peersync/protocol/api_error.h"
 #include "peersync/s3/upload_record.h"
 
 namespace xlfs::s3 {

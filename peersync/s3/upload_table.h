@@ -3,8 +3,8 @@
 #include <functional>
 #include <mutex>
 
-#include "engine/object_store.h"
-#include "peersync/s3/object_checksum.h"
+#include "engine/api/object_store.h"
+#include "peersync/protocol/object_checksum.h"
 
 namespace xlfs::s3 {
 

@@ -1,14 +1,14 @@
 #include "peersync/s3/writes.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/memory_budget.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
-#include "peersync/api/xml.h"
+#include "peersync/protocol/part_streams.h"
+#include "peersync/protocol/xml.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/mount_attributes.h"
-#include "peersync/s3/part_streams.h"
 
 namespace xlfs::s3 {
 namespace {

@@ -1,7 +1,7 @@
 #include "peersync/state/change_follower.h"
 
 #include "engine/base/codec.h"
-#include "engine/base/rest.h"
+#include "engine/base/sleep.h"
 #include "engine/base/text.h"
 
 namespace xlfs {

@@ -1,8 +1,8 @@
 #include "peersync/state/state_batch.h"
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 namespace {

@@ -24,8 +24,8 @@ endforeach()
 
 # The config's parsers belong to the program, not to a library.
 if(XLFS_FUZZ)
-  foreach(part config_file drive_pattern mount_table options quantities settings spelling variables)
-    target_sources(config_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/fusefs/cli/${part}.cc)
+  foreach(part config_file drive_pattern options paths quantities settings spelling variables)
+    target_sources(config_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/fusefs/config/${part}.cc)
   endforeach()
   target_link_libraries(config_fuzzer PRIVATE xlfs_peersync PkgConfig::PROGRAM_DEPS)
 endif()

@@ -1,8 +1,8 @@
 #include <cstdint>
 
 #include "engine/base/text.h"
-#include "peersync/auth/crypto.h"
 #include "peersync/metrics/bearer_token.h"
+#include "peersync/protocol/crypto.h"
 
 // The input is tried as a token, and as the claims of one that is rightly signed.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

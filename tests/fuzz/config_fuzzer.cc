@@ -5,9 +5,9 @@
 
 #include "engine/base/descriptor.h"
 #include "engine/base/text.h"
-#include "fusefs/cli/options.h"
-#include "fusefs/cli/spelling.h"
-#include "fusefs/cli/variables.h"
+#include "fusefs/config/options.h"
+#include "fusefs/config/spelling.h"
+#include "fusefs/config/variables.h"
 
 // The input is tried as the value of -o, as a config file, as a file of variables, and as a
 // mistyped name.

@@ -1,10 +1,10 @@
+#include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
 #include "engine/base/duration.h"
 #include "engine/crypto/dare.h"
 #include "engine/crypto/sealed_document.h"
-#include "engine/crypto/sealed_version.h"
 #include "engine/meta/object_lock.h"
-#include "engine/metadata_keys.h"
+#include "engine/meta/sealed_version.h"
 #include "engine/parts/encrypted_part.h"
 
 namespace xlfs {

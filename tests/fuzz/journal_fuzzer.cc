@@ -1,4 +1,4 @@
-#include "fusefs/writeback/replay.h"
+#include "fusefs/journal/replay.h"
 
 // The input is a run of length-prefixed records, and also one record by itself.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

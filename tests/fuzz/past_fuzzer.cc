@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "engine/past/gaps.h"
+#include "engine/past/gap_records.h"
 #include "engine/past/timeline.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

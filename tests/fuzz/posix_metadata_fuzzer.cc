@@ -1,8 +1,8 @@
+#include "engine/api/metadata_keys.h"
 #include "engine/base/time_format.h"
-#include "engine/metadata_keys.h"
-#include "fusefs/posix/acl.h"
-#include "fusefs/posix/link_record.h"
-#include "fusefs/posix/name_escape.h"
+#include "fusefs/mapping/acl.h"
+#include "fusefs/mapping/link_record.h"
+#include "fusefs/mapping/name_escape.h"
 
 // Everything that the mount reads from an object, which any S3 client or peer may have written.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

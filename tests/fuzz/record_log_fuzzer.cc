@@ -1,9 +1,9 @@
-#include "engine/drive/sealed_file.h"
+#include "engine/commit/change_log.h"
+#include "engine/commit/commit_record.h"
+#include "engine/commit/usage_ledger.h"
+#include "engine/drive/checked_file.h"
 #include "engine/log/log_format.h"
-#include "engine/site/drive_state.h"
-#include "engine/store/change_log.h"
-#include "engine/store/commit_record.h"
-#include "engine/store/usage_ledger.h"
+#include "engine/roster/drive_state.h"
 
 namespace xlfs {
 namespace {

@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include "engine/metadata_keys.h"
+#include "engine/api/metadata_keys.h"
 #include "peersync/remote/known_directory.h"
 
 // What a remote store, its client cache and the files in ~/.aws may say.

@@ -1,8 +1,8 @@
 #include <cstdint>
 
-#include "peersync/replication/notice.h"
-#include "peersync/replication/progress.h"
-#include "peersync/replication/wire.h"
+#include "peersync/replication/send/progress.h"
+#include "peersync/replication/wire/notice.h"
+#include "peersync/replication/wire/wire.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace xlfs;

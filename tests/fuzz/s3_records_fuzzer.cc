@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include "peersync/s3/tags.h"
+#include "peersync/protocol/tags.h"
 #include "peersync/s3/upload_record.h"
 
 // Whatever one of these parsers takes must come back unchanged from its writer.

@@ -7,7 +7,7 @@
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
-#include "peersync/replication/sealed_call.h"
+#include "peersync/replication/wire/sealed_call.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace xlfs;

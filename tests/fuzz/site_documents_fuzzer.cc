@@ -2,9 +2,9 @@
 
 #include "peersync/admin/server_routes.h"
 #include "peersync/auth/signed_client.h"
+#include "peersync/group/bucket_sender.h"
+#include "peersync/group/site_summary.h"
 #include "peersync/iam/stored_records.h"
-#include "peersync/site/bucket_courier.h"
-#include "peersync/site/inventory.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace xlfs;

@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "engine/base/text.h"
-#include "peersync/api/xml.h"
+#include "peersync/protocol/xml.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace xlfs;

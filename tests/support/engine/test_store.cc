@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "engine/api/bucket_settings.h"
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/bucket_settings.h"
-#include "engine/metadata_keys.h"
 
 namespace xlfs {
 

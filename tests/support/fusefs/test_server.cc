@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/metadata_keys.h"
+#include "engine/api/metadata_keys.h"
 
 namespace xlfs {
 

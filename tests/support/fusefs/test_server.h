@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "engine/shared_store.h"
+#include "engine/api/shared_store.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

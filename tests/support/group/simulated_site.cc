@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "engine/base/text.h"
-#include "peersync/api/gateway.h"
+#include "peersync/gateway/gateway.h"
 #include "peersync/replication/group_health.h"
-#include "peersync/replication/sealed_call.h"
+#include "peersync/replication/wire/sealed_call.h"
 
 namespace xlfs {
 namespace {

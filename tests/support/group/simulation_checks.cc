@@ -7,8 +7,8 @@
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/past/shadows.h"
-#include "fusefs/posix/name_escape.h"
-#include "peersync/recovery/conflicts.h"
+#include "fusefs/mapping/name_escape.h"
+#include "peersync/failover/conflicts.h"
 #include "peersync/replication/group_health.h"
 #include "tests/support/group/simulation.h"
 

@@ -2,10 +2,10 @@
 
 #include <thread>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "peersync/s3/part_streams.h"
+#include "peersync/protocol/part_streams.h"
 
 namespace xlfs {
 

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "engine/crypto/dare.h"
 #include "engine/crypto/key_ring.h"
-#include "engine/metadata_keys.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

@@ -3,13 +3,13 @@
 #include <filesystem>
 #include <fstream>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/drive/format_json.h"
 #include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
 #include "engine/meta/packed_versions.h"
 #include "engine/meta/version_view.h"
-#include "engine/metadata_keys.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

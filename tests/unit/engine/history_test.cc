@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"

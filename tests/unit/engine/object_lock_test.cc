@@ -2,10 +2,10 @@
 
 #include <doctest/doctest.h>
 
+#include "engine/api/bucket_settings.h"
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/bucket_settings.h"
-#include "engine/metadata_keys.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

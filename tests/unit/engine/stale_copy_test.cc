@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
-#include "engine/bucket_settings.h"
 #include "engine/drive/direct_memory.h"
 #include "engine/drive/file_operations.h"
 #include "engine/drive/posix_drive.h"

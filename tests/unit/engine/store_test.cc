@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

@@ -1,4 +1,4 @@
-#include "fusefs/posix/attributes.h"
+#include "fusefs/mapping/attributes.h"
 
 #include <doctest/doctest.h>
 

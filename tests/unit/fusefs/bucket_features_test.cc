@@ -2,10 +2,10 @@
 
 #include <doctest/doctest.h>
 
+#include "engine/api/bucket_settings.h"
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/bucket_settings.h"
 #include "engine/meta/object_lock.h"
-#include "engine/metadata_keys.h"
 #include "tests/support/engine/test_guard.h"
 #include "tests/support/fusefs/test_site.h"
 

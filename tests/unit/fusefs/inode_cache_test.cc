@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <fstream>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "fusefs/posix/inode_number.h"
+#include "fusefs/mapping/inode_number.h"
 
 namespace xlfs {
 namespace {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "engine/base/text.h"
-#include "fusefs/posix/name_escape.h"
+#include "fusefs/mapping/name_escape.h"
 #include "tests/support/engine/seed_count.h"
 #include "tests/support/fusefs/test_site.h"
 

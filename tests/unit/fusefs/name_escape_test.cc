@@ -1,4 +1,4 @@
-#include "fusefs/posix/name_escape.h"
+#include "fusefs/mapping/name_escape.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "fusefs/writeback/part_layout.h"
+#include "fusefs/journal/part_layout.h"
 
 #include <doctest/doctest.h>
 

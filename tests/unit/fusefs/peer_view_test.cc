@@ -1,12 +1,12 @@
-#include "engine/peer_view.h"
+#include "engine/api/peer_view.h"
 
 #include <doctest/doctest.h>
 
 #include <future>
 #include <latch>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
 #include "fusefs/cache/inode_cache.h"
 #include "fusefs/history/history.h"
 #include "tests/support/fusefs/test_site.h"

@@ -2,13 +2,13 @@
 #include <unistd.h>
 
 #include "engine/base/text.h"
-#include "peersync/api/xml.h"
-#include "peersync/auth/checksum.h"
 #include "peersync/auth/payload.h"
 #include "peersync/auth/sealed_body.h"
+#include "peersync/group/documents.h"
 #include "peersync/http/request_stream.h"
-#include "peersync/replication/wire.h"
-#include "peersync/site/documents.h"
+#include "peersync/protocol/checksum.h"
+#include "peersync/protocol/xml.h"
+#include "peersync/replication/wire/wire.h"
 #include "tests/support/peersync/test_site.h"
 
 namespace xlfs {

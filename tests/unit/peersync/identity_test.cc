@@ -6,11 +6,11 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "peersync/admin/system_files.h"
+#include "peersync/admin/iam_routes.h"
+#include "peersync/group/minio_identities.h"
 #include "peersync/iam/policy_directory.h"
-#include "peersync/iam/routes.h"
 #include "peersync/iam/stored_records.h"
-#include "peersync/site/minio_identities.h"
+#include "peersync/state/system_files.h"
 #include "tests/support/peersync/test_site.h"
 
 namespace xlfs::iam {

@@ -1,12 +1,12 @@
 #include <doctest/doctest.h>
 
+#include "engine/api/bucket_settings.h"
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "engine/bucket_settings.h"
 #include "engine/meta/object_lock.h"
-#include "engine/metadata_keys.h"
 #include "peersync/bucket/lifecycle_visitor.h"
-#include "peersync/recovery/role.h"
+#include "peersync/state/role.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

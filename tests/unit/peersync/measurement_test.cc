@@ -4,8 +4,8 @@
 #include <random>
 
 #include "peersync/metrics/scrape.h"
-#include "peersync/replication/drain_estimate.h"
-#include "peersync/replication/lag_meter.h"
+#include "peersync/replication/stats/drain_estimate.h"
+#include "peersync/replication/stats/lag_meter.h"
 
 namespace xlfs {
 namespace {

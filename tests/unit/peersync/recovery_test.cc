@@ -1,13 +1,13 @@
 #include <doctest/doctest.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/version_name.h"
-#include "engine/metadata_keys.h"
 #include "peersync/bucket/event_queue.h"
-#include "peersync/recovery/conflicts.h"
-#include "peersync/recovery/inventory.h"
-#include "peersync/recovery/lineage.h"
-#include "peersync/recovery/verify.h"
+#include "peersync/failover/conflicts.h"
+#include "peersync/failover/inventory.h"
+#include "peersync/failover/lineage.h"
+#include "peersync/failover/verify.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {

@@ -1,14 +1,14 @@
 #include <doctest/doctest.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/metadata_keys.h"
-#include "peersync/replication/history_cache.h"
-#include "peersync/replication/progress.h"
-#include "peersync/replication/receipts.h"
+#include "peersync/replication/send/pending_marks.h"
+#include "peersync/replication/send/progress.h"
+#include "peersync/replication/wire/history_cache.h"
 #include "tests/support/peersync/test_site.h"
 
 namespace xlfs {

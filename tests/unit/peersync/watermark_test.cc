@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
+#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
-#include "engine/metadata_keys.h"
-#include "peersync/replication/ledgers.h"
+#include "peersync/replication/receive/inbound_lists.h"
 #include "tests/support/peersync/test_site.h"
 
 namespace xlfs {

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "engine/shared_store.h"
+#include "engine/api/shared_store.h"
 
 namespace xlfs::remote {
 namespace {

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+
+#include "peersync/state/server_config.h"
+
+namespace xlfs::catalog {
+
+constexpr std::string_view kSubsystem = "tables";
+constexpr std::string_view kRoleKey = "replica_catalog";
+
+// The `tables` subsystem of the server's settings.
+struct Settings {
+  bool is_replica = false;
+  bool is_strict = false;
+  std::chrono::nanoseconds scan_interval{};
+  std::chrono::nanoseconds missing_file_retry{};
+  size_t workers = 1;
+  std::chrono::nanoseconds table_pause{};
+  std::chrono::nanoseconds transaction_timeout{};
+};
+
+std::vector<ConfigKey> setting_keys();
+// From values that the keys' checks have passed. An absent one has its default.
+Settings settings_from(const Metadata& values);
+
+}  // namespace xlfs::catalog

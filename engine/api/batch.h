@@ -1,0 +1,218 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <variant>
+
+#include "engine/api/object.h"
+
+namespace xlfs {
+
+// The identity that a version was given on the site that made it.
+struct Replica {
+  VersionId id;
+  Timestamp stamp;
+};
+
+// Adds a version, or replaces the null version where versioning is not on. Its stamp is the later
+// of `written_at` and the key's newest stamp + 1 ns.
+//
+// A replica keeps its id and stamp, takes its place in the history by stamp, and is owed to no
+// peer. One that the key already has changes nothing, nor does a null version older than the key's.
+//
+// A key that ends in '/' is a directory marker: always the null version, with its earlier states
+// kept inside it where versioning is on. A replica of one merges: the three times come from the
+// later write, and the rest from the later change to the rest.
+//
+// A version without a retention of its own gets the bucket's default, unless it is a replica, a
+// directory marker, a record or a checkpoint.
+struct PutVersion {
+  std::string bucket;
+  std::string key;
+  Timestamp written_at;
+  // Any parts of this store, shared rather than copied where that is possible. None: no bytes.
+  std::vector<PartPtr> parts;
+  // Empty for 1, 2, 3 and so on.
+  std::vector<uint32_t> part_numbers;
+  // In place of `parts`: this version's bytes, with the system metadata that describes them.
+  std::shared_ptr<const OpenVersion> same_bytes_as;
+  // Must hold keys::kEtag.
+  Metadata user;
+  Metadata system;
+  std::optional<Replica> replica;
+  // Sees the current version, or null, with the key locked. An error fails the whole batch.
+  std::function<Result<void>(const ObjectVersion* current)> precondition;
+  // SSE-S3, which a bucket that encrypts applies anyway. The parts may be stored either way: those
+  // that do not fit are written anew. kUnsupported if the store has no master key.
+  bool encrypt = false;
+};
+
+// S3's DELETE: adds a delete marker, or removes the null version where versioning is off. For a
+// directory marker the delete marker is a null version, its tombstone.
+struct DeleteKey {
+  std::string bucket;
+  std::string key;
+  Timestamp written_at;
+  // For the delete marker.
+  Metadata system;
+  std::optional<Replica> replica;
+  // As PutVersion's.
+  std::function<Result<void>(const ObjectVersion* current)> precondition;
+};
+
+// Removes one version, if it is there. Fails with kLocked if object lock holds it.
+struct RemoveVersion {
+  std::string bucket;
+  std::string key;
+  VersionId id;
+  // With this and a peer, the bytes go but a hidden entry stays, marked with the peers that are
+  // still to be told. Removing it without this erases it.
+  bool tell_peers = true;
+
+  // Where the version stands among the key's visible ones.
+  struct Situation {
+    Timestamp stamp;
+    bool is_current = false;
+    bool is_alone = false;
+    // Removing it would fail with kLocked.
+    bool is_locked = false;
+  };
+  // May be empty. Runs with the key locked; false makes the operation do nothing.
+  std::function<bool(const Situation&)> only_if;
+  bool bypass_governance = false;
+  // For a checkpoint that a later version has replaced: a bucket's default retention, which holds
+  // checkpoints against clients, lets it go. If it has a lock of its own, nothing is done.
+  bool retires_checkpoint = false;
+  // The same batch stores it under another key, lock and all, so nothing is destroyed.
+  bool is_moved = false;
+  // Nothing is done unless the entry is hidden.
+  bool only_if_hidden = false;
+  // When, and in which term, another site removed it. By default it is removed now.
+  std::optional<Timestamp> removed_at;
+  std::optional<TermId> term;
+};
+
+// Changes the metadata of one version, hidden ones too, in place. Does nothing if it is absent.
+// An edit that weakens a retention in force fails with kLocked; a peer's leaves the retention be.
+struct UpdateVersion {
+  std::string bucket;
+  std::string key;
+  VersionId id;
+  // Runs with the key locked. Only changes to `user` and `system` are kept.
+  std::function<void(ObjectVersion&)> edit;
+  // Marks the version as owed to each peer again.
+  bool tell_peers = false;
+  bool bypass_governance = false;
+  // May be empty. Sees the version before `edit` does. An error fails the whole batch.
+  std::function<Result<void>(const ObjectVersion&)> precondition;
+};
+
+// Fails with kExists. Versioning starts on if the site has a peer.
+struct MakeBucket {
+  std::string bucket;
+  Timestamp created_at;
+  // Turns versioning on too.
+  bool object_lock = false;
+};
+
+// Without `force`, fails with kNotEmpty while any version or delete marker is left, other than
+// records, tombstones and hidden entries. With it, fails with kLocked while any version is locked.
+struct RemoveBucket {
+  std::string bucket;
+  bool force = false;
+};
+
+// Object lock turns versioning on, and then neither can be turned off: kNotPermitted.
+struct SetBucketSetting {
+  std::string bucket;
+  std::string name;
+  BucketSetting setting;
+};
+
+using Operation = std::variant<PutVersion, DeleteKey, RemoveVersion, UpdateVersion, MakeBucket,
+                               RemoveBucket, SetBucketSetting>;
+
+// Turns versioning on.
+SetBucketSetting enable_versioning(std::string bucket, Timestamp now);
+
+enum class Writer : uint8_t {
+  // The mount's settler. It is never refused for policy, and may use the space held in reserve.
+  kMount,
+  // An S3 client, a command or lifecycle.
+  kClient,
+  kPeer,
+  // Bookkeeping that no client sees, such as replication status. Not in the change log.
+  kInternal,
+};
+
+// Operations that survive a crash all together or not at all. They take effect in order.
+struct Batch {
+  Writer writer = Writer::kClient;
+  std::vector<Operation> operations;
+  // If not 0, becomes ObjectStore::journal_mark().
+  uint64_t journal_mark = 0;
+  // Set if the store now holds all that the mount had taken up to this time. Such a batch may have
+  // no operations.
+  std::optional<Timestamp> cut;
+  // For readers of the change log, such as who made the call, or for a cut its exceptions as
+  // encode_gaps() gives them. Small, and usually empty.
+  std::string note;
+  // Lets a peer's batch replace keys whose metadata is beyond repair, as other writers always may.
+  bool replaces_damage = false;
+};
+
+// What one operation did.
+struct Change {
+  enum class Kind : uint8_t {
+    kNothing,
+    kVersionAdded,
+    kDeleteMarkerAdded,
+    kVersionRemoved,
+    kVersionUpdated,
+    kBucketMade,
+    kBucketRemoved,
+    kBucketSettingChanged,
+  };
+
+  Kind kind = Kind::kNothing;
+  std::string bucket;
+  // For kBucketSettingChanged, the setting's name.
+  std::string key;
+  VersionId version;
+  // Of the version, or of the change to the bucket.
+  Timestamp stamp;
+  uint64_t size_bytes = 0;
+  // 0 if the version records none.
+  InodeNumber inode{};
+  // For kVersionAdded and kVersionUpdated. The change log on the drives keeps none for an
+  // encrypted version, since it is a digest of the plain bytes.
+  std::string etag;
+  bool is_encrypted = false;
+  // The version has keys::kCheckpoint. When its file is closed, one without that is added.
+  bool is_checkpoint = false;
+  // What a kVersionUpdated changed.
+  bool tags_changed = false;
+  bool retention_changed = false;
+  bool legal_hold_changed = false;
+};
+
+// A batch as the change log keeps it.
+struct CommittedBatch {
+  BatchId id{};
+  Writer writer = Writer::kClient;
+  Timestamp committed_at;
+  std::optional<Timestamp> cut;
+  // One for each operation, in order.
+  std::vector<Change> changes;
+  std::string note;
+};
+
+class ChangeListener {
+ public:
+  virtual ~ChangeListener() = default;
+  // Runs on the committing thread once the batch can be read, with no store lock held. It may
+  // read the store but not commit. Calls for different batches may overlap.
+  virtual void on_commit(const CommittedBatch& batch) = 0;
+};
+
+}  // namespace xlfs

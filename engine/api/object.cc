@@ -1,0 +1,51 @@
+#include "engine/api/object.h"
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/text.h"
+
+namespace xlfs {
+
+bool tells_of_encryption(const Metadata& system) {
+  const auto found = system.lower_bound(keys::kEncryptionPrefix);
+  return found != system.end() && found->first.starts_with(keys::kEncryptionPrefix);
+}
+
+TermId term_in(const Metadata& system, std::string_view key) {
+  return TermId{parse_integer<uint64_t>(value_of(system, key)).value_or(0)};
+}
+
+std::optional<Timestamp> time_in(const Metadata& system, std::string_view key) {
+  const auto ns = parse_integer<int64_t>(value_of(system, key));
+  return ns ? std::optional(from_unix_ns(*ns)) : std::nullopt;
+}
+
+void set_term(Metadata& system, std::string_view key, TermId term) {
+  system[std::string(key)] = concat(static_cast<uint64_t>(term));
+}
+
+void set_time(Metadata& system, std::string_view key, Timestamp time) {
+  system[std::string(key)] = concat(unix_ns(time));
+}
+
+Timestamp Moment::time_for(const Metadata& system) const {
+  if (earlier.empty()) return time;
+  const auto found = earlier.find(Uuid::parse(value_of(system, keys::kOrigin)).value_or(Uuid()));
+  return found == earlier.end() ? time : found->second;
+}
+
+bool Moment::includes(Timestamp stamp, const Metadata& system) const {
+  // MinIO knows no terms, and names no origin.
+  if (system.contains(keys::kOrigin)) {
+    const TermId written_in = term_in(system);
+    if (written_in != term && term_in(system, keys::kJoinedIn) > term) return false;
+    if (written_in < term || written_in >= next_term) return written_in < term;
+  }
+  if (origin && Uuid::parse(value_of(system, keys::kOrigin)) == origin) {
+    if (const auto made_in = parse_integer<uint64_t>(value_of(system, keys::kBatch))) {
+      return BatchId{*made_in} <= batch;
+    }
+  }
+  return stamp <= time_for(system);
+}
+
+}  // namespace xlfs

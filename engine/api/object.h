@@ -1,0 +1,175 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/clock.h"
+#include "engine/base/result.h"
+#include "engine/base/uuid.h"
+
+namespace xlfs {
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = 1024 * kKiB;
+constexpr uint64_t kGiB = 1024 * kMiB;
+
+// The unit of erasure coding in what xlfs writes.
+constexpr uint64_t kBlockBytes = kMiB;
+// S3's limits. Only the last part of an object may be smaller than kMinPartBytes.
+constexpr uint64_t kMinPartBytes = 5 * kMiB;
+constexpr size_t kMaxParts = 10000;
+constexpr uint64_t kMaxObjectBytes = kGiB * 1024 * 5;
+
+// The nil id is S3's null version.
+struct VersionId : Uuid {};
+// Names the bytes of a part, across versions, keys and sites. The nil id means all zeros.
+struct PartId : Uuid {};
+// Counts a site's batches from 1, in commit order.
+enum class BatchId : uint64_t {};
+// Never 0 or 1, and below 2^63.
+enum class InodeNumber : uint64_t {};
+
+inline InodeNumber inode_from_bits(uint64_t bits) {
+  return InodeNumber{bits >> 1 < 2 ? 2 : bits >> 1};
+}
+
+using Metadata = std::map<std::string, std::string, std::less<>>;
+
+// The value of `key`, or "" if it is absent.
+inline std::string_view value_of(const Metadata& metadata, std::string_view key) {
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? std::string_view() : found->second;
+}
+
+struct PartInfo {
+  uint32_t number = 0;
+  uint64_t size_bytes = 0;
+  PartId id;
+};
+
+// One entry of a key's history.
+struct ObjectVersion {
+  VersionId id;
+  Timestamp stamp;
+  bool delete_marker = false;
+  // As a client sees it.
+  uint64_t size_bytes = 0;
+  std::vector<PartInfo> parts;
+  // xl.meta's MetaUsr and MetaSys. metadata_keys.h names the keys.
+  Metadata user;
+  Metadata system;
+};
+
+bool tells_of_encryption(const Metadata& system);
+// Whether the drives hold it encrypted. Its sizes, ETag, checksum and parts are plain all the same.
+inline bool is_encrypted(const ObjectVersion& version) {
+  return tells_of_encryption(version.system);
+}
+
+// A promotion opens a term. Later terms have greater ids, and 0 is the time before the first.
+enum class TermId : uint64_t {};
+constexpr TermId kNoLaterTerm{UINT64_MAX};
+
+// For system metadata that holds a term, or a time in Unix nanoseconds.
+TermId term_in(const Metadata& system, std::string_view key = keys::kTerm);
+std::optional<Timestamp> time_in(const Metadata& system, std::string_view key);
+void set_term(Metadata& system, std::string_view key, TermId term);
+void set_time(Metadata& system, std::string_view key, Timestamp time);
+
+// A point in the past: a time or, given `origin`, a cut of that site.
+struct Moment {
+  Moment(Timestamp at) : time(at) {}
+  Moment(Timestamp at, const Uuid& site, BatchId cut) : time(at), origin(site), batch(cut) {}
+
+  // Whether a version had been made by then: by its batch if `origin` made it, else by its stamp.
+  bool includes(Timestamp stamp, const Metadata& system) const;
+  // How far it shows the changes of the site that made a version.
+  Timestamp time_for(const Metadata& system) const;
+
+  Timestamp time;
+  std::optional<Uuid> origin;
+  BatchId batch{};
+  // The sites whose changes it shows only up to an earlier time.
+  std::map<Uuid, Timestamp> earlier;
+  // The term that was in force, and the next. Versions of older terms count if they were here by
+  // then.
+  TermId term{};
+  TermId next_term = kNoLaterTerm;
+};
+
+// Immutable bytes in a store: staged, or a part of a version. They stay readable while the handle
+// lives, whatever is committed meanwhile. Thread-safe. Destruction does no I/O, and must come
+// before the store's.
+class Part {
+ public:
+  virtual ~Part() = default;
+  virtual uint64_t size_bytes() const = 0;
+  virtual PartId id() const = 0;
+  // Fills all of `out` with verified bytes, or fails. The range must lie within the part.
+  virtual Result<void> read(uint64_t offset, std::span<char> out) const = 0;
+  // Whether its bytes take memory for as long as it lives.
+  virtual bool is_in_memory() const { return false; }
+  // For a staged part, what ObjectStore::recover_part takes after a restart. Otherwise empty.
+  virtual std::string reference() const = 0;
+};
+using PartPtr = std::shared_ptr<const Part>;
+
+// A version with its bytes held open. A version that xlfs cannot decode (compressed, tiered,
+// encrypted with a key that it lacks) opens, so that it can be moved, but its parts fail every read
+// with kUnsupported.
+struct OpenVersion {
+  std::string bucket;
+  std::string key;
+  ObjectVersion version;
+  // One for each of version.parts.
+  std::vector<PartPtr> parts;
+};
+
+enum class Versioning { kOff, kEnabled, kSuspended };
+
+// One document of a bucket's configuration. Empty if unset.
+struct BucketSetting {
+  std::string document;
+  Timestamp updated_at;
+};
+
+enum class RetentionMode { kGovernance, kCompliance };
+
+// The retention that a bucket gives each new version. One of the two periods is 0.
+struct DefaultRetention {
+  RetentionMode mode = RetentionMode::kGovernance;
+  uint32_t days = 0;
+  uint32_t years = 0;
+};
+
+struct BucketInfo {
+  std::string name;
+  Timestamp created_at;
+  Versioning versioning = Versioning::kOff;
+  // By the names in bucket_settings.h.
+  std::map<std::string, BucketSetting, std::less<>> settings;
+  // These three are read from the settings.
+  bool object_lock = false;
+  std::optional<DefaultRetention> default_retention;
+  bool encrypts = false;
+  // They could not be read, and nobody has set one since.
+  bool has_lost_settings = false;
+
+  // Empty if it is unset.
+  std::string_view document(std::string_view setting) const {
+    const auto found = settings.find(setting);
+    return found == settings.end() ? std::string_view() : found->second.document;
+  }
+};
+
+// S3's rules, with "minio" reserved. The error says which rule `name` breaks.
+Result<void> check_bucket_name(std::string_view name);
+
+}  // namespace xlfs

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+
+#include "engine/api/object.h"
+
+namespace xlfs {
+
+// In the system metadata of a PutVersion or DeleteKey, and never stored: the ETag that the key must
+// have, or "" if it must be absent. Without it the operation is unconditional.
+constexpr std::string_view kExpectedEtag = "expected-etag";
+// Likewise in a PutVersion: the key under which the store has this file so far. A store that keeps
+// more of a file than it shows passes that on.
+constexpr std::string_view kContinuedKey = "continued-key";
+// Likewise: set if some of the bytes are still those of the object that the put replaces, so that
+// the mount could not make the put again if that object were lost.
+constexpr std::string_view kNeedsReplaced = "needs-replaced";
+// In the user metadata of an object that the store encrypts. Its other settings start with this.
+constexpr std::string_view kServerEncryption = "x-amz-server-side-encryption";
+
+// What the mount needs to know of an ObjectStore that other hosts write to as well, and that is
+// S3 and no more. Thread-safe.
+//
+// Such a store promises less than ObjectStore does:
+// - A batch is not atomic. Its puts and deletes must be independent, and run in any order. After a
+//   failure any of them may have happened; kPreconditionFailed says that a key or the source of a
+//   copy was not as expected. There is no journal mark.
+// - It has no history, and tells no listener of anything.
+// - A part whose object another host has replaced fails with kStale. One whose object this store
+//   replaces stays readable, except for the ranges that a new version of the same file changed.
+// - Any call that reaches the server may fail with kUnavailable or kInterrupted.
+class SharedStore {
+ public:
+  // What the caller of refresh() will do next.
+  enum class Next { kNothing, kRead };
+
+  virtual ~SharedStore() = default;
+
+  // How old the store's answers about names and attributes may be.
+  virtual std::chrono::milliseconds freshness() const = 0;
+  // Asks the server about this key now, so that later answers are no older than this call. An
+  // absent key is no error. For kRead the same request brings the first bytes. Hold no lock.
+  virtual Result<void> refresh(std::string_view bucket, std::string_view key,
+                               Next next = Next::kNothing) = 0;
+
+  // Puts back the objects that the store lost when a write over them broke off. Call it after a
+  // crash or a failed batch, before any key is believed to be absent. Hold no lock.
+  virtual Result<void> recover() = 0;
+
+  // All that a new object must be given to be like the one that is there now, tags included.
+  // Empty for an absent key. Hold no lock.
+  virtual Result<Metadata> all_fields(std::string_view bucket, std::string_view key) = 0;
+
+  // Whether a version with this key and metadata could be stored: kNameTooLong or kNoSpace if not.
+  // Does no I/O.
+  virtual Result<void> check_fits(std::string_view key, const Metadata& user,
+                                  const Metadata& system) const = 0;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "engine/api/object.h"
+
+namespace xlfs {
+
+// What all encryption at rest depends on.
+struct MasterKey {
+  std::string id;
+  // 32 bytes.
+  std::string secret;
+};
+
+struct LocalStoreOptions {
+  // For new versions. Absent: MinIO's default for the number of drives.
+  std::optional<int> parity;
+  // A drive that makes no progress for this long is taken offline.
+  std::chrono::milliseconds drive_timeout = std::chrono::seconds(30);
+  // How long to wait for the lock of a daemon that is exiting.
+  std::chrono::milliseconds lock_patience = std::chrono::minutes(2);
+  // Without this the store starts no thread: drives are called one after the other with no
+  // timeout, and upkeep waits for maintain(). A test is then repeatable.
+  bool background = true;
+  // The size of new log segments.
+  uint64_t log_segment_bytes = 2 * kMiB;
+  // The drives are flushed, and the commit log trimmed, when it holds this much.
+  uint64_t checkpoint_bytes = 64 * kMiB;
+  // Whether to keep files on each drive that are deleted when something else fills it.
+  bool ballast = true;
+  std::optional<MasterKey> master_key;
+  // Every bucket encrypts, whatever its settings. It needs the master key.
+  bool encrypts_all = false;
+  // Without this, drives that MinIO has run on stay as it left them until heal() is called.
+  bool heals_minios_drives = true;
+  // How long replaced versions are kept, whatever a peer does: in that bucket, or with none in all.
+  std::optional<std::chrono::nanoseconds> history;
+  std::string history_bucket;
+  // Says why the empty directory with this name must not stand in for a drive. May be empty.
+  std::function<Result<void>(const std::string& drive)> check_may_format;
+};
+
+}  // namespace xlfs

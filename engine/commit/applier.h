@@ -1,0 +1,32 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "engine/commit/commit_record.h"
+
+namespace xlfs {
+
+// What the later records of the commit log do, so that redoing an earlier one undoes none of it.
+class RedoIndex {
+ public:
+  // In the log's order.
+  void add(const CommitRecord& record);
+
+  bool is_removed_later(std::string_view bucket, BatchId batch) const;
+  bool is_last_change(const std::string& path, BatchId batch) const;
+  bool is_retired(const Uuid& data_directory) const { return retired_.contains(data_directory); }
+
+ private:
+  std::map<std::string, BatchId, std::less<>> last_removals_;
+  std::unordered_map<std::string, BatchId> last_changes_;
+  std::set<Uuid> retired_;
+};
+
+// Brings a logged batch about on one drive, and flushes none of it. `redo` is null for a new batch;
+// otherwise the drive may have any part of this and of later batches. False if the drive lacks
+// something that should have been prepared on it, and so needs a heal.
+Result<bool> apply_record(Drive& drive, int position, const CommitRecord& record,
+                          const RedoIndex* redo);
+
+}  // namespace xlfs

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "engine/commit/commit_log.h"
+#include "engine/commit/key_loader.h"
+#include "engine/commit/key_plan.h"
+
+namespace xlfs {
+
+// Works out what a batch does, without writing anything, and then prepares that for the commit log.
+// The batch's keys must stay locked throughout.
+class BatchPlan {
+ public:
+  BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader, DataDirectoryBuilder& builder,
+            UsageLedger& usage);
+  ~BatchPlan();
+  BatchPlan(const BatchPlan&) = delete;
+  BatchPlan& operator=(const BatchPlan&) = delete;
+
+  // The object paths to lock for `batch`, or nothing if that is all of them.
+  static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch);
+
+  // Reads the keys at `paths` ahead, which is quicker than one by one.
+  void load(const std::unordered_set<std::string>& paths);
+  Result<void> add(Batch& batch);
+  Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
+
+  // What the batch takes on each drive. Nothing if it only removes, which needs no more than the
+  // reserve.
+  SpaceMeter::Need need() const;
+  // Builds and flushes the data directories. Ends the plan.
+  Result<void> prepare(ReadyBatch& ready);
+
+ private:
+  // Plans an operation, and then asks the guards about it.
+  template <typename Kind>
+  Result<Change> plan_guarded(Kind& operation, const Operation& whole);
+  // How many of its oldest entries a key may keep as they are packed.
+  size_t entries_to_keep(const std::string& bucket, const KeyLoader::Loaded& loaded) const;
+  Result<void> admit(WriteIntent intent, int64_t growth_bytes);
+
+  Result<Change> plan(PutVersion& put);
+  Result<Change> plan(DeleteKey& erase);
+  Result<Change> plan(RemoveVersion& remove);
+  Result<Change> plan(UpdateVersion& update);
+  Result<Change> plan(MakeBucket& make);
+  Result<Change> plan(RemoveBucket& remove);
+  Result<Change> plan(SetBucketSetting& setting);
+
+  // Adds the gaps that the operations have left to their buckets' records.
+  Result<void> record_gaps();
+  // Copies what the drives have of a key's damaged metadata to set-aside.
+  Result<void> save_damaged(const std::string& path);
+
+  Result<BucketPtr> bucket(const std::string& name) const;
+  Versioning versioning_of(const Bucket& bucket) const;
+  Result<BucketRules> rules_of(const std::string& bucket) const;
+  Result<void> store_document(std::string key, std::string bytes);
+  Result<void> store_bucket(std::shared_ptr<Bucket> bucket);
+  // Gives the first error of `check` for any key of the bucket, or `damaged` if one is unreadable.
+  using KeyCheck = std::function<Result<void>(std::string_view, std::span<const StoredVersion>)>;
+  Result<void> check_keys(const std::string& bucket, const KeyCheck& check, const Error& damaged);
+  Result<void> check_removable(const Bucket& bucket, bool force);
+  // Refuses a new key whose directory or file would collide with another key's.
+  Result<void> check_unobstructed(const std::string& path);
+  Result<void> prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
+                           FlushList& unflushed);
+  // Adds the bytes of older inline versions, or else has each drive keep its own shards of them.
+  void carry_inline_bytes(KeyChange& change, ReadyBatch& ready);
+
+  const CommitLog::Wiring& wiring_;
+  DriveSet& drives_;
+  KeyLoader& loader_;
+  DataDirectoryBuilder& builder_;
+  UsageLedger& usage_;
+  PlanContext context_;
+  uint64_t carry_budget_bytes_;
+
+  std::unordered_map<std::string, KeyLoader::Loaded> loaded_;
+  std::map<std::string, KeyPlan> keys_;
+  // Keys whose damaged metadata the batch replaces.
+  std::set<std::string> overwritten_;
+  bool may_overwrite_damage_ = false;
+  // By bucket.
+  std::map<std::string, Gaps> gaps_;
+  // By bucket: the growth so far, and how much of it the ledger holds in reserve.
+  std::map<std::string, int64_t> growth_;
+  std::map<std::string, int64_t> reserved_;
+  BucketChanges buckets_;
+  CommitRecord record_;
+  bool adds_data_ = false;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,175 @@
+#include "engine/commit/commit_record.h"
+
+#include "engine/erasure/reed_solomon.h"
+
+namespace xlfs {
+namespace {
+
+constexpr uint64_t kRecordVersion = 2;
+// Added to the kind of a change that is followed by its ETag and flags, and to the writer of a
+// batch that is followed by its note.
+constexpr uint64_t kDetailed = 64;
+
+Uuid decode_uuid(Decoder& in) {
+  const auto id = Uuid::from_bytes(in.bytes());
+  if (!id) in.fail();
+  return id.value_or(Uuid());
+}
+
+template <typename Enum>
+Enum decode_enum(Decoder& in, uint64_t value, Enum last) {
+  if (value <= static_cast<uint64_t>(last)) return static_cast<Enum>(value);
+  in.fail();
+  return last;
+}
+
+void encode_uuids(const std::vector<Uuid>& ids, Encoder& out) {
+  out.number(ids.size());
+  for (const Uuid& id : ids) out.bytes(id.bytes());
+}
+
+std::vector<Uuid> decode_uuids(Decoder& in) {
+  std::vector<Uuid> ids;
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) ids.push_back(decode_uuid(in));
+  return ids;
+}
+
+void encode_change(const Change& change, Encoder& out) {
+  out.number(static_cast<uint64_t>(change.kind) + kDetailed).bytes(change.bucket).bytes(change.key);
+  out.bytes(change.version.bytes()).signed_number(unix_ns(change.stamp));
+  out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
+  out.bytes(change.is_encrypted ? std::string_view() : change.etag).flag(change.is_encrypted);
+  out.flag(change.tags_changed).flag(change.retention_changed).flag(change.legal_hold_changed);
+  out.flag(change.is_checkpoint);
+}
+
+Change decode_change(Decoder& in) {
+  const uint64_t kind = in.number();
+  Change change{decode_enum(in, kind & ~kDetailed, Change::Kind::kBucketSettingChanged),
+                in.string(),
+                in.string(),
+                VersionId{decode_uuid(in)},
+                from_unix_ns(in.signed_number()),
+                in.number(),
+                InodeNumber{in.number()}};
+  if ((kind & kDetailed) == 0) return change;
+  change.etag = in.string();
+  change.is_encrypted = in.flag();
+  change.tags_changed = in.flag();
+  change.retention_changed = in.flag();
+  change.legal_hold_changed = in.flag();
+  change.is_checkpoint = in.flag();
+  return change;
+}
+
+void encode_key(const KeyChange& key, Encoder& out) {
+  out.bytes(key.path);
+  encode_uuids(key.installed, out);
+  encode_uuids(key.retired, out);
+  out.flag(key.staged_meta.has_value());
+  if (key.staged_meta) {
+    out.bytes(key.staged_meta->bytes()).number(key.fingerprint);
+    return;
+  }
+  out.bytes(key.versions.empty() ? "" : key.packed->file(0)).number(key.payloads.size());
+  for (const auto& [id, bytes] : key.payloads) out.bytes(id.bytes()).bytes(*bytes);
+}
+
+Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in) {
+  auto key = std::make_shared<KeyChange>();
+  key->path = in.string();
+  key->installed = decode_uuids(in);
+  key->retired = decode_uuids(in);
+  if (in.flag()) {
+    key->staged_meta = decode_uuid(in);
+    key->fingerprint = in.number();
+    return key;
+  }
+  if (std::string file = in.string(); !file.empty()) {
+    key->versions = XLFS_TRY(XLFS_TRY(XlMeta::parse(std::move(file))).versions());
+  }
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    const VersionId id{decode_uuid(in)};
+    key->payloads[id] = std::make_shared<const std::string>(in.bytes());
+  }
+  key->pack();
+  return key;
+}
+
+}  // namespace
+
+void encode_batch(const CommittedBatch& batch, Encoder& out) {
+  out.number(static_cast<uint64_t>(batch.id))
+      .number(static_cast<uint64_t>(batch.writer) + kDetailed);
+  out.signed_number(unix_ns(batch.committed_at)).flag(batch.cut.has_value());
+  if (batch.cut) out.signed_number(unix_ns(*batch.cut));
+  out.number(batch.changes.size());
+  for (const Change& change : batch.changes) encode_change(change, out);
+  out.bytes(batch.note);
+}
+
+CommittedBatch decode_batch(Decoder& in) {
+  const BatchId id{in.number()};
+  const uint64_t writer = in.number();
+  CommittedBatch batch{id, decode_enum(in, writer & ~kDetailed, Writer::kInternal),
+                       from_unix_ns(in.signed_number())};
+  if (in.flag()) batch.cut = from_unix_ns(in.signed_number());
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    batch.changes.push_back(decode_change(in));
+  }
+  if ((writer & kDetailed) != 0) batch.note = in.string();
+  return batch;
+}
+
+std::string CommitRecord::encode() const {
+  Encoder out;
+  size_t size = 0;
+  for (const auto& key : keys) {
+    if (key->staged_meta) continue;
+    size += key->packed->size_bytes() + 2 * key->path.size() + 256;
+    for (const auto& [id, bytes] : key->payloads) size += bytes->size();
+  }
+  out.reserve(size);
+  encode_batch(batch, out.number(kRecordVersion));
+  out.number(journal_mark).number(prepared.bits()).number(removed_buckets.size());
+  for (const RemovedBucket& bucket : removed_buckets)
+    out.bytes(bucket.name).bytes(bucket.trash.bytes());
+  out.number(made_buckets.size());
+  for (const std::string& bucket : made_buckets) out.bytes(bucket);
+  out.number(keys.size());
+  for (const auto& key : keys) encode_key(*key, out);
+  out.flag(growth.has_value());
+  if (growth) {
+    out.number(growth->size());
+    for (const auto& [bucket, bytes] : *growth) out.bytes(bucket).signed_number(bytes);
+  }
+  return out.take();
+}
+
+Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
+  Decoder in(bytes);
+  const uint64_t format = in.number();
+  if (format == 0 || format > kRecordVersion) {
+    return Error{ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs"};
+  }
+  CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    record.removed_buckets.push_back({in.string(), decode_uuid(in)});
+  }
+  for (size_t left = in.count(); left > 0 && in.ok(); --left)
+    record.made_buckets.push_back(in.string());
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    record.keys.push_back(XLFS_TRY(decode_key(in)));
+  }
+  if (format > 1 && in.flag()) {
+    auto& growth = record.growth.emplace();
+    for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+      std::string bucket = in.string();
+      growth[std::move(bucket)] = in.signed_number();
+    }
+  }
+  if (!in.ok() || !in.at_end()) return Error{ErrorCode::kCorrupt, "a commit record is malformed"};
+  return record;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "engine/api/batch.h"
+#include "engine/read/key_change.h"
+
+namespace xlfs {
+
+struct RemovedBucket {
+  std::string name;
+  // Its name in the trash.
+  Uuid trash;
+};
+
+// One batch in the commit log: all that is needed to bring it about, any number of times.
+struct CommitRecord {
+  CommittedBatch batch;
+  uint64_t journal_mark = 0;
+  // The drives whose pending directory has what the keys name.
+  DriveMask prepared;
+  // These take effect in this order.
+  std::vector<RemovedBucket> removed_buckets;
+  std::vector<std::string> made_buckets;
+  std::vector<std::shared_ptr<KeyChange>> keys;
+  // How much each bucket grows after that. Absent in records of format 1.
+  std::optional<std::map<std::string, int64_t>> growth;
+
+  // The keys must be packed.
+  std::string encode() const;
+  // Gives packed keys. kUnsupported if a newer xlfs wrote it.
+  static Result<CommitRecord> decode(std::string_view bytes);
+};
+
+void encode_batch(const CommittedBatch& batch, Encoder& out);
+CommittedBatch decode_batch(Decoder& in);
+
+}  // namespace xlfs

@@ -1,0 +1,125 @@
+#include "engine/commit/committer.h"
+
+#include <algorithm>
+
+#include "engine/drive/ballast.h"
+
+namespace xlfs {
+
+namespace {
+
+// The ballast has room for several such batches.
+constexpr uint64_t kLargestUnmeasuredBytes = kMiB;
+
+}  // namespace
+
+Committer::Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& locks,
+                     uint64_t max_unflushed_bytes)
+    : wiring_(wiring),
+      log_(log),
+      locks_(locks),
+      max_unflushed_bytes_(max_unflushed_bytes),
+      loader_(wiring.site.drives(), wiring.reader),
+      builder_(wiring.site.drives(), wiring.staging, wiring.pins) {}
+
+Result<void> Committer::check_writable() const {
+  if (closed_) return Error{ErrorCode::kUnavailable, "the store is closed"};
+  return log_.check_writable();
+}
+
+void Committer::close() {
+  closed_ = true;
+  const auto drained = locks_.lock_everything();
+}
+
+// A logged batch that finds the drives full stalls the site, so room is checked beforehand.
+Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
+  using UseReserve = SpaceMeter::UseReserve;
+  if (need.files == 0) return {};
+  SpaceMeter& space = wiring_.space;
+  const bool privileged = writer == Writer::kMount || writer == Writer::kInternal;
+  const UseReserve use_reserve = privileged ? UseReserve::kYes : UseReserve::kNo;
+  // Something else may have filled the drives since they were measured.
+  if (need.data_bytes > kLargestUnmeasuredBytes ||
+      space.with_room(need, UseReserve::kNo) != wiring_.site.drives().online())
+    space.measure();
+  if (!space.check(need, use_reserve)) {
+    std::ignore = log_.checkpoint();
+    space.measure();
+  }
+  // A removal stores no bytes, but it may change the marker of its directory.
+  const auto drop = [stores_bytes = need.data_bytes > 0](Drive& drive, int) -> Result<void> {
+    if (drop_ballast(drive, stores_bytes ? BallastUse::kData : BallastUse::kBookkeeping)) return {};
+    return Error{ErrorCode::kNoSpace, "no ballast is left"};
+  };
+  DriveSet& drives = wiring_.site.drives();
+  while (
+      privileged && !space.check(need, use_reserve) &&
+      !drives.run(drives.online() - space.with_room(need, use_reserve), drop).succeeded.empty()) {
+    space.measure();
+  }
+  XLFS_TRY(space.check(need, use_reserve));
+  space.note_written(need);
+  return {};
+}
+
+Result<CommittedBatch> Committer::commit_quietly(
+    const std::optional<std::unordered_set<std::string>>& paths, Writer writer,
+    const Planner& planner) {
+  // Writers wait for the drives rather than let the log grow without bound.
+  if (log_.unflushed_bytes() > max_unflushed_bytes_) std::ignore = log_.checkpoint();
+
+  const auto locked = paths ? locks_.lock(*paths) : locks_.lock_everything();
+  XLFS_TRY(check_writable());
+  BatchPlan plan(wiring_, loader_, builder_, log_.usage());
+  plan.load(paths.value_or(std::unordered_set<std::string>()));
+  XLFS_TRY(check_writable());
+  XLFS_TRY(planner(plan));
+  XLFS_TRY(admit(plan.need(), writer));
+  ReadyBatch ready;
+  XLFS_TRY(plan.prepare(ready));
+  ready.record.batch.writer = writer;
+  const Result<void> committed = log_.commit(ready);
+  if (committed) return std::move(ready.record.batch);
+  // Trimming frees segments of the log to write it in.
+  if (committed.is(ErrorCode::kNoSpace) && log_.checkpoint() && log_.commit(ready)) {
+    return std::move(ready.record.batch);
+  }
+  return committed.error();
+}
+
+Result<CommittedBatch> Committer::commit(Batch batch) {
+  const auto planner = [&](BatchPlan& plan) { return plan.add(batch); };
+  CommittedBatch committed =
+      XLFS_TRY(commit_quietly(BatchPlan::paths_of(batch), batch.writer, planner));
+  batch.operations.clear();
+
+  std::unique_lock lock(listeners_mutex_);
+  for (Listener& listener : listeners_) {
+    if (listener.leaving) continue;
+    ++listener.calls;
+    lock.unlock();
+    listener.target->on_commit(committed);
+    lock.lock();
+    if (--listener.calls == 0 && listener.leaving) call_ended_.notify_all();
+  }
+  return committed;
+}
+
+void Committer::add_listener(ChangeListener& listener) {
+  const std::lock_guard lock(listeners_mutex_);
+  listeners_.push_back({&listener});
+}
+
+void Committer::remove_listener(ChangeListener& listener) {
+  std::unique_lock lock(listeners_mutex_);
+  const auto found = std::find_if(listeners_.begin(), listeners_.end(), [&](const Listener& known) {
+    return known.target == &listener && !known.leaving;
+  });
+  if (found == listeners_.end()) return;
+  found->leaving = true;
+  call_ended_.wait(lock, [&] { return found->calls == 0; });
+  listeners_.erase(found);
+}
+
+}  // namespace xlfs

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "engine/commit/batch_plan.h"
+
+namespace xlfs {
+
+// Takes a batch from its caller to the commit log, and tells the listeners. Thread-safe.
+class Committer {
+ public:
+  using Planner = std::function<Result<void>(BatchPlan&)>;
+
+  Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& locks,
+            uint64_t max_unflushed_bytes);
+
+  Result<CommittedBatch> commit(Batch batch);
+  // For bookkeeping that is no Operation, or that listeners must not hear of.
+  Result<CommittedBatch> commit_quietly(const std::optional<std::unordered_set<std::string>>& paths,
+                                        Writer writer, const Planner& planner);
+
+  void add_listener(ChangeListener& listener);
+  void remove_listener(ChangeListener& listener);
+  // Waits for the batches under way, and refuses all later ones.
+  void close();
+  Result<void> check_writable() const;
+
+ private:
+  Result<void> admit(SpaceMeter::Need need, Writer writer);
+
+  const CommitLog::Wiring& wiring_;
+  CommitLog& log_;
+  KeyLocks& locks_;
+  const uint64_t max_unflushed_bytes_;
+  KeyLoader loader_;
+  DataDirectoryBuilder builder_;
+  std::atomic<bool> closed_ = false;
+
+  std::mutex listeners_mutex_;
+  std::condition_variable call_ended_;
+
+  struct Listener {
+    ChangeListener* target;
+    int calls = 0;
+    bool leaving = false;
+  };
+  std::list<Listener> listeners_;
+};
+
+}  // namespace xlfs

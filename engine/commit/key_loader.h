@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engine/commit/group_commit.h"
+#include "engine/read/key_reader.h"
+
+namespace xlfs {
+
+// Reads locked keys from every drive, for a batch that is about to change them. Thread-safe.
+class KeyLoader {
+ public:
+  // What the drives said of a key.
+  struct Loaded {
+    Result<XlMeta> meta;
+    // Something else is in the way of making it.
+    bool blocked = false;
+    // Every online drive has those entries.
+    bool is_unanimous = false;
+  };
+
+  KeyLoader(DriveSet& drives, KeyReader& reader) : drives_(drives), reader_(reader) {}
+
+  // One for each path. Even with none, it finds out the drives that were wiped or unmounted.
+  std::vector<Loaded> load(std::span<const std::string> paths);
+
+ private:
+  struct Request {
+    std::span<const std::string> paths;
+    std::vector<Loaded>& loaded;
+  };
+
+  void serve(std::span<Request* const> requests);
+
+  DriveSet& drives_;
+  KeyReader& reader_;
+  Turns<Request> turns_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,417 @@
+#include "engine/commit/key_plan.h"
+
+#include <algorithm>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/commit/usage_ledger.h"
+#include "engine/meta/marker_history.h"
+#include "engine/meta/object_lock.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/meta/sealed_version.h"
+#include "engine/meta/version_name.h"
+#include "engine/meta/version_view.h"
+#include "engine/past/shadows.h"
+
+namespace xlfs {
+namespace {
+
+using Kind = Change::Kind;
+
+void set(Metadata& metadata, std::string_view key, std::string_view value) {
+  metadata[std::string(key)] = value;
+}
+
+void erase_private_keys(Metadata& system) {
+  std::erase_if(system, [](const auto& field) { return is_private_key(field.first); });
+}
+
+// Of two null versions. The term comes first, so that a new primary's directories replace the old
+// one's.
+bool is_later(const StoredVersion& a, const StoredVersion& b) {
+  if (!a.system.contains(keys::kOrigin) || !b.system.contains(keys::kOrigin))
+    return a.stamp > b.stamp;
+  return std::pair(term_in(a.system), a.stamp) > std::pair(term_in(b.system), b.stamp);
+}
+
+void mark_pending(StoredVersion& version, const std::string& bucket, const PlanContext& context) {
+  set(version.system, marks::kReplicationStatus, marks::pending_terms(context.peers, bucket));
+  set(version.system, marks::kReplicationTimestamp, format_rfc3339(context.now));
+}
+
+// Two sites may have changed a retention at once, and then the peer's change is not to be retried.
+Result<void> guard_retention(const StoredVersion& version, ObjectVersion& edited,
+                             bool bypass_governance, const PlanContext& context) {
+  const std::optional<Retention> before = retention_of(version.user);
+  Result<void> allowed =
+      check_retention_change(before, retention_of(edited.user), context.now, bypass_governance);
+  if (allowed || context.writer != Writer::kPeer) return allowed;
+  set_retention(edited.user, before);
+  return {};
+}
+
+}  // namespace
+
+Result<void> check_destroyable(const StoredVersion& version,
+                               const std::optional<DefaultRetention>& checkpoint_rule,
+                               Timestamp now, bool bypass_governance) {
+  if (version.delete_marker || !is_visible(version)) return {};
+  XLFS_TRY(check_unlocked(version.user, now, bypass_governance));
+  if (!checkpoint_rule || !version.system.contains(keys::kCheckpoint)) return {};
+  Metadata implied;
+  set_retention(implied, retention_from(*checkpoint_rule, version.stamp));
+  return check_unlocked(implied, now, bypass_governance);
+}
+
+Result<KeyPlan> KeyPlan::open(std::string bucket, std::string key, XlMeta stored, size_t kept) {
+  KeyPlan plan;
+  plan.bucket_ = std::move(bucket);
+  plan.key_ = std::move(key);
+  plan.kept_ = stored.size();
+  plan.existed_ = stored.size() > 0;
+  plan.stored_ = std::move(stored);
+  XLFS_TRY(plan.decode_all_but(kept));
+  return plan;
+}
+
+Result<void> KeyPlan::decode_all_but(size_t kept) {
+  auto more = XLFS_TRY(stored_.versions(stored_.size() - kept_, stored_.size() - kept));
+  if (!is_system()) used_bytes_before_ += used_bytes_of(key_, more);
+  for (StoredVersion& version : more) {
+    if (version.may_have_part_files()) old_directories_.insert(version.data_directory);
+    versions_.push_back(std::move(version));
+  }
+  kept_ = kept;
+  if (kept_ == 0) stored_ = {};
+  return {};
+}
+
+Result<void> KeyPlan::reach(const std::optional<VersionId>& id,
+                            const std::optional<Timestamp>& stamp) {
+  if (kept_ == 0) return {};
+  const size_t first = stored_.size() - kept_;
+  // With two visible entries it is known which is current, before and after, and that it is not
+  // alone.
+  bool matters = std::count_if(versions_.begin(), versions_.end(), is_visible) < 2 ||
+                 stamp.value_or(versions_.front().stamp) <= stored_.header(first).stamp;
+  for (size_t i = first; id && !matters && i < stored_.size(); ++i) {
+    matters = stored_.header(i).id == *id;
+  }
+  return matters ? decode_all_but(0) : Result<void>();
+}
+
+bool KeyPlan::is_system() const {
+  return bucket_ == keys::kSystemBucket;
+}
+
+uint64_t KeyPlan::used_bytes() const {
+  return is_system() ? 0 : used_bytes_of(key_, versions_);
+}
+
+const StoredVersion* KeyPlan::current() const {
+  const auto found = std::find_if(versions_.begin(), versions_.end(), is_visible);
+  return found == versions_.end() ? nullptr : &*found;
+}
+
+StoredVersion* KeyPlan::find(const VersionId& id) {
+  const auto found = std::find_if(
+      versions_.begin(), versions_.end(),
+      [&](const StoredVersion& version) { return version.id == id && !version.is_free(); });
+  return found == versions_.end() ? nullptr : &*found;
+}
+
+const KeyPlan::NewData* KeyPlan::new_data(const StoredVersion& version) const {
+  const auto found = new_data_.find(version.data_directory);
+  return found == new_data_.end() || !version.has_data() ? nullptr : &found->second;
+}
+
+std::vector<Uuid> KeyPlan::retired() const {
+  std::set<Uuid> gone = old_directories_;
+  for (const StoredVersion& version : versions_) {
+    if (version.may_have_part_files()) gone.erase(version.data_directory);
+  }
+  return {gone.begin(), gone.end()};
+}
+
+Change KeyPlan::change(Kind kind, const StoredVersion& version) const {
+  const auto inode = parse_integer<uint64_t>(value_of(version.system, keys::kInode));
+  Change made{kind, bucket_, key_, version.id, version.stamp, plain_size_of(version)};
+  made.inode = InodeNumber{inode.value_or(0)};
+  made.is_checkpoint = version.system.contains(keys::kCheckpoint);
+  made.is_encrypted = is_encrypted(version);
+  if (kind != Kind::kVersionRemoved) made.etag = value_of(version.user, keys::kEtag);
+  return made;
+}
+
+ObjectVersion KeyPlan::plain_view(const StoredVersion& version, const PlanContext& context) const {
+  ObjectVersion view = view_of(version);
+  sealed_version::reveal(context.ring, bucket_, key_, view);
+  return view;
+}
+
+Result<void> KeyPlan::check_precondition(
+    const std::function<Result<void>(const ObjectVersion*)>& holds,
+    const PlanContext& context) const {
+  if (!holds) return {};
+  if (current() == nullptr) return holds(nullptr);
+  const ObjectVersion seen = plain_view(*current(), context);
+  return holds(&seen);
+}
+
+// Only a null version is ever replaced. A directory marker has no bytes and keeps its old states,
+// and the mount writes null versions only where object lock is off.
+Result<void> KeyPlan::check_replaceable(const VersionId& id, const PlanContext& context) {
+  const StoredVersion* old = find(id);
+  if (old == nullptr || is_marker() || context.writer == Writer::kMount) return {};
+  return check_destroyable(*old, {}, context.now, false);
+}
+
+void KeyPlan::drop(const VersionId& id) {
+  std::erase_if(versions_,
+                [&](const StoredVersion& old) { return old.id == id && !old.is_free(); });
+  changed_ = true;
+}
+
+Change KeyPlan::insert(StoredVersion version, Versioning versioning) {
+  const StoredVersion* replaced = find(version.id);
+  if (is_marker() && replaced != nullptr && versioning != Versioning::kOff) {
+    inherit_history(*replaced, version);
+  }
+  Change made =
+      change(version.delete_marker ? Kind::kDeleteMarkerAdded : Kind::kVersionAdded, version);
+  drop(version.id);
+  versions_.insert(versions_.begin(), std::move(version));
+  sort_versions(versions_);
+  return made;
+}
+
+bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
+                       const std::optional<Replica>& replica, Versioning versioning,
+                       const PlanContext& context) {
+  erase_private_keys(version.system);
+  marks::erase_all(version.user, version.system);
+  if (std::exchange(has_lost_past_, false) && !is_system())
+    set(version.system, keys::kParent, keys::kLostParent);
+  if (replica) {
+    version.id = is_marker() ? VersionId() : replica->id;
+    version.stamp = replica->stamp;
+    set(version.system, marks::kReplicaStatus, marks::kReplica);
+    set(version.system, marks::kReplicaTimestamp, format_rfc3339(context.now));
+    if (!version.delete_marker) set(version.user, marks::kUserStatus, marks::kReplica);
+    const StoredVersion* same = find(version.id);
+    if (same != nullptr && (!version.id.is_nil() || !is_later(version, *same))) return false;
+    unnumbered_.erase(version.id);
+    return true;
+  }
+
+  if (versioning == Versioning::kEnabled && !is_marker()) version.id = {Uuid::random()};
+  constexpr std::chrono::nanoseconds kTick(1);
+  const Timestamp newest = versions_.empty() ? Timestamp() : versions_.front().stamp;
+  version.stamp = std::max(written_at, std::min(newest, Timestamp::max() - kTick) + kTick);
+  if (is_system()) return true;
+  version.system.emplace(keys::kFormat, "1");
+  version.system.emplace(keys::kOrigin, context.deployment.str());
+  if (context.term != TermId{} && !version.system.contains(keys::kTerm))
+    set_term(version.system, keys::kTerm, context.term);
+  unnumbered_.erase(version.id);
+  if (version.system.emplace(keys::kBatch, "").second) unnumbered_.insert(version.id);
+  if (const StoredVersion* parent = current()) {
+    version.system.emplace(keys::kParent, version_name(parent->id));
+  }
+  if (value_of(version.system, keys::kParent).empty())
+    version.system.erase(std::string(keys::kParent));
+  if (!context.peers.empty()) mark_pending(version, bucket_, context);
+  return true;
+}
+
+Result<void> KeyPlan::assign_inode(StoredVersion& version, const PlanContext& context) const {
+  if (is_system() || version.system.contains(keys::kInode)) return {};
+  const StoredVersion* replaced = current();
+  const std::string_view inode = replaced == nullptr || replaced->delete_marker
+                                     ? ""
+                                     : value_of(replaced->system, keys::kInode);
+  if (!inode.empty() && !XLFS_TRY(context.is_hard_linked(bucket_, inode))) {
+    set(version.system, keys::kInode, inode);
+  } else {
+    set(version.system, keys::kInode, concat(static_cast<uint64_t>(inode_from_bits(random_u64()))));
+  }
+  return {};
+}
+
+Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanContext& context) {
+  const Versioning versioning = rules.versioning;
+  XLFS_TRY(check_precondition(put.precondition, context));
+  if (!put.user.contains(keys::kEtag))
+    return Error{ErrorCode::kInvalidArgument, "a version needs an ETag"};
+  StoredVersion version;
+  version.user = std::move(put.user);
+  version.system = std::move(put.system);
+  if (context.writer != Writer::kMount && current() != nullptr) {
+    // Without this, overwriting a file whose key is a hash would lose its name on the mount.
+    const auto name = current()->system.find(keys::kName);
+    if (name != current()->system.end()) version.system.insert(*name);
+  }
+  const bool is_newer = identify(version, put.written_at, put.replica, versioning, context);
+
+  const StoredVersion* local = is_marker() ? find(VersionId()) : nullptr;
+  if (local != nullptr && (local->delete_marker || !is_visible(*local))) local = nullptr;
+  const bool is_of_another_term = local != nullptr && version.system.contains(keys::kOrigin) &&
+                                  local->system.contains(keys::kOrigin) &&
+                                  term_in(version.system) != term_in(local->system);
+  if (put.replica && local != nullptr && !is_of_another_term) {
+    std::optional<StoredVersion> merged = merge_markers(*local, version);
+    if (!merged) return nothing();
+    version = std::move(*merged);
+    if (!is_newer) return insert(std::move(version), versioning);
+  } else if (!is_newer) {
+    return nothing();
+  } else if (!put.replica) {
+    XLFS_TRY(assign_inode(version, context));
+    if (is_marker()) stamp_attributes(local, version);
+    if (rules.default_retention && !retention_of(version.user) && !is_marker() &&
+        !key_.starts_with(keys::kRecordPrefix) && !version.system.contains(keys::kCheckpoint)) {
+      set_retention(version.user, retention_from(*rules.default_retention, context.now));
+    }
+  }
+  XLFS_TRY(check_replaceable(version.id, context));
+  std::string etag(value_of(version.user, keys::kEtag));
+  XLFS_TRY(describe_bytes(version, put, rules, context));
+  XLFS_TRY(place_bytes(version, std::move(put.parts), context));
+  Change added = insert(std::move(version), versioning);
+  added.etag = std::move(etag);
+  return added;
+}
+
+Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning, const PlanContext& context) {
+  XLFS_TRY(check_precondition(erase.precondition, context));
+  if (versioning == Versioning::kOff && (!erase.replica || erase.replica->id.is_nil())) {
+    const StoredVersion* version = find(VersionId());
+    if (version == nullptr || (erase.replica && version->stamp > erase.replica->stamp))
+      return nothing();
+    XLFS_TRY(check_replaceable(VersionId(), context));
+    Change removed = change(Kind::kVersionRemoved, *version);
+    drop(VersionId());
+    return removed;
+  }
+  StoredVersion marker;
+  marker.delete_marker = true;
+  marker.system = std::move(erase.system);
+  if (!identify(marker, erase.written_at, erase.replica, versioning, context)) return nothing();
+  XLFS_TRY(check_replaceable(marker.id, context));
+  return insert(std::move(marker), versioning);
+}
+
+Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& rules,
+                               const PlanContext& context) {
+  StoredVersion* version = find(remove.id);
+  if (version == nullptr || (remove.only_if_hidden && is_visible(*version))) return nothing();
+  // A peer removes a checkpoint for the same reason, or because its own rule has let go of it.
+  const bool is_replaced = remove.retires_checkpoint || context.writer == Writer::kPeer;
+  const Result<void> unlocked = check_destroyable(
+      *version, is_replaced && version != current() ? std::nullopt : rules.default_retention,
+      context.now, remove.bypass_governance);
+  if (remove.only_if) {
+    const bool is_current = version == current();
+    const bool is_alone =
+        is_current && std::count_if(versions_.begin(), versions_.end(), is_visible) == 1;
+    if (!remove.only_if({version->stamp, is_current, is_alone, !unlocked})) return nothing();
+  }
+  if (!unlocked && !remove.is_moved)
+    return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
+  Change removed = change(Kind::kVersionRemoved, *version);
+  if (!remove.tell_peers || context.peers.empty() || is_system()) {
+    drop(remove.id);
+    return removed;
+  }
+  if (!is_visible(*version)) return nothing();
+  set(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
+  set_time(version->system, keys::kRemovedAt, remove.removed_at.value_or(context.now));
+  set_term(version->system, keys::kRemovedInTerm, remove.term.value_or(context.term));
+  changed_ = true;
+  return removed;
+}
+
+std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove, Timestamp now) const {
+  const std::string_view key = real_key_of(key_);
+  if (key.starts_with(keys::kRecordPrefix) || key_.starts_with(keys::kStrandedPrefix))
+    return std::nullopt;
+  std::vector<const StoredVersion*> visible;
+  for (const StoredVersion& version : versions_) {
+    if (is_visible(version)) visible.push_back(&version);
+  }
+  const auto found = std::find_if(visible.begin(), visible.end(),
+                                  [&](const auto* one) { return one->id == remove.id; });
+  if (found == visible.end()) return std::nullopt;
+  const StoredVersion& version = **found;
+  Gap gap{std::string(key), version.stamp,
+          found == visible.begin() ? remove.removed_at.value_or(now) : found[-1]->stamp};
+  gap.until = time_in(version.system, keys::kKeptUntil).value_or(gap.until);
+  for (const std::string_view since : {keys::kOpenSince, keys::kParkedSince}) {
+    gap.from = std::min(gap.from, time_in(version.system, since).value_or(gap.from));
+  }
+  if (found + 1 == visible.end() && kept_ == 0) {
+    // It alone told of what came before it. Without a delete marker, its key is still absent.
+    if (version.system.contains(keys::kParent) || is_marker()) gap.from = Timestamp();
+    if (version.delete_marker) gap.until = version.stamp;
+  }
+  return gap;
+}
+
+Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& context) {
+  StoredVersion* version = find(update.id);
+  if (version == nullptr) return nothing();
+  ObjectVersion view = plain_view(*version, context);
+  if (update.precondition) XLFS_TRY(update.precondition(view));
+  if (update.edit) update.edit(view);
+  // How the bytes are read is not the editor's to change.
+  const auto is_fixed = [](const auto& field) {
+    return is_private_key(field.first) || describes_bytes(field.first);
+  };
+  std::erase_if(view.system, is_fixed);
+  std::copy_if(version->system.begin(), version->system.end(),
+               std::inserter(view.system, view.system.end()), is_fixed);
+  const std::string etag(value_of(view.user, keys::kEtag));
+  if (is_encrypted(*version)) set(view.user, keys::kEtag, value_of(version->user, keys::kEtag));
+  if (version->delete_marker) view.user.clear();
+  if (!is_visible(*version) && !marks::is_hidden(view)) {
+    // Its bytes are gone, so it cannot come back.
+    Change removed = change(Kind::kVersionRemoved, *version);
+    drop(update.id);
+    return removed;
+  }
+  if (is_visible(*version)) {
+    XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context));
+    if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context.now));
+  }
+  Change updated = change(Kind::kVersionUpdated, *version);
+  updated.etag = etag;
+  updated.tags_changed =
+      value_of(view.user, keys::kTagging) != value_of(version->user, keys::kTagging);
+  updated.retention_changed = retention_of(view.user) != retention_of(version->user);
+  updated.legal_hold_changed = has_legal_hold(view.user) != has_legal_hold(version->user);
+  changed_ = changed_ || view.user != version->user || view.system != version->system;
+  version->user = std::move(view.user);
+  version->system = std::move(view.system);
+  if (update.tell_peers && !context.peers.empty() && !is_system()) {
+    if (is_visible(*version)) {
+      mark_pending(*version, bucket_, context);
+    } else {
+      set(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
+    }
+    const auto shown = version->user.find(marks::kUserStatus);
+    if (shown != version->user.end() && shown->second != marks::kReplica)
+      shown->second = marks::kPending;
+    changed_ = true;
+  }
+  return updated;
+}
+
+void KeyPlan::forget_states(Timestamp time) {
+  StoredVersion* marker = find(VersionId());
+  if (marker == nullptr) return;
+  set_earlier_states(*marker, states_since(*marker, time));
+  changed_ = true;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,139 @@
+#pragma once
+
+#include "engine/commit/commit_record.h"
+#include "engine/crypto/key_ring.h"
+#include "engine/parts/data_directory_builder.h"
+#include "engine/past/gap_records.h"
+
+namespace xlfs {
+
+// What the operations of one batch share.
+struct PlanContext {
+  const DriveSet& drives;
+  const Staging& staging;
+  const DataDirectoryBuilder& builder;
+  const KeyRing& ring;
+  Uuid deployment;
+  std::vector<Uuid> peers;
+  Timestamp now;
+  // Whether the file with this inode number has several names in the bucket.
+  std::function<Result<bool>(const std::string& bucket, std::string_view inode)> is_hard_linked;
+  // How many more bytes of new versions the batch may carry in the log.
+  uint64_t log_budget_bytes = 0;
+  Writer writer = Writer::kInternal;
+  TermId term{};
+};
+
+// What a bucket's settings mean for its keys.
+struct BucketRules {
+  Versioning versioning = Versioning::kOff;
+  std::optional<DefaultRetention> default_retention;
+  bool encrypts = false;
+};
+
+// kLocked if object lock holds the version. A checkpoint has no retention of its own, so that the
+// next one can replace it; until then `checkpoint_rule` holds it.
+Result<void> check_destroyable(const StoredVersion& version,
+                               const std::optional<DefaultRetention>& checkpoint_rule,
+                               Timestamp now, bool bypass_governance);
+
+// The entries of one locked key, as the operations of a batch change them in memory.
+class KeyPlan {
+ public:
+  // Bytes that a new version is to have.
+  struct NewData {
+    // Set if they travel in the log. Otherwise `parts` fill a data directory beforehand.
+    SharedBytes payload;
+    std::vector<PartPtr> parts;
+  };
+
+  // Decodes the entries of `stored`, but for the last `kept`. Those count for nothing below, so
+  // each operation must first reach() what it may touch.
+  static Result<KeyPlan> open(std::string bucket, std::string key, XlMeta stored, size_t kept);
+  // Decodes the rest too, if they may matter to an operation on the entry with this id or stamp.
+  Result<void> reach(const std::optional<VersionId>& id, const std::optional<Timestamp>& stamp);
+
+  Result<Change> put(PutVersion& put, const BucketRules& rules, PlanContext& context);
+  Result<Change> erase(DeleteKey& erase, Versioning versioning, const PlanContext& context);
+  Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules,
+                        const PlanContext& context);
+  Result<Change> update(const UpdateVersion& update, const PlanContext& context);
+  // What the past would lack without that version, by its real key.
+  std::optional<Gap> gap_left_by(const RemoveVersion& remove, Timestamp now) const;
+  // Its stored metadata was beyond repair, which its next version must tell.
+  void note_lost_past() { has_lost_past_ = changed_ = true; }
+  // Drops a directory marker's states that were replaced at or before `time`.
+  void forget_states(Timestamp time);
+
+  const std::string& bucket() const { return bucket_; }
+  const std::string& key() const { return key_; }
+  bool is_changed() const { return changed_; }
+  bool existed() const { return existed_; }
+  const std::vector<StoredVersion>& versions() const { return versions_; }
+  std::vector<StoredVersion> take_versions() { return std::move(versions_); }
+  size_t kept() const { return kept_; }
+  XlMeta take_stored() { return std::move(stored_); }
+  const StoredVersion* current() const;
+  // What it adds to its bucket's size, now and before the batch.
+  uint64_t used_bytes() const;
+  uint64_t used_bytes_before() const { return used_bytes_before_; }
+  // Null unless the batch made this version's bytes.
+  const NewData* new_data(const StoredVersion& version) const;
+  // Whether the version's keys::kBatch is still to be filled in.
+  bool lacks_batch_id(const StoredVersion& version) const {
+    return unnumbered_.contains(version.id);
+  }
+  // The data directories that the key had, and that no entry names any more.
+  std::vector<Uuid> retired() const;
+
+ private:
+  KeyPlan() = default;
+
+  Result<void> decode_all_but(size_t kept);
+  bool is_marker() const { return key_.ends_with('/'); }
+  bool is_system() const;
+  StoredVersion* find(const VersionId& id);
+  Change change(Change::Kind kind, const StoredVersion& version) const;
+  Change nothing() const { return {Change::Kind::kNothing, bucket_, key_}; }
+  // Replaces any entry of the same id.
+  Change insert(StoredVersion version, Versioning versioning);
+  void drop(const VersionId& id);
+  Result<void> check_precondition(const std::function<Result<void>(const ObjectVersion*)>& holds,
+                                  const PlanContext& context) const;
+  ObjectVersion plain_view(const StoredVersion& version, const PlanContext& context) const;
+  // kLocked if a new entry of this id would destroy a locked one.
+  Result<void> check_replaceable(const VersionId& id, const PlanContext& context);
+
+  // Gives a version its id, stamp and marks. False for a replica that changes nothing.
+  bool identify(StoredVersion& version, Timestamp written_at, const std::optional<Replica>& replica,
+                Versioning versioning, const PlanContext& context);
+  Result<void> assign_inode(StoredVersion& version, const PlanContext& context) const;
+
+  // key_plan_bytes.cc.
+  Result<void> describe_bytes(StoredVersion& version, PutVersion& put, const BucketRules& rules,
+                              const PlanContext& context) const;
+  void copy_stored_form(const StoredVersion& source, const OpenVersion& same,
+                        StoredVersion& version) const;
+  bool encrypts(const StoredVersion& version, const PutVersion& put, const BucketRules& rules,
+                const PlanContext& context) const;
+  Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
+                           PlanContext& context);
+  uint64_t inline_bytes_besides(const VersionId& id) const;
+
+  std::string bucket_;
+  std::string key_;
+  std::vector<StoredVersion> versions_;
+  // Empty unless some of its entries are kept.
+  XlMeta stored_;
+  size_t kept_ = 0;
+  bool existed_ = false;
+  uint64_t used_bytes_before_ = 0;
+  bool changed_ = false;
+  bool has_lost_past_ = false;
+  std::set<Uuid> old_directories_;
+  // By data directory.
+  std::map<Uuid, NewData> new_data_;
+  std::set<VersionId> unnumbered_;
+};
+
+}  // namespace xlfs

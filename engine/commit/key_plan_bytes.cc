@@ -1,0 +1,172 @@
+// The part of KeyPlan that decides how a new version's bytes are stored, and where.
+
+#include <algorithm>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/text.h"
+#include "engine/commit/key_plan.h"
+#include "engine/meta/key_name.h"
+#include "engine/meta/version_view.h"
+#include "engine/read/version_cipher.h"
+
+namespace xlfs {
+namespace {
+
+// Every change to a key rewrites its inline bytes, so all its versions share this much.
+constexpr uint64_t kMaxInlineBytesPerKey = 256 * kKiB;
+// About what its entry takes anyway, and far less than a data directory.
+constexpr uint64_t kAlwaysInlineBytes = kKiB;
+
+Result<SharedBytes> bytes_of(const Part& part) {
+  if (const auto* held = dynamic_cast<const MemoryPart*>(&part)) return held->bytes();
+  std::string bytes(part.size_bytes(), '\0');
+  XLFS_TRY(part.read(0, bytes));
+  return std::make_shared<const std::string>(std::move(bytes));
+}
+
+Result<void> check_parts(const PutVersion& put) {
+  const auto& numbers = put.part_numbers;
+  if (std::find(put.parts.begin(), put.parts.end(), nullptr) != put.parts.end() ||
+      (!numbers.empty() && (numbers.size() != put.parts.size() || numbers.front() == 0 ||
+                            numbers.back() > INT32_MAX)) ||
+      std::adjacent_find(numbers.begin(), numbers.end(), std::greater_equal<>()) != numbers.end()) {
+    return Error{ErrorCode::kInvalidArgument,
+                 "each part needs a number, and these must ascend from 1"};
+  }
+  uint64_t size = 0;
+  for (const PartPtr& part : put.parts) size += std::min(part->size_bytes(), kMaxObjectBytes + 1);
+  if (put.parts.size() > kMaxParts || size > kMaxObjectBytes) {
+    return Error{ErrorCode::kTooLarge, "an object has at most 10,000 parts and 5 TiB"};
+  }
+  return {};
+}
+
+// Holds for the plain bytes, however they are stored.
+bool describes_plain_bytes(std::string_view key) {
+  return key == keys::kChecksum || key == kActualSizeKey;
+}
+
+Result<void> take_parts_of(const OpenVersion& same, StoredVersion& version, PutVersion& put) {
+  if (same.version.delete_marker)
+    return Error{ErrorCode::kInvalidArgument, "a delete marker has no bytes"};
+  put.parts = same.parts;
+  put.part_numbers.clear();
+  for (const PartInfo& part : same.version.parts) put.part_numbers.push_back(part.number);
+  for (const auto& [key, value] : same.version.system) {
+    if (describes_plain_bytes(key)) version.system.emplace(key, value);
+  }
+  return {};
+}
+
+}  // namespace
+
+// A version that cannot be read here moves as it is stored, with its key sealed for its old name.
+void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& same,
+                               StoredVersion& version) const {
+  version.layout = source.layout;
+  version.parts = source.parts;
+  version.part_etags = source.part_etags;
+  version.part_indexes = source.part_indexes;
+  version.size_bytes = source.size_bytes;
+  for (const auto& [key, value] : source.system) {
+    if (describes_bytes(key)) version.system[key] = value;
+  }
+  if (!is_encrypted(version)) return;
+  if (!source.system.contains(keys::kChecksum)) version.system.erase(std::string(keys::kChecksum));
+  version.user[std::string(keys::kEtag)] = value_of(source.user, keys::kEtag);
+  version.system.emplace(kSealedForKey, concat(same.bucket, "/", same.key));
+  if (value_of(version.system, kSealedForKey) == concat(bucket_, "/", key_)) {
+    version.system.erase(std::string(kSealedForKey));
+  }
+}
+
+// The mount moves plain bytes as they are, since a rename must not copy them. Without a key it took
+// no bytes for such a bucket, unless they came before the setting.
+bool KeyPlan::encrypts(const StoredVersion& version, const PutVersion& put,
+                       const BucketRules& rules, const PlanContext& context) const {
+  if (put.encrypt) return true;
+  if (!rules.encrypts || key_.starts_with(keys::kRecordPrefix)) return false;
+  if (is_marker() && version.size_bytes == 0) return false;
+  return context.writer != Writer::kMount || (!put.same_bytes_as && context.ring.has_key());
+}
+
+// Sets the version's parts and the metadata about them, and leaves the stored bytes in `put.parts`.
+Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
+                                     const BucketRules& rules, const PlanContext& context) const {
+  // A writer may have copied another version's metadata, which says nothing of these bytes.
+  std::erase_if(version.system, [](const auto& field) {
+    return describes_bytes(field.first) && !describes_plain_bytes(field.first);
+  });
+  const OpenVersion* same = put.same_bytes_as.get();
+  if (same != nullptr) XLFS_TRY(take_parts_of(*same, version, put));
+  if (put.parts.empty()) put.parts.push_back(Staging::hold({}, PartId()));
+  XLFS_TRY(check_parts(put));
+
+  std::vector<PartId> ids;
+  std::shared_ptr<const StoredVersion> source;
+  for (PartPtr& part : put.parts) {
+    const uint32_t number = put.part_numbers.empty() ? static_cast<uint32_t>(ids.size() + 1)
+                                                     : put.part_numbers[ids.size()];
+    ids.push_back(part->id());
+    version.parts.push_back({number, part->size_bytes(), static_cast<int64_t>(part->size_bytes())});
+    version.size_bytes += part->size_bytes();
+    if (const auto* unreadable = dynamic_cast<const UnreadablePart*>(part.get())) {
+      if (same == nullptr || !unreadable->source()) return unreadable->why();
+      // A client that asks for encryption must not be told that plain bytes have it.
+      if (put.encrypt && !is_encrypted(*unreadable->source())) return unreadable->why();
+      source = unreadable->source();
+      part = PartPtr(unreadable->stored());
+    }
+  }
+  if (source && same != nullptr) {
+    copy_stored_form(*source, *same, version);
+  } else {
+    if (version.system.contains(kActualSizeKey) || version.parts.size() > 1) {
+      version.system[std::string(kActualSizeKey)] = concat(version.size_bytes);
+    }
+    if (encrypts(version, put, rules, context)) {
+      XLFS_TRY(context.ring.check_has_key());
+      encrypt_version(context.ring, bucket_, key_, version, put.parts);
+    }
+  }
+  version.data_directory = Uuid::random();
+  if (!is_system()) set_part_ids(version, ids);
+  return {};
+}
+
+uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
+  uint64_t bytes = kept_ > 0 ? kMaxInlineBytesPerKey : 0;
+  for (const StoredVersion& version : versions_) {
+    if (version.has_inline_data() && version.id != id) bytes += version.size_bytes;
+  }
+  return bytes;
+}
+
+Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
+                                  PlanContext& context) {
+  if (version.is_tiered()) return {};
+  const int drives = context.drives.size();
+  const uint64_t size = version.size_bytes;
+  const std::optional<Layout> existing = context.builder.prevailing_layout(parts);
+  version.layout = Layout::for_path(drives, is_system() ? drives / 2 : context.drives.parity(),
+                                    object_path(bucket_, key_));
+
+  const bool fits_log =
+      parts.size() == 1 && size <= std::min(kBlockBytes, context.log_budget_bytes);
+  const bool is_shareable = dynamic_cast<const VersionPart*>(parts[0].get()) != nullptr && existing;
+  const bool goes_inline = fits_log && !is_shareable && version.parts[0].number == 1 &&
+                           (size <= kAlwaysInlineBytes ||
+                            size + inline_bytes_besides(version.id) <= kMaxInlineBytesPerKey);
+  NewData& data = new_data_[version.data_directory];
+  if (goes_inline || (fits_log && !existing && !parts[0]->id().is_nil())) {
+    data.payload = XLFS_TRY(bytes_of(*parts[0]));
+    context.log_budget_bytes -= size;
+    if (goes_inline) version.system.emplace(kInlineDataKey, "true");
+  } else {
+    version.layout = existing.value_or(version.layout);
+    data.parts = std::move(parts);
+  }
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "engine/commit/commit_record.h"
+#include "engine/read/key_reader.h"
+
+namespace xlfs {
+
+// What the versions of one key add to LocalStore::used_bytes.
+uint64_t used_bytes_of(std::string_view key, std::span<const StoredVersion> versions);
+
+// The bytes in each bucket. Commit records carry the changes and each checkpoint saves the sums, so
+// only a bucket that xlfs did not fill is ever walked. Thread-safe.
+class UsageLedger {
+ public:
+  using Sums = std::map<std::string, uint64_t, std::less<>>;
+
+  // Reads the newest sums that were saved after a batch from `flushed` to `last`.
+  UsageLedger(DriveSet& drives, std::string directory, BatchId flushed, BatchId last);
+
+  // Every batch after `flushed` must be added, in order, before it can be read.
+  void add(const CommitRecord& record);
+  // Once the log is redone: notes which of these buckets still need a count.
+  void expect(std::span<const std::string> buckets);
+  uint64_t used_bytes(std::string_view bucket) const;
+  // False while the bucket is still to be counted.
+  bool is_known(std::string_view bucket) const;
+
+  // Counts growth that was admitted but is not yet committed, which `bytes` joins or, if negative,
+  // leaves. Gives the new total.
+  uint64_t reserve(const std::string& bucket, int64_t bytes);
+
+  // Goes on with the counts, beside other commits. For one thread at a time. True if one ended.
+  Result<bool> count(KeyReader& reader, const std::function<bool()>& cancelled);
+
+  // Of the buckets that need no count.
+  Sums sums() const;
+  // Writes them to `drives`, unflushed. For one thread at a time.
+  void save(const Sums& sums, BatchId last, DriveMask drives);
+  // Once that is flushed: deletes older files.
+  void prune(BatchId last, DriveMask drives);
+
+  static Result<Sums> parse_file(std::string_view bytes);
+
+ private:
+  // A key's bytes from before the count began are taken by the walk, or else by its first change.
+  struct Count {
+    std::string passed;
+    std::unordered_set<std::string> changed;
+  };
+  struct Account {
+    int64_t bytes = 0;
+    std::optional<Count> count;
+  };
+
+  Result<bool> count_bucket(KeyReader& reader, const std::string& bucket, const std::string& after,
+                            const std::function<bool()>& cancelled);
+
+  DriveSet& drives_;
+  const std::string directory_;
+  BatchId loaded_{};
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Account, std::less<>> accounts_;
+  std::map<std::string, int64_t> reserved_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,338 @@
+#include "engine/heal/key_healer.h"
+
+#include <algorithm>
+
+#include "engine/drive/drive_paths.h"
+#include "engine/drive/file_operations.h"
+#include "engine/erasure/bitrot.h"
+#include "engine/meta/key_name.h"
+#include "engine/parts/shard_writer.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxSharedFilesRemembered = 100'000;
+
+bool has_data_directory(std::span<const StoredVersion> versions, std::string_view name) {
+  return std::any_of(versions.begin(), versions.end(), [&](const StoredVersion& version) {
+    return version.data_directory.str() == name;
+  });
+}
+
+Result<bool> verify_file(Drive& drive, const ShardFiles& files) {
+  const Layout& layout = files.layout;
+  for (uint64_t block = 0; block < layout.block_count(files.size_bytes); ++block) {
+    XLFS_TRY(report_progress());
+    const uint64_t size = layout.shard_size(layout.block_size(files.size_bytes, block));
+    const auto frame =
+        read_range(drive, files.paths.front(), layout.file_offset(block), kHashBytes + size);
+    if (!frame || !is_sound_frame(*frame, size)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void KeyHealer::note_lost(const std::string& path, const VersionId& id, const Error& why) {
+  ++report_.counts.versions_lost;
+  if (report_.lost.size() == HealReport::kMaxListed) return;
+  auto [bucket, key] = split_object_path(path);
+  report_.lost.push_back({std::move(bucket), std::move(key), id, why.message});
+}
+
+MetaCopies KeyHealer::read_copies(const std::string& path, MetaCopy::Extent extent) {
+  auto found = drives_.gather<MetaCopy>(
+      drives_.reachable(), [path, extent](Drive& drive, int) -> Result<MetaCopy> {
+        auto copy = MetaCopy::read(drive, path, extent, Drive::Wait::kAllowed);
+        if (copy && copy->is_valid()) return copy;
+        XLFS_TRY(check_present(drive));
+        // The drive works, so a file that it cannot read is a bad sector.
+        return copy ? copy.take() : MetaCopy{MetaCopy::State::kDamaged};
+      });
+  for (const auto& [position, error] : found.failures) drives_.set_unreachable(position, error);
+  MetaCopies copies(drives_.size());
+  for (const int position : found.succeeded) copies[position] = std::move(*found.values[position]);
+  return copies;
+}
+
+void KeyHealer::discard(DriveMask drives, const std::string& path) {
+  if (drives.empty()) return;
+  const Electorate electorate = wiring_.reader.electorate();
+  const DriveMask stale = electorate.verified ? drives - electorate.current : DriveMask();
+  const auto move = [path, stale, name = Uuid::random().str()](Drive& drive,
+                                                               int position) -> Result<void> {
+    const std::string target = stale.has(position)
+                                   ? paths::join(paths::kTrash, name)
+                                   : concat(paths::kSetAside, "/debris-", name, "/", path);
+    XLFS_TRY(allow_absent(move_to(drive, path, target)));
+    return prune_directories(drive, paths::parent_of(path));
+  };
+  const auto paused = wiring_.log.pause();
+  drives_.write(drives, move);
+  ++report_.counts.debris_removed;
+}
+
+// MinIO goes by where the bytes are, and its flag can be wrong either way.
+bool KeyHealer::correct_inline_flag(const std::string& path, StoredVersion& version,
+                                    const MetaCopies& copies) {
+  if (!version.may_have_part_files() || version.is_inline() == has_inline_shard(version, copies)) {
+    return false;
+  }
+  const auto has_files = [directory = paths::join(path, version.data_directory.str())](
+                             Drive& drive, int) -> Result<bool> {
+    return !XLFS_TRY(list_or_empty(drive, directory)).empty();
+  };
+  const auto found = drives_.gather<bool>(drives_.reachable(), has_files);
+  const auto holders = std::count(found.values.begin(), found.values.end(), true);
+  if (version.is_inline() && holders >= version.layout.data) {
+    return version.system.erase(std::string(kInlineDataKey)) > 0;
+  }
+  return !version.is_inline() && decode_inline_data(version, copies) &&
+         version.system.emplace(kInlineDataKey, "true").second;
+}
+
+void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
+                        uint64_t fingerprint, bool is_corrected) {
+  DriveMask wrong;
+  for (const int position : drives_.online()) {
+    const MetaCopy& copy = copies[position];
+    const auto lacks_shard = [&](const StoredVersion& version) {
+      return key->payloads.contains(version.id) &&
+             !is_sound_file(copy.meta.inline_shard(version, position), version.layout,
+                            version.size_bytes);
+    };
+    if (!copy.is_valid() || copy.meta.fingerprint() != fingerprint ||
+        std::any_of(key->versions.begin(), key->versions.end(), lacks_shard)) {
+      wrong.add(position);
+    }
+  }
+  if (wrong.empty() && !is_corrected) return;
+  key->pack();
+  // What MinIO wrote may pack to other headers than it had, and all drives must have the same.
+  const auto repacked = XlMeta::parse(key->packed->file(0));
+  if (!repacked || repacked->fingerprint() != fingerprint) wrong = drives_.online();
+
+  const auto write = [key, copies, current = drives_.current()](Drive& drive,
+                                                                int position) -> Result<void> {
+    const std::string path = paths::join(key->path, paths::kXlMeta);
+    const MetaCopy& old = copies[position];
+    // Only a stale drive can have a file, or the files of other keys, in the way.
+    for (std::string above = path; old.state == MetaCopy::State::kBlocked && !above.empty();
+         above = paths::parent_of(above)) {
+      const auto status = drive.stat(above, Drive::Wait::kAllowed);
+      if (status && status->is_directory == (above == path)) {
+        XLFS_TRY(move_to(drive, above, concat(paths::kSetAside, "/debris-", Uuid::random().str())));
+      }
+    }
+    // A drive that is healing starts over after a power cut, and so finds a torn new file.
+    const bool flush = current.has(position) || !old.is_absent();
+    return replace_file(drive, path, key->file_for(position, old.meta),
+                        flush ? Flush::kYes : Flush::kNo);
+  };
+  const auto paused = wiring_.log.pause();
+  const DriveMask written = drives_.write(wrong, write);
+  report_.counts.bytes_healed += key->file_for(0).size() * written.count();
+  changed_ = changed_ || !written.empty();
+}
+
+Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& path) {
+  XLFS_TRY(wiring_.log.check_settled());
+  const MetaCopies copies = read_copies(path, MetaCopy::Extent::kWithInlineData);
+  const Elected elected = XLFS_TRY(elect(path, copies, wiring_.reader.electorate()));
+  if (elected.meta.size() == 0) {
+    DriveMask holders;
+    for (const int position : drives_.online()) {
+      if (!copies[position].is_absent()) holders.add(position);
+    }
+    // A drive that is away might take the side of those that have it.
+    if (drives_.reachable() != drives_.all()) holders = holders - drives_.current();
+    discard(holders, paths::join(path, paths::kXlMeta));
+    return std::vector<StoredVersion>();
+  }
+  const auto key = std::make_shared<KeyChange>();
+  key->path = path;
+  key->versions = XLFS_TRY(elected.meta.versions());
+  bool is_corrected = false;
+  for (StoredVersion& version : key->versions) {
+    is_corrected = correct_inline_flag(path, version, copies) || is_corrected;
+    if (!version.has_inline_data()) continue;
+    if (auto bytes = decode_inline_data(version, copies)) {
+      key->payloads[version.id] = std::make_shared<const std::string>(std::move(*bytes));
+    } else {
+      note_lost(path, version.id, {ErrorCode::kCorrupt, "too few drives have a good shard of it"});
+    }
+  }
+  rewrite(key, copies, elected.meta.fingerprint(), is_corrected);
+  return key->versions;
+}
+
+Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
+  changed_ = false;
+  std::set<std::string> directories;
+  std::vector<std::pair<StoredVersion, std::vector<std::shared_ptr<const VersionPart>>>> with_files;
+  {
+    const auto locked = wiring_.locks.lock({path});
+    const auto bucket = wiring_.buckets.find(split_object_path(path).first);
+    if (!bucket) return directories;
+    auto versions = heal_metadata(path);
+    if (versions.is(ErrorCode::kCorrupt)) {
+      note_lost(path, {}, versions.error());
+      // An old copy on a stale drive must not become the truth when that drive turns current.
+      if (wiring_.reader.electorate().verified) {
+        discard(drives_.online() - drives_.current(), paths::join(path, paths::kXlMeta));
+      } else {
+        all_decided_ = false;
+      }
+    }
+    if (versions.is(ErrorCode::kCorrupt) || versions.is(ErrorCode::kUnsupported))
+      return directories;
+    for (StoredVersion& version : XLFS_TRY(versions)) {
+      if (!version.has_part_files() || !directories.insert(version.data_directory.str()).second) {
+        continue;
+      }
+      auto parts = wiring_.opener.part_files(**bucket, path, version);
+      with_files.emplace_back(std::move(version), std::move(parts));
+    }
+  }
+  for (const auto& [version, parts] : with_files) XLFS_TRY(heal_parts(path, version, parts));
+  ++report_.counts.keys_checked;
+  if (changed_) ++report_.counts.keys_healed;
+  return directories;
+}
+
+Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion& version,
+                                   std::span<const std::shared_ptr<const VersionPart>> parts) {
+  std::vector<ShardFiles> files;
+  for (const auto& part : parts) files.push_back(part->files());
+  const auto examine = [files, all_deep = options_.deep, current = drives_.current()](
+                           Drive& drive, int position) -> Result<PartFiles> {
+    PartFiles found;
+    std::map<uint64_t, bool> sound_by_inode;
+    for (const ShardFiles& one : files) {
+      XLFS_TRY(report_progress());
+      const auto status = drive.stat(one.paths.front(), Drive::Wait::kAllowed);
+      PartFile& file = found.emplace_back();
+      if (!status || status->size_bytes != one.layout.file_size(one.size_bytes)) continue;
+      const bool deep = all_deep || (!current.has(position) && may_be_unflushed(one.size_bytes));
+      if (deep && !sound_by_inode.contains(status->inode)) {
+        sound_by_inode[status->inode] = XLFS_TRY(verify_file(drive, one));
+      }
+      file = {!deep || sound_by_inode[status->inode], *status};
+    }
+    return found;
+  };
+  const auto found = drives_.gather<PartFiles>(drives_.reachable(), examine);
+
+  std::optional<Error> loss;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    DriveMask sound;
+    for (const int position : found.succeeded) {
+      if ((*found.values[position])[i].sound) sound.add(position);
+    }
+    const DriveMask lacking = drives_.online() - sound;
+    if (lacking.empty()) continue;
+    if (options_.cancelled && options_.cancelled())
+      return Error{ErrorCode::kUnavailable, "the heal was stopped"};
+
+    std::string sharing;
+    std::optional<int> witness;
+    if (parts[i]->id().is_nil()) {
+      sharing = concat("zeros ", version.layout.data, " ", version.layout.block_bytes, " ",
+                       parts[i]->size_bytes());
+    } else if (!sound.empty() && (*found.values[sound.first()])[i].status.links > 1) {
+      witness = sound.first();
+      sharing = concat(*witness, " ", (*found.values[*witness])[i].status.inode);
+    }
+    const std::string temporary = temporary_path();
+    const Pin pin = wiring_.pins.pin(temporary);
+    const auto rebuilt = rebuild(*parts[i], temporary, lacking, sharing, witness);
+    if (!rebuilt) {
+      loss = rebuilt.error();
+      continue;
+    }
+    const std::string& target = files[i].paths.front();
+    XLFS_TRY(install(path, version, *rebuilt, temporary, target));
+    if (rebuilt_.size() == kMaxSharedFilesRemembered) rebuilt_.clear();
+    if (!sharing.empty()) rebuilt_[sharing] = {target, *rebuilt};
+  }
+  if (loss) note_lost(path, version.id, *loss);
+  return {};
+}
+
+Result<DriveMask> KeyHealer::rebuild(const VersionPart& part, const std::string& temporary,
+                                     DriveMask targets, const std::string& sharing,
+                                     std::optional<int> witness) {
+  DriveMask linked;
+  if (const auto earlier = rebuilt_.find(sharing); earlier != rebuilt_.end()) {
+    const std::string& source = earlier->second.first;
+    // The earlier file may have been deleted since, and its inode number given to this one.
+    const auto is_same_file = [source, own = part.files().paths.front()](Drive& drive,
+                                                                         int) -> Result<void> {
+      const uint64_t inode = XLFS_TRY(drive.stat(source, Drive::Wait::kAllowed)).inode;
+      if (inode == XLFS_TRY(drive.stat(own, Drive::Wait::kAllowed)).inode) return {};
+      return Error{ErrorCode::kStale, "another file"};
+    };
+    if (!witness || !drives_.run(DriveMask::only(*witness), is_same_file).succeeded.empty()) {
+      const auto link = [source, temporary](Drive& drive, int) {
+        return drive.link(source, temporary);
+      };
+      linked = drives_.run(targets & earlier->second.second, link).succeeded;
+    }
+  }
+  if (linked == targets) return linked;
+
+  ShardWriter writer(drives_, part.layout(), temporary, targets - linked, false);
+  XLFS_TRY(part.id().is_nil() ? writer.copy(ZeroPart(part.size_bytes())) : writer.copy(part));
+  for (const int position : (targets - linked - writer.targets()) & drives_.online()) {
+    drives_.set_offline(position,
+                        {ErrorCode::kNoSpace, drives_.drive(position).name() + " is full"});
+  }
+  const DriveMask written = drives_.write(
+      writer.targets(), [temporary](Drive& drive, int) { return drive.sync(temporary); });
+  report_.counts.bytes_healed += part.layout().file_size(part.size_bytes()) * written.count();
+  return linked | written;
+}
+
+Result<void> KeyHealer::install(const std::string& path, const StoredVersion& version,
+                                DriveMask drives, const std::string& temporary,
+                                const std::string& target) {
+  const auto locked = wiring_.locks.lock({path});
+  const XlMeta meta = XLFS_TRY(wiring_.reader.read(path)).meta;
+  if (!has_data_directory(XLFS_TRY(meta.versions()), version.data_directory.str())) return {};
+  const auto move = [temporary, target](Drive& drive, int) {
+    return move_to(drive, temporary, target);
+  };
+  const auto paused = wiring_.log.pause();
+  changed_ = !drives_.write(drives & drives_.online(), move).empty() || changed_;
+  return {};
+}
+
+Result<void> KeyHealer::remove_if_orphaned(const std::string& path, const std::string& name) {
+  const std::string directory = paths::join(path, name);
+  const auto locked = wiring_.locks.lock({path, directory});
+  XLFS_TRY(wiring_.log.check_settled());
+  const MetaCopies copies = read_copies(path, MetaCopy::Extent::kEntries);
+  const auto elected = elect(path, copies, wiring_.reader.electorate());
+  if (!elected || has_data_directory(XLFS_TRY(elected->meta.versions()), name)) return {};
+  DriveMask holders = drives_.online();
+  for (const int position : drives_.online()) {
+    // An xl.meta that is still there may name the directory, all the more if it cannot be read.
+    const MetaCopy& copy = copies[position];
+    const auto own = copy.meta.versions();
+    if ((!copy.is_valid() && !copy.is_absent()) || !own || has_data_directory(*own, name)) {
+      holders.remove(position);
+    }
+  }
+  const auto holds_only_parts = [directory](Drive& drive, int) -> Result<void> {
+    const auto entries = XLFS_TRY(drive.list(directory));
+    const auto is_part = [](const auto& entry) {
+      return !entry.is_directory && entry.name.starts_with("part.");
+    };
+    if (!entries.empty() && std::all_of(entries.begin(), entries.end(), is_part)) return {};
+    return Error{ErrorCode::kNotEmpty, "it holds keys"};
+  };
+  discard(drives_.run(holders, holds_only_parts).succeeded, directory);
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,131 @@
+#include "engine/meta/sealed_version.h"
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/little_endian.h"
+#include "engine/base/text.h"
+#include "engine/crypto/dare.h"
+#include "engine/meta/version_view.h"
+
+namespace xlfs::sealed_version {
+namespace {
+
+using crypto::hmac_sha256;
+
+constexpr std::string_view kAlgorithm = "DAREv2-HMAC-SHA256";
+constexpr size_t kMd5Digits = 32;
+
+// After keys::kEncryptionPrefix.
+constexpr std::string_view kAlgorithmField = "Seal-Algorithm";
+constexpr std::string_view kIdField = "S3-Kms-Key-Id";
+constexpr std::string_view kIvField = "Iv";
+constexpr std::string_view kObjectKeyField = "S3-Sealed-Key";
+constexpr std::string_view kDataKeyField = "S3-Kms-Sealed-Key";
+
+std::string_view field_of(const Metadata& system, std::string_view name) {
+  return value_of(system, concat(keys::kEncryptionPrefix, name));
+}
+
+std::string sealing_key(std::string_view data_key, std::string_view iv, std::string_view bucket,
+                        std::string_view key) {
+  return hmac_sha256(data_key, concat(iv, "SSE-S3", kAlgorithm, sealing_path(bucket, key)));
+}
+
+std::string etag_key(std::string_view object_key) {
+  return hmac_sha256(object_key, "SSE-etag");
+}
+
+std::string checksum_key(std::string_view object_key) {
+  return hmac_sha256(object_key, "object-checksum");
+}
+
+Result<std::string> unseal_for(const KeyRing& ring, std::string_view bucket, std::string_view key,
+                               const Metadata& system) {
+  if (field_of(system, kObjectKeyField).empty()) {
+    return Error{ErrorCode::kUnsupported,
+                 "it is encrypted with SSE-C or SSE-KMS; read it with MinIO"};
+  }
+  const Error damaged{ErrorCode::kCorrupt, "its sealed key is damaged"};
+  const auto iv = crypto::from_base64(field_of(system, kIvField));
+  const auto sealed = crypto::from_base64(field_of(system, kObjectKeyField));
+  const auto wrapped = crypto::from_base64(field_of(system, kDataKeyField));
+  if (!iv || !sealed || !wrapped) return damaged;
+  const std::string data_key =
+      XLFS_TRY(ring.unwrap(field_of(system, kIdField), *wrapped, bucket, key));
+  auto opened = dare::open_all(sealing_key(data_key, *iv, bucket, key), *sealed);
+  if (!opened || opened->size() != crypto::kKeyBytes) return damaged;
+  return std::move(*opened);
+}
+
+}  // namespace
+
+std::string stream_key(std::string_view object_key, uint32_t number) {
+  if (number == 0) return std::string(object_key);
+  std::string message;
+  append_little_endian(message, number, sizeof number);
+  return hmac_sha256(object_key, message);
+}
+
+uint32_t stream_number(const Metadata& system, uint32_t part_number) {
+  return system.contains(kEncryptedMultipartKey) ? part_number : 0;
+}
+
+void seal(const KeyRing& ring, std::string_view bucket, std::string_view key,
+          std::string_view object_key, bool is_multipart, Metadata& user, Metadata& system) {
+  const auto set = [&](std::string_view name, std::string_view value) {
+    system[concat(keys::kEncryptionPrefix, name)] = value;
+  };
+  const KeyRing::DataKey data_key = ring.new_data_key(bucket, key);
+  const std::string iv = random_bytes(crypto::kKeyBytes);
+  const std::string sealed =
+      dare::seal_all(sealing_key(data_key.plain, iv, bucket, key), object_key);
+  set(kAlgorithmField, kAlgorithm);
+  set(kIdField, ring.id());
+  set(kIvField, crypto::to_base64(iv));
+  set(kObjectKeyField, crypto::to_base64(sealed));
+  set(kDataKeyField, crypto::to_base64(data_key.wrapped));
+  if (is_multipart) system.emplace(kEncryptedMultipartKey, "");
+
+  std::string& etag = user[std::string(keys::kEtag)];
+  if (const auto digest = from_hex(etag); digest && etag.size() == kMd5Digits) {
+    etag = to_hex(dare::seal_all(etag_key(object_key), *digest));
+  }
+  if (const auto checksum = system.find(keys::kChecksum); checksum != system.end()) {
+    checksum->second = dare::seal_all(checksum_key(object_key), checksum->second);
+  }
+}
+
+Result<std::string> object_key(const KeyRing& ring, std::string_view bucket, std::string_view key,
+                               const Metadata& system) {
+  const std::string_view moved_from = value_of(system, kSealedForKey);
+  if (const size_t slash = moved_from.find('/'); slash != moved_from.npos) {
+    auto found =
+        unseal_for(ring, moved_from.substr(0, slash), moved_from.substr(slash + 1), system);
+    if (found) return found;
+  }
+  return unseal_for(ring, bucket, key, system);
+}
+
+void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
+            ObjectVersion& version) {
+  if (!is_encrypted(version)) return;
+  const std::string_view etag = value_of(version.user, keys::kEtag);
+  const auto sealed_etag = etag.size() > kMd5Digits ? from_hex(etag) : std::nullopt;
+  const auto checksum = version.system.find(keys::kChecksum);
+  if (!sealed_etag && checksum == version.system.end()) return;
+
+  const Result<std::string> own = object_key(ring, bucket, key, version.system);
+  if (sealed_etag) {
+    const auto digest = own ? dare::open_all(etag_key(*own), *sealed_etag) : std::nullopt;
+    std::string shown =
+        digest ? to_hex(*digest) : std::string(etag.substr(etag.size() - kMd5Digits));
+    version.user[std::string(keys::kEtag)] = std::move(shown);
+  }
+  if (checksum == version.system.end()) return;
+  if (auto plain = own ? dare::open_all(checksum_key(*own), checksum->second) : std::nullopt) {
+    checksum->second = std::move(*plain);
+  } else {
+    version.system.erase(checksum);
+  }
+}
+
+}  // namespace xlfs::sealed_version

@@ -1,0 +1,60 @@
+#include "engine/past/gap_records.h"
+
+#include <algorithm>
+
+#include "engine/base/digest.h"
+#include "engine/base/text.h"
+#include "engine/meta/version_name.h"
+
+namespace xlfs {
+
+Result<Gaps> read_gaps(ObjectStore& store, std::string_view bucket) {
+  const auto record = store.stat(keys::kSystemBucket, concat(kGapsPrefix, bucket));
+  if (record.is(ErrorCode::kNotFound)) return Gaps();
+  if (!record) return record.error();
+  return decode_gaps(value_of(record->system, kGapsKey));
+}
+
+PutVersion gaps_record(std::string_view bucket, const Gaps& gaps, Timestamp now) {
+  PutVersion put{std::string(keys::kSystemBucket), concat(kGapsPrefix, bucket), now};
+  put.system.emplace(kGapsKey, encode_gaps(gaps));
+  put.user.emplace(keys::kEtag, to_hex(md5(value_of(put.system, kGapsKey))));
+  return put;
+}
+
+bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& moment) {
+  const auto is_missing = [&](std::string_view name) {
+    const auto is_it = [&](const ObjectVersion& one) { return version_name(one.id) == name; };
+    return !name.empty() && std::none_of(versions.begin(), versions.end(), is_it);
+  };
+  const ObjectVersion* next = nullptr;
+  const ObjectVersion* shown = nullptr;
+  for (const ObjectVersion& version : versions) {
+    if (moment.includes(version.stamp, version.system)) {
+      shown = &version;
+      break;
+    }
+    if (time_in(version.system, keys::kParkedSince).value_or(Timestamp::max()) <=
+        moment.time_for(version.system))
+      return true;
+    const bool came_later = term_in(version.system, keys::kJoinedIn) > moment.term &&
+                            term_in(version.system) != moment.term;
+    if (term_in(version.system) < moment.next_term && !came_later) {
+      next = &version;
+    } else if (is_missing(value_of(version.system, keys::kReplaces)) &&
+               time_in(version.system, keys::kOpenSince) <= moment.time) {
+      // The version does not count, but a checkpoint that it replaced may have.
+      return true;
+    }
+  }
+  if (next == nullptr) return false;
+  const Timestamp time = moment.time_for(next->system);
+  if (const std::string_view replaced = value_of(next->system, keys::kReplaces);
+      !replaced.empty()) {
+    if (shown != nullptr && version_name(shown->id) == replaced) return false;
+    if (time_in(next->system, keys::kOpenSince).value_or(Timestamp()) <= time) return true;
+  }
+  return is_missing(value_of(next->system, keys::kParent));
+}
+
+}  // namespace xlfs

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/api/write_guard.h"
+#include "engine/read/version_opener.h"
+
+namespace xlfs {
+
+// Reads a bucket's settings from the system bucket. Settings that are damaged beyond repair give
+// BucketInfo::has_lost_settings, and any other failure to read them is an error.
+Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system,
+                                     const std::string& name, const Logger& logger);
+
+// Refuses writes to the keys of such a bucket, which may have asked for encryption or locks.
+class LostSettingsGuard final : public WriteGuard {
+ public:
+  explicit LostSettingsGuard(const BucketTable& buckets) : buckets_(buckets) {}
+
+  Result<void> admit(const WriteIntent& intent) override;
+  // One for each such bucket.
+  std::vector<std::string> problems() const;
+
+ private:
+  const BucketTable& buckets_;
+};
+
+}  // namespace xlfs

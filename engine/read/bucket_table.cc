@@ -1,0 +1,95 @@
+#include "engine/read/bucket_table.h"
+
+#include "engine/api/metadata_keys.h"
+#include "engine/drive/drive_paths.h"
+
+namespace xlfs {
+
+std::shared_ptr<Bucket> Bucket::make(BucketMetadata metadata, Pins& pins) {
+  auto bucket = std::make_shared<Bucket>(Bucket{std::move(metadata), Uuid::random()});
+  bucket->pin = pins.pin(bucket->trash_path());
+  return bucket;
+}
+
+std::string Bucket::trash_path() const {
+  return paths::join(paths::kTrash, trash.str());
+}
+
+bool may_be_bucket(const DirectoryEntry& entry) {
+  return entry.is_directory && !entry.name.starts_with('.') && entry.name != "lost+found";
+}
+
+BucketTable::BucketTable(Pins& pins, bool encrypts_all)
+    : system_(Bucket::make({{std::string(keys::kSystemBucket)}}, pins)),
+      encrypts_all_(encrypts_all) {}
+
+Result<BucketPtr> BucketTable::find(std::string_view name) const {
+  if (name == keys::kSystemBucket) return system_;
+  const std::lock_guard lock(mutex_);
+  const auto found = buckets_.find(name);
+  if (found != buckets_.end()) return found->second;
+  return Error{ErrorCode::kNoSuchBucket, concat("there is no bucket ", name)};
+}
+
+std::vector<BucketPtr> BucketTable::all() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<BucketPtr> all;
+  all.reserve(buckets_.size());
+  for (const auto& [name, bucket] : buckets_) all.push_back(bucket);
+  return all;
+}
+
+void BucketTable::apply(const BucketChanges& changes) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, bucket] : changes) {
+    if (bucket) {
+      buckets_[name] = bucket;
+    } else {
+      buckets_.erase(name);
+    }
+  }
+}
+
+std::vector<Uuid> BucketTable::peers() const {
+  const std::lock_guard lock(mutex_);
+  return peers_;
+}
+
+void BucketTable::set_peers(std::vector<Uuid> peers) {
+  const std::lock_guard lock(mutex_);
+  peers_ = std::move(peers);
+}
+
+bool BucketTable::encrypts(const Bucket& bucket) const {
+  return bucket.metadata.info.encrypts || (encrypts_all_ && &bucket != system_.get());
+}
+
+BucketInfo BucketTable::info_of(const Bucket& bucket) const {
+  BucketInfo info = bucket.metadata.info;
+  const std::lock_guard lock(mutex_);
+  if (!peers_.empty() && &bucket != system_.get()) info.versioning = Versioning::kEnabled;
+  info.encrypts = encrypts(bucket);
+  return info;
+}
+
+Result<std::vector<std::string>> find_bucket_names(DriveSet& drives, const KeyReader& reader) {
+  const auto listed = drives.gather<std::vector<DirectoryEntry>>(
+      reader.voters(), [](Drive& drive, int) { return drive.list(""); });
+  if (listed.succeeded.empty()) {
+    return Error{ErrorCode::kNoQuorum,
+                 "no up-to-date drive can be read; reconnect the missing ones"};
+  }
+  std::map<std::string, int> votes;
+  for (const int position : listed.succeeded) {
+    for (const DirectoryEntry& entry : *listed.values[position]) {
+      if (may_be_bucket(entry)) ++votes[entry.name];
+    }
+  }
+  std::vector<std::string> names;
+  for (const auto& [name, count] : votes) {
+    if (2 * count >= listed.succeeded.count()) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace xlfs

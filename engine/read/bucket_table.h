@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/meta/bucket_metadata.h"
+#include "engine/read/key_reader.h"
+
+namespace xlfs {
+
+struct Bucket {
+  BucketMetadata metadata;
+  // Its name in the trash if it is removed, where it stays while anything holds the pin.
+  Uuid trash;
+  Pin pin;
+
+  static std::shared_ptr<Bucket> make(BucketMetadata metadata, Pins& pins);
+  std::string trash_path() const;
+};
+using BucketPtr = std::shared_ptr<const Bucket>;
+// Null for a bucket that is removed.
+using BucketChanges = std::map<std::string, BucketPtr, std::less<>>;
+
+// Whether a directory in a drive's root may be a bucket.
+bool may_be_bucket(const DirectoryEntry& entry);
+
+// The buckets, and the peers that force their versioning on. Thread-safe.
+class BucketTable {
+ public:
+  // With `encrypts_all` every bucket encrypts, whatever its settings.
+  BucketTable(Pins& pins, bool encrypts_all);
+
+  // The system bucket too.
+  Result<BucketPtr> find(std::string_view name) const;
+  // Sorted by name, without the system bucket.
+  std::vector<BucketPtr> all() const;
+  void apply(const BucketChanges& changes);
+
+  std::vector<Uuid> peers() const;
+  void set_peers(std::vector<Uuid> peers);
+  TermId term() const { return term_; }
+  void set_term(TermId term) { term_ = term; }
+  BucketInfo info_of(const Bucket& bucket) const;
+  bool encrypts(const Bucket& bucket) const;
+
+ private:
+  const BucketPtr system_;
+  const bool encrypts_all_;
+  std::atomic<TermId> term_{};
+  mutable std::mutex mutex_;
+  BucketChanges buckets_;
+  std::vector<Uuid> peers_;
+};
+
+// The names of the buckets on the drives.
+Result<std::vector<std::string>> find_bucket_names(DriveSet& drives, const KeyReader& reader);
+
+}  // namespace xlfs

@@ -1,0 +1,86 @@
+#include "engine/read/directory_cache.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/meta/key_name.h"
+
+namespace xlfs {
+namespace {
+
+using std::chrono::steady_clock;
+
+// Two stops for each key of a full S3 page, and then some.
+constexpr ptrdiff_t kWindow = 2048;
+constexpr size_t kMaxDirectories = 8;
+constexpr size_t kMaxAdded = 65536;
+// Bounds the dead names that pile up, and the memory of a listing that was given up.
+constexpr auto kMaxAge = std::chrono::minutes(1);
+
+}  // namespace
+
+void DirectoryCache::forget(const std::string& directory, const Entry& entry) {
+  const auto found = entries_.find(directory);
+  if (found != entries_.end() && found->second.get() == &entry) entries_.erase(found);
+}
+
+DirectoryCache::Window DirectoryCache::window_of(const std::string& directory, const Entry& entry,
+                                                 const std::string& first) {
+  const auto begin = std::lower_bound(entry.stops.begin(), entry.stops.end(), Stop{first});
+  const auto end = begin + std::min(kWindow, entry.stops.end() - begin);
+  const bool is_last = end == entry.stops.end();
+  Window window;
+  // The added ones come first, and so win.
+  std::set_union(entry.added.lower_bound({first}),
+                 is_last ? entry.added.end() : entry.added.lower_bound(*end), begin, end,
+                 std::back_inserter(window.stops));
+  if (is_last) {
+    forget(directory, entry);
+  } else {
+    window.more_from = end->text;
+  }
+  return window;
+}
+
+Result<DirectoryCache::Window> DirectoryCache::next(const std::string& directory,
+                                                    const std::string& first, const Reader& read) {
+  const auto now = steady_clock::now();
+  std::unique_lock lock(mutex_);
+  std::erase_if(entries_, [now](const auto& old) { return old.second->read_at < now - kMaxAge; });
+  if (const auto found = entries_.find(directory);
+      found != entries_.end() && !found->second->stops.empty()) {
+    return window_of(directory, *std::shared_ptr(found->second), first);
+  }
+  // It is there before the read begins, so that it hears of whatever the read misses.
+  const auto entry = std::make_shared<Entry>(Entry{now});
+  entries_.emplace(directory, entry);
+  lock.unlock();
+  auto stops = read();
+  lock.lock();
+  if (!stops) {
+    forget(directory, *entry);
+    return stops.error();
+  }
+  entry->stops = stops.take();
+  Window window = window_of(directory, *entry, first);
+  if (entries_.size() > kMaxDirectories) {
+    entries_.erase(std::min_element(entries_.begin(), entries_.end(), [](auto& a, auto& b) {
+      return a.second->read_at < b.second->read_at;
+    }));
+  }
+  return window;
+}
+
+void DirectoryCache::note(std::string_view path) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(entries_, [path](const auto& cached) {
+    if (!path.starts_with(cached.first)) return false;
+    std::string_view name = path.substr(cached.first.size());
+    name = name.substr(0, name.find('/'));
+    if (name.ends_with(kMarkerSuffix)) name.remove_suffix(kMarkerSuffix.size());
+    cached.second->added.insert({Stop{std::string(name)}, Stop{concat(name, '/')}});
+    return cached.second->added.size() > kMaxAdded;
+  });
+}
+
+}  // namespace xlfs

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "engine/meta/packed_versions.h"
+#include "engine/parts/part_kinds.h"
+
+namespace xlfs {
+
+// What a batch leaves of one key.
+struct KeyChange {
+  std::string path;
+  // Newest first. None: the key is removed.
+  std::vector<StoredVersion> versions;
+  // After those come the last `kept` entries of `before`, which the batch never decoded. Each
+  // online drive has that file, and the new one is staged.
+  XlMeta before;
+  size_t kept = 0;
+  // The plain bytes of inline versions, and of new versions of one small part.
+  std::map<VersionId, SharedBytes> payloads;
+  // If set, each drive has the new xl.meta flushed under this name in its pending directory, and
+  // the log holds neither versions nor inline bytes.
+  std::optional<Uuid> staged_meta;
+  // Data directories that move in from the pending directory, and out to the trash.
+  std::vector<Uuid> installed;
+  std::vector<Uuid> retired;
+
+  // Set by pack(), from `versions`.
+  std::optional<PackedVersions> packed;
+  // Of the new xl.meta.
+  uint64_t fingerprint = 0;
+  // Not logged: the key is known to have no xl.meta yet.
+  bool is_new = false;
+  // Not logged: what the key counted toward its bucket's size.
+  uint64_t used_bytes_before = 0;
+
+  void pack() { packed.emplace(versions); }
+  bool is_removal() const { return versions.empty() && !staged_meta; }
+  // The xl.meta of one drive. The kept entries, and inline bytes that are not among the payloads,
+  // come from its `old` one.
+  std::string file_for(int position, const XlMeta& old = {}) const;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,339 @@
+#include "engine/read/listing.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/meta/key_name.h"
+#include "engine/meta/marker_history.h"
+#include "engine/meta/version_view.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxNamesWarmed = 512;
+
+std::string directory_path(std::string_view bucket, std::string_view prefix) {
+  return prefix.empty() ? std::string(bucket)
+                        : concat(bucket, "/", prefix.substr(0, prefix.size() - 1));
+}
+
+bool is_beyond_repair(const Error& error) {
+  return error.code == ErrorCode::kCorrupt || error.code == ErrorCode::kUnsupported;
+}
+
+// The states of a directory marker up to `at`, newest first, as far as the newest live one.
+Result<std::vector<ObjectVersion>> marker_states(const XlMeta& meta,
+                                                 const std::optional<Moment>& at) {
+  std::vector<ObjectVersion> states;
+  const auto marker = XLFS_TRY(current_version(meta));
+  if (!marker) return states;
+  const auto ends_search = [&](ObjectVersion state) {
+    if (at && !at->includes(state.stamp, state.system)) return false;
+    states.push_back(std::move(state));
+    return !states.back().delete_marker;
+  };
+  if (ends_search(view_of(*marker))) return states;
+  for (ObjectVersion& state : earlier_states(*marker)) {
+    if (ends_search(std::move(state))) break;
+  }
+  return states;
+}
+
+Result<bool> is_live(const KeyReader::Name& name, const std::optional<Moment>& at) {
+  const auto object = XLFS_TRY(current_version(name.object, at));
+  if (object && !object->delete_marker) return true;
+  const auto states = XLFS_TRY(marker_states(name.marker, at));
+  return !states.empty() && !states.front().delete_marker;
+}
+
+Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std::string prefix,
+                                 const std::optional<Moment>& at) {
+  KeyOverlay& overlay = reader.overlay();
+  const std::string top = concat(bucket, "/", prefix);
+  const uint64_t ticket = overlay.ticket_for(top);
+  for (std::vector<std::string> unsearched{std::move(prefix)}; !unsearched.empty();) {
+    const std::string directory = std::move(unsearched.back());
+    unsearched.pop_back();
+    if (!at && overlay.is_dead(concat(bucket, "/", directory))) continue;
+    for (const auto& [child, may_have_marker] : XLFS_TRY(names_in(reader, bucket, directory))) {
+      const auto name = reader.read_name(concat(bucket, "/", directory, child));
+      // A damaged key is still a key, and its directory must not look empty.
+      if (!name && is_beyond_repair(name.error())) return true;
+      if (!name) return name.error();
+      if (XLFS_TRY(is_live(*name, at))) return true;
+      if (name->may_have_children) unsearched.push_back(concat(directory, child, "/"));
+    }
+  }
+  if (!at) overlay.note_dead(top, ticket);
+  return false;
+}
+
+Result<DirectoryCache::Stops> stops_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view directory) {
+  DirectoryCache::Stops stops;
+  for (DirectoryCache::Stop& name : XLFS_TRY(names_in(reader, bucket, directory))) {
+    stops.push_back(name);
+    name.text += '/';
+    stops.push_back(std::move(name));
+  }
+  if (!std::is_sorted(stops.begin(), stops.end())) std::sort(stops.begin(), stops.end());
+  return stops;
+}
+
+// What a listing shows of one key.
+Result<std::vector<ListEntry>> entries_of(const std::string& key, const XlMeta& meta,
+                                          bool all_versions) {
+  std::vector<ListEntry> entries;
+  if (!all_versions) {
+    auto current = XLFS_TRY(current_version(meta));
+    if (current && !current->delete_marker)
+      entries.push_back({key, view_of(std::move(*current)), true});
+    return entries;
+  }
+  for (StoredVersion& version : XLFS_TRY(meta.versions())) {
+    if (is_visible(version)) entries.push_back({key, view_of(std::move(version)), entries.empty()});
+  }
+  return entries;
+}
+
+// Empty if the key is listed itself.
+std::string common_prefix(const std::string& key, const ListQuery& query) {
+  if (query.delimiter.empty() || !key.starts_with(query.prefix)) return {};
+  const size_t found = key.find(query.delimiter, query.prefix.size());
+  return found == std::string::npos ? "" : key.substr(0, found + query.delimiter.size());
+}
+
+Result<std::vector<ListEntry>> rest_of_first_key(KeyReader& reader, const ListQuery& query) {
+  const std::string& key = query.after_key;
+  if (!query.all_versions || !query.after_version || !key.starts_with(query.prefix) ||
+      !common_prefix(key, query).empty() || !check_key(key)) {
+    return std::vector<ListEntry>();
+  }
+  const XlMeta meta = XLFS_TRY(reader.read(object_path(query.bucket, key))).meta;
+  std::vector<ListEntry> entries = XLFS_TRY(entries_of(key, meta, true));
+  const auto last_seen = std::find_if(entries.begin(), entries.end(), [&](const ListEntry& entry) {
+    return entry.version->id == *query.after_version;
+  });
+  // If that version has been removed since, repeating some is better than leaving some out.
+  if (last_seen != entries.end()) entries.erase(entries.begin(), last_seen + 1);
+  return entries;
+}
+
+}  // namespace
+
+bool is_scratch_path(std::string_view path) {
+  return path == ".minio.sys/tmp" || path == ".minio.sys/tmp-old";
+}
+
+Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
+                                                     const std::optional<Moment>& at) {
+  for (size_t i = 0; i < meta.size(); ++i) {
+    if (at && !at->origin && at->term == TermId{} && meta.header(i).stamp > at->time) continue;
+    StoredVersion version = XLFS_TRY(meta.version(i));
+    if (at && !at->includes(version.stamp, version.system)) continue;
+    if (is_visible(version)) return std::optional(std::move(version));
+  }
+  return std::optional<StoredVersion>();
+}
+
+bool is_valid_directory(std::string_view prefix) {
+  return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
+}
+
+Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view prefix) {
+  DirectoryCache::Stops names;
+  if (!is_valid_directory(prefix)) return names;
+  const std::string path = directory_path(bucket, prefix);
+  for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
+    const bool is_marker = name.ends_with(kMarkerSuffix);
+    if (is_marker) name.resize(name.size() - kMarkerSuffix.size());
+    if (is_valid_segment(name) && !(prefix.empty() && is_scratch_path(concat(path, "/", name)))) {
+      names.push_back({std::move(name), is_marker});
+    }
+  }
+  const auto markers_first = [](const auto& a, const auto& b) {
+    return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
+  };
+  if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
+    std::sort(names.begin(), names.end(), markers_first);
+  }
+  const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
+  names.erase(std::unique(names.begin(), names.end(), same), names.end());
+  return names;
+}
+
+Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
+                       const KeyReader::Name& found, const std::optional<Moment>& at) {
+  Child child;
+  auto object = XLFS_TRY(current_version(found.object, at));
+  if (object && !object->delete_marker) child.object = view_of(std::move(*object));
+
+  std::vector<ObjectVersion> states = XLFS_TRY(marker_states(found.marker, at));
+  child.is_directory = !states.empty() && !states.front().delete_marker;
+  if (!child.is_directory && found.may_have_children) {
+    child.is_directory = XLFS_TRY(has_live_descendant(reader, bucket, concat(key, "/"), at));
+  }
+  if (child.is_directory && !states.empty() && !states.back().delete_marker) {
+    child.marker = std::move(states.back());
+  }
+  return child;
+}
+
+// One directory on the way down.
+struct KeyWalk::Level {
+  std::string directory;
+  // The next names, each as a key and as a prefix, last first.
+  DirectoryCache::Stops stops;
+  // Where to go on when those are used up, relative to the directory. Absent if they are all.
+  std::optional<std::string> more_from;
+  // The names whose key has been passed but not yet their prefix.
+  std::map<std::string, KeyReader::Name> half_done;
+  // The last stop that was warmed.
+  std::string warmed_to;
+};
+
+bool KeyWalk::is_wanted(const std::string& key_or_prefix) const {
+  if (!skipped_.empty() && key_or_prefix.starts_with(skipped_)) return false;
+  return key_or_prefix > after_ ||
+         (key_or_prefix.ends_with('/') && after_.starts_with(key_or_prefix));
+}
+
+Result<KeyWalk::Level> KeyWalk::open_level(const std::string& directory) {
+  Level level{directory};
+  // A walk that starts inside a directory is a later page, and more are likely to follow.
+  if (after_.starts_with(directory) && after_.size() > directory.size()) {
+    const std::string_view rest = std::string_view(after_).substr(directory.size());
+    level.more_from = rest.substr(0, rest.find('/'));
+    if (prefix_.size() > directory.size()) {
+      level.more_from = std::max(*level.more_from, prefix_.substr(directory.size()));
+    }
+    return level;
+  }
+  set_stops(level, XLFS_TRY(stops_in(reader_, bucket_, directory)));
+  return level;
+}
+
+void KeyWalk::set_stops(Level& level, const DirectoryCache::Stops& stops) const {
+  for (auto stop = stops.rbegin(); stop != stops.rend(); ++stop) {
+    std::string whole = level.directory + stop->text;
+    if (whole.starts_with(prefix_) && is_wanted(whole)) {
+      level.stops.push_back({std::move(whole), stop->may_have_marker});
+    }
+  }
+}
+
+Result<void> KeyWalk::refill(Level& level) {
+  auto window = XLFS_TRY(reader_.overlay().directories().next(
+      concat(bucket_, "/", level.directory), *level.more_from,
+      [&] { return stops_in(reader_, bucket_, level.directory); }));
+  set_stops(level, window.stops);
+  level.more_from = std::move(window.more_from);
+  // Nothing after a stop that is past the prefix can start with it.
+  if (level.more_from &&
+      (level.directory + *level.more_from).compare(0, prefix_.size(), prefix_) > 0) {
+    level.more_from.reset();
+  }
+  return {};
+}
+
+void KeyWalk::warm_next(Level& level) {
+  if (level.stops.empty() || level.stops.back().text <= level.warmed_to) return;
+  std::vector<std::string> paths;
+  for (auto stop = level.stops.rbegin(); stop != level.stops.rend() && paths.size() < warming_;
+       ++stop) {
+    level.warmed_to = stop->text;
+    if (stop->text.ends_with('/') || !is_wanted(stop->text)) continue;
+    paths.push_back(concat(bucket_, "/", stop->text));
+    if (stop->may_have_marker) paths.push_back(concat(paths.back(), kMarkerSuffix));
+  }
+  warming_ = std::min(2 * warming_, kMaxNamesWarmed);
+  reader_.warm(std::move(paths));
+}
+
+Result<void> KeyWalk::run(
+    const Visitor& visit,
+    const std::function<Result<bool>(const std::string& key)>& visit_damaged) {
+  const auto show = [&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+    if (meta.size() == 0 || key <= after_) return true;
+    Result<bool> go_on = visit(key, meta);
+    return !go_on && is_beyond_repair(go_on.error()) ? true : go_on;
+  };
+  const std::string top = prefix_.substr(0, prefix_.rfind('/') + 1);
+  if (top == prefix_ && check_key(top)) {
+    const auto marker = reader_.read(object_path(bucket_, top));
+    if (!marker && !is_beyond_repair(marker.error())) return marker.error();
+    if (marker && !XLFS_TRY(show(top, marker->meta))) return {};
+  }
+
+  std::vector<Level> levels;
+  levels.push_back(XLFS_TRY(open_level(top)));
+  while (!levels.empty()) {
+    Level& level = levels.back();
+    while (level.stops.empty() && level.more_from) XLFS_TRY(refill(level));
+    if (level.stops.empty()) {
+      levels.pop_back();
+      continue;
+    }
+    const auto [stop, may_have_marker] = std::move(level.stops.back());
+    level.stops.pop_back();
+    if (!is_wanted(stop)) continue;
+    const bool is_prefix = stop.ends_with('/');
+    const std::string key = stop.substr(0, stop.size() - (is_prefix ? 1 : 0));
+
+    KeyReader::Name name{{}, {}, true};
+    if (auto known = level.half_done.extract(key)) {
+      name = std::move(known.mapped());
+    } else if (auto read = reader_.read_name(concat(bucket_, "/", key), may_have_marker)) {
+      name = read.take();
+      if (name.was_cold) warm_next(level);
+    } else if (is_beyond_repair(read.error())) {
+      passed_over_damage_ = true;
+      const bool is_file = !is_prefix && visit_damaged && !reader_.read(object_path(bucket_, key));
+      if (is_file && !XLFS_TRY(visit_damaged(key))) return {};
+    } else {
+      return read.error();
+    }
+    if (!XLFS_TRY(show(stop, is_prefix ? name.marker : name.object))) return {};
+    if (!is_prefix) {
+      name.object = {};
+      level.half_done.emplace(key, std::move(name));
+    } else if (name.may_have_children && is_wanted(stop)) {
+      levels.push_back(XLFS_TRY(open_level(stop)));
+    }
+  }
+  return {};
+}
+
+Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query) {
+  ListPage page;
+  const auto add = [&](std::vector<ListEntry> entries) {
+    for (ListEntry& entry : entries) {
+      page.truncated = page.entries.size() >= query.limit;
+      if (page.truncated) return false;
+      page.entries.push_back(std::move(entry));
+    }
+    return true;
+  };
+  if (!add(XLFS_TRY(rest_of_first_key(reader, query)))) return page;
+
+  KeyWalk walk(reader, query.bucket, query.prefix, query.after_key);
+  if (common_prefix(query.after_key, query) == query.after_key) walk.skip(query.after_key);
+  const auto show = [&](const std::string& key, std::vector<ListEntry> entries) {
+    const std::string group = common_prefix(key, query);
+    if (entries.empty() || group.empty()) return add(std::move(entries));
+    walk.skip(group);
+    return add({ListEntry{group}});
+  };
+  XLFS_TRY(walk.run(
+      [&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+        return show(key, XLFS_TRY(entries_of(key, meta, query.all_versions)));
+      },
+      // A tool that mirrors the bucket would take a key that is left out for one that was deleted.
+      [&](const std::string& key) {
+        return query.all_versions || show(key, {{key, ObjectVersion(), true}});
+      }));
+  return page;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "engine/api/object_store.h"
+#include "engine/read/key_reader.h"
+
+// The namespace of a bucket as S3 and the file system see it. The bucket must exist.
+namespace xlfs {
+
+// The newest entry that is neither hidden nor free, and was made by `at`.
+Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
+                                                     const std::optional<Moment>& at = {});
+
+// Visits, in S3's order, the keys that start with `prefix` and come after `after`.
+class KeyWalk {
+ public:
+  // False ends the walk.
+  using Visitor = std::function<Result<bool>(const std::string& key, const XlMeta& meta)>;
+
+  KeyWalk(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+          std::string_view after)
+      : reader_(reader), bucket_(bucket), prefix_(prefix), after_(after) {}
+
+  // Keys whose metadata is beyond repair are passed over, so that they hide no others.
+  Result<void> run(const Visitor& visit,
+                   const std::function<Result<bool>(const std::string& key)>& visit_damaged = {});
+  // For the visitor: passes over the keys still to come that start with `prefix`.
+  void skip(std::string prefix) { skipped_ = std::move(prefix); }
+  bool passed_over_damage() const { return passed_over_damage_; }
+
+ private:
+  struct Level;
+
+  Result<Level> open_level(const std::string& directory);
+  void set_stops(Level& level, const DirectoryCache::Stops& stops) const;
+  Result<void> refill(Level& level);
+  void warm_next(Level& level);
+  bool is_wanted(const std::string& key_or_prefix) const;
+
+  KeyReader& reader_;
+  const std::string bucket_;
+  const std::string prefix_;
+  const std::string after_;
+  std::string skipped_;
+  bool passed_over_damage_ = false;
+  // How many names to warm at once. It grows as the walk goes on, since many end early.
+  size_t warming_ = 8;
+};
+
+// ObjectStore::list.
+Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
+
+// Whether keys can start with `prefix`, which is empty or ends in '/'.
+bool is_valid_directory(std::string_view prefix);
+// The names directly below such a prefix: sorted, and once each.
+Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view prefix);
+// What `key` stands for, given what was `found` of it.
+Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
+                       const KeyReader::Name& found, const std::optional<Moment>& at);
+
+// Whether `path` is in a part of the system bucket that holds no objects.
+bool is_scratch_path(std::string_view path);
+
+}  // namespace xlfs

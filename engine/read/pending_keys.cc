@@ -1,0 +1,80 @@
+#include "engine/read/pending_keys.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxDeadBytes = 4 * kMiB;
+constexpr size_t kDeadEntryOverheadBytes = 80;
+
+}  // namespace
+
+size_t KeyOverlay::stripe_of(std::string_view path) {
+  return std::hash<std::string_view>()(path) % kStripes;
+}
+
+void KeyOverlay::add(std::span<const std::shared_ptr<KeyChange>> keys) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& key : keys) {
+    const std::string_view path = key->path;
+    changes_[key->path] = key;
+    directories_.note(path);
+    ++tickets_[stripe_of(path)];
+    for (size_t slash = path.find('/'); slash != path.npos; slash = path.find('/', slash + 1)) {
+      const std::string_view prefix = path.substr(0, slash + 1);
+      ++tickets_[stripe_of(prefix)];
+      if (!dead_prefixes_.empty()) dead_prefixes_.erase(std::string(prefix));
+    }
+  }
+}
+
+void KeyOverlay::clear() {
+  decltype(changes_) done;
+  const std::lock_guard lock(mutex_);
+  done.swap(changes_);
+}
+
+KeyOverlay::Sighting KeyOverlay::find(const std::string& path) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = changes_.find(path);
+  return {found == changes_.end() ? nullptr : found->second, ticket_for(path)};
+}
+
+uint64_t KeyOverlay::ticket_for(std::string_view path_or_prefix) const {
+  return tickets_[stripe_of(path_or_prefix)];
+}
+
+std::vector<std::string> KeyOverlay::names_below(const std::string& prefix) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  for (auto next = changes_.lower_bound(prefix);
+       next != changes_.end() && next->first.starts_with(prefix); ++next) {
+    const std::string_view rest = std::string_view(next->first).substr(prefix.size());
+    const std::string_view name = rest.substr(0, rest.find('/'));
+    if (names.empty() || names.back() != name) names.emplace_back(name);
+  }
+  return names;
+}
+
+bool KeyOverlay::has_below(const std::string& prefix) const {
+  const std::lock_guard lock(mutex_);
+  const auto next = changes_.lower_bound(prefix);
+  return next != changes_.end() && next->first.starts_with(prefix);
+}
+
+void KeyOverlay::note_dead(const std::string& prefix, uint64_t ticket) {
+  const std::lock_guard lock(mutex_);
+  if (!is_unchanged(prefix, ticket)) return;
+  dead_bytes_ += prefix.size() + kDeadEntryOverheadBytes;
+  if (dead_bytes_ > kMaxDeadBytes) {
+    dead_prefixes_.clear();
+    dead_bytes_ = 0;
+  }
+  dead_prefixes_.insert(prefix);
+}
+
+bool KeyOverlay::is_dead(const std::string& prefix) const {
+  const std::lock_guard lock(mutex_);
+  return dead_prefixes_.contains(prefix);
+}
+
+}  // namespace xlfs

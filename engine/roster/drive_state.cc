@@ -1,0 +1,130 @@
+#include "engine/roster/drive_state.h"
+
+#include <algorithm>
+
+#include "engine/base/codec.h"
+#include "engine/drive/ballast.h"
+#include "engine/drive/checked_file.h"
+#include "engine/drive/drive_paths.h"
+#include "engine/drive/file_operations.h"
+
+namespace xlfs {
+namespace {
+
+constexpr std::string_view kStateKind = "STAT";
+
+std::string sentinel_of(uint64_t epoch) {
+  return seal("SENT", Encoder().number(epoch).str());
+}
+
+// The drive's last state goes along, since it says how much of the logs had reached the drives.
+Result<void> set_aside(Drive& drive, const DriveState& last) {
+  const std::string copy = paths::set_aside(last.epoch, paths::kState);
+  XLFS_TRY(using_ballast(drive,
+                         [&] { return write_twin_file(drive, copy, kStateKind, last.encode()); }));
+  for (const char* path : {paths::kLogs, paths::kStaged, paths::kPending, paths::kTrash}) {
+    if (XLFS_TRY(list_or_empty(drive, path)).empty()) continue;
+    std::string target = paths::set_aside(last.epoch, path);
+    // An attempt that was cut short has moved the real one.
+    if (!XLFS_TRY(list_or_empty(drive, target)).empty()) target += '-' + to_hex(random_bytes(4));
+    XLFS_TRY(move_to(drive, path, target));
+  }
+  return drive.sync(paths::parent_of(copy));
+}
+
+}  // namespace
+
+std::string DriveState::encode() const {
+  Encoder out;
+  out.bytes(deployment.bytes()).bytes(drive.bytes()).number(epoch).number(applied);
+  return out.number(journal_mark).number(parity).flag(healing).flag(verified).take();
+}
+
+Result<DriveState> DriveState::decode(std::string_view bytes) {
+  Decoder in(bytes);
+  const auto deployment = Uuid::from_bytes(in.bytes());
+  const auto drive = Uuid::from_bytes(in.bytes());
+  const DriveState state{deployment.value_or(Uuid()),
+                         drive.value_or(Uuid()),
+                         in.number(),
+                         in.number(),
+                         in.number(),
+                         in.number(),
+                         in.flag(),
+                         in.flag()};
+  if (in.ok() && deployment && drive) return state;
+  return Error{ErrorCode::kCorrupt, "a drive's state is malformed"};
+}
+
+Result<void> DriveState::write(Drive& target) const {
+  return using_ballast(
+      target, [&] { return write_twin_file(target, paths::kState, kStateKind, encode()); });
+}
+
+Result<DriveState> DriveState::read_last_of(Drive& drive, uint64_t epoch) {
+  return decode(
+      XLFS_TRY(read_twin_file(drive, paths::set_aside(epoch, paths::kState), kStateKind)));
+}
+
+Result<Inspection> Inspection::of(Drive& drive) {
+  Inspection found;
+  for (const DirectoryEntry& entry : XLFS_TRY(drive.list(""))) {
+    if (entry.name != "lost+found" && entry.name != ".minio.sys" && entry.name != paths::kPrivate) {
+      found.other_entry = entry.name;
+    }
+  }
+  if (const auto text = read_file(drive, paths::kFormatJson)) {
+    const auto format = parse_format_json(*text);
+    format ? void(found.format = *format) : void(found.format_error = format.error());
+  } else if (!is_absent(text.error())) {
+    return text.error();
+  }
+
+  const auto stored = read_twin_file(drive, paths::kState, kStateKind);
+  if (stored.is(ErrorCode::kUnsupported)) found.format_error = stored.error();
+  if (!stored && stored.error().code != ErrorCode::kCorrupt && !is_absent(stored.error()) &&
+      !found.format_error) {
+    return stored.error();
+  }
+  const auto state = stored ? DriveState::decode(*stored) : stored.error();
+  if (!state) return found;
+  // MinIO keeps xlfs's directory when it formats a drive anew.
+  if (found.format && state->deployment != found.format->deployment) return found;
+  found.state = *state;
+  // Damage to the sentinel is no sign of MinIO, which removes it.
+  const auto sentinel = read_file(drive, paths::kSentinel);
+  if (!sentinel && !is_absent(sentinel.error())) return sentinel.error();
+  found.has_sentinel =
+      sentinel && (*sentinel == sentinel_of(state->epoch) || !unseal("SENT", *sentinel));
+  return found;
+}
+
+Result<void> prepare_drive(Drive& drive, uint64_t epoch, const Inspection& found) {
+  const bool same_epoch = found.state && found.state->epoch == epoch;
+  if (found.state && !same_epoch) XLFS_TRY(set_aside(drive, *found.state));
+  return using_ballast(drive, [&]() -> Result<void> {
+    bool changed = false;
+    for (const char* path : {paths::kStaged, paths::kPending, paths::kTrash, paths::kZeros}) {
+      if (drive.stat(path, Drive::Wait::kAllowed)) continue;
+      changed = XLFS_TRY(make_directories(drive, path));
+    }
+    if (changed) XLFS_TRY(sync_directories(drive, paths::kPrivate));
+    if (same_epoch && found.has_sentinel) return {};
+    XLFS_TRY(replace_file(drive, paths::kSentinel, sentinel_of(epoch), Flush::kYes));
+    return sync_directories(drive, paths::parent_of(paths::kSentinel));
+  });
+}
+
+Result<void> write_format(Drive& drive, const DriveFormat& format) {
+  XLFS_TRY(replace_file(drive, paths::kFormatJson, to_format_json(format), Flush::kYes));
+  return sync_directories(drive, paths::parent_of(paths::kFormatJson));
+}
+
+Result<void> check_present(Drive& drive) {
+  XLFS_TRY(drive.check_attached());
+  XLFS_TRY(drive.stat(paths::kFormatJson, Drive::Wait::kAllowed));
+  XLFS_TRY(drive.stat(paths::kState, Drive::Wait::kAllowed));
+  return {};
+}
+
+}  // namespace xlfs

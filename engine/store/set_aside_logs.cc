@@ -1,0 +1,140 @@
+#include "engine/store/set_aside_logs.h"
+
+#include "engine/api/metadata_keys.h"
+#include "engine/commit/commit_record.h"
+#include "engine/drive/checked_file.h"
+#include "engine/drive/file_operations.h"
+#include "engine/log/mirrored_log.h"
+#include "engine/meta/key_name.h"
+#include "engine/meta/version_view.h"
+
+namespace xlfs {
+namespace {
+
+std::string rescued_mark_of(uint64_t epoch) {
+  return paths::set_aside(epoch, "/rescued");
+}
+
+MirroredLogOptions set_aside_log(uint64_t epoch, std::string_view name, Sequence floor) {
+  return {.directory = concat(paths::set_aside(epoch, paths::kLogs), '/', epoch, '/', name),
+          .floor = floor};
+}
+
+}  // namespace
+
+Result<std::optional<DriveState>> StrandedLogs::last_state_of(uint64_t epoch) {
+  const auto is_rescued = [epoch](Drive& drive, int) {
+    return drive.stat(rescued_mark_of(epoch), Drive::Wait::kAllowed);
+  };
+  if (!drives_.gather<FileStatus>(drives_.reachable(), is_rescued).succeeded.empty())
+    return std::nullopt;
+  const auto found = drives_.gather<DriveState>(drives_.reachable(), [epoch](Drive& drive, int) {
+    return DriveState::read_last_of(drive, epoch);
+  });
+  std::optional<DriveState> last;
+  for (const int position : found.succeeded) {
+    const DriveState& state = *found.values[position];
+    if (state.deployment == site_.deployment() && (!last || state.applied > last->applied))
+      last = state;
+  }
+  for (const auto& [position, error] : found.failures) {
+    if (!last && !is_absent(error)) return error;
+  }
+  return last;
+}
+
+Result<std::optional<StrandedChanges>> StrandedLogs::oldest() {
+  for (uint64_t epoch = 1; epoch < site_.start_state().epoch; ++epoch) {
+    const std::optional<DriveState> last = XLFS_TRY(last_state_of(epoch));
+    if (!last) continue;
+    StrandedChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
+    XLFS_TRY(read_commits(*last, changes));
+    changes.journal =
+        XLFS_TRY(MirroredLog::open_to_read(drives_, set_aside_log(epoch, "journal", 0), logger_));
+    changes.open_part = [this, epoch](std::string_view reference) {
+      return parts_.recover(reference, true, paths::set_aside(epoch, paths::kStaged));
+    };
+    return changes;
+  }
+  return std::nullopt;
+}
+
+Result<void> StrandedLogs::read_commits(const DriveState& last, StrandedChanges& changes) {
+  const auto log = XLFS_TRY(MirroredLog::open_to_read(
+      drives_, set_aside_log(last.epoch, "commit", last.applied), logger_));
+  std::map<std::string, std::shared_ptr<KeyChange>> latest;
+  XLFS_TRY(log->read(last.applied + 1, [&](Sequence, std::string_view bytes) -> Result<void> {
+    const CommitRecord record = XLFS_TRY(CommitRecord::decode(bytes));
+    if (record.journal_mark != 0) changes.journal_mark = record.journal_mark;
+    for (const RemovedBucket& bucket : record.removed_buckets) {
+      std::erase_if(latest,
+                    [&](const auto& key) { return key.first.starts_with(bucket.name + '/'); });
+    }
+    for (const auto& key : record.keys) latest[key->path] = key;
+    return {};
+  }));
+  for (const auto& [path, key] : latest) {
+    if (auto lost = XLFS_TRY(open_if_lost(*key, last.epoch)))
+      changes.versions.push_back(std::move(lost));
+  }
+  return {};
+}
+
+MetaCopies StrandedLogs::read_staged_meta(const std::string& path) {
+  auto found =
+      drives_.gather<XlMeta>(drives_.reachable(), [path](Drive& drive, int) -> Result<XlMeta> {
+        return XlMeta::parse(XLFS_TRY(read_file(drive, path)));
+      });
+  MetaCopies copies(drives_.size());
+  for (const int position : found.succeeded) {
+    copies[position] = {MetaCopy::State::kValid, std::move(*found.values[position])};
+  }
+  return copies;
+}
+
+Result<std::shared_ptr<const OpenVersion>> StrandedLogs::open_if_lost(const KeyChange& change,
+                                                                      uint64_t epoch) {
+  const auto [bucket_name, key] = split_object_path(change.path);
+  if (bucket_name == keys::kSystemBucket || key.starts_with(keys::kRecordPrefix) ||
+      key.ends_with('/'))
+    return nullptr;
+  const std::string pending = paths::set_aside(epoch, paths::kPending);
+  std::vector<StoredVersion> versions = change.versions;
+  // One that is no longer there was flushed and moved into place.
+  const MetaCopies staged = change.staged_meta
+                                ? read_staged_meta(paths::join(pending, change.staged_meta->str()))
+                                : MetaCopies();
+  for (const MetaCopy& copy : staged) {
+    if (copy.is_valid() && versions.empty()) versions = XLFS_TRY(copy.meta.versions());
+  }
+  const auto newest = std::find_if(versions.begin(), versions.end(), is_visible);
+  if (newest == versions.end() || !newest->has_data()) return nullptr;
+
+  SharedBytes logged;
+  if (const auto payload = change.payloads.find(newest->id); payload != change.payloads.end()) {
+    logged = payload->second;
+  } else if (auto bytes =
+                 newest->is_inline() ? decode_inline_data(*newest, staged) : std::nullopt) {
+    logged = std::make_shared<const std::string>(std::move(*bytes));
+  }
+  const Bucket bucket{{{bucket_name}}};
+  // The bytes that the log holds were never flushed anywhere else.
+  const auto present = opener_.open(bucket, key, newest->id);
+  if (present && (*present)->version.stamp == newest->stamp) {
+    std::string bytes(logged ? (*present)->version.size_bytes : 0, '\0');
+    if (bytes.empty() || (*present)->parts.front()->read(0, bytes)) return nullptr;
+  }
+  return opener_.open_logged(bucket, key, *newest, logged, pending);
+}
+
+Result<void> StrandedLogs::note_rescued(uint64_t epoch) {
+  return drives_.check_write_quorum(drives_
+                                        .run(drives_.online(),
+                                             [epoch](Drive& drive, int) {
+                                               return write_twin_file(drive, rescued_mark_of(epoch),
+                                                                      "RESC", "");
+                                             })
+                                        .succeeded);
+}
+
+}  // namespace xlfs

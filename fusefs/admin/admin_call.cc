@@ -1,0 +1,108 @@
+#include "fusefs/admin/admin_call.h"
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "peersync/protocol/api_error.h"
+
+namespace xlfs {
+namespace {
+
+using std::chrono::steady_clock;
+
+constexpr auto kProgressInterval = std::chrono::milliseconds(250);
+constexpr size_t kChunkBytes = 64 * kKiB;
+
+Json document(const Json& fields) {
+  Json whole = {{"format_version", kJsonFormatVersion}};
+  whole.update(fields);
+  return whole;
+}
+
+}  // namespace
+
+Result<bool> flag(const http::Request& request, std::string_view name) {
+  const std::string_view value = request.parameter(name);
+  if (value == "true" || value == "false" || !request.query.contains(name)) return value == "true";
+  return Error{ErrorCode::kInvalidArgument, concat(name, " must be true or false")};
+}
+
+Json or_null(std::string_view text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+Json or_null(const std::optional<Timestamp>& time) {
+  return time ? Json(format_rfc3339(*time)) : Json();
+}
+
+Json or_null(const std::optional<double>& number) {
+  return number ? Json(*number) : Json();
+}
+
+Json seconds_of(const std::optional<std::chrono::nanoseconds>& time) {
+  return time ? Json(std::chrono::duration<double>(*time).count()) : Json();
+}
+
+Json unsettled_fields(const VolumeStatus& volume) {
+  return {{"files", volume.unsettled_files},
+          {"bytes", volume.unsettled_bytes},
+          {"oldest", or_null(volume.oldest_unsettled)},
+          {"error", or_null(volume.settle_error)}};
+}
+
+http::Response reply_with(const Json& fields) {
+  return json_response(to_text(document(fields)));
+}
+
+// Volume::cut cannot be cancelled, so it is given ever longer turns, between which the caller or
+// the site can give up.
+Result<void> cut(const SiteParts& parts, const http::Request& request,
+                 std::optional<steady_clock::time_point> deadline) {
+  for (auto turn = std::chrono::seconds(2);; turn *= 2) {
+    const auto end =
+        std::min(steady_clock::now() + turn, deadline.value_or(steady_clock::time_point::max()));
+    Result<void> synced = parts.volume.cut(end);
+    if (!synced.is(ErrorCode::kTimedOut) || steady_clock::now() < end || end == deadline ||
+        request.abandoned()) {
+      return synced;
+    }
+  }
+}
+
+http::Response ProgressStream::reply(const http::Request& request, Work work) {
+  http::Response response;
+  response.headers.set("Content-Type", "application/x-ndjson");
+  response.stream = [&request, work = std::move(work)](const http::Sink& sink) {
+    ProgressStream stream(request, sink);
+    if (const Result<Json> result = work(stream)) {
+      stream.add("result", document(*result));
+    } else {
+      stream.add("error", describe(result.error()).message);
+    }
+    return stream.flush();
+  };
+  return response;
+}
+
+void ProgressStream::progress(const std::function<Json()>& describe) {
+  if (steady_clock::now() < next_progress_) return;
+  next_progress_ = steady_clock::now() + kProgressInterval;
+  add("progress", describe());
+  if (!flush()) broken_ = true;
+}
+
+bool ProgressStream::item(const Json& entry) {
+  add("item", entry);
+  if (unsent_.size() >= kChunkBytes && (!flush() || abandoned())) broken_ = true;
+  return !broken_;
+}
+
+void ProgressStream::add(const char* kind, const Json& value) {
+  unsent_ += concat("{\"", kind, "\":", to_text(value), "}\n");
+}
+
+Result<void> ProgressStream::flush() {
+  if (broken_) return Error{ErrorCode::kUnavailable, "the caller has gone"};
+  return sink_(std::exchange(unsent_, {}));
+}
+
+}  // namespace xlfs

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+
+#include "fusefs/admin/json.h"
+#include "fusefs/admin/site_parts.h"
+
+// What the daemon's admin routes share.
+namespace xlfs {
+
+using AdminReply = Result<http::Response>;
+
+// Anything but a plain yes or no is refused: a misspelt dry_run must not do the real thing.
+Result<bool> flag(const http::Request& request, std::string_view name);
+
+Json or_null(std::string_view text);
+Json or_null(const std::optional<Timestamp>& time);
+Json or_null(const std::optional<double>& number);
+// Null if it is absent.
+Json seconds_of(const std::optional<std::chrono::nanoseconds>& time);
+// The member "unsettled" of a status.
+Json unsettled_fields(const VolumeStatus& volume);
+
+// A document with these fields and the format's version.
+http::Response reply_with(const Json& fields = Json::object());
+
+// Stores all that the mount has taken so far, apart from what is parked.
+Result<void> cut(const SiteParts& parts, const http::Request& request,
+                 std::optional<std::chrono::steady_clock::time_point> deadline = {});
+
+// Sends the lines of a long call: {"progress":...} now and then, {"item":...} for each entry of a
+// list, and {"result":...} or {"error":...} at the end.
+class ProgressStream {
+ public:
+  using Work = std::function<Result<Json>(ProgressStream&)>;
+
+  static http::Response reply(const http::Request& request, Work work);
+
+  void progress(const std::function<Json()>& describe);
+  // False once nobody is listening.
+  bool item(const Json& entry);
+  bool abandoned() const { return broken_ || request_.abandoned(); }
+
+ private:
+  ProgressStream(const http::Request& request, const http::Sink& sink)
+      : request_(request), sink_(sink) {}
+
+  void add(const char* kind, const Json& value);
+  Result<void> flush();
+
+  const http::Request& request_;
+  const http::Sink& sink_;
+  std::string unsent_;
+  std::chrono::steady_clock::time_point next_progress_;
+  std::atomic<bool> broken_ = false;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,266 @@
+#include "fusefs/admin/admin_routes.h"
+
+#include <algorithm>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/meta/version_name.h"
+#include "engine/past/shadows.h"
+#include "engine/scan/purge.h"
+#include "fusefs/admin/dr_report.h"
+#include "fusefs/admin/parked_routes.h"
+#include "fusefs/admin/peer_routes.h"
+#include "fusefs/admin/status_report.h"
+#include "fusefs/config/quantities.h"
+#include "peersync/auth/access.h"
+#include "peersync/failover/conflicts.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/replication/replicator.h"
+#include "peersync/state/role.h"
+
+namespace xlfs {
+namespace {
+
+using std::chrono::steady_clock;
+
+Json counts_of(const RestoreReport& report) {
+  return {{"files_restored", report.files_restored},
+          {"files_deleted", report.files_deleted},
+          {"directories_changed", report.directories_changed},
+          {"files_unknown", report.files_unknown}};
+}
+
+Json counts_of(const HealCounts& counts) {
+  return {{"keys_checked", counts.keys_checked},
+          {"keys_healed", counts.keys_healed},
+          {"bytes_healed", counts.bytes_healed},
+          {"debris_removed", counts.debris_removed},
+          {"versions_lost", counts.versions_lost}};
+}
+
+Json describe(const RestoreReport& report) {
+  Json result = counts_of(report);
+  result["unknown"] = report.unknown;
+  return result;
+}
+
+Json describe(const HealReport& report) {
+  Json result = counts_of(report.counts);
+  result["adopted_drives"] = report.adopted_drives;
+  result["unhealed_drives"] = report.unhealed_drives;
+  result["lost"] = Json::array();
+  for (const LostVersion& lost : report.lost) {
+    result["lost"].push_back({{"bucket", lost.bucket},
+                              {"key", lost.key},
+                              {"version_id", version_name(lost.version)},
+                              {"reason", lost.reason}});
+  }
+  return result;
+}
+
+}  // namespace
+
+AdminRoutes::AdminRoutes(const SiteParts& parts)
+    : parts_(parts), history_(parts.store, parts.volume.fence(), parts.inodes, parts.clock) {
+  // `handler` is a member, or a free function.
+  const auto add = [this](const char* method, std::string_view name, std::string_view action,
+                          auto handler, std::vector<std::string_view> parameters = {}) {
+    const auto checked = [this, handler, parameters = std::move(parameters)](
+                             const http::Request& request, std::string_view body) -> AdminReply {
+      if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
+      for (const auto& [parameter, value] : request.query) {
+        if (std::find(parameters.begin(), parameters.end(), parameter) != parameters.end())
+          continue;
+        return invalid(concat("this daemon does not support the parameter '", parameter, "'"));
+      }
+      if constexpr (std::is_member_function_pointer_v<decltype(handler)>) {
+        return (this->*handler)(request, body);
+      } else {
+        return handler(parts_, request, body);
+      }
+    };
+    const bool is_harmless = std::string_view(method) == "GET" || name == "sync" ||
+                             name == "heal" || name == "peers/verify" || name == "peers/resync";
+    parts_.service.add_admin_route(
+        {method, concat(kOwnAdminPrefix, '/', name), checked, action, !is_harmless});
+  };
+  using actions::kAdminister;
+  add("GET", "status", actions::kServerInfo, &AdminRoutes::status);
+  add("GET", "report", actions::kServerInfo, &AdminRoutes::report, {"rpo"});
+  add("POST", "sync", kAdminister, &AdminRoutes::sync, {"peers", "timeout"});
+  add("GET", "versions", kAdminister, &AdminRoutes::versions, {"path"});
+  add("POST", "restore", kAdminister, &AdminRoutes::restore, {"path", "version", "at", "dry_run"});
+  add("POST", "purge", kAdminister, &AdminRoutes::purge, {"path", "older_than"});
+  add("POST", "heal", "admin:Heal", &AdminRoutes::heal, {"deep"});
+  add("POST", "peers", actions::kAddSites, peer_routes::add);
+  add("POST", "peers/set", actions::kAddSites, peer_routes::set,
+      {"name", "mode", "bandwidth", "url"});
+  add("POST", "peers/remove", actions::kRemoveSites, peer_routes::remove, {"name", "forget"});
+  add("POST", "peers/resync", actions::kResyncSite, peer_routes::resync, {"name", "cancel"});
+  add("POST", "peers/verify", kAdminister, peer_routes::verify, {"name", "deep"});
+  add("GET", "owed", actions::kSiteInfo, peer_routes::owed, {"inbound"});
+  add("GET", "conflicts", actions::kSiteInfo, peer_routes::conflicts);
+  add("POST", "role", kAdminister, peer_routes::role, {"role", "take_over"});
+  add("POST", "peers/renew", actions::kAddSites, peer_routes::renew, {"name"});
+  add("POST", "conflicts/settle", kAdminister, peer_routes::settle_conflicts);
+  add("GET", "parked", actions::kSiteInfo, parked_routes::list);
+  add("POST", "parked/retry", kAdminister, parked_routes::retry, {"path"});
+  add("POST", "parked/discard", kAdminister, parked_routes::discard, {"path"});
+}
+
+AdminReply AdminRoutes::status(const http::Request&, std::string_view) {
+  return json_response(status_report(parts_));
+}
+
+AdminReply AdminRoutes::report(const http::Request& request, std::string_view) {
+  std::optional<std::chrono::milliseconds> target_rpo;
+  if (request.query.contains("rpo"))
+    target_rpo = XLFS_TRY(parse_duration(request.parameter("rpo")));
+  return reply_with(XLFS_TRY(recovery_report(parts_, target_rpo)));
+}
+
+AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
+  const bool with_peers = XLFS_TRY(flag(request, "peers"));
+  std::optional<steady_clock::time_point> deadline;
+  if (request.query.contains("timeout")) {
+    deadline = steady_clock::now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
+  }
+  XLFS_TRY(cut(parts_, request, deadline));
+  if (const std::vector<ParkedFile> parked = parts_.volume.parked(""); !parked.empty()) {
+    return Error{ErrorCode::kIo, concat("some changes cannot be stored yet: ", parked[0].path, ": ",
+                                        parked[0].cause, "; see `xlfs parked`")};
+  }
+  if (!with_peers) return reply_with();
+  Replicator& replicator = parts_.service.replicator();
+  if (replicator.statuses().empty()) {
+    return Error{ErrorCode::kPreconditionFailed,
+                 "this site has no peer, so it holds the only copy; see `xlfs peer add`"};
+  }
+  XLFS_TRY(replicator.wait_for(parts_.store.last_batch(), deadline, request.abandoned));
+  return reply_with();
+}
+
+Result<KeyScope> AdminRoutes::locate(const http::Request& request) {
+  if (!request.query.contains("path")) return invalid("the parameter path is missing");
+  return parts_.volume.locate(request.parameter("path"));
+}
+
+Result<void> AdminRoutes::check_writable() const {
+  if (!parts_.config.read_only()) return parts_.store.check_write({});
+  return Error{ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro"};
+}
+
+AdminReply AdminRoutes::versions(const http::Request& request, std::string_view) {
+  const KeyScope place = XLFS_TRY(locate(request));
+  Json list = Json::array();
+  bool has_current = false;
+  for (const ObjectVersion& version : XLFS_TRY(history_.versions(place))) {
+    const std::string_view etag = value_of(version.user, keys::kEtag);
+    const std::string_view origin = value_of(version.system, keys::kOrigin);
+    const std::string_view state = parts_.service.replicator().replication_state(
+        place.bucket, key_holding(place.key, version), version);
+    const bool is_shadowed = !key_holding("", version).empty();
+    list.push_back({{"version_id", version_name(version.id)},
+                    {"time", format_rfc3339(version.stamp)},
+                    {"current", !is_shadowed && !std::exchange(has_current, true)},
+                    {"stranded", version.system.contains(keys::kStrandedBy)},
+                    {"delete_marker", version.delete_marker},
+                    {"checkpoint", version.system.contains(keys::kCheckpoint)},
+                    {"size_bytes", version.size_bytes},
+                    {"etag", or_null(etag)},
+                    {"origin", or_null(origin)},
+                    {"replication", or_null(state)}});
+  }
+  return reply_with({{"bucket", place.bucket}, {"key", place.key}, {"versions", std::move(list)}});
+}
+
+// Only the conflicts that could be seen beforehand are settled by the choice.
+Result<RestoreReport> AdminRoutes::restore_version(const KeyScope& file, const VersionId& id) {
+  Conflicts& conflicts = parts_.service.conflicts();
+  auto found = conflicts.of(file.bucket, file.key);
+  const Conflict conflict = found.is(ErrorCode::kCorrupt) ? Conflict() : XLFS_TRY(found);
+  RestoreReport report = XLFS_TRY(history_.restore_version(file, id));
+  XLFS_TRY(conflicts.settle(conflict));
+  return report;
+}
+
+AdminReply AdminRoutes::restore(const http::Request& request, std::string_view) {
+  const bool dry_run = XLFS_TRY(flag(request, "dry_run"));
+  if (!dry_run) XLFS_TRY(check_writable());
+  const KeyScope place = XLFS_TRY(locate(request));
+  // A file that is still open gets a version, so what the restore replaces is in the history.
+  XLFS_TRY(cut(parts_, request));
+
+  if (request.query.contains("version")) {
+    if (dry_run || request.query.contains("at")) return invalid("version excludes at and dry_run");
+    const std::string_view text = request.parameter("version");
+    const std::optional<Uuid> id = text == "null" ? Uuid() : Uuid::parse(text);
+    if (!id) return invalid(concat("'", text, "' is not a version id; see `xlfs versions`"));
+    return ProgressStream::reply(request, [this, place, id](ProgressStream&) -> Result<Json> {
+      return describe(XLFS_TRY(restore_version(place, VersionId{*id})));
+    });
+  }
+
+  const Past past = XLFS_TRY(parts_.volume.past(request.parameter("at")));
+  const auto work = [this, place, past, dry_run](ProgressStream& stream) -> Result<Json> {
+    const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
+      stream.progress([&report] { return counts_of(report); });
+      if (!stream.abandoned()) return {};
+      return Error{ErrorCode::kUnavailable, "the restore was interrupted; run it again"};
+    };
+    Json result = describe(XLFS_TRY(history_.restore_tree(place, past, {dry_run, progress})));
+    result["moment"] = past.describe();
+    result["last_whole_cut"] = or_null(past.last_whole_cut());
+    return result;
+  };
+  return ProgressStream::reply(request, work);
+}
+
+AdminReply AdminRoutes::purge(const http::Request& request, std::string_view) {
+  // A passive site may erase its own copies.
+  if (parts_.config.read_only()) XLFS_TRY(check_writable());
+  const auto age = XLFS_TRY(parse_duration(request.parameter("older_than")));
+  const KeyScope place = XLFS_TRY(locate(request));
+  PurgeCounts total;
+  for (const KeyScope& scope : XLFS_TRY(history_.scopes_of(place))) {
+    // A version whose file was just removed is not old until the removal is stored.
+    XLFS_TRY(parts_.volume.fence().settle(scope));
+    const PurgeCounts counts =
+        XLFS_TRY(xlfs::purge(parts_.store, parts_.clock, scope, age, request.abandoned));
+    total.versions += counts.versions;
+    total.delete_markers += counts.delete_markers;
+    total.bytes += counts.bytes;
+    total.kept += counts.kept;
+  }
+  Json holders = Json::array();
+  const bool is_passive = parts_.service.role().role() == Role::kPassive;
+  for (const PeerStatus& peer : parts_.service.replicator().statuses()) {
+    if (is_passive || peer.keeps_history) holders.push_back(peer.name);
+  }
+  return reply_with({{"versions_removed", total.versions},
+                     {"delete_markers_removed", total.delete_markers},
+                     {"bytes_removed", total.bytes},
+                     {"versions_kept", total.kept},
+                     {"still_held_by", std::move(holders)}});
+}
+
+AdminReply AdminRoutes::heal(const http::Request& request, std::string_view) {
+  const bool deep = XLFS_TRY(flag(request, "deep"));
+  return ProgressStream::reply(request, [this, deep](ProgressStream& stream) -> Result<Json> {
+    const auto progress = [&stream](const HealCounts& counts, std::string_view bucket,
+                                    std::string_view key) {
+      stream.progress([&] {
+        Json fields = counts_of(counts);
+        fields["path"] = concat(bucket, '/', key);
+        return fields;
+      });
+    };
+    const HealReport report = XLFS_TRY(parts_.store.heal(
+        {.deep = deep, .cancelled = [&stream] { return stream.abandoned(); }}, progress));
+    parts_.logbook.note_heal(report.counts, deep);
+    return describe(report);
+  });
+}
+
+}  // namespace xlfs

@@ -1,0 +1,222 @@
+#include "fusefs/admin/dr_report.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "fusefs/admin/status_report.h"
+#include "peersync/failover/conflicts.h"
+#include "peersync/replication/stats/drain_estimate.h"
+#include "peersync/replication/wire/peer_client.h"
+#include "peersync/state/role.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+using FractionalSeconds = std::chrono::duration<double>;
+
+// A shorter catch-up times the reconnection rather than the link.
+constexpr auto kShortestTellingCatchUp = 1s;
+
+Json load_fields(const Load& load) {
+  return {{"changes", load.changes}, {"bytes", load.bytes}};
+}
+
+// Both are what is written in a second.
+struct WriteRates {
+  Load mean;
+  Load busiest;
+};
+
+WriteRates rates_of(const WriteVolume& written, FractionalSeconds uptime) {
+  return {Load::of(written.total).times(1 / uptime.count()),
+          Load::of(written.busiest_minute).times(1 / std::min(uptime.count(), 60.0))};
+}
+
+Json role_of_peer(const PeerStatus& peer) {
+  if (!peer.online || !peer.is_xlfs) return {};
+  return peer.is_passive ? "passive" : "active";
+}
+
+// No cut holds a change before the change has arrived, so the longest lag counts too.
+Json worst_rpo_of(const PeerStatus& peer) {
+  if (!peer.rpo) return {};
+  return seconds_of(std::max(peer.worst_rpo, peer.lag.quantile(1)));
+}
+
+Json steady_state_of(const PeerStatus& peer, const WriteRates& rates) {
+  const LatencyCounts& lag = peer.steady_lag;
+  const auto p99 = lag.quantile(0.99);
+  if (!p99) return {};
+  const double p99_s = FractionalSeconds(*p99).count();
+  return {{"samples", lag.count()},
+          {"p50_lag_seconds", seconds_of(lag.quantile(0.5))},
+          {"p99_lag_seconds", p99_s},
+          {"max_lag_seconds", seconds_of(lag.longest)},
+          {"at_risk", load_fields(rates.mean.times(p99_s))},
+          {"at_risk_when_busiest", load_fields(rates.busiest.times(p99_s))}};
+}
+
+Json drain_of(const PeerStatus& peer, const WriteRates& rates) {
+  const bool has_drained =
+      peer.catch_up && peer.catch_up->throughput.time >= kShortestTellingCatchUp;
+  const Throughput& measured = has_drained ? peer.catch_up->throughput : peer.sending;
+  if (measured.delivered.count == 0) return {};
+  const DrainEstimate estimate(measured, peer.bandwidth_bytes_per_s, rates.mean);
+  const Load owed = Load::of({peer.owed_count, peer.owed_bytes});
+  return {
+      {"basis", has_drained ? "catch-up" : "sending"},
+      {"ended", has_drained ? Json(format_rfc3339(peer.catch_up->ended_at)) : Json()},
+      {"changes", measured.delivered.count},
+      {"bytes", measured.delivered.size_bytes},
+      {"seconds", seconds_of(measured.time)},
+      {"utilization", or_null(estimate.utilization())},
+      {"backlog_now_seconds", peer.walking ? Json() : or_null(estimate.seconds_for(owed))},
+      {"hour_of_outage_seconds",
+       rates.mean.changes > 0 ? or_null(estimate.seconds_for(rates.mean.times(3600))) : Json()}};
+}
+
+Json recovery_of(const PeerStatus& peer, const WriteRates& rates) {
+  const bool has_answered = peer.last_online.has_value();
+  return {{"name", peer.name},
+          {"url", peer.url},
+          {"software", peer.is_xlfs   ? Json("xlfs")
+                       : has_answered ? Json("MinIO")
+                                      : Json()},
+          {"mode", name_of(peer.mode)},
+          {"bandwidth_bytes_per_s",
+           peer.bandwidth_bytes_per_s != 0 ? Json(peer.bandwidth_bytes_per_s) : Json()},
+          {"online", peer.online},
+          {"role", role_of_peer(peer)},
+          {"measured_since", format_rfc3339(peer.measured_since)},
+          {"round_trip_seconds", has_answered ? seconds_of(peer.latency.average) : Json()},
+          {"skew_seconds", seconds_of(peer.skew)},
+          {"now",
+           {{"rpo_seconds", seconds_of(peer.rpo)},
+            {"watermark", or_null(peer.watermark)},
+            {"owed_count", peer.owed_count},
+            {"owed_bytes", peer.owed_bytes},
+            {"walking", peer.walking}}},
+          {"worst_rpo_seconds", worst_rpo_of(peer)},
+          {"steady_state", steady_state_of(peer, rates)},
+          {"degraded",
+           {{"outages", peer.outages},
+            {"downtime_seconds", seconds_of(peer.downtime)},
+            {"longest_outage_seconds", seconds_of(peer.longest_outage)},
+            {"max_lag_seconds", seconds_of(peer.lag.quantile(1))}}},
+          {"drain", drain_of(peer, rates)},
+          {"failed",
+           {{"keys", peer.failed_count},
+            {"oldest", or_null(peer.oldest_failed)},
+            {"tries", peer.failed_total.count}}}};
+}
+
+// What no peer has is no more than what the peer that is least behind lacks.
+Json single_copy_of(std::span<const PeerStatus> peers, const VolumeStatus& volume) {
+  const PeerStatus* nearest = nullptr;
+  for (const PeerStatus& peer : peers) {
+    if (peer.rpo && !peer.walking && (nearest == nullptr || peer.rpo < nearest->rpo))
+      nearest = &peer;
+  }
+  if (nearest == nullptr) return {};
+  return {{"peer", nearest->name},
+          {"seconds", seconds_of(nearest->rpo)},
+          {"changes", nearest->owed_count},
+          {"bytes", nearest->owed_bytes},
+          {"unsettled_files", volume.unsettled_files}};
+}
+
+Json scan_of(const ScannerStatus& scanner, std::optional<std::chrono::milliseconds> target_rpo) {
+  const std::optional<ScanCycle>& cycle = scanner.last_whole_cycle;
+  if (!cycle) return {};
+  std::vector<std::chrono::milliseconds> objectives = {15min, 1h, 24h};
+  if (target_rpo) objectives = {*target_rpo};
+  Json limits = Json::array();
+  for (const std::chrono::milliseconds rpo : objectives) {
+    const double scans =
+        std::max(FractionalSeconds(rpo - scanner.pause), FractionalSeconds()) / cycle->duration;
+    const auto keys =
+        static_cast<uint64_t>(std::min(scans * static_cast<double>(cycle->keys), 1e18));
+    limits.push_back(
+        {{"rpo_seconds", seconds_of(rpo)}, {"keys", cycle->keys > 0 ? Json(keys) : Json()}});
+  }
+  return {{"keys", cycle->keys},
+          {"seconds", seconds_of(cycle->duration)},
+          {"ended", format_rfc3339(cycle->ended_at)},
+          {"pause_seconds", seconds_of(scanner.pause)},
+          {"keys_within", std::move(limits)}};
+}
+
+Result<Json> scope_of(const SiteParts& parts, bool has_peers) {
+  Json buckets = Json::array();
+  for (const BucketInfo& bucket : XLFS_TRY(parts.store.buckets())) {
+    buckets.push_back({{"name", bucket.name},
+                       {"sent", has_peers && parts.service.replicator().sends(bucket.name)},
+                       {"old_versions_expire", old_versions_expire(parts, bucket.name)}});
+  }
+  Json counted;
+  if (const std::optional<Usage> usage = parts.usage.usage()) {
+    const BucketUsage total = usage->total();
+    counted = {{"counted_at", format_rfc3339(usage->counted_at)},
+               {"objects", total.objects},
+               {"current_bytes", total.current_bytes},
+               {"noncurrent_bytes", total.noncurrent_bytes()}};
+  }
+  return Json{{"buckets", std::move(buckets)}, {"usage", std::move(counted)}};
+}
+
+}  // namespace
+
+Result<Json> recovery_report(const SiteParts& parts,
+                             std::optional<std::chrono::milliseconds> target_rpo) {
+  Replicator& replicator = parts.service.replicator();
+  // In the order in which a change travels, so that one on its way is seen at least once.
+  const VolumeStatus volume = parts.volume.status();
+  const std::vector<PeerStatus> peers = replicator.statuses();
+  const Timestamp now = parts.clock.now();
+  const WriteVolume written = replicator.written();
+  const std::chrono::nanoseconds uptime = parts.logbook.uptime();
+  const WriteRates rates = rates_of(written, uptime);
+  const Logbook::Entries logbook = parts.logbook.entries();
+  const StoreStatus store = parts.store.status();
+  const Json scope = XLFS_TRY(scope_of(parts, !peers.empty()));
+
+  Json links = Json::array();
+  for (const PeerStatus& peer : peers) links.push_back(recovery_of(peer, rates));
+  const auto& promotion = logbook.promotion;
+  return Json{{"time", format_rfc3339(now)},
+              {"version", XLFS_VERSION},
+              {"started", format_rfc3339(logbook.started_at)},
+              {"uptime_seconds", seconds_of(uptime)},
+              {"target_rpo_seconds", seconds_of(target_rpo)},
+              {"site",
+               {{"name", or_null(own_name(parts))},
+                {"deployment_id", parts.store.deployment_id().str()},
+                {"role", name_of(parts.service.role().role())},
+                {"drives", store.drives.size()},
+                {"parity", store.parity},
+                {"failure_domains", store.domain_count()},
+                {"failure_domains_to_spare", store.domains_to_spare()},
+                {"drive_problems", drive_problems(store)}}},
+              {"scope", scope},
+              {"writes",
+               {{"changes", written.total.count},
+                {"bytes", written.total.size_bytes},
+                {"per_second", load_fields(rates.mean)},
+                {"per_second_when_busiest", load_fields(rates.busiest)}}},
+              {"peers", std::move(links)},
+              {"single_copy", single_copy_of(peers, volume)},
+              {"scan", scan_of(parts.scanner.status(), target_rpo)},
+              {"rto",
+               {{"daemon_start_seconds", seconds_of(logbook.start_took)},
+                {"promotion_seconds", promotion ? seconds_of(promotion->took) : Json()},
+                {"promoted", promotion ? Json(format_rfc3339(promotion->at)) : Json()},
+                {"detection_seconds", nullptr},
+                {"dns_failover_seconds", nullptr},
+                {"application_restart_seconds", nullptr}}},
+              {"split_brain",
+               {{"conflicts", parts.service.conflicts().count()}, {"source_of_truth", nullptr}}}};
+}
+
+}  // namespace xlfs

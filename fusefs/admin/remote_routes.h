@@ -1,0 +1,39 @@
+#pragma once
+
+#include "fusefs/cache/disk_cache.h"
+#include "fusefs/config/site_config.h"
+#include "fusefs/posix/volume.h"
+#include "peersync/remote/remote_store.h"
+
+namespace xlfs {
+
+// The parts of a mount of a remote store.
+struct RemoteParts {
+  const SiteConfig& config;
+  const Clock& clock;
+  const remote::StateDirectory& state;
+  DiskCache& cache;
+  remote::RemoteStore& store;
+  Volume& volume;
+};
+
+// What such a mount answers on its control socket: status, sync and conflicts. Thread-safe.
+class RemoteRoutes {
+ public:
+  explicit RemoteRoutes(const RemoteParts& parts) : parts_(parts) {}
+
+  http::Response handle(const http::Request& request);
+  // Also breaks off the calls in progress.
+  void refuse_further_calls() { stopping_ = true; }
+
+ private:
+  Result<http::Response> dispatch(const http::Request& request);
+  Result<http::Response> status();
+  Result<http::Response> sync(const http::Request& request);
+  http::Response conflicts(const http::Request& request);
+
+  const RemoteParts parts_;
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+
+#include "engine/api/heal_report.h"
+#include "engine/base/clock.h"
+
+namespace xlfs {
+
+// What has been done to a site since its daemon started, and how long that took. Thread-safe.
+class Logbook {
+ public:
+  struct Promotion {
+    Timestamp at;
+    std::chrono::nanoseconds took{};
+  };
+  struct Entries {
+    Timestamp started_at;
+    // From opening the drives until the site served.
+    std::chrono::nanoseconds start_took{};
+    // The last change from passive to active.
+    std::optional<Promotion> promotion;
+    // Of every `xlfs heal`, but the versions lost are those of the last, or of the last deep one.
+    HealCounts healed;
+  };
+
+  explicit Logbook(Timestamp started_at) : entries_{started_at} {}
+
+  void note_start() {
+    const std::lock_guard lock(mutex_);
+    entries_.start_took = uptime();
+  }
+  void note_promotion(const Promotion& promotion) {
+    const std::lock_guard lock(mutex_);
+    entries_.promotion = promotion;
+  }
+  void note_heal(const HealCounts& counts, bool deep) {
+    const std::lock_guard lock(mutex_);
+    if (deep) lost_in_deep_heal_ = counts.versions_lost;
+    HealCounts& all = entries_.healed;
+    all.keys_checked += counts.keys_checked;
+    all.keys_healed += counts.keys_healed;
+    all.bytes_healed += counts.bytes_healed;
+    all.versions_lost = std::max(counts.versions_lost, lost_in_deep_heal_);
+  }
+
+  Entries entries() {
+    const std::lock_guard lock(mutex_);
+    return entries_;
+  }
+  // Whatever is done to the wall clock.
+  std::chrono::nanoseconds uptime() const { return std::chrono::steady_clock::now() - began_; }
+
+ private:
+  const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  Entries entries_;
+  uint64_t lost_in_deep_heal_ = 0;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,114 @@
+#include "fusefs/admin/site_metrics.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "fusefs/admin/status_report.h"
+#include "peersync/bucket/features.h"
+#include "peersync/failover/conflicts.h"
+#include "peersync/gateway/gateway.h"
+#include "peersync/http/syntax.h"
+#include "peersync/metrics/collectors.h"
+#include "peersync/metrics/routes.h"
+#include "peersync/state/role.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+using metrics::own;
+using metrics::Scrape;
+
+// Where the site listens, with the host's name in place of a wildcard.
+std::string server_label(const SiteParts& parts) {
+  auto address = http::HostAndPort::parse(parts.config.listen).value_or(http::HostAndPort());
+  if (address.host.empty() || address.host == "0.0.0.0" || address.host == "::") {
+    std::array<char, 256> name{};
+    if (gethostname(name.data(), name.size() - 1) == 0) address.host = name.data();
+  }
+  address.port = parts.service.port();
+  return address.str();
+}
+
+void add_mount_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
+  const VolumeStatus volume = parts.volume.status();
+  scrape.gauge(own("journal_bytes"), "What a restart would replay.", volume.journal_bytes);
+  scrape.gauge(own("journal_limit_bytes"), "The journal's size at which writers wait.",
+               volume.journal_limit_bytes);
+  scrape.gauge(own("unsettled_files"), "Files with changes that only the journal has.",
+               volume.unsettled_files);
+  scrape.gauge(own("unsettled_bytes"), "Their bytes in memory.", volume.unsettled_bytes);
+  scrape.gauge(own("unsettled_age_seconds"), "Age of the oldest change that only the journal has.",
+               now - volume.oldest_unsettled.value_or(now));
+  scrape.gauge(own("settle_failing"), "1 while changes cannot be stored as versions.",
+               !volume.settle_error.empty());
+  for (const auto& [operation, counts] : parts.fuse_latencies()) {
+    if (counts.count() == 0) continue;
+    scrape.histogram(own("fuse_request_seconds"), "Time to serve a request of the kernel.", counts,
+                     10us, 30s, {{"operation", std::string(operation)}});
+  }
+}
+
+void add_heal_metrics(Scrape& scrape, const HealCounts& counts, const char* by) {
+  const metrics::Labels labels = {{"by", by}};
+  scrape.counter(own("heal_checked_keys_total"), "Keys checked for damage.", counts.keys_checked,
+                 labels);
+  scrape.counter(own("heal_healed_keys_total"), "Keys repaired.", counts.keys_healed, labels);
+  scrape.counter(own("heal_written_bytes_total"), "Bytes written in repairs.", counts.bytes_healed,
+                 labels);
+  scrape.gauge(own("heal_lost_versions"), "Versions that the last pass could not rebuild.",
+               counts.versions_lost, labels);
+}
+
+void add_table_metrics(Scrape& scrape, const TablesStatus& tables, Timestamp now) {
+  scrape.gauge(own("tables_info"), "Always 1.", 1, {{"role", std::string(tables.role)}});
+  for (const WarehouseLag& lag : tables.warehouses) {
+    const metrics::Labels labels = {{"warehouse", lag.name}};
+    scrape.gauge(own("tables_behind"), "Tables and views whose newest commit is not shown yet.",
+                 lag.tables_behind, labels);
+    scrape.gauge(own("tables_versions_behind"), "Commits that have arrived and are not shown yet.",
+                 lag.versions_behind, labels);
+    scrape.gauge(own("tables_missing_files"), "Files that those commits wait for.",
+                 lag.missing_files, labels);
+    scrape.gauge(own("tables_lag_seconds"), "How long the oldest of those commits has waited.",
+                 now - lag.waiting_since.value_or(now), labels);
+  }
+}
+
+void collect_metrics(Scrape& scrape, const SiteParts& parts) {
+  Service& service = parts.service;
+  const Timestamp now = parts.clock.now();
+  const Logbook::Entries logbook = parts.logbook.entries();
+  Result<std::vector<BucketInfo>> listed = parts.store.buckets();
+  const std::vector<BucketInfo> buckets = listed ? listed.take() : std::vector<BucketInfo>();
+
+  scrape.gauge(own("site_info"), "Always 1.", 1,
+               {{"deployment_id", parts.store.deployment_id().str()},
+                {"name", own_name(parts)},
+                {"version", XLFS_VERSION}});
+  scrape.gauge(own("site_active"), "1 if the site takes writes from clients, 0 if it is passive.",
+               service.role().role() == Role::kActive);
+  scrape.gauge(own("conflicts"), "Keys with a conflict to settle.", service.conflicts().count());
+  add_mount_metrics(scrape, parts, now);
+  metrics::add_replication(scrape, service.replicator(), buckets, now);
+  metrics::add_drives(scrape, parts.store);
+  if (listed) metrics::add_usage(scrape, buckets, parts.usage.usage(), now);
+  metrics::add_scanner(scrape, parts.scanner.status());
+  add_heal_metrics(scrape, parts.healer.counts(), "scanner");
+  add_heal_metrics(scrape, logbook.healed, "command");
+  add_table_metrics(scrape, parts.tables.status(), now);
+  metrics::add_requests(scrape, service.gateway().s3_requests());
+  metrics::add_webhooks(scrape, service.buckets().webhooks());
+  metrics::add_process(scrape, logbook.started_at, now);
+}
+
+}  // namespace
+
+Result<void> serve_metrics(const SiteParts& parts) {
+  return metrics::add_routes(parts.service.gateway(), parts.service.config(), parts.clock,
+                             server_label(parts),
+                             [parts](Scrape& scrape) { collect_metrics(scrape, parts); });
+}
+
+}  // namespace xlfs

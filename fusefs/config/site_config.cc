@@ -1,0 +1,165 @@
+#include "fusefs/config/site_config.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "engine/base/text.h"
+#include "engine/drive/drive_mask.h"
+#include "fusefs/config/config_file.h"
+#include "fusefs/config/options.h"
+#include "fusefs/config/paths.h"
+
+namespace xlfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Says where `name` was set, if that was in a file.
+Error bad_setting(const SiteConfig& config, std::string_view name, std::string_view message) {
+  const auto given = config.given.find(name);
+  if (given == config.given.end() || given->second.place.empty()) {
+    return invalid(std::string(message));
+  }
+  return invalid(concat(given->second.place, ": ", message));
+}
+
+Result<SiteConfig> load_file(const std::string& path) {
+  SiteConfig config;
+  config.source = config.config_file = XLFS_TRY(resolve_path(path));
+  const std::string directory = fs::path(config.source).parent_path();
+  for (const ConfigEntry& entry : XLFS_TRY(read_config_file(path))) {
+    const Result<void> applied = apply_entry(config, entry, directory);
+    if (!applied) return invalid(concat(entry.place, ": ", applied.error().message));
+  }
+  if (config.drives.empty() && config.urls.empty()) {
+    return invalid(concat(path, " names no drives; add a line like drives = \"/data/d{1...4}\""));
+  }
+  if (!config.drives.empty() && !config.urls.empty()) {
+    return bad_setting(config, "urls", "give drives or urls, not both");
+  }
+  return config;
+}
+
+Result<void> check_drive_paths(const SiteConfig& config) {
+  const std::vector<std::string>& drives = config.drives;
+  if (drives.size() > size_t{kMaxDrives}) {
+    return bad_setting(
+        config, "drives",
+        concat(drives.size(), " drives are named; a site is one erasure set of 1 to 16"));
+  }
+  if (config.parity && static_cast<size_t>(*config.parity) > drives.size() / 2) {
+    return bad_setting(
+        config, "parity",
+        concat("parity=", *config.parity, " is impossible with ", drives.size(),
+               drives.size() == 1 ? " drive" : " drives", "; the most is ", drives.size() / 2));
+  }
+  for (const std::string& drive : drives) {
+    for (const std::string& other : drives) {
+      if (&drive == &other || !is_within(drive, other)) continue;
+      return bad_setting(
+          config, "drives",
+          concat("drive ", drive, drive == other ? " is named twice" : " is inside " + other,
+                 "; each needs a directory of its own"));
+    }
+  }
+  return {};
+}
+
+Result<void> check_own_paths(const SiteConfig& config) {
+  std::vector<std::pair<std::string_view, std::string>> paths = {{"mountpoint", config.mountpoint},
+                                                                 {"cache_dir", config.cache_dir},
+                                                                 {"state_dir", config.state_dir},
+                                                                 {"log_file", config.log_file}};
+  for (const auto& [name, path] : paths) {
+    for (const std::string& drive : config.drives) {
+      if (!is_within(path, drive)) continue;
+      return bad_setting(config, name,
+                         concat(path, " is inside drive ", drive, "; choose a place outside it"));
+    }
+  }
+  if (config.mountpoint.empty()) return {};
+  // The daemon goes on using these, and would be sent to its own mount.
+  paths.insert(paths.end(), {{"certs_dir", config.certs_dir}, {"ca_file", config.ca_file}});
+  for (const std::string& drive : config.drives) paths.emplace_back("drives", drive);
+  for (const auto& [name, path] : paths) {
+    if (name == "mountpoint" || !is_within(path, config.mountpoint)) continue;
+    return bad_setting(
+        config, name,
+        concat("mounting at ", config.mountpoint, " would hide ", path, "; mount elsewhere"));
+  }
+  return {};
+}
+
+Result<void> check_fit(const SiteConfig& config) {
+  const bool is_remote = !config.urls.empty();
+  for (const auto& [name, given] : config.given) {
+    if (scope_of_option(name) != (is_remote ? OptionScope::kDrives : OptionScope::kUrls)) continue;
+    return bad_setting(config, name,
+                       concat(name, " is for ", is_remote ? "a site on drives" : "a URL source",
+                              ", not ", is_remote ? "a URL source" : "drives", "; leave it out"));
+  }
+  if (config.mountpoint.empty() && is_remote) {
+    return bad_setting(config, "urls", "a URL source can only be mounted; give a mountpoint");
+  }
+  if (config.mountpoint.empty() && config.read_only()) {
+    return bad_setting(config, "ro",
+                       "ro protects a mount, not S3, so a site without a mount does not take it");
+  }
+  if (config.format && config.noformat) {
+    return bad_setting(config, "format",
+                       "format and noformat contradict each other; leave one out");
+  }
+  XLFS_TRY(check_drive_paths(config));
+  return check_own_paths(config);
+}
+
+}  // namespace
+
+Result<SiteConfig> load_source(const std::string& source) {
+  SiteConfig config;
+  if (is_url(source)) {
+    for (const std::string_view url : split(source, ',')) XLFS_TRY(add_url(config, url));
+    config.source = source;
+    return config;
+  }
+  std::error_code ignored;
+  const fs::file_status status = fs::status(source, ignored);
+  if (!fs::is_directory(status) && (fs::exists(status) || to_lower(source).ends_with(".toml"))) {
+    return load_file(source);
+  }
+  XLFS_TRY(add_drives(config, source, {}));
+  config.source = XLFS_TRY(resolve_path(source));
+  return config;
+}
+
+Result<SiteConfig> load_config(const DaemonRequest& request) {
+  if (request.kind == DaemonRequest::Kind::kMount && request.mountpoint.empty()) {
+    return invalid("MOUNTPOINT is empty");
+  }
+  const bool is_service = request.kind == DaemonRequest::Kind::kService;
+  SiteConfig config =
+      XLFS_TRY(is_service ? load_file(request.source) : load_source(request.source));
+  for (const std::string& options : request.options) {
+    XLFS_TRY(apply_options(config, options, request.directory));
+  }
+  if (request.show_source_as_given) config.source = request.source;
+  if (is_service) {
+    config.guard = config.guard || !config.given.contains("guard");
+  } else {
+    config.given.erase("mountpoint");
+    config.mountpoint =
+        request.kind == DaemonRequest::Kind::kServe
+            ? ""
+            : XLFS_TRY(resolve_path(fs::path(request.directory) / request.mountpoint));
+  }
+  if (!config.url_bucket.empty()) {
+    if (!config.bucket.empty() && config.bucket != config.url_bucket) {
+      return bad_setting(config, "bucket", "the URL names another bucket; give only one of them");
+    }
+    config.bucket = config.url_bucket;
+  }
+  XLFS_TRY(check_fit(config));
+  return config;
+}
+
+}  // namespace xlfs

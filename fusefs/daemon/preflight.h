@@ -1,0 +1,19 @@
+#pragma once
+
+#include "fusefs/daemon/running_source.h"
+
+// The checks that come before a daemon starts. None of them writes anything or starts a thread.
+namespace xlfs {
+
+// Whether the daemon can write where its options tell it to.
+Result<void> check_own_files(const SiteConfig& config);
+// One line for each file of secrets that any user may read.
+std::vector<std::string> exposed_secrets(const SiteConfig& config);
+
+// For drives: whether the credentials and the master key can be read.
+Result<void> check_site_secrets(const SiteConfig& config);
+// For drives: reads those, and binds the port. It runs before the daemon forks, in the caller's
+// working directory.
+Result<SourceStarter> prepare_site(const SiteConfig& config);
+
+}  // namespace xlfs

@@ -1,0 +1,209 @@
+#include "fusefs/daemon/remote_mount.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "engine/base/text.h"
+#include "fusefs/admin/remote_routes.h"
+#include "fusefs/cache/inode_cache.h"
+#include "fusefs/config/config_file.h"
+#include "fusefs/host/control_socket.h"
+#include "fusefs/host/environment.h"
+#include "fusefs/host/mountpoint.h"
+#include "peersync/http/syntax.h"
+#include "peersync/http/tls.h"
+
+namespace xlfs {
+namespace {
+
+// Every client of the process takes its authorities from that variable too.
+Result<void> trust_bundle(const std::string& path) {
+  const Result<std::string> text = read_text_file(path);
+  if (!text) return invalid(concat("the CA bundle: ", text.error().message));
+  if (text->find("-----BEGIN CERTIFICATE-----") == std::string::npos) {
+    return invalid(concat("the CA bundle ", path, " holds no PEM certificate"));
+  }
+  setenv("SSL_CERT_FILE", XLFS_TRY(resolve_path(path)).c_str(), 1);
+  return {};
+}
+
+Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
+  const remote::AwsSources sources(config.profile);
+  remote::ClientOptions client{.sources = sources, .outage_wait = config.outage_wait};
+  client.profile = XLFS_TRY(sources.load());
+  if (!config.region.empty()) client.profile.region = config.region;
+  if (client.profile.region != http::encode_component(client.profile.region)) {
+    return invalid(concat("'", client.profile.region, "' is not the name of a region"));
+  }
+  if (config.addressing == "path") client.addressing = remote::Addressing::kPath;
+  if (config.addressing == "virtual") client.addressing = remote::Addressing::kVirtualHost;
+  for (const std::string& url : config.urls) {
+    const http::Endpoint& site =
+        client.endpoints.emplace_back(XLFS_TRY(http::Endpoint::parse(url)));
+    const std::string host = http::HostAndPort::parse(site.authority())->host;
+    const bool is_address = host.find(':') != std::string::npos ||
+                            host.find_first_not_of("0123456789.") == std::string::npos;
+    if (is_address && client.addressing == remote::Addressing::kVirtualHost) {
+      return invalid(concat("addressing=virtual needs a host name, and ", host, " is an address"));
+    }
+  }
+  return remote::StoreOptions{.client = std::move(client),
+                              .bucket = config.bucket,
+                              .makes_bucket = !config.read_only() && config.url_bucket.empty(),
+                              // The kernel keeps each answer for as long again.
+                              .freshness = config.freshness / 2};
+}
+
+class RemoteMount final : public RunningSource {
+ public:
+  RemoteMount(SiteConfig config, const Logger& logger)
+      : config_(std::move(config)), logger_(logger) {}
+
+  ~RemoteMount() override {
+    if (!state_) return;
+    if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
+  }
+
+  // Without a state_dir, it takes a directory below `states`.
+  Result<void> start(remote::StoreOptions options, const std::string& states) {
+    if (!config_.certs_dir.empty()) {
+      XLFS_TRY(http::use_certificates(config_.certs_dir, nullptr, logger_));
+    }
+    if (XLFS_TRY(remote::RemoteStore::check_access(options, clock_, logger_))) {
+      // A mistyped name must not pass for lost data.
+      warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
+    }
+    remote::StoreName name{.bucket = config_.bucket};
+    for (const http::Endpoint& site : options.client.endpoints) {
+      name.urls.push_back(to_lower(site.url));
+    }
+    state_ = XLFS_TRY(config_.state_dir.empty()
+                          ? remote::StateDirectory::open_below(states, name, logger_)
+                          : remote::StateDirectory::open(config_.state_dir, name, logger_));
+    cache_.emplace(config_.cache_dir, config_.cache_size_bytes, logger_);
+    store_ =
+        XLFS_TRY(remote::RemoteStore::open(std::move(options), *state_, *cache_, clock_, logger_));
+    XLFS_TRY(open_volume());
+    if (config_.switches.contains("inode32")) {
+      const std::string& directory = cache_->directory();
+      inodes_.emplace(directory.empty() ? "" : directory + "/inodes.sqlite", logger_);
+    }
+    mount_ =
+        XLFS_TRY(mount_files(volume_->files(), inodes_ ? &*inodes_ : nullptr, config_, logger_));
+    if (const std::string error = volume_->status().settle_error; !error.empty()) {
+      warnings_.push_back(concat("changes from the last run are still unsent: ", error));
+    }
+    return serve();
+  }
+
+  int unmounted_fd() const override { return mount_->ended_fd(); }
+  std::vector<std::string> start_warnings() override { return warnings_; }
+  Result<void> probe() override { return mount_->check_alive(); }
+  bool reload(std::string_view, const SiteConfig&) override { return false; }
+
+  Result<void> stop() override {
+    state_->drive().announce_closing();
+    if (routes_) routes_->refuse_further_calls();
+    mount_.reset();
+    control_.reset();
+    routes_.reset();
+    const bool was_open = volume_ != nullptr;
+    Result<void> outcome = was_open ? volume_->close() : Result<void>();
+    volume_.reset();
+    inodes_.reset();
+    store_.reset();
+    cache_.reset();
+    if (was_open && outcome) outcome = state_->release();
+    if (!outcome) {
+      outcome =
+          Error{outcome.error().code,
+                concat("some changes are not stored (", outcome.error().message,
+                       "); they are kept in ", state_->path(), ", and the next mount sends them")};
+    }
+    state_.reset();
+    if (exit_announcer_) exit_announcer_->announce(outcome);
+    return outcome;
+  }
+
+ private:
+  Result<void> open_volume() {
+    VolumeOptions options{.bucket = config_.bucket,
+                          .read_only = config_.read_only(),
+                          .uid = config_.uid.value_or(geteuid()),
+                          .gid = config_.gid.value_or(getegid()),
+                          .umask = config_.umask,
+                          .shared = store_.get(),
+                          .fsync_stores = config_.fsync_stores};
+    // The journal grows to a few times this, and must fit in what the disk holds in reserve.
+    options.max_unsettled_bytes = std::clamp(XLFS_TRY(store_->state_space()).total_bytes / 64,
+                                             2 * kMiB, options.max_unsettled_bytes);
+    volume_ = XLFS_TRY(Volume::open(*store_, options, clock_, logger_));
+    return {};
+  }
+
+  Result<void> serve() {
+    const std::string name =
+        new_control_name(config_.urls, XLFS_TRY(mount_holding(config_.mountpoint)).device);
+    exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
+    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_});
+    control_ = http::Server::start(
+        XLFS_TRY(http::Listener::bind_local(name)),
+        [this](http::Request& request) { return routes_->handle(request); }, logger_);
+    logger_.info(concat(config_.source, " is mounted at ", config_.mountpoint,
+                        ", with its journal in ", state_->path()));
+    return {};
+  }
+
+  const SiteConfig config_;
+  const Logger& logger_;
+  const Clock clock_{};
+  std::vector<std::string> warnings_;
+
+  std::optional<ExitAnnouncer> exit_announcer_;
+  std::unique_ptr<remote::StateDirectory> state_;
+  std::optional<DiskCache> cache_;
+  std::unique_ptr<remote::RemoteStore> store_;
+  std::optional<InodeCache> inodes_;
+  std::unique_ptr<Volume> volume_;
+  std::unique_ptr<Mount> mount_;
+  std::optional<RemoteRoutes> routes_;
+  std::unique_ptr<http::Server> control_;
+};
+
+}  // namespace
+
+Result<RemoteDirectories> remote_directories(const SiteConfig& config) {
+  RemoteDirectories chosen{config.cache_dir, config.state_dir};
+  if (chosen.cache.empty()) chosen.cache = XLFS_TRY(usual_cache_directory());
+  if (chosen.states.empty()) chosen.states = XLFS_TRY(usual_state_directory()) + "/remote";
+  for (const std::string& path : {chosen.cache, chosen.states}) {
+    if (!is_within(path, config.mountpoint)) continue;
+    return invalid(concat("the mount would hide ", path, "; set cache_dir and state_dir"));
+  }
+  if (is_within(chosen.states, chosen.cache)) {
+    return invalid(concat("state_dir is inside cache_dir ", chosen.cache,
+                          ", which may be deleted at any time; keep unsent changes elsewhere"));
+  }
+  return chosen;
+}
+
+Result<SourceStarter> prepare_remote_mount(const SiteConfig& given) {
+  SiteConfig config = given;
+  const remote::StoreOptions options = XLFS_TRY(store_options_of(config));
+  const std::string& bundle =
+      config.ca_file.empty() ? options.client.profile.ca_bundle : config.ca_file;
+  if (!bundle.empty()) XLFS_TRY(trust_bundle(bundle));
+
+  const RemoteDirectories directories = XLFS_TRY(remote_directories(config));
+  config.cache_dir = directories.cache;
+  return SourceStarter([config, options, states = directories.states](
+                           const Logger& logger) -> Result<std::unique_ptr<RunningSource>> {
+    auto mount = std::make_unique<RemoteMount>(config, logger);
+    XLFS_TRY(mount->start(options, states));
+    return mount;
+  });
+}
+
+}  // namespace xlfs

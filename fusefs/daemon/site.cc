@@ -1,0 +1,274 @@
+#include "fusefs/daemon/site.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "fusefs/admin/site_metrics.h"
+#include "fusefs/host/environment.h"
+#include "fusefs/host/mountpoint.h"
+#include "fusefs/settle/rescue.h"
+#include "peersync/admin/administration.h"
+#include "peersync/bucket/features.h"
+#include "peersync/failover/conflicts.h"
+#include "peersync/http/tls.h"
+
+namespace xlfs {
+namespace {
+
+constexpr std::chrono::seconds kCutPatience(5);
+
+// Shows another visitor only one bucket.
+class OneBucketVisitor : public ScanVisitor {
+ public:
+  OneBucketVisitor(std::string bucket, std::unique_ptr<ScanVisitor> inner)
+      : bucket_(std::move(bucket)), inner_(std::move(inner)) {}
+
+  void visit(std::string_view bucket, std::string_view key,
+             std::span<const ObjectVersion> versions) override {
+    if (bucket == bucket_) inner_->visit(bucket, key, versions);
+  }
+
+ private:
+  const std::string bucket_;
+  const std::unique_ptr<ScanVisitor> inner_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Site>> Site::start(SiteConfig config, ServiceOptions wire,
+                                          const Logger& logger) {
+  std::unique_ptr<Site> site(new Site(std::move(config), logger));
+  XLFS_TRY(site->open_storage(std::move(wire)));
+  XLFS_TRY(site->prepare_scanner());
+  site->service_->replicator().ask_for_term();
+  const std::string device = site->config_.mountpoint.empty() ? "" : XLFS_TRY(site->mount());
+  XLFS_TRY(site->serve(device));
+  site->scanner_->start();
+  return site;
+}
+
+Site::~Site() {
+  if (!store_) return;
+  if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
+}
+
+Result<void> Site::open_storage(ServiceOptions wire) {
+  if (!config_.certs_dir.empty()) {
+    XLFS_TRY(http::use_certificates(config_.certs_dir, wire.listener ? &*wire.listener : nullptr,
+                                    logger_));
+  }
+  is_new_ = std::none_of(config_.drives.begin(), config_.drives.end(),
+                         [](auto& path) { return access(path.c_str(), F_OK) == 0; });
+  if (config_.format && register_.finds_site()) {
+    troubles_.emplace_back(
+        "the option format would let a start without the disks make an empty site; take it out");
+  }
+  std::optional<std::chrono::nanoseconds> history;
+  if (config_.keeps_history()) history = *config_.history;
+  const LocalStoreOptions options{.parity = config_.parity,
+                                  .master_key = config_.master_key,
+                                  .encrypts_all = config_.encrypts_all,
+                                  .heals_minios_drives = !config_.read_only(),
+                                  .history = history,
+                                  .history_bucket = config_.bucket,
+                                  .check_may_format = [this](const std::string& drive) {
+                                    return register_.check_may_fill(drive);
+                                  }};
+  store_ = XLFS_TRY(LocalStore::open_directories(config_.drives, options, clock_, logger_));
+  if (const Result<void> noted = register_.record(); !noted)
+    troubles_.push_back(noted.error().message);
+
+  const Uuid deployment = store_->deployment_id();
+  const std::string cache_dir =
+      config_.cache_dir.empty() ? concat(XLFS_TRY(usual_cache_directory()), '/', deployment.str())
+                                : config_.cache_dir;
+  if (!config_.mountpoint.empty() && is_within(cache_dir, config_.mountpoint)) {
+    return Error{ErrorCode::kInvalidArgument,
+                 concat("the mount would hide the cache in ", cache_dir, "; set cache_dir")};
+  }
+  inodes_ = std::make_unique<InodeCache>(concat(cache_dir, "/inodes-", deployment.str(), ".sqlite"),
+                                         logger_);
+  store_->add_listener(*inodes_);
+
+  wire.outage_wait = config_.outage_wait;
+  service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
+  tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
+  if (const Result<void> rescued = rescue_stranded_changes(*store_, clock_, logger_); !rescued) {
+    troubles_.push_back(concat(
+        "changes from before MinIO ran are still only in .xlfs.sys/set-aside on the drives: ",
+        rescued.error().message, "; fix that and restart"));
+  }
+  XLFS_TRY(make_root_bucket());
+  if (config_.keeps_history()) {
+    versioning_ = std::make_unique<VersioningKeeper>(*store_, config_.bucket, clock_, logger_);
+  }
+  volume_ = XLFS_TRY(Volume::open(*store_,
+                                  {.bucket = config_.bucket,
+                                   .read_only = config_.read_only(),
+                                   .version_new_buckets = config_.keeps_history(),
+                                   .uid = config_.uid.value_or(geteuid()),
+                                   .gid = config_.gid.value_or(getegid()),
+                                   .umask = config_.umask,
+                                   .inode_index = inodes_.get(),
+                                   .peers = &service_->replicator(),
+                                   .site = deployment,
+                                   .history = history},
+                                  clock_, logger_));
+  return {};
+}
+
+Result<void> Site::make_root_bucket() {
+  if (config_.bucket.empty()) return {};
+  auto found = store_->bucket(config_.bucket);
+  if (!found.is(ErrorCode::kNoSuchBucket)) {
+    XLFS_TRY(found);
+    return {};
+  }
+  if (config_.read_only()) {
+    return Error{ErrorCode::kNoSuchBucket,
+                 concat("there is no bucket ", config_.bucket, "; mount without ro to make it")};
+  }
+  XLFS_TRY(store_->commit({.operations = {MakeBucket{config_.bucket, clock_.now()}}}));
+  return {};
+}
+
+Result<void> Site::prepare_scanner() {
+  healer_ = std::make_unique<HealVisitor>(*store_, logger_);
+  if (config_.keeps_history()) {
+    expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_, *config_.history);
+    if (!config_.bucket.empty()) {
+      expiry_ = std::make_unique<OneBucketVisitor>(config_.bucket, std::move(expiry_));
+    }
+  }
+  usage_ = std::make_unique<UsageVisitor>(*store_, clock_, logger_);
+
+  scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
+  scanner_->add_visitor(*healer_);
+  if (expiry_) scanner_->add_visitor(*expiry_);
+  scanner_->add_visitor(service_->replicator());
+  scanner_->add_visitor(service_->buckets().lifecycle_visitor());
+  scanner_->add_visitor(service_->conflicts());
+  scanner_->add_visitor(*usage_);
+  scanner_->add_visitor(*inodes_);
+  inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
+  service_->administration().set_object_counter([this] { return usage_->object_count(); });
+  return service_->config().add(scanner_subsystem(*scanner_, usual_scan_speed_));
+}
+
+Result<std::string> Site::mount() {
+  mount_ = XLFS_TRY(mount_files(volume_->files(), inodes_.get(), config_, logger_));
+  return XLFS_TRY(mount_holding(config_.mountpoint)).device;
+}
+
+Result<void> Site::serve(std::string_view device) {
+  const std::string name = new_control_name(config_.drives, device);
+  exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
+  auto control = XLFS_TRY(http::Listener::bind_local(name));
+
+  const SiteParts parts{config_,
+                        clock_,
+                        *store_,
+                        *inodes_,
+                        *volume_,
+                        *service_,
+                        *scanner_,
+                        *usage_,
+                        *healer_,
+                        *tables_,
+                        logbook_,
+                        troubles_,
+                        [this] { return fuse_latencies(); }};
+  routes_ = std::make_unique<AdminRoutes>(parts);
+  XLFS_TRY(serve_metrics(parts));
+  const auto cut = [this] {
+    // A settle that fails is reported, and tried again, by the volume itself.
+    static_cast<void>(volume_->cut(std::chrono::steady_clock::now() + kCutPatience));
+  };
+  tables_->start(volume_->fence());
+  logbook_.note_start();
+  service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
+  service_->serve_local(std::move(control));
+  logger_.info(concat("site ", store_->deployment_id().str(), " is up",
+                      config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
+                      config_.listen.empty() ? "" : concat(", on port ", service_->port())));
+  return {};
+}
+
+std::vector<std::string> Site::start_warnings() {
+  std::vector<std::string> warnings = drive_problems(store_->status());
+  warnings.insert(warnings.end(), troubles_.begin(), troubles_.end());
+  for (std::string& notice : rescued_file_notices(*store_)) warnings.push_back(std::move(notice));
+  if (is_new_) {
+    // A mistyped path, or disks that are not mounted, must not pass for lost data.
+    warnings.push_back(
+        concat(config_.drives.front(), " did not exist, so this is a new, empty site"));
+  }
+  return warnings;
+}
+
+Result<void> Site::probe() {
+  if (mount_) XLFS_TRY(mount_->check_alive());
+  // This needs the store's locks, but no drive.
+  static_cast<void>(store_->status());
+  return {};
+}
+
+bool Site::reload(std::string_view key, const SiteConfig& changed) {
+  if (key != "scanner_speed") return false;
+  const auto views = service_->config().view("scanner");
+  if (!views) return false;
+  usual_scan_speed_ = changed.scanner_speed;
+  views->front().subsystem.apply(views->front().in_force);
+  return true;
+}
+
+FuseLatencies Site::fuse_latencies() {
+  const std::lock_guard lock(mount_mutex_);
+  return mount_ ? mount_->latencies() : FuseLatencies();
+}
+
+void Site::end_mount() {
+  std::unique_lock lock(mount_mutex_);
+  const std::unique_ptr<Mount> ending = std::move(mount_);
+  lock.unlock();
+}
+
+Result<void> Site::stop() {
+  if (routes_) routes_->refuse_further_calls();
+  store_->announce_closing();
+  end_mount();
+  if (tables_) tables_->interrupt();
+  if (service_) service_->stop();
+  if (tables_) tables_->stop();
+  if (inodes_) inodes_->on_incomplete({});
+  if (scanner_) scanner_->stop();
+  versioning_.reset();
+
+  Result<void> outcome = volume_ ? volume_->close() : Result<void>();
+  scanner_.reset();
+  expiry_.reset();
+  healer_.reset();
+  usage_.reset();
+  routes_.reset();
+  volume_.reset();
+  service_.reset();
+  tables_.reset();
+  if (inodes_) store_->remove_listener(*inodes_);
+  inodes_.reset();
+  // A drive may have been replaced since the start, which has reported any failure to do this.
+  std::ignore = register_.record();
+  if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);
+  store_.reset();
+
+  if (!outcome) {
+    outcome = Error{outcome.error().code,
+                    concat("the last flush failed (", outcome.error().message,
+                           "); keep the drives as they are, fix that and start the site again")};
+  }
+  if (exit_announcer_) exit_announcer_->announce(outcome);
+  return outcome;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "catalog/tables.h"
+#include "engine/scan/heal_visitor.h"
+#include "engine/scan/purge.h"
+#include "engine/scan/scanner.h"
+#include "engine/scan/usage.h"
+#include "fusefs/admin/admin_routes.h"
+#include "fusefs/admin/status_report.h"
+#include "fusefs/cache/inode_cache.h"
+#include "fusefs/daemon/running_source.h"
+#include "fusefs/history/versioning_keeper.h"
+#include "fusefs/host/control_socket.h"
+#include "fusefs/host/drive_register.h"
+#include "fusefs/kernel/mount.h"
+#include "fusefs/posix/volume.h"
+#include "peersync/service.h"
+
+namespace xlfs {
+
+// A running site: all its parts, wired together. For one thread.
+class Site final : public RunningSource {
+ public:
+  // `wire` has the listener and root's credentials, if any. The logger must outlive the site.
+  static Result<std::unique_ptr<Site>> start(SiteConfig config, ServiceOptions wire,
+                                             const Logger& logger);
+  ~Site() override;
+
+  int unmounted_fd() const override { return mount_ ? mount_->ended_fd() : -1; }
+  std::vector<std::string> start_warnings() override;
+  Result<void> probe() override;
+  bool reload(std::string_view key, const SiteConfig& changed) override;
+  Result<void> stop() override;
+
+ private:
+  Site(SiteConfig config, const Logger& logger) : config_(std::move(config)), logger_(logger) {}
+
+  Result<void> open_storage(ServiceOptions wire);
+  Result<void> make_root_bucket();
+  Result<void> prepare_scanner();
+  // Gives the mount's device number.
+  Result<std::string> mount();
+  Result<void> serve(std::string_view device);
+  FuseLatencies fuse_latencies();
+  void end_mount();
+
+  const SiteConfig config_;
+  const Logger& logger_;
+  const Clock clock_{};
+  Logbook logbook_{clock_.now()};
+  const DriveRegister register_{config_};
+  bool is_new_ = false;
+  // What went wrong at the start, and needs a person until the next.
+  std::vector<std::string> troubles_;
+  std::atomic<ScanSpeed> usual_scan_speed_ = config_.scanner_speed;
+
+  std::optional<ExitAnnouncer> exit_announcer_;
+  std::unique_ptr<LocalStore> store_;
+  std::unique_ptr<InodeCache> inodes_;
+  std::unique_ptr<Service> service_;
+  std::unique_ptr<Tables> tables_;
+  std::unique_ptr<VersioningKeeper> versioning_;
+  std::unique_ptr<Volume> volume_;
+  std::unique_ptr<UsageVisitor> usage_;
+  std::unique_ptr<HealVisitor> healer_;
+  std::unique_ptr<ScanVisitor> expiry_;
+  std::unique_ptr<Scanner> scanner_;
+  std::unique_ptr<AdminRoutes> routes_;
+  // Held to take the mount away, and by a scrape that reads it.
+  std::mutex mount_mutex_;
+  std::unique_ptr<Mount> mount_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "fusefs/config/site_config.h"
+
+namespace xlfs {
+
+// Remembers, away from the drives, which paths have held one and on which mount. A disk that fails
+// to mount leaves an empty directory, and only this tells that from a directory that is new.
+class DriveRegister {
+ public:
+  explicit DriveRegister(const SiteConfig& config);
+
+  // Whether any drive holds a site, or cannot be examined.
+  bool finds_site() const;
+  // For drives that hold none: whether they may become a new one. Writes nothing.
+  Result<void> check_may_start_anew() const;
+  // Whether this empty directory may stand in for a drive that the site has lost.
+  Result<void> check_may_fill(const std::string& drive) const;
+  // Notes where the drives that hold the site are now.
+  Result<void> record() const;
+
+ private:
+  // The mountpoint that the drive was last on: "" if its record is damaged, and nothing without
+  // one.
+  Result<std::optional<std::string>> last_mount_of(const std::string& drive) const;
+
+  const std::vector<std::string> drives_;
+  const bool may_format_;
+  // Where records may be. The first that can be written gets the new ones.
+  std::vector<std::string> places_;
+};
+
+}  // namespace xlfs

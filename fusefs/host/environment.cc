@@ -1,0 +1,40 @@
+#include "fusefs/host/environment.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "engine/base/text.h"
+#include "fusefs/host/mount_table.h"
+
+namespace xlfs {
+namespace {
+
+// `variable` is XDG's, and `in_home` what stands for it when it is unset.
+Result<std::string> usual_directory(const std::string& variable, std::string_view in_home,
+                                    std::string_view for_root) {
+  std::string parent = environment_variable(variable);
+  if (!parent.starts_with('/')) {
+    const std::string home = environment_variable("HOME");
+    parent = geteuid() != 0 && home.starts_with('/') ? concat(home, '/', in_home)
+                                                     : std::string(for_root);
+  }
+  return resolve_path(parent + "/xlfs");
+}
+
+}  // namespace
+
+std::string environment_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? "" : value;
+}
+
+Result<std::string> usual_cache_directory() {
+  return usual_directory("XDG_CACHE_HOME", ".cache", "/var/cache");
+}
+
+Result<std::string> usual_state_directory() {
+  return usual_directory("XDG_STATE_HOME", ".local/state", "/var/lib");
+}
+
+}  // namespace xlfs

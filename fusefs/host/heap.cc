@@ -1,0 +1,19 @@
+#include "fusefs/host/heap.h"
+
+#ifdef XLFS_JEMALLOC
+#include <jemalloc/jemalloc.h>
+
+// Most threads are idle, and would keep for good whatever their caches last held.
+const char* malloc_conf = "dirty_decay_ms:2000,tcache_max:1024,thp:never";
+#endif
+
+namespace xlfs {
+
+void return_free_memory_in_background() {
+#ifdef XLFS_JEMALLOC
+  bool is_on = true;
+  mallctl("background_thread", nullptr, nullptr, &is_on, sizeof is_on);
+#endif
+}
+
+}  // namespace xlfs

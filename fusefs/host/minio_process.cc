@@ -1,0 +1,81 @@
+#include "fusefs/host/minio_process.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "engine/base/descriptor.h"
+#include "engine/base/text.h"
+#include "fusefs/config/drive_pattern.h"
+
+namespace xlfs {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty for a process that has ended, or is another user's secret.
+std::string contents_of(const fs::path& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)).read_to_end();
+}
+
+// Whatever in its arguments and variables may be a drive pattern. None unless it is a MinIO server.
+std::vector<std::string> patterns_of(const fs::path& process) {
+  const std::string command = contents_of(process / "cmdline");
+  const std::vector<std::string_view> words = split(command, '\0');
+  const auto server = std::find(words.begin(), words.end(), "server");
+  if (server == words.end() ||
+      last_segment_of(words.front()).find("minio") == std::string_view::npos)
+    return {};
+  std::vector<std::string> patterns(server + 1, words.end());
+  const std::string variables = contents_of(process / "environ");
+  for (const std::string_view entry : split(variables, '\0')) {
+    if (!entry.starts_with("MINIO_VOLUMES=") && !entry.starts_with("MINIO_ENDPOINTS=") &&
+        !entry.starts_with("MINIO_ARGS="))
+      continue;
+    for (const std::string_view word : split(entry.substr(entry.find('=') + 1), ' '))
+      patterns.emplace_back(word);
+  }
+  for (std::string& pattern : patterns) {
+    // The nodes of a cluster are given as URLs.
+    const size_t scheme = pattern.find("://");
+    if (scheme != std::string::npos) pattern.erase(0, pattern.find('/', scheme + 3));
+  }
+  std::erase(patterns, "");
+  return patterns;
+}
+
+// A process in a container has a root of its own, which only its user and root may look into.
+bool names_drive(const fs::path& process, const fs::path& named, const std::string& drive) {
+  std::error_code error;
+  const fs::path start = process / (named.is_absolute() ? "root" : "cwd");
+  const bool can_look = fs::exists(start / ".", error);
+  return (can_look || named.is_absolute()) &&
+         fs::equivalent(can_look ? start / named.relative_path() : named, drive, error);
+}
+
+}  // namespace
+
+Result<void> check_no_minio_serves(const std::vector<std::string>& drives) {
+  std::error_code error;
+  for (fs::directory_iterator next("/proc", error), end; !error && next != end;
+       next.increment(error)) {
+    const fs::path& process = next->path();
+    if (!parse_integer<pid_t>(process.filename().native())) continue;
+    for (const std::string& pattern : patterns_of(process)) {
+      const auto paths = expand_drive_pattern(pattern);
+      for (const std::string& named : paths ? *paths : std::vector<std::string>()) {
+        const auto drive = std::find_if(drives.begin(), drives.end(), [&](const std::string& own) {
+          return names_drive(process, named, own);
+        });
+        if (drive == drives.end()) continue;
+        return Error{ErrorCode::kBusy, concat("MinIO is serving ", *drive, " as process ",
+                                              process.filename().native(),
+                                              "; stop it first, or mount its S3 URL instead")};
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,197 @@
+#include "fusefs/host/mountpoint.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <thread>
+
+#include "engine/base/descriptor.h"
+#include "engine/base/text.h"
+#include "fusefs/config/config_file.h"
+#include "fusefs/host/mount_table.h"
+
+namespace xlfs {
+namespace {
+
+constexpr mode_t kWriteBits = S_IWUSR | S_IWGRP | S_IWOTH;
+constexpr std::chrono::seconds kUnmountPatience(3);
+
+bool daemon_has_died(const std::string& mountpoint) {
+  // Unlike stat, this is never answered from the kernel's cache.
+  struct statfs status {};
+  return is_xlfs_mountpoint(mountpoint) && statfs(mountpoint.c_str(), &status) != 0 &&
+         (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+bool fuse_allows_others() {
+  const Result<std::string> text = read_text_file("/etc/fuse.conf");
+  if (!text) return false;
+  const std::vector<std::string_view> lines = split(*text, '\n');
+  return std::any_of(lines.begin(), lines.end(),
+                     [](std::string_view line) { return trim(line) == "user_allow_other"; });
+}
+
+Result<void> check_bare_directory(const SiteConfig& config) {
+  const std::string& mountpoint = config.mountpoint;
+  if (is_xlfs_mountpoint(mountpoint)) {
+    return Error{ErrorCode::kBusy,
+                 concat(mountpoint, " is already mounted; run `xlfs umount` on it first")};
+  }
+  struct stat status {};
+  if (stat(mountpoint.c_str(), &status) != 0) {
+    if (errno != ENOENT) return system_error(errno, concat("mountpoint ", mountpoint));
+    return invalid(concat("mountpoint ", mountpoint, " does not exist; create it with mkdir"));
+  }
+  if (!S_ISDIR(status.st_mode)) {
+    return invalid(concat("mountpoint ", mountpoint, " is not a directory"));
+  }
+  if (geteuid() == 0 || access(mountpoint.c_str(), W_OK | X_OK) == 0) return {};
+  if (status.st_uid != geteuid()) {
+    return invalid(concat("mountpoint ", mountpoint, " is not yours to write; chown it"));
+  }
+  if (config.guard) return {};
+  return invalid(concat("mountpoint ", mountpoint, " is not writable; if an earlier mount guarded ",
+                        "it, add the option guard or run `xlfs unguard` on it"));
+}
+
+// Stays the same directory when a mount covers it.
+class BareDirectory {
+ public:
+  static Result<BareDirectory> open(const std::string& path) {
+    Descriptor directory(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!directory) return system_error(errno, concat("cannot open mountpoint ", path));
+    return BareDirectory(std::move(directory), path);
+  }
+
+  // Needs root, and a file system that has the flag.
+  Result<void> set_immutable(bool wanted) const {
+    int flags = 0;
+    if (ioctl(directory_.get(), FS_IOC_GETFLAGS, &flags) != 0) return wanted ? failed() : done();
+    if (((flags & FS_IMMUTABLE_FL) != 0) == wanted) return {};
+    flags ^= FS_IMMUTABLE_FL;
+    return ioctl(directory_.get(), FS_IOC_SETFLAGS, &flags) == 0 ? done() : failed();
+  }
+
+  Result<void> set_writable(bool wanted) const {
+    struct stat status {};
+    if (fstat(directory_.get(), &status) != 0) return failed();
+    const mode_t mode = wanted ? status.st_mode | S_IWUSR : status.st_mode & ~kWriteBits;
+    if (mode == status.st_mode || fchmod(directory_.get(), mode & ALLPERMS) == 0) return {};
+    // Nobody can write on a read-only file system either.
+    return !wanted && errno == EROFS ? done() : failed();
+  }
+
+ private:
+  BareDirectory(Descriptor directory, std::string path)
+      : directory_(std::move(directory)), path_(std::move(path)) {}
+
+  static Result<void> done() { return {}; }
+  Result<void> failed() const {
+    return system_error(errno, concat("cannot change the guard on ", path_));
+  }
+
+  Descriptor directory_;
+  std::string path_;
+};
+
+MountOptions kernel_options(const SiteConfig& config, InodeIndex* inodes) {
+  MountOptions options{.mountpoint = config.mountpoint, .source = config.source};
+  for (const std::string& name : config.switches) {
+    if (name == "inode32") {
+      options.inode32 = inodes;
+    } else {
+      options.flags.push_back(name);
+    }
+  }
+  if (!config.switches.contains("suid")) options.flags.emplace_back("nosuid");
+  if (!config.switches.contains("dev")) options.flags.emplace_back("nodev");
+  return options;
+}
+
+}  // namespace
+
+bool is_xlfs_mountpoint(const std::string& path) {
+  const Result<MountEntry> holder = mount_holding(path);
+  return holder && holder->is_xlfs && holder->mountpoint == path;
+}
+
+Result<void> check_can_mount(const SiteConfig& config) {
+  // A daemon that has been told to stop takes a moment to end its mount.
+  const auto end = std::chrono::steady_clock::now() + kUnmountPatience;
+  while (!daemon_has_died(config.mountpoint)) {
+    const Result<void> bare = check_bare_directory(config);
+    if (bare) break;
+    // The mount may have gone between any two of those checks.
+    const bool may_pass = bare.is(ErrorCode::kBusy) || bare.is(ErrorCode::kIo);
+    if (!may_pass || std::chrono::steady_clock::now() > end) return bare;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+
+  if (access("/dev/fuse", R_OK | W_OK) != 0) {
+    return system_error(errno, "mounting needs /dev/fuse (load the fuse module, or allow access)");
+  }
+  if (geteuid() != 0 && config.switches.contains("allow_other") && !fuse_allows_others()) {
+    return invalid("allow_other needs root, or the line user_allow_other in /etc/fuse.conf");
+  }
+  return {};
+}
+
+Result<std::vector<std::string>> guard_mountpoint(const std::string& mountpoint) {
+  std::vector<std::string> warnings;
+  if (is_xlfs_mountpoint(mountpoint)) return warnings;
+  const BareDirectory bare = XLFS_TRY(BareDirectory::open(mountpoint));
+  if (std::error_code error; !std::filesystem::is_empty(mountpoint, error) && !error) {
+    warnings.push_back(concat(mountpoint,
+                              " holds files that were written while nothing was mounted there; ",
+                              "the mount hides them"));
+  }
+  if (geteuid() == 0) {
+    const Result<void> immutable = bare.set_immutable(true);
+    if (immutable) return warnings;
+    warnings.push_back(concat(immutable.error().message,
+                              "; while nothing is mounted, it keeps out all users but root"));
+  }
+  XLFS_TRY(bare.set_writable(false));
+  return warnings;
+}
+
+Result<void> remove_guard(const std::string& mountpoint) {
+  if (is_xlfs_mountpoint(mountpoint)) {
+    return Error{ErrorCode::kBusy,
+                 concat(mountpoint, " is mounted; run `xlfs umount` on it first")};
+  }
+  const BareDirectory bare = XLFS_TRY(BareDirectory::open(mountpoint));
+  XLFS_TRY(bare.set_immutable(false));
+  return bare.set_writable(true);
+}
+
+Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes,
+                                           const SiteConfig& config, const Logger& logger) {
+  // Not sooner: while the stale mount stands, nothing can be written into the bare directory.
+  if (daemon_has_died(config.mountpoint)) {
+    logger.warn(concat("replacing the stale mount at ", config.mountpoint));
+    const Result<void> detached = unmount(config.mountpoint, {.lazy = true});
+    if (!detached && is_xlfs_mountpoint(config.mountpoint)) return detached.error();
+    if (config.guard) {
+      for (const std::string& warning : XLFS_TRY(guard_mountpoint(config.mountpoint))) {
+        logger.warn(warning);
+      }
+    }
+  }
+  const MountOptions options = kernel_options(config, inodes);
+  if (!config.guard || geteuid() == 0) return Mount::start(files, options, logger);
+
+  // fusermount3 mounts only where its user may write.
+  const BareDirectory bare = XLFS_TRY(BareDirectory::open(config.mountpoint));
+  XLFS_TRY(bare.set_writable(true));
+  Result<std::unique_ptr<Mount>> mount = Mount::start(files, options, logger);
+  XLFS_TRY(bare.set_writable(false));
+  return mount;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "fusefs/config/site_config.h"
+#include "fusefs/kernel/mount.h"
+
+// The directory that a source is mounted on: checking it, guarding it and mounting there.
+namespace xlfs {
+
+bool is_xlfs_mountpoint(const std::string& path);
+
+// Whether this user can mount at `config.mountpoint`. It changes nothing.
+Result<void> check_can_mount(const SiteConfig& config);
+
+// Makes the bare directory refuse writes until remove_guard(), even across a reboot. Does nothing
+// while an xlfs mount covers it. Gives what the caller should hear, one line each.
+Result<std::vector<std::string>> guard_mountpoint(const std::string& mountpoint);
+Result<void> remove_guard(const std::string& mountpoint);
+
+// Mounts `files` with the config's switches, in place of any stale mount. `inodes` serves inode32.
+Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes,
+                                           const SiteConfig& config, const Logger& logger);
+
+}  // namespace xlfs

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "fusefs/config/site_config.h"
+
+// For root, umount(8) saves time by asking statfs for a mount's type. That says only "fuse", so our
+// helper would not run, and nothing would wait for the flush. It takes no such short cut for a
+// mount that libmount's own table, /run/mount/utab, lists. Other users never get the short cut, and
+// for them these do nothing.
+namespace xlfs {
+
+// `options` are the values of the -o flags. mount(8) leaves it to its helper to record those that
+// are meant for other programs, such as _netdev.
+Result<void> list_in_utab(const SiteConfig& config, const std::vector<std::string>& options);
+// Does nothing while an xlfs mount is there.
+void unlist_from_utab(const std::string& mountpoint);
+
+}  // namespace xlfs

@@ -1,0 +1,198 @@
+#include "fusefs/journal/journal.h"
+
+#include <algorithm>
+
+#include "fusefs/journal/replay.h"
+
+namespace xlfs {
+namespace {
+
+using Source = ExtentEntry::Source;
+
+constexpr uint64_t kMaxUnpublishedBytes = 4 * kMiB;
+
+NodeEntry describe(const Node& node) {
+  NodeEntry entry{.id = node.id,
+                  .inode = node.inode,
+                  .has_link_record = node.has_link_record,
+                  .attributes = node.attributes,
+                  .size_bytes = node.size_bytes,
+                  .stored = node.stored};
+  for (const Link& link : node.links) {
+    entry.links.push_back({link.parent->id, link.name, link.segment});
+  }
+  if (node.unsettled) {
+    entry.unsettled = true;
+    entry.modified = node.unsettled->modified != 0;
+    entry.changed_at = node.unsettled->last_at;
+    entry.parent_version = node.unsettled->parent_version;
+  }
+  return entry;
+}
+
+}  // namespace
+
+Journal::Journal(ObjectStore& store, std::unique_ptr<RecordLog> log)
+    : store_(store), log_(std::move(log)), last_(log_->last()) {}
+
+Journal::~Journal() {
+  if (holds_parts()) store_.preserve_staged_parts();
+}
+
+void Journal::add_node(Node& node) {
+  node.journal_epoch = epoch_;
+  for (std::vector<const Node*> pending{&node}; !pending.empty();) {
+    const Node& next = *pending.back();
+    pending.pop_back();
+    add(describe(next));
+    add_etag(next);
+    if (next.file && !next.file->carried.empty()) add(CarriedEntry{next.id, next.file->carried});
+    for (const Link& link : next.links) {
+      if (link.parent->id == kTopNode || link.parent->journal_epoch == epoch_) continue;
+      link.parent->journal_epoch = epoch_;
+      pending.push_back(link.parent.get());
+    }
+  }
+}
+
+void Journal::add_etag(const Node& node) {
+  if (node.is_directory() || node.stored.empty() || node.stored[0].etag.empty()) return;
+  add(EtagEntry{node.id, node.stored[0].etag});
+}
+
+void Journal::add_content(const Node& node) {
+  if (node.file && node.is_live()) {
+    add_extents(node.id, node.file->content.slice());
+  } else if (node.size_bytes > 0) {
+    add(ExtentEntry{.id = node.id, .length = node.size_bytes, .source = Source::kStoredVersion});
+  }
+}
+
+void Journal::add_write(const Node& node, ByteRange range) {
+  add(WriteEntry{node.id, node.size_bytes, node.unsettled->last_at});
+  add_extents(node.id, node.file->content.slice(range.first, range.last));
+}
+
+void Journal::add_write_later(const NodePtr& node, ByteRange range) {
+  ByteRange& pending = later_.try_emplace(node, range).first->second;
+  pending = {std::min(pending.first, range.first), std::max(pending.last, range.last)};
+}
+
+void Journal::add_extents(NodeId id, const std::vector<Extent>& extents) {
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const Extent& extent = extents[i];
+    ExtentEntry entry{.id = id, .offset = extent.offset, .length = extent.length};
+    std::string payload;
+    if (extent.tick == kStoredTick) {
+      entry.source = Source::kStoredVersion;
+      while (i + 1 < extents.size() && extents[i + 1].tick == kStoredTick) {
+        entry.length += extents[++i].length;
+      }
+    } else if (extent.buffer && store_.can_encrypt()) {
+      // Whatever the bucket, which may have begun to encrypt by the time that they settle.
+      entry.source = Source::kEncryptedBytes;
+      entry.payload = payload = store_.encrypt_record(extent.buffered()).take();
+    } else if (extent.buffer) {
+      entry.source = Source::kBytes;
+      entry.payload = extent.buffered();
+    } else if (!extent.is_hole()) {
+      payload = extent.part->reference();
+      invariant(!payload.empty(), "a file's new bytes are in a part that is not staged");
+      entry.source = Source::kStagedPart;
+      entry.payload = payload;
+      entry.part_offset = extent.source_offset;
+      if (!dynamic_cast<const AbsentPart*>(extent.part.get())) {
+        parts_.push_back({last_ + 1, extent.part});
+      }
+    }
+    add(entry);
+  }
+}
+
+void Journal::add(const JournalEntry& entry) {
+  append_entry(record_, entry);
+}
+
+Sequence Journal::seal() {
+  // No record may follow a write that the journal lacks, or a crash could show the one without the
+  // other. The node is described again because later entries may have changed its times.
+  for (const auto& [node, range] : std::exchange(later_, {})) {
+    if (!node->unsettled || !node->is_live() || !node->file) continue;
+    add_write(*node, range);
+    add_node(*node);
+  }
+  if (record_.str().empty()) return last_;
+  const std::string record = std::exchange(record_, Encoder()).take();
+  epoch_bytes_ += record.size();
+  unpublished_bytes_ += record.size();
+  return last_ = log_->append(record);
+}
+
+Result<void> Journal::publish(TreeLock& lock) {
+  seal();
+  const Sequence last = last_;
+  unpublished_bytes_ = 0;
+  Result<void> result = lock.unlocked_briefly([&] { return log_->publish(last); });
+  failing_ = !result;
+  return result;
+}
+
+Result<void> Journal::keep_up(TreeLock& lock) {
+  return unpublished_bytes_ < kMaxUnpublishedBytes ? Result<void>() : publish(lock);
+}
+
+Result<void> Journal::flush(TreeLock& lock) {
+  seal();
+  const Sequence covered = last_;
+  if (covered <= flushed_ && !failing_) return {};
+  unpublished_bytes_ = 0;
+  Result<void> result = flush_parts(lock);
+  // With the record that says so, which another caller may have added.
+  const Sequence last = last_;
+  if (result) result = lock.unlocked([&] { return log_->sync(last); });
+  failing_ = !result;
+  if (result) flushed_ = std::max(flushed_, covered);
+  return result;
+}
+
+Result<void> Journal::flush_parts(TreeLock& lock) {
+  const Sequence covered = last_;
+  std::vector<PartPtr> parts;
+  for (auto it = parts_.rbegin(); it != parts_.rend() && it->record > parts_flushed_; ++it) {
+    parts.push_back(it->part);
+  }
+  if (parts.empty()) return {};
+  XLFS_TRY(lock.unlocked([&] { return store_.flush_parts(parts); }));
+  parts_flushed_ = std::max(parts_flushed_, covered);
+  // Not sealed, which could name parts that this flush did not cover.
+  Encoder record;
+  append_entry(record, PartsFlushedEntry{covered});
+  last_ = log_->append(record.str());
+  return {};
+}
+
+Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsettled) {
+  seal();
+  const Sequence first = last_ + 1;
+  ++epoch_;
+  // Replaying these over the old records changes nothing, so a crash half-way is harmless.
+  for (const NodePtr& node : unsettled) {
+    // Replay takes the time of a node's first entry for that of its first change.
+    if (const auto& blur = node->unsettled->blur; blur && blur->from < node->unsettled->last_at) {
+      NodeEntry first = describe(*node);
+      first.changed_at = blur->from;
+      add(first);
+    }
+    add_node(*node);
+    add_content(*node);
+    seal();
+  }
+  const uint64_t bytes = epoch_bytes_;
+  XLFS_TRY(flush(lock));
+  XLFS_TRY(lock.unlocked([&] { return log_->trim(first); }));
+  while (!parts_.empty() && parts_.front().record < first) parts_.pop_front();
+  epoch_bytes_ -= bytes;
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,227 @@
+#include "fusefs/journal/recovery.h"
+
+#include <algorithm>
+
+#include "fusefs/journal/replay.h"
+#include "fusefs/mapping/store_path.h"
+
+namespace xlfs {
+namespace {
+
+Error undecryptable(std::string_view reason) {
+  return {
+      ErrorCode::kUnsupported,
+      concat("the journal holds changes that are not stored yet, and is kept as it is: ", reason)};
+}
+
+Blur times_of(const Replay::State& state) {
+  const Timestamp last = state.node.changed_at;
+  return {std::min(state.first_at.value_or(last), last), last};
+}
+
+// Builds nodes from the states that replay left.
+class Rebuilder {
+ public:
+  Rebuilder(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+            const Replay& replay, const Logger& logger)
+      : store_(store),
+        tree_(tree),
+        overlay_(overlay),
+        journal_(journal),
+        replay_(replay),
+        logger_(logger) {}
+
+  Result<NodePtr> build(NodeId id) {
+    if (NodePtr built = tree_.node(id)) return built;
+    const auto found = replay_.states().find(id);
+    if (found == replay_.states().end()) return broken("a directory that it never described");
+    const Replay::State& state = found->second;
+    const NodeEntry& entry = state.node;
+    NodePtr node = tree_.make(entry.inode, entry.attributes, id);
+    node->size_bytes = node->data_bytes = entry.size_bytes;
+    node->stored = entry.stored;
+    node->has_link_record = entry.has_link_record;
+    for (const NodeEntry::Name& name : entry.links) {
+      NodePtr parent = XLFS_TRY(build(name.parent));
+      if (!parent->is_directory() || !parent->is_live() ||
+          parent->directory->children.contains(name.name)) {
+        return broken(concat("the name ", name.name, " where it cannot be"));
+      }
+      tree_.link(node, {std::move(parent), name.name, name.segment});
+    }
+    if (state.changed != 0) XLFS_TRY(restore(node, state));
+    return node;
+  }
+
+  bool lost_parts() const { return lost_parts_; }
+
+ private:
+  static Error broken(std::string_view what) {
+    return {ErrorCode::kCorrupt, concat("the journal names ", what,
+                                        "; keep the drives as they are and report this fault")};
+  }
+
+  Result<void> restore(const NodePtr& node, const Replay::State& state) {
+    using Change = Overlay::Change;
+    Change change = state.modified != 0 ? Change::kAttributes : Change::kNames;
+    const bool has_new_bytes = state.modified != 0 || node->stored.empty();
+    if (!node->is_directory() && node->is_live() && has_new_bytes &&
+        XLFS_TRY(load_bytes(*node, state))) {
+      change = Change::kBytes;
+    }
+    overlay_.restore(node, change, times_of(state));
+    node->unsettled->parent_version = state.node.parent_version;
+    Overlay::release_bytes(*node);
+    return {};
+  }
+
+  // False if the bytes are just the stored version's.
+  Result<bool> load_bytes(Node& node, const Replay::State& state) {
+    node.file = std::make_unique<FileState>();
+    node.file->carried = state.carried;
+    const std::optional<Content> opened = XLFS_TRY(open_stored(node));
+    const Content stored = opened.value_or(Content());
+    node.file->stored_bytes = stored.size();
+    Content& content = node.file->content;
+    bool differs =
+        node.stored.empty() || (stored.size() != node.size_bytes && (opened || !tree_.is_shared()));
+    for (Extent& extent : state.content.slice()) {
+      if (extent.tick == kStoredTick) {
+        for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(piece);
+        // Reading these must fail rather than give zeros.
+        if (content.size() < extent.end()) {
+          Extent rest = extent.clipped(content.size(), extent.end());
+          rest.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
+          content.put(std::move(rest));
+        }
+        continue;
+      }
+      differs = true;
+      extent.tick = overlay_.tick();
+      if (extent.part)
+        extent.part = XLFS_TRY(recover(dynamic_cast<const AbsentPart&>(*extent.part)));
+      content.put(std::move(extent));
+    }
+    node.data_bytes = content.data_bytes();
+    return differs;
+  }
+
+  // Empty if it is lost, or another host has replaced it.
+  Result<std::optional<Content>> open_stored(const Node& node) {
+    if (node.stored.empty()) return std::nullopt;
+    const std::string& path = node.stored[0].path;
+    const auto opened = store_.open(bucket_of(path), key_of(path));
+    if (opened) {
+      const ObjectVersion& version = (*opened)->version;
+      if (!node.stored[0].may_be(tree_.reader().place_of(path, version))) return std::nullopt;
+      node.file->stored_is_encrypted = is_encrypted(version);
+      return Content((*opened)->parts);
+    }
+    if (tree_.is_shared()) {
+      if (is_superseded(opened.error())) return std::nullopt;
+      return opened.error();
+    }
+    logger_.error(
+        concat("cannot open ", path, ", which has unsettled changes: ", opened.error().message));
+    return std::nullopt;
+  }
+
+  Result<PartPtr> recover(const AbsentPart& named) {
+    const std::string reference = named.reference();
+    if (reference.empty()) return undecryptable(named.reason());
+    PartPtr& part = parts_[reference];
+    if (part) return part;
+    auto recovered = store_.recover_part(reference, true);
+    if (recovered.is(ErrorCode::kUnsupported)) return undecryptable(recovered.error().message);
+    if (recovered) {
+      part = recovered.take();
+      journal_.hold(part);
+    } else {
+      logger_.error(concat("cannot open unsettled data: ", recovered.error().message));
+      part = std::make_shared<AbsentPart>(reference, recovered.error().message);
+      lost_parts_ = true;
+    }
+    return part;
+  }
+
+  ObjectStore& store_;
+  Tree& tree_;
+  Overlay& overlay_;
+  Journal& journal_;
+  const Replay& replay_;
+  const Logger& logger_;
+  std::map<std::string, PartPtr> parts_;
+  bool lost_parts_ = false;
+};
+
+}  // namespace
+
+Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog& log,
+                                                   const Logger& logger) {
+  // All up to the last batch was flushed, and may since have been freed.
+  const Sequence mark = store.journal_mark();
+  std::vector<std::pair<Sequence, std::string>> unflushed;
+  XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) -> Result<void> {
+    for (const JournalEntry& entry : XLFS_TRY(parse_record(record))) {
+      if (const auto* flushed = std::get_if<PartsFlushedEntry>(&entry)) {
+        std::erase_if(unflushed, [&](const auto& part) { return part.first <= flushed->last; });
+      }
+      const auto* extent = std::get_if<ExtentEntry>(&entry);
+      if (extent != nullptr && extent->source == ExtentEntry::Source::kStagedPart &&
+          sequence > mark) {
+        unflushed.emplace_back(sequence, extent->payload);
+      }
+    }
+    return {};
+  }));
+
+  std::vector<PartPtr> verified;
+  std::set<std::string_view> seen;
+  for (const auto& [sequence, reference] : unflushed) {
+    if (!seen.insert(reference).second) continue;
+    auto part = store.recover_part(reference, false);
+    if (part.is(ErrorCode::kCorrupt) || part.is(ErrorCode::kNotFound)) {
+      logger.warn("the last changes before the crash had not reached the drives; undoing them");
+      XLFS_TRY(log.discard_after(sequence - 1));
+      break;
+    }
+    if (part.is(ErrorCode::kUnsupported)) return undecryptable(part.error().message);
+    verified.push_back(XLFS_TRY(part));
+  }
+  if (!verified.empty()) XLFS_TRY(store.flush_parts(verified));
+  return verified;
+}
+
+Result<std::optional<Attempt>> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree,
+                                               Overlay& overlay, Journal& journal,
+                                               const Logger& logger) {
+  Replay replay(overlay.buffer_meter(),
+                [&store](std::string_view bytes) { return store.decrypt_record(bytes); });
+  XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
+    return replay.apply(sequence, record);
+  }));
+  std::optional<Attempt> attempt = replay.undecided_attempt();
+  const uint64_t mark = store.journal_mark();
+  if (!attempt && replay.conclude(mark)) {
+    journal.add(SettledEntry{mark});
+    journal.seal();
+  }
+
+  std::vector<std::pair<Sequence, NodeId>> unsettled;
+  for (const auto& [id, state] : replay.states()) {
+    const bool exists = !state.node.links.empty() || !state.node.stored.empty();
+    if (state.changed != 0 && exists) unsettled.emplace_back(state.changed, id);
+    if (state.changed != 0 && !exists) overlay.note_vanished(times_of(state));
+  }
+  std::sort(unsettled.begin(), unsettled.end());
+  Rebuilder rebuilder(store, tree, overlay, journal, replay, logger);
+  for (const auto& [sequence, id] : unsettled) XLFS_TRY(rebuilder.build(id));
+  // What is left of a part that would not open may yet be saved by bringing a drive back.
+  if (!rebuilder.lost_parts()) store.discard_unrecovered_parts();
+  if (!unsettled.empty()) {
+    logger.info(concat("recovered ", unsettled.size(), " unsettled files from the journal"));
+  }
+  return attempt;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <unordered_map>
+
+#include "fusefs/journal/journal_entry.h"
+
+namespace xlfs {
+
+// A part that is named but not open. It stands in while records are replayed, and for good if the
+// real one turns out to be lost.
+class AbsentPart final : public Part {
+ public:
+  explicit AbsentPart(std::string reference, std::string reason = "")
+      : reference_(std::move(reference)), reason_(std::move(reason)), id_{Uuid::random()} {}
+
+  // No extent covers it whole, so it is never offered to the store.
+  uint64_t size_bytes() const override { return UINT64_MAX; }
+  PartId id() const override { return id_; }
+  Result<void> read(uint64_t, std::span<char>) const override {
+    return Error{ErrorCode::kCorrupt, reason_};
+  }
+  std::string reference() const override { return reference_; }
+  const std::string& reason() const { return reason_; }
+
+ private:
+  std::string reference_;
+  std::string reason_;
+  PartId id_;
+};
+
+// Folds journal records into the last state of each node. It may start at any record, provided
+// that a whole compaction follows.
+class Replay {
+ public:
+  struct State {
+    NodeEntry node;
+    // Ticks are sequence numbers here. An extent of the stored version has no source.
+    Content content;
+    // The last records that changed the node, or more than its names. 0 once settled.
+    Sequence changed = 0;
+    Sequence modified = 0;
+    // The time of its first change, and of the first since the last batch that it was in.
+    std::optional<Timestamp> first_at;
+    std::optional<Timestamp> first_since_batch;
+    Metadata carried;
+  };
+
+  using Decrypt = std::function<Result<std::string>(std::string_view)>;
+
+  // Bytes that cannot be decrypted become an AbsentPart with no reference, which says why. They
+  // matter only if they turn out not to have settled.
+  Replay(std::atomic<uint64_t>& buffer_meter, Decrypt decrypt)
+      : buffer_meter_(buffer_meter), decrypt_(std::move(decrypt)) {}
+
+  Result<void> apply(Sequence sequence, std::string_view record);
+  // Decides the last batch, if no record did. True if `committed_mark` was that batch's.
+  bool conclude(uint64_t committed_mark);
+  // The last batch to a shared store, if no record decided it.
+  std::optional<Attempt> undecided_attempt() const;
+
+  const std::unordered_map<NodeId, State>& states() const { return states_; }
+
+ private:
+  void apply(Sequence sequence, NodeEntry& entry);
+  void apply(Sequence sequence, ExtentEntry& entry);
+  void apply(Sequence sequence, WriteEntry& entry);
+  void apply(Sequence sequence, SettlingEntry& entry);
+  void apply(Sequence, SettledEntry& entry) { conclude(entry.mark); }
+  void apply(Sequence, PartsFlushedEntry&) {}
+  void apply(Sequence, EtagEntry& entry);
+  void apply(Sequence, CarriedEntry& entry);
+  void apply(Sequence, TokenEntry& entry) { token_ = entry.token; }
+
+  std::atomic<uint64_t>& buffer_meter_;
+  Decrypt decrypt_;
+  std::unordered_map<NodeId, State> states_;
+  std::optional<SettlingEntry> settling_;
+  Sequence settling_at_ = 0;
+  uint64_t token_ = 0;
+  // The extents of one part share it, so that they join up again.
+  std::unordered_map<std::string, std::weak_ptr<const Part>> parts_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "fusefs/tree/node.h"
+#include "fusefs/tree/tree_lock.h"
+
+namespace xlfs {
+
+// A run of sequential writes. Once it is long, its whole blocks go straight into staged parts
+// instead of through the journal. Any other change to the file ends it.
+struct Stream {
+  uint64_t first = 0;
+  uint64_t last = 0;
+  bool is_long = false;
+  // The part being written starts at `part_first`, and has been given the bytes before `fed`.
+  uint64_t part_first = 0;
+  uint64_t fed = 0;
+  std::unique_ptr<PartWriter> writer;
+  // A thread is feeding it, without the tree's lock.
+  bool is_busy = false;
+  std::condition_variable progressed;
+};
+
+// Records a write of [first, last). True if it belongs to a long run.
+bool extend_stream(FileState& file, uint64_t first, uint64_t last);
+
+// Whether feed_stream() has work that no other thread is doing.
+bool has_block_to_feed(const Node& node);
+
+// Stages the whole blocks of a long run, or with `to_end` all of it, and drops their buffers. A
+// failure loses nothing: it ends the run, and leaves the bytes in memory.
+Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
+                         const std::function<Tick()>& next_tick, bool to_end);
+
+// Returns when no thread is feeding the file's run, or it has less than this left to feed.
+void wait_for_stream(TreeLock& lock, const Node& node, uint64_t backlog_bytes = 0);
+
+}  // namespace xlfs

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/api/object.h"
+#include "engine/base/text.h"
+
+// A store path is "BUCKET/KEY". A directory's ends in '/', and that of all buckets is empty.
+namespace xlfs {
+
+inline std::string_view bucket_of(std::string_view path) {
+  return path.substr(0, path.find('/'));
+}
+
+inline std::string_view key_of(std::string_view path) {
+  return path.substr(path.find('/') + 1);
+}
+
+// The key of the object that holds the attributes of `path`.
+inline std::string_view object_key_of(std::string_view path) {
+  return key_of(path).empty() ? keys::kBucketMarker : key_of(path);
+}
+
+inline std::string child_path(std::string_view directory, std::string_view segment,
+                              bool is_directory) {
+  return concat(directory, segment, is_directory ? "/" : "");
+}
+
+inline std::string link_record_key(InodeNumber inode) {
+  return concat(keys::kLinkRecordPrefix, static_cast<uint64_t>(inode));
+}
+
+}  // namespace xlfs

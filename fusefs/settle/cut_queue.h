@@ -1,0 +1,37 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+#include <vector>
+
+#include "engine/api/peer_view.h"
+#include "fusefs/settle/settler.h"
+
+namespace xlfs {
+
+// The fsyncs that need a cut before they can wait for the peers. One thread makes one cut for all
+// that have gathered, so none of them holds a thread of its own.
+class CutQueue {
+ public:
+  CutQueue(Tree& tree, Overlay& overlay, Settler& settler, PeerView* peers)
+      : tree_(tree), overlay_(overlay), settler_(settler), peers_(peers) {}
+
+  // Needs the tree's lock. The cut is filled in here.
+  void add(CutWait wait);
+
+ private:
+  void run(const std::stop_token& stop);
+
+  Tree& tree_;
+  Overlay& overlay_;
+  Settler& settler_;
+  PeerView* const peers_;
+
+  // Taken after the tree's lock.
+  std::mutex mutex_;
+  std::condition_variable_any added_;
+  std::vector<CutWait> waits_;
+  std::jthread thread_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,243 @@
+#include "fusefs/settle/foreign_changes.h"
+
+#include <algorithm>
+
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
+
+namespace xlfs {
+namespace {
+
+bool has_unsettled(const Node& node) {
+  if (node.unsettled) return true;
+  return node.directory &&
+         std::any_of(node.directory->children.begin(), node.directory->children.end(),
+                     [](const auto& child) { return has_unsettled(*child.second); });
+}
+
+bool is_known_as(const StoredName& name, const StoredName& current) {
+  return (name.stamp != Timestamp() || !name.etag.empty()) && name.may_be(current);
+}
+
+bool is_bucket_change(const Change& change) {
+  return change.kind == Change::Kind::kBucketMade || change.kind == Change::Kind::kBucketRemoved ||
+         change.key == keys::kBucketMarker;
+}
+
+std::string path_of(const Change& change) {
+  return concat(change.bucket, '/', is_bucket_change(change) ? "" : change.key);
+}
+
+}  // namespace
+
+ForeignChanges::ForeignChanges(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                               const Clock& clock)
+    : store_(store), tree_(tree), overlay_(overlay), journal_(journal), clock_(clock) {
+  tree_.set_reconciler(std::bind_front(&ForeignChanges::reconcile_nodes, this));
+}
+
+void ForeignChanges::on_commit(const CommittedBatch& batch) {
+  if (batch.writer == Writer::kMount || batch.writer == Writer::kInternal) return;
+  for (const Change& change : batch.changes) {
+    if (change.kind == Change::Kind::kNothing ||
+        change.kind == Change::Kind::kBucketSettingChanged ||
+        change.bucket == keys::kSystemBucket) {
+      continue;
+    }
+    TreeLock lock(tree_.mutex());
+    refresh(lock, change);
+  }
+}
+
+void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
+  const std::string path = path_of(change);
+  tree_.note_store_change(path);
+  tree_.note_foreign_change(change.key.starts_with(keys::kLinkRecordPrefix));
+  refresh_hard_links(lock, change, path);
+  if (key_of(path).starts_with(keys::kRecordPrefix)) return;
+
+  std::vector<std::string_view> segments = split(path, '/');
+  if (segments.back().empty()) segments.pop_back();
+  std::vector<NodePtr> directories{tree_.top()};
+  while (directories.size() < segments.size()) {
+    const std::string_view segment = segments[directories.size() - 1];
+    NodePtr next = tree_.entries_in_memory(*directories.back(), segment).directory.node;
+    if (!next) break;
+    directories.push_back(std::move(next));
+  }
+  for (const NodePtr& above : directories) above->directory->stored_segments.lose_track();
+  directories.back()->directory->subdirectories.reset();
+  // A directory without a marker goes with its last entry.
+  const bool may_empty = change.kind != Change::Kind::kVersionAdded;
+  for (size_t depth = directories.size(); depth-- > 0;) {
+    forget_attributes(*directories[depth]);
+    if (!reconcile(lock, directories[depth], segments[depth]) || !may_empty) break;
+    directories[depth]->directory->subdirectories.reset();
+  }
+}
+
+void ForeignChanges::show_again(TreeLock& lock, std::string_view path) {
+  refresh(lock, {Change::Kind::kVersionAdded, std::string(bucket_of(path)),
+                 std::string(object_key_of(path))});
+}
+
+void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
+                                        const std::string& path) {
+  const auto displace_all = [&](InodeNumber inode, auto condition) {
+    for (const NodePtr& node : tree_.nodes_of(inode)) {
+      if (!node->unsettled && !node->at && !node->directory && condition(*node)) displace(node);
+    }
+  };
+  if (change.key.starts_with(keys::kLinkRecordPrefix)) {
+    const auto inode = parse_integer<uint64_t>(change.key.substr(keys::kLinkRecordPrefix.size()));
+    if (inode) displace_all(InodeNumber{*inode}, [](const Node&) { return true; });
+    return;
+  }
+  // A peer's new name may arrive after the record that lists it. A version that only adds to the
+  // history, or to a shadow, gives the file no name.
+  const auto lacks_the_name = [&](Node& node) {
+    return node.has_link_record && node.stored_at(path) == nullptr;
+  };
+  const std::vector<NodePtr> linked = tree_.nodes_of(change.inode);
+  if (change.kind == Change::Kind::kVersionAdded && !change.key.starts_with(keys::kRecordPrefix) &&
+      std::any_of(linked.begin(), linked.end(),
+                  [&](const NodePtr& node) { return lacks_the_name(*node); })) {
+    const auto now = lock.unlocked([&] { return store_.stat(change.bucket, change.key); });
+    if (!now || now->id == change.version) displace_all(change.inode, lacks_the_name);
+  }
+
+  Node* const claimant = tree_.claimant(path);
+  if (claimant == nullptr || claimant->unsettled) return;
+  const NodePtr node = claimant->shared_from_this();
+  auto current = lock.unlocked([&] { return store_.stat(change.bucket, change.key); });
+  const StoredName* const name = node->stored_at(path);
+  if (node->unsettled || name == nullptr) return;
+  if (current && current->stamp == name->stamp) return;
+  // A change to the file itself comes to all its names. Anything else detaches just this one.
+  const bool same_file =
+      current && !current->delete_marker && inode_of(path, &*current) == node->inode;
+  if (same_file || node->stored.size() == 1) return displace(node);
+  tree_.drop_claims(*node);
+  std::erase_if(node->stored, [&](const StoredName& stored) { return stored.path == path; });
+  tree_.make_claims(*node);
+  for (const Link& link : std::vector(node->links)) {
+    if (link.parent->stored.empty() || link.parent->stored[0].path + link.segment != path) continue;
+    link.parent->directory->stored_segments.add(link.segment);
+    forget_entry(*link.parent, link.name);
+    tree_.unlink(*node, *link.parent, link.name);
+  }
+  forget_attributes(*node);
+}
+
+bool ForeignChanges::reconcile(TreeLock& lock, const NodePtr& parent, std::string_view segment) {
+  Tree::Entries entries = tree_.entries_in_memory(*parent, segment);
+  const bool in_memory = entries.directory.node || entries.file.node;
+  StoredEntries stored;
+  if (in_memory || is_hashed(segment)) {
+    // What cannot be read is treated as gone. The next lookup then reports the error.
+    if (auto read = tree_.read_stored(lock, *parent, segment)) stored = read.take();
+    entries = tree_.entries_in_memory(*parent, segment);
+  }
+  if (parent->stored.empty()) return false;
+  reconcile_nodes(*parent, segment, stored);
+
+  // The kernel also remembers the names that were absent.
+  const auto& found = stored.file ? stored.file : stored.directory;
+  const std::string name = found ? found->name : name_for(segment);
+  for (const std::string& candidate : {name, concat(name, kShadowSuffix)}) {
+    if (!parent->directory->children.contains(candidate)) forget_entry(*parent, candidate);
+  }
+  return !entries.directory.node || !entries.directory.node->is_live();
+}
+
+void ForeignChanges::reconcile_nodes(const Node& parent, std::string_view segment,
+                                     const StoredEntries& stored) {
+  if (parent.stored.empty()) return;
+  const Tree::Entries entries = tree_.entries_in_memory(parent, segment);
+  const auto is_stored_here = [&](const NodePtr& node) {
+    return node && !node->unsettled &&
+           node->stored_at(child_path(parent.stored[0].path, segment, node->is_directory()));
+  };
+  if (is_stored_here(entries.directory.node)) {
+    reconcile_directory(parent, entries.directory.node, stored);
+  }
+  if (is_stored_here(entries.file.node)) reconcile_file(parent, entries.file, stored);
+}
+
+void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry,
+                                    const StoredEntries& stored) {
+  Node& node = *entry.node;
+  const StoredName* const name = stored.file ? node.stored_at(stored.file->place.path) : nullptr;
+  const bool was_shadowed = stored.file && entry.name != stored.file->name;
+  // A shared store may not show a directory yet that is in memory.
+  const bool is_shadowed =
+      stored.directory ||
+      (tree_.is_shared() && was_shadowed && parent.directory->children.contains(stored.file->name));
+  if (name == nullptr || !is_known_as(*name, stored.file->place) || was_shadowed != is_shadowed) {
+    return displace(entry.node);
+  }
+  Attributes attributes = tree_.shown_attributes(*stored.file, parent);
+  if ((attributes.mode & S_IFMT) != (node.attributes.mode & S_IFMT)) return displace(entry.node);
+  node.foreign_metadata_bytes = stored.file->foreign_metadata_bytes;
+  if (attributes == node.attributes) return;
+  node.attributes = std::move(attributes);
+  forget_attributes(node);
+}
+
+void ForeignChanges::reconcile_directory(const Node& parent, const NodePtr& node,
+                                         const StoredEntries& stored) {
+  if (stored.directory) {
+    Attributes attributes = tree_.shown_attributes(*stored.directory, parent);
+    const InodeNumber inode =
+        stored.directory->records_inode ? stored.directory->inode : node->inode;
+    if (attributes == node->attributes && inode == node->inode) return;
+    node->attributes = std::move(attributes);
+    tree_.renumber(*node, inode);
+    node->journal_epoch = 0;
+    forget_attributes(*node);
+  } else if (has_unsettled(*node)) {
+    overlay_.changed(node, Overlay::Change::kAttributes, clock_.now());
+    journal_.seal();
+  } else {
+    displace(node);
+  }
+}
+
+void ForeignChanges::displace(const NodePtr& node) {
+  while (node->directory && !node->directory->children.empty()) {
+    displace(node->directory->children.begin()->second->shared_from_this());
+  }
+  if (node->file && !node->links.empty() && !node->stored.empty()) {
+    node->file->displacement = {std::string(bucket_of(node->stored[0].path)), node->links[0],
+                                node->stored[0].version};
+  }
+  while (!node->links.empty()) {
+    const Link link = node->links.back();
+    link.parent->directory->stored_segments.add(link.segment);
+    forget_entry(*link.parent, link.name);
+    tree_.unlink(*node, *link.parent, link.name);
+  }
+  tree_.drop_claims(*node);
+  node->stored.clear();
+  node->has_link_record = false;
+  node->displaced = true;
+  forget_attributes(*node);
+}
+
+void ForeignChanges::set_kernel(std::shared_ptr<KernelCache> kernel, NodeId root) {
+  kernel_ = std::move(kernel);
+  root_ = root;
+}
+
+void ForeignChanges::forget_entry(const Node& parent, const std::string& name) {
+  if (!kernel_ || (parent.kernel_references == 0 && parent.id != root_)) return;
+  kernel_->forget_entry(parent.id == root_ ? kMountRoot : parent.id, name);
+}
+
+void ForeignChanges::forget_attributes(const Node& node) {
+  if (!kernel_ || (node.kernel_references == 0 && node.id != root_)) return;
+  kernel_->forget_attributes(node.id == root_ ? kMountRoot : node.id);
+}
+
+}  // namespace xlfs

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "fusefs/journal/overlay.h"
+#include "fusefs/tree/kernel_cache.h"
+
+namespace xlfs {
+
+// Brings the nodes in memory, and the kernel, up to date with what S3, peers and other hosts
+// commit. A file that was replaced is displaced: it loses its name, and open handles keep its
+// bytes.
+class ForeignChanges final : public ChangeListener {
+ public:
+  ForeignChanges(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                 const Clock& clock);
+
+  void on_commit(const CommittedBatch& batch) override;
+
+  // The rest need the tree's lock. `kernel` is null while nothing is mounted.
+  void set_kernel(std::shared_ptr<KernelCache> kernel, NodeId root);
+  const std::shared_ptr<KernelCache>& kernel() const { return kernel_; }
+  void forget_entry(const Node& parent, const std::string& name);
+  void forget_attributes(const Node& node);
+  void displace(const NodePtr& node);
+  // For a stored path that a node has stopped hiding.
+  void show_again(TreeLock& lock, std::string_view path);
+
+ private:
+  void refresh(TreeLock& lock, const Change& change);
+  void refresh_hard_links(TreeLock& lock, const Change& change, const std::string& path);
+  // False if a directory is still there.
+  bool reconcile(TreeLock& lock, const NodePtr& parent, std::string_view segment);
+  void reconcile_nodes(const Node& parent, std::string_view segment, const StoredEntries& stored);
+  void reconcile_file(const Node& parent, const Tree::Entry& entry, const StoredEntries& stored);
+  void reconcile_directory(const Node& parent, const NodePtr& node, const StoredEntries& stored);
+
+  ObjectStore& store_;
+  Tree& tree_;
+  Overlay& overlay_;
+  Journal& journal_;
+  const Clock& clock_;
+  std::shared_ptr<KernelCache> kernel_;
+  NodeId root_{};
+};
+
+}  // namespace xlfs

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "engine/base/memory_budget.h"
+#include "fusefs/tree/tree.h"
+
+namespace xlfs {
+
+// A small file's stored bytes are in memory while it is open, since its version may be removed at
+// any time. This keeps those within their share of the memory budget, by moving some to staged
+// parts. Every call needs the tree's lock.
+class HeldFiles {
+ public:
+  HeldFiles(ObjectStore& store, Tree& tree) : store_(store), tree_(tree) {}
+
+  // Call it when a file has taken the parts of a stored version, and when it has been closed.
+  void count(const Node& node);
+  // Where the drives take no writes, the bytes stay in memory.
+  void make_room(TreeLock& lock);
+
+ private:
+  Result<void> move_to_drives(TreeLock& lock, const std::vector<NodePtr>& nodes);
+
+  ObjectStore& store_;
+  Tree& tree_;
+  std::map<NodeId, MemoryLease> leases_;
+};
+
+}  // namespace xlfs

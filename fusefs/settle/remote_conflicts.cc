@@ -1,0 +1,347 @@
+#include "fusefs/settle/remote_conflicts.h"
+
+#include <algorithm>
+
+#include "engine/base/time_format.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/batch_builder.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxRecentConflicts = 1000;
+
+bool is_file_path(std::string_view path) {
+  return !path.ends_with('/');
+}
+
+// Asking again would not help, and one such key must not hold back all other files.
+bool is_refused_key(const Error& error) {
+  return error.code == ErrorCode::kInvalidName || error.code == ErrorCode::kNameTooLong ||
+         error.code == ErrorCode::kAccessDenied;
+}
+
+bool has_new_bytes(const Node& node) {
+  return node.file && node.unsettled->written != 0;
+}
+
+// Without the last character, of however many bytes.
+std::string_view shortened(std::string_view name) {
+  size_t size = name.size() - 1;
+  while (size > 0 && (name[size] & 0xC0) == 0x80) --size;
+  return name.substr(0, size);
+}
+
+// For a node that was removed while its batch was in doubt. They are due at once.
+Unsettled forgotten_changes(Timestamp now) {
+  return {.first = 1, .first_at = now, .last_at = now};
+}
+
+Result<PartPtr> stage_copy(ObjectStore& store, const Extent& extent) {
+  const auto writer = XLFS_TRY(store.stage({.settling = true}));
+  XLFS_TRY(append_extents({extent}, *writer));
+  return writer->finish();
+}
+
+}  // namespace
+
+std::string conflict_name(std::string_view name, Timestamp now, bool is_partial) {
+  const std::string suffix =
+      concat(".conflict-", format_rfc3339(now), is_partial ? ".partial" : "");
+  while (name.size() + suffix.size() > kMaxNameBytes) name = shortened(name);
+  return concat(name, suffix);
+}
+
+Arbiter::Arbiter(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                 ForeignChanges& foreign, const VolumeOptions& options, const Clock& clock,
+                 const Logger& logger)
+    : store_(store),
+      tree_(tree),
+      overlay_(overlay),
+      journal_(journal),
+      foreign_(foreign),
+      shared_(options.shared),
+      clock_(clock),
+      logger_(logger) {}
+
+void Arbiter::doubt(Attempt attempt) {
+  Tree::Paths paths;
+  for (const auto& placement : attempt.placements) {
+    paths.insert(placement.paths.begin(), placement.paths.end());
+  }
+  tree_.set_incoming(std::move(paths));
+  doubted_ = std::move(attempt);
+}
+
+Result<Arbiter::Versions> Arbiter::ask_server(TreeLock& lock, const std::set<std::string>& paths) {
+  return lock.unlocked([&]() -> Result<Versions> {
+    XLFS_TRY(shared_->recover());
+    Versions versions;
+    for (const std::string& path : paths) {
+      const Result<void> refreshed = shared_->refresh(bucket_of(path), key_of(path));
+      auto opened = refreshed ? store_.open(bucket_of(path), key_of(path)) : refreshed.error();
+      if (opened) {
+        versions[path] = (*opened)->version.delete_marker ? nullptr : *opened;
+      } else if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchBucket)) {
+        versions[path] = nullptr;
+      } else if (!is_refused_key(opened.error())) {
+        return opened.error();
+      }
+    }
+    return versions;
+  });
+}
+
+// No node settles here. One whose version arrived builds on that from now on, and is sent again.
+Result<bool> Arbiter::resolve(TreeLock& lock) {
+  if (!doubted_) return false;
+  std::set<std::string> paths;
+  for (const auto& placement : doubted_->placements) {
+    paths.insert(placement.paths.begin(), placement.paths.end());
+    const NodePtr node = tree_.node(placement.id);
+    if (node && node->unsettled && !node->stored.empty()) paths.insert(node->stored[0].path);
+  }
+  for (const std::string& path : paths) tree_.note_store_change(path);
+  std::erase_if(paths, std::not_fn(is_file_path));
+  const Versions versions = XLFS_TRY(ask_server(lock, paths));
+
+  for (const auto& placement : doubted_->placements) {
+    for (const std::string& path : placement.paths) {
+      const auto found = versions.find(path);
+      if (!is_file_path(path)) {
+        take_directory(tree_.node(placement.id), path);
+      } else if (found != versions.end() && found->second &&
+                 value_of(found->second->version.system, keys::kBatch) == concat(doubted_->token)) {
+        take_arrived(tree_.node(placement.id), path, *found->second);
+      }
+    }
+  }
+  journal_.seal();
+
+  bool mended = false;
+  for (const auto& placement : doubted_->placements) {
+    const NodePtr node = tree_.node(placement.id);
+    if (node && XLFS_TRY(check_base(lock, node, versions))) mended = true;
+    journal_.seal();
+  }
+  for (const auto& placement : doubted_->placements) {
+    const NodePtr node = tree_.node(placement.id);
+    if (node && !placement.paths.empty() && check_target(node, placement.paths[0], versions)) {
+      mended = true;
+    }
+  }
+  journal_.add(SettledEntry{});
+  journal_.seal();
+  doubted_.reset();
+  tree_.set_incoming({});
+  return mended;
+}
+
+// Whether or not its marker arrived, what is below it may have.
+void Arbiter::take_directory(const NodePtr& node, const std::string& path) {
+  Node* const occupant = tree_.claimant(path);
+  if (!node || !node->unsettled) {
+    if (occupant == nullptr) leave_behind({.path = path}, forgotten_changes(clock_.now()));
+  } else if (node->stored.empty()) {
+    if (occupant != nullptr) drop_stored(occupant->shared_from_this());
+    node->stored = {{.path = path}};
+    node->unsettled->marker_in_doubt = true;
+    tree_.make_claims(*node);
+    overlay_.changed(node, Overlay::Change::kAttributes, node->unsettled->last_at);
+  }
+}
+
+void Arbiter::take_arrived(const NodePtr& node, const std::string& path,
+                           const OpenVersion& version) {
+  StoredName place = tree_.reader().place_of(path, version.version);
+  if (Node* const occupant = tree_.claimant(path)) {
+    if (occupant->stored[0].may_be(place)) return;
+    if (occupant != node.get()) drop_stored(occupant->shared_from_this());
+  }
+  if (!node || !node->unsettled)
+    return leave_behind(std::move(place), forgotten_changes(clock_.now()));
+
+  tree_.drop_claims(*node);
+  const std::vector<StoredName> old = std::exchange(node->stored, {std::move(place)});
+  tree_.make_claims(*node);
+  if (!old.empty() && old[0].path != path) leave_behind(old[0], *node->unsettled);
+  // The bytes that it had not changed are at the same offsets in the version that arrived.
+  Content stored(version.parts);
+  Overlay::Change change = Overlay::Change::kAttributes;
+  if (node->file) {
+    node->file->content.adopt(stored, kStoredTick);
+  } else if (node->is_live() && stored.size() != node->size_bytes) {
+    stored.resize(node->size_bytes, overlay_.next_tick());
+    node->file = std::make_unique<FileState>(FileState{.content = std::move(stored)});
+    change = Overlay::Change::kBytes;
+  }
+  overlay_.changed(node, change, node->unsettled->last_at);
+}
+
+void Arbiter::leave_behind(StoredName name, const Unsettled& changes) {
+  const mode_t type = is_file_path(name.path) ? S_IFREG : S_IFDIR;
+  const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = type});
+  leaver->stored = {std::move(name)};
+  overlay_.carry(leaver, changes);
+}
+
+Result<bool> Arbiter::check_base(TreeLock& lock, const NodePtr& node, const Versions& versions) {
+  if (!node->unsettled || node->stored.empty()) return false;
+  const StoredName base = node->stored[0];
+  const auto found = versions.find(base.path);
+  if (found == versions.end()) return false;
+  const Version& current = found->second;
+  if (current && base.may_be(tree_.reader().place_of(base.path, current->version))) return false;
+
+  const bool is_partial =
+      node->is_live() && has_new_bytes(*node) && XLFS_TRY(copy_stored_bytes(lock, node, true));
+  if (!node->is_live()) {
+    if (current) report(base.path, "", "another host's newer file stays, and is not removed");
+    drop_stored(node);
+  } else if (has_new_bytes(*node)) {
+    drop_stored(node);
+    if (is_partial) move_aside(node, true);
+  } else {
+    give_up(node, current);
+  }
+  return true;
+}
+
+bool Arbiter::check_target(const NodePtr& node, const std::string& path, const Versions& versions) {
+  const auto found = versions.find(path);
+  if (found == versions.end() || !found->second || !node->unsettled || node->links.empty() ||
+      tree_.path_of(*node, node->links[0]) != path || tree_.claimant(path) != nullptr) {
+    return false;
+  }
+  move_aside(node, false);
+  return true;
+}
+
+// The node has no bytes of its own. A rename takes the other host's version along instead.
+void Arbiter::give_up(const NodePtr& node, const Version& current) {
+  const Link link = node->links[0];
+  const Unsettled changes = *node->unsettled;
+  const std::string path = node->stored[0].path;
+  const bool has_moved = tree_.path_of(*node, link) != path;
+  foreign_.displace(node);
+  overlay_.changed(node, Overlay::Change::kNames, changes.last_at);
+  if (!current || !has_moved) {
+    return report(path, "",
+                  concat("another host ", current ? "replaced" : "removed", " it first, so its ",
+                         has_moved ? "rename" : "change of attributes", " is dropped"));
+  }
+  const NodePtr successor =
+      tree_.load(tree_.reader().describe(path, &current->version), *link.parent);
+  tree_.link(successor, link);
+  overlay_.carry(successor, changes);
+}
+
+Result<bool> Arbiter::copy_stored_bytes(TreeLock& lock, const NodePtr& node, bool may_be_gone) {
+  const std::vector<Extent> extents = node->file->content.slice();
+  const Tick tick = overlay_.next_tick();
+  bool is_partial = false;
+  Content copy;
+  XLFS_TRY(lock.unlocked([&]() -> Result<void> {
+    for (const Extent& extent : extents) {
+      if (extent.tick != kStoredTick) continue;
+      Extent piece{.offset = extent.offset, .length = extent.length, .tick = tick};
+      if (auto part = extent.is_hole() ? Result<PartPtr>(nullptr) : stage_copy(store_, extent)) {
+        piece.part = part.take();
+      } else if (may_be_gone && (is_superseded(part.error()) || part.is(ErrorCode::kCorrupt))) {
+        is_partial = true;
+      } else {
+        return part.error();
+      }
+      copy.put(std::move(piece));
+    }
+    return {};
+  }));
+  if (node->file) node->file->content.adopt(copy, kStoredTick);
+  return is_partial;
+}
+
+Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
+  const StoredName base = node->stored[0];
+  const Versions versions = XLFS_TRY(ask_server(lock, {base.path}));
+  if (!versions.contains(base.path)) {
+    return Error{ErrorCode::kAccessDenied, concat("the server refuses to give ", base.path)};
+  }
+  Metadata fields = XLFS_TRY(
+      lock.unlocked([&] { return shared_->all_fields(bucket_of(base.path), key_of(base.path)); }));
+  const bool was_gone = XLFS_TRY(check_base(lock, node, versions));
+  journal_.seal();
+  if (was_gone || !node->is_live()) return {};
+  if (!node->file) {
+    node->file =
+        std::make_unique<FileState>(FileState{.content = Content(versions.at(base.path)->parts)});
+  }
+  node->file->carried = std::move(fields);
+  // The handle keeps the bytes in memory, though nothing has been written yet.
+  ++node->file->handles;
+  const Result<bool> copied = copy_stored_bytes(lock, node, false);
+  if (copied && node->is_live()) {
+    overlay_.changed(node, Overlay::Change::kBytes, node->unsettled->last_at);
+    drop_stored(node);
+    leave_behind(base, *node->unsettled);
+    journal_.seal();
+  }
+  --node->file->handles;
+  overlay_.closed(*node);
+  if (!copied) return copied.error();
+  return {};
+}
+
+void Arbiter::drop_stored(const NodePtr& node) {
+  tree_.drop_claims(*node);
+  node->stored.clear();
+  node->foreign_metadata_bytes = 0;
+  overlay_.changed(node, Overlay::Change::kNames, node->unsettled->last_at);
+  if (node->is_live()) journal_.add_content(*node);
+}
+
+// Beside the winner, or if the store has no room for a longer name there, further up.
+void Arbiter::move_aside(const NodePtr& node, bool is_partial) {
+  const std::string path = tree_.path_of(*node, node->links[0]);
+  const Link old = node->links[0];
+  Link link{.parent = old.parent};
+  std::string_view stem = old.name;
+  for (Timestamp now = clock_.now();; now += std::chrono::nanoseconds(1)) {
+    link.name = conflict_name(stem, now, is_partial);
+    link.segment = segment_for(link.name, false);
+    if (link.parent->directory->children.contains(link.name)) continue;
+    if (check_version_fits(*shared_, tree_.path_of(*node, link), link.name, node->attributes, 0)) {
+      break;
+    }
+    if (!stem.empty()) {
+      stem = shortened(stem);
+    } else if (link.parent->links[0].parent->id != kTopNode) {
+      link.parent = link.parent->links[0].parent;
+      stem = old.name;
+    } else {
+      break;
+    }
+  }
+  tree_.unlink(*node, *old.parent, old.name);
+  tree_.link(node, link);
+  tree_.renumber(*node, inode_from_bits(random_u64()));
+  overlay_.changed(node, Overlay::Change::kAttributes, node->unsettled->last_at);
+  overlay_.publish(*node);
+  foreign_.forget_entry(*old.parent, old.name);
+  foreign_.forget_attributes(*node);
+  const std::string copy_path = tree_.path_of(*node, link);
+  report(
+      path, copy_path,
+      concat("another host changed it first; this host's copy is ", copy_path,
+             is_partial ? ", with zeros in place of old bytes that the store no longer has" : ""));
+}
+
+void Arbiter::report(std::string path, std::string copy_path, std::string outcome) {
+  logger_.warn(concat("conflict on ", path, ": ", outcome));
+  ++conflict_count_;
+  if (recent_conflicts_.size() == kMaxRecentConflicts) recent_conflicts_.pop_front();
+  recent_conflicts_.push_back(
+      {std::move(path), std::move(copy_path), std::move(outcome), clock_.now()});
+}
+
+}  // namespace xlfs

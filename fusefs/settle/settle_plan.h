@@ -1,0 +1,68 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "fusefs/tree/tree.h"
+
+namespace xlfs {
+
+// Which nodes go into one batch. A node goes only with all that it depends on: the new directories
+// above it, those with new permissions, and whatever must leave the keys that it takes. So no batch
+// overwrites what the journal still builds on, and a rename is never half in the store.
+//
+// A shared store may take any part of a batch. There a node waits until a live one that it depends
+// on has gone in an earlier batch.
+class SettlePlan {
+ public:
+  struct Limits {
+    size_t groups = SIZE_MAX;
+    size_t nodes = SIZE_MAX;
+    // Small files pass through memory.
+    uint64_t small_file_bytes = UINT64_MAX;
+    // A node that failed to settle since then is left alone, and so is all that depends on it.
+    SteadyTime failed_since;
+  };
+
+  // Takes from `wanted` in order, until a limit is reached. Needs the tree's lock throughout.
+  SettlePlan(const Tree& tree, const std::vector<NodePtr>& wanted, Limits limits);
+
+  const std::vector<NodePtr>& nodes() const { return nodes_; }
+  // Sets of nodes that could have been batches of their own.
+  size_t groups() const { return groups_; }
+  bool is_full() const;
+  bool takes(const Node& node) const { return taken_.contains(&node); }
+  // Renamed directories that stand in the way until their entries are loaded and carried along.
+  const std::vector<NodePtr>& to_unfold() const { return to_unfold_; }
+  // In a shared store: one of some files that each wait for the next to leave its key. May be null.
+  const NodePtr& deadlocked() const { return deadlocked_; }
+
+ private:
+  void add(Node& node);
+  // Gives the node that must go in an earlier batch, if that is what stood in the way.
+  Node* add_group(Node& node);
+  void add_removed_directories();
+  // False while the new marker of a renamed directory has yet to be made from this old one.
+  bool take_mover(const Node& left_behind);
+  // False if the node cannot settle yet.
+  bool add_dependencies(Node& node, std::vector<Node*>& pending);
+  bool is_in_place(Node& directory);
+  bool must_unfold(Node& directory);
+  bool must_unfold_below(const std::string& prefix);
+  // Null if there is none.
+  Node* file_leaving(std::string_view path) const;
+
+  const Tree& tree_;
+  Limits limits_;
+  std::vector<NodePtr> nodes_;
+  std::unordered_set<const Node*> taken_;
+  std::vector<Node*> removed_directories_;
+  std::unordered_map<const Node*, bool> in_place_;
+  std::vector<NodePtr> to_unfold_;
+  Node* blocker_ = nullptr;
+  std::unordered_set<const Node*> blocked_;
+  NodePtr deadlocked_;
+  size_t groups_ = 0;
+  uint64_t small_file_bytes_ = 0;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,164 @@
+#include "fusefs/settle/settle_scheduler.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+using SteadyClock = std::chrono::steady_clock;
+
+constexpr auto kSettlePeriod = 100ms;
+constexpr auto kFlushPeriod = 1s;
+constexpr auto kMinCutPeriod = 5s;
+constexpr int kCutPeriodFactor = 10;
+constexpr auto kIdleCompactionPeriod = 1s;
+constexpr auto kBusyCompactionPeriod = 10s;
+// Times the overlay's bound, which is the most that a compaction writes again.
+constexpr uint64_t kCompactAt = 2;
+constexpr uint64_t kMaxJournal = 4;
+
+bool is_any(const Node&, SteadyTime) {
+  return true;
+}
+
+bool is_no_scratch(const Node& node, SteadyTime now) {
+  return !is_scratch(node, now);
+}
+
+bool is_finished(const Node& node, SteadyTime now) {
+  return !is_scratch(node, now) && !(node.is_live() && node.is_open_for_writing());
+}
+
+}  // namespace
+
+Pacer::Pacer(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
+             const VolumeOptions& options, const Logger& logger)
+    : tree_(tree),
+      overlay_(overlay),
+      journal_(journal),
+      settler_(settler),
+      options_(options),
+      logger_(logger) {}
+
+void Pacer::start() {
+  next_cut_ = SteadyClock::now() + kMinCutPeriod;
+  settling_ = std::jthread([this] { repeat(kSettlePeriod, &Pacer::settle_due); });
+  flushing_ = std::jthread([this] { repeat(kFlushPeriod, &Pacer::flush); });
+}
+
+void Pacer::stop() {
+  {
+    const TreeLock lock(tree_.mutex());
+    stopping_ = true;
+  }
+  stop_.notify_all();
+  settling_ = {};
+  flushing_ = {};
+}
+
+void Pacer::repeat(std::chrono::milliseconds period, void (Pacer::*work)(TreeLock&)) {
+  const Interruption interruption([this] { return stopping_.load(); });
+  for (;;) {
+    TreeLock lock(tree_.mutex());
+    if (stopping_) return;
+    if (!lock.wait_until(stop_, SteadyClock::now() + period)) (this->*work)(lock);
+  }
+}
+
+// The settler reports its own failures, and all of this is tried again.
+void Pacer::settle_due(TreeLock& lock) {
+  const SteadyTime start = SteadyClock::now();
+  if (overlay_.size() == 0) {
+    next_cut_ = start + kMinCutPeriod;
+  } else if (start < next_cut_) {
+    (void)settle_where(lock, is_quiet, false);
+  } else {
+    (void)settle_where(lock, settler_.keeps_past() ? is_any : is_no_scratch, true);
+    const SteadyTime end = SteadyClock::now();
+    // The time between cuts is the RPO, which matters more than what they cost.
+    const bool has_peers = options_.peers != nullptr && options_.peers->has_peers();
+    next_cut_ = end + std::max<SteadyClock::duration>(
+                          kMinCutPeriod, (end - start) * (has_peers ? 1 : kCutPeriodFactor));
+  }
+
+  // Compacting also frees the staged parts of files that have since been deleted.
+  const auto age = SteadyClock::now() - last_compaction_;
+  const bool is_idle = overlay_.size() == 0 && journal_.epoch_bytes() > 0;
+  if ((is_idle && age >= kIdleCompactionPeriod) ||
+      (journal_.holds_parts() && age >= kBusyCompactionPeriod) ||
+      journal_.epoch_bytes() > options_.max_unsettled_bytes * kCompactAt) {
+    (void)settler_.compact_journal(lock);
+    last_compaction_ = SteadyClock::now();
+  }
+}
+
+void Pacer::flush(TreeLock& lock) {
+  const bool was_failing = journal_.failing();
+  const Result<void> flushed = journal_.flush(lock);
+  if (!flushed && !was_failing) {
+    logger_.error(concat("cannot flush the journal: ", flushed.error().message));
+  }
+}
+
+Result<void> Pacer::settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime),
+                                 bool is_cut) {
+  const auto select = [&] {
+    return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
+      return !stopping_ && wanted(node, now);
+    });
+  };
+  return settler_.settle(lock, select, {.is_cut = is_cut, .is_routine = true, .is_patient = true});
+}
+
+Result<void> Pacer::make_room(TreeLock& lock) {
+  const auto too_many = [&] {
+    return overlay_.size() - (tree_.is_shared() ? 0 : overlay_.parked_count()) >
+           options_.max_unsettled_files;
+  };
+  const auto too_large = [&] { return overlay_.buffered_bytes() > options_.max_unsettled_bytes; };
+  if (too_many() || too_large()) {
+    // One batch is enough, so that a large directory on the move does not stop all writers.
+    const size_t before = overlay_.size();
+    const auto select = [&] {
+      const bool is_needed = too_large() || (too_many() && overlay_.size() >= before);
+      return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
+        return is_needed && is_finished(node, now);
+      });
+    };
+    Result<void> settled = settler_.settle(lock, select, {.is_routine = true});
+    if (too_large()) XLFS_TRY(spill_largest(lock));
+    if (too_many() && overlay_.size() >= before) {
+      XLFS_TRY(settler_.settle(lock, [this] { return overlay_.nodes(); },
+                               {.is_cut = true, .skips_parked = true}));
+    }
+    if (too_many() && !settled) return settled;
+  }
+  if (journal_.epoch_bytes() > journal_limit_bytes()) {
+    XLFS_TRY(settler_.compact_journal(lock));
+  }
+  return {};
+}
+
+uint64_t Pacer::journal_limit_bytes() const {
+  return options_.max_unsettled_bytes * kMaxJournal;
+}
+
+Result<void> Pacer::spill_largest(TreeLock& lock) {
+  std::vector<std::pair<uint64_t, NodePtr>> files;
+  for (const NodePtr& node : overlay_.files_with_buffers()) {
+    files.emplace_back(node->file->content.buffered_bytes(), node);
+  }
+  std::sort(files.begin(), files.end(), std::greater<>());
+  for (const auto& [bytes, node] : files) {
+    if (overlay_.buffered_bytes() <= options_.max_unsettled_bytes / 2) break;
+    // A file whose stored bytes cannot be read must not stop the writers of others.
+    const Result<void> spilled = settler_.spill(lock, node);
+    if (!spilled.is(ErrorCode::kCorrupt)) XLFS_TRY(spilled);
+  }
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,395 @@
+#include "fusefs/settle/settler.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kQuietTime = 250ms;
+// rsync and others write under a hidden name. A stall before their rename must not publish it.
+constexpr auto kHiddenQuietTime = 3s;
+constexpr auto kMaxScratchAge = 30s;
+constexpr auto kRetryPause = 5s;
+constexpr size_t kBatchNodes = 2048;
+constexpr uint64_t kBatchSmallFileBytes = 16 * kMiB;
+constexpr size_t kCutScale = 5;
+constexpr auto kHalfMadePatience = 1s;
+constexpr auto kHalfMadePoll = 20ms;
+// A cut that has had to start again this often keeps directories from being renamed until it ends.
+constexpr int kMaxSetbacks = 2;
+
+SteadyTime steady_now() {
+  return std::chrono::steady_clock::now();
+}
+
+bool is_new_file(const Node& node) {
+  return !node.is_directory() && node.stored.empty() && !node.links.empty() &&
+         !node.unsettled->published;
+}
+
+Error timed_out() {
+  return {ErrorCode::kTimedOut, "changes are still being stored; try again, or allow more time"};
+}
+
+}  // namespace
+
+bool is_quiet(const Node& node, SteadyTime now) {
+  if (node.is_live() && node.is_open_for_writing()) return false;
+  const bool hidden = is_new_file(node) && node.links[0].name.starts_with('.');
+  return node.unsettled->touched + (hidden ? kHiddenQuietTime : kQuietTime) <= now;
+}
+
+bool is_scratch(const Node& node, SteadyTime now) {
+  return is_new_file(node) && now < node.unsettled->began + kMaxScratchAge && !is_quiet(node, now);
+}
+
+class Settler::Turn {
+ public:
+  explicit Turn(Settler& settler) : settler_(settler) { settler_.turns_.push_back(this); }
+  ~Turn() {
+    settler_.turns_.remove(this);
+    settler_.turn_ended_.notify_all();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  // Those in line share the failure of an outage, or each would wait it out after the other.
+  Result<void> await(TreeLock& lock, std::optional<SteadyTime> deadline = {}) const {
+    const uint64_t outages = settler_.outages_;
+    while (!deadline || steady_now() <= *deadline) {
+      if (settler_.outages_ != outages) return Error{ErrorCode::kUnavailable, settler_.last_error_};
+      if (settler_.turns_.front() == this) return {};
+      XLFS_TRY(lock.wait_unless_interrupted(settler_.turn_ended_));
+    }
+    return timed_out();
+  }
+
+ private:
+  Settler& settler_;
+};
+
+class Settler::MoveBan {
+ public:
+  explicit MoveBan(Settler& settler) : settler_(settler) { ++settler_.move_bans_; }
+  ~MoveBan() {
+    --settler_.move_bans_;
+    settler_.gate_changed_.notify_all();
+  }
+  MoveBan(const MoveBan&) = delete;
+  MoveBan& operator=(const MoveBan&) = delete;
+
+ private:
+  Settler& settler_;
+};
+
+Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                 Arbiter& arbiter, HeldFiles& held_files, const VolumeOptions& options,
+                 const Clock& clock, const Logger& logger)
+    : store_(store),
+      tree_(tree),
+      overlay_(overlay),
+      journal_(journal),
+      arbiter_(arbiter),
+      held_files_(held_files),
+      options_(options),
+      clock_(clock),
+      logger_(logger) {}
+
+Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Request& request) {
+  const Tick tick = overlay_.tick();
+  const bool must_cut = request.is_cut && keeps_past();
+  const auto lacks_cut = [&] {
+    return must_cut && last_cut_tick_ <= tick && overlay_.parked_count() <= kMaxCutExceptions;
+  };
+  const auto outstanding = [&] {
+    std::vector<NodePtr> nodes = select();
+    const auto is_due = [tick](const NodePtr& node) { return node->unsettled->first <= tick; };
+    // Later changes go along, so that a cut is of one moment, but they do not keep the call going.
+    if (!lacks_cut() && std::none_of(nodes.begin(), nodes.end(), is_due)) nodes.clear();
+    return nodes;
+  };
+  SettlePlan::Limits limits{.nodes = kBatchNodes,
+                            .small_file_bytes = kBatchSmallFileBytes,
+                            .failed_since = steady_now() - (request.is_routine ? kRetryPause : 0s)};
+  if (request.is_cut) {
+    limits.nodes = std::max(kBatchNodes * kCutScale, options_.max_unsettled_files + kBatchNodes);
+    limits.small_file_bytes = must_cut ? UINT64_MAX : kMaxHeldBytes;
+  }
+  bool is_patient = request.is_patient && must_cut;
+  bool has_retried = tree_.is_shared();
+  int setbacks = 0;
+  std::optional<MoveBan> ban;
+  for (;;) {
+    const uint64_t releases = lock.releases();
+    std::vector<NodePtr> wanted = outstanding();
+    if (wanted.empty() && !(request.is_cut && arbiter_.is_in_doubt())) return {};
+    const Turn turn(*this);
+    XLFS_TRY(turn.await(lock, request.deadline));
+    XLFS_TRY(resolve_doubt(lock));
+    if (std::exchange(is_patient, false)) await_half_made_files(lock);
+    if (lock.releases() != releases) wanted = outstanding();
+    if (wanted.empty()) return {};
+
+    // What has failed before goes first and alone, so that the work on the others is not wasted.
+    const auto is_no_retry = [&](const NodePtr& node) {
+      return node->unsettled->failed.value_or(limits.failed_since) >= limits.failed_since;
+    };
+    const bool retries = !std::exchange(has_retried, true) &&
+                         !std::all_of(wanted.begin(), wanted.end(), is_no_retry);
+    if (retries) std::erase_if(wanted, is_no_retry);
+
+    limits.groups = max_groups_;
+    const SettlePlan plan(tree_, wanted, limits);
+    const bool has_parked = park_the_rest(plan, wanted);
+    if (plan.nodes().empty() && plan.to_unfold().empty() && !plan.deadlocked()) {
+      if (has_parked || retries) continue;
+      if (lacks_cut()) XLFS_TRY(run(lock, plan));
+      if (request.skips_parked && !tree_.is_shared()) return {};
+      return Error{last_code_, concat("some changes cannot be stored yet: ", last_error_)};
+    }
+    const auto is_late = [tick](const NodePtr& directory) {
+      return directory->unsettled->first > tick;
+    };
+    if (must_cut && std::any_of(plan.to_unfold().begin(), plan.to_unfold().end(), is_late) &&
+        ++setbacks == kMaxSetbacks) {
+      ban.emplace(*this);
+    }
+    const Result<void> result = take_step(lock, plan);
+    if (!result) report(result.error());
+    if (!result && (stops_all(result.error()) || journal_.failing())) return result;
+  }
+}
+
+Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan) {
+  if (!plan.to_unfold().empty() && !plan.is_full()) {
+    const size_t before = overlay_.size();
+    for (const NodePtr& directory : plan.to_unfold()) {
+      if (overlay_.size() < before + kBatchNodes) XLFS_TRY(unfold(lock, directory));
+    }
+    return {};
+  }
+  if (plan.nodes().empty()) {
+    Result<void> freed = arbiter_.set_free(lock, plan.deadlocked());
+    if (!freed && !stops_all(freed.error()) && plan.deadlocked()->unsettled)
+      fail(*plan.deadlocked(), freed.error());
+    return freed;
+  }
+  Result<void> result = run(lock, plan);
+  held_files_.make_room(lock);
+  return result;
+}
+
+void Settler::fail(Node& node, const Error& error) {
+  node.unsettled->failed = steady_now();
+  node.unsettled->cause = error.message;
+}
+
+bool Settler::park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& wanted) {
+  if (plan.is_full() || !plan.to_unfold().empty()) return false;
+  const size_t before = overlay_.parked_count();
+  for (const NodePtr& node : wanted) {
+    // In a shared store a node may only be waiting for a later batch.
+    if (!plan.takes(*node) && (!tree_.is_shared() || node->unsettled->failed)) overlay_.park(*node);
+  }
+  return overlay_.parked_count() != before;
+}
+
+bool Settler::keeps_past() const {
+  if (tree_.is_shared()) return false;
+  if (options_.peers != nullptr && options_.peers->has_peers()) return true;
+  const auto buckets = store_.buckets();
+  return !buckets || std::any_of(buckets->begin(), buckets->end(), [](const BucketInfo& bucket) {
+    return bucket.versioning == Versioning::kEnabled;
+  });
+}
+
+std::vector<Blur> Settler::unrecorded_blurs() const {
+  std::vector<Blur> blurs = vanished_;
+  blurs.insert(blurs.end(), overlay_.vanished().begin(), overlay_.vanished().end());
+  return blurs;
+}
+
+bool Settler::has_half_made_files() const {
+  return overlay_.any([young = steady_now() - kHalfMadePatience](const Node& node) {
+    return is_new_file(node) && node.unsettled->began > young &&
+           (node.is_being_written() || node.links[0].name.starts_with('.'));
+  });
+}
+
+void Settler::await_half_made_files(TreeLock& lock) {
+  awaits_pause_ = true;
+  const SteadyTime end = steady_now() + kHalfMadePatience;
+  while (has_half_made_files() && turns_.size() == 1 && steady_now() < end) {
+    lock.wait_until(gate_changed_, steady_now() + kHalfMadePoll);
+  }
+  awaits_pause_ = false;
+  gate_changed_.notify_all();
+}
+
+void Settler::admit_new_file(TreeLock& lock) {
+  if (!awaits_pause_ || has_half_made_files()) return;
+  gate_changed_.notify_all();
+  while (awaits_pause_) lock.wait(gate_changed_);
+}
+
+Result<void> Settler::admit_directory_move(TreeLock& lock) {
+  while (move_bans_ > 0) XLFS_TRY(lock.wait_unless_interrupted(gate_changed_));
+  return {};
+}
+
+Result<void> Settler::settle_all(TreeLock& lock, std::optional<SteadyTime> deadline) {
+  return settle(lock, [this] { return overlay_.nodes(); }, {.deadline = deadline, .is_cut = true});
+}
+
+Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline) {
+  const Tick tick = overlay_.tick();
+  const auto select = [&] {
+    return last_cut_tick_ < tick ? overlay_.nodes() : std::vector<NodePtr>();
+  };
+  while (last_cut_tick_ < tick) {
+    XLFS_TRY(
+        settle(lock, select,
+               {.deadline = deadline, .is_cut = true, .is_routine = true, .skips_parked = true}));
+    if (last_cut_tick_ >= tick) break;
+    if (overlay_.parked_count() > 0)
+      return Error{last_code_, concat("too many changes are parked: ", last_error_)};
+    // Everything is stored, but no batch was marked as a cut. Commit an empty one that is.
+    const Turn turn(*this);
+    XLFS_TRY(turn.await(lock, deadline));
+    XLFS_TRY(resolve_doubt(lock));
+    if (last_cut_tick_ < tick && select().empty()) XLFS_TRY(run(lock, SettlePlan(tree_, {}, {})));
+  }
+  return last_cut_;
+}
+
+// Events and default retention wait for a version that is no checkpoint. It is dated as the
+// checkpoint is, since closing a file must not win over another site's later write.
+void Settler::finish_checkpoint(const NodePtr& node) {
+  if (!node->file || !node->file->stored_is_checkpoint || node->stored.empty()) return;
+  // Another site may have been promoted, and this one then adds nothing of its own accord.
+  if (store_.check_write({Writer::kMount}).is(ErrorCode::kReadOnly)) return;
+  overlay_.changed(node, Overlay::Change::kAttributes, node->stored[0].stamp);
+  node->unsettled->first_at = clock_.now();
+  node->unsettled->blur.reset();
+  journal_.seal();
+}
+
+// Gives each entry of a renamed directory a node that knows where it is stored. The directory is
+// then as good as new, and a nameless node keeps its old path hidden until that is empty.
+Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
+  const auto is_moved = [&] {
+    return directory->is_live() && directory->unsettled && !directory->stored.empty() &&
+           directory->stored[0].path != tree_.path_of(*directory);
+  };
+  if (!is_moved()) return {};
+  const auto loaded = tree_.load_all(lock, directory);
+  if (!is_moved()) return {};
+  if (!loaded) {
+    if (!is_outage(loaded.error())) fail(*directory, loaded.error());
+    return loaded.error();
+  }
+
+  for (const auto& [name, child] : directory->directory->children) {
+    overlay_.carry(child->shared_from_this(), *directory->unsettled);
+    journal_.seal();
+  }
+  const NodePtr left_behind = tree_.make(inode_from_bits(random_u64()), {.mode = S_IFDIR});
+  tree_.drop_claims(*directory);
+  left_behind->stored = std::exchange(directory->stored, {});
+  directory->unsettled->moved_from = left_behind->stored[0].path;
+  overlay_.carry(left_behind, *directory->unsettled);
+  left_behind->unsettled->moved_to = tree_.path_of(*directory);
+  if (tree_.is_shared()) left_behind->unsettled->left_by = directory->id;
+  journal_.add_node(*directory);
+  journal_.seal();
+  return {};
+}
+
+// Any commit that succeeds ends the doubt. Until one has, the journal must end with the batch that
+// is in doubt, since replay can decide only its last.
+Result<void> Settler::resolve_doubt(TreeLock& lock) {
+  if (const Result<bool> resolved = arbiter_.resolve(lock); !resolved) {
+    report(resolved.error());
+    return resolved.error();
+  }
+  if (!in_doubt_) return {};
+  const auto committed = lock.unlocked([&] { return store_.commit({.writer = Writer::kMount}); });
+  if (!committed) {
+    report(committed.error());
+    return committed.error();
+  }
+  in_doubt_ = false;
+  return {};
+}
+
+Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
+  const Turn turn(*this);
+  XLFS_TRY(turn.await(lock));
+  if (!node->file) return {};
+  const Content content = node->file->content;
+  const Tick tick = overlay_.next_tick();
+  uint32_t number = 0;
+  for (const ByteRange range : cut_into_parts(content)) {
+    ++number;
+    const std::vector<Extent> extents = content.slice(range.first, range.last);
+    if (std::none_of(extents.begin(), extents.end(), [](const Extent& e) { return e.buffer; })) {
+      continue;
+    }
+    StageOptions options = staging_for(store_, *node);
+    options.part_number = number;
+    PartPtr part =
+        XLFS_TRY(lock.unlocked([&] { return make_part(store_, content, range, options); }));
+    if (!node->file) break;
+    Content staged;
+    staged.put({.offset = range.first, .length = part->size_bytes(), .tick = tick, .part = part});
+    node->file->content.adopt(staged, tick, range.first, range.last);
+  }
+  return {};
+}
+
+Result<void> Settler::compact_journal(TreeLock& lock) {
+  const Turn turn(*this);
+  XLFS_TRY(turn.await(lock));
+  XLFS_TRY(resolve_doubt(lock));
+  // The old records are all that would tell of them after a crash.
+  if (!overlay_.vanished().empty() && keeps_past())
+    std::ignore = run(lock, SettlePlan(tree_, {}, {}));
+  XLFS_TRY(resolve_doubt(lock));
+  return journal_.compact(lock, overlay_.nodes());
+}
+
+Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
+  while (node.unsettled && node.unsettled->in_batch)
+    XLFS_TRY(lock.wait_unless_interrupted(turn_ended_));
+  return {};
+}
+
+const std::string& Settler::last_error() {
+  // The changes that failed may have gone without a batch, as when their file was removed.
+  if (overlay_.size() == 0 && !in_doubt_ && !arbiter_.is_in_doubt()) last_error_.clear();
+  return last_error_;
+}
+
+bool Settler::has_failed_nodes() const {
+  return !last_error_.empty() &&
+         overlay_.any([](const Node& node) { return node.unsettled->failed.has_value(); });
+}
+
+bool Settler::stops_all(const Error& error) {
+  return error.code == ErrorCode::kNoQuorum || error.code == ErrorCode::kReadOnly ||
+         error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
+}
+
+void Settler::report(const Error& error) {
+  if (error.code == ErrorCode::kInterrupted) return;
+  if (tree_.is_shared() && is_outage(error)) ++outages_;
+  if (error.message != last_error_) logger_.error(concat("cannot settle: ", error.message));
+  last_error_ = error.message;
+  last_code_ = error.code == ErrorCode::kNoSpace ? error.code : ErrorCode::kIo;
+}
+
+}  // namespace xlfs

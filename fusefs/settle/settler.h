@@ -1,0 +1,132 @@
+#pragma once
+
+#include <functional>
+#include <list>
+
+#include "engine/base/logger.h"
+#include "fusefs/journal/overlay.h"
+#include "fusefs/settle/batch_builder.h"
+#include "fusefs/settle/held_files.h"
+#include "fusefs/settle/remote_conflicts.h"
+#include "fusefs/settle/settle_plan.h"
+#include "fusefs/settle/timeline_writer.h"
+
+namespace xlfs {
+
+// Moves unsettled nodes into the store, one batch at a time, on the thread of whoever needs that.
+// Changes go on while a batch is in flight. Every call needs the tree's lock, and lets go of it.
+class Settler {
+ public:
+  // Gives unsettled nodes. It is asked again after each batch.
+  using Selector = std::function<std::vector<NodePtr>()>;
+
+  struct Request {
+    std::optional<SteadyTime> deadline;
+    // Goes on until a batch is a cut.
+    bool is_cut = false;
+    // Leaves alone what failed recently.
+    bool is_routine = false;
+    // Succeeds although nodes are parked.
+    bool skips_parked = false;
+    // Gives new files a moment to be finished, so that no temporary name gets a version.
+    bool is_patient = false;
+  };
+
+  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, Arbiter& arbiter,
+          HeldFiles& held_files, const VolumeOptions& options, const Clock& clock,
+          const Logger& logger);
+
+  // Returns when no selected node has a change from before the call. Nodes that fail do not hold
+  // back the rest.
+  Result<void> settle(TreeLock& lock, const Selector& select, const Request& request);
+  Result<void> settle_all(TreeLock& lock, std::optional<SteadyTime> deadline = {});
+  // Gives a batch that is a cut, and has every change from before the call but those that are
+  // parked. Callers share one.
+  Result<BatchId> cut(TreeLock& lock, std::optional<SteadyTime> deadline = {});
+  // Whether anyone can look at past states of the store, which must then be true ones.
+  bool keeps_past() const;
+  // The blurs that are in no node and not yet in the store.
+  std::vector<Blur> unrecorded_blurs() const;
+  // Call these before making a file and before renaming a directory. They wait only while that
+  // would spoil a cut.
+  void admit_new_file(TreeLock& lock);
+  Result<void> admit_directory_move(TreeLock& lock);
+  // For a settled file whose last writer has gone: replaces its checkpoint with a finished version.
+  void finish_checkpoint(const NodePtr& node);
+  // Moves a file's buffers into staged parts without making a version of it.
+  Result<void> spill(TreeLock& lock, const NodePtr& node);
+  Result<void> compact_journal(TreeLock& lock);
+  // Returns when `node` is in no batch.
+  Result<void> wait_for_batch(TreeLock& lock, const Node& node);
+
+  // Why changes cannot be stored, or "".
+  const std::string& last_error();
+
+ private:
+  class Turn;
+  class MoveBan;
+  struct Round;
+
+  Result<void> take_step(TreeLock& lock, const SettlePlan& plan);
+  // Parks what a plan had to leave out, and gives whether any of that was not parked before.
+  bool park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& wanted);
+  void await_half_made_files(TreeLock& lock);
+  bool has_half_made_files() const;
+  static void fail(Node& node, const Error& error);
+
+  // settler_batch.cc.
+  Result<void> run(TreeLock& lock, const SettlePlan& plan);
+  Result<void> commit(TreeLock& lock, Round& round);
+  Result<void> arbitrate(TreeLock& lock, const Round& round, Attempt attempt, const Error& error);
+  void choose_cut(Round& round) const;
+  void reopen(TreeLock& lock, Round& round);
+  void complete(Round& round);
+
+  Result<void> unfold(TreeLock& lock, const NodePtr& directory);
+  Result<void> resolve_doubt(TreeLock& lock);
+  // Whether no other batch would fare better.
+  static bool stops_all(const Error& error);
+  bool has_failed_nodes() const;
+  void report(const Error& error);
+
+  ObjectStore& store_;
+  Tree& tree_;
+  Overlay& overlay_;
+  Journal& journal_;
+  Arbiter& arbiter_;
+  HeldFiles& held_files_;
+  const VolumeOptions& options_;
+  const Clock& clock_;
+  const Logger& logger_;
+  // The callers that want the store, first come first. The first has it.
+  std::list<const Turn*> turns_;
+  std::condition_variable turn_ended_;
+  // Halved when a batch is refused, until the node at fault is alone in one.
+  size_t max_groups_ = SIZE_MAX;
+  // A commit failed, and a crash could still bring it about.
+  bool in_doubt_ = false;
+  // Counts the times that a shared store was out of reach.
+  uint64_t outages_ = 0;
+  // The last cut, and the tick at which it was made. That is 0 before the first.
+  BatchId last_cut_{};
+  Tick last_cut_tick_ = 0;
+  // A cut waits for a moment at which no file is half made.
+  bool awaits_pause_ = false;
+  // The cuts that renamed directories keep getting ahead of.
+  int move_bans_ = 0;
+  std::condition_variable gate_changed_;
+  TimelineWriter timeline_{store_, options_.site};
+  // Taken from the overlay for a batch that has yet to succeed.
+  std::vector<Blur> vanished_;
+  std::string last_error_;
+  ErrorCode last_code_ = ErrorCode::kIo;
+};
+
+// A new file that is still open, or was closed a moment ago, and that the program has not yet
+// fsynced, renamed or linked. It may well be renamed before long, so it settles only if a
+// cut needs it.
+bool is_scratch(const Node& node, SteadyTime now);
+// Whether it has been left alone for long enough to settle.
+bool is_quiet(const Node& node, SteadyTime now);
+
+}  // namespace xlfs

@@ -1,0 +1,230 @@
+// The part of Settler that takes one batch into the store.
+
+#include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/settler.h"
+
+namespace xlfs {
+
+struct Settler::Round {
+  const std::vector<NodePtr>& nodes;
+  size_t groups = 0;
+  std::vector<FrozenNode> frozen;
+  Tick tick = 0;
+  Timestamp time;
+  Sequence mark = 0;
+  uint64_t token = 0;
+  bool is_cut = false;
+  Gaps exceptions;
+  bool keeps_past = false;
+  std::vector<Blur> blurs;
+  CommittedBatch committed;
+};
+
+Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
+  Round round{.nodes = plan.nodes(),
+              .groups = plan.groups(),
+              .tick = overlay_.next_tick(),
+              .time = clock_.now()};
+  SettlingEntry settling;
+  Tree::Paths incoming;
+  for (const NodePtr& node : round.nodes) {
+    node->unsettled->in_batch = true;
+    round.frozen.push_back(FrozenNode::of(tree_, *node));
+    node->unsettled->blur.reset();
+    settling.placements.push_back({node->id, round.frozen.back().paths()});
+    for (const std::string& path : settling.placements.back().paths) incoming.insert(path);
+  }
+  round.keeps_past = keeps_past();
+  round.blurs = blurs_of(round.frozen);
+  for (const Blur& blur : overlay_.take_vanished()) vanished_.push_back(blur);
+  round.blurs.insert(round.blurs.end(), vanished_.begin(), vanished_.end());
+  if (!round.keeps_past) round.blurs.clear();
+  choose_cut(round);
+  journal_.seal();
+  journal_.add(settling);
+  if (tree_.is_shared()) {
+    round.token = random_u64() | 1;
+    journal_.add(TokenEntry{round.token});
+  }
+  round.mark = journal_.seal();
+  tree_.set_incoming(std::move(incoming));
+
+  Result<void> result = commit(lock, round);
+  if (result) {
+    vanished_.clear();
+    reopen(lock, round);
+    complete(round);
+    if (!has_failed_nodes()) last_error_.clear();
+  } else {
+    for (size_t i = 0; i < round.nodes.size(); ++i)
+      overlay_.abandon(round.nodes[i], round.frozen[i].unsettled);
+  }
+  tree_.set_incoming({});
+  if (result || !tree_.is_shared()) return result;
+  return arbitrate(lock, round, {round.token, std::move(settling.placements)}, result.error());
+}
+
+// A batch is a cut if it leaves out nothing but what is parked.
+void Settler::choose_cut(Round& round) const {
+  round.is_cut = overlay_.parked_count() <= kMaxCutExceptions + round.nodes.size() &&
+                 !overlay_.any([&, now = std::chrono::steady_clock::now()](const Node& node) {
+                   return !node.unsettled->in_batch && !node.is_parked() &&
+                          (round.keeps_past || !is_scratch(node, now));
+                 });
+  if (round.is_cut && !tree_.is_shared()) round.exceptions = overlay_.parked_paths();
+}
+
+// Losing against another host is no failure, once the arbiter has dealt with it.
+Result<void> Settler::arbitrate(TreeLock& lock, const Round& round, Attempt attempt,
+                                const Error& error) {
+  arbiter_.doubt(std::move(attempt));
+  if (stops_all(error) || !XLFS_TRY(arbiter_.resolve(lock))) return error;
+  max_groups_ = SIZE_MAX;
+  for (const NodePtr& node : round.nodes) {
+    if (node->unsettled) node->unsettled->failed.reset();
+  }
+  return {};
+}
+
+Result<void> Settler::commit(TreeLock& lock, Round& round) {
+  BatchBuilder builder(store_, options_, round.token);
+  std::vector<std::pair<size_t, Error>> failed;
+  std::optional<Error> failure;
+  lock.unlocked([&] {
+    for (size_t i = 0; i < round.frozen.size() && !(failure && stops_all(*failure)); ++i) {
+      const Result<void> added = builder.add(round.frozen[i]);
+      if (added) continue;
+      failed.emplace_back(i, added.error());
+      failure = Error{added.error().code,
+                      concat(round.frozen[i].names[0].path, ": ", added.error().message)};
+    }
+  });
+  // That is no fault of the node's.
+  if (failure && stops_all(*failure) && (is_outage(*failure) || !tree_.is_shared()))
+    failed.pop_back();
+  for (const auto& [i, error] : failed) fail(*round.nodes[i], error);
+  if (failure) return *failure;
+
+  // The store must never be ahead of the journal, or a power cut would leave a tree with a gap.
+  XLFS_TRY(journal_.flush(lock));
+  auto committed = lock.unlocked([&]() -> Result<CommittedBatch> {
+    Batch batch = builder.finish();
+    batch.journal_mark = round.mark;
+    if (round.is_cut) batch.cut = round.time;
+    if (!tree_.is_shared()) batch.note = encode_gaps(round.exceptions);
+    XLFS_TRY(timeline_.add_to(batch, round.blurs, round.time));
+    Result<CommittedBatch> done = store_.commit(std::move(batch));
+    if (!done) return done;
+    builder.retire_checkpoints(done->id);
+    timeline_.note_committed(done->cut);
+    return done;
+  });
+  if (committed) {
+    if (round.is_cut) {
+      last_cut_ = committed->id;
+      last_cut_tick_ = round.tick;
+    }
+    round.committed = committed.take();
+    max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
+    return {};
+  }
+  in_doubt_ = !tree_.is_shared();
+  if (stops_all(committed.error())) return committed.error();
+  max_groups_ = std::max<size_t>(round.groups / 2, 1);
+  if (round.groups <= 1) {
+    for (const NodePtr& node : round.nodes) fail(*node, committed.error());
+  }
+  return committed.error();
+}
+
+// A file that stays in memory reads on from the stored version, which heal looks after, rather than
+// from the parts that were staged for it.
+void Settler::reopen(TreeLock& lock, Round& round) {
+  std::vector<FrozenNode*> kept;
+  for (size_t i = 0; i < round.nodes.size(); ++i) {
+    const Node& node = *round.nodes[i];
+    const std::optional<Content>& content = round.frozen[i].content;
+    const bool stays = node.file && (node.file->handles > 0 || node.unsettled->last > round.tick);
+    // Another host may take a small file's version away, and its next write needs all of it.
+    if (stays && content && !(tree_.is_shared() && content->size() <= kSmallFileBytes)) {
+      kept.push_back(&round.frozen[i]);
+    }
+  }
+  if (kept.empty()) return;
+  lock.unlocked([&] {
+    for (FrozenNode* node : kept) {
+      const std::string& path = node->names[0].path;
+      const auto opened = store_.open(bucket_of(path), key_of(path));
+      if (opened && (*opened)->version.size_bytes == node->content->size() &&
+          (round.token == 0 ||
+           value_of((*opened)->version.system, keys::kBatch) == concat(round.token))) {
+        node->parts = (*opened)->parts;
+      }
+    }
+  });
+}
+
+void Settler::complete(Round& round) {
+  std::unordered_map<std::string, const Change*> added;
+  for (const Change& change : round.committed.changes) {
+    if (change.kind != Change::Kind::kVersionAdded) continue;
+    added.emplace(concat(change.bucket, '/', change.key), &change);
+  }
+  for (const NodePtr& node : round.nodes) tree_.drop_claims(*node);
+  std::vector<NodePtr> closed;
+  for (size_t i = 0; i < round.nodes.size(); ++i) {
+    const NodePtr& node = round.nodes[i];
+    const FrozenNode& frozen = round.frozen[i];
+    for (const std::string& path : frozen.stored) tree_.note_store_change(path);
+    if (frozen.names.size() > 1) {
+      tree_.note_store_change(
+          concat(bucket_of(frozen.names[0].path), '/', link_record_key(frozen.inode)));
+    }
+    if (node->file) {
+      if (frozen.content) {
+        node->file->content.adopt(Content(frozen.parts), round.tick);
+        node->file->stored_bytes = frozen.content->size();
+      }
+      if (node->unsettled->last <= round.tick) node->file->traits.reset();
+      if (frozen.unsettled.modified != 0) node->file->stored_is_checkpoint = frozen.is_open;
+      node->data_bytes = node->file->content.data_bytes();
+    } else if (frozen.content) {
+      node->data_bytes = Content(frozen.parts).data_bytes();
+    }
+    // If it was closed meanwhile, a handle keeps its state until finish_checkpoint() has seen it.
+    if (node->file && frozen.is_open && !node->is_open_for_writing()) {
+      ++node->file->handles;
+      closed.push_back(node);
+    }
+    overlay_.settled(node, frozen.paths(), round.tick, round.time);
+    for (StoredName& name : node->stored) {
+      tree_.note_store_change(name.path);
+      const auto change = added.find(name.path);
+      if (change == added.end()) continue;
+      name.stamp = change->second->stamp;
+      name.version = change->second->version;
+      if (tree_.is_shared()) name.etag = change->second->etag;
+      if (node->file) node->file->stored_is_encrypted = change->second->is_encrypted;
+    }
+    tree_.make_claims(*node);
+    held_files_.count(*node);
+  }
+  journal_.add(SettledEntry{round.mark});
+  for (size_t i = 0; tree_.is_shared() && i < round.nodes.size(); ++i) {
+    const FrozenNode& frozen = round.frozen[i];
+    if (round.nodes[i]->unsettled) journal_.add_etag(*round.nodes[i]);
+    if (!frozen.names.empty() && !frozen.stored.empty() &&
+        frozen.stored[0] != frozen.names[0].path) {
+      arbiter_.leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag},
+                            frozen.unsettled);
+    }
+  }
+  journal_.seal();
+  for (const NodePtr& node : closed) {
+    if (!node->unsettled) finish_checkpoint(node);
+    --node->file->handles;
+    overlay_.closed(*node);
+  }
+}
+
+}  // namespace xlfs

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "engine/api/object_store.h"
+#include "engine/past/timeline.h"
+
+namespace xlfs {
+
+// Records this site's blurs in the batches that cause them. For one batch at a time.
+class TimelineWriter {
+ public:
+  TimelineWriter(ObjectStore& store, const Uuid& site) : store_(store), site_(site) {}
+
+  Result<void> add_to(Batch& batch, std::span<const Blur> blurs, Timestamp now);
+  // The last batch has been committed. A new page may start at a cut.
+  void note_committed(std::optional<Timestamp> cut);
+
+ private:
+  ObjectStore& store_;
+  const Uuid site_;
+  // Absent until it has been read.
+  std::optional<TimelinePage> stored_;
+  std::optional<TimelinePage> proposed_;
+};
+
+}  // namespace xlfs

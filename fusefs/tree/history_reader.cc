@@ -1,0 +1,83 @@
+#include "fusefs/tree/history_reader.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/past/gap_records.h"
+#include "engine/past/shadows.h"
+
+namespace xlfs {
+
+Result<PastReader> PastReader::open(ObjectStore& store, const Past& past, std::string_view bucket) {
+  return PastReader(store, past, bucket, XLFS_TRY(past.gaps_in(store, bucket)));
+}
+
+Result<void> PastReader::check_known(std::string_view key) const {
+  if (std::none_of(gaps_.begin(), gaps_.end(), [key](const Gap& gap) { return gap.covers(key); }))
+    return {};
+  return past_.missing(concat(bucket_, '/', key));
+}
+
+Result<std::vector<std::string>> PastReader::child_names(std::string_view prefix) const {
+  XLFS_TRY(check_known(prefix));
+  std::vector<std::string> names = XLFS_TRY(store_.child_names(bucket_, prefix));
+  for (const std::string_view shadow : kShadowPrefixes) {
+    for (std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix))))
+      names.push_back(std::move(name));
+  }
+  for (const Gap& gap : gaps_) {
+    if (!gap.path.starts_with(prefix)) continue;
+    const std::string_view rest = std::string_view(gap.path).substr(prefix.size());
+    names.emplace_back(rest.substr(0, rest.find('/')));
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+Result<bool> PastReader::has_entry(const std::string& prefix, bool has_real_entry) const {
+  if (std::any_of(gaps_.begin(), gaps_.end(),
+                  [&](const Gap& gap) { return gap.path.starts_with(prefix); }))
+    return true;
+  for (const std::string_view shadow :
+       {std::string_view(), keys::kStrandedPrefix, keys::kKeptPrefix}) {
+    if (shadow.empty() && !has_real_entry) continue;
+    for (const std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix)))) {
+      // What cannot be read is reported when it is looked up.
+      const Result<Child> below = child(prefix, name);
+      if (!below || below->object || below->is_directory) return true;
+    }
+  }
+  return false;
+}
+
+Result<Child> PastReader::child(std::string_view prefix, std::string_view name) const {
+  const Moment& moment = past_.moment();
+  const std::string key = concat(prefix, name);
+  XLFS_TRY(check_known(key));
+  XLFS_TRY(check_known(key + '/'));
+  Child child = XLFS_TRY(store_.child(bucket_, prefix, name, moment));
+
+  const auto versions = versions_with_shadows(store_, bucket_, key, &moment);
+  if (versions.is(ErrorCode::kInvalidName) || versions.is(ErrorCode::kNameTooLong)) return child;
+  if (!versions) return versions.error();
+  if (past_.is_missing_from(*versions)) return past_.missing(concat(bucket_, '/', key));
+  const ObjectVersion* const file = version_at(*versions, moment);
+  child.object = file != nullptr && !file->delete_marker ? std::optional(*file) : std::nullopt;
+
+  const auto states = versions_with_shadows(store_, bucket_, key + '/', &moment);
+  if (states.is(ErrorCode::kInvalidName) || states.is(ErrorCode::kNameTooLong)) return child;
+  if (!states) return states.error();
+  const ObjectVersion* const state = version_at(*states, moment);
+  if (state != nullptr && !state->delete_marker)
+    return Child{std::move(child.object), true, *state};
+  // The delete marker of a real key may be in its shadow.
+  child.is_directory = XLFS_TRY(has_entry(key + '/', child.is_directory));
+  return child;
+}
+
+Result<std::vector<std::string>> buckets_with_gaps(ObjectStore& store) {
+  return store.child_names(keys::kSystemBucket, kGapsPrefix);
+}
+
+}  // namespace xlfs

@@ -1,0 +1,258 @@
+#include "fusefs/tree/stored_entry.h"
+
+#include <algorithm>
+
+#include "engine/meta/marker_history.h"
+#include "engine/past/shadows.h"
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/link_record.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
+#include "fusefs/tree/history_reader.h"
+
+namespace xlfs {
+namespace {
+
+// The last segment of `prefix`, which is a constant that ends in '/', and what is before it.
+std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
+  const std::string_view segment = last_segment_of(prefix);
+  return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
+}
+
+std::optional<Moment> moment_of(const Past* past) {
+  return past == nullptr ? std::nullopt : std::optional(past->moment());
+}
+
+bool same_but_for_ctime(Attributes a, const Attributes& b) {
+  a.ctime = b.ctime;
+  return a == b;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> EntryReader::segments(std::string_view directory,
+                                                       const Past* at) const {
+  const std::string_view bucket = bucket_of(directory);
+  if (!directory.empty() && at != nullptr)
+    return XLFS_TRY(PastReader::open(store_, *at, bucket)).child_names(key_of(directory));
+  if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
+  std::vector<std::string> names;
+  if (at != nullptr) names = XLFS_TRY(buckets_with_gaps(store_));
+  for (BucketInfo& info : XLFS_TRY(store_.buckets())) names.push_back(std::move(info.name));
+  return names;
+}
+
+Result<StoredEntries> EntryReader::read_damaged(std::string_view directory,
+                                                std::string_view segment,
+                                                const Error& cause) const {
+  StoredEntries entries;
+  for (const bool is_directory : {true, false}) {
+    const std::string path = child_path(directory, segment, is_directory);
+    const auto found = store_.stat(bucket_of(path), key_of(path));
+    if (found.is(ErrorCode::kNotFound) || (found && found->delete_marker)) continue;
+    if (!found && !found.is(ErrorCode::kCorrupt)) return found.error();
+    StoredEntry& entry = (is_directory ? entries.directory : entries.file)
+                             .emplace(describe(path, found ? &*found : nullptr));
+    if (found) continue;
+    // Nothing says any more who may see it.
+    entry.records_attributes = true;
+    entry.attributes.mode = is_directory ? S_IFDIR | 0700 : S_IFREG | 0600;
+    if (is_directory) continue;
+    entry.attributes.xattrs.emplace(kDamagedXattr, "1");
+    // Programs that copy an empty file never open it, and would not learn of the damage.
+    entry.size_bytes = entry.data_bytes = 1;
+  }
+  if (!entries.directory && !entries.file) return cause;
+  return entries;
+}
+
+Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
+                                        const Past* at, bool finds_links) const {
+  if (directory.empty()) return read_bucket(segment, at);
+  StoredEntries entries;
+  if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
+
+  const std::string_view bucket = bucket_of(directory);
+  auto found =
+      at == nullptr
+          ? store_.child(bucket, key_of(directory), segment)
+          : XLFS_TRY(PastReader::open(store_, *at, bucket)).child(key_of(directory), segment);
+  if (found.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_)
+    return read_damaged(directory, segment, found.error());
+  const Child child = XLFS_TRY(found);
+  if (child.is_directory) {
+    entries.directory =
+        XLFS_TRY(describe_directory(child_path(directory, segment, true), child.marker, at));
+  }
+  if (child.object) {
+    entries.file = describe(child_path(directory, segment, false), &*child.object);
+    if (finds_links) XLFS_TRY(find_siblings(*entries.file, *child.object, at));
+  }
+  return entries;
+}
+
+bool EntryReader::has_link_records(std::string_view bucket) const {
+  const auto [prefix, segment] = split_prefix(keys::kLinkRecordPrefix);
+  const auto child = store_.child(bucket, prefix, segment);
+  return !child || child->is_directory;
+}
+
+Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past* at) const {
+  if (name == keys::kSystemBucket) return StoredEntries();
+  if (at != nullptr && check_bucket_name(name))
+    XLFS_TRY(XLFS_TRY(PastReader::open(store_, *at, name)).check_known(""));
+  auto found = store_.bucket(name);
+  if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
+  const BucketInfo bucket = XLFS_TRY(found);
+
+  const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
+  auto marked = store_.child(name, prefix, segment, moment_of(at));
+  if (marked.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_) {
+    StoredEntry closed = describe(concat(name, '/'), nullptr);
+    closed.records_attributes = true;
+    closed.attributes.mode = S_IFDIR | 0700;
+    return StoredEntries{.directory = std::move(closed)};
+  }
+  const Child child = XLFS_TRY(marked);
+  if (at != nullptr && !child.marker && !XLFS_TRY(existed(bucket, at->moment())))
+    return StoredEntries();
+  return StoredEntries{.directory =
+                           XLFS_TRY(describe_directory(concat(name, '/'), child.marker, at))};
+}
+
+Result<StoredEntry> EntryReader::describe_directory(std::string path,
+                                                    const std::optional<ObjectVersion>& marker,
+                                                    const Past* at) const {
+  if (marker) return describe(std::move(path), &*marker);
+  std::vector<ObjectVersion> later;
+  if (at != nullptr) later = XLFS_TRY(store_.versions(bucket_of(path), object_key_of(path)));
+  std::erase_if(later, [](const ObjectVersion& state) { return state.delete_marker; });
+  if (later.empty()) {
+    // Only a key implies it. Nothing records when that began, so it dates from its bucket.
+    const auto bucket = is_shared_ && !key_of(path).empty()
+                            ? BucketInfo()
+                            : XLFS_TRY(store_.bucket(bucket_of(path)));
+    StoredEntry entry = describe(std::move(path), nullptr);
+    Attributes& attributes = entry.attributes;
+    if (bucket.created_at > Timestamp()) {
+      attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(bucket.created_at);
+    }
+    return entry;
+  }
+  // Its state of then was not kept. The next one tells, if only its times have changed since.
+  const ObjectVersion& next = later.back();
+  const Timestamp then = at->moment().time;
+  StoredEntry entry = describe(std::move(path), &next);
+  Attributes& attributes = entry.attributes;
+  attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(then);
+  const auto changed_ns = parse_integer<int64_t>(value_of(next.system, kAttributesStampKey));
+  if (entry.records_attributes && changed_ns.value_or(INT64_MAX) > unix_ns(then)) {
+    attributes.mode = S_IFDIR | S_IRWXU;
+    attributes.xattrs.clear();
+  }
+  return entry;
+}
+
+// A bucket's date is by the clock of whichever site made it, so what it holds has the last word.
+Result<bool> EntryReader::existed(const BucketInfo& bucket, const Moment& moment) const {
+  if (!moment.origin || bucket.created_at <= moment.time) return true;
+  for (const std::string& name : XLFS_TRY(store_.child_names(bucket.name, ""))) {
+    const Child child = XLFS_TRY(store_.child(bucket.name, "", name, moment));
+    if (child.object || child.is_directory) return true;
+  }
+  return false;
+}
+
+StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version) const {
+  StoredEntry entry{.name = name_for(last_segment_of(path),
+                                     version ? value_of(version->system, keys::kName) : ""),
+                    .inode = inode_of(path, version),
+                    .records_attributes = has_posix_metadata(version),
+                    .attributes = read_attributes(version, path.ends_with('/'), defaults_)};
+  if (version == nullptr) {
+    entry.place.path = std::move(path);
+    return entry;
+  }
+  entry.place = place_of(std::move(path), *version);
+  if (is_shared_) entry.foreign_metadata_bytes = foreign_metadata_bytes(*version);
+  entry.records_inode = version->system.contains(keys::kInode);
+  entry.size_bytes = version->size_bytes;
+  entry.data_bytes = version->size_bytes;
+  for (const PartInfo& part : version->parts) {
+    if (part.id.is_nil()) entry.data_bytes -= std::min(entry.data_bytes, part.size_bytes);
+  }
+  return entry;
+}
+
+StoredName EntryReader::place_of(std::string path, const ObjectVersion& version) const {
+  return {.path = std::move(path),
+          .stamp = version.stamp,
+          .version = version.id,
+          .etag = std::string(is_shared_ ? value_of(version.user, keys::kEtag) : "")};
+}
+
+Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
+                                              const Past* at) const {
+  if (at == nullptr) return store_.stat(bucket, key);
+  const std::vector<ObjectVersion> versions =
+      XLFS_TRY(versions_with_shadows(store_, bucket, key, &at->moment()));
+  if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
+  return Error{ErrorCode::kNotFound, concat(key, " did not exist yet")};
+}
+
+// A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
+Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
+                                        const Past* at) const {
+  if (!entry.records_inode) return {};
+  const std::string_view bucket = bucket_of(entry.place.path);
+  const std::string record_key = link_record_key(entry.inode);
+  std::optional<VersionId> id;
+  if (at != nullptr) {
+    auto then = version_of(bucket, record_key, at);
+    if (then.is(ErrorCode::kNotFound)) return {};
+    id = XLFS_TRY(then).id;
+  }
+  const auto record = XLFS_TRY(read_link_record(store_, bucket, record_key, id));
+  if (!record) return {};
+  const std::set<std::string_view> listed(record->keys.begin(), record->keys.end());
+  if (!listed.contains(key_of(entry.place.path))) return {};
+
+  entry.has_link_record = true;
+  entry.attributes.ctime = std::max(entry.attributes.ctime, record->ctime);
+  for (const std::string_view key : listed) {
+    if (key == key_of(entry.place.path) || key.ends_with('/')) continue;
+    auto found = version_of(bucket, key, at);
+    // A damaged name stands alone.
+    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName) ||
+        found.is(ErrorCode::kCorrupt))
+      continue;
+    const ObjectVersion other = XLFS_TRY(found);
+    StoredEntry sibling = describe(concat(bucket, '/', key), &other);
+    if (other.delete_marker || sibling.inode != entry.inode ||
+        value_of(other.user, keys::kEtag) != value_of(version.user, keys::kEtag) ||
+        !same_but_for_ctime(sibling.attributes, entry.attributes)) {
+      continue;
+    }
+    entry.attributes.ctime = std::max(entry.attributes.ctime, sibling.attributes.ctime);
+    sibling.place.unloaded = true;
+    entry.siblings.push_back(std::move(sibling.place));
+  }
+  return {};
+}
+
+Error damaged_file(std::string_view path) {
+  return {ErrorCode::kCorrupt, concat("the metadata of ", path,
+                                      " is damaged beyond repair; remove or replace the file")};
+}
+
+bool is_outage(const Error& error) {
+  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kTimedOut ||
+         error.code == ErrorCode::kInterrupted;
+}
+
+bool is_superseded(const Error& error) {
+  return error.code == ErrorCode::kNotFound || error.code == ErrorCode::kNoSuchVersion ||
+         error.code == ErrorCode::kStale || error.code == ErrorCode::kPreconditionFailed;
+}
+
+}  // namespace xlfs

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/api/object_store.h"
+#include "fusefs/tree/history_view.h"
+#include "fusefs/tree/node.h"
+
+namespace xlfs {
+
+// A file or directory as the store has it.
+struct StoredEntry {
+  std::string name;
+  StoredName place;
+  InodeNumber inode{};
+  // Without these, the inode number is a hash and the attributes are defaults.
+  bool records_inode = false;
+  bool records_attributes = false;
+  Attributes attributes;
+  uint64_t size_bytes = 0;
+  uint64_t data_bytes = 0;
+  uint32_t foreign_metadata_bytes = 0;
+  bool has_link_record = false;
+  // Its other hard links.
+  std::vector<StoredName> siblings;
+};
+
+// What one segment below a directory stands for.
+struct StoredEntries {
+  std::optional<StoredEntry> directory;
+  std::optional<StoredEntry> file;
+};
+
+// Reads objects as files. Holds no state, so it runs without the tree's lock. `directory` is a
+// store path.
+class EntryReader {
+ public:
+  EntryReader(ObjectStore& store, DefaultOwner defaults, bool is_shared)
+      : store_(store), defaults_(defaults), is_shared_(is_shared) {}
+
+  // May include segments that read() finds empty.
+  Result<std::vector<std::string>> segments(std::string_view directory,
+                                            const Past* at = nullptr) const;
+  // `at` is null for the present. Without `finds_links`, no file is taken to have other names.
+  Result<StoredEntries> read(std::string_view directory, std::string_view segment, const Past* at,
+                             bool finds_links) const;
+  // True if that cannot be found out.
+  bool has_link_records(std::string_view bucket) const;
+  // `version` is null for a directory without a marker.
+  StoredEntry describe(std::string path, const ObjectVersion* version) const;
+  StoredName place_of(std::string path, const ObjectVersion& version) const;
+
+ private:
+  Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
+  // For a name that has metadata beyond repair.
+  Result<StoredEntries> read_damaged(std::string_view directory, std::string_view segment,
+                                     const Error& cause) const;
+  // `marker` is what the store showed of it at that time.
+  Result<StoredEntry> describe_directory(std::string path,
+                                         const std::optional<ObjectVersion>& marker,
+                                         const Past* at) const;
+  Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
+  Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
+                             const Past* at) const;
+  // Fails with kNotFound if the key had none.
+  Result<ObjectVersion> version_of(std::string_view bucket, std::string_view key,
+                                   const Past* at) const;
+
+  ObjectStore& store_;
+  DefaultOwner defaults_;
+  bool is_shared_;
+};
+
+// For a call on a file that has kDamagedXattr.
+Error damaged_file(std::string_view path);
+// Whether the store as a whole is out of reach, so that no other call would fare better.
+bool is_outage(const Error& error);
+// Whether the version that a call was about is no longer there.
+bool is_superseded(const Error& error);
+
+}  // namespace xlfs

@@ -1,0 +1,178 @@
+#include "fusefs/tree/tree.h"
+
+#include <algorithm>
+
+#include "fusefs/mapping/store_path.h"
+
+namespace xlfs {
+namespace {
+
+// No inode number has this bit.
+constexpr uint64_t kAliasBit = uint64_t{1} << 63;
+constexpr size_t kDriveReaders = 7;
+constexpr size_t kServerReaders = 15;
+
+bool is_alias(const Node& node) {
+  return static_cast<uint64_t>(node.id) != static_cast<uint64_t>(node.inode);
+}
+
+void leave_parent(const Node& node, const Link& link) {
+  auto& children = link.parent->directory->children;
+  const auto entry = children.find(link.name);
+  if (entry != children.end() && entry->second == &node) children.erase(entry);
+}
+
+}  // namespace
+
+Tree::Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index)
+    : is_shared_(is_shared),
+      defaults_(defaults),
+      reader_(store, defaults, is_shared),
+      read_pool_(is_shared ? kServerReaders : kDriveReaders),
+      index_(index) {
+  top_ = make(InodeNumber{1}, read_attributes(nullptr, true, defaults), kTopNode);
+  top_->stored.emplace_back();
+}
+
+Tree::~Tree() {
+  top_.reset();
+  invariant(nodes_.empty(), "a node outlives its tree");
+}
+
+NodePtr Tree::node(NodeId id) const {
+  const auto found = nodes_.find(id);
+  return found == nodes_.end() ? nullptr : found->second->shared_from_this();
+}
+
+std::vector<NodePtr> Tree::nodes_of(InodeNumber inode) const {
+  std::vector<NodePtr> nodes;
+  const NodePtr first = node(NodeId{static_cast<uint64_t>(inode)});
+  if (first && first->inode == inode) nodes.push_back(first);
+  for (auto [it, end] = aliases_.equal_range(inode); it != end; ++it) {
+    nodes.push_back(it->second->shared_from_this());
+  }
+  return nodes;
+}
+
+NodePtr Tree::make(InodeNumber inode, Attributes attributes, std::optional<NodeId> id) {
+  NodePtr node(new Node, [this](Node* dead) { evict(dead); });
+  node->id = id.value_or(NodeId{static_cast<uint64_t>(inode)});
+  while (!nodes_.emplace(node->id, node.get()).second) node->id = NodeId{random_u64() | kAliasBit};
+  node->inode = inode;
+  if (is_alias(*node)) aliases_.emplace(inode, node.get());
+  node->attributes = std::move(attributes);
+  if (node->is_directory()) node->directory = std::make_unique<DirectoryState>();
+  return node;
+}
+
+void Tree::evict(Node* node) {
+  const std::unique_ptr<Node> owned(node);
+  nodes_.erase(node->id);
+  drop_alias(*node);
+  drop_claims(*node);
+  for (const Link& link : node->links) {
+    leave_parent(*node, link);
+    link.parent->directory->stored_segments.add(link.segment);
+  }
+}
+
+void Tree::drop_alias(const Node& node) {
+  if (!is_alias(node)) return;
+  auto [it, end] = aliases_.equal_range(node.inode);
+  while (it != end && it->second != &node) ++it;
+  if (it != end) aliases_.erase(it);
+}
+
+void Tree::renumber(Node& node, InodeNumber inode) {
+  drop_alias(node);
+  node.inode = inode;
+  if (is_alias(node)) aliases_.emplace(inode, &node);
+}
+
+void Tree::link(const NodePtr& node, Link link) {
+  const bool added = link.parent->directory->children.emplace(link.name, node.get()).second;
+  invariant(added, "a directory has two entries of one name");
+  node->links.push_back(std::move(link));
+}
+
+Link Tree::unlink(Node& node, const Node& parent, std::string_view name) {
+  const auto found = std::find_if(node.links.begin(), node.links.end(), [&](const Link& link) {
+    return link.parent.get() == &parent && link.name == name;
+  });
+  invariant(found != node.links.end(), "a directory entry has no link");
+  leave_parent(node, *found);
+  Link link = std::move(*found);
+  node.links.erase(found);
+  return link;
+}
+
+std::string Tree::path_of(const Node& directory) const {
+  std::vector<const std::string*> segments;
+  for (const Node* node = &directory; !node->links.empty(); node = node->links[0].parent.get()) {
+    segments.push_back(&node->links[0].segment);
+  }
+  std::string path;
+  for (auto it = segments.rbegin(); it != segments.rend(); ++it) (path += **it) += '/';
+  return path;
+}
+
+std::string Tree::path_of(const Node& node, const Link& link) const {
+  return child_path(path_of(*link.parent), link.segment, node.is_directory());
+}
+
+std::vector<std::string> Tree::paths_of(const Node& node) const {
+  std::vector<std::string> paths;
+  for (const Link& link : node.links) paths.push_back(path_of(node, link));
+  for (const StoredName& name : node.stored) {
+    if (name.unloaded) paths.push_back(name.path);
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+Node* Tree::claimant(std::string_view path) const {
+  const auto found = claims_.find(path);
+  return found == claims_.end() ? nullptr : found->second;
+}
+
+void Tree::drop_claims(Node& node) {
+  for (const StoredName& name : node.stored) {
+    const auto found = claims_.find(name.path);
+    if (found != claims_.end() && found->second == &node) claims_.erase(found);
+  }
+}
+
+void Tree::make_claims(Node& node) {
+  if (!node.unsettled && !node.has_link_record) return;
+  for (const StoredName& name : node.stored) claims_.emplace(name.path, &node);
+}
+
+bool Tree::is_incoming(std::string_view path, bool is_prefix) const {
+  for (size_t end = path.find('/'); end != std::string_view::npos; end = path.find('/', end + 1)) {
+    const std::string_view directory = path.substr(0, end + 1);
+    if (incoming_.contains(directory) && claimant(directory) == nullptr) return true;
+  }
+  const auto next = incoming_.lower_bound(path);
+  return next != incoming_.end() && (is_prefix ? next->starts_with(path) : *next == path);
+}
+
+uint64_t& Tree::changes_of(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return changes_[std::hash<std::string_view>()(path) % changes_.size()];
+}
+
+uint64_t Tree::changes_below(const TreeLock& lock, const Node& directory) {
+  const std::string& path = directory.stored[0].path;
+  return (std::hash<std::string>()(path) +
+          (changes_of(path) + (is_shared_ ? lock.call() : 0)) * 2) |
+         1;
+}
+
+void Tree::note_store_change(std::string_view path) {
+  for (size_t end = path.size(); end != std::string_view::npos; end = path.rfind('/')) {
+    path = path.substr(0, end);
+    ++changes_of(path);
+  }
+}
+
+}  // namespace xlfs

@@ -1,0 +1,162 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "fusefs/cache/inode_index.h"
+#include "fusefs/tree/node.h"
+#include "fusefs/tree/read_pool.h"
+#include "fusefs/tree/stored_entry.h"
+#include "fusefs/tree/tree_lock.h"
+
+namespace xlfs {
+
+// The nodes in memory, laid over the store.
+//
+// A directory's entries are its children in memory, and whatever the store has below the
+// directory's own stored path that no node claims. An unsettled node claims its stored paths, which
+// hides what it has left; a renamed directory still reads from its old path. So a rename or a
+// removal changes only memory, however much lies below.
+//
+// A shared store reports no change, so there each lookup of a settled node reads it again, and has
+// the reconciler compare the two.
+//
+// Every call needs the lock.
+class Tree {
+ public:
+  using Paths = std::set<std::string, std::less<>>;
+  using Claims = std::map<std::string, Node*, std::less<>>;
+
+  using Reconciler =
+      std::function<void(const Node& directory, std::string_view segment, const StoredEntries&)>;
+
+  Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index);
+  ~Tree();
+
+  std::mutex& mutex() { return mutex_; }
+  const NodePtr& top() const { return top_; }
+  const DefaultOwner& defaults() const { return defaults_; }
+  const EntryReader& reader() const { return reader_; }
+  bool is_shared() const { return is_shared_; }
+  void set_reconciler(Reconciler reconciler) { reconcile_ = std::move(reconciler); }
+
+  size_t size() const { return nodes_.size(); }
+  // Null if it is not in memory.
+  NodePtr node(NodeId id) const;
+  std::vector<NodePtr> nodes_of(InodeNumber inode) const;
+  // A node without a name. Without `id`, one is chosen.
+  NodePtr make(InodeNumber inode, Attributes attributes, std::optional<NodeId> id = {});
+  // Changes the inode number, but not the id.
+  void renumber(Node& node, InodeNumber inode);
+  void link(const NodePtr& node, Link link);
+  Link unlink(Node& node, const Node& parent, std::string_view name);
+
+  // Where a live directory, or one name of a node, belongs in the store.
+  std::string path_of(const Node& directory) const;
+  std::string path_of(const Node& node, const Link& link) const;
+  // Where all names of a node belong, in order.
+  std::vector<std::string> paths_of(const Node& node) const;
+
+  // The claims of unsettled nodes, and of hard-linked ones, whose names must find each other.
+  const Claims& claims() const { return claims_; }
+  Node* claimant(std::string_view path) const;
+  // Call these around any change to a node's `stored`, or to whether it is unsettled.
+  void drop_claims(Node& node);
+  void make_claims(Node& node);
+  // Hides paths that a batch is writing, until the nodes know that they are there.
+  void set_incoming(Paths paths) { incoming_ = std::move(paths); }
+  // Whether a batch is writing `path` or a directory above it, or with `is_prefix` below it.
+  bool is_incoming(std::string_view path, bool is_prefix) const;
+  // Voids the reads in progress of `path` and the directories above it.
+  void note_store_change(std::string_view path);
+  // Differs, and is never 0, after any change to what the store has below a directory.
+  uint64_t changes_below(const TreeLock& lock, const Node& directory);
+  // Voids the reads in progress of all hard links or, since a link record may make any file one, of
+  // all files.
+  void note_foreign_change(bool is_of_link_record) {
+    ++foreign_changes_;
+    if (is_of_link_record) last_link_change_ = foreign_changes_;
+  }
+
+  // Null if there is no such entry.
+  Result<NodePtr> find(TreeLock& lock, const NodePtr& directory, std::string_view name);
+  // The segments of a directory's entries, sorted. Some may turn out to have none.
+  Result<std::vector<std::string>> segments(TreeLock& lock, const NodePtr& directory);
+
+  struct Entry {
+    std::string name;
+    NodePtr node;
+  };
+  struct Entries {
+    Entry directory;
+    Entry file;
+  };
+  Result<Entries> entries_at(TreeLock& lock, const NodePtr& directory, std::string_view segment);
+  // Reads the first kMaxReadAhead of these segments together, so that entries_at() has their
+  // answers at hand. Fails only in an outage.
+  static constexpr size_t kMaxReadAhead = 64;
+  Result<void> read_ahead(TreeLock& lock, const Node& directory,
+                          std::span<const std::string> segments);
+  // Brings all entries of a directory into memory, for as long as the result is kept.
+  Result<std::vector<NodePtr>> load_all(TreeLock& lock, const NodePtr& directory);
+  Entries entries_in_memory(const Node& directory, std::string_view segment) const;
+  // What the store has there at the moment of return, claimed or not.
+  Result<StoredEntries> read_stored(TreeLock& lock, const Node& directory,
+                                    std::string_view segment);
+  // With what an object without POSIX metadata takes from its directory.
+  Attributes shown_attributes(const StoredEntry& entry, const Node& directory) const;
+  // A node without a name for what the store has.
+  NodePtr load(StoredEntry entry, const Node& directory);
+
+ private:
+  // A result of read_stored(). An operation can then repeat its lookups without I/O.
+  struct RecentRead {
+    std::string path;
+    uint64_t changes = 0;
+    uint64_t foreign_changes = 0;
+    // What a shared store said holds only for the call that asked.
+    uint64_t call = 0;
+    StoredEntries entries;
+  };
+
+  void evict(Node* node);
+  void drop_alias(const Node& node);
+  uint64_t& changes_of(std::string_view path);
+  // Most buckets have none, and that saves each lookup a read.
+  bool may_have_links(TreeLock& lock, const Node& directory);
+  RecentRead begin_read(const TreeLock& lock, std::string path);
+  bool is_current(const RecentRead& read);
+  const RecentRead* recall(const TreeLock& lock, std::string_view path);
+  void remember(RecentRead read);
+  bool needs_read(const Node& parent, std::string_view segment, const Entries& in_memory) const;
+  bool is_hidden(const std::string& path) const;
+  NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
+
+  std::mutex mutex_;
+  const bool is_shared_;
+  DefaultOwner defaults_;
+  EntryReader reader_;
+  ReadPool read_pool_;
+  Reconciler reconcile_;
+  InodeIndex* index_;
+  std::unordered_map<NodeId, Node*> nodes_;
+  // The nodes whose id is not their inode number.
+  std::unordered_multimap<InodeNumber, Node*> aliases_;
+  Claims claims_;
+  Paths incoming_;
+  // Counts the changes at or below the paths that hash to each slot.
+  std::array<uint64_t, 4096> changes_{};
+  std::array<RecentRead, 4 * kMaxReadAhead> recent_reads_;
+  // Of their paths, which is quicker to search.
+  std::array<size_t, 4 * kMaxReadAhead> recent_hashes_{};
+  size_t next_read_ = 0;
+  // By bucket: the count of changes to its link records when it was last found to have none.
+  std::map<std::string, uint64_t, std::less<>> found_without_links_;
+  std::set<std::string, std::less<>> found_with_links_;
+  uint64_t foreign_changes_ = 0;
+  uint64_t last_link_change_ = 0;
+  NodePtr top_;
+};
+
+}  // namespace xlfs

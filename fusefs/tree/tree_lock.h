@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+#include "engine/base/interruption.h"
+#include "engine/base/result.h"
+#include "fusefs/tree/slow_call_watch.h"
+
+namespace xlfs {
+
+// Holds the one mutex that guards a volume's nodes, overlay, journal order and leases. No store or
+// kernel call that may block is made under it, and no other lock is held when it is taken. A
+// function that takes a TreeLock& may let go of it for a while; releases() tells its caller.
+class TreeLock {
+ public:
+  explicit TreeLock(std::mutex& mutex) : lock_(mutex) {}
+
+  template <typename Work>
+  auto unlocked(Work work) {
+    return unlocked_briefly([&] {
+      SlowCallWatch::announce();
+      return work();
+    });
+  }
+
+  // For work that nearly always takes only microseconds.
+  template <typename Work>
+  auto unlocked_briefly(Work work) {
+    struct Relock {
+      std::unique_lock<std::mutex>& lock;
+      ~Relock() { lock.lock(); }
+    };
+    ++releases_;
+    lock_.unlock();
+    const Relock relock{lock_};
+    return work();
+  }
+
+  void wait(std::condition_variable& signal) {
+    ++releases_;
+    SlowCallWatch::announce();
+    signal.wait(lock_);
+  }
+
+  // False at the deadline.
+  bool wait_until(std::condition_variable& signal, std::chrono::steady_clock::time_point deadline) {
+    ++releases_;
+    SlowCallWatch::announce();
+    return signal.wait_until(lock_, deadline) == std::cv_status::no_timeout;
+  }
+
+  // For a wait that a slow store can make long. May return early, as any wait may.
+  Result<void> wait_unless_interrupted(std::condition_variable& signal) {
+    if (wait_until(signal, std::chrono::steady_clock::now() + kInterruptionPoll)) return {};
+    if (!unlocked(Interruption::requested)) return {};
+    return Error{ErrorCode::kInterrupted, "interrupted while waiting for the store"};
+  }
+
+  uint64_t releases() const { return releases_; }
+  // Tells this call from all others. Never 0.
+  uint64_t call() const { return call_; }
+
+ private:
+  static constexpr std::chrono::milliseconds kInterruptionPoll{100};
+  static inline std::atomic<uint64_t> calls_ = 0;
+
+  std::unique_lock<std::mutex> lock_;
+  const uint64_t call_ = ++calls_;
+  uint64_t releases_ = 0;
+};
+
+}  // namespace xlfs

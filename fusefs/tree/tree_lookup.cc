@@ -1,0 +1,298 @@
+// The part of Tree that brings nodes in from the store.
+
+#include <algorithm>
+
+#include "fusefs/mapping/acl.h"
+#include "fusefs/mapping/inode_number.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
+#include "fusefs/tree/tree.h"
+
+namespace xlfs {
+namespace {
+
+// A new directory, and one whose entries have all been loaded to be moved, has nothing stored.
+const std::string* source_of(const Node& directory) {
+  return directory.is_live() && !directory.stored.empty() ? &directory.stored[0].path : nullptr;
+}
+
+bool reads_from(const Node& directory, std::string_view source) {
+  return source_of(directory) != nullptr && *source_of(directory) == source;
+}
+
+NodePtr child_named(const Node& directory, std::string_view name) {
+  const auto found = directory.directory->children.find(name);
+  return found == directory.directory->children.end() ? nullptr : found->second->shared_from_this();
+}
+
+const std::string& segment_of(const Node& node, const Node& parent, std::string_view name) {
+  for (const Link& link : node.links) {
+    if (link.parent.get() == &parent && link.name == name) return link.segment;
+  }
+  broken_invariant("a directory entry has no link");
+}
+
+}  // namespace
+
+Result<NodePtr> Tree::find(TreeLock& lock, const NodePtr& directory, std::string_view name) {
+  if (NodePtr child = child_named(*directory, name)) {
+    if (!is_shared_ || child->unsettled) return child;
+    XLFS_TRY(entries_at(lock, directory, std::string(segment_of(*child, *directory, name))));
+    if (NodePtr still = child_named(*directory, name)) return still;
+  }
+  if (source_of(*directory) == nullptr) return nullptr;
+  std::vector<std::string> segments = segments_for(name);
+  if (name.size() > kShadowSuffix.size() && name.ends_with(kShadowSuffix)) {
+    for (auto& segment : segments_for(name.substr(0, name.size() - kShadowSuffix.size()))) {
+      segments.push_back(std::move(segment));
+    }
+  }
+  for (const std::string& segment : segments) {
+    const Entries entries = XLFS_TRY(entries_at(lock, directory, segment));
+    if (NodePtr child = child_named(*directory, name)) return child;
+  }
+  return nullptr;
+}
+
+Result<std::vector<std::string>> Tree::segments(TreeLock& lock, const NodePtr& directory) {
+  std::vector<std::string> segments;
+  for (bool done = false; !done;) {
+    segments.clear();
+    for (const auto& [name, child] : directory->directory->children) {
+      segments.push_back(segment_of(*child, *directory, name));
+    }
+    const std::optional<std::string> source =
+        source_of(*directory) ? std::optional(*source_of(*directory)) : std::nullopt;
+    XLFS_TRY(lock.unlocked([&]() -> Result<void> {
+      if (source) {
+        for (auto& segment : XLFS_TRY(reader_.segments(*source, directory->at.get())))
+          segments.push_back(segment);
+      }
+      std::sort(segments.begin(), segments.end());
+      segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
+      return {};
+    }));
+    // Otherwise its entries were being moved away while they were listed.
+    done = !source || reads_from(*directory, *source);
+  }
+  return segments;
+}
+
+Tree::Entries Tree::entries_in_memory(const Node& directory, std::string_view segment) const {
+  Entries entries;
+  const auto consider = [&](const std::string& name, Node* child) {
+    if (child == nullptr || segment_of(*child, directory, name) != segment) return;
+    (child->is_directory() ? entries.directory : entries.file) = {name, child->shared_from_this()};
+  };
+  if (is_hashed(segment)) {
+    for (const auto& [name, child] : directory.directory->children) {
+      if (name.size() >= segment.size() - kShadowSuffix.size()) consider(name, child);
+    }
+  } else {
+    std::string name = name_for(segment);
+    consider(name, child_named(directory, name).get());
+    name += kShadowSuffix;
+    consider(name, child_named(directory, name).get());
+  }
+  return entries;
+}
+
+bool Tree::is_current(const RecentRead& read) {
+  const bool is_linked = read.entries.file && read.entries.file->has_link_record;
+  if (read.entries.file && read.foreign_changes < last_link_change_) return false;
+  return read.changes == changes_of(read.path) &&
+         (!is_linked || read.foreign_changes == foreign_changes_);
+}
+
+bool Tree::may_have_links(TreeLock& lock, const Node& directory) {
+  const std::string* const source = source_of(directory);
+  if (is_shared_ || source == nullptr || source->empty()) return false;
+  const std::string bucket(bucket_of(*source));
+  if (directory.at || found_with_links_.contains(bucket)) return true;
+  const std::string records = concat(bucket, '/', keys::kLinkRecordPrefix);
+  const uint64_t changes = changes_of(records);
+  const auto known = found_without_links_.find(bucket);
+  if (known != found_without_links_.end() && known->second == changes) return false;
+  if (lock.unlocked([&] { return reader_.has_link_records(bucket); })) {
+    found_with_links_.insert(bucket);
+    return true;
+  }
+  found_without_links_[bucket] = changes;
+  return changes != changes_of(records);
+}
+
+Tree::RecentRead Tree::begin_read(const TreeLock& lock, std::string path) {
+  const uint64_t changes = changes_of(path);
+  return {std::move(path), changes, foreign_changes_, lock.call(), {}};
+}
+
+const Tree::RecentRead* Tree::recall(const TreeLock& lock, std::string_view path) {
+  const size_t hash = std::hash<std::string_view>()(path);
+  for (size_t i = 0; i < recent_hashes_.size(); ++i) {
+    if (recent_hashes_[i] != hash) continue;
+    const RecentRead& read = recent_reads_[i];
+    if (read.path == path && is_current(read) && (!is_shared_ || read.call == lock.call())) {
+      return &read;
+    }
+  }
+  return nullptr;
+}
+
+void Tree::remember(RecentRead read) {
+  const size_t slot = next_read_++ % recent_reads_.size();
+  recent_hashes_[slot] = std::hash<std::string_view>()(read.path);
+  recent_reads_[slot] = std::move(read);
+}
+
+Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
+                                        std::string_view segment) {
+  for (;;) {
+    const bool finds_links = may_have_links(lock, directory);
+    if (source_of(directory) == nullptr) return StoredEntries();
+    const std::string source = *source_of(directory);
+    const std::shared_ptr<const Past> at = directory.at;
+    RecentRead read = begin_read(lock, concat(source, segment));
+    if (const RecentRead* recent = at ? nullptr : recall(lock, read.path)) return recent->entries;
+
+    auto entries =
+        lock.unlocked([&] { return reader_.read(source, segment, at.get(), finds_links); });
+    if (entries) read.entries = *entries;
+    if (!is_current(read) || !reads_from(directory, source)) continue;
+    if (entries && !at) remember(std::move(read));
+    return entries;
+  }
+}
+
+Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
+                              std::span<const std::string> segments) {
+  const bool finds_links = may_have_links(lock, directory);
+  if (source_of(directory) == nullptr || directory.at) return {};
+  const std::string source = *source_of(directory);
+  std::vector<RecentRead> reads;
+  for (const std::string& segment : segments.first(std::min(segments.size(), kMaxReadAhead))) {
+    if (!needs_read(directory, segment, entries_in_memory(directory, segment))) continue;
+    std::string path = concat(source, segment);
+    if (recall(lock, path) == nullptr) reads.push_back(begin_read(lock, std::move(path)));
+  }
+  if (reads.size() < 2) return {};
+
+  std::vector<std::optional<Result<StoredEntries>>> results(reads.size());
+  lock.unlocked([&] {
+    read_pool_.run(reads.size(), [&](size_t i) {
+      const std::string_view segment = std::string_view(reads[i].path).substr(source.size());
+      const auto& result = results[i].emplace(reader_.read(source, segment, nullptr, finds_links));
+      return result || !is_outage(result.error());
+    });
+  });
+  for (size_t i = 0; i < reads.size(); ++i) {
+    if (!results[i]) continue;
+    if (!*results[i] && is_outage(results[i]->error())) return results[i]->error();
+    if (!*results[i]) continue;
+    reads[i].entries = results[i]->take();
+    remember(std::move(reads[i]));
+  }
+  return {};
+}
+
+bool Tree::needs_read(const Node& parent, std::string_view segment,
+                      const Entries& in_memory) const {
+  if (!parent.directory->stored_segments.may_have(segment)) return false;
+  const auto& [directory, file] = in_memory;
+  const auto is_settled = [](const Entry& entry) { return entry.node && !entry.node->unsettled; };
+  if (is_shared_ && (is_settled(directory) || is_settled(file))) return true;
+  return !file.node || (!directory.node && file.name.ends_with(kShadowSuffix));
+}
+
+Result<Tree::Entries> Tree::entries_at(TreeLock& lock, const NodePtr& directory,
+                                       std::string_view segment) {
+  Entries entries = entries_in_memory(*directory, segment);
+  if (source_of(*directory) == nullptr || !needs_read(*directory, segment, entries)) return entries;
+
+  StoredEntries stored = XLFS_TRY(read_stored(lock, *directory, segment));
+  if (is_shared_) reconcile_(*directory, segment, stored);
+  entries = entries_in_memory(*directory, segment);
+  const auto take = [&](Entry& entry, StoredEntry& found) {
+    if (entry.node || child_named(*directory, found.name)) return;
+    if (!directory->at && is_hidden(found.place.path)) return;
+    entry.name = found.name;
+    entry.node = adopt(directory, segment, std::move(found));
+  };
+  if (stored.directory) take(entries.directory, *stored.directory);
+  if (stored.file) {
+    if (entries.directory.node && entries.directory.name == stored.file->name) {
+      stored.file->name += kShadowSuffix;
+    }
+    take(entries.file, *stored.file);
+  }
+  return entries;
+}
+
+Result<std::vector<NodePtr>> Tree::load_all(TreeLock& lock, const NodePtr& directory) {
+  std::vector<NodePtr> loaded;
+  const std::vector<std::string> all = XLFS_TRY(segments(lock, directory));
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (i % kMaxReadAhead == 0) XLFS_TRY(read_ahead(lock, *directory, std::span(all).subspan(i)));
+    Entries entries = XLFS_TRY(entries_at(lock, directory, all[i]));
+    if (entries.directory.node) loaded.push_back(std::move(entries.directory.node));
+    if (entries.file.node) loaded.push_back(std::move(entries.file.node));
+  }
+  return loaded;
+}
+
+bool Tree::is_hidden(const std::string& path) const {
+  Node* const node = claimant(path);
+  return node != nullptr ? !node->stored_at(path)->unloaded : incoming_.contains(path);
+}
+
+Attributes Tree::shown_attributes(const StoredEntry& entry, const Node& directory) const {
+  Attributes attributes = entry.attributes;
+  if (!entry.records_attributes) {
+    attributes.mode |= S_ISDIR(attributes.mode) ? 0777 : 0666;
+    inherit(attributes, directory.attributes, defaults_.umask);
+    const std::string_view own_acl = value_of(entry.attributes.xattrs, kAccessAcl);
+    if (is_valid_acl(own_acl)) set_access_acl(attributes, own_acl);
+  }
+  return attributes;
+}
+
+NodePtr Tree::load(StoredEntry entry, const Node& directory) {
+  const std::string& path = entry.place.path;
+  const InodeNumber present_inode = entry.inode;
+  // A past file needs a number of its own, or cp would refuse to copy it over the present one.
+  // Its names have a node each, with one number.
+  if (directory.at) {
+    std::string_view first = path;
+    for (const StoredName& name : entry.siblings)
+      first = std::min<std::string_view>(first, name.path);
+    entry.inode = inode_of(concat(directory.at->name(), '@', first), nullptr);
+  }
+  NodePtr node = make(entry.inode, shown_attributes(entry, directory));
+  node->at = directory.at;
+  node->present_inode = present_inode;
+  node->size_bytes = entry.size_bytes;
+  node->data_bytes = entry.data_bytes;
+  node->foreign_metadata_bytes = entry.foreign_metadata_bytes;
+  node->has_link_record = entry.has_link_record && !node->at;
+  if (index_ != nullptr && !entry.records_inode && !node->at) index_->note(node->inode, path);
+  node->stored.push_back(std::move(entry.place));
+  for (StoredName& name : entry.siblings) {
+    if (node->at || claimant(name.path) == nullptr) node->stored.push_back(std::move(name));
+  }
+  make_claims(*node);
+  return node;
+}
+
+NodePtr Tree::adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry) {
+  std::string name = std::move(entry.name);
+  NodePtr node;
+  if (Node* const sibling = directory->at ? nullptr : claimant(entry.place.path)) {
+    node = sibling->shared_from_this();
+    node->stored_at(entry.place.path)->unloaded = false;
+  } else {
+    node = load(std::move(entry), *directory);
+  }
+  link(node, {directory, std::move(name), std::string(segment)});
+  return node;
+}
+
+}  // namespace xlfs

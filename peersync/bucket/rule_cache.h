@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mutex>
+#include <shared_mutex>
+
+#include "engine/api/object_store.h"
+#include "peersync/bucket/lifecycle.h"
+#include "peersync/bucket/notification.h"
+
+namespace xlfs {
+
+// What a bucket's settings ask of this site.
+struct RulesInForce {
+  // 0 for no limit.
+  uint64_t quota_bytes = 0;
+  Lifecycle lifecycle;
+  Notifications notifications;
+  // One line for each setting that is not wholly in force. Only MinIO can have stored such a one.
+  std::vector<std::string> warnings;
+};
+
+// Keeps every bucket's rules parsed, whoever changes them. Thread-safe, and does no I/O.
+class RuleBook : ChangeListener {
+ public:
+  using Rules = std::shared_ptr<const RulesInForce>;
+
+  // The store must outlive it.
+  explicit RuleBook(ObjectStore& store);
+  ~RuleBook() override;
+
+  // Null for a bucket that has none.
+  Rules of(std::string_view bucket);
+  std::map<std::string, Rules, std::less<>> all();
+
+ private:
+  void on_commit(const CommittedBatch& batch) override;
+  void reload(const std::string& bucket);
+
+  ObjectStore& store_;
+  // Held through a reload, so that an older one cannot finish last. Taken before `mutex_`.
+  std::mutex reload_mutex_;
+  std::shared_mutex mutex_;
+  std::map<std::string, Rules, std::less<>> rules_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,263 @@
+#include "peersync/group/bucket_sender.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "engine/base/time_format.h"
+#include "engine/meta/bucket_metadata.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/past/gap_records.h"
+#include "peersync/bucket/settings.h"
+#include "peersync/group/site_summary.h"
+#include "peersync/protocol/api_error.h"
+#include "peersync/protocol/crypto.h"
+#include "peersync/protocol/json.h"
+#include "peersync/protocol/xml.h"
+#include "peersync/replication/wire/bucket_removal.h"
+#include "peersync/replication/wire/removed_buckets.h"
+
+namespace xlfs {
+namespace {
+
+constexpr int kFormat = 1;
+
+bool is_json(const MinioSetting& setting) {
+  return setting.name.ends_with("JSON");
+}
+
+BucketSetting setting_of(const BucketInfo& bucket, std::string_view name) {
+  const auto found = bucket.settings.find(name);
+  return found == bucket.settings.end() ? BucketSetting() : found->second;
+}
+
+Result<void> commit_on_bucket(const SiteContext& site, const std::string& bucket, Batch batch) {
+  const auto lease = XLFS_TRY(site.fence.lease({{bucket, "", true}}));
+  XLFS_TRY(site.store.commit(std::move(batch)));
+  return {};
+}
+
+Result<void> remove_bucket(const SiteContext& site, const std::string& bucket) {
+  Result<void> removed = commit_on_bucket(site, bucket, {Writer::kPeer, {RemoveBucket{bucket}}});
+  if (!removed.is(ErrorCode::kNotEmpty) || !XLFS_TRY(holds_only_kept_versions(site.store, bucket)))
+    return removed;
+  site.logger.warn(concat("a peer has removed the bucket ", bucket,
+                          "; its past stays here until it expires or is purged"));
+  XLFS_TRY(site.store.commit(
+      {Writer::kPeer,
+       {SetBucketSetting{
+           bucket, std::string(kRemovedByPeerSetting), {"true", site.clock.now()}}}}));
+  return {};
+}
+
+// MinIO forces a removal that this site missed. Only what MinIO had is destroyed; a version that it
+// is still owed keeps the bucket, and brings it back there.
+Result<void> force_out_bucket(const SiteContext& site, const std::string& bucket) {
+  const std::vector<Uuid> peers = site.store.peers();
+  const auto was_shared = [&](const ObjectVersion& version) {
+    if (marks::is_owed(version, peers, bucket)) return false;
+    const auto terms = marks::parse_terms(value_of(version.system, marks::kReplicationStatus));
+    return marks::is_replica(version) || marks::overall_status(terms) == marks::kCompleted;
+  };
+  XLFS_TRY(
+      remove_versions(site.store, site.fence, bucket, Writer::kPeer, site.clock.now(), was_shared));
+  return remove_bucket(site, bucket);
+}
+
+Result<void> make_as_asked(const SiteContext& site, const std::string& name,
+                           const http::Request& request) {
+  const Timestamp created_at =
+      parse_rfc3339(request.parameter("createdAt")).value_or(site.clock.now());
+  BucketInfo bucket{name, created_at};
+  const auto present = site.store.bucket(name);
+  // Dated before anything, so that the real configuration replaces it.
+  if (request.parameter("lockEnabled") == "true" && !(present && present->object_lock)) {
+    bucket.settings.emplace(settings::kObjectLock, object_lock_enabled(from_unix_ns(1)));
+  }
+  return take_bucket(site, bucket, Writer::kPeer);
+}
+
+Result<void> check_stays_versioned(const Json& item) {
+  const std::string document = from_base64(text_at(item, "versioningConfig")).value_or("");
+  const auto wanted = parse_xml(document, "VersioningConfiguration");
+  if (document.empty() || (wanted && wanted->text_of("Status") == "Enabled")) return {};
+  return not_implemented("suspending versioning on a site with a peer");
+}
+
+Result<std::string> document_in(const Json& item, const MinioSetting& setting) {
+  const Json& value = member_at(item, setting.item_field);
+  if (value.is_null()) return std::string();
+  if (setting.name == settings::kPolicy)
+    return iam::format_policy(XLFS_TRY(iam::parse_policy(dump_json(value))));
+  if (is_json(setting))
+    return count_at(value, "quota") == 0 && count_at(value, "size") == 0 ? "" : dump_json(value);
+  auto document = from_base64(text_at(item, setting.item_field));
+  if (!document)
+    return Error{ErrorCode::kInvalidArgument, concat(setting.item_field, " must be in base64")};
+  return std::move(*document);
+}
+
+}  // namespace
+
+std::string format_shared_bucket(const BucketInfo& bucket, const Gaps& gaps) {
+  Json shared = Json::object();
+  for (const auto& [name, setting] : bucket.settings) {
+    if (is_shared_setting(name))
+      shared[name] = {{"document", to_base64(setting.document)},
+                      {"stamp", format_rfc3339(setting.updated_at)}};
+  }
+  return dump_json({{"version", kFormat},
+                    {"name", bucket.name},
+                    {"created", format_rfc3339(bucket.created_at)},
+                    {"settings", shared},
+                    {"gaps", to_base64(encode_gaps(gaps))}});
+}
+
+Result<BucketInfo> parse_shared_bucket(std::string_view text) {
+  const Json json = XLFS_TRY(parse_json(text));
+  if (member_at(json, "version") != kFormat)
+    return Error{ErrorCode::kUnsupported, "the bucket's format is unknown; upgrade this site"};
+  BucketInfo bucket{text_at(json, "name"), time_at(json, "created")};
+  for (const auto& entry : member_at(json, "settings").items()) {
+    auto document = from_base64(text_at(entry.value(), "document"));
+    if (!document) return Error{ErrorCode::kInvalidArgument, "a setting must be in base64"};
+    bucket.settings[entry.key()] = {std::move(*document), time_at(entry.value(), "stamp")};
+  }
+  return bucket;
+}
+
+Gaps gaps_of_shared_bucket(std::string_view text) {
+  return decode_gaps(from_base64(text_at(json_or_null(text), "gaps")).value_or(""));
+}
+
+Result<void> BucketSender::send(PeerClient& peer, bool is_xlfs, const std::string& name) {
+  const auto bucket = bucket_without_namesake(store_, name);
+  if (!bucket) return bucket.is(ErrorCode::kNoSuchBucket) ? Result<void>() : bucket.error();
+  if (!bucket->document(kRemovedByPeerSetting).empty()) return {};
+  if (!is_xlfs) return send_to_minio(peer, *bucket);
+  std::string body = format_shared_bucket(*bucket, XLFS_TRY(read_gaps(store_, name)));
+  XLFS_TRY(
+      peer.call({.method = "PUT", .path = std::string(kPeerBucketPath), .body = std::move(body)}));
+  return {};
+}
+
+Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& bucket) {
+  XLFS_TRY(peer.make_bucket(bucket));
+  const auto reply = XLFS_TRY(peer.call(inventory_request({.buckets = true, .name = bucket.name})));
+  const Timestamp now = clock_.now();
+  const Inventory theirs = XLFS_TRY(parse_inventory(reply.body));
+  const std::pair place(peer.peer(), bucket.name);
+  std::unique_lock lock(mutex_);
+  const Timestamp delivered_at = delivered_at_[place];
+  lock.unlock();
+  Result<void> outcome;
+  for (const MinioSetting& setting : minio_settings()) {
+    const BucketSetting ours = setting_of(bucket, setting.name);
+    const BucketSetting its =
+        theirs.buckets.empty() ? BucketSetting() : setting_of(theirs.buckets.front(), setting.name);
+    if (ours.document == its.document || !bucket.settings.contains(setting.name)) continue;
+    if (setting.name == settings::kLifecycle && !theirs.shares_lifecycle) continue;
+    // What MinIO has changed since, its heal brings here.
+    if (its.updated_at >
+        date_for_minio(ours.updated_at, now, time_after_reply(reply, now), delivered_at))
+      continue;
+    // That has settled which is newer, and an undated item is always applied.
+    Json item = {{"type", setting.type}, {"bucket", bucket.name}, {"updatedAt", kZeroTime}};
+    if (!ours.document.empty())
+      item[setting.item_field] =
+          is_json(setting) ? json_or_null(ours.document) : Json(to_base64(ours.document));
+    const auto sent = peer.call(site_request("PUT", "peer/bucket-meta", dump_json(item)));
+    if (!sent) {
+      outcome = Error{sent.error().code, concat("its ", setting.type, ": ", sent.error().message)};
+      continue;
+    }
+    const std::lock_guard relock(mutex_);
+    delivered_at_[place] = time_after_reply(*sent, clock_.now());
+  }
+  return outcome;
+}
+
+Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writer writer,
+                         const Gaps& gaps) {
+  const std::string& name = theirs.name;
+  XLFS_TRY(check_bucket_name(name));
+  Batch changes{writer};
+  for (const auto& [setting, value] : theirs.settings) {
+    if (!is_shared_setting(setting) || (setting == settings::kObjectLock && value.document.empty()))
+      continue;
+    changes.operations.emplace_back(SetBucketSetting{name, setting, value});
+  }
+  if (site.store.bucket(name).is(ErrorCode::kNoSuchBucket)) {
+    const auto removed = XLFS_TRY(removed_bucket(site.store, name));
+    if (writer == Writer::kPeer && removed && removed->created_at == theirs.created_at) return {};
+    // In one batch, so that the bucket is never there without its lock or encryption.
+    Batch making = changes;
+    making.operations.insert(making.operations.begin(),
+                             {MakeBucket{name, theirs.created_at}, forget_removed_bucket(name)});
+    // What the sender no longer has of the past will never come.
+    if (!gaps.empty()) making.operations.emplace_back(gaps_record(name, gaps, site.clock.now()));
+    auto made = commit_on_bucket(site, name, std::move(making));
+    if (!made.is(ErrorCode::kExists)) return made;
+  }
+  const BucketInfo own = XLFS_TRY(bucket_without_namesake(site.store, name));
+  if (!own.document(kRemovedByPeerSetting).empty()) {
+    if (own.created_at == theirs.created_at) return {};
+    changes.operations.emplace_back(
+        SetBucketSetting{name, std::string(kRemovedByPeerSetting), {"", site.clock.now()}});
+  }
+  if (!changes.operations.empty()) XLFS_TRY(site.store.commit(std::move(changes)));
+  return {};
+}
+
+Result<void> take_bucket_operation(const SiteContext& site, const http::Request& request) {
+  const std::string bucket(request.parameter("bucket"));
+  const std::string_view operation = request.parameter("operation");
+  XLFS_TRY(check_bucket_name(bucket));
+  if (operation == "make-with-versioning") return make_as_asked(site, bucket, request);
+  if (operation == "configure-replication") {
+    // Every bucket replicates to every peer, so there is only its existence to confirm.
+    XLFS_TRY(site.store.bucket(bucket));
+    return {};
+  }
+  // The tombstone stays, since MinIO does not know whom else it is for.
+  if (operation == "purge-deleted-bucket") return {};
+  if (operation != "delete-bucket" && operation != "force-delete-bucket")
+    return not_implemented(concat("the bucket operation ", operation));
+  if (request.sealed_by && writing_term_of_caller(request) < site.replicator.standing().term &&
+      site.store.bucket(bucket)) {
+    return Error{ErrorCode::kNotEmpty,
+                 "the bucket stays, since another site has been promoted since it was removed"};
+  }
+  auto removed =
+      operation == "delete-bucket" ? remove_bucket(site, bucket) : force_out_bucket(site, bucket);
+  return removed.is(ErrorCode::kNoSuchBucket) ? Result<void>() : removed;
+}
+
+Result<void> take_minio_setting(const SiteContext& site, const http::Request& request,
+                                std::string_view body) {
+  const Json item = XLFS_TRY(parse_json(body));
+  const std::string type = text_at(item, "type");
+  if (type == "version-config") return check_stays_versioned(item);
+  const auto known = minio_settings();
+  const auto setting = std::find_if(known.begin(), known.end(),
+                                    [&](const MinioSetting& its) { return type == its.type; });
+  if (setting == known.end()) return not_implemented("the bucket setting " + type);
+  BucketInfo theirs{text_at(item, "bucket")};
+  XLFS_TRY(check_bucket_name(theirs.name));
+  const BucketInfo bucket = XLFS_TRY(site.store.bucket(theirs.name));
+  const BucketSetting old = setting_of(bucket, setting->name);
+  BucketSetting given{XLFS_TRY(document_in(item, *setting)), time_at(item, "updatedAt")};
+  if (given.document == old.document) return {};
+  if (!given.document.empty()) XLFS_TRY(accept_setting(site.store, setting->name, given.document));
+  // Its heal sends some undated, having just compared the dates itself. That may unset only tags.
+  const bool is_undated = given.updated_at == Timestamp();
+  if (is_undated && given.document.empty() && setting->name != settings::kTagging) return {};
+  if (is_undated || is_fresh_from_minio(request, given.updated_at)) {
+    given.updated_at = std::max(is_undated ? site.clock.now() : given.updated_at,
+                                old.updated_at + std::chrono::nanoseconds(1));
+  }
+  theirs.created_at = bucket.created_at;
+  theirs.settings.emplace(setting->name, std::move(given));
+  return take_bucket(site, theirs, Writer::kPeer);
+}
+
+}  // namespace xlfs

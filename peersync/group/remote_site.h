@@ -1,0 +1,51 @@
+#pragma once
+
+#include "engine/api/fence.h"
+#include "peersync/group/documents.h"
+#include "peersync/group/membership.h"
+#include "peersync/iam/registry.h"
+
+namespace xlfs {
+
+// This site, as site administration sees it. It must outlive the gateway's use.
+struct SiteContext {
+  LocalStore& store;
+  Fence& fence;
+  const Clock& clock;
+  const Logger& logger;
+  Membership& membership;
+  Replicator& replicator;
+  iam::Registry& registry;
+  // Ends calls to other sites.
+  std::function<bool()> stopping;
+  std::function<bool()> is_tables_replica;
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+};
+
+// Another site, or this one through its URL. Its errors name the URL.
+class RemoteSite {
+ public:
+  RemoteSite(const SiteContext& site, std::string url, Credentials credentials)
+      : site_(site), credentials_(std::move(credentials)), url_(std::move(url)) {}
+  // As a peer of it. It fails unless that site answers.
+  static Result<RemoteSite> of_peer(const SiteContext& site, const Peer& peer);
+
+  const Credentials& credentials() const { return credentials_; }
+
+  // Gives the body of the reply.
+  Result<std::string> call(http::ClientRequest request) const;
+  Result<void> put(std::string_view route, std::string body) const;
+
+  Result<Uuid> deployment_id() const;
+  Result<GroupInfo> group_info() const;
+  Result<bool> holds_data() const;
+
+ private:
+  const SiteContext& site_;
+  Credentials credentials_;
+  std::string url_;
+  // Null unless it is called as a peer.
+  std::shared_ptr<PeerClient> peer_;
+};
+
+}  // namespace xlfs

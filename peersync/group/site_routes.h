@@ -1,0 +1,12 @@
+#pragma once
+
+#include "peersync/gateway/gateway.h"
+#include "peersync/group/identity_sender.h"
+#include "peersync/group/remote_site.h"
+
+namespace xlfs {
+
+// What `mc admin replicate` calls, and what peers call for all but objects.
+void add_site_routes(Gateway& gateway, const SiteContext& site, IdentityCourier& identities);
+
+}  // namespace xlfs

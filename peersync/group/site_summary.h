@@ -1,0 +1,45 @@
+#pragma once
+
+#include "peersync/group/documents.h"
+#include "peersync/iam/registry.h"
+
+// GET /metainfo: what a site holds besides objects. MinIO's heal and `mc admin replicate status`
+// compare these.
+namespace xlfs {
+
+// A bucket setting that MinIO replicates, with its names there.
+struct MinioSetting {
+  std::string_view name;
+  // In PUT /peer/bucket-meta.
+  const char* type;
+  const char* item_field;
+  // In GET /metainfo.
+  const char* field;
+  const char* time_field;
+};
+std::span<const MinioSetting> minio_settings();
+
+struct InventoryQuery {
+  bool buckets = false;
+  bool policies = false;
+  bool users = false;
+  bool groups = false;
+  // If not empty, just this one.
+  std::string name;
+};
+InventoryQuery inventory_query(const http::Request& request);
+http::ClientRequest inventory_request(const InventoryQuery& query);
+
+struct Inventory {
+  std::optional<Uuid> deployment_id;
+  // Whether the site exchanges lifecycle rules with MinIO.
+  bool shares_lifecycle = false;
+  std::vector<BucketInfo> buckets;
+  // Fields without secrets or stamps. Service accounts count as users.
+  std::map<iam::Subject, Metadata> identities;
+};
+Result<std::string> format_inventory(LocalStore& store, const iam::Registry& registry,
+                                     const Group& group, const InventoryQuery& query);
+Result<Inventory> parse_inventory(std::string_view text);
+
+}  // namespace xlfs

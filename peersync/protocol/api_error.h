@@ -1,0 +1,62 @@
+#pragma once
+
+#include "peersync/http/client.h"
+
+namespace xlfs {
+
+// An error of the API that says more than an ErrorCode can. Any file may declare its own:
+//   constexpr ApiCode kNoSuchTagSet{"NoSuchTagSet", 404, ErrorCode::kNotFound};
+struct ApiCode {
+  // Letters and digits.
+  std::string_view name;
+  // 400 to 599.
+  int status = 400;
+  ErrorCode cause = ErrorCode::kInvalidArgument;
+
+  static const ApiCode kAccessDenied;
+  static const ApiCode kAuthorizationHeaderMalformed;
+  static const ApiCode kBadDigest;
+  static const ApiCode kContentSha256Mismatch;
+  static const ApiCode kEntityTooSmall;
+  static const ApiCode kIncompleteBody;
+  static const ApiCode kInvalidAccessKeyId;
+  static const ApiCode kInvalidBucketName;
+  static const ApiCode kInvalidBucketState;
+  static const ApiCode kInvalidDigest;
+  static const ApiCode kInvalidPart;
+  static const ApiCode kInvalidPartNumber;
+  static const ApiCode kInvalidPartOrder;
+  static const ApiCode kInvalidRequest;
+  static const ApiCode kMalformedXml;
+  static const ApiCode kMetadataTooLarge;
+  static const ApiCode kMethodNotAllowed;
+  static const ApiCode kMissingContentLength;
+  static const ApiCode kNoSuchUpload;
+  static const ApiCode kRequestTimeTooSkewed;
+  static const ApiCode kSignatureDoesNotMatch;
+};
+
+// An Error that reaches the client under this code. The code's name and status start its message.
+Error api_error(const ApiCode& code, std::string_view message);
+Error not_implemented(std::string_view what);
+
+// An error as a client sees it.
+struct ErrorDescription {
+  int status = 500;
+  std::string code;
+  std::string message;
+};
+ErrorDescription describe(const Error& error);
+
+http::Response json_response(std::string body);
+
+enum class ErrorFormat { kXml, kJson };
+http::Response error_response(const Error& error, ErrorFormat format, std::string_view resource);
+
+// In every reply of an xlfs site. Unlike Server, it passes through a reverse proxy.
+constexpr std::string_view kSiteHeader = "X-Xlfs-Site";
+
+// The code and message of an S3 or admin error reply, as an Error.
+Error error_from_reply(const http::ClientResponse& reply);
+
+}  // namespace xlfs

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "engine/api/metadata_keys.h"
+#include "engine/api/object.h"
+#include "peersync/http/message.h"
+
+// How a version's identity and metadata look in S3, for the server and for calls to MinIO.
+namespace xlfs::s3 {
+
+constexpr std::string_view kStorageClass = "x-amz-storage-class";
+constexpr std::string_view kVersionIdHeader = "x-amz-version-id";
+constexpr std::string_view kEncryptionHeader = "x-amz-server-side-encryption";
+constexpr std::string_view kCopySource = "X-Amz-Copy-Source";
+constexpr std::string_view kMetadataDirective = "X-Amz-Metadata-Directive";
+constexpr std::string_view kTaggingDirective = "X-Amz-Tagging-Directive";
+// From a remote mount: the key of the file that a write changes or renames. Other stores ignore it.
+constexpr std::string_view kContinues = "x-xlfs-continues";
+
+// Where a remote mount keeps a file's extended attributes, in base64.
+constexpr std::string_view kRemoteXattrs = "X-Amz-Meta-Xlfs-Xattrs";
+
+// MinIO's replication headers.
+constexpr std::string_view kReplicationRequest = "X-Minio-Source-Replication-Request";
+constexpr std::string_view kSourceEtag = "X-Minio-Source-Etag";
+constexpr std::string_view kSourceMtime = "X-Minio-Source-Mtime";
+constexpr std::string_view kSourceDeleteMarker = "X-Minio-Source-Deletemarker";
+constexpr std::string_view kCheckReady = "X-Minio-Check-Replication-Ready";
+constexpr std::string_view kReady = "X-Minio-Replication-Ready";
+
+// "null" for the nil id.
+std::string format_version_id(const VersionId& id);
+Result<VersionId> parse_version_id(std::string_view text);
+
+std::string quoted_etag(const Metadata& user);
+std::string_view unquoted(std::string_view etag);
+std::string_view storage_class_of(const Metadata& user);
+// To the millisecond, as in listings.
+std::string format_listing_time(Timestamp time);
+
+// Whether a key of the user metadata is one that clients set and read as a header of that name.
+bool is_client_field(std::string_view key);
+// Those fields of a request, under the names that MinIO stores.
+Metadata client_fields(const http::Headers& headers);
+
+}  // namespace xlfs::s3

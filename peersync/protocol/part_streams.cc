@@ -1,0 +1,87 @@
+#include "peersync/protocol/part_streams.h"
+
+#include "peersync/protocol/api_error.h"
+
+namespace xlfs {
+namespace {
+
+Error wrong_length() {
+  return api_error(ApiCode::kIncompleteBody, "the body differs from its stated length");
+}
+
+Result<PartPtr> stage_in_blocks(ObjectStore& store, http::BodyReader& body, uint64_t size_bytes,
+                                const StageOptions& options) {
+  const auto writer = XLFS_TRY(store.stage(options));
+  std::string block;
+  for (uint64_t left = size_bytes; left > 0; left -= block.size()) {
+    block.resize(std::min(left, options.block_bytes));
+    if (XLFS_TRY(body.read_fully(block)) != block.size()) return wrong_length();
+    XLFS_TRY(writer->append(block));
+  }
+  return writer->finish();
+}
+
+}  // namespace
+
+PartsReader::PartsReader(std::vector<PartPtr> parts, http::ByteRange range)
+    : parts_(std::move(parts)), offset_(range.offset), remaining_bytes_(range.size_bytes) {}
+
+Result<std::string_view> PartsReader::next_block() {
+  if (remaining_bytes_ == 0) return std::string_view();
+  while (index_ < parts_.size() && offset_ >= parts_[index_]->size_bytes()) {
+    offset_ -= parts_[index_++]->size_bytes();
+  }
+  if (index_ == parts_.size()) {
+    return Error{ErrorCode::kCorrupt, "a version's parts are shorter than its size"};
+  }
+  const Part& part = *parts_[index_];
+  const bool is_long = remaining_bytes_ > kSlowPieceBytes;
+  if (!lease_ && is_long) {
+    lease_ =
+        MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(remaining_bytes_, kBlockBytes));
+  }
+  const uint64_t step = lease_ ? kBlockBytes : kSlowPieceBytes;
+  block_.resize(std::min({remaining_bytes_, part.size_bytes() - offset_, step - offset_ % step}));
+  // However little is read, whole shards are verified.
+  const auto shards =
+      MemoryLease::await(MemoryUse::kQuickTransfers, lease_ || !is_long ? 0 : kBlockBytes);
+  XLFS_TRY(part.read(offset_, block_));
+  offset_ += block_.size();
+  remaining_bytes_ -= block_.size();
+  return std::string_view(block_);
+}
+
+Result<size_t> PartsReader::read(std::span<char> out) {
+  if (unread_.empty()) unread_ = XLFS_TRY(next_block());
+  const size_t count = unread_.copy(out.data(), out.size());
+  unread_.remove_prefix(count);
+  return count;
+}
+
+Result<PartPtr> stage_part(ObjectStore& store, http::BodyReader& body, uint64_t size_bytes,
+                           const StageOptions& options) {
+  if (const auto lease =
+          MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(size_bytes, kBlockBytes))) {
+    return stage_in_blocks(store, body, size_bytes, options);
+  }
+  // The drives gather what memory cannot.
+  const PartPtr gathered = XLFS_TRY(stage_in_blocks(
+      store, body, size_bytes, {.encrypt = options.encrypt, .block_bytes = kSlowPieceBytes}));
+  const auto writer = XLFS_TRY(store.stage(options));
+  for (uint64_t at = 0; at < size_bytes; at += kBlockBytes) {
+    const auto lease = MemoryLease::await(MemoryUse::kQuickTransfers, kBlockBytes);
+    std::string block(std::min(size_bytes - at, kBlockBytes), '\0');
+    XLFS_TRY(gathered->read(at, block));
+    XLFS_TRY(writer->append(block));
+    if (at + block.size() == size_bytes) return writer->finish();
+  }
+  return writer->finish();
+}
+
+Result<void> expect_end(http::BodyReader& body) {
+  char extra = 0;
+  if (XLFS_TRY(body.read({&extra, 1})) != 0) return wrong_length();
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "engine/api/object_store.h"
+#include "engine/base/memory_budget.h"
+#include "peersync/http/syntax.h"
+
+// Between bodies on the wire and parts in the store.
+namespace xlfs {
+
+// A transfer that finds no room for a whole block in the memory budget moves this much at a time.
+// It does not wait for room, since those that have it may be waiting for their clients.
+constexpr uint64_t kSlowPieceBytes = 64 * kKiB;
+
+// Reads a range of some parts laid end to end, a verified block at a time.
+class PartsReader : public http::BodyReader {
+ public:
+  // The range must lie within the parts.
+  PartsReader(std::vector<PartPtr> parts, http::ByteRange range);
+
+  // The next bytes, valid until the next call. Empty at the end.
+  Result<std::string_view> next_block();
+  Result<size_t> read(std::span<char> out) override;
+
+ private:
+  std::vector<PartPtr> parts_;
+  size_t index_ = 0;
+  // Within parts_[index_], or past it.
+  uint64_t offset_;
+  uint64_t remaining_bytes_;
+  std::optional<MemoryLease> lease_;
+  std::string block_;
+  std::string_view unread_;
+};
+
+// Stages the next `size_bytes` of `body` as one part.
+Result<PartPtr> stage_part(ObjectStore& store, http::BodyReader& body, uint64_t size_bytes,
+                           const StageOptions& options);
+// Reads the end of `body`, which is when its digests are checked.
+Result<void> expect_end(http::BodyReader& body);
+
+}  // namespace xlfs

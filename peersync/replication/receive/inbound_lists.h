@@ -1,0 +1,85 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/store/local_store.h"
+#include "peersync/replication/wire/notice.h"
+#include "peersync/replication/wire/peer.h"
+
+namespace xlfs {
+
+// What each other site has announced to this one: the names of changes that are on their way, and
+// its watermark. It is kept on the drives, and outlives the site's membership. Thread-safe.
+class Ledgers {
+ public:
+  Ledgers(LocalStore& store, const Clock& clock, const Logger& logger);
+
+  void set_peers(std::span<const Peer> peers);
+  // The names and the watermark are durable when it returns. `own` is this site's standing.
+  Result<wire::NoticeReply> take(wire::Notice notice, const SiteStanding& own);
+  // Saves the times of the last heartbeats too.
+  void save();
+
+  // As Replicator's.
+  std::vector<InboundSource> sources();
+  Result<void> list(const Uuid& source, const OwedVisitor& visit);
+  Result<Tally> count(const Uuid& source);
+  Result<void> forget(const Uuid& source);
+
+ private:
+  // Names that are stored apart, so that memory does not grow with a backlog.
+  struct Page {
+    uint64_t slot = 0;
+    BatchId last{};
+    // What had arrived has been taken out.
+    bool sifted = false;
+    // Of its names. It is not saved, so after a start it is absent until the page has been read.
+    std::optional<Tally> tally;
+  };
+  struct Ledger {
+    std::string name;
+    std::optional<Timestamp> last_heard;
+    std::optional<Timestamp> complete_until;
+    std::optional<Cut> watermark;
+    BatchId through{};
+    BatchId delivered{};
+    std::vector<Page> pages;
+    // The newest names.
+    std::vector<OwedChange> tail;
+    TermId watermark_term{};
+    // The last watermark without exceptions, and its term.
+    std::optional<Cut> whole;
+    TermId whole_term{};
+    std::map<TermId, Timestamp> term_ends;
+    wire::TimelinePosition timeline;
+    bool is_first_copy = false;
+    // These are not saved.
+    uint64_t parked_count = 0;
+    std::string parked_cause;
+    std::chrono::steady_clock::time_point saved_at;
+  };
+
+  static std::string encode(const Ledger& ledger);
+  static Result<Ledger> decode(std::string_view bytes);
+
+  std::optional<Ledger> find(const Uuid& source);
+  Result<void> save_index(const Uuid& source, bool listed);
+  Result<void> write_page(const Uuid& source, const Page& page, std::span<const OwedChange> names);
+  // Empty if the page has been dropped meanwhile.
+  Result<std::vector<OwedChange>> read_page(const Uuid& source, const Page& page);
+  void clear_pages(const Uuid& source, std::span<const Page> pages);
+  // Gives whether the ledger must be saved for it.
+  static bool take_watermark(Ledger& ledger, const wire::Notice& notice, const SiteStanding& own);
+  Result<void> sift_a_page(const Uuid& source, Ledger& ledger, BatchId tried);
+
+  LocalStore& store_;
+  const Clock& clock_;
+  const Logger& logger_;
+  // Held over writes to the drives, and taken before `mutex_`.
+  std::mutex write_mutex_;
+  std::mutex mutex_;
+  std::map<Uuid, std::string> peer_names_;
+  std::map<Uuid, Ledger> ledgers_;
+};
+
+}  // namespace xlfs

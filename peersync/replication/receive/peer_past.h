@@ -1,0 +1,39 @@
+#pragma once
+
+#include <list>
+
+#include "peersync/replication/receive/inbound_lists.h"
+
+namespace xlfs {
+
+// Says what this site can show of its peers' past, and holds those of their cuts that are in use.
+// Thread-safe.
+class PeerPast {
+ public:
+  // The references must outlive it.
+  PeerPast(LocalStore& store, Ledgers& ledgers, Terms& terms)
+      : store_(store), ledgers_(ledgers), terms_(terms) {}
+
+  // As PeerView's.
+  Result<SharpMoment> cut_of(std::string_view peer_name, const std::optional<Moment>& earlier);
+  Result<SharpMoment> moment_at(Timestamp time);
+
+  // Whether a peer's checkpoint is part of its last cut, or of one that is in use.
+  bool needs(const RetiredCheckpoint& checkpoint);
+
+ private:
+  class Hold;
+
+  // Needs `mutex_`. Lets go of the cuts that have been idle for long, or are too many.
+  void let_go(std::span<const InboundSource> sources);
+  Moment moment_of(const Watermark& cut);
+
+  LocalStore& store_;
+  Ledgers& ledgers_;
+  Terms& terms_;
+  // Taken before the ledgers' own, so that a cut is held before it can be found unneeded.
+  std::mutex mutex_;
+  std::list<std::shared_ptr<Hold>> holds_;
+};
+
+}  // namespace xlfs

@@ -1,0 +1,493 @@
+#include "peersync/replication/receive/receiver.h"
+
+#include <algorithm>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/text.h"
+#include "engine/meta/replication_marks.h"
+#include "engine/past/shadows.h"
+#include "peersync/protocol/part_streams.h"
+#include "peersync/replication/wire/pairing.h"
+#include "peersync/replication/wire/version_edits.h"
+
+namespace xlfs {
+namespace {
+
+using std::chrono::steady_clock;
+using wire::Answer;
+using wire::Entry;
+
+constexpr size_t kMaxWaitingParts = 5 * kMaxParts;
+// Less than this is refused, if need be, when it comes.
+constexpr uint64_t kLeastCheckedBytes = kMiB;
+
+Result<void> check_entry(const Entry& entry) {
+  XLFS_TRY(check_bucket_name(entry.bucket));
+  const bool own_metadata = std::all_of(entry.system.begin(), entry.system.end(), [](auto& field) {
+    return wire::travels(field.first) || field.first == wire::kEncryptedKey;
+  });
+  uint64_t size_bytes = 0;
+  uint32_t last_number = 0;
+  bool sound_parts = true;
+  for (const wire::PartEntry& part : entry.parts) {
+    size_bytes += part.info.size_bytes;
+    sound_parts = sound_parts && part.info.size_bytes > 0 &&
+                  part.info.number > std::exchange(last_number, part.info.number);
+  }
+  if (own_metadata && sound_parts && size_bytes <= kMaxObjectBytes && !entry.key.empty() &&
+      !entry.key.starts_with(keys::kKeptPrefix) &&
+      (entry.kind == Entry::Kind::kRemoval || unix_ns(entry.stamp) > 0)) {
+    return {};
+  }
+  return Error{ErrorCode::kInvalidArgument, "the entry is not a valid version"};
+}
+
+Error not_a_peer() {
+  return {ErrorCode::kAccessDenied, "the sender is not a peer of this site"};
+}
+
+Answer refusal(const Error& error) {
+  return {
+      error.code == ErrorCode::kNoSuchBucket ? Answer::Kind::kNoSuchBucket : Answer::Kind::kRefused,
+      error.message};
+}
+
+// A third site may miss the removal if its sender is lost, and would then offer the version again.
+// And this site's own sending of the version may reach a site after the removal has.
+bool must_pass_on(const ObjectVersion& held, bool is_retired, std::span<const Uuid> peers,
+                  std::string_view bucket) {
+  if (peers.size() < 2) return marks::is_owed(held, peers, bucket);
+  return !is_retired || held.system.contains(marks::kReplicationStatus) || !marks::is_replica(held);
+}
+
+// For a version that is already here. The sender has checked who may weaken a lock.
+std::vector<Operation> later_edits(const Entry& entry, ObjectVersion held) {
+  if (marks::is_hidden(held) || held.stamp != entry.stamp ||
+      !edits::merge(held, entry.user, entry.system)) {
+    return {};
+  }
+  const auto edit = [user = entry.user, system = entry.system](ObjectVersion& version) {
+    edits::merge(version, user, system);
+  };
+  return {UpdateVersion{.bucket = entry.bucket,
+                        .key = entry.key,
+                        .id = entry.id,
+                        .edit = edit,
+                        .bypass_governance = true}};
+}
+
+}  // namespace
+
+void Receiver::add_routes(Gateway& gateway) {
+  gateway.add({.method = "POST",
+               .selector = std::string(wire::kVersionsPath),
+               .action = actions::kReplicate,
+               .handler = [this](Call& call) { return receive_versions(call); },
+               .max_body_bytes = wire::kMaxMessageBytes});
+  gateway.add({.method = "PUT",
+               .selector = std::string(wire::kPartPath),
+               .action = actions::kReplicate,
+               .handler = [this](Call& call) { return receive_part(call); },
+               .streams_body = true});
+  gateway.add({.method = "POST",
+               .selector = std::string(wire::kNoticePath),
+               .action = actions::kReplicate,
+               .handler = [this](Call& call) { return receive_notice(call); },
+               .max_body_bytes = wire::kMaxMessageBytes});
+  gateway.add({.method = "POST",
+               .selector = std::string(wire::kVerdictsPath),
+               .action = actions::kReplicate,
+               .handler = [this](Call& call) { return receive_questions(call); },
+               .max_body_bytes = wire::kMaxMessageBytes});
+}
+
+Result<http::Response> Receiver::receive_notice(const Call& call) {
+  wire::Notice notice = XLFS_TRY(wire::decode_notice(call.body));
+  const auto link =
+      XLFS_TRY(sealer_of(call)) == notice.sender ? wiring_.find_link(notice.sender) : nullptr;
+  if (!link) return not_a_peer();
+  Terms& terms = wiring_.site.terms;
+  XLFS_TRY(link->presence().note_standing(notice.standing));
+  if (notice.watermark && notice.standing.term == terms.standing().term) {
+    XLFS_TRY(terms.note_watermark(notice.sender, *notice.watermark));
+  }
+  const auto term_kept = terms.keep();
+  return http::Response{
+      .body = wire::encode(XLFS_TRY(wiring_.ledgers.take(std::move(notice), terms.standing())))};
+}
+
+Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& sender) {
+  if (XLFS_TRY(sealer_of(call)) != sender || !wiring_.find_link(sender)) return not_a_peer();
+  Round round{HistoryCache(store_), {}, wiring_.site.terms.standing()};
+  const SiteStanding& own = round.own;
+  if (term_of_caller(call.request) != own.term) {
+    return Error{ErrorCode::kBusy,
+                 "a site has been promoted, and one of the two has yet to hear of it"};
+  }
+  // If the opener has left the group, any site that had followed it stands in.
+  const bool stands_in =
+      !own.opener.is_nil() && !own.is_rewinding && !wiring_.find_link(own.opener);
+  round.is_hearsay = sender != own.opener && wiring_.find_link(own.opener);
+  if (own.opener == store_.deployment_id() || stands_in)
+    round.judge.emplace(store_, wiring_.ledgers, wiring_.site.clock, own.term);
+  return round;
+}
+
+bool Receiver::is_bound_by_term(const Entry& entry, const Round& round) const {
+  return !round.own.opener.is_nil() && is_of_older_term(entry, round.own.term) &&
+         !(wiring_.is_exempt && wiring_.is_exempt(entry.bucket));
+}
+
+Result<http::Response> Receiver::receive_questions(const Call& call) {
+  const wire::Offer offer = XLFS_TRY(wire::decode_offer(call.body));
+  const auto term_kept = wiring_.site.terms.keep();
+  Round round = XLFS_TRY(begin_round(call, offer.sender));
+  if (!round.judge) return Error{ErrorCode::kBusy, "this site is not the judge of its term"};
+  std::vector<KeyScope> directories;
+  for (const Entry& entry : offer.entries) {
+    if (entry.key.ends_with('/')) directories.push_back({entry.bucket, entry.key});
+  }
+  const auto lease = XLFS_TRY(wiring_.fence.lease(std::move(directories)));
+  Batch corrections{.writer = Writer::kPeer, .note = std::string(kPassedOnNote)};
+  std::vector<Answer> answers;
+  for (const Entry& entry : offer.entries) {
+    const auto held = round.histories.of({entry.bucket, entry.key});
+    Answer& answer = answers.emplace_back();
+    if (!is_bound_by_term(entry, round)) continue;
+    if (held.is(ErrorCode::kCorrupt)) {
+      if (!round.judge->had_arrived(entry)) answer.kind = Answer::Kind::kStranded;
+      continue;
+    }
+    if (held.is(ErrorCode::kNoSuchBucket)) {
+      answer.kind = Answer::Kind::kStranded;
+      continue;
+    }
+    if (!held) return held.error();
+    answer.kind = XLFS_TRY(round.judge->judge(entry, **held, corrections.operations));
+  }
+  if (!corrections.operations.empty()) XLFS_TRY(store_.commit(std::move(corrections)));
+  http::Response response{.body = wire::encode(answers)};
+  response.headers.add(wire::kJudgesBatchHeader,
+                       concat(static_cast<uint64_t>(wiring_.site.cuts.refresh().last_change)));
+  return response;
+}
+
+Tally Receiver::received() {
+  const std::lock_guard lock(mutex_);
+  return received_;
+}
+
+PartPtr Receiver::waiting_part(const PartId& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = waiting_.find(id);
+  if (found == waiting_.end()) return nullptr;
+  found->second.used_at = steady_clock::now();
+  return found->second.part;
+}
+
+Result<void> Receiver::keep_waiting(const PartPtr& part) {
+  const std::lock_guard lock(mutex_);
+  if (waiting_.size() >= kMaxWaitingParts) {
+    return Error{ErrorCode::kBusy, "too many parts are waiting for their versions"};
+  }
+  waiting_[part->id()] = {part, steady_clock::now()};
+  return {};
+}
+
+void Receiver::drop_waiting(std::chrono::seconds age) {
+  const auto cutoff = steady_clock::now() - age;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(waiting_, [&](const auto& entry) { return entry.second.used_at < cutoff; });
+}
+
+Result<http::Response> Receiver::receive_part(Call& call) {
+  XLFS_TRY(sealer_of(call));
+  const auto id = Uuid::parse(call.parameter("id"));
+  const auto like = Uuid::parse(call.parameter("like"));
+  const uint64_t size_bytes = call.payload.size_bytes().value_or(0);
+  if (!id || id->is_nil() || size_bytes == 0 || size_bytes > kMaxObjectBytes) {
+    return Error{ErrorCode::kInvalidArgument, "a part needs an id and a length"};
+  }
+  XLFS_TRY(store_.check_room(size_bytes, 1));
+  StageOptions options{like ? waiting_part(PartId{*like}) : nullptr, PartId{*id}};
+  if (const auto number = parse_integer<uint32_t>(call.parameter("encrypt"))) {
+    options.encrypt = true;
+    options.part_number = *number;
+    options.key_name = Uuid::random().str();
+  }
+  const PartPtr part = XLFS_TRY(stage_part(store_, call.payload, size_bytes, options));
+  XLFS_TRY(expect_end(call.payload));
+  XLFS_TRY(keep_waiting(part));
+  return http::Response{};
+}
+
+// Whatever cannot be opened is simply not found, and the peer sends its bytes.
+void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& known) {
+  std::map<PartId, uint64_t> wanted;
+  for (const wire::PartEntry& part : entry.parts) {
+    if (part.bytes || part.info.id.is_nil() || known.contains(part.info.id)) continue;
+    if (PartPtr waiting = waiting_part(part.info.id)) {
+      known[part.info.id] = std::move(waiting);
+    } else {
+      wanted[part.info.id] = part.info.size_bytes;
+    }
+  }
+  const auto take_from = [&](std::string_view key, const VersionId& id) {
+    const auto opened = store_.open(entry.bucket, key, id);
+    if (!opened) return;
+    for (const PartPtr& part : (*opened)->parts) {
+      if (wanted.erase(part->id()) > 0) known[part->id()] = part;
+    }
+  };
+  const auto search = [&](std::string_view key) {
+    if (wanted.empty()) return;
+    const auto history = histories.of({entry.bucket, std::string(key)});
+    if (!history) return;
+    const auto is_wanted = [&](const PartInfo& part) { return wanted.contains(part.id); };
+    for (const ObjectVersion& version : **history) {
+      if (std::any_of(version.parts.begin(), version.parts.end(), is_wanted))
+        take_from(key, version.id);
+    }
+  };
+  search(entry.key);
+  // The source version may never have come, while an earlier one with the same parts did.
+  const std::string_view source = value_of(entry.system, keys::kSource);
+  if (!source.empty()) search(source.substr(source.find(' ') + 1));
+  if (is_shadow(entry.key)) search(real_key_of(entry.key));
+}
+
+Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
+                                              std::span<const ObjectVersion> history,
+                                              Round& round) {
+  const ObjectVersion* successor = nullptr;
+  auto held = history.begin();
+  for (; held != history.end() && held->id != entry.id; ++held) {
+    if (!marks::is_hidden(*held)) successor = &*held;
+  }
+  // Null versions share an id, so the stamp tells whether this is the one that was removed.
+  if (held == history.end() || marks::is_hidden(*held) ||
+      (entry.id.is_nil() && held->stamp > entry.stamp))
+    return Plan();
+  const bool is_stale = is_bound_by_term(entry, round);
+  Plan plan{.is_passed_on = true};
+  if (is_stale && successor == nullptr) {
+    if (round.judge) XLFS_TRY(round.judge->judge(entry, history, plan.operations));
+    return plan;
+  }
+  if (wiring_.deletion_check) XLFS_TRY(wiring_.deletion_check(entry.bucket, entry.key, entry.id));
+
+  const bool is_retired = held->system.contains(keys::kCheckpoint) && successor != nullptr &&
+                          successor->system.contains(keys::kReplaces);
+  // A promotion may have started from it.
+  if (is_retired && term_in(held->system) < round.own.term) return Plan();
+  if (const auto origin =
+          is_retired ? Uuid::parse(value_of(held->system, keys::kOrigin)) : std::nullopt) {
+    RetiredCheckpoint checkpoint{entry.bucket,
+                                 entry.key,
+                                 entry.id,
+                                 batch_at(*origin, *held).value_or(BatchId{}),
+                                 batch_at(*origin, *successor).value_or(kNoBatch),
+                                 *origin};
+    if (wiring_.past.needs(checkpoint)) {
+      wiring_.checkpoints.add({std::move(checkpoint)});
+      return Plan();
+    }
+  }
+  plan = {later_edits(entry, *held),
+          !is_stale && must_pass_on(*held, is_retired, store_.peers(), entry.bucket)};
+  const RemoveVersion removal{
+      .bucket = entry.bucket,
+      .key = entry.key,
+      .id = entry.id,
+      .tell_peers = plan.is_passed_on,
+      // A hold or a longer retention that was set here, unknown to the sender, still stands.
+      .bypass_governance = !edits::any_later(edits::times_in(held->system), entry.system),
+      .retires_checkpoint = is_retired,
+      .removed_at = time_in(entry.system, keys::kRemovedAt),
+      .term = term_in(entry.system, keys::kRemovedInTerm)};
+  // The lock that counts is the one after the sender's edits.
+  std::vector<ObjectVersion> edited(history.begin(), held + 1);
+  edits::merge(edited.back(), entry.user, entry.system);
+  const Timestamp now = wiring_.site.clock.now();
+  // A site that a new term has left behind destroys nothing here.
+  const auto kept_for = is_stale ? now.time_since_epoch() : store_.history_of(entry.bucket);
+  for (Operation& operation : XLFS_TRY(remove_but_keep(store_, removal, edited, kept_for, now))) {
+    plan.operations.push_back(std::move(operation));
+  }
+  return plan;
+}
+
+Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer) {
+  XLFS_TRY(check_entry(entry));
+  const auto read = round.histories.of({entry.bucket, entry.key});
+  // Only the sender's current version can take the place of a history that is lost here.
+  Plan plan{.replaces_damage = read.is(ErrorCode::kCorrupt) && entry.is_current};
+  const auto strand = [&] {
+    entry.key.insert(0, keys::kStrandedPrefix);
+    set_term(entry.system, keys::kStrandedBy, round.own.term);
+    return this->plan(entry, round, answer);
+  };
+  if (read.is(ErrorCode::kCorrupt) && round.judge && is_bound_by_term(entry, round) &&
+      entry.kind != Entry::Kind::kRemoval && !round.judge->had_arrived(entry)) {
+    return strand();
+  }
+  if (!read && !plan.replaces_damage) return read.error();
+  const std::span<const ObjectVersion> history = read ? **read : std::span<const ObjectVersion>();
+  if (entry.kind == Entry::Kind::kRemoval) return plan_removal(entry, history, round);
+
+  const bool is_directory = entry.key.ends_with('/');
+  const auto held = std::find_if(history.begin(), history.end(), [&](const ObjectVersion& version) {
+    return version.id == entry.id;
+  });
+  if (held != history.end() && entry.is_current && marks::is_hidden(*held) &&
+      !round.own.opener.is_nil() && !round.judge &&
+      term_in(held->system, keys::kRemovedInTerm) < round.own.term) {
+    // The new term puts back what was removed here before it.
+    plan.operations.emplace_back(RemoveVersion{.bucket = entry.bucket,
+                                               .key = entry.key,
+                                               .id = entry.id,
+                                               .tell_peers = false,
+                                               .only_if_hidden = true});
+  } else if (held != history.end() && !is_directory &&
+             (!entry.id.is_nil() || held->stamp >= entry.stamp)) {
+    return Plan{later_edits(entry, *held)};
+  }
+
+  if (round.judge && read && is_bound_by_term(entry, round)) {
+    plan.is_passed_on = true;
+    const Answer::Kind ruling = XLFS_TRY(round.judge->judge(entry, history, plan.operations));
+    if (is_directory) return plan;
+    plan.is_passed_on = false;
+    const auto is_newer = [&](const ObjectVersion& one) {
+      return !marks::is_hidden(one) && one.stamp > entry.stamp;
+    };
+    // The sender has asked for a verdict, and sends the rest under their shadows. But a resync
+    // offers all that it has.
+    if (ruling == Answer::Kind::kStranded ||
+        std::none_of(history.begin(), history.end(), is_newer)) {
+      return strand();
+    }
+  }
+  // Only the opener knows whether an older state of a directory was ever part of its term.
+  if (is_directory && is_bound_by_term(entry, round) && round.is_hearsay) return Plan();
+  if (is_bound_by_term(entry, round)) set_term(entry.system, keys::kJoinedIn, round.own.term);
+  if (entry.kind == Entry::Kind::kDeleteMarker) {
+    if (wiring_.deletion_check)
+      XLFS_TRY(wiring_.deletion_check(entry.bucket, entry.key, std::nullopt));
+    plan.operations.emplace_back(DeleteKey{entry.bucket, entry.key, entry.stamp, entry.system,
+                                           Replica{entry.id, entry.stamp}});
+    return plan;
+  }
+  Operations put = XLFS_TRY(plan_version(entry, round, answer));
+  if (put.empty()) return Plan();
+  plan.operations.push_back(std::move(put.front()));
+  return plan;
+}
+
+Result<Receiver::Operations> Receiver::plan_version(Entry& entry, Round& round, Answer& answer) {
+  Parts& known = round.known;
+  find_parts(entry, round.histories, known);
+  PutVersion put{entry.bucket, entry.key, entry.stamp};
+  for (size_t i = 0; i < entry.parts.size(); ++i) {
+    const PartInfo& info = entry.parts[i].info;
+    if (auto& bytes = entry.parts[i].bytes; bytes && !info.id.is_nil()) {
+      known[info.id] = store_.hold(std::move(*bytes), info.id);
+    }
+    const auto found = known.find(info.id);
+    if (info.id.is_nil()) {
+      put.parts.push_back(store_.zeros(info.size_bytes));
+    } else if (found != known.end() && found->second->size_bytes() == info.size_bytes) {
+      put.parts.push_back(found->second);
+    } else {
+      answer.missing.push_back(i);
+    }
+    put.part_numbers.push_back(info.number);
+  }
+  if (!answer.missing.empty()) {
+    uint64_t missing_bytes = 0;
+    for (const size_t index : answer.missing) missing_bytes += entry.parts[index].info.size_bytes;
+    if (const auto room = missing_bytes > kLeastCheckedBytes
+                              ? store_.check_room(missing_bytes, answer.missing.size())
+                              : Result<void>();
+        room.is(ErrorCode::kNoSpace)) {
+      // What has arrived of it would only keep the room from others.
+      const std::lock_guard lock(mutex_);
+      for (const wire::PartEntry& part : entry.parts) waiting_.erase(part.info.id);
+      answer = {Answer::Kind::kNoRoom, room.error().message};
+      return Operations();
+    }
+    answer.kind = Answer::Kind::kPartsMissing;
+    // The missing parts will ask to be laid out like the first one that was found.
+    const auto first = std::find_if(put.parts.begin(), put.parts.end(),
+                                    [](const PartPtr& part) { return !part->id().is_nil(); });
+    if (first != put.parts.end()) XLFS_TRY(keep_waiting(*first));
+    return Operations();
+  }
+  put.encrypt = entry.system.erase(std::string(wire::kEncryptedKey)) > 0;
+  put.user = std::move(entry.user);
+  put.system = std::move(entry.system);
+  put.replica = {entry.id, entry.stamp};
+  Operations operations;
+  operations.emplace_back(std::move(put));
+  return operations;
+}
+
+Result<void> Receiver::commit(std::span<const Entry> entries, std::span<const Plan> plans) {
+  Batch batch{Writer::kPeer};
+  Batch passed_on{.writer = Writer::kPeer, .note = std::string(kPassedOnNote)};
+  std::vector<KeyScope> scopes;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Plan& plan = plans[i];
+    if (plan.operations.empty()) continue;
+    Batch& chosen = plan.is_passed_on ? passed_on : batch;
+    chosen.operations.insert(chosen.operations.end(), plan.operations.begin(),
+                             plan.operations.end());
+    chosen.replaces_damage = chosen.replaces_damage || plan.replaces_damage;
+    scopes.push_back({entries[i].bucket, entries[i].key});
+  }
+  if (scopes.empty()) return {};
+  const auto lease = XLFS_TRY(wiring_.fence.lease(std::move(scopes)));
+  for (Batch* one : {&batch, &passed_on}) {
+    if (!one->operations.empty()) XLFS_TRY(store_.commit(std::move(*one)));
+  }
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (plans[i].operations.empty()) continue;
+    ++received_.count;
+    for (const wire::PartEntry& part : entries[i].parts) {
+      waiting_.erase(part.info.id);
+      received_.size_bytes += part.info.size_bytes;
+    }
+  }
+  return {};
+}
+
+Result<http::Response> Receiver::receive_versions(const Call& call) {
+  wire::Offer offer = XLFS_TRY(wire::decode_offer(call.body));
+  const auto term_kept = wiring_.site.terms.keep();
+  Round round = XLFS_TRY(begin_round(call, offer.sender));
+  const std::span<Entry> entries(offer.entries);
+  std::vector<Answer> answers(entries.size());
+  std::vector<Plan> plans(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    auto planned = plan(entries[i], round, answers[i]);
+    if (planned) {
+      plans[i] = planned.take();
+    } else {
+      answers[i] = refusal(planned.error());
+    }
+  }
+  if (const auto together = commit(entries, plans); !together) {
+    if (together.is(ErrorCode::kNoQuorum) || together.is(ErrorCode::kUnavailable)) {
+      return together.error();
+    }
+    // One bad entry fails its batch, and must not take the others with it.
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const auto alone = commit(entries.subspan(i, 1), {&plans[i], 1});
+      if (!alone) answers[i] = refusal(alone.error());
+    }
+  }
+  return http::Response{.body = wire::encode(answers)};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <mutex>
+
+#include "engine/api/fence.h"
+#include "engine/store/local_store.h"
+#include "peersync/gateway/gateway.h"
+#include "peersync/replication/receive/checkpoint_keeper.h"
+#include "peersync/replication/receive/inbound_lists.h"
+#include "peersync/replication/receive/judge.h"
+#include "peersync/replication/receive/peer_past.h"
+#include "peersync/replication/send/peer_link.h"
+#include "peersync/replication/wire/history_cache.h"
+#include "peersync/replication/wire/wire.h"
+
+namespace xlfs {
+
+// Stores what xlfs peers send. Thread-safe.
+class Receiver {
+ public:
+  // The references must outlive it.
+  struct Wiring {
+    LinkEnvironment& site;
+    Fence& fence;
+    Ledgers& ledgers;
+    PeerPast& past;
+    CheckpointKeeper& checkpoints;
+    DeletionCheck deletion_check;
+    // Null for a site that is no peer.
+    std::function<std::shared_ptr<PeerLink>(const Uuid&)> find_link;
+    // Whether a bucket has a fence of its own, so that terms do not bind it. May be empty.
+    std::function<bool(std::string_view bucket)> is_exempt;
+  };
+  explicit Receiver(Wiring wiring) : wiring_(std::move(wiring)) {}
+
+  void add_routes(Gateway& gateway);
+  // Lets go of parts that no peer has mentioned for this long.
+  void drop_waiting(std::chrono::seconds age);
+  Tally received();
+
+ private:
+  using Operations = std::vector<Operation>;
+  using Parts = std::map<PartId, PartPtr>;
+
+  // What one offer shares.
+  struct Round {
+    HistoryCache histories;
+    Parts known;
+    SiteStanding own;
+    // Set if this site is the judge of its term.
+    std::optional<Judge> judge;
+    // Neither the sender nor this site opened the term, and the site that did is a peer.
+    bool is_hearsay = false;
+  };
+  // What to commit for one entry.
+  struct Plan {
+    Operations operations;
+    // Its peers must hear of it.
+    bool is_passed_on = false;
+    bool replaces_damage = false;
+  };
+  struct Waiting {
+    PartPtr part;
+    std::chrono::steady_clock::time_point used_at;
+  };
+
+  Result<http::Response> receive_versions(const Call& call);
+  Result<http::Response> receive_part(Call& call);
+  Result<http::Response> receive_notice(const Call& call);
+
+  Result<http::Response> receive_questions(const Call& call);
+  // Fails unless the caller is a peer that knows this site's term. Hold Terms::keep().
+  Result<Round> begin_round(const Call& call, const Uuid& sender);
+  bool is_bound_by_term(const wire::Entry& entry, const Round& round) const;
+  // It has no operations if there is nothing to commit; `answer` then says why.
+  Result<Plan> plan(wire::Entry& entry, Round& round, wire::Answer& answer);
+  Result<Plan> plan_removal(const wire::Entry& entry, std::span<const ObjectVersion> history,
+                            Round& round);
+  Result<Operations> plan_version(wire::Entry& entry, Round& round, wire::Answer& answer);
+  void find_parts(const wire::Entry& entry, HistoryCache& histories, Parts& known);
+  Result<void> commit(std::span<const wire::Entry> entries, std::span<const Plan> plans);
+  PartPtr waiting_part(const PartId& id);
+  Result<void> keep_waiting(const PartPtr& part);
+
+  const Wiring wiring_;
+  LocalStore& store_ = wiring_.site.store;
+  std::mutex mutex_;
+  Tally received_;
+  // Parts of versions that are still arriving.
+  std::map<PartId, Waiting> waiting_;
+};
+
+}  // namespace xlfs

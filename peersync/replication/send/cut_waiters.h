@@ -1,0 +1,44 @@
+#pragma once
+
+#include <list>
+
+#include "peersync/replication/send/peer_link.h"
+
+namespace xlfs {
+
+using Links = std::vector<std::shared_ptr<PeerLink>>;
+
+// The fsyncs that wait for peers. One thread looks after them all. Thread-safe.
+class CutWaiters {
+ public:
+  explicit CutWaiters(std::function<Links()> links) : links_(std::move(links)) {}
+  ~CutWaiters() { stop(); }
+
+  void add(CutWait wait);
+  // Some peer has got further. It may be called under any lock.
+  void wake();
+  // Fails those that wait, and all later ones.
+  void stop();
+
+ private:
+  struct Waiter {
+    CutWait wait;
+    Progress::Instant began = std::chrono::steady_clock::now();
+    // For each peer, as PeerLink::check_cut keeps it.
+    std::map<Uuid, Progress::Instant> moved_at;
+  };
+
+  void run(const std::stop_token& stop);
+  static std::optional<Result<void>> check(Waiter& waiter, const Links& links);
+
+  const std::function<Links()> links_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::list<Waiter> arrivals_;
+  bool is_woken_ = false;
+  bool is_waiting_ = false;
+  bool is_stopped_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace xlfs

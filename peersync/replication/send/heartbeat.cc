@@ -1,0 +1,241 @@
+#include "peersync/replication/send/heartbeat.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "peersync/replication/send/owed_list.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+constexpr auto kIdleBeat = 1s;
+constexpr size_t kNamesAtOnce = 4096;
+// Past this many notices the data no longer waits for the names.
+constexpr int kNoticesFirst = 32;
+
+}  // namespace
+
+Herald::Herald(LinkContext& link, Presence& presence)
+    : link_(link), presence_(presence), started_at_(link.site.store.last_batch()) {}
+
+void Herald::start() {
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+}
+
+void Herald::hurry(BatchId cut) {
+  if (acknowledged_ >= cut || wanted_ >= cut) return;
+  wanted_ = std::max(wanted_.value_or(cut), cut);
+  link_.changed.notify_all();
+}
+
+bool Herald::pins(const RetiredCheckpoint& checkpoint) const {
+  const auto holds_one_of = [&](BatchId first, BatchId last) {
+    return checkpoint.made_in <= last && first < checkpoint.replaced_in;
+  };
+  const Progress& progress = link_.progress;
+  if (!progress.is_xlfs && link_.online) return false;
+  if (progress.target && holds_one_of(progress.target->batch, progress.target->batch)) return true;
+  if (progress.whole_cut && holds_one_of(*progress.whole_cut, *progress.whole_cut)) return true;
+  // What was saved of the watermark may be older than what the peer was told before a crash.
+  if (!through_ && checkpoint.made_in <= started_at_) return true;
+  if (!progress.watermark) return acknowledged_ && holds_one_of(*acknowledged_, *acknowledged_);
+  const BatchId reached = progress.watermark->batch;
+  const BatchId told = acknowledged_.value_or(reached);
+  return holds_one_of(std::min(told, reached), std::max(told, reached));
+}
+
+BatchId Herald::position() const {
+  if (!link_.progress.is_xlfs) return kNoBatch;
+  return std::max(through_.value_or(BatchId{}), link_.progress.delivered());
+}
+
+void Herald::move_watermark() {
+  const std::lock_guard lock(link_.mutex);
+  Progress& progress = link_.progress;
+  const auto reach = [&progress](Cut cut) {
+    const Gaps parked = progress.exceptions_at(cut.at);
+    cut.exceptions.insert(cut.exceptions.end(), parked.begin(), parked.end());
+    std::erase_if(progress.given_up, [&](const Gap& gap) { return gap.until <= cut.at; });
+    if (cut.exceptions.empty()) progress.whole_cut.reset();
+    // The peer has no other whole state of the files that it lacks, so that one's checkpoints stay.
+    if (!cut.exceptions.empty() && progress.watermark && progress.watermark->exceptions.empty()) {
+      progress.whole_cut = progress.watermark->batch;
+    }
+    progress.watermark = std::move(cut);
+    progress.is_first_copy = false;
+  };
+  if (progress.target && !progress.covers_but_parked(progress.target->batch)) return;
+  if (progress.target) reach(*std::exchange(progress.target, std::nullopt));
+  // Taken under the link's mutex, so that none of its checkpoints is dropped before it is pinned.
+  const std::optional<Cut> latest = link_.site.cuts.latest();
+  if (!latest || progress.has_unnamed_but_parked()) return;
+  if (progress.covers_but_parked(latest->batch)) return reach(*latest);
+  progress.target = latest;
+}
+
+bool Herald::is_hurried() const {
+  const Progress& progress = link_.progress;
+  if (link_.names_first || (is_due_ && link_.online && link_.is_xlfs)) return true;
+  if (!wanted_ || !link_.online || !link_.is_xlfs || !error_.empty()) return false;
+  // A peer that is rewinding takes no watermark, however often it is told.
+  if (progress.standing && progress.standing->is_rewinding) return false;
+  return progress.covers_but_parked(progress.target ? progress.target->batch : *wanted_);
+}
+
+void Herald::run(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    if (!link_.online || (!link_.is_xlfs && steady_clock::now() - beaten_ >= kIdleBeat)) {
+      presence_.greet();
+      beaten_ = steady_clock::now();
+    }
+    name_backlog_first(stop);
+    std::unique_lock lock(link_.mutex);
+    const std::optional<BatchId> wanted = wanted_;
+    lock.unlock();
+    const CutTracker::View view = link_.site.cuts.refresh();
+    move_watermark();
+    if (link_.online && link_.is_xlfs && beat(view)) continue;
+    lock.lock();
+    // Hurrying is over too if the mount has made no cut that late.
+    if (acknowledged_ >= wanted_ ||
+        (wanted == wanted_ && !(view.latest && view.latest->batch >= wanted))) {
+      wanted_.reset();
+    }
+    link_.changed.wait_for(lock, stop, kTick, [this] { return is_hurried(); });
+  }
+}
+
+void Herald::name_backlog_first(const std::stop_token& stop) {
+  {
+    const std::lock_guard lock(link_.mutex);
+    if (!link_.names_first) return;
+  }
+  // The list is complete only up to the oldest change that is still in the mount's journal.
+  if (link_.site.cuts.refresh().oldest_unsettled) link_.site.cuts.ask_for_cut();
+  beaten_ = {};
+  for (int left = kNoticesFirst; left > 0 && !stop.stop_requested(); --left) {
+    if (!beat(link_.site.cuts.refresh())) break;
+  }
+  const std::lock_guard lock(link_.mutex);
+  link_.names_first = false;
+  link_.changed.notify_all();
+}
+
+void Herald::add_names(wire::Notice& notice, const CutTracker::View& view) {
+  LocalStore& store = link_.site.store;
+  BatchId reached = std::max({scanned_, notice.after, notice.delivered});
+  // The peer was told of batches that these drives have since lost.
+  if (notice.after > store.last_batch()) reached = notice.through = notice.delivered;
+  while (reached < view.last_change && notice.names.size() < kNamesAtOnce) {
+    const auto batches = store.changes(reached, kNamesAtOnce);
+    if (!batches || batches->empty()) {
+      notice.has_gaps = true;
+      break;
+    }
+    for (const CommittedBatch& batch : *batches) {
+      for (const Change& change : batch.changes) {
+        if (!concerns_peers(batch, change) || !link_.site.sends(place_of(change))) continue;
+        notice.names.push_back(name_of(store, batch.id, change));
+        notice.through = batch.id;
+      }
+    }
+    reached = batches->back().id;
+  }
+  if (notice.names.empty() && !notice.has_gaps) scanned_ = reached;
+  if (reached >= view.last_change && !notice.has_gaps) notice.complete_until = view.settled_until;
+}
+
+Result<bool> Herald::add_timeline(wire::Notice& notice) {
+  LocalStore& store = link_.site.store;
+  TimelinePage page = XLFS_TRY(timeline_page_at(store, notice.sender, timeline_.start));
+  if (page.start() == timeline_.start && page.revision() > timeline_.revision) {
+    notice.timeline = std::move(page);
+  } else {
+    notice.timeline = XLFS_TRY(timeline_page_after(store, notice.sender, timeline_.start));
+  }
+  return !notice.timeline ||
+         !XLFS_TRY(timeline_page_after(store, notice.sender, notice.timeline->start()));
+}
+
+Result<wire::NoticeReply> Herald::deliver(const wire::Notice& notice) {
+  const auto asked = steady_clock::now();
+  const auto answer = XLFS_TRY(link_.client->call({.method = "POST",
+                                                   .path = std::string(wire::kNoticePath),
+                                                   .body = wire::encode(notice),
+                                                   .connect_timeout = 2s,
+                                                   .stall_timeout = 15s}));
+  const wire::NoticeReply reply = XLFS_TRY(wire::decode_notice_reply(answer.body));
+  presence_.heard(asked, reply.now);
+  XLFS_TRY(presence_.note_standing(reply.standing));
+  return reply;
+}
+
+bool Herald::beat(const CutTracker::View& view) {
+  wire::Notice notice{link_.site.store.deployment_id(), link_.peer.id};
+  notice.standing = link_.site.terms.standing();
+  std::unique_lock lock(link_.mutex);
+  const Progress& progress = link_.progress;
+  const bool is_first = !through_;
+  notice.after = notice.through = through_.value_or(BatchId{});
+  notice.has_gaps = progress.has_unnamed();
+  notice.delivered = progress.delivered();
+  notice.tried = progress.cursor;
+  // After a crash the peer may have a later one, whose checkpoints alone are left.
+  if (!is_first && progress.watermark && progress.watermark->at != Timestamp() &&
+      (progress.watermark->batch >= acknowledged_.value_or(BatchId{}) ||
+       acknowledged_ > started_at_)) {
+    notice.watermark = progress.watermark;
+  }
+  const bool has_new_cut = notice.watermark && notice.watermark->batch != acknowledged_;
+  const bool was_failing = !error_.empty();
+  const bool is_asked_for = std::exchange(is_due_, false);
+  notice.is_first_copy = progress.is_first_copy;
+  const std::vector<ParkedChange> parked = progress.parked();
+  lock.unlock();
+  notice.parked_count = parked.size();
+  if (!parked.empty()) notice.parked_cause = parked.front().cause;
+  const SiteStanding& own = notice.standing;
+  const Told telling{own.writes_in,       own.is_passive,
+                     own.is_rewinding,    notice.is_first_copy,
+                     notice.parked_count, notice.watermark ? notice.watermark->exceptions : Gaps()};
+  const bool is_news = has_new_cut || telling != told_;
+
+  if (!is_first) add_names(notice, view);
+  const bool is_due = is_asked_for || steady_clock::now() - beaten_ >= kIdleBeat;
+  const bool is_complete = notice.complete_until.has_value();
+  if (!is_due && (was_failing || (!is_first && !is_news && notice.names.empty() &&
+                                  is_complete == told_complete_))) {
+    return false;
+  }
+
+  // The peer shows the past up to the watermark, for which it needs the timeline that far. One that
+  // cannot be read must not keep the watermark from it.
+  const auto has_timeline = has_new_cut ? add_timeline(notice) : true;
+  const bool has_more_pages = has_timeline && !*has_timeline;
+  if (has_more_pages) notice.watermark.reset();
+  const auto reply = deliver(notice);
+  beaten_ = steady_clock::now();
+  if (reply.is(ErrorCode::kUnavailable) || reply.is(ErrorCode::kTimedOut)) {
+    presence_.lose(reply.error());
+    return false;
+  }
+  if (!reply && !presence_.greet()) return false;
+  lock.lock();
+  error_ = reply ? "" : reply.error().message;
+  link_.changed.notify_all();
+  if (!reply) return false;
+  const bool is_in_step = !is_first && reply->through == notice.through;
+  if (!is_in_step) scanned_ = {};
+  through_ = reply->through;
+  acknowledged_ = reply->watermark ? std::optional(reply->watermark->batch) : std::nullopt;
+  told_complete_ = is_in_step && is_complete;
+  timeline_ = reply->timeline;
+  told_ = telling;
+  link_.site.on_progress();
+  return has_more_pages || !is_in_step || (!is_complete && !notice.names.empty());
+}
+
+}  // namespace xlfs

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <condition_variable>
+
+#include "engine/api/metadata_keys.h"
+#include "peersync/replication/send/cut_tracker.h"
+#include "peersync/replication/send/pending_marks.h"
+#include "peersync/replication/send/progress.h"
+#include "peersync/replication/stats/lag_meter.h"
+#include "peersync/replication/stats/traffic.h"
+#include "peersync/replication/wire/settings.h"
+
+namespace xlfs {
+
+// How often the threads of a link look for work that nothing announces.
+constexpr std::chrono::milliseconds kTick(200);
+// How often a wait for a peer asks whether its caller has given up.
+constexpr std::chrono::milliseconds kCancelPoll(100);
+
+// What all the links of a site share.
+struct LinkEnvironment {
+  LocalStore& store;
+  const Clock& clock;
+  const Logger& logger;
+  Terms terms;
+  // How long an fsync waits for a strict peer that is away.
+  std::chrono::milliseconds outage_wait;
+  // Called whenever a peer has got further. It is quick, and may be called under any lock.
+  std::function<void()> on_progress;
+  PairSecrets secrets{store, clock};
+  CutTracker cuts{store, clock};
+  // These two are set before any link starts. The filter may be empty.
+  Courier* courier = nullptr;
+  std::function<bool(std::string_view bucket)> filter;
+  ReplicationSettings settings;
+
+  bool sends(const Place& place) const {
+    return place.key.empty() ||
+           (!place.key.starts_with(keys::kKeptPrefix) && (!filter || filter(place.bucket)));
+  }
+  PeerClient::Caller caller() { return {store.deployment_id(), secrets, terms, clock}; }
+};
+
+// What the threads of one link share.
+struct LinkContext {
+  LinkContext(LinkEnvironment& shared, const Peer& to, const std::string& secret, Progress saved)
+      : site(shared),
+        peer(to),
+        client(std::make_shared<PeerClient>(shared.caller(), http::Endpoint{.url = to.url}, to.id,
+                                            secret, saved.is_xlfs)),
+        receipts(shared.store, to.id, shared.clock, shared.logger),
+        is_xlfs(saved.is_xlfs),
+        progress(std::move(saved)) {}
+
+  LinkEnvironment& site;
+  // Its mode and bandwidth may have changed since.
+  const Peer peer;
+  const std::shared_ptr<PeerClient> client;
+  Receipts receipts;
+  Traffic traffic;
+  LagMeter lag{site.clock};
+  // Both change only under `mutex`.
+  std::atomic<bool> online = false;
+  std::atomic<bool> is_xlfs = false;
+
+  // Guards the rest. No call to the store, the mount or the peer is made under it.
+  std::mutex mutex;
+  std::condition_variable_any changed;
+  Progress progress;
+  // The peer has just come back. Data waits until it has been told what it is owed, so that it can
+  // say what it lacks if this site dies halfway.
+  bool names_first = false;
+
+  bool may_send() const { return online && !names_first && !site.terms.awaits_verdicts(); }
+};
+
+// MinIO gets none of the file system's records.
+inline bool is_for_peer(const LinkContext& link, const Place& place) {
+  return link.site.sends(place) && (link.is_xlfs || !place.key.starts_with(keys::kRecordPrefix));
+}
+
+}  // namespace xlfs

@@ -1,0 +1,140 @@
+#include "peersync/replication/send/owed_list.h"
+
+#include <algorithm>
+
+#include "engine/api/metadata_keys.h"
+#include "engine/meta/replication_marks.h"
+#include "peersync/replication/wire/history_cache.h"
+#include "peersync/replication/wire/version_edits.h"
+
+namespace xlfs {
+namespace {
+
+using Kind = Change::Kind;
+
+// The marks say what is owed. The log and the work set aside say where to look.
+class Lister {
+ public:
+  Lister(LinkContext& link, const OwedVisitor& visit) : link_(link), visit_(visit) {}
+
+  Result<void> run() {
+    std::unique_lock lock(link_.mutex);
+    const BatchId cursor = link_.progress.cursor;
+    walks_ = link_.progress.walk_finds_owed || link_.progress.overflowed;
+    const auto set_aside = link_.progress.set_aside_work();
+    lock.unlock();
+
+    for (const auto& [work, error] : set_aside) {
+      errors_[work.place] = error;
+      if (work.place.key.empty()) {
+        tell({bucket_change(work), work.batch, {}, error});
+      } else if (!walks_) {
+        tell_versions(work.place, *XLFS_TRY(entries_of(work.place)));
+      }
+    }
+    if (walks_) XLFS_TRY(walk());
+    return follow_log(cursor);
+  }
+
+ private:
+  static Change bucket_change(const Work& work) {
+    const Kind kind = work.all_removals ? Kind::kBucketRemoved : Kind::kBucketSettingChanged;
+    return {kind, work.place.bucket, "", {}, work.since};
+  }
+
+  void tell(const OwedChange& change) { wanted_ = wanted_ && visit_(change); }
+
+  Result<HistoryCache::Entries> entries_of(const Place& place) {
+    auto entries = histories_.of(place);
+    // A damaged key is listed among the parked changes instead.
+    if (!entries.is(ErrorCode::kNoSuchBucket) && !entries.is(ErrorCode::kCorrupt)) return entries;
+    return std::make_shared<const std::vector<ObjectVersion>>();
+  }
+
+  void tell_versions(const Place& place, std::span<const ObjectVersion> versions) {
+    const auto error = errors_.find(place);
+    for (auto version = versions.rbegin(); version != versions.rend(); ++version) {
+      if (!is_for_peer(link_, place) || !link_.receipts.is_owed(place, *version)) continue;
+      const Kind kind = marks::is_hidden(*version) ? Kind::kVersionRemoved
+                        : version->delete_marker   ? Kind::kDeleteMarkerAdded
+                                                   : Kind::kVersionAdded;
+      tell({{kind, place.bucket, place.key, version->id, version->stamp, version->size_bytes},
+            batch_at(store_.deployment_id(), *version).value_or(BatchId{}),
+            {},
+            error == errors_.end() ? "" : error->second});
+    }
+  }
+
+  Result<void> walk() {
+    for (const BucketInfo& bucket : XLFS_TRY(store_.buckets())) {
+      const auto walked =
+          store_.walk(bucket.name, "", "", [&](std::string_view key, auto versions) {
+            tell_versions({bucket.name, std::string(key)}, versions);
+            return wanted_;
+          });
+      if (!walked && !walked.is(ErrorCode::kNoSuchBucket)) return walked;
+    }
+    return {};
+  }
+
+  // Whether the version is owed, and this change is the one to stand for it.
+  Result<bool> stands_for_version(const Place& place, const Change& change) {
+    const auto history = XLFS_TRY(entries_of(place));
+    const auto version =
+        std::find_if(history->begin(), history->end(), [&](const ObjectVersion& one) {
+          return one.id == change.version && one.stamp == change.stamp;
+        });
+    return version != history->end() && link_.receipts.is_owed(place, *version) &&
+           marks::is_hidden(*version) == (change.kind == Kind::kVersionRemoved);
+  }
+
+  Result<void> follow_log(BatchId after) {
+    for (const BatchId end = store_.last_batch(); wanted_ && after < end;) {
+      const auto batches = store_.changes(after, kChangesAtOnce);
+      // What the log has let go of since the list began has been sent.
+      if (batches.is(ErrorCode::kStale)) {
+        const std::lock_guard lock(link_.mutex);
+        if (std::exchange(after, link_.progress.cursor) < link_.progress.cursor) continue;
+      }
+      if (!batches) return batches.error();
+      for (const CommittedBatch& batch : *batches) {
+        for (const Change& change : batch.changes) {
+          const Place place = place_of(change);
+          if (!concerns_peers(batch, change) || !is_for_peer(link_, place)) continue;
+          if (place.key.empty() || (!walks_ && !errors_.contains(place) &&
+                                    XLFS_TRY(stands_for_version(place, change)))) {
+            tell({change, batch.id});
+          }
+        }
+      }
+      after = batches->empty() ? end : batches->back().id;
+    }
+    return {};
+  }
+
+  LinkContext& link_;
+  LocalStore& store_ = link_.site.store;
+  const OwedVisitor& visit_;
+  bool walks_ = false;
+  bool wanted_ = true;
+  // Of each place that is set aside.
+  std::map<Place, std::string> errors_;
+  HistoryCache histories_{store_};
+};
+
+}  // namespace
+
+OwedChange name_of(LocalStore& store, BatchId batch, const Change& change) {
+  OwedChange name{change, batch};
+  if (change.kind != Kind::kVersionUpdated || change.bucket == keys::kSystemBucket) return name;
+  if (const auto version = store.stat(change.bucket, change.key, change.version)) {
+    name.edit_times = edits::times_in(version->system);
+  }
+  return name;
+}
+
+Result<void> list_owed(LinkContext& link, const OwedVisitor& visit) {
+  return Lister(link, visit).run();
+}
+
+}  // namespace xlfs

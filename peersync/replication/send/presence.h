@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "peersync/replication/send/link_context.h"
+
+namespace xlfs {
+
+// Whether a peer is online, how far away it is, and what its clock says. Thread-safe.
+class Presence {
+ public:
+  using Instant = std::chrono::steady_clock::time_point;
+
+  explicit Presence(LinkContext& link) : link_(link) {}
+
+  // Asks the peer who it is, and gives whether it is online.
+  bool greet();
+  // Ends the calls in progress too, which might otherwise hang for minutes.
+  void lose(const Error& cause);
+  // Of a call that began at `asked` and has just been answered, at `peer_time` by the peer's clock.
+  void heard(Instant asked, std::optional<Timestamp> peer_time);
+
+  // What an xlfs peer has said of itself. A later term makes this site passive.
+  Result<void> note_standing(const SiteStanding& theirs);
+  // Sets `last_error` only if the peer is offline.
+  void describe(PeerStatus& status);
+
+ private:
+  struct ClockReading {
+    std::chrono::nanoseconds round_trip;
+    std::chrono::nanoseconds skew;
+  };
+
+  LinkContext& link_;
+  // Under the link's mutex.
+  std::string error_ = "it has not been reached yet";
+  std::optional<Timestamp> last_online_;
+  std::optional<Instant> down_since_;
+  uint64_t outages_ = 0;
+  // Of the outages that have ended.
+  std::chrono::nanoseconds downtime_{};
+  std::chrono::nanoseconds longest_outage_{};
+  Series latency_ns_;
+  std::deque<ClockReading> readings_;
+  bool warned_of_skew_ = false;
+};
+
+}  // namespace xlfs

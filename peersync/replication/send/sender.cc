@@ -1,0 +1,285 @@
+#include "peersync/replication/send/sender.h"
+
+#include <algorithm>
+
+#include "engine/base/text.h"
+#include "peersync/replication/send/reconciler.h"
+
+namespace xlfs {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+constexpr size_t kChangesPerRound = 512;
+// Each read of a backlog decodes a whole file of the log, which holds seconds of changes.
+constexpr size_t kChangesReadAhead = 16 * kChangesPerRound;
+constexpr auto kWalkAgain = 10min;
+constexpr auto kWarnEvery = 10s;
+
+}  // namespace
+
+Sender::Sender(LinkContext& link, Presence& presence)
+    : link_(link),
+      store_(link.site.store),
+      presence_(presence),
+      tally_(store_, link.progress.cursor),
+      cursor_to_save_(link.progress.cursor),
+      skipped_until_(link.progress.cursor) {}
+
+void Sender::start() {
+  quick_lane_ = std::jthread([this](const std::stop_token& stop) { run_quick_lane(stop); });
+}
+
+void Sender::wake() {
+  const std::lock_guard lock(link_.mutex);
+  if (!std::exchange(woken_, true)) link_.changed.notify_all();
+}
+
+void Sender::run_quick_lane(const std::stop_token& stop) {
+  std::vector<std::jthread> slow_lanes;
+  while (!stop.stop_requested()) {
+    while (slow_lanes.size() < link_.site.settings.large_workers) {
+      slow_lanes.emplace_back([this, &stop, i = slow_lanes.size()] { run_slow_lane(stop, i); });
+    }
+    std::unique_lock lock(link_.mutex);
+    const bool may_send = link_.may_send();
+    woken_ = false;
+    lock.unlock();
+
+    bool busy = follow_log(may_send);
+    if (may_send) busy = retry(Pace::kQuick) || busy;
+    if (may_send) busy = continue_walk() || busy;
+    link_.receipts.write_if_too_many();
+
+    lock.lock();
+    note_if_caught_up();
+    if (busy) continue;
+    link_.changed.wait_for(lock, stop, kTick,
+                           [&] { return woken_ || link_.may_send() != may_send; });
+  }
+}
+
+// Keys that keep failing are no part of a backlog that drains.
+void Sender::note_if_caught_up() {
+  const Progress& progress = link_.progress;
+  const std::optional<BatchId> until = link_.lag.catching_up_until();
+  if (until && progress.cursor >= *until && !progress.walk_finds_owed &&
+      progress.standing_of({}, *until) != Progress::Standing::kWaiting) {
+    link_.lag.end_catch_up(*until);
+  }
+}
+
+void Sender::run_slow_lane(const std::stop_token& stop, size_t index) {
+  const auto has_work = [&] {
+    if (index >= link_.site.settings.large_workers || !link_.may_send()) return false;
+    const auto due = link_.progress.next_due(Pace::kPatient);
+    return due && *due <= steady_clock::now();
+  };
+  while (!stop.stop_requested()) {
+    std::unique_lock lock(link_.mutex);
+    if (!slow_work_.wait_for(lock, stop, kTick, has_work)) continue;
+    lock.unlock();
+    retry(Pace::kPatient);
+  }
+}
+
+std::optional<std::vector<Verdict>> Sender::attempt(std::span<const Work> works, Pace pace) {
+  Reconciliation done = reconcile(link_, works, pace);
+  if (done.superseded) {
+    const BatchId until = store_.last_batch();
+    const std::lock_guard lock(link_.mutex);
+    superseded_until_ = std::max(superseded_until_, until);
+  }
+  const auto has_failed = [](const Verdict& one) { return one.kind == Verdict::Kind::kFailed; };
+  const auto failed = std::find_if(done.verdicts.begin(), done.verdicts.end(), has_failed);
+  if (failed == done.verdicts.end()) return std::move(done.verdicts);
+  // A failure is the key's own only if the peer still answers.
+  if (!link_.online || !presence_.greet()) return std::nullopt;
+  for (size_t i = 0; i < works.size(); ++i) {
+    if (has_failed(done.verdicts[i])) link_.traffic.count_failure(works[i].size_bytes);
+  }
+  const std::lock_guard lock(link_.mutex);
+  if (steady_clock::now() >= next_warning_) {
+    next_warning_ = steady_clock::now() + kWarnEvery;
+    link_.site.logger.warn(concat("will retry sending to ", link_.peer.name, ": ", failed->error));
+  }
+  return std::move(done.verdicts);
+}
+
+bool Sender::dispatch(std::vector<Work> works) {
+  Progress& progress = link_.progress;
+  std::unique_lock lock(link_.mutex);
+  const auto rest = std::stable_partition(
+      works.begin(), works.end(), [&](const Work& work) { return !progress.holds(work.place); });
+  const std::span<const Work> fresh(works.begin(), rest);
+  for (const Work& work : works) dispatching_.insert(work.place);
+  lock.unlock();
+  const auto verdicts = attempt(fresh, Pace::kQuick);
+  const BatchId end = store_.last_batch();
+  lock.lock();
+  dispatching_.clear();
+  if (!verdicts) return false;
+  const auto now = steady_clock::now();
+  bool any_left = false;
+  for (size_t i = 0; i < works.size(); ++i) {
+    const Verdict verdict = i < fresh.size() ? (*verdicts)[i] : Verdict{Verdict::Kind::kTooSlow};
+    any_left = any_left || verdict.kind != Verdict::Kind::kDone;
+    progress.set_aside(works[i], verdict, now);
+  }
+  if (any_left && progress.overflowed) skipped_until_ = end;
+  if (any_left) slow_work_.notify_all();
+  return true;
+}
+
+bool Sender::retry(Pace lane) {
+  std::unique_lock lock(link_.mutex);
+  const std::vector<Work> works = link_.progress.take(lane, steady_clock::now());
+  if (works.empty()) return false;
+  lock.unlock();
+  const auto verdicts = attempt(works, lane);
+  lock.lock();
+  for (size_t i = 0; i < works.size(); ++i) {
+    link_.progress.give_back(works[i].place, verdicts ? &(*verdicts)[i] : nullptr,
+                             steady_clock::now());
+  }
+  link_.changed.notify_all();
+  link_.site.on_progress();
+  slow_work_.notify_all();
+  return true;
+}
+
+void Sender::note_local_error(const Result<void>& outcome) {
+  const std::string message = outcome ? "" : outcome.error().message;
+  const std::lock_guard lock(link_.mutex);
+  if (!message.empty() && message != local_error_) {
+    link_.site.logger.warn(concat("replication to ", link_.peer.name, " is held up: ", message));
+  }
+  local_error_ = message;
+}
+
+Result<std::span<const CommittedBatch>> Sender::next_round(BatchId cursor, bool may_send) {
+  const auto is_passed = [cursor](const CommittedBatch& batch) { return batch.id <= cursor; };
+  read_ahead_.erase(read_ahead_.begin(),
+                    std::partition_point(read_ahead_.begin(), read_ahead_.end(), is_passed));
+  if (read_ahead_.empty()) {
+    read_ahead_ = XLFS_TRY(store_.changes(cursor, may_send ? kChangesReadAhead : 1));
+  }
+  const size_t limit = may_send ? kChangesPerRound : 1;
+  size_t count = 0;
+  for (size_t changes = 0; count < read_ahead_.size() && changes < limit; ++count) {
+    changes += std::max<size_t>(read_ahead_[count].changes.size(), 1);
+  }
+  return std::span<const CommittedBatch>(read_ahead_).first(count);
+}
+
+bool Sender::follow_log(bool may_send) {
+  std::unique_lock lock(link_.mutex);
+  const BatchId cursor = link_.progress.cursor;
+  if (link_.progress.will_have_room()) return false;
+  lock.unlock();
+  const BatchId end = store_.last_batch();
+  if (cursor >= end || (!may_send && blocked_at_ == cursor)) return false;
+  const auto batches = next_round(cursor, may_send);
+  if (batches.is(ErrorCode::kStale)) {
+    skip_lost_log();
+    return true;
+  }
+  note_local_error(batches ? Result<void>() : batches.error());
+  if (!batches) return false;
+  std::vector<Work> works = work_in(*batches);
+  std::erase_if(works, [this](const Work& work) { return !link_.site.sends(work.place); });
+  if (!works.empty() && !may_send) {
+    blocked_at_ = cursor;
+    return false;
+  }
+  if (!works.empty() && !dispatch(std::move(works))) return false;
+
+  const BatchId reached = batches->empty() ? end : batches->back().id;
+  tally_.advance(*batches, reached);
+  lock.lock();
+  link_.progress.cursor = reached;
+  // Saving takes a batch too, so an idle link would otherwise save for ever.
+  if (!batches->empty()) cursor_to_save_ = reached;
+  link_.changed.notify_all();
+  link_.site.on_progress();
+  return true;
+}
+
+void Sender::skip_lost_log() {
+  link_.site.logger.warn(concat("the change log does not reach back to what ", link_.peer.name,
+                                " has, so every key will be checked"));
+  const BatchId end = store_.last_batch();
+  {
+    const std::lock_guard lock(link_.mutex);
+    link_.progress.cursor = cursor_to_save_ = skipped_until_ = end;
+    restart_walk(true);
+  }
+  tally_.restart_at(end);
+}
+
+bool Sender::may_have_skipped(BatchId batch) const {
+  return batch <= skipped_until_ && link_.progress.has_unnamed();
+}
+
+void Sender::restart_walk(bool finds_owed) {
+  link_.progress.begin_walk(finds_owed);
+  ++walk_number_;
+  woken_ = true;
+  link_.changed.notify_all();
+}
+
+bool Sender::continue_walk() {
+  Progress& progress = link_.progress;
+  std::unique_lock lock(link_.mutex);
+  if (!progress.walk && progress.overflowed &&
+      (progress.has_room() || steady_clock::now() >= next_walk_)) {
+    next_walk_ = steady_clock::now() + kWalkAgain;
+    restart_walk(true);
+  }
+  if (!progress.walk || progress.will_have_room()) return false;
+  const Place after = *progress.walk;
+  const uint64_t number = walk_number_;
+  const Search search{progress.cursor,        true,          progress.is_resyncing(),
+                      progress.orphans_until, progress.mesh, progress.resends_before};
+  lock.unlock();
+
+  auto page = walk_page(link_, search, after);
+  note_local_error(page ? Result<void>() : page.error());
+  if (!page || !dispatch(std::move(page->works))) return false;
+  const Timestamp now = link_.site.clock.now();
+  lock.lock();
+  if (number != walk_number_ || !progress.walk) return true;
+  if (progress.is_resyncing()) {
+    progress.resync->checked += page->resent;
+    progress.resync->updated_at = now;
+  }
+  progress.walk = page->next;
+  if (!page->next) progress.end_walk();
+  link_.changed.notify_all();
+  return true;
+}
+
+void Sender::requeue(const Place& place, std::span<const ObjectVersion> versions) {
+  Progress& progress = link_.progress;
+  const BatchId end = store_.last_batch();
+  std::unique_lock lock(link_.mutex);
+  if (progress.holds(place)) {
+    progress.retry_now(place);
+    return;
+  }
+  if (progress.walk_finds_owed || dispatching_.contains(place)) return;
+  // A removal may go only after what replaced it, which may still be in the log.
+  const Search search{progress.cursor, progress.cursor >= end};
+  lock.unlock();
+  if (!work_for(link_, search, place, versions)) return;
+  // Its mark may have been written since `versions` was read.
+  const auto again = store_.entries(place.bucket, place.key);
+  const auto work = again ? work_for(link_, search, place, *again) : std::nullopt;
+  lock.lock();
+  if (!work || dispatching_.contains(place) || !progress.has_room()) return;
+  progress.set_aside(*work, {Verdict::Kind::kTooSlow}, steady_clock::now());
+  slow_work_.notify_one();
+}
+
+}  // namespace xlfs

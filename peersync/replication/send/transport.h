@@ -1,0 +1,51 @@
+#pragma once
+
+#include "peersync/replication/send/link_context.h"
+
+namespace xlfs {
+
+// One version, or the removal of one, on its way to a peer.
+struct Shipment {
+  enum class Fate {
+    kDelivered,
+    // Left out, because sending its bytes would hold up the others.
+    kTooSlow,
+    // The store no longer has it.
+    kVanished,
+    kFailed,
+  };
+
+  std::string bucket;
+  std::string key;
+  ObjectVersion version;
+  bool is_removal = false;
+  // The peer may have the bytes under another version.
+  bool shares_parts = false;
+  // Its mark says that the peer has it.
+  bool is_resent = false;
+  bool is_current = false;
+  // This site's, when the version was chosen. A promotion since then must stop it.
+  SiteStanding standing;
+
+  Fate fate = Fate::kFailed;
+  Error error{ErrorCode::kUnavailable, "it was not tried"};
+
+  void fail(Error cause) {
+    const bool gone = cause.code == ErrorCode::kNoSuchVersion && !is_removal;
+    fate = gone ? Fate::kVanished : Fate::kFailed;
+    error = std::move(cause);
+  }
+};
+
+// Both set the fate of each shipment. Those of one key are adjacent, and oldest first.
+void ship_to_xlfs(LinkContext& link, std::span<Shipment> shipments, Pace pace);
+void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace);
+
+// The bytes of exactly this version, or kNoSuchVersion.
+Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
+                                                         const Shipment& shipment);
+// Cuts `shipments` between keys into shares of at least `least`, and sends them in parallel.
+void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, size_t workers,
+               const std::function<void(std::span<Shipment>)>& send);
+
+}  // namespace xlfs

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "engine/api/object.h"
+#include "peersync/http/client.h"
+
+namespace xlfs {
+
+constexpr std::string_view kAdminPrefix = "/minio/admin/v3/";
+constexpr std::string_view kSitePrefix = "/minio/admin/v3/site-replication/";
+// MinIO ignores the fields that start with "Xlfs". This one lists the formats of xlfs's own
+// protocol that a site takes.
+constexpr const char* kFormatsField = "XlfsFormats";
+
+// A request for the route below kSitePrefix.
+http::ClientRequest site_request(std::string method, std::string_view route, std::string body = {});
+
+// What a site says of itself in reply to GET /metainfo.
+struct Greeting {
+  std::optional<Uuid> deployment_id;
+  bool is_xlfs = false;
+};
+Result<Greeting> parse_greeting(std::string_view text);
+
+}  // namespace xlfs

@@ -1,0 +1,90 @@
+#include "peersync/replication/wire/notice.h"
+
+#include "engine/meta/metadata_codec.h"
+#include "peersync/replication/wire/field_codec.h"
+#include "peersync/replication/wire/wire.h"
+
+namespace xlfs::wire {
+
+using namespace fields;
+
+void put_names(Encoder& out, std::span<const OwedChange> names) {
+  out.number(names.size());
+  for (const OwedChange& name : names) {
+    const Change& change = name.change;
+    out.number(static_cast<uint64_t>(change.kind)).bytes(change.bucket).bytes(change.key);
+    put_all(out, change.version, change.stamp, name.batch);
+    out.number(change.size_bytes);
+    encode_metadata(out, name.edit_times);
+  }
+}
+
+std::vector<OwedChange> take_names(Decoder& in) {
+  constexpr auto kLastKind = static_cast<uint64_t>(Change::Kind::kBucketSettingChanged);
+  std::vector<OwedChange> names;
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    OwedChange& name = names.emplace_back();
+    name.change = {static_cast<Change::Kind>(take_up_to(in, kLastKind)), in.string(), in.string(),
+                   VersionId{take_id(in)}, take_time(in)};
+    name.batch = take_batch(in);
+    name.change.size_bytes = in.number();
+    name.edit_times = decode_metadata(in);
+  }
+  return names;
+}
+
+std::string encode(const Notice& notice) {
+  Encoder out;
+  out.number(kFormat);
+  put_all(out, notice.sender, notice.receiver, notice.after, notice.through);
+  put_names(out, notice.names);
+  put(out, notice.complete_until);
+  out.flag(notice.has_gaps);
+  put_all(out, notice.delivered, notice.tried, notice.watermark);
+  if (notice.watermark) put_gaps(out, notice.watermark->exceptions);
+  put_standing(out, notice.standing);
+  out.flag(notice.is_first_copy).number(notice.parked_count).bytes(notice.parked_cause);
+  out.bytes(notice.timeline ? notice.timeline->encode() : "");
+  return out.take();
+}
+
+Result<Notice> decode_notice(std::string_view message) {
+  Decoder in(message);
+  XLFS_TRY(check_format(in));
+  Notice notice{take_id(in),    take_id(in),
+                take_batch(in), take_batch(in),
+                take_names(in), take_optional_time(in),
+                in.flag(),      take_batch(in),
+                take_batch(in), take_optional_cut(in)};
+  if (notice.watermark) notice.watermark->exceptions = take_gaps(in);
+  notice.standing = take_standing(in);
+  notice.is_first_copy = in.flag();
+  notice.parked_count = in.number();
+  notice.parked_cause = in.bytes();
+  if (const std::string_view page = in.bytes(); !page.empty())
+    notice.timeline = XLFS_TRY(TimelinePage::decode(page));
+  XLFS_TRY(check_end(in));
+  return notice;
+}
+
+std::string encode(const NoticeReply& reply) {
+  Encoder out;
+  out.number(kFormat);
+  put_all(out, reply.now, reply.through, reply.watermark, reply.timeline.start);
+  put_standing(out.number(reply.timeline.revision), reply.standing);
+  return out.take();
+}
+
+Result<NoticeReply> decode_notice_reply(std::string_view message) {
+  Decoder in(message);
+  XLFS_TRY(check_format(in));
+  NoticeReply reply{take_time(in),
+                    take_batch(in),
+                    take_optional_cut(in),
+                    {take_time(in), in.number()},
+                    take_standing(in)};
+  XLFS_TRY(check_end(in));
+  return reply;
+}
+
+}  // namespace xlfs::wire

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "peersync/gateway/gateway.h"
+#include "peersync/replication/wire/pair_secrets.h"
+#include "peersync/replication/wire/sealed_call.h"
+
+// How two xlfs sites of a group come by their secret, and take calls that are sealed with it.
+namespace xlfs {
+
+constexpr std::string_view kPairingPath = "/minio/xlfs/peer/v2/pair";
+constexpr std::string_view kRenewalPath = "/minio/xlfs/peer/v2/renew";
+
+// The group's secret, which every site got at its join, vouches for the first exchange of keys.
+Result<void> pair_with(http::Client& client, PairSecrets& secrets,
+                       const SealedEnds& by_group_secret, Timestamp now);
+
+// `group_secret_for` gives "" for a site that is no peer. The references must outlive the gateway's
+// use.
+void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets,
+                        const Clock& clock,
+                        const std::function<std::string(const Uuid&)>& group_secret_for);
+
+// The xlfs site that sealed this call. It fails for any other caller.
+Result<Uuid> sealer_of(const Call& call);
+
+}  // namespace xlfs

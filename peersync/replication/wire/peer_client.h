@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+
+#include "engine/api/object.h"
+#include "peersync/auth/signed_client.h"
+#include "peersync/replication/wire/pair_secrets.h"
+#include "peersync/replication/wire/terms.h"
+
+namespace xlfs {
+
+// Calls one peer, and counts what it sends. Calls to an xlfs site are sealed, and those to MinIO
+// are signed as the replicator. Thread-safe.
+class PeerClient {
+ public:
+  // The message of a call that interrupt() or cancel() ended.
+  static constexpr std::string_view kInterrupted = "the call to the peer was given up";
+
+  struct Identity {
+    // Whether it speaks xlfs's own protocol.
+    bool is_xlfs = false;
+    // Its clock, cut to whole seconds.
+    std::optional<Timestamp> date;
+  };
+
+  // This site. The references must outlive the client.
+  struct Caller {
+    Uuid site;
+    PairSecrets& secrets;
+    Terms& terms;
+    const Clock& clock;
+  };
+
+  // `is_xlfs` is what the peer was when it was last greeted.
+  PeerClient(const Caller& caller, const http::Endpoint& endpoint, const Uuid& peer,
+             const std::string& group_secret, bool is_xlfs);
+
+  // As SignedClient's.
+  Result<http::ClientResponse> send(http::ClientRequest request);
+  Result<http::ClientResponse> call(http::ClientRequest request);
+  // As send(), within the bandwidth limit. The route must take an aws-chunked body.
+  Result<http::ClientResponse> send_data(http::ClientRequest request);
+
+  // Checks that the peer is up, takes our signature and is the site that joined.
+  Result<Identity> greet(const std::function<bool()>& cancelled = {});
+  Result<void> renew_secret();
+  // Whether secrets may travel this way.
+  bool is_confidential() const {
+    return is_xlfs_ || client_.endpoint().url.starts_with("https://");
+  }
+  // What the peer takes this caller for.
+  Credentials credentials() const;
+  // Succeeds too if the bucket is there.
+  Result<void> make_bucket(const BucketInfo& bucket);
+  // Succeeds too if it is not there. Fails with kNotEmpty rather than destroy anything.
+  Result<void> remove_bucket(const std::string& bucket);
+
+  // 0 for no limit.
+  void limit_bandwidth(uint64_t bytes_per_s);
+  uint64_t bandwidth() const { return bandwidth_; }
+  // Ends the calls in progress.
+  void interrupt() { ++interruptions_; }
+  // Ends those and all later ones.
+  void cancel() { cancelled_ = true; }
+  bool is_cancelled() const { return cancelled_; }
+  uint64_t sent_bytes() const { return sent_bytes_; }
+  const Uuid& peer() const { return peer_; }
+
+ private:
+  class PacedBody;
+
+  Result<http::ClientResponse> exchange(http::ClientRequest request, bool is_data);
+  Result<http::ClientResponse> send_as_xlfs(http::ClientRequest request);
+  Result<Identity> identity_in(const http::ClientResponse& greeting) const;
+  Result<void> bucket_operation(const std::string& bucket, http::Query query);
+  // Waits until the limit allows these bytes, which all transfers share in turn.
+  void pay_for(size_t size_bytes, const std::function<bool()>& given_up);
+
+  const Caller caller_;
+  const Uuid peer_;
+  const std::string group_secret_;
+  std::atomic<bool> is_xlfs_;
+  SignedClient client_;
+  http::Client sealed_client_;
+  std::atomic<bool> cancelled_ = false;
+  std::atomic<uint64_t> interruptions_ = 0;
+  std::atomic<uint64_t> sent_bytes_ = 0;
+  std::atomic<uint64_t> bandwidth_ = 0;
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point paid_until_;
+};
+
+}  // namespace xlfs

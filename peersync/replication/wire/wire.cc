@@ -1,0 +1,131 @@
+#include "peersync/replication/wire/wire.h"
+
+#include "engine/api/metadata_keys.h"
+#include "engine/base/codec.h"
+#include "engine/base/text.h"
+#include "engine/meta/metadata_codec.h"
+#include "engine/meta/replication_marks.h"
+#include "peersync/replication/wire/field_codec.h"
+#include "peersync/replication/wire/version_edits.h"
+
+namespace xlfs::wire {
+namespace {
+
+using fields::take_id;
+using fields::take_up_to;
+
+std::vector<PartEntry> take_parts(Decoder& in) {
+  std::vector<PartEntry> parts;
+  for (size_t left = take_up_to(in, kMaxParts); left > 0 && in.ok(); --left) {
+    PartEntry& part = parts.emplace_back();
+    part.info.number = static_cast<uint32_t>(take_up_to(in, UINT32_MAX));
+    part.info.size_bytes = take_up_to(in, kMaxObjectBytes);
+    part.info.id = PartId{take_id(in)};
+    if (in.flag()) part.bytes = in.string();
+    if (part.bytes && part.bytes->size() != part.info.size_bytes) in.fail();
+  }
+  return parts;
+}
+
+}  // namespace
+
+Result<void> check_format(Decoder& in) {
+  const uint64_t format = in.number();
+  if (format == kFormat) return {};
+  return Error{ErrorCode::kUnsupported,
+               concat("replication format ", format, " is unknown; upgrade the older site")};
+}
+
+Result<void> check_end(const Decoder& in) {
+  if (in.ok() && in.at_end()) return {};
+  return Error{ErrorCode::kInvalidArgument, "a replication message is malformed"};
+}
+
+bool travels(std::string_view system_key) {
+  return system_key.starts_with(keys::kOwnPrefix) || system_key == keys::kChecksum ||
+         edits::is_time_key(system_key);
+}
+
+Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version) {
+  Entry entry{version.delete_marker ? Entry::Kind::kDeleteMarker : Entry::Kind::kVersion,
+              std::string(bucket),
+              std::string(key),
+              version.id,
+              version.stamp,
+              version.user};
+  for (const auto& field : version.system) {
+    if (travels(field.first)) entry.system.insert(field);
+  }
+  if (is_encrypted(version)) entry.system.emplace(kEncryptedKey, "1");
+  marks::erase_all(entry.user, entry.system);
+  for (const PartInfo& part : version.parts) {
+    if (part.size_bytes > 0) entry.parts.push_back({part});
+  }
+  return entry;
+}
+
+std::string encode(const Offer& offer) {
+  Encoder out;
+  out.number(kFormat).bytes(offer.sender.bytes()).number(offer.entries.size());
+  for (const Entry& entry : offer.entries) {
+    out.number(static_cast<uint64_t>(entry.kind)).bytes(entry.bucket).bytes(entry.key);
+    out.bytes(entry.id.bytes()).signed_number(unix_ns(entry.stamp));
+    encode_metadata(out, entry.user);
+    encode_metadata(out, entry.system);
+    out.number(entry.parts.size());
+    for (const PartEntry& part : entry.parts) {
+      out.number(part.info.number).number(part.info.size_bytes).bytes(part.info.id.bytes());
+      out.flag(part.bytes.has_value());
+      if (part.bytes) out.bytes(*part.bytes);
+    }
+    out.flag(entry.is_current);
+  }
+  return out.take();
+}
+
+Result<Offer> decode_offer(std::string_view message) {
+  Decoder in(message);
+  XLFS_TRY(check_format(in));
+  Offer offer{take_id(in)};
+  for (size_t left = take_up_to(in, kMaxEntries); left > 0 && in.ok(); --left) {
+    Entry& entry = offer.entries.emplace_back();
+    entry.kind = static_cast<Entry::Kind>(take_up_to(in, uint64_t(Entry::Kind::kRemoval)));
+    entry.bucket = in.bytes();
+    entry.key = in.bytes();
+    entry.id = VersionId{take_id(in)};
+    entry.stamp = from_unix_ns(in.signed_number());
+    entry.user = decode_metadata(in);
+    entry.system = decode_metadata(in);
+    entry.parts = take_parts(in);
+    entry.is_current = in.flag();
+  }
+  XLFS_TRY(check_end(in));
+  return offer;
+}
+
+std::string encode(std::span<const Answer> answers) {
+  Encoder out;
+  out.number(kFormat).number(answers.size());
+  for (const Answer& answer : answers) {
+    out.number(static_cast<uint64_t>(answer.kind)).bytes(answer.reason);
+    out.number(answer.missing.size());
+    for (const size_t index : answer.missing) out.number(index);
+  }
+  return out.take();
+}
+
+Result<std::vector<Answer>> decode_answers(std::string_view message) {
+  Decoder in(message);
+  XLFS_TRY(check_format(in));
+  std::vector<Answer> answers(take_up_to(in, kMaxEntries));
+  for (Answer& answer : answers) {
+    answer.kind = static_cast<Answer::Kind>(take_up_to(in, uint64_t(Answer::Kind::kStranded)));
+    answer.reason = in.bytes();
+    answer.missing.resize(take_up_to(in, kMaxParts));
+    for (size_t& index : answer.missing) index = take_up_to(in, kMaxParts);
+  }
+  XLFS_TRY(check_end(in));
+  return answers;
+}
+
+}  // namespace xlfs::wire
