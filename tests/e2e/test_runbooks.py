@@ -330,6 +330,70 @@ def test_nfs(network, first):
     assert client.path("/root/large").read_bytes() == large
 
 
+def mc(host, account, *arguments, **options):
+    """Runs this machine's mc on the host's network, with the host's site as the alias `site`."""
+    return run(
+        *("nsenter", "--target", host.pid, "--net"),
+        *(tool("mc"), "--config-dir", host.directory / "mc", *arguments),
+        env={"MC_HOST_site": f"http://{account}@127.0.0.1:9000"},
+        **options,
+    )
+
+
+def root_account(host):
+    return host.output(". /etc/xlfs/credentials; echo $XLFS_ROOT_USER:$XLFS_ROOT_PASSWORD").strip()
+
+
+def test_changing_the_root_password(network, first):
+    accounts = ["ann:ann-secret", "backup:backup-secret"]
+
+    def can_read(host, account):
+        return mc(host, account, "cat", "site/files/ledger", check=False).stdout == "paid\n"
+
+    def change_password(host, steps):
+        old = root_account(host)
+        steps.run(host)
+        assert "State:" in steps.run(host)
+        assert not can_read(host, old)
+        assert all(can_read(host, account) for account in [root_account(host), *accounts])
+        assert host.output("stat -c %a /etc/xlfs/credentials") == "600\n"
+
+    second = set_up_site(network, "second")
+    with runbook("ADD A SECOND SITE") as joining:
+        joining.run(first)
+        # The master key shares the file that the runbook edits.
+        first.run(
+            "echo XLFS_KMS_SECRET_KEY=key1:$(head -c 32 /dev/urandom | base64) "
+            ">>/etc/xlfs/credentials"
+        )
+        listen = joining.take()
+        first.run(listen)
+        for command in (
+            "encrypt set sse-s3 site/files",
+            "admin user add site ann ann-secret",
+            "admin policy attach site readwrite --user ann",
+            "admin user svcacct add site admin --access-key backup --secret-key backup-secret",
+        ):
+            mc(first, root_account(first), *command.split())
+        first.run("echo paid >/mnt/files/ledger")
+        assert "SSE-S3" in mc(first, root_account(first), "stat", "site/files/ledger").stdout
+
+        # A site without peers has no use for the runbook's last step.
+        change_password(first, runbook("CHANGE THE ROOT PASSWORD"))
+
+        copy_between(first, second, "/etc/xlfs/credentials")
+        second.run(listen)
+        joining.run(first)
+
+    for host, peer in ((first, second), (second, first)):
+        with runbook("CHANGE THE ROOT PASSWORD") as steps:
+            change_password(host, steps)
+            assert can_read(peer, root_account(peer))
+            host.run(f"echo after >/mnt/files/from-{host.name}")
+            steps.run(host)
+        assert peer.output(f"cat /mnt/files/from-{host.name}") == "after\n"
+
+
 @slow
 def test_an_upgrade(first, second, package):
     first.copy_in("/var/lib/dpkg/status", "/etc/dpkg")
