@@ -14,18 +14,18 @@ class SiteTables final : public Tables {
  public:
   SiteTables(LocalStore& store, Service& service, const Clock& clock, const Logger& logger)
       : context_(store, clock, logger),
-        warehouses_(context_, [this] { scanner_.wake(); }),
+        warehouses_(context_, [this] { poller_.wake(); }),
         sites_(context_, warehouses_, service.replicator()),
-        scanner_(context_, warehouses_,
-                 [this](const std::string& warehouse, const std::vector<std::string>& keys) {
-                   ask_again(warehouse, keys);
-                 }),
-        recovery_(context_, warehouses_, scanner_, sites_, service.config()) {}
+        poller_(context_, warehouses_,
+                [this](const std::string& warehouse, const std::vector<std::string>& keys) {
+                  ask_again(warehouse, keys);
+                }),
+        failover_(context_, warehouses_, poller_, sites_, service.config()) {}
 
   ~SiteTables() override { stop(); }
 
   Result<void> attach(Service& service) {
-    XLFS_TRY(recovery_.load());
+    XLFS_TRY(failover_.load());
     XLFS_TRY(warehouses_.attach());
 
     Replicator& replicator = service.replicator();
@@ -44,27 +44,27 @@ class SiteTables final : public Tables {
                     [&replicator](BatchId batch, std::string_view bucket, const Call& call) {
                       return replicator.confirm_write(batch, bucket, "", call.request.abandoned);
                     });
-    add_admin_routes(service.gateway(), context_, warehouses_, scanner_, recovery_);
+    add_admin_routes(service.gateway(), context_, warehouses_, poller_, failover_);
     sites_.add_routes(service.gateway());
     return {};
   }
 
   void start(Fence& fence) override {
     context_.fence = &fence;
-    scanner_.start();
-    recovery_.start();
+    poller_.start();
+    failover_.start();
   }
 
   void interrupt() override { context_.stopping = true; }
 
   void stop() override {
     interrupt();
-    recovery_.stop();
-    scanner_.stop();
+    failover_.stop();
+    poller_.stop();
     warehouses_.detach();
   }
 
-  Result<void> take_over() override { return recovery_.take_over(); }
+  Result<void> take_over() override { return failover_.take_over(); }
 
   TablesStatus status() override {
     TablesStatus status{name_of(context_.role)};
@@ -83,7 +83,7 @@ class SiteTables final : public Tables {
     return status;
   }
 
-  std::vector<std::string> warnings() override { return recovery_.warnings(); }
+  std::vector<std::string> warnings() override { return failover_.warnings(); }
 
  private:
   void ask_again(const std::string& warehouse, const std::vector<std::string>& keys) {
@@ -110,8 +110,8 @@ class SiteTables final : public Tables {
   Context context_;
   Warehouses warehouses_;
   PeerSites sites_;
-  ReplicaScanner scanner_;
-  Recovery recovery_;
+  ReplicaPoller poller_;
+  Failover failover_;
 };
 
 }  // namespace

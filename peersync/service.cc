@@ -26,7 +26,7 @@ struct Handlers {
       : uploads(store, clock),
         s3{store, fence, clock, uploads},
         sweeper([this](const std::stop_token& stop) {
-          while (rest(stop, kSweepEvery)) uploads.drop_abandoned();
+          while (sleep_unless_stopped(stop, kSweepEvery)) uploads.drop_abandoned();
         }) {
     s3.replication_state = [&replicator](auto bucket, auto key, const ObjectVersion& version) {
       return replicator.replication_state(bucket, key, version);

@@ -29,8 +29,8 @@ std::map<Uuid, uint64_t> versions_in(std::span<const Entry> entries) {
 }
 
 // Gives the keys that it lacks.
-std::vector<std::string> compare(const Warehouse& warehouse, const Checkpoint& target,
-                                 const Checkpoint& present, Differences& differences) {
+std::vector<std::string> compare(const Warehouse& warehouse, const ReplicaProgress& target,
+                                 const ReplicaProgress& present, Differences& differences) {
   auto shown = versions_in(warehouse.pointers().all());
   const auto alive = versions_in(present.entries);
   std::map<Uuid, Lag> lags;
@@ -42,7 +42,7 @@ std::vector<std::string> compare(const Warehouse& warehouse, const Checkpoint& t
     const auto lag = lags.find(entry.id);
     if (lag == lags.end()) {
       differences.add(1, concat("the record of ", what, " has not arrived"));
-      lacking.push_back(warehouse.shelf().key_of({target.epoch, entry.sequence}));
+      lacking.push_back(warehouse.record_store().key_of({target.epoch, entry.sequence}));
     } else if (const Finding& finding = lag->second.finding; !finding.fault.empty()) {
       differences.faults.push_back(concat(what, " is held back: ", finding.fault));
     } else {
@@ -99,7 +99,7 @@ Result<void> cross_check(Warehouses& warehouses, const PeerSites& sites, const P
       status.state = JobStatus::State::kRetrying;
       status.error = differences.first;
     });
-    rest(stop, kBetweenAttempts);
+    sleep_unless_stopped(stop, kBetweenAttempts);
   }
   return Error{ErrorCode::kUnavailable, "it was interrupted; run it again"};
 }

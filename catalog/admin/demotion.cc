@@ -42,7 +42,7 @@ Result<std::string> back_up(Warehouse& warehouse) {
   return warehouse.files().uri_of(key);
 }
 
-Result<void> yield_to(const Warehouse& warehouse, const Checkpoint* primary) {
+Result<void> yield_to(const Warehouse& warehouse, const ReplicaProgress* primary) {
   LocalStore& store = warehouse.context().store;
   const std::string& bucket = warehouse.name();
   Batch batch{Writer::kPeer};
@@ -56,9 +56,9 @@ Result<void> yield_to(const Warehouse& warehouse, const Checkpoint* primary) {
   if (primary == nullptr || primary->warehouse != warehouse.mark().uuid) {
     XLFS_TRY(remove_own(std::string(kMarkKey)));
   } else {
-    for (const Epoch& epoch : XLFS_TRY(warehouse.shelf().epochs())) {
+    for (const Epoch& epoch : XLFS_TRY(warehouse.record_store().epochs())) {
       if (epoch.number < primary->epoch.number) continue;
-      XLFS_TRY(remove_own(warehouse.shelf().key_of({epoch, 0})));
+      XLFS_TRY(remove_own(warehouse.record_store().key_of({epoch, 0})));
     }
   }
   if (!batch.operations.empty()) XLFS_TRY(store.commit(std::move(batch)));

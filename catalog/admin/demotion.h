@@ -15,6 +15,6 @@ Result<std::string> back_up(Warehouse& warehouse);
 
 // Gives up this site's epochs that would outrank the primary's or, if the primary has no such
 // warehouse, the warehouse itself. All files stay.
-Result<void> yield_to(const Warehouse& warehouse, const Checkpoint* primary);
+Result<void> yield_to(const Warehouse& warehouse, const ReplicaProgress* primary);
 
 }  // namespace xlfs::catalog

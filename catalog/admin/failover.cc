@@ -56,7 +56,7 @@ Settings settings_in(const ConfigTargets& targets) {
 
 }  // namespace
 
-Result<void> Recovery::load() {
+Result<void> Failover::load() {
   context_.role = XLFS_TRY(load_phase(context_.store));
   context_.term = XLFS_TRY(load_term(context_.store));
   XLFS_TRY(config_.add(
@@ -70,7 +70,7 @@ Result<void> Recovery::load() {
   return {};
 }
 
-void Recovery::start() {
+void Failover::start() {
   // Before the first commit is taken, in case this site was replaced while it was down.
   if (context_.role == Role::kPrimary) {
     survey_peers();
@@ -80,12 +80,12 @@ void Recovery::start() {
   watcher_ = std::jthread([this](const std::stop_token& stop) { watch(stop); });
 }
 
-void Recovery::stop() {
+void Failover::stop() {
   watcher_ = {};
   for (Job* job : {&failover_, &rebuild_, &backfill_}) job->stop();
 }
 
-Result<void> Recovery::check_settings(const Settings& proposed) const {
+Result<void> Failover::check_settings(const Settings& proposed) const {
   if (!proposed.is_replica || context_.settings().is_replica || sites_.all().empty()) return {};
   const auto primary = sites_.primary();
   if (primary) return {};
@@ -93,7 +93,7 @@ Result<void> Recovery::check_settings(const Settings& proposed) const {
                concat(kRoleKey, " cannot be turned on: ", primary.error().message)};
 }
 
-void Recovery::apply_settings(const Settings& settings) {
+void Failover::apply_settings(const Settings& settings) {
   const bool was_replica = context_.settings().is_replica;
   context_.set_settings(settings);
   const Role before = context_.role;
@@ -107,7 +107,7 @@ void Recovery::apply_settings(const Settings& settings) {
   } else if (!settings.is_replica && was_replica) {
     context_.role = Role::kPrimary;
   }
-  scanner_.start_cycle_now();
+  poller_.start_cycle_now();
   const std::lock_guard lock(mutex_);
   if (!is_loaded_ || context_.role == before) return;
   was_demoted_ = before == Role::kPrimary;
@@ -115,31 +115,31 @@ void Recovery::apply_settings(const Settings& settings) {
   changed_.notify_all();
 }
 
-Result<void> Recovery::check_idle() const {
+Result<void> Failover::check_idle() const {
   if (failover_.status().is_running()) return wrong_state("a failover is running");
   if (rebuild_.status().is_running()) return wrong_state("a rebuild of the catalog is running");
   return {};
 }
 
-Result<void> Recovery::enter_phase(Role phase) {
+Result<void> Failover::enter_phase(Role phase) {
   XLFS_TRY(save_phase(context_.store, phase));
   context_.role = phase;
   return {};
 }
 
-Result<void> Recovery::set_term(uint64_t term) {
+Result<void> Failover::set_term(uint64_t term) {
   XLFS_TRY(
       context_.store.save_state(kTermState, Encoder().number(kTermFormat).number(term).take()));
   context_.term = term;
   return {};
 }
 
-Result<void> Recovery::start_failover() {
+Result<void> Failover::start_failover() {
   if (has_taken_over_.exchange(false) && context_.role == Role::kPrimary) return {};
   return begin_failover(false);
 }
 
-Result<void> Recovery::take_over() {
+Result<void> Failover::take_over() {
   if (context_.role == Role::kPrimary) return {};
   if (!failover_.status().is_running()) XLFS_TRY(begin_failover(true));
   const JobStatus outcome = failover_.wait();
@@ -148,7 +148,7 @@ Result<void> Recovery::take_over() {
   return {};
 }
 
-Result<void> Recovery::begin_failover(bool always_fences) {
+Result<void> Failover::begin_failover(bool always_fences) {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   const Role before = context_.role;
@@ -165,7 +165,7 @@ Result<void> Recovery::begin_failover(bool always_fences) {
   });
 }
 
-Result<void> Recovery::fail_over(bool always_fences) {
+Result<void> Failover::fail_over(bool always_fences) {
   for (const auto& warehouse : warehouses_.all()) {
     XLFS_TRY(warehouse->follow(&Follower::look_at_everything));
     XLFS_TRY(warehouse->save());
@@ -204,11 +204,11 @@ Result<void> Recovery::fail_over(bool always_fences) {
   return {};
 }
 
-Result<void> Recovery::open_resync() {
+Result<void> Failover::open_resync() {
   return has_given_way_ ? Result<void>() : begin_resync();
 }
 
-Result<void> Recovery::begin_resync() {
+Result<void> Failover::begin_resync() {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   if (context_.role == Role::kReplica) {
@@ -221,13 +221,13 @@ Result<void> Recovery::begin_resync() {
   return {};
 }
 
-Result<void> Recovery::start_rebuild() {
+Result<void> Failover::start_rebuild() {
   Result<void> begun = begin_rebuild();
   const bool is_under_way = rebuild_.status().is_running() || context_.role == Role::kReplica;
   return has_given_way_ && is_under_way ? Result<void>() : begun;
 }
 
-Result<void> Recovery::give_way() {
+Result<void> Failover::give_way() {
   if (context_.role == Role::kPrimary) {
     XLFS_TRY(begin_resync());
     context_.logger.warn(
@@ -246,7 +246,7 @@ Result<void> Recovery::give_way() {
   return begin_rebuild();
 }
 
-Result<void> Recovery::begin_rebuild() {
+Result<void> Failover::begin_rebuild() {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   if (!is_phase(context_.role)) {
@@ -261,7 +261,7 @@ Result<void> Recovery::begin_rebuild() {
       [this, peer = *primary](const std::stop_token& stop) { return rebuild(peer, stop); });
 }
 
-Result<void> Recovery::back_up_all() {
+Result<void> Failover::back_up_all() {
   for (const auto& warehouse : warehouses_.all()) {
     const std::string uri = XLFS_TRY(back_up(*warehouse));
     rebuild_.update([&](JobStatus& status) { status.backups.push_back(uri); });
@@ -269,7 +269,7 @@ Result<void> Recovery::back_up_all() {
   return {};
 }
 
-Result<void> Recovery::rebuild(const PeerStatus& primary, const std::stop_token& stop) {
+Result<void> Failover::rebuild(const PeerStatus& primary, const std::stop_token& stop) {
   const Catalogs target = XLFS_TRY(sites_.catalogs_of(primary));
   for (const auto& warehouse : warehouses_.all()) XLFS_TRY(cancel_backlog(*warehouse));
   if (context_.role == Role::kResyncing) {
@@ -290,7 +290,7 @@ Result<void> Recovery::rebuild(const PeerStatus& primary, const std::stop_token&
   return config_.set(kSubsystem, "", {{std::string(kRoleKey), "on"}});
 }
 
-Result<void> Recovery::start_reset() {
+Result<void> Failover::start_reset() {
   const std::lock_guard lock(start_mutex_);
   XLFS_TRY(check_idle());
   if (context_.role != Role::kReplica) return wrong_state("only a replica's catalog can be reset");
@@ -305,18 +305,18 @@ Result<void> Recovery::start_reset() {
   });
 }
 
-Result<void> Recovery::start_backfill() {
+Result<void> Failover::start_backfill() {
   if (context_.role != Role::kPrimary) return wrong_state("run the backfill on the primary");
   return backfill_.start([this](const std::stop_token& stop) { return backfill(stop); });
 }
 
-Result<void> Recovery::cancel_backfill() {
+Result<void> Failover::cancel_backfill() {
   if (!backfill_.status().is_running()) return wrong_state("no backfill is running");
   backfill_.stop();
   return {};
 }
 
-Result<void> Recovery::backfill(const std::stop_token& stop) {
+Result<void> Failover::backfill(const std::stop_token& stop) {
   for (const auto& warehouse : warehouses_.all()) {
     if (const auto prepared = warehouse->prepare(); !prepared) {
       backfill_.warn(describe(prepared.error()).message);
@@ -337,7 +337,7 @@ Result<void> Recovery::backfill(const std::stop_token& stop) {
 }
 
 // As a primary this site refused what its peer sent.
-Result<void> Recovery::finish_demotion() {
+Result<void> Failover::finish_demotion() {
   if (context_.role != Role::kReplica) return {};
   for (const PeerStatus& peer : sites_.all()) {
     for (const auto& warehouse : warehouses_.all()) XLFS_TRY(cancel_backlog(*warehouse));
@@ -348,7 +348,7 @@ Result<void> Recovery::finish_demotion() {
 
 // A site that was promoted and made a replica again, as in a drill, holds an epoch that outranks
 // the primary's, and would go on showing it.
-Result<void> Recovery::leave_own_epochs() {
+Result<void> Failover::leave_own_epochs() {
   std::vector<std::pair<std::shared_ptr<Warehouse>, Epoch>> astray;
   for (const auto& warehouse : warehouses_.all()) {
     const Epoch epoch = warehouse->report().epoch;
@@ -361,7 +361,7 @@ Result<void> Recovery::leave_own_epochs() {
   for (const auto& [warehouse, own] : astray) {
     const auto found = catalogs.find(warehouse->name());
     if (found == catalogs.end()) continue;
-    const Checkpoint& theirs = found->second;
+    const ReplicaProgress& theirs = found->second;
     if (theirs.warehouse != warehouse->mark().uuid || theirs.epoch.number == 0 ||
         theirs.epoch.number > own.number) {
       continue;
@@ -376,7 +376,7 @@ Result<void> Recovery::leave_own_epochs() {
   return {};
 }
 
-void Recovery::survey_peers() {
+void Failover::survey_peers() {
   std::map<std::string, Role> roles;
   if (!warehouses_.all().empty() || context_.role != Role::kPrimary) {
     for (const PeerStatus& peer : sites_.all()) {
@@ -395,7 +395,7 @@ void Recovery::survey_peers() {
   peer_roles_ = std::move(roles);
 }
 
-void Recovery::watch(const std::stop_token& stop) {
+void Failover::watch(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, stop, kSurveyInterval, [this] { return role_changed_; });
@@ -418,7 +418,7 @@ void Recovery::watch(const std::stop_token& stop) {
   }
 }
 
-std::vector<std::string> Recovery::warnings() const {
+std::vector<std::string> Failover::warnings() const {
   std::vector<std::string> lines;
   const Role role = context_.role;
   std::unique_lock lock(mutex_);

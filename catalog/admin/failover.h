@@ -10,14 +10,14 @@ namespace xlfs::catalog {
 
 // The site's role in tables replication, and the operations that change it. Those that start work
 // check that it is allowed, and return at once. Thread-safe.
-class Recovery {
+class Failover {
  public:
   // The references must outlive it.
-  Recovery(Context& context, Warehouses& warehouses, ReplicaScanner& scanner, PeerSites& sites,
+  Failover(Context& context, Warehouses& warehouses, ReplicaPoller& poller, PeerSites& sites,
            ServerConfig& config)
       : context_(context),
         warehouses_(warehouses),
-        scanner_(scanner),
+        poller_(poller),
         sites_(sites),
         config_(config) {}
 
@@ -66,7 +66,7 @@ class Recovery {
 
   Context& context_;
   Warehouses& warehouses_;
-  ReplicaScanner& scanner_;
+  ReplicaPoller& poller_;
   PeerSites& sites_;
   ServerConfig& config_;
 

@@ -100,7 +100,8 @@ Result<uint64_t> PeerSites::count_announced(const Warehouse& warehouse) const {
   for (const InboundSource& source : replicator_.sources()) {
     XLFS_TRY(replicator_.list_inbound(source.id, [&](const OwedChange& owed) {
       const Change& change = owed.change;
-      if (change.bucket == warehouse.name() && warehouse.shelf().position_of(change.key)) ++count;
+      if (change.bucket == warehouse.name() && warehouse.record_store().position_of(change.key))
+        ++count;
       return true;
     }));
   }
@@ -112,9 +113,9 @@ Result<std::string> PeerSites::tell_catalogs(const Call& /*call*/) const {
   Encoder out;
   for (const auto& warehouse : warehouses_.all()) {
     XLFS_TRY(warehouse->lead([&](Leader& leader) -> Result<void> {
-      Checkpoint checkpoint = leader.checkpoint();
-      checkpoint.warehouse = warehouse->mark().uuid;
-      out.bytes(warehouse->name()).bytes(encode(checkpoint));
+      ReplicaProgress progress = leader.progress();
+      progress.warehouse = warehouse->mark().uuid;
+      out.bytes(warehouse->name()).bytes(encode(progress));
       return {};
     }));
   }
@@ -126,7 +127,7 @@ Result<Catalogs> PeerSites::catalogs_of(const PeerStatus& peer) const {
   Catalogs catalogs;
   for (Decoder in(reply); !in.at_end();) {
     const std::string name = in.string();
-    catalogs[name] = XLFS_TRY(decode_checkpoint(in.bytes()));
+    catalogs[name] = XLFS_TRY(decode_progress(in.bytes()));
   }
   return catalogs;
 }

@@ -14,7 +14,7 @@ struct PeerState {
 };
 
 // A primary's pointers, by warehouse.
-using Catalogs = std::map<std::string, Checkpoint>;
+using Catalogs = std::map<std::string, ReplicaProgress>;
 
 // What the catalogs of two sites say to each other. Thread-safe.
 class PeerSites {

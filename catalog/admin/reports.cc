@@ -1,6 +1,6 @@
 #include "catalog/admin/reports.h"
 
-#include "catalog/admin/failover.h"
+#include "catalog/admin/job.h"
 #include "catalog/json/shape.h"
 #include "catalog/warehouse/errors.h"
 #include "engine/base/time_format.h"
@@ -102,8 +102,8 @@ Result<void> add_tables(Json& status, const Call& call, Warehouses& warehouses) 
   return {};
 }
 
-void add_jobs(Json& status, const Recovery& recovery, Role role) {
-  const JobStatus rebuild = recovery.rebuild_status();
+void add_jobs(Json& status, const Failover& failover, Role role) {
+  const JobStatus rebuild = failover.rebuild_status();
   const bool is_due = role == Role::kResyncing || role == Role::kRebuilding;
   status["rebuildState"] =
       is_due && (rebuild.state == State::kNone || rebuild.state == State::kCompleted)
@@ -114,11 +114,11 @@ void add_jobs(Json& status, const Recovery& recovery, Role role) {
   status["rebuildWarnings"] = rebuild.warnings;
   status["rebuildBackups"] = rebuild.backups;
 
-  const JobStatus failover = recovery.failover_status();
-  Json& described = status["failover"] = describe_job(failover);
-  described["warnings"] = failover.warnings;
+  const JobStatus job = failover.failover_status();
+  Json& described = status["failover"] = describe_job(job);
+  described["warnings"] = job.warnings;
   described["leftBehind"] = Json::array();
-  for (const Straggler& table : failover.left_behind) {
+  for (const Straggler& table : job.left_behind) {
     described["leftBehind"].push_back(describe_table(table.warehouse, table.lag));
   }
 }
@@ -153,7 +153,7 @@ const char* name_of(Role role) {
 }
 
 void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses,
-                      ReplicaScanner& scanner, Recovery& recovery) {
+                      ReplicaPoller& poller, Failover& failover) {
   using Reply = Result<http::Response>;
   const auto add = [&gateway](const char* method, std::string_view path, std::string_view action,
                               std::function<Reply(Call&)> handler) {
@@ -163,29 +163,29 @@ void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses
                  .handler = std::move(handler),
                  .controls_standby = std::string_view(method) != "GET"});
   };
-  const auto run = [&recovery](Result<void> (Recovery::*operation)(), int status) {
-    return [&recovery, operation, status](Call&) -> Reply {
-      XLFS_TRY((recovery.*operation)());
+  const auto run = [&failover](Result<void> (Failover::*operation)(), int status) {
+    return [&failover, operation, status](Call&) -> Reply {
+      XLFS_TRY((failover.*operation)());
       return http::Response{.status = status};
     };
   };
-  add("POST", "start-failover", kStartFailover, run(&Recovery::start_failover, 200));
-  add("POST", "resync-catalog/open", kCatalogAdmin, run(&Recovery::open_resync, 204));
-  add("POST", "resync-catalog/rebuild", kCatalogAdmin, run(&Recovery::start_rebuild, 204));
-  add("POST", "reset-catalog", kCatalogAdmin, run(&Recovery::start_reset, 200));
-  add("POST", "backfill", kCatalogAdmin, run(&Recovery::start_backfill, 200));
-  add("DELETE", "backfill", kCatalogAdmin, run(&Recovery::cancel_backfill, 200));
-  add("GET", "backfill", kInfo, [&recovery](Call&) -> Reply {
-    return json_response(dump_json(describe_backfill(recovery.backfill_status())));
+  add("POST", "start-failover", kStartFailover, run(&Failover::start_failover, 200));
+  add("POST", "resync-catalog/open", kCatalogAdmin, run(&Failover::open_resync, 204));
+  add("POST", "resync-catalog/rebuild", kCatalogAdmin, run(&Failover::start_rebuild, 204));
+  add("POST", "reset-catalog", kCatalogAdmin, run(&Failover::start_reset, 200));
+  add("POST", "backfill", kCatalogAdmin, run(&Failover::start_backfill, 200));
+  add("DELETE", "backfill", kCatalogAdmin, run(&Failover::cancel_backfill, 200));
+  add("GET", "backfill", kInfo, [&failover](Call&) -> Reply {
+    return json_response(dump_json(describe_backfill(failover.backfill_status())));
   });
   add("GET", "replication-status", kInfo, [&](Call& call) -> Reply {
-    if (call.parameter("continuation-token").empty()) recovery.survey_peers();
-    Json status = {{"format_version", kJsonFormat}, {"cycles", scanner.cycles()}};
-    add_jobs(status, recovery, context.role);
+    if (call.parameter("continuation-token").empty()) failover.survey_peers();
+    Json status = {{"format_version", kJsonFormat}, {"cycles", poller.cycles()}};
+    add_jobs(status, failover, context.role);
     status["status"] = name_of(context.role);
     status["consistency"] = context.settings().is_strict ? "strict" : "eventual";
     XLFS_TRY(add_tables(status, call, warehouses));
-    status["warnings"] = recovery.warnings();
+    status["warnings"] = failover.warnings();
     return json_response(dump_json(status));
   });
 }

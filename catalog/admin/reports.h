@@ -9,8 +9,8 @@ class Gateway;
 // The admin routes for tables, and the JSON that they and the backups are written in.
 namespace xlfs::catalog {
 
-class Recovery;
-class ReplicaScanner;
+class Failover;
+class ReplicaPoller;
 class Warehouses;
 
 constexpr std::string_view kAdminPrefix = "/minio/admin/v4/tables/";
@@ -19,7 +19,7 @@ const char* name_of(Role role);
 
 // The references must outlive every request.
 void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses,
-                      ReplicaScanner& scanner, Recovery& recovery);
+                      ReplicaPoller& poller, Failover& failover);
 
 std::string backup_document(const Warehouse& warehouse, Timestamp now);
 

@@ -104,12 +104,12 @@ std::string encode(const Record& record) {
   return out.take();
 }
 
-std::string encode(const Checkpoint& checkpoint) {
+std::string encode(const ReplicaProgress& progress) {
   Encoder out;
-  out.number(kFormat).bytes(checkpoint.warehouse.bytes());
-  out.number(checkpoint.epoch.number).bytes(checkpoint.epoch.site.bytes());
-  out.number(checkpoint.next_sequence).flag(checkpoint.is_leading).flag(checkpoint.is_strict);
-  put_entries(out, checkpoint.entries);
+  out.number(kFormat).bytes(progress.warehouse.bytes());
+  out.number(progress.epoch.number).bytes(progress.epoch.site.bytes());
+  out.number(progress.next_sequence).flag(progress.is_leading).flag(progress.is_strict);
+  put_entries(out, progress.entries);
   return out.take();
 }
 
@@ -127,14 +127,14 @@ Result<Record> decode_record(std::string_view bytes) {
   return record;
 }
 
-Result<Checkpoint> decode_checkpoint(std::string_view bytes) {
+Result<ReplicaProgress> decode_progress(std::string_view bytes) {
   Decoder in(bytes);
   XLFS_TRY(take_format(in));
-  Checkpoint checkpoint{take_uuid(in), {in.number(), take_uuid(in)},
-                        in.number(),   in.flag(),
-                        in.flag(),     take_entries(in)};
+  ReplicaProgress progress{take_uuid(in), {in.number(), take_uuid(in)},
+                           in.number(),   in.flag(),
+                           in.flag(),     take_entries(in)};
   XLFS_TRY(take_end(in));
-  return checkpoint;
+  return progress;
 }
 
 Result<Mark> decode_mark(std::string_view bytes) {

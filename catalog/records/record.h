@@ -72,7 +72,7 @@ struct Record {
 };
 
 // A catalog's pointers, saved so that a start need not read every record.
-struct Checkpoint {
+struct ReplicaProgress {
   Uuid warehouse;
   Epoch epoch;
   // The records from this one on may hold something that `entries` lacks.
@@ -93,10 +93,10 @@ struct Mark {
 };
 
 std::string encode(const Record& record);
-std::string encode(const Checkpoint& checkpoint);
+std::string encode(const ReplicaProgress& progress);
 std::string encode(const Mark& mark);
 Result<Record> decode_record(std::string_view bytes);
-Result<Checkpoint> decode_checkpoint(std::string_view bytes);
+Result<ReplicaProgress> decode_progress(std::string_view bytes);
 Result<Mark> decode_mark(std::string_view bytes);
 
 }  // namespace xlfs::catalog

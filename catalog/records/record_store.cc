@@ -19,19 +19,19 @@ std::optional<Epoch> parse_epoch(std::string_view name) {
 
 }  // namespace
 
-RecordShelf::RecordShelf(const BucketFiles& files, const Uuid& warehouse)
+RecordStore::RecordStore(const BucketFiles& files, const Uuid& warehouse)
     : files_(files), warehouse_(warehouse), prefix_(concat(kCatalogPrefix, warehouse.str(), '/')) {}
 
-std::string RecordShelf::prefix_of(const Epoch& epoch) const {
+std::string RecordStore::prefix_of(const Epoch& epoch) const {
   return concat(prefix_, zero_padded(epoch.number, 6), '-', epoch.site.str(), '/');
 }
 
-std::string RecordShelf::key_of(const Position& position) const {
+std::string RecordStore::key_of(const Position& position) const {
   return concat(prefix_of(position.epoch), zero_padded(position.sequence / kRecordsPerFolder, 10),
                 '/', zero_padded(position.sequence % kRecordsPerFolder, 3));
 }
 
-std::optional<Position> RecordShelf::position_of(std::string_view key) const {
+std::optional<Position> RecordStore::position_of(std::string_view key) const {
   if (!key.starts_with(prefix_)) return std::nullopt;
   const auto segments = split(key.substr(prefix_.size()), '/');
   if (segments.size() != 3) return std::nullopt;
@@ -40,7 +40,7 @@ std::optional<Position> RecordShelf::position_of(std::string_view key) const {
   return epoch && sequence ? std::optional(Position{*epoch, *sequence}) : std::nullopt;
 }
 
-Result<std::vector<Epoch>> RecordShelf::epochs() const {
+Result<std::vector<Epoch>> RecordStore::epochs() const {
   std::vector<Epoch> epochs;
   for (const std::string& name : XLFS_TRY(files_.store().child_names(files_.bucket(), prefix_))) {
     if (const auto epoch = parse_epoch(name)) epochs.push_back(*epoch);
@@ -49,7 +49,7 @@ Result<std::vector<Epoch>> RecordShelf::epochs() const {
   return epochs;
 }
 
-Result<Epoch> RecordShelf::newest_epoch() const {
+Result<Epoch> RecordStore::newest_epoch() const {
   const Uuid own_site = files_.store().deployment_id();
   Epoch newest;
   for (const Epoch& epoch : XLFS_TRY(epochs())) {
@@ -62,7 +62,7 @@ Result<Epoch> RecordShelf::newest_epoch() const {
   return newest;
 }
 
-Result<std::vector<uint64_t>> RecordShelf::sequences(const Epoch& epoch, uint64_t first) const {
+Result<std::vector<uint64_t>> RecordStore::sequences(const Epoch& epoch, uint64_t first) const {
   ListQuery query{.bucket = files_.bucket(), .prefix = prefix_of(epoch)};
   if (first > 0) query.after_key = key_of({epoch, first - 1});
   std::vector<uint64_t> sequences;
@@ -77,7 +77,7 @@ Result<std::vector<uint64_t>> RecordShelf::sequences(const Epoch& epoch, uint64_
   return sequences;
 }
 
-Result<Record> RecordShelf::read(const Position& position) const {
+Result<Record> RecordStore::read(const Position& position) const {
   const auto bytes = files_.read(key_of(position));
   auto record = bytes ? decode_record(*bytes) : bytes.error();
   if (record) return record;
@@ -85,20 +85,20 @@ Result<Record> RecordShelf::read(const Position& position) const {
                                            " cannot be read: ", record.error().message)};
 }
 
-Result<std::optional<Checkpoint>> RecordShelf::load_checkpoint() const {
+Result<std::optional<ReplicaProgress>> RecordStore::load_progress() const {
   const auto bytes = files_.store().load_state("catalog-" + files_.bucket());
-  auto checkpoint = bytes ? decode_checkpoint(*bytes) : bytes.error();
-  if (checkpoint && checkpoint->warehouse == warehouse_) return std::optional(checkpoint.take());
-  if (checkpoint || checkpoint.is(ErrorCode::kNotFound) || checkpoint.is(ErrorCode::kCorrupt)) {
-    return std::optional<Checkpoint>();
+  auto progress = bytes ? decode_progress(*bytes) : bytes.error();
+  if (progress && progress->warehouse == warehouse_) return std::optional(progress.take());
+  if (progress || progress.is(ErrorCode::kNotFound) || progress.is(ErrorCode::kCorrupt)) {
+    return std::optional<ReplicaProgress>();
   }
-  return Error{checkpoint.error().code, concat("the catalog of ", files_.bucket(),
-                                               " cannot be read: ", checkpoint.error().message)};
+  return Error{progress.error().code, concat("the catalog of ", files_.bucket(),
+                                             " cannot be read: ", progress.error().message)};
 }
 
-Result<void> RecordShelf::save(Checkpoint checkpoint) const {
-  checkpoint.warehouse = warehouse_;
-  return files_.store().save_state("catalog-" + files_.bucket(), encode(checkpoint));
+Result<void> RecordStore::save(ReplicaProgress progress) const {
+  progress.warehouse = warehouse_;
+  return files_.store().save_state("catalog-" + files_.bucket(), encode(progress));
 }
 
 }  // namespace xlfs::catalog

@@ -13,10 +13,10 @@ struct Position {
 };
 
 // Where one warehouse's records and checkpoint are kept. Thread-safe.
-class RecordShelf {
+class RecordStore {
  public:
   // The files must outlive the shelf.
-  RecordShelf(const BucketFiles& files, const Uuid& warehouse);
+  RecordStore(const BucketFiles& files, const Uuid& warehouse);
 
   std::string key_of(const Position& position) const;
   // Empty for any other key.
@@ -31,8 +31,8 @@ class RecordShelf {
   Result<Record> read(const Position& position) const;
 
   // Empty if there is none that this warehouse can use.
-  Result<std::optional<Checkpoint>> load_checkpoint() const;
-  Result<void> save(Checkpoint checkpoint) const;
+  Result<std::optional<ReplicaProgress>> load_progress() const;
+  Result<void> save(ReplicaProgress progress) const;
 
  private:
   std::string prefix_of(const Epoch& epoch) const;

@@ -39,17 +39,17 @@ Error stopped() {
 
 }  // namespace
 
-Follower::Follower(const BucketFiles& files, const RecordShelf& shelf, Pointers& pointers,
-                   const Clock& clock, const std::atomic<bool>& stopping, Checkpoint checkpoint)
-    : shelf_(shelf),
+Follower::Follower(const BucketFiles& files, const RecordStore& record_store, Pointers& pointers,
+                   const Clock& clock, const std::atomic<bool>& stopping, ReplicaProgress progress)
+    : record_store_(record_store),
       pointers_(pointers),
       clock_(clock),
       context_{files, stopping},
-      epoch_(checkpoint.epoch),
-      next_sequence_(checkpoint.next_sequence),
-      is_strict_(checkpoint.is_strict) {
-  pointers_.replace(checkpoint.entries);
-  for (const Entry& entry : checkpoint.entries) timeline(entry.id).restore(entry);
+      epoch_(progress.epoch),
+      next_sequence_(progress.next_sequence),
+      is_strict_(progress.is_strict) {
+  pointers_.replace(progress.entries);
+  for (const Entry& entry : progress.entries) timeline(entry.id).restore(entry);
 }
 
 Timeline& Follower::timeline(const Uuid& id) {
@@ -57,7 +57,7 @@ Timeline& Follower::timeline(const Uuid& id) {
 }
 
 void Follower::note(const std::string& key, bool was_removed) {
-  if (const auto position = shelf_.position_of(key)) {
+  if (const auto position = record_store_.position_of(key)) {
     if (position->epoch == epoch_) unread_.insert(position->sequence);
     if (position->sequence == 0) must_list_ = true;
     return;
@@ -109,13 +109,13 @@ void Follower::start_over() {
 Result<void> Follower::read_records() {
   if (must_list_) {
     // An epoch whose opening record was lost is still followed until a newer one comes.
-    const Epoch newest = XLFS_TRY(shelf_.newest_epoch());
+    const Epoch newest = XLFS_TRY(record_store_.newest_epoch());
     if (newest != epoch_ && newest.number >= epoch_.number) {
-      XLFS_TRY(shelf_.read({newest, 0}));
+      XLFS_TRY(record_store_.read({newest, 0}));
       epoch_ = newest;
       forget_versions();
     }
-    const std::vector<uint64_t> listed = XLFS_TRY(shelf_.sequences(epoch_, next_sequence_));
+    const std::vector<uint64_t> listed = XLFS_TRY(record_store_.sequences(epoch_, next_sequence_));
     unread_.insert(listed.begin(), listed.end());
     record_fault_.clear();
     must_list_ = false;
@@ -129,8 +129,8 @@ Result<void> Follower::read_records() {
 
 void Follower::take_record(uint64_t sequence) {
   if (sequence < next_sequence_ || read_ahead_.contains(sequence)) return;
-  const auto record = shelf_.read({epoch_, sequence});
-  const auto stored = context_.files.stat(shelf_.key_of({epoch_, sequence}));
+  const auto record = record_store_.read({epoch_, sequence});
+  const auto stored = context_.files.stat(record_store_.key_of({epoch_, sequence}));
   if (!record || !stored) {
     if (!stored.is(ErrorCode::kNotFound)) {
       record_fault_ = (record ? stored.error() : record.error()).message;
@@ -191,7 +191,7 @@ void Follower::hold_back(const std::set<uint64_t>& transactions, const Settings&
   }
 }
 
-void Follower::publish(bool is_strict) {
+void Follower::move_pointers(bool is_strict) {
   std::vector<Entry> changes;
   for (const Uuid& id : std::exchange(touched_, {})) {
     Timeline& versions = timeline(id);
@@ -245,7 +245,7 @@ Result<void> Follower::advance(const Settings& settings) {
               [&](const Uuid& id) { timelines_.at(id).propose(UINT64_MAX, settings, now); });
   hold_back(transactions, settings, now);
   if (context_.stopping) return stopped();
-  publish(settings.is_strict);
+  move_pointers(settings.is_strict);
   return {};
 }
 
@@ -291,7 +291,7 @@ std::vector<std::string> Follower::take_overdue(std::chrono::nanoseconds patienc
     gap_since_ = now;
     for (uint64_t sequence = next_sequence_;
          sequence < *read_ahead_.rbegin() && keys.size() < kMaxRecordsAskedFor; ++sequence) {
-      if (!read_ahead_.contains(sequence)) keys.push_back(shelf_.key_of({epoch_, sequence}));
+      if (!read_ahead_.contains(sequence)) keys.push_back(record_store_.key_of({epoch_, sequence}));
     }
   }
   for (const Uuid& id : behind_) {
@@ -301,15 +301,16 @@ std::vector<std::string> Follower::take_overdue(std::chrono::nanoseconds patienc
   return keys;
 }
 
-Checkpoint Follower::checkpoint() const {
-  Checkpoint checkpoint{.epoch = epoch_, .next_sequence = next_sequence_, .is_strict = is_strict_};
+ReplicaProgress Follower::progress() const {
+  ReplicaProgress progress{
+      .epoch = epoch_, .next_sequence = next_sequence_, .is_strict = is_strict_};
   for (const auto& [id, timeline] : timelines_) {
-    if (timeline.accepted()) checkpoint.entries.push_back(*timeline.accepted());
+    if (timeline.accepted()) progress.entries.push_back(*timeline.accepted());
     if (timeline.is_behind()) {
-      checkpoint.next_sequence = std::min(checkpoint.next_sequence, timeline.first_waiting());
+      progress.next_sequence = std::min(progress.next_sequence, timeline.first_waiting());
     }
   }
-  return checkpoint;
+  return progress;
 }
 
 }  // namespace xlfs::catalog

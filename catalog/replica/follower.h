@@ -13,8 +13,8 @@ namespace xlfs::catalog {
 class Follower {
  public:
   // Starts where the checkpoint left off. The references must outlive the follower.
-  Follower(const BucketFiles& files, const RecordShelf& shelf, Pointers& pointers,
-           const Clock& clock, const std::atomic<bool>& stopping, Checkpoint checkpoint);
+  Follower(const BucketFiles& files, const RecordStore& record_store, Pointers& pointers,
+           const Clock& clock, const std::atomic<bool>& stopping, ReplicaProgress progress);
 
   // What the next advance() is to look at: a key that has changed, any records that were missed,
   // or the files that a table lacks.
@@ -48,7 +48,7 @@ class Follower {
   // Why a record could not be read, or "".
   const std::string& record_fault() const { return record_fault_; }
   uint64_t manifests_opened() const { return context_.manifests_opened; }
-  Checkpoint checkpoint() const;
+  ReplicaProgress progress() const;
 
  private:
   struct Transaction {
@@ -62,10 +62,10 @@ class Follower {
   void forget_versions();
   std::set<uint64_t> gather_transactions(const Settings& settings, Timestamp now);
   void hold_back(const std::set<uint64_t>& transactions, const Settings& settings, Timestamp now);
-  void publish(bool is_strict);
+  void move_pointers(bool is_strict);
   Result<void> audit(size_t workers);
 
-  const RecordShelf& shelf_;
+  const RecordStore& record_store_;
   Pointers& pointers_;
   const Clock& clock_;
   CheckContext context_;

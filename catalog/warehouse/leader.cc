@@ -15,14 +15,14 @@ bool is_refusal(ErrorCode code) {
 
 }  // namespace
 
-Result<void> Leader::resume(const Checkpoint& checkpoint) {
-  epoch_ = checkpoint.epoch;
-  next_sequence_ = checkpoint.next_sequence;
+Result<void> Leader::resume(const ReplicaProgress& progress) {
+  epoch_ = progress.epoch;
+  next_sequence_ = progress.next_sequence;
   Pointers replayed;
-  replayed.replace(checkpoint.entries);
-  for (const uint64_t sequence : XLFS_TRY(shelf_.sequences(epoch_, next_sequence_))) {
+  replayed.replace(progress.entries);
+  for (const uint64_t sequence : XLFS_TRY(record_store_.sequences(epoch_, next_sequence_))) {
     // Going on without it would take back a commit.
-    const auto record = shelf_.read({epoch_, sequence});
+    const auto record = record_store_.read({epoch_, sequence});
     if (!record) return api_error(kUnreadable, record.error().message);
     replayed.apply(record->entries);
     next_sequence_ = sequence + 1;
@@ -56,7 +56,7 @@ Result<void> Leader::take_over() {
 
 Result<void> Leader::open_epoch(std::vector<Entry> entries, uint64_t least_number, Writer writer) {
   Epoch next{std::max(least_number, epoch_.number + 1), context_.store.deployment_id()};
-  for (const Epoch& known : XLFS_TRY(shelf_.epochs())) {
+  for (const Epoch& known : XLFS_TRY(record_store_.epochs())) {
     next.number = std::max(next.number, known.number + 1);
   }
   Record opening{Record::Purpose::kRestatement, std::move(entries)};
@@ -77,7 +77,7 @@ Result<BatchId> Leader::write(const Position& position, Record& record,
     batch.operations.emplace_back(std::move(file));
   }
   batch.operations.emplace_back(
-      XLFS_TRY(files_.put(shelf_.key_of(position), encode(record), context_.clock.now())));
+      XLFS_TRY(files_.put(record_store_.key_of(position), encode(record), context_.clock.now())));
   std::unique_ptr<Lease> lease;
   if (!scopes.empty()) lease = XLFS_TRY(context_.fence->lease(std::move(scopes)));
   const auto committed = context_.store.commit(std::move(batch));
@@ -100,10 +100,11 @@ Result<BatchId> Leader::append(Record record, std::vector<PutVersion> files) {
 }
 
 Result<bool> Leader::is_missing(uint64_t sequence) const {
-  const auto found = files_.stat(shelf_.key_of({epoch_, sequence}));
+  const auto found = files_.stat(record_store_.key_of({epoch_, sequence}));
   if (found || found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)) {
     // Each entry of a large opening record asks about it, so that one is not read.
-    return !found || (sequence > 0 && shelf_.read({epoch_, sequence}).is(ErrorCode::kCorrupt));
+    return !found ||
+           (sequence > 0 && record_store_.read({epoch_, sequence}).is(ErrorCode::kCorrupt));
   }
   return found.error();
 }
@@ -121,7 +122,7 @@ Result<std::vector<Entry>> Leader::restate_if_missing(const Name& name) {
   return std::vector{*entry};
 }
 
-Checkpoint Leader::checkpoint() const {
+ReplicaProgress Leader::progress() const {
   return {.epoch = epoch_,
           .next_sequence = next_sequence_,
           .is_leading = true,

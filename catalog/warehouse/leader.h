@@ -10,11 +10,12 @@ namespace xlfs::catalog {
 class Leader {
  public:
   // The references must outlive the leader. With neither call below, its catalog is new.
-  Leader(Context& context, const BucketFiles& files, const RecordShelf& shelf, Pointers& pointers)
-      : context_(context), files_(files), shelf_(shelf), pointers_(pointers) {}
+  Leader(Context& context, const BucketFiles& files, const RecordStore& record_store,
+         Pointers& pointers)
+      : context_(context), files_(files), record_store_(record_store), pointers_(pointers) {}
 
   // Goes on with this site's epoch, reading the records that came after the checkpoint.
-  Result<void> resume(const Checkpoint& checkpoint);
+  Result<void> resume(const ReplicaProgress& progress);
   // Opens a new epoch that holds just what the pointers do.
   Result<void> take_over();
 
@@ -25,7 +26,7 @@ class Leader {
   Result<std::vector<Entry>> restate_if_missing(const Name& name);
 
   const Epoch& epoch() const { return epoch_; }
-  Checkpoint checkpoint() const;
+  ReplicaProgress progress() const;
 
  private:
   Result<BatchId> write(const Position& position, Record& record, std::vector<PutVersion> files,
@@ -35,7 +36,7 @@ class Leader {
 
   Context& context_;
   const BucketFiles& files_;
-  const RecordShelf& shelf_;
+  const RecordStore& record_store_;
   Pointers& pointers_;
   Epoch epoch_;
   uint64_t next_sequence_ = 0;

@@ -4,28 +4,28 @@ namespace xlfs::catalog {
 
 using std::chrono::steady_clock;
 
-void ReplicaScanner::start() {
+void ReplicaPoller::start() {
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-void ReplicaScanner::stop() {
+void ReplicaPoller::stop() {
   thread_ = {};
 }
 
-void ReplicaScanner::wake() {
+void ReplicaPoller::wake() {
   const std::lock_guard lock(mutex_);
   woken_ = true;
   changed_.notify_all();
 }
 
-void ReplicaScanner::start_cycle_now() {
+void ReplicaPoller::start_cycle_now() {
   const std::lock_guard lock(mutex_);
   woken_ = cycle_wanted_ = true;
   changed_.notify_all();
 }
 
 // A warehouse keeps its own failures for the status, and the next cycle tries again.
-void ReplicaScanner::attend() {
+void ReplicaPoller::attend() {
   for (const auto& warehouse : warehouses_.all()) {
     if (warehouse->wants_attention() && warehouse->prepare() && follows(context_.role)) {
       static_cast<void>(warehouse->follow());
@@ -33,7 +33,7 @@ void ReplicaScanner::attend() {
   }
 }
 
-bool ReplicaScanner::step(Leg& leg, const Settings& settings) {
+bool ReplicaPoller::step(Leg& leg, const Settings& settings) {
   Warehouse& warehouse = *leg.warehouse;
   std::vector<std::string> overdue;
   bool is_done = false;
@@ -56,7 +56,7 @@ bool ReplicaScanner::step(Leg& leg, const Settings& settings) {
   return true;
 }
 
-void ReplicaScanner::run(const std::stop_token& stop) {
+void ReplicaPoller::run(const std::stop_token& stop) {
   std::deque<Leg> legs;
   Instant due = steady_clock::now();
   while (!stop.stop_requested()) {

@@ -11,13 +11,13 @@ namespace xlfs::catalog {
 // The thread that keeps the warehouses current. On a replica it looks at once at the tables whose
 // files arrive, and in between runs full cycles. On a primary it only saves the pointers.
 // Thread-safe.
-class ReplicaScanner {
+class ReplicaPoller {
  public:
   // Asks the primary to send these keys of a warehouse again.
   using Asker = std::function<void(const std::string& warehouse, std::vector<std::string> keys)>;
 
   // The references must outlive the scanner.
-  ReplicaScanner(Context& context, Warehouses& warehouses, Asker ask)
+  ReplicaPoller(Context& context, Warehouses& warehouses, Asker ask)
       : context_(context), warehouses_(warehouses), ask_(std::move(ask)) {}
 
   void start();

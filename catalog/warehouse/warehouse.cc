@@ -12,7 +12,10 @@ constexpr auto kReleasePatience = std::chrono::seconds(2);
 }  // namespace
 
 Warehouse::Warehouse(Context& context, const std::string& name, const Mark& mark)
-    : context_(context), mark_(mark), files_(context.store, name), shelf_(files_, mark.uuid) {}
+    : context_(context),
+      mark_(mark),
+      files_(context.store, name),
+      record_store_(files_, mark.uuid) {}
 
 bool Warehouse::suits(Role role) const {
   if (role == Role::kResyncing) return mode_ != Mode::kUnloaded;
@@ -20,17 +23,17 @@ bool Warehouse::suits(Role role) const {
 }
 
 Result<void> Warehouse::load() {
-  const std::optional<Checkpoint> saved = XLFS_TRY(shelf_.load_checkpoint());
-  const Epoch newest = XLFS_TRY(shelf_.newest_epoch());
+  const std::optional<ReplicaProgress> saved = XLFS_TRY(record_store_.load_progress());
+  const Epoch newest = XLFS_TRY(record_store_.newest_epoch());
   const bool is_own = newest.site == context_.store.deployment_id();
-  Checkpoint start =
-      saved.value_or(Checkpoint{.is_leading = newest.number == 0, .is_strict = true});
+  ReplicaProgress start =
+      saved.value_or(ReplicaProgress{.is_leading = newest.number == 0, .is_strict = true});
   if (is_own && newest.number > start.epoch.number) start = {.epoch = newest, .is_leading = true};
   if (!start.is_leading) {
-    follower_.emplace(files_, shelf_, pointers_, context_.clock, context_.stopping, start);
+    follower_.emplace(files_, record_store_, pointers_, context_.clock, context_.stopping, start);
     return {};
   }
-  Leader leader(context_, files_, shelf_, pointers_);
+  Leader leader(context_, files_, record_store_, pointers_);
   XLFS_TRY(leader.resume(start));
   leader_.emplace(leader);
   return {};
@@ -40,9 +43,9 @@ Result<void> Warehouse::assume(Role role) {
   if (suits(role)) return {};
   if (!leader_ && !follower_) XLFS_TRY(load());
   if (leader_ && follows(role)) {
-    const Checkpoint start = leader_->checkpoint();
+    const ReplicaProgress start = leader_->progress();
     leader_.reset();
-    follower_.emplace(files_, shelf_, pointers_, context_.clock, context_.stopping, start);
+    follower_.emplace(files_, record_store_, pointers_, context_.clock, context_.stopping, start);
     is_saved_ = false;
   } else if (follower_ && role == Role::kPrimary) {
     // The checkpoint may be older than what was shown before a restart. A failover has made it
@@ -50,7 +53,7 @@ Result<void> Warehouse::assume(Role role) {
     Settings settings = context_.settings();
     settings.is_strict = settings.is_strict || follower_->is_strict();
     XLFS_TRY(follower_->advance(settings));
-    Leader leader(context_, files_, shelf_, pointers_);
+    Leader leader(context_, files_, record_store_, pointers_);
     XLFS_TRY(leader.take_over());
     follower_.reset();
     leader_.emplace(leader);
@@ -176,7 +179,7 @@ void Warehouse::save_or_warn() {
 Result<void> Warehouse::save_locked() {
   // A follower that has not finished starting over knows less than the checkpoint.
   if (is_saved_ || is_retired_ || (follower_ && follower_->is_starting_over())) return {};
-  XLFS_TRY(shelf_.save(leader_ ? leader_->checkpoint() : follower_->checkpoint()));
+  XLFS_TRY(record_store_.save(leader_ ? leader_->progress() : follower_->progress()));
   is_saved_ = true;
   return {};
 }

@@ -26,7 +26,7 @@ class Warehouse {
   const std::string& name() const { return files_.bucket(); }
   const Mark& mark() const { return mark_; }
   const BucketFiles& files() const { return files_; }
-  const RecordShelf& shelf() const { return shelf_; }
+  const RecordStore& record_store() const { return record_store_; }
 
   // Loads the catalog, and makes it lead or follow. Waits for nothing if that has been done.
   Result<void> prepare();
@@ -64,7 +64,7 @@ class Warehouse {
   Context& context_;
   const Mark mark_;
   const BucketFiles files_;
-  const RecordShelf shelf_;
+  const RecordStore record_store_;
   Pointers pointers_;
 
   // Taken before `mutex_`, and held over I/O.

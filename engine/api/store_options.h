@@ -24,7 +24,7 @@ struct LocalStoreOptions {
   // The size of new log segments.
   uint64_t log_segment_bytes = 2 * kMiB;
   // The drives are flushed, and the commit log trimmed, when it holds this much.
-  uint64_t checkpoint_bytes = 64 * kMiB;
+  uint64_t trim_bytes = 64 * kMiB;
   // Whether to keep files on each drive that are deleted when something else fills it.
   bool ballast = true;
   std::optional<MasterKey> master_key;

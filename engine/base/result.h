@@ -60,6 +60,12 @@ inline Error invalid(std::string message) {
   return {ErrorCode::kInvalidArgument, std::move(message)};
 }
 
+// Whether a store as a whole is out of reach, so that no other call to it would fare better.
+inline bool is_outage(const Error& error) {
+  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kTimedOut ||
+         error.code == ErrorCode::kInterrupted;
+}
+
 // The error for a failed system call: "`what`: <strerror>".
 Error system_error(int error_number, const std::string& what);
 

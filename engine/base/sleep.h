@@ -8,7 +8,7 @@
 namespace xlfs {
 
 // Sleeps for `period`, and gives true. Gives false as soon as a stop is asked for.
-inline bool rest(const std::stop_token& stop, std::chrono::milliseconds period) {
+inline bool sleep_unless_stopped(const std::stop_token& stop, std::chrono::milliseconds period) {
   std::mutex mutex;
   std::condition_variable_any never;
   std::unique_lock lock(mutex);

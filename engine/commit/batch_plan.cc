@@ -59,12 +59,16 @@ Error obstructed(const std::string& path) {
 BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
                      DataDirectoryBuilder& builder, UsageLedger& usage)
     : wiring_(wiring),
-      drives_(wiring.site.drives()),
+      drives_(wiring.roster.drives()),
       loader_(loader),
       builder_(builder),
       usage_(usage),
-      context_{drives_,           wiring.staging,           builder,
-               wiring.ring,       wiring.site.deployment(), wiring.buckets.peers(),
+      context_{drives_,
+               wiring.staging,
+               builder,
+               wiring.ring,
+               wiring.roster.deployment(),
+               wiring.buckets.peers(),
                wiring.clock.now()},
       carry_budget_bytes_(kMaxOldBytesLogged) {
   context_.log_budget_bytes = kMaxNewBytesLogged;

@@ -79,7 +79,7 @@ uint64_t ChangeLog::unneeded() const {
 }
 
 Result<std::vector<CommittedBatch>> ChangeLog::parse_file(std::string_view bytes) {
-  Decoder in(XLFS_TRY(unseal(kKind, bytes)));
+  Decoder in(XLFS_TRY(unwrap_checked(kKind, bytes)));
   std::vector<CommittedBatch> batches;
   while (!in.at_end()) batches.push_back(decode_batch(in));
   if (!in.ok()) return Error{ErrorCode::kCorrupt, "a file of the change log is malformed"};
@@ -147,7 +147,7 @@ void ChangeLog::save(BatchId last, DriveMask drives) {
   for (const auto& batch : batches) {
     if (batch->id <= last) encode_batch(*batch, out);
   }
-  const auto bytes = std::make_shared<const std::string>(seal(kKind, out.str()));
+  const auto bytes = std::make_shared<const std::string>(wrap_checked(kKind, out.str()));
   const Outcomes outcomes = drives_.run(drives, [bytes, path = path_of(range)](Drive& drive, int) {
     return using_ballast(drive, [&] { return replace_file(drive, path, *bytes, Flush::kNo); });
   });

@@ -9,7 +9,7 @@
 namespace xlfs {
 
 CommitLog::CommitLog(const Wiring& wiring, const LocalStoreOptions& options)
-    : wiring_(wiring), drives_(wiring.site.drives()), options_(options) {}
+    : wiring_(wiring), drives_(wiring.roster.drives()), options_(options) {}
 
 Result<std::unique_ptr<CommitLog>> CommitLog::open(const Wiring& wiring,
                                                    const LocalStoreOptions& options) {
@@ -19,7 +19,7 @@ Result<std::unique_ptr<CommitLog>> CommitLog::open(const Wiring& wiring,
 }
 
 Result<void> CommitLog::recover() {
-  const DriveState& start = wiring_.site.start_state();
+  const DriveState& start = wiring_.roster.start_state();
   log_ = XLFS_TRY(MirroredLog::open(
       drives_,
       {paths::log_directory(start.epoch, "commit"), options_.log_segment_bytes, start.applied,
@@ -37,7 +37,7 @@ Result<void> CommitLog::recover() {
 
   bool states_hold = start.parity == static_cast<uint64_t>(drives_.parity());
   for (const int position : drives_.reachable()) {
-    const DriveMembership::Standing standing = wiring_.site.standing(position);
+    const Roster::Standing standing = wiring_.roster.standing(position);
     const bool has_all = standing.applied == applied_;
     states_hold = states_hold && has_all;
     drives_.set_current(position, !standing.healing && (has_all || drives_.online().has(position)));
@@ -75,10 +75,10 @@ Result<void> CommitLog::recover() {
 Result<DriveMask> CommitLog::redo(DriveMask drives,
                                   const std::function<void(const CommitRecord&)>& note) {
   const Sequence oldest = log_->first();
-  Sequence first = note ? wiring_.site.start_state().applied + 1 : applied_ + 1;
+  Sequence first = note ? wiring_.roster.start_state().applied + 1 : applied_ + 1;
   std::array<uint64_t, kMaxDrives> applied{};
   for (const int position : drives) {
-    applied[position] = wiring_.site.standing(position).applied;
+    applied[position] = wiring_.roster.standing(position).applied;
     first = std::min(first, applied[position] + 1);
     if (applied[position] + 1 < oldest) drives_.set_current(position, false);
   }
@@ -126,7 +126,7 @@ Result<void> CommitLog::check_settled() const {
 
 Result<void> CommitLog::commit(ReadyBatch& batch) {
   Waiter self{batch};
-  turns_.join(self, [this](std::span<Waiter* const> waiters, const auto& end_turn) {
+  groups_.join(self, [this](std::span<Waiter* const> waiters, const auto& end_turn) {
     std::unique_lock ordering(order_mutex_);
     const std::vector<ReadyBatch*> group = log_group(waiters);
     if (group.empty()) return;
@@ -220,7 +220,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
   std::vector<CommitRecord> records;
   for (const ReadyBatch* batch : group) {
     usage_->add(batch->record);
-    wiring_.reader.overlay().add(batch->record.keys);
+    wiring_.reader.pending_keys().add(batch->record.keys);
     wiring_.buckets.apply(batch->buckets);
     CommitRecord& record = records.emplace_back(CommitRecord{{batch->record.batch.id}});
     record.prepared = batch->record.prepared;
@@ -236,7 +236,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
                   }
                   return {};
                 });
-  settle_overlay();
+  retire_pending_keys();
   if (stalled_)
     wiring_.logger.error("too few drives took a batch; the site is read-only until they do");
   for (const ReadyBatch* batch : group) {
@@ -247,7 +247,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
 }
 
 // Online drives have every batch. If they are enough, the others lose their say.
-void CommitLog::settle_overlay() {
+void CommitLog::retire_pending_keys() {
   const DriveMask online = drives_.online();
   if (online.count() < drives_.write_quorum() ||
       (wiring_.reader.electorate().verified && (online & drives_.current()).empty())) {
@@ -255,7 +255,7 @@ void CommitLog::settle_overlay() {
     return;
   }
   for (const int position : drives_.all() - online) drives_.set_current(position, false);
-  wiring_.reader.overlay().clear();
+  wiring_.reader.pending_keys().clear();
   stalled_ = false;
 }
 
@@ -285,7 +285,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
     return Error{ErrorCode::kNoQuorum, "no up-to-date drive can be flushed; see xlfs status"};
   }
   for (const int position : online - flushed) drives_.set_current(position, false);
-  flushed = wiring_.site.write_states(flushed, current, last, mark, verify);
+  flushed = wiring_.roster.write_states(flushed, current, last, mark, verify);
   XLFS_TRY(drives_.check_write_quorum(flushed));
 
   lock.lock();
@@ -304,8 +304,8 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   return flushed;
 }
 
-Result<void> CommitLog::checkpoint() {
-  const std::lock_guard lock(checkpoint_mutex_);
+Result<void> CommitLog::flush_and_trim() {
+  const std::lock_guard lock(trim_mutex_);
   // Only what was garbage before the flush is known to be garbage after a power cut too.
   const Sweep sweep(drives_, wiring_.pins, wiring_.staging);
   const DriveMask flushed = XLFS_TRY(flush_drives({}, false));
@@ -316,21 +316,21 @@ Result<void> CommitLog::checkpoint() {
 
 Result<void> CommitLog::count_usage(const std::function<bool()>& cancelled) {
   if (!XLFS_TRY(usage_->count(wiring_.reader, cancelled))) return {};
-  const std::lock_guard lock(checkpoint_mutex_);
+  const std::lock_guard lock(trim_mutex_);
   flushed_.reset();
   return {};
 }
 
-std::optional<int> CommitLog::readmit(int position, DriveMembership::AdoptEmpty adopt_empty,
+std::optional<int> CommitLog::readmit(int position, Roster::AdoptEmpty adopt_empty,
                                       KeyLocks& locks) {
   std::optional<int> place;
   {
-    const std::lock_guard lock(checkpoint_mutex_);
-    if (!drives_.online().has(position)) place = wiring_.site.examine(position, adopt_empty);
+    const std::lock_guard lock(trim_mutex_);
+    if (!drives_.online().has(position)) place = wiring_.roster.examine(position, adopt_empty);
   }
   if (!place) return std::nullopt;
   const DriveMask drive = DriveMask::only(*place);
-  const DriveMembership::Standing standing = wiring_.site.standing(*place);
+  const Roster::Standing standing = wiring_.roster.standing(*place);
   // A drive that cannot take a write must not hold up the others each time that it is tried.
   const auto probe = [](Drive& target, int) {
     const std::string path = temporary_path();
@@ -342,7 +342,7 @@ std::optional<int> CommitLog::readmit(int position, DriveMembership::AdoptEmpty 
   if (drives_.write(drive, probe).empty()) return std::nullopt;
 
   const auto no_batches = locks.lock_everything();
-  const std::lock_guard lock(checkpoint_mutex_);
+  const std::lock_guard lock(trim_mutex_);
   const std::lock_guard order(order_mutex_);
   const std::lock_guard applying(apply_mutex_);
   // The redo must not show it as current before it is. It takes that away from a drive with gaps.
@@ -361,14 +361,14 @@ std::optional<int> CommitLog::readmit(int position, DriveMembership::AdoptEmpty 
 
   flushed_.reset();
   drives_.set_online(*place);
-  if (stalled_) settle_overlay();
+  if (stalled_) retire_pending_keys();
   wiring_.logger.info(concat("drive ", drives_.drive(*place).name(), " is online",
                              drives_.current().has(*place) ? "" : ", and will be healed"));
   return place;
 }
 
 DriveMask CommitLog::promote(DriveMask healed, const DriveSet::Admissions& admissions) {
-  const std::lock_guard lock(checkpoint_mutex_);
+  const std::lock_guard lock(trim_mutex_);
   healed = healed & drives_.online_since(admissions);
   const auto flushed = flush_drives(healed, healed == drives_.all());
   return flushed ? healed & *flushed : DriveMask();

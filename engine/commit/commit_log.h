@@ -27,13 +27,13 @@ struct ReadyBatch {
 // Puts batches in one order, logs them and applies them to the drives; and later flushes the drives
 // and trims the log. A batch's id is its record's sequence. Thread-safe.
 //
-// Lock order, for the whole store: key locks, checkpoint_mutex_, order_mutex_, apply_mutex_, the
+// Lock order, for the whole store: key locks, trim_mutex_, order_mutex_, apply_mutex_, the
 // logs' own.
 class CommitLog {
  public:
   // All references must outlive the log.
   struct Wiring {
-    DriveMembership& site;
+    Roster& roster;
     KeyReader& reader;
     BucketTable& buckets;
     Pins& pins;
@@ -65,10 +65,9 @@ class CommitLog {
   uint64_t unflushed_bytes() const { return unflushed_bytes_; }
 
   // Flushes the drives if they have changed, trims the log, and deletes what nothing needs.
-  Result<void> checkpoint();
-  // Calls DriveMembership::examine, and brings the drive up to date and online. Gives its position.
-  std::optional<int> readmit(int position, DriveMembership::AdoptEmpty adopt_empty,
-                             KeyLocks& locks);
+  Result<void> flush_and_trim();
+  // Calls Roster::examine, and brings the drive up to date and online. Gives its position.
+  std::optional<int> readmit(int position, Roster::AdoptEmpty adopt_empty, KeyLocks& locks);
 
   // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
   DriveMask promote(DriveMask healed, const DriveSet::Admissions& admissions);
@@ -96,9 +95,9 @@ class CommitLog {
 
   // These need apply_mutex_.
   void apply(const std::vector<ReadyBatch*>& group);
-  void settle_overlay();
+  void retire_pending_keys();
 
-  // Needs checkpoint_mutex_. `promoted` drives are recorded as current.
+  // Needs trim_mutex_. `promoted` drives are recorded as current.
   Result<DriveMask> flush_drives(DriveMask promoted, bool verify);
 
   const Wiring wiring_;
@@ -108,11 +107,11 @@ class CommitLog {
   std::unique_ptr<ChangeLog> changes_;
   std::unique_ptr<UsageLedger> usage_;
 
-  std::mutex checkpoint_mutex_;
+  std::mutex trim_mutex_;
   // The last batch flushed, unless the drives' states need writing anyway.
   std::optional<uint64_t> flushed_;
 
-  Turns<Waiter> turns_;
+  GroupCommit<Waiter> groups_;
 
   std::mutex order_mutex_;
   // A batch that failed may be in the log until another is, so what it prepared must stay.

@@ -19,8 +19,8 @@ Committer::Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& 
       log_(log),
       locks_(locks),
       max_unflushed_bytes_(max_unflushed_bytes),
-      loader_(wiring.site.drives(), wiring.reader),
-      builder_(wiring.site.drives(), wiring.staging, wiring.pins) {}
+      loader_(wiring.roster.drives(), wiring.reader),
+      builder_(wiring.roster.drives(), wiring.staging, wiring.pins) {}
 
 Result<void> Committer::check_writable() const {
   if (closed_) return Error{ErrorCode::kUnavailable, "the store is closed"};
@@ -41,10 +41,10 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
   const UseReserve use_reserve = privileged ? UseReserve::kYes : UseReserve::kNo;
   // Something else may have filled the drives since they were measured.
   if (need.data_bytes > kLargestUnmeasuredBytes ||
-      space.with_room(need, UseReserve::kNo) != wiring_.site.drives().online())
+      space.with_room(need, UseReserve::kNo) != wiring_.roster.drives().online())
     space.measure();
   if (!space.check(need, use_reserve)) {
-    std::ignore = log_.checkpoint();
+    std::ignore = log_.flush_and_trim();
     space.measure();
   }
   // A removal stores no bytes, but it may change the marker of its directory.
@@ -52,7 +52,7 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
     if (drop_ballast(drive, stores_bytes ? BallastUse::kData : BallastUse::kBookkeeping)) return {};
     return Error{ErrorCode::kNoSpace, "no ballast is left"};
   };
-  DriveSet& drives = wiring_.site.drives();
+  DriveSet& drives = wiring_.roster.drives();
   while (
       privileged && !space.check(need, use_reserve) &&
       !drives.run(drives.online() - space.with_room(need, use_reserve), drop).succeeded.empty()) {
@@ -67,7 +67,7 @@ Result<CommittedBatch> Committer::commit_quietly(
     const std::optional<std::unordered_set<std::string>>& paths, Writer writer,
     const Planner& planner) {
   // Writers wait for the drives rather than let the log grow without bound.
-  if (log_.unflushed_bytes() > max_unflushed_bytes_) std::ignore = log_.checkpoint();
+  if (log_.unflushed_bytes() > max_unflushed_bytes_) std::ignore = log_.flush_and_trim();
 
   const auto locked = paths ? locks_.lock(*paths) : locks_.lock_everything();
   XLFS_TRY(check_writable());
@@ -82,7 +82,7 @@ Result<CommittedBatch> Committer::commit_quietly(
   const Result<void> committed = log_.commit(ready);
   if (committed) return std::move(ready.record.batch);
   // Trimming frees segments of the log to write it in.
-  if (committed.is(ErrorCode::kNoSpace) && log_.checkpoint() && log_.commit(ready)) {
+  if (committed.is(ErrorCode::kNoSpace) && log_.flush_and_trim() && log_.commit(ready)) {
     return std::move(ready.record.batch);
   }
   return committed.error();

@@ -15,7 +15,7 @@ namespace xlfs {
 // the drives. The first caller of a group serves all of it, and the others wake only once. Each
 // group waits for the turn of the one before to end. Thread-safe.
 template <typename Request>
-class Turns {
+class GroupCommit {
  public:
   // `end_turn` lets the next group start before this one is done.
   using Server =

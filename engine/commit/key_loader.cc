@@ -23,7 +23,7 @@ std::vector<KeyLoader::Loaded> KeyLoader::load(std::span<const std::string> path
   std::vector<Loaded> loaded;
   if (paths.size() <= kMaxKeysInSharedLoad) {
     Request request{paths, loaded};
-    turns_.join(request, [this](std::span<Request* const> group, const auto&) { serve(group); });
+    groups_.join(request, [this](std::span<Request* const> group, const auto&) { serve(group); });
     return loaded;
   }
   for (size_t done = 0; done < paths.size(); done += kKeysPerLoad) {

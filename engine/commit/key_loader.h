@@ -32,7 +32,7 @@ class KeyLoader {
 
   DriveSet& drives_;
   KeyReader& reader_;
-  Turns<Request> turns_;
+  GroupCommit<Request> groups_;
 };
 
 }  // namespace xlfs

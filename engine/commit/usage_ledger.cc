@@ -55,7 +55,7 @@ UsageLedger::UsageLedger(DriveSet& drives, std::string directory, BatchId flushe
 }
 
 Result<UsageLedger::Sums> UsageLedger::parse_file(std::string_view bytes) {
-  Decoder in(XLFS_TRY(unseal(kLedgerKind, bytes)));
+  Decoder in(XLFS_TRY(unwrap_checked(kLedgerKind, bytes)));
   Sums sums;
   while (!in.at_end()) {
     std::string bucket = in.string();
@@ -166,7 +166,7 @@ void UsageLedger::save(const Sums& sums, BatchId last, DriveMask drives) {
   for (const auto& [bucket, bytes] : sums) out.bytes(bucket).number(bytes);
   drives_.run(drives,
               [path = concat(directory_, '/', static_cast<uint64_t>(last)),
-               bytes = seal(kLedgerKind, out.str())](Drive& drive, int) -> Result<void> {
+               bytes = wrap_checked(kLedgerKind, out.str())](Drive& drive, int) -> Result<void> {
                 if (const auto old = read_file(drive, path); old && *old == bytes) return {};
                 return replace_file(drive, path, bytes, Flush::kNo);
               });

@@ -4,14 +4,14 @@
 
 namespace xlfs {
 
-constexpr uint32_t kSealedFormatVersion = 1;
-constexpr size_t kSealOverheadBytes = 24;
+constexpr uint32_t kCheckedFormatVersion = 1;
+constexpr size_t kCheckedOverheadBytes = 24;
 
 // Wraps `payload` with its four-letter `kind`, the format version, its length and a checksum.
-std::string seal(std::string_view kind, std::string_view payload);
+std::string wrap_checked(std::string_view kind, std::string_view payload);
 // A view of the payload; bytes after the checksum are ignored. kUnsupported if a newer xlfs wrote
 // it, else kCorrupt.
-Result<std::string_view> unseal(std::string_view kind, std::string_view bytes);
+Result<std::string_view> unwrap_checked(std::string_view kind, std::string_view bytes);
 
 // A twin file holds one small payload twice, and is rewritten in place one copy at a time. So it
 // needs no free space, and outlasts a torn write or a rotten copy. The write is durable.

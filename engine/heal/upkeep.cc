@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 constexpr size_t kMaxQueuedHeals = 10'000;
 constexpr std::chrono::milliseconds kWatchInterval = 1s;
 constexpr std::chrono::milliseconds kHealInterval = 250ms;
-constexpr std::chrono::milliseconds kCheckpointInterval = 5s;
-constexpr std::chrono::milliseconds kLeastCheckpointInterval = 100ms;
+constexpr std::chrono::milliseconds kTrimInterval = 5s;
+constexpr std::chrono::milliseconds kLeastTrimInterval = 100ms;
 constexpr std::chrono::seconds kLongestRetryPause = 5min;
 constexpr std::chrono::seconds kUnfinishedHealPause = 1h;
 
@@ -29,7 +29,7 @@ std::set<std::string> HealQueue::take() {
   return std::exchange(paths_, {});
 }
 
-bool Upkeep::rest(std::chrono::milliseconds time, bool* hurried) {
+bool Upkeep::sleep_unless_stopped(std::chrono::milliseconds time, bool* hurried) {
   std::unique_lock lock(mutex_);
   wake_.wait_for(lock, time, [&] { return stopping_ || (hurried != nullptr && *hurried); });
   if (hurried != nullptr) *hurried = false;
@@ -45,11 +45,11 @@ void Upkeep::start() {
   lay_all_ballast();
   threads_.emplace_back([this] {
     do {
-      watch_drives(DriveMembership::AdoptEmpty::kMountpointsOnly, false);
-    } while (rest(kWatchInterval));
+      watch_drives(Roster::AdoptEmpty::kMountpointsOnly, false);
+    } while (sleep_unless_stopped(kWatchInterval));
   });
   threads_.emplace_back([this] {
-    while (rest(kHealInterval)) {
+    while (sleep_unless_stopped(kHealInterval)) {
       const Result<void> healed = heal_what_is_due(false);
       if (!healed && !healed.is(ErrorCode::kUnavailable)) {
         store_.logger.warn("a heal did not finish: " + healed.error().message);
@@ -58,8 +58,9 @@ void Upkeep::start() {
   });
   threads_.emplace_back([this] {
     // Whatever makes a checkpoint fail is logged where it takes a drive offline.
-    while (rest(kLeastCheckpointInterval) && rest(kCheckpointInterval, &hurried_))
-      std::ignore = checkpoint();
+    while (sleep_unless_stopped(kLeastTrimInterval) &&
+           sleep_unless_stopped(kTrimInterval, &hurried_))
+      std::ignore = flush_and_trim();
   });
 }
 
@@ -78,29 +79,27 @@ void Upkeep::lay_all_ballast() {
   drives_.run(drives_.online(), [](Drive& drive, int) { return lay_ballast(drive); });
 }
 
-Result<void> Upkeep::checkpoint() {
-  XLFS_TRY(healing_.log.checkpoint());
+Result<void> Upkeep::flush_and_trim() {
+  XLFS_TRY(healing_.log.flush_and_trim());
   lay_all_ballast();
   return {};
 }
 
-std::vector<std::string> Upkeep::watch_drives(DriveMembership::AdoptEmpty adopt_empty,
-                                              bool retry_all) {
+std::vector<std::string> Upkeep::watch_drives(Roster::AdoptEmpty adopt_empty, bool retry_all) {
   const std::lock_guard lock(watch_mutex_);
-  store_.site.check_online_drives();
+  store_.roster.check_online_drives();
   std::vector<std::string> adopted;
   // Drives that know their position claim it before empty ones are given what is left.
-  for (const auto round : {DriveMembership::AdoptEmpty::kNo, adopt_empty}) {
+  for (const auto round : {Roster::AdoptEmpty::kNo, adopt_empty}) {
     for (const int position : drives_.all() - drives_.online()) {
-      const bool is_empty = store_.site.is_unformatted(position);
+      const bool is_empty = store_.roster.is_unformatted(position);
       const auto now = SteadyClock::now();
       Retry& retry = retries_[position];
-      if (round != DriveMembership::AdoptEmpty::kNo && !is_empty) continue;
+      if (round != Roster::AdoptEmpty::kNo && !is_empty) continue;
       if (!retry_all && now < retry.not_before) continue;
       const std::optional<int> place = healing_.log.readmit(position, round, healing_.locks);
       if (!place) continue;
-      if (round != DriveMembership::AdoptEmpty::kNo)
-        adopted.push_back(drives_.drive(*place).name());
+      if (round != Roster::AdoptEmpty::kNo) adopted.push_back(drives_.drive(*place).name());
       const bool relapsed = now - retry.admitted_at < retry.pause + 1min;
       retry.pause = relapsed ? std::min(2 * retry.pause + 1s, kLongestRetryPause) : 0s;
       retry.admitted_at = now;
@@ -151,9 +150,9 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
 }
 
 Result<void> Upkeep::run_once() {
-  watch_drives(DriveMembership::AdoptEmpty::kMountpointsOnly, true);
+  watch_drives(Roster::AdoptEmpty::kMountpointsOnly, true);
   XLFS_TRY(heal_what_is_due(true));
-  return checkpoint();
+  return flush_and_trim();
 }
 
 Result<HealReport> Upkeep::heal(const HealOptions& options, const HealProgress& progress) {
@@ -163,7 +162,7 @@ Result<HealReport> Upkeep::heal(const HealOptions& options, const HealProgress& 
   --heals_asked_;
   heal_not_before_ = {};
   if (stopping_) return Error{ErrorCode::kUnavailable, "the store is closing"};
-  std::vector<std::string> adopted = watch_drives(DriveMembership::AdoptEmpty::kYes, true);
+  std::vector<std::string> adopted = watch_drives(Roster::AdoptEmpty::kYes, true);
   const auto cancelled = [&] { return stopping_ || (options.cancelled && options.cancelled()); };
   HealReport report = XLFS_TRY(heal_everything(healing_, {options.deep, cancelled}, progress));
   report.adopted_drives = std::move(adopted);

@@ -47,12 +47,12 @@ class Upkeep {
   using SteadyClock = std::chrono::steady_clock;
 
   // Gives the paths of the empty drives that it adopted.
-  std::vector<std::string> watch_drives(DriveMembership::AdoptEmpty adopt_empty, bool retry_all);
+  std::vector<std::string> watch_drives(Roster::AdoptEmpty adopt_empty, bool retry_all);
   Result<void> heal_what_is_due(bool retry_now);
-  Result<void> checkpoint();
+  Result<void> flush_and_trim();
   void lay_all_ballast();
   // False once stopping. `hurried` ends the wait early, and is reset.
-  bool rest(std::chrono::milliseconds time, bool* hurried = nullptr);
+  bool sleep_unless_stopped(std::chrono::milliseconds time, bool* hurried = nullptr);
 
   const CommitLog::Wiring& store_;
   const KeyHealer::Wiring& healing_;

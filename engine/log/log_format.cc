@@ -39,13 +39,13 @@ Result<LogHead> LogHead::decode(std::string_view bytes) {
 }
 
 std::string SegmentId::encode() const {
-  std::string bytes = seal(kSegmentKind, Encoder().number(nonce).number(number).str());
+  std::string bytes = wrap_checked(kSegmentKind, Encoder().number(nonce).number(number).str());
   bytes.resize(kSegmentHeaderBytes);
   return bytes;
 }
 
 std::optional<SegmentId> SegmentId::decode(std::string_view bytes) {
-  const auto payload = unseal(kSegmentKind, bytes);
+  const auto payload = unwrap_checked(kSegmentKind, bytes);
   if (!payload) return std::nullopt;
   Decoder in(*payload);
   const SegmentId id{in.number(), in.number()};

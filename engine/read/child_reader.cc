@@ -33,7 +33,7 @@ std::shared_ptr<ChildReader::Listing> ChildReader::find(const Bucket& bucket,
   listings_.remove_if([now](const auto& old) { return old->used_at < now - kListingLifetime; });
   for (const auto& listing : listings_) {
     if (listing->directory != directory || listing->bucket != bucket.trash) continue;
-    if (!reader_.overlay().is_unchanged(directory, listing->ticket)) break;
+    if (!reader_.pending_keys().is_unchanged(directory, listing->ticket)) break;
     listing->used_at = now;
     return listing;
   }
@@ -53,8 +53,8 @@ Result<std::vector<std::string>> ChildReader::names(const Bucket& bucket, std::s
 
   std::promise<void> end;
   const auto listing = std::make_shared<Listing>(
-      Listing{bucket.trash, directory, reader_.overlay().ticket_for(directory), end.get_future(),
-              std::chrono::steady_clock::now()});
+      Listing{bucket.trash, directory, reader_.pending_keys().ticket_for(directory),
+              end.get_future(), std::chrono::steady_clock::now()});
   listings_.push_front(listing);
   if (listings_.size() > kMaxListings) listings_.pop_back();
   lock.unlock();

@@ -135,9 +135,9 @@ Result<XlMeta> KeyReader::read_from_drives(const std::string& path) {
 
 Result<KeyReader::Key> KeyReader::read(const std::string& path) {
   for (;;) {
-    KeyOverlay::Sighting sighting = overlay_.find(path);
+    PendingKeys::Sighting sighting = pending_keys_.find(path);
     auto meta = sighting.change ? meta_of(*sighting.change) : read_from_drives(path);
-    if (sighting.change || overlay_.is_unchanged(path, sighting.ticket)) {
+    if (sighting.change || pending_keys_.is_unchanged(path, sighting.ticket)) {
       return Key{XLFS_TRY(meta), std::move(sighting)};
     }
   }
@@ -172,13 +172,13 @@ Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path
 Result<KeyReader::Name> KeyReader::read_name(const std::string& path, bool may_have_marker) {
   const std::string marker_path = concat(path, kMarkerSuffix);
   // Before the drives, since a key leaves the overlay only once they show it.
-  const bool new_children = overlay_.has_below(path + "/");
-  const KeyOverlay::Sighting object = overlay_.find(path);
-  const KeyOverlay::Sighting marker = overlay_.find(marker_path);
+  const bool new_children = pending_keys_.has_below(path + "/");
+  const PendingKeys::Sighting object = pending_keys_.find(path);
+  const PendingKeys::Sighting marker = pending_keys_.find(marker_path);
   if (!object.change && !marker.change) {
     auto name = read_name_from_drives(path, may_have_marker);
-    if (overlay_.is_unchanged(path, object.ticket) &&
-        overlay_.is_unchanged(marker_path, marker.ticket)) {
+    if (pending_keys_.is_unchanged(path, object.ticket) &&
+        pending_keys_.is_unchanged(marker_path, marker.ticket)) {
       if (name && new_children) name->may_have_children = true;
       return name;
     }
@@ -212,7 +212,7 @@ void KeyReader::warm(std::vector<std::string> paths) {
 }
 
 Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& path) {
-  std::vector<std::string> names = overlay_.names_below(path + "/");
+  std::vector<std::string> names = pending_keys_.names_below(path + "/");
   const auto list = [path](Drive& drive, int) -> Result<std::vector<std::string>> {
     std::vector<std::string> found;
     for (DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, path))) {

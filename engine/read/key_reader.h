@@ -10,7 +10,7 @@ class KeyReader {
  public:
   struct Key {
     XlMeta meta;
-    KeyOverlay::Sighting sighting;
+    PendingKeys::Sighting sighting;
   };
 
   // All that one directory name stands for.
@@ -22,14 +22,14 @@ class KeyReader {
     bool was_cold = false;
   };
 
-  KeyReader(DriveSet& drives, KeyOverlay& overlay, DamageReport report_damage)
-      : drives_(drives), overlay_(overlay), report_damage_(std::move(report_damage)) {}
+  KeyReader(DriveSet& drives, PendingKeys& pending_keys, DamageReport report_damage)
+      : drives_(drives), pending_keys_(pending_keys), report_damage_(std::move(report_damage)) {}
 
   Electorate electorate() const { return {drives_.size(), drives_.current(), verified_}; }
   // The drives whose copies count.
   DriveMask voters() const { return verified_ ? drives_.current() : drives_.reachable(); }
   void set_verified(bool verified) { verified_ = verified; }
-  KeyOverlay& overlay() { return overlay_; }
+  PendingKeys& pending_keys() { return pending_keys_; }
 
   Result<Key> read(const std::string& path);
   // A caller that has just listed the directory may know that there is no marker.
@@ -62,7 +62,7 @@ class KeyReader {
   Result<Name> read_name_from_drives(const std::string& path, bool may_have_marker);
 
   DriveSet& drives_;
-  KeyOverlay& overlay_;
+  PendingKeys& pending_keys_;
   const DamageReport report_damage_;
   std::atomic<bool> verified_ = false;
 };

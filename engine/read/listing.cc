@@ -48,13 +48,13 @@ Result<bool> is_live(const KeyReader::Name& name, const std::optional<Moment>& a
 
 Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std::string prefix,
                                  const std::optional<Moment>& at) {
-  KeyOverlay& overlay = reader.overlay();
+  PendingKeys& pending_keys = reader.pending_keys();
   const std::string top = concat(bucket, "/", prefix);
-  const uint64_t ticket = overlay.ticket_for(top);
+  const uint64_t ticket = pending_keys.ticket_for(top);
   for (std::vector<std::string> unsearched{std::move(prefix)}; !unsearched.empty();) {
     const std::string directory = std::move(unsearched.back());
     unsearched.pop_back();
-    if (!at && overlay.is_dead(concat(bucket, "/", directory))) continue;
+    if (!at && pending_keys.is_dead(concat(bucket, "/", directory))) continue;
     for (const auto& [child, may_have_marker] : XLFS_TRY(names_in(reader, bucket, directory))) {
       const auto name = reader.read_name(concat(bucket, "/", directory, child));
       // A damaged key is still a key, and its directory must not look empty.
@@ -64,7 +64,7 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
       if (name->may_have_children) unsearched.push_back(concat(directory, child, "/"));
     }
   }
-  if (!at) overlay.note_dead(top, ticket);
+  if (!at) pending_keys.note_dead(top, ticket);
   return false;
 }
 
@@ -224,7 +224,7 @@ void KeyWalk::set_stops(Level& level, const DirectoryCache::Stops& stops) const 
 }
 
 Result<void> KeyWalk::refill(Level& level) {
-  auto window = XLFS_TRY(reader_.overlay().directories().next(
+  auto window = XLFS_TRY(reader_.pending_keys().directories().next(
       concat(bucket_, "/", level.directory), *level.more_from,
       [&] { return stops_in(reader_, bucket_, level.directory); }));
   set_stops(level, window.stops);

@@ -8,11 +8,11 @@ constexpr size_t kDeadEntryOverheadBytes = 80;
 
 }  // namespace
 
-size_t KeyOverlay::stripe_of(std::string_view path) {
+size_t PendingKeys::stripe_of(std::string_view path) {
   return std::hash<std::string_view>()(path) % kStripes;
 }
 
-void KeyOverlay::add(std::span<const std::shared_ptr<KeyChange>> keys) {
+void PendingKeys::add(std::span<const std::shared_ptr<KeyChange>> keys) {
   const std::lock_guard lock(mutex_);
   for (const auto& key : keys) {
     const std::string_view path = key->path;
@@ -27,23 +27,23 @@ void KeyOverlay::add(std::span<const std::shared_ptr<KeyChange>> keys) {
   }
 }
 
-void KeyOverlay::clear() {
+void PendingKeys::clear() {
   decltype(changes_) done;
   const std::lock_guard lock(mutex_);
   done.swap(changes_);
 }
 
-KeyOverlay::Sighting KeyOverlay::find(const std::string& path) const {
+PendingKeys::Sighting PendingKeys::find(const std::string& path) const {
   const std::lock_guard lock(mutex_);
   const auto found = changes_.find(path);
   return {found == changes_.end() ? nullptr : found->second, ticket_for(path)};
 }
 
-uint64_t KeyOverlay::ticket_for(std::string_view path_or_prefix) const {
+uint64_t PendingKeys::ticket_for(std::string_view path_or_prefix) const {
   return tickets_[stripe_of(path_or_prefix)];
 }
 
-std::vector<std::string> KeyOverlay::names_below(const std::string& prefix) const {
+std::vector<std::string> PendingKeys::names_below(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> names;
   for (auto next = changes_.lower_bound(prefix);
@@ -55,13 +55,13 @@ std::vector<std::string> KeyOverlay::names_below(const std::string& prefix) cons
   return names;
 }
 
-bool KeyOverlay::has_below(const std::string& prefix) const {
+bool PendingKeys::has_below(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   const auto next = changes_.lower_bound(prefix);
   return next != changes_.end() && next->first.starts_with(prefix);
 }
 
-void KeyOverlay::note_dead(const std::string& prefix, uint64_t ticket) {
+void PendingKeys::note_dead(const std::string& prefix, uint64_t ticket) {
   const std::lock_guard lock(mutex_);
   if (!is_unchanged(prefix, ticket)) return;
   dead_bytes_ += prefix.size() + kDeadEntryOverheadBytes;
@@ -72,7 +72,7 @@ void KeyOverlay::note_dead(const std::string& prefix, uint64_t ticket) {
   dead_prefixes_.insert(prefix);
 }
 
-bool KeyOverlay::is_dead(const std::string& prefix) const {
+bool PendingKeys::is_dead(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   return dead_prefixes_.contains(prefix);
 }

@@ -10,7 +10,7 @@ namespace xlfs {
 // The keys that are committed but that the drives may not show yet, or may show half written. It
 // lets readers go without locks: they look here first, and afterwards check that what they then
 // read from the drives was not changed meanwhile. Thread-safe.
-class KeyOverlay {
+class PendingKeys {
  public:
   struct Sighting {
     // Null if the drives have the last word.

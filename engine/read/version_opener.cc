@@ -107,7 +107,7 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
     StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
     auto stored = stored_parts(bucket, path, version, found.sighting.change.get());
     // Otherwise the data may have gone before it was read or pinned.
-    if (!keys_.overlay().is_unchanged(path, found.sighting.ticket)) continue;
+    if (!keys_.pending_keys().is_unchanged(path, found.sighting.ticket)) continue;
     if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();
     return assemble(bucket, key, std::move(version), std::move(stored));
   }

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kStateKind = "STAT";
 
 std::string sentinel_of(uint64_t epoch) {
-  return seal("SENT", Encoder().number(epoch).str());
+  return wrap_checked("SENT", Encoder().number(epoch).str());
 }
 
 // The drive's last state goes along, since it says how much of the logs had reached the drives.
@@ -95,7 +95,7 @@ Result<Inspection> Inspection::of(Drive& drive) {
   const auto sentinel = read_file(drive, paths::kSentinel);
   if (!sentinel && !is_absent(sentinel.error())) return sentinel.error();
   found.has_sentinel =
-      sentinel && (*sentinel == sentinel_of(state->epoch) || !unseal("SENT", *sentinel));
+      sentinel && (*sentinel == sentinel_of(state->epoch) || !unwrap_checked("SENT", *sentinel));
   return found;
 }
 

@@ -8,19 +8,19 @@
 
 namespace xlfs {
 
-DriveMembership::DriveMembership(std::vector<std::shared_ptr<Drive>> drives, int parity,
-                                 const LocalStoreOptions& options, const Logger& logger)
+Roster::Roster(std::vector<std::shared_ptr<Drive>> drives, int parity,
+               const LocalStoreOptions& options, const Logger& logger)
     : logger_(logger),
       check_may_format_(options.check_may_format),
       drives_(std::move(drives), parity,
               options.background ? std::optional(options.drive_timeout) : std::nullopt, logger) {}
 
-DriveMembership::Standing DriveMembership::standing(int position) const {
+Roster::Standing Roster::standing(int position) const {
   const std::lock_guard lock(mutex_);
   return standings_[position];
 }
 
-DriveState DriveMembership::state_for(int position) const {
+DriveState Roster::state_for(int position) const {
   DriveState state = start_;
   state.deployment = format_.deployment;
   state.drive = format_.drives[position];
@@ -28,8 +28,8 @@ DriveState DriveMembership::state_for(int position) const {
   return state;
 }
 
-Result<std::optional<int>> DriveMembership::position_of(const std::string& name,
-                                                        const Inspection& found) const {
+Result<std::optional<int>> Roster::position_of(const std::string& name,
+                                               const Inspection& found) const {
   if (found.format_error && found.format_error->code == ErrorCode::kUnsupported) {
     return Error{ErrorCode::kUnsupported,
                  concat("cannot use ", name, ": ", found.format_error->message)};
@@ -59,11 +59,11 @@ Result<std::optional<int>> DriveMembership::position_of(const std::string& name,
                       "\"; give an empty directory")};
 }
 
-Result<void> DriveMembership::check_may_format(int position) const {
+Result<void> Roster::check_may_format(int position) const {
   return check_may_format_ ? check_may_format_(drives_.drive(position).name()) : Result<void>();
 }
 
-void DriveMembership::leave_empty(int position) {
+void Roster::leave_empty(int position) {
   unformatted_ |= DriveMask::only(position).bits();
   const Result<void> allowed = check_may_format(position);
   const Error empty{
@@ -72,7 +72,7 @@ void DriveMembership::leave_empty(int position) {
   drives_.set_unreachable(position, allowed ? empty : allowed.error());
 }
 
-Result<void> DriveMembership::prepare(int position, const Inspection& found) {
+Result<void> Roster::prepare(int position, const Inspection& found) {
   DriveState state = state_for(position);
   const bool same_epoch = found.state && found.state->epoch == state.epoch;
   const bool intact = same_epoch && found.has_sentinel && found.format;
@@ -99,8 +99,8 @@ Result<void> DriveMembership::prepare(int position, const Inspection& found) {
   return {};
 }
 
-DriveMask DriveMembership::write_states(DriveMask drives, DriveMask current, uint64_t applied,
-                                        uint64_t journal_mark, bool verified) {
+DriveMask Roster::write_states(DriveMask drives, DriveMask current, uint64_t applied,
+                               uint64_t journal_mark, bool verified) {
   std::array<DriveState, kMaxDrives> states;
   for (const int position : drives) {
     DriveState& state = states[position] = state_for(position);
@@ -116,7 +116,7 @@ DriveMask DriveMembership::write_states(DriveMask drives, DriveMask current, uin
   return written;
 }
 
-void DriveMembership::check_online_drives() {
+void Roster::check_online_drives() {
   std::unique_lock lock(mutex_);
   const auto check = [expected = standings_, times = scratch_times_](
                          Drive& drive, int position) -> Result<int64_t> {
@@ -141,7 +141,7 @@ void DriveMembership::check_online_drives() {
   for (const int position : checked.succeeded) scratch_times_[position] = *checked.values[position];
 }
 
-std::optional<int> DriveMembership::examine(int position, AdoptEmpty adopt_empty) {
+std::optional<int> Roster::examine(int position, AdoptEmpty adopt_empty) {
   if (drives_.is_stuck(position)) return std::nullopt;
   const auto refuse = [&](const Error& why) {
     unformatted_ &= ~DriveMask::only(position).bits();

@@ -10,7 +10,7 @@ namespace xlfs {
 
 // Which drives make up the site: recognises them at start and when they return, formats new ones,
 // and keeps each one's state. Calls that write must not overlap.
-class DriveMembership {
+class Roster {
  public:
   // Where a drive stands, before the commit log is redone on it.
   struct Standing {
@@ -20,9 +20,9 @@ class DriveMembership {
 
   // Nothing is written unless all is in order. Afterwards the site's drives are locked and
   // reachable, and those that took the preparation are online. None is current yet.
-  static Result<std::unique_ptr<DriveMembership>> open(std::vector<std::shared_ptr<Drive>> drives,
-                                                       const LocalStoreOptions& options,
-                                                       const Logger& logger);
+  static Result<std::unique_ptr<Roster>> open(std::vector<std::shared_ptr<Drive>> drives,
+                                              const LocalStoreOptions& options,
+                                              const Logger& logger);
 
   DriveSet& drives() { return drives_; }
   const Uuid& deployment() const { return format_.deployment; }
@@ -48,8 +48,8 @@ class DriveMembership {
  private:
   class Opening;
 
-  DriveMembership(std::vector<std::shared_ptr<Drive>> drives, int parity,
-                  const LocalStoreOptions& options, const Logger& logger);
+  Roster(std::vector<std::shared_ptr<Drive>> drives, int parity, const LocalStoreOptions& options,
+         const Logger& logger);
 
   // Where the drive belongs in this site, or why it does not. Empty for an empty drive.
   Result<std::optional<int>> position_of(const std::string& name, const Inspection& found) const;

@@ -1,4 +1,4 @@
-// DriveMembership::open: the checks before anything is written, then formatting or taking over.
+// Roster::open: the checks before anything is written, then formatting or taking over.
 
 #include <algorithm>
 #include <filesystem>
@@ -35,10 +35,10 @@ Error given_twice(const std::string& first, const std::string& second) {
 
 }  // namespace
 
-class DriveMembership::Opening {
+class Roster::Opening {
  public:
-  Opening(DriveMembership& site, const LocalStoreOptions& options)
-      : site_(site), drives_(site.drives_), options_(options), found_(drives_.size()) {}
+  Opening(Roster& roster, const LocalStoreOptions& options)
+      : roster_(roster), drives_(roster.drives_), options_(options), found_(drives_.size()) {}
 
   Result<void> run() {
     XLFS_TRY(check_names());
@@ -49,7 +49,7 @@ class DriveMembership::Opening {
     const Result<void> is_whole = check_only_pool(drives_, members_);
     if (minio_has_run()) return is_whole ? take_over() : is_whole;
     // These drives have been a site since MinIO last ran, and may hold changes that it lacks.
-    if (!is_whole) site_.other_pools_ = is_whole.error();
+    if (!is_whole) roster_.other_pools_ = is_whole.error();
     return resume();
   }
 
@@ -93,14 +93,14 @@ class DriveMembership::Opening {
     for (const auto& found : found_) {
       if (!found || !found->format || ++votes[found->format->drives] <= most) continue;
       most = votes[found->format->drives];
-      site_.format_ = *found->format;
+      roster_.format_ = *found->format;
     }
     return most > 0;
   }
 
   Result<void> check_all_empty(bool may_be_missing) const {
     for (const int position : drives_.all()) {
-      if (found_[position]) XLFS_TRY(site_.position_of(name(position), *found_[position]));
+      if (found_[position]) XLFS_TRY(roster_.position_of(name(position), *found_[position]));
     }
     for (const auto& [position, error] : failures_) {
       if (!may_be_missing || error.code != ErrorCode::kNotFound) return error;
@@ -112,15 +112,15 @@ class DriveMembership::Opening {
     XLFS_TRY(check_all_empty(true));
     XLFS_TRY(inspect(true));
     XLFS_TRY(check_all_empty(false));
-    site_.format_.deployment = Uuid::random();
-    for (int i = 0; i < drives_.size(); ++i) site_.format_.drives.push_back(Uuid::random());
-    site_.start_.verified = true;
+    roster_.format_.deployment = Uuid::random();
+    for (int i = 0; i < drives_.size(); ++i) roster_.format_.drives.push_back(Uuid::random());
+    roster_.start_.verified = true;
     for (const auto& found : found_) {
-      if (found->state) site_.start_.epoch = std::max(site_.start_.epoch, found->state->epoch);
+      if (found->state) roster_.start_.epoch = std::max(roster_.start_.epoch, found->state->epoch);
     }
     // Once all drives have their state, any one format.json lets the next start finish the job.
     begin_epoch(drives_.all());
-    const auto write = [site_format = site_.format_](Drive& drive, int position) {
+    const auto write = [site_format = roster_.format_](Drive& drive, int position) {
       DriveFormat format = site_format;
       format.position = position;
       return write_format(drive, format);
@@ -137,7 +137,7 @@ class DriveMembership::Opening {
     std::vector<std::optional<int>> places(found_.size());
     for (const int given : drives_.all()) {
       if (!found_[given]) continue;
-      auto place = site_.position_of(name(given), *found_[given]);
+      auto place = roster_.position_of(name(given), *found_[given]);
       if (place.is(ErrorCode::kCorrupt)) {
         drives_.set_unreachable(given, place.error());
         found_[given].reset();
@@ -152,10 +152,10 @@ class DriveMembership::Opening {
                             "leave one out, or empty it and run xlfs heal")};
       }
     }
-    if (site_.format_.drives.size() != found_.size()) {
+    if (roster_.format_.drives.size() != found_.size()) {
       return Error{
           ErrorCode::kInvalidArgument,
-          concat("this site has ", site_.format_.drives.size(), " drives, but ", found_.size(),
+          concat("this site has ", roster_.format_.drives.size(), " drives, but ", found_.size(),
                  " were given; name them all, even those that are missing")};
     }
     for (const int position : drives_.all()) {
@@ -170,14 +170,14 @@ class DriveMembership::Opening {
       if (places[position]) {
         members_.add(position);
       } else if (found_[position]) {
-        site_.leave_empty(position);
+        roster_.leave_empty(position);
       }
     }
     return {};
   }
 
   Result<void> choose_start() {
-    DriveState& start = site_.start_;
+    DriveState& start = roster_.start_;
     for (const int position : members_) {
       const auto& state = found_[position]->state;
       if (state && std::tuple(state->epoch, state->applied, !state->verified) >
@@ -205,13 +205,13 @@ class DriveMembership::Opening {
   }
 
   void begin_epoch(DriveMask drives) {
-    ++site_.start_.epoch;
-    site_.start_.journal_mark = 0;
-    site_.start_.healing = false;
+    ++roster_.start_.epoch;
+    roster_.start_.journal_mark = 0;
+    roster_.start_.healing = false;
     std::array<DriveState, kMaxDrives> states;
     for (const int position : drives) {
-      states[position] = site_.state_for(position);
-      site_.standings_[position] = {site_.start_.applied, false};
+      states[position] = roster_.state_for(position);
+      roster_.standings_[position] = {roster_.start_.applied, false};
       drives_.set_online(position);
     }
     drives_.write(drives, [states, found = found_](Drive& drive, int position) -> Result<void> {
@@ -221,9 +221,10 @@ class DriveMembership::Opening {
   }
 
   Result<void> take_over() {
-    DriveState& start = site_.start_;
+    DriveState& start = roster_.start_;
     if (start.epoch != 0) {
-      site_.logger_.warn("MinIO has run on these drives since xlfs did, so they will be rescanned");
+      roster_.logger_.warn(
+          "MinIO has run on these drives since xlfs did, so they will be rescanned");
       start.applied += kBatchesSkippedPerEpoch;
     }
     start.verified = false;
@@ -239,17 +240,17 @@ class DriveMembership::Opening {
   Result<void> resume() {
     for (const int position : members_) {
       drives_.set_online(position);
-      const Result<void> prepared = site_.prepare(position, *found_[position]);
+      const Result<void> prepared = roster_.prepare(position, *found_[position]);
       if (!prepared) drives_.set_offline(position, prepared.error());
     }
     for (const int position : drives_.all() - drives_.reachable()) {
-      site_.logger_.warn(
+      roster_.logger_.warn(
           concat("drive ", name(position), " is offline: ", drives_.reason(position)));
     }
     return {};
   }
 
-  DriveMembership& site_;
+  Roster& roster_;
   DriveSet& drives_;
   const LocalStoreOptions& options_;
   // By position. Empty for a drive that cannot be read.
@@ -258,14 +259,13 @@ class DriveMembership::Opening {
   DriveMask members_;
 };
 
-Result<std::unique_ptr<DriveMembership>> DriveMembership::open(
-    std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
-    const Logger& logger) {
+Result<std::unique_ptr<Roster>> Roster::open(std::vector<std::shared_ptr<Drive>> drives,
+                                             const LocalStoreOptions& options,
+                                             const Logger& logger) {
   const int parity = XLFS_TRY(choose_parity(drives.size(), options.parity));
-  std::unique_ptr<DriveMembership> site(
-      new DriveMembership(std::move(drives), parity, options, logger));
-  XLFS_TRY(Opening(*site, options).run());
-  return site;
+  std::unique_ptr<Roster> roster(new Roster(std::move(drives), parity, options, logger));
+  XLFS_TRY(Opening(*roster, options).run());
+  return roster;
 }
 
 }  // namespace xlfs

@@ -48,23 +48,22 @@ auto in_key_or_shadow(std::string_view key, const std::optional<VersionId>& id, 
 // Builds the store's parts, and hands each call to the one whose job it is.
 class ErasureStore final : public LocalStore {
  public:
-  ErasureStore(std::unique_ptr<DriveMembership> site, const LocalStoreOptions& options,
-               const Clock& clock, const Logger& logger)
+  ErasureStore(std::unique_ptr<Roster> roster, const LocalStoreOptions& options, const Clock& clock,
+               const Logger& logger)
       : options_(options),
-        site_(std::move(site)),
-        drives_(site_->drives()),
+        roster_(std::move(roster)),
+        drives_(roster_->drives()),
         space_(drives_, logger),
-        wiring_{*site_, reader_, buckets_, pins_, staging_, space_, guards_, ring_, clock, logger} {
-  }
+        wiring_{*roster_, reader_, buckets_, pins_, staging_,
+                space_,   guards_, ring_,    clock, logger} {}
 
   Result<void> start() {
     log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
     XLFS_TRY(check_master_key());
     XLFS_TRY(load_buckets());
     space_.measure();
-    committer_.emplace(
-        wiring_, *log_, locks_,
-        options_.checkpoint_bytes * (options_.background ? kUnflushedLimitFactor : 1));
+    committer_.emplace(wiring_, *log_, locks_,
+                       options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
     healing_.emplace(KeyHealer::Wiring{drives_, reader_, opener_, buckets_, *log_, locks_, pins_});
     upkeep_.emplace(wiring_, *healing_, heal_queue_, options_);
     if (options_.background) upkeep_->start();
@@ -163,7 +162,7 @@ class ErasureStore final : public LocalStore {
 
   Result<CommittedBatch> commit(Batch batch) override {
     Result<CommittedBatch> committed = committer_->commit(std::move(batch));
-    if (log_->unflushed_bytes() > options_.checkpoint_bytes) upkeep_->hurry();
+    if (log_->unflushed_bytes() > options_.trim_bytes) upkeep_->hurry();
     if (committed && !key_is_noted_) note_master_key(*committed);
     return committed;
   }
@@ -204,7 +203,7 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<std::unique_ptr<RecordLog>> open_journal() override {
-    const MirroredLogOptions journal{paths::log_directory(site_->start_state().epoch, "journal"),
+    const MirroredLogOptions journal{paths::log_directory(roster_->start_state().epoch, "journal"),
                                      options_.log_segment_bytes, log_->journal_mark(),
                                      [this](uint64_t bytes) {
                                        space_.note_written({bytes, 0});
@@ -222,14 +221,14 @@ class ErasureStore final : public LocalStore {
     announce_closing();
     upkeep_->stop();
     committer_->close();
-    Result<void> flushed = log_->checkpoint();
+    Result<void> flushed = log_->flush_and_trim();
     // A site that could not be written has nothing to flush.
     if (!flushed && log_->unflushed_bytes() == 0) flushed = {};
     drives_.unlock_all();
     return flushed;
   }
 
-  Uuid deployment_id() const override { return site_->deployment(); }
+  Uuid deployment_id() const override { return roster_->deployment(); }
 
   StoreStatus status() override {
     StoreStatus status{drives_.parity(), committer_->check_writable().ok(), drives_.data_shards(),
@@ -242,7 +241,7 @@ class ErasureStore final : public LocalStore {
           domains.emplace(space_.space_of(position).file_system, domains.size() + 1).first->second;
     }
     status.problems = lost_settings_.problems();
-    if (const auto& pools = site_->other_pools()) status.problems.push_back(pools->message);
+    if (const auto& pools = roster_->other_pools()) status.problems.push_back(pools->message);
     return status;
   }
 
@@ -292,8 +291,10 @@ class ErasureStore final : public LocalStore {
     return opener_.read_whole(*XLFS_TRY(buckets_.find(keys::kSystemBucket)), state_key(name));
   }
 
-  Result<std::optional<StrandedChanges>> stranded_changes() override { return stranded_.oldest(); }
-  Result<void> note_rescued(uint64_t epoch) override { return stranded_.note_rescued(epoch); }
+  Result<std::optional<SetAsideChanges>> set_aside_changes() override {
+    return set_aside_.oldest();
+  }
+  Result<void> note_rescued(uint64_t epoch) override { return set_aside_.note_rescued(epoch); }
 
   Result<HealReport> heal(const HealOptions& options, const HealProgress& progress) override {
     return upkeep_->heal(options, progress);
@@ -407,8 +408,8 @@ class ErasureStore final : public LocalStore {
   DriveStatus status_of(int position) const {
     DriveStatus status{drives_.drive(position).name()};
     if (!drives_.online().has(position)) {
-      status.state = site_->is_unformatted(position) ? DriveStatus::State::kUnformatted
-                                                     : DriveStatus::State::kOffline;
+      status.state = roster_->is_unformatted(position) ? DriveStatus::State::kUnformatted
+                                                       : DriveStatus::State::kOffline;
       status.reason = drives_.reason(position);
     } else if (!drives_.current().has(position)) {
       status.state = DriveStatus::State::kHealing;
@@ -423,7 +424,7 @@ class ErasureStore final : public LocalStore {
   }
 
   const LocalStoreOptions options_;
-  const std::unique_ptr<DriveMembership> site_;
+  const std::unique_ptr<Roster> roster_;
   DriveSet& drives_;
   HealQueue heal_queue_;
   const DamageReport report_damage_ = [this](const std::string& path) { heal_queue_.add(path); };
@@ -431,13 +432,13 @@ class ErasureStore final : public LocalStore {
   SpaceMeter space_;
   ShardReader shards_{drives_, report_damage_};
   Staging staging_{drives_, space_, shards_, pins_, [this] {
-                     if (!log_->checkpoint()) space_.measure();
+                     if (!log_->flush_and_trim()) space_.measure();
                    }};
   const KeyRing ring_{options_.master_key};
   std::atomic<bool> key_is_noted_ = false;
   EncryptedStaging parts_{staging_, ring_};
-  KeyOverlay overlay_;
-  KeyReader reader_{drives_, overlay_, report_damage_};
+  PendingKeys pending_keys_;
+  KeyReader reader_{drives_, pending_keys_, report_damage_};
   ChildReader children_{reader_};
   BucketTable buckets_{pins_, options_.encrypts_all};
   VersionOpener opener_{reader_, shards_, pins_, ring_};
@@ -446,7 +447,7 @@ class ErasureStore final : public LocalStore {
   LostSettingsGuard lost_settings_{buckets_};
   GuardList guards_;
   const CommitLog::Wiring wiring_;
-  StrandedLogs stranded_{*site_, opener_, parts_, wiring_.logger};
+  SetAsideLogs set_aside_{*roster_, opener_, parts_, wiring_.logger};
   std::unique_ptr<CommitLog> log_;
   std::optional<Committer> committer_;
   std::optional<KeyHealer::Wiring> healing_;
@@ -478,8 +479,8 @@ Result<std::unique_ptr<LocalStore>> LocalStore::open_drives(
     std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
     const Clock& clock, const Logger& logger) {
   XLFS_TRY(check_erasure_code());
-  auto site = XLFS_TRY(DriveMembership::open(std::move(drives), options, logger));
-  auto store = std::make_unique<ErasureStore>(std::move(site), options, clock, logger);
+  auto roster = XLFS_TRY(Roster::open(std::move(drives), options, logger));
+  auto store = std::make_unique<ErasureStore>(std::move(roster), options, clock, logger);
   XLFS_TRY(store->start());
   return store;
 }

@@ -38,7 +38,7 @@ struct StoreStatus {
 };
 
 // What an earlier run had accepted, and the drives lacked when MinIO started on them.
-struct StrandedChanges {
+struct SetAsideChanges {
   uint64_t epoch = 0;
   // The mount's journal, only to be read, with what ObjectStore's journal_mark() and recover_part()
   // would have given.
@@ -124,7 +124,7 @@ class LocalStore : public ObjectStore {
   virtual Result<std::string> load_state(std::string_view name) = 0;
 
   // The oldest that has not been noted as rescued. It must die before the store.
-  virtual Result<std::optional<StrandedChanges>> stranded_changes() = 0;
+  virtual Result<std::optional<SetAsideChanges>> set_aside_changes() = 0;
   virtual Result<void> note_rescued(uint64_t epoch) = 0;
 
   // Takes empty drives into the site, then checks and repairs every key. `progress` may be empty.

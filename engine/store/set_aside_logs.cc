@@ -22,7 +22,7 @@ MirroredLogOptions set_aside_log(uint64_t epoch, std::string_view name, Sequence
 
 }  // namespace
 
-Result<std::optional<DriveState>> StrandedLogs::last_state_of(uint64_t epoch) {
+Result<std::optional<DriveState>> SetAsideLogs::last_state_of(uint64_t epoch) {
   const auto is_rescued = [epoch](Drive& drive, int) {
     return drive.stat(rescued_mark_of(epoch), Drive::Wait::kAllowed);
   };
@@ -34,7 +34,7 @@ Result<std::optional<DriveState>> StrandedLogs::last_state_of(uint64_t epoch) {
   std::optional<DriveState> last;
   for (const int position : found.succeeded) {
     const DriveState& state = *found.values[position];
-    if (state.deployment == site_.deployment() && (!last || state.applied > last->applied))
+    if (state.deployment == roster_.deployment() && (!last || state.applied > last->applied))
       last = state;
   }
   for (const auto& [position, error] : found.failures) {
@@ -43,11 +43,11 @@ Result<std::optional<DriveState>> StrandedLogs::last_state_of(uint64_t epoch) {
   return last;
 }
 
-Result<std::optional<StrandedChanges>> StrandedLogs::oldest() {
-  for (uint64_t epoch = 1; epoch < site_.start_state().epoch; ++epoch) {
+Result<std::optional<SetAsideChanges>> SetAsideLogs::oldest() {
+  for (uint64_t epoch = 1; epoch < roster_.start_state().epoch; ++epoch) {
     const std::optional<DriveState> last = XLFS_TRY(last_state_of(epoch));
     if (!last) continue;
-    StrandedChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
+    SetAsideChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
     XLFS_TRY(read_commits(*last, changes));
     changes.journal =
         XLFS_TRY(MirroredLog::open_to_read(drives_, set_aside_log(epoch, "journal", 0), logger_));
@@ -59,7 +59,7 @@ Result<std::optional<StrandedChanges>> StrandedLogs::oldest() {
   return std::nullopt;
 }
 
-Result<void> StrandedLogs::read_commits(const DriveState& last, StrandedChanges& changes) {
+Result<void> SetAsideLogs::read_commits(const DriveState& last, SetAsideChanges& changes) {
   const auto log = XLFS_TRY(MirroredLog::open_to_read(
       drives_, set_aside_log(last.epoch, "commit", last.applied), logger_));
   std::map<std::string, std::shared_ptr<KeyChange>> latest;
@@ -80,7 +80,7 @@ Result<void> StrandedLogs::read_commits(const DriveState& last, StrandedChanges&
   return {};
 }
 
-MetaCopies StrandedLogs::read_staged_meta(const std::string& path) {
+MetaCopies SetAsideLogs::read_staged_meta(const std::string& path) {
   auto found =
       drives_.gather<XlMeta>(drives_.reachable(), [path](Drive& drive, int) -> Result<XlMeta> {
         return XlMeta::parse(XLFS_TRY(read_file(drive, path)));
@@ -92,7 +92,7 @@ MetaCopies StrandedLogs::read_staged_meta(const std::string& path) {
   return copies;
 }
 
-Result<std::shared_ptr<const OpenVersion>> StrandedLogs::open_if_lost(const KeyChange& change,
+Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyChange& change,
                                                                       uint64_t epoch) {
   const auto [bucket_name, key] = split_object_path(change.path);
   if (bucket_name == keys::kSystemBucket || key.starts_with(keys::kRecordPrefix) ||
@@ -127,7 +127,7 @@ Result<std::shared_ptr<const OpenVersion>> StrandedLogs::open_if_lost(const KeyC
   return opener_.open_logged(bucket, key, *newest, logged, pending);
 }
 
-Result<void> StrandedLogs::note_rescued(uint64_t epoch) {
+Result<void> SetAsideLogs::note_rescued(uint64_t epoch) {
   return drives_.check_write_quorum(drives_
                                         .run(drives_.online(),
                                              [epoch](Drive& drive, int) {

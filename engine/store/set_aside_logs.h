@@ -7,25 +7,28 @@
 namespace xlfs {
 
 // Reads the logs that were set aside when MinIO had run on the drives. The calls are LocalStore's.
-class StrandedLogs {
+class SetAsideLogs {
  public:
   // The references must outlive it, and all that it gives.
-  StrandedLogs(DriveMembership& site, VersionOpener& opener, EncryptedStaging& parts,
-               const Logger& logger)
-      : site_(site), drives_(site.drives()), opener_(opener), parts_(parts), logger_(logger) {}
+  SetAsideLogs(Roster& roster, VersionOpener& opener, EncryptedStaging& parts, const Logger& logger)
+      : roster_(roster),
+        drives_(roster.drives()),
+        opener_(opener),
+        parts_(parts),
+        logger_(logger) {}
 
-  Result<std::optional<StrandedChanges>> oldest();
+  Result<std::optional<SetAsideChanges>> oldest();
   Result<void> note_rescued(uint64_t epoch);
 
  private:
   // Empty if that epoch left nothing, or has been rescued.
   Result<std::optional<DriveState>> last_state_of(uint64_t epoch);
-  Result<void> read_commits(const DriveState& last, StrandedChanges& changes);
+  Result<void> read_commits(const DriveState& last, SetAsideChanges& changes);
   // Null if the key's newest version is no file, or if the store has it whole.
   Result<std::shared_ptr<const OpenVersion>> open_if_lost(const KeyChange& key, uint64_t epoch);
   MetaCopies read_staged_meta(const std::string& path);
 
-  DriveMembership& site_;
+  Roster& roster_;
   DriveSet& drives_;
   VersionOpener& opener_;
   EncryptedStaging& parts_;

@@ -117,7 +117,7 @@ AdminReply AdminRoutes::report(const http::Request& request, std::string_view) {
   std::optional<std::chrono::milliseconds> target_rpo;
   if (request.query.contains("rpo"))
     target_rpo = XLFS_TRY(parse_duration(request.parameter("rpo")));
-  return reply_with(XLFS_TRY(recovery_report(parts_, target_rpo)));
+  return reply_with(XLFS_TRY(dr_report(parts_, target_rpo)));
 }
 
 AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
@@ -202,7 +202,7 @@ AdminReply AdminRoutes::restore(const http::Request& request, std::string_view) 
     });
   }
 
-  const Past past = XLFS_TRY(parts_.volume.past(request.parameter("at")));
+  const HistoryView past = XLFS_TRY(parts_.volume.past(request.parameter("at")));
   const auto work = [this, place, past, dry_run](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
       stream.progress([&report] { return counts_of(report); });
@@ -258,7 +258,7 @@ AdminReply AdminRoutes::heal(const http::Request& request, std::string_view) {
     };
     const HealReport report = XLFS_TRY(parts_.store.heal(
         {.deep = deep, .cancelled = [&stream] { return stream.abandoned(); }}, progress));
-    parts_.logbook.note_heal(report.counts, deep);
+    parts_.events.note_heal(report.counts, deep);
     return describe(report);
   });
 }

@@ -168,26 +168,26 @@ Result<Json> scope_of(const SiteParts& parts, bool has_peers) {
 
 }  // namespace
 
-Result<Json> recovery_report(const SiteParts& parts,
-                             std::optional<std::chrono::milliseconds> target_rpo) {
+Result<Json> dr_report(const SiteParts& parts,
+                       std::optional<std::chrono::milliseconds> target_rpo) {
   Replicator& replicator = parts.service.replicator();
   // In the order in which a change travels, so that one on its way is seen at least once.
   const VolumeStatus volume = parts.volume.status();
   const std::vector<PeerStatus> peers = replicator.statuses();
   const Timestamp now = parts.clock.now();
   const WriteVolume written = replicator.written();
-  const std::chrono::nanoseconds uptime = parts.logbook.uptime();
+  const std::chrono::nanoseconds uptime = parts.events.uptime();
   const WriteRates rates = rates_of(written, uptime);
-  const Logbook::Entries logbook = parts.logbook.entries();
+  const SiteEvents::Entries events = parts.events.entries();
   const StoreStatus store = parts.store.status();
   const Json scope = XLFS_TRY(scope_of(parts, !peers.empty()));
 
   Json links = Json::array();
   for (const PeerStatus& peer : peers) links.push_back(recovery_of(peer, rates));
-  const auto& promotion = logbook.promotion;
+  const auto& promotion = events.promotion;
   return Json{{"time", format_rfc3339(now)},
               {"version", XLFS_VERSION},
-              {"started", format_rfc3339(logbook.started_at)},
+              {"started", format_rfc3339(events.started_at)},
               {"uptime_seconds", seconds_of(uptime)},
               {"target_rpo_seconds", seconds_of(target_rpo)},
               {"site",
@@ -209,7 +209,7 @@ Result<Json> recovery_report(const SiteParts& parts,
               {"single_copy", single_copy_of(peers, volume)},
               {"scan", scan_of(parts.scanner.status(), target_rpo)},
               {"rto",
-               {{"daemon_start_seconds", seconds_of(logbook.start_took)},
+               {{"daemon_start_seconds", seconds_of(events.start_took)},
                 {"promotion_seconds", promotion ? seconds_of(promotion->took) : Json()},
                 {"promoted", promotion ? Json(format_rfc3339(promotion->at)) : Json()},
                 {"detection_seconds", nullptr},

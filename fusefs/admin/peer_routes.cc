@@ -328,7 +328,7 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
     }
   }
   if (before == Role::kPassive && wanted == Role::kActive) {
-    parts.logbook.note_promotion({parts.clock.now(), std::chrono::steady_clock::now() - began});
+    parts.events.note_promotion({parts.clock.now(), std::chrono::steady_clock::now() - began});
   }
   // What the mount has already accepted still has to reach the peers.
   if (wanted == Role::kPassive) XLFS_TRY(cut(parts, request));

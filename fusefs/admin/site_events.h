@@ -10,7 +10,7 @@
 namespace xlfs {
 
 // What has been done to a site since its daemon started, and how long that took. Thread-safe.
-class Logbook {
+class SiteEvents {
  public:
   struct Promotion {
     Timestamp at;
@@ -26,7 +26,7 @@ class Logbook {
     HealCounts healed;
   };
 
-  explicit Logbook(Timestamp started_at) : entries_{started_at} {}
+  explicit SiteEvents(Timestamp started_at) : entries_{started_at} {}
 
   void note_start() {
     const std::lock_guard lock(mutex_);

@@ -79,7 +79,7 @@ void add_table_metrics(Scrape& scrape, const TablesStatus& tables, Timestamp now
 void collect_metrics(Scrape& scrape, const SiteParts& parts) {
   Service& service = parts.service;
   const Timestamp now = parts.clock.now();
-  const Logbook::Entries logbook = parts.logbook.entries();
+  const SiteEvents::Entries events = parts.events.entries();
   Result<std::vector<BucketInfo>> listed = parts.store.buckets();
   const std::vector<BucketInfo> buckets = listed ? listed.take() : std::vector<BucketInfo>();
 
@@ -96,11 +96,11 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
   if (listed) metrics::add_usage(scrape, buckets, parts.usage.usage(), now);
   metrics::add_scanner(scrape, parts.scanner.status());
   add_heal_metrics(scrape, parts.healer.counts(), "scanner");
-  add_heal_metrics(scrape, logbook.healed, "command");
+  add_heal_metrics(scrape, events.healed, "command");
   add_table_metrics(scrape, parts.tables.status(), now);
   metrics::add_requests(scrape, service.gateway().s3_requests());
   metrics::add_webhooks(scrape, service.buckets().webhooks());
-  metrics::add_process(scrape, logbook.started_at, now);
+  metrics::add_process(scrape, events.started_at, now);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct SiteParts {
   UsageVisitor& usage;
   HealVisitor& healer;
   Tables& tables;
-  Logbook& logbook;
+  SiteEvents& events;
   // What went wrong at the start, and needs a person.
   const std::vector<std::string>& troubles;
   // As Mount::latencies(). Empty while there is no mount.

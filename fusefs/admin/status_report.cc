@@ -241,7 +241,7 @@ std::string status_report(const SiteParts& parts) {
   const std::vector<PeerStatus> peers = parts.service.replicator().statuses();
   const StoreStatus store = parts.store.status();
   const Result<Capacity> capacity = parts.store.capacity();
-  const Logbook::Entries logbook = parts.logbook.entries();
+  const SiteEvents::Entries events = parts.events.entries();
   const uint16_t port = parts.service.port();
   const size_t conflicts = parts.service.conflicts().count();
 
@@ -254,7 +254,7 @@ std::string status_report(const SiteParts& parts) {
                               volume.parked_files > 0 ? "; see `xlfs parked`" : ""));
   }
   const uint64_t versions_lost =
-      std::max(logbook.healed.versions_lost, parts.healer.counts().versions_lost);
+      std::max(events.healed.versions_lost, parts.healer.counts().versions_lost);
   if (versions_lost > 0) {
     problems.push_back(concat(format_count(versions_lost, "version"),
                               " cannot be read; `xlfs heal --deep` lists them"));
@@ -286,7 +286,7 @@ std::string status_report(const SiteParts& parts) {
                  {"name", or_null(own_name(parts))},
                  {"role", name_of(parts.service.role().role())},
                  {"time", format_rfc3339(parts.clock.now())},
-                 {"started", format_rfc3339(logbook.started_at)},
+                 {"started", format_rfc3339(events.started_at)},
                  {"version", XLFS_VERSION},
                  {"pid", getpid()},
                  {"deployment_id", parts.store.deployment_id().str()},

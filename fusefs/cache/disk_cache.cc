@@ -76,7 +76,7 @@ std::optional<std::string> DiskCache::get(std::string_view key) {
   if (!found) give_up(found.error());
   lock.unlock();
   if (!found || !*found) return std::nullopt;
-  const auto payload = unseal(kCacheItemKind, **found);
+  const auto payload = unwrap_checked(kCacheItemKind, **found);
   const std::string label = concat(key.size(), ' ', key);
   if (!payload || !payload->starts_with(label)) return std::nullopt;
   enqueue({std::string(key), nullptr});
@@ -158,10 +158,10 @@ Result<void> DiskCache::write(const std::vector<Item>& items) {
     if (const auto old = XLFS_TRY(database_->number("SELECT id FROM items WHERE key = ?", {key}))) {
       XLFS_TRY(erase(*old));
     }
-    const std::string sealed = seal(kCacheItemKind, concat(key.size(), ' ', key, *value));
-    if (!XLFS_TRY(make_room(sealed.size() + sealed.size() / 256, limit_bytes))) continue;
+    const std::string checked = wrap_checked(kCacheItemKind, concat(key.size(), ' ', key, *value));
+    if (!XLFS_TRY(make_room(checked.size() + checked.size() / 256, limit_bytes))) continue;
     XLFS_TRY(database_->number("INSERT INTO items (key, used) VALUES (?, ?)", {key, ++last_use_}));
-    XLFS_TRY(database_->number("INSERT INTO contents VALUES (last_insert_rowid(), ?)", {sealed}));
+    XLFS_TRY(database_->number("INSERT INTO contents VALUES (last_insert_rowid(), ?)", {checked}));
   }
   return database_->script("COMMIT");
 }

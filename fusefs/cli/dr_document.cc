@@ -408,7 +408,7 @@ void print_promotion(const Json& report) {
 
 }  // namespace
 
-void print_recovery_document(const Json& report) {
+void print_dr_document(const Json& report) {
   const bool has_peers = !report.at("peers").empty();
   print_preface(report);
   print_scope(report);

@@ -128,7 +128,7 @@ Result<void> run_report(const Target& target, std::optional<milliseconds> target
   http::Query query;
   if (target_rpo) query["rpo"] = concat(target_rpo->count(), "ms");
   const Json report = XLFS_TRY(site.get("report", std::move(query)));
-  manner.json ? print_json(to_text(report, 2)) : print_recovery_document(report);
+  manner.json ? print_json(to_text(report, 2)) : print_dr_document(report);
   return {};
 }
 

@@ -95,7 +95,7 @@ Result<void> Site::open_storage(ServiceOptions wire) {
   wire.outage_wait = config_.outage_wait;
   service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
   tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
-  if (const Result<void> rescued = rescue_stranded_changes(*store_, clock_, logger_); !rescued) {
+  if (const Result<void> rescued = rescue_set_aside_changes(*store_, clock_, logger_); !rescued) {
     troubles_.push_back(concat(
         "changes from before MinIO ran are still only in .xlfs.sys/set-aside on the drives: ",
         rescued.error().message, "; fix that and restart"));
@@ -177,7 +177,7 @@ Result<void> Site::serve(std::string_view device) {
                         *usage_,
                         *healer_,
                         *tables_,
-                        logbook_,
+                        events_,
                         troubles_,
                         [this] { return fuse_latencies(); }};
   routes_ = std::make_unique<AdminRoutes>(parts);
@@ -187,7 +187,7 @@ Result<void> Site::serve(std::string_view device) {
     static_cast<void>(volume_->cut(std::chrono::steady_clock::now() + kCutPatience));
   };
   tables_->start(volume_->fence());
-  logbook_.note_start();
+  events_.note_start();
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
   service_->serve_local(std::move(control));
   logger_.info(concat("site ", store_->deployment_id().str(), " is up",

@@ -50,7 +50,7 @@ class Site final : public RunningSource {
   const SiteConfig config_;
   const Logger& logger_;
   const Clock clock_{};
-  Logbook logbook_{clock_.now()};
+  SiteEvents events_{clock_.now()};
   const DriveRegister register_{config_};
   bool is_new_ = false;
   // What went wrong at the start, and needs a person until the next.

@@ -30,7 +30,7 @@ bool has_lost_its_start(const std::vector<ObjectVersion>& versions) {
 }  // namespace
 
 struct History::Job {
-  const Past& past;
+  const HistoryView& past;
   std::vector<KeyScope> scopes;
   const RestoreOptions& options;
   RestoreReport report;
@@ -130,7 +130,7 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
   return std::vector<KeyScope>{{place.bucket, file, false}, {place.bucket, file + '/', true}};
 }
 
-Result<RestoreReport> History::restore_tree(const KeyScope& place, const Past& past,
+Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& past,
                                             const RestoreOptions& options) {
   if (!past.moment().origin && past.moment().time > clock_.now()) {
     return Error{ErrorCode::kInvalidArgument,

@@ -35,7 +35,7 @@ Result<void> write_records(const std::string& place,
   for (const auto& [drive, mountpoint] : mounts) {
     const std::string name = record_name_of(drive);
     XLFS_TRY(write_file(*directory, name + ".new",
-                        seal(kRecordKind, Encoder().bytes(drive).bytes(mountpoint).str()),
+                        wrap_checked(kRecordKind, Encoder().bytes(drive).bytes(mountpoint).str()),
                         Flush::kYes));
     XLFS_TRY(directory->rename(name + ".new", name));
   }
@@ -69,7 +69,7 @@ Result<std::optional<std::string>> DriveRegister::last_mount_of(const std::strin
     const auto bytes = attached ? read_file(*directory, record_name_of(drive)) : attached.error();
     if (!bytes && (is_absent(bytes.error()) || bytes.is(ErrorCode::kAccessDenied))) continue;
     if (!bytes) return bytes.error();
-    const auto record = unseal(kRecordKind, *bytes);
+    const auto record = unwrap_checked(kRecordKind, *bytes);
     Decoder in(record ? *record : "");
     return std::optional(in.bytes() == drive ? in.string() : "");
   }

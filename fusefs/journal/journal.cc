@@ -113,7 +113,7 @@ void Journal::add(const JournalEntry& entry) {
   append_entry(record_, entry);
 }
 
-Sequence Journal::seal() {
+Sequence Journal::end_record() {
   // No record may follow a write that the journal lacks, or a crash could show the one without the
   // other. The node is described again because later entries may have changed its times.
   for (const auto& [node, range] : std::exchange(later_, {})) {
@@ -129,7 +129,7 @@ Sequence Journal::seal() {
 }
 
 Result<void> Journal::publish(TreeLock& lock) {
-  seal();
+  end_record();
   const Sequence last = last_;
   unpublished_bytes_ = 0;
   Result<void> result = lock.unlocked_briefly([&] { return log_->publish(last); });
@@ -142,7 +142,7 @@ Result<void> Journal::keep_up(TreeLock& lock) {
 }
 
 Result<void> Journal::flush(TreeLock& lock) {
-  seal();
+  end_record();
   const Sequence covered = last_;
   if (covered <= flushed_ && !failing_) return {};
   unpublished_bytes_ = 0;
@@ -172,7 +172,7 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
 }
 
 Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsettled) {
-  seal();
+  end_record();
   const Sequence first = last_ + 1;
   ++epoch_;
   // Replaying these over the old records changes nothing, so a crash half-way is harmless.
@@ -185,7 +185,7 @@ Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsett
     }
     add_node(*node);
     add_content(*node);
-    seal();
+    end_record();
   }
   const uint64_t bytes = epoch_bytes_;
   XLFS_TRY(flush(lock));

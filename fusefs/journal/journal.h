@@ -28,7 +28,7 @@ class Journal {
   void add_write_later(const NodePtr& node, ByteRange range);
   void add(const JournalEntry& entry);
   // Gives the sequence of the last record.
-  Sequence seal();
+  Sequence end_record();
 
   // These seal, and make all so far survive kill -9, or power loss.
   Result<void> publish(TreeLock& lock);

@@ -65,7 +65,7 @@ void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool 
     } else {
       journal_.add_write(*node, range);
     }
-    journal_.seal();
+    journal_.end_record();
     charge_rewrite(*node, range);
   } else {
     mark(node, Change::kBytes, now);
@@ -73,8 +73,8 @@ void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool 
   }
 }
 
-void Overlay::publish(Node& node) {
-  if (node.unsettled && !std::exchange(node.unsettled->published, true)) next_tick();
+void Overlay::mark_lasting(Node& node) {
+  if (node.unsettled && !std::exchange(node.unsettled->is_lasting, true)) next_tick();
 }
 
 void Overlay::carry(const NodePtr& node, const Unsettled& directory) {
@@ -91,7 +91,7 @@ void Overlay::carry(const NodePtr& node, const Unsettled& directory) {
 void Overlay::restore(const NodePtr& node, Change change, Blur changed) {
   mark(node, change, changed.from);
   mark(node, change, changed.until);
-  node->unsettled->published = true;
+  node->unsettled->is_lasting = true;
 }
 
 void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths, Tick tick,

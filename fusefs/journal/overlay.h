@@ -33,7 +33,7 @@ class Overlay {
   // For a change to the bytes in `range`, or with an empty one to the size. Sets the times.
   void written(const NodePtr& node, ByteRange range, Timestamp now, bool streaming = false);
   // Keeps later cuts from leaving the node out as a scratch file.
-  void publish(Node& node);
+  void mark_lasting(Node& node);
   // Makes `node` as unsettled as the renamed directory that it moves with.
   void carry(const NodePtr& node, const Unsettled& directory);
   // Takes in a node that the journal already has.

@@ -204,7 +204,7 @@ Result<std::optional<Attempt>> recover_overlay(ObjectStore& store, RecordLog& lo
   const uint64_t mark = store.journal_mark();
   if (!attempt && replay.conclude(mark)) {
     journal.add(SettledEntry{mark});
-    journal.seal();
+    journal.end_record();
   }
 
   std::vector<std::pair<Sequence, NodeId>> unsettled;

@@ -43,7 +43,7 @@ FileSystem::FileSystem(Workings& workings, NodePtr root) : the_(workings), root_
   Attributes attributes = the_.tree.top()->attributes;
   attributes.mode = S_IFDIR | 0555;
   history_ = the_.tree.make(inode_of(kHistoryName, nullptr), std::move(attributes));
-  history_->at = std::make_shared<const Past>(Timestamp());
+  history_->at = std::make_shared<const HistoryView>(Timestamp());
 }
 
 void FileSystem::attach(std::shared_ptr<KernelCache> kernel) {

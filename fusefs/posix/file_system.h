@@ -92,7 +92,7 @@ class FileSystem {
   Result<KeyScope> locate(std::string_view path);
 
   // file_system_past.cc. As Volume::past.
-  Result<Past> past(std::string_view name);
+  Result<HistoryView> past(std::string_view name);
 
   // file_system_names.cc. `mode` has the type; `target` is a symlink's. With `opens`, the new file
   // is also open for writing.
@@ -159,7 +159,7 @@ class FileSystem {
   NodeStatus refer(const NodePtr& node);
   void shed_nodes();
   Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
-  Result<Past> past(TreeLock& lock, std::string_view name);
+  Result<HistoryView> past(TreeLock& lock, std::string_view name);
   Result<NodePtr> find_moment(TreeLock& lock, std::string_view name);
   Result<NodePtr> find_moment_for(TreeLock& lock, std::string_view name,
                                   const std::string& command);

@@ -51,7 +51,7 @@ Result<void> FileSystem::admit(TreeLock& lock, const Node& node, Room room, std:
     return Error{ErrorCode::kIo, concat("too many changes below ", store_path_of(node),
                                         " are parked; see `xlfs parked`")};
   }
-  const Result<void> made = the_.pacer.make_room(lock);
+  const Result<void> made = the_.scheduler.make_room(lock);
   // Removing files is how an operator gets out of a full disk.
   return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
 }

@@ -80,15 +80,15 @@ Result<void> FileSystem::revive(TreeLock& lock, const NodePtr& node) {
   attach_name(node, parent, name);
   touch(parent, now);
   the_.overlay.changed(node, Overlay::Change::kBytes, now);
-  node->unsettled->published = true;
+  node->unsettled->is_lasting = true;
   if (same_place) node->unsettled->parent_version = was.version;
   the_.journal.add_node(*node);
-  the_.journal.seal();
+  the_.journal.end_record();
   the_.foreign.forget_entry(*parent, name);
   the_.foreign.forget_attributes(*parent);
   the_.foreign.forget_attributes(*node);
   const std::string copy_path = the_.tree.path_of(*node, node->links[0]);
-  the_.arbiter.report(
+  the_.remote_conflicts.report(
       was.link.parent->is_live() ? the_.tree.path_of(*node, was.link) : copy_path, copy_path,
       concat("it was replaced while open for writing; the writer's copy is ", copy_path));
   return {};

@@ -405,7 +405,7 @@ Result<void> FileSystem::settle_now(TreeLock& lock, const NodePtr& node) {
 
 Result<std::optional<CutWait>> FileSystem::sync_here(TreeLock& lock, const NodePtr& node) {
   catch_up(lock, *node);
-  the_.overlay.publish(*node);
+  the_.overlay.mark_lasting(*node);
   XLFS_TRY(the_.journal.flush(lock));
   if (the_.options.fsync_stores) XLFS_TRY(settle_now(lock, node));
   PeerView* const peers = the_.options.peers;

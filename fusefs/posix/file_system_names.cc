@@ -91,7 +91,7 @@ void FileSystem::note_new_names(const NodePtr& node, Timestamp now) {
   // Without a link record, the one version must carry the new ctime even if its key is the same.
   const bool is_linked = node->has_link_record || node->name_count() > 1;
   the_.overlay.changed(node, is_linked ? NodeChange::kNames : NodeChange::kAttributes, now);
-  if (node->unsettled) node->unsettled->published = true;
+  if (node->unsettled) node->unsettled->is_lasting = true;
 }
 
 void FileSystem::touch(const NodePtr& directory, Timestamp now) {
@@ -148,7 +148,7 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
   if (what.opens) {
     // Like a write, this is promised only from the close on.
     made->file->handles = made->file->writers = 1;
-    the_.journal.seal();
+    the_.journal.end_record();
   } else {
     XLFS_TRY(publish_name(lock, *above, name));
   }
@@ -305,7 +305,7 @@ Result<void> FileSystem::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
   the_.tree.drop_claims(*bucket);
   bucket->stored.clear();
   if (bucket->unsettled) the_.overlay.changed(bucket, NodeChange::kNames, the_.clock.now());
-  the_.journal.seal();
+  the_.journal.end_record();
   return {};
 }
 

@@ -16,14 +16,15 @@ constexpr size_t kMaxCommands = 1024;
 
 }  // namespace
 
-Result<Past> FileSystem::past(std::string_view name) {
+Result<HistoryView> FileSystem::past(std::string_view name) {
   TreeLock lock(the_.tree.mutex());
   return past(lock, name);
 }
 
-Result<Past> FileSystem::past(TreeLock& lock, std::string_view name) {
+Result<HistoryView> FileSystem::past(TreeLock& lock, std::string_view name) {
   const VolumeOptions& options = the_.options;
-  Past found = XLFS_TRY(lock.unlocked([&] { return Past::parse(name, options.peers); }));
+  HistoryView found =
+      XLFS_TRY(lock.unlocked([&] { return HistoryView::parse(name, options.peers); }));
   const Timestamp now = the_.clock.now();
   if (!found.moment().origin && found.moment().time > now) return found;
   // Later changes stay where they are, since storing them could retire a checkpoint that is needed.
@@ -32,12 +33,12 @@ Result<Past> FileSystem::past(TreeLock& lock, std::string_view name) {
         [&](const Node& node) { return node.unsettled->first_at <= found.moment().time; });
   };
   XLFS_TRY(the_.settler.settle(lock, earlier, {.is_routine = true, .skips_parked = true}));
-  const Past::Sources sources{the_.store,
-                              options.peers,
-                              options.site,
-                              options.history ? now - *options.history : Timestamp::min(),
-                              the_.overlay.parked_paths(),
-                              the_.settler.unrecorded_blurs()};
+  const HistoryView::Sources sources{the_.store,
+                                     options.peers,
+                                     options.site,
+                                     options.history ? now - *options.history : Timestamp::min(),
+                                     the_.overlay.parked_paths(),
+                                     the_.settler.unrecorded_blurs()};
   XLFS_TRY(lock.unlocked([&] { return found.sharpen(sources); }));
   return found;
 }
@@ -78,7 +79,7 @@ Result<NodePtr> FileSystem::find_moment(TreeLock& lock, std::string_view name) {
     attributes.mtime = attributes.ctime = FileTime::of(found->moment().time);
   }
   NodePtr node = the_.tree.make(inode_of(concat(entry, '@'), nullptr), std::move(attributes));
-  node->at = std::make_shared<const Past>(*found);
+  node->at = std::make_shared<const HistoryView>(*found);
   if (is_link) {
     node->size_bytes = target.size();
   } else {

@@ -24,7 +24,7 @@ class JournalledVolume final : public Volume {
       : the_(store, std::move(log), options, clock, logger) {}
 
   ~JournalledVolume() override {
-    the_.pacer.stop();
+    the_.scheduler.stop();
     if (files_ && !the_.tree.is_shared()) the_.store.remove_listener(the_.foreign);
   }
 
@@ -38,7 +38,7 @@ class JournalledVolume final : public Volume {
         the_.store.preserve_staged_parts();
         return recovered.error();
       }
-      if (*recovered) the_.arbiter.doubt(std::move(**recovered));
+      if (*recovered) the_.remote_conflicts.doubt(std::move(**recovered));
       // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
       if (the_.store.check_room(0, 0) && the_.settler.settle_all(lock)) {
         (void)the_.settler.compact_journal(lock);
@@ -51,7 +51,7 @@ class JournalledVolume final : public Volume {
       files_.emplace(the_, std::move(root));
     }
     if (!the_.tree.is_shared()) the_.store.add_listener(the_.foreign);
-    if (the_.options.timers) the_.pacer.start();
+    if (the_.options.timers) the_.scheduler.start();
     return {};
   }
 
@@ -67,11 +67,11 @@ class JournalledVolume final : public Volume {
     status.parked_files = the_.overlay.parked_count();
     status.settle_error = the_.settler.last_error();
     status.journal_bytes = the_.journal.epoch_bytes();
-    status.journal_limit_bytes = the_.pacer.journal_limit_bytes();
+    status.journal_limit_bytes = the_.scheduler.journal_limit_bytes();
     status.nodes = the_.tree.size();
-    status.conflicts = the_.arbiter.conflict_count();
+    status.conflicts = the_.remote_conflicts.conflict_count();
     if (status.conflicts > 0) {
-      const WriteConflict& last = the_.arbiter.recent_conflicts().back();
+      const WriteConflict& last = the_.remote_conflicts.recent_conflicts().back();
       status.last_conflict = concat(last.path, ": ", last.outcome);
     }
     return status;
@@ -79,7 +79,8 @@ class JournalledVolume final : public Volume {
 
   std::vector<WriteConflict> conflicts() override {
     const TreeLock lock(the_.tree.mutex());
-    return {the_.arbiter.recent_conflicts().begin(), the_.arbiter.recent_conflicts().end()};
+    return {the_.remote_conflicts.recent_conflicts().begin(),
+            the_.remote_conflicts.recent_conflicts().end()};
   }
 
   std::optional<Timestamp> oldest_unsettled() override {
@@ -119,13 +120,13 @@ class JournalledVolume final : public Volume {
     return {};
   }
 
-  Result<Past> past(std::string_view name) override { return files_->past(name); }
+  Result<HistoryView> past(std::string_view name) override { return files_->past(name); }
 
   Result<void> close() override {
-    the_.pacer.stop();
+    the_.scheduler.stop();
     TreeLock lock(the_.tree.mutex());
     if (the_.overlay.size() == 0 && the_.journal.epoch_bytes() == 0 &&
-        !the_.arbiter.is_in_doubt() && !the_.journal.holds_parts()) {
+        !the_.remote_conflicts.is_in_doubt() && !the_.journal.holds_parts()) {
       return {};
     }
     XLFS_TRY(the_.journal.flush(lock));

@@ -65,7 +65,7 @@ class Volume {
   virtual Result<void> retry_parked(std::string_view path) = 0;
   virtual Result<void> discard_parked(std::string_view path) = 0;
   // What .at/NAME shows.
-  virtual Result<Past> past(std::string_view name) = 0;
+  virtual Result<HistoryView> past(std::string_view name) = 0;
   // Syncs and empties the journal. Call it after the mount and all users of the fence have ended.
   virtual Result<void> close() = 0;
 

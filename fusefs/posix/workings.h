@@ -25,12 +25,13 @@ struct Workings {
         overlay(tree, journal, buffered_bytes),
         foreign(store, tree, overlay, journal, clock),
         held_files(store, tree),
-        arbiter(store, tree, overlay, journal, foreign, options, clock, logger),
-        settler(store, tree, overlay, journal, arbiter, held_files, options, clock, logger),
+        remote_conflicts(store, tree, overlay, journal, foreign, options, clock, logger),
+        settler(store, tree, overlay, journal, remote_conflicts, held_files, options, clock,
+                logger),
         parked(tree, overlay, journal, settler, foreign, clock),
         fence(tree, overlay, settler, foreign, parked),
         cut_queue(tree, overlay, settler, options.peers),
-        pacer(tree, overlay, journal, settler, options, logger),
+        scheduler(tree, overlay, journal, settler, options, logger),
         open_ahead(store),
 
         // The listing that needs it will meet any error again, and report it.
@@ -47,12 +48,12 @@ struct Workings {
   Overlay overlay;
   ForeignChanges foreign;
   HeldFiles held_files;
-  Arbiter arbiter;
+  RemoteConflicts remote_conflicts;
   Settler settler;
   ParkedChanges parked;
   MountFence fence;
   CutQueue cut_queue;
-  Pacer pacer;
+  SettleScheduler scheduler;
   OpenAhead open_ahead;
   ListAhead list_ahead;
 };

@@ -198,7 +198,7 @@ void ForeignChanges::reconcile_directory(const Node& parent, const NodePtr& node
     forget_attributes(*node);
   } else if (has_unsettled(*node)) {
     overlay_.changed(node, Overlay::Change::kAttributes, clock_.now());
-    journal_.seal();
+    journal_.end_record();
   } else {
     displace(node);
   }

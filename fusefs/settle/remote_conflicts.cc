@@ -53,9 +53,9 @@ std::string conflict_name(std::string_view name, Timestamp now, bool is_partial)
   return concat(name, suffix);
 }
 
-Arbiter::Arbiter(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 ForeignChanges& foreign, const VolumeOptions& options, const Clock& clock,
-                 const Logger& logger)
+RemoteConflicts::RemoteConflicts(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                                 ForeignChanges& foreign, const VolumeOptions& options,
+                                 const Clock& clock, const Logger& logger)
     : store_(store),
       tree_(tree),
       overlay_(overlay),
@@ -65,7 +65,7 @@ Arbiter::Arbiter(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& jour
       clock_(clock),
       logger_(logger) {}
 
-void Arbiter::doubt(Attempt attempt) {
+void RemoteConflicts::doubt(Attempt attempt) {
   Tree::Paths paths;
   for (const auto& placement : attempt.placements) {
     paths.insert(placement.paths.begin(), placement.paths.end());
@@ -74,7 +74,8 @@ void Arbiter::doubt(Attempt attempt) {
   doubted_ = std::move(attempt);
 }
 
-Result<Arbiter::Versions> Arbiter::ask_server(TreeLock& lock, const std::set<std::string>& paths) {
+Result<RemoteConflicts::Versions> RemoteConflicts::ask_server(TreeLock& lock,
+                                                              const std::set<std::string>& paths) {
   return lock.unlocked([&]() -> Result<Versions> {
     XLFS_TRY(shared_->recover());
     Versions versions;
@@ -94,7 +95,7 @@ Result<Arbiter::Versions> Arbiter::ask_server(TreeLock& lock, const std::set<std
 }
 
 // No node settles here. One whose version arrived builds on that from now on, and is sent again.
-Result<bool> Arbiter::resolve(TreeLock& lock) {
+Result<bool> RemoteConflicts::resolve(TreeLock& lock) {
   if (!doubted_) return false;
   std::set<std::string> paths;
   for (const auto& placement : doubted_->placements) {
@@ -117,13 +118,13 @@ Result<bool> Arbiter::resolve(TreeLock& lock) {
       }
     }
   }
-  journal_.seal();
+  journal_.end_record();
 
   bool mended = false;
   for (const auto& placement : doubted_->placements) {
     const NodePtr node = tree_.node(placement.id);
     if (node && XLFS_TRY(check_base(lock, node, versions))) mended = true;
-    journal_.seal();
+    journal_.end_record();
   }
   for (const auto& placement : doubted_->placements) {
     const NodePtr node = tree_.node(placement.id);
@@ -132,14 +133,14 @@ Result<bool> Arbiter::resolve(TreeLock& lock) {
     }
   }
   journal_.add(SettledEntry{});
-  journal_.seal();
+  journal_.end_record();
   doubted_.reset();
   tree_.set_incoming({});
   return mended;
 }
 
 // Whether or not its marker arrived, what is below it may have.
-void Arbiter::take_directory(const NodePtr& node, const std::string& path) {
+void RemoteConflicts::take_directory(const NodePtr& node, const std::string& path) {
   Node* const occupant = tree_.claimant(path);
   if (!node || !node->unsettled) {
     if (occupant == nullptr) leave_behind({.path = path}, forgotten_changes(clock_.now()));
@@ -152,8 +153,8 @@ void Arbiter::take_directory(const NodePtr& node, const std::string& path) {
   }
 }
 
-void Arbiter::take_arrived(const NodePtr& node, const std::string& path,
-                           const OpenVersion& version) {
+void RemoteConflicts::take_arrived(const NodePtr& node, const std::string& path,
+                                   const OpenVersion& version) {
   StoredName place = tree_.reader().place_of(path, version.version);
   if (Node* const occupant = tree_.claimant(path)) {
     if (occupant->stored[0].may_be(place)) return;
@@ -179,14 +180,15 @@ void Arbiter::take_arrived(const NodePtr& node, const std::string& path,
   overlay_.changed(node, change, node->unsettled->last_at);
 }
 
-void Arbiter::leave_behind(StoredName name, const Unsettled& changes) {
+void RemoteConflicts::leave_behind(StoredName name, const Unsettled& changes) {
   const mode_t type = is_file_path(name.path) ? S_IFREG : S_IFDIR;
   const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = type});
   leaver->stored = {std::move(name)};
   overlay_.carry(leaver, changes);
 }
 
-Result<bool> Arbiter::check_base(TreeLock& lock, const NodePtr& node, const Versions& versions) {
+Result<bool> RemoteConflicts::check_base(TreeLock& lock, const NodePtr& node,
+                                         const Versions& versions) {
   if (!node->unsettled || node->stored.empty()) return false;
   const StoredName base = node->stored[0];
   const auto found = versions.find(base.path);
@@ -208,7 +210,8 @@ Result<bool> Arbiter::check_base(TreeLock& lock, const NodePtr& node, const Vers
   return true;
 }
 
-bool Arbiter::check_target(const NodePtr& node, const std::string& path, const Versions& versions) {
+bool RemoteConflicts::check_target(const NodePtr& node, const std::string& path,
+                                   const Versions& versions) {
   const auto found = versions.find(path);
   if (found == versions.end() || !found->second || !node->unsettled || node->links.empty() ||
       tree_.path_of(*node, node->links[0]) != path || tree_.claimant(path) != nullptr) {
@@ -219,7 +222,7 @@ bool Arbiter::check_target(const NodePtr& node, const std::string& path, const V
 }
 
 // The node has no bytes of its own. A rename takes the other host's version along instead.
-void Arbiter::give_up(const NodePtr& node, const Version& current) {
+void RemoteConflicts::give_up(const NodePtr& node, const Version& current) {
   const Link link = node->links[0];
   const Unsettled changes = *node->unsettled;
   const std::string path = node->stored[0].path;
@@ -237,7 +240,8 @@ void Arbiter::give_up(const NodePtr& node, const Version& current) {
   overlay_.carry(successor, changes);
 }
 
-Result<bool> Arbiter::copy_stored_bytes(TreeLock& lock, const NodePtr& node, bool may_be_gone) {
+Result<bool> RemoteConflicts::copy_stored_bytes(TreeLock& lock, const NodePtr& node,
+                                                bool may_be_gone) {
   const std::vector<Extent> extents = node->file->content.slice();
   const Tick tick = overlay_.next_tick();
   bool is_partial = false;
@@ -261,7 +265,7 @@ Result<bool> Arbiter::copy_stored_bytes(TreeLock& lock, const NodePtr& node, boo
   return is_partial;
 }
 
-Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
+Result<void> RemoteConflicts::set_free(TreeLock& lock, const NodePtr& node) {
   const StoredName base = node->stored[0];
   const Versions versions = XLFS_TRY(ask_server(lock, {base.path}));
   if (!versions.contains(base.path)) {
@@ -270,7 +274,7 @@ Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
   Metadata fields = XLFS_TRY(
       lock.unlocked([&] { return shared_->all_fields(bucket_of(base.path), key_of(base.path)); }));
   const bool was_gone = XLFS_TRY(check_base(lock, node, versions));
-  journal_.seal();
+  journal_.end_record();
   if (was_gone || !node->is_live()) return {};
   if (!node->file) {
     node->file =
@@ -284,7 +288,7 @@ Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
     overlay_.changed(node, Overlay::Change::kBytes, node->unsettled->last_at);
     drop_stored(node);
     leave_behind(base, *node->unsettled);
-    journal_.seal();
+    journal_.end_record();
   }
   --node->file->handles;
   overlay_.closed(*node);
@@ -292,7 +296,7 @@ Result<void> Arbiter::set_free(TreeLock& lock, const NodePtr& node) {
   return {};
 }
 
-void Arbiter::drop_stored(const NodePtr& node) {
+void RemoteConflicts::drop_stored(const NodePtr& node) {
   tree_.drop_claims(*node);
   node->stored.clear();
   node->foreign_metadata_bytes = 0;
@@ -301,7 +305,7 @@ void Arbiter::drop_stored(const NodePtr& node) {
 }
 
 // Beside the winner, or if the store has no room for a longer name there, further up.
-void Arbiter::move_aside(const NodePtr& node, bool is_partial) {
+void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
   const std::string path = tree_.path_of(*node, node->links[0]);
   const Link old = node->links[0];
   Link link{.parent = old.parent};
@@ -326,7 +330,7 @@ void Arbiter::move_aside(const NodePtr& node, bool is_partial) {
   tree_.link(node, link);
   tree_.renumber(*node, inode_from_bits(random_u64()));
   overlay_.changed(node, Overlay::Change::kAttributes, node->unsettled->last_at);
-  overlay_.publish(*node);
+  overlay_.mark_lasting(*node);
   foreign_.forget_entry(*old.parent, old.name);
   foreign_.forget_attributes(*node);
   const std::string copy_path = tree_.path_of(*node, link);
@@ -336,7 +340,7 @@ void Arbiter::move_aside(const NodePtr& node, bool is_partial) {
              is_partial ? ", with zeros in place of old bytes that the store no longer has" : ""));
 }
 
-void Arbiter::report(std::string path, std::string copy_path, std::string outcome) {
+void RemoteConflicts::report(std::string path, std::string copy_path, std::string outcome) {
   logger_.warn(concat("conflict on ", path, ": ", outcome));
   ++conflict_count_;
   if (recent_conflicts_.size() == kMaxRecentConflicts) recent_conflicts_.pop_front();

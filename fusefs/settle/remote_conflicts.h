@@ -12,11 +12,11 @@ namespace xlfs {
 // under another name.
 //
 // Every call needs the tree's lock and the settler's turn.
-class Arbiter {
+class RemoteConflicts {
  public:
-  Arbiter(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-          ForeignChanges& foreign, const VolumeOptions& options, const Clock& clock,
-          const Logger& logger);
+  RemoteConflicts(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+                  ForeignChanges& foreign, const VolumeOptions& options, const Clock& clock,
+                  const Logger& logger);
 
   // The journal must end with this batch until resolve() has succeeded.
   void doubt(Attempt attempt);

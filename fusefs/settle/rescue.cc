@@ -16,7 +16,7 @@ namespace {
 
 class Rescue {
  public:
-  Rescue(LocalStore& store, const StrandedChanges& changes, const Clock& clock)
+  Rescue(LocalStore& store, const SetAsideChanges& changes, const Clock& clock)
       : store_(store),
         changes_(changes),
         now_(clock.now()),
@@ -201,7 +201,7 @@ class Rescue {
   static constexpr std::string_view kPartialSuffix = ".partial";
 
   LocalStore& store_;
-  const StrandedChanges& changes_;
+  const SetAsideChanges& changes_;
   const Timestamp now_;
   std::atomic<uint64_t> buffered_bytes_ = 0;
   Replay replay_;
@@ -212,8 +212,8 @@ class Rescue {
 
 }  // namespace
 
-Result<void> rescue_stranded_changes(LocalStore& store, const Clock& clock, const Logger& logger) {
-  while (const auto changes = XLFS_TRY(store.stranded_changes())) {
+Result<void> rescue_set_aside_changes(LocalStore& store, const Clock& clock, const Logger& logger) {
+  while (const auto changes = XLFS_TRY(store.set_aside_changes())) {
     XLFS_TRY(Rescue(store, *changes, clock).run());
     XLFS_TRY(store.note_rescued(changes->epoch));
     logger.info(

@@ -8,7 +8,7 @@ namespace xlfs {
 // MinIO's clients may have changed the same keys. This stores those files in their buckets below
 // keys::kRescuedPrefix instead, with a list of the other changes. After a failure the logs stay as
 // they are, for the next start.
-Result<void> rescue_stranded_changes(LocalStore& store, const Clock& clock, const Logger& logger);
+Result<void> rescue_set_aside_changes(LocalStore& store, const Clock& clock, const Logger& logger);
 
 // One line for each bucket that still has that directory.
 std::vector<std::string> rescued_file_notices(ObjectStore& store);

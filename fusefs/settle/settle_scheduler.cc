@@ -34,8 +34,8 @@ bool is_finished(const Node& node, SteadyTime now) {
 
 }  // namespace
 
-Pacer::Pacer(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
-             const VolumeOptions& options, const Logger& logger)
+SettleScheduler::SettleScheduler(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
+                                 const VolumeOptions& options, const Logger& logger)
     : tree_(tree),
       overlay_(overlay),
       journal_(journal),
@@ -43,13 +43,13 @@ Pacer::Pacer(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
       options_(options),
       logger_(logger) {}
 
-void Pacer::start() {
+void SettleScheduler::start() {
   next_cut_ = SteadyClock::now() + kMinCutPeriod;
-  settling_ = std::jthread([this] { repeat(kSettlePeriod, &Pacer::settle_due); });
-  flushing_ = std::jthread([this] { repeat(kFlushPeriod, &Pacer::flush); });
+  settling_ = std::jthread([this] { repeat(kSettlePeriod, &SettleScheduler::settle_due); });
+  flushing_ = std::jthread([this] { repeat(kFlushPeriod, &SettleScheduler::flush); });
 }
 
-void Pacer::stop() {
+void SettleScheduler::stop() {
   {
     const TreeLock lock(tree_.mutex());
     stopping_ = true;
@@ -59,7 +59,8 @@ void Pacer::stop() {
   flushing_ = {};
 }
 
-void Pacer::repeat(std::chrono::milliseconds period, void (Pacer::*work)(TreeLock&)) {
+void SettleScheduler::repeat(std::chrono::milliseconds period,
+                             void (SettleScheduler::*work)(TreeLock&)) {
   const Interruption interruption([this] { return stopping_.load(); });
   for (;;) {
     TreeLock lock(tree_.mutex());
@@ -69,7 +70,7 @@ void Pacer::repeat(std::chrono::milliseconds period, void (Pacer::*work)(TreeLoc
 }
 
 // The settler reports its own failures, and all of this is tried again.
-void Pacer::settle_due(TreeLock& lock) {
+void SettleScheduler::settle_due(TreeLock& lock) {
   const SteadyTime start = SteadyClock::now();
   if (overlay_.size() == 0) {
     next_cut_ = start + kMinCutPeriod;
@@ -95,7 +96,7 @@ void Pacer::settle_due(TreeLock& lock) {
   }
 }
 
-void Pacer::flush(TreeLock& lock) {
+void SettleScheduler::flush(TreeLock& lock) {
   const bool was_failing = journal_.failing();
   const Result<void> flushed = journal_.flush(lock);
   if (!flushed && !was_failing) {
@@ -103,8 +104,8 @@ void Pacer::flush(TreeLock& lock) {
   }
 }
 
-Result<void> Pacer::settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime),
-                                 bool is_cut) {
+Result<void> SettleScheduler::settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime),
+                                           bool is_cut) {
   const auto select = [&] {
     return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
       return !stopping_ && wanted(node, now);
@@ -113,7 +114,7 @@ Result<void> Pacer::settle_where(TreeLock& lock, bool (*wanted)(const Node&, Ste
   return settler_.settle(lock, select, {.is_cut = is_cut, .is_routine = true, .is_patient = true});
 }
 
-Result<void> Pacer::make_room(TreeLock& lock) {
+Result<void> SettleScheduler::make_room(TreeLock& lock) {
   const auto too_many = [&] {
     return overlay_.size() - (tree_.is_shared() ? 0 : overlay_.parked_count()) >
            options_.max_unsettled_files;
@@ -142,11 +143,11 @@ Result<void> Pacer::make_room(TreeLock& lock) {
   return {};
 }
 
-uint64_t Pacer::journal_limit_bytes() const {
+uint64_t SettleScheduler::journal_limit_bytes() const {
   return options_.max_unsettled_bytes * kMaxJournal;
 }
 
-Result<void> Pacer::spill_largest(TreeLock& lock) {
+Result<void> SettleScheduler::spill_largest(TreeLock& lock) {
   std::vector<std::pair<uint64_t, NodePtr>> files;
   for (const NodePtr& node : overlay_.files_with_buffers()) {
     files.emplace_back(node->file->content.buffered_bytes(), node);

@@ -8,11 +8,11 @@
 namespace xlfs {
 
 // Decides when to settle, cut, flush and compact: on timers, and when a writer reaches a bound.
-class Pacer {
+class SettleScheduler {
  public:
-  Pacer(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
-        const VolumeOptions& options, const Logger& logger);
-  ~Pacer() { stop(); }
+  SettleScheduler(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
+                  const VolumeOptions& options, const Logger& logger);
+  ~SettleScheduler() { stop(); }
 
   void start();
   // Without the tree's lock.
@@ -23,7 +23,7 @@ class Pacer {
   uint64_t journal_limit_bytes() const;
 
  private:
-  void repeat(std::chrono::milliseconds period, void (Pacer::*work)(TreeLock&));
+  void repeat(std::chrono::milliseconds period, void (SettleScheduler::*work)(TreeLock&));
   void settle_due(TreeLock& lock);
   void flush(TreeLock& lock);
   Result<void> settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime), bool is_cut);

@@ -28,7 +28,7 @@ SteadyTime steady_now() {
 
 bool is_new_file(const Node& node) {
   return !node.is_directory() && node.stored.empty() && !node.links.empty() &&
-         !node.unsettled->published;
+         !node.unsettled->is_lasting;
 }
 
 Error timed_out() {
@@ -87,13 +87,13 @@ class Settler::MoveBan {
 };
 
 Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 Arbiter& arbiter, HeldFiles& held_files, const VolumeOptions& options,
-                 const Clock& clock, const Logger& logger)
+                 RemoteConflicts& remote_conflicts, HeldFiles& held_files,
+                 const VolumeOptions& options, const Clock& clock, const Logger& logger)
     : store_(store),
       tree_(tree),
       overlay_(overlay),
       journal_(journal),
-      arbiter_(arbiter),
+      remote_conflicts_(remote_conflicts),
       held_files_(held_files),
       options_(options),
       clock_(clock),
@@ -126,7 +126,7 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
   for (;;) {
     const uint64_t releases = lock.releases();
     std::vector<NodePtr> wanted = outstanding();
-    if (wanted.empty() && !(request.is_cut && arbiter_.is_in_doubt())) return {};
+    if (wanted.empty() && !(request.is_cut && remote_conflicts_.is_in_doubt())) return {};
     const Turn turn(*this);
     XLFS_TRY(turn.await(lock, request.deadline));
     XLFS_TRY(resolve_doubt(lock));
@@ -173,7 +173,7 @@ Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan) {
     return {};
   }
   if (plan.nodes().empty()) {
-    Result<void> freed = arbiter_.set_free(lock, plan.deadlocked());
+    Result<void> freed = remote_conflicts_.set_free(lock, plan.deadlocked());
     if (!freed && !stops_all(freed.error()) && plan.deadlocked()->unsettled)
       fail(*plan.deadlocked(), freed.error());
     return freed;
@@ -275,7 +275,7 @@ void Settler::finish_checkpoint(const NodePtr& node) {
   overlay_.changed(node, Overlay::Change::kAttributes, node->stored[0].stamp);
   node->unsettled->first_at = clock_.now();
   node->unsettled->blur.reset();
-  journal_.seal();
+  journal_.end_record();
 }
 
 // Gives each entry of a renamed directory a node that knows where it is stored. The directory is
@@ -295,7 +295,7 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
 
   for (const auto& [name, child] : directory->directory->children) {
     overlay_.carry(child->shared_from_this(), *directory->unsettled);
-    journal_.seal();
+    journal_.end_record();
   }
   const NodePtr left_behind = tree_.make(inode_from_bits(random_u64()), {.mode = S_IFDIR});
   tree_.drop_claims(*directory);
@@ -305,14 +305,14 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
   left_behind->unsettled->moved_to = tree_.path_of(*directory);
   if (tree_.is_shared()) left_behind->unsettled->left_by = directory->id;
   journal_.add_node(*directory);
-  journal_.seal();
+  journal_.end_record();
   return {};
 }
 
 // Any commit that succeeds ends the doubt. Until one has, the journal must end with the batch that
 // is in doubt, since replay can decide only its last.
 Result<void> Settler::resolve_doubt(TreeLock& lock) {
-  if (const Result<bool> resolved = arbiter_.resolve(lock); !resolved) {
+  if (const Result<bool> resolved = remote_conflicts_.resolve(lock); !resolved) {
     report(resolved.error());
     return resolved.error();
   }
@@ -370,7 +370,7 @@ Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
 
 const std::string& Settler::last_error() {
   // The changes that failed may have gone without a batch, as when their file was removed.
-  if (overlay_.size() == 0 && !in_doubt_ && !arbiter_.is_in_doubt()) last_error_.clear();
+  if (overlay_.size() == 0 && !in_doubt_ && !remote_conflicts_.is_in_doubt()) last_error_.clear();
   return last_error_;
 }
 

@@ -32,9 +32,9 @@ class Settler {
     bool is_patient = false;
   };
 
-  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal, Arbiter& arbiter,
-          HeldFiles& held_files, const VolumeOptions& options, const Clock& clock,
-          const Logger& logger);
+  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+          RemoteConflicts& remote_conflicts, HeldFiles& held_files, const VolumeOptions& options,
+          const Clock& clock, const Logger& logger);
 
   // Returns when no selected node has a change from before the call. Nodes that fail do not hold
   // back the rest.
@@ -77,7 +77,8 @@ class Settler {
   // settler_batch.cc.
   Result<void> run(TreeLock& lock, const SettlePlan& plan);
   Result<void> commit(TreeLock& lock, Round& round);
-  Result<void> arbitrate(TreeLock& lock, const Round& round, Attempt attempt, const Error& error);
+  Result<void> resolve_failure(TreeLock& lock, const Round& round, Attempt attempt,
+                               const Error& error);
   void choose_cut(Round& round) const;
   void reopen(TreeLock& lock, Round& round);
   void complete(Round& round);
@@ -93,7 +94,7 @@ class Settler {
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;
-  Arbiter& arbiter_;
+  RemoteConflicts& remote_conflicts_;
   HeldFiles& held_files_;
   const VolumeOptions& options_;
   const Clock& clock_;

@@ -40,13 +40,13 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   round.blurs.insert(round.blurs.end(), vanished_.begin(), vanished_.end());
   if (!round.keeps_past) round.blurs.clear();
   choose_cut(round);
-  journal_.seal();
+  journal_.end_record();
   journal_.add(settling);
   if (tree_.is_shared()) {
     round.token = random_u64() | 1;
     journal_.add(TokenEntry{round.token});
   }
-  round.mark = journal_.seal();
+  round.mark = journal_.end_record();
   tree_.set_incoming(std::move(incoming));
 
   Result<void> result = commit(lock, round);
@@ -61,7 +61,8 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   }
   tree_.set_incoming({});
   if (result || !tree_.is_shared()) return result;
-  return arbitrate(lock, round, {round.token, std::move(settling.placements)}, result.error());
+  return resolve_failure(lock, round, {round.token, std::move(settling.placements)},
+                         result.error());
 }
 
 // A batch is a cut if it leaves out nothing but what is parked.
@@ -75,10 +76,10 @@ void Settler::choose_cut(Round& round) const {
 }
 
 // Losing against another host is no failure, once the arbiter has dealt with it.
-Result<void> Settler::arbitrate(TreeLock& lock, const Round& round, Attempt attempt,
-                                const Error& error) {
-  arbiter_.doubt(std::move(attempt));
-  if (stops_all(error) || !XLFS_TRY(arbiter_.resolve(lock))) return error;
+Result<void> Settler::resolve_failure(TreeLock& lock, const Round& round, Attempt attempt,
+                                      const Error& error) {
+  remote_conflicts_.doubt(std::move(attempt));
+  if (stops_all(error) || !XLFS_TRY(remote_conflicts_.resolve(lock))) return error;
   max_groups_ = SIZE_MAX;
   for (const NodePtr& node : round.nodes) {
     if (node->unsettled) node->unsettled->failed.reset();
@@ -215,11 +216,11 @@ void Settler::complete(Round& round) {
     if (round.nodes[i]->unsettled) journal_.add_etag(*round.nodes[i]);
     if (!frozen.names.empty() && !frozen.stored.empty() &&
         frozen.stored[0] != frozen.names[0].path) {
-      arbiter_.leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag},
-                            frozen.unsettled);
+      remote_conflicts_.leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag},
+                                     frozen.unsettled);
     }
   }
-  journal_.seal();
+  journal_.end_record();
   for (const NodePtr& node : closed) {
     if (!node->unsettled) finish_checkpoint(node);
     --node->file->handles;

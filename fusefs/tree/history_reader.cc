@@ -8,17 +8,18 @@
 
 namespace xlfs {
 
-Result<PastReader> PastReader::open(ObjectStore& store, const Past& past, std::string_view bucket) {
-  return PastReader(store, past, bucket, XLFS_TRY(past.gaps_in(store, bucket)));
+Result<HistoryReader> HistoryReader::open(ObjectStore& store, const HistoryView& past,
+                                          std::string_view bucket) {
+  return HistoryReader(store, past, bucket, XLFS_TRY(past.gaps_in(store, bucket)));
 }
 
-Result<void> PastReader::check_known(std::string_view key) const {
+Result<void> HistoryReader::check_known(std::string_view key) const {
   if (std::none_of(gaps_.begin(), gaps_.end(), [key](const Gap& gap) { return gap.covers(key); }))
     return {};
   return past_.missing(concat(bucket_, '/', key));
 }
 
-Result<std::vector<std::string>> PastReader::child_names(std::string_view prefix) const {
+Result<std::vector<std::string>> HistoryReader::child_names(std::string_view prefix) const {
   XLFS_TRY(check_known(prefix));
   std::vector<std::string> names = XLFS_TRY(store_.child_names(bucket_, prefix));
   for (const std::string_view shadow : kShadowPrefixes) {
@@ -35,7 +36,7 @@ Result<std::vector<std::string>> PastReader::child_names(std::string_view prefix
   return names;
 }
 
-Result<bool> PastReader::has_entry(const std::string& prefix, bool has_real_entry) const {
+Result<bool> HistoryReader::has_entry(const std::string& prefix, bool has_real_entry) const {
   if (std::any_of(gaps_.begin(), gaps_.end(),
                   [&](const Gap& gap) { return gap.path.starts_with(prefix); }))
     return true;
@@ -51,7 +52,7 @@ Result<bool> PastReader::has_entry(const std::string& prefix, bool has_real_entr
   return false;
 }
 
-Result<Child> PastReader::child(std::string_view prefix, std::string_view name) const {
+Result<Child> HistoryReader::child(std::string_view prefix, std::string_view name) const {
   const Moment& moment = past_.moment();
   const std::string key = concat(prefix, name);
   XLFS_TRY(check_known(key));

@@ -10,10 +10,11 @@ namespace xlfs {
 
 // One bucket as it was in a past state, from its keys and their shadows. Whatever is not known is
 // an error, and a listing includes its name. Make one for each call, so that it sees new gaps.
-class PastReader {
+class HistoryReader {
  public:
   // The references must outlive it.
-  static Result<PastReader> open(ObjectStore& store, const Past& past, std::string_view bucket);
+  static Result<HistoryReader> open(ObjectStore& store, const HistoryView& past,
+                                    std::string_view bucket);
 
   // Fails if the state of that key or prefix is not known.
   Result<void> check_known(std::string_view key) const;
@@ -22,7 +23,7 @@ class PastReader {
   Result<Child> child(std::string_view prefix, std::string_view name) const;
 
  private:
-  PastReader(ObjectStore& store, const Past& past, std::string_view bucket, Gaps gaps)
+  HistoryReader(ObjectStore& store, const HistoryView& past, std::string_view bucket, Gaps gaps)
       : store_(store), past_(past), bucket_(bucket), gaps_(std::move(gaps)) {}
 
   // Whether anything below a prefix was live, or may have been. Without `has_real_entry`, none of
@@ -30,7 +31,7 @@ class PastReader {
   Result<bool> has_entry(const std::string& prefix, bool has_real_entry) const;
 
   ObjectStore& store_;
-  const Past& past_;
+  const HistoryView& past_;
   std::string bucket_;
   Gaps gaps_;
 };

@@ -27,7 +27,7 @@ std::optional<Timestamp> unversioned_since(const BucketInfo& bucket) {
 
 }  // namespace
 
-Result<void> Past::sharpen(const Sources& sources) {
+Result<void> HistoryView::sharpen(const Sources& sources) {
   SharpMoment others =
       sources.peers != nullptr ? XLFS_TRY(sources.peers->moment_at(asked_)) : SharpMoment{asked_};
   if (moment().origin) {
@@ -55,8 +55,8 @@ Result<void> Past::sharpen(const Sources& sources) {
   return {};
 }
 
-Result<Past> Past::parse(std::string_view text, PeerView* peers) {
-  if (const std::optional<Timestamp> time = parse_rfc3339(text)) return Past(*time);
+Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
+  if (const std::optional<Timestamp> time = parse_rfc3339(text)) return HistoryView(*time);
   const size_t sign = text.rfind('@');
   const std::vector<std::string_view> fields = split(text.substr(sign + 1), ',');
   const auto time = parse_rfc3339(fields.front());
@@ -72,31 +72,31 @@ Result<Past> Past::parse(std::string_view text, PeerView* peers) {
                  concat("'", text, "' is neither a time with a zone, such as 2026-03-01T18:00Z, ",
                         "nor a peer with a complete cut: ", cut.error().message)};
   }
-  Past past(cut->moment.time);
+  HistoryView past(cut->moment.time);
   past.sharp_ = cut.take();
   return past;
 }
 
-std::string Past::name() const {
+std::string HistoryView::name() const {
   return moment().origin ? name_of_cut(sharp_.peer, moment()) : format_rfc3339(asked_);
 }
 
-std::string Past::describe() const {
+std::string HistoryView::describe() const {
   std::string text = format_rfc3339(own_time_);
   for (const auto& [peer, time] : sharp_.peers_until)
     text += concat(' ', peer, '=', format_rfc3339(time));
   return text;
 }
 
-std::string Past::last_whole_cut() const {
+std::string HistoryView::last_whole_cut() const {
   return sharp_.last_whole ? name_of_cut(sharp_.peer, *sharp_.last_whole) : "";
 }
 
-void Past::renew() const {
+void HistoryView::renew() const {
   if (sharp_.hold) sharp_.hold->renew();
 }
 
-Result<Gaps> Past::gaps_in(ObjectStore& store, std::string_view bucket) const {
+Result<Gaps> HistoryView::gaps_in(ObjectStore& store, std::string_view bucket) const {
   renew();
   Gaps gaps = XLFS_TRY(read_gaps(store, bucket));
   if (const auto info = store.bucket(bucket)) {
@@ -113,7 +113,7 @@ Result<Gaps> Past::gaps_in(ObjectStore& store, std::string_view bucket) const {
   return gaps;
 }
 
-bool Past::is_missing_from(std::span<const ObjectVersion> versions) const {
+bool HistoryView::is_missing_from(std::span<const ObjectVersion> versions) const {
   if (versions.empty()) return false;
   const ObjectVersion* const shown = version_at(versions, moment());
   // All of a held cut is here, whatever its site's later versions say of those that were never
@@ -129,7 +129,7 @@ bool Past::is_missing_from(std::span<const ObjectVersion> versions) const {
   return has_no_start || lacks_state_at(versions, moment());
 }
 
-Error Past::missing(std::string_view path) const {
+Error HistoryView::missing(std::string_view path) const {
   if (moment().origin && !(sharp_.hold && sharp_.hold->is_whole())) {
     return {ErrorCode::kStale, concat(sharp_.peer, " has made a later cut, and ", path,
                                       " is no longer kept as it was in this one; start again")};

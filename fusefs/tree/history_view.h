@@ -15,7 +15,7 @@ namespace xlfs {
 // What a directory of .at/ shows, or a restore goes back to: a state that the programs passed
 // through, at or shortly before a time, or one cut of a peer. Thread-safe. Hold no lock for a call
 // that takes a store.
-class Past {
+class HistoryView {
  public:
   struct Sources {
     ObjectStore& store;
@@ -30,10 +30,10 @@ class Past {
   };
 
   // Takes that time as it is.
-  Past(Timestamp time) : asked_(time), sharp_{time} {}
+  HistoryView(Timestamp time) : asked_(time), sharp_{time} {}
   // Takes a time, a peer's name for its last complete cut, or the name() of an earlier cut. Fails
   // with kNotFound. `peers` may be null.
-  static Result<Past> parse(std::string_view text, PeerView* peers);
+  static Result<HistoryView> parse(std::string_view text, PeerView* peers);
   // Moves it back, site by site, to where it is a true state. The mount must have stored what it
   // had taken by that time.
   Result<void> sharpen(const Sources& sources);

@@ -28,7 +28,7 @@ using SteadyTime = std::chrono::steady_clock::time_point;
 // Marks a file whose stored metadata is beyond repair. It can only be removed or replaced.
 constexpr std::string_view kDamagedXattr = "user.xlfs.damaged";
 
-class Past;
+class HistoryView;
 struct Node;
 struct Stream;
 // The last one must die with the tree locked.
@@ -83,7 +83,7 @@ struct Unsettled {
   std::optional<Blur> blur;
   bool in_batch = false;
   // Fsynced, renamed or linked: the program no longer treats it as a scratch file.
-  bool published = false;
+  bool is_lasting = false;
   // The parts that settling will write anew, by offset, and the old bytes that it will copy.
   std::set<uint64_t> touched_parts;
   uint64_t rewrite_bytes = 0;
@@ -165,7 +165,7 @@ struct Node : std::enable_shared_from_this<Node> {
   // What S3 clients attached to its stored version, which a shared store must find room for again.
   uint32_t foreign_metadata_bytes = 0;
   // Below .at/: what it shows, and the number that the file has outside .at/.
-  std::shared_ptr<const Past> at;
+  std::shared_ptr<const HistoryView> at;
   InodeNumber present_inode{};
   uint64_t kernel_references = 0;
   // The journal's epoch in which it last described this node.

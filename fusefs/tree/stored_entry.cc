@@ -19,7 +19,7 @@ std::pair<std::string_view, std::string_view> split_prefix(std::string_view pref
   return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
 }
 
-std::optional<Moment> moment_of(const Past* past) {
+std::optional<Moment> moment_of(const HistoryView* past) {
   return past == nullptr ? std::nullopt : std::optional(past->moment());
 }
 
@@ -31,10 +31,10 @@ bool same_but_for_ctime(Attributes a, const Attributes& b) {
 }  // namespace
 
 Result<std::vector<std::string>> EntryReader::segments(std::string_view directory,
-                                                       const Past* at) const {
+                                                       const HistoryView* at) const {
   const std::string_view bucket = bucket_of(directory);
   if (!directory.empty() && at != nullptr)
-    return XLFS_TRY(PastReader::open(store_, *at, bucket)).child_names(key_of(directory));
+    return XLFS_TRY(HistoryReader::open(store_, *at, bucket)).child_names(key_of(directory));
   if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
   std::vector<std::string> names;
   if (at != nullptr) names = XLFS_TRY(buckets_with_gaps(store_));
@@ -67,7 +67,7 @@ Result<StoredEntries> EntryReader::read_damaged(std::string_view directory,
 }
 
 Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
-                                        const Past* at, bool finds_links) const {
+                                        const HistoryView* at, bool finds_links) const {
   if (directory.empty()) return read_bucket(segment, at);
   StoredEntries entries;
   if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
@@ -76,7 +76,7 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
   auto found =
       at == nullptr
           ? store_.child(bucket, key_of(directory), segment)
-          : XLFS_TRY(PastReader::open(store_, *at, bucket)).child(key_of(directory), segment);
+          : XLFS_TRY(HistoryReader::open(store_, *at, bucket)).child(key_of(directory), segment);
   if (found.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_)
     return read_damaged(directory, segment, found.error());
   const Child child = XLFS_TRY(found);
@@ -97,10 +97,10 @@ bool EntryReader::has_link_records(std::string_view bucket) const {
   return !child || child->is_directory;
 }
 
-Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past* at) const {
+Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const HistoryView* at) const {
   if (name == keys::kSystemBucket) return StoredEntries();
   if (at != nullptr && check_bucket_name(name))
-    XLFS_TRY(XLFS_TRY(PastReader::open(store_, *at, name)).check_known(""));
+    XLFS_TRY(XLFS_TRY(HistoryReader::open(store_, *at, name)).check_known(""));
   auto found = store_.bucket(name);
   if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
   const BucketInfo bucket = XLFS_TRY(found);
@@ -122,7 +122,7 @@ Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Past
 
 Result<StoredEntry> EntryReader::describe_directory(std::string path,
                                                     const std::optional<ObjectVersion>& marker,
-                                                    const Past* at) const {
+                                                    const HistoryView* at) const {
   if (marker) return describe(std::move(path), &*marker);
   std::vector<ObjectVersion> later;
   if (at != nullptr) later = XLFS_TRY(store_.versions(bucket_of(path), object_key_of(path)));
@@ -192,7 +192,7 @@ StoredName EntryReader::place_of(std::string path, const ObjectVersion& version)
 }
 
 Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
-                                              const Past* at) const {
+                                              const HistoryView* at) const {
   if (at == nullptr) return store_.stat(bucket, key);
   const std::vector<ObjectVersion> versions =
       XLFS_TRY(versions_with_shadows(store_, bucket, key, &at->moment()));
@@ -202,7 +202,7 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
 
 // A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
 Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
-                                        const Past* at) const {
+                                        const HistoryView* at) const {
   if (!entry.records_inode) return {};
   const std::string_view bucket = bucket_of(entry.place.path);
   const std::string record_key = link_record_key(entry.inode);
@@ -243,11 +243,6 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
 Error damaged_file(std::string_view path) {
   return {ErrorCode::kCorrupt, concat("the metadata of ", path,
                                       " is damaged beyond repair; remove or replace the file")};
-}
-
-bool is_outage(const Error& error) {
-  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kTimedOut ||
-         error.code == ErrorCode::kInterrupted;
 }
 
 bool is_superseded(const Error& error) {

@@ -41,10 +41,10 @@ class EntryReader {
 
   // May include segments that read() finds empty.
   Result<std::vector<std::string>> segments(std::string_view directory,
-                                            const Past* at = nullptr) const;
+                                            const HistoryView* at = nullptr) const;
   // `at` is null for the present. Without `finds_links`, no file is taken to have other names.
-  Result<StoredEntries> read(std::string_view directory, std::string_view segment, const Past* at,
-                             bool finds_links) const;
+  Result<StoredEntries> read(std::string_view directory, std::string_view segment,
+                             const HistoryView* at, bool finds_links) const;
   // True if that cannot be found out.
   bool has_link_records(std::string_view bucket) const;
   // `version` is null for a directory without a marker.
@@ -52,20 +52,20 @@ class EntryReader {
   StoredName place_of(std::string path, const ObjectVersion& version) const;
 
  private:
-  Result<StoredEntries> read_bucket(std::string_view name, const Past* at) const;
+  Result<StoredEntries> read_bucket(std::string_view name, const HistoryView* at) const;
   // For a name that has metadata beyond repair.
   Result<StoredEntries> read_damaged(std::string_view directory, std::string_view segment,
                                      const Error& cause) const;
   // `marker` is what the store showed of it at that time.
   Result<StoredEntry> describe_directory(std::string path,
                                          const std::optional<ObjectVersion>& marker,
-                                         const Past* at) const;
+                                         const HistoryView* at) const;
   Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
   Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
-                             const Past* at) const;
+                             const HistoryView* at) const;
   // Fails with kNotFound if the key had none.
   Result<ObjectVersion> version_of(std::string_view bucket, std::string_view key,
-                                   const Past* at) const;
+                                   const HistoryView* at) const;
 
   ObjectStore& store_;
   DefaultOwner defaults_;
@@ -74,8 +74,6 @@ class EntryReader {
 
 // For a call on a file that has kDamagedXattr.
 Error damaged_file(std::string_view path);
-// Whether the store as a whole is out of reach, so that no other call would fare better.
-bool is_outage(const Error& error);
 // Whether the version that a call was about is no longer there.
 bool is_superseded(const Error& error);
 

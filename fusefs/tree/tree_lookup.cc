@@ -150,7 +150,7 @@ Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
     const bool finds_links = may_have_links(lock, directory);
     if (source_of(directory) == nullptr) return StoredEntries();
     const std::string source = *source_of(directory);
-    const std::shared_ptr<const Past> at = directory.at;
+    const std::shared_ptr<const HistoryView> at = directory.at;
     RecentRead read = begin_read(lock, concat(source, segment));
     if (const RecentRead* recent = at ? nullptr : recall(lock, read.path)) return recent->entries;
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::chrono::seconds kRemindEvery(2);
 
-class SiteAdministration : public Administration, private Courier {
+class SiteAdministration : public Administration, private MetadataSender {
  public:
   SiteAdministration(LocalStore& store, const Clock& clock, const Logger& logger,
                      Identities& identities, Replicator& replicator, ServerConfig& config)
@@ -36,7 +36,7 @@ class SiteAdministration : public Administration, private Courier {
   Result<void> load(Identities& identities) {
     XLFS_TRY(registry_.load());
     identities.set_directory(directory_);
-    replicator_.set_courier(*this);
+    replicator_.set_metadata_sender(*this);
     return membership_.load();
   }
 
@@ -58,7 +58,7 @@ class SiteAdministration : public Administration, private Courier {
     iam::add_bucket_policy_routes(gateway, store_, clock_, replicator_);
     add_site_routes(gateway, *site_, xlfs_identities_);
     reminder_ = std::jthread([this](const std::stop_token& stop) {
-      while (rest(stop, kRemindEvery)) deliver_notices(*site_);
+      while (sleep_unless_stopped(stop, kRemindEvery)) deliver_notices(*site_);
     });
   }
 
@@ -101,7 +101,7 @@ class SiteAdministration : public Administration, private Courier {
   iam::PolicyDirectory directory_;
   Membership membership_;
   BucketSender buckets_;
-  IdentityCourier xlfs_identities_;
+  IdentitySender xlfs_identities_;
   MinioIdentitySender minio_identities_;
   std::function<bool()> is_tables_replica_ = [] { return false; };
   ObjectCounter count_objects_;

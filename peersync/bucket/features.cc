@@ -70,7 +70,7 @@ class Features : public BucketFeatures, WriteGuard {
   std::vector<WebhookStatus> webhooks() override { return notifier_.statuses(); }
 
   bool expires_old_versions(std::string_view bucket) override {
-    const RuleBook::Rules rules = rules_.of(bucket);
+    const RuleCache::Rules rules = rules_.of(bucket);
     return rules && std::any_of(rules->lifecycle.rules.begin(), rules->lifecycle.rules.end(),
                                 [](const LifecycleRule& rule) {
                                   return rule.noncurrent_days || rule.noncurrent_versions_kept;
@@ -92,7 +92,7 @@ class Features : public BucketFeatures, WriteGuard {
         intent.key.starts_with(keys::kRecordPrefix)) {
       return {};
     }
-    const RuleBook::Rules rules = rules_.of(intent.bucket);
+    const RuleCache::Rules rules = rules_.of(intent.bucket);
     if (!rules || rules->quota_bytes == 0) return {};
     const uint64_t used = store_.used_bytes(intent.bucket);
     if (used <= rules->quota_bytes && intent.added_bytes <= rules->quota_bytes - used) return {};
@@ -104,7 +104,7 @@ class Features : public BucketFeatures, WriteGuard {
 
   std::string expiration(std::string_view bucket, std::string_view key,
                          const ObjectVersion& current) {
-    const RuleBook::Rules rules = rules_.of(bucket);
+    const RuleCache::Rules rules = rules_.of(bucket);
     const auto expiry = rules ? rules->lifecycle.expiry_of(key, current) : std::nullopt;
     if (!expiry) return {};
     return concat("expiry-date=\"", http::format_date(expiry->at), "\", rule-id=\"",
@@ -112,7 +112,7 @@ class Features : public BucketFeatures, WriteGuard {
   }
 
   bool is_heard(std::string_view bucket) {
-    const RuleBook::Rules rules = rules_.of(bucket);
+    const RuleCache::Rules rules = rules_.of(bucket);
     return watchers_.any() || (rules && !rules->notifications.rules.empty());
   }
 
@@ -139,7 +139,7 @@ class Features : public BucketFeatures, WriteGuard {
   LocalStore& store_;
   const Clock& clock_;
   const Logger& logger_;
-  RuleBook rules_;
+  RuleCache rules_;
   LifecycleVisitor lifecycle_;
   Watchers watchers_;
   Notifier notifier_;

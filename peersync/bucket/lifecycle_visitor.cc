@@ -48,7 +48,7 @@ void LifecycleVisitor::begin_cycle(bool /*resumed*/) {
 
 void LifecycleVisitor::visit(std::string_view bucket, std::string_view key,
                              std::span<const ObjectVersion> versions) {
-  const RuleBook::Rules rules = rules_.of(bucket);
+  const RuleCache::Rules rules = rules_.of(bucket);
   if (!rules || rules->lifecycle.rules.empty()) return;
   std::unique_lock lock(mutex_);
   Fence* const fence = fence_;
@@ -89,7 +89,7 @@ Result<void> LifecycleVisitor::expire_past(const Lifecycle& lifecycle, std::stri
   return {};
 }
 
-Result<void> LifecycleVisitor::expire_current(const RuleBook::Rules& rules, Fence& fence,
+Result<void> LifecycleVisitor::expire_current(const RuleCache::Rules& rules, Fence& fence,
                                               const KeyScope& object,
                                               const ObjectVersion& current) {
   const auto is_due = [&, peers = store_.peers()](const ObjectVersion& version) {

@@ -15,7 +15,7 @@ class LifecycleVisitor : public ScanVisitor {
       std::string_view bucket, const std::function<bool(std::string_view key, Timestamp)>& is_due)>;
 
   // The references must outlive the visitor.
-  LifecycleVisitor(RuleBook& rules, LocalStore& store, const Clock& clock, const Logger& logger)
+  LifecycleVisitor(RuleCache& rules, LocalStore& store, const Clock& clock, const Logger& logger)
       : rules_(rules), store_(store), clock_(clock), logger_(logger) {}
 
   // It does nothing before attach(). The fence must last as long as the scanner runs. detach()
@@ -30,10 +30,10 @@ class LifecycleVisitor : public ScanVisitor {
  private:
   Result<void> expire_past(const Lifecycle& lifecycle, std::string_view bucket,
                            std::string_view key, std::span<const ObjectVersion> versions);
-  Result<void> expire_current(const RuleBook::Rules& rules, Fence& fence, const KeyScope& object,
+  Result<void> expire_current(const RuleCache::Rules& rules, Fence& fence, const KeyScope& object,
                               const ObjectVersion& current);
 
-  RuleBook& rules_;
+  RuleCache& rules_;
   LocalStore& store_;
   const Clock& clock_;
   const Logger& logger_;

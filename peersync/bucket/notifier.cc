@@ -43,7 +43,7 @@ Result<void> check_limit(std::string_view value) {
 
 }  // namespace
 
-Notifier::Notifier(RuleBook& rules, LocalStore& store, const Clock& clock, const Logger& logger)
+Notifier::Notifier(RuleCache& rules, LocalStore& store, const Clock& clock, const Logger& logger)
     : rules_(rules),
       store_(store),
       clock_(clock),
@@ -134,7 +134,7 @@ bool Notifier::wants_changes() {
 
 // A target is sent an event once, however many of its rules select it.
 void Notifier::route(const Event& event, ByTarget& into) {
-  const RuleBook::Rules rules = rules_.of(event.bucket);
+  const RuleCache::Rules rules = rules_.of(event.bucket);
   if (!rules) return;
   std::set<std::string_view> served;
   for (const NotificationRule& rule : rules->notifications.rules) {

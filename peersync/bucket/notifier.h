@@ -12,7 +12,7 @@ namespace xlfs {
 class Notifier : ChangeConsumer {
  public:
   // The references must outlive the notifier.
-  Notifier(RuleBook& rules, LocalStore& store, const Clock& clock, const Logger& logger);
+  Notifier(RuleCache& rules, LocalStore& store, const Clock& clock, const Logger& logger);
   ~Notifier() override { stop(); }
 
   // notify_webhook, for a ServerConfig that makes no change after stop().
@@ -44,7 +44,7 @@ class Notifier : ChangeConsumer {
   void route(const Event& event, ByTarget& into);
   Webhooks webhooks();
 
-  RuleBook& rules_;
+  RuleCache& rules_;
   LocalStore& store_;
   const Clock& clock_;
   const Logger& logger_;

@@ -8,7 +8,7 @@
 namespace xlfs {
 namespace {
 
-RuleBook::Rules rules_of(const BucketInfo& bucket) {
+RuleCache::Rules rules_of(const BucketInfo& bucket) {
   RulesInForce rules;
   bool has_any = false;
   const auto read = [&](std::string_view setting, std::string_view what, auto parse, auto& into) {
@@ -35,29 +35,29 @@ RuleBook::Rules rules_of(const BucketInfo& bucket) {
 
 }  // namespace
 
-RuleBook::RuleBook(ObjectStore& store) : store_(store) {
+RuleCache::RuleCache(ObjectStore& store) : store_(store) {
   store_.add_listener(*this);
   if (const auto buckets = store_.buckets()) {
     for (const BucketInfo& bucket : *buckets) reload(bucket.name);
   }
 }
 
-RuleBook::~RuleBook() {
+RuleCache::~RuleCache() {
   store_.remove_listener(*this);
 }
 
-RuleBook::Rules RuleBook::of(std::string_view bucket) {
+RuleCache::Rules RuleCache::of(std::string_view bucket) {
   const std::shared_lock lock(mutex_);
   const auto found = rules_.find(bucket);
   return found == rules_.end() ? nullptr : found->second;
 }
 
-std::map<std::string, RuleBook::Rules, std::less<>> RuleBook::all() {
+std::map<std::string, RuleCache::Rules, std::less<>> RuleCache::all() {
   const std::shared_lock lock(mutex_);
   return rules_;
 }
 
-void RuleBook::on_commit(const CommittedBatch& batch) {
+void RuleCache::on_commit(const CommittedBatch& batch) {
   for (const Change& change : batch.changes) {
     if (change.kind == Change::Kind::kBucketSettingChanged ||
         change.kind == Change::Kind::kBucketRemoved) {
@@ -66,7 +66,7 @@ void RuleBook::on_commit(const CommittedBatch& batch) {
   }
 }
 
-void RuleBook::reload(const std::string& bucket) {
+void RuleCache::reload(const std::string& bucket) {
   const std::lock_guard reloading(reload_mutex_);
   const auto info = store_.bucket(bucket);
   Rules rules = info ? rules_of(*info) : nullptr;

@@ -20,13 +20,13 @@ struct RulesInForce {
 };
 
 // Keeps every bucket's rules parsed, whoever changes them. Thread-safe, and does no I/O.
-class RuleBook : ChangeListener {
+class RuleCache : ChangeListener {
  public:
   using Rules = std::shared_ptr<const RulesInForce>;
 
   // The store must outlive it.
-  explicit RuleBook(ObjectStore& store);
-  ~RuleBook() override;
+  explicit RuleCache(ObjectStore& store);
+  ~RuleCache() override;
 
   // Null for a bucket that has none.
   Rules of(std::string_view bucket);

@@ -142,9 +142,9 @@ Result<void> BucketSender::send(PeerClient& peer, bool is_xlfs, const std::strin
 
 Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& bucket) {
   XLFS_TRY(peer.make_bucket(bucket));
-  const auto reply = XLFS_TRY(peer.call(inventory_request({.buckets = true, .name = bucket.name})));
+  const auto reply = XLFS_TRY(peer.call(summary_request({.buckets = true, .name = bucket.name})));
   const Timestamp now = clock_.now();
-  const Inventory theirs = XLFS_TRY(parse_inventory(reply.body));
+  const SiteSummary theirs = XLFS_TRY(parse_summary(reply.body));
   const std::pair place(peer.peer(), bucket.name);
   std::unique_lock lock(mutex_);
   const Timestamp delivered_at = delivered_at_[place];

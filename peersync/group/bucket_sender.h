@@ -14,7 +14,7 @@ class BucketSender {
  public:
   BucketSender(LocalStore& store, const Clock& clock) : store_(store), clock_(clock) {}
 
-  // As Courier::send_bucket.
+  // As MetadataSender::send_bucket.
   Result<void> send(PeerClient& peer, bool is_xlfs, const std::string& name);
 
  private:

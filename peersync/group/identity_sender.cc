@@ -18,7 +18,7 @@ size_t size_of(const iam::Record& record) {
 
 }  // namespace
 
-Result<void> IdentityCourier::send(PeerClient& peer) {
+Result<void> IdentitySender::send(PeerClient& peer) {
   // Read first: a change that comes in between is only sent twice.
   const uint64_t reached = registry_.committed_sequence();
   if (reached == 0) return {};
@@ -40,13 +40,13 @@ Result<void> IdentityCourier::send(PeerClient& peer) {
   return {};
 }
 
-std::string IdentityCourier::position(const http::Request& request) {
+std::string IdentitySender::position(const http::Request& request) {
   const std::lock_guard lock(mutex_);
   const auto found = positions_.find(request.parameter("run"));
   return concat(found == positions_.end() ? 0 : found->second);
 }
 
-Result<std::string> IdentityCourier::take(const http::Request& request, std::string_view body) {
+Result<std::string> IdentitySender::take(const http::Request& request, std::string_view body) {
   const iam::Records theirs = XLFS_TRY(iam::parse_records(body));
   XLFS_TRY(registry_.change(Writer::kPeer, [&](iam::Draft& draft) {
     for (const auto& [subject, record] : theirs) draft.merge(subject, record);

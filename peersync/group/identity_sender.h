@@ -9,9 +9,9 @@ constexpr std::string_view kPeerIdentitiesPath = "/minio/xlfs/peer/v2/identities
 
 // Identities between xlfs sites. A receiver remembers how far each sender has come for as long as
 // both run, so a change costs only itself, and after a restart all is compared once. Thread-safe.
-class IdentityCourier {
+class IdentitySender {
  public:
-  explicit IdentityCourier(iam::Registry& registry) : registry_(registry) {}
+  explicit IdentitySender(iam::Registry& registry) : registry_(registry) {}
 
   Result<void> send(PeerClient& peer);
   // GET and PUT kPeerIdentitiesPath. Both give the body of the reply.

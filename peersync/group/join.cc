@@ -184,8 +184,8 @@ class Join {
   Result<void> adopt_buckets() {
     for (const Newcomer& newcomer : newcomers_) {
       if (newcomer.is_xlfs) continue;
-      const Inventory theirs = XLFS_TRY(
-          parse_inventory(XLFS_TRY(newcomer.remote.call(inventory_request({.buckets = true})))));
+      const SiteSummary theirs = XLFS_TRY(
+          parse_summary(XLFS_TRY(newcomer.remote.call(summary_request({.buckets = true})))));
       for (const BucketInfo& bucket : theirs.buckets)
         XLFS_TRY(take_bucket(site_, bucket, Writer::kClient));
     }

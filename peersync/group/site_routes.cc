@@ -95,8 +95,8 @@ Reply resync_progress(const SiteContext& site, const Call& call) {
 }
 
 Reply metainfo(const SiteContext& site, const Call& call) {
-  return json_response(XLFS_TRY(format_inventory(site.store, site.registry, site.membership.group(),
-                                                 inventory_query(call.request))));
+  return json_response(XLFS_TRY(format_summary(site.store, site.registry, site.membership.group(),
+                                               summary_query(call.request))));
 }
 
 // No LDAP and no OpenID.
@@ -135,7 +135,7 @@ Reply identity_item(const SiteContext& site, const Call& call) {
 
 }  // namespace
 
-void add_site_routes(Gateway& gateway, const SiteContext& site, IdentityCourier& identities) {
+void add_site_routes(Gateway& gateway, const SiteContext& site, IdentitySender& identities) {
   const auto route = [&](const char* method, std::string path, std::string_view action,
                          Reply (*handler)(const SiteContext&, const Call&), bool sealed = false) {
     gateway.add({.method = method,

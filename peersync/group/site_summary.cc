@@ -32,12 +32,12 @@ constexpr auto kMinioSettings = std::to_array<MinioSetting>({
 struct Flag {
   const char* name;
   const char* entity;
-  bool InventoryQuery::*wanted;
+  bool SummaryQuery::*wanted;
 };
-constexpr auto kFlags = std::to_array<Flag>({{"buckets", "bucket", &InventoryQuery::buckets},
-                                             {"policies", "policy", &InventoryQuery::policies},
-                                             {"users", "user", &InventoryQuery::users},
-                                             {"groups", "group", &InventoryQuery::groups}});
+constexpr auto kFlags = std::to_array<Flag>({{"buckets", "bucket", &SummaryQuery::buckets},
+                                             {"policies", "policy", &SummaryQuery::policies},
+                                             {"users", "user", &SummaryQuery::users},
+                                             {"groups", "group", &SummaryQuery::groups}});
 
 // A setting that was never set here goes undated, so that MinIO's heal erases nothing. Nor is a
 // removed bucket reported, since MinIO would then destroy what it has not sent yet.
@@ -84,7 +84,7 @@ void describe_holder(Kind kind, const std::string& name, const Record& record, J
   }
 }
 
-void describe_identities(const iam::Roll& roll, const InventoryQuery& query, Json& json) {
+void describe_identities(const iam::Roll& roll, const SummaryQuery& query, Json& json) {
   const auto is_wanted = [&query](const std::string& name) {
     return query.name.empty() || name == query.name;
   };
@@ -122,11 +122,11 @@ BucketInfo bucket_from(const std::string& name, const Json& json) {
   return bucket;
 }
 
-void read_holders(const Json& json, Kind kind, Inventory& inventory) {
+void read_holders(const Json& json, Kind kind, SiteSummary& summary) {
   const bool is_group = kind == Kind::kGroup;
   const Json& mappings = member_at(json, is_group ? "GroupPolicies" : "UserPolicies");
   for (const auto& entry : member_at(json, is_group ? "GroupDescMap" : "UserInfoMap").items()) {
-    Metadata& values = inventory.identities[{kind, entry.key()}];
+    Metadata& values = summary.identities[{kind, entry.key()}];
     const std::string status = text_at(entry.value(), "status");
     if (status == "off" || status == "disabled") values.emplace(field::kDisabled, field::kSet);
     for (const std::string& member : texts_at(entry.value(), "members"))
@@ -145,8 +145,8 @@ std::span<const MinioSetting> minio_settings() {
   return kMinioSettings;
 }
 
-InventoryQuery inventory_query(const http::Request& request) {
-  InventoryQuery query;
+SummaryQuery summary_query(const http::Request& request) {
+  SummaryQuery query;
   for (const Flag& flag : kFlags) {
     const bool is_entity = request.parameter("entity") == flag.entity;
     query.*flag.wanted = is_entity || request.parameter(flag.name) == "true";
@@ -155,7 +155,7 @@ InventoryQuery inventory_query(const http::Request& request) {
   return query;
 }
 
-http::ClientRequest inventory_request(const InventoryQuery& query) {
+http::ClientRequest summary_request(const SummaryQuery& query) {
   http::ClientRequest request = site_request("GET", "metainfo");
   request.query["peer-state"] = "true";
   for (const Flag& flag : kFlags) {
@@ -169,8 +169,8 @@ http::ClientRequest inventory_request(const InventoryQuery& query) {
   return request;
 }
 
-Result<std::string> format_inventory(LocalStore& store, const iam::Registry& registry,
-                                     const Group& group, const InventoryQuery& query) {
+Result<std::string> format_summary(LocalStore& store, const iam::Registry& registry,
+                                   const Group& group, const SummaryQuery& query) {
   std::string greeting = format_greeting(group, store.deployment_id());
   if (group.sites.empty() || !(query.buckets || query.policies || query.users || query.groups))
     return greeting;
@@ -189,24 +189,24 @@ Result<std::string> format_inventory(LocalStore& store, const iam::Registry& reg
   return dump_json(json);
 }
 
-Result<Inventory> parse_inventory(std::string_view text) {
+Result<SiteSummary> parse_summary(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
   const std::string id = text_at(json, "DeploymentID");
   const Json& own_entry = member_at(member_at(member_at(json, "State"), "peers"), id.c_str());
-  Inventory inventory{Uuid::parse(id), member_at(own_entry, "replicate-ilm-expiry") == true};
+  SiteSummary summary{Uuid::parse(id), member_at(own_entry, "replicate-ilm-expiry") == true};
   for (const auto& entry : member_at(json, "Buckets").items()) {
     BucketInfo bucket = bucket_from(entry.key(), entry.value());
     // MinIO lists a bucket that it was asked about and lacks, and one that it has removed.
     if (bucket.created_at > time_at(entry.value(), "bucketDeletedTimestamp"))
-      inventory.buckets.push_back(std::move(bucket));
+      summary.buckets.push_back(std::move(bucket));
   }
   for (const auto& entry : member_at(json, "Policies").items()) {
-    inventory.identities[{Kind::kPolicy, entry.key()}].emplace(
+    summary.identities[{Kind::kPolicy, entry.key()}].emplace(
         field::kMain, iam::canonical_policy(dump_json(member_at(entry.value(), "policy"))));
   }
-  read_holders(json, Kind::kUser, inventory);
-  read_holders(json, Kind::kGroup, inventory);
-  return inventory;
+  read_holders(json, Kind::kUser, summary);
+  read_holders(json, Kind::kGroup, summary);
+  return summary;
 }
 
 }  // namespace xlfs

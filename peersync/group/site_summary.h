@@ -19,7 +19,7 @@ struct MinioSetting {
 };
 std::span<const MinioSetting> minio_settings();
 
-struct InventoryQuery {
+struct SummaryQuery {
   bool buckets = false;
   bool policies = false;
   bool users = false;
@@ -27,10 +27,10 @@ struct InventoryQuery {
   // If not empty, just this one.
   std::string name;
 };
-InventoryQuery inventory_query(const http::Request& request);
-http::ClientRequest inventory_request(const InventoryQuery& query);
+SummaryQuery summary_query(const http::Request& request);
+http::ClientRequest summary_request(const SummaryQuery& query);
 
-struct Inventory {
+struct SiteSummary {
   std::optional<Uuid> deployment_id;
   // Whether the site exchanges lifecycle rules with MinIO.
   bool shares_lifecycle = false;
@@ -38,8 +38,8 @@ struct Inventory {
   // Fields without secrets or stamps. Service accounts count as users.
   std::map<iam::Subject, Metadata> identities;
 };
-Result<std::string> format_inventory(LocalStore& store, const iam::Registry& registry,
-                                     const Group& group, const InventoryQuery& query);
-Result<Inventory> parse_inventory(std::string_view text);
+Result<std::string> format_summary(LocalStore& store, const iam::Registry& registry,
+                                   const Group& group, const SummaryQuery& query);
+Result<SiteSummary> parse_summary(std::string_view text);
 
 }  // namespace xlfs

@@ -22,7 +22,7 @@ struct Aspect {
 };
 
 struct Section {
-  bool InventoryQuery::*wanted;
+  bool SummaryQuery::*wanted;
   const char* plural;
   const char* singular;
   std::optional<iam::Kind> kind;
@@ -32,7 +32,7 @@ struct Section {
 const std::vector<Section>& sections() {
   namespace field = iam::field;
   static const std::vector<Section> kSections = {
-      {&InventoryQuery::buckets,
+      {&SummaryQuery::buckets,
        "Buckets",
        "Bucket",
        std::nullopt,
@@ -41,18 +41,18 @@ const std::vector<Section>& sections() {
         {settings::kObjectLock, "HasOLockConfigSet", "OLockConfigMismatch"},
         {settings::kEncryption, "HasSSECfgSet", "SSEConfigMismatch"},
         {settings::kQuota, "HasQuotaCfgSet", "QuotaCfgMismatch"}}},
-      {&InventoryQuery::policies,
+      {&SummaryQuery::policies,
        "Policies",
        "Policy",
        iam::Kind::kPolicy,
        {{field::kMain, nullptr, "PolicyMismatch"}}},
-      {&InventoryQuery::users,
+      {&SummaryQuery::users,
        "Users",
        "User",
        iam::Kind::kUser,
        {{field::kAttached, "HasPolicyMapping", "PolicyMismatch"},
         {field::kDisabled, nullptr, "UserInfoMismatch"}}},
-      {&InventoryQuery::groups,
+      {&SummaryQuery::groups,
        "Groups",
        "Group",
        iam::Kind::kGroup,
@@ -84,14 +84,14 @@ std::string essence_of(std::string_view name, const std::string& document) {
 // By name, and then by site.
 using Holdings = std::map<std::string, std::map<Uuid, Metadata>>;
 
-Holdings holdings_of(const Section& section, const std::map<Uuid, Inventory>& inventories) {
+Holdings holdings_of(const Section& section, const std::map<Uuid, SiteSummary>& inventories) {
   Holdings holdings;
-  for (const auto& [site, inventory] : inventories) {
-    for (const auto& [subject, values] : inventory.identities) {
+  for (const auto& [site, summary] : inventories) {
+    for (const auto& [subject, values] : summary.identities) {
       if (subject.kind == section.kind) holdings[subject.name][site] = values;
     }
     if (section.kind) continue;
-    for (const BucketInfo& bucket : inventory.buckets) {
+    for (const BucketInfo& bucket : summary.buckets) {
       Metadata& values = holdings[bucket.name][site];
       for (const auto& [name, setting] : bucket.settings)
         values[name] = essence_of(name, setting.document);
@@ -130,7 +130,7 @@ bool compare(const Section& section, const std::map<Uuid, Metadata>& held, const
   return agree;
 }
 
-void add_section(const Section& section, const std::map<Uuid, Inventory>& inventories,
+void add_section(const Section& section, const std::map<Uuid, SiteSummary>& inventories,
                  const Group& group, bool lists_all, Json& status) {
   const Holdings holdings = holdings_of(section, inventories);
   const std::string counted = section.kind == iam::Kind::kPolicy ? "IAMPolicies" : section.plural;
@@ -149,8 +149,8 @@ void add_section(const Section& section, const std::map<Uuid, Inventory>& invent
   }
 }
 
-Result<std::map<Uuid, Inventory>> gather(const SiteContext& site, const Group& group,
-                                         const InventoryQuery& query) {
+Result<std::map<Uuid, SiteSummary>> gather(const SiteContext& site, const Group& group,
+                                           const SummaryQuery& query) {
   std::map<Uuid, std::future<Result<std::string>>> replies;
   for (const SiteEntry& entry : group.sites) {
     if (entry.id == site.store.deployment_id()) continue;
@@ -158,15 +158,15 @@ Result<std::map<Uuid, Inventory>> gather(const SiteContext& site, const Group& g
         std::launch::async,
         [&site, &query, peer = Peer{.id = entry.id, .name = entry.name, .url = entry.url}]()
             -> Result<std::string> {
-          return XLFS_TRY(RemoteSite::of_peer(site, peer)).call(inventory_request(query));
+          return XLFS_TRY(RemoteSite::of_peer(site, peer)).call(summary_request(query));
         });
   }
-  std::map<Uuid, Inventory> inventories;
-  inventories[site.store.deployment_id()] = XLFS_TRY(
-      parse_inventory(XLFS_TRY(format_inventory(site.store, site.registry, group, query))));
+  std::map<Uuid, SiteSummary> inventories;
+  inventories[site.store.deployment_id()] =
+      XLFS_TRY(parse_summary(XLFS_TRY(format_summary(site.store, site.registry, group, query))));
   for (auto& [id, pending] : replies) {
     const auto reply = pending.get();
-    auto theirs = reply ? parse_inventory(*reply) : reply.error();
+    auto theirs = reply ? parse_summary(*reply) : reply.error();
     if (theirs && theirs->deployment_id == id) inventories[id] = theirs.take();
   }
   return inventories;
@@ -252,7 +252,7 @@ Result<std::string> format_site_status(const SiteContext& site, const http::Requ
       parse_json(format_group_info({group, site.is_tables_replica()}, site.store.deployment_id())));
   for (const Json& entry : member_at(info, "sites"))
     status["Sites"][text_at(entry, "deploymentID")] = entry;
-  const InventoryQuery query = inventory_query(request);
+  const SummaryQuery query = summary_query(request);
   const auto inventories = XLFS_TRY(gather(site, group, query));
   for (const Section& section : sections()) {
     if (query.*section.wanted)

@@ -13,15 +13,15 @@ namespace {
 
 constexpr const char* kUploadsDirectory = "uploads";
 // By Leftover::Kind.
-constexpr std::array<std::string_view, 3> kSealKinds = {"XUPL", "XSPR", "XDEL"};
+constexpr std::array<std::string_view, 3> kFileKinds = {"XUPL", "XSPR", "XDEL"};
 
 }  // namespace
 
 Result<void> Leftover::save(Drive& state) {
   path = concat(kUploadsDirectory, '/', Uuid::random().str());
   XLFS_TRY(make_directories(state, kUploadsDirectory));
-  const std::string bytes = seal(kSealKinds.at(static_cast<size_t>(kind)),
-                                 Encoder().bytes(bucket).bytes(key).bytes(name).str());
+  const std::string bytes = wrap_checked(kFileKinds.at(static_cast<size_t>(kind)),
+                                         Encoder().bytes(bucket).bytes(key).bytes(name).str());
   if (kind != Kind::kSpareCopy) return write_file(state, path, bytes);
   XLFS_TRY(write_file(state, path, bytes, Flush::kYes));
   return sync_directories(state, kUploadsDirectory);
@@ -32,8 +32,8 @@ Result<std::vector<Leftover>> Leftover::all_in(Drive& state) {
   for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(state, kUploadsDirectory))) {
     Leftover found{.path = concat(kUploadsDirectory, '/', entry.name)};
     const std::string bytes = XLFS_TRY(read_file(state, found.path));
-    for (size_t kind = 0; kind < kSealKinds.size(); ++kind) {
-      const auto record = unseal(kSealKinds[kind], bytes);
+    for (size_t kind = 0; kind < kFileKinds.size(); ++kind) {
+      const auto record = unwrap_checked(kFileKinds[kind], bytes);
       if (!record) continue;
       Decoder in(*record);
       Leftover read{static_cast<Kind>(kind), in.string(), in.string(), in.string(), found.path};

@@ -96,9 +96,4 @@ class S3Client {
   ClientStatus status_;
 };
 
-// Whether the store gave no answer, so that other requests would fare no better.
-inline bool is_outage(const Error& error) {
-  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
-}
-
 }  // namespace xlfs::remote

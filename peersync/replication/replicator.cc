@@ -40,7 +40,7 @@ class Mesh : public Replicator, private ChangeListener {
       : site_{store,       clock,
               logger,      {store, role, clock, logger},
               outage_wait, [this] { waiters_.wake(); }},
-        ledgers_(store, clock, logger),
+        inbound_(store, clock, logger),
         checkpoints_(store, logger) {
     store.add_listener(*this);
   }
@@ -62,7 +62,9 @@ class Mesh : public Replicator, private ChangeListener {
   Result<void> add_settings(ServerConfig& config) override {
     return add_replication_settings(config, site_.settings);
   }
-  void set_courier(Courier& courier) override { site_.courier = &courier; }
+  void set_metadata_sender(MetadataSender& metadata_sender) override {
+    site_.metadata_sender = &metadata_sender;
+  }
   void set_filter(std::function<bool(std::string_view)> sends) override {
     site_.filter = std::move(sends);
   }
@@ -77,7 +79,7 @@ class Mesh : public Replicator, private ChangeListener {
     std::set<Uuid> mesh;
     for (const Peer& peer : peers) mesh.insert(peer.id);
     site_.store.set_peers({mesh.begin(), mesh.end()});
-    ledgers_.set_peers(peers);
+    inbound_.set_peers(peers);
 
     Links next;
     Links added;
@@ -159,7 +161,7 @@ class Mesh : public Replicator, private ChangeListener {
 
   void start(Gateway& gateway, Fence& fence, MountProbe mount) override {
     receiver_
-        .emplace(Receiver::Wiring{site_, fence, ledgers_, past_, checkpoints_, deletion_check_,
+        .emplace(Receiver::Wiring{site_, fence, inbound_, past_, checkpoints_, deletion_check_,
                                   [this](const Uuid& peer) { return find(peer); }, is_exempt_})
         .add_routes(gateway);
     add_pairing_routes(gateway, site_.store.deployment_id(), site_.secrets, site_.clock,
@@ -181,7 +183,7 @@ class Mesh : public Replicator, private ChangeListener {
     waiters_.stop();
     for (const auto& link : links()) link->stop();
     site_.cuts.stop();
-    if (started_) ledgers_.save();
+    if (started_) inbound_.save();
     if (receiver_) receiver_->drop_waiting(0s);
   }
 
@@ -240,7 +242,7 @@ class Mesh : public Replicator, private ChangeListener {
     const Place place{std::string(bucket), std::string(key)};
     std::string_view worst;
     for (const auto& link : links()) {
-      const std::string_view state = link->context().receipts.status(place, version);
+      const std::string_view state = link->context().pending_marks.status(place, version);
       if (state == marks::kFailed || state == marks::kDiscarded) return marks::kFailed;
       if (worst != marks::kPending) worst = state;
     }
@@ -285,12 +287,12 @@ class Mesh : public Replicator, private ChangeListener {
     const auto link = XLFS_TRY(link_to(peer));
     return xlfs::list_owed(link->context(), visit);
   }
-  std::vector<InboundSource> sources() override { return ledgers_.sources(); }
+  std::vector<InboundSource> sources() override { return inbound_.sources(); }
   Result<void> list_inbound(const Uuid& source, const OwedVisitor& visit) override {
-    return ledgers_.list(source, visit);
+    return inbound_.list(source, visit);
   }
-  Result<Tally> count_inbound(const Uuid& source) override { return ledgers_.count(source); }
-  Result<void> forget_source(const Uuid& source) override { return ledgers_.forget(source); }
+  Result<Tally> count_inbound(const Uuid& source) override { return inbound_.count(source); }
+  Result<void> forget_source(const Uuid& source) override { return inbound_.forget(source); }
   Tally received() override { return receiver_ ? receiver_->received() : Tally(); }
   WriteVolume written() override { return writes_.volume(); }
 
@@ -362,7 +364,7 @@ class Mesh : public Replicator, private ChangeListener {
   }
 
   void keep_tidy(const std::stop_token& stop) {
-    while (rest(stop, kTidyEvery)) {
+    while (sleep_unless_stopped(stop, kTidyEvery)) {
       release_log();
       drop_checkpoints();
       receiver_->drop_waiting(15min);
@@ -372,8 +374,8 @@ class Mesh : public Replicator, private ChangeListener {
 
   LinkEnvironment site_;
   WriteMeter writes_;
-  Ledgers ledgers_;
-  PeerPast past_{site_.store, ledgers_, site_.terms};
+  InboundLists inbound_;
+  PeerPast past_{site_.store, inbound_, site_.terms};
   CheckpointKeeper checkpoints_;
   std::function<bool(std::string_view)> is_exempt_;
   Failover failover_{site_, [this] { return links(); }};

@@ -36,7 +36,7 @@ class Replicator : public PeerView, public ScanVisitor {
 
   // These five only before start(). What they are given must last until stop().
   virtual Result<void> add_settings(ServerConfig& config) = 0;
-  virtual void set_courier(Courier& courier) = 0;
+  virtual void set_metadata_sender(MetadataSender& metadata_sender) = 0;
   // Objects of a bucket for which this gives false are not sent, and do not count as owed. The
   // bucket and its settings still are. It must be quick and thread-safe.
   virtual void set_filter(std::function<bool(std::string_view bucket)> sends) = 0;

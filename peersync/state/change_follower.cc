@@ -129,7 +129,7 @@ void ChangeFollower::run(const std::stop_token& stop) {
     // A batch can be announced while an earlier one is still being written.
     is_woken_ = is_woken_ || !result || place < newest_;
     lock.unlock();
-    rest(stop, result ? kRest : kRestAfterFailure);
+    sleep_unless_stopped(stop, result ? kRest : kRestAfterFailure);
   }
 }
 

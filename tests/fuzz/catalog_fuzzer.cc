@@ -32,7 +32,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     pointers.apply(record->entries);
     pointers.list({}, catalog::Kind::kNamespace, "", SIZE_MAX);
   }
-  static_cast<void>(catalog::decode_checkpoint(input));
+  static_cast<void>(catalog::decode_progress(input));
   static_cast<void>(catalog::decode_mark(input));
   static_cast<void>(catalog::split_path(input));
 

@@ -21,13 +21,13 @@ void read_frames(std::string_view input) {
 void fuzz(std::string_view input) {
   read_frames(input);
   SegmentId::decode(input);
-  SegmentId::decode(seal("LSEG", input));
-  std::ignore = unseal(kLogHeadKind, input);
+  SegmentId::decode(wrap_checked("LSEG", input));
+  std::ignore = unwrap_checked(kLogHeadKind, input);
   std::ignore = LogHead::decode(input);
   std::ignore = DriveState::decode(input);
   std::ignore = PartReference::decode(input);
-  std::ignore = ChangeLog::parse_file(seal("CHNG", input));
-  std::ignore = UsageLedger::parse_file(seal("USED", input));
+  std::ignore = ChangeLog::parse_file(wrap_checked("CHNG", input));
+  std::ignore = UsageLedger::parse_file(wrap_checked("USED", input));
   if (const auto record = CommitRecord::decode(input)) {
     invariant(CommitRecord::decode(record->encode()).ok(), "a commit record cannot be read back");
   }

@@ -22,7 +22,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static_cast<void>(parse_shared_bucket(input));
   static_cast<void>(parse_notices(input));
   static_cast<void>(parse_edit_request(input));
-  static_cast<void>(parse_inventory(input));
+  static_cast<void>(parse_summary(input));
   static_cast<void>(parse_config_line(input));
   static_cast<void>(iam::parse_records(input));
   static_cast<void>(http::Endpoint::parse(input));

@@ -10,9 +10,9 @@ namespace xlfs {
 
 // What each other site has announced to this one: the names of changes that are on their way, and
 // its watermark. It is kept on the drives, and outlives the site's membership. Thread-safe.
-class Ledgers {
+class InboundLists {
  public:
-  Ledgers(LocalStore& store, const Clock& clock, const Logger& logger);
+  InboundLists(LocalStore& store, const Clock& clock, const Logger& logger);
 
   void set_peers(std::span<const Peer> peers);
   // The names and the watermark are durable when it returns. `own` is this site's standing.
@@ -36,7 +36,7 @@ class Ledgers {
     // Of its names. It is not saved, so after a start it is absent until the page has been read.
     std::optional<Tally> tally;
   };
-  struct Ledger {
+  struct InboundList {
     std::string name;
     std::optional<Timestamp> last_heard;
     std::optional<Timestamp> complete_until;
@@ -59,18 +59,19 @@ class Ledgers {
     std::chrono::steady_clock::time_point saved_at;
   };
 
-  static std::string encode(const Ledger& ledger);
-  static Result<Ledger> decode(std::string_view bytes);
+  static std::string encode(const InboundList& list);
+  static Result<InboundList> decode(std::string_view bytes);
 
-  std::optional<Ledger> find(const Uuid& source);
+  std::optional<InboundList> find(const Uuid& source);
   Result<void> save_index(const Uuid& source, bool listed);
   Result<void> write_page(const Uuid& source, const Page& page, std::span<const OwedChange> names);
   // Empty if the page has been dropped meanwhile.
   Result<std::vector<OwedChange>> read_page(const Uuid& source, const Page& page);
   void clear_pages(const Uuid& source, std::span<const Page> pages);
   // Gives whether the ledger must be saved for it.
-  static bool take_watermark(Ledger& ledger, const wire::Notice& notice, const SiteStanding& own);
-  Result<void> sift_a_page(const Uuid& source, Ledger& ledger, BatchId tried);
+  static bool take_watermark(InboundList& list, const wire::Notice& notice,
+                             const SiteStanding& own);
+  Result<void> sift_a_page(const Uuid& source, InboundList& list, BatchId tried);
 
   LocalStore& store_;
   const Clock& clock_;
@@ -79,7 +80,7 @@ class Ledgers {
   std::mutex write_mutex_;
   std::mutex mutex_;
   std::map<Uuid, std::string> peer_names_;
-  std::map<Uuid, Ledger> ledgers_;
+  std::map<Uuid, InboundList> inbound_;
 };
 
 }  // namespace xlfs

@@ -31,9 +31,9 @@ bool is_of_older_term(const wire::Entry& entry, TermId term) {
   return entry.system.contains(keys::kOrigin) && term_in(entry.system) < term;
 }
 
-Judge::Judge(LocalStore& store, Ledgers& ledgers, const Clock& clock, TermId term)
+Judge::Judge(LocalStore& store, InboundLists& inbound, const Clock& clock, TermId term)
     : store_(store), now_(clock.now()), term_(term) {
-  for (const InboundSource& source : ledgers.sources()) {
+  for (const InboundSource& source : inbound.sources()) {
     if (source.last_whole) accepted_[source.id] = source.last_whole->batch;
   }
   accepted_[store.deployment_id()] = kNoBatch;

@@ -13,7 +13,7 @@ bool is_of_older_term(const wire::Entry& entry, TermId term);
 class Judge {
  public:
   // The references must outlive it.
-  Judge(LocalStore& store, Ledgers& ledgers, const Clock& clock, TermId term);
+  Judge(LocalStore& store, InboundLists& inbound, const Clock& clock, TermId term);
 
   // kStored for a version that belongs to this site's history, kGone for one that did and has been
   // removed, and kStranded for any other. Adds to `corrections` what must then be committed, with

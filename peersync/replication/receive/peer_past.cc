@@ -53,7 +53,7 @@ void PeerPast::let_go(std::span<const InboundSource> sources) {
 
 bool PeerPast::needs(const RetiredCheckpoint& checkpoint) {
   const std::lock_guard lock(mutex_);
-  const std::vector<InboundSource> sources = ledgers_.sources();
+  const std::vector<InboundSource> sources = inbound_.sources();
   let_go(sources);
   const auto shows = [&](const Uuid& origin, BatchId cut) {
     return origin == checkpoint.origin && checkpoint.made_in <= cut && cut < checkpoint.replaced_in;
@@ -76,7 +76,7 @@ Moment PeerPast::moment_of(const Watermark& cut) {
 Result<SharpMoment> PeerPast::cut_of(std::string_view peer_name,
                                      const std::optional<Moment>& earlier) {
   const std::lock_guard lock(mutex_);
-  const std::vector<InboundSource> sources = ledgers_.sources();
+  const std::vector<InboundSource> sources = inbound_.sources();
   const InboundSource* chosen = nullptr;
   for (const InboundSource& source : sources) {
     if (source.name != peer_name && source.id.str() != peer_name) continue;
@@ -121,7 +121,7 @@ Result<SharpMoment> PeerPast::cut_of(std::string_view peer_name,
 Result<SharpMoment> PeerPast::moment_at(Timestamp time) {
   SharpMoment sharp{time};
   terms_.date(sharp.moment);
-  for (const InboundSource& source : ledgers_.sources()) {
+  for (const InboundSource& source : inbound_.sources()) {
     const TermId term = sharp.moment.term;
     // MinIO makes no cuts, and all that a removed site will ever add was here by then.
     if (!source.last_heard || (!source.is_peer && source.last_heard < time)) continue;

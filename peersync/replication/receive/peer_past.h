@@ -11,8 +11,8 @@ namespace xlfs {
 class PeerPast {
  public:
   // The references must outlive it.
-  PeerPast(LocalStore& store, Ledgers& ledgers, Terms& terms)
-      : store_(store), ledgers_(ledgers), terms_(terms) {}
+  PeerPast(LocalStore& store, InboundLists& inbound, Terms& terms)
+      : store_(store), inbound_(inbound), terms_(terms) {}
 
   // As PeerView's.
   Result<SharpMoment> cut_of(std::string_view peer_name, const std::optional<Moment>& earlier);
@@ -29,7 +29,7 @@ class PeerPast {
   Moment moment_of(const Watermark& cut);
 
   LocalStore& store_;
-  Ledgers& ledgers_;
+  InboundLists& inbound_;
   Terms& terms_;
   // Taken before the ledgers' own, so that a cut is held before it can be found unneeded.
   std::mutex mutex_;

@@ -113,7 +113,7 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
   }
   const auto term_kept = terms.keep();
   return http::Response{
-      .body = wire::encode(XLFS_TRY(wiring_.ledgers.take(std::move(notice), terms.standing())))};
+      .body = wire::encode(XLFS_TRY(wiring_.inbound.take(std::move(notice), terms.standing())))};
 }
 
 Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& sender) {
@@ -129,7 +129,7 @@ Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& send
       !own.opener.is_nil() && !own.is_rewinding && !wiring_.find_link(own.opener);
   round.is_hearsay = sender != own.opener && wiring_.find_link(own.opener);
   if (own.opener == store_.deployment_id() || stands_in)
-    round.judge.emplace(store_, wiring_.ledgers, wiring_.site.clock, own.term);
+    round.judge.emplace(store_, wiring_.inbound, wiring_.site.clock, own.term);
   return round;
 }
 

@@ -22,7 +22,7 @@ class Receiver {
   struct Wiring {
     LinkEnvironment& site;
     Fence& fence;
-    Ledgers& ledgers;
+    InboundLists& inbound;
     PeerPast& past;
     CheckpointKeeper& checkpoints;
     DeletionCheck deletion_check;

@@ -38,7 +38,7 @@ class Rewinder::Pass {
       const bool is_hidden = marks::is_hidden(version);
       if (is_hidden) entry.kind = wire::Entry::Kind::kRemoval;
       if (is_of_older_term(entry, term_) &&
-          (asks_about_all_ || judge_.receipts.is_owed(place, version))) {
+          (asks_about_all_ || judge_.pending_marks.is_owed(place, version))) {
         questions_.push_back({place, version, std::move(entry), has_newer});
       } else {
         has_newer = has_newer || !is_hidden;
@@ -165,7 +165,7 @@ std::string Rewinder::error() {
 }
 
 void Rewinder::run(const std::stop_token& stop) {
-  for (bool has_failed = false; rest(stop, has_failed ? kTick : kRewindPoll);) {
+  for (bool has_failed = false; sleep_unless_stopped(stop, has_failed ? kTick : kRewindPoll);) {
     if (const Uuid judge = site_.terms.awaited_judge(); !judge.is_nil()) {
       const Links links = links_();
       if (std::none_of(links.begin(), links.end(),

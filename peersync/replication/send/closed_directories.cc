@@ -14,7 +14,7 @@ bool is_closed_and_owed(LinkContext& link, const Place& place) {
   if (entries->empty() || entries->front().delete_marker) return false;
   const ObjectVersion& marker = entries->front();
   const mode_t mode = PosixFields::of(marker.user).mode.value_or(kOpenToAll);
-  return (mode & kOpenToAll) != kOpenToAll && link.receipts.is_owed(place, marker);
+  return (mode & kOpenToAll) != kOpenToAll && link.pending_marks.is_owed(place, marker);
 }
 
 }  // namespace

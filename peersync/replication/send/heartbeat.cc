@@ -18,20 +18,20 @@ constexpr int kNoticesFirst = 32;
 
 }  // namespace
 
-Herald::Herald(LinkContext& link, Presence& presence)
+Heartbeat::Heartbeat(LinkContext& link, Presence& presence)
     : link_(link), presence_(presence), started_at_(link.site.store.last_batch()) {}
 
-void Herald::start() {
+void Heartbeat::start() {
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-void Herald::hurry(BatchId cut) {
+void Heartbeat::hurry(BatchId cut) {
   if (acknowledged_ >= cut || wanted_ >= cut) return;
   wanted_ = std::max(wanted_.value_or(cut), cut);
   link_.changed.notify_all();
 }
 
-bool Herald::pins(const RetiredCheckpoint& checkpoint) const {
+bool Heartbeat::pins(const RetiredCheckpoint& checkpoint) const {
   const auto holds_one_of = [&](BatchId first, BatchId last) {
     return checkpoint.made_in <= last && first < checkpoint.replaced_in;
   };
@@ -47,12 +47,12 @@ bool Herald::pins(const RetiredCheckpoint& checkpoint) const {
   return holds_one_of(std::min(told, reached), std::max(told, reached));
 }
 
-BatchId Herald::position() const {
+BatchId Heartbeat::position() const {
   if (!link_.progress.is_xlfs) return kNoBatch;
   return std::max(through_.value_or(BatchId{}), link_.progress.delivered());
 }
 
-void Herald::move_watermark() {
+void Heartbeat::move_watermark() {
   const std::lock_guard lock(link_.mutex);
   Progress& progress = link_.progress;
   const auto reach = [&progress](Cut cut) {
@@ -76,7 +76,7 @@ void Herald::move_watermark() {
   progress.target = latest;
 }
 
-bool Herald::is_hurried() const {
+bool Heartbeat::is_hurried() const {
   const Progress& progress = link_.progress;
   if (link_.names_first || (is_due_ && link_.online && link_.is_xlfs)) return true;
   if (!wanted_ || !link_.online || !link_.is_xlfs || !error_.empty()) return false;
@@ -85,7 +85,7 @@ bool Herald::is_hurried() const {
   return progress.covers_but_parked(progress.target ? progress.target->batch : *wanted_);
 }
 
-void Herald::run(const std::stop_token& stop) {
+void Heartbeat::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     if (!link_.online || (!link_.is_xlfs && steady_clock::now() - beaten_ >= kIdleBeat)) {
       presence_.greet();
@@ -108,7 +108,7 @@ void Herald::run(const std::stop_token& stop) {
   }
 }
 
-void Herald::name_backlog_first(const std::stop_token& stop) {
+void Heartbeat::name_backlog_first(const std::stop_token& stop) {
   {
     const std::lock_guard lock(link_.mutex);
     if (!link_.names_first) return;
@@ -124,7 +124,7 @@ void Herald::name_backlog_first(const std::stop_token& stop) {
   link_.changed.notify_all();
 }
 
-void Herald::add_names(wire::Notice& notice, const CutTracker::View& view) {
+void Heartbeat::add_names(wire::Notice& notice, const CutTracker::View& view) {
   LocalStore& store = link_.site.store;
   BatchId reached = std::max({scanned_, notice.after, notice.delivered});
   // The peer was told of batches that these drives have since lost.
@@ -148,7 +148,7 @@ void Herald::add_names(wire::Notice& notice, const CutTracker::View& view) {
   if (reached >= view.last_change && !notice.has_gaps) notice.complete_until = view.settled_until;
 }
 
-Result<bool> Herald::add_timeline(wire::Notice& notice) {
+Result<bool> Heartbeat::add_timeline(wire::Notice& notice) {
   LocalStore& store = link_.site.store;
   TimelinePage page = XLFS_TRY(timeline_page_at(store, notice.sender, timeline_.start));
   if (page.start() == timeline_.start && page.revision() > timeline_.revision) {
@@ -160,7 +160,7 @@ Result<bool> Herald::add_timeline(wire::Notice& notice) {
          !XLFS_TRY(timeline_page_after(store, notice.sender, notice.timeline->start()));
 }
 
-Result<wire::NoticeReply> Herald::deliver(const wire::Notice& notice) {
+Result<wire::NoticeReply> Heartbeat::deliver(const wire::Notice& notice) {
   const auto asked = steady_clock::now();
   const auto answer = XLFS_TRY(link_.client->call({.method = "POST",
                                                    .path = std::string(wire::kNoticePath),
@@ -173,7 +173,7 @@ Result<wire::NoticeReply> Herald::deliver(const wire::Notice& notice) {
   return reply;
 }
 
-bool Herald::beat(const CutTracker::View& view) {
+bool Heartbeat::beat(const CutTracker::View& view) {
   wire::Notice notice{link_.site.store.deployment_id(), link_.peer.id};
   notice.standing = link_.site.terms.standing();
   std::unique_lock lock(link_.mutex);

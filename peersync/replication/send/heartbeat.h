@@ -9,9 +9,9 @@ namespace xlfs {
 
 // A link's heartbeat. It finds out when the peer comes and goes, moves the watermark, and tells an
 // xlfs peer the names of what is on its way. Thread-safe.
-class Herald {
+class Heartbeat {
  public:
-  Herald(LinkContext& link, Presence& presence);
+  Heartbeat(LinkContext& link, Presence& presence);
 
   void start();
   void request_stop() { thread_.request_stop(); }

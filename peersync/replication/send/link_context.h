@@ -30,7 +30,7 @@ struct LinkEnvironment {
   PairSecrets secrets{store, clock};
   CutTracker cuts{store, clock};
   // These two are set before any link starts. The filter may be empty.
-  Courier* courier = nullptr;
+  MetadataSender* metadata_sender = nullptr;
   std::function<bool(std::string_view bucket)> filter;
   ReplicationSettings settings;
 
@@ -48,7 +48,7 @@ struct LinkContext {
         peer(to),
         client(std::make_shared<PeerClient>(shared.caller(), http::Endpoint{.url = to.url}, to.id,
                                             secret, saved.is_xlfs)),
-        receipts(shared.store, to.id, shared.clock, shared.logger),
+        pending_marks(shared.store, to.id, shared.clock, shared.logger),
         is_xlfs(saved.is_xlfs),
         progress(std::move(saved)) {}
 
@@ -56,7 +56,7 @@ struct LinkContext {
   // Its mode and bandwidth may have changed since.
   const Peer peer;
   const std::shared_ptr<PeerClient> client;
-  Receipts receipts;
+  PendingMarks pending_marks;
   Traffic traffic;
   LagMeter lag{site.clock};
   // Both change only under `mutex`.

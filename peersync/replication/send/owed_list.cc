@@ -54,7 +54,7 @@ class Lister {
   void tell_versions(const Place& place, std::span<const ObjectVersion> versions) {
     const auto error = errors_.find(place);
     for (auto version = versions.rbegin(); version != versions.rend(); ++version) {
-      if (!is_for_peer(link_, place) || !link_.receipts.is_owed(place, *version)) continue;
+      if (!is_for_peer(link_, place) || !link_.pending_marks.is_owed(place, *version)) continue;
       const Kind kind = marks::is_hidden(*version) ? Kind::kVersionRemoved
                         : version->delete_marker   ? Kind::kDeleteMarkerAdded
                                                    : Kind::kVersionAdded;
@@ -84,7 +84,7 @@ class Lister {
         std::find_if(history->begin(), history->end(), [&](const ObjectVersion& one) {
           return one.id == change.version && one.stamp == change.stamp;
         });
-    return version != history->end() && link_.receipts.is_owed(place, *version) &&
+    return version != history->end() && link_.pending_marks.is_owed(place, *version) &&
            marks::is_hidden(*version) == (change.kind == Kind::kVersionRemoved);
   }
 

@@ -61,7 +61,7 @@ PeerLink::PeerLink(LinkEnvironment& site, const Peer& peer, const std::string& s
       link_(site, peer, secret, saved_progress(site, peer.id)),
       presence_(link_),
       sender_(link_, presence_),
-      herald_(link_, presence_),
+      heartbeat_(link_, presence_),
       mode_(peer.mode),
       saved_cursor_(link_.progress.cursor) {}
 
@@ -96,13 +96,13 @@ void PeerLink::offer_older_terms() {
 
 void PeerLink::announce() {
   const std::lock_guard lock(link_.mutex);
-  herald_.beat_soon();
+  heartbeat_.beat_soon();
 }
 
 void PeerLink::start() {
   offer_older_terms();
   sender_.start();
-  herald_.start();
+  heartbeat_.start();
   housekeeper_ = std::jthread([this](const std::stop_token& stop) { keep_house(stop); });
 }
 
@@ -110,10 +110,10 @@ void PeerLink::stop() {
   link_.client->cancel();
   if (!housekeeper_.joinable()) return;
   sender_.request_stop();
-  herald_.request_stop();
+  heartbeat_.request_stop();
   housekeeper_ = {};
   sender_.join();
-  herald_.join();
+  heartbeat_.join();
   if (const auto saved = save(); !saved) link_.site.logger.debug(saved.error().message);
 }
 
@@ -122,10 +122,10 @@ void PeerLink::keep_house(const std::stop_token& stop) {
   Progress::Instant sampled = steady_clock::now();
   Progress::Instant saved;
   uint64_t sent_count = 0;
-  while (rest(stop, kTick)) {
+  while (sleep_unless_stopped(stop, kTick)) {
     while (link_.traffic.sent_count() == sent_count && !stop.stop_requested() &&
-           link_.receipts.unwritten_keys() > 0) {
-      link_.receipts.write_some();
+           link_.pending_marks.unwritten_keys() > 0) {
+      link_.pending_marks.write_some();
     }
     sent_count = link_.traffic.sent_count();
     {
@@ -138,7 +138,7 @@ void PeerLink::keep_house(const std::stop_token& stop) {
       link_.traffic.sample(link_.client->sent_bytes());
       sampled = steady_clock::now();
     }
-    if (sampled - saved >= (link_.receipts.unwritten_keys() == 0 ? kIdleSave : kBusySave)) {
+    if (sampled - saved >= (link_.pending_marks.unwritten_keys() == 0 ? kIdleSave : kBusySave)) {
       if (const auto done = save(); !done) link_.site.logger.debug(done.error().message);
       saved = sampled;
     }
@@ -152,7 +152,7 @@ Result<void> PeerLink::save() {
   std::string state = link_.progress.encode(cursor);
   lock.unlock();
   // Once the cursor is saved, only the scanner would come back to a mark that was not written.
-  link_.receipts.write_all();
+  link_.pending_marks.write_all();
   if (state == saved_) return {};
   if (const auto saved = link_.site.store.save_state(state_name(id()), state); !saved) {
     return Error{saved.error().code,
@@ -165,12 +165,12 @@ Result<void> PeerLink::save() {
 
 BatchId PeerLink::position() {
   const std::lock_guard lock(link_.mutex);
-  return std::min(saved_cursor_.load(), herald_.position());
+  return std::min(saved_cursor_.load(), heartbeat_.position());
 }
 
 bool PeerLink::pins(const RetiredCheckpoint& checkpoint) {
   const std::lock_guard lock(link_.mutex);
-  return herald_.pins(checkpoint);
+  return heartbeat_.pins(checkpoint);
 }
 
 bool PeerLink::is_waited_for() const {
@@ -232,18 +232,18 @@ Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
 
 void PeerLink::hurry(BatchId cut) {
   const std::lock_guard lock(link_.mutex);
-  if (is_waited_for()) herald_.hurry(cut);
+  if (is_waited_for()) heartbeat_.hurry(cut);
 }
 
 void PeerLink::await_watermark(BatchId cut, Deadline deadline, const Cancelled& cancelled) {
   const auto is_over = [&] {
-    return herald_.acknowledged() >= cut || !link_.is_xlfs || !link_.online ||
-           !herald_.error().empty() || link_.client->is_cancelled() ||
+    return heartbeat_.acknowledged() >= cut || !link_.is_xlfs || !link_.online ||
+           !heartbeat_.error().empty() || link_.client->is_cancelled() ||
            link_.progress.standing_of({}, kNoBatch) == Standing::kFailing;
   };
   while (!(deadline && steady_clock::now() >= *deadline) && !(cancelled && cancelled())) {
     std::unique_lock lock(link_.mutex);
-    herald_.hurry(cut);
+    heartbeat_.hurry(cut);
     if (link_.changed.wait_for(lock, kCancelPoll, is_over)) return;
   }
 }
@@ -257,7 +257,7 @@ std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::I
   // MinIO keeps no watermark, which is enough for a sync peer but not for a strict one.
   if (!link_.is_xlfs && link_.online && mode_ == PeerMode::kStrict)
     return unconfirmed("it runs MinIO, which confirms no cut");
-  if (link_.is_xlfs ? herald_.acknowledged() >= wait.cut
+  if (link_.is_xlfs ? heartbeat_.acknowledged() >= wait.cut
                     : mode_ == PeerMode::kSync && progress.covers_but_parked(wait.cut)) {
     for (const Gap& gap : progress.watermark ? progress.watermark->exceptions : Gaps()) {
       const auto is_it = [&gap](const std::string& path) { return gap.covers(path); };
@@ -266,10 +266,10 @@ std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::I
     }
     return Result<void>();
   }
-  herald_.hurry(wait.cut);
+  heartbeat_.hurry(wait.cut);
   const bool has_too_many_parked =
       progress.exceptions_at(link_.site.clock.now()).size() > kMaxCutExceptions;
-  const bool is_stuck = !link_.online || !herald_.error().empty() ||
+  const bool is_stuck = !link_.online || !heartbeat_.error().empty() ||
                         !sender_.local_error().empty() || has_too_many_parked ||
                         (progress.standing && progress.standing->is_rewinding);
   if (!is_stuck) moved_at = steady_clock::now();
@@ -281,9 +281,9 @@ std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::I
 
 bool PeerLink::has_everything(const CutTracker::View& cuts) {
   const std::lock_guard lock(link_.mutex);
-  herald_.hurry(cuts.last_change);
+  heartbeat_.hurry(cuts.last_change);
   return !cuts.oldest_unsettled && link_.progress.covers(cuts.last_change) &&
-         herald_.acknowledged() >= cuts.last_change;
+         heartbeat_.acknowledged() >= cuts.last_change;
 }
 
 std::vector<ParkedChange> PeerLink::parked() {
@@ -298,7 +298,7 @@ Result<void> PeerLink::discard(const Place& place) {
   const auto entries = place.key.empty() ? std::vector<ObjectVersion>()
                                          : link_.site.store.entries(place.bucket, place.key);
   for (const ObjectVersion& entry : entries ? *entries : std::vector<ObjectVersion>()) {
-    if (link_.receipts.is_owed(place, entry)) link_.receipts.discard(place, entry);
+    if (link_.pending_marks.is_owed(place, entry)) link_.pending_marks.discard(place, entry);
   }
   std::unique_lock lock(link_.mutex);
   if (!link_.changed.wait_for(lock, kStrictPatience, [&] { return link_.progress.drop(place); })) {
@@ -354,7 +354,7 @@ PeerStatus PeerLink::status(const CutTracker::View& cuts) {
   const std::lock_guard lock(link_.mutex);
   const Progress& progress = link_.progress;
   if (status.last_error.empty()) status.last_error = printable(sender_.local_error());
-  if (status.last_error.empty()) status.last_error = printable(herald_.error());
+  if (status.last_error.empty()) status.last_error = printable(heartbeat_.error());
   measure_rpo(cuts, status.oldest_owed, status);
   progress.describe(status);
   status.caught_up = counted && !status.walking && status.owed_count == 0;

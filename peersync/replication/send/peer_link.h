@@ -75,7 +75,7 @@ class PeerLink {
   LinkContext link_;
   Presence presence_;
   Sender sender_;
-  Herald herald_;
+  Heartbeat heartbeat_;
   std::atomic<PeerMode> mode_;
   std::atomic<BatchId> saved_cursor_;
   // Under the link's mutex.

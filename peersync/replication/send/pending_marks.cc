@@ -21,7 +21,7 @@ constexpr size_t kUsualFieldBytes = 1024;
 }  // namespace
 
 // Of all that a peer is sent of a version but its parts, which cannot change under the same stamp.
-Receipts::Fingerprint Receipts::fingerprint_of(const ObjectVersion& version) {
+PendingMarks::Fingerprint PendingMarks::fingerprint_of(const ObjectVersion& version) {
   Encoder out;
   out.reserve(kUsualFieldBytes);
   out.flag(marks::is_hidden(version)).flag(version.delete_marker).flag(is_encrypted(version));
@@ -37,13 +37,14 @@ Receipts::Fingerprint Receipts::fingerprint_of(const ObjectVersion& version) {
   return fingerprint;
 }
 
-std::string_view Receipts::status(const Place& place, const ObjectVersion& version) {
+std::string_view PendingMarks::status(const Place& place, const ObjectVersion& version) {
   {
     const std::lock_guard lock(mutex_);
     if (const auto key = unwritten_.find(place); key != unwritten_.end()) {
-      const auto receipt = key->second.find(version.id);
-      if (receipt != key->second.end() && receipt->second.fingerprint == fingerprint_of(version)) {
-        return receipt->second.mark;
+      const auto delivery = key->second.find(version.id);
+      if (delivery != key->second.end() &&
+          delivery->second.fingerprint == fingerprint_of(version)) {
+        return delivery->second.mark;
       }
     }
   }
@@ -56,50 +57,50 @@ std::string_view Receipts::status(const Place& place, const ObjectVersion& versi
   return foreign ? marks::kReplica : marks::kPending;
 }
 
-bool Receipts::is_owed(const Place& place, const ObjectVersion& version) {
+bool PendingMarks::is_owed(const Place& place, const ObjectVersion& version) {
   const std::string_view state = status(place, version);
   return state == marks::kPending || state == marks::kFailed;
 }
 
-void Receipts::record(const Place& place, const ObjectVersion& version, bool delivered) {
+void PendingMarks::record(const Place& place, const ObjectVersion& version, bool delivered) {
   if (!delivered && status(place, version) == marks::kFailed) return;
-  const Receipt receipt{fingerprint_of(version), delivered ? marks::kCompleted : marks::kFailed,
-                        marks::is_hidden(version)};
+  const Delivery delivery{fingerprint_of(version), delivered ? marks::kCompleted : marks::kFailed,
+                          marks::is_hidden(version)};
   const std::lock_guard lock(mutex_);
-  unwritten_[place][version.id] = receipt;
+  unwritten_[place][version.id] = delivery;
 }
 
-void Receipts::discard(const Place& place, const ObjectVersion& version) {
+void PendingMarks::discard(const Place& place, const ObjectVersion& version) {
   if (marks::is_hidden(version)) return record(place, version, true);
-  const Receipt receipt{fingerprint_of(version), marks::kDiscarded};
+  const Delivery delivery{fingerprint_of(version), marks::kDiscarded};
   const std::lock_guard lock(mutex_);
-  unwritten_[place][version.id] = receipt;
+  unwritten_[place][version.id] = delivery;
 }
 
-size_t Receipts::unwritten_keys() {
+size_t PendingMarks::unwritten_keys() {
   const std::lock_guard lock(mutex_);
   return unwritten_.size();
 }
 
-Result<void> Receipts::write(const Table& receipts, bool reads_first) {
+Result<void> PendingMarks::write(const Table& pending_marks, bool reads_first) {
   const std::vector<Uuid> peers = store_.peers();
   const Timestamp now = clock_.now();
   Batch updates{Writer::kInternal};
   std::mutex erasures_mutex;
   Batch erasures{Writer::kInternal};
-  for (const auto& key : receipts) {
+  for (const auto& key : pending_marks) {
     const Place& place = key.first;
     // A damaged key would fail the batch for all the others.
     if (!store_.bucket(place.bucket) || (reads_first && !store_.entries(place.bucket, place.key)))
       continue;
     for (const auto& entry : key.second) {
-      const Receipt& receipt = entry.second;
+      const Delivery& delivery = entry.second;
       const auto edit = [&](ObjectVersion& version) {
-        if (fingerprint_of(version) != receipt.fingerprint) return;
-        const bool is_purged = receipt.hidden && receipt.mark == marks::kCompleted;
-        marks::set_status(version, peer_, place.bucket, is_purged ? kPurged : receipt.mark, now);
+        if (fingerprint_of(version) != delivery.fingerprint) return;
+        const bool is_purged = delivery.hidden && delivery.mark == marks::kCompleted;
+        marks::set_status(version, peer_, place.bucket, is_purged ? kPurged : delivery.mark, now);
         // A directory could be made again under the same id before its entry was erased.
-        if (receipt.hidden && !place.key.ends_with('/') &&
+        if (delivery.hidden && !place.key.ends_with('/') &&
             !marks::is_owed(version, peers, place.bucket)) {
           const std::lock_guard lock(erasures_mutex);
           erasures.operations.emplace_back(RemoveVersion{.bucket = place.bucket,
@@ -117,7 +118,7 @@ Result<void> Receipts::write(const Table& receipts, bool reads_first) {
   return {};
 }
 
-std::optional<Place> Receipts::write_after(const Place& after) {
+std::optional<Place> PendingMarks::write_after(const Place& after) {
   const std::lock_guard writing(write_mutex_);
   std::unique_lock lock(mutex_);
   Table chosen;
@@ -133,22 +134,22 @@ std::optional<Place> Receipts::write_after(const Place& after) {
     logger_.warn(concat("cannot mark what a peer has: ", written.error().message));
   }
   lock.lock();
-  for (const auto& [place, receipts] : chosen) {
+  for (const auto& [place, pending_marks] : chosen) {
     // One by one, since a busy key may have gained another during every write.
     auto& current = unwritten_.at(place);
-    for (const auto& [id, receipt] : receipts) {
-      if (current.at(id) == receipt) current.erase(id);
+    for (const auto& [id, delivery] : pending_marks) {
+      if (current.at(id) == delivery) current.erase(id);
     }
     if (current.empty()) unwritten_.erase(place);
   }
   return chosen.rbegin()->first;
 }
 
-void Receipts::write_some() {
+void PendingMarks::write_some() {
   write_after({});
 }
 
-void Receipts::write_all() {
+void PendingMarks::write_all() {
   std::unique_lock lock(mutex_);
   if (unwritten_.empty()) return;
   const Place last = unwritten_.rbegin()->first;
@@ -156,7 +157,7 @@ void Receipts::write_all() {
   for (std::optional<Place> after = Place(); after && *after < last;) after = write_after(*after);
 }
 
-void Receipts::write_if_too_many() {
+void PendingMarks::write_if_too_many() {
   while (unwritten_keys() > kMaxUnwrittenKeys) write_some();
 }
 

@@ -10,9 +10,9 @@ namespace xlfs {
 
 // One peer's marks, including those not yet written to xl.meta. Writing them late keeps a second
 // write of every file off the path of a transfer; losing them only causes a resend. Thread-safe.
-class Receipts {
+class PendingMarks {
  public:
-  Receipts(LocalStore& store, const Uuid& peer, const Clock& clock, const Logger& logger)
+  PendingMarks(LocalStore& store, const Uuid& peer, const Clock& clock, const Logger& logger)
       : store_(store), peer_(peer), clock_(clock), logger_(logger) {}
 
   // PENDING or FAILED if the version, or for a hidden entry its removal, is owed. Else COMPLETED,
@@ -33,19 +33,19 @@ class Receipts {
 
  private:
   using Fingerprint = std::array<char, 16>;
-  struct Receipt {
+  struct Delivery {
     // A directory marker, for one, changes under the same id; the receipt is then void.
     Fingerprint fingerprint{};
     // COMPLETED, FAILED or DISCARDED.
     std::string_view mark;
     bool hidden = false;
 
-    friend bool operator==(const Receipt&, const Receipt&) = default;
+    friend bool operator==(const Delivery&, const Delivery&) = default;
   };
-  using Table = std::map<Place, std::map<VersionId, Receipt>>;
+  using Table = std::map<Place, std::map<VersionId, Delivery>>;
 
   static Fingerprint fingerprint_of(const ObjectVersion& version);
-  Result<void> write(const Table& receipts, bool reads_first);
+  Result<void> write(const Table& pending_marks, bool reads_first);
   // Gives the last key that it took, if there was one after `after`.
   std::optional<Place> write_after(const Place& after);
 

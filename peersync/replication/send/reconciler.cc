@@ -81,12 +81,13 @@ class Reconciler {
   }
 
   Result<void> send_bucket(const std::string& name) {
-    Courier& courier = *link_.site.courier;
-    if (name == keys::kSystemBucket) return courier.send_identities(*link_.client, is_xlfs_);
+    MetadataSender& metadata_sender = *link_.site.metadata_sender;
+    if (name == keys::kSystemBucket)
+      return metadata_sender.send_identities(*link_.client, is_xlfs_);
     const auto bucket = store_.bucket(name);
     if (bucket.is(ErrorCode::kNoSuchBucket)) return {};
     if (!bucket) return bucket.error();
-    return courier.send_bucket(*link_.client, is_xlfs_, *bucket);
+    return metadata_sender.send_bucket(*link_.client, is_xlfs_, *bucket);
   }
 
   // Whether work that was set aside still needs this key's bytes, or anything in this bucket.
@@ -206,10 +207,10 @@ class Reconciler {
       for (const PartInfo& part : version->parts) {
         shares_parts = !earlier_parts.insert(part.id).second || shares_parts;
       }
-      const bool is_owed = link_.receipts.is_owed(work.place, *version);
+      const bool is_owed = link_.pending_marks.is_owed(work.place, *version);
       if (!marks::is_hidden(*version)) {
         const bool is_current = &*version == &*current;
-        const std::string_view mark = link_.receipts.status(work.place, *version);
+        const std::string_view mark = link_.pending_marks.status(work.place, *version);
         if (!is_owed && mark != marks::kDiscarded) state.arrived.insert(version->stamp);
         const bool is_resent = work.resent.contains(version->id) ||
                                (is_current && resends_current && mark == marks::kReplica);
@@ -221,7 +222,7 @@ class Reconciler {
       } else if (!is_owed) {
         continue;
       } else if (!is_wanted) {
-        link_.receipts.record(work.place, *version, true);
+        link_.pending_marks.record(work.place, *version, true);
       } else if (work.all_removals || work.removals.contains(version->id)) {
         state.removals.push_back(*version);
       } else {
@@ -328,7 +329,7 @@ class Reconciler {
     if (shipment.fate == Fate::kDelivered || (no_bucket && shipment.is_removal)) {
       link_.traffic.count_delivery();
       if (shipment.is_resent) return;
-      link_.receipts.record(works_[i].place, shipment.version, true);
+      link_.pending_marks.record(works_[i].place, shipment.version, true);
       const uint64_t size_bytes = shipment.is_removal ? 0 : shipment.version.size_bytes;
       link_.lag.count_arrival(shipment.bucket, size_bytes, written_at(works_[i], shipment));
       delivered_ += {1, size_bytes};
@@ -348,7 +349,7 @@ class Reconciler {
         link_.site.logger.warn(
             concat("the peer ", link_.peer.name, " has no room for an old version of ", gap.path,
                    ", which is no longer owed; `xlfs peer resync` would offer it again"));
-        link_.receipts.discard(works_[i].place, shipment.version);
+        link_.pending_marks.discard(works_[i].place, shipment.version);
         state.verdict.given_up.push_back(std::move(gap));
         return;
       }
@@ -366,7 +367,7 @@ class Reconciler {
     fail(i, shipment.error);
     // What a peer missed by being away stays PENDING.
     if (shipment.error.code != ErrorCode::kUnavailable && !shipment.is_resent) {
-      link_.receipts.record(works_[i].place, shipment.version, false);
+      link_.pending_marks.record(works_[i].place, shipment.version, false);
     }
   }
 

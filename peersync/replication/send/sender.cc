@@ -50,7 +50,7 @@ void Sender::run_quick_lane(const std::stop_token& stop) {
     bool busy = follow_log(may_send);
     if (may_send) busy = retry(Pace::kQuick) || busy;
     if (may_send) busy = continue_walk() || busy;
-    link_.receipts.write_if_too_many();
+    link_.pending_marks.write_if_too_many();
 
     lock.lock();
     note_if_caught_up();

@@ -31,7 +31,7 @@ std::optional<Work> work_for(LinkContext& link, const Search& search, const Plac
   for (const ObjectVersion& version : versions) {
     const bool hidden = marks::is_hidden(version);
     if (hidden ? !search.finds_removals : !is_for_peer(link, place)) continue;
-    if (link.receipts.is_owed(place, version)) {
+    if (link.pending_marks.is_owed(place, version)) {
       if (batch_at(self, version) > search.cursor && !hidden) continue;
       work.batch = {};
       work.all_removals = search.finds_removals;

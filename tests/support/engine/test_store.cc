@@ -41,7 +41,7 @@ TestStore::TestStore(const TestStoreOptions& options)
       options_{.parity = options.parity,
                .background = options.background,
                .log_segment_bytes = 32 * kKiB,
-               .checkpoint_bytes = 8 * kMiB,
+               .trim_bytes = 8 * kMiB,
                .ballast = options.ballast,
                .master_key = options.encrypts ? std::optional(test_key()) : std::nullopt},
       random_(options.seed) {

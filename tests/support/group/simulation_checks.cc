@@ -131,7 +131,7 @@ Result<void> Simulation::check_past(size_t site, const std::string& name, Timest
         nearest = &state;
     }
   }
-  const Past past = XLFS_TRY(sites_[site]->mount().volume().past(name));
+  const HistoryView past = XLFS_TRY(sites_[site]->mount().volume().past(name));
   return invalid(concat(".at/", name, " on ", sites_[site]->name(), " (", past.describe(),
                         ", term ", static_cast<uint64_t>(past.moment().term),
                         ") is a state that no program saw. The nearest is of ",

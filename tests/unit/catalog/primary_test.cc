@@ -56,7 +56,7 @@ TEST_CASE("a backfill brings a replica the tables whose records were lost") {
     const TableWriter b(primary, "b");
     primary.warehouse().save().take();
     const std::string key =
-        primary.warehouse().shelf().key_of({{1, primary.store()->deployment_id()}, lost});
+        primary.warehouse().record_store().key_of({{1, primary.store()->deployment_id()}, lost});
     primary.store()
         .commit(RemoveVersion{"lake", key, primary.store()->stat("lake", key)->id})
         .take();

@@ -32,7 +32,7 @@ struct SitePair {
     return replica.shown()[table] == primary.shown().at(table);
   }
 
-  // As Recovery does it.
+  // As Failover does it.
   void fail_over() {
     replica.context().role = Role::kPromoting;
     replica.cycle();

@@ -76,7 +76,7 @@ struct Bucket {
   }
 
   TestStore store;
-  RuleBook rules{store.store()};
+  RuleCache rules{store.store()};
   RacingFence fence;
   LifecycleVisitor visitor{rules, store.store(), store.clock(), store.logger()};
 };

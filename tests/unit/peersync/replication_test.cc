@@ -304,16 +304,16 @@ TEST_CASE("a receipt is written once, though its key gains another meanwhile") {
   const std::vector<ObjectVersion> versions = site.store().entries("bkt", "k").take();
   const Clock clock;
   const Logger logger(Logger::Level::kOff);
-  Receipts receipts(site.store(), Uuid::random(), clock, logger);
+  PendingMarks pending_marks(site.store(), Uuid::random(), clock, logger);
   std::vector<size_t> written;
   deliverer.deliver = [&](const CommittedBatch& batch) {
     written.push_back(batch.changes.size());
-    receipts.record({"bkt", "k"}, versions.at(written.size()), true);
+    pending_marks.record({"bkt", "k"}, versions.at(written.size()), true);
   };
 
-  receipts.record({"bkt", "k"}, versions[0], true);
+  pending_marks.record({"bkt", "k"}, versions[0], true);
   site.store().add_listener(deliverer);
-  for (int i = 0; i < 3; ++i) receipts.write_some();
+  for (int i = 0; i < 3; ++i) pending_marks.write_some();
   site.store().remove_listener(deliverer);
   CHECK(written == std::vector<size_t>{1, 1, 1});
 }

@@ -27,8 +27,8 @@ struct Announcer {
   }
 
   void restart() {
-    ledgers.emplace(site.store(), clock, logger);
-    ledgers->set_peers(std::vector{Peer{source, "source"}});
+    inbound.emplace(site.store(), clock, logger);
+    inbound->set_peers(std::vector{Peer{source, "source"}});
   }
 
   OwedChange name(const std::string& key, Change::Kind kind = Change::Kind::kVersionAdded) {
@@ -47,7 +47,7 @@ struct Announcer {
 
   void announce(std::vector<OwedChange> names, BatchId delivered = {}) {
     const BatchId last{batches};
-    through = ledgers
+    through = inbound
                   ->take({source, site.store().deployment_id(), through, last, std::move(names),
                           from_unix_ns(static_cast<int64_t>(batches)), false, delivered, last},
                          {})
@@ -56,7 +56,7 @@ struct Announcer {
 
   Names lacking() {
     Names keys;
-    REQUIRE(ledgers->list(source, keys_into(keys)).ok());
+    REQUIRE(inbound->list(source, keys_into(keys)).ok());
     return keys;
   }
 
@@ -64,7 +64,7 @@ struct Announcer {
   Clock clock;
   Logger logger{Logger::Level::kOff};
   Uuid source = Uuid::random();
-  std::optional<Ledgers> ledgers;
+  std::optional<InboundLists> inbound;
   uint64_t batches = 0;
   BatchId through{};
 };
@@ -79,11 +79,11 @@ TEST_CASE_FIXTURE(Announcer, "the inbound list holds what was announced and has 
   CHECK(lacking() == Names{"lacking"});
 
   restart();
-  ledgers->set_peers({});
+  inbound->set_peers({});
   CHECK(lacking() == Names{"lacking"});
-  CHECK(!ledgers->sources().at(0).is_peer);
-  CHECK(ledgers->sources().at(0).complete_until == from_unix_ns(4));
-  REQUIRE(ledgers->forget(source).ok());
+  CHECK(!inbound->sources().at(0).is_peer);
+  CHECK(inbound->sources().at(0).complete_until == from_unix_ns(4));
+  REQUIRE(inbound->forget(source).ok());
   restart();
   CHECK(lacking().empty());
 }
@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(Announcer, "a notice that follows a lost one claims nothing") 
   announce({name("third")});
   CHECK(through == BatchId{1});
   CHECK(lacking() == Names{"first"});
-  CHECK(ledgers->sources().at(0).complete_until == from_unix_ns(1));
+  CHECK(inbound->sources().at(0).complete_until == from_unix_ns(1));
 }
 
 TEST_CASE_FIXTURE(Announcer, "one key that never comes stays listed among many that do") {
