@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "engine/base/text.h"
+#include "engine/base/thread_pool.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
 
@@ -22,15 +23,10 @@ void in_parallel(const std::set<Uuid>& ids, size_t workers,
     if (groups.empty() || groups.back().front().data[0] != id.data[0]) groups.emplace_back();
     groups.back().push_back(id);
   }
-  std::atomic<size_t> next = 0;
-  const auto run = [&] {
-    for (size_t group = next++; group < groups.size(); group = next++) {
-      for (const Uuid& id : groups[group]) work(id);
-    }
-  };
-  std::vector<std::jthread> helpers;
-  while (helpers.size() + 1 < std::min(workers, groups.size())) helpers.emplace_back(run);
-  run();
+  ThreadPool(std::max<size_t>(workers, 1) - 1).run_all(groups.size(), [&](size_t group) {
+    for (const Uuid& id : groups[group]) work(id);
+    return true;
+  });
 }
 
 Error stopped() {

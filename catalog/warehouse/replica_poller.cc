@@ -2,8 +2,6 @@
 
 namespace xlfs::catalog {
 
-using std::chrono::steady_clock;
-
 void ReplicaPoller::start() {
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
@@ -58,7 +56,7 @@ bool ReplicaPoller::step(Leg& leg, const Settings& settings) {
 
 void ReplicaPoller::run(const std::stop_token& stop) {
   std::deque<Leg> legs;
-  Instant due = steady_clock::now();
+  Instant due = steady_now();
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     changed_.wait_until(lock, stop, due, [this] { return woken_; });
@@ -67,14 +65,14 @@ void ReplicaPoller::run(const std::stop_token& stop) {
     lock.unlock();
 
     attend();
-    if (!restarts && steady_clock::now() < due) continue;
+    if (!restarts && steady_now() < due) continue;
     const Settings settings = context_.settings();
     if (restarts || legs.empty()) {
       legs.clear();
       for (auto& warehouse : warehouses_.all()) legs.push_back({std::move(warehouse)});
     }
     if (!legs.empty() && step(legs.front(), settings)) legs.pop_front();
-    due = steady_clock::now();
+    due = steady_now();
     if (legs.empty()) {
       ++cycles_;
       due += settings.scan_interval;

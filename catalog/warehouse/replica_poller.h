@@ -29,7 +29,7 @@ class ReplicaPoller {
   uint64_t cycles() const { return cycles_; }
 
  private:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   // What is left to do in one warehouse.
   struct Leg {

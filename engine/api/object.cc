@@ -20,11 +20,11 @@ std::optional<Timestamp> time_in(const Metadata& system, std::string_view key) {
 }
 
 void set_term(Metadata& system, std::string_view key, TermId term) {
-  system[std::string(key)] = concat(static_cast<uint64_t>(term));
+  set_value(system, key, concat(static_cast<uint64_t>(term)));
 }
 
 void set_time(Metadata& system, std::string_view key, Timestamp time) {
-  system[std::string(key)] = concat(unix_ns(time));
+  set_value(system, key, concat(unix_ns(time)));
 }
 
 Timestamp Moment::time_for(const Metadata& system) const {

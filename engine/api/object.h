@@ -48,6 +48,15 @@ inline std::string_view value_of(const Metadata& metadata, std::string_view key)
   return found == metadata.end() ? std::string_view() : found->second;
 }
 
+inline void set_value(Metadata& metadata, std::string_view key, std::string_view value) {
+  metadata.insert_or_assign(std::string(key), std::string(value));
+}
+
+// Does nothing if `from` lacks the key.
+inline void copy_value(const Metadata& from, Metadata& to, std::string_view key) {
+  if (const auto found = from.find(key); found != from.end()) set_value(to, key, found->second);
+}
+
 struct PartInfo {
   uint32_t number = 0;
   uint64_t size_bytes = 0;

@@ -53,33 +53,6 @@ struct Child {
   std::optional<ObjectVersion> marker;
 };
 
-// Lists in S3's order. Keys with keys::kRecordPrefix are included; callers hide them.
-struct ListQuery {
-  std::string bucket;
-  std::string prefix;
-  // Empty for a recursive listing.
-  std::string delimiter;
-  // Starts after this key or common prefix or, given `after_version`, after that version of it.
-  std::string after_key;
-  std::optional<VersionId> after_version;
-  // All versions and delete markers, newest first, rather than live current versions. A directory
-  // marker gives only its present state, which may be a tombstone.
-  bool all_versions = false;
-  size_t limit = 1000;
-};
-
-struct ListEntry {
-  std::string key;
-  // Absent for a common prefix.
-  std::optional<ObjectVersion> version;
-  bool is_current = false;
-};
-
-struct ListPage {
-  std::vector<ListEntry> entries;
-  bool truncated = false;
-};
-
 // After parity, and less what is held in reserve.
 struct Capacity {
   uint64_t total_bytes = 0;
@@ -88,38 +61,37 @@ struct Capacity {
   uint64_t free_files = 0;
 };
 
-// The seam between the file system and its storage. Thread-safe.
+// Finds and opens the current versions of keys. Thread-safe.
 //
 // Keys have no length limit. A missing bucket gives kNoSuchBucket. Hidden entries (see
 // RemoveVersion) are in no result. A read during a commit sees each key before or after it.
-class ObjectStore {
+class StoreReader {
  public:
-  virtual ~ObjectStore() = default;
+  virtual ~StoreReader() = default;
 
   // Sorted by name. Neither call does I/O on local drives.
   virtual Result<std::vector<BucketInfo>> buckets() = 0;
   virtual Result<BucketInfo> bucket(std::string_view name) = 0;
 
-  // The given version, or else the current one. Either may be a delete marker. Fails with
-  // kNoSuchVersion or kNotFound. An id is also looked for in the key's shadows.
-  virtual Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
-                                     std::optional<VersionId> id = {}) = 0;
+  // The current version, which may be a delete marker. Fails with kNotFound.
+  virtual Result<ObjectVersion> stat(std::string_view bucket, std::string_view key) = 0;
   // As stat(), with the bytes.
   virtual Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket,
-                                                          std::string_view key,
-                                                          std::optional<VersionId> id = {}) = 0;
-  // Newest first; empty for an unknown key. Includes a directory marker's earlier states.
-  virtual Result<std::vector<ObjectVersion>> versions(std::string_view bucket,
-                                                      std::string_view key) = 0;
-  virtual Result<ListPage> list(const ListQuery& query) = 0;
+                                                          std::string_view key) = 0;
 
   // Every name directly below `prefix`, which is empty or ends in '/', once each and in any order.
   // Cheap, so it includes names that child() finds to be dead.
   virtual Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                        std::string_view prefix) = 0;
-  // As it is now, or as it was then. A name that no key can have gives an empty Child.
+  // A name that no key can have gives an empty Child.
   virtual Result<Child> child(std::string_view bucket, std::string_view prefix,
-                              std::string_view name, std::optional<Moment> at = {}) = 0;
+                              std::string_view name) = 0;
+};
+
+// Stages the bytes of new versions, and commits batches. Thread-safe.
+class StoreWriter {
+ public:
+  virtual ~StoreWriter() = default;
 
   virtual Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) = 0;
   // A part held in memory until it is committed, for small objects. It has no reference.
@@ -134,33 +106,22 @@ class ObjectStore {
   // On success the batch survives power loss and the loss of `parity` drives. After a failure
   // nothing of it is visible; a crash before the next successful commit may still bring it about.
   virtual Result<CommittedBatch> commit(Batch batch) = 0;
-  // The listener must be removed before it dies. Removal waits for calls in progress.
-  virtual void add_listener(ChangeListener& listener) = 0;
-  virtual void remove_listener(ChangeListener& listener) = 0;
-
-  // commit() asks the guards about each operation of a client or a peer, with its key locked. A
-  // guard must be removed before it dies. Removal waits for calls in progress.
-  virtual void add_guard(WriteGuard& guard) = 0;
-  virtual void remove_guard(WriteGuard& guard) = 0;
-  // Asks them ahead of a commit, and gives the first refusal.
+  // Says ahead of a commit whether the store would refuse such a write.
   virtual Result<void> check_write(const WriteIntent& intent) = 0;
-
-  // Whether the store has a master key.
-  virtual bool can_encrypt() const = 0;
-  // For bytes that the journal holds. kUnsupported says that the key is missing or another.
-  virtual Result<std::string> encrypt_record(std::string_view bytes) = 0;
-  virtual Result<std::string> decrypt_record(std::string_view bytes) = 0;
-
   // Whether this much more can be stored now: kNoQuorum, kReadOnly or kNoSpace if not. Zero for
   // both asks only about removals, which work on full drives. Cheap enough for every write, and
   // never waits for a drive.
   virtual Result<void> check_room(uint64_t bytes, uint64_t files) = 0;
   virtual Result<Capacity> capacity() = 0;
+};
 
-  // The mount's journal, as durable as a commit. It must die before the store.
+// Keeps the mount's journal, and the staged parts that it names, across a restart. Thread-safe.
+class JournalStore {
+ public:
+  virtual ~JournalStore() = default;
+
+  // The journal is as durable as a commit. It must be destroyed before the store.
   virtual Result<std::unique_ptr<RecordLog>> open_journal() = 0;
-  // The last Batch::journal_mark that was committed, or 0.
-  virtual uint64_t journal_mark() = 0;
   // A part that was staged before the restart. If it was not known to be flushed, all of it is
   // verified, and bad shards are rebuilt; kCorrupt says that it did not survive.
   virtual Result<PartPtr> recover_part(std::string_view reference, bool flushed) = 0;
@@ -170,5 +131,8 @@ class ObjectStore {
   // From now on no staged part is deleted: the journal is closing while it still names some.
   virtual void preserve_staged_parts() = 0;
 };
+
+// What every store that can be mounted has. SiteStore and SharedStore add what only one kind has.
+class ObjectStore : public virtual StoreReader, public StoreWriter, public JournalStore {};
 
 }  // namespace xlfs

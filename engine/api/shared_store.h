@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "engine/api/object.h"
+#include "engine/api/object_store.h"
 
 namespace xlfs {
 
@@ -18,10 +18,9 @@ constexpr std::string_view kNeedsReplaced = "needs-replaced";
 // In the user metadata of an object that the store encrypts. Its other settings start with this.
 constexpr std::string_view kServerEncryption = "x-amz-server-side-encryption";
 
-// What the mount needs to know of an ObjectStore that other hosts write to as well, and that is
-// S3 and no more. Thread-safe.
+// A store that other hosts write to as well, and that is S3 and no more. Thread-safe.
 //
-// Such a store promises less than ObjectStore does:
+// It promises less than a site's store does:
 // - A batch is not atomic. Its puts and deletes must be independent, and run in any order. After a
 //   failure any of them may have happened; kPreconditionFailed says that a key or the source of a
 //   copy was not as expected. There is no journal mark.
@@ -29,12 +28,10 @@ constexpr std::string_view kServerEncryption = "x-amz-server-side-encryption";
 // - A part whose object another host has replaced fails with kStale. One whose object this store
 //   replaces stays readable, except for the ranges that a new version of the same file changed.
 // - Any call that reaches the server may fail with kUnavailable or kInterrupted.
-class SharedStore {
+class SharedStore : public ObjectStore {
  public:
   // What the caller of refresh() will do next.
   enum class Next { kNothing, kRead };
-
-  virtual ~SharedStore() = default;
 
   // How old the store's answers about names and attributes may be.
   virtual std::chrono::milliseconds freshness() const = 0;

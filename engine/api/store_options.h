@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "engine/api/object.h"
 
 namespace xlfs {

@@ -14,8 +14,13 @@ constexpr int64_t unix_ns(Timestamp time) {
   return time.time_since_epoch().count();
 }
 
-// The wall clock, which tests skew by overriding it. Waits use std::chrono::steady_clock.
-// Thread-safe.
+// Waits and timeouts use this time, which nobody can set.
+using SteadyTime = std::chrono::steady_clock::time_point;
+inline SteadyTime steady_now() {
+  return std::chrono::steady_clock::now();
+}
+
+// The wall clock, which tests skew by overriding it. Thread-safe.
 class Clock {
  public:
   virtual ~Clock() = default;

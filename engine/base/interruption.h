@@ -1,9 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <utility>
 
 namespace xlfs {
+
+// How often a long wait asks whether its caller has given up.
+constexpr std::chrono::milliseconds kInterruptionPoll(100);
 
 // Lets a long wait deep inside a call learn that its caller has given up. While one lives, it
 // speaks for the thread that made it.

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "engine/api/guard_list.h"
 #include "engine/commit/applier.h"
 #include "engine/commit/change_log.h"
 #include "engine/commit/group_commit.h"
+#include "engine/commit/guard_list.h"
 #include "engine/commit/key_locks.h"
 #include "engine/commit/usage_ledger.h"
 #include "engine/crypto/key_ring.h"

@@ -6,9 +6,8 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kRecordVersion = 2;
-// Added to the kind of a change that is followed by its ETag and flags, and to the writer of a
-// batch that is followed by its note.
-constexpr uint64_t kDetailed = 64;
+// The format adds this to the number of each kind of change and of each writer.
+constexpr uint64_t kEnumOffset = 64;
 
 Uuid decode_uuid(Decoder& in) {
   const auto id = Uuid::from_bytes(in.bytes());
@@ -35,7 +34,9 @@ std::vector<Uuid> decode_uuids(Decoder& in) {
 }
 
 void encode_change(const Change& change, Encoder& out) {
-  out.number(static_cast<uint64_t>(change.kind) + kDetailed).bytes(change.bucket).bytes(change.key);
+  out.number(static_cast<uint64_t>(change.kind) + kEnumOffset)
+      .bytes(change.bucket)
+      .bytes(change.key);
   out.bytes(change.version.bytes()).signed_number(unix_ns(change.stamp));
   out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
   out.bytes(change.is_encrypted ? std::string_view() : change.etag).flag(change.is_encrypted);
@@ -44,15 +45,14 @@ void encode_change(const Change& change, Encoder& out) {
 }
 
 Change decode_change(Decoder& in) {
-  const uint64_t kind = in.number();
-  Change change{decode_enum(in, kind & ~kDetailed, Change::Kind::kBucketSettingChanged),
+  Change change{decode_enum(in, in.number() - kEnumOffset, Change::Kind::kBucketSettingChanged),
                 in.string(),
                 in.string(),
                 VersionId{decode_uuid(in)},
                 from_unix_ns(in.signed_number()),
                 in.number(),
                 InodeNumber{in.number()}};
-  if ((kind & kDetailed) == 0) return change;
+
   change.etag = in.string();
   change.is_encrypted = in.flag();
   change.tags_changed = in.flag();
@@ -100,7 +100,7 @@ Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in) {
 
 void encode_batch(const CommittedBatch& batch, Encoder& out) {
   out.number(static_cast<uint64_t>(batch.id))
-      .number(static_cast<uint64_t>(batch.writer) + kDetailed);
+      .number(static_cast<uint64_t>(batch.writer) + kEnumOffset);
   out.signed_number(unix_ns(batch.committed_at)).flag(batch.cut.has_value());
   if (batch.cut) out.signed_number(unix_ns(*batch.cut));
   out.number(batch.changes.size());
@@ -110,14 +110,13 @@ void encode_batch(const CommittedBatch& batch, Encoder& out) {
 
 CommittedBatch decode_batch(Decoder& in) {
   const BatchId id{in.number()};
-  const uint64_t writer = in.number();
-  CommittedBatch batch{id, decode_enum(in, writer & ~kDetailed, Writer::kInternal),
+  CommittedBatch batch{id, decode_enum(in, in.number() - kEnumOffset, Writer::kInternal),
                        from_unix_ns(in.signed_number())};
   if (in.flag()) batch.cut = from_unix_ns(in.signed_number());
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     batch.changes.push_back(decode_change(in));
   }
-  if ((writer & kDetailed) != 0) batch.note = in.string();
+  batch.note = in.string();
   return batch;
 }
 
@@ -138,18 +137,14 @@ std::string CommitRecord::encode() const {
   for (const std::string& bucket : made_buckets) out.bytes(bucket);
   out.number(keys.size());
   for (const auto& key : keys) encode_key(*key, out);
-  out.flag(growth.has_value());
-  if (growth) {
-    out.number(growth->size());
-    for (const auto& [bucket, bytes] : *growth) out.bytes(bucket).signed_number(bytes);
-  }
+  out.flag(true).number(growth.size());
+  for (const auto& [bucket, bytes] : growth) out.bytes(bucket).signed_number(bytes);
   return out.take();
 }
 
 Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   Decoder in(bytes);
-  const uint64_t format = in.number();
-  if (format == 0 || format > kRecordVersion) {
+  if (in.number() != kRecordVersion) {
     return Error{ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs"};
   }
   CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
@@ -161,12 +156,10 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     record.keys.push_back(XLFS_TRY(decode_key(in)));
   }
-  if (format > 1 && in.flag()) {
-    auto& growth = record.growth.emplace();
-    for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-      std::string bucket = in.string();
-      growth[std::move(bucket)] = in.signed_number();
-    }
+  if (!in.flag()) in.fail();
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    std::string bucket = in.string();
+    record.growth[std::move(bucket)] = in.signed_number();
   }
   if (!in.ok() || !in.at_end()) return Error{ErrorCode::kCorrupt, "a commit record is malformed"};
   return record;

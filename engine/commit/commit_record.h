@@ -21,8 +21,8 @@ struct CommitRecord {
   std::vector<RemovedBucket> removed_buckets;
   std::vector<std::string> made_buckets;
   std::vector<std::shared_ptr<KeyChange>> keys;
-  // How much each bucket grows after that. Absent in records of format 1.
-  std::optional<std::map<std::string, int64_t>> growth;
+  // How much each bucket grows after that.
+  std::map<std::string, int64_t> growth;
 
   // The keys must be packed.
   std::string encode() const;

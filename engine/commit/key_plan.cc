@@ -19,10 +19,6 @@ namespace {
 
 using Kind = Change::Kind;
 
-void set(Metadata& metadata, std::string_view key, std::string_view value) {
-  metadata[std::string(key)] = value;
-}
-
 void erase_private_keys(Metadata& system) {
   std::erase_if(system, [](const auto& field) { return is_private_key(field.first); });
 }
@@ -36,8 +32,8 @@ bool is_later(const StoredVersion& a, const StoredVersion& b) {
 }
 
 void mark_pending(StoredVersion& version, const std::string& bucket, const PlanContext& context) {
-  set(version.system, marks::kReplicationStatus, marks::pending_terms(context.peers, bucket));
-  set(version.system, marks::kReplicationTimestamp, format_rfc3339(context.now));
+  set_value(version.system, marks::kReplicationStatus, marks::pending_terms(context.peers, bucket));
+  set_value(version.system, marks::kReplicationTimestamp, format_rfc3339(context.now));
 }
 
 // Two sites may have changed a retention at once, and then the peer's change is not to be retried.
@@ -192,13 +188,13 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
   erase_private_keys(version.system);
   marks::erase_all(version.user, version.system);
   if (std::exchange(has_lost_past_, false) && !is_system())
-    set(version.system, keys::kParent, keys::kLostParent);
+    set_value(version.system, keys::kParent, keys::kLostParent);
   if (replica) {
     version.id = is_marker() ? VersionId() : replica->id;
     version.stamp = replica->stamp;
-    set(version.system, marks::kReplicaStatus, marks::kReplica);
-    set(version.system, marks::kReplicaTimestamp, format_rfc3339(context.now));
-    if (!version.delete_marker) set(version.user, marks::kUserStatus, marks::kReplica);
+    set_value(version.system, marks::kReplicaStatus, marks::kReplica);
+    set_value(version.system, marks::kReplicaTimestamp, format_rfc3339(context.now));
+    if (!version.delete_marker) set_value(version.user, marks::kUserStatus, marks::kReplica);
     const StoredVersion* same = find(version.id);
     if (same != nullptr && (!version.id.is_nil() || !is_later(version, *same))) return false;
     unnumbered_.erase(version.id);
@@ -232,9 +228,10 @@ Result<void> KeyPlan::assign_inode(StoredVersion& version, const PlanContext& co
                                      ? ""
                                      : value_of(replaced->system, keys::kInode);
   if (!inode.empty() && !XLFS_TRY(context.is_hard_linked(bucket_, inode))) {
-    set(version.system, keys::kInode, inode);
+    set_value(version.system, keys::kInode, inode);
   } else {
-    set(version.system, keys::kInode, concat(static_cast<uint64_t>(inode_from_bits(random_u64()))));
+    set_value(version.system, keys::kInode,
+              concat(static_cast<uint64_t>(inode_from_bits(random_u64()))));
   }
   return {};
 }
@@ -325,7 +322,7 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
     return removed;
   }
   if (!is_visible(*version)) return nothing();
-  set(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
+  set_value(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
   set_time(version->system, keys::kRemovedAt, remove.removed_at.value_or(context.now));
   set_term(version->system, keys::kRemovedInTerm, remove.term.value_or(context.term));
   changed_ = true;
@@ -372,7 +369,8 @@ Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& c
   std::copy_if(version->system.begin(), version->system.end(),
                std::inserter(view.system, view.system.end()), is_fixed);
   const std::string etag(value_of(view.user, keys::kEtag));
-  if (is_encrypted(*version)) set(view.user, keys::kEtag, value_of(version->user, keys::kEtag));
+  if (is_encrypted(*version))
+    set_value(view.user, keys::kEtag, value_of(version->user, keys::kEtag));
   if (version->delete_marker) view.user.clear();
   if (!is_visible(*version) && !marks::is_hidden(view)) {
     // Its bytes are gone, so it cannot come back.
@@ -397,7 +395,7 @@ Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& c
     if (is_visible(*version)) {
       mark_pending(*version, bucket_, context);
     } else {
-      set(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
+      set_value(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
     }
     const auto shown = version->user.find(marks::kUserStatus);
     if (shown != version->user.end() && shown->second != marks::kReplica)

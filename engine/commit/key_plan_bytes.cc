@@ -73,7 +73,7 @@ void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& s
   }
   if (!is_encrypted(version)) return;
   if (!source.system.contains(keys::kChecksum)) version.system.erase(std::string(keys::kChecksum));
-  version.user[std::string(keys::kEtag)] = value_of(source.user, keys::kEtag);
+  set_value(version.user, keys::kEtag, value_of(source.user, keys::kEtag));
   version.system.emplace(kSealedForKey, concat(same.bucket, "/", same.key));
   if (value_of(version.system, kSealedForKey) == concat(bucket_, "/", key_)) {
     version.system.erase(std::string(kSealedForKey));
@@ -122,7 +122,7 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
     copy_stored_form(*source, *same, version);
   } else {
     if (version.system.contains(kActualSizeKey) || version.parts.size() > 1) {
-      version.system[std::string(kActualSizeKey)] = concat(version.size_bytes);
+      set_value(version.system, kActualSizeKey, concat(version.size_bytes));
     }
     if (encrypts(version, put, rules, context)) {
       XLFS_TRY(context.ring.check_has_key());

@@ -68,14 +68,9 @@ Result<UsageLedger::Sums> UsageLedger::parse_file(std::string_view bytes) {
 void UsageLedger::add(const CommitRecord& record) {
   if (record.batch.id <= loaded_) return;
   const std::lock_guard lock(mutex_);
-  if (!record.growth) {
-    // An older xlfs wrote it, so the sums no longer hold.
-    accounts_.clear();
-    return;
-  }
   for (const RemovedBucket& bucket : record.removed_buckets) accounts_.erase(bucket.name);
   for (const std::string& bucket : record.made_buckets) accounts_[bucket] = {};
-  for (const auto& [bucket, bytes] : *record.growth) {
+  for (const auto& [bucket, bytes] : record.growth) {
     if (const auto found = accounts_.find(bucket); found != accounts_.end())
       found->second.bytes += bytes;
   }

@@ -9,18 +9,17 @@
 #include <thread>
 
 #include "engine/base/text.h"
+#include "engine/base/thread_pool.h"
 
 namespace xlfs {
 namespace {
-
-using SteadyClock = std::chrono::steady_clock;
 
 constexpr size_t kMaxThreadsPerDrive = 16;
 constexpr int kSlowPaceFactor = 10;
 constexpr int kYieldsForNearbyJob = 3;
 
 struct Pulse {
-  std::atomic<SteadyClock::time_point> at;
+  std::atomic<SteadyTime> at;
   std::atomic<bool> started = false;
   std::atomic<bool> abandoned = false;
 };
@@ -31,7 +30,7 @@ thread_local Pulse* running_job = nullptr;
 
 Result<void> report_progress() {
   if (running_job == nullptr) return {};
-  running_job->at = SteadyClock::now();
+  running_job->at = steady_now();
   if (running_job->abandoned) return Error{ErrorCode::kTimedOut, "the drive answered too late"};
   return {};
 }
@@ -49,7 +48,7 @@ struct DriveSet::Call {
   Outcomes outcomes;
 
   Call(Job given, DriveMask drives) : job(std::move(given)), waiting(drives) {
-    const auto now = SteadyClock::now();
+    const auto now = steady_now();
     for (const int position : drives) pulses[position].at = now;
   }
 
@@ -74,89 +73,34 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
   explicit Lane(std::shared_ptr<Drive> drive) : drive_(std::move(drive)) {}
 
   Drive& drive() { return *drive_; }
-  SteadyClock::time_point last_completion() const { return last_completion_; }
+  SteadyTime last_completion() const { return last_completion_; }
   bool is_stuck() const { return abandoned_jobs_ > 0; }
   void note_abandoned() { ++abandoned_jobs_; }
 
-  void submit(std::shared_ptr<Call> call, int position) {
-    {
-      const std::lock_guard lock(mutex_);
-      enqueue(pool_, kMaxThreadsPerDrive, std::move(call), position);
-    }
-    pool_.wake.notify_one();
-  }
-
-  void submit_nearby(std::shared_ptr<Call> call, int position) {
-    {
-      const std::lock_guard lock(mutex_);
-      enqueue(nearby_, 1, std::move(call), position);
-      const int cpu = sched_getcpu();
-      if (cpu >= 0 && cpu != std::exchange(nearby_cpu_, cpu)) {
-        cpu_set_t only;
-        CPU_ZERO(&only);
-        CPU_SET(cpu, &only);
-        pthread_setaffinity_np(nearby_.threads.front().native_handle(), sizeof only, &only);
-      }
-    }
-    nearby_.wake.notify_one();
+  void submit(std::shared_ptr<Call> call, int position, bool is_nearby = false) {
+    call->lanes[position] = this;
+    if (is_nearby) nearby_.follow_caller();
+    (is_nearby ? nearby_ : pool_)
+        .submit([self = shared_from_this(), call = std::move(call), position] {
+          self->run(*call, position);
+        });
   }
 
   void stop() {
-    const bool stuck = is_stuck();
-    for (Crew* crew : {&pool_, &nearby_}) {
-      std::vector<std::thread> threads;
-      {
-        const std::lock_guard lock(mutex_);
-        stopping_ = true;
-        threads.swap(crew->threads);
-      }
-      crew->wake.notify_all();
-      for (std::thread& thread : threads) stuck ? thread.detach() : thread.join();
-    }
+    pool_.stop(!is_stuck());
+    nearby_.stop(!is_stuck());
   }
 
  private:
-  struct Crew {
-    std::condition_variable wake;
-    std::deque<std::pair<std::shared_ptr<Call>, int>> queue;
-    std::vector<std::thread> threads;
-    std::atomic<size_t> busy = 0;
-  };
-
-  // Needs mutex_.
-  void enqueue(Crew& crew, size_t max_threads, std::shared_ptr<Call> call, int position) {
-    call->lanes[position] = this;
-    crew.queue.emplace_back(std::move(call), position);
-    if (crew.queue.size() + crew.busy > crew.threads.size() && crew.threads.size() < max_threads) {
-      try {
-        crew.threads.emplace_back([self = shared_from_this(), &crew] { self->work(crew); });
-      } catch (const std::system_error&) {
-        // The process may have no more threads. Those that the drive has will get to the job.
-        if (crew.threads.empty()) throw;
-      }
-    }
-  }
-
-  void work(Crew& crew) {
-    for (;;) {
-      std::unique_lock lock(mutex_);
-      crew.wake.wait(lock, [&] { return stopping_ || !crew.queue.empty(); });
-      if (crew.queue.empty()) return;
-      const auto [call, position] = std::move(crew.queue.front());
-      crew.queue.pop_front();
-      ++crew.busy;
-      lock.unlock();
-
-      running_job = &call->pulses[position];
-      Result<void> result = report_progress();
-      running_job->started = true;
-      if (result) result = call->job(*drive_, position);
-      running_job = nullptr;
-      last_completion_ = SteadyClock::now();
-      // Before the caller wakes, so that its next job does not start a needless thread.
-      --crew.busy;
-      finish(*call, position, result);
-    }
+  void run(Call& call, int position) {
+    running_job = &call.pulses[position];
+    Result<void> result = report_progress();
+    running_job->started = true;
+    if (result) result = call.job(*drive_, position);
+    running_job = nullptr;
+    last_completion_ = steady_now();
+    ThreadPool::count_as_free();
+    finish(call, position, result);
   }
 
   void finish(Call& call, int position, const Result<void>& result) {
@@ -173,15 +117,12 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
   }
 
   const std::shared_ptr<Drive> drive_;
-  std::atomic<SteadyClock::time_point> last_completion_ = SteadyClock::now();
+  std::atomic<SteadyTime> last_completion_ = steady_now();
   std::atomic<int> abandoned_jobs_ = 0;
 
-  std::mutex mutex_;
-  bool stopping_ = false;
-  Crew pool_;
+  ThreadPool pool_{kMaxThreadsPerDrive};
   // One thread, which is moved to the processor of each caller.
-  Crew nearby_;
-  int nearby_cpu_ = -1;
+  ThreadPool nearby_{1};
 };
 
 DriveSet::DriveSet(std::vector<std::shared_ptr<Drive>> drives, int parity,
@@ -250,7 +191,7 @@ std::shared_ptr<DriveSet::Call> DriveSet::start(DriveMask drives, Job job) {
 Outcomes DriveSet::run_nearby(int position, Job job) {
   if (!timeout_) return run(DriveMask::only(position), std::move(job));
   const auto call = std::make_shared<Call>(std::move(job), DriveMask::only(position));
-  lane(position)->submit_nearby(call, position);
+  lane(position)->submit(call, position, true);
   for (int i = 0; i < kYieldsForNearbyJob && !call->is_done(); ++i) std::this_thread::yield();
   return wait(*call);
 }
@@ -265,7 +206,7 @@ Outcomes DriveSet::wait(Call& call, Pace pace) {
       Pulse& pulse = call.pulses[position];
       const auto alive_at =
           pulse.started ? pulse.at.load() : std::max(pulse.at.load(), slow.last_completion());
-      if (SteadyClock::now() - alive_at < limit && !slow.is_stuck()) continue;
+      if (steady_now() - alive_at < limit && !slow.is_stuck()) continue;
       pulse.abandoned = true;
       slow.note_abandoned();
       call.abandoned_any = true;

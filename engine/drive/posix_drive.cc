@@ -176,11 +176,11 @@ class PosixDrive final : public Drive {
   Result<void> lock(std::chrono::milliseconds patience) override {
     const auto held = root();
     const int fd = held->fd.get();
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = steady_now();
     while (::flock(fd, LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK && errno != EINTR)
         return system_error(errno, "cannot lock " + name_);
-      const auto waited = std::chrono::steady_clock::now() - start;
+      const auto waited = steady_now() - start;
       const bool live = record_lock(fd, F_OFD_GETLK, F_WRLCK) != F_UNLCK;
       if (live && waited >= std::min(patience, kLiveDaemonGrace)) {
         return Error{ErrorCode::kBusy,
@@ -383,17 +383,9 @@ class PosixDrive final : public Drive {
   int try_open_at(int directory, const char* path, int flags, Wait wait) {
     flags |= O_CLOEXEC | O_NOFOLLOW;
     const mode_t mode = (flags & O_CREAT) != 0 ? kFileMode : 0;
-    if (has_openat2_) {
-      open_how how{static_cast<uint64_t>(flags), mode, RESOLVE_NO_SYMLINKS};
-      if (wait == Wait::kNever) how.resolve |= RESOLVE_CACHED;
-      const auto fd = static_cast<int>(::syscall(SYS_openat2, directory, path, &how, sizeof how));
-      // Some containers refuse system calls that they do not know with EPERM.
-      if (fd >= 0 || (errno != ENOSYS && (errno != EPERM || (flags & O_NOATIME) != 0))) return fd;
-      has_openat2_ = false;
-    }
-    if (wait == Wait::kAllowed) return ::openat(directory, path, flags, mode);
-    errno = EAGAIN;
-    return -1;
+    open_how how{static_cast<uint64_t>(flags), mode, RESOLVE_NO_SYMLINKS};
+    if (wait == Wait::kNever) how.resolve |= RESOLVE_CACHED;
+    return static_cast<int>(::syscall(SYS_openat2, directory, path, &how, sizeof how));
   }
 
   Result<Place> locate(const std::string& path, Wait wait = Wait::kAllowed) {
@@ -440,7 +432,7 @@ class PosixDrive final : public Drive {
 
   std::string name_;
   std::string path_;
-  std::atomic<bool> has_openat2_ = true;
+
   std::atomic<bool> may_hide_access_ = true;
   std::mutex mutex_;
   std::shared_ptr<const Root> root_ = std::make_shared<const Root>();

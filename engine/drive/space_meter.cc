@@ -74,7 +74,7 @@ Result<void> SpaceMeter::check(Need need, UseReserve use_reserve) const {
   const Error full{
       ErrorCode::kNoSpace,
       "no space left: the drives are out of bytes or inodes; delete files, or purge old versions"};
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = steady_now();
   const std::lock_guard lock(mutex_);
   if (now >= next_complaint_) {
     next_complaint_ = now + std::chrono::minutes(1);

@@ -43,7 +43,7 @@ class SpaceMeter {
   DriveSet& drives_;
   const Logger& logger_;
   mutable std::mutex mutex_;
-  mutable std::chrono::steady_clock::time_point next_complaint_;
+  mutable SteadyTime next_complaint_;
   std::array<DriveSpace, kMaxDrives> spaces_{};
 };
 

@@ -93,7 +93,7 @@ std::vector<std::string> Upkeep::watch_drives(Roster::AdoptEmpty adopt_empty, bo
   for (const auto round : {Roster::AdoptEmpty::kNo, adopt_empty}) {
     for (const int position : drives_.all() - drives_.online()) {
       const bool is_empty = store_.roster.is_unformatted(position);
-      const auto now = SteadyClock::now();
+      const auto now = steady_now();
       Retry& retry = retries_[position];
       if (round != Roster::AdoptEmpty::kNo && !is_empty) continue;
       if (!retry_all && now < retry.not_before) continue;
@@ -134,12 +134,11 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
       !healing_.reader.electorate().verified && drives_.online() == drives_.all();
   if (!can_verify && (drives_.online() - drives_.current()).empty()) return {};
   const auto admissions = drives_.admissions();
-  if (!retry_now && admissions == admissions_at_heal_ && SteadyClock::now() < heal_not_before_)
-    return {};
+  if (!retry_now && admissions == admissions_at_heal_ && steady_now() < heal_not_before_) return {};
   admissions_at_heal_ = admissions;
-  heal_not_before_ = SteadyClock::now() + kLongestRetryPause;
+  heal_not_before_ = steady_now() + kLongestRetryPause;
   const HealReport report = XLFS_TRY(heal_everything(healing_, {false, cancelled}, {}));
-  heal_not_before_ = SteadyClock::now() + kUnfinishedHealPause;
+  heal_not_before_ = steady_now() + kUnfinishedHealPause;
   store_.logger.info(concat("checked ", report.counts.keys_checked, " keys and healed ",
                             report.counts.keys_healed));
   if (report.counts.versions_lost != 0) {

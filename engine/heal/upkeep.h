@@ -44,8 +44,6 @@ class Upkeep {
   void hurry();
 
  private:
-  using SteadyClock = std::chrono::steady_clock;
-
   // Gives the paths of the empty drives that it adopted.
   std::vector<std::string> watch_drives(Roster::AdoptEmpty adopt_empty, bool retry_all);
   Result<void> heal_what_is_due(bool retry_now);
@@ -62,8 +60,8 @@ class Upkeep {
 
   // A drive that keeps failing is tried ever more seldom.
   struct Retry {
-    SteadyClock::time_point not_before;
-    SteadyClock::time_point admitted_at;
+    SteadyTime not_before;
+    SteadyTime admitted_at;
     std::chrono::seconds pause{0};
   };
   std::mutex watch_mutex_;
@@ -72,7 +70,7 @@ class Upkeep {
   // Held for a whole heal.
   std::mutex heal_mutex_;
   // A heal that did not finish the job is not repeated at once, unless a drive comes online.
-  SteadyClock::time_point heal_not_before_;
+  SteadyTime heal_not_before_;
   DriveSet::Admissions admissions_at_heal_{};
   std::atomic<int> heals_asked_ = 0;
 

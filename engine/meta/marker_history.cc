@@ -79,7 +79,7 @@ void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> st
     encode_metadata(out, state.user);
     encode_metadata(out, state.system);
   }
-  marker.system[std::string(kMarkerHistoryKey)] = out.take();
+  set_value(marker.system, kMarkerHistoryKey, out.take());
 }
 
 void inherit_history(const StoredVersion& previous, StoredVersion& next) {
@@ -100,8 +100,8 @@ void inherit_history(const StoredVersion& previous, StoredVersion& next) {
 
 void stamp_attributes(const StoredVersion* previous, StoredVersion& next) {
   const bool unchanged = previous != nullptr && same_attributes(*previous, next);
-  next.system[std::string(kAttributesStampKey)] =
-      std::to_string(unchanged ? attributes_stamp(*previous) : unix_ns(next.stamp));
+  set_value(next.system, kAttributesStampKey,
+            std::to_string(unchanged ? attributes_stamp(*previous) : unix_ns(next.stamp)));
 }
 
 std::optional<StoredVersion> merge_markers(const StoredVersion& local,
@@ -113,7 +113,7 @@ std::optional<StoredVersion> merge_markers(const StoredVersion& local,
   const StoredVersion& attributes = later_attributes ? replica : local;
   take_attributes(attributes.user, merged.user);
   take_attributes(attributes.system, merged.system);
-  merged.system[std::string(kAttributesStampKey)] = std::to_string(attributes_stamp(attributes));
+  set_value(merged.system, kAttributesStampKey, std::to_string(attributes_stamp(attributes)));
   // This site's attributes won, and a peer that has not had them is still owed them.
   const auto owed = local.system.find(marks::kReplicationStatus);
   if (!later_attributes && owed != local.system.end()) merged.system.insert(*owed);

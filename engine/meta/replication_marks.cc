@@ -61,9 +61,9 @@ void set_status(ObjectVersion& version, const Uuid& peer, std::string_view bucke
   terms[arn(peer, bucket)] = status;
   version.system[key] = format_terms(terms);
   if (is_hidden(version)) return;
-  version.system[std::string(kReplicationTimestamp)] = format_rfc3339(now);
+  set_value(version.system, kReplicationTimestamp, format_rfc3339(now));
   if (!version.delete_marker && !is_replica(version)) {
-    version.user[std::string(kUserStatus)] = overall_status(terms);
+    set_value(version.user, kUserStatus, overall_status(terms));
   }
 }
 

@@ -118,7 +118,7 @@ void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
     const auto digest = own ? dare::open_all(etag_key(*own), *sealed_etag) : std::nullopt;
     std::string shown =
         digest ? to_hex(*digest) : std::string(etag.substr(etag.size() - kMd5Digits));
-    version.user[std::string(keys::kEtag)] = std::move(shown);
+    set_value(version.user, keys::kEtag, std::move(shown));
   }
   if (checksum == version.system.end()) return;
   if (auto plain = own ? dare::open_all(checksum_key(*own), checksum->second) : std::nullopt) {

@@ -115,7 +115,7 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   for (int shard = 0; shard < layout.data; ++shard) positions.add(layout.position_of(shard));
   if (!(positions - drives_.reachable()).empty() || entries_.contains({block, path})) return;
 
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = steady_now();
   char* buffer = buffers_->take();
   if (buffer == nullptr) {
     std::erase_if(entries_,

@@ -28,7 +28,7 @@ class ReadAhead {
   struct Entry {
     std::shared_ptr<const Block> block;
     std::shared_ptr<DriveSet::Call> call;
-    std::chrono::steady_clock::time_point started_at;
+    SteadyTime started_at;
     uint64_t used_bytes = 0;
   };
 

@@ -164,28 +164,21 @@ Result<void> ShardReader::rebuild(const ShardFiles& files, uint64_t block, Drive
 
 ShardReader::SharedFrame ShardReader::find_cached(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const auto found = by_name_.find(name);
-  if (found == by_name_.end()) return nullptr;
-  recent_.splice(recent_.begin(), recent_, found->second);
-  found->second->used_at = std::chrono::steady_clock::now();
-  return found->second->frame;
+  CachedFrame* const found = recent_.use(name);
+  if (found == nullptr) return nullptr;
+  found->used_at = steady_now();
+  return found->frame;
 }
 
 void ShardReader::cache(std::string name, SharedFrame frame) {
-  const auto cost = [](const auto& entry) {
-    return entry.name.size() + entry.frame->size() + kCacheEntryOverheadBytes;
-  };
+  const uint64_t cost = name.size() + frame->size() + kCacheEntryOverheadBytes;
+  const SteadyTime now = steady_now();
   const std::lock_guard lock(mutex_);
-  if (by_name_.contains(name)) return;
-  const auto now = std::chrono::steady_clock::now();
-  recent_.push_front({std::move(name), std::move(frame), now});
-  by_name_.emplace(recent_.front().name, recent_.begin());
-  cached_bytes_ += cost(recent_.front());
-  while (!recent_.empty() &&
-         (cached_bytes_ > kCacheBytes || recent_.back().used_at < now - kCacheLifetime)) {
-    cached_bytes_ -= cost(recent_.back());
-    by_name_.erase(recent_.back().name);
-    recent_.pop_back();
+  if (recent_.contains(name)) return;
+  recent_.put(std::move(name), {std::move(frame), now}, cost);
+  while (recent_.size() > 0 &&
+         (recent_.cost() > kCacheBytes || recent_.begin()->value.used_at < now - kCacheLifetime)) {
+    recent_.erase(recent_.begin());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <unordered_map>
 
+#include "engine/base/lru_map.h"
 #include "engine/parts/read_ahead.h"
 
 namespace xlfs {
@@ -23,9 +24,8 @@ class ShardReader {
   using SharedFrame = std::shared_ptr<const std::string>;
   using Frames = std::array<SharedFrame, kMaxDrives>;
   struct CachedFrame {
-    std::string name;
     SharedFrame frame;
-    std::chrono::steady_clock::time_point used_at;
+    SteadyTime used_at;
   };
 
   Result<void> read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
@@ -45,11 +45,9 @@ class ShardReader {
   const DamageReport report_damage_;
   ReadAhead ahead_{drives_};
 
-  // Shards that were read only in part, the most recently used first.
+  // Shards that were read only in part.
   std::mutex mutex_;
-  std::list<CachedFrame> recent_;
-  std::unordered_map<std::string_view, decltype(recent_)::iterator> by_name_;
-  uint64_t cached_bytes_ = 0;
+  LruMap<CachedFrame> recent_;
 };
 
 }  // namespace xlfs

@@ -8,7 +8,7 @@
 
 namespace xlfs {
 
-Result<Gaps> read_gaps(ObjectStore& store, std::string_view bucket) {
+Result<Gaps> read_gaps(StoreHistory& store, std::string_view bucket) {
   const auto record = store.stat(keys::kSystemBucket, concat(kGapsPrefix, bucket));
   if (record.is(ErrorCode::kNotFound)) return Gaps();
   if (!record) return record.error();

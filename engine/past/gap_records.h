@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/api/gaps.h"
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "engine/base/codec.h"
 
 namespace xlfs {
@@ -9,7 +9,7 @@ namespace xlfs {
 // The record is an empty object of the system bucket, with the gaps under kGapsKey.
 constexpr std::string_view kGapsPrefix = "xlfs/gaps/";
 constexpr std::string_view kGapsKey = "x-minio-internal-xlfs-gaps";
-Result<Gaps> read_gaps(ObjectStore& store, std::string_view bucket);
+Result<Gaps> read_gaps(StoreHistory& store, std::string_view bucket);
 PutVersion gaps_record(std::string_view bucket, const Gaps& gaps, Timestamp now);
 
 // Whether `versions`, newest first, lack the one that their key had at `moment`. It goes by what

@@ -14,7 +14,7 @@ namespace xlfs {
 namespace {
 
 // A directory marker keeps its states inside it, so they are laid down again, oldest first.
-Result<std::vector<Operation>> keep_marker(ObjectStore& store, const RemoveVersion& removal,
+Result<std::vector<Operation>> keep_marker(SiteStore& store, const RemoveVersion& removal,
                                            Timestamp removed_at) {
   std::vector<ObjectVersion> states = XLFS_TRY(store.versions(removal.bucket, removal.key));
   if (!states.empty() && !states.front().delete_marker) {
@@ -22,8 +22,7 @@ Result<std::vector<Operation>> keep_marker(ObjectStore& store, const RemoveVersi
         .stamp = std::max(removed_at, states.front().stamp + std::chrono::nanoseconds(1)),
         .delete_marker = true};
     for (const std::string_view key : {keys::kOrigin, keys::kTerm}) {
-      if (const auto found = states.front().system.find(key); found != states.front().system.end())
-        end.system.insert(*found);
+      copy_value(states.front().system, end.system, key);
     }
     states.insert(states.begin(), std::move(end));
   }
@@ -77,7 +76,7 @@ std::string key_holding(std::string_view key, const ObjectVersion& version) {
                 key);
 }
 
-Result<Operation> copy_to_shadow(ObjectStore& store, std::string_view prefix,
+Result<Operation> copy_to_shadow(SiteStore& store, std::string_view prefix,
                                  const std::string& bucket, const std::string& key,
                                  const ObjectVersion& version) {
   Metadata system = version.system;
@@ -95,12 +94,12 @@ Result<Operation> copy_to_shadow(ObjectStore& store, std::string_view prefix,
     put.same_bytes_as = XLFS_TRY(store.open(bucket, key, version.id));
     put.encrypt = store.can_encrypt() && is_encrypted(version);
     // A peer that has the version under its real key then needs none of its bytes.
-    put.system[std::string(keys::kSource)] = concat(version_name(version.id), ' ', key);
+    set_value(put.system, keys::kSource, concat(version_name(version.id), ' ', key));
   }
   return put;
 }
 
-Result<std::vector<Operation>> remove_but_keep(ObjectStore& store, RemoveVersion removal,
+Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion removal,
                                                std::span<const ObjectVersion> entries,
                                                std::optional<std::chrono::nanoseconds> history,
                                                Timestamp now) {
@@ -132,7 +131,7 @@ Result<std::vector<Operation>> remove_but_keep(ObjectStore& store, RemoveVersion
   return operations;
 }
 
-Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
+Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
                                                          std::string_view bucket,
                                                          std::string_view key,
                                                          const Moment* moment) {

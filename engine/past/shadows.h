@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 
 // A shadow of a key holds versions of it that are stored but can never be current. It is a key of
 // its own among the bucket's records, so the real key reads the same to every program, MinIO too.
@@ -24,20 +24,20 @@ std::string key_holding(std::string_view key, const ObjectVersion& version);
 
 // Stores a copy of a version, or of one state of a directory marker, in a shadow. It shares the
 // bytes.
-Result<Operation> copy_to_shadow(ObjectStore& store, std::string_view prefix,
+Result<Operation> copy_to_shadow(SiteStore& store, std::string_view prefix,
                                  const std::string& bucket, const std::string& key,
                                  const ObjectVersion& version);
 
 // What a site does about a peer's removal of a version that it holds, where it keeps `history` of
 // that bucket. `entries` are those of the key. The last operation is `removal`.
-Result<std::vector<Operation>> remove_but_keep(ObjectStore& store, RemoveVersion removal,
+Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion removal,
                                                std::span<const ObjectVersion> entries,
                                                std::optional<std::chrono::nanoseconds> history,
                                                Timestamp now);
 
 // The versions of a key and of its shadows, newest first. Given a moment, only those of the shadows
 // that were in this site's tree, and had not been stranded or removed by then.
-Result<std::vector<ObjectVersion>> versions_with_shadows(ObjectStore& store,
+Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
                                                          std::string_view bucket,
                                                          std::string_view key,
                                                          const Moment* moment = nullptr);

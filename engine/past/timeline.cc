@@ -28,19 +28,19 @@ std::string prefix_of(const Uuid& site) {
   return concat(kTimelinePrefix, site.str(), '/');
 }
 
-Result<std::vector<std::string>> sorted_names(ObjectStore& store, std::string_view prefix) {
+Result<std::vector<std::string>> sorted_names(StoreHistory& store, std::string_view prefix) {
   std::vector<std::string> names = XLFS_TRY(store.child_names(keys::kSystemBucket, prefix));
   std::sort(names.begin(), names.end());
   return names;
 }
 
-Result<TimelinePage> read_page(ObjectStore& store, std::string_view key) {
+Result<TimelinePage> read_page(StoreHistory& store, std::string_view key) {
   const ObjectVersion record = XLFS_TRY(store.stat(keys::kSystemBucket, key));
   return TimelinePage::decode(value_of(record.system, kPageKey));
 }
 
 // The key of the last page that starts at or before `time`, or "".
-Result<std::string> key_of_page_at(ObjectStore& store, const std::string& prefix, Timestamp time) {
+Result<std::string> key_of_page_at(StoreHistory& store, const std::string& prefix, Timestamp time) {
   const std::vector<std::string> days = XLFS_TRY(sorted_names(store, prefix));
   for (auto day = std::upper_bound(days.begin(), days.end(), day_name(time));
        day != days.begin();) {
@@ -113,13 +113,13 @@ PutVersion TimelinePage::record(const Uuid& site, Timestamp now) const {
   return put;
 }
 
-Result<TimelinePage> timeline_page_at(ObjectStore& store, const Uuid& site, Timestamp time) {
+Result<TimelinePage> timeline_page_at(StoreHistory& store, const Uuid& site, Timestamp time) {
   if (time < Timestamp()) return TimelinePage();
   const std::string key = XLFS_TRY(key_of_page_at(store, prefix_of(site), time));
   return key.empty() ? TimelinePage() : read_page(store, key);
 }
 
-Result<std::optional<TimelinePage>> timeline_page_after(ObjectStore& store, const Uuid& site,
+Result<std::optional<TimelinePage>> timeline_page_after(StoreHistory& store, const Uuid& site,
                                                         Timestamp start) {
   const std::string prefix = prefix_of(site);
   const ListPage found =
@@ -131,7 +131,7 @@ Result<std::optional<TimelinePage>> timeline_page_after(ObjectStore& store, cons
   return XLFS_TRY(read_page(store, found.entries[0].key));
 }
 
-Result<void> forget_timelines_before(ObjectStore& store, Timestamp time) {
+Result<void> forget_timelines_before(SiteStore& store, Timestamp time) {
   const std::string bucket(keys::kSystemBucket);
   const Timestamp midnight = std::chrono::floor<std::chrono::days>(time);
   if (midnight < Timestamp()) return {};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 
 // The mount stores a run of changes to a file as one version, dated by the last. The time from the
 // first to the last is a blur: the versions of a time within it are not a state that the programs
@@ -37,10 +37,10 @@ class TimelinePage {
 };
 
 // The page of a site's timeline that holds `time`. It is empty if there is none.
-Result<TimelinePage> timeline_page_at(ObjectStore& store, const Uuid& site, Timestamp time);
-Result<std::optional<TimelinePage>> timeline_page_after(ObjectStore& store, const Uuid& site,
+Result<TimelinePage> timeline_page_at(StoreHistory& store, const Uuid& site, Timestamp time);
+Result<std::optional<TimelinePage>> timeline_page_after(StoreHistory& store, const Uuid& site,
                                                         Timestamp start);
 // Of every site: the pages that ended before the day of `time`.
-Result<void> forget_timelines_before(ObjectStore& store, Timestamp time);
+Result<void> forget_timelines_before(SiteStore& store, Timestamp time);
 
 }  // namespace xlfs

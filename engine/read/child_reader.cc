@@ -29,7 +29,7 @@ size_t held_bytes(const XlMeta& meta) {
 
 std::shared_ptr<ChildReader::Listing> ChildReader::find(const Bucket& bucket,
                                                         std::string_view directory) {
-  const auto now = std::chrono::steady_clock::now();
+  const auto now = steady_now();
   listings_.remove_if([now](const auto& old) { return old->used_at < now - kListingLifetime; });
   for (const auto& listing : listings_) {
     if (listing->directory != directory || listing->bucket != bucket.trash) continue;
@@ -54,7 +54,7 @@ Result<std::vector<std::string>> ChildReader::names(const Bucket& bucket, std::s
   std::promise<void> end;
   const auto listing = std::make_shared<Listing>(
       Listing{bucket.trash, directory, reader_.pending_keys().ticket_for(directory),
-              end.get_future(), std::chrono::steady_clock::now()});
+              end.get_future(), steady_now()});
   listings_.push_front(listing);
   if (listings_.size() > kMaxListings) listings_.pop_back();
   lock.unlock();

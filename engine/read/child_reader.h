@@ -11,9 +11,9 @@
 
 namespace xlfs {
 
-// ObjectStore's child_names() and child(). Whoever lists a directory asks for its children next. So
-// those of a directory that is not in the kernel's cache are read together, and kept for a moment,
-// or until any key below it changes. Thread-safe.
+// StoreHistory's child_names() and child(). Whoever lists a directory asks for its children next.
+// So those of a directory that is not in the kernel's cache are read together, and kept for a
+// moment, or until any key below it changes. Thread-safe.
 class ChildReader {
  public:
   explicit ChildReader(KeyReader& reader) : reader_(reader) {}
@@ -32,7 +32,7 @@ class ChildReader {
 
     std::shared_future<void> ended;
     // The rest are guarded by mutex_.
-    std::chrono::steady_clock::time_point used_at;
+    SteadyTime used_at;
     // Both are absent until they are read, and for good if that failed or they are too many.
     // The names serve one more caller, so that repeated listings still go to the drives.
     std::optional<DirectoryCache::Stops> names;

@@ -8,8 +8,6 @@
 namespace xlfs {
 namespace {
 
-using std::chrono::steady_clock;
-
 // Two stops for each key of a full S3 page, and then some.
 constexpr ptrdiff_t kWindow = 2048;
 constexpr size_t kMaxDirectories = 8;
@@ -44,7 +42,7 @@ DirectoryCache::Window DirectoryCache::window_of(const std::string& directory, c
 
 Result<DirectoryCache::Window> DirectoryCache::next(const std::string& directory,
                                                     const std::string& first, const Reader& read) {
-  const auto now = steady_clock::now();
+  const auto now = steady_now();
   std::unique_lock lock(mutex_);
   std::erase_if(entries_, [now](const auto& old) { return old.second->read_at < now - kMaxAge; });
   if (const auto found = entries_.find(directory);

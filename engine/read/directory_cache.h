@@ -40,7 +40,7 @@ class DirectoryCache {
 
  private:
   struct Entry {
-    std::chrono::steady_clock::time_point read_at;
+    SteadyTime read_at;
     // Empty while they are being read.
     Stops stops;
     std::set<Stop> added;

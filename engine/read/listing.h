@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "engine/read/key_reader.h"
 
 // The namespace of a bucket as S3 and the file system see it. The bucket must exist.
@@ -46,7 +46,7 @@ class KeyWalk {
   size_t warming_ = 8;
 };
 
-// ObjectStore::list.
+// StoreHistory::list.
 Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
 
 // Whether keys can start with `prefix`, which is empty or ends in '/'.

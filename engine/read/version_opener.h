@@ -11,7 +11,7 @@ class VersionOpener {
   VersionOpener(KeyReader& keys, ShardReader& shards, Pins& pins, const KeyRing& ring)
       : keys_(keys), shards_(shards), pins_(pins), ring_(ring) {}
 
-  // As ObjectStore::stat and open.
+  // As StoreHistory::stat and open.
   Result<ObjectVersion> stat(const Bucket& bucket, std::string_view key,
                              std::optional<VersionId> id);
   Result<std::shared_ptr<const OpenVersion>> open(const Bucket& bucket, std::string_view key,

@@ -10,7 +10,6 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::string_view kStateName = "scanner";
 constexpr uint64_t kStateVersion = 1;
@@ -95,10 +94,9 @@ ScannerStatus Scanner::status() {
 void Scanner::run() {
   for (;;) {
     std::unique_lock lock(mutex_);
-    const auto since = SteadyClock::now();
+    const auto since = steady_now();
     const auto due = [&] { return since + pace_of(speed_).cycle_pause; };
-    while (!stopping_ && !cycle_wanted_ && SteadyClock::now() < due())
-      wake_.wait_until(lock, due());
+    while (!stopping_ && !cycle_wanted_ && steady_now() < due()) wake_.wait_until(lock, due());
     if (stopping_) return;
     cycle_wanted_ = false;
     lock.unlock();
@@ -132,7 +130,7 @@ Scanner::Place Scanner::load_place() {
 }
 
 void Scanner::save_place(const Place& place) {
-  saved_at_ = SteadyClock::now();
+  saved_at_ = steady_now();
   const std::string bytes =
       Encoder().number(kStateVersion).bytes(place.bucket).bytes(place.key).take();
   // Without it the next run only repeats some work.
@@ -142,13 +140,13 @@ void Scanner::save_place(const Place& place) {
 
 Result<void> Scanner::scan_bucket(Place& place) {
   bool go_on = true;
-  auto rested_at = SteadyClock::now();
+  auto rested_at = steady_now();
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> versions) {
     for (ScanVisitor* visitor : visitors_) visitor->visit(place.bucket, key, versions);
     place.key = key;
-    if (SteadyClock::now() - saved_at_ > kSaveInterval) save_place(place);
-    go_on = throttle(SteadyClock::now() - rested_at, versions.size());
-    rested_at = SteadyClock::now();
+    if (steady_now() - saved_at_ > kSaveInterval) save_place(place);
+    go_on = throttle(steady_now() - rested_at, versions.size());
+    rested_at = steady_now();
     return go_on;
   };
   Result<void> walked = store_.walk(place.bucket, "", std::string(place.key), visit);
@@ -162,7 +160,7 @@ Result<void> Scanner::run_cycle() {
   const std::vector<BucketInfo> buckets = XLFS_TRY(store_.buckets());
   Place place = load_place();
   const bool resumed = !place.bucket.empty();
-  const auto started_at = saved_at_ = SteadyClock::now();
+  const auto started_at = saved_at_ = steady_now();
   {
     const std::lock_guard lock(mutex_);
     status_.scanning = true;
@@ -187,7 +185,7 @@ Result<void> Scanner::run_cycle() {
     ++status_.cycles_completed;
     status_.last_completed_at = clock_.now();
     if (!resumed) {
-      status_.last_whole_cycle = {status_.keys_scanned, SteadyClock::now() - started_at,
+      status_.last_whole_cycle = {status_.keys_scanned, steady_now() - started_at,
                                   *status_.last_completed_at};
     }
   }

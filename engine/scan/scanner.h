@@ -83,7 +83,7 @@ class Scanner {
   // Held for a whole cycle.
   std::mutex cycle_mutex_;
   std::chrono::nanoseconds rest_owed_{};
-  std::chrono::steady_clock::time_point saved_at_;
+  SteadyTime saved_at_;
 
   std::mutex mutex_;
   std::condition_variable wake_;

@@ -80,6 +80,18 @@ class ErasureStore final : public LocalStore {
     return buckets_.info_of(*XLFS_TRY(buckets_.find(name)));
   }
 
+  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key) override {
+    return stat(bucket, key, {});
+  }
+  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket,
+                                                  std::string_view key) override {
+    return open(bucket, key, {});
+  }
+  Result<Child> child(std::string_view bucket, std::string_view prefix,
+                      std::string_view name) override {
+    return child(bucket, prefix, name, {});
+  }
+
   Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
                              std::optional<VersionId> id) override {
     const BucketPtr home = XLFS_TRY(buckets_.find(bucket));

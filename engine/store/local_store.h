@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/api/heal_report.h"
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "engine/api/store_options.h"
 #include "engine/base/logger.h"
 
@@ -40,7 +40,7 @@ struct StoreStatus {
 // What an earlier run had accepted, and the drives lacked when MinIO started on them.
 struct SetAsideChanges {
   uint64_t epoch = 0;
-  // The mount's journal, only to be read, with what ObjectStore's journal_mark() and recover_part()
+  // The mount's journal, only to be read, with what SiteStore's journal_mark() and recover_part()
   // would have given.
   std::unique_ptr<RecordLog> journal;
   uint64_t journal_mark = 0;
@@ -49,8 +49,8 @@ struct SetAsideChanges {
   std::vector<std::shared_ptr<const OpenVersion>> versions;
 };
 
-// One erasure set in MinIO's drive format, with what replication needs beyond ObjectStore.
-class LocalStore : public ObjectStore {
+// One erasure set in MinIO's drive format, with what replication needs beyond SiteStore.
+class LocalStore : public SiteStore {
  public:
   // Locks the drives, formats them if all are empty, and redoes the commit log. Drives that it
   // refuses are left untouched. The clock and logger must outlive the store.

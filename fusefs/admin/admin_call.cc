@@ -7,8 +7,6 @@
 namespace xlfs {
 namespace {
 
-using std::chrono::steady_clock;
-
 constexpr auto kProgressInterval = std::chrono::milliseconds(250);
 constexpr size_t kChunkBytes = 64 * kKiB;
 
@@ -56,12 +54,11 @@ http::Response reply_with(const Json& fields) {
 // Volume::cut cannot be cancelled, so it is given ever longer turns, between which the caller or
 // the site can give up.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
-                 std::optional<steady_clock::time_point> deadline) {
+                 std::optional<SteadyTime> deadline) {
   for (auto turn = std::chrono::seconds(2);; turn *= 2) {
-    const auto end =
-        std::min(steady_clock::now() + turn, deadline.value_or(steady_clock::time_point::max()));
+    const auto end = std::min(steady_now() + turn, deadline.value_or(SteadyTime::max()));
     Result<void> synced = parts.volume.cut(end);
-    if (!synced.is(ErrorCode::kTimedOut) || steady_clock::now() < end || end == deadline ||
+    if (!synced.is(ErrorCode::kTimedOut) || steady_now() < end || end == deadline ||
         request.abandoned()) {
       return synced;
     }
@@ -84,8 +81,8 @@ http::Response ProgressStream::reply(const http::Request& request, Work work) {
 }
 
 void ProgressStream::progress(const std::function<Json()>& describe) {
-  if (steady_clock::now() < next_progress_) return;
-  next_progress_ = steady_clock::now() + kProgressInterval;
+  if (steady_now() < next_progress_) return;
+  next_progress_ = steady_now() + kProgressInterval;
   add("progress", describe());
   if (!flush()) broken_ = true;
 }

@@ -26,7 +26,7 @@ http::Response reply_with(const Json& fields = Json::object());
 
 // Stores all that the mount has taken so far, apart from what is parked.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
-                 std::optional<std::chrono::steady_clock::time_point> deadline = {});
+                 std::optional<SteadyTime> deadline = {});
 
 // Sends the lines of a long call: {"progress":...} now and then, {"item":...} for each entry of a
 // list, and {"result":...} or {"error":...} at the end.
@@ -51,7 +51,7 @@ class ProgressStream {
   const http::Request& request_;
   const http::Sink& sink_;
   std::string unsent_;
-  std::chrono::steady_clock::time_point next_progress_;
+  SteadyTime next_progress_;
   std::atomic<bool> broken_ = false;
 };
 

@@ -22,8 +22,6 @@
 namespace xlfs {
 namespace {
 
-using std::chrono::steady_clock;
-
 Json counts_of(const RestoreReport& report) {
   return {{"files_restored", report.files_restored},
           {"files_deleted", report.files_deleted},
@@ -122,9 +120,9 @@ AdminReply AdminRoutes::report(const http::Request& request, std::string_view) {
 
 AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
   const bool with_peers = XLFS_TRY(flag(request, "peers"));
-  std::optional<steady_clock::time_point> deadline;
+  std::optional<SteadyTime> deadline;
   if (request.query.contains("timeout")) {
-    deadline = steady_clock::now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
+    deadline = steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
   }
   XLFS_TRY(cut(parts_, request, deadline));
   if (const std::vector<ParkedFile> parked = parts_.volume.parked(""); !parked.empty()) {

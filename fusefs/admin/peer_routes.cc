@@ -109,15 +109,14 @@ Result<Json> list_outbound(const SiteParts& parts, ProgressStream& stream) {
 
 // Until two sites have heard from each other, neither can say whether it lacks a first copy.
 void await_first_notice(Replicator& replicator, std::string_view name) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(3);
+  const auto end = steady_now() + std::chrono::seconds(3);
   const auto is_heard = [&](const InboundSource& source) {
     return source.name == name && source.is_peer && source.last_heard;
   };
   const auto is_minio = [&](const PeerStatus& peer) {
     return peer.name == name && peer.online && !peer.is_xlfs;
   };
-  for (; std::chrono::steady_clock::now() < end;
-       std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+  for (; steady_now() < end; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     const std::vector<InboundSource> sources = replicator.sources();
     const std::vector<PeerStatus> peers = replicator.statuses();
     if (std::any_of(sources.begin(), sources.end(), is_heard) ||
@@ -310,7 +309,7 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
   if (takes_over && wanted != Role::kActive) return invalid("take_over goes with the role active");
   Replicator& replicator = parts.service.replicator();
   const Role before = parts.service.role().role();
-  const auto began = std::chrono::steady_clock::now();
+  const auto began = steady_now();
   // Before the change, so that a failure to read it leaves the site as it was.
   Json inbound = wanted == Role::kActive ? XLFS_TRY(list_inbound(parts, nullptr)) : Json::array();
   Activation activation;
@@ -328,7 +327,7 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
     }
   }
   if (before == Role::kPassive && wanted == Role::kActive) {
-    parts.events.note_promotion({parts.clock.now(), std::chrono::steady_clock::now() - began});
+    parts.events.note_promotion({parts.clock.now(), steady_now() - began});
   }
   // What the mount has already accepted still has to reach the peers.
   if (wanted == Role::kPassive) XLFS_TRY(cut(parts, request));

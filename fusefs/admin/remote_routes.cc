@@ -94,11 +94,11 @@ Result<http::Response> RemoteRoutes::sync(const http::Request& request) {
                  "a mount of a remote store has no peers; sync it without --peers, and then the "
                  "site by its URL"};
   }
-  std::optional<remote::SteadyTime> deadline;
+  std::optional<SteadyTime> deadline;
   if (request.query.contains("timeout")) {
-    deadline = remote::steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
+    deadline = steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
   }
-  const auto is_late = [&deadline] { return deadline && remote::steady_now() > *deadline; };
+  const auto is_late = [&deadline] { return deadline && steady_now() > *deadline; };
   const Interruption interruption([&] { return stopping_ || is_late() || request.abandoned(); });
   const Result<void> synced = parts_.volume.sync(deadline);
   if (synced) return reply_with();

@@ -51,10 +51,10 @@ class SiteEvents {
     return entries_;
   }
   // Whatever is done to the wall clock.
-  std::chrono::nanoseconds uptime() const { return std::chrono::steady_clock::now() - began_; }
+  std::chrono::nanoseconds uptime() const { return steady_now() - began_; }
 
  private:
-  const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  const SteadyTime began_ = steady_now();
   std::mutex mutex_;
   Entries entries_;
   uint64_t lost_in_deep_heal_ = 0;

@@ -193,7 +193,7 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
   for (std::string& line : parts.tables.warnings()) warnings.push_back(std::move(line));
   for (std::string& line : rescued_file_notices(parts.store)) warnings.push_back(std::move(line));
   warnings.insert(warnings.end(), parts.troubles.begin(), parts.troubles.end());
-  if (const Result<Capacity> capacity = parts.volume.files().capacity())
+  if (const Result<Capacity> capacity = parts.volume.files().lookups.capacity())
     add_space_warnings(warnings, *capacity);
   return warnings;
 }

@@ -106,9 +106,9 @@ Result<void> run_purge(const Target& target, const std::string& path,
   }
 
   const Json report = XLFS_TRY([&] {
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = steady_now();
     const ProgressLine progress([start] {
-      const auto elapsed = std::chrono::steady_clock::now() - start;
+      const auto elapsed = steady_now() - start;
       return concat("Purging, for ",
                     format_duration(std::chrono::floor<std::chrono::seconds>(elapsed)));
     });

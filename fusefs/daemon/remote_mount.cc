@@ -134,7 +134,7 @@ class RemoteMount final : public RunningSource {
                           .uid = config_.uid.value_or(geteuid()),
                           .gid = config_.gid.value_or(getegid()),
                           .umask = config_.umask,
-                          .shared = store_.get(),
+
                           .fsync_stores = config_.fsync_stores};
     // The journal grows to a few times this, and must fit in what the disk holds in reserve.
     options.max_unsettled_bytes = std::clamp(XLFS_TRY(store_->state_space()).total_bytes / 64,

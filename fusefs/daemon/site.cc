@@ -184,7 +184,7 @@ Result<void> Site::serve(std::string_view device) {
   XLFS_TRY(serve_metrics(parts));
   const auto cut = [this] {
     // A settle that fails is reported, and tried again, by the volume itself.
-    static_cast<void>(volume_->cut(std::chrono::steady_clock::now() + kCutPatience));
+    static_cast<void>(volume_->cut(steady_now() + kCutPatience));
   };
   tables_->start(volume_->fence());
   events_.note_start();

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "engine/api/fence.h"
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "fusefs/cache/inode_index.h"
 #include "fusefs/tree/history_view.h"
 
@@ -34,7 +34,7 @@ struct RestoreOptions {
 class History {
  public:
   // The references must outlive it.
-  History(ObjectStore& store, Fence& fence, InodeIndex& inodes, const Clock& clock)
+  History(SiteStore& store, Fence& fence, InodeIndex& inodes, const Clock& clock)
       : store_(store), fence_(fence), inodes_(inodes), clock_(clock) {}
 
   // Newest first, with those of its shadows. Fails with kNotFound for a name that has none.
@@ -62,7 +62,7 @@ class History {
   Result<void> restore_keys(Job& job, Pass pass, const std::string& bucket,
                             const std::vector<std::string>& keys);
 
-  ObjectStore& store_;
+  SiteStore& store_;
   Fence& fence_;
   InodeIndex& inodes_;
   const Clock& clock_;

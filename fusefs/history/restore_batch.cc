@@ -30,9 +30,7 @@ FileMetadata metadata_of(const ObjectVersion& version, Timestamp changed_at) {
     return to_lower(entry.first).starts_with("x-amz-object-lock-");
   });
   for (const std::string_view key : {keys::kXattrs, keys::kDevice, keys::kName}) {
-    if (const auto found = version.system.find(key); found != version.system.end()) {
-      kept.system.insert(*found);
-    }
+    copy_value(version.system, kept.system, key);
   }
   // Backup programs find changes by ctime. Without one, the new stamp serves.
   if (const auto ctime = kept.user.find(keys::kCtime); ctime != kept.user.end()) {
@@ -66,9 +64,8 @@ std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::stri
   return {{bucket, key}, {bucket, link_record_key(inode_at(bucket, key, then))}};
 }
 
-RestoreBatch::RestoreBatch(ObjectStore& store, InodeIndex& inodes, std::string bucket,
-                           Timestamp now, std::optional<Moment> moment,
-                           std::span<const KeyScope> tree)
+RestoreBatch::RestoreBatch(SiteStore& store, InodeIndex& inodes, std::string bucket, Timestamp now,
+                           std::optional<Moment> moment, std::span<const KeyScope> tree)
     : store_(store),
       inodes_(inodes),
       bucket_(std::move(bucket)),

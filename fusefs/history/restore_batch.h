@@ -3,7 +3,7 @@
 #include <set>
 
 #include "engine/api/fence.h"
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "fusefs/cache/inode_index.h"
 #include "fusefs/tree/history_view.h"
 
@@ -21,7 +21,7 @@ class RestoreBatch {
  public:
   // For a tree, all in `tree` is on its way back to `moment`. The references must outlive the
   // batch.
-  RestoreBatch(ObjectStore& store, InodeIndex& inodes, std::string bucket, Timestamp now,
+  RestoreBatch(SiteStore& store, InodeIndex& inodes, std::string bucket, Timestamp now,
                std::optional<Moment> moment = {}, std::span<const KeyScope> tree = {});
 
   void remove(const std::string& key);
@@ -44,7 +44,7 @@ class RestoreBatch {
                         const Links& links);
   bool is_in_tree(std::string_view key) const;
 
-  ObjectStore& store_;
+  SiteStore& store_;
   InodeIndex& inodes_;
   const std::string bucket_;
   const Timestamp now_;

@@ -9,7 +9,7 @@ constexpr auto kRetryDelay = std::chrono::seconds(10);
 
 }  // namespace
 
-VersioningKeeper::VersioningKeeper(ObjectStore& store, std::string only_bucket, const Clock& clock,
+VersioningKeeper::VersioningKeeper(SiteStore& store, std::string only_bucket, const Clock& clock,
                                    const Logger& logger)
     : store_(store), only_bucket_(std::move(only_bucket)), clock_(clock), logger_(logger) {
   store_.add_listener(*this);

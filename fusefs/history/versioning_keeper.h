@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "engine/base/logger.h"
 
 namespace xlfs {
@@ -14,7 +14,7 @@ namespace xlfs {
 class VersioningKeeper final : private ChangeListener {
  public:
   // If `only_bucket` is not empty, other buckets are left alone. The references must outlive it.
-  VersioningKeeper(ObjectStore& store, std::string only_bucket, const Clock& clock,
+  VersioningKeeper(SiteStore& store, std::string only_bucket, const Clock& clock,
                    const Logger& logger);
   ~VersioningKeeper() override;
 
@@ -25,7 +25,7 @@ class VersioningKeeper final : private ChangeListener {
   bool enable_or_warn();
   Result<void> enable();
 
-  ObjectStore& store_;
+  SiteStore& store_;
   const std::string only_bucket_;
   const Clock& clock_;
   const Logger& logger_;

@@ -1,7 +1,9 @@
 #include "fusefs/host/mount_table.h"
 
+#include <libmount/libmount.h>
 #include <spawn.h>
 #include <sys/mount.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,40 +12,12 @@
 #include <climits>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 
 #include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
-
-// The kernel writes space, tab, newline and backslash as \OOO.
-std::string unescape(std::string_view field) {
-  std::string text;
-  while (!field.empty()) {
-    const auto code = field.size() >= 4 && field.front() == '\\'
-                          ? parse_integer<uint8_t>(field.substr(1, 3), 8)
-                          : std::nullopt;
-    text += code ? static_cast<char>(*code) : field.front();
-    field.remove_prefix(code ? 4 : 1);
-  }
-  return text;
-}
-
-std::optional<MountEntry> parse_line(std::string_view line) {
-  const std::vector<std::string_view> fields = split(line, ' ');
-  const auto dash = std::find(fields.begin(), fields.end(), "-");
-  if (dash - fields.begin() < 6 || fields.end() - dash < 4) return std::nullopt;
-  MountEntry entry{.device = std::string(fields[2]),
-                   .root = unescape(fields[3]),
-                   .mountpoint = unescape(fields[4]),
-                   .is_xlfs = dash[1] == "fuse.xlfs"};
-  for (const std::string_view option : split(dash[3], ',')) {
-    constexpr std::string_view kOwner = "user_id=";
-    if (!option.starts_with(kOwner)) continue;
-    entry.owner = parse_integer<uid_t>(option.substr(kOwner.size())).value_or(0);
-  }
-  return entry;
-}
 
 Result<void> unmount_as_user(const std::string& mountpoint, bool lazy) {
   const std::array<const char*, 5> arguments = {"fusermount3", lazy ? "-uzq" : "-uq", "--",
@@ -61,11 +35,21 @@ Result<void> unmount_as_user(const std::string& mountpoint, bool lazy) {
 }  // namespace
 
 Result<std::vector<MountEntry>> read_mount_table() {
-  std::ifstream file("/proc/self/mountinfo");
-  if (!file) return system_error(errno, "cannot read /proc/self/mountinfo");
+  const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(
+      mnt_new_table_from_file("/proc/self/mountinfo"), mnt_unref_table);
+  const std::unique_ptr<libmnt_iter, void (*)(libmnt_iter*)> place(mnt_new_iter(MNT_ITER_FORWARD),
+                                                                   mnt_free_iter);
+  if (!table || !place) return system_error(errno, "cannot read /proc/self/mountinfo");
   std::vector<MountEntry> entries;
-  for (std::string line; std::getline(file, line);) {
-    if (auto entry = parse_line(line)) entries.push_back(std::move(*entry));
+  for (libmnt_fs* line = nullptr; mnt_table_next_fs(table.get(), place.get(), &line) == 0;) {
+    const dev_t device = mnt_fs_get_devno(line);
+    char* owner = nullptr;
+    size_t owner_size = 0;
+    mnt_fs_get_option(line, "user_id", &owner, &owner_size);
+    entries.push_back({concat(major(device), ':', minor(device)), mnt_fs_get_root(line),
+                       mnt_fs_get_target(line),
+                       std::string_view(mnt_fs_get_fstype(line)) == "fuse.xlfs",
+                       parse_integer<uid_t>({owner, owner_size}).value_or(0)});
   }
   return entries;
 }

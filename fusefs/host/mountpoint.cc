@@ -122,13 +122,13 @@ bool is_xlfs_mountpoint(const std::string& path) {
 
 Result<void> check_can_mount(const SiteConfig& config) {
   // A daemon that has been told to stop takes a moment to end its mount.
-  const auto end = std::chrono::steady_clock::now() + kUnmountPatience;
+  const auto end = steady_now() + kUnmountPatience;
   while (!daemon_has_died(config.mountpoint)) {
     const Result<void> bare = check_bare_directory(config);
     if (bare) break;
     // The mount may have gone between any two of those checks.
     const bool may_pass = bare.is(ErrorCode::kBusy) || bare.is(ErrorCode::kIo);
-    if (!may_pass || std::chrono::steady_clock::now() > end) return bare;
+    if (!may_pass || steady_now() > end) return bare;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 

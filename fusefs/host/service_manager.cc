@@ -21,8 +21,8 @@ void ServiceManager::ready(std::string_view status) const {
 }
 
 void ServiceManager::reloading() const {
-  const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
-      std::chrono::steady_clock::now().time_since_epoch());
+  const auto now =
+      std::chrono::duration_cast<std::chrono::microseconds>(steady_now().time_since_epoch());
   notify(concat("RELOADING=1\nMONOTONIC_USEC=", now.count()));
 }
 

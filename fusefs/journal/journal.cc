@@ -32,11 +32,11 @@ NodeEntry describe(const Node& node) {
 
 }  // namespace
 
-Journal::Journal(ObjectStore& store, std::unique_ptr<RecordLog> log)
-    : store_(store), log_(std::move(log)), last_(log_->last()) {}
+Journal::Journal(const Backing& backing, std::unique_ptr<RecordLog> log)
+    : backing_(backing), log_(std::move(log)), last_(log_->last()) {}
 
 Journal::~Journal() {
-  if (holds_parts()) store_.preserve_staged_parts();
+  if (holds_parts()) backing_.store().preserve_staged_parts();
 }
 
 void Journal::add_node(Node& node) {
@@ -88,10 +88,10 @@ void Journal::add_extents(NodeId id, const std::vector<Extent>& extents) {
       while (i + 1 < extents.size() && extents[i + 1].tick == kStoredTick) {
         entry.length += extents[++i].length;
       }
-    } else if (extent.buffer && store_.can_encrypt()) {
+    } else if (extent.buffer && backing_.can_encrypt()) {
       // Whatever the bucket, which may have begun to encrypt by the time that they settle.
       entry.source = Source::kEncryptedBytes;
-      entry.payload = payload = store_.encrypt_record(extent.buffered()).take();
+      entry.payload = payload = backing_.keys()->encrypt_record(extent.buffered()).take();
     } else if (extent.buffer) {
       entry.source = Source::kBytes;
       entry.payload = extent.buffered();
@@ -162,7 +162,7 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
     parts.push_back(it->part);
   }
   if (parts.empty()) return {};
-  XLFS_TRY(lock.unlocked([&] { return store_.flush_parts(parts); }));
+  XLFS_TRY(lock.unlocked([&] { return backing_.store().flush_parts(parts); }));
   parts_flushed_ = std::max(parts_flushed_, covered);
   // Not sealed, which could name parts that this flush did not cover.
   Encoder record;

@@ -2,7 +2,6 @@
 
 #include <deque>
 
-#include "engine/api/object_store.h"
 #include "fusefs/journal/journal_entry.h"
 #include "fusefs/journal/part_layout.h"
 #include "fusefs/tree/tree_lock.h"
@@ -13,7 +12,7 @@ namespace xlfs {
 // happen before the lock is let go. Every call needs the tree's lock.
 class Journal {
  public:
-  Journal(ObjectStore& store, std::unique_ptr<RecordLog> log);
+  Journal(const Backing& backing, std::unique_ptr<RecordLog> log);
   ~Journal();
 
   // Describes a node, and any directory above it that this epoch has not described.
@@ -54,7 +53,7 @@ class Journal {
   Result<void> flush_parts(TreeLock& lock);
   void add_extents(NodeId id, const std::vector<Extent>& extents);
 
-  ObjectStore& store_;
+  const Backing& backing_;
   std::unique_ptr<RecordLog> log_;
   Encoder record_;
   std::map<NodePtr, ByteRange> later_;

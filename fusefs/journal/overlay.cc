@@ -19,18 +19,18 @@ bool is_gone(const Node& node) {
 
 bool Overlay::mark(const NodePtr& node, Change change, Timestamp now) {
   const Tick tick = next_tick();
-  const SteadyTime steady_now = std::chrono::steady_clock::now();
+  const SteadyTime touched = steady_now();
   const bool was_settled = !node->unsettled;
   if (was_settled) {
     node->unsettled =
-        std::make_unique<Unsettled>(Unsettled{.first = tick, .first_at = now, .began = steady_now});
+        std::make_unique<Unsettled>(Unsettled{.first = tick, .first_at = now, .began = touched});
     nodes_.emplace(node.get(), node);
     tree_.make_claims(*node);
   }
   Unsettled& unsettled = *node->unsettled;
   unsettled.last = tick;
   unsettled.last_at = now;
-  unsettled.touched = steady_now;
+  unsettled.touched = touched;
   if (change != Change::kTimes) widen(unsettled.blur, {now, now});
   if (change != Change::kNames) unsettled.modified = tick;
   if (change == Change::kBytes) unsettled.written = tick;

@@ -57,10 +57,10 @@ StageOptions staging_for(InodeNumber inode, bool encrypt) {
   return {.encrypt = encrypt, .key_name = concat("inode ", static_cast<uint64_t>(inode))};
 }
 
-StageOptions staging_for(const ObjectStore& store, const Node& node) {
+StageOptions staging_for(const Backing& backing, const Node& node) {
   const FileState& file = *node.file;
   StageOptions options =
-      staging_for(node.inode, store.can_encrypt() && (!file.traits || file.is_encrypted()));
+      staging_for(node.inode, backing.can_encrypt() && (!file.traits || file.is_encrypted()));
   options.like = file.content.any_part();
   return options;
 }
@@ -77,7 +77,7 @@ std::vector<ByteRange> cut_into_parts(const Content& content) {
   return ranges.size() <= kMaxParts ? ranges : cut_around({}, content.size());
 }
 
-Result<PartPtr> make_part(ObjectStore& store, const Content& content, ByteRange range,
+Result<PartPtr> make_part(StoreWriter& store, const Content& content, ByteRange range,
                           StageOptions options) {
   const std::vector<Extent> extents = content.slice(range.first, range.last);
   // First, because an encrypted hole has shards of its own to share.

@@ -24,13 +24,13 @@ uint32_t grid_number(uint64_t offset);
 // How to stage the parts of a file. `like` and the part's number are still to be set.
 StageOptions staging_for(InodeNumber inode, bool encrypt);
 // For an open file. One whose bucket is not known, as after an unlink, is encrypted if it can be.
-StageOptions staging_for(const ObjectStore& store, const Node& node);
+StageOptions staging_for(const Backing& backing, const Node& node);
 
 // Cuts `content` into parts that S3 allows, keeping as many of its present parts whole as it can.
 std::vector<ByteRange> cut_into_parts(const Content& content);
 
 // The part for one range of that cut: a present one, zeros, or a newly staged one.
-Result<PartPtr> make_part(ObjectStore& store, const Content& content, ByteRange range,
+Result<PartPtr> make_part(StoreWriter& store, const Content& content, ByteRange range,
                           StageOptions options);
 
 }  // namespace xlfs

@@ -83,8 +83,8 @@ class Rebuilder {
     const Content stored = opened.value_or(Content());
     node.file->stored_bytes = stored.size();
     Content& content = node.file->content;
-    bool differs =
-        node.stored.empty() || (stored.size() != node.size_bytes && (opened || !tree_.is_shared()));
+    bool differs = node.stored.empty() ||
+                   (stored.size() != node.size_bytes && (opened || tree_.traits().reports_changes));
     for (Extent& extent : state.content.slice()) {
       if (extent.tick == kStoredTick) {
         for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(piece);
@@ -117,7 +117,7 @@ class Rebuilder {
       node.file->stored_is_encrypted = is_encrypted(version);
       return Content((*opened)->parts);
     }
-    if (tree_.is_shared()) {
+    if (!tree_.traits().reports_changes) {
       if (is_superseded(opened.error())) return std::nullopt;
       return opened.error();
     }
@@ -156,10 +156,11 @@ class Rebuilder {
 
 }  // namespace
 
-Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog& log,
+Result<std::vector<PartPtr>> drop_unbacked_records(const Backing& backing, RecordLog& log,
                                                    const Logger& logger) {
   // All up to the last batch was flushed, and may since have been freed.
-  const Sequence mark = store.journal_mark();
+  ObjectStore& store = backing.store();
+  const Sequence mark = backing.journal_mark();
   std::vector<std::pair<Sequence, std::string>> unflushed;
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) -> Result<void> {
     for (const JournalEntry& entry : XLFS_TRY(parse_record(record))) {
@@ -192,16 +193,19 @@ Result<std::vector<PartPtr>> drop_unbacked_records(ObjectStore& store, RecordLog
   return verified;
 }
 
-Result<std::optional<Attempt>> recover_overlay(ObjectStore& store, RecordLog& log, Tree& tree,
+Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog& log, Tree& tree,
                                                Overlay& overlay, Journal& journal,
                                                const Logger& logger) {
-  Replay replay(overlay.buffer_meter(),
-                [&store](std::string_view bytes) { return store.decrypt_record(bytes); });
+  ObjectStore& store = backing.store();
+  Replay replay(overlay.buffer_meter(), [&](std::string_view bytes) -> Result<std::string> {
+    if (backing.keys() != nullptr) return backing.keys()->decrypt_record(bytes);
+    return Error{ErrorCode::kUnsupported, "a mount of a remote store has no master key"};
+  });
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
     return replay.apply(sequence, record);
   }));
   std::optional<Attempt> attempt = replay.undecided_attempt();
-  const uint64_t mark = store.journal_mark();
+  const uint64_t mark = backing.journal_mark();
   if (!attempt && replay.conclude(mark)) {
     journal.add(SettledEntry{mark});
     journal.end_record();

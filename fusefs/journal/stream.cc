@@ -7,7 +7,7 @@
 namespace xlfs {
 namespace {
 
-Result<PartPtr> feed(ObjectStore& store, Stream& stream, const std::vector<Extent>& extents,
+Result<PartPtr> feed(StoreWriter& store, Stream& stream, const std::vector<Extent>& extents,
                      const StageOptions& options, bool ends_part) {
   if (!stream.writer) stream.writer = XLFS_TRY(store.stage(options));
   XLFS_TRY(append_extents(extents, *stream.writer));
@@ -38,7 +38,7 @@ bool has_block_to_feed(const Node& node) {
          stream->last >= stream->fed + kBlockBytes;
 }
 
-Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
+Result<void> feed_stream(TreeLock& lock, const Backing& backing, Node& node,
                          const std::function<Tick()>& next_tick, bool to_end) {
   const std::shared_ptr<Stream> stream = node.file->stream;
   while (stream && stream->is_long && !stream->is_busy) {
@@ -50,10 +50,11 @@ Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
     if (last <= stream->part_first || (last <= stream->fed && !ends_part)) break;
 
     const std::vector<Extent> extents = content.slice(stream->fed, last);
-    StageOptions options = stream->writer ? StageOptions() : staging_for(store, node);
+    StageOptions options = stream->writer ? StageOptions() : staging_for(backing, node);
     options.part_number = grid_number(stream->part_first);
     stream->is_busy = true;
-    auto part = lock.unlocked([&] { return feed(store, *stream, extents, options, ends_part); });
+    auto part =
+        lock.unlocked([&] { return feed(backing.store(), *stream, extents, options, ends_part); });
     stream->is_busy = false;
     stream->progressed.notify_all();
     if (!node.file || node.file->stream != stream) break;

@@ -28,7 +28,7 @@ bool has_block_to_feed(const Node& node);
 
 // Stages the whole blocks of a long run, or with `to_end` all of it, and drops their buffers. A
 // failure loses nothing: it ends the run, and leaves the bytes in memory.
-Result<void> feed_stream(TreeLock& lock, ObjectStore& store, Node& node,
+Result<void> feed_stream(TreeLock& lock, const Backing& backing, Node& node,
                          const std::function<Tick()>& next_tick, bool to_end);
 
 // Returns when no thread is feeding the file's run, or it has less than this left to feed.

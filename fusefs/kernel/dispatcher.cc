@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "engine/base/clock.h"
 #include "fusefs/kernel/fuse_api.h"
 #include "fusefs/tree/slow_call_watch.h"
 
@@ -68,11 +69,11 @@ Result<void> Dispatcher::start() {
 
 bool Dispatcher::neglects_requests(std::chrono::milliseconds patience) const {
   const uint64_t taken = requests_taken_;
-  const auto end = std::chrono::steady_clock::now() + patience;
+  const auto end = steady_now() + patience;
   pollfd device{.fd = fuse_session_fd(session_), .events = POLLIN};
   while (idle_threads_ > 0 && poll(&device, 1, 0) == 1 && device.revents == POLLIN &&
          requests_taken_ == taken) {
-    if (std::chrono::steady_clock::now() > end) return true;
+    if (steady_now() > end) return true;
     std::this_thread::sleep_for(1ms);
   }
   return false;
@@ -129,10 +130,10 @@ int Dispatcher::look_out(fuse_buf& request) {
     return fuse_session_receive_buf(session_, &request);
   }
   set_alarm(false);
-  const auto end = std::chrono::steady_clock::now() + kLookoutTime;
+  const auto end = steady_now() + kLookoutTime;
   int size = fuse_session_receive_buf(session_, &request);
   if (size != -EAGAIN) return size;
-  while (size == -EAGAIN && std::chrono::steady_clock::now() < end) {
+  while (size == -EAGAIN && steady_now() < end) {
     size = fuse_session_receive_buf(session_, &request);
   }
   lookout_backoff_ = size == -EAGAIN ? std::min(2 * lookout_backoff_ + 1, kMaxLookoutBackoff) : 0;
@@ -170,10 +171,10 @@ void Dispatcher::serve() {
     if (--idle_threads_ == 0) add_thread();
     if (!is_timing_.exchange(true)) start_timer();
     const SlowCallWatch watch([this] { turn_away(); });
-    const auto start = std::chrono::steady_clock::now();
+    const auto start = steady_now();
     fuse_session_process_buf(session_, &request);
     latencies_.record({static_cast<const char*>(request.mem), static_cast<size_t>(size)},
-                      std::chrono::steady_clock::now() - start);
+                      steady_now() - start);
     if (watch.was_slow()) ++attentive_threads_;
     ++idle_threads_;
     size = stopping_ ? -EAGAIN : look_out(request);

@@ -51,7 +51,7 @@ void Invalidator::count_waiting_directory(int change) {
 
 bool Invalidator::is_held_up(const Lane& lane) const {
   return waiting_directories_ > 0 && lane.busy_since &&
-         *lane.busy_since + kHeldUpAfter < std::chrono::steady_clock::now();
+         *lane.busy_since + kHeldUpAfter < steady_now();
 }
 
 void Invalidator::call_for_help() {
@@ -114,7 +114,7 @@ void Invalidator::send(std::unique_lock<std::mutex>& lock, NodeId directory) {
   busy_.insert(directory);
   lane.first_taken = std::exchange(lane.first_queued, UINT64_MAX);
   for (const auto& [node, name] : std::exchange(lane.queued, {})) {
-    lane.busy_since = std::chrono::steady_clock::now();
+    lane.busy_since = steady_now();
     lock.unlock();
     // The usual failure is that the kernel had already forgotten.
     const auto id = static_cast<fuse_ino_t>(node);

@@ -42,7 +42,7 @@ class Invalidator final : public KernelCache {
     uint64_t first_queued = UINT64_MAX;
     uint64_t first_taken = UINT64_MAX;
     // While a thread is sending them: when it began the last.
-    std::optional<std::chrono::steady_clock::time_point> busy_since;
+    std::optional<SteadyTime> busy_since;
   };
 
   void add(Request request);

@@ -46,7 +46,7 @@ class FuseMount final : public Mount {
     all_answered_.get_future().wait();
     if (invalidator_) fuse_session_unmount(session_);
     if (session_ != nullptr) fuse_session_destroy(session_);
-    context_.files.attach(nullptr);
+    context_.files.nodes.attach(nullptr);
   }
 
   Result<void> start(const MountOptions& options) {
@@ -64,7 +64,7 @@ class FuseMount final : public Mount {
                                           "; check that /dev/fuse exists and fuse3 is installed")};
     }
     invalidator_ = std::make_shared<Invalidator>(session_);
-    context_.files.attach(invalidator_);
+    context_.files.nodes.attach(invalidator_);
 
     XLFS_TRY(dispatcher_.emplace(session_).start());
     struct stat root {};
@@ -84,7 +84,7 @@ class FuseMount final : public Mount {
   }
 
   Result<void> check_alive() override {
-    if (!context_.files.can_lock(kProbePatience)) {
+    if (!context_.files.lookups.can_lock(kProbePatience)) {
       return Error{ErrorCode::kTimedOut, "the file system's lock is not being released"};
     }
     if (dispatcher_->neglects_requests(kProbePatience)) {

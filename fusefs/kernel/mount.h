@@ -13,7 +13,7 @@
 
 namespace xlfs {
 
-class FileSystem;
+struct FileSystem;
 
 struct MountOptions {
   // An absolute path.

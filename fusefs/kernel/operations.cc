@@ -32,7 +32,7 @@ void interruptible(fuse_req_t req, Arguments... arguments) {
 void fsync_then(fuse_req_t req, fuse_ino_t node, std::function<void()> answer) {
   const std::function<bool()> has_given_up = giving_up_of(req, Patience::kUntilKilled);
   const Interruption interruption(has_given_up);
-  files_of(req).fsync(
+  files_of(req).data.fsync(
       NodeId{node}, has_given_up,
       [req, answer = std::move(answer), token = context_of(req).unanswered](
           const Result<void>& outcome) { outcome ? answer() : reply_error(req, outcome.error()); });
@@ -53,33 +53,33 @@ void on_init(void*, fuse_conn_info* connection) {
 void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
   if (refuses_past(req, parent, X_OK)) return;
   FileSystem& files = files_of(req);
-  const auto status = files.lookup(NodeId{parent}, name, [req](std::string_view text) {
+  const auto status = files.lookups.lookup(NodeId{parent}, name, [req](std::string_view text) {
     return command_with(fuse_req_ctx(req)->pid, text);
   });
   // The kernel keeps a symlink's target, and would give it to the next caller unasked.
   if (status && status->is_past && S_ISLNK(status->stat.st_mode) &&
       refuses_past(req, static_cast<fuse_ino_t>(status->id), F_OK)) {
-    return files.forget(status->id, 1);
+    return files.nodes.forget(status->id, 1);
   }
   if (!status.is(ErrorCode::kNotFound)) return reply_entry(req, status);
-  const fuse_entry_param absent{.entry_timeout =
-                                    timeout_of(files_of(req).miss_lifetime(NodeId{parent}))};
+  const fuse_entry_param absent{
+      .entry_timeout = timeout_of(files_of(req).lookups.miss_lifetime(NodeId{parent}))};
   fuse_reply_entry(req, &absent);
 }
 
 void on_forget(fuse_req_t req, fuse_ino_t node, uint64_t references) {
-  files_of(req).forget(NodeId{node}, references);
+  files_of(req).nodes.forget(NodeId{node}, references);
   fuse_reply_none(req);
 }
 
 void on_forget_multi(fuse_req_t req, size_t count, fuse_forget_data* nodes) {
   for (const auto& node : std::span(nodes, count))
-    files_of(req).forget(NodeId{node.ino}, node.nlookup);
+    files_of(req).nodes.forget(NodeId{node.ino}, node.nlookup);
   fuse_reply_none(req);
 }
 
 void on_getattr(fuse_req_t req, fuse_ino_t node, fuse_file_info*) {
-  reply_attributes(req, files_of(req).status(NodeId{node}));
+  reply_attributes(req, files_of(req).lookups.status(NodeId{node}));
 }
 
 void on_setattr(fuse_req_t req, fuse_ino_t node, struct stat* stat, int fields, fuse_file_info*) {
@@ -98,17 +98,18 @@ void on_setattr(fuse_req_t req, fuse_ino_t node, struct stat* stat, int fields, 
   if (fields & FUSE_SET_ATTR_MTIME) {
     change.mtime.emplace(time(stat->st_mtim, fields & FUSE_SET_ATTR_MTIME_NOW));
   }
-  reply_attributes(req, files_of(req).set_attributes(NodeId{node}, change, caller_of(req)));
+  reply_attributes(req,
+                   files_of(req).attributes.set_attributes(NodeId{node}, change, caller_of(req)));
 }
 
 void on_readlink(fuse_req_t req, fuse_ino_t node) {
-  const auto target = files_of(req).read_link(NodeId{node});
+  const auto target = files_of(req).data.read_link(NodeId{node});
   if (!target) return reply_error(req, target.error());
   fuse_reply_readlink(req, target->c_str());
 }
 
-void make(fuse_req_t req, fuse_ino_t parent, const char* name, const FileSystem::NewNode& what) {
-  reply_entry(req, files_of(req).make(caller_of(req), NodeId{parent}, name, what));
+void make(fuse_req_t req, fuse_ino_t parent, const char* name, const NameCalls::NewNode& what) {
+  reply_entry(req, files_of(req).names.make(caller_of(req), NodeId{parent}, name, what));
 }
 
 void on_mknod(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
@@ -124,15 +125,15 @@ void on_symlink(fuse_req_t req, const char* target, fuse_ino_t parent, const cha
 }
 
 void on_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char* name) {
-  reply_entry(req, files_of(req).link(NodeId{node}, NodeId{parent}, name));
+  reply_entry(req, files_of(req).names.link(NodeId{node}, NodeId{parent}, name));
 }
 
 void on_unlink(fuse_req_t req, fuse_ino_t parent, const char* name) {
-  reply(req, files_of(req).unlink(NodeId{parent}, name));
+  reply(req, files_of(req).names.unlink(NodeId{parent}, name));
 }
 
 void on_rmdir(fuse_req_t req, fuse_ino_t parent, const char* name) {
-  reply(req, files_of(req).rmdir(NodeId{parent}, name));
+  reply(req, files_of(req).names.rmdir(NodeId{parent}, name));
 }
 
 void on_rename(fuse_req_t req, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
@@ -143,7 +144,7 @@ void on_rename(fuse_req_t req, fuse_ino_t parent, const char* name, fuse_ino_t n
   const RenameMode mode = flags == RENAME_NOREPLACE  ? RenameMode::kNoReplace
                           : flags == RENAME_EXCHANGE ? RenameMode::kExchange
                                                      : RenameMode::kReplace;
-  reply(req, files_of(req).rename(NodeId{parent}, name, NodeId{new_parent}, new_name, mode));
+  reply(req, files_of(req).names.rename(NodeId{parent}, name, NodeId{new_parent}, new_name, mode));
 }
 
 void describe_handle(fuse_file_info* file, bool for_writing) {
@@ -155,7 +156,7 @@ void describe_handle(fuse_file_info* file, bool for_writing) {
 // For an open whose answer did not reach the kernel. Its request is gone, and must not be polled.
 void undo_open(FileSystem& files, NodeId node, bool for_writing) {
   const Interruption never([] { return false; });
-  files.release(node, for_writing);
+  files.data.release(node, for_writing);
 }
 
 void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
@@ -163,7 +164,7 @@ void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
   FileSystem& files = files_of(req);
   const bool for_writing = (file->flags & O_ACCMODE) != O_RDONLY;
   const Result<void> opened =
-      files.open(NodeId{node}, for_writing, (file->flags & O_ACCMODE) == O_WRONLY);
+      files.data.open(NodeId{node}, for_writing, (file->flags & O_ACCMODE) == O_WRONLY);
   if (!opened) return reply_error(req, opened.error());
   describe_handle(file, for_writing);
   if (fuse_reply_open(req, file) != 0) undo_open(files, NodeId{node}, for_writing);
@@ -172,8 +173,8 @@ void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
 void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
                fuse_file_info* file) {
   OperationContext& context = context_of(req);
-  const auto made = context.files.make(caller_of(req), NodeId{parent}, name,
-                                       {.mode = S_IFREG | (mode & 07777), .opens = true});
+  const auto made = context.files.names.make(caller_of(req), NodeId{parent}, name,
+                                             {.mode = S_IFREG | (mode & 07777), .opens = true});
   // S3 or a peer made the name after the kernel's lookup. ESTALE has the kernel look again.
   if (made.is(ErrorCode::kExists) && (file->flags & O_EXCL) == 0) {
     return reply_error(req, {ErrorCode::kStale, made.error().message});
@@ -183,12 +184,12 @@ void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
   const fuse_entry_param entry = entry_for(context, *made);
   if (fuse_reply_create(req, &entry, file) == 0) return;
   undo_open(context.files, made->id, true);
-  context.files.forget(made->id, 1);
+  context.files.nodes.forget(made->id, 1);
 }
 
 void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info*) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(size);
-  const auto count = files_of(req).read(NodeId{node}, offset, {buffer.get(), size});
+  const auto count = files_of(req).data.read(NodeId{node}, offset, {buffer.get(), size});
   if (count.is(ErrorCode::kUnsupported)) context_of(req).logger.warn(count.error().message);
   if (!count) return reply_error(req, count.error());
   fuse_reply_buf(req, buffer.get(), *count);
@@ -200,17 +201,17 @@ void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, o
   const bool syncs = (file->flags & O_DIRECT) != 0 && (file->flags & O_DSYNC) != 0;
   const std::function<void()> answer = [req, size] { fuse_reply_write(req, size); };
   Result<void> result =
-      files_of(req).write(NodeId{node}, offset, {bytes, size}, syncs ? nullptr : answer);
+      files_of(req).data.write(NodeId{node}, offset, {bytes, size}, syncs ? nullptr : answer);
   if (!result) return reply_error(req, result.error());
   if (syncs) fsync_then(req, node, answer);
 }
 
 void on_flush(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
-  reply(req, file->fh == kWriteHandle ? files_of(req).flush(NodeId{node}) : Result<void>());
+  reply(req, file->fh == kWriteHandle ? files_of(req).data.flush(NodeId{node}) : Result<void>());
 }
 
 void on_release(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
-  files_of(req).release(NodeId{node}, file->fh == kWriteHandle);
+  files_of(req).data.release(NodeId{node}, file->fh == kWriteHandle);
   reply(req, {});
 }
 
@@ -227,19 +228,19 @@ void on_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset, off_t
   }
   const Allocation how = kind == 0 ? (keeps_size ? Allocation::kKeepSize : Allocation::kExtend)
                                    : (keeps_size ? Allocation::kZeroKeepSize : Allocation::kZero);
-  reply(req, files_of(req).allocate(NodeId{node}, offset, length, how));
+  reply(req, files_of(req).data.allocate(NodeId{node}, offset, length, how));
 }
 
 void on_copy_file_range(fuse_req_t req, fuse_ino_t from, off_t from_offset, fuse_file_info*,
                         fuse_ino_t to, off_t to_offset, fuse_file_info*, size_t length, int) {
   const auto copied =
-      files_of(req).copy_range(NodeId{from}, from_offset, NodeId{to}, to_offset, length);
+      files_of(req).data.copy_range(NodeId{from}, from_offset, NodeId{to}, to_offset, length);
   if (!copied) return reply_error(req, copied.error());
   fuse_reply_write(req, *copied);
 }
 
 void on_lseek(fuse_req_t req, fuse_ino_t node, off_t offset, int whence, fuse_file_info*) {
-  const auto found = files_of(req).seek(NodeId{node}, offset, whence == SEEK_HOLE);
+  const auto found = files_of(req).data.seek(NodeId{node}, offset, whence == SEEK_HOLE);
   if (!found) return reply_error(req, found.error());
   fuse_reply_lseek(req, static_cast<off_t>(*found));
 }
@@ -286,7 +287,7 @@ void list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, uint64_t h
   // Only measured here: numbering an inode may take I/O, and the sink runs under a lock.
   std::vector<Listed> listed;
   size_t needed = 0;
-  const Result<void> result = context.files.read_directory(
+  const Result<void> result = context.files.lookups.read_directory(
       NodeId{node}, cursor, offset, plus,
       [&](const std::string& name, const NodeStatus* status, uint64_t next_offset) {
         Listed item{name, status ? *status : NodeStatus(), static_cast<off_t>(next_offset)};
@@ -300,7 +301,7 @@ void list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, uint64_t h
   for (const Listed& item : listed)
     used += pack(item, entry_for(context, item.status), size - used);
   if (fuse_reply_buf(req, buffer.data(), used) == 0 || !plus) return;
-  for (const Listed& item : listed) context.files.forget(item.status.id, 1);
+  for (const Listed& item : listed) context.files.nodes.forget(item.status.id, 1);
 }
 
 void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info* file) {
@@ -313,7 +314,7 @@ void on_readdirplus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
 }
 
 void on_statfs(fuse_req_t req, fuse_ino_t) {
-  const auto capacity = files_of(req).capacity();
+  const auto capacity = files_of(req).lookups.capacity();
   if (!capacity) return reply_error(req, capacity.error());
   struct statvfs stat {};
   stat.f_bsize = stat.f_frsize = kStatBlockBytes;
@@ -327,13 +328,13 @@ void on_statfs(fuse_req_t req, fuse_ino_t) {
 
 void on_getxattr(fuse_req_t req, fuse_ino_t node, const char* name, size_t room) {
   if (std::string_view(name).starts_with("user.") && refuses_past(req, node, R_OK)) return;
-  const auto value = files_of(req).get_xattr(NodeId{node}, name);
+  const auto value = files_of(req).attributes.get_xattr(NodeId{node}, name);
   if (!value) return reply_error(req, value.error());
   reply_xattr(req, *value, room);
 }
 
 void on_listxattr(fuse_req_t req, fuse_ino_t node, size_t room) {
-  const auto names = files_of(req).list_xattrs(caller_of(req), NodeId{node});
+  const auto names = files_of(req).attributes.list_xattrs(caller_of(req), NodeId{node});
   if (!names) return reply_error(req, names.error());
   std::string joined;
   for (const std::string& name : *names) (joined += name) += '\0';
@@ -345,11 +346,12 @@ void on_setxattr(fuse_req_t req, fuse_ino_t node, const char* name, const char* 
   const XattrMode mode = (flags & XATTR_CREATE) != 0    ? XattrMode::kCreate
                          : (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace
                                                         : XattrMode::kEither;
-  reply(req, files_of(req).set_xattr(caller_of(req), NodeId{node}, name, {value, size}, mode));
+  reply(req, files_of(req).attributes.set_xattr(caller_of(req), NodeId{node}, name, {value, size},
+                                                mode));
 }
 
 void on_removexattr(fuse_req_t req, fuse_ino_t node, const char* name) {
-  reply(req, files_of(req).remove_xattr(NodeId{node}, name));
+  reply(req, files_of(req).attributes.remove_xattr(NodeId{node}, name));
 }
 
 }  // namespace

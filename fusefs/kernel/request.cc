@@ -47,7 +47,8 @@ PosixCaller caller_of(fuse_req_t req) {
 
 bool refuses_past(fuse_req_t req, fuse_ino_t node, mode_t rights) {
   if (fuse_req_ctx(req)->uid == 0) return false;
-  const Result<void> allowed = files_of(req).check_past(caller_of(req), NodeId{node}, rights);
+  const Result<void> allowed =
+      files_of(req).lookups.check_past(caller_of(req), NodeId{node}, rights);
   if (!allowed) reply_error(req, allowed.error());
   return !allowed;
 }
@@ -80,7 +81,7 @@ void reply_entry(fuse_req_t req, const Result<NodeStatus>& status) {
   if (!status) return reply_error(req, status.error());
   OperationContext& context = context_of(req);
   const fuse_entry_param entry = entry_for(context, *status);
-  if (fuse_reply_entry(req, &entry) != 0) context.files.forget(status->id, 1);
+  if (fuse_reply_entry(req, &entry) != 0) context.files.nodes.forget(status->id, 1);
 }
 
 void reply_attributes(fuse_req_t req, const Result<NodeStatus>& status) {

@@ -17,7 +17,7 @@ std::function<bool()> giving_up_of(fuse_req_t req, Patience patience);
 double timeout_of(std::chrono::milliseconds lifetime);
 fuse_entry_param entry_for(const OperationContext& context, const NodeStatus& status);
 
-// As FileSystem::check_past. If it is true, the request has been answered.
+// As LookupCalls::check_past. If it is true, the request has been answered.
 bool refuses_past(fuse_req_t req, fuse_ino_t node, mode_t rights);
 void reply_error(fuse_req_t req, const Error& error);
 void reply(fuse_req_t req, const Result<void>& result);

@@ -27,7 +27,7 @@ std::optional<LinkRecord> decode_link_record(std::string_view bytes) {
   return record;
 }
 
-Result<std::optional<LinkRecord>> read_link_record(ObjectStore& store, std::string_view bucket,
+Result<std::optional<LinkRecord>> read_link_record(StoreHistory& store, std::string_view bucket,
                                                    std::string_view key,
                                                    std::optional<VersionId> id) {
   auto opened = store.open(bucket, key, id);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "fusefs/mapping/attributes.h"
 
 namespace xlfs {
@@ -20,7 +20,7 @@ std::string encode_link_record(const LinkRecord& record);
 std::optional<LinkRecord> decode_link_record(std::string_view bytes);
 
 // Of the given version of that key, or else the current one. Nothing if there is no such record.
-Result<std::optional<LinkRecord>> read_link_record(ObjectStore& store, std::string_view bucket,
+Result<std::optional<LinkRecord>> read_link_record(StoreHistory& store, std::string_view bucket,
                                                    std::string_view key,
                                                    std::optional<VersionId> id = {});
 

@@ -5,17 +5,13 @@
 namespace xlfs {
 namespace {
 
-constexpr size_t kListingThreads = 2;
 constexpr size_t kMaxDirectoriesAhead = 8;
 
 }  // namespace
 
 ListAhead::~ListAhead() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  due_.notify_all();
+  const std::lock_guard lock(mutex_);
+  upcoming_.clear();
 }
 
 void ListAhead::note_begun(const std::string& directory) {
@@ -45,23 +41,21 @@ ListAhead::Upcoming* ListAhead::next_due() {
 }
 
 void ListAhead::call_for_work() {
-  if (next_due() == nullptr) return;
-  while (threads_.size() < kListingThreads) threads_.emplace_back([this] { work(); });
-  due_.notify_one();
+  if (next_due() == nullptr || listers_ == kListingThreads) return;
+  ++listers_;
+  pool_.submit([this] { list_while_due(); });
 }
 
-void ListAhead::work() {
+void ListAhead::list_while_due() {
   std::unique_lock lock(mutex_);
-  for (;;) {
-    due_.wait(lock, [this] { return stopping_ || next_due() != nullptr; });
-    if (stopping_) return;
-    Upcoming& next = *next_due();
-    next.is_begun = true;
-    const std::string directory = next.directory;
+  while (Upcoming* const next = next_due()) {
+    next->is_begun = true;
+    const std::string directory = next->directory;
     lock.unlock();
     list_(directory);
     lock.lock();
   }
+  --listers_;
 }
 
 }  // namespace xlfs

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <vector>
+
+#include "engine/base/thread_pool.h"
 
 namespace xlfs {
 
@@ -28,6 +28,8 @@ class ListAhead {
   static constexpr size_t kMaxUpcoming = 1024;
 
  private:
+  static constexpr size_t kListingThreads = 2;
+
   struct Upcoming {
     std::string directory;
     bool is_begun = false;
@@ -36,16 +38,16 @@ class ListAhead {
   // These need mutex_. Null if none is due.
   Upcoming* next_due();
   void call_for_work();
-  void work();
+  void list_while_due();
 
   const Lister list_;
   std::mutex mutex_;
-  std::condition_variable due_;
+
   std::deque<Upcoming> upcoming_;
   // How many directories were listed in the order foretold.
   size_t streak_ = 0;
-  bool stopping_ = false;
-  std::vector<std::jthread> threads_;
+  size_t listers_ = 0;
+  ThreadPool pool_{kListingThreads};
 };
 
 }  // namespace xlfs

@@ -7,7 +7,6 @@
 namespace xlfs {
 namespace {
 
-constexpr size_t kOpeningThreads = 4;
 constexpr size_t kMaxFilesAhead = 16;
 // An open version keeps its bytes on the drives, even once it has been deleted.
 constexpr std::chrono::seconds kSlotLifetime(1);
@@ -15,11 +14,9 @@ constexpr std::chrono::seconds kSlotLifetime(1);
 }  // namespace
 
 OpenAhead::~OpenAhead() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  requested_.notify_all();
+  const std::lock_guard lock(mutex_);
+  slots_.clear();
+  stopped_.notify_all();
 }
 
 void OpenAhead::note_open(const Node& file) {
@@ -54,9 +51,9 @@ void OpenAhead::request(const std::vector<const std::string*>& paths) {
     if (std::any_of(slots_.begin(), slots_.end(), is_same)) continue;
     if (slots_.size() == 4 * kMaxFilesAhead) slots_.pop_front();
     slots_.push_back(std::make_shared<Slot>(Slot{*path}));
-    requested_.notify_one();
+    pool_.submit([this] { open_next(); });
   }
-  while (threads_.size() < kOpeningThreads) threads_.emplace_back([this] { work(); });
+  if (!std::exchange(is_watching_, true)) pool_.submit([this] { drop_unused(); });
 }
 
 std::shared_ptr<const OpenVersion> OpenAhead::take(const StoredName& name) {
@@ -66,33 +63,36 @@ std::shared_ptr<const OpenVersion> OpenAhead::take(const StoredName& name) {
   if (found == slots_.end()) return nullptr;
   const std::shared_ptr<Slot> slot = *found;
   slots_.erase(found);
-  opened_.wait(lock, [&] { return slot->is_done || !slot->is_begun; });
+  opened_.wait(lock, [&] { return slot->done_at || !slot->is_begun; });
   const auto& open = slot->version;
   return open && open->version.stamp == name.stamp && open->version.id == name.version ? open
                                                                                        : nullptr;
 }
 
-void OpenAhead::work() {
+void OpenAhead::open_next() {
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    const auto next = std::find_if(slots_.begin(), slots_.end(),
-                                   [](const auto& slot) { return !slot->is_begun; });
-    if (next != slots_.end()) {
-      const std::shared_ptr<Slot> slot = *next;
-      slot->is_begun = true;
-      lock.unlock();
-      // The open that needs it will meet any error again, and report it.
-      auto opened = store_.open(bucket_of(slot->path), key_of(slot->path));
-      lock.lock();
-      if (opened) slot->version = opened.take();
-      slot->is_done = true;
-      opened_.notify_all();
-    } else if (slots_.empty()) {
-      requested_.wait(lock);
-    } else if (requested_.wait_for(lock, kSlotLifetime) == std::cv_status::timeout) {
-      slots_.remove_if([](const auto& slot) { return slot->is_done; });
-    }
+  const auto next =
+      std::find_if(slots_.begin(), slots_.end(), [](const auto& slot) { return !slot->is_begun; });
+  if (next == slots_.end()) return;
+  const std::shared_ptr<Slot> slot = *next;
+  slot->is_begun = true;
+  lock.unlock();
+  // The open that needs it will meet any error again, and report it.
+  auto opened = store_.open(bucket_of(slot->path), key_of(slot->path));
+  lock.lock();
+  if (opened) slot->version = opened.take();
+  slot->done_at = steady_now();
+  opened_.notify_all();
+}
+
+void OpenAhead::drop_unused() {
+  std::unique_lock lock(mutex_);
+  while (!stopped_.wait_for(lock, kSlotLifetime, [this] { return slots_.empty(); })) {
+    slots_.remove_if([old = steady_now() - kSlotLifetime](const auto& slot) {
+      return slot->done_at && *slot->done_at < old;
+    });
   }
+  is_watching_ = false;
 }
 
 }  // namespace xlfs

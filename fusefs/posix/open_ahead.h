@@ -3,8 +3,8 @@
 #include <condition_variable>
 #include <list>
 #include <mutex>
-#include <thread>
 
+#include "engine/base/thread_pool.h"
 #include "fusefs/tree/node.h"
 
 namespace xlfs {
@@ -13,7 +13,7 @@ namespace xlfs {
 // as rsync and tar do. Opening a small file reads all of it.
 class OpenAhead {
  public:
-  explicit OpenAhead(ObjectStore& store) : store_(store) {}
+  explicit OpenAhead(StoreReader& store) : store_(store) {}
   ~OpenAhead();
 
   // For a file that is about to be opened for reading. Needs the tree's lock.
@@ -25,14 +25,15 @@ class OpenAhead {
   struct Slot {
     std::string path;
     bool is_begun = false;
-    bool is_done = false;
+    std::optional<SteadyTime> done_at;
     std::shared_ptr<const OpenVersion> version;
   };
 
   void request(const std::vector<const std::string*>& paths);
-  void work();
+  void open_next();
+  void drop_unused();
 
-  ObjectStore& store_;
+  StoreReader& store_;
 
   // Guarded by the tree's lock: how many files were opened in order, and the one that would be
   // next. It is kTopNode after the last of a directory.
@@ -40,12 +41,13 @@ class OpenAhead {
   NodeId expected_{};
 
   std::mutex mutex_;
-  std::condition_variable requested_;
   std::condition_variable opened_;
+  std::condition_variable stopped_;
   // Oldest first.
   std::list<std::shared_ptr<Slot>> slots_;
-  bool stopping_ = false;
-  std::vector<std::jthread> threads_;
+  bool is_watching_ = false;
+  // Four threads open files, and one drops those that nobody takes.
+  ThreadPool pool_{5};
 };
 
 }  // namespace xlfs

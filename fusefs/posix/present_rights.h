@@ -7,7 +7,7 @@ namespace xlfs {
 
 // Where the present is found. `index` may be null.
 struct Present {
-  ObjectStore& store;
+  StoreHistory& store;
   Tree& tree;
   InodeIndex* index;
 };

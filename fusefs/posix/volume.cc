@@ -3,13 +3,13 @@
 #include "engine/base/text.h"
 #include "fusefs/journal/recovery.h"
 #include "fusefs/posix/file_system.h"
-#include "fusefs/posix/workings.h"
+#include "fusefs/settle/backings.h"
 
 namespace xlfs {
 namespace {
 
 // The journal grows to a few times the overlay's bound, which must not be much of a small store.
-VolumeOptions fit_to(ObjectStore& store, VolumeOptions options) {
+VolumeOptions fit_to(StoreWriter& store, VolumeOptions options) {
   if (const auto capacity = store.capacity()) {
     const uint64_t share = std::max(capacity->total_bytes / 64, 2 * kMiB);
     options.max_unsettled_bytes = std::min(options.max_unsettled_bytes, share);
@@ -19,145 +19,211 @@ VolumeOptions fit_to(ObjectStore& store, VolumeOptions options) {
 
 class JournalledVolume final : public Volume {
  public:
-  JournalledVolume(ObjectStore& store, std::unique_ptr<RecordLog> log, const VolumeOptions& options,
-                   const Clock& clock, const Logger& logger)
-      : the_(store, std::move(log), options, clock, logger) {}
+  // Exactly one of `site` and `shared` is set.
+  JournalledVolume(SiteStore* site, SharedStore* shared, std::unique_ptr<Backing> backing,
+                   std::unique_ptr<RecordLog> log, const VolumeOptions& options, const Clock& clock,
+                   const Logger& logger)
+      : site_(site),
+        backing_(std::move(backing)),
+        options_(fit_to(backing_->store(), options)),
+        clock_(clock),
+        logger_(logger),
+        journal_(*backing_, std::move(log)),
+        remote_conflicts_(shared == nullptr ? nullptr
+                                            : std::make_unique<RemoteConflicts>(
+                                                  *shared, *backing_, tree_, overlay_, journal_,
+                                                  foreign_, conflicts_, clock)) {}
 
   ~JournalledVolume() override {
-    the_.scheduler.stop();
-    if (files_ && !the_.tree.is_shared()) the_.store.remove_listener(the_.foreign);
+    scheduler_.stop();
+    if (files_ && site_ != nullptr) site_->remove_listener(foreign_);
   }
 
   Result<void> start(RecordLog& log, std::vector<PartPtr> verified_parts) {
-    {
-      TreeLock lock(the_.tree.mutex());
-      for (PartPtr& part : verified_parts) the_.journal.hold(std::move(part));
-      auto recovered =
-          recover_overlay(the_.store, log, the_.tree, the_.overlay, the_.journal, the_.logger);
-      if (!recovered) {
-        the_.store.preserve_staged_parts();
-        return recovered.error();
-      }
-      if (*recovered) the_.remote_conflicts.doubt(std::move(**recovered));
-      // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
-      if (the_.store.check_room(0, 0) && the_.settler.settle_all(lock)) {
-        (void)the_.settler.compact_journal(lock);
-      }
-      NodePtr root = the_.tree.top();
-      if (!the_.options.bucket.empty()) {
-        root = XLFS_TRY(the_.tree.find(lock, root, the_.options.bucket));
-      }
-      if (!root) return Error{ErrorCode::kNoSuchBucket, concat("no bucket ", the_.options.bucket)};
-      files_.emplace(the_, std::move(root));
-    }
-    if (!the_.tree.is_shared()) the_.store.add_listener(the_.foreign);
-    if (the_.options.timers) the_.scheduler.start();
+    build_calls(XLFS_TRY(recover(log, std::move(verified_parts))));
+    if (site_ != nullptr) site_->add_listener(foreign_);
+    if (options_.timers) scheduler_.start();
     return {};
   }
 
   FileSystem& files() override { return *files_; }
-  Fence& fence() override { return the_.fence; }
-  Result<KeyScope> locate(std::string_view path) override { return files_->locate(path); }
+  Fence& fence() override { return fence_; }
+  Result<KeyScope> locate(std::string_view path) override { return lookups_->locate(path); }
 
   VolumeStatus status() override {
-    const TreeLock lock(the_.tree.mutex());
-    VolumeStatus status{.unsettled_files = the_.overlay.size(),
-                        .unsettled_bytes = the_.overlay.buffered_bytes()};
-    status.oldest_unsettled = the_.overlay.oldest_change();
-    status.parked_files = the_.overlay.parked_count();
-    status.settle_error = the_.settler.last_error();
-    status.journal_bytes = the_.journal.epoch_bytes();
-    status.journal_limit_bytes = the_.scheduler.journal_limit_bytes();
-    status.nodes = the_.tree.size();
-    status.conflicts = the_.remote_conflicts.conflict_count();
+    const TreeLock lock(tree_.mutex());
+    VolumeStatus status{.unsettled_files = overlay_.size(),
+                        .unsettled_bytes = overlay_.buffered_bytes()};
+    status.oldest_unsettled = overlay_.oldest_change();
+    status.parked_files = overlay_.parked_count();
+    status.settle_error = settler_.last_error();
+    status.journal_bytes = journal_.epoch_bytes();
+    status.journal_limit_bytes = scheduler_.journal_limit_bytes();
+    status.nodes = tree_.size();
+    status.conflicts = conflicts_.count();
     if (status.conflicts > 0) {
-      const WriteConflict& last = the_.remote_conflicts.recent_conflicts().back();
+      const WriteConflict& last = conflicts_.recent().back();
       status.last_conflict = concat(last.path, ": ", last.outcome);
     }
     return status;
   }
 
   std::vector<WriteConflict> conflicts() override {
-    const TreeLock lock(the_.tree.mutex());
-    return {the_.remote_conflicts.recent_conflicts().begin(),
-            the_.remote_conflicts.recent_conflicts().end()};
+    const TreeLock lock(tree_.mutex());
+    return {conflicts_.recent().begin(), conflicts_.recent().end()};
   }
 
   std::optional<Timestamp> oldest_unsettled() override {
-    const TreeLock lock(the_.tree.mutex());
-    return the_.overlay.oldest_change();
+    const TreeLock lock(tree_.mutex());
+    return overlay_.oldest_change();
   }
 
   Result<void> sync(std::optional<SteadyTime> deadline) override {
-    TreeLock lock(the_.tree.mutex());
-    return the_.settler.settle_all(lock, deadline);
+    TreeLock lock(tree_.mutex());
+    return settler_.settle_all(lock, deadline);
   }
 
   Result<void> cut(std::optional<SteadyTime> deadline) override {
-    TreeLock lock(the_.tree.mutex());
-    return the_.settler.settle(lock, [this] { return the_.overlay.nodes(); },
-                               {.deadline = deadline, .is_cut = true, .skips_parked = true});
+    TreeLock lock(tree_.mutex());
+    return settler_.settle(lock, [this] { return overlay_.nodes(); },
+                           {.deadline = deadline, .is_cut = true, .skips_parked = true});
   }
 
   std::vector<ParkedFile> parked(std::string_view path) override {
-    const TreeLock lock(the_.tree.mutex());
-    return the_.parked.list(path);
+    const TreeLock lock(tree_.mutex());
+    return parked_.list(path);
   }
 
   Result<void> retry_parked(std::string_view path) override {
-    TreeLock lock(the_.tree.mutex());
-    return the_.parked.retry(lock, path);
+    TreeLock lock(tree_.mutex());
+    return parked_.retry(lock, path);
   }
 
   Result<void> discard_parked(std::string_view path) override {
     std::shared_ptr<KernelCache> kernel;
     {
-      TreeLock lock(the_.tree.mutex());
-      XLFS_TRY(the_.parked.discard(lock, path));
-      kernel = the_.foreign.kernel();
+      TreeLock lock(tree_.mutex());
+      XLFS_TRY(parked_.discard(lock, path));
+      kernel = foreign_.kernel();
     }
     if (kernel) kernel->drain();
     return {};
   }
 
-  Result<HistoryView> past(std::string_view name) override { return files_->past(name); }
+  Result<HistoryView> past(std::string_view name) override {
+    TreeLock lock(tree_.mutex());
+    return history_->view(lock, name);
+  }
 
   Result<void> close() override {
-    the_.scheduler.stop();
-    TreeLock lock(the_.tree.mutex());
-    if (the_.overlay.size() == 0 && the_.journal.epoch_bytes() == 0 &&
-        !the_.remote_conflicts.is_in_doubt() && !the_.journal.holds_parts()) {
+    scheduler_.stop();
+    TreeLock lock(tree_.mutex());
+    if (overlay_.size() == 0 && journal_.epoch_bytes() == 0 && !settler_.has_unresolved_batch() &&
+        !journal_.holds_parts()) {
       return {};
     }
-    XLFS_TRY(the_.journal.flush(lock));
-    XLFS_TRY(the_.settler.settle_all(lock));
-    return the_.settler.compact_journal(lock);
+    XLFS_TRY(journal_.flush(lock));
+    XLFS_TRY(settler_.settle_all(lock));
+    return settler_.compact_journal(lock);
   }
 
  private:
-  Workings the_;
+  // Replays the journal, and gives the root of the mount.
+  Result<NodePtr> recover(RecordLog& log, std::vector<PartPtr> verified_parts) {
+    TreeLock lock(tree_.mutex());
+    for (PartPtr& part : verified_parts) journal_.hold(std::move(part));
+    auto attempt = recover_overlay(*backing_, log, tree_, overlay_, journal_, logger_);
+    if (!attempt) {
+      backing_->store().preserve_staged_parts();
+      return attempt.error();
+    }
+    if (*attempt) remote_conflicts_->doubt(std::move(**attempt));
+    // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
+    if (backing_->store().check_room(0, 0) && settler_.settle_all(lock))
+      (void)settler_.compact_journal(lock);
+    if (options_.bucket.empty()) return tree_.top();
+    if (NodePtr root = XLFS_TRY(tree_.find(lock, tree_.top(), options_.bucket))) return root;
+    return Error{ErrorCode::kNoSuchBucket, concat("no bucket ", options_.bucket)};
+  }
+
+  void build_calls(const NodePtr& root) {
+    const TreeLock lock(tree_.mutex());
+    const Backing& backing = *backing_;
+    history_.emplace(backing, tree_, overlay_, settler_, options_, clock_, root);
+    nodes_.emplace(tree_, overlay_, foreign_, *history_, options_, root);
+    lookups_.emplace(backing, tree_, overlay_, settler_, *nodes_, *history_, options_);
+    names_.emplace(backing, tree_, overlay_, journal_, settler_, fence_, foreign_, conflicts_,
+                   *nodes_, *history_, *lookups_, admission_, options_, clock_, logger_);
+    data_.emplace(backing, tree_, overlay_, journal_, settler_, fence_, foreign_, held_files_,
+                  cut_queue_, *nodes_, *history_, *names_, admission_, options_, clock_);
+    attributes_.emplace(backing, tree_, overlay_, journal_, fence_, *nodes_, *history_, *lookups_,
+                        *data_, admission_, options_, clock_);
+    files_.emplace(FileSystem{*nodes_, *lookups_, *names_, *data_, *attributes_});
+  }
+
+  SiteStore* const site_;
+  const std::unique_ptr<Backing> backing_;
+  const VolumeOptions options_;
+  const Clock& clock_;
+  const Logger& logger_;
+  std::atomic<uint64_t> buffered_bytes_ = 0;
+  // The parts, from the bottom up. All are guarded by the tree's lock.
+  Tree tree_{*backing_,
+             {options_.uid, options_.gid, options_.umask, FileTime::of(clock_.now())},
+             options_.inode_index};
+  Journal journal_;
+  Overlay overlay_{tree_, journal_, buffered_bytes_};
+  ForeignChanges foreign_{backing_->store(), tree_, overlay_, journal_, clock_};
+  HeldFiles held_files_{*backing_, tree_};
+  ConflictLog conflicts_{clock_, logger_};
+  const std::unique_ptr<RemoteConflicts> remote_conflicts_;
+  Settler settler_{*backing_,   tree_,    overlay_, journal_, remote_conflicts_.get(),
+                   held_files_, options_, clock_,   logger_};
+  ParkedChanges parked_{tree_, overlay_, journal_, settler_, foreign_, clock_};
+  MountFence fence_{tree_, overlay_, settler_, foreign_, parked_};
+  CutQueue cut_queue_{tree_, overlay_, settler_, options_.peers};
+  SettleScheduler scheduler_{tree_, overlay_, journal_, settler_, options_, logger_};
+  Admission admission_{*backing_, tree_,      overlay_, journal_,
+                       settler_,  scheduler_, options_, logger_};
+  // These need the root, which is known only after recovery.
+  std::optional<HistoryDirectory> history_;
+  std::optional<KernelNodes> nodes_;
+  std::optional<LookupCalls> lookups_;
+  std::optional<NameCalls> names_;
+  std::optional<DataCalls> data_;
+  std::optional<AttributeCalls> attributes_;
   std::optional<FileSystem> files_;
 };
 
-}  // namespace
-
-Result<std::unique_ptr<Volume>> Volume::open(ObjectStore& store, const VolumeOptions& options,
-                                             const Clock& clock, const Logger& logger) {
-  if (options.shared != nullptr) {
-    // If that fails now, the first batch tries it again.
-    std::ignore = options.shared->recover();
-  }
-  std::unique_ptr<RecordLog> log = XLFS_TRY(store.open_journal());
+Result<std::unique_ptr<Volume>> open_volume(SiteStore* site, SharedStore* shared,
+                                            const VolumeOptions& options, const Clock& clock,
+                                            const Logger& logger) {
+  std::unique_ptr<Backing> backing = site != nullptr ? backing_for(*site) : backing_for(*shared);
+  std::unique_ptr<RecordLog> log = XLFS_TRY(backing->store().open_journal());
   RecordLog& records = *log;
-  auto verified_parts = drop_unbacked_records(store, records, logger);
+  auto verified_parts = drop_unbacked_records(*backing, records, logger);
   if (!verified_parts) {
-    store.preserve_staged_parts();
+    backing->store().preserve_staged_parts();
     return verified_parts.error();
   }
-  auto volume = std::make_unique<JournalledVolume>(store, std::move(log), fit_to(store, options),
-                                                   clock, logger);
+  auto volume = std::make_unique<JournalledVolume>(site, shared, std::move(backing), std::move(log),
+                                                   options, clock, logger);
   XLFS_TRY(volume->start(records, verified_parts.take()));
   return volume;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Volume>> Volume::open(SiteStore& store, const VolumeOptions& options,
+                                             const Clock& clock, const Logger& logger) {
+  return open_volume(&store, nullptr, options, clock, logger);
+}
+
+Result<std::unique_ptr<Volume>> Volume::open(SharedStore& store, const VolumeOptions& options,
+                                             const Clock& clock, const Logger& logger) {
+  // If that fails now, the first batch tries it again.
+  std::ignore = store.recover();
+  return open_volume(nullptr, &store, options, clock, logger);
 }
 
 }  // namespace xlfs

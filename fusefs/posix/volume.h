@@ -11,12 +11,13 @@
 #include "engine/base/logger.h"
 #include "engine/base/memory_budget.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/settle/conflict_log.h"
 #include "fusefs/settle/volume_options.h"
 #include "fusefs/tree/history_view.h"
 
 namespace xlfs {
 
-class FileSystem;
+struct FileSystem;
 
 struct VolumeStatus {
   // Files and directories with changes that only the journal has, and their bytes in memory.
@@ -42,7 +43,9 @@ struct VolumeStatus {
 class Volume {
  public:
   // Replays the journal. The store, clock and logger must outlive the volume.
-  static Result<std::unique_ptr<Volume>> open(ObjectStore& store, const VolumeOptions& options,
+  static Result<std::unique_ptr<Volume>> open(SiteStore& store, const VolumeOptions& options,
+                                              const Clock& clock, const Logger& logger);
+  static Result<std::unique_ptr<Volume>> open(SharedStore& store, const VolumeOptions& options,
                                               const Clock& clock, const Logger& logger);
   // Settles nothing: the journal keeps what close() did not store.
   virtual ~Volume() = default;
@@ -57,9 +60,9 @@ class Volume {
   virtual std::vector<WriteConflict> conflicts() = 0;
 
   // A cut: returns when the store has every change made so far, in open files too.
-  virtual Result<void> sync(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;
+  virtual Result<void> sync(std::optional<SteadyTime> deadline = {}) = 0;
   // The same, but it succeeds without the changes that are parked.
-  virtual Result<void> cut(std::optional<std::chrono::steady_clock::time_point> deadline = {}) = 0;
+  virtual Result<void> cut(std::optional<SteadyTime> deadline = {}) = 0;
   // As ParkedChanges' list(), retry() and discard().
   virtual std::vector<ParkedFile> parked(std::string_view path) = 0;
   virtual Result<void> retry_parked(std::string_view path) = 0;

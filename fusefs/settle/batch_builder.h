@@ -36,8 +36,9 @@ struct FrozenNode {
   // The parts that were made of `content`.
   std::vector<PartPtr> parts;
 
-  static FrozenNode of(const Tree& tree, const Node& node);
+  static FrozenNode of(const Backing& backing, const Tree& tree, const Node& node);
   std::vector<std::string> paths() const;
+  bool is_inode_of(const OpenVersion& base) const;
   bool is_new_directory() const {
     return S_ISDIR(attributes.mode) && stored.empty() && unsettled.moved_from.empty();
   }
@@ -49,54 +50,55 @@ constexpr uint64_t kMaxHeldBytes = 80 * kMiB;
 // The blurs that a batch of these nodes causes.
 std::vector<Blur> blurs_of(std::span<const FrozenNode> nodes);
 
-// Turns frozen nodes into the operations of a batch, staging the parts that they need.
+// Turns frozen nodes into the operations of a batch, staging the parts that they need. A subclass
+// adds what its kind of store needs to be told.
 class BatchBuilder {
  public:
-  // A shared store gets one conditional operation for each node, and each version carries `token`.
-  // The old key of a file that has moved is left in place.
-  BatchBuilder(ObjectStore& store, const VolumeOptions& options, uint64_t token)
-      : store_(store),
-        defaults_{options.uid, options.gid, options.umask},
-        peers_(options.peers),
-        shared_(options.shared),
-        token_(token) {}
+  virtual ~BatchBuilder() = default;
 
   // After a failure the builder is of no further use, except to find other nodes that fail.
-  Result<void> add(FrozenNode& node);
-  Batch finish();
-  // Once that is committed: hands over the checkpoints that it replaced but left for the peers.
-  void retire_checkpoints(BatchId batch);
+  virtual Result<void> add(FrozenNode& node) = 0;
+  virtual Batch finish();
+  // Call it once that batch has been committed.
+  virtual void note_committed(BatchId /*batch*/) {}
 
- private:
+ protected:
+  BatchBuilder(const Backing& backing, const VolumeOptions& options, uint64_t max_held_bytes)
+      : backing_(backing),
+        defaults_{options.uid, options.gid, options.umask},
+        max_held_bytes_(max_held_bytes) {}
+
+  // Adds a version for each name of the node that needs one.
   Result<void> add_versions(FrozenNode& node);
-  Result<std::shared_ptr<const OpenVersion>> open_base(const FrozenNode& node);
-  // Null if there is none. It has no parts.
-  Result<std::shared_ptr<const OpenVersion>> metadata_at(std::string_view path);
-  Result<void> set_bytes(FrozenNode& node, PutVersion& put);
-  Result<void> add_version(const FrozenNode& node, const FrozenNode::Name& name, PutVersion put,
-                           const OpenVersion* base);
-  void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
-  DeleteKey& vacate(const std::string& path, const Unsettled& changes);
-  void note_moves(const FrozenNode& node);
-  Result<void> add_link_record(const FrozenNode& node);
-  void finish_link_records();
+  // Adds the removal of a key. It is left out if a node of the batch takes that key.
+  DeleteKey& vacate(const std::string& path, Timestamp at);
+  void hold_bytes(std::string bytes, PutVersion& put);
 
-  ObjectStore& store_;
-  DefaultOwner defaults_;
-  PeerView* peers_;
-  SharedStore* shared_;
-  uint64_t token_;
-  uint64_t held_bytes_ = 0;
-  std::vector<RetiredCheckpoint> retired_;
+  // Whether a failure to read the stored version of `path` means that there is none to build on.
+  virtual bool means_absent(const Error& error, std::string_view path) const = 0;
+  // Whether the times must be written out although they are those of `base`.
+  virtual bool must_write_times(const FrozenNode& node, const ObjectVersion& base) const = 0;
+  // Completes the version for one name. `base` is what the node builds on, and may be null.
+  virtual Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
+                                const OpenVersion* base, PutVersion& put) = 0;
+
+  const Backing& backing_;
+  ObjectStore& store_ = backing_.store();
   // Peers are told in this order, so a renamed file is never absent from both its names.
   std::vector<Operation> puts_;
   std::vector<Operation> removals_;
   std::map<std::string, DeleteKey, std::greater<>> vacated_;
+
+ private:
+  Result<std::shared_ptr<const OpenVersion>> open_base(const FrozenNode& node);
+  // Null if there is none. It has no parts.
+  Result<std::shared_ptr<const OpenVersion>> metadata_at(std::string_view path);
+  Result<void> set_bytes(FrozenNode& node, PutVersion& put);
+
+  const DefaultOwner defaults_;
+  const uint64_t max_held_bytes_;
+  uint64_t held_bytes_ = 0;
   std::set<std::string> occupied_;
-  // By path: what each will hold, and the last change that it records.
-  std::map<std::string, std::pair<LinkRecord, Unsettled>> link_records_;
-  // By the path that a node leaves: the key that it goes to.
-  std::map<std::string, std::string> moves_;
 };
 
 // Stands in for an MD5 of the bytes, which would cost more than coding and storing them.
@@ -105,10 +107,5 @@ std::string opaque_etag(const std::vector<PartPtr>& parts);
 // A directory marker, or an empty file, with these attributes.
 PutVersion empty_version(std::string_view path, InodeNumber inode, const Attributes& attributes,
                          Timestamp written_at);
-
-// Whether a shared store could hold the version that a node with these attributes would get there.
-Result<void> check_version_fits(const SharedStore& store, std::string_view path,
-                                std::string_view name, const Attributes& attributes,
-                                uint32_t foreign_metadata_bytes);
 
 }  // namespace xlfs

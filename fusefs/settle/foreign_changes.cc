@@ -31,7 +31,7 @@ std::string path_of(const Change& change) {
 
 }  // namespace
 
-ForeignChanges::ForeignChanges(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+ForeignChanges::ForeignChanges(StoreReader& store, Tree& tree, Overlay& overlay, Journal& journal,
                                const Clock& clock)
     : store_(store), tree_(tree), overlay_(overlay), journal_(journal), clock_(clock) {
   tree_.set_reconciler(std::bind_front(&ForeignChanges::reconcile_nodes, this));
@@ -172,8 +172,8 @@ void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry
   const bool was_shadowed = stored.file && entry.name != stored.file->name;
   // A shared store may not show a directory yet that is in memory.
   const bool is_shadowed =
-      stored.directory ||
-      (tree_.is_shared() && was_shadowed && parent.directory->children.contains(stored.file->name));
+      stored.directory || (!tree_.traits().reports_changes && was_shadowed &&
+                           parent.directory->children.contains(stored.file->name));
   if (name == nullptr || !is_known_as(*name, stored.file->place) || was_shadowed != is_shadowed) {
     return displace(entry.node);
   }

@@ -10,7 +10,7 @@ namespace xlfs {
 // bytes.
 class ForeignChanges final : public ChangeListener {
  public:
-  ForeignChanges(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
+  ForeignChanges(StoreReader& store, Tree& tree, Overlay& overlay, Journal& journal,
                  const Clock& clock);
 
   void on_commit(const CommittedBatch& batch) override;
@@ -33,7 +33,7 @@ class ForeignChanges final : public ChangeListener {
   void reconcile_file(const Node& parent, const Tree::Entry& entry, const StoredEntries& stored);
   void reconcile_directory(const Node& parent, const NodePtr& node, const StoredEntries& stored);
 
-  ObjectStore& store_;
+  StoreReader& store_;
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;

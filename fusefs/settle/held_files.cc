@@ -45,8 +45,8 @@ Result<void> HeldFiles::move_to_drives(TreeLock& lock, const std::vector<NodePtr
   held.reserve(nodes.size());
   for (const NodePtr& node : nodes) held.push_back(part_in_memory(*node));
   const PartPtr pack = XLFS_TRY(lock.unlocked([&]() -> Result<PartPtr> {
-    const auto writer =
-        XLFS_TRY(store_.stage({.encrypt = store_.can_encrypt(), .block_bytes = kPackBlockBytes}));
+    const auto writer = XLFS_TRY(backing_.store().stage(
+        {.encrypt = backing_.can_encrypt(), .block_bytes = kPackBlockBytes}));
     XLFS_TRY(append_extents(Content(held).slice(), *writer));
     // No file may take the pack for a part of its own, which a version could then share.
     XLFS_TRY(writer->append(" "));

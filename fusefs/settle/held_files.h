@@ -10,7 +10,7 @@ namespace xlfs {
 // parts. Every call needs the tree's lock.
 class HeldFiles {
  public:
-  HeldFiles(ObjectStore& store, Tree& tree) : store_(store), tree_(tree) {}
+  HeldFiles(const Backing& backing, Tree& tree) : backing_(backing), tree_(tree) {}
 
   // Call it when a file has taken the parts of a stored version, and when it has been closed.
   void count(const Node& node);
@@ -20,7 +20,7 @@ class HeldFiles {
  private:
   Result<void> move_to_drives(TreeLock& lock, const std::vector<NodePtr>& nodes);
 
-  ObjectStore& store_;
+  const Backing& backing_;
   Tree& tree_;
   std::map<NodeId, MemoryLease> leases_;
 };

@@ -62,11 +62,12 @@ Result<void> MountFence::settle(TreeLock& lock, const KeyScope& scope, bool with
   const Scopes scopes{{path_of(scope), scope.is_prefix}};
   const auto select = [&] {
     std::vector<NodePtr> nodes = unsettled_in(scopes);
-    const SteadyTime now = std::chrono::steady_clock::now();
+    const SteadyTime now = steady_now();
     std::erase_if(nodes, [&](const NodePtr& node) {
       // A listing shows what is stored. Of one key, only a change to that key matters.
       const bool is_beside = scope.is_prefix || (node->is_directory() && !node->is_live());
-      if (!with_open_files && node->is_parked() && is_beside && !tree_.is_shared()) return true;
+      if (!with_open_files && node->is_parked() && is_beside && tree_.traits().commits_atomically)
+        return true;
       return !with_open_files && node->is_being_written() && is_scratch(*node, now);
     });
     return nodes;

@@ -5,12 +5,9 @@
 #include "engine/base/time_format.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
-#include "fusefs/settle/batch_builder.h"
 
 namespace xlfs {
 namespace {
-
-constexpr size_t kMaxRecentConflicts = 1000;
 
 bool is_file_path(std::string_view path) {
   return !path.ends_with('/');
@@ -26,13 +23,6 @@ bool has_new_bytes(const Node& node) {
   return node.file && node.unsettled->written != 0;
 }
 
-// Without the last character, of however many bytes.
-std::string_view shortened(std::string_view name) {
-  size_t size = name.size() - 1;
-  while (size > 0 && (name[size] & 0xC0) == 0x80) --size;
-  return name.substr(0, size);
-}
-
 // For a node that was removed while its batch was in doubt. They are due at once.
 Unsettled forgotten_changes(Timestamp now) {
   return {.first = 1, .first_at = now, .last_at = now};
@@ -46,25 +36,6 @@ Result<PartPtr> stage_copy(ObjectStore& store, const Extent& extent) {
 
 }  // namespace
 
-std::string conflict_name(std::string_view name, Timestamp now, bool is_partial) {
-  const std::string suffix =
-      concat(".conflict-", format_rfc3339(now), is_partial ? ".partial" : "");
-  while (name.size() + suffix.size() > kMaxNameBytes) name = shortened(name);
-  return concat(name, suffix);
-}
-
-RemoteConflicts::RemoteConflicts(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                                 ForeignChanges& foreign, const VolumeOptions& options,
-                                 const Clock& clock, const Logger& logger)
-    : store_(store),
-      tree_(tree),
-      overlay_(overlay),
-      journal_(journal),
-      foreign_(foreign),
-      shared_(options.shared),
-      clock_(clock),
-      logger_(logger) {}
-
 void RemoteConflicts::doubt(Attempt attempt) {
   Tree::Paths paths;
   for (const auto& placement : attempt.placements) {
@@ -77,10 +48,10 @@ void RemoteConflicts::doubt(Attempt attempt) {
 Result<RemoteConflicts::Versions> RemoteConflicts::ask_server(TreeLock& lock,
                                                               const std::set<std::string>& paths) {
   return lock.unlocked([&]() -> Result<Versions> {
-    XLFS_TRY(shared_->recover());
+    XLFS_TRY(store_.recover());
     Versions versions;
     for (const std::string& path : paths) {
-      const Result<void> refreshed = shared_->refresh(bucket_of(path), key_of(path));
+      const Result<void> refreshed = store_.refresh(bucket_of(path), key_of(path));
       auto opened = refreshed ? store_.open(bucket_of(path), key_of(path)) : refreshed.error();
       if (opened) {
         versions[path] = (*opened)->version.delete_marker ? nullptr : *opened;
@@ -180,6 +151,13 @@ void RemoteConflicts::take_arrived(const NodePtr& node, const std::string& path,
   overlay_.changed(node, change, node->unsettled->last_at);
 }
 
+void RemoteConflicts::note_stored(const Node& node, const FrozenNode& frozen) {
+  if (node.unsettled) journal_.add_etag(node);
+  if (!frozen.names.empty() && !frozen.stored.empty() && frozen.stored[0] != frozen.names[0].path) {
+    leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag}, frozen.unsettled);
+  }
+}
+
 void RemoteConflicts::leave_behind(StoredName name, const Unsettled& changes) {
   const mode_t type = is_file_path(name.path) ? S_IFREG : S_IFDIR;
   const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = type});
@@ -199,7 +177,8 @@ Result<bool> RemoteConflicts::check_base(TreeLock& lock, const NodePtr& node,
   const bool is_partial =
       node->is_live() && has_new_bytes(*node) && XLFS_TRY(copy_stored_bytes(lock, node, true));
   if (!node->is_live()) {
-    if (current) report(base.path, "", "another host's newer file stays, and is not removed");
+    if (current)
+      conflicts_.report(base.path, "", "another host's newer file stays, and is not removed");
     drop_stored(node);
   } else if (has_new_bytes(*node)) {
     drop_stored(node);
@@ -230,9 +209,10 @@ void RemoteConflicts::give_up(const NodePtr& node, const Version& current) {
   foreign_.displace(node);
   overlay_.changed(node, Overlay::Change::kNames, changes.last_at);
   if (!current || !has_moved) {
-    return report(path, "",
-                  concat("another host ", current ? "replaced" : "removed", " it first, so its ",
-                         has_moved ? "rename" : "change of attributes", " is dropped"));
+    return conflicts_.report(
+        path, "",
+        concat("another host ", current ? "replaced" : "removed", " it first, so its ",
+               has_moved ? "rename" : "change of attributes", " is dropped"));
   }
   const NodePtr successor =
       tree_.load(tree_.reader().describe(path, &current->version), *link.parent);
@@ -272,7 +252,7 @@ Result<void> RemoteConflicts::set_free(TreeLock& lock, const NodePtr& node) {
     return Error{ErrorCode::kAccessDenied, concat("the server refuses to give ", base.path)};
   }
   Metadata fields = XLFS_TRY(
-      lock.unlocked([&] { return shared_->all_fields(bucket_of(base.path), key_of(base.path)); }));
+      lock.unlocked([&] { return store_.all_fields(bucket_of(base.path), key_of(base.path)); }));
   const bool was_gone = XLFS_TRY(check_base(lock, node, versions));
   journal_.end_record();
   if (was_gone || !node->is_live()) return {};
@@ -314,7 +294,7 @@ void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
     link.name = conflict_name(stem, now, is_partial);
     link.segment = segment_for(link.name, false);
     if (link.parent->directory->children.contains(link.name)) continue;
-    if (check_version_fits(*shared_, tree_.path_of(*node, link), link.name, node->attributes, 0)) {
+    if (backing_.check_fits(tree_.path_of(*node, link), link.name, node->attributes, 0)) {
       break;
     }
     if (!stem.empty()) {
@@ -334,18 +314,10 @@ void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
   foreign_.forget_entry(*old.parent, old.name);
   foreign_.forget_attributes(*node);
   const std::string copy_path = tree_.path_of(*node, link);
-  report(
+  conflicts_.report(
       path, copy_path,
       concat("another host changed it first; this host's copy is ", copy_path,
              is_partial ? ", with zeros in place of old bytes that the store no longer has" : ""));
-}
-
-void RemoteConflicts::report(std::string path, std::string copy_path, std::string outcome) {
-  logger_.warn(concat("conflict on ", path, ": ", outcome));
-  ++conflict_count_;
-  if (recent_conflicts_.size() == kMaxRecentConflicts) recent_conflicts_.pop_front();
-  recent_conflicts_.push_back(
-      {std::move(path), std::move(copy_path), std::move(outcome), clock_.now()});
 }
 
 }  // namespace xlfs

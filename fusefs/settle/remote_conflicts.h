@@ -2,8 +2,10 @@
 
 #include <deque>
 
+#include "engine/api/shared_store.h"
+#include "fusefs/settle/batch_builder.h"
+#include "fusefs/settle/conflict_log.h"
 #include "fusefs/settle/foreign_changes.h"
-#include "fusefs/settle/volume_options.h"
 
 namespace xlfs {
 
@@ -14,9 +16,17 @@ namespace xlfs {
 // Every call needs the tree's lock and the settler's turn.
 class RemoteConflicts {
  public:
-  RemoteConflicts(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                  ForeignChanges& foreign, const VolumeOptions& options, const Clock& clock,
-                  const Logger& logger);
+  RemoteConflicts(SharedStore& store, const Backing& backing, Tree& tree, Overlay& overlay,
+                  Journal& journal, ForeignChanges& foreign, ConflictLog& conflicts,
+                  const Clock& clock)
+      : store_(store),
+        backing_(backing),
+        tree_(tree),
+        overlay_(overlay),
+        journal_(journal),
+        foreign_(foreign),
+        conflicts_(conflicts),
+        clock_(clock) {}
 
   // The journal must end with this batch until resolve() has succeeded.
   void doubt(Attempt attempt);
@@ -24,15 +34,10 @@ class RemoteConflicts {
   // True if it found why the batch may have failed, and removed the cause.
   Result<bool> resolve(TreeLock& lock);
 
-  // Gives a stored key to a nameless node, which will delete it.
-  void leave_behind(StoredName name, const Unsettled& changes);
+  // For each node of a batch that has succeeded. A file that moved has yet to give up its old key.
+  void note_stored(const Node& node, const FrozenNode& frozen);
   // Copies a file's stored bytes into staged parts, so that another file can have its key.
   Result<void> set_free(TreeLock& lock, const NodePtr& node);
-
-  // These need no turn, and serve any store.
-  void report(std::string path, std::string copy_path, std::string outcome);
-  uint64_t conflict_count() const { return conflict_count_; }
-  const std::deque<WriteConflict>& recent_conflicts() const { return recent_conflicts_; }
 
  private:
   using Version = std::shared_ptr<const OpenVersion>;
@@ -40,6 +45,8 @@ class RemoteConflicts {
   using Versions = std::map<std::string, Version, std::less<>>;
 
   Result<Versions> ask_server(TreeLock& lock, const std::set<std::string>& paths);
+  // Gives a stored key to a nameless node, which will delete it.
+  void leave_behind(StoredName name, const Unsettled& changes);
   void take_directory(const NodePtr& node, const std::string& path);
   void take_arrived(const NodePtr& node, const std::string& path, const OpenVersion& version);
   // These two are true if they changed anything.
@@ -51,20 +58,16 @@ class RemoteConflicts {
   void drop_stored(const NodePtr& node);
   void move_aside(const NodePtr& node, bool is_partial);
 
-  ObjectStore& store_;
+  SharedStore& store_;
+  const Backing& backing_;
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;
   ForeignChanges& foreign_;
-  SharedStore* const shared_;
+  ConflictLog& conflicts_;
   const Clock& clock_;
-  const Logger& logger_;
-  std::optional<Attempt> doubted_;
-  uint64_t conflict_count_ = 0;
-  std::deque<WriteConflict> recent_conflicts_;
-};
 
-// What a file that lost against another writer is called instead of `name`.
-std::string conflict_name(std::string_view name, Timestamp now, bool is_partial = false);
+  std::optional<Attempt> doubted_;
+};
 
 }  // namespace xlfs

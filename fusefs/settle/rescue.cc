@@ -192,7 +192,7 @@ class Rescue {
       version.parts.push_back(XLFS_TRY(writer->finish()));
       options.like = version.parts.front();
     }
-    if (!version.parts.empty()) version.user[std::string(keys::kEtag)] = opaque_etag(version.parts);
+    if (!version.parts.empty()) set_value(version.user, keys::kEtag, opaque_etag(version.parts));
     batch.operations.emplace_back(std::move(version));
     XLFS_TRY(store_.commit(std::move(batch)));
     return {};
@@ -222,7 +222,7 @@ Result<void> rescue_set_aside_changes(LocalStore& store, const Clock& clock, con
   return {};
 }
 
-std::vector<std::string> rescued_file_notices(ObjectStore& store) {
+std::vector<std::string> rescued_file_notices(SiteStore& store) {
   std::vector<std::string> notices;
   const auto buckets = store.buckets();
   for (const BucketInfo& bucket : buckets ? *buckets : std::vector<BucketInfo>()) {

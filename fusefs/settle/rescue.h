@@ -11,6 +11,6 @@ namespace xlfs {
 Result<void> rescue_set_aside_changes(LocalStore& store, const Clock& clock, const Logger& logger);
 
 // One line for each bucket that still has that directory.
-std::vector<std::string> rescued_file_notices(ObjectStore& store);
+std::vector<std::string> rescued_file_notices(SiteStore& store);
 
 }  // namespace xlfs

@@ -67,15 +67,15 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
       if (above->unsettled && above->unsettled->has_new_access) pending.push_back(above);
     }
     const std::string path = tree_.path_of(node, link);
-    if (tree_.is_shared() && !node.is_directory() && must_unfold_below(path + '/')) return false;
-    if (tree_.is_shared() && node.is_directory() && node.stored.empty()) {
+    if (!is_atomic_ && !node.is_directory() && must_unfold_below(path + '/')) return false;
+    if (!is_atomic_ && node.is_directory() && node.stored.empty()) {
       blocker_ = file_leaving(std::string_view(path).substr(0, path.size() - 1));
       if (blocker_ != nullptr) return false;
     }
     Node* const occupant = tree_.claimant(path);
     if (occupant == nullptr || occupant == &node || !occupant->unsettled) continue;
     if (occupant->is_directory() && must_unfold(*occupant)) return false;
-    if (tree_.is_shared() && occupant->is_live()) {
+    if (!is_atomic_ && occupant->is_live()) {
       blocker_ = occupant;
       return false;
     }
@@ -100,7 +100,7 @@ void SettlePlan::add_removed_directories() {
          it != tree_.claims().end() && it->first.starts_with(path); ++it) {
       Node& below = *it->second;
       // A file that moves in a shared store leaves its old key to a later batch.
-      if (tree_.is_shared() && below.unsettled && below.is_live()) is_clear = false;
+      if (!is_atomic_ && below.unsettled && below.is_live()) is_clear = false;
       if (!below.unsettled || taken_.contains(&below)) continue;
       if (!below.is_directory() || below.is_live()) {
         if (!is_full()) add(below);

@@ -10,8 +10,8 @@ namespace xlfs {
 // above it, those with new permissions, and whatever must leave the keys that it takes. So no batch
 // overwrites what the journal still builds on, and a rename is never half in the store.
 //
-// A shared store may take any part of a batch. There a node waits until a live one that it depends
-// on has gone in an earlier batch.
+// A store whose commits are not atomic may take any part of a batch. There a node waits until a
+// live node that it depends on has gone in an earlier batch.
 class SettlePlan {
  public:
   struct Limits {
@@ -52,6 +52,7 @@ class SettlePlan {
   Node* file_leaving(std::string_view path) const;
 
   const Tree& tree_;
+  const bool is_atomic_ = tree_.traits().commits_atomically;
   Limits limits_;
   std::vector<NodePtr> nodes_;
   std::unordered_set<const Node*> taken_;

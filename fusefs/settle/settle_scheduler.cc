@@ -8,7 +8,6 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using SteadyClock = std::chrono::steady_clock;
 
 constexpr auto kSettlePeriod = 100ms;
 constexpr auto kFlushPeriod = 1s;
@@ -44,7 +43,7 @@ SettleScheduler::SettleScheduler(Tree& tree, Overlay& overlay, Journal& journal,
       logger_(logger) {}
 
 void SettleScheduler::start() {
-  next_cut_ = SteadyClock::now() + kMinCutPeriod;
+  next_cut_ = steady_now() + kMinCutPeriod;
   settling_ = std::jthread([this] { repeat(kSettlePeriod, &SettleScheduler::settle_due); });
   flushing_ = std::jthread([this] { repeat(kFlushPeriod, &SettleScheduler::flush); });
 }
@@ -65,34 +64,34 @@ void SettleScheduler::repeat(std::chrono::milliseconds period,
   for (;;) {
     TreeLock lock(tree_.mutex());
     if (stopping_) return;
-    if (!lock.wait_until(stop_, SteadyClock::now() + period)) (this->*work)(lock);
+    if (!lock.wait_until(stop_, steady_now() + period)) (this->*work)(lock);
   }
 }
 
 // The settler reports its own failures, and all of this is tried again.
 void SettleScheduler::settle_due(TreeLock& lock) {
-  const SteadyTime start = SteadyClock::now();
+  const SteadyTime start = steady_now();
   if (overlay_.size() == 0) {
     next_cut_ = start + kMinCutPeriod;
   } else if (start < next_cut_) {
     (void)settle_where(lock, is_quiet, false);
   } else {
     (void)settle_where(lock, settler_.keeps_past() ? is_any : is_no_scratch, true);
-    const SteadyTime end = SteadyClock::now();
+    const SteadyTime end = steady_now();
     // The time between cuts is the RPO, which matters more than what they cost.
     const bool has_peers = options_.peers != nullptr && options_.peers->has_peers();
-    next_cut_ = end + std::max<SteadyClock::duration>(
+    next_cut_ = end + std::max<std::chrono::nanoseconds>(
                           kMinCutPeriod, (end - start) * (has_peers ? 1 : kCutPeriodFactor));
   }
 
   // Compacting also frees the staged parts of files that have since been deleted.
-  const auto age = SteadyClock::now() - last_compaction_;
+  const auto age = steady_now() - last_compaction_;
   const bool is_idle = overlay_.size() == 0 && journal_.epoch_bytes() > 0;
   if ((is_idle && age >= kIdleCompactionPeriod) ||
       (journal_.holds_parts() && age >= kBusyCompactionPeriod) ||
       journal_.epoch_bytes() > options_.max_unsettled_bytes * kCompactAt) {
     (void)settler_.compact_journal(lock);
-    last_compaction_ = SteadyClock::now();
+    last_compaction_ = steady_now();
   }
 }
 
@@ -107,16 +106,15 @@ void SettleScheduler::flush(TreeLock& lock) {
 Result<void> SettleScheduler::settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime),
                                            bool is_cut) {
   const auto select = [&] {
-    return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
-      return !stopping_ && wanted(node, now);
-    });
+    return overlay_.nodes(
+        [&, now = steady_now()](const Node& node) { return !stopping_ && wanted(node, now); });
   };
   return settler_.settle(lock, select, {.is_cut = is_cut, .is_routine = true, .is_patient = true});
 }
 
 Result<void> SettleScheduler::make_room(TreeLock& lock) {
   const auto too_many = [&] {
-    return overlay_.size() - (tree_.is_shared() ? 0 : overlay_.parked_count()) >
+    return overlay_.size() - (tree_.traits().commits_atomically ? overlay_.parked_count() : 0) >
            options_.max_unsettled_files;
   };
   const auto too_large = [&] { return overlay_.buffered_bytes() > options_.max_unsettled_bytes; };
@@ -125,7 +123,7 @@ Result<void> SettleScheduler::make_room(TreeLock& lock) {
     const size_t before = overlay_.size();
     const auto select = [&] {
       const bool is_needed = too_large() || (too_many() && overlay_.size() >= before);
-      return overlay_.nodes([&, now = SteadyClock::now()](const Node& node) {
+      return overlay_.nodes([&, now = steady_now()](const Node& node) {
         return is_needed && is_finished(node, now);
       });
     };

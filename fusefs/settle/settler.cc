@@ -22,10 +22,6 @@ constexpr auto kHalfMadePoll = 20ms;
 // A cut that has had to start again this often keeps directories from being renamed until it ends.
 constexpr int kMaxSetbacks = 2;
 
-SteadyTime steady_now() {
-  return std::chrono::steady_clock::now();
-}
-
 bool is_new_file(const Node& node) {
   return !node.is_directory() && node.stored.empty() && !node.links.empty() &&
          !node.unsettled->is_lasting;
@@ -86,19 +82,6 @@ class Settler::MoveBan {
   Settler& settler_;
 };
 
-Settler::Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-                 RemoteConflicts& remote_conflicts, HeldFiles& held_files,
-                 const VolumeOptions& options, const Clock& clock, const Logger& logger)
-    : store_(store),
-      tree_(tree),
-      overlay_(overlay),
-      journal_(journal),
-      remote_conflicts_(remote_conflicts),
-      held_files_(held_files),
-      options_(options),
-      clock_(clock),
-      logger_(logger) {}
-
 Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Request& request) {
   const Tick tick = overlay_.tick();
   const bool must_cut = request.is_cut && keeps_past();
@@ -120,13 +103,13 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     limits.small_file_bytes = must_cut ? UINT64_MAX : kMaxHeldBytes;
   }
   bool is_patient = request.is_patient && must_cut;
-  bool has_retried = tree_.is_shared();
+  bool has_retried = !is_atomic_;
   int setbacks = 0;
   std::optional<MoveBan> ban;
   for (;;) {
     const uint64_t releases = lock.releases();
     std::vector<NodePtr> wanted = outstanding();
-    if (wanted.empty() && !(request.is_cut && remote_conflicts_.is_in_doubt())) return {};
+    if (wanted.empty() && !(request.is_cut && has_unresolved_batch())) return {};
     const Turn turn(*this);
     XLFS_TRY(turn.await(lock, request.deadline));
     XLFS_TRY(resolve_doubt(lock));
@@ -148,7 +131,7 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     if (plan.nodes().empty() && plan.to_unfold().empty() && !plan.deadlocked()) {
       if (has_parked || retries) continue;
       if (lacks_cut()) XLFS_TRY(run(lock, plan));
-      if (request.skips_parked && !tree_.is_shared()) return {};
+      if (request.skips_parked && is_atomic_) return {};
       return Error{last_code_, concat("some changes cannot be stored yet: ", last_error_)};
     }
     const auto is_late = [tick](const NodePtr& directory) {
@@ -173,7 +156,7 @@ Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan) {
     return {};
   }
   if (plan.nodes().empty()) {
-    Result<void> freed = remote_conflicts_.set_free(lock, plan.deadlocked());
+    Result<void> freed = remote_conflicts_->set_free(lock, plan.deadlocked());
     if (!freed && !stops_all(freed.error()) && plan.deadlocked()->unsettled)
       fail(*plan.deadlocked(), freed.error());
     return freed;
@@ -192,14 +175,14 @@ bool Settler::park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& 
   if (plan.is_full() || !plan.to_unfold().empty()) return false;
   const size_t before = overlay_.parked_count();
   for (const NodePtr& node : wanted) {
-    // In a shared store a node may only be waiting for a later batch.
-    if (!plan.takes(*node) && (!tree_.is_shared() || node->unsettled->failed)) overlay_.park(*node);
+    // Where commits are not atomic, a node may only be waiting for a later batch.
+    if (!plan.takes(*node) && (is_atomic_ || node->unsettled->failed)) overlay_.park(*node);
   }
   return overlay_.parked_count() != before;
 }
 
 bool Settler::keeps_past() const {
-  if (tree_.is_shared()) return false;
+  if (backing_.history() == nullptr) return false;
   if (options_.peers != nullptr && options_.peers->has_peers()) return true;
   const auto buckets = store_.buckets();
   return !buckets || std::any_of(buckets->begin(), buckets->end(), [](const BucketInfo& bucket) {
@@ -303,7 +286,7 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
   directory->unsettled->moved_from = left_behind->stored[0].path;
   overlay_.carry(left_behind, *directory->unsettled);
   left_behind->unsettled->moved_to = tree_.path_of(*directory);
-  if (tree_.is_shared()) left_behind->unsettled->left_by = directory->id;
+  if (!is_atomic_) left_behind->unsettled->left_by = directory->id;
   journal_.add_node(*directory);
   journal_.end_record();
   return {};
@@ -312,7 +295,9 @@ Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
 // Any commit that succeeds ends the doubt. Until one has, the journal must end with the batch that
 // is in doubt, since replay can decide only its last.
 Result<void> Settler::resolve_doubt(TreeLock& lock) {
-  if (const Result<bool> resolved = remote_conflicts_.resolve(lock); !resolved) {
+  if (has_unresolved_batch()) {
+    const Result<bool> resolved = remote_conflicts_->resolve(lock);
+    if (resolved) return {};
     report(resolved.error());
     return resolved.error();
   }
@@ -339,7 +324,7 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
     if (std::none_of(extents.begin(), extents.end(), [](const Extent& e) { return e.buffer; })) {
       continue;
     }
-    StageOptions options = staging_for(store_, *node);
+    StageOptions options = staging_for(backing_, *node);
     options.part_number = number;
     PartPtr part =
         XLFS_TRY(lock.unlocked([&] { return make_part(store_, content, range, options); }));
@@ -370,7 +355,7 @@ Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
 
 const std::string& Settler::last_error() {
   // The changes that failed may have gone without a batch, as when their file was removed.
-  if (overlay_.size() == 0 && !in_doubt_ && !remote_conflicts_.is_in_doubt()) last_error_.clear();
+  if (overlay_.size() == 0 && !in_doubt_ && !has_unresolved_batch()) last_error_.clear();
   return last_error_;
 }
 
@@ -386,7 +371,7 @@ bool Settler::stops_all(const Error& error) {
 
 void Settler::report(const Error& error) {
   if (error.code == ErrorCode::kInterrupted) return;
-  if (tree_.is_shared() && is_outage(error)) ++outages_;
+  if (backing_.traits().waits_out_outages && is_outage(error)) ++outages_;
   if (error.message != last_error_) logger_.error(concat("cannot settle: ", error.message));
   last_error_ = error.message;
   last_code_ = error.code == ErrorCode::kNoSpace ? error.code : ErrorCode::kIo;

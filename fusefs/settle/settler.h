@@ -32,9 +32,19 @@ class Settler {
     bool is_patient = false;
   };
 
-  Settler(ObjectStore& store, Tree& tree, Overlay& overlay, Journal& journal,
-          RemoteConflicts& remote_conflicts, HeldFiles& held_files, const VolumeOptions& options,
-          const Clock& clock, const Logger& logger);
+  // `remote_conflicts` is null where commits are atomic.
+  Settler(const Backing& backing, Tree& tree, Overlay& overlay, Journal& journal,
+          RemoteConflicts* remote_conflicts, HeldFiles& held_files, const VolumeOptions& options,
+          const Clock& clock, const Logger& logger)
+      : backing_(backing),
+        tree_(tree),
+        overlay_(overlay),
+        journal_(journal),
+        remote_conflicts_(remote_conflicts),
+        held_files_(held_files),
+        options_(options),
+        clock_(clock),
+        logger_(logger) {}
 
   // Returns when no selected node has a change from before the call. Nodes that fail do not hold
   // back the rest.
@@ -59,6 +69,8 @@ class Settler {
   // Returns when `node` is in no batch.
   Result<void> wait_for_batch(TreeLock& lock, const Node& node);
 
+  // Whether it is not yet known which parts of the last batch the store took.
+  bool has_unresolved_batch() const { return !is_atomic_ && remote_conflicts_->is_in_doubt(); }
   // Why changes cannot be stored, or "".
   const std::string& last_error();
 
@@ -76,7 +88,7 @@ class Settler {
 
   // settler_batch.cc.
   Result<void> run(TreeLock& lock, const SettlePlan& plan);
-  Result<void> commit(TreeLock& lock, Round& round);
+  Result<void> commit(TreeLock& lock, Round& round, BatchBuilder& builder);
   Result<void> resolve_failure(TreeLock& lock, const Round& round, Attempt attempt,
                                const Error& error);
   void choose_cut(Round& round) const;
@@ -90,11 +102,13 @@ class Settler {
   bool has_failed_nodes() const;
   void report(const Error& error);
 
-  ObjectStore& store_;
+  const Backing& backing_;
+  ObjectStore& store_ = backing_.store();
+  const bool is_atomic_ = backing_.traits().commits_atomically;
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;
-  RemoteConflicts& remote_conflicts_;
+  RemoteConflicts* const remote_conflicts_;
   HeldFiles& held_files_;
   const VolumeOptions& options_;
   const Clock& clock_;
@@ -116,7 +130,7 @@ class Settler {
   // The cuts that renamed directories keep getting ahead of.
   int move_bans_ = 0;
   std::condition_variable gate_changed_;
-  TimelineWriter timeline_{store_, options_.site};
+  TimelineWriter timeline_{backing_.history(), options_.site};
   // Taken from the overlay for a batch that has yet to succeed.
   std::vector<Blur> vanished_;
   std::string last_error_;

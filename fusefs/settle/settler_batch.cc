@@ -1,7 +1,9 @@
 // The part of Settler that takes one batch into the store.
 
 #include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/conditional_batch_builder.h"
 #include "fusefs/settle/settler.h"
+#include "fusefs/settle/site_batch_builder.h"
 
 namespace xlfs {
 
@@ -29,7 +31,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   Tree::Paths incoming;
   for (const NodePtr& node : round.nodes) {
     node->unsettled->in_batch = true;
-    round.frozen.push_back(FrozenNode::of(tree_, *node));
+    round.frozen.push_back(FrozenNode::of(backing_, tree_, *node));
     node->unsettled->blur.reset();
     settling.placements.push_back({node->id, round.frozen.back().paths()});
     for (const std::string& path : settling.placements.back().paths) incoming.insert(path);
@@ -42,14 +44,19 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   choose_cut(round);
   journal_.end_record();
   journal_.add(settling);
-  if (tree_.is_shared()) {
+  std::unique_ptr<BatchBuilder> builder;
+  if (is_atomic_) {
+    builder = std::make_unique<SiteBatchBuilder>(backing_, options_);
+  } else {
     round.token = random_u64() | 1;
+    builder = std::make_unique<ConditionalBatchBuilder>(backing_, options_, round.token);
     journal_.add(TokenEntry{round.token});
   }
   round.mark = journal_.end_record();
   tree_.set_incoming(std::move(incoming));
 
-  Result<void> result = commit(lock, round);
+  Result<void> result = commit(lock, round, *builder);
+  builder.reset();
   if (result) {
     vanished_.clear();
     reopen(lock, round);
@@ -60,7 +67,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
       overlay_.abandon(round.nodes[i], round.frozen[i].unsettled);
   }
   tree_.set_incoming({});
-  if (result || !tree_.is_shared()) return result;
+  if (result || is_atomic_) return result;
   return resolve_failure(lock, round, {round.token, std::move(settling.placements)},
                          result.error());
 }
@@ -68,18 +75,18 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
 // A batch is a cut if it leaves out nothing but what is parked.
 void Settler::choose_cut(Round& round) const {
   round.is_cut = overlay_.parked_count() <= kMaxCutExceptions + round.nodes.size() &&
-                 !overlay_.any([&, now = std::chrono::steady_clock::now()](const Node& node) {
+                 !overlay_.any([&, now = steady_now()](const Node& node) {
                    return !node.unsettled->in_batch && !node.is_parked() &&
                           (round.keeps_past || !is_scratch(node, now));
                  });
-  if (round.is_cut && !tree_.is_shared()) round.exceptions = overlay_.parked_paths();
+  if (round.is_cut && is_atomic_) round.exceptions = overlay_.parked_paths();
 }
 
 // Losing against another host is no failure, once the arbiter has dealt with it.
 Result<void> Settler::resolve_failure(TreeLock& lock, const Round& round, Attempt attempt,
                                       const Error& error) {
-  remote_conflicts_.doubt(std::move(attempt));
-  if (stops_all(error) || !XLFS_TRY(remote_conflicts_.resolve(lock))) return error;
+  remote_conflicts_->doubt(std::move(attempt));
+  if (stops_all(error) || !XLFS_TRY(remote_conflicts_->resolve(lock))) return error;
   max_groups_ = SIZE_MAX;
   for (const NodePtr& node : round.nodes) {
     if (node->unsettled) node->unsettled->failed.reset();
@@ -87,8 +94,7 @@ Result<void> Settler::resolve_failure(TreeLock& lock, const Round& round, Attemp
   return {};
 }
 
-Result<void> Settler::commit(TreeLock& lock, Round& round) {
-  BatchBuilder builder(store_, options_, round.token);
+Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder) {
   std::vector<std::pair<size_t, Error>> failed;
   std::optional<Error> failure;
   lock.unlocked([&] {
@@ -101,8 +107,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
     }
   });
   // That is no fault of the node's.
-  if (failure && stops_all(*failure) && (is_outage(*failure) || !tree_.is_shared()))
-    failed.pop_back();
+  if (failure && stops_all(*failure) && (is_outage(*failure) || is_atomic_)) failed.pop_back();
   for (const auto& [i, error] : failed) fail(*round.nodes[i], error);
   if (failure) return *failure;
 
@@ -112,11 +117,11 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
     Batch batch = builder.finish();
     batch.journal_mark = round.mark;
     if (round.is_cut) batch.cut = round.time;
-    if (!tree_.is_shared()) batch.note = encode_gaps(round.exceptions);
+    batch.note = encode_gaps(round.exceptions);
     XLFS_TRY(timeline_.add_to(batch, round.blurs, round.time));
     Result<CommittedBatch> done = store_.commit(std::move(batch));
     if (!done) return done;
-    builder.retire_checkpoints(done->id);
+    builder.note_committed(done->id);
     timeline_.note_committed(done->cut);
     return done;
   });
@@ -129,7 +134,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round) {
     max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
     return {};
   }
-  in_doubt_ = !tree_.is_shared();
+  in_doubt_ = is_atomic_;
   if (stops_all(committed.error())) return committed.error();
   max_groups_ = std::max<size_t>(round.groups / 2, 1);
   if (round.groups <= 1) {
@@ -147,7 +152,7 @@ void Settler::reopen(TreeLock& lock, Round& round) {
     const std::optional<Content>& content = round.frozen[i].content;
     const bool stays = node.file && (node.file->handles > 0 || node.unsettled->last > round.tick);
     // Another host may take a small file's version away, and its next write needs all of it.
-    if (stays && content && !(tree_.is_shared() && content->size() <= kSmallFileBytes)) {
+    if (stays && content && !backing_.journals_whole(content->size())) {
       kept.push_back(&round.frozen[i]);
     }
   }
@@ -204,21 +209,15 @@ void Settler::complete(Round& round) {
       if (change == added.end()) continue;
       name.stamp = change->second->stamp;
       name.version = change->second->version;
-      if (tree_.is_shared()) name.etag = change->second->etag;
+      name.etag = backing_.identifying_etag(change->second->etag);
       if (node->file) node->file->stored_is_encrypted = change->second->is_encrypted;
     }
     tree_.make_claims(*node);
     held_files_.count(*node);
   }
   journal_.add(SettledEntry{round.mark});
-  for (size_t i = 0; tree_.is_shared() && i < round.nodes.size(); ++i) {
-    const FrozenNode& frozen = round.frozen[i];
-    if (round.nodes[i]->unsettled) journal_.add_etag(*round.nodes[i]);
-    if (!frozen.names.empty() && !frozen.stored.empty() &&
-        frozen.stored[0] != frozen.names[0].path) {
-      remote_conflicts_.leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag},
-                                     frozen.unsettled);
-    }
+  for (size_t i = 0; !is_atomic_ && i < round.nodes.size(); ++i) {
+    remote_conflicts_->note_stored(*round.nodes[i], round.frozen[i]);
   }
   journal_.end_record();
   for (const NodePtr& node : closed) {

@@ -8,7 +8,7 @@ Result<void> TimelineWriter::add_to(Batch& batch, std::span<const Blur> blurs, T
   proposed_.reset();
   if (blurs.empty()) return {};
   if (!stored_) {
-    auto last = timeline_page_at(store_, site_, Timestamp::max());
+    auto last = timeline_page_at(*store_, site_, Timestamp::max());
     // The times of a damaged page stay unknown.
     stored_ = last.is(ErrorCode::kCorrupt) ? TimelinePage(now) : XLFS_TRY(last);
   }

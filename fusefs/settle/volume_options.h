@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include "engine/api/peer_view.h"
-#include "engine/api/shared_store.h"
 #include "engine/base/memory_budget.h"
 #include "fusefs/cache/inode_index.h"
 
@@ -33,22 +32,10 @@ struct VolumeOptions {
   // The deployment id, and how long replaced versions are kept if they expire.
   Uuid site;
   std::optional<std::chrono::nanoseconds> history;
-  // The store's other face, if other hosts write to it too. Null for drives.
-  SharedStore* shared = nullptr;
   // fsync returns when the store holds the data, rather than the journal.
   bool fsync_stores = false;
   // Past this many files and directories in memory, the kernel is asked to forget some.
   size_t max_nodes = 200000;
-};
-
-// A change that lost against another writer. Paths are "BUCKET/KEY".
-struct WriteConflict {
-  std::string path;
-  // Where this host's bytes are kept. Empty if the change had none.
-  std::string copy_path;
-  // What happened, in words.
-  std::string outcome;
-  Timestamp at;
 };
 
 // A file or directory whose changes cannot be stored.

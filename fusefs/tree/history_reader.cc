@@ -8,7 +8,7 @@
 
 namespace xlfs {
 
-Result<HistoryReader> HistoryReader::open(ObjectStore& store, const HistoryView& past,
+Result<HistoryReader> HistoryReader::open(StoreHistory& store, const HistoryView& past,
                                           std::string_view bucket) {
   return HistoryReader(store, past, bucket, XLFS_TRY(past.gaps_in(store, bucket)));
 }
@@ -77,7 +77,7 @@ Result<Child> HistoryReader::child(std::string_view prefix, std::string_view nam
   return child;
 }
 
-Result<std::vector<std::string>> buckets_with_gaps(ObjectStore& store) {
+Result<std::vector<std::string>> buckets_with_gaps(StoreHistory& store) {
   return store.child_names(keys::kSystemBucket, kGapsPrefix);
 }
 

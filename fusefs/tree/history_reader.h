@@ -13,30 +13,30 @@ namespace xlfs {
 class HistoryReader {
  public:
   // The references must outlive it.
-  static Result<HistoryReader> open(ObjectStore& store, const HistoryView& past,
+  static Result<HistoryReader> open(StoreHistory& store, const HistoryView& past,
                                     std::string_view bucket);
 
   // Fails if the state of that key or prefix is not known.
   Result<void> check_known(std::string_view key) const;
-  // As ObjectStore's child_names() and child().
+  // As StoreHistory's child_names() and child().
   Result<std::vector<std::string>> child_names(std::string_view prefix) const;
   Result<Child> child(std::string_view prefix, std::string_view name) const;
 
  private:
-  HistoryReader(ObjectStore& store, const HistoryView& past, std::string_view bucket, Gaps gaps)
+  HistoryReader(StoreHistory& store, const HistoryView& past, std::string_view bucket, Gaps gaps)
       : store_(store), past_(past), bucket_(bucket), gaps_(std::move(gaps)) {}
 
   // Whether anything below a prefix was live, or may have been. Without `has_real_entry`, none of
   // the real keys was.
   Result<bool> has_entry(const std::string& prefix, bool has_real_entry) const;
 
-  ObjectStore& store_;
+  StoreHistory& store_;
   const HistoryView& past_;
   std::string bucket_;
   Gaps gaps_;
 };
 
 // The buckets, removed ones too, whose past has had a gap at any time.
-Result<std::vector<std::string>> buckets_with_gaps(ObjectStore& store);
+Result<std::vector<std::string>> buckets_with_gaps(StoreHistory& store);
 
 }  // namespace xlfs

@@ -96,7 +96,7 @@ void HistoryView::renew() const {
   if (sharp_.hold) sharp_.hold->renew();
 }
 
-Result<Gaps> HistoryView::gaps_in(ObjectStore& store, std::string_view bucket) const {
+Result<Gaps> HistoryView::gaps_in(StoreHistory& store, std::string_view bucket) const {
   renew();
   Gaps gaps = XLFS_TRY(read_gaps(store, bucket));
   if (const auto info = store.bucket(bucket)) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/api/object_store.h"
 #include "engine/api/peer_view.h"
+#include "engine/api/site_store.h"
 #include "engine/past/timeline.h"
 
 namespace xlfs {
@@ -18,7 +18,7 @@ namespace xlfs {
 class HistoryView {
  public:
   struct Sources {
-    ObjectStore& store;
+    StoreHistory& store;
     // May be null.
     PeerView* peers;
     Uuid site;
@@ -52,7 +52,7 @@ class HistoryView {
   void renew() const;
 
   // The keys and prefixes of a bucket, which need not exist any more, whose state is not known.
-  Result<Gaps> gaps_in(ObjectStore& store, std::string_view bucket) const;
+  Result<Gaps> gaps_in(StoreHistory& store, std::string_view bucket) const;
   // Whether a key's own versions, newest first, show that its state is not among them.
   bool is_missing_from(std::span<const ObjectVersion> versions) const;
   // The error for a store path whose state is not known.

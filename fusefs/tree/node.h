@@ -11,6 +11,7 @@
 #include "engine/past/timeline.h"
 #include "fusefs/mapping/attributes.h"
 #include "fusefs/mapping/content.h"
+#include "fusefs/tree/backing.h"
 #include "fusefs/tree/stored_segments.h"
 
 namespace xlfs {
@@ -22,8 +23,6 @@ enum class NodeId : uint64_t {};
 constexpr NodeId kTopNode{0};
 // What the kernel calls the root of the mount, whichever node that is.
 constexpr NodeId kMountRoot{1};
-
-using SteadyTime = std::chrono::steady_clock::time_point;
 
 // Marks a file whose stored metadata is beyond repair. It can only be removed or replaced.
 constexpr std::string_view kDamagedXattr = "user.xlfs.damaged";
@@ -109,12 +108,6 @@ struct Displacement {
   std::string bucket;
   Link link;
   VersionId version;
-};
-
-// What a bucket's settings mean for the writes to a file.
-struct BucketTraits {
-  bool keeps_versions = false;
-  bool encrypts = false;
 };
 
 // A file's bytes. In memory only while the file is open or they are unsettled.

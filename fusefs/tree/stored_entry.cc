@@ -19,10 +19,6 @@ std::pair<std::string_view, std::string_view> split_prefix(std::string_view pref
   return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
 }
 
-std::optional<Moment> moment_of(const HistoryView* past) {
-  return past == nullptr ? std::nullopt : std::optional(past->moment());
-}
-
 bool same_but_for_ctime(Attributes a, const Attributes& b) {
   a.ctime = b.ctime;
   return a == b;
@@ -34,10 +30,10 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
                                                        const HistoryView* at) const {
   const std::string_view bucket = bucket_of(directory);
   if (!directory.empty() && at != nullptr)
-    return XLFS_TRY(HistoryReader::open(store_, *at, bucket)).child_names(key_of(directory));
+    return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child_names(key_of(directory));
   if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
   std::vector<std::string> names;
-  if (at != nullptr) names = XLFS_TRY(buckets_with_gaps(store_));
+  if (at != nullptr) names = XLFS_TRY(buckets_with_gaps(*history_));
   for (BucketInfo& info : XLFS_TRY(store_.buckets())) names.push_back(std::move(info.name));
   return names;
 }
@@ -76,8 +72,8 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
   auto found =
       at == nullptr
           ? store_.child(bucket, key_of(directory), segment)
-          : XLFS_TRY(HistoryReader::open(store_, *at, bucket)).child(key_of(directory), segment);
-  if (found.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_)
+          : XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child(key_of(directory), segment);
+  if (!found && at == nullptr && backing_.is_damage(found.error()))
     return read_damaged(directory, segment, found.error());
   const Child child = XLFS_TRY(found);
   if (child.is_directory) {
@@ -100,14 +96,15 @@ bool EntryReader::has_link_records(std::string_view bucket) const {
 Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const HistoryView* at) const {
   if (name == keys::kSystemBucket) return StoredEntries();
   if (at != nullptr && check_bucket_name(name))
-    XLFS_TRY(XLFS_TRY(HistoryReader::open(store_, *at, name)).check_known(""));
+    XLFS_TRY(XLFS_TRY(HistoryReader::open(*history_, *at, name)).check_known(""));
   auto found = store_.bucket(name);
   if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
   const BucketInfo bucket = XLFS_TRY(found);
 
   const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
-  auto marked = store_.child(name, prefix, segment, moment_of(at));
-  if (marked.is(ErrorCode::kCorrupt) && at == nullptr && !is_shared_) {
+  auto marked = at == nullptr ? store_.child(name, prefix, segment)
+                              : history_->child(name, prefix, segment, at->moment());
+  if (!marked && at == nullptr && backing_.is_damage(marked.error())) {
     StoredEntry closed = describe(concat(name, '/'), nullptr);
     closed.records_attributes = true;
     closed.attributes.mode = S_IFDIR | 0700;
@@ -125,18 +122,15 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
                                                     const HistoryView* at) const {
   if (marker) return describe(std::move(path), &*marker);
   std::vector<ObjectVersion> later;
-  if (at != nullptr) later = XLFS_TRY(store_.versions(bucket_of(path), object_key_of(path)));
+  if (at != nullptr) later = XLFS_TRY(history_->versions(bucket_of(path), object_key_of(path)));
   std::erase_if(later, [](const ObjectVersion& state) { return state.delete_marker; });
   if (later.empty()) {
     // Only a key implies it. Nothing records when that began, so it dates from its bucket.
-    const auto bucket = is_shared_ && !key_of(path).empty()
-                            ? BucketInfo()
-                            : XLFS_TRY(store_.bucket(bucket_of(path)));
+    const Timestamp date = XLFS_TRY(backing_.date_of_implied(path));
     StoredEntry entry = describe(std::move(path), nullptr);
     Attributes& attributes = entry.attributes;
-    if (bucket.created_at > Timestamp()) {
-      attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(bucket.created_at);
-    }
+    if (date > Timestamp())
+      attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(date);
     return entry;
   }
   // Its state of then was not kept. The next one tells, if only its times have changed since.
@@ -157,7 +151,7 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
 Result<bool> EntryReader::existed(const BucketInfo& bucket, const Moment& moment) const {
   if (!moment.origin || bucket.created_at <= moment.time) return true;
   for (const std::string& name : XLFS_TRY(store_.child_names(bucket.name, ""))) {
-    const Child child = XLFS_TRY(store_.child(bucket.name, "", name, moment));
+    const Child child = XLFS_TRY(history_->child(bucket.name, "", name, moment));
     if (child.object || child.is_directory) return true;
   }
   return false;
@@ -174,7 +168,7 @@ StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version
     return entry;
   }
   entry.place = place_of(std::move(path), *version);
-  if (is_shared_) entry.foreign_metadata_bytes = foreign_metadata_bytes(*version);
+  entry.foreign_metadata_bytes = backing_.counted_metadata_bytes(*version);
   entry.records_inode = version->system.contains(keys::kInode);
   entry.size_bytes = version->size_bytes;
   entry.data_bytes = version->size_bytes;
@@ -188,14 +182,14 @@ StoredName EntryReader::place_of(std::string path, const ObjectVersion& version)
   return {.path = std::move(path),
           .stamp = version.stamp,
           .version = version.id,
-          .etag = std::string(is_shared_ ? value_of(version.user, keys::kEtag) : "")};
+          .etag = std::string(backing_.identifying_etag(value_of(version.user, keys::kEtag)))};
 }
 
 Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
                                               const HistoryView* at) const {
   if (at == nullptr) return store_.stat(bucket, key);
   const std::vector<ObjectVersion> versions =
-      XLFS_TRY(versions_with_shadows(store_, bucket, key, &at->moment()));
+      XLFS_TRY(versions_with_shadows(*history_, bucket, key, &at->moment()));
   if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
   return Error{ErrorCode::kNotFound, concat(key, " did not exist yet")};
 }
@@ -212,7 +206,7 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
     if (then.is(ErrorCode::kNotFound)) return {};
     id = XLFS_TRY(then).id;
   }
-  const auto record = XLFS_TRY(read_link_record(store_, bucket, record_key, id));
+  const auto record = XLFS_TRY(read_link_record(*history_, bucket, record_key, id));
   if (!record) return {};
   const std::set<std::string_view> listed(record->keys.begin(), record->keys.end());
   if (!listed.contains(key_of(entry.place.path))) return {};

@@ -36,8 +36,8 @@ struct StoredEntries {
 // store path.
 class EntryReader {
  public:
-  EntryReader(ObjectStore& store, DefaultOwner defaults, bool is_shared)
-      : store_(store), defaults_(defaults), is_shared_(is_shared) {}
+  EntryReader(const Backing& backing, DefaultOwner defaults)
+      : backing_(backing), defaults_(defaults) {}
 
   // May include segments that read() finds empty.
   Result<std::vector<std::string>> segments(std::string_view directory,
@@ -67,9 +67,11 @@ class EntryReader {
   Result<ObjectVersion> version_of(std::string_view bucket, std::string_view key,
                                    const HistoryView* at) const;
 
-  ObjectStore& store_;
+  const Backing& backing_;
+  StoreReader& store_ = backing_.store();
+  // Only a store that has this can have hard links, or be asked about the past.
+  StoreHistory* const history_ = backing_.history();
   DefaultOwner defaults_;
-  bool is_shared_;
 };
 
 // For a call on a file that has kDamagedXattr.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/text.h"
+#include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
@@ -9,9 +11,6 @@ namespace {
 
 // No inode number has this bit.
 constexpr uint64_t kAliasBit = uint64_t{1} << 63;
-constexpr size_t kDriveReaders = 7;
-constexpr size_t kServerReaders = 15;
-
 bool is_alias(const Node& node) {
   return static_cast<uint64_t>(node.id) != static_cast<uint64_t>(node.inode);
 }
@@ -24,11 +23,11 @@ void leave_parent(const Node& node, const Link& link) {
 
 }  // namespace
 
-Tree::Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index)
-    : is_shared_(is_shared),
+Tree::Tree(const Backing& backing, DefaultOwner defaults, InodeIndex* index)
+    : traits_(backing.traits()),
       defaults_(defaults),
-      reader_(store, defaults, is_shared),
-      read_pool_(is_shared ? kServerReaders : kDriveReaders),
+      reader_(backing, defaults),
+      read_pool_(traits_.read_helpers),
       index_(index) {
   top_ = make(InodeNumber{1}, read_attributes(nullptr, true, defaults), kTopNode);
   top_->stored.emplace_back();
@@ -106,6 +105,18 @@ Link Tree::unlink(Node& node, const Node& parent, std::string_view name) {
   return link;
 }
 
+void Tree::attach(const NodePtr& node, const NodePtr& parent, std::string_view name) {
+  link(node, {parent, std::string(name), segment_for(name, node->is_directory())});
+  auto& subdirectories = parent->directory->subdirectories;
+  if (node->is_directory() && subdirectories) ++*subdirectories;
+}
+
+void Tree::detach(Node& node, Node& parent, std::string_view name) {
+  unlink(node, parent, name);
+  auto& subdirectories = parent.directory->subdirectories;
+  if (node.is_directory() && subdirectories) --*subdirectories;
+}
+
 std::string Tree::path_of(const Node& directory) const {
   std::vector<const std::string*> segments;
   for (const Node* node = &directory; !node->links.empty(); node = node->links[0].parent.get()) {
@@ -118,6 +129,13 @@ std::string Tree::path_of(const Node& directory) const {
 
 std::string Tree::path_of(const Node& node, const Link& link) const {
   return child_path(path_of(*link.parent), link.segment, node.is_directory());
+}
+
+std::string Tree::any_path_of(const Node& node) const {
+  if (!node.links.empty()) return path_of(node, node.links[0]);
+  if (node.is_live() && !node.stored.empty()) return node.stored[0].path;
+  if (!node.file || !node.file->displacement) return {};
+  return concat(node.file->displacement->bucket, '/', node.file->displacement->link.segment);
 }
 
 std::vector<std::string> Tree::paths_of(const Node& node) const {
@@ -163,9 +181,7 @@ uint64_t& Tree::changes_of(std::string_view path) {
 
 uint64_t Tree::changes_below(const TreeLock& lock, const Node& directory) {
   const std::string& path = directory.stored[0].path;
-  return (std::hash<std::string>()(path) +
-          (changes_of(path) + (is_shared_ ? lock.call() : 0)) * 2) |
-         1;
+  return (std::hash<std::string>()(path) + (changes_of(path) + scope_of(lock)) * 2) | 1;
 }
 
 void Tree::note_store_change(std::string_view path) {

@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "engine/base/thread_pool.h"
 #include "fusefs/cache/inode_index.h"
 #include "fusefs/tree/node.h"
-#include "fusefs/tree/read_pool.h"
 #include "fusefs/tree/stored_entry.h"
 #include "fusefs/tree/tree_lock.h"
 
@@ -19,8 +19,8 @@ namespace xlfs {
 // hides what it has left; a renamed directory still reads from its old path. So a rename or a
 // removal changes only memory, however much lies below.
 //
-// A shared store reports no change, so there each lookup of a settled node reads it again, and has
-// the reconciler compare the two.
+// Where the store reports no changes, each lookup of a settled node reads it again, and has the
+// reconciler compare the two.
 //
 // Every call needs the lock.
 class Tree {
@@ -31,14 +31,20 @@ class Tree {
   using Reconciler =
       std::function<void(const Node& directory, std::string_view segment, const StoredEntries&)>;
 
-  Tree(ObjectStore& store, bool is_shared, DefaultOwner defaults, InodeIndex* index);
+  Tree(const Backing& backing, DefaultOwner defaults, InodeIndex* index);
   ~Tree();
 
   std::mutex& mutex() { return mutex_; }
   const NodePtr& top() const { return top_; }
   const DefaultOwner& defaults() const { return defaults_; }
   const EntryReader& reader() const { return reader_; }
-  bool is_shared() const { return is_shared_; }
+  const StoreTraits& traits() const { return traits_; }
+  // Whether the store may have changed a node without the mount's knowing.
+  bool may_be_outdated(const Node& node) const {
+    return !traits_.reports_changes && !node.unsettled;
+  }
+  // Compares such a node with what the store has now, which may displace it.
+  Result<void> revalidate(TreeLock& lock, const Node& node);
   void set_reconciler(Reconciler reconciler) { reconcile_ = std::move(reconciler); }
 
   size_t size() const { return nodes_.size(); }
@@ -51,10 +57,15 @@ class Tree {
   void renumber(Node& node, InodeNumber inode);
   void link(const NodePtr& node, Link link);
   Link unlink(Node& node, const Node& parent, std::string_view name);
+  // As link() and unlink(), for a program's own change. They keep the count of subdirectories.
+  void attach(const NodePtr& node, const NodePtr& parent, std::string_view name);
+  void detach(Node& node, Node& parent, std::string_view name);
 
   // Where a live directory, or one name of a node, belongs in the store.
   std::string path_of(const Node& directory) const;
   std::string path_of(const Node& node, const Link& link) const;
+  // Where some name of a node belongs. It is empty if the node has none, and will get none.
+  std::string any_path_of(const Node& node) const;
   // Where all names of a node belong, in order.
   std::vector<std::string> paths_of(const Node& node) const;
 
@@ -115,11 +126,14 @@ class Tree {
     std::string path;
     uint64_t changes = 0;
     uint64_t foreign_changes = 0;
-    // What a shared store said holds only for the call that asked.
-    uint64_t call = 0;
+    uint64_t scope = 0;
     StoredEntries entries;
   };
 
+  // What the store said holds for good where it reports changes, and otherwise for one call.
+  uint64_t scope_of(const TreeLock& lock) const {
+    return traits_.reports_changes ? 0 : lock.call();
+  }
   void evict(Node* node);
   void drop_alias(const Node& node);
   uint64_t& changes_of(std::string_view path);
@@ -134,10 +148,10 @@ class Tree {
   NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
 
   std::mutex mutex_;
-  const bool is_shared_;
+  const StoreTraits& traits_;
   DefaultOwner defaults_;
   EntryReader reader_;
-  ReadPool read_pool_;
+  ThreadPool read_pool_;
   Reconciler reconcile_;
   InodeIndex* index_;
   std::unordered_map<NodeId, Node*> nodes_;

@@ -45,7 +45,7 @@ class TreeLock {
   }
 
   // False at the deadline.
-  bool wait_until(std::condition_variable& signal, std::chrono::steady_clock::time_point deadline) {
+  bool wait_until(std::condition_variable& signal, SteadyTime deadline) {
     ++releases_;
     SlowCallWatch::announce();
     return signal.wait_until(lock_, deadline) == std::cv_status::no_timeout;
@@ -53,7 +53,7 @@ class TreeLock {
 
   // For a wait that a slow store can make long. May return early, as any wait may.
   Result<void> wait_unless_interrupted(std::condition_variable& signal) {
-    if (wait_until(signal, std::chrono::steady_clock::now() + kInterruptionPoll)) return {};
+    if (wait_until(signal, steady_now() + kInterruptionPoll)) return {};
     if (!unlocked(Interruption::requested)) return {};
     return Error{ErrorCode::kInterrupted, "interrupted while waiting for the store"};
   }
@@ -63,7 +63,6 @@ class TreeLock {
   uint64_t call() const { return call_; }
 
  private:
-  static constexpr std::chrono::milliseconds kInterruptionPoll{100};
   static inline std::atomic<uint64_t> calls_ = 0;
 
   std::unique_lock<std::mutex> lock_;

@@ -11,6 +11,9 @@
 namespace xlfs {
 namespace {
 
+// Reads from memory are quicker than waking a thread, so help is called only for slower ones.
+constexpr std::chrono::microseconds kSlowRead(80);
+
 // A new directory, and one whose entries have all been loaded to be moved, has nothing stored.
 const std::string* source_of(const Node& directory) {
   return directory.is_live() && !directory.stored.empty() ? &directory.stored[0].path : nullptr;
@@ -36,7 +39,7 @@ const std::string& segment_of(const Node& node, const Node& parent, std::string_
 
 Result<NodePtr> Tree::find(TreeLock& lock, const NodePtr& directory, std::string_view name) {
   if (NodePtr child = child_named(*directory, name)) {
-    if (!is_shared_ || child->unsettled) return child;
+    if (!may_be_outdated(*child)) return child;
     XLFS_TRY(entries_at(lock, directory, std::string(segment_of(*child, *directory, name))));
     if (NodePtr still = child_named(*directory, name)) return still;
   }
@@ -52,6 +55,13 @@ Result<NodePtr> Tree::find(TreeLock& lock, const NodePtr& directory, std::string
     if (NodePtr child = child_named(*directory, name)) return child;
   }
   return nullptr;
+}
+
+Result<void> Tree::revalidate(TreeLock& lock, const Node& node) {
+  if (!may_be_outdated(node) || node.links.empty()) return {};
+  const Link link = node.links[0];
+  XLFS_TRY(entries_at(lock, link.parent, link.segment));
+  return {};
 }
 
 Result<std::vector<std::string>> Tree::segments(TreeLock& lock, const NodePtr& directory) {
@@ -106,7 +116,7 @@ bool Tree::is_current(const RecentRead& read) {
 
 bool Tree::may_have_links(TreeLock& lock, const Node& directory) {
   const std::string* const source = source_of(directory);
-  if (is_shared_ || source == nullptr || source->empty()) return false;
+  if (!traits_.has_hard_links || source == nullptr || source->empty()) return false;
   const std::string bucket(bucket_of(*source));
   if (directory.at || found_with_links_.contains(bucket)) return true;
   const std::string records = concat(bucket, '/', keys::kLinkRecordPrefix);
@@ -123,7 +133,7 @@ bool Tree::may_have_links(TreeLock& lock, const Node& directory) {
 
 Tree::RecentRead Tree::begin_read(const TreeLock& lock, std::string path) {
   const uint64_t changes = changes_of(path);
-  return {std::move(path), changes, foreign_changes_, lock.call(), {}};
+  return {std::move(path), changes, foreign_changes_, scope_of(lock), {}};
 }
 
 const Tree::RecentRead* Tree::recall(const TreeLock& lock, std::string_view path) {
@@ -131,7 +141,7 @@ const Tree::RecentRead* Tree::recall(const TreeLock& lock, std::string_view path
   for (size_t i = 0; i < recent_hashes_.size(); ++i) {
     if (recent_hashes_[i] != hash) continue;
     const RecentRead& read = recent_reads_[i];
-    if (read.path == path && is_current(read) && (!is_shared_ || read.call == lock.call())) {
+    if (read.path == path && is_current(read) && read.scope == scope_of(lock)) {
       return &read;
     }
   }
@@ -177,12 +187,17 @@ Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
   if (reads.size() < 2) return {};
 
   std::vector<std::optional<Result<StoredEntries>>> results(reads.size());
+  const auto read = [&](size_t i) {
+    const std::string_view segment = std::string_view(reads[i].path).substr(source.size());
+    const auto& result = results[i].emplace(reader_.read(source, segment, nullptr, finds_links));
+    return result || !is_outage(result.error());
+  };
   lock.unlocked([&] {
-    read_pool_.run(reads.size(), [&](size_t i) {
-      const std::string_view segment = std::string_view(reads[i].path).substr(source.size());
-      const auto& result = results[i].emplace(reader_.read(source, segment, nullptr, finds_links));
-      return result || !is_outage(result.error());
-    });
+    int done = 0;
+    for (const SteadyTime start = steady_now(); steady_now() - start <= kSlowRead * (done + 1);) {
+      if (!read(done) || std::cmp_equal(++done, reads.size())) return;
+    }
+    read_pool_.run_all(reads.size() - done, [&](size_t i) { return read(done + i); });
   });
   for (size_t i = 0; i < reads.size(); ++i) {
     if (!results[i]) continue;
@@ -198,8 +213,10 @@ bool Tree::needs_read(const Node& parent, std::string_view segment,
                       const Entries& in_memory) const {
   if (!parent.directory->stored_segments.may_have(segment)) return false;
   const auto& [directory, file] = in_memory;
-  const auto is_settled = [](const Entry& entry) { return entry.node && !entry.node->unsettled; };
-  if (is_shared_ && (is_settled(directory) || is_settled(file))) return true;
+  const auto is_doubted = [this](const Entry& entry) {
+    return entry.node && may_be_outdated(*entry.node);
+  };
+  if (is_doubted(directory) || is_doubted(file)) return true;
   return !file.node || (!directory.node && file.name.ends_with(kShadowSuffix));
 }
 
@@ -209,7 +226,7 @@ Result<Tree::Entries> Tree::entries_at(TreeLock& lock, const NodePtr& directory,
   if (source_of(*directory) == nullptr || !needs_read(*directory, segment, entries)) return entries;
 
   StoredEntries stored = XLFS_TRY(read_stored(lock, *directory, segment));
-  if (is_shared_) reconcile_(*directory, segment, stored);
+  if (!traits_.reports_changes) reconcile_(*directory, segment, stored);
   entries = entries_in_memory(*directory, segment);
   const auto take = [&](Entry& entry, StoredEntry& found) {
     if (entry.node || child_named(*directory, found.name)) return;

@@ -22,7 +22,7 @@ constexpr size_t kMaxSecretBytes = 1024;
 constexpr size_t kMaxBucketPolicyBytes = 20 * kKiB;
 
 // Gives the batch that stored it.
-Result<BatchId> set_bucket_policy(ObjectStore& store, const Clock& clock, const Call& call) {
+Result<BatchId> set_bucket_policy(SiteStore& store, const Clock& clock, const Call& call) {
   XLFS_TRY(store.bucket(call.bucket));
   std::string document;
   if (call.request.method == "PUT") {
@@ -44,7 +44,7 @@ Result<BatchId> set_bucket_policy(ObjectStore& store, const Clock& clock, const 
   return XLFS_TRY(store.commit(std::move(batch))).id;
 }
 
-Reply get_bucket_policy(ObjectStore& store, const Call& call) {
+Reply get_bucket_policy(SiteStore& store, const Call& call) {
   const BucketInfo bucket = XLFS_TRY(store.bucket(call.bucket));
   const std::string_view document = bucket_policy(bucket);
   if (document.empty()) return api_error(kNoSuchBucketPolicy, "the bucket has no policy");
@@ -53,7 +53,7 @@ Reply get_bucket_policy(ObjectStore& store, const Call& call) {
 
 }  // namespace
 
-void add_bucket_policy_routes(Gateway& gateway, ObjectStore& store, const Clock& clock,
+void add_bucket_policy_routes(Gateway& gateway, SiteStore& store, const Clock& clock,
                               Replicator& replicator) {
   constexpr auto kBucket = Route::Target::kBucket;
   const auto put = [&store, &clock, &replicator](Call& call) -> Reply {

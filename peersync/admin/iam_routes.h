@@ -15,7 +15,7 @@ namespace xlfs::iam {
 void add_user_routes(Gateway& gateway, Registry& registry);
 void add_policy_routes(Gateway& gateway, Registry& registry);
 void add_service_account_routes(Gateway& gateway, Registry& registry);
-void add_bucket_policy_routes(Gateway& gateway, ObjectStore& store, const Clock& clock,
+void add_bucket_policy_routes(Gateway& gateway, SiteStore& store, const Clock& clock,
                               Replicator& replicator);
 
 // What those routes share.

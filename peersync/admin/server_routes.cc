@@ -231,13 +231,13 @@ void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config
                .selector = "/minio/xlfs/admin/v1/routes",
                .action = actions::kServerInfo,
                .handler = [&gateway](Call&) { return list_routes(gateway); }});
-  const auto started = std::chrono::steady_clock::now();
+  const auto started = steady_now();
   gateway.add({.method = "GET",
                .selector = concat(kAdminPrefix, "info"),
                .action = actions::kServerInfo,
                .handler = [&store, started, objects = std::move(objects)](Call& call) {
-                 const auto uptime = std::chrono::ceil<std::chrono::seconds>(
-                     std::chrono::steady_clock::now() - started);
+                 const auto uptime =
+                     std::chrono::ceil<std::chrono::seconds>(steady_now() - started);
                  return server_info(store, call, uptime, objects ? objects() : std::nullopt);
                }});
 }

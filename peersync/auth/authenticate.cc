@@ -9,6 +9,7 @@
 #include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
+#include "peersync/protocol/object_headers.h"
 
 namespace xlfs {
 namespace {
@@ -95,9 +96,7 @@ Result<void> check_coverage(const Statement& statement, const http::Headers& hea
   if (!covered.contains("host")) return malformed("the Host header must be signed");
   for (const auto& field : headers) {
     const std::string name = to_lower(field.first);
-    if ((name.starts_with("x-amz-") || name.starts_with("x-minio-") ||
-         name.starts_with("x-xlfs-")) &&
-        name != sigv4::kPayloadHeader && !covered.contains(name)) {
+    if (s3::is_extension_header(name) && name != sigv4::kPayloadHeader && !covered.contains(name)) {
       return api_error(ApiCode::kAccessDenied, concat("the header ", name, " must be signed"));
     }
   }

@@ -35,7 +35,7 @@ RuleCache::Rules rules_of(const BucketInfo& bucket) {
 
 }  // namespace
 
-RuleCache::RuleCache(ObjectStore& store) : store_(store) {
+RuleCache::RuleCache(SiteStore& store) : store_(store) {
   store_.add_listener(*this);
   if (const auto buckets = store_.buckets()) {
     for (const BucketInfo& bucket : *buckets) reload(bucket.name);

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "peersync/bucket/lifecycle.h"
 #include "peersync/bucket/notification.h"
 
@@ -25,7 +25,7 @@ class RuleCache : ChangeListener {
   using Rules = std::shared_ptr<const RulesInForce>;
 
   // The store must outlive it.
-  explicit RuleCache(ObjectStore& store);
+  explicit RuleCache(SiteStore& store);
   ~RuleCache() override;
 
   // Null for a bucket that has none.
@@ -36,7 +36,7 @@ class RuleCache : ChangeListener {
   void on_commit(const CommittedBatch& batch) override;
   void reload(const std::string& bucket);
 
-  ObjectStore& store_;
+  SiteStore& store_;
   // Held through a reload, so that an older one cannot finish last. Taken before `mutex_`.
   std::mutex reload_mutex_;
   std::shared_mutex mutex_;

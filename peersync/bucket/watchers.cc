@@ -68,11 +68,11 @@ Result<std::shared_ptr<Watchers::Watcher>> Watchers::subscribe(Watcher watcher) 
 
 Result<void> Watchers::stream(Watcher& watcher, std::chrono::seconds ping,
                               const http::Request& request, const http::Sink& sink) {
-  std::chrono::steady_clock::time_point next_ping;
+  SteadyTime next_ping;
   while (!request.abandoned()) {
-    if (std::chrono::steady_clock::now() >= next_ping) {
+    if (steady_now() >= next_ping) {
       XLFS_TRY(sink("{\"Records\":null}\n"));
-      next_ping = std::chrono::steady_clock::now() + ping;
+      next_ping = steady_now() + ping;
     }
     std::unique_lock lock(mutex_);
     wake_.wait_for(lock, kPoll, [&watcher] { return !watcher.events.empty(); });

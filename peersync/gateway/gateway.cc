@@ -179,7 +179,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
 }
 
 http::Response Gateway::handle(http::Request& request) const {
-  const auto began = std::chrono::steady_clock::now();
+  const auto began = steady_now();
   const Route* route = route_for(routes_, request);
   auto outcome = dispatch(request, route);
   http::Response response = outcome ? outcome.take() : refusal(outcome.error(), route, request);
@@ -190,7 +190,7 @@ http::Response Gateway::handle(http::Request& request) const {
     response.status == 500 ? logger_.error(line) : logger_.debug(line);
   }
   if (route != nullptr && is_s3(*route)) {
-    s3_requests_.count(*route, request, response, std::chrono::steady_clock::now() - began);
+    s3_requests_.count(*route, request, response, steady_now() - began);
   }
   response.headers.add("Server", "xlfs");
   response.headers.add(kSiteHeader, "1");

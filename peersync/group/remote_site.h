@@ -19,7 +19,7 @@ struct SiteContext {
   // Ends calls to other sites.
   std::function<bool()> stopping;
   std::function<bool()> is_tables_replica;
-  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+  SteadyTime started = steady_now();
 };
 
 // Another site, or this one through its URL. Its errors name the URL.

@@ -216,9 +216,7 @@ Json describe_metrics(const SiteContext& site) {
   }
   const Tally received = site.replicator.received();
   return {
-      {"uptime",
-       std::chrono::ceil<std::chrono::seconds>(std::chrono::steady_clock::now() - site.started)
-           .count()},
+      {"uptime", std::chrono::ceil<std::chrono::seconds>(steady_now() - site.started).count()},
       {"replicaCount", received.count},
       {"replicaSize", received.size_bytes},
       // No history of the queue is kept, so all three are the present one.

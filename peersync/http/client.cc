@@ -11,8 +11,6 @@
 namespace xlfs::http {
 namespace {
 
-using std::chrono::steady_clock;
-
 constexpr size_t kMaxIdleConnections = 32;
 constexpr int kPollMs = 50;
 constexpr long kBufferBytes = 256 * 1024;
@@ -27,13 +25,13 @@ struct Transfer {
   int& local_socket;
   ClientResponse response;
   std::optional<Error> error;
-  steady_clock::time_point last_progress = steady_clock::now();
+  SteadyTime last_progress = steady_now();
 };
 
 size_t on_header(char* data, size_t, size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
   const std::string_view line(data, size);
-  transfer.last_progress = steady_clock::now();
+  transfer.last_progress = steady_now();
   if (line.starts_with("HTTP/")) {
     const auto words = split(trim(line), ' ');
     transfer.response = {.status = words.size() < 2 ? 0 : parse_integer<int>(words[1]).value_or(0)};
@@ -54,7 +52,7 @@ size_t on_body(char* data, size_t, size_t size, void* context) {
   } else {
     transfer.response.body.append(data, size);
   }
-  transfer.last_progress = steady_clock::now();
+  transfer.last_progress = steady_now();
   return transfer.error ? 0 : size;
 }
 
@@ -67,7 +65,7 @@ size_t on_upload(char* data, size_t, size_t size, void* context) {
   auto& upload = *static_cast<Upload*>(context);
   BodyReader* stream = upload.transfer.request.stream;
   const auto count = (stream != nullptr ? *stream : upload.memory).read({data, size});
-  upload.transfer.last_progress = steady_clock::now();
+  upload.transfer.last_progress = steady_now();
   if (count) return *count;
   upload.transfer.error = count.error();
   return CURL_READFUNC_ABORT;
@@ -216,7 +214,7 @@ class Client::Connection {
       if (request.cancelled && request.cancelled()) {
         transfer.error = {ErrorCode::kUnavailable, "the request was cancelled"};
       } else if (request.stall_timeout.count() > 0 &&
-                 steady_clock::now() - transfer.last_progress > request.stall_timeout) {
+                 steady_now() - transfer.last_progress > request.stall_timeout) {
         transfer.error = {ErrorCode::kTimedOut,
                           concat(transfer.endpoint.url, " stopped answering")};
       }

@@ -11,8 +11,6 @@
 namespace xlfs::http {
 namespace {
 
-using std::chrono::steady_clock;
-
 constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 constexpr auto kLinger = std::chrono::seconds(2);
 // A full server may close a connection whose client is this far behind.
@@ -30,7 +28,7 @@ Connection::Connection(int socket, Certificate* certificate, const ServerLimits&
     : channel_(socket),
       certificate_(certificate),
       limits_(limits),
-      idle_since_(steady_clock::now()),
+      idle_since_(steady_now()),
       requests_(input_, limits.max_header_bytes) {}
 
 void Connection::interrupt() const {
@@ -38,7 +36,7 @@ void Connection::interrupt() const {
 }
 
 bool Connection::is_ready(short events, Instant deadline) const {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_clock::now());
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_now());
   pollfd wanted{channel_.socket(), events, 0};
   return left.count() > 0 && poll(&wanted, 1, static_cast<int>(left.count())) != 0;
 }
@@ -49,12 +47,12 @@ Result<void> Connection::wait_for(short events) {
     if (is_ready(events, idle_since() + limits_.idle_timeout)) return {};
     return Error{ErrorCode::kTimedOut, "the connection was idle for too long"};
   }
-  const Instant behind_since = steady_clock::now() - lag_;
+  const Instant behind_since = steady_now() - lag_;
   idle_since_ = behind_since + kToleratedLag;
   const bool ready = is_ready(events, behind_since + limits_.idle_timeout);
   idle_since_ = Instant::max();
   // The error reply needs a little time of its own.
-  lag_ = ready ? steady_clock::now() - behind_since : limits_.idle_timeout - kLinger;
+  lag_ = ready ? steady_now() - behind_since : limits_.idle_timeout - kLinger;
   if (ready) return {};
   return Error{ErrorCode::kTimedOut, concat("the body stalled, or moved at under ",
                                             limits_.min_bytes_per_second, " bytes a second")};
@@ -123,7 +121,7 @@ Result<void> Connection::reply(const Response& response, bool head_only, bool ke
 // Closing with input unread resets the connection, which can destroy the reply on its way.
 void Connection::discard_input() {
   channel_.end_output();
-  const Instant deadline = steady_clock::now() + kLinger;
+  const Instant deadline = steady_now() + kLinger;
   std::array<char, 16384> sink{};
   while (is_ready(POLLIN, deadline) && recv(channel_.socket(), sink.data(), sink.size(), 0) > 0) {
   }
@@ -180,7 +178,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
       return;
     }
     in_request_ = false;
-    idle_since_ = steady_clock::now();
+    idle_since_ = steady_now();
   }
   discard_input();
 }

@@ -11,7 +11,7 @@ namespace xlfs::http {
 // One accepted socket, which it owns. serve() runs on one thread; the rest is for any.
 class Connection {
  public:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   // `certificate` is null on a plain port.
   Connection(int socket, Certificate* certificate, const ServerLimits& limits);

@@ -99,8 +99,7 @@ class ThreadedServer : public Server {
           return a.connection.idle_since() < b.connection.idle_since();
         });
     // One that has only just gone idle is likely to have a request on its way.
-    if (oldest != workers_.end() &&
-        oldest->connection.idle_since() < std::chrono::steady_clock::now() - kFullPause) {
+    if (oldest != workers_.end() && oldest->connection.idle_since() < steady_now() - kFullPause) {
       oldest->connection.interrupt();
     }
     std::unique_lock lock(pause_mutex_);

@@ -25,7 +25,7 @@ constexpr std::string_view kSelfService = "xlfs:SelfService";
 class PolicyDirectory : public Directory {
  public:
   // The references must outlive it.
-  PolicyDirectory(const Registry& registry, ObjectStore& store, const Clock& clock)
+  PolicyDirectory(const Registry& registry, SiteStore& store, const Clock& clock)
       : registry_(registry), store_(store), clock_(clock) {}
 
   // Before any request.
@@ -47,7 +47,7 @@ class PolicyDirectory : public Directory {
   std::vector<Question::Right> rights_for(Access& access, const http::Request& request) const;
 
   const Registry& registry_;
-  ObjectStore& store_;
+  SiteStore& store_;
   const Clock& clock_;
   TableLookup table_lookup_;
   mutable std::mutex mutex_;

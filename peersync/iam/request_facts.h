@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "peersync/auth/access.h"
 
 namespace xlfs::iam {
@@ -11,7 +11,7 @@ struct RequestFacts {
   const Caller& caller;
   const std::vector<std::string>& groups;
   const Access& access;
-  ObjectStore& store;
+  SiteStore& store;
   Timestamp now;
 
   // As Facts.

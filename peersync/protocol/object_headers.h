@@ -27,6 +27,12 @@ constexpr std::string_view kSourceDeleteMarker = "X-Minio-Source-Deletemarker";
 constexpr std::string_view kCheckReady = "X-Minio-Check-Replication-Ready";
 constexpr std::string_view kReady = "X-Minio-Replication-Ready";
 
+// Whether a header, named in lower case, is one by which S3, MinIO or xlfs extends HTTP. Such a
+// header must be signed, and is refused unless the call understands it.
+inline bool is_extension_header(std::string_view name) {
+  return name.starts_with("x-amz-") || name.starts_with("x-minio-") || name.starts_with("x-xlfs-");
+}
+
 // "null" for the nil id.
 std::string format_version_id(const VersionId& id);
 Result<VersionId> parse_version_id(std::string_view text);

@@ -9,7 +9,7 @@ Error wrong_length() {
   return api_error(ApiCode::kIncompleteBody, "the body differs from its stated length");
 }
 
-Result<PartPtr> stage_in_blocks(ObjectStore& store, http::BodyReader& body, uint64_t size_bytes,
+Result<PartPtr> stage_in_blocks(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                                 const StageOptions& options) {
   const auto writer = XLFS_TRY(store.stage(options));
   std::string block;
@@ -58,7 +58,7 @@ Result<size_t> PartsReader::read(std::span<char> out) {
   return count;
 }
 
-Result<PartPtr> stage_part(ObjectStore& store, http::BodyReader& body, uint64_t size_bytes,
+Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                            const StageOptions& options) {
   if (const auto lease =
           MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(size_bytes, kBlockBytes))) {

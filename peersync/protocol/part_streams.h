@@ -33,7 +33,7 @@ class PartsReader : public http::BodyReader {
 };
 
 // Stages the next `size_bytes` of `body` as one part.
-Result<PartPtr> stage_part(ObjectStore& store, http::BodyReader& body, uint64_t size_bytes,
+Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                            const StageOptions& options);
 // Reads the end of `body`, which is when its digests are checked.
 Result<void> expect_end(http::BodyReader& body);

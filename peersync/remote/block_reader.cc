@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint64_t kMaxMemoryBytes = share_of_memory(MemoryUse::kRemoteCache);
 constexpr uint64_t kSlotOverheadBytes = 512;
-constexpr size_t kReadAheadThreads = 6;
+
 constexpr uint64_t kMaxWindowBlocks = 48;
 constexpr uint64_t kMaxFetchBlocks = 8;
 // The kernel's own read-ahead arrives a little out of order.
@@ -76,16 +76,6 @@ Result<http::ClientResponse> get_range(S3Client& client, S3Request request, uint
 
 }  // namespace
 
-BlockReader::BlockReader(S3Client& client, ClientCache& cache) : client_(client), cache_(cache) {
-  for (size_t i = 0; i < kReadAheadThreads; ++i) {
-    threads_.emplace_back([this](const std::stop_token& stop) { read_ahead(stop); });
-  }
-}
-
-BlockReader::~BlockReader() {
-  for (std::jthread& thread : threads_) thread.request_stop();
-}
-
 Result<void> BlockReader::read(const Location& from, uint64_t offset, std::span<char> out,
                                Trail* trail) {
   while (!out.empty()) {
@@ -107,7 +97,7 @@ Result<void> BlockReader::read(const Location& from, uint64_t offset, std::span<
 bool BlockReader::has_first_block(const Location& of) {
   const std::string name = block_name(of, 0);
   std::unique_lock lock(mutex_);
-  if (slots_.contains(name)) return true;
+  if (blocks_.contains(name) || fetching_.contains(name)) return true;
   lock.unlock();
   std::optional<std::string> cached = cache_.get(name);
   if (!cached || cached->size() != block_size(of, 0)) return false;
@@ -135,19 +125,14 @@ Result<BlockReader::Bytes> BlockReader::block(const Location& from, uint64_t num
                                               bool is_worth_keeping) {
   const std::string name = block_name(from, number);
   std::unique_lock lock(mutex_);
-  XLFS_TRY(wait_for(filled_, lock, [&] {
-    const auto slot = slots_.find(name);
-    return slot == slots_.end() || slot->second.bytes;
-  }));
-  if (const auto [slot, is_new] = slots_.try_emplace(name); !is_new) {
-    ages_.splice(ages_.end(), ages_, slot->second.age);
-    return slot->second.bytes;
-  }
+  XLFS_TRY(wait_for(filled_, lock, [&] { return !fetching_.contains(name); }));
+  if (const Bytes* const held = blocks_.use(name)) return *held;
+  fetching_.insert(name);
   lock.unlock();
   return fill({.from = from, .first = number, .count = 1, .is_worth_keeping = is_worth_keeping});
 }
 
-// Fills the fetch's slots or gives them up. Gives its first block.
+// Ends the wait for each block of the fetch, whether or not it arrives. Gives the first block.
 Result<BlockReader::Bytes> BlockReader::fill(const Fetch& fetch) {
   std::vector<Bytes> blocks;
   Fetch rest = fetch;
@@ -162,7 +147,8 @@ Result<BlockReader::Bytes> BlockReader::fill(const Fetch& fetch) {
   const std::lock_guard lock(mutex_);
   for (uint64_t i = 0; i < fetch.count; ++i) {
     const std::string name = block_name(fetch.from, fetch.first + i);
-    i < blocks.size() ? remember(name, blocks[i]) : forget(name);
+    fetching_.erase(name);
+    if (i < blocks.size()) remember(name, blocks[i]);
   }
   filled_.notify_all();
   if (blocks.empty()) return downloaded.error();
@@ -207,16 +193,10 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
 }
 
 // A failure is left for the reader to meet, if it comes that far.
-void BlockReader::read_ahead(const std::stop_token& stop) {
-  const Interruption interruption([&stop] { return stop.stop_requested(); });
-  std::unique_lock lock(mutex_);
-  while (queued_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    const Fetch fetch = std::move(queue_.front());
-    queue_.pop_front();
-    lock.unlock();
-    std::ignore = fill(fetch);
-    lock.lock();
-  }
+void BlockReader::read_ahead(const Fetch& fetch) {
+  --queued_fetches_;
+  const Interruption interruption([this] { return stopping_.load(); });
+  if (!stopping_) std::ignore = fill(fetch);
 }
 
 void BlockReader::follow(const Location& from, uint64_t offset, Trail& trail) {
@@ -226,9 +206,7 @@ void BlockReader::follow(const Location& from, uint64_t offset, Trail& trail) {
     return;
   }
   for (; trail.block < number; ++trail.block) {
-    if (++trail.run <= kScanBlocks) continue;
-    const auto behind = slots_.find(block_name(from, trail.block - kSlackBlocks));
-    if (behind != slots_.end() && behind->second.bytes) forget(std::string(behind->first));
+    if (++trail.run > kScanBlocks) blocks_.erase(block_name(from, trail.block - kSlackBlocks));
   }
   // A program that only looks at the head of a file gets no more than the first block.
   const bool is_under_way = trail.run > 0 || (number == 0 && offset >= kBlockBytes / 4);
@@ -239,34 +217,22 @@ void BlockReader::follow(const Location& from, uint64_t offset, Trail& trail) {
   const uint64_t end = block_count(from);
   trail.frontier = std::max(trail.frontier, trail.block + 1);
   while (trail.frontier < end && trail.frontier + step <= trail.block + 1 + window &&
-         queue_.size() < kReadAheadThreads) {
+         queued_fetches_ < kReadAheadThreads) {
     Fetch fetch{from, trail.frontier, 0, true,
                 trail.run + trail.frontier - trail.block <= kScanBlocks};
-    while (fetch.count < step && trail.frontier < end &&
-           slots_.try_emplace(block_name(from, trail.frontier++)).second) {
-      ++fetch.count;
+    for (; fetch.count < step && trail.frontier < end; ++fetch.count) {
+      const std::string name = block_name(from, trail.frontier++);
+      if (blocks_.contains(name) || !fetching_.insert(name).second) break;
     }
     if (fetch.count == 0) continue;
-    queue_.push_back(std::move(fetch));
-    queued_.notify_one();
+    ++queued_fetches_;
+    pool_.submit([this, fetch = std::move(fetch)] { read_ahead(fetch); });
   }
 }
 
-void BlockReader::remember(const std::string& name, Bytes bytes) {
-  forget(name);
-  memory_bytes_ += bytes->size() + kSlotOverheadBytes;
-  slots_[name] = {std::move(bytes), ages_.insert(ages_.end(), name)};
-  while (memory_bytes_ > kMaxMemoryBytes) forget(std::string(ages_.front()));
-}
-
-void BlockReader::forget(const std::string& name) {
-  const auto slot = slots_.find(name);
-  if (slot == slots_.end()) return;
-  if (slot->second.bytes) {
-    memory_bytes_ -= slot->second.bytes->size() + kSlotOverheadBytes;
-    ages_.erase(slot->second.age);
-  }
-  slots_.erase(slot);
+void BlockReader::remember(const std::string& name, const Bytes& bytes) {
+  blocks_.put(name, bytes, bytes->size() + kSlotOverheadBytes);
+  while (blocks_.cost() > kMaxMemoryBytes) blocks_.erase(blocks_.begin());
 }
 
 }  // namespace xlfs::remote

@@ -4,7 +4,10 @@
 #include <list>
 #include <thread>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "engine/base/lru_map.h"
+#include "engine/base/thread_pool.h"
 #include "peersync/remote/client_cache.h"
 #include "peersync/remote/remote_object.h"
 #include "peersync/remote/s3_client.h"
@@ -25,8 +28,8 @@ class BlockReader {
   };
 
   // The client and cache must outlive it.
-  BlockReader(S3Client& client, ClientCache& cache);
-  ~BlockReader();
+  BlockReader(S3Client& client, ClientCache& cache) : client_(client), cache_(cache) {}
+  ~BlockReader() { stopping_ = true; }
 
   // Fails with kStale if the store no longer has these bytes. Reads ahead of a `trail`, which may
   // be null, that runs straight.
@@ -37,13 +40,11 @@ class BlockReader {
   Result<ObjectPtr> fetch_current(std::string_view bucket, std::string_view key);
 
  private:
+  static constexpr size_t kReadAheadThreads = 6;
+
   using Bytes = std::shared_ptr<const std::string>;
-  struct Slot {
-    // Null while it is being fetched.
-    Bytes bytes;
-    std::list<std::string>::iterator age;
-  };
-  // Blocks in a row, whose slots wait for them.
+
+  // Blocks in a row, whose names are in `fetching_`.
   struct Fetch {
     Location from;
     uint64_t first = 0;
@@ -55,25 +56,22 @@ class BlockReader {
   Result<Bytes> block(const Location& from, uint64_t number, bool is_worth_keeping);
   Result<Bytes> fill(const Fetch& fetch);
   Result<std::vector<Bytes>> download(const Fetch& fetch);
-  void read_ahead(const std::stop_token& stop);
+  void read_ahead(const Fetch& fetch);
 
   // These need mutex_.
   void follow(const Location& from, uint64_t offset, Trail& trail);
-  void remember(const std::string& name, Bytes bytes);
-  void forget(const std::string& name);
+  void remember(const std::string& name, const Bytes& bytes);
 
   S3Client& client_;
   ClientCache& cache_;
 
   std::mutex mutex_;
   std::condition_variable filled_;
-  std::unordered_map<std::string, Slot> slots_;
-  // The slots that have bytes, the least recently used first.
-  std::list<std::string> ages_;
-  uint64_t memory_bytes_ = 0;
-  std::condition_variable_any queued_;
-  std::deque<Fetch> queue_;
-  std::vector<std::jthread> threads_;
+  LruMap<Bytes> blocks_;
+  std::unordered_set<std::string> fetching_;
+  std::atomic<size_t> queued_fetches_ = 0;
+  std::atomic<bool> stopping_ = false;
+  ThreadPool pool_{kReadAheadThreads};
 };
 
 }  // namespace xlfs::remote

@@ -57,12 +57,11 @@ struct NameCache::Directory {
   // When an object was last known to be somewhere below it.
   SteadyTime inhabited_at = SteadyTime::min();
 
-  std::string path() const { return concat(bucket, '/', prefix); }
-  std::string cache_key() const { return concat("listing ", path()); }
+  std::string cache_key() const { return concat("listing ", bucket, '/', prefix); }
 };
 
 NameCache::~NameCache() {
-  for (const DirectoryPtr& directory : directories_) save(*directory);
+  for (const auto& entry : directories_) save(*entry.value);
 }
 
 Result<ObjectPtr> NameCache::object(std::string_view bucket, std::string_view key) {
@@ -184,7 +183,8 @@ void NameCache::note_removed(std::string_view bucket, std::string_view key) {
   const std::lock_guard lock(mutex_);
   doubt_ancestors(bucket, split_key(key).first);
   // What it hid shows again.
-  if (const std::string prefix = concat(key, '/'); by_path_.contains(concat(bucket, '/', prefix))) {
+  if (const std::string prefix = concat(key, '/');
+      directories_.contains(concat(bucket, '/', prefix))) {
     const DirectoryPtr uncovered = directory_at(bucket, prefix);
     uncovered->known.forget_listings();
     uncovered->uncovered_at = steady_now();
@@ -252,10 +252,9 @@ bool NameCache::absorb(Directory& directory, const Listing& listing, std::string
 }
 
 NameCache::DirectoryPtr NameCache::directory_at(std::string_view bucket, std::string_view prefix) {
-  const auto [place, is_new] = by_path_.try_emplace(concat(bucket, '/', prefix));
-  if (!is_new) {
-    directories_.splice(directories_.end(), directories_, place->second);
-    DirectoryPtr found = directories_.back();
+  std::string path = concat(bucket, '/', prefix);
+  if (const DirectoryPtr* const known = directories_.use(path)) {
+    DirectoryPtr found = *known;
     // One that is always in use is never evicted, yet gains an entry for each name that is tried.
     const bool is_held = found.use_count() > 2;
     if (!is_held && found->known.size() > found->whole_entries + kMaxEntries) {
@@ -266,7 +265,7 @@ NameCache::DirectoryPtr NameCache::directory_at(std::string_view bucket, std::st
     return found;
   }
   auto made = std::make_shared<Directory>(Directory{std::string(bucket), std::string(prefix)});
-  place->second = directories_.insert(directories_.end(), made);
+  directories_.put(std::move(path), made);
   recount(*made);
   return made;
 }
@@ -308,13 +307,12 @@ void NameCache::recount(Directory& directory) {
   for (auto it = directories_.begin(); entry_count_ > kMaxEntries &&
                                        directories_.size() > kMinDirectories &&
                                        it != directories_.end();) {
-    if (it->use_count() > 1) {
+    if (it->value.use_count() > 1) {
       ++it;
       continue;
     }
-    save(**it);
-    entry_count_ -= (*it)->counted_entries;
-    by_path_.erase((*it)->path());
+    save(*it->value);
+    entry_count_ -= it->value->counted_entries;
     it = directories_.erase(it);
   }
 }

@@ -3,6 +3,7 @@
 #include <list>
 #include <unordered_map>
 
+#include "engine/base/lru_map.h"
 #include "peersync/remote/client_cache.h"
 #include "peersync/remote/known_directory.h"
 
@@ -67,9 +68,8 @@ class NameCache {
   const std::chrono::milliseconds freshness_;
 
   std::mutex mutex_;
-  // The least recently used is first.
-  std::list<DirectoryPtr> directories_;
-  std::unordered_map<std::string, std::list<DirectoryPtr>::iterator> by_path_;
+  // By "BUCKET/PREFIX".
+  LruMap<DirectoryPtr> directories_;
   size_t entry_count_ = 0;
 };
 

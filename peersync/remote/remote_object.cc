@@ -104,7 +104,7 @@ ObjectVersion version_of(std::string_view key, const RemoteObject& object) {
   ObjectVersion version{
       .stamp = object.modified, .size_bytes = object.size_bytes, .user = unpacked_fields(object)};
   Metadata& user = version.user;
-  if (is_rclone_link(key, object)) user[std::string(keys::kMode)] = "0120777";
+  if (is_rclone_link(key, object)) set_value(user, keys::kMode, "0120777");
   const std::vector<std::string_view> identity = split(value_of(user, kIdentityField), ',');
   if (identity.size() == 4 && identity[0] == kIdentityFormat) {
     if (identity[1] == hash_of_key(key)) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/api/guard_list.h"
 #include "engine/api/metadata_keys.h"
 #include "engine/base/interruption.h"
 #include "engine/base/text.h"
@@ -20,10 +19,6 @@ constexpr size_t kMaxSegmentBytes = 255;
 constexpr uint64_t kNominalBytes = kGiB * kMiB;
 constexpr uint64_t kNominalFiles = uint64_t{1} << 31;
 constexpr auto kStatusPatience = std::chrono::seconds(1);
-
-Error lacks(std::string_view what) {
-  return {ErrorCode::kUnsupported, concat("a mount of a remote store has no ", what)};
-}
 
 ObjectWriter::Expectation expectation_in(const Metadata& system) {
   const auto found = system.find(kExpectedEtag);
@@ -65,14 +60,13 @@ class S3Store final : public RemoteStore {
     return Error{ErrorCode::kNoSuchBucket, concat("there is no bucket ", name)};
   }
 
-  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
-                             std::optional<VersionId>) override {
+  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key) override {
     const Location found = XLFS_TRY(require(bucket, key));
     return version_of(found.key, *found.object);
   }
 
-  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
-                                                  std::optional<VersionId>) override {
+  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket,
+                                                  std::string_view key) override {
     const Location found = XLFS_TRY(require(bucket, key));
     OpenVersion opened{found.bucket, std::string(key), version_of(found.key, *found.object),
                        objects_.parts_of(found)};
@@ -82,11 +76,6 @@ class S3Store final : public RemoteStore {
     }
     return std::make_shared<const OpenVersion>(std::move(opened));
   }
-
-  Result<std::vector<ObjectVersion>> versions(std::string_view, std::string_view) override {
-    return lacks("history");
-  }
-  Result<ListPage> list(const ListQuery&) override { return lacks("listing by key"); }
 
   Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                std::string_view prefix) override {
@@ -104,9 +93,8 @@ class S3Store final : public RemoteStore {
     return names;
   }
 
-  Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
-                      std::optional<Moment> at) override {
-    if (at) return lacks("history");
+  Result<Child> child(std::string_view bucket, std::string_view prefix,
+                      std::string_view name) override {
     // check_write() will need to know, and cannot ask.
     if (writer_.ignores_conditions()) XLFS_TRY(writer_.learn_versioning(std::string(bucket)));
     const std::string key = concat(prefix, name);
@@ -182,10 +170,6 @@ class S3Store final : public RemoteStore {
     return done;
   }
 
-  void add_listener(ChangeListener&) override {}
-  void remove_listener(ChangeListener&) override {}
-  void add_guard(WriteGuard& guard) override { guards_.add(guard); }
-  void remove_guard(WriteGuard& guard) override { guards_.remove(guard); }
   Result<void> check_write(const WriteIntent& intent) override {
     const bool is_file = !intent.key.empty() && !intent.key.ends_with('/');
     if (const ObjectPtr old = is_file && writer_.ignores_conditions()
@@ -193,12 +177,8 @@ class S3Store final : public RemoteStore {
                                   : nullptr) {
       XLFS_TRY(writer_.check_replaceable(intent.bucket, *old));
     }
-    return guards_.admit(intent);
+    return {};
   }
-
-  bool can_encrypt() const override { return false; }
-  Result<std::string> encrypt_record(std::string_view) override { return lacks("master key"); }
-  Result<std::string> decrypt_record(std::string_view) override { return lacks("master key"); }
 
   Result<void> check_room(uint64_t bytes, uint64_t files) override {
     XLFS_TRY(state_.check_online());
@@ -209,7 +189,7 @@ class S3Store final : public RemoteStore {
   }
 
   Result<std::unique_ptr<RecordLog>> open_journal() override { return state_.open_journal(); }
-  uint64_t journal_mark() override { return 0; }
+
   Result<PartPtr> recover_part(std::string_view reference, bool flushed) override {
     return staged_->recover(reference, flushed);
   }
@@ -339,7 +319,8 @@ class S3Store final : public RemoteStore {
 
   template <typename Other>
   Result<Change> apply(const Other&) {
-    return lacks("versions or bucket settings");
+    return Error{ErrorCode::kUnsupported,
+                 "a mount of a remote store has no versions or bucket settings"};
   }
 
   const std::chrono::milliseconds freshness_;
@@ -347,7 +328,7 @@ class S3Store final : public RemoteStore {
   const Clock& clock_;
   const Logger& logger_;
   std::atomic<bool> has_warned_of_root_ = false;
-  GuardList guards_;
+
   const std::unique_ptr<StagedParts> staged_;
   S3Client client_;
   BucketList buckets_;

@@ -16,8 +16,8 @@ struct StoreOptions {
   std::chrono::milliseconds freshness{};
 };
 
-// An S3 endpoint as an ObjectStore, with what SharedStore says of that. Thread-safe.
-class RemoteStore : public ObjectStore, public SharedStore {
+// An S3 endpoint as a SharedStore. Thread-safe.
+class RemoteStore : public SharedStore {
  public:
   // Fails at once, and with the cause, if the store does not serve these credentials and this
   // bucket. Makes the bucket if it is absent and the options say so, and gives whether it did.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/base/interruption.h"
+#include "engine/base/thread_pool.h"
 
 namespace xlfs::remote {
 
@@ -31,37 +32,17 @@ Result<void> wait_for(std::condition_variable& changed, std::unique_lock<std::mu
 Result<void> run_in_parallel(size_t count, size_t width,
                              const std::function<Result<void>(size_t)>& job,
                              const std::function<bool(const Error&)>& stops_rest) {
-  if (count == 1) return job(0);
   std::mutex mutex;
-  std::condition_variable ended;
-  size_t next = 0;
-  size_t running = std::min(count, width);
   bool is_stopped = false;
   Result<void> outcome;
-  std::atomic<bool> is_abandoned = false;
-
-  const auto work = [&] {
-    const Interruption interruption([&] { return is_abandoned.load(); });
-    std::unique_lock lock(mutex);
-    while (next < count && !is_stopped) {
-      const size_t number = next++;
-      lock.unlock();
-      Result<void> done = job(number);
-      lock.lock();
-      if (done || is_stopped) continue;
-      is_stopped = stops_rest(done.error());
-      if (outcome || is_stopped) outcome = std::move(done);
-    }
-    if (--running == 0) ended.notify_one();
-  };
-  std::vector<std::jthread> threads(running);
-  for (std::jthread& thread : threads) thread = std::jthread(work);
-
-  std::unique_lock lock(mutex);
-  if (Result<void> waited = wait_for(ended, lock, [&] { return running == 0; }); !waited) {
-    is_abandoned = is_stopped = true;
-    return waited;
-  }
+  ThreadPool(width - 1).run_all(count, [&](size_t number) {
+    Result<void> done = job(number);
+    const std::lock_guard lock(mutex);
+    if (done || is_stopped) return !is_stopped;
+    is_stopped = stops_rest(done.error());
+    if (outcome || is_stopped) outcome = std::move(done);
+    return !is_stopped;
+  });
   return outcome;
 }
 

@@ -4,19 +4,12 @@
 #include <condition_variable>
 #include <functional>
 
+#include "engine/base/clock.h"
+#include "engine/base/interruption.h"
 #include "engine/base/result.h"
 
 // Waits that end when the caller's Interruption says so.
 namespace xlfs::remote {
-
-using SteadyTime = std::chrono::steady_clock::time_point;
-
-inline SteadyTime steady_now() {
-  return std::chrono::steady_clock::now();
-}
-
-// How often a long wait asks whether its caller has given up.
-constexpr std::chrono::milliseconds kInterruptionPoll(100);
 
 Error interrupted();
 

@@ -21,7 +21,6 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 
 constexpr auto kTidyEvery = 500ms;
 
@@ -200,8 +199,8 @@ class Mesh : public Replicator, private ChangeListener {
   Result<void> wait_for(BatchId batch, Deadline deadline, const Cancelled& cancelled) override {
     const auto wait = [&](PeerLink& link, BatchId target) -> Result<void> {
       const Progress::Instant end = deadline.value_or(Progress::Instant::max());
-      while (!link.wait_for(target, std::min(end, steady_clock::now() + kCancelPoll))) {
-        if (steady_clock::now() >= end) return still_owed(link.status(site_.cuts.refresh()));
+      while (!link.wait_for(target, std::min(end, steady_now() + kCancelPoll))) {
+        if (steady_now() >= end) return still_owed(link.status(site_.cuts.refresh()));
         if (stopped_ || find(link.id()).get() != &link || (cancelled && cancelled())) {
           return Error{ErrorCode::kUnavailable, "the wait for the peers was interrupted"};
         }

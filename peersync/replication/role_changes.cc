@@ -91,14 +91,12 @@ Result<http::Response> Failover::hand_over(const Call& call) {
 
 Result<SiteStanding> Failover::exchange_standings(PeerLink& link) {
   PeerClient& client = *link.context().client;
-  const auto reply = XLFS_TRY(
-      client.call({.method = "POST",
-                   .path = std::string(kStandingPath),
-                   .body = message_of(site_.terms.standing()),
-                   .connect_timeout = kAnswerPatience,
-                   .cancelled = [end = std::chrono::steady_clock::now() + kAnswerPatience] {
-                     return std::chrono::steady_clock::now() > end;
-                   }}));
+  const auto reply = XLFS_TRY(client.call(
+      {.method = "POST",
+       .path = std::string(kStandingPath),
+       .body = message_of(site_.terms.standing()),
+       .connect_timeout = kAnswerPatience,
+       .cancelled = [end = steady_now() + kAnswerPatience] { return steady_now() > end; }}));
   const SiteStanding theirs = XLFS_TRY(standing_in(reply.body));
   XLFS_TRY(link.presence().note_standing(theirs));
   return theirs;
@@ -106,7 +104,7 @@ Result<SiteStanding> Failover::exchange_standings(PeerLink& link) {
 
 std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> Failover::survey(
     bool insists_on_passive) {
-  const auto end = std::chrono::steady_clock::now() + kAnswerPatience;
+  const auto end = steady_now() + kAnswerPatience;
   const auto ask = [&](const std::shared_ptr<PeerLink>& link) -> Result<SiteStanding> {
     LinkContext& context = link->context();
     std::unique_lock lock(context.mutex);
@@ -119,7 +117,7 @@ std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> Failover::survey
     if (!context.is_xlfs) return SiteStanding();
     for (;; std::this_thread::sleep_for(kAskAgainAfter)) {
       auto theirs = exchange_standings(*link);
-      if (theirs || !insists || std::chrono::steady_clock::now() > end) return theirs;
+      if (theirs || !insists || steady_now() > end) return theirs;
     }
   };
   const Links links = links_();
@@ -138,10 +136,10 @@ void Failover::ask_for_term() {
 }
 
 Result<void> Failover::finish_rewinding(const Cancelled& cancelled) {
-  const auto end = std::chrono::steady_clock::now() + kLinkPatience;
+  const auto end = steady_now() + kLinkPatience;
   for (; site_.terms.standing().is_rewinding; std::this_thread::sleep_for(kAskAgainAfter)) {
     if (cancelled && cancelled()) return given_up();
-    if (std::chrono::steady_clock::now() > end) {
+    if (steady_now() > end) {
       return Error{ErrorCode::kBusy,
                    "this site is still rewinding to the promoted one; try again when `xlfs status` "
                    "no longer says so"};
@@ -153,8 +151,8 @@ Result<void> Failover::finish_rewinding(const Cancelled& cancelled) {
 // A change carries the term in which it is stored, which must be the one in which it was made.
 void Failover::store_accepted_changes() {
   const Timestamp now = site_.clock.now();
-  const auto end = std::chrono::steady_clock::now() + kLinkPatience;
-  for (; std::chrono::steady_clock::now() < end; std::this_thread::sleep_for(kAskAgainAfter)) {
+  const auto end = steady_now() + kLinkPatience;
+  for (; steady_now() < end; std::this_thread::sleep_for(kAskAgainAfter)) {
     const CutTracker::View cuts = site_.cuts.refresh();
     if (!cuts.oldest_unsettled || (cuts.latest && cuts.latest->at >= now)) return;
     site_.cuts.ask_for_cut();
@@ -162,14 +160,13 @@ void Failover::store_accepted_changes() {
 }
 
 Result<void> Failover::take_over_from(PeerLink& link, const Cancelled& cancelled) {
-  for (auto moved_at = std::chrono::steady_clock::now();;
-       std::this_thread::sleep_for(kAskAgainAfter)) {
+  for (auto moved_at = steady_now();; std::this_thread::sleep_for(kAskAgainAfter)) {
     const auto reply = XLFS_TRY(link.context().client->call(
         {.method = "POST", .path = std::string(kHandOverPath), .cancelled = cancelled}));
     if (reply.body.empty()) return {};
     if (cancelled && cancelled()) return given_up();
-    if (reply.body != "offline") moved_at = std::chrono::steady_clock::now();
-    if (std::chrono::steady_clock::now() > moved_at + kLinkPatience)
+    if (reply.body != "offline") moved_at = steady_now();
+    if (steady_now() > moved_at + kLinkPatience)
       return Error{ErrorCode::kUnavailable, "it cannot reach this site"};
   }
 }

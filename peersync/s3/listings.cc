@@ -12,7 +12,7 @@ bool is_visible(const ListEntry& entry) {
 }
 
 // Reads on past what clients may not see, so that a page is full unless it is the last.
-Result<ListPage> visible_page(ObjectStore& store, ListQuery query, size_t size) {
+Result<ListPage> visible_page(StoreHistory& store, ListQuery query, size_t size) {
   ListPage visible;
   query.limit = size + 1;
   for (bool more = true; more && visible.entries.size() <= size;) {

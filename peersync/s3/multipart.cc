@@ -38,7 +38,7 @@ class ChecksummingReader : public http::BodyReader {
 };
 
 // A part that comes without the upload's checksum gets it here.
-Result<UploadedPart> store_part(ObjectStore& store, Payload& payload, uint64_t size_bytes,
+Result<UploadedPart> store_part(SiteStore& store, Payload& payload, uint64_t size_bytes,
                                 const Upload& upload, const StageOptions& options) {
   const auto& sent = payload.checksum();
   if (sent && upload.scheme && sent->kind != upload.scheme->kind) {

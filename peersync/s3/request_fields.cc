@@ -56,7 +56,9 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
                                                      "x-amz-trailer",
                                                      "x-amz-user-agent",
                                                      "x-minio-check-replication-ready",
-                                                     "x-minio-source-proxy-request"};
+                                                     "x-minio-source-proxy-request",
+                                                     "x-xlfs-term",
+                                                     "x-xlfs-writing-term"};
   if (name == "x-amz-meta-snowball-auto-extract") return false;
   if (kAlways.contains(name) || name.starts_with("x-amz-meta-") || Checksum::kind_of_header(name)) {
     return true;
@@ -98,8 +100,7 @@ Result<void> check_headers(const Call& call) {
   const bool writes_nothing = call.request.method == "GET" || call.request.method == "HEAD";
   for (const auto& [header, value] : call.request.headers) {
     const std::string name = to_lower(header);
-    const bool is_extension =
-        name.starts_with("x-amz-") || name.starts_with("x-minio-") || name == kContinues;
+    const bool is_extension = is_extension_header(name);
     const bool is_etag_condition = name == "if-match" || name == "if-none-match";
     const bool limits_write = is_etag_condition
                                   ? !takes_etag_conditions(call, name)

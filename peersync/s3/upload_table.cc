@@ -33,7 +33,7 @@ PutVersion object_for(std::string_view id, uint32_t number, std::string record, 
   return put;
 }
 
-Result<std::vector<ListEntry>> objects_of(ObjectStore& store, std::string_view id,
+Result<std::vector<ListEntry>> objects_of(SiteStore& store, std::string_view id,
                                           std::string after_key = {},
                                           size_t limit = kMaxParts + 1) {
   return XLFS_TRY(store.list({.bucket = std::string(keys::kSystemBucket),

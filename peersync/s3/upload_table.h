@@ -3,7 +3,7 @@
 #include <functional>
 #include <mutex>
 
-#include "engine/api/object_store.h"
+#include "engine/api/site_store.h"
 #include "peersync/protocol/object_checksum.h"
 
 namespace xlfs::s3 {
@@ -43,7 +43,7 @@ struct UploadedPart {
 class UploadTable {
  public:
   // The references must outlive the table.
-  UploadTable(ObjectStore& store, const Clock& clock) : store_(store), clock_(clock) {}
+  UploadTable(SiteStore& store, const Clock& clock) : store_(store), clock_(clock) {}
 
   // Sets the upload's times, and gives its id.
   Result<std::string> begin(const std::string& bucket, const std::string& key, Upload upload);
@@ -73,7 +73,7 @@ class UploadTable {
   Result<UploadedPart> describe_part(const ObjectVersion& version);
   Result<void> remove_objects(std::string_view id);
 
-  ObjectStore& store_;
+  SiteStore& store_;
   const Clock& clock_;
   std::mutex mutex_;
   bool loaded_ = false;

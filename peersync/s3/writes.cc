@@ -18,7 +18,7 @@ constexpr uint64_t kMaxHeldBytes = 256 * kKiB;
 // A long PUT is stored in parts, so that a later change through the mount rewrites only one.
 constexpr uint64_t kStoredPartBytes = 16 * kMiB;
 
-Result<std::vector<PartPtr>> store_body(ObjectStore& store, Payload& body, uint64_t size_bytes,
+Result<std::vector<PartPtr>> store_body(SiteStore& store, Payload& body, uint64_t size_bytes,
                                         bool encrypt, std::optional<MemoryLease>& lease) {
   std::vector<PartPtr> parts;
   if (size_bytes > kSlowPieceBytes && size_bytes <= kMaxHeldBytes) {
@@ -45,10 +45,6 @@ Writer writer_of(const Call& call) {
   return is_replication(call) ? Writer::kPeer : Writer::kClient;
 }
 
-void carry(const Metadata& from, std::string_view key, Metadata& to) {
-  if (const auto found = from.find(key); found != from.end()) to.insert(*found);
-}
-
 http::Response copy_result(const ObjectVersion& version) {
   XmlWriter xml("CopyObjectResult");
   xml.add("LastModified", format_listing_time(version.stamp));
@@ -73,7 +69,7 @@ Result<void> add_copys_checksum(const Call& call, const OpenVersion& source, Met
   const auto kind = XLFS_TRY(wanted_algorithm(call.request.headers));
   const auto existing = checksum_of(source.version);
   if (!kind || (existing && existing->scheme.kind == *kind)) {
-    carry(source.version.system, keys::kChecksum, system);
+    copy_value(source.version.system, system, keys::kChecksum);
     return {};
   }
   Checksum running(*kind);
@@ -114,9 +110,9 @@ Reply copy_object(Context& context, Call& call) {
   for (const auto& field : original.user) {
     if (!replace && is_client_field(field.first)) put.user.insert(field);
   }
-  carry(original.user, keys::kEtag, put.user);
+  copy_value(original.user, put.user, keys::kEtag);
   XLFS_TRY(read_labels(context, call, put.user, put.system));
-  if (!replace_tags) carry(original.user, keys::kTagging, put.user);
+  if (!replace_tags) copy_value(original.user, put.user, keys::kTagging);
   XLFS_TRY(add_copys_checksum(call, *source, put.system));
   XLFS_TRY(carry_continued_attributes(context, call, put.system));
   if (!replace || onto_itself) carry_mount_attributes(call, source->key, original, put.system);
@@ -199,7 +195,7 @@ Result<Stored> commit_version(Context& context, const Call& call, PutVersion put
     const auto stamp = XLFS_TRY(replica_stamp(call));
     put.replica = {*replica, stamp};
     const std::string_view etag = unquoted(call.header(kSourceEtag));
-    if (!etag.empty()) put.user[std::string(keys::kEtag)] = etag;
+    if (!etag.empty()) set_value(put.user, keys::kEtag, etag);
   }
   put.precondition = write_conditions(call);
   const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));

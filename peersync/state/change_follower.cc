@@ -77,7 +77,7 @@ Result<void> ChangeFollower::save_place(bool is_following) {
   store_.hold_changes(name_, is_following ? std::optional(place_) : std::nullopt);
   is_following_ = is_following;
   has_moved_ = false;
-  saved_at_ = SteadyClock::now();
+  saved_at_ = steady_now();
   return {};
 }
 
@@ -104,7 +104,7 @@ Result<void> ChangeFollower::advance(const std::stop_token& stop) {
     XLFS_TRY(consumer_.consume(*batches));
     place_ = batches->empty() ? std::max(place_, last) : batches->back().id;
     has_moved_ = has_moved_ || !batches->empty();
-    if (has_moved_ && SteadyClock::now() >= saved_at_ + kSaveInterval) XLFS_TRY(save_place(true));
+    if (has_moved_ && steady_now() >= saved_at_ + kSaveInterval) XLFS_TRY(save_place(true));
   } while (place_ < last && !stop.stop_requested());
   return {};
 }

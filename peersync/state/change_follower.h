@@ -41,8 +41,6 @@ class ChangeFollower : ChangeListener {
   Result<void> catch_up();
 
  private:
-  using SteadyClock = std::chrono::steady_clock;
-
   void on_commit(const CommittedBatch& batch) override;
   void run(const std::stop_token& stop);
   Result<void> advance(const std::stop_token& stop);
@@ -58,7 +56,7 @@ class ChangeFollower : ChangeListener {
   BatchId place_{};
   bool is_following_ = false;
   bool has_moved_ = false;
-  SteadyClock::time_point saved_at_;
+  SteadyTime saved_at_;
 
   std::mutex mutex_;
   std::condition_variable_any wake_;

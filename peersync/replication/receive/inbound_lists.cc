@@ -11,7 +11,6 @@ namespace xlfs {
 namespace {
 
 using namespace fields;
-using std::chrono::steady_clock;
 
 constexpr uint64_t kFormat = 1;
 // Format 1 ends after the newest names.
@@ -214,7 +213,7 @@ Result<wire::NoticeReply> InboundLists::take(wire::Notice notice, const SiteStan
     list.name = peer->second;
   }
 
-  bool must_save = is_new || steady_clock::now() - list.saved_at >= kSaveTimesEvery;
+  bool must_save = is_new || steady_now() - list.saved_at >= kSaveTimesEvery;
   list.last_heard = clock_.now();
   if (notice.after == list.through) {
     must_save = must_save || !notice.names.empty() || notice.through != list.through ||
@@ -257,7 +256,7 @@ Result<wire::NoticeReply> InboundLists::take(wire::Notice notice, const SiteStan
   if (must_save || !dropped.empty()) {
     saved.save(list_name(source), encode(list));
     XLFS_TRY(saved.commit());
-    list.saved_at = steady_clock::now();
+    list.saved_at = steady_now();
   }
   if (is_new) XLFS_TRY(save_index(source, true));
   wire::NoticeReply reply{.through = list.through,

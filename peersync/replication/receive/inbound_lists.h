@@ -56,7 +56,7 @@ class InboundLists {
     // These are not saved.
     uint64_t parked_count = 0;
     std::string parked_cause;
-    std::chrono::steady_clock::time_point saved_at;
+    SteadyTime saved_at;
   };
 
   static std::string encode(const InboundList& list);

@@ -124,8 +124,7 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
   if (shown.is_directory && shown.marker) {
     put.user = shown.marker->user;
     for (const std::string_view key : {keys::kInode, keys::kXattrs, keys::kName}) {
-      if (const auto found = shown.marker->system.find(key); found != shown.marker->system.end())
-        put.system.insert(*found);
+      copy_value(shown.marker->system, put.system, key);
     }
   }
   set_term(put.system, keys::kTerm, term_);

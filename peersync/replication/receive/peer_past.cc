@@ -25,15 +25,15 @@ Gaps exceptions_at(const Watermark& cut, Timestamp time) {
 
 class PeerPast::Hold final : public CutHold {
  public:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   Hold(const Uuid& site, BatchId cut) : origin(site), batch(cut) {}
-  void renew() override { used_at = std::chrono::steady_clock::now(); }
+  void renew() override { used_at = steady_now(); }
   bool is_whole() const override { return is_held; }
 
   const Uuid origin;
   const BatchId batch;
-  std::atomic<Instant> used_at = std::chrono::steady_clock::now();
+  std::atomic<Instant> used_at = steady_now();
   std::atomic<bool> is_held = true;
 };
 
@@ -45,8 +45,8 @@ void PeerPast::let_go(std::span<const InboundSource> sources) {
         std::any_of(sources.begin(), sources.end(), [&](const InboundSource& source) {
           return source.id == hold->origin && is_last_cut(source, hold->batch);
         });
-    hold->is_held = is_last || (++kept <= kMaxHolds && hold->used_at.load() + kIdleHold >
-                                                           std::chrono::steady_clock::now());
+    hold->is_held =
+        is_last || (++kept <= kMaxHolds && hold->used_at.load() + kIdleHold > steady_now());
     return !hold->is_held;
   });
 }

@@ -13,7 +13,6 @@
 namespace xlfs {
 namespace {
 
-using std::chrono::steady_clock;
 using wire::Answer;
 using wire::Entry;
 
@@ -181,7 +180,7 @@ PartPtr Receiver::waiting_part(const PartId& id) {
   const std::lock_guard lock(mutex_);
   const auto found = waiting_.find(id);
   if (found == waiting_.end()) return nullptr;
-  found->second.used_at = steady_clock::now();
+  found->second.used_at = steady_now();
   return found->second.part;
 }
 
@@ -190,12 +189,12 @@ Result<void> Receiver::keep_waiting(const PartPtr& part) {
   if (waiting_.size() >= kMaxWaitingParts) {
     return Error{ErrorCode::kBusy, "too many parts are waiting for their versions"};
   }
-  waiting_[part->id()] = {part, steady_clock::now()};
+  waiting_[part->id()] = {part, steady_now()};
   return {};
 }
 
 void Receiver::drop_waiting(std::chrono::seconds age) {
-  const auto cutoff = steady_clock::now() - age;
+  const auto cutoff = steady_now() - age;
   const std::lock_guard lock(mutex_);
   std::erase_if(waiting_, [&](const auto& entry) { return entry.second.used_at < cutoff; });
 }

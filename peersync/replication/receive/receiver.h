@@ -61,7 +61,7 @@ class Receiver {
   };
   struct Waiting {
     PartPtr part;
-    std::chrono::steady_clock::time_point used_at;
+    SteadyTime used_at;
   };
 
   Result<http::Response> receive_versions(const Call& call);

@@ -23,7 +23,7 @@ class CutWaiters {
  private:
   struct Waiter {
     CutWait wait;
-    Progress::Instant began = std::chrono::steady_clock::now();
+    Progress::Instant began = steady_now();
     // For each peer, as PeerLink::check_cut keeps it.
     std::map<Uuid, Progress::Instant> moved_at;
   };

@@ -9,7 +9,6 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 
 constexpr auto kIdleBeat = 1s;
 constexpr size_t kNamesAtOnce = 4096;
@@ -87,9 +86,9 @@ bool Heartbeat::is_hurried() const {
 
 void Heartbeat::run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    if (!link_.online || (!link_.is_xlfs && steady_clock::now() - beaten_ >= kIdleBeat)) {
+    if (!link_.online || (!link_.is_xlfs && steady_now() - beaten_ >= kIdleBeat)) {
       presence_.greet();
-      beaten_ = steady_clock::now();
+      beaten_ = steady_now();
     }
     name_backlog_first(stop);
     std::unique_lock lock(link_.mutex);
@@ -161,7 +160,7 @@ Result<bool> Heartbeat::add_timeline(wire::Notice& notice) {
 }
 
 Result<wire::NoticeReply> Heartbeat::deliver(const wire::Notice& notice) {
-  const auto asked = steady_clock::now();
+  const auto asked = steady_now();
   const auto answer = XLFS_TRY(link_.client->call({.method = "POST",
                                                    .path = std::string(wire::kNoticePath),
                                                    .body = wire::encode(notice),
@@ -204,7 +203,7 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   const bool is_news = has_new_cut || telling != told_;
 
   if (!is_first) add_names(notice, view);
-  const bool is_due = is_asked_for || steady_clock::now() - beaten_ >= kIdleBeat;
+  const bool is_due = is_asked_for || steady_now() - beaten_ >= kIdleBeat;
   const bool is_complete = notice.complete_until.has_value();
   if (!is_due && (was_failing || (!is_first && !is_news && notice.names.empty() &&
                                   is_complete == told_complete_))) {
@@ -217,7 +216,7 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   const bool has_more_pages = has_timeline && !*has_timeline;
   if (has_more_pages) notice.watermark.reset();
   const auto reply = deliver(notice);
-  beaten_ = steady_clock::now();
+  beaten_ = steady_now();
   if (reply.is(ErrorCode::kUnavailable) || reply.is(ErrorCode::kTimedOut)) {
     presence_.lose(reply.error());
     return false;

@@ -9,7 +9,6 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 using Standing = Progress::Standing;
 
 // How often the marks and the cursor are written when idle, and under unbroken load.
@@ -119,7 +118,7 @@ void PeerLink::stop() {
 
 // Marks are written in the pauses between transfers, so that they delay none.
 void PeerLink::keep_house(const std::stop_token& stop) {
-  Progress::Instant sampled = steady_clock::now();
+  Progress::Instant sampled = steady_now();
   Progress::Instant saved;
   uint64_t sent_count = 0;
   while (sleep_unless_stopped(stop, kTick)) {
@@ -134,9 +133,9 @@ void PeerLink::keep_house(const std::stop_token& stop) {
       PeerStatus unused;
       measure_rpo(cuts, std::nullopt, unused);
     }
-    if (steady_clock::now() - sampled >= 1s) {
+    if (steady_now() - sampled >= 1s) {
       link_.traffic.sample(link_.client->sent_bytes());
-      sampled = steady_clock::now();
+      sampled = steady_now();
     }
     if (sampled - saved >= (link_.pending_marks.unwritten_keys() == 0 ? kIdleSave : kBusySave)) {
       if (const auto done = save(); !done) link_.site.logger.debug(done.error().message);
@@ -210,7 +209,7 @@ Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
     const bool unread = link_.progress.cursor < batch || sender_.may_have_skipped(batch);
     return set_aside == Standing::kDelivered && unread ? Standing::kWaiting : set_aside;
   };
-  Progress::Instant moving = steady_clock::now();
+  Progress::Instant moving = steady_now();
   while (is_waited_for()) {
     std::unique_lock lock(link_.mutex);
     const bool is_delivered = link_.changed.wait_for(
@@ -222,8 +221,8 @@ Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
     if (is_delivered) return {};
     if (link_.client->is_cancelled() || (cancelled && cancelled()))
       return unconfirmed("the wait was interrupted");
-    if (!is_stuck) moving = steady_clock::now();
-    if (is_stuck && (mode_ == PeerMode::kSync || steady_clock::now() - moving >= kStrictPatience)) {
+    if (!is_stuck) moving = steady_now();
+    if (is_stuck && (mode_ == PeerMode::kSync || steady_now() - moving >= kStrictPatience)) {
       return unconfirmed(link_.online ? "it cannot take it; see `xlfs status`" : "it is offline");
     }
   }
@@ -241,7 +240,7 @@ void PeerLink::await_watermark(BatchId cut, Deadline deadline, const Cancelled& 
            !heartbeat_.error().empty() || link_.client->is_cancelled() ||
            link_.progress.standing_of({}, kNoBatch) == Standing::kFailing;
   };
-  while (!(deadline && steady_clock::now() >= *deadline) && !(cancelled && cancelled())) {
+  while (!(deadline && steady_now() >= *deadline) && !(cancelled && cancelled())) {
     std::unique_lock lock(link_.mutex);
     heartbeat_.hurry(cut);
     if (link_.changed.wait_for(lock, kCancelPoll, is_over)) return;
@@ -272,9 +271,8 @@ std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::I
   const bool is_stuck = !link_.online || !heartbeat_.error().empty() ||
                         !sender_.local_error().empty() || has_too_many_parked ||
                         (progress.standing && progress.standing->is_rewinding);
-  if (!is_stuck) moved_at = steady_clock::now();
-  if (!is_stuck ||
-      (mode_ == PeerMode::kStrict && steady_clock::now() - moved_at < link_.site.outage_wait))
+  if (!is_stuck) moved_at = steady_now();
+  if (!is_stuck || (mode_ == PeerMode::kStrict && steady_now() - moved_at < link_.site.outage_wait))
     return std::nullopt;
   return unconfirmed(link_.online ? "it cannot take it; see `xlfs status`" : "it is offline");
 }

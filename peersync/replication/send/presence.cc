@@ -9,7 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
-using std::chrono::steady_clock;
 
 // The quickest of these is believed, since the error of a reading is half its round trip.
 constexpr size_t kReadingsKept = 8;
@@ -17,7 +16,7 @@ constexpr size_t kReadingsKept = 8;
 }  // namespace
 
 bool Presence::greet() {
-  const Instant asked = steady_clock::now();
+  const Instant asked = steady_now();
   const auto greeting = link_.client->greet();
   if (!greeting) {
     lose(greeting.error());
@@ -43,7 +42,7 @@ bool Presence::greet() {
   if (!link_.online.exchange(true)) {
     link_.site.logger.info(concat("the peer ", link_.peer.name, " is online"));
     if (down_since_) {
-      const nanoseconds outage = steady_clock::now() - *std::exchange(down_since_, std::nullopt);
+      const nanoseconds outage = steady_now() - *std::exchange(down_since_, std::nullopt);
       downtime_ += outage;
       longest_outage_ = std::max(longest_outage_, outage);
     }
@@ -59,7 +58,7 @@ bool Presence::greet() {
 void Presence::lose(const Error& cause) {
   const std::lock_guard lock(link_.mutex);
   if (!down_since_) {
-    down_since_ = steady_clock::now();
+    down_since_ = steady_now();
     ++outages_;
   }
   link_.lag.lose_peer();
@@ -73,7 +72,7 @@ void Presence::lose(const Error& cause) {
 
 void Presence::heard(Instant asked, std::optional<Timestamp> peer_time) {
   const Timestamp now = link_.site.clock.now();
-  const nanoseconds round_trip = steady_clock::now() - asked;
+  const nanoseconds round_trip = steady_now() - asked;
   const std::lock_guard lock(link_.mutex);
   last_online_ = now;
   latency_ns_.add(static_cast<double>(round_trip.count()));
@@ -104,7 +103,7 @@ void Presence::describe(PeerStatus& status) {
   status.last_online = last_online_;
   if (!error_.empty()) status.last_error = printable(error_);
   status.outages = outages_;
-  status.offline_for = down_since_ ? steady_clock::now() - *down_since_ : 0ns;
+  status.offline_for = down_since_ ? steady_now() - *down_since_ : 0ns;
   status.downtime = downtime_ + status.offline_for;
   status.longest_outage = std::max(longest_outage_, status.offline_for);
   const auto as_time = [](double ns) { return nanoseconds(static_cast<int64_t>(ns)); };

@@ -9,7 +9,7 @@ namespace xlfs {
 // Whether a peer is online, how far away it is, and what its clock says. Thread-safe.
 class Presence {
  public:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   explicit Presence(LinkContext& link) : link_(link) {}
 

@@ -10,7 +10,7 @@ namespace xlfs {
 // here, or will be found by a walk. Not thread-safe.
 class Progress {
  public:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   static Result<Progress> decode(std::string_view bytes);
   // With `saved_cursor`, which is not later, in place of the cursor.

@@ -23,7 +23,7 @@ class Reconciler {
       : link_(link), works_(works), pace_(pace), states_(works.size()) {}
 
   Reconciliation run() {
-    const auto began = std::chrono::steady_clock::now();
+    const auto began = steady_now();
     each(true, [this](size_t i) { return send_bucket(works_[i].place.bucket); });
     send_closed_directories();
     send_versions();
@@ -31,7 +31,7 @@ class Reconciler {
     ship();
     each(true, [this](size_t i) { return remove_bucket(i); });
     if (delivered_.count > 0 && !has_failed_) {
-      link_.lag.count_round({delivered_, std::chrono::steady_clock::now() - began});
+      link_.lag.count_round({delivered_, steady_now() - began});
     }
     for (State& state : states_) result_.verdicts.push_back(std::move(state.verdict));
     return std::move(result_);

@@ -9,7 +9,6 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 
 constexpr size_t kChangesPerRound = 512;
 // Each read of a backlog decodes a whole file of the log, which holds seconds of changes.
@@ -74,7 +73,7 @@ void Sender::run_slow_lane(const std::stop_token& stop, size_t index) {
   const auto has_work = [&] {
     if (index >= link_.site.settings.large_workers || !link_.may_send()) return false;
     const auto due = link_.progress.next_due(Pace::kPatient);
-    return due && *due <= steady_clock::now();
+    return due && *due <= steady_now();
   };
   while (!stop.stop_requested()) {
     std::unique_lock lock(link_.mutex);
@@ -100,8 +99,8 @@ std::optional<std::vector<Verdict>> Sender::attempt(std::span<const Work> works,
     if (has_failed(done.verdicts[i])) link_.traffic.count_failure(works[i].size_bytes);
   }
   const std::lock_guard lock(link_.mutex);
-  if (steady_clock::now() >= next_warning_) {
-    next_warning_ = steady_clock::now() + kWarnEvery;
+  if (steady_now() >= next_warning_) {
+    next_warning_ = steady_now() + kWarnEvery;
     link_.site.logger.warn(concat("will retry sending to ", link_.peer.name, ": ", failed->error));
   }
   return std::move(done.verdicts);
@@ -120,7 +119,7 @@ bool Sender::dispatch(std::vector<Work> works) {
   lock.lock();
   dispatching_.clear();
   if (!verdicts) return false;
-  const auto now = steady_clock::now();
+  const auto now = steady_now();
   bool any_left = false;
   for (size_t i = 0; i < works.size(); ++i) {
     const Verdict verdict = i < fresh.size() ? (*verdicts)[i] : Verdict{Verdict::Kind::kTooSlow};
@@ -134,14 +133,13 @@ bool Sender::dispatch(std::vector<Work> works) {
 
 bool Sender::retry(Pace lane) {
   std::unique_lock lock(link_.mutex);
-  const std::vector<Work> works = link_.progress.take(lane, steady_clock::now());
+  const std::vector<Work> works = link_.progress.take(lane, steady_now());
   if (works.empty()) return false;
   lock.unlock();
   const auto verdicts = attempt(works, lane);
   lock.lock();
   for (size_t i = 0; i < works.size(); ++i) {
-    link_.progress.give_back(works[i].place, verdicts ? &(*verdicts)[i] : nullptr,
-                             steady_clock::now());
+    link_.progress.give_back(works[i].place, verdicts ? &(*verdicts)[i] : nullptr, steady_now());
   }
   link_.changed.notify_all();
   link_.site.on_progress();
@@ -233,8 +231,8 @@ bool Sender::continue_walk() {
   Progress& progress = link_.progress;
   std::unique_lock lock(link_.mutex);
   if (!progress.walk && progress.overflowed &&
-      (progress.has_room() || steady_clock::now() >= next_walk_)) {
-    next_walk_ = steady_clock::now() + kWalkAgain;
+      (progress.has_room() || steady_now() >= next_walk_)) {
+    next_walk_ = steady_now() + kWalkAgain;
     restart_walk(true);
   }
   if (!progress.walk || progress.will_have_room()) return false;
@@ -278,7 +276,7 @@ void Sender::requeue(const Place& place, std::span<const ObjectVersion> versions
   const auto work = again ? work_for(link_, search, place, *again) : std::nullopt;
   lock.lock();
   if (!work || dispatching_.contains(place) || !progress.has_room()) return;
-  progress.set_aside(*work, {Verdict::Kind::kTooSlow}, steady_clock::now());
+  progress.set_aside(*work, {Verdict::Kind::kTooSlow}, steady_now());
   slow_work_.notify_one();
 }
 

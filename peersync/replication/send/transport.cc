@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "engine/base/thread_pool.h"
+
 namespace xlfs {
 
 Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
@@ -26,14 +28,11 @@ void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, s
       first = end;
     }
   }
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
+  ThreadPool(std::max<size_t>(workers, 1) - 1).run_all(shares.size(), [&](size_t i) {
     const Traffic::Transfer transfer(link.traffic);
-    for (size_t i = next++; i < shares.size(); i = next++) send(shares[i]);
-  };
-  std::vector<std::jthread> others;
-  while (others.size() + 1 < std::min(shares.size(), workers)) others.emplace_back(work);
-  work();
+    send(shares[i]);
+    return true;
+  });
 }
 
 }  // namespace xlfs

@@ -9,7 +9,6 @@
 namespace xlfs {
 namespace {
 
-using std::chrono::steady_clock;
 using wire::Answer;
 
 // Up to this much of a version travels inside an offer.
@@ -57,7 +56,7 @@ class Exchange {
     for (Shipment& shipment : shipments) attempts.push_back({&shipment});
     while (!attempts.empty()) {
       uploaded_.clear();
-      round_began_ = steady_clock::now();
+      round_began_ = steady_now();
       for (Attempt& attempt : attempts) add(std::move(attempt));
       flush();
       attempts = std::exchange(unfinished_, {});
@@ -120,7 +119,7 @@ class Exchange {
       if (!missing.contains(parts[i].id)) continue;
       if (!uploaded_.contains(parts[i].id)) XLFS_TRY(upload(opened, i, like));
       like = like.value_or(parts[i].id);
-      if (steady_clock::now() - round_began_ > kOfferAgainAfter) break;
+      if (steady_now() - round_began_ > kOfferAgainAfter) break;
     }
     return {};
   }
@@ -227,7 +226,7 @@ class Exchange {
   std::vector<Attempt> offered_;
   std::vector<Attempt> unfinished_;
   std::set<PartId> uploaded_;
-  steady_clock::time_point round_began_;
+  SteadyTime round_began_;
   std::optional<Error> broken_;
 };
 

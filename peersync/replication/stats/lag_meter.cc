@@ -6,7 +6,6 @@
 namespace xlfs {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 
 void LagMeter::count_arrival(const std::string& bucket, uint64_t size_bytes,
                              std::optional<Timestamp> written_at) {
@@ -44,7 +43,7 @@ void LagMeter::lose_peer() {
 
 void LagMeter::begin_catch_up(BatchId until) {
   const std::lock_guard lock(mutex_);
-  draining_ = {until, steady_clock::now()};
+  draining_ = {until, steady_now()};
   steady_since_.reset();
 }
 
@@ -57,7 +56,7 @@ void LagMeter::end_catch_up(BatchId until) {
   const Timestamp now = clock_.now();
   const std::lock_guard lock(mutex_);
   if (!draining_ || draining_->until != until) return;
-  const Throughput drained{draining_->delivered, steady_clock::now() - draining_->began};
+  const Throughput drained{draining_->delivered, steady_now() - draining_->began};
   draining_.reset();
   steady_since_ = now;
   if (drained.delivered.count > 0 &&

@@ -30,7 +30,7 @@ class LagMeter {
   void describe(PeerStatus& status);
 
  private:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   struct Bucket {
     Tally delivered;

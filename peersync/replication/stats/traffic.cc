@@ -6,7 +6,6 @@
 namespace xlfs {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 
 void Series::add(double value) {
   gauge_.current = value;
@@ -19,7 +18,7 @@ void WriteMeter::count(const CommittedBatch& batch) {
   for (const Change& change : batch.changes) {
     if (concerns_peers(batch, change)) made += tally_of(change);
   }
-  const auto now = steady_clock::now();
+  const auto now = steady_now();
   const std::lock_guard lock(mutex_);
   if (now - minute_began_ >= 1min) {
     minute_began_ = now;
@@ -43,7 +42,7 @@ Traffic::Transfer::Transfer(Traffic& traffic) : traffic_(traffic) {
 }
 
 void Traffic::count_failure(uint64_t size_bytes) {
-  const Instant now = steady_clock::now();
+  const Instant now = steady_now();
   const std::lock_guard lock(mutex_);
   if (failures_.empty() || now - failures_.back().first >= 1s) failures_.emplace_back(now, Tally());
   failures_.back().second += {1, size_bytes};
@@ -51,7 +50,7 @@ void Traffic::count_failure(uint64_t size_bytes) {
 }
 
 void Traffic::sample(uint64_t sent_bytes) {
-  const Instant now = steady_clock::now();
+  const Instant now = steady_now();
   const std::lock_guard lock(mutex_);
   const std::chrono::duration<double> elapsed = now - std::exchange(sampled_at_, now);
   const uint64_t moved = sent_bytes - std::exchange(sampled_bytes_, sent_bytes);
@@ -61,7 +60,7 @@ void Traffic::sample(uint64_t sent_bytes) {
 }
 
 void Traffic::describe(PeerStatus& status) {
-  const Instant now = steady_clock::now();
+  const Instant now = steady_now();
   const std::lock_guard lock(mutex_);
   status.sent_count = sent_count_;
   status.bytes_per_s = bytes_per_s_.gauge();

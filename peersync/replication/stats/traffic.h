@@ -28,7 +28,7 @@ class WriteMeter {
  private:
   std::mutex mutex_;
   WriteVolume volume_;
-  std::chrono::steady_clock::time_point minute_began_ = std::chrono::steady_clock::now();
+  SteadyTime minute_began_ = steady_now();
   Tally this_minute_;
 };
 
@@ -54,13 +54,13 @@ class Traffic {
   void describe(PeerStatus& status);
 
  private:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Instant = SteadyTime;
 
   std::atomic<uint64_t> sent_count_ = 0;
   std::atomic<unsigned> transfers_ = 0;
   std::mutex mutex_;
   unsigned peak_transfers_ = 0;
-  Instant sampled_at_ = std::chrono::steady_clock::now();
+  Instant sampled_at_ = steady_now();
   uint64_t sampled_bytes_ = 0;
   Series bytes_per_s_;
   Series workers_;

@@ -31,7 +31,7 @@ using DeletionCheck = std::function<Result<void>(std::string_view bucket, std::s
                                                  std::optional<VersionId> removed)>;
 
 // When a wait gives up, and a function that is polled to learn whether its caller has.
-using Deadline = std::optional<std::chrono::steady_clock::time_point>;
+using Deadline = std::optional<SteadyTime>;
 using Cancelled = std::function<bool()>;
 
 }  // namespace xlfs

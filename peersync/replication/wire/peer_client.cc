@@ -13,8 +13,6 @@
 namespace xlfs {
 namespace {
 
-using std::chrono::steady_clock;
-
 // A transfer that was held up may make good this much of its allowance.
 constexpr std::chrono::milliseconds kBurst(50);
 
@@ -86,10 +84,10 @@ void PeerClient::pay_for(size_t size_bytes, const std::function<bool()>& given_u
   if (limit == 0) return;
   const std::chrono::nanoseconds price(size_bytes * 1'000'000'000 / limit);
   std::unique_lock lock(mutex_);
-  const auto until = paid_until_ = std::max(paid_until_, steady_clock::now() - kBurst) + price;
+  const auto until = paid_until_ = std::max(paid_until_, steady_now() - kBurst) + price;
   lock.unlock();
-  while (steady_clock::now() < until && bandwidth_ == limit && !given_up()) {
-    std::this_thread::sleep_until(std::min(until, steady_clock::now() + kBurst));
+  while (steady_now() < until && bandwidth_ == limit && !given_up()) {
+    std::this_thread::sleep_until(std::min(until, steady_now() + kBurst));
   }
 }
 

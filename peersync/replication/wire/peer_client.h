@@ -87,7 +87,7 @@ class PeerClient {
   std::atomic<uint64_t> sent_bytes_ = 0;
   std::atomic<uint64_t> bandwidth_ = 0;
   std::mutex mutex_;
-  std::chrono::steady_clock::time_point paid_until_;
+  SteadyTime paid_until_;
 };
 
 }  // namespace xlfs

@@ -20,7 +20,7 @@ auto rank_of(const Label& label, const Metadata& user, const Metadata& system) {
 
 void copy_or_erase(const Metadata& from, std::string_view key, Metadata& to) {
   to.erase(std::string(key));
-  if (const auto found = from.find(key); found != from.end()) to.insert(*found);
+  copy_value(from, to, key);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace xlfs {
 // Drives that promise no more than a SharedStore does: a batch is taken one operation at a time, in
 // any order, and may break off. A test plays the other hosts through the TestStore. For one thread
 // that commits.
-class TestServer final : public ObjectStore, public SharedStore {
+class TestServer final : public SharedStore {
  public:
   static constexpr size_t kMaxKeyBytes = 1024;
   static constexpr size_t kMaxMetadataBytes = 2048;
@@ -27,7 +27,7 @@ class TestServer final : public ObjectStore, public SharedStore {
   Result<void> refresh(std::string_view, std::string_view, Next) override { return reach(); }
   Result<void> recover() override { return {}; }
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key) override {
-    const auto version = stat(bucket, key, {});
+    const auto version = stat(bucket, key);
     return version ? version->user : Metadata();
   }
   Result<void> check_fits(std::string_view key, const Metadata& user,
@@ -35,37 +35,30 @@ class TestServer final : public ObjectStore, public SharedStore {
 
   Result<CommittedBatch> commit(Batch batch) override;
   Result<void> check_room(uint64_t bytes, uint64_t files) override;
-  uint64_t journal_mark() override { return 0; }
 
-  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
-                             std::optional<VersionId> id) override {
+  Result<ObjectVersion> stat(std::string_view bucket, std::string_view key) override {
     XLFS_TRY(reach());
-    return drives_->stat(bucket, key, id);
+    return drives_->stat(bucket, key);
   }
-  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
-                                                  std::optional<VersionId> id) override {
+  Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket,
+                                                  std::string_view key) override {
     XLFS_TRY(reach());
-    return drives_->open(bucket, key, id);
+    return drives_->open(bucket, key);
   }
   Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                std::string_view prefix) override {
     XLFS_TRY(reach());
     return drives_->child_names(bucket, prefix);
   }
-  Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
-                      std::optional<Moment> at) override {
+  Result<Child> child(std::string_view bucket, std::string_view prefix,
+                      std::string_view name) override {
     XLFS_TRY(reach());
-    return drives_->child(bucket, prefix, name, at);
+    return drives_->child(bucket, prefix, name);
   }
 
   // The rest are the drives' own.
   Result<std::vector<BucketInfo>> buckets() override { return drives_->buckets(); }
   Result<BucketInfo> bucket(std::string_view name) override { return drives_->bucket(name); }
-  Result<std::vector<ObjectVersion>> versions(std::string_view bucket,
-                                              std::string_view key) override {
-    return drives_->versions(bucket, key);
-  }
-  Result<ListPage> list(const ListQuery& query) override { return drives_->list(query); }
   Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) override {
     return drives_->stage(options);
   }
@@ -77,18 +70,7 @@ class TestServer final : public ObjectStore, public SharedStore {
   Result<void> flush_parts(std::span<const PartPtr> parts) override {
     return drives_->flush_parts(parts);
   }
-  void add_listener(ChangeListener&) override {}
-  void remove_listener(ChangeListener&) override {}
-  void add_guard(WriteGuard&) override {}
-  void remove_guard(WriteGuard&) override {}
   Result<void> check_write(const WriteIntent&) override { return {}; }
-  bool can_encrypt() const override { return false; }
-  Result<std::string> encrypt_record(std::string_view bytes) override {
-    return drives_->encrypt_record(bytes);
-  }
-  Result<std::string> decrypt_record(std::string_view bytes) override {
-    return drives_->decrypt_record(bytes);
-  }
   Result<Capacity> capacity() override { return drives_->capacity(); }
   Result<std::unique_ptr<RecordLog>> open_journal() override { return drives_->open_journal(); }
   Result<PartPtr> recover_part(std::string_view reference, bool flushed) override {

@@ -16,7 +16,7 @@ std::pair<std::string_view, std::string_view> split_last(std::string_view path) 
 class TestSite::Reference {
  public:
   Reference(FileSystem& files, NodeId id) : files_(files), id_(id) {}
-  ~Reference() { files_.forget(id_, 1); }
+  ~Reference() { files_.nodes.forget(id_, 1); }
   Reference(const Reference&) = delete;
   Reference& operator=(const Reference&) = delete;
   operator NodeId() const { return id_; }
@@ -38,15 +38,16 @@ TestSite::TestSite(const Shared& shared)
       server_(std::in_place, store_, shared.seed),
       options_{.bucket = kBucket,
                .timers = false,
-               .shared = &*server_,
+
                .fsync_stores = shared.fsync_stores} {
   store_.make_bucket(kBucket);
   open_volume().take();
 }
 
 Result<void> TestSite::open_volume() {
-  ObjectStore& store = server_ ? static_cast<ObjectStore&>(*server_) : store_.store();
-  volume_ = XLFS_TRY(Volume::open(store, options_, store_.clock(), store_.logger()));
+  volume_ =
+      XLFS_TRY(server_ ? Volume::open(*server_, options_, store_.clock(), store_.logger())
+                       : Volume::open(store_.store(), options_, store_.clock(), store_.logger()));
   return {};
 }
 
@@ -78,7 +79,7 @@ Result<NodeId> TestSite::look_up(std::string_view path) {
   if (path.empty()) return kMountRoot;
   const auto [above, name] = split_last(path);
   const Reference parent(files(), XLFS_TRY(look_up(above)));
-  return XLFS_TRY(files().lookup(parent, name)).id;
+  return XLFS_TRY(files().lookups.lookup(parent, name)).id;
 }
 
 Result<void> TestSite::apply(const Step& step) {
@@ -88,38 +89,40 @@ Result<void> TestSite::apply(const Step& step) {
   const Reference parent(fs, XLFS_TRY(look_up(above)));
   if (step.kind == Kind::kCreate || step.kind == Kind::kMkdir) {
     const mode_t mode = (step.kind == Kind::kMkdir ? S_IFDIR : S_IFREG) | 0750;
-    fs.forget(XLFS_TRY(fs.make({}, parent, name, {.mode = mode})).id, 1);
+    fs.nodes.forget(XLFS_TRY(fs.names.make({}, parent, name, {.mode = mode})).id, 1);
     return {};
   }
-  const NodeStatus status = XLFS_TRY(fs.lookup(parent, name));
+  const NodeStatus status = XLFS_TRY(fs.lookups.lookup(parent, name));
   const Reference node(fs, status.id);
   switch (step.kind) {
     case Kind::kWrite: {
-      XLFS_TRY(fs.open(node, true));
-      Result<void> written = fs.write(node, step.number, step.bytes);
-      if (written) written = fs.flush(node);
-      fs.release(node, true);
+      XLFS_TRY(fs.data.open(node, true));
+      Result<void> written = fs.data.write(node, step.number, step.bytes);
+      if (written) written = fs.data.flush(node);
+      fs.data.release(node, true);
       return written;
     }
     case Kind::kTruncate:
-      XLFS_TRY(fs.set_attributes(node, {.size_bytes = step.number}));
+      XLFS_TRY(fs.attributes.set_attributes(node, {.size_bytes = step.number}));
       return {};
     case Kind::kChmod:
-      XLFS_TRY(fs.set_attributes(node, {.mode = static_cast<mode_t>(step.number)}));
+      XLFS_TRY(fs.attributes.set_attributes(node, {.mode = static_cast<mode_t>(step.number)}));
       return {};
     case Kind::kRemove:
-      return S_ISDIR(status.stat.st_mode) ? fs.rmdir(parent, name) : fs.unlink(parent, name);
+      return S_ISDIR(status.stat.st_mode) ? fs.names.rmdir(parent, name)
+                                          : fs.names.unlink(parent, name);
     default:
       break;
   }
   const auto [other_above, other_name] = split_last(step.other);
   const Reference other(fs, XLFS_TRY(look_up(other_above)));
   if (step.kind == Kind::kLink) {
-    fs.forget(XLFS_TRY(fs.link(node, other, other_name)).id, 1);
+    fs.nodes.forget(XLFS_TRY(fs.names.link(node, other, other_name)).id, 1);
     return {};
   }
-  return fs.rename(parent, name, other, other_name,
-                   step.kind == Kind::kExchange ? RenameMode::kExchange : RenameMode::kReplace);
+  return fs.names.rename(
+      parent, name, other, other_name,
+      step.kind == Kind::kExchange ? RenameMode::kExchange : RenameMode::kReplace);
 }
 
 Result<void> TestSite::write(const std::string& path, std::string bytes) {
@@ -131,20 +134,20 @@ Result<void> TestSite::write(const std::string& path, std::string bytes) {
 NodeId TestSite::open(const std::string& path) {
   (void)apply({.kind = Step::Kind::kCreate, .path = path});
   const NodeId id = look_up(path).take();
-  files().open(id, true).take();
+  files().data.open(id, true).take();
   return id;
 }
 
 Result<std::string> TestSite::read(std::string_view path) {
   const Reference node(files(), XLFS_TRY(look_up(path)));
-  return read(node, XLFS_TRY(files().status(node)).stat.st_size);
+  return read(node, XLFS_TRY(files().lookups.status(node)).stat.st_size);
 }
 
 Result<std::string> TestSite::read(NodeId id, uint64_t size_bytes) {
-  XLFS_TRY(files().open(id, false));
+  XLFS_TRY(files().data.open(id, false));
   std::string bytes(size_bytes + 1, '\0');
-  auto count = files().read(id, 0, bytes);
-  files().release(id, false);
+  auto count = files().data.read(id, 0, bytes);
+  files().data.release(id, false);
   bytes.resize(XLFS_TRY(count));
   return bytes;
 }
@@ -159,20 +162,20 @@ Result<TreeImage> TestSite::image(std::string_view directory) {
 Result<void> TestSite::add_to_image(NodeId directory, const std::string& prefix, TreeImage& image) {
   std::vector<std::string> names;
   DirectoryCursor cursor;
-  XLFS_TRY(files().read_directory(directory, cursor, 2, false,
-                                  [&](const std::string& name, const NodeStatus*, uint64_t) {
-                                    names.push_back(name);
-                                    return true;
-                                  }));
+  XLFS_TRY(files().lookups.read_directory(
+      directory, cursor, 2, false, [&](const std::string& name, const NodeStatus*, uint64_t) {
+        names.push_back(name);
+        return true;
+      }));
   for (const std::string& name : names) {
-    const NodeStatus status = XLFS_TRY(files().lookup(directory, name));
+    const NodeStatus status = XLFS_TRY(files().lookups.lookup(directory, name));
     const Reference node(files(), status.id);
     const struct stat& stat = status.stat;
     std::string& line = image[prefix + name];
     if (S_ISDIR(stat.st_mode)) {
       line += image_of_directory(stat.st_mode & 07777);
       XLFS_TRY(add_to_image(node, concat(prefix, name, '/'), image));
-    } else if (files().get_xattr(node, kDamagedXattr)) {
+    } else if (files().attributes.get_xattr(node, kDamagedXattr)) {
       line += "damaged";
     } else {
       line +=

@@ -48,7 +48,7 @@ class TestSite {
   Result<std::string> read(std::string_view path);
   // Makes the file if it is absent, and leaves it open for writing.
   NodeId open(const std::string& path);
-  Result<void> fsync() { return files().fsync(kMountRoot); }
+  Result<void> fsync() { return files().data.fsync(kMountRoot); }
   // A damaged file is "damaged".
   Result<TreeImage> image(std::string_view directory = "");
 

@@ -105,14 +105,16 @@ Result<void> Simulation::run_program(Reign& reign) {
     if (!is_inside || call.kind < Step::Kind::kLink) note(call.str(), mount.apply(call).ok());
   } else if (choice < 12) {
     const auto file = mount.look_up(call.path);
-    const bool opens = file && mount.files().open(*file, true);
+    const bool opens = file && mount.files().data.open(*file, true);
     if (opens) open.push_back(*file);
     note("open " + call.path, opens);
   } else if (choice < 15 && !open.empty()) {
     note("write to an open file",
-         mount.files().write(open[pick(open.size())], pick(50), pattern_bytes(16, random_())).ok());
+         mount.files()
+             .data.write(open[pick(open.size())], pick(50), pattern_bytes(16, random_()))
+             .ok());
   } else if (choice < 16 && !open.empty()) {
-    mount.files().release(open.back(), true);
+    mount.files().data.release(open.back(), true);
     open.pop_back();
     note("close", true);
   } else if (choice < 17) {
@@ -140,7 +142,7 @@ void Simulation::end_site(size_t site, End how) {
   tell(sites_[site]->name() + kWords.at(static_cast<size_t>(how)));
   if (how == End::kStop) sites_[site]->set_full(false);
   for (const NodeId file : std::exchange(open_files_[site], {})) {
-    if (how == End::kStop) sites_[site]->mount().files().release(file, true);
+    if (how == End::kStop) sites_[site]->mount().files().data.release(file, true);
   }
   sites_[site]->end(how);
 }

@@ -58,9 +58,9 @@ size_t distance_between(const TreeImage& a, const TreeImage& b) {
 // A peer's name is a link to its cut.
 Result<TreeImage> image_of_past(TestSite& mount, std::string name) {
   const NodeId found = XLFS_TRY(mount.look_up(".at/" + name));
-  if (auto target = mount.files().read_link(found)) name = target.take();
+  if (auto target = mount.files().data.read_link(found)) name = target.take();
   Result<TreeImage> image = mount.image(".at/" + name);
-  mount.files().forget(found, 1);
+  mount.files().nodes.forget(found, 1);
   return image;
 }
 

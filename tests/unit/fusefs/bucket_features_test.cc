@@ -24,7 +24,7 @@ std::string secrets(size_t size_bytes) {
 
 void write_in_pieces(TestSite& site, NodeId file, std::string_view bytes) {
   for (size_t at = 0; at < bytes.size(); at += 128 * kKiB) {
-    site.files().write(file, at, bytes.substr(at, 128 * kKiB)).take();
+    site.files().data.write(file, at, bytes.substr(at, 128 * kKiB)).take();
   }
 }
 
@@ -104,7 +104,7 @@ TEST_CASE("a large encrypted file is written once, and a change or a rename copi
   std::string bytes = pattern_bytes(18 * kMiB, 1);
   const NodeId file = site.open("f");
   write_in_pieces(site, file, bytes);
-  site.files().release(file, true);
+  site.files().data.release(file, true);
   site.volume().sync().take();
   CHECK(stored_mib() < 19);
 
@@ -134,21 +134,21 @@ TEST_CASE("a quota counts unsettled bytes, and deleting makes room at once") {
   TestGuard guard(site.store().store());
   guard.quota_bytes = 1000;
   const NodeId open = site.open("open");
-  CHECK(site.files().write(open, 0, std::string(600, 'a')).ok());
+  CHECK(site.files().data.write(open, 0, std::string(600, 'a')).ok());
   CHECK(site.write("b", std::string(401, 'b')).is(ErrorCode::kOverQuota));
   CHECK(site.write("b", std::string(400, 'b')).ok());
   CHECK(site.apply({Kind::kTruncate, "b", "", 401}).is(ErrorCode::kOverQuota));
-  CHECK(site.files().allocate(open, 0, 601, Allocation::kExtend).is(ErrorCode::kOverQuota));
+  CHECK(site.files().data.allocate(open, 0, 601, Allocation::kExtend).is(ErrorCode::kOverQuota));
   CHECK(site.apply({Kind::kLink, "b", "c"}).is(ErrorCode::kOverQuota));
   site.volume().sync().take();
   CHECK(site.store()->used_bytes("files") == 1000);
 
   guard.quota_bytes = 700;
-  CHECK(site.files().write(open, 0, "in place").ok());
+  CHECK(site.files().data.write(open, 0, "in place").ok());
   CHECK(site.apply({Kind::kRename, "b", "c"}).ok());
   CHECK(site.apply({Kind::kRemove, "c"}).ok());
-  CHECK(site.files().write(open, 600, std::string(100, 'a')).ok());
-  CHECK(site.files().write(open, 700, "a").is(ErrorCode::kOverQuota));
+  CHECK(site.files().data.write(open, 600, std::string(100, 'a')).ok());
+  CHECK(site.files().data.write(open, 700, "a").is(ErrorCode::kOverQuota));
 }
 
 TEST_CASE("where versions are kept, a quota counts the whole of a changed file") {
@@ -175,7 +175,7 @@ TEST_CASE("a passive site takes no change, but settles those that it took before
     INFO(step.str());
     CHECK(site.apply(step).is(ErrorCode::kReadOnly));
   }
-  CHECK(site.files().write(open, 0, "x").is(ErrorCode::kReadOnly));
+  CHECK(site.files().data.write(open, 0, "x").is(ErrorCode::kReadOnly));
   site.volume().sync().take();
   CHECK(site.store().get("files", "f").take() == "bytes");
 }
@@ -191,13 +191,13 @@ TEST_CASE("under default retention an open file keeps one checkpoint, and is loc
       .take();
   const NodeId log = site.open("log");
   for (uint64_t i = 0; i < 3; ++i) {
-    site.files().write(log, i, "x").take();
+    site.files().data.write(log, i, "x").take();
     site.volume().sync().take();
     const std::vector<ObjectVersion> versions = store->versions("files", "log").take();
     REQUIRE(versions.size() == 1);
     CHECK(store.commit(RemoveVersion{"files", "log", versions[0].id}).is(ErrorCode::kLocked));
   }
-  site.files().release(log, true);
+  site.files().data.release(log, true);
   site.volume().sync().take();
   const ObjectVersion closed = store->stat("files", "log").take();
   CHECK(retention_of(closed.user).has_value());
@@ -205,16 +205,16 @@ TEST_CASE("under default retention an open file keeps one checkpoint, and is loc
 
   // A checkpoint that is given a hold of its own outlasts the next one.
   const NodeId again = site.open("log");
-  site.files().write(again, 0, "y").take();
+  site.files().data.write(again, 0, "y").take();
   site.volume().sync().take();
   const VersionId held = store->stat("files", "log")->id;
   store
       .commit(UpdateVersion{"files", "log", held,
                             [](ObjectVersion& it) { set_legal_hold(it.user, true); }})
       .take();
-  site.files().write(again, 0, "z").take();
+  site.files().data.write(again, 0, "z").take();
   site.volume().sync().take();
-  site.files().release(again, true);
+  site.files().data.release(again, true);
   site.apply({Kind::kRemove, "log"}).take();
   site.volume().sync().take();
   CHECK(store.get("files", "log", closed.id).take() == "xxx");

@@ -128,10 +128,10 @@ TEST_CASE("a later call never survives kill -9 without the streamed write before
   TestSite site;
   site.write("stream", "").take();
   const NodeId stream = site.look_up("stream").take();
-  site.files().open(stream, true).take();
+  site.files().data.open(stream, true).take();
   const std::string bytes = pattern_bytes(2 * kMiB + 300 * kKiB, 2);
   for (size_t at = 0; at < bytes.size(); at += 100 * kKiB) {
-    site.files().write(stream, at, std::string_view(bytes).substr(at, 100 * kKiB)).take();
+    site.files().data.write(stream, at, std::string_view(bytes).substr(at, 100 * kKiB)).take();
   }
   site.apply({Kind::kMkdir, "later"}).take();
   site.kill();

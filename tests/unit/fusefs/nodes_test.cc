@@ -26,13 +26,13 @@ TEST_CASE("the nodes that the kernel keeps are bounded, and an open file is neve
   for (size_t i = 0; i < 6 * kBound; ++i) site.write(concat(i), "").take();
   site.volume().sync().take();
   const auto kernel = std::make_shared<HoardingKernel>();
-  site.files().attach(kernel);
+  site.files().nodes.attach(kernel);
   const NodeId open = site.open("0");
   for (size_t i = 1; i < 6 * kBound; ++i) {
     site.look_up(concat(i)).take();
     for (const NodeId id : std::exchange(kernel->pruned, {})) {
       REQUIRE(id != open);
-      site.files().forget(id, 1);
+      site.files().nodes.forget(id, 1);
     }
     REQUIRE(site.volume().status().nodes < kBound + 10);
   }
@@ -41,13 +41,13 @@ TEST_CASE("the nodes that the kernel keeps are bounded, and an open file is neve
 TEST_CASE("S3 sees a new file once it is closed, though the kernel has yet to release it") {
   TestSite site;
   const NodeId file = site.open("report");
-  site.files().write(file, 0, "first").take();
-  site.files().flush(file).take();
-  site.files().write(file, 5, " and second").take();
+  site.files().data.write(file, 0, "first").take();
+  site.files().data.flush(file).take();
+  site.files().data.write(file, 5, " and second").take();
   site.volume().fence().settle({"files", "report"}).take();
   CHECK(site.store().get("files", "report").is(ErrorCode::kNotFound));
 
-  site.files().flush(file).take();
+  site.files().data.flush(file).take();
   site.volume().fence().settle({"files", "report"}).take();
   CHECK(site.store().get("files", "report").take() == "first and second");
 }

@@ -65,14 +65,16 @@ class PeeredSite {
     peer.watermark = {peer.watermark.origin, BatchId{batch}, store.clock().now()};
   }
   std::string cut_directory() {
-    return ".at/" + site.files().read_link(site.look_up(".at/far").take()).take();
+    return ".at/" + site.files().data.read_link(site.look_up(".at/far").take()).take();
   }
   std::string read(const std::string& path) {
     const auto bytes = site.read(path);
     return bytes ? *bytes : bytes.is(ErrorCode::kStale) ? "stale" : "absent";
   }
   std::string state_of(const std::string& path) {
-    return site.files().get_xattr(site.look_up(path).take(), "user.xlfs.replication").take();
+    return site.files()
+        .attributes.get_xattr(site.look_up(path).take(), "user.xlfs.replication")
+        .take();
   }
 
   OnePeer peer;
@@ -90,13 +92,13 @@ TEST_CASE_FIXTURE(PeeredSite, "a strict fsync waits for a cut that has all befor
   };
   site.write("before", "1").take();
   const NodeId file = site.open("f");
-  site.files().write(file, 0, "2").take();
-  CHECK(site.files().fsync(file).is(ErrorCode::kNotConfirmed));
+  site.files().data.write(file, 0, "2").take();
+  CHECK(site.files().data.fsync(file).is(ErrorCode::kNotConfirmed));
   CHECK(store.get("files", "before").take() == "1");
   CHECK(store.get("files", "f").take() == "2");
 
   answer = {};
-  CHECK(site.files().fsync(file).ok());
+  CHECK(site.files().data.fsync(file).ok());
   CHECK(cuts.at(1) == cuts.at(0));
 
   // A file that came and went leaves nothing to settle, and a cut is made all the same.
@@ -136,7 +138,7 @@ TEST_CASE_FIXTURE(PeeredSite,
   const NodeId db = site.open("db");
   std::vector<BatchId> batches;
   for (const char* bytes : {"1", "2"}) {
-    site.files().write(db, 0, bytes).take();
+    site.files().data.write(db, 0, bytes).take();
     site.volume().sync().take();
     batches.push_back(store->last_batch());
   }
@@ -146,7 +148,7 @@ TEST_CASE_FIXTURE(PeeredSite,
   CHECK(store.get("files", "db", peer.retired[0].id).take() == "1");
   CHECK(value_of(store->stat("files", "db")->system, keys::kParent) == start.str());
 
-  site.files().release(db, true);
+  site.files().data.release(db, true);
   site.apply({Kind::kRemove, "db"}).take();
   site.volume().sync().take();
   const ObjectVersion marker = store->stat("files", "db").take();
@@ -157,9 +159,9 @@ TEST_CASE_FIXTURE(PeeredSite,
 
 TEST_CASE_FIXTURE(PeeredSite, "closing a file does not undo a deletion that is under way") {
   const NodeId file = site.open("f");
-  site.files().write(file, 0, "bytes").take();
+  site.files().data.write(file, 0, "bytes").take();
   auto lease = site.volume().fence().lease({{"files", "f"}}).take();
-  auto closing = std::async(std::launch::async, [&] { site.files().release(file, true); });
+  auto closing = std::async(std::launch::async, [&] { site.files().data.release(file, true); });
   // Gives a close that ignored the lease the time to finish; a sound one passes either way.
   closing.wait_for(50ms);
   store.erase("files", "f").take();
@@ -177,7 +179,7 @@ TEST_CASE_FIXTURE(PeeredSite, "a file's replication state is pending until it ha
   site.volume().sync().take();
   CHECK(state_of("d/f") == "COMPLETED");
   CHECK(!site.volume().oldest_unsettled());
-  CHECK(site.files().list_xattrs({}, site.look_up("d/f").take())->empty());
+  CHECK(site.files().attributes.list_xattrs({}, site.look_up("d/f").take())->empty());
   site.apply({Kind::kRename, "d", "e"}).take();
   CHECK(state_of("e/f") == "PENDING");
 }

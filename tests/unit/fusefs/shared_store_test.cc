@@ -77,14 +77,14 @@ TEST_CASE("a lookup shows what another host has made, replaced and removed") {
   site.volume().sync().take();
   const NodeId kept = site.look_up("kept").take();
   const NodeId gone = site.look_up("gone").take();
-  CHECK(site.files().status(kept)->lifetime == site.server().freshness());
+  CHECK(site.files().lookups.status(kept)->lifetime == site.server().freshness());
   CHECK(site.read("new").is(ErrorCode::kNotFound));
 
   site.store().put("files", "kept", "newer").take();
   site.store().put("files", "new", "made").take();
   site.store().erase("files", "gone").take();
-  CHECK(site.files().open(kept, false).is(ErrorCode::kStale));
-  CHECK(site.files().status(gone).is(ErrorCode::kStale));
+  CHECK(site.files().data.open(kept, false).is(ErrorCode::kStale));
+  CHECK(site.files().lookups.status(gone).is(ErrorCode::kStale));
   CHECK(site.read("kept").take() == "newer");
   CHECK(site.read("new").take() == "made");
   CHECK(site.image()->size() == 2);
@@ -177,7 +177,8 @@ TEST_CASE("what a shared store could not hold is refused at the call") {
   CHECK(site.apply({Kind::kLink, "f", "g"}).is(ErrorCode::kNotPermitted));
   const NodeId file = site.look_up("f").take();
   const auto set = [&](size_t size) {
-    return site.files().set_xattr({}, file, "user.a", std::string(size, 'v'), XattrMode::kEither);
+    return site.files().attributes.set_xattr({}, file, "user.a", std::string(size, 'v'),
+                                             XattrMode::kEither);
   };
   CHECK(set(3000).is(ErrorCode::kNoSpace));
   CHECK(set(1000).ok());
@@ -190,14 +191,14 @@ TEST_CASE("an outage gives errors rather than absent files, and keeps what is un
   site.fsync().take();
   CHECK(objects_of(site).size() == 1);
   const NodeId unsent = site.open("unsent");
-  site.files().write(unsent, 0, "bytes").take();
+  site.files().data.write(unsent, 0, "bytes").take();
 
   site.server().set_reachable(false);
   CHECK(site.read("stored").is(ErrorCode::kUnavailable));
   CHECK(site.image().is(ErrorCode::kUnavailable));
-  CHECK(site.files().fsync(unsent).is(ErrorCode::kUnavailable));
+  CHECK(site.files().data.fsync(unsent).is(ErrorCode::kUnavailable));
   site.server().set_reachable(true);
-  site.files().fsync(unsent).take();
+  site.files().data.fsync(unsent).take();
   CHECK(objects_of(site).at("unsent") == "bytes");
 }
 
@@ -206,9 +207,9 @@ TEST_CASE("a full state disk refuses writes only while nothing can be sent") {
   const NodeId file = site.open("f");
   site.server().fill_state_disk();
   site.server().set_reachable(false);
-  CHECK(site.files().write(file, 0, "bytes").is(ErrorCode::kNoSpace));
+  CHECK(site.files().data.write(file, 0, "bytes").is(ErrorCode::kNoSpace));
   site.server().set_reachable(true);
-  CHECK(site.files().write(file, 0, "bytes").ok());
+  CHECK(site.files().data.write(file, 0, "bytes").ok());
 }
 
 }  // namespace

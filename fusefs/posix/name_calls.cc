@@ -1,15 +1,10 @@
-// The calls of FileSystem that make, move and remove names.
-//
-// Each looks up what it needs, which may let go of the lock, and repeats that until it has done so
-// in one go. From there to the journal record the lock is held, so the change is atomic.
+#include "fusefs/posix/name_calls.h"
 
 #include <algorithm>
 
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
-#include "fusefs/posix/file_system.h"
-#include "fusefs/posix/workings.h"
 
 namespace xlfs {
 namespace {
@@ -60,76 +55,64 @@ bool is_within(const Node& directory, const Node& ancestor) {
 }  // namespace
 
 // What is at a name that is about to change, once no lease is in the way.
-Result<NodePtr> FileSystem::claim_name(TreeLock& lock, const NodePtr& parent,
-                                       std::string_view name) {
-  the_.fence.wait_for_node(lock, *parent);
-  the_.fence.wait_for_name(lock, *parent, name);
+Result<NodePtr> NameCalls::claim_name(TreeLock& lock, const NodePtr& parent,
+                                      std::string_view name) {
+  fence_.wait_for_node(lock, *parent);
+  fence_.wait_for_name(lock, *parent, name);
   if (!parent->is_live()) return absent();
-  NodePtr found = XLFS_TRY(find(lock, parent, name));
-  if (found == history_) return Error{ErrorCode::kReadOnly, ".at is the history"};
-  if (found) the_.fence.wait_for_node(lock, *found);
+  NodePtr found = XLFS_TRY(lookups_.find(lock, parent, name));
+  if (found == history_.node()) return Error{ErrorCode::kReadOnly, ".at is the history"};
+  if (found) fence_.wait_for_node(lock, *found);
   if (!found && name.size() > kMaxNameBytes) {
     return Error{ErrorCode::kNameTooLong, "a name may have 255 bytes"};
   }
   return found;
 }
 
-void FileSystem::attach_name(const NodePtr& node, const NodePtr& parent, std::string_view name) {
-  the_.tree.link(node, {parent, std::string(name), segment_for(name, node->is_directory())});
-  auto& subdirectories = parent->directory->subdirectories;
-  if (node->is_directory() && subdirectories) ++*subdirectories;
-}
-
-void FileSystem::detach_name(Node& node, Node& parent, std::string_view name) {
-  the_.tree.unlink(node, parent, name);
-  auto& subdirectories = parent.directory->subdirectories;
-  if (node.is_directory() && subdirectories) --*subdirectories;
-}
-
-void FileSystem::note_new_names(const NodePtr& node, Timestamp now) {
+void NameCalls::note_new_names(const NodePtr& node, Timestamp now) {
   node->attributes.ctime = FileTime::of(now);
   // Without a link record, the one version must carry the new ctime even if its key is the same.
   const bool is_linked = node->has_link_record || node->name_count() > 1;
-  the_.overlay.changed(node, is_linked ? NodeChange::kNames : NodeChange::kAttributes, now);
+  overlay_.changed(node, is_linked ? NodeChange::kNames : NodeChange::kAttributes, now);
   if (node->unsettled) node->unsettled->is_lasting = true;
 }
 
-void FileSystem::touch(const NodePtr& directory, Timestamp now) {
+void NameCalls::touch(const NodePtr& directory, Timestamp now) {
   directory->attributes.mtime = directory->attributes.ctime = FileTime::of(now);
-  the_.overlay.changed(directory, NodeChange::kTimes, now);
+  overlay_.changed(directory, NodeChange::kTimes, now);
 }
 
 // The change stands even if this fails, and the kernel, which assumes otherwise, must look again.
-Result<void> FileSystem::publish_name(TreeLock& lock, const Node& parent, std::string_view name) {
-  Result<void> published = the_.journal.publish(lock);
-  if (!published) the_.foreign.forget_entry(parent, std::string(name));
+Result<void> NameCalls::publish_name(TreeLock& lock, const Node& parent, std::string_view name) {
+  Result<void> published = journal_.publish(lock);
+  if (!published) foreign_.forget_entry(parent, std::string(name));
   return published;
 }
 
-Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, std::string_view name,
-                                    const NewNode& what) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {what.target.size(), 1}, name));
-  if (S_ISREG(what.mode)) the_.settler.admit_new_file(lock);
-  if (!what.target.empty() && above->id != kTopNode && !the_.tree.is_shared()) {
-    const auto bucket = the_.store.bucket(bucket_of(store_path_of(*above)));
-    if (bucket && bucket->encrypts) XLFS_TRY(check_can_encrypt());
+Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std::string_view name,
+                                   const NewNode& what) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr above = XLFS_TRY(nodes_.directory(parent));
+  XLFS_TRY(admission_.admit(lock, *above, {what.target.size(), 1}, name));
+  if (S_ISREG(what.mode)) settler_.admit_new_file(lock);
+  if (!what.target.empty() && above->id != kTopNode) {
+    const auto bucket = backing_.traits_of(bucket_of(tree_.any_path_of(*above)));
+    if (bucket && bucket->encrypts) XLFS_TRY(admission_.check_can_encrypt());
   }
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
   }));
 
-  const Timestamp now = the_.clock.now();
+  const Timestamp now = clock_.now();
   const FileTime time = FileTime::of(now);
   Attributes attributes{what.mode, caller.uid, caller.gid, what.device, time, time, time, {}};
   inherit(attributes, above->attributes, caller.umask);
   if (above->id == kTopNode) return make_bucket(lock, name, std::move(attributes));
-  XLFS_TRY(check_fits(*above, name, attributes, 0));
+  XLFS_TRY(admission_.check_fits(*above, name, attributes, 0));
 
-  const NodePtr made = the_.tree.make(inode_from_bits(random_u64()), std::move(attributes));
-  if (made->is_directory() && !the_.tree.is_shared()) {
+  const NodePtr made = tree_.make(inode_from_bits(random_u64()), std::move(attributes));
+  if (made->is_directory() && tree_.traits().reports_changes) {
     made->directory->subdirectories = 0;
     made->directory->stored_segments.start_empty();
   } else if (!made->is_directory()) {
@@ -138,82 +121,82 @@ Result<NodeStatus> FileSystem::make(const PosixCaller& caller, NodeId parent, st
     if (!what.target.empty()) {
       made->file->content.put(
           {.length = what.target.size(),
-           .tick = the_.overlay.next_tick(),
-           .buffer = std::make_shared<Buffer>(std::string(what.target), the_.buffered_bytes)});
+           .tick = overlay_.next_tick(),
+           .buffer = std::make_shared<Buffer>(std::string(what.target), overlay_.buffer_meter())});
     }
   }
-  attach_name(made, above, name);
+  tree_.attach(made, above, name);
   touch(above, now);
-  the_.overlay.changed(made, made->file ? NodeChange::kBytes : NodeChange::kAttributes, now);
+  overlay_.changed(made, made->file ? NodeChange::kBytes : NodeChange::kAttributes, now);
   if (what.opens) {
     // Like a write, this is promised only from the close on.
     made->file->handles = made->file->writers = 1;
-    the_.journal.end_record();
+    journal_.end_record();
   } else {
     XLFS_TRY(publish_name(lock, *above, name));
   }
-  return refer(made);
+  return nodes_.refer(made);
 }
 
 // Buckets bypass the journal, so all before them is flushed first. They take a tick all the same,
 // so that the next cut is a new one.
-Result<NodeStatus> FileSystem::make_bucket(TreeLock& lock, std::string_view name,
-                                           Attributes attributes) {
+Result<NodeStatus> NameCalls::make_bucket(TreeLock& lock, std::string_view name,
+                                          Attributes attributes) {
   if (!S_ISDIR(attributes.mode)) return only_buckets();
   if (const Result<void> valid = check_bucket_name(name); !valid) {
-    the_.logger.warn(concat("mkdir in the root: ", valid.error().message));
+    logger_.warn(concat("mkdir in the root: ", valid.error().message));
     return valid.error();
   }
-  XLFS_TRY(the_.journal.flush(lock));
-  const Timestamp now = the_.clock.now();
+  XLFS_TRY(journal_.flush(lock));
+  const Timestamp now = clock_.now();
   const std::string bucket(name);
   Batch batch{.writer = Writer::kMount, .operations = {MakeBucket{bucket, now}}};
-  if (the_.options.version_new_buckets)
-    batch.operations.emplace_back(enable_versioning(bucket, now));
+  if (options_.version_new_buckets) batch.operations.emplace_back(enable_versioning(bucket, now));
   batch.operations.emplace_back(
       empty_version(bucket + '/', inode_from_bits(random_u64()), attributes, now));
-  const auto committed = lock.unlocked([&] { return the_.store.commit(std::move(batch)); });
-  the_.tree.note_store_change(bucket);
-  the_.overlay.next_tick();
+  const auto committed = lock.unlocked([&] { return store_.commit(std::move(batch)); });
+  tree_.note_store_change(bucket);
+  overlay_.next_tick();
   if (!committed) return committed.error();
-  const NodePtr made = XLFS_TRY(the_.tree.find(lock, the_.tree.top(), name));
+  const NodePtr made = XLFS_TRY(tree_.find(lock, tree_.top(), name));
   if (!made) return absent();
-  return refer(made);
+  return nodes_.refer(made);
 }
 
-Result<NodeStatus> FileSystem::link(NodeId id, NodeId parent, std::string_view name) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr file = XLFS_TRY(node(id));
-  const NodePtr above = XLFS_TRY(directory(parent));
-  if (the_.tree.is_shared()) return Error{ErrorCode::kNotPermitted, "S3 has no hard links"};
-  XLFS_TRY(admit(lock, *above, {0, 1}, name));
-  XLFS_TRY(ask_guards(*above, name, file->size_bytes));
+Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view name) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr file = XLFS_TRY(nodes_.node(id));
+  const NodePtr above = XLFS_TRY(nodes_.directory(parent));
+  if (!tree_.traits().has_hard_links)
+    return Error{ErrorCode::kNotPermitted, "S3 has no hard links"};
+  XLFS_TRY(admission_.admit(lock, *above, {0, 1}, name));
+  XLFS_TRY(admission_.ask_guards(*above, name, file->size_bytes));
   if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
-  if (file->is_damaged()) return damaged_file(store_path_of(*file));
+  if (file->is_damaged()) return damaged_file(tree_.any_path_of(*file));
   if (file->at || above->id == kTopNode) return across_buckets();
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
-    the_.fence.wait_for_node(lock, *file);
+    fence_.wait_for_node(lock, *file);
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
   }));
   if (!file->is_live()) return file->displaced ? Error{ErrorCode::kStale, "replaced"} : absent();
   const std::string path =
-      file->links.empty() ? file->stored[0].path : the_.tree.path_of(*file, file->links[0]);
+      file->links.empty() ? file->stored[0].path : tree_.path_of(*file, file->links[0]);
   if (bucket_of(path) != bucket_above(*above)->links[0].segment) return across_buckets();
   if (file->name_count() >= kMaxLinks) return Error{ErrorCode::kTooManyLinks, "too many links"};
 
-  const Timestamp now = the_.clock.now();
-  attach_name(file, above, name);
+  const Timestamp now = clock_.now();
+  tree_.attach(file, above, name);
   touch(above, now);
   note_new_names(file, now);
   XLFS_TRY(publish_name(lock, *above, name));
-  return refer(file);
+  return nodes_.refer(file);
 }
 
-Result<void> FileSystem::unlink(NodeId parent, std::string_view name) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {}, name));
+Result<void> NameCalls::unlink(NodeId parent, std::string_view name) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr above = XLFS_TRY(nodes_.directory(parent));
+  XLFS_TRY(admission_.admit(lock, *above, {}, name));
   NodePtr file;
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
     file = XLFS_TRY(claim_name(lock, above, name));
@@ -222,24 +205,24 @@ Result<void> FileSystem::unlink(NodeId parent, std::string_view name) {
   if (!file) return absent();
   if (file->is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
 
-  const Timestamp now = the_.clock.now();
-  detach_name(*file, *above, name);
+  const Timestamp now = clock_.now();
+  tree_.detach(*file, *above, name);
   touch(above, now);
   note_new_names(file, now);
   return publish_name(lock, *above, name);
 }
 
 // Asking again needs no I/O, unless the store has changed there.
-Result<void> FileSystem::check_empty(TreeLock& lock, const NodePtr& directory) {
+Result<void> NameCalls::check_empty(TreeLock& lock, const NodePtr& directory) {
   const Error not_empty{ErrorCode::kNotEmpty, "the directory is not empty"};
   if (!directory->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
-  // In a shared store, a settled entry in memory may have been removed by another host.
-  while (directory->directory->children.empty() || the_.tree.is_shared()) {
+  // A settled entry in memory may have been removed by another host, unseen.
+  while (directory->directory->children.empty() || !tree_.traits().reports_changes) {
     if (directory->stored.empty()) break;
-    const uint64_t changes = the_.tree.changes_below(lock, *directory);
+    const uint64_t changes = tree_.changes_below(lock, *directory);
     if (directory->directory->empty_at == changes) break;
-    for (const std::string& segment : XLFS_TRY(the_.tree.segments(lock, directory))) {
-      const Tree::Entries entries = XLFS_TRY(the_.tree.entries_at(lock, directory, segment));
+    for (const std::string& segment : XLFS_TRY(tree_.segments(lock, directory))) {
+      const Tree::Entries entries = XLFS_TRY(tree_.entries_at(lock, directory, segment));
       if (entries.directory.node || entries.file.node) return not_empty;
     }
     directory->directory->empty_at = changes;
@@ -248,28 +231,28 @@ Result<void> FileSystem::check_empty(TreeLock& lock, const NodePtr& directory) {
 }
 
 // The file whose key is also this directory's.
-Result<NodePtr> FileSystem::find_shadowed(TreeLock& lock, const NodePtr& parent,
-                                          const Node& directory) {
+Result<NodePtr> NameCalls::find_shadowed(TreeLock& lock, const NodePtr& parent,
+                                         const Node& directory) {
   if (directory.links.empty()) return nullptr;
   const std::string segment = directory.links[0].segment;
-  return XLFS_TRY(the_.tree.entries_at(lock, parent, segment)).file.node;
+  return XLFS_TRY(tree_.entries_at(lock, parent, segment)).file.node;
 }
 
 // A file keeps the name that it was shown under when the directory that shadowed it goes.
-void FileSystem::unshadow(const NodePtr& file, const NodePtr& parent, std::string_view name,
-                          Timestamp now) {
+void NameCalls::unshadow(const NodePtr& file, const NodePtr& parent, std::string_view name,
+                         Timestamp now) {
   const std::string shown = concat(name, kShadowSuffix);
   const auto entry = parent->directory->children.find(shown);
   if (!file || entry == parent->directory->children.end() || entry->second != file.get()) return;
-  detach_name(*file, *parent, shown);
-  attach_name(file, parent, shown);
-  the_.overlay.changed(file, NodeChange::kNames, now);
+  tree_.detach(*file, *parent, shown);
+  tree_.attach(file, parent, shown);
+  overlay_.changed(file, NodeChange::kNames, now);
 }
 
-Result<void> FileSystem::rmdir(NodeId parent, std::string_view name) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr above = XLFS_TRY(directory(parent));
-  XLFS_TRY(admit(lock, *above, {}, name));
+Result<void> NameCalls::rmdir(NodeId parent, std::string_view name) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr above = XLFS_TRY(nodes_.directory(parent));
+  XLFS_TRY(admission_.admit(lock, *above, {}, name));
   NodePtr removed;
   NodePtr shadowed;
   XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
@@ -280,36 +263,36 @@ Result<void> FileSystem::rmdir(NodeId parent, std::string_view name) {
   }));
   if (above->id == kTopNode) return remove_bucket(lock, removed);
 
-  const Timestamp now = the_.clock.now();
-  detach_name(*removed, *above, name);
+  const Timestamp now = clock_.now();
+  tree_.detach(*removed, *above, name);
   unshadow(shadowed, above, name, now);
   touch(above, now);
   note_new_names(removed, now);
   return publish_name(lock, *above, name);
 }
 
-Result<void> FileSystem::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
+Result<void> NameCalls::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
   const std::string name = bucket->links[0].name;
-  XLFS_TRY(the_.fence.settle(lock, {.bucket = name, .is_prefix = true}, true));
-  XLFS_TRY(the_.journal.flush(lock));
+  XLFS_TRY(fence_.settle(lock, {.bucket = name, .is_prefix = true}, true));
+  XLFS_TRY(journal_.flush(lock));
   const auto committed = lock.unlocked([&] {
-    return the_.store.commit({.writer = Writer::kMount, .operations = {RemoveBucket{name}}});
+    return store_.commit({.writer = Writer::kMount, .operations = {RemoveBucket{name}}});
   });
   if (committed.is(ErrorCode::kNotEmpty)) {
-    the_.logger.warn(concat("rmdir ", name, ": old versions remain; remove them with xlfs purge"));
+    logger_.warn(concat("rmdir ", name, ": old versions remain; remove them with xlfs purge"));
   }
   if (!committed) return committed.error();
-  the_.tree.note_store_change(name);
-  the_.overlay.next_tick();
-  if (bucket->is_live()) the_.tree.unlink(*bucket, *the_.tree.top(), name);
-  the_.tree.drop_claims(*bucket);
+  tree_.note_store_change(name);
+  overlay_.next_tick();
+  if (bucket->is_live()) tree_.unlink(*bucket, *tree_.top(), name);
+  tree_.drop_claims(*bucket);
   bucket->stored.clear();
-  if (bucket->unsettled) the_.overlay.changed(bucket, NodeChange::kNames, the_.clock.now());
-  the_.journal.end_record();
+  if (bucket->unsettled) overlay_.changed(bucket, NodeChange::kNames, clock_.now());
+  journal_.end_record();
   return {};
 }
 
-struct FileSystem::Rename {
+struct NameCalls::Rename {
   struct End {
     NodePtr parent;
     std::string_view name;
@@ -322,7 +305,7 @@ struct FileSystem::Rename {
   RenameMode mode;
 };
 
-Result<void> FileSystem::prepare(TreeLock& lock, Rename& rename) {
+Result<void> NameCalls::prepare(TreeLock& lock, Rename& rename) {
   for (Rename::End* end : {&rename.from, &rename.to}) {
     end->node = XLFS_TRY(claim_name(lock, end->parent, end->name));
     const bool is_directory = end->node && end->node->is_directory();
@@ -334,9 +317,9 @@ Result<void> FileSystem::prepare(TreeLock& lock, Rename& rename) {
   if (replaced && rename.mode == RenameMode::kNoReplace) return exists();
   if (moved == replaced) return {};
   if (moved->is_damaged() || (rename.mode == RenameMode::kExchange && replaced->is_damaged())) {
-    return damaged_file(store_path_of(moved->is_damaged() ? *moved : *replaced));
+    return damaged_file(tree_.any_path_of(moved->is_damaged() ? *moved : *replaced));
   }
-  if (moved->is_directory()) XLFS_TRY(the_.settler.admit_directory_move(lock));
+  if (moved->is_directory()) XLFS_TRY(settler_.admit_directory_move(lock));
   if (rename.from.parent->id == kTopNode ||
       bucket_above(*rename.from.parent) != bucket_above(*rename.to.parent)) {
     return across_buckets();
@@ -352,31 +335,32 @@ Result<void> FileSystem::prepare(TreeLock& lock, Rename& rename) {
   return {};
 }
 
-Result<void> FileSystem::check_moves_fit(TreeLock& lock, const Rename& rename, bool loads) {
-  if (!the_.tree.is_shared() || rename.from.node == rename.to.node) return {};
+Result<void> NameCalls::check_moves_fit(TreeLock& lock, const Rename& rename, bool loads) {
+  if (!tree_.traits().has_size_limits || rename.from.node == rename.to.node) return {};
   const auto check = [&](const NodePtr& moved, const Rename::End& to) -> Result<void> {
-    XLFS_TRY(check_fits(*to.parent, to.name, moved->attributes, moved->foreign_metadata_bytes));
+    XLFS_TRY(admission_.check_fits(*to.parent, to.name, moved->attributes,
+                                   moved->foreign_metadata_bytes));
     if (!moved->is_directory()) return {};
     const std::string path =
-        child_path(the_.tree.path_of(*to.parent), segment_for(to.name, true), true);
-    if (path.size() <= the_.tree.path_of(*moved).size()) return {};
-    return check_all_fit(lock, moved, path, loads);
+        child_path(tree_.path_of(*to.parent), segment_for(to.name, true), true);
+    if (path.size() <= tree_.path_of(*moved).size()) return {};
+    return admission_.check_all_fit(lock, moved, path, loads);
   };
   XLFS_TRY(check(rename.from.node, rename.to));
   return rename.mode == RenameMode::kExchange ? check(rename.to.node, rename.from) : Result<void>();
 }
 
-Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new_parent,
-                                std::string_view new_name, RenameMode mode) {
-  TreeLock lock(the_.tree.mutex());
-  const auto source = XLFS_TRY(directory(parent));
-  const auto target = XLFS_TRY(directory(new_parent));
+Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_parent,
+                               std::string_view new_name, RenameMode mode) {
+  TreeLock lock(tree_.mutex());
+  const auto source = XLFS_TRY(nodes_.directory(parent));
+  const auto target = XLFS_TRY(nodes_.directory(new_parent));
   Rename rename{.from = {source, name}, .to = {target, new_name}, .mode = mode};
   const Rename::End& from = rename.from;
   const Rename::End& to = rename.to;
   if (from.parent->at) return Error{ErrorCode::kReadOnly, "read-only"};
-  XLFS_TRY(ask_guards(*from.parent, name, 0));
-  XLFS_TRY(admit(lock, *to.parent, {}, new_name));
+  XLFS_TRY(admission_.ask_guards(*from.parent, name, 0));
+  XLFS_TRY(admission_.admit(lock, *to.parent, {}, new_name));
   XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
   const uint64_t releases = lock.releases();
   XLFS_TRY(check_moves_fit(lock, rename, true));
@@ -386,18 +370,18 @@ Result<void> FileSystem::rename(NodeId parent, std::string_view name, NodeId new
   }
   if (from.node == to.node) return {};
 
-  const Timestamp now = the_.clock.now();
-  detach_name(*from.node, *from.parent, name);
-  if (to.node) detach_name(*to.node, *to.parent, new_name);
-  attach_name(from.node, to.parent, new_name);
-  if (mode == RenameMode::kExchange) attach_name(to.node, from.parent, name);
+  const Timestamp now = clock_.now();
+  tree_.detach(*from.node, *from.parent, name);
+  if (to.node) tree_.detach(*to.node, *to.parent, new_name);
+  tree_.attach(from.node, to.parent, new_name);
+  if (mode == RenameMode::kExchange) tree_.attach(to.node, from.parent, name);
   for (const Rename::End* end : {&from, &to}) {
     if (end->shadowed != from.node) unshadow(end->shadowed, end->parent, end->name, now);
     if (end == &from || to.parent != from.parent) touch(end->parent, now);
     if (end->node) note_new_names(end->node, now);
   }
   Result<void> published = publish_name(lock, *from.parent, name);
-  if (!published) the_.foreign.forget_entry(*to.parent, std::string(new_name));
+  if (!published) foreign_.forget_entry(*to.parent, std::string(new_name));
   return published;
 }
 

@@ -1,14 +1,14 @@
-// What FileSystem does with a write through a handle whose file S3 or a peer has replaced.
+// What NameCalls does with a write through a handle whose file S3 or a peer has replaced.
 
+#include "engine/base/text.h"
 #include "fusefs/mapping/store_path.h"
-#include "fusefs/posix/file_system.h"
-#include "fusefs/posix/workings.h"
+#include "fusefs/posix/name_calls.h"
 
 namespace xlfs {
 namespace {
 
 // The old version may be gone by the next start, so the journal needs parts of its own.
-Result<Content> restage_all(ObjectStore& store, const Content& content, Tick tick) {
+Result<Content> restage_all(StoreWriter& store, const Content& content, Tick tick) {
   Content staged;
   std::map<PartPtr, PartPtr> parts;
   for (Extent& extent : content.slice()) {
@@ -27,12 +27,12 @@ Result<Content> restage_all(ObjectStore& store, const Content& content, Tick tic
 
 // The file gets a name again, whole, so that neither side's bytes are lost or mixed. Where the
 // other side stays in the history it takes its own name back, and otherwise one beside it.
-Result<void> FileSystem::revive(TreeLock& lock, const NodePtr& node) {
+Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
   if (!node->file->displacement) return Error{ErrorCode::kStale, "the file was replaced"};
   const Displacement was = *node->file->displacement;
   const Content content = node->file->content;
-  const Tick tick = the_.overlay.next_tick();
-  Content staged = XLFS_TRY(lock.unlocked([&] { return restage_all(the_.store, content, tick); }));
+  const Tick tick = overlay_.next_tick();
+  Content staged = XLFS_TRY(lock.unlocked([&] { return restage_all(store_, content, tick); }));
 
   // If its directory went too, it goes to the top of the bucket.
   NodePtr parent = was.link.parent;
@@ -41,55 +41,54 @@ Result<void> FileSystem::revive(TreeLock& lock, const NodePtr& node) {
   bool keeps_history = false;
   for (uint64_t releases = 0; releases != lock.releases();) {
     releases = lock.releases();
-    if (!parent->is_live()) parent = XLFS_TRY(the_.tree.find(lock, the_.tree.top(), was.bucket));
+    if (!parent->is_live()) parent = XLFS_TRY(tree_.find(lock, tree_.top(), was.bucket));
     if (!parent) return Error{ErrorCode::kStale, "the file's bucket was removed"};
-    keeps_history = !the_.tree.is_shared() &&
-                    XLFS_TRY(the_.store.bucket(was.bucket)).versioning == Versioning::kEnabled;
+    keeps_history = XLFS_TRY(backing_.traits_of(was.bucket)).keeps_versions;
     occupant = XLFS_TRY(claim_name(lock, parent, name));
     const bool may_replace = occupant && keeps_history && parent == was.link.parent &&
                              !occupant->is_directory() && !occupant->unsettled;
     if (occupant && !may_replace) {
-      name = conflict_name(was.link.name, the_.clock.now());
+      name = conflict_name(was.link.name, clock_.now());
       --releases;
     }
   }
   if (!node->displaced) return {};
-  XLFS_TRY(check_fits(*parent, name, node->attributes, 0));
+  XLFS_TRY(admission_.check_fits(*parent, name, node->attributes, 0));
 
-  const Timestamp now = the_.clock.now();
+  const Timestamp now = clock_.now();
   if (occupant && occupant->name_count() == 1) {
     // Its own writers get the same treatment in their turn.
-    const NodePtr leaver = the_.tree.make(inode_from_bits(random_u64()), {.mode = S_IFREG});
+    const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = S_IFREG});
     const std::vector<StoredName> stored = occupant->stored;
-    the_.foreign.displace(occupant);
+    foreign_.displace(occupant);
     leaver->stored = stored;
-    the_.overlay.changed(leaver, Overlay::Change::kNames, now);
+    overlay_.changed(leaver, Overlay::Change::kNames, now);
   } else if (occupant) {
-    detach_name(*occupant, *parent, name);
+    tree_.detach(*occupant, *parent, name);
     note_new_names(occupant, now);
   }
   const bool same_place = name == was.link.name && parent == was.link.parent;
   if (!same_place || !keeps_history || (occupant && occupant->is_live())) {
-    the_.tree.renumber(*node, inode_from_bits(random_u64()));
+    tree_.renumber(*node, inode_from_bits(random_u64()));
   }
   node->displaced = false;
   node->file->displacement.reset();
   node->file->stream.reset();
   node->file->stored_is_checkpoint = false;
   node->file->content = std::move(staged);
-  attach_name(node, parent, name);
+  tree_.attach(node, parent, name);
   touch(parent, now);
-  the_.overlay.changed(node, Overlay::Change::kBytes, now);
+  overlay_.changed(node, Overlay::Change::kBytes, now);
   node->unsettled->is_lasting = true;
   if (same_place) node->unsettled->parent_version = was.version;
-  the_.journal.add_node(*node);
-  the_.journal.end_record();
-  the_.foreign.forget_entry(*parent, name);
-  the_.foreign.forget_attributes(*parent);
-  the_.foreign.forget_attributes(*node);
-  const std::string copy_path = the_.tree.path_of(*node, node->links[0]);
-  the_.remote_conflicts.report(
-      was.link.parent->is_live() ? the_.tree.path_of(*node, was.link) : copy_path, copy_path,
+  journal_.add_node(*node);
+  journal_.end_record();
+  foreign_.forget_entry(*parent, name);
+  foreign_.forget_attributes(*parent);
+  foreign_.forget_attributes(*node);
+  const std::string copy_path = tree_.path_of(*node, node->links[0]);
+  conflicts_.report(
+      was.link.parent->is_live() ? tree_.path_of(*node, was.link) : copy_path, copy_path,
       concat("it was replaced while open for writing; the writer's copy is ", copy_path));
   return {};
 }

@@ -1,4 +1,4 @@
-// The calls of FileSystem that change modes, owners, times and extended attributes.
+#include "fusefs/posix/attribute_calls.h"
 
 #include <algorithm>
 
@@ -6,8 +6,6 @@
 #include "engine/meta/replication_marks.h"
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/store_path.h"
-#include "fusefs/posix/file_system.h"
-#include "fusefs/posix/workings.h"
 
 namespace xlfs {
 namespace {
@@ -48,51 +46,52 @@ bool may_keep_setgid(const PosixCaller& caller, gid_t group) {
 
 }  // namespace
 
-Result<void> FileSystem::begin_edit(TreeLock& lock, const NodePtr& node) {
-  XLFS_TRY(admit(lock, *node, {}));
+Result<void> AttributeCalls::begin_edit(TreeLock& lock, const NodePtr& node) {
+  XLFS_TRY(admission_.admit(lock, *node, {}));
   if (node->id == kTopNode) {
     return Error{ErrorCode::kNotPermitted, "the list of buckets has no attributes to change"};
   }
-  the_.fence.wait_for_node(lock, *node);
-  if (node->is_damaged()) return damaged_file(store_path_of(*node));
+  fence_.wait_for_node(lock, *node);
+  if (node->is_damaged()) return damaged_file(tree_.any_path_of(*node));
   // The kernel then looks the path up again.
   if (node->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
   return {};
 }
 
-Result<void> FileSystem::edit(NodeId id, const std::function<Result<void>(Attributes&)>& change) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr edited = XLFS_TRY(node(id));
+Result<void> AttributeCalls::edit(NodeId id,
+                                  const std::function<Result<void>(Attributes&)>& change) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr edited = XLFS_TRY(nodes_.node(id));
   XLFS_TRY(begin_edit(lock, edited));
-  const Timestamp now = the_.clock.now();
+  const Timestamp now = clock_.now();
   Attributes attributes = edited->attributes;
   attributes.ctime = FileTime::of(now);
   XLFS_TRY(change(attributes));
-  XLFS_TRY(check_fits(*edited, attributes));
+  XLFS_TRY(admission_.check_fits(*edited, attributes));
   const Attributes old = std::exchange(edited->attributes, std::move(attributes));
-  the_.overlay.changed(edited, Overlay::Change::kAttributes, now);
+  overlay_.changed(edited, Overlay::Change::kAttributes, now);
   const auto access_of = [](const Attributes& of) {
     return std::tie(of.mode, of.uid, of.gid, of.xattrs);
   };
   if (edited->unsettled && access_of(old) != access_of(edited->attributes))
     edited->unsettled->has_new_access = true;
-  return the_.journal.publish(lock);
+  return journal_.publish(lock);
 }
 
-Result<NodeStatus> FileSystem::set_attributes(NodeId id, const AttributeChange& change,
-                                              const PosixCaller& caller) {
+Result<NodeStatus> AttributeCalls::set_attributes(NodeId id, const AttributeChange& change,
+                                                  const PosixCaller& caller) {
   // Before a write, a truncation or a chown the kernel asks for setgid to be cleared only if the
   // group may execute the file. For any other it leaves that to the request that it sends.
   bool drops_setgid = false;
   if (caller.uid != 0 &&
       (change.size_bytes || change.uid || change.gid || (!change.atime && !change.mtime))) {
-    const struct stat old = XLFS_TRY(status(id)).stat;
+    const struct stat old = XLFS_TRY(lookups_.status(id)).stat;
     drops_setgid = !S_ISDIR(old.st_mode) && (old.st_mode & S_ISGID) != 0 &&
                    !may_keep_setgid(caller, old.st_gid);
   }
   if (change.size_bytes) {
-    TreeLock lock(the_.tree.mutex());
-    XLFS_TRY(resize(lock, XLFS_TRY(node(id)), *change.size_bytes));
+    TreeLock lock(tree_.mutex());
+    XLFS_TRY(data_.resize(lock, XLFS_TRY(nodes_.node(id)), *change.size_bytes));
   }
   XLFS_TRY(edit(id, [&](Attributes& attributes) -> Result<void> {
     if (change.mode) set_permissions(attributes, *change.mode);
@@ -103,12 +102,12 @@ Result<NodeStatus> FileSystem::set_attributes(NodeId id, const AttributeChange& 
     if (change.mtime) attributes.mtime = change.mtime->value_or(attributes.ctime);
     return {};
   }));
-  return status(id);
+  return lookups_.status(id);
 }
 
-Result<std::string> FileSystem::replication_state(TreeLock& lock, const Node& node) {
-  PeerView* const peers = the_.options.peers;
-  const std::string path = store_path_of(node);
+Result<std::string> AttributeCalls::replication_state(TreeLock& lock, const Node& node) {
+  PeerView* const peers = options_.peers;
+  const std::string path = tree_.any_path_of(node);
   if (peers == nullptr || !node.is_live() || path.empty() || node.at) return no_attribute();
   // A file below a renamed directory has moved without knowing it.
   const bool is_pending =
@@ -117,7 +116,7 @@ Result<std::string> FileSystem::replication_state(TreeLock& lock, const Node& no
   return lock.unlocked([&]() -> Result<std::string> {
     const std::string_view bucket = bucket_of(path);
     const std::string_view key = object_key_of(path);
-    const auto version = is_pending ? ObjectVersion() : the_.store.stat(bucket, key);
+    const auto version = is_pending ? ObjectVersion() : backing_.store().stat(bucket, key);
     if (version.is(ErrorCode::kNotFound)) return no_attribute();
     if (!version) return version.error();
     const std::string_view state = peers->replication_state(bucket, key, *version);
@@ -126,19 +125,19 @@ Result<std::string> FileSystem::replication_state(TreeLock& lock, const Node& no
   });
 }
 
-Result<std::string> FileSystem::get_xattr(NodeId id, std::string_view name) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr found = XLFS_TRY(node(id));
+Result<std::string> AttributeCalls::get_xattr(NodeId id, std::string_view name) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr found = XLFS_TRY(nodes_.node(id));
   if (name == kReplicationXattr) return replication_state(lock, *found);
-  if (name == kMomentXattr && found->at && found != history_) return found->at->describe();
+  if (name == kMomentXattr && found->at && found != history_.node()) return found->at->describe();
   const auto xattr = found->attributes.xattrs.find(name);
   if (xattr == found->attributes.xattrs.end()) return no_attribute();
   return xattr->second;
 }
 
-Result<std::vector<std::string>> FileSystem::list_xattrs(const PosixCaller& caller, NodeId id) {
-  const TreeLock lock(the_.tree.mutex());
-  const NodePtr found = XLFS_TRY(node(id));
+Result<std::vector<std::string>> AttributeCalls::list_xattrs(const PosixCaller& caller, NodeId id) {
+  const TreeLock lock(tree_.mutex());
+  const NodePtr found = XLFS_TRY(nodes_.node(id));
   std::vector<std::string> names;
   for (const auto& [name, value] : found->attributes.xattrs) {
     if (caller.uid == 0 || !name.starts_with("trusted.")) names.push_back(name);
@@ -146,14 +145,14 @@ Result<std::vector<std::string>> FileSystem::list_xattrs(const PosixCaller& call
   return names;
 }
 
-Result<void> FileSystem::set_xattr(const PosixCaller& caller, NodeId id, std::string_view name,
-                                   std::string_view value, XattrMode mode) {
+Result<void> AttributeCalls::set_xattr(const PosixCaller& caller, NodeId id, std::string_view name,
+                                       std::string_view value, XattrMode mode) {
   XLFS_TRY(check_xattr_name(name));
   if (name.starts_with("system.") && !is_valid_acl(value)) {
     return Error{ErrorCode::kInvalidArgument, "not an ACL"};
   }
   const bool drops_setgid =
-      name == kAccessAcl && !may_keep_setgid(caller, XLFS_TRY(status(id)).stat.st_gid);
+      name == kAccessAcl && !may_keep_setgid(caller, XLFS_TRY(lookups_.status(id)).stat.st_gid);
   return edit(id, [&](Attributes& attributes) -> Result<void> {
     const bool is_set = attributes.xattrs.contains(name);
     if (is_set && mode == XattrMode::kCreate) return Error{ErrorCode::kExists, "already set"};
@@ -168,7 +167,7 @@ Result<void> FileSystem::set_xattr(const PosixCaller& caller, NodeId id, std::st
   });
 }
 
-Result<void> FileSystem::remove_xattr(NodeId id, std::string_view name) {
+Result<void> AttributeCalls::remove_xattr(NodeId id, std::string_view name) {
   XLFS_TRY(check_xattr_name(name));
   return edit(id, [&](Attributes& attributes) -> Result<void> {
     // Every file has an ACL, even if only the one that its mode stands for.

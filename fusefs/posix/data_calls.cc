@@ -1,4 +1,4 @@
-// The calls of FileSystem that open, read and write files.
+#include "fusefs/posix/data_calls.h"
 
 #include <algorithm>
 #include <future>
@@ -6,8 +6,6 @@
 #include "fusefs/journal/replay.h"
 #include "fusefs/journal/stream.h"
 #include "fusefs/mapping/store_path.h"
-#include "fusefs/posix/file_system.h"
-#include "fusefs/posix/workings.h"
 
 namespace xlfs {
 namespace {
@@ -23,8 +21,21 @@ Error replaced() {
 
 }  // namespace
 
-Result<NodePtr> FileSystem::open_node(NodeId id) const {
-  NodePtr found = XLFS_TRY(node(id));
+// Keeps a file's bytes in memory for a scope, within the tree's lock.
+class DataCalls::OpenFile {
+ public:
+  OpenFile(DataCalls& files, Node& node) : files_(files), node_(node) {}
+  ~OpenFile() { files_.drop_handle(node_); }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+
+ private:
+  DataCalls& files_;
+  Node& node_;
+};
+
+Result<NodePtr> DataCalls::open_node(NodeId id) const {
+  NodePtr found = XLFS_TRY(nodes_.node(id));
   if (!found->file || found->file->handles == 0) {
     return Error{ErrorCode::kInvalidArgument, "the file is not open"};
   }
@@ -32,16 +43,16 @@ Result<NodePtr> FileSystem::open_node(NodeId id) const {
 }
 
 // It opens for writing, because the kernel truncates a file only after it has opened it.
-Result<void> FileSystem::open_damaged(TreeLock& lock, Node& node, bool for_writing) {
-  XLFS_TRY(the_.settler.wait_for_batch(lock, node));
+Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writing) {
+  XLFS_TRY(settler_.wait_for_batch(lock, node));
   if (node.stored.empty()) return replaced();
   const std::string path = node.stored[0].path;
-  const auto found = lock.unlocked([&] { return the_.store.stat(bucket_of(path), key_of(path)); });
+  const auto found = lock.unlocked([&] { return store_.stat(bucket_of(path), key_of(path)); });
   if (!node.is_damaged()) return {};
   if (!found.is(ErrorCode::kCorrupt)) {
     // It has been mended or replaced, and the kernel must look it up again.
     if (node.unsettled) return damaged_file(path);
-    the_.foreign.displace(node.shared_from_this());
+    foreign_.displace(node.shared_from_this());
     return replaced();
   }
   if (!for_writing) return damaged_file(path);
@@ -50,23 +61,25 @@ Result<void> FileSystem::open_damaged(TreeLock& lock, Node& node, bool for_writi
   node.file->content.put({.length = node.size_bytes,
                           .part = std::make_shared<AbsentPart>("", damaged_file(path).message)});
   // Nothing says any more whether it was encrypted.
-  node.file->stored_is_encrypted = the_.store.can_encrypt();
+  node.file->stored_is_encrypted = backing_.can_encrypt();
   return {};
 }
 
-Result<void> FileSystem::add_handle(TreeLock& lock, Node& node, bool for_writing) {
+Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing) {
   if (node.is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
   if (node.is_damaged()) XLFS_TRY(open_damaged(lock, node, for_writing));
   if (node.at) node.at->renew();
   while (!node.file) {
-    XLFS_TRY(the_.settler.wait_for_batch(lock, node));
+    XLFS_TRY(settler_.wait_for_batch(lock, node));
     if (node.file) break;
     if (node.stored.empty()) return replaced();
     const StoredName name = node.stored[0];
-    const std::optional<VersionId> id = node.at ? std::optional(name.version) : std::nullopt;
+    const bool is_past = node.at != nullptr;
     auto opened = lock.unlocked([&]() -> Result<std::shared_ptr<const OpenVersion>> {
-      if (auto ready = the_.open_ahead.take(name)) return ready;
-      return the_.store.open(bucket_of(name.path), key_of(name.path), id);
+      if (auto ready = open_ahead_.take(name)) return ready;
+      if (is_past)
+        return backing_.history()->open(bucket_of(name.path), key_of(name.path), name.version);
+      return store_.open(bucket_of(name.path), key_of(name.path));
     });
     const StoredName* const still = node.stored_at(name.path);
     if (node.file || still == nullptr || still->stamp != name.stamp || still->etag != name.etag ||
@@ -75,9 +88,9 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node, bool for_writing
     }
     if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return replaced();
     const auto version = XLFS_TRY(opened);
-    if (!name.may_be(the_.tree.reader().place_of(name.path, version->version))) {
+    if (!name.may_be(tree_.reader().place_of(name.path, version->version))) {
       // S3 or a peer has just replaced it, and the listener is on its way.
-      if (!node.unsettled) the_.foreign.displace(node.shared_from_this());
+      if (!node.unsettled) foreign_.displace(node.shared_from_this());
       return replaced();
     }
     node.file = std::make_unique<FileState>(
@@ -88,51 +101,46 @@ Result<void> FileSystem::add_handle(TreeLock& lock, Node& node, bool for_writing
       node.file.reset();
       return Error{ErrorCode::kUnsupported, concat(name.path, " is compressed or encrypted")};
     }
-    the_.held_files.count(node);
-    for (const auto& field : version->version.user) {
-      if (the_.tree.is_shared() && field.first.starts_with(kServerEncryption))
-        node.file->carried.insert(field);
-    }
+    held_files_.count(node);
+    node.file->carried = backing_.fields_to_carry(version->version);
   }
   ++node.file->handles;
   return {};
 }
 
-void FileSystem::drop_handle(Node& node) {
+void DataCalls::drop_handle(Node& node) {
   --node.file->handles;
-  the_.overlay.closed(node);
-  if (!node.file) the_.held_files.count(node);
+  overlay_.closed(node);
+  if (!node.file) held_files_.count(node);
 }
 
-Result<void> FileSystem::open(NodeId id, bool for_writing, bool write_only) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr opened = XLFS_TRY(node(id));
-  if (for_writing && (opened->at || the_.options.read_only)) {
+Result<void> DataCalls::open(NodeId id, bool for_writing, bool write_only) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr opened = XLFS_TRY(nodes_.node(id));
+  if (for_writing && (opened->at || options_.read_only)) {
     return Error{ErrorCode::kReadOnly, "read-only"};
   }
-  if (the_.tree.is_shared() && !opened->unsettled && !opened->stored.empty()) {
+  if (tree_.may_be_outdated(*opened) && !opened->stored.empty()) {
     const std::string path = opened->stored[0].path;
-    const auto next = write_only || opened->file || opened->was_opened ? SharedStore::Next::kNothing
-                                                                       : SharedStore::Next::kRead;
-    XLFS_TRY(lock.unlocked(
-        [&] { return the_.options.shared->refresh(bucket_of(path), key_of(path), next); }));
-    XLFS_TRY(revalidate(lock, *opened));
+    const bool will_be_read = !write_only && !opened->file && !opened->was_opened;
+    XLFS_TRY(lock.unlocked([&] { return backing_.refresh(path, will_be_read); }));
+    XLFS_TRY(tree_.revalidate(lock, *opened));
   }
+  const bool reports_changes = tree_.traits().reports_changes;
   // The kernel then looks the path up again.
-  if (opened->displaced && (for_writing || the_.tree.is_shared())) return replaced();
-  if (for_writing) XLFS_TRY(ask_guards(*opened, {}, 0));
-  // A shared store is asked at each open, so nothing is gained there.
-  if (!for_writing && the_.options.timers && !the_.tree.is_shared())
-    the_.open_ahead.note_open(*opened);
+  if (opened->displaced && (for_writing || !reports_changes)) return replaced();
+  if (for_writing) XLFS_TRY(admission_.ask_guards(*opened, {}, 0));
+  // Any other store is asked at each open, so nothing is gained there.
+  if (!for_writing && options_.timers && reports_changes) open_ahead_.note_open(*opened);
   XLFS_TRY(add_handle(lock, *opened, for_writing));
   if (for_writing) ++opened->file->writers;
   opened->was_opened = true;
-  the_.held_files.make_room(lock);
+  held_files_.make_room(lock);
   return {};
 }
 
-void FileSystem::release(NodeId id, bool for_writing) {
-  TreeLock lock(the_.tree.mutex());
+void DataCalls::release(NodeId id, bool for_writing) {
+  TreeLock lock(tree_.mutex());
   const auto found = open_node(id);
   if (!found) return;
   Node& closed = **found;
@@ -146,23 +154,21 @@ void FileSystem::release(NodeId id, bool for_writing) {
     file.stream.reset();
   }
   if (for_writing && --file.writers == 0) {
-    if (closed.unsettled) closed.unsettled->touched = std::chrono::steady_clock::now();
+    if (closed.unsettled) closed.unsettled->touched = steady_now();
     // S3 or a peer may be replacing the file, and then there is nothing to finish.
-    if (file.stored_is_checkpoint && !closed.unsettled) the_.fence.wait_for_node(lock, closed);
-    if (!closed.unsettled && file.writers == 0) the_.settler.finish_checkpoint(*found);
+    if (file.stored_is_checkpoint && !closed.unsettled) fence_.wait_for_node(lock, closed);
+    if (!closed.unsettled && file.writers == 0) settler_.finish_checkpoint(*found);
   }
   drop_handle(closed);
-  if (closed.kernel_references == 0 && !(closed.file && closed.file->handles > 0)) {
-    referenced_.erase(id);
-  }
+  nodes_.drop_if_unused(id);
   // A shared mapping may have been written since the last close.
-  if (for_writing) (void)the_.journal.publish(lock);
+  if (for_writing) (void)journal_.publish(lock);
 }
 
-Result<size_t> FileSystem::read(NodeId id, uint64_t offset, std::span<char> out) {
+Result<size_t> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) {
   std::vector<Extent> extents;
   {
-    const TreeLock lock(the_.tree.mutex());
+    const TreeLock lock(tree_.mutex());
     const NodePtr opened = XLFS_TRY(open_node(id));
     if (opened->at) opened->at->renew();
     extents = opened->file->content.slice(offset, offset + out.size());
@@ -173,11 +179,11 @@ Result<size_t> FileSystem::read(NodeId id, uint64_t offset, std::span<char> out)
   return extents.back().end() - offset;
 }
 
-Result<std::string> FileSystem::read_link(NodeId id) {
-  TreeLock lock(the_.tree.mutex());
-  const NodePtr link = XLFS_TRY(node(id));
+Result<std::string> DataCalls::read_link(NodeId id) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr link = XLFS_TRY(nodes_.node(id));
   if (!S_ISLNK(link->attributes.mode)) return Error{ErrorCode::kInvalidArgument, "not a symlink"};
-  if (is_peer_link(*link)) return link->at->name();
+  if (history_.is_peer_link(*link)) return link->at->name();
   XLFS_TRY(add_handle(lock, *link));
   const OpenFile open(*this, *link);
   const std::vector<Extent> extents = link->file->content.slice();
@@ -186,24 +192,23 @@ Result<std::string> FileSystem::read_link(NodeId id) {
   return target;
 }
 
-Result<void> FileSystem::begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
-                                     uint64_t bytes) {
+Result<void> DataCalls::begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
+                                    uint64_t bytes) {
   if (size_bytes > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "a file may have 5 TiB"};
-  if (node->is_damaged() && size_bytes > 0) return damaged_file(store_path_of(*node));
-  XLFS_TRY(admit(lock, *node, {bytes, 0}));
-  XLFS_TRY(admit_size(lock, *node, size_bytes));
-  for (the_.fence.wait_for_node(lock, *node); node->displaced;
-       the_.fence.wait_for_node(lock, *node)) {
-    XLFS_TRY(revive(lock, node));
+  if (node->is_damaged() && size_bytes > 0) return damaged_file(tree_.any_path_of(*node));
+  XLFS_TRY(admission_.admit(lock, *node, {bytes, 0}));
+  XLFS_TRY(admission_.admit_size(lock, *node, size_bytes));
+  for (fence_.wait_for_node(lock, *node); node->displaced; fence_.wait_for_node(lock, *node)) {
+    XLFS_TRY(names_.revive(lock, node));
   }
   return {};
 }
 
-Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view bytes,
-                               const std::function<void()>& accepted) {
+Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes,
+                              const std::function<void()>& accepted) {
   if (!bytes.empty()) {
     std::string copy(bytes);
-    TreeLock lock(the_.tree.mutex());
+    TreeLock lock(tree_.mutex());
     const NodePtr node = XLFS_TRY(open_node(id));
     if (node->file->stream && node->file->stream->last != offset) catch_up(lock, *node);
     wait_for_stream(lock, *node, kMaxUnfedBytes);
@@ -221,14 +226,14 @@ Result<void> FileSystem::write(NodeId id, uint64_t offset, std::string_view byte
 }
 
 // The bytes are safe in memory whether or not this works, and the next call reports the cause.
-void FileSystem::feed(TreeLock& lock, Node& node, bool to_end) {
+void DataCalls::feed(TreeLock& lock, Node& node, bool to_end) {
   if (!node.file) return;
   (void)feed_stream(
-      lock, the_.store, node, [&] { return the_.overlay.next_tick(); }, to_end);
+      lock, backing_, node, [&] { return overlay_.next_tick(); }, to_end);
 }
 
-Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
-                               std::string bytes) {
+Result<void> DataCalls::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
+                              std::string bytes) {
   const ByteRange range{offset, offset + bytes.size()};
   XLFS_TRY(take_stored_bytes(lock, node, range));
   XLFS_TRY(begin_write(lock, node, std::max(range.last, node->size_bytes), bytes.size()));
@@ -236,28 +241,27 @@ Result<void> FileSystem::write(TreeLock& lock, const NodePtr& node, uint64_t off
   const uint64_t gap_first = std::min(offset, file.content.size());
   file.content.put({.offset = offset,
                     .length = bytes.size(),
-                    .tick = the_.overlay.next_tick(),
-                    .buffer = std::make_shared<Buffer>(std::move(bytes), the_.buffered_bytes)});
+                    .tick = overlay_.next_tick(),
+                    .buffer = std::make_shared<Buffer>(std::move(bytes), overlay_.buffer_meter())});
   const bool streaming = extend_stream(file, range.first, range.last);
-  the_.overlay.written(node, {gap_first, range.last}, the_.clock.now(), streaming);
-  note_size(*node);
-  return the_.journal.keep_up(lock);
+  overlay_.written(node, {gap_first, range.last}, clock_.now(), streaming);
+  admission_.note_size(*node);
+  return journal_.keep_up(lock);
 }
 
-// A small file in a shared store is journalled whole, so that all of it can be kept if another host
-// replaces its version first.
-Result<void> FileSystem::take_stored_bytes(TreeLock& lock, const NodePtr& node,
-                                           ByteRange overwritten) {
+// Puts the stored bytes of a file into the journal, if the backing journals it whole.
+Result<void> DataCalls::take_stored_bytes(TreeLock& lock, const NodePtr& node,
+                                          ByteRange overwritten) {
   const uint64_t size = node->size_bytes;
-  if (!the_.tree.is_shared() || node->stored.empty() || size > kSmallFileBytes ||
+  if (!backing_.journals_whole(size) || node->stored.empty() ||
       (overwritten.first == 0 && overwritten.last >= size)) {
     return {};
   }
   const std::vector<Extent> extents = node->file->content.slice();
   const auto is_stored = [](const Extent& extent) { return extent.tick == kStoredTick; };
   if (std::none_of(extents.begin(), extents.end(), is_stored)) return {};
-  XLFS_TRY(admit(lock, *node, {size, 0}));
-  XLFS_TRY(check_fits(*node, node->attributes));
+  XLFS_TRY(admission_.admit(lock, *node, {size, 0}));
+  XLFS_TRY(admission_.check_fits(*node, node->attributes));
   const std::vector<StoredName> stored = node->stored;
   const std::vector<Extent> now = node->file->content.slice(0, size);
   std::string bytes(now.empty() ? 0 : now.back().end(), '\0');
@@ -266,29 +270,29 @@ Result<void> FileSystem::take_stored_bytes(TreeLock& lock, const NodePtr& node,
   Content whole;
   const uint64_t length = bytes.size();
   whole.put({.length = length,
-             .tick = the_.overlay.next_tick(),
-             .buffer = std::make_shared<Buffer>(std::move(bytes), the_.buffered_bytes)});
+             .tick = overlay_.next_tick(),
+             .buffer = std::make_shared<Buffer>(std::move(bytes), overlay_.buffer_meter())});
   node->file->content.adopt(whole, kStoredTick, 0, length);
-  the_.overlay.written(node, {0, length}, the_.clock.now());
+  overlay_.written(node, {0, length}, clock_.now());
   return {};
 }
 
 // For a hole, or a staged part.
-Result<void> FileSystem::put(TreeLock& lock, const NodePtr& node, Extent extent) {
+Result<void> DataCalls::put(TreeLock& lock, const NodePtr& node, Extent extent) {
   catch_up(lock, *node);
   XLFS_TRY(take_stored_bytes(lock, node, {extent.offset, extent.end()}));
   XLFS_TRY(begin_write(lock, node, std::max(extent.end(), node->size_bytes), 0));
   FileState& file = *node->file;
   const ByteRange range{std::min(extent.offset, file.content.size()), extent.end()};
-  extent.tick = the_.overlay.next_tick();
+  extent.tick = overlay_.next_tick();
   file.stream.reset();
   file.content.put(std::move(extent));
-  the_.overlay.written(node, range, the_.clock.now());
-  note_size(*node);
+  overlay_.written(node, range, clock_.now());
+  admission_.note_size(*node);
   return {};
 }
 
-Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes) {
+Result<void> DataCalls::resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes) {
   if (node->displaced && !node->is_open_for_writing()) return replaced();
   XLFS_TRY(add_handle(lock, *node, true));
   const OpenFile open(*this, *node);
@@ -298,19 +302,19 @@ Result<void> FileSystem::resize(TreeLock& lock, const NodePtr& node, uint64_t si
   FileState& file = *node->file;
   const ByteRange grown{std::min(size_bytes, file.content.size()), size_bytes};
   file.stream.reset();
-  file.content.resize(size_bytes, the_.overlay.next_tick());
+  file.content.resize(size_bytes, overlay_.next_tick());
   if (node->attributes.xattrs.erase(std::string(kDamagedXattr)) > 0) {
     node->size_bytes = 0;
-    the_.overlay.changed(node, Overlay::Change::kBytes, the_.clock.now());
+    overlay_.changed(node, Overlay::Change::kBytes, clock_.now());
   }
-  the_.overlay.written(node, grown, the_.clock.now());
-  note_size(*node);
+  overlay_.written(node, grown, clock_.now());
+  admission_.note_size(*node);
   return {};
 }
 
 // Space is checked but cannot be set aside, since a version's bytes are never written in place.
-Result<void> FileSystem::allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how) {
-  TreeLock lock(the_.tree.mutex());
+Result<void> DataCalls::allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how) {
+  TreeLock lock(tree_.mutex());
   const NodePtr file = XLFS_TRY(open_node(id));
   const uint64_t end = offset + length;
   const bool zeroes = how == Allocation::kZero || how == Allocation::kZeroKeepSize;
@@ -321,12 +325,12 @@ Result<void> FileSystem::allocate(NodeId id, uint64_t offset, uint64_t length, A
   const uint64_t first = zeroes ? offset : file->size_bytes;
   const uint64_t last = grows ? end : std::min(end, file->size_bytes);
   if (first < last) XLFS_TRY(put(lock, file, {.offset = first, .length = last - first}));
-  return the_.journal.publish(lock);
+  return journal_.publish(lock);
 }
 
-Result<uint64_t> FileSystem::copy_range(NodeId from, uint64_t from_offset, NodeId to,
-                                        uint64_t to_offset, uint64_t length) {
-  TreeLock lock(the_.tree.mutex());
+Result<uint64_t> DataCalls::copy_range(NodeId from, uint64_t from_offset, NodeId to,
+                                       uint64_t to_offset, uint64_t length) {
+  TreeLock lock(tree_.mutex());
   const NodePtr target = XLFS_TRY(open_node(to));
   const std::vector<Extent> extents =
       XLFS_TRY(open_node(from))
@@ -336,8 +340,8 @@ Result<uint64_t> FileSystem::copy_range(NodeId from, uint64_t from_offset, NodeI
     if (extent.is_hole() || (extent.is_whole_part() && extent.length > kSmallFileBytes)) {
       Extent shared{.offset = to_offset + copied, .length = extent.length};
       if (!extent.is_hole()) {
-        XLFS_TRY(admit(lock, *target, {0, 1}));
-        shared.part = XLFS_TRY(lock.unlocked([&] { return the_.store.restage(extent.part); }));
+        XLFS_TRY(admission_.admit(lock, *target, {0, 1}));
+        shared.part = XLFS_TRY(lock.unlocked([&] { return store_.restage(extent.part); }));
       }
       XLFS_TRY(put(lock, target, std::move(shared)));
       copied += extent.length;
@@ -361,8 +365,8 @@ Result<uint64_t> FileSystem::copy_range(NodeId from, uint64_t from_offset, NodeI
   return copied;
 }
 
-Result<uint64_t> FileSystem::seek(NodeId id, uint64_t offset, bool to_hole) {
-  const TreeLock lock(the_.tree.mutex());
+Result<uint64_t> DataCalls::seek(NodeId id, uint64_t offset, bool to_hole) {
+  const TreeLock lock(tree_.mutex());
   const auto found = XLFS_TRY(open_node(id))->file->content.seek(offset, to_hole);
   if (!found) return Error{ErrorCode::kNoSuchOffset, "past the last data"};
   return *found;
@@ -370,32 +374,32 @@ Result<uint64_t> FileSystem::seek(NodeId id, uint64_t offset, bool to_hole) {
 
 // Before a run of writes is ended or journalled. A part that it left unfinished would be written
 // again, along with any hole that follows.
-void FileSystem::catch_up(TreeLock& lock, Node& node) {
+void DataCalls::catch_up(TreeLock& lock, Node& node) {
   wait_for_stream(lock, node);
   feed(lock, node, false);
 }
 
-Result<void> FileSystem::flush(NodeId id) {
-  TreeLock lock(the_.tree.mutex());
-  if (const auto found = node(id)) {
+Result<void> DataCalls::flush(NodeId id) {
+  TreeLock lock(tree_.mutex());
+  if (const auto found = nodes_.node(id)) {
     Node& closed = **found;
     catch_up(lock, closed);
-    if (closed.unsettled) closed.unsettled->closed = the_.overlay.tick();
+    if (closed.unsettled) closed.unsettled->closed = overlay_.tick();
   }
-  return the_.journal.publish(lock);
+  return journal_.publish(lock);
 }
 
 // With the directories above it that are on the move. For a directory, with all below it.
-Result<void> FileSystem::settle_now(TreeLock& lock, const NodePtr& node) {
+Result<void> DataCalls::settle_now(TreeLock& lock, const NodePtr& node) {
   const auto settle_at = [&](const std::string& path) {
-    if (path.empty()) return the_.fence.settle(lock, {.is_prefix = true}, false);
-    return the_.fence.settle(
+    if (path.empty()) return fence_.settle(lock, {.is_prefix = true}, false);
+    return fence_.settle(
         lock, {std::string(bucket_of(path)), std::string(key_of(path)), node->is_directory()},
         !node->is_directory());
   };
   // It may be renamed meanwhile, by a program or by a conflict.
   for (std::optional<std::string> settled; node->is_live() && !node->at;) {
-    const std::string path = store_path_of(*node);
+    const std::string path = tree_.any_path_of(*node);
     if (path == settled) break;
     XLFS_TRY(settle_at(path));
     settled = path;
@@ -403,37 +407,36 @@ Result<void> FileSystem::settle_now(TreeLock& lock, const NodePtr& node) {
   return {};
 }
 
-Result<std::optional<CutWait>> FileSystem::sync_here(TreeLock& lock, const NodePtr& node) {
+Result<std::optional<CutWait>> DataCalls::sync_here(TreeLock& lock, const NodePtr& node) {
   catch_up(lock, *node);
-  the_.overlay.mark_lasting(*node);
-  XLFS_TRY(the_.journal.flush(lock));
-  if (the_.options.fsync_stores) XLFS_TRY(settle_now(lock, node));
-  PeerView* const peers = the_.options.peers;
+  overlay_.mark_lasting(*node);
+  XLFS_TRY(journal_.flush(lock));
+  if (options_.fsync_stores) XLFS_TRY(settle_now(lock, node));
+  PeerView* const peers = options_.peers;
   if (peers == nullptr || node->at || !peers->fsync_waits()) return std::nullopt;
-  return CutWait{.paths = the_.tree.paths_of(*node)};
+  return CutWait{.paths = tree_.paths_of(*node)};
 }
 
-void FileSystem::fsync(NodeId id, std::function<bool()> cancelled,
-                       std::function<void(Result<void>)> done) {
-  TreeLock lock(the_.tree.mutex());
-  const auto synced = node(id);
+void DataCalls::fsync(NodeId id, std::function<bool()> cancelled,
+                      std::function<void(Result<void>)> done) {
+  TreeLock lock(tree_.mutex());
+  const auto synced = nodes_.node(id);
   auto wait = synced ? sync_here(lock, *synced) : synced.error();
   if (!wait || !*wait)
     return lock.unlocked_briefly([&] { done(wait ? Result<void>() : wait.error()); });
   (*wait)->cancelled = std::move(cancelled);
   // The kernel holds the directory's lock until the call ends.
   (*wait)->done = [done = std::move(done), kernel = (*synced)->is_directory()
-                                                        ? the_.foreign.kernel()
+                                                        ? foreign_.kernel()
                                                         : nullptr](Result<void> outcome) {
     if (kernel) kernel->count_waiting_directory(-1);
     done(std::move(outcome));
   };
-  if ((*synced)->is_directory() && the_.foreign.kernel())
-    the_.foreign.kernel()->count_waiting_directory(1);
-  the_.cut_queue.add(std::move(**wait));
+  if ((*synced)->is_directory() && foreign_.kernel()) foreign_.kernel()->count_waiting_directory(1);
+  cut_queue_.add(std::move(**wait));
 }
 
-Result<void> FileSystem::fsync(NodeId id) {
+Result<void> DataCalls::fsync(NodeId id) {
   const auto outcome = std::make_shared<std::promise<Result<void>>>();
   fsync(id, {}, [outcome](Result<void> result) { outcome->set_value(std::move(result)); });
   return outcome->get_future().get();

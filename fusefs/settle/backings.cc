@@ -1,0 +1,113 @@
+#include "fusefs/settle/backings.h"
+
+#include "engine/base/text.h"
+#include "fusefs/journal/part_layout.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/batch_builder.h"
+
+namespace xlfs {
+namespace {
+
+// A site's drives hold any key and any metadata, and no version goes without the mount's knowing.
+class SiteBacking final : public Backing {
+ public:
+  explicit SiteBacking(SiteStore& store)
+      : Backing(store,
+                {.reports_changes = true,
+                 .commits_atomically = true,
+                 .has_hard_links = true,
+                 .cache_lifetime = std::chrono::hours(24),
+                 .read_helpers = 7},
+                &store, &store),
+        site_(store) {}
+
+  uint64_t journal_mark() const override { return site_.journal_mark(); }
+  bool is_damage(const Error& error) const override { return error.code == ErrorCode::kCorrupt; }
+  std::string_view identifying_etag(std::string_view) const override { return {}; }
+  Result<Timestamp> date_of_implied(std::string_view path) const override {
+    return XLFS_TRY(site_.bucket(bucket_of(path))).created_at;
+  }
+  Result<void> refresh(std::string_view, bool) const override { return {}; }
+  Result<BucketTraits> traits_of(std::string_view bucket) const override {
+    const BucketInfo info = XLFS_TRY(site_.bucket(bucket));
+    return BucketTraits{info.versioning == Versioning::kEnabled, info.encrypts};
+  }
+  bool journals_whole(uint64_t) const override { return false; }
+  Metadata fields_to_carry(const ObjectVersion&) const override { return {}; }
+  uint32_t counted_metadata_bytes(const ObjectVersion&) const override { return 0; }
+  Result<void> check_fits(std::string_view, std::string_view, const Attributes&,
+                          uint32_t) const override {
+    return {};
+  }
+  Result<void> check_key_fits(std::string_view) const override { return {}; }
+
+ private:
+  SiteStore& site_;
+};
+
+class SharedBacking final : public Backing {
+ public:
+  explicit SharedBacking(SharedStore& store)
+      : Backing(store,
+                {.has_size_limits = true,
+                 .settling_makes_room = true,
+                 .waits_out_outages = true,
+                 .cache_lifetime = store.freshness(),
+                 .read_helpers = 15},
+                nullptr, nullptr),
+        shared_(store) {}
+
+  // The journal decides by each batch's token instead.
+  uint64_t journal_mark() const override { return 0; }
+  // A reply that makes no sense says nothing about the object.
+  bool is_damage(const Error&) const override { return false; }
+  std::string_view identifying_etag(std::string_view etag) const override { return etag; }
+  Result<Timestamp> date_of_implied(std::string_view path) const override {
+    if (!key_of(path).empty()) return Timestamp();
+    return XLFS_TRY(shared_.bucket(bucket_of(path))).created_at;
+  }
+  Result<void> refresh(std::string_view path, bool will_be_read) const override {
+    using Next = SharedStore::Next;
+    return shared_.refresh(bucket_of(path), key_of(path),
+                           will_be_read ? Next::kRead : Next::kNothing);
+  }
+  // The server versions and encrypts by itself, unseen by the mount.
+  Result<BucketTraits> traits_of(std::string_view) const override { return BucketTraits(); }
+  bool journals_whole(uint64_t size_bytes) const override { return size_bytes <= kSmallFileBytes; }
+  Metadata fields_to_carry(const ObjectVersion& version) const override {
+    Metadata fields = version.user;
+    std::erase_if(fields,
+                  [](const auto& field) { return !field.first.starts_with(kServerEncryption); });
+    return fields;
+  }
+  uint32_t counted_metadata_bytes(const ObjectVersion& version) const override {
+    return foreign_metadata_bytes(version);
+  }
+  Result<void> check_fits(std::string_view path, std::string_view name,
+                          const Attributes& attributes, uint32_t counted_bytes) const override {
+    PutVersion put = empty_version(path, InodeNumber{INT64_MAX}, attributes, {});
+    set_value(put.system, keys::kBatch, concat(UINT64_MAX));
+    if (is_hashed(last_segment_of(path))) set_value(put.system, keys::kName, name);
+    if (counted_bytes > 0) set_value(put.user, "X-Amz-Meta-X", std::string(counted_bytes, 'x'));
+    return shared_.check_fits(put.key, put.user, put.system);
+  }
+  Result<void> check_key_fits(std::string_view path) const override {
+    return shared_.check_fits(key_of(path), {}, {});
+  }
+
+ private:
+  SharedStore& shared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backing> backing_for(SiteStore& store) {
+  return std::make_unique<SiteBacking>(store);
+}
+
+std::unique_ptr<Backing> backing_for(SharedStore& store) {
+  return std::make_unique<SharedBacking>(store);
+}
+
+}  // namespace xlfs

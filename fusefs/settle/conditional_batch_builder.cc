@@ -1,0 +1,68 @@
+#include "fusefs/settle/conditional_batch_builder.h"
+
+#include <algorithm>
+
+#include "engine/api/shared_store.h"
+#include "engine/base/text.h"
+#include "fusefs/mapping/store_path.h"
+
+namespace xlfs {
+namespace {
+
+// For kContinuedKey, or "" if the node is a new one to the store.
+std::string_view continued_key(const FrozenNode& node, const OpenVersion* base) {
+  const std::string_view own_key = object_key_of(node.names[0].path);
+  if (base == nullptr) {
+    // Whoever else has made this directory meanwhile, it is the same one.
+    const bool joins =
+        S_ISDIR(node.attributes.mode) && !node.replaces_another && !node.unsettled.marker_in_doubt;
+    return joins ? own_key : "";
+  }
+  if (base->key == key_of(node.names[0].path)) return own_key;
+  // The old key of a renamed file may have gone to another by now.
+  if (base->version.system.contains(keys::kInode) && !node.is_inode_of(*base)) return "";
+  return base->key;
+}
+
+bool needs_what_it_replaces(const FrozenNode& node) {
+  if (node.stored.empty() || node.stored[0] != node.names[0].path) return false;
+  if (!node.content) return !S_ISDIR(node.attributes.mode);
+  const std::vector<Extent> extents = node.content->slice();
+  return std::any_of(extents.begin(), extents.end(),
+                     [](const Extent& extent) { return extent.tick == kStoredTick; });
+}
+
+}  // namespace
+
+Result<void> ConditionalBatchBuilder::add(FrozenNode& node) {
+  if (!node.names.empty()) return add_versions(node);
+  for (const std::string& path : node.stored) {
+    DeleteKey& removal = vacate(path, node.unsettled.last_at);
+    if (!path.ends_with('/')) set_value(removal.system, kExpectedEtag, node.stored_etag);
+  }
+  return {};
+}
+
+// A store that refuses a bucket's marker refuses its next state too, and gives that up.
+bool ConditionalBatchBuilder::means_absent(const Error& error, std::string_view path) const {
+  return !is_outage(error) && key_of(path).empty();
+}
+
+// The store dates a copy afresh, so the times are written out wherever there is room for them.
+bool ConditionalBatchBuilder::must_write_times(const FrozenNode& node,
+                                               const ObjectVersion& base) const {
+  const auto& [path, name] = node.names[0];
+  return backing_.check_fits(path, name, node.attributes, foreign_metadata_bytes(base)).ok();
+}
+
+Result<void> ConditionalBatchBuilder::complete(const FrozenNode& node, const FrozenNode::Name& name,
+                                               const OpenVersion* base, PutVersion& put) {
+  const std::string_view continued = continued_key(node, base);
+  if (!continued.empty()) set_value(put.system, kContinuedKey, continued);
+  if (needs_what_it_replaces(node)) set_value(put.system, kNeedsReplaced, "1");
+  set_value(put.system, keys::kBatch, concat(token_));
+  if (!name.path.ends_with('/')) set_value(put.system, kExpectedEtag, node.replaced_etag);
+  return {};
+}
+
+}  // namespace xlfs

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "fusefs/settle/batch_builder.h"
+
+namespace xlfs {
+
+// Builds a batch for a shared store, which may take any part of it. Each node gets one operation,
+// on the condition that its key is as the mount last saw it, and each version carries the batch's
+// token. The old key of a file that has moved is left for a later batch.
+class ConditionalBatchBuilder final : public BatchBuilder {
+ public:
+  ConditionalBatchBuilder(const Backing& backing, const VolumeOptions& options, uint64_t token)
+      : BatchBuilder(backing, options, UINT64_MAX), token_(token) {}
+
+  Result<void> add(FrozenNode& node) override;
+
+ private:
+  bool means_absent(const Error& error, std::string_view path) const override;
+  bool must_write_times(const FrozenNode& node, const ObjectVersion& base) const override;
+  Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
+                        const OpenVersion* base, PutVersion& put) override;
+
+  const uint64_t token_;
+};
+
+}  // namespace xlfs

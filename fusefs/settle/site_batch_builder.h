@@ -1,0 +1,41 @@
+#pragma once
+
+#include "fusefs/settle/batch_builder.h"
+
+namespace xlfs {
+
+// Builds a batch for a site's store, which takes it whole. It adds what the history and the peers
+// need: checkpoints, the records of hard links, and where each renamed file went.
+class SiteBatchBuilder final : public BatchBuilder {
+ public:
+  SiteBatchBuilder(const Backing& backing, const VolumeOptions& options)
+      : BatchBuilder(backing, options, kMaxHeldBytes), peers_(options.peers) {}
+
+  Result<void> add(FrozenNode& node) override;
+  Batch finish() override;
+  // Hands over the checkpoints that the batch replaced but left for the peers.
+  void note_committed(BatchId batch) override;
+
+ private:
+  bool means_absent(const Error& error, std::string_view) const override {
+    return backing_.is_damage(error);
+  }
+  bool must_write_times(const FrozenNode&, const ObjectVersion&) const override { return false; }
+  Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
+                        const OpenVersion* base, PutVersion& put) override;
+
+  void leave(const std::string& path, const Unsettled& changes);
+  void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
+  void note_moves(const FrozenNode& node);
+  Result<void> add_link_record(const FrozenNode& node);
+  void finish_link_records();
+
+  PeerView* const peers_;
+  std::vector<RetiredCheckpoint> retired_;
+  // By path: what each link record will hold, and the last change that it records.
+  std::map<std::string, std::pair<LinkRecord, Unsettled>> link_records_;
+  // By the path that a node leaves: the key that it goes to.
+  std::map<std::string, std::string> moves_;
+};
+
+}  // namespace xlfs

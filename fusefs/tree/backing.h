@@ -1,0 +1,85 @@
+#pragma once
+
+#include "engine/api/site_store.h"
+#include "fusefs/mapping/attributes.h"
+
+namespace xlfs {
+
+// What a bucket's settings mean for the writes to a file.
+struct BucketTraits {
+  bool keeps_versions = false;
+  bool encrypts = false;
+};
+
+// What a kind of store guarantees. The mount's algorithms take the cheaper way where they can.
+struct StoreTraits {
+  // The mount hears of every change that another writer makes. Otherwise a settled node may be out
+  // of date, and each lookup reads it again.
+  bool reports_changes = false;
+  // A batch is stored whole or not at all. Only then can a cut go on without the parked changes.
+  bool commits_atomically = false;
+  bool has_hard_links = false;
+  // Some keys or metadata are too long for it, so check_fits() can fail.
+  bool has_size_limits = false;
+  // Bytes wait on a disk of their own until they settle, so settling makes room.
+  bool settling_makes_room = false;
+  // A call waits for the store when that is out of reach, and fails only after a long time.
+  bool waits_out_outages = false;
+  // How long the kernel may go on believing what it was told of a name or a node.
+  std::chrono::milliseconds cache_lifetime{};
+  // How many threads help a caller to read the entries of a directory.
+  size_t read_helpers = 0;
+};
+
+// The store under a volume, with all that the mount does differently on a site's own drives and on
+// a store that other hosts write to as well. Paths are store paths. Thread-safe.
+class Backing {
+ public:
+  virtual ~Backing() = default;
+
+  ObjectStore& store() const { return store_; }
+  const StoreTraits& traits() const { return traits_; }
+  // Null if the store keeps no earlier versions. The mount then has no .at and makes no
+  // checkpoints.
+  StoreHistory* history() const { return history_; }
+  // Null if the store has no master key of its own to offer.
+  StoreKeys* keys() const { return keys_; }
+  bool can_encrypt() const { return keys_ != nullptr && keys_->can_encrypt(); }
+
+  // The last record of the journal that the store is known to hold, or 0.
+  virtual uint64_t journal_mark() const = 0;
+  // Whether a read failed because the key's metadata is beyond repair.
+  virtual bool is_damage(const Error& error) const = 0;
+  // The ETag if that is what tells a key's versions apart, and otherwise "".
+  virtual std::string_view identifying_etag(std::string_view etag) const = 0;
+  // The date of a directory that has no marker. It is the epoch if nothing tells.
+  virtual Result<Timestamp> date_of_implied(std::string_view path) const = 0;
+  // Brings what the store says of a file up to date before it is opened. Hold no lock.
+  virtual Result<void> refresh(std::string_view path, bool will_be_read) const = 0;
+
+  virtual Result<BucketTraits> traits_of(std::string_view bucket) const = 0;
+  // Whether a file of this size is journalled whole, so that all of it can be kept if another
+  // writer takes its stored version away.
+  virtual bool journals_whole(uint64_t size_bytes) const = 0;
+  // What the next version of an open file must be given if this one is gone by then.
+  virtual Metadata fields_to_carry(const ObjectVersion& version) const = 0;
+  // How much of a version's metadata is not the mount's, yet counts toward the store's limit.
+  virtual uint32_t counted_metadata_bytes(const ObjectVersion& version) const = 0;
+  // Whether the store could hold the version that a node with these attributes would get there.
+  virtual Result<void> check_fits(std::string_view path, std::string_view name,
+                                  const Attributes& attributes,
+                                  uint32_t counted_metadata_bytes) const = 0;
+  virtual Result<void> check_key_fits(std::string_view path) const = 0;
+
+ protected:
+  Backing(ObjectStore& store, StoreTraits traits, StoreHistory* history, StoreKeys* keys)
+      : store_(store), traits_(traits), history_(history), keys_(keys) {}
+
+ private:
+  ObjectStore& store_;
+  const StoreTraits traits_;
+  StoreHistory* const history_;
+  StoreKeys* const keys_;
+};
+
+}  // namespace xlfs
