@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(xlfs VERSION 0.1.0 LANGUAGES CXX)
+project(xlfs VERSION 0.2.0 LANGUAGES CXX)
 
 option(XLFS_TESTS "Build the unit tests" ON)
 option(XLFS_FUZZ "Build the fuzzers, which needs clang" OFF)

@@ -4,7 +4,6 @@
 #include "catalog/admin/reports.h"
 #include "catalog/rest/permissions.h"
 #include "catalog/rest/routes.h"
-#include "engine/base/text.h"
 #include "peersync/admin/administration.h"
 
 namespace xlfs::catalog {

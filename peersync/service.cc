@@ -1,7 +1,6 @@
 #include "peersync/service.h"
 
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/failover/conflicts.h"
@@ -148,8 +147,13 @@ class SiteService : public Service {
         XLFS_TRY(http::address_facing(http::HostAndPort::parse(peer.authority())->host));
     if (is_loopback(host_) && !is_loopback(facing)) {
       return Error{ErrorCode::kInvalidArgument,
-                   concat("this site listens only on ", host_, ", which ", peer.url,
-                          " cannot reach; listen on ", facing, " instead")};
+                   "this site listens only on ",
+                   host_,
+                   ", which ",
+                   peer.url,
+                   " cannot reach; listen on ",
+                   facing,
+                   " instead"};
     }
     const bool wildcard = host_.empty() || host_ == "0.0.0.0" || host_ == "::";
     return (is_secure_ ? "https://" : "http://") +

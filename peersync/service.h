@@ -3,7 +3,6 @@
 #include <chrono>
 
 #include "engine/api/fence.h"
-#include "engine/scan/scan_visitor.h"
 #include "engine/store/local_store.h"
 #include "peersync/auth/access.h"
 #include "peersync/auth/credentials.h"

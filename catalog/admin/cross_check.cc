@@ -92,8 +92,8 @@ Result<void> cross_check(Warehouses& warehouses, const PeerSites& sites, const P
     if (differences.distance < nearest) fruitless = 0;
     nearest = std::min(nearest, differences.distance);
     if (fruitless == kMaxFruitlessAttempts) {
-      return Error{ErrorCode::kTimedOut, concat(differences.first, "; run `xlfs peer resync` on ",
-                                                primary.name, ", and then this again")};
+      return Error{ErrorCode::kTimedOut, differences.first, "; run `xlfs peer resync` on ",
+                   primary.name, ", and then this again"};
     }
     job.update([&](JobStatus& status) {
       status.state = JobStatus::State::kRetrying;

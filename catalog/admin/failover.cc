@@ -89,8 +89,8 @@ Result<void> Failover::check_settings(const Settings& proposed) const {
   if (!proposed.is_replica || context_.settings().is_replica || sites_.all().empty()) return {};
   const auto primary = sites_.primary();
   if (primary) return {};
-  return Error{ErrorCode::kInvalidArgument,
-               concat(kRoleKey, " cannot be turned on: ", primary.error().message)};
+  return Error{ErrorCode::kInvalidArgument, kRoleKey,
+               " cannot be turned on: ", primary.error().message};
 }
 
 void Failover::apply_settings(const Settings& settings) {
@@ -102,7 +102,7 @@ void Failover::apply_settings(const Settings& settings) {
     if (const auto ended =
             is_phase(before) ? save_phase(context_.store, Role::kPrimary) : Result<void>();
         !ended) {
-      context_.logger.error(concat("the end of the resync was not saved: ", ended.error().message));
+      context_.logger.error("the end of the resync was not saved: ", ended.error().message);
     }
   } else if (!settings.is_replica && was_replica) {
     context_.role = Role::kPrimary;
@@ -171,9 +171,9 @@ Result<void> Failover::fail_over(bool always_fences) {
     XLFS_TRY(warehouse->save());
     const ScanReport report = warehouse->report();
     for (const Lag& lag : report.lags) {
-      context_.logger.warn(concat(
-          "the failover leaves behind version ", lag.latest.version, " of ", lag.latest.name.str(),
-          " at ", warehouse->files().uri_of(lag.latest.metadata_key), ": ", lag.reason));
+      context_.logger.warn("the failover leaves behind version ", lag.latest.version, " of ",
+                           lag.latest.name.str(), " at ",
+                           warehouse->files().uri_of(lag.latest.metadata_key), ": ", lag.reason);
       failover_.update([&](JobStatus& status) {
         status.left_behind.push_back({warehouse->name(), lag});
       });
@@ -190,8 +190,8 @@ Result<void> Failover::fail_over(bool always_fences) {
   }
   // Beside a primary that answers, this may be a drill, and the operator says which one stays.
   const std::vector<PeerStatus> peers = sites_.all();
-  const auto theirs =
-      peers.empty() ? Result<PeerState>(Error{ErrorCode::kNotFound}) : sites_.state_of(peers[0]);
+  const auto theirs = peers.empty() ? Result<PeerState>(Error{ErrorCode::kNotFound, ""})
+                                    : sites_.state_of(peers[0]);
   if (always_fences || !theirs)
     XLFS_TRY(set_term(std::max(context_.term.load(), theirs ? theirs->term : 0) + 1));
   is_replaced_ = has_given_way_ = false;
@@ -370,8 +370,8 @@ Result<void> Failover::leave_own_epochs() {
     XLFS_TRY(yield_to(*warehouse, &theirs));
     XLFS_TRY(warehouse->follow(&Follower::start_over));
     XLFS_TRY(warehouse->save());
-    context_.logger.warn(concat(warehouse->name(), " now follows the primary's catalog; what this ",
-                                "site showed is saved in ", backup));
+    context_.logger.warn(warehouse->name(), " now follows the primary's catalog; what this ",
+                         "site showed is saved in ", backup);
   }
   return {};
 }
@@ -404,9 +404,8 @@ void Failover::watch(const std::stop_token& stop) {
     lock.unlock();
     if (stop.stop_requested()) return;
     if (const auto finished = demoted ? finish_demotion() : Result<void>(); !finished) {
-      context_.logger.warn(concat("this new tables replica may lack data (",
-                                  finished.error().message,
-                                  "); run `xlfs peer resync` on the primary"));
+      context_.logger.warn("this new tables replica may lack data (", finished.error().message,
+                           "); run `xlfs peer resync` on the primary");
     }
     if (const auto left = context_.role == Role::kReplica ? leave_own_epochs() : Result<void>();
         !left) {
@@ -448,8 +447,8 @@ std::vector<std::string> Failover::warnings() const {
     if (role == Role::kReplica && report.epoch.site == context_.store.deployment_id()) {
       lines.push_back(concat(warehouse->name(), " still shows what this site wrote as a primary"));
     }
-    const auto held = std::count_if(report.lags.begin(), report.lags.end(),
-                                    [](const Lag& lag) { return !lag.finding.fault.empty(); });
+    const auto held = std::ranges::count_if(
+        report.lags, [](const Lag& lag) { return !lag.finding.fault.empty(); });
     if (held > 0) {
       lines.push_back(concat("bad files hold back ", held, " of the tables and views in ",
                              warehouse->name(), "; see `xlfs tables status`"));

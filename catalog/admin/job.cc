@@ -14,9 +14,9 @@ Result<void> Job::start(Work work) {
     const Result<void> outcome = work(stop);
     const std::string error = outcome ? "" : describe(outcome.error()).message;
     if (outcome) {
-      context_.logger.info(concat("the tables ", name_, " is complete"));
+      context_.logger.info("the tables ", name_, " is complete");
     } else {
-      context_.logger.error(concat("the tables ", name_, " failed: ", error));
+      context_.logger.error("the tables ", name_, " failed: ", error);
     }
     update([&](JobStatus& status) {
       status.state = outcome ? JobStatus::State::kCompleted : JobStatus::State::kFailed;
@@ -49,7 +49,7 @@ void Job::update(const std::function<void(JobStatus&)>& edit) {
 }
 
 void Job::warn(const std::string& warning) {
-  context_.logger.warn(concat("tables ", name_, ": ", warning));
+  context_.logger.warn("tables ", name_, ": ", warning);
   update([&](JobStatus& status) { status.warnings.push_back(warning); });
 }
 

@@ -38,7 +38,7 @@ void PeerSites::add_routes(Gateway& gateway) {
 Result<std::string> PeerSites::call(const PeerStatus& peer, std::string_view route,
                                     std::string body) const {
   const auto client = replicator_.client_of(peer.deployment_id);
-  if (!client) return Error{ErrorCode::kUnavailable, concat(peer.name, " is no longer a peer")};
+  if (!client) return Error{ErrorCode::kUnavailable, peer.name, " is no longer a peer"};
   auto reply = client->call({.method = "POST",
                              .path = concat(kPrefix, route),
                              .query = {{"from", context_.store.deployment_id().str()}},
@@ -47,9 +47,8 @@ Result<std::string> PeerSites::call(const PeerStatus& peer, std::string_view rou
                              .connect_timeout = kConnectPatience,
                              .stall_timeout = std::chrono::seconds(route == "state" ? 3 : 60)});
   if (reply) return std::move(reply->body);
-  return Error{ErrorCode::kUnavailable,
-               concat("the peer ", peer.name,
-                      " does not answer about its tables: ", describe(reply.error()).message)};
+  return Error{ErrorCode::kUnavailable, "the peer ", peer.name,
+               " does not answer about its tables: ", describe(reply.error()).message};
 }
 
 Result<std::string> PeerSites::tell_state(const Call& call) const {
@@ -79,18 +78,17 @@ Result<PeerStatus> PeerSites::primary() const {
   std::vector<PeerStatus> peers = all();
   if (peers.size() != 1) {
     return Error{ErrorCode::kInvalidArgument,
-                 concat("a tables replica is one of exactly two sites, and this site has ",
-                        peers.size(), " peers")};
+                 "a tables replica is one of exactly two sites, and this site has ", peers.size(),
+                 " peers"};
   }
   if (peers[0].online && !peers[0].is_xlfs) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat("the peer ", peers[0].name, " does not run xlfs, so it sends no catalog")};
+    return Error{ErrorCode::kInvalidArgument, "the peer ", peers[0].name,
+                 " does not run xlfs, so it sends no catalog"};
   }
   if (XLFS_TRY(state_of(peers[0])).role != Role::kPrimary) {
-    return Error{
-        ErrorCode::kInvalidArgument,
-        concat("the peer ", peers[0].name, " is a tables replica, and there cannot be two; ",
-               "run `xlfs tables failover` there first")};
+    return Error{ErrorCode::kInvalidArgument, "the peer ", peers[0].name,
+                 " is a tables replica, and there cannot be two; ",
+                 "run `xlfs tables failover` there first"};
   }
   return std::move(peers[0]);
 }

@@ -2,7 +2,6 @@
 
 #include "catalog/admin/job.h"
 #include "catalog/json/shape.h"
-#include "catalog/warehouse/errors.h"
 #include "engine/base/time_format.h"
 
 namespace xlfs::catalog {

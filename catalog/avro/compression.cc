@@ -26,11 +26,11 @@ struct Step {
 };
 
 Error broken(std::string_view codec) {
-  return {ErrorCode::kCorrupt, concat("its ", codec, " data is damaged or cut short")};
+  return {ErrorCode::kCorrupt, "its ", codec, " data is damaged or cut short"};
 }
 
 Error too_large(size_t limit_bytes) {
-  return {ErrorCode::kTooLarge, concat("it expands to more than ", limit_bytes, " bytes")};
+  return {ErrorCode::kTooLarge, "it expands to more than ", limit_bytes, " bytes"};
 }
 
 // `fill` has all of the input, so a step that neither ends nor writes has run out of it.
@@ -130,9 +130,8 @@ Result<Codec> codec_named(std::string_view name) {
   if (name == "snappy") return Codec::kSnappy;
   if (name == "zstandard") return Codec::kZstandard;
   if (name == "bzip2") return Codec::kBzip2;
-  return Error{ErrorCode::kUnsupported,
-               concat("its codec '", printable(name.substr(0, 32)),
-                      "' is none of null, deflate, snappy, zstandard and bzip2")};
+  return Error{ErrorCode::kUnsupported, "its codec '", printable(name.substr(0, 32)),
+               "' is none of null, deflate, snappy, zstandard and bzip2"};
 }
 
 Result<std::string> decompress(Codec codec, std::string_view block, size_t limit_bytes) {

@@ -4,7 +4,6 @@
 
 #include "catalog/avro/compression.h"
 #include "catalog/avro/schema.h"
-#include "engine/base/text.h"
 
 namespace xlfs::avro {
 namespace {
@@ -117,7 +116,7 @@ class BlockReader {
 
  private:
   Value* slot_for(int64_t field_id) {
-    const auto found = std::find(field_ids_.begin(), field_ids_.end(), field_id);
+    const auto found = std::ranges::find(field_ids_, field_id);
     return found == field_ids_.end() ? nullptr : &row_[found - field_ids_.begin()];
   }
 

@@ -11,7 +11,7 @@ namespace {
 using Kind = Type::Kind;
 
 Error bad_schema(std::string_view why) {
-  return {ErrorCode::kCorrupt, concat("its Avro schema ", why)};
+  return {ErrorCode::kCorrupt, "its Avro schema ", why};
 }
 
 class Compiler {

@@ -14,7 +14,7 @@ Result<void> check_table_shape(const Json& table) {
   XLFS_TRY(check_shape(table, "table metadata", {{"format-version", kInt}}));
   const int64_t version = number_at(table, "format-version");
   if (version < 1 || version > kMaxFormatVersion) {
-    return invalid(concat("the table has format version ", version, "; xlfs takes 1 to 3"));
+    return invalid("the table has format version ", version, "; xlfs takes 1 to 3");
   }
   const bool modern = version > 1;
   return check_shape(table, "table metadata",
@@ -77,7 +77,7 @@ Result<void> check_choice(const Json& table, const char* list, const char* id_ke
     XLFS_TRY(check_shape(item, concat("each of ", list), {{id_key, kInt}, {"fields", kObjects}}));
   }
   if (find_by_id(member_at(table, list), id_key, number_at(table, choice)) != nullptr) return {};
-  return invalid(concat("the table's ", choice, " names none of its ", list));
+  return invalid("the table's ", choice, " names none of its ", list);
 }
 
 Result<void> check_choices(const Json& table) {
@@ -105,7 +105,7 @@ Result<Outline> outline_of(const Json& table) {
          parse_integer<uint64_t>(added).value_or(0), heads.erase(id) > 0, has(snapshot, "key-id")});
   }
   if (!heads.empty()) {
-    return invalid(concat("a ref points at the unknown snapshot ", *heads.begin()));
+    return invalid("a ref points at the unknown snapshot ", *heads.begin());
   }
   for (const char* list : {"statistics", "partition-statistics"}) {
     for (const Json& file : member_at(table, list)) {
@@ -204,7 +204,7 @@ Result<std::string> with_heads_only(std::string_view metadata) {
 
 Result<Uuid> uuid_at(const Json& object, const char* name) {
   const auto uuid = Uuid::parse(text_at(object, name));
-  if (!uuid || uuid->is_nil()) return invalid(concat("'", name, "' must be a UUID"));
+  if (!uuid || uuid->is_nil()) return invalid("'", name, "' must be a UUID");
   return *uuid;
 }
 
@@ -221,7 +221,7 @@ size_t count_property(const Json& metadata, const char* name, size_t otherwise) 
 }
 
 Error conflict(std::string_view why) {
-  return {ErrorCode::kPreconditionFailed, concat(why, "; load it again and retry")};
+  return {ErrorCode::kPreconditionFailed, why, "; load it again and retry"};
 }
 
 Result<int64_t> chosen_id(const Json& update, const char* key, std::optional<int64_t> last_added,
@@ -230,9 +230,9 @@ Result<int64_t> chosen_id(const Json& update, const char* key, std::optional<int
   const int64_t id = number_at(update, key);
   if (id == kLastAdded) {
     if (last_added) return *last_added;
-    return invalid(concat(key, " -1 stands for the one added last, but this commit added none"));
+    return invalid(key, " -1 stands for the one added last, but this commit added none");
   }
-  if (find_by_id(list, id_key, id) == nullptr) return invalid(concat("there is no ", key, ' ', id));
+  if (find_by_id(list, id_key, id) == nullptr) return invalid("there is no ", key, ' ', id);
   return id;
 }
 
@@ -253,7 +253,7 @@ Result<void> apply_common_update(Json& metadata, const Json& update, const char*
     XLFS_TRY(check_shape(update, action, {{"removals", kTexts}}));
     for (const std::string& name : texts_at(update, "removals")) metadata["properties"].erase(name);
   } else {
-    return invalid(concat("'", action, "' is not an update that applies here"));
+    return invalid("'", action, "' is not an update that applies here");
   }
   return {};
 }

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "catalog/avro/reader.h"
-#include "engine/base/text.h"
 
 namespace xlfs::iceberg {
 namespace {
@@ -21,7 +20,7 @@ Result<void> add_file(std::vector<NamedFile>& files, std::span<const avro::Value
     return Error{ErrorCode::kCorrupt, "an entry lacks its path or its size"};
   }
   if (files.size() == kMaxRows) {
-    return Error{ErrorCode::kTooLarge, concat("it names over ", kMaxRows, " files")};
+    return Error{ErrorCode::kTooLarge, "it names over ", kMaxRows, " files"};
   }
   files.push_back({std::string(*row[0].text), *row[1].integer});
   return {};
@@ -62,8 +61,8 @@ Result<std::vector<NamedFile>> read_manifest(std::string_view bytes,
     return status == kDeletedStatus ? Result<void>() : add_file(files, row);
   }));
   if (entries && rows != *entries) {
-    return Error{ErrorCode::kCorrupt,
-                 concat("it has ", rows, " entries, and its manifest list says ", *entries)};
+    return Error{ErrorCode::kCorrupt, "it has ", rows, " entries, and its manifest list says ",
+                 *entries};
   }
   return files;
 }

@@ -9,7 +9,7 @@ namespace xlfs::iceberg {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
+  return std::ranges::find(names, name) != names.end();
 }
 
 // What stands between the brackets of "NAME[...]" or "NAME(...)". `opening` ends in the bracket.
@@ -41,7 +41,7 @@ Result<int64_t> version_of_primitive(std::string_view type) {
       argument_of(type, "geometry(") || argument_of(type, "geography(")) {
     return 3;
   }
-  return invalid(concat("'", type, "' is not an Iceberg type"));
+  return invalid("'", type, "' is not an Iceberg type");
 }
 
 class SchemaChecker {
@@ -52,7 +52,7 @@ class SchemaChecker {
     std::set<int64_t> identifiers;
     for (const Json& id : member_at(schema, "identifier-field-ids")) {
       if (!checked_.types.contains(id.get<int64_t>())) {
-        return invalid(concat("the identifier field ", id.dump(), " is not in the schema"));
+        return invalid("the identifier field ", id.dump(), " is not in the schema");
       }
       identifiers.insert(id.get<int64_t>());
     }
@@ -72,7 +72,7 @@ class SchemaChecker {
                             {"required", Shape::kFlag},
                             {"doc", Shape::kText, kOptional}}));
       if (!names.insert(text_at(given, "name")).second) {
-        return invalid(concat("two fields are named '", text_at(given, "name"), "'"));
+        return invalid("two fields are named '", text_at(given, "name"), "'");
       }
       Json field = without_nulls(given);
       XLFS_TRY(check_member(field, "id", "type"));
@@ -87,7 +87,7 @@ class SchemaChecker {
     Json& type = parent[type_key];
     const std::string kind = type.is_string() ? type.get<std::string>() : text_at(type, "type");
     if (!checked_.types.emplace(id, kind).second) {
-      return invalid(concat("two fields have the id ", id));
+      return invalid("two fields have the id ", id);
     }
     if (type.is_string()) {
       const int64_t version = XLFS_TRY(version_of_primitive(kind));
@@ -103,7 +103,7 @@ class SchemaChecker {
                            {{"element-id", Shape::kInt}, {"element-required", Shape::kFlag}}));
       return check_member(type, "element-id", "element");
     }
-    if (kind != "map") return invalid(concat("the field ", id, " has no valid type"));
+    if (kind != "map") return invalid("the field ", id, " has no valid type");
     XLFS_TRY(check_shape(
         type, "a map type",
         {{"key-id", Shape::kInt}, {"value-id", Shape::kInt}, {"value-required", Shape::kFlag}}));
@@ -147,7 +147,7 @@ Result<void> check_transform(const Json& field, std::string_view what) {
       has_positive_argument(transform, "truncate[")) {
     return {};
   }
-  return invalid(concat("'", transform, "' is not an Iceberg transform"));
+  return invalid("'", transform, "' is not an Iceberg transform");
 }
 
 bool suits(std::string_view transform, std::string_view type) {
@@ -205,7 +205,7 @@ Result<Json> check_spec(const Json& spec, const Json& earlier_specs, int64_t las
     }
     const std::string name = text_at(field, "name");
     if (!names.insert(name).second || !ids.insert(number_at(field, "field-id")).second) {
-      return invalid(concat("the partition field '", name, "' has the name or id of another"));
+      return invalid("the partition field '", name, "' has the name or id of another");
     }
     fields.push_back(std::move(field));
   }
@@ -237,11 +237,11 @@ Result<void> check_sources(const Json& spec_or_order, const CheckedSchema& schem
     for (const Json& source : sources) {
       const auto type = schema.types.find(source.is_number_integer() ? source.get<int64_t>() : -1);
       if (type == schema.types.end()) {
-        return invalid(concat("the partition spec or sort order needs the column ", source.dump(),
-                              ", which the current schema lacks"));
+        return invalid("the partition spec or sort order needs the column ", source.dump(),
+                       ", which the current schema lacks");
       }
       if (!suits(transform, type->second)) {
-        return invalid(concat("the transform ", transform, " does not take a ", type->second));
+        return invalid("the transform ", transform, " does not take a ", type->second);
       }
     }
   }

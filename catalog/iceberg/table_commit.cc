@@ -54,7 +54,7 @@ Result<void> check_requirement(const Json& table, const Json& requirement) {
     if (actual == number_at(requirement, known.stated)) return {};
     return conflict(concat("the table's ", known.stated, " has changed to ", actual));
   }
-  return invalid(concat("'", type, "' is not a requirement of a table"));
+  return invalid("'", type, "' is not a requirement of a table");
 }
 
 std::set<int64_t> ids_at(const Json& update, const char* name) {
@@ -69,7 +69,7 @@ void erase_ids(Json& list, const char* key, const std::set<int64_t>& ids) {
 
 // The format version is that of the first upgrade, since there is none to upgrade from.
 Json empty_table(const Json& updates) {
-  const auto upgrade = std::find_if(updates.begin(), updates.end(), [](const Json& update) {
+  const auto upgrade = std::ranges::find_if(updates, [](const Json& update) {
     return text_at(update, "action") == "upgrade-format-version";
   });
   Json table = {{"format-version", upgrade == updates.end() ? kDefaultFormatVersion : 1},
@@ -171,8 +171,8 @@ Result<void> TableEditor::upgrade(const Json& update) {
   XLFS_TRY(check_shape(update, "upgrade-format-version", {{"format-version", kInt}}));
   const int64_t wanted = number_at(update, "format-version");
   if (wanted < version() || wanted > kMaxFormatVersion) {
-    return invalid(concat("the format version must be from ", version(), " to ", kMaxFormatVersion,
-                          ", not ", wanted));
+    return invalid("the format version must be from ", version(), " to ", kMaxFormatVersion,
+                   ", not ", wanted);
   }
   table_["format-version"] = wanted;
   if (wanted >= 3) raise("next-row-id", 0);
@@ -223,7 +223,7 @@ Result<void> TableEditor::remove_unused(const Json& update, const char* key, con
   XLFS_TRY(check_shape(update, "an update", {{key, kLongs}}));
   const std::set<int64_t> ids = ids_at(update, key);
   if (ids.contains(number_at(table_, choice))) {
-    return invalid(concat("the ", choice, " is in use and cannot be removed"));
+    return invalid("the ", choice, " is in use and cannot be removed");
   }
   erase_ids(table_[list], id_key, ids);
   return {};
@@ -235,7 +235,7 @@ Result<void> TableEditor::add_snapshot(const Json& update) {
   const int64_t id = number_at(snapshot, "snapshot-id");
   if (id == -1) return invalid("the snapshot id -1 stands for no snapshot");
   if (find_by_id(table_["snapshots"], "snapshot-id", id) != nullptr) {
-    return invalid(concat("the table has the snapshot ", id, " already"));
+    return invalid("the table has the snapshot ", id, " already");
   }
   if (version() == 1) {
     snapshot.erase("sequence-number");
@@ -274,7 +274,7 @@ Result<void> TableEditor::set_ref(const Json& update) {
   const std::string name = text_at(update, "ref-name");
   const int64_t id = number_at(update, "snapshot-id");
   if (find_by_id(table_["snapshots"], "snapshot-id", id) == nullptr) {
-    return invalid(concat("'", name, "' cannot point at the unknown snapshot ", id));
+    return invalid("'", name, "' cannot point at the unknown snapshot ", id);
   }
   const bool is_tag = text_at(update, "type") == "tag";
   if (is_tag && name == "main") return invalid("main must be a branch");
@@ -282,8 +282,8 @@ Result<void> TableEditor::set_ref(const Json& update) {
   for (const std::string_view key :
        {"max-ref-age-ms", "max-snapshot-age-ms", "min-snapshots-to-keep"}) {
     if (!has(update, key.data())) continue;
-    if (number_at(update, key.data()) <= 0) return invalid(concat(key, " must be positive"));
-    if (is_tag && key != "max-ref-age-ms") return invalid(concat("a tag cannot have ", key));
+    if (number_at(update, key.data()) <= 0) return invalid(key, " must be positive");
+    if (is_tag && key != "max-ref-age-ms") return invalid("a tag cannot have ", key);
     ref[key.data()] = number_at(update, key.data());
   }
   table_["refs"][name] = std::move(ref);
@@ -343,7 +343,7 @@ Result<void> TableEditor::add_encryption_key(const Json& update) {
   for (const Json& other : table_["encryption-keys"]) {
     if (text_at(other, "key-id") != text_at(key, "key-id")) continue;
     if (without_nulls(other) == without_nulls(key)) return {};
-    return invalid(concat("the table has another key with the id '", text_at(key, "key-id"), "'"));
+    return invalid("the table has another key with the id '", text_at(key, "key-id"), "'");
   }
   table_["encryption-keys"].push_back(without_nulls(key));
   return {};

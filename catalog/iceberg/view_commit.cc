@@ -17,7 +17,7 @@ Result<std::set<std::string>> dialects_of(const Json& version) {
     if (text_at(form, "type") != "sql") continue;
     XLFS_TRY(check_shape(form, "a representation", {{"sql", kText}, {"dialect", kText}}));
     if (!dialects.insert(to_lower(text_at(form, "dialect"))).second) {
-      return invalid(concat("the view has two queries in the dialect ", text_at(form, "dialect")));
+      return invalid("the view has two queries in the dialect ", text_at(form, "dialect"));
     }
   }
   return dialects;
@@ -140,8 +140,8 @@ class ViewEditor {
     const auto kept = XLFS_TRY(dialects_of(*current_version(view_)));
     for (const std::string& dialect : XLFS_TRY(dialects_of(*before))) {
       if (kept.contains(dialect)) continue;
-      return invalid(concat("the view would lose its ", dialect,
-                            " query; set replace.drop-dialect.allowed=true to allow that"));
+      return invalid("the view would lose its ", dialect,
+                     " query; set replace.drop-dialect.allowed=true to allow that");
     }
     return {};
   }
@@ -212,7 +212,7 @@ Result<std::optional<Document>> commit_view(std::string_view request_text,
   const Json base = XLFS_TRY(parse_view(context.base));
   for (const Json& requirement : member_at(request, "requirements")) {
     if (const std::string type = text_at(requirement, "type"); type != "assert-view-uuid") {
-      return invalid(concat("'", type, "' is not a requirement of a view"));
+      return invalid("'", type, "' is not a requirement of a view");
     }
     if (XLFS_TRY(uuid_at(requirement, "uuid")) != Uuid::parse(text_at(base, "view-uuid"))) {
       return conflict("the view was replaced by another of the same name");

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -17,8 +15,7 @@ bool is_long(const Json& value) {
 
 bool fits(const Json& value, Shape shape) {
   const auto all_fit = [&value](Shape inner) {
-    return std::all_of(value.begin(), value.end(),
-                       [inner](const Json& item) { return fits(item, inner); });
+    return std::ranges::all_of(value, [inner](const Json& item) { return fits(item, inner); });
   };
   switch (shape) {
     case Shape::kText:
@@ -75,11 +72,11 @@ Result<Json> parse_document(std::string_view text) {
 
 Result<void> check_shape(const Json& object, std::string_view what,
                          std::initializer_list<FieldShape> fields) {
-  if (!object.is_object()) return invalid(concat(what, " must be a JSON object"));
+  if (!object.is_object()) return invalid(what, " must be a JSON object");
   for (const FieldShape& field : fields) {
     const Json& value = member_at(object, field.name);
     if (value.is_null() ? field.is_required : !fits(value, field.shape)) {
-      return invalid(concat(what, " needs '", field.name, "' to be ", name_of(field.shape)));
+      return invalid(what, " needs '", field.name, "' to be ", name_of(field.shape));
     }
   }
   return {};

@@ -39,15 +39,14 @@ Result<std::string> BucketFiles::key_of(std::string_view uri) const {
     if (!uri.starts_with(root)) continue;
     const std::string_view key = uri.substr(root.size());
     const auto segments = split(key, '/');
-    const bool strays = std::any_of(segments.begin(), segments.end(), [](std::string_view segment) {
-      return segment == "." || segment == "..";
-    });
+    const bool strays = std::ranges::any_of(
+        segments, [](std::string_view segment) { return segment == "." || segment == ".."; });
     if (!key.empty() && !strays && !concat(key, '/').starts_with(keys::kRecordPrefix)) {
       return std::string(key);
     }
   }
-  return Error{ErrorCode::kInvalidArgument, concat("the path ", printable(uri.substr(0, 1024)),
-                                                   " is outside the warehouse ", uri_of(""))};
+  return Error{ErrorCode::kInvalidArgument, "the path ", printable(uri.substr(0, 1024)),
+               " is outside the warehouse ", uri_of("")};
 }
 
 Result<std::string> BucketFiles::key_of_data(std::string_view uri) const {
@@ -95,7 +94,7 @@ Result<iceberg::Document> BucketFiles::read_document(Kind kind, std::string_view
 
 Result<PutVersion> BucketFiles::put(std::string key, std::string_view bytes, Timestamp now) const {
   if (bytes.size() > kMaxFileBytes) {
-    return Error{ErrorCode::kTooLarge, concat(key, " would be over 256 MiB")};
+    return Error{ErrorCode::kTooLarge, key, " would be over 256 MiB"};
   }
   PutVersion put{bucket_, std::move(key), now};
   put.user.emplace(keys::kEtag, to_hex(md5(bytes)));

@@ -45,7 +45,7 @@ void Pointers::replace(std::span<const Entry> entries) {
 }
 
 const Entry& Pointers::holder(const std::vector<Uuid>& claims) const {
-  return entries_.at(*std::max_element(claims.begin(), claims.end(), [this](auto& a, auto& b) {
+  return entries_.at(*std::ranges::max_element(claims, [this](auto& a, auto& b) {
     return entries_.at(a).named_at < entries_.at(b).named_at;
   }));
 }

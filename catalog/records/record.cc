@@ -68,8 +68,8 @@ Result<void> take_format(Decoder& in) {
   const uint64_t format = in.number();
   if (format == 0) in.fail();
   if (format <= kFormat) return {};
-  return Error{ErrorCode::kUnsupported,
-               concat("it has format ", format, ", which a later xlfs wrote; upgrade this site")};
+  return Error{ErrorCode::kUnsupported, "it has format ", format,
+               ", which a later xlfs wrote; upgrade this site"};
 }
 
 Result<void> take_end(const Decoder& in) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <compare>
-#include <optional>
 
 #include "engine/api/object.h"
 

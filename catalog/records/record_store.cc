@@ -45,7 +45,7 @@ Result<std::vector<Epoch>> RecordStore::epochs() const {
   for (const std::string& name : XLFS_TRY(files_.store().child_names(files_.bucket(), prefix_))) {
     if (const auto epoch = parse_epoch(name)) epochs.push_back(*epoch);
   }
-  std::sort(epochs.begin(), epochs.end());
+  std::ranges::sort(epochs);
   return epochs;
 }
 
@@ -81,8 +81,8 @@ Result<Record> RecordStore::read(const Position& position) const {
   const auto bytes = files_.read(key_of(position));
   auto record = bytes ? decode_record(*bytes) : bytes.error();
   if (record) return record;
-  return Error{record.error().code, concat("the catalog record ", files_.uri_of(key_of(position)),
-                                           " cannot be read: ", record.error().message)};
+  return Error{record.error().code, "the catalog record ", files_.uri_of(key_of(position)),
+               " cannot be read: ", record.error().message};
 }
 
 Result<std::optional<ReplicaProgress>> RecordStore::load_progress() const {
@@ -92,8 +92,8 @@ Result<std::optional<ReplicaProgress>> RecordStore::load_progress() const {
   if (progress || progress.is(ErrorCode::kNotFound) || progress.is(ErrorCode::kCorrupt)) {
     return std::optional<ReplicaProgress>();
   }
-  return Error{progress.error().code, concat("the catalog of ", files_.bucket(),
-                                             " cannot be read: ", progress.error().message)};
+  return Error{progress.error().code, "the catalog of ", files_.bucket(),
+               " cannot be read: ", progress.error().message};
 }
 
 Result<void> RecordStore::save(ReplicaProgress progress) const {

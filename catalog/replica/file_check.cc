@@ -50,7 +50,7 @@ bool FileCheck::is_here(const std::string& key, uint64_t size_bytes, Finding& fi
   }
   if (present_.contains(hash)) return true;
   const auto found = context_.doomed.contains(hash) || context_.stopping
-                         ? Error{ErrorCode::kNotFound}
+                         ? Error{ErrorCode::kNotFound, ""}
                          : context_.files.stat(key);
   if (!found) {
     blame(key, found.error(), finding);
@@ -58,8 +58,8 @@ bool FileCheck::is_here(const std::string& key, uint64_t size_bytes, Finding& fi
   }
   if (found->size_bytes < size_bytes) {
     blame(key,
-          {ErrorCode::kCorrupt,
-           concat("it is cut short, with ", found->size_bytes, " of ", size_bytes, " bytes")},
+          {ErrorCode::kCorrupt, "it is cut short, with ", found->size_bytes, " of ", size_bytes,
+           " bytes"},
           finding);
     return false;
   }
@@ -76,7 +76,7 @@ Finding FileCheck::check(const Entry& version, bool is_strict) {
   if (!document) {
     blame(key, document.error(), finding);
   } else if (const Uuid& uuid = document->outline.uuid; !uuid.is_nil() && uuid != version.uuid) {
-    blame(key, {ErrorCode::kCorrupt, concat("it belongs to ", uuid.str())}, finding);
+    blame(key, {ErrorCode::kCorrupt, "it belongs to ", uuid.str()}, finding);
   } else {
     for (const iceberg::Snapshot& snapshot : document->outline.snapshots) {
       if (snapshot.is_head) check_snapshot(snapshot, key, is_strict, finding);

@@ -1,9 +1,7 @@
 #include "catalog/replica/follower.h"
 
 #include <algorithm>
-#include <thread>
 
-#include "engine/base/text.h"
 #include "engine/base/thread_pool.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
@@ -177,7 +175,7 @@ void Follower::hold_back(const std::set<uint64_t>& transactions, const Settings&
     for (auto sequence = transactions.rbegin(); sequence != transactions.rend(); ++sequence) {
       const std::vector<Uuid>& members = transactions_[*sequence].members;
       const auto reaches = [&](const Uuid& id) { return timeline(id).proposal_reaches(*sequence); };
-      if (std::all_of(members.begin(), members.end(), reaches)) continue;
+      if (std::ranges::all_of(members, reaches)) continue;
       for (const Uuid& id : members) {
         if (!timeline(id).proposes_from(*sequence)) continue;
         timeline(id).propose(*sequence, settings, now);
@@ -200,9 +198,8 @@ void Follower::move_pointers(bool is_strict) {
   }
   std::erase_if(transactions_, [this](const auto& transaction) {
     const std::vector<Uuid>& members = transaction.second.members;
-    return std::all_of(members.begin(), members.end(), [&](const Uuid& id) {
-      return timeline(id).proposal_reaches(transaction.first);
-    });
+    return std::ranges::all_of(
+        members, [&](const Uuid& id) { return timeline(id).proposal_reaches(transaction.first); });
   });
   if (changes.empty() && !must_replace_) return;
   if (std::exchange(must_replace_, false)) {
@@ -254,8 +251,8 @@ Result<void> Follower::release(const std::string& key) {
   }
   for (const Uuid& id : suspects) {
     if (!timeline(id).needs(context_.files, key)) continue;
-    return Error{ErrorCode::kBusy, concat("the replica catalog still shows a version of ",
-                                          timeline(id).accepted()->name.str(), " that needs it")};
+    return Error{ErrorCode::kBusy, "the replica catalog still shows a version of ",
+                 timeline(id).accepted()->name.str(), " that needs it"};
   }
   context_.doomed[hash_of(key)] = clock_.now();
   for (auto& [id, timeline] : timelines_) timeline.files().forget(key);

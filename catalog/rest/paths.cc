@@ -56,7 +56,7 @@ Result<std::optional<bool>> flag_in(const http::Request& request, std::string_vi
   const std::string value = to_lower(request.parameter(name));
   if (value.empty()) return std::optional<bool>();
   if (value == "true" || value == "false") return std::optional(value == "true");
-  return invalid(concat(name, " must be true or false"));
+  return invalid(name, " must be true or false");
 }
 
 Result<Page> page_in(const http::Request& request) {

@@ -195,7 +195,7 @@ Reply exists(Exchange& exchange) {
 Commit commit_of(Name name, const Json& request) {
   const Json& requirements = member_at(request, "requirements");
   return {std::move(name), dump_json(request),
-          std::any_of(requirements.begin(), requirements.end(), [](const Json& requirement) {
+          std::ranges::any_of(requirements, [](const Json& requirement) {
             return text_at(requirement, "type") == "assert-create";
           })};
 }
@@ -236,9 +236,9 @@ Reply rename(Exchange& exchange) {
 Reply report_metrics(Exchange& exchange) {
   XLFS_TRY(exchange.catalog->find(Kind::kTable, exchange.path.name, "TableMetrics"));
   const Json body = XLFS_TRY(exchange.body({{"report-type", kText}}));
-  exchange.warehouses.context().logger.debug(concat("a client reports on ", exchange.path.warehouse,
-                                                    '/', exchange.path.name.str(), ": ",
-                                                    dump_json(body).substr(0, 4096)));
+  exchange.warehouses.context().logger.debug("a client reports on ", exchange.path.warehouse, '/',
+                                             exchange.path.name.str(), ": ",
+                                             dump_json(body).substr(0, 4096));
   return no_content({});
 }
 

@@ -42,7 +42,7 @@ Result<void> Catalog::store(Leader& leader, Draft draft) {
     const auto removed =
         remove_files(warehouse_, old, [&old](const std::string& key) { return key == old; });
     if (!removed) {
-      warehouse_.context().logger.warn(concat(old, " was not deleted: ", removed.error().message));
+      warehouse_.context().logger.warn(old, " was not deleted: ", removed.error().message);
     }
   }
   return {};
@@ -134,7 +134,7 @@ Result<Loaded> Catalog::register_file(Kind kind, const Name& name, std::string_v
     }
     auto document = files.read_document(kind, key);
     if (!document) {
-      return invalid(concat(uri, " cannot be registered: ", document.error().message));
+      return invalid(uri, " cannot be registered: ", document.error().message);
     }
     XLFS_TRY(place(entry, document->outline));
     entry.metadata_key = key;
@@ -171,7 +171,7 @@ Result<Loaded> Catalog::add_commit(Draft& draft, Kind kind, const Commit& commit
     const std::vector<std::string>& kept = next->outline.logged_files;
     for (const std::string& uri : base.outline.logged_files) {
       const auto key = files.key_of(uri);
-      if (key && key->starts_with(entry.home) && std::count(kept.begin(), kept.end(), uri) == 0) {
+      if (key && key->starts_with(entry.home) && std::ranges::count(kept, uri) == 0) {
         draft.obsolete.push_back(*key);
       }
     }
@@ -183,7 +183,7 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
   std::set<Name> names;
   for (const Commit& commit : commits) {
     if (names.insert(commit.name).second) continue;
-    return invalid(concat("the transaction changes ", commit.name.str(), " twice"));
+    return invalid("the transaction changes ", commit.name.str(), " twice");
   }
   std::vector<Loaded> results;
   XLFS_TRY(warehouse_.lead([&](Leader& leader) -> Result<void> {
@@ -191,7 +191,7 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
     for (const Commit& commit : commits) {
       auto added = add_commit(draft, kind, commit);
       if (added.is(ErrorCode::kPreconditionFailed)) {
-        return Error{added.error().code, concat(commit.name.str(), ": ", added.error().message)};
+        return Error{added.error().code, commit.name.str(), ": ", added.error().message};
       }
       results.push_back(XLFS_TRY(added));
     }
@@ -205,8 +205,8 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
 Result<void> Catalog::check_purge(const Entry& entry) const {
   for (const Entry& other : warehouse_.pointers().owners_of(entry.home)) {
     if (other.id == entry.id) continue;
-    return invalid(concat(entry.name.str(), " shares its location with ", other.name.str(),
-                          "; drop it without purging"));
+    return invalid(entry.name.str(), " shares its location with ", other.name.str(),
+                   "; drop it without purging");
   }
   const auto document = read_document(entry);
   if (!document) {
@@ -214,7 +214,7 @@ Result<void> Catalog::check_purge(const Entry& entry) const {
                                          ". It may forbid a purge; drop it without purging"));
   }
   if (property_is(document->outline, "gc.enabled", "false")) {
-    return invalid(concat(entry.name.str(), " has gc.enabled=false; drop it without purging"));
+    return invalid(entry.name.str(), " has gc.enabled=false; drop it without purging");
   }
   return {};
 }

@@ -38,8 +38,8 @@ Result<void> Leader::take_over() {
     if (pointers_.find(entry.name)->id != entry.id) {
       if (entry.kind == Kind::kNamespace) continue;
       entry.name.leaf += concat("_displaced_", entry.id.str().substr(0, 8));
-      context_.logger.warn(concat("another took the name of a ", noun_of(entry.kind), " in ",
-                                  files_.bucket(), ", so it is now ", entry.name.str()));
+      context_.logger.warn("another took the name of a ", noun_of(entry.kind), " in ",
+                           files_.bucket(), ", so it is now ", entry.name.str());
     }
     for (Name parent{entry.name.space}; !parent.space.empty(); parent.space.pop_back()) {
       if (!named.contains(parent))

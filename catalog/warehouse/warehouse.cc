@@ -78,7 +78,7 @@ void Warehouse::set_fault(const Result<void>& outcome) {
   const std::string fault = outcome ? "" : describe(outcome.error()).message;
   const std::lock_guard lock(mutex_);
   if (!fault.empty() && fault != report_.fault && !context_.stopping) {
-    context_.logger.error(concat("the catalog of ", name(), " is held up: ", fault));
+    context_.logger.error("the catalog of ", name(), " is held up: ", fault);
   }
   report_.fault = fault;
 }
@@ -171,8 +171,7 @@ Result<void> Warehouse::save() {
 
 void Warehouse::save_or_warn() {
   if (const auto saved = save(); !saved) {
-    context_.logger.warn(
-        concat("the pointers of ", name(), " were not saved: ", saved.error().message));
+    context_.logger.warn("the pointers of ", name(), " were not saved: ", saved.error().message);
   }
 }
 

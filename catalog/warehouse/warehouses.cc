@@ -56,8 +56,13 @@ Result<void> Warehouses::refresh(const std::string& bucket) {
     return {};
   }
   if (!mark) {
-    return Error{mark.error().code, concat(bucket, '/', kMarkKey, ", which makes it a warehouse, ",
-                                           "cannot be read: ", mark.error().message)};
+    return Error{mark.error().code,
+                 bucket,
+                 '/',
+                 kMarkKey,
+                 ", which makes it a warehouse, ",
+                 "cannot be read: ",
+                 mark.error().message};
   }
   std::shared_ptr<Warehouse>& known = warehouses_[bucket];
   if (!known || known->mark().uuid != mark->uuid) {
@@ -163,8 +168,8 @@ Result<void> Warehouses::admit(const WriteIntent& intent) {
   const Role role = context_.role;
   switch (intent.writer) {
     case Writer::kMount:
-      return Error{ErrorCode::kReadOnly,
-                   concat(intent.bucket, " is a warehouse, which the mount cannot change")};
+      return Error{ErrorCode::kReadOnly, intent.bucket,
+                   " is a warehouse, which the mount cannot change"};
     case Writer::kClient:
       if (intent.key.empty()) return admit_bucket_change(intent);
       return role == Role::kPrimary ? Result<void>() : not_primary();

@@ -11,7 +11,7 @@ constexpr size_t kMaxGaps = 256;
 constexpr size_t kExactGaps = 64;
 
 size_t depth_of(std::string_view path) {
-  return std::count(path.begin(), path.end(), '/') + (path.empty() || path.ends_with('/') ? 0 : 1);
+  return std::ranges::count(path, '/') + (path.empty() || path.ends_with('/') ? 0 : 1);
 }
 
 std::string_view directory_above(std::string_view path) {
@@ -33,7 +33,7 @@ Gaps joined_by_path(const Gaps& gaps) {
 }
 
 void widen_oldest(Gaps& gaps) {
-  std::sort(gaps.begin(), gaps.end(), [](const Gap& a, const Gap& b) { return a.until > b.until; });
+  std::ranges::sort(gaps, [](const Gap& a, const Gap& b) { return a.until > b.until; });
   Gaps old = joined_by_path({gaps.begin() + kExactGaps, gaps.end()});
   gaps.resize(kExactGaps);
   while (old.size() > kExactGaps) {
@@ -88,7 +88,7 @@ void add_gaps(Gaps& gaps, const Gaps& more) {
     const auto has_it = [&](const Gap& known) {
       return known.covers(gap.path) && known.from <= gap.from && gap.until <= known.until;
     };
-    if (gap.from >= gap.until || std::any_of(gaps.begin(), gaps.end(), has_it)) continue;
+    if (gap.from >= gap.until || std::ranges::any_of(gaps, has_it)) continue;
     gaps.push_back(gap);
     if (gaps.size() > kMaxGaps) widen_oldest(gaps);
   }

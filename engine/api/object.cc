@@ -1,6 +1,5 @@
 #include "engine/api/object.h"
 
-#include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 
 namespace xlfs {

@@ -28,8 +28,8 @@ constexpr std::array<Unit, 7> kUnits = {{{"y", 365 * kDayMs},
 
 Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
   if (text == "0") return std::chrono::milliseconds(0);
-  const Error bad{ErrorCode::kInvalidArgument,
-                  concat("'", text, "' is not a duration; write it as 30s, 15m, 12h or 30d")};
+  const Error bad{ErrorCode::kInvalidArgument, "'", text,
+                  "' is not a duration; write it as 30s, 15m, 12h or 30d"};
   constexpr std::string_view kDigits = "0123456789.";
   int64_t total = 0;
   do {
@@ -40,8 +40,8 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
     double count = 0;
     const char* const end = digits.data() + digits.size();
     const auto parsed = std::from_chars(digits.data(), end, count, std::chars_format::fixed);
-    const auto* unit = std::find_if(kUnits.begin(), kUnits.end(),
-                                    [name](const Unit& known) { return known.name == name; });
+    const auto* unit =
+        std::ranges::find_if(kUnits, [name](const Unit& known) { return known.name == name; });
     if (parsed.ec != std::errc() || parsed.ptr != end || unit == kUnits.end()) return bad;
     const double added = count * static_cast<double>(unit->milliseconds);
     if (added > static_cast<double>(kMaxDurationMs - total)) {

@@ -12,8 +12,6 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

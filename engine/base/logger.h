@@ -3,6 +3,8 @@
 #include <memory>
 #include <string_view>
 
+#include "engine/base/text.h"
+
 namespace spdlog {
 class logger;
 }
@@ -17,10 +19,11 @@ class Logger {
 
   explicit Logger(Level level = Level::kInfo, Sink sink = Sink::kStandardError);
 
-  void debug(std::string_view message) const { log(Level::kDebug, message); }
-  void info(std::string_view message) const { log(Level::kInfo, message); }
-  void warn(std::string_view message) const { log(Level::kWarning, message); }
-  void error(std::string_view message) const { log(Level::kError, message); }
+  // The message is the pieces, joined by concat().
+  void debug(const auto&... pieces) const { log(Level::kDebug, concat(pieces...)); }
+  void info(const auto&... pieces) const { log(Level::kInfo, concat(pieces...)); }
+  void warn(const auto&... pieces) const { log(Level::kWarning, concat(pieces...)); }
+  void error(const auto&... pieces) const { log(Level::kError, concat(pieces...)); }
 
  private:
   void log(Level level, std::string_view message) const;

@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "engine/base/text.h"
+
 namespace xlfs {
 
 // Translated to an errno or an S3 error only at the edge.
@@ -44,7 +46,12 @@ enum class ErrorCode {
 };
 
 struct Error {
-  ErrorCode code;
+  Error() = default;
+  // The message is the pieces, joined by concat().
+  Error(ErrorCode error_code, const auto& piece, const auto&... more)
+      : code(error_code), message(concat(piece, more...)) {}
+
+  ErrorCode code{};
   // One line that names the cause and, where there is one, the fix.
   std::string message;
 };
@@ -56,8 +63,8 @@ inline void invariant(bool holds, const char* what) {
   if (!holds) broken_invariant(what);
 }
 
-inline Error invalid(std::string message) {
-  return {ErrorCode::kInvalidArgument, std::move(message)};
+Error invalid(const auto&... pieces) {
+  return {ErrorCode::kInvalidArgument, pieces...};
 }
 
 // Whether a store as a whole is out of reach, so that no other call to it would fare better.

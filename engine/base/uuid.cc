@@ -69,7 +69,7 @@ std::string Uuid::str() const {
   std::string text(36, '-');
   size_t next = 0;
   for (const unsigned char byte : bytes()) {
-    if (std::find(kDashes.begin(), kDashes.end(), next) != kDashes.end()) ++next;
+    if (std::ranges::find(kDashes, next) != kDashes.end()) ++next;
     text[next++] = kDigits[byte >> 4];
     text[next++] = kDigits[byte & 15];
   }

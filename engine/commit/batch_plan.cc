@@ -7,7 +7,6 @@
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/meta/key_name.h"
-#include "engine/meta/version_view.h"
 #include "engine/read/listing.h"
 
 namespace xlfs {
@@ -117,7 +116,7 @@ void BatchPlan::load(const std::unordered_set<std::string>& paths) {
     if (wiring_.buckets.find(std::string_view(path).substr(0, path.find('/'))))
       wanted.push_back(path);
   }
-  std::sort(wanted.begin(), wanted.end());
+  std::ranges::sort(wanted);
   std::vector<KeyLoader::Loaded> found = loader_.load(wanted);
   for (size_t i = 0; i < wanted.size(); ++i) {
     loaded_.emplace(std::move(wanted[i]), std::move(found[i]));
@@ -152,7 +151,7 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
   XlMeta stored;
   size_t kept = 0;
   const auto& made = record_.made_buckets;
-  if (std::find(made.begin(), made.end(), bucket_name) == made.end()) {
+  if (std::ranges::find(made, bucket_name) == made.end()) {
     // Keys are not loaded ahead in a batch that changes buckets, which may look at every version.
     const bool was_loaded = loaded_.contains(path);
     if (!was_loaded) load({path});

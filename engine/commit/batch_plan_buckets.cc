@@ -16,7 +16,7 @@ namespace {
 
 bool keeps_bucket(std::string_view key, std::span<const StoredVersion> versions) {
   return !real_key_of(key).starts_with(keys::kRecordPrefix) &&
-         std::any_of(versions.begin(), versions.end(), [&](const StoredVersion& version) {
+         std::ranges::any_of(versions, [&](const StoredVersion& version) {
            return is_visible(version) && !(version.delete_marker && key.ends_with('/'));
          });
 }
@@ -63,8 +63,7 @@ Result<void> BatchPlan::store_bucket(std::shared_ptr<Bucket> bucket) {
 
 Result<Change> BatchPlan::plan(MakeBucket& make) {
   XLFS_TRY(check_bucket_name(make.bucket));
-  if (bucket(make.bucket))
-    return Error{ErrorCode::kExists, concat("the bucket ", make.bucket, " exists")};
+  if (bucket(make.bucket)) return Error{ErrorCode::kExists, "the bucket ", make.bucket, " exists"};
   BucketMetadata metadata{{make.bucket, make.created_at}};
   if (make.object_lock) {
     XLFS_TRY(metadata.set(settings::kObjectLock, object_lock_enabled(make.created_at)));
@@ -83,7 +82,7 @@ Result<void> BatchPlan::check_keys(const std::string& name, const KeyCheck& chec
     if (own.bucket() == name) XLFS_TRY(check(own.key(), own.versions()));
   }
   const auto& made = record_.made_buckets;
-  if (std::find(made.begin(), made.end(), name) != made.end()) return {};
+  if (std::ranges::find(made, name) != made.end()) return {};
   KeyWalk walk(wiring_.reader, name, "", "");
   XLFS_TRY(walk.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
     if (keys_.contains(object_path(name, key))) return true;
@@ -99,9 +98,8 @@ Result<void> BatchPlan::check_keys(const std::string& name, const KeyCheck& chec
 Result<void> BatchPlan::check_removable(const Bucket& bucket, bool force) {
   const BucketInfo& info = bucket.metadata.info;
   if (!force) {
-    const Error not_empty{ErrorCode::kNotEmpty,
-                          concat("the bucket ", info.name, " still holds objects or old versions; ",
-                                 "remove or purge them first")};
+    const Error not_empty{ErrorCode::kNotEmpty, "the bucket ", info.name,
+                          " still holds objects or old versions; ", "remove or purge them first"};
     const auto check = [&](std::string_view key, std::span<const StoredVersion> versions) {
       return keeps_bucket(key, versions) ? Result<void>(not_empty) : Result<void>();
     };
@@ -113,13 +111,13 @@ Result<void> BatchPlan::check_removable(const Bucket& bucket, bool force) {
     for (const StoredVersion& version : versions) {
       const auto unlocked = check_destroyable(version, info.default_retention, context_.now, false);
       if (unlocked) continue;
-      return Error{ErrorCode::kLocked, concat(info.name, '/', key, ": ", unlocked.error().message)};
+      return Error{ErrorCode::kLocked, info.name, '/', key, ": ", unlocked.error().message};
     }
     return {};
   };
-  return check_keys(info.name, check,
-                    {ErrorCode::kLocked,
-                     concat("a damaged key of ", info.name, " may be locked; run xlfs heal")});
+  return check_keys(
+      info.name, check,
+      {ErrorCode::kLocked, "a damaged key of ", info.name, " may be locked; run xlfs heal"});
 }
 
 Result<Change> BatchPlan::plan(RemoveBucket& remove) {
@@ -175,7 +173,7 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
   if (after.object_lock) XLFS_TRY(turn_versioning_on(changed->metadata, stamp));
   // Until now, whatever was replaced or removed left no trace.
   if (before.versioning != Versioning::kEnabled && after.versioning == Versioning::kEnabled &&
-      std::count(record_.made_buckets.begin(), record_.made_buckets.end(), setting.bucket) == 0) {
+      std::ranges::count(record_.made_buckets, setting.bucket) == 0) {
     const bool was_off = before.versioning == Versioning::kOff;
     gaps_[setting.bucket].push_back(
         {"",

@@ -6,7 +6,6 @@
 #include "engine/commit/commit_record.h"
 #include "engine/drive/ballast.h"
 #include "engine/drive/checked_file.h"
-#include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 
 namespace xlfs {
@@ -20,7 +19,7 @@ uint64_t number_of(BatchId id) {
 }
 
 Error forgotten(uint64_t after) {
-  return {ErrorCode::kStale, concat("the changes after batch ", after, " are no longer kept")};
+  return {ErrorCode::kStale, "the changes after batch ", after, " are no longer kept"};
 }
 
 }  // namespace

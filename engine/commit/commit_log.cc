@@ -165,7 +165,7 @@ Result<void> CommitLog::stage_metadata(ReadyBatch& batch) {
           drive, key->path, MetaCopy::Extent::kWithInlineData, Drive::Wait::kAllowed));
       if (key->kept > 0 && (old.meta.size() != key->before.size() ||
                             old.meta.fingerprint() != key->before.fingerprint())) {
-        return Error{ErrorCode::kCorrupt, concat(key->path, " has changed on ", drive.name())};
+        return Error{ErrorCode::kCorrupt, key->path, " has changed on ", drive.name()};
       }
       const std::string path = paths::join(paths::kPending, key->staged_meta->str());
       const std::string file = key->file_for(position, old.meta);
@@ -362,8 +362,8 @@ std::optional<int> CommitLog::readmit(int position, Roster::AdoptEmpty adopt_emp
   flushed_.reset();
   drives_.set_online(*place);
   if (stalled_) retire_pending_keys();
-  wiring_.logger.info(concat("drive ", drives_.drive(*place).name(), " is online",
-                             drives_.current().has(*place) ? "" : ", and will be healed"));
+  wiring_.logger.info("drive ", drives_.drive(*place).name(), " is online",
+                      drives_.current().has(*place) ? "" : ", and will be healed");
   return place;
 }
 

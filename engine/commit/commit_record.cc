@@ -1,7 +1,5 @@
 #include "engine/commit/commit_record.h"
 
-#include "engine/erasure/reed_solomon.h"
-
 namespace xlfs {
 namespace {
 

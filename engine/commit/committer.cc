@@ -113,7 +113,7 @@ void Committer::add_listener(ChangeListener& listener) {
 
 void Committer::remove_listener(ChangeListener& listener) {
   std::unique_lock lock(listeners_mutex_);
-  const auto found = std::find_if(listeners_.begin(), listeners_.end(), [&](const Listener& known) {
+  const auto found = std::ranges::find_if(listeners_, [&](const Listener& known) {
     return known.target == &listener && !known.leaving;
   });
   if (found == listeners_.end()) return;

@@ -7,8 +7,8 @@ namespace xlfs {
 bool KeyLocks::Request::conflicts_with(const Request& other) const {
   if (everything || other.everything) return true;
   if (other.paths.size() < paths.size()) return other.conflicts_with(*this);
-  return std::any_of(paths.begin(), paths.end(),
-                     [&](const std::string& path) { return other.paths.contains(path); });
+  return std::ranges::any_of(paths,
+                             [&](const std::string& path) { return other.paths.contains(path); });
 }
 
 KeyLocks::Guard::Guard(KeyLocks& locks, Request request) : locks_(locks) {

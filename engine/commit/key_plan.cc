@@ -89,7 +89,7 @@ Result<void> KeyPlan::reach(const std::optional<VersionId>& id,
   const size_t first = stored_.size() - kept_;
   // With two visible entries it is known which is current, before and after, and that it is not
   // alone.
-  bool matters = std::count_if(versions_.begin(), versions_.end(), is_visible) < 2 ||
+  bool matters = std::ranges::count_if(versions_, is_visible) < 2 ||
                  stamp.value_or(versions_.front().stamp) <= stored_.header(first).stamp;
   for (size_t i = first; id && !matters && i < stored_.size(); ++i) {
     matters = stored_.header(i).id == *id;
@@ -106,14 +106,14 @@ uint64_t KeyPlan::used_bytes() const {
 }
 
 const StoredVersion* KeyPlan::current() const {
-  const auto found = std::find_if(versions_.begin(), versions_.end(), is_visible);
+  const auto found = std::ranges::find_if(versions_, is_visible);
   return found == versions_.end() ? nullptr : &*found;
 }
 
 StoredVersion* KeyPlan::find(const VersionId& id) {
-  const auto found = std::find_if(
-      versions_.begin(), versions_.end(),
-      [&](const StoredVersion& version) { return version.id == id && !version.is_free(); });
+  const auto found = std::ranges::find_if(versions_, [&](const StoredVersion& version) {
+    return version.id == id && !version.is_free();
+  });
   return found == versions_.end() ? nullptr : &*found;
 }
 
@@ -310,8 +310,7 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
       context.now, remove.bypass_governance);
   if (remove.only_if) {
     const bool is_current = version == current();
-    const bool is_alone =
-        is_current && std::count_if(versions_.begin(), versions_.end(), is_visible) == 1;
+    const bool is_alone = is_current && std::ranges::count_if(versions_, is_visible) == 1;
     if (!remove.only_if({version->stamp, is_current, is_alone, !unlocked})) return nothing();
   }
   if (!unlocked && !remove.is_moved)
@@ -337,8 +336,8 @@ std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove, Timestamp n
   for (const StoredVersion& version : versions_) {
     if (is_visible(version)) visible.push_back(&version);
   }
-  const auto found = std::find_if(visible.begin(), visible.end(),
-                                  [&](const auto* one) { return one->id == remove.id; });
+  const auto found =
+      std::ranges::find_if(visible, [&](const auto* one) { return one->id == remove.id; });
   if (found == visible.end()) return std::nullopt;
   const StoredVersion& version = **found;
   Gap gap{std::string(key), version.stamp,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/commit/commit_record.h"
 #include "engine/crypto/key_ring.h"
 #include "engine/parts/data_directory_builder.h"
 #include "engine/past/gap_records.h"

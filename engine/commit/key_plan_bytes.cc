@@ -26,7 +26,7 @@ Result<SharedBytes> bytes_of(const Part& part) {
 
 Result<void> check_parts(const PutVersion& put) {
   const auto& numbers = put.part_numbers;
-  if (std::find(put.parts.begin(), put.parts.end(), nullptr) != put.parts.end() ||
+  if (std::ranges::find(put.parts, nullptr) != put.parts.end() ||
       (!numbers.empty() && (numbers.size() != put.parts.size() || numbers.front() == 0 ||
                             numbers.back() > INT32_MAX)) ||
       std::adjacent_find(numbers.begin(), numbers.end(), std::greater_equal<>()) != numbers.end()) {

@@ -78,8 +78,8 @@ const MasterKey& KeyRing::master() const {
 
 Result<void> KeyRing::check_has_key() const {
   if (master_) return {};
-  return Error{ErrorCode::kUnsupported,
-               concat("encryption needs a master key; start the site with ", kHowToGiveIt)};
+  return Error{ErrorCode::kUnsupported, "encryption needs a master key; start the site with ",
+               kHowToGiveIt};
 }
 
 Error KeyRing::other_key(std::string_view id) const {
@@ -87,8 +87,12 @@ Error KeyRing::other_key(std::string_view id) const {
                            : master_->id == id ? "this site's key of that name is another"
                                                : concat("this site's is '", master_->id, "'");
   return {ErrorCode::kUnsupported,
-          concat("it is encrypted with the master key '", printable(id), "', and ", ours,
-                 "; start the site with that key in ", kHowToGiveIt)};
+          "it is encrypted with the master key '",
+          printable(id),
+          "', and ",
+          ours,
+          "; start the site with that key in ",
+          kHowToGiveIt};
 }
 
 // Wrapping keys take a message of 16 bytes, and these a longer one, so the two never meet.

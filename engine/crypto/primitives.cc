@@ -5,7 +5,6 @@
 
 #include <array>
 #include <climits>
-#include <memory>
 
 #include "engine/base/result.h"
 

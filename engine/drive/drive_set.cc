@@ -3,9 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <array>
 #include <condition_variable>
-#include <deque>
 #include <thread>
 
 #include "engine/base/text.h"
@@ -264,7 +262,7 @@ void DriveSet::set_offline(int position, const Error& why) {
     reasons_[position] = why.message;
   }
   if ((online_.fetch_and(~bit) & bit) != 0) {
-    logger_.error(concat("drive ", drive(position).name(), " is offline: ", why.message));
+    logger_.error("drive ", drive(position).name(), " is offline: ", why.message);
   }
 }
 

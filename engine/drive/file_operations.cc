@@ -35,7 +35,7 @@ Result<std::string> read_file(Drive& drive, const std::string& path, Drive::Wait
   if (count < first.size()) return std::string(first.data(), count);
   const FileStatus status = XLFS_TRY(drive.stat(path, wait));
   if (status.size_bytes > kLargestBytes) {
-    return Error{ErrorCode::kCorrupt, concat(drive.name(), "/", path, " is impossibly large")};
+    return Error{ErrorCode::kCorrupt, drive.name(), "/", path, " is impossibly large"};
   }
   return read_range(drive, path, 0, status.size_bytes, wait);
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "engine/drive/drive.h"
 
 // What the engine does with files, in terms of a Drive's single calls.

@@ -37,15 +37,14 @@ Result<DriveFormat> interpret(const nlohmann::json& json) {
   const auto& sets = xl.at("sets");
   if (!sets.is_array() || !sets.at(0).is_array()) return damaged();
   if (sets.size() > 1) {
-    return Error{ErrorCode::kUnsupported,
-                 concat("it belongs to a MinIO deployment of ", sets.size(),
-                        " erasure sets, and xlfs serves one; mount it by its S3 URL instead")};
+    return Error{ErrorCode::kUnsupported, "it belongs to a MinIO deployment of ", sets.size(),
+                 " erasure sets, and xlfs serves one; mount it by its S3 URL instead"};
   }
   DriveFormat format;
   format.deployment = XLFS_TRY(parse_id(json.at("id")));
   for (const auto& drive : sets.at(0)) format.drives.push_back(XLFS_TRY(parse_id(drive)));
   const Uuid self = XLFS_TRY(parse_id(xl.at("this")));
-  const auto found = std::find(format.drives.begin(), format.drives.end(), self);
+  const auto found = std::ranges::find(format.drives, self);
   if (found == format.drives.end() || format.drives.size() > kMaxDrives) return damaged();
   format.position = static_cast<int>(found - format.drives.begin());
   return format;

@@ -32,7 +32,7 @@ constexpr std::chrono::milliseconds kLiveDaemonGrace(1500);
 constexpr std::chrono::milliseconds kShortagePause(2);
 
 Error would_wait() {
-  return {ErrorCode::kBusy, {}};
+  return {ErrorCode::kBusy, ""};
 }
 
 // Repeats a system call for as long as the process, rather than the drive, lacks what it takes.
@@ -391,7 +391,7 @@ class PosixDrive final : public Drive {
   Result<Place> locate(const std::string& path, Wait wait = Wait::kAllowed) {
     if (path.starts_with('/') || path == ".." || path.starts_with("../") || path.ends_with("/..") ||
         path.find("/../") != std::string::npos || path.find('\0') != std::string::npos) {
-      return Error{ErrorCode::kInvalidName, concat("the path ", path, " leaves ", name_)};
+      return Error{ErrorCode::kInvalidName, "the path ", path, " leaves ", name_};
     }
     Place place{root(), Descriptor(), path.empty() ? "." : path.c_str()};
     for (std::string_view rest = path; rest.size() >= PATH_MAX;) {

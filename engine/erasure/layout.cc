@@ -33,7 +33,7 @@ bool Layout::is_valid() const {
 }
 
 int Layout::position_of(int shard) const {
-  return static_cast<int>(std::find(shard_at.begin(), shard_at.end(), shard) - shard_at.begin());
+  return static_cast<int>(std::ranges::find(shard_at, shard) - shard_at.begin());
 }
 
 void Layout::encode(Encoder& out) const {

@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "engine/base/text.h"
 #include "engine/erasure/reed_solomon.h"
 
 namespace xlfs {
@@ -77,9 +76,12 @@ Result<void> check_every_layout() {
     for (int parity = 1; parity <= most_parity; ++parity) {
       if (gives_known_answers(Layout::rotated(data + parity, parity, 0), block, known)) continue;
       return Error{ErrorCode::kUnsupported,
-                   concat("the ISA-L library computes wrong parity for ", data, '+', parity,
-                          " on this processor, so the drives are left untouched; install another ",
-                          "version of libisal")};
+                   "the ISA-L library computes wrong parity for ",
+                   data,
+                   '+',
+                   parity,
+                   " on this processor, so the drives are left untouched; install another ",
+                   "version of libisal"};
     }
   }
   return {};

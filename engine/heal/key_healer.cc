@@ -14,9 +14,8 @@ namespace {
 constexpr size_t kMaxSharedFilesRemembered = 100'000;
 
 bool has_data_directory(std::span<const StoredVersion> versions, std::string_view name) {
-  return std::any_of(versions.begin(), versions.end(), [&](const StoredVersion& version) {
-    return version.data_directory.str() == name;
-  });
+  return std::ranges::any_of(
+      versions, [&](const StoredVersion& version) { return version.data_directory.str() == name; });
 }
 
 Result<bool> verify_file(Drive& drive, const ShardFiles& files) {
@@ -83,7 +82,7 @@ bool KeyHealer::correct_inline_flag(const std::string& path, StoredVersion& vers
     return !XLFS_TRY(list_or_empty(drive, directory)).empty();
   };
   const auto found = drives_.gather<bool>(drives_.reachable(), has_files);
-  const auto holders = std::count(found.values.begin(), found.values.end(), true);
+  const auto holders = std::ranges::count(found.values, true);
   if (version.is_inline() && holders >= version.layout.data) {
     return version.system.erase(std::string(kInlineDataKey)) > 0;
   }
@@ -102,7 +101,7 @@ void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies&
                             version.size_bytes);
     };
     if (!copy.is_valid() || copy.meta.fingerprint() != fingerprint ||
-        std::any_of(key->versions.begin(), key->versions.end(), lacks_shard)) {
+        std::ranges::any_of(key->versions, lacks_shard)) {
       wrong.add(position);
     }
   }
@@ -328,7 +327,7 @@ Result<void> KeyHealer::remove_if_orphaned(const std::string& path, const std::s
     const auto is_part = [](const auto& entry) {
       return !entry.is_directory && entry.name.starts_with("part.");
     };
-    if (!entries.empty() && std::all_of(entries.begin(), entries.end(), is_part)) return {};
+    if (!entries.empty() && std::ranges::all_of(entries, is_part)) return {};
     return Error{ErrorCode::kNotEmpty, "it holds keys"};
   };
   discard(drives_.run(holders, holds_only_parts).succeeded, directory);

@@ -1,6 +1,5 @@
 #include "engine/heal/upkeep.h"
 
-#include "engine/base/text.h"
 #include "engine/drive/ballast.h"
 #include "engine/heal/heal_pass.h"
 
@@ -122,8 +121,8 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
     if (!cancelled() && heals_unasked()) XLFS_TRY(healer.heal(path));
   }
   if (healer.report().counts.keys_healed != 0) {
-    store_.logger.warn(
-        concat("healed ", healer.report().counts.keys_healed, " keys that reads found damaged"));
+    store_.logger.warn("healed ", healer.report().counts.keys_healed,
+                       " keys that reads found damaged");
   }
 
   // Drives that cannot be read now are reported elsewhere, and the count goes on in a later round.
@@ -139,11 +138,11 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
   heal_not_before_ = steady_now() + kLongestRetryPause;
   const HealReport report = XLFS_TRY(heal_everything(healing_, {false, cancelled}, {}));
   heal_not_before_ = steady_now() + kUnfinishedHealPause;
-  store_.logger.info(concat("checked ", report.counts.keys_checked, " keys and healed ",
-                            report.counts.keys_healed));
+  store_.logger.info("checked ", report.counts.keys_checked, " keys and healed ",
+                     report.counts.keys_healed);
   if (report.counts.versions_lost != 0) {
-    store_.logger.error(
-        concat(report.counts.versions_lost, " versions cannot be rebuilt; xlfs heal lists them"));
+    store_.logger.error(report.counts.versions_lost,
+                        " versions cannot be rebuilt; xlfs heal lists them");
   }
   return {};
 }

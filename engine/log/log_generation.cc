@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/drive/ballast.h"
-#include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 
 namespace xlfs {
@@ -264,8 +263,8 @@ Result<LogGeneration::Records> LogGeneration::read_from(Sequence first) {
     });
   }
   if (!records.empty()) return records;
-  return Error{ErrorCode::kCorrupt,
-               concat("record ", first, " of ", directory_, " cannot be read from any drive")};
+  return Error{
+      ErrorCode::kCorrupt, "record ", first, " of ", directory_, " cannot be read from any drive"};
 }
 
 LogHead LogGeneration::head_from(Sequence first) const {

@@ -50,8 +50,8 @@ Result<Survey> survey(Drive& drive, const MirroredLogOptions& options) {
     found.segments.push_back(
         {{*name, status.size_bytes == options.segment_bytes}, SegmentId::decode(header)});
   }
-  std::sort(found.segments.begin(), found.segments.end(),
-            [](const auto& a, const auto& b) { return a.file.name < b.file.name; });
+  std::ranges::sort(found.segments,
+                    [](const auto& a, const auto& b) { return a.file.name < b.file.name; });
   return found;
 }
 
@@ -90,8 +90,8 @@ Result<void> MirroredLog::recover(const Logger& logger) {
     drives_.set_unreachable(position, error);
   }
   if (found.succeeded.count() < drives_.data_shards()) {
-    return Error{ErrorCode::kNoQuorum, concat("too few drives can be read to find ",
-                                              options_.directory, "; reconnect the missing ones")};
+    return Error{ErrorCode::kNoQuorum, "too few drives can be read to find ", options_.directory,
+                 "; reconnect the missing ones"};
   }
   LogHead best{.segment_bytes = options_.segment_bytes};
   for (const int position : found.succeeded) {
@@ -118,8 +118,8 @@ Result<void> MirroredLog::recover(const Logger& logger) {
   first_ = best.first_sequence;
   framed_ = generation_->last();
   if (framed_ < best.durable && framed_ >= options_.floor) {
-    logger.error(concat(options_.directory, " is damaged on every drive after record ", framed_,
-                        ", so the changes after it are lost"));
+    logger.error(options_.directory, " is damaged on every drive after record ", framed_,
+                 ", so the changes after it are lost");
   }
   if (framed_ < options_.floor) {
     framed_ = options_.floor;

@@ -110,8 +110,7 @@ std::string BucketMetadata::key_for(std::string_view bucket) {
 }
 
 Result<BucketMetadata> BucketMetadata::parse(std::string_view bucket, std::string_view bytes) {
-  const Error damaged{ErrorCode::kCorrupt,
-                      concat("the settings of bucket ", bucket, " are damaged")};
+  const Error damaged{ErrorCode::kCorrupt, "the settings of bucket ", bucket, " are damaged"};
   if (!bytes.starts_with(kPrefix)) return damaged;
   BucketMetadata metadata;
   metadata.info.name = bucket;
@@ -152,8 +151,7 @@ void BucketMetadata::restore_own(const BucketMetadata& copy) {
 
 Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
   const std::string time = time_field(name);
-  if (time.empty())
-    return Error{ErrorCode::kInvalidArgument, concat(name, " is no bucket setting")};
+  if (time.empty()) return Error{ErrorCode::kInvalidArgument, name, " is no bucket setting"};
   if (name == settings::kVersioning) {
     info.versioning = versioning_of(setting.document);
   } else if (name == settings::kObjectLock) {

@@ -36,9 +36,12 @@ bool binds(const std::optional<Retention>& retention, Timestamp now, bool bypass
 
 Error retained(const Retention& retention) {
   const bool is_governance = retention.mode == RetentionMode::kGovernance;
-  return {ErrorCode::kLocked, concat("the version is under ", to_lower(name_of(retention.mode)),
-                                     " retention until ", format_retain_until(retention.until),
-                                     is_governance ? "; wait, or bypass governance" : "")};
+  return {ErrorCode::kLocked,
+          "the version is under ",
+          to_lower(name_of(retention.mode)),
+          " retention until ",
+          format_retain_until(retention.until),
+          is_governance ? "; wait, or bypass governance" : ""};
 }
 
 }  // namespace

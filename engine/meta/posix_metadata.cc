@@ -122,8 +122,7 @@ void fit_mode_to_acl(Metadata& user, Metadata& system) {
 void erase_foreign_posix_fields(Metadata& user) {
   std::erase_if(user, [](const auto& entry) {
     const auto is_key = [&entry](std::string_view key) { return same_key(entry.first, key); };
-    return std::any_of(kPackedKeys.begin(), kPackedKeys.end(), is_key) ||
-           std::any_of(kKeysOfAws.begin(), kKeysOfAws.end(), is_key);
+    return std::ranges::any_of(kPackedKeys, is_key) || std::ranges::any_of(kKeysOfAws, is_key);
   });
 }
 

@@ -78,7 +78,7 @@ std::string_view overall_status(const Terms& terms) {
 }
 
 bool is_owed(const ObjectVersion& version, std::span<const Uuid> peers, std::string_view bucket) {
-  return std::any_of(peers.begin(), peers.end(), [&](const Uuid& peer) {
+  return std::ranges::any_of(peers, [&](const Uuid& peer) {
     const std::string status = status_for(version, peer, bucket);
     return status == kPending || status == kFailed;
   });

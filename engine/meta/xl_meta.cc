@@ -3,7 +3,6 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <bit>
 #include <unordered_map>
 
 #include "engine/base/little_endian.h"
@@ -200,7 +199,7 @@ void sort_versions(std::vector<StoredVersion>& versions) {
     return a.id > b.id;
   };
   if (!std::is_sorted(versions.begin(), versions.end(), comes_first)) {
-    std::stable_sort(versions.begin(), versions.end(), comes_first);
+    std::ranges::stable_sort(versions, comes_first);
   }
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "engine/erasure/layout.h"
 
 namespace xlfs {

@@ -41,14 +41,14 @@ std::optional<Layout> DataDirectoryBuilder::prevailing_layout(
   for (const PartPtr& part : parts) {
     const FilePart* source = staging_.as_file_part(part.get());
     if (source == nullptr || source->linkable().empty()) continue;
-    auto entry = std::find_if(tally.begin(), tally.end(),
-                              [&](const auto& known) { return known.first == source->layout(); });
+    auto entry = std::ranges::find_if(
+        tally, [&](const auto& known) { return known.first == source->layout(); });
     if (entry == tally.end()) entry = tally.insert(entry, {source->layout(), 0});
     entry->second += part->size_bytes();
   }
   if (tally.empty()) return std::nullopt;
-  return std::max_element(tally.begin(), tally.end(),
-                          [](const auto& a, const auto& b) { return a.second < b.second; })
+  return std::ranges::max_element(tally,
+                                  [](const auto& a, const auto& b) { return a.second < b.second; })
       ->first;
 }
 

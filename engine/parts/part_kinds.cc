@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "engine/base/little_endian.h"
-#include "engine/drive/drive_paths.h"
 
 namespace xlfs {
 namespace {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <map>
 
 #include "engine/drive/drive_set.h"

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <list>
-#include <unordered_map>
-
 #include "engine/base/lru_map.h"
 #include "engine/parts/read_ahead.h"
 

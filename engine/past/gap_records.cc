@@ -25,7 +25,7 @@ PutVersion gaps_record(std::string_view bucket, const Gaps& gaps, Timestamp now)
 bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& moment) {
   const auto is_missing = [&](std::string_view name) {
     const auto is_it = [&](const ObjectVersion& one) { return version_name(one.id) == name; };
-    return !name.empty() && std::none_of(versions.begin(), versions.end(), is_it);
+    return !name.empty() && std::ranges::none_of(versions, is_it);
   };
   const ObjectVersion* next = nullptr;
   const ObjectVersion* shown = nullptr;

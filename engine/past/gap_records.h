@@ -2,7 +2,6 @@
 
 #include "engine/api/gaps.h"
 #include "engine/api/site_store.h"
-#include "engine/base/codec.h"
 
 namespace xlfs {
 

@@ -1,7 +1,6 @@
 #include "engine/past/shadows.h"
 
 #include <algorithm>
-#include <array>
 
 #include "engine/base/text.h"
 #include "engine/meta/marker_history.h"
@@ -144,7 +143,7 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
       };
       if (moment != nullptr && key.ends_with('/')) erase_stranded_states(all, version, *moment);
       if (moment != nullptr && !counts_at(version, *moment)) continue;
-      if (const auto known = std::find_if(all.begin(), all.end(), is_same); known == all.end()) {
+      if (const auto known = std::ranges::find_if(all, is_same); known == all.end()) {
         all.push_back(std::move(version));
         has_shadows = true;
       } else if (moment != nullptr) {
@@ -156,8 +155,7 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
     }
   }
   if (has_shadows) {
-    std::stable_sort(all.begin(), all.end(),
-                     [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
+    std::ranges::stable_sort(all, [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
   }
   return all;
 }

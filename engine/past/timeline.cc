@@ -30,7 +30,7 @@ std::string prefix_of(const Uuid& site) {
 
 Result<std::vector<std::string>> sorted_names(StoreHistory& store, std::string_view prefix) {
   std::vector<std::string> names = XLFS_TRY(store.child_names(keys::kSystemBucket, prefix));
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   return names;
 }
 

@@ -24,7 +24,7 @@ Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system
       return bytes.error();
     auto stored = bytes ? BucketMetadata::parse(name, *bytes) : bytes.error();
     if (stored) return stored;
-    logger.error(concat(lost_settings_of(name), ": ", stored.error().message));
+    logger.error(lost_settings_of(name), ": ", stored.error().message);
     is_damaged = true;
     return BucketMetadata{{name}};
   };

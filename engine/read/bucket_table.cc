@@ -28,7 +28,7 @@ Result<BucketPtr> BucketTable::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   const auto found = buckets_.find(name);
   if (found != buckets_.end()) return found->second;
-  return Error{ErrorCode::kNoSuchBucket, concat("there is no bucket ", name)};
+  return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", name};
 }
 
 std::vector<BucketPtr> BucketTable::all() const {

@@ -218,10 +218,10 @@ Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& pa
     for (DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, path))) {
       if (entry.is_directory) found.push_back(std::move(entry.name));
     }
-    std::sort(found.begin(), found.end());
+    std::ranges::sort(found);
     return found;
   };
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   DriveMask asked;
   DriveMask answered;
@@ -241,8 +241,8 @@ Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& pa
   }
   // A drive that has since missed a batch may have left a name out.
   if ((answered & voters()).count() < (verified_ ? 1 : drives_.data_shards())) {
-    return Error{ErrorCode::kNoQuorum,
-                 concat("too few drives can list ", path, "; reconnect the missing ones")};
+    return Error{ErrorCode::kNoQuorum, "too few drives can list ", path,
+                 "; reconnect the missing ones"};
   }
   return names;
 }
@@ -263,9 +263,8 @@ Result<std::optional<std::string>> KeyReader::inline_bytes(const std::string& pa
   read_copies(path, reachable - with_data, Extent::kWithInlineData, copies);
   if (auto bytes = decode_inline_data(version, copies)) return bytes;
   if (version.may_have_part_files() && !has_inline_shard(version, copies)) return std::nullopt;
-  const bool all_asked = std::none_of(copies.begin(), copies.end(), [](const MetaCopy& copy) {
-    return copy.state == MetaCopy::State::kUnknown;
-  });
+  const bool all_asked = std::ranges::none_of(
+      copies, [](const MetaCopy& copy) { return copy.state == MetaCopy::State::kUnknown; });
   return Error{
       all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum,
       concat(path, " has too few good shards; ",

@@ -111,9 +111,8 @@ Result<std::vector<ListEntry>> rest_of_first_key(KeyReader& reader, const ListQu
   }
   const XlMeta meta = XLFS_TRY(reader.read(object_path(query.bucket, key))).meta;
   std::vector<ListEntry> entries = XLFS_TRY(entries_of(key, meta, true));
-  const auto last_seen = std::find_if(entries.begin(), entries.end(), [&](const ListEntry& entry) {
-    return entry.version->id == *query.after_version;
-  });
+  const auto last_seen = std::ranges::find_if(
+      entries, [&](const ListEntry& entry) { return entry.version->id == *query.after_version; });
   // If that version has been removed since, repeating some is better than leaving some out.
   if (last_seen != entries.end()) entries.erase(entries.begin(), last_seen + 1);
   return entries;
@@ -156,7 +155,7 @@ Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucke
     return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
   };
   if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
-    std::sort(names.begin(), names.end(), markers_first);
+    std::ranges::sort(names, markers_first);
   }
   const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
   names.erase(std::unique(names.begin(), names.end(), same), names.end());

@@ -1,6 +1,5 @@
 #include "engine/read/version_opener.h"
 
-#include "engine/base/text.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/sealed_version.h"
 #include "engine/meta/version_name.h"
@@ -23,7 +22,7 @@ Result<StoredVersion> pick(const XlMeta& meta, const std::string& path,
     StoredVersion version = XLFS_TRY(meta.version(i));
     if (is_visible(version)) return version;
   }
-  return Error{ErrorCode::kNoSuchVersion, concat(path, " has no version ", version_name(*id))};
+  return Error{ErrorCode::kNoSuchVersion, path, " has no version ", version_name(*id)};
 }
 
 }  // namespace
@@ -91,7 +90,7 @@ Result<std::vector<PartPtr>> VersionOpener::plain_parts(const OpenVersion& open,
                                                         const StoredVersion& version,
                                                         const std::vector<PartPtr>& stored) const {
   if (const std::string_view obstacle = why_undecodable(version); !obstacle.empty()) {
-    return Error{ErrorCode::kUnsupported, concat(obstacle, "; read it with MinIO")};
+    return Error{ErrorCode::kUnsupported, obstacle, "; read it with MinIO"};
   }
   if (!is_encrypted(version)) return stored;
   return decrypt_parts(ring_, open.bucket, open.key, version, stored);
@@ -146,8 +145,8 @@ std::shared_ptr<const OpenVersion> VersionOpener::assemble(
   } else if (auto plain = plain_parts(*open, version, *stored)) {
     open->parts = plain.take();
   } else {
-    const Error why{plain.error().code, concat("cannot read ", object_path(bucket_name, key), ": ",
-                                               plain.error().message)};
+    const Error why{plain.error().code, "cannot read ", object_path(bucket_name, key), ": ",
+                    plain.error().message};
     const auto source = std::make_shared<const StoredVersion>(std::move(version));
     for (PartPtr& part : *stored) {
       const PartInfo& info = open->version.parts[open->parts.size()];
@@ -159,8 +158,7 @@ std::shared_ptr<const OpenVersion> VersionOpener::assemble(
 
 Result<std::string> VersionOpener::read_whole(const Bucket& bucket, std::string_view key) {
   const auto opened = XLFS_TRY(open(bucket, key, {}));
-  if (opened->version.size_bytes > kGiB)
-    return Error{ErrorCode::kTooLarge, concat(key, " is too large")};
+  if (opened->version.size_bytes > kGiB) return Error{ErrorCode::kTooLarge, key, " is too large"};
   std::string bytes;
   for (const PartPtr& part : opened->parts) {
     const size_t offset = bytes.size();

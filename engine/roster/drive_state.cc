@@ -1,7 +1,5 @@
 #include "engine/roster/drive_state.h"
 
-#include <algorithm>
-
 #include "engine/base/codec.h"
 #include "engine/drive/ballast.h"
 #include "engine/drive/checked_file.h"

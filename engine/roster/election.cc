@@ -48,13 +48,12 @@ Timestamp newest_stamp(const XlMeta& meta) {
 }
 
 Error undecided(const std::string& path) {
-  return {ErrorCode::kNoQuorum,
-          concat("too few drives agree on ", path, "; reconnect the missing ones")};
+  return {ErrorCode::kNoQuorum, "too few drives agree on ", path, "; reconnect the missing ones"};
 }
 
 Error beyond_repair(const std::string& path) {
-  return {ErrorCode::kCorrupt, concat("the metadata of ", path, " is damaged on too many drives; ",
-                                      "restore it from a peer or a backup")};
+  return {ErrorCode::kCorrupt, "the metadata of ", path, " is damaged on too many drives; ",
+          "restore it from a peer or a backup"};
 }
 
 Result<Elected> elect_among_current(const std::string& path, const MetaCopies& copies,
@@ -93,8 +92,8 @@ struct Candidate {
   }
 
   const StoredVersion& commonest() const {
-    return std::max_element(forms.begin(), forms.end(),
-                            [](const auto& a, const auto& b) { return a.second < b.second; })
+    return std::ranges::max_element(
+               forms, [](const auto& a, const auto& b) { return a.second < b.second; })
         ->first;
   }
 };
@@ -183,8 +182,8 @@ Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
 }
 
 bool has_inline_shard(const StoredVersion& version, const MetaCopies& copies) {
-  return std::any_of(copies.begin(), copies.end(),
-                     [&](const MetaCopy& copy) { return copy.meta.has_inline_shard(version); });
+  return std::ranges::any_of(
+      copies, [&](const MetaCopy& copy) { return copy.meta.has_inline_shard(version); });
 }
 
 std::optional<std::string> decode_inline_data(const StoredVersion& version,

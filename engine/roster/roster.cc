@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 
@@ -31,8 +30,7 @@ DriveState Roster::state_for(int position) const {
 Result<std::optional<int>> Roster::position_of(const std::string& name,
                                                const Inspection& found) const {
   if (found.format_error && found.format_error->code == ErrorCode::kUnsupported) {
-    return Error{ErrorCode::kUnsupported,
-                 concat("cannot use ", name, ": ", found.format_error->message)};
+    return Error{ErrorCode::kUnsupported, "cannot use ", name, ": ", found.format_error->message};
   }
   const Error foreign{ErrorCode::kInvalidArgument,
                       name + " is a drive of another site; leave it out, or empty it to reuse it"};
@@ -44,19 +42,17 @@ Result<std::optional<int>> Roster::position_of(const std::string& name,
   }
   // The state names the drive too, so format.json can be written again.
   if (found.state && found.state->deployment == format_.deployment) {
-    const auto own = std::find(format_.drives.begin(), format_.drives.end(), found.state->drive);
+    const auto own = std::ranges::find(format_.drives, found.state->drive);
     if (own != format_.drives.end())
       return std::optional(static_cast<int>(own - format_.drives.begin()));
   }
   if (found.is_empty()) return std::optional<int>();
   if (found.format_error) {
-    return Error{ErrorCode::kCorrupt,
-                 concat(name, " cannot be recognised, since its format.json is ",
-                        "damaged; empty it and run xlfs heal")};
+    return Error{ErrorCode::kCorrupt, name, " cannot be recognised, since its format.json is ",
+                 "damaged; empty it and run xlfs heal"};
   }
-  return Error{ErrorCode::kInvalidArgument,
-               concat(name, " holds files that are not xlfs's, such as \"", found.other_entry,
-                      "\"; give an empty directory")};
+  return Error{ErrorCode::kInvalidArgument, name, " holds files that are not xlfs's, such as \"",
+               found.other_entry, "\"; give an empty directory"};
 }
 
 Result<void> Roster::check_may_format(int position) const {
@@ -131,8 +127,8 @@ void Roster::check_online_drives() {
         XLFS_TRY(drive.stat(paths::kMinioScratch, Drive::Wait::kAllowed)).modified_ns;
     if (times[position] == 0 || time == times[position]) return time;
     XLFS_TRY(allow_absent(drive.remove_file(paths::kSentinel)));
-    return Error{ErrorCode::kStale,
-                 concat("MinIO is writing to ", drive.name(), "; stop it and restart xlfs")};
+    return Error{ErrorCode::kStale, "MinIO is writing to ", drive.name(),
+                 "; stop it and restart xlfs"};
   };
   lock.unlock();
   const auto checked = drives_.gather<int64_t>(drives_.online(), check);
@@ -172,11 +168,11 @@ std::optional<int> Roster::examine(int position, AdoptEmpty adopt_empty) {
       leave_empty(position);
       return std::nullopt;
     }
-    logger_.info(concat("taking the empty drive ", name, " into the site"));
+    logger_.info("taking the empty drive ", name, " into the site");
   } else if (const int own = **place; own != position) {
     if (drives_.reachable().has(own) || drives_.is_stuck(own)) {
-      return refuse({ErrorCode::kExists, concat(name, " is a copy of ", drives_.drive(own).name(),
-                                                "; empty it and run xlfs heal")});
+      return refuse({ErrorCode::kExists, name, " is a copy of ", drives_.drive(own).name(),
+                     "; empty it and run xlfs heal"});
     }
     refuse({ErrorCode::kStale, name + " has moved"});
     drives_.swap_positions(position, own);
@@ -187,8 +183,8 @@ std::optional<int> Roster::examine(int position, AdoptEmpty adopt_empty) {
   }
   if (found.state && !found.has_sentinel &&
       (drives_.current() - DriveMask::only(position)).empty()) {
-    return refuse({ErrorCode::kStale,
-                   concat("MinIO seems to be running on ", name, "; stop it and restart xlfs")});
+    return refuse(
+        {ErrorCode::kStale, "MinIO seems to be running on ", name, "; stop it and restart xlfs"});
   }
   // What it shows must not be believed until it has caught up.
   if (!found.has_sentinel || !found.format || found.state->applied < standing(position).applied) {

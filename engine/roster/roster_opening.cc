@@ -16,21 +16,23 @@ constexpr uint64_t kBatchesSkippedPerEpoch = 1'000'000;
 
 Result<int> choose_parity(size_t drive_count, std::optional<int> wanted) {
   if (drive_count < 1 || drive_count > kMaxDrives) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat("a site has 1 to ", kMaxDrives, " drives, not ", drive_count)};
+    return Error{ErrorCode::kInvalidArgument, "a site has 1 to ", kMaxDrives, " drives, not ",
+                 drive_count};
   }
   const auto drives = static_cast<int>(drive_count);
   const int parity = wanted.value_or(std::min(drives / 2, 4));
   if (parity >= 0 && parity <= drives / 2) return parity;
-  return Error{
-      ErrorCode::kInvalidArgument,
-      concat("parity ", parity, " is impossible with ", drives,
-             drives == 1 ? " drive; use parity=0" : concat(" drives; use 0 to ", drives / 2))};
+  return Error{ErrorCode::kInvalidArgument,
+               "parity ",
+               parity,
+               " is impossible with ",
+               drives,
+               drives == 1 ? " drive; use parity=0" : concat(" drives; use 0 to ", drives / 2)};
 }
 
 Error given_twice(const std::string& first, const std::string& second) {
-  return {ErrorCode::kInvalidArgument,
-          concat(first, " and ", second, " are the same drive; give each drive once")};
+  return {ErrorCode::kInvalidArgument, first, " and ", second,
+          " are the same drive; give each drive once"};
 }
 
 }  // namespace
@@ -145,18 +147,23 @@ class Roster::Opening {
       }
       places[given] = XLFS_TRY(place);
       const auto first =
-          static_cast<int>(std::find(places.begin(), places.end(), places[given]) - places.begin());
+          static_cast<int>(std::ranges::find(places, places[given]) - places.begin());
       if (places[given] && first != given) {
         return Error{ErrorCode::kInvalidArgument,
-                     concat(name(given), " and ", name(first), " are copies of one drive; ",
-                            "leave one out, or empty it and run xlfs heal")};
+                     name(given),
+                     " and ",
+                     name(first),
+                     " are copies of one drive; ",
+                     "leave one out, or empty it and run xlfs heal"};
       }
     }
     if (roster_.format_.drives.size() != found_.size()) {
-      return Error{
-          ErrorCode::kInvalidArgument,
-          concat("this site has ", roster_.format_.drives.size(), " drives, but ", found_.size(),
-                 " were given; name them all, even those that are missing")};
+      return Error{ErrorCode::kInvalidArgument,
+                   "this site has ",
+                   roster_.format_.drives.size(),
+                   " drives, but ",
+                   found_.size(),
+                   " were given; name them all, even those that are missing"};
     }
     for (const int position : drives_.all()) {
       while (places[position] && *places[position] != position) {
@@ -190,9 +197,14 @@ class Roster::Opening {
     const int needed = drives_.size() - std::min(drives_.parity(), mirrors_spare);
     if (members_.count() >= needed) return {};
     return Error{ErrorCode::kNoQuorum,
-                 concat("only ", members_.count(), " of the site's ", drives_.size(),
-                        " drives are usable, and it needs ", needed, ": ",
-                        drives_.reason((drives_.all() - members_).first()))};
+                 "only ",
+                 members_.count(),
+                 " of the site's ",
+                 drives_.size(),
+                 " drives are usable, and it needs ",
+                 needed,
+                 ": ",
+                 drives_.reason((drives_.all() - members_).first())};
   }
 
   // MinIO empties the sentinel's directory on each drive, and writes only with a majority.
@@ -244,8 +256,7 @@ class Roster::Opening {
       if (!prepared) drives_.set_offline(position, prepared.error());
     }
     for (const int position : drives_.all() - drives_.reachable()) {
-      roster_.logger_.warn(
-          concat("drive ", name(position), " is offline: ", drives_.reason(position)));
+      roster_.logger_.warn("drive ", name(position), " is offline: ", drives_.reason(position));
     }
     return {};
   }

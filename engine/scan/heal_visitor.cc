@@ -1,7 +1,5 @@
 #include "engine/scan/heal_visitor.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 
 HealCounts HealVisitor::counts() {
@@ -22,11 +20,10 @@ void HealVisitor::end_cycle() {
 void HealVisitor::visit(std::string_view bucket, std::string_view key,
                         std::span<const ObjectVersion> /*versions*/) {
   const auto report = store_.heal_key(bucket, key, false);
-  if (!report)
-    return logger_.debug(concat("cannot heal ", bucket, "/", key, ": ", report.error().message));
-  if (report->counts.keys_healed != 0) logger_.info(concat("healed ", bucket, "/", key));
+  if (!report) return logger_.debug("cannot heal ", bucket, "/", key, ": ", report.error().message);
+  if (report->counts.keys_healed != 0) logger_.info("healed ", bucket, "/", key);
   for (const LostVersion& lost : report->lost) {
-    logger_.error(concat("a version of ", bucket, "/", key, " cannot be rebuilt: ", lost.reason));
+    logger_.error("a version of ", bucket, "/", key, " cannot be rebuilt: ", lost.reason);
   }
   const std::lock_guard lock(mutex_);
   ++counts_.keys_checked;

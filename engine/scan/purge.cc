@@ -185,14 +185,13 @@ void ExpiryVisitor::visit(std::string_view bucket, std::string_view key,
       forgotten ? purge_key(store_, clock_, bucket, key, versions, replaced_before(cutoff))
                 : forgotten.error();
   if (!purged) {
-    logger_.debug(
-        concat("cannot expire versions of ", bucket, "/", key, ": ", purged.error().message));
+    logger_.debug("cannot expire versions of ", bucket, "/", key, ": ", purged.error().message);
   }
 }
 
 void ExpiryVisitor::end_cycle() {
   if (const auto forgotten = forget_timelines_before(store_, clock_.now() - history_); !forgotten) {
-    logger_.debug(concat("cannot expire the timeline: ", forgotten.error().message));
+    logger_.debug("cannot expire the timeline: ", forgotten.error().message);
   }
 }
 

@@ -370,15 +370,15 @@ class ErasureStore final : public LocalStore {
     }
     if (!noted || noted->empty() || *noted == key_check()) return {};
     return Error{ErrorCode::kInvalidArgument,
-                 concat("objects here are encrypted with another master key named '", ring_.id(),
-                        "'; give that key or, if it is lost, give the new one another name")};
+                 "objects here are encrypted with another master key named '", ring_.id(),
+                 "'; give that key or, if it is lost, give the new one another name"};
   }
 
   void note_master_key(const CommittedBatch& batch) {
     const auto used_it = [](const Change& change) {
       return change.kind == Change::Kind::kVersionAdded && change.is_encrypted;
     };
-    if (std::none_of(batch.changes.begin(), batch.changes.end(), used_it)) return;
+    if (std::ranges::none_of(batch.changes, used_it)) return;
     if (!key_is_noted_.exchange(true))
       key_is_noted_ = save_state(key_check_name(), key_check()).ok();
   }

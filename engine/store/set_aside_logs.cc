@@ -107,7 +107,7 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyC
   for (const MetaCopy& copy : staged) {
     if (copy.is_valid() && versions.empty()) versions = XLFS_TRY(copy.meta.versions());
   }
-  const auto newest = std::find_if(versions.begin(), versions.end(), is_visible);
+  const auto newest = std::ranges::find_if(versions, is_visible);
   if (newest == versions.end() || !newest->has_data()) return nullptr;
 
   SharedBytes logged;

@@ -21,7 +21,7 @@ Json document(const Json& fields) {
 Result<bool> flag(const http::Request& request, std::string_view name) {
   const std::string_view value = request.parameter(name);
   if (value == "true" || value == "false" || !request.query.contains(name)) return value == "true";
-  return Error{ErrorCode::kInvalidArgument, concat(name, " must be true or false")};
+  return Error{ErrorCode::kInvalidArgument, name, " must be true or false"};
 }
 
 Json or_null(std::string_view text) {

@@ -12,7 +12,6 @@
 #include "fusefs/admin/parked_routes.h"
 #include "fusefs/admin/peer_routes.h"
 #include "fusefs/admin/status_report.h"
-#include "fusefs/config/quantities.h"
 #include "peersync/auth/access.h"
 #include "peersync/failover/conflicts.h"
 #include "peersync/protocol/api_error.h"
@@ -68,9 +67,8 @@ AdminRoutes::AdminRoutes(const SiteParts& parts)
                              const http::Request& request, std::string_view body) -> AdminReply {
       if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
       for (const auto& [parameter, value] : request.query) {
-        if (std::find(parameters.begin(), parameters.end(), parameter) != parameters.end())
-          continue;
-        return invalid(concat("this daemon does not support the parameter '", parameter, "'"));
+        if (std::ranges::find(parameters, parameter) != parameters.end()) continue;
+        return invalid("this daemon does not support the parameter '", parameter, "'");
       }
       if constexpr (std::is_member_function_pointer_v<decltype(handler)>) {
         return (this->*handler)(request, body);
@@ -126,8 +124,9 @@ AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
   }
   XLFS_TRY(cut(parts_, request, deadline));
   if (const std::vector<ParkedFile> parked = parts_.volume.parked(""); !parked.empty()) {
-    return Error{ErrorCode::kIo, concat("some changes cannot be stored yet: ", parked[0].path, ": ",
-                                        parked[0].cause, "; see `xlfs parked`")};
+    return Error{ErrorCode::kIo,  "some changes cannot be stored yet: ",
+                 parked[0].path,  ": ",
+                 parked[0].cause, "; see `xlfs parked`"};
   }
   if (!with_peers) return reply_with();
   Replicator& replicator = parts_.service.replicator();
@@ -194,7 +193,7 @@ AdminReply AdminRoutes::restore(const http::Request& request, std::string_view) 
     if (dry_run || request.query.contains("at")) return invalid("version excludes at and dry_run");
     const std::string_view text = request.parameter("version");
     const std::optional<Uuid> id = text == "null" ? Uuid() : Uuid::parse(text);
-    if (!id) return invalid(concat("'", text, "' is not a version id; see `xlfs versions`"));
+    if (!id) return invalid("'", text, "' is not a version id; see `xlfs versions`");
     return ProgressStream::reply(request, [this, place, id](ProgressStream&) -> Result<Json> {
       return describe(XLFS_TRY(restore_version(place, VersionId{*id})));
     });

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/admin/status_report.h"
-#include "peersync/failover/conflicts.h"
 #include "peersync/replication/stats/drain_estimate.h"
-#include "peersync/replication/wire/peer_client.h"
 #include "peersync/state/role.h"
 
 namespace xlfs {

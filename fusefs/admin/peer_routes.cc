@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "catalog/tables.h"
 #include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
@@ -25,8 +24,8 @@ Result<PeerStatus> find_peer(const SiteParts& parts, std::string_view name) {
     if (peer.name == name) return std::move(peer);
     names += concat(names.empty() ? "" : ", ", peer.name);
   }
-  return Error{ErrorCode::kNotFound, concat("this site has no peer named '", name, "'; it has ",
-                                            names.empty() ? "none" : names)};
+  return Error{ErrorCode::kNotFound, "this site has no peer named '", name, "'; it has ",
+               names.empty() ? "none" : names};
 }
 
 const char* kind_of(const Change& change) {
@@ -119,9 +118,7 @@ void await_first_notice(Replicator& replicator, std::string_view name) {
   for (; steady_now() < end; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
     const std::vector<InboundSource> sources = replicator.sources();
     const std::vector<PeerStatus> peers = replicator.statuses();
-    if (std::any_of(sources.begin(), sources.end(), is_heard) ||
-        std::any_of(peers.begin(), peers.end(), is_minio))
-      return;
+    if (std::ranges::any_of(sources, is_heard) || std::ranges::any_of(peers, is_minio)) return;
   }
 }
 
@@ -209,8 +206,8 @@ AdminReply add(const SiteParts& parts, const http::Request& request, std::string
   const Uuid id = XLFS_TRY(find_peer(parts, peer.name)).deployment_id;
   const Result<void> edited = parts.service.administration().edit_peer(id, {.mode = mode});
   if (edited) return reply_with();
-  return Error{edited.error().code,
-               concat("joined ", peer.name, ", but as async: ", edited.error().message)};
+  return Error{edited.error().code, "joined ", peer.name,
+               ", but as async: ", edited.error().message};
 }
 
 AdminReply set(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -242,14 +239,14 @@ AdminReply remove(const SiteParts& parts, const http::Request& request, std::str
     is_known = true;
   }
   if (is_known) return reply_with();
-  return Error{ErrorCode::kNotFound,
-               concat("no removed peer is named '", name, "'; `xlfs owed --inbound` lists them")};
+  return Error{ErrorCode::kNotFound, "no removed peer is named '", name,
+               "'; `xlfs owed --inbound` lists them"};
 }
 
 AdminReply renew(const SiteParts& parts, const http::Request& request, std::string_view) {
   const PeerStatus peer = XLFS_TRY(find_peer(parts, request.parameter("name")));
   const auto client = parts.service.replicator().client_of(peer.deployment_id);
-  if (!client) return invalid(concat(peer.name, " has been removed"));
+  if (!client) return invalid(peer.name, " has been removed");
   XLFS_TRY(client->renew_secret());
   return reply_with();
 }
@@ -271,8 +268,8 @@ AdminReply verify(const SiteParts& parts, const http::Request& request, std::str
     const std::shared_ptr<PeerClient> client = replicator.client_of(peer.deployment_id);
     const auto identity = client ? client->greet() : invalid("it has been removed");
     if (!identity) {
-      return Error{ErrorCode::kUnavailable,
-                   concat("cannot compare with ", peer.name, ": ", identity.error().message)};
+      return Error{ErrorCode::kUnavailable, "cannot compare with ", peer.name, ": ",
+                   identity.error().message};
     }
     const InventoryOptions options{deep, [&stream] { return stream.abandoned(); }};
     const auto here =
@@ -322,8 +319,8 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
     if (auto after = list_inbound(parts, nullptr)) inbound = after.take();
     if (const Result<void> taken = parts.tables.take_over(); !taken) {
       return Error{taken.error().code,
-                   concat("this site is now active, but not the tables primary: ",
-                          taken.error().message, "; run `xlfs tables failover`")};
+                   "this site is now active, but not the tables primary: ", taken.error().message,
+                   "; run `xlfs tables failover`"};
     }
   }
   if (before == Role::kPassive && wanted == Role::kActive) {

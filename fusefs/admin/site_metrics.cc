@@ -6,8 +6,6 @@
 
 #include "fusefs/admin/status_report.h"
 #include "peersync/bucket/features.h"
-#include "peersync/failover/conflicts.h"
-#include "peersync/gateway/gateway.h"
 #include "peersync/http/syntax.h"
 #include "peersync/metrics/collectors.h"
 #include "peersync/metrics/routes.h"

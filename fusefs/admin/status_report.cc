@@ -12,7 +12,6 @@
 #include "fusefs/settle/rescue.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
-#include "peersync/failover/conflicts.h"
 #include "peersync/replication/group_health.h"
 #include "peersync/replication/replicator.h"
 #include "peersync/state/role.h"
@@ -212,9 +211,8 @@ std::vector<std::string> drive_problems(const StoreStatus& status) {
 }
 
 std::string describe_shared_file_systems(const StoreStatus& status) {
-  const auto known =
-      std::count_if(status.drives.begin(), status.drives.end(),
-                    [](const DriveStatus& drive) { return drive.failure_domain != 0; });
+  const auto known = std::ranges::count_if(
+      status.drives, [](const DriveStatus& drive) { return drive.failure_domain != 0; });
   const int domains = status.domain_count();
   if (domains == known) return {};
   return concat(known, " drives share ", format_count(domains, "file system"),
@@ -264,7 +262,7 @@ std::string status_report(const SiteParts& parts) {
   problems.insert(problems.end(), group.problems.begin(), group.problems.end());
   const bool is_syncing =
       volume.unsettled_files > 0 || group.is_catching_up ||
-      std::any_of(peers.begin(), peers.end(), [](const auto& peer) { return !peer.caught_up; });
+      std::ranges::any_of(peers, [](const auto& peer) { return !peer.caught_up; });
 
   const auto never_expiring =
       peers.empty() ? std::vector<std::string>() : buckets_without_expiry(parts);

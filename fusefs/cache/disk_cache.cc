@@ -39,14 +39,14 @@ constexpr const char* kCacheSchema = R"(
 
 DiskCache::DiskCache(const std::string& parent, uint64_t limit_bytes, const Logger& logger)
     : limit_bytes_(limit_bytes), logger_(logger) {
-  Result<void> held = Error{ErrorCode::kBusy, {}};
+  Result<void> held = Error{ErrorCode::kBusy, ""};
   for (int number = 1; held.is(ErrorCode::kBusy); ++number) {
     disk_ = make_posix_drive(concat(parent, "/remote-", number));
     const Result<std::string> attached = disk_->attach(true);
     held = attached ? disk_->lock({}) : attached.error();
   }
   if (!held) {
-    logger_.warn(concat("running without a cache on disk: ", held.error().message));
+    logger_.warn("running without a cache on disk: ", held.error().message);
     return;
   }
   directory_ = disk_->name();
@@ -142,7 +142,7 @@ Result<void> DiskCache::open() {
 void DiskCache::give_up(const Error& cause) {
   database_.reset();
   if (!std::exchange(has_warned_, true)) {
-    logger_.warn(concat("starting the cache in ", directory_, " afresh: ", cause.message));
+    logger_.warn("starting the cache in ", directory_, " afresh: ", cause.message);
   }
   if (cause.code != ErrorCode::kBusy) std::ignore = disk_->remove_file(kCacheFile);
 }

@@ -84,7 +84,7 @@ Result<void> InodeCache::open(const std::string& path) {
     XLFS_TRY(database_->script(
         concat("BEGIN;", kTables, "PRAGMA user_version = ", kFormatVersion, "; COMMIT;")));
   } else if (version != kFormatVersion) {
-    return Error{ErrorCode::kCorrupt, concat("it has format ", version)};
+    return Error{ErrorCode::kCorrupt, "it has format ", version};
   }
   cycle_ = XLFS_TRY(database_->number("SELECT cycle FROM scan")).value_or(0);
   return {};
@@ -94,13 +94,13 @@ void InodeCache::start_afresh(const Error& cause) {
   database_.reset();
   Result<void> opened = cause;
   if (cause.code == ErrorCode::kCorrupt) {
-    logger_.warn(concat("rebuilding the inode cache ", path_, ": ", cause.message));
+    logger_.warn("rebuilding the inode cache ", path_, ": ", cause.message);
     for (const char* suffix : {"-wal", "-shm", "-journal", ""}) ::unlink((path_ + suffix).c_str());
     opened = open(path_);
   }
   if (!opened) {
-    logger_.warn(concat("the inode cache ", path_, " is unusable (", opened.error().message,
-                        "), so each start rebuilds a temporary one; set cache_dir"));
+    logger_.warn("the inode cache ", path_, " is unusable (", opened.error().message,
+                 "), so each start rebuilds a temporary one; set cache_dir");
     if (!open("")) database_.reset();
   }
   saw_whole_cycle_ = false;
@@ -112,7 +112,7 @@ bool InodeCache::succeeded(const Result<T>& result) {
   if (result.is(ErrorCode::kCorrupt)) {
     start_afresh(result.error());
   } else if (!result && !failing_) {
-    logger_.warn(concat("cannot use the inode cache ", path_, ": ", result.error().message));
+    logger_.warn("cannot use the inode cache ", path_, ": ", result.error().message);
   }
   failing_ = !result;
   return result.ok();
@@ -152,8 +152,8 @@ void InodeCache::write_queue() {
   }
   if (sightings.empty() || !database_) return;
   // In the table's order, each page is visited once.
-  std::stable_sort(sightings.begin(), sightings.end(),
-                   [](const Sighting& a, const Sighting& b) { return a.inode < b.inode; });
+  std::ranges::stable_sort(sightings,
+                           [](const Sighting& a, const Sighting& b) { return a.inode < b.inode; });
   const Result<void> written = write(sightings);
   // This fails if SQLite has rolled back by itself, which is as good.
   if (!written) static_cast<void>(database_->script("ROLLBACK"));
@@ -224,8 +224,8 @@ void InodeCache::begin_cycle(bool resumed) {
 void InodeCache::visit(std::string_view bucket, std::string_view key,
                        std::span<const ObjectVersion> versions) {
   std::string path = path_of(bucket, key);
-  const auto current = std::find_if(versions.begin(), versions.end(),
-                                    [](const auto& entry) { return !marks::is_hidden(entry); });
+  const auto current =
+      std::ranges::find_if(versions, [](const auto& entry) { return !marks::is_hidden(entry); });
   if (path.empty() || current == versions.end() || current->delete_marker) return;
 
   // A directory without a marker has no key of its own to be visited by.

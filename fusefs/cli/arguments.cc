@@ -40,8 +40,8 @@ Result<DaemonRequest> request_daemon(DaemonRequest::Kind kind, const Arguments& 
   SiteConfig scratch;
   for (const std::string& options : given.options) XLFS_TRY(apply_options(scratch, options, {}));
   if (kind == DaemonRequest::Kind::kServe && (scratch.guard || !scratch.switches.empty())) {
-    return invalid(concat(scratch.guard ? "guard" : *scratch.switches.begin(),
-                          " is an option of `xlfs mount` only"));
+    return invalid(scratch.guard ? "guard" : *scratch.switches.begin(),
+                   " is an option of `xlfs mount` only");
   }
   return request;
 }
@@ -81,8 +81,8 @@ Result<Command> choose_restore(const Arguments& given) {
   if (given.at && !parse_rfc3339(request.time)) {
     const Result<void> known = check_names_peer(given.target, request.path, request.time);
     if (!known) {
-      return invalid(concat("'", request.time, "' is not a time with a zone, such as ",
-                            "2026-03-01T18:00Z, nor a peer: ", known.error().message));
+      return invalid("'", request.time, "' is not a time with a zone, such as ",
+                     "2026-03-01T18:00Z, nor a peer: ", known.error().message);
     }
   }
   return plain([=] { return run_restore(given.target, request, given.manner); });
@@ -107,7 +107,7 @@ Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
   if (given.bandwidth) {
     const std::string size = to_lower(trim(*given.bandwidth));
     const auto bytes = parse_bytes(size.substr(0, size.size() - (size.ends_with("/s") ? 2 : 0)));
-    if (!bytes) return invalid(concat("--bandwidth: ", bytes.error().message));
+    if (!bytes) return invalid("--bandwidth: ", bytes.error().message);
     change.bandwidth_bytes_per_s = *bytes;
   }
   if (change.mode.empty() && change.url.empty() && !change.bandwidth_bytes_per_s) {

@@ -317,18 +317,18 @@ Result<Command> Parser::parse(std::vector<std::string> words) {
   }
 
   try {
-    std::reverse(words.begin(), words.end());
+    std::ranges::reverse(words);
     app_.parse(words);
   } catch (const CLI::Success& request) {
     app_.exit(request);
     return Command([] { return 0; });
   } catch (const CLI::ParseError& error) {
-    if (!verb().empty()) return invalid(concat(error.what(), "; see `xlfs ", verb(), " --help`"));
+    if (!verb().empty()) return invalid(error.what(), "; see `xlfs ", verb(), " --help`");
   }
   if (!verb().empty()) return choose_command(verb(), arguments_);
-  return invalid(concat("unknown command '", first, "'; the nearest is '",
-                        nearest_word(first, complete(shape_of(app_), {})),
-                        "', and `xlfs --help` lists all"));
+  return invalid("unknown command '", first, "'; the nearest is '",
+                 nearest_word(first, complete(shape_of(app_), {})),
+                 "', and `xlfs --help` lists all");
 }
 
 }  // namespace

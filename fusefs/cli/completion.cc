@@ -13,8 +13,8 @@ std::vector<std::string> candidates(const CommandShape& program,
   size_t operand_count = 0;
   for (const std::string& word : before) {
     const auto flag = command->flags_with_value.find(word);
-    const auto subcommand = std::find_if(command->subcommands.begin(), command->subcommands.end(),
-                                         [&word](const auto& it) { return it.name == word; });
+    const auto subcommand = std::ranges::find_if(
+        command->subcommands, [&word](const auto& it) { return it.name == word; });
     if (awaited_value != nullptr) {
       awaited_value = nullptr;
     } else if (flag != command->flags_with_value.end()) {
@@ -52,7 +52,7 @@ std::vector<std::string> complete(const CommandShape& program, std::span<const s
     std::string whole = earlier_items + candidate;
     if (whole.starts_with(typed)) matches.push_back(std::move(whole));
   }
-  std::sort(matches.begin(), matches.end());
+  std::ranges::sort(matches);
   return matches;
 }
 

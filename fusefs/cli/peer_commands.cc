@@ -200,9 +200,8 @@ Result<void> run_peer_verify(const Target& target, const std::string& name, bool
     print_line(describe_check(report) + '.');
   }
   if (report.at("differences") == 0) return {};
-  return Error{ErrorCode::kCorrupt,
-               concat("this site and ", name, " differ; `xlfs peer resync` on the site that has a ",
-                      "version sends it again")};
+  return Error{ErrorCode::kCorrupt, "this site and ", name,
+               " differ; `xlfs peer resync` on the site that has a ", "version sends it again"};
 }
 
 Result<void> check_names_peer(const Target& target, const std::string& path,
@@ -215,7 +214,7 @@ Result<void> check_names_peer(const Target& target, const std::string& path,
     if (word == name || word.starts_with(name + '@')) return {};
     names += concat(names.empty() ? "" : ", ", name);
   }
-  return Error{ErrorCode::kNotFound, concat("the site has ", names.empty() ? "none" : names)};
+  return Error{ErrorCode::kNotFound, "the site has ", names.empty() ? "none" : names};
 }
 
 Result<void> run_owed(const Target& target, bool inbound, Manner manner) {

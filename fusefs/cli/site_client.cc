@@ -119,8 +119,8 @@ Result<SitePath> connect_for_path(const Target& target, const std::string& path)
   if (!XLFS_TRY(mount_holding(resolved)).is_xlfs) resolved = XLFS_TRY(resolve_path(path));
   const MountEntry mount = XLFS_TRY(mount_holding(resolved));
   if (!mount.is_xlfs) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat(path, " is not on an xlfs mount; for a site without one, add --site")};
+    return Error{ErrorCode::kInvalidArgument, path,
+                 " is not on an xlfs mount; for a site without one, add --site"};
   }
   return SitePath{SiteClient(XLFS_TRY(find_control_socket(mount))),
                   below_root(concat(mount.root, '/', resolved.substr(mount.mountpoint.size())))};

@@ -5,7 +5,6 @@
 #include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
-#include "fusefs/cli/status_commands.h"
 #include "fusefs/cli/status_screen.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/host/terminal.h"
@@ -75,14 +74,13 @@ Result<void> run_heal(const Target& target, bool deep, Manner manner) {
                       format_count(report.at("debris_removed"), "leftover"), '.'));
   }
   if (report.at("versions_lost") != 0) {
-    return Error{ErrorCode::kCorrupt,
-                 concat(format_count(report.at("versions_lost"), "version"),
-                        " cannot be saved; bring drives back, or copy from a peer or a backup")};
+    return Error{ErrorCode::kCorrupt, format_count(report.at("versions_lost"), "version"),
+                 " cannot be saved; bring drives back, or copy from a peer or a backup"};
   }
   if (const Json& unhealed = report.at("unhealed_drives"); !unhealed.empty()) {
-    return Error{ErrorCode::kIo,
-                 concat("drive ", text(unhealed.front()), unhealed.size() > 1 ? " and others" : "",
-                        " could not be healed; `xlfs status` says why")};
+    return Error{ErrorCode::kIo, "drive ", text(unhealed.front()),
+                 unhealed.size() > 1 ? " and others" : "",
+                 " could not be healed; `xlfs status` says why"};
   }
   return {};
 }
@@ -91,19 +89,18 @@ Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags) {
   const std::string path = XLFS_TRY(resolve_path(mountpoint));
   const MountEntry mount = XLFS_TRY(mount_holding(path));
   if (!mount.is_xlfs || mount.mountpoint != path) {
-    return Error{ErrorCode::kInvalidArgument, concat(mountpoint, " is not an xlfs mountpoint")};
+    return Error{ErrorCode::kInvalidArgument, mountpoint, " is not an xlfs mountpoint"};
   }
   if (geteuid() != 0 && geteuid() != mount.owner) {
-    return Error{ErrorCode::kAccessDenied, concat("only root or its owner may unmount ", path)};
+    return Error{ErrorCode::kAccessDenied, "only root or its owner may unmount ", path};
   }
   auto control = find_control_socket(mount);
   auto watcher = control ? ExitWatcher::connect(*control) : control.error();
   if (!watcher && !watcher.is(ErrorCode::kUnavailable)) return watcher.error();
   XLFS_TRY(unmount(path, flags));
   if (!watcher) {
-    return Error{ErrorCode::kUnavailable,
-                 concat("unmounted ", path,
-                        ", but no daemon confirmed a flush; mount again to replay the journal")};
+    return Error{ErrorCode::kUnavailable, "unmounted ", path,
+                 ", but no daemon confirmed a flush; mount again to replay the journal"};
   }
 
   SiteClient site(*control);

@@ -80,8 +80,7 @@ CheckResult judge_status(const Target& target, std::optional<milliseconds> max_r
 
   const Json advice = status->value("advice", Json::array());
   for (const Json& warning : status->at("warnings")) {
-    if (std::find(advice.begin(), advice.end(), warning) == advice.end())
-      reasons.push_back(text(warning));
+    if (std::ranges::find(advice, warning) == advice.end()) reasons.push_back(text(warning));
   }
   if (!reasons.empty()) return {kWarning, std::move(reasons)};
   return {kAllWell, {concat("the state is ", text(status->at("state")))}};

@@ -69,8 +69,8 @@ void add_usage_rows(ScreenRows& rows, const Json& status) {
   std::string old = concat(format_bytes(sum("total_bytes") - sum("current_bytes")), " in ",
                            format_count(sum("versions") - sum("objects"), "old version"));
   std::erase_if(buckets, [](const Json& bucket) { return old_bytes_of(bucket) == 0; });
-  std::stable_sort(buckets.begin(), buckets.end(),
-                   [](const Json& a, const Json& b) { return old_bytes_of(a) > old_bytes_of(b); });
+  std::ranges::stable_sort(
+      buckets, [](const Json& a, const Json& b) { return old_bytes_of(a) > old_bytes_of(b); });
   for (size_t i = 0; buckets.size() > 1 && i < std::min(buckets.size(), kMostBucketsShown); ++i) {
     old += concat(i == 0 ? ": " : ", ", text(buckets[i].at("name")), ' ',
                   format_bytes(old_bytes_of(buckets[i])));
@@ -150,9 +150,9 @@ void print_drives(const Json& drives) {
     }
   }
   if (!folded.empty()) {
-    const Json& fullest = *std::min_element(
-        folded.begin(), folded.end(),
-        [](const Json& a, const Json& b) { return a.at("free_bytes") < b.at("free_bytes"); });
+    const Json& fullest = *std::ranges::min_element(folded, [](const Json& a, const Json& b) {
+      return a.at("free_bytes") < b.at("free_bytes");
+    });
     rows.push_back({format_count(folded.size(), "drive"), "online",
                     describe_space(fullest) + " on the fullest"});
   }

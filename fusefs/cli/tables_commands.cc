@@ -141,7 +141,7 @@ class TablesCommands {
           return status.at("failover").at("status") == "running" ? "checking every table" : "";
         })).at("failover");
     if (failover.at("status") != "completed") {
-      return Error{ErrorCode::kIo, concat("the failover failed: ", shown(failover, "error"))};
+      return Error{ErrorCode::kIo, "the failover failed: ", shown(failover, "error")};
     }
     failover["format_version"] = kJsonFormatVersion;
     if (print_as_json(failover)) return {};
@@ -175,8 +175,7 @@ class TablesCommands {
       return std::string(state == "InProgress" ? "rebuilding the catalog" : "");
     }));
     if (status.at("rebuildState") != "Completed") {
-      return Error{ErrorCode::kIo,
-                   concat("the rebuild failed: ", shown(status, "rebuildLastError"))};
+      return Error{ErrorCode::kIo, "the rebuild failed: ", shown(status, "rebuildLastError")};
     }
     status.erase("tables");
     status.erase("nextContinuationToken");

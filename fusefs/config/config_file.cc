@@ -29,8 +29,8 @@ Result<ConfigEntry> make_entry(std::string key, const toml::node& node, std::str
     entry.type = ConfigEntry::Type::kStringList;
     for (const toml::node& item : *node.as_array()) entry.values.push_back(item.as_string()->get());
   } else if (node.is_table() || node.is_array_of_tables()) {
-    return invalid(concat(entry.place, ": '", entry.key,
-                          "' is a table, and this file has none; give each key at the top level"));
+    return invalid(entry.place, ": '", entry.key,
+                   "' is a table, and this file has none; give each key at the top level");
   } else {
     entry.type = ConfigEntry::Type::kOther;
   }
@@ -39,8 +39,8 @@ Result<ConfigEntry> make_entry(std::string key, const toml::node& node, std::str
     if (value == trim(value) &&
         value.find_first_of(std::string_view("\0\r\n", 3)) == std::string::npos)
       continue;
-    return invalid(concat(entry.place, ": the value of ", entry.key,
-                          " has a space at one end, or a line break; take it out"));
+    return invalid(entry.place, ": the value of ", entry.key,
+                   " has a space at one end, or a line break; take it out");
   }
   return entry;
 }
@@ -54,10 +54,10 @@ Result<std::string> read_text_file(const std::string& path) {
   text.resize(std::fread(text.data(), 1, text.size(), file.get()));
   if (std::ferror(file.get()) != 0) return system_error(errno, concat("cannot read ", path));
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return invalid(concat(path, " is in UTF-16; save it as UTF-8"));
+    return invalid(path, " is in UTF-16; save it as UTF-8");
   }
   if (text.size() > kMaxTextBytes || text.find('\0') != std::string::npos) {
-    return Error{ErrorCode::kInvalidArgument, concat(path, " is not a small UTF-8 text file")};
+    return Error{ErrorCode::kInvalidArgument, path, " is not a small UTF-8 text file"};
   }
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   return text;
@@ -69,8 +69,8 @@ Result<std::vector<ConfigEntry>> read_config_file(const std::string& path) {
   try {
     table = toml::parse(text);
   } catch (const toml::parse_error& error) {
-    return invalid(concat(path, ':', error.source().begin.line, ": ", error.description(),
-                          "; a line looks like key = \"text\", key = 2 or key = true"));
+    return invalid(path, ':', error.source().begin.line, ": ", error.description(),
+                   "; a line looks like key = \"text\", key = 2 or key = true");
   }
 
   std::map<uint32_t, ConfigEntry> by_line;
@@ -82,7 +82,7 @@ Result<std::vector<ConfigEntry>> read_config_file(const std::string& path) {
   std::set<std::string> keys;
   for (auto& [line, entry] : by_line) {
     if (!keys.insert(entry.key).second) {
-      return invalid(concat(entry.place, ": '", entry.key, "' is given twice"));
+      return invalid(entry.place, ": '", entry.key, "' is given twice");
     }
     entries.push_back(std::move(entry));
   }

@@ -10,7 +10,7 @@ namespace xlfs {
 namespace {
 
 Error bad_pattern(std::string_view pattern, std::string_view why) {
-  return Error{ErrorCode::kInvalidArgument, concat("the drive pattern '", pattern, "' ", why)};
+  return Error{ErrorCode::kInvalidArgument, "the drive pattern '", pattern, "' ", why};
 }
 
 constexpr std::string_view kSeparators = " \t\r\n,;:";
@@ -96,9 +96,8 @@ Result<std::vector<std::string>> expand_drives(std::string_view text,
        at += words.back().size()) {
     words.push_back(text.substr(at, text.find_first_of(kSeparators, at) - at));
   }
-  if (words.size() < 2 || !std::all_of(words.begin(), words.end(), [](std::string_view word) {
-        return word.starts_with('/');
-      })) {
+  if (words.size() < 2 ||
+      !std::ranges::all_of(words, [](std::string_view word) { return word.starts_with('/'); })) {
     if (!whole) return whole;
     return bad_pattern(
         text,

@@ -54,14 +54,14 @@ const Setting* find_setting(std::string_view name) {
 }
 
 const Switch* find_switch(std::string_view name) {
-  const auto* found = std::find_if(kSwitches.begin(), kSwitches.end(), [name](const Switch& it) {
+  const auto* found = std::ranges::find_if(kSwitches, [name](const Switch& it) {
     return !name.empty() && (it.on == name || it.off == name);
   });
   return found == kSwitches.end() ? nullptr : found;
 }
 
 bool has_no_effect(std::string_view name) {
-  return std::find(kWithoutEffect.begin(), kWithoutEffect.end(), name) != kWithoutEffect.end();
+  return std::ranges::find(kWithoutEffect, name) != kWithoutEffect.end();
 }
 
 bool is_remark(std::string_view name) {
@@ -82,15 +82,15 @@ void flip(SiteConfig& config, const Switch& which, bool on, const std::string& p
 
 Result<void> assign(SiteConfig& config, const Setting& setting, Setting::Value value,
                     const std::string& place) {
-  if (value.text.empty()) return invalid(concat(setting.name, " needs a value"));
+  if (value.text.empty()) return invalid(setting.name, " needs a value");
   config.given[std::string(setting.name)] = {std::string(value.text), place};
   const Result<void> result = setting.set(config, value);
-  return result ? result : invalid(concat(setting.name, ": ", result.error().message));
+  return result ? result : invalid(setting.name, ": ", result.error().message);
 }
 
 Error unknown_name(std::string_view name, bool is_key) {
   if (name == "remount" || name == "strictatime" || name == "dirsync") {
-    return invalid(concat(name, " is not supported; leave it out"));
+    return invalid(name, " is not supported; leave it out");
   }
   std::vector<std::string> known = option_spellings();
   for (std::string& spelling : known) std::erase(spelling, '=');
@@ -99,8 +99,8 @@ Error unknown_name(std::string_view name, bool is_key) {
   } else {
     known.insert(known.end(), kWithoutEffect.begin(), kWithoutEffect.end());
   }
-  return invalid(concat("unknown ", is_key ? "key" : "option", " '", name, "'; the nearest is '",
-                        nearest_word(name, known), "', and `man xlfs.conf` lists all"));
+  return invalid("unknown ", is_key ? "key" : "option", " '", name, "'; the nearest is '",
+                 nearest_word(name, known), "', and `man xlfs.conf` lists all");
 }
 
 Result<void> apply_option(SiteConfig& config, std::string_view option,
@@ -115,7 +115,7 @@ Result<void> apply_option(SiteConfig& config, std::string_view option,
   if (is_remark(name) || name == "user") return {};
   const Switch* which = find_switch(name);
   if (which == nullptr && !has_no_effect(name)) return unknown_name(name, false);
-  if (has_value) return invalid(concat(name, " takes no value"));
+  if (has_value) return invalid(name, " takes no value");
   if (which != nullptr) flip(config, *which, name == which->on, {});
   return {};
 }
@@ -139,7 +139,7 @@ Result<void> apply_key_of_file(SiteConfig& config, const ConfigEntry& entry,
     return {};
   }
   if (entry.type != kString && entry.type != kStringList) {
-    return invalid(concat(entry.key, " must be a string in quotes, or a list of them"));
+    return invalid(entry.key, " must be a string in quotes, or a list of them");
   }
   for (const std::string& value : entry.values) {
     if (entry.key == "drives") {
@@ -156,7 +156,7 @@ Result<void> check_is_one_value(const ConfigEntry& entry) {
   // As a number, a mask could be meant in octal or in decimal.
   if (entry.key == "umask") return invalid("umask must be in quotes, such as \"022\"");
   if (entry.type == ConfigEntry::Type::kInteger) return {};
-  return invalid(concat(entry.key, " must be a string in quotes, or a whole number"));
+  return invalid(entry.key, " must be a string in quotes, or a whole number");
 }
 
 }  // namespace
@@ -178,7 +178,7 @@ Result<void> apply_options(SiteConfig& config, std::string_view options,
 
 Result<void> apply_entry(SiteConfig& config, const ConfigEntry& entry,
                          const std::string& directory) {
-  if (std::count(kKeysOfFileOnly.begin(), kKeysOfFileOnly.end(), entry.key) > 0) {
+  if (std::ranges::count(kKeysOfFileOnly, entry.key) > 0) {
     return apply_key_of_file(config, entry, directory);
   }
   if (const Setting* setting = find_setting(entry.key)) {
@@ -193,7 +193,7 @@ Result<void> apply_entry(SiteConfig& config, const ConfigEntry& entry,
     if (has_no_effect(entry.key) && is_boolean) return {};
     return unknown_name(entry.key, true);
   }
-  if (!is_boolean) return invalid(concat(entry.key, " must be true or false, without quotes"));
+  if (!is_boolean) return invalid(entry.key, " must be true or false, without quotes");
   flip(config, *which, (entry.key == which->on) == (entry.values[0] == "true"), entry.place);
   return {};
 }
@@ -214,7 +214,7 @@ Result<void> add_url(SiteConfig& config, std::string_view url) {
   std::string_view bucket = url.substr(std::min(site.size() + 1, url.size()));
   if (bucket.ends_with('/')) bucket.remove_suffix(1);
   if (!bucket.empty() && !check_bucket_name(bucket)) {
-    return invalid(concat("what follows ", site, "/ must be the name of a bucket, and no more"));
+    return invalid("what follows ", site, "/ must be the name of a bucket, and no more");
   }
   if (!config.urls.empty() && bucket != config.url_bucket) {
     return invalid("the URLs must all name the same bucket, or none");
@@ -248,7 +248,7 @@ std::vector<std::string> option_spellings() {
     spellings.emplace_back(which.on);
     if (!which.off.empty()) spellings.emplace_back(which.off);
   }
-  std::sort(spellings.begin(), spellings.end());
+  std::ranges::sort(spellings);
   return spellings;
 }
 

@@ -48,7 +48,7 @@ Result<std::string> resolve_path(const std::string& path, bool follow) {
 
 Result<void> check_no_tilde(std::string_view path) {
   if (path != "~" && !path.starts_with("~/")) return {};
-  return invalid(concat("only a shell expands the ~ in '", path, "'; write the whole path"));
+  return invalid("only a shell expands the ~ in '", path, "'; write the whole path");
 }
 
 bool is_within(std::string_view path, std::string_view directory) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/base/result.h"
-#include "engine/base/text.h"
 #include "peersync/replication/wire/peer.h"
 
 namespace xlfs {
@@ -10,8 +9,7 @@ inline Result<PeerMode> parse_peer_mode(std::string_view name) {
   for (const PeerMode mode : {PeerMode::kAsync, PeerMode::kSync, PeerMode::kStrict}) {
     if (name == name_of(mode)) return mode;
   }
-  return Error{ErrorCode::kInvalidArgument,
-               concat("'", name, "' is no mode; use async, sync or strict")};
+  return Error{ErrorCode::kInvalidArgument, "'", name, "' is no mode; use async, sync or strict"};
 }
 
 }  // namespace xlfs

@@ -1,6 +1,5 @@
 #include "fusefs/config/protection.h"
 
-#include <algorithm>
 #include <array>
 
 #include "engine/base/text.h"
@@ -52,12 +51,12 @@ std::optional<bool> truth_of(std::string_view text) {
 Result<std::optional<bool>> switch_in(const Variables& variables, std::string_view name) {
   const std::string text = XLFS_TRY(variables.get(name));
   if (text.empty() || truth_of(text)) return truth_of(text);
-  return invalid(concat(variables.describe(name), " must be on or off"));
+  return invalid(variables.describe(name), " must be on or off");
 }
 
 Error refusal(const Variables& variables, std::string_view name, std::string_view instead) {
-  return {ErrorCode::kUnsupported, concat(variables.describe(name), " would have no effect: ",
-                                          instead, ", and take the variable out")};
+  return {ErrorCode::kUnsupported, variables.describe(name), " would have no effect: ", instead,
+          ", and take the variable out"};
 }
 
 Result<void> refuse_unsupported(const Variables& variables, const SiteConfig& config) {
@@ -78,15 +77,15 @@ Result<void> refuse_unsupported(const Variables& variables, const SiteConfig& co
   if (flags && config.certs_dir.empty() &&
       (flags->find("-certs-dir") != std::string::npos ||
        concat(' ', *flags).find(" -S ") != std::string::npos)) {
-    return invalid(concat(variables.describe("MINIO_OPTS"),
-                          " names certificates; give that directory as certs_dir"));
+    return invalid(variables.describe("MINIO_OPTS"),
+                   " names certificates; give that directory as certs_dir");
   }
   return {};
 }
 
 Result<MasterKey> parse_key_from(std::string_view source, std::string_view text) {
   auto key = parse_master_key(text);
-  return key ? key : Error{key.error().code, concat(source, ": ", key.error().message)};
+  return key ? key : Error{key.error().code, source, ": ", key.error().message};
 }
 
 Result<std::optional<MasterKey>> master_key_in(const Variables& variables) {
@@ -94,7 +93,7 @@ Result<std::optional<MasterKey>> master_key_in(const Variables& variables) {
     const std::string text = XLFS_TRY(variables.get(name));
     const std::string path = XLFS_TRY(variables.get(name + "_FILE"));
     if (!text.empty() && !path.empty())
-      return invalid(concat("set ", name, " or ", name, "_FILE, not both"));
+      return invalid("set ", name, " or ", name, "_FILE, not both");
     if (!text.empty()) return XLFS_TRY(parse_key_from(variables.describe(name), text));
     if (!path.empty()) return XLFS_TRY(parse_key_from(path, XLFS_TRY(read_text_file(path))));
   }
@@ -107,10 +106,10 @@ Result<void> take_parity(const Variables& variables, SiteConfig& config) {
   if (text.empty()) return {};
   const auto parity =
       text.starts_with("EC:") ? parse_integer<uint8_t>(text.substr(3)) : std::nullopt;
-  if (!parity) return invalid(concat(variables.describe(kName), " must be like EC:2"));
+  if (!parity) return invalid(variables.describe(kName), " must be like EC:2");
   if (config.parity.value_or(*parity) != *parity) {
-    return invalid(concat(variables.describe(kName), " and parity=", *config.parity,
-                          " differ; give one of them"));
+    return invalid(variables.describe(kName), " and parity=", *config.parity,
+                   " differ; give one of them");
   }
   config.parity = *parity;
   return {};
@@ -133,8 +132,8 @@ Result<void> load_protection(SiteConfig& config) {
     if (key && std::tie(key->id, key->secret) !=
                    std::tie(config.master_key->id, config.master_key->secret)) {
       return invalid(
-          concat(config.credentials_file,
-                 " has another master key than the one given beside it; keep only the right one"));
+          config.credentials_file,
+          " has another master key than the one given beside it; keep only the right one");
     }
   }
   if (!config.listen.empty()) config.root = XLFS_TRY(root_credentials(sources.back(), "listen="));
@@ -144,8 +143,7 @@ Result<void> load_protection(SiteConfig& config) {
     XLFS_TRY(take_parity(variables, config));
     if (XLFS_TRY(switch_in(variables, kAutomatic)) != true) continue;
     if (!config.master_key)
-      return invalid(
-          concat(variables.describe(kAutomatic), " needs a master key; give kms_key_file"));
+      return invalid(variables.describe(kAutomatic), " needs a master key; give kms_key_file");
     config.encrypts_all = true;
   }
   return {};

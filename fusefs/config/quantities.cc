@@ -23,7 +23,7 @@ Result<uint64_t> parse_bytes(std::string_view text) {
       (bytes == 0 || (bytes >= 1 && bytes < 1e18))) {
     return static_cast<uint64_t>(bytes);
   }
-  return invalid(concat("'", text, "' is not a size such as 10MiB, or 0"));
+  return invalid("'", text, "' is not a size such as 10MiB, or 0");
 }
 
 std::string format_bytes(uint64_t bytes) {

@@ -1,7 +1,6 @@
 #include "fusefs/config/root_credentials.h"
 
 #include "engine/base/text.h"
-#include "fusefs/config/variables.h"
 
 namespace xlfs {
 namespace {
@@ -20,8 +19,14 @@ Result<std::optional<Credentials>> first_pair(const Variables& variables,
     if (found.access_key.empty() && found.secret_key.empty()) continue;
     if (found.access_key.size() < kMinUserBytes || found.secret_key.size() < kMinPasswordBytes) {
       return Error{ErrorCode::kInvalidArgument,
-                   concat("set ", user, " to at least ", kMinUserBytes, " characters and ",
-                          password, " to at least ", kMinPasswordBytes)};
+                   "set ",
+                   user,
+                   " to at least ",
+                   kMinUserBytes,
+                   " characters and ",
+                   password,
+                   " to at least ",
+                   kMinPasswordBytes};
     }
     return std::optional(std::move(found));
   }
@@ -38,9 +43,9 @@ Result<Credentials> root_credentials(const std::string& file, std::string_view p
 Result<Credentials> root_credentials(const Variables& variables, std::string_view purpose) {
   auto found = XLFS_TRY(first_pair(variables, {"XLFS_ROOT", "MINIO_ROOT"}));
   if (found) return std::move(*found);
-  return Error{ErrorCode::kAccessDenied,
-               concat(purpose, " needs root credentials; set XLFS_ROOT_USER and ",
-                      variables.describe("XLFS_ROOT_PASSWORD"))};
+  return Error{ErrorCode::kAccessDenied, purpose,
+               " needs root credentials; set XLFS_ROOT_USER and ",
+               variables.describe("XLFS_ROOT_PASSWORD")};
 }
 
 Result<std::optional<Credentials>> peer_credentials(const std::string& file) {

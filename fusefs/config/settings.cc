@@ -15,13 +15,13 @@ namespace fs = std::filesystem;
 
 // The position of the value among `words`, in any letter case.
 Result<size_t> choose_word(Setting::Value value, std::initializer_list<std::string_view> words) {
-  const auto* found = std::find(words.begin(), words.end(), to_lower(value.text));
+  const auto* found = std::ranges::find(words, to_lower(value.text));
   if (found != words.end()) return static_cast<size_t>(found - words.begin());
   std::string list;
   for (const std::string_view& word : words) {
     list += concat(list.empty() ? "" : &word == words.end() - 1 ? " or " : ", ", word);
   }
-  return invalid(concat("'", value.text, "' is not ", list));
+  return invalid("'", value.text, "' is not ", list);
 }
 
 template <std::string SiteConfig::*kField>
@@ -49,7 +49,7 @@ template <std::optional<uint32_t> SiteConfig::*kField>
 Result<void> set_id(SiteConfig& config, Setting::Value value) {
   const auto id = parse_integer<uint32_t>(value.text);
   if (!id || *id == static_cast<uint32_t>(-1)) {
-    return invalid(concat("'", value.text, "' is not a numeric id"));
+    return invalid("'", value.text, "' is not a numeric id");
   }
   config.*kField = id;
   return {};
@@ -91,7 +91,7 @@ Result<void> set_history(SiteConfig& config, Setting::Value value) {
 Result<void> set_listen(SiteConfig& config, Setting::Value value) {
   const auto address = http::HostAndPort::parse(value.text);
   if (!address || !address->port) {
-    return invalid(concat("'", value.text, "' is not HOST:PORT, as in 127.0.0.1:9000"));
+    return invalid("'", value.text, "' is not HOST:PORT, as in 127.0.0.1:9000");
   }
   config.listen = value.text;
   return {};
@@ -112,7 +112,7 @@ Result<void> set_outage_wait(SiteConfig& config, Setting::Value value) {
 Result<void> set_parity(SiteConfig& config, Setting::Value value) {
   config.parity = parse_integer<int>(value.text);
   if (config.parity && *config.parity >= 0) return {};
-  return invalid(concat("'", value.text, "' is not a number of drives"));
+  return invalid("'", value.text, "' is not a number of drives");
 }
 
 Result<void> set_scanner_speed(SiteConfig& config, Setting::Value value) {
@@ -122,7 +122,7 @@ Result<void> set_scanner_speed(SiteConfig& config, Setting::Value value) {
 
 Result<void> set_umask(SiteConfig& config, Setting::Value value) {
   const auto mask = parse_integer<mode_t>(value.text, 8);
-  if (!mask || *mask > 0777) return invalid(concat("'", value.text, "' is not a mask such as 022"));
+  if (!mask || *mask > 0777) return invalid("'", value.text, "' is not a mask such as 022");
   config.umask = *mask;
   return {};
 }

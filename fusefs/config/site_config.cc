@@ -1,6 +1,5 @@
 #include "fusefs/config/site_config.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "engine/base/text.h"
@@ -20,7 +19,7 @@ Error bad_setting(const SiteConfig& config, std::string_view name, std::string_v
   if (given == config.given.end() || given->second.place.empty()) {
     return invalid(std::string(message));
   }
-  return invalid(concat(given->second.place, ": ", message));
+  return invalid(given->second.place, ": ", message);
 }
 
 Result<SiteConfig> load_file(const std::string& path) {
@@ -29,10 +28,10 @@ Result<SiteConfig> load_file(const std::string& path) {
   const std::string directory = fs::path(config.source).parent_path();
   for (const ConfigEntry& entry : XLFS_TRY(read_config_file(path))) {
     const Result<void> applied = apply_entry(config, entry, directory);
-    if (!applied) return invalid(concat(entry.place, ": ", applied.error().message));
+    if (!applied) return invalid(entry.place, ": ", applied.error().message);
   }
   if (config.drives.empty() && config.urls.empty()) {
-    return invalid(concat(path, " names no drives; add a line like drives = \"/data/d{1...4}\""));
+    return invalid(path, " names no drives; add a line like drives = \"/data/d{1...4}\"");
   }
   if (!config.drives.empty() && !config.urls.empty()) {
     return bad_setting(config, "urls", "give drives or urls, not both");

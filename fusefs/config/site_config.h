@@ -11,7 +11,6 @@
 
 #include "engine/base/logger.h"
 #include "engine/scan/scanner.h"
-#include "engine/store/local_store.h"
 #include "peersync/auth/credentials.h"
 
 namespace xlfs {

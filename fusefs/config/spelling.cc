@@ -37,9 +37,8 @@ std::string nearest_word(std::string_view word, std::span<const std::string> kno
                             (other.starts_with(word) || word.starts_with(other));
     return std::pair(share_stem ? 1 : edits, edits);
   };
-  return *std::min_element(known.begin(), known.end(), [&](const auto& one, const auto& other) {
-    return distance(one) < distance(other);
-  });
+  return *std::ranges::min_element(
+      known, [&](const auto& one, const auto& other) { return distance(one) < distance(other); });
 }
 
 }  // namespace xlfs

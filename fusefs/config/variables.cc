@@ -36,7 +36,7 @@ class Variables::Parser {
 
   Error failure(std::string_view why) const {
     const auto line = 1 + std::count(text_.begin(), text_.begin() + at_, '\n');
-    return invalid(concat(found_.origin_, ':', line, ": ", why));
+    return invalid(found_.origin_, ':', line, ": ", why);
   }
 
   void skip(std::string_view characters) {

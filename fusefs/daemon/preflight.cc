@@ -37,8 +37,8 @@ Result<void> check_formatted(const SiteConfig& config) {
   const DriveRegister known(config);
   if (known.finds_site()) return {};
   if (!config.noformat) return known.check_may_start_anew();
-  return invalid(concat(config.drives.front(), " holds no site, nor does any other drive; ",
-                        "mount the disks, or leave out noformat to make a new site"));
+  return invalid(config.drives.front(), " holds no site, nor does any other drive; ",
+                 "mount the disks, or leave out noformat to make a new site");
 }
 
 }  // namespace

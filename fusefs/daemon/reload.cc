@@ -23,7 +23,7 @@ std::set<std::string> changed_keys(const SiteConfig& before, const SiteConfig& a
 Result<SiteConfig> read_again(DaemonRequest request, const std::string& file) {
   // A pipe would hold the daemon up, and a path that is gone could pass for a drive.
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) {
-    return invalid(concat(file, " is gone, or is not a regular file"));
+    return invalid(file, " is gone, or is not a regular file");
   }
   request.source = file;
   return load_config(request);
@@ -56,7 +56,7 @@ std::string reload_config(DaemonRequest request, SiteConfig& running, RunningSou
       running.given.insert(*given);
     }
   }
-  logger.info(concat("reloaded ", running.config_file, applied.empty() ? "" : ": ", applied));
+  logger.info("reloaded ", running.config_file, applied.empty() ? "" : ": ", applied);
   if (pending.empty()) return {};
   pending = concat("a restart is needed to change ", pending);
   logger.warn(pending);

@@ -21,9 +21,9 @@ namespace {
 // Every client of the process takes its authorities from that variable too.
 Result<void> trust_bundle(const std::string& path) {
   const Result<std::string> text = read_text_file(path);
-  if (!text) return invalid(concat("the CA bundle: ", text.error().message));
+  if (!text) return invalid("the CA bundle: ", text.error().message);
   if (text->find("-----BEGIN CERTIFICATE-----") == std::string::npos) {
-    return invalid(concat("the CA bundle ", path, " holds no PEM certificate"));
+    return invalid("the CA bundle ", path, " holds no PEM certificate");
   }
   setenv("SSL_CERT_FILE", XLFS_TRY(resolve_path(path)).c_str(), 1);
   return {};
@@ -35,7 +35,7 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   client.profile = XLFS_TRY(sources.load());
   if (!config.region.empty()) client.profile.region = config.region;
   if (client.profile.region != http::encode_component(client.profile.region)) {
-    return invalid(concat("'", client.profile.region, "' is not the name of a region"));
+    return invalid("'", client.profile.region, "' is not the name of a region");
   }
   if (config.addressing == "path") client.addressing = remote::Addressing::kPath;
   if (config.addressing == "virtual") client.addressing = remote::Addressing::kVirtualHost;
@@ -46,7 +46,7 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
     const bool is_address = host.find(':') != std::string::npos ||
                             host.find_first_not_of("0123456789.") == std::string::npos;
     if (is_address && client.addressing == remote::Addressing::kVirtualHost) {
-      return invalid(concat("addressing=virtual needs a host name, and ", host, " is an address"));
+      return invalid("addressing=virtual needs a host name, and ", host, " is an address");
     }
   }
   return remote::StoreOptions{.client = std::move(client),
@@ -117,10 +117,9 @@ class RemoteMount final : public RunningSource {
     cache_.reset();
     if (was_open && outcome) outcome = state_->release();
     if (!outcome) {
-      outcome =
-          Error{outcome.error().code,
-                concat("some changes are not stored (", outcome.error().message,
-                       "); they are kept in ", state_->path(), ", and the next mount sends them")};
+      outcome = Error{outcome.error().code,    "some changes are not stored (",
+                      outcome.error().message, "); they are kept in ",
+                      state_->path(),          ", and the next mount sends them"};
     }
     state_.reset();
     if (exit_announcer_) exit_announcer_->announce(outcome);
@@ -151,8 +150,8 @@ class RemoteMount final : public RunningSource {
     control_ = http::Server::start(
         XLFS_TRY(http::Listener::bind_local(name)),
         [this](http::Request& request) { return routes_->handle(request); }, logger_);
-    logger_.info(concat(config_.source, " is mounted at ", config_.mountpoint,
-                        ", with its journal in ", state_->path()));
+    logger_.info(config_.source, " is mounted at ", config_.mountpoint, ", with its journal in ",
+                 state_->path());
     return {};
   }
 
@@ -180,11 +179,11 @@ Result<RemoteDirectories> remote_directories(const SiteConfig& config) {
   if (chosen.states.empty()) chosen.states = XLFS_TRY(usual_state_directory()) + "/remote";
   for (const std::string& path : {chosen.cache, chosen.states}) {
     if (!is_within(path, config.mountpoint)) continue;
-    return invalid(concat("the mount would hide ", path, "; set cache_dir and state_dir"));
+    return invalid("the mount would hide ", path, "; set cache_dir and state_dir");
   }
   if (is_within(chosen.states, chosen.cache)) {
-    return invalid(concat("state_dir is inside cache_dir ", chosen.cache,
-                          ", which may be deleted at any time; keep unsent changes elsewhere"));
+    return invalid("state_dir is inside cache_dir ", chosen.cache,
+                   ", which may be deleted at any time; keep unsent changes elsewhere");
   }
   return chosen;
 }

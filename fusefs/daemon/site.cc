@@ -59,8 +59,8 @@ Result<void> Site::open_storage(ServiceOptions wire) {
     XLFS_TRY(http::use_certificates(config_.certs_dir, wire.listener ? &*wire.listener : nullptr,
                                     logger_));
   }
-  is_new_ = std::none_of(config_.drives.begin(), config_.drives.end(),
-                         [](auto& path) { return access(path.c_str(), F_OK) == 0; });
+  is_new_ = std::ranges::none_of(config_.drives,
+                                 [](auto& path) { return access(path.c_str(), F_OK) == 0; });
   if (config_.format && register_.finds_site()) {
     troubles_.emplace_back(
         "the option format would let a start without the disks make an empty site; take it out");
@@ -85,8 +85,8 @@ Result<void> Site::open_storage(ServiceOptions wire) {
       config_.cache_dir.empty() ? concat(XLFS_TRY(usual_cache_directory()), '/', deployment.str())
                                 : config_.cache_dir;
   if (!config_.mountpoint.empty() && is_within(cache_dir, config_.mountpoint)) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat("the mount would hide the cache in ", cache_dir, "; set cache_dir")};
+    return Error{ErrorCode::kInvalidArgument, "the mount would hide the cache in ", cache_dir,
+                 "; set cache_dir"};
   }
   inodes_ = std::make_unique<InodeCache>(concat(cache_dir, "/inodes-", deployment.str(), ".sqlite"),
                                          logger_);
@@ -127,8 +127,8 @@ Result<void> Site::make_root_bucket() {
     return {};
   }
   if (config_.read_only()) {
-    return Error{ErrorCode::kNoSuchBucket,
-                 concat("there is no bucket ", config_.bucket, "; mount without ro to make it")};
+    return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", config_.bucket,
+                 "; mount without ro to make it"};
   }
   XLFS_TRY(store_->commit({.operations = {MakeBucket{config_.bucket, clock_.now()}}}));
   return {};
@@ -190,9 +190,9 @@ Result<void> Site::serve(std::string_view device) {
   events_.note_start();
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
   service_->serve_local(std::move(control));
-  logger_.info(concat("site ", store_->deployment_id().str(), " is up",
-                      config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
-                      config_.listen.empty() ? "" : concat(", on port ", service_->port())));
+  logger_.info("site ", store_->deployment_id().str(), " is up",
+               config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
+               config_.listen.empty() ? "" : concat(", on port ", service_->port()));
   return {};
 }
 
@@ -263,9 +263,8 @@ Result<void> Site::stop() {
   store_.reset();
 
   if (!outcome) {
-    outcome = Error{outcome.error().code,
-                    concat("the last flush failed (", outcome.error().message,
-                           "); keep the drives as they are, fix that and start the site again")};
+    outcome = Error{outcome.error().code, "the last flush failed (", outcome.error().message,
+                    "); keep the drives as they are, fix that and start the site again"};
   }
   if (exit_announcer_) exit_announcer_->announce(outcome);
   return outcome;

@@ -7,7 +7,6 @@
 #include "engine/base/text.h"
 #include "engine/past/shadows.h"
 #include "fusefs/history/restore_batch.h"
-#include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {
@@ -43,8 +42,8 @@ struct History::Job {
       report.unknown.push_back(std::move(path));
   }
   bool has_gap_above(std::string_view path) const {
-    return std::any_of(gaps.begin(), gaps.end(),
-                       [path](const std::string& gap) { return Gap{gap}.covers(path); });
+    return std::ranges::any_of(gaps,
+                               [path](const std::string& gap) { return Gap{gap}.covers(path); });
   }
 };
 
@@ -59,8 +58,8 @@ Result<std::vector<ObjectVersion>> History::versions(const KeyScope& place) {
     found = XLFS_TRY(versions_with_shadows(store_, place.bucket, key + '/'));
   }
   if (found.empty()) {
-    return Error{ErrorCode::kNotFound,
-                 concat("no version of ", place.bucket, '/', place.key, " is stored")};
+    return Error{ErrorCode::kNotFound, "no version of ", place.bucket, '/', place.key,
+                 " is stored"};
   }
   return found;
 }
@@ -74,10 +73,9 @@ Result<ObjectVersion> History::current_of(const std::string& bucket, const std::
 
 Result<void> History::check_versioned(const std::string& bucket) {
   if (XLFS_TRY(store_.bucket(bucket)).versioning == Versioning::kEnabled) return {};
-  return Error{ErrorCode::kPreconditionFailed,
-               concat("bucket ", bucket,
-                      " is not versioned, so a restore would destroy what is there now; mount with "
-                      "history=AGE to keep versions")};
+  return Error{ErrorCode::kPreconditionFailed, "bucket ", bucket,
+               " is not versioned, so a restore would destroy what is there now; mount with "
+               "history=AGE to keep versions"};
 }
 
 Result<RestoreReport> History::restore_version(const KeyScope& file, const VersionId& id) {
@@ -88,8 +86,8 @@ Result<RestoreReport> History::restore_version(const KeyScope& file, const Versi
   const auto wanted = [&]() -> Result<ObjectVersion> {
     auto found = store_.stat(file.bucket, file.key, id);
     if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kNoSuchVersion)) {
-      return Error{ErrorCode::kNoSuchVersion,
-                   concat(file.bucket, '/', file.key, " has no such version; see `xlfs versions`")};
+      return Error{ErrorCode::kNoSuchVersion, file.bucket, '/', file.key,
+                   " has no such version; see `xlfs versions`"};
     }
     return found;
   };
@@ -133,8 +131,8 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
 Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& past,
                                             const RestoreOptions& options) {
   if (!past.moment().origin && past.moment().time > clock_.now()) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat(past.name(), " is in the future; check the time zone")};
+    return Error{ErrorCode::kInvalidArgument, past.name(),
+                 " is in the future; check the time zone"};
   }
   Job job{.past = past, .options = options};
   job.scopes = XLFS_TRY(scopes_of(place));
@@ -152,10 +150,13 @@ Result<RestoreReport> History::restore_tree(const KeyScope& place, const History
     }
   }
   if (!job.found_a_key && !place.key.empty()) {
-    return Error{
-        ErrorCode::kNotFound,
-        concat("no version of ", place.bucket, '/', place.key, " is stored",
-               job.gaps.empty() ? "" : ", and its history does not reach back to that time")};
+    return Error{ErrorCode::kNotFound,
+                 "no version of ",
+                 place.bucket,
+                 '/',
+                 place.key,
+                 " is stored",
+                 job.gaps.empty() ? "" : ", and its history does not reach back to that time"};
   }
   return std::move(job.report);
 }

@@ -108,7 +108,7 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   put.precondition = [stamp = now.stamp, path = concat(bucket_, '/', key)](
                          const ObjectVersion* current) -> Result<void> {
     if (current == nullptr || current->stamp == stamp) return {};
-    return Error{ErrorCode::kBusy, concat(path, " changed during the restore; run it again")};
+    return Error{ErrorCode::kBusy, path, " changed during the restore; run it again"};
   };
   batch_.operations.emplace_back(std::move(put));
   return {};
@@ -171,7 +171,7 @@ Result<bool> RestoreBatch::may_keep(InodeNumber inode, const std::string& key,
 }
 
 bool RestoreBatch::is_in_tree(std::string_view key) const {
-  return std::any_of(tree_.begin(), tree_.end(), [&](const KeyScope& scope) {
+  return std::ranges::any_of(tree_, [&](const KeyScope& scope) {
     return scope.bucket == bucket_ &&
            (scope.is_prefix ? key.starts_with(scope.key) : key == scope.key);
   });

@@ -1,7 +1,5 @@
 #include "fusefs/history/versioning_keeper.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -45,7 +43,7 @@ void VersioningKeeper::watch(const std::stop_token& stop, bool failed) {
 
 bool VersioningKeeper::enable_or_warn() {
   const Result<void> enabled = enable();
-  if (!enabled) logger_.warn(concat("cannot switch versioning on yet: ", enabled.error().message));
+  if (!enabled) logger_.warn("cannot switch versioning on yet: ", enabled.error().message);
   return enabled.ok();
 }
 

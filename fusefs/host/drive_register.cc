@@ -56,8 +56,8 @@ DriveRegister::DriveRegister(const SiteConfig& config)
 }
 
 bool DriveRegister::finds_site() const {
-  return std::any_of(drives_.begin(), drives_.end(),
-                     [](const std::string& drive) { return has_format(drive) || errno != ENOENT; });
+  return std::ranges::any_of(
+      drives_, [](const std::string& drive) { return has_format(drive) || errno != ENOENT; });
 }
 
 Result<std::optional<std::string>> DriveRegister::last_mount_of(const std::string& drive) const {
@@ -79,9 +79,8 @@ Result<std::optional<std::string>> DriveRegister::last_mount_of(const std::strin
 Result<void> DriveRegister::check_may_start_anew() const {
   for (const std::string& drive : drives_) {
     if (may_format_ || !XLFS_TRY(last_mount_of(drive))) continue;
-    return invalid(concat(drive,
-                          " held a site, and now no drive does; mount the disks, or add the ",
-                          "option format to start a new, empty site"));
+    return invalid(drive, " held a site, and now no drive does; mount the disks, or add the ",
+                   "option format to start a new, empty site");
   }
   return {};
 }
@@ -97,9 +96,8 @@ Result<void> DriveRegister::check_may_fill(const std::string& drive) const {
     lacks_disk = lacks_disk || (now != drive && XLFS_TRY(mount_holding(other)).mountpoint == other);
   }
   if (!lacks_disk) return {};
-  return invalid(concat(drive,
-                        " is empty, and its disk is not mounted; mount that or a new one there, ",
-                        "or restart with the option format to fill the bare directory"));
+  return invalid(drive, " is empty, and its disk is not mounted; mount that or a new one there, ",
+                 "or restart with the option format to fill the bare directory");
 }
 
 Result<void> DriveRegister::record() const {
@@ -114,9 +112,8 @@ Result<void> DriveRegister::record() const {
   for (const std::string& place : places_) {
     if ((written = write_records(place, mounts))) return {};
   }
-  return Error{written.error().code,
-               concat("cannot remember that these drives hold a site (", written.error().message,
-                      "); set cache_dir to a directory that can be written")};
+  return Error{written.error().code, "cannot remember that these drives hold a site (",
+               written.error().message, "); set cache_dir to a directory that can be written"};
 }
 
 }  // namespace xlfs

@@ -29,7 +29,7 @@ Result<HelperWords> split_helper_words(std::vector<std::string> words, std::stri
   opterr = 0;
   optind = 0;
   for (int flag = 0; (flag = getopt(count, argv.data(), specification.c_str())) != -1;) {
-    if (flag == '?') return invalid(concat("usage: ", usage));
+    if (flag == '?') return invalid("usage: ", usage);
     if (flag == 'N') return invalid("--namespace is not supported; run this with nsenter instead");
     if (flag == 1) {
       split.operands.emplace_back(optarg);
@@ -38,7 +38,7 @@ Result<HelperWords> split_helper_words(std::vector<std::string> words, std::stri
     }
   }
   split.operands.insert(split.operands.end(), argv.begin() + optind, argv.end());
-  if (split.operands.size() != operand_count) return invalid(concat("usage: ", usage));
+  if (split.operands.size() != operand_count) return invalid("usage: ", usage);
   return split;
 }
 

@@ -23,7 +23,7 @@ std::string contents_of(const fs::path& path) {
 std::vector<std::string> patterns_of(const fs::path& process) {
   const std::string command = contents_of(process / "cmdline");
   const std::vector<std::string_view> words = split(command, '\0');
-  const auto server = std::find(words.begin(), words.end(), "server");
+  const auto server = std::ranges::find(words, "server");
   if (server == words.end() ||
       last_segment_of(words.front()).find("minio") == std::string_view::npos)
     return {};
@@ -65,13 +65,15 @@ Result<void> check_no_minio_serves(const std::vector<std::string>& drives) {
     for (const std::string& pattern : patterns_of(process)) {
       const auto paths = expand_drive_pattern(pattern);
       for (const std::string& named : paths ? *paths : std::vector<std::string>()) {
-        const auto drive = std::find_if(drives.begin(), drives.end(), [&](const std::string& own) {
-          return names_drive(process, named, own);
-        });
+        const auto drive = std::ranges::find_if(
+            drives, [&](const std::string& own) { return names_drive(process, named, own); });
         if (drive == drives.end()) continue;
-        return Error{ErrorCode::kBusy, concat("MinIO is serving ", *drive, " as process ",
-                                              process.filename().native(),
-                                              "; stop it first, or mount its S3 URL instead")};
+        return Error{ErrorCode::kBusy,
+                     "MinIO is serving ",
+                     *drive,
+                     " as process ",
+                     process.filename().native(),
+                     "; stop it first, or mount its S3 URL instead"};
       }
     }
   }

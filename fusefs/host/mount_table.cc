@@ -10,8 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <filesystem>
-#include <fstream>
 #include <memory>
 
 #include "engine/base/text.h"
@@ -28,8 +26,8 @@ Result<void> unmount_as_user(const std::string& mountpoint, bool lazy) {
   if (failure != 0) return system_error(failure, "cannot run fusermount3 (install fuse3)");
   int status = 0;
   if (waitpid(child, &status, 0) == child && status == 0) return {};
-  return Error{ErrorCode::kBusy,
-               concat("cannot unmount ", mountpoint, ": it is in use, or another user's")};
+  return Error{ErrorCode::kBusy, "cannot unmount ", mountpoint,
+               ": it is in use, or another user's"};
 }
 
 }  // namespace
@@ -72,8 +70,8 @@ Result<void> unmount(const std::string& mountpoint, UnmountFlags flags) {
   const int bits = UMOUNT_NOFOLLOW | (flags.lazy ? MNT_DETACH : 0) | (flags.force ? MNT_FORCE : 0);
   if (umount2(mountpoint.c_str(), bits) == 0) return {};
   if (errno != EBUSY) return system_error(errno, concat("cannot unmount ", mountpoint));
-  return Error{ErrorCode::kBusy,
-               concat(mountpoint, " is in use; end the programs that `fuser -vm` lists for it")};
+  return Error{ErrorCode::kBusy, mountpoint,
+               " is in use; end the programs that `fuser -vm` lists for it"};
 }
 
 }  // namespace xlfs

@@ -32,31 +32,31 @@ bool fuse_allows_others() {
   const Result<std::string> text = read_text_file("/etc/fuse.conf");
   if (!text) return false;
   const std::vector<std::string_view> lines = split(*text, '\n');
-  return std::any_of(lines.begin(), lines.end(),
-                     [](std::string_view line) { return trim(line) == "user_allow_other"; });
+  return std::ranges::any_of(
+      lines, [](std::string_view line) { return trim(line) == "user_allow_other"; });
 }
 
 Result<void> check_bare_directory(const SiteConfig& config) {
   const std::string& mountpoint = config.mountpoint;
   if (is_xlfs_mountpoint(mountpoint)) {
-    return Error{ErrorCode::kBusy,
-                 concat(mountpoint, " is already mounted; run `xlfs umount` on it first")};
+    return Error{ErrorCode::kBusy, mountpoint,
+                 " is already mounted; run `xlfs umount` on it first"};
   }
   struct stat status {};
   if (stat(mountpoint.c_str(), &status) != 0) {
     if (errno != ENOENT) return system_error(errno, concat("mountpoint ", mountpoint));
-    return invalid(concat("mountpoint ", mountpoint, " does not exist; create it with mkdir"));
+    return invalid("mountpoint ", mountpoint, " does not exist; create it with mkdir");
   }
   if (!S_ISDIR(status.st_mode)) {
-    return invalid(concat("mountpoint ", mountpoint, " is not a directory"));
+    return invalid("mountpoint ", mountpoint, " is not a directory");
   }
   if (geteuid() == 0 || access(mountpoint.c_str(), W_OK | X_OK) == 0) return {};
   if (status.st_uid != geteuid()) {
-    return invalid(concat("mountpoint ", mountpoint, " is not yours to write; chown it"));
+    return invalid("mountpoint ", mountpoint, " is not yours to write; chown it");
   }
   if (config.guard) return {};
-  return invalid(concat("mountpoint ", mountpoint, " is not writable; if an earlier mount guarded ",
-                        "it, add the option guard or run `xlfs unguard` on it"));
+  return invalid("mountpoint ", mountpoint, " is not writable; if an earlier mount guarded ",
+                 "it, add the option guard or run `xlfs unguard` on it");
 }
 
 // Stays the same directory when a mount covers it.
@@ -162,8 +162,7 @@ Result<std::vector<std::string>> guard_mountpoint(const std::string& mountpoint)
 
 Result<void> remove_guard(const std::string& mountpoint) {
   if (is_xlfs_mountpoint(mountpoint)) {
-    return Error{ErrorCode::kBusy,
-                 concat(mountpoint, " is mounted; run `xlfs umount` on it first")};
+    return Error{ErrorCode::kBusy, mountpoint, " is mounted; run `xlfs umount` on it first"};
   }
   const BareDirectory bare = XLFS_TRY(BareDirectory::open(mountpoint));
   XLFS_TRY(bare.set_immutable(false));
@@ -174,7 +173,7 @@ Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes
                                            const SiteConfig& config, const Logger& logger) {
   // Not sooner: while the stale mount stands, nothing can be written into the bare directory.
   if (daemon_has_died(config.mountpoint)) {
-    logger.warn(concat("replacing the stale mount at ", config.mountpoint));
+    logger.warn("replacing the stale mount at ", config.mountpoint);
     const Result<void> detached = unmount(config.mountpoint, {.lazy = true});
     if (!detached && is_xlfs_mountpoint(config.mountpoint)) return detached.error();
     if (config.guard) {

@@ -38,7 +38,7 @@ void ServiceManager::start_watchdog(std::function<Result<void>()> probe) {
       if (const Result<void> alive = probe()) {
         notify("WATCHDOG=1");
       } else {
-        logger_.error(concat("the watchdog was not fed: ", alive.error().message));
+        logger_.error("the watchdog was not fed: ", alive.error().message);
       }
       stopped.wait_for(lock, stop, pause, [] { return false; });
     }

@@ -92,8 +92,8 @@ bool flush_output() {
 
 Result<void> check_can_ask(std::string_view command) {
   if (isatty(STDIN_FILENO) != 0) return {};
-  return Error{ErrorCode::kNotPermitted,
-               concat(command, " asks first, but there is no terminal; add --yes to go ahead")};
+  return Error{ErrorCode::kNotPermitted, command,
+               " asks first, but there is no terminal; add --yes to go ahead"};
 }
 
 Result<void> confirm(std::string_view question) {

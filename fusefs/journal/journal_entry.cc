@@ -1,6 +1,5 @@
 #include "fusefs/journal/journal_entry.h"
 
-#include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
 
 namespace xlfs {
@@ -147,8 +146,8 @@ void append_entry(Encoder& record, const JournalEntry& entry) {
 Result<std::vector<JournalEntry>> parse_record(std::string_view record) {
   Decoder in(record);
   if (const uint64_t format = in.number(); format != kFormat) {
-    return Error{ErrorCode::kUnsupported,
-                 concat("the journal has format ", format, "; start the xlfs that wrote it")};
+    return Error{ErrorCode::kUnsupported, "the journal has format ", format,
+                 "; start the xlfs that wrote it"};
   }
   std::vector<JournalEntry> entries;
   while (!in.at_end()) entries.push_back(read_entry(in));

@@ -172,7 +172,7 @@ std::vector<NodePtr> Overlay::nodes(const Filter& wanted) const {
     if (wanted && !wanted(*node)) continue;
     order.emplace_back(node->unsettled->first, node->unsettled->last, &node);
   }
-  std::sort(order.begin(), order.end());
+  std::ranges::sort(order);
   std::vector<NodePtr> nodes;
   nodes.reserve(order.size());
   for (const auto& [first, last, node] : order) nodes.push_back(*node);
@@ -180,8 +180,7 @@ std::vector<NodePtr> Overlay::nodes(const Filter& wanted) const {
 }
 
 bool Overlay::any(const Filter& matches) const {
-  return std::any_of(nodes_.begin(), nodes_.end(),
-                     [&](const auto& entry) { return matches(*entry.first); });
+  return std::ranges::any_of(nodes_, [&](const auto& entry) { return matches(*entry.first); });
 }
 
 std::vector<NodePtr> Overlay::files_with_buffers() {

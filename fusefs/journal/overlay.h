@@ -2,7 +2,6 @@
 
 #include <unordered_map>
 
-#include "engine/past/gap_records.h"
 #include "fusefs/journal/journal.h"
 #include "fusefs/tree/tree.h"
 

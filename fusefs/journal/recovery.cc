@@ -9,9 +9,8 @@ namespace xlfs {
 namespace {
 
 Error undecryptable(std::string_view reason) {
-  return {
-      ErrorCode::kUnsupported,
-      concat("the journal holds changes that are not stored yet, and is kept as it is: ", reason)};
+  return {ErrorCode::kUnsupported,
+          "the journal holds changes that are not stored yet, and is kept as it is: ", reason};
 }
 
 Blur times_of(const Replay::State& state) {
@@ -57,8 +56,8 @@ class Rebuilder {
 
  private:
   static Error broken(std::string_view what) {
-    return {ErrorCode::kCorrupt, concat("the journal names ", what,
-                                        "; keep the drives as they are and report this fault")};
+    return {ErrorCode::kCorrupt, "the journal names ", what,
+            "; keep the drives as they are and report this fault"};
   }
 
   Result<void> restore(const NodePtr& node, const Replay::State& state) {
@@ -121,8 +120,7 @@ class Rebuilder {
       if (is_superseded(opened.error())) return std::nullopt;
       return opened.error();
     }
-    logger_.error(
-        concat("cannot open ", path, ", which has unsettled changes: ", opened.error().message));
+    logger_.error("cannot open ", path, ", which has unsettled changes: ", opened.error().message);
     return std::nullopt;
   }
 
@@ -137,7 +135,7 @@ class Rebuilder {
       part = recovered.take();
       journal_.hold(part);
     } else {
-      logger_.error(concat("cannot open unsettled data: ", recovered.error().message));
+      logger_.error("cannot open unsettled data: ", recovered.error().message);
       part = std::make_shared<AbsentPart>(reference, recovered.error().message);
       lost_parts_ = true;
     }
@@ -217,13 +215,13 @@ Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog
     if (state.changed != 0 && exists) unsettled.emplace_back(state.changed, id);
     if (state.changed != 0 && !exists) overlay.note_vanished(times_of(state));
   }
-  std::sort(unsettled.begin(), unsettled.end());
+  std::ranges::sort(unsettled);
   Rebuilder rebuilder(store, tree, overlay, journal, replay, logger);
   for (const auto& [sequence, id] : unsettled) XLFS_TRY(rebuilder.build(id));
   // What is left of a part that would not open may yet be saved by bringing a drive back.
   if (!rebuilder.lost_parts()) store.discard_unrecovered_parts();
   if (!unsettled.empty()) {
-    logger.info(concat("recovered ", unsettled.size(), " unsettled files from the journal"));
+    logger.info("recovered ", unsettled.size(), " unsettled files from the journal");
   }
   return attempt;
 }

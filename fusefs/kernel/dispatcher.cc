@@ -91,7 +91,7 @@ bool Dispatcher::retire() {
   int idle = idle_threads_;
   if (stopping_ || idle <= kSpareThreads || !idle_threads_.compare_exchange_strong(idle, idle - 1))
     return false;
-  const auto own = std::find_if(threads_.begin(), threads_.end(), [](const std::jthread& thread) {
+  const auto own = std::ranges::find_if(threads_, [](const std::jthread& thread) {
     return thread.get_id() == std::this_thread::get_id();
   });
   last_retired_ = std::move(*own);

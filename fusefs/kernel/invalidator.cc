@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <utility>
 
 #include "fusefs/kernel/fuse_api.h"
@@ -55,8 +54,8 @@ bool Invalidator::is_held_up(const Lane& lane) const {
 }
 
 void Invalidator::call_for_help() {
-  const size_t held_up = std::count_if(busy_.begin(), busy_.end(),
-                                       [this](NodeId id) { return is_held_up(lanes_[id]); });
+  const size_t held_up =
+      std::ranges::count_if(busy_, [this](NodeId id) { return is_held_up(lanes_[id]); });
   if (stopping_ || ready_.empty() || threads_.size() >= kMaxSenders) return;
   // Pruning may need any directory's lock.
   if (held_up + (is_pruning_ && waiting_directories_ > 0 ? 1 : 0) >= threads_.size())
@@ -95,7 +94,7 @@ void Invalidator::drain() {
     const Lane& lane = entry.second;
     return std::min(lane.first_queued, lane.first_taken) <= wanted && !is_held_up(lane);
   };
-  while (!stopping_ && std::any_of(lanes_.begin(), lanes_.end(), is_awaited)) {
+  while (!stopping_ && std::ranges::any_of(lanes_, is_awaited)) {
     call_for_help();
     changed_.wait_for(lock, kHeldUpAfter);
   }

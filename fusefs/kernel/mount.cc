@@ -60,8 +60,8 @@ class FuseMount final : public Mount {
     fuse_opt_free_args(&args);
     if (session_ == nullptr) return Error{ErrorCode::kInvalidArgument, "FUSE refused the options"};
     if (fuse_session_mount(session_, options.mountpoint.c_str()) != 0) {
-      return Error{ErrorCode::kIo, concat("cannot mount on ", options.mountpoint,
-                                          "; check that /dev/fuse exists and fuse3 is installed")};
+      return Error{ErrorCode::kIo, "cannot mount on ", options.mountpoint,
+                   "; check that /dev/fuse exists and fuse3 is installed"};
     }
     invalidator_ = std::make_shared<Invalidator>(session_);
     context_.files.nodes.attach(invalidator_);

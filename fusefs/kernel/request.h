@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/base/interruption.h"
 #include "fusefs/kernel/dying_caller.h"
 #include "fusefs/kernel/fuse_api.h"
 #include "fusefs/kernel/operations.h"

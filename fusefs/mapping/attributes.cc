@@ -89,7 +89,7 @@ uint32_t foreign_metadata_bytes(const ObjectVersion& version) {
   for (const auto& entry : version.user) {
     const std::string_view key = entry.first;
     const auto is_key = [key](std::string_view own) { return to_lower(key) == to_lower(own); };
-    if (to_lower(key).starts_with(kPrefix) && std::none_of(kOwn.begin(), kOwn.end(), is_key)) {
+    if (to_lower(key).starts_with(kPrefix) && std::ranges::none_of(kOwn, is_key)) {
       bytes += key.size() + entry.second.size();
     }
   }

@@ -39,8 +39,8 @@ Result<void> Admission::admit(TreeLock& lock, const Node& node, Room room, std::
   XLFS_TRY(is_removal ? store_.check_room(0, 0) : check_room(lock, room));
   if (!is_removal && node.is_parked() && node.is_directory() &&
       overlay_.parked_count() > options_.max_unsettled_files) {
-    return Error{ErrorCode::kIo, concat("too many changes below ", tree_.any_path_of(node),
-                                        " are parked; see `xlfs parked`")};
+    return Error{ErrorCode::kIo, "too many changes below ", tree_.any_path_of(node),
+                 " are parked; see `xlfs parked`"};
   }
   const Result<void> made = scheduler_.make_room(lock);
   // Removing files is how an operator gets out of a full disk.
@@ -99,7 +99,7 @@ Result<void> Admission::check_can_encrypt() {
   if (backing_.can_encrypt()) return {};
   // The store words the refusal, and an errno cannot carry it.
   const Error error = backing_.keys()->encrypt_record({}).error();
-  if (!std::exchange(warned_of_key_, true)) logger_.error(concat("cannot write: ", error.message));
+  if (!std::exchange(warned_of_key_, true)) logger_.error("cannot write: ", error.message);
   return error;
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/store_path.h"
@@ -111,8 +110,8 @@ Result<std::string> AttributeCalls::replication_state(TreeLock& lock, const Node
   if (peers == nullptr || !node.is_live() || path.empty() || node.at) return no_attribute();
   // A file below a renamed directory has moved without knowing it.
   const bool is_pending =
-      node.unsettled || std::none_of(node.stored.begin(), node.stored.end(),
-                                     [&](const StoredName& name) { return name.path == path; });
+      node.unsettled ||
+      std::ranges::none_of(node.stored, [&](const StoredName& name) { return name.path == path; });
   return lock.unlocked([&]() -> Result<std::string> {
     const std::string_view bucket = bucket_of(path);
     const std::string_view key = object_key_of(path);

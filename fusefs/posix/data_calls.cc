@@ -99,7 +99,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
                   .stored_is_encrypted = is_encrypted(version->version)});
     if (node.file->content.size() != node.size_bytes) {
       node.file.reset();
-      return Error{ErrorCode::kUnsupported, concat(name.path, " is compressed or encrypted")};
+      return Error{ErrorCode::kUnsupported, name.path, " is compressed or encrypted"};
     }
     held_files_.count(node);
     node.file->carried = backing_.fields_to_carry(version->version);
@@ -259,7 +259,7 @@ Result<void> DataCalls::take_stored_bytes(TreeLock& lock, const NodePtr& node,
   }
   const std::vector<Extent> extents = node->file->content.slice();
   const auto is_stored = [](const Extent& extent) { return extent.tick == kStoredTick; };
-  if (std::none_of(extents.begin(), extents.end(), is_stored)) return {};
+  if (std::ranges::none_of(extents, is_stored)) return {};
   XLFS_TRY(admission_.admit(lock, *node, {size, 0}));
   XLFS_TRY(admission_.check_fits(*node, node->attributes));
   const std::vector<StoredName> stored = node->stored;

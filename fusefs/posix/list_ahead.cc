@@ -16,8 +16,8 @@ ListAhead::~ListAhead() {
 
 void ListAhead::note_begun(const std::string& directory) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::find_if(upcoming_.begin(), upcoming_.end(),
-                                  [&](const Upcoming& one) { return one.directory == directory; });
+  const auto found = std::ranges::find_if(
+      upcoming_, [&](const Upcoming& one) { return one.directory == directory; });
   streak_ = found != upcoming_.end() && found == upcoming_.begin() ? streak_ + 1 : streak_ / 2;
   streak_ = std::min(streak_, kMaxDirectoriesAhead);
   if (found != upcoming_.end()) upcoming_.erase(found);

@@ -1,6 +1,5 @@
 #include "fusefs/posix/lookup_calls.h"
 
-#include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/present_rights.h"

@@ -144,7 +144,7 @@ Result<NodeStatus> NameCalls::make_bucket(TreeLock& lock, std::string_view name,
                                           Attributes attributes) {
   if (!S_ISDIR(attributes.mode)) return only_buckets();
   if (const Result<void> valid = check_bucket_name(name); !valid) {
-    logger_.warn(concat("mkdir in the root: ", valid.error().message));
+    logger_.warn("mkdir in the root: ", valid.error().message);
     return valid.error();
   }
   XLFS_TRY(journal_.flush(lock));
@@ -279,7 +279,7 @@ Result<void> NameCalls::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
     return store_.commit({.writer = Writer::kMount, .operations = {RemoveBucket{name}}});
   });
   if (committed.is(ErrorCode::kNotEmpty)) {
-    logger_.warn(concat("rmdir ", name, ": old versions remain; remove them with xlfs purge"));
+    logger_.warn("rmdir ", name, ": old versions remain; remove them with xlfs purge");
   }
   if (!committed) return committed.error();
   tree_.note_store_change(name);

@@ -1,7 +1,6 @@
 // What NameCalls does with a write through a handle whose file S3 or a peer has replaced.
 
 #include "engine/base/text.h"
-#include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/name_calls.h"
 
 namespace xlfs {

@@ -53,7 +53,7 @@ class RightsCheck {
     const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked([&] {
       return versions_with_shadows(present_.store, bucket_of(path), object_key_of(path));
     }));
-    const auto last = std::find_if(versions.begin(), versions.end(), [&](const auto& version) {
+    const auto last = std::ranges::find_if(versions, [&](const auto& version) {
       return !version.delete_marker && (!wanted || inode_of(path, &version) == wanted);
     });
     // A directory need never have had a marker. Of a file, nothing is known any more.

@@ -2,15 +2,9 @@
 
 #include <sys/types.h>
 
-#include <chrono>
-
 #include "engine/api/fence.h"
-#include "engine/api/object_store.h"
-#include "engine/api/peer_view.h"
 #include "engine/api/shared_store.h"
 #include "engine/base/logger.h"
-#include "engine/base/memory_budget.h"
-#include "fusefs/cache/inode_index.h"
 #include "fusefs/settle/conflict_log.h"
 #include "fusefs/settle/volume_options.h"
 #include "fusefs/tree/history_view.h"

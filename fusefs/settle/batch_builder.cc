@@ -6,8 +6,6 @@
 #include "engine/meta/version_name.h"
 #include "fusefs/journal/part_layout.h"
 #include "fusefs/mapping/content_type.h"
-#include "fusefs/mapping/inode_number.h"
-#include "fusefs/mapping/link_record.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 
@@ -141,10 +139,10 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
   if (needs_bytes) {
     auto base = XLFS_TRY(store_.open(bucket_of(path), key_of(path)));
     if (backing_.identifying_etag(value_of(base->version.user, keys::kEtag)) != node.stored_etag) {
-      return Error{ErrorCode::kStale, concat(path, " was replaced beneath its unsettled changes")};
+      return Error{ErrorCode::kStale, path, " was replaced beneath its unsettled changes"};
     }
     if (!base->version.delete_marker) return base;
-    return Error{ErrorCode::kStale, concat(path, " was deleted beneath its unsettled changes")};
+    return Error{ErrorCode::kStale, path, " was deleted beneath its unsettled changes"};
   }
   auto base = XLFS_TRY(metadata_at(path));
   if (!node.unsettled.marker_in_doubt || (base && node.is_inode_of(*base))) return base;

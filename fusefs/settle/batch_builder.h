@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/api/peer_view.h"
 #include "fusefs/mapping/link_record.h"
 #include "fusefs/settle/volume_options.h"
 #include "fusefs/tree/tree.h"

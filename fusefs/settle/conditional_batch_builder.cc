@@ -28,8 +28,8 @@ bool needs_what_it_replaces(const FrozenNode& node) {
   if (node.stored.empty() || node.stored[0] != node.names[0].path) return false;
   if (!node.content) return !S_ISDIR(node.attributes.mode);
   const std::vector<Extent> extents = node.content->slice();
-  return std::any_of(extents.begin(), extents.end(),
-                     [](const Extent& extent) { return extent.tick == kStoredTick; });
+  return std::ranges::any_of(extents,
+                             [](const Extent& extent) { return extent.tick == kStoredTick; });
 }
 
 }  // namespace

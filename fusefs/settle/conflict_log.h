@@ -27,7 +27,7 @@ class ConflictLog {
   ConflictLog(const Clock& clock, const Logger& logger) : clock_(clock), logger_(logger) {}
 
   void report(std::string path, std::string copy_path, std::string outcome) {
-    logger_.warn(concat("conflict on ", path, ": ", outcome));
+    logger_.warn("conflict on ", path, ": ", outcome);
     ++count_;
     if (recent_.size() == kMaxRecent) recent_.pop_front();
     recent_.push_back({std::move(path), std::move(copy_path), std::move(outcome), clock_.now()});

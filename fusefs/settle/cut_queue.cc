@@ -7,11 +7,9 @@ namespace {
 
 Result<void> check_not_parked(const CutWait& wait, const Gaps& parked) {
   for (const std::string& path : wait.paths) {
-    if (std::none_of(parked.begin(), parked.end(),
-                     [&](const Gap& gap) { return gap.covers(path); }))
-      continue;
-    return Error{ErrorCode::kNotConfirmed,
-                 concat("not confirmed: ", path, " is parked; see `xlfs parked`")};
+    if (std::ranges::none_of(parked, [&](const Gap& gap) { return gap.covers(path); })) continue;
+    return Error{ErrorCode::kNotConfirmed, "not confirmed: ", path,
+                 " is parked; see `xlfs parked`"};
   }
   return {};
 }

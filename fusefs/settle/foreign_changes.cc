@@ -11,9 +11,9 @@ namespace {
 
 bool has_unsettled(const Node& node) {
   if (node.unsettled) return true;
-  return node.directory &&
-         std::any_of(node.directory->children.begin(), node.directory->children.end(),
-                     [](const auto& child) { return has_unsettled(*child.second); });
+  return node.directory && std::ranges::any_of(node.directory->children, [](const auto& child) {
+           return has_unsettled(*child.second);
+         });
 }
 
 bool is_known_as(const StoredName& name, const StoredName& current) {
@@ -101,8 +101,7 @@ void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
   };
   const std::vector<NodePtr> linked = tree_.nodes_of(change.inode);
   if (change.kind == Change::Kind::kVersionAdded && !change.key.starts_with(keys::kRecordPrefix) &&
-      std::any_of(linked.begin(), linked.end(),
-                  [&](const NodePtr& node) { return lacks_the_name(*node); })) {
+      std::ranges::any_of(linked, [&](const NodePtr& node) { return lacks_the_name(*node); })) {
     const auto now = lock.unlocked([&] { return store_.stat(change.bucket, change.key); });
     if (!now || now->id == change.version) displace_all(change.inode, lacks_the_name);
   }

@@ -22,7 +22,7 @@ bool is_where_stored(const Node& directory) {
 }
 
 bool is_below(const Node& node, const Node& directory) {
-  return std::any_of(node.links.begin(), node.links.end(), [&](const Link& link) {
+  return std::ranges::any_of(node.links, [&](const Link& link) {
     return link.parent.get() == &directory || is_below(*link.parent, directory);
   });
 }
@@ -106,7 +106,7 @@ std::vector<NodePtr> MountFence::unsettled_in(const Scopes& scopes) const {
   for (Node* node : found) {
     if (node->unsettled) nodes.push_back(node->shared_from_this());
   }
-  std::sort(nodes.begin(), nodes.end(), [](const NodePtr& a, const NodePtr& b) {
+  std::ranges::sort(nodes, [](const NodePtr& a, const NodePtr& b) {
     return a->unsettled->last < b->unsettled->last;
   });
   return nodes;
@@ -160,8 +160,7 @@ void MountFence::collect_present(std::string_view path, bool is_prefix,
       return tree_.path_of(*node, link).starts_with(path);
     };
     if (is_below(*node, *directory) &&
-        (segments.back().empty() ||
-         std::any_of(node->links.begin(), node->links.end(), is_in_scope))) {
+        (segments.back().empty() || std::ranges::any_of(node->links, is_in_scope))) {
       nodes.insert(node.get());
     }
   }
@@ -169,13 +168,12 @@ void MountFence::collect_present(std::string_view path, bool is_prefix,
 
 bool MountFence::is_leased(std::string_view path, bool or_below) const {
   const std::string below = concat(path, '/');
-  return std::any_of(leases_.begin(), leases_.end(), [&](const Scopes& scopes) {
+  return std::ranges::any_of(leases_, [&](const Scopes& scopes) {
     if (scopes.contains(path)) return true;
     const auto next = scopes.lower_bound(below);
     if (or_below && next != scopes.end() && next->first.starts_with(below)) return true;
-    return std::any_of(scopes.begin(), scopes.end(), [&](const auto& scope) {
-      return scope.second && path.starts_with(scope.first);
-    });
+    return std::ranges::any_of(
+        scopes, [&](const auto& scope) { return scope.second && path.starts_with(scope.first); });
   });
 }
 
@@ -183,9 +181,8 @@ void MountFence::wait_for_node(TreeLock& lock, const Node& node) {
   const auto is_covered = [&] {
     std::vector<std::string> paths = tree_.paths_of(node);
     for (const StoredName& name : node.stored) paths.push_back(name.path);
-    return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) {
-      return is_leased(path, !node.is_directory());
-    });
+    return std::ranges::any_of(
+        paths, [&](const std::string& path) { return is_leased(path, !node.is_directory()); });
   };
   while (!leases_.empty() && is_covered()) lock.wait(lease_ended_);
 }

@@ -10,8 +10,7 @@ std::vector<NodePtr> ParkedChanges::nodes_at(std::string_view path) const {
     if (!node.is_parked()) return false;
     std::vector<std::string> paths = tree_.paths_of(node);
     for (const StoredName& name : node.stored) paths.push_back(name.path);
-    return std::any_of(paths.begin(), paths.end(),
-                       [&](const auto& one) { return scope.covers(one); });
+    return std::ranges::any_of(paths, [&](const auto& one) { return scope.covers(one); });
   });
 }
 

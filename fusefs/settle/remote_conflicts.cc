@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/time_format.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 
@@ -249,7 +248,7 @@ Result<void> RemoteConflicts::set_free(TreeLock& lock, const NodePtr& node) {
   const StoredName base = node->stored[0];
   const Versions versions = XLFS_TRY(ask_server(lock, {base.path}));
   if (!versions.contains(base.path)) {
-    return Error{ErrorCode::kAccessDenied, concat("the server refuses to give ", base.path)};
+    return Error{ErrorCode::kAccessDenied, "the server refuses to give ", base.path};
   }
   Metadata fields = XLFS_TRY(
       lock.unlocked([&] { return store_.all_fields(bucket_of(base.path), key_of(base.path)); }));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "engine/api/shared_store.h"
 #include "fusefs/settle/batch_builder.h"
 #include "fusefs/settle/conflict_log.h"

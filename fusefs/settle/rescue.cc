@@ -36,7 +36,7 @@ class Rescue {
       if (state.changed != 0) XLFS_TRY(rescue(state));
     }
     for (auto& [bucket, lines] : lines_) {
-      std::sort(lines.begin(), lines.end());
+      std::ranges::sort(lines);
       std::string text;
       for (const std::string& line : lines) text += line + '\n';
       XLFS_TRY(put(concat(bucket, '/', keys::kRescuedPrefix, changes_.epoch, ".txt"),
@@ -62,7 +62,7 @@ class Rescue {
       const auto found = replay_.states().find(above);
       if (found == replay_.states().end() || found->second.node.links.empty() ||
           steps_left-- == 0) {
-        return Error{ErrorCode::kCorrupt, concat("the journal does not say where ", path, " is")};
+        return Error{ErrorCode::kCorrupt, "the journal does not say where ", path, " is"};
       }
       path.insert(0, found->second.node.links[0].segment + '/');
       above = found->second.node.links[0].parent;
@@ -76,7 +76,7 @@ class Rescue {
     for (const NodeEntry::Name& name : node.links) paths.push_back(XLFS_TRY(path_of(node, name)));
     for (const StoredName& name : node.stored) {
       if (name.unloaded) paths.push_back(name.path);
-      if (std::count(paths.begin(), paths.end(), name.path) > 0) continue;
+      if (std::ranges::count(paths, name.path) > 0) continue;
       note(name.path,
            paths.empty() ? "removed" : concat("renamed to ", printable(key_of(paths[0]))));
     }
@@ -88,7 +88,7 @@ class Rescue {
     const std::vector<Extent> extents = state.content.slice();
     const auto is_new = [](const Extent& extent) { return extent.tick != kStoredTick; };
     const bool has_new_bytes =
-        node.stored.empty() || std::any_of(extents.begin(), extents.end(), is_new) ||
+        node.stored.empty() || std::ranges::any_of(extents, is_new) ||
         (state.modified != 0 && base && base->version.size_bytes != node.size_bytes);
     if (!S_ISDIR(node.attributes.mode) && has_new_bytes) {
       return save(paths[0], XLFS_TRY(content_of(extents, base.get())), node.attributes);

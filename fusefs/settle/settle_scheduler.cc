@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -99,7 +97,7 @@ void SettleScheduler::flush(TreeLock& lock) {
   const bool was_failing = journal_.failing();
   const Result<void> flushed = journal_.flush(lock);
   if (!flushed && !was_failing) {
-    logger_.error(concat("cannot flush the journal: ", flushed.error().message));
+    logger_.error("cannot flush the journal: ", flushed.error().message);
   }
 }
 
@@ -150,7 +148,7 @@ Result<void> SettleScheduler::spill_largest(TreeLock& lock) {
   for (const NodePtr& node : overlay_.files_with_buffers()) {
     files.emplace_back(node->file->content.buffered_bytes(), node);
   }
-  std::sort(files.begin(), files.end(), std::greater<>());
+  std::ranges::sort(files, std::greater<>());
   for (const auto& [bytes, node] : files) {
     if (overlay_.buffered_bytes() <= options_.max_unsettled_bytes / 2) break;
     // A file whose stored bytes cannot be read must not stop the writers of others.

@@ -92,7 +92,7 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     std::vector<NodePtr> nodes = select();
     const auto is_due = [tick](const NodePtr& node) { return node->unsettled->first <= tick; };
     // Later changes go along, so that a cut is of one moment, but they do not keep the call going.
-    if (!lacks_cut() && std::none_of(nodes.begin(), nodes.end(), is_due)) nodes.clear();
+    if (!lacks_cut() && std::ranges::none_of(nodes, is_due)) nodes.clear();
     return nodes;
   };
   SettlePlan::Limits limits{.nodes = kBatchNodes,
@@ -121,8 +121,8 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     const auto is_no_retry = [&](const NodePtr& node) {
       return node->unsettled->failed.value_or(limits.failed_since) >= limits.failed_since;
     };
-    const bool retries = !std::exchange(has_retried, true) &&
-                         !std::all_of(wanted.begin(), wanted.end(), is_no_retry);
+    const bool retries =
+        !std::exchange(has_retried, true) && !std::ranges::all_of(wanted, is_no_retry);
     if (retries) std::erase_if(wanted, is_no_retry);
 
     limits.groups = max_groups_;
@@ -321,7 +321,7 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
   for (const ByteRange range : cut_into_parts(content)) {
     ++number;
     const std::vector<Extent> extents = content.slice(range.first, range.last);
-    if (std::none_of(extents.begin(), extents.end(), [](const Extent& e) { return e.buffer; })) {
+    if (std::ranges::none_of(extents, [](const Extent& e) { return e.buffer != nullptr; })) {
       continue;
     }
     StageOptions options = staging_for(backing_, *node);
@@ -372,7 +372,7 @@ bool Settler::stops_all(const Error& error) {
 void Settler::report(const Error& error) {
   if (error.code == ErrorCode::kInterrupted) return;
   if (backing_.traits().waits_out_outages && is_outage(error)) ++outages_;
-  if (error.message != last_error_) logger_.error(concat("cannot settle: ", error.message));
+  if (error.message != last_error_) logger_.error("cannot settle: ", error.message);
   last_error_ = error.message;
   last_code_ = error.code == ErrorCode::kNoSpace ? error.code : ErrorCode::kIo;
 }

@@ -102,8 +102,8 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
       const Result<void> added = builder.add(round.frozen[i]);
       if (added) continue;
       failed.emplace_back(i, added.error());
-      failure = Error{added.error().code,
-                      concat(round.frozen[i].names[0].path, ": ", added.error().message)};
+      failure =
+          Error{added.error().code, round.frozen[i].names[0].path, ": ", added.error().message};
     }
   });
   // That is no fault of the node's.

@@ -55,8 +55,7 @@ Result<void> SiteBatchBuilder::complete(const FrozenNode& node, const FrozenNode
     set_value(put.system, keys::kSource, concat(version_name(base->version.id), ' ', base->key));
   }
   const bool is_hashed_name = is_hashed(last_segment_of(name.path));
-  const bool replaces_own =
-      std::find(node.stored.begin(), node.stored.end(), name.path) != node.stored.end();
+  const bool replaces_own = std::ranges::find(node.stored, name.path) != node.stored.end();
   if (replaces_own && (node.stored_is_checkpoint || (is_hashed_name && name.name.empty()))) {
     const ObjectVersion old = XLFS_TRY(store_.stat(put.bucket, put.key));
     if (name.name.empty()) copy_value(old.system, put.system, keys::kName);

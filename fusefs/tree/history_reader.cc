@@ -14,8 +14,7 @@ Result<HistoryReader> HistoryReader::open(StoreHistory& store, const HistoryView
 }
 
 Result<void> HistoryReader::check_known(std::string_view key) const {
-  if (std::none_of(gaps_.begin(), gaps_.end(), [key](const Gap& gap) { return gap.covers(key); }))
-    return {};
+  if (std::ranges::none_of(gaps_, [key](const Gap& gap) { return gap.covers(key); })) return {};
   return past_.missing(concat(bucket_, '/', key));
 }
 
@@ -31,14 +30,13 @@ Result<std::vector<std::string>> HistoryReader::child_names(std::string_view pre
     const std::string_view rest = std::string_view(gap.path).substr(prefix.size());
     names.emplace_back(rest.substr(0, rest.find('/')));
   }
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 
 Result<bool> HistoryReader::has_entry(const std::string& prefix, bool has_real_entry) const {
-  if (std::any_of(gaps_.begin(), gaps_.end(),
-                  [&](const Gap& gap) { return gap.path.starts_with(prefix); }))
+  if (std::ranges::any_of(gaps_, [&](const Gap& gap) { return gap.path.starts_with(prefix); }))
     return true;
   for (const std::string_view shadow :
        {std::string_view(), keys::kStrandedPrefix, keys::kKeptPrefix}) {

@@ -69,8 +69,11 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
       (peers != nullptr ? *peers : no_peers).cut_of(earlier ? text.substr(0, sign) : text, earlier);
   if (!cut) {
     return Error{cut.error().code,
-                 concat("'", text, "' is neither a time with a zone, such as 2026-03-01T18:00Z, ",
-                        "nor a peer with a complete cut: ", cut.error().message)};
+                 "'",
+                 text,
+                 "' is neither a time with a zone, such as 2026-03-01T18:00Z, ",
+                 "nor a peer with a complete cut: ",
+                 cut.error().message};
   }
   HistoryView past(cut->moment.time);
   past.sharp_ = cut.take();
@@ -131,12 +134,16 @@ bool HistoryView::is_missing_from(std::span<const ObjectVersion> versions) const
 
 Error HistoryView::missing(std::string_view path) const {
   if (moment().origin && !(sharp_.hold && sharp_.hold->is_whole())) {
-    return {ErrorCode::kStale, concat(sharp_.peer, " has made a later cut, and ", path,
-                                      " is no longer kept as it was in this one; start again")};
+    return {ErrorCode::kStale, sharp_.peer, " has made a later cut, and ", path,
+            " is no longer kept as it was in this one; start again"};
   }
-  return {ErrorCode::kIo, concat("what ", path, " was at ", name(),
-                                 " is not known: it was open for writing or parked then, or ",
-                                 "its history does not reach that far; see `xlfs versions`")};
+  return {ErrorCode::kIo,
+          "what ",
+          path,
+          " was at ",
+          name(),
+          " is not known: it was open for writing or parked then, or ",
+          "its history does not reach that far; see `xlfs versions`"};
 }
 
 const ObjectVersion* version_at(std::span<const ObjectVersion> versions, const Moment& moment) {

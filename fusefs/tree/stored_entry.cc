@@ -191,7 +191,7 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
   const std::vector<ObjectVersion> versions =
       XLFS_TRY(versions_with_shadows(*history_, bucket, key, &at->moment()));
   if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
-  return Error{ErrorCode::kNotFound, concat(key, " did not exist yet")};
+  return Error{ErrorCode::kNotFound, key, " did not exist yet"};
 }
 
 // A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
@@ -235,8 +235,8 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
 }
 
 Error damaged_file(std::string_view path) {
-  return {ErrorCode::kCorrupt, concat("the metadata of ", path,
-                                      " is damaged beyond repair; remove or replace the file")};
+  return {ErrorCode::kCorrupt, "the metadata of ", path,
+          " is damaged beyond repair; remove or replace the file"};
 }
 
 bool is_superseded(const Error& error) {

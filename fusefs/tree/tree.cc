@@ -95,7 +95,7 @@ void Tree::link(const NodePtr& node, Link link) {
 }
 
 Link Tree::unlink(Node& node, const Node& parent, std::string_view name) {
-  const auto found = std::find_if(node.links.begin(), node.links.end(), [&](const Link& link) {
+  const auto found = std::ranges::find_if(node.links, [&](const Link& link) {
     return link.parent.get() == &parent && link.name == name;
   });
   invariant(found != node.links.end(), "a directory entry has no link");
@@ -144,7 +144,7 @@ std::vector<std::string> Tree::paths_of(const Node& node) const {
   for (const StoredName& name : node.stored) {
     if (name.unloaded) paths.push_back(name.path);
   }
-  std::sort(paths.begin(), paths.end());
+  std::ranges::sort(paths);
   return paths;
 }
 

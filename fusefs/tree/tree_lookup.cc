@@ -78,7 +78,7 @@ Result<std::vector<std::string>> Tree::segments(TreeLock& lock, const NodePtr& d
         for (auto& segment : XLFS_TRY(reader_.segments(*source, directory->at.get())))
           segments.push_back(segment);
       }
-      std::sort(segments.begin(), segments.end());
+      std::ranges::sort(segments);
       segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
       return {};
     }));

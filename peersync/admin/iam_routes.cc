@@ -6,7 +6,6 @@
 #include "engine/base/text.h"
 #include "peersync/group/documents.h"
 #include "peersync/iam/minio_policy.h"
-#include "peersync/iam/policy_directory.h"
 #include "peersync/replication/replicator.h"
 
 namespace xlfs::iam {

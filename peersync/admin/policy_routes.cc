@@ -151,7 +151,7 @@ Reply policy_entities(Registry& registry, const Call& call) {
   std::map<std::string, Json> by_policy;
   for (const Kind kind : {Kind::kUser, Kind::kGroup}) {
     for (const auto& [policy, names] : holders(*roll, kind)) {
-      if (!wants_all && std::count(policies.begin(), policies.end(), policy) == 0) continue;
+      if (!wants_all && std::ranges::count(policies, policy) == 0) continue;
       by_policy[policy]["policy"] = policy;
       by_policy[policy][kind == Kind::kUser ? "users" : "groups"] = names;
     }

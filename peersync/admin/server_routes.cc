@@ -22,8 +22,8 @@ std::pair<std::string, std::string> subsystem_and_target(std::string_view word) 
 
 // The length of the KEY in a leading "KEY=", or 0.
 size_t key_length(std::string_view text) {
-  const auto* end = std::find_if(text.begin(), text.end(),
-                                 [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
+  const auto* end =
+      std::ranges::find_if(text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; });
   return end != text.end() && *end == '=' ? static_cast<size_t>(end - text.begin()) : 0;
 }
 

@@ -91,8 +91,8 @@ Result<void> EventQueue::push(std::vector<Event> logged, std::vector<Event> unlo
   const size_t kept =
       std::min<uint64_t>(events.size(), limit - std::min(limit, next.counts.queued));
   if (kept < events.size() && !next.counts.is_full) {
-    logger_.error(concat("the queue of notify_webhook:", target_, " is full, so new events are ",
-                         "dropped; bring its endpoint back or raise queue_limit"));
+    logger_.error("the queue of notify_webhook:", target_, " is full, so new events are ",
+                  "dropped; bring its endpoint back or raise queue_limit");
   }
   next.counts = {next.counts.queued + kept, next.counts.dropped + events.size() - kept,
                  kept < events.size()};
@@ -115,7 +115,7 @@ Result<std::vector<Event>> EventQueue::front() {
       events.erase(events.begin(), events.begin() + static_cast<ptrdiff_t>(now.taken));
       return events;
     }
-    logger_.error(concat("some events for notify_webhook:", target_, " are damaged and lost"));
+    logger_.error("some events for notify_webhook:", target_, " are damaged and lost");
     XLFS_TRY(pop(0, 0));
   }
   return std::vector<Event>();

@@ -19,8 +19,8 @@ Cause cause_of(const Call& call, std::string_view operation) {
 
 // An id as it can stand between quotes in a header.
 std::string quotable(const std::string& id) {
-  const bool is_plain = std::all_of(
-      id.begin(), id.end(), [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+  const bool is_plain =
+      std::ranges::all_of(id, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
   return is_plain ? id : http::encode_component(id);
 }
 
@@ -55,7 +55,7 @@ class Features : public BucketFeatures, WriteGuard {
     context.accessed = std::bind_front(&Features::accessed, this);
     lifecycle_.attach(context.fence, [this, &context](std::string_view bucket, const auto& is_due) {
       if (const auto aborted = context.uploads.expire(bucket, is_due); !aborted) {
-        logger_.debug(concat("cannot abort uploads in ", bucket, ": ", aborted.error().message));
+        logger_.debug("cannot abort uploads in ", bucket, ": ", aborted.error().message);
       }
     });
     notifier_.start();
@@ -71,10 +71,9 @@ class Features : public BucketFeatures, WriteGuard {
 
   bool expires_old_versions(std::string_view bucket) override {
     const RuleCache::Rules rules = rules_.of(bucket);
-    return rules && std::any_of(rules->lifecycle.rules.begin(), rules->lifecycle.rules.end(),
-                                [](const LifecycleRule& rule) {
-                                  return rule.noncurrent_days || rule.noncurrent_versions_kept;
-                                });
+    return rules && std::ranges::any_of(rules->lifecycle.rules, [](const LifecycleRule& rule) {
+             return rule.noncurrent_days || rule.noncurrent_versions_kept;
+           });
   }
 
   std::vector<std::string> warnings() override {
@@ -96,10 +95,14 @@ class Features : public BucketFeatures, WriteGuard {
     if (!rules || rules->quota_bytes == 0) return {};
     const uint64_t used = store_.used_bytes(intent.bucket);
     if (used <= rules->quota_bytes && intent.added_bytes <= rules->quota_bytes - used) return {};
-    return Error{
-        ErrorCode::kOverQuota,
-        concat("bucket ", intent.bucket, " holds ", used, " of its ", rules->quota_bytes,
-               " bytes, old versions included; free some or raise it with `mc quota set`")};
+    return Error{ErrorCode::kOverQuota,
+                 "bucket ",
+                 intent.bucket,
+                 " holds ",
+                 used,
+                 " of its ",
+                 rules->quota_bytes,
+                 " bytes, old versions included; free some or raise it with `mc quota set`"};
   }
 
   std::string expiration(std::string_view bucket, std::string_view key,

@@ -43,7 +43,7 @@ Result<void> read_conditions(const XmlElement& filter, LifecycleRule& rule) {
     XLFS_TRY(check_children(tag, {"Key", "Value"}));
     if (tag.text_of("Key").empty()) return invalid("a Tag needs a Key");
     if (!rule.tags.emplace(tag.text_of("Key"), tag.text_of("Value")).second) {
-      return invalid(concat("a filter names the tag ", tag.text_of("Key"), " twice"));
+      return invalid("a filter names the tag ", tag.text_of("Key"), " twice");
     }
   }
   return {};
@@ -112,7 +112,7 @@ Result<void> read_actions(const XmlElement& element, LifecycleRule& rule,
       rule.upload_days = XLFS_TRY(number_in(action, "DaysAfterInitiation", 1, kMaxCount));
       if (!rule.upload_days) return malformed(concat(action.name, " needs DaysAfterInitiation"));
       if (!rule.tags.empty() || filters_by_size(rule)) {
-        return invalid(concat(action.name, " can be filtered by prefix only"));
+        return invalid(action.name, " can be filtered by prefix only");
       }
     } else if (action.name.ends_with("Transition") || action.name == "DelMarkerExpiration") {
       unsupported = action.name;
@@ -142,7 +142,7 @@ Result<Lifecycle> read_lifecycle(const XmlElement& root) {
     LifecycleRule rule{.id = std::string(trim(element.text_of("ID")))};
     if (rule.id.size() > kMaxIdBytes) return invalid("a rule's ID has at most 255 bytes");
     if (!rule.id.empty() && !ids.insert(rule.id).second) {
-      return invalid(concat("two rules have the ID ", rule.id));
+      return invalid("two rules have the ID ", rule.id);
     }
     const std::string_view status = trim(element.text_of("Status"));
     if (status != "Enabled" && status != "Disabled") {
@@ -158,7 +158,7 @@ Result<Lifecycle> read_lifecycle(const XmlElement& root) {
 bool has_tags(const ObjectVersion& version, const Metadata& wanted) {
   if (wanted.empty()) return true;
   const auto tags = http::parse_query(value_of(version.user, keys::kTagging));
-  return tags && std::all_of(wanted.begin(), wanted.end(), [&](const auto& tag) {
+  return tags && std::ranges::all_of(wanted, [&](const auto& tag) {
            return std::count(tags->begin(), tags->end(), http::Parameters::value_type(tag)) > 0;
          });
 }
@@ -198,7 +198,7 @@ std::optional<Expiry> Lifecycle::expiry_of(std::string_view key,
 
 bool Lifecycle::expires_noncurrent(std::string_view key, const ObjectVersion& version,
                                    Timestamp replaced_at, uint64_t newer, Timestamp now) const {
-  return !is_exempt(key, version) && std::any_of(rules.begin(), rules.end(), [&](const auto& rule) {
+  return !is_exempt(key, version) && std::ranges::any_of(rules, [&](const auto& rule) {
     return (rule.noncurrent_days || rule.noncurrent_versions_kept) &&
            newer >= rule.noncurrent_versions_kept.value_or(0) &&
            (!rule.noncurrent_days || days_after(replaced_at, *rule.noncurrent_days) <= now) &&
@@ -208,14 +208,14 @@ bool Lifecycle::expires_noncurrent(std::string_view key, const ObjectVersion& ve
 
 bool Lifecycle::expires_marker(std::string_view key, const ObjectVersion& marker,
                                Timestamp now) const {
-  return !is_exempt(key, marker) && std::any_of(rules.begin(), rules.end(), [&](const auto& rule) {
+  return !is_exempt(key, marker) && std::ranges::any_of(rules, [&](const auto& rule) {
     const bool is_old = rule.days && days_after(marker.stamp, *rule.days) <= now;
     return (rule.removes_lone_markers || is_old) && selects(rule, key, marker);
   });
 }
 
 bool Lifecycle::expires_upload(std::string_view key, Timestamp begun_at, Timestamp now) const {
-  return std::any_of(rules.begin(), rules.end(), [&](const LifecycleRule& rule) {
+  return std::ranges::any_of(rules, [&](const LifecycleRule& rule) {
     return rule.upload_days && key.starts_with(rule.prefix) &&
            days_after(begun_at, *rule.upload_days) <= now;
   });

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/scan/purge.h"
@@ -53,8 +52,8 @@ void LifecycleVisitor::visit(std::string_view bucket, std::string_view key,
   std::unique_lock lock(mutex_);
   Fence* const fence = fence_;
   lock.unlock();
-  const auto current = std::find_if(versions.begin(), versions.end(),
-                                    [](const auto& version) { return !marks::is_hidden(version); });
+  const auto current = std::ranges::find_if(
+      versions, [](const auto& version) { return !marks::is_hidden(version); });
   if (fence == nullptr || current == versions.end() ||
       !store_.check_write({.bucket = bucket, .key = key})) {
     return;
@@ -64,7 +63,7 @@ void LifecycleVisitor::visit(std::string_view bucket, std::string_view key,
     result = expire_current(rules, *fence, {std::string(bucket), std::string(key)}, *current);
   }
   if (!result && !result.is(ErrorCode::kPreconditionFailed)) {
-    logger_.debug(concat("cannot expire ", bucket, '/', key, ": ", result.error().message));
+    logger_.debug("cannot expire ", bucket, '/', key, ": ", result.error().message);
   }
 }
 

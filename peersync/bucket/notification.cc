@@ -46,10 +46,9 @@ Result<void> read_affixes(const XmlElement& element, EventFilter& filter) {
       return invalid("a FilterRule's Name must be prefix or suffix");
     }
     std::string& affix = name == "prefix" ? filter.prefix : filter.suffix;
-    if (!affix.empty()) return invalid(concat("a Filter takes only one ", name));
+    if (!affix.empty()) return invalid("a Filter takes only one ", name);
     affix = rule.text_of("Value");
-    if (affix.size() > kMaxAffixBytes)
-      return invalid(concat("a ", name, " has at most 1,024 bytes"));
+    if (affix.size() > kMaxAffixBytes) return invalid("a ", name, " has at most 1,024 bytes");
   }
   return {};
 }
@@ -106,17 +105,17 @@ Result<Notifications> read_notifications(const XmlElement& root) {
 
 bool EventFilter::selects(std::string_view name, std::string_view key) const {
   return key.starts_with(prefix) && key.ends_with(suffix) &&
-         std::any_of(names.begin(), names.end(),
-                     [name](const std::string& pattern) { return covers(pattern, name); });
+         std::ranges::any_of(names,
+                             [name](const std::string& pattern) { return covers(pattern, name); });
 }
 
 Result<void> check_event_name(std::string_view name) {
-  if (name != "s3:*" &&
-      std::any_of(kEventNames.begin(), kEventNames.end(),
-                  [name](std::string_view known) { return covers(name, known); })) {
+  if (name != "s3:*" && std::ranges::any_of(kEventNames, [name](std::string_view known) {
+        return covers(name, known);
+      })) {
     return {};
   }
-  return invalid(concat("'", name, "' is not an event that xlfs raises; see xlfs-buckets(7)"));
+  return invalid("'", name, "' is not an event that xlfs raises; see xlfs-buckets(7)");
 }
 
 Result<Notifications> Notifications::parse(std::string_view document) {

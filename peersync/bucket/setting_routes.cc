@@ -77,13 +77,16 @@ Result<void> check_targets(Notifier& notifier, const BucketInfo& bucket,
   const auto old = Notifications::parse(bucket.document(settings::kNotification));
   for (const NotificationRule& rule : XLFS_TRY(Notifications::parse(document)).rules) {
     const auto same_target = [&rule](const auto& other) { return other.target == rule.target; };
-    if (notifier.has_target(rule.target) ||
-        (old && std::any_of(old->rules.begin(), old->rules.end(), same_target))) {
+    if (notifier.has_target(rule.target) || (old && std::ranges::any_of(old->rules, same_target))) {
       continue;
     }
     return Error{ErrorCode::kInvalidArgument,
-                 concat("this site has no webhook named ", rule.target, "; add it with `mc admin ",
-                        "config set ALIAS notify_webhook:", rule.target, " endpoint=URL`")};
+                 "this site has no webhook named ",
+                 rule.target,
+                 "; add it with `mc admin ",
+                 "config set ALIAS notify_webhook:",
+                 rule.target,
+                 " endpoint=URL`"};
   }
   return {};
 }

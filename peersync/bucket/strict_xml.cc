@@ -9,7 +9,7 @@ namespace xlfs {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
+  return std::ranges::find(names, name) != names.end();
 }
 
 void write_children(const XmlElement& parent, XmlWriter& out) {
@@ -52,8 +52,8 @@ Result<std::optional<uint64_t>> number_in(const XmlElement& element, std::string
   if (element.find(child) == nullptr) return std::optional<uint64_t>();
   const auto number = parse_integer<uint64_t>(trim(element.text_of(child)));
   if (number && *number >= least && *number <= most) return number;
-  return Error{ErrorCode::kInvalidArgument,
-               concat(child, " must be a whole number from ", least, " to ", most)};
+  return Error{
+      ErrorCode::kInvalidArgument, child, " must be a whole number from ", least, " to ", most};
 }
 
 Result<bool> flag_in(const XmlElement& element, std::string_view child) {

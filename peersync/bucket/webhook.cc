@@ -1,6 +1,5 @@
 #include "peersync/bucket/webhook.h"
 
-#include "engine/base/text.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/http/syntax.h"
 
@@ -89,7 +88,7 @@ Result<void> Webhook::post(const Event& event, const std::stop_token& stop) {
     request.headers.set("Authorization", names_scheme ? token : "Bearer " + token);
   }
   const http::ClientResponse reply = XLFS_TRY(client_->send(request));
-  if (!reply.ok()) return Error{ErrorCode::kUnavailable, concat("it answers ", reply.status)};
+  if (!reply.ok()) return Error{ErrorCode::kUnavailable, "it answers ", reply.status};
   lock.lock();
   ++sent_;
   error_.clear();
@@ -122,7 +121,7 @@ void Webhook::run(const std::stop_token& stop) {
       continue;
     }
     if (error_.empty()) {
-      logger_.warn(concat("events for notify_webhook:", name_, " wait: ", result.error().message));
+      logger_.warn("events for notify_webhook:", name_, " wait: ", result.error().message);
     }
     error_ = result.error().message;
     wake_.wait_for(lock, stop, pause, [this] { return std::exchange(is_reconfigured_, false); });

@@ -45,7 +45,7 @@ std::vector<ObjectVersion> stranded_among(std::vector<ObjectVersion> shadowed,
     const auto is_same = [&](const ObjectVersion& own) {
       return own.id == version.id && own.stamp == version.stamp;
     };
-    return marks::is_hidden(version) || std::any_of(entries.begin(), entries.end(), is_same);
+    return marks::is_hidden(version) || std::ranges::any_of(entries, is_same);
   });
   std::set<std::pair<std::string_view, TermId>> writers;
   const auto differs = [&](const ObjectVersion& version) {
@@ -53,7 +53,7 @@ std::vector<ObjectVersion> stranded_among(std::vector<ObjectVersion> shadowed,
                .second &&
            outcome_of(version) != outcome_of(current);
   };
-  if (std::none_of(shadowed.begin(), shadowed.end(), differs)) shadowed.clear();
+  if (std::ranges::none_of(shadowed, differs)) shadowed.clear();
   return shadowed;
 }
 
@@ -108,8 +108,7 @@ Result<Conflict> Conflicts::of(std::string_view bucket, std::string_view key) {
       stranded_among(XLFS_TRY(store_.entries(bucket, concat(keys::kStrandedPrefix, key))), *entries,
                      conflict.current);
   for (const ObjectVersion* loser : losers_among(*entries)) losers.push_back(*loser);
-  std::stable_sort(losers.begin(), losers.end(),
-                   [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
+  std::ranges::stable_sort(losers, [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
   for (ObjectVersion& loser : losers) {
     const auto settlement = store_.stat(bucket, settlement_key(bucket, key, loser));
     if (!settlement && !settlement.is(ErrorCode::kNotFound)) return settlement.error();
@@ -137,8 +136,7 @@ Result<Conflict> Conflicts::review(std::string_view bucket, std::string_view key
   const std::lock_guard lock(mutex_);
   if (is_open) {
     indexed_.insert(digest);
-    logger_.warn(
-        concat("conflict: ", bucket, '/', key, " was changed on two sites; see `xlfs conflicts`"));
+    logger_.warn("conflict: ", bucket, '/', key, " was changed on two sites; see `xlfs conflicts`");
   } else {
     indexed_.erase(digest);
   }
@@ -230,7 +228,7 @@ void Conflicts::visit(std::string_view bucket, std::string_view key,
     return;
   }
   if (const auto reviewed = review(bucket, key); !reviewed) {
-    logger_.debug(concat("cannot check ", bucket, '/', key, ": ", reviewed.error().message));
+    logger_.debug("cannot check ", bucket, '/', key, ": ", reviewed.error().message);
   }
 }
 

@@ -91,8 +91,8 @@ Findings compare(const KeySummary& here, const KeySummary& there, bool deep) {
 }
 
 bool any_differs(const Findings& findings) {
-  return std::any_of(findings.begin(), findings.end(),
-                     [](const Finding& finding) { return finding.kind == Kind::kDiffers; });
+  return std::ranges::any_of(findings,
+                             [](const Finding& finding) { return finding.kind == Kind::kDiffers; });
 }
 
 class Comparison {

@@ -68,7 +68,7 @@ Result<void> check_parameters(const Route& route, const http::Request& request) 
   for (const auto& parameter : request.query) {
     const std::string& name = parameter.first;
     const bool honoured = name == route.selector || name == "x-id" || is_presign_parameter(name) ||
-                          std::count(route.parameters.begin(), route.parameters.end(), name) > 0;
+                          std::ranges::count(route.parameters, name) > 0;
     if (!honoured) return not_implemented(concat(request.method, " with ?", name));
   }
   return {};
@@ -92,11 +92,10 @@ MemoryLease await_room_to_read(const Route& route, const http::Request& request)
 Result<MemoryLease> await_room_to_parse(std::string_view body) {
   if (body.size() <= kFreeBodyBytes) return MemoryLease();
   const bool is_xml = trim(body).starts_with('<');
-  const uint64_t values =
-      is_xml ? std::count(body.begin(), body.end(), '<') : measure_json(body).values;
+  const uint64_t values = is_xml ? std::ranges::count(body, '<') : measure_json(body).values;
   if (!is_xml && values > kMaxJsonValues) {
-    return Error{ErrorCode::kTooLarge, concat("a request may have ", kMaxJsonValues,
-                                              " JSON values; send its changes in several")};
+    return Error{ErrorCode::kTooLarge, "a request may have ", kMaxJsonValues,
+                 " JSON values; send its changes in several"};
   }
   return MemoryLease::await(MemoryUse::kParsedDocuments,
                             values * kBytesPerParsedValue + body.size() * kCopiesOfText);

@@ -6,7 +6,6 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/bucket_metadata.h"
 #include "engine/meta/replication_marks.h"
-#include "engine/past/gap_records.h"
 #include "peersync/bucket/settings.h"
 #include "peersync/group/site_summary.h"
 #include "peersync/protocol/api_error.h"
@@ -40,8 +39,8 @@ Result<void> remove_bucket(const SiteContext& site, const std::string& bucket) {
   Result<void> removed = commit_on_bucket(site, bucket, {Writer::kPeer, {RemoveBucket{bucket}}});
   if (!removed.is(ErrorCode::kNotEmpty) || !XLFS_TRY(holds_only_kept_versions(site.store, bucket)))
     return removed;
-  site.logger.warn(concat("a peer has removed the bucket ", bucket,
-                          "; its past stays here until it expires or is purged"));
+  site.logger.warn("a peer has removed the bucket ", bucket,
+                   "; its past stays here until it expires or is purged");
   XLFS_TRY(site.store.commit(
       {Writer::kPeer,
        {SetBucketSetting{
@@ -92,7 +91,7 @@ Result<std::string> document_in(const Json& item, const MinioSetting& setting) {
     return count_at(value, "quota") == 0 && count_at(value, "size") == 0 ? "" : dump_json(value);
   auto document = from_base64(text_at(item, setting.item_field));
   if (!document)
-    return Error{ErrorCode::kInvalidArgument, concat(setting.item_field, " must be in base64")};
+    return Error{ErrorCode::kInvalidArgument, setting.item_field, " must be in base64"};
   return std::move(*document);
 }
 
@@ -167,7 +166,7 @@ Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& buc
           is_json(setting) ? json_or_null(ours.document) : Json(to_base64(ours.document));
     const auto sent = peer.call(site_request("PUT", "peer/bucket-meta", dump_json(item)));
     if (!sent) {
-      outcome = Error{sent.error().code, concat("its ", setting.type, ": ", sent.error().message)};
+      outcome = Error{sent.error().code, "its ", setting.type, ": ", sent.error().message};
       continue;
     }
     const std::lock_guard relock(mutex_);
@@ -238,8 +237,8 @@ Result<void> take_minio_setting(const SiteContext& site, const http::Request& re
   const std::string type = text_at(item, "type");
   if (type == "version-config") return check_stays_versioned(item);
   const auto known = minio_settings();
-  const auto setting = std::find_if(known.begin(), known.end(),
-                                    [&](const MinioSetting& its) { return type == its.type; });
+  const auto setting =
+      std::ranges::find_if(known, [&](const MinioSetting& its) { return type == its.type; });
   if (setting == known.end()) return not_implemented("the bucket setting " + type);
   BucketInfo theirs{text_at(item, "bucket")};
   XLFS_TRY(check_bucket_name(theirs.name));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/past/gap_records.h"
 #include "peersync/group/minio_clock.h"
 #include "peersync/group/remote_site.h"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/auth/access.h"
 #include "peersync/protocol/json.h"
@@ -141,7 +140,7 @@ Result<Invitation> parse_invitation(std::string_view text) {
       .from_xlfs = json.contains(kFormatsField)};
   if (text_at(json, "svcAcctAccessKey") != kReplicatorAccount ||
       invitation.account.secret.size() < 8) {
-    return invalid(concat("a join must give the account ", kReplicatorAccount, " and its secret"));
+    return invalid("a join must give the account ", kReplicatorAccount, " and its secret");
   }
   invitation.group = XLFS_TRY(group_from(member_at(json, "peers"), json));
   return invitation;

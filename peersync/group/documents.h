@@ -1,8 +1,6 @@
 #pragma once
 
-#include "engine/api/object.h"
 #include "peersync/group/group.h"
-#include "peersync/http/client.h"
 #include "peersync/replication/wire/greeting.h"
 
 // The JSON in which MinIO's site replication describes a group, on the wire and on the drives.

@@ -7,14 +7,14 @@
 namespace xlfs {
 
 const SiteEntry* Group::find(const Uuid& id) const {
-  const auto found = std::find_if(sites.begin(), sites.end(),
-                                  [&](const SiteEntry& site) { return site.id == id; });
+  const auto found =
+      std::ranges::find_if(sites, [&](const SiteEntry& site) { return site.id == id; });
   return found == sites.end() ? nullptr : &*found;
 }
 
 const SiteEntry* Group::named(std::string_view name) const {
-  const auto found = std::find_if(sites.begin(), sites.end(),
-                                  [&](const SiteEntry& site) { return site.name == name; });
+  const auto found =
+      std::ranges::find_if(sites, [&](const SiteEntry& site) { return site.name == name; });
   return found == sites.end() ? nullptr : &*found;
 }
 

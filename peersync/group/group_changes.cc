@@ -29,7 +29,7 @@ Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
   Departure departure{.relay = true};
   for (const SiteEntry& listed : theirs.sites) {
     const SiteEntry* known = ours.find(listed.id);
-    if (std::count(notice.removed.begin(), notice.removed.end(), listed.id) > 0) {
+    if (std::ranges::count(notice.removed, listed.id) > 0) {
       departure.names.push_back(listed.name);
     } else if (notice.removed.empty() && known != nullptr &&
                (known->url != listed.url || known->shares_lifecycle != listed.shares_lifecycle)) {
@@ -52,8 +52,8 @@ Result<void> check_url(const SiteContext& site, const SiteEntry& entry, const st
     if (!remote.is(ErrorCode::kAccessDenied) && !remote.is(ErrorCode::kStale))
       return remote.error();
   }
-  return invalid(concat(url, " leads to another site than ", entry.name,
-                        "; to replace a site, remove it and add the new one"));
+  return invalid(url, " leads to another site than ", entry.name,
+                 "; to replace a site, remove it and add the new one");
 }
 
 Result<void> check_can_be_strict(const SiteContext& site, const SiteEntry& entry) {
@@ -65,10 +65,8 @@ Result<void> check_can_be_strict(const SiteContext& site, const SiteEntry& entry
   }
   if (is_xlfs) return {};
   if (info)
-    return invalid(
-        concat("strict mode needs an xlfs peer, and ", entry.name, " is MinIO; use sync"));
-  return invalid(
-      concat("strict mode needs a peer that is known to be xlfs: ", info.error().message));
+    return invalid("strict mode needs an xlfs peer, and ", entry.name, " is MinIO; use sync");
+  return invalid("strict mode needs a peer that is known to be xlfs: ", info.error().message);
 }
 
 }  // namespace
@@ -80,9 +78,9 @@ std::vector<std::string> deliver_notices(const SiteContext& site) {
     auto delivered = deliver(site, notice);
     if (delivered) delivered = site.membership.drop_notice(notice.id);
     if (delivered) continue;
-    site.logger.debug(
-        concat("cannot tell ", name, " of a change to the group: ", delivered.error().message));
-    if (std::count(untold.begin(), untold.end(), name) == 0) untold.push_back(name);
+    site.logger.debug("cannot tell ", name,
+                      " of a change to the group: ", delivered.error().message);
+    if (std::ranges::count(untold, name) == 0) untold.push_back(name);
   }
   return untold;
 }
@@ -115,7 +113,7 @@ Result<std::vector<std::string>> remove_sites(const SiteContext& site, Departure
   if (departure.names.empty() && !departure.all) return invalid("name the sites to remove");
   for (const std::string& name : departure.names) {
     if (group.named(name) == nullptr)
-      return invalid(concat(printable(name), ": ", group.require({}).error().message));
+      return invalid(printable(name), ": ", group.require({}).error().message);
   }
   departure.relay = true;
   XLFS_TRY(site.membership.depart(departure));

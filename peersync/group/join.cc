@@ -40,7 +40,7 @@ class Join {
     XLFS_TRY(check_group());
     XLFS_TRY(check_data());
     const auto runs_xlfs = [](const Newcomer& newcomer) { return newcomer.is_xlfs; };
-    if (old_.sites.empty() && std::all_of(newcomers_.begin(), newcomers_.end(), runs_xlfs)) {
+    if (old_.sites.empty() && std::ranges::all_of(newcomers_, runs_xlfs)) {
       invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
     }
     share_lifecycle =
@@ -88,11 +88,10 @@ class Join {
     }
     for (const SiteEntry& other : invitation_.group.sites) {
       if (other.url == url) {
-        return invalid(concat(url, " is no longer the site that joined as ", other.name,
-                              "; remove ", other.name, " first"));
+        return invalid(url, " is no longer the site that joined as ", other.name, "; remove ",
+                       other.name, " first");
       }
-      if (other.name == name)
-        return invalid(concat("the name ", name, " is already taken by ", other.url));
+      if (other.name == name) return invalid("the name ", name, " is already taken by ", other.url);
     }
     invitation_.group.sites.push_back(entry);
     if (!is_self) newcomers_.push_back({entry, remote});
@@ -109,8 +108,8 @@ class Join {
       const auto remote = RemoteSite::of_peer(site_, member);
       auto info = remote ? remote->group_info() : remote.error();
       if (!info) {
-        return invalid(concat("every site must be up for a join; start ", member.name,
-                              " or remove it: ", info.error().message));
+        return invalid("every site must be up for a join; start ", member.name,
+                       " or remove it: ", info.error().message);
       }
       infos.push_back(info.take());
       members_.emplace(member.name, *remote);
@@ -120,12 +119,12 @@ class Join {
       newcomer.is_xlfs = info.is_xlfs;
       for (const SiteEntry& other : info.group.sites) {
         if (invitation_.group.find(other.id) != nullptr) continue;
-        return invalid(concat(newcomer.entry.name, " already replicates with ",
-                              printable(other.name), "; add this site from there instead"));
+        return invalid(newcomer.entry.name, " already replicates with ", printable(other.name),
+                       "; add this site from there instead");
       }
     }
-    const auto replicas = std::count_if(
-        infos.begin(), infos.end(), [](const GroupInfo& info) { return info.is_tables_replica; });
+    const auto replicas =
+        std::ranges::count_if(infos, [](const GroupInfo& info) { return info.is_tables_replica; });
     if (replicas > 1 || (replicas == 1 && (infos.size() > 2 || !infos.back().is_xlfs)))
       return replica_rule();
     return site_.store.check_room(0, 0);
@@ -140,8 +139,8 @@ class Join {
     for (const Newcomer& newcomer : newcomers_) {
       if (!XLFS_TRY(newcomer.remote.holds_data())) continue;
       if (holder) {
-        return invalid(concat("both ", *holder, " and ", newcomer.entry.name,
-                              " hold data; all sites but one must be empty when they join"));
+        return invalid("both ", *holder, " and ", newcomer.entry.name,
+                       " hold data; all sites but one must be empty when they join");
       }
       holder = newcomer.entry.name;
     }
@@ -161,8 +160,8 @@ class Join {
       XLFS_TRY(invite(newcomer.remote));
       const auto accepted = as_replicator(newcomer.entry).call(site_request("GET", "info"));
       if (accepted.is(ErrorCode::kAccessDenied)) {
-        return invalid(concat(newcomer.entry.name, " keeps ", kReplicatorAccount,
-                              " from an earlier group; start the join from that site"));
+        return invalid(newcomer.entry.name, " keeps ", kReplicatorAccount,
+                       " from an earlier group; start the join from that site");
       }
       if (!accepted) return accepted.error();
     }

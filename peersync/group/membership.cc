@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/group/documents.h"
 #include "peersync/group/minio_identities.h"
 #include "peersync/iam/stored_records.h"
@@ -22,7 +21,7 @@ Result<Document> load_document(LocalStore& store, std::string_view key,
   if (!text) return text.error();
   auto document = parse(*text);
   if (document) return document;
-  return Error{document.error().code, concat("cannot read ", key, ": ", document.error().message)};
+  return Error{document.error().code, "cannot read ", key, ": ", document.error().message};
 }
 
 // A disabled account has no secret.
@@ -90,7 +89,7 @@ void Membership::put_into_force(State next) {
   if (peers.empty()) return;
   // Catches a bucket that was made during the join.
   if (const auto enabled = enable_versioning_everywhere(); !enabled) {
-    logger_.warn(concat("cannot turn versioning on: ", enabled.error().message));
+    logger_.warn("cannot turn versioning on: ", enabled.error().message);
   }
 }
 
@@ -116,7 +115,7 @@ void Membership::revoke_secrets(const State& state) {
   for (const Peer& site : state.group.sites) kept.insert(site.id);
   for (const GroupNotice& notice : state.notices) kept.insert(notice.recipient.id);
   if (const auto revoked = replicator_.keep_secrets_of(kept); !revoked) {
-    logger_.debug(concat("cannot forget the secret of a removed site: ", revoked.error().message));
+    logger_.debug("cannot forget the secret of a removed site: ", revoked.error().message);
   }
 }
 
@@ -129,7 +128,7 @@ Result<void> Membership::load() {
           load_document(store_, iam::account_file_key(kReplicatorAccount), parse_account)) {
     loaded.account = account.take();
   } else if (!loaded.group.sites.empty()) {
-    logger_.error(concat("replication is stopped: ", account.error().message));
+    logger_.error("replication is stopped: ", account.error().message);
   }
   put_into_force(std::move(loaded));
   return {};
@@ -144,8 +143,8 @@ Result<void> Membership::accept(const Invitation& invitation) {
   }
   for (const SiteEntry& site : old.group.sites) {
     if (invitation.group.find(site.id) != nullptr) continue;
-    return Error{ErrorCode::kExists, concat("this site already replicates with ", site.name,
-                                            "; add the new site from here instead")};
+    return Error{ErrorCode::kExists, "this site already replicates with ", site.name,
+                 "; add the new site from here instead"};
   }
   State next{invitation.group, invitation.account, old.notices};
   if (identities_.root()) next.account.parent = identities_.root()->access_key;
@@ -185,14 +184,13 @@ Result<void> Membership::depart(const Departure& departure) {
   const Group old = next.group;
   std::vector<Uuid> removed;
   for (const SiteEntry& site : old.sites) {
-    if (departure.all || std::count(departure.names.begin(), departure.names.end(), site.name) > 0)
+    if (departure.all || std::ranges::count(departure.names, site.name) > 0)
       removed.push_back(site.id);
   }
   if (removed.empty()) return {};
   Group& rest = next.group;
-  std::erase_if(rest.sites, [&](const SiteEntry& site) {
-    return std::count(removed.begin(), removed.end(), site.id) > 0;
-  });
+  std::erase_if(rest.sites,
+                [&](const SiteEntry& site) { return std::ranges::count(removed, site.id) > 0; });
   if (rest.find(store_.deployment_id()) == nullptr || rest.sites.size() < 2) rest.sites.clear();
   rest.updated_at = clock_.now();
   if (departure.relay) announce(next, old, removed);

@@ -38,8 +38,8 @@ class Delivery {
         dated_(format_rfc3339(dated)) {}
 
   Result<void> run() {
-    const bool any = std::any_of(record_.fields.begin(), record_.fields.end(),
-                                 [this](const auto& entry) { return is_new(entry.first); });
+    const bool any = std::ranges::any_of(record_.fields,
+                                         [this](const auto& entry) { return is_new(entry.first); });
     // MinIO keeps root's service accounts to one site.
     if (!any || record_.has(field::kOfRoot) || !record_.fields.contains(field::kMain)) return {};
     theirs_ = XLFS_TRY(look_up(subject_));
@@ -261,9 +261,8 @@ Result<void> MinioIdentitySender::send(PeerClient& peer) {
       continue;
     }
     if (outcome)
-      outcome =
-          Error{delivered.error().code, concat("the ", iam::word_for(subject.kind), ' ',
-                                               subject.name, ": ", delivered.error().message)};
+      outcome = Error{delivered.error().code, "the ", iam::word_for(subject.kind), ' ',
+                      subject.name,           ": ",   delivered.error().message};
     if (delivered.is(ErrorCode::kUnavailable) || delivered.is(ErrorCode::kTimedOut)) break;
   }
   {

@@ -71,8 +71,7 @@ void take_mapping(Draft& draft, const Json& mapping) {
                         text_at(mapping, "userOrGroup")};
   const std::vector<std::string> names = iam::split_names(text_at(mapping, "policy"));
   for (const std::string& old : draft.find(subject).names(field::kAttached)) {
-    if (std::count(names.begin(), names.end(), old) == 0)
-      draft.set(subject, concat(field::kAttached, old), "");
+    if (std::ranges::count(names, old) == 0) draft.set(subject, concat(field::kAttached, old), "");
   }
   for (const std::string& name : names)
     draft.set(subject, concat(field::kAttached, name), field::kSet);

@@ -25,8 +25,7 @@ Result<std::string> RemoteSite::call(http::ClientRequest request) const {
   const Error& error = reply.error();
   if (error.message.find(url_) != std::string::npos) return error;
   const bool denied = error.code == ErrorCode::kAccessDenied;
-  return Error{error.code,
-               concat(url_, denied ? " refused the credentials: " : ": ", error.message)};
+  return Error{error.code, url_, denied ? " refused the credentials: " : ": ", error.message};
 }
 
 Result<void> RemoteSite::put(std::string_view route, std::string body) const {
@@ -36,7 +35,7 @@ Result<void> RemoteSite::put(std::string_view route, std::string body) const {
 
 Result<Uuid> RemoteSite::deployment_id() const {
   auto id = parse_server_info(XLFS_TRY(call({.path = concat(kAdminPrefix, "info")})));
-  if (!id) return Error{ErrorCode::kInvalidArgument, concat(url_, ": ", id.error().message)};
+  if (!id) return Error{ErrorCode::kInvalidArgument, url_, ": ", id.error().message};
   return id;
 }
 

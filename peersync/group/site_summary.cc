@@ -134,7 +134,7 @@ void read_holders(const Json& json, Kind kind, SiteSummary& summary) {
     const std::string policies = text_at(member_at(mappings, entry.key().c_str()), "policy");
     if (policies.empty()) continue;
     std::vector<std::string> names = iam::split_names(policies);
-    std::sort(names.begin(), names.end());
+    std::ranges::sort(names);
     values.emplace(field::kAttached, iam::join_names(names));
   }
 }

@@ -1,7 +1,6 @@
 #include "peersync/group/status_documents.h"
 
 #include <algorithm>
-#include <array>
 #include <future>
 
 #include "engine/api/bucket_settings.h"
@@ -77,7 +76,7 @@ std::string essence_of(std::string_view name, const std::string& document) {
     if (end != std::string_view::npos && !trim(piece.substr(end + 1)).empty())
       texts.emplace_back(trim(piece));
   }
-  std::sort(texts.begin(), texts.end());
+  std::ranges::sort(texts);
   return iam::join_names(texts);
 }
 
@@ -120,8 +119,8 @@ bool compare(const Section& section, const std::map<Uuid, Metadata>& held, const
     for (const Aspect& aspect : section.aspects) {
       const Metadata own = part_of(found->second, aspect);
       if (aspect.present != nullptr) row[aspect.present] = !own.empty();
-      if (std::all_of(held.begin(), held.end(),
-                      [&](const auto& other) { return part_of(other.second, aspect) == own; }))
+      if (std::ranges::all_of(
+              held, [&](const auto& other) { return part_of(other.second, aspect) == own; }))
         continue;
       row[aspect.mismatch] = true;
       agree = false;

@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <csignal>
 
-#include "engine/base/text.h"
 #include "peersync/http/tls.h"
 
 namespace xlfs::http {
@@ -61,7 +60,7 @@ Result<Channel::Step> Channel::tls_step(int outcome, size_t bytes) const {
     default:
       const char* reason = ERR_reason_error_string(ERR_peek_last_error());
       return Error{ErrorCode::kUnavailable,
-                   concat("the TLS connection broke: ", reason ? reason : "it was reset")};
+                   "the TLS connection broke: ", reason ? reason : "it was reset"};
   }
 }
 

@@ -47,8 +47,7 @@ size_t on_body(char* data, size_t, size_t size, void* context) {
     if (const auto taken = transfer.request.sink({data, size}); !taken)
       transfer.error = taken.error();
   } else if (transfer.response.body.size() + size > transfer.request.max_reply_bytes) {
-    transfer.error = {ErrorCode::kTooLarge,
-                      concat(transfer.endpoint.url, " sent too long a reply")};
+    transfer.error = {ErrorCode::kTooLarge, transfer.endpoint.url, " sent too long a reply"};
   } else {
     transfer.response.body.append(data, size);
   }
@@ -92,9 +91,8 @@ int on_local_connected(void* context, char*, char*, int, int) {
   const Endpoint& endpoint = transfer.endpoint;
   const auto holder = peer_uid(transfer.local_socket);
   if (holder == uid_t{0} || holder == endpoint.server_uid) return CURL_PREREQFUNC_OK;
-  transfer.error = {ErrorCode::kAccessDenied,
-                    concat("the socket @", endpoint.socket_name, " is not held by root or by user ",
-                           endpoint.server_uid)};
+  transfer.error = {ErrorCode::kAccessDenied, "the socket @", endpoint.socket_name,
+                    " is not held by root or by user ", endpoint.server_uid};
   return CURL_PREREQFUNC_ABORT;
 }
 
@@ -117,8 +115,8 @@ Result<HeaderList> header_list(const Headers& headers) {
   };
   for (const auto& [name, value] : headers) {
     if (!is_valid_field(name, value)) {
-      return Error{ErrorCode::kInvalidArgument,
-                   concat("HTTP cannot carry the header ", printable(name), " or its value")};
+      return Error{ErrorCode::kInvalidArgument, "HTTP cannot carry the header ", printable(name),
+                   " or its value"};
     }
     append(trim(value).empty() ? name + ";" : concat(name, ": ", value));
   }
@@ -149,9 +147,11 @@ class Client::Connection {
     if (transfer.error) return *transfer.error;
     if (outcome == CURLE_OK) return std::move(transfer.response);
     return Error{ErrorCode::kUnavailable,
-                 concat("cannot reach ", endpoint.socket_name.empty() ? endpoint.url : "the daemon",
-                        ": ", detail[0] != '\0' ? detail.data() : curl_easy_strerror(outcome),
-                        remedy_for(outcome))};
+                 "cannot reach ",
+                 endpoint.socket_name.empty() ? endpoint.url : "the daemon",
+                 ": ",
+                 detail[0] != '\0' ? detail.data() : curl_easy_strerror(outcome),
+                 remedy_for(outcome)};
   }
 
  private:
@@ -215,8 +215,7 @@ class Client::Connection {
         transfer.error = {ErrorCode::kUnavailable, "the request was cancelled"};
       } else if (request.stall_timeout.count() > 0 &&
                  steady_now() - transfer.last_progress > request.stall_timeout) {
-        transfer.error = {ErrorCode::kTimedOut,
-                          concat(transfer.endpoint.url, " stopped answering")};
+        transfer.error = {ErrorCode::kTimedOut, transfer.endpoint.url, " stopped answering"};
       }
       if (transfer.error) return CURLE_ABORTED_BY_CALLBACK;
       curl_multi_poll(multi_.get(), nullptr, 0, kPollMs, nullptr);

@@ -54,8 +54,8 @@ Result<void> Connection::wait_for(short events) {
   // The error reply needs a little time of its own.
   lag_ = ready ? steady_now() - behind_since : limits_.idle_timeout - kLinger;
   if (ready) return {};
-  return Error{ErrorCode::kTimedOut, concat("the body stalled, or moved at under ",
-                                            limits_.min_bytes_per_second, " bytes a second")};
+  return Error{ErrorCode::kTimedOut, "the body stalled, or moved at under ",
+               limits_.min_bytes_per_second, " bytes a second"};
 }
 
 void Connection::note_progress(size_t bytes) {

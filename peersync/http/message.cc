@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs::http {
 namespace {
 
@@ -50,8 +48,8 @@ void Headers::erase(std::string_view name) {
 }
 
 bool is_valid_field(std::string_view name, std::string_view value) {
-  return !name.empty() && std::all_of(name.begin(), name.end(), is_token_character) &&
-         std::none_of(value.begin(), value.end(), is_control);
+  return !name.empty() && std::ranges::all_of(name, is_token_character) &&
+         std::ranges::none_of(value, is_control);
 }
 
 Result<size_t> BodyReader::read_fully(std::span<char> out) {
@@ -70,7 +68,7 @@ Result<std::string> BodyReader::read_all(size_t limit_bytes) {
     bytes.resize(std::min(std::max<size_t>(filled * 2, 1024), limit_bytes + 1));
     filled += XLFS_TRY(read_fully(std::span(bytes).subspan(filled)));
     if (filled > limit_bytes) {
-      return Error{ErrorCode::kTooLarge, concat("the body is over ", limit_bytes, " bytes")};
+      return Error{ErrorCode::kTooLarge, "the body is over ", limit_bytes, " bytes"};
     }
     if (filled < bytes.size()) {
       bytes.resize(filled);

@@ -19,7 +19,7 @@ std::string_view view(beast::string_view text) {
 }
 
 Error malformed(std::string_view why) {
-  return {ErrorCode::kInvalidArgument, concat("malformed HTTP request: ", why)};
+  return {ErrorCode::kInvalidArgument, "malformed HTTP request: ", why};
 }
 
 Result<void> parse_target(std::string_view target, Request& request) {
@@ -79,8 +79,7 @@ Result<void> RequestStream::receive() {
   buffer_.erase(0, std::exchange(parsed_, 0));
   const size_t kept = buffer_.size();
   if (kept > max_header_bytes_) {
-    return Error{ErrorCode::kTooLarge,
-                 concat("the headers are over ", max_header_bytes_, " bytes")};
+    return Error{ErrorCode::kTooLarge, "the headers are over ", max_header_bytes_, " bytes"};
   }
   buffer_.resize(kept + kReceiveBytes);
   const auto count = input_.read(std::span(buffer_).subspan(kept));
@@ -105,8 +104,7 @@ Result<Request> RequestStream::next() {
   size_t end = 0;
   while ((end = buffer_.find("\r\n\r\n", parsed_)) == std::string::npos) XLFS_TRY(receive());
   if (end - parsed_ > max_header_bytes_) {
-    return Error{ErrorCode::kTooLarge,
-                 concat("the headers are over ", max_header_bytes_, " bytes")};
+    return Error{ErrorCode::kTooLarge, "the headers are over ", max_header_bytes_, " bytes"};
   }
   parser_ = std::make_unique<Parser>();
   parser_->header_limit(max_header_bytes_ + 4);

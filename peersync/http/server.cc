@@ -14,7 +14,6 @@
 #include <system_error>
 #include <thread>
 
-#include "engine/base/text.h"
 #include "peersync/http/connection.h"
 
 namespace xlfs::http {
@@ -86,7 +85,7 @@ class ThreadedServer : public Server {
         one_ended_.notify_one();
       });
     } catch (const std::system_error& failure) {
-      logger_.warn(concat("cannot start a thread for a connection: ", failure.what()));
+      logger_.warn("cannot start a thread for a connection: ", failure.what());
       workers_.pop_back();
       return false;
     }
@@ -94,10 +93,9 @@ class ThreadedServer : public Server {
   }
 
   void make_room() {
-    const auto oldest =
-        std::min_element(workers_.begin(), workers_.end(), [](const Worker& a, const Worker& b) {
-          return a.connection.idle_since() < b.connection.idle_since();
-        });
+    const auto oldest = std::ranges::min_element(workers_, [](const Worker& a, const Worker& b) {
+      return a.connection.idle_since() < b.connection.idle_since();
+    });
     // One that has only just gone idle is likely to have a request on its way.
     if (oldest != workers_.end() && oldest->connection.idle_since() < steady_now() - kFullPause) {
       oldest->connection.interrupt();

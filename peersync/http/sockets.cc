@@ -43,7 +43,7 @@ Result<Address> abstract_address(std::string_view name) {
   Address address;
   auto* local = reinterpret_cast<sockaddr_un*>(&address.storage);
   if (name.size() >= sizeof local->sun_path) {
-    return Error{ErrorCode::kNameTooLong, concat("the socket name ", name, " is too long")};
+    return Error{ErrorCode::kNameTooLong, "the socket name ", name, " is too long"};
   }
   local->sun_family = AF_UNIX;
   name.copy(local->sun_path + 1, name.size());
@@ -57,8 +57,7 @@ Result<Address> resolve(const std::string& host, uint16_t port) {
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* list = nullptr;
   if (const int failure = getaddrinfo(host.c_str(), concat(port).c_str(), &hints, &list)) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat("cannot resolve ", host, ": ", gai_strerror(failure))};
+    return Error{ErrorCode::kInvalidArgument, "cannot resolve ", host, ": ", gai_strerror(failure)};
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
   const addrinfo* chosen = list;
@@ -92,9 +91,9 @@ Result<int> listen_on(Address address, std::string_view shown) {
     return socket.release();
   }
   if (errno != EADDRINUSE) return system_error(errno, concat("cannot listen on ", shown));
-  return Error{ErrorCode::kBusy, concat("cannot listen on ", shown,
-                                        ": the address is already in use; stop what holds it, or "
-                                        "choose another")};
+  return Error{ErrorCode::kBusy, "cannot listen on ", shown,
+               ": the address is already in use; stop what holds it, or "
+               "choose another"};
 }
 
 }  // namespace
@@ -102,8 +101,8 @@ Result<int> listen_on(Address address, std::string_view shown) {
 Result<Listener> Listener::bind_tcp(std::string_view address) {
   const auto wanted = HostAndPort::parse(address);
   if (!wanted || !wanted->port) {
-    return Error{ErrorCode::kInvalidArgument, concat("cannot listen on '", printable(address),
-                                                     "': give HOST:PORT, as in 127.0.0.1:9000")};
+    return Error{ErrorCode::kInvalidArgument, "cannot listen on '", printable(address),
+                 "': give HOST:PORT, as in 127.0.0.1:9000"};
   }
   const Address resolved =
       XLFS_TRY(resolve(wanted->host.empty() ? "0.0.0.0" : wanted->host, *wanted->port));

@@ -84,7 +84,7 @@ std::string format_query(const Parameters& parameters) {
   for (const auto& [name, value] : parameters) {
     encoded.emplace_back(encode_component(name), encode_component(value));
   }
-  std::sort(encoded.begin(), encoded.end());
+  std::ranges::sort(encoded);
   std::string text;
   for (const auto& [name, value] : encoded)
     text += concat(text.empty() ? "" : "&", name, '=', value);
@@ -106,7 +106,7 @@ std::string format_date(Timestamp time) {
 std::optional<Timestamp> parse_date(std::string_view text) {
   const auto words = split(text, ' ');
   if (words.size() != 6 || words[5] != "GMT") return std::nullopt;
-  const auto month = std::find(kMonths.begin(), kMonths.end(), words[2]) - kMonths.begin() + 1;
+  const auto month = std::ranges::find(kMonths, words[2]) - kMonths.begin() + 1;
   return parse_rfc3339(
       concat(words[3], month < 10 ? "-0" : "-", month, '-', words[1], 'T', words[4], 'Z'));
 }
@@ -114,8 +114,8 @@ std::optional<Timestamp> parse_date(std::string_view text) {
 Result<ByteRange> parse_range(std::string_view header, uint64_t total_bytes) {
   constexpr std::string_view kUnit = "bytes=";
   const Error malformed{ErrorCode::kInvalidArgument, "give one range, as in bytes=0-99"};
-  const Error outside{ErrorCode::kOutOfRange,
-                      concat("the range lies outside the object's ", total_bytes, " bytes")};
+  const Error outside{ErrorCode::kOutOfRange, "the range lies outside the object's ", total_bytes,
+                      " bytes"};
   if (!header.starts_with(kUnit)) return malformed;
   const auto ends = split(header.substr(kUnit.size()), '-');
   if (ends.size() != 2) return malformed;

@@ -67,7 +67,7 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const std::string& directory,
                                               const std::string& key_pem) {
   const auto refusal = [&directory](std::string_view file, std::string_view why) {
     ERR_clear_error();
-    return Error{ErrorCode::kInvalidArgument, concat(directory, file, ' ', why)};
+    return Error{ErrorCode::kInvalidArgument, directory, file, ' ', why};
   };
   const auto chain = certificates_in(chain_pem);
   if (chain.empty()) return refusal(kChainFile, "must hold certificates in PEM, the site's first");
@@ -203,15 +203,15 @@ Result<void> use_certificates(const std::string& directory, Listener* listener,
   };
   const bool has_pair = has(kChainFile) || has(kKeyFile);
   if (!has_pair && !has(kAuthorities)) {
-    return Error{ErrorCode::kNotFound,
-                 concat("certs_dir ", directory, " holds no public.crt, private.key or CAs/")};
+    return Error{ErrorCode::kNotFound, "certs_dir ", directory,
+                 " holds no public.crt, private.key or CAs/"};
   }
   trust_authorities_in(directory);
   if (listener == nullptr) return {};
   if (has_pair) {
     listener->secure_with(XLFS_TRY(Certificate::load(directory, logger)));
   } else {
-    logger.warn(concat("serving plain HTTP, since ", directory, " holds no public.crt"));
+    logger.warn("serving plain HTTP, since ", directory, " holds no public.crt");
   }
   return {};
 }

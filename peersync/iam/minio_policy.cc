@@ -44,8 +44,7 @@ constexpr auto kKeyActions = std::to_array<std::pair<std::string_view, std::stri
 
 bool is_among(std::string_view action, std::string_view names) {
   const auto listed = split(names, ' ');
-  return action.starts_with("s3:") &&
-         std::count(listed.begin(), listed.end(), action.substr(3)) > 0;
+  return action.starts_with("s3:") && std::ranges::count(listed, action.substr(3)) > 0;
 }
 
 bool takes_comparison(const Condition& condition) {
@@ -69,7 +68,7 @@ bool takes(const Condition& condition, std::string_view action) {
   if (key.starts_with("aws:")) return key != "aws:groups" || action.starts_with("s3:");
   if (!action.starts_with("s3:")) return false;
   return key == "s3:authType" || key.starts_with("s3:signature") ||
-         std::any_of(kKeyActions.begin(), kKeyActions.end(), [&](const auto& entry) {
+         std::ranges::any_of(kKeyActions, [&](const auto& entry) {
            return key.starts_with(entry.first) &&
                   (action == "s3:*" || is_among(action, entry.second));
          });
@@ -80,7 +79,7 @@ std::vector<std::string> actions_of(const Statement& statement) {
   const auto& [patterns, inverted] = statement.actions;
   const auto lists = [&statement](std::string_view action) {
     const auto& listed = statement.actions.patterns;
-    return std::any_of(listed.begin(), listed.end(), [&](const std::string& pattern) {
+    return std::ranges::any_of(listed, [&](const std::string& pattern) {
       return matches_wildcard(to_lower(pattern), to_lower(action));
     });
   };
@@ -102,8 +101,8 @@ std::vector<std::string> actions_of(const Statement& statement) {
     }
   }
   const auto& resources = statement.resources.patterns;
-  const bool is_total = !inverted && !statement.resources.inverted &&
-                        std::count(resources.begin(), resources.end(), "*") > 0;
+  const bool is_total =
+      !inverted && !statement.resources.inverted && std::ranges::count(resources, "*") > 0;
   if ((inverted ? !lists("admin:*") : lists("")) && (!statement.allows || is_total))
     actions.emplace_back("admin:*");
   return actions;
@@ -118,9 +117,7 @@ bool fit_to_bucket(Statement& statement, std::string_view action, std::string_vi
   if (statement.principals.inverted) statement.principals = {{"*"}};
   if (statement.resources.inverted) statement.resources = {{arn, arn + "/*"}};
   std::vector<std::string>& patterns = statement.resources.patterns;
-  const auto any = [&patterns](const auto& test) {
-    return std::any_of(patterns.begin(), patterns.end(), test);
-  };
+  const auto any = [&patterns](const auto& test) { return std::ranges::any_of(patterns, test); };
   if (is_among(action, kBucketActions)) {
     if (any([](const std::string& pattern) { return pattern.find('/') == std::string::npos; }))
       return true;

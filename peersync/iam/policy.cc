@@ -37,16 +37,16 @@ bool is_known(std::string_view pattern) {
   const std::string lower = to_lower(pattern);
   if (is_administrative(lower) || lower.starts_with("s3tables:")) return true;
   const auto names = split(kS3Actions, ' ');
-  return std::any_of(names.begin(), names.end(), [&](std::string_view name) {
+  return std::ranges::any_of(names, [&](std::string_view name) {
     return matches_wildcard(lower, "s3:" + to_lower(name));
   });
 }
 
 bool lists(const Selection& actions, std::string_view action) {
   const std::string lower = to_lower(action);
-  return std::any_of(
-      actions.patterns.begin(), actions.patterns.end(),
-      [&](const std::string& pattern) { return matches_wildcard(to_lower(pattern), lower); });
+  return std::ranges::any_of(actions.patterns, [&](const std::string& pattern) {
+    return matches_wildcard(to_lower(pattern), lower);
+  });
 }
 
 Truth covers_resource(const Statement& statement, std::string_view arn, const Facts& facts) {
@@ -54,8 +54,8 @@ Truth covers_resource(const Statement& statement, std::string_view arn, const Fa
   if (arn.empty()) {
     // A statement about buckets grants no administration just because its actions are "*".
     const auto& actions = statement.actions.patterns;
-    const bool is_meant = !statement.actions.inverted &&
-                          std::any_of(actions.begin(), actions.end(), is_administrative);
+    const bool is_meant =
+        !statement.actions.inverted && std::ranges::any_of(actions, is_administrative);
     if (is_meant || resources.patterns.empty()) return Truth::kYes;
     if (statement.allows && resources.inverted) return Truth::kNo;
     if (!statement.allows) arn = kS3Arn;
@@ -80,8 +80,7 @@ bool covers_principal(const Selection& principals, std::string_view user) {
       pattern.remove_prefix(name + 6);
     return !user.empty() && matches_wildcard(pattern, user);
   };
-  return std::any_of(principals.patterns.begin(), principals.patterns.end(), names) !=
-         principals.inverted;
+  return std::ranges::any_of(principals.patterns, names) != principals.inverted;
 }
 
 Truth covers_rights(const Statement& statement, const Question& question) {

@@ -22,7 +22,7 @@ Error malformed(std::string_view why) {
 // Of two members with one name, a JSON reader would drop the first without a word.
 Result<Json> parse_document(std::string_view text) {
   if (text.size() > kMaxPolicyBytes) return malformed("a policy may be up to 256 KiB");
-  if (std::count(text.begin(), text.end(), '{') > kMaxBraces)
+  if (std::ranges::count(text, '{') > kMaxBraces)
     return malformed("a policy may hold up to 4096 objects and variables");
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     return malformed("the policy is in UTF-16; save it as UTF-8");
@@ -60,7 +60,7 @@ Result<std::map<std::string, const Json*>> fields_of(const Json& object, std::st
   std::map<std::string, const Json*> fields;
   for (const auto& field : object.items()) {
     const std::string name = to_lower(field.key());
-    if (std::count(names.begin(), names.end(), name) == 0) {
+    if (std::ranges::count(names, name) == 0) {
       return malformed(concat(what, " has no field ", field.key(), "; it has: ", known));
     }
     if (field.value().is_null()) continue;

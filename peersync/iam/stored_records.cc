@@ -229,7 +229,7 @@ Result<StoredRecords> load_records(LocalStore& store, const Logger& logger, std:
     if (auto own = text ? parse_records(*text) : text.error()) {
       for (auto& [subject, record] : *own) records[subject] = std::move(record);
     } else {
-      logger.error(concat(key, " is not used: ", own.error().message));
+      logger.error(key, " is not used: ", own.error().message);
     }
   }
   for (auto& [subject, record] : records) {
@@ -239,8 +239,8 @@ Result<StoredRecords> load_records(LocalStore& store, const Logger& logger, std:
         continue;
       const auto taken = take_in(store, layout, subject.name, record);
       if (taken) continue;
-      logger.error(concat("the ", word_for(subject.kind), ' ', subject.name,
-                          " cannot be read: ", taken.error().message));
+      logger.error("the ", word_for(subject.kind), ' ', subject.name,
+                   " cannot be read: ", taken.error().message);
       if (subject.kind == Kind::kPolicy && record.fields.empty())
         stored.damaged_policies.push_back(subject.name);
     }
@@ -308,7 +308,7 @@ Result<Records> parse_records(std::string_view text) {
   for (const Json& entry : member_at(json, "records")) {
     const std::string word = text_at(entry, "kind");
     const auto* kind =
-        std::find_if(kKinds.begin(), kKinds.end(), [&](Kind its) { return word_for(its) == word; });
+        std::ranges::find_if(kKinds, [&](Kind its) { return word_for(its) == word; });
     if (kind == kKinds.end() || text_at(entry, "name").empty())
       return unreadable("a record has no known kind, or no name");
     records[{*kind, text_at(entry, "name")}] = XLFS_TRY(record_from(member_at(entry, "fields")));

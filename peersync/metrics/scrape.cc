@@ -63,8 +63,7 @@ std::string Scrape::chosen_name(const Name& name, const Labels& labels) const {
   if (!is_v3()) return (name.pages & selection_.page) != 0 ? name.v2 : "";
   if (!name.v3.starts_with(selection_.path + '/')) return "";
   if (name.v3.starts_with("/bucket/") &&
-      std::find(labels.begin(), labels.end(), Labels::value_type("bucket", selection_.bucket)) ==
-          labels.end()) {
+      std::ranges::find(labels, Labels::value_type("bucket", selection_.bucket)) == labels.end()) {
     return "";
   }
   if (name.v3.starts_with(kOwnGroup)) return name.v2;

@@ -34,8 +34,8 @@ void add_drive(Scrape& scrape, const DriveStatus& drive, size_t position) {
 
 void add_health(Scrape& scrape, const StoreStatus& status) {
   const auto count = [&status](DriveState state) {
-    return std::count_if(status.drives.begin(), status.drives.end(),
-                         [state](const DriveStatus& drive) { return drive.state == state; });
+    return std::ranges::count_if(
+        status.drives, [state](const DriveStatus& drive) { return drive.state == state; });
   };
   const auto total = std::ssize(status.drives);
   const auto online = count(DriveState::kOnline);

@@ -110,13 +110,13 @@ Error api_error(const ApiCode& code, std::string_view message) {
 }
 
 Error not_implemented(std::string_view what) {
-  return {ErrorCode::kUnsupported, concat("xlfs does not implement ", printable(what))};
+  return {ErrorCode::kUnsupported, "xlfs does not implement ", printable(what)};
 }
 
 ErrorDescription describe(const Error& error) {
   const std::string_view text = error.message;
-  const auto name_end = std::find_if_not(text.begin(), text.end(),
-                                         [](unsigned char c) { return std::isalnum(c) != 0; });
+  const auto name_end =
+      std::ranges::find_if_not(text, [](unsigned char c) { return std::isalnum(c) != 0; });
   const std::string_view rest(name_end, text.end());
   if (name_end != text.begin() && rest.starts_with(" (") && rest.find("): ") == 5) {
     const int status = parse_integer<int>(rest.substr(2, 3)).value_or(0);

@@ -1,7 +1,5 @@
 #include "peersync/protocol/json.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 
 // The library's own way, a callback, takes quadratic time on a long list of objects.
@@ -29,8 +27,7 @@ JsonExtent measure_json(std::string_view text) {
 
 Result<Json> parse_json(std::string_view text, int max_depth) {
   if (measure_json(text).depth > max_depth) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat("the JSON is nested over ", max_depth, " deep")};
+    return Error{ErrorCode::kInvalidArgument, "the JSON is nested over ", max_depth, " deep"};
   }
   Json value = Json::parse(text, nullptr, false);
   if (value.is_discarded())

@@ -65,8 +65,8 @@ ObjectChecksum ObjectChecksum::of_parts(
 
 std::optional<ObjectChecksum> ObjectChecksum::decode(std::string_view stored) {
   const uint64_t type = take_number(stored).value_or(0);
-  const auto* form = std::find_if(kForms.begin(), kForms.end(),
-                                  [type](const Form& one) { return (type & one.type_bit) != 0; });
+  const auto* form =
+      std::ranges::find_if(kForms, [type](const Form& one) { return (type & one.type_bit) != 0; });
   if (form == kForms.end() || stored.size() < form->digest_bytes) return std::nullopt;
   ObjectChecksum checksum{{form->kind}, std::string(stored.substr(0, form->digest_bytes))};
   if ((type & kHasPartCount) == 0) return checksum;

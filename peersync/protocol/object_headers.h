@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/api/metadata_keys.h"
 #include "engine/api/object.h"
 #include "peersync/http/message.h"
 

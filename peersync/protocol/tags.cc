@@ -5,7 +5,6 @@
 
 #include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
-#include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/xml.h"
 
 namespace xlfs::s3 {
@@ -18,8 +17,7 @@ constexpr size_t kMaxValueCharacters = 256;
 
 // S3 also takes letters outside ASCII. MinIO does not, so such a tag could not reach a MinIO peer.
 bool is_tag_text(std::string_view text, size_t max_characters) {
-  return text.size() <= max_characters &&
-         std::all_of(text.begin(), text.end(), [](unsigned char c) {
+  return text.size() <= max_characters && std::ranges::all_of(text, [](unsigned char c) {
            return (c < 0x80 && std::isalnum(c) != 0) ||
                   std::string_view("+-=._:/@ ").find(static_cast<char>(c)) != std::string::npos;
          });

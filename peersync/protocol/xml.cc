@@ -64,7 +64,7 @@ XmlWriter& XmlWriter::text(std::string_view text) {
     return c >= ' ' && c <= '~' && c != '<' && c != '>' && c != '&' && c != '"';
   };
   while (!text.empty()) {
-    const size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
+    const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
     const size_t length = plain > 0 ? plain : utf8_length(text);
     const char c = text.front();
     if (length == 0) {
@@ -123,8 +123,7 @@ Result<XmlElement> parse_xml(std::string_view document, std::string_view root) {
   constexpr unsigned kOptions = pugi::parse_cdata | pugi::parse_escapes | pugi::parse_ws_pcdata;
   pugi::xml_document parsed;
   XmlElement element;
-  if (std::count(document.begin(), document.end(), '<') > kMaxTags ||
-      !has_only_characters(document) ||
+  if (std::ranges::count(document, '<') > kMaxTags || !has_only_characters(document) ||
       !parsed.load_buffer(document.data(), document.size(), kOptions, pugi::encoding_utf8) ||
       !convert(parsed.document_element(), 1, element) || element.name != root) {
     return api_error(ApiCode::kMalformedXml, concat("the body is not a valid ", root, " document"));

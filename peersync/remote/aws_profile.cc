@@ -44,7 +44,7 @@ Result<std::string> read_ini_file(const std::string& path) {
   if (file) file.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!file.is_open() || file.bad()) return system_error(errno, concat("cannot read ", path));
   text.resize(static_cast<size_t>(file.gcount()));
-  if (text.size() > kMaxIniBytes) return invalid(concat(path, " is larger than 1 MiB"));
+  if (text.size() > kMaxIniBytes) return invalid(path, " is larger than 1 MiB");
   return text;
 }
 
@@ -74,7 +74,7 @@ Result<Metadata> read_ini_section(std::string_view text, std::string_view sectio
     parent_indent = std::string_view::npos;
     const size_t end = line.find_first_of(line[0] == '[' ? "]" : "=:");
     if (end == std::string_view::npos) {
-      return invalid(concat("line ", number, " is neither [PROFILE] nor KEY = VALUE"));
+      return invalid("line ", number, " is neither [PROFILE] nor KEY = VALUE");
     }
     if (line[0] == '[') {
       is_wanted = section_name(line.substr(1, end - 1)) == section;
@@ -106,7 +106,7 @@ Result<Metadata> AwsSources::read_profile() const {
   Metadata keys;
   const auto add = [&keys](const std::string& path, std::string_view section) -> Result<void> {
     auto found = read_ini_section(XLFS_TRY(read_ini_file(path)), section);
-    if (!found) return invalid(concat(path, ": ", found.error().message));
+    if (!found) return invalid(path, ": ", found.error().message);
     keys.merge(*found);
     return {};
   };
@@ -131,7 +131,7 @@ Result<AwsProfile> AwsSources::load() const {
 
   Credentials& keys = profile.credentials;
   if (keys.access_key.empty() != keys.secret_key.empty()) {
-    return invalid(concat("only one of ", profile.origin, " is set; set both"));
+    return invalid("only one of ", profile.origin, " is set; set both");
   }
   if (keys.access_key.empty()) {
     keys = {filed("aws_access_key_id"), filed("aws_secret_access_key")};
@@ -142,17 +142,21 @@ Result<AwsProfile> AwsSources::load() const {
         continue;
       }
       return Error{ErrorCode::kUnsupported,
-                   concat("the profile '", profile_, "' uses ", helper, ", which xlfs does not; ",
-                          "give it keys, as `aws configure export-credentials` prints them")};
+                   "the profile '",
+                   profile_,
+                   "' uses ",
+                   helper,
+                   ", which xlfs does not; ",
+                   "give it keys, as `aws configure export-credentials` prints them"};
     }
   }
   if (keys.access_key.empty() || keys.secret_key.empty()) {
     return Error{ErrorCode::kAccessDenied,
-                 concat("no credentials for the store; set AWS_ACCESS_KEY_ID and ",
-                        "AWS_SECRET_ACCESS_KEY, or put both keys into ", profile.origin)};
+                 "no credentials for the store; set AWS_ACCESS_KEY_ID and ",
+                 "AWS_SECRET_ACCESS_KEY, or put both keys into ", profile.origin};
   }
   if (!http::is_valid_field("Authorization", keys.access_key + profile.session_token)) {
-    return invalid(concat("a control character is in the credentials from ", profile.origin));
+    return invalid("a control character is in the credentials from ", profile.origin);
   }
   return profile;
 }

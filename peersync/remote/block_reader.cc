@@ -169,12 +169,12 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
                          reply.is(ErrorCode::kNotFound) || reply.is(ErrorCode::kNoSuchVersion) ||
                          reply.is(ErrorCode::kNoSuchBucket) || reply.is(ErrorCode::kOutOfRange);
     if (is_gone || XLFS_TRY(object_from_reply(XLFS_TRY(Result(reply))))->etag != object.etag) {
-      return Error{ErrorCode::kStale,
-                   concat(request.bucket, '/', request.key, " was replaced by another host")};
+      return Error{ErrorCode::kStale, request.bucket, '/', request.key,
+                   " was replaced by another host"};
     }
     is_encrypted = reply->headers.has(kServerEncryption);
     if (sink.size_bytes == size_bytes && (reply->status == 206 || offset == 0)) return {};
-    return Error{ErrorCode::kIo, concat("the store sent the wrong range of ", request.key)};
+    return Error{ErrorCode::kIo, "the store sent the wrong range of ", request.key};
   };
   Result<void> asked = ask();
   if (asked.is(ErrorCode::kStale) && !object.version_id.empty()) {

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <deque>
-#include <list>
-#include <thread>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "engine/base/lru_map.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/auth/request_signing.h"
 #include "peersync/protocol/xml.h"
@@ -27,8 +26,8 @@ Result<std::vector<BucketInfo>> parse_buckets(std::string_view document) {
           {std::string(name), parse_rfc3339(bucket.text_of("CreationDate")).value_or(Timestamp())});
     }
   }
-  std::sort(buckets.begin(), buckets.end(),
-            [](const BucketInfo& a, const BucketInfo& b) { return a.name < b.name; });
+  std::ranges::sort(buckets,
+                    [](const BucketInfo& a, const BucketInfo& b) { return a.name < b.name; });
   return buckets;
 }
 
@@ -81,8 +80,8 @@ Result<void> BucketList::check() {
   if (only_.empty()) {
     auto reply = client_.call(request);
     if (reply.is(ErrorCode::kAccessDenied) && reply.error().message.starts_with("HTTP")) {
-      return Error{reply.error().code, concat("cannot list the buckets (", reply.error().message,
-                                              "); name one with bucket=")};
+      return Error{reply.error().code, "cannot list the buckets (", reply.error().message,
+                   "); name one with bucket="};
     }
     XLFS_TRY(parse_buckets(XLFS_TRY(reply).body));
     return {};

@@ -62,13 +62,13 @@ std::optional<bool> KnownDirectory::is_occupied(SteadyTime since) const {
 }
 
 bool KnownDirectory::has_object(SteadyTime since) const {
-  return std::any_of(entries_.begin(), entries_.end(), [since](const auto& named) {
+  return std::ranges::any_of(entries_, [since](const auto& named) {
     return named.second.object && named.second.seen.answered >= since;
   });
 }
 
 bool KnownDirectory::is_complete(SteadyTime since) const {
-  return std::any_of(ranges_.begin(), ranges_.end(), [since](const Range& range) {
+  return std::ranges::any_of(ranges_, [since](const Range& range) {
     return range.first.empty() && range.last == kEnd && range.seen.answered >= since;
   });
 }
@@ -113,8 +113,8 @@ void KnownDirectory::learn(const Listing& listing, std::string first, std::strin
     return first <= old.first && old.last <= last && old.seen.asked <= seen.asked;
   });
   if (ranges_.size() >= kMaxRanges) ranges_.erase(ranges_.begin());
-  const auto later = std::find_if(ranges_.begin(), ranges_.end(),
-                                  [&](const Range& old) { return old.seen.asked > seen.asked; });
+  const auto later =
+      std::ranges::find_if(ranges_, [&](const Range& old) { return old.seen.asked > seen.asked; });
   ranges_.insert(later, {std::move(first), std::move(last), seen});
 }
 

@@ -12,7 +12,7 @@ namespace xlfs::remote {
 namespace {
 
 Error bad_listing(std::string_view fault) {
-  return {ErrorCode::kCorrupt, concat("the store sent a listing ", fault)};
+  return {ErrorCode::kCorrupt, "the store sent a listing ", fault};
 }
 
 std::optional<std::string> decoded_key(std::string key, bool is_encoded) {

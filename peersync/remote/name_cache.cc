@@ -223,9 +223,8 @@ Result<void> NameCache::list_page(Directory& directory, const Lister::Page& page
 
 bool NameCache::absorb(Directory& directory, const Listing& listing, std::string first,
                        SteadyTime asked) {
-  const bool lacks_fields =
-      std::any_of(listing.entries.begin(), listing.entries.end(),
-                  [](const auto& entry) { return entry.second && !entry.second->fields; });
+  const bool lacks_fields = std::ranges::any_of(
+      listing.entries, [](const auto& entry) { return entry.second && !entry.second->fields; });
   std::unique_lock lock(mutex_);
   if (lacks_fields && !std::exchange(directory.uses_client_cache, true)) {
     lock.unlock();

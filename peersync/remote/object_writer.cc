@@ -22,7 +22,7 @@ constexpr int kRemovalTries = 5;
 constexpr std::chrono::seconds kVersioningLifetime(2);
 
 Error changed_elsewhere(std::string_view bucket, std::string_view key) {
-  return {ErrorCode::kPreconditionFailed, concat(bucket, '/', key, " was changed by another host")};
+  return {ErrorCode::kPreconditionFailed, bucket, '/', key, " was changed by another host"};
 }
 
 bool says_changed(const Error& error) {
@@ -143,8 +143,8 @@ Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& ex
     write.metadata = without_foreign_metadata(write.metadata);
     stored = send();
     if (stored) {
-      logger_.warn(concat(write.target().path(), " lost the metadata that another tool gave it, ",
-                          "which left no room for its mode, owner and times"));
+      logger_.warn(write.target().path(), " lost the metadata that another tool gave it, ",
+                   "which left no room for its mode, owner and times");
     }
   }
   // Only a key that was there can have been taken for removal.
@@ -196,8 +196,7 @@ Result<void> ObjectWriter::clear_spare(const Leftover& spare, bool may_be_needed
       write.metadata.set(keys::kTagging, value_of(fields, keys::kTagging));
     const auto restored = upload_in_parts(write, put.parts);
     if (!restored && !restored.is(ErrorCode::kPreconditionFailed)) return restored.error();
-    logger_.warn(
-        concat("the store lost ", spare.bucket, '/', spare.key, " during a write; it is back"));
+    logger_.warn("the store lost ", spare.bucket, '/', spare.key, " during a write; it is back");
   }
   const auto removed =
       client_.call({.method = "DELETE", .bucket = spare.bucket, .key = spare.name});
@@ -226,9 +225,8 @@ Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
   S3Request request{
       .method = "PUT", .bucket = put.bucket, .key = put.key, .headers = write.metadata};
 
-  const bool copies = std::any_of(parts.begin(), parts.end(), [this](const PartPtr& part) {
-    return objects_.origin_of(*part).has_value();
-  });
+  const bool copies = std::ranges::any_of(
+      parts, [this](const PartPtr& part) { return objects_.origin_of(*part).has_value(); });
   if (is_copy_onto_itself(write)) {
     set_copy_source(request, {put.bucket, put.key, write.replaced});
     request.headers.set(s3::kMetadataDirective, "REPLACE");

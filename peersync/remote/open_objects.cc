@@ -73,7 +73,7 @@ Result<void> OpenObjects::read(Source& source, uint64_t offset, std::span<char> 
     const std::shared_ptr<const Location> location = source.location;
     lock.unlock();
     if (offset + out.size() > location->object->size_bytes) {
-      return Error{ErrorCode::kStale, concat(path_of(*location), " was truncated")};
+      return Error{ErrorCode::kStale, path_of(*location), " was truncated"};
     }
     Result<void> done = blocks_.read(*location, offset, out, &source.trail);
     if (!done.is(ErrorCode::kStale)) return done;
@@ -124,7 +124,7 @@ std::vector<OpenObjects::SourcePtr> OpenObjects::sources_at(const std::string& p
   for (auto [it, end] = sources_.equal_range(path); it != end;) {
     SourcePtr source = it->second.lock();
     const bool is_here = source && !source->copy && path_of(*source->location) == path &&
-                         std::find(found.begin(), found.end(), source) == found.end();
+                         std::ranges::find(found, source) == found.end();
     it = is_here ? std::next(it) : sources_.erase(it);
     if (is_here && source->location->object->etag == etag) found.push_back(std::move(source));
   }
@@ -152,8 +152,8 @@ Result<void> OpenObjects::rescue(const Target& target, const PutVersion* success
     const Result<void> copied = copy_out(source);
     if (copied || copied.is(ErrorCode::kStale)) continue;
     if (is_outage(copied.error())) return copied;
-    logger_.warn(concat("programs that have the old ", target.path(),
-                        " open can no longer read it: ", copied.error().message));
+    logger_.warn("programs that have the old ", target.path(),
+                 " open can no longer read it: ", copied.error().message);
   }
   return {};
 }

@@ -39,7 +39,7 @@ std::string hash_of_key(std::string_view key) {
 }
 
 bool is_fixed_field(std::string_view name) {
-  return std::find(kFixedFields.begin(), kFixedFields.end(), name) != kFixedFields.end();
+  return std::ranges::find(kFixedFields, name) != kFixedFields.end();
 }
 
 bool has_link_shape(std::string_view key, const RemoteObject& object) {

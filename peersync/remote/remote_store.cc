@@ -57,7 +57,7 @@ class S3Store final : public RemoteStore {
     for (BucketInfo& one : XLFS_TRY(buckets_.all())) {
       if (one.name == name) return std::move(one);
     }
-    return Error{ErrorCode::kNoSuchBucket, concat("there is no bucket ", name)};
+    return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", name};
   }
 
   Result<ObjectVersion> stat(std::string_view bucket, std::string_view key) override {
@@ -88,7 +88,7 @@ class S3Store final : public RemoteStore {
       }
     }
     std::erase_if(names, [](const std::string& name) { return !can_be_a_name(name); });
-    std::sort(names.begin(), names.end());
+    std::ranges::sort(names);
     names.erase(std::unique(names.begin(), names.end()), names.end());
     return names;
   }
@@ -267,7 +267,7 @@ class S3Store final : public RemoteStore {
   Result<Location> require(std::string_view bucket, std::string_view key) {
     Location found = XLFS_TRY(locate(bucket, key));
     if (found.object) return found;
-    return Error{ErrorCode::kNotFound, concat("there is no ", bucket, '/', key)};
+    return Error{ErrorCode::kNotFound, "there is no ", bucket, '/', key};
   }
 
   // The key under which the store has what is expected at `key`.
@@ -284,8 +284,8 @@ class S3Store final : public RemoteStore {
     // Each new file in the root changes its times, and no sync could succeed while those wait.
     if (!written && put.key == keys::kBucketMarker && is_refusal(written.error())) {
       if (!has_warned_of_root_.exchange(true)) {
-        logger_.warn(concat("the mode, owner and times of a bucket's root are not kept: ",
-                            written.error().message));
+        logger_.warn("the mode, owner and times of a bucket's root are not kept: ",
+                     written.error().message);
       }
       return Change{Change::Kind::kVersionAdded, put.bucket, put.key};
     }
@@ -354,11 +354,10 @@ Result<bool> RemoteStore::check_access(const StoreOptions& options, const Clock&
   if (!checked.is(ErrorCode::kNoSuchBucket)) return checked.error();
   const Result<void> made = options.makes_bucket ? buckets.make(options.bucket) : checked;
   if (made || made.is(ErrorCode::kExists)) return made.ok();
-  return Error{ErrorCode::kNoSuchBucket,
-               concat("the store has no bucket ", options.bucket,
-                      options.makes_bucket
-                          ? ", and it cannot be made: " + made.error().message
-                          : "; check the name. Only a writable mount with bucket= makes one")};
+  return Error{ErrorCode::kNoSuchBucket, "the store has no bucket ", options.bucket,
+               options.makes_bucket
+                   ? ", and it cannot be made: " + made.error().message
+                   : "; check the name. Only a writable mount with bucket= makes one"};
 }
 
 Result<std::unique_ptr<RemoteStore>> RemoteStore::open(StoreOptions options, StateDirectory& state,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/api/object_store.h"
 #include "engine/api/shared_store.h"
 #include "peersync/remote/client_cache.h"
 #include "peersync/remote/s3_client.h"

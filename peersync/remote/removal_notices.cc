@@ -22,8 +22,13 @@ std::string notice_key(std::string_view key) {
 
 Error needs_versioning(std::string_view bucket, std::string_view why) {
   return {ErrorCode::kNotPermitted,
-          concat("files in ", bucket, " cannot be changed or removed safely, since ", why,
-                 "; turn versioning on with `mc version enable ALIAS/", bucket, "`")};
+          "files in ",
+          bucket,
+          " cannot be changed or removed safely, since ",
+          why,
+          "; turn versioning on with `mc version enable ALIAS/",
+          bucket,
+          "`"};
 }
 
 Result<Leftover> RemovalNotices::post(const std::string& bucket, const std::string& key) {
@@ -87,8 +92,11 @@ Result<void> RemovalNotices::outwait(const std::string& bucket, const std::strin
     }
     if (steady_now() > end) {
       return Error{ErrorCode::kBusy,
-                   concat("another host is removing ", bucket, '/', key,
-                          "; if it has crashed, mount there again or wait 30 minutes")};
+                   "another host is removing ",
+                   bucket,
+                   '/',
+                   key,
+                   "; if it has crashed, mount there again or wait 30 minutes"};
     }
     XLFS_TRY(pause_for(kInterruptionPoll));
   }

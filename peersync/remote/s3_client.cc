@@ -6,7 +6,6 @@
 #include "engine/base/text.h"
 #include "engine/base/uuid.h"
 #include "peersync/auth/request_signing.h"
-#include "peersync/auth/signed_client.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/xml.h"
@@ -93,10 +92,9 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     const bool is_silent = reply.is(ErrorCode::kTimedOut);
     if (!reply && !is_silent && !reply.is(ErrorCode::kUnavailable)) return reply;
 
-    const Error failure =
-        reply ? Error{ErrorCode::kUnavailable, concat(options_.endpoints[site].url, " answers ",
-                                                      error_from_reply(*reply).message)}
-              : Error{ErrorCode::kUnavailable, reply.error().message};
+    const Error failure = reply ? Error{ErrorCode::kUnavailable, options_.endpoints[site].url,
+                                        " answers ", error_from_reply(*reply).message}
+                                : Error{ErrorCode::kUnavailable, reply.error().message};
     const bool tried_all = ++failures % options_.endpoints.size() == 0;
     // A store that asks for a slower pace is no reason to leave it.
     const bool is_busy =
@@ -202,7 +200,7 @@ bool S3Client::renew_credentials() {
     return false;
   }
   profile_ = std::make_shared<AwsProfile>(read.take());
-  logger_.info(concat("using the new credentials of ", profile_->origin));
+  logger_.info("using the new credentials of ", profile_->origin);
   return true;
 }
 
@@ -218,13 +216,11 @@ Error S3Client::explain(const S3Request& request, const http::ClientResponse& re
                            " the store's, which refuses such a skew; set both by NTP");
   } else if (code == "InvalidAccessKeyId" || code == "SignatureDoesNotMatch" ||
              code.find("Token") != std::string::npos) {
-    error = {ErrorCode::kAccessDenied,
-             concat("the store refuses the credentials (", printable(code), "); check ",
-                    options_.profile.origin)};
+    error = {ErrorCode::kAccessDenied, "the store refuses the credentials (", printable(code),
+             "); check ", options_.profile.origin};
   } else if (reply.status >= 300 && reply.status < 400) {
-    error = {ErrorCode::kIo,
-             concat("the store redirects to another endpoint; mount the URL of the ", "region ",
-                    region_of(request.bucket))};
+    error = {ErrorCode::kIo, "the store redirects to another endpoint; mount the URL of the ",
+             "region ", region_of(request.bucket)};
   } else if (code == "MetadataTooLarge") {
     error.code = ErrorCode::kTooLarge;
   } else if (code == "NoSuchUpload") {
@@ -242,7 +238,7 @@ void S3Client::note_answer() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(status_.offline_since, std::nullopt)) return;
   status_.failure.clear();
-  logger_.info(concat(options_.endpoints[site_].url, " answers again"));
+  logger_.info(options_.endpoints[site_].url, " answers again");
 }
 
 void S3Client::note_failure(size_t site, const Error& error, bool tried_all) {
@@ -250,8 +246,8 @@ void S3Client::note_failure(size_t site, const Error& error, bool tried_all) {
   const bool moves_on = site == site_ && options_.endpoints.size() > 1;
   if (moves_on) site_ = (site + 1) % options_.endpoints.size();
   if (!status_.offline_since && (tried_all || moves_on)) {
-    logger_.warn(concat(error.message, tried_all ? "" : "; moving to ",
-                        tried_all ? "" : options_.endpoints[site_].url));
+    logger_.warn(error.message, tried_all ? "" : "; moving to ",
+                 tried_all ? "" : options_.endpoints[site_].url);
   }
   if (!tried_all) return;
   if (!status_.offline_since) status_.offline_since = clock_.now();

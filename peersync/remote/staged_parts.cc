@@ -101,7 +101,7 @@ class StagedParts::Staged final : public BoundedPart {
           crcs.compare(i * kCrcBytes, kCrcBytes, crc_of_chunk(file->name, first + i, chunk)) == 0;
     }
     if (is_sound) return {};
-    return Error{ErrorCode::kCorrupt, concat(drive.name(), '/', file->path(), " is damaged")};
+    return Error{ErrorCode::kCorrupt, drive.name(), '/', file->path(), " is damaged"};
   }
 };
 
@@ -207,8 +207,8 @@ Result<PartPtr> StagedParts::recover(std::string_view reference, bool flushed) {
   std::unique_lock lock(mutex_);
   const auto file = inherited_.find(words.front());
   if (file == inherited_.end() || !size_bytes) {
-    return Error{ErrorCode::kNotFound,
-                 concat(drive_.name(), " has lost the staged part ", printable(reference))};
+    return Error{ErrorCode::kNotFound, drive_.name(), " has lost the staged part ",
+                 printable(reference)};
   }
   const auto part = std::make_shared<Staged>(file->second, *size_bytes);
   lock.unlock();
@@ -240,8 +240,8 @@ Result<void> StagedParts::check_room(uint64_t bytes) {
   // What was let go of a moment ago counts as free.
   delete_unused();
   if (fits(XLFS_TRY(space()))) return {};
-  return Error{ErrorCode::kNoSpace,
-               concat("the disk of state_dir ", drive_.name(), " is full; free some space on it")};
+  return Error{ErrorCode::kNoSpace, "the disk of state_dir ", drive_.name(),
+               " is full; free some space on it"};
 }
 
 Result<DriveSpace> StagedParts::space() {

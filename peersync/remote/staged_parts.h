@@ -6,7 +6,6 @@
 
 #include "engine/api/object_store.h"
 #include "engine/drive/drive.h"
-#include "peersync/remote/waiting.h"
 
 namespace xlfs::remote {
 

@@ -34,8 +34,11 @@ Result<Binding> read_binding(Drive& drive) {
   const auto bytes = read_twin_file(drive, kBindingPath, kBindingKind);
   const auto damaged = [&drive] {
     return Error{ErrorCode::kCorrupt,
-                 concat(drive.name(), '/', kBindingPath, " is damaged or missing, so its journal ",
-                        "could be any store's; keep it, and mount with another state_dir")};
+                 drive.name(),
+                 '/',
+                 kBindingPath,
+                 " is damaged or missing, so its journal ",
+                 "could be any store's; keep it, and mount with another state_dir"};
   };
   if (!bytes) {
     if (!is_absent(bytes.error()) && !bytes.is(ErrorCode::kCorrupt)) return bytes.error();
@@ -55,8 +58,8 @@ Result<void> check_unused(Drive& drive) {
   for (const char* name : {"staged", "uploads", kBindingPath, ".minio.sys"}) {
     const auto found = drive.stat(name, Drive::Wait::kAllowed);
     if (!found || !found->is_directory) continue;
-    return invalid(concat("state_dir ", drive.name(), " already has a directory ", name,
-                          "; give it a directory of its own"));
+    return invalid("state_dir ", drive.name(), " already has a directory ", name,
+                   "; give it a directory of its own");
   }
   return {};
 }
@@ -74,19 +77,18 @@ Result<std::unique_ptr<StateDirectory>> StateDirectory::open(const std::string& 
                                                              const Logger& logger) {
   const std::shared_ptr<Drive> drive = make_posix_drive(path);
   if (const auto attached = drive->attach(true); !attached) {
-    return Error{attached.error().code, concat("state_dir: ", attached.error().message)};
+    return Error{attached.error().code, "state_dir: ", attached.error().message};
   }
   if (const Result<void> locked = drive->lock(kLockPatience); !locked) {
-    return Error{locked.error().code, concat("state_dir ", locked.error().message,
-                                             ", or give this mount another state_dir")};
+    return Error{locked.error().code, "state_dir ", locked.error().message,
+                 ", or give this mount another state_dir"};
   }
   const Binding binding = XLFS_TRY(read_binding(*drive));
   if (binding.store.urls.empty()) XLFS_TRY(check_unused(*drive));
   if (binding.is_in_use && !is_same_store(binding.store, store)) {
-    return invalid(concat("state_dir ", path, " may hold unsent changes for ",
-                          binding.store.urls[0],
-                          binding.store.bucket.empty() ? "" : ", bucket=", binding.store.bucket,
-                          "; mount that once to send them, or use another state_dir"));
+    return invalid("state_dir ", path, " may hold unsent changes for ", binding.store.urls[0],
+                   binding.store.bucket.empty() ? "" : ", bucket=", binding.store.bucket,
+                   "; mount that once to send them, or use another state_dir");
   }
   // Whatever the journal still has was stored before the clean stop.
   if (!binding.is_in_use) {
@@ -121,8 +123,8 @@ Result<std::unique_ptr<StateDirectory>> StateDirectory::open_below(const std::st
     } else if (is_same_store(binding->store, store)) {
       candidates.insert(candidates.begin(), path);
     } else {
-      logger.warn(concat(path, " may hold unsent changes; mount ", binding->store.urls[0],
-                         " again to send them"));
+      logger.warn(path, " may hold unsent changes; mount ", binding->store.urls[0],
+                  " again to send them");
     }
   }
   auto state = open(candidates.front(), store, logger);

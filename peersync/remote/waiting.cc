@@ -1,10 +1,7 @@
 #include "peersync/remote/waiting.h"
 
-#include <atomic>
 #include <thread>
-#include <vector>
 
-#include "engine/base/interruption.h"
 #include "engine/base/thread_pool.h"
 
 namespace xlfs::remote {

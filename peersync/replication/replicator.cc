@@ -4,7 +4,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/replication/receive/checkpoint_keeper.h"
 #include "peersync/replication/receive/inbound_lists.h"
@@ -26,10 +25,16 @@ constexpr auto kTidyEvery = 500ms;
 
 Error still_owed(const PeerStatus& peer) {
   return {ErrorCode::kTimedOut,
-          concat("the peer ", peer.name, peer.online ? "" : " is offline and",
-                 peer.walking ? " has not had its full copy, and" : "", " is still owed ",
-                 peer.walking ? "at least " : "", peer.owed_count, " changes",
-                 peer.last_error.empty() ? "" : ": ", peer.last_error)};
+          "the peer ",
+          peer.name,
+          peer.online ? "" : " is offline and",
+          peer.walking ? " has not had its full copy, and" : "",
+          " is still owed ",
+          peer.walking ? "at least " : "",
+          peer.owed_count,
+          " changes",
+          peer.last_error.empty() ? "" : ": ",
+          peer.last_error};
 }
 
 class Mesh : public Replicator, private ChangeListener {
@@ -54,7 +59,7 @@ class Mesh : public Replicator, private ChangeListener {
   Result<void> load() override {
     // Without the master key that encrypts them, the files are still worth serving.
     if (const auto loaded = site_.secrets.load(); !loaded)
-      site_.logger.error(concat("replication is stopped: ", loaded.error().message));
+      site_.logger.error("replication is stopped: ", loaded.error().message);
     return site_.terms.load();
   }
 
@@ -122,7 +127,7 @@ class Mesh : public Replicator, private ChangeListener {
 
   bool may_have_minio_peer() override {
     const Links all = links();
-    return std::any_of(all.begin(), all.end(), [](auto& link) { return !link->context().is_xlfs; });
+    return std::ranges::any_of(all, [](auto& link) { return !link->context().is_xlfs; });
   }
 
   SiteStanding standing() override { return site_.terms.standing(); }
@@ -192,7 +197,7 @@ class Mesh : public Replicator, private ChangeListener {
     if (current.empty()) return all;
     const CutTracker::View cuts = site_.cuts.refresh();
     for (const auto& link : current) all.push_back(link->status(cuts));
-    std::sort(all.begin(), all.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
+    std::ranges::sort(all, [](const auto& a, const auto& b) { return a.name < b.name; });
     return all;
   }
 
@@ -226,7 +231,7 @@ class Mesh : public Replicator, private ChangeListener {
 
   bool fsync_waits() override {
     const Links all = links();
-    return std::any_of(all.begin(), all.end(), [](auto& link) { return link->is_waited_for(); });
+    return std::ranges::any_of(all, [](auto& link) { return link->is_waited_for(); });
   }
 
   void confirm_cut(CutWait wait) override {
@@ -329,7 +334,7 @@ class Mesh : public Replicator, private ChangeListener {
 
   Result<std::shared_ptr<PeerLink>> link_to(const Uuid& peer) {
     if (auto link = find(peer)) return link;
-    return Error{ErrorCode::kNotFound, concat("the site ", peer.str(), " is not a peer")};
+    return Error{ErrorCode::kNotFound, "the site ", peer.str(), " is not a peer"};
   }
 
   void on_commit(const CommittedBatch& batch) override {
@@ -357,8 +362,7 @@ class Mesh : public Replicator, private ChangeListener {
         site_.terms.standing().term, [&](const RetiredCheckpoint& checkpoint) {
           if (!checkpoint.origin.is_nil()) return past_.needs(checkpoint);
           return !latest || latest->batch < checkpoint.replaced_in ||
-                 std::any_of(all.begin(), all.end(),
-                             [&](auto& link) { return link->pins(checkpoint); });
+                 std::ranges::any_of(all, [&](auto& link) { return link->pins(checkpoint); });
         });
   }
 

@@ -2,7 +2,6 @@
 
 #include <future>
 
-#include "engine/base/text.h"
 #include "peersync/replication/wire/pairing.h"
 #include "peersync/replication/wire/wire.h"
 
@@ -67,13 +66,12 @@ Result<http::Response> Failover::tell_standing(const Call& call) {
 Result<http::Response> Failover::hand_over(const Call& call) {
   const auto link = XLFS_TRY(link_of_caller(call));
   if (const std::vector<ParkedChange> parked = link->parked(); !parked.empty()) {
-    return Error{
-        ErrorCode::kPreconditionFailed,
-        concat("it has parked changes, such as ", parked[0].cause, "; see `xlfs parked` there")};
+    return Error{ErrorCode::kPreconditionFailed, "it has parked changes, such as ", parked[0].cause,
+                 "; see `xlfs parked` there"};
   }
   if (!site_.terms.standing().is_passive) {
-    site_.logger.warn(concat("the peer ", link->context().peer.name,
-                             " is taking over, so this site is now passive"));
+    site_.logger.warn("the peer ", link->context().peer.name,
+                      " is taking over, so this site is now passive");
     XLFS_TRY(site_.terms.step_down());
   }
   // One that is rewinding has only stranded changes to hand over.
@@ -112,7 +110,7 @@ std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> Failover::survey
         insists_on_passive && context.progress.standing && context.progress.standing->is_passive;
     lock.unlock();
     if (!context.is_xlfs && (insists_on_passive || !link->presence().greet()))
-      return Error{ErrorCode::kUnavailable};
+      return Error{ErrorCode::kUnavailable, ""};
     // MinIO has no role, and so is always active.
     if (!context.is_xlfs) return SiteStanding();
     for (;; std::this_thread::sleep_for(kAskAgainAfter)) {
@@ -180,25 +178,24 @@ Result<Activation> Failover::activate(bool takes_over, const Cancelled& cancelle
   Activation activation;
   bool has_active_peer = false;
   for (const auto& link : links) {
-    const auto found = std::find_if(present.begin(), present.end(),
-                                    [&](const auto& one) { return one.first == link; });
+    const auto found =
+        std::ranges::find_if(present, [&](const auto& one) { return one.first == link; });
     if (found == present.end()) {
       activation.away.push_back(link->context().peer.name);
       continue;
     }
     if (takes_over && !link->context().is_xlfs) {
-      return Error{ErrorCode::kUnsupported, concat(link->context().peer.name,
-                                                   " runs MinIO, which cannot be made passive; "
-                                                   "stop its writers, and leave out --take-over")};
+      return Error{ErrorCode::kUnsupported, link->context().peer.name,
+                   " runs MinIO, which cannot be made passive; "
+                   "stop its writers, and leave out --take-over"};
     }
     has_active_peer = has_active_peer || (!found->second.is_passive && link->context().is_xlfs);
     if (link->id() == site_.terms.standing().opener) XLFS_TRY(finish_rewinding(cancelled));
   }
   // One that is away may run xlfs, whatever is known of it.
   const bool has_xlfs_peer =
-      !activation.away.empty() || std::any_of(links.begin(), links.end(), [](const auto& link) {
-        return link->context().is_xlfs.load();
-      });
+      !activation.away.empty() ||
+      std::ranges::any_of(links, [](const auto& link) { return link->context().is_xlfs.load(); });
   if ((has_active_peer && !takes_over) ||
       (!has_xlfs_peer && !site_.terms.standing().is_rewinding)) {
     XLFS_TRY(site_.terms.share());
@@ -210,10 +207,12 @@ Result<Activation> Failover::activate(bool takes_over, const Cancelled& cancelle
       if (taken) continue;
       // Without the flag the operator has asked for a promotion, whatever it strands.
       if (takes_over || (cancelled && cancelled())) {
-        return Error{
-            taken.error().code,
-            concat("cannot take over from ", name, ": ", taken.error().message,
-                   ". It may be passive by now; `xlfs role SITE active` there undoes that")};
+        return Error{taken.error().code,
+                     "cannot take over from ",
+                     name,
+                     ": ",
+                     taken.error().message,
+                     ". It may be passive by now; `xlfs role SITE active` there undoes that"};
       }
       activation.away.push_back(name);
     }

@@ -112,8 +112,8 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
   }
   if (planned.empty()) {
     // This may be the retry of a removal that was made here but not confirmed.
-    const bool is_retry = std::any_of(deletions.begin(), deletions.end(),
-                                      [](const Deletion& one) { return one.id && !one.error; });
+    const bool is_retry =
+        std::ranges::any_of(deletions, [](const Deletion& one) { return one.id && !one.error; });
     return is_retry ? std::optional(context.store.last_batch()) : std::nullopt;
   }
   std::move(copies.begin(), copies.end(), std::back_inserter(operations));

@@ -1,4 +1,3 @@
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/protocol/xml.h"
 #include "peersync/s3/request_fields.h"

@@ -7,9 +7,8 @@ namespace xlfs::s3 {
 namespace {
 
 int online_count(const StoreStatus& status) {
-  return static_cast<int>(
-      std::count_if(status.drives.begin(), status.drives.end(),
-                    [](auto& drive) { return drive.state == DriveStatus::State::kOnline; }));
+  return static_cast<int>(std::ranges::count_if(
+      status.drives, [](auto& drive) { return drive.state == DriveStatus::State::kOnline; }));
 }
 
 http::Response verdict(bool healthy) {

@@ -27,8 +27,8 @@ Result<void> carry_continued_attributes(Context& context, const Call& call, Meta
   if (!call.request.headers.has(kContinues)) return {};
   const std::string key = http::percent_decode(call.header(kContinues)).value_or("");
   if (key.empty()) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat(kContinues, " must be a key of the same bucket, URL-encoded")};
+    return Error{ErrorCode::kInvalidArgument, kContinues,
+                 " must be a key of the same bucket, URL-encoded"};
   }
   if (key != call.key) XLFS_TRY(call.authorize("s3:GetObject", call.bucket, key));
   XLFS_TRY(context.fence.settle({call.bucket, key}));

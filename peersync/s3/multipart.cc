@@ -42,9 +42,9 @@ Result<UploadedPart> store_part(SiteStore& store, Payload& payload, uint64_t siz
                                 const Upload& upload, const StageOptions& options) {
   const auto& sent = payload.checksum();
   if (sent && upload.scheme && sent->kind != upload.scheme->kind) {
-    return Error{ErrorCode::kInvalidArgument,
-                 concat("the upload was begun with ", Checksum::name_of(upload.scheme->kind),
-                        ", so its parts can have no other checksum")};
+    return Error{ErrorCode::kInvalidArgument, "the upload was begun with ",
+                 Checksum::name_of(upload.scheme->kind),
+                 ", so its parts can have no other checksum"};
   }
   ChecksummingReader input(
       payload, upload.scheme && !sent ? std::optional(upload.scheme->kind) : std::nullopt);

@@ -30,7 +30,7 @@ struct Holder {
 // Whether this site knows that the key, or a version of it, was deleted.
 Result<bool> knows_of_deletion(Context& context, const Call& call) {
   const auto entries = XLFS_TRY(context.store.entries(call.bucket, call.key));
-  return std::any_of(entries.begin(), entries.end(), [](const ObjectVersion& entry) {
+  return std::ranges::any_of(entries, [](const ObjectVersion& entry) {
     return entry.delete_marker || marks::is_hidden(entry);
   });
 }

@@ -83,7 +83,7 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
 
 bool etag_matches(std::string_view list, const ObjectVersion& version) {
   const auto etags = split(list, ',');
-  return std::any_of(etags.begin(), etags.end(), [&](std::string_view etag) {
+  return std::ranges::any_of(etags, [&](std::string_view etag) {
     return unquoted(etag) == "*" || unquoted(etag) == value_of(version.user, keys::kEtag);
   });
 }
@@ -137,7 +137,7 @@ Result<std::optional<VersionId>> version_parameter(const Call& call) {
 Result<size_t> page_size(const Call& call, std::string_view parameter) {
   if (call.parameter(parameter).empty()) return kMaxPage;
   const auto size = parse_integer<size_t>(call.parameter(parameter));
-  if (!size) return Error{ErrorCode::kInvalidArgument, concat(parameter, " must be a count")};
+  if (!size) return Error{ErrorCode::kInvalidArgument, parameter, " must be a count"};
   return std::min(*size, kMaxPage);
 }
 
@@ -163,7 +163,7 @@ Result<bool> wants_encryption(Context& context, const Call& call) {
   const bool by_default = XLFS_TRY(context.store.bucket(call.bucket)).encrypts;
   if (method.starts_with("aws:kms")) return not_implemented("SSE-KMS; use AES256");
   if (!method.empty() && method != "AES256") {
-    return Error{ErrorCode::kInvalidArgument, concat(kEncryptionHeader, " must be AES256")};
+    return Error{ErrorCode::kInvalidArgument, kEncryptionHeader, " must be AES256"};
   }
   if (method.empty() && !by_default) return false;
   if (context.store.can_encrypt()) return true;

@@ -61,7 +61,7 @@ Result<bool> replaces(const Call& call, std::string_view header) {
   if (directive.empty() || directive == "COPY" || directive == "REPLACE") {
     return directive == "REPLACE";
   }
-  return Error{ErrorCode::kInvalidArgument, concat(header, " must be COPY or REPLACE")};
+  return Error{ErrorCode::kInvalidArgument, header, " must be COPY or REPLACE"};
 }
 
 // The source's checksum or, if the call names another algorithm, a new one.
@@ -158,7 +158,7 @@ Result<std::optional<VersionId>> replica_id(const Call& call) {
 Result<Timestamp> replica_stamp(const Call& call) {
   const auto stamp = parse_rfc3339(call.header(kSourceMtime));
   if (stamp && unix_ns(*stamp) > 0) return *stamp;
-  return Error{ErrorCode::kInvalidArgument, concat("a replica needs a valid ", kSourceMtime)};
+  return Error{ErrorCode::kInvalidArgument, "a replica needs a valid ", kSourceMtime};
 }
 
 Result<CommittedBatch> commit_for(Context& context, const Call& call,

@@ -2,7 +2,6 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -50,7 +49,7 @@ void ChangeFollower::stop() {
   const std::lock_guard turn(turn_mutex_);
   Result<void> result = advance(stopped);
   if (result && has_moved_) result = save_place(true);
-  if (!result) logger_.debug(concat("cannot save ", name_, ": ", result.error().message));
+  if (!result) logger_.debug("cannot save ", name_, ": ", result.error().message);
 }
 
 void ChangeFollower::wake() {
@@ -122,7 +121,7 @@ void ChangeFollower::run(const std::stop_token& stop) {
     const BatchId place = place_;
     turn.unlock();
     const std::string failure = result ? "" : result.error().message;
-    if (!result && failure != last_failure) logger_.warn(concat(name_, " must wait: ", failure));
+    if (!result && failure != last_failure) logger_.warn(name_, " must wait: ", failure);
     last_failure = failure;
 
     lock.lock();

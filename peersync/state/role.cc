@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -29,8 +28,7 @@ Result<Role> parse_role(std::string_view name) {
   for (const Role role : {Role::kActive, Role::kPassive}) {
     if (name == name_of(role)) return role;
   }
-  return Error{ErrorCode::kInvalidArgument,
-               concat("'", name, "' is no role; use active or passive")};
+  return Error{ErrorCode::kInvalidArgument, "'", name, "' is no role; use active or passive"};
 }
 
 RoleGuard::RoleGuard(LocalStore& store) : store_(store), role_(stored_role(store)) {

@@ -6,7 +6,6 @@
 #include <cctype>
 
 #include "engine/base/text.h"
-#include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"
 #include "peersync/state/system_files.h"
 
@@ -18,8 +17,8 @@ constexpr std::string_view kUnnamedTarget = "_";
 constexpr size_t kMaxTargetBytes = 128;
 
 const ConfigKey* key_named(const ConfigSubsystem& subsystem, std::string_view name) {
-  const auto found = std::find_if(subsystem.keys.begin(), subsystem.keys.end(),
-                                  [&](const ConfigKey& key) { return key.name == name; });
+  const auto found =
+      std::ranges::find_if(subsystem.keys, [&](const ConfigKey& key) { return key.name == name; });
   return found == subsystem.keys.end() ? nullptr : &*found;
 }
 
@@ -40,7 +39,7 @@ Result<void> check_target(const ConfigSubsystem& subsystem, std::string_view tar
   if (!subsystem.has_targets) {
     return api_error(kConfigError, concat(subsystem.name, " takes no :TARGET"));
   }
-  const bool plain = std::all_of(target.begin(), target.end(), [](unsigned char c) {
+  const bool plain = std::ranges::all_of(target, [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
   });
   if (plain && target.size() <= kMaxTargetBytes) return {};
@@ -77,7 +76,7 @@ Result<void> read_environment(const ConfigSubsystem& subsystem, ConfigTargets& v
       if (key == nullptr || !values[std::string(target)].emplace(key->name, value).second) continue;
       variables[std::string(target)][key->name] = name;
       if (const auto valid = check_value(*key, value); !valid) {
-        return Error{ErrorCode::kInvalidArgument, concat(name, ": ", valid.error().message)};
+        return Error{ErrorCode::kInvalidArgument, name, ": ", valid.error().message};
       }
     }
   }
@@ -138,8 +137,8 @@ ConfigTargets ServerConfig::resolve(const Registered& registered,
         if (const auto valid = check_value(*key, value)) {
           resolved[name] = value;
         } else if (!value.empty()) {
-          logger_.warn(concat("the stored ", subsystem.name, ' ', name,
-                              " is not used: ", valid.error().message));
+          logger_.warn("the stored ", subsystem.name, ' ', name,
+                       " is not used: ", valid.error().message);
         }
       }
     }

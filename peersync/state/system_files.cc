@@ -23,8 +23,8 @@ Result<std::string> read_whole(LocalStore& store, std::string_view key, Secrecy 
 Result<std::string> read_system_file(LocalStore& store, std::string_view key, Secrecy secrecy) {
   auto text = read_whole(store, key, secrecy);
   if (text) return text;
-  return Error{text.error().code, concat("cannot read ", keys::kSystemBucket, '/', printable(key),
-                                         ": ", text.error().message)};
+  return Error{text.error().code, "cannot read ", keys::kSystemBucket, '/',
+               printable(key),    ": ",           text.error().message};
 }
 
 Result<std::vector<std::string>> list_system_files(LocalStore& store, std::string_view prefix) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/replication/wire/field_codec.h"
 
 namespace xlfs {
@@ -67,7 +66,7 @@ void CheckpointKeeper::remove_unless(
   for (Batch* batch : {&own, &of_peers}) {
     if (batch->operations.empty()) continue;
     const auto removed = store_.commit(std::move(*batch));
-    if (!removed) logger_.debug(concat("cannot drop old checkpoints: ", removed.error().message));
+    if (!removed) logger_.debug("cannot drop old checkpoints: ", removed.error().message);
     are_removed = are_removed && removed;
   }
   if (are_removed) all.erase(unneeded, all.end());
@@ -86,7 +85,7 @@ void CheckpointKeeper::save() {
     }
   }
   if (const auto saved = store_.save_state(kStateName, out.str()); !saved) {
-    logger_.debug(concat("cannot save the list of old checkpoints: ", saved.error().message));
+    logger_.debug("cannot save the list of old checkpoints: ", saved.error().message);
   }
 }
 

@@ -103,7 +103,7 @@ InboundLists::InboundLists(LocalStore& store, const Clock& clock, const Logger& 
     if (auto list = bytes ? decode(*bytes) : bytes.error()) {
       inbound_[source] = list.take();
     } else {
-      logger_.warn(concat("cannot read what ", source.str(), " owes: ", list.error().message));
+      logger_.warn("cannot read what ", source.str(), " owes: ", list.error().message);
     }
   }
 }
@@ -160,8 +160,8 @@ void InboundLists::clear_pages(const Uuid& source, std::span<const Page> pages) 
 
 Result<void> InboundLists::sift_a_page(const Uuid& source, InboundList& list, BatchId tried) {
   const auto waits = [&](const Page& page) { return !page.sifted && page.last <= tried; };
-  if (std::count_if(list.pages.begin(), list.pages.end(), waits) < kUnsiftedPages) return {};
-  Page& page = *std::find_if(list.pages.begin(), list.pages.end(), waits);
+  if (std::ranges::count_if(list.pages, waits) < kUnsiftedPages) return {};
+  Page& page = *std::ranges::find_if(list.pages, waits);
   std::vector<OwedChange> kept;
   HistoryCache histories(store_);
   for (OwedChange& name : XLFS_TRY(read_page(source, page))) {
@@ -280,7 +280,7 @@ void InboundLists::save() {
     const auto list = source.is_peer ? find(source.id) : std::nullopt;
     if (!list) continue;
     if (const auto saved = store_.save_state(list_name(source.id), encode(*list)); !saved) {
-      logger_.debug(concat("cannot save a peer's last heartbeat: ", saved.error().message));
+      logger_.debug("cannot save a peer's last heartbeat: ", saved.error().message);
     }
   }
 }
@@ -308,7 +308,7 @@ std::vector<InboundSource> InboundLists::sources() {
   }
   std::vector<InboundSource> all;
   for (auto& [id, source] : by_id) all.push_back(std::move(source));
-  std::stable_sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.name < b.name; });
+  std::ranges::stable_sort(all, [](auto& a, auto& b) { return a.name < b.name; });
   return all;
 }
 
@@ -365,7 +365,7 @@ Result<void> InboundLists::forget(const Uuid& source) {
   if (!list) return Error{ErrorCode::kNotFound, "nothing is known of that site"};
   std::unique_lock lock(mutex_);
   if (peer_names_.contains(source)) {
-    return Error{ErrorCode::kBusy, concat(list->name, " is still a peer; remove it first")};
+    return Error{ErrorCode::kBusy, list->name, " is still a peer; remove it first"};
   }
   lock.unlock();
   XLFS_TRY(save_index(source, false));

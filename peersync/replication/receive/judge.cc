@@ -48,8 +48,8 @@ bool Judge::had_arrived(const wire::Entry& entry) const {
 
 Result<Ruling> Judge::judge(const wire::Entry& entry, std::span<const ObjectVersion> held,
                             std::vector<Operation>& corrections) {
-  const auto current = std::find_if_not(held.begin(), held.end(),
-                                        [](const auto& one) { return marks::is_hidden(one); });
+  const auto current =
+      std::ranges::find_if_not(held, [](const auto& one) { return marks::is_hidden(one); });
   const ObjectVersion* const own = current == held.end() ? nullptr : &*current;
   if (entry.kind == wire::Entry::Kind::kRemoval) {
     if (own != nullptr && own->id == entry.id) {

@@ -41,10 +41,9 @@ void PeerPast::let_go(std::span<const InboundSource> sources) {
   holds_.sort([](const auto& a, const auto& b) { return a->used_at.load() > b->used_at.load(); });
   size_t kept = 0;
   holds_.remove_if([&](const std::shared_ptr<Hold>& hold) {
-    const bool is_last =
-        std::any_of(sources.begin(), sources.end(), [&](const InboundSource& source) {
-          return source.id == hold->origin && is_last_cut(source, hold->batch);
-        });
+    const bool is_last = std::ranges::any_of(sources, [&](const InboundSource& source) {
+      return source.id == hold->origin && is_last_cut(source, hold->batch);
+    });
     hold->is_held =
         is_last || (++kept <= kMaxHolds && hold->used_at.load() + kIdleHold > steady_now());
     return !hold->is_held;
@@ -62,9 +61,9 @@ bool PeerPast::needs(const RetiredCheckpoint& checkpoint) {
     return (source.watermark && shows(source.id, source.watermark->batch)) ||
            (source.last_whole && shows(source.id, source.last_whole->batch));
   };
-  return std::any_of(sources.begin(), sources.end(), last_shows) ||
-         std::any_of(holds_.begin(), holds_.end(),
-                     [&](const auto& hold) { return shows(hold->origin, hold->batch); });
+  return std::ranges::any_of(sources, last_shows) ||
+         std::ranges::any_of(holds_,
+                             [&](const auto& hold) { return shows(hold->origin, hold->batch); });
 }
 
 Moment PeerPast::moment_of(const Watermark& cut) {
@@ -105,7 +104,7 @@ Result<SharpMoment> PeerPast::cut_of(std::string_view peer_name,
     sharp.last_whole = moment_of(*chosen->last_whole);
 
   const BatchId batch = sharp.moment.batch;
-  const auto held = std::find_if(holds_.begin(), holds_.end(), [&](const auto& hold) {
+  const auto held = std::ranges::find_if(holds_, [&](const auto& hold) {
     return hold->origin == last.origin && hold->batch == batch;
   });
   if (held != holds_.end()) {
@@ -126,8 +125,8 @@ Result<SharpMoment> PeerPast::moment_at(Timestamp time) {
     // MinIO makes no cuts, and all that a removed site will ever add was here by then.
     if (!source.last_heard || (!source.is_peer && source.last_heard < time)) continue;
     if (!source.watermark && source.is_first_copy && term == TermId{}) {
-      return Error{ErrorCode::kNotFound, concat("the first copy from ", source.name,
-                                                " is not complete, so neither is the past")};
+      return Error{ErrorCode::kNotFound, "the first copy from ", source.name,
+                   " is not complete, so neither is the past"};
     }
     const auto end = source.term_ends.find(term);
     const bool is_current = source.watermark && source.watermark->term == term;

@@ -22,7 +22,7 @@ constexpr uint64_t kLeastCheckedBytes = kMiB;
 
 Result<void> check_entry(const Entry& entry) {
   XLFS_TRY(check_bucket_name(entry.bucket));
-  const bool own_metadata = std::all_of(entry.system.begin(), entry.system.end(), [](auto& field) {
+  const bool own_metadata = std::ranges::all_of(entry.system, [](auto& field) {
     return wire::travels(field.first) || field.first == wire::kEncryptedKey;
   });
   uint64_t size_bytes = 0;
@@ -244,8 +244,7 @@ void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& kn
     if (!history) return;
     const auto is_wanted = [&](const PartInfo& part) { return wanted.contains(part.id); };
     for (const ObjectVersion& version : **history) {
-      if (std::any_of(version.parts.begin(), version.parts.end(), is_wanted))
-        take_from(key, version.id);
+      if (std::ranges::any_of(version.parts, is_wanted)) take_from(key, version.id);
     }
   };
   search(entry.key);
@@ -335,9 +334,8 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
   if (entry.kind == Entry::Kind::kRemoval) return plan_removal(entry, history, round);
 
   const bool is_directory = entry.key.ends_with('/');
-  const auto held = std::find_if(history.begin(), history.end(), [&](const ObjectVersion& version) {
-    return version.id == entry.id;
-  });
+  const auto held = std::ranges::find_if(
+      history, [&](const ObjectVersion& version) { return version.id == entry.id; });
   if (held != history.end() && entry.is_current && marks::is_hidden(*held) &&
       !round.own.opener.is_nil() && !round.judge &&
       term_in(held->system, keys::kRemovedInTerm) < round.own.term) {
@@ -362,8 +360,7 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
     };
     // The sender has asked for a verdict, and sends the rest under their shadows. But a resync
     // offers all that it has.
-    if (ruling == Answer::Kind::kStranded ||
-        std::none_of(history.begin(), history.end(), is_newer)) {
+    if (ruling == Answer::Kind::kStranded || std::ranges::none_of(history, is_newer)) {
       return strand();
     }
   }
@@ -417,8 +414,8 @@ Result<Receiver::Operations> Receiver::plan_version(Entry& entry, Round& round, 
     }
     answer.kind = Answer::Kind::kPartsMissing;
     // The missing parts will ask to be laid out like the first one that was found.
-    const auto first = std::find_if(put.parts.begin(), put.parts.end(),
-                                    [](const PartPtr& part) { return !part->id().is_nil(); });
+    const auto first =
+        std::ranges::find_if(put.parts, [](const PartPtr& part) { return !part->id().is_nil(); });
     if (first != put.parts.end()) XLFS_TRY(keep_waiting(*first));
     return Operations();
   }

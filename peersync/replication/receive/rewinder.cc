@@ -168,8 +168,7 @@ void Rewinder::run(const std::stop_token& stop) {
   for (bool has_failed = false; sleep_unless_stopped(stop, has_failed ? kTick : kRewindPoll);) {
     if (const Uuid judge = site_.terms.awaited_judge(); !judge.is_nil()) {
       const Links links = links_();
-      if (std::none_of(links.begin(), links.end(),
-                       [&](const auto& link) { return link->id() == judge; }))
+      if (std::ranges::none_of(links, [&](const auto& link) { return link->id() == judge; }))
         site_.terms.ask_again();
     }
     const Result<void> done = site_.terms.awaits_verdicts() ? rewind(stop) : Result<void>();
@@ -200,8 +199,7 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
   if (!judge) return site_.terms.note_verdicts(own.term, site_.store.last_batch(), {}, {});
   LinkContext& link = judge->context();
   if (!link.online)
-    return Error{ErrorCode::kUnavailable,
-                 concat("it waits for ", link.peer.name, ", which is offline")};
+    return Error{ErrorCode::kUnavailable, "it waits for ", link.peer.name, ", which is offline"};
 
   // Whatever the mount had accepted is judged too.
   if (site_.cuts.refresh().oldest_unsettled) site_.cuts.ask_for_cut();

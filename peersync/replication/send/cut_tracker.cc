@@ -28,8 +28,8 @@ void CutTracker::read_log(BatchId end) {
       return;
     }
     for (const CommittedBatch& batch : *batches) {
-      if (std::any_of(batch.changes.begin(), batch.changes.end(),
-                      [&](const Change& change) { return concerns_peers(batch, change); })) {
+      if (std::ranges::any_of(
+              batch.changes, [&](const Change& change) { return concerns_peers(batch, change); })) {
         last_change_ = batch.id;
       }
       if (batch.cut) newest_ = {last_change_, *batch.cut, decode_gaps(batch.note)};

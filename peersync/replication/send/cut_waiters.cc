@@ -47,7 +47,7 @@ std::optional<Result<void>> CutWaiters::check(Waiter& waiter, const Links& links
   if (!waiter.wait.cancelled || !waiter.wait.cancelled()) return std::nullopt;
   // A sync peer was never promised.
   const auto is_strict = [](const auto& link) { return link->mode() == PeerMode::kStrict; };
-  return std::any_of(links.begin(), links.end(), is_strict) ? wait_interrupted() : Result<void>();
+  return std::ranges::any_of(links, is_strict) ? wait_interrupted() : Result<void>();
 }
 
 void CutWaiters::run(const std::stop_token& stop) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/replication/send/owed_list.h"
 
 namespace xlfs {

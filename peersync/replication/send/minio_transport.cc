@@ -163,7 +163,7 @@ class Delivery {
     if (before.headers.get(s3::kReady) != "true") {
       // On a key with no versions MinIO would take the marker for its own, and send it back.
       const auto history = XLFS_TRY(store_.versions(shipment_.bucket, shipment_.key));
-      const bool hides_nothing = std::none_of(history.begin(), history.end(), [&](auto& other) {
+      const bool hides_nothing = std::ranges::none_of(history, [&](auto& other) {
         return !other.delete_marker && other.stamp <= version_.stamp;
       });
       if (hides_nothing) return {};

@@ -154,8 +154,8 @@ Result<void> PeerLink::save() {
   link_.pending_marks.write_all();
   if (state == saved_) return {};
   if (const auto saved = link_.site.store.save_state(state_name(id()), state); !saved) {
-    return Error{saved.error().code,
-                 concat("cannot save how far ", link_.peer.name, " is: ", saved.error().message)};
+    return Error{saved.error().code, "cannot save how far ", link_.peer.name,
+                 " is: ", saved.error().message};
   }
   saved_ = std::move(state);
   saved_cursor_ = cursor;
@@ -192,8 +192,8 @@ BatchId PeerLink::superseded_until() {
 Result<void> PeerLink::unconfirmed(std::string_view cause) const {
   if (mode_ != PeerMode::kStrict) return {};
   return Error{ErrorCode::kNotConfirmed,
-               concat("not confirmed: the write is stored here and still owed to the strict peer ",
-                      link_.peer.name, ", but ", cause)};
+               "not confirmed: the write is stored here and still owed to the strict peer ",
+               link_.peer.name, ", but ", cause};
 }
 
 // Whatever it still sends is stranded, so it confirms nothing.
@@ -260,7 +260,7 @@ std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::I
                     : mode_ == PeerMode::kSync && progress.covers_but_parked(wait.cut)) {
     for (const Gap& gap : progress.watermark ? progress.watermark->exceptions : Gaps()) {
       const auto is_it = [&gap](const std::string& path) { return gap.covers(path); };
-      if (std::any_of(wait.paths.begin(), wait.paths.end(), is_it))
+      if (std::ranges::any_of(wait.paths, is_it))
         return unconfirmed("it is parked; see `xlfs parked`");
     }
     return Result<void>();
@@ -300,8 +300,8 @@ Result<void> PeerLink::discard(const Place& place) {
   }
   std::unique_lock lock(link_.mutex);
   if (!link_.changed.wait_for(lock, kStrictPatience, [&] { return link_.progress.drop(place); })) {
-    return Error{ErrorCode::kBusy,
-                 concat(place.bucket, '/', place.key, " is being sent just now; try again")};
+    return Error{ErrorCode::kBusy, place.bucket, '/', place.key,
+                 " is being sent just now; try again"};
   }
   lock.unlock();
   return save();
@@ -330,7 +330,7 @@ Result<ResyncStatus> PeerLink::start_resync() {
 Result<ResyncStatus> PeerLink::cancel_resync() {
   std::unique_lock lock(link_.mutex);
   if (!link_.progress.is_resyncing()) {
-    return Error{ErrorCode::kNotFound, concat("no resync to ", link_.peer.name, " is in progress")};
+    return Error{ErrorCode::kNotFound, "no resync to ", link_.peer.name, " is in progress"};
   }
   link_.progress.cancel_resync();
   const ResyncStatus resync = *link_.progress.resync;

@@ -4,7 +4,6 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/replication/wire/wire.h"
 
@@ -131,7 +130,7 @@ std::optional<Place> PendingMarks::write_after(const Place& after) {
   Result<void> written = write(chosen, false);
   if (!written) written = write(chosen, true);
   if (!written) {
-    logger_.warn(concat("cannot mark what a peer has: ", written.error().message));
+    logger_.warn("cannot mark what a peer has: ", written.error().message);
   }
   lock.lock();
   for (const auto& [place, pending_marks] : chosen) {

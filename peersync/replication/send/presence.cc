@@ -40,7 +40,7 @@ bool Presence::greet() {
   link_.is_xlfs = progress.is_xlfs = greeting->is_xlfs;
   error_.clear();
   if (!link_.online.exchange(true)) {
-    link_.site.logger.info(concat("the peer ", link_.peer.name, " is online"));
+    link_.site.logger.info("the peer ", link_.peer.name, " is online");
     if (down_since_) {
       const nanoseconds outage = steady_now() - *std::exchange(down_since_, std::nullopt);
       downtime_ += outage;
@@ -65,7 +65,7 @@ void Presence::lose(const Error& cause) {
   const bool was_online = link_.online.exchange(false);
   if (was_online || cause.message != PeerClient::kInterrupted) error_ = cause.message;
   if (!was_online || link_.client->is_cancelled()) return;
-  link_.site.logger.warn(concat("the peer ", link_.peer.name, " is offline: ", error_));
+  link_.site.logger.warn("the peer ", link_.peer.name, " is offline: ", error_);
   link_.client->interrupt();
   link_.changed.notify_all();
 }
@@ -81,8 +81,8 @@ void Presence::heard(Instant asked, std::optional<Timestamp> peer_time) {
   if (readings_.size() > kReadingsKept) readings_.pop_front();
   const nanoseconds at_least = std::chrono::abs(readings_.back().skew) - round_trip / 2;
   if (at_least > kWorryingSkew && !std::exchange(warned_of_skew_, true)) {
-    link_.site.logger.warn(concat("the clock of ", link_.peer.name, " is ", at_least / 1ms,
-                                  " ms or more from this site's; run NTP on both"));
+    link_.site.logger.warn("the clock of ", link_.peer.name, " is ", at_least / 1ms,
+                           " ms or more from this site's; run NTP on both");
   }
 }
 
@@ -109,8 +109,8 @@ void Presence::describe(PeerStatus& status) {
   const auto as_time = [](double ns) { return nanoseconds(static_cast<int64_t>(ns)); };
   const Gauge<double>& latency = latency_ns_.gauge();
   status.latency = {as_time(latency.current), as_time(latency.average), as_time(latency.max)};
-  const auto best = std::min_element(readings_.begin(), readings_.end(),
-                                     [](auto& a, auto& b) { return a.round_trip < b.round_trip; });
+  const auto best = std::ranges::min_element(
+      readings_, [](auto& a, auto& b) { return a.round_trip < b.round_trip; });
   if (best == readings_.end()) return;
   // A slow answer must not look like a wrong clock.
   const bool is_significant = std::chrono::abs(best->skew) > best->round_trip / 2;

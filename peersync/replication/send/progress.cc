@@ -70,8 +70,7 @@ void Progress::cancel_resync() {
 }
 
 bool Progress::has_unnamed() const {
-  return walk_finds_owed || overflowed ||
-         std::any_of(items_.begin(), items_.end(), [](const auto& entry) {
+  return walk_finds_owed || overflowed || std::ranges::any_of(items_, [](const auto& entry) {
            const Item& item = entry.second;
            return item.work.batch == BatchId{} || (item.later && item.later->batch == BatchId{});
          });
@@ -88,16 +87,16 @@ BatchId Progress::delivered() const {
 }
 
 bool Progress::is_resending() const {
-  return walk || std::any_of(items_.begin(), items_.end(), [](const auto& entry) {
+  return walk || std::ranges::any_of(items_, [](const auto& entry) {
            const Item& item = entry.second;
            return !item.work.resent.empty() || (item.later && !item.later->resent.empty());
          });
 }
 
 bool Progress::has_unnamed_but_parked() const {
-  return walk_finds_owed || overflowed ||
-         std::any_of(items_.begin(), items_.end(),
-                     [](const auto& entry) { return entry.second.holds_back() == BatchId{}; });
+  return walk_finds_owed || overflowed || std::ranges::any_of(items_, [](const auto& entry) {
+           return entry.second.holds_back() == BatchId{};
+         });
 }
 
 bool Progress::covers_but_parked(BatchId batch) const {
@@ -181,8 +180,8 @@ bool Progress::has_room() const {
 }
 
 bool Progress::will_have_room() const {
-  return !has_room() && std::any_of(items_.begin(), items_.end(),
-                                    [](const auto& entry) { return entry.second.error.empty(); });
+  return !has_room() &&
+         std::ranges::any_of(items_, [](const auto& entry) { return entry.second.error.empty(); });
 }
 
 void Progress::describe(PeerStatus& status) const {
@@ -271,8 +270,7 @@ std::vector<Work> Progress::take(Pace lane, Instant now) {
   for (auto& [place, item] : items_) {
     if (item.lane == lane && item.loan == 0 && item.due <= now) due.push_back(&item);
   }
-  std::sort(due.begin(), due.end(),
-            [](const Item* a, const Item* b) { return a->order < b->order; });
+  std::ranges::sort(due, [](const Item* a, const Item* b) { return a->order < b->order; });
   ++last_loan_;
   std::vector<Work> taken;
   uint64_t size_bytes = 0;

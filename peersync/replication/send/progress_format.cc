@@ -1,4 +1,4 @@
-// How a Progress is saved. xlfs-replication(7) describes it.
+// How a Progress is saved. xlfs-formats(5) describes it.
 #include <algorithm>
 
 #include "peersync/replication/send/progress.h"

@@ -110,8 +110,8 @@ class Reconciler {
     link_.lag.forget_bucket(place.bucket);
     auto removed = link_.client->remove_bucket(place.bucket);
     if (!removed.is(ErrorCode::kNotEmpty)) return removed;
-    link_.site.logger.warn(concat("the bucket ", place.bucket,
-                                  " was removed here but still holds data on a peer, so it stays"));
+    link_.site.logger.warn("the bucket ", place.bucket,
+                           " was removed here but still holds data on a peer, so it stays");
     const auto made = restore_removed_bucket(store_, place.bucket, link_.site.clock.now());
     if (made || made.is(ErrorCode::kExists)) return {};
     return made.error();
@@ -186,8 +186,8 @@ class Reconciler {
     std::vector<ObjectVersion> history = read ? read.take() : std::vector<ObjectVersion>();
     const bool is_wanted = is_for_peer(link_, work.place);
 
-    const auto current = std::find_if_not(
-        history.begin(), history.end(), [](const auto& entry) { return marks::is_hidden(entry); });
+    const auto current = std::ranges::find_if_not(
+        history, [](const auto& entry) { return marks::is_hidden(entry); });
     for (const ObjectVersion& version : history) {
       const auto made_in = batch_at(store_.deployment_id(), version);
       if (made_in && !is_shadow(work.place.key) && !link_.site.terms.is_judged(version, *made_in)) {
@@ -347,8 +347,8 @@ class Reconciler {
       if (shipment.fate == Fate::kFailed && shipment.error.code == ErrorCode::kTooLarge &&
           gap.until != Timestamp::max()) {
         link_.site.logger.warn(
-            concat("the peer ", link_.peer.name, " has no room for an old version of ", gap.path,
-                   ", which is no longer owed; `xlfs peer resync` would offer it again"));
+            "the peer ", link_.peer.name, " has no room for an old version of ", gap.path,
+            ", which is no longer owed; `xlfs peer resync` would offer it again");
         link_.pending_marks.discard(works_[i].place, shipment.version);
         state.verdict.given_up.push_back(std::move(gap));
         return;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/replication/send/reconciler.h"
 
 namespace xlfs {
@@ -91,7 +90,7 @@ std::optional<std::vector<Verdict>> Sender::attempt(std::span<const Work> works,
     superseded_until_ = std::max(superseded_until_, until);
   }
   const auto has_failed = [](const Verdict& one) { return one.kind == Verdict::Kind::kFailed; };
-  const auto failed = std::find_if(done.verdicts.begin(), done.verdicts.end(), has_failed);
+  const auto failed = std::ranges::find_if(done.verdicts, has_failed);
   if (failed == done.verdicts.end()) return std::move(done.verdicts);
   // A failure is the key's own only if the peer still answers.
   if (!link_.online || !presence_.greet()) return std::nullopt;
@@ -101,7 +100,7 @@ std::optional<std::vector<Verdict>> Sender::attempt(std::span<const Work> works,
   const std::lock_guard lock(link_.mutex);
   if (steady_now() >= next_warning_) {
     next_warning_ = steady_now() + kWarnEvery;
-    link_.site.logger.warn(concat("will retry sending to ", link_.peer.name, ": ", failed->error));
+    link_.site.logger.warn("will retry sending to ", link_.peer.name, ": ", failed->error);
   }
   return std::move(done.verdicts);
 }
@@ -151,7 +150,7 @@ void Sender::note_local_error(const Result<void>& outcome) {
   const std::string message = outcome ? "" : outcome.error().message;
   const std::lock_guard lock(link_.mutex);
   if (!message.empty() && message != local_error_) {
-    link_.site.logger.warn(concat("replication to ", link_.peer.name, " is held up: ", message));
+    link_.site.logger.warn("replication to ", link_.peer.name, " is held up: ", message);
   }
   local_error_ = message;
 }
@@ -205,8 +204,8 @@ bool Sender::follow_log(bool may_send) {
 }
 
 void Sender::skip_lost_log() {
-  link_.site.logger.warn(concat("the change log does not reach back to what ", link_.peer.name,
-                                " has, so every key will be checked"));
+  link_.site.logger.warn("the change log does not reach back to what ", link_.peer.name,
+                         " has, so every key will be checked");
   const BatchId end = store_.last_batch();
   {
     const std::lock_guard lock(link_.mutex);

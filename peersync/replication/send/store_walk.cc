@@ -59,9 +59,8 @@ Result<WalkPage> walk_page(LinkContext& link, const Search& search, const Place&
         {.place = {std::string(keys::kSystemBucket)}, .since = link.site.clock.now()});
   }
   const std::vector<BucketInfo> buckets = XLFS_TRY(store.buckets());
-  const auto bucket = std::find_if(buckets.begin(), buckets.end(), [&](const BucketInfo& info) {
-    return info.name >= after.bucket;
-  });
+  const auto bucket = std::ranges::find_if(
+      buckets, [&](const BucketInfo& info) { return info.name >= after.bucket; });
   if (bucket == buckets.end()) return page;
   Place reached = bucket->name == after.bucket ? after : Place{bucket->name};
   if (reached.key.empty()) page.works.push_back({.place = reached, .since = bucket->created_at});

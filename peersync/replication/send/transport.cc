@@ -1,7 +1,6 @@
 #include "peersync/replication/send/transport.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "engine/base/thread_pool.h"
 

@@ -110,7 +110,7 @@ class Exchange {
 
   Result<void> upload_missing(const OpenVersion& opened, const std::set<PartId>& missing) {
     const std::vector<PartInfo>& parts = opened.version.parts;
-    const auto present = std::find_if(parts.begin(), parts.end(), [&](const PartInfo& part) {
+    const auto present = std::ranges::find_if(parts, [&](const PartInfo& part) {
       return part.size_bytes > 0 && !part.id.is_nil() && !missing.contains(part.id);
     });
     std::optional<PartId> like;
@@ -190,11 +190,11 @@ class Exchange {
         return shipment.fail({ErrorCode::kNoSuchBucket, answer.reason});
       case Answer::Kind::kNoRoom:
         return shipment.fail(
-            {ErrorCode::kTooLarge, concat("the peer has no room for it: ", answer.reason)});
+            {ErrorCode::kTooLarge, "the peer has no room for it: ", answer.reason});
       case Answer::Kind::kGone:
       case Answer::Kind::kStranded:
       case Answer::Kind::kRefused:
-        return shipment.fail({ErrorCode::kIo, concat("the peer refused it: ", answer.reason)});
+        return shipment.fail({ErrorCode::kIo, "the peer refused it: ", answer.reason});
       case Answer::Kind::kPartsMissing:
         break;
     }

@@ -1,7 +1,6 @@
 #include "peersync/replication/stats/lag_meter.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace xlfs {
 

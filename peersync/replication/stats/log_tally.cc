@@ -50,8 +50,8 @@ bool LogTally::find_oldest() {
     const auto batches = store_.changes(after, 1);
     if (!batches || batches->empty()) return false;
     const CommittedBatch& batch = batches->front();
-    if (std::any_of(batch.changes.begin(), batch.changes.end(),
-                    [&](const Change& change) { return concerns_peers(batch, change); })) {
+    if (std::ranges::any_of(batch.changes,
+                            [&](const Change& change) { return concerns_peers(batch, change); })) {
       oldest_ = {batch.id, batch.committed_at};
     }
     after = batch.id;

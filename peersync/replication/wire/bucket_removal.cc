@@ -1,7 +1,6 @@
 #include "peersync/replication/wire/bucket_removal.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
 
@@ -52,7 +51,7 @@ Result<bool> holds_only_kept_versions(LocalStore& store, const std::string& buck
           return !marks::is_hidden(entry) && !(entry.delete_marker && key.ends_with('/'));
         };
         if (!real_key_of(key).starts_with(keys::kRecordPrefix) &&
-            std::any_of(entries.begin(), entries.end(), counts)) {
+            std::ranges::any_of(entries, counts)) {
           (key.starts_with(keys::kKeptPrefix) ? has_kept : has_others) = true;
         }
         return !has_others;

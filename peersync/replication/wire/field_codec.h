@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "engine/api/batch.h"
 #include "engine/base/codec.h"
 #include "peersync/replication/wire/work.h"
 

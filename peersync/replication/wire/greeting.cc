@@ -21,8 +21,8 @@ Result<Greeting> parse_greeting(std::string_view text) {
   const bool is_xlfs = std::find(formats.begin(), formats.end(), wire::kFormat) != formats.end();
   // Treating it as MinIO would quietly drop what only xlfs keeps.
   if (!formats.is_null() && !is_xlfs) {
-    const bool is_older = std::all_of(formats.begin(), formats.end(),
-                                      [](const Json& format) { return format < wire::kFormat; });
+    const bool is_older =
+        std::ranges::all_of(formats, [](const Json& format) { return format < wire::kFormat; });
     return Error{ErrorCode::kUnsupported,
                  is_older ? "the peer speaks an older protocol; upgrade it"
                           : "the peer needs a newer protocol; upgrade this site"};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/api/object.h"
 #include "peersync/http/client.h"
 
 namespace xlfs {

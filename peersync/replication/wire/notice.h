@@ -6,7 +6,7 @@
 #include "peersync/replication/wire/terms.h"
 #include "peersync/replication/wire/work.h"
 
-// The heartbeat between xlfs sites, which names changes ahead of their data. xlfs-replication(7)
+// The heartbeat between xlfs sites, which names changes ahead of their data. xlfs-formats(5)
 // describes it.
 namespace xlfs::wire {
 

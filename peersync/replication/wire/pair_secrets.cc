@@ -1,6 +1,5 @@
 #include "peersync/replication/wire/pair_secrets.h"
 
-#include "engine/base/digest.h"
 #include "engine/base/text.h"
 #include "peersync/auth/key_exchange.h"
 #include "peersync/replication/wire/field_codec.h"

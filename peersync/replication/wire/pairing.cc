@@ -1,7 +1,6 @@
 #include "peersync/replication/wire/pairing.h"
 
 #include "peersync/auth/key_exchange.h"
-#include "peersync/auth/signed_client.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {
@@ -45,7 +44,7 @@ void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets
   };
   const auto handle = [&gateway, &secrets](const SealedEnds& ends, http::Request& request) {
     const std::vector<std::string> own = secrets.secrets_from(ends.caller);
-    if (std::count(own.begin(), own.end(), ends.secret) == 0) {
+    if (std::ranges::count(own, ends.secret) == 0) {
       auto reply = answer_pairing(secrets, ends.caller, request);
       return reply ? reply.take() : refusal_of(reply.error(), request);
     }

@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/auth/access.h"
 #include "peersync/http/syntax.h"
@@ -141,9 +140,8 @@ Result<PeerClient::Identity> PeerClient::identity_in(const http::ClientResponse&
   const Greeting greeting = XLFS_TRY(parse_greeting(reply.body));
   if (greeting.deployment_id == peer_)
     return Identity{greeting.is_xlfs, http::parse_date(reply.headers.get("date"))};
-  return Error{
-      ErrorCode::kStale,
-      concat(client_.endpoint().url, " is no longer the site that joined, or has left the group")};
+  return Error{ErrorCode::kStale, client_.endpoint().url,
+               " is no longer the site that joined, or has left the group"};
 }
 
 // Either program may have taken the other's place on the peer's drives.

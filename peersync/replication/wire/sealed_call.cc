@@ -1,7 +1,6 @@
 #include "peersync/replication/wire/sealed_call.h"
 
 #include "engine/base/codec.h"
-#include "engine/base/digest.h"
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
@@ -151,8 +150,8 @@ class ReplyOpener {
     if (request_.sink && reply_.ok()) return has_ended_ ? Result<void>() : request_.sink(plain);
     reply_.body += plain;
     if (reply_.body.size() <= request_.max_reply_bytes) return {};
-    return Error{ErrorCode::kTooLarge,
-                 concat("the peer's reply is over ", request_.max_reply_bytes, " bytes")};
+    return Error{ErrorCode::kTooLarge, "the peer's reply is over ", request_.max_reply_bytes,
+                 " bytes"};
   }
 
   const SealedEnds& ends_;

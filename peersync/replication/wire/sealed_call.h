@@ -5,7 +5,7 @@
 #include "peersync/http/client.h"
 
 // One request and its reply between xlfs sites, each encrypted and authenticated as a whole inside
-// the body of an ordinary POST. xlfs-replication(7) describes the format.
+// the body of an ordinary POST. xlfs-formats(5) describes the format.
 namespace xlfs {
 
 constexpr std::string_view kSealedPath = "/minio/xlfs/peer/v2/sealed";

@@ -138,9 +138,8 @@ Result<void> Terms::hear(const SiteStanding& theirs, std::string_view peer_name)
     return {};
   }
   if (role_.role() == Role::kActive) {
-    logger_.warn(
-        concat("the peer ", peer_name,
-               " reports that another site has been promoted, so this one is now passive"));
+    logger_.warn("the peer ", peer_name,
+                 " reports that another site has been promoted, so this one is now passive");
   }
   awaits_verdicts_ = true;
   XLFS_TRY(role_.set(Role::kPassive));

@@ -30,8 +30,8 @@ void assign(const Label& label, const Metadata& wanted, Metadata& user) {
 }
 
 bool is_time_key(std::string_view system_key) {
-  return std::any_of(kLabels.begin(), kLabels.end(),
-                     [&](const Label& label) { return label.timestamp_key == system_key; });
+  return std::ranges::any_of(kLabels,
+                             [&](const Label& label) { return label.timestamp_key == system_key; });
 }
 
 Metadata times_in(const Metadata& system) {
@@ -41,9 +41,8 @@ Metadata times_in(const Metadata& system) {
 }
 
 bool any_later(const Metadata& times, const Metadata& system) {
-  return std::any_of(kLabels.begin(), kLabels.end(), [&](const Label& label) {
-    return time_of(label, times) > time_of(label, system);
-  });
+  return std::ranges::any_of(
+      kLabels, [&](const Label& label) { return time_of(label, times) > time_of(label, system); });
 }
 
 bool merge(ObjectVersion& version, const Metadata& user, const Metadata& system) {

@@ -1,8 +1,6 @@
 #include "peersync/replication/wire/wire.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/codec.h"
-#include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/replication/wire/field_codec.h"
@@ -32,8 +30,8 @@ std::vector<PartEntry> take_parts(Decoder& in) {
 Result<void> check_format(Decoder& in) {
   const uint64_t format = in.number();
   if (format == kFormat) return {};
-  return Error{ErrorCode::kUnsupported,
-               concat("replication format ", format, " is unknown; upgrade the older site")};
+  return Error{ErrorCode::kUnsupported, "replication format ", format,
+               " is unknown; upgrade the older site"};
 }
 
 Result<void> check_end(const Decoder& in) {

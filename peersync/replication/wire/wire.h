@@ -5,7 +5,7 @@
 #include "engine/api/object.h"
 #include "engine/base/codec.h"
 
-// The protocol between xlfs sites. xlfs-replication(7) describes it.
+// The protocol between xlfs sites. xlfs-formats(5) describes it.
 namespace xlfs::wire {
 
 constexpr uint64_t kFormat = 2;

@@ -177,7 +177,7 @@ Error FaultyDrive::failure(int error_number, const std::string& path) const {
 
 Result<FaultyDrive::Lock> FaultyDrive::enter(Call call, const std::string& path, Wait wait) {
   Lock lock(mutex_);
-  if ((hung_ || is_cold_) && wait == Wait::kNever) return Error{ErrorCode::kBusy, {}};
+  if ((hung_ || is_cold_) && wait == Wait::kNever) return Error{ErrorCode::kBusy, ""};
   released_.wait(lock, [this] { return !hung_; });
   const bool powered = call == Call::kRead ? !power_->has_failed() : power_->pass_write_point();
   if (!powered || gone_ || attached_disk_ != disk_) return failure(EIO, path);
