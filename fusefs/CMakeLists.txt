@@ -1,18 +1,25 @@
 pkg_check_modules(FUSEFS_DEPS REQUIRED IMPORTED_TARGET fuse3 sqlite3)
 
-file(GLOB program_sources CONFIGURE_DEPENDS config/*.cc host/*.cc admin/*.cc daemon/*.cc cli/*.cc)
-xlfs_library(xlfs_fusefs ${program_sources})
+file(GLOB config_sources CONFIGURE_DEPENDS config/*.cc)
+file(GLOB program_sources CONFIGURE_DEPENDS host/*.cc admin/*.cc daemon/*.cc cli/*.cc)
+xlfs_library(xlfs_fusefs ${config_sources} ${program_sources})
 target_link_libraries(xlfs_fusefs PUBLIC xlfs_engine PRIVATE PkgConfig::FUSEFS_DEPS)
 
-# Only the program needs the wire, so the library's tests and fuzzers build without it.
-pkg_check_modules(PROGRAM_DEPS REQUIRED IMPORTED_TARGET GLOBAL tomlplusplus libsystemd)
+# Only the program and its config need the wire, so the library's tests build without it.
+pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
+add_library(xlfs_config STATIC ${config_sources})
+xlfs_compile_by_folder(xlfs_config)
+target_compile_options(xlfs_config PRIVATE -Og)
+target_link_libraries(xlfs_config PUBLIC xlfs_peersync PRIVATE PkgConfig::TOML)
+
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(LIBMOUNT REQUIRED mount)
 add_executable(xlfs ${program_sources})
 xlfs_compile_by_folder(xlfs)
 target_compile_definitions(xlfs PRIVATE XLFS_VERSION="${PROJECT_VERSION}")
 # Nothing here is on the path of data, and the parser libraries are slow to optimise.
 target_compile_options(xlfs PRIVATE -Og)
-target_link_libraries(xlfs PRIVATE xlfs_fusefs xlfs_catalog PkgConfig::PROGRAM_DEPS
+target_link_libraries(xlfs PRIVATE xlfs_config xlfs_fusefs xlfs_catalog PkgConfig::SYSTEMD
                       ${LIBMOUNT_LINK_LIBRARIES})
 
 # A sanitizer brings an allocator of its own.

@@ -1,31 +1,25 @@
 file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cc)
+add_library(libfuzzer_main OBJECT libfuzzer_main.cc)
+target_include_directories(libfuzzer_main PRIVATE ${PROJECT_SOURCE_DIR})
+
+if(NOT XLFS_FUZZ)
+  add_executable(fuzz_tests ../unit/fuzz/seeds_test.cc ${sources})
+  target_link_libraries(fuzz_tests PRIVATE doctest_main xlfs_config xlfs_fusefs xlfs_catalog)
+  return()
+endif()
+
 foreach(source IN LISTS sources)
   get_filename_component(name ${source} NAME_WE)
-  if(XLFS_FUZZ)
-    add_executable(${name} ${source})
-    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
-  else()
-    # Compiled but not linked, so that it cannot rot and clang-tidy knows its flags.
-    add_library(${name} OBJECT ${source})
-  endif()
+  add_executable(${name} ${source})
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(${name} PRIVATE libfuzzer_main)
 
-  # Only the layers that it includes, since each is slow to build with instrumentation.
-  foreach(layer engine peersync catalog fusefs)
-    file(STRINGS ${source} uses REGEX "^#include \"${layer}/")
+  # Only the libraries that it includes, since each is slow to build with instrumentation.
+  foreach(folder engine peersync catalog fusefs fusefs/config)
+    file(STRINGS ${source} uses REGEX "^#include \"${folder}/")
+    cmake_path(GET folder FILENAME library)
     if(uses)
-      target_link_libraries(${name} PRIVATE xlfs_${layer})
-    endif()
-    file(STRINGS ${source} uses REGEX "^#include \"tests/support/${layer}/")
-    if(uses)
-      target_link_libraries(${name} PRIVATE ${layer}_support)
+      target_link_libraries(${name} PRIVATE xlfs_${library})
     endif()
   endforeach()
 endforeach()
-
-# The config's parsers belong to the program, not to a library.
-if(XLFS_FUZZ)
-  foreach(part config_file drive_pattern options paths quantities settings spelling variables)
-    target_sources(config_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/fusefs/config/${part}.cc)
-  endforeach()
-  target_link_libraries(config_fuzzer PRIVATE xlfs_peersync PkgConfig::PROGRAM_DEPS)
-endif()

@@ -1,13 +1,13 @@
-#include <cstdint>
-
 #include "catalog/avro/compression.h"
 #include "catalog/iceberg/manifests.h"
 #include "engine/base/codec.h"
+#include "tests/fuzz/fuzzer.h"
 
+namespace xlfs {
 namespace {
 
 std::string with_length(std::string_view bytes) {
-  return xlfs::Encoder().number(2 * bytes.size()).take() + std::string(bytes);
+  return Encoder().number(2 * bytes.size()).take() + std::string(bytes);
 }
 
 // A sound file around one block, which a fuzzer would take long to find by itself.
@@ -23,14 +23,10 @@ constexpr std::string_view kEntrySchema = R"({"type":"record","name":"e","fields
     {"type":{"type":"array","items":"null"}},{"type":{"type":"map","values":["null","e"]}},
     {"type":{"type":"fixed","name":"x","size":3}}]}}]})";
 
-}  // namespace
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view input) {
   static_cast<void>(iceberg::read_manifest_list(input, 1));
   static_cast<void>(iceberg::read_manifest(file_of(kEntrySchema, input), 1));
-  const size_t cut = std::min(input.find('\0'), size);
+  const size_t cut = std::min(input.find('\0'), input.size());
   static_cast<void>(iceberg::read_manifest(file_of(input.substr(0, cut), input.substr(cut)), {}));
 
   constexpr size_t kLimitBytes = 1 << 16;
@@ -38,5 +34,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto plain = avro::decompress(*avro::codec_named(name), input, kLimitBytes);
     invariant(!plain || plain->size() <= kLimitBytes, "a block grew past its limit");
   }
-  return 0;
 }
+
+Seeds seeds() {
+  const std::string entry =
+      std::string("\x02") + with_length("s3://w/data.parquet") + std::string("\x02\x40\0\0abc", 7);
+  return {entry, file_of(kEntrySchema, entry), concat(kEntrySchema, '\0', entry)};
+}
+
+const Fuzzer kFuzzer("avro", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

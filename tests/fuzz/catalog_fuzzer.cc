@@ -1,12 +1,10 @@
-#include <cstdint>
-
 #include "catalog/iceberg/metadata.h"
 #include "catalog/records/pointers.h"
 #include "catalog/rest/paths.h"
+#include "tests/fuzz/fuzzer.h"
 
+namespace xlfs {
 namespace {
-
-using namespace xlfs;
 
 constexpr std::string_view kRequest = R"({"schema":{"fields":[
   {"id":1,"name":"n","type":"long","required":false}]},"view-version":{"version-id":1,
@@ -23,10 +21,7 @@ void commit_to(std::string_view base, std::string_view request, bool is_view) {
             "a commit wrote metadata that cannot be read");
 }
 
-}  // namespace
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view input) {
   if (const auto record = catalog::decode_record(input)) {
     catalog::Pointers pointers;
     pointers.apply(record->entries);
@@ -49,5 +44,18 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     commit_to(kTable, request, false);
     commit_to(kView, request, true);
   }
-  return 0;
 }
+
+Seeds seeds() {
+  const catalog::Entry space{.name = {{"db"}}, .properties = {{"owner", "me"}}};
+  const catalog::Entry table{
+      .kind = catalog::Kind::kTable, .name = {{"db"}, "t"}, .metadata_key = "t/1.json"};
+  return {encode(catalog::Record{.entries = {space, table}}),
+          encode(catalog::ReplicaProgress{.entries = {table}}), encode(catalog::Mark()),
+          std::string(kRequest), R"({"action":"set-properties","updates":{"a":"b"}})"};
+}
+
+const Fuzzer kFuzzer("catalog", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

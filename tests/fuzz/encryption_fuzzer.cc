@@ -6,6 +6,7 @@
 #include "engine/meta/object_lock.h"
 #include "engine/meta/sealed_version.h"
 #include "engine/parts/encrypted_part.h"
+#include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {
 namespace {
@@ -57,10 +58,14 @@ void fuzz(std::string_view input) {
   }
 }
 
+Seeds seeds() {
+  const KeyRing ring(MasterKey{"key", std::string(crypto::kKeyBytes, 'k')});
+  return {ring.encrypt_record("bytes").take(), sealed_document::seal(ring, "a", "{}"),
+          Encoder().number(3).number(1).bytes("x").take(),
+          format_retain_until(from_unix_ns(INT64_MAX / 2))};
+}
+
+const Fuzzer kFuzzer("encryption", fuzz, seeds);
+
 }  // namespace
 }  // namespace xlfs
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  xlfs::fuzz({reinterpret_cast<const char*>(data), size});
-  return 0;
-}

@@ -1,27 +1,49 @@
 #include "fusefs/journal/replay.h"
+#include "tests/fuzz/fuzzer.h"
+
+namespace xlfs {
+namespace {
 
 // The input is a run of length-prefixed records, and also one record by itself.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view input) {
   std::atomic<uint64_t> buffered_bytes = 0;
-  xlfs::Replay replay(buffered_bytes, [](std::string_view bytes) -> xlfs::Result<std::string> {
-    if (bytes.empty()) return xlfs::Error{xlfs::ErrorCode::kUnsupported, "another key"};
+  Replay replay(buffered_bytes, [](std::string_view bytes) -> Result<std::string> {
+    if (bytes.empty()) return Error{ErrorCode::kUnsupported, "another key"};
     return std::string(bytes.substr(1));
   });
-  xlfs::Sequence sequence = 1;
+  Sequence sequence = 1;
   (void)replay.apply(sequence, input);
-  for (xlfs::Decoder records(input); !records.at_end();) {
+  for (Decoder records(input); !records.at_end();) {
     (void)replay.apply(++sequence, records.bytes());
   }
   replay.conclude(2);
 
   for (const auto& [id, state] : replay.states()) {
     uint64_t end = 0;
-    for (const xlfs::Extent& extent : state.content.slice()) {
-      xlfs::invariant(extent.offset == end && extent.length > 0, "extents must tile the file");
+    for (const Extent& extent : state.content.slice()) {
+      invariant(extent.offset == end && extent.length > 0, "extents must tile the file");
       end = extent.end();
     }
-    xlfs::invariant(end == state.content.size(), "extents must reach the end");
+    invariant(end == state.content.size(), "extents must reach the end");
   }
-  return 0;
 }
+
+Seeds seeds() {
+  const NodeId id{7};
+  Encoder written;
+  append_entry(written, NodeEntry{.id = id,
+                                  .unsettled = true,
+                                  .attributes = {.mode = S_IFREG},
+                                  .links = {{kTopNode, "f", "f"}}});
+  append_entry(written, WriteEntry{id, 5});
+  append_entry(written, ExtentEntry{id, 0, 5, ExtentEntry::Source::kBytes, "bytes"});
+  Encoder settled;
+  append_entry(settled, SettlingEntry{{{id, {"bucket/f"}}}});
+  append_entry(settled, SettledEntry{2});
+  return {written.str(), Encoder().bytes(written.str()).bytes(settled.str()).take()};
+}
+
+const Fuzzer kFuzzer("journal", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -1,10 +1,11 @@
-#include <cstdint>
-
 #include "peersync/bucket/lifecycle.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string input(reinterpret_cast<const char*>(data), size);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view bytes) {
+  const std::string input(bytes);
   const std::string in_a_rule = "<LifecycleConfiguration><Rule><Status>Enabled</Status>" + input +
                                 "</Rule></LifecycleConfiguration>";
   for (const std::string* document : {&input, &in_a_rule}) {
@@ -13,7 +14,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto given = Lifecycle::parse(*document);
     const auto kept = Lifecycle::parse(*stored);
     invariant(given && kept && given->rules.size() == kept->rules.size(), "storing lost a rule");
-    const ObjectVersion version{.stamp = from_unix_ns(INT64_MAX / 2), .size_bytes = size};
+    const ObjectVersion version{.stamp = from_unix_ns(INT64_MAX / 2), .size_bytes = input.size()};
     for (size_t i = 0; i < kept->rules.size(); ++i) {
       const LifecycleRule& rule = kept->rules[i];
       invariant(rule.prefix == given->rules[i].prefix && rule.tags == given->rules[i].tags,
@@ -23,5 +24,18 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       static_cast<void>(kept->expiry_of(rule.prefix, version));
     }
   }
-  return 0;
 }
+
+Seeds seeds() {
+  const std::string rule =
+      "<Filter><Prefix>logs/</Prefix></Filter><Expiration><Days>30</Days></Expiration>";
+  return {rule, accept_lifecycle(
+                    concat("<LifecycleConfiguration><Rule><ID>a</ID><Status>Enabled</Status>", rule,
+                           "</Rule></LifecycleConfiguration>"))
+                    .take()};
+}
+
+const Fuzzer kFuzzer("lifecycle", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

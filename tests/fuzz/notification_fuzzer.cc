@@ -1,12 +1,13 @@
-#include <cstdint>
-
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/notification.h"
 #include "peersync/bucket/webhook.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string input(reinterpret_cast<const char*>(data), size);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view bytes) {
+  const std::string input(bytes);
   const std::string in_a_rule =
       "<NotificationConfiguration><QueueConfiguration><Event>s3:ObjectCreated:*</Event>"
       "<Queue>arn:minio:sqs::a:webhook</Queue>" +
@@ -28,5 +29,19 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Encoder twice;
   Event::decode(again).encode(twice);
   invariant(again.ok() && once.str() == twice.str(), "the queue changed an event");
-  return 0;
 }
+
+Seeds seeds() {
+  Encoder event;
+  Event{.name = "s3:ObjectCreated:Put", .bucket = "bucket", .key = "key", .etag = "e"}.encode(
+      event);
+  return {event.take(),
+          "<Filter><S3Key><FilterRule><Name>prefix</Name><Value>a/</Value></FilterRule></S3Key></"
+          "Filter>",
+          R"({"size":1000,"quotatype":"hard"})"};
+}
+
+const Fuzzer kFuzzer("notification", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -1,12 +1,13 @@
 #include <algorithm>
-#include <cstdint>
 
 #include "engine/past/gap_records.h"
 #include "engine/past/timeline.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view input) {
   const Gaps gaps = decode_gaps(input);
   invariant(decode_gaps(encode_gaps(gaps)) == gaps, "gaps changed");
   Gaps joined;
@@ -22,5 +23,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     invariant(TimelinePage::decode(page->encode())->encode() == page->encode(), "a page changed");
     invariant(page->sharp_time_at(page->start()) <= page->start(), "a sharp time is in the future");
   }
-  return 0;
 }
+
+Seeds seeds() {
+  TimelinePage page(from_unix_ns(10));
+  page.add({from_unix_ns(20), from_unix_ns(30)});
+  return {page.encode(), encode_gaps({{"directory/", from_unix_ns(1), from_unix_ns(9)},
+                                      {"file", from_unix_ns(5)}})};
+}
+
+const Fuzzer kFuzzer("past", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -1,13 +1,14 @@
-#include <cstdint>
-
 #include "engine/base/text.h"
 #include "peersync/iam/policy.h"
+#include "tests/fuzz/fuzzer.h"
+
+namespace xlfs {
+namespace {
+
+using namespace iam;
 
 // The first line is what is asked about, and the rest a policy.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  using namespace xlfs::iam;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view input) {
   const std::string asked(input.substr(0, input.find('\n')));
   const std::string_view text = input.substr(asked.size());
   const Facts facts = [&asked](std::string_view) { return std::vector<std::string>{asked}; };
@@ -23,7 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
 
   auto policy = parse_policy(text);
-  if (!policy) return 0;
+  if (!policy) return;
   static_cast<void>(policy->check());
   static_cast<void>(policy->check("bucket"));
   const std::string stored = format_policy(*policy);
@@ -37,5 +38,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     statement.conditions.push_back({"StringEquals", "unknown:key", {asked}});
   invariant(policy->judge(question) == (denied ? Verdict::kDenied : Verdict::kUnmentioned),
             "an unknown condition granted, or lifted a denial");
-  return 0;
 }
+
+Seeds seeds() {
+  Seeds seeds;
+  for (const auto& [name, document] : built_in_policies())
+    seeds.push_back("bucket/key\n" + canonical_policy(document));
+  return seeds;
+}
+
+const Fuzzer kFuzzer("policy", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -3,11 +3,14 @@
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/link_record.h"
 #include "fusefs/mapping/name_escape.h"
+#include "tests/fuzz/fuzzer.h"
+
+namespace xlfs {
+namespace {
 
 // Everything that the mount reads from an object, which any S3 client or peer may have written.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view bytes) {
+  const std::string input(bytes);
   ObjectVersion version;
   for (const auto key : {keys::kMode, keys::kUid, keys::kMtime}) version.user.emplace(key, input);
   for (const auto key : {keys::kXattrs, keys::kDevice}) version.system.emplace(key, input);
@@ -24,9 +27,24 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   if (const auto time = parse_rfc3339(input)) format_rfc3339(*time);
 
-  const bool is_name = !input.empty() && input != "." && input != ".." && size <= kMaxNameBytes &&
+  const bool is_name = !input.empty() && input != "." && input != ".." &&
+                       input.size() <= kMaxNameBytes &&
                        input.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
   if (is_name)
     invariant(name_for(segment_for(input, true), input) == input, "names must read back");
-  return 0;
 }
+
+Seeds seeds() {
+  ObjectVersion version;
+  write_attributes({.mode = S_IFCHR | 0640, .device = 259, .xattrs = {{"user.a", "b"}}},
+                   version.user, version.system);
+  return {std::string(value_of(version.user, keys::kMode)),
+          std::string(value_of(version.user, keys::kMtime)),
+          std::string(value_of(version.system, keys::kXattrs)),
+          encode_link_record({.keys = {"a", "d/b"}}), segment_for(" odd\xff", false)};
+}
+
+const Fuzzer kFuzzer("posix_metadata", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -4,6 +4,7 @@
 #include "engine/drive/checked_file.h"
 #include "engine/log/log_format.h"
 #include "engine/roster/drive_state.h"
+#include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {
 namespace {
@@ -33,10 +34,15 @@ void fuzz(std::string_view input) {
   }
 }
 
+Seeds seeds() {
+  CommitRecord record{.made_buckets = {"bucket"}, .growth = {{"bucket", 5}}};
+  record.batch.changes.push_back({Change::Kind::kVersionAdded, "bucket", "key"});
+  return {record.encode(), LogHead{.segment_bytes = kMinSegmentBytes}.encode(),
+          SegmentId{7, 1}.encode(), DriveState{.epoch = 1}.encode(),
+          PartReference{"name", Layout::rotated(4, 2, 0), 5}.encode()};
+}
+
+const Fuzzer kFuzzer("record_log", fuzz, seeds);
+
 }  // namespace
 }  // namespace xlfs
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  xlfs::fuzz({reinterpret_cast<const char*>(data), size});
-  return 0;
-}

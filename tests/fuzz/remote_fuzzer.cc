@@ -1,13 +1,14 @@
-#include <cstdint>
-
 #include "engine/api/metadata_keys.h"
 #include "peersync/remote/known_directory.h"
+#include "tests/fuzz/fuzzer.h"
+
+namespace xlfs {
+namespace {
+
+using namespace remote;
 
 // What a remote store, its client cache and the files in ~/.aws may say.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  using namespace xlfs::remote;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view input) {
   static_cast<void>(read_ini_section(input, "default"));
 
   KnownDirectory directory;
@@ -25,10 +26,24 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   if (const auto object = object_from_reply(reply)) version_of("key", **object);
 
-  if (input.empty()) return 0;
+  if (input.empty()) return;
   RemoteObject object;
   object.set_fields(headers_for("key", {}, {{std::string(keys::kXattrs), std::string(input)}}));
   invariant(value_of(version_of("key", object).system, keys::kXattrs) == input,
             "the headers changed a file's xattrs");
-  return 0;
 }
+
+Seeds seeds() {
+  const std::string page =
+      "<ListBucketResult><IsTruncated>false</IsTruncated><Contents><Key>d/f</Key><Size>5</"
+      "Size><ETag>\"e\"</ETag><LastModified>2026-03-01T18:00:00Z</LastModified></Contents></"
+      "ListBucketResult>";
+  KnownDirectory directory;
+  directory.learn(parse_listing(page, "d/").take(), "", std::string(KnownDirectory::kEnd), {});
+  return {page, directory.pack(), "[default]\naws_access_key_id = key\n", "bytes 0-4/5"};
+}
+
+const Fuzzer kFuzzer("remote", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

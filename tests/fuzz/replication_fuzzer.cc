@@ -1,12 +1,12 @@
-#include <cstdint>
-
 #include "peersync/replication/send/progress.h"
 #include "peersync/replication/wire/notice.h"
 #include "peersync/replication/wire/wire.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view input) {
   if (const auto offer = wire::decode_offer(input)) {
     const std::string encoded = wire::encode(*offer);
     invariant(wire::encode(*wire::decode_offer(encoded)) == encoded, "an offer changed");
@@ -21,5 +21,20 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     invariant(Progress::decode(progress->encode(progress->cursor)).ok(),
               "progress cannot be reread");
   }
-  return 0;
 }
+
+Seeds seeds() {
+  const wire::Entry entry{
+      .bucket = "bucket", .key = "key", .user = {{"etag", "e"}}, .parts = {{{1, 5}, "bytes"}}};
+  const wire::Answer answer{wire::Answer::Kind::kPartsMissing, "", {0}};
+  const wire::Notice notice{.names = {{{Change::Kind::kVersionAdded, "bucket", "key"}}},
+                            .watermark = Cut(),
+                            .timeline = TimelinePage()};
+  return {wire::encode(wire::Offer{.entries = {entry}}), wire::encode({&answer, 1}),
+          wire::encode(notice), wire::encode(wire::NoticeReply()), Progress().encode({})};
+}
+
+const Fuzzer kFuzzer("replication", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -1,13 +1,14 @@
-#include <cstdint>
-
 #include "peersync/protocol/tags.h"
 #include "peersync/s3/upload_record.h"
+#include "tests/fuzz/fuzzer.h"
+
+namespace xlfs {
+namespace {
+
+using namespace s3;
 
 // Whatever one of these parsers takes must come back unchanged from its writer.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  using namespace xlfs::s3;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+void fuzz(std::string_view input) {
   if (const auto checksum = ObjectChecksum::decode(input)) {
     const auto again = ObjectChecksum::decode(checksum->encode());
     invariant(
@@ -28,5 +29,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     invariant(*parse_tag_header(format_tag_header(*tags)) == *tags, "a header changed its tags");
     invariant(*parse_tagging(format_tagging(*tags), kMaxObjectTags) == *tags, "XML changed tags");
   }
-  return 0;
 }
+
+Seeds seeds() {
+  const Tags tags = {{"colour", "light green"}};
+  return {ObjectChecksum{{Checksum::Kind::kCrc32}, "1234"}.encode(), encode_upload({}, {}),
+          encode_part({}), format_tag_header(tags), format_tagging(tags)};
+}
+
+const Fuzzer kFuzzer("s3_records", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

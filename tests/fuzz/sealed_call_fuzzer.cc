@@ -1,19 +1,21 @@
 // The first byte says whether the rest is a whole sealed body, or a first frame that is then sealed
 // with the right secret, as a peer could.
 
-#include <cstdint>
-
+#include "engine/base/codec.h"
 #include "engine/base/digest.h"
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
 #include "peersync/replication/wire/sealed_call.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  if (size == 0) return 0;
-  const bool is_from_a_peer = data[0] % 2 == 0;
-  std::string body(reinterpret_cast<const char*>(data) + 1, size - 1);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view input) {
+  if (input.size() == 0) return;
+  const bool is_from_a_peer = input[0] % 2 == 0;
+  std::string body(input.substr(1));
   if (is_from_a_peer) {
     const std::string nothing(16, '\0');
     crypto::Aead cipher(
@@ -31,5 +33,23 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static_cast<void>(answer_sealed(
       {.body = &reader}, {Uuid(), Timestamp(),
                           [](const Uuid&) { return std::vector<std::string>{"secret"}; }, handle}));
-  return 0;
 }
+
+Seeds seeds() {
+  const std::string head = Encoder()
+                               .signed_number(0)
+                               .bytes("POST")
+                               .bytes("/path")
+                               .number(0)
+                               .number(1)
+                               .bytes("name")
+                               .bytes("value")
+                               .number(0)
+                               .take();
+  return {'\0' + head, '\1' + std::string(32, '\0') + head};
+}
+
+const Fuzzer kFuzzer("sealed_call", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -1,12 +1,10 @@
-#include <cstdint>
-
 #include "engine/base/text.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/http/syntax.h"
+#include "tests/fuzz/fuzzer.h"
 
+namespace xlfs {
 namespace {
-
-using namespace xlfs;
 
 constexpr std::string_view kTime = "20260301T180000Z";
 constexpr std::string_view kScope = "user/20260301/us-east-1/s3/aws4_request";
@@ -17,12 +15,10 @@ void check(const http::Request& request) {
   invariant(!proof || proof->caller.kind == Caller::Kind::kAnonymous, "a signature was guessed");
 }
 
-}  // namespace
-
 // Each line of the input takes the place of one field of a well-formed request, so that the fuzzer
 // starts deep in the parser. An empty line leaves its field as it is.
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto lines = split({reinterpret_cast<const char*>(data), size}, '\n');
+void fuzz(std::string_view input) {
+  const auto lines = split(input, '\n');
   const auto field = [&lines](size_t index, std::string_view usual) {
     return std::string(index < lines.size() && !lines[index].empty() ? lines[index] : usual);
   };
@@ -51,5 +47,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     in_query.query.insert(parameters->begin(), parameters->end());
     check(in_query);
   }
-  return 0;
 }
+
+Seeds seeds() {
+  return {concat(kScope, "\nhost\n", sigv4::format_time(*sigv4::parse_time(kTime)), '\n',
+                 to_hex("signature")),
+          concat("\n\n\n\n", http::encode_path("/bucket/a b"),
+                 "\nX-Amz-Meta-A\nb\nacl=&a=b\n\n604800")};
+}
+
+const Fuzzer kFuzzer("sigv4", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

@@ -1,14 +1,14 @@
-#include <cstdint>
-
 #include "peersync/admin/server_routes.h"
 #include "peersync/auth/signed_client.h"
 #include "peersync/group/bucket_sender.h"
 #include "peersync/group/site_summary.h"
 #include "peersync/iam/stored_records.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view input) {
   if (const auto group = parse_stored_group(input)) {
     invariant(parse_stored_group(format_stored_group(*group, {})).ok(), "a group cannot be reread");
   }
@@ -27,5 +27,20 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static_cast<void>(iam::parse_records(input));
   static_cast<void>(http::Endpoint::parse(input));
   error_from_reply({.status = 400, .body = std::string(input)});
-  return 0;
 }
+
+Seeds seeds() {
+  Group group;
+  SiteEntry& site = group.sites.emplace_back();
+  site.id = *Uuid::parse("07626c34-1482-47a0-b098-1d81f58c3918");
+  site.name = "east";
+  site.url = "https://east:9000";
+  return {format_stored_group(group, site.id),   format_invitation({group, {"secret", "root"}}),
+          format_group_info({group}, site.id),   format_greeting(group, site.id),
+          format_departure({{"east"}}, site.id), format_notices({{.recipient = site}})};
+}
+
+const Fuzzer kFuzzer("site_documents", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

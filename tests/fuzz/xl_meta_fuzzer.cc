@@ -9,6 +9,7 @@
 #include "engine/meta/packed_versions.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_view.h"
+#include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {
 namespace {
@@ -41,18 +42,20 @@ void read_xl_meta(std::string file) {
   invariant(again && *again == *versions, "xl.meta changes when it is written back");
 }
 
+std::string sound_file() {
+  StoredVersion version{{}, from_unix_ns(1)};
+  version.layout = Layout::rotated(4, 2, 0);
+  version.parts = {{1, 5, 5}};
+  version.size_bytes = 5;
+  version.system.emplace(kInlineDataKey, "true");
+  set_part_ids(version, std::vector<PartId>(1));
+  set_earlier_states(version, std::vector<ObjectVersion>(1));
+  return PackedVersions({&version, 1}).file(0);
+}
+
 // Overwrites part of a sound file's body, which reaches the fields far sooner than bytes alone do.
 void read_patched_xl_meta(std::string_view patch) {
-  static const std::string kSound = [] {
-    StoredVersion version{{}, from_unix_ns(1)};
-    version.layout = Layout::rotated(4, 2, 0);
-    version.parts = {{1, 5, 5}};
-    version.size_bytes = 5;
-    version.system.emplace(kInlineDataKey, "true");
-    set_part_ids(version, std::vector<PartId>(1));
-    set_earlier_states(version, std::vector<ObjectVersion>(1));
-    return PackedVersions({&version, 1}).file(0);
-  }();
+  static const std::string kSound = sound_file();
   if (patch.size() < 3) return;
   std::string body = kSound.substr(13, kSound.size() - 18);
   const size_t offset = 2 * static_cast<uint8_t>(patch[0]) % body.size();
@@ -82,10 +85,12 @@ void fuzz(std::string_view input) {
   }
 }
 
+Seeds seeds() {
+  const DriveFormat format{Uuid::random(), {Uuid::random(), Uuid::random()}};
+  return {sound_file(), BucketMetadata{{"books"}}.serialize().substr(4), to_format_json(format)};
+}
+
+const Fuzzer kFuzzer("xl_meta", fuzz, seeds);
+
 }  // namespace
 }  // namespace xlfs
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  xlfs::fuzz({reinterpret_cast<const char*>(data), size});
-  return 0;
-}

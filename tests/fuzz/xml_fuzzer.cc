@@ -1,15 +1,24 @@
-#include <cstdint>
-
 #include "engine/base/text.h"
 #include "peersync/protocol/xml.h"
+#include "tests/fuzz/fuzzer.h"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace xlfs;
-  const std::string_view input(reinterpret_cast<const char*>(data), size);
+namespace xlfs {
+namespace {
+
+void fuzz(std::string_view input) {
   static_cast<void>(parse_xml(input, "Delete"));
   if (is_utf8(input) && input.find('\0') == std::string_view::npos) {
     const auto parsed = parse_xml(XmlWriter("A").add("Key", input).finish(), "A");
     invariant(parsed && parsed->text_of("Key") == input, "XML changed a key");
   }
-  return 0;
 }
+
+Seeds seeds() {
+  return {XmlWriter("Delete").add("Quiet", "true").add("Key", "a<&>\r").finish(),
+          "key with spaces"};
+}
+
+const Fuzzer kFuzzer("xml", fuzz, seeds);
+
+}  // namespace
+}  // namespace xlfs

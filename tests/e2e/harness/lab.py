@@ -129,8 +129,8 @@ class Lab:
             if isinstance(server, Site) and server.process is not None:
                 server.process.send_signal(signal.SIGCONT)
                 server.process.terminate()
-                # A test may leave a site unable to flush, which is status 1.
-                if (status := server.wait()) not in (0, 1):
+                allowed = (0, 1) if server.may_fail_last_flush else (0,)
+                if (status := server.wait()) not in allowed:
                     problems.append(f"{XLFS.name} {server.name} ended with status {status}")
         return problems
 

@@ -8,7 +8,7 @@ from .commands import REPOSITORY
 def sections(page):
     """Maps each top-level heading of man/PAGE.md to its text."""
     text = (REPOSITORY / f"man/{page}.md").read_text()
-    pieces = re.split(r"^# ([A-Z][A-Z0-9 ,/]+)\n", text, flags=re.MULTILINE)
+    pieces = re.split(r"^# ([A-Z][A-Z0-9 ,./]+)\n", text, flags=re.MULTILINE)
     return dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
 

@@ -88,6 +88,8 @@ class Site(Server):
         self.listen = listen
         # A command that runs the daemon, such as prlimit.
         self.wrapper = []
+        # A test sets this if it leaves the site unable to store its changes when it stops.
+        self.may_fail_last_flush = False
 
     @property
     def address(self):
