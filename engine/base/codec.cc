@@ -42,6 +42,12 @@ std::string_view Decoder::bytes() {
   return value;
 }
 
+Uuid Decoder::uuid() {
+  const auto id = Uuid::from_bytes(bytes());
+  if (!id) fail();
+  return id.value_or(Uuid());
+}
+
 size_t Decoder::count() {
   const uint64_t value = number();
   if (value <= rest_.size()) return value;

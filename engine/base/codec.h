@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "engine/base/uuid.h"
+
 namespace xlfs {
 
 // Writes the fields of xlfs's own records: LEB128 numbers and length-prefixed bytes.
@@ -34,6 +36,7 @@ class Decoder {
   // A view of the input.
   std::string_view bytes();
   std::string string() { return std::string(bytes()); }
+  Uuid uuid();
   // The length of a list whose items take at least a byte each.
   size_t count();
 

@@ -28,8 +28,7 @@ constexpr std::array<Unit, 7> kUnits = {{{"y", 365 * kDayMs},
 
 Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
   if (text == "0") return std::chrono::milliseconds(0);
-  const Error bad{ErrorCode::kInvalidArgument, "'", text,
-                  "' is not a duration; write it as 30s, 15m, 12h or 30d"};
+  const Error bad = invalid("'", text, "' is not a duration; write it as 30s, 15m, 12h or 30d");
   constexpr std::string_view kDigits = "0123456789.";
   int64_t total = 0;
   do {
@@ -40,12 +39,11 @@ Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
     double count = 0;
     const char* const end = digits.data() + digits.size();
     const auto parsed = std::from_chars(digits.data(), end, count, std::chars_format::fixed);
-    const auto* unit =
-        std::ranges::find_if(kUnits, [name](const Unit& known) { return known.name == name; });
+    const auto* unit = std::ranges::find(kUnits, name, &Unit::name);
     if (parsed.ec != std::errc() || parsed.ptr != end || unit == kUnits.end()) return bad;
     const double added = count * static_cast<double>(unit->milliseconds);
     if (added > static_cast<double>(kMaxDurationMs - total)) {
-      return Error{ErrorCode::kInvalidArgument, "a duration may be at most 100y"};
+      return invalid("a duration may be at most 100y");
     }
     total += std::llround(added);
   } while (!text.empty());

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 
 namespace xlfs {
@@ -30,11 +31,7 @@ struct LatencyCounts {
   std::chrono::duration<double> sum{};
   std::chrono::nanoseconds longest{};
 
-  uint64_t count() const {
-    uint64_t total = 0;
-    for (const uint64_t in_range : ranges) total += in_range;
-    return total;
-  }
+  uint64_t count() const { return std::accumulate(ranges.begin(), ranges.end(), uint64_t{0}); }
 
   // A duration that at least `share` (0 to 1) of the samples did not exceed. It errs upwards, to
   // the end of its range. Empty without samples.
