@@ -33,7 +33,7 @@ Gaps joined_by_path(const Gaps& gaps) {
 }
 
 void widen_oldest(Gaps& gaps) {
-  std::ranges::sort(gaps, [](const Gap& a, const Gap& b) { return a.until > b.until; });
+  std::ranges::sort(gaps, std::greater<>(), &Gap::until);
   Gaps old = joined_by_path({gaps.begin() + kExactGaps, gaps.end()});
   gaps.resize(kExactGaps);
   while (old.size() > kExactGaps) {
