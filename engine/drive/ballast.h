@@ -23,9 +23,8 @@ bool drop_ballast(Drive& drive, BallastUse use);
 
 // Runs `action`, and again for as long as it lacks space and ballast can be dropped.
 template <typename Action>
-Result<void> using_ballast(Drive& drive, const Action& action,
-                           BallastUse use = BallastUse::kBookkeeping) {
-  Result<void> result = action();
+auto using_ballast(Drive& drive, const Action& action, BallastUse use = BallastUse::kBookkeeping) {
+  auto result = action();
   while (result.is(ErrorCode::kNoSpace) && drop_ballast(drive, use)) result = action();
   return result;
 }

@@ -43,6 +43,15 @@ class DriveMask {
     return taken;
   }
 
+  // The positions in this set for which `holds` is true.
+  DriveMask where(const auto& holds) const {
+    DriveMask found;
+    for (const int position : *this) {
+      if (holds(position)) found.add(position);
+    }
+    return found;
+  }
+
   Iterator begin() const { return Iterator(bits_); }
   Iterator end() const { return Iterator(0); }
 

@@ -1,8 +1,5 @@
 #include "engine/drive/drive_set.h"
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <condition_variable>
 #include <thread>
 
@@ -98,10 +95,6 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
     running_job = nullptr;
     last_completion_ = steady_now();
     ThreadPool::count_as_free();
-    finish(call, position, result);
-  }
-
-  void finish(Call& call, int position, const Result<void>& result) {
     {
       const std::lock_guard lock(call.mutex);
       if (!call.waiting.has(position)) {
@@ -236,11 +229,7 @@ DriveSet::Admissions DriveSet::admissions() const {
 
 DriveMask DriveSet::online_since(const Admissions& then) const {
   const std::lock_guard lock(mutex_);
-  DriveMask steady;
-  for (const int position : online()) {
-    if (admissions_[position] == then[position]) steady.add(position);
-  }
-  return steady;
+  return online().where([&](int position) { return admissions_[position] == then[position]; });
 }
 
 void DriveSet::set_online(int position) {
@@ -263,6 +252,12 @@ void DriveSet::set_offline(int position, const Error& why) {
   }
   if ((online_.fetch_and(~bit) & bit) != 0) {
     logger_.error("drive ", drive(position).name(), " is offline: ", why.message);
+  }
+}
+
+void DriveSet::set_offline_unless_full(const Outcomes& outcomes) {
+  for (const auto& [position, error] : outcomes.failures) {
+    if (error.code != ErrorCode::kNoSpace) set_offline(position, error);
   }
 }
 

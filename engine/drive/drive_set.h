@@ -107,6 +107,8 @@ class DriveSet {
   void set_online(int position);
   void set_current(int position, bool current);
   void set_offline(int position, const Error& why);
+  // Takes offline each drive on which a job failed, unless it only lacked space.
+  void set_offline_unless_full(const Outcomes& outcomes);
   void set_unreachable(int position, const Error& why);
   void set_reachable(int position);
   // Lets other daemons have the drives. Destruction does it too.

@@ -95,6 +95,14 @@ Result<void> move_to(Drive& drive, const std::string& from, const std::string& t
   return drive.rename(from, to);
 }
 
+Result<void> remove_files(Drive& drive, std::span<const std::string> paths) {
+  for (const std::string& path : paths) {
+    XLFS_TRY(report_progress());
+    XLFS_TRY(allow_absent(drive.remove_file(path)));
+  }
+  return {};
+}
+
 Result<void> remove_tree(Drive& drive, const std::string& path) {
   const Result<void> as_file = drive.remove_file(path);
   if (!as_file.is(ErrorCode::kIsDirectory)) return allow_absent(as_file);

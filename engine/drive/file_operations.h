@@ -32,6 +32,8 @@ Result<bool> make_directories(Drive& drive, const std::string& path);
 Result<void> sync_directories(Drive& drive, std::string path);
 // Makes the parents of `to` if they are missing.
 Result<void> move_to(Drive& drive, const std::string& from, const std::string& to);
+// Removes those of the files that exist.
+Result<void> remove_files(Drive& drive, std::span<const std::string> paths);
 // A file or a directory, if it is there.
 Result<void> remove_tree(Drive& drive, const std::string& path);
 // Removes `path` and its parents while they are empty, but never a bucket.

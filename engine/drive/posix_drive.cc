@@ -376,16 +376,12 @@ class PosixDrive final : public Drive {
   }
 
   int open_at(int directory, const char* path, int flags, Wait wait) {
-    const auto open = [&] { return try_open_at(directory, path, flags, wait); };
-    return wait == Wait::kNever ? open() : outlasting_shortage(open);
-  }
-
-  int try_open_at(int directory, const char* path, int flags, Wait wait) {
     flags |= O_CLOEXEC | O_NOFOLLOW;
     const mode_t mode = (flags & O_CREAT) != 0 ? kFileMode : 0;
     open_how how{static_cast<uint64_t>(flags), mode, RESOLVE_NO_SYMLINKS};
     if (wait == Wait::kNever) how.resolve |= RESOLVE_CACHED;
-    return static_cast<int>(::syscall(SYS_openat2, directory, path, &how, sizeof how));
+    const auto open = [&] { return ::syscall(SYS_openat2, directory, path, &how, sizeof how); };
+    return static_cast<int>(wait == Wait::kNever ? open() : outlasting_shortage(open));
   }
 
   Result<Place> locate(const std::string& path, Wait wait = Wait::kAllowed) {

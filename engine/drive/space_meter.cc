@@ -20,20 +20,16 @@ uint64_t minus(uint64_t a, uint64_t b) {
 void SpaceMeter::measure() {
   const auto found = drives_.gather<DriveSpace>(drives_.reachable(),
                                                 [](Drive& drive, int) { return drive.space(); });
-  for (const int position : found.succeeded) record(position, *found.values[position]);
-}
-
-void SpaceMeter::record(int position, const DriveSpace& space) {
-  const std::lock_guard lock(mutex_);
-  spaces_[position] = space;
+  for (const int position : found.succeeded) {
+    const std::lock_guard lock(mutex_);
+    spaces_[position] = *found.values[position];
+  }
 }
 
 uint64_t SpaceMeter::sharers_of(int position) const {
-  uint64_t count = 0;
-  for (const int other : drives_.online() | DriveMask::only(position)) {
-    count += spaces_[other].file_system == spaces_[position].file_system ? 1 : 0;
-  }
-  return count;
+  const uint64_t file_system = spaces_[position].file_system;
+  const auto shares = [&](int other) { return spaces_[other].file_system == file_system; };
+  return (drives_.online() | DriveMask::only(position)).where(shares).count();
 }
 
 void SpaceMeter::note_written(Need written) {
@@ -53,18 +49,14 @@ SpaceMeter::Need SpaceMeter::need_for(uint64_t bytes, uint64_t objects) const {
 
 DriveMask SpaceMeter::with_room(Need need, UseReserve use_reserve) const {
   const std::lock_guard lock(mutex_);
-  DriveMask roomy;
-  for (const int position : drives_.online()) {
+  return drives_.online().where([&](int position) {
     const DriveSpace& space = spaces_[position];
     const Reserve kept = use_reserve == UseReserve::kYes ? Reserve() : reserve_of(space);
     const uint64_t sharers = sharers_of(position);
     const bool has_bytes = minus(space.free_bytes, kept.bytes) / sharers >= need.bytes;
     const bool has_files = minus(space.free_files, kept.files) / sharers >= need.files;
-    if ((has_bytes || space.total_bytes == 0) && (has_files || space.total_files == 0)) {
-      roomy.add(position);
-    }
-  }
-  return roomy;
+    return (has_bytes || space.total_bytes == 0) && (has_files || space.total_files == 0);
+  });
 }
 
 Result<void> SpaceMeter::check(Need need, UseReserve use_reserve) const {

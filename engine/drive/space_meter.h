@@ -22,7 +22,6 @@ class SpaceMeter {
   SpaceMeter(DriveSet& drives, const Logger& logger) : drives_(drives), logger_(logger) {}
 
   void measure();
-  void record(int position, const DriveSpace& space);
   void note_written(Need written);
 
   // kNoSpace unless a write quorum of drives has room, which is logged once a minute at most. Asks
