@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <compare>
 
 #include "engine/api/object.h"
 #include "engine/base/codec.h"
@@ -27,6 +26,10 @@ struct Layout {
   bool is_valid() const;
   int drives() const { return data + parity; }
   int position_of(int shard) const;
+  DriveMask positions_of(DriveMask shards) const {
+    return DriveMask::all(drives()).where(
+        [&](int position) { return shards.has(shard_at[position]); });
+  }
 
   uint64_t block_count(uint64_t part_bytes) const {
     return (part_bytes + block_bytes - 1) / block_bytes;
