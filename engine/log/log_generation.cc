@@ -66,10 +66,10 @@ void SegmentPool::give(File file) {
   file.prewritten ? free_.push_front(file) : free_.push_back(file);
 }
 
-std::vector<SegmentPool::File> SegmentPool::take_surplus(size_t kept) {
-  std::vector<File> surplus;
-  for (; free_.size() > kept; free_.pop_back()) surplus.push_back(free_.back());
-  return surplus;
+uint64_t SegmentPool::drop_last() {
+  const uint64_t name = free_.back().name;
+  free_.pop_back();
+  return name;
 }
 
 LogGeneration::LogGeneration(DriveSet& drives, std::string directory, SegmentPools& pools,

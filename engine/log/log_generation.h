@@ -25,8 +25,8 @@ class SegmentPool {
   void give(File file);
   // Keeps take() from making up this name.
   void note_name(uint64_t name) { next_name_ = std::max(next_name_, name + 1); }
-  // Gives up the files beyond the first `kept`.
-  std::vector<File> take_surplus(size_t kept);
+  // Forgets the file that take() would give last, and gives its name. The pool must not be empty.
+  uint64_t drop_last();
 
  private:
   std::deque<File> free_;

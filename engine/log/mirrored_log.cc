@@ -50,8 +50,7 @@ Result<Survey> survey(Drive& drive, const MirroredLogOptions& options) {
     found.segments.push_back(
         {{*name, status.size_bytes == options.segment_bytes}, SegmentId::decode(header)});
   }
-  std::ranges::sort(found.segments,
-                    [](const auto& a, const auto& b) { return a.file.name < b.file.name; });
+  std::ranges::sort(found.segments, {}, [](const auto& segment) { return segment.file.name; });
   return found;
 }
 
@@ -159,18 +158,17 @@ Result<void> MirroredLog::judge(const Outcomes& outcomes, DriveMask& full) {
 }
 
 Outcomes MirroredLog::flush(DriveMask drives, LogGeneration::Unflushed paths) {
-  return drives_.run(drives,
-                     [paths = std::move(paths), directory = options_.directory](
-                         Drive& drive, int position) -> Result<void> {
-                       for (const std::string& path : paths[position]) {
-                         XLFS_TRY(report_progress());
-                         // A segment needs only its data flushed, which is quicker.
-                         XLFS_TRY(path == directory
-                                      ? drive.sync(path)
-                                      : XLFS_TRY(drive.open(path, Drive::Open::kExisting))->sync());
-                       }
-                       return {};
-                     });
+  auto job = [paths = std::move(paths), directory = options_.directory](
+                 Drive& drive, int position) -> Result<void> {
+    for (const std::string& path : paths[position]) {
+      XLFS_TRY(report_progress());
+      // A segment needs only its data flushed, which is quicker.
+      XLFS_TRY(path == directory ? drive.sync(path)
+                                 : XLFS_TRY(drive.open(path, Drive::Open::kExisting))->sync());
+    }
+    return {};
+  };
+  return drives_.run(drives, std::move(job));
 }
 
 Result<void> MirroredLog::write_head(DriveMask drives, LogHead head, DriveMask& full) {
@@ -405,20 +403,16 @@ Result<void> MirroredLog::trim(Sequence first) {
   if (!write_head(generation_->mirrors(), head, full)) return renew(drives_.parity() + 1, full);
   generation_->advance_head(head);
 
-  std::array<std::vector<SegmentPool::File>, kMaxDrives> surplus;
+  const size_t spares = std::max(kSpareSegments, generation_->segment_count());
+  std::array<std::vector<std::string>, kMaxDrives> surplus;
   for (const int position : generation_->mirrors()) {
-    surplus[position] =
-        pools_[position].take_surplus(std::max(kSpareSegments, generation_->segment_count()));
+    while (pools_[position].size() > spares) {
+      surplus[position].push_back(concat(options_.directory, "/", pools_[position].drop_last()));
+    }
   }
-  drives_.run(
-      generation_->mirrors(),
-      [surplus, directory = options_.directory](Drive& drive, int position) -> Result<void> {
-        for (const auto& file : surplus[position]) {
-          XLFS_TRY(report_progress());
-          XLFS_TRY(allow_absent(drive.remove_file(concat(directory, "/", file.name))));
-        }
-        return {};
-      });
+  drives_.run(generation_->mirrors(), [surplus](Drive& drive, int position) {
+    return remove_files(drive, surplus[position]);
+  });
   return {};
 }
 
