@@ -61,9 +61,9 @@ Result<MasterKey> parse_master_key(std::string_view text) {
   if (secret && secret->size() == kKeyBytes && !id.empty() && printable(id) == id) {
     return MasterKey{std::string(id), std::move(*secret)};
   }
-  return Error{ErrorCode::kInvalidArgument,
-               "a master key is a name, a colon and 32 bytes in base64; make one with "
-               "`echo \"key1:$(openssl rand -base64 32)\"`"};
+  return invalid(
+      "a master key is a name, a colon and 32 bytes in base64; make one with "
+      "`echo \"key1:$(openssl rand -base64 32)\"`");
 }
 
 KeyRing::KeyRing(std::optional<MasterKey> master)
