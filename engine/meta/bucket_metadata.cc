@@ -151,7 +151,7 @@ void BucketMetadata::restore_own(const BucketMetadata& copy) {
 
 Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
   const std::string time = time_field(name);
-  if (time.empty()) return Error{ErrorCode::kInvalidArgument, name, " is no bucket setting"};
+  if (time.empty()) return invalid(name, " is no bucket setting");
   if (name == settings::kVersioning) {
     info.versioning = versioning_of(setting.document);
   } else if (name == settings::kObjectLock) {

@@ -1,7 +1,6 @@
 #include "engine/meta/marker_history.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_view.h"
@@ -37,9 +36,8 @@ void take_attributes(const Metadata& from, Metadata& to) {
   to.merge(attributes_in(from));
 }
 
-int64_t attributes_stamp(const StoredVersion& marker) {
-  return parse_integer<int64_t>(value_of(marker.system, kAttributesStampKey))
-      .value_or(unix_ns(marker.stamp));
+Timestamp attributes_stamp(const StoredVersion& marker) {
+  return time_in(marker.system, kAttributesStampKey).value_or(marker.stamp);
 }
 
 }  // namespace
@@ -100,8 +98,7 @@ void inherit_history(const StoredVersion& previous, StoredVersion& next) {
 
 void stamp_attributes(const StoredVersion* previous, StoredVersion& next) {
   const bool unchanged = previous != nullptr && same_attributes(*previous, next);
-  set_value(next.system, kAttributesStampKey,
-            std::to_string(unchanged ? attributes_stamp(*previous) : unix_ns(next.stamp)));
+  set_time(next.system, kAttributesStampKey, unchanged ? attributes_stamp(*previous) : next.stamp);
 }
 
 std::optional<StoredVersion> merge_markers(const StoredVersion& local,
@@ -113,7 +110,7 @@ std::optional<StoredVersion> merge_markers(const StoredVersion& local,
   const StoredVersion& attributes = later_attributes ? replica : local;
   take_attributes(attributes.user, merged.user);
   take_attributes(attributes.system, merged.system);
-  set_value(merged.system, kAttributesStampKey, std::to_string(attributes_stamp(attributes)));
+  set_time(merged.system, kAttributesStampKey, attributes_stamp(attributes));
   // This site's attributes won, and a peer that has not had them is still owed them.
   const auto owed = local.system.find(marks::kReplicationStatus);
   if (!later_attributes && owed != local.system.end()) merged.system.insert(*owed);

@@ -1,7 +1,5 @@
 #include "engine/meta/packed_versions.h"
 
-#include <algorithm>
-
 #include "engine/base/little_endian.h"
 #include "engine/meta/msgpack_codec.h"
 #include "engine/meta/version_name.h"

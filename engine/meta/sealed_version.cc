@@ -116,9 +116,8 @@ void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
   const Result<std::string> own = object_key(ring, bucket, key, version.system);
   if (sealed_etag) {
     const auto digest = own ? dare::open_all(etag_key(*own), *sealed_etag) : std::nullopt;
-    std::string shown =
-        digest ? to_hex(*digest) : std::string(etag.substr(etag.size() - kMd5Digits));
-    set_value(version.user, keys::kEtag, std::move(shown));
+    const std::string_view stand_in = etag.substr(etag.size() - kMd5Digits);
+    set_value(version.user, keys::kEtag, digest ? to_hex(*digest) : std::string(stand_in));
   }
   if (checksum == version.system.end()) return;
   if (auto plain = own ? dare::open_all(checksum_key(*own), checksum->second) : std::nullopt) {

@@ -110,7 +110,7 @@ std::vector<PartId> stored_ids_of(const StoredVersion& version) {
 void set_part_ids(StoredVersion& version, std::span<const PartId> ids) {
   std::string stored = part_ids_prefix(version);
   for (const PartId& id : ids) stored += id.bytes();
-  set_value(version.system, kPartIdsKey, std::move(stored));
+  set_value(version.system, kPartIdsKey, stored);
 }
 
 uint64_t plain_size_of(const StoredVersion& version) {
