@@ -49,8 +49,8 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
   }
   if (next == nullptr) return false;
   const Timestamp time = moment.time_for(next->system);
-  if (const std::string_view replaced = value_of(next->system, keys::kReplaces);
-      !replaced.empty()) {
+  const std::string_view replaced = value_of(next->system, keys::kReplaces);
+  if (!replaced.empty()) {
     if (shown != nullptr && version_name(shown->id) == replaced) return false;
     if (time_in(next->system, keys::kOpenSince).value_or(Timestamp()) <= time) return true;
   }

@@ -154,9 +154,7 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
       }
     }
   }
-  if (has_shadows) {
-    std::ranges::stable_sort(all, [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
-  }
+  if (has_shadows) std::ranges::stable_sort(all, std::greater<>(), &ObjectVersion::stamp);
   return all;
 }
 
