@@ -40,17 +40,9 @@ std::string DriveState::encode() const {
 
 Result<DriveState> DriveState::decode(std::string_view bytes) {
   Decoder in(bytes);
-  const auto deployment = Uuid::from_bytes(in.bytes());
-  const auto drive = Uuid::from_bytes(in.bytes());
-  const DriveState state{deployment.value_or(Uuid()),
-                         drive.value_or(Uuid()),
-                         in.number(),
-                         in.number(),
-                         in.number(),
-                         in.number(),
-                         in.flag(),
-                         in.flag()};
-  if (in.ok() && deployment && drive) return state;
+  const DriveState state{in.uuid(),   in.uuid(),   in.number(), in.number(),
+                         in.number(), in.number(), in.flag(),   in.flag()};
+  if (in.ok()) return state;
   return Error{ErrorCode::kCorrupt, "a drive's state is malformed"};
 }
 
@@ -113,7 +105,8 @@ Result<void> prepare_drive(Drive& drive, uint64_t epoch, const Inspection& found
   });
 }
 
-Result<void> write_format(Drive& drive, const DriveFormat& format) {
+Result<void> write_format(Drive& drive, DriveFormat format, int position) {
+  format.position = position;
   XLFS_TRY(replace_file(drive, paths::kFormatJson, to_format_json(format), Flush::kYes));
   return sync_directories(drive, paths::parent_of(paths::kFormatJson));
 }

@@ -46,7 +46,7 @@ struct Inspection {
 
 // Makes xlfs's directories and the sentinel, and moves what earlier epochs left out of the way.
 Result<void> prepare_drive(Drive& drive, uint64_t epoch, const Inspection& found);
-Result<void> write_format(Drive& drive, const DriveFormat& format);
+Result<void> write_format(Drive& drive, DriveFormat format, int position);
 // Fails if the drive has been unmounted, replaced or wiped.
 Result<void> check_present(Drive& drive);
 

@@ -28,19 +28,14 @@ Result<std::string> read_entries(Drive& drive, const std::string& path, Drive::W
 }
 
 DriveMask in_state(const MetaCopies& copies, State state) {
-  DriveMask found;
-  for (size_t position = 0; position < copies.size(); ++position) {
-    if (copies[position].state == state) found.add(static_cast<int>(position));
-  }
-  return found;
+  const DriveMask all = DriveMask::all(static_cast<int>(copies.size()));
+  return all.where([&](int position) { return copies[position].state == state; });
 }
 
 DriveMask agreeing_with(int position, const MetaCopies& copies, DriveMask valid) {
-  DriveMask same;
-  for (const int other : valid) {
-    if (copies[other].meta.fingerprint() == copies[position].meta.fingerprint()) same.add(other);
-  }
-  return same;
+  return valid.where([&](int other) {
+    return copies[other].meta.fingerprint() == copies[position].meta.fingerprint();
+  });
 }
 
 Timestamp newest_stamp(const XlMeta& meta) {
@@ -92,9 +87,7 @@ struct Candidate {
   }
 
   const StoredVersion& commonest() const {
-    return std::ranges::max_element(
-               forms, [](const auto& a, const auto& b) { return a.second < b.second; })
-        ->first;
+    return std::ranges::max_element(forms, {}, [](const auto& form) { return form.second; })->first;
   }
 };
 

@@ -32,10 +32,10 @@ Result<std::optional<int>> Roster::position_of(const std::string& name,
   if (found.format_error && found.format_error->code == ErrorCode::kUnsupported) {
     return Error{ErrorCode::kUnsupported, "cannot use ", name, ": ", found.format_error->message};
   }
-  const Error foreign{ErrorCode::kInvalidArgument,
-                      name + " is a drive of another site; leave it out, or empty it to reuse it"};
   if (found.format) {
-    if (found.format->deployment != format_.deployment) return foreign;
+    if (found.format->deployment != format_.deployment) {
+      return invalid(name, " is a drive of another site; leave it out, or empty it to reuse it");
+    }
     if (found.format->drives == format_.drives) return std::optional(found.format->position);
     return Error{ErrorCode::kUnsupported,
                  name + " is of another pool of this MinIO deployment; mount that by its S3 URL"};
@@ -51,8 +51,8 @@ Result<std::optional<int>> Roster::position_of(const std::string& name,
     return Error{ErrorCode::kCorrupt, name, " cannot be recognised, since its format.json is ",
                  "damaged; empty it and run xlfs heal"};
   }
-  return Error{ErrorCode::kInvalidArgument, name, " holds files that are not xlfs's, such as \"",
-               found.other_entry, "\"; give an empty directory"};
+  return invalid(name, " holds files that are not xlfs's, such as \"", found.other_entry,
+                 "\"; give an empty directory");
 }
 
 Result<void> Roster::check_may_format(int position) const {
@@ -80,14 +80,13 @@ Result<void> Roster::prepare(int position, const Inspection& found) {
     standings_[position] = {state.applied, state.healing};
     scratch_times_[position] = 0;
   }
-  DriveFormat format = format_;
-  format.position = position;
-  const auto job = [found, state, format, intact, same_epoch](Drive& drive, int) -> Result<void> {
+  const auto job = [found, state, format = format_, position, intact, same_epoch](
+                       Drive& drive, int) -> Result<void> {
     // Before the signs that the drive was tampered with are repaired.
     if (!intact && same_epoch) XLFS_TRY(state.write(drive));
     XLFS_TRY(prepare_drive(drive, state.epoch, found));
     if (!same_epoch) XLFS_TRY(state.write(drive));
-    return found.format ? Result<void>() : write_format(drive, format);
+    return found.format ? Result<void>() : write_format(drive, format, position);
   };
   const Outcomes outcomes = drives_.run(DriveMask::only(position), job);
   if (!outcomes.failures.empty()) return outcomes.failures.front().second;

@@ -16,23 +16,17 @@ constexpr uint64_t kBatchesSkippedPerEpoch = 1'000'000;
 
 Result<int> choose_parity(size_t drive_count, std::optional<int> wanted) {
   if (drive_count < 1 || drive_count > kMaxDrives) {
-    return Error{ErrorCode::kInvalidArgument, "a site has 1 to ", kMaxDrives, " drives, not ",
-                 drive_count};
+    return invalid("a site has 1 to ", kMaxDrives, " drives, not ", drive_count);
   }
   const auto drives = static_cast<int>(drive_count);
   const int parity = wanted.value_or(std::min(drives / 2, 4));
   if (parity >= 0 && parity <= drives / 2) return parity;
-  return Error{ErrorCode::kInvalidArgument,
-               "parity ",
-               parity,
-               " is impossible with ",
-               drives,
-               drives == 1 ? " drive; use parity=0" : concat(" drives; use 0 to ", drives / 2)};
+  return invalid("parity ", parity, " is impossible with ", drives,
+                 drives == 1 ? " drive; use parity=0" : concat(" drives; use 0 to ", drives / 2));
 }
 
 Error given_twice(const std::string& first, const std::string& second) {
-  return {ErrorCode::kInvalidArgument, first, " and ", second,
-          " are the same drive; give each drive once"};
+  return invalid(first, " and ", second, " are the same drive; give each drive once");
 }
 
 }  // namespace
@@ -122,10 +116,8 @@ class Roster::Opening {
     }
     // Once all drives have their state, any one format.json lets the next start finish the job.
     begin_epoch(drives_.all());
-    const auto write = [site_format = roster_.format_](Drive& drive, int position) {
-      DriveFormat format = site_format;
-      format.position = position;
-      return write_format(drive, format);
+    const auto write = [format = roster_.format_](Drive& drive, int position) {
+      return write_format(drive, format, position);
     };
     if (drives_.online() == drives_.all()) drives_.write(drives_.all(), write);
     for (const int position : drives_.all() - drives_.online()) {
@@ -149,21 +141,13 @@ class Roster::Opening {
       const auto first =
           static_cast<int>(std::ranges::find(places, places[given]) - places.begin());
       if (places[given] && first != given) {
-        return Error{ErrorCode::kInvalidArgument,
-                     name(given),
-                     " and ",
-                     name(first),
-                     " are copies of one drive; ",
-                     "leave one out, or empty it and run xlfs heal"};
+        return invalid(name(given), " and ", name(first), " are copies of one drive; ",
+                       "leave one out, or empty it and run xlfs heal");
       }
     }
     if (roster_.format_.drives.size() != found_.size()) {
-      return Error{ErrorCode::kInvalidArgument,
-                   "this site has ",
-                   roster_.format_.drives.size(),
-                   " drives, but ",
-                   found_.size(),
-                   " were given; name them all, even those that are missing"};
+      return invalid("this site has ", roster_.format_.drives.size(), " drives, but ",
+                     found_.size(), " were given; name them all, even those that are missing");
     }
     for (const int position : drives_.all()) {
       while (places[position] && *places[position] != position) {
@@ -209,10 +193,8 @@ class Roster::Opening {
 
   // MinIO empties the sentinel's directory on each drive, and writes only with a majority.
   bool minio_has_run() const {
-    DriveMask untouched;
-    for (const int position : members_) {
-      if (found_[position]->has_sentinel) untouched.add(position);
-    }
+    const DriveMask untouched =
+        members_.where([this](int position) { return found_[position]->has_sentinel; });
     return untouched != members_ && drives_.size() - untouched.count() > drives_.size() / 2;
   }
 
@@ -240,10 +222,8 @@ class Roster::Opening {
       start.applied += kBatchesSkippedPerEpoch;
     }
     start.verified = false;
-    DriveMask formatted;
-    for (const int position : members_) {
-      if (found_[position]->format) formatted.add(position);
-    }
+    const DriveMask formatted =
+        members_.where([this](int position) { return found_[position]->format.has_value(); });
     begin_epoch(formatted);
     members_ = members_ - formatted;
     return resume();
