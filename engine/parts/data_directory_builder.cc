@@ -47,9 +47,7 @@ std::optional<Layout> DataDirectoryBuilder::prevailing_layout(
     entry->second += part->size_bytes();
   }
   if (tally.empty()) return std::nullopt;
-  return std::ranges::max_element(tally,
-                                  [](const auto& a, const auto& b) { return a.second < b.second; })
-      ->first;
+  return std::ranges::max_element(tally, {}, [](const auto& known) { return known.second; })->first;
 }
 
 uint64_t DataDirectoryBuilder::bytes_to_encode(const Layout& layout,
@@ -66,10 +64,7 @@ std::vector<DriveMask> DataDirectoryBuilder::link(const std::string& directory,
   std::vector<DriveMask> failed(links.size());
   const auto job = [directory, links = std::move(links)](
                        Drive& drive, int position) -> Result<std::vector<size_t>> {
-    XLFS_TRY(using_ballast(drive, [&]() -> Result<void> {
-      XLFS_TRY(make_directories(drive, directory));
-      return {};
-    }));
+    XLFS_TRY(using_ballast(drive, [&] { return make_directories(drive, directory); }));
     std::vector<size_t> missed;
     for (size_t i = 0; i < links.size(); ++i) {
       XLFS_TRY(report_progress());
@@ -85,9 +80,7 @@ std::vector<DriveMask> DataDirectoryBuilder::link(const std::string& directory,
     return missed;
   };
   const auto outcomes = drives_.gather<std::vector<size_t>>(drives, job);
-  for (const auto& [position, error] : outcomes.failures) {
-    if (error.code != ErrorCode::kNoSpace) drives_.set_offline(position, error);
-  }
+  drives_.set_offline_unless_full(outcomes);
   drives = outcomes.succeeded;
   for (const int position : drives) {
     for (const size_t index : *outcomes.values[position]) failed[index].add(position);

@@ -119,15 +119,15 @@ Result<PartPtr> EncryptedStaging::recover(std::string_view reference, bool flush
   if (in.number() != kEncryptedReferenceVersion)
     return staging_.recover(reference, flushed, directory);
   const std::string_view staged = in.bytes();
-  const auto id = Uuid::from_bytes(in.bytes());
+  const PartId id{in.uuid()};
   const std::string_view sealed_key = in.bytes();
   EncryptedPart::Keying keying{{}, static_cast<uint32_t>(in.number()), in.flag()};
   const Error damaged{ErrorCode::kCorrupt, "the reference to an encrypted part is damaged"};
-  if (!in.ok() || !id) return damaged;
+  if (!in.ok()) return damaged;
   keying.object_key = XLFS_TRY(ring_.decrypt_record(sealed_key));
   if (keying.object_key.size() != crypto::kKeyBytes) return damaged;
-  return std::make_shared<EncryptedPart>(XLFS_TRY(staging_.recover(staged, flushed, directory)),
-                                         PartId{*id}, std::move(keying), std::string(reference));
+  return std::make_shared<EncryptedPart>(XLFS_TRY(staging_.recover(staged, flushed, directory)), id,
+                                         std::move(keying), std::string(reference));
 }
 
 }  // namespace xlfs

@@ -11,7 +11,7 @@ constexpr size_t kMaxSeparateFlushes = 64;
 }  // namespace
 
 DriveMask FlushList::flush(DriveSet& drives, DriveMask which) const {
-  if (empty()) return which;
+  if (paths_.empty()) return which;
   if (paths_.size() > kMaxSeparateFlushes) {
     return drives.write(
         which, [](Drive& drive, int) { return drive.sync_all(); }, DriveSet::Pace::kSlow);

@@ -10,7 +10,6 @@ namespace xlfs {
 class FlushList {
  public:
   void add(std::string path) { paths_.insert(std::move(path)); }
-  bool empty() const { return paths_.empty(); }
 
   // Gives the drives where all that is there is now durable. The others go offline.
   DriveMask flush(DriveSet& drives, DriveMask which) const;

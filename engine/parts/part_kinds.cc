@@ -79,10 +79,8 @@ Result<PartReference> PartReference::decode(std::string_view bytes) {
   reference.size_bytes = in.number();
   reference.name = in.string();
   if (!reference.name.empty()) {
-    const auto id = Uuid::from_bytes(in.bytes());
-    if (!id || reference.name.find_first_not_of("0123456789abcdef-") != std::string::npos)
-      in.fail();
-    reference.id = {id.value_or(Uuid())};
+    if (reference.name.find_first_not_of("0123456789abcdef-") != std::string::npos) in.fail();
+    reference.id = {in.uuid()};
     reference.whole = in.flag();
     reference.layout = Layout::decode(in);
   }

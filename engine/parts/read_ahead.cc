@@ -14,11 +14,6 @@ constexpr size_t kMaxBlocksAhead = 20;
 // A block that nobody has come for by now gives way to others.
 constexpr std::chrono::seconds kAbandonedAfter(2);
 
-// What a read of a shard takes, with its hash and with both ends aligned.
-constexpr uint64_t stride_of(uint64_t shard_bytes) {
-  return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
-}
-
 }  // namespace
 
 // Room for the blocks. The same few buffers serve again and again, so the rest are never touched.
@@ -111,8 +106,7 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   const std::string& path = is_in_next ? files.next_path : files.paths.front();
   const uint64_t part_bytes = is_in_next ? files.next_size_bytes : files.size_bytes;
   if (block >= layout.block_count(part_bytes) || layout.block_bytes > kBlockBytes) return;
-  DriveMask positions;
-  for (int shard = 0; shard < layout.data; ++shard) positions.add(layout.position_of(shard));
+  const DriveMask positions = layout.positions_of(DriveMask::all(layout.data));
   if (!(positions - drives_.reachable()).empty() || entries_.contains({block, path})) return;
 
   const auto now = steady_now();

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/drive/drive.h"
 #include "engine/erasure/layout.h"
 
 namespace xlfs {
@@ -20,6 +21,11 @@ struct ShardFiles {
   std::string next_path;
   uint64_t next_size_bytes = 0;
 };
+
+// The memory for a direct read or write of one shard: with its hash, and with both ends aligned.
+constexpr uint64_t stride_of(uint64_t shard_bytes) {
+  return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
+}
 
 // Runs `action` on each of the paths in turn, until it finds one that is there.
 template <typename Action>

@@ -75,10 +75,7 @@ Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, ui
     if (is_sequential) ahead_.start_after(files, block);
     fetch(files, block, to_fetch, frames);
   }
-  DriveMask failed;
-  for (const int shard : to_fetch) {
-    if (!frames[shard]) failed.add(shard);
-  }
+  const DriveMask failed = to_fetch.where([&](int shard) { return frames[shard] == nullptr; });
   if (!failed.empty()) XLFS_TRY(rebuild(files, block, failed, frames));
 
   for (const int shard : to_copy) {
@@ -104,8 +101,7 @@ bool ShardReader::read_without_waiting(const ShardFiles& files, uint64_t block, 
 
 void ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shards, Frames& frames) {
   const Layout& layout = files.layout;
-  DriveMask positions;
-  for (const int shard : shards) positions.add(layout.position_of(shard));
+  const DriveMask positions = layout.positions_of(shards);
   const uint64_t size = shard_size_in(files, block);
   auto read = drives_.gather<std::string>(
       positions & drives_.reachable(), [files, block, size](Drive& drive, int) {
@@ -128,11 +124,9 @@ void ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shard
 Result<void> ShardReader::rebuild(const ShardFiles& files, uint64_t block, DriveMask failed,
                                   Frames& frames) {
   const Layout& layout = files.layout;
-  for (DriveMask untried = DriveMask::all(layout.drives()) - failed;;) {
-    DriveMask held;
-    for (int shard = 0; shard < layout.drives(); ++shard) {
-      if (frames[shard]) held.add(shard);
-    }
+  const DriveMask all_shards = DriveMask::all(layout.drives());
+  for (DriveMask untried = all_shards - failed;;) {
+    const DriveMask held = all_shards.where([&](int shard) { return frames[shard] != nullptr; });
     if (held.count() >= layout.data) break;
     const DriveMask next = (untried - held).take(layout.data - held.count());
     if (next.empty()) {

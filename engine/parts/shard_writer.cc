@@ -8,16 +8,13 @@
 #include "engine/drive/direct_memory.h"
 #include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
+#include "engine/parts/shard_files.h"
 
 namespace xlfs {
 
 // What the drives write of one block: a stride for each. The last job to end gives it back.
 class ShardWriter::Frames {
  public:
-  static size_t stride_for(size_t shard_bytes) {
-    return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
-  }
-
   Frames(size_t stride, int drives, bool is_whole_block, MemoryLease lease)
       : stride_(stride),
         reused_bytes_(is_whole_block ? stride * drives : 0),
@@ -63,8 +60,8 @@ ShardWriter::ShardWriter(DriveSet& drives, const Layout& layout, std::string pat
       targets_(targets) {}
 
 void ShardWriter::drop_failed(const Outcomes& outcomes) {
+  drives_.set_offline_unless_full(outcomes);
   for (const auto& [position, error] : outcomes.failures) {
-    if (error.code != ErrorCode::kNoSpace) drives_.set_offline(position, error);
     failure_ = error;
     targets_.remove(position);
   }
@@ -115,7 +112,7 @@ void ShardWriter::write_block(std::string_view block) {
   targets_ = targets_ & drives_.online();
   const DataShards data(layout_, block);
   const bool is_whole = block.size() == layout_.block_bytes;
-  const size_t stride = Frames::stride_for(data.size());
+  const size_t stride = stride_of(data.size());
   // A hung drive keeps the frames that it was given. So a writer that must wait for memory waits
   // for the drives too, and its lease ends when it gives up on them.
   auto behind = MemoryLease::try_take(MemoryUse::kWriteBehind, stride * layout_.drives());

@@ -67,7 +67,7 @@ class Staging::Writer final : public PartWriter {
     XLFS_TRY(note_progress({}));
     std::string().swap(partial_);
     shards_.reset();
-    failure_ = Error{ErrorCode::kInvalidArgument, "the part is already finished"};
+    failure_ = invalid("the part is already finished");
     return std::make_shared<StagedPart>(staging_.reader_, file_, written_bytes_, id_, true);
   }
 
