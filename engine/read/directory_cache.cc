@@ -62,8 +62,8 @@ Result<DirectoryCache::Window> DirectoryCache::next(const std::string& directory
   entry->stops = stops.take();
   Window window = window_of(directory, *entry, first);
   if (entries_.size() > kMaxDirectories) {
-    entries_.erase(std::ranges::min_element(
-        entries_, [](auto& a, auto& b) { return a.second->read_at < b.second->read_at; }));
+    const auto read_at = [](const auto& cached) { return cached.second->read_at; };
+    entries_.erase(std::ranges::min_element(entries_, {}, read_at));
   }
   return window;
 }

@@ -251,10 +251,7 @@ Result<std::optional<std::string>> KeyReader::inline_bytes(const std::string& pa
                                                            const StoredVersion& version) {
   if (version.size_bytes == 0) return std::string();
   const DriveMask reachable = drives_.reachable();
-  DriveMask with_data;
-  for (int shard = 0; shard < version.layout.data; ++shard) {
-    with_data.add(version.layout.position_of(shard));
-  }
+  const DriveMask with_data = version.layout.positions_of(DriveMask::all(version.layout.data));
   MetaCopies copies;
   read_copies(path, with_data & reachable, Extent::kWithInlineData, copies);
   if (auto bytes = decode_inline_data(version, copies)) return bytes;
@@ -265,10 +262,9 @@ Result<std::optional<std::string>> KeyReader::inline_bytes(const std::string& pa
   if (version.may_have_part_files() && !has_inline_shard(version, copies)) return std::nullopt;
   const bool all_asked = std::ranges::none_of(
       copies, [](const MetaCopy& copy) { return copy.state == MetaCopy::State::kUnknown; });
-  return Error{
-      all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum,
-      concat(path, " has too few good shards; ",
-             all_asked ? "restore it from a peer or a backup" : "reconnect the missing drives")};
+  return Error{all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum, path,
+               " has too few good shards; ",
+               all_asked ? "restore it from a peer or a backup" : "reconnect the missing drives"};
 }
 
 }  // namespace xlfs
