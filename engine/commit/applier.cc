@@ -26,7 +26,7 @@ class Applier {
     }
     for (const std::string& bucket : record_.made_buckets) {
       if (is_removed_later(bucket)) continue;
-      XLFS_TRY(using_ballast(drive_, [&] { return make_directory(bucket); }));
+      XLFS_TRY(using_ballast(drive_, [&] { return make_directories(drive_, bucket); }));
     }
     for (const auto& key : record_.keys) {
       XLFS_TRY(report_progress());
@@ -45,17 +45,12 @@ class Applier {
     return redo_ != nullptr && redo_->is_retired(directory);
   }
 
-  Result<void> make_directory(const std::string& path) {
-    XLFS_TRY(make_directories(drive_, path));
-    return {};
-  }
-
   // The entry in the trash shows that this was done, so a later bucket of the same name is safe.
   Result<void> remove_bucket(const RemovedBucket& bucket) {
     const std::string trash = paths::join(paths::kTrash, bucket.trash.str());
     if (XLFS_TRY(exists(drive_, trash))) return {};
     XLFS_TRY(allow_absent(move_to(drive_, bucket.name, trash)));
-    XLFS_TRY(make_directory(trash));
+    XLFS_TRY(make_directories(drive_, trash));
     return drive_.sync(paths::kTrash);
   }
 
@@ -91,7 +86,7 @@ class Applier {
     const std::string file = encode_shard_file(version.layout, position_, *bytes->second);
     // By now a later version may share the file, and rely on its having been flushed.
     if (redo_ != nullptr) return replace_file(drive_, path, file, Flush::kNo);
-    XLFS_TRY(make_directory(directory));
+    XLFS_TRY(make_directories(drive_, directory));
     return write_file(drive_, path, file);
   }
 
@@ -101,7 +96,7 @@ class Applier {
     if (key.is_removal()) return allow_absent(drive_.remove_file(path));
     // Replacing in one step leaves older versions whole for a MinIO that starts after a crash.
     if (!key.is_new) return replace_file(drive_, path, key.file_for(position_), Flush::kNo);
-    XLFS_TRY(make_directory(key.path));
+    XLFS_TRY(make_directories(drive_, key.path));
     return write_file(drive_, path, key.file_for(position_));
   }
 

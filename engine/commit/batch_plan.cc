@@ -63,23 +63,15 @@ BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
       builder_(builder),
       usage_(usage),
       context_{drives_,
-               wiring.staging,
                builder,
                wiring.ring,
+               wiring.reader,
                wiring.roster.deployment(),
                wiring.buckets.peers(),
                wiring.clock.now()},
       carry_budget_bytes_(kMaxOldBytesLogged) {
   context_.log_budget_bytes = kMaxNewBytesLogged;
   context_.term = wiring.buckets.term();
-  context_.is_hard_linked = [this](const std::string& bucket,
-                                   std::string_view inode) -> Result<bool> {
-    if (!parse_integer<uint64_t>(inode)) return false;
-    const auto record =
-        XLFS_TRY(wiring_.reader.read(concat(bucket, "/", keys::kLinkRecordPrefix, inode)));
-    const auto names = XLFS_TRY(current_version(record.meta));
-    return names && !names->delete_marker;
-  };
 }
 
 BatchPlan::~BatchPlan() {
@@ -169,7 +161,7 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
       stored = elected.take();
     }
   }
-  KeyPlan plan = XLFS_TRY(KeyPlan::open(bucket_name, key, std::move(stored), kept));
+  KeyPlan plan = XLFS_TRY(KeyPlan::open(context_, bucket_name, key, std::move(stored), kept));
   return &keys_.emplace(path, std::move(plan)).first->second;
 }
 
@@ -211,7 +203,7 @@ Result<Change> BatchPlan::plan(PutVersion& put) {
   KeyPlan& own = *XLFS_TRY(key(put.bucket, put.key));
   if (!own.is_changed() && overwritten_.contains(object_path(put.bucket, put.key)))
     own.note_lost_past();
-  return own.put(put, XLFS_TRY(rules_of(put.bucket)), context_);
+  return own.put(put, XLFS_TRY(rules_of(put.bucket)));
 }
 
 Result<Change> BatchPlan::plan(DeleteKey& erase) {
@@ -219,14 +211,13 @@ Result<Change> BatchPlan::plan(DeleteKey& erase) {
   const Versioning versioning = versioning_of(*XLFS_TRY(bucket(erase.bucket)));
   if (!own.is_changed() && overwritten_.contains(object_path(erase.bucket, erase.key)))
     own.note_lost_past();
-  return own.erase(erase, versioning, context_);
+  return own.erase(erase, versioning);
 }
 
 Result<Change> BatchPlan::plan(RemoveVersion& remove) {
   KeyPlan& own = *XLFS_TRY(key(remove.bucket, remove.key));
-  const std::optional<Gap> gap =
-      may_leave_gap(remove) ? own.gap_left_by(remove, context_.now) : std::nullopt;
-  Change change = XLFS_TRY(own.remove(remove, XLFS_TRY(rules_of(remove.bucket)), context_));
+  const std::optional<Gap> gap = may_leave_gap(remove) ? own.gap_left_by(remove) : std::nullopt;
+  Change change = XLFS_TRY(own.remove(remove, XLFS_TRY(rules_of(remove.bucket))));
   if (gap && change.kind == Change::Kind::kVersionRemoved) gaps_[remove.bucket].push_back(*gap);
   return change;
 }
@@ -245,7 +236,7 @@ Result<void> BatchPlan::record_gaps() {
     if (gaps == before) continue;
     // Not through plan(), since a removal must work on full drives.
     PutVersion put = gaps_record(name, gaps, context_.now);
-    XLFS_TRY(own.put(put, {}, context_));
+    XLFS_TRY(own.put(put, {}));
   }
   return {};
 }
@@ -267,7 +258,7 @@ Result<void> BatchPlan::save_damaged(const std::string& path) {
 }
 
 Result<Change> BatchPlan::plan(UpdateVersion& update) {
-  return XLFS_TRY(key(update.bucket, update.key))->update(update, context_);
+  return XLFS_TRY(key(update.bucket, update.key))->update(update);
 }
 
 Result<void> BatchPlan::admit(WriteIntent intent, int64_t growth_bytes) {

@@ -165,7 +165,7 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
       return Error{ErrorCode::kNotPermitted, "versioning stays on in a bucket with object lock"};
   }
   if (before.versioning != Versioning::kOff && after.versioning == Versioning::kOff) {
-    return Error{ErrorCode::kInvalidArgument, "versioning can be suspended, but not switched off"};
+    return invalid("versioning can be suspended, but not switched off");
   }
   if (before.object_lock && !after.object_lock) {
     return Error{ErrorCode::kNotPermitted, "object lock cannot be switched off"};
@@ -174,12 +174,10 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
   // Until now, whatever was replaced or removed left no trace.
   if (before.versioning != Versioning::kEnabled && after.versioning == Versioning::kEnabled &&
       std::ranges::count(record_.made_buckets, setting.bucket) == 0) {
-    const bool was_off = before.versioning == Versioning::kOff;
-    gaps_[setting.bucket].push_back(
-        {"",
-         was_off ? old->metadata.info.created_at
-                 : before.settings.find(settings::kVersioning)->second.updated_at,
-         context_.now});
+    const Timestamp since = before.versioning == Versioning::kOff
+                                ? before.created_at
+                                : before.settings.find(settings::kVersioning)->second.updated_at;
+    gaps_[setting.bucket].push_back({"", since, context_.now});
   }
   // The other document may be the damaged one.
   if (std::exchange(changed->metadata.info.has_lost_settings, false) ||

@@ -152,9 +152,7 @@ void ChangeLog::save(BatchId last, DriveMask drives) {
   });
   // A full drive must still be flushed and swept, which is what frees its space. The batches then
   // stay in memory, and if a restart loses them the peers are resynced.
-  for (const auto& [position, error] : outcomes.failures) {
-    if (error.code != ErrorCode::kNoSpace) drives_.set_offline(position, error);
-  }
+  drives_.set_offline_unless_full(outcomes);
   if (outcomes.succeeded.empty()) return;
   lock.lock();
   saved_ = range;
@@ -181,13 +179,7 @@ void ChangeLog::prune(DriveMask drives) {
   for (const Range& range : std::exchange(obsolete_, {})) paths.push_back(path_of(range));
   lock.unlock();
   if (paths.empty()) return;
-  drives_.run(drives, [paths](Drive& drive, int) -> Result<void> {
-    for (const std::string& path : paths) {
-      XLFS_TRY(report_progress());
-      XLFS_TRY(allow_absent(drive.remove_file(path)));
-    }
-    return {};
-  });
+  drives_.run(drives, [paths](Drive& drive, int) { return remove_files(drive, paths); });
 }
 
 }  // namespace xlfs

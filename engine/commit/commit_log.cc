@@ -18,15 +18,16 @@ Result<std::unique_ptr<CommitLog>> CommitLog::open(const Wiring& wiring,
   return log;
 }
 
+Result<std::unique_ptr<MirroredLog>> CommitLog::open_log(std::string_view name, Sequence floor) {
+  const std::string directory = paths::log_directory(wiring_.roster.start_state().epoch, name);
+  const auto on_growth = [&space = wiring_.space](uint64_t bytes) { space.note_written({bytes}); };
+  return MirroredLog::open(drives_, {directory, options_.log_segment_bytes, floor, on_growth},
+                           wiring_.logger);
+}
+
 Result<void> CommitLog::recover() {
   const DriveState& start = wiring_.roster.start_state();
-  log_ = XLFS_TRY(MirroredLog::open(
-      drives_,
-      {paths::log_directory(start.epoch, "commit"), options_.log_segment_bytes, start.applied,
-       [this](uint64_t bytes) {
-         wiring_.space.note_written({bytes, 0});
-       }},
-      wiring_.logger));
+  log_ = XLFS_TRY(open_log("commit", start.applied));
   changes_ = std::make_unique<ChangeLog>(drives_, paths::log_directory(start.epoch, "changes"),
                                          BatchId{start.applied});
   wiring_.reader.set_verified(start.verified);
@@ -92,10 +93,8 @@ Result<DriveMask> CommitLog::redo(DriveMask drives,
   }));
   XLFS_TRY(log_->read(first, [&](Sequence sequence, std::string_view bytes) -> Result<void> {
     const auto record = std::make_shared<const CommitRecord>(XLFS_TRY(CommitRecord::decode(bytes)));
-    DriveMask behind;
-    for (const int position : drives) {
-      if (applied[position] < sequence) behind.add(position);
-    }
+    const DriveMask behind =
+        drives.where([&](int position) { return applied[position] < sequence; });
     const auto outcomes = drives_.gather<bool>(behind, [record, index](Drive& drive, int position) {
       return apply_record(drive, position, *record, index.get());
     });

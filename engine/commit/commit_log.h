@@ -49,6 +49,9 @@ class CommitLog {
   static Result<std::unique_ptr<CommitLog>> open(const Wiring& wiring,
                                                  const LocalStoreOptions& options);
 
+  // Opens the log of this epoch that is called `name`. `floor` is as in MirroredLogOptions.
+  Result<std::unique_ptr<MirroredLog>> open_log(std::string_view name, Sequence floor);
+
   // The batch's keys must be locked. Concurrent callers share one flush of the log, which goes on
   // while the group before them is applied.
   Result<void> commit(ReadyBatch& batch);

@@ -7,14 +7,9 @@ constexpr uint64_t kRecordVersion = 2;
 // The format adds this to the number of each kind of change and of each writer.
 constexpr uint64_t kEnumOffset = 64;
 
-Uuid decode_uuid(Decoder& in) {
-  const auto id = Uuid::from_bytes(in.bytes());
-  if (!id) in.fail();
-  return id.value_or(Uuid());
-}
-
 template <typename Enum>
-Enum decode_enum(Decoder& in, uint64_t value, Enum last) {
+Enum decode_enum(Decoder& in, Enum last) {
+  const uint64_t value = in.number() - kEnumOffset;
   if (value <= static_cast<uint64_t>(last)) return static_cast<Enum>(value);
   in.fail();
   return last;
@@ -27,7 +22,7 @@ void encode_uuids(const std::vector<Uuid>& ids, Encoder& out) {
 
 std::vector<Uuid> decode_uuids(Decoder& in) {
   std::vector<Uuid> ids;
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) ids.push_back(decode_uuid(in));
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) ids.push_back(in.uuid());
   return ids;
 }
 
@@ -43,10 +38,10 @@ void encode_change(const Change& change, Encoder& out) {
 }
 
 Change decode_change(Decoder& in) {
-  Change change{decode_enum(in, in.number() - kEnumOffset, Change::Kind::kBucketSettingChanged),
+  Change change{decode_enum(in, Change::Kind::kBucketSettingChanged),
                 in.string(),
                 in.string(),
-                VersionId{decode_uuid(in)},
+                VersionId{in.uuid()},
                 from_unix_ns(in.signed_number()),
                 in.number(),
                 InodeNumber{in.number()}};
@@ -79,7 +74,7 @@ Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in) {
   key->installed = decode_uuids(in);
   key->retired = decode_uuids(in);
   if (in.flag()) {
-    key->staged_meta = decode_uuid(in);
+    key->staged_meta = in.uuid();
     key->fingerprint = in.number();
     return key;
   }
@@ -87,7 +82,7 @@ Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in) {
     key->versions = XLFS_TRY(XLFS_TRY(XlMeta::parse(std::move(file))).versions());
   }
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    const VersionId id{decode_uuid(in)};
+    const VersionId id{in.uuid()};
     key->payloads[id] = std::make_shared<const std::string>(in.bytes());
   }
   key->pack();
@@ -108,8 +103,7 @@ void encode_batch(const CommittedBatch& batch, Encoder& out) {
 
 CommittedBatch decode_batch(Decoder& in) {
   const BatchId id{in.number()};
-  CommittedBatch batch{id, decode_enum(in, in.number() - kEnumOffset, Writer::kInternal),
-                       from_unix_ns(in.signed_number())};
+  CommittedBatch batch{id, decode_enum(in, Writer::kInternal), from_unix_ns(in.signed_number())};
   if (in.flag()) batch.cut = from_unix_ns(in.signed_number());
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     batch.changes.push_back(decode_change(in));
@@ -147,7 +141,7 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   }
   CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    record.removed_buckets.push_back({in.string(), decode_uuid(in)});
+    record.removed_buckets.push_back({in.string(), in.uuid()});
   }
   for (size_t left = in.count(); left > 0 && in.ok(); --left)
     record.made_buckets.push_back(in.string());

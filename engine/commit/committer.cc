@@ -37,11 +37,12 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
   using UseReserve = SpaceMeter::UseReserve;
   if (need.files == 0) return {};
   SpaceMeter& space = wiring_.space;
+  DriveSet& drives = wiring_.roster.drives();
   const bool privileged = writer == Writer::kMount || writer == Writer::kInternal;
   const UseReserve use_reserve = privileged ? UseReserve::kYes : UseReserve::kNo;
   // Something else may have filled the drives since they were measured.
   if (need.data_bytes > kLargestUnmeasuredBytes ||
-      space.with_room(need, UseReserve::kNo) != wiring_.roster.drives().online())
+      space.with_room(need, UseReserve::kNo) != drives.online())
     space.measure();
   if (!space.check(need, use_reserve)) {
     std::ignore = log_.flush_and_trim();
@@ -52,7 +53,6 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
     if (drop_ballast(drive, stores_bytes ? BallastUse::kData : BallastUse::kBookkeeping)) return {};
     return Error{ErrorCode::kNoSpace, "no ballast is left"};
   };
-  DriveSet& drives = wiring_.roster.drives();
   while (
       privileged && !space.check(need, use_reserve) &&
       !drives.run(drives.online() - space.with_room(need, use_reserve), drop).succeeded.empty()) {
@@ -88,10 +88,13 @@ Result<CommittedBatch> Committer::commit_quietly(
   return committed.error();
 }
 
-Result<CommittedBatch> Committer::commit(Batch batch) {
+Result<CommittedBatch> Committer::commit_quietly(Batch& batch) {
   const auto planner = [&](BatchPlan& plan) { return plan.add(batch); };
-  CommittedBatch committed =
-      XLFS_TRY(commit_quietly(BatchPlan::paths_of(batch), batch.writer, planner));
+  return commit_quietly(BatchPlan::paths_of(batch), batch.writer, planner);
+}
+
+Result<CommittedBatch> Committer::commit(Batch batch) {
+  CommittedBatch committed = XLFS_TRY(commit_quietly(batch));
   batch.operations.clear();
 
   std::unique_lock lock(listeners_mutex_);

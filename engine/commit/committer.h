@@ -16,6 +16,7 @@ class Committer {
   // For bookkeeping that is no Operation, or that listeners must not hear of.
   Result<CommittedBatch> commit_quietly(const std::optional<std::unordered_set<std::string>>& paths,
                                         Writer writer, const Planner& planner);
+  Result<CommittedBatch> commit_quietly(Batch& batch);
 
   void add_listener(ChangeListener& listener);
   void remove_listener(ChangeListener& listener);

@@ -13,15 +13,12 @@
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/past/shadows.h"
+#include "engine/read/listing.h"
 
 namespace xlfs {
 namespace {
 
 using Kind = Change::Kind;
-
-void erase_private_keys(Metadata& system) {
-  std::erase_if(system, [](const auto& field) { return is_private_key(field.first); });
-}
 
 // Of two null versions. The term comes first, so that a new primary's directories replace the old
 // one's.
@@ -31,9 +28,12 @@ bool is_later(const StoredVersion& a, const StoredVersion& b) {
   return std::pair(term_in(a.system), a.stamp) > std::pair(term_in(b.system), b.stamp);
 }
 
-void mark_pending(StoredVersion& version, const std::string& bucket, const PlanContext& context) {
-  set_value(version.system, marks::kReplicationStatus, marks::pending_terms(context.peers, bucket));
-  set_value(version.system, marks::kReplicationTimestamp, format_rfc3339(context.now));
+// Whether the file with this inode number has several names in the bucket.
+Result<bool> is_hard_linked(KeyReader& reader, const std::string& bucket, std::string_view inode) {
+  if (!parse_integer<uint64_t>(inode)) return false;
+  const auto record = XLFS_TRY(reader.read(concat(bucket, "/", keys::kLinkRecordPrefix, inode)));
+  const auto names = XLFS_TRY(current_version(record.meta));
+  return names && !names->delete_marker;
 }
 
 // Two sites may have changed a retention at once, and then the peer's change is not to be retried.
@@ -60,8 +60,9 @@ Result<void> check_destroyable(const StoredVersion& version,
   return check_unlocked(implied, now, bypass_governance);
 }
 
-Result<KeyPlan> KeyPlan::open(std::string bucket, std::string key, XlMeta stored, size_t kept) {
-  KeyPlan plan;
+Result<KeyPlan> KeyPlan::open(PlanContext& context, std::string bucket, std::string key,
+                              XlMeta stored, size_t kept) {
+  KeyPlan plan(context);
   plan.bucket_ = std::move(bucket);
   plan.key_ = std::move(key);
   plan.kept_ = stored.size();
@@ -95,10 +96,6 @@ Result<void> KeyPlan::reach(const std::optional<VersionId>& id,
     matters = stored_.header(i).id == *id;
   }
   return matters ? decode_all_but(0) : Result<void>();
-}
-
-bool KeyPlan::is_system() const {
-  return bucket_ == keys::kSystemBucket;
 }
 
 uint64_t KeyPlan::used_bytes() const {
@@ -140,33 +137,44 @@ Change KeyPlan::change(Kind kind, const StoredVersion& version) const {
   return made;
 }
 
-ObjectVersion KeyPlan::plain_view(const StoredVersion& version, const PlanContext& context) const {
+ObjectVersion KeyPlan::plain_view(const StoredVersion& version) const {
   ObjectVersion view = view_of(version);
-  sealed_version::reveal(context.ring, bucket_, key_, view);
+  sealed_version::reveal(context_.ring, bucket_, key_, view);
   return view;
 }
 
 Result<void> KeyPlan::check_precondition(
-    const std::function<Result<void>(const ObjectVersion*)>& holds,
-    const PlanContext& context) const {
+    const std::function<Result<void>(const ObjectVersion*)>& holds) const {
   if (!holds) return {};
   if (current() == nullptr) return holds(nullptr);
-  const ObjectVersion seen = plain_view(*current(), context);
+  const ObjectVersion seen = plain_view(*current());
   return holds(&seen);
 }
 
 // Only a null version is ever replaced. A directory marker has no bytes and keeps its old states,
 // and the mount writes null versions only where object lock is off.
-Result<void> KeyPlan::check_replaceable(const VersionId& id, const PlanContext& context) {
+Result<void> KeyPlan::check_replaceable(const VersionId& id) {
   const StoredVersion* old = find(id);
-  if (old == nullptr || is_marker() || context.writer == Writer::kMount) return {};
-  return check_destroyable(*old, {}, context.now, false);
+  if (old == nullptr || is_marker() || context_.writer == Writer::kMount) return {};
+  return check_destroyable(*old, {}, context_.now, false);
 }
 
 void KeyPlan::drop(const VersionId& id) {
   std::erase_if(versions_,
                 [&](const StoredVersion& old) { return old.id == id && !old.is_free(); });
   changed_ = true;
+}
+
+Change KeyPlan::destroy(const StoredVersion& version) {
+  Change removed = change(Kind::kVersionRemoved, version);
+  drop(removed.version);
+  return removed;
+}
+
+void KeyPlan::mark_pending(StoredVersion& version) const {
+  const std::string terms = marks::pending_terms(context_.peers, bucket_);
+  set_value(version.system, marks::kReplicationStatus, terms);
+  set_value(version.system, marks::kReplicationTimestamp, format_rfc3339(context_.now));
 }
 
 Change KeyPlan::insert(StoredVersion version, Versioning versioning) {
@@ -183,9 +191,8 @@ Change KeyPlan::insert(StoredVersion version, Versioning versioning) {
 }
 
 bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
-                       const std::optional<Replica>& replica, Versioning versioning,
-                       const PlanContext& context) {
-  erase_private_keys(version.system);
+                       const std::optional<Replica>& replica, Versioning versioning) {
+  std::erase_if(version.system, [](const auto& field) { return is_private_key(field.first); });
   marks::erase_all(version.user, version.system);
   if (std::exchange(has_lost_past_, false) && !is_system())
     set_value(version.system, keys::kParent, keys::kLostParent);
@@ -193,7 +200,7 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
     version.id = is_marker() ? VersionId() : replica->id;
     version.stamp = replica->stamp;
     set_value(version.system, marks::kReplicaStatus, marks::kReplica);
-    set_value(version.system, marks::kReplicaTimestamp, format_rfc3339(context.now));
+    set_value(version.system, marks::kReplicaTimestamp, format_rfc3339(context_.now));
     if (!version.delete_marker) set_value(version.user, marks::kUserStatus, marks::kReplica);
     const StoredVersion* same = find(version.id);
     if (same != nullptr && (!version.id.is_nil() || !is_later(version, *same))) return false;
@@ -207,9 +214,9 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
   version.stamp = std::max(written_at, std::min(newest, Timestamp::max() - kTick) + kTick);
   if (is_system()) return true;
   version.system.emplace(keys::kFormat, "1");
-  version.system.emplace(keys::kOrigin, context.deployment.str());
-  if (context.term != TermId{} && !version.system.contains(keys::kTerm))
-    set_term(version.system, keys::kTerm, context.term);
+  version.system.emplace(keys::kOrigin, context_.deployment.str());
+  if (context_.term != TermId{} && !version.system.contains(keys::kTerm))
+    set_term(version.system, keys::kTerm, context_.term);
   unnumbered_.erase(version.id);
   if (version.system.emplace(keys::kBatch, "").second) unnumbered_.insert(version.id);
   if (const StoredVersion* parent = current()) {
@@ -217,17 +224,17 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
   }
   if (value_of(version.system, keys::kParent).empty())
     version.system.erase(std::string(keys::kParent));
-  if (!context.peers.empty()) mark_pending(version, bucket_, context);
+  if (!context_.peers.empty()) mark_pending(version);
   return true;
 }
 
-Result<void> KeyPlan::assign_inode(StoredVersion& version, const PlanContext& context) const {
+Result<void> KeyPlan::assign_inode(StoredVersion& version) const {
   if (is_system() || version.system.contains(keys::kInode)) return {};
   const StoredVersion* replaced = current();
   const std::string_view inode = replaced == nullptr || replaced->delete_marker
                                      ? ""
                                      : value_of(replaced->system, keys::kInode);
-  if (!inode.empty() && !XLFS_TRY(context.is_hard_linked(bucket_, inode))) {
+  if (!inode.empty() && !XLFS_TRY(is_hard_linked(context_.reader, bucket_, inode))) {
     set_value(version.system, keys::kInode, inode);
   } else {
     set_value(version.system, keys::kInode,
@@ -236,20 +243,19 @@ Result<void> KeyPlan::assign_inode(StoredVersion& version, const PlanContext& co
   return {};
 }
 
-Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanContext& context) {
+Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules) {
   const Versioning versioning = rules.versioning;
-  XLFS_TRY(check_precondition(put.precondition, context));
-  if (!put.user.contains(keys::kEtag))
-    return Error{ErrorCode::kInvalidArgument, "a version needs an ETag"};
+  XLFS_TRY(check_precondition(put.precondition));
+  if (!put.user.contains(keys::kEtag)) return invalid("a version needs an ETag");
   StoredVersion version;
   version.user = std::move(put.user);
   version.system = std::move(put.system);
-  if (context.writer != Writer::kMount && current() != nullptr) {
+  if (context_.writer != Writer::kMount && current() != nullptr) {
     // Without this, overwriting a file whose key is a hash would lose its name on the mount.
     const auto name = current()->system.find(keys::kName);
     if (name != current()->system.end()) version.system.insert(*name);
   }
-  const bool is_newer = identify(version, put.written_at, put.replica, versioning, context);
+  const bool is_newer = identify(version, put.written_at, put.replica, versioning);
 
   const StoredVersion* local = is_marker() ? find(VersionId()) : nullptr;
   if (local != nullptr && (local->delete_marker || !is_visible(*local))) local = nullptr;
@@ -264,50 +270,47 @@ Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules, PlanConte
   } else if (!is_newer) {
     return nothing();
   } else if (!put.replica) {
-    XLFS_TRY(assign_inode(version, context));
+    XLFS_TRY(assign_inode(version));
     if (is_marker()) stamp_attributes(local, version);
     if (rules.default_retention && !retention_of(version.user) && !is_marker() &&
         !key_.starts_with(keys::kRecordPrefix) && !version.system.contains(keys::kCheckpoint)) {
-      set_retention(version.user, retention_from(*rules.default_retention, context.now));
+      set_retention(version.user, retention_from(*rules.default_retention, context_.now));
     }
   }
-  XLFS_TRY(check_replaceable(version.id, context));
+  XLFS_TRY(check_replaceable(version.id));
   std::string etag(value_of(version.user, keys::kEtag));
-  XLFS_TRY(describe_bytes(version, put, rules, context));
-  XLFS_TRY(place_bytes(version, std::move(put.parts), context));
+  XLFS_TRY(describe_bytes(version, put, rules));
+  XLFS_TRY(place_bytes(version, std::move(put.parts)));
   Change added = insert(std::move(version), versioning);
   added.etag = std::move(etag);
   return added;
 }
 
-Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning, const PlanContext& context) {
-  XLFS_TRY(check_precondition(erase.precondition, context));
+Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning) {
+  XLFS_TRY(check_precondition(erase.precondition));
   if (versioning == Versioning::kOff && (!erase.replica || erase.replica->id.is_nil())) {
     const StoredVersion* version = find(VersionId());
     if (version == nullptr || (erase.replica && version->stamp > erase.replica->stamp))
       return nothing();
-    XLFS_TRY(check_replaceable(VersionId(), context));
-    Change removed = change(Kind::kVersionRemoved, *version);
-    drop(VersionId());
-    return removed;
+    XLFS_TRY(check_replaceable(VersionId()));
+    return destroy(*version);
   }
   StoredVersion marker;
   marker.delete_marker = true;
   marker.system = std::move(erase.system);
-  if (!identify(marker, erase.written_at, erase.replica, versioning, context)) return nothing();
-  XLFS_TRY(check_replaceable(marker.id, context));
+  if (!identify(marker, erase.written_at, erase.replica, versioning)) return nothing();
+  XLFS_TRY(check_replaceable(marker.id));
   return insert(std::move(marker), versioning);
 }
 
-Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& rules,
-                               const PlanContext& context) {
+Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& rules) {
   StoredVersion* version = find(remove.id);
   if (version == nullptr || (remove.only_if_hidden && is_visible(*version))) return nothing();
   // A peer removes a checkpoint for the same reason, or because its own rule has let go of it.
-  const bool is_replaced = remove.retires_checkpoint || context.writer == Writer::kPeer;
+  const bool is_replaced = remove.retires_checkpoint || context_.writer == Writer::kPeer;
   const Result<void> unlocked = check_destroyable(
       *version, is_replaced && version != current() ? std::nullopt : rules.default_retention,
-      context.now, remove.bypass_governance);
+      context_.now, remove.bypass_governance);
   if (remove.only_if) {
     const bool is_current = version == current();
     const bool is_alone = is_current && std::ranges::count_if(versions_, is_visible) == 1;
@@ -315,20 +318,17 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
   }
   if (!unlocked && !remove.is_moved)
     return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
-  Change removed = change(Kind::kVersionRemoved, *version);
-  if (!remove.tell_peers || context.peers.empty() || is_system()) {
-    drop(remove.id);
-    return removed;
-  }
+  if (!remove.tell_peers || context_.peers.empty() || is_system()) return destroy(*version);
   if (!is_visible(*version)) return nothing();
-  set_value(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
-  set_time(version->system, keys::kRemovedAt, remove.removed_at.value_or(context.now));
-  set_term(version->system, keys::kRemovedInTerm, remove.term.value_or(context.term));
+  Change removed = change(Kind::kVersionRemoved, *version);
+  set_value(version->system, marks::kPurgeStatus, marks::pending_terms(context_.peers, bucket_));
+  set_time(version->system, keys::kRemovedAt, remove.removed_at.value_or(context_.now));
+  set_term(version->system, keys::kRemovedInTerm, remove.term.value_or(context_.term));
   changed_ = true;
   return removed;
 }
 
-std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove, Timestamp now) const {
+std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove) const {
   const std::string_view key = real_key_of(key_);
   if (key.starts_with(keys::kRecordPrefix) || key_.starts_with(keys::kStrandedPrefix))
     return std::nullopt;
@@ -336,12 +336,11 @@ std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove, Timestamp n
   for (const StoredVersion& version : versions_) {
     if (is_visible(version)) visible.push_back(&version);
   }
-  const auto found =
-      std::ranges::find_if(visible, [&](const auto* one) { return one->id == remove.id; });
+  const auto found = std::ranges::find(visible, remove.id, &StoredVersion::id);
   if (found == visible.end()) return std::nullopt;
   const StoredVersion& version = **found;
   Gap gap{std::string(key), version.stamp,
-          found == visible.begin() ? remove.removed_at.value_or(now) : found[-1]->stamp};
+          found == visible.begin() ? remove.removed_at.value_or(context_.now) : found[-1]->stamp};
   gap.until = time_in(version.system, keys::kKeptUntil).value_or(gap.until);
   for (const std::string_view since : {keys::kOpenSince, keys::kParkedSince}) {
     gap.from = std::min(gap.from, time_in(version.system, since).value_or(gap.from));
@@ -354,10 +353,10 @@ std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove, Timestamp n
   return gap;
 }
 
-Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& context) {
+Result<Change> KeyPlan::update(const UpdateVersion& update) {
   StoredVersion* version = find(update.id);
   if (version == nullptr) return nothing();
-  ObjectVersion view = plain_view(*version, context);
+  ObjectVersion view = plain_view(*version);
   if (update.precondition) XLFS_TRY(update.precondition(view));
   if (update.edit) update.edit(view);
   // How the bytes are read is not the editor's to change.
@@ -371,15 +370,11 @@ Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& c
   if (is_encrypted(*version))
     set_value(view.user, keys::kEtag, value_of(version->user, keys::kEtag));
   if (version->delete_marker) view.user.clear();
-  if (!is_visible(*version) && !marks::is_hidden(view)) {
-    // Its bytes are gone, so it cannot come back.
-    Change removed = change(Kind::kVersionRemoved, *version);
-    drop(update.id);
-    return removed;
-  }
+  // Its bytes are gone, so it cannot come back.
+  if (!is_visible(*version) && !marks::is_hidden(view)) return destroy(*version);
   if (is_visible(*version)) {
-    XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context));
-    if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context.now));
+    XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context_));
+    if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context_.now));
   }
   Change updated = change(Kind::kVersionUpdated, *version);
   updated.etag = etag;
@@ -390,11 +385,12 @@ Result<Change> KeyPlan::update(const UpdateVersion& update, const PlanContext& c
   changed_ = changed_ || view.user != version->user || view.system != version->system;
   version->user = std::move(view.user);
   version->system = std::move(view.system);
-  if (update.tell_peers && !context.peers.empty() && !is_system()) {
+  if (update.tell_peers && !context_.peers.empty() && !is_system()) {
     if (is_visible(*version)) {
-      mark_pending(*version, bucket_, context);
+      mark_pending(*version);
     } else {
-      set_value(version->system, marks::kPurgeStatus, marks::pending_terms(context.peers, bucket_));
+      set_value(version->system, marks::kPurgeStatus,
+                marks::pending_terms(context_.peers, bucket_));
     }
     const auto shown = version->user.find(marks::kUserStatus);
     if (shown != version->user.end() && shown->second != marks::kReplica)

@@ -3,20 +3,19 @@
 #include "engine/crypto/key_ring.h"
 #include "engine/parts/data_directory_builder.h"
 #include "engine/past/gap_records.h"
+#include "engine/read/key_reader.h"
 
 namespace xlfs {
 
 // What the operations of one batch share.
 struct PlanContext {
   const DriveSet& drives;
-  const Staging& staging;
   const DataDirectoryBuilder& builder;
   const KeyRing& ring;
+  KeyReader& reader;
   Uuid deployment;
   std::vector<Uuid> peers;
   Timestamp now;
-  // Whether the file with this inode number has several names in the bucket.
-  std::function<Result<bool>(const std::string& bucket, std::string_view inode)> is_hard_linked;
   // How many more bytes of new versions the batch may carry in the log.
   uint64_t log_budget_bytes = 0;
   Writer writer = Writer::kInternal;
@@ -48,17 +47,17 @@ class KeyPlan {
 
   // Decodes the entries of `stored`, but for the last `kept`. Those count for nothing below, so
   // each operation must first reach() what it may touch.
-  static Result<KeyPlan> open(std::string bucket, std::string key, XlMeta stored, size_t kept);
+  static Result<KeyPlan> open(PlanContext& context, std::string bucket, std::string key,
+                              XlMeta stored, size_t kept);
   // Decodes the rest too, if they may matter to an operation on the entry with this id or stamp.
   Result<void> reach(const std::optional<VersionId>& id, const std::optional<Timestamp>& stamp);
 
-  Result<Change> put(PutVersion& put, const BucketRules& rules, PlanContext& context);
-  Result<Change> erase(DeleteKey& erase, Versioning versioning, const PlanContext& context);
-  Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules,
-                        const PlanContext& context);
-  Result<Change> update(const UpdateVersion& update, const PlanContext& context);
+  Result<Change> put(PutVersion& put, const BucketRules& rules);
+  Result<Change> erase(DeleteKey& erase, Versioning versioning);
+  Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules);
+  Result<Change> update(const UpdateVersion& update);
   // What the past would lack without that version, by its real key.
-  std::optional<Gap> gap_left_by(const RemoveVersion& remove, Timestamp now) const;
+  std::optional<Gap> gap_left_by(const RemoveVersion& remove) const;
   // Its stored metadata was beyond repair, which its next version must tell.
   void note_lost_past() { has_lost_past_ = changed_ = true; }
   // Drops a directory marker's states that were replaced at or before `time`.
@@ -86,39 +85,42 @@ class KeyPlan {
   std::vector<Uuid> retired() const;
 
  private:
-  KeyPlan() = default;
+  explicit KeyPlan(PlanContext& context) : context_(context) {}
 
   Result<void> decode_all_but(size_t kept);
   bool is_marker() const { return key_.ends_with('/'); }
-  bool is_system() const;
+  bool is_system() const { return bucket_ == keys::kSystemBucket; }
   StoredVersion* find(const VersionId& id);
   Change change(Change::Kind kind, const StoredVersion& version) const;
   Change nothing() const { return {Change::Kind::kNothing, bucket_, key_}; }
   // Replaces any entry of the same id.
   Change insert(StoredVersion version, Versioning versioning);
   void drop(const VersionId& id);
-  Result<void> check_precondition(const std::function<Result<void>(const ObjectVersion*)>& holds,
-                                  const PlanContext& context) const;
-  ObjectVersion plain_view(const StoredVersion& version, const PlanContext& context) const;
+  // Drops the entry, and gives the change that reports its removal.
+  Change destroy(const StoredVersion& version);
+  void mark_pending(StoredVersion& version) const;
+  Result<void> check_precondition(
+      const std::function<Result<void>(const ObjectVersion*)>& holds) const;
+  ObjectVersion plain_view(const StoredVersion& version) const;
   // kLocked if a new entry of this id would destroy a locked one.
-  Result<void> check_replaceable(const VersionId& id, const PlanContext& context);
+  Result<void> check_replaceable(const VersionId& id);
 
   // Gives a version its id, stamp and marks. False for a replica that changes nothing.
   bool identify(StoredVersion& version, Timestamp written_at, const std::optional<Replica>& replica,
-                Versioning versioning, const PlanContext& context);
-  Result<void> assign_inode(StoredVersion& version, const PlanContext& context) const;
+                Versioning versioning);
+  Result<void> assign_inode(StoredVersion& version) const;
 
   // key_plan_bytes.cc.
-  Result<void> describe_bytes(StoredVersion& version, PutVersion& put, const BucketRules& rules,
-                              const PlanContext& context) const;
+  Result<void> describe_bytes(StoredVersion& version, PutVersion& put,
+                              const BucketRules& rules) const;
   void copy_stored_form(const StoredVersion& source, const OpenVersion& same,
                         StoredVersion& version) const;
-  bool encrypts(const StoredVersion& version, const PutVersion& put, const BucketRules& rules,
-                const PlanContext& context) const;
-  Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
-                           PlanContext& context);
+  bool encrypts(const StoredVersion& version, const PutVersion& put,
+                const BucketRules& rules) const;
+  Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts);
   uint64_t inline_bytes_besides(const VersionId& id) const;
 
+  PlanContext& context_;
   std::string bucket_;
   std::string key_;
   std::vector<StoredVersion> versions_;

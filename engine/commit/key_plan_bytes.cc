@@ -30,8 +30,7 @@ Result<void> check_parts(const PutVersion& put) {
       (!numbers.empty() && (numbers.size() != put.parts.size() || numbers.front() == 0 ||
                             numbers.back() > INT32_MAX)) ||
       std::adjacent_find(numbers.begin(), numbers.end(), std::greater_equal<>()) != numbers.end()) {
-    return Error{ErrorCode::kInvalidArgument,
-                 "each part needs a number, and these must ascend from 1"};
+    return invalid("each part needs a number, and these must ascend from 1");
   }
   uint64_t size = 0;
   for (const PartPtr& part : put.parts) size += std::min(part->size_bytes(), kMaxObjectBytes + 1);
@@ -47,8 +46,7 @@ bool describes_plain_bytes(std::string_view key) {
 }
 
 Result<void> take_parts_of(const OpenVersion& same, StoredVersion& version, PutVersion& put) {
-  if (same.version.delete_marker)
-    return Error{ErrorCode::kInvalidArgument, "a delete marker has no bytes"};
+  if (same.version.delete_marker) return invalid("a delete marker has no bytes");
   put.parts = same.parts;
   put.part_numbers.clear();
   for (const PartInfo& part : same.version.parts) put.part_numbers.push_back(part.number);
@@ -83,16 +81,16 @@ void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& s
 // The mount moves plain bytes as they are, since a rename must not copy them. Without a key it took
 // no bytes for such a bucket, unless they came before the setting.
 bool KeyPlan::encrypts(const StoredVersion& version, const PutVersion& put,
-                       const BucketRules& rules, const PlanContext& context) const {
+                       const BucketRules& rules) const {
   if (put.encrypt) return true;
   if (!rules.encrypts || key_.starts_with(keys::kRecordPrefix)) return false;
   if (is_marker() && version.size_bytes == 0) return false;
-  return context.writer != Writer::kMount || (!put.same_bytes_as && context.ring.has_key());
+  return context_.writer != Writer::kMount || (!put.same_bytes_as && context_.ring.has_key());
 }
 
 // Sets the version's parts and the metadata about them, and leaves the stored bytes in `put.parts`.
 Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
-                                     const BucketRules& rules, const PlanContext& context) const {
+                                     const BucketRules& rules) const {
   // A writer may have copied another version's metadata, which says nothing of these bytes.
   std::erase_if(version.system, [](const auto& field) {
     return describes_bytes(field.first) && !describes_plain_bytes(field.first);
@@ -124,9 +122,9 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
     if (version.system.contains(kActualSizeKey) || version.parts.size() > 1) {
       set_value(version.system, kActualSizeKey, concat(version.size_bytes));
     }
-    if (encrypts(version, put, rules, context)) {
-      XLFS_TRY(context.ring.check_has_key());
-      encrypt_version(context.ring, bucket_, key_, version, put.parts);
+    if (encrypts(version, put, rules)) {
+      XLFS_TRY(context_.ring.check_has_key());
+      encrypt_version(context_.ring, bucket_, key_, version, put.parts);
     }
   }
   version.data_directory = Uuid::random();
@@ -142,17 +140,16 @@ uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
   return bytes;
 }
 
-Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
-                                  PlanContext& context) {
+Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> parts) {
   if (version.is_tiered()) return {};
-  const int drives = context.drives.size();
+  const int drives = context_.drives.size();
   const uint64_t size = version.size_bytes;
-  const std::optional<Layout> existing = context.builder.prevailing_layout(parts);
-  version.layout = Layout::for_path(drives, is_system() ? drives / 2 : context.drives.parity(),
+  const std::optional<Layout> existing = context_.builder.prevailing_layout(parts);
+  version.layout = Layout::for_path(drives, is_system() ? drives / 2 : context_.drives.parity(),
                                     object_path(bucket_, key_));
 
   const bool fits_log =
-      parts.size() == 1 && size <= std::min(kBlockBytes, context.log_budget_bytes);
+      parts.size() == 1 && size <= std::min(kBlockBytes, context_.log_budget_bytes);
   const bool is_shareable = dynamic_cast<const VersionPart*>(parts[0].get()) != nullptr && existing;
   const bool goes_inline = fits_log && !is_shareable && version.parts[0].number == 1 &&
                            (size <= kAlwaysInlineBytes ||
@@ -160,7 +157,7 @@ Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> p
   NewData& data = new_data_[version.data_directory];
   if (goes_inline || (fits_log && !existing && !parts[0]->id().is_nil())) {
     data.payload = XLFS_TRY(bytes_of(*parts[0]));
-    context.log_budget_bytes -= size;
+    context_.log_budget_bytes -= size;
     if (goes_inline) version.system.emplace(kInlineDataKey, "true");
   } else {
     version.layout = existing.value_or(version.layout);

@@ -159,24 +159,22 @@ UsageLedger::Sums UsageLedger::sums() const {
 void UsageLedger::save(const Sums& sums, BatchId last, DriveMask drives) {
   Encoder out;
   for (const auto& [bucket, bytes] : sums) out.bytes(bucket).number(bytes);
-  drives_.run(drives,
-              [path = concat(directory_, '/', static_cast<uint64_t>(last)),
-               bytes = wrap_checked(kLedgerKind, out.str())](Drive& drive, int) -> Result<void> {
-                if (const auto old = read_file(drive, path); old && *old == bytes) return {};
-                return replace_file(drive, path, bytes, Flush::kNo);
-              });
+  const std::string path = concat(directory_, '/', static_cast<uint64_t>(last));
+  const std::string bytes = wrap_checked(kLedgerKind, out.str());
+  drives_.run(drives, [path, bytes](Drive& drive, int) -> Result<void> {
+    if (const auto old = read_file(drive, path); old && *old == bytes) return {};
+    return replace_file(drive, path, bytes, Flush::kNo);
+  });
 }
 
 void UsageLedger::prune(BatchId last, DriveMask drives) {
-  drives_.run(drives,
-              [directory = directory_, kept = concat(static_cast<uint64_t>(last))](
-                  Drive& drive, int) -> Result<void> {
-                for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, directory))) {
-                  if (entry.name != kept)
-                    XLFS_TRY(drive.remove_file(paths::join(directory, entry.name)));
-                }
-                return {};
-              });
+  const std::string kept = concat(static_cast<uint64_t>(last));
+  drives_.run(drives, [directory = directory_, kept](Drive& drive, int) -> Result<void> {
+    for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, directory))) {
+      if (entry.name != kept) XLFS_TRY(drive.remove_file(paths::join(directory, entry.name)));
+    }
+    return {};
+  });
 }
 
 }  // namespace xlfs
