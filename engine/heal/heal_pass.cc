@@ -99,16 +99,15 @@ class HealPass {
   }
 
   Result<Contents> read_directory(const std::string& path) {
-    const auto list = [path](Drive& drive,
-                             int) -> Result<std::optional<std::vector<DirectoryEntry>>> {
+    using Entries = std::optional<std::vector<DirectoryEntry>>;
+    const auto list = [path](Drive& drive, int) -> Result<Entries> {
       auto entries = drive.list(path);
       if (entries) return std::optional(entries.take());
       if (!is_absent(entries.error())) return entries.error();
       XLFS_TRY(check_present(drive));
-      return std::optional<std::vector<DirectoryEntry>>();
+      return Entries();
     };
-    const auto found = drives_.gather<std::optional<std::vector<DirectoryEntry>>>(
-        drives_.online() | wiring_.reader.voters(), list);
+    const auto found = drives_.gather<Entries>(drives_.online() | wiring_.reader.voters(), list);
     for (const auto& [position, error] : found.failures) drives_.set_unreachable(position, error);
     const int needed = wiring_.reader.electorate().verified ? 1 : drives_.data_shards();
     if ((found.succeeded & wiring_.reader.voters()).count() < needed) {
@@ -121,10 +120,8 @@ class HealPass {
       if (entries->empty()) contents.empty_on.add(position);
       for (const DirectoryEntry& entry : *entries) {
         if (entry.is_directory) contents.subdirectories.insert(entry.name);
-        contents.has_meta =
-            contents.has_meta || (!entry.is_directory && entry.name == paths::kXlMeta);
-        contents.has_parts =
-            contents.has_parts || (!entry.is_directory && entry.name.starts_with("part."));
+        if (!entry.is_directory && entry.name == paths::kXlMeta) contents.has_meta = true;
+        if (!entry.is_directory && entry.name.starts_with("part.")) contents.has_parts = true;
       }
     }
     return contents;

@@ -92,19 +92,16 @@ bool KeyHealer::correct_inline_flag(const std::string& path, StoredVersion& vers
 
 void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
                         uint64_t fingerprint, bool is_corrected) {
-  DriveMask wrong;
-  for (const int position : drives_.online()) {
+  DriveMask wrong = drives_.online().where([&](int position) {
     const MetaCopy& copy = copies[position];
     const auto lacks_shard = [&](const StoredVersion& version) {
       return key->payloads.contains(version.id) &&
              !is_sound_file(copy.meta.inline_shard(version, position), version.layout,
                             version.size_bytes);
     };
-    if (!copy.is_valid() || copy.meta.fingerprint() != fingerprint ||
-        std::ranges::any_of(key->versions, lacks_shard)) {
-      wrong.add(position);
-    }
-  }
+    return !copy.is_valid() || copy.meta.fingerprint() != fingerprint ||
+           std::ranges::any_of(key->versions, lacks_shard);
+  });
   if (wrong.empty() && !is_corrected) return;
   key->pack();
   // What MinIO wrote may pack to other headers than it had, and all drives must have the same.
@@ -139,10 +136,8 @@ Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& p
   const MetaCopies copies = read_copies(path, MetaCopy::Extent::kWithInlineData);
   const Elected elected = XLFS_TRY(elect(path, copies, wiring_.reader.electorate()));
   if (elected.meta.size() == 0) {
-    DriveMask holders;
-    for (const int position : drives_.online()) {
-      if (!copies[position].is_absent()) holders.add(position);
-    }
+    DriveMask holders =
+        drives_.online().where([&](int position) { return !copies[position].is_absent(); });
     // A drive that is away might take the side of those that have it.
     if (drives_.reachable() != drives_.all()) holders = holders - drives_.current();
     discard(holders, paths::join(path, paths::kXlMeta));
@@ -224,10 +219,9 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
 
   std::optional<Error> loss;
   for (size_t i = 0; i < parts.size(); ++i) {
-    DriveMask sound;
-    for (const int position : found.succeeded) {
-      if ((*found.values[position])[i].sound) sound.add(position);
-    }
+    const auto file_on = [&](int position) { return (*found.values[position])[i]; };
+    const DriveMask sound =
+        found.succeeded.where([&](int position) { return file_on(position).sound; });
     const DriveMask lacking = drives_.online() - sound;
     if (lacking.empty()) continue;
     if (options_.cancelled && options_.cancelled())
@@ -238,9 +232,9 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
     if (parts[i]->id().is_nil()) {
       sharing = concat("zeros ", version.layout.data, " ", version.layout.block_bytes, " ",
                        parts[i]->size_bytes());
-    } else if (!sound.empty() && (*found.values[sound.first()])[i].status.links > 1) {
+    } else if (!sound.empty() && file_on(sound.first()).status.links > 1) {
       witness = sound.first();
-      sharing = concat(*witness, " ", (*found.values[*witness])[i].status.inode);
+      sharing = concat(*witness, " ", file_on(*witness).status.inode);
     }
     const std::string temporary = temporary_path();
     const Pin pin = wiring_.pins.pin(temporary);
