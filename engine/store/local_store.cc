@@ -6,7 +6,6 @@
 #include "engine/base/digest.h"
 #include "engine/commit/committer.h"
 #include "engine/crypto/sealed_document.h"
-#include "engine/drive/drive_paths.h"
 #include "engine/drive/posix_drive.h"
 #include "engine/erasure/self_check.h"
 #include "engine/heal/upkeep.h"
@@ -215,12 +214,7 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<std::unique_ptr<RecordLog>> open_journal() override {
-    const MirroredLogOptions journal{paths::log_directory(roster_->start_state().epoch, "journal"),
-                                     options_.log_segment_bytes, log_->journal_mark(),
-                                     [this](uint64_t bytes) {
-                                       space_.note_written({bytes, 0});
-                                     }};
-    return XLFS_TRY(MirroredLog::open(drives_, journal, wiring_.logger));
+    return XLFS_TRY(log_->open_log("journal", log_->journal_mark()));
   }
   uint64_t journal_mark() override { return log_->journal_mark(); }
 
@@ -296,7 +290,8 @@ class ErasureStore final : public LocalStore {
     put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
     Batch batch{Writer::kInternal};
     batch.operations.emplace_back(std::move(put));
-    return commit_quietly(batch);
+    XLFS_TRY(committer_->commit_quietly(batch));
+    return {};
   }
 
   Result<std::string> load_state(std::string_view name) override {
@@ -369,9 +364,8 @@ class ErasureStore final : public LocalStore {
       return noted.error();
     }
     if (!noted || noted->empty() || *noted == key_check()) return {};
-    return Error{ErrorCode::kInvalidArgument,
-                 "objects here are encrypted with another master key named '", ring_.id(),
-                 "'; give that key or, if it is lost, give the new one another name"};
+    return invalid("objects here are encrypted with another master key named '", ring_.id(),
+                   "'; give that key or, if it is lost, give the new one another name");
   }
 
   void note_master_key(const CommittedBatch& batch) {
@@ -381,12 +375,6 @@ class ErasureStore final : public LocalStore {
     if (std::ranges::none_of(batch.changes, used_it)) return;
     if (!key_is_noted_.exchange(true))
       key_is_noted_ = save_state(key_check_name(), key_check()).ok();
-  }
-
-  Result<void> commit_quietly(Batch& batch) {
-    XLFS_TRY(committer_->commit_quietly(BatchPlan::paths_of(batch), batch.writer,
-                                        [&](BatchPlan& plan) { return plan.add(batch); }));
-    return {};
   }
 
   Result<void> load_buckets() {
@@ -412,7 +400,7 @@ class ErasureStore final : public LocalStore {
       batch.operations.emplace_back(enable_versioning(info.name, wiring_.clock.now()));
     }
     if (batch.operations.empty()) return;
-    const Result<void> recorded = commit_quietly(batch);
+    const auto recorded = committer_->commit_quietly(batch);
     if (!recorded)
       wiring_.logger.warn("cannot record that versioning is on: " + recorded.error().message);
   }

@@ -128,13 +128,10 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyC
 }
 
 Result<void> SetAsideLogs::note_rescued(uint64_t epoch) {
-  return drives_.check_write_quorum(drives_
-                                        .run(drives_.online(),
-                                             [epoch](Drive& drive, int) {
-                                               return write_twin_file(drive, rescued_mark_of(epoch),
-                                                                      "RESC", "");
-                                             })
-                                        .succeeded);
+  const auto write = [epoch](Drive& drive, int) {
+    return write_twin_file(drive, rescued_mark_of(epoch), "RESC", "");
+  };
+  return drives_.check_write_quorum(drives_.run(drives_.online(), write).succeeded);
 }
 
 }  // namespace xlfs
