@@ -91,10 +91,9 @@ class Purger {
     if (batch_.operations.empty()) return {};
     batch_.note = rule_.note;
     if (is_passive_) batch_.writer = Writer::kInternal;
-    const auto committed = store_.commit(std::exchange(batch_, {}));
-    if (!committed) return committed.error();
-    for (size_t i = 0; i < committed->changes.size(); ++i) {
-      const Change& change = committed->changes[i];
+    const CommittedBatch committed = XLFS_TRY(store_.commit(std::exchange(batch_, {})));
+    for (size_t i = 0; i < committed.changes.size(); ++i) {
+      const Change& change = committed.changes[i];
       if (change.kind != Change::Kind::kVersionRemoved) continue;
       ++(removes_marker_[i] ? counts_.delete_markers : counts_.versions);
       counts_.bytes += change.size_bytes;

@@ -41,8 +41,7 @@ Result<ScanSpeed> parse_scan_speed(std::string_view name) {
   for (size_t i = 0; i < kPaces.size(); ++i) {
     if (kPaces[i].name == name) return static_cast<ScanSpeed>(i);
   }
-  return Error{ErrorCode::kInvalidArgument, "\"", name,
-               "\" is no scanner speed; use slowest, slow, default, fast or fastest"};
+  return invalid("\"", name, "\" is no scanner speed; use slowest, slow, default, fast or fastest");
 }
 
 Scanner::Scanner(LocalStore& store, const Clock& clock, const Logger& logger, ScanSpeed speed)
