@@ -38,10 +38,10 @@ Result<void> CommitLog::recover() {
 
   bool states_hold = start.parity == static_cast<uint64_t>(drives_.parity());
   for (const int position : drives_.reachable()) {
-    const Roster::Standing standing = wiring_.roster.standing(position);
-    const bool has_all = standing.applied == applied_;
+    const Roster::RecordedState recorded = wiring_.roster.recorded_state(position);
+    const bool has_all = recorded.applied == applied_;
     states_hold = states_hold && has_all;
-    drives_.set_current(position, !standing.healing && (has_all || drives_.online().has(position)));
+    drives_.set_current(position, !recorded.healing && (has_all || drives_.online().has(position)));
   }
   const DriveMask online = drives_.online();
   const DriveMask redone = XLFS_TRY(redo(online, [&](const CommitRecord& record) {
@@ -79,7 +79,7 @@ Result<DriveMask> CommitLog::redo(DriveMask drives,
   Sequence first = note ? wiring_.roster.start_state().applied + 1 : applied_ + 1;
   std::array<uint64_t, kMaxDrives> applied{};
   for (const int position : drives) {
-    applied[position] = wiring_.roster.standing(position).applied;
+    applied[position] = wiring_.roster.recorded_state(position).applied;
     first = std::min(first, applied[position] + 1);
     if (applied[position] + 1 < oldest) drives_.set_current(position, false);
   }
@@ -114,11 +114,11 @@ Result<void> CommitLog::check_writable() const {
   XLFS_TRY(drives_.check_write_quorum(drives_.online()));
   const bool has_truth =
       !wiring_.reader.electorate().verified || !(drives_.online() & drives_.current()).empty();
-  if (has_truth) return check_settled();
+  if (has_truth) return check_not_stalled();
   return Error{ErrorCode::kNoQuorum, "no up-to-date drive can be written; see xlfs status"};
 }
 
-Result<void> CommitLog::check_settled() const {
+Result<void> CommitLog::check_not_stalled() const {
   if (!stalled_) return {};
   return Error{ErrorCode::kNoQuorum, "too few drives took the last batch; see xlfs status"};
 }
@@ -235,7 +235,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
                   }
                   return {};
                 });
-  retire_pending_keys();
+  clear_pending_keys();
   if (stalled_)
     wiring_.logger.error("too few drives took a batch; the site is read-only until they do");
   for (const ReadyBatch* batch : group) {
@@ -246,7 +246,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
 }
 
 // Online drives have every batch. If they are enough, the others lose their say.
-void CommitLog::retire_pending_keys() {
+void CommitLog::clear_pending_keys() {
   const DriveMask online = drives_.online();
   if (online.count() < drives_.write_quorum() ||
       (wiring_.reader.electorate().verified && (online & drives_.current()).empty())) {
@@ -258,7 +258,7 @@ void CommitLog::retire_pending_keys() {
   stalled_ = false;
 }
 
-Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
+Result<DriveMask> CommitLog::flush_drives(DriveMask healed, bool verify) {
   std::unique_lock lock(order_mutex_);
   std::unique_lock applying(apply_mutex_);
   XLFS_TRY(check_writable());
@@ -266,11 +266,11 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
   const uint64_t mark = journal_mark_;
   const uint64_t bytes = unflushed_bytes_;
   const DriveMask online = drives_.online();
-  const DriveMask current = drives_.current() | promoted;
+  const DriveMask current = drives_.current() | healed;
   const UsageLedger::Sums sums = usage_->sums();
   applying.unlock();
   lock.unlock();
-  if (flushed_ == last && promoted.empty()) return online;
+  if (flushed_ == last && healed.empty()) return online;
 
   changes_->save(BatchId{last}, online);
   usage_->save(sums, BatchId{last}, online & drives_.online());
@@ -289,8 +289,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask promoted, bool verify) {
 
   lock.lock();
   applying.lock();
-  for (const int position : promoted& flushed& drives_.online())
-    drives_.set_current(position, true);
+  for (const int position : healed& flushed& drives_.online()) drives_.set_current(position, true);
   if (drives_.current() == drives_.all()) wiring_.reader.set_verified(verify);
   unflushed_bytes_ -= bytes;
   flushed_ = last;
@@ -329,7 +328,7 @@ std::optional<int> CommitLog::readmit(int position, Roster::AdoptEmpty adopt_emp
   }
   if (!place) return std::nullopt;
   const DriveMask drive = DriveMask::only(*place);
-  const Roster::Standing standing = wiring_.roster.standing(*place);
+  const Roster::RecordedState recorded = wiring_.roster.recorded_state(*place);
   // A drive that cannot take a write must not hold up the others each time that it is tried.
   const auto probe = [](Drive& target, int) {
     const std::string path = temporary_path();
@@ -348,7 +347,7 @@ std::optional<int> CommitLog::readmit(int position, Roster::AdoptEmpty adopt_emp
   const bool was_current = drives_.current().has(*place);
   if (!was_current) {
     drives_.set_unreachable(*place, {ErrorCode::kStale, "it is catching up"});
-    drives_.set_current(*place, !standing.healing);
+    drives_.set_current(*place, !recorded.healing);
   }
   const auto redone = redo(drive);
   if (!redone || redone->empty()) {
@@ -360,13 +359,13 @@ std::optional<int> CommitLog::readmit(int position, Roster::AdoptEmpty adopt_emp
 
   flushed_.reset();
   drives_.set_online(*place);
-  if (stalled_) retire_pending_keys();
+  if (stalled_) clear_pending_keys();
   wiring_.logger.info("drive ", drives_.drive(*place).name(), " is online",
                       drives_.current().has(*place) ? "" : ", and will be healed");
   return place;
 }
 
-DriveMask CommitLog::promote(DriveMask healed, const DriveSet::Admissions& admissions) {
+DriveMask CommitLog::mark_healed(DriveMask healed, const DriveSet::Admissions& admissions) {
   const std::lock_guard lock(trim_mutex_);
   healed = healed & drives_.online_since(admissions);
   const auto flushed = flush_drives(healed, healed == drives_.all());

@@ -57,7 +57,7 @@ class CommitLog {
   Result<void> commit(ReadyBatch& batch);
   Result<void> check_writable() const;
   // Fails while batches that too few drives took are shown only by the overlay.
-  Result<void> check_settled() const;
+  Result<void> check_not_stalled() const;
 
   BatchId last_batch() const { return BatchId{applied_.load()}; }
   uint64_t journal_mark() const { return journal_mark_; }
@@ -73,7 +73,7 @@ class CommitLog {
   std::optional<int> readmit(int position, Roster::AdoptEmpty adopt_empty, KeyLocks& locks);
 
   // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
-  DriveMask promote(DriveMask healed, const DriveSet::Admissions& admissions);
+  DriveMask mark_healed(DriveMask healed, const DriveSet::Admissions& admissions);
   // Keeps batches from being applied, for changes to directories that they might prune or fill.
   [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(apply_mutex_); }
 
@@ -98,10 +98,10 @@ class CommitLog {
 
   // These need apply_mutex_.
   void apply(const std::vector<ReadyBatch*>& group);
-  void retire_pending_keys();
+  void clear_pending_keys();
 
-  // Needs trim_mutex_. `promoted` drives are recorded as current.
-  Result<DriveMask> flush_drives(DriveMask promoted, bool verify);
+  // Needs trim_mutex_. `healed` drives are recorded as current.
+  Result<DriveMask> flush_drives(DriveMask healed, bool verify);
 
   const Wiring wiring_;
   DriveSet& drives_;

@@ -13,13 +13,13 @@ constexpr size_t kMaxThreadsPerDrive = 16;
 constexpr int kSlowPaceFactor = 10;
 constexpr int kYieldsForNearbyJob = 3;
 
-struct Pulse {
+struct JobProgress {
   std::atomic<SteadyTime> at;
   std::atomic<bool> started = false;
   std::atomic<bool> abandoned = false;
 };
 
-thread_local Pulse* running_job = nullptr;
+thread_local JobProgress* running_job = nullptr;
 
 }  // namespace
 
@@ -33,8 +33,8 @@ Result<void> report_progress() {
 // One job on its way through several drives.
 struct DriveSet::Call {
   Job job;
-  std::array<Pulse, kMaxDrives> pulses;
-  std::array<Lane*, kMaxDrives> lanes{};
+  std::array<JobProgress, kMaxDrives> progress;
+  std::array<Worker*, kMaxDrives> workers{};
 
   std::mutex mutex;
   std::condition_variable done;
@@ -44,7 +44,7 @@ struct DriveSet::Call {
 
   Call(Job given, DriveMask drives) : job(std::move(given)), waiting(drives) {
     const auto now = steady_now();
-    for (const int position : drives) pulses[position].at = now;
+    for (const int position : drives) progress[position].at = now;
   }
 
   bool is_done() {
@@ -63,9 +63,9 @@ struct DriveSet::Call {
 };
 
 // The threads of one drive. They share ownership of it, since a hung one cannot be joined.
-class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
+class DriveSet::Worker : public std::enable_shared_from_this<Worker> {
  public:
-  explicit Lane(std::shared_ptr<Drive> drive) : drive_(std::move(drive)) {}
+  explicit Worker(std::shared_ptr<Drive> drive) : drive_(std::move(drive)) {}
 
   Drive& drive() { return *drive_; }
   SteadyTime last_completion() const { return last_completion_; }
@@ -73,7 +73,7 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
   void note_abandoned() { ++abandoned_jobs_; }
 
   void submit(std::shared_ptr<Call> call, int position, bool is_nearby = false) {
-    call->lanes[position] = this;
+    call->workers[position] = this;
     if (is_nearby) nearby_.follow_caller();
     (is_nearby ? nearby_ : pool_)
         .submit([self = shared_from_this(), call = std::move(call), position] {
@@ -88,7 +88,7 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
 
  private:
   void run(Call& call, int position) {
-    running_job = &call.pulses[position];
+    running_job = &call.progress[position];
     Result<void> result = report_progress();
     running_job->started = true;
     if (result) result = call.job(*drive_, position);
@@ -119,12 +119,12 @@ class DriveSet::Lane : public std::enable_shared_from_this<Lane> {
 DriveSet::DriveSet(std::vector<std::shared_ptr<Drive>> drives, int parity,
                    std::optional<std::chrono::milliseconds> timeout, const Logger& logger)
     : parity_(parity), timeout_(timeout), logger_(logger), reasons_(drives.size()) {
-  for (auto& drive : drives) lanes_.push_back(std::make_shared<Lane>(std::move(drive)));
+  for (auto& drive : drives) workers_.push_back(std::make_shared<Worker>(std::move(drive)));
 }
 
 DriveSet::~DriveSet() {
   unlock_all();
-  for (const auto& lane : lanes_) lane->stop();
+  for (const auto& worker : workers_) worker->stop();
 }
 
 void DriveSet::unlock_all() {
@@ -135,22 +135,22 @@ void DriveSet::unlock_all() {
   }
 }
 
-std::shared_ptr<DriveSet::Lane> DriveSet::lane(int position) const {
+std::shared_ptr<DriveSet::Worker> DriveSet::worker(int position) const {
   const std::lock_guard lock(mutex_);
-  return lanes_[position];
+  return workers_[position];
 }
 
 Drive& DriveSet::drive(int position) const {
-  return lane(position)->drive();
+  return worker(position)->drive();
 }
 
 bool DriveSet::is_stuck(int position) const {
-  return lane(position)->is_stuck();
+  return worker(position)->is_stuck();
 }
 
 void DriveSet::swap_positions(int a, int b) {
   const std::lock_guard lock(mutex_);
-  std::swap(lanes_[a], lanes_[b]);
+  std::swap(workers_[a], workers_[b]);
   std::swap(reasons_[a], reasons_[b]);
 }
 
@@ -171,7 +171,7 @@ std::shared_ptr<DriveSet::Call> DriveSet::start(DriveMask drives, Job job) {
   auto call = std::make_shared<Call>(std::move(job), drives);
   for (const int position : drives) {
     if (timeout_) {
-      lane(position)->submit(call, position);
+      worker(position)->submit(call, position);
     } else {
       call->record(position, call->job(drive(position), position));
     }
@@ -182,7 +182,7 @@ std::shared_ptr<DriveSet::Call> DriveSet::start(DriveMask drives, Job job) {
 Outcomes DriveSet::run_nearby(int position, Job job) {
   if (!timeout_) return run(DriveMask::only(position), std::move(job));
   const auto call = std::make_shared<Call>(std::move(job), DriveMask::only(position));
-  lane(position)->submit(call, position, true);
+  worker(position)->submit(call, position, true);
   for (int i = 0; i < kYieldsForNearbyJob && !call->is_done(); ++i) std::this_thread::yield();
   return wait(*call);
 }
@@ -193,12 +193,12 @@ Outcomes DriveSet::wait(Call& call, Pace pace) {
   while (timeout_ && !call.done.wait_for(lock, *timeout_ / 8, is_done)) {
     const auto limit = *timeout_ * (pace == Pace::kSlow ? kSlowPaceFactor : 1);
     for (const int position : DriveMask(call.waiting)) {
-      Lane& slow = *call.lanes[position];
-      Pulse& pulse = call.pulses[position];
-      const auto alive_at =
-          pulse.started ? pulse.at.load() : std::max(pulse.at.load(), slow.last_completion());
+      Worker& slow = *call.workers[position];
+      JobProgress& progress = call.progress[position];
+      const auto alive_at = progress.started ? progress.at.load()
+                                             : std::max(progress.at.load(), slow.last_completion());
       if (steady_now() - alive_at < limit && !slow.is_stuck()) continue;
-      pulse.abandoned = true;
+      progress.abandoned = true;
       slow.note_abandoned();
       call.abandoned_any = true;
       const Error hung{ErrorCode::kTimedOut,

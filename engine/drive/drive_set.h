@@ -46,7 +46,7 @@ class DriveSet {
            std::optional<std::chrono::milliseconds> timeout, const Logger& logger);
   ~DriveSet();
 
-  int size() const { return static_cast<int>(lanes_.size()); }
+  int size() const { return static_cast<int>(workers_.size()); }
   int parity() const { return parity_; }
   int data_shards() const { return size() - parity_; }
   int write_quorum() const { return data_shards() + (data_shards() == parity_ ? 1 : 0); }
@@ -90,14 +90,14 @@ class DriveSet {
 
   template <typename T>
   Gathered<T> gather(DriveMask drives, std::function<Result<T>(Drive&, int position)> job) {
-    auto slots = std::make_shared<std::vector<std::optional<T>>>(lanes_.size());
+    auto slots = std::make_shared<std::vector<std::optional<T>>>(workers_.size());
     Gathered<T> gathered{run(drives, [slots, job = std::move(job)](Drive& drive, int position) {
       Result<T> result = job(drive, position);
       if (!result) return Result<void>(result.error());
       (*slots)[position] = result.take();
       return Result<void>();
     })};
-    gathered.values.resize(lanes_.size());
+    gathered.values.resize(workers_.size());
     for (const int position : gathered.succeeded) {
       gathered.values[position] = std::move((*slots)[position]);
     }
@@ -115,9 +115,9 @@ class DriveSet {
   void unlock_all();
 
  private:
-  class Lane;
+  class Worker;
 
-  std::shared_ptr<Lane> lane(int position) const;
+  std::shared_ptr<Worker> worker(int position) const;
 
   const int parity_;
   const std::optional<std::chrono::milliseconds> timeout_;
@@ -128,7 +128,7 @@ class DriveSet {
   std::atomic<bool> unlocked_ = false;
 
   mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<Lane>> lanes_;
+  std::vector<std::shared_ptr<Worker>> workers_;
   std::vector<std::string> reasons_;
   Admissions admissions_{};
 };

@@ -60,7 +60,7 @@ class HealPass {
       XLFS_TRY(visit(path, unvisited));
     }
     const DriveMask whole =
-        healer_.all_decided() ? wiring_.log.promote(online, admissions) : DriveMask();
+        healer_.all_decided() ? wiring_.log.mark_healed(online, admissions) : DriveMask();
     HealReport& report = healer_.report();
     for (const int position : drives_.all() - whole - (drives_.online() & drives_.current())) {
       report.unhealed_drives.push_back(drives_.drive(position).name());
@@ -71,7 +71,7 @@ class HealPass {
  private:
   Result<void> heal_buckets() {
     const auto locked = wiring_.locks.lock_everything();
-    XLFS_TRY(wiring_.log.check_settled());
+    XLFS_TRY(wiring_.log.check_not_stalled());
     std::set<std::string> names;
     for (const BucketPtr& bucket : wiring_.buckets.all()) names.insert(bucket->metadata.info.name);
     const auto match = [names](Drive& drive, int) -> Result<std::vector<std::string>> {

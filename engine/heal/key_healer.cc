@@ -132,7 +132,7 @@ void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies&
 }
 
 Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& path) {
-  XLFS_TRY(wiring_.log.check_settled());
+  XLFS_TRY(wiring_.log.check_not_stalled());
   const MetaCopies copies = read_copies(path, MetaCopy::Extent::kWithInlineData);
   const Elected elected = XLFS_TRY(elect(path, copies, wiring_.reader.electorate()));
   if (elected.meta.size() == 0) {
@@ -303,7 +303,7 @@ Result<void> KeyHealer::install(const std::string& path, const StoredVersion& ve
 Result<void> KeyHealer::remove_if_orphaned(const std::string& path, const std::string& name) {
   const std::string directory = paths::join(path, name);
   const auto locked = wiring_.locks.lock({path, directory});
-  XLFS_TRY(wiring_.log.check_settled());
+  XLFS_TRY(wiring_.log.check_not_stalled());
   const MetaCopies copies = read_copies(path, MetaCopy::Extent::kEntries);
   const auto elected = elect(path, copies, wiring_.reader.electorate());
   if (!elected || has_data_directory(XLFS_TRY(elected->meta.versions()), name)) return {};

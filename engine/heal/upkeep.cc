@@ -28,16 +28,16 @@ std::set<std::string> HealQueue::take() {
   return std::exchange(paths_, {});
 }
 
-bool Upkeep::sleep_unless_stopped(std::chrono::milliseconds time, bool* hurried) {
+bool Upkeep::sleep_unless_stopped(std::chrono::milliseconds time, bool* requested) {
   std::unique_lock lock(mutex_);
-  wake_.wait_for(lock, time, [&] { return stopping_ || (hurried != nullptr && *hurried); });
-  if (hurried != nullptr) *hurried = false;
+  wake_.wait_for(lock, time, [&] { return stopping_ || (requested != nullptr && *requested); });
+  if (requested != nullptr) *requested = false;
   return !stopping_;
 }
 
-void Upkeep::hurry() {
+void Upkeep::request_trim() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(hurried_, true)) wake_.notify_all();
+  if (!std::exchange(trim_requested_, true)) wake_.notify_all();
 }
 
 void Upkeep::start() {
@@ -58,7 +58,7 @@ void Upkeep::start() {
   threads_.emplace_back([this] {
     // Whatever makes a checkpoint fail is logged where it takes a drive offline.
     while (sleep_unless_stopped(kLeastTrimInterval) &&
-           sleep_unless_stopped(kTrimInterval, &hurried_))
+           sleep_unless_stopped(kTrimInterval, &trim_requested_))
       std::ignore = flush_and_trim();
   });
 }
@@ -164,7 +164,7 @@ Result<HealReport> Upkeep::heal(const HealOptions& options, const HealProgress& 
   const auto cancelled = [&] { return stopping_ || (options.cancelled && options.cancelled()); };
   HealReport report = XLFS_TRY(heal_everything(healing_, {options.deep, cancelled}, progress));
   report.adopted_drives = std::move(adopted);
-  hurry();
+  request_trim();
   return report;
 }
 

@@ -41,7 +41,7 @@ class Upkeep {
   // Whether keys may be healed other than by heal().
   bool heals_unasked() const;
   // Asks for a checkpoint soon. Never waits.
-  void hurry();
+  void request_trim();
 
  private:
   // Gives the paths of the empty drives that it adopted.
@@ -49,8 +49,8 @@ class Upkeep {
   Result<void> heal_what_is_due(bool retry_now);
   Result<void> flush_and_trim();
   void lay_all_ballast();
-  // False once stopping. `hurried` ends the wait early, and is reset.
-  bool sleep_unless_stopped(std::chrono::milliseconds time, bool* hurried = nullptr);
+  // False once stopping. `requested` ends the wait early, and is reset.
+  bool sleep_unless_stopped(std::chrono::milliseconds time, bool* requested = nullptr);
 
   const CommitLog::Wiring& store_;
   const KeyHealer::Wiring& healing_;
@@ -77,7 +77,7 @@ class Upkeep {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::atomic<bool> stopping_ = false;
-  bool hurried_ = false;
+  bool trim_requested_ = false;
   std::vector<std::jthread> threads_;
 };
 

@@ -106,7 +106,7 @@ void LogGeneration::find_end() {
   for (bool more = true; more;) {
     const uint64_t segment = head_.first_segment + first_records_.size();
     first_records_.push_back(last_ + (in_record ? 2 : 1));
-    more = scan(segment, [&](const Frame& frame) {
+    more = visit_frames(segment, [&](const Frame& frame) {
       // The first segment may start with the end of a record that was trimmed.
       if (frame.sequence < head_.first_sequence) return true;
       if (frame.sequence != last_ + 1 || frame.starts_record == in_record) return false;
@@ -232,7 +232,7 @@ std::string LogGeneration::image_of(int position, uint64_t segment) {
   return image;
 }
 
-bool LogGeneration::scan(uint64_t segment, const std::function<bool(const Frame&)>& visit) {
+bool LogGeneration::visit_frames(uint64_t segment, const std::function<bool(const Frame&)>& visit) {
   std::array<std::optional<std::string>, kMaxDrives> images;
   for (uint64_t offset = kSegmentHeaderBytes; has_room_for_frame(offset, head_.segment_bytes);) {
     std::optional<Frame> frame;
@@ -255,7 +255,7 @@ Result<LogGeneration::Records> LogGeneration::read_from(Sequence first) {
   bool more = after != first_records_.begin();
   for (auto index = static_cast<uint64_t>(after - first_records_.begin()) - 1;
        more && records.empty(); ++index) {
-    more = scan(head_.first_segment + index, [&](const Frame& frame) {
+    more = visit_frames(head_.first_segment + index, [&](const Frame& frame) {
       if (frame.sequence < first) return true;
       record += frame.bytes;
       if (frame.ends_record) records.emplace_back(frame.sequence, std::exchange(record, {}));
@@ -289,7 +289,7 @@ void LogGeneration::advance_head(const LogHead& head) {
   head_ = head;
 }
 
-void LogGeneration::dissolve() {
+void LogGeneration::recycle_all() {
   for (const int position : mirrors_) {
     for (const auto& [segment, file] : copies_[position].files) pools_[position].give(file);
     copies_[position] = {};

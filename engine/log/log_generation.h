@@ -78,7 +78,7 @@ class LogGeneration {
   // Once that head is durable, recycles those segments.
   void advance_head(const LogHead& head);
   // Recycles all files.
-  void dissolve();
+  void recycle_all();
 
  private:
   struct Piece {
@@ -104,7 +104,7 @@ class LogGeneration {
   void close_piece();
   std::string image_of(int position, uint64_t segment);
   // Visits frames until one is missing or `visit` says no. True if it reached the segment's end.
-  bool scan(uint64_t segment, const std::function<bool(const Frame&)>& visit);
+  bool visit_frames(uint64_t segment, const std::function<bool(const Frame&)>& visit);
 
   DriveSet& drives_;
   const std::string directory_;

@@ -145,7 +145,7 @@ Sequence MirroredLog::first() {
   return first_;
 }
 
-Result<void> MirroredLog::judge(const Outcomes& outcomes, DriveMask& full) {
+Result<void> MirroredLog::handle_failures(const Outcomes& outcomes, DriveMask& full) {
   for (const auto& [position, error] : outcomes.failures) {
     if (error.code == ErrorCode::kNoSpace) {
       full.add(position);
@@ -177,7 +177,7 @@ Result<void> MirroredLog::write_head(DriveMask drives, LogHead head, DriveMask& 
                                                                                    int) {
     return using_ballast(drive, [&] { return write_twin_file(drive, path, kLogHeadKind, bytes); });
   };
-  return judge(drives_.run(drives, write), full);
+  return handle_failures(drives_.run(drives, write), full);
 }
 
 // A drive may have been away or replaced, so its pool is taken from what is there now.
@@ -197,7 +197,7 @@ Result<void> MirroredLog::survey_pools(DriveMask drives, DriveMask& full) {
     const auto& head = found.values[position]->head;
     if (head) promised_ = std::max(promised_, head->promised);
   }
-  return judge(found, full);
+  return handle_failures(found, full);
 }
 
 Result<void> MirroredLog::copy_records(LogGeneration& next, DriveMask& full) {
@@ -206,12 +206,12 @@ Result<void> MirroredLog::copy_records(LogGeneration& next, DriveMask& full) {
     for (const auto& [sequence, record] : records) {
       if (sequence <= framed_) next.add(record);
     }
-    XLFS_TRY(judge(next.write(next.mirrors()), full));
+    XLFS_TRY(handle_failures(next.write(next.mirrors()), full));
   }
   LogGeneration::Unflushed unflushed = next.take_unflushed();
   // A recycled file may be from a run that was killed before it flushed the name.
   for (const int position : next.mirrors()) unflushed[position].push_back(options_.directory);
-  return judge(flush(next.mirrors(), std::move(unflushed)), full);
+  return handle_failures(flush(next.mirrors(), std::move(unflushed)), full);
 }
 
 Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
@@ -239,7 +239,7 @@ Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
           std::make_unique<LogGeneration>(drives_, options_.directory, pools_, head, mirrors);
       XLFS_TRY(copy_records(*next, full));
       XLFS_TRY(write_head(mirrors, head, full));
-      generation_->dissolve();
+      generation_->recycle_all();
       generation_ = std::move(next);
       return {};
     };
@@ -278,7 +278,7 @@ Result<void> MirroredLog::write_out(bool every_mirror) {
     if (every_mirror || generation_->backlog_bytes(position) > kMaxLagBytes) due.add(position);
   }
   DriveMask full;
-  if (!judge(generation_->write(due), full)) return renew(wanted, full);
+  if (!handle_failures(generation_->write(due), full)) return renew(wanted, full);
   published_ = framed_;
   keep_spares();
   return {};
@@ -336,7 +336,7 @@ Result<void> MirroredLog::sync(Sequence last) {
   lock.lock();
 
   DriveMask full;
-  const bool flushed = judge(outcomes, full).ok();
+  const bool flushed = handle_failures(outcomes, full).ok();
   // A newer generation was flushed as a whole when it was made.
   if (generation_->head().generation != generation) return {};
   if (flushed) {

@@ -56,7 +56,7 @@ class MirroredLog final : public RecordLog {
   Result<void> survey_pools(DriveMask drives, DriveMask& full);
   Result<void> write_head(DriveMask drives, LogHead head, DriveMask& full);
   // Takes offline the drives that failed, except those that are only full, which it adds to `full`.
-  Result<void> judge(const Outcomes& outcomes, DriveMask& full);
+  Result<void> handle_failures(const Outcomes& outcomes, DriveMask& full);
   Outcomes flush(DriveMask drives, LogGeneration::Unflushed paths);
 
   DriveSet& drives_;

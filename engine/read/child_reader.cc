@@ -14,10 +14,10 @@ constexpr size_t kMaxChildrenRead = 512;
 constexpr size_t kMaxChildBytes = 4 * kKiB;
 constexpr std::chrono::seconds kListingLifetime(2);
 
-std::vector<std::string> texts_of(DirectoryCache::Stops names) {
+std::vector<std::string> texts_of(DirectoryCache::Items names) {
   std::vector<std::string> texts;
   texts.reserve(names.size());
-  for (DirectoryCache::Stop& name : names) texts.push_back(std::move(name.text));
+  for (DirectoryCache::Item& name : names) texts.push_back(std::move(name.text));
   return texts;
 }
 
@@ -64,15 +64,15 @@ Result<std::vector<std::string>> ChildReader::names(const Bucket& bucket, std::s
 }
 
 bool ChildReader::is_cold(const std::string& directory,
-                          std::span<const DirectoryCache::Stop> names) {
+                          std::span<const DirectoryCache::Item> names) {
   return !names.empty() &&
          !reader_.is_warm(concat(directory, names.back().text,
                                  names.back().may_have_marker ? kMarkerSuffix : ""));
 }
 
-Result<DirectoryCache::Stops> ChildReader::fill(Listing& listing, std::string_view prefix) {
+Result<DirectoryCache::Items> ChildReader::fill(Listing& listing, std::string_view prefix) {
   const std::string& directory = listing.directory;
-  DirectoryCache::Stops names = XLFS_TRY(
+  DirectoryCache::Items names = XLFS_TRY(
       names_in(reader_, std::string_view(directory).substr(0, directory.find('/')), prefix));
 
   std::map<std::string, KeyReader::Name, std::less<>> children;

@@ -34,7 +34,7 @@ class ChildReader {
     SteadyTime used_at;
     // Both are absent until they are read, and for good if that failed or they are too many.
     // The names serve one more caller, so that repeated listings still go to the drives.
-    std::optional<DirectoryCache::Stops> names;
+    std::optional<DirectoryCache::Items> names;
     std::optional<std::set<std::string, std::less<>>> with_marker;
     // Each is given once.
     std::map<std::string, KeyReader::Name, std::less<>> children;
@@ -42,8 +42,8 @@ class ChildReader {
 
   // Needs mutex_. Null if there is none that still holds.
   std::shared_ptr<Listing> find(const Bucket& bucket, std::string_view directory);
-  Result<DirectoryCache::Stops> fill(Listing& listing, std::string_view prefix);
-  bool is_cold(const std::string& directory, std::span<const DirectoryCache::Stop> names);
+  Result<DirectoryCache::Items> fill(Listing& listing, std::string_view prefix);
+  bool is_cold(const std::string& directory, std::span<const DirectoryCache::Item> names);
 
   KeyReader& reader_;
   std::mutex mutex_;

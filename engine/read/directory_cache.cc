@@ -8,7 +8,7 @@
 namespace xlfs {
 namespace {
 
-// Two stops for each key of a full S3 page, and then some.
+// Two items for each key of a full S3 page, and then some.
 constexpr ptrdiff_t kWindow = 2048;
 constexpr size_t kMaxDirectories = 8;
 constexpr size_t kMaxAdded = 65536;
@@ -24,14 +24,14 @@ void DirectoryCache::forget(const std::string& directory, const Entry& entry) {
 
 DirectoryCache::Window DirectoryCache::window_of(const std::string& directory, const Entry& entry,
                                                  const std::string& first) {
-  const auto begin = std::lower_bound(entry.stops.begin(), entry.stops.end(), Stop{first});
-  const auto end = begin + std::min(kWindow, entry.stops.end() - begin);
-  const bool is_last = end == entry.stops.end();
+  const auto begin = std::lower_bound(entry.items.begin(), entry.items.end(), Item{first});
+  const auto end = begin + std::min(kWindow, entry.items.end() - begin);
+  const bool is_last = end == entry.items.end();
   Window window;
   // The added ones come first, and so win.
   std::set_union(entry.added.lower_bound({first}),
                  is_last ? entry.added.end() : entry.added.lower_bound(*end), begin, end,
-                 std::back_inserter(window.stops));
+                 std::back_inserter(window.items));
   if (is_last) {
     forget(directory, entry);
   } else {
@@ -46,20 +46,20 @@ Result<DirectoryCache::Window> DirectoryCache::next(const std::string& directory
   std::unique_lock lock(mutex_);
   std::erase_if(entries_, [now](const auto& old) { return old.second->read_at < now - kMaxAge; });
   if (const auto found = entries_.find(directory);
-      found != entries_.end() && !found->second->stops.empty()) {
+      found != entries_.end() && !found->second->items.empty()) {
     return window_of(directory, *std::shared_ptr(found->second), first);
   }
   // It is there before the read begins, so that it hears of whatever the read misses.
   const auto entry = std::make_shared<Entry>(Entry{now});
   entries_.emplace(directory, entry);
   lock.unlock();
-  auto stops = read();
+  auto items = read();
   lock.lock();
-  if (!stops) {
+  if (!items) {
     forget(directory, *entry);
-    return stops.error();
+    return items.error();
   }
-  entry->stops = stops.take();
+  entry->items = items.take();
   Window window = window_of(directory, *entry, first);
   if (entries_.size() > kMaxDirectories) {
     const auto read_at = [](const auto& cached) { return cached.second->read_at; };
@@ -75,7 +75,7 @@ void DirectoryCache::note(std::string_view path) {
     std::string_view name = path.substr(cached.first.size());
     name = name.substr(0, name.find('/'));
     if (name.ends_with(kMarkerSuffix)) name.remove_suffix(kMarkerSuffix.size());
-    cached.second->added.insert({Stop{std::string(name)}, Stop{concat(name, '/')}});
+    cached.second->added.insert({Item{std::string(name)}, Item{concat(name, '/')}});
     return cached.second->added.size() > kMaxAdded;
   });
 }

@@ -16,23 +16,23 @@ namespace xlfs {
 class DirectoryCache {
  public:
   // Each name of a directory twice, as "NAME" and as "NAME/". Other names may sort between the two.
-  struct Stop {
+  struct Item {
     std::string text;
     bool may_have_marker = true;
 
-    friend bool operator<(const Stop& a, const Stop& b) { return a.text < b.text; }
+    friend bool operator<(const Item& a, const Item& b) { return a.text < b.text; }
   };
-  using Stops = std::vector<Stop>;
+  using Items = std::vector<Item>;
   // Gives all of them, sorted.
-  using Reader = std::function<Result<Stops>()>;
+  using Reader = std::function<Result<Items>()>;
 
   struct Window {
-    Stops stops;
-    // The first stop after those, if there is one.
+    Items items;
+    // The first item after those, if there is one.
     std::optional<std::string> more_from;
   };
 
-  // Some of the stops from `first` on. `directory` is an object path and a '/'.
+  // Some of the items from `first` on. `directory` is an object path and a '/'.
   Result<Window> next(const std::string& directory, const std::string& first, const Reader& read);
   // For each key that is committed, once a Reader can see it.
   void note(std::string_view path);
@@ -41,8 +41,8 @@ class DirectoryCache {
   struct Entry {
     SteadyTime read_at;
     // Empty while they are being read.
-    Stops stops;
-    std::set<Stop> added;
+    Items items;
+    std::set<Item> added;
   };
 
   // Lets go of the entry at its last window.

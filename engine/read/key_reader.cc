@@ -135,10 +135,10 @@ Result<XlMeta> KeyReader::read_from_drives(const std::string& path) {
 
 Result<KeyReader::Key> KeyReader::read(const std::string& path) {
   for (;;) {
-    PendingKeys::Sighting sighting = pending_keys_.find(path);
-    auto meta = sighting.change ? meta_of(*sighting.change) : read_from_drives(path);
-    if (sighting.change || pending_keys_.is_unchanged(path, sighting.ticket)) {
-      return Key{XLFS_TRY(meta), std::move(sighting)};
+    PendingKeys::Lookup lookup = pending_keys_.find(path);
+    auto meta = lookup.change ? meta_of(*lookup.change) : read_from_drives(path);
+    if (lookup.change || pending_keys_.is_unchanged(path, lookup.ticket)) {
+      return Key{XLFS_TRY(meta), std::move(lookup)};
     }
   }
 }
@@ -173,8 +173,8 @@ Result<KeyReader::Name> KeyReader::read_name(const std::string& path, bool may_h
   const std::string marker_path = concat(path, kMarkerSuffix);
   // Before the drives, since a key leaves the overlay only once they show it.
   const bool new_children = pending_keys_.has_below(path + "/");
-  const PendingKeys::Sighting object = pending_keys_.find(path);
-  const PendingKeys::Sighting marker = pending_keys_.find(marker_path);
+  const PendingKeys::Lookup object = pending_keys_.find(path);
+  const PendingKeys::Lookup marker = pending_keys_.find(marker_path);
   if (!object.change && !marker.change) {
     auto name = read_name_from_drives(path, may_have_marker);
     if (pending_keys_.is_unchanged(path, object.ticket) &&

@@ -10,7 +10,7 @@ class KeyReader {
  public:
   struct Key {
     XlMeta meta;
-    PendingKeys::Sighting sighting;
+    PendingKeys::Lookup lookup;
   };
 
   // All that one directory name stands for.

@@ -68,16 +68,16 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
   return false;
 }
 
-Result<DirectoryCache::Stops> stops_in(KeyReader& reader, std::string_view bucket,
+Result<DirectoryCache::Items> items_in(KeyReader& reader, std::string_view bucket,
                                        std::string_view directory) {
-  DirectoryCache::Stops stops;
-  for (DirectoryCache::Stop& name : XLFS_TRY(names_in(reader, bucket, directory))) {
-    stops.push_back(name);
+  DirectoryCache::Items items;
+  for (DirectoryCache::Item& name : XLFS_TRY(names_in(reader, bucket, directory))) {
+    items.push_back(name);
     name.text += '/';
-    stops.push_back(std::move(name));
+    items.push_back(std::move(name));
   }
-  if (!std::is_sorted(stops.begin(), stops.end())) std::sort(stops.begin(), stops.end());
-  return stops;
+  if (!std::is_sorted(items.begin(), items.end())) std::sort(items.begin(), items.end());
+  return items;
 }
 
 // What a listing shows of one key.
@@ -139,9 +139,9 @@ bool is_valid_directory(std::string_view prefix) {
   return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
 }
 
-Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+Result<DirectoryCache::Items> names_in(KeyReader& reader, std::string_view bucket,
                                        std::string_view prefix) {
-  DirectoryCache::Stops names;
+  DirectoryCache::Items names;
   if (!is_valid_directory(prefix)) return names;
   const std::string path = directory_path(bucket, prefix);
   for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
@@ -183,12 +183,12 @@ Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_v
 struct KeyWalk::Level {
   std::string directory;
   // The next names, each as a key and as a prefix, last first.
-  DirectoryCache::Stops stops;
+  DirectoryCache::Items items;
   // Where to go on when those are used up, relative to the directory. Absent if they are all.
   std::optional<std::string> more_from;
   // The names whose key has been passed but not yet their prefix.
   std::map<std::string, KeyReader::Name> half_done;
-  // The last stop that was warmed.
+  // The last item that was warmed.
   std::string warmed_to;
 };
 
@@ -209,15 +209,15 @@ Result<KeyWalk::Level> KeyWalk::open_level(const std::string& directory) {
     }
     return level;
   }
-  set_stops(level, XLFS_TRY(stops_in(reader_, bucket_, directory)));
+  set_items(level, XLFS_TRY(items_in(reader_, bucket_, directory)));
   return level;
 }
 
-void KeyWalk::set_stops(Level& level, const DirectoryCache::Stops& stops) const {
-  for (auto stop = stops.rbegin(); stop != stops.rend(); ++stop) {
-    std::string whole = level.directory + stop->text;
+void KeyWalk::set_items(Level& level, const DirectoryCache::Items& items) const {
+  for (auto item = items.rbegin(); item != items.rend(); ++item) {
+    std::string whole = level.directory + item->text;
     if (whole.starts_with(prefix_) && is_wanted(whole)) {
-      level.stops.push_back({std::move(whole), stop->may_have_marker});
+      level.items.push_back({std::move(whole), item->may_have_marker});
     }
   }
 }
@@ -225,10 +225,10 @@ void KeyWalk::set_stops(Level& level, const DirectoryCache::Stops& stops) const 
 Result<void> KeyWalk::refill(Level& level) {
   auto window = XLFS_TRY(reader_.pending_keys().directories().next(
       concat(bucket_, "/", level.directory), *level.more_from,
-      [&] { return stops_in(reader_, bucket_, level.directory); }));
-  set_stops(level, window.stops);
+      [&] { return items_in(reader_, bucket_, level.directory); }));
+  set_items(level, window.items);
   level.more_from = std::move(window.more_from);
-  // Nothing after a stop that is past the prefix can start with it.
+  // Nothing after a item that is past the prefix can start with it.
   if (level.more_from &&
       (level.directory + *level.more_from).compare(0, prefix_.size(), prefix_) > 0) {
     level.more_from.reset();
@@ -237,14 +237,14 @@ Result<void> KeyWalk::refill(Level& level) {
 }
 
 void KeyWalk::warm_next(Level& level) {
-  if (level.stops.empty() || level.stops.back().text <= level.warmed_to) return;
+  if (level.items.empty() || level.items.back().text <= level.warmed_to) return;
   std::vector<std::string> paths;
-  for (auto stop = level.stops.rbegin(); stop != level.stops.rend() && paths.size() < warming_;
-       ++stop) {
-    level.warmed_to = stop->text;
-    if (stop->text.ends_with('/') || !is_wanted(stop->text)) continue;
-    paths.push_back(concat(bucket_, "/", stop->text));
-    if (stop->may_have_marker) paths.push_back(concat(paths.back(), kMarkerSuffix));
+  for (auto item = level.items.rbegin(); item != level.items.rend() && paths.size() < warming_;
+       ++item) {
+    level.warmed_to = item->text;
+    if (item->text.ends_with('/') || !is_wanted(item->text)) continue;
+    paths.push_back(concat(bucket_, "/", item->text));
+    if (item->may_have_marker) paths.push_back(concat(paths.back(), kMarkerSuffix));
   }
   warming_ = std::min(2 * warming_, kMaxNamesWarmed);
   reader_.warm(std::move(paths));
@@ -269,16 +269,16 @@ Result<void> KeyWalk::run(
   levels.push_back(XLFS_TRY(open_level(top)));
   while (!levels.empty()) {
     Level& level = levels.back();
-    while (level.stops.empty() && level.more_from) XLFS_TRY(refill(level));
-    if (level.stops.empty()) {
+    while (level.items.empty() && level.more_from) XLFS_TRY(refill(level));
+    if (level.items.empty()) {
       levels.pop_back();
       continue;
     }
-    const auto [stop, may_have_marker] = std::move(level.stops.back());
-    level.stops.pop_back();
-    if (!is_wanted(stop)) continue;
-    const bool is_prefix = stop.ends_with('/');
-    const std::string key = stop.substr(0, stop.size() - (is_prefix ? 1 : 0));
+    const auto [item, may_have_marker] = std::move(level.items.back());
+    level.items.pop_back();
+    if (!is_wanted(item)) continue;
+    const bool is_prefix = item.ends_with('/');
+    const std::string key = item.substr(0, item.size() - (is_prefix ? 1 : 0));
 
     KeyReader::Name name{{}, {}, true};
     if (auto known = level.half_done.extract(key)) {
@@ -293,12 +293,12 @@ Result<void> KeyWalk::run(
     } else {
       return read.error();
     }
-    if (!XLFS_TRY(show(stop, is_prefix ? name.marker : name.object))) return {};
+    if (!XLFS_TRY(show(item, is_prefix ? name.marker : name.object))) return {};
     if (!is_prefix) {
       name.object = {};
       level.half_done.emplace(key, std::move(name));
-    } else if (name.may_have_children && is_wanted(stop)) {
-      levels.push_back(XLFS_TRY(open_level(stop)));
+    } else if (name.may_have_children && is_wanted(item)) {
+      levels.push_back(XLFS_TRY(open_level(item)));
     }
   }
   return {};

@@ -31,7 +31,7 @@ class KeyWalk {
   struct Level;
 
   Result<Level> open_level(const std::string& directory);
-  void set_stops(Level& level, const DirectoryCache::Stops& stops) const;
+  void set_items(Level& level, const DirectoryCache::Items& items) const;
   Result<void> refill(Level& level);
   void warm_next(Level& level);
   bool is_wanted(const std::string& key_or_prefix) const;
@@ -52,7 +52,7 @@ Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
 // Whether keys can start with `prefix`, which is empty or ends in '/'.
 bool is_valid_directory(std::string_view prefix);
 // The names directly below such a prefix: sorted, and once each.
-Result<DirectoryCache::Stops> names_in(KeyReader& reader, std::string_view bucket,
+Result<DirectoryCache::Items> names_in(KeyReader& reader, std::string_view bucket,
                                        std::string_view prefix);
 // What `key` stands for, given what was `found` of it.
 Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,

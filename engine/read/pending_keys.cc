@@ -33,7 +33,7 @@ void PendingKeys::clear() {
   done.swap(changes_);
 }
 
-PendingKeys::Sighting PendingKeys::find(const std::string& path) const {
+PendingKeys::Lookup PendingKeys::find(const std::string& path) const {
   const std::lock_guard lock(mutex_);
   const auto found = changes_.find(path);
   return {found == changes_.end() ? nullptr : found->second, ticket_for(path)};

@@ -12,7 +12,7 @@ namespace xlfs {
 // read from the drives was not changed meanwhile. Thread-safe.
 class PendingKeys {
  public:
-  struct Sighting {
+  struct Lookup {
     // Null if the drives have the last word.
     std::shared_ptr<const KeyChange> change;
     uint64_t ticket = 0;
@@ -21,7 +21,7 @@ class PendingKeys {
   void add(std::span<const std::shared_ptr<KeyChange>> keys);
   void clear();
 
-  Sighting find(const std::string& path) const;
+  Lookup find(const std::string& path) const;
   // A prefix ends in '/', and changes with each key below it.
   uint64_t ticket_for(std::string_view path_or_prefix) const;
   bool is_unchanged(std::string_view path_or_prefix, uint64_t ticket) const {

@@ -104,9 +104,9 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
   for (;;) {
     const KeyReader::Key found = XLFS_TRY(keys_.read(path));
     StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
-    auto stored = stored_parts(bucket, path, version, found.sighting.change.get());
+    auto stored = stored_parts(bucket, path, version, found.lookup.change.get());
     // Otherwise the data may have gone before it was read or pinned.
-    if (!keys_.pending_keys().is_unchanged(path, found.sighting.ticket)) continue;
+    if (!keys_.pending_keys().is_unchanged(path, found.lookup.ticket)) continue;
     if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();
     return assemble(bucket, key, std::move(version), std::move(stored));
   }

@@ -31,8 +31,8 @@ size_t count_pools_in_use(std::string_view bytes) {
 
 }  // namespace
 
-Result<void> check_only_pool(DriveSet& drives, DriveMask members) {
-  auto found = drives.gather<MetaCopy>(members, [](Drive& drive, int) {
+Result<void> check_only_pool(DriveSet& drives, DriveMask recognised) {
+  auto found = drives.gather<MetaCopy>(recognised, [](Drive& drive, int) {
     return MetaCopy::read(drive, paths::kPoolList, MetaCopy::Extent::kWithInlineData,
                           Drive::Wait::kAllowed);
   });
@@ -41,7 +41,7 @@ Result<void> check_only_pool(DriveSet& drives, DriveMask members) {
   const Error unknown{ErrorCode::kCorrupt,
                       "MinIO's list of pools cannot be read, so these drives may have only some of "
                       "its objects; start MinIO on them once to mend it"};
-  const auto elected = elect(paths::kPoolList, copies, {drives.size(), members});
+  const auto elected = elect(paths::kPoolList, copies, {drives.size(), recognised});
   if (elected && elected->meta.size() == 0) return {};
   const auto version = elected ? elected->meta.version(0) : unknown;
   const auto bytes = version ? decode_inline_data(*version, copies) : std::nullopt;

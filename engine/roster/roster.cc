@@ -14,9 +14,9 @@ Roster::Roster(std::vector<std::shared_ptr<Drive>> drives, int parity,
       drives_(std::move(drives), parity,
               options.background ? std::optional(options.drive_timeout) : std::nullopt, logger) {}
 
-Roster::Standing Roster::standing(int position) const {
+Roster::RecordedState Roster::recorded_state(int position) const {
   const std::lock_guard lock(mutex_);
-  return standings_[position];
+  return recorded_states_[position];
 }
 
 DriveState Roster::state_for(int position) const {
@@ -77,7 +77,7 @@ Result<void> Roster::prepare(int position, const Inspection& found) {
   state.healing = !intact || found.state->healing;
   {
     const std::lock_guard lock(mutex_);
-    standings_[position] = {state.applied, state.healing};
+    recorded_states_[position] = {state.applied, state.healing};
     scratch_times_[position] = 0;
   }
   const auto job = [found, state, format = format_, position, intact, same_epoch](
@@ -107,13 +107,14 @@ DriveMask Roster::write_states(DriveMask drives, DriveMask current, uint64_t app
   const DriveMask written = drives_.write(
       drives, [states](Drive& drive, int position) { return states[position].write(drive); });
   const std::lock_guard lock(mutex_);
-  for (const int position : written) standings_[position] = {applied, states[position].healing};
+  for (const int position : written)
+    recorded_states_[position] = {applied, states[position].healing};
   return written;
 }
 
 void Roster::check_online_drives() {
   std::unique_lock lock(mutex_);
-  const auto check = [expected = standings_, times = scratch_times_](
+  const auto check = [expected = recorded_states_, times = scratch_times_](
                          Drive& drive, int position) -> Result<int64_t> {
     XLFS_TRY(check_present(drive));
     const Inspection found = XLFS_TRY(Inspection::of(drive));
@@ -186,7 +187,8 @@ std::optional<int> Roster::examine(int position, AdoptEmpty adopt_empty) {
         {ErrorCode::kStale, "MinIO seems to be running on ", name, "; stop it and restart xlfs"});
   }
   // What it shows must not be believed until it has caught up.
-  if (!found.has_sentinel || !found.format || found.state->applied < standing(position).applied) {
+  if (!found.has_sentinel || !found.format ||
+      found.state->applied < recorded_state(position).applied) {
     drives_.set_current(position, false);
   }
   if (const Result<void> prepared = prepare(position, found); !prepared) {

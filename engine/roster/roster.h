@@ -13,7 +13,7 @@ namespace xlfs {
 class Roster {
  public:
   // Where a drive stands, before the commit log is redone on it.
-  struct Standing {
+  struct RecordedState {
     uint64_t applied = 0;
     bool healing = true;
   };
@@ -28,7 +28,7 @@ class Roster {
   const Uuid& deployment() const { return format_.deployment; }
   // The most advanced state that any drive had at the start.
   const DriveState& start_state() const { return start_; }
-  Standing standing(int position) const;
+  RecordedState recorded_state(int position) const;
   bool is_unformatted(int position) const { return DriveMask(unformatted_).has(position); }
   // Set if the drives are one pool of several, and so show only some of the objects.
   const std::optional<Error>& other_pools() const { return other_pools_; }
@@ -67,7 +67,7 @@ class Roster {
   std::atomic<uint32_t> unformatted_ = 0;
 
   mutable std::mutex mutex_;
-  std::array<Standing, kMaxDrives> standings_{};
+  std::array<RecordedState, kMaxDrives> recorded_states_{};
   // When MinIO's scratch directory last changed, since the drive was prepared. 0 until it is known.
   std::array<int64_t, kMaxDrives> scratch_times_{};
 };

@@ -42,7 +42,7 @@ class Roster::Opening {
     if (!choose_format()) return format_new_site();
     XLFS_TRY(arrange());
     XLFS_TRY(choose_start());
-    const Result<void> is_whole = check_only_pool(drives_, members_);
+    const Result<void> is_whole = check_only_pool(drives_, recognised_);
     if (minio_has_run()) return is_whole ? take_over() : is_whole;
     // These drives have been a site since MinIO last ran, and may hold changes that it lacks.
     if (!is_whole) roster_.other_pools_ = is_whole.error();
@@ -159,7 +159,7 @@ class Roster::Opening {
     }
     for (const int position : drives_.all()) {
       if (places[position]) {
-        members_.add(position);
+        recognised_.add(position);
       } else if (found_[position]) {
         roster_.leave_empty(position);
       }
@@ -169,7 +169,7 @@ class Roster::Opening {
 
   Result<void> choose_start() {
     DriveState& start = roster_.start_;
-    for (const int position : members_) {
+    for (const int position : recognised_) {
       const auto& state = found_[position]->state;
       if (state && std::tuple(state->epoch, state->applied, !state->verified) >
                        std::tuple(start.epoch, start.applied, !start.verified)) {
@@ -179,23 +179,23 @@ class Roster::Opening {
     // With fewer, all mirrors of a log might be among the missing.
     const int mirrors_spare = start.epoch == 0 ? drives_.parity() : static_cast<int>(start.parity);
     const int needed = drives_.size() - std::min(drives_.parity(), mirrors_spare);
-    if (members_.count() >= needed) return {};
+    if (recognised_.count() >= needed) return {};
     return Error{ErrorCode::kNoQuorum,
                  "only ",
-                 members_.count(),
+                 recognised_.count(),
                  " of the site's ",
                  drives_.size(),
                  " drives are usable, and it needs ",
                  needed,
                  ": ",
-                 drives_.reason((drives_.all() - members_).first())};
+                 drives_.reason((drives_.all() - recognised_).first())};
   }
 
   // MinIO empties the sentinel's directory on each drive, and writes only with a majority.
   bool minio_has_run() const {
     const DriveMask untouched =
-        members_.where([this](int position) { return found_[position]->has_sentinel; });
-    return untouched != members_ && drives_.size() - untouched.count() > drives_.size() / 2;
+        recognised_.where([this](int position) { return found_[position]->has_sentinel; });
+    return untouched != recognised_ && drives_.size() - untouched.count() > drives_.size() / 2;
   }
 
   void begin_epoch(DriveMask drives) {
@@ -205,7 +205,7 @@ class Roster::Opening {
     std::array<DriveState, kMaxDrives> states;
     for (const int position : drives) {
       states[position] = roster_.state_for(position);
-      roster_.standings_[position] = {roster_.start_.applied, false};
+      roster_.recorded_states_[position] = {roster_.start_.applied, false};
       drives_.set_online(position);
     }
     drives_.write(drives, [states, found = found_](Drive& drive, int position) -> Result<void> {
@@ -223,14 +223,14 @@ class Roster::Opening {
     }
     start.verified = false;
     const DriveMask formatted =
-        members_.where([this](int position) { return found_[position]->format.has_value(); });
+        recognised_.where([this](int position) { return found_[position]->format.has_value(); });
     begin_epoch(formatted);
-    members_ = members_ - formatted;
+    recognised_ = recognised_ - formatted;
     return resume();
   }
 
   Result<void> resume() {
-    for (const int position : members_) {
+    for (const int position : recognised_) {
       drives_.set_online(position);
       const Result<void> prepared = roster_.prepare(position, *found_[position]);
       if (!prepared) drives_.set_offline(position, prepared.error());
@@ -247,7 +247,7 @@ class Roster::Opening {
   // By position. Empty for a drive that cannot be read.
   std::vector<std::optional<Inspection>> found_;
   std::vector<std::pair<int, Error>> failures_;
-  DriveMask members_;
+  DriveMask recognised_;
 };
 
 Result<std::unique_ptr<Roster>> Roster::open(std::vector<std::shared_ptr<Drive>> drives,

@@ -173,7 +173,7 @@ class ErasureStore final : public LocalStore {
 
   Result<CommittedBatch> commit(Batch batch) override {
     Result<CommittedBatch> committed = committer_->commit(std::move(batch));
-    if (log_->unflushed_bytes() > options_.trim_bytes) upkeep_->hurry();
+    if (log_->unflushed_bytes() > options_.trim_bytes) upkeep_->request_trim();
     if (committed && !key_is_noted_) note_master_key(*committed);
     return committed;
   }
@@ -204,7 +204,7 @@ class ErasureStore final : public LocalStore {
     if (bytes == 0 && files == 0) return {};
     if (!options_.background) space_.measure();
     Result<void> room = space_.check(space_.need_for(bytes, files), SpaceMeter::UseReserve::kNo);
-    if (!room) upkeep_->hurry();
+    if (!room) upkeep_->request_trim();
     return room;
   }
 
