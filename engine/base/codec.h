@@ -24,8 +24,8 @@ class Encoder {
   std::string buffer_;
 };
 
-// Reads what Encoder wrote. After a bad field every read gives zero and ok() is false, so a
-// parser checks once, at its end.
+// Reads what Encoder wrote. After a bad field every read gives zero and ok() is false, so a parser
+// need only check once, at its end.
 class Decoder {
  public:
   explicit Decoder(std::string_view input) : rest_(input) {}
@@ -37,7 +37,7 @@ class Decoder {
   std::string_view bytes();
   std::string string() { return std::string(bytes()); }
   Uuid uuid();
-  // The length of a list whose items take at least a byte each.
+  // Reads the length of a list whose items take at least a byte each, and fails if they cannot fit.
   size_t count();
 
   void fail();

@@ -25,7 +25,7 @@ class Descriptor {
   int release() { return std::exchange(number_, -1); }
   explicit operator bool() const { return number_ >= 0; }
 
-  // All that arrives until the other end closes or fails.
+  // Reads until the other end closes or a read fails.
   std::string read_to_end() const {
     std::string text;
     for (char buffer[4096];;) {

@@ -33,8 +33,8 @@ struct LatencyCounts {
 
   uint64_t count() const { return std::accumulate(ranges.begin(), ranges.end(), uint64_t{0}); }
 
-  // A duration that at least `share` (0 to 1) of the samples did not exceed. It errs upwards, to
-  // the end of its range. Empty without samples.
+  // A duration that at least `share` (0 to 1) of the samples did not exceed. The result is rounded
+  // up to the end of its range, and is empty if there are no samples.
   std::optional<std::chrono::nanoseconds> quantile(double share) const {
     const uint64_t total = count();
     if (total == 0) return std::nullopt;

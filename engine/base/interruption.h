@@ -9,8 +9,8 @@ namespace xlfs {
 // How often a long wait asks whether its caller has given up.
 constexpr std::chrono::milliseconds kInterruptionPoll(100);
 
-// Lets a long wait deep inside a call learn that its caller has given up. While one lives, it
-// speaks for the thread that made it.
+// Lets a long wait deep inside a call learn that its caller has given up. While an Interruption
+// lives, requested() on the thread that made it calls `is_wanted`.
 class Interruption {
  public:
   explicit Interruption(std::function<bool()> is_wanted)
@@ -19,7 +19,7 @@ class Interruption {
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  // For waits to poll. One that gives up for this reason fails with kInterrupted.
+  // Long waits poll this. A wait that gives up for this reason fails with kInterrupted.
   static bool requested() { return innermost_ != nullptr && innermost_->is_wanted_(); }
 
  private:

@@ -33,7 +33,7 @@ spdlog::level::level_enum spdlog_level(Logger::Level level) {
 
 std::atomic<Logger::Level> process_level = Logger::Level::kDebug;
 
-// The journal adds the time itself, and takes the priority from the start of each line.
+// For systemd's journal, which adds the time and takes the priority from the start of each line.
 class JournalSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   static bool reads_standard_error() {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
-// The daemon's one budget for buffers. Each use has a fixed share of it. A caller that waits for
-// one share may hold those listed before it but none after, so no two callers wait for each other.
+// The daemon's one budget for buffers. Each use has a fixed share of it. A caller that waits for a
+// share may hold leases only on shares listed earlier, so no two callers wait for each other.
 namespace xlfs {
 
 enum class MemoryUse {
@@ -14,14 +14,15 @@ enum class MemoryUse {
   kOpenFiles,
   // The bodies of requests that are read whole.
   kRequestBodies,
-  // What parsing such a body, or a stored document, makes of it.
+  // The memory that parsing a request body or a stored document takes.
   kParsedDocuments,
   // Blocks that wait for a client to send or take more, which may be long.
   kSlowTransfers,
   // Blocks that wait only for the drives.
   kQuickTransfers,
-  // Shards that the drives write while their writer goes on, and those that it waits for.
+  // Shards that the drives write while their writer goes on.
   kWriteBehind,
+  // Shards that their writer waits for the drives to write.
   kCoding,
   // Shards, or blocks of a remote store, that were read lately.
   kShardCache,
@@ -52,7 +53,8 @@ constexpr uint64_t share_of_memory(MemoryUse use) {
   return 128 * kMebibyte;
 }
 
-// Some bytes of one share, until it dies. One that is larger than the share has it to itself.
+// Holds some bytes of one share until it is destroyed. A lease that is larger than the whole share
+// is granted when nobody else is using that share.
 class MemoryLease {
  public:
   MemoryLease() = default;
@@ -60,11 +62,11 @@ class MemoryLease {
   MemoryLease& operator=(MemoryLease&& other) noexcept;
   ~MemoryLease();
 
-  // Waits its turn.
+  // Waits until the share has room. Callers are served in order of arrival.
   static MemoryLease await(MemoryUse use, uint64_t bytes);
   // Empty if the share has no room now.
   static std::optional<MemoryLease> try_take(MemoryUse use, uint64_t bytes);
-  // For bytes that are there already. The caller makes room while the share is overdrawn.
+  // Accounts for memory that is already in use. The caller must free some while is_overdrawn().
   static MemoryLease overdraw(MemoryUse use, uint64_t bytes);
   static bool is_overdrawn(MemoryUse use);
 

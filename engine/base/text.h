@@ -33,7 +33,7 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   return value;
 }
 
-// Keeps empty pieces, so "" gives one.
+// Keeps empty pieces, so "" gives one empty piece.
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
@@ -44,7 +44,7 @@ inline std::string_view last_segment_of(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }
 
-// With zeros in front, if it is shorter than `width`.
+// The number in decimal, with zeros in front if it is shorter than `width`.
 std::string zero_padded(uint64_t number, size_t width);
 std::string to_hex(std::string_view bytes);
 std::optional<std::string> from_hex(std::string_view hex);

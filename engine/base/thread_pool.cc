@@ -15,7 +15,7 @@
 namespace xlfs {
 namespace {
 
-// The count of busy threads that includes this one, if any does.
+// The counter that counts the current thread as busy, or null if none does.
 thread_local std::atomic<size_t>* counted_in = nullptr;
 
 struct SharedJob {
@@ -66,7 +66,7 @@ void ThreadPool::submit(std::function<void()> task) {
     try {
       state.threads.emplace_back(&State::work, state_);
     } catch (const std::system_error&) {
-      // The process may have no more threads. Those that the pool has will get to the task.
+      // The process may be out of threads. The pool's existing threads will get to the task.
       if (state.threads.empty()) throw;
     }
   }

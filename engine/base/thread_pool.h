@@ -23,13 +23,13 @@ class ThreadPool {
   // Moves the first thread to the caller's processor.
   void follow_caller();
 
-  // No task may be submitted afterwards. Without `waits` the threads are left to end by themselves,
-  // which is for tasks that may hang.
+  // No task may be submitted afterwards. If `waits` is false, the threads are detached instead of
+  // joined, which is for tasks that may hang.
   void stop(bool waits = true);
 
  private:
   struct State;
-  // The threads share it, since those that are not waited for outlive the pool.
+  // The threads share the state, since detached threads outlive the pool.
   const std::shared_ptr<State> state_;
 };
 
