@@ -18,11 +18,12 @@ struct Replica {
 // of `written_at` and the key's newest stamp + 1 ns.
 //
 // A replica keeps its id and stamp, takes its place in the history by stamp, and is owed to no
-// peer. One that the key already has changes nothing, nor does a null version older than the key's.
+// peer. Nothing changes if the key already has the replica, or has a newer null version than it.
 //
-// A key that ends in '/' is a directory marker: always the null version, with its earlier states
-// kept inside it where versioning is on. A replica of one merges: the three times come from the
-// later write, and the rest from the later change to the rest.
+// A key that ends in '/' is a directory marker. It is always the null version, and where versioning
+// is on its earlier states are kept inside it. A replica of a marker is merged with the local one:
+// atime, mtime and ctime come from the later write, and the other attributes from whichever side
+// changed them last.
 //
 // A version without a retention of its own gets the bucket's default, unless it is a replica, a
 // directory marker, a record or a checkpoint.
@@ -30,11 +31,11 @@ struct PutVersion {
   std::string bucket;
   std::string key;
   Timestamp written_at;
-  // Any parts of this store, shared rather than copied where that is possible. None: no bytes.
+  // Any parts of this store, which are shared rather than copied if possible. Empty for no bytes.
   std::vector<PartPtr> parts;
   // Empty for 1, 2, 3 and so on.
   std::vector<uint32_t> part_numbers;
-  // In place of `parts`: this version's bytes, with the system metadata that describes them.
+  // Instead of `parts`: takes that version's bytes, and the system metadata that describes them.
   std::shared_ptr<const OpenVersion> same_bytes_as;
   // Must hold keys::kEtag.
   Metadata user;
@@ -42,8 +43,8 @@ struct PutVersion {
   std::optional<Replica> replica;
   // Sees the current version, or null, with the key locked. An error fails the whole batch.
   std::function<Result<void>(const ObjectVersion* current)> precondition;
-  // SSE-S3, which a bucket that encrypts applies anyway. The parts may be stored either way: those
-  // that do not fit are written anew. kUnsupported if the store has no master key.
+  // Asks for SSE-S3, which a bucket that encrypts applies anyway. The parts may be plain or
+  // encrypted, and are rewritten if their form does not fit. kUnsupported without a master key.
   bool encrypt = false;
 };
 
@@ -65,8 +66,8 @@ struct RemoveVersion {
   std::string bucket;
   std::string key;
   VersionId id;
-  // With this and a peer, the bytes go but a hidden entry stays, marked with the peers that are
-  // still to be told. Removing it without this erases it.
+  // If this is set and the site has peers, the bytes go but a hidden entry stays, marked with the
+  // peers that are still to be told. A removal with this unset erases the entry altogether.
   bool tell_peers = true;
 
   // Where the version stands among the key's visible ones.
@@ -80,10 +81,11 @@ struct RemoveVersion {
   // May be empty. Runs with the key locked; false makes the operation do nothing.
   std::function<bool(const Situation&)> only_if;
   bool bypass_governance = false;
-  // For a checkpoint that a later version has replaced: a bucket's default retention, which holds
-  // checkpoints against clients, lets it go. If it has a lock of its own, nothing is done.
+  // Set for a checkpoint that a later version has replaced. The bucket's default retention, which
+  // protects checkpoints from clients, then does not apply. If the checkpoint has a lock of its
+  // own, nothing is done.
   bool retires_checkpoint = false;
-  // The same batch stores it under another key, lock and all, so nothing is destroyed.
+  // The same batch stores the version, with its lock, under another key, so nothing is destroyed.
   bool is_moved = false;
   // Nothing is done unless the entry is hidden.
   bool only_if_hidden = false;
@@ -92,8 +94,9 @@ struct RemoveVersion {
   std::optional<TermId> term;
 };
 
-// Changes the metadata of one version, hidden ones too, in place. Does nothing if it is absent.
-// An edit that weakens a retention in force fails with kLocked; a peer's leaves the retention be.
+// Changes the metadata of one version in place, even a hidden one. Does nothing if it is absent. An
+// edit that weakens a retention in force fails with kLocked. If a peer makes such an edit, the rest
+// of it is applied and the retention stays as it was.
 struct UpdateVersion {
   std::string bucket;
   std::string key;
@@ -151,11 +154,11 @@ struct Batch {
   std::vector<Operation> operations;
   // If not 0, becomes ObjectStore::journal_mark().
   uint64_t journal_mark = 0;
-  // Set if the store now holds all that the mount had taken up to this time. Such a batch may have
-  // no operations.
+  // Makes the batch a cut: the store now holds every change that the mount had accepted up to this
+  // time. Such a batch may have no operations.
   std::optional<Timestamp> cut;
-  // For readers of the change log, such as who made the call, or for a cut its exceptions as
-  // encode_gaps() gives them. Small, and usually empty.
+  // For readers of the change log. It may say who made the call or, for a cut, list the changes
+  // left out, as encode_gaps() writes them. Small, and usually empty.
   std::string note;
   // Lets a peer's batch replace keys whose metadata is beyond repair, as other writers always may.
   bool replaces_damage = false;
@@ -188,7 +191,7 @@ struct Change {
   // encrypted version, since it is a digest of the plain bytes.
   std::string etag;
   bool is_encrypted = false;
-  // The version has keys::kCheckpoint. When its file is closed, one without that is added.
+  // The version has keys::kCheckpoint. Closing its file adds a version that is not a checkpoint.
   bool is_checkpoint = false;
   // What a kVersionUpdated changed.
   bool tags_changed = false;

@@ -15,7 +15,7 @@ struct KeyScope {
   bool is_prefix = false;
 };
 
-// Destroying it lets the mount go on, then waits until the mount shows what was committed.
+// Destroying a lease lets the mount go on, then waits until the mount shows what was committed.
 class Lease {
  public:
   virtual ~Lease() = default;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint64_t kGapsFormat = 1;
 constexpr size_t kMaxGaps = 256;
-// So many of the newest are never widened.
+// This many of the newest gaps are never widened.
 constexpr size_t kExactGaps = 64;
 
 size_t depth_of(std::string_view path) {

@@ -8,8 +8,8 @@
 namespace xlfs {
 
 struct Gap {
-  // A key or, where that is said, "BUCKET/KEY". One that is empty or ends in '/' stands for all
-  // below it.
+  // A key, or "BUCKET/KEY" where the holder of the gap says so. A path that is empty or ends in '/'
+  // stands for everything below it.
   std::string path;
   Timestamp from;
   Timestamp until = Timestamp::max();
@@ -20,17 +20,17 @@ struct Gap {
 };
 using Gaps = std::vector<Gap>;
 
-// A cut that would have more exceptions than this is none.
+// A batch that would leave out more parked changes than this does not count as a cut.
 constexpr size_t kMaxCutExceptions = 1000;
 
 void put_gaps(Encoder& out, const Gaps& gaps);
 Gaps take_gaps(Decoder& in);
-// With a format version. No gaps are no bytes, and what cannot be decoded is one gap that covers
-// everything.
+// These two add a format version. An empty list is encoded as no bytes. Bytes that cannot be
+// decoded give one gap that covers everything.
 std::string encode_gaps(const Gaps& gaps);
 Gaps decode_gaps(std::string_view bytes);
 
-// Keeps the list short by widening the oldest gaps to their directories.
+// Adds `more` to `gaps`, and keeps the list short by widening the oldest gaps to their directories.
 void add_gaps(Gaps& gaps, const Gaps& more);
 
 }  // namespace xlfs

@@ -26,11 +26,11 @@ struct HealCounts {
   uint64_t versions_lost = 0;
 };
 
-// What too few drives still hold. It is left in place.
+// A version that too few drives hold to rebuild it. Its remains are left in place.
 struct LostVersion {
   std::string bucket;
   std::string key;
-  // Nil too if the key's whole history is unreadable.
+  // Nil for the null version, and also if the key's whole history is unreadable.
   VersionId version;
   std::string reason;
 };

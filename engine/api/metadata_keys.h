@@ -16,8 +16,7 @@ constexpr std::string_view kRecordPrefix = ".xlfs.sys/";
 constexpr std::string_view kBucketMarker = ".xlfs.sys/root/";
 // Followed by an inode number in decimal: the names of a hard-linked file.
 constexpr std::string_view kLinkRecordPrefix = ".xlfs.sys/links/";
-// Followed by a key: versions of it that are stored, but can never be current. past/shadows.h has
-// more.
+// Followed by a key: holds versions of that key that can never be current. See past/shadows.h.
 constexpr std::string_view kStrandedPrefix = ".xlfs.sys/stranded/";
 constexpr std::string_view kKeptPrefix = ".xlfs.sys/kept/";
 
@@ -41,7 +40,8 @@ constexpr std::string_view kLockUntil = "x-amz-object-lock-retain-until-date";
 constexpr std::string_view kLegalHold = "x-amz-object-lock-legal-hold";
 
 // System metadata of MinIO's.
-// When each was last changed in place, in RFC 3339. The later change wins between sites.
+// When the tags, the retention and the legal hold were last changed in place, in RFC 3339. Between
+// sites, the later change wins.
 constexpr std::string_view kTaggingTimestamp = "x-minio-internal-tagging-timestamp";
 constexpr std::string_view kRetentionTimestamp = "x-minio-internal-objectlock-retention-timestamp";
 constexpr std::string_view kLegalHoldTimestamp = "x-minio-internal-objectlock-legalhold-timestamp";
@@ -57,33 +57,35 @@ constexpr std::string_view kOwnPrefix = "x-minio-internal-xlfs-";
 // Set by the store on each version that is not a replica, unless the writer gave a value.
 // The format of the keys below: "1".
 constexpr std::string_view kFormat = "x-minio-internal-xlfs-format";
-// Decimal. Taken from the version that it replaces, unless that one is hard-linked; else random.
+// In decimal. It is that of the version replaced, or random if there is none or it is hard-linked.
 constexpr std::string_view kInode = "x-minio-internal-xlfs-inode";
 // The deployment id of the site that made the version, and that site's batch, in decimal.
 constexpr std::string_view kOrigin = "x-minio-internal-xlfs-origin";
 constexpr std::string_view kBatch = "x-minio-internal-xlfs-batch";
-// The id of the version that the writer saw as current, or "null". Absent if there was none,
-// which a writer says with "". A version that replaces a checkpoint takes the checkpoint's.
+// The id of the version that the writer saw as current, or "null". It is absent if there was no
+// such version; a writer asks for that by giving "". A version that replaces a checkpoint takes the
+// checkpoint's parent.
 constexpr std::string_view kParent = "x-minio-internal-xlfs-parent";
-// The term in which it was written, in decimal. Absent before a group's first promotion.
+// The term in which the version was written, in decimal. Absent before a group's first promotion.
 constexpr std::string_view kTerm = "x-minio-internal-xlfs-term";
 
 // On a hidden entry: the term in which the version was removed, and when, in Unix nanoseconds.
 constexpr std::string_view kRemovedInTerm = "x-minio-internal-xlfs-removed-in-term";
 constexpr std::string_view kRemovedAt = "x-minio-internal-xlfs-removed-at";
-// Below kStrandedPrefix: the term that stranded it.
+// On a version below kStrandedPrefix: the term whose promotion stranded it.
 constexpr std::string_view kStrandedBy = "x-minio-internal-xlfs-stranded-by";
-// Below kKeptPrefix: until when it was current, in Unix nanoseconds.
+// On a version below kKeptPrefix: until when it was current, in Unix nanoseconds.
 constexpr std::string_view kKeptUntil = "x-minio-internal-xlfs-kept-until";
-// As kParent: the key's earlier versions were lost to damage.
+// A value of kParent, which says that the key's earlier versions were lost to damage.
 constexpr std::string_view kLostParent = "lost";
 
 // On a replica from MinIO: the keys of the user metadata, joined by commas, that it did not come
 // with but took from the version before it.
 constexpr std::string_view kInherited = "x-minio-internal-xlfs-inherited";
 
-// These two are about this site's own tree, so they reach no peer. The term in which a version of
-// an older term arrived, and the term for which a version that was here became stranded.
+// These two are about this site's own tree, so they reach no peer. kJoinedIn is the term in which a
+// version of an older term arrived here. kLeftIn is the term whose promotion stranded a version
+// that was here.
 constexpr std::string_view kJoinedIn = "x-minio-internal-local-xlfs-joined-in";
 constexpr std::string_view kLeftIn = "x-minio-internal-local-xlfs-left-in";
 

@@ -77,7 +77,8 @@ struct ObjectVersion {
 };
 
 bool tells_of_encryption(const Metadata& system);
-// Whether the drives hold it encrypted. Its sizes, ETag, checksum and parts are plain all the same.
+// Whether the drives hold the version encrypted. Even then, its sizes, ETag, checksum and parts are
+// shown in their plain form.
 inline bool is_encrypted(const ObjectVersion& version) {
   return tells_of_encryption(version.system);
 }
@@ -99,16 +100,16 @@ struct Moment {
 
   // Whether a version had been made by then: by its batch if `origin` made it, else by its stamp.
   bool includes(Timestamp stamp, const Metadata& system) const;
-  // How far it shows the changes of the site that made a version.
+  // The time up to which this moment shows the changes of the site that made a version.
   Timestamp time_for(const Metadata& system) const;
 
   Timestamp time;
   std::optional<Uuid> origin;
   BatchId batch{};
-  // The sites whose changes it shows only up to an earlier time.
+  // The sites whose changes this moment shows only up to an earlier time.
   std::map<Uuid, Timestamp> earlier;
-  // The term that was in force, and the next. Versions of older terms count if they were here by
-  // then.
+  // The term that was in force at this moment, and the next. A version of an older term counts if
+  // it had arrived here by the end of `term`.
   TermId term{};
   TermId next_term = kNoLaterTerm;
 };
@@ -123,9 +124,9 @@ class Part {
   virtual PartId id() const = 0;
   // Fills all of `out` with verified bytes, or fails. The range must lie within the part.
   virtual Result<void> read(uint64_t offset, std::span<char> out) const = 0;
-  // Whether its bytes take memory for as long as it lives.
+  // Whether the part keeps its bytes in memory for as long as it lives.
   virtual bool is_in_memory() const { return false; }
-  // For a staged part, what ObjectStore::recover_part takes after a restart. Otherwise empty.
+  // For a staged part, what JournalStore::recover_part takes after a restart. Otherwise empty.
   virtual std::string reference() const = 0;
 };
 using PartPtr = std::shared_ptr<const Part>;
@@ -168,10 +169,10 @@ struct BucketInfo {
   bool object_lock = false;
   std::optional<DefaultRetention> default_retention;
   bool encrypts = false;
-  // They could not be read, and nobody has set one since.
+  // The settings could not be read, and nobody has set any since.
   bool has_lost_settings = false;
 
-  // Empty if it is unset.
+  // The document of a setting, or "" if it is unset.
   std::string_view document(std::string_view setting) const {
     const auto found = settings.find(setting);
     return found == settings.end() ? std::string_view() : found->second.document;

@@ -7,17 +7,22 @@
 #include "engine/api/record_log.h"
 #include "engine/api/write_guard.h"
 
+// The interface between the file system and a store, whether that is local drives or a remote S3
+// server. A store holds buckets of keys, and each key has versions whose bytes are immutable parts.
+// A writer first stages its parts, and then commits a Batch (batch.h) that names them. A reader
+// opens a version, and can then read its parts whatever is committed later. site_store.h and
+// shared_store.h add the calls that only one kind of store has.
 namespace xlfs {
 
-// Streams one part into the store. For one thread at a time; the parts that it gives are for any.
-// Its shards are deleted some time after the writer and all those parts are gone.
+// Streams one part into the store. The writer is for one thread at a time, but the parts that it
+// gives are thread-safe. The shards are deleted some time after the writer and its parts are gone.
 class PartWriter {
  public:
   virtual ~PartWriter() = default;
-  // Takes any length.
+  // `bytes` may have any length.
   virtual Result<void> append(std::string_view bytes) = 0;
-  // The whole blocks that the store has so far, which may be one fewer than were appended, as a
-  // staged part with an id of its own. Does no I/O.
+  // Gives the whole blocks that the store has so far, as a staged part with an id of its own. The
+  // last block that was appended may not be among them yet. Does no I/O.
   virtual PartPtr written() const = 0;
   virtual Result<PartPtr> finish() = 0;
 };
@@ -28,18 +33,19 @@ struct StageOptions {
   PartPtr like;
   // For a part that already has an id on a peer.
   std::optional<PartId> id;
-  // Whether it may use the space held in reserve, because its bytes were already accepted.
+  // Whether the part may use the space held in reserve, because its bytes were already accepted.
   bool settling = false;
 
-  // Keeps its bytes encrypted on the drives. A version shares such a part, rather than encrypting
-  // it again, if the fields below and `like` foretold its place there.
+  // Keeps the part encrypted on the drives. A version shares such a part, rather than encrypting it
+  // again, if `like` and the fields below match the place that the part gets in the version.
   bool encrypt = false;
-  // Its number in a version whose ETag is "HEX-N". 0 for the one part of any other version.
+  // The part's number in a version whose ETag is "HEX-N". 0 for the one part of any other version.
   uint32_t part_number = 0;
-  // The parts of a version have one key: that of `like` if it is encrypted, else the one that this
-  // name stands for, in any run of the daemon. Use a random name, such as an upload's id.
+  // All parts of a version have one encryption key. It is the key of `like` if that is encrypted,
+  // and otherwise is derived from this name, the same in every run of the daemon. Use a random
+  // name, such as an upload's id.
   std::string key_name;
-  // How much the writer gathers in memory. A part with another size is only good to be read back.
+  // How much the writer gathers in memory. A part with another size is only fit to be read back.
   uint64_t block_bytes = kBlockBytes;
 };
 
@@ -53,7 +59,7 @@ struct Child {
   std::optional<ObjectVersion> marker;
 };
 
-// After parity, and less what is held in reserve.
+// The room for files, after parity and the reserve are taken off.
 struct Capacity {
   uint64_t total_bytes = 0;
   uint64_t free_bytes = 0;
@@ -80,7 +86,7 @@ class StoreReader {
                                                           std::string_view key) = 0;
 
   // Every name directly below `prefix`, which is empty or ends in '/', once each and in any order.
-  // Cheap, so it includes names that child() finds to be dead.
+  // To stay cheap, the result includes names for which child() finds nothing live.
   virtual Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                        std::string_view prefix) = 0;
   // A name that no key can have gives an empty Child.
@@ -94,7 +100,7 @@ class StoreWriter {
   virtual ~StoreWriter() = default;
 
   virtual Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) = 0;
-  // A part held in memory until it is committed, for small objects. It has no reference.
+  // A part that is held in memory until it is committed, for small objects. It has no reference().
   virtual PartPtr hold(std::string bytes, std::optional<PartId> id = {}) = 0;
   // Zeros, which take next to no space and are written no sooner than their commit.
   virtual PartPtr zeros(uint64_t size_bytes) = 0;
@@ -103,8 +109,8 @@ class StoreWriter {
   // Makes staged parts survive power loss. commit() does this itself.
   virtual Result<void> flush_parts(std::span<const PartPtr> parts) = 0;
 
-  // On success the batch survives power loss and the loss of `parity` drives. After a failure
-  // nothing of it is visible; a crash before the next successful commit may still bring it about.
+  // On success the batch survives power loss and the loss of `parity` drives. After a failure none
+  // of the batch is visible, but a crash before the next successful commit may still apply it.
   virtual Result<CommittedBatch> commit(Batch batch) = 0;
   // Says ahead of a commit whether the store would refuse such a write.
   virtual Result<void> check_write(const WriteIntent& intent) = 0;
@@ -122,8 +128,8 @@ class JournalStore {
 
   // The journal is as durable as a commit. It must be destroyed before the store.
   virtual Result<std::unique_ptr<RecordLog>> open_journal() = 0;
-  // A part that was staged before the restart. If it was not known to be flushed, all of it is
-  // verified, and bad shards are rebuilt; kCorrupt says that it did not survive.
+  // Reopens a part that was staged before the restart. Unless it is known to have been `flushed`,
+  // all of it is verified and bad shards are rebuilt. kCorrupt says that the part did not survive.
   virtual Result<PartPtr> recover_part(std::string_view reference, bool flushed) = 0;
   // Lets go of the parts staged before the restart that were not recovered. Until this is called
   // they are all kept.

@@ -13,7 +13,7 @@ struct Watermark {
   Timestamp at;
   // The term in which the origin was last active.
   TermId term{};
-  // The parked changes that it went on without, by "BUCKET/KEY".
+  // The parked changes that the cut left out, by "BUCKET/KEY".
   Gaps exceptions;
 };
 
@@ -21,7 +21,7 @@ struct Watermark {
 class CutHold {
  public:
   virtual ~CutHold() = default;
-  // Call it at each use.
+  // Call this each time that the cut is used.
   virtual void renew() = 0;
   // Whether every checkpoint of the cut has been kept so far.
   virtual bool is_whole() const = 0;
@@ -30,25 +30,25 @@ class CutHold {
 // A state that the programs of every site passed through.
 struct SharpMoment {
   Moment moment;
-  // What it cannot show because that is parked, by "BUCKET/KEY".
+  // What the moment cannot show because the changes are parked, by "BUCKET/KEY".
   Gaps exceptions;
-  // For a peer's cut, the name of that peer. The hold is null if the cut had been let go already.
+  // For a peer's cut, the name of that peer. `hold` is null if the cut was no longer being kept.
   std::string peer;
   std::shared_ptr<CutHold> hold;
-  // For a cut with exceptions: the last one of that peer that had none.
+  // For a cut with exceptions: that peer's last cut without any.
   std::optional<Moment> last_whole;
-  // For a time: the peers whose changes it shows only up to an earlier one, by name.
+  // For a time: the peers, by name, whose changes are shown only up to an earlier time.
   std::map<std::string, Timestamp> peers_until;
-  // The earliest time that it shows of any site, leaving aside those whose changes are late.
+  // The earliest time at which any site is shown, apart from sites whose changes are late.
   Timestamp earliest = moment.time;
-  // More may arrive that changes what it shows.
+  // Changes may still arrive that alter what the moment shows.
   bool is_provisional = false;
 };
 
 // An fsync that waits for the peers.
 struct CutWait {
   BatchId cut{};
-  // "BUCKET/KEY" of what was synced. It fails if any of these is parked.
+  // "BUCKET/KEY" of each file that was synced. The wait fails if any of them is parked.
   std::vector<std::string> paths;
   // Polled until `done` is called.
   std::function<bool()> cancelled;
@@ -63,7 +63,7 @@ struct RetiredCheckpoint {
   VersionId id;
   BatchId made_in{};
   BatchId replaced_in{};
-  // The site whose batches those are, if it is a peer.
+  // The peer that numbered those two batches, or nil if this site did.
   Uuid origin;
 };
 
@@ -74,8 +74,8 @@ class PeerView {
 
   // Whether fsync must cut and then call confirm_cut().
   virtual bool fsync_waits() { return false; }
-  // Ends the wait when the watermarks of the peers that are waited for have reached its cut. It
-  // returns at once. Hold no lock.
+  // Returns at once. `wait.done` is called when the watermark of every peer that fsync waits for
+  // has reached the cut. Hold no lock.
   virtual void confirm_cut(CutWait wait) { wait.done({}); }
 
   // "PENDING", "FAILED", "COMPLETED" or "REPLICA"; "" on a site without peers.
@@ -83,8 +83,8 @@ class PeerView {
                                              const ObjectVersion& /*version*/) {
     return {};
   }
-  // The last cut of a peer, present or removed, or an earlier one of it. kNotFound says why there
-  // is none.
+  // The last cut of a present or removed peer, or its cut at `earlier`. If there is no such cut,
+  // the error is kNotFound and says why.
   virtual Result<SharpMoment> cut_of(std::string_view /*peer_name*/,
                                      std::optional<Moment> /*earlier*/ = {}) {
     return Error{ErrorCode::kNotFound, "this site has no such peer"};
@@ -95,8 +95,8 @@ class PeerView {
   // The term that a version written here now would carry.
   virtual TermId writing_term() { return {}; }
 
-  // With peers, the mount leaves a checkpoint in place when it replaces it, and hands it over after
-  // the commit. It is removed once no peer's cut needs it.
+  // On a site with peers, the mount leaves a replaced checkpoint in place, and passes it here after
+  // the commit. The checkpoint is removed once no peer's cut needs it.
   virtual void retire(std::vector<RetiredCheckpoint> /*checkpoints*/) {}
 };
 

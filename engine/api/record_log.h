@@ -30,7 +30,8 @@ class RecordLog {
   virtual Result<void> read(Sequence first, const Visitor& visit) = 0;
   // Durably drops every record after `last`. Only before the first append.
   virtual Result<void> discard_after(Sequence last) = 0;
-  // Gives up the records before `first`. Some may still be read, but never with a gap after them.
+  // Lets the log drop the records before `first`. Some of them may still be read, but what is read
+  // never has a gap.
   virtual Result<void> trim(Sequence first) = 0;
 
   // The last record appended, or 0.

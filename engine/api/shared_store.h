@@ -9,16 +9,17 @@ namespace xlfs {
 // In the system metadata of a PutVersion or DeleteKey, and never stored: the ETag that the key must
 // have, or "" if it must be absent. Without it the operation is unconditional.
 constexpr std::string_view kExpectedEtag = "expected-etag";
-// Likewise in a PutVersion: the key under which the store has this file so far. A store that keeps
-// more of a file than it shows passes that on.
+// Likewise in a PutVersion: the key under which the store has had this file until now. A store that
+// keeps more metadata than it shows carries that over from there.
 constexpr std::string_view kContinuedKey = "continued-key";
 // Likewise: set if some of the bytes are still those of the object that the put replaces, so that
 // the mount could not make the put again if that object were lost.
 constexpr std::string_view kNeedsReplaced = "needs-replaced";
-// In the user metadata of an object that the store encrypts. Its other settings start with this.
+// In the user metadata of an object that the server encrypts. The keys of the other encryption
+// settings start with this one.
 constexpr std::string_view kServerEncryption = "x-amz-server-side-encryption";
 
-// A store that other hosts write to as well, and that is S3 and no more. Thread-safe.
+// A plain S3 server as a store, which other hosts may write to as well. Thread-safe.
 //
 // It promises less than a site's store does:
 // - A batch is not atomic. Its puts and deletes must be independent, and run in any order. After a
@@ -44,7 +45,7 @@ class SharedStore : public ObjectStore {
   // crash or a failed batch, before any key is believed to be absent. Hold no lock.
   virtual Result<void> recover() = 0;
 
-  // All that a new object must be given to be like the one that is there now, tags included.
+  // All the metadata, tags included, that a new object needs to be like the key's present one.
   // Empty for an absent key. Hold no lock.
   virtual Result<Metadata> all_fields(std::string_view bucket, std::string_view key) = 0;
 

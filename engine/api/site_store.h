@@ -45,7 +45,7 @@ class StoreHistory : public virtual StoreReader {
   virtual Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket,
                                                           std::string_view key,
                                                           std::optional<VersionId> id) = 0;
-  // As it was at that moment, or else as it is now.
+  // The child as it was at the moment `at`, or as it is now if that is empty.
   virtual Result<Child> child(std::string_view bucket, std::string_view prefix,
                               std::string_view name, std::optional<Moment> at) = 0;
   // Newest first; empty for an unknown key. Includes a directory marker's earlier states.
@@ -61,7 +61,7 @@ class StoreKeys {
 
   // Whether the site has a master key.
   virtual bool can_encrypt() const = 0;
-  // kUnsupported says that the key is missing, or is not the one that encrypted the record.
+  // kUnsupported says that the master key is missing, or is not the one that encrypted the record.
   virtual Result<std::string> encrypt_record(std::string_view bytes) = 0;
   virtual Result<std::string> decrypt_record(std::string_view bytes) = 0;
 };
@@ -72,9 +72,9 @@ class SiteStore : public ObjectStore, public StoreHistory, public StoreKeys {
   // The listener must be removed before it dies. Removal waits for calls in progress.
   virtual void add_listener(ChangeListener& listener) = 0;
   virtual void remove_listener(ChangeListener& listener) = 0;
-  // check_write() asks the guards, and so does commit() about each operation of a client or a peer,
-  // with its key locked. A guard must be removed before it dies. Removal waits for calls in
-  // progress.
+  // check_write() asks the guards. So does commit(), for each operation of a client or a peer, with
+  // the operation's key locked. A guard must be removed before it is destroyed, and removal waits
+  // for calls in progress.
   virtual void add_guard(WriteGuard& guard) = 0;
   virtual void remove_guard(WriteGuard& guard) = 0;
   // The last Batch::journal_mark that was committed, or 0.

@@ -6,7 +6,7 @@
 
 namespace xlfs {
 
-// What all encryption at rest depends on.
+// The key from which all encryption at rest is derived.
 struct MasterKey {
   std::string id;
   // 32 bytes.
@@ -20,8 +20,8 @@ struct LocalStoreOptions {
   std::chrono::milliseconds drive_timeout = std::chrono::seconds(30);
   // How long to wait for the lock of a daemon that is exiting.
   std::chrono::milliseconds lock_patience = std::chrono::minutes(2);
-  // Without this the store starts no thread: drives are called one after the other with no
-  // timeout, and upkeep waits for maintain(). A test is then repeatable.
+  // If false, the store starts no thread: drives are called one after the other with no timeout,
+  // and upkeep happens only in maintain(). This makes a test repeatable.
   bool background = true;
   // The size of new log segments.
   uint64_t log_segment_bytes = 2 * kMiB;
@@ -32,12 +32,13 @@ struct LocalStoreOptions {
   std::optional<MasterKey> master_key;
   // Every bucket encrypts, whatever its settings. It needs the master key.
   bool encrypts_all = false;
-  // Without this, drives that MinIO has run on stay as it left them until heal() is called.
+  // If false, drives that MinIO has run on stay as it left them until heal() is called.
   bool heals_minios_drives = true;
-  // How long replaced versions are kept, whatever a peer does: in that bucket, or with none in all.
+  // How long replaced versions are kept, whatever a peer does. This applies to `history_bucket`, or
+  // to all buckets if that is empty.
   std::optional<std::chrono::nanoseconds> history;
   std::string history_bucket;
-  // Says why the empty directory with this name must not stand in for a drive. May be empty.
+  // Fails if the empty directory `drive` must not be formatted to replace a drive. May be empty.
   std::function<Result<void>(const std::string& drive)> check_may_format;
 };
 

@@ -12,7 +12,7 @@ struct WriteIntent {
   // What the bucket will grow by, counting bytes that were accepted and are not yet stored.
   // 0 for a change that does not grow it.
   uint64_t added_bytes = 0;
-  // Null unless commit() asks. A PutVersion has given up its metadata and parts by then.
+  // Null unless commit() asks. The metadata and parts of a PutVersion have been moved out by then.
   const Operation* operation = nullptr;
 };
 
