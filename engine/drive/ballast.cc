@@ -9,7 +9,7 @@
 namespace xlfs {
 namespace {
 
-// A piece is a run of files, of which the first has the bytes.
+// Each piece is several files. The first takes up the bytes, and the others only inodes.
 constexpr int kPieces = 8;
 constexpr int kFilesPerPiece = 4;
 constexpr int kBallastFiles = kPieces * kFilesPerPiece;
@@ -27,7 +27,7 @@ Reserve reserve_of(const DriveSpace& space) {
 }
 
 Result<void> lay_ballast(Drive& drive) {
-  // Pieces go from the last to the first.
+  // Pieces are dropped from the last to the first, so if the last is there, all are.
   const auto last = drive.stat(ballast_file(kBallastFiles - kFilesPerPiece), Drive::Wait::kAllowed);
   if (last && last->size_bytes > 0) return {};
   const DriveSpace space = XLFS_TRY(drive.space());

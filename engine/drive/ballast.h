@@ -11,14 +11,14 @@ struct Reserve {
 };
 Reserve reserve_of(const DriveSpace& space);
 
-// Ballast is files that only take up bytes and inodes. They are deleted, a piece at a time, when
-// the reserve itself is gone, as when something else has filled the disk. This makes them if there
-// is room to spare.
+// Ballast is a set of files that only take up bytes and inodes. They are deleted, a piece at a
+// time, when even the reserve is gone, as when another program has filled the disk. This function
+// makes the files, if there is room to spare.
 Result<void> lay_ballast(Drive& drive);
 
-// New bytes of files get only half of the ballast, so that there is always a way to remove some.
+// Writes of file data may drop only half of the ballast, so that removals always have room.
 enum class BallastUse { kData, kBookkeeping };
-// Whether there was a piece to drop.
+// Deletes one piece of the ballast. Gives whether that worked; it does not if no piece is left.
 bool drop_ballast(Drive& drive, BallastUse use);
 
 // Runs `action`, and again for as long as it lacks space and ballast can be dropped.

@@ -9,8 +9,8 @@ constexpr size_t kCheckedOverheadBytes = 24;
 
 // Wraps `payload` with its four-letter `kind`, the format version, its length and a checksum.
 std::string wrap_checked(std::string_view kind, std::string_view payload);
-// A view of the payload; bytes after the checksum are ignored. kUnsupported if a newer xlfs wrote
-// it, else kCorrupt.
+// Gives a view of the payload, and ignores bytes after the checksum. Fails with kUnsupported if a
+// newer xlfs wrote the file, and with kCorrupt if it is damaged.
 Result<std::string_view> unwrap_checked(std::string_view kind, std::string_view bytes);
 
 // A twin file holds one small payload twice, and is rewritten in place one copy at a time. So it

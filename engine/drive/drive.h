@@ -25,7 +25,7 @@ class DriveFile {
   virtual ~DriveFile() = default;
   // Writes all of `pieces`, one after the other.
   virtual Result<void> write(uint64_t offset, std::span<const std::string_view> pieces) = 0;
-  // As write(), but round the kernel's cache where that is possible.
+  // As write(), but bypasses the kernel's cache where that is possible.
   virtual Result<void> write_direct(uint64_t offset, std::string_view bytes) = 0;
   virtual Result<void> truncate(uint64_t size_bytes) = 0;
   // Claims space for this many bytes.
@@ -69,17 +69,17 @@ class Drive {
 
   virtual ~Drive() = default;
 
-  // What the user calls it.
+  // The drive's name as the user gave it.
   virtual const std::string& name() const = 0;
-  // Finds the directory that has this name now, and gives a text that identifies it. Other calls
-  // need this first. `create` makes a missing directory.
+  // Opens the directory that now has the drive's name, and gives a text that identifies it. This
+  // must come before the other calls. With `create`, a missing directory is made.
   virtual Result<std::string> attach(bool create) = 0;
   // Whether the name still leads to the attached directory.
   virtual Result<void> check_attached() = 0;
   virtual bool is_mountpoint() = 0;
 
-  // Keeps other daemons off the drive until unlock(), and writes nothing. kBusy if one is there,
-  // after waiting up to `patience` for one that is exiting.
+  // Keeps other daemons off the drive until unlock(), and writes nothing. Fails with kBusy if
+  // another daemon has the drive. If that daemon is exiting, waits up to `patience` first.
   virtual Result<void> lock(std::chrono::milliseconds patience) = 0;
   // Tells daemons that wait for the lock that it is worth waiting.
   virtual void announce_closing() = 0;
@@ -88,7 +88,7 @@ class Drive {
   // Fills `buffers` in order, and gives less than their size only at the end of the file.
   virtual Result<size_t> read(const std::string& path, uint64_t offset,
                               std::span<const std::span<char>> buffers, Wait wait) = 0;
-  // As read(), but round the kernel's cache where that is possible.
+  // As read(), but bypasses the kernel's cache where that is possible.
   virtual Result<size_t> read_direct(const std::string& path, uint64_t offset,
                                      std::span<char> buffer) = 0;
   virtual Result<FileStatus> stat(const std::string& path, Wait wait) = 0;

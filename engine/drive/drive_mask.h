@@ -34,7 +34,7 @@ class DriveMask {
   void add(int position) { bits_ |= 1U << position; }
   void remove(int position) { bits_ &= ~(1U << position); }
 
-  // The lowest `limit` members.
+  // The lowest `limit` positions of this set.
   DriveMask take(int limit) const {
     DriveMask taken;
     for (const int position : *this) {

@@ -35,7 +35,7 @@ inline std::string parent_of(std::string_view path) {
   return std::string(slash == std::string_view::npos ? "" : path.substr(0, slash));
 }
 
-// Where one of the directories above went when the epoch ended.
+// Where one of the paths above was moved when its epoch ended.
 inline std::string set_aside(uint64_t epoch, std::string_view directory) {
   return concat(kSetAside, "/epoch-", epoch, directory.substr(directory.rfind('/')));
 }

@@ -62,7 +62,7 @@ struct DriveSet::Call {
   }
 };
 
-// The threads of one drive. They share ownership of it, since a hung one cannot be joined.
+// One drive and its threads. Each job holds a reference, since a hung thread cannot be joined.
 class DriveSet::Worker : public std::enable_shared_from_this<Worker> {
  public:
   explicit Worker(std::shared_ptr<Drive> drive) : drive_(std::move(drive)) {}
@@ -207,7 +207,7 @@ Outcomes DriveSet::wait(Call& call, Pace pace) {
       call.record(position, hung);
     }
   }
-  // What the job holds is let go now, rather than when the last worker gets round to it.
+  // Releases the job's captures now, rather than whenever the last thread drops the call.
   if (!call.abandoned_any) call.job = nullptr;
   return call.outcomes;
 }

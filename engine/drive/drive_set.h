@@ -12,8 +12,8 @@
 
 namespace xlfs {
 
-// For a job that makes many calls: shows that its drive is not hung. Fails once nobody waits for
-// the job any more.
+// A job that makes many calls uses this to show that its drive is not hung. Fails once the job has
+// timed out and nobody waits for it any more.
 Result<void> report_progress();
 
 // How a job ended on each drive that it was given to.
@@ -28,8 +28,11 @@ struct Gathered : Outcomes {
   std::vector<std::optional<T>> values;
 };
 
-// The drives of one erasure set by position, their health, and the threads that call them so that
-// a hung drive holds up nobody for long. Thread-safe.
+// The drives of one erasure set by position, and their health. Thread-safe.
+//
+// Any call that may wait for a disk is a *job*, which runs on that drive's own threads. If a job
+// shows no progress within the timeout, its caller stops waiting and the drive becomes unreachable,
+// so a hung drive holds up nobody for long. The job itself is left running.
 //
 // A drive is *reachable* if it answers, *online* if it also takes every write, and *current* if it
 // has missed no batch, so that its metadata alone is the truth. Any reachable drive may supply a
@@ -38,7 +41,8 @@ class DriveSet {
  public:
   // A job that outlasts the timeout is left running, so it must own all that it touches.
   using Job = std::function<Result<void>(Drive&, int position)>;
-  // A whole file system's flush gives no sign of progress, and may take long on a sound drive.
+  // kSlow allows a longer timeout. It is for flushing a whole file system, which gives no sign of
+  // progress and may take long even on a sound drive.
   enum class Pace { kUsual, kSlow };
 
   // All drives start unreachable. Without a timeout, jobs run on the caller's thread.
@@ -55,17 +59,17 @@ class DriveSet {
   DriveMask reachable() const { return DriveMask(reachable_); }
   DriveMask online() const { return DriveMask(online_); }
   DriveMask current() const { return DriveMask(current_) & reachable(); }
-  // How often each drive has come online. What it held before that may be gone.
+  // How many times each drive has come online. A drive may have lost files while it was away.
   using Admissions = std::array<uint64_t, kMaxDrives>;
   Admissions admissions() const;
   // The drives that have been online ever since admissions() gave `then`.
   DriveMask online_since(const Admissions& then) const;
   // Why the drive is not online.
   std::string reason(int position) const;
-  // kNoQuorum, with the drives to blame, unless `drives` are a write quorum.
+  // Fails with kNoQuorum unless `drives` are a write quorum. The error says why a drive is offline.
   Result<void> check_write_quorum(DriveMask drives) const;
 
-  // For calls that never wait.
+  // Direct access to a drive, only for calls that never wait for the disk.
   Drive& drive(int position) const;
   // Whether a job that timed out is still running.
   bool is_stuck(int position) const;
@@ -76,16 +80,16 @@ class DriveSet {
   Outcomes run(DriveMask drives, Job job, Pace pace = Pace::kUsual) {
     return wait(*start(drives, std::move(job)), pace);
   }
-  // As run(), for a job of a few microseconds. It stays on the caller's processor, since waking an
-  // idle one, and being woken by it, would take several times as long.
+  // As run(), for a job of a few microseconds. The job's thread is moved to the caller's processor,
+  // since waking an idle processor, and being woken by it, would take several times as long.
   Outcomes run_nearby(int position, Job job);
-  // run() in two steps. Any number of threads may wait for a call, and none need to.
+  // run() in two steps. Any number of threads may wait for a call, or none at all.
   struct Call;
   std::shared_ptr<Call> start(DriveMask drives, Job job);
   Outcomes wait(Call& call, Pace pace = Pace::kUsual);
-  // Otherwise start() runs the job to its end.
+  // Without threads, start() runs the job to its end on the caller's thread.
   bool has_threads() const { return timeout_.has_value(); }
-  // As run(), and takes offline each drive where it fails. Gives those where it succeeded.
+  // As run(), but takes offline each drive where the job fails, and gives the other drives.
   DriveMask write(DriveMask drives, Job job, Pace pace = Pace::kUsual);
 
   template <typename T>
@@ -111,7 +115,7 @@ class DriveSet {
   void set_offline_unless_full(const Outcomes& outcomes);
   void set_unreachable(int position, const Error& why);
   void set_reachable(int position);
-  // Lets other daemons have the drives. Destruction does it too.
+  // Lets other daemons have the drives. The destructor does this too.
   void unlock_all();
 
  private:

@@ -106,7 +106,8 @@ Result<void> remove_files(Drive& drive, std::span<const std::string> paths) {
 Result<void> remove_tree(Drive& drive, const std::string& path) {
   const Result<void> as_file = drive.remove_file(path);
   if (!as_file.is(ErrorCode::kIsDirectory)) return allow_absent(as_file);
-  // Parents come before their children. Not recursive, because keys may nest without limit.
+  // Each directory is met twice: first to empty it, then to remove it. This is not recursive,
+  // because keys may nest without limit.
   std::vector<std::pair<std::string, bool>> stack{{path, false}};
   while (!stack.empty()) {
     XLFS_TRY(report_progress());

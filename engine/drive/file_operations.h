@@ -7,7 +7,7 @@ namespace xlfs {
 
 // Whether the error says only that there is no such file.
 bool is_absent(const Error& error);
-// Passes on any other failure.
+// Turns "no such file" into success, and passes on any other failure.
 Result<void> allow_absent(const Result<void>& result);
 
 Result<std::string> read_range(Drive& drive, const std::string& path, uint64_t offset,
@@ -26,15 +26,15 @@ Result<void> replace_file(Drive& drive, const std::string& path, std::string_vie
 // A name in the pending directory that nothing else has.
 std::string temporary_path();
 
-// With any missing parents. True if `path` itself was not there before.
+// Makes the directory and any missing parents. True if `path` itself was not there before.
 Result<bool> make_directories(Drive& drive, const std::string& path);
 // Flushes the directory and all above it.
 Result<void> sync_directories(Drive& drive, std::string path);
-// Makes the parents of `to` if they are missing.
+// Renames, and makes the parents of `to` if they are missing.
 Result<void> move_to(Drive& drive, const std::string& from, const std::string& to);
-// Removes those of the files that exist.
+// Removes the files. An absent file is no error.
 Result<void> remove_files(Drive& drive, std::span<const std::string> paths);
-// A file or a directory, if it is there.
+// Removes a file, or a directory with all that is in it. An absent path is no error.
 Result<void> remove_tree(Drive& drive, const std::string& path);
 // Removes `path` and its parents while they are empty, but never a bucket.
 Result<void> prune_directories(Drive& drive, std::string path);

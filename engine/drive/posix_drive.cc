@@ -35,8 +35,9 @@ Error would_wait() {
   return {ErrorCode::kBusy, ""};
 }
 
-// Repeats a system call for as long as the process, rather than the drive, lacks what it takes.
-// That passes, since nothing holds a drive's file open while it waits for a client.
+// Repeats a system call while it fails because the process is short of descriptors or memory, which
+// is no fault of the drive. Such a shortage passes, since nothing holds a drive's file open while
+// it waits for a client.
 template <typename SystemCall>
 auto outlasting_shortage(const SystemCall& call) {
   for (;; std::this_thread::sleep_for(kShortagePause)) {
@@ -152,7 +153,7 @@ class PosixDrive final : public Drive {
     const std::string identity = identity_of(status);
     auto fresh = std::make_shared<const Root>(Root{std::move(fd), identity});
     const std::lock_guard lock(mutex_);
-    // The descriptor in use holds the lock.
+    // For the same directory, keep the old descriptor, because it holds the lock.
     if (root_->identity != identity) root_.swap(fresh);
     return identity;
   }
@@ -172,7 +173,8 @@ class PosixDrive final : public Drive {
            ::fstatat(held->fd.get(), "..", &parent, 0) == 0 && self.st_dev != parent.st_dev;
   }
 
-  // The flock on the directory is the lock. A record lock beside it says "not closing".
+  // The lock is a flock on the directory. Its holder keeps a record lock too until it starts to
+  // exit.
   Result<void> lock(std::chrono::milliseconds patience) override {
     const auto held = root();
     const int fd = held->fd.get();
@@ -220,7 +222,7 @@ class PosixDrive final : public Drive {
       total += static_cast<size_t>(count);
       consume(rest, static_cast<size_t>(count));
       if (wait == Wait::kNever && !rest.empty()) {
-        // Some kernels end such a read early as if the file did.
+        // Some kernels end a no-wait read early, as if the file had ended, so check its size.
         struct stat status {};
         if (::fstat(fd.get(), &status) != 0 ||
             offset + total < static_cast<uint64_t>(status.st_size)) {
@@ -370,7 +372,7 @@ class PosixDrive final : public Drive {
   }
 
   Error failure(std::string_view action, const std::string& path) const {
-    // A symbolic link on a drive is never followed, and so is no directory.
+    // A symbolic link on a drive is never followed, so it counts as "not a directory".
     const int number = errno == ELOOP ? ENOTDIR : errno;
     return system_error(number, concat("cannot ", action, " ", name_, "/", path));
   }
@@ -411,7 +413,7 @@ class PosixDrive final : public Drive {
     Descriptor fd(
         open_at(place.directory(), place.rest, flags | (hides_access ? O_NOATIME : 0), wait));
     if (fd.get() < 0 && errno == EPERM && hides_access) {
-      // Only a file's owner may, and these are another user's.
+      // Only a file's owner may use O_NOATIME, and these files are another user's.
       may_hide_access_ = false;
       return open_path(path, flags, wait);
     }

@@ -10,11 +10,11 @@ namespace xlfs {
 // The free space of the drives as last measured, less what was written since. Thread-safe.
 class SpaceMeter {
  public:
-  // What something takes on each drive.
+  // The space that a write takes on each drive.
   struct Need {
     uint64_t bytes = 0;
     uint64_t files = 0;
-    // Those of `bytes` that are contents, rather than metadata.
+    // How many of `bytes` are file contents, rather than metadata.
     uint64_t data_bytes = 0;
   };
   enum class UseReserve { kNo, kYes };
@@ -24,12 +24,12 @@ class SpaceMeter {
   void measure();
   void note_written(Need written);
 
-  // kNoSpace unless a write quorum of drives has room, which is logged once a minute at most. Asks
-  // no drive.
+  // Fails with kNoSpace unless a write quorum of drives has room, and logs that at most once a
+  // minute. Does no I/O.
   Result<void> check(Need need, UseReserve use_reserve) const;
   // The online drives that have room.
   DriveMask with_room(Need need, UseReserve use_reserve) const;
-  // What this many bytes in this many objects take.
+  // The space that `bytes` of contents in `objects` objects take.
   Need need_for(uint64_t bytes, uint64_t objects) const;
 
   DriveSpace space_of(int position) const;
