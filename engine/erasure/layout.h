@@ -10,7 +10,12 @@ namespace xlfs {
 
 constexpr size_t kHashBytes = 32;
 
-// How the parts of one version are cut into shards and spread over the drives.
+// How the parts of one version are split into shards and spread over the drives.
+//
+// A part is split into blocks, and each block into `data` shards of equal size, from which `parity`
+// more are computed (reed_solomon.h). Any `data` of the shards give the block back. Each drive
+// holds the same shard of every block, in one file per part. In that file each shard follows its
+// hash (bitrot.h), and the two together are a *frame*. All of this is exactly as in MinIO.
 struct Layout {
   int data = 0;
   int parity = 0;
@@ -48,7 +53,7 @@ struct Layout {
   }
 
   void encode(Encoder& out) const;
-  // Fails `in` unless the layout is valid.
+  // Calls in.fail() unless the layout is valid.
   static Layout decode(Decoder& in);
 
   friend bool operator==(const Layout&, const Layout&) = default;

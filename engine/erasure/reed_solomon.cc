@@ -11,7 +11,7 @@ namespace {
 
 using Matrix = std::vector<unsigned char>;
 
-// The most that ISA-L's tables take for each coefficient. How they are laid out depends on its
+// The most bytes that ISA-L's tables take for each coefficient. Their layout depends on ISA-L's
 // version and on the processor, so they are only ever made and used whole.
 constexpr size_t kTableBytes = 32;
 
@@ -21,8 +21,8 @@ Matrix invert(Matrix square, int order) {
   return inverse;
 }
 
-// The rows for `data` data shards and as many parity shards as can follow. A row does not depend
-// on how many come after it.
+// The coding matrix for `data` data shards, with rows for as many parity shards as can follow. A
+// row does not depend on how many come after it.
 Matrix make_rows(int data) {
   const auto width = static_cast<size_t>(data);
   Matrix vandermonde(kMaxDrives * width);

@@ -17,7 +17,7 @@ void encode_parity(const Layout& layout, size_t size, std::span<const char* cons
 std::string decode_block(const Layout& layout, size_t block_size,
                          std::span<const std::string_view> shards);
 
-// The data shards of a block, which point into it except where they need padding.
+// The data shards of a block. They point into the block, except for those that need padding.
 class DataShards {
  public:
   DataShards(const Layout& layout, std::string_view block);

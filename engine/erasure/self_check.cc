@@ -48,7 +48,7 @@ std::string known_shard(std::span<const char* const> data, unsigned number) {
 bool gives_known_answers(const Layout& layout, std::string_view block,
                          const std::vector<std::string>& known) {
   const DataShards data(layout, block);
-  // Each count of outputs has a routine of its own, and each first shard other rows.
+  // ISA-L has a routine for each number of outputs, and each `first` uses other rows of the matrix.
   for (int first = layout.data; first < layout.drives(); ++first) {
     std::vector<std::string> made(layout.drives() - first, std::string(kSampleBytes, '\0'));
     std::vector<char*> outputs;
