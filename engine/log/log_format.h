@@ -20,12 +20,12 @@ struct LogHead {
   uint64_t promised = 0;
   // 0 if there is none yet.
   uint64_t generation = 0;
-  // Random. It tells this generation's bytes from what a recycled segment held before.
+  // A random number that tells this generation's bytes from what a recycled segment held before.
   uint64_t nonce = 0;
   uint64_t segment_bytes = 0;
   uint64_t first_segment = 0;
   Sequence first_sequence = 1;
-  // The log reached at least this far.
+  // The log is known to have been flushed at least up to this record.
   Sequence durable = 0;
 
   std::string encode() const;
@@ -36,7 +36,7 @@ struct SegmentId {
   uint64_t nonce = 0;
   uint64_t number = 0;
 
-  // kSegmentHeaderBytes long.
+  // Gives the segment's header, of kSegmentHeaderBytes.
   std::string encode() const;
   static std::optional<SegmentId> decode(std::string_view bytes);
 };
@@ -51,7 +51,8 @@ struct Frame {
 
 // Appends a frame that will lie at `offset` in its segment.
 void append_frame(std::string& out, SegmentId segment, uint64_t offset, const Frame& frame);
-// The frame at `offset` of a segment's `image`, unless it is torn, rotten or of an earlier use.
+// The frame at `offset` in `image`, the bytes of a segment. Empty if the frame is torn or damaged,
+// or is left over from an earlier use of the file.
 std::optional<Frame> parse_frame(std::string_view image, SegmentId segment, uint64_t offset);
 
 inline bool has_room_for_frame(uint64_t offset, uint64_t segment_bytes) {

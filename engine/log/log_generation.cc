@@ -9,8 +9,8 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kPageBytes = 4096;
-// A new file is filled in writes of this size. The kernel caches a longer write as one piece, all
-// of which it would then go over for each record and each flush.
+// A new file is filled with zeros in writes of this size. The kernel would cache a longer write as
+// one piece, and then go over all of that piece for each record and each flush.
 constexpr std::array<char, 4 * kPageBytes> kFiller{};
 constexpr uint64_t kMaxNearbyBytes = 64 * 1024;
 
@@ -37,7 +37,7 @@ struct LogGeneration::FileWrite {
       views.emplace_back(*piece);
       end += piece->size();
     }
-    // A page is filled when it is begun, or the kernel would first read what it held.
+    // The first write to a page is padded to its end, or the kernel would first read the old page.
     const uint64_t page_end = (end + kPageBytes - 1) / kPageBytes * kPageBytes;
     const uint64_t padded =
         page_end - kPageBytes >= offset ? std::min(page_end, segment_bytes) : end;
@@ -208,7 +208,7 @@ LogGeneration::Unflushed LogGeneration::take_unflushed() {
   for (const int position : mirrors_) {
     std::vector<std::string>& paths = all[position];
     paths.swap(copies_[position].unflushed);
-    // Puts the directory after its files.
+    // Descending order puts the directory after its files.
     std::sort(paths.rbegin(), paths.rend());
     paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
   }

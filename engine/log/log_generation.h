@@ -14,7 +14,7 @@ class SegmentPool {
  public:
   struct File {
     uint64_t name = 0;
-    // Whether it has its full size, so that writing to it allocates nothing.
+    // Whether the file has its full size, so that writing to it allocates nothing.
     bool prewritten = false;
   };
 
@@ -55,29 +55,28 @@ class LogGeneration {
   }
   std::set<uint64_t> file_names(int position) const;
 
-  // For a generation found on the drives: names its files, then finds where it ends.
+  // For a generation found on the drives: call adopt_file() for each of its files, then find_end().
   void adopt_file(int position, uint64_t segment, SegmentPool::File file);
   void find_end();
 
-  // Says which of a drive's files are really there at full size, before they are recycled.
+  // Records which of a drive's files really exist at full size, before they are recycled.
   void correct_files(int position, const std::set<uint64_t>& prewritten);
 
   void add(std::string_view record);
-  // Writes these mirrors' backlogs. Where that fails they stay.
+  // Writes the backlogs of these mirrors. A mirror where that fails keeps its backlog.
   Outcomes write(DriveMask drives);
-  // What was written since the last call.
+  // The paths that were written since the last call.
   Unflushed take_unflushed();
   // How many segments begun since the last call had no file to reuse.
   uint64_t take_new_segment_count() { return std::exchange(new_segments_, 0); }
 
-  // Some records from `first` on, and at least one. Each frame comes from any mirror that has it.
+  // Gives at least one record, from `first` on. Each frame comes from any mirror that has it.
   Result<Records> read_from(Sequence first);
 
   // The head as it would be without the segments that hold only records before `first`.
   LogHead head_from(Sequence first) const;
-  // Once that head is durable, recycles those segments.
+  // Recycles the segments that `head`, from head_from(), leaves out. That head must be durable.
   void advance_head(const LogHead& head);
-  // Recycles all files.
   void recycle_all();
 
  private:
@@ -91,7 +90,7 @@ class LogGeneration {
   struct FileWrite;
 
   struct Copy {
-    // The file last written. It is shared with the drive's job.
+    // The file last written. The drive's job shares it, since the job may outlive the call.
     std::shared_ptr<OpenSegment> open;
     std::map<uint64_t, SegmentPool::File> files;
     std::vector<Piece> backlog;
@@ -103,7 +102,7 @@ class LogGeneration {
   void begin_segment(Sequence first_whole_record);
   void close_piece();
   std::string image_of(int position, uint64_t segment);
-  // Visits frames until one is missing or `visit` says no. True if it reached the segment's end.
+  // Stops at a missing frame, or when `visit` gives false. True if it reached the segment's end.
   bool visit_frames(uint64_t segment, const std::function<bool(const Frame&)>& visit);
 
   DriveSet& drives_;

@@ -12,7 +12,7 @@
 namespace xlfs {
 namespace {
 
-// One mirror is enough to outlive the process, so the others are written in runs of this size.
+// One mirror is enough to survive kill -9, so publish() lets the others lag by this much.
 constexpr uint64_t kMaxLagBytes = 256 * 1024;
 constexpr size_t kSpareSegments = 16;
 
@@ -76,7 +76,7 @@ Result<std::unique_ptr<MirroredLog>> MirroredLog::open_to_read(DriveSet& drives,
 Result<std::unique_ptr<MirroredLog>> MirroredLog::open(DriveSet& drives, MirroredLogOptions options,
                                                        const Logger& logger) {
   auto log = XLFS_TRY(open_to_read(drives, std::move(options), logger));
-  // A site that cannot be written must still be read, and the first write tries this again.
+  // A site that cannot be written must still be readable. The first write tries to renew again.
   const auto renewed = log->renew(std::clamp(drives.online().count(), 1, drives.parity() + 1));
   if (!renewed) logger.warn("cannot write to a log yet: " + renewed.error().message);
   return log;
@@ -180,7 +180,7 @@ Result<void> MirroredLog::write_head(DriveMask drives, LogHead head, DriveMask& 
   return handle_failures(drives_.run(drives, write), full);
 }
 
-// A drive may have been away or replaced, so its pool is taken from what is there now.
+// A drive may have been away or replaced, so its pool is rebuilt from the files that it has now.
 Result<void> MirroredLog::survey_pools(DriveMask drives, DriveMask& full) {
   const auto found = survey_all(drives_, drives, options_);
   for (const int position : found.succeeded) {
@@ -245,7 +245,7 @@ Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
     };
     const Result<void> result = attempt();
     if (result) break;
-    // Only the loss of a mirror is worth another try.
+    // Trying again can only help if a mirror has dropped out.
     if ((mirrors - (drives_.online() - full)).empty()) return result;
   }
   appendable_ = true;
@@ -284,7 +284,7 @@ Result<void> MirroredLog::write_out(bool every_mirror) {
   return {};
 }
 
-// A spare only claims its space. A drive that has none to give is asked again at the next segment.
+// A spare's space is allocated but not written. A full drive is asked again at the next segment.
 void MirroredLog::keep_spares() {
   const size_t live = generation_->segment_count();
   if (std::exchange(spared_segments_, live) == live) return;
@@ -392,7 +392,7 @@ Result<void> MirroredLog::trim(Sequence first) {
       return {};
     first = first_;
   }
-  // Leaves nothing unwritten in the segments that go.
+  // The segments that are about to be recycled must have no writes left in a backlog.
   XLFS_TRY(sync(first - 1));
   const std::lock_guard flushing(flush_mutex_);
   const std::lock_guard lock(write_mutex_);

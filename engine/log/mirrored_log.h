@@ -10,14 +10,19 @@ struct MirroredLogOptions {
   uint64_t segment_bytes = 0;
   // Records up to this one are known to have existed, so their numbers are not used again.
   Sequence floor = 0;
-  // Is told when the log takes more bytes on a drive, rather than reusing its own. May be empty.
+  // Called when the log takes more bytes on each mirror, rather than reusing a file. May be empty.
   std::function<void(uint64_t bytes)> on_growth;
 };
 
-// A RecordLog on parity + 1 online drives. When one of them fails, the live records are copied to
-// a new generation on others. Each opening starts a generation too, so that what it found cannot
-// change afterwards. Each mirror keeps as many spare segments as live ones, so that the copy can be
-// made on drives that something else has filled.
+// A RecordLog that is mirrored on parity + 1 online drives. The commit log and the journal use it.
+//
+// append() queues a record in memory. publish() writes it to at least one mirror, which survives
+// kill -9, and sync() writes and flushes it on all of them. The records lie in reusable segment
+// files, which belong to one *generation*. When a mirror fails, the log is *renewed*: its live
+// records are copied to a new generation on drives that work, and only then does the head file name
+// that generation. Each opening renews the log too, so that what it found cannot change afterwards.
+// Each mirror keeps as many spare segments as live ones, so that the copy can be made on drives
+// that another program has filled.
 class MirroredLog final : public RecordLog {
  public:
   // The drives and logger must outlive the log.
@@ -39,8 +44,8 @@ class MirroredLog final : public RecordLog {
   Sequence append_owned(std::string record);
   // The oldest record that can be read, or last() + 1.
   Sequence first();
-  // Forgets the records after `last`, whose sync failed. They are gone for good once a later one
-  // succeeds. No other thread may be appending.
+  // Forgets the records after `last`, because their sync() failed. A crash may bring them back
+  // until a later sync() succeeds. No other thread may be appending.
   void abandon_after(Sequence last);
 
  private:
@@ -55,7 +60,7 @@ class MirroredLog final : public RecordLog {
   Result<void> copy_records(LogGeneration& next, DriveMask& full);
   Result<void> survey_pools(DriveMask drives, DriveMask& full);
   Result<void> write_head(DriveMask drives, LogHead head, DriveMask& full);
-  // Takes offline the drives that failed, except those that are only full, which it adds to `full`.
+  // Adds the drives that lacked space to `full`, and takes offline those that failed otherwise.
   Result<void> handle_failures(const Outcomes& outcomes, DriveMask& full);
   Outcomes flush(DriveMask drives, LogGeneration::Unflushed paths);
 
@@ -74,9 +79,9 @@ class MirroredLog final : public RecordLog {
   size_t spared_segments_ = 0;
   // Whether frames may be added to this generation.
   bool appendable_ = false;
-  // As they were when it began. A mirror that has been away since may lack some of it.
+  // The admissions when this generation began. A mirror that has been away since may lack records.
   DriveSet::Admissions admissions_{};
-  // The generation's records that count: from first_ to framed_.
+  // The live records of the generation are those from first_ to framed_.
   Sequence first_ = 1;
   Sequence framed_ = 0;
   std::atomic<Sequence> published_ = 0;
