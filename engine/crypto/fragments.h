@@ -3,7 +3,7 @@
 #include "engine/crypto/primitives.h"
 
 // The encrypted stream of MinIO's documents and admin bodies: numbered fragments of 16 KiB, of
-// which the last says that it is.
+// which the last is marked as such.
 namespace xlfs::crypto {
 
 constexpr size_t kStreamNonceBytes = 8;

@@ -95,7 +95,7 @@ Error KeyRing::other_key(std::string_view id) const {
           kHowToGiveIt};
 }
 
-// Wrapping keys take a message of 16 bytes, and these a longer one, so the two never meet.
+// Wrapping keys are HMACs of a 16-byte salt. The message here is longer, so the two never coincide.
 std::string KeyRing::derive(std::string_view purpose, std::string_view name) const {
   return crypto::hmac_sha256(master().secret, concat("xlfs derived key\n", purpose, '\n', name));
 }

@@ -9,8 +9,12 @@ namespace xlfs {
 // "ID:BASE64", as MinIO takes it. The error never quotes `text`.
 Result<MasterKey> parse_master_key(std::string_view text);
 
-// The site's master key, if it has one, and the keys that come of it. A key that is missing or
-// another gives kUnsupported. Thread-safe.
+// The site's master key, if it has one, and the keys that are derived from it. Thread-safe.
+//
+// The master key encrypts no data itself. Each object or document has a random *data key*, which is
+// stored wrapped under the master key and bound to its "BUCKET/KEY". Log records are encrypted with
+// a key that is derived for each run of the daemon. If the master key is missing, or is not the one
+// that encrypted something, the error is kUnsupported.
 class KeyRing {
  public:
   // A random key, and its encryption with the master key for one object.
@@ -24,17 +28,17 @@ class KeyRing {
   bool has_key() const { return master_.has_value(); }
   Result<void> check_has_key() const;
 
-  // These need the key.
+  // These three abort if there is no master key.
   const std::string& id() const { return master().id; }
   DataKey new_data_key(std::string_view bucket, std::string_view key) const;
-  // The same for each `name`, and telling nothing of the master key or of other names' keys.
+  // Always gives the same key for a `name`, which reveals neither the master key nor any other.
   std::string derive(std::string_view purpose, std::string_view name) const;
 
-  // `id` is what the object calls the master key, and only words the error.
+  // Decrypts a data key. `id` is the object's name for the master key, and is used only in errors.
   Result<std::string> unwrap(std::string_view id, std::string_view wrapped, std::string_view bucket,
                              std::string_view key) const;
 
-  // As ObjectStore's.
+  // As in StoreKeys.
   Result<std::string> encrypt_record(std::string_view bytes) const;
   Result<std::string> decrypt_record(std::string_view bytes) const;
 
@@ -43,13 +47,13 @@ class KeyRing {
   Error other_key(std::string_view id) const;
 
   const std::optional<MasterKey> master_;
-  // Records have a key for each run, and count their nonces.
+  // Each run of the daemon derives its record key from a random salt. Nonces count the records.
   const std::string run_;
   const std::string run_key_;
   mutable std::atomic<uint64_t> records_ = 0;
 };
 
-// "BUCKET/KEY" as keys are bound to it, with no '/' at the end.
+// The path that an object's encryption keys are bound to: "BUCKET/KEY", with no '/' at the end.
 std::string sealing_path(std::string_view bucket, std::string_view key);
 
 }  // namespace xlfs

@@ -31,7 +31,7 @@ class Aead {
   // Appends to `out`. A nonce must never be used for two messages.
   void seal(std::string_view nonce, std::string_view associated, std::string_view plain,
             std::string& out);
-  // Appends to `out`. False, and `out` as it was, unless the message is authentic.
+  // Appends to `out`. If the message is not authentic, gives false and leaves `out` as it was.
   bool open(std::string_view nonce, std::string_view associated, std::string_view sealed,
             std::string& out);
 

@@ -2,7 +2,7 @@
 
 #include "engine/crypto/key_ring.h"
 
-// MinIO's encryption of its configuration and identities: LocalStore's calls of the same names.
+// MinIO's encryption of its configuration and identities. See LocalStore::open_document.
 namespace xlfs::sealed_document {
 
 Result<std::string> open(const KeyRing& ring, std::string_view key, std::string_view bytes);
