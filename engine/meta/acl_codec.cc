@@ -22,7 +22,7 @@ size_t find_permission(std::string_view acl, int tag) {
   return 0;
 }
 
-// The same for each of the mode's three classes, with its shift there.
+// For owner, group and others: where the permissions are in the ACL, and their shift in a mode.
 std::array<std::pair<size_t, int>, 3> classes_of(std::string_view acl) {
   const size_t mask = find_permission(acl, ACL_MASK);
   return {{{find_permission(acl, ACL_USER_OBJ), 6},
@@ -66,7 +66,7 @@ std::vector<AclEntry> effective_entries(std::string_view acl) {
   return entries;
 }
 
-// Without the ACL, a named user may count as one of the group, and anyone named as one of the rest.
+// Without the ACL, a named user may get the group's bits, and any named user or group the others'.
 mode_t mode_without_acl(std::string_view acl) {
   mode_t mode = mode_of_acl(acl);
   for (const AclEntry& entry : effective_entries(acl)) {

@@ -27,7 +27,8 @@ struct BucketMetadata {
   static Result<BucketMetadata> parse(std::string_view bucket, std::string_view bytes);
   std::string serialize() const;
 
-  // The second copy of xlfs's own settings: its key, its bytes, and taking what this lacks from it.
+  // xlfs's own settings are also kept in a second object, because MinIO drops them. These give that
+  // object's key and bytes, and take from such a copy the settings that are missing here.
   static std::string own_key_for(std::string_view bucket);
   std::string serialize_own() const;
   void restore_own(const BucketMetadata& copy);

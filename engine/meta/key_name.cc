@@ -33,7 +33,7 @@ bool is_dots(std::string_view name) {
   return skip_white_space(name.substr(name.starts_with("..") ? 2 : 1)).empty();
 }
 
-// Null if there is none.
+// Why `name` cannot be a segment of a key, or null if it can.
 const char* fault_in(std::string_view name) {
   if (name.empty()) return "it has an empty segment";
   if (name.size() > kMaxSegmentBytes) return "a segment is longer than 255 bytes";

@@ -9,7 +9,7 @@ constexpr std::string_view kMarkerSuffix = "__XLDIR__";
 
 // Whether a key may have `name` between two slashes.
 bool is_valid_segment(std::string_view name);
-// kInvalidName, saying why, for a key that the drive format cannot hold. There is no length limit.
+// Fails with kInvalidName for a key that the drive format cannot hold. There is no length limit.
 Result<void> check_key(std::string_view key);
 
 // The directory of a key on each drive: "BUCKET/KEY".

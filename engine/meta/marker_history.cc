@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t kHistoryVersion = 1;
 constexpr size_t kTimeOnlyStatesKept = 8;
 
-// The rest of a marker is its attributes.
+// Whether `key` describes one write of a marker. All other metadata is the marker's attributes.
 bool belongs_to_the_write(std::string_view key) {
   return key == keys::kAtime || key == keys::kMtime || key == keys::kCtime || key == keys::kEtag ||
          key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||

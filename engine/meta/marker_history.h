@@ -8,10 +8,10 @@ namespace xlfs {
 // When anything but the three times last changed, in Unix nanoseconds. It reaches xlfs peers.
 constexpr std::string_view kAttributesStampKey = "x-minio-internal-xlfs-attributes-stamp";
 
-// Newest first. Damaged history gives none.
+// The marker's earlier states, newest first. Empty if its history is damaged.
 std::vector<ObjectVersion> earlier_states(const StoredVersion& marker);
-// Those that were replaced after `time`. A tombstone keeps its last live state, which its directory
-// shows if something below it lives on.
+// The earlier states that were replaced after `time`. A tombstone always keeps its last live state,
+// which its directory shows if something below it lives on.
 std::vector<ObjectVersion> states_since(const StoredVersion& marker, Timestamp time);
 void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> states);
 
@@ -22,8 +22,8 @@ void inherit_history(const StoredVersion& previous, StoredVersion& next);
 // Sets the attributes stamp of a marker written here. `previous` may be null.
 void stamp_attributes(const StoredVersion* previous, StoredVersion& next);
 
-// Merges two live markers: the times of the later write, and the rest from the later change to it.
-// Nothing if `local` already is that.
+// Merges two live markers: the times come from the later write, and the other attributes from the
+// marker that changed them last. Empty if the result would be `local`.
 std::optional<StoredVersion> merge_markers(const StoredVersion& local,
                                            const StoredVersion& replica);
 

@@ -11,7 +11,7 @@ inline void encode_metadata(Encoder& out, const Metadata& metadata) {
   for (const auto& [key, value] : metadata) out.bytes(key).bytes(value);
 }
 
-// Empty if it is malformed.
+// Gives empty metadata if the input is malformed.
 inline Metadata decode_metadata(Decoder& in) {
   Metadata metadata;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Heavy: only for the few files that parse MinIO's formats.
+// This header is slow to compile, so include it only in the files that parse MinIO's formats.
 #define MSGPACK_NO_BOOST
 #include <msgpack/object.hpp>
 #include <msgpack/pack.hpp>
@@ -88,9 +88,9 @@ class MsgpackReader {
     const auto refer = [](msgpack::type::object_type, size_t, void*) { return true; };
     return msgpack::unpack(zone_, input_.data(), input_.size(), offset_, +refer, nullptr, limit);
   }
-  // bytes_of(next()), but quicker for the short bins that xl.meta has two of for each version.
+  // The same as bytes_of(next()), but quicker for short bins, of which xl.meta has two per version.
   std::string_view next_bytes();
-  // Goes on with other input, and the same memory.
+  // Starts on other input, and reuses the memory. Values that were read earlier become invalid.
   void restart(std::string_view input) {
     input_ = input;
     offset_ = 0;

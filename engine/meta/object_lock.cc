@@ -16,7 +16,7 @@ bool is_same_key(std::string_view key, std::string_view lower) {
   return key.size() == lower.size() && to_lower(key) == lower;
 }
 
-// MinIO keeps the letter case in which some of its routes were given these.
+// Finds a key in any letter case, since some of MinIO's routes store the case that the client sent.
 std::string_view field_of(const Metadata& user, std::string_view lower) {
   if (const std::string_view value = value_of(user, lower); !value.empty()) return value;
   for (const auto& [key, value] : user) {
@@ -68,7 +68,7 @@ std::string format_retain_until(Timestamp until) {
 std::optional<Timestamp> parse_retain_until(std::string_view text) {
   const auto year = parse_integer<int>(text.substr(0, 4));
   if (!year || *year <= kLastYear) return parse_rfc3339(text);
-  // A leap year stands in, to check the rest.
+  // The year is too far off for a Timestamp. A leap year stands in, to check the rest of the date.
   return parse_rfc3339(concat("2000", text.substr(4))) ? std::optional(Timestamp::max())
                                                        : std::nullopt;
 }

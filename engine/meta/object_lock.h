@@ -27,13 +27,13 @@ void set_retention(Metadata& user, const std::optional<Retention>& retention);
 void set_legal_hold(Metadata& user, bool on);
 bool is_lock_key(std::string_view user_key);
 
-// kLocked, saying why and until when, if the version may not be destroyed now.
+// Fails with kLocked, saying why and until when, if the version may not be destroyed now.
 Result<void> check_unlocked(const Metadata& user, Timestamp now, bool bypass_governance = false);
-// kLocked if that would shorten or remove a retention in force, or change its mode.
+// Fails with kLocked if `to` would shorten or remove a retention in force, or change its mode.
 Result<void> check_retention_change(const std::optional<Retention>& from,
                                     const std::optional<Retention>& to, Timestamp now,
                                     bool bypass_governance);
-// What a version written at `time` gets.
+// The retention that `rule` gives to a version written at `time`.
 Retention retention_from(const DefaultRetention& rule, Timestamp time);
 
 }  // namespace xlfs

@@ -134,7 +134,7 @@ void inherit_access(const ObjectVersion& old, Metadata& user, Metadata& system) 
   // A symlink's permissions mean nothing.
   if (has.mode || (had.mode && S_ISLNK(*had.mode))) return;
   if (had.mode) {
-    // New bytes are a plain file, and run with nobody's rights but their user's.
+    // New contents make a regular file, which inherits no setuid, setgid or sticky bit.
     const mode_t mode = S_ISDIR(*had.mode) ? *had.mode : S_IFREG | (*had.mode & 0777);
     set_user_value(user, keys::kMode, format_mode(mode));
   }

@@ -14,7 +14,7 @@ struct PosixFields {
   std::optional<mode_t> mode;
   std::optional<uid_t> uid;
   std::optional<gid_t> gid;
-  // As they are written. They are views of the metadata.
+  // The times are unparsed views of the metadata.
   std::string_view atime;
   std::string_view mtime;
   std::string_view ctime;
@@ -24,26 +24,26 @@ struct PosixFields {
 
 // Octal with a leading zero is the one form that s3fs and rclone both read.
 std::string format_mode(mode_t mode);
-// Replaces the key in any letter case.
+// Sets the key, and erases any spelling of it in another letter case.
 void set_user_value(Metadata& user, std::string_view key, std::string value);
 
 // A program with this attribute runs with more than its user's rights.
 constexpr std::string_view kCapabilityXattr = "security.capability";
 
-// Between extended attributes and the value of keys::kXattrs. Decoding gives nothing for a value
-// that is malformed or of a later format, and no attributes for an empty one.
+// These convert between extended attributes and the value of keys::kXattrs. Decoding gives nullopt
+// for a value that is malformed or of a later format, and an empty map for an empty value.
 std::optional<Metadata> decode_xattrs(std::string_view value);
 void store_xattrs(const Metadata& xattrs, Metadata& system);
 
-// Makes the mode in `user` the one that mode_without_acl() gives, if there is an ACL. A mode that
-// differs from that was set by a writer that cannot see the ACL, and first changes it as chmod
-// does.
+// If there is an ACL, sets the mode in `user` to what mode_without_acl() gives. If the mode was
+// different, a writer that cannot see the ACL has set it, so it is first applied to the ACL as
+// chmod would apply it.
 void fit_mode_to_acl(Metadata& user, Metadata& system);
 
-// Erases the forms of other tools that xlfs does not write, for when they have become untrue.
+// Erases the fields that only other tools write. Call it when their values have become untrue.
 void erase_foreign_posix_fields(Metadata& user);
 
-// Gives a version that replaces `old` the owner, group and permissions that it does not state.
+// Gives a new version the owner, group and permissions of `old`, where it states none of its own.
 void inherit_access(const ObjectVersion& old, Metadata& user, Metadata& system);
 
 }  // namespace xlfs

@@ -7,7 +7,8 @@
 
 #include "engine/api/object.h"
 
-// How a version's replication state is written in xl.meta, under MinIO's names.
+// How a version's replication state is written in xl.meta, under MinIO's names. In this file a
+// "term" is one "ARN=STATUS" item, and has nothing to do with the terms that promotions open.
 namespace xlfs::marks {
 
 // System metadata. The two statuses hold terms, and the timestamps are RFC 3339.
@@ -26,7 +27,7 @@ constexpr std::string_view kPending = "PENDING";
 constexpr std::string_view kFailed = "FAILED";
 constexpr std::string_view kCompleted = "COMPLETED";
 constexpr std::string_view kReplica = "REPLICA";
-// xlfs's own: the peer lacks it, and it is no longer owed. Clients see FAILED.
+// A status of xlfs's own: the peer lacks the version but is no longer owed it. Clients see FAILED.
 constexpr std::string_view kDiscarded = "DISCARDED";
 
 // "arn:minio:replication::DEPLOYMENT:BUCKET".
@@ -45,10 +46,10 @@ inline bool is_hidden(const ObjectVersion& version) {
   return is_hidden(version.system);
 }
 
-// The peer's term: in the purge status of a hidden entry, else in the replication status. Empty if
-// it has none.
+// The peer's status: from the purge status of a hidden entry, else from the replication status.
+// Empty if the peer has none.
 std::string status_for(const ObjectVersion& version, const Uuid& peer, std::string_view bucket);
-// Sets that term and, on a visible version, the timestamp and the status that clients see.
+// Sets the peer's status and, on a visible version, the timestamp and the status that clients see.
 void set_status(ObjectVersion& version, const Uuid& peer, std::string_view bucket,
                 std::string_view status, Timestamp now);
 // FAILED if any term is, else COMPLETED if all are, else PENDING. Empty if there are no terms.

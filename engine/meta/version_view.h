@@ -2,7 +2,7 @@
 
 #include "engine/meta/xl_meta.h"
 
-// Between what xl.meta stores of a version and what the store's callers see of it.
+// Converts between what xl.meta stores of a version and what the store's callers see of it.
 namespace xlfs {
 
 // System metadata that only the store reads and writes.
@@ -10,7 +10,7 @@ constexpr std::string_view kPartIdsKey = "x-minio-internal-xlfs-parts";
 constexpr std::string_view kMarkerHistoryKey = "x-minio-internal-xlfs-history";
 // The plain size, in decimal.
 constexpr std::string_view kActualSizeKey = "X-Minio-Internal-actual-size";
-// "BUCKET/KEY" that an encrypted version's key is sealed for, if it has moved since.
+// If an encrypted version has moved: the old "BUCKET/KEY" for which its object key is still sealed.
 constexpr std::string_view kSealedForKey = "x-minio-internal-xlfs-sealed-for";
 // Present if each part of an encrypted version has a key of its own.
 constexpr std::string_view kEncryptedMultipartKey = "X-Minio-Internal-Encrypted-Multipart";
@@ -25,16 +25,16 @@ bool is_encrypted(const StoredVersion& version);
 // Why xlfs cannot give the version's plain bytes, whatever its keys. Empty if it can.
 std::string_view why_undecodable(const StoredVersion& version);
 
-// Neither a hidden entry nor a free version.
+// Whether the version is neither a hidden entry nor a free version.
 bool is_visible(const StoredVersion& version);
 
 std::vector<PartId> part_ids_of(const StoredVersion& version);
-// Of the bytes on the drives, which are not zeros where a hole is encrypted.
+// As part_ids_of(), but for the stored bytes: an encrypted hole is not zeros, so its id is not nil.
 std::vector<PartId> stored_ids_of(const StoredVersion& version);
 // The version's data directory and parts must be set.
 void set_part_ids(StoredVersion& version, std::span<const PartId> ids);
 
-// view_of(version).size_bytes.
+// The same as view_of(version).size_bytes, but cheaper.
 uint64_t plain_size_of(const StoredVersion& version);
 ObjectVersion view_of(StoredVersion version);
 

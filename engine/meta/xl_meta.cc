@@ -163,7 +163,7 @@ Result<StoredVersion> decode_entry(std::string_view packed, int64_t& shard_numbe
   return version;
 }
 
-// `shard_number` is all that differs from drive to drive.
+// Also sets `shard_number`, which is the only field that differs from drive to drive.
 Result<StoredVersion> decode_version(std::string_view packed, int64_t& shard_number) {
   try {
     return decode_entry(packed, shard_number);
@@ -295,7 +295,7 @@ std::string_view XlMeta::inline_shard(const StoredVersion& version, int position
 }
 
 std::pair<std::string_view, int64_t> XlMeta::find_inline_shard(const StoredVersion& wanted) const {
-  // The search starts where the version is if the entries are in order, as they should be.
+  // A binary search finds where to start. All entries are still tried, in case they are unsorted.
   size_t start = 0;
   for (size_t step = std::bit_floor(size()); step > 0; step /= 2) {
     if (start + step <= size() && header(start + step - 1).stamp > wanted.stamp) start += step;

@@ -2,6 +2,11 @@
 
 #include "engine/erasure/layout.h"
 
+// xl.meta is MinIO's file that lists all versions of one key, newest first. Every drive has a copy.
+// The copies differ only in the drive's shard number and in the shards of small versions, which are
+// kept *inline* at the end of the file. XlMeta reads a copy, PackedVersions (packed_versions.h)
+// writes one, and version_view.h turns an entry into what callers see. Fields that xlfs does not
+// know are carried along unchanged, so that MinIO can still use the drives.
 namespace xlfs {
 
 constexpr std::string_view kInlineDataKey = "x-minio-internal-inline-data";
@@ -10,7 +15,7 @@ constexpr std::string_view kInlineDataKey = "x-minio-internal-inline-data";
 struct StoredVersion {
   struct Part {
     uint32_t number = 0;
-    // As stored, and before compression or encryption.
+    // The size as stored, and the size before compression or encryption.
     uint64_t size_bytes = 0;
     int64_t plain_bytes = 0;
 
@@ -22,7 +27,7 @@ struct StoredVersion {
   bool delete_marker = false;
   Metadata system;
 
-  // Not for delete markers.
+  // Delete markers lack the fields in this group.
   Metadata user;
   Uuid data_directory;
   Layout layout;
@@ -38,7 +43,7 @@ struct StoredVersion {
 
   bool is_inline() const { return !delete_marker && system.contains(kInlineDataKey); }
   bool is_tiered() const;
-  // A note of MinIO's about a remote tier, which is no version.
+  // Whether this is a "free version": a note of MinIO's about a remote tier, and no real version.
   bool is_free() const;
   // Whether its bytes are on the drives: inline, or else in its data directory.
   bool has_data() const;
@@ -71,12 +76,12 @@ class XlMeta {
   size_t size() const { return entries_.size(); }
   const Header& header(size_t index) const { return entries_[index].header; }
   Result<StoredVersion> version(size_t index) const;
-  // Those from `first` up to `end`.
+  // Decodes the entries from `first` up to, but not including, `end`.
   Result<std::vector<StoredVersion>> versions(size_t first = 0, size_t end = SIZE_MAX) const;
   // Equal for drives that hold the same entries.
   uint64_t fingerprint() const { return fingerprint_; }
-  // What the file holds inline for exactly this version: unverified, and empty if nothing, or if
-  // it is the shard of another drive than the one at `position`.
+  // The inline shard of exactly this version, unverified. Empty if the file has none, or has the
+  // shard of another drive than the one at `position`.
   std::string_view inline_shard(const StoredVersion& version, int position) const;
   bool has_inline_shard(const StoredVersion& version) const {
     return find_inline_shard(version).second != 0;
@@ -92,12 +97,12 @@ class XlMeta {
     Header header;
     std::string_view packed_header;
     std::string_view packed;
-    // Empty if the file has nothing inline for it.
+    // Both are empty if the file has no inline shard for this entry.
     std::string_view inline_name;
     std::string_view inline_shard;
   };
 
-  // With the shard's number, which counts from 1 and is 0 if there is none.
+  // Gives the shard and its number, which counts from 1. The number is 0 if there is no shard.
   std::pair<std::string_view, int64_t> find_inline_shard(const StoredVersion& version) const;
   Result<void> parse_entries(std::string_view body);
   void parse_inline_data(std::string_view bytes);
