@@ -43,7 +43,7 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
       next = &version;
     } else if (is_missing(value_of(version.system, keys::kReplaces)) &&
                time_in(version.system, keys::kOpenSince) <= moment.time) {
-      // The version does not count, but a checkpoint that it replaced may have.
+      // This version does not count at `moment`, but the missing checkpoint that it replaced may.
       return true;
     }
   }

@@ -12,7 +12,7 @@
 namespace xlfs {
 namespace {
 
-// A directory marker keeps its states inside it, so they are laid down again, oldest first.
+// A directory marker keeps its states inside it, so each is copied to the shadow, oldest first.
 Result<std::vector<Operation>> keep_marker(SiteStore& store, const RemoveVersion& removal,
                                            Timestamp removed_at) {
   std::vector<ObjectVersion> states = XLFS_TRY(store.versions(removal.bucket, removal.key));
@@ -123,7 +123,7 @@ Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion r
       operations.push_back(
           XLFS_TRY(copy_to_shadow(store, keys::kKeptPrefix, removal.bucket, removal.key, kept)));
     }
-    // A lock is not kept from refusing the removal.
+    // is_moved overrides object lock, so leave it unset if a lock must refuse the removal.
     removal.is_moved = check_unlocked(held->user, now, removal.bypass_governance).ok();
   }
   operations.emplace_back(std::move(removal));
@@ -147,7 +147,7 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
         all.push_back(std::move(version));
         has_shadows = true;
       } else if (moment != nullptr) {
-        // It has come back to the real key since. The shadow knows when it came the first time.
+        // The version has since returned to the real key. The shadow knows when it first arrived.
         set_term(known->system, keys::kJoinedIn,
                  std::min(term_in(known->system, keys::kJoinedIn),
                           term_in(version.system, keys::kJoinedIn)));

@@ -4,11 +4,12 @@
 
 #include "engine/api/site_store.h"
 
-// A shadow of a key holds versions of it that are stored but can never be current. It is a key of
-// its own among the bucket's records, so the real key reads the same to every program, MinIO too.
+// A shadow of a key holds versions of that key that are stored but can never be current. The shadow
+// is a separate key among the bucket's records, so the real key reads the same to every program,
+// MinIO included.
 //
-// - Below keys::kStrandedPrefix are those that a promotion left out. They reach every xlfs site.
-// - Below keys::kKeptPrefix are those that a peer has removed, and that this site's own history
+// - keys::kStrandedPrefix has the versions that a promotion left out. They reach every xlfs site.
+// - keys::kKeptPrefix has the versions that a peer has removed, but that this site's own history
 //   still covers. They stay on this site.
 namespace xlfs {
 
@@ -16,27 +17,28 @@ inline constexpr std::array<std::string_view, 2> kShadowPrefixes = {keys::kStran
                                                                     keys::kKeptPrefix};
 
 bool is_shadow(std::string_view key);
-// The key that it is a shadow of, or else itself.
+// For a shadow, the key that it belongs to. Any other key is given back as it is.
 std::string_view real_key_of(std::string_view key);
 
-// The key that holds a version which was found by its id under `key`.
+// Where a version that was found by its id under `key` is really stored: in `key` or in a shadow.
 std::string key_holding(std::string_view key, const ObjectVersion& version);
 
-// Stores a copy of a version, or of one state of a directory marker, in a shadow. It shares the
-// bytes.
+// The operation that copies a version, or one state of a directory marker, to the shadow below
+// `prefix`. The copy shares the version's bytes.
 Result<Operation> copy_to_shadow(SiteStore& store, std::string_view prefix,
                                  const std::string& bucket, const std::string& key,
                                  const ObjectVersion& version);
 
-// What a site does about a peer's removal of a version that it holds, where it keeps `history` of
-// that bucket. `entries` are those of the key. The last operation is `removal`.
+// The operations that carry out a peer's `removal` of a version. If this site's `history` still
+// covers the version, they first copy it to the key's kept shadow. `entries` are the key's entries.
+// The last operation is always the removal.
 Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion removal,
                                                std::span<const ObjectVersion> entries,
                                                std::optional<std::chrono::nanoseconds> history,
                                                Timestamp now);
 
-// The versions of a key and of its shadows, newest first. Given a moment, only those of the shadows
-// that were in this site's tree, and had not been stranded or removed by then.
+// The versions of a key and of its shadows, newest first. Given a moment, a version in a shadow is
+// included only if it was in this site's tree, and had not been stranded or removed by then.
 Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
                                                          std::string_view bucket,
                                                          std::string_view key,

@@ -2,9 +2,13 @@
 
 #include "engine/api/site_store.h"
 
-// The mount stores a run of changes to a file as one version, dated by the last. The time from the
-// first to the last is a blur: the versions of a time within it are not a state that the programs
-// passed through. Each site records its blurs in a timeline, which its peers keep a copy of.
+// This folder lets a view of the past show only states that programs really passed through. Gaps
+// (gap_records.h) record what removed versions leave unknown, and shadows (shadows.h) keep the
+// versions that can no longer be current. The timeline deals with a third problem:
+//
+// The mount stores a run of changes to a file as one version, dated by the last change. The time
+// from the first change to the last is a *blur*: the versions at a time within it are not a true
+// state. Each site records its blurs in a timeline, of which its peers keep a copy.
 namespace xlfs {
 
 struct Blur {
@@ -12,7 +16,7 @@ struct Blur {
   Timestamp until;
 };
 
-// The blurs from `start`, which is a cut, until the next page starts.
+// One page of a timeline: the blurs from `start`, the time of a cut, until the next page starts.
 class TimelinePage {
  public:
   explicit TimelinePage(Timestamp start = {}) : start_(start) {}
@@ -21,26 +25,26 @@ class TimelinePage {
   std::string encode() const;
 
   Timestamp start() const { return start_; }
-  // Grows with every blur that changes it.
+  // Grows each time that add() records a blur.
   uint64_t revision() const { return revision_; }
   bool is_full() const;
   void add(Blur blur);
-  // The last time, up to this one, that is in no blur.
+  // The latest time at or before `time` that is in no blur.
   Timestamp sharp_time_at(Timestamp time) const;
   PutVersion record(const Uuid& site, Timestamp now) const;
 
  private:
   Timestamp start_;
   uint64_t revision_ = 0;
-  // In order, and apart.
+  // Sorted by time. No two overlap.
   std::vector<Blur> blurs_;
 };
 
-// The page of a site's timeline that holds `time`. It is empty if there is none.
+// The page of a site's timeline that holds `time`, or an empty page if there is none.
 Result<TimelinePage> timeline_page_at(StoreHistory& store, const Uuid& site, Timestamp time);
 Result<std::optional<TimelinePage>> timeline_page_after(StoreHistory& store, const Uuid& site,
                                                         Timestamp start);
-// Of every site: the pages that ended before the day of `time`.
+// Deletes the pages of every site's timeline that ended before the day of `time`.
 Result<void> forget_timelines_before(SiteStore& store, Timestamp time);
 
 }  // namespace xlfs
