@@ -15,7 +15,8 @@ std::string sentinel_of(uint64_t epoch) {
   return wrap_checked("SENT", Encoder().number(epoch).str());
 }
 
-// The drive's last state goes along, since it says how much of the logs had reached the drives.
+// Sets aside the logs and directories of an epoch that has ended. The drive's last state is copied
+// with them, since it says how much of the logs had reached the drives.
 Result<void> set_aside(Drive& drive, const DriveState& last) {
   const std::string copy = paths::set_aside(last.epoch, paths::kState);
   XLFS_TRY(using_ballast(drive,
@@ -23,7 +24,7 @@ Result<void> set_aside(Drive& drive, const DriveState& last) {
   for (const char* path : {paths::kLogs, paths::kStaged, paths::kPending, paths::kTrash}) {
     if (XLFS_TRY(list_or_empty(drive, path)).empty()) continue;
     std::string target = paths::set_aside(last.epoch, path);
-    // An attempt that was cut short has moved the real one.
+    // An interrupted attempt has already moved the real directory, which must not be replaced.
     if (!XLFS_TRY(list_or_empty(drive, target)).empty()) target += '-' + to_hex(random_bytes(4));
     XLFS_TRY(move_to(drive, path, target));
   }

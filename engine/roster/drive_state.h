@@ -19,7 +19,7 @@ struct DriveState {
   // The logs have one mirror more than this.
   uint64_t parity = 0;
   bool healing = false;
-  // Whether all current drives agree on every key. Not so for MinIO's, until they are healed.
+  // Whether all current drives agree on every key. After MinIO has run, that needs a heal first.
   bool verified = false;
 
   std::string encode() const;
@@ -29,7 +29,7 @@ struct DriveState {
   static Result<DriveState> read_last_of(Drive& drive, uint64_t epoch);
 };
 
-// What is found on a drive, by reading alone.
+// What a drive is found to hold. Inspecting it writes nothing.
 struct Inspection {
   std::optional<DriveFormat> format;
   // Why there is no format, though there is a format.json.
@@ -37,7 +37,7 @@ struct Inspection {
   std::optional<DriveState> state;
   // Whether the sentinel of the state's epoch is there, and so MinIO has not run since.
   bool has_sentinel = false;
-  // Something in the root that an empty drive would not have.
+  // The name of an entry in the root that an empty drive would not have, or "".
   std::string other_entry;
 
   static Result<Inspection> of(Drive& drive);

@@ -20,7 +20,7 @@ Result<std::string> read_entries(Drive& drive, const std::string& path, Drive::W
   const std::string_view bytes(first.data(), XLFS_TRY(drive.read(path, 0, buffers, wait)));
   const uint64_t size = XlMeta::size_without_data(bytes);
   if (size > bytes.size()) {
-    // The size may be rotten.
+    // The size in the header may be damaged, so never read more than the file has.
     const uint64_t file_size = XLFS_TRY(drive.stat(path, wait)).size_bytes;
     return read_range(drive, path, 0, std::min(size, file_size), wait);
   }
@@ -60,7 +60,7 @@ Result<Elected> elect_among_current(const std::string& path, const MetaCopies& c
     if ((absent & current).empty()) return undecided(path);
     return Elected();
   }
-  // A copy that most drives lack is one that was deleted, and has come back.
+  // If most drives lack the key, it was deleted, and these copies have come back.
   if ((absent & current).count() > (valid | damaged).count()) return Elected{{}, true};
   const auto rank = [&](int position) {
     return std::pair(agreeing_with(position, copies, valid).count(),
@@ -96,7 +96,7 @@ int read_quorum(const StoredVersion& version, int drives) {
   return version.layout.data;
 }
 
-// `silent` drives might have had any version.
+// `silent` counts the drives that gave no usable answer, and so might have had any version.
 Result<Elected> elect_each_version(const std::string& path, const MetaCopies& copies, int drives,
                                    int silent, const Error& unknowable) {
   std::map<std::tuple<VersionId, Timestamp, Uuid>, Candidate> candidates;
@@ -106,7 +106,7 @@ Result<Elected> elect_each_version(const std::string& path, const MetaCopies& co
       candidate.add(std::move(version));
     }
   }
-  // Later forms of an id, which only the null version has, replace earlier ones.
+  // Only the null version can occur with several stamps, and then the latest wins.
   std::map<VersionId, StoredVersion> winners;
   for (const auto& [identity, candidate] : candidates) {
     const StoredVersion& version = candidate.commonest();
@@ -114,7 +114,7 @@ Result<Elected> elect_each_version(const std::string& path, const MetaCopies& co
     if (candidate.votes >= quorum) {
       winners.insert_or_assign(version.id, version);
     } else if (candidate.votes + silent >= std::max(quorum, drives / 2 + 1)) {
-      // Its write may have been acknowledged.
+      // The version may have been acknowledged to its writer, so it must not be dropped.
       return unknowable;
     }
   }
@@ -165,7 +165,7 @@ Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
   if (valid.count() == drives && agreeing_with(0, copies, valid) == valid) {
     return Elected{copies[0].meta};
   }
-  // That a replaced drive lacks a key says nothing.
+  // Only a current drive's lack of the key counts, since a replaced drive lacks every key.
   const int silent = drives - (valid | (absent & electorate.current)).count();
   const Error unknowable = in_state(copies, State::kUnknown).empty() ? beyond_repair(object_path)
                                                                      : undecided(object_path);

@@ -11,7 +11,7 @@ struct MetaCopy {
     // Not asked, or the drive failed.
     kUnknown,
     kAbsent,
-    // Absent, and something else is in the way of making it.
+    // The key is absent, and another file or directory is in the way of making it.
     kBlocked,
     kDamaged,
     kUnsupported,
@@ -22,7 +22,7 @@ struct MetaCopy {
   State state = State::kUnknown;
   XlMeta meta;
 
-  // Fails only if the drive does, or would have to wait.
+  // Fails only if the drive fails, or if it would have to wait and `wait` forbids that.
   static Result<MetaCopy> read(Drive& drive, const std::string& object_path, Extent extent,
                                Drive::Wait wait);
 
@@ -35,24 +35,24 @@ using MetaCopies = std::vector<MetaCopy>;
 struct Electorate {
   int drives = 0;
   DriveMask current;
-  // Whether current drives are known to agree. Adopted ones do not, until they have been healed.
+  // Whether current drives are known to agree. Drives taken over from MinIO are not, until a heal.
   bool verified = false;
 };
 
 struct Elected {
   // Has no entries if the key does not exist.
   XlMeta meta;
-  // Whether a drive with a say has something else.
+  // Whether the copy on some drive with a say differs from `meta`.
   bool disputed = false;
 };
 
 // Whether all of these drives answered, and have the same entries or none.
 bool are_unanimous(const MetaCopies& copies, DriveMask drives);
 
-// Decides the entries of a key from the copies by position. On verified drives the copy that most
-// current drives have wins, and of equals the newer. Otherwise each version needs its own read
-// quorum, as in MinIO. kCorrupt if the drives have no sound answer, kNoQuorum if that may depend on
-// those that were not heard.
+// Decides the entries of a key from the drives' copies, which are by position. On verified drives
+// the copy that most current drives have wins, and in a tie the newer copy. Otherwise each version
+// needs its own read quorum, as in MinIO. Fails with kCorrupt if the drives have no sound answer,
+// and with kNoQuorum if the answer may depend on drives that did not reply.
 Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
                       const Electorate& electorate);
 

@@ -82,7 +82,7 @@ Result<void> Roster::prepare(int position, const Inspection& found) {
   }
   const auto job = [found, state, format = format_, position, intact, same_epoch](
                        Drive& drive, int) -> Result<void> {
-    // Before the signs that the drive was tampered with are repaired.
+    // Record that the drive is healing before the signs that it was tampered with are repaired.
     if (!intact && same_epoch) XLFS_TRY(state.write(drive));
     XLFS_TRY(prepare_drive(drive, state.epoch, found));
     if (!same_epoch) XLFS_TRY(state.write(drive));
@@ -121,8 +121,8 @@ void Roster::check_online_drives() {
     if (!found.format || !found.has_sentinel || found.state->applied < expected[position].applied) {
       return Error{ErrorCode::kStale, drive.name() + " was changed by something other than xlfs"};
     }
-    // A MinIO that started first has no cause to remove the sentinel. But each of its writes goes
-    // through this directory, and so does a probe every 15 seconds.
+    // A MinIO that was already running does not remove the sentinel. But each of its writes goes
+    // through this directory, and so does its probe every 15 seconds.
     const int64_t time =
         XLFS_TRY(drive.stat(paths::kMinioScratch, Drive::Wait::kAllowed)).modified_ns;
     if (times[position] == 0 || time == times[position]) return time;
@@ -162,7 +162,7 @@ std::optional<int> Roster::examine(int position, AdoptEmpty adopt_empty) {
   if (!place->has_value()) {
     const bool adopt =
         adopt_empty == AdoptEmpty::kYes || (adopt_empty != AdoptEmpty::kNo && is_mountpoint);
-    // With too few drives left there is nothing to fill it from.
+    // With too few other drives, there is nothing to fill an empty one from.
     if (!adopt || !check_may_format(position) ||
         (drives_.reachable() - DriveMask::only(position)).count() < drives_.data_shards()) {
       leave_empty(position);
@@ -186,7 +186,7 @@ std::optional<int> Roster::examine(int position, AdoptEmpty adopt_empty) {
     return refuse(
         {ErrorCode::kStale, "MinIO seems to be running on ", name, "; stop it and restart xlfs"});
   }
-  // What it shows must not be believed until it has caught up.
+  // The drive's metadata must not be believed until it has caught up.
   if (!found.has_sentinel || !found.format ||
       found.state->applied < recorded_state(position).applied) {
     drives_.set_current(position, false);

@@ -176,7 +176,7 @@ class Roster::Opening {
         start = *state;
       }
     }
-    // With fewer, all mirrors of a log might be among the missing.
+    // With fewer drives than this, all mirrors of a log might be among the missing ones.
     const int mirrors_spare = start.epoch == 0 ? drives_.parity() : static_cast<int>(start.parity);
     const int needed = drives_.size() - std::min(drives_.parity(), mirrors_spare);
     if (recognised_.count() >= needed) return {};
