@@ -10,7 +10,7 @@
 namespace xlfs {
 namespace {
 
-// All shards of zeros are zeros, so the file depends only on how the part is cut.
+// All shards of zeros are zeros, so the file depends only on how the part is split.
 std::string zeros_path(const Layout& layout, uint64_t size_bytes) {
   return concat(paths::kZeros, "/", layout.data, "-", layout.block_bytes, "-", size_bytes);
 }

@@ -18,7 +18,7 @@ class DataDirectoryBuilder {
   // The bytes of `parts` that cannot be linked.
   uint64_t bytes_to_encode(const Layout& layout, std::span<const PartPtr> parts) const;
 
-  // Gives the drives that have all of it, once `unflushed` is flushed.
+  // Gives the drives that have the whole directory. It is durable once `unflushed` is flushed.
   Result<DriveMask> build(const StoredVersion& version, std::span<const PartPtr> parts,
                           FlushList& unflushed);
 
@@ -26,13 +26,12 @@ class DataDirectoryBuilder {
   struct Link;
 
   const FilePart* linkable(const Layout& layout, const PartPtr& part) const;
-  // The drives that got the file.
+  // Writes the part's file at `path`, and gives the drives where that worked.
   Result<DriveMask> encode(const Layout& layout, const Part& part, const std::string& path,
                            DriveMask drives);
-  // Starts a new file that zero parts of this size share.
+  // Writes a new file for all parts of zeros of this size to link to.
   Result<void> renew_zeros(const Layout& layout, uint64_t size_bytes, DriveMask drives);
-  // Gives the drives that failed each link. Drives that fail altogether are
-  // taken out of `drives`.
+  // For each link, gives the drives where it failed. A drive that fails altogether leaves `drives`.
   std::vector<DriveMask> link(const std::string& directory, std::vector<Link> links,
                               DriveMask& drives);
 

@@ -12,8 +12,8 @@ uint64_t plain_size_of(const Part& stored, bool is_whole) {
   return stored.size_bytes() / dare::kPackageBytes * dare::kPlainBytes;
 }
 
-// Reads from a stream whose packages of `unit` bytes `convert` makes of those of `source`, which
-// have `source_unit`.
+// Reads from a stream that is computed from `source`, package by package. `convert` turns packages
+// of `source_unit` bytes into packages of `unit` bytes.
 template <typename Convert>
 Result<void> read_packages(const Part& source, uint64_t source_unit, uint64_t unit, uint64_t offset,
                            std::span<char> out, const Convert& convert) {
@@ -53,7 +53,7 @@ Result<void> EncryptedPart::read_within(uint64_t offset, std::span<char> out) co
   return read_packages(*stored_, dare::kPackageBytes, dare::kPlainBytes, offset, out, open);
 }
 
-// Its id is not that of the plain bytes, since the nil id would promise zeros on the drives.
+// The ciphertext gets an id of its own, since a hole's nil id would promise zeros on the drives.
 EncryptingPart::EncryptingPart(PartPtr plain, std::string stream_key)
     : BoundedPart(dare::stored_size(plain->size_bytes()), PartId{Uuid::random()}),
       plain_(std::move(plain)),

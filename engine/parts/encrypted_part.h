@@ -8,12 +8,12 @@ namespace xlfs {
 // The plain bytes of a part that is stored encrypted.
 class EncryptedPart final : public BoundedPart {
  public:
-  // What its ciphertext is tied to.
+  // What the part's ciphertext depends on.
   struct Keying {
     std::string object_key;
     // As StageOptions::part_number.
     uint32_t number = 0;
-    // Otherwise it is the start of a stream that was still being written, which no version can use.
+    // If false, the part is only the start of an unfinished stream, and no version can share it.
     bool is_whole = true;
   };
 
@@ -33,8 +33,8 @@ class EncryptedPart final : public BoundedPart {
   const std::string reference_;
 };
 
-// The ciphertext of a part, made as it is read. Parts never change, so reading it twice seals no
-// two messages with one nonce.
+// The ciphertext of a part, which is computed as it is read. Parts never change, so reading a range
+// twice never seals two different messages with one nonce.
 class EncryptingPart final : public BoundedPart {
  public:
   EncryptingPart(PartPtr plain, std::string stream_key);

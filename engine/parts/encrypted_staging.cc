@@ -5,7 +5,7 @@
 namespace xlfs {
 namespace {
 
-// Where a PartReference has its format, which is 1.
+// The first number of a reference. A plain PartReference starts with 1 instead.
 constexpr uint64_t kEncryptedReferenceVersion = 2;
 
 const EncryptedPart* as_encrypted(const PartPtr& part) {
@@ -28,7 +28,7 @@ class EncryptedStaging::Writer final : public PartWriter {
         keying_(std::move(keying)),
         sealer_(sealed_version::stream_key(keying_.object_key, keying_.number)) {}
 
-  // A package waits for the byte after it, because the last one must say that it is.
+  // A full package is held back until more bytes come, because the last one must be marked as such.
   Result<void> append(std::string_view bytes) override {
     if (id_.is_nil() && bytes.find_first_not_of('\0') != bytes.npos) id_ = {Uuid::random()};
     while (waiting_.size() + bytes.size() > dare::kPlainBytes) {
@@ -58,7 +58,7 @@ class EncryptedStaging::Writer final : public PartWriter {
   }
 
  private:
-  // A number is spent even if the write fails, so no nonce is ever used twice.
+  // A package number is used up even if the write fails, so no nonce is ever used twice.
   Result<void> write(std::string_view plain, bool ends) {
     std::string sealed;
     sealer_.seal(packages_, plain, ends, sealed);

@@ -6,8 +6,7 @@
 
 namespace xlfs {
 
-// Staging's calls of the same names, for parts that may be encrypted. Staging itself sees only
-// their ciphertext. Thread-safe.
+// Wraps Staging for parts that may be encrypted, so that it sees only ciphertext. Thread-safe.
 class EncryptedStaging {
  public:
   EncryptedStaging(Staging& staging, const KeyRing& ring) : staging_(staging), ring_(ring) {}
@@ -21,7 +20,7 @@ class EncryptedStaging {
  private:
   class Writer;
 
-  // Its reference holds its key, encrypted with the master key.
+  // Makes an EncryptedPart whose reference holds its object key, encrypted with the master key.
   PartPtr wrap(PartPtr staged, PartId id, EncryptedPart::Keying keying) const;
 
   Staging& staging_;

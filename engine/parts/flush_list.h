@@ -11,7 +11,7 @@ class FlushList {
  public:
   void add(std::string path) { paths_.insert(std::move(path)); }
 
-  // Gives the drives where all that is there is now durable. The others go offline.
+  // Flushes the paths that exist. Gives the drives where that worked; the others go offline.
   DriveMask flush(DriveSet& drives, DriveMask which) const;
 
  private:

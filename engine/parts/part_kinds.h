@@ -5,7 +5,14 @@
 #include "engine/parts/pins.h"
 #include "engine/parts/shard_reader.h"
 
-// The Parts that a LocalStore hands out.
+// The kinds of Part that a LocalStore hands out.
+//
+// A part's bytes never change. A large part is one file of shards on each drive, which ShardWriter
+// writes and ShardReader reads and verifies. Such a file starts in the staged directory (Staging),
+// and a commit hard-links it into a version's data directory (DataDirectoryBuilder), so versions
+// share parts without copying. The data directory moves from pending into its key, and at last to
+// the trash. A part looks for its files in each of those places, and holds a Pin that keeps them
+// from being deleted.
 namespace xlfs {
 
 using SharedBytes = std::shared_ptr<const std::string>;
@@ -61,7 +68,7 @@ class FilePart : public BoundedPart {
   bool is_read_by(const ShardReader& reader) const { return &reader == &reader_; }
   virtual const Layout& layout() const = 0;
   virtual ShardFiles files() const = 0;
-  // The drives whose file holds this part and no more, as far as is known, and so may be shared.
+  // The drives whose file is believed to hold exactly this part, and so may be hard-linked.
   virtual DriveMask linkable() const = 0;
   virtual bool is_flushed() const = 0;
 
@@ -86,16 +93,16 @@ struct DataDirectory {
   std::string object_path;
   Uuid name;
   Layout layout;
-  // Where the whole bucket goes if it is removed.
+  // Where the whole bucket is moved if it is removed.
   std::string bucket_trash;
   std::array<Pin, 2> pins;
-  // Where it is until it has been moved into place.
+  // The directory that holds the data directory until a commit moves it into place.
   std::string pending = paths::kPending;
 };
 
 class VersionPart final : public FilePart {
  public:
-  // `next` is the part to read ahead into, and is empty if there is none.
+  // `next` is the part to read ahead into. Its size is 0 if there is none.
   VersionPart(ShardReader& reader, std::shared_ptr<const DataDirectory> directory,
               const StoredVersion::Part& part, PartId id, const StoredVersion::Part& next)
       : FilePart(reader, part.size_bytes, id),
@@ -120,9 +127,9 @@ struct StagedFile {
   std::string name;
   Layout layout;
   Pin pin;
-  // The drives that have all of it.
+  // The drives that have the whole file.
   std::atomic<uint32_t> drives = 0;
-  // In the part's bytes.
+  // How many bytes of the part, not of the file, are durable.
   std::atomic<uint64_t> flushed_bytes = 0;
 
   std::string path() const;
@@ -130,12 +137,12 @@ struct StagedFile {
 
 // What recover_part() needs to find a part again.
 struct PartReference {
-  // Empty for zeros.
+  // The name of the staged file, or "" for a part of zeros.
   std::string name;
   Layout layout;
   uint64_t size_bytes = 0;
   PartId id;
-  // Otherwise the part is only the start of the file.
+  // If false, the part is only the start of the file.
   bool whole = false;
 
   std::string encode() const;
@@ -165,8 +172,8 @@ class StagedPart final : public FilePart {
 // A part whose plain bytes cannot be given: they are lost, or xlfs cannot decode them.
 class UnreadablePart final : public BoundedPart {
  public:
-  // If the version can be moved as it is, `source` is its entry and `stored` the bytes on the
-  // drives, which a tiered version lacks.
+  // If the version can be moved as it is, `source` is its entry and `stored` is the part's bytes as
+  // they are on the drives. A version in a remote tier has no such bytes.
   UnreadablePart(const PartInfo& info, Error why, std::shared_ptr<const StoredVersion> source = {},
                  PartPtr stored = {})
       : BoundedPart(info.size_bytes, info.id),

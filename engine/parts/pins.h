@@ -7,7 +7,7 @@
 
 namespace xlfs {
 
-// Keeps a path from being swept while any copy lives.
+// Keeps a path from being swept while any copy of the pin lives.
 using Pin = std::shared_ptr<const void>;
 
 // The paths in the staged, pending and trash directories that are still needed. A pin may outlive

@@ -9,14 +9,14 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kBlocksAhead = 6;
-// For all readers together. The others wait for the drives, block by block.
+// The limit for all readers together. Beyond it, readers wait for the drives block by block.
 constexpr size_t kMaxBlocksAhead = 20;
-// A block that nobody has come for by now gives way to others.
+// A block that is still unread after this long gives up its buffer if another block needs it.
 constexpr std::chrono::seconds kAbandonedAfter(2);
 
 }  // namespace
 
-// Room for the blocks. The same few buffers serve again and again, so the rest are never touched.
+// Memory for the blocks. The last buffer freed is used first, so unneeded ones are never touched.
 class ReadAhead::Buffers {
  public:
   Buffers() {
@@ -46,7 +46,7 @@ class ReadAhead::Buffers {
   std::vector<char*> free_;
 };
 
-// Shared with the drives' jobs. Each fills only the stride of its own shard.
+// One block, shared with the drives' jobs. Each job fills only the stride of its own shard.
 struct ReadAhead::Block {
   Block(std::shared_ptr<Buffers> from, char* taken, const Layout& cut, uint64_t part_bytes,
         uint64_t index)
@@ -132,7 +132,7 @@ bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
   if (found == entries_.end()) return false;
   const Entry entry = found->second;
   const Block& ahead = *entry.block;
-  // A staged file grows, and a part may be only the start of one.
+  // A staged file grows, so the block may have been read for a shorter or longer part of that file.
   if (ahead.size_bytes != files.layout.block_size(files.size_bytes, block)) return false;
   if ((found->second.used_bytes += out.size()) >= ahead.size_bytes) entries_.erase(found);
   if (entry.used_bytes == 0) start(files, block + kBlocksAhead);

@@ -7,16 +7,16 @@
 
 namespace xlfs {
 
-// Reads and verifies the next blocks of a part on the drives' threads, for a sequential reader that
-// the kernel's cache does not serve. They go round that cache: filling it costs more than the read
-// itself, and the mount has a cache of its own. Thread-safe.
+// Reads and verifies the next blocks of a part on the drives' threads, for a sequential reader
+// whose blocks are not in the kernel's cache. These reads bypass that cache: filling it costs more
+// than the read itself, and the mount has a cache of its own. Thread-safe.
 class ReadAhead {
  public:
   explicit ReadAhead(DriveSet& drives);
 
   // Notes a read, and says whether it starts where a recent one ended.
   bool continues_run(const ShardFiles& files, uint64_t offset, uint64_t size_bytes);
-  // Starts on the blocks after this one. Each that is then used starts another.
+  // Starts reading the blocks after `block`. The first use of each of them starts one more.
   void start_after(const ShardFiles& files, uint64_t block);
   // Fills `out` from `offset` in a block. False unless that block was read ahead, and is sound.
   bool read(const ShardFiles& files, uint64_t block, uint64_t offset, std::span<char> out);
@@ -36,7 +36,7 @@ class ReadAhead {
 
   DriveSet& drives_;
   const std::shared_ptr<Buffers> buffers_;
-  // Hashes of a path and an offset, each at the index that it gives.
+  // Where recent reads ended: a hash table whose entries are hashes of a path and an offset.
   std::array<std::atomic<uint64_t>, 256> run_ends_{};
 
   std::mutex mutex_;

@@ -12,8 +12,8 @@ namespace xlfs {
 struct ShardFiles {
   Layout layout;
   uint64_t size_bytes = 0;
-  // Where a drive may have its file, in the order to look. A file that moves does so along this
-  // list. The first path never names other bytes.
+  // The paths where a drive may have the file, in the order to try them. A file only ever moves
+  // along this list, so a reader cannot miss it. The first path is never reused for other bytes.
   std::vector<std::string> paths;
   // The object to heal if a shard is bad. Empty for a staged part.
   std::string object_path;

@@ -5,7 +5,7 @@
 
 namespace xlfs {
 
-// Is told the path of an object that some drive lacks or has damaged.
+// Called with the path of an object that some drive lacks, or has a damaged copy of.
 using DamageReport = std::function<void(const std::string& object_path)>;
 
 // Reads and verifies parts. It holds no descriptor between calls. Thread-safe.
@@ -27,10 +27,10 @@ class ShardReader {
 
   Result<void> read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
                           std::span<char> out);
-  // From the kernel's cache, on this thread.
+  // Reads and verifies a shard on this thread. False if it is damaged or not in the kernel's cache.
   bool read_without_waiting(const ShardFiles& files, uint64_t block, int shard,
                             std::span<char> hash, std::span<char> out);
-  // Sets the frames, by shard, that can be read.
+  // Reads `shards` from the drives, and sets the frame of each one that is sound.
   void fetch(const ShardFiles& files, uint64_t block, DriveMask shards, Frames& frames);
   // Sets the frames of all data shards, without reading the `failed` ones again.
   Result<void> rebuild(const ShardFiles& files, uint64_t block, DriveMask failed, Frames& frames);
@@ -42,7 +42,7 @@ class ShardReader {
   const DamageReport report_damage_;
   ReadAhead ahead_{drives_};
 
-  // Shards that were read only in part.
+  // A cache of the shards of which a reader has so far wanted only a piece.
   std::mutex mutex_;
   LruMap<CachedFrame> recent_;
 };

@@ -12,7 +12,7 @@
 
 namespace xlfs {
 
-// What the drives write of one block: a stride for each. The last job to end gives it back.
+// The memory for one block's frames, with a stride for each drive. The last job to end frees it.
 class ShardWriter::Frames {
  public:
   Frames(size_t stride, int drives, bool is_whole_block, MemoryLease lease)
@@ -90,7 +90,7 @@ void ShardWriter::start_write(int position, const std::shared_ptr<const Frames>&
   if (!targets_.has(position)) return;
   padded_bytes_ = std::max(padded_bytes_, offset_ - lead + bytes.size());
 
-  // A call outlives its job until it is collected, and must not keep the frames for so long.
+  // The Call keeps the job until it is collected, so the job takes the frames out when it runs.
   const auto job = [held = std::make_shared<std::shared_ptr<const Frames>>(frames), path = path_,
                     how = offset_ == 0 ? Drive::Open::kCreate : Drive::Open::kExisting,
                     offset = offset_ - lead, bytes, is_whole_block,
@@ -107,14 +107,14 @@ void ShardWriter::start_write(int position, const std::shared_ptr<const Frames>&
   calls_[position] = drives_.start(DriveMask::only(position), job);
 }
 
-// Each drive gets its next write as soon as that is ready, so they are seldom all idle.
+// Each drive gets its next write as soon as that is ready, so the drives are seldom all idle.
 void ShardWriter::write_block(std::string_view block) {
   targets_ = targets_ & drives_.online();
   const DataShards data(layout_, block);
   const bool is_whole = block.size() == layout_.block_bytes;
   const size_t stride = stride_of(data.size());
-  // A hung drive keeps the frames that it was given. So a writer that must wait for memory waits
-  // for the drives too, and its lease ends when it gives up on them.
+  // A hung drive keeps the frames that it was given, with their lease. So a writer that must wait
+  // for memory holds that lease itself and waits for the drives, until they finish or time out.
   auto behind = MemoryLease::try_take(MemoryUse::kWriteBehind, stride * layout_.drives());
   const bool waits = !behind || !drives_.has_threads();
   const auto coding =

@@ -5,11 +5,11 @@
 
 namespace xlfs {
 
-// Encodes a part block by block into one new file on each of some drives. They write one block
-// while the caller gets the next. Whole blocks go round the kernel's cache, which would cost more
-// than encoding them does. A drive that fails drops out, and goes offline unless it is only full.
-// Between blocks it holds no buffer and no descriptor, so any number may be in progress. For one
-// thread at a time.
+// Encodes a part block by block into one new file on each of some drives. The drives write one
+// block while the caller prepares the next. Whole blocks bypass the kernel's cache, which would
+// cost more than encoding them does. A drive that fails drops out, and goes offline unless it is
+// only full. Between blocks a writer holds no buffer and no descriptor, so any number may be in
+// progress. For one thread at a time.
 class ShardWriter {
  public:
   ShardWriter(DriveSet& drives, const Layout& layout, std::string path, DriveMask targets,
@@ -22,11 +22,11 @@ class ShardWriter {
   // Writes all of `part`, and finishes. Fails only if the part cannot be read.
   Result<void> copy(const Part& part);
 
-  // How much of the part is in the files, which is all but the last block at least.
+  // How much of the part is in the files. At most the last block is still on its way.
   uint64_t written_bytes() const { return written_bytes_; }
   // The drives that have that much.
   DriveMask targets() const { return targets_; }
-  // Why the others do not.
+  // Why a drive last dropped out, if one has.
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
@@ -44,14 +44,13 @@ class ShardWriter {
   const bool may_drop_ballast_;
   DriveMask targets_;
   std::optional<Error> failure_;
-  // In the part.
+  // These two count bytes of the part.
   uint64_t taken_bytes_ = 0;
   uint64_t written_bytes_ = 0;
-  // In the files: where the next frame goes, and how far padding reaches.
+  // These two are offsets in the files: where the next frame goes, and how far padding reaches.
   uint64_t offset_ = 0;
   uint64_t padded_bytes_ = 0;
-  // Frames are not aligned, so each write starts with the end of the one before, from the start of
-  // its last page.
+  // Frames are not aligned to pages, so each write repeats the last partial page of the one before.
   std::array<std::string, kMaxDrives> last_pages_;
   std::array<std::shared_ptr<DriveSet::Call>, kMaxDrives> calls_;
 };

@@ -10,10 +10,10 @@
 namespace xlfs {
 namespace {
 
-// Parity moves to other drives this seldom, so that the parts of one upload tend to be laid out
-// alike even if they are staged apart, while reads still spread over all drives.
+// Parity moves to other drives only after this many bytes. The parts of one upload then tend to be
+// laid out alike even if they are staged separately, while reads still spread over all drives.
 constexpr uint64_t kRotationBytes = 16 * kGiB;
-// So large a piece of a block is likely to be followed by the rest at once.
+// A piece of a block that is at least this large is likely to be followed by the rest at once.
 constexpr size_t kLeastPieceOfRun = 96 * kKiB;
 
 bool is_all_zeros(std::string_view bytes) {
@@ -83,7 +83,7 @@ class Staging::Writer final : public PartWriter {
     return note_progress(room);
   }
 
-  // After a failure the blocks before it stay good, and nothing more is taken.
+  // After a failure, the blocks that were written before it stay good, but no more are accepted.
   Result<void> note_progress(Result<void> result) {
     if (result) result = staging_.drives_.check_write_quorum(shards_->targets());
     if (!result) {
@@ -131,7 +131,7 @@ std::shared_ptr<StagedFile> Staging::new_file(const Layout& layout) {
 }
 
 bool Staging::is_garbage(const std::string& name) const {
-  // In this order, since each flag is set while the parts that it protects are still pinned.
+  // The order of the checks matters: each flag is set while the parts that it protects are pinned.
   if (keep_earlier_runs_ && !name.starts_with(run_)) return false;
   return !pins_.is_pinned(paths::join(paths::kStaged, name)) && !keep_all_;
 }
@@ -210,7 +210,7 @@ Result<void> Staging::flush(std::span<const PartPtr> parts) {
     list.add(own->file().path());
     if (own->file().flushed_bytes == 0) list.add(paths::kStaged);
     if (!drives_.check_write_quorum(DriveMask(own->file().drives) & drives_.online())) {
-      // Drives have come and gone since it was written.
+      // Too few of the drives that the part was written to are still online.
       XLFS_TRY(drives_.check_write_quorum(drives_.online()));
       XLFS_TRY(repair(*own));
       own->file().drives = drives_.online().bits();

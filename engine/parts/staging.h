@@ -5,7 +5,7 @@
 
 namespace xlfs {
 
-// Parts that belong to no version yet: ObjectStore's calls of the same names. Thread-safe.
+// Parts that belong to no version yet. See StoreWriter and JournalStore for the calls. Thread-safe.
 class Staging {
  public:
   // `reclaim_space` frees deleted data at once.
@@ -41,7 +41,7 @@ class Staging {
   ShardReader& reader_;
   Pins& pins_;
   const std::function<void()> reclaim_space_;
-  // Starts the names of this run's files.
+  // The random prefix of the files that this run of the daemon stages.
   const std::string run_;
   std::atomic<uint64_t> files_made_ = 0;
   std::atomic<uint64_t> bytes_staged_ = 0;
