@@ -29,7 +29,7 @@ Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system
     return BucketMetadata{{name}};
   };
   BucketMetadata metadata = XLFS_TRY(read(BucketMetadata::key_for(name)));
-  // Whoever sets them again must not thereby turn versioning off.
+  // Assume that versioning was on, so that setting the bucket up again does not turn it off.
   if (is_damaged)
     XLFS_TRY(metadata.set(settings::kVersioning, enable_versioning(name, {}).setting));
   metadata.restore_own(XLFS_TRY(read(BucketMetadata::own_key_for(name))));

@@ -10,13 +10,14 @@ namespace xlfs {
 Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system,
                                      const std::string& name, const Logger& logger);
 
-// Refuses writes to the keys of such a bucket, which may have asked for encryption or locks.
+// Refuses writes to a bucket whose settings are lost, since they may have asked for encryption or
+// locks.
 class LostSettingsGuard final : public WriteGuard {
  public:
   explicit LostSettingsGuard(const BucketTable& buckets) : buckets_(buckets) {}
 
   Result<void> admit(const WriteIntent& intent) override;
-  // One for each such bucket.
+  // A message for each bucket whose settings are lost.
   std::vector<std::string> problems() const;
 
  private:

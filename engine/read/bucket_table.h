@@ -9,7 +9,7 @@ namespace xlfs {
 
 struct Bucket {
   BucketMetadata metadata;
-  // Its name in the trash if it is removed, where it stays while anything holds the pin.
+  // The name that the bucket gets in the trash if it is removed. `pin` keeps it there while in use.
   Uuid trash;
   Pin pin;
 
@@ -17,7 +17,7 @@ struct Bucket {
   std::string trash_path() const;
 };
 using BucketPtr = std::shared_ptr<const Bucket>;
-// Null for a bucket that is removed.
+// Buckets by name. The pointer is null for a bucket that is removed.
 using BucketChanges = std::map<std::string, BucketPtr, std::less<>>;
 
 // Whether a directory in a drive's root may be a bucket.
@@ -29,7 +29,7 @@ class BucketTable {
   // With `encrypts_all` every bucket encrypts, whatever its settings.
   BucketTable(Pins& pins, bool encrypts_all);
 
-  // The system bucket too.
+  // Finds the system bucket too.
   Result<BucketPtr> find(std::string_view name) const;
   // Sorted by name, without the system bucket.
   std::vector<BucketPtr> all() const;

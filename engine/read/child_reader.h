@@ -10,9 +10,9 @@
 
 namespace xlfs {
 
-// StoreHistory's child_names() and child(). Whoever lists a directory asks for its children next.
-// So those of a directory that is not in the kernel's cache are read together, and kept for a
-// moment, or until any key below it changes. Thread-safe.
+// Implements child_names() and child(). Whoever lists a directory usually asks for its children
+// next. So if a directory is not in the kernel's cache, its children are read together. They are
+// kept for a moment, or until any key below the directory changes. Thread-safe.
 class ChildReader {
  public:
   explicit ChildReader(KeyReader& reader) : reader_(reader) {}
@@ -23,7 +23,7 @@ class ChildReader {
 
  private:
   struct Listing {
-    // Tells a bucket from an earlier one of its name.
+    // Bucket::trash, which tells a bucket from an earlier one of the same name.
     Uuid bucket;
     // An object path and a '/'.
     std::string directory;
@@ -32,15 +32,15 @@ class ChildReader {
     std::shared_future<void> ended;
     // The rest are guarded by mutex_.
     SteadyTime used_at;
-    // Both are absent until they are read, and for good if that failed or they are too many.
-    // The names serve one more caller, so that repeated listings still go to the drives.
+    // These two are absent until the directory is read, and stay so if that fails or it is too
+    // large. `names` serves only one more caller, so that repeated listings still go to the drives.
     std::optional<DirectoryCache::Items> names;
     std::optional<std::set<std::string, std::less<>>> with_marker;
-    // Each is given once.
+    // The children that were read ahead. Each is removed when it is first asked for.
     std::map<std::string, KeyReader::Name, std::less<>> children;
   };
 
-  // Needs mutex_. Null if there is none that still holds.
+  // Needs mutex_. Null unless there is a listing of the directory that is still valid.
   std::shared_ptr<Listing> find(const Bucket& bucket, std::string_view directory);
   Result<DirectoryCache::Items> fill(Listing& listing, std::string_view prefix);
   bool is_cold(const std::string& directory, std::span<const DirectoryCache::Item> names);

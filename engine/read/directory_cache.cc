@@ -12,7 +12,7 @@ namespace {
 constexpr ptrdiff_t kWindow = 2048;
 constexpr size_t kMaxDirectories = 8;
 constexpr size_t kMaxAdded = 65536;
-// Bounds the dead names that pile up, and the memory of a listing that was given up.
+// Bounds how many deleted names pile up, and how long an abandoned listing takes memory.
 constexpr auto kMaxAge = std::chrono::minutes(1);
 
 }  // namespace
@@ -28,7 +28,7 @@ DirectoryCache::Window DirectoryCache::window_of(const std::string& directory, c
   const auto end = begin + std::min(kWindow, entry.items.end() - begin);
   const bool is_last = end == entry.items.end();
   Window window;
-  // The added ones come first, and so win.
+  // Of two equal items, set_union keeps the added one, which may have a marker.
   std::set_union(entry.added.lower_bound({first}),
                  is_last ? entry.added.end() : entry.added.lower_bound(*end), begin, end,
                  std::back_inserter(window.items));
@@ -49,7 +49,7 @@ Result<DirectoryCache::Window> DirectoryCache::next(const std::string& directory
       found != entries_.end() && !found->second->items.empty()) {
     return window_of(directory, *std::shared_ptr(found->second), first);
   }
-  // It is there before the read begins, so that it hears of whatever the read misses.
+  // The entry is added before the read begins, so that note() gives it whatever the read misses.
   const auto entry = std::make_shared<Entry>(Entry{now});
   entries_.emplace(directory, entry);
   lock.unlock();

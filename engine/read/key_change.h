@@ -5,13 +5,14 @@
 
 namespace xlfs {
 
-// What a batch leaves of one key.
+// The state in which a batch leaves one key.
 struct KeyChange {
   std::string path;
-  // Newest first. None: the key is removed.
+  // Newest first. Empty if the key is removed, or in a decoded record that has `staged_meta`.
   std::vector<StoredVersion> versions;
-  // After those come the last `kept` entries of `before`, which the batch never decoded. Each
-  // online drive has that file, and the new one is staged.
+  // `versions` are followed by the last `kept` entries of `before`, the old xl.meta, which the
+  // batch never decoded. In that case every online drive has the old file, and the new one is
+  // staged.
   XlMeta before;
   size_t kept = 0;
   // The plain bytes of inline versions, and of new versions of one small part.
@@ -25,7 +26,7 @@ struct KeyChange {
 
   // Set by pack(), from `versions`.
   std::optional<PackedVersions> packed;
-  // Of the new xl.meta.
+  // The fingerprint of the new xl.meta, if that is staged.
   uint64_t fingerprint = 0;
   // Not logged: the key is known to have no xl.meta yet.
   bool is_new = false;

@@ -171,7 +171,7 @@ Result<KeyReader::Name> KeyReader::read_name_from_drives(const std::string& path
 
 Result<KeyReader::Name> KeyReader::read_name(const std::string& path, bool may_have_marker) {
   const std::string marker_path = concat(path, kMarkerSuffix);
-  // Before the drives, since a key leaves the overlay only once they show it.
+  // Look here before reading the drives, since a key stops being pending only once they show it.
   const bool new_children = pending_keys_.has_below(path + "/");
   const PendingKeys::Lookup object = pending_keys_.find(path);
   const PendingKeys::Lookup marker = pending_keys_.find(marker_path);

@@ -5,7 +5,13 @@
 
 namespace xlfs {
 
-// The committed state of keys, from the overlay or the drives. Paths are object paths. Thread-safe.
+// Reads the committed state of keys, by their object paths. Thread-safe.
+//
+// There is no index, and readers take no key lock. A read looks in PendingKeys first. Otherwise it
+// reads xl.meta from enough drives that a stale one cannot decide alone, asks the rest if those
+// differ, and starts again if the key changed meanwhile. What the kernel has cached is read on the
+// caller's thread, and anything else on the drives' threads. Listings (listing.h) and the opening
+// of versions (version_opener.h) are built on this class.
 class KeyReader {
  public:
   struct Key {
@@ -18,7 +24,7 @@ class KeyReader {
     XlMeta object;
     XlMeta marker;
     bool may_have_children = false;
-    // It was not in the kernel's cache, so the names beside it may not be either.
+    // The name was not in the kernel's cache, so the names beside it may not be either.
     bool was_cold = false;
   };
 
@@ -39,24 +45,25 @@ class KeyReader {
   bool is_warm(const std::string& path);
   // The subdirectories of `path`, sorted. Some may be data directories.
   Result<std::vector<std::string>> subdirectories(const std::string& path);
-  // Straight from the drives, so the key must be locked, or checked for change afterwards.
-  // Empty if no drive has any of it inline, whatever the version's flag says.
+  // Reads a version's inline bytes straight from the drives, so the key must be locked, or be
+  // checked for change afterwards. Empty if no drive has an inline shard, whatever the version's
+  // flag says.
   Result<std::optional<std::string>> inline_bytes(const std::string& path,
                                                   const StoredVersion& version);
-  // Has the key healed if the copies differ.
+  // Elects the key's entries from `copies`, and asks for a heal if the copies differ.
   Result<XlMeta> decide(const std::string& path, const MetaCopies& copies);
-  // Sets the copies of those of `drives` that answer.
+  // Reads the key from `drives` into `copies`. A drive that does not answer leaves kUnknown.
   void read_copies(const std::string& path, DriveMask drives, MetaCopy::Extent extent,
                    MetaCopies& copies);
 
  private:
   struct Probe;
 
-  // Asks on this thread where memory has the answer, and else through the drives' own.
+  // Asks on this thread if the kernel's cache has the answer, and otherwise on the drive's threads.
   template <typename T, typename Question>
   std::vector<std::optional<T>> ask(DriveMask drives, const Question& question,
                                     bool* waited = nullptr);
-  // Enough voters that, if they agree, no fault within the parity has misled them all.
+  // The voters to ask first: enough that no fault within the parity can mislead them all.
   DriveMask witnesses() const;
   Result<XlMeta> read_from_drives(const std::string& path);
   Result<Name> read_name_from_drives(const std::string& path, bool may_have_marker);

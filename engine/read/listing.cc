@@ -96,7 +96,7 @@ Result<std::vector<ListEntry>> entries_of(const std::string& key, const XlMeta& 
   return entries;
 }
 
-// Empty if the key is listed itself.
+// The common prefix that stands for `key` in the listing, or "" if the key is listed itself.
 std::string common_prefix(const std::string& key, const ListQuery& query) {
   if (query.delimiter.empty() || !key.starts_with(query.prefix)) return {};
   const size_t found = key.find(query.delimiter, query.prefix.size());
@@ -113,7 +113,7 @@ Result<std::vector<ListEntry>> rest_of_first_key(KeyReader& reader, const ListQu
   std::vector<ListEntry> entries = XLFS_TRY(entries_of(key, meta, true));
   const auto last_seen = std::ranges::find_if(
       entries, [&](const ListEntry& entry) { return entry.version->id == *query.after_version; });
-  // If that version has been removed since, repeating some is better than leaving some out.
+  // If that version is gone, all are listed: repeating some is better than leaving some out.
   if (last_seen != entries.end()) entries.erase(entries.begin(), last_seen + 1);
   return entries;
 }
@@ -182,11 +182,11 @@ Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_v
 // One directory on the way down.
 struct KeyWalk::Level {
   std::string directory;
-  // The next names, each as a key and as a prefix, last first.
+  // The items still to visit, in reverse order. Each name is there as a key and as a prefix.
   DirectoryCache::Items items;
-  // Where to go on when those are used up, relative to the directory. Absent if they are all.
+  // Where to go on when `items` are used up, relative to the directory. Absent at the end.
   std::optional<std::string> more_from;
-  // The names whose key has been passed but not yet their prefix.
+  // The names that have been visited as a key, but not yet as a prefix.
   std::map<std::string, KeyReader::Name> half_done;
   // The last item that was warmed.
   std::string warmed_to;
@@ -228,7 +228,7 @@ Result<void> KeyWalk::refill(Level& level) {
       [&] { return items_in(reader_, bucket_, level.directory); }));
   set_items(level, window.items);
   level.more_from = std::move(window.more_from);
-  // Nothing after a item that is past the prefix can start with it.
+  // Once an item sorts after the prefix, no later item can start with the prefix.
   if (level.more_from &&
       (level.directory + *level.more_from).compare(0, prefix_.size(), prefix_) > 0) {
     level.more_from.reset();
@@ -328,7 +328,7 @@ Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query) {
       [&](const std::string& key, const XlMeta& meta) -> Result<bool> {
         return show(key, XLFS_TRY(entries_of(key, meta, query.all_versions)));
       },
-      // A tool that mirrors the bucket would take a key that is left out for one that was deleted.
+      // A damaged key is listed, or a tool that mirrors the bucket would take it for deleted.
       [&](const std::string& key) {
         return query.all_versions || show(key, {{key, ObjectVersion(), true}});
       }));

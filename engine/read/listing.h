@@ -23,7 +23,7 @@ class KeyWalk {
   // Keys whose metadata is beyond repair are passed over, so that they hide no others.
   Result<void> run(const Visitor& visit,
                    const std::function<Result<bool>(const std::string& key)>& visit_damaged = {});
-  // For the visitor: passes over the keys still to come that start with `prefix`.
+  // The visitor may call this to skip the remaining keys that start with `prefix`.
   void skip(std::string prefix) { skipped_ = std::move(prefix); }
   bool passed_over_damage() const { return passed_over_damage_; }
 
@@ -42,11 +42,11 @@ class KeyWalk {
   const std::string after_;
   std::string skipped_;
   bool passed_over_damage_ = false;
-  // How many names to warm at once. It grows as the walk goes on, since many end early.
+  // How many names to warm at once. This starts small and grows, since many walks end early.
   size_t warming_ = 8;
 };
 
-// StoreHistory::list.
+// Implements StoreHistory::list.
 Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
 
 // Whether keys can start with `prefix`, which is empty or ends in '/'.
@@ -54,7 +54,7 @@ bool is_valid_directory(std::string_view prefix);
 // The names directly below such a prefix: sorted, and once each.
 Result<DirectoryCache::Items> names_in(KeyReader& reader, std::string_view bucket,
                                        std::string_view prefix);
-// What `key` stands for, given what was `found` of it.
+// The object and directory that `key` stands for, given what KeyReader::read_name() `found`.
 Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
                        const KeyReader::Name& found, const std::optional<Moment>& at);
 

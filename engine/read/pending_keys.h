@@ -7,13 +7,14 @@
 
 namespace xlfs {
 
-// The keys that are committed but that the drives may not show yet, or may show half written. It
-// lets readers go without locks: they look here first, and afterwards check that what they then
-// read from the drives was not changed meanwhile. Thread-safe.
+// The keys that are committed but that the drives may not show yet, or may show half written. This
+// lets readers go without locks. They look here first and take a *ticket*, a number that changes
+// whenever the key does. After reading the drives they check that the ticket is the same.
+// Thread-safe.
 class PendingKeys {
  public:
   struct Lookup {
-    // Null if the drives have the last word.
+    // Null if the key is not pending, so that the drives have its latest state.
     std::shared_ptr<const KeyChange> change;
     uint64_t ticket = 0;
   };
@@ -22,7 +23,7 @@ class PendingKeys {
   void clear();
 
   Lookup find(const std::string& path) const;
-  // A prefix ends in '/', and changes with each key below it.
+  // A prefix ends in '/', and its ticket changes with each key below it.
   uint64_t ticket_for(std::string_view path_or_prefix) const;
   bool is_unchanged(std::string_view path_or_prefix, uint64_t ticket) const {
     return ticket_for(path_or_prefix) == ticket;
@@ -31,7 +32,8 @@ class PendingKeys {
   std::vector<std::string> names_below(const std::string& prefix) const;
   bool has_below(const std::string& prefix) const;
 
-  // Remembers, within a bound, that nothing below `prefix` was live when `ticket` was taken.
+  // Remembers that nothing below `prefix` is live, if its ticket is still `ticket`. Memory is
+  // bounded.
   void note_dead(const std::string& prefix, uint64_t ticket);
   bool is_dead(const std::string& prefix) const;
 

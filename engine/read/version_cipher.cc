@@ -15,8 +15,8 @@ const EncryptedPart* as_stream(const PartPtr& part, uint32_t number) {
   return encrypted->keying().is_whole && encrypted->keying().number == number ? encrypted : nullptr;
 }
 
-// MinIO tells the two forms apart by the ETag. An upload's part waits in the system bucket in the
-// form that it will have in its object.
+// MinIO tells single-part from multipart encryption by the ETag. An upload's part waits in the
+// system bucket in the form that it will have in its object.
 bool is_multipart(std::string_view bucket, const StoredVersion& version,
                   const std::vector<PartPtr>& parts) {
   return parts.size() > 1 || version.parts[0].number != 1 ||

@@ -105,7 +105,7 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
     const KeyReader::Key found = XLFS_TRY(keys_.read(path));
     StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
     auto stored = stored_parts(bucket, path, version, found.lookup.change.get());
-    // Otherwise the data may have gone before it was read or pinned.
+    // If the key has changed, the data may have gone before it was read or pinned.
     if (!keys_.pending_keys().is_unchanged(path, found.lookup.ticket)) continue;
     if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();
     return assemble(bucket, key, std::move(version), std::move(stored));
@@ -138,7 +138,7 @@ std::shared_ptr<const OpenVersion> VersionOpener::assemble(
       std::make_shared<OpenVersion>(OpenVersion{bucket_name, std::string(key), view_of(version)});
   sealed_version::reveal(ring_, bucket_name, key, open->version);
   if (!stored) {
-    // It opens, so that it can be looked at, overwritten or removed.
+    // A damaged version still opens, so that it can be looked at, overwritten or removed.
     for (const PartInfo& part : open->version.parts) {
       open->parts.push_back(std::make_shared<UnreadablePart>(part, stored.error()));
     }

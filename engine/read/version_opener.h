@@ -24,8 +24,8 @@ class VersionOpener {
                                                              const std::string& path,
                                                              const StoredVersion& version,
                                                              std::string pending = paths::kPending);
-  // A version that a log names, though no xl.meta may. Its bytes are `logged` unless that is null,
-  // and else in its data directory, which may still be in `pending`.
+  // Opens a version that a set-aside log names, and that may be in no xl.meta. Its bytes are
+  // `logged` or, if that is null, in its data directory, which may still be in `pending`.
   std::shared_ptr<const OpenVersion> open_logged(const Bucket& bucket, std::string_view key,
                                                  StoredVersion version, const SharedBytes& logged,
                                                  std::string pending);
