@@ -45,7 +45,8 @@ class Applier {
     return redo_ != nullptr && redo_->is_retired(directory);
   }
 
-  // The entry in the trash shows that this was done, so a later bucket of the same name is safe.
+  // The entry in the trash shows that the removal was done, so a redo spares a later bucket of the
+  // same name.
   Result<void> remove_bucket(const RemovedBucket& bucket) {
     const std::string trash = paths::join(paths::kTrash, bucket.trash.str());
     if (XLFS_TRY(exists(drive_, trash))) return {};

@@ -10,7 +10,7 @@ namespace xlfs {
 // What the later records of the commit log do, so that redoing an earlier one undoes none of it.
 class RedoIndex {
  public:
-  // In the log's order.
+  // Records must be added in the log's order.
   void add(const CommitRecord& record);
 
   bool is_removed_later(std::string_view bucket, BatchId batch) const;
@@ -23,9 +23,9 @@ class RedoIndex {
   std::set<Uuid> retired_;
 };
 
-// Brings a logged batch about on one drive, and flushes none of it. `redo` is null for a new batch;
-// otherwise the drive may have any part of this and of later batches. False if the drive lacks
-// something that should have been prepared on it, and so needs a heal.
+// Applies a logged batch to one drive, without flushing it. `redo` is null for a new batch. In a
+// redo, the drive may already have any part of this batch and of later ones. Gives false if the
+// drive lacks something that should have been prepared on it, and so needs a heal.
 Result<bool> apply_record(Drive& drive, int position, const CommitRecord& record,
                           const RedoIndex* redo);
 

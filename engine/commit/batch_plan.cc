@@ -16,7 +16,8 @@ namespace {
 constexpr uint64_t kMaxNewBytesLogged = 16 * kMiB;
 constexpr uint64_t kMaxOldBytesLogged = 8 * kMiB;
 constexpr uint64_t kMaxOldBytesLoggedPerKey = 256 * kKiB;
-// Of a key with a long history. Nearly all changes are to these.
+// For a key with a long history, only this many of the newest entries are decoded at first. Nearly
+// all changes touch only those.
 constexpr size_t kEntriesDecoded = 32;
 
 uint64_t entry_bytes(const StoredVersion& version) {
@@ -27,8 +28,8 @@ uint64_t entry_bytes(const StoredVersion& version) {
   return bytes;
 }
 
-// A key collides with one above it if a segment is named like that one's xl.meta or data directory.
-// Gives those paths, each with the segment.
+// A key collides with a key above it if one of its segments is named like that key's xl.meta or
+// data directory. Gives the path of each key for which that may be so, with the segment.
 std::vector<std::pair<std::string, std::string>> possible_obstacles(const std::string& path) {
   std::vector<std::pair<std::string, std::string>> found;
   for (size_t slash = path.find('/', path.find('/') + 1); slash != path.npos;) {
@@ -42,7 +43,7 @@ std::vector<std::pair<std::string, std::string>> possible_obstacles(const std::s
   return found;
 }
 
-// A checkpoint's successor tells by itself that it is gone.
+// Retiring a checkpoint needs no gap, since its successor's metadata says that it existed.
 bool may_leave_gap(const RemoveVersion& remove) {
   return !remove.retires_checkpoint && !remove.is_moved && !remove.only_if_hidden &&
          remove.bucket != keys::kSystemBucket;
@@ -234,7 +235,7 @@ Result<void> BatchPlan::record_gaps() {
       gaps.push_back({"", {}, context_.now});
     add_gaps(gaps, added);
     if (gaps == before) continue;
-    // Not through plan(), since a removal must work on full drives.
+    // plan() is bypassed because it would ask for space, and a removal must work on full drives.
     PutVersion put = gaps_record(name, gaps, context_.now);
     XLFS_TRY(own.put(put, {}));
   }
@@ -410,7 +411,7 @@ Result<void> BatchPlan::prepare(ReadyBatch& ready) {
     if (own.is_changed()) XLFS_TRY(prepare_key(path, own, ready, unflushed));
     if (record_.prepared.count() < drives_.write_quorum()) break;
   }
-  // Drives that failed otherwise are offline by now.
+  // Drives that failed for any reason but lack of space are offline by now.
   const DriveMask full = drives_.online() - record_.prepared;
   if (!full.empty() && (record_.prepared & drives_.online()).count() < drives_.write_quorum()) {
     return Error{ErrorCode::kNoSpace, "the drives are full; delete files, or purge old versions"};

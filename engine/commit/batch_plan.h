@@ -16,7 +16,7 @@ class BatchPlan {
   BatchPlan(const BatchPlan&) = delete;
   BatchPlan& operator=(const BatchPlan&) = delete;
 
-  // The object paths to lock for `batch`, or nothing if that is all of them.
+  // The object paths to lock for `batch`, or nullopt if it changes a bucket and must lock them all.
   static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch);
 
   // Reads the keys at `paths` ahead, which is quicker than one by one.
@@ -24,17 +24,17 @@ class BatchPlan {
   Result<void> add(Batch& batch);
   Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
 
-  // What the batch takes on each drive. Nothing if it only removes, which needs no more than the
-  // reserve.
+  // The space that the batch takes on each drive. It is zero for a batch that adds no version,
+  // since the reserve is enough for that.
   SpaceMeter::Need need() const;
-  // Builds and flushes the data directories. Ends the plan.
+  // Builds and flushes the data directories, and moves the plan into `ready`. This must come last.
   Result<void> prepare(ReadyBatch& ready);
 
  private:
   // Plans an operation, and then asks the guards about it.
   template <typename Kind>
   Result<Change> plan_guarded(Kind& operation, const Operation& whole);
-  // How many of its oldest entries a key may keep as they are packed.
+  // How many of a key's oldest entries may be copied as they are packed, without being decoded.
   size_t entries_to_keep(const std::string& bucket, const KeyLoader::Loaded& loaded) const;
   Result<void> admit(WriteIntent intent, int64_t growth_bytes);
 
@@ -48,7 +48,7 @@ class BatchPlan {
 
   // Adds the gaps that the operations have left to their buckets' records.
   Result<void> record_gaps();
-  // Copies what the drives have of a key's damaged metadata to set-aside.
+  // Copies what the drives have of a key's damaged metadata to the set-aside directory.
   Result<void> save_damaged(const std::string& path);
 
   Result<BucketPtr> bucket(const std::string& name) const;
@@ -64,7 +64,8 @@ class BatchPlan {
   Result<void> check_unobstructed(const std::string& path);
   Result<void> prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
                            FlushList& unflushed);
-  // Adds the bytes of older inline versions, or else has each drive keep its own shards of them.
+  // Puts the bytes of the key's older inline versions in the log record. If they are too large or
+  // cannot be read, the new xl.meta is staged instead, and each drive keeps its own shards of them.
   void carry_inline_bytes(KeyChange& change, ReadyBatch& ready);
 
   const CommitLog::Wiring& wiring_;
@@ -80,7 +81,7 @@ class BatchPlan {
   // Keys whose damaged metadata the batch replaces.
   std::set<std::string> overwritten_;
   bool may_overwrite_damage_ = false;
-  // By bucket.
+  // The gaps that the operations have left, by bucket.
   std::map<std::string, Gaps> gaps_;
   // By bucket: the growth so far, and how much of it the ledger holds in reserve.
   std::map<std::string, int64_t> growth_;

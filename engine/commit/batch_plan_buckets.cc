@@ -26,8 +26,8 @@ Result<void> turn_versioning_on(BucketMetadata& metadata, Timestamp now) {
   return metadata.set(settings::kVersioning, enable_versioning(metadata.info.name, now).setting);
 }
 
-// A change made here is dated after all that it saw, whatever the clocks say. Of a peer's change
-// and the present setting, every site keeps the same one.
+// A local change always takes effect, and is dated after the setting that it replaces, whatever the
+// clocks say. A peer's change is ranked against the present setting in the same way on every site.
 bool takes_effect(SetBucketSetting& change, const BucketInfo& bucket, Writer writer) {
   constexpr std::chrono::nanoseconds kTick(1);
   BucketSetting& next = change.setting;
@@ -171,7 +171,7 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
     return Error{ErrorCode::kNotPermitted, "object lock cannot be switched off"};
   }
   if (after.object_lock) XLFS_TRY(turn_versioning_on(changed->metadata, stamp));
-  // Until now, whatever was replaced or removed left no trace.
+  // Until versioning was enabled, whatever was replaced or removed left no trace, so that is a gap.
   if (before.versioning != Versioning::kEnabled && after.versioning == Versioning::kEnabled &&
       std::ranges::count(record_.made_buckets, setting.bucket) == 0) {
     const Timestamp since = before.versioning == Versioning::kOff
@@ -179,7 +179,7 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
                                 : before.settings.find(settings::kVersioning)->second.updated_at;
     gaps_[setting.bucket].push_back({"", since, context_.now});
   }
-  // The other document may be the damaged one.
+  // If the settings were lost, the copy of xlfs's own may be the damaged object, so rewrite it too.
   if (std::exchange(changed->metadata.info.has_lost_settings, false) ||
       setting.name.starts_with(settings::kOwnPrefix)) {
     XLFS_TRY(store_document(BucketMetadata::own_key_for(setting.bucket),

@@ -25,13 +25,13 @@ class ChangeLog {
 
   // Writes the batches up to `last` to `drives`, unflushed. For one thread at a time.
   void save(BatchId last, DriveMask drives);
-  // Once that is flushed: deletes the files that are no longer needed.
+  // Call this once what save() wrote is flushed. Deletes the files that are no longer needed.
   void prune(DriveMask drives);
 
   static Result<std::vector<CommittedBatch>> parse_file(std::string_view bytes);
 
  private:
-  // The ids after the first, up to the second.
+  // The batch ids above `first`, up to and including `second`.
   using Range = std::pair<uint64_t, uint64_t>;
 
   // The last batch that nobody needs. Needs the mutex.
@@ -43,7 +43,7 @@ class ChangeLog {
   const std::string directory_;
 
   std::mutex mutex_;
-  // Ranges, by their end.
+  // The range of each file, as a map from its end to its start.
   std::map<uint64_t, uint64_t> files_;
   std::vector<Range> obsolete_;
   // The newest file, while it is small enough to be written again with more in it.

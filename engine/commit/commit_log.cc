@@ -245,7 +245,8 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
   }
 }
 
-// Online drives have every batch. If they are enough, the others lose their say.
+// The online drives have every batch. If they are enough, the other drives stop being current and
+// the pending keys are dropped. Otherwise the store stalls.
 void CommitLog::clear_pending_keys() {
   const DriveMask online = drives_.online();
   if (online.count() < drives_.write_quorum() ||
@@ -277,7 +278,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask healed, bool verify) {
   DriveMask flushed = drives_.write(
       online & drives_.online(), [](Drive& drive, int) { return drive.sync_all(); },
       DriveSet::Pace::kSlow);
-  // With fewer, the log is still what makes the batches safe, and it is redone from the states.
+  // Without a quorum the log is still what keeps the batches safe, so the states must not advance.
   XLFS_TRY(drives_.check_write_quorum(flushed));
   verify = (verify && flushed == drives_.all()) || wiring_.reader.electorate().verified;
   if (verify && (flushed & current).empty()) {
@@ -343,7 +344,8 @@ std::optional<int> CommitLog::readmit(int position, Roster::AdoptEmpty adopt_emp
   const std::lock_guard lock(trim_mutex_);
   const std::lock_guard order(order_mutex_);
   const std::lock_guard applying(apply_mutex_);
-  // The redo must not show it as current before it is. It takes that away from a drive with gaps.
+  // A stale drive is kept unreachable during the redo, so that readers do not take it for current
+  // too early. redo() clears the flag again if the drive lacks more than the log holds.
   const bool was_current = drives_.current().has(*place);
   if (!was_current) {
     drives_.set_unreachable(*place, {ErrorCode::kStale, "it is catching up"});

@@ -18,17 +18,21 @@ namespace xlfs {
 struct ReadyBatch {
   CommitRecord record;
   BucketChanges buckets;
-  // System metadata that is to hold the batch's id.
+  // The values of system metadata that are to hold the batch's id.
   std::vector<std::string*> id_fields;
-  // On what it has in the pending directories.
+  // Pins on the batch's files in the pending directories.
   std::vector<Pin> pins;
 };
 
-// Puts batches in one order, logs them and applies them to the drives; and later flushes the drives
-// and trims the log. A batch's id is its record's sequence. Thread-safe.
+// Puts batches in one order, logs them and applies them to the drives. Thread-safe.
 //
-// Lock order, for the whole store: key locks, trim_mutex_, order_mutex_, apply_mutex_, the
-// logs' own.
+// Committer locks a batch's keys, and BatchPlan works out their new state and flushes any data that
+// is too large to log. The batch is committed once its record is flushed in this log, and its id is
+// that record's sequence. It is then shown through PendingKeys while it is applied to each drive,
+// unflushed. A record can be applied any number of times, so recovery simply redoes the log. Later
+// the drives are flushed, and only then is the log trimmed and dead data deleted.
+//
+// The store's lock order: key locks, trim_mutex_, order_mutex_, apply_mutex_, the logs' own.
 class CommitLog {
  public:
   // All references must outlive the log.
@@ -56,14 +60,14 @@ class CommitLog {
   // while the group before them is applied.
   Result<void> commit(ReadyBatch& batch);
   Result<void> check_writable() const;
-  // Fails while batches that too few drives took are shown only by the overlay.
+  // Fails while the last batches are only in the pending keys, because too few drives took them.
   Result<void> check_not_stalled() const;
 
   BatchId last_batch() const { return BatchId{applied_.load()}; }
   uint64_t journal_mark() const { return journal_mark_; }
   ChangeLog& changes() { return *changes_; }
   UsageLedger& usage() { return *usage_; }
-  // Counts the buckets whose size is not known, and has the next checkpoint save that.
+  // Counts the buckets whose size is not known, and has the next flush save the result.
   Result<void> count_usage(const std::function<bool()>& cancelled);
   uint64_t unflushed_bytes() const { return unflushed_bytes_; }
 
@@ -72,9 +76,10 @@ class CommitLog {
   // Calls Roster::examine, and brings the drive up to date and online. Gives its position.
   std::optional<int> readmit(int position, Roster::AdoptEmpty adopt_empty, KeyLocks& locks);
 
-  // Makes current the drives that a whole heal has gone over since `admissions`. Gives those.
+  // Call this after a whole heal of the drives `healed`. Makes current those that have stayed
+  // online since `admissions`, and gives them.
   DriveMask mark_healed(DriveMask healed, const DriveSet::Admissions& admissions);
-  // Keeps batches from being applied, for changes to directories that they might prune or fill.
+  // Keeps batches from being applied, so that directories that they prune or fill can be changed.
   [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(apply_mutex_); }
 
  private:
@@ -86,12 +91,13 @@ class CommitLog {
   CommitLog(const Wiring& wiring, const LocalStoreOptions& options);
 
   Result<void> recover();
-  // Needs order_mutex_ and apply_mutex_. Gives the drives that now have all that is logged; those
-  // of them that needed more than the log holds are no longer current.
+  // Applies to each of `drives` the records that it lacks, and gives the drives where that worked.
+  // A drive that lacks more than the log holds stops being current. Needs order_mutex_ and
+  // apply_mutex_.
   Result<DriveMask> redo(DriveMask drives,
                          const std::function<void(const CommitRecord&)>& note = {});
 
-  // These need order_mutex_. Gives the batches that are now durable.
+  // These three need order_mutex_. log_group() gives the batches that are now durable.
   std::vector<ReadyBatch*> log_group(std::span<Waiter* const> waiters);
   Result<void> finish_record(ReadyBatch& batch, Sequence id);
   Result<void> stage_metadata(ReadyBatch& batch);
@@ -100,7 +106,7 @@ class CommitLog {
   void apply(const std::vector<ReadyBatch*>& group);
   void clear_pending_keys();
 
-  // Needs trim_mutex_. `healed` drives are recorded as current.
+  // Needs trim_mutex_. Records the `healed` drives as current, and gives the drives flushed.
   Result<DriveMask> flush_drives(DriveMask healed, bool verify);
 
   const Wiring wiring_;
@@ -111,20 +117,20 @@ class CommitLog {
   std::unique_ptr<UsageLedger> usage_;
 
   std::mutex trim_mutex_;
-  // The last batch flushed, unless the drives' states need writing anyway.
+  // The last batch flushed. Empty if the drives' states must be written even with no new batch.
   std::optional<uint64_t> flushed_;
 
   GroupCommit<Waiter> groups_;
 
   std::mutex order_mutex_;
-  // A batch that failed may be in the log until another is, so what it prepared must stay.
+  // A failed batch may stay in the log until another is logged, so its files must stay too.
   std::vector<Pin> pins_of_failed_;
 
   std::mutex apply_mutex_;
   std::atomic<uint64_t> applied_ = 0;
   std::atomic<uint64_t> journal_mark_ = 0;
   std::atomic<uint64_t> unflushed_bytes_ = 0;
-  // Too few drives took the last batches. Until enough have, those stay in the overlay.
+  // Set if too few drives took the last batches. Until enough have, their keys stay pending.
   std::atomic<bool> stalled_ = false;
 };
 

@@ -7,21 +7,21 @@ namespace xlfs {
 
 struct RemovedBucket {
   std::string name;
-  // Its name in the trash.
+  // The bucket's name in the trash.
   Uuid trash;
 };
 
-// One batch in the commit log: all that is needed to bring it about, any number of times.
+// One batch in the commit log: all that is needed to apply it, any number of times.
 struct CommitRecord {
   CommittedBatch batch;
   uint64_t journal_mark = 0;
-  // The drives whose pending directory has what the keys name.
+  // The drives whose pending directory has the data directories and staged files that `keys` name.
   DriveMask prepared;
-  // These take effect in this order.
+  // These three are applied in this order.
   std::vector<RemovedBucket> removed_buckets;
   std::vector<std::string> made_buckets;
   std::vector<std::shared_ptr<KeyChange>> keys;
-  // How much each bucket grows after that.
+  // How many bytes each bucket grows by, counted after any removal or making of buckets.
   std::map<std::string, int64_t> growth;
 
   // The keys must be packed.

@@ -8,7 +8,8 @@ namespace xlfs {
 
 namespace {
 
-// The ballast has room for several such batches.
+// The drives are measured anew for a batch with more data than this. The ballast has room for
+// several smaller ones.
 constexpr uint64_t kLargestUnmeasuredBytes = kMiB;
 
 }  // namespace
@@ -81,7 +82,7 @@ Result<CommittedBatch> Committer::commit_quietly(
   ready.record.batch.writer = writer;
   const Result<void> committed = log_.commit(ready);
   if (committed) return std::move(ready.record.batch);
-  // Trimming frees segments of the log to write it in.
+  // Trimming frees segments of the log, in which the batch may then fit.
   if (committed.is(ErrorCode::kNoSpace) && log_.flush_and_trim() && log_.commit(ready)) {
     return std::move(ready.record.batch);
   }

@@ -13,7 +13,7 @@ class Committer {
             uint64_t max_unflushed_bytes);
 
   Result<CommittedBatch> commit(Batch batch);
-  // For bookkeeping that is no Operation, or that listeners must not hear of.
+  // These commit without telling the listeners. The first is for bookkeeping that is no Operation.
   Result<CommittedBatch> commit_quietly(const std::optional<std::unordered_set<std::string>>& paths,
                                         Writer writer, const Planner& planner);
   Result<CommittedBatch> commit_quietly(Batch& batch);

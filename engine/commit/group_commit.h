@@ -12,8 +12,8 @@
 namespace xlfs {
 
 // Gathers the requests of concurrent callers into groups, so that they share the cost of a trip to
-// the drives. The first caller of a group serves all of it, and the others wake only once. Each
-// group waits for the turn of the one before to end. Thread-safe.
+// the drives. The first caller of a group serves all of it, and the others wake only once. Groups
+// take turns: each starts when the one before has ended its turn. Thread-safe.
 template <typename Request>
 class GroupCommit {
  public:
@@ -21,7 +21,7 @@ class GroupCommit {
   using Server =
       std::function<void(std::span<Request* const> group, const std::function<void()>& end_turn)>;
 
-  // Returns once some caller's `serve` has had the request.
+  // Returns once the request has been served, by this caller's `serve` or by another's.
   void join(Request& request, const Server& serve) {
     std::unique_lock lock(mutex_);
     const bool leads = !forming_;

@@ -7,7 +7,7 @@
 
 namespace xlfs {
 
-// A store's write guards, as one. Thread-safe.
+// A store's write guards. A write is admitted only if all of them admit it. Thread-safe.
 class GuardList {
  public:
   void add(WriteGuard& guard) {

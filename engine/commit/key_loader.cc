@@ -6,7 +6,7 @@ namespace xlfs {
 namespace {
 
 constexpr size_t kKeysPerLoad = 256;
-// A longer load goes by itself, so that it holds up no short one.
+// A load of more keys than this joins no group, so that it holds up no short load.
 constexpr size_t kMaxKeysInSharedLoad = 8;
 
 bool all_have(const XlMeta& meta, const MetaCopies& copies, DriveMask drives) {
@@ -45,7 +45,7 @@ void KeyLoader::serve(std::span<Request* const> requests) {
       auto copy = MetaCopy::read(drive, path, MetaCopy::Extent::kEntries, Drive::Wait::kAllowed);
       copies.push_back(copy ? copy.take() : MetaCopy());
     }
-    // Afterwards, since a drive that has been wiped says that every key is absent.
+    // This check comes after the reads, since a drive that was wiped says that every key is absent.
     XLFS_TRY(check_present(drive));
     return copies;
   };

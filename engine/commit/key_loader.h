@@ -11,15 +11,15 @@ class KeyLoader {
   // What the drives said of a key.
   struct Loaded {
     Result<XlMeta> meta;
-    // Something else is in the way of making it.
+    // Another file or directory is in the way of making the key.
     bool blocked = false;
-    // Every online drive has those entries.
+    // Every online drive has exactly the entries of `meta`, packed as xlfs packs them.
     bool is_unanimous = false;
   };
 
   KeyLoader(DriveSet& drives, KeyReader& reader) : drives_(drives), reader_(reader) {}
 
-  // One for each path. Even with none, it finds out the drives that were wiped or unmounted.
+  // Gives a result for each path. Even with no paths, it detects wiped or unmounted drives.
   std::vector<Loaded> load(std::span<const std::string> paths);
 
  private:

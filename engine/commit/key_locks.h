@@ -38,7 +38,7 @@ class KeyLocks {
  private:
   std::mutex mutex_;
   std::condition_variable released_;
-  // Granted and waiting, oldest first.
+  // The requests that are granted or waiting, oldest first.
   std::list<Request> requests_;
 };
 

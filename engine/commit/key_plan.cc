@@ -20,8 +20,8 @@ namespace {
 
 using Kind = Change::Kind;
 
-// Of two null versions. The term comes first, so that a new primary's directories replace the old
-// one's.
+// Compares two null versions. The term counts first, so that a new primary's directories replace
+// the old primary's.
 bool is_later(const StoredVersion& a, const StoredVersion& b) {
   if (!a.system.contains(keys::kOrigin) || !b.system.contains(keys::kOrigin))
     return a.stamp > b.stamp;
@@ -36,7 +36,8 @@ Result<bool> is_hard_linked(KeyReader& reader, const std::string& bucket, std::s
   return names && !names->delete_marker;
 }
 
-// Two sites may have changed a retention at once, and then the peer's change is not to be retried.
+// Refuses an edit that weakens a retention. Two sites may have changed a retention at once, so a
+// peer's edit succeeds without that change, rather than failing and being retried.
 Result<void> guard_retention(const StoredVersion& version, ObjectVersion& edited,
                              bool bypass_governance, const PlanContext& context) {
   const std::optional<Retention> before = retention_of(version.user);
@@ -88,8 +89,8 @@ Result<void> KeyPlan::reach(const std::optional<VersionId>& id,
                             const std::optional<Timestamp>& stamp) {
   if (kept_ == 0) return {};
   const size_t first = stored_.size() - kept_;
-  // With two visible entries it is known which is current, before and after, and that it is not
-  // alone.
+  // With two visible entries decoded, it is known which is current before and after the operation,
+  // and that it is not the only one.
   bool matters = std::ranges::count_if(versions_, is_visible) < 2 ||
                  stamp.value_or(versions_.front().stamp) <= stored_.header(first).stamp;
   for (size_t i = first; id && !matters && i < stored_.size(); ++i) {
@@ -306,7 +307,7 @@ Result<Change> KeyPlan::erase(DeleteKey& erase, Versioning versioning) {
 Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& rules) {
   StoredVersion* version = find(remove.id);
   if (version == nullptr || (remove.only_if_hidden && is_visible(*version))) return nothing();
-  // A peer removes a checkpoint for the same reason, or because its own rule has let go of it.
+  // A peer removes a checkpoint because it was replaced, or because the peer's own rule let it go.
   const bool is_replaced = remove.retires_checkpoint || context_.writer == Writer::kPeer;
   const Result<void> unlocked = check_destroyable(
       *version, is_replaced && version != current() ? std::nullopt : rules.default_retention,
@@ -346,7 +347,8 @@ std::optional<Gap> KeyPlan::gap_left_by(const RemoveVersion& remove) const {
     gap.from = std::min(gap.from, time_in(version.system, since).value_or(gap.from));
   }
   if (found + 1 == visible.end() && kept_ == 0) {
-    // It alone told of what came before it. Without a delete marker, its key is still absent.
+    // If this oldest version had predecessors, it alone told of them, so the gap reaches back to
+    // the beginning. If it is a delete marker, the key still reads as absent after its stamp.
     if (version.system.contains(keys::kParent) || is_marker()) gap.from = Timestamp();
     if (version.delete_marker) gap.until = version.stamp;
   }
@@ -359,7 +361,7 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   ObjectVersion view = plain_view(*version);
   if (update.precondition) XLFS_TRY(update.precondition(view));
   if (update.edit) update.edit(view);
-  // How the bytes are read is not the editor's to change.
+  // An edit may not change the metadata that says how the bytes are read.
   const auto is_fixed = [](const auto& field) {
     return is_private_key(field.first) || describes_bytes(field.first);
   };
@@ -370,7 +372,7 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   if (is_encrypted(*version))
     set_value(view.user, keys::kEtag, value_of(version->user, keys::kEtag));
   if (version->delete_marker) view.user.clear();
-  // Its bytes are gone, so it cannot come back.
+  // A hidden entry's bytes are gone, so an edit that would make it visible removes it instead.
   if (!is_visible(*version) && !marks::is_hidden(view)) return destroy(*version);
   if (is_visible(*version)) {
     XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context_));

@@ -29,8 +29,8 @@ struct BucketRules {
   bool encrypts = false;
 };
 
-// kLocked if object lock holds the version. A checkpoint has no retention of its own, so that the
-// next one can replace it; until then `checkpoint_rule` holds it.
+// Fails with kLocked if object lock holds the version. A checkpoint has no retention of its own, so
+// that the next version can replace it. Until then `checkpoint_rule` holds the checkpoint.
 Result<void> check_destroyable(const StoredVersion& version,
                                const std::optional<DefaultRetention>& checkpoint_rule,
                                Timestamp now, bool bypass_governance);
@@ -40,25 +40,25 @@ class KeyPlan {
  public:
   // Bytes that a new version is to have.
   struct NewData {
-    // Set if they travel in the log. Otherwise `parts` fill a data directory beforehand.
+    // Set if the bytes travel in the log. Otherwise `parts` fill a data directory beforehand.
     SharedBytes payload;
     std::vector<PartPtr> parts;
   };
 
-  // Decodes the entries of `stored`, but for the last `kept`. Those count for nothing below, so
-  // each operation must first reach() what it may touch.
+  // Decodes the entries of `stored`, except for the last `kept`. The other methods do not see
+  // those, so call reach() before each operation. `context` must outlive the plan.
   static Result<KeyPlan> open(PlanContext& context, std::string bucket, std::string key,
                               XlMeta stored, size_t kept);
-  // Decodes the rest too, if they may matter to an operation on the entry with this id or stamp.
+  // Decodes the kept entries too, if they may matter to an operation with this id or stamp.
   Result<void> reach(const std::optional<VersionId>& id, const std::optional<Timestamp>& stamp);
 
   Result<Change> put(PutVersion& put, const BucketRules& rules);
   Result<Change> erase(DeleteKey& erase, Versioning versioning);
   Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules);
   Result<Change> update(const UpdateVersion& update);
-  // What the past would lack without that version, by its real key.
+  // The gap in the past that this removal would leave. For a shadow, the gap names the real key.
   std::optional<Gap> gap_left_by(const RemoveVersion& remove) const;
-  // Its stored metadata was beyond repair, which its next version must tell.
+  // Notes that the key's stored metadata was beyond repair, which its next version must record.
   void note_lost_past() { has_lost_past_ = changed_ = true; }
   // Drops a directory marker's states that were replaced at or before `time`.
   void forget_states(Timestamp time);
@@ -72,7 +72,7 @@ class KeyPlan {
   size_t kept() const { return kept_; }
   XlMeta take_stored() { return std::move(stored_); }
   const StoredVersion* current() const;
-  // What it adds to its bucket's size, now and before the batch.
+  // What the key adds to its bucket's size, now and before the batch.
   uint64_t used_bytes() const;
   uint64_t used_bytes_before() const { return used_bytes_before_; }
   // Null unless the batch made this version's bytes.
@@ -102,7 +102,7 @@ class KeyPlan {
   Result<void> check_precondition(
       const std::function<Result<void>(const ObjectVersion*)>& holds) const;
   ObjectVersion plain_view(const StoredVersion& version) const;
-  // kLocked if a new entry of this id would destroy a locked one.
+  // Fails with kLocked if a new entry with this id would destroy a locked one.
   Result<void> check_replaceable(const VersionId& id);
 
   // Gives a version its id, stamp and marks. False for a replica that changes nothing.
@@ -110,7 +110,7 @@ class KeyPlan {
                 Versioning versioning);
   Result<void> assign_inode(StoredVersion& version) const;
 
-  // key_plan_bytes.cc.
+  // These are defined in key_plan_bytes.cc.
   Result<void> describe_bytes(StoredVersion& version, PutVersion& put,
                               const BucketRules& rules) const;
   void copy_stored_form(const StoredVersion& source, const OpenVersion& same,
@@ -124,7 +124,7 @@ class KeyPlan {
   std::string bucket_;
   std::string key_;
   std::vector<StoredVersion> versions_;
-  // Empty unless some of its entries are kept.
+  // The old xl.meta. Empty unless some of its entries are kept undecoded.
   XlMeta stored_;
   size_t kept_ = 0;
   bool existed_ = false;

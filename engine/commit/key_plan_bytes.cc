@@ -14,7 +14,7 @@ namespace {
 
 // Every change to a key rewrites its inline bytes, so all its versions share this much.
 constexpr uint64_t kMaxInlineBytesPerKey = 256 * kKiB;
-// About what its entry takes anyway, and far less than a data directory.
+// A version this small takes about as much as its entry, and far less than a data directory.
 constexpr uint64_t kAlwaysInlineBytes = kKiB;
 
 Result<SharedBytes> bytes_of(const Part& part) {
@@ -40,7 +40,7 @@ Result<void> check_parts(const PutVersion& put) {
   return {};
 }
 
-// Holds for the plain bytes, however they are stored.
+// Whether the metadata `key` is true of the plain bytes, however they are stored.
 bool describes_plain_bytes(std::string_view key) {
   return key == keys::kChecksum || key == kActualSizeKey;
 }
@@ -78,8 +78,9 @@ void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& s
   }
 }
 
-// The mount moves plain bytes as they are, since a rename must not copy them. Without a key it took
-// no bytes for such a bucket, unless they came before the setting.
+// The mount moves plain bytes as they are, since a rename must not copy them. Without a master key
+// the mount accepts no writes for a bucket that encrypts, so any bytes that it has came before that
+// setting, and are stored plain.
 bool KeyPlan::encrypts(const StoredVersion& version, const PutVersion& put,
                        const BucketRules& rules) const {
   if (put.encrypt) return true;

@@ -10,7 +10,8 @@ class Sweep {
  public:
   // Notes what is garbage now.
   Sweep(DriveSet& drives, const Pins& pins, const Staging& staging);
-  // Deletes that. The drives must have been flushed in between, with every batch applied.
+  // Deletes what the constructor noted. In between, the drives must have been flushed with every
+  // batch applied.
   void remove(DriveMask drives) const;
 
  private:

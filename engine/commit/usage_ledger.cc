@@ -155,7 +155,7 @@ UsageLedger::Sums UsageLedger::sums() const {
   return sums;
 }
 
-// A drive that fails here fails the flush that follows, or is full. The worst case is a new count.
+// Failures are ignored: such a drive is full or fails the next flush. At worst a count is redone.
 void UsageLedger::save(const Sums& sums, BatchId last, DriveMask drives) {
   Encoder out;
   for (const auto& [bucket, bytes] : sums) out.bytes(bucket).number(bytes);

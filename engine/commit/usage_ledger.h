@@ -10,41 +10,42 @@ namespace xlfs {
 // What the versions of one key add to LocalStore::used_bytes.
 uint64_t used_bytes_of(std::string_view key, std::span<const StoredVersion> versions);
 
-// The bytes in each bucket. Commit records carry the changes and each checkpoint saves the sums, so
-// only a bucket that xlfs did not fill is ever walked. Thread-safe.
+// The bytes in each bucket. Commit records carry the changes and each flush saves the sums, so only
+// a bucket with no saved sum, such as one that MinIO filled, is ever walked. Thread-safe.
 class UsageLedger {
  public:
   using Sums = std::map<std::string, uint64_t, std::less<>>;
 
-  // Reads the newest sums that were saved after a batch from `flushed` to `last`.
+  // Reads the newest saved sums whose batch lies between `flushed` and `last`.
   UsageLedger(DriveSet& drives, std::string directory, BatchId flushed, BatchId last);
 
-  // Every batch after `flushed` must be added, in order, before it can be read.
+  // Every batch after `flushed` must be added, in order, before readers can see its keys.
   void add(const CommitRecord& record);
-  // Once the log is redone: notes which of these buckets still need a count.
+  // Call this once the log is redone. Notes which of these buckets still need a count.
   void expect(std::span<const std::string> buckets);
   uint64_t used_bytes(std::string_view bucket) const;
   // False while the bucket is still to be counted.
   bool is_known(std::string_view bucket) const;
 
-  // Counts growth that was admitted but is not yet committed, which `bytes` joins or, if negative,
-  // leaves. Gives the new total.
+  // Adds `bytes`, which may be negative, to the bucket's growth that was admitted but is not yet
+  // committed. Gives the new total.
   uint64_t reserve(const std::string& bucket, int64_t bytes);
 
-  // Goes on with the counts, beside other commits. For one thread at a time. True if one ended.
+  // Goes on counting buckets while commits run. For one thread at a time. True if a count ended.
   Result<bool> count(KeyReader& reader, const std::function<bool()>& cancelled);
 
-  // Of the buckets that need no count.
+  // The sizes of the buckets that need no count.
   Sums sums() const;
-  // Writes them to `drives`, unflushed. For one thread at a time.
+  // Writes the sums to `drives`, unflushed. For one thread at a time.
   void save(const Sums& sums, BatchId last, DriveMask drives);
-  // Once that is flushed: deletes older files.
+  // Call this once what save() wrote is flushed. Deletes the older files.
   void prune(BatchId last, DriveMask drives);
 
   static Result<Sums> parse_file(std::string_view bytes);
 
  private:
-  // A key's bytes from before the count began are taken by the walk, or else by its first change.
+  // A count under way. The bytes that a key had before it began are added exactly once: when the
+  // walk reaches the key or, if that comes first, when the key first changes.
   struct Count {
     std::string passed;
     std::unordered_set<std::string> changed;
