@@ -17,7 +17,7 @@ struct Contents {
   DriveMask empty_on;
 };
 
-// Whether all files below a directory are such as objects are made of.
+// Whether every file below a directory is an xl.meta or a part file.
 Result<bool> holds_only_objects(Drive& drive, const std::string& top) {
   for (std::vector<std::string> unvisited{top}; !unvisited.empty();) {
     XLFS_TRY(report_progress());
@@ -89,7 +89,7 @@ class HealPass {
     const auto found = drives_.gather<std::vector<std::string>>(drives_.online(), match);
     for (const auto& [position, error] : found.failures) drives_.set_offline(position, error);
     const Electorate electorate = wiring_.reader.electorate();
-    // A current drive has missed no removal, so there someone else has put it.
+    // A current drive has missed no removal, so an extra directory there is someone else's.
     for (const int position :
          electorate.verified ? found.succeeded - electorate.current : found.succeeded) {
       for (const std::string& name : *found.values[position])

@@ -138,7 +138,7 @@ Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& p
   if (elected.meta.size() == 0) {
     DriveMask holders =
         drives_.online().where([&](int position) { return !copies[position].is_absent(); });
-    // A drive that is away might take the side of those that have it.
+    // An unreachable drive might side with the drives that have the key, so current ones keep it.
     if (drives_.reachable() != drives_.all()) holders = holders - drives_.current();
     discard(holders, paths::join(path, paths::kXlMeta));
     return std::vector<StoredVersion>();

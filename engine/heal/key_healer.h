@@ -6,9 +6,13 @@
 
 namespace xlfs {
 
-// Makes the online drives agree on keys, one at a time, and adds up what that took. Files are put
-// in place only once they are flushed, so a power cut leaves a drive no worse off. Writers of the
-// key wait only while its metadata is healed. For one thread.
+// Makes the online drives agree on keys, one key at a time, and counts the work. For one thread.
+//
+// The healer locks a key, elects its xl.meta and rewrites the copies that differ. It then rebuilds
+// missing or damaged part files without the lock, and takes the lock again only to move them into
+// place. Files are flushed before they replace anything, so a power cut leaves a drive no worse
+// off. What is beyond repair is reported and left in place. heal_pass.h runs a healer over the
+// whole site, and Upkeep decides when.
 class KeyHealer {
  public:
   // All references must outlive the healer.
@@ -25,12 +29,13 @@ class KeyHealer {
   KeyHealer(const Wiring& wiring, HealOptions options)
       : wiring_(wiring), drives_(wiring.drives), options_(std::move(options)) {}
 
-  // Gives the names of the key's data directories. Fails if the key cannot be decided just now.
+  // Heals one key, and gives the names of its data directories. Fails if too few drives can say
+  // what the key holds just now.
   Result<std::set<std::string>> heal(const std::string& path);
   // Removes the data directory `name` from the key at `path`, unless a version has it.
   Result<void> remove_if_orphaned(const std::string& path, const std::string& name);
-  // Takes `path` out of the namespace of `drives`: into the trash where a current drive proves it
-  // stale, and otherwise into the directory of what is set aside.
+  // Moves `path` out of its bucket on `drives`. It goes to the trash on a drive that is known to be
+  // stale, and otherwise to the set-aside directory.
   void discard(DriveMask drives, const std::string& path);
 
   HealReport& report() { return report_; }
@@ -45,18 +50,20 @@ class KeyHealer {
   };
   using PartFiles = std::vector<PartFile>;
 
-  // These need the key's lock. A drive that has been wiped is not heard.
+  // These need the key's lock. read_copies() takes no answer from a drive that has been wiped.
   MetaCopies read_copies(const std::string& path, MetaCopy::Extent extent);
   Result<std::vector<StoredVersion>> heal_metadata(const std::string& path);
   void rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
                uint64_t fingerprint, bool is_corrected);
-  // True if it changed the version.
+  // Makes the version's inline flag say where its bytes really are. True if that changed the flag.
   bool correct_inline_flag(const std::string& path, StoredVersion& version,
                            const MetaCopies& copies);
 
   Result<void> heal_parts(const std::string& path, const StoredVersion& version,
                           std::span<const std::shared_ptr<const VersionPart>> parts);
-  // Makes the part's file at `temporary` on `targets`, and gives the drives where that worked.
+  // Makes the part's file at `temporary` on `targets`, and gives the drives where that worked. If
+  // rebuilt_ has a file for `sharing`, links to that. `witness` is a drive where the two are one
+  // file.
   Result<DriveMask> rebuild(const VersionPart& part, const std::string& temporary,
                             DriveMask targets, const std::string& sharing,
                             std::optional<int> witness);
@@ -70,8 +77,8 @@ class KeyHealer {
   HealReport report_;
   bool all_decided_ = true;
   bool changed_ = false;
-  // For files that several parts share on a sound drive: the path of one that was rebuilt, and on
-  // which drives.
+  // For each file that several parts share: the path of a copy that was rebuilt, and the drives
+  // that have that copy.
   std::unordered_map<std::string, std::pair<std::string, DriveMask>> rebuilt_;
 };
 

@@ -56,7 +56,7 @@ void Upkeep::start() {
     }
   });
   threads_.emplace_back([this] {
-    // Whatever makes a checkpoint fail is logged where it takes a drive offline.
+    // The cause of a failed flush is logged where it takes a drive offline.
     while (sleep_unless_stopped(kLeastTrimInterval) &&
            sleep_unless_stopped(kTrimInterval, &trim_requested_))
       std::ignore = flush_and_trim();

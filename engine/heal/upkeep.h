@@ -6,8 +6,8 @@
 
 namespace xlfs {
 
-// The objects that reads found damaged, up to a bound beyond which the scanner must find them.
-// Thread-safe.
+// The objects that reads found damaged. When the queue is full, further ones are left for the
+// scanner to find. Thread-safe.
 class HealQueue {
  public:
   void add(const std::string& path);
@@ -18,8 +18,8 @@ class HealQueue {
   std::set<std::string> paths_;
 };
 
-// What a store does by itself: watches the drives, takes back those that return, heals, and
-// checkpoints. Thread-safe.
+// The store's three background jobs: watching the drives and taking back those that return,
+// healing, and flushing the drives to trim the commit log. Thread-safe.
 class Upkeep {
  public:
   Upkeep(const CommitLog::Wiring& store, const KeyHealer::Wiring& healing, HealQueue& queue,
@@ -40,7 +40,7 @@ class Upkeep {
   Result<HealReport> heal(const HealOptions& options, const HealProgress& progress);
   // Whether keys may be healed other than by heal().
   bool heals_unasked() const;
-  // Asks for a checkpoint soon. Never waits.
+  // Asks for the drives to be flushed and the commit log trimmed soon. Never waits.
   void request_trim();
 
  private:
@@ -49,7 +49,7 @@ class Upkeep {
   Result<void> heal_what_is_due(bool retry_now);
   Result<void> flush_and_trim();
   void lay_all_ballast();
-  // False once stopping. `requested` ends the wait early, and is reset.
+  // Gives false once the store is stopping. A true `*requested` ends the wait early, and is reset.
   bool sleep_unless_stopped(std::chrono::milliseconds time, bool* requested = nullptr);
 
   const CommitLog::Wiring& store_;
@@ -58,7 +58,7 @@ class Upkeep {
   HealQueue& queue_;
   const LocalStoreOptions& options_;
 
-  // A drive that keeps failing is tried ever more seldom.
+  // A drive that keeps failing is retried after longer and longer pauses.
   struct Retry {
     SteadyTime not_before;
     SteadyTime admitted_at;
