@@ -23,7 +23,7 @@
 namespace xlfs {
 namespace {
 
-// A checkpoint starts in the background at the configured size, and writers wait at this multiple.
+// The log is trimmed in the background at trim_bytes, and writers wait at this multiple of it.
 constexpr uint64_t kUnflushedLimitFactor = 4;
 
 std::string state_key(std::string_view name) {
@@ -391,7 +391,8 @@ class ErasureStore final : public LocalStore {
     return {};
   }
 
-  // Peers force versioning on in any case. This makes it outlast them, and shows it to MinIO.
+  // Peers force versioning on in any case. Storing the setting keeps it on after the last peer has
+  // left, and shows it to MinIO.
   void record_versioning() {
     Batch batch{Writer::kInternal};
     for (const BucketPtr& one : buckets_.all()) {

@@ -14,7 +14,7 @@ struct DriveStatus {
 
   std::string path;
   State state = State::kOnline;
-  // Why it is not online, and the fix.
+  // Why the drive is not online, and the fix.
   std::string reason;
   uint64_t total_bytes = 0;
   uint64_t free_bytes = 0;
@@ -33,23 +33,30 @@ struct StoreStatus {
   std::vector<std::string> problems;
 
   int domain_count() const;
-  // How many failure domains can be lost, whichever they are, before a file is.
+  // How many failure domains can be lost, whichever they are, without losing a file.
   int domains_to_spare() const;
 };
 
-// What an earlier run had accepted, and the drives lacked when MinIO started on them.
+// The changes that an earlier run had accepted, but that were only in its logs when MinIO started
+// on the drives.
 struct SetAsideChanges {
   uint64_t epoch = 0;
-  // The mount's journal, only to be read, with what SiteStore's journal_mark() and recover_part()
-  // would have given.
+  // The mount's journal, which may only be read. The next two fields stand in for that run's
+  // SiteStore::journal_mark() and JournalStore::recover_part().
   std::unique_ptr<RecordLog> journal;
   uint64_t journal_mark = 0;
   std::function<Result<PartPtr>(std::string_view reference)> open_part;
-  // Those that were committed, but had not reached the drives or have since been replaced.
+  // The versions that were committed, but had not reached the drives or have since been replaced.
   std::vector<std::shared_ptr<const OpenVersion>> versions;
 };
 
-// One erasure set in MinIO's drive format, with what replication needs beyond SiteStore.
+// The store of a site: one erasure set in MinIO's drive format, with what replication needs beyond
+// SiteStore. Thread-safe.
+//
+// This is the engine's front door. It builds the parts of the folders below, and hands each call to
+// one of them: reads to read/, staging to parts/, batches to commit/ and heals to heal/. Every
+// write is a batch in the commit log, so opening the store recovers from a crash. After close(),
+// MinIO can start on the drives.
 class LocalStore : public SiteStore {
  public:
   // Locks the drives, formats them if all are empty, and redoes the commit log. Drives that it
@@ -73,28 +80,29 @@ class LocalStore : public SiteStore {
   virtual Uuid deployment_id() const = 0;
   virtual StoreStatus status() = 0;
 
-  // The sizes of all the bucket's versions as clients see them, records aside, as of the last
-  // commit. Does no I/O. After MinIO has run on the drives it is too low until they are counted.
+  // The total size of the bucket's versions as clients see them, without records, as of the last
+  // commit. Does no I/O. After MinIO has run on the drives, it is too low until the bucket is
+  // counted.
   virtual uint64_t used_bytes(std::string_view bucket) = 0;
 
   // With a master key, MinIO encrypts the objects of the system bucket that hold its configuration
-  // and identities. Given the bytes of the object at `key`, this gives the document, encrypted or
-  // not. kUnsupported says that the master key is missing or another.
+  // and identities. Given the bytes of the object at `key`, whether encrypted or not, this gives
+  // the document. kUnsupported says that the master key is missing or is the wrong one.
   virtual Result<std::string> open_document(std::string_view key, std::string_view bytes) = 0;
-  // The bytes to store for such a document: itself, if there is no master key.
+  // The bytes to store for such a document. Without a master key they are the document itself.
   virtual std::string seal_document(std::string_view key, std::string_view document) = 0;
 
   // From now on, what is written here is marked PENDING for these deployments.
   virtual void set_peers(std::vector<Uuid> peers) = 0;
   virtual std::vector<Uuid> peers() = 0;
-  // What is written here belongs to this term from now on. It waits for the batches under way.
+  // Waits for the batches under way. Whatever is written here afterwards belongs to this term.
   virtual void set_term(TermId term) = 0;
-  // As the options say.
+  // These two report LocalStoreOptions::history.
   virtual std::optional<std::chrono::nanoseconds> history_of(std::string_view bucket) const = 0;
   virtual bool keeps_history() const = 0;
 
-  // Whether a key has a conflict that nobody has settled, so that none of its past may be purged.
-  // Set it before anything purges; without it none has.
+  // Says whether a key has an unresolved conflict, in which case none of its past may be purged.
+  // Set the check before anything purges. Without one, no key counts as having a conflict.
   using DisputeCheck = std::function<bool(std::string_view bucket, std::string_view key,
                                           std::span<const ObjectVersion>)>;
   virtual void set_dispute_check(DisputeCheck check) = 0;
@@ -112,18 +120,18 @@ class LocalStore : public SiteStore {
   // The change log after `after` and up to last_batch(), oldest first, stopping at the batch that
   // reaches `limit` changes. Ids have gaps. kStale if some of it is no longer kept.
   virtual Result<std::vector<CommittedBatch>> changes(BatchId after, size_t limit) = 0;
-  // Lets the change log forget batches up to `last`, or with no value, all from now on. Until the
-  // first call it forgets nothing.
+  // Lets the change log forget the batches up to `last` or, if that is empty, all batches from now
+  // on. Until the first call, nothing is forgotten.
   virtual void release_changes(std::optional<BatchId> last) = 0;
-  // Keeps the batches after `after` for another reader, whatever is released. No value lets go of
-  // them. It lasts until the store closes.
+  // Keeps the batches after `after` for `holder`, whatever is released. The hold lasts until the
+  // store closes, or until it is called with an empty `after`.
   virtual void hold_changes(std::string_view holder, std::optional<BatchId> after) = 0;
 
   // Small private state, durable on every drive. Loading an unknown name gives kNotFound.
   virtual Result<void> save_state(std::string_view name, std::string_view bytes) = 0;
   virtual Result<std::string> load_state(std::string_view name) = 0;
 
-  // The oldest that has not been noted as rescued. It must die before the store.
+  // The oldest set-aside changes that are not yet noted as rescued. Destroy them before the store.
   virtual Result<std::optional<SetAsideChanges>> set_aside_changes() = 0;
   virtual Result<void> note_rescued(uint64_t epoch) = 0;
 

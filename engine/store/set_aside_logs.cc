@@ -100,7 +100,7 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyC
     return nullptr;
   const std::string pending = paths::set_aside(epoch, paths::kPending);
   std::vector<StoredVersion> versions = change.versions;
-  // One that is no longer there was flushed and moved into place.
+  // A staged xl.meta that is no longer there was flushed and moved into place.
   const MetaCopies staged = change.staged_meta
                                 ? read_staged_meta(paths::join(pending, change.staged_meta->str()))
                                 : MetaCopies();
@@ -118,7 +118,7 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyC
     logged = std::make_shared<const std::string>(std::move(*bytes));
   }
   const Bucket bucket{{{bucket_name}}};
-  // The bytes that the log holds were never flushed anywhere else.
+  // Bytes that the log holds were never flushed anywhere else, so check that they can be read.
   const auto present = opener_.open(bucket, key, newest->id);
   if (present && (*present)->version.stamp == newest->stamp) {
     std::string bytes(logged ? (*present)->version.size_bytes : 0, '\0');

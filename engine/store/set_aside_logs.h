@@ -6,10 +6,11 @@
 
 namespace xlfs {
 
-// Reads the logs that were set aside when MinIO had run on the drives. The calls are LocalStore's.
+// Reads the logs that were set aside because MinIO had run on the drives. It implements
+// LocalStore::set_aside_changes() and note_rescued().
 class SetAsideLogs {
  public:
-  // The references must outlive it, and all that it gives.
+  // The references must outlive this object and everything that it returns.
   SetAsideLogs(Roster& roster, VersionOpener& opener, EncryptedStaging& parts, const Logger& logger)
       : roster_(roster),
         drives_(roster.drives()),
