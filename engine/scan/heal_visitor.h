@@ -12,7 +12,8 @@ class HealVisitor : public ScanVisitor {
  public:
   HealVisitor(LocalStore& store, const Logger& logger) : store_(store), logger_(logger) {}
 
-  // Since the start, but the versions lost are those that the last cycle met, or this one if more.
+  // The counts since the daemon started. Only versions_lost is per cycle: it is the larger of the
+  // last cycle's number and this cycle's so far.
   HealCounts counts();
 
   void begin_cycle(bool resumed) override;

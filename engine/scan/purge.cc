@@ -43,7 +43,7 @@ class Purger {
     }
     if (versions.empty()) return {};
     const auto& is_disputed = store_.dispute_check();
-    // Asked only when it matters, since it reads more keys.
+    // The dispute check runs only when its answer matters, since it reads more keys.
     std::optional<bool> disputed;
     const auto may_go = [&](const ObjectVersion& version) {
       if (!disputed) disputed = is_disputed && is_disputed(bucket_, key, entries);
@@ -58,7 +58,8 @@ class Purger {
       return batch_.operations.size() < kRemovalsPerBatch ? Result<void>() : flush();
     }
 
-    // A peer that has not got the successor yet would be left with nothing, or with an older one.
+    // A version stays until a newer one has reached the peers. Otherwise a peer would be left with
+    // nothing, or with an older version.
     bool successor_delivered = !is_owed(*versions.front());
     bool leaves_older = false;
     uint64_t newer = 0;
@@ -158,7 +159,7 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
     return result.ok();
   };
   std::vector<std::string> keys{scope.key};
-  // A walk of the whole bucket comes to them by itself.
+  // Add the key's shadows, unless the scope is the whole bucket, whose walk includes them.
   for (size_t i = 0; i < kShadowPrefixes.size() && !scope.key.empty(); ++i)
     keys.push_back(concat(kShadowPrefixes[i], scope.key));
   for (const std::string& key : keys) {

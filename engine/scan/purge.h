@@ -11,20 +11,20 @@ namespace xlfs {
 struct PurgeCounts {
   uint64_t versions = 0;
   uint64_t delete_markers = 0;
-  // As clients see them. Parts that other versions share are not freed.
+  // The sizes as clients see them. Less space is freed if other versions share the parts.
   uint64_t bytes = 0;
-  // Old enough, but kept because a peer is still owed them, an object lock holds them, or their key
-  // has a conflict.
+  // Versions that are old enough, but were kept because a peer is still owed them, object lock
+  // holds them, or their key has a conflict.
   uint64_t kept = 0;
 };
 
-// Which of a key's past may go.
+// Decides which of a key's old versions may be removed.
 struct PurgeRule {
   // `newer` counts the non-current versions that are newer than this one, checkpoints aside.
   std::function<bool(std::string_view key, const ObjectVersion&, Timestamp replaced_at,
                      uint64_t newer)>
       takes_version;
-  // For a current delete marker, once nothing is left behind it.
+  // Asked about a current delete marker, once no older version is left.
   std::function<bool(std::string_view key, const ObjectVersion&)> takes_marker;
   // For Batch::note.
   std::string note;

@@ -7,7 +7,7 @@
 
 namespace xlfs {
 
-// Is shown every key by the scanner, on the scanner's thread and with no store lock held.
+// The scanner shows every key to each visitor, on its own thread and with no store lock held.
 class ScanVisitor {
  public:
   virtual ~ScanVisitor() = default;

@@ -130,7 +130,7 @@ void Scanner::save_place(const Place& place) {
   saved_at_ = steady_now();
   const std::string bytes =
       Encoder().number(kStateVersion).bytes(place.bucket).bytes(place.key).take();
-  // Without it the next run only repeats some work.
+  // If the place is not saved, the next run only repeats some work.
   const Result<void> saved = store_.save_state(kStateName, bytes);
   if (!saved) logger_.debug("cannot save the scanner's place: " + saved.error().message);
 }

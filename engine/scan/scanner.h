@@ -18,7 +18,7 @@ Result<ScanSpeed> parse_scan_speed(std::string_view name);
 // A cycle that this process ran from its first key to its last.
 struct ScanCycle {
   uint64_t keys = 0;
-  // With its rests.
+  // This includes the time spent resting.
   std::chrono::nanoseconds duration{};
   Timestamp ended_at;
 };
@@ -26,19 +26,23 @@ struct ScanCycle {
 struct ScannerStatus {
   bool scanning = false;
   uint64_t cycles_completed = 0;
-  // Of the cycle in progress, since this process began or resumed it.
+  // The keys of the cycle in progress, since this process began or resumed it.
   uint64_t keys_scanned = 0;
   std::optional<Timestamp> last_completed_at;
   std::optional<ScanCycle> last_whole_cycle;
-  // Between cycles, at the present speed.
+  // The pause between cycles at the present speed.
   std::chrono::seconds pause{};
-  // Since the start.
+  // These two count from the start of the daemon.
   uint64_t total_keys = 0;
   uint64_t total_versions = 0;
 };
 
-// One throttled walk over every bucket, which goes on after a restart where it stopped.
-// Thread-safe.
+// The site's one background walk over all keys. Thread-safe.
+//
+// A *cycle* goes through the buckets and their keys in order, and shows each key to every visitor,
+// which heals it, expires its old versions, counts it or the like. The scanner rests in proportion
+// to its work. It saves its place now and then, so a cycle goes on after a restart, and may then
+// show some keys twice. No promise of the store depends on the scanner.
 class Scanner {
  public:
   // The references, and the visitors, must outlive the scanner.
@@ -52,7 +56,7 @@ class Scanner {
   void start();
   // Makes a cycle in progress stop after its current key, without waiting for that.
   void request_stop();
-  // Ends that thread and saves its place. Call it before the store closes.
+  // Ends the scanner's thread and saves its place. Call this before the store closes.
   void stop();
   // Ends the pause between cycles.
   void start_cycle_now();

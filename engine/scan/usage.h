@@ -12,7 +12,7 @@ struct BucketUsage {
   // Keys whose current version is live, other than directory markers, and those versions' bytes.
   uint64_t objects = 0;
   uint64_t current_bytes = 0;
-  // Current and non-current.
+  // These two count current and non-current versions together.
   uint64_t versions = 0;
   uint64_t total_bytes = 0;
   uint64_t delete_markers = 0;
