@@ -8,8 +8,8 @@
 
 // Errors are values in xlfs. A function that can fail returns a Result<T>, which holds either a T
 // or an Error, and callers pass errors up with XLFS_TRY. An Error has a code for programs and a
-// message for people. Bad input and bad drives always give errors; only a broken invariant aborts,
-// and reading the value of a failed Result is such an invariant.
+// message for people. Bad input and bad drives always give errors. Only a broken invariant aborts,
+// such as reading the value of a failed Result.
 namespace xlfs {
 
 // Translated to an errno or an S3 error only at the edge.

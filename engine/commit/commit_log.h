@@ -79,7 +79,7 @@ class CommitLog {
   // Call this after a whole heal of the drives `healed`. Makes current those that have stayed
   // online since `admissions`, and gives them.
   DriveMask mark_healed(DriveMask healed, const DriveSet::Admissions& admissions);
-  // Keeps batches from being applied, so that directories that they prune or fill can be changed.
+  // Keeps batches from being applied, for changing a directory that a batch might prune or fill.
   [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(apply_mutex_); }
 
  private:
