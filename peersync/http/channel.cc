@@ -4,7 +4,6 @@
 #include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
@@ -22,15 +21,11 @@ Result<Channel::Step> plain_step(ssize_t count, short events) {
 
 }  // namespace
 
-Channel::Channel(int socket) : socket_(socket), session_(nullptr, SSL_free) {}
-
-Channel::~Channel() {
-  close(socket_);
-}
+Channel::Channel(int socket) : session_(nullptr, SSL_free), socket_(socket) {}
 
 bool Channel::opens_with_handshake() const {
   char first = 0;
-  return recv(socket_, &first, 1, MSG_PEEK) == 1 && first == SSL3_RT_HANDSHAKE;
+  return recv(socket(), &first, 1, MSG_PEEK) == 1 && first == SSL3_RT_HANDSHAKE;
 }
 
 Result<void> Channel::start_tls(Certificate& certificate) {
@@ -40,7 +35,7 @@ Result<void> Channel::start_tls(Certificate& certificate) {
   sigaddset(&pipe, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &pipe, nullptr);
   session_.reset(SSL_new(certificate.context().get()));
-  if (!session_ || SSL_set_fd(session_.get(), socket_) != 1) {
+  if (!session_ || SSL_set_fd(session_.get(), socket()) != 1) {
     return Error{ErrorCode::kUnavailable, "cannot start a TLS session"};
   }
   SSL_set_accept_state(session_.get());
@@ -65,7 +60,7 @@ Result<Channel::Step> Channel::tls_step(int outcome, size_t bytes) const {
 }
 
 Result<Channel::Step> Channel::read(std::span<char> out) {
-  if (!session_) return plain_step(recv(socket_, out.data(), out.size(), 0), POLLIN);
+  if (!session_) return plain_step(recv(socket(), out.data(), out.size(), 0), POLLIN);
   ERR_clear_error();
   size_t bytes = 0;
   const int outcome = SSL_read_ex(session_.get(), out.data(), out.size(), &bytes);
@@ -75,7 +70,7 @@ Result<Channel::Step> Channel::read(std::span<char> out) {
 Result<Channel::Step> Channel::write(std::string_view bytes, bool more) {
   if (!session_) {
     const int flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
-    return plain_step(send(socket_, bytes.data(), bytes.size(), flags), POLLOUT);
+    return plain_step(send(socket(), bytes.data(), bytes.size(), flags), POLLOUT);
   }
   ERR_clear_error();
   size_t written = 0;
@@ -85,7 +80,7 @@ Result<Channel::Step> Channel::write(std::string_view bytes, bool more) {
 
 void Channel::end_output() {
   if (session_) SSL_shutdown(session_.get());
-  shutdown(socket_, SHUT_WR);
+  shutdown(socket(), SHUT_WR);
 }
 
 }  // namespace xlfs::http

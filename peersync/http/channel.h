@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/result.h"
 
 struct ssl_st;
@@ -22,10 +23,8 @@ class Channel {
   };
 
   explicit Channel(int socket);
-  Channel(const Channel&) = delete;
-  ~Channel();
 
-  int socket() const { return socket_; }
+  int socket() const { return socket_.get(); }
   // Call it once the socket is readable, before the first read.
   bool opens_with_handshake() const;
   // On the thread that will read and write. The handshake is part of the first read.
@@ -40,8 +39,8 @@ class Channel {
  private:
   Result<Step> tls_step(int outcome, size_t bytes) const;
 
-  const int socket_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> session_;
+  const Descriptor socket_;
 };
 
 }  // namespace xlfs::http

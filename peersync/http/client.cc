@@ -23,6 +23,7 @@ struct Transfer {
   const ClientRequest& request;
   // The Unix socket that was opened last, perhaps by an earlier call.
   int& local_socket;
+  MemoryReader unsent_body{request.body};
   ClientResponse response;
   std::optional<Error> error;
   SteadyTime last_progress = steady_now();
@@ -55,28 +56,23 @@ size_t on_body(char* data, size_t, size_t size, void* context) {
   return transfer.error ? 0 : size;
 }
 
-struct Upload {
-  Transfer& transfer;
-  MemoryReader memory;
-};
-
 size_t on_upload(char* data, size_t, size_t size, void* context) {
-  auto& upload = *static_cast<Upload*>(context);
-  BodyReader* stream = upload.transfer.request.stream;
-  const auto count = (stream != nullptr ? *stream : upload.memory).read({data, size});
-  upload.transfer.last_progress = steady_now();
+  auto& transfer = *static_cast<Transfer*>(context);
+  BodyReader* stream = transfer.request.stream;
+  const auto count = (stream != nullptr ? *stream : transfer.unsent_body).read({data, size});
+  transfer.last_progress = steady_now();
   if (count) return *count;
-  upload.transfer.error = count.error();
+  transfer.error = count.error();
   return CURL_READFUNC_ABORT;
 }
 
 // libcurl starts over when a kept connection turns out to be dead.
 int on_rewind(void* context, curl_off_t offset, int origin) {
-  auto& upload = *static_cast<Upload*>(context);
-  if (upload.transfer.request.stream != nullptr || offset != 0 || origin != SEEK_SET) {
+  auto& transfer = *static_cast<Transfer*>(context);
+  if (transfer.request.stream != nullptr || offset != 0 || origin != SEEK_SET) {
     return CURL_SEEKFUNC_CANTSEEK;
   }
-  upload.memory = MemoryReader(upload.transfer.request.body);
+  transfer.unsent_body = MemoryReader(transfer.request.body);
   return CURL_SEEKFUNC_OK;
 }
 
@@ -115,8 +111,7 @@ Result<HeaderList> header_list(const Headers& headers) {
   };
   for (const auto& [name, value] : headers) {
     if (!is_valid_field(name, value)) {
-      return Error{ErrorCode::kInvalidArgument, "HTTP cannot carry the header ", printable(name),
-                   " or its value"};
+      return invalid("HTTP cannot carry the header ", printable(name), " or its value");
     }
     append(trim(value).empty() ? name + ";" : concat(name, ": ", value));
   }
@@ -132,10 +127,9 @@ class Client::Connection {
  public:
   Result<ClientResponse> send(const Endpoint& endpoint, const ClientRequest& request) {
     Transfer transfer{endpoint, request, local_socket_};
-    Upload upload{transfer, MemoryReader(request.body)};
     const HeaderList headers = XLFS_TRY(header_list(request.headers));
     std::array<char, CURL_ERROR_SIZE> detail{};
-    configure(transfer, upload);
+    configure(transfer);
     set(CURLOPT_HTTPHEADER, headers.get());
     set(CURLOPT_ERRORBUFFER, detail.data());
 
@@ -160,7 +154,7 @@ class Client::Connection {
     curl_easy_setopt(easy_.get(), option, value);
   }
 
-  void configure(Transfer& transfer, Upload& upload) {
+  void configure(Transfer& transfer) {
     const ClientRequest& request = transfer.request;
     std::string url = transfer.endpoint.url + encode_path(request.path);
     if (!request.query.empty())
@@ -186,9 +180,9 @@ class Client::Connection {
       set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(body_bytes));
       set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
       set(CURLOPT_READFUNCTION, on_upload);
-      set(CURLOPT_READDATA, &upload);
+      set(CURLOPT_READDATA, &transfer);
       set(CURLOPT_SEEKFUNCTION, on_rewind);
-      set(CURLOPT_SEEKDATA, &upload);
+      set(CURLOPT_SEEKDATA, &transfer);
     }
     if (transfer.endpoint.url.starts_with("https://")) {
       set(CURLOPT_CAINFO, static_cast<const char*>(nullptr));
@@ -234,9 +228,8 @@ Result<Endpoint> Endpoint::parse(std::string_view url) {
       known_scheme ? HostAndPort::parse(url.substr(url.find('/') + 2)) : std::nullopt;
   if (!address || address->host.empty()) {
     // The URL is not quoted, because it may hold a password.
-    return Error{
-        ErrorCode::kInvalidArgument,
-        "a site's URL must be http://HOST:PORT or https://HOST:PORT, with no user or path"};
+    return invalid(
+        "a site's URL must be http://HOST:PORT or https://HOST:PORT, with no user or path");
   }
   return Endpoint{.url = std::string(url)};
 }

@@ -16,12 +16,6 @@ constexpr auto kLinger = std::chrono::seconds(2);
 // A full server may close a connection whose client is this far behind.
 constexpr auto kToleratedLag = std::chrono::seconds(5);
 
-std::string chunk_head(size_t size) {
-  std::array<char, 16> digits{};
-  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), size, 16).ptr;
-  return std::string(digits.data(), end) + "\r\n";
-}
-
 }  // namespace
 
 Connection::Connection(int socket, Certificate* certificate, const ServerLimits& limits)
@@ -29,13 +23,13 @@ Connection::Connection(int socket, Certificate* certificate, const ServerLimits&
       certificate_(certificate),
       limits_(limits),
       idle_since_(steady_now()),
-      requests_(input_, limits.max_header_bytes) {}
+      requests_(*this, limits.max_header_bytes) {}
 
 void Connection::interrupt() const {
   shutdown(channel_.socket(), SHUT_RDWR);
 }
 
-bool Connection::is_ready(short events, Instant deadline) const {
+bool Connection::is_ready(short events, SteadyTime deadline) const {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_now());
   pollfd wanted{channel_.socket(), events, 0};
   return left.count() > 0 && poll(&wanted, 1, static_cast<int>(left.count())) != 0;
@@ -47,10 +41,10 @@ Result<void> Connection::wait_for(short events) {
     if (is_ready(events, idle_since() + limits_.idle_timeout)) return {};
     return Error{ErrorCode::kTimedOut, "the connection was idle for too long"};
   }
-  const Instant behind_since = steady_now() - lag_;
+  const SteadyTime behind_since = steady_now() - lag_;
   idle_since_ = behind_since + kToleratedLag;
   const bool ready = is_ready(events, behind_since + limits_.idle_timeout);
-  idle_since_ = Instant::max();
+  idle_since_ = SteadyTime::max();
   // The error reply needs a little time of its own.
   lag_ = ready ? steady_now() - behind_since : limits_.idle_timeout - kLinger;
   if (ready) return {};
@@ -64,7 +58,7 @@ void Connection::note_progress(size_t bytes) {
   lag_ -= std::min(lag_, earned);
 }
 
-Result<size_t> Connection::receive(std::span<char> out) {
+Result<size_t> Connection::read(std::span<char> out) {
   if (std::exchange(owes_continue_, false)) XLFS_TRY(send(kContinue));
   while (true) {
     const Channel::Step step = XLFS_TRY(channel_.read(out));
@@ -91,7 +85,7 @@ Result<void> Connection::send_stream(const Response& response) {
   XLFS_TRY(response.stream([&](std::string_view bytes) -> Result<void> {
     sent_bytes += bytes.size();
     if (response.stream_bytes || bytes.empty()) return send(bytes);
-    return send(concat(chunk_head(bytes.size()), bytes, "\r\n"));
+    return send(concat(format_chunk_size(bytes.size()), "\r\n", bytes, "\r\n"));
   }));
   if (!response.stream_bytes) return send("0\r\n\r\n");
   invariant(sent_bytes == *response.stream_bytes, "a reply differs from its stated length");
@@ -121,7 +115,7 @@ Result<void> Connection::reply(const Response& response, bool head_only, bool ke
 // Closing with input unread resets the connection, which can destroy the reply on its way.
 void Connection::discard_input() {
   channel_.end_output();
-  const Instant deadline = steady_now() + kLinger;
+  const SteadyTime deadline = steady_now() + kLinger;
   std::array<char, 16384> sink{};
   while (is_ready(POLLIN, deadline) && recv(channel_.socket(), sink.data(), sink.size(), 0) > 0) {
   }
@@ -133,8 +127,8 @@ Result<void> Connection::agree_on_tls() {
   if (wanted == (certificate_ != nullptr)) {
     return wanted ? channel_.start_tls(*certificate_) : Result<void>();
   }
-  return Error{ErrorCode::kInvalidArgument, wanted ? "this port speaks plain HTTP; use http://"
-                                                   : "this port speaks only TLS; use https://"};
+  return invalid(wanted ? "this port speaks plain HTTP; use http://"
+                        : "this port speaks only TLS; use https://");
 }
 
 // Answers what is not a request in S3's form. These messages quote nothing that the client sent.
@@ -155,7 +149,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
   for (bool keep_alive = true; keep_alive;) {
     auto request = requests_.next();
     if (!request) return refuse(request.error());
-    idle_since_ = Instant::max();
+    idle_since_ = SteadyTime::max();
     in_request_ = true;
     lag_ = {};
     request->is_secure = channel_.is_secure();

@@ -9,10 +9,8 @@
 namespace xlfs::http {
 
 // One accepted socket, which it owns. serve() runs on one thread; the rest is for any.
-class Connection {
+class Connection : BodyReader {
  public:
-  using Instant = SteadyTime;
-
   // `certificate` is null on a plain port.
   Connection(int socket, Certificate* certificate, const ServerLimits& limits);
 
@@ -21,25 +19,16 @@ class Connection {
   // Makes serve() return as soon as its handler does.
   void interrupt() const;
   // When it began to wait for a request, or its client fell well behind in a body. Otherwise
-  // Instant::max().
-  Instant idle_since() const { return idle_since_; }
+  // SteadyTime::max().
+  SteadyTime idle_since() const { return idle_since_; }
 
  private:
-  class Input : public BodyReader {
-   public:
-    explicit Input(Connection& connection) : connection_(connection) {}
-    Result<size_t> read(std::span<char> out) override { return connection_.receive(out); }
-
-   private:
-    Connection& connection_;
-  };
-
-  bool is_ready(short events, Instant deadline) const;
+  bool is_ready(short events, SteadyTime deadline) const;
   Result<void> wait_for(short events);
   void note_progress(size_t bytes);
   Result<void> agree_on_tls();
   void refuse(const Error& why);
-  Result<size_t> receive(std::span<char> out);
+  Result<size_t> read(std::span<char> out) override;
   Result<void> send(std::string_view bytes, bool more = false);
   Result<void> reply(const Response& response, bool head_only, bool keep_alive);
   Result<void> send_stream(const Response& response);
@@ -48,12 +37,11 @@ class Connection {
   Channel channel_;
   Certificate* const certificate_;
   const ServerLimits limits_;
-  std::atomic<Instant> idle_since_;
+  std::atomic<SteadyTime> idle_since_;
   bool in_request_ = false;
   // How long the client has kept this request waiting, less what its bytes have made up for.
   std::chrono::nanoseconds lag_{};
   bool owes_continue_ = false;
-  Input input_{*this};
   RequestStream requests_;
 };
 

@@ -3,6 +3,7 @@
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <limits>
+#include <tuple>
 
 #include "engine/base/text.h"
 #include "peersync/http/syntax.h"
@@ -19,13 +20,11 @@ std::string_view view(beast::string_view text) {
 }
 
 Error malformed(std::string_view why) {
-  return {ErrorCode::kInvalidArgument, "malformed HTTP request: ", why};
+  return invalid("malformed HTTP request: ", why);
 }
 
 Result<void> parse_target(std::string_view target, Request& request) {
-  const size_t mark = std::min(target.find('?'), target.size());
-  request.raw_query = target.substr(std::min(mark + 1, target.size()));
-  request.raw_path = target.substr(0, mark);
+  std::tie(request.raw_path, request.raw_query) = split_once(target, '?');
   auto path = percent_decode(request.raw_path);
   auto parameters = parse_query(request.raw_query);
   if (!target.starts_with('/') || !path || !parameters) return malformed("bad target");

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/logger.h"
 #include "peersync/http/message.h"
 
@@ -18,10 +19,6 @@ class Listener {
   // An abstract Unix socket; `name` lacks the leading NUL. A taken name gives kBusy.
   static Result<Listener> bind_local(std::string_view name);
 
-  Listener(Listener&& other) noexcept;
-  Listener& operator=(Listener&& other) noexcept;
-  ~Listener();
-
   // Makes it a TLS port.
   void secure_with(std::shared_ptr<Certificate> certificate) {
     certificate_ = std::move(certificate);
@@ -29,15 +26,15 @@ class Listener {
   // Null unless it is a TLS port.
   Certificate* certificate() const { return certificate_.get(); }
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return descriptor_.get(); }
   // Empty and 0 for a Unix socket. The host is as it was given, so it may be empty too.
   const std::string& host() const { return host_; }
   uint16_t port() const { return port_; }
 
  private:
-  explicit Listener(int descriptor) : descriptor_(descriptor) {}
+  explicit Listener(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
 
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   std::string host_;
   uint16_t port_ = 0;
   std::shared_ptr<Certificate> certificate_;

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -15,22 +14,6 @@
 
 namespace xlfs::http {
 namespace {
-
-// Closes a socket unless it is released.
-class OwnedSocket {
- public:
-  OwnedSocket(int family, int type) : descriptor_(socket(family, type | SOCK_CLOEXEC, 0)) {}
-  OwnedSocket(const OwnedSocket&) = delete;
-  ~OwnedSocket() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  int get() const { return descriptor_; }
-  int release() { return std::exchange(descriptor_, -1); }
-
- private:
-  int descriptor_;
-};
 
 struct Address {
   sockaddr_storage storage{};
@@ -57,7 +40,7 @@ Result<Address> resolve(const std::string& host, uint16_t port) {
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* list = nullptr;
   if (const int failure = getaddrinfo(host.c_str(), concat(port).c_str(), &hints, &list)) {
-    return Error{ErrorCode::kInvalidArgument, "cannot resolve ", host, ": ", gai_strerror(failure)};
+    return invalid("cannot resolve ", host, ": ", gai_strerror(failure));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
   const addrinfo* chosen = list;
@@ -82,18 +65,17 @@ Result<HostAndPort> own_address(int socket) {
   return HostAndPort{host.data(), parse_integer<uint16_t>(port.data())};
 }
 
-Result<int> listen_on(Address address, std::string_view shown) {
-  OwnedSocket socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK);
+Result<Descriptor> listen_on(Address address, std::string_view shown) {
+  Descriptor socket(
+      ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
-  if (socket.get() >= 0 &&
-      setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+  if (socket && setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
       bind(socket.get(), address.get(), address.size) == 0 && listen(socket.get(), 1024) == 0) {
-    return socket.release();
+    return socket;
   }
   if (errno != EADDRINUSE) return system_error(errno, concat("cannot listen on ", shown));
   return Error{ErrorCode::kBusy, "cannot listen on ", shown,
-               ": the address is already in use; stop what holds it, or "
-               "choose another"};
+               ": the address is already in use; stop what holds it, or choose another"};
 }
 
 }  // namespace
@@ -101,36 +83,20 @@ Result<int> listen_on(Address address, std::string_view shown) {
 Result<Listener> Listener::bind_tcp(std::string_view address) {
   const auto wanted = HostAndPort::parse(address);
   if (!wanted || !wanted->port) {
-    return Error{ErrorCode::kInvalidArgument, "cannot listen on '", printable(address),
-                 "': give HOST:PORT, as in 127.0.0.1:9000"};
+    return invalid("cannot listen on '", printable(address),
+                   "': give HOST:PORT, as in 127.0.0.1:9000");
   }
   const Address resolved =
       XLFS_TRY(resolve(wanted->host.empty() ? "0.0.0.0" : wanted->host, *wanted->port));
   Listener listener(XLFS_TRY(listen_on(resolved, address)));
   listener.host_ = wanted->host;
-  listener.port_ = XLFS_TRY(own_address(listener.descriptor_)).port.value_or(0);
+  listener.port_ = XLFS_TRY(own_address(listener.descriptor())).port.value_or(0);
   return listener;
 }
 
 Result<Listener> Listener::bind_local(std::string_view name) {
   const Address address = XLFS_TRY(abstract_address(name));
   return Listener(XLFS_TRY(listen_on(address, concat('@', name))));
-}
-
-Listener::Listener(Listener&& other) noexcept {
-  *this = std::move(other);
-}
-
-Listener& Listener::operator=(Listener&& other) noexcept {
-  std::swap(descriptor_, other.descriptor_);
-  std::swap(host_, other.host_);
-  std::swap(port_, other.port_);
-  std::swap(certificate_, other.certificate_);
-  return *this;
-}
-
-Listener::~Listener() {
-  if (descriptor_ >= 0) close(descriptor_);
 }
 
 std::optional<uid_t> peer_uid(int socket) {
@@ -163,8 +129,8 @@ std::string peer_address(int socket) {
 
 Result<std::string> address_facing(const std::string& host) {
   Address address = XLFS_TRY(resolve(host, 9));
-  const OwnedSocket socket(address.storage.ss_family, SOCK_DGRAM);
-  if (socket.get() < 0 || connect(socket.get(), address.get(), address.size) != 0) {
+  const Descriptor socket(::socket(address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!socket || connect(socket.get(), address.get(), address.size) != 0) {
     return system_error(errno, concat("no route to ", host));
   }
   return XLFS_TRY(own_address(socket.get())).host;

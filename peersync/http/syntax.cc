@@ -34,13 +34,18 @@ std::string encode(std::string_view text, bool keep_slash) {
   return encoded;
 }
 
-std::optional<std::string> decode_component(std::string_view text) {
-  std::string spaced(text);
-  std::replace(spaced.begin(), spaced.end(), '+', ' ');
-  return percent_decode(spaced);
+}  // namespace
+
+std::pair<std::string_view, std::string_view> split_once(std::string_view text, char separator) {
+  const size_t at = text.find(separator);
+  if (at == std::string_view::npos) return {text, ""};
+  return {text.substr(0, at), text.substr(at + 1)};
 }
 
-}  // namespace
+std::string format_chunk_size(uint64_t size_bytes) {
+  std::array<char, 16> digits{};
+  return {digits.data(), std::to_chars(digits.begin(), digits.end(), size_bytes, 16).ptr};
+}
 
 std::string encode_component(std::string_view text) {
   return encode(text, false);
@@ -66,13 +71,19 @@ std::optional<std::string> percent_decode(std::string_view text) {
   return decoded;
 }
 
+std::optional<std::string> decode_component(std::string_view text) {
+  std::string spaced(text);
+  std::ranges::replace(spaced, '+', ' ');
+  return percent_decode(spaced);
+}
+
 std::optional<Parameters> parse_query(std::string_view text) {
   Parameters parameters;
   for (const std::string_view piece : split(text, '&')) {
     if (piece.empty()) continue;
-    const size_t equals = std::min(piece.find('='), piece.size());
-    auto name = decode_component(piece.substr(0, equals));
-    auto value = decode_component(piece.substr(std::min(equals + 1, piece.size())));
+    const auto [encoded_name, encoded_value] = split_once(piece, '=');
+    auto name = decode_component(encoded_name);
+    auto value = decode_component(encoded_value);
     if (!name || !value) return std::nullopt;
     parameters.emplace_back(std::move(*name), std::move(*value));
   }

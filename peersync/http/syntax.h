@@ -6,12 +6,19 @@
 // The small grammars of HTTP: percent-encoding, queries, dates and ranges.
 namespace xlfs::http {
 
+// What precedes the first `separator`, and what follows it. Without one the second is empty.
+std::pair<std::string_view, std::string_view> split_once(std::string_view text, char separator);
+// The size of a chunk, in hex.
+std::string format_chunk_size(uint64_t size_bytes);
+
 // Encodes all but letters, digits and "-._~", as SigV4 requires.
 std::string encode_component(std::string_view text);
 // The same, but keeps '/'.
 std::string encode_path(std::string_view text);
 // Empty if a '%' lacks its two hex digits.
 std::optional<std::string> percent_decode(std::string_view text);
+// The same, but reads '+' as a space.
+std::optional<std::string> decode_component(std::string_view text);
 
 using Parameters = std::vector<std::pair<std::string, std::string>>;
 // Keeps order and repeats, and reads '+' as a space.

@@ -67,7 +67,7 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const std::string& directory,
                                               const std::string& key_pem) {
   const auto refusal = [&directory](std::string_view file, std::string_view why) {
     ERR_clear_error();
-    return Error{ErrorCode::kInvalidArgument, directory, file, ' ', why};
+    return invalid(directory, file, ' ', why);
   };
   const auto chain = certificates_in(chain_pem);
   if (chain.empty()) return refusal(kChainFile, "must hold certificates in PEM, the site's first");
