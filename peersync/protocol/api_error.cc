@@ -83,35 +83,17 @@ ErrorCode code_of_status(int status) {
 }  // namespace
 
 const ApiCode ApiCode::kAccessDenied{"AccessDenied", 403, ErrorCode::kAccessDenied};
-const ApiCode ApiCode::kAuthorizationHeaderMalformed{"AuthorizationHeaderMalformed", 400};
 const ApiCode ApiCode::kBadDigest{"BadDigest", 400};
-const ApiCode ApiCode::kContentSha256Mismatch{"XAmzContentSHA256Mismatch", 400};
-const ApiCode ApiCode::kEntityTooSmall{"EntityTooSmall", 400};
 const ApiCode ApiCode::kIncompleteBody{"IncompleteBody", 400};
-const ApiCode ApiCode::kInvalidAccessKeyId{"InvalidAccessKeyId", 403, ErrorCode::kAccessDenied};
 const ApiCode ApiCode::kInvalidBucketName{"InvalidBucketName", 400, ErrorCode::kInvalidName};
 const ApiCode ApiCode::kInvalidBucketState{"InvalidBucketState", 409};
-const ApiCode ApiCode::kInvalidDigest{"InvalidDigest", 400};
-const ApiCode ApiCode::kInvalidPart{"InvalidPart", 400};
 const ApiCode ApiCode::kInvalidPartNumber{"InvalidPartNumber", 416};
-const ApiCode ApiCode::kInvalidPartOrder{"InvalidPartOrder", 400};
 const ApiCode ApiCode::kInvalidRequest{"InvalidRequest", 400};
 const ApiCode ApiCode::kMalformedXml{"MalformedXML", 400};
-const ApiCode ApiCode::kMetadataTooLarge{"MetadataTooLarge", 400, ErrorCode::kTooLarge};
 const ApiCode ApiCode::kMethodNotAllowed{"MethodNotAllowed", 405};
 const ApiCode ApiCode::kMissingContentLength{"MissingContentLength", 411};
-const ApiCode ApiCode::kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
-const ApiCode ApiCode::kRequestTimeTooSkewed{"RequestTimeTooSkewed", 403, ErrorCode::kAccessDenied};
 const ApiCode ApiCode::kSignatureDoesNotMatch{"SignatureDoesNotMatch", 403,
                                               ErrorCode::kAccessDenied};
-
-Error api_error(const ApiCode& code, std::string_view message) {
-  return {code.cause, concat(code.name, " (", code.status, "): ", message)};
-}
-
-Error not_implemented(std::string_view what) {
-  return {ErrorCode::kUnsupported, "xlfs does not implement ", printable(what)};
-}
 
 ErrorDescription describe(const Error& error) {
   const std::string_view text = error.message;

@@ -14,31 +14,25 @@ struct ApiCode {
   ErrorCode cause = ErrorCode::kInvalidArgument;
 
   static const ApiCode kAccessDenied;
-  static const ApiCode kAuthorizationHeaderMalformed;
   static const ApiCode kBadDigest;
-  static const ApiCode kContentSha256Mismatch;
-  static const ApiCode kEntityTooSmall;
   static const ApiCode kIncompleteBody;
-  static const ApiCode kInvalidAccessKeyId;
   static const ApiCode kInvalidBucketName;
   static const ApiCode kInvalidBucketState;
-  static const ApiCode kInvalidDigest;
-  static const ApiCode kInvalidPart;
   static const ApiCode kInvalidPartNumber;
-  static const ApiCode kInvalidPartOrder;
   static const ApiCode kInvalidRequest;
   static const ApiCode kMalformedXml;
-  static const ApiCode kMetadataTooLarge;
   static const ApiCode kMethodNotAllowed;
   static const ApiCode kMissingContentLength;
-  static const ApiCode kNoSuchUpload;
-  static const ApiCode kRequestTimeTooSkewed;
   static const ApiCode kSignatureDoesNotMatch;
 };
 
 // An Error that reaches the client under this code. The code's name and status start its message.
-Error api_error(const ApiCode& code, std::string_view message);
-Error not_implemented(std::string_view what);
+Error api_error(const ApiCode& code, const auto&... pieces) {
+  return {code.cause, code.name, " (", code.status, "): ", pieces...};
+}
+Error not_implemented(const auto&... what) {
+  return {ErrorCode::kUnsupported, "xlfs does not implement ", printable(concat(what...))};
+}
 
 // An error as a client sees it.
 struct ErrorDescription {

@@ -27,16 +27,16 @@ bool equal_secrets(std::string_view a, std::string_view b) {
 
 std::string to_base64url(std::string_view bytes) {
   std::string text = to_base64(bytes);
-  std::replace(text.begin(), text.end(), '+', '-');
-  std::replace(text.begin(), text.end(), '/', '_');
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
   std::erase(text, '=');
   return text;
 }
 
 std::optional<std::string> from_base64url(std::string_view text) {
   std::string padded(text);
-  std::replace(padded.begin(), padded.end(), '-', '+');
-  std::replace(padded.begin(), padded.end(), '_', '/');
+  std::ranges::replace(padded, '-', '+');
+  std::ranges::replace(padded, '_', '/');
   padded.resize((padded.size() + 3) / 4 * 4, '=');
   return from_base64(padded);
 }

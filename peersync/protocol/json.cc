@@ -27,11 +27,10 @@ JsonExtent measure_json(std::string_view text) {
 
 Result<Json> parse_json(std::string_view text, int max_depth) {
   if (measure_json(text).depth > max_depth) {
-    return Error{ErrorCode::kInvalidArgument, "the JSON is nested over ", max_depth, " deep"};
+    return invalid("the JSON is nested over ", max_depth, " deep");
   }
   Json value = Json::parse(text, nullptr, false);
-  if (value.is_discarded())
-    return Error{ErrorCode::kInvalidArgument, "the text is not valid JSON, or is cut short"};
+  if (value.is_discarded()) return invalid("the text is not valid JSON, or is cut short");
   return value;
 }
 

@@ -125,8 +125,7 @@ Result<std::optional<Kind>> wanted_algorithm(const http::Headers& headers) {
   const std::string_view name = headers.get(kChecksumAlgorithmHeader);
   const auto kind = Checksum::kind_named(name);
   if (kind || name.empty()) return kind;
-  return Error{ErrorCode::kInvalidArgument,
-               "the checksum algorithm must be CRC32, CRC32C, CRC64NVME, SHA1 or SHA256"};
+  return invalid("the checksum algorithm must be CRC32, CRC32C, CRC64NVME, SHA1 or SHA256");
 }
 
 Result<std::optional<ChecksumScheme>> wanted_scheme(const http::Headers& headers) {
@@ -139,9 +138,9 @@ Result<std::optional<ChecksumScheme>> wanted_scheme(const http::Headers& headers
     return std::optional(ChecksumScheme{*kind, can_be_composite});
   }
   if (type == "full_object" && can_be_full) return std::optional(ChecksumScheme{*kind, false});
-  return Error{ErrorCode::kInvalidArgument,
-               "the checksum type must be FULL_OBJECT with a CRC algorithm, or COMPOSITE with any "
-               "but CRC64NVME"};
+  return invalid(
+      "the checksum type must be FULL_OBJECT with a CRC algorithm, or COMPOSITE with any "
+      "but CRC64NVME");
 }
 
 }  // namespace xlfs::s3

@@ -34,7 +34,7 @@ std::string format_version_id(const VersionId& id) {
 Result<VersionId> parse_version_id(std::string_view text) {
   if (text == "null") return VersionId{};
   if (const auto id = Uuid::parse(text)) return VersionId{*id};
-  return Error{ErrorCode::kInvalidArgument, "a version id is a UUID or 'null'"};
+  return invalid("a version id is a UUID or 'null'");
 }
 
 std::string quoted_etag(const Metadata& user) {

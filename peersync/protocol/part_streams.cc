@@ -5,10 +5,6 @@
 namespace xlfs {
 namespace {
 
-Error wrong_length() {
-  return api_error(ApiCode::kIncompleteBody, "the body differs from its stated length");
-}
-
 Result<PartPtr> stage_in_blocks(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                                 const StageOptions& options) {
   const auto writer = XLFS_TRY(store.stage(options));
@@ -76,6 +72,10 @@ Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t 
     if (at + block.size() == size_bytes) return writer->finish();
   }
   return writer->finish();
+}
+
+Error wrong_length() {
+  return api_error(ApiCode::kIncompleteBody, "the body differs from its stated length");
 }
 
 Result<void> expect_end(http::BodyReader& body) {

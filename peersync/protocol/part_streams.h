@@ -35,6 +35,7 @@ class PartsReader : public http::BodyReader {
 // Stages the next `size_bytes` of `body` as one part.
 Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                            const StageOptions& options);
+Error wrong_length();
 // Reads the end of `body`, which is when its digests are checked.
 Result<void> expect_end(http::BodyReader& body);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/xml.h"
 
@@ -25,7 +24,7 @@ bool is_tag_text(std::string_view text, size_t max_characters) {
 
 Result<Tags> checked(const http::Parameters& given, size_t max_tags) {
   if (given.size() > max_tags) {
-    return api_error(kTooManyTags, concat("there may be at most ", max_tags, " tags"));
+    return api_error(kTooManyTags, "there may be at most ", max_tags, " tags");
   }
   Tags tags;
   for (const auto& [key, value] : given) {
@@ -36,7 +35,7 @@ Result<Tags> checked(const http::Parameters& given, size_t max_tags) {
                        "letters, digits, spaces and +-=._:/@");
     }
     if (!tags.emplace(key, value).second) {
-      return api_error(kInvalidTag, concat("the tag ", key, " is given twice"));
+      return api_error(kInvalidTag, "the tag ", key, " is given twice");
     }
   }
   return tags;

@@ -126,7 +126,7 @@ Result<XmlElement> parse_xml(std::string_view document, std::string_view root) {
   if (std::ranges::count(document, '<') > kMaxTags || !has_only_characters(document) ||
       !parsed.load_buffer(document.data(), document.size(), kOptions, pugi::encoding_utf8) ||
       !convert(parsed.document_element(), 1, element) || element.name != root) {
-    return api_error(ApiCode::kMalformedXml, concat("the body is not a valid ", root, " document"));
+    return api_error(ApiCode::kMalformedXml, "the body is not a valid ", root, " document");
   }
   return element;
 }
