@@ -43,7 +43,7 @@ Verdict fixed_verdict(Caller::Kind kind, std::string_view action) {
   return Verdict::kDenied;
 }
 
-Result<void> conclude(Verdict verdict, const Caller& caller, const Access& access) {
+Result<void> enforce(Verdict verdict, const Caller& caller, const Access& access) {
   if (verdict != Verdict::kAllowed) {
     return api_error(ApiCode::kAccessDenied,
                      caller.kind == Caller::Kind::kAnonymous
@@ -66,8 +66,8 @@ Result<void> conclude(Verdict verdict, const Caller& caller, const Access& acces
     if (access.action.starts_with("s3:Get")) {
       return Error{ErrorCode::kNotFound, "there is no such key"};
     }
-    return api_error(ApiCode::kAccessDenied,
-                     concat("keys under ", keys::kRecordPrefix, " belong to the file system"));
+    return api_error(ApiCode::kAccessDenied, "keys under ", keys::kRecordPrefix,
+                     " belong to the file system");
   }
   return {};
 }
@@ -116,7 +116,7 @@ Result<void> Identities::authorize(const Caller& caller, const Access& access,
   if (access.key.starts_with(keys::kRescuedPrefix) && caller.kind != Caller::Kind::kReplicator) {
     XLFS_TRY(authorize(caller, {actions::kAdminister}, request));
   }
-  return conclude(judge(caller, access, request), caller, access);
+  return enforce(judge(caller, access, request), caller, access);
 }
 
 }  // namespace xlfs

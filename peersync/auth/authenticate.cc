@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <set>
 
 #include "engine/base/digest.h"
@@ -19,9 +18,12 @@ using std::chrono::seconds;
 constexpr auto kMaxSkew = std::chrono::minutes(15);
 constexpr uint32_t kMaxPresignSeconds = 7 * 24 * 3600;
 constexpr std::string_view kSignatureParameter = "X-Amz-Signature";
+constexpr ApiCode kAuthorizationHeaderMalformed{"AuthorizationHeaderMalformed", 400};
+constexpr ApiCode kInvalidAccessKeyId{"InvalidAccessKeyId", 403, ErrorCode::kAccessDenied};
+constexpr ApiCode kRequestTimeTooSkewed{"RequestTimeTooSkewed", 403, ErrorCode::kAccessDenied};
 
 // A signature as the client states it.
-struct Statement {
+struct StatedSignature {
   std::string_view credential;
   std::string_view signed_headers;
   std::string_view signature;
@@ -33,118 +35,119 @@ struct Statement {
   WholeBody body;
 };
 
-Error malformed(std::string_view why) {
-  return api_error(ApiCode::kAuthorizationHeaderMalformed, why);
+Error malformed(const auto&... why) {
+  return api_error(kAuthorizationHeaderMalformed, why...);
 }
 
 Error wrong_algorithm() {
-  return api_error(ApiCode::kInvalidRequest,
-                   concat("only ", sigv4::kAlgorithm, " signatures are accepted"));
+  return api_error(ApiCode::kInvalidRequest, "only ", sigv4::kAlgorithm,
+                   " signatures are accepted");
 }
 
-Result<Statement> statement_in_headers(const http::Headers& headers) {
+Result<StatedSignature> signature_in_headers(const http::Headers& headers) {
   const std::string_view value = headers.get("authorization");
   if (!value.starts_with(concat(sigv4::kAlgorithm, ' '))) return wrong_algorithm();
-  Statement statement{.time = std::string(headers.get("x-amz-date"))};
+  StatedSignature stated{.time = std::string(headers.get("x-amz-date"))};
   for (const std::string_view piece : split(value.substr(sigv4::kAlgorithm.size()), ',')) {
     const std::string_view field = trim(piece);
     const std::string_view content = field.substr(field.find('=') + 1);
-    if (field.starts_with("Credential=")) statement.credential = content;
-    if (field.starts_with("SignedHeaders=")) statement.signed_headers = content;
-    if (field.starts_with("Signature=")) statement.signature = content;
+    if (field.starts_with("Credential=")) stated.credential = content;
+    if (field.starts_with("SignedHeaders=")) stated.signed_headers = content;
+    if (field.starts_with("Signature=")) stated.signature = content;
   }
-  if (const auto date = http::parse_date(headers.get("date")); date && statement.time.empty()) {
-    statement.time = sigv4::format_time(*date);
+  if (const auto date = http::parse_date(headers.get("date")); date && stated.time.empty()) {
+    stated.time = sigv4::format_time(*date);
   }
-  statement.payload = headers.has(sigv4::kPayloadHeader) ? headers.get(sigv4::kPayloadHeader)
-                                                         : sigv4::kEmptyPayload;
-  return statement;
+  stated.payload = headers.has(sigv4::kPayloadHeader) ? headers.get(sigv4::kPayloadHeader)
+                                                      : sigv4::kEmptyPayload;
+  return stated;
 }
 
-Result<Statement> statement_in_query(const http::Request& request) {
+Result<StatedSignature> signature_in_query(const http::Request& request) {
   if (request.parameter("X-Amz-Algorithm") != sigv4::kAlgorithm) return wrong_algorithm();
   const auto lifetime = parse_integer<uint32_t>(request.parameter("X-Amz-Expires"));
   if (!lifetime || *lifetime > kMaxPresignSeconds) {
     return malformed("X-Amz-Expires must be a number of seconds, up to a week");
   }
   const std::string_view payload = request.parameter("X-Amz-Content-Sha256");
-  return Statement{request.parameter("X-Amz-Credential"),
-                   request.parameter("X-Amz-SignedHeaders"),
-                   request.parameter(kSignatureParameter),
-                   std::string(request.parameter("X-Amz-Date")),
-                   payload.empty() ? sigv4::kUnsignedPayload : payload,
-                   seconds(*lifetime)};
+  return StatedSignature{request.parameter("X-Amz-Credential"),
+                         request.parameter("X-Amz-SignedHeaders"),
+                         request.parameter(kSignatureParameter),
+                         std::string(request.parameter("X-Amz-Date")),
+                         payload.empty() ? sigv4::kUnsignedPayload : payload,
+                         seconds(*lifetime)};
 }
 
-Result<void> check_time(const Statement& statement, Timestamp now) {
-  const auto signed_at = sigv4::parse_time(statement.time);
+Result<void> check_time(const StatedSignature& stated, Timestamp now) {
+  const auto signed_at = sigv4::parse_time(stated.time);
   if (!signed_at) return malformed("the request needs an x-amz-date such as 20260301T180000Z");
-  if (statement.lifetime && *signed_at < now - *statement.lifetime) {
+  if (stated.lifetime && *signed_at < now - *stated.lifetime) {
     return api_error(ApiCode::kAccessDenied, "the presigned URL has expired");
   }
-  if (*signed_at > now + kMaxSkew || (!statement.lifetime && *signed_at < now - kMaxSkew)) {
-    return api_error(ApiCode::kRequestTimeTooSkewed,
+  if (*signed_at > now + kMaxSkew || (!stated.lifetime && *signed_at < now - kMaxSkew)) {
+    return api_error(kRequestTimeTooSkewed,
                      "the two clocks differ by over 15 minutes; set them right");
   }
   return {};
 }
 
 // Otherwise the holder of a presigned PUT could add a header that makes it a copy of any object.
-Result<void> check_coverage(const Statement& statement, const http::Headers& headers) {
-  const auto names = split(statement.signed_headers, ';');
+Result<void> check_coverage(const StatedSignature& stated, const http::Headers& headers) {
+  const auto names = split(stated.signed_headers, ';');
   const std::set<std::string_view> covered(names.begin(), names.end());
   if (!covered.contains("host")) return malformed("the Host header must be signed");
   for (const auto& field : headers) {
     const std::string name = to_lower(field.first);
     if (s3::is_extension_header(name) && name != sigv4::kPayloadHeader && !covered.contains(name)) {
-      return api_error(ApiCode::kAccessDenied, concat("the header ", name, " must be signed"));
+      return api_error(ApiCode::kAccessDenied, "the header ", name, " must be signed");
     }
   }
   return {};
 }
 
-Result<Authentication> verify(const Statement& statement, const http::Request& request,
+Result<Authentication> verify(const StatedSignature& stated, const http::Request& request,
                               const Identities& identities, Timestamp now) {
   // The access key may itself hold slashes.
-  const auto scope = split(statement.credential, '/');
-  if (scope.size() < 5 || statement.signature.empty()) {
+  const auto scope = split(stated.credential, '/');
+  if (scope.size() < 5 || stated.signature.empty()) {
     return malformed(
         "the signature needs Credential=KEY/DATE/REGION/s3/aws4_request and Signature");
   }
   const auto key_size = static_cast<size_t>(scope[scope.size() - 4].data() - scope[0].data()) - 1;
-  XLFS_TRY(check_time(statement, now));
-  XLFS_TRY(check_coverage(statement, request.headers));
-  auto caller = identities.find(statement.credential.substr(0, key_size));
-  if (!caller && statement.credential.substr(0, key_size) == kReplicatorAccount) {
-    return api_error(ApiCode::kInvalidAccessKeyId,
+  XLFS_TRY(check_time(stated, now));
+  XLFS_TRY(check_coverage(stated, request.headers));
+  const std::string_view access_key = stated.credential.substr(0, key_size);
+  auto caller = identities.find(access_key);
+  if (!caller && access_key == kReplicatorAccount) {
+    return api_error(kInvalidAccessKeyId,
                      "this site has no MinIO peer, and takes only sealed calls from xlfs peers; if "
                      "the caller is one, upgrade it");
   }
   if (!caller)
-    return api_error(ApiCode::kInvalidAccessKeyId,
+    return api_error(kInvalidAccessKeyId,
                      "this site has no such access key, or it is disabled or has expired");
 
-  const bool names_tables = statement.body && scope[scope.size() - 2] == "s3tables";
-  sigv4::Signer signer(caller->credentials.secret_key, statement.time, scope[scope.size() - 3],
+  const bool names_tables = stated.body && scope[scope.size() - 2] == "s3tables";
+  sigv4::Signer signer(caller->credentials.secret_key, stated.time, scope[scope.size() - 3],
                        names_tables ? "s3tables" : "s3");
-  if (signer.scope() != statement.credential.substr(key_size + 1)) {
-    return malformed(concat("the credential's scope must be ", signer.scope()));
+  if (signer.scope() != stated.credential.substr(key_size + 1)) {
+    return malformed("the credential's scope must be ", signer.scope());
   }
   http::Parameters parameters = http::parse_query(request.raw_query).value_or(http::Parameters());
   std::erase_if(parameters, [](const auto& entry) { return entry.first == kSignatureParameter; });
-  const std::string payload = statement.body && statement.payload != sigv4::kUnsignedPayload
-                                  ? to_hex(sha256(XLFS_TRY(statement.body())))
-                                  : std::string(statement.payload);
+  const std::string payload = stated.body && stated.payload != sigv4::kUnsignedPayload
+                                  ? to_hex(sha256(XLFS_TRY(stated.body())))
+                                  : std::string(stated.payload);
   const auto matches = [&](std::string_view encoded_path, bool repeats_in_order = false) {
     return equal_secrets(
         signer.sign_request({request.method, request.path, parameters, request.headers,
-                             statement.signed_headers, payload, encoded_path, repeats_in_order}),
-        statement.signature);
+                             stated.signed_headers, payload, encoded_path, repeats_in_order}),
+        stated.signature);
   };
   // Clients that borrow S3's signer encode the path only once.
-  const bool matched = statement.body ? matches(http::encode_path(request.raw_path)) ||
-                                            matches(request.raw_path) || matches("")
-                                      : matches("") || matches("", true);
+  const bool matched = stated.body ? matches(http::encode_path(request.raw_path)) ||
+                                         matches(request.raw_path) || matches("")
+                                   : matches("") || matches("", true);
   if (!matched) {
     return api_error(ApiCode::kSignatureDoesNotMatch,
                      "the signature does not match; check the secret key");
@@ -169,10 +172,10 @@ Result<Authentication> authenticate(const http::Request& request, const Identiti
                      "only root and the daemon's own user may administer a site; try sudo");
   }
   if (request.headers.has("authorization")) {
-    return verify(XLFS_TRY(statement_in_headers(request.headers)), request, identities, now);
+    return verify(XLFS_TRY(signature_in_headers(request.headers)), request, identities, now);
   }
   if (request.query.contains(kSignatureParameter)) {
-    return verify(XLFS_TRY(statement_in_query(request)), request, identities, now);
+    return verify(XLFS_TRY(signature_in_query(request)), request, identities, now);
   }
   if (request.query.contains("AWSAccessKeyId")) return wrong_algorithm();
   return Authentication{};
@@ -183,9 +186,9 @@ Result<Authentication> authenticate_for_tables(const http::Request& request, con
   if (request.local_uid || !request.headers.has("authorization")) {
     return authenticate(request, identities, now);
   }
-  Statement statement = XLFS_TRY(statement_in_headers(request.headers));
-  statement.body = body;
-  return verify(statement, request, identities, now);
+  StatedSignature stated = XLFS_TRY(signature_in_headers(request.headers));
+  stated.body = body;
+  return verify(stated, request, identities, now);
 }
 
 bool is_presign_parameter(std::string_view name) {

@@ -22,14 +22,8 @@ Error bad_signature() {
   return api_error(ApiCode::kSignatureDoesNotMatch, "a chunk of the body fails its signature");
 }
 
-std::string hex_size(uint64_t size) {
-  std::string digits(16, '\0');
-  digits.resize(std::to_chars(digits.data(), digits.data() + 16, size, 16).ptr - digits.data());
-  return digits;
-}
-
 uint64_t head_size(uint64_t size) {
-  return hex_size(size).size() + kSignatureField.size() + kSignatureBytes + 2;
+  return http::format_chunk_size(size).size() + kSignatureField.size() + kSignatureBytes + 2;
 }
 
 uint64_t frame_size(uint64_t size) {
@@ -137,7 +131,8 @@ Result<size_t> ChunkEncoder::read(std::span<char> out) {
       return Error{ErrorCode::kIo, "a body ended before its stated length"};
     }
     const std::string signature = signer_.sign_chunk(sha256({data.data(), data.size()}));
-    frame_.replace(0, head_size(size), concat(hex_size(size), kSignatureField, signature, "\r\n"));
+    frame_.replace(0, head_size(size),
+                   concat(http::format_chunk_size(size), kSignatureField, signature, "\r\n"));
     frame_.replace(frame_.size() - 2, 2, "\r\n");
     frame_sent_ = 0;
     remaining_bytes_ -= size;

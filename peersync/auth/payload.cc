@@ -3,13 +3,13 @@
 #include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
+#include "peersync/protocol/part_streams.h"
 
 namespace xlfs {
 namespace {
 
-Error wrong_length() {
-  return api_error(ApiCode::kIncompleteBody, "the body differs from its stated length");
-}
+constexpr ApiCode kContentSha256Mismatch{"XAmzContentSHA256Mismatch", 400};
+constexpr ApiCode kInvalidDigest{"InvalidDigest", 400};
 
 }  // namespace
 
@@ -21,7 +21,7 @@ Result<std::unique_ptr<Payload>> Payload::open(const http::Request& request,
   if (request.headers.has("content-md5")) {
     payload->stated_md5_ = from_base64(request.headers.get("content-md5")).value_or("");
     if (payload->stated_md5_.size() != 16) {
-      return api_error(ApiCode::kInvalidDigest, "Content-MD5 must be 16 bytes in base64");
+      return api_error(kInvalidDigest, "Content-MD5 must be 16 bytes in base64");
     }
     payload->keep_md5();
   }
@@ -35,8 +35,8 @@ Result<void> Payload::expect_framing(const http::Request& request, const Payload
     input_ = &chunks_.emplace(*request.body, signed_chunks ? claim.signer : std::nullopt);
     size_bytes_ = parse_integer<uint64_t>(request.headers.get(sigv4::kDecodedLengthHeader));
     if (size_bytes_) return {};
-    return api_error(ApiCode::kMissingContentLength,
-                     concat("an aws-chunked body needs ", sigv4::kDecodedLengthHeader));
+    return api_error(ApiCode::kMissingContentLength, "an aws-chunked body needs ",
+                     sigv4::kDecodedLengthHeader);
   }
   // Storing such a body as it is would put the framing into the object.
   if (request.headers.get("content-encoding").find("aws-chunked") != std::string_view::npos ||
@@ -49,15 +49,15 @@ Result<void> Payload::expect_framing(const http::Request& request, const Payload
   stated_sha256_ = from_hex(claim.form).value_or("");
   sha256_digest_.emplace(Digest::Kind::kSha256);
   if (stated_sha256_.size() == 32) return {};
-  return api_error(ApiCode::kContentSha256Mismatch,
-                   concat(sigv4::kPayloadHeader, " must be a SHA-256 in hex or UNSIGNED-PAYLOAD"));
+  return api_error(kContentSha256Mismatch, sigv4::kPayloadHeader,
+                   " must be a SHA-256 in hex or UNSIGNED-PAYLOAD");
 }
 
 Result<void> Payload::expect_checksum(const http::Headers& headers) {
   for (const auto& [name, value] : headers) {
     const bool trailing = to_lower(name) == "x-amz-trailer";
     const auto kind = Checksum::kind_of_header(trailing ? value : name);
-    if (trailing && (!kind || !chunks_)) return not_implemented(concat("the trailer ", value));
+    if (trailing && (!kind || !chunks_)) return not_implemented("the trailer ", value);
     if (!kind) continue;
     if (checksum_ && checksum_->kind != *kind) {
       return api_error(ApiCode::kInvalidRequest, "send only one x-amz-checksum");
@@ -76,8 +76,7 @@ void Payload::keep_md5() {
 Result<void> Payload::verify() {
   if (size_bytes_ && read_bytes_ != *size_bytes_) return wrong_length();
   if (sha256_digest_ && sha256_digest_->finish() != stated_sha256_) {
-    return api_error(ApiCode::kContentSha256Mismatch,
-                     concat("the body does not match ", sigv4::kPayloadHeader));
+    return api_error(kContentSha256Mismatch, "the body does not match ", sigv4::kPayloadHeader);
   }
   if (md5_digest_) md5_ = md5_digest_->finish();
   if (!stated_md5_.empty() && md5_ != stated_md5_) {
@@ -89,7 +88,7 @@ Result<void> Payload::verify() {
     const std::string_view stated =
         stated_checksum_ ? *stated_checksum_ : chunks_->trailer().get(header);
     if (to_base64(checksum_->bytes) != stated) {
-      return api_error(ApiCode::kBadDigest, concat("the body does not match ", header));
+      return api_error(ApiCode::kBadDigest, "the body does not match ", header);
     }
   }
   return {};

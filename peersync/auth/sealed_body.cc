@@ -14,32 +14,22 @@ enum Suite : char { kArgonAes = 0, kArgonChaCha = 1, kPbkdfAes = 2 };
 constexpr size_t kSaltBytes = 32;
 constexpr size_t kHeadBytes = kSaltBytes + 1 + crypto::kStreamNonceBytes;
 
-const unsigned char* raw(std::string_view bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes.data());
-}
-
-unsigned char* raw_out(std::string& bytes) {
-  return reinterpret_cast<unsigned char*>(bytes.data());
-}
-
-int length(std::string_view bytes) {
-  return static_cast<int>(bytes.size());
-}
-
 Error unreadable() {
-  return {ErrorCode::kInvalidArgument, "the body is not encrypted with the request's secret key"};
+  return invalid("the body is not encrypted with the request's secret key");
 }
 
 Result<std::string> derive_key(std::string_view password, std::string_view head) {
   std::string key(crypto::kKeyBytes, '\0');
   const char suite = head[kSaltBytes];
   if (suite != kArgonAes && suite != kArgonChaCha && suite != kPbkdfAes) return unreadable();
+  const auto* salt = reinterpret_cast<const unsigned char*>(head.data());
+  auto* out = reinterpret_cast<unsigned char*>(key.data());
   const bool derived =
       suite == kPbkdfAes
-          ? PKCS5_PBKDF2_HMAC(password.data(), length(password), raw(head), kSaltBytes, 8192,
-                              EVP_sha256(), crypto::kKeyBytes, raw_out(key)) == 1
-          : argon2id_hash_raw(1, 65536, 4, password.data(), password.size(), head.data(),
-                              kSaltBytes, key.data(), key.size()) == ARGON2_OK;
+          ? PKCS5_PBKDF2_HMAC(password.data(), static_cast<int>(password.size()), salt, kSaltBytes,
+                              8192, EVP_sha256(), crypto::kKeyBytes, out) == 1
+          : argon2id_hash_raw(1, 65536, 4, password.data(), password.size(), salt, kSaltBytes, out,
+                              key.size()) == ARGON2_OK;
   if (!derived) return Error{ErrorCode::kBusy, "there is too little memory to derive a key"};
   return key;
 }
