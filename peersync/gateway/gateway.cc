@@ -27,10 +27,9 @@ bool is_reserved(std::string_view path) {
 Resource resource_of(std::string_view path) {
   if (is_reserved(path)) return {};
   if (path == "/") return {Route::Target::kService};
-  const size_t slash = std::min(path.find('/', 1), path.size());
-  const std::string_view key = path.substr(std::min(slash + 1, path.size()));
-  return {key.empty() ? Route::Target::kBucket : Route::Target::kObject,
-          std::string(path.substr(1, slash - 1)), std::string(key)};
+  const auto [bucket, key] = http::split_once(path.substr(1), '/');
+  return {key.empty() ? Route::Target::kBucket : Route::Target::kObject, std::string(bucket),
+          std::string(key)};
 }
 
 bool is_s3(const Route& route) {
@@ -69,7 +68,7 @@ Result<void> check_parameters(const Route& route, const http::Request& request) 
     const std::string& name = parameter.first;
     const bool honoured = name == route.selector || name == "x-id" || is_presign_parameter(name) ||
                           std::ranges::count(route.parameters, name) > 0;
-    if (!honoured) return not_implemented(concat(request.method, " with ?", name));
+    if (!honoured) return not_implemented(request.method, " with ?", name);
   }
   return {};
 }
@@ -137,7 +136,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
   if (route == nullptr) {
     const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
     XLFS_TRY(identities_.authorize(proof.caller, {actions::kLearnOfMissingRoute}, request));
-    return not_implemented(concat(request.method, ' ', request.path));
+    return not_implemented(request.method, ' ', request.path);
   }
   if (route->checks_own_caller) {
     const auto unread = XLFS_TRY(Payload::open(request, {}, false));
