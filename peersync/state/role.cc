@@ -28,7 +28,7 @@ Result<Role> parse_role(std::string_view name) {
   for (const Role role : {Role::kActive, Role::kPassive}) {
     if (name == name_of(role)) return role;
   }
-  return Error{ErrorCode::kInvalidArgument, "'", name, "' is no role; use active or passive"};
+  return invalid("'", name, "' is no role; use active or passive");
 }
 
 RoleGuard::RoleGuard(LocalStore& store) : store_(store), role_(stored_role(store)) {

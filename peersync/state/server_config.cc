@@ -17,8 +17,7 @@ constexpr std::string_view kUnnamedTarget = "_";
 constexpr size_t kMaxTargetBytes = 128;
 
 const ConfigKey* key_named(const ConfigSubsystem& subsystem, std::string_view name) {
-  const auto found =
-      std::ranges::find_if(subsystem.keys, [&](const ConfigKey& key) { return key.name == name; });
+  const auto found = std::ranges::find(subsystem.keys, name, &ConfigKey::name);
   return found == subsystem.keys.end() ? nullptr : &*found;
 }
 
@@ -26,8 +25,8 @@ Result<const ConfigKey*> known_key(const ConfigSubsystem& subsystem, std::string
   if (const ConfigKey* key = key_named(subsystem, name)) return key;
   std::string names;
   for (const ConfigKey& key : subsystem.keys) names += concat(names.empty() ? "" : ", ", key.name);
-  return api_error(kConfigError,
-                   concat(subsystem.name, " has no key ", printable(name), "; it has ", names));
+  return api_error(kConfigError, subsystem.name, " has no key ", printable(name), "; it has ",
+                   names);
 }
 
 Result<void> check_value(const ConfigKey& key, std::string_view value) {
@@ -37,7 +36,7 @@ Result<void> check_value(const ConfigKey& key, std::string_view value) {
 Result<void> check_target(const ConfigSubsystem& subsystem, std::string_view target) {
   if (target.empty()) return {};
   if (!subsystem.has_targets) {
-    return api_error(kConfigError, concat(subsystem.name, " takes no :TARGET"));
+    return api_error(kConfigError, subsystem.name, " takes no :TARGET");
   }
   const bool plain = std::ranges::all_of(target, [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
@@ -76,7 +75,7 @@ Result<void> read_environment(const ConfigSubsystem& subsystem, ConfigTargets& v
       if (key == nullptr || !values[std::string(target)].emplace(key->name, value).second) continue;
       variables[std::string(target)][key->name] = name;
       if (const auto valid = check_value(*key, value); !valid) {
-        return Error{ErrorCode::kInvalidArgument, name, ": ", valid.error().message};
+        return invalid(name, ": ", valid.error().message);
       }
     }
   }
@@ -165,8 +164,8 @@ Result<std::shared_ptr<ServerConfig::Registered>> ServerConfig::find(std::string
     return found->second;
   std::string names;
   for (const auto& entry : subsystems_) names += concat(names.empty() ? "" : ", ", entry.first);
-  return api_error(kConfigError,
-                   concat("xlfs has no subsystem ", printable(subsystem), "; it has ", names));
+  return api_error(kConfigError, "xlfs has no subsystem ", printable(subsystem), "; it has ",
+                   names);
 }
 
 Result<std::vector<ServerConfig::View>> ServerConfig::view(std::string_view subsystem) {
@@ -205,42 +204,39 @@ Result<void> ServerConfig::change(
 Result<void> ServerConfig::set(std::string_view subsystem, std::string_view target,
                                const Metadata& values) {
   if (target == kUnnamedTarget) target = "";
-  return change(subsystem, target,
-                [&](const ConfigSubsystem& described, ConfigTargets& stored) -> Result<void> {
-                  Metadata& kept = stored[std::string(target)];
-                  if (described.has_targets && key_named(described, "enable") != nullptr)
-                    kept["enable"] = "on";
-                  for (const auto& [name, value] : values) {
-                    const ConfigKey* key = XLFS_TRY(known_key(described, name));
-                    if (printable(value) != value)
-                      return api_error(kConfigError, concat(name, " must be printable text"));
-                    if (const auto valid = check_value(*key, value); !valid) {
-                      return api_error(kConfigError, concat(described.name, ' ', name, ": ",
-                                                            valid.error().message));
-                    }
-                    kept[name] = value;
-                  }
-                  return {};
-                });
+  const auto edit = [&](const ConfigSubsystem& described, ConfigTargets& stored) -> Result<void> {
+    Metadata& kept = stored[std::string(target)];
+    if (described.has_targets && key_named(described, "enable") != nullptr) kept["enable"] = "on";
+    for (const auto& [name, value] : values) {
+      const ConfigKey* key = XLFS_TRY(known_key(described, name));
+      if (printable(value) != value)
+        return api_error(kConfigError, name, " must be printable text");
+      if (const auto valid = check_value(*key, value); !valid) {
+        return api_error(kConfigError, described.name, ' ', name, ": ", valid.error().message);
+      }
+      kept[name] = value;
+    }
+    return {};
+  };
+  return change(subsystem, target, edit);
 }
 
 Result<void> ServerConfig::reset(std::string_view subsystem, std::string_view target,
                                  const std::vector<std::string>& keys) {
   if (target == kUnnamedTarget) target = "";
-  return change(subsystem, target,
-                [&](const ConfigSubsystem& described, ConfigTargets& stored) -> Result<void> {
-                  const auto found = stored.find(target);
-                  if (found == stored.end() && !target.empty()) {
-                    return api_error(kConfigError,
-                                     concat(described.name, " has no stored target ", target));
-                  }
-                  for (const std::string& name : keys) {
-                    XLFS_TRY(known_key(described, name));
-                    if (found != stored.end()) found->second.erase(name);
-                  }
-                  if (keys.empty() && found != stored.end()) stored.erase(found);
-                  return {};
-                });
+  const auto edit = [&](const ConfigSubsystem& described, ConfigTargets& stored) -> Result<void> {
+    const auto found = stored.find(target);
+    if (found == stored.end() && !target.empty()) {
+      return api_error(kConfigError, described.name, " has no stored target ", target);
+    }
+    for (const std::string& name : keys) {
+      XLFS_TRY(known_key(described, name));
+      if (found != stored.end()) found->second.erase(name);
+    }
+    if (keys.empty() && found != stored.end()) stored.erase(found);
+    return {};
+  };
+  return change(subsystem, target, edit);
 }
 
 }  // namespace xlfs

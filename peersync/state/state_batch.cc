@@ -1,8 +1,8 @@
 #include "peersync/state/state_batch.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/digest.h"
 #include "engine/base/text.h"
+#include "peersync/state/system_files.h"
 
 namespace xlfs {
 namespace {
@@ -14,15 +14,11 @@ std::string key_of(std::string_view name) {
 }  // namespace
 
 void StateBatch::save(std::string_view name, std::string bytes) {
-  PutVersion put{std::string(keys::kSystemBucket), key_of(name), clock_.now()};
-  put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
-  put.parts.push_back(store_.hold(std::move(bytes)));
-  batch_.operations.emplace_back(std::move(put));
+  add(put_system_file(store_, key_of(name), std::move(bytes), clock_.now(), Secrecy::kPlain));
 }
 
 void StateBatch::remove(std::string_view name) {
-  batch_.operations.emplace_back(
-      DeleteKey{std::string(keys::kSystemBucket), key_of(name), clock_.now()});
+  add(DeleteKey{std::string(keys::kSystemBucket), key_of(name), clock_.now()});
 }
 
 Result<void> StateBatch::commit() {
@@ -32,11 +28,8 @@ Result<void> StateBatch::commit() {
 
 Result<std::vector<std::string>> state_names(LocalStore& store, std::string_view prefix) {
   const std::string start = key_of(prefix);
-  std::vector<std::string> names;
-  XLFS_TRY(store.walk(keys::kSystemBucket, start, "", [&](std::string_view key, auto) {
-    names.emplace_back(key.substr(start.size()));
-    return true;
-  }));
+  std::vector<std::string> names = XLFS_TRY(list_system_files(store, start));
+  for (std::string& name : names) name.erase(0, start.size());
   return names;
 }
 
