@@ -91,13 +91,13 @@ AwsSources::AwsSources(std::string profile)
     : profile_(std::move(profile)),
       credentials_file_(file_named_by("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")),
       config_file_(file_named_by("AWS_CONFIG_FILE", "~/.aws/config")) {
-  for (const char* name : {"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CA_BUNDLE"}) {
-    variables_[name] = variable(name);
-  }
+  from_variables_.region = variable("AWS_REGION");
+  if (from_variables_.region.empty()) from_variables_.region = variable("AWS_DEFAULT_REGION");
+  from_variables_.ca_bundle = variable("AWS_CA_BUNDLE");
+  from_variables_.origin = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
   if (!profile_.empty()) return;
-  for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
-    variables_[name] = variable(name);
-  }
+  from_variables_.credentials = {variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")};
+  from_variables_.session_token = variable("AWS_SESSION_TOKEN");
   profile_ = variable("AWS_PROFILE");
   if (profile_.empty()) profile_ = "default";
 }
@@ -118,14 +118,8 @@ Result<Metadata> AwsSources::read_profile() const {
 
 Result<AwsProfile> AwsSources::load() const {
   const Metadata file = XLFS_TRY(read_profile());
-  const auto given = [this](const char* name) { return std::string(value_of(variables_, name)); };
   const auto filed = [&file](const char* name) { return std::string(value_of(file, name)); };
-  AwsProfile profile{{given("AWS_ACCESS_KEY_ID"), given("AWS_SECRET_ACCESS_KEY")},
-                     given("AWS_SESSION_TOKEN"),
-                     given("AWS_REGION"),
-                     given("AWS_CA_BUNDLE"),
-                     "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"};
-  if (profile.region.empty()) profile.region = given("AWS_DEFAULT_REGION");
+  AwsProfile profile = from_variables_;
   if (profile.region.empty()) profile.region = filed("region");
   if (profile.ca_bundle.empty()) profile.ca_bundle = filed("ca_bundle");
 

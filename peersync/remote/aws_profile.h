@@ -28,7 +28,7 @@ class AwsSources {
  private:
   Result<Metadata> read_profile() const;
 
-  Metadata variables_;
+  AwsProfile from_variables_;
   std::string profile_;
   std::string credentials_file_;
   std::string config_file_;

@@ -1,7 +1,5 @@
 #include "peersync/remote/block_reader.h"
 
-#include <cstring>
-
 #include "engine/api/shared_store.h"
 #include "engine/base/interruption.h"
 #include "engine/base/memory_budget.h"
@@ -18,7 +16,7 @@ constexpr uint64_t kMaxFetchBlocks = 8;
 // The kernel's own read-ahead arrives a little out of order.
 constexpr uint64_t kSlackBlocks = 3;
 // A longer run is a scan, whose blocks would only push others out of the caches.
-constexpr uint64_t kScanBlocks = 16;
+constexpr uint64_t kLongRunBlocks = 16;
 
 std::string block_name(const Location& of, uint64_t number) {
   return concat("block ", number, ' ', of.object->size_bytes, ' ', of.object->etag, ' ', of.bucket,
@@ -77,15 +75,15 @@ Result<http::ClientResponse> get_range(S3Client& client, S3Request request, uint
 }  // namespace
 
 Result<void> BlockReader::read(const Location& from, uint64_t offset, std::span<char> out,
-                               Trail* trail) {
+                               Progress* progress) {
   while (!out.empty()) {
-    bool is_scan = false;
-    if (trail != nullptr) {
+    bool is_long_run = false;
+    if (progress != nullptr) {
       const std::lock_guard lock(mutex_);
-      follow(from, offset, *trail);
-      is_scan = trail->run > kScanBlocks;
+      plan_read_ahead(from, offset, *progress);
+      is_long_run = progress->run > kLongRunBlocks;
     }
-    const Bytes bytes = XLFS_TRY(block(from, offset / kBlockBytes, !is_scan));
+    const Bytes bytes = XLFS_TRY(block(from, offset / kBlockBytes, !is_long_run));
     const size_t count = bytes->copy(out.data(), out.size(), offset % kBlockBytes);
     invariant(count > 0, "a read went past the end of an object");
     offset += count;
@@ -199,29 +197,30 @@ void BlockReader::read_ahead(const Fetch& fetch) {
   if (!stopping_) std::ignore = fill(fetch);
 }
 
-void BlockReader::follow(const Location& from, uint64_t offset, Trail& trail) {
+void BlockReader::plan_read_ahead(const Location& from, uint64_t offset, Progress& progress) {
   const uint64_t number = offset / kBlockBytes;
-  if (number + kSlackBlocks < trail.block || number > trail.block + kSlackBlocks) {
-    trail = {.block = number};
+  if (number + kSlackBlocks < progress.block || number > progress.block + kSlackBlocks) {
+    progress = {.block = number};
     return;
   }
-  for (; trail.block < number; ++trail.block) {
-    if (++trail.run > kScanBlocks) blocks_.erase(block_name(from, trail.block - kSlackBlocks));
+  for (; progress.block < number; ++progress.block) {
+    if (++progress.run > kLongRunBlocks)
+      blocks_.erase(block_name(from, progress.block - kSlackBlocks));
   }
   // A program that only looks at the head of a file gets no more than the first block.
-  const bool is_under_way = trail.run > 0 || (number == 0 && offset >= kBlockBytes / 4);
+  const bool is_under_way = progress.run > 0 || (number == 0 && offset >= kBlockBytes / 4);
   if (!is_under_way) return;
 
-  const uint64_t window = std::min(2 + 3 * trail.run, kMaxWindowBlocks);
+  const uint64_t window = std::min(2 + 3 * progress.run, kMaxWindowBlocks);
   const uint64_t step = std::clamp<uint64_t>(window / 3, 1, kMaxFetchBlocks);
   const uint64_t end = block_count(from);
-  trail.frontier = std::max(trail.frontier, trail.block + 1);
-  while (trail.frontier < end && trail.frontier + step <= trail.block + 1 + window &&
+  progress.next_ahead = std::max(progress.next_ahead, progress.block + 1);
+  while (progress.next_ahead < end && progress.next_ahead + step <= progress.block + 1 + window &&
          queued_fetches_ < kReadAheadThreads) {
-    Fetch fetch{from, trail.frontier, 0, true,
-                trail.run + trail.frontier - trail.block <= kScanBlocks};
-    for (; fetch.count < step && trail.frontier < end; ++fetch.count) {
-      const std::string name = block_name(from, trail.frontier++);
+    Fetch fetch{from, progress.next_ahead, 0, true,
+                progress.run + progress.next_ahead - progress.block <= kLongRunBlocks};
+    for (; fetch.count < step && progress.next_ahead < end; ++fetch.count) {
+      const std::string name = block_name(from, progress.next_ahead++);
       if (blocks_.contains(name) || !fetching_.insert(name).second) break;
     }
     if (fetch.count == 0) continue;

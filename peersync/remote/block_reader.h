@@ -16,11 +16,11 @@ namespace xlfs::remote {
 class BlockReader {
  public:
   // How one reader has moved through its object. Only the BlockReader looks inside.
-  struct Trail {
+  struct Progress {
     uint64_t block = 0;
     // How many blocks it has read in a row, and the first that has not been asked for.
     uint64_t run = 0;
-    uint64_t frontier = 0;
+    uint64_t next_ahead = 0;
   };
 
   // The client and cache must outlive it.
@@ -29,7 +29,7 @@ class BlockReader {
 
   // Fails with kStale if the store no longer has these bytes. Reads ahead of a `trail`, which may
   // be null, that runs straight.
-  Result<void> read(const Location& from, uint64_t offset, std::span<char> out, Trail* trail);
+  Result<void> read(const Location& from, uint64_t offset, std::span<char> out, Progress* progress);
 
   bool has_first_block(const Location& of);
   // Fetches the first block of whatever the key now holds, and gives that object.
@@ -55,7 +55,7 @@ class BlockReader {
   void read_ahead(const Fetch& fetch);
 
   // These need mutex_.
-  void follow(const Location& from, uint64_t offset, Trail& trail);
+  void plan_read_ahead(const Location& from, uint64_t offset, Progress& progress);
   void remember(const std::string& name, const Bytes& bytes);
 
   S3Client& client_;

@@ -26,8 +26,7 @@ Result<std::vector<BucketInfo>> parse_buckets(std::string_view document) {
           {std::string(name), parse_rfc3339(bucket.text_of("CreationDate")).value_or(Timestamp())});
     }
   }
-  std::ranges::sort(buckets,
-                    [](const BucketInfo& a, const BucketInfo& b) { return a.name < b.name; });
+  std::ranges::sort(buckets, {}, &BucketInfo::name);
   return buckets;
 }
 

@@ -99,7 +99,7 @@ void KnownDirectory::learn(std::string_view name, Entry entry) {
 }
 
 void KnownDirectory::learn(const Listing& listing, std::string first, std::string last,
-                           Sighting seen) {
+                           AnswerTimes seen) {
   if (last < first) return;
   for (auto it = entries_.lower_bound(first); it != entries_.end() && it->first <= last;) {
     const bool is_gone =

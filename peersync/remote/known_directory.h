@@ -5,7 +5,7 @@
 namespace xlfs::remote {
 
 // When the store was asked, which orders two answers, and when it answered, from which one ages.
-struct Sighting {
+struct AnswerTimes {
   SteadyTime asked;
   SteadyTime answered;
 };
@@ -17,7 +17,7 @@ class KnownDirectory {
     bool exists = false;
     // Null for a directory.
     ObjectPtr object;
-    Sighting seen;
+    AnswerTimes seen;
   };
   // Sorts after every name.
   static constexpr std::string_view kEnd = "\xff";
@@ -41,7 +41,7 @@ class KnownDirectory {
   // These keep whatever was asked later.
   void learn(std::string_view name, Entry entry);
   // `listing` has every name from `first` to `last`.
-  void learn(const Listing& listing, std::string first, std::string last, Sighting seen);
+  void learn(const Listing& listing, std::string first, std::string last, AnswerTimes seen);
   // Makes the next find() empty, and voids the answers that are on their way.
   void doubt(std::string_view name);
   // No name counts as absent any more for having been left out of one.
@@ -56,7 +56,7 @@ class KnownDirectory {
   struct Range {
     std::string first;
     std::string last;
-    Sighting seen;
+    AnswerTimes seen;
   };
 
   const Range* range_of(std::string_view name) const;

@@ -1,7 +1,5 @@
 #include "peersync/remote/listing.h"
 
-#include <algorithm>
-
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/http/syntax.h"
@@ -13,12 +11,6 @@ namespace {
 
 Error bad_listing(std::string_view fault) {
   return {ErrorCode::kCorrupt, "the store sent a listing ", fault};
-}
-
-std::optional<std::string> decoded_key(std::string key, bool is_encoded) {
-  if (!is_encoded) return key;
-  std::replace(key.begin(), key.end(), '+', ' ');
-  return http::percent_decode(key);
 }
 
 Result<ObjectPtr> listed_object(const XmlElement& element) {
@@ -46,8 +38,8 @@ Result<Listing> parse_listing(std::string_view document, std::string_view prefix
   for (const XmlElement& element : root->children) {
     const bool is_object = element.name == "Contents";
     if (!is_object && element.name != "CommonPrefixes") continue;
-    const auto key =
-        decoded_key(std::string(element.text_of(is_object ? "Key" : "Prefix")), is_encoded);
+    const std::string_view listed = element.text_of(is_object ? "Key" : "Prefix");
+    const auto key = is_encoded ? http::decode_component(listed) : std::string(listed);
     if (!key || !key->starts_with(prefix)) return bad_listing("with a key that was not asked for");
     std::string name = key->substr(prefix.size());
     const size_t slash = name.find('/');

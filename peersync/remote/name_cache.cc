@@ -55,7 +55,7 @@ struct NameCache::Directory {
   std::set<std::string> hidden;
   SteadyTime uncovered_at = SteadyTime::min();
   // When an object was last known to be somewhere below it.
-  SteadyTime inhabited_at = SteadyTime::min();
+  SteadyTime had_object_at = SteadyTime::min();
 
   std::string cache_key() const { return concat("listing ", bucket, '/', prefix); }
 };
@@ -104,17 +104,17 @@ Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
     lock.lock();
     is_occupied = directory->known.is_occupied(since);
   }
-  const bool is_proven = directory->inhabited_at >= since || directory->known.has_object(since);
+  const bool is_proven = directory->had_object_at >= since || directory->known.has_object(since);
   lock.unlock();
   if (is_occupied == false) return DirectoryFacts();
   // MinIO goes on listing a prefix below which there are only delete markers, or leftovers.
   if (!is_proven) {
     const SteadyTime asked = steady_now();
-    const bool is_inhabited = XLFS_TRY(lister_.has_any(bucket, prefix));
+    const bool has_object_below = XLFS_TRY(lister_.has_any(bucket, prefix));
     const std::lock_guard relocked(mutex_);
-    parent->known.learn(name, {is_inhabited, nullptr, {asked, steady_now()}});
-    if (!is_inhabited) return DirectoryFacts();
-    directory->inhabited_at = asked;
+    parent->known.learn(name, {has_object_below, nullptr, {asked, steady_now()}});
+    if (!has_object_below) return DirectoryFacts();
+    directory->had_object_at = asked;
   }
   auto marker = XLFS_TRY(object(bucket, prefix));
   return DirectoryFacts{true, std::move(marker)};
@@ -133,7 +133,7 @@ Result<std::vector<std::string>> NameCache::names(std::string_view bucket,
       whole.entries.merge(page.entries);
       whole.next_token = std::move(page.next_token);
     } while (!whole.next_token.empty());
-    is_known = absorb(*directory, whole, "", asked);
+    is_known = merge_listing(*directory, whole, "", asked);
     lock.lock();
   }
   std::vector<std::string> names = directory->known.names();
@@ -163,7 +163,7 @@ ObjectPtr NameCache::last_known(std::string_view bucket, std::string_view key) {
 void NameCache::learn(std::string_view bucket, std::string_view key, const ObjectPtr& object,
                       SteadyTime asked) {
   const auto [prefix, name] = split_key(key);
-  const Sighting seen{asked, steady_now()};
+  const AnswerTimes seen{asked, steady_now()};
   const std::lock_guard lock(mutex_);
   if (object) note_ancestors(bucket, key, seen);
   const DirectoryPtr directory = directory_at(bucket, prefix);
@@ -205,7 +205,7 @@ void NameCache::doubt_ancestors(std::string_view bucket, std::string_view prefix
   for (std::string_view below = prefix; !below.empty(); below = split_prefix(below).first) {
     const auto [above, directory_name] = split_prefix(below);
     directory_at(bucket, above)->known.doubt(directory_name);
-    directory_at(bucket, below)->inhabited_at = SteadyTime::min();
+    directory_at(bucket, below)->had_object_at = SteadyTime::min();
   }
 }
 
@@ -217,12 +217,13 @@ Result<void> NameCache::list_page(Directory& directory, const Lister::Page& page
       listing = XLFS_TRY(lister_.list(directory.bucket, directory.prefix,
                                       {.limit = page.limit, .token = listing.next_token}));
     }
-    if (absorb(directory, listing, page.after.empty() ? "" : page.after + '\0', asked)) return {};
+    if (merge_listing(directory, listing, page.after.empty() ? "" : page.after + '\0', asked))
+      return {};
   }
 }
 
-bool NameCache::absorb(Directory& directory, const Listing& listing, std::string first,
-                       SteadyTime asked) {
+bool NameCache::merge_listing(Directory& directory, const Listing& listing, std::string first,
+                              SteadyTime asked) {
   const bool lacks_fields = std::ranges::any_of(
       listing.entries, [](const auto& entry) { return entry.second && !entry.second->fields; });
   std::unique_lock lock(mutex_);
@@ -282,7 +283,7 @@ std::optional<Lister::Page> NameCache::page_for(Directory& directory, std::strin
                                         std::string(without_last_character(name)))};
 }
 
-void NameCache::note_ancestors(std::string_view bucket, std::string_view key, Sighting seen) {
+void NameCache::note_ancestors(std::string_view bucket, std::string_view key, AnswerTimes seen) {
   const SteadyTime since = oldest_fresh();
   for (size_t start = 0, slash = 0; (slash = key.find('/', start)) != std::string_view::npos;
        start = slash + 1) {
@@ -294,7 +295,7 @@ void NameCache::note_ancestors(std::string_view bucket, std::string_view key, Si
           ->known.learn({}, "", std::string(KnownDirectory::kEnd), was->seen);
     }
     parent->known.learn(name, {true, nullptr, seen});
-    parent->inhabited_at = seen.answered;
+    parent->had_object_at = seen.answered;
     recount(*parent);
   }
 }

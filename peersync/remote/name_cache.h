@@ -48,12 +48,13 @@ class NameCache {
   SteadyTime oldest_fresh() const { return steady_now() - freshness_; }
   Result<void> list_page(Directory& directory, const Lister::Page& page);
   // False if the listing must be asked for again.
-  bool absorb(Directory& directory, const Listing& listing, std::string first, SteadyTime asked);
+  bool merge_listing(Directory& directory, const Listing& listing, std::string first,
+                     SteadyTime asked);
 
   // These need mutex_.
   DirectoryPtr directory_at(std::string_view bucket, std::string_view prefix);
   std::optional<Lister::Page> page_for(Directory& directory, std::string_view name);
-  void note_ancestors(std::string_view bucket, std::string_view key, Sighting seen);
+  void note_ancestors(std::string_view bucket, std::string_view key, AnswerTimes seen);
   void doubt_ancestors(std::string_view bucket, std::string_view prefix);
   bool is_behind_a_file(std::string_view bucket, std::string_view prefix);
   void recount(Directory& directory);

@@ -94,12 +94,12 @@ Result<void> ObjectWriter::learn_versioning(const std::string& bucket) {
 
 Result<void> ObjectWriter::check_replaceable(std::string_view bucket,
                                              const RemoteObject& object) const {
-  if (conditions_ != Conditions::kIgnored || keeps_versions(bucket, object)) return {};
+  if (!ignores_conditions() || keeps_versions(bucket, object)) return {};
   return needs_versioning(bucket, "the store ignores conditional writes");
 }
 
 // A listing does not tell all of these, and another client may have changed them since.
-Result<void> ObjectWriter::look_back(Write& write) {
+Result<void> ObjectWriter::inspect_old_object(Write& write) {
   const PutVersion& put = write.put;
   if (put.key.ends_with('/') && !names_.last_known(put.bucket, value_of(put.system, kContinuedKey)))
     return {};
@@ -130,12 +130,13 @@ Result<void> ObjectWriter::look_back(Write& write) {
 
 Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& expected) {
   Write write{put, expected, headers_for(put.key, put.user, put.system)};
-  XLFS_TRY(look_back(write));
-  XLFS_TRY(objects_.rescue(write.target(), &put));
+  XLFS_TRY(inspect_old_object(write));
+  XLFS_TRY(objects_.copy_for_readers(write.target(), &put));
   Leftover spare;
   const auto send = [&] {
     const bool needs_spare = put.system.contains(kNeedsReplaced) && write.replaced &&
-                             is_fragile(put.bucket, *write.replaced) && !is_copy_onto_itself(write);
+                             needs_precautions(put.bucket, *write.replaced) &&
+                             !is_copy_onto_itself(write);
     return needs_spare ? upload_by_way_of_spare(write, spare) : upload(write);
   };
   Result<ObjectPtr> stored = send();
@@ -148,7 +149,7 @@ Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& ex
     }
   }
   // Only a key that was there can have been taken for removal.
-  if (stored && write.replaced && is_fragile(put.bucket, **stored)) {
+  if (stored && write.replaced && needs_precautions(put.bucket, **stored)) {
     if (const Result<void> safe = check_not_removed(write); !safe) stored = safe.error();
   }
   if (!spare.path.empty() && (!stored || !clear_spare(spare, false))) may_have_leftovers_ = true;
@@ -159,7 +160,7 @@ Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& ex
 Result<void> ObjectWriter::check_not_removed(const Write& write) {
   const PutVersion& put = write.put;
   // Without a notice now, a removal that had one may still have come and gone since the write.
-  XLFS_TRY(notices_.outwait(put.bucket, put.key));
+  XLFS_TRY(notices_.wait_until_gone(put.bucket, put.key));
   if (XLFS_TRY(names_.head(put.bucket, put.key))) return {};
   return changed_elsewhere(put.bucket, put.key);
 }
@@ -184,7 +185,7 @@ Result<ObjectPtr> ObjectWriter::upload_by_way_of_spare(const Write& write, Lefto
 Result<void> ObjectWriter::clear_spare(const Leftover& spare, bool may_be_needed) {
   Location copy{spare.bucket, spare.name};
   if (may_be_needed) copy.object = XLFS_TRY(names_.head(spare.bucket, spare.name));
-  if (copy.object) XLFS_TRY(notices_.outwait(spare.bucket, spare.key));
+  if (copy.object) XLFS_TRY(notices_.wait_until_gone(spare.bucket, spare.key));
   if (copy.object && !XLFS_TRY(names_.head(spare.bucket, spare.key))) {
     // The spare has the metadata that was meant for the key, and the mount knows its write by that.
     const PutVersion put{
@@ -215,7 +216,7 @@ bool ObjectWriter::is_copy_onto_itself(const Write& write) {
       old->etag != write.expected)
     return false;
   return old->size_bytes <= kMaxSingleCopyBytes &&
-         !(old->is_encrypted && old->size_bytes > 0 && is_fragile(put.bucket, *old));
+         !(old->is_encrypted && old->size_bytes > 0 && needs_precautions(put.bucket, *old));
 }
 
 Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
@@ -231,13 +232,13 @@ Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
     set_copy_source(request, {put.bucket, put.key, write.replaced});
     request.headers.set(s3::kMetadataDirective, "REPLACE");
     if (request.headers.has(keys::kTagging)) request.headers.set(s3::kTaggingDirective, "REPLACE");
-    return conclude(write, std::move(request), "CopyObjectResult", false);
+    return finish_write(write, std::move(request), "CopyObjectResult", false);
   }
 
   if (size_bytes <= (copies ? kMaxResentBytes : kMaxSinglePutBytes)) {
     XLFS_TRY(set_body(request, parts));
     const Conditions known = conditions_;
-    Result<ObjectPtr> stored = conclude(write, request, "", known != Conditions::kHonoured);
+    Result<ObjectPtr> stored = finish_write(write, request, "", known != Conditions::kHonoured);
     if (stored && known == Conditions::kUntried && !request.prepare) try_conditions(request);
     return stored;
   }
@@ -253,7 +254,7 @@ Result<ObjectPtr> ObjectWriter::upload_in_parts(const Write& write,
     MultipartUpload multipart(client_, objects_, state_, put.bucket, put.key);
     const Result<void> sent = multipart.send(write.metadata, parts);
     Result<ObjectPtr> stored =
-        sent ? conclude(write, multipart.completion(), "CompleteMultipartUploadResult", true)
+        sent ? finish_write(write, multipart.completion(), "CompleteMultipartUploadResult", true)
              : sent.error();
     if (stored) {
       multipart.note_completed();
@@ -267,21 +268,17 @@ Result<ObjectPtr> ObjectWriter::upload_in_parts(const Write& write,
 }
 
 // Sends the request that makes the object appear.
-Result<ObjectPtr> ObjectWriter::conclude(const Write& write, S3Request request,
-                                         std::string_view reply_root, bool checks_first) {
+Result<ObjectPtr> ObjectWriter::finish_write(const Write& write, S3Request request,
+                                             std::string_view reply_root, bool checks_first) {
   if (write.expected && write.expected->empty()) {
     request.headers.set("If-None-Match", "*");
   } else if (write.expected) {
     request.headers.set("If-Match", in_quotes(*write.expected));
   }
-  ObjectPtr stored;
-  const Result<void> done = objects_.replace(
-      write.target(), write.is_spare ? nullptr : &write.put, [&]() -> Result<ObjectPtr> {
-        return stored = XLFS_TRY(send_conditionally(write, request, reply_root, checks_first));
-      });
-  if (done) return stored;
-  if (!says_changed(done.error())) names_.doubt(write.put.bucket, write.put.key);
-  return done.error();
+  const auto send = [&] { return send_conditionally(write, request, reply_root, checks_first); };
+  auto stored = objects_.replace(write.target(), write.is_spare ? nullptr : &write.put, send);
+  if (!stored && !says_changed(stored.error())) names_.doubt(write.put.bucket, write.put.key);
+  return stored;
 }
 
 Result<ObjectPtr> ObjectWriter::send_conditionally(const Write& write, const S3Request& request,
@@ -328,7 +325,7 @@ void ObjectWriter::try_conditions(S3Request stored) {
 Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& key,
                                   const Expectation& expected) {
   const OpenObjects::Target target{bucket, key, expected.value_or("")};
-  XLFS_TRY(objects_.rescue(target, nullptr));
+  XLFS_TRY(objects_.copy_for_readers(target, nullptr));
   S3Request request{.method = "DELETE", .bucket = bucket, .key = key};
   if (!expected) return send_removal(request);
   // Many stores ignore the condition on a DELETE.
@@ -342,7 +339,7 @@ Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& 
   if (current->version_id.empty()) XLFS_TRY(learn_versioning(bucket));
   XLFS_TRY(check_replaceable(bucket, *current));
   request.headers.set("If-Match", in_quotes(*expected));
-  if (!is_fragile(bucket, *current)) return send_removal(request);
+  if (!needs_precautions(bucket, *current)) return send_removal(request);
 
   const auto notice = notices_.post(bucket, key);
   // A second DELETE could take a file that was made after the first.
@@ -358,18 +355,16 @@ Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& 
 }
 
 Result<void> ObjectWriter::send_removal(const S3Request& request) {
-  const std::string& bucket = request.bucket;
-  const std::string& key = request.key;
   const auto reply = client_.call(request);
   if (!reply && !reply.is(ErrorCode::kNotFound) && !reply.is(ErrorCode::kNoSuchBucket)) {
-    names_.doubt(bucket, key);
+    names_.doubt(request.bucket, request.key);
     return reply.error();
   }
-  names_.note_removed(bucket, key);
+  names_.note_removed(request.bucket, request.key);
   return {};
 }
 
-Result<void> ObjectWriter::tidy() {
+Result<void> ObjectWriter::clear_leftovers() {
   if (!may_have_leftovers_.exchange(false)) return {};
   const auto clear = [this](const Leftover& leftover) -> Result<void> {
     if (leftover.kind == Leftover::Kind::kSpareCopy) return clear_spare(leftover, true);

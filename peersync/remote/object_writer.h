@@ -30,7 +30,7 @@ class ObjectWriter {
 
   // Clears away what a crash or an outage left in the store, and puts back a file that the store
   // lost over it. No write may be in progress. Fails if such a file may still be missing.
-  Result<void> tidy();
+  Result<void> clear_leftovers();
   // As SharedStore::all_fields.
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key);
   bool ignores_conditions() const { return conditions_ == Conditions::kIgnored; }
@@ -44,14 +44,14 @@ class ObjectWriter {
   enum class Conditions { kUntried, kBeingTried, kHonoured, kIgnored };
 
   // Whether a write over this object, or its deletion, needs the care that MinIO does.
-  bool is_fragile(std::string_view bucket, const RemoteObject& object) const {
+  bool needs_precautions(std::string_view bucket, const RemoteObject& object) const {
     return !client_.is_trusted() && !keeps_versions(bucket, object);
   }
   bool keeps_versions(std::string_view bucket, const RemoteObject& object) const;
   Result<Metadata> fields_of(const Location& location);
   // Gives the write the storage settings of the object that it continues or else replaces, and
   // finds out the state of that one.
-  Result<void> look_back(Write& write);
+  Result<void> inspect_old_object(Write& write);
   bool is_copy_onto_itself(const Write& write);
   Result<void> check_not_removed(const Write& write);
   // Gives the key a copy of a spare that is stored first.
@@ -60,8 +60,8 @@ class ObjectWriter {
   Result<void> send_removal(const S3Request& request);
   Result<ObjectPtr> upload_in_parts(const Write& write, const std::vector<PartPtr>& parts);
   Result<ObjectPtr> upload(const Write& write);
-  Result<ObjectPtr> conclude(const Write& write, S3Request request, std::string_view reply_root,
-                             bool checks_first);
+  Result<ObjectPtr> finish_write(const Write& write, S3Request request, std::string_view reply_root,
+                                 bool checks_first);
   Result<ObjectPtr> send_conditionally(const Write& write, const S3Request& request,
                                        std::string_view reply_root, bool checks_first);
   void try_conditions(S3Request stored);

@@ -23,7 +23,7 @@ struct OpenObjects::Source {
   std::shared_ptr<const Location> location;
   // In its place, once the store no longer has the object.
   PartPtr copy;
-  BlockReader::Trail trail;
+  BlockReader::Progress progress;
 };
 
 class OpenObjects::Piece final : public BoundedPart {
@@ -56,7 +56,7 @@ std::vector<PartPtr> OpenObjects::parts_of(const Location& location) {
     parts.push_back(std::make_shared<Piece>(*this, source, at, std::min(step, size_bytes - at)));
   }
   const std::lock_guard lock(mutex_);
-  enter(source);
+  add_source(source);
   return parts;
 }
 
@@ -75,7 +75,7 @@ Result<void> OpenObjects::read(Source& source, uint64_t offset, std::span<char> 
     if (offset + out.size() > location->object->size_bytes) {
       return Error{ErrorCode::kStale, path_of(*location), " was truncated"};
     }
-    Result<void> done = blocks_.read(*location, offset, out, &source.trail);
+    Result<void> done = blocks_.read(*location, offset, out, &source.progress);
     if (!done.is(ErrorCode::kStale)) return done;
     lock.lock();
     const auto has_moved = [&] { return source.copy || source.location != location; };
@@ -103,12 +103,12 @@ Result<void> OpenObjects::copy_out(const SourcePtr& source) {
   } else {
     XLFS_TRY(staged_.check_room(size_bytes));
     const auto writer = XLFS_TRY(staged_.stage(false));
-    BlockReader::Trail trail;
+    BlockReader::Progress progress;
     for (uint64_t at = 0; at < size_bytes; at += block.size()) {
       // Its last reader has closed it.
       if (source.use_count() == 1) return {};
       block.resize(std::min(kBlockBytes, size_bytes - at));
-      XLFS_TRY(blocks_.read(from, at, block, &trail));
+      XLFS_TRY(blocks_.read(from, at, block, &progress));
       XLFS_TRY(writer->append(block));
     }
     copy = XLFS_TRY(writer->finish());
@@ -131,7 +131,7 @@ std::vector<OpenObjects::SourcePtr> OpenObjects::sources_at(const std::string& p
   return found;
 }
 
-void OpenObjects::enter(const SourcePtr& source) {
+void OpenObjects::add_source(const SourcePtr& source) {
   if (sources_.size() >= sweep_at_) {
     std::erase_if(sources_, [](const auto& entry) { return entry.second.expired(); });
     sweep_at_ = 2 * sources_.size() + 64;
@@ -139,7 +139,7 @@ void OpenObjects::enter(const SourcePtr& source) {
   sources_.emplace(path_of(*source->location), source);
 }
 
-Result<void> OpenObjects::rescue(const Target& target, const PutVersion* successor) {
+Result<void> OpenObjects::copy_for_readers(const Target& target, const PutVersion* successor) {
   std::unique_lock lock(mutex_);
   std::vector<SourcePtr> doomed = sources_at(target.path(), target.etag);
   std::erase_if(doomed, [&](const SourcePtr& source) {
@@ -158,12 +158,12 @@ Result<void> OpenObjects::rescue(const Target& target, const PutVersion* success
   return {};
 }
 
-Result<void> OpenObjects::replace(const Target& target, const PutVersion* successor,
-                                  const std::function<Result<ObjectPtr>()>& send) {
+Result<ObjectPtr> OpenObjects::replace(const Target& target, const PutVersion* successor,
+                                       const std::function<Result<ObjectPtr>()>& send) {
   std::unique_lock lock(mutex_);
   const auto mark = being_replaced_.insert(target.path());
   lock.unlock();
-  const Result<ObjectPtr> sent = send();
+  Result<ObjectPtr> sent = send();
   lock.lock();
   if (sent && successor != nullptr) {
     std::vector<SourcePtr> followers = sources_at(target.path(), target.etag);
@@ -179,13 +179,12 @@ Result<void> OpenObjects::replace(const Target& target, const PutVersion* succes
         std::make_shared<const Location>(Location{target.bucket, target.key, *sent});
     for (const SourcePtr& source : followers) {
       const bool moves = path_of(*std::exchange(source->location, stored)) != target.path();
-      if (moves) enter(source);
+      if (moves) add_source(source);
     }
   }
   being_replaced_.erase(mark);
   replaced_.notify_all();
-  XLFS_TRY(Result(sent));
-  return {};
+  return sent;
 }
 
 // The object whose bytes the version keeps some of, each at its old offset.

@@ -36,12 +36,12 @@ class OpenObjects {
 
   // Copies what is open of the target, unless `successor`, which is null for a deletion, is a
   // version of the same file.
-  Result<void> rescue(const Target& target, const PutVersion* successor);
+  Result<void> copy_for_readers(const Target& target, const PutVersion* successor);
   // Runs `send`, which makes the write, gives the new object and must read no part that is in the
   // store. Meanwhile readers wait rather than fail; afterwards the file's parts lead to that
   // object.
-  Result<void> replace(const Target& target, const PutVersion* successor,
-                       const std::function<Result<ObjectPtr>()>& send);
+  Result<ObjectPtr> replace(const Target& target, const PutVersion* successor,
+                            const std::function<Result<ObjectPtr>()>& send);
 
  private:
   struct Source;
@@ -52,7 +52,7 @@ class OpenObjects {
   Result<void> copy_out(const SourcePtr& source);
   // These need mutex_.
   std::vector<SourcePtr> sources_at(const std::string& path, std::string_view etag);
-  void enter(const SourcePtr& source);
+  void add_source(const SourcePtr& source);
   std::shared_ptr<const Location> base_of(const PutVersion& put) const;
   bool is_same_file(const Location& old, const PutVersion& successor) const;
 

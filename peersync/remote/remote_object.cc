@@ -42,11 +42,6 @@ bool is_fixed_field(std::string_view name) {
   return std::ranges::find(kFixedFields, name) != kFixedFields.end();
 }
 
-bool has_link_shape(std::string_view key, const RemoteObject& object) {
-  return key.ends_with(kRcloneLinkSuffix) && object.size_bytes > 0 &&
-         object.size_bytes <= kMaxLinkBytes;
-}
-
 }  // namespace
 
 bool is_storage_setting(std::string_view name) {
@@ -171,7 +166,8 @@ Result<void> check_fits_s3(std::string_view key, const Metadata& user, const Met
 }
 
 bool is_rclone_link(std::string_view key, const RemoteObject& object) {
-  return has_link_shape(key, object) && !unpacked_fields(object).contains(kIdentityField);
+  return key.ends_with(kRcloneLinkSuffix) && object.size_bytes > 0 &&
+         object.size_bytes <= kMaxLinkBytes && !unpacked_fields(object).contains(kIdentityField);
 }
 
 std::string in_quotes(std::string_view etag) {

@@ -155,7 +155,7 @@ class S3Store final : public RemoteStore {
     };
     {
       const std::lock_guard lock(commits_mutex_);
-      if (commits_running_ == 0) XLFS_TRY(writer_.tidy());
+      if (commits_running_ == 0) XLFS_TRY(writer_.clear_leftovers());
       ++commits_running_;
       done.id = BatchId{++last_batch_};
     }
@@ -220,7 +220,7 @@ class S3Store final : public RemoteStore {
 
   Result<void> recover() override {
     const std::lock_guard lock(commits_mutex_);
-    return commits_running_ == 0 ? writer_.tidy() : Result<void>();
+    return commits_running_ == 0 ? writer_.clear_leftovers() : Result<void>();
   }
 
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key) override {

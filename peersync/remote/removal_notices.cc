@@ -47,7 +47,7 @@ Result<Leftover> RemovalNotices::post(const std::string& bucket, const std::stri
     if (!posted.is(ErrorCode::kPreconditionFailed)) return posted.error();
     // It may be this one, if the answer to an attempt was lost.
     XLFS_TRY(remove_if_own(notice));
-    XLFS_TRY(outwait(bucket, key));
+    XLFS_TRY(wait_until_gone(bucket, key));
   }
 }
 
@@ -75,7 +75,7 @@ Result<void> RemovalNotices::withdraw(const Leftover& notice, bool is_posted) {
   return {};
 }
 
-Result<void> RemovalNotices::outwait(const std::string& bucket, const std::string& key) {
+Result<void> RemovalNotices::wait_until_gone(const std::string& bucket, const std::string& key) {
   S3Request request{.method = "HEAD", .bucket = bucket, .key = notice_key(key)};
   const SteadyTime end = steady_now() + kNoticePatience;
   for (;;) {

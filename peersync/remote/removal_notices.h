@@ -19,7 +19,7 @@ class RemovalNotices {
   // Without `is_posted` it may not be there, or be another host's by now.
   Result<void> withdraw(const Leftover& notice, bool is_posted);
   // Returns when there is no notice for the key.
-  Result<void> outwait(const std::string& bucket, const std::string& key);
+  Result<void> wait_until_gone(const std::string& bucket, const std::string& key);
 
  private:
   Result<void> remove_if_own(const Leftover& notice);

@@ -78,10 +78,11 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     Result<http::ClientResponse> reply = attempt(request, site);
     if (reply && (reply->ok() || !is_passing_failure(*reply))) {
       note_answer();
-      const std::string_view server = reply->headers.get("Server");
-      if (reply->ok())
+      if (reply->ok()) {
+        const std::string_view server = reply->headers.get("Server");
         is_trusted_ = reply->headers.has(kSiteHeader) || server == "xlfs" || server == "AmazonS3";
-      if (reply->ok()) return reply;
+        return reply;
+      }
       const bool may_be_credentials = reply->status == 400 || reply->status == 403;
       if (corrections++ < kMaxCorrections &&
           (learn_region(request, *reply) || (may_be_credentials && renew_credentials()))) {

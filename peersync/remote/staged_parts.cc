@@ -169,13 +169,13 @@ Result<std::unique_ptr<StagedParts>> StagedParts::open(Drive& drive) {
   for (const DirectoryEntry& entry : entries) {
     parts->inherited_.emplace(entry.name, std::make_shared<File>(*parts, entry.name));
   }
-  parts->keeper_ =
-      std::jthread([self = parts.get()](const std::stop_token& stop) { self->keep_up(stop); });
+  parts->worker_ = std::jthread(
+      [self = parts.get()](const std::stop_token& stop) { self->flush_and_delete(stop); });
   return parts;
 }
 
 StagedParts::~StagedParts() {
-  keeper_ = {};
+  worker_ = {};
   preserve();
   inherited_.clear();
 }
@@ -277,7 +277,7 @@ void StagedParts::note_unused(const File& file) {
 }
 
 // Flushes parts while the next ones are written, which leaves less for the fsync at the end.
-void StagedParts::keep_up(const std::stop_token& stop) {
+void StagedParts::flush_and_delete(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (has_work_.wait(lock, stop, [this] { return !unused_.empty() || !finished_.empty(); })) {
     std::vector<PartPtr> next;

@@ -40,7 +40,7 @@ class StagedParts {
   void note_written(uint64_t bytes);
   void note_finished(const PartPtr& part);
   void note_unused(const File& file);
-  void keep_up(const std::stop_token& stop);
+  void flush_and_delete(const std::stop_token& stop);
   void delete_unused();
 
   Drive& drive_;
@@ -55,7 +55,7 @@ class StagedParts {
   std::condition_variable_any has_work_;
   // Held while the unused files are deleted.
   std::mutex deleting_mutex_;
-  std::jthread keeper_;
+  std::jthread worker_;
 };
 
 }  // namespace xlfs::remote

@@ -33,11 +33,8 @@ bool is_same_store(const StoreName& a, const StoreName& b) {
 Result<Binding> read_binding(Drive& drive) {
   const auto bytes = read_twin_file(drive, kBindingPath, kBindingKind);
   const auto damaged = [&drive] {
-    return Error{ErrorCode::kCorrupt,
-                 drive.name(),
-                 '/',
-                 kBindingPath,
-                 " is damaged or missing, so its journal ",
+    return Error{ErrorCode::kCorrupt, drive.name(), '/', kBindingPath,
+                 " is damaged or missing, so its journal "
                  "could be any store's; keep it, and mount with another state_dir"};
   };
   if (!bytes) {

@@ -48,7 +48,7 @@ Result<void> set_body(S3Request& request, const std::vector<PartPtr>& parts) {
   const auto body = std::make_shared<PartsBody>(parts);
   if (size_bytes <= kBlockBytes) {
     request.body.resize(size_bytes);
-    if (size_bytes > 0) XLFS_TRY(body->read_fully(request.body));
+    XLFS_TRY(body->read_fully(request.body));
     request.headers.set("Content-MD5", to_base64(md5(request.body)));
     return {};
   }
