@@ -76,20 +76,15 @@ bool takes(const Condition& condition, std::string_view action) {
 
 // With no wildcard but "s3:*" and those of other services.
 std::vector<std::string> actions_of(const Statement& statement) {
-  const auto& [patterns, inverted] = statement.actions;
-  const auto lists = [&statement](std::string_view action) {
-    const auto& listed = statement.actions.patterns;
-    return std::ranges::any_of(listed, [&](const std::string& pattern) {
-      return matches_wildcard(to_lower(pattern), to_lower(action));
-    });
-  };
+  const Selection& listed = statement.actions;
+  const auto& [patterns, inverted] = listed;
   std::vector<std::string> actions;
-  if (!inverted && lists("s3:*")) {
+  if (!inverted && listed.lists("s3:*")) {
     actions.emplace_back("s3:*");
   } else {
     const std::string all = concat(kBucketActions, ' ', kObjectActions);
     for (const std::string_view name : split(all, ' ')) {
-      if (lists(concat("s3:", name)) != inverted) actions.push_back(concat("s3:", name));
+      if (listed.lists(concat("s3:", name)) != inverted) actions.push_back(concat("s3:", name));
     }
   }
   for (const std::string& pattern : patterns) {
@@ -103,7 +98,7 @@ std::vector<std::string> actions_of(const Statement& statement) {
   const auto& resources = statement.resources.patterns;
   const bool is_total =
       !inverted && !statement.resources.inverted && std::ranges::count(resources, "*") > 0;
-  if ((inverted ? !lists("admin:*") : lists("")) && (!statement.allows || is_total))
+  if ((inverted ? !listed.lists("admin:*") : listed.lists("")) && (!statement.allows || is_total))
     actions.emplace_back("admin:*");
   return actions;
 }
@@ -144,7 +139,7 @@ std::optional<Statement> narrowed(Statement statement, std::string_view action,
       statement.conditions, [&](const Condition& condition) { return !takes(condition, action); });
   if (dropped > 0 && statement.allows) return std::nullopt;
   std::vector<std::string>& patterns = statement.resources.patterns;
-  std::replace(patterns.begin(), patterns.end(), std::string("*"), concat(kS3Arn, '*'));
+  std::ranges::replace(patterns, std::string("*"), concat(kS3Arn, '*'));
   std::erase_if(patterns, [&](const std::string& pattern) {
     return !pattern.starts_with(action.starts_with("kms:") ? "arn:minio:" : kS3Arn);
   });

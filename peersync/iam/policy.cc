@@ -42,13 +42,6 @@ bool is_known(std::string_view pattern) {
   });
 }
 
-bool lists(const Selection& actions, std::string_view action) {
-  const std::string lower = to_lower(action);
-  return std::ranges::any_of(actions.patterns, [&](const std::string& pattern) {
-    return matches_wildcard(to_lower(pattern), lower);
-  });
-}
-
 Truth covers_resource(const Statement& statement, std::string_view arn, const Facts& facts) {
   const Selection& resources = statement.resources;
   if (arn.empty()) {
@@ -89,7 +82,7 @@ Truth covers_rights(const Statement& statement, const Question& question) {
   const bool listing_restricts = statement.allows == actions.inverted;
   Truth found = Truth::kNo;
   for (const Question::Right& right : question.rights) {
-    if ((right.only_restricts && !listing_restricts) || !lists(actions, right.action)) continue;
+    if ((right.only_restricts && !listing_restricts) || !actions.lists(right.action)) continue;
     if (actions.inverted) return Truth::kNo;
     found = either(found, covers_resource(statement, right.arn, question.facts));
   }
@@ -150,6 +143,13 @@ std::string allowing(std::string_view statements) {
 
 }  // namespace
 
+bool Selection::lists(std::string_view action) const {
+  const std::string lower = to_lower(action);
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return matches_wildcard(to_lower(pattern), lower);
+  });
+}
+
 Verdict Policy::judge(const Question& question) const {
   Verdict verdict = Verdict::kUnmentioned;
   for (const Statement& statement : statements) {
@@ -168,7 +168,7 @@ Result<void> Policy::check(std::string_view bucket) const {
   if (statements.empty()) return api_error(kMalformedPolicy, "the policy has no Statement");
   for (size_t i = 0; i < statements.size(); ++i) {
     if (const std::string flaw = flaw_of(statements[i], bucket); !flaw.empty()) {
-      return api_error(kMalformedPolicy, concat("statement ", i + 1, ": ", printable(flaw)));
+      return api_error(kMalformedPolicy, "statement ", i + 1, ": ", printable(flaw));
     }
   }
   return {};

@@ -35,6 +35,9 @@ struct Question {
 struct Selection {
   std::vector<std::string> patterns;
   bool inverted = false;
+
+  // Whether a pattern matches the action, in any letter case. It ignores `inverted`.
+  bool lists(std::string_view action) const;
 };
 
 struct Statement {

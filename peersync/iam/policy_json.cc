@@ -15,8 +15,8 @@ constexpr int kMaxDepth = 8;
 // Watching the parser takes time in the square of the number of objects.
 constexpr ptrdiff_t kMaxBraces = 4096;
 
-Error malformed(std::string_view why) {
-  return api_error({"MalformedPolicy", 400}, printable(why));
+Error malformed(const auto&... why) {
+  return api_error({"MalformedPolicy", 400}, printable(concat(why...)));
 }
 
 // Of two members with one name, a JSON reader would drop the first without a word.
@@ -47,21 +47,21 @@ Result<Json> parse_document(std::string_view text) {
     return document;
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
-    return malformed(concat("the policy is not valid JSON:", what.substr(what.find(']') + 1, 200)));
+    return malformed("the policy is not valid JSON:", what.substr(what.find(']') + 1, 200));
   }
 }
 
 // By name in lower case.
 Result<std::map<std::string, const Json*>> fields_of(const Json& object, std::string_view what,
                                                      std::string_view known) {
-  if (!object.is_object()) return malformed(concat(what, " must be a JSON object"));
+  if (!object.is_object()) return malformed(what, " must be a JSON object");
   const std::string allowed = to_lower(known);
   const auto names = split(allowed, ' ');
   std::map<std::string, const Json*> fields;
   for (const auto& field : object.items()) {
     const std::string name = to_lower(field.key());
     if (std::ranges::count(names, name) == 0) {
-      return malformed(concat(what, " has no field ", field.key(), "; it has: ", known));
+      return malformed(what, " has no field ", field.key(), "; it has: ", known);
     }
     if (field.value().is_null()) continue;
     if (!fields.emplace(name, &field.value()).second)
@@ -73,10 +73,10 @@ Result<std::map<std::string, const Json*>> fields_of(const Json& object, std::st
 Result<std::vector<std::string>> texts_of(const Json* value, std::string_view name) {
   std::vector<std::string> texts;
   if (value == nullptr) return texts;
-  if (value->is_object()) return malformed(concat(name, " must be a string or a list of them"));
+  if (value->is_object()) return malformed(name, " must be a string or a list of them");
   for (const Json& item : *value) {
     if (item.is_structured() || item.is_null())
-      return malformed(concat(name, " must be a string or a list of them"));
+      return malformed(name, " must be a string or a list of them");
     texts.push_back(item.is_string() ? item.get<std::string>() : dump_json(item));
   }
   return texts;
@@ -97,8 +97,7 @@ Result<Selection> selection_of(std::map<std::string, const Json*>& fields,
     }
     auto patterns = XLFS_TRY(texts_of(value, name));
     if (patterns.empty()) continue;
-    if (!selection.patterns.empty())
-      return malformed(concat("give ", name, " or Not", name, ", not both"));
+    if (!selection.patterns.empty()) return malformed("give ", name, " or Not", name, ", not both");
     selection = {std::move(patterns), inverted};
   }
   return selection;
@@ -170,8 +169,7 @@ Result<Policy> parse_policy(std::string_view text) {
   const Json document = XLFS_TRY(parse_document(text));
   auto fields = XLFS_TRY(fields_of(document, "a policy", "Version Id Statement"));
   const std::string version = text_of(fields["version"]);
-  if (!version.empty() && version != kVersion)
-    return malformed(concat("Version must be ", kVersion));
+  if (!version.empty() && version != kVersion) return malformed("Version must be ", kVersion);
   Policy policy{text_of(fields["id"])};
   const Json* statements = fields["statement"];
   if (statements == nullptr) return policy;

@@ -79,8 +79,7 @@ std::string_view word_for(Kind kind) {
 Result<void> check_name(const Subject& subject) {
   const std::string& name = subject.name;
   const auto refuse = [&](std::string_view rule) {
-    return Error{ErrorCode::kInvalidArgument, "the name of a ", word_for(subject.kind), " must ",
-                 rule};
+    return invalid("the name of a ", word_for(subject.kind), " must ", rule);
   };
   if (name.empty() || name.size() > kMaxNameBytes || printable(name) != name ||
       trim(name) != name) {

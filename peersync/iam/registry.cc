@@ -136,7 +136,7 @@ void Draft::merge(const Subject& subject, const Record& theirs) {
   for (const auto& [name, its] : theirs.fields) offer(subject, name, its);
 }
 
-bool Draft::tidy() {
+bool Draft::remove_orphans() {
   bool any = false;
   // Every site that notices it makes the same tombstone.
   const auto erase = [&](const Subject& subject, std::string_view name) {
@@ -185,7 +185,7 @@ Result<void> Registry::change(Writer writer, const std::function<Result<void>(Dr
   Draft draft(roll_, clock_.now());
   XLFS_TRY(edit(draft));
   // What this site concludes from a peer's change, the peers must be told.
-  Batch batch{draft.tidy() ? Writer::kClient : writer};
+  Batch batch{draft.remove_orphans() ? Writer::kClient : writer};
   if (draft.changed_.empty()) return {};
   const uint64_t sequence =
       std::max(roll_.sequence() + 1, static_cast<uint64_t>(unix_ns(draft.now())));

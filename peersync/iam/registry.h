@@ -66,7 +66,7 @@ class Draft {
 
   void offer(const Subject& subject, std::string_view name, Field offered);
   // Takes away what belonged to something removed. True if there was any.
-  bool tidy();
+  bool remove_orphans();
 
   const Roll& roll_;
   const Timestamp now_;

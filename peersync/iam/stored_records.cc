@@ -49,7 +49,7 @@ std::string own_key(const Subject& subject) {
 }
 
 Error unreadable(std::string_view why) {
-  return {ErrorCode::kCorrupt, std::string(why)};
+  return {ErrorCode::kCorrupt, why};
 }
 
 std::string session_token(std::string_view access_key, const Record& record) {
@@ -132,9 +132,8 @@ Result<Metadata> values_of_credentials(const Json& credentials, Kind kind) {
   values.emplace(field::kDescription, text_at(credentials, "description"));
   values.emplace(field::kSessionPolicy,
                  XLFS_TRY(session_policy_in(text_at(credentials, "sessionToken"))));
-  if (const auto expires = parse_rfc3339(text_at(credentials, "expiration"));
-      expires && *expires > Timestamp()) {
-    values.emplace(field::kExpires, format_rfc3339(*expires));
+  if (const Timestamp expires = time_at(credentials, "expiration"); expires > Timestamp()) {
+    values.emplace(field::kExpires, format_rfc3339(expires));
   }
   return values;
 }
@@ -165,8 +164,8 @@ Result<Metadata> values_in(const Layout& layout, const Json& file) {
 }
 
 // Makes `record` agree with one of MinIO's files. The same files always give the same stamps.
-Result<void> take_in(LocalStore& store, const Layout& layout, std::string_view name,
-                     Record& record) {
+Result<void> reconcile_with_file(LocalStore& store, const Layout& layout, std::string_view name,
+                                 Record& record) {
   const auto text = read_system_file(store, layout.key(name));
   Metadata values;
   Timestamp updated;
@@ -237,7 +236,7 @@ Result<StoredRecords> load_records(LocalStore& store, const Logger& logger, std:
       if (layout.kind != subject.kind ||
           (layout.is_mapping && !record.fields.contains(field::kMain)))
         continue;
-      const auto taken = take_in(store, layout, subject.name, record);
+      const auto taken = reconcile_with_file(store, layout, subject.name, record);
       if (taken) continue;
       logger.error("the ", word_for(subject.kind), ' ', subject.name,
                    " cannot be read: ", taken.error().message);
@@ -307,8 +306,7 @@ Result<Records> parse_records(std::string_view text) {
   Records records;
   for (const Json& entry : member_at(json, "records")) {
     const std::string word = text_at(entry, "kind");
-    const auto* kind =
-        std::ranges::find_if(kKinds, [&](Kind its) { return word_for(its) == word; });
+    const auto* kind = std::ranges::find(kKinds, word, word_for);
     if (kind == kKinds.end() || text_at(entry, "name").empty())
       return unreadable("a record has no known kind, or no name");
     records[{*kind, text_at(entry, "name")}] = XLFS_TRY(record_from(member_at(entry, "fields")));
