@@ -23,21 +23,10 @@ bool is_loopback(std::string_view address) {
 struct Handlers {
   Handlers(LocalStore& store, Fence& fence, const Clock& clock, Replicator& replicator)
       : uploads(store, clock),
-        s3{store, fence, clock, uploads},
+        s3{store, fence, clock, uploads, replicator},
         sweeper([this](const std::stop_token& stop) {
           while (sleep_unless_stopped(stop, kSweepEvery)) uploads.drop_abandoned();
-        }) {
-    s3.replication_state = [&replicator](auto bucket, auto key, const ObjectVersion& version) {
-      return replicator.replication_state(bucket, key, version);
-    };
-    s3.confirm = [&replicator](BatchId batch, const Call& call) {
-      return replicator.confirm_write(batch, call.bucket, call.key, call.request.abandoned);
-    };
-    s3.requeue = [&replicator](auto bucket, auto key, const ObjectVersion&) {
-      replicator.requeue(bucket, key);
-    };
-    s3.proxy_peers = [&replicator] { return replicator.proxy_peers(); };
-  }
+        }) {}
 
   s3::UploadTable uploads;
   s3::Context s3;
@@ -119,8 +108,7 @@ class SiteService : public Service {
 
   Result<void> add_peer(const PeerRequest& request) override {
     if (port_ == 0 || !handlers_) {
-      return Error{ErrorCode::kInvalidArgument,
-                   "a peer must be able to reach this site; start it with -o listen=HOST:PORT"};
+      return invalid("a peer must be able to reach this site; start it with -o listen=HOST:PORT");
     }
     const Credentials& root = *options_.root;
     Candidate self{request.own_name, request.own_url, root};
@@ -146,14 +134,8 @@ class SiteService : public Service {
     const std::string facing =
         XLFS_TRY(http::address_facing(http::HostAndPort::parse(peer.authority())->host));
     if (is_loopback(host_) && !is_loopback(facing)) {
-      return Error{ErrorCode::kInvalidArgument,
-                   "this site listens only on ",
-                   host_,
-                   ", which ",
-                   peer.url,
-                   " cannot reach; listen on ",
-                   facing,
-                   " instead"};
+      return invalid("this site listens only on ", host_, ", which ", peer.url,
+                     " cannot reach; listen on ", facing, " instead");
     }
     const bool wildcard = host_.empty() || host_ == "0.0.0.0" || host_ == "::";
     return (is_secure_ ? "https://" : "http://") +
@@ -184,7 +166,7 @@ class SiteService : public Service {
 Result<std::unique_ptr<Service>> Service::open(LocalStore& store, const Clock& clock,
                                                const Logger& logger, ServiceOptions options) {
   if (options.listener && (!options.root || options.root->secret_key.empty())) {
-    return Error{ErrorCode::kInvalidArgument, "a site that listens needs root credentials"};
+    return invalid("a site that listens needs root credentials");
   }
   auto service = std::make_unique<SiteService>(store, clock, logger, std::move(options));
   XLFS_TRY(service->load());

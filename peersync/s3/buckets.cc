@@ -58,7 +58,7 @@ Reply make_bucket(Context& context, Call& call) {
     for (const XmlElement& option : wanted.children) {
       // A site is in every region, so any location constraint is met.
       if (option.name == "LocationConstraint") continue;
-      return not_implemented(concat("a new bucket's ", option.name));
+      return not_implemented("a new bucket's ", option.name);
     }
   }
   const std::string lock = to_lower(call.header("x-amz-bucket-object-lock-enabled"));
@@ -117,7 +117,7 @@ Reply put_versioning(Context& context, Call& call) {
   const XmlElement wanted = XLFS_TRY(parse_xml(call.body, "VersioningConfiguration"));
   for (const XmlElement& option : wanted.children) {
     if (option.name != "Status" && option.text != "Disabled" && option.text != "false") {
-      return not_implemented(concat("the versioning option ", option.name));
+      return not_implemented("the versioning option ", option.name);
     }
   }
   const std::string_view status = wanted.text_of("Status");

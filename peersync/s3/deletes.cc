@@ -26,9 +26,9 @@ struct Deletion {
 Result<bool> may_be_on_a_peer(Context& context, const Call& call, std::string_view key) {
   if (context.store.peers().empty() || is_replication(call) || key.ends_with('/')) return false;
   XLFS_TRY(check_key(key));
-  const size_t cut = key.rfind('/') + 1;
+  const size_t name_start = key.rfind('/') + 1;
   const Child child =
-      XLFS_TRY(context.store.child(call.bucket, key.substr(0, cut), key.substr(cut)));
+      XLFS_TRY(context.store.child(call.bucket, key.substr(0, name_start), key.substr(name_start)));
   return !child.is_directory;
 }
 

@@ -13,10 +13,7 @@ constexpr ApiCode kRulesAreFixed{"XMinioReplicationDenyEdit"};
 
 Result<void> need_target(Context& context, const Call& call) {
   XLFS_TRY(context.store.bucket(call.bucket));
-  if (call.key.empty()) return {};
-  const auto id = XLFS_TRY(version_parameter(call));
-  XLFS_TRY(context.fence.settle({call.bucket, call.key}));
-  XLFS_TRY(live_version(context.store.stat(call.bucket, call.key, id), call));
+  if (!call.key.empty()) XLFS_TRY(requested_version(context, call));
   return {};
 }
 

@@ -6,11 +6,6 @@
 namespace xlfs::s3 {
 namespace {
 
-int online_count(const StoreStatus& status) {
-  return static_cast<int>(std::ranges::count_if(
-      status.drives, [](auto& drive) { return drive.state == DriveStatus::State::kOnline; }));
-}
-
 http::Response verdict(bool healthy) {
   return {.status = healthy ? 200 : 503};
 }
@@ -23,7 +18,9 @@ Reply probe_live(Context&, Call&) {
 
 Reply probe_reads(Context& context, Call&) {
   const StoreStatus status = context.store.status();
-  http::Response response = verdict(online_count(status) >= status.read_quorum);
+  const auto online =
+      std::ranges::count(status.drives, DriveStatus::State::kOnline, &DriveStatus::state);
+  http::Response response = verdict(online >= status.read_quorum);
   response.headers.add("X-Minio-Read-Quorum", concat(status.read_quorum));
   return response;
 }

@@ -134,12 +134,6 @@ Reply change_label(Context& context, const Call& call, const Label& label, const
   return confirmed(context, call, batch.id, target.id, std::move(response));
 }
 
-Result<ObjectVersion> labelled_version(Context& context, const Call& call) {
-  const auto id = XLFS_TRY(version_parameter(call));
-  XLFS_TRY(context.fence.settle({call.bucket, call.key}));
-  return live_version(context.store.stat(call.bucket, call.key, id), call);
-}
-
 }  // namespace
 
 bool bypasses_governance(const Call& call, std::string_view key) {
@@ -197,7 +191,7 @@ Result<void> merge_labels(Context& context, const Call& call, const VersionId& i
 }
 
 Reply get_tags(Context& context, Call& call) {
-  const auto version = labelled_version(context, call);
+  const auto version = requested_version(context, call);
   if (!version) return proxy_tags(context, call, version.error());
   http::Response response = xml_response(format_tagging(tags_of(*version)));
   if (!version->id.is_nil()) response.headers.add(kVersionIdHeader, version->id.str());
@@ -223,7 +217,7 @@ Reply delete_tags(Context& context, Call& call) {
 
 Reply get_retention(Context& context, Call& call) {
   XLFS_TRY(need_object_lock(context, call));
-  const ObjectVersion version = XLFS_TRY(labelled_version(context, call));
+  const ObjectVersion version = XLFS_TRY(requested_version(context, call));
   const auto retention = retention_of(version.user);
   if (!retention) return api_error(kNoLockOnVersion, "the version has no retention");
   XmlWriter xml("Retention");
@@ -253,7 +247,7 @@ Reply put_retention(Context& context, Call& call) {
 
 Reply get_legal_hold(Context& context, Call& call) {
   XLFS_TRY(need_object_lock(context, call));
-  const ObjectVersion version = XLFS_TRY(labelled_version(context, call));
+  const ObjectVersion version = XLFS_TRY(requested_version(context, call));
   if (value_of(version.user, keys::kLegalHold).empty()) {
     return api_error(kNoLockOnVersion, "the version has no legal hold");
   }

@@ -46,7 +46,7 @@ class Listing {
 
   Result<void> load(Context& context, ListQuery query) {
     if (!encode_ && !call_.parameter("encoding-type").empty()) {
-      return Error{ErrorCode::kInvalidArgument, "the only encoding-type is url"};
+      return invalid("the only encoding-type is url");
     }
     query.bucket = call_.bucket;
     query.prefix = call_.parameter("prefix");
@@ -125,7 +125,7 @@ Reply list_with_token(Context& context, Call& call) {
   const std::string_view token = call.parameter("continuation-token");
   const std::string_view start = call.parameter("start-after");
   const auto after = token.empty() ? std::optional<std::string>(start) : from_hex(token);
-  if (!after) return Error{ErrorCode::kInvalidArgument, "the continuation token is not valid"};
+  if (!after) return invalid("the continuation token is not valid");
   Listing listing(call, "ListBucketResult");
   XLFS_TRY(listing.load(context, {.after_key = *after}));
   listing.xml.number("KeyCount", listing.page.entries.size());

@@ -27,8 +27,7 @@ Result<void> carry_continued_attributes(Context& context, const Call& call, Meta
   if (!call.request.headers.has(kContinues)) return {};
   const std::string key = http::percent_decode(call.header(kContinues)).value_or("");
   if (key.empty()) {
-    return Error{ErrorCode::kInvalidArgument, kContinues,
-                 " must be a key of the same bucket, URL-encoded"};
+    return invalid(kContinues, " must be a key of the same bucket, URL-encoded");
   }
   if (key != call.key) XLFS_TRY(call.authorize("s3:GetObject", call.bucket, key));
   XLFS_TRY(context.fence.settle({call.bucket, key}));
@@ -80,8 +79,8 @@ Result<void> authorize_privileges(const Call& call, const Metadata& user, const 
       call.may(actions::kAdminister))
     return {};
   return api_error(ApiCode::kAccessDenied,
-                   concat("a setuid or setgid file, a file capability or a device needs ",
-                          actions::kAdminister, "; leave those out of the metadata"));
+                   "a setuid or setgid file, a file capability or a device needs ",
+                   actions::kAdminister, "; leave those out of the metadata");
 }
 
 }  // namespace xlfs::s3

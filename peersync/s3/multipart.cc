@@ -10,6 +10,10 @@
 namespace xlfs::s3 {
 namespace {
 
+constexpr ApiCode kEntityTooSmall{"EntityTooSmall", 400};
+constexpr ApiCode kInvalidPart{"InvalidPart", 400};
+constexpr ApiCode kInvalidPartOrder{"InvalidPartOrder", 400};
+
 UploadName name_of(const Call& call) {
   return {call.bucket, call.key, std::string(call.parameter("uploadId"))};
 }
@@ -42,9 +46,8 @@ Result<UploadedPart> store_part(SiteStore& store, Payload& payload, uint64_t siz
                                 const Upload& upload, const StageOptions& options) {
   const auto& sent = payload.checksum();
   if (sent && upload.scheme && sent->kind != upload.scheme->kind) {
-    return Error{ErrorCode::kInvalidArgument, "the upload was begun with ",
-                 Checksum::name_of(upload.scheme->kind),
-                 ", so its parts can have no other checksum"};
+    return invalid("the upload was begun with ", Checksum::name_of(upload.scheme->kind),
+                   ", so its parts can have no other checksum");
   }
   ChecksummingReader input(
       payload, upload.scheme && !sent ? std::optional(upload.scheme->kind) : std::nullopt);
@@ -70,7 +73,7 @@ Result<UploadedPart> copy_part(Context& context, Call& call, const Upload& uploa
   if (const std::string_view wanted = call.header("x-amz-copy-source-range"); !wanted.empty()) {
     range = XLFS_TRY(http::parse_range(wanted, source->version.size_bytes));
     if (wanted != concat("bytes=", range.offset, '-', range.offset + range.size_bytes - 1)) {
-      return Error{ErrorCode::kInvalidArgument, "give bytes=FIRST-LAST, both within the source"};
+      return invalid("give bytes=FIRST-LAST, both within the source");
     }
   }
   XLFS_TRY(admit_bytes(context, call, range.size_bytes));
@@ -87,7 +90,7 @@ Result<void> check_listed_part(const XmlElement& listed, const UploadedPart& par
     same = same && part.checksum && field.text == to_base64(part.checksum->bytes);
   }
   if (same) return {};
-  return api_error(ApiCode::kInvalidPart, "a part's ETag or checksum is not the one uploaded");
+  return api_error(kInvalidPart, "a part's ETag or checksum is not the one uploaded");
 }
 
 void add_part_checksum(const UploadedPart& part, XmlWriter& xml) {
@@ -111,8 +114,7 @@ Result<std::optional<ObjectChecksum>> object_checksum(const Call& call, const Up
   auto checksum = upload.scheme ? join_checksums(*upload.scheme, parts) : std::nullopt;
   const std::string_view type = call.header(kChecksumTypeHeader);
   if (upload.scheme && !type.empty() && to_lower(type) != to_lower(upload.scheme->type())) {
-    return api_error(ApiCode::kBadDigest,
-                     concat("the upload's checksum is ", upload.scheme->type()));
+    return api_error(ApiCode::kBadDigest, "the upload's checksum is ", upload.scheme->type());
   }
   for (const auto& [name, value] : call.request.headers) {
     const auto kind = Checksum::kind_of_header(name);
@@ -126,7 +128,7 @@ Result<std::optional<ObjectChecksum>> object_checksum(const Call& call, const Up
       if (!checksum) return not_implemented("a checksum of an object whose parts came without one");
       if (!matches() && is_crc(*kind)) checksum = join_checksums({*kind, false}, parts);
     }
-    if (!matches()) return api_error(ApiCode::kBadDigest, concat("the parts do not match ", name));
+    if (!matches()) return api_error(ApiCode::kBadDigest, "the parts do not match ", name);
   }
   return checksum;
 }
@@ -139,7 +141,7 @@ Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& cal
   for (const XmlElement& listed : list.children) {
     const uint32_t number = parse_integer<uint32_t>(trim(listed.text_of("PartNumber"))).value_or(0);
     if (!numbers.empty() && number <= numbers.back()) {
-      return api_error(ApiCode::kInvalidPartOrder, "list the parts in ascending order");
+      return api_error(kInvalidPartOrder, "list the parts in ascending order");
     }
     numbers.push_back(number);
   }
@@ -147,12 +149,12 @@ Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& cal
   for (const uint32_t number : numbers) {
     auto part = context.uploads.open_part(name_of(call), number);
     if (part.is(ErrorCode::kNotFound)) {
-      return api_error(ApiCode::kInvalidPart, concat("part ", number, " was not uploaded"));
+      return api_error(kInvalidPart, "part ", number, " was not uploaded");
     }
     if (!part) return part.error();
     XLFS_TRY(check_listed_part(list.children[chosen.size()], *part));
     if (!chosen.empty() && chosen.back().size_bytes < kMinPartBytes) {
-      return api_error(ApiCode::kEntityTooSmall, "every part but the last needs at least 5 MiB");
+      return api_error(kEntityTooSmall, "every part but the last needs at least 5 MiB");
     }
     chosen.push_back(part.take());
   }
@@ -232,7 +234,7 @@ Reply begin_upload(Context& context, Call& call) {
 Reply upload_part(Context& context, Call& call) {
   const uint32_t number = parse_integer<uint32_t>(call.parameter("partNumber")).value_or(0);
   if (number < 1 || number > kMaxParts) {
-    return Error{ErrorCode::kInvalidArgument, "partNumber must be from 1 to 10,000"};
+    return invalid("partNumber must be from 1 to 10,000");
   }
   const UploadName name = name_of(call);
   const Upload upload = XLFS_TRY(upload_of(context, call));
@@ -328,10 +330,10 @@ Reply list_uploads(Context& context, Call& call) {
   size_t count = 0;
   for (const auto& [name, begun_at] : XLFS_TRY(context.uploads.list(call.bucket))) {
     if (!name.key.starts_with(prefix)) continue;
-    const size_t cut =
+    const size_t group_end =
         delimiter.empty() ? std::string::npos : name.key.find(delimiter, prefix.size());
-    const bool grouped = cut != std::string::npos;
-    const std::string key = grouped ? name.key.substr(0, cut + delimiter.size()) : name.key;
+    const bool grouped = group_end != std::string::npos;
+    const std::string key = grouped ? name.key.substr(0, group_end + delimiter.size()) : name.key;
     if (key < last_key || (key == last_key && (last_id.empty() || name.id <= last_id))) continue;
     if (++count > size) break;
     last_key = key;

@@ -59,7 +59,7 @@ void pass_on(const Call& call, std::initializer_list<std::string_view> names,
 // The peer with the newest copy. None if any says that it was deleted: the others are behind.
 std::optional<Holder> find_holder(Context& context, const Call& call,
                                   const http::ClientRequest& head) {
-  const auto peers = context.proxy_peers();
+  const auto peers = context.replicator.proxy_peers();
   if (peers.empty()) return std::nullopt;
   if (const auto deleted = knows_of_deletion(context, call); !deleted || *deleted) return {};
   std::vector<std::future<Result<http::ClientResponse>>> answers;
@@ -125,8 +125,8 @@ bool is_miss(const Error& error) {
   return error.code == ErrorCode::kNotFound || error.code == ErrorCode::kNoSuchVersion;
 }
 
-bool may_proxy(const Context& context, const Call& call, const Error& miss) {
-  return is_miss(miss) && context.proxy_peers && !call.request.headers.has(kProxyRequest) &&
+bool may_proxy(const Call& call, const Error& miss) {
+  return is_miss(miss) && !call.request.headers.has(kProxyRequest) &&
          call.caller.kind != Caller::Kind::kReplicator;
 }
 
@@ -144,7 +144,7 @@ Reply own_miss(Context& context, const Call& call, const Error& miss) {
 }  // namespace
 
 Reply proxy_object(Context& context, const Call& call, const Error& miss) {
-  if (!may_proxy(context, call, miss)) return own_miss(context, call, miss);
+  if (!may_proxy(call, miss)) return own_miss(context, call, miss);
   http::ClientRequest head = request_for(call, "HEAD", call.parameter("versionId"));
   pass_on(call,
           {"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
@@ -182,7 +182,7 @@ Reply proxy_object(Context& context, const Call& call, const Error& miss) {
 }
 
 Reply proxy_tags(Context& context, const Call& call, const Error& miss) {
-  if (!may_proxy(context, call, miss)) return miss;
+  if (!may_proxy(call, miss)) return miss;
   const auto holder =
       find_holder(context, call, request_for(call, "HEAD", call.parameter("versionId")));
   if (!holder) return miss;

@@ -27,12 +27,13 @@ void identify_version(const ObjectVersion& version, http::Headers& headers) {
 void describe_version(Context& context, const Call& call, const ObjectVersion& version,
                       http::Headers& headers) {
   identify_version(version, headers);
-  const std::string_view state = context.replication_state(call.bucket, call.key, version);
+  const std::string_view state =
+      context.replicator.replication_state(call.bucket, call.key, version);
   if (!state.empty()) headers.add(marks::kUserStatus, state);
   // A peer's own reads do not count, or its proxying would hurry a retry that is failing.
-  if ((state == marks::kPending || state == marks::kFailed) && context.requeue &&
+  if ((state == marks::kPending || state == marks::kFailed) &&
       call.caller.kind != Caller::Kind::kReplicator) {
-    context.requeue(call.bucket, call.key, version);
+    context.replicator.requeue(call.bucket, call.key);
   }
   if (version.delete_marker) {
     headers.add("x-amz-delete-marker", "true");
@@ -52,7 +53,7 @@ void describe_version(Context& context, const Call& call, const ObjectVersion& v
   }
   if (is_encrypted(version)) headers.add(kEncryptionHeader, "AES256");
   // Expiry by age applies only to the current version.
-  if (context.expiration && call.parameter("versionId").empty()) {
+  if (call.parameter("versionId").empty()) {
     const std::string expiry = context.expiration(call.bucket, call.key, version);
     if (!expiry.empty()) headers.add("x-amz-expiration", expiry);
   }
@@ -80,9 +81,9 @@ Result<http::ByteRange> range_of_part(std::string_view number, const ObjectVersi
   const bool multipart = is_multipart(version);
   const size_t count = multipart ? version.parts.size() : 1;
   const size_t wanted = parse_integer<size_t>(number).value_or(0);
-  if (wanted < 1) return Error{ErrorCode::kInvalidArgument, "partNumber counts from 1"};
+  if (wanted < 1) return invalid("partNumber counts from 1");
   if (wanted > count) {
-    return api_error(ApiCode::kInvalidPartNumber, concat("the object has ", count, " parts"));
+    return api_error(ApiCode::kInvalidPartNumber, "the object has ", count, " parts");
   }
   if (!multipart) return http::ByteRange{0, version.size_bytes};
   headers.add("x-amz-mp-parts-count", concat(count));
@@ -163,7 +164,7 @@ Reply serve_object(Context& context, const Call& call) {
     }
     return {};
   };
-  if (context.accessed && call.caller.kind != Caller::Kind::kReplicator) {
+  if (call.caller.kind != Caller::Kind::kReplicator) {
     context.accessed(call, call.request.method == "GET" ? "Get" : "Head", version);
   }
   return response;
@@ -176,7 +177,7 @@ Result<void> add_parts(const Call& call, const ObjectVersion& version, XmlWriter
   const auto limit = count_in("x-amz-max-parts", kMaxParts);
   const auto after = count_in("x-amz-part-number-marker", 0);
   if (!limit || !after) {
-    return Error{ErrorCode::kInvalidArgument, "the part limit and marker must be counts"};
+    return invalid("the part limit and marker must be counts");
   }
   const std::vector<PartInfo> parts =
       is_multipart(version) ? version.parts : std::vector<PartInfo>{{1, version.size_bytes}};
@@ -209,9 +210,9 @@ Result<void> add_attribute(const Call& call, std::string_view name, const Object
   } else if (name == "StorageClass") {
     xml.add("StorageClass", storage_class_of(version.user));
   } else if (name != "Checksum") {
-    return Error{ErrorCode::kInvalidArgument,
-                 "x-amz-object-attributes lists some of ETag, Checksum, ObjectParts, StorageClass "
-                 "and ObjectSize"};
+    return invalid(
+        "x-amz-object-attributes lists some of ETag, Checksum, ObjectParts, StorageClass "
+        "and ObjectSize");
   } else if (const auto checksum = checksum_of(version)) {
     xml.open("Checksum").add(checksum_element(checksum->scheme.kind), to_base64(checksum->digest));
     xml.add("ChecksumType", checksum->scheme.type()).close();
@@ -238,9 +239,7 @@ Reply get_object(Context& context, Call& call) {
 
 Reply get_attributes(Context& context, Call& call) {
   XLFS_TRY(call.authorize({"s3:GetObject", call.bucket, call.key, call.parameter("versionId")}));
-  const auto id = XLFS_TRY(version_parameter(call));
-  XLFS_TRY(context.fence.settle({call.bucket, call.key}));
-  const auto version = XLFS_TRY(live_version(context.store.stat(call.bucket, call.key, id), call));
+  const ObjectVersion version = XLFS_TRY(requested_version(context, call));
   // Some clients send a header for each.
   std::set<std::string_view> names;
   for (const auto& [header, list] : call.request.headers) {

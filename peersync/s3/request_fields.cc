@@ -16,6 +16,7 @@ constexpr size_t kMaxUserMetadataBytes = 2 * kKiB;
 constexpr size_t kMaxPage = 1000;
 
 constexpr ApiCode kInvalidStorageClass{"InvalidStorageClass"};
+constexpr ApiCode kMetadataTooLarge{"MetadataTooLarge", 400, ErrorCode::kTooLarge};
 
 // Whether the call makes a version, or begins an upload that will.
 bool describes_version(const Call& call) {
@@ -106,7 +107,7 @@ Result<void> check_headers(const Call& call) {
                                   ? !takes_etag_conditions(call, name)
                                   : name.starts_with("if-") || name == "content-range";
     if ((is_extension && !is_honoured(call, name, value)) || (!writes_nothing && limits_write)) {
-      return not_implemented(concat("the header ", name, " here"));
+      return not_implemented("the header ", name, " here");
     }
   }
   const std::string_view storage_class = call.header(kStorageClass);
@@ -124,7 +125,7 @@ Result<void> check_key(std::string_view key) {
     return Error{ErrorCode::kInvalidName, "a key must be UTF-8 text without NUL"};
   }
   if (key == keys::kBucketMarker) {
-    return api_error(ApiCode::kAccessDenied, concat(key, " takes only a PUT with no body"));
+    return api_error(ApiCode::kAccessDenied, key, " takes only a PUT with no body");
   }
   return {};
 }
@@ -137,7 +138,7 @@ Result<std::optional<VersionId>> version_parameter(const Call& call) {
 Result<size_t> page_size(const Call& call, std::string_view parameter) {
   if (call.parameter(parameter).empty()) return kMaxPage;
   const auto size = parse_integer<size_t>(call.parameter(parameter));
-  if (!size) return Error{ErrorCode::kInvalidArgument, parameter, " must be a count"};
+  if (!size) return invalid(parameter, " must be a count");
   return std::min(*size, kMaxPage);
 }
 
@@ -149,6 +150,12 @@ Result<ObjectVersion> live_version(Result<ObjectVersion> found, const Call& call
   if (!found || !found->delete_marker) return found;
   if (call.parameter("versionId").empty() || call.key.ends_with('/')) return no_such_key();
   return api_error(ApiCode::kMethodNotAllowed, "this version is a delete marker");
+}
+
+Result<ObjectVersion> requested_version(Context& context, const Call& call) {
+  const auto id = XLFS_TRY(version_parameter(call));
+  XLFS_TRY(context.fence.settle({call.bucket, call.key}));
+  return live_version(context.store.stat(call.bucket, call.key, id), call);
 }
 
 void override_headers(const Call& call, http::Headers& headers) {
@@ -163,7 +170,7 @@ Result<bool> wants_encryption(Context& context, const Call& call) {
   const bool by_default = XLFS_TRY(context.store.bucket(call.bucket)).encrypts;
   if (method.starts_with("aws:kms")) return not_implemented("SSE-KMS; use AES256");
   if (!method.empty() && method != "AES256") {
-    return Error{ErrorCode::kInvalidArgument, kEncryptionHeader, " must be AES256"};
+    return invalid(kEncryptionHeader, " must be AES256");
   }
   if (method.empty() && !by_default) return false;
   if (context.store.can_encrypt()) return true;
@@ -186,7 +193,7 @@ Result<Metadata> new_metadata(const Call& call) {
     if (name.starts_with("X-Amz-Meta-")) size_bytes += name.size() + value.size();
   }
   if (size_bytes > kMaxUserMetadataBytes) {
-    return api_error(ApiCode::kMetadataTooLarge, "user metadata may have at most 2 KiB");
+    return api_error(kMetadataTooLarge, "user metadata may have at most 2 KiB");
   }
   return user;
 }
@@ -233,11 +240,11 @@ Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, co
   }
   std::string path = http::percent_decode(source).value_or("");
   if (path.starts_with('/')) path.erase(0, 1);
-  const size_t slash = path.find('/');
-  if (slash == std::string::npos || slash + 1 == path.size()) {
-    return Error{ErrorCode::kInvalidArgument, "x-amz-copy-source must be BUCKET/KEY, URL-encoded"};
+  const auto [bucket, key] = http::split_once(path, '/');
+  if (key.empty()) {
+    return invalid("x-amz-copy-source must be BUCKET/KEY, URL-encoded");
   }
-  const KeyScope scope{path.substr(0, slash), path.substr(slash + 1)};
+  const KeyScope scope{std::string(bucket), std::string(key)};
   XLFS_TRY(call.authorize({"s3:GetObject", scope.bucket, scope.key, id_text}));
   XLFS_TRY(context.fence.settle(scope));
   auto opened = XLFS_TRY(context.store.open(scope.bucket, scope.key, id));

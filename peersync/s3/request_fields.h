@@ -21,6 +21,8 @@ Result<size_t> page_size(const Call& call, std::string_view parameter);
 Error no_such_key();
 // What a lookup found, unless that is a delete marker.
 Result<ObjectVersion> live_version(Result<ObjectVersion> found, const Call& call);
+// The live version that the call names, once the mount has settled its changes to the key.
+Result<ObjectVersion> requested_version(Context& context, const Call& call);
 // Applies the query's "response-" parameters.
 void override_headers(const Call& call, http::Headers& headers);
 

@@ -3,11 +3,8 @@
 #include "engine/api/fence.h"
 #include "engine/store/local_store.h"
 #include "peersync/gateway/gateway.h"
+#include "peersync/replication/replicator.h"
 #include "peersync/s3/upload_table.h"
-
-namespace xlfs {
-class PeerClient;
-}
 
 namespace xlfs::s3 {
 
@@ -17,18 +14,10 @@ struct Context {
   Fence& fence;
   const Clock& clock;
   UploadTable& uploads;
-  // As Replicator::replication_state.
-  std::function<std::string_view(std::string_view, std::string_view, const ObjectVersion&)>
-      replication_state;
+  Replicator& replicator;
 
-  // Each of the rest may be empty.
+  // BucketFeatures::start() sets the rest, before any request is served.
 
-  // After each commit for a client, with no lease held: waits for the peers that must have it.
-  std::function<Result<void>(BatchId, const Call&)> confirm;
-  // A client has read a version, of this bucket and key, that is FAILED or PENDING.
-  std::function<void(std::string_view, std::string_view, const ObjectVersion&)> requeue;
-  // The peers to ask for what this site lacks.
-  std::function<std::vector<std::shared_ptr<PeerClient>>()> proxy_peers;
   // The value of x-amz-expiration for the current version of this bucket and key, or "".
   std::function<std::string(std::string_view, std::string_view, const ObjectVersion&)> expiration;
   // The Batch::note of a client's commit. The event is "Put", "Copy",
@@ -38,6 +27,11 @@ struct Context {
   // A client has read a version. The event is "Get" or "Head".
   std::function<void(const Call&, std::string_view event, const ObjectVersion&)> accessed;
 };
+
+// Waits until the sync and strict peers hold what `batch` did to the call's key. Hold no lease.
+inline Result<void> wait_for_peers(Context& context, const Call& call, BatchId batch) {
+  return context.replicator.confirm_write(batch, call.bucket, call.key, call.request.abandoned);
+}
 
 void add_routes(Gateway& gateway, Context& context);
 

@@ -6,18 +6,20 @@
 #include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/s3/upload_record.h"
+#include "peersync/state/system_files.h"
 
 namespace xlfs::s3 {
 namespace {
 
+constexpr ApiCode kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
 constexpr size_t kMaxUploads = 10000;
-constexpr auto kPatience = std::chrono::hours(24);
+constexpr auto kMaxIdleTime = std::chrono::hours(24);
 constexpr std::string_view kFolder = "xlfs/uploads/";
 // In the system metadata of each object there.
 constexpr std::string_view kRecordKey = "x-minio-internal-xlfs-upload";
 
 Error no_such_upload() {
-  return api_error(ApiCode::kNoSuchUpload, "the upload has ended or expired; begin it again");
+  return api_error(kNoSuchUpload, "the upload has ended or expired; begin it again");
 }
 
 // Number 0 is the upload itself. The keys sort as the numbers do.
@@ -73,8 +75,7 @@ bool UploadTable::has_its_bucket(const UploadName& name, const Upload& upload) {
 Result<void> UploadTable::remove_objects(std::string_view id) {
   Batch batch{Writer::kInternal};
   for (const ListEntry& entry : XLFS_TRY(objects_of(store_, id))) {
-    batch.operations.emplace_back(
-        RemoveVersion{std::string(keys::kSystemBucket), entry.key, {}, false});
+    batch.operations.push_back(remove_system_file(entry.key));
   }
   if (!batch.operations.empty()) XLFS_TRY(store_.commit(std::move(batch)));
   return {};
@@ -175,14 +176,14 @@ Result<size_t> UploadTable::expire(std::string_view bucket,
   for (const auto& [name, begun_at] : XLFS_TRY(list(bucket))) {
     if (!doomed(name.key, begun_at)) continue;
     const auto dropped = drop(name);
-    if (!dropped && !dropped.is(ApiCode::kNoSuchUpload.cause)) return dropped.error();
+    if (!dropped && !dropped.is(kNoSuchUpload.cause)) return dropped.error();
     if (dropped) ++count;
   }
   return count;
 }
 
 void UploadTable::drop_abandoned() {
-  const Timestamp cutoff = clock_.now() - kPatience;
+  const Timestamp cutoff = clock_.now() - kMaxIdleTime;
   std::vector<UploadName> orphaned;
   std::vector<UploadName> old;
   if (const auto held = lock()) {
@@ -198,7 +199,7 @@ void UploadTable::drop_abandoned() {
   const auto is_old = [cutoff](const ListEntry& entry) { return entry.version->stamp < cutoff; };
   for (const UploadName& name : old) {
     const auto objects = objects_of(store_, name.id);
-    if (objects && std::all_of(objects->begin(), objects->end(), is_old)) {
+    if (objects && std::ranges::all_of(*objects, is_old)) {
       static_cast<void>(drop(name));
     }
   }

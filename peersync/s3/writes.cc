@@ -61,7 +61,7 @@ Result<bool> replaces(const Call& call, std::string_view header) {
   if (directive.empty() || directive == "COPY" || directive == "REPLACE") {
     return directive == "REPLACE";
   }
-  return Error{ErrorCode::kInvalidArgument, header, " must be COPY or REPLACE"};
+  return invalid(header, " must be COPY or REPLACE");
 }
 
 // The source's checksum or, if the call names another algorithm, a new one.
@@ -151,20 +151,20 @@ Result<std::optional<VersionId>> replica_id(const Call& call) {
   if (is_replication(call)) {
     return std::optional(call.key.ends_with('/') ? VersionId{} : id.value_or(VersionId{}));
   }
-  if (id) return Error{ErrorCode::kInvalidArgument, "a write cannot choose its version id"};
+  if (id) return invalid("a write cannot choose its version id");
   return id;
 }
 
 Result<Timestamp> replica_stamp(const Call& call) {
   const auto stamp = parse_rfc3339(call.header(kSourceMtime));
   if (stamp && unix_ns(*stamp) > 0) return *stamp;
-  return Error{ErrorCode::kInvalidArgument, "a replica needs a valid ", kSourceMtime};
+  return invalid("a replica needs a valid ", kSourceMtime);
 }
 
 Result<CommittedBatch> commit_for(Context& context, const Call& call,
                                   std::vector<Operation> operations, std::string_view event) {
   Batch batch{writer_of(call), std::move(operations)};
-  if (context.event_note && batch.writer == Writer::kClient && !event.empty()) {
+  if (batch.writer == Writer::kClient && !event.empty()) {
     batch.note = context.event_note(call, event);
   }
   return context.store.commit(std::move(batch));
@@ -172,8 +172,8 @@ Result<CommittedBatch> commit_for(Context& context, const Call& call,
 
 http::Response confirmed(Context& context, const Call& call, BatchId batch,
                          std::optional<VersionId> written, http::Response response) {
-  if (context.confirm && !is_replication(call)) {
-    if (const auto held = context.confirm(batch, call); !held) {
+  if (!is_replication(call)) {
+    if (const auto held = wait_for_peers(context, call, batch); !held) {
       response = error_response(held.error(), ErrorFormat::kXml, call.request.path);
     }
   }
@@ -181,7 +181,8 @@ http::Response confirmed(Context& context, const Call& call, BatchId batch,
   if (!written->is_nil()) response.headers.set(kVersionIdHeader, written->str());
   if (context.store.peers().empty()) return response;
   if (const auto version = context.store.stat(call.bucket, call.key, written)) {
-    const std::string_view state = context.replication_state(call.bucket, call.key, *version);
+    const std::string_view state =
+        context.replicator.replication_state(call.bucket, call.key, *version);
     if (!state.empty()) response.headers.add(marks::kUserStatus, state);
   }
   return response;
@@ -222,8 +223,7 @@ http::Response acknowledge(Context& context, const Call& call, const Stored& sto
     checksum->add_to(response.headers);
   }
   if (stored.is_encrypted) response.headers.add(kEncryptionHeader, "AES256");
-  const std::string expiry =
-      context.expiration ? context.expiration(call.bucket, call.key, version) : "";
+  const std::string expiry = context.expiration(call.bucket, call.key, version);
   if (!expiry.empty()) response.headers.add("x-amz-expiration", expiry);
   return confirmed(context, call, stored.batch, version.id, std::move(response));
 }
