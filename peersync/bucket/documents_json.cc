@@ -89,12 +89,12 @@ Result<uint64_t> parse_quota(std::string_view document) {
     const Json& field = member_at(quota, name);
     if (field.is_null() || field == 0) continue;
     if (!field.is_number_unsigned()) return malformed;
-    if (name[0] == 'r') return not_implemented(concat("a quota on ", name));
+    if (name[0] == 'r') return not_implemented("a quota on ", name);
     bytes = field.get<uint64_t>();
   }
   const std::string type = text_at(quota, "quotatype");
   if (bytes != 0 && !type.empty() && type != "hard") {
-    return not_implemented(concat("the quota type '", type, "'"));
+    return not_implemented("the quota type '", type, "'");
   }
   return bytes;
 }

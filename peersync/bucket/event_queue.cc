@@ -83,9 +83,8 @@ Result<void> EventQueue::push(std::vector<Event> logged, std::vector<Event> unlo
   if (!logged.empty()) next.last_batch = logged.back().batch;
   // A read bears the last batch before it, and so goes after that batch's events.
   std::vector<Event> events;
-  std::merge(logged.begin(), logged.end(), unlogged.begin(), unlogged.end(),
-             std::back_inserter(events),
-             [](const Event& a, const Event& b) { return a.batch < b.batch; });
+  std::ranges::merge(logged, unlogged, std::back_inserter(events), {}, &Event::batch,
+                     &Event::batch);
   if (events.empty()) return {};
 
   const size_t kept =

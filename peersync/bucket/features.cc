@@ -114,17 +114,17 @@ class Features : public BucketFeatures, WriteGuard {
                   quotable(expiry->rule_id), '"');
   }
 
-  bool is_heard(std::string_view bucket) {
+  bool wants_events(std::string_view bucket) {
     const RuleCache::Rules rules = rules_.of(bucket);
     return watchers_.any() || (rules && !rules->notifications.rules.empty());
   }
 
   std::string event_note(const Call& call, std::string_view operation) {
-    return is_heard(call.bucket) ? cause_of(call, operation).to_note() : std::string();
+    return wants_events(call.bucket) ? cause_of(call, operation).to_note() : std::string();
   }
 
   void accessed(const Call& call, std::string_view operation, const ObjectVersion& version) {
-    if (!is_heard(call.bucket)) return;
+    if (!wants_events(call.bucket)) return;
     Event event{.name = concat("s3:ObjectAccessed:", operation),
                 .time = clock_.now(),
                 .batch = store_.last_batch(),

@@ -85,10 +85,6 @@ Result<void> read_expiration(const XmlElement& element, LifecycleRule& rule) {
   return {};
 }
 
-bool filters_by_size(const LifecycleRule& rule) {
-  return rule.larger_than_bytes || rule.smaller_than_bytes;
-}
-
 // Leaves `unsupported` alone unless the rule has such an action.
 Result<void> read_actions(const XmlElement& element, LifecycleRule& rule,
                           std::string& unsupported) {
@@ -105,13 +101,13 @@ Result<void> read_actions(const XmlElement& element, LifecycleRule& rule,
       const auto kept = XLFS_TRY(number_in(action, "NewerNoncurrentVersions", 0, kMaxCount));
       if (kept.value_or(0) > 0) rule.noncurrent_versions_kept = kept;
       if (!rule.noncurrent_days && !rule.noncurrent_versions_kept) {
-        return malformed(concat(action.name, " needs NoncurrentDays or NewerNoncurrentVersions"));
+        return malformed(action.name, " needs NoncurrentDays or NewerNoncurrentVersions");
       }
     } else if (action.name == "AbortIncompleteMultipartUpload") {
       XLFS_TRY(check_children(action, {"DaysAfterInitiation"}));
       rule.upload_days = XLFS_TRY(number_in(action, "DaysAfterInitiation", 1, kMaxCount));
-      if (!rule.upload_days) return malformed(concat(action.name, " needs DaysAfterInitiation"));
-      if (!rule.tags.empty() || filters_by_size(rule)) {
+      if (!rule.upload_days) return malformed(action.name, " needs DaysAfterInitiation");
+      if (!rule.tags.empty() || rule.larger_than_bytes || rule.smaller_than_bytes) {
         return invalid(action.name, " can be filtered by prefix only");
       }
     } else if (action.name.ends_with("Transition") || action.name == "DelMarkerExpiration") {
@@ -224,7 +220,7 @@ bool Lifecycle::expires_upload(std::string_view key, Timestamp begun_at, Timesta
 Result<std::string> accept_lifecycle(std::string_view document) {
   XmlElement root = XLFS_TRY(parse_xml(document, "LifecycleConfiguration"));
   if (const std::string action = XLFS_TRY(read_lifecycle(root)).unsupported; !action.empty()) {
-    return not_implemented(concat("the lifecycle action ", action));
+    return not_implemented("the lifecycle action ", action);
   }
   std::erase_if(root.children, [](const XmlElement& child) { return child.name != "Rule"; });
   for (XmlElement& rule : root.children) {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "peersync/auth/sigv4.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/settings.h"
@@ -49,20 +48,20 @@ Result<void> store_setting(s3::Context& context, const Call& call, const BucketI
   const SetBucketSetting change{
       bucket.name, std::string(setting), {std::move(document), context.clock.now()}};
   const CommittedBatch batch = XLFS_TRY(context.store.commit({.operations = {change}}));
-  return context.confirm && !call.bucket.empty() ? context.confirm(batch.id, call) : Result<void>();
+  return call.bucket.empty() ? Result<void>() : s3::wait_for_peers(context, call, batch.id);
 }
 
 Reply get_setting(s3::Context& context, const Subresource& what, const Call& call) {
   const BucketInfo bucket = XLFS_TRY(context.store.bucket(call.bucket));
-  http::Response response{.body = std::string(bucket.document(what.setting))};
-  if (response.body.empty() && what.absence.empty()) {
+  const std::string_view document = bucket.document(what.setting);
+  if (document.empty() && what.absence.empty()) {
     return XmlWriter("NotificationConfiguration").response();
   }
-  if (response.body.empty()) {
-    return api_error({what.absence, 404, ErrorCode::kNotFound},
-                     concat("bucket ", bucket.name, " has no ", what.selector, " configuration"));
+  if (document.empty()) {
+    return api_error({what.absence, 404, ErrorCode::kNotFound}, "bucket ", bucket.name, " has no ",
+                     what.selector, " configuration");
   }
-  response.headers.set("Content-Type", "application/xml");
+  http::Response response = xml_response(std::string(document));
   if (call.parameter("withUpdatedAt") == "true") {
     response.headers.set("X-Minio-LifecycleConfig-UpdatedAt",
                          sigv4::format_time(bucket.settings.find(what.setting)->second.updated_at));
@@ -80,13 +79,9 @@ Result<void> check_targets(Notifier& notifier, const BucketInfo& bucket,
     if (notifier.has_target(rule.target) || (old && std::ranges::any_of(old->rules, same_target))) {
       continue;
     }
-    return Error{ErrorCode::kInvalidArgument,
-                 "this site has no webhook named ",
-                 rule.target,
-                 "; add it with `mc admin ",
-                 "config set ALIAS notify_webhook:",
-                 rule.target,
-                 " endpoint=URL`"};
+    return invalid("this site has no webhook named ", rule.target,
+                   "; add it with `mc admin config set ALIAS notify_webhook:", rule.target,
+                   " endpoint=URL`");
   }
   return {};
 }

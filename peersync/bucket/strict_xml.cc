@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
-#include "peersync/protocol/api_error.h"
 
 namespace xlfs {
 namespace {
@@ -26,22 +25,18 @@ void write_children(const XmlElement& parent, XmlWriter& out) {
 
 }  // namespace
 
-Error malformed(std::string_view why) {
-  return api_error(ApiCode::kMalformedXml, why);
-}
-
 Result<void> check_children(const XmlElement& element, std::initializer_list<std::string_view> once,
                             std::initializer_list<std::string_view> many) {
   if (!trim(element.text).empty()) {
-    return malformed(concat(element.name, " takes elements, not text"));
+    return malformed(element.name, " takes elements, not text");
   }
   for (const XmlElement& child : element.children) {
     if (is_among(child.name, many)) continue;
     if (!is_among(child.name, once)) {
-      return malformed(concat(element.name, " has no element named ", child.name));
+      return malformed(element.name, " has no element named ", child.name);
     }
     if (element.find(child.name) != &child) {
-      return malformed(concat(element.name, " takes only one ", child.name));
+      return malformed(element.name, " takes only one ", child.name);
     }
   }
   return {};
@@ -52,15 +47,14 @@ Result<std::optional<uint64_t>> number_in(const XmlElement& element, std::string
   if (element.find(child) == nullptr) return std::optional<uint64_t>();
   const auto number = parse_integer<uint64_t>(trim(element.text_of(child)));
   if (number && *number >= least && *number <= most) return number;
-  return Error{
-      ErrorCode::kInvalidArgument, child, " must be a whole number from ", least, " to ", most};
+  return invalid(child, " must be a whole number from ", least, " to ", most);
 }
 
 Result<bool> flag_in(const XmlElement& element, std::string_view child) {
   if (element.find(child) == nullptr) return false;
   const std::string value = to_lower(trim(element.text_of(child)));
   if (value == "true" || value == "false") return value == "true";
-  return malformed(concat(child, " must be true or false"));
+  return malformed(child, " must be true or false");
 }
 
 std::string plain_xml(const XmlElement& root) {

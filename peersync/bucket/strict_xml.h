@@ -2,12 +2,15 @@
 
 #include <initializer_list>
 
+#include "peersync/protocol/api_error.h"
 #include "peersync/protocol/xml.h"
 
 // Reading bucket configuration, where an element that is passed over could widen a rule.
 namespace xlfs {
 
-Error malformed(std::string_view why);
+Error malformed(const auto&... why) {
+  return api_error(ApiCode::kMalformedXml, why...);
+}
 
 // MalformedXML unless each child is named in `once` and appears once, or is named in `many`.
 Result<void> check_children(const XmlElement& element, std::initializer_list<std::string_view> once,

@@ -91,7 +91,7 @@ Result<http::Response> Watchers::watch(const Call& call) {
   const std::optional<uint32_t> ping =
       call.request.query.contains("ping") ? parse_integer<uint32_t>(call.parameter("ping")) : 10;
   if (ping.value_or(0) == 0) {
-    return Error{ErrorCode::kInvalidArgument, "ping must be a number of seconds, at least 1"};
+    return invalid("ping must be a number of seconds, at least 1");
   }
   auto filter = XLFS_TRY(filter_of(call));
   // Before the reply's head, so that a client that has seen it misses nothing.

@@ -10,27 +10,27 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::milliseconds kFirstPause = 100ms;
 constexpr std::chrono::milliseconds kLongestPause = 3s;
-constexpr auto kPatience = 30s;
+constexpr auto kStallTimeout = 30s;
 
 }  // namespace
 
 Result<WebhookAddress> WebhookAddress::parse(std::string_view url) {
-  const Error invalid{ErrorCode::kInvalidArgument,
-                      "a webhook's endpoint must be http[s]://HOST[:PORT][/PATH][?QUERY], with no "
-                      "user and no repeated parameter"};
+  const Error bad_url = invalid(
+      "a webhook's endpoint must be http[s]://HOST[:PORT][/PATH][?QUERY], with no "
+      "user and no repeated parameter");
   const size_t scheme_end = url.find("://");
   if (scheme_end == std::string_view::npos || url.find('#') != std::string_view::npos)
-    return invalid;
+    return bad_url;
   const size_t path_start = std::min(url.find_first_of("/?", scheme_end + 3), url.size());
   const size_t path_end = std::min(url.find('?'), url.size());
-  if (path_end < path_start) return invalid;
+  if (path_end < path_start) return bad_url;
   auto endpoint = http::Endpoint::parse(url.substr(0, path_start));
   const auto path = http::percent_decode(url.substr(path_start, path_end - path_start));
   const auto query = http::parse_query(url.substr(std::min(path_end + 1, url.size())));
-  if (!endpoint || !path || !query) return invalid;
+  if (!endpoint || !path || !query) return bad_url;
   WebhookAddress address{endpoint.take(), path->empty() ? "/" : *path};
   for (const auto& parameter : *query) {
-    if (!address.query.insert(parameter).second) return invalid;
+    if (!address.query.insert(parameter).second) return bad_url;
   }
   return address;
 }
@@ -80,7 +80,7 @@ Result<void> Webhook::post(const Event& event, const std::stop_token& stop) {
                               .body = webhook_body(event, store_),
                               .sink = [](std::string_view) { return Result<void>(); },
                               .max_reply_bytes = kMiB,
-                              .stall_timeout = kPatience,
+                              .stall_timeout = kStallTimeout,
                               .cancelled = [&stop] { return stop.stop_requested(); }};
   request.headers.set("Content-Type", "application/json");
   if (const std::string& token = settings.auth_token; !token.empty()) {
