@@ -91,9 +91,8 @@ std::vector<std::string> repeated_parameter(const Call& call, std::string_view n
 Error no_such(const Subject& subject) {
   constexpr std::array kCodes = {"XMinioAdminNoSuchPolicy", "XMinioAdminNoSuchUser",
                                  "XMinioAdminNoSuchGroup", "XMinioInvalidIAMCredentials"};
-  return api_error(
-      {kCodes.at(static_cast<size_t>(subject.kind)), 404, ErrorCode::kNotFound},
-      concat("there is no ", word_for(subject.kind), " named ", printable(subject.name)));
+  return api_error({kCodes.at(static_cast<size_t>(subject.kind)), 404, ErrorCode::kNotFound},
+                   "there is no ", word_for(subject.kind), " named ", printable(subject.name));
 }
 
 Result<void> authorize_for(const Call& call, std::string_view action, std::string_view user) {
@@ -113,8 +112,7 @@ Result<void> check_new_key(const Draft& draft, const Subject& subject, std::stri
   const bool is_taken = key == root || draft.find({Kind::kUser, key}).exists() ||
                         draft.find({Kind::kServiceAccount, key}).exists();
   if (is_taken)
-    return api_error(kInvalidAccessKey,
-                     concat("the access key ", printable(key), " is already in use"));
+    return api_error(kInvalidAccessKey, "the access key ", printable(key), " is already in use");
   return {};
 }
 
@@ -126,7 +124,7 @@ Result<void> check_secret(std::string_view secret) {
 Result<bool> parse_disabled(std::string_view status) {
   if (status == "on" || status == "enabled") return false;
   if (status == "off" || status == "disabled") return true;
-  return Error{ErrorCode::kInvalidArgument, "the status must be enabled or disabled"};
+  return invalid("the status must be enabled or disabled");
 }
 
 Result<void> prepare_creation(Draft& draft, const Subject& subject) {

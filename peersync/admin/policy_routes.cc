@@ -41,9 +41,8 @@ Result<void> check_unused(const Roll& roll, const std::string& policy) {
   for (const Kind kind : {Kind::kUser, Kind::kGroup}) {
     const std::vector<std::string> names = holders(roll, kind)[policy];
     if (names.empty()) continue;
-    return api_error({"XMinioIAMPolicyInUse", 400},
-                     concat("the policy is attached to the ", word_for(kind), ' ',
-                            printable(names.front()), "; detach it first"));
+    return api_error({"XMinioIAMPolicyInUse", 400}, "the policy is attached to the ",
+                     word_for(kind), ' ', printable(names.front()), "; detach it first");
   }
   return {};
 }
@@ -56,7 +55,7 @@ Reply remove_policy(Registry& registry, const Call& call) {
     if (!is_built_in) {
       XLFS_TRY(check_unused(draft.roll(), subject.name));
     } else if (!draft.find(subject).exists()) {
-      return Error{ErrorCode::kInvalidArgument, "a built-in policy cannot be removed"};
+      return invalid("a built-in policy cannot be removed");
     }
     draft.remove(subject);
     return {};
@@ -92,8 +91,7 @@ Reply change_attachment(Registry& registry, const Call& call, bool attach) {
   const Json request = XLFS_TRY(parse_json(call.body));
   const std::string user = text_at(request, "user");
   const std::string group = text_at(request, "group");
-  if (user.empty() == group.empty())
-    return Error{ErrorCode::kInvalidArgument, "name either a user or a group"};
+  if (user.empty() == group.empty()) return invalid("name either a user or a group");
   const Subject holder = user.empty() ? Subject{Kind::kGroup, group} : Subject{Kind::kUser, user};
   Json reply;
   XLFS_TRY(registry.change(Writer::kClient, [&](Draft& draft) -> Result<void> {

@@ -6,6 +6,7 @@
 
 #include "engine/base/text.h"
 #include "peersync/group/documents.h"
+#include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"
 
@@ -13,12 +14,6 @@ namespace xlfs {
 namespace {
 
 using Reply = Result<http::Response>;
-
-std::pair<std::string, std::string> subsystem_and_target(std::string_view word) {
-  const size_t colon = std::min(word.find(':'), word.size());
-  return {std::string(word.substr(0, colon)),
-          std::string(word.substr(std::min(colon + 1, word.size())))};
-}
 
 // The length of the KEY in a leading "KEY=", or 0.
 size_t key_length(std::string_view text) {
@@ -59,15 +54,14 @@ std::string format_target(const ServerConfig::View& view, const std::string& tar
 }
 
 Reply get_config(ServerConfig& config, const Call& call) {
-  const auto [subsystem, target] = subsystem_and_target(call.parameter("key"));
+  const auto [subsystem, target] = http::split_once(call.parameter("key"), ':');
   std::string text;
   for (const ServerConfig::View& view : XLFS_TRY(config.view(subsystem))) {
     for (const auto& entry : view.in_force) {
       if (target.empty() || entry.first == target) text += format_target(view, entry.first);
     }
   }
-  if (text.empty())
-    return api_error(kConfigError, concat("there is no target ", printable(target)));
+  if (text.empty()) return api_error(kConfigError, "there is no target ", printable(target));
   return http::Response{.body = text};
 }
 
@@ -85,7 +79,7 @@ Reply set_config(ServerConfig& config, const Call& call) {
 
 Reply reset_config(ServerConfig& config, const Call& call) {
   const auto words = split(trim(call.body), ' ');
-  const auto [subsystem, target] = subsystem_and_target(words.front());
+  const auto [subsystem, target] = http::split_once(words.front(), ':');
   std::vector<std::string> keys(words.begin() + 1, words.end());
   std::erase(keys, "");
   XLFS_TRY(config.reset(subsystem, target, keys));
@@ -93,7 +87,7 @@ Reply reset_config(ServerConfig& config, const Call& call) {
 }
 
 Reply config_help(ServerConfig& config, const Call& call) {
-  const std::string subsystem = subsystem_and_target(call.parameter("subSys")).first;
+  const std::string_view subsystem = http::split_once(call.parameter("subSys"), ':').first;
   Json help = {{"subSys", subsystem}, {"keysHelp", Json::array()}};
   for (const ServerConfig::View& view : XLFS_TRY(config.view(subsystem))) {
     const ConfigSubsystem& its = view.subsystem;
@@ -111,8 +105,7 @@ Reply config_help(ServerConfig& config, const Call& call) {
       if (call.request.query.contains("env")) {
         if (!key.from_environment) continue;
         name = concat("XLFS_", its.name, '_', key.name);
-        std::transform(name.begin(), name.end(), name.begin(),
-                       [](unsigned char c) { return std::toupper(c); });
+        std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
       }
       const std::string fallback =
           key.default_value.empty() ? "" : concat(" (default: '", key.default_value, "')");
@@ -194,11 +187,10 @@ Reply list_routes(const Gateway& gateway) {
 }  // namespace
 
 Result<ConfigLine> parse_config_line(std::string_view line) {
-  std::string_view rest = trim(line);
-  const size_t blank = std::min(rest.find(' '), rest.size());
-  auto [subsystem, target] = subsystem_and_target(rest.substr(0, blank));
-  ConfigLine parsed{std::move(subsystem), std::move(target)};
-  rest = trim(rest.substr(blank));
+  const auto [name, values] = http::split_once(trim(line), ' ');
+  const auto [subsystem, target] = http::split_once(name, ':');
+  ConfigLine parsed{std::string(subsystem), std::string(target)};
+  std::string_view rest = trim(values);
   do {
     const size_t length = key_length(rest);
     if (length == 0) return api_error(kConfigError, "give SUBSYSTEM KEY=VALUE ...");

@@ -72,7 +72,7 @@ Reply list_users(Registry& registry, const Call&) {
 Result<void> check_not_self(const Call& call, const Subject& subject) {
   if (subject.kind != Kind::kUser || !call.caller.rights || call.caller.user != subject.name)
     return {};
-  return Error{ErrorCode::kInvalidArgument, "a user cannot disable or remove itself; ask another"};
+  return invalid("a user cannot disable or remove itself; ask another");
 }
 
 Reply set_status(Registry& registry, const Call& call, const Subject& subject) {
@@ -107,9 +107,8 @@ Reply remove_user(Registry& registry, const Call& call) {
 
 Result<void> remove_group(Draft& draft, const Subject& group) {
   if (const auto members = draft.find(group).names(field::kMember); !members.empty()) {
-    return api_error(
-        {"XMinioAdminGroupNotEmpty", 400},
-        concat("the group still holds ", printable(members.front()), "; remove its members first"));
+    return api_error({"XMinioAdminGroupNotEmpty", 400}, "the group still holds ",
+                     printable(members.front()), "; remove its members first");
   }
   draft.remove(group);
   return {};
