@@ -11,9 +11,8 @@ namespace {
 constexpr size_t kMaxTokenBytes = 4096;
 
 Error bad_token(std::string_view why) {
-  return api_error(
-      ApiCode::kAccessDenied,
-      concat("the bearer token ", why, "; make one with `mc admin prometheus generate`"));
+  return api_error(ApiCode::kAccessDenied, "the bearer token ", why,
+                   "; make one with `mc admin prometheus generate`");
 }
 
 // Null unless it is JSON.

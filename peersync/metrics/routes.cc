@@ -47,7 +47,7 @@ constexpr auto kBucketGroups =
 
 Result<Selection> selection_of(const http::Request& request) {
   if (!request.query.empty() && !request.query.contains("X-Amz-Signature")) {
-    return not_implemented(concat("metrics with ?", request.query.begin()->first));
+    return not_implemented("metrics with ?", request.query.begin()->first);
   }
   std::string_view path = request.path;
   if (path.starts_with(kV2Prefix)) {

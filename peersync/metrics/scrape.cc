@@ -68,8 +68,8 @@ std::string Scrape::chosen_name(const Name& name, const Labels& labels) const {
   }
   if (name.v3.starts_with(kOwnGroup)) return name.v2;
   std::string joined = "minio" + name.v3;
-  std::replace_if(
-      joined.begin(), joined.end(), [](char c) { return c == '/' || c == '-'; }, '_');
+  std::ranges::replace_if(
+      joined, [](char c) { return c == '/' || c == '-'; }, '_');
   return joined;
 }
 

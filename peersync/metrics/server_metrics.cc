@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "engine/base/text.h"
+#include "peersync/http/syntax.h"
 #include "peersync/metrics/collectors.h"
 
 namespace xlfs::metrics {
@@ -60,11 +61,10 @@ std::map<std::string, uint64_t> read_proc_fields(const char* path) {
   std::map<std::string, uint64_t> fields;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
-    const size_t colon = std::min(line.find(':'), line.size());
-    const std::string_view rest =
-        trim(std::string_view(line).substr(std::min(colon + 1, line.size())));
+    const auto [name, after] = http::split_once(line, ':');
+    const std::string_view rest = trim(after);
     if (const auto value = parse_integer<uint64_t>(rest.substr(0, rest.find(' ')))) {
-      fields[line.substr(0, colon)] = *value * (rest.ends_with(" kB") ? kKiB : 1);
+      fields[std::string(name)] = *value * (rest.ends_with(" kB") ? kKiB : 1);
     }
   }
   return fields;

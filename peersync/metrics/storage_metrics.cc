@@ -33,15 +33,9 @@ void add_drive(Scrape& scrape, const DriveStatus& drive, size_t position) {
 }
 
 void add_health(Scrape& scrape, const StoreStatus& status) {
-  const auto count = [&status](DriveState state) {
-    return std::ranges::count_if(
-        status.drives, [state](const DriveStatus& drive) { return drive.state == state; });
-  };
   const auto total = std::ssize(status.drives);
-  const auto online = count(DriveState::kOnline);
-  const auto healing = count(DriveState::kHealing);
-  const int64_t read_quorum = status.read_quorum;
-  const int64_t write_quorum = status.write_quorum;
+  const auto online = std::ranges::count(status.drives, DriveState::kOnline, &DriveStatus::state);
+  const auto healing = std::ranges::count(status.drives, DriveState::kHealing, &DriveStatus::state);
 
   const auto drives = [&scrape](std::string_view state, std::string_view help, auto value) {
     scrape.gauge({kCluster, concat("minio_cluster_drive_", state, "total"),
@@ -64,7 +58,7 @@ void add_health(Scrape& scrape, const StoreStatus& status) {
                "1 if enough drives are online to write.", status.writable);
   scrape.gauge(
       {kCluster, "minio_cluster_write_quorum", "/cluster/erasure-set/overall_write_quorum"},
-      "Drives that a write needs.", write_quorum);
+      "Drives that a write needs.", status.write_quorum);
   scrape.gauge(
       {kNode, "minio_node_storage_class_standard_parity", "/cluster/config/standard_parity"},
       "Parity shards of new versions.", status.parity);
@@ -79,24 +73,29 @@ void add_health(Scrape& scrape, const StoreStatus& status) {
   };
   of_set("online_drives", "online_drives_count", "Drives that are online and up to date.", online);
   of_set("healing_drives", "healing_drives_count", "Drives that are catching up.", healing);
-  of_set("read_quorum", "read_quorum", "Drives that a read needs.", read_quorum);
-  of_set("write_quorum", "write_quorum", "Drives that a write needs.", write_quorum);
+  of_set("read_quorum", "read_quorum", "Drives that a read needs.", status.read_quorum);
+  of_set("write_quorum", "write_quorum", "Drives that a write needs.", status.write_quorum);
   of_set("status", "health", "1 if enough drives are online to write.", status.writable);
 }
 
-void add_bucket_usage(Scrape& scrape, const std::string& name, const BucketUsage& usage) {
-  const Labels labels = {{"bucket", name}};
+// `start` has the beginnings of the names. Version 3 calls the count of objects `v3_objects`.
+void add_usage_counts(Scrape& scrape, const Name& start, std::string_view v3_objects,
+                      const BucketUsage& usage, const Labels& labels) {
   const auto add = [&](std::string_view v2, std::string_view v3, std::string_view help,
                        uint64_t value) {
-    scrape.gauge(
-        {kBucket, concat("minio_bucket_usage_", v2), concat("/cluster/usage/buckets/", v3)}, help,
-        value, labels);
+    scrape.gauge({start.pages, concat(start.v2, v2), concat(start.v3, v3)}, help, value, labels);
   };
-  add("object_total", "objects_count", "Objects at the last scan.", usage.objects);
+  add("object_total", v3_objects, "Objects at the last scan.", usage.objects);
   add("version_total", "versions_count", "Versions at the last scan.", usage.versions);
   add("deletemarker_total", "delete_markers_count", "Delete markers at the last scan.",
       usage.delete_markers);
   add("total_bytes", "total_bytes", "Size of all versions at the last scan.", usage.total_bytes);
+}
+
+void add_bucket_usage(Scrape& scrape, const std::string& name, const BucketUsage& usage) {
+  const Labels labels = {{"bucket", name}};
+  add_usage_counts(scrape, {kBucket, "minio_bucket_usage_", "/cluster/usage/buckets/"},
+                   "objects_count", usage, labels);
   scrape.gauge(own("bucket_noncurrent_bytes"), "Size of old versions at the last scan.",
                usage.noncurrent_bytes(), labels);
 }
@@ -137,18 +136,8 @@ void add_usage(Scrape& scrape, std::span<const BucketInfo> buckets,
     add_bucket_usage(scrape, bucket.name,
                      counted == usage->buckets.end() ? BucketUsage() : counted->second);
   }
-  const BucketUsage total = usage->total();
-  const auto add = [&scrape](std::string_view v2, std::string_view v3, std::string_view help,
-                             uint64_t value) {
-    scrape.gauge(
-        {kCluster, concat("minio_cluster_usage_", v2), concat("/cluster/usage/objects/", v3)}, help,
-        value);
-  };
-  add("object_total", "count", "Objects at the last scan.", total.objects);
-  add("version_total", "versions_count", "Versions at the last scan.", total.versions);
-  add("deletemarker_total", "delete_markers_count", "Delete markers at the last scan.",
-      total.delete_markers);
-  add("total_bytes", "total_bytes", "Size of all versions at the last scan.", total.total_bytes);
+  add_usage_counts(scrape, {kCluster, "minio_cluster_usage_", "/cluster/usage/objects/"}, "count",
+                   usage->total(), {});
   constexpr std::string_view kAge = "Time since the last scan counted the usage.";
   const std::chrono::nanoseconds age = now - usage->counted_at;
   scrape.gauge({kCluster, "minio_usage_last_activity_nano_seconds"}, kAge, age.count());
