@@ -27,15 +27,15 @@ struct AdminRoute {
   std::function<Result<http::Response>(const http::Request&, std::string_view body)> handler;
   // What the caller must be allowed.
   std::string_view action = actions::kAdminister;
-  // As Route's.
+  // Has the same meaning as Route::controls_standby.
   bool controls_standby = false;
 };
 
 struct ServiceOptions {
-  // Needed with a listener.
+  // Root's credentials, which a site with a listener must have.
   std::optional<Credentials> root;
-  // For S3, peers and signed admin calls. Bind it before opening the drives. Without one the site
-  // still sends to its peers, but cannot receive or join.
+  // The port for S3, peers and signed admin calls. Bind it before opening the drives. A site
+  // without a listener still sends to its peers, but cannot receive or join.
   std::optional<http::Listener> listener;
   http::ServerLimits limits;
   // How long an fsync waits for a strict peer that is away.
@@ -45,7 +45,7 @@ struct ServiceOptions {
 struct PeerRequest {
   std::string name;
   std::string url;
-  // The peer's root credentials. Absent: the same as this site's.
+  // The peer's root credentials. If they are absent, this site's are used.
   std::optional<Credentials> credentials;
   // What this site is called and where the peer reaches it, if it has no peer yet. By default the
   // URL is the listener's, with the address that faces the peer in place of a wildcard, and the
@@ -54,17 +54,17 @@ struct PeerRequest {
   std::string own_url;
 };
 
-// Everything of a site that is on the wire: S3, the admin API and replication. Thread-safe.
+// Builds and runs the network side of a site: S3, the admin API and replication. Thread-safe.
 class Service {
  public:
   // Loads the site's identities and peers, and calls LocalStore::set_peers. Call it before anything
   // else commits. It starts no thread and serves nothing. The references must outlive the service.
   static Result<std::unique_ptr<Service>> open(LocalStore& store, const Clock& clock,
                                                const Logger& logger, ServiceOptions options);
-  // Stops.
+  // Calls stop().
   virtual ~Service() = default;
 
-  // Only before start().
+  // Call this only before start().
   virtual void add_admin_route(AdminRoute route) = 0;
   // Starts serving and replicating. The fence and the mount must last until stop().
   virtual void start(Fence& fence, MountProbe mount = {}) = 0;
@@ -88,7 +88,7 @@ class Service {
   // The listener's port, or 0.
   virtual uint16_t port() const = 0;
 
-  // Joins the two sites. A refusal names its cause and changes neither.
+  // Joins this site and the peer in a group. A refusal names its cause and changes neither site.
   virtual Result<void> add_peer(const PeerRequest& request) = 0;
 };
 
