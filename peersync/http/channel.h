@@ -12,7 +12,7 @@ namespace xlfs::http {
 
 class Certificate;
 
-// The bytes of one accepted socket, which it owns: plain, or through TLS. It never blocks.
+// Owns one accepted socket, and reads and writes it, plainly or through TLS. It never blocks.
 class Channel {
  public:
   // What a read or write did. With no bytes and nothing to wait for, the input has ended.
@@ -27,7 +27,7 @@ class Channel {
   int socket() const { return socket_.get(); }
   // Call it once the socket is readable, before the first read.
   bool opens_with_handshake() const;
-  // On the thread that will read and write. The handshake is part of the first read.
+  // Call it on the thread that will read and write. The handshake is part of the first read.
   Result<void> start_tls(Certificate& certificate);
   bool is_secure() const { return session_ != nullptr; }
 

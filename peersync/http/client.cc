@@ -21,7 +21,7 @@ using HeaderList = std::unique_ptr<curl_slist, void (*)(curl_slist*)>;
 struct Transfer {
   const Endpoint& endpoint;
   const ClientRequest& request;
-  // The Unix socket that was opened last, perhaps by an earlier call.
+  // The Unix socket that this connection opened last, perhaps during an earlier call.
   int& local_socket;
   MemoryReader unsent_body{request.body};
   ClientResponse response;

@@ -25,17 +25,17 @@ struct Endpoint {
 
 struct ClientRequest {
   std::string method = "GET";
-  // Not encoded.
+  // The path is not percent-encoded.
   std::string path;
   Query query;
   Headers headers;
   std::string body;
-  // In place of `body`: gives exactly `stream_bytes` bytes. Its error becomes the call's.
+  // If set, it replaces `body` and must give exactly `stream_bytes` bytes. Its errors end the call.
   BodyReader* stream = nullptr;
   uint64_t stream_bytes = 0;
   // If set, takes the body of a 2xx reply as it arrives. Its error becomes the call's.
   Sink sink;
-  // For a reply that is kept in memory.
+  // The limit for a reply that is kept in memory rather than given to `sink`.
   size_t max_reply_bytes = size_t{64} << 20;
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(5);
   // The call fails with kTimedOut when nothing has moved for this long. Zero waits for ever.

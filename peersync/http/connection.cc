@@ -36,7 +36,7 @@ bool Connection::is_ready(short events, SteadyTime deadline) const {
 }
 
 Result<void> Connection::wait_for(short events) {
-  // A head has one deadline for all of it, so trickling it holds no thread for long.
+  // A whole head has one deadline, so a client that trickles it cannot hold a thread for long.
   if (!in_request_) {
     if (is_ready(events, idle_since() + limits_.idle_timeout)) return {};
     return Error{ErrorCode::kTimedOut, "the connection was idle for too long"};
@@ -131,7 +131,7 @@ Result<void> Connection::agree_on_tls() {
                         : "this port speaks only TLS; use https://");
 }
 
-// Answers what is not a request in S3's form. These messages quote nothing that the client sent.
+// Answers input that is no valid request, in S3's form. The messages quote none of that input.
 void Connection::refuse(const Error& why) {
   const bool too_large = why.code == ErrorCode::kTooLarge;
   if (!too_large && why.code != ErrorCode::kInvalidArgument) return;
@@ -162,7 +162,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
     };
     const Response response = handler(*request);
     keep_alive = requests_.keep_alive() && requests_.body_done();
-    // Even an empty body gets it: otherwise the AWS CLI misreads the connection's next reply.
+    // Even an empty body gets "100 Continue", or the AWS CLI misreads the next reply.
     if (std::exchange(owes_continue_, false) && keep_alive && !send(kContinue, true)) return;
     if (const auto sent = reply(response, request->method == "HEAD", keep_alive); !sent) {
       const std::string line = concat("the reply to ", request->method, ' ', request->path,

@@ -8,7 +8,7 @@
 
 namespace xlfs::http {
 
-// One accepted socket, which it owns. serve() runs on one thread; the rest is for any.
+// Serves one accepted socket. serve() runs on one thread, and any thread may call the rest.
 class Connection : BodyReader {
  public:
   // `certificate` is null on a plain port.
@@ -18,8 +18,8 @@ class Connection : BodyReader {
   void serve(const Handler& handler, const Logger& logger);
   // Makes serve() return as soon as its handler does.
   void interrupt() const;
-  // When it began to wait for a request, or its client fell well behind in a body. Otherwise
-  // SteadyTime::max().
+  // When the connection began to wait for a request, or when its client fell well behind in a body.
+  // Gives SteadyTime::max() while the connection is busy.
   SteadyTime idle_since() const { return idle_since_; }
 
  private:

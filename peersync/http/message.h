@@ -70,27 +70,26 @@ class MemoryReader : public BodyReader {
 // A request as a handler sees it. It lasts until the reply, streamed or not, has been sent.
 struct Request {
   std::string method;
-  // Decoded.
+  // The path, percent-decoded.
   std::string path;
-  // As it was sent, without the query.
+  // The path as it was sent, without the query.
   std::string raw_path;
-  // Of a repeated parameter, the first value.
+  // Holds only the first value of a repeated parameter.
   Query query;
-  // As it was sent.
   std::string raw_query;
   Headers headers;
-  // Absent if the sender did not state it.
+  // Absent if the sender did not state the body's length.
   std::optional<uint64_t> body_bytes;
   BodyReader* body = nullptr;
   // The caller's user id, on a Unix socket.
   std::optional<uid_t> local_uid;
   // The caller's IP address, without a port. Empty on a Unix socket.
   std::string remote_address;
-  // Whether it came over TLS, or sealed.
+  // Whether the request came over TLS or inside a sealed call.
   bool is_secure = false;
   // Whether the caller has hung up or the server is stopping. Long handlers poll it.
   std::function<bool()> abandoned;
-  // The xlfs peer that it came from, if it was inside a sealed call.
+  // The xlfs peer that sent the request, if it came inside a sealed call.
   std::optional<Uuid> sealed_by;
 
   // The query parameter, or "" if it is absent.
@@ -101,9 +100,8 @@ struct Response {
   int status = 200;
   Headers headers;
   std::string body;
-  // In place of `body`: runs after the headers are sent, and each piece goes out at once. An error
-  // breaks the connection, so the caller cannot take a short body for a whole one. Not run for
-  // HEAD.
+  // If set, it replaces `body`. It runs after the headers are sent, except for HEAD, and each piece
+  // goes out at once. An error breaks the connection, so a short body cannot pass for a whole one.
   std::function<Result<void>(const Sink&)> stream;
   // The length of what `stream` writes. If absent the reply is chunked.
   std::optional<uint64_t> stream_bytes;

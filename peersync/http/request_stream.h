@@ -6,7 +6,7 @@
 
 namespace xlfs::http {
 
-// Cuts the bytes of one connection into requests. As a reader, it gives the current one's body.
+// Splits a connection's bytes into requests. read() gives the body of the current request.
 class RequestStream : public BodyReader {
  public:
   // `input` must outlive the stream.
@@ -31,10 +31,10 @@ class RequestStream : public BodyReader {
   BodyReader& input_;
   const uint32_t max_header_bytes_;
   std::unique_ptr<Parser> parser_;
-  // Received; what comes before `parsed_` is used up.
+  // Bytes that were received. Those before `parsed_` have been used.
   std::string buffer_;
   size_t parsed_ = 0;
-  // Of a body with a stated length, which bypasses the parser.
+  // What is left of a body with a stated length. Such a body bypasses the parser.
   uint64_t remaining_bytes_ = 0;
 };
 

@@ -23,7 +23,7 @@ constexpr auto kFullPause = std::chrono::milliseconds(50);
 // How often the threads and sockets of ended connections are collected when nobody connects.
 constexpr int kCollectMs = 1000;
 
-// Clients must leave most descriptors to the drives.
+// Connections may take only a third of the process's descriptors, since the drives need the rest.
 ServerLimits within_descriptor_limit(ServerLimits limits) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -96,7 +96,7 @@ class ThreadedServer : public Server {
     const auto oldest = std::ranges::min_element(workers_, [](const Worker& a, const Worker& b) {
       return a.connection.idle_since() < b.connection.idle_since();
     });
-    // One that has only just gone idle is likely to have a request on its way.
+    // A connection that has only just gone idle is likely to have a request on its way.
     if (oldest != workers_.end() && oldest->connection.idle_since() < steady_now() - kFullPause) {
       oldest->connection.interrupt();
     }

@@ -7,6 +7,12 @@
 #include "engine/base/logger.h"
 #include "peersync/http/message.h"
 
+// The HTTP/1.1 server. One thread accepts connections from a Listener, and each Connection then
+// gets a thread of its own. That thread reads a request's head, calls the handler and sends the
+// reply. Bodies are streamed in both directions, so the server never holds one whole.
+//
+// ServerLimits bounds the size of a head, the number of connections, and how long a slow client can
+// hold a thread. A connection is reused only if the last request's body was read to its end.
 namespace xlfs::http {
 
 class Certificate;
@@ -19,11 +25,11 @@ class Listener {
   // An abstract Unix socket; `name` lacks the leading NUL. A taken name gives kBusy.
   static Result<Listener> bind_local(std::string_view name);
 
-  // Makes it a TLS port.
+  // Makes the listener a TLS port.
   void secure_with(std::shared_ptr<Certificate> certificate) {
     certificate_ = std::move(certificate);
   }
-  // Null unless it is a TLS port.
+  // Gives null for a plain port.
   Certificate* certificate() const { return certificate_.get(); }
 
   int descriptor() const { return descriptor_.get(); }
@@ -43,17 +49,16 @@ class Listener {
 struct ServerLimits {
   // The request line and headers together.
   uint32_t max_header_bytes = 64 * 1024;
-  // At this number the connection that has waited longest for a request makes room for a new one.
+  // At this many, the connection that has been idle longest is closed to make room for a new one.
   size_t max_connections = 512;
-  // For a whole request head to arrive, and for each read or write of a body to make progress.
+  // How long a whole request head may take, and each read or write of a body may stall.
   std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
   // A body must average this much, in either direction, once it has kept the server waiting for
   // `idle_timeout` in all.
   uint32_t min_bytes_per_second = 1024;
 };
 
-// HTTP/1.1, with a thread for each connection. "100 Continue" is sent when the handler first reads
-// the body, so a refused upload is never transmitted.
+// Sends "100 Continue" when the handler first reads the body, so a refused upload is never sent.
 class Server {
  public:
   // The handler runs on many threads at once. The logger must outlive the server.

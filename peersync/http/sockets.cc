@@ -34,7 +34,7 @@ Result<Address> abstract_address(std::string_view name) {
   return address;
 }
 
-// IPv4 if the name has such an address, since that is what "localhost" usually means to clients.
+// Prefers an IPv4 address, since that is what "localhost" usually means to clients.
 Result<Address> resolve(const std::string& host, uint16_t port) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;

@@ -6,9 +6,9 @@
 // The small grammars of HTTP: percent-encoding, queries, dates and ranges.
 namespace xlfs::http {
 
-// What precedes the first `separator`, and what follows it. Without one the second is empty.
+// Splits at the first `separator`. If there is none, the second half is empty.
 std::pair<std::string_view, std::string_view> split_once(std::string_view text, char separator);
-// The size of a chunk, in hex.
+// The size in hex, as the head of a chunk states it.
 std::string format_chunk_size(uint64_t size_bytes);
 
 // Encodes all but letters, digits and "-._~", as SigV4 requires.
@@ -23,7 +23,7 @@ std::optional<std::string> decode_component(std::string_view text);
 using Parameters = std::vector<std::pair<std::string, std::string>>;
 // Keeps order and repeats, and reads '+' as a space.
 std::optional<Parameters> parse_query(std::string_view text);
-// Encoded and sorted, which is also SigV4's canonical form.
+// Encodes and sorts the parameters, which also gives SigV4's canonical form.
 std::string format_query(const Parameters& parameters);
 
 // "Sun, 01 Mar 2026 18:00:00 GMT".

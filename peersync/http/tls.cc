@@ -44,12 +44,12 @@ Owned<BIO> reader_of(const std::string& text) {
   return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free_all};
 }
 
-// Without this OpenSSL would ask on the terminal.
+// Without this callback, OpenSSL would ask for a key's password on the terminal.
 int no_password(char*, int, int, void*) {
   return -1;
 }
 
-// Empty if any of them is damaged.
+// Gives none if any of the certificates is damaged.
 std::vector<Owned<X509>> certificates_in(const std::string& pem) {
   ERR_clear_error();
   std::vector<Owned<X509>> found;
@@ -89,13 +89,13 @@ Result<std::shared_ptr<SSL_CTX>> make_context(const std::string& directory,
     return refusal(kChainFile, concat("cannot be used: ", reason ? reason : "OpenSSL refuses it"));
   }
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // HTTP's own framing tells a cut body from a whole one.
+  // An unexpected end is harmless, since HTTP's framing tells a truncated body from a whole one.
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(context.get(), SSL_MODE_ENABLE_PARTIAL_WRITE);
   return context;
 }
 
-// Whom a process trusts is its own setting, as SSL_CERT_FILE is.
+// The certificates that clients trust. Like SSL_CERT_FILE, this is a setting of the whole process.
 class Trust {
  public:
   static Trust& of_process() {
@@ -110,7 +110,7 @@ class Trust {
 
   void apply(SSL_CTX* context) {
     const std::lock_guard lock(mutex_);
-    // Parsing the system's bundle takes far longer than a handshake.
+    // The store is reused, since parsing the system's bundle takes far longer than a handshake.
     if (auto pems = read_all(); !store_ || pems != pems_) {
       pems_ = std::move(pems);
       rebuild();

@@ -20,7 +20,7 @@ class Certificate {
   Certificate(std::string directory, const Logger& logger)
       : directory_(std::move(directory)), logger_(logger) {}
 
-  // For a new connection. While the files do not make a good pair, it is the last one that did.
+  // The context for a new connection. While the files are not a valid pair, the last one is kept.
   std::shared_ptr<ssl_ctx_st> context();
 
  private:
@@ -37,11 +37,11 @@ class Certificate {
 // Makes every client of this process trust the directory's CAs/ and public.crt, beside the
 // system's authorities and SSL_CERT_FILE. The files are read again for each new connection.
 void trust_authorities_in(const std::string& directory);
-// Has a client's context verify against all of those.
+// Makes a client's context verify servers against all the certificates that the process trusts.
 void apply_trust(ssl_ctx_st* context);
 
-// For a daemon: trusts the directory, and secures `listener`, which may be null, unless the
-// directory holds only CAs/.
+// Trusts the directory's certificates. Unless the directory holds only CAs/, it also makes
+// `listener`, which may be null, a TLS port.
 Result<void> use_certificates(const std::string& directory, Listener* listener,
                               const Logger& logger);
 
