@@ -10,14 +10,14 @@
 namespace xlfs {
 namespace {
 
-// Lets an xlfs client recover the exact ErrorCode, where S3 has one name for several.
+// Tells an xlfs client the exact ErrorCode, since S3 has one name for several of them.
 constexpr std::string_view kCauseHeader = "X-Xlfs-Error";
-// For HEAD, whose replies have no body.
+// Carries the S3 code for HEAD, whose replies have no body.
 constexpr std::string_view kCodeHeader = "X-Minio-Error-Code";
 constexpr size_t kMaxQuotedBytes = 2000;
 
 struct Translation {
-  // In kCauseHeader. These names are part of the protocol.
+  // The value of kCauseHeader. These names are part of the protocol.
   std::string_view cause;
   int status;
   std::string_view code;

@@ -2,14 +2,18 @@
 
 #include "peersync/http/client.h"
 
+// How errors cross the wire. Handlers return plain Errors, and error_response() picks the S3 code
+// and HTTP status for the ErrorCode. Where S3 needs a more exact code, api_error() starts the
+// message with "Name (status): ", and describe() takes that off again. An error reply also names
+// the ErrorCode in a header, so error_from_reply() gives an xlfs client the same code back.
 namespace xlfs {
 
 // An error of the API that says more than an ErrorCode can. Any file may declare its own:
 //   constexpr ApiCode kNoSuchTagSet{"NoSuchTagSet", 404, ErrorCode::kNotFound};
 struct ApiCode {
-  // Letters and digits.
+  // Only letters and digits, or describe() will not recognise the name.
   std::string_view name;
-  // 400 to 599.
+  // The HTTP status, from 400 to 599.
   int status = 400;
   ErrorCode cause = ErrorCode::kInvalidArgument;
 
@@ -26,7 +30,7 @@ struct ApiCode {
   static const ApiCode kSignatureDoesNotMatch;
 };
 
-// An Error that reaches the client under this code. The code's name and status start its message.
+// An Error that reaches the client under `code`. Its message is the pieces, joined by concat().
 Error api_error(const ApiCode& code, const auto&... pieces) {
   return {code.cause, code.name, " (", code.status, "): ", pieces...};
 }
@@ -47,7 +51,7 @@ http::Response json_response(std::string body);
 enum class ErrorFormat { kXml, kJson };
 http::Response error_response(const Error& error, ErrorFormat format, std::string_view resource);
 
-// In every reply of an xlfs site. Unlike Server, it passes through a reverse proxy.
+// Every reply of an xlfs site has this header. Unlike Server, it passes through a reverse proxy.
 constexpr std::string_view kSiteHeader = "X-Xlfs-Site";
 
 // The code and message of an S3 or admin error reply, as an Error.

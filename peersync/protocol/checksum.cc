@@ -12,7 +12,7 @@ constexpr std::string_view kHeaderPrefix = "x-amz-checksum-";
 
 struct Algorithm {
   std::string_view name;
-  // Of a CRC, whose polynomial is given bit-reversed.
+  // These two are 0 unless the algorithm is a CRC. The polynomial is bit-reversed.
   int bits;
   uint64_t polynomial;
 };

@@ -17,13 +17,13 @@ class Checksum {
   static std::optional<Kind> kind_named(std::string_view name);
   // From "x-amz-checksum-crc32c" or the like, in any case.
   static std::optional<Kind> kind_of_header(std::string_view header);
-  // In upper case.
+  // The name is in upper case.
   static std::string_view name_of(Kind kind);
   static std::string header_of(Kind kind);
 
   explicit Checksum(Kind kind);
   void update(std::string_view bytes);
-  // Goes on as if given `size_bytes` bytes whose own checksum is `value`. Only a CRC can.
+  // Acts as update() would for `size_bytes` bytes whose checksum is `value`. False unless a CRC.
   bool append(std::string_view value, uint64_t size_bytes);
   std::string finish();
 

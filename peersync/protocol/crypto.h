@@ -12,13 +12,13 @@ using crypto::from_base64;
 using crypto::hmac_sha256;
 using crypto::to_base64;
 
-// Raw bytes.
+// Gives raw bytes, not hex.
 std::string hmac_sha512(std::string_view key, std::string_view message);
 
-// Takes the same time wherever the two differ.
+// Compares in constant time, so the time does not reveal where the two differ.
 bool equal_secrets(std::string_view a, std::string_view b);
 
-// The alphabet of URLs and tokens, without padding.
+// Base64 with the alphabet of URLs and tokens, and without padding.
 std::string to_base64url(std::string_view bytes);
 std::optional<std::string> from_base64url(std::string_view text);
 

@@ -2,7 +2,7 @@
 
 namespace xlfs {
 
-// The library's own way, a callback, takes quadratic time on a long list of objects.
+// Measuring with the library's parser callback takes quadratic time on a long list of objects.
 JsonExtent measure_json(std::string_view text) {
   JsonExtent extent;
   int64_t depth = 0;

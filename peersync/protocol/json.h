@@ -10,7 +10,7 @@ namespace xlfs {
 
 using Json = nlohmann::json;
 
-// What parsing a text would make, found without making it.
+// How many values a JSON text has, and how deep they nest. Both are found without parsing it.
 struct JsonExtent {
   uint64_t values = 0;
   int64_t depth = 0;
@@ -47,7 +47,7 @@ inline Timestamp time_at(const Json& object, const char* name) {
   return std::max(Timestamp(), parse_rfc3339(text_at(object, name)).value_or(Timestamp()));
 }
 
-// The strings of a list.
+// The strings in a member that is a list. Other items are skipped.
 inline std::vector<std::string> texts_at(const Json& object, const char* name) {
   std::vector<std::string> texts;
   for (const Json& item : member_at(object, name)) {

@@ -12,7 +12,7 @@ constexpr std::string_view kChecksumTypeHeader = "x-amz-checksum-type";
 // How the checksum of a multipart object is made.
 struct ChecksumScheme {
   Checksum::Kind kind;
-  // The checksum of the parts' checksums, rather than of all the bytes.
+  // Whether the checksum is taken over the parts' checksums, rather than over all the bytes.
   bool is_composite = false;
 
   // "COMPOSITE" or "FULL_OBJECT".
@@ -28,11 +28,11 @@ struct ObjectChecksum {
   // Either empty or one for each part.
   std::vector<std::string> part_digests;
 
-  // Each part's digest and size. A scheme that is not composite needs a CRC.
+  // Takes each part's digest and size. A scheme that is not composite needs a CRC.
   static ObjectChecksum of_parts(const ChecksumScheme& scheme,
                                  const std::vector<std::pair<std::string, uint64_t>>& parts);
 
-  // MinIO's form, as kept under keys::kChecksum. What is not understood gives nothing.
+  // These use MinIO's form, as kept under keys::kChecksum. decode() gives nothing for other bytes.
   static std::optional<ObjectChecksum> decode(std::string_view stored);
   std::string encode() const;
 

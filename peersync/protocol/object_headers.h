@@ -12,7 +12,7 @@ constexpr std::string_view kEncryptionHeader = "x-amz-server-side-encryption";
 constexpr std::string_view kCopySource = "X-Amz-Copy-Source";
 constexpr std::string_view kMetadataDirective = "X-Amz-Metadata-Directive";
 constexpr std::string_view kTaggingDirective = "X-Amz-Tagging-Directive";
-// From a remote mount: the key of the file that a write changes or renames. Other stores ignore it.
+// Sent by a remote mount: the key of the file that a write changes or renames. Others ignore it.
 constexpr std::string_view kContinues = "x-xlfs-continues";
 
 // Where a remote mount keeps a file's extended attributes, in base64.
@@ -39,12 +39,12 @@ Result<VersionId> parse_version_id(std::string_view text);
 std::string quoted_etag(const Metadata& user);
 std::string_view unquoted(std::string_view etag);
 std::string_view storage_class_of(const Metadata& user);
-// To the millisecond, as in listings.
+// Formats the time to the millisecond, as listings do.
 std::string format_listing_time(Timestamp time);
 
 // Whether a key of the user metadata is one that clients set and read as a header of that name.
 bool is_client_field(std::string_view key);
-// Those fields of a request, under the names that MinIO stores.
+// The client fields among a request's headers, under the names that MinIO stores.
 Metadata client_fields(const http::Headers& headers);
 
 }  // namespace xlfs::s3

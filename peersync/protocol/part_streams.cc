@@ -38,7 +38,7 @@ Result<std::string_view> PartsReader::next_block() {
   }
   const uint64_t step = lease_ ? kBlockBytes : kSlowPieceBytes;
   block_.resize(std::min({remaining_bytes_, part.size_bytes() - offset_, step - offset_ % step}));
-  // However little is read, whole shards are verified.
+  // Even a small read verifies whole shards, so it needs a block's memory for a moment.
   const auto shards =
       MemoryLease::await(MemoryUse::kQuickTransfers, lease_ || !is_long ? 0 : kBlockBytes);
   XLFS_TRY(part.read(offset_, block_));
@@ -60,7 +60,7 @@ Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t 
           MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(size_bytes, kBlockBytes))) {
     return stage_in_blocks(store, body, size_bytes, options);
   }
-  // The drives gather what memory cannot.
+  // Memory is short, so stage the body in small pieces first, and then copy it in whole blocks.
   const PartPtr gathered = XLFS_TRY(stage_in_blocks(
       store, body, size_bytes, {.encrypt = options.encrypt, .block_bytes = kSlowPieceBytes}));
   const auto writer = XLFS_TRY(store.stage(options));

@@ -4,11 +4,11 @@
 #include "engine/base/memory_budget.h"
 #include "peersync/http/syntax.h"
 
-// Between bodies on the wire and parts in the store.
+// Streams bytes between HTTP bodies and parts in the store.
 namespace xlfs {
 
 // A transfer that finds no room for a whole block in the memory budget moves this much at a time.
-// It does not wait for room, since those that have it may be waiting for their clients.
+// It does not wait for room, since the transfers that hold the room may be waiting for clients.
 constexpr uint64_t kSlowPieceBytes = 64 * kKiB;
 
 // Reads a range of some parts laid end to end, a verified block at a time.
@@ -24,7 +24,7 @@ class PartsReader : public http::BodyReader {
  private:
   std::vector<PartPtr> parts_;
   size_t index_ = 0;
-  // Within parts_[index_], or past it.
+  // The offset from the start of parts_[index_]. It may lie in a later part.
   uint64_t offset_;
   uint64_t remaining_bytes_;
   std::optional<MemoryLease> lease_;
@@ -35,6 +35,7 @@ class PartsReader : public http::BodyReader {
 // Stages the next `size_bytes` of `body` as one part.
 Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                            const StageOptions& options);
+// The error for a body that is longer or shorter than its request states.
 Error wrong_length();
 // Reads the end of `body`, which is when its digests are checked.
 Result<void> expect_end(http::BodyReader& body);

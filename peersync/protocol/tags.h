@@ -15,9 +15,8 @@ constexpr size_t kMaxBucketTags = 50;
 Result<Tags> parse_tagging(std::string_view document, size_t max_tags);
 Result<Tags> parse_tag_header(std::string_view header);
 
-// A Tagging document.
 std::string format_tagging(const Tags& tags);
-// As x-amz-tagging and as stored.
+// The form of the x-amz-tagging header, which is also the stored form.
 std::string format_tag_header(const Tags& tags);
 
 Tags tags_of(const ObjectVersion& version);

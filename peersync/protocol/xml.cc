@@ -13,7 +13,7 @@ constexpr int kMaxDepth = 16;
 // Enough for 10,000 parts with their checksums.
 constexpr ptrdiff_t kMaxTags = 200000;
 
-// The parser would turn a NUL, raw or escaped, into the end of a key, which then names another.
+// Refuses a NUL, raw or escaped. The parser would end a key there, and so name another key.
 bool has_only_characters(std::string_view document) {
   for (size_t at = 0; (at = document.find("&#", at)) != std::string_view::npos;) {
     at += 2;

@@ -9,7 +9,7 @@ class XmlWriter {
  public:
   enum class Namespace { kS3, kNone };
 
-  // Element names are literals.
+  // Element names are neither escaped nor copied, so each must last until its element is closed.
   explicit XmlWriter(std::string_view root, Namespace space = Namespace::kS3);
 
   XmlWriter& open(std::string_view name);
@@ -19,7 +19,7 @@ class XmlWriter {
   XmlWriter& flag(std::string_view name, bool value);
   XmlWriter& text(std::string_view text);
 
-  // Either closes what is still open, and ends the writer's use.
+  // Both close the elements that are still open. The writer cannot be used afterwards.
   std::string finish();
   http::Response response();
 
