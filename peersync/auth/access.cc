@@ -20,11 +20,11 @@ Verdict allowed_if(bool allowed) {
   return allowed ? Verdict::kAllowed : Verdict::kDenied;
 }
 
-// What no policy can change.
+// The verdict that no policy can change, or kUnmentioned if the policies decide.
 Verdict fixed_verdict(Caller::Kind kind, std::string_view action) {
   if (action.empty()) return Verdict::kDenied;
   if (action == actions::kProbeHealth) return Verdict::kAllowed;
-  // A replica is sent on to nobody, so one that no peer made would leave the sites unequal.
+  // Replicas are never forwarded, so one that a client forged would leave the sites different.
   if (action == actions::kReplicate) return allowed_if(kind == Caller::Kind::kReplicator);
   const bool needs_no_right =
       action == actions::kLearnOfMissingRoute || action == actions::kHandlerDecides;
@@ -51,13 +51,13 @@ Result<void> enforce(Verdict verdict, const Caller& caller, const Access& access
                          : concat("access denied: this account lacks ", access.action,
                                   access.version_id.empty() ? "" : " for single versions"));
   }
-  // No bucket that a client can name starts with a dot, which keeps the system's out of reach.
+  // A valid bucket name cannot start with a dot, so this keeps the system bucket out of reach.
   if (!access.bucket.empty() || !access.key.empty()) {
     if (const auto valid = check_bucket_name(access.bucket); !valid) {
       return api_error(ApiCode::kInvalidBucketName, valid.error().message);
     }
   }
-  // A mount of this site keeps the owner and mode of a bucket there, as of any directory.
+  // A remote mount keeps a bucket's owner and mode in this marker, as it does for any directory.
   const bool is_for_bucket_marker =
       access.key == keys::kBucketMarker &&
       (access.action == "s3:GetObject" || access.action == "s3:PutObject" ||
@@ -112,7 +112,7 @@ Verdict Identities::judge(const Caller& caller, const Access& access,
 
 Result<void> Identities::authorize(const Caller& caller, const Access& access,
                                    const http::Request& request) const {
-  // What was rescued has left the keys whose policies guarded it.
+  // A rescued file is no longer under the key whose policies guarded it, so it needs an admin.
   if (access.key.starts_with(keys::kRescuedPrefix) && caller.kind != Caller::Kind::kReplicator) {
     XLFS_TRY(authorize(caller, {actions::kAdminister}, request));
   }

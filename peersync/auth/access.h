@@ -11,12 +11,18 @@
 #include "peersync/auth/credentials.h"
 #include "peersync/http/message.h"
 
+// Who a caller is, and what the caller may do. authenticate() turns a request's signature into a
+// Caller, and Identities::authorize() checks an Access against that caller. Fixed rules decide for
+// root, for peers and for the local administrator. For accounts and anonymous callers, the policies
+// in the Directory decide. Whatever is not allowed is denied.
+//
+// Authenticating a request does not verify its body. Payload does that as the body is read.
 namespace xlfs {
 
 // The account under which MinIO sites and the rest of their group call each other.
 constexpr std::string_view kReplicatorAccount = "site-replicator-0";
-// Stands in for the secret key where MinIO's API would seal a body that is in a sealed call
-// already.
+// Where MinIO's API seals a body with the caller's secret key, this is the key for a request that
+// is inside a sealed call already.
 constexpr std::string_view kSealedCallPassword = "in a sealed call";
 
 // The policies that bind one access key.
@@ -30,9 +36,9 @@ struct Caller {
   Kind kind = Kind::kAnonymous;
   // What the request was signed with, which is also the password of sealed admin bodies.
   Credentials credentials;
-  // Who is behind the key: for a service account, its parent.
+  // The user who owns the key. For a service account, this is its parent.
   std::string user;
-  // Of a kAccount.
+  // Null unless the caller is a kAccount.
   std::shared_ptr<const Rights> rights;
 };
 
@@ -43,7 +49,7 @@ constexpr std::string_view kLearnOfMissingRoute = "xlfs:LearnOfMissingRoute";
 // As a route's action: the handler calls Call::authorize or Call::may itself, before it changes or
 // reveals anything. An anonymous caller gets that far only in a bucket that has a policy.
 constexpr std::string_view kHandlerDecides = "xlfs:HandlerDecides";
-// What MinIO has no action for. "admin:*" grants it.
+// Covers the admin calls for which MinIO has no action. "admin:*" grants it.
 constexpr std::string_view kAdminister = "admin:XlfsAdminister";
 constexpr std::string_view kServerInfo = "admin:ServerInfo";
 constexpr std::string_view kAddSites = "admin:SiteReplicationAdd";
@@ -51,7 +57,7 @@ constexpr std::string_view kRemoveSites = "admin:SiteReplicationRemove";
 constexpr std::string_view kResyncSite = "admin:SiteReplicationResync";
 constexpr std::string_view kSiteInfo = "admin:SiteReplicationInfo";
 constexpr std::string_view kSiteOperation = "admin:SiteReplicationOperation";
-// Only a peer has it, whatever a policy says.
+// Only a peer may take this action, whatever a policy says.
 constexpr std::string_view kReplicate = "s3:ReplicateObject";
 }  // namespace actions
 
@@ -63,11 +69,11 @@ struct Access {
   std::string_view action;
   std::string_view bucket;
   std::string_view key;
-  // If not empty, an object's action becomes its twin for versions, such as s3:GetObjectVersion.
+  // If set, an action on an object is judged as its form for versions, such as s3:GetObjectVersion.
   std::string_view version_id;
-  // In place of bucket and key, such as "arn:aws:s3tables:::bucket/W/table/UUID".
+  // If set, it replaces `bucket` and `key`. An example is "arn:aws:s3tables:::bucket/W/table/UUID".
   std::string arn;
-  // Beyond those that the request's headers and query and the object's stored tags give.
+  // Condition values besides those from the request's headers and query and the object's tags.
   Conditions conditions;
 };
 
@@ -79,24 +85,24 @@ class Directory {
   virtual ~Directory() = default;
   // Nothing for a key that is unknown, disabled or expired.
   virtual std::optional<Caller> find(std::string_view access_key) const = 0;
-  // For accounts and anonymous callers.
+  // Only accounts and anonymous callers are judged here.
   virtual Verdict judge(const Caller& caller, const Access& access,
                         const http::Request& request) const = 0;
   virtual bool has_policy(std::string_view bucket) const = 0;
 };
 
-// The access keys of a site, and who may do what. All that is not allowed is denied. Thread-safe.
+// The access keys of a site, and who may do what. Thread-safe.
 class Identities {
  public:
   explicit Identities(std::optional<Credentials> root) : root_(std::move(root)) {}
 
   const std::optional<Credentials>& root() const { return root_; }
-  // Before any request. It must outlive them.
+  // Call this before any request. The directory must outlive all requests.
   void set_directory(const Directory& directory) { directory_ = &directory; }
-  // An empty secret turns the account off.
+  // An empty secret turns kReplicatorAccount off.
   void set_replicator_secret(std::string secret);
   std::optional<Caller> find(std::string_view access_key) const;
-  // Both before any request. The account is off too unless some peer may be a MinIO site.
+  // Call both before any request. kReplicatorAccount is also off unless a peer may be a MinIO site.
   void set_minio_probe(std::function<bool()> may_have_minio_peer) {
     may_have_minio_peer_ = std::move(may_have_minio_peer);
   }

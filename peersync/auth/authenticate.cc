@@ -22,16 +22,15 @@ constexpr ApiCode kAuthorizationHeaderMalformed{"AuthorizationHeaderMalformed", 
 constexpr ApiCode kInvalidAccessKeyId{"InvalidAccessKeyId", 403, ErrorCode::kAccessDenied};
 constexpr ApiCode kRequestTimeTooSkewed{"RequestTimeTooSkewed", 403, ErrorCode::kAccessDenied};
 
-// A signature as the client states it.
 struct StatedSignature {
   std::string_view credential;
   std::string_view signed_headers;
   std::string_view signature;
   std::string time;
   std::string_view payload;
-  // Of a presigned URL.
+  // Set only for a presigned URL.
   std::optional<seconds> lifetime;
-  // Set for the tables flavour.
+  // Set only for a route with Route::signed_for_tables.
   WholeBody body;
 };
 
@@ -91,7 +90,8 @@ Result<void> check_time(const StatedSignature& stated, Timestamp now) {
   return {};
 }
 
-// Otherwise the holder of a presigned PUT could add a header that makes it a copy of any object.
+// Extension headers must be signed. Otherwise the holder of a presigned PUT could add a header that
+// makes it a copy of any object.
 Result<void> check_coverage(const StatedSignature& stated, const http::Headers& headers) {
   const auto names = split(stated.signed_headers, ';');
   const std::set<std::string_view> covered(names.begin(), names.end());

@@ -15,8 +15,8 @@ struct Authentication {
 Result<Authentication> authenticate(const http::Request& request, const Identities& identities,
                                     Timestamp now);
 
-// As authenticate(), for Route::signed_for_tables. It verifies the body too, but asks for it only
-// if the access key is known.
+// As authenticate(), for a route with Route::signed_for_tables. It verifies the body too, but calls
+// `body` only if the access key is known.
 using WholeBody = std::function<Result<std::string_view>()>;
 Result<Authentication> authenticate_for_tables(const http::Request& request, const WholeBody& body,
                                                const Identities& identities, Timestamp now);

@@ -8,12 +8,12 @@ namespace xlfs {
 // Takes the aws-chunked framing off a body, in constant memory whatever the chunks' sizes.
 class ChunkDecoder : public http::BodyReader {
  public:
-  // With a signer that has signed the request, every chunk and the trailer must be signed too.
+  // Given the request's signer, it checks the signatures of every chunk and of the trailer.
   ChunkDecoder(http::BodyReader& input, std::optional<sigv4::Signer> signer)
       : input_(input), signer_(std::move(signer)) {}
 
   Result<size_t> read(std::span<char> out) override;
-  // Complete once the body has ended.
+  // The trailer is complete once the body has ended.
   const http::Headers& trailer() const { return trailer_; }
 
  private:

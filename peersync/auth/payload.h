@@ -23,9 +23,9 @@ class Payload : public http::BodyReader {
 
   Result<size_t> read(std::span<char> out) override;
 
-  // Absent if the client did not state it.
+  // Absent if the client did not state the length.
   std::optional<uint64_t> size_bytes() const { return size_bytes_; }
-  // Before the first read: makes md5() available.
+  // Makes md5() available. Call it before the first read.
   void keep_md5();
   // Both are known once the body has ended.
   const std::string& md5() const { return md5_; }

@@ -8,7 +8,7 @@ namespace xlfs::sigv4 {
 
 constexpr std::string_view kDefaultRegion = "us-east-1";
 
-// Adds the headers that sign `request`, with all those that it has. `payload` is the value of
+// Signs `request`, covering every header that it has so far. `payload` is the value of
 // kPayloadHeader. Gives the signer, for a body that is signed chunk by chunk.
 Signer sign(http::ClientRequest& request, const http::Endpoint& endpoint,
             const Credentials& credentials, std::string_view region, std::string_view payload,

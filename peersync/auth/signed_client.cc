@@ -20,7 +20,7 @@ Result<http::ClientResponse> SignedClient::send(http::ClientRequest request) {
     const std::string region = region_;
     lock.unlock();
     http::ClientResponse reply = XLFS_TRY(send_signed(request, region));
-    // MinIO names it in every reply, so the greeting teaches it before any stream is sent.
+    // MinIO names its region in every reply, so a peer's greeting learns it before any stream.
     const std::string_view named = reply.headers.get("x-amz-bucket-region");
     if (named.empty() || named == region || named != http::encode_component(named)) return reply;
     lock.lock();

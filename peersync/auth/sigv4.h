@@ -25,14 +25,14 @@ std::optional<Timestamp> parse_time(std::string_view text);
 // What a signature covers.
 struct Message {
   std::string_view method;
-  // Not encoded.
+  // The path is not percent-encoded.
   std::string_view path;
   const http::Parameters& parameters;
   const http::Headers& headers;
   // In lower case, joined by ';'.
   std::string_view signed_headers;
   std::string_view payload;
-  // If not empty, signed as it is in place of `path`.
+  // If this is not empty, it is signed unchanged in place of `path`.
   std::string_view encoded_path;
   // SigV4 sorts the values of a repeated parameter, but mc signs them as it sends them.
   bool keeps_repeats_in_order = false;
@@ -46,7 +46,7 @@ class Signer {
 
   // "DATE/REGION/SERVICE/aws4_request".
   const std::string& scope() const { return scope_; }
-  // All three give hex.
+  // All three give the signature in hex.
   std::string sign_request(const Message& message);
   std::string sign_chunk(std::string_view chunk_sha256);
   std::string sign_trailer(std::string_view trailer);
