@@ -36,7 +36,7 @@ bool is_s3(const Route& route) {
   return route.target != Route::Target::kPath && route.target != Route::Target::kPrefix;
 }
 
-// How well a route fits: 0 for not at all.
+// How well a route fits the request. The highest number wins, and 0 means that it does not fit.
 int fit(const Route& route, const http::Request& request, Route::Target target) {
   if (!route.method.empty() && route.method != request.method) return 0;
   if (route.target == Route::Target::kPath) return request.path == route.selector ? 4 : 0;
@@ -76,8 +76,8 @@ Result<void> check_parameters(const Route& route, const http::Request& request) 
 // Each connection may have a body of this size without asking the memory budget.
 constexpr uint64_t kFreeBodyBytes = 16 * 1024;
 constexpr uint64_t kMaxJsonValues = 500'000;
-// What a value or an element takes once it is parsed, and a byte of text, with the copies that
-// handlers make.
+// Estimates of the memory that parsing takes for each value or element, and for each byte of text.
+// Both include the copies that handlers make.
 constexpr uint64_t kBytesPerParsedValue = 256;
 constexpr uint64_t kCopiesOfText = 4;
 
@@ -120,7 +120,7 @@ Result<http::Response> Gateway::run(const Route& route, Call& call) const {
     const std::lock_guard lock(sealing_mutex_);
     call.body = XLFS_TRY(open_sealed_body(password, call.body));
   }
-  // A peer has a few requests under way at most, and clients here may be waiting for it.
+  // A peer skips the memory budget. It sends few requests, and clients here may be waiting for it.
   const bool is_peer = call.caller.kind == Caller::Kind::kReplicator;
   const MemoryLease parsed =
       XLFS_TRY(await_room_to_parse(is_peer ? "" : std::string_view(call.body)));

@@ -4,10 +4,15 @@
 #include "peersync/gateway/request_counter.h"
 #include "peersync/gateway/route.h"
 
+// Every request to a site passes through the Gateway. The gateway picks the route that fits best,
+// authenticates the caller, authorises the route's action, verifies the body and calls the handler.
+// It turns any error into a reply. Only a Route's own flags can relax a check.
+//
+// An S3 request with a query parameter that its route does not know is refused, so that a call
+// which xlfs lacks is never taken for another. Large bodies of clients wait for the memory budget.
 namespace xlfs {
 
-// The one way from a request to a route: it authenticates, authorises, verifies the body and turns
-// errors into replies. Thread-safe once the routes are added.
+// Thread-safe once the routes are added.
 class Gateway {
  public:
   // The references must outlive the gateway.
@@ -18,7 +23,7 @@ class Gateway {
   const std::vector<Route>& routes() const { return routes_; }
 
   http::Response handle(http::Request& request) const;
-  // What it has served of S3.
+  // Counts of the S3 requests that have been served.
   RequestTotals s3_requests() const { return s3_requests_.totals(); }
 
  private:
@@ -30,7 +35,7 @@ class Gateway {
   const Logger& logger_;
   std::vector<Route> routes_;
   mutable RequestCounter s3_requests_;
-  // Deriving the key of a sealed body takes 64 MiB.
+  // Lets one call at a time seal or open a body, since deriving the key takes 64 MiB.
   mutable std::mutex sealing_mutex_;
 };
 

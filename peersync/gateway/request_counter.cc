@@ -7,7 +7,7 @@
 namespace xlfs {
 namespace {
 
-// Buckets that are removed in other ways stay listed, so there must be an end.
+// A bucket that is removed other than over S3 stays listed, so the list needs a limit.
 constexpr size_t kMaxCountedBuckets = 1000;
 
 struct OperationName {

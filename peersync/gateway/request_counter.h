@@ -25,7 +25,7 @@ struct RequestTotals {
   using ByOperation = std::map<std::string_view, Value>;
 
   ByOperation<RequestCounts> counts;
-  // Until the reply's headers were ready.
+  // How long the requests took until their replies' headers were ready.
   ByOperation<LatencyCounts> latencies;
   // A bucket is listed from its first success until it is deleted over S3.
   std::map<std::string, ByOperation<RequestCounts>, std::less<>> buckets;
@@ -40,7 +40,7 @@ class RequestCounter {
 
  private:
   std::mutex mutex_;
-  // Less the latencies.
+  // Its `latencies` stay empty. totals() fills them in from `latencies_`.
   RequestTotals totals_;
   RequestTotals::ByOperation<LatencyHistogram> latencies_;
 };

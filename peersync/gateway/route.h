@@ -10,18 +10,18 @@ struct Call {
   const http::Request& request;
   const Identities& identities;
   Caller caller;
-  // For S3 routes.
+  // These two are empty unless the route is one of S3's.
   std::string bucket;
   std::string key;
-  // Unread if the route streams its body.
+  // If the route streams its body, the handler reads it from here.
   Payload& payload;
-  // Otherwise all of the body, verified.
+  // The whole verified body, unless the route streams it.
   std::string body;
 
   std::string_view header(std::string_view name) const { return request.headers.get(name); }
   std::string_view parameter(std::string_view name) const { return request.parameter(name); }
 
-  // For what a handler needs beyond its route's action.
+  // These check what a handler needs beyond its route's action.
   Result<void> authorize(const Access& access) const {
     return identities.authorize(caller, access, request);
   }
@@ -41,14 +41,14 @@ struct Route {
   // an object.
   enum class Target { kPath, kPrefix, kService, kBucket, kObject };
 
-  // Empty for any.
+  // An empty method matches every method.
   std::string method;
   Target target = Target::kPath;
   // For kPath the path, and for kPrefix its start, such as "/_iceberg/". Otherwise a query
   // parameter that must be present, if any. A route with a selector beats one without; after that,
   // the first one added is taken.
   std::string selector;
-  // What the caller must be allowed, in IAM's terms. With ?versionId, its twin for versions.
+  // The IAM action that the caller must be allowed. With ?versionId, its form for versions is used.
   std::string_view action;
   std::function<Result<http::Response>(Call&)> handler;
   // The other query parameters that an S3 route honours. Any more are refused.
@@ -57,7 +57,7 @@ struct Route {
   size_t max_body_bytes = size_t{4} << 20;
   // The x-amz-checksum headers describe an object rather than this request's body.
   bool checksums_object = false;
-  // Encrypted with the caller's secret key on the wire, and plain to the handler.
+  // Whether the body is encrypted with the caller's secret key on the wire. Handlers see it plain.
   bool sealed_request = false;
   bool sealed_reply = false;
   // Signed as AWS services other than S3 are: for "s3tables" or "s3", with the path encoded twice
@@ -65,8 +65,8 @@ struct Route {
   bool signed_for_tables = false;
   // The gateway checks nothing, and the handler gets an anonymous caller.
   bool checks_own_caller = false;
-  // It could change a passive site's role, peers or history. Accounts replicate, so there it is
-  // only for root.
+  // The route could change a passive site's role, peers or history. Any site of the group can make
+  // an account, so a passive site refuses accounts on such a route.
   bool controls_standby = false;
   // May be empty. Makes the reply to any error, those of authentication included.
   std::function<http::Response(const Error&)> format_error;
