@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr uint64_t kStateVersion = 1;
 constexpr size_t kChangesPerTurn = 1000;
-// Lets commits gather, so that the consumer's own writes stay few.
+// A pause between rounds lets commits gather, so that the consumer's own writes stay few.
 constexpr auto kRest = 50ms;
 constexpr auto kRestAfterFailure = 2s;
 constexpr auto kSaveInterval = 5s;
@@ -125,7 +125,7 @@ void ChangeFollower::run(const std::stop_token& stop) {
     last_failure = failure;
 
     lock.lock();
-    // A batch can be announced while an earlier one is still being written.
+    // A batch can be announced before it is readable, while an earlier one is still being written.
     is_woken_ = is_woken_ || !result || place < newest_;
     lock.unlock();
     sleep_unless_stopped(stop, result ? kRest : kRestAfterFailure);

@@ -8,16 +8,16 @@
 
 namespace xlfs {
 
-// What is done with the change log. Its calls never overlap.
+// Acts on the batches of the change log. Calls to a consumer never overlap.
 class ChangeConsumer {
  public:
   virtual ~ChangeConsumer() = default;
-  // While this is false the log is passed over, and not kept.
+  // While this is false, the follower skips the batches and does not keep them in the log.
   virtual bool wants_changes() = 0;
-  // Succeeds once its effects are durable. After a failure or a crash it is given the batches
-  // again. There may be none.
+  // Must succeed only once its effects are durable. After a failure or a crash, the same batches
+  // are given again. `batches` may be empty.
   virtual Result<void> consume(std::span<const CommittedBatch> batches) = 0;
-  // Some of the log is gone, as after MinIO has run on the drives.
+  // Says that some of the log is gone, as happens after MinIO has run on the drives.
   virtual void missed_changes() = 0;
 };
 
@@ -35,7 +35,7 @@ class ChangeFollower : ChangeListener {
   void start();
   // Ends that thread and saves its place.
   void stop();
-  // Has that thread call the consumer soon.
+  // Makes that thread call the consumer soon.
   void wake();
   // Consumes, on this thread, all that has been committed.
   Result<void> catch_up();

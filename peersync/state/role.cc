@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view kStateName = "role";
 constexpr uint64_t kRoleFormat = 1;
 
-// A role that cannot be read was set at some time, and passive is the one that harms nothing.
+// A stored role that cannot be read may have been passive, so passive is the safe guess.
 Role stored_role(LocalStore& store) {
   const auto stored = store.load_state(kStateName);
   if (!stored) return stored.is(ErrorCode::kNotFound) ? Role::kActive : Role::kPassive;

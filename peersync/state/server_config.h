@@ -7,6 +7,12 @@
 #include "engine/store/local_store.h"
 #include "peersync/protocol/api_error.h"
 
+// The settings of `mc admin config`. Each feature adds a ConfigSubsystem, which describes its keys.
+// The value in force comes from the environment, or else from the stored settings, or else from the
+// key's default. The stored settings are one system file, in MinIO's format.
+//
+// A change is checked, stored and only then applied, one change at a time. If the file cannot be
+// read, the site runs without it and refuses every change, so that the file is not overwritten.
 namespace xlfs {
 
 constexpr ApiCode kConfigError{"XMinioConfigError", 400};
@@ -32,7 +38,7 @@ struct ConfigSubsystem {
   std::string name;
   std::string description;
   std::vector<ConfigKey> keys;
-  // Whether it takes NAME:TARGET, as notify_webhook does. Otherwise there is just the target "".
+  // Whether the subsystem takes NAME:TARGET, as notify_webhook does. If not, its one target is "".
   bool has_targets = false;
   // May be empty. Sees what a client's change would put in force. An error leaves all as it was.
   std::function<Result<void>(const ConfigTargets& proposed)> check;
@@ -40,19 +46,19 @@ struct ConfigSubsystem {
   std::function<void(const ConfigTargets& in_force)> apply;
 };
 
-// The settings of `mc admin config`, kept on the drives as MinIO keeps them. Thread-safe.
+// Thread-safe.
 class ServerConfig {
  public:
   ServerConfig(LocalStore& store, const Clock& clock, const Logger& logger);
 
-  // Before add().
+  // Call this before add().
   Result<void> load();
   // Fails if the environment holds a bad value. What `apply` uses must outlive every change.
   Result<void> add(ConfigSubsystem subsystem);
   // Checks, stores and applies some keys of one target. A target's "enable" key, if it has one,
   // becomes "on" unless it is given.
   Result<void> set(std::string_view subsystem, std::string_view target, const Metadata& values);
-  // Gives `keys` their defaults back. With none it does so for all, and drops a named target.
+  // Resets `keys` to their defaults. With no keys it resets them all, and drops a named target.
   Result<void> reset(std::string_view subsystem, std::string_view target,
                      const std::vector<std::string>& keys);
 
@@ -62,7 +68,7 @@ class ServerConfig {
     // The names of the variables that are in force, by target and key.
     ConfigTargets variables;
   };
-  // Of one subsystem, or with "" of all.
+  // Gives the view of one subsystem, or of all if `subsystem` is "".
   Result<std::vector<View>> view(std::string_view subsystem);
 
  private:

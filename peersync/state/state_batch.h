@@ -11,7 +11,7 @@ class StateBatch {
 
   void save(std::string_view name, std::string bytes);
   void remove(std::string_view name);
-  // Any other change to the system bucket that must go along.
+  // Adds any other change to the system bucket that must be committed with these.
   void add(Operation operation) { batch_.operations.push_back(std::move(operation)); }
   Result<void> commit();
 
