@@ -62,7 +62,7 @@ Result<Metadata> read_ini_section(std::string_view text, std::string_view sectio
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Metadata keys;
   bool is_wanted = false;
-  // That of a key without a value, such as "s3 =". Lines that are indented further belong to it.
+  // The indent of the last key without a value, such as "s3 =". Deeper lines are nested in it.
   size_t parent_indent = std::string_view::npos;
   size_t number = 0;
   for (const std::string_view whole : split(text, '\n')) {

@@ -3,7 +3,7 @@
 #include "engine/api/object.h"
 #include "peersync/auth/credentials.h"
 
-// What the AWS_* variables and the files in ~/.aws say. No other source is ever asked.
+// Credentials from the AWS_* variables and the files in ~/.aws. No other source is ever asked.
 namespace xlfs::remote {
 
 struct AwsProfile {
@@ -16,7 +16,7 @@ struct AwsProfile {
   std::string origin;
 };
 
-// The variables and the files' places, as they were when it was made. Thread-safe.
+// Remembers the variables and the files' paths as they were at its construction. Thread-safe.
 class AwsSources {
  public:
   // A `profile` that is not empty takes the place of AWS_PROFILE and of the keys in variables.

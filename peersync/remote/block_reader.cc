@@ -15,7 +15,7 @@ constexpr uint64_t kMaxWindowBlocks = 48;
 constexpr uint64_t kMaxFetchBlocks = 8;
 // The kernel's own read-ahead arrives a little out of order.
 constexpr uint64_t kSlackBlocks = 3;
-// A longer run is a scan, whose blocks would only push others out of the caches.
+// The blocks of a longer sequential read would only push others out of the caches.
 constexpr uint64_t kLongRunBlocks = 16;
 
 std::string block_name(const Location& of, uint64_t number) {
@@ -130,7 +130,7 @@ Result<BlockReader::Bytes> BlockReader::block(const Location& from, uint64_t num
   return fill({.from = from, .first = number, .count = 1, .is_worth_keeping = is_worth_keeping});
 }
 
-// Ends the wait for each block of the fetch, whether or not it arrives. Gives the first block.
+// Fetches the blocks and wakes their waiters, even after a failure. Gives the first block.
 Result<BlockReader::Bytes> BlockReader::fill(const Fetch& fetch) {
   std::vector<Bytes> blocks;
   Fetch rest = fetch;
@@ -190,7 +190,7 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
   return blocks;
 }
 
-// A failure is left for the reader to meet, if it comes that far.
+// A failure is ignored. The reader fetches the block again if it comes that far.
 void BlockReader::read_ahead(const Fetch& fetch) {
   --queued_fetches_;
   const Interruption interruption([this] { return stopping_.load(); });

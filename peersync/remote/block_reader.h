@@ -10,15 +10,15 @@
 
 namespace xlfs::remote {
 
-// Reads objects in blocks, which it finds in memory, in the client cache or in the store. A block
-// is known by its object's ETag, so it is never out of date. Those of an object that the store
-// encrypts stay out of the client cache, which is on a disk. Thread-safe.
+// Reads objects in blocks, which it finds in memory, in the client cache or in the store. A block's
+// name includes its object's ETag, so a block is never out of date. The blocks of an object that
+// the store encrypts stay out of the client cache, which is on a disk. Thread-safe.
 class BlockReader {
  public:
   // How one reader has moved through its object. Only the BlockReader looks inside.
   struct Progress {
     uint64_t block = 0;
-    // How many blocks it has read in a row, and the first that has not been asked for.
+    // The number of blocks read in a row, and the first block that read-ahead has not asked for.
     uint64_t run = 0;
     uint64_t next_ahead = 0;
   };
@@ -27,8 +27,8 @@ class BlockReader {
   BlockReader(S3Client& client, ClientCache& cache) : client_(client), cache_(cache) {}
   ~BlockReader() { stopping_ = true; }
 
-  // Fails with kStale if the store no longer has these bytes. Reads ahead of a `trail`, which may
-  // be null, that runs straight.
+  // Fails with kStale if the store no longer has these bytes. Reads ahead if `progress`, which may
+  // be null, shows sequential reading.
   Result<void> read(const Location& from, uint64_t offset, std::span<char> out, Progress* progress);
 
   bool has_first_block(const Location& of);
@@ -40,7 +40,7 @@ class BlockReader {
 
   using Bytes = std::shared_ptr<const std::string>;
 
-  // Blocks in a row, whose names are in `fetching_`.
+  // Consecutive blocks to fetch. Their names are in `fetching_` until fill() ends.
   struct Fetch {
     Location from;
     uint64_t first = 0;
@@ -54,7 +54,7 @@ class BlockReader {
   Result<std::vector<Bytes>> download(const Fetch& fetch);
   void read_ahead(const Fetch& fetch);
 
-  // These need mutex_.
+  // Call these with mutex_ held.
   void plan_read_ahead(const Location& from, uint64_t offset, Progress& progress);
   void remember(const std::string& name, const Bytes& bytes);
 

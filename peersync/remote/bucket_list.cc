@@ -60,7 +60,7 @@ Result<void> BucketList::make(const std::string& name) {
 
 Result<void> BucketList::remove(const std::string& name) {
   auto reply = client_.call({.method = "DELETE", .bucket = name});
-  // The marker that holds its own attributes must not keep it, but is kept if anything else does.
+  // The bucket's own marker must not block its removal. It is deleted only if nothing else is left.
   if (reply.is(ErrorCode::kNotEmpty)) {
     const Listing top = XLFS_TRY(Lister(client_).list(name, "", {.limit = 2}));
     if (top.entries.size() == 1 && top.entries.begin()->first == keys::kRecordPrefix) {

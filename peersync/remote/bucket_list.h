@@ -7,7 +7,7 @@ namespace xlfs::remote {
 // The store's buckets, or the one that is mounted. Thread-safe.
 class BucketList {
  public:
-  // If `only` is not empty, the list is that one, and the store is never asked for more.
+  // If `only` names a bucket, the list is just that bucket, and the store is not asked for it.
   BucketList(S3Client& client, std::string only, std::chrono::milliseconds freshness)
       : client_(client), only_(std::move(only)), freshness_(freshness) {}
 

@@ -4,7 +4,7 @@
 
 namespace xlfs::remote {
 
-// When the store was asked, which orders two answers, and when it answered, from which one ages.
+// When the store was asked, which orders two answers, and when it answered, which gives the age.
 struct AnswerTimes {
   SteadyTime asked;
   SteadyTime answered;
@@ -22,34 +22,34 @@ class KnownDirectory {
   // Sorts after every name.
   static constexpr std::string_view kEnd = "\xff";
 
-  // Empty unless an answer that came at or after `since` tells.
+  // Gives nothing unless an answer that came at or after `since` covers the name.
   std::optional<Entry> find(std::string_view name, SteadyTime since) const;
-  // Null if it has none, of whatever age.
+  // The object last seen under this name, however long ago, or null.
   ObjectPtr last_known(std::string_view name) const;
-  // Whether names() has it.
+  // Whether names() includes this name.
   bool may_have(std::string_view name) const;
-  // Whether it holds anything, if such answers tell.
+  // Whether the directory holds anything, or nothing if the answers since `since` do not tell.
   std::optional<bool> is_occupied(SteadyTime since) const;
   bool has_object(SteadyTime since) const;
   bool is_complete(SteadyTime since) const;
-  // All that may exist.
+  // Every name that may exist.
   std::vector<std::string> names() const;
   // The greatest name before this one, or "".
   std::string name_before(std::string_view name) const;
   size_t size() const { return entries_.size(); }
 
-  // These keep whatever was asked later.
+  // Neither learn() overwrites the answer to a request that was sent later.
   void learn(std::string_view name, Entry entry);
   // `listing` has every name from `first` to `last`.
   void learn(const Listing& listing, std::string first, std::string last, AnswerTimes seen);
   // Makes the next find() empty, and voids the answers that are on their way.
   void doubt(std::string_view name);
-  // No name counts as absent any more for having been left out of one.
+  // Afterwards no name counts as absent just because a listing left it out.
   void forget_listings() { ranges_.clear(); }
 
-  // The objects whose fields a later listing can vouch for, for the client cache.
+  // Encodes, for the client cache, the objects whose fields a later listing can confirm.
   std::string pack() const;
-  // Adds those as entries that are too old to be found. Ignores what is malformed.
+  // Adds what pack() encoded, as entries too old for find(). Ignores what is malformed.
   void unpack(std::string_view bytes);
 
  private:
@@ -62,7 +62,7 @@ class KnownDirectory {
   const Range* range_of(std::string_view name) const;
 
   std::map<std::string, Entry, std::less<>> entries_;
-  // Where a name without an entry was absent. The latest is last.
+  // The ranges that listings covered, latest last. A name in one that has no entry was absent.
   std::vector<Range> ranges_;
 };
 

@@ -10,7 +10,7 @@ struct Leftover {
   enum class Kind {
     // A multipart upload of `key`, whose id is `name`.
     kUpload,
-    // The object `name`, which has all that is being written to `key`.
+    // The spare object `name`, which holds all the bytes that are being written to `key`.
     kSpareCopy,
     // A notice that `key` is being removed, which has the token `name`.
     kRemovalNotice,
@@ -20,14 +20,14 @@ struct Leftover {
   std::string bucket;
   std::string key;
   std::string name;
-  // Of the file, once it is saved.
+  // The path of this record's file, once it is saved.
   std::string path;
 
-  // A spare copy's is flushed, since it may be the only way to a file's bytes.
+  // The record of a spare copy is flushed, since it may be the only way to find a file's bytes.
   Result<void> save(Drive& state);
-  // If that fails, the next start finds nothing to clear away.
+  // A failure is harmless, since the next start just finds nothing to clear away.
   void forget(Drive& state) const { std::ignore = state.remove_file(path); }
-  // Deletes the files that a power cut has torn.
+  // Reads all the records, and deletes those that a power failure has torn.
   static Result<std::vector<Leftover>> all_in(Drive& state);
 };
 

@@ -8,8 +8,8 @@
 namespace xlfs::remote {
 
 struct Listing {
-  // By what follows the prefix in their keys. A directory's name ends in '/', and it has no object.
-  // The prefix's own marker is "".
+  // The entries, by what follows the prefix in their keys. A directory's name ends in '/', and it
+  // has no object. The prefix's own marker is "".
   std::map<std::string, ObjectPtr> entries;
   // Empty on the last page.
   std::string next_token;

@@ -27,7 +27,7 @@ Result<void> MultipartUpload::send(const http::Headers& metadata,
   }
   if (id_.empty()) return Error{ErrorCode::kIo, "the store started an upload without an id"};
 
-  // The record only saves space, so a full disk does not stop the upload.
+  // The record serves only to free the store's space, so a full disk does not stop the upload.
   record_ = {Leftover::Kind::kUpload, bucket_, key_, id_};
   std::ignore = record_.save(state_);
 

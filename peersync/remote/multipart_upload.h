@@ -17,9 +17,8 @@ class MultipartUpload {
         bucket_(std::move(bucket)),
         key_(std::move(key)) {}
 
-  // Starts it and sends the parts in parallel. The store copies those that it has.
+  // Starts the upload and sends the parts in parallel. The store copies those that it already has.
   Result<void> send(const http::Headers& metadata, const std::vector<PartPtr>& parts);
-  // The request that completes it.
   S3Request completion() const;
   // Call one of these last. An abort that fails leaves the Leftover.
   void note_completed();
@@ -29,7 +28,7 @@ class MultipartUpload {
   static Result<void> abort(S3Client& client, const Leftover& upload);
 
  private:
-  // One part of the upload: a part of ours, or a range to copy.
+  // One part of the upload: either local bytes to send, or a range that the store copies.
   struct Span {
     PartPtr part;
     std::optional<OpenObjects::Origin> origin;
@@ -51,7 +50,7 @@ class MultipartUpload {
 
 // Makes `request` copy from this object, and from no other that may have taken its place.
 void set_copy_source(S3Request& request, const Location& source);
-// From a reply's header or its XML, without quotes.
+// Gives the ETag in a reply's XML or header, without quotes.
 Result<std::string> etag_in(const http::ClientResponse& reply, std::string_view root);
 
 }  // namespace xlfs::remote

@@ -13,14 +13,14 @@ constexpr size_t kMaxEntries = 250000;
 constexpr size_t kMinDirectories = 16;
 // A directory with more names than this is not listed just to find one.
 constexpr size_t kSmallDirectory = 256;
-// Asked for one key, MinIO gives the marker and says that there are no more.
+// Asked for only one key, MinIO gives the directory's marker and says that there are no more.
 constexpr size_t kShortestPage = 2;
 // After so many requests for single names within the freshness time, pages are cheaper.
 constexpr int kMaxSingleLookups = 32;
 // A listing that expires sooner than this would serve too few lookups.
 constexpr auto kShortestUsefulFreshness = std::chrono::milliseconds(250);
 
-// A key's prefix and name. A marker is the name "" below itself.
+// A key's prefix and name. A directory's marker has the directory as prefix, and the name "".
 std::pair<std::string_view, std::string_view> split_key(std::string_view key) {
   const size_t start = key.rfind('/') + 1;
   return {key.substr(0, start), key.substr(start)};
@@ -46,12 +46,13 @@ struct NameCache::Directory {
   bool is_large = false;
   int single_lookups = 0;
   SteadyTime counting_since;
-  // Its listings lack the fields, so those are worth keeping in the client cache.
+  // Set if its listings lack the objects' fields, which are then worth keeping in the client cache.
   bool uses_client_cache = false;
   size_t counted_entries = 0;
-  // How many it had when it was last known whole.
+  // How many entries the directory had when it was last known in full.
   size_t whole_entries = 0;
-  // What was known to be in it while a file of its name hid it from listings, and when that ended.
+  // The names known here while a file of the same name hid the directory from listings, and when
+  // that file was removed.
   std::set<std::string> hidden;
   SteadyTime uncovered_at = SteadyTime::min();
   // When an object was last known to be somewhere below it.
@@ -94,7 +95,7 @@ Result<NameCache::DirectoryFacts> NameCache::directory(std::string_view bucket,
   const auto listed = parent->known.find(name, since);
   if (listed && !listed->exists && !is_behind_a_file(bucket, above)) return DirectoryFacts();
 
-  // The page that has its marker also serves the walk that is likely to follow.
+  // The page that has the directory's marker also serves the walk that is likely to follow.
   const DirectoryPtr directory = directory_at(bucket, prefix);
   std::optional<bool> is_occupied = directory->known.is_occupied(since);
   if (!is_occupied || !directory->known.find("", since)) {
@@ -182,7 +183,7 @@ void NameCache::note_removed(std::string_view bucket, std::string_view key) {
   learn(bucket, key, nullptr, steady_now());
   const std::lock_guard lock(mutex_);
   doubt_ancestors(bucket, split_key(key).first);
-  // What it hid shows again.
+  // A directory that the removed file hid shows in listings again.
   if (const std::string prefix = concat(key, '/');
       directories_.contains(concat(bucket, '/', prefix))) {
     const DirectoryPtr uncovered = directory_at(bucket, prefix);
@@ -200,7 +201,7 @@ bool NameCache::is_behind_a_file(std::string_view bucket, std::string_view prefi
          directory_at(bucket, above)->known.may_have(name.substr(0, name.size() - 1));
 }
 
-// A directory lasts only while something is in it.
+// A directory exists only while something is in it, so a removal puts all above it in doubt.
 void NameCache::doubt_ancestors(std::string_view bucket, std::string_view prefix) {
   for (std::string_view below = prefix; !below.empty(); below = split_prefix(below).first) {
     const auto [above, directory_name] = split_prefix(below);
@@ -255,7 +256,7 @@ NameCache::DirectoryPtr NameCache::directory_at(std::string_view bucket, std::st
   std::string path = concat(bucket, '/', prefix);
   if (const DirectoryPtr* const known = directories_.use(path)) {
     DirectoryPtr found = *known;
-    // One that is always in use is never evicted, yet gains an entry for each name that is tried.
+    // A busy directory is never evicted but gains an entry for each name tried, so it is reset.
     const bool is_held = found.use_count() > 2;
     if (!is_held && found->known.size() > found->whole_entries + kMaxEntries) {
       found->known = {};
@@ -270,7 +271,7 @@ NameCache::DirectoryPtr NameCache::directory_at(std::string_view bucket, std::st
   return made;
 }
 
-// Empty if it is better to ask for the one name.
+// The page to list in order to find `name`, or nothing if a HEAD for the name is cheaper.
 std::optional<Lister::Page> NameCache::page_for(Directory& directory, std::string_view name) {
   if (freshness_ < kShortestUsefulFreshness) return std::nullopt;
   if (!directory.is_large) return Lister::Page{.limit = kSmallDirectory};
@@ -303,7 +304,7 @@ void NameCache::note_ancestors(std::string_view bucket, std::string_view key, An
 void NameCache::recount(Directory& directory) {
   const size_t count = directory.known.size() + directory.hidden.size() + 1;
   entry_count_ += count - std::exchange(directory.counted_entries, count);
-  // A directory that is over the bound by itself must outlast the walk through it.
+  // A few directories always stay, so one that exceeds the limit alone survives a walk through it.
   for (auto it = directories_.begin(); entry_count_ > kMaxEntries &&
                                        directories_.size() > kMinDirectories &&
                                        it != directories_.end();) {

@@ -25,24 +25,24 @@ class NameCache {
   Result<ObjectPtr> object(std::string_view bucket, std::string_view key);
   // `prefix` ends in '/'.
   Result<DirectoryFacts> directory(std::string_view bucket, std::string_view prefix);
-  // Spelt as in a Listing, in no order. May include some that are gone, and some twice.
+  // The names below `prefix`, spelt as in a Listing and unsorted. Some may be gone or repeated.
   Result<std::vector<std::string>> names(std::string_view bucket, std::string_view prefix);
 
   // Asks the store now.
   Result<ObjectPtr> head(std::string_view bucket, std::string_view key);
-  // Asks nobody, so the object may be long gone, or lack its fields.
+  // Does not ask the store, so the object may be long gone, or lack its fields.
   ObjectPtr last_known(std::string_view bucket, std::string_view key);
 
-  // What a request that was sent at `asked` found. For a write, that is when it was answered.
+  // Notes what a request sent at `asked` found. For a write, pass the time of its answer.
   void learn(std::string_view bucket, std::string_view key, const ObjectPtr& object,
              SteadyTime asked);
   void note_removed(std::string_view bucket, std::string_view key);
-  // For a key that a write may or may not have changed.
+  // Forgets what is known of a key that a failed write may or may not have changed.
   void doubt(std::string_view bucket, std::string_view key);
 
  private:
   struct Directory;
-  // One that is held is not evicted.
+  // A directory is not evicted while a caller holds a pointer to it.
   using DirectoryPtr = std::shared_ptr<Directory>;
 
   SteadyTime oldest_fresh() const { return steady_now() - freshness_; }
@@ -51,7 +51,7 @@ class NameCache {
   bool merge_listing(Directory& directory, const Listing& listing, std::string first,
                      SteadyTime asked);
 
-  // These need mutex_.
+  // Call these with mutex_ held.
   DirectoryPtr directory_at(std::string_view bucket, std::string_view prefix);
   std::optional<Lister::Page> page_for(Directory& directory, std::string_view name);
   void note_ancestors(std::string_view bucket, std::string_view key, AnswerTimes seen);

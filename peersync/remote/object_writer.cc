@@ -16,7 +16,7 @@ namespace {
 
 constexpr uint64_t kMaxSinglePutBytes = 16 * kMiB;
 constexpr uint64_t kMaxSingleCopyBytes = 5 * kGiB;
-// To read and send so little again takes fewer requests than a conditional copy does.
+// Reading and resending this few bytes takes fewer requests than a conditional copy does.
 constexpr uint64_t kMaxResentBytes = 64 * kKiB;
 constexpr int kRemovalTries = 5;
 constexpr std::chrono::seconds kVersioningLifetime(2);
@@ -38,7 +38,7 @@ struct ObjectWriter::Write {
   http::Headers metadata;
   // What the key had a moment ago, if anything was expected there. It may be null.
   ObjectPtr replaced;
-  // Those who have the file open must not follow it to a spare copy.
+  // Set for the write of a spare copy. Readers of the open file must not be moved to that copy.
   bool is_spare = false;
 
   OpenObjects::Target target() const { return {put.bucket, put.key, expected.value_or("")}; }
@@ -84,7 +84,7 @@ Result<void> ObjectWriter::learn_versioning(const std::string& bucket) {
   const auto reply = client_.call({.bucket = bucket, .query = {{"versioning", ""}}});
   if (!reply && is_outage(reply.error())) return reply.error();
   const auto state = reply ? parse_xml(reply->body, "VersioningConfiguration") : reply.error();
-  // MinIO can leave some keys out.
+  // MinIO can exclude some prefixes from versioning.
   const bool is_on =
       state && state->text_of("Status") == "Enabled" && state->find("ExcludedPrefixes") == nullptr;
   lock.lock();
@@ -98,7 +98,7 @@ Result<void> ObjectWriter::check_replaceable(std::string_view bucket,
   return needs_versioning(bucket, "the store ignores conditional writes");
 }
 
-// A listing does not tell all of these, and another client may have changed them since.
+// The store is asked afresh, since listings omit some settings and other clients may change them.
 Result<void> ObjectWriter::inspect_old_object(Write& write) {
   const PutVersion& put = write.put;
   if (put.key.ends_with('/') && !names_.last_known(put.bucket, value_of(put.system, kContinuedKey)))
@@ -148,7 +148,7 @@ Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& ex
                    "which left no room for its mode, owner and times");
     }
   }
-  // Only a key that was there can have been taken for removal.
+  // Another host can have been deleting the key only if the key existed before.
   if (stored && write.replaced && needs_precautions(put.bucket, **stored)) {
     if (const Result<void> safe = check_not_removed(write); !safe) stored = safe.error();
   }
@@ -159,7 +159,7 @@ Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& ex
 
 Result<void> ObjectWriter::check_not_removed(const Write& write) {
   const PutVersion& put = write.put;
-  // Without a notice now, a removal that had one may still have come and gone since the write.
+  // Even if no notice is there now, a removal may have come and gone since the write.
   XLFS_TRY(notices_.wait_until_gone(put.bucket, put.key));
   if (XLFS_TRY(names_.head(put.bucket, put.key))) return {};
   return changed_elsewhere(put.bucket, put.key);
@@ -187,7 +187,7 @@ Result<void> ObjectWriter::clear_spare(const Leftover& spare, bool may_be_needed
   if (may_be_needed) copy.object = XLFS_TRY(names_.head(spare.bucket, spare.name));
   if (copy.object) XLFS_TRY(notices_.wait_until_gone(spare.bucket, spare.key));
   if (copy.object && !XLFS_TRY(names_.head(spare.bucket, spare.key))) {
-    // The spare has the metadata that was meant for the key, and the mount knows its write by that.
+    // The spare has the metadata that was meant for the key, by which the mount knows its write.
     const PutVersion put{
         .bucket = spare.bucket, .key = spare.key, .parts = objects_.parts_of(copy)};
     Write write{put, ""};
@@ -207,8 +207,9 @@ Result<void> ObjectWriter::clear_spare(const Leftover& spare, bool may_be_needed
   return {};
 }
 
-// Stores ignore the conditions on a copy's target, but here those on its source do as well. To
-// change the metadata of an object that it encrypts, a store writes all of it again.
+// Whether the write can be a copy of the object onto itself. Stores ignore the conditions on a
+// copy's target, but here the condition on its source does the same job. A store rewrites all of an
+// encrypted object for such a copy, so that is avoided where a broken write could lose the object.
 bool ObjectWriter::is_copy_onto_itself(const Write& write) {
   const PutVersion& put = write.put;
   const ObjectPtr& old = write.replaced;
@@ -249,7 +250,7 @@ Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
 Result<ObjectPtr> ObjectWriter::upload_in_parts(const Write& write,
                                                 const std::vector<PartPtr>& parts) {
   const PutVersion& put = write.put;
-  // An upload is lost with the site that it was started on.
+  // An upload is lost if the client moves to another site, so it gets a second try.
   for (bool is_last_try = false;; is_last_try = true) {
     MultipartUpload multipart(client_, objects_, state_, put.bucket, put.key);
     const Result<void> sent = multipart.send(write.metadata, parts);
@@ -378,7 +379,7 @@ Result<void> ObjectWriter::clear_leftovers() {
     may_have_leftovers_ = true;
     return leftovers.error();
   }
-  // A spare waits for notices to go, and they may be this host's own.
+  // Spares go last, since clearing one waits for removal notices, which may be this host's own.
   std::stable_partition(leftovers->begin(), leftovers->end(),
                         [](const Leftover& one) { return one.kind != Leftover::Kind::kSpareCopy; });
   for (const Leftover& leftover : *leftovers) {

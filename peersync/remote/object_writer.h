@@ -9,7 +9,7 @@ namespace xlfs::remote {
 // Makes single puts and deletions, each only if its key is as expected. Thread-safe.
 class ObjectWriter {
  public:
-  // The ETag that the key must have, or "" if it must be absent. Empty for anything.
+  // The ETag that the key must have, or "" if it must be absent. With no value, anything will do.
   using Expectation = std::optional<std::string>;
 
   // The references must outlive it.
@@ -28,8 +28,8 @@ class ObjectWriter {
   Result<void> remove(const std::string& bucket, const std::string& key,
                       const Expectation& expected);
 
-  // Clears away what a crash or an outage left in the store, and puts back a file that the store
-  // lost over it. No write may be in progress. Fails if such a file may still be missing.
+  // Clears away what a crash or an outage left in the store, and restores any file that a broken
+  // write lost. No write may be in progress. Fails if such a file may still be missing.
   Result<void> clear_leftovers();
   // As SharedStore::all_fields.
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key);
@@ -43,18 +43,18 @@ class ObjectWriter {
   struct Write;
   enum class Conditions { kUntried, kBeingTried, kHonoured, kIgnored };
 
-  // Whether a write over this object, or its deletion, needs the care that MinIO does.
+  // Whether replacing or deleting this object needs a spare copy or a removal notice, as on MinIO.
   bool needs_precautions(std::string_view bucket, const RemoteObject& object) const {
     return !client_.is_trusted() && !keeps_versions(bucket, object);
   }
   bool keeps_versions(std::string_view bucket, const RemoteObject& object) const;
   Result<Metadata> fields_of(const Location& location);
-  // Gives the write the storage settings of the object that it continues or else replaces, and
-  // finds out the state of that one.
+  // Looks up the object that the write replaces. Gives the write the storage settings of the object
+  // that it continues, and failing that the encryption of the one that it replaces.
   Result<void> inspect_old_object(Write& write);
   bool is_copy_onto_itself(const Write& write);
   Result<void> check_not_removed(const Write& write);
-  // Gives the key a copy of a spare that is stored first.
+  // Stores the bytes as a spare object first, and then has the store copy that to the key.
   Result<ObjectPtr> upload_by_way_of_spare(const Write& write, Leftover& spare);
   Result<void> clear_spare(const Leftover& spare, bool may_be_needed);
   Result<void> send_removal(const S3Request& request);
@@ -73,7 +73,7 @@ class ObjectWriter {
   const Clock& clock_;
   const Logger& logger_;
   RemovalNotices notices_;
-  // Whether the store honours those of a PUT.
+  // Whether the store honours If-Match and If-None-Match on a PUT.
   std::atomic<Conditions> conditions_ = Conditions::kUntried;
   std::atomic<bool> may_have_leftovers_ = true;
 

@@ -9,7 +9,7 @@
 namespace xlfs::remote {
 namespace {
 
-// Leaves room for a file to grow within S3's limit.
+// An object is split into at most this many parts, so the file can grow within S3's part limit.
 constexpr uint64_t kMaxPieces = 2000;
 
 std::string path_of(const Location& location) {
@@ -18,10 +18,10 @@ std::string path_of(const Location& location) {
 
 }  // namespace
 
-// Guarded by mutex_, but for its trail.
+// Where the parts of one open object read from. mutex_ guards all but `progress`.
 struct OpenObjects::Source {
   std::shared_ptr<const Location> location;
-  // In its place, once the store no longer has the object.
+  // A local copy, which is read instead once the store no longer has the object.
   PartPtr copy;
   BlockReader::Progress progress;
 };
@@ -45,7 +45,7 @@ class OpenObjects::Piece final : public BoundedPart {
   OpenObjects& objects_;
 };
 
-// They are as small as S3 allows, since a change sends the whole of each that it touches.
+// The parts are as small as S3 allows, since a change resends the whole of each that it touches.
 std::vector<PartPtr> OpenObjects::parts_of(const Location& location) {
   const uint64_t size_bytes = location.object->size_bytes;
   if (size_bytes == 0) return {};
@@ -105,7 +105,7 @@ Result<void> OpenObjects::copy_out(const SourcePtr& source) {
     const auto writer = XLFS_TRY(staged_.stage(false));
     BlockReader::Progress progress;
     for (uint64_t at = 0; at < size_bytes; at += block.size()) {
-      // Its last reader has closed it.
+      // The last reader has closed the file, so no copy is needed.
       if (source.use_count() == 1) return {};
       block.resize(std::min(kBlockBytes, size_bytes - at));
       XLFS_TRY(blocks_.read(from, at, block, &progress));
@@ -143,7 +143,7 @@ Result<void> OpenObjects::copy_for_readers(const Target& target, const PutVersio
   std::unique_lock lock(mutex_);
   std::vector<SourcePtr> doomed = sources_at(target.path(), target.etag);
   std::erase_if(doomed, [&](const SourcePtr& source) {
-    // A bucket with versions keeps it anyway.
+    // A versioned bucket keeps the old object anyway.
     return !source->location->object->version_id.empty() ||
            (successor != nullptr && is_same_file(*source->location, *successor));
   });
@@ -187,7 +187,7 @@ Result<ObjectPtr> OpenObjects::replace(const Target& target, const PutVersion* s
   return sent;
 }
 
-// The object whose bytes the version keeps some of, each at its old offset.
+// The object from which the new version keeps a part at its old offset, or null.
 std::shared_ptr<const Location> OpenObjects::base_of(const PutVersion& put) const {
   uint64_t offset = 0;
   for (const PartPtr& part : bytes_of(put)) {
@@ -200,7 +200,7 @@ std::shared_ptr<const Location> OpenObjects::base_of(const PutVersion& put) cons
   return nullptr;
 }
 
-// What is still read through the old parts of such a file is at the same offsets in its successor.
+// In the same file, whatever is still read through the old parts keeps its offset in the successor.
 bool OpenObjects::is_same_file(const Location& old, const PutVersion& successor) const {
   if (const auto base = base_of(successor)) return path_of(*base) == path_of(old);
   const ObjectVersion version = version_of(old.key, *old.object);

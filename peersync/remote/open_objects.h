@@ -7,9 +7,9 @@
 
 namespace xlfs::remote {
 
-// The objects whose parts are held open. S3 keeps nothing for a reader, so this does: parts follow
-// their file to its next object, and bytes that are about to go are copied first. Thread-safe, and
-// must outlive the parts.
+// The objects whose parts are held open. S3 does not keep a replaced object for its readers, so
+// this class does. Open parts move on to their file's next object, and bytes that are about to be
+// lost are copied first. Thread-safe, and must outlive the parts.
 class OpenObjects {
  public:
   // Where the bytes of a part are in the store.
@@ -34,11 +34,11 @@ class OpenObjects {
   // Empty for a part that is not in the store.
   std::optional<Origin> origin_of(const Part& part);
 
-  // Copies what is open of the target, unless `successor`, which is null for a deletion, is a
-  // version of the same file.
+  // Copies the target to this host if it is open, unless `successor` is a version of the same file.
+  // `successor` is null for a deletion.
   Result<void> copy_for_readers(const Target& target, const PutVersion* successor);
   // Runs `send`, which makes the write, gives the new object and must read no part that is in the
-  // store. Meanwhile readers wait rather than fail; afterwards the file's parts lead to that
+  // store. Meanwhile readers wait rather than fail. Afterwards the file's parts read the new
   // object.
   Result<ObjectPtr> replace(const Target& target, const PutVersion* successor,
                             const std::function<Result<ObjectPtr>()>& send);
@@ -50,7 +50,7 @@ class OpenObjects {
 
   Result<void> read(Source& source, uint64_t offset, std::span<char> out);
   Result<void> copy_out(const SourcePtr& source);
-  // These need mutex_.
+  // Call these with mutex_ held.
   std::vector<SourcePtr> sources_at(const std::string& path, std::string_view etag);
   void add_source(const SourcePtr& source);
   std::shared_ptr<const Location> base_of(const PutVersion& put) const;

@@ -23,10 +23,10 @@ constexpr uint64_t kMaxLinkBytes = 4095;
 constexpr auto kTimeResolution = std::chrono::seconds(2);
 
 constexpr std::string_view kUserPrefix = "X-Amz-Meta-";
-// "1,KEY_HASH,INODE,TOKEN". Its name starts those of the other fields.
+// Holds "1,KEY_HASH,INODE,TOKEN". The names of xlfs's other fields start with this name.
 constexpr std::string_view kIdentityField = "X-Amz-Meta-Xlfs";
 constexpr std::string_view kIdentityFormat = "1";
-// In base64.
+// Keys of the system metadata, and the fields that carry their values in base64.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kCarriedFields = {
     {{keys::kXattrs, s3::kRemoteXattrs},
      {keys::kDevice, "X-Amz-Meta-Xlfs-Device"},
@@ -81,7 +81,7 @@ Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
                       std::string(etag), version_id_in(reply)};
   object.set_fields(headers);
   object.is_encrypted = headers.has(kServerEncryption);
-  // Other stores need not count them in their replies.
+  // Stores other than xlfs and MinIO may have tags without counting them in their replies.
   const std::string_view server = headers.get("Server");
   object.may_have_tags =
       headers.has("x-amz-tagging-count") || (server != "xlfs" && server != "MinIO");

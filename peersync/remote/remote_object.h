@@ -12,12 +12,12 @@ struct RemoteObject {
   Timestamp modified;
   // Without quotes.
   std::string etag;
-  // Empty unless the bucket keeps versions, and a listing never gives it.
+  // Empty unless the bucket keeps versions. A listing never gives the id.
   std::string version_id;
   // Its user metadata, content headers and storage settings, packed. Absent after a listing that
   // lacked them.
   std::optional<std::string> fields;
-  // Whether they were read so long after `modified` that any later change has another time.
+  // Whether `fields` were read so long after `modified` that any later change has another time.
   bool has_lasting_fields = false;
   // These two are known only from the reply to a HEAD or a GET.
   bool is_encrypted = false;
@@ -37,18 +37,18 @@ struct Location {
 // Whether a header says how the store keeps an object: its encryption, class, tags or redirection.
 bool is_storage_setting(std::string_view name);
 
-// As the store has them, xlfs's own included.
+// The object's fields as the store has them, including xlfs's own.
 Metadata unpacked_fields(const RemoteObject& object);
 
-// From the reply to a HEAD, or to a GET of any range.
+// Describes the object from the reply to a HEAD, or to a GET of any range.
 Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply);
 std::string version_id_in(const http::ClientResponse& reply);
 
-// With its fields, and no parts. An object that was copied to `key` by another tool loses its inode
-// number here.
+// The object as a version, with its fields and no parts. An object that another tool copied to
+// `key` loses its inode number here.
 ObjectVersion version_of(std::string_view key, const RemoteObject& object);
 http::Headers headers_for(std::string_view key, const Metadata& user, const Metadata& system);
-// Less the user metadata that is neither POSIX attributes nor xlfs's own.
+// Drops the user metadata that is neither a POSIX attribute nor xlfs's own.
 http::Headers without_foreign_metadata(const http::Headers& headers);
 
 // As SharedStore::check_fits. What fits goes on fitting whatever its mode, owner and times become.

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kWritesAtOnce = 16;
 constexpr size_t kMaxSegmentBytes = 255;
-// S3 tells neither its size nor its use.
+// S3 reports neither its capacity nor its usage, so these stand in.
 constexpr uint64_t kNominalBytes = kGiB * kMiB;
 constexpr uint64_t kNominalFiles = uint64_t{1} << 31;
 constexpr auto kStatusPatience = std::chrono::seconds(1);
@@ -95,7 +95,7 @@ class S3Store final : public RemoteStore {
 
   Result<Child> child(std::string_view bucket, std::string_view prefix,
                       std::string_view name) override {
-    // check_write() will need to know, and cannot ask.
+    // check_write() will need to know whether the bucket keeps versions, and may do no I/O.
     if (writer_.ignores_conditions()) XLFS_TRY(writer_.learn_versioning(std::string(bucket)));
     const std::string key = concat(prefix, name);
     const std::string marker_key = key + '/';
@@ -243,7 +243,7 @@ class S3Store final : public RemoteStore {
   Result<DriveSpace> state_space() override { return staged_->space(); }
 
  private:
-  // The object that stands for a key, which may be rclone's form of a symlink. It may be null.
+  // Finds the object for a key, which may be rclone's form of a symlink. The object may be null.
   Result<Location> locate(std::string_view bucket, std::string_view key) {
     Location own{std::string(bucket), std::string(key)};
     own.object = XLFS_TRY(names_.object(bucket, key));
@@ -270,7 +270,7 @@ class S3Store final : public RemoteStore {
     return Error{ErrorCode::kNotFound, "there is no ", bucket, '/', key};
   }
 
-  // The key under which the store has what is expected at `key`.
+  // The key of the object that a write to `key` replaces, which differs for an rclone symlink.
   Result<std::string> stored_key(const std::string& bucket, const std::string& key,
                                  const ObjectWriter::Expectation& expected) {
     if (!expected || expected->empty() || names_.last_known(bucket, key)) return key;
@@ -281,7 +281,7 @@ class S3Store final : public RemoteStore {
     const ObjectWriter::Expectation expected = expectation_in(put.system);
     const std::string old_key = XLFS_TRY(stored_key(put.bucket, put.key, expected));
     Result<ObjectPtr> written = writer_.put(put, old_key == put.key ? expected : "");
-    // Each new file in the root changes its times, and no sync could succeed while those wait.
+    // Drop the change, or no sync could succeed, since each new file changes the root's times.
     if (!written && put.key == keys::kBucketMarker && is_refusal(written.error())) {
       if (!has_warned_of_root_.exchange(true)) {
         logger_.warn("the mode, owner and times of a bucket's root are not kept: ",

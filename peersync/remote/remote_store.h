@@ -5,6 +5,13 @@
 #include "peersync/remote/s3_client.h"
 #include "peersync/remote/state_directory.h"
 
+// An S3 endpoint as a SharedStore, for a mount of a URL. NameCache answers lookups, BlockReader
+// reads bytes, and ObjectWriter sends puts and deletions, all through one S3Client. Parts that wait
+// to be sent are kept in the StateDirectory, with the journal.
+//
+// Other hosts write to the same store, so a write names the ETag that it expects to replace, and a
+// read never mixes the bytes of two objects. Whatever this host puts in the store only for a while
+// is noted as a Leftover, to be cleared away after a crash. xlfs-remote(7) has the user's view.
 namespace xlfs::remote {
 
 struct StoreOptions {
@@ -15,7 +22,7 @@ struct StoreOptions {
   std::chrono::milliseconds freshness{};
 };
 
-// An S3 endpoint as a SharedStore. Thread-safe.
+// Thread-safe.
 class RemoteStore : public SharedStore {
  public:
   // Fails at once, and with the cause, if the store does not serve these credentials and this
@@ -27,7 +34,7 @@ class RemoteStore : public SharedStore {
                                                    ClientCache& cache, const Clock& clock,
                                                    const Logger& logger);
 
-  // If the last request went unanswered, it asks again first, for a second at most.
+  // If the last request went unanswered, this first probes the store, for a second at most.
   virtual ClientStatus status() = 0;
   virtual Result<DriveSpace> state_space() = 0;
 };

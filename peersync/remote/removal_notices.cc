@@ -8,10 +8,10 @@
 namespace xlfs::remote {
 namespace {
 
-// By then a store refuses whatever request the host that posted it may still have on its way.
+// A notice expires after this. By then a store refuses any request that its host had under way.
 constexpr std::chrono::minutes kNoticeLifetime(30);
 constexpr std::chrono::seconds kNoticePatience(5);
-// Tells whose notice it is.
+// This field identifies the notice's owner.
 constexpr std::string_view kTokenField = "X-Amz-Meta-Xlfs-Token";
 
 std::string notice_key(std::string_view key) {
@@ -45,7 +45,7 @@ Result<Leftover> RemovalNotices::post(const std::string& bucket, const std::stri
                               concat("this account may not write to ", keys::kRecordPrefix));
     }
     if (!posted.is(ErrorCode::kPreconditionFailed)) return posted.error();
-    // It may be this one, if the answer to an attempt was lost.
+    // The notice that is in the way may be this one, if the answer to an attempt was lost.
     XLFS_TRY(remove_if_own(notice));
     XLFS_TRY(wait_until_gone(bucket, key));
   }
@@ -63,7 +63,7 @@ Result<void> RemovalNotices::remove_if_own(const Leftover& notice) {
 
 Result<void> RemovalNotices::withdraw(const Leftover& notice, bool is_posted) {
   if (is_posted) {
-    // Sent twice, it could take the notice that another host has posted since.
+    // A repeated DELETE could remove a notice that another host has posted since.
     XLFS_TRY(client_.call({.method = "DELETE",
                            .bucket = notice.bucket,
                            .key = notice_key(notice.key),

@@ -14,11 +14,10 @@ class RemovalNotices {
   // The references must outlive it.
   RemovalNotices(S3Client& client, Drive& state) : client_(client), state_(state) {}
 
-  // Waits for any other host's notice for this key to go.
+  // Posts a notice for the key, after waiting for any other host's notice for it to go.
   Result<Leftover> post(const std::string& bucket, const std::string& key);
-  // Without `is_posted` it may not be there, or be another host's by now.
+  // Deletes the notice. Unless `is_posted`, it first checks that the store has this host's notice.
   Result<void> withdraw(const Leftover& notice, bool is_posted);
-  // Returns when there is no notice for the key.
   Result<void> wait_until_gone(const std::string& bucket, const std::string& key);
 
  private:

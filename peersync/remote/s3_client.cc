@@ -25,7 +25,7 @@ constexpr milliseconds kProfileRereadPeriod = 1min;
 constexpr milliseconds kToleratedSkew = 15min;
 constexpr int kMaxCorrections = 3;
 
-// Empty if the reply has none.
+// A field of the error in the reply's body, or "".
 std::string error_field(const http::ClientResponse& reply, std::string_view name) {
   const auto document = parse_xml(reply.body, "Error");
   return document ? std::string(document->text_of(name)) : "";
@@ -97,7 +97,7 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
                                         " answers ", error_from_reply(*reply).message}
                                 : Error{ErrorCode::kUnavailable, reply.error().message};
     const bool tried_all = ++failures % options_.endpoints.size() == 0;
-    // A store that asks for a slower pace is no reason to leave it.
+    // A site that only asks for a slower pace has not failed, so the client stays with it.
     const bool is_busy =
         reply && (reply->status < 500 || error_field(*reply, "Code") == "SlowDown");
     if (!is_busy) note_failure(site, failure, tried_all);
@@ -107,7 +107,7 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
 
     const auto left = std::chrono::ceil<milliseconds>(*deadline - steady_now());
     if (!request.waits || left <= 0ms) {
-      // Such an error may be this key's alone, and must not pass for an outage that stops the rest.
+      // A 500 may concern this key alone, and must not pass for an outage that stops other writes.
       if (reply && reply->status == 500)
         return Error{ErrorCode::kIo, explain(request, *reply).message};
       return failure;

@@ -16,7 +16,7 @@ struct ClientOptions {
   // The sites of one store, in the order of preference.
   std::vector<http::Endpoint> endpoints;
   AwsSources sources;
-  // What `sources` gave last.
+  // The profile to start with, which `sources` gave.
   AwsProfile profile;
   Addressing addressing = Addressing::kAuto;
   // How long a request is tried again while no site serves it.
@@ -33,8 +33,8 @@ struct S3Request {
   std::string body;
   // May be empty. Sets a fresh stream or sink for each attempt.
   std::function<void(http::ClientRequest&)> prepare;
-  // A copy or the end of an upload: the server may be silent for long, and then report an error
-  // in a reply of status 200.
+  // Set for a copy or the end of an upload. The server may then be silent for long, and may report
+  // an error in a reply of status 200.
   bool is_slow = false;
   // If false, each site is asked just once.
   bool waits = true;
@@ -90,7 +90,7 @@ class S3Client {
   std::shared_ptr<const AwsProfile> profile_;
   SteadyTime profile_read_at_;
   std::map<std::string, http::Client> clients_;
-  // By bucket; that of "" is for all others.
+  // The region of each bucket. The entry for "" serves all other buckets.
   Metadata regions_;
   size_t site_ = 0;
   ClientStatus status_;

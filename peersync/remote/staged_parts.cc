@@ -11,7 +11,7 @@ namespace xlfs::remote {
 namespace {
 
 constexpr const char* kStagedDirectory = "staged";
-// With the format's version. Chunks follow, each with its CRC-32C after it.
+// Starts each file, and includes the format's version. Chunks follow, each with its CRC-32C.
 constexpr std::string_view kStagedMagic = "XLFSPRT1";
 constexpr uint64_t kChunkBytes = 64 * kKiB;
 constexpr size_t kCrcBytes = 4;
@@ -22,7 +22,7 @@ uint64_t place_of_chunk(uint64_t number) {
   return kStagedMagic.size() + number * (kChunkBytes + kCrcBytes);
 }
 
-// Covers its place too, so that a block that the disk misplaced does not pass.
+// The CRC covers the file's name and the chunk's number too, so a misplaced block does not pass.
 std::string crc_of_chunk(std::string_view name, uint64_t number, std::string_view bytes) {
   Checksum crc(Checksum::Kind::kCrc32c);
   crc.update(concat(name, number));
@@ -41,7 +41,7 @@ struct StagedParts::File {
   ~File() { owner.note_unused(*this); }
   std::string path() const { return concat(kStagedDirectory, '/', name); }
 
-  // The kernel tells of a failed write once, so a later flush would pass over the lost bytes.
+  // A failure is remembered. The kernel reports it once, so a later flush would wrongly succeed.
   Result<void> sync() {
     const std::lock_guard lock(sync_mutex);
     if (synced) synced = XLFS_TRY(owner.drive_.open(path(), Drive::Open::kExisting))->sync();
@@ -237,7 +237,7 @@ Result<void> StagedParts::check_room(uint64_t bytes) {
            (now.total_files == 0 || now.free_files > 64);
   };
   if (fits(XLFS_TRY(space()))) return {};
-  // What was let go of a moment ago counts as free.
+  // Parts that were released a moment ago may still take space, so delete them and look again.
   delete_unused();
   if (fits(XLFS_TRY(space()))) return {};
   return Error{ErrorCode::kNoSpace, "the disk of state_dir ", drive_.name(),

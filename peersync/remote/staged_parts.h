@@ -10,7 +10,7 @@
 namespace xlfs::remote {
 
 // Parts that wait in the state directory to be sent, each a file of checksummed chunks. The calls
-// are ObjectStore's. Thread-safe, and must outlive its parts.
+// match those of StoreWriter and JournalStore. Thread-safe, and must outlive its parts.
 class StagedParts {
  public:
   // The drive must outlive it.

@@ -21,7 +21,7 @@ constexpr auto kLockPatience = std::chrono::minutes(5);
 
 struct Binding {
   StoreName store;
-  // Until a clean stop.
+  // True from the start of a mount until its clean stop.
   bool is_in_use = false;
 };
 
@@ -50,7 +50,7 @@ Result<Binding> read_binding(Drive& drive) {
   return binding;
 }
 
-// What is in these would be taken for the mount's own, and deleted.
+// Refuses directories whose contents would be taken for the mount's own, and deleted.
 Result<void> check_unused(Drive& drive) {
   for (const char* name : {"staged", "uploads", kBindingPath, ".minio.sys"}) {
     const auto found = drive.stat(name, Drive::Wait::kAllowed);
@@ -143,7 +143,7 @@ Result<void> StateDirectory::check_online() {
 
 Result<void> StateDirectory::release() {
   XLFS_TRY(write_binding(false));
-  // It has the plain bytes of files that the store may keep encrypted.
+  // The journal has the plain bytes of files that the store may keep encrypted.
   return remove_tree(drive(), kJournalPath);
 }
 

@@ -13,8 +13,8 @@ struct StoreName {
   std::string bucket;
 };
 
-// The local directory that holds what a remote store does not have yet. It is locked while this
-// lives. Thread-safe.
+// The local directory that holds what a remote store does not have yet. It is locked for as long as
+// this object lives. Thread-safe.
 class StateDirectory {
  public:
   // Refuses a directory that another daemon holds, that holds unsent changes for another store, or
@@ -29,11 +29,11 @@ class StateDirectory {
 
   const std::string& path() const { return drive().name(); }
   Drive& drive() const { return drives_.drive(0); }
-  // It must die before the directory.
+  // The journal must be destroyed before the StateDirectory.
   Result<std::unique_ptr<RecordLog>> open_journal();
   // Takes the disk back into use after an error, if it works again.
   Result<void> check_online();
-  // The store has everything, so any other may use the directory next. The journal must be gone.
+  // Frees the directory for any store. Call it once all is sent and the journal is destroyed.
   Result<void> release();
 
  private:

@@ -11,7 +11,7 @@
 namespace xlfs::remote {
 namespace {
 
-// "BUCKET/KEY" of what it changes, or "".
+// The "BUCKET/KEY" that the operation changes, or "".
 std::string changed_path(const Operation& operation) {
   if (const auto* put = std::get_if<PutVersion>(&operation)) {
     return concat(put->bucket, '/', put->key);
@@ -20,7 +20,7 @@ std::string changed_path(const Operation& operation) {
   return removal == nullptr ? "" : concat(removal->bucket, '/', removal->key);
 }
 
-// The same of the other key that it continues.
+// The "BUCKET/KEY" of another key that the operation continues, or "".
 std::string continued_path(const Operation& operation) {
   const auto* put = std::get_if<PutVersion>(&operation);
   const std::string_view key = put == nullptr ? "" : value_of(put->system, kContinuedKey);
