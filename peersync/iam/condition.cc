@@ -13,7 +13,7 @@
 namespace xlfs::iam {
 namespace {
 
-// Those that end in '/' are followed by a tag's name.
+// The known condition keys. A key that ends in '/' is followed by a tag's name.
 constexpr std::string_view kKeys =
     "aws:CurrentTime aws:EpochTime aws:Referer aws:SecureTransport aws:SourceIp aws:UserAgent "
     "aws:groups aws:principaltype aws:userid aws:username s3:ExistingObjectTag/ "
@@ -90,7 +90,7 @@ Operator parse_operator(std::string_view name) {
   return parsed;
 }
 
-// Bytes, and beyond them the two wildcards.
+// An element of a pattern is a byte, or one of the two wildcards, whose values are above 255.
 using Pattern = std::u16string;
 constexpr char16_t kAnyText = 256;
 constexpr char16_t kAnyCharacter = 257;
@@ -129,7 +129,7 @@ bool matches(const Pattern& pattern, std::string_view text) {
   return pattern.find_first_not_of(kAnyText, in_pattern) == Pattern::npos;
 }
 
-// Takes the text before the next ${NAME} and that name off `rest`.
+// Takes the next ${NAME} and the text before it off `rest`. Gives that text, and NAME.
 std::pair<std::string_view, std::optional<std::string_view>> next_variable(std::string_view& rest) {
   const size_t open = rest.find("${");
   const size_t close = rest.find('}', open);

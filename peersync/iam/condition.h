@@ -9,7 +9,7 @@
 // The conditions and patterns of IAM's policy language.
 namespace xlfs::iam {
 
-// kUnknown where xlfs cannot tell. It never grants, and never lifts a denial.
+// kUnknown means that xlfs cannot tell. It never grants access, and never lifts a denial.
 enum class Truth { kNo, kUnknown, kYes };
 
 inline Truth truth(bool holds) {
@@ -25,11 +25,11 @@ inline Truth opposite(Truth a) {
   return a == Truth::kUnknown ? a : truth(a == Truth::kNo);
 }
 
-// A request's values for a key as canonical_key() spells it: none if it has none, and no list if
-// that cannot be known.
+// Gives a request's values for a key, spelt as by canonical_key(). The list is empty if the request
+// has no such value, and absent if that cannot be known.
 using Facts = std::function<std::optional<std::vector<std::string>>(std::string_view key)>;
 
-// The usual spelling, whatever the letter case. Empty for what xlfs does not know.
+// Both give the usual spelling of a name in any letter case, or "" if xlfs does not know it.
 std::string canonical_key(std::string_view key);
 std::string canonical_operator(std::string_view name);
 
@@ -47,7 +47,7 @@ struct Condition {
   std::vector<std::string> values;
 
   Truth holds(const Facts& facts) const;
-  // Why no request could be judged by it, or "".
+  // Says why the condition could never be evaluated, or gives "".
   std::string flaw() const;
 };
 

@@ -74,7 +74,7 @@ bool takes(const Condition& condition, std::string_view action) {
          });
 }
 
-// With no wildcard but "s3:*" and those of other services.
+// The statement's actions, with S3's wildcards expanded. "s3:*" and other services' are kept.
 std::vector<std::string> actions_of(const Statement& statement) {
   const Selection& listed = statement.actions;
   const auto& [patterns, inverted] = listed;
@@ -103,7 +103,8 @@ std::vector<std::string> actions_of(const Statement& statement) {
   return actions;
 }
 
-// In a bucket's policy, each action needs a resource of its own sort. False if it cannot have one.
+// In a bucket's policy, MinIO needs a bucket resource for a bucket action, and an object resource
+// for an object action. Gives false if the statement cannot be made to fit.
 bool fit_to_bucket(Statement& statement, std::string_view action, std::string_view bucket) {
   if (!action.starts_with("s3:") ||
       (statement.allows && (statement.resources.inverted || statement.principals.inverted)))
@@ -125,13 +126,13 @@ bool fit_to_bucket(Statement& statement, std::string_view action, std::string_vi
         return pattern.find_first_of("/*") != std::string::npos;
       }))
     return true;
-  // What "s3:*" denies on the bucket alone is not worth losing.
+  // A denial of "s3:*" on the bucket alone is widened to its objects, rather than lost.
   if (!statement.allows && action == "s3:*") patterns.push_back(arn + "/*");
   return !statement.allows && action == "s3:*";
 }
 
-// The statement as it bears on one action, less that action. An Allow that MinIO cannot read goes,
-// and a Deny loses the condition.
+// The statement as MinIO can take it for one action, with no actions listed. If MinIO cannot read a
+// condition, an Allow is dropped, and a Deny loses that condition.
 std::optional<Statement> narrowed(Statement statement, std::string_view action,
                                   std::string_view bucket) {
   statement.actions = {};
@@ -171,7 +172,7 @@ std::string policy_for_minio(std::string_view document, std::string_view bucket)
     }
   }
   if (readable.statements.empty() && !bucket.empty()) return "";
-  // MinIO takes an empty policy for none. No bucket can have this name.
+  // MinIO takes an empty policy for none, so allow something on a bucket that cannot exist.
   if (readable.statements.empty()) {
     readable.statements.push_back({.allows = true,
                                    .actions = {{"s3:GetBucketLocation"}},

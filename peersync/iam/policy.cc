@@ -27,7 +27,7 @@ constexpr std::string_view kS3Actions =
     "PutReplicationConfiguration ReplicateDelete ReplicateObject ReplicateTags "
     "ResetBucketReplicationState RestoreObject";
 
-// Of services whose actions take no resource.
+// Whether the action belongs to a service whose actions take no resource.
 bool is_administrative(std::string_view action) {
   const std::string lower = to_lower(action);
   return lower.starts_with("admin:") || lower.starts_with("kms:") || lower.starts_with("sts:");
@@ -128,7 +128,7 @@ std::string flaw_of(const Statement& statement, std::string_view bucket) {
   return "";
 }
 
-// One statement for each piece between semicolons.
+// A policy that allows these actions, with one statement for each piece between semicolons.
 std::string allowing(std::string_view statements) {
   Policy policy;
   for (const std::string_view actions : split(statements, ';')) {

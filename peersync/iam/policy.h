@@ -17,12 +17,12 @@ constexpr std::string_view kTablesArn = "arn:aws:s3tables:::";
 
 // What a policy is asked.
 struct Question {
-  // Rights that each suffice for it.
+  // A policy that allows any one of the rights allows the request.
   struct Right {
     std::string action;
     // Empty for an admin action.
     std::string arn;
-    // Denying it denies the request, but allowing it is not enough.
+    // Denying this right denies the request, but allowing it is not enough.
     bool only_restricts = false;
   };
   std::vector<Right> rights;
@@ -31,7 +31,7 @@ struct Question {
   Facts facts;
 };
 
-// Patterns, and whether a statement is about all that they do not match.
+// A list of patterns. If `inverted`, as for NotAction, it selects all that they do not match.
 struct Selection {
   std::vector<std::string> patterns;
   bool inverted = false;
@@ -59,11 +59,11 @@ struct Policy {
   Result<void> check(std::string_view bucket = {}) const;
 };
 
-// Takes any letter case, and a byte order mark. What it does not know in a condition is kept.
+// Takes any letter case, and a byte order mark. Unknown condition operators and keys are kept.
 Result<Policy> parse_policy(std::string_view text);
 std::string format_policy(const Policy& policy);
-// For a stored document. Null if it is empty. One that cannot be read denies everything, since it
-// may have been a denial.
+// Parses a stored document, and gives null if it is empty. A document that cannot be read denies
+// everything, since it may have been a denial.
 std::shared_ptr<const Policy> compile_policy(std::string_view document);
 // As format_policy() writes it, or unchanged if it cannot be read.
 std::string canonical_policy(std::string_view document);

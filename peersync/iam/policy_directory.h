@@ -6,9 +6,9 @@
 namespace xlfs {
 
 struct Rights {
-  // Those of the user and of its enabled groups.
+  // The policies of the user and of its enabled IAM groups.
   std::vector<std::shared_ptr<const iam::Policy>> policies;
-  // Null, or a further limit.
+  // A service account's session policy, which limits it further. May be null.
   std::shared_ptr<const iam::Policy> session;
   std::vector<std::string> groups;
   bool is_service_account = false;
@@ -17,8 +17,8 @@ struct Rights {
 
 namespace iam {
 
-// As a route's action: any account that has a policy, so that the handler can let a user look after
-// its own keys.
+// As a route's action, this admits any account that has a policy. The handler can then let users
+// look after their own keys.
 constexpr std::string_view kSelfService = "xlfs:SelfService";
 
 // Judges requests by the policies of identities and buckets.
@@ -28,7 +28,7 @@ class PolicyDirectory : public Directory {
   PolicyDirectory(const Registry& registry, SiteStore& store, const Clock& clock)
       : registry_(registry), store_(store), clock_(clock) {}
 
-  // Before any request.
+  // Call this before any request.
   void set_table_lookup(TableLookup lookup) { table_lookup_ = std::move(lookup); }
 
   std::optional<Caller> find(std::string_view access_key) const override;

@@ -12,14 +12,14 @@ namespace {
 constexpr std::string_view kVersion = "2012-10-17";
 constexpr size_t kMaxPolicyBytes = size_t{256} << 10;
 constexpr int kMaxDepth = 8;
-// Watching the parser takes time in the square of the number of objects.
+// The parser's callback takes time in the square of the number of objects, so that is limited.
 constexpr ptrdiff_t kMaxBraces = 4096;
 
 Error malformed(const auto&... why) {
   return api_error({"MalformedPolicy", 400}, printable(concat(why...)));
 }
 
-// Of two members with one name, a JSON reader would drop the first without a word.
+// Refuses two members with one name, since a JSON reader would silently drop the first.
 Result<Json> parse_document(std::string_view text) {
   if (text.size() > kMaxPolicyBytes) return malformed("a policy may be up to 256 KiB");
   if (std::ranges::count(text, '{') > kMaxBraces)
@@ -51,7 +51,7 @@ Result<Json> parse_document(std::string_view text) {
   }
 }
 
-// By name in lower case.
+// The object's members, by name in lower case. Refuses a member that `known` does not list.
 Result<std::map<std::string, const Json*>> fields_of(const Json& object, std::string_view what,
                                                      std::string_view known) {
   if (!object.is_object()) return malformed(what, " must be a JSON object");

@@ -7,7 +7,7 @@
 // field by field, so disabling a user on one is not undone by attaching a policy on the other.
 namespace xlfs::iam {
 
-// In the order in which they depend on each other.
+// A kind depends only on the kinds before it.
 enum class Kind : uint8_t { kPolicy, kUser, kGroup, kServiceAccount };
 
 struct Subject {
@@ -23,12 +23,12 @@ namespace field {
 // account's parent, and kSet for a group.
 constexpr std::string_view kMain = "main";
 constexpr std::string_view kDisabled = "disabled";
-// Followed by a name.
+// These two are followed by the name of an attached policy, or of a member of an IAM group.
 constexpr std::string_view kAttached = "policy/";
 constexpr std::string_view kMember = "member/";
-// Of a policy.
+// Only a policy has this field.
 constexpr std::string_view kCreated = "created";
-// Of a service account. With kOfRoot it belongs to root, whatever each site calls that.
+// Only a service account has these. With kOfRoot it belongs to root, whatever root's name is.
 constexpr std::string_view kSecret = "secret";
 constexpr std::string_view kOfRoot = "of-root";
 constexpr std::string_view kSessionPolicy = "session-policy";
@@ -36,7 +36,7 @@ constexpr std::string_view kName = "name";
 constexpr std::string_view kDescription = "description";
 constexpr std::string_view kExpires = "expires";
 
-// The value of a field that is only there or not.
+// The value of a field that is a flag: it is either set or absent.
 constexpr std::string_view kSet = "1";
 }  // namespace field
 
@@ -49,7 +49,7 @@ struct Field {
   // Grows with each change that this site stores.
   uint64_t sequence = 0;
 
-  // The later one wins, and of two with one stamp, a removal.
+  // The field with the later stamp wins. If the stamps are equal, a removal wins.
   bool beats(const Field& other) const;
 };
 
@@ -64,9 +64,9 @@ struct Record {
   bool was_removed() const { return !exists() && fields.contains(field::kMain); }
   // What follows `prefix` in the fields that are set.
   std::vector<std::string> names(std::string_view prefix) const;
-  // The values of those that are set.
+  // The values of the fields that are set.
   Metadata values() const;
-  // The newest of the fields that start with `prefix`, and of those that do not.
+  // The newest stamp among the fields that start with `prefix`, or among those that do not.
   Timestamp stamp_of(std::string_view prefix) const;
   Timestamp stamp_besides(std::string_view prefix) const;
   uint64_t sequence() const;
@@ -80,7 +80,7 @@ std::string_view word_for(Kind kind);
 Result<void> check_name(const Subject& subject);
 
 std::string join_names(const std::vector<std::string>& names);
-// Takes blanks around the commas.
+// Allows blanks around the commas.
 std::vector<std::string> split_names(std::string_view list);
 
 }  // namespace xlfs::iam

@@ -17,7 +17,7 @@ std::vector<std::string> users_behind(Kind kind, const Record& record) {
   return {std::string(record.has(field::kOfRoot) ? "" : record.get(field::kMain))};
 }
 
-// MinIO's own names are let through, but none that would lead out of its folder.
+// Accepts the odd names that MinIO allows, but none that would lead out of the subject's folder.
 Result<void> check_storable(const Subject& subject) {
   for (const std::string_view segment : split(subject.name, '/')) {
     if (segment.empty() || segment == "." || segment == "..") return check_name(subject);
@@ -138,14 +138,14 @@ void Draft::merge(const Subject& subject, const Record& theirs) {
 
 bool Draft::remove_orphans() {
   bool any = false;
-  // Every site that notices it makes the same tombstone.
+  // The stamp comes from the old field, so every site makes the same tombstone for an orphan.
   const auto erase = [&](const Subject& subject, std::string_view name) {
     if (!find(subject).has(name)) return;
     const Timestamp stamp = find(subject).fields.find(name)->second.stamp + kTick;
     offer(subject, name, {"", stamp, for_minio_});
     any = true;
   };
-  // What is added here comes later in the map, since it depends on what came before.
+  // The loop also visits the subjects that it adds, since those sort after what they depend on.
   for (const auto& [subject, record] : changed_) {
     for (const std::string& user : users_behind(subject.kind, record)) {
       if (!find({Kind::kUser, user}).was_removed()) continue;
@@ -184,7 +184,7 @@ Result<void> Registry::change(Writer writer, const std::function<Result<void>(Dr
   const std::lock_guard change_lock(change_mutex_);
   Draft draft(roll_, clock_.now());
   XLFS_TRY(edit(draft));
-  // What this site concludes from a peer's change, the peers must be told.
+  // Removing orphans is this site's own change, even after a peer's, so the peers must be told.
   Batch batch{draft.remove_orphans() ? Writer::kClient : writer};
   if (draft.changed_.empty()) return {};
   const uint64_t sequence =

@@ -7,28 +7,34 @@
 #include "engine/store/local_store.h"
 #include "peersync/iam/record.h"
 
+// The site's identities: users, IAM groups, policies and service accounts. Each is a Record, and
+// the Registry keeps them all in memory, in a Roll. A change is written to a Draft, stored on the
+// drives in one batch, and only then put into the Roll. Changes run one at a time.
+//
+// Sites merge their records field by field, and the later change wins (see record.h). A removal
+// leaves a tombstone, so that a peer's older copy cannot bring the identity back.
 namespace xlfs::iam {
 
-// All identities of a site, with what finds them quickly.
+// All identities of a site, with indexes by user and by sequence.
 class Roll {
  public:
   // An empty record if there is none.
   const Record& find(const Subject& subject) const;
-  // Those that exist.
+  // Visits the identities of this kind, except those that were removed.
   void for_each(Kind kind,
                 const std::function<void(const std::string&, const Record&)>& visit) const;
-  // The groups that hold a user, or its service accounts. Root's are those of "".
+  // The IAM groups that hold a user, or its service accounts. For root's accounts, pass "".
   std::vector<std::string> dependents(Kind kind, const std::string& user) const;
   // A stored or built-in policy, or null.
   std::shared_ptr<const Policy> policy(const std::string& name) const;
-  // Those of a user and of its enabled groups.
+  // The policies of a user and of its enabled IAM groups.
   std::vector<std::shared_ptr<const Policy>> policies_of(const std::string& user) const;
-  // Those with a field whose sequence is above `after`.
+  // The records that have a field whose sequence is above `after`.
   Records changed_after(uint64_t after) const;
   uint64_t sequence() const { return by_sequence_.empty() ? 0 : by_sequence_.rbegin()->first; }
 
   void put(const Subject& subject, Record record);
-  // Makes it deny everything until it is replaced.
+  // Makes the policy deny everything until it is replaced.
   void mark_damaged(const std::string& policy);
 
  private:
@@ -42,30 +48,31 @@ class Draft {
  public:
   Draft(const Roll& roll, Timestamp now) : roll_(roll), now_(now) {}
 
-  // As it was before this draft.
+  // The identities as they were before this draft.
   const Roll& roll() const { return roll_; }
-  // With this draft's changes.
+  // The record with this draft's changes.
   const Record& find(const Subject& subject) const;
   Timestamp now() const { return now_; }
 
-  // From now on set() makes MinIO's changes. Given a time, they lose to any that is later.
+  // Marks what set() does from now on as MinIO's changes. Given `at`, they lose to later changes.
   void speak_for_minio(std::optional<Timestamp> at);
-  // The change beats all that this site has seen of the field, whatever the clocks say. An empty
-  // value removes it.
+  // Sets a field, with a stamp that beats all that this site has seen of it, whatever the clocks
+  // say. An empty value removes the field.
   void set(const Subject& subject, std::string_view name, std::string_view value);
   void set_flag(const Subject& subject, std::string_view name, bool on) {
     set(subject, name, on ? field::kSet : "");
   }
   // Leaves a tombstone, whether or not this site has heard of the subject.
   void remove(const Subject& subject);
-  // Takes each field that beats this site's.
+  // Takes each of a peer's fields that beats this site's.
   void merge(const Subject& subject, const Record& theirs);
 
  private:
   friend class Registry;
 
   void offer(const Subject& subject, std::string_view name, Field offered);
-  // Takes away what belonged to something removed. True if there was any.
+  // Removes the fields of removed subjects, and a removed user's service accounts and places in IAM
+  // groups. True if there were any.
   bool remove_orphans();
 
   const Roll& roll_;
@@ -75,7 +82,7 @@ class Draft {
   Records changed_;
 };
 
-// The site's users, groups, policies and service accounts. Thread-safe.
+// Thread-safe.
 class Registry {
  public:
   // `root` is root's name, or "" if the site has none.
@@ -86,7 +93,7 @@ class Registry {
   Timestamp now() const { return clock_.now(); }
   const std::string& root() const { return root_; }
 
-  // Changes wait while it lives, so hold it over no I/O.
+  // Read access to the Roll. Changes wait while a Reading lives, so do no I/O while holding one.
   class Reading {
    public:
     const Roll& operator*() const { return roll_; }
@@ -100,8 +107,8 @@ class Registry {
   };
   Reading read() const { return {mutex_, roll_}; }
 
-  // As Roll::sequence(), but it waits for a change in progress. The change log names that one
-  // before it can be read here.
+  // As Roll::sequence(), but it waits for a change in progress, because the change log names such a
+  // change before it can be read here.
   uint64_t committed_sequence() const;
 
   // On success the changes are durable and in force.

@@ -46,7 +46,7 @@ bool sets_by_body(const RequestFacts& facts, std::initializer_list<std::string_v
   return false;
 }
 
-// What the handler did not find in the body is absent; but it may not have looked yet.
+// A value is unknown until the handler has passed the body's conditions. Then the rest are absent.
 Answer absent_from_body(const RequestFacts& facts) {
   return facts.access.conditions.empty() ? std::nullopt : Answer(Values());
 }
@@ -94,7 +94,7 @@ Answer of_caller(const RequestFacts& facts, std::string_view key) {
   if (key == "aws:Referer") return unless_empty(request.headers.get("referer"));
   if (key == "aws:UserAgent") return unless_empty(request.headers.get("user-agent"));
   if (key == "aws:SecureTransport") return Values{request.is_secure ? "true" : "false"};
-  // Not X-Forwarded-For, which any client can write.
+  // X-Forwarded-For is not used, because any client can write it.
   if (key == "aws:SourceIp") return unless_empty(request.remote_address);
   if (key == "aws:username" || key == "aws:userid") return unless_empty(facts.caller.user);
   if (key == "aws:groups") return facts.groups;

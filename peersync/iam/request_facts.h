@@ -14,7 +14,7 @@ struct RequestFacts {
   SiteStore& store;
   Timestamp now;
 
-  // As Facts.
+  // Answers as a Facts function does.
   std::optional<std::vector<std::string>> operator()(std::string_view key) const;
 };
 

@@ -20,12 +20,12 @@ constexpr int kFormat = 1;
 constexpr const char* kNever = "0001-01-01T00:00:00Z";
 constexpr std::array kKinds = {Kind::kPolicy, Kind::kUser, Kind::kGroup, Kind::kServiceAccount};
 
-// One of MinIO's files about a subject, which is named between the prefix and the suffix.
+// One of MinIO's files about a subject. Its key has the subject's name between prefix and suffix.
 struct Layout {
   Kind kind;
   std::string_view prefix;
   std::string_view suffix;
-  // It holds the attached policies, and nothing else.
+  // Whether the file holds the attached policies, and nothing else.
   bool is_mapping = false;
 
   std::string key(std::string_view name) const { return concat(kRoot, prefix, name, suffix); }
@@ -81,7 +81,7 @@ Json credentials_of(const Subject& subject, const Record& record) {
   return credentials;
 }
 
-// Empty if there is to be no such file.
+// The text of MinIO's file for this record, or "" if there is to be no such file.
 std::string render(const Layout& layout, const Subject& subject, const Record& record) {
   if (!record.exists()) return "";
   if (layout.is_mapping) {

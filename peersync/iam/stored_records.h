@@ -14,10 +14,10 @@ struct StoredRecords {
   std::vector<std::string> damaged_policies;
 };
 
-// Where MinIO has changed its files since xlfs wrote them, they are right. Writes nothing.
+// MinIO's files win wherever MinIO has changed them since xlfs wrote them. Writes nothing.
 Result<StoredRecords> load_records(LocalStore& store, const Logger& logger, std::string_view root);
 
-// Adds what makes the drives hold `record` in place of `old`.
+// Adds to `batch` the operations that replace `old` with `record` on the drives.
 void store_record(LocalStore& store, const Subject& subject, const Record& old,
                   const Record& record, Timestamp now, Batch& batch);
 
@@ -26,7 +26,7 @@ std::string account_file_key(std::string_view access_key);
 std::string format_account_file(std::string_view access_key, const Record& record);
 Result<Metadata> parse_account_file(std::string_view text);
 
-// Between xlfs sites, and on the drives.
+// The form in which records are sent between xlfs sites, and stored on the drives.
 std::string format_records(const Records& records);
 Result<Records> parse_records(std::string_view text);
 

@@ -11,7 +11,7 @@ struct TableResource {
   std::string arn;
   Conditions conditions;
 };
-// Nothing unless the bucket is a warehouse. Thread-safe.
+// Finds an object's table. Gives nothing unless the bucket is a warehouse. Thread-safe.
 using TableLookup =
     std::function<std::optional<TableResource>(std::string_view bucket, std::string_view key)>;
 
