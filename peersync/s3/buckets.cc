@@ -14,7 +14,7 @@ Reply commit_one(Context& context, const Call& call, Operation operation, http::
   return confirmed(context, call, batch, {}, std::move(response));
 }
 
-// A caller who may not list them all sees those that it may look into.
+// A caller who may not list all buckets sees those that it may look into.
 Result<std::vector<BucketInfo>> visible_buckets(Context& context, const Call& call) {
   std::vector<BucketInfo> buckets = XLFS_TRY(context.store.buckets());
   const auto allowed = call.authorize("s3:ListAllMyBuckets");
@@ -89,10 +89,10 @@ Reply remove_bucket(Context& context, Call& call) {
   }
   const bool has_peers = !context.store.peers().empty();
   if (force && has_peers) {
-    // A guard's refusal, as of a warehouse, must come before the bucket is emptied.
+    // If a guard refuses the removal, as of a warehouse, that must come before emptying the bucket.
     const Operation removal = RemoveBucket{call.bucket};
     XLFS_TRY(context.store.check_write({.bucket = call.bucket, .operation = &removal}));
-    // A peer removes only the versions that it is told of, so that its own new ones survive.
+    // Remove each version, since a peer removes only those it is told of, and keeps its new ones.
     XLFS_TRY(remove_versions(context.store, context.fence, call.bucket, Writer::kClient,
                              context.clock.now(), [](const ObjectVersion&) { return true; }));
   }

@@ -21,8 +21,9 @@ struct Deletion {
   std::optional<VersionId> marker;
 };
 
-// A key that is unknown here may be on its way, and clients may have read it through the proxy. A
-// directory's name gets no marker, which would hide all below it from MinIO.
+// Whether a key that is unknown here still needs a delete marker. The key may be on its way from a
+// peer, and clients may have read it through the proxy. A directory's name gets no delete marker,
+// since that would hide all below it from MinIO.
 Result<bool> may_be_on_a_peer(Context& context, const Call& call, std::string_view key) {
   if (context.store.peers().empty() || is_replication(call) || key.ends_with('/')) return false;
   XLFS_TRY(check_key(key));
@@ -38,7 +39,7 @@ Result<std::optional<Operation>> plan_removal(Context& context, const Call& call
   if (is_kept && is_replication(call)) return std::optional<Operation>();
   RemoveVersion removal{call.bucket, key_holding(deletion.key, version), version.id,
                         !is_replication(call) && !is_kept};
-  // A peer has already judged whether its client might.
+  // A peer has already checked that its client may bypass governance retention.
   removal.bypass_governance = is_replication(call) || bypasses_governance(call, deletion.key);
   XLFS_TRY(check_unlocked(version.user, context.clock.now(), removal.bypass_governance));
   // One locked version must not fail the whole batch.
@@ -97,7 +98,7 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
     auto operation = plan(context, call, deletion);
     if (!operation) deletion.error = operation.error();
     if (!operation || !*operation) continue;
-    // What a MinIO peer removes stays for as long as this site's own history.
+    // A version that a MinIO peer removes is kept for as long as this site keeps history.
     if (const auto* removal = std::get_if<RemoveVersion>(&**operation);
         removal != nullptr && is_replication(call)) {
       const auto entries = XLFS_TRY(context.store.entries(call.bucket, removal->key));
@@ -128,7 +129,7 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
   return std::optional(committed.id);
 }
 
-// Unlike on MinIO, getting a marker twice leaves it in place.
+// Stores a peer's delete marker. Unlike on MinIO, receiving it twice leaves it in place.
 Result<void> receive_marker(Context& context, const Call& call, const VersionId& id) {
   const auto stamp = XLFS_TRY(replica_stamp(call));
   const DeleteKey marker{.bucket = call.bucket,

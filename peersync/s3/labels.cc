@@ -26,7 +26,7 @@ using edits::Label;
 constexpr ApiCode kNoLockOnVersion{"NoSuchObjectLockConfiguration"};
 constexpr std::chrono::nanoseconds kTick(1);
 
-// The epoch for a label that was never changed.
+// Gives the epoch for a label that was never changed.
 Timestamp change_time(std::string_view text) {
   return std::max(parse_rfc3339(text).value_or(Timestamp()), Timestamp());
 }
@@ -49,7 +49,8 @@ Result<void> need_lockable_key(Context& context, const Call& call) {
   return need_object_lock(context, call);
 }
 
-// Nothing if both are empty. A peer's date may have passed on the way.
+// Gives nothing if `mode` and `until` are empty. For a peer, `now` is the earliest time, since the
+// date may have passed on the way.
 Result<std::optional<Retention>> parse_retention(std::string_view mode, std::string_view until,
                                                  Timestamp now, const ApiCode& refusal) {
   if (mode.empty() && until.empty()) return std::optional<Retention>();
@@ -96,7 +97,7 @@ Result<void> authorize_with(const Call& call, std::string_view action, Condition
                          .conditions = std::move(conditions)});
 }
 
-// Conditions come from the body, but only a caller who is let in learns that it is malformed.
+// The error for a malformed body. Only a caller who is authorised learns of the fault.
 Error refuse_body(const Call& call, std::string_view action, const Error& fault) {
   const auto allowed = authorize_with(call, action, {});
   return allowed ? fault : allowed.error();
@@ -105,7 +106,7 @@ Error refuse_body(const Call& call, std::string_view action, const Error& fault)
 Reply change_label(Context& context, const Call& call, const Label& label, const Metadata& wanted,
                    std::string_view event) {
   const auto id = XLFS_TRY(version_parameter(call));
-  // Otherwise the mount could settle a successor that lacks the change.
+  // Without the lease, the mount could settle a newer version that lacks the change.
   auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
   auto found = context.store.stat(call.bucket, call.key, id);
   if (found && found->delete_marker && is_lock_key(label.keys[0])) {
@@ -171,7 +172,7 @@ Result<void> read_labels(Context& context, const Call& call, Metadata& user, Met
 
 Result<void> merge_labels(Context& context, const Call& call, const VersionId& id) {
   const Metadata sent = XLFS_TRY(labels_in_headers(context, call));
-  // The peer has already judged whether its client might.
+  // The peer has already checked that its client may bypass governance retention.
   UpdateVersion update{.bucket = call.bucket, .key = call.key, .id = id, .bypass_governance = true};
   update.edit = [&](ObjectVersion& version) {
     for (const Label& label : kLabels) {
@@ -179,7 +180,7 @@ Result<void> merge_labels(Context& context, const Call& call, const VersionId& i
       // MinIO deletes tags without moving their time on, so a tie goes to the peer.
       if (theirs < change_time(value_of(version.system, label.timestamp_key))) continue;
       const bool is_dated = theirs > Timestamp();
-      // Silence lifts no lock.
+      // A peer that sends neither a lock nor a time for it does not lift the lock.
       if (!is_dated && !sent.contains(label.keys[0]) && is_lock_key(label.keys[0])) continue;
       edits::assign(label, sent, version.user);
       if (is_dated) version.system[std::string(label.timestamp_key)] = format_rfc3339(theirs);

@@ -6,7 +6,7 @@
 // written, each on its own, and between sites the later change of each wins.
 namespace xlfs::s3 {
 
-// Adds to a new version those that the call's headers give, if the caller may set them.
+// Adds to a new version the labels that the call's headers give, if the caller may set them.
 Result<void> read_labels(Context& context, const Call& call, Metadata& user, Metadata& system);
 
 // Takes from a peer's headers each label that it changed no earlier than this site did.

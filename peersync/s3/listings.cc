@@ -103,7 +103,7 @@ class Listing {
     xml.close();
   }
 
-  // MinIO's extension. It is all or nothing, so that a client knows when it must ask with a HEAD.
+  // Adds MinIO's UserMetadata, with all fields or none, so a client knows when it needs a HEAD.
   void add_metadata(const ListEntry& entry, std::string_view version_id) {
     if (!call_.may(Access{"s3:GetObject", call_.bucket, entry.key, version_id})) return;
     for (const auto& [name, value] : entry.version->user) {

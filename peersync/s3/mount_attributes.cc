@@ -50,7 +50,7 @@ Result<void> keep_access_of_replaced(Context& context, const Call& call, PutVers
     old = XLFS_TRY(context.store.child(call.bucket, prefix, name)).marker;
   } else if (auto found = context.store.stat(call.bucket, call.key);
              found.is(ErrorCode::kCorrupt)) {
-    // Nobody knows any more who could read it.
+    // The old file's permissions are lost, so only the owner may read the new one.
     old = ObjectVersion{.user = {{std::string(keys::kMode), format_mode(S_IFREG | 0600)}}};
   } else if (!found.is(ErrorCode::kNotFound)) {
     old = XLFS_TRY(found);

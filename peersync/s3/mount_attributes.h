@@ -6,7 +6,7 @@
 // number, and the name behind a hashed key. A client cannot send these, so the site passes them on.
 namespace xlfs::s3 {
 
-// Gives `system`, of a new version of the call's key, those that it lacks.
+// Copies these attributes from `from` to the `system` metadata of a new version, if it lacks them.
 void carry_mount_attributes(const Call& call, std::string_view from_key, const ObjectVersion& from,
                             Metadata& system);
 

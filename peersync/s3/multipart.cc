@@ -41,7 +41,7 @@ class ChecksummingReader : public http::BodyReader {
   std::optional<Checksum> checksum_;
 };
 
-// A part that comes without the upload's checksum gets it here.
+// Stages one part. If the part comes without the upload's kind of checksum, that is computed here.
 Result<UploadedPart> store_part(SiteStore& store, Payload& payload, uint64_t size_bytes,
                                 const Upload& upload, const StageOptions& options) {
   const auto& sent = payload.checksum();
@@ -275,7 +275,7 @@ Reply complete_upload(Context& context, Call& call) {
   xml.add("Key", call.key).add("ETag", quoted_etag(stored.version.user));
   if (const auto checksum = checksum_of(stored.version)) checksum->add_to(xml);
   http::Response response = acknowledge(context, call, stored, xml.response());
-  // One that is not confirmed stays, for the client's retry. One that cannot be dropped expires.
+  // An unconfirmed upload stays, for the client's retry. If the drop fails, the upload expires.
   if (response.status == 200) static_cast<void>(context.uploads.drop(name_of(call)));
   return response;
 }

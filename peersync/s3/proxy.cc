@@ -14,7 +14,7 @@
 namespace xlfs::s3 {
 namespace {
 
-// With it, whatever its value, a site answers only for itself.
+// A site never proxies a request that has this header, whatever its value.
 constexpr std::string_view kProxyRequest = "X-Minio-Source-Proxy-Request";
 constexpr std::string_view kDeleteMarker = "x-amz-delete-marker";
 // A peer that hangs delays each miss by this much, until it is seen to be offline.
@@ -56,7 +56,7 @@ void pass_on(const Call& call, std::initializer_list<std::string_view> names,
   }
 }
 
-// The peer with the newest copy. None if any says that it was deleted: the others are behind.
+// The peer with the newest copy. None if any site knows of a deletion, as the others are behind.
 std::optional<Holder> find_holder(Context& context, const Call& call,
                                   const http::ClientRequest& head) {
   const auto peers = context.replicator.proxy_peers();
@@ -92,7 +92,7 @@ Result<Tags> fetch_tags(const Call& call, const Holder& holder) {
   return parse_tagging(XLFS_TRY(holder.peer->call(std::move(request))).body, kMaxObjectTags);
 }
 
-// The caller was let in without the object's tags being known, and a policy may turn on them.
+// The caller was authorised before the object's tags were known, and a policy may depend on them.
 Result<void> authorize_by_tags(const Call& call, std::string_view action, const Tags& tags) {
   Access access{action, call.bucket, call.key, call.parameter("versionId")};
   for (const auto& [key, value] : tags) access.conditions["s3:ExistingObjectTag/" + key] = {value};
@@ -130,7 +130,7 @@ bool may_proxy(const Call& call, const Error& miss) {
          call.caller.kind != Caller::Kind::kReplicator;
 }
 
-// Tells a peer that is proxying about a removal that it, or a third site, has yet to hear of.
+// Answers a miss without a proxy. If a proxying peer asked, the reply tells it of any deletion.
 Reply own_miss(Context& context, const Call& call, const Error& miss) {
   if (!is_miss(miss) || call.header(kProxyRequest) != "true" ||
       !XLFS_TRY(knows_of_deletion(context, call))) {
@@ -150,7 +150,7 @@ Reply proxy_object(Context& context, const Call& call, const Error& miss) {
           {"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
            "x-amz-checksum-mode"},
           head);
-  // Not every peer weighs If-Range, and the whole object is always a right answer to it.
+  // Not every peer honours If-Range, and the whole object is always a right answer to it.
   if (!call.request.headers.has("if-range")) pass_on(call, {"range"}, head);
   const auto holder = find_holder(context, call, head);
   if (!holder) return miss;

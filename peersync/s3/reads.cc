@@ -14,7 +14,7 @@
 namespace xlfs::s3 {
 namespace {
 
-// What was uploaded whole is one part to a client, however it is stored.
+// An object that was uploaded whole is one part to a client, however it is stored.
 bool is_multipart(const ObjectVersion& version) {
   return value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
 }
@@ -61,7 +61,7 @@ void describe_version(Context& context, const Call& call, const ObjectVersion& v
   override_headers(call, headers);
 }
 
-// A client checks it against the bytes of this reply, so a range gets none.
+// A client checks the checksum against the bytes of this reply, so a range gets none.
 void add_checksum(const Call& call, const ObjectVersion& version, bool is_whole,
                   http::Headers& headers) {
   if (to_lower(call.header("x-amz-checksum-mode")) != "enabled") return;
@@ -224,13 +224,13 @@ Result<void> add_attribute(const Call& call, std::string_view name, const Object
 
 Reply get_object(Context& context, Call& call) {
   auto served = serve_object(context, call);
-  // A stranger learns which keys are absent only where listing would tell.
+  // An anonymous caller learns that a key is absent only if it may list the bucket.
   if (call.caller.kind == Caller::Kind::kAnonymous &&
       (served ? served->status == 404 : served.is(ErrorCode::kNotFound))) {
     XLFS_TRY(call.authorize("s3:ListBucket", call.bucket));
   }
   if (!call.request.headers.has(kCheckReady)) return served;
-  // MinIO holds a delete marker back until it hears this. Here they may come in any order.
+  // MinIO holds back a delete marker until it gets this header. xlfs takes versions in any order.
   http::Response response =
       served ? served.take() : error_response(served.error(), ErrorFormat::kXml, call.request.path);
   response.headers.add(kReady, "true");
@@ -240,7 +240,7 @@ Reply get_object(Context& context, Call& call) {
 Reply get_attributes(Context& context, Call& call) {
   XLFS_TRY(call.authorize({"s3:GetObject", call.bucket, call.key, call.parameter("versionId")}));
   const ObjectVersion version = XLFS_TRY(requested_version(context, call));
-  // Some clients send a header for each.
+  // Some clients send one header for each attribute.
   std::set<std::string_view> names;
   for (const auto& [header, list] : call.request.headers) {
     if (to_lower(header) != "x-amz-object-attributes") continue;

@@ -12,14 +12,14 @@ Result<void> check_headers(const Call& call);
 // Whether a peer is delivering a replica. check_headers() has made sure that it may.
 bool is_replication(const Call& call);
 
-// For a key that is to be written.
+// Refuses a key that a client may not write.
 Result<void> check_key(std::string_view key);
 Result<std::optional<VersionId>> version_parameter(const Call& call);
 // A count of at most 1,000, which is also the default.
 Result<size_t> page_size(const Call& call, std::string_view parameter);
 
 Error no_such_key();
-// What a lookup found, unless that is a delete marker.
+// Passes on what a lookup found, but turns a delete marker into the error that S3 gives for it.
 Result<ObjectVersion> live_version(Result<ObjectVersion> found, const Call& call);
 // The live version that the call names, once the mount has settled its changes to the key.
 Result<ObjectVersion> requested_version(Context& context, const Call& call);
@@ -34,7 +34,7 @@ Result<Metadata> new_metadata(const Call& call);
 // Evaluates If-Match and its kin, whose names follow `prefix`. False means "not modified".
 Result<bool> check_conditions(const Call& call, std::string_view prefix,
                               const ObjectVersion& version);
-// If-Match and If-None-Match of a write, given the current version or null. Empty if it has
+// The precondition for a write's If-Match and If-None-Match, or an empty function if it has
 // neither.
 std::function<Result<void>(const ObjectVersion*)> write_conditions(const Call& call);
 

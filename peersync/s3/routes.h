@@ -6,6 +6,13 @@
 #include "peersync/replication/replicator.h"
 #include "peersync/s3/upload_table.h"
 
+// The S3 API. add_routes() gives the gateway a route for each call, and the handlers below serve
+// them. A header that asks for something that xlfs would not do is refused, never ignored.
+//
+// S3 and the mount share one store. So a read first has the fence settle the mount's changes to its
+// keys, and a write holds the fence's lease around its commit. After releasing the lease, a
+// client's write waits for the sync and strict peers. MinIO peers deliver their replicas through
+// these same routes; see is_replication().
 namespace xlfs::s3 {
 
 // What the S3 routes work on. It must outlive the gateway's use.
@@ -24,7 +31,7 @@ struct Context {
   // "CompleteMultipartUpload", "PutTagging", "DeleteTagging", "PutRetention", "PutLegalHold" or
   // "Delete".
   std::function<std::string(const Call&, std::string_view event)> event_note;
-  // A client has read a version. The event is "Get" or "Head".
+  // Called when a client has read a version. The event is "Get" or "Head".
   std::function<void(const Call&, std::string_view event, const ObjectVersion&)> accessed;
 };
 

@@ -9,7 +9,7 @@ std::string encode_upload(const UploadName& name, const Upload& upload);
 // Both fail with kCorrupt, or with kUnsupported for a later format.
 Result<std::pair<UploadName, Upload>> decode_upload(std::string_view record);
 
-// Only the number, ETag and checksum.
+// A part's record holds only its number, ETag and checksum.
 std::string encode_part(const UploadedPart& part);
 Result<UploadedPart> decode_part(std::string_view record);
 

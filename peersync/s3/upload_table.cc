@@ -15,7 +15,7 @@ constexpr ApiCode kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
 constexpr size_t kMaxUploads = 10000;
 constexpr auto kMaxIdleTime = std::chrono::hours(24);
 constexpr std::string_view kFolder = "xlfs/uploads/";
-// In the system metadata of each object there.
+// The key of the record in the system metadata of each object in kFolder.
 constexpr std::string_view kRecordKey = "x-minio-internal-xlfs-upload";
 
 Error no_such_upload() {
@@ -29,7 +29,7 @@ std::string key_of(std::string_view id, uint32_t number) {
 
 PutVersion object_for(std::string_view id, uint32_t number, std::string record, Timestamp now) {
   PutVersion put{std::string(keys::kSystemBucket), key_of(id, number), now};
-  // In a multipart object's form, so that an encrypted part can pass unchanged into one.
+  // The ETag has a multipart object's form, so an encrypted part can join such an object unchanged.
   put.user.emplace(keys::kEtag, to_hex(random_bytes(16)) + "-1");
   put.system.emplace(kRecordKey, std::move(record));
   return put;
@@ -56,7 +56,8 @@ Result<std::unique_lock<std::mutex>> UploadTable::lock() {
     if (upload) {
       uploads_.insert(upload.take());
     } else if (upload.is(ErrorCode::kNotFound) || upload.is(ErrorCode::kCorrupt)) {
-      // Such as a part that came as its upload ended. If this fails, the next start tries again.
+      // This is debris, such as a part that came as its upload ended. If removal fails, the next
+      // start tries again.
       static_cast<void>(remove_objects(id));
     } else if (!upload.is(ErrorCode::kUnsupported)) {
       return upload.error();
@@ -106,7 +107,7 @@ Result<Upload> UploadTable::find(const UploadName& name) {
 
 Result<void> UploadTable::add_part(const UploadName& name, const Upload& upload,
                                    const UploadedPart& part) {
-  // The record holds digests of the plain bytes.
+  // The record is encrypted too, because it holds digests of the plain bytes.
   std::string record = encode_part(part);
   if (upload.encrypt) record = XLFS_TRY(store_.encrypt_record(record));
   PutVersion put = object_for(name.id, part.number, std::move(record), part.uploaded_at);

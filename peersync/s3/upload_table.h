@@ -30,7 +30,7 @@ struct Upload {
 
 struct UploadedPart {
   uint32_t number = 0;
-  // Null in a list of parts.
+  // Null in what UploadTable::parts() gives.
   PartPtr bytes;
   uint64_t size_bytes = 0;
   std::string etag;
@@ -38,8 +38,8 @@ struct UploadedPart {
   Timestamp uploaded_at;
 };
 
-// The multipart uploads in progress. Each, and each of its parts, is an object in the system
-// bucket, so that it is as durable as any other and is healed alike. Thread-safe.
+// The multipart uploads in progress. Each upload and each part is an object in the system bucket,
+// so it is as durable as any other object and is healed in the same way. Thread-safe.
 class UploadTable {
  public:
   // The references must outlive the table.
@@ -52,17 +52,17 @@ class UploadTable {
   Result<void> add_part(const UploadName& name, const Upload& upload, const UploadedPart& part);
   Result<void> drop(const UploadName& name);
 
-  // kNotFound if it was not uploaded.
+  // Fails with kNotFound if the part was not uploaded.
   Result<UploadedPart> open_part(const UploadName& name, uint32_t number);
   // In ascending order.
   Result<std::vector<UploadedPart>> parts(const UploadName& name, uint32_t after, size_t limit);
 
-  // With the time that each began, in order of key, then id.
+  // The bucket's uploads, with the time that each began, sorted by key and then id.
   Result<std::vector<std::pair<UploadName, Timestamp>>> list(std::string_view bucket);
   // Drops the bucket's uploads that `doomed` picks by key and beginning. Gives how many.
   Result<size_t> expire(std::string_view bucket,
                         const std::function<bool(std::string_view, Timestamp)>& doomed);
-  // Drops those that got no part for a day, or whose bucket is gone. What fails is left for the
+  // Drops the uploads that got no part for a day, or whose bucket is gone. Failures wait for the
   // next call.
   void drop_abandoned();
 

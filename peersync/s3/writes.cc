@@ -22,7 +22,7 @@ Result<std::vector<PartPtr>> store_body(SiteStore& store, Payload& body, uint64_
                                         bool encrypt, std::optional<MemoryLease>& lease) {
   std::vector<PartPtr> parts;
   if (size_bytes > kSlowPieceBytes && size_bytes <= kMaxHeldBytes) {
-    // The commit makes a few copies of it.
+    // The commit makes a few copies of a body that is held in memory.
     lease = MemoryLease::try_take(MemoryUse::kSlowTransfers, 4 * size_bytes);
   }
   if (size_bytes <= kSlowPieceBytes || lease) {
@@ -30,7 +30,7 @@ Result<std::vector<PartPtr>> store_body(SiteStore& store, Payload& body, uint64_
     if (!bytes.empty()) parts.push_back(store.hold(std::move(bytes)));
     return parts;
   }
-  // MinIO decrypts an object with a plain ETag as one stream.
+  // An encrypted body is one part, since MinIO decrypts an object with a plain ETag as one stream.
   const uint64_t step = encrypt ? size_bytes : kStoredPartBytes;
   for (uint64_t offset = 0; offset < size_bytes; offset += step) {
     const StageOptions options{.like = parts.empty() ? nullptr : parts.front(), .encrypt = encrypt};
@@ -137,7 +137,7 @@ Result<void> admit_bytes(Context& context, const Call& call, uint64_t size_bytes
 Result<uint64_t> upload_size(Context& context, const Call& call) {
   const auto size_bytes = call.payload.size_bytes();
   if (!size_bytes) return api_error(ApiCode::kMissingContentLength, "state the body's length");
-  // A peer sends a version as it was made, and MinIO takes longer ones than S3.
+  // A peer sends a version as it was made, and MinIO accepts longer single uploads than S3 does.
   if (*size_bytes > (is_replication(call) ? kMaxObjectBytes : kMaxUploadBytes)) {
     return Error{ErrorCode::kTooLarge, "one request may carry 5 GiB; use a multipart upload"};
   }

@@ -18,18 +18,18 @@ Result<Timestamp> replica_stamp(const Call& call);
 Result<CommittedBatch> commit_for(Context& context, const Call& call,
                                   std::vector<Operation> operations, std::string_view event);
 
-// Waits for the peers that must have a client's batch; hold no lease. Gives `response`, or else a
-// 503, with the id and replication status of the version that was written, if any.
+// Waits for the peers that must have a client's batch, so hold no lease. Gives `response`, or a 503
+// if they do not confirm. Adds the id and replication status of the `written` version, if any.
 http::Response confirmed(Context& context, const Call& call, BatchId batch,
                          std::optional<VersionId> written, http::Response response);
 
 // A version that has been committed.
 struct Stored {
   BatchId batch;
-  // Without its parts.
+  // The version lacks its list of parts.
   ObjectVersion version;
   bool is_encrypted = false;
-  // A replica that changed nothing.
+  // Set for a replica that this site already had, so that nothing changed.
   bool was_known = false;
 };
 
