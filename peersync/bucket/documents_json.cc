@@ -13,7 +13,7 @@
 namespace xlfs {
 namespace {
 
-// As in an HTML form, which is what S3's consumers undo.
+// Encodes a key as an HTML form would, which is what consumers of S3's events expect.
 std::string form_encoded(std::string_view key) {
   std::string encoded;
   for (const std::string_view word : split(key, ' ')) encoded += http::encode_component(word) + '+';

@@ -7,7 +7,7 @@ namespace xlfs {
 
 // Who or what brought about a batch. It travels in Batch::note.
 struct Cause {
-  // The last word of the event's name, such as "Copy". Empty if the change says enough.
+  // The last word of the event's name, such as "Copy". Empty if the change alone gives the name.
   std::string operation;
   std::string principal;
   std::string address;
@@ -41,7 +41,7 @@ struct Event {
   static Event decode(Decoder& in);
 };
 
-// What clients are told of a batch: nothing of replicas, records, checkpoints, or the mount's
+// The events that a batch raises. Replicas, records and checkpoints raise none. Nor do the mount's
 // directories, whose markers change with every file in them.
 std::vector<Event> events_of(const CommittedBatch& batch);
 

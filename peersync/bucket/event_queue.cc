@@ -8,7 +8,7 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kFormatVersion = 1;
-// Also the most that a target is sent twice after a crash.
+// This is also the most events that a target is sent twice after a crash.
 constexpr size_t kEventsPerPage = 100;
 
 std::string encode_page(std::span<const Event> events) {
@@ -18,7 +18,7 @@ std::string encode_page(std::span<const Event> events) {
   return out.take();
 }
 
-// Empty if it is damaged.
+// Gives no events if the page is damaged.
 std::vector<Event> decode_page(std::string_view bytes) {
   Decoder in(bytes);
   if (in.number() != kFormatVersion) return {};
@@ -81,7 +81,7 @@ Result<void> EventQueue::push(std::vector<Event> logged, std::vector<Event> unlo
   State next = state();
   std::erase_if(logged, [&next](const Event& event) { return event.batch <= next.last_batch; });
   if (!logged.empty()) next.last_batch = logged.back().batch;
-  // A read bears the last batch before it, and so goes after that batch's events.
+  // The event of a read carries the last batch before it, and so goes after that batch's events.
   std::vector<Event> events;
   std::ranges::merge(logged, unlogged, std::back_inserter(events), {}, &Event::batch,
                      &Event::batch);

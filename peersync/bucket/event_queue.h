@@ -16,8 +16,8 @@ class EventQueue {
   static Result<std::unique_ptr<EventQueue>> open(std::string_view target, LocalStore& store,
                                                   const Clock& clock, const Logger& logger);
 
-  // Durably adds events, and drops those that would take it past `limit`. `logged` come from the
-  // change log, and any of a batch that it has been given before are passed over.
+  // Durably adds events, and drops those that would take the queue past `limit`. `logged` events
+  // come from the change log, and are skipped if their batch was pushed before.
   Result<void> push(std::vector<Event> logged, std::vector<Event> unlogged, uint64_t limit);
   // Some of the oldest events. Empty only if the queue is.
   Result<std::vector<Event>> front();
@@ -30,7 +30,7 @@ class EventQueue {
   struct State {
     uint64_t first_page = 0;
     uint64_t next_page = 0;
-    // Of the first page.
+    // How many events of the first page have been delivered.
     uint64_t taken = 0;
     BatchId last_batch{};
     QueueCounts counts;

@@ -17,7 +17,7 @@ Cause cause_of(const Call& call, std::string_view operation) {
           std::string(call.header("User-Agent"))};
 }
 
-// An id as it can stand between quotes in a header.
+// Encodes a rule's id, if it could not otherwise stand between quotes in a header.
 std::string quotable(const std::string& id) {
   const bool is_plain =
       std::ranges::all_of(id, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
@@ -85,7 +85,7 @@ class Features : public BucketFeatures, WriteGuard {
   }
 
  private:
-  // What a peer has accepted is taken here too, or the sites could never agree.
+  // Enforces the quota, but never against a peer's write, or the sites could never agree.
   Result<void> admit(const WriteIntent& intent) override {
     if (intent.added_bytes == 0 || intent.writer == Writer::kPeer ||
         intent.key.starts_with(keys::kRecordPrefix)) {

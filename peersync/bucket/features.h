@@ -6,6 +6,13 @@
 #include "peersync/bucket/webhook_status.h"
 #include "peersync/state/server_config.h"
 
+// A bucket's quota, lifecycle and events. RuleCache keeps each bucket's settings parsed. A write
+// guard enforces the quota, and the scanner carries out lifecycle rules through LifecycleVisitor.
+//
+// The events of changes come from commits, so the mount raises them just as S3 does. Notifier
+// follows the change log and puts them in a durable EventQueue for each Webhook, which posts each
+// at least once. Only a full or damaged queue, or a lost change log, drops such an event. Watchers
+// streams events to `mc watch`, and keeps none on the drives.
 namespace xlfs {
 
 class Gateway;
@@ -13,7 +20,6 @@ namespace s3 {
 struct Context;
 }
 
-// Puts each bucket's quota, lifecycle and notifications into force, and serves its settings.
 // Thread-safe, but start() and stop() must not overlap.
 class BucketFeatures {
  public:
@@ -25,7 +31,7 @@ class BucketFeatures {
   // Adds its routes, and gives the context its `expiration`, `event_note` and `accessed`. The
   // context must last until stop(), and its fence as long as the scanner runs.
   virtual void start(Gateway& gateway, s3::Context& context) = 0;
-  // Once no request is being served. Events of later commits are sent after the next start.
+  // Call it once no request is being served. Events of later commits are sent after the next start.
   virtual void stop() = 0;
 
   virtual ScanVisitor& lifecycle_visitor() = 0;
@@ -36,7 +42,7 @@ class BucketFeatures {
   virtual std::vector<std::string> warnings() = 0;
 };
 
-// The "scanner" settings, for a ServerConfig that makes no change once the scanner is gone.
+// The "scanner" settings. The ServerConfig must make no change once the scanner is gone.
 // speed=default stands for `usual`.
 ConfigSubsystem scanner_subsystem(Scanner& scanner, const std::atomic<ScanSpeed>& usual);
 

@@ -167,8 +167,8 @@ bool selects(const LifecycleRule& rule, std::string_view key, const ObjectVersio
   return has_tags(version, rule.tags);
 }
 
-// S3 knows nothing of the file system's records, nor of the directories whose owner and mode guard
-// the files that stay.
+// Lifecycle spares the file system's records, and directory markers that carry a mode, since their
+// owner and mode guard the files that stay.
 bool is_exempt(std::string_view key, const ObjectVersion& version) {
   return key.starts_with(keys::kRecordPrefix) ||
          (key.ends_with('/') && version.user.contains(keys::kMode));

@@ -29,7 +29,7 @@ struct Expiry {
 
 // A bucket's lifecycle configuration, and what it says of each version.
 struct Lifecycle {
-  // Those that are enabled.
+  // Only the enabled rules.
   std::vector<LifecycleRule> rules;
   // The first action that is in the document but is not carried out, such as "Transition".
   std::string unsupported;
@@ -41,7 +41,7 @@ struct Lifecycle {
   // `newer` counts the non-current versions that are newer than this one.
   bool expires_noncurrent(std::string_view key, const ObjectVersion& version, Timestamp replaced_at,
                           uint64_t newer, Timestamp now) const;
-  // For a delete marker with nothing behind it.
+  // Whether a delete marker with no version behind it expires.
   bool expires_marker(std::string_view key, const ObjectVersion& marker, Timestamp now) const;
   bool expires_upload(std::string_view key, Timestamp begun_at, Timestamp now) const;
 };

@@ -11,7 +11,7 @@
 namespace xlfs {
 namespace {
 
-// A replaced checkpoint is there because a peer's cut needs it, and goes by itself when none does.
+// A replaced checkpoint is spared this long. A peer's cut needs it, and it then goes by itself.
 constexpr auto kCheckpointGrace = std::chrono::days(1);
 
 std::string lifecycle_note() {

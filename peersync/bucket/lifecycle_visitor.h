@@ -18,8 +18,8 @@ class LifecycleVisitor : public ScanVisitor {
   LifecycleVisitor(RuleCache& rules, LocalStore& store, const Clock& clock, const Logger& logger)
       : rules_(rules), store_(store), clock_(clock), logger_(logger) {}
 
-  // It does nothing before attach(). The fence must last as long as the scanner runs. detach()
-  // waits for a call of `abort_uploads` in progress. Both are thread-safe.
+  // The visitor does nothing before attach(). The fence must last as long as the scanner runs.
+  // detach() waits for a call of `abort_uploads` in progress. Both are thread-safe.
   void attach(Fence& fence, UploadAborter abort_uploads);
   void detach();
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint64_t kDefaultQueueLimit = 100'000;
 constexpr size_t kMaxTargetBytes = 100;
-// Reached only while the drives take no writes.
+// Limits the raised events that wait in memory. It is reached only while the drives take no writes.
 constexpr size_t kMaxRaised = 10'000;
 
 bool is_on(const Metadata& values) {

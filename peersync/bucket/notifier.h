@@ -15,17 +15,17 @@ class Notifier : ChangeConsumer {
   Notifier(RuleCache& rules, LocalStore& store, const Clock& clock, const Logger& logger);
   ~Notifier() override { stop(); }
 
-  // notify_webhook, for a ServerConfig that makes no change after stop().
+  // The notify_webhook settings. The ServerConfig must make no change after stop().
   ConfigSubsystem subsystem();
-  // After the subsystem is added.
+  // Call it after the subsystem is added.
   void start() { follower_.start(); }
-  // What is not yet delivered is after the next start.
+  // Events that are not yet delivered are sent after the next start.
   void stop();
 
   bool has_target(std::string_view name);
   // Queues the events of all that has been committed. Call it before changing a rule.
   Result<void> catch_up() { return follower_.catch_up(); }
-  // For an event that no commit stands behind. It is durable a moment later.
+  // Queues an event that comes from no commit, such as a read. It is durable a moment later.
   void raise(Event event);
 
   std::vector<WebhookStatus> statuses();

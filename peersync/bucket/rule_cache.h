@@ -15,7 +15,7 @@ struct RulesInForce {
   uint64_t quota_bytes = 0;
   Lifecycle lifecycle;
   Notifications notifications;
-  // One line for each setting that is not wholly in force. Only MinIO can have stored such a one.
+  // One line for each setting that is not wholly in force. Only MinIO can store such a setting.
   std::vector<std::string> warnings;
 };
 
@@ -28,7 +28,7 @@ class RuleCache : ChangeListener {
   explicit RuleCache(SiteStore& store);
   ~RuleCache() override;
 
-  // Null for a bucket that has none.
+  // Null for a bucket that has no quota, lifecycle or notification.
   Rules of(std::string_view bucket);
   std::map<std::string, Rules, std::less<>> all();
 

@@ -22,7 +22,7 @@ struct Subresource {
   const char* selector;
   std::string_view read_action;
   std::string_view write_action;
-  // The error for reading one that is unset. If it is empty, an empty document is given.
+  // The error code for reading the setting while it is unset. If "", an empty document is given.
   std::string_view absence;
   bool is_deletable = true;
 };
@@ -69,7 +69,7 @@ Reply get_setting(s3::Context& context, const Subresource& what, const Call& cal
   return response;
 }
 
-// A rule that the bucket already has may stay, so that the others can still be edited.
+// Refuses unknown webhooks, unless the bucket already names them, so its rules can still be edited.
 Result<void> check_targets(Notifier& notifier, const BucketInfo& bucket,
                            std::string_view document) {
   if (document.empty()) return {};

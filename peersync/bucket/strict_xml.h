@@ -5,7 +5,7 @@
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/xml.h"
 
-// Reading bucket configuration, where an element that is passed over could widen a rule.
+// Strict reading of a bucket's configuration, since an ignored element could widen a rule.
 namespace xlfs {
 
 Error malformed(const auto&... why) {
@@ -22,7 +22,7 @@ Result<std::optional<uint64_t>> number_in(const XmlElement& element, std::string
 // False if there is no such child.
 Result<bool> flag_in(const XmlElement& element, std::string_view child);
 
-// In S3's namespace, without layout, and with no white space around anything but users' own text.
+// Writes `root` in S3's namespace, without indentation. It trims all text but the users' own.
 std::string plain_xml(const XmlElement& root);
 
 }  // namespace xlfs

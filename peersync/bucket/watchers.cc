@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Each holds one of the server's connections.
+// Each watcher holds one of the server's connections.
 constexpr size_t kMaxWatchers = 64;
 constexpr size_t kMaxBacklog = 10'000;
 constexpr auto kPoll = 200ms;
@@ -94,7 +94,7 @@ Result<http::Response> Watchers::watch(const Call& call) {
     return invalid("ping must be a number of seconds, at least 1");
   }
   auto filter = XLFS_TRY(filter_of(call));
-  // Before the reply's head, so that a client that has seen it misses nothing.
+  // Subscribe before the reply's head is sent, so a client that has seen the head misses nothing.
   const auto watcher = XLFS_TRY(subscribe({call.bucket, std::move(filter)}));
   http::Response response;
   response.headers.set("Content-Type", "text/event-stream");

@@ -12,7 +12,7 @@
 
 namespace xlfs {
 
-// The clients of `mc watch`. Nothing is kept for one that is not connected. Thread-safe.
+// The clients of `mc watch`. No event is kept for a client that is not connected. Thread-safe.
 class Watchers : ChangeListener {
  public:
   // The store must outlive it, and it must outlive the replies that it gives.
@@ -39,7 +39,7 @@ class Watchers : ChangeListener {
 
   LocalStore& store_;
   std::atomic<size_t> count_ = 0;
-  // Guards the watchers too.
+  // Guards the list, and the contents of each Watcher in it.
   std::mutex mutex_;
   std::condition_variable wake_;
   std::list<Watcher> watchers_;

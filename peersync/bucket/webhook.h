@@ -30,7 +30,7 @@ class Webhook {
   Webhook(std::string name, std::unique_ptr<EventQueue> queue, WebhookSettings settings,
           LocalStore& store, const Logger& logger);
 
-  // A delivery that is failing is tried again at once.
+  // Replaces the settings. A delivery that is failing is tried again at once.
   void configure(WebhookSettings settings);
   // As EventQueue::push.
   Result<void> push(std::vector<Event> logged, std::vector<Event> unlogged);
@@ -45,7 +45,7 @@ class Webhook {
   const std::unique_ptr<EventQueue> queue_;
   LocalStore& store_;
   const Logger& logger_;
-  // Only on the thread.
+  // Only `thread_` uses the client.
   std::optional<http::Client> client_;
 
   std::mutex mutex_;

@@ -7,7 +7,7 @@ namespace xlfs {
 
 struct QueueCounts {
   uint64_t queued = 0;
-  // Since the queue was made.
+  // The events that were dropped since the queue was made.
   uint64_t dropped = 0;
   // Whether the newest event was dropped, and none has been taken since.
   bool is_full = false;
@@ -16,7 +16,7 @@ struct QueueCounts {
 struct WebhookStatus {
   std::string name;
   QueueCounts counts;
-  // Since the daemon started.
+  // The events that were delivered since the daemon started.
   uint64_t sent = 0;
   // Why the oldest event has not been delivered, if a try has failed.
   std::string error;
