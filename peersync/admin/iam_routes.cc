@@ -20,7 +20,7 @@ constexpr size_t kMaxSecretBytes = 1024;
 // S3's limit.
 constexpr size_t kMaxBucketPolicyBytes = 20 * kKiB;
 
-// Gives the batch that stored it.
+// Stores the policy of a PUT, or removes the policy for a DELETE. Gives the batch that did so.
 Result<BatchId> set_bucket_policy(SiteStore& store, const Clock& clock, const Call& call) {
   XLFS_TRY(store.bucket(call.bucket));
   std::string document;
@@ -96,7 +96,7 @@ Error no_such(const Subject& subject) {
 }
 
 Result<void> authorize_for(const Call& call, std::string_view action, std::string_view user) {
-  // A service account could otherwise give itself all of its parent's rights, for good.
+  // A service account does not count as its parent, or it could take all the parent's rights.
   const bool is_self =
       call.caller.rights && !call.caller.rights->is_service_account && call.caller.user == user;
   if (is_self && call.identities.judge(call.caller, {action}, call.request) != Verdict::kDenied)

@@ -18,7 +18,7 @@ void add_service_account_routes(Gateway& gateway, Registry& registry);
 void add_bucket_policy_routes(Gateway& gateway, SiteStore& store, const Clock& clock,
                               Replicator& replicator);
 
-// What those routes share.
+// The rest of this file is what those routes share.
 
 using Reply = Result<http::Response>;
 
@@ -26,7 +26,7 @@ struct AdminEntry {
   enum Sealing { kPlain, kRequest, kReply, kBoth };
 
   const char* method;
-  // Below kAdminPrefix.
+  // The route's path below kAdminPrefix.
   const char* name;
   std::string_view action;
   Reply (*handler)(Registry&, const Call&);
@@ -37,14 +37,14 @@ void add_admin_entries(Gateway& gateway, Registry& registry,
 
 std::vector<std::string> repeated_parameter(const Call& call, std::string_view name);
 Error no_such(const Subject& subject);
-// A user may do it to itself unless a policy denies it. For anybody else it must be allowed.
+// Users may act on themselves unless a policy denies it. To act on another, a policy must allow it.
 Result<void> authorize_for(const Call& call, std::string_view action, std::string_view user);
-// Refuses a key that is taken by root or by the other kind of account, or that is too weak.
+// Refuses an access key that is too short, holds '=', or is taken by root or by any account.
 Result<void> check_new_key(const Draft& draft, const Subject& subject, std::string_view root);
 Result<void> check_secret(std::string_view secret);
 // Takes on, off, enabled and disabled.
 Result<bool> parse_disabled(std::string_view status);
-// Checks the name, and takes away anything that an earlier subject of that name left.
+// Checks the name, and removes whatever an earlier subject of that name left behind.
 Result<void> prepare_creation(Draft& draft, const Subject& subject);
 
 }  // namespace xlfs::iam

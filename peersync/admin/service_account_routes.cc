@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view kList = "admin:ListServiceAccounts";
 constexpr const char* kNeverExpires = "1970-01-01T00:00:00Z";
-// MinIO's limits, so that it takes the account from a peer.
+// These are MinIO's limits, so that a MinIO peer accepts every account.
 constexpr size_t kMaxAccessKeyBytes = 20;
 constexpr size_t kMaxAccountSecretBytes = 40;
 constexpr size_t kMaxAccountNameBytes = 32;
@@ -25,7 +25,7 @@ std::string parent_of(const Registry& registry, const Record& account) {
   return std::string(account.has(field::kOfRoot) ? registry.root() : account.get(field::kMain));
 }
 
-// Whoever can make or change a key of root's is root.
+// Whoever could make or change one of root's keys would have root's rights, so no account may.
 Result<void> authorize_change(const Registry& registry, const Call& call, std::string_view action,
                               const std::string& parent) {
   XLFS_TRY(authorize_for(call, action, parent));
@@ -53,7 +53,7 @@ Result<std::string> expiry_from(const std::string& text, Timestamp now) {
   return format_rfc3339(std::chrono::floor<std::chrono::seconds>(*time));
 }
 
-// Sets what the request gives. In an update its names start with "new".
+// Sets the fields that the request gives. In an update, their names start with "new".
 Result<void> apply(Draft& draft, const Subject& account, const Json& request, bool is_update) {
   const auto given = [&](const char* in_creation, const char* in_update) {
     return text_at(request, is_update ? in_update : in_creation);
@@ -105,7 +105,7 @@ Reply add_account(Registry& registry, const Call& call) {
     XLFS_TRY(check_new_key(draft, account, registry.root()));
     XLFS_TRY(prepare_creation(draft, account));
     draft.set(account, field::kMain, parent);
-    // Stated even if empty, so that nothing of a namesake made on another site is mixed in.
+    // Both are set even if empty, so that they beat those of a same-named account on another site.
     draft.set_flag(account, field::kOfRoot, of_root);
     draft.set(account, field::kSessionPolicy, "");
     draft.set(account, field::kSecret, to_base64url(random_bytes(kMaxAccountSecretBytes / 4 * 3)));
@@ -158,7 +158,7 @@ Json describe_account(const Registry& registry, const std::string& key, const Re
           {"expiration", expiry_of(account)}};
 }
 
-// All that the parent's policies say, as one.
+// Merges all the policies of the account's parent into one.
 std::string inherited_policy(const Roll& roll, const Record& account) {
   if (account.has(field::kOfRoot)) return built_in_policies()["consoleAdmin"];
   Policy merged;

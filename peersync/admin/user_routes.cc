@@ -43,7 +43,7 @@ Reply add_user(Registry& registry, const Call& call) {
       XLFS_TRY(prepare_creation(draft, user));
     }
     draft.set(user, field::kMain, secret);
-    // A new secret alone must not lift a ban that another site has yet to report.
+    // Set only on a change, or a new secret would enable a user whom another site just disabled.
     if (disabled != draft.find(user).has(field::kDisabled) && call.may("admin:CreateUser")) {
       draft.set_flag(user, field::kDisabled, disabled);
     }
