@@ -15,7 +15,7 @@ Error bad_token(std::string_view why) {
                    "; make one with `mc admin prometheus generate`");
 }
 
-// Null unless it is JSON.
+// Gives null unless the segment holds JSON.
 Json decode_segment(std::string_view segment) {
   return json_or_null(from_base64url(segment).value_or(""));
 }
@@ -35,7 +35,7 @@ Result<Caller> bearer_of(std::string_view token, const Identities& identities, T
   if (!equal_secrets(signature, segments[2]) || !caller) {
     return bad_token("is not signed with the secret of an access key that is in force here");
   }
-  // A service account's session token is signed in the same way.
+  // The issuer is checked because a service account's session token is signed in the same way.
   if (text_at(claims, "iss") != "prometheus") return bad_token("was not issued for Prometheus");
 
   const double now_s = std::chrono::duration<double>(now.time_since_epoch()).count();

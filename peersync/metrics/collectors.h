@@ -7,7 +7,7 @@
 #include "peersync/metrics/scrape.h"
 #include "peersync/replication/replicator.h"
 
-// Each shows a scrape the metrics of one part of a site. None reads an object.
+// Each collector reports the metrics of one part of a site to a scrape. None reads an object.
 namespace xlfs::metrics {
 
 void add_drives(Scrape& scrape, LocalStore& store);

@@ -22,7 +22,7 @@ std::string endpoint_of(const PeerStatus& peer) {
   return rest.substr(0, rest.find('/'));
 }
 
-// During a walk nothing may have been counted yet, and 0 must mean that the peer is up to date.
+// At least 1 unless the peer is up to date, since a walk may not have counted anything yet.
 uint64_t owed_changes(const PeerStatus& peer) {
   return std::max<uint64_t>(peer.owed_count, peer.caught_up ? 0 : 1);
 }

@@ -19,8 +19,8 @@ constexpr std::string_view kBearer = "bearer ";
 
 constexpr auto kPages = std::to_array<std::pair<std::string_view, Page>>(
     {{"cluster", kCluster}, {"node", kNode}, {"bucket", kBucket}, {"resource", kResource}});
-// A path names the groups that it starts. Those of features that xlfs lacks are empty, as they are
-// in a MinIO that does not use them.
+// A path selects every group whose name starts with it. The groups of features that xlfs lacks are
+// empty, as they are in a MinIO that does not use those features.
 constexpr auto kGroups = std::to_array<std::string_view>({"/api/requests",
                                                           "/audit",
                                                           "/cluster/config",

@@ -13,7 +13,7 @@ class ServerConfig;
 
 namespace xlfs::metrics {
 
-// Shows a scrape every metric of the site. It must be thread-safe.
+// Reports every metric of the site to a scrape. It must be thread-safe.
 using Collector = std::function<void(Scrape&)>;
 
 // Serves /minio/v2/metrics/ and /minio/metrics/v3, and adds the setting "prometheus auth_type". The

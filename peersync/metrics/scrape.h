@@ -8,6 +8,10 @@
 #include "engine/base/histogram.h"
 
 // Prometheus metrics on MinIO's routes. xlfs-monitoring(7) lists them.
+//
+// Each request makes a Scrape, and the collectors in collectors.h report every metric of the site
+// to it. A metric has a Name for each of MinIO's two metrics APIs, versions 2 and 3. The Scrape
+// keeps only the metrics that the request's route selects. Nothing is kept between requests.
 namespace xlfs::metrics {
 
 // The pages of /minio/v2/metrics/, as bits.
@@ -17,12 +21,12 @@ enum Page : unsigned { kNoPage = 0, kCluster = 1, kNode = 2, kBucket = 4, kResou
 struct Name {
   unsigned pages = kNoPage;
   std::string v2;
-  // Its path below /minio/metrics/v3, and then the rest of its name: "/scanner/objects_scanned" is
-  // minio_scanner_objects_scanned. Empty if it is not served there.
+  // The path below /minio/metrics/v3, and then the rest of the name: "/scanner/objects_scanned" is
+  // minio_scanner_objects_scanned. Empty if version 3 does not serve the metric.
   std::string v3;
 };
 
-// One that MinIO lacks: xlfs_NAME, on the cluster page and under /xlfs.
+// Names a metric that MinIO lacks. It is served as xlfs_NAME, on the cluster page and under /xlfs.
 Name own(std::string_view name);
 
 using Labels = std::vector<std::pair<std::string_view, std::string>>;
@@ -31,14 +35,13 @@ using Labels = std::vector<std::pair<std::string_view, std::string>>;
 struct Selection {
   // kNoPage for version 3.
   Page page = kNoPage;
-  // Of version 3: "" for all, or a path such as "/cluster/health".
+  // For version 3, this is "" for all metrics, or a path such as "/cluster/health".
   std::string path;
   // Set only for the paths below /bucket.
   std::string bucket;
 };
 
-// Takes every metric that it is shown, and writes those that were asked for in Prometheus's text
-// format. For one thread.
+// Writes the selected metrics in Prometheus's text format. For one thread at a time.
 class Scrape {
  public:
   // `server` labels the series that have MinIO's names.
@@ -56,17 +59,17 @@ class Scrape {
   void counter(const Name& name, std::string_view help, Value value, const Labels& labels = {}) {
     add(name, "counter", help, number(value), labels);
   }
-  // What is not known gets no series, so that it cannot be taken for 0.
+  // A value that is not known gets no series, so that it cannot be taken for 0.
   template <typename Value>
   void gauge(const Name& name, std::string_view help, const std::optional<Value>& value,
              const Labels& labels = {}) {
     if (value) gauge(name, help, *value, labels);
   }
-  // In seconds, with the bounds from `least` to `most` that start with 1 or 3.
+  // Writes a histogram in seconds, with the bounds from `least` to `most` that start with 1 or 3.
   void histogram(const Name& name, std::string_view help, const LatencyCounts& counts,
                  std::chrono::nanoseconds least, std::chrono::nanoseconds most,
                  const Labels& labels = {});
-  // MinIO's form of one: only its buckets, under the bare name.
+  // Writes a histogram in MinIO's form, which has only the buckets, under the bare name.
   void distribution(const Name& name, std::string_view help, const LatencyCounts& counts,
                     const Labels& labels);
 
@@ -82,7 +85,7 @@ class Scrape {
     return std::chrono::duration<double>(time).count();
   }
 
-  // "" unless it was asked for.
+  // The name to write, or "" if the request did not ask for the metric.
   std::string chosen_name(const Name& name, const Labels& labels) const;
   void add(const Name& name, std::string_view type, std::string_view help, double value,
            const Labels& labels);

@@ -38,7 +38,7 @@ void add_counts(Scrape& scrape, const Family& family,
       scrape.counter(with_ending(family.requests, ending), help, value, all);
     };
     add("total", "S3 requests.", counts.total);
-    // MinIO has this one for the site only.
+    // MinIO has this metric only for the whole site, not for each bucket.
     if (labels.empty()) {
       add("errors_total", "S3 requests that failed.", counts.client_errors + counts.server_errors);
     }
@@ -82,7 +82,7 @@ std::optional<uint64_t> open_descriptors() {
        next.increment(error)) {
     ++count;
   }
-  // Less the directory's own.
+  // The descriptor that reads the directory is not counted.
   return error ? std::nullopt : std::optional(count - 1);
 }
 
