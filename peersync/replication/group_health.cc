@@ -65,8 +65,7 @@ GroupHealth group_health(Replicator& replicator, std::span<const PeerStatus> pee
   if (!peers.empty() && !listens) {
     health.problems.emplace_back("peers cannot send to this site; start it with listen=HOST:PORT");
   }
-  if (own.is_passive &&
-      std::ranges::all_of(peers, [](const PeerStatus& peer) { return peer.is_passive; })) {
+  if (own.is_passive && std::ranges::all_of(peers, &PeerStatus::is_passive)) {
     (peers.empty() ? health.warnings : health.problems)
         .emplace_back(
             "every site is passive, so none takes writes; run `xlfs role SITE active` on one");

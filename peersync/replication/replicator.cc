@@ -24,23 +24,17 @@ using namespace std::chrono_literals;
 constexpr auto kTidyEvery = 500ms;
 
 Error still_owed(const PeerStatus& peer) {
-  return {ErrorCode::kTimedOut,
-          "the peer ",
-          peer.name,
-          peer.online ? "" : " is offline and",
-          peer.walking ? " has not had its full copy, and" : "",
-          " is still owed ",
-          peer.walking ? "at least " : "",
-          peer.owed_count,
-          " changes",
-          peer.last_error.empty() ? "" : ": ",
-          peer.last_error};
+  const char* offline = peer.online ? "" : " is offline and";
+  const char* owed =
+      peer.walking ? " has not had its full copy, and is still owed at least " : " is still owed ";
+  const std::string end = peer.last_error.empty() ? " changes" : " changes: " + peer.last_error;
+  return {ErrorCode::kTimedOut, "the peer ", peer.name, offline, owed, peer.owed_count, end};
 }
 
-class Mesh : public Replicator, private ChangeListener {
+class SiteReplicator : public Replicator, private ChangeListener {
  public:
-  Mesh(LocalStore& store, RoleGuard& role, std::chrono::milliseconds outage_wait,
-       const Clock& clock, const Logger& logger)
+  SiteReplicator(LocalStore& store, RoleGuard& role, std::chrono::milliseconds outage_wait,
+                 const Clock& clock, const Logger& logger)
       : site_{store,       clock,
               logger,      {store, role, clock, logger},
               outage_wait, [this] { waiters_.wake(); }},
@@ -49,8 +43,8 @@ class Mesh : public Replicator, private ChangeListener {
     store.add_listener(*this);
   }
 
-  ~Mesh() override {
-    Mesh::stop();
+  ~SiteReplicator() override {
+    SiteReplicator::stop();
     // The mount's last settling comes after the stop.
     checkpoints_.save();
     site_.store.remove_listener(*this);
@@ -72,17 +66,17 @@ class Mesh : public Replicator, private ChangeListener {
   void set_filter(std::function<bool(std::string_view)> sends) override {
     site_.filter = std::move(sends);
   }
-  void set_deletion_check(DeletionCheck check) override { deletion_check_ = std::move(check); }
+  void set_deletion_check(DeletionCheck check) override { site_.deletion_check = std::move(check); }
   void set_exemption(std::function<bool(std::string_view)> is_exempt) override {
-    is_exempt_ = std::move(is_exempt);
+    site_.exemption = std::move(is_exempt);
   }
   bool sends(std::string_view bucket) override { return !site_.filter || site_.filter(bucket); }
 
   void set_peers(std::span<const Peer> peers, const std::string& secret) override {
     const Links old = links();
-    std::set<Uuid> mesh;
-    for (const Peer& peer : peers) mesh.insert(peer.id);
-    site_.store.set_peers({mesh.begin(), mesh.end()});
+    std::set<Uuid> ids;
+    for (const Peer& peer : peers) ids.insert(peer.id);
+    site_.store.set_peers({ids.begin(), ids.end()});
     inbound_.set_peers(peers);
 
     Links next;
@@ -93,11 +87,11 @@ class Mesh : public Replicator, private ChangeListener {
         if (link) link->stop();
         link = added.emplace_back(std::make_shared<PeerLink>(site_, peer, secret));
       }
-      link->adjust(peer, mesh);
+      link->adjust(peer, ids);
       next.push_back(std::move(link));
     }
     for (const auto& link : old) {
-      if (!mesh.contains(link->id())) link->stop();
+      if (!ids.contains(link->id())) link->stop();
     }
     {
       const std::lock_guard lock(mutex_);
@@ -126,15 +120,14 @@ class Mesh : public Replicator, private ChangeListener {
   }
 
   bool may_have_minio_peer() override {
-    const Links all = links();
-    return std::ranges::any_of(all, [](auto& link) { return !link->context().is_xlfs; });
+    return std::ranges::any_of(links(), [](auto& link) { return !link->context().is_xlfs; });
   }
 
   SiteStanding standing() override { return site_.terms.standing(); }
   std::string rewind_error() override { return rewinder_ ? rewinder_->error() : ""; }
-  void ask_for_term() override { failover_.ask_for_term(); }
+  void ask_for_term() override { roles_.ask_for_term(); }
   Result<Activation> activate(bool takes_over, const Cancelled& cancelled) override {
-    return failover_.activate(takes_over, cancelled);
+    return roles_.activate(takes_over, cancelled);
   }
 
   Result<void> step_down() override {
@@ -145,9 +138,7 @@ class Mesh : public Replicator, private ChangeListener {
 
   std::vector<ParkedChange> parked() override {
     std::vector<ParkedChange> all;
-    for (const auto& link : links()) {
-      for (ParkedChange& one : link->parked()) all.push_back(std::move(one));
-    }
+    for (const auto& link : links()) std::ranges::move(link->parked(), std::back_inserter(all));
     return all;
   }
 
@@ -164,16 +155,14 @@ class Mesh : public Replicator, private ChangeListener {
   }
 
   void start(Gateway& gateway, Fence& fence, MountProbe mount) override {
-    receiver_
-        .emplace(Receiver::Wiring{site_, fence, inbound_, past_, checkpoints_, deletion_check_,
-                                  [this](const Uuid& peer) { return find(peer); }, is_exempt_})
-        .add_routes(gateway);
+    const auto find_link = [this](const Uuid& peer) { return find(peer); };
+    receiver_.emplace(Receiver::Wiring{site_, fence, inbound_, past_, checkpoints_, find_link});
+    receiver_->add_routes(gateway);
     add_pairing_routes(gateway, site_.store.deployment_id(), site_.secrets, site_.clock,
                        [this](const Uuid& peer) { return find(peer) ? group_secret() : ""; });
-    failover_.add_routes(gateway);
+    roles_.add_routes(gateway);
     site_.cuts.start(std::move(mount));
-    rewinder_.emplace(
-        site_, fence, [this] { return links(); }, is_exempt_);
+    rewinder_.emplace(site_, fence, [this] { return links(); });
     started_ = true;
     for (const auto& link : links()) link->start();
     tidier_ = std::jthread([this](const std::stop_token& stop) { keep_tidy(stop); });
@@ -197,13 +186,13 @@ class Mesh : public Replicator, private ChangeListener {
     if (current.empty()) return all;
     const CutTracker::View cuts = site_.cuts.refresh();
     for (const auto& link : current) all.push_back(link->status(cuts));
-    std::ranges::sort(all, [](const auto& a, const auto& b) { return a.name < b.name; });
+    std::ranges::sort(all, {}, &PeerStatus::name);
     return all;
   }
 
   Result<void> wait_for(BatchId batch, Deadline deadline, const Cancelled& cancelled) override {
     const auto wait = [&](PeerLink& link, BatchId target) -> Result<void> {
-      const Progress::Instant end = deadline.value_or(Progress::Instant::max());
+      const SteadyTime end = deadline.value_or(SteadyTime::max());
       while (!link.wait_for(target, std::min(end, steady_now() + kCancelPoll))) {
         if (steady_now() >= end) return still_owed(link.status(site_.cuts.refresh()));
         if (stopped_ || find(link.id()).get() != &link || (cancelled && cancelled())) {
@@ -229,10 +218,7 @@ class Mesh : public Replicator, private ChangeListener {
     return {};
   }
 
-  bool fsync_waits() override {
-    const Links all = links();
-    return std::ranges::any_of(all, [](auto& link) { return link->is_waited_for(); });
-  }
+  bool fsync_waits() override { return std::ranges::any_of(links(), &PeerLink::is_waited_for); }
 
   void confirm_cut(CutWait wait) override {
     // The watermark passes over batches that hold nothing for a peer.
@@ -380,9 +366,7 @@ class Mesh : public Replicator, private ChangeListener {
   InboundLists inbound_;
   PeerPast past_{site_.store, inbound_, site_.terms};
   CheckpointKeeper checkpoints_;
-  std::function<bool(std::string_view)> is_exempt_;
-  Failover failover_{site_, [this] { return links(); }};
-  DeletionCheck deletion_check_;
+  RoleChanges roles_{site_, [this] { return links(); }};
   std::optional<Receiver> receiver_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> stopped_ = false;
@@ -401,7 +385,7 @@ class Mesh : public Replicator, private ChangeListener {
 std::unique_ptr<Replicator> Replicator::make(LocalStore& store, RoleGuard& role,
                                              std::chrono::milliseconds outage_wait,
                                              const Clock& clock, const Logger& logger) {
-  return std::make_unique<Mesh>(store, role, outage_wait, clock, logger);
+  return std::make_unique<SiteReplicator>(store, role, outage_wait, clock, logger);
 }
 
 }  // namespace xlfs

@@ -37,18 +37,13 @@ Error given_up() {
 
 }  // namespace
 
-void Failover::add_routes(Gateway& gateway) {
-  gateway.add({.method = "POST",
-               .selector = std::string(kStandingPath),
-               .action = actions::kReplicate,
-               .handler = [this](Call& call) { return tell_standing(call); }});
-  gateway.add({.method = "POST",
-               .selector = std::string(kHandOverPath),
-               .action = actions::kReplicate,
-               .handler = [this](Call& call) { return hand_over(call); }});
+void RoleChanges::add_routes(Gateway& gateway) {
+  add_peer_route(gateway, "POST", kStandingPath,
+                 [this](Call& call) { return tell_standing(call); });
+  add_peer_route(gateway, "POST", kHandOverPath, [this](Call& call) { return hand_over(call); });
 }
 
-Result<std::shared_ptr<PeerLink>> Failover::link_of_caller(const Call& call) {
+Result<std::shared_ptr<PeerLink>> RoleChanges::link_of_caller(const Call& call) {
   const Uuid caller = XLFS_TRY(sealer_of(call));
   for (const auto& link : links_()) {
     if (link->id() == caller) return link;
@@ -56,14 +51,14 @@ Result<std::shared_ptr<PeerLink>> Failover::link_of_caller(const Call& call) {
   return Error{ErrorCode::kAccessDenied, "the caller is not a peer of this site"};
 }
 
-Result<http::Response> Failover::tell_standing(const Call& call) {
+Result<http::Response> RoleChanges::tell_standing(const Call& call) {
   XLFS_TRY(
       XLFS_TRY(link_of_caller(call))->presence().note_standing(XLFS_TRY(standing_in(call.body))));
   return http::Response{.body = message_of(site_.terms.standing())};
 }
 
 // The reply is empty once the caller has everything. Until then it says what is still to come.
-Result<http::Response> Failover::hand_over(const Call& call) {
+Result<http::Response> RoleChanges::hand_over(const Call& call) {
   const auto link = XLFS_TRY(link_of_caller(call));
   if (const std::vector<ParkedChange> parked = link->parked(); !parked.empty()) {
     return Error{ErrorCode::kPreconditionFailed, "it has parked changes, such as ", parked[0].cause,
@@ -87,7 +82,7 @@ Result<http::Response> Failover::hand_over(const Call& call) {
                                                            : "offline"};
 }
 
-Result<SiteStanding> Failover::exchange_standings(PeerLink& link) {
+Result<SiteStanding> RoleChanges::exchange_standings(PeerLink& link) {
   PeerClient& client = *link.context().client;
   const auto reply = XLFS_TRY(client.call(
       {.method = "POST",
@@ -100,7 +95,7 @@ Result<SiteStanding> Failover::exchange_standings(PeerLink& link) {
   return theirs;
 }
 
-std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> Failover::survey(
+std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> RoleChanges::survey(
     bool insists_on_passive) {
   const auto end = steady_now() + kAnswerPatience;
   const auto ask = [&](const std::shared_ptr<PeerLink>& link) -> Result<SiteStanding> {
@@ -129,11 +124,11 @@ std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> Failover::survey
   return present;
 }
 
-void Failover::ask_for_term() {
+void RoleChanges::ask_for_term() {
   if (!site_.terms.standing().is_passive) survey(true);
 }
 
-Result<void> Failover::finish_rewinding(const Cancelled& cancelled) {
+Result<void> RoleChanges::finish_rewinding(const Cancelled& cancelled) {
   const auto end = steady_now() + kLinkPatience;
   for (; site_.terms.standing().is_rewinding; std::this_thread::sleep_for(kAskAgainAfter)) {
     if (cancelled && cancelled()) return given_up();
@@ -147,7 +142,7 @@ Result<void> Failover::finish_rewinding(const Cancelled& cancelled) {
 }
 
 // A change carries the term in which it is stored, which must be the one in which it was made.
-void Failover::store_accepted_changes() {
+void RoleChanges::store_accepted_changes() {
   const Timestamp now = site_.clock.now();
   const auto end = steady_now() + kLinkPatience;
   for (; steady_now() < end; std::this_thread::sleep_for(kAskAgainAfter)) {
@@ -157,7 +152,7 @@ void Failover::store_accepted_changes() {
   }
 }
 
-Result<void> Failover::take_over_from(PeerLink& link, const Cancelled& cancelled) {
+Result<void> RoleChanges::take_over_from(PeerLink& link, const Cancelled& cancelled) {
   for (auto moved_at = steady_now();; std::this_thread::sleep_for(kAskAgainAfter)) {
     const auto reply = XLFS_TRY(link.context().client->call(
         {.method = "POST", .path = std::string(kHandOverPath), .cancelled = cancelled}));
@@ -169,7 +164,7 @@ Result<void> Failover::take_over_from(PeerLink& link, const Cancelled& cancelled
   }
 }
 
-Result<Activation> Failover::activate(bool takes_over, const Cancelled& cancelled) {
+Result<Activation> RoleChanges::activate(bool takes_over, const Cancelled& cancelled) {
   const std::lock_guard lock(mutex_);
   if (!takes_over && !site_.terms.standing().is_passive) return Activation();
   const Links links = links_();
@@ -207,11 +202,8 @@ Result<Activation> Failover::activate(bool takes_over, const Cancelled& cancelle
       if (taken) continue;
       // Without the flag the operator has asked for a promotion, whatever it strands.
       if (takes_over || (cancelled && cancelled())) {
-        return Error{taken.error().code,
-                     "cannot take over from ",
-                     name,
-                     ": ",
-                     taken.error().message,
+        const std::string why = concat("cannot take over from ", name, ": ", taken.error().message);
+        return Error{taken.error().code, why,
                      ". It may be passive by now; `xlfs role SITE active` there undoes that"};
       }
       activation.away.push_back(name);

@@ -6,10 +6,10 @@
 namespace xlfs {
 
 // What sites ask each other when one of them starts, or is made active. Thread-safe.
-class Failover {
+class RoleChanges {
  public:
   // `site` must outlive it.
-  Failover(LinkEnvironment& site, std::function<Links()> links)
+  RoleChanges(LinkEnvironment& site, std::function<Links()> links)
       : site_(site), links_(std::move(links)) {}
 
   void add_routes(Gateway& gateway);

@@ -23,9 +23,7 @@ bool replaces(const Change& change) {
 Result<bool> version_arrived(HistoryCache& histories, const OwedChange& name) {
   const Change& change = name.change;
   const auto history = XLFS_TRY(histories.of({change.bucket, change.key}));
-  const auto held =
-      std::find_if(history->begin(), history->end(),
-                   [&](const ObjectVersion& version) { return version.id == change.version; });
+  const auto held = std::ranges::find(*history, change.version, &ObjectVersion::id);
   if (change.kind == Kind::kVersionRemoved) {
     return held == history->end() || marks::is_hidden(*held) || held->stamp > change.stamp;
   }

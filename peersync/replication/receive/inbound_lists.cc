@@ -308,7 +308,7 @@ std::vector<InboundSource> InboundLists::sources() {
   }
   std::vector<InboundSource> all;
   for (auto& [id, source] : by_id) all.push_back(std::move(source));
-  std::ranges::stable_sort(all, [](auto& a, auto& b) { return a.name < b.name; });
+  std::ranges::stable_sort(all, {}, &InboundSource::name);
   return all;
 }
 

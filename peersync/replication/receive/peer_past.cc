@@ -25,15 +25,13 @@ Gaps exceptions_at(const Watermark& cut, Timestamp time) {
 
 class PeerPast::Hold final : public CutHold {
  public:
-  using Instant = SteadyTime;
-
   Hold(const Uuid& site, BatchId cut) : origin(site), batch(cut) {}
   void renew() override { used_at = steady_now(); }
   bool is_whole() const override { return is_held; }
 
   const Uuid origin;
   const BatchId batch;
-  std::atomic<Instant> used_at = steady_now();
+  std::atomic<SteadyTime> used_at = steady_now();
   std::atomic<bool> is_held = true;
 };
 

@@ -38,7 +38,7 @@ Result<void> check_entry(const Entry& entry) {
       (entry.kind == Entry::Kind::kRemoval || unix_ns(entry.stamp) > 0)) {
     return {};
   }
-  return Error{ErrorCode::kInvalidArgument, "the entry is not a valid version"};
+  return invalid("the entry is not a valid version");
 }
 
 Error not_a_peer() {
@@ -78,26 +78,17 @@ std::vector<Operation> later_edits(const Entry& entry, ObjectVersion held) {
 }  // namespace
 
 void Receiver::add_routes(Gateway& gateway) {
-  gateway.add({.method = "POST",
-               .selector = std::string(wire::kVersionsPath),
-               .action = actions::kReplicate,
-               .handler = [this](Call& call) { return receive_versions(call); },
-               .max_body_bytes = wire::kMaxMessageBytes});
+  for (const auto& [path, receive] : {std::pair{wire::kVersionsPath, &Receiver::receive_versions},
+                                      {wire::kNoticePath, &Receiver::receive_notice},
+                                      {wire::kVerdictsPath, &Receiver::receive_questions}}) {
+    const auto handler = [this, receive = receive](Call& call) { return (this->*receive)(call); };
+    add_peer_route(gateway, "POST", path, handler, wire::kMaxMessageBytes);
+  }
   gateway.add({.method = "PUT",
                .selector = std::string(wire::kPartPath),
                .action = actions::kReplicate,
                .handler = [this](Call& call) { return receive_part(call); },
                .streams_body = true});
-  gateway.add({.method = "POST",
-               .selector = std::string(wire::kNoticePath),
-               .action = actions::kReplicate,
-               .handler = [this](Call& call) { return receive_notice(call); },
-               .max_body_bytes = wire::kMaxMessageBytes});
-  gateway.add({.method = "POST",
-               .selector = std::string(wire::kVerdictsPath),
-               .action = actions::kReplicate,
-               .handler = [this](Call& call) { return receive_questions(call); },
-               .max_body_bytes = wire::kMaxMessageBytes});
 }
 
 Result<http::Response> Receiver::receive_notice(const Call& call) {
@@ -105,7 +96,7 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
   const auto link =
       XLFS_TRY(sealer_of(call)) == notice.sender ? wiring_.find_link(notice.sender) : nullptr;
   if (!link) return not_a_peer();
-  Terms& terms = wiring_.site.terms;
+  Terms& terms = site_.terms;
   XLFS_TRY(link->presence().note_standing(notice.standing));
   if (notice.watermark && notice.standing.term == terms.standing().term) {
     XLFS_TRY(terms.note_watermark(notice.sender, *notice.watermark));
@@ -117,7 +108,7 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
 
 Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& sender) {
   if (XLFS_TRY(sealer_of(call)) != sender || !wiring_.find_link(sender)) return not_a_peer();
-  Round round{HistoryCache(store_), {}, wiring_.site.terms.standing()};
+  Round round{HistoryCache(store_), {}, site_.terms.standing()};
   const SiteStanding& own = round.own;
   if (term_of_caller(call.request) != own.term) {
     return Error{ErrorCode::kBusy,
@@ -126,20 +117,20 @@ Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& send
   // If the opener has left the group, any site that had followed it stands in.
   const bool stands_in =
       !own.opener.is_nil() && !own.is_rewinding && !wiring_.find_link(own.opener);
-  round.is_hearsay = sender != own.opener && wiring_.find_link(own.opener);
+  round.is_opener_third_site = sender != own.opener && wiring_.find_link(own.opener);
   if (own.opener == store_.deployment_id() || stands_in)
-    round.judge.emplace(store_, wiring_.inbound, wiring_.site.clock, own.term);
+    round.judge.emplace(store_, wiring_.inbound, site_.clock, own.term);
   return round;
 }
 
 bool Receiver::is_bound_by_term(const Entry& entry, const Round& round) const {
   return !round.own.opener.is_nil() && is_of_older_term(entry, round.own.term) &&
-         !(wiring_.is_exempt && wiring_.is_exempt(entry.bucket));
+         !site_.is_exempt(entry.bucket);
 }
 
 Result<http::Response> Receiver::receive_questions(const Call& call) {
   const wire::Offer offer = XLFS_TRY(wire::decode_offer(call.body));
-  const auto term_kept = wiring_.site.terms.keep();
+  const auto term_kept = site_.terms.keep();
   Round round = XLFS_TRY(begin_round(call, offer.sender));
   if (!round.judge) return Error{ErrorCode::kBusy, "this site is not the judge of its term"};
   std::vector<KeyScope> directories;
@@ -167,7 +158,7 @@ Result<http::Response> Receiver::receive_questions(const Call& call) {
   if (!corrections.operations.empty()) XLFS_TRY(store_.commit(std::move(corrections)));
   http::Response response{.body = wire::encode(answers)};
   response.headers.add(wire::kJudgesBatchHeader,
-                       concat(static_cast<uint64_t>(wiring_.site.cuts.refresh().last_change)));
+                       concat(static_cast<uint64_t>(site_.cuts.refresh().last_change)));
   return response;
 }
 
@@ -205,7 +196,7 @@ Result<http::Response> Receiver::receive_part(Call& call) {
   const auto like = Uuid::parse(call.parameter("like"));
   const uint64_t size_bytes = call.payload.size_bytes().value_or(0);
   if (!id || id->is_nil() || size_bytes == 0 || size_bytes > kMaxObjectBytes) {
-    return Error{ErrorCode::kInvalidArgument, "a part needs an id and a length"};
+    return invalid("a part needs an id and a length");
   }
   XLFS_TRY(store_.check_room(size_bytes, 1));
   StageOptions options{like ? waiting_part(PartId{*like}) : nullptr, PartId{*id}};
@@ -272,7 +263,7 @@ Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
     if (round.judge) XLFS_TRY(round.judge->judge(entry, history, plan.operations));
     return plan;
   }
-  if (wiring_.deletion_check) XLFS_TRY(wiring_.deletion_check(entry.bucket, entry.key, entry.id));
+  if (site_.deletion_check) XLFS_TRY(site_.deletion_check(entry.bucket, entry.key, entry.id));
 
   const bool is_retired = held->system.contains(keys::kCheckpoint) && successor != nullptr &&
                           successor->system.contains(keys::kReplaces);
@@ -306,7 +297,7 @@ Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
   // The lock that counts is the one after the sender's edits.
   std::vector<ObjectVersion> edited(history.begin(), held + 1);
   edits::merge(edited.back(), entry.user, entry.system);
-  const Timestamp now = wiring_.site.clock.now();
+  const Timestamp now = site_.clock.now();
   // A site that a new term has left behind destroys nothing here.
   const auto kept_for = is_stale ? now.time_since_epoch() : store_.history_of(entry.bucket);
   for (Operation& operation : XLFS_TRY(remove_but_keep(store_, removal, edited, kept_for, now))) {
@@ -334,8 +325,7 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
   if (entry.kind == Entry::Kind::kRemoval) return plan_removal(entry, history, round);
 
   const bool is_directory = entry.key.ends_with('/');
-  const auto held = std::ranges::find_if(
-      history, [&](const ObjectVersion& version) { return version.id == entry.id; });
+  const auto held = std::ranges::find(history, entry.id, &ObjectVersion::id);
   if (held != history.end() && entry.is_current && marks::is_hidden(*held) &&
       !round.own.opener.is_nil() && !round.judge &&
       term_in(held->system, keys::kRemovedInTerm) < round.own.term) {
@@ -365,22 +355,19 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
     }
   }
   // Only the opener knows whether an older state of a directory was ever part of its term.
-  if (is_directory && is_bound_by_term(entry, round) && round.is_hearsay) return Plan();
+  if (is_directory && is_bound_by_term(entry, round) && round.is_opener_third_site) return Plan();
   if (is_bound_by_term(entry, round)) set_term(entry.system, keys::kJoinedIn, round.own.term);
   if (entry.kind == Entry::Kind::kDeleteMarker) {
-    if (wiring_.deletion_check)
-      XLFS_TRY(wiring_.deletion_check(entry.bucket, entry.key, std::nullopt));
+    if (site_.deletion_check) XLFS_TRY(site_.deletion_check(entry.bucket, entry.key, std::nullopt));
     plan.operations.emplace_back(DeleteKey{entry.bucket, entry.key, entry.stamp, entry.system,
                                            Replica{entry.id, entry.stamp}});
     return plan;
   }
-  Operations put = XLFS_TRY(plan_version(entry, round, answer));
-  if (put.empty()) return Plan();
-  plan.operations.push_back(std::move(put.front()));
-  return plan;
+  return plan_version(entry, round, answer, std::move(plan));
 }
 
-Result<Receiver::Operations> Receiver::plan_version(Entry& entry, Round& round, Answer& answer) {
+Result<Receiver::Plan> Receiver::plan_version(Entry& entry, Round& round, Answer& answer,
+                                              Plan plan) {
   Parts& known = round.known;
   find_parts(entry, round.histories, known);
   PutVersion put{entry.bucket, entry.key, entry.stamp};
@@ -402,30 +389,29 @@ Result<Receiver::Operations> Receiver::plan_version(Entry& entry, Round& round, 
   if (!answer.missing.empty()) {
     uint64_t missing_bytes = 0;
     for (const size_t index : answer.missing) missing_bytes += entry.parts[index].info.size_bytes;
-    if (const auto room = missing_bytes > kLeastCheckedBytes
-                              ? store_.check_room(missing_bytes, answer.missing.size())
-                              : Result<void>();
-        room.is(ErrorCode::kNoSpace)) {
+    Result<void> room;
+    if (missing_bytes > kLeastCheckedBytes)
+      room = store_.check_room(missing_bytes, answer.missing.size());
+    if (room.is(ErrorCode::kNoSpace)) {
       // What has arrived of it would only keep the room from others.
       const std::lock_guard lock(mutex_);
       for (const wire::PartEntry& part : entry.parts) waiting_.erase(part.info.id);
       answer = {Answer::Kind::kNoRoom, room.error().message};
-      return Operations();
+      return Plan();
     }
     answer.kind = Answer::Kind::kPartsMissing;
     // The missing parts will ask to be laid out like the first one that was found.
     const auto first =
         std::ranges::find_if(put.parts, [](const PartPtr& part) { return !part->id().is_nil(); });
     if (first != put.parts.end()) XLFS_TRY(keep_waiting(*first));
-    return Operations();
+    return Plan();
   }
   put.encrypt = entry.system.erase(std::string(wire::kEncryptedKey)) > 0;
   put.user = std::move(entry.user);
   put.system = std::move(entry.system);
   put.replica = {entry.id, entry.stamp};
-  Operations operations;
-  operations.emplace_back(std::move(put));
-  return operations;
+  plan.operations.emplace_back(std::move(put));
+  return plan;
 }
 
 Result<void> Receiver::commit(std::span<const Entry> entries, std::span<const Plan> plans) {
@@ -460,7 +446,7 @@ Result<void> Receiver::commit(std::span<const Entry> entries, std::span<const Pl
 
 Result<http::Response> Receiver::receive_versions(const Call& call) {
   wire::Offer offer = XLFS_TRY(wire::decode_offer(call.body));
-  const auto term_kept = wiring_.site.terms.keep();
+  const auto term_kept = site_.terms.keep();
   Round round = XLFS_TRY(begin_round(call, offer.sender));
   const std::span<Entry> entries(offer.entries);
   std::vector<Answer> answers(entries.size());

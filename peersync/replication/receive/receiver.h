@@ -25,11 +25,8 @@ class Receiver {
     InboundLists& inbound;
     PeerPast& past;
     CheckpointKeeper& checkpoints;
-    DeletionCheck deletion_check;
     // Null for a site that is no peer.
     std::function<std::shared_ptr<PeerLink>(const Uuid&)> find_link;
-    // Whether a bucket has a fence of its own, so that terms do not bind it. May be empty.
-    std::function<bool(std::string_view bucket)> is_exempt;
   };
   explicit Receiver(Wiring wiring) : wiring_(std::move(wiring)) {}
 
@@ -39,7 +36,6 @@ class Receiver {
   Tally received();
 
  private:
-  using Operations = std::vector<Operation>;
   using Parts = std::map<PartId, PartPtr>;
 
   // What one offer shares.
@@ -50,11 +46,11 @@ class Receiver {
     // Set if this site is the judge of its term.
     std::optional<Judge> judge;
     // Neither the sender nor this site opened the term, and the site that did is a peer.
-    bool is_hearsay = false;
+    bool is_opener_third_site = false;
   };
   // What to commit for one entry.
   struct Plan {
-    Operations operations;
+    std::vector<Operation> operations;
     // Its peers must hear of it.
     bool is_passed_on = false;
     bool replaces_damage = false;
@@ -76,14 +72,15 @@ class Receiver {
   Result<Plan> plan(wire::Entry& entry, Round& round, wire::Answer& answer);
   Result<Plan> plan_removal(const wire::Entry& entry, std::span<const ObjectVersion> history,
                             Round& round);
-  Result<Operations> plan_version(wire::Entry& entry, Round& round, wire::Answer& answer);
+  Result<Plan> plan_version(wire::Entry& entry, Round& round, wire::Answer& answer, Plan plan);
   void find_parts(const wire::Entry& entry, HistoryCache& histories, Parts& known);
   Result<void> commit(std::span<const wire::Entry> entries, std::span<const Plan> plans);
   PartPtr waiting_part(const PartId& id);
   Result<void> keep_waiting(const PartPtr& part);
 
   const Wiring wiring_;
-  LocalStore& store_ = wiring_.site.store;
+  LinkEnvironment& site_ = wiring_.site;
+  LocalStore& store_ = site_.store;
   std::mutex mutex_;
   Tally received_;
   // Parts of versions that are still arriving.

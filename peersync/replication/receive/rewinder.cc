@@ -22,8 +22,7 @@ class Rewinder::Pass {
       : rewinder_(rewinder), judge_(judge), term_(term), asks_about_all_(asks_about_all) {}
 
   Result<void> add(const Place& place) {
-    if (place.key.empty() || is_shadow(place.key) ||
-        (rewinder_.is_exempt_ && rewinder_.is_exempt_(place.bucket)) ||
+    if (place.key.empty() || is_shadow(place.key) || rewinder_.site_.is_exempt(place.bucket) ||
         !places_.insert(place).second) {
       return {};
     }
@@ -151,12 +150,10 @@ class Rewinder::Pass {
   BatchId judges_batch_{};
 };
 
-Rewinder::Rewinder(LinkEnvironment& site, Fence& fence, std::function<Links()> links,
-                   std::function<bool(std::string_view)> is_exempt)
+Rewinder::Rewinder(LinkEnvironment& site, Fence& fence, std::function<Links()> links)
     : site_(site),
       fence_(fence),
       links_(std::move(links)),
-      is_exempt_(std::move(is_exempt)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 std::string Rewinder::error() {

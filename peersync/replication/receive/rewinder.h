@@ -9,9 +9,8 @@ namespace xlfs {
 // may lack, and moves those that are stranded out of the live tree. Thread-safe.
 class Rewinder {
  public:
-  // The references must outlive it. `is_exempt` may be empty.
-  Rewinder(LinkEnvironment& site, Fence& fence, std::function<Links()> links,
-           std::function<bool(std::string_view bucket)> is_exempt);
+  // The references must outlive it.
+  Rewinder(LinkEnvironment& site, Fence& fence, std::function<Links()> links);
 
   // Why the last attempt failed, or "".
   std::string error();
@@ -25,7 +24,6 @@ class Rewinder {
   LinkEnvironment& site_;
   Fence& fence_;
   const std::function<Links()> links_;
-  const std::function<bool(std::string_view)> is_exempt_;
   std::mutex mutex_;
   std::string error_;
   std::jthread thread_;

@@ -23,9 +23,9 @@ class CutWaiters {
  private:
   struct Waiter {
     CutWait wait;
-    Progress::Instant began = steady_now();
+    SteadyTime began = steady_now();
     // For each peer, as PeerLink::check_cut keeps it.
-    std::map<Uuid, Progress::Instant> moved_at;
+    std::map<Uuid, SteadyTime> moved_at;
   };
 
   void run(const std::stop_token& stop);

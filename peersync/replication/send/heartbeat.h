@@ -52,7 +52,7 @@ class Heartbeat {
   const BatchId started_at_;
 
   // Only for the thread.
-  Presence::Instant beaten_;
+  SteadyTime beaten_;
   // No batch after `through_` and up to here has a name.
   BatchId scanned_{};
   bool told_complete_ = false;

@@ -29,15 +29,18 @@ struct LinkEnvironment {
   std::function<void()> on_progress;
   PairSecrets secrets{store, clock};
   CutTracker cuts{store, clock};
-  // These two are set before any link starts. The filter may be empty.
+  // These four are set before any link starts, as Replicator describes. The functions may be empty.
   MetadataSender* metadata_sender = nullptr;
   std::function<bool(std::string_view bucket)> filter;
+  std::function<bool(std::string_view bucket)> exemption;
+  DeletionCheck deletion_check;
   ReplicationSettings settings;
 
   bool sends(const Place& place) const {
     return place.key.empty() ||
            (!place.key.starts_with(keys::kKeptPrefix) && (!filter || filter(place.bucket)));
   }
+  bool is_exempt(std::string_view bucket) const { return exemption && exemption(bucket); }
   PeerClient::Caller caller() { return {store.deployment_id(), secrets, terms, clock}; }
 };
 

@@ -121,8 +121,9 @@ class Delivery {
 
   Result<http::ClientResponse> send(http::ClientRequest outgoing) {
     if (broken_) return Error{ErrorCode::kUnavailable, "the connection to the peer broke"};
-    const bool has_data = outgoing.method == "PUT";
-    auto reply = has_data ? peer_.send_data(std::move(outgoing)) : peer_.send(std::move(outgoing));
+    const auto content =
+        outgoing.method == "PUT" ? PeerClient::Content::kData : PeerClient::Content::kControl;
+    auto reply = peer_.send(std::move(outgoing), content);
     if (reply.is(ErrorCode::kUnavailable) || reply.is(ErrorCode::kTimedOut)) broken_ = true;
     if (reply && reply->headers.get("server") == "xlfs") {
       return Error{ErrorCode::kStale, "the peer now runs xlfs, and is owed more than MinIO takes"};
@@ -287,11 +288,11 @@ void ship_key(LinkContext& link, std::span<Shipment> shipments, Pace pace,
           {ErrorCode::kNotPermitted,
            "it is encrypted here, and would reach MinIO in clear; give that peer an https URL"});
     } else if (waits) {
-      shipment.fate = Shipment::Fate::kTooSlow;
+      shipment.outcome = Shipment::Outcome::kTooSlow;
     } else if (const auto sent = Delivery(link, shipment, broken).deliver(); !sent) {
       shipment.fail(sent.error());
     } else {
-      shipment.fate = Shipment::Fate::kDelivered;
+      shipment.outcome = Shipment::Outcome::kDelivered;
     }
   }
 }

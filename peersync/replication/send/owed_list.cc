@@ -80,10 +80,9 @@ class Lister {
   // Whether the version is owed, and this change is the one to stand for it.
   Result<bool> stands_for_version(const Place& place, const Change& change) {
     const auto history = XLFS_TRY(entries_of(place));
-    const auto version =
-        std::find_if(history->begin(), history->end(), [&](const ObjectVersion& one) {
-          return one.id == change.version && one.stamp == change.stamp;
-        });
+    const auto version = std::ranges::find_if(*history, [&](const ObjectVersion& one) {
+      return one.id == change.version && one.stamp == change.stamp;
+    });
     return version != history->end() && link_.pending_marks.is_owed(place, *version) &&
            marks::is_hidden(*version) == (change.kind == Kind::kVersionRemoved);
   }

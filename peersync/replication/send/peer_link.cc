@@ -9,7 +9,7 @@ namespace xlfs {
 namespace {
 
 using namespace std::chrono_literals;
-using Standing = Progress::Standing;
+using SendState = Progress::SendState;
 
 // How often the marks and the cursor are written when idle, and under unbroken load.
 constexpr auto kIdleSave = 1s;
@@ -32,8 +32,7 @@ Progress fresh_progress(LinkEnvironment& site) {
   for (const BucketInfo& bucket : buckets ? *buckets : std::vector<BucketInfo>()) {
     const auto names = site.store.child_names(bucket.name, "");
     const auto is_data = [](const std::string& name) { return name + '/' != keys::kRecordPrefix; };
-    fresh.is_first_copy =
-        fresh.is_first_copy || !names || std::any_of(names->begin(), names->end(), is_data);
+    if (!names || std::ranges::any_of(*names, is_data)) fresh.is_first_copy = true;
   }
   return fresh;
 }
@@ -68,13 +67,13 @@ bool PeerLink::serves(const Peer& peer, const std::string& secret) const {
   return peer.name == link_.peer.name && peer.url == link_.peer.url && secret == secret_;
 }
 
-void PeerLink::adjust(const Peer& peer, const std::set<Uuid>& mesh) {
+void PeerLink::adjust(const Peer& peer, const std::set<Uuid>& peers) {
   mode_ = peer.mode;
   link_.client->limit_bandwidth(peer.bandwidth_bytes_per_s);
   const Timestamp now = link_.site.clock.now();
   const std::lock_guard lock(link_.mutex);
-  const std::set<Uuid> before = std::exchange(link_.progress.mesh, mesh);
-  if (std::includes(mesh.begin(), mesh.end(), before.begin(), before.end())) return;
+  const std::set<Uuid> before = std::exchange(link_.progress.peers, peers);
+  if (std::ranges::includes(peers, before)) return;
   link_.progress.orphans_until = now;
   sender_.restart_walk(false);
 }
@@ -84,7 +83,7 @@ void PeerLink::offer_older_terms() {
   const std::lock_guard lock(link_.mutex);
   Progress& progress = link_.progress;
   if (own.opener != link_.site.store.deployment_id() ||
-      std::exchange(progress.offered_for, own.term) == own.term || progress.mesh.size() < 2) {
+      std::exchange(progress.offered_for, own.term) == own.term || progress.peers.size() < 2) {
     return;
   }
   progress.resends_before = own.term;
@@ -102,24 +101,24 @@ void PeerLink::start() {
   offer_older_terms();
   sender_.start();
   heartbeat_.start();
-  housekeeper_ = std::jthread([this](const std::stop_token& stop) { keep_house(stop); });
+  upkeep_ = std::jthread([this](const std::stop_token& stop) { run_upkeep(stop); });
 }
 
 void PeerLink::stop() {
   link_.client->cancel();
-  if (!housekeeper_.joinable()) return;
+  if (!upkeep_.joinable()) return;
   sender_.request_stop();
   heartbeat_.request_stop();
-  housekeeper_ = {};
+  upkeep_ = {};
   sender_.join();
   heartbeat_.join();
   if (const auto saved = save(); !saved) link_.site.logger.debug(saved.error().message);
 }
 
 // Marks are written in the pauses between transfers, so that they delay none.
-void PeerLink::keep_house(const std::stop_token& stop) {
-  Progress::Instant sampled = steady_now();
-  Progress::Instant saved;
+void PeerLink::run_upkeep(const std::stop_token& stop) {
+  SteadyTime sampled = steady_now();
+  SteadyTime saved;
   uint64_t sent_count = 0;
   while (sleep_unless_stopped(stop, kTick)) {
     while (link_.traffic.sent_count() == sent_count && !stop.stop_requested() &&
@@ -176,7 +175,7 @@ bool PeerLink::is_waited_for() const {
   return mode_ == PeerMode::kStrict || (mode_ == PeerMode::kSync && link_.online);
 }
 
-bool PeerLink::wait_for(BatchId batch, Progress::Instant deadline) {
+bool PeerLink::wait_for(BatchId batch, SteadyTime deadline) {
   sender_.wake();
   std::unique_lock lock(link_.mutex);
   return link_.changed.wait_until(lock, deadline, [&] {
@@ -204,18 +203,18 @@ bool PeerLink::is_deposed() const {
 
 Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
                                      const Cancelled& cancelled) {
-  const auto standing = [&] {
-    const Standing set_aside = link_.progress.standing_of(scope, batch);
+  const auto state = [&] {
+    const SendState set_aside = link_.progress.state_of(scope, batch);
     const bool unread = link_.progress.cursor < batch || sender_.may_have_skipped(batch);
-    return set_aside == Standing::kDelivered && unread ? Standing::kWaiting : set_aside;
+    return set_aside == SendState::kDelivered && unread ? SendState::kWaiting : set_aside;
   };
-  Progress::Instant moving = steady_now();
+  SteadyTime moving = steady_now();
   while (is_waited_for()) {
     std::unique_lock lock(link_.mutex);
-    const bool is_delivered = link_.changed.wait_for(
-        lock, kCancelPoll, [&] { return standing() == Standing::kDelivered; });
+    const bool is_delivered =
+        link_.changed.wait_for(lock, kCancelPoll, [&] { return state() == SendState::kDelivered; });
     const bool is_stuck =
-        !link_.online || standing() == Standing::kFailing || !sender_.local_error().empty();
+        !link_.online || state() == SendState::kFailing || !sender_.local_error().empty();
     lock.unlock();
     if (is_deposed()) return unconfirmed("another site has been promoted");
     if (is_delivered) return {};
@@ -238,7 +237,7 @@ void PeerLink::await_watermark(BatchId cut, Deadline deadline, const Cancelled& 
   const auto is_over = [&] {
     return heartbeat_.acknowledged() >= cut || !link_.is_xlfs || !link_.online ||
            !heartbeat_.error().empty() || link_.client->is_cancelled() ||
-           link_.progress.standing_of({}, kNoBatch) == Standing::kFailing;
+           link_.progress.state_of({}, kNoBatch) == SendState::kFailing;
   };
   while (!(deadline && steady_now() >= *deadline) && !(cancelled && cancelled())) {
     std::unique_lock lock(link_.mutex);
@@ -247,7 +246,7 @@ void PeerLink::await_watermark(BatchId cut, Deadline deadline, const Cancelled& 
   }
 }
 
-std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, Progress::Instant& moved_at) {
+std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, SteadyTime& moved_at) {
   if (!is_waited_for()) return Result<void>();
   if (is_deposed()) return unconfirmed("another site has been promoted");
   if (link_.client->is_cancelled()) return unconfirmed("the wait was interrupted");

@@ -16,8 +16,8 @@ class PeerLink {
 
   // Whether it can go on for this peer, with no more than adjust().
   bool serves(const Peer& peer, const std::string& secret) const;
-  // `mesh` is all of this site's peers.
-  void adjust(const Peer& peer, const std::set<Uuid>& mesh);
+  // `peers` is all of this site's peers.
+  void adjust(const Peer& peer, const std::set<Uuid>& peers);
   void start();
   // Ends the threads, then writes the marks and saves the cursor.
   void stop();
@@ -35,7 +35,7 @@ class PeerLink {
   bool is_waited_for() const;
 
   // Whether the peer holds all that was committed up to `batch`, waiting for it until `deadline`.
-  bool wait_for(BatchId batch, Progress::Instant deadline);
+  bool wait_for(BatchId batch, SteadyTime deadline);
   BatchId superseded_until();
   // Has the watermark moved up to `cut` as soon as it can be, if a write waits for this peer.
   void hurry(BatchId cut);
@@ -45,7 +45,7 @@ class PeerLink {
   Result<void> confirm_write(BatchId batch, const Place& scope, const Cancelled& cancelled);
   // The same for an fsync, but it gives nothing rather than wait. `moved_at` is the caller's to
   // keep, and starts as the time at which the wait began.
-  std::optional<Result<void>> check_cut(const CutWait& wait, Progress::Instant& moved_at);
+  std::optional<Result<void>> check_cut(const CutWait& wait, SteadyTime& moved_at);
   // Whether the peer holds all that was committed up to the last change, and has been told so.
   bool has_everything(const CutTracker::View& cuts);
 
@@ -62,7 +62,7 @@ class PeerLink {
   Result<ResyncStatus> cancel_resync();
 
  private:
-  void keep_house(const std::stop_token& stop);
+  void run_upkeep(const std::stop_token& stop);
   Result<void> save();
   // What a write that the peer does not hold comes to, in this mode.
   Result<void> unconfirmed(std::string_view cause) const;
@@ -83,7 +83,7 @@ class PeerLink {
   // Taken before the link's mutex.
   std::mutex save_mutex_;
   std::string saved_;
-  std::jthread housekeeper_;
+  std::jthread upkeep_;
 };
 
 }  // namespace xlfs

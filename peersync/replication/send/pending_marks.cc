@@ -1,7 +1,5 @@
 #include "peersync/replication/send/pending_marks.h"
 
-#include <algorithm>
-
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
 #include "engine/meta/replication_marks.h"
@@ -81,13 +79,13 @@ size_t PendingMarks::unwritten_keys() {
   return unwritten_.size();
 }
 
-Result<void> PendingMarks::write(const Table& pending_marks, bool reads_first) {
+Result<void> PendingMarks::write(const Table& table, bool reads_first) {
   const std::vector<Uuid> peers = store_.peers();
   const Timestamp now = clock_.now();
   Batch updates{Writer::kInternal};
   std::mutex erasures_mutex;
   Batch erasures{Writer::kInternal};
-  for (const auto& key : pending_marks) {
+  for (const auto& key : table) {
     const Place& place = key.first;
     // A damaged key would fail the batch for all the others.
     if (!store_.bucket(place.bucket) || (reads_first && !store_.entries(place.bucket, place.key)))
@@ -133,10 +131,10 @@ std::optional<Place> PendingMarks::write_after(const Place& after) {
     logger_.warn("cannot mark what a peer has: ", written.error().message);
   }
   lock.lock();
-  for (const auto& [place, pending_marks] : chosen) {
+  for (const auto& [place, deliveries] : chosen) {
     // One by one, since a busy key may have gained another during every write.
     auto& current = unwritten_.at(place);
-    for (const auto& [id, delivery] : pending_marks) {
+    for (const auto& [id, delivery] : deliveries) {
       if (current.at(id) == delivery) current.erase(id);
     }
     if (current.empty()) unwritten_.erase(place);

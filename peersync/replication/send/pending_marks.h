@@ -45,7 +45,7 @@ class PendingMarks {
   using Table = std::map<Place, std::map<VersionId, Delivery>>;
 
   static Fingerprint fingerprint_of(const ObjectVersion& version);
-  Result<void> write(const Table& pending_marks, bool reads_first);
+  Result<void> write(const Table& table, bool reads_first);
   // Gives the last key that it took, if there was one after `after`.
   std::optional<Place> write_after(const Place& after);
 

@@ -16,7 +16,7 @@ constexpr size_t kReadingsKept = 8;
 }  // namespace
 
 bool Presence::greet() {
-  const Instant asked = steady_now();
+  const SteadyTime asked = steady_now();
   const auto greeting = link_.client->greet();
   if (!greeting) {
     lose(greeting.error());
@@ -70,7 +70,7 @@ void Presence::lose(const Error& cause) {
   link_.changed.notify_all();
 }
 
-void Presence::heard(Instant asked, std::optional<Timestamp> peer_time) {
+void Presence::heard(SteadyTime asked, std::optional<Timestamp> peer_time) {
   const Timestamp now = link_.site.clock.now();
   const nanoseconds round_trip = steady_now() - asked;
   const std::lock_guard lock(link_.mutex);
@@ -109,8 +109,7 @@ void Presence::describe(PeerStatus& status) {
   const auto as_time = [](double ns) { return nanoseconds(static_cast<int64_t>(ns)); };
   const Gauge<double>& latency = latency_ns_.gauge();
   status.latency = {as_time(latency.current), as_time(latency.average), as_time(latency.max)};
-  const auto best = std::ranges::min_element(
-      readings_, [](auto& a, auto& b) { return a.round_trip < b.round_trip; });
+  const auto best = std::ranges::min_element(readings_, {}, &ClockReading::round_trip);
   if (best == readings_.end()) return;
   // A slow answer must not look like a wrong clock.
   const bool is_significant = std::chrono::abs(best->skew) > best->round_trip / 2;

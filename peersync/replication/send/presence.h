@@ -9,8 +9,6 @@ namespace xlfs {
 // Whether a peer is online, how far away it is, and what its clock says. Thread-safe.
 class Presence {
  public:
-  using Instant = SteadyTime;
-
   explicit Presence(LinkContext& link) : link_(link) {}
 
   // Asks the peer who it is, and gives whether it is online.
@@ -18,7 +16,7 @@ class Presence {
   // Ends the calls in progress too, which might otherwise hang for minutes.
   void lose(const Error& cause);
   // Of a call that began at `asked` and has just been answered, at `peer_time` by the peer's clock.
-  void heard(Instant asked, std::optional<Timestamp> peer_time);
+  void heard(SteadyTime asked, std::optional<Timestamp> peer_time);
 
   // What an xlfs peer has said of itself. A later term makes this site passive.
   Result<void> note_standing(const SiteStanding& theirs);
@@ -35,7 +33,7 @@ class Presence {
   // Under the link's mutex.
   std::string error_ = "it has not been reached yet";
   std::optional<Timestamp> last_online_;
-  std::optional<Instant> down_since_;
+  std::optional<SteadyTime> down_since_;
   uint64_t outages_ = 0;
   // Of the outages that have ended.
   std::chrono::nanoseconds downtime_{};

@@ -148,8 +148,8 @@ bool Progress::drop(const Place& place) {
   return true;
 }
 
-Progress::Standing Progress::standing_of(const Place& scope, BatchId batch) const {
-  Standing standing = Standing::kDelivered;
+Progress::SendState Progress::state_of(const Place& scope, BatchId batch) const {
+  SendState state = SendState::kDelivered;
   for (auto next = items_.lower_bound(scope); next != items_.end(); ++next) {
     const auto& [place, item] = *next;
     if ((!scope.bucket.empty() && place.bucket != scope.bucket) ||
@@ -160,13 +160,13 @@ Progress::Standing Progress::standing_of(const Place& scope, BatchId batch) cons
     // What is parked stands in the way only of the change itself, and of the key's present state.
     const bool lacks_present = item.lacking && item.lacking->until == Timestamp::max();
     if (item.is_parked && !lacks_present && item.work.batch != batch) {
-      if (item.holds_back() <= batch) standing = Standing::kWaiting;
+      if (item.holds_back() <= batch) state = SendState::kWaiting;
       continue;
     }
-    if (!item.error.empty()) return Standing::kFailing;
-    standing = Standing::kWaiting;
+    if (!item.error.empty()) return SendState::kFailing;
+    state = SendState::kWaiting;
   }
-  return standing;
+  return state;
 }
 
 std::vector<std::pair<Work, std::string>> Progress::set_aside_work() const {
@@ -197,8 +197,7 @@ void Progress::describe(PeerStatus& status) const {
     status.oldest_owed = std::min(status.oldest_owed.value_or(item.work.since), item.work.since);
     if (item.error.empty()) continue;
     if (status.resync && !item.work.resent.empty()) {
-      ++status.resync->failed.count;
-      status.resync->failed.size_bytes += item.work.size_bytes;
+      status.resync->failed += {1, item.work.size_bytes};
     }
     ++status.failed_count;
     status.parked_count += item.is_parked ? 1 : 0;
@@ -270,7 +269,7 @@ std::vector<Work> Progress::take(Pace lane, Instant now) {
   for (auto& [place, item] : items_) {
     if (item.lane == lane && item.loan == 0 && item.due <= now) due.push_back(&item);
   }
-  std::ranges::sort(due, [](const Item* a, const Item* b) { return a->order < b->order; });
+  std::ranges::sort(due, {}, &Item::order);
   ++last_loan_;
   std::vector<Work> taken;
   uint64_t size_bytes = 0;

@@ -28,7 +28,7 @@ class Progress {
   bool overflowed = false;
   bool is_xlfs = false;
   // This site's peers, so that a removal is noticed even across a crash.
-  std::set<Uuid> mesh;
+  std::set<Uuid> peers;
   // Dated zero if nothing was waiting behind it when it was saved.
   std::optional<Cut> watermark;
   // The cut that is to be the next watermark. It is not saved.
@@ -73,9 +73,9 @@ class Progress {
   // False while it is being tried.
   bool drop(const Place& place);
 
-  enum class Standing { kDelivered, kWaiting, kFailing };
+  enum class SendState { kDelivered, kWaiting, kFailing };
   // Of what was set aside, up to `batch`, at one key, in one bucket or, given neither, anywhere.
-  Standing standing_of(const Place& scope, BatchId batch) const;
+  SendState state_of(const Place& scope, BatchId batch) const;
   // Each place that is set aside, with its last error.
   std::vector<std::pair<Work, std::string>> set_aside_work() const;
   bool holds(const Place& place) const { return items_.contains(place); }

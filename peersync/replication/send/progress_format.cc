@@ -46,9 +46,8 @@ void put_resync(Encoder& out, const ResyncStatus& resync) {
 }
 
 ResyncStatus take_resync(Decoder& in) {
-  using State = ResyncStatus::State;
-  return {take_id(in), static_cast<State>(take_up_to(in, uint64_t(State::kCanceled))),
-          take_time(in), take_time(in), Tally{in.number(), in.number()}};
+  return {take_id(in), take_enum(in, ResyncStatus::State::kCanceled), take_time(in), take_time(in),
+          Tally{in.number(), in.number()}};
 }
 
 }  // namespace
@@ -72,8 +71,8 @@ std::string Progress::encode(BatchId saved_cursor) const {
   std::optional<Cut> kept = watermark;
   if (kept && !target) kept->at = {};
   put_all(out, orphans_until, kept);
-  out.number(mesh.size());
-  for (const Uuid& site : mesh) put(out, site);
+  out.number(peers.size());
+  for (const Uuid& site : peers) put(out, site);
   if (kept) put_gaps(out, kept->exceptions);
   put_all(out, whole_cut, offered_for, resends_before);
   out.flag(is_first_copy).flag(standing.has_value());
@@ -102,7 +101,7 @@ Result<Progress> Progress::decode(std::string_view bytes) {
   if (in.flag()) progress.resync = take_resync(in);
   progress.orphans_until = take_optional_time(in);
   progress.watermark = take_optional_cut(in);
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) progress.mesh.insert(take_id(in));
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) progress.peers.insert(take_id(in));
   if (format > 2) {
     if (progress.watermark) progress.watermark->exceptions = take_gaps(in);
     if (in.flag()) progress.whole_cut = take_batch(in);

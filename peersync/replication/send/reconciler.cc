@@ -81,13 +81,12 @@ class Reconciler {
   }
 
   Result<void> send_bucket(const std::string& name) {
-    MetadataSender& metadata_sender = *link_.site.metadata_sender;
-    if (name == keys::kSystemBucket)
-      return metadata_sender.send_identities(*link_.client, is_xlfs_);
+    MetadataSender& sender = *link_.site.metadata_sender;
+    if (name == keys::kSystemBucket) return sender.send_identities(*link_.client, is_xlfs_);
     const auto bucket = store_.bucket(name);
     if (bucket.is(ErrorCode::kNoSuchBucket)) return {};
     if (!bucket) return bucket.error();
-    return metadata_sender.send_bucket(*link_.client, is_xlfs_, *bucket);
+    return sender.send_bucket(*link_.client, is_xlfs_, *bucket);
   }
 
   // Whether work that was set aside still needs this key's bytes, or anything in this bucket.
@@ -179,7 +178,7 @@ class Reconciler {
     if (link_.site.terms.awaits_verdicts())
       return Error{ErrorCode::kBusy, "it waits for the promoted site's verdict"};
     if (const std::string* why = unsent_above(work.place)) {
-      return Error{ErrorCode::kBusy, "it waits for the permissions of " + *why};
+      return Error{ErrorCode::kBusy, "it waits for the permissions of ", *why};
     }
     auto read = store_.entries(work.place.bucket, work.place.key);
     if (!read && !read.is(ErrorCode::kNoSuchBucket)) return read.error();
@@ -302,10 +301,10 @@ class Reconciler {
     (is_xlfs_ ? ship_to_xlfs : ship_to_minio)(link_, shipments_, pace_);
     for (size_t n = 0; n < shipments_.size(); ++n) {
       const Shipment& shipment = shipments_[n];
-      if (shipment.fate == Shipment::Fate::kDelivered && !shipment.is_removal)
+      if (shipment.outcome == Shipment::Outcome::kDelivered && !shipment.is_removal)
         states_[owners_[n]].arrived.insert(shipment.version.stamp);
     }
-    for (size_t n = 0; n < shipments_.size(); ++n) take_fate(owners_[n], shipments_[n]);
+    for (size_t n = 0; n < shipments_.size(); ++n) take_outcome(owners_[n], shipments_[n]);
     shipments_.clear();
     owners_.clear();
   }
@@ -321,12 +320,12 @@ class Reconciler {
                                  : shipment.version.stamp;
   }
 
-  void take_fate(size_t i, const Shipment& shipment) {
-    using Fate = Shipment::Fate;
+  void take_outcome(size_t i, const Shipment& shipment) {
+    using Outcome = Shipment::Outcome;
     State& state = states_[i];
     const bool no_bucket =
-        shipment.fate == Fate::kFailed && shipment.error.code == ErrorCode::kNoSuchBucket;
-    if (shipment.fate == Fate::kDelivered || (no_bucket && shipment.is_removal)) {
+        shipment.outcome == Outcome::kFailed && shipment.error.code == ErrorCode::kNoSuchBucket;
+    if (shipment.outcome == Outcome::kDelivered || (no_bucket && shipment.is_removal)) {
       link_.traffic.count_delivery();
       if (shipment.is_resent) return;
       link_.pending_marks.record(works_[i].place, shipment.version, true);
@@ -335,7 +334,7 @@ class Reconciler {
       delivered_ += {1, size_bytes};
       return;
     }
-    if (shipment.fate == Fate::kVanished || (no_bucket && revive_bucket(shipment.bucket))) {
+    if (shipment.outcome == Outcome::kVanished || (no_bucket && revive_bucket(shipment.bucket))) {
       state.unread = true;
       return;
     }
@@ -344,7 +343,7 @@ class Reconciler {
       Gap gap = gap_from(i, shipment.version.stamp);
       // The checkpoints that it replaces may never have been sent.
       gap.from = std::min(gap.from, time_in(system, keys::kOpenSince).value_or(gap.from));
-      if (shipment.fate == Fate::kFailed && shipment.error.code == ErrorCode::kTooLarge &&
+      if (shipment.outcome == Outcome::kFailed && shipment.error.code == ErrorCode::kTooLarge &&
           gap.until != Timestamp::max()) {
         link_.site.logger.warn(
             "the peer ", link_.peer.name, " has no room for an old version of ", gap.path,
@@ -360,7 +359,7 @@ class Reconciler {
     if (!shipment.is_removal && !source.empty()) {
       state.verdict.sources.emplace(source.substr(source.find(' ') + 1));
     }
-    if (shipment.fate == Fate::kTooSlow) {
+    if (shipment.outcome == Outcome::kTooSlow) {
       state.verdict.kind = Verdict::Kind::kTooSlow;
       return;
     }

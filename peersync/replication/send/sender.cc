@@ -63,7 +63,7 @@ void Sender::note_if_caught_up() {
   const Progress& progress = link_.progress;
   const std::optional<BatchId> until = link_.lag.catching_up_until();
   if (until && progress.cursor >= *until && !progress.walk_finds_owed &&
-      progress.standing_of({}, *until) != Progress::Standing::kWaiting) {
+      progress.state_of({}, *until) != Progress::SendState::kWaiting) {
     link_.lag.end_catch_up(*until);
   }
 }
@@ -237,8 +237,8 @@ bool Sender::continue_walk() {
   if (!progress.walk || progress.will_have_room()) return false;
   const Place after = *progress.walk;
   const uint64_t number = walk_number_;
-  const Search search{progress.cursor,        true,          progress.is_resyncing(),
-                      progress.orphans_until, progress.mesh, progress.resends_before};
+  const Search search{progress.cursor,        true,           progress.is_resyncing(),
+                      progress.orphans_until, progress.peers, progress.resends_before};
   lock.unlock();
 
   auto page = walk_page(link_, search, after);

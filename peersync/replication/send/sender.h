@@ -62,7 +62,7 @@ class Sender {
   LogTally tally_;
 
   // Only for the quick lane.
-  Progress::Instant next_walk_;
+  SteadyTime next_walk_;
   std::vector<CommittedBatch> read_ahead_;
   // The next batch needs the peer, so the log is not read again while that is offline.
   std::optional<BatchId> blocked_at_;
@@ -76,7 +76,7 @@ class Sender {
   BatchId skipped_until_{};
   uint64_t walk_number_ = 0;
   std::string local_error_;
-  Progress::Instant next_warning_;
+  SteadyTime next_warning_;
   std::condition_variable_any slow_work_;
 
   // It owns the slow lanes.

@@ -16,7 +16,7 @@ constexpr size_t kWorksPerPage = 512;
 bool is_orphan(const Search& search, const ObjectVersion& version) {
   if (!search.orphans_until || !marks::is_replica(version)) return false;
   if (const auto origin = Uuid::parse(value_of(version.system, keys::kOrigin))) {
-    return !search.mesh.contains(*origin);
+    return !search.peers.contains(*origin);
   }
   return parse_rfc3339(value_of(version.system, marks::kReplicaTimestamp)) <= search.orphans_until;
 }

@@ -12,7 +12,7 @@ struct Search {
   bool resends_all = false;
   // As Progress's.
   std::optional<Timestamp> orphans_until;
-  std::set<Uuid> mesh;
+  std::set<Uuid> peers;
   TermId resends_before{};
 };
 

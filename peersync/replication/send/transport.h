@@ -6,7 +6,7 @@ namespace xlfs {
 
 // One version, or the removal of one, on its way to a peer.
 struct Shipment {
-  enum class Fate {
+  enum class Outcome {
     kDelivered,
     // Left out, because sending its bytes would hold up the others.
     kTooSlow,
@@ -27,12 +27,12 @@ struct Shipment {
   // This site's, when the version was chosen. A promotion since then must stop it.
   SiteStanding standing;
 
-  Fate fate = Fate::kFailed;
+  Outcome outcome = Outcome::kFailed;
   Error error{ErrorCode::kUnavailable, "it was not tried"};
 
   void fail(Error cause) {
     const bool gone = cause.code == ErrorCode::kNoSuchVersion && !is_removal;
-    fate = gone ? Fate::kVanished : Fate::kFailed;
+    outcome = gone ? Outcome::kVanished : Outcome::kFailed;
     error = std::move(cause);
   }
 };

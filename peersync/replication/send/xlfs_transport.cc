@@ -124,12 +124,6 @@ class Exchange {
     return {};
   }
 
-  Result<http::ClientResponse> call(http::ClientRequest request) {
-    http::ClientResponse reply = XLFS_TRY(peer_.send_data(std::move(request)));
-    if (!reply.ok()) return error_from_reply(reply);
-    return reply;
-  }
-
   Result<void> upload(const OpenVersion& opened, size_t index, const std::optional<PartId>& like) {
     const PartPtr& part = opened.parts[index];
     const auto& [number, size_bytes, id] = opened.version.parts[index];
@@ -145,7 +139,7 @@ class Exchange {
           value_of(opened.version.user, keys::kEtag).find('-') != std::string_view::npos;
       request.query["encrypt"] = concat(is_multipart ? number : 0);
     }
-    XLFS_TRY(call(std::move(request)));
+    XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
     uploaded_.insert(id);
     return {};
   }
@@ -156,10 +150,10 @@ class Exchange {
                                 .body = wire::encode(offer_),
                                 .stall_timeout = std::chrono::minutes(2)};
     set_term_headers(request.headers, offered_.front().shipment->standing);
-    const auto reply = XLFS_TRY(call(std::move(request)));
+    const auto reply = XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
     auto answers = XLFS_TRY(wire::decode_answers(reply.body));
     if (answers.size() == offered_.size()) return answers;
-    return Error{ErrorCode::kInvalidArgument, "the peer did not answer for every version"};
+    return invalid("the peer did not answer for every version");
   }
 
   void flush() {
@@ -184,7 +178,7 @@ class Exchange {
     Shipment& shipment = *attempt.shipment;
     switch (answer.kind) {
       case Answer::Kind::kStored:
-        shipment.fate = Shipment::Fate::kDelivered;
+        shipment.outcome = Shipment::Outcome::kDelivered;
         return;
       case Answer::Kind::kNoSuchBucket:
         return shipment.fail({ErrorCode::kNoSuchBucket, answer.reason});
@@ -207,7 +201,7 @@ class Exchange {
       }
     }
     if (pace_ == Pace::kQuick && attempt.missing_bytes > kInlineBytes) {
-      shipment.fate = Shipment::Fate::kTooSlow;
+      shipment.outcome = Shipment::Outcome::kTooSlow;
     } else if (attempt.missing_bytes >= before &&
                ++attempt.fruitless_offers > kMaxFruitlessOffers) {
       shipment.fail({ErrorCode::kIo, "the peer keeps losing the parts that it is sent"});

@@ -30,8 +30,6 @@ class LagMeter {
   void describe(PeerStatus& status);
 
  private:
-  using Instant = SteadyTime;
-
   struct Bucket {
     Tally delivered;
     // Of the arrivals in one minute.
@@ -41,7 +39,7 @@ class LagMeter {
   };
   struct Backlog {
     BatchId until;
-    Instant began;
+    SteadyTime began;
     Tally delivered;
   };
 

@@ -42,7 +42,7 @@ Traffic::Transfer::Transfer(Traffic& traffic) : traffic_(traffic) {
 }
 
 void Traffic::count_failure(uint64_t size_bytes) {
-  const Instant now = steady_now();
+  const SteadyTime now = steady_now();
   const std::lock_guard lock(mutex_);
   if (failures_.empty() || now - failures_.back().first >= 1s) failures_.emplace_back(now, Tally());
   failures_.back().second += {1, size_bytes};
@@ -50,7 +50,7 @@ void Traffic::count_failure(uint64_t size_bytes) {
 }
 
 void Traffic::sample(uint64_t sent_bytes) {
-  const Instant now = steady_now();
+  const SteadyTime now = steady_now();
   const std::lock_guard lock(mutex_);
   const std::chrono::duration<double> elapsed = now - std::exchange(sampled_at_, now);
   const uint64_t moved = sent_bytes - std::exchange(sampled_bytes_, sent_bytes);
@@ -60,7 +60,7 @@ void Traffic::sample(uint64_t sent_bytes) {
 }
 
 void Traffic::describe(PeerStatus& status) {
-  const Instant now = steady_now();
+  const SteadyTime now = steady_now();
   const std::lock_guard lock(mutex_);
   status.sent_count = sent_count_;
   status.bytes_per_s = bytes_per_s_.gauge();

@@ -54,19 +54,17 @@ class Traffic {
   void describe(PeerStatus& status);
 
  private:
-  using Instant = SteadyTime;
-
   std::atomic<uint64_t> sent_count_ = 0;
   std::atomic<unsigned> transfers_ = 0;
   std::mutex mutex_;
   unsigned peak_transfers_ = 0;
-  Instant sampled_at_ = steady_now();
+  SteadyTime sampled_at_ = steady_now();
   uint64_t sampled_bytes_ = 0;
   Series bytes_per_s_;
   Series workers_;
   Tally failed_;
   // Those of the last hour, by the second.
-  std::deque<std::pair<Instant, Tally>> failures_;
+  std::deque<std::pair<SteadyTime, Tally>> failures_;
 };
 
 }  // namespace xlfs

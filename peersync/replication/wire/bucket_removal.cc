@@ -8,7 +8,7 @@ namespace xlfs {
 
 Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string& bucket,
                              Writer writer, Timestamp now,
-                             const std::function<bool(const ObjectVersion&)>& doomed) {
+                             const std::function<bool(const ObjectVersion&)>& picks) {
   const auto lease = XLFS_TRY(fence.lease({{bucket, "", true}}));
   ListQuery query{.bucket = bucket, .all_versions = true};
   for (bool more = true; more;) {
@@ -22,7 +22,7 @@ Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string&
       const bool is_record =
           (writer == Writer::kPeer ? std::string_view(entry.key) : real_key_of(entry.key))
               .starts_with(keys::kRecordPrefix);
-      if (tombstone || is_record || !doomed(version)) {
+      if (tombstone || is_record || !picks(version)) {
         query.after_key = entry.key;
         query.after_version = version.id;
       } else if (writer == Writer::kPeer) {

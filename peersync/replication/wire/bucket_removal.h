@@ -9,7 +9,7 @@ namespace xlfs {
 // each. Peers are told unless the writer is one. Records and tombstones stay.
 Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string& bucket,
                              Writer writer, Timestamp now,
-                             const std::function<bool(const ObjectVersion&)>& doomed);
+                             const std::function<bool(const ObjectVersion&)>& picks);
 
 // Where a peer has removed a bucket and this site's history still covers it, the bucket stays, with
 // nothing current in it. This setting marks it, and is shared with no peer.

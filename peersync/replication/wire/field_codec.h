@@ -62,5 +62,9 @@ inline uint64_t take_up_to(Decoder& in, uint64_t limit) {
   in.fail();
   return 0;
 }
+template <typename Enum>
+Enum take_enum(Decoder& in, Enum last) {
+  return static_cast<Enum>(take_up_to(in, static_cast<uint64_t>(last)));
+}
 
 }  // namespace xlfs::fields

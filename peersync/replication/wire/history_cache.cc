@@ -12,8 +12,8 @@ constexpr size_t kHistoriesKept = 8;
 Result<HistoryCache::Entries> HistoryCache::of(const Place& place) {
   if (const auto found = kept_.find(place); found != kept_.end()) return found->second;
   if (kept_.size() == kHistoriesKept) {
-    kept_.erase(std::ranges::min_element(
-        kept_, [](const auto& a, const auto& b) { return a.second->size() < b.second->size(); }));
+    const auto length = [](const auto& history) { return history.second->size(); };
+    kept_.erase(std::ranges::min_element(kept_, {}, length));
   }
   auto entries = XLFS_TRY(store_.entries(place.bucket, place.key));
   return kept_[place] = std::make_shared<const std::vector<ObjectVersion>>(std::move(entries));

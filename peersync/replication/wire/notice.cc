@@ -20,11 +20,10 @@ void put_names(Encoder& out, std::span<const OwedChange> names) {
 }
 
 std::vector<OwedChange> take_names(Decoder& in) {
-  constexpr auto kLastKind = static_cast<uint64_t>(Change::Kind::kBucketSettingChanged);
   std::vector<OwedChange> names;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     OwedChange& name = names.emplace_back();
-    name.change = {static_cast<Change::Kind>(take_up_to(in, kLastKind)), in.string(), in.string(),
+    name.change = {take_enum(in, Change::Kind::kBucketSettingChanged), in.string(), in.string(),
                    VersionId{take_id(in)}, take_time(in)};
     name.batch = take_batch(in);
     name.change.size_bytes = in.number();

@@ -6,16 +6,17 @@
 namespace xlfs {
 namespace {
 
-http::Response refusal_of(const Error& error, const http::Request& request) {
-  return error_response(error, ErrorFormat::kJson, request.path);
-}
-
-Result<http::Response> answer_pairing(PairSecrets& secrets, const Uuid& peer,
-                                      const http::Request& request) {
+Result<http::Response> answer_opened(Gateway& gateway, PairSecrets& secrets, const SealedEnds& ends,
+                                     http::Request& request) {
+  if (std::ranges::count(secrets.secrets_from(ends.caller), ends.secret) > 0) {
+    XLFS_TRY(secrets.note_use(ends.caller, ends.secret));
+    request.sealed_by = ends.caller;
+    return gateway.handle(request);
+  }
   if (request.path != kPairingPath)
     return Error{ErrorCode::kAccessDenied, "the group's secret is good only for pairing"};
-  XLFS_TRY(secrets.pair(peer, XLFS_TRY(request.body->read_all(kExchangeKeyBytes))));
-  return http::Response{.body = XLFS_TRY(secrets.public_key_for(peer))};
+  XLFS_TRY(secrets.pair(ends.caller, XLFS_TRY(request.body->read_all(kExchangeKeyBytes))));
+  return http::Response{.body = XLFS_TRY(secrets.public_key_for(ends.caller))};
 }
 
 }  // namespace
@@ -43,15 +44,8 @@ void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets
     return all;
   };
   const auto handle = [&gateway, &secrets](const SealedEnds& ends, http::Request& request) {
-    const std::vector<std::string> own = secrets.secrets_from(ends.caller);
-    if (std::ranges::count(own, ends.secret) == 0) {
-      auto reply = answer_pairing(secrets, ends.caller, request);
-      return reply ? reply.take() : refusal_of(reply.error(), request);
-    }
-    if (const auto noted = secrets.note_use(ends.caller, ends.secret); !noted)
-      return refusal_of(noted.error(), request);
-    request.sealed_by = ends.caller;
-    return gateway.handle(request);
+    auto reply = answer_opened(gateway, secrets, ends, request);
+    return reply ? reply.take() : error_response(reply.error(), ErrorFormat::kJson, request.path);
   };
   gateway.add({.method = "POST",
                .selector = std::string(kSealedPath),
@@ -62,13 +56,19 @@ void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets
                    },
                .streams_body = true,
                .checks_own_caller = true});
-  gateway.add({.method = "POST",
-               .selector = std::string(kRenewalPath),
+  add_peer_route(gateway, "POST", kRenewalPath, [&secrets](Call& call) -> Result<http::Response> {
+    const Uuid peer = XLFS_TRY(sealer_of(call));
+    return http::Response{.body = XLFS_TRY(secrets.answer_renewal(peer, call.body))};
+  });
+}
+
+void add_peer_route(Gateway& gateway, const char* method, std::string_view path,
+                    std::function<Result<http::Response>(Call&)> handler, size_t max_body_bytes) {
+  gateway.add({.method = method,
+               .selector = std::string(path),
                .action = actions::kReplicate,
-               .handler = [&secrets](Call& call) -> Result<http::Response> {
-                 return http::Response{.body = XLFS_TRY(secrets.answer_renewal(
-                                           XLFS_TRY(sealer_of(call)), call.body))};
-               }});
+               .handler = std::move(handler),
+               .max_body_bytes = max_body_bytes});
 }
 
 Result<Uuid> sealer_of(const Call& call) {

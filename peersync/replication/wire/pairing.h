@@ -20,6 +20,11 @@ void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets
                         const Clock& clock,
                         const std::function<std::string(const Uuid&)>& group_secret_for);
 
+// Adds a route for callers that are allowed to replicate. The gateway reads the whole body.
+void add_peer_route(Gateway& gateway, const char* method, std::string_view path,
+                    std::function<Result<http::Response>(Call&)> handler,
+                    size_t max_body_bytes = Route().max_body_bytes);
+
 // The xlfs site that sealed this call. It fails for any other caller.
 Result<Uuid> sealer_of(const Call& call);
 

@@ -67,7 +67,7 @@ class PeerClient::PacedBody : public http::BodyReader {
 
   Result<size_t> read(std::span<char> out) override {
     const size_t count = XLFS_TRY(source_.read(out));
-    client_.pay_for(count, given_up_);
+    client_.await_bandwidth(count, given_up_);
     client_.sent_bytes_ += count;
     return count;
   }
@@ -78,12 +78,12 @@ class PeerClient::PacedBody : public http::BodyReader {
   const std::function<bool()> given_up_;
 };
 
-void PeerClient::pay_for(size_t size_bytes, const std::function<bool()>& given_up) {
+void PeerClient::await_bandwidth(size_t size_bytes, const std::function<bool()>& given_up) {
   const uint64_t limit = bandwidth_;
   if (limit == 0) return;
-  const std::chrono::nanoseconds price(size_bytes * 1'000'000'000 / limit);
+  const std::chrono::nanoseconds duration(size_bytes * 1'000'000'000 / limit);
   std::unique_lock lock(mutex_);
-  const auto until = paid_until_ = std::max(paid_until_, steady_now() - kBurst) + price;
+  const auto until = busy_until_ = std::max(busy_until_, steady_now() - kBurst) + duration;
   lock.unlock();
   while (steady_now() < until && bandwidth_ == limit && !given_up()) {
     std::this_thread::sleep_until(std::min(until, steady_now() + kBurst));
@@ -92,14 +92,15 @@ void PeerClient::pay_for(size_t size_bytes, const std::function<bool()>& given_u
 
 void PeerClient::limit_bandwidth(uint64_t bytes_per_s) {
   const std::lock_guard lock(mutex_);
-  if (bandwidth_.exchange(bytes_per_s) != bytes_per_s) paid_until_ = {};
+  if (bandwidth_.exchange(bytes_per_s) != bytes_per_s) busy_until_ = {};
 }
 
-Result<http::ClientResponse> PeerClient::exchange(http::ClientRequest request, bool is_data) {
+Result<http::ClientResponse> PeerClient::send(http::ClientRequest request, Content content) {
+  const bool is_data = content == Content::kData;
   const auto given_up = [this, began = interruptions_.load()] {
     return cancelled_ || interruptions_ != began;
   };
-  const Error interrupted{ErrorCode::kUnavailable, std::string(kInterrupted)};
+  const Error interrupted{ErrorCode::kUnavailable, kInterrupted};
   if (given_up()) return interrupted;
   request.cancelled = [given_up, own = std::move(request.cancelled)] {
     return given_up() || (own && own());
@@ -121,16 +122,8 @@ Result<http::ClientResponse> PeerClient::exchange(http::ClientRequest request, b
   return reply;
 }
 
-Result<http::ClientResponse> PeerClient::send(http::ClientRequest request) {
-  return exchange(std::move(request), false);
-}
-
-Result<http::ClientResponse> PeerClient::send_data(http::ClientRequest request) {
-  return exchange(std::move(request), true);
-}
-
-Result<http::ClientResponse> PeerClient::call(http::ClientRequest request) {
-  http::ClientResponse reply = XLFS_TRY(send(std::move(request)));
+Result<http::ClientResponse> PeerClient::call(http::ClientRequest request, Content content) {
+  http::ClientResponse reply = XLFS_TRY(send(std::move(request), content));
   if (!reply.ok()) return error_from_reply(reply);
   return reply;
 }

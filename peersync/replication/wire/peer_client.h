@@ -35,11 +35,11 @@ class PeerClient {
   PeerClient(const Caller& caller, const http::Endpoint& endpoint, const Uuid& peer,
              const std::string& group_secret, bool is_xlfs);
 
-  // As SignedClient's.
-  Result<http::ClientResponse> send(http::ClientRequest request);
-  Result<http::ClientResponse> call(http::ClientRequest request);
-  // As send(), within the bandwidth limit. The route must take an aws-chunked body.
-  Result<http::ClientResponse> send_data(http::ClientRequest request);
+  // Both work as SignedClient's do. kData is sent within the bandwidth limit and is counted in
+  // sent_bytes(); its route must take an aws-chunked body.
+  enum class Content { kControl, kData };
+  Result<http::ClientResponse> send(http::ClientRequest request, Content = Content::kControl);
+  Result<http::ClientResponse> call(http::ClientRequest request, Content = Content::kControl);
 
   // Checks that the peer is up, takes our signature and is the site that joined.
   Result<Identity> greet(const std::function<bool()>& cancelled = {});
@@ -69,12 +69,11 @@ class PeerClient {
  private:
   class PacedBody;
 
-  Result<http::ClientResponse> exchange(http::ClientRequest request, bool is_data);
   Result<http::ClientResponse> send_as_xlfs(http::ClientRequest request);
   Result<Identity> identity_in(const http::ClientResponse& greeting) const;
   Result<void> bucket_operation(const std::string& bucket, http::Query query);
   // Waits until the limit allows these bytes, which all transfers share in turn.
-  void pay_for(size_t size_bytes, const std::function<bool()>& given_up);
+  void await_bandwidth(size_t size_bytes, const std::function<bool()>& given_up);
 
   const Caller caller_;
   const Uuid peer_;
@@ -87,7 +86,7 @@ class PeerClient {
   std::atomic<uint64_t> sent_bytes_ = 0;
   std::atomic<uint64_t> bandwidth_ = 0;
   std::mutex mutex_;
-  SteadyTime paid_until_;
+  SteadyTime busy_until_;
 };
 
 }  // namespace xlfs

@@ -17,14 +17,14 @@ ConfigKey count_key(std::string_view name, size_t usual, size_t most, std::strin
   const auto check = [most](std::string_view value) -> Result<void> {
     const size_t count = parse_integer<size_t>(value).value_or(0);
     if (count >= 1 && count <= most) return {};
-    return Error{ErrorCode::kInvalidArgument, "give a number from 1 to ", most};
+    return invalid("give a number from 1 to ", most);
   };
   return {std::string(name), concat(usual), "number", std::move(description), check};
 }
 
 Result<void> check_switch(std::string_view value) {
   if (to_lower(value) == "on" || to_lower(value) == "off") return {};
-  return Error{ErrorCode::kInvalidArgument, "give on or off"};
+  return invalid("give on or off");
 }
 
 }  // namespace

@@ -30,13 +30,12 @@ void assign(const Label& label, const Metadata& wanted, Metadata& user) {
 }
 
 bool is_time_key(std::string_view system_key) {
-  return std::ranges::any_of(kLabels,
-                             [&](const Label& label) { return label.timestamp_key == system_key; });
+  return std::ranges::count(kLabels, system_key, &Label::timestamp_key) > 0;
 }
 
 Metadata times_in(const Metadata& system) {
   Metadata times;
-  for (const Label& label : kLabels) copy_or_erase(system, label.timestamp_key, times);
+  for (const Label& label : kLabels) copy_value(system, times, label.timestamp_key);
   return times;
 }
 

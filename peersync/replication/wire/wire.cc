@@ -9,8 +9,7 @@
 namespace xlfs::wire {
 namespace {
 
-using fields::take_id;
-using fields::take_up_to;
+using namespace fields;
 
 std::vector<PartEntry> take_parts(Decoder& in) {
   std::vector<PartEntry> parts;
@@ -36,7 +35,7 @@ Result<void> check_format(Decoder& in) {
 
 Result<void> check_end(const Decoder& in) {
   if (in.ok() && in.at_end()) return {};
-  return Error{ErrorCode::kInvalidArgument, "a replication message is malformed"};
+  return invalid("a replication message is malformed");
 }
 
 bool travels(std::string_view system_key) {
@@ -87,11 +86,11 @@ Result<Offer> decode_offer(std::string_view message) {
   Offer offer{take_id(in)};
   for (size_t left = take_up_to(in, kMaxEntries); left > 0 && in.ok(); --left) {
     Entry& entry = offer.entries.emplace_back();
-    entry.kind = static_cast<Entry::Kind>(take_up_to(in, uint64_t(Entry::Kind::kRemoval)));
+    entry.kind = take_enum(in, Entry::Kind::kRemoval);
     entry.bucket = in.bytes();
     entry.key = in.bytes();
     entry.id = VersionId{take_id(in)};
-    entry.stamp = from_unix_ns(in.signed_number());
+    entry.stamp = take_time(in);
     entry.user = decode_metadata(in);
     entry.system = decode_metadata(in);
     entry.parts = take_parts(in);
@@ -117,7 +116,7 @@ Result<std::vector<Answer>> decode_answers(std::string_view message) {
   XLFS_TRY(check_format(in));
   std::vector<Answer> answers(take_up_to(in, kMaxEntries));
   for (Answer& answer : answers) {
-    answer.kind = static_cast<Answer::Kind>(take_up_to(in, uint64_t(Answer::Kind::kStranded)));
+    answer.kind = take_enum(in, Answer::Kind::kStranded);
     answer.reason = in.bytes();
     answer.missing.resize(take_up_to(in, kMaxParts));
     for (size_t& index : answer.missing) index = take_up_to(in, kMaxParts);
