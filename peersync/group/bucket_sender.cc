@@ -90,8 +90,7 @@ Result<std::string> document_in(const Json& item, const MinioSetting& setting) {
   if (is_json(setting))
     return count_at(value, "quota") == 0 && count_at(value, "size") == 0 ? "" : dump_json(value);
   auto document = from_base64(text_at(item, setting.item_field));
-  if (!document)
-    return Error{ErrorCode::kInvalidArgument, setting.item_field, " must be in base64"};
+  if (!document) return invalid(setting.item_field, " must be in base64");
   return std::move(*document);
 }
 
@@ -118,7 +117,7 @@ Result<BucketInfo> parse_shared_bucket(std::string_view text) {
   BucketInfo bucket{text_at(json, "name"), time_at(json, "created")};
   for (const auto& entry : member_at(json, "settings").items()) {
     auto document = from_base64(text_at(entry.value(), "document"));
-    if (!document) return Error{ErrorCode::kInvalidArgument, "a setting must be in base64"};
+    if (!document) return invalid("a setting must be in base64");
     bucket.settings[entry.key()] = {std::move(*document), time_at(entry.value(), "stamp")};
   }
   return bucket;
@@ -149,7 +148,7 @@ Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& buc
   const Timestamp delivered_at = delivered_at_[place];
   lock.unlock();
   Result<void> outcome;
-  for (const MinioSetting& setting : minio_settings()) {
+  for (const MinioSetting& setting : kMinioSettings) {
     const BucketSetting ours = setting_of(bucket, setting.name);
     const BucketSetting its =
         theirs.buckets.empty() ? BucketSetting() : setting_of(theirs.buckets.front(), setting.name);
@@ -236,10 +235,8 @@ Result<void> take_minio_setting(const SiteContext& site, const http::Request& re
   const Json item = XLFS_TRY(parse_json(body));
   const std::string type = text_at(item, "type");
   if (type == "version-config") return check_stays_versioned(item);
-  const auto known = minio_settings();
-  const auto setting =
-      std::ranges::find_if(known, [&](const MinioSetting& its) { return type == its.type; });
-  if (setting == known.end()) return not_implemented("the bucket setting " + type);
+  const auto setting = std::ranges::find(kMinioSettings, type, &MinioSetting::type);
+  if (setting == kMinioSettings.end()) return not_implemented("the bucket setting " + type);
   BucketInfo theirs{text_at(item, "bucket")};
   XLFS_TRY(check_bucket_name(theirs.name));
   const BucketInfo bucket = XLFS_TRY(site.store.bucket(theirs.name));

@@ -1,7 +1,5 @@
 #include "peersync/group/documents.h"
 
-#include <algorithm>
-
 #include "engine/base/time_format.h"
 #include "peersync/auth/access.h"
 #include "peersync/protocol/json.h"

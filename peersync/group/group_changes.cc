@@ -87,11 +87,11 @@ std::vector<std::string> deliver_notices(const SiteContext& site) {
 
 Result<void> edit_site(const SiteContext& site, const Uuid& id, PeerEdit edit) {
   const std::lock_guard lock(site.membership.lead_mutex());
-  const bool sets_terms = edit.mode || edit.bandwidth_bytes_per_s;
+  const bool edits_link = edit.mode || edit.bandwidth_bytes_per_s;
   const Uuid self = site.store.deployment_id();
   SiteEntry entry = XLFS_TRY(
-      site.membership.group().require(id.is_nil() && !sets_terms && !edit.url ? self : id));
-  if (sets_terms && id == self) {
+      site.membership.group().require(id.is_nil() && !edits_link && !edit.url ? self : id));
+  if (edits_link && id == self) {
     return invalid("a mode or bandwidth is for sending to a peer; set it on the site that sends");
   }
   if (edit.url) {

@@ -39,8 +39,7 @@ class Join {
     for (const Candidate& candidate : candidates) XLFS_TRY(examine(candidate));
     XLFS_TRY(check_group());
     XLFS_TRY(check_data());
-    const auto runs_xlfs = [](const Newcomer& newcomer) { return newcomer.is_xlfs; };
-    if (old_.sites.empty() && std::ranges::all_of(newcomers_, runs_xlfs)) {
+    if (old_.sites.empty() && std::ranges::all_of(newcomers_, &Newcomer::is_xlfs)) {
       invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
     }
     share_lifecycle =
@@ -64,10 +63,6 @@ class Join {
 
   const std::string& secret() const { return invitation_.account.secret; }
 
-  RemoteSite as_replicator(const SiteEntry& entry) const {
-    return {site_, entry.url, {std::string(kReplicatorAccount), secret()}};
-  }
-
   Result<void> examine(const Candidate& candidate) {
     const std::string& name = candidate.name;
     if (name.empty() || name.size() > kMaxNameBytes || printable(name) != name) {
@@ -78,8 +73,8 @@ class Join {
     const SiteEntry entry{{XLFS_TRY(remote.deployment_id()), name, url}};
     const bool is_self = entry.id == site_.store.deployment_id();
     if (!seen_.insert(entry.id).second) {
-      return invalid(is_self ? concat(url, " is this site itself, or a copy of its drives")
-                             : concat(url, " is given twice"));
+      return invalid(url,
+                     is_self ? " is this site itself, or a copy of its drives" : " is given twice");
     }
     if (is_self) self_.emplace(remote);
     if (const SiteEntry* known = old_.find(entry.id)) {
@@ -123,8 +118,7 @@ class Join {
                        "; add this site from there instead");
       }
     }
-    const auto replicas =
-        std::ranges::count_if(infos, [](const GroupInfo& info) { return info.is_tables_replica; });
+    const auto replicas = std::ranges::count_if(infos, &GroupInfo::is_tables_replica);
     if (replicas > 1 || (replicas == 1 && (infos.size() > 2 || !infos.back().is_xlfs)))
       return replica_rule();
     return site_.store.check_room(0, 0);
@@ -156,9 +150,11 @@ class Join {
   }
 
   Result<void> invite_all() {
+    const Credentials replicator{std::string(kReplicatorAccount), secret()};
     for (const Newcomer& newcomer : newcomers_) {
       XLFS_TRY(invite(newcomer.remote));
-      const auto accepted = as_replicator(newcomer.entry).call(site_request("GET", "info"));
+      const auto accepted =
+          RemoteSite(site_, newcomer.entry.url, replicator).call(site_request("GET", "info"));
       if (accepted.is(ErrorCode::kAccessDenied)) {
         return invalid(newcomer.entry.name, " keeps ", kReplicatorAccount,
                        " from an earlier group; start the join from that site");

@@ -139,7 +139,7 @@ Result<void> Membership::accept(const Invitation& invitation) {
   const Uuid self = store_.deployment_id();
   const State old = state();
   if (invitation.group.find(self) == nullptr || invitation.group.sites.size() < 2) {
-    return Error{ErrorCode::kInvalidArgument, "a join must list this site and another"};
+    return invalid("a join must list this site and another");
   }
   for (const SiteEntry& site : old.group.sites) {
     if (invitation.group.find(site.id) != nullptr) continue;

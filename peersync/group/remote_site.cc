@@ -35,7 +35,7 @@ Result<void> RemoteSite::put(std::string_view route, std::string body) const {
 
 Result<Uuid> RemoteSite::deployment_id() const {
   auto id = parse_server_info(XLFS_TRY(call({.path = concat(kAdminPrefix, "info")})));
-  if (!id) return Error{ErrorCode::kInvalidArgument, url_, ": ", id.error().message};
+  if (!id) return invalid(url_, ": ", id.error().message);
   return id;
 }
 

@@ -10,6 +10,7 @@
 #include "peersync/group/site_summary.h"
 #include "peersync/group/status_documents.h"
 #include "peersync/protocol/api_error.h"
+#include "peersync/replication/wire/pairing.h"
 
 namespace xlfs {
 namespace {
@@ -165,19 +166,13 @@ void add_site_routes(Gateway& gateway, const SiteContext& site, IdentitySender& 
   route("PUT", at("peer/bucket-meta"), actions::kReplicate, bucket_setting);
   route("PUT", at("peer/iam-item"), actions::kReplicate, identity_item);
   route("PUT", std::string(kPeerBucketPath), actions::kReplicate, shared_bucket);
-  gateway.add({.method = "GET",
-               .selector = std::string(kPeerIdentitiesPath),
-               .action = actions::kReplicate,
-               .handler = [&identities](Call& call) -> Reply {
-                 return json_response(identities.position(call.request));
-               }});
-  gateway.add({.method = "PUT",
-               .selector = std::string(kPeerIdentitiesPath),
-               .action = actions::kReplicate,
-               .handler = [&identities](Call& call) -> Reply {
-                 return json_response(XLFS_TRY(identities.take(call.request, call.body)));
-               },
-               .max_body_bytes = kMaxPeerBodyBytes});
+  add_peer_route(gateway, "GET", kPeerIdentitiesPath, [&identities](Call& call) -> Reply {
+    return json_response(identities.position(call.request));
+  });
+  const auto take_identities = [&identities](Call& call) -> Reply {
+    return json_response(XLFS_TRY(identities.take(call.request, call.body)));
+  };
+  add_peer_route(gateway, "PUT", kPeerIdentitiesPath, take_identities, kMaxPeerBodyBytes);
 }
 
 }  // namespace xlfs

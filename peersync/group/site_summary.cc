@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/iam/minio_policy.h"
@@ -18,16 +17,6 @@ namespace {
 using iam::Kind;
 using iam::Record;
 namespace field = iam::field;
-
-constexpr auto kMinioSettings = std::to_array<MinioSetting>({
-    {settings::kPolicy, "policy", "policy", "policy", "policyTimestamp"},
-    {settings::kQuota, "quota-config", "quota", "quotaConfig", "quotaTimestamp"},
-    {settings::kTagging, "tags", "tags", "tags", "tagTimestamp"},
-    {settings::kObjectLock, "object-lock-config", "objectLockConfig", "objectLockConfig",
-     "olockTimestamp"},
-    {settings::kEncryption, "sse-config", "sseConfig", "sseConfig", "sseTimestamp"},
-    {settings::kLifecycle, "lc-config", "expLCConfig", "expLCConfig", "expLCTimestamp"},
-});
 
 struct Flag {
   const char* name;
@@ -140,10 +129,6 @@ void read_holders(const Json& json, Kind kind, SiteSummary& summary) {
 }
 
 }  // namespace
-
-std::span<const MinioSetting> minio_settings() {
-  return kMinioSettings;
-}
 
 SummaryQuery summary_query(const http::Request& request) {
   SummaryQuery query;

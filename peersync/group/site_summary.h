@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/api/bucket_settings.h"
 #include "peersync/group/documents.h"
 #include "peersync/iam/registry.h"
 
@@ -17,7 +18,15 @@ struct MinioSetting {
   const char* field;
   const char* time_field;
 };
-std::span<const MinioSetting> minio_settings();
+inline constexpr auto kMinioSettings = std::to_array<MinioSetting>({
+    {settings::kPolicy, "policy", "policy", "policy", "policyTimestamp"},
+    {settings::kQuota, "quota-config", "quota", "quotaConfig", "quotaTimestamp"},
+    {settings::kTagging, "tags", "tags", "tags", "tagTimestamp"},
+    {settings::kObjectLock, "object-lock-config", "objectLockConfig", "objectLockConfig",
+     "olockTimestamp"},
+    {settings::kEncryption, "sse-config", "sseConfig", "sseConfig", "sseTimestamp"},
+    {settings::kLifecycle, "lc-config", "expLCConfig", "expLCConfig", "expLCTimestamp"},
+});
 
 struct SummaryQuery {
   bool buckets = false;

@@ -83,9 +83,9 @@ std::string essence_of(std::string_view name, const std::string& document) {
 // By name, and then by site.
 using Holdings = std::map<std::string, std::map<Uuid, Metadata>>;
 
-Holdings holdings_of(const Section& section, const std::map<Uuid, SiteSummary>& inventories) {
+Holdings holdings_of(const Section& section, const std::map<Uuid, SiteSummary>& summaries) {
   Holdings holdings;
-  for (const auto& [site, summary] : inventories) {
+  for (const auto& [site, summary] : summaries) {
     for (const auto& [subject, values] : summary.identities) {
       if (subject.kind == section.kind) holdings[subject.name][site] = values;
     }
@@ -129,9 +129,9 @@ bool compare(const Section& section, const std::map<Uuid, Metadata>& held, const
   return agree;
 }
 
-void add_section(const Section& section, const std::map<Uuid, SiteSummary>& inventories,
+void add_section(const Section& section, const std::map<Uuid, SiteSummary>& summaries,
                  const Group& group, bool lists_all, Json& status) {
-  const Holdings holdings = holdings_of(section, inventories);
+  const Holdings holdings = holdings_of(section, summaries);
   const std::string counted = section.kind == iam::Kind::kPolicy ? "IAMPolicies" : section.plural;
   status[concat("Max", section.plural)] = holdings.size();
   for (const auto& [name, held] : holdings) {
@@ -153,22 +153,20 @@ Result<std::map<Uuid, SiteSummary>> gather(const SiteContext& site, const Group&
   std::map<Uuid, std::future<Result<std::string>>> replies;
   for (const SiteEntry& entry : group.sites) {
     if (entry.id == site.store.deployment_id()) continue;
-    replies[entry.id] = std::async(
-        std::launch::async,
-        [&site, &query, peer = Peer{.id = entry.id, .name = entry.name, .url = entry.url}]()
-            -> Result<std::string> {
-          return XLFS_TRY(RemoteSite::of_peer(site, peer)).call(summary_request(query));
+    replies[entry.id] =
+        std::async(std::launch::async, [&site, &query, entry]() -> Result<std::string> {
+          return XLFS_TRY(RemoteSite::of_peer(site, entry)).call(summary_request(query));
         });
   }
-  std::map<Uuid, SiteSummary> inventories;
-  inventories[site.store.deployment_id()] =
+  std::map<Uuid, SiteSummary> summaries;
+  summaries[site.store.deployment_id()] =
       XLFS_TRY(parse_summary(XLFS_TRY(format_summary(site.store, site.registry, group, query))));
   for (auto& [id, pending] : replies) {
     const auto reply = pending.get();
     auto theirs = reply ? parse_summary(*reply) : reply.error();
-    if (theirs && theirs->deployment_id == id) inventories[id] = theirs.take();
+    if (theirs && theirs->deployment_id == id) summaries[id] = theirs.take();
   }
-  return inventories;
+  return summaries;
 }
 
 Json json_of(const Tally& tally) {
@@ -250,10 +248,9 @@ Result<std::string> format_site_status(const SiteContext& site, const http::Requ
   for (const Json& entry : member_at(info, "sites"))
     status["Sites"][text_at(entry, "deploymentID")] = entry;
   const SummaryQuery query = summary_query(request);
-  const auto inventories = XLFS_TRY(gather(site, group, query));
+  const auto summaries = XLFS_TRY(gather(site, group, query));
   for (const Section& section : sections()) {
-    if (query.*section.wanted)
-      add_section(section, inventories, group, !query.name.empty(), status);
+    if (query.*section.wanted) add_section(section, summaries, group, !query.name.empty(), status);
   }
   status["Metrics"] = describe_metrics(site);
   return dump_json(status);
