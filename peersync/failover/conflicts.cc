@@ -18,17 +18,17 @@ namespace {
 constexpr uint64_t kFormatVersion = 1;
 constexpr std::string_view kIndexPrefix = "conflicts/";
 // In the bucket, followed by "DIGEST-VERSION": an empty record that says this loser was let go.
-constexpr std::string_view kSettledPrefix = ".xlfs.sys/settled/";
+constexpr std::string_view kResolvedPrefix = ".xlfs.sys/settled/";
 constexpr size_t kDigestLength = 32;
 
 std::string digest_of(std::string_view bucket, std::string_view key) {
   return to_hex(sha256(concat(bucket, '/', key))).substr(0, kDigestLength);
 }
 
-std::string settlement_key(std::string_view bucket, std::string_view key,
+std::string resolution_key(std::string_view bucket, std::string_view key,
                            const ObjectVersion& loser) {
   // All states of a directory have the null id.
-  return concat(kSettledPrefix, digest_of(bucket, key), '-',
+  return concat(kResolvedPrefix, digest_of(bucket, key), '-',
                 key.ends_with('/') ? concat(unix_ns(loser.stamp)) : version_name(loser.id));
 }
 
@@ -64,7 +64,7 @@ Conflicts::Conflicts(LocalStore& store, const Clock& clock, const Logger& logger
   if (const auto names = state_names(store_, kIndexPrefix)) {
     indexed_.insert(names->begin(), names->end());
   } else {
-    logger_.warn("conflicts are listed again after the next scan: " + names.error().message);
+    logger_.warn("conflicts are listed again after the next scan: ", names.error().message);
   }
   store.set_dispute_check([this](std::string_view bucket, std::string_view key,
                                  std::span<const ObjectVersion> entries) {
@@ -101,18 +101,18 @@ Result<Conflict> Conflicts::of(std::string_view bucket, std::string_view key) {
   const auto entries = store_.entries(bucket, key);
   if (entries.is(ErrorCode::kNoSuchBucket)) return conflict;
   if (!entries) return entries.error();
-  const auto current = std::find_if(entries->begin(), entries->end(),
-                                    [](const auto& entry) { return !marks::is_hidden(entry); });
+  const auto current =
+      std::ranges::find_if_not(*entries, [](const auto& one) { return marks::is_hidden(one); });
   conflict.current = current != entries->end() ? *current : ObjectVersion{.delete_marker = true};
   std::vector<ObjectVersion> losers =
       stranded_among(XLFS_TRY(store_.entries(bucket, concat(keys::kStrandedPrefix, key))), *entries,
                      conflict.current);
   for (const ObjectVersion* loser : losers_among(*entries)) losers.push_back(*loser);
-  std::ranges::stable_sort(losers, [](const auto& a, const auto& b) { return a.stamp > b.stamp; });
+  std::ranges::stable_sort(losers, std::greater(), &ObjectVersion::stamp);
   for (ObjectVersion& loser : losers) {
-    const auto settlement = store_.stat(bucket, settlement_key(bucket, key, loser));
-    if (!settlement && !settlement.is(ErrorCode::kNotFound)) return settlement.error();
-    if (!settlement) conflict.losers.push_back(std::move(loser));
+    const auto resolution = store_.stat(bucket, resolution_key(bucket, key, loser));
+    if (!resolution && !resolution.is(ErrorCode::kNotFound)) return resolution.error();
+    if (!resolution) conflict.losers.push_back(std::move(loser));
   }
   return conflict;
 }
@@ -169,8 +169,8 @@ Result<void> Conflicts::consume(std::span<const CommittedBatch> batches) {
                             change.kind == Change::Kind::kDeleteMarkerAdded;
       if (change.kind == Change::Kind::kBucketRemoved) {
         doubted.merge(indexed());
-      } else if (change.key.starts_with(kSettledPrefix)) {
-        doubted.insert(change.key.substr(kSettledPrefix.size(), kDigestLength));
+      } else if (change.key.starts_with(kResolvedPrefix)) {
+        doubted.insert(change.key.substr(kResolvedPrefix.size(), kDigestLength));
       } else if (change.key.starts_with(keys::kStrandedPrefix)) {
         written.emplace(change.bucket, real_key_of(change.key));
       } else if (is_added && batch.writer != Writer::kClient && !store_.peers().empty() &&
@@ -209,7 +209,7 @@ Result<void> Conflicts::settle(const Conflict& conflict) {
   if (conflict.losers.empty()) return {};
   Batch batch;
   for (const ObjectVersion& loser : conflict.losers) {
-    PutVersion record{conflict.bucket, settlement_key(conflict.bucket, conflict.key, loser),
+    PutVersion record{conflict.bucket, resolution_key(conflict.bucket, conflict.key, loser),
                       clock_.now()};
     record.user.emplace(keys::kEtag, to_hex(md5("")));
     batch.operations.emplace_back(std::move(record));

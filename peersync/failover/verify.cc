@@ -91,8 +91,7 @@ Findings compare(const KeySummary& here, const KeySummary& there, bool deep) {
 }
 
 bool any_differs(const Findings& findings) {
-  return std::ranges::any_of(findings,
-                             [](const Finding& finding) { return finding.kind == Kind::kDiffers; });
+  return std::ranges::count(findings, Kind::kDiffers, &Finding::kind) > 0;
 }
 
 class Comparison {

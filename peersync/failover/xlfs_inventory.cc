@@ -2,6 +2,7 @@
 
 #include "engine/base/codec.h"
 #include "peersync/failover/inventory.h"
+#include "peersync/replication/wire/pairing.h"
 
 namespace xlfs {
 namespace {
@@ -26,7 +27,7 @@ std::string encode(std::span<const KeySummary> keys) {
 }
 
 Error garbled() {
-  return Error{ErrorCode::kInvalidArgument, "the sites do not understand each other's inventory"};
+  return invalid("the sites do not understand each other's inventory");
 }
 
 Result<std::vector<KeySummary>> decode_keys(std::string_view bytes) {
@@ -120,12 +121,9 @@ std::unique_ptr<KeyInventory> xlfs_inventory(PeerClient& peer, const Uuid& own_i
 }
 
 void add_inventory_route(Gateway& gateway, LocalStore& store, Replicator& replicator) {
-  gateway.add({.method = "POST",
-               .selector = std::string(kPath),
-               .action = actions::kReplicate,
-               .handler = [&store, &replicator](Call& call) -> Result<http::Response> {
-                 return http::Response{.body = XLFS_TRY(answer(store, replicator, call))};
-               }});
+  add_peer_route(gateway, "POST", kPath, [&](Call& call) -> Result<http::Response> {
+    return http::Response{.body = XLFS_TRY(answer(store, replicator, call))};
+  });
 }
 
 }  // namespace xlfs
