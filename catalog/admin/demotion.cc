@@ -11,7 +11,7 @@ Result<void> cancel_backlog(const Warehouse& warehouse) {
   const Context& context = warehouse.context();
   const std::string& bucket = warehouse.name();
   const std::vector<Uuid> peers = context.store.peers();
-  const auto settle = [&](ObjectVersion& version) {
+  const auto complete = [&](ObjectVersion& version) {
     for (const Uuid& peer : peers) {
       marks::set_status(version, peer, bucket, marks::kCompleted, context.clock.now());
     }
@@ -24,7 +24,7 @@ Result<void> cancel_backlog(const Warehouse& warehouse) {
           if (version.delete_marker || marks::is_hidden(version)) {
             operations.emplace_back(RemoveVersion{bucket, key, version.id, false});
           } else {
-            operations.emplace_back(UpdateVersion{bucket, key, version.id, settle});
+            operations.emplace_back(UpdateVersion{bucket, key, version.id, complete});
           }
         }
       });

@@ -12,42 +12,32 @@ namespace {
 
 // The role of an old primary between `resync open` and the end of its rebuild.
 constexpr std::string_view kPhaseState = "tables-phase";
-constexpr uint64_t kPhaseFormat = 1;
 constexpr std::string_view kTermState = "tables-term";
-constexpr uint64_t kTermFormat = 1;
+constexpr uint64_t kStateFormat = 1;
 constexpr auto kSurveyInterval = std::chrono::seconds(2);
 
 bool is_phase(Role role) {
   return role == Role::kResyncing || role == Role::kRebuilding;
 }
 
-Result<Role> load_phase(LocalStore& store) {
-  const auto bytes = store.load_state(kPhaseState);
-  if (bytes.is(ErrorCode::kNotFound)) return Role::kPrimary;
-  if (!bytes) return bytes.error();
-  Decoder in(*bytes);
-  const uint64_t format = in.number();
-  const auto phase = static_cast<Role>(in.number());
-  if (format == kPhaseFormat && in.ok()) return is_phase(phase) ? phase : Role::kPrimary;
-  return Error{ErrorCode::kUnsupported,
-               "a later xlfs began a tables resync here; upgrade this one"};
-}
-
-Result<void> save_phase(LocalStore& store, Role phase) {
-  return store.save_state(
-      kPhaseState, Encoder().number(kPhaseFormat).number(static_cast<uint64_t>(phase)).take());
-}
-
-Result<uint64_t> load_term(LocalStore& store) {
-  const auto bytes = store.load_state(kTermState);
+// Gives 0 if nothing was saved. `deed` says what a later xlfs did, if the format is unknown.
+Result<uint64_t> load_number(LocalStore& store, std::string_view name, std::string_view deed) {
+  const auto bytes = store.load_state(name);
   if (bytes.is(ErrorCode::kNotFound)) return 0;
   if (!bytes) return bytes.error();
   Decoder in(*bytes);
   const uint64_t format = in.number();
-  const uint64_t term = in.number();
-  if (format == kTermFormat && in.ok()) return term;
-  return Error{ErrorCode::kUnsupported,
-               "a later xlfs ran a tables failover here; upgrade this one"};
+  const uint64_t number = in.number();
+  if (format == kStateFormat && in.ok()) return number;
+  return Error{ErrorCode::kUnsupported, "a later xlfs ", deed, " here; upgrade this one"};
+}
+
+Result<void> save_number(LocalStore& store, std::string_view name, uint64_t number) {
+  return store.save_state(name, Encoder().number(kStateFormat).number(number).take());
+}
+
+Result<void> save_phase(LocalStore& store, Role phase) {
+  return save_number(store, kPhaseState, static_cast<uint64_t>(phase));
 }
 
 Settings settings_in(const ConfigTargets& targets) {
@@ -57,8 +47,10 @@ Settings settings_in(const ConfigTargets& targets) {
 }  // namespace
 
 Result<void> Failover::load() {
-  context_.role = XLFS_TRY(load_phase(context_.store));
-  context_.term = XLFS_TRY(load_term(context_.store));
+  const auto phase = static_cast<Role>(
+      XLFS_TRY(load_number(context_.store, kPhaseState, "began a tables resync")));
+  context_.role = is_phase(phase) ? phase : Role::kPrimary;
+  context_.term = XLFS_TRY(load_number(context_.store, kTermState, "ran a tables failover"));
   XLFS_TRY(config_.add(
       {.name = std::string(kSubsystem),
        .description = "keep a replica of the Iceberg catalog on this site",
@@ -89,8 +81,7 @@ Result<void> Failover::check_settings(const Settings& proposed) const {
   if (!proposed.is_replica || context_.settings().is_replica || sites_.all().empty()) return {};
   const auto primary = sites_.primary();
   if (primary) return {};
-  return Error{ErrorCode::kInvalidArgument, kRoleKey,
-               " cannot be turned on: ", primary.error().message};
+  return invalid(kRoleKey, " cannot be turned on: ", primary.error().message);
 }
 
 void Failover::apply_settings(const Settings& settings) {
@@ -128,8 +119,7 @@ Result<void> Failover::enter_phase(Role phase) {
 }
 
 Result<void> Failover::set_term(uint64_t term) {
-  XLFS_TRY(
-      context_.store.save_state(kTermState, Encoder().number(kTermFormat).number(term).take()));
+  XLFS_TRY(save_number(context_.store, kTermState, term));
   context_.term = term;
   return {};
 }
@@ -169,7 +159,7 @@ Result<void> Failover::fail_over(bool always_fences) {
   for (const auto& warehouse : warehouses_.all()) {
     XLFS_TRY(warehouse->follow(&Follower::look_at_everything));
     XLFS_TRY(warehouse->save());
-    const ScanReport report = warehouse->report();
+    const ReplicaReport report = warehouse->report();
     for (const Lag& lag : report.lags) {
       context_.logger.warn("the failover leaves behind version ", lag.latest.version, " of ",
                            lag.latest.name.str(), " at ",
@@ -440,7 +430,7 @@ std::vector<std::string> Failover::warnings() const {
                            : "the catalog is empty until `xlfs tables resync rebuild` succeeds");
   }
   for (const auto& warehouse : warehouses_.all()) {
-    const ScanReport report = warehouse->report();
+    const ReplicaReport report = warehouse->report();
     if (!report.fault.empty()) {
       lines.push_back(concat("the catalog of ", warehouse->name(), " is held up: ", report.fault));
     }

@@ -9,7 +9,7 @@
 namespace xlfs::catalog {
 
 // A table or view of a warehouse that a replica does not show in its latest version.
-struct Straggler {
+struct LaggingTable {
   std::string warehouse;
   Lag lag;
 };
@@ -25,7 +25,7 @@ struct JobStatus {
   std::string error;
   std::vector<std::string> warnings;
   std::vector<std::string> backups;
-  std::vector<Straggler> left_behind;
+  std::vector<LaggingTable> left_behind;
   uint64_t warehouses = 0;
   // Records written, by Kind.
   std::map<Kind, uint64_t> restated;

@@ -2,6 +2,7 @@
 
 #include "catalog/warehouse/errors.h"
 #include "engine/base/codec.h"
+#include "peersync/replication/wire/pairing.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -12,7 +13,7 @@ constexpr std::chrono::seconds kConnectPatience(3);
 
 Result<void> check_end(const Decoder& in) {
   if (in.ok() && in.at_end()) return {};
-  return Error{ErrorCode::kInvalidArgument, "the message about tables is not valid"};
+  return invalid("the message about tables is not valid");
 }
 
 Uuid sender_of(const Call& call) {
@@ -26,12 +27,10 @@ void PeerSites::add_routes(Gateway& gateway) {
                                       {"catalogs", &PeerSites::tell_catalogs},
                                       {"resend", &PeerSites::resend},
                                       {"resync", &PeerSites::resync}}) {
-    gateway.add({.method = "POST",
-                 .selector = concat(kPrefix, route),
-                 .action = actions::kReplicate,
-                 .handler = [this, answer = answer](Call& call) -> Result<http::Response> {
-                   return http::Response{.body = XLFS_TRY((this->*answer)(call))};
-                 }});
+    const auto handler = [this, answer = answer](Call& call) -> Result<http::Response> {
+      return http::Response{.body = XLFS_TRY((this->*answer)(call))};
+    };
+    add_peer_route(gateway, "POST", concat(kPrefix, route), handler);
   }
 }
 
@@ -77,18 +76,15 @@ Result<PeerState> PeerSites::state_of(const PeerStatus& peer) const {
 Result<PeerStatus> PeerSites::primary() const {
   std::vector<PeerStatus> peers = all();
   if (peers.size() != 1) {
-    return Error{ErrorCode::kInvalidArgument,
-                 "a tables replica is one of exactly two sites, and this site has ", peers.size(),
-                 " peers"};
+    return invalid("a tables replica is one of exactly two sites, and this site has ", peers.size(),
+                   " peers");
   }
   if (peers[0].online && !peers[0].is_xlfs) {
-    return Error{ErrorCode::kInvalidArgument, "the peer ", peers[0].name,
-                 " does not run xlfs, so it sends no catalog"};
+    return invalid("the peer ", peers[0].name, " does not run xlfs, so it sends no catalog");
   }
   if (XLFS_TRY(state_of(peers[0])).role != Role::kPrimary) {
-    return Error{ErrorCode::kInvalidArgument, "the peer ", peers[0].name,
-                 " is a tables replica, and there cannot be two; ",
-                 "run `xlfs tables failover` there first"};
+    return invalid("the peer ", peers[0].name, " is a tables replica, and there cannot be two; ",
+                   "run `xlfs tables failover` there first");
   }
   return std::move(peers[0]);
 }

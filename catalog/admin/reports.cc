@@ -58,7 +58,7 @@ Json describe_table(const std::string& warehouse, const Lag& lag) {
 }
 
 // By a text that sorts warehouse by warehouse and name by name, which is also the token of a page.
-std::map<std::string, Lag> rows_of(const Warehouse& warehouse, const ScanReport& report) {
+std::map<std::string, Lag> rows_of(const Warehouse& warehouse, const ReplicaReport& report) {
   std::map<Uuid, Lag> by_id;
   for (const Entry& entry : warehouse.pointers().all()) by_id[entry.id] = {entry, entry.version};
   for (const Lag& lag : report.lags) by_id[lag.latest.id] = lag;
@@ -84,7 +84,7 @@ Result<void> add_tables(Json& status, const Call& call, Warehouses& warehouses) 
   for (const auto& warehouse : warehouses.all()) {
     // A warehouse that cannot be loaded says so among the warnings.
     static_cast<void>(warehouse->prepare());
-    const ScanReport report = warehouse->report();
+    const ReplicaReport report = warehouse->report();
     manifests_opened += report.manifests_opened;
     if (is_cut) continue;
     for (const auto& [place, lag] : rows_of(*warehouse, report)) {
@@ -117,7 +117,7 @@ void add_jobs(Json& status, const Failover& failover, Role role) {
   Json& described = status["failover"] = describe_job(job);
   described["warnings"] = job.warnings;
   described["leftBehind"] = Json::array();
-  for (const Straggler& table : job.left_behind) {
+  for (const LaggingTable& table : job.left_behind) {
     described["leftBehind"].push_back(describe_table(table.warehouse, table.lag));
   }
 }

@@ -16,7 +16,7 @@ constexpr size_t kMaxPlainBytes = size_t{2} << 30;
 constexpr int kMaxDepth = 64;
 
 Error corrupt(std::string_view why) {
-  return {ErrorCode::kCorrupt, std::string(why)};
+  return {ErrorCode::kCorrupt, why};
 }
 
 // After a bad read every read gives nothing and ok() is false.

@@ -78,9 +78,7 @@ class Compiler {
     const size_t record = names_[name] = add({Kind::kRecord});
     for (const Json& field : fields) {
       const size_t type = XLFS_TRY(compile(member_at(field, "type"), space));
-      const Json& id = member_at(field, "field-id");
-      schema_.types[record].members.push_back(
-          {type, id.is_number_integer() ? id.get<int64_t>() : -1});
+      schema_.types[record].members.push_back({type, number_at(field, "field-id")});
     }
     return record;
   }

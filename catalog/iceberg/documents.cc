@@ -71,19 +71,17 @@ Result<void> modernise_version_1(Json& table) {
   return {};
 }
 
-Result<void> check_choice(const Json& table, const char* list, const char* id_key,
-                          const char* choice) {
-  for (const Json& item : member_at(table, list)) {
-    XLFS_TRY(check_shape(item, concat("each of ", list), {{id_key, kInt}, {"fields", kObjects}}));
-  }
-  if (find_by_id(member_at(table, list), id_key, number_at(table, choice)) != nullptr) return {};
-  return invalid("the table's ", choice, " names none of its ", list);
-}
-
 Result<void> check_choices(const Json& table) {
-  XLFS_TRY(check_choice(table, "schemas", "schema-id", "current-schema-id"));
-  XLFS_TRY(check_choice(table, "partition-specs", "spec-id", "default-spec-id"));
-  return check_choice(table, "sort-orders", "order-id", "default-sort-order-id");
+  for (const ChoiceList& names : {kSchemas, kSpecs, kSortOrders}) {
+    const std::string what = concat("each of ", names.list);
+    for (const Json& item : member_at(table, names.list)) {
+      XLFS_TRY(check_shape(item, what, {{names.id_key, kInt}, {"fields", kObjects}}));
+    }
+    if (names.chosen_in(table) == nullptr) {
+      return invalid("the table's ", names.choice, " names none of its ", names.list);
+    }
+  }
+  return {};
 }
 
 std::set<int64_t> heads_of(const Json& table) {
@@ -172,11 +170,8 @@ Result<Document> finish_table(Json table) {
   Document document{.outline = XLFS_TRY(outline_of(table))};
   const int64_t version = number_at(table, "format-version");
   if (version == 1) {
-    table["schema"] =
-        *find_by_id(table["schemas"], "schema-id", number_at(table, "current-schema-id"));
-    table["partition-spec"] = member_at(
-        *find_by_id(table["partition-specs"], "spec-id", number_at(table, "default-spec-id")),
-        "fields");
+    table["schema"] = *kSchemas.chosen_in(table);
+    table["partition-spec"] = member_at(*kSpecs.chosen_in(table), "fields");
     table.erase("last-sequence-number");
   } else {
     table.erase("schema");

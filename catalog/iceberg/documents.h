@@ -10,6 +10,20 @@ namespace xlfs::iceberg {
 constexpr int64_t kLastAdded = -1;
 constexpr int64_t kMaxFormatVersion = 3;
 
+// The names of a list in table metadata, of its items' ids, and of the field that chooses an item.
+struct ChoiceList {
+  const char* list;
+  const char* id_key;
+  const char* choice;
+
+  const Json* chosen_in(const Json& table) const {
+    return find_by_id(member_at(table, list), id_key, number_at(table, choice));
+  }
+};
+constexpr ChoiceList kSchemas{"schemas", "schema-id", "current-schema-id"};
+constexpr ChoiceList kSpecs{"partition-specs", "spec-id", "default-spec-id"};
+constexpr ChoiceList kSortOrders{"sort-orders", "order-id", "default-sort-order-id"};
+
 // Checks table metadata and fills in what old writers leave out, so that every list is there.
 // Fields that are not understood are kept.
 Result<Json> parse_table(std::string_view text);

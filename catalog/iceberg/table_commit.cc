@@ -109,10 +109,8 @@ class TableEditor {
   Result<void> add_schema(const Json& update);
   Result<void> add_spec(const Json& update);
   Result<void> add_sort_order(const Json& update);
-  Result<void> choose(const Json& update, const char* key, const char* list, const char* id_key,
-                      const char* choice);
-  Result<void> remove_unused(const Json& update, const char* key, const char* list,
-                             const char* id_key, const char* choice);
+  Result<void> choose(const Json& update, const char* key, const ChoiceList& names);
+  Result<void> remove_unused(const Json& update, const char* key, const ChoiceList& names);
   Result<void> add_snapshot(const Json& update);
   Result<void> take_row_ids(const Json& snapshot);
   Result<void> set_ref(const Json& update);
@@ -139,21 +137,11 @@ Result<void> TableEditor::apply(const Json& update) {
   if (action == "add-schema") return add_schema(update);
   if (action == "add-spec") return add_spec(update);
   if (action == "add-sort-order") return add_sort_order(update);
-  if (action == "set-current-schema") {
-    return choose(update, "schema-id", "schemas", "schema-id", "current-schema-id");
-  }
-  if (action == "set-default-spec") {
-    return choose(update, "spec-id", "partition-specs", "spec-id", "default-spec-id");
-  }
-  if (action == "set-default-sort-order") {
-    return choose(update, "sort-order-id", "sort-orders", "order-id", "default-sort-order-id");
-  }
-  if (action == "remove-schemas") {
-    return remove_unused(update, "schema-ids", "schemas", "schema-id", "current-schema-id");
-  }
-  if (action == "remove-partition-specs") {
-    return remove_unused(update, "spec-ids", "partition-specs", "spec-id", "default-spec-id");
-  }
+  if (action == "set-current-schema") return choose(update, "schema-id", kSchemas);
+  if (action == "set-default-spec") return choose(update, "spec-id", kSpecs);
+  if (action == "set-default-sort-order") return choose(update, "sort-order-id", kSortOrders);
+  if (action == "remove-schemas") return remove_unused(update, "schema-ids", kSchemas);
+  if (action == "remove-partition-specs") return remove_unused(update, "spec-ids", kSpecs);
   if (action == "add-snapshot") return add_snapshot(update);
   if (action == "set-snapshot-ref") return set_ref(update);
   if (action == "remove-snapshots") return remove_snapshots(update);
@@ -211,21 +199,21 @@ Result<void> TableEditor::add_sort_order(const Json& update) {
   return {};
 }
 
-Result<void> TableEditor::choose(const Json& update, const char* key, const char* list,
-                                 const char* id_key, const char* choice) {
+Result<void> TableEditor::choose(const Json& update, const char* key, const ChoiceList& names) {
+  const auto& [list, id_key, choice] = names;
   table_[choice] = XLFS_TRY(chosen_id(update, key, last_added_[list], table_[list], id_key));
   layout_changed_ = true;
   return {};
 }
 
-Result<void> TableEditor::remove_unused(const Json& update, const char* key, const char* list,
-                                        const char* id_key, const char* choice) {
+Result<void> TableEditor::remove_unused(const Json& update, const char* key,
+                                        const ChoiceList& names) {
   XLFS_TRY(check_shape(update, "an update", {{key, kLongs}}));
   const std::set<int64_t> ids = ids_at(update, key);
-  if (ids.contains(number_at(table_, choice))) {
-    return invalid("the ", choice, " is in use and cannot be removed");
+  if (ids.contains(number_at(table_, names.choice))) {
+    return invalid("the ", names.choice, " is in use and cannot be removed");
   }
-  erase_ids(table_[list], id_key, ids);
+  erase_ids(table_[names.list], names.id_key, ids);
   return {};
 }
 
@@ -377,16 +365,16 @@ void TableEditor::complete_new_table() {
 
 // Only the end result counts, since a commit may change the schema before the spec or after it.
 Result<void> TableEditor::check_layout() {
-  const auto chosen = [this](const char* list, const char* id_key, const char* choice) {
-    const Json* item = find_by_id(table_[list], id_key, number_at(table_, choice));
+  const auto chosen = [this](const ChoiceList& names) {
+    const Json* item = names.chosen_in(table_);
     return item == nullptr ? Json() : *item;
   };
-  const auto schema = XLFS_TRY(check_schema(chosen("schemas", "schema-id", "current-schema-id")));
+  const auto schema = XLFS_TRY(check_schema(chosen(kSchemas)));
   if (schema.format_version > version()) {
     return invalid("the schema has a type or a default that needs format version 3");
   }
-  XLFS_TRY(check_sources(chosen("partition-specs", "spec-id", "default-spec-id"), schema));
-  return check_sources(chosen("sort-orders", "order-id", "default-sort-order-id"), schema);
+  XLFS_TRY(check_sources(chosen(kSpecs), schema));
+  return check_sources(chosen(kSortOrders), schema);
 }
 
 Result<Document> TableEditor::finish() {

@@ -113,8 +113,8 @@ int64_t highest_id(const Json& list, const char* key, int64_t otherwise) {
   return otherwise;
 }
 
-void erase_where(Json& list, const std::function<bool(const Json&)>& doomed) {
-  if (list.is_array()) std::erase_if(list.get_ref<Json::array_t&>(), doomed);
+void erase_where(Json& list, const std::function<bool(const Json&)>& picks) {
+  if (list.is_array()) std::erase_if(list.get_ref<Json::array_t&>(), picks);
 }
 
 void keep_last(Json& list, size_t count) {

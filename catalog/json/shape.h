@@ -47,7 +47,7 @@ const Json* find_by_id(const Json& list, const char* key, int64_t id);
 // `otherwise` if no item's `key` is higher.
 int64_t highest_id(const Json& list, const char* key, int64_t otherwise);
 // Both leave anything but a list as it is.
-void erase_where(Json& list, const std::function<bool(const Json&)>& doomed);
+void erase_where(Json& list, const std::function<bool(const Json&)>& picks);
 void keep_last(Json& list, size_t count);
 // Writers differ in whether they spell an absent field as null.
 Json without_nulls(Json object);

@@ -45,8 +45,8 @@ Result<std::string> BucketFiles::key_of(std::string_view uri) const {
       return std::string(key);
     }
   }
-  return Error{ErrorCode::kInvalidArgument, "the path ", printable(uri.substr(0, 1024)),
-               " is outside the warehouse ", uri_of("")};
+  return invalid("the path ", printable(uri.substr(0, 1024)), " is outside the warehouse ",
+                 uri_of(""));
 }
 
 Result<std::string> BucketFiles::key_of_data(std::string_view uri) const {

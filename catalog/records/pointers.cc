@@ -45,9 +45,8 @@ void Pointers::replace(std::span<const Entry> entries) {
 }
 
 const Entry& Pointers::holder(const std::vector<Uuid>& claims) const {
-  return entries_.at(*std::ranges::max_element(claims, [this](auto& a, auto& b) {
-    return entries_.at(a).named_at < entries_.at(b).named_at;
-  }));
+  const auto named_at = [this](const Uuid& id) { return entries_.at(id).named_at; };
+  return entries_.at(*std::ranges::max_element(claims, {}, named_at));
 }
 
 std::optional<Entry> Pointers::find(const Name& name) const {

@@ -1,10 +1,13 @@
 #include "catalog/records/record.h"
 
-#include "engine/base/codec.h"
 #include "engine/base/text.h"
+#include "peersync/replication/wire/field_codec.h"
 
 namespace xlfs::catalog {
 namespace {
+
+using fields::take_enum;
+using fields::take_id;
 
 constexpr uint64_t kFormat = 1;
 
@@ -23,26 +26,12 @@ void put_entries(Encoder& out, const std::vector<Entry>& entries) {
   }
 }
 
-Uuid take_uuid(Decoder& in) {
-  const auto uuid = Uuid::from_bytes(in.bytes());
-  if (!uuid) in.fail();
-  return uuid.value_or(Uuid{});
-}
-
-template <typename Enum>
-Enum take_enum(Decoder& in, Enum last) {
-  const uint64_t value = in.number();
-  if (value <= static_cast<uint64_t>(last)) return static_cast<Enum>(value);
-  in.fail();
-  return last;
-}
-
 std::vector<Entry> take_entries(Decoder& in) {
   std::vector<Entry> entries;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     Entry& entry = entries.emplace_back();
     entry.kind = take_enum(in, Kind::kView);
-    entry.id = take_uuid(in);
+    entry.id = take_id(in);
     for (size_t levels = in.count(); levels > 0; --levels) entry.name.space.push_back(in.string());
     entry.name.leaf = in.string();
     entry.is_dropped = in.flag();
@@ -54,7 +43,7 @@ std::vector<Entry> take_entries(Decoder& in) {
       std::string key = in.string();
       entry.properties[std::move(key)] = in.string();
     }
-    entry.uuid = take_uuid(in);
+    entry.uuid = take_id(in);
     entry.metadata_key = in.string();
     entry.home = in.string();
     if (entry.name.space.empty() || entry.name.leaf.empty() != (entry.kind == Kind::kNamespace)) {
@@ -130,9 +119,8 @@ Result<Record> decode_record(std::string_view bytes) {
 Result<ReplicaProgress> decode_progress(std::string_view bytes) {
   Decoder in(bytes);
   XLFS_TRY(take_format(in));
-  ReplicaProgress progress{take_uuid(in), {in.number(), take_uuid(in)},
-                           in.number(),   in.flag(),
-                           in.flag(),     take_entries(in)};
+  ReplicaProgress progress{
+      take_id(in), {in.number(), take_id(in)}, in.number(), in.flag(), in.flag(), take_entries(in)};
   XLFS_TRY(take_end(in));
   return progress;
 }
@@ -140,7 +128,7 @@ Result<ReplicaProgress> decode_progress(std::string_view bytes) {
 Result<Mark> decode_mark(std::string_view bytes) {
   Decoder in(bytes);
   XLFS_TRY(take_format(in));
-  const Mark mark{take_uuid(in), from_unix_ns(in.signed_number()), in.flag()};
+  const Mark mark{take_id(in), fields::take_time(in), in.flag()};
   XLFS_TRY(take_end(in));
   return mark;
 }

@@ -49,7 +49,7 @@ bool FileCheck::is_here(const std::string& key, uint64_t size_bytes, Finding& fi
     return false;
   }
   if (present_.contains(hash)) return true;
-  const auto found = context_.doomed.contains(hash) || context_.stopping
+  const auto found = context_.released.contains(hash) || context_.stopping
                          ? Error{ErrorCode::kNotFound, ""}
                          : context_.files.stat(key);
   if (!found) {

@@ -20,7 +20,7 @@ struct CheckContext {
   const BucketFiles& files;
   const std::atomic<bool>& stopping;
   // Files whose removal has been allowed but may not be committed yet, and since when.
-  std::unordered_map<KeyHash, Timestamp> doomed;
+  std::unordered_map<KeyHash, Timestamp> released;
   std::atomic<uint64_t> manifests_opened = 0;
 };
 

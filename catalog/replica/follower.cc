@@ -10,7 +10,7 @@ namespace xlfs::catalog {
 namespace {
 
 // Far longer than a peer's removal takes from being allowed to being committed.
-constexpr auto kDoomLasts = std::chrono::minutes(30);
+constexpr auto kReleaseLasts = std::chrono::minutes(30);
 constexpr size_t kMaxRecordsAskedFor = 1000;
 
 // Tables are grouped by the first byte of their ids, and each worker takes the next group.
@@ -56,7 +56,7 @@ void Follower::note(const std::string& key, bool was_removed) {
     if (position->sequence == 0) must_list_ = true;
     return;
   }
-  if (was_removed) context_.doomed.erase(hash_of(key));
+  if (was_removed) context_.released.erase(hash_of(key));
   for (const Uuid& id : behind_) {
     if (timeline(id).files().forget(key)) touched_.insert(id);
   }
@@ -65,8 +65,9 @@ void Follower::note(const std::string& key, bool was_removed) {
 
 void Follower::begin_cycle() {
   must_list_ = true;
-  std::erase_if(context_.doomed,
-                [now = clock_.now()](const auto& file) { return now - file.second > kDoomLasts; });
+  std::erase_if(context_.released, [now = clock_.now()](const auto& file) {
+    return now - file.second > kReleaseLasts;
+  });
   for (auto& [id, timeline] : timelines_) timeline.forget_needs();
   // What was dropped is remembered only while an earlier record, or a transaction, may name it.
   if (read_ahead_.empty() && transactions_.empty() && touched_.empty()) {
@@ -254,7 +255,7 @@ Result<void> Follower::release(const std::string& key) {
     return Error{ErrorCode::kBusy, "the replica catalog still shows a version of ",
                  timeline(id).accepted()->name.str(), " that needs it"};
   }
-  context_.doomed[hash_of(key)] = clock_.now();
+  context_.released[hash_of(key)] = clock_.now();
   for (auto& [id, timeline] : timelines_) timeline.files().forget(key);
   return {};
 }
@@ -288,8 +289,7 @@ std::vector<std::string> Follower::take_overdue(std::chrono::nanoseconds patienc
     }
   }
   for (const Uuid& id : behind_) {
-    for (std::string& key : timeline(id).take_overdue(now, patience))
-      keys.push_back(std::move(key));
+    std::ranges::move(timeline(id).take_overdue(now, patience), std::back_inserter(keys));
   }
   return keys;
 }

@@ -14,7 +14,7 @@ constexpr std::string_view kPauseKey = "replica_catalog_table_pause";
 constexpr std::string_view kTimeoutKey = "replica_catalog_transaction_timeout";
 
 Error refusal(std::string_view value, std::string_view allowed) {
-  return {ErrorCode::kInvalidArgument, "'", value, "' is not allowed; it must be ", allowed};
+  return invalid("'", value, "' is not allowed; it must be ", allowed);
 }
 
 ConfigKey choice_key(std::string_view name, const std::string& usual, const std::string& other,

@@ -1,7 +1,5 @@
 // The operations of a Catalog that deal in names alone.
 
-#include <algorithm>
-
 #include "catalog/warehouse/catalog.h"
 #include "catalog/warehouse/errors.h"
 
@@ -14,15 +12,14 @@ constexpr size_t kMaxPropertyBytes = 64 * kKiB;
 
 Result<void> check_word(std::string_view word) {
   if (!word.empty() && word.size() <= kMaxNameBytes && printable(word) == word) return {};
-  return Error{ErrorCode::kInvalidArgument,
-               "a name is 1 to 255 bytes of UTF-8 without control characters"};
+  return invalid("a name is 1 to 255 bytes of UTF-8 without control characters");
 }
 
 Result<void> check_properties(const Metadata& properties) {
   size_t size_bytes = 0;
   for (const auto& [key, value] : properties) size_bytes += key.size() + value.size();
   if (size_bytes <= kMaxPropertyBytes) return {};
-  return Error{ErrorCode::kInvalidArgument, "the properties of a namespace may take 64 KiB"};
+  return invalid("the properties of a namespace may take 64 KiB");
 }
 
 }  // namespace
@@ -51,7 +48,7 @@ Result<std::vector<std::string>> Catalog::list(Kind kind, const Namespace& space
 Result<void> Catalog::create_namespace(const Namespace& space, Metadata properties) {
   XLFS_TRY(permissions_.check("CreateNamespace", {Kind::kNamespace, {space}}));
   if (space.empty() || space.size() > kMaxLevels) {
-    return Error{ErrorCode::kInvalidArgument, "a namespace has 1 to 10 levels"};
+    return invalid("a namespace has 1 to 10 levels");
   }
   for (const std::string& level : space) XLFS_TRY(check_word(level));
   XLFS_TRY(check_properties(properties));

@@ -101,12 +101,10 @@ Result<BatchId> Leader::append(Record record, std::vector<PutVersion> files) {
 
 Result<bool> Leader::is_missing(uint64_t sequence) const {
   const auto found = files_.stat(record_store_.key_of({epoch_, sequence}));
-  if (found || found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)) {
-    // Each entry of a large opening record asks about it, so that one is not read.
-    return !found ||
-           (sequence > 0 && record_store_.read({epoch_, sequence}).is(ErrorCode::kCorrupt));
-  }
-  return found.error();
+  if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)) return true;
+  if (!found) return found.error();
+  // Each entry of a large opening record asks about it, so that one is not read.
+  return sequence > 0 && record_store_.read({epoch_, sequence}).is(ErrorCode::kCorrupt);
 }
 
 Result<std::vector<Entry>> Leader::restate_if_missing(const Name& name) {

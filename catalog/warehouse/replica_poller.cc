@@ -31,21 +31,21 @@ void ReplicaPoller::attend() {
   }
 }
 
-bool ReplicaPoller::step(Leg& leg, const Settings& settings) {
-  Warehouse& warehouse = *leg.warehouse;
+bool ReplicaPoller::step(Poll& poll, const Settings& settings) {
+  Warehouse& warehouse = *poll.warehouse;
   std::vector<std::string> overdue;
   bool is_done = false;
   const auto followed = warehouse.follow([&](Follower& follower) {
-    if (!leg.tables) {
+    if (!poll.tables) {
       follower.begin_cycle();
-      leg.tables.emplace(follower.behind().begin(), follower.behind().end());
-    } else if (leg.tables->empty()) {
+      poll.tables.emplace(follower.behind().begin(), follower.behind().end());
+    } else if (poll.tables->empty()) {
       overdue = follower.take_overdue(settings.missing_file_retry);
       is_done = true;
     }
-    for (size_t count = 0; count < settings.workers && !leg.tables->empty(); ++count) {
-      follower.recheck(leg.tables->back());
-      leg.tables->pop_back();
+    for (size_t count = 0; count < settings.workers && !poll.tables->empty(); ++count) {
+      follower.recheck(poll.tables->back());
+      poll.tables->pop_back();
     }
   });
   if (followed && !is_done) return false;
@@ -55,8 +55,8 @@ bool ReplicaPoller::step(Leg& leg, const Settings& settings) {
 }
 
 void ReplicaPoller::run(const std::stop_token& stop) {
-  std::deque<Leg> legs;
-  Instant due = steady_now();
+  std::deque<Poll> polls;
+  SteadyTime due = steady_now();
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
     changed_.wait_until(lock, stop, due, [this] { return woken_; });
@@ -67,16 +67,16 @@ void ReplicaPoller::run(const std::stop_token& stop) {
     attend();
     if (!restarts && steady_now() < due) continue;
     const Settings settings = context_.settings();
-    if (restarts || legs.empty()) {
-      legs.clear();
-      for (auto& warehouse : warehouses_.all()) legs.push_back({std::move(warehouse)});
+    if (restarts || polls.empty()) {
+      polls.clear();
+      for (auto& warehouse : warehouses_.all()) polls.push_back({std::move(warehouse)});
     }
-    if (!legs.empty() && step(legs.front(), settings)) legs.pop_front();
+    if (!polls.empty() && step(polls.front(), settings)) polls.pop_front();
     due = steady_now();
-    if (legs.empty()) {
+    if (polls.empty()) {
       ++cycles_;
       due += settings.scan_interval;
-    } else if (legs.front().tables && !legs.front().tables->empty()) {
+    } else if (polls.front().tables && !polls.front().tables->empty()) {
       due += settings.table_pause;
     }
   }

@@ -29,10 +29,8 @@ class ReplicaPoller {
   uint64_t cycles() const { return cycles_; }
 
  private:
-  using Instant = SteadyTime;
-
   // What is left to do in one warehouse.
-  struct Leg {
+  struct Poll {
     std::shared_ptr<Warehouse> warehouse;
     // Absent until the leg has begun.
     std::optional<std::vector<Uuid>> tables;
@@ -41,7 +39,7 @@ class ReplicaPoller {
   void run(const std::stop_token& stop);
   void attend();
   // Gives whether the leg is done.
-  bool step(Leg& leg, const Settings& settings);
+  bool step(Poll& poll, const Settings& settings);
 
   Context& context_;
   Warehouses& warehouses_;

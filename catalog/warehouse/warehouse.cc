@@ -66,7 +66,7 @@ Result<void> Warehouse::assume(Role role) {
     notes_overflowed_ = false;
   } else if (follows(role)) {
     // What is shown stays usable, and the report says what went wrong.
-    static_cast<void>(scan());
+    static_cast<void>(catch_up());
   }
   mode_ = leader_ ? Mode::kLeading : Mode::kFollowing;
   // The records say as much, so a site that cannot write still serves its catalog.
@@ -107,10 +107,10 @@ Result<void> Warehouse::follow(const std::function<void(Follower&)>& work) {
   if (!follows(role)) return Error{ErrorCode::kUnavailable, "this site is no longer a replica"};
   XLFS_TRY(assume(role));
   if (work) work(*follower_);
-  return scan();
+  return catch_up();
 }
 
-Result<void> Warehouse::scan() {
+Result<void> Warehouse::catch_up() {
   std::unique_lock lock(mutex_);
   const auto notes = std::exchange(notes_, {});
   const bool overflowed = std::exchange(notes_overflowed_, false);
@@ -158,7 +158,7 @@ Result<void> Warehouse::release(const std::string& key) {
   if (!follows(role)) return {};
   XLFS_TRY(assume(role));
   // The record that frees the file has usually just come.
-  if (wants_attention()) XLFS_TRY(scan());
+  if (wants_attention()) XLFS_TRY(catch_up());
   XLFS_TRY(follower_->release(key));
   // Or a restart could go back to a version that needs it.
   return save_locked();
@@ -183,7 +183,7 @@ Result<void> Warehouse::save_locked() {
   return {};
 }
 
-ScanReport Warehouse::report() const {
+ReplicaReport Warehouse::report() const {
   const std::lock_guard lock(mutex_);
   return report_;
 }

@@ -6,7 +6,7 @@
 namespace xlfs::catalog {
 
 // What a replica's last scan of a warehouse left open.
-struct ScanReport {
+struct ReplicaReport {
   Epoch epoch;
   std::vector<Lag> lags;
   uint64_t missing_records = 0;
@@ -47,7 +47,7 @@ class Warehouse {
   // Saves the pointers, if they have moved.
   Result<void> save();
   void save_or_warn();
-  ScanReport report() const;
+  ReplicaReport report() const;
   // From within lead(), once it is deleted: those who wait to write to it fail.
   void retire() { is_retired_ = true; }
 
@@ -57,7 +57,7 @@ class Warehouse {
   bool suits(Role role) const;
   Result<void> load();
   Result<void> assume(Role role);
-  Result<void> scan();
+  Result<void> catch_up();
   Result<void> save_locked();
   void set_fault(const Result<void>& outcome);
 
@@ -79,7 +79,7 @@ class Warehouse {
   // Keys that have changed, and whether they were removed.
   std::vector<std::pair<std::string, bool>> notes_;
   bool notes_overflowed_ = false;
-  ScanReport report_;
+  ReplicaReport report_;
 };
 
 }  // namespace xlfs::catalog

@@ -7,17 +7,12 @@
 namespace xlfs::catalog {
 namespace {
 
-template <typename Wanted>
-const Wanted* operation_of(const WriteIntent& intent) {
-  return std::get_if<Wanted>(intent.operation);
-}
-
 Result<void> admit_bucket_change(const WriteIntent& intent) {
-  if (operation_of<RemoveBucket>(intent) != nullptr) {
+  if (std::get_if<RemoveBucket>(intent.operation) != nullptr) {
     return api_error(ApiCode::kInvalidBucketState,
                      concat(intent.bucket, " is a warehouse; use `xlfs tables warehouse delete`"));
   }
-  const auto* change = operation_of<SetBucketSetting>(intent);
+  const auto* change = std::get_if<SetBucketSetting>(intent.operation);
   if (change != nullptr && change->name == enable_versioning("", {}).name &&
       change->setting.document.find("Enabled") == std::string::npos) {
     return api_error(ApiCode::kInvalidBucketState, "the versioning of a warehouse stays on");
@@ -56,13 +51,9 @@ Result<void> Warehouses::refresh(const std::string& bucket) {
     return {};
   }
   if (!mark) {
-    return Error{mark.error().code,
-                 bucket,
-                 '/',
-                 kMarkKey,
-                 ", which makes it a warehouse, ",
-                 "cannot be read: ",
-                 mark.error().message};
+    const std::string key = concat(bucket, '/', kMarkKey);
+    return Error{mark.error().code, key,
+                 ", which makes it a warehouse, cannot be read: ", mark.error().message};
   }
   std::shared_ptr<Warehouse>& known = warehouses_[bucket];
   if (!known || known->mark().uuid != mark->uuid) {
@@ -92,9 +83,9 @@ std::vector<std::shared_ptr<Warehouse>> Warehouses::all() const {
 Result<BatchId> Warehouses::create(const std::string& name, bool adopt_bucket) {
   if (!check_bucket_name(name) || name.find('.') != std::string::npos || name == "warehouses" ||
       name == "config") {
-    return Error{ErrorCode::kInvalidArgument,
-                 "a warehouse's name is 3 to 63 of a-z, 0-9 and '-', starts and ends with a letter "
-                 "or digit, and is none of config, minio and warehouses"};
+    return invalid(
+        "a warehouse's name is 3 to 63 of a-z, 0-9 and '-', starts and ends with a letter "
+        "or digit, and is none of config, minio and warehouses");
   }
   if (context_.role != Role::kPrimary) return not_primary();
   const std::lock_guard lock(change_mutex_);
@@ -205,20 +196,18 @@ void Warehouses::on_commit(const CommittedBatch& batch) {
 }
 
 Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
-                          const std::function<bool(const std::string& key)>& doomed) {
+                          const std::function<bool(const std::string& key)>& picks) {
   const auto lease = XLFS_TRY(warehouse.context().fence->lease({{warehouse.name(), prefix, true}}));
-  return warehouse.files().sweep(prefix, Writer::kClient,
-                                 [&](const std::string& key, auto entries, auto& operations) {
-                                   if (key.starts_with(keys::kRecordPrefix) || !doomed(key)) return;
-                                   for (const ObjectVersion& version : entries) {
-                                     if (marks::is_hidden(version)) continue;
-                                     RemoveVersion removal{warehouse.name(), key, version.id};
-                                     removal.only_if = [](const RemoveVersion::Situation& stands) {
-                                       return !stands.is_locked;
-                                     };
-                                     operations.emplace_back(std::move(removal));
-                                   }
-                                 });
+  const auto plan = [&](const std::string& key, auto entries, auto& operations) {
+    if (key.starts_with(keys::kRecordPrefix) || !picks(key)) return;
+    for (const ObjectVersion& version : entries) {
+      if (marks::is_hidden(version)) continue;
+      RemoveVersion removal{warehouse.name(), key, version.id};
+      removal.only_if = [](const RemoveVersion::Situation& found) { return !found.is_locked; };
+      operations.emplace_back(std::move(removal));
+    }
+  };
+  return warehouse.files().sweep(prefix, Writer::kClient, plan);
 }
 
 }  // namespace xlfs::catalog

@@ -55,6 +55,6 @@ class Warehouses : public WriteGuard, public ChangeListener {
 // Removes every version of the keys below `prefix` that `doomed` picks, here and on the peers. The
 // file system's and the catalog's own records stay.
 Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
-                          const std::function<bool(const std::string& key)>& doomed);
+                          const std::function<bool(const std::string& key)>& picks);
 
 }  // namespace xlfs::catalog
