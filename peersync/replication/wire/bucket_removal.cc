@@ -63,14 +63,14 @@ void remove_emptied_buckets(LocalStore& store) {
   const auto buckets = store.buckets();
   for (const BucketInfo& bucket : buckets ? *buckets : std::vector<BucketInfo>()) {
     if (bucket.document(kRemovedByPeerSetting).empty()) continue;
-    // The removal would find out too, but holds up all writes while it looks.
+    // RemoveBucket would notice kept versions too, but it holds up all writes while it looks.
     const auto kept = store.list({.bucket = bucket.name,
                                   .prefix = std::string(keys::kKeptPrefix),
                                   .all_versions = true,
                                   .limit = 1});
     if (!kept || !kept->entries.empty()) continue;
     if (store.commit({Writer::kPeer, {RemoveBucket{bucket.name}}}).is(ErrorCode::kNotEmpty)) {
-      // It has been put to use again.
+      // The bucket has been written to again, so it no longer counts as removed.
       const Timestamp later = bucket.settings.find(kRemovedByPeerSetting)->second.updated_at +
                               std::chrono::nanoseconds(1);
       std::ignore = store.commit(

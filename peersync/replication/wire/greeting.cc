@@ -19,7 +19,7 @@ Result<Greeting> parse_greeting(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
   const Json& formats = member_at(json, kFormatsField);
   const bool is_xlfs = std::find(formats.begin(), formats.end(), wire::kFormat) != formats.end();
-  // Treating it as MinIO would quietly drop what only xlfs keeps.
+  // Treating an incompatible xlfs site as MinIO would quietly drop what only xlfs keeps.
   if (!formats.is_null() && !is_xlfs) {
     const bool is_older =
         std::ranges::all_of(formats, [](const Json& format) { return format < wire::kFormat; });

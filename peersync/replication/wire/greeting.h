@@ -6,8 +6,8 @@ namespace xlfs {
 
 constexpr std::string_view kAdminPrefix = "/minio/admin/v3/";
 constexpr std::string_view kSitePrefix = "/minio/admin/v3/site-replication/";
-// MinIO ignores the fields that start with "Xlfs". This one lists the formats of xlfs's own
-// protocol that a site takes.
+// Lists the formats of xlfs's own protocol that a site accepts. MinIO ignores this field, like
+// every other that starts with "Xlfs".
 constexpr const char* kFormatsField = "XlfsFormats";
 
 // A request for the route below kSitePrefix.

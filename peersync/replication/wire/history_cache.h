@@ -5,7 +5,7 @@
 
 namespace xlfs {
 
-// Spares a pass over many changes from reading a busy key's whole history for each of them. It
+// Caches the histories of keys, so that a pass over many changes reads a busy key only once. It
 // keeps the longest few and never rereads them, so it must not outlive the pass. Not thread-safe.
 class HistoryCache {
  public:
@@ -13,7 +13,7 @@ class HistoryCache {
 
   explicit HistoryCache(LocalStore& store) : store_(store) {}
 
-  // As LocalStore::entries.
+  // Gives what LocalStore::entries() does.
   Result<Entries> of(const Place& place);
 
  private:

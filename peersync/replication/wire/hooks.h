@@ -6,18 +6,18 @@
 // What the layers above give to replication.
 namespace xlfs {
 
-// Gives a peer what is not objects. A link calls it when the change log names a bucket, one of its
-// settings or an identity, and during a walk. What fails is owed, and tried again. Thread-safe.
+// Sends a peer everything but objects. A link calls it during a walk, and when the change log names
+// a bucket, a setting or an identity. A failed call stays owed and is retried. Thread-safe.
 class MetadataSender {
  public:
   virtual ~MetadataSender() = default;
-  // Makes the bucket there unless it exists, and brings its settings up to date.
+  // Makes the bucket on the peer unless it exists, and brings its settings up to date.
   virtual Result<void> send_bucket(PeerClient& peer, bool is_xlfs, const BucketInfo& bucket) = 0;
   // Brings users, groups, policies and service accounts up to date.
   virtual Result<void> send_identities(PeerClient& peer, bool is_xlfs) = 0;
 };
 
-// What replication needs of the mount. Both are empty on a site that has none.
+// What replication needs of the mount. Both functions are empty on a site without a mount.
 struct MountProbe {
   // When the oldest change was made that the store does not have yet.
   std::function<std::optional<Timestamp>()> oldest_unsettled;
@@ -25,12 +25,12 @@ struct MountProbe {
   std::function<void()> cut;
 };
 
-// Asked before a peer's delete marker, or its removal of a version, takes effect. An error puts
-// that off, and the peer tries again. It runs with no lock held.
+// Is called, with no lock held, before a peer's delete marker or removal of a version takes effect.
+// An error puts the deletion off, and the peer tries again later.
 using DeletionCheck = std::function<Result<void>(std::string_view bucket, std::string_view key,
                                                  std::optional<VersionId> removed)>;
 
-// When a wait gives up, and a function that is polled to learn whether its caller has.
+// The time at which a wait gives up, and a function that says whether its caller has given up.
 using Deadline = std::optional<SteadyTime>;
 using Cancelled = std::function<bool()>;
 

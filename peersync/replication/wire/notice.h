@@ -6,8 +6,8 @@
 #include "peersync/replication/wire/terms.h"
 #include "peersync/replication/wire/work.h"
 
-// The heartbeat between xlfs sites, which names changes ahead of their data. xlfs-formats(5)
-// describes it.
+// A notice is the heartbeat between xlfs sites. It carries the "names" of changes (key, version and
+// size) ahead of their data. xlfs-formats(5) describes it.
 namespace xlfs::wire {
 
 constexpr std::string_view kNoticePath = "/minio/xlfs/peer/v2/notice";
@@ -15,31 +15,31 @@ constexpr std::string_view kNoticePath = "/minio/xlfs/peer/v2/notice";
 struct Notice {
   Uuid sender;
   Uuid receiver;
-  // The last batch that the receiver is thought to have the names of. If it is wrong, the next
-  // three fields are ignored.
+  // The sender believes that the receiver has all names up to this batch. If that is wrong, the
+  // receiver ignores the next three fields.
   BatchId after{};
-  // The same, with `names`.
+  // The batch up to which the receiver has all names once it has taken `names`.
   BatchId through{};
   std::vector<OwedChange> names;
   // Set if the names reach the end of the log.
   std::optional<Timestamp> complete_until;
-  // Something may be owed that has no name.
+  // Something may be owed that the names do not include.
   bool has_gaps = false;
-  // All up to `delivered` has arrived, and all up to `tried` has been tried.
+  // The batches up to `delivered` have arrived, and those up to `tried` were tried at least once.
   BatchId delivered{};
   BatchId tried{};
   std::optional<Cut> watermark;
   SiteStanding standing;
-  // The sender held data when the two were joined, and some of it has yet to arrive.
+  // The sender held data when the two sites were joined, and some of it has yet to arrive.
   bool is_first_copy = false;
-  // How many keys it has parked for the receiver, and why one of them.
+  // How many keys the sender has parked for the receiver, and the cause for one of them.
   uint64_t parked_count = 0;
   std::string parked_cause;
-  // A page of its timeline that the receiver lacks.
+  // A page of the sender's timeline that the receiver lacks.
   std::optional<TimelinePage> timeline;
 };
 
-// The newest page that a site has of another's timeline.
+// Identifies the newest page that a site has of another site's timeline.
 struct TimelinePosition {
   Timestamp start;
   uint64_t revision = 0;
@@ -47,7 +47,7 @@ struct TimelinePosition {
 
 struct NoticeReply {
   Timestamp now;
-  // What the receiver holds on its drives.
+  // The next three fields say what the receiver has stored on its drives.
   BatchId through{};
   std::optional<Cut> watermark;
   TimelinePosition timeline;

@@ -6,9 +6,9 @@ namespace xlfs {
 
 // A change that one site has made and another lacks.
 struct OwedChange {
-  // Its bucket is keys::kSystemBucket for a change to the identities.
+  // For a change to the identities, the bucket is keys::kSystemBucket.
   Change change;
-  // In the numbering of the site that made it. 0 if the change log does not name it.
+  // In the numbering of the site that made the change. 0 if the change log does not name it.
   BatchId batch{};
   // For kVersionUpdated: when the version's tags, retention and legal hold last changed.
   Metadata edit_times;
@@ -16,7 +16,7 @@ struct OwedChange {
   std::string error;
 };
 
-// False ends the list.
+// Returning false ends the listing.
 using OwedVisitor = std::function<bool(const OwedChange&)>;
 
 // What is known here of a site that sends, or once sent, to this one.
@@ -24,17 +24,17 @@ struct InboundSource {
   Uuid id;
   std::string name;
   bool is_peer = true;
-  // By this site's clock. Absent for a MinIO site, which tells nothing.
+  // By this site's clock. Absent for a MinIO site, which sends no heartbeat.
   std::optional<Timestamp> last_heard;
-  // By the source's clock. Every change that it made up to then is here, or is in the list. Absent
-  // while its first copy or a resync is unfinished: the list then has gaps.
+  // By the source's clock. Every change that the source made up to then has arrived or is listed as
+  // owed. Absent during its first copy or a resync, when the list may be incomplete.
   std::optional<Timestamp> complete_until;
   std::optional<Watermark> watermark;
-  // The last one that had no exceptions.
+  // The last watermark that had no exceptions.
   std::optional<Watermark> last_whole;
-  // For each earlier term in which it was active, the time of the last whole cut that arrived.
+  // For each earlier term in which the source was active, the time of its last whole cut here.
   std::map<TermId, Timestamp> term_ends;
-  // As the source last said them.
+  // These three are from the source's last notice.
   bool is_first_copy = false;
   uint64_t parked_count = 0;
   std::string parked_cause;

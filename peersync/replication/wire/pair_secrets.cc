@@ -8,7 +8,7 @@
 namespace xlfs {
 namespace {
 
-// In hex, because a document that is not text is taken for an encrypted one.
+// The file is stored in hex, because a system file that is not text is taken to be encrypted.
 constexpr std::string_view kPairsFile = "config/xlfs/pair-secrets";
 constexpr uint64_t kPairsFormat = 1;
 

@@ -7,24 +7,24 @@
 
 namespace xlfs {
 
-// The secret that this site shares with each xlfs peer, and with no other site. It seals all that
-// the two say to each other. They agree on it by a key exchange, so it never travels. Thread-safe.
+// For each xlfs peer, the secret that only that peer and this site know. It seals all calls between
+// the two. They agree on it by a key exchange, so it is never sent. Thread-safe.
 class PairSecrets {
  public:
-  // The references must outlive it.
+  // The references must outlive this object.
   PairSecrets(LocalStore& store, const Clock& clock) : store_(store), clock_(clock) {}
-  // After a failure nothing can be changed, so that a secret which cannot be read is not replaced.
+  // If this fails, so does every later change, so that an unreadable secret is never replaced.
   Result<void> load();
 
-  // Empty until the two have paired.
+  // Empty until this site has paired with the peer.
   std::string secret_for(const Uuid& peer);
-  // What the peer may seal with: that secret, and during a renewal the next.
+  // The secrets that the peer may seal a call with: the present one and, in a renewal, the next.
   std::vector<std::string> secrets_from(const Uuid& peer);
-  // The peer has sealed a call with it. If it is the next, the old one ends.
+  // Notes that the peer sealed a call with `secret`. The next secret's first use ends the old one.
   Result<void> note_use(const Uuid& peer, const std::string& secret);
 
-  // The two steps of pairing, which either site may take any number of times. A peer is held to the
-  // first public key that it gave.
+  // The two steps of pairing, which either site may repeat. pair() refuses any public key other
+  // than the first one that the peer gave.
   Result<std::string> public_key_for(const Uuid& peer);
   Result<void> pair(const Uuid& peer, std::string_view their_public_key);
 
@@ -52,7 +52,7 @@ class PairSecrets {
   LocalStore& store_;
   const Clock& clock_;
   std::optional<Error> unreadable_;
-  // In the order in which they are taken. The first two are held over I/O.
+  // Taken in this order. The first two are held over I/O.
   std::mutex renewal_mutex_;
   std::mutex change_mutex_;
   std::mutex mutex_;

@@ -4,18 +4,18 @@
 #include "peersync/replication/wire/pair_secrets.h"
 #include "peersync/replication/wire/sealed_call.h"
 
-// How two xlfs sites of a group come by their secret, and take calls that are sealed with it.
+// How two xlfs sites of a group agree on their secret, and accept calls that are sealed with it.
 namespace xlfs {
 
 constexpr std::string_view kPairingPath = "/minio/xlfs/peer/v2/pair";
 constexpr std::string_view kRenewalPath = "/minio/xlfs/peer/v2/renew";
 
-// The group's secret, which every site got at its join, vouches for the first exchange of keys.
+// Exchanges public keys with a peer, sealed with the secret that every site got at its join.
 Result<void> pair_with(http::Client& client, PairSecrets& secrets,
                        const SealedEnds& by_group_secret, Timestamp now);
 
-// `group_secret_for` gives "" for a site that is no peer. The references must outlive the gateway's
-// use.
+// Adds the routes for sealed calls and for renewals. `group_secret_for` gives "" for a site that is
+// not a peer. The references must last for as long as the gateway serves.
 void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets,
                         const Clock& clock,
                         const std::function<std::string(const Uuid&)>& group_secret_for);
@@ -25,7 +25,7 @@ void add_peer_route(Gateway& gateway, const char* method, std::string_view path,
                     std::function<Result<http::Response>(Call&)> handler,
                     size_t max_body_bytes = Route().max_body_bytes);
 
-// The xlfs site that sealed this call. It fails for any other caller.
+// Gives the xlfs site that sealed this call, and fails if the call was not sealed.
 Result<Uuid> sealer_of(const Call& call);
 
 }  // namespace xlfs

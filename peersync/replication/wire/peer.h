@@ -6,12 +6,12 @@
 
 namespace xlfs {
 
-// What a write here waits for.
+// Whether a write on this site waits for the peer.
 enum class PeerMode {
   kAsync,
-  // For the peer to hold it, while the peer is online.
+  // The write waits until the peer holds it, unless the peer is offline.
   kSync,
-  // For the peer to hold it, or else it fails.
+  // The write waits until the peer holds it, and fails if the peer does not confirm it.
   kStrict,
 };
 

@@ -12,7 +12,7 @@
 namespace xlfs {
 namespace {
 
-// A transfer that was held up may make good this much of its allowance.
+// A transfer that was held up may catch up on this much of its unused bandwidth.
 constexpr std::chrono::milliseconds kBurst(50);
 
 }  // namespace
@@ -54,12 +54,12 @@ Result<void> PeerClient::renew_secret() {
                           .body = std::move(public_key)}))
         .body;
   }));
-  // The first call under the new secret ends the old one there.
+  // The first call under the new secret makes the peer drop the old one.
   XLFS_TRY(greet());
   return {};
 }
 
-// Counts a body as it goes, so that the rate is right during a long transfer.
+// Paces and counts a body while it is read, so that the rate is right during a long transfer.
 class PeerClient::PacedBody : public http::BodyReader {
  public:
   PacedBody(PeerClient& client, http::BodyReader& source, std::function<bool()> given_up)
@@ -137,7 +137,7 @@ Result<PeerClient::Identity> PeerClient::identity_in(const http::ClientResponse&
                " is no longer the site that joined, or has left the group"};
 }
 
-// Either program may have taken the other's place on the peer's drives.
+// xlfs may have replaced MinIO on the peer's drives, or the reverse, so this tries both protocols.
 Result<PeerClient::Identity> PeerClient::greet(const std::function<bool()>& cancelled) {
   http::ClientRequest request = site_request("GET", "metainfo");
   request.connect_timeout = std::chrono::seconds(2);
@@ -147,7 +147,7 @@ Result<PeerClient::Identity> PeerClient::greet(const std::function<bool()>& canc
   };
   const auto greet_as_xlfs = [&]() -> Result<Identity> {
     auto reply = send_as_xlfs(request);
-    // The peer may not have had this site's answer to its pairing yet.
+    // The peer may not have finished its half of the pairing, so pair again.
     if (reply.is(ErrorCode::kAccessDenied) &&
         pair_with(sealed_client_, caller_.secrets, {caller_.site, peer_, group_secret_},
                   caller_.clock.now())) {

@@ -9,17 +9,17 @@
 
 namespace xlfs {
 
-// Calls one peer, and counts what it sends. Calls to an xlfs site are sealed, and those to MinIO
-// are signed as the replicator. Thread-safe.
+// Calls one peer, and counts the bytes sent. Calls to an xlfs site are sealed, and calls to MinIO
+// are signed with the replicator's account. Thread-safe.
 class PeerClient {
  public:
   // The message of a call that interrupt() or cancel() ended.
   static constexpr std::string_view kInterrupted = "the call to the peer was given up";
 
   struct Identity {
-    // Whether it speaks xlfs's own protocol.
+    // Whether the peer speaks xlfs's own protocol.
     bool is_xlfs = false;
-    // Its clock, cut to whole seconds.
+    // The peer's clock, cut to whole seconds.
     std::optional<Timestamp> date;
   };
 
@@ -31,7 +31,7 @@ class PeerClient {
     const Clock& clock;
   };
 
-  // `is_xlfs` is what the peer was when it was last greeted.
+  // `is_xlfs` says whether the peer ran xlfs when it was last greeted.
   PeerClient(const Caller& caller, const http::Endpoint& endpoint, const Uuid& peer,
              const std::string& group_secret, bool is_xlfs);
 
@@ -41,18 +41,18 @@ class PeerClient {
   Result<http::ClientResponse> send(http::ClientRequest request, Content = Content::kControl);
   Result<http::ClientResponse> call(http::ClientRequest request, Content = Content::kControl);
 
-  // Checks that the peer is up, takes our signature and is the site that joined.
+  // Checks that the peer is up, accepts this site's calls, and is still the site that joined.
   Result<Identity> greet(const std::function<bool()>& cancelled = {});
   Result<void> renew_secret();
-  // Whether secrets may travel this way.
+  // Whether calls to the peer are encrypted, so that they may carry secrets.
   bool is_confidential() const {
     return is_xlfs_ || client_.endpoint().url.starts_with("https://");
   }
-  // What the peer takes this caller for.
+  // The credentials that the peer attributes to this site's calls.
   Credentials credentials() const;
-  // Succeeds too if the bucket is there.
+  // Succeeds too if the peer has the bucket already.
   Result<void> make_bucket(const BucketInfo& bucket);
-  // Succeeds too if it is not there. Fails with kNotEmpty rather than destroy anything.
+  // Succeeds too if the peer lacks the bucket. Fails with kNotEmpty rather than destroy anything.
   Result<void> remove_bucket(const std::string& bucket);
 
   // 0 for no limit.
@@ -60,7 +60,7 @@ class PeerClient {
   uint64_t bandwidth() const { return bandwidth_; }
   // Ends the calls in progress.
   void interrupt() { ++interruptions_; }
-  // Ends those and all later ones.
+  // Ends the calls in progress and all later ones.
   void cancel() { cancelled_ = true; }
   bool is_cancelled() const { return cancelled_; }
   uint64_t sent_bytes() const { return sent_bytes_; }
@@ -72,7 +72,7 @@ class PeerClient {
   Result<http::ClientResponse> send_as_xlfs(http::ClientRequest request);
   Result<Identity> identity_in(const http::ClientResponse& greeting) const;
   Result<void> bucket_operation(const std::string& bucket, http::Query query);
-  // Waits until the limit allows these bytes, which all transfers share in turn.
+  // Waits until the bandwidth limit allows these bytes. All transfers share the limit in turn.
   void await_bandwidth(size_t size_bytes, const std::function<bool()>& given_up);
 
   const Caller caller_;

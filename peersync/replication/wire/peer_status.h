@@ -11,7 +11,7 @@
 
 namespace xlfs {
 
-// Beyond this, two sites may disagree with their users about which write came last.
+// With more clock skew than this, two sites may pick the wrong write as the later one.
 constexpr std::chrono::milliseconds kWorryingSkew(100);
 
 struct Tally {
@@ -35,13 +35,13 @@ struct WriteVolume {
   Tally busiest_minute;
 };
 
-// What a link delivered in some time. Bytes are the sizes of versions, as those of a backlog are.
+// What a link delivered, and in how much time. Bytes are the sizes of versions, as in a backlog.
 struct Throughput {
   Tally delivered;
   std::chrono::nanoseconds time{};
 };
 
-// From when a peer came online until it had all that it was then owed.
+// The stretch from when a peer came online until it had everything that it was owed then.
 struct CatchUp {
   Throughput throughput;
   Timestamp ended_at;
@@ -71,13 +71,13 @@ struct ResyncStatus {
   State state = State::kOngoing;
   Timestamp started_at;
   Timestamp updated_at;
-  // The versions that it has come to, whether or not the peer had them.
+  // The versions that the resync has reached, whether or not the peer had them.
   Tally checked;
   // Keys that wait for a retry.
   Tally failed;
 };
 
-// A key, a bucket or the identities, that a peer keeps failing to take.
+// A key, a bucket or the set of identities that a peer keeps failing to take.
 struct ParkedChange {
   std::string peer;
   std::string bucket;
@@ -94,9 +94,9 @@ struct PeerStatus {
   uint64_t bandwidth_bytes_per_s = 0;
   bool online = false;
   std::optional<Timestamp> last_online;
-  // Whether it takes xlfs's own protocol. Known once it has been online.
+  // Whether the peer speaks xlfs's own protocol. This is known once the peer has been online.
   bool is_xlfs = false;
-  // Nothing is unsent. This, not a zero count, says that the peer is up to date.
+  // Whether the peer is up to date. Test this, since `owed_count` can be 0 during a walk.
   bool caught_up = false;
   // The whole store is being walked, as after a join, so the counts below are lower bounds.
   bool walking = false;
@@ -107,11 +107,11 @@ struct PeerStatus {
   // Keys and buckets that failed and wait for a retry.
   uint64_t failed_count = 0;
   std::optional<Timestamp> oldest_failed;
-  // Those of them that cuts go on without.
+  // How many of the failed ones are parked, so that cuts go on without them.
   uint64_t parked_count = 0;
-  // This site held data when the two were joined, and some of it has yet to arrive.
+  // This site held data when the two sites were joined, and some of it has yet to arrive.
   bool is_first_copy = false;
-  // As it last told them. MinIO is always active.
+  // These two are as the peer last reported them. MinIO is always active.
   bool is_passive = false;
   bool keeps_history = false;
   // Only buckets that are owed something, or were sent something since the daemon started.
@@ -119,20 +119,20 @@ struct PeerStatus {
   // Empty while the peer is online and nothing waits for a retry.
   std::string last_error;
 
-  // The time of the last cut that has fully arrived. Absent until the first copy has.
+  // The time of the last cut that has fully arrived. Absent until the first copy is complete.
   std::optional<Timestamp> watermark;
   // The age of the oldest change after the watermark, settled or not; 0 if there is none.
   std::optional<std::chrono::nanoseconds> rpo;
-  // The greatest that it has been since `measured_since`. Absent if it never was above 0.
+  // The greatest RPO since `measured_since`. Absent if the RPO was never above 0.
   std::optional<std::chrono::nanoseconds> worst_rpo;
-  // How far the peer's clock is ahead. Of a MinIO peer only a second or more can be measured.
+  // How far the peer's clock is ahead. For a MinIO peer, less than a second cannot be measured.
   std::optional<std::chrono::nanoseconds> skew;
   // The last resync that was asked for.
   std::optional<ResyncStatus> resync;
 
-  // The rest counts from here: the start of this daemon, or a later join or change of URL.
+  // The fields below count from this time: the daemon's start, or a later join or change of URL.
   Timestamp measured_since;
-  // The bytes are those that carried versions.
+  // The versions and removals that were delivered, and the bytes that were sent to carry them.
   uint64_t sent_count = 0;
   uint64_t sent_bytes = 0;
   // Failed tries.
@@ -142,15 +142,15 @@ struct PeerStatus {
   uint64_t outages = 0;
   std::chrono::nanoseconds downtime{};
   std::chrono::nanoseconds longest_outage{};
-  // Of the outage in progress, or 0.
+  // The length of the outage in progress, or 0.
   std::chrono::nanoseconds offline_for{};
-  // From each write until the peer had it. What only a walk finds is left out.
+  // The time from each write until the peer had it. Changes that only a walk found are left out.
   LatencyCounts lag;
-  // The same, of what was written and delivered while the peer was online and had caught up.
+  // The lag of only those writes that were made and sent while the peer was online and caught up.
   LatencyCounts steady_lag;
-  // Of all rounds of sending that met no failure. Their times add up even if they overlap.
+  // The sum of all rounds of sending that met no failure. Their times add up even if they overlap.
   Throughput sending;
-  // The one that took longest.
+  // The catch-up that took longest.
   std::optional<CatchUp> catch_up;
   // The round trip of a heartbeat.
   Gauge<std::chrono::nanoseconds> latency;

@@ -12,11 +12,11 @@ Operation forget_removed_bucket(std::string_view name);
 // No peer is told.
 Result<void> restore_removed_bucket(LocalStore& store, const std::string& name, Timestamp now);
 
-// Gives a bucket as it is. If it was made here after a namesake was removed, it first gets
-// tombstones for that one's settings, since a peer that missed the removal still has them.
+// Gives a bucket's present state. If the bucket was made after another of its name was removed, its
+// settings are first dated after the old ones, which a peer that missed the removal still has.
 Result<BucketInfo> bucket_without_namesake(LocalStore& store, const std::string& name);
 
-// Whether peers get it. Each site has its own versioning and replication rules.
+// Whether peers are sent this setting. Each site has its own versioning and replication rules.
 bool is_shared_setting(std::string_view name);
 
 }  // namespace xlfs

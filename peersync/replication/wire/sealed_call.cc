@@ -13,9 +13,9 @@ namespace {
 constexpr size_t kSiteIdBytes = 16;
 constexpr size_t kSaltBytes = 16;
 constexpr size_t kLengthBytes = 4;
-// Of a body, every frame but the last has this much.
+// The size of every frame of a body but the last.
 constexpr size_t kFrameBytes = size_t{64} * 1024;
-// A head may be longer, with a long key.
+// The frame that holds the head may be longer than kFrameBytes, if the path is long.
 constexpr size_t kMaxFrameBytes = 4 * kFrameBytes;
 constexpr std::chrono::minutes kMaxClockDifference(15);
 
@@ -23,10 +23,10 @@ Error broken_seal() {
   return {ErrorCode::kUnavailable, "a sealed message was cut short or changed on its way"};
 }
 
-// One direction of one call. Its frames are numbered, so none can be dropped, repeated or moved.
+// Seals one direction of a call. Frames are numbered, so none can be dropped, repeated or moved.
 class FrameCipher {
  public:
-  // A request has one salt, and its reply that one and another.
+  // A request uses one salt. Its reply uses that salt followed by one of its own.
   FrameCipher(const SealedEnds& ends, std::string_view salts)
       : cipher_(crypto::hmac_sha256(ends.secret, concat("xlfs sealed call 2\n", ends.caller.bytes(),
                                                         ends.callee.bytes(), salts))) {}
@@ -87,7 +87,7 @@ Result<std::string> read_sealed_frame(http::BodyReader& source) {
                       XLFS_TRY(sealed_size_in(XLFS_TRY(read_exactly(source, kLengthBytes)))));
 }
 
-// Gives `first`, and then a frame for each piece that `next_piece` gives, until one is empty.
+// Reads `first`, and then each piece that `next_piece` gives, until a piece is empty.
 class PieceReader final : public http::BodyReader {
  public:
   PieceReader(std::string first, std::function<Result<std::string>()> next_piece)

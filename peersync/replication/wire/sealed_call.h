@@ -16,17 +16,17 @@ struct SealedEnds {
   std::string secret;
 };
 
-// As http::Client::send. What the other end did not seal is an error: kAccessDenied if it says that
-// it knows no such caller or secret, and otherwise kUnavailable.
+// Works as http::Client::send does. A reply that is not sealed is an error: kAccessDenied if it
+// says that the callee knows no such caller or secret, and otherwise kUnavailable.
 Result<http::ClientResponse> send_sealed(http::Client& client, const SealedEnds& ends,
                                          Timestamp now, http::ClientRequest request);
 
 struct SealedCallee {
   Uuid site;
   Timestamp now;
-  // What that caller may have sealed with. None for a site that is no peer.
+  // Gives the secrets that a caller may have sealed with, and none for a site that is not a peer.
   std::function<std::vector<std::string>(const Uuid& caller)> secrets_of;
-  // The request is the caller's own, and lasts until the reply has been sent.
+  // Answers the decrypted request, which lasts until the reply has been sent.
   std::function<http::Response(const SealedEnds&, http::Request&)> handle;
 };
 // `outer` and its body must last until the reply has been sent.

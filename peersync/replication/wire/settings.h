@@ -8,7 +8,7 @@ namespace xlfs {
 
 class ServerConfig;
 
-// What `mc admin config` sets of replication.
+// The settings of replication that `mc admin config` can change.
 struct ReplicationSettings {
   // For each peer: the most transfers at a time of small objects, and of large ones.
   std::atomic<size_t> workers = 8;

@@ -94,7 +94,7 @@ Result<void> Terms::save(State next) {
   return {};
 }
 
-// By the clock, so that of two sites which are promoted in one partition the later one wins.
+// A term's id is a time, so that of two sites promoted during one partition the later one wins.
 TermId Terms::next_id(const State& state) const {
   return TermId{std::max<uint64_t>(static_cast<uint64_t>(state.term()) + 1, unix_ns(clock_.now()))};
 }
@@ -215,7 +215,8 @@ Result<void> Terms::note_watermark(const Uuid& site, const Cut& cut) {
   const std::lock_guard lock(change_mutex_);
   State next = state();
   if (awaited_judge() != site || cut.batch < next.judges_batch) return {};
-  // A cut is in no blur, so no later time goes back to before what the judge has put right.
+  // The term starts at a cut, because a cut is in no blur (see timeline.h). So the view of a later
+  // time never falls back to before the judge's corrections.
   const Timestamp since = std::max(cut.at, from_unix_ns(static_cast<int64_t>(next.term())));
   for (Term& term : next.terms) term.since = std::min(term.since, since);
   logger_.info("this site has rewound to the promoted one, and follows it");

@@ -9,11 +9,12 @@
 // carries the time of its last change, and the later change wins.
 namespace xlfs::edits {
 
+// One of those three properties.
 struct Label {
-  // In the user metadata, and as headers. The second may be empty.
+  // Its keys in the user metadata, which are also its headers. The second may be empty.
   std::array<std::string_view, 2> keys;
   std::string_view timestamp_key;
-  // How MinIO sends that time.
+  // The header in which MinIO sends the time of the last change.
   std::string_view timestamp_header;
 };
 
@@ -27,15 +28,15 @@ constexpr Label kHold{{keys::kLegalHold},
                       "X-Minio-Source-Replication-Legalhold-Timestamp"};
 constexpr std::array<Label, 3> kLabels = {kTags, kRetention, kHold};
 
-// Makes the label in `user` what it is in `wanted`.
+// Copies the label's values from `wanted` to `user`, and erases those that `wanted` lacks.
 void assign(const Label& label, const Metadata& wanted, Metadata& user);
 
 bool is_time_key(std::string_view system_key);
-// The times that `system` has.
+// Gives just the labels' times of last change.
 Metadata times_in(const Metadata& system);
 // Whether any of `times` is later than the one in `system`.
 bool any_later(const Metadata& times, const Metadata& system);
-// Takes from another copy of the version what was changed later there. Gives whether any was.
+// Takes the labels that were changed later on another copy of the version. Gives whether any was.
 bool merge(ObjectVersion& version, const Metadata& user, const Metadata& system);
 
 }  // namespace xlfs::edits

@@ -5,7 +5,13 @@
 #include "engine/api/object.h"
 #include "engine/base/codec.h"
 
-// The protocol between xlfs sites. xlfs-formats(5) describes it.
+// The protocol between xlfs sites, whose bytes xlfs-formats(5) describes.
+//
+// A sender offers versions as entries, which name their parts by id. The receiver answers for each
+// entry, and the sender supplies only the parts that the receiver lacks, so an offer can safely be
+// repeated. Notices (notice.h) announce changes ahead of their data. Every call is encrypted
+// (sealed_call.h) with a secret that only the two sites know (pair_secrets.h), and carries the
+// caller's term (terms.h).
 namespace xlfs::wire {
 
 constexpr uint64_t kFormat = 2;
@@ -14,7 +20,7 @@ constexpr std::string_view kPartPath = "/minio/xlfs/peer/v2/part";
 constexpr std::string_view kVerdictsPath = "/minio/xlfs/peer/v2/verdicts";
 constexpr size_t kMaxMessageBytes = 64 * kMiB;
 constexpr size_t kMaxEntries = 4096;
-// In an entry's system map: the receiver is to encrypt it, with its own key.
+// A key of an entry's system map. It tells the receiver to encrypt the version with its own key.
 constexpr std::string_view kEncryptedKey = "encrypted";
 
 struct PartEntry {
@@ -34,7 +40,7 @@ struct Entry {
   Metadata user;
   Metadata system;
   std::vector<PartEntry> parts;
-  // On the site that sends it.
+  // Whether the version is the key's current one on the sender.
   bool is_current = false;
 };
 
@@ -45,7 +51,7 @@ struct Offer {
 
 // What became of one entry.
 struct Answer {
-  // The last two are only verdicts: the judge has let it go, or never had it.
+  // The last two are verdicts of a term's judge, which has removed the version, or never had it.
   enum class Kind : uint8_t {
     kStored = 0,
     kPartsMissing = 1,
@@ -62,12 +68,12 @@ struct Answer {
   std::vector<size_t> missing;
 };
 
-// In the reply with the verdicts: the judge's batch that completes what it has put back.
+// In the reply with the verdicts: the judge's batch that completes its corrections.
 constexpr std::string_view kJudgesBatchHeader = "X-Xlfs-Batch";
 
 // Whether a key of the system metadata goes to an xlfs peer.
 bool travels(std::string_view system_key);
-// A version with the metadata that an xlfs peer is to get, and its parts by id alone.
+// Describes a version with the metadata that an xlfs peer gets, and its parts by id alone.
 Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version);
 
 // Every message starts with the format, and ends with its last field.

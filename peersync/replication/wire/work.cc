@@ -47,7 +47,7 @@ std::vector<Work> work_in(std::span<const CommittedBatch> batches) {
       Work work{.place = place_of(change), .batch = batch.id, .since = batch.committed_at};
       work.all_removals = change.kind == Change::Kind::kBucketRemoved;
       work.size_bytes = tally_of(change).size_bytes;
-      // A tombstone counts as a removal in case it goes with its bucket before it is sent.
+      // A directory's tombstone counts as a removal, since its bucket may go before it is sent.
       const bool is_tombstone =
           change.kind == Change::Kind::kDeleteMarkerAdded && change.key.ends_with('/');
       if (!work.place.key.empty() &&
