@@ -6,7 +6,7 @@
 
 namespace xlfs {
 
-// An amount of replication work, or that of one second.
+// An amount of replication work, either in all or per second.
 struct Load {
   double changes = 0;
   double bytes = 0;
@@ -17,11 +17,11 @@ struct Load {
   Load times(double factor) const { return {changes * factor, bytes * factor}; }
 };
 
-// How long a link takes over a backlog while writes go on. It is assumed to move neither more
-// changes nor more bytes in a second than it was seen to, so a different mix of sizes errs long.
+// Estimates how long a link needs for a backlog while writes go on. It assumes that the link moves
+// no more changes or bytes per second than was measured, so for another mix of sizes it errs long.
 class DrainEstimate {
  public:
-  // `measured` must have delivered something. A limit of 0 is none.
+  // `measured` must have delivered something. A limit of 0 means no limit.
   DrainEstimate(const Throughput& measured, uint64_t limit_bytes_per_s, const Load& written_per_s)
       : per_s_(Load::of(measured.delivered)
                    .times(1 / std::chrono::duration<double>(measured.time).count())),
@@ -33,7 +33,7 @@ class DrainEstimate {
   // The share of the link's time that the writes take. Absent if only empty changes were measured.
   std::optional<double> utilization() const { return sending_time(written_per_s_); }
 
-  // Absent too if the writes leave it no time.
+  // Absent if only empty changes were measured, or if the writes leave the link no time.
   std::optional<double> seconds_for(const Load& backlog) const {
     const auto alone = sending_time(backlog);
     const auto busy = utilization();

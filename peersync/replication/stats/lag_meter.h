@@ -7,13 +7,13 @@
 
 namespace xlfs {
 
-// Measures how long changes take to reach one peer, and how fast a backlog drains. Thread-safe, and
-// it calls nothing, so any lock may be held.
+// Measures how long changes take to reach one peer, and how fast a backlog drains. Thread-safe. It
+// takes no lock but its own, so the caller may hold any.
 class LagMeter {
  public:
   explicit LagMeter(const Clock& clock) : clock_(clock), started_at_(clock.now()) {}
 
-  // The peer has a change that it was owed. `written_at` is absent if only a walk found it.
+  // Counts an owed change that has arrived. `written_at` is absent if only a walk found the change.
   void count_arrival(const std::string& bucket, uint64_t size_bytes,
                      std::optional<Timestamp> written_at);
   void count_round(const Throughput& round);
@@ -24,7 +24,7 @@ class LagMeter {
   void begin_catch_up(BatchId until);
   // Absent unless a catch-up is in progress.
   std::optional<BatchId> catching_up_until();
-  // Does nothing if another has begun since `until` was read.
+  // Does nothing if another catch-up has begun since `until` was read.
   void end_catch_up(BatchId until);
 
   void describe(PeerStatus& status);
@@ -32,7 +32,7 @@ class LagMeter {
  private:
   struct Bucket {
     Tally delivered;
-    // Of the arrivals in one minute.
+    // These three cover the arrivals of the latest minute.
     Timestamp minute_began;
     uint64_t samples = 0;
     std::chrono::duration<double> lag_sum{};

@@ -7,8 +7,8 @@
 
 namespace xlfs {
 
-// Counts the changes that lie past a cursor. It reads each batch of the log once, however often it
-// is asked. Thread-safe.
+// Counts the changes in the log after a peer's cursor. It remembers how far it has counted, so
+// frequent calls of describe() do not read the backlog again. Thread-safe.
 class LogTally {
  public:
   LogTally(LocalStore& store, BatchId cursor) : store_(store), cursor_(cursor), counted_(cursor) {}
@@ -16,7 +16,7 @@ class LogTally {
   // `passed` holds the batches between the old cursor and the new.
   void advance(std::span<const CommittedBatch> passed, BatchId cursor);
   void restart_at(BatchId cursor);
-  // Adds to the counts. False if the log could not be read.
+  // Adds the changes to what `status` shows as owed. False if the log could not be read.
   bool describe(PeerStatus& status);
 
  private:
@@ -32,9 +32,9 @@ class LogTally {
   std::mutex mutex_;
   BatchId cursor_;
   BatchId counted_;
-  // By bucket. None is empty.
+  // The counted changes by bucket. A bucket with none has no entry.
   std::map<std::string, Tally, std::less<>> unread_;
-  // The first that holds any of them, unless the cursor has passed it.
+  // The oldest batch with such a change. It is out of date once the cursor has passed it.
   std::optional<Commit> oldest_;
 };
 

@@ -6,6 +6,10 @@
 
 #include "peersync/replication/wire/work.h"
 
+// The meters behind a peer's status and metrics. Each link has a Traffic for rates and failures, a
+// LagMeter for delays, and a LogTally for the backlog in the change log. Their describe() methods
+// fill in one PeerStatus. A site has one WriteMeter, from which DrainEstimate predicts how long a
+// backlog will take. Nothing here is saved, so every count starts again with the daemon.
 namespace xlfs {
 
 // Turns measurements into a Gauge.
@@ -35,7 +39,7 @@ class WriteMeter {
 // Counts what one link moves, for its status. Thread-safe.
 class Traffic {
  public:
-  // Counts as a busy worker while it lives.
+  // Counts as one busy worker for as long as it exists.
   class Transfer {
    public:
     explicit Transfer(Traffic& traffic);
@@ -49,7 +53,7 @@ class Traffic {
   void count_delivery() { ++sent_count_; }
   uint64_t sent_count() const { return sent_count_; }
   void count_failure(uint64_t size_bytes);
-  // About once a second.
+  // Call this about once a second.
   void sample(uint64_t sent_bytes);
   void describe(PeerStatus& status);
 
@@ -63,7 +67,7 @@ class Traffic {
   Series bytes_per_s_;
   Series workers_;
   Tally failed_;
-  // Those of the last hour, by the second.
+  // The failures of the last hour, by the second.
   std::deque<std::pair<SteadyTime, Tally>> failures_;
 };
 
