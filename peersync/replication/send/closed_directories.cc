@@ -6,7 +6,7 @@
 namespace xlfs {
 namespace {
 
-// One that cannot be read counts, and then sending it says why.
+// Most read errors count as closed and owed, so that the attempt to send the marker reports them.
 bool is_closed_and_owed(LinkContext& link, const Place& place) {
   constexpr mode_t kOpenToAll = 0555;
   const auto entries = link.site.store.entries(place.bucket, place.key);
@@ -34,7 +34,7 @@ std::vector<std::vector<Work>> closed_directories_above(LinkContext& link,
   for (const Work& work : works) {
     size_t depth = 0;
     for (const Place& place : directories_above(work.place)) {
-      // With no batch it is offered as it was in every cut that the peer may still need.
+      // Without a batch, the marker is offered in its state at every cut that the peer may need.
       found.try_emplace({depth++, place}, Work{.place = place});
     }
   }

@@ -23,7 +23,7 @@ void CutTracker::read_log(BatchId end) {
   while (position_ < end) {
     const auto batches = store_.changes(position_, kChangesAtOnce);
     if (!batches) {
-      // As on a site that has had no peer, and so has kept no log.
+      // The log cannot be read, as on a site that has had no peer and so has kept none.
       position_ = last_change_ = end;
       return;
     }

@@ -13,11 +13,11 @@ namespace xlfs {
 class CutTracker {
  public:
   struct View {
-    // Absent until there has been one since the start.
+    // Absent until there has been a cut since the daemon started.
     std::optional<Cut> latest;
     // The newest batch that holds anything for a peer.
     BatchId last_change{};
-    // All that was done here up to this time is in the batches up to `last_change`.
+    // Every change made on this site up to this time is in the batches up to `last_change`.
     Timestamp settled_until;
     std::optional<Timestamp> oldest_unsettled;
   };
@@ -26,13 +26,13 @@ class CutTracker {
 
   // Until this is called, no cut is known.
   void start(MountProbe mount);
-  // The mount is not asked again.
+  // After this call, refresh() no longer asks the mount.
   void stop();
-  // May wait for the mount, so hold no lock that it needs.
+  // This may wait for the mount, so hold no lock that the mount needs.
   View refresh();
-  // As the last refresh() found it. It waits for nothing.
+  // The latest cut as the last refresh() found it. This never waits for the mount.
   std::optional<Cut> latest();
-  // The log is no longer needed up to here.
+  // The tracker no longer needs the change log up to this batch.
   BatchId position() const { return position_; }
   void ask_for_cut() const;
 
@@ -47,7 +47,7 @@ class CutTracker {
   // Taken before `latest_mutex_`.
   std::mutex mutex_;
   BatchId last_change_{};
-  // Dated zero until there is one.
+  // Its time is zero until there has been a cut.
   Cut newest_;
   std::mutex latest_mutex_;
   std::optional<Cut> latest_;

@@ -45,7 +45,7 @@ std::optional<Result<void>> CutWaiters::check(Waiter& waiter, const Links& links
   }
   if (!waits) return Result<void>();
   if (!waiter.wait.cancelled || !waiter.wait.cancelled()) return std::nullopt;
-  // A sync peer was never promised.
+  // Only strict mode promises that the peer has the write, so otherwise a cancelled wait succeeds.
   const auto is_strict = [](const auto& link) { return link->mode() == PeerMode::kStrict; };
   return std::ranges::any_of(links, is_strict) ? wait_interrupted() : Result<void>();
 }

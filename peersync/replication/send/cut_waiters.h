@@ -15,16 +15,16 @@ class CutWaiters {
   ~CutWaiters() { stop(); }
 
   void add(CutWait wait);
-  // Some peer has got further. It may be called under any lock.
+  // Says that some peer has got further. The caller may hold any lock.
   void wake();
-  // Fails those that wait, and all later ones.
+  // Fails the waits in progress, and all later ones.
   void stop();
 
  private:
   struct Waiter {
     CutWait wait;
     SteadyTime began = steady_now();
-    // For each peer, as PeerLink::check_cut keeps it.
+    // For each peer, the last time at which PeerLink::check_cut() found that it was not stuck.
     std::map<Uuid, SteadyTime> moved_at;
   };
 

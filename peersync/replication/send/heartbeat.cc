@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kIdleBeat = 1s;
 constexpr size_t kNamesAtOnce = 4096;
-// Past this many notices the data no longer waits for the names.
+// After this many notices to a peer that has returned, the data no longer waits for the names.
 constexpr int kNoticesFirst = 32;
 
 }  // namespace
@@ -37,7 +37,7 @@ bool Heartbeat::pins(const RetiredCheckpoint& checkpoint) const {
   if (!progress.is_xlfs && link_.online) return false;
   if (progress.target && holds_one_of(progress.target->batch, progress.target->batch)) return true;
   if (progress.whole_cut && holds_one_of(*progress.whole_cut, *progress.whole_cut)) return true;
-  // What was saved of the watermark may be older than what the peer was told before a crash.
+  // The saved watermark may be older than the one that the peer was told before a crash.
   if (!through_ && checkpoint.made_in <= started_at_) return true;
   if (!progress.watermark) return acknowledged_ && holds_one_of(*acknowledged_, *acknowledged_);
   const BatchId reached = progress.watermark->batch;
@@ -58,7 +58,7 @@ void Heartbeat::move_watermark() {
     cut.exceptions.insert(cut.exceptions.end(), parked.begin(), parked.end());
     std::erase_if(progress.given_up, [&](const Gap& gap) { return gap.until <= cut.at; });
     if (cut.exceptions.empty()) progress.whole_cut.reset();
-    // The peer has no other whole state of the files that it lacks, so that one's checkpoints stay.
+    // The old watermark is now the peer's only whole cut, so its checkpoints must stay.
     if (!cut.exceptions.empty() && progress.watermark && progress.watermark->exceptions.empty()) {
       progress.whole_cut = progress.watermark->batch;
     }
@@ -67,7 +67,7 @@ void Heartbeat::move_watermark() {
   };
   if (progress.target && !progress.covers_but_parked(progress.target->batch)) return;
   if (progress.target) reach(*std::exchange(progress.target, std::nullopt));
-  // Taken under the link's mutex, so that none of its checkpoints is dropped before it is pinned.
+  // The cut is read under the link's mutex, so that its checkpoints are pinned before any can go.
   const std::optional<Cut> latest = link_.site.cuts.latest();
   if (!latest || progress.has_unnamed_but_parked()) return;
   if (progress.covers_but_parked(latest->batch)) return reach(*latest);
@@ -97,7 +97,7 @@ void Heartbeat::run(const std::stop_token& stop) {
     move_watermark();
     if (link_.online && link_.is_xlfs && beat(view)) continue;
     lock.lock();
-    // Hurrying is over too if the mount has made no cut that late.
+    // Stop hurrying if the peer has the wanted cut, or if the mount has made no cut that late.
     if (acknowledged_ >= wanted_ ||
         (wanted == wanted_ && !(view.latest && view.latest->batch >= wanted))) {
       wanted_.reset();
@@ -111,7 +111,7 @@ void Heartbeat::name_backlog_first(const std::stop_token& stop) {
     const std::lock_guard lock(link_.mutex);
     if (!link_.names_first) return;
   }
-  // The list is complete only up to the oldest change that is still in the mount's journal.
+  // The peer's list is complete only up to the oldest change that is still in the mount's journal.
   if (link_.site.cuts.refresh().oldest_unsettled) link_.site.cuts.ask_for_cut();
   beaten_ = {};
   for (int left = kNoticesFirst; left > 0 && !stop.stop_requested(); --left) {
@@ -125,7 +125,7 @@ void Heartbeat::name_backlog_first(const std::stop_token& stop) {
 void Heartbeat::add_names(wire::Notice& notice, const CutTracker::View& view) {
   LocalStore& store = link_.site.store;
   BatchId reached = std::max({scanned_, notice.after, notice.delivered});
-  // The peer was told of batches that these drives have since lost.
+  // The peer was told of batches that this site's drives have since lost.
   if (notice.after > store.last_batch()) reached = notice.through = notice.delivered;
   while (reached < view.last_change && notice.names.size() < kNamesAtOnce) {
     const auto batches = store.changes(reached, kNamesAtOnce);
@@ -181,7 +181,7 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   notice.has_gaps = progress.has_unnamed();
   notice.delivered = progress.delivered();
   notice.tried = progress.cursor;
-  // After a crash the peer may have a later one, whose checkpoints alone are left.
+  // After a crash the peer may have a later watermark, and only that one's checkpoints are left.
   if (!is_first && progress.watermark && progress.watermark->at != Timestamp() &&
       (progress.watermark->batch >= acknowledged_.value_or(BatchId{}) ||
        acknowledged_ > started_at_)) {
@@ -209,8 +209,8 @@ bool Heartbeat::beat(const CutTracker::View& view) {
     return false;
   }
 
-  // The peer shows the past up to the watermark, for which it needs the timeline that far. One that
-  // cannot be read must not keep the watermark from it.
+  // The peer needs the timeline up to the watermark, to show the past. But if the timeline cannot
+  // be read, the watermark is sent all the same.
   const auto has_timeline = has_new_cut ? add_timeline(notice) : true;
   const bool has_more_pages = has_timeline && !*has_timeline;
   if (has_more_pages) notice.watermark.reset();

@@ -17,29 +17,29 @@ class Heartbeat {
   void request_stop() { thread_.request_stop(); }
   void join() { thread_.join(); }
 
-  // The rest are called with the link's mutex held.
+  // The caller of the functions below must hold the link's mutex.
 
-  // Has the watermark moved up to `cut` as soon as it can be, rather than at the next beat.
+  // Asks for the watermark to move up to `cut` as soon as it can, rather than at the next beat.
   void hurry(BatchId cut);
-  // The last watermark that the peer holds on its drives.
+  // The last watermark that the peer has stored on its drives.
   std::optional<BatchId> acknowledged() const { return acknowledged_; }
-  // Has the next notice go at once.
+  // Asks for the next notice to be sent at once.
   void beat_soon() {
     is_due_ = true;
     link_.changed.notify_all();
   }
   // Whether a checkpoint belongs to a cut that the peer has, may have, or is being sent.
   bool pins(const RetiredCheckpoint& checkpoint) const;
-  // The log is no longer needed up to here.
+  // The heartbeat no longer needs the change log up to this batch.
   BatchId position() const;
-  // Why the peer, though online, takes no notices. Empty if it does.
+  // Why the peer refuses notices although it is online, or "".
   const std::string& error() const { return error_; }
 
  private:
   void run(const std::stop_token& stop);
   void move_watermark();
   bool is_hurried() const;
-  // Gives whether there is more to tell at once.
+  // Sends a notice if one is due. Gives whether another should follow at once.
   bool beat(const CutTracker::View& view);
   void add_names(wire::Notice& notice, const CutTracker::View& view);
   // Gives whether the peer will then have all of this site's timeline.
@@ -51,20 +51,20 @@ class Heartbeat {
   Presence& presence_;
   const BatchId started_at_;
 
-  // Only for the thread.
+  // Only the heartbeat's thread uses these.
   SteadyTime beaten_;
-  // No batch after `through_` and up to here has a name.
+  // The batches after `through_` and up to this one have been read, and hold nothing to announce.
   BatchId scanned_{};
   bool told_complete_ = false;
   wire::TimelinePosition timeline_;
-  // What the last notice said that is worth another at once when it changes.
+  // The parts of the last notice whose change is worth another notice at once.
   using Told = std::tuple<TermId, bool, bool, bool, uint64_t, Gaps>;
   Told told_;
 
-  // Under the link's mutex.
+  // The link's mutex guards these.
   std::optional<BatchId> wanted_;
   bool is_due_ = false;
-  // Absent until the peer has answered: the last batch whose names it has.
+  // The last batch whose names the peer has. Absent until the peer has answered.
   std::optional<BatchId> through_;
   std::optional<BatchId> acknowledged_;
   std::string error_;

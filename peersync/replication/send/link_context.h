@@ -25,7 +25,7 @@ struct LinkEnvironment {
   Terms terms;
   // How long an fsync waits for a strict peer that is away.
   std::chrono::milliseconds outage_wait;
-  // Called whenever a peer has got further. It is quick, and may be called under any lock.
+  // Is called whenever a peer has got further. It is quick, and the caller may hold any lock.
   std::function<void()> on_progress;
   PairSecrets secrets{store, clock};
   CutTracker cuts{store, clock};
@@ -56,7 +56,7 @@ struct LinkContext {
         progress(std::move(saved)) {}
 
   LinkEnvironment& site;
-  // Its mode and bandwidth may have changed since.
+  // The peer as it was when the link was made. Its mode and bandwidth may have changed since.
   const Peer peer;
   const std::shared_ptr<PeerClient> client;
   PendingMarks pending_marks;
@@ -66,12 +66,12 @@ struct LinkContext {
   std::atomic<bool> online = false;
   std::atomic<bool> is_xlfs = false;
 
-  // Guards the rest. No call to the store, the mount or the peer is made under it.
+  // Guards the members below. No call to the store, the mount or the peer is made under it.
   std::mutex mutex;
   std::condition_variable_any changed;
   Progress progress;
-  // The peer has just come back. Data waits until it has been told what it is owed, so that it can
-  // say what it lacks if this site dies halfway.
+  // The peer has just come back. No data is sent until the peer has the names of its backlog, so
+  // that it can say what it lacks if this site dies halfway.
   bool names_first = false;
 
   bool may_send() const { return online && !names_first && !site.terms.awaits_verdicts(); }

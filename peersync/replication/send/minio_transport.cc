@@ -43,7 +43,7 @@ class Delivery {
 
   Result<void> deliver() {
     auto delivered = try_to_deliver();
-    // Given a version id for a bucket that it lacks, MinIO complains of versioning instead.
+    // If MinIO lacks the bucket of a request with a version id, it complains of versioning instead.
     if (delivered.is(ErrorCode::kInvalidArgument)) {
       const auto bucket = send({.method = "HEAD", .path = "/" + shipment_.bucket});
       if (bucket && bucket->status == 404) {
@@ -58,7 +58,7 @@ class Delivery {
     const bool is_directory = shipment_.key.ends_with('/');
     const bool deletes = shipment_.is_removal || version_.delete_marker;
     if (deletes && !shipment_.is_removal && !is_directory) return send_marker();
-    // Two lanes may have a directory's marker at once, and the older state must not land last.
+    // Two lanes may send a directory's marker at once, and the older state must not arrive last.
     static std::array<std::mutex, 64> turns;
     std::unique_lock turn(turns[std::hash<std::string>()(shipment_.key) % turns.size()],
                           std::defer_lock);
@@ -72,7 +72,7 @@ class Delivery {
       const auto modified = http::parse_date(held.headers.get("last-modified"));
       if (held.ok() && version_.id.is_nil() && modified > version_.stamp) return {};
       if (held.ok() && held.headers.get("etag") == s3::quoted_etag(version_.user)) {
-        // Before a removal too, since the edit may have lifted a lock.
+        // Edits are sent before a removal too, since they may have lifted a lock.
         if (was_edited || (is_directory && !deletes))
           XLFS_TRY(send_metadata(held.headers, is_directory));
         if (!deletes && (is_directory || !version_.id.is_nil())) return {};
@@ -135,7 +135,7 @@ class Delivery {
   static Result<void> outcome_of(const http::ClientResponse& reply) {
     if (reply.status == 412 || (reply.ok() && !parse_xml(reply.body, "Error"))) return {};
     Error error = error_from_reply(reply);
-    // That code is kept for a version that has vanished here.
+    // kNoSuchVersion is reserved for a version that has vanished on this site.
     if (error.code == ErrorCode::kNoSuchVersion) error.code = ErrorCode::kNotFound;
     return error;
   }
@@ -144,7 +144,7 @@ class Delivery {
     return outcome_of(XLFS_TRY(send(std::move(outgoing))));
   }
 
-  // Gives 200, 404, or 405 for a delete marker.
+  // Asks the peer for the version. The reply's status is 200, 404, or 405 for a delete marker.
   Result<http::ClientResponse> probe() {
     http::ClientRequest head = request("HEAD");
     head.query["versionId"] = s3::format_version_id(version_.id);
@@ -177,8 +177,8 @@ class Delivery {
     return Error{ErrorCode::kIo, "the peer did not keep a delete marker"};
   }
 
-  // A copy erases each lock on MinIO that it does not restate under a later time. So every lock is
-  // dated now, and one that was not changed here is given as MinIO has it.
+  // A copy erases each lock on MinIO that it does not restate with a later time. So every lock is
+  // dated now, and a lock that was not changed on this site is restated as MinIO has it.
   void restate_locks(const http::Headers& held, http::Headers& copy) const {
     const auto restate = [&](const edits::Label& label, bool is_theirs) {
       const auto changed = parse_rfc3339(value_of(version_.system, label.timestamp_key));
@@ -197,8 +197,8 @@ class Delivery {
     restate(edits::kHold, false);
   }
 
-  // Tags and locks go as a copy of the version onto itself. So does all that a directory marker
-  // holds: its ETag never changes, so MinIO would answer a PUT with 412 and keep the old.
+  // Sends tags and locks as a copy of the version onto itself. A directory marker's metadata goes
+  // the same way: its ETag never changes, so MinIO would answer a PUT with 412 and ignore it.
   Result<void> send_metadata(const http::Headers& held, bool replaces_all) {
     http::ClientRequest copy = request_with_metadata("PUT");
     restate_locks(held, copy.headers);

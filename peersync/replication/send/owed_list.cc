@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Change::Kind;
 
-// The marks say what is owed. The log and the work set aside say where to look.
+// The versions' marks say what is owed. The log and the work that is set aside say where to look.
 class Lister {
  public:
   Lister(LinkContext& link, const OwedVisitor& visit) : link_(link), visit_(visit) {}
@@ -77,7 +77,7 @@ class Lister {
     return {};
   }
 
-  // Whether the version is owed, and this change is the one to stand for it.
+  // Whether the change's version is owed, and is to be listed for this change and not for another.
   Result<bool> stands_for_version(const Place& place, const Change& change) {
     const auto history = XLFS_TRY(entries_of(place));
     const auto version = std::ranges::find_if(*history, [&](const ObjectVersion& one) {
@@ -90,7 +90,7 @@ class Lister {
   Result<void> follow_log(BatchId after) {
     for (const BatchId end = store_.last_batch(); wanted_ && after < end;) {
       const auto batches = store_.changes(after, kChangesAtOnce);
-      // What the log has let go of since the list began has been sent.
+      // The log drops only what has been sent, so go on from the peer's present cursor.
       if (batches.is(ErrorCode::kStale)) {
         const std::lock_guard lock(link_.mutex);
         if (std::exchange(after, link_.progress.cursor) < link_.progress.cursor) continue;
@@ -116,7 +116,7 @@ class Lister {
   const OwedVisitor& visit_;
   bool walks_ = false;
   bool wanted_ = true;
-  // Of each place that is set aside.
+  // The last error of each place that is set aside.
   std::map<Place, std::string> errors_;
   HistoryCache histories_{store_};
 };

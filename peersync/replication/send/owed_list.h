@@ -4,10 +4,10 @@
 
 namespace xlfs {
 
-// A change of the log as it is announced or listed.
+// Describes a change of the log as a notice announces it.
 OwedChange name_of(LocalStore& store, BatchId batch, const Change& change);
 
-// As Replicator::list_owed.
+// Does the work of Replicator::list_owed().
 Result<void> list_owed(LinkContext& link, const OwedVisitor& visit);
 
 }  // namespace xlfs

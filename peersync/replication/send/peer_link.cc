@@ -14,14 +14,14 @@ using SendState = Progress::SendState;
 // How often the marks and the cursor are written when idle, and under unbroken load.
 constexpr auto kIdleSave = 1s;
 constexpr auto kBusySave = 30s;
-// How long an S3 write to a strict peer rides out one that is offline or refuses it.
+// How long an S3 write waits for a strict peer that is offline or refuses the write.
 constexpr auto kStrictPatience = 3s;
 
 std::string state_name(const Uuid& peer) {
   return "peer-" + peer.str();
 }
 
-// A new peer may be taking the place of a lost one, whose versions only replicas hold.
+// A new peer may replace a lost site, whose versions now exist only as replicas, so those go too.
 Progress fresh_progress(LinkEnvironment& site) {
   Progress fresh;
   fresh.cursor = site.store.last_batch();
@@ -42,7 +42,7 @@ Progress saved_progress(LinkEnvironment& site, const Uuid& peer) {
   auto loaded = bytes ? Progress::decode(*bytes) : bytes.error();
   Progress progress =
       loaded && loaded->cursor <= site.store.last_batch() ? loaded.take() : fresh_progress(site);
-  // The two may have paired just before a crash.
+  // The two sites may have paired just before a crash.
   progress.is_xlfs = progress.is_xlfs || !site.secrets.secret_for(peer).empty();
   return progress;
 }
@@ -195,7 +195,7 @@ Result<void> PeerLink::unconfirmed(std::string_view cause) const {
                link_.peer.name, ", but ", cause};
 }
 
-// Whatever it still sends is stranded, so it confirms nothing.
+// What a replaced primary still sends is stranded, so it must confirm no write.
 bool PeerLink::is_deposed() const {
   const SiteStanding own = link_.site.terms.standing();
   return own.writes_in < own.term;
@@ -341,7 +341,7 @@ Result<ResyncStatus> PeerLink::cancel_resync() {
 
 PeerStatus PeerLink::status(const CutTracker::View& cuts) {
   PeerStatus status{link_.peer.name, link_.peer.url, id(), mode_, link_.client->bandwidth()};
-  // Work moves from the log to the list, so reading them in this order never misses any.
+  // Work moves from the log to `progress`, so counting them in this order never misses any.
   const bool counted = sender_.count_unread(status);
   status.sent_bytes = link_.client->sent_bytes();
   link_.traffic.describe(status);

@@ -5,7 +5,14 @@
 
 namespace xlfs {
 
-// Everything between this site and one peer. Thread-safe.
+// Sends this site's changes to one peer. Thread-safe.
+//
+// Each version has a "mark" in xl.meta for each peer, which has the last word on whether it is
+// owed. The Sender finds the keys to look at by following the change log with a cursor, or else by
+// a "walk" over the whole store, and reconcile() sends their owed versions. Work that fails or is
+// large is set aside in the Progress, so that it holds up no other key. The Heartbeat announces
+// changes ahead of their data, and moves the watermark. Marks and the cursor are saved late, and
+// the marks first, so a crash can only cause something to be offered twice.
 class PeerLink {
  public:
   // Drops what was saved of a peer, so that its next link starts with a walk.
@@ -14,9 +21,10 @@ class PeerLink {
   PeerLink(LinkEnvironment& site, const Peer& peer, const std::string& secret);
   ~PeerLink() { stop(); }
 
-  // Whether it can go on for this peer, with no more than adjust().
+  // Whether this link can be kept for `peer`, with no more than a call of adjust().
   bool serves(const Peer& peer, const std::string& secret) const;
-  // `peers` is all of this site's peers.
+  // Applies the peer's mode and bandwidth. If `peers`, which is all of this site's peers, has lost
+  // a site, this starts a walk that offers the lost site's versions.
   void adjust(const Peer& peer, const std::set<Uuid>& peers);
   void start();
   // Ends the threads, then writes the marks and saves the cursor.
@@ -28,34 +36,35 @@ class PeerLink {
   Sender& sender() { return sender_; }
   Presence& presence() { return presence_; }
   PeerStatus status(const CutTracker::View& cuts);
-  // The log is no longer needed up to here.
+  // The link no longer needs the change log up to this batch.
   BatchId position();
   bool pins(const RetiredCheckpoint& checkpoint);
   // Whether a write must wait for this peer now.
   bool is_waited_for() const;
 
-  // Whether the peer holds all that was committed up to `batch`, waiting for it until `deadline`.
+  // Waits until the peer holds all that was committed up to `batch`. False if `deadline` passes.
   bool wait_for(BatchId batch, SteadyTime deadline);
   BatchId superseded_until();
-  // Has the watermark moved up to `cut` as soon as it can be, if a write waits for this peer.
+  // Asks for the watermark to move up to `cut` as soon as it can, if writes wait for this peer.
   void hurry(BatchId cut);
   // Waits for an xlfs peer to store a watermark at `cut`, unless something stands in the way.
   void await_watermark(BatchId cut, Deadline deadline, const Cancelled& cancelled);
-  // Waits as the peer's mode asks.
+  // Waits for the peer to hold what `batch` did within `scope`, if the peer's mode asks for that.
   Result<void> confirm_write(BatchId batch, const Place& scope, const Cancelled& cancelled);
-  // The same for an fsync, but it gives nothing rather than wait. `moved_at` is the caller's to
-  // keep, and starts as the time at which the wait began.
+  // Checks the wait of an fsync, and gives nothing while it must go on. The caller keeps `moved_at`
+  // between calls, and first sets it to the time at which the wait began.
   std::optional<Result<void>> check_cut(const CutWait& wait, SteadyTime& moved_at);
   // Whether the peer holds all that was committed up to the last change, and has been told so.
   bool has_everything(const CutTracker::View& cuts);
 
   // Tells the peer at once that this site's standing has changed.
   void announce();
-  // In a term that this site has opened, a third site may lack what it had from the old primary.
+  // If this site has opened the term and there is a third site, starts a walk that offers the peer
+  // all versions of older terms. The peer may lack some that this site had from the old primary.
   void offer_older_terms();
 
   std::vector<ParkedChange> parked();
-  // What is parked there is no longer owed.
+  // Gives up the work that is parked at `place`, so that it is no longer owed.
   Result<void> discard(const Place& place);
   void retry_all_now();
   Result<ResyncStatus> start_resync();
@@ -64,10 +73,10 @@ class PeerLink {
  private:
   void run_upkeep(const std::stop_token& stop);
   Result<void> save();
-  // What a write that the peer does not hold comes to, in this mode.
+  // The result of a write that the peer does not hold: an error in strict mode, and else success.
   Result<void> unconfirmed(std::string_view cause) const;
   bool is_deposed() const;
-  // Needs the link's mutex. `oldest_owed` is of what lies past the cursor, if that is known.
+  // Needs the link's mutex. `oldest_owed` is the time of the first change past the cursor, if any.
   void measure_rpo(const CutTracker::View& cuts, std::optional<Timestamp> oldest_owed,
                    PeerStatus& status);
 
@@ -78,7 +87,7 @@ class PeerLink {
   Heartbeat heartbeat_;
   std::atomic<PeerMode> mode_;
   std::atomic<BatchId> saved_cursor_;
-  // Under the link's mutex.
+  // The link's mutex guards this.
   std::optional<std::chrono::nanoseconds> worst_rpo_;
   // Taken before the link's mutex.
   std::mutex save_mutex_;

@@ -10,14 +10,14 @@ namespace {
 
 constexpr size_t kKeysPerBatch = 256;
 constexpr size_t kMaxUnwrittenKeys = 32768;
-// MinIO spells it differently in a purge status.
+// MinIO's spelling of COMPLETED in a purge status.
 constexpr std::string_view kPurged = "COMPLETE";
-// More than most versions' fields take.
+// Enough for the fields of most versions.
 constexpr size_t kUsualFieldBytes = 1024;
 
 }  // namespace
 
-// Of all that a peer is sent of a version but its parts, which cannot change under the same stamp.
+// Covers all that a peer is sent of a version but its parts, which cannot change under one stamp.
 PendingMarks::Fingerprint PendingMarks::fingerprint_of(const ObjectVersion& version) {
   Encoder out;
   out.reserve(kUsualFieldBytes);
@@ -96,7 +96,7 @@ Result<void> PendingMarks::write(const Table& table, bool reads_first) {
         if (fingerprint_of(version) != delivery.fingerprint) return;
         const bool is_purged = delivery.hidden && delivery.mark == marks::kCompleted;
         marks::set_status(version, peer_, place.bucket, is_purged ? kPurged : delivery.mark, now);
-        // A directory could be made again under the same id before its entry was erased.
+        // A directory's entry stays, since it could be made again under the same id meanwhile.
         if (delivery.hidden && !place.key.ends_with('/') &&
             !marks::is_owed(version, peers, place.bucket)) {
           const std::lock_guard lock(erasures_mutex);
@@ -132,7 +132,7 @@ std::optional<Place> PendingMarks::write_after(const Place& after) {
   }
   lock.lock();
   for (const auto& [place, deliveries] : chosen) {
-    // One by one, since a busy key may have gained another during every write.
+    // Marks are dropped one by one, since a busy key may gain a new mark during every write.
     auto& current = unwritten_.at(place);
     for (const auto& [id, delivery] : deliveries) {
       if (current.at(id) == delivery) current.erase(id);

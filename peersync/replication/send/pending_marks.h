@@ -8,33 +8,33 @@
 
 namespace xlfs {
 
-// One peer's marks, including those not yet written to xl.meta. Writing them late keeps a second
-// write of every file off the path of a transfer; losing them only causes a resend. Thread-safe.
+// The marks that say which versions one peer has, including those not yet written to xl.meta. They
+// are written late, so that no transfer waits. Losing a mark only causes a resend. Thread-safe.
 class PendingMarks {
  public:
   PendingMarks(LocalStore& store, const Uuid& peer, const Clock& clock, const Logger& logger)
       : store_(store), peer_(peer), clock_(clock), logger_(logger) {}
 
-  // PENDING or FAILED if the version, or for a hidden entry its removal, is owed. Else COMPLETED,
-  // DISCARDED, or REPLICA for what another site must send.
+  // Gives PENDING or FAILED if the version (for a hidden entry, its removal) is owed. Otherwise it
+  // gives COMPLETED, DISCARDED, or REPLICA for a version that another site must send.
   std::string_view status(const Place& place, const ObjectVersion& version);
   bool is_owed(const Place& place, const ObjectVersion& version);
 
   void record(const Place& place, const ObjectVersion& version, bool delivered);
-  // The peer lacks it, and will not be sent it.
+  // Notes that the peer lacks the version, and will not be sent it.
   void discard(const Place& place, const ObjectVersion& version);
   size_t unwritten_keys();
-  // Writes one batch of marks. They are given up if that fails.
+  // Writes one batch of marks, which are dropped if the write fails.
   void write_some();
-  // Those that are unwritten now, however many come meanwhile.
+  // Writes the marks that are unwritten now. It ends even if more keep coming.
   void write_all();
-  // Keeps their memory bounded.
+  // Writes marks until few enough are left in memory.
   void write_if_too_many();
 
  private:
   using Fingerprint = std::array<char, 16>;
   struct Delivery {
-    // A directory marker, for one, changes under the same id; the receipt is then void.
+    // A version can change under its id, as a directory marker does. The mark is then void.
     Fingerprint fingerprint{};
     // COMPLETED, FAILED or DISCARDED.
     std::string_view mark;
@@ -46,7 +46,7 @@ class PendingMarks {
 
   static Fingerprint fingerprint_of(const ObjectVersion& version);
   Result<void> write(const Table& table, bool reads_first);
-  // Gives the last key that it took, if there was one after `after`.
+  // Writes the marks of some keys after `after`. Gives the last of those keys, if there was any.
   std::optional<Place> write_after(const Place& after);
 
   LocalStore& store_;

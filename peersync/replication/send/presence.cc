@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
-// The quickest of these is believed, since the error of a reading is half its round trip.
+// The reading with the shortest round trip is used, since its error is up to half that trip.
 constexpr size_t kReadingsKept = 8;
 
 }  // namespace
@@ -89,7 +89,7 @@ void Presence::heard(SteadyTime asked, std::optional<Timestamp> peer_time) {
 Result<void> Presence::note_standing(const SiteStanding& theirs) {
   {
     const std::lock_guard lock(link_.mutex);
-    // It refuses whatever is sent in a term that it has not heard of.
+    // A peer refuses what is sent in a term that it has not heard of, so a retry may now succeed.
     if (link_.progress.standing && link_.progress.standing->term != theirs.term)
       link_.progress.retry_all_now();
     link_.progress.standing = theirs;

@@ -13,12 +13,12 @@ class Presence {
 
   // Asks the peer who it is, and gives whether it is online.
   bool greet();
-  // Ends the calls in progress too, which might otherwise hang for minutes.
+  // Marks the peer offline, and ends the calls in progress, which might otherwise hang for minutes.
   void lose(const Error& cause);
-  // Of a call that began at `asked` and has just been answered, at `peer_time` by the peer's clock.
+  // Measures a call that began at `asked` and just ended, at `peer_time` by the peer's clock.
   void heard(SteadyTime asked, std::optional<Timestamp> peer_time);
 
-  // What an xlfs peer has said of itself. A later term makes this site passive.
+  // Takes what an xlfs peer has said of itself. A later term makes this site passive.
   Result<void> note_standing(const SiteStanding& theirs);
   // Sets `last_error` only if the peer is offline.
   void describe(PeerStatus& status);
@@ -30,12 +30,12 @@ class Presence {
   };
 
   LinkContext& link_;
-  // Under the link's mutex.
+  // The link's mutex guards the members below.
   std::string error_ = "it has not been reached yet";
   std::optional<Timestamp> last_online_;
   std::optional<SteadyTime> down_since_;
   uint64_t outages_ = 0;
-  // Of the outages that have ended.
+  // These two cover the outages that have ended.
   std::chrono::nanoseconds downtime_{};
   std::chrono::nanoseconds longest_outage_{};
   Series latency_ns_;

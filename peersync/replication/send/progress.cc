@@ -8,7 +8,7 @@ namespace xlfs {
 namespace {
 
 constexpr size_t kMaxItems = 16384;
-// Leaves room for a large batch on top.
+// Far enough below kMaxItems that a large batch still fits on top.
 constexpr size_t kComfortableItems = 4096;
 constexpr size_t kQuickItemsAtOnce = 256;
 constexpr size_t kSlowItemsAtOnce = 32;
@@ -16,7 +16,7 @@ constexpr uint64_t kSlowBytesAtOnce = 64 * kMiB;
 constexpr std::chrono::milliseconds kFirstRetry(250);
 // Doubling this many times gives about a minute.
 constexpr unsigned kMaxDoublings = 8;
-// That takes about a second, in which a passing cause has usually gone.
+// Three failures take about a second, by when a passing cause has usually gone.
 constexpr unsigned kFailuresToPark = 3;
 
 BatchId before(BatchId batch) {
@@ -157,7 +157,7 @@ Progress::SendState Progress::state_of(const Place& scope, BatchId batch) const 
       break;
     }
     if (item.work.batch > batch && !(item.later && item.later->batch <= batch)) continue;
-    // What is parked stands in the way only of the change itself, and of the key's present state.
+    // Parked work holds up only its own batch, unless the peer lacks the key's present state.
     const bool lacks_present = item.lacking && item.lacking->until == Timestamp::max();
     if (item.is_parked && !lacks_present && item.work.batch != batch) {
       if (item.holds_back() <= batch) state = SendState::kWaiting;
@@ -212,7 +212,7 @@ bool Progress::is_needed(const Place& place) const {
   const auto asker = items_.find(place);
   for (auto next = items_.upper_bound({place.bucket, ""});
        next != items_.end() && next->first.bucket == place.bucket; ++next) {
-    // Work that is lent out together with the asker is weighed by the reconciler itself.
+    // The reconciler itself checks the work that was lent out together with `place`.
     const bool same_loan =
         asker != items_.end() && asker->second.loan != 0 && asker->second.loan == next->second.loan;
     if (!same_loan && (place.key.empty() || next->second.sources.contains(place.key))) return true;
@@ -256,7 +256,7 @@ void Progress::apply(Item& item, const Verdict& verdict, Instant now) {
 void Progress::set_aside(const Work& work, const Verdict& verdict, Instant now) {
   given_up.insert(given_up.end(), verdict.given_up.begin(), verdict.given_up.end());
   if (verdict.kind == Verdict::Kind::kDone || join(work)) return;
-  // A walk finds neither the removal of a bucket nor the removals that went with one.
+  // A bucket's work is always kept: no walk finds its removal, or the removals that went with it.
   if (items_.size() >= kMaxItems && !work.place.key.empty()) {
     overflowed = true;
     return;

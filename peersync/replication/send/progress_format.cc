@@ -9,7 +9,7 @@ namespace {
 
 using namespace fields;
 
-// Format 2 ends after the sites of the group.
+// Format 2 ends after the list of peers.
 constexpr uint64_t kOldestProgressFormat = 2;
 constexpr uint64_t kProgressFormat = 3;
 
@@ -67,7 +67,7 @@ std::string Progress::encode(BatchId saved_cursor) const {
   }
   out.flag(walk_finds_owed).flag(resync.has_value());
   if (resync) put_resync(out, *resync);
-  // The time of an idle link's watermark moves on by itself, which is not worth a write.
+  // The time of an idle link's watermark keeps moving, which is not worth a write to the drives.
   std::optional<Cut> kept = watermark;
   if (kept && !target) kept->at = {};
   put_all(out, orphans_until, kept);

@@ -60,13 +60,13 @@ class Reconciler {
     const Place& place = works_[i].place;
     Verdict& verdict = states_[i].verdict;
     has_failed_ = true;
-    // The slow lane will meet the same failure, and must not lose the slow version over it.
+    // Keep kTooSlow, so that the large version is sent. The slow lane will meet this failure too.
     if (verdict.kind != Verdict::Kind::kDone) return;
     verdict.kind = Verdict::Kind::kFailed;
     verdict.error = concat(place.bucket, '/', place.key, ": ", error.message);
   }
 
-  // From `from` until the next version that the peer has, if it has a later one.
+  // The gap from `from` until the next version that the peer has, or for ever if there is none.
   Gap gap_from(size_t i, Timestamp from) const {
     const Place& place = works_[i].place;
     const auto next = states_[i].arrived.upper_bound(from);
@@ -116,8 +116,8 @@ class Reconciler {
     return made.error();
   }
 
-  // A peer shows a directory without a marker as open to all, so the marker of one that is not goes
-  // before anything in it.
+  // A peer shows a directory without a marker as open to all, so the marker of a closed directory
+  // is sent before anything in that directory.
   void send_closed_directories() {
     for (const std::vector<Work>& level : closed_directories_above(link_, works_)) {
       std::vector<Work> ready;
@@ -145,7 +145,7 @@ class Reconciler {
 
   void send_versions() {
     for (int look = 0; look < kMaxLooks; ++look) {
-      // MinIO keeps nothing of a directory that is removed, so that goes after what was in it.
+      // MinIO keeps nothing of a removed directory, so the removal is sent after the keys in it.
       for (const bool goes_last : {false, true}) {
         each(false, [&](size_t i) {
           const Work& work = works_[i];
@@ -241,8 +241,8 @@ class Reconciler {
     return {};
   }
 
-  // A directory's marker is overwritten in place. The peer's view of the past needs each state in
-  // which it came, went or changed its permissions, and its view of a cut the very state of then.
+  // A directory's marker is overwritten in place. To show the past, the peer needs each state in
+  // which the directory appeared, went or changed its permissions, and its state at each cut.
   Result<void> queue_earlier_states(size_t i, const ObjectVersion& marker) {
     const Work& work = works_[i];
     if (!is_xlfs_ || !work.place.key.ends_with('/') || is_shadow(work.place.key)) return {};
@@ -309,8 +309,8 @@ class Reconciler {
     owners_.clear();
   }
 
-  // A new version's stamp is the time of its write, and so counts the wait in the mount's journal.
-  // That of a version that was edited or removed says nothing about when.
+  // A new version's stamp is the time of its write, so its lag includes the wait in the journal.
+  // The stamp of an edited or removed version does not say when that happened.
   std::optional<Timestamp> written_at(const Work& work, const Shipment& shipment) const {
     if (work.batch == BatchId{} || work.batch == kNoBatch) return std::nullopt;
     const auto made_in = batch_at(store_.deployment_id(), shipment.version);
@@ -341,7 +341,7 @@ class Reconciler {
     if (!shipment.is_removal) {
       const Metadata& system = shipment.version.system;
       Gap gap = gap_from(i, shipment.version.stamp);
-      // The checkpoints that it replaces may never have been sent.
+      // The checkpoints that this version replaces may never have been sent.
       gap.from = std::min(gap.from, time_in(system, keys::kOpenSince).value_or(gap.from));
       if (shipment.outcome == Outcome::kFailed && shipment.error.code == ErrorCode::kTooLarge &&
           gap.until != Timestamp::max()) {
@@ -364,13 +364,14 @@ class Reconciler {
       return;
     }
     fail(i, shipment.error);
-    // What a peer missed by being away stays PENDING.
+    // A version that the peer missed only by being away stays PENDING.
     if (shipment.error.code != ErrorCode::kUnavailable && !shipment.is_resent) {
       link_.pending_marks.record(works_[i].place, shipment.version, false);
     }
   }
 
-  // The bucket is dated now, so that it outranks the record of its removal that MinIO keeps.
+  // Makes the bucket again on a peer that lacks it. It is dated now, so that it outranks MinIO's
+  // record of its removal.
   bool revive_bucket(const std::string& bucket) {
     const auto [entry, is_new] = revived_.try_emplace(bucket);
     if (!is_new) return entry->second;

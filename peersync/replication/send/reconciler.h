@@ -12,8 +12,9 @@ struct Reconciliation {
   bool superseded = false;
 };
 
-// Brings a peer up to date on some places: buckets that exist, then owed versions oldest first,
-// then removed versions, then removed buckets. No two calls may share a place.
+// Brings a peer up to date on some places. It sends the buckets that exist, then owed versions
+// oldest first, then removals of versions, then removals of buckets. Concurrent calls must not
+// share a place.
 Reconciliation reconcile(LinkContext& link, std::span<const Work> works, Pace pace);
 
 }  // namespace xlfs

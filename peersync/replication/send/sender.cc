@@ -58,7 +58,7 @@ void Sender::run_quick_lane(const std::stop_token& stop) {
   }
 }
 
-// Keys that keep failing are no part of a backlog that drains.
+// Keys that keep failing do not count, or the catch-up would never end.
 void Sender::note_if_caught_up() {
   const Progress& progress = link_.progress;
   const std::optional<BatchId> until = link_.lag.catching_up_until();
@@ -196,7 +196,7 @@ bool Sender::follow_log(bool may_send) {
   tally_.advance(*batches, reached);
   lock.lock();
   link_.progress.cursor = reached;
-  // Saving takes a batch too, so an idle link would otherwise save for ever.
+  // Saving the cursor takes a batch too, so an idle link would otherwise save for ever.
   if (!batches->empty()) cursor_to_save_ = reached;
   link_.changed.notify_all();
   link_.site.on_progress();
@@ -266,11 +266,11 @@ void Sender::requeue(const Place& place, std::span<const ObjectVersion> versions
     return;
   }
   if (progress.walk_finds_owed || dispatching_.contains(place)) return;
-  // A removal may go only after what replaced it, which may still be in the log.
+  // A removal may be sent only after what replaced the version, which may still be in the log.
   const Search search{progress.cursor, progress.cursor >= end};
   lock.unlock();
   if (!work_for(link_, search, place, versions)) return;
-  // Its mark may have been written since `versions` was read.
+  // The version's mark may have been written since `versions` was read.
   const auto again = store_.entries(place.bucket, place.key);
   const auto work = again ? work_for(link_, search, place, *again) : std::nullopt;
   lock.lock();

@@ -8,8 +8,8 @@
 
 namespace xlfs {
 
-// Moves a link's data. One thread follows the change log and does whatever is quick; a pool of
-// others moves large files. Thread-safe.
+// Sends a link's data. One thread, the quick lane, follows the change log and does whatever is
+// quick. Other threads, the slow lanes, send large files. Thread-safe.
 class Sender {
  public:
   Sender(LinkContext& link, Presence& presence);
@@ -17,25 +17,25 @@ class Sender {
   void start();
   void request_stop() { quick_lane_.request_stop(); }
   void join() { quick_lane_.join(); }
-  // There is something new to send.
+  // Says that there is something new to send.
   void wake();
 
-  // Has a key tried at once if it is set aside, or sets it aside if any of `versions` is owed and
-  // the log is not about to name it.
+  // Retries a key at once if it is set aside. Otherwise sets it aside if any of `versions` is owed
+  // and the cursor is not about to reach that version in the log.
   void requeue(const Place& place, std::span<const ObjectVersion> versions);
   // Adds what lies past the cursor to the counts. False if the log could not be read.
   bool count_unread(PeerStatus& status) { return tally_.describe(status); }
 
-  // The rest are called with the link's mutex held.
+  // The caller of the functions below must hold the link's mutex.
 
-  // The batch that the peer must also have, because it replaced something before that was sent.
+  // The peer must also have this batch, because a version was replaced before it could be sent.
   BatchId superseded_until() const { return superseded_until_; }
   // The cursor, less any batches at its end that are not in the change log.
   BatchId cursor_to_save() const { return cursor_to_save_; }
   // Whether the work of this batch may have been left to a walk.
   bool may_have_skipped(BatchId batch) const;
   const std::string& local_error() const { return local_error_; }
-  // Makes a page of the walk that is being sent count for nothing.
+  // Starts the walk again. A page of the old walk that is being sent no longer moves the walk on.
   void restart_walk(bool finds_owed);
 
  private:
@@ -45,10 +45,10 @@ class Sender {
   bool follow_log(bool may_send);
   bool continue_walk();
   bool retry(Pace lane);
-  // The batches after `cursor` to send together. They last until the next call.
+  // Gives the batches after `cursor` to send together. The span lasts until the next call.
   Result<std::span<const CommittedBatch>> next_round(BatchId cursor, bool may_send);
   void skip_lost_log();
-  // Empty if the peer went away.
+  // Sends the work, and gives a verdict for each. Gives nothing if the peer went away.
   std::optional<std::vector<Verdict>> attempt(std::span<const Work> works, Pace pace);
   // Does the work or sets it aside. False if the peer went away.
   bool dispatch(std::vector<Work> works);
@@ -61,15 +61,15 @@ class Sender {
   Presence& presence_;
   LogTally tally_;
 
-  // Only for the quick lane.
+  // Only the quick lane uses these.
   SteadyTime next_walk_;
   std::vector<CommittedBatch> read_ahead_;
-  // The next batch needs the peer, so the log is not read again while that is offline.
+  // The cursor, if the next batch needs the peer. That batch is not reread while sending is off.
   std::optional<BatchId> blocked_at_;
 
-  // Under the link's mutex.
+  // The link's mutex guards these.
   bool woken_ = false;
-  // What the quick lane is sending that is not set aside, and so may not be from outside.
+  // The places that the quick lane is sending, which requeue() must not set aside meanwhile.
   std::set<Place> dispatching_;
   BatchId superseded_until_{};
   BatchId cursor_to_save_{};
@@ -79,7 +79,7 @@ class Sender {
   SteadyTime next_warning_;
   std::condition_variable_any slow_work_;
 
-  // It owns the slow lanes.
+  // This thread owns the threads of the slow lanes.
   std::jthread quick_lane_;
 };
 

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kKeysPerPage = 8192;
 constexpr size_t kWorksPerPage = 512;
 
-// A replica that no site is left to send. One from MinIO does not say where it was made.
+// An orphan is a replica whose origin has left the group. Replicas from MinIO name no origin.
 bool is_orphan(const Search& search, const ObjectVersion& version) {
   if (!search.orphans_until || !marks::is_replica(version)) return false;
   if (const auto origin = Uuid::parse(value_of(version.system, keys::kOrigin))) {
@@ -37,7 +37,7 @@ std::optional<Work> work_for(LinkContext& link, const Search& search, const Plac
       work.all_removals = search.finds_removals;
       work.since = std::min(work.since, version.stamp);
     } else if (!hidden && term_in(version.system) < search.resends_before) {
-      // No cut of the new term is whole on the peer without it.
+      // No cut of the new term is whole on the peer without this version.
       work.batch = {};
       work.resent.insert(version.id);
     } else if (!hidden && (search.resends_all || is_orphan(search, version))) {

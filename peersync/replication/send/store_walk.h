@@ -4,13 +4,13 @@
 
 namespace xlfs {
 
-// What to look for in the marks of a key, where the change log cannot say.
+// What to look for in a key's marks, when the key was not found through the change log.
 struct Search {
   // Versions made here in later batches are left to the log.
   BatchId cursor{};
   bool finds_removals = true;
   bool resends_all = false;
-  // As Progress's.
+  // These three are described in Progress.
   std::optional<Timestamp> orphans_until;
   std::set<Uuid> peers;
   TermId resends_before{};
@@ -26,7 +26,7 @@ struct WalkPage {
   Tally resent;
 };
 
-// The identities come first, and each bucket before its keys.
+// Gives the walk's next page. The identities come first, and each bucket before its keys.
 Result<WalkPage> walk_page(LinkContext& link, const Search& search, const Place& after);
 
 }  // namespace xlfs

@@ -10,7 +10,7 @@ struct Shipment {
     kDelivered,
     // Left out, because sending its bytes would hold up the others.
     kTooSlow,
-    // The store no longer has it.
+    // The store no longer has the version.
     kVanished,
     kFailed,
   };
@@ -21,10 +21,10 @@ struct Shipment {
   bool is_removal = false;
   // The peer may have the bytes under another version.
   bool shares_parts = false;
-  // Its mark says that the peer has it.
+  // The version's mark says that the peer has it already.
   bool is_resent = false;
   bool is_current = false;
-  // This site's, when the version was chosen. A promotion since then must stop it.
+  // This site's standing when the version was chosen. A promotion since then must stop the version.
   SiteStanding standing;
 
   Outcome outcome = Outcome::kFailed;
@@ -37,14 +37,14 @@ struct Shipment {
   }
 };
 
-// Both set the fate of each shipment. Those of one key are adjacent, and oldest first.
+// Both set the outcome of each shipment. The shipments of one key are adjacent, and oldest first.
 void ship_to_xlfs(LinkContext& link, std::span<Shipment> shipments, Pace pace);
 void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace);
 
-// The bytes of exactly this version, or kNoSuchVersion.
+// Opens exactly the shipment's version, or fails with kNoSuchVersion.
 Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
                                                          const Shipment& shipment);
-// Cuts `shipments` between keys into shares of at least `least`, and sends them in parallel.
+// Splits `shipments` between keys into shares of at least `least`, and sends them in parallel.
 void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, size_t workers,
                const std::function<void(std::span<Shipment>)>& send);
 

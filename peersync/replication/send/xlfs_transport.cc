@@ -24,11 +24,11 @@ constexpr int kMaxFruitlessOffers = 3;
 // A shipment that the peer has not accepted yet.
 struct Attempt {
   Shipment* shipment;
-  // Once the peer has answered.
+  // The parts that the peer lacks. Absent until the peer has answered.
   std::optional<std::set<PartId>> missing;
   uint64_t missing_bytes = 0;
   int fruitless_offers = 0;
-  // Kept through a long transfer, so that it ends even if the version is replaced meanwhile.
+  // Keeps the version open, so that a long transfer ends even if the version is replaced meanwhile.
   std::shared_ptr<const OpenVersion> pinned;
 };
 
@@ -47,7 +47,7 @@ class Exchange {
  public:
   Exchange(LocalStore& store, PeerClient& peer, Pace pace)
       : store_(store), peer_(peer), pace_(pace) {
-    // Under a limit, what has been sent should show on the peer as it goes.
+    // Under a bandwidth limit offers are small, so that versions show on the peer as they go.
     if (peer.bandwidth() != 0) most_offer_bytes_ = std::min(kOfferBytes, peer.bandwidth() / 4);
   }
 
