@@ -15,7 +15,7 @@ bool is_in_place(const Change& change) {
   return change.version.is_nil() || change.kind == Kind::kVersionUpdated;
 }
 
-// An edit in place does not stand in for the version itself.
+// A later edit replaces an earlier one, but an edit of a null version does not replace its write.
 bool replaces(const Change& change) {
   return change.version.is_nil() != (change.kind == Kind::kVersionUpdated);
 }

@@ -5,21 +5,21 @@
 
 namespace xlfs {
 
-// Whether this store shows the effect of a change that another site made. A change to the
-// identities cannot be told, and counts as lacking.
+// Whether this store shows the effect of a change that another site made. That cannot be told for a
+// change to the identities, which therefore counts as not arrived.
 Result<bool> has_arrived(LocalStore& store, HistoryCache& histories, const OwedChange& name);
 
 // Tells which changes of a list were undone or replaced by later ones, and so will never be sent.
 class Supersessions {
  public:
-  // Every change must be shown, in order, before the first question.
+  // Call note() for every change, in order, before the first call of is_superseded().
   void note(const OwedChange& name);
   bool is_superseded(const OwedChange& name) const;
 
  private:
   std::set<VersionId> removed_;
   std::map<std::string, BatchId, std::less<>> removed_buckets_;
-  // For what is changed in place: the last batch that did so.
+  // For each version that is changed in place, the last batch that changed it.
   std::map<std::pair<Place, VersionId>, BatchId> rewritten_;
 };
 

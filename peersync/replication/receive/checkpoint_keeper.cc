@@ -45,11 +45,11 @@ void CheckpointKeeper::remove_unless(
   lock.unlock();
   std::erase_if(all, [this](const auto& one) { return !store_.bucket(one.bucket); });
   const auto unneeded = std::partition(all.begin(), all.end(), is_needed);
-  // A peer tells all sites of its own checkpoints, so here they go quietly.
+  // A peer tells all sites when it removes its own checkpoints, so this site tells nobody of those.
   Batch own{Writer::kMount};
   Batch of_peers{Writer::kInternal};
   for (auto one = unneeded; one != all.end(); ++one) {
-    // It is current again if a client has removed what replaced it.
+    // A checkpoint is current again if a client has removed the version that replaced it.
     const auto is_old = [](const RemoveVersion::Situation& found) { return !found.is_current; };
     const bool is_own = one->origin.is_nil();
     const auto stored = store_.stat(one->bucket, one->key, one->id);

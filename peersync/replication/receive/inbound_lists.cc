@@ -17,9 +17,9 @@ constexpr uint64_t kFormat = 1;
 constexpr uint64_t kListFormat = 2;
 constexpr std::string_view kIndexName = "inbound";
 constexpr size_t kNamesPerPage = 1024;
-// While one key keeps failing, `delivered` stands still. Sifting then bounds the ledger.
+// While one key keeps failing, `delivered` stands still. Sifting then keeps the list bounded.
 constexpr ptrdiff_t kUnsiftedPages = 8;
-// A heartbeat that only moves the times is saved this often. Older times are still true.
+// A heartbeat that only moves the times is saved this often, since older times are still true.
 constexpr auto kSaveTimesEvery = std::chrono::minutes(1);
 
 std::string list_name(const Uuid& source) {
@@ -153,7 +153,7 @@ Result<std::vector<OwedChange>> InboundLists::read_page(const Uuid& source, cons
   return names;
 }
 
-// Only frees space: a slot that keeps its names is overwritten when it is next used.
+// This only frees space, so it may fail: a slot is overwritten when it is next used.
 void InboundLists::clear_pages(const Uuid& source, std::span<const Page> pages) {
   for (const Page& page : pages) static_cast<void>(write_page(source, {page.slot}, {}));
 }
@@ -165,7 +165,7 @@ Result<void> InboundLists::sift_a_page(const Uuid& source, InboundList& list, Ba
   std::vector<OwedChange> kept;
   HistoryCache histories(store_);
   for (OwedChange& name : XLFS_TRY(read_page(source, page))) {
-    // A removal may be all that says that an earlier name will never be sent.
+    // Removals stay, since one may be the only sign that an earlier change will never be sent.
     const bool removes = name.change.kind == Change::Kind::kVersionRemoved ||
                          name.change.kind == Change::Kind::kBucketRemoved;
     if (removes || !XLFS_TRY(has_arrived(store_, histories, name))) {
@@ -179,8 +179,8 @@ Result<void> InboundLists::sift_a_page(const Uuid& source, InboundList& list, Ba
   return {};
 }
 
-// A site that a new term has left behind keeps the cut that the term accepted from it. And while
-// this site is rewinding, what it holds is not the sender's cut, even when all of that has arrived.
+// A sender that a new term has replaced keeps the watermark that it had then. And while this site
+// is rewinding, its tree does not match the sender's cut, even if all of that cut has arrived.
 bool InboundLists::take_watermark(InboundList& list, const wire::Notice& notice,
                                   const SiteStanding& own) {
   if (!notice.watermark || notice.standing.writes_in < own.term || own.is_rewinding) return false;
@@ -239,7 +239,7 @@ Result<wire::NoticeReply> InboundLists::take(wire::Notice notice, const SiteStan
   const auto is_done = [&](const OwedChange& name) { return name.batch <= notice.delivered; };
   must_save = std::erase_if(list.tail, is_done) > 0 || must_save;
   if (list.tail.size() >= kNamesPerPage) {
-    // No slot of the ledger on the drives is written, so a crash leaves that one whole.
+    // Pick a slot that the saved list does not use, so that a crash leaves the saved list whole.
     std::set<uint64_t> used;
     for (const Page& page : list.pages) used.insert(page.slot);
     Page page{.last = list.tail.back().batch, .tally = tally_after({}, list.tail)};
@@ -263,7 +263,7 @@ Result<wire::NoticeReply> InboundLists::take(wire::Notice notice, const SiteStan
                           .watermark = list.watermark,
                           .timeline = list.timeline,
                           .standing = own};
-  // Its cuts no longer count, so it need not wait for them to.
+  // A replaced sender's cuts no longer count. Acknowledge them, so that it does not wait.
   if (notice.standing.writes_in < own.term && notice.watermark) reply.watermark = notice.watermark;
   {
     const std::lock_guard lock(mutex_);
@@ -343,7 +343,7 @@ Result<Tally> InboundLists::count(const Uuid& source) {
   Tally total = tally_after(list->delivered, list->tail);
   for (size_t i = 0; i < list->pages.size(); ++i) {
     const Page& page = list->pages[i];
-    // Only the first can have been delivered in part.
+    // Only the first page can have been delivered in part.
     if (i > 0 && page.tally) {
       total += *page.tally;
       continue;

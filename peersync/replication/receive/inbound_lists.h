@@ -9,31 +9,32 @@
 namespace xlfs {
 
 // What each other site has announced to this one: the names of changes that are on their way, and
-// its watermark. It is kept on the drives, and outlives the site's membership. Thread-safe.
+// its watermark. A list is kept on the drives, even after its site has left the group. Thread-safe.
 class InboundLists {
  public:
   InboundLists(LocalStore& store, const Clock& clock, const Logger& logger);
 
   void set_peers(std::span<const Peer> peers);
-  // The names and the watermark are durable when it returns. `own` is this site's standing.
+  // The notice's names and watermark are durable on return. `own` is this site's standing.
   Result<wire::NoticeReply> take(wire::Notice notice, const SiteStanding& own);
-  // Saves the times of the last heartbeats too.
+  // Saves the peers' lists, with the times of their last heartbeats.
   void save();
 
-  // As Replicator's.
+  // These do the work of Replicator's sources(), list_inbound(), count_inbound() and
+  // forget_source().
   std::vector<InboundSource> sources();
   Result<void> list(const Uuid& source, const OwedVisitor& visit);
   Result<Tally> count(const Uuid& source);
   Result<void> forget(const Uuid& source);
 
  private:
-  // Names that are stored apart, so that memory does not grow with a backlog.
+  // Older names, which are kept only on the drives so that memory does not grow with a backlog.
   struct Page {
     uint64_t slot = 0;
     BatchId last{};
-    // What had arrived has been taken out.
+    // The names of changes that had arrived have been taken out of the page.
     bool sifted = false;
-    // Of its names. It is not saved, so after a start it is absent until the page has been read.
+    // The sum of the page's names. It is not saved, so after a start it is absent until counted.
     std::optional<Tally> tally;
   };
   struct InboundList {
@@ -53,7 +54,7 @@ class InboundLists {
     std::map<TermId, Timestamp> term_ends;
     wire::TimelinePosition timeline;
     bool is_first_copy = false;
-    // These are not saved.
+    // The members below are not saved.
     uint64_t parked_count = 0;
     std::string parked_cause;
     SteadyTime saved_at;
@@ -68,7 +69,7 @@ class InboundLists {
   // Empty if the page has been dropped meanwhile.
   Result<std::vector<OwedChange>> read_page(const Uuid& source, const Page& page);
   void clear_pages(const Uuid& source, std::span<const Page> pages);
-  // Gives whether the ledger must be saved for it.
+  // Gives whether the list has changed in a way that must be saved.
   static bool take_watermark(InboundList& list, const wire::Notice& notice,
                              const SiteStanding& own);
   Result<void> sift_a_page(const Uuid& source, InboundList& list, BatchId tried);

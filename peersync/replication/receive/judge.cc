@@ -11,7 +11,7 @@ namespace {
 
 using Ruling = wire::Answer::Kind;
 
-// What a user would miss of a directory: that it exists, and who may use it.
+// Compares what a user would miss of a directory: that it exists, and who may use it.
 bool has_same_access(const wire::Entry& entry, const ObjectVersion* own) {
   const bool exists_here = own != nullptr && !own->delete_marker;
   if (!exists_here || entry.kind != wire::Entry::Kind::kVersion)
@@ -84,8 +84,7 @@ Result<Ruling> Judge::judge_version(const wire::Entry& entry, std::span<const Ob
   return had_arrived(entry) ? Ruling::kGone : Ruling::kStranded;
 }
 
-// A directory has one state rather than versions. One of this term replaces any older one, on every
-// site.
+// A directory has one state, not versions. On every site, a state of this term beats any older one.
 Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVersion* own,
                                       std::vector<Operation>& corrections) {
   const auto attributes_stamp = [](const Metadata& system) {
@@ -116,7 +115,7 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
   const std::string_view path = std::string_view(entry.key).substr(0, entry.key.size() - 1);
   const size_t name_at = path.rfind('/') + 1;
   const bool is_live = own != nullptr && !own->delete_marker;
-  // The keys below it may imply it. It then shows its marker's last live state, if it had one.
+  // The keys below the directory may keep it in being. It then shows its marker's last live state.
   const Child shown =
       is_live || entry.key == keys::kBucketMarker
           ? Child{.is_directory = true, .marker = is_live ? std::optional(*own) : std::nullopt}

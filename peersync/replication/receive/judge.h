@@ -5,24 +5,24 @@
 
 namespace xlfs {
 
-// Whether an entry tells of a change that an xlfs site made before that term.
+// Whether an entry describes a change that an xlfs site made before `term`.
 bool is_of_older_term(const wire::Entry& entry, TermId term);
 
-// On the site that opened the term: decides about what other sites did before it. This site's tree
-// stays as it is, and is put back on the others where they have changed it.
+// Runs on the site that opened the term, and decides what becomes of the changes that other sites
+// made before it. This site's tree stays as it is, and is put back on the sites that differ.
 class Judge {
  public:
-  // The references must outlive it.
+  // The references must outlive the judge.
   Judge(LocalStore& store, InboundLists& inbound, const Clock& clock, TermId term);
 
-  // kStored for a version that belongs to this site's history, kGone for one that did and has been
-  // removed, and kStranded for any other. Adds to `corrections` what must then be committed, with
-  // kPassedOnNote.
+  // Gives kStored for a version that belongs to this site's history, kGone for one that did and has
+  // been removed, and kStranded for any other. `held` is the key's entries on this site. The caller
+  // must commit what is added to `corrections`, with kPassedOnNote.
   Result<wire::Answer::Kind> judge(const wire::Entry& entry, std::span<const ObjectVersion> held,
                                    std::vector<Operation>& corrections);
 
-  // Whether it was in a cut that this site has received whole. That is all there is to go by for a
-  // key that is damaged here.
+  // Whether the entry was in a cut that this site has received whole. For a key that is damaged on
+  // this site, there is nothing else to judge by.
   bool had_arrived(const wire::Entry& entry) const;
 
  private:

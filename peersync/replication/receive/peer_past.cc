@@ -77,7 +77,7 @@ Result<SharpMoment> PeerPast::cut_of(std::string_view peer_name,
   const InboundSource* chosen = nullptr;
   for (const InboundSource& source : sources) {
     if (source.name != peer_name && source.id.str() != peer_name) continue;
-    // Of sites that have had the name, the one that spoke last.
+    // If several sites have had the name, choose the one that was heard from last.
     if (chosen == nullptr || source.last_heard > chosen->last_heard) chosen = &source;
   }
   if (chosen == nullptr || !chosen->watermark) {
@@ -120,7 +120,7 @@ Result<SharpMoment> PeerPast::moment_at(Timestamp time) {
   terms_.date(sharp.moment);
   for (const InboundSource& source : inbound_.sources()) {
     const TermId term = sharp.moment.term;
-    // MinIO makes no cuts, and all that a removed site will ever add was here by then.
+    // Skip MinIO, which makes no cuts, and a removed site that had sent its last change by then.
     if (!source.last_heard || (!source.is_peer && source.last_heard < time)) continue;
     if (!source.watermark && source.is_first_copy && term == TermId{}) {
       return Error{ErrorCode::kNotFound, "the first copy from ", source.name,
@@ -129,7 +129,7 @@ Result<SharpMoment> PeerPast::moment_at(Timestamp time) {
     const auto end = source.term_ends.find(term);
     const bool is_current = source.watermark && source.watermark->term == term;
     if (!is_current && end == source.term_ends.end()) {
-      // Nothing that it wrote in that term is known to be whole.
+      // Nothing that the source wrote in that term is known to be whole.
       sharp.moment.earlier[source.id] = Timestamp();
       sharp.is_provisional = sharp.is_provisional || !source.watermark;
       continue;

@@ -10,15 +10,15 @@ namespace xlfs {
 // Thread-safe.
 class PeerPast {
  public:
-  // The references must outlive it.
+  // The references must outlive this object.
   PeerPast(LocalStore& store, InboundLists& inbound, Terms& terms)
       : store_(store), inbound_(inbound), terms_(terms) {}
 
-  // As PeerView's.
+  // These do the work of PeerView's functions of the same names.
   Result<SharpMoment> cut_of(std::string_view peer_name, const std::optional<Moment>& earlier);
   Result<SharpMoment> moment_at(Timestamp time);
 
-  // Whether a peer's checkpoint is part of its last cut, or of one that is in use.
+  // Whether a peer's checkpoint is part of that peer's last cut, or of a cut that is being read.
   bool needs(const RetiredCheckpoint& checkpoint);
 
  private:
@@ -31,7 +31,7 @@ class PeerPast {
   LocalStore& store_;
   InboundLists& inbound_;
   Terms& terms_;
-  // Taken before the ledgers' own, so that a cut is held before it can be found unneeded.
+  // Taken before the mutex of `inbound_`, so that a cut is held before it can be found unneeded.
   std::mutex mutex_;
   std::list<std::shared_ptr<Hold>> holds_;
 };

@@ -17,7 +17,7 @@ using wire::Answer;
 using wire::Entry;
 
 constexpr size_t kMaxWaitingParts = 5 * kMaxParts;
-// Less than this is refused, if need be, when it comes.
+// For less than this, room is not checked in advance. A lack of it shows when the bytes come.
 constexpr uint64_t kLeastCheckedBytes = kMiB;
 
 Result<void> check_entry(const Entry& entry) {
@@ -51,15 +51,15 @@ Answer refusal(const Error& error) {
       error.message};
 }
 
-// A third site may miss the removal if its sender is lost, and would then offer the version again.
-// And this site's own sending of the version may reach a site after the removal has.
+// A removal is passed on for two reasons. A third site may miss it if its sender is lost, and would
+// then offer the version again. And this site's own copy may reach a site after the removal has.
 bool must_pass_on(const ObjectVersion& held, bool is_retired, std::span<const Uuid> peers,
                   std::string_view bucket) {
   if (peers.size() < 2) return marks::is_owed(held, peers, bucket);
   return !is_retired || held.system.contains(marks::kReplicationStatus) || !marks::is_replica(held);
 }
 
-// For a version that is already here. The sender has checked who may weaken a lock.
+// Takes later edits to a version that is here already. The sender checked who may weaken a lock.
 std::vector<Operation> later_edits(const Entry& entry, ObjectVersion held) {
   if (marks::is_hidden(held) || held.stamp != entry.stamp ||
       !edits::merge(held, entry.user, entry.system)) {
@@ -211,7 +211,7 @@ Result<http::Response> Receiver::receive_part(Call& call) {
   return http::Response{};
 }
 
-// Whatever cannot be opened is simply not found, and the peer sends its bytes.
+// A part that cannot be opened counts as missing, and the peer then sends its bytes.
 void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& known) {
   std::map<PartId, uint64_t> wanted;
   for (const wire::PartEntry& part : entry.parts) {
@@ -239,7 +239,7 @@ void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& kn
     }
   };
   search(entry.key);
-  // The source version may never have come, while an earlier one with the same parts did.
+  // The source version may never have arrived, so search every version of its key for the parts.
   const std::string_view source = value_of(entry.system, keys::kSource);
   if (!source.empty()) search(source.substr(source.find(' ') + 1));
   if (is_shadow(entry.key)) search(real_key_of(entry.key));
@@ -267,7 +267,7 @@ Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
 
   const bool is_retired = held->system.contains(keys::kCheckpoint) && successor != nullptr &&
                           successor->system.contains(keys::kReplaces);
-  // A promotion may have started from it.
+  // A checkpoint of an earlier term stays, since a promotion may have started from it.
   if (is_retired && term_in(held->system) < round.own.term) return Plan();
   if (const auto origin =
           is_retired ? Uuid::parse(value_of(held->system, keys::kOrigin)) : std::nullopt) {
@@ -298,7 +298,7 @@ Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
   std::vector<ObjectVersion> edited(history.begin(), held + 1);
   edits::merge(edited.back(), entry.user, entry.system);
   const Timestamp now = site_.clock.now();
-  // A site that a new term has left behind destroys nothing here.
+  // A removal from before the present term destroys nothing, so keep the version in a shadow.
   const auto kept_for = is_stale ? now.time_since_epoch() : store_.history_of(entry.bucket);
   for (Operation& operation : XLFS_TRY(remove_but_keep(store_, removal, edited, kept_for, now))) {
     plan.operations.push_back(std::move(operation));
@@ -348,8 +348,8 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
     const auto is_newer = [&](const ObjectVersion& one) {
       return !marks::is_hidden(one) && one.stamp > entry.stamp;
     };
-    // The sender has asked for a verdict, and sends the rest under their shadows. But a resync
-    // offers all that it has.
+    // A sender asks for verdicts first, and sends stranded versions under their shadow keys. But a
+    // resync offers every version, so such a version can still arrive here.
     if (ruling == Answer::Kind::kStranded || std::ranges::none_of(history, is_newer)) {
       return strand();
     }
@@ -393,7 +393,7 @@ Result<Receiver::Plan> Receiver::plan_version(Entry& entry, Round& round, Answer
     if (missing_bytes > kLeastCheckedBytes)
       room = store_.check_room(missing_bytes, answer.missing.size());
     if (room.is(ErrorCode::kNoSpace)) {
-      // What has arrived of it would only keep the room from others.
+      // The parts that have arrived would only take room from other versions.
       const std::lock_guard lock(mutex_);
       for (const wire::PartEntry& part : entry.parts) waiting_.erase(part.info.id);
       answer = {Answer::Kind::kNoRoom, room.error().message};

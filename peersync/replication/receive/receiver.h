@@ -16,16 +16,22 @@
 namespace xlfs {
 
 // Stores what xlfs peers send. Thread-safe.
+//
+// The receiver plans each entry of an offer against the key's history, and commits the plans
+// together. An entry that is here already changes nothing, so offers can be repeated. Large parts
+// arrive first, and wait for their version. Notices go to InboundLists, from which PeerPast shows a
+// peer's cuts. An offer is refused unless both sites are in the same term. After a promotion the
+// Judge decides which older changes are stranded, and on each other site the Rewinder applies that.
 class Receiver {
  public:
-  // The references must outlive it.
+  // The references must outlive the receiver.
   struct Wiring {
     LinkEnvironment& site;
     Fence& fence;
     InboundLists& inbound;
     PeerPast& past;
     CheckpointKeeper& checkpoints;
-    // Null for a site that is no peer.
+    // Gives null for a site that is not a peer.
     std::function<std::shared_ptr<PeerLink>(const Uuid&)> find_link;
   };
   explicit Receiver(Wiring wiring) : wiring_(std::move(wiring)) {}
@@ -38,7 +44,7 @@ class Receiver {
  private:
   using Parts = std::map<PartId, PartPtr>;
 
-  // What one offer shares.
+  // The state that the entries of one offer share.
   struct Round {
     HistoryCache histories;
     Parts known;
@@ -51,7 +57,7 @@ class Receiver {
   // What to commit for one entry.
   struct Plan {
     std::vector<Operation> operations;
-    // Its peers must hear of it.
+    // Whether this site's other peers must be sent the change too.
     bool is_passed_on = false;
     bool replaces_damage = false;
   };
@@ -68,7 +74,7 @@ class Receiver {
   // Fails unless the caller is a peer that knows this site's term. Hold Terms::keep().
   Result<Round> begin_round(const Call& call, const Uuid& sender);
   bool is_bound_by_term(const wire::Entry& entry, const Round& round) const;
-  // It has no operations if there is nothing to commit; `answer` then says why.
+  // The plan has no operations if there is nothing to commit; `answer` then says why.
   Result<Plan> plan(wire::Entry& entry, Round& round, wire::Answer& answer);
   Result<Plan> plan_removal(const wire::Entry& entry, std::span<const ObjectVersion> history,
                             Round& round);

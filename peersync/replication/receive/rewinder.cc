@@ -27,7 +27,7 @@ class Rewinder::Pass {
       return {};
     }
     const auto entries = store_.entries(place.bucket, place.key);
-    // What cannot be read is current nowhere.
+    // A key that cannot be read has no current version that could be wrong.
     if (entries.is(ErrorCode::kNoSuchBucket) || entries.is(ErrorCode::kCorrupt)) return {};
     if (!entries) return entries.error();
     bool has_newer = false;
@@ -48,7 +48,7 @@ class Rewinder::Pass {
                : flush();
   }
 
-  // Even with no question it asks, to learn how far the judge has got.
+  // This calls the judge even without a question, to learn how far the judge has got.
   Result<void> flush() {
     std::vector<wire::Answer> answers;
     do {
@@ -73,7 +73,7 @@ class Rewinder::Pass {
     for (size_t i = 0; i < questions_.size(); ++i) {
       const Question& question = questions_[i];
       if (question.entry.kind == wire::Entry::Kind::kRemoval) continue;
-      // One that the judge has let go is only history here, unless it would be current.
+      // A version that the judge has removed stays here as history, unless it would be current.
       const bool is_history = question.has_newer || (with_held_version != nullptr &&
                                                      *with_held_version == question.place);
       if (answers[i].kind == wire::Answer::Kind::kStored) with_held_version = &question.place;
@@ -100,7 +100,7 @@ class Rewinder::Pass {
     Place place;
     ObjectVersion version;
     wire::Entry entry;
-    // Its key has a newer version that is not in question.
+    // The key has a newer version that the judge is not asked about.
     bool has_newer = false;
   };
 
@@ -130,7 +130,7 @@ class Rewinder::Pass {
                                                   .id = version.id,
                                                   .edit = note_leaving,
                                                   .tell_peers = true});
-      // The judge's own state of a directory is on its way, and replaces this one.
+      // The judge's own state of a directory is on its way, and will replace this site's.
       if (key.ends_with('/')) continue;
       batch.operations.emplace_back(RemoveVersion{
           .bucket = bucket, .key = key, .id = version.id, .tell_peers = false, .is_moved = true});
@@ -145,7 +145,7 @@ class Rewinder::Pass {
   const TermId term_;
   const bool asks_about_all_;
   std::set<Place> places_;
-  // Those of one key are adjacent, and newest first.
+  // The questions about one key are adjacent, and newest first.
   std::vector<Question> questions_;
   BatchId judges_batch_{};
 };
@@ -192,7 +192,7 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
   if (!judge && may_come)
     return Error{ErrorCode::kUnavailable,
                  "the promoted site has left the group, and no peer that followed it is online"};
-  // With no site left that knows better, this one's tree stands.
+  // No site is left that could judge, so this site's tree stands.
   if (!judge) return site_.terms.note_verdicts(own.term, site_.store.last_batch(), {}, {});
   LinkContext& link = judge->context();
   if (!link.online)
@@ -201,7 +201,7 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
   // Whatever the mount had accepted is judged too.
   if (site_.cuts.refresh().oldest_unsettled) site_.cuts.ask_for_cut();
   const BatchId through = site_.store.last_batch();
-  // Between two sites, the judge has all that is not owed to it. With more, it may lack a third's.
+  // With two sites, the judge has all that is not owed to it. With more, it may lack other writes.
   const bool asks_about_all = links.size() > 1 || judge->id() != own.opener;
   Pass pass(*this, link, own.term, asks_about_all);
   Result<void> added;

@@ -5,11 +5,11 @@
 
 namespace xlfs {
 
-// When this site has learned of a new term: asks the term's judge about the versions here that it
-// may lack, and moves those that are stranded out of the live tree. Thread-safe.
+// Rewinds this site after it learns of a new term. It asks the term's judge about the versions here
+// that the judge may lack, and moves the stranded ones out of the live tree. Thread-safe.
 class Rewinder {
  public:
-  // The references must outlive it.
+  // The references must outlive the rewinder.
   Rewinder(LinkEnvironment& site, Fence& fence, std::function<Links()> links);
 
   // Why the last attempt failed, or "".
