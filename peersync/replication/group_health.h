@@ -16,7 +16,7 @@ struct GroupHealth {
   bool is_catching_up = false;
 };
 
-// `peers` is what the replicator has just said of them.
+// `peers` is what Replicator::statuses() has just given.
 GroupHealth group_health(Replicator& replicator, std::span<const PeerStatus> peers, bool listens,
                          Timestamp now);
 

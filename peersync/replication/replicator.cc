@@ -45,13 +45,13 @@ class SiteReplicator : public Replicator, private ChangeListener {
 
   ~SiteReplicator() override {
     SiteReplicator::stop();
-    // The mount's last settling comes after the stop.
+    // The mount settles for the last time after stop(), and may retire checkpoints then.
     checkpoints_.save();
     site_.store.remove_listener(*this);
   }
 
   Result<void> load() override {
-    // Without the master key that encrypts them, the files are still worth serving.
+    // The secrets cannot be read without the master key, but the files are still worth serving.
     if (const auto loaded = site_.secrets.load(); !loaded)
       site_.logger.error("replication is stopped: ", loaded.error().message);
     return site_.terms.load();
@@ -204,7 +204,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
     for (const auto& link : links()) {
       XLFS_TRY(wait(*link, batch));
       XLFS_TRY(wait(*link, link->superseded_until()));
-      // So that the peer's view of this site's last cut shows it too.
+      // Wait for the watermark too, so that the peer's view of this site's last cut has the batch.
       const auto cut = site_.cuts.refresh().latest;
       if (cut) link->await_watermark(std::min(cut->batch, batch), deadline, cancelled);
     }
@@ -236,7 +236,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
       if (state == marks::kFailed || state == marks::kDiscarded) return marks::kFailed;
       if (worst != marks::kPending) worst = state;
     }
-    // A replica stays one, whatever has been sent of later changes to it.
+    // A replica shows as REPLICA, even while a later edit of it is owed.
     return !worst.empty() && marks::is_replica(version) ? marks::kReplica : worst;
   }
 
@@ -324,7 +324,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
   }
 
   void on_commit(const CommittedBatch& batch) override {
-    // What is received needs no sending. The cursor passes it at the next tick.
+    // A received batch needs no sending. The cursor passes it at the next tick.
     if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return;
     if (batch.writer != Writer::kInternal) writes_.count(batch);
     for (const auto& link : links()) link->sender().wake();
@@ -341,7 +341,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
 
   void drop_checkpoints() {
     if (checkpoints_.is_empty()) return;
-    // Read before the pins: a link can then pin only this cut or a later one.
+    // The cut is read before the pins, since a link can then pin only this cut or a later one.
     const std::optional<Cut> latest = site_.cuts.refresh().latest;
     const Links all = links();
     checkpoints_.remove_unless(

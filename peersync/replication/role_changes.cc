@@ -15,7 +15,7 @@ constexpr std::string_view kHandOverPath = "/minio/xlfs/peer/v2/hand-over";
 // A peer that has not answered by then is away.
 constexpr auto kAnswerPatience = 3s;
 constexpr auto kAskAgainAfter = 50ms;
-// For a link that is only being made, as when a site has just started.
+// How long to wait for a link that is still being made, as when a site has just started.
 constexpr auto kLinkPatience = 10s;
 
 Result<SiteStanding> standing_in(std::string_view message) {
@@ -57,7 +57,7 @@ Result<http::Response> RoleChanges::tell_standing(const Call& call) {
   return http::Response{.body = message_of(site_.terms.standing())};
 }
 
-// The reply is empty once the caller has everything. Until then it says what is still to come.
+// The reply is empty once the caller has everything. Until then it is "sending" or "offline".
 Result<http::Response> RoleChanges::hand_over(const Call& call) {
   const auto link = XLFS_TRY(link_of_caller(call));
   if (const std::vector<ParkedChange> parked = link->parked(); !parked.empty()) {
@@ -69,7 +69,7 @@ Result<http::Response> RoleChanges::hand_over(const Call& call) {
                       " is taking over, so this site is now passive");
     XLFS_TRY(site_.terms.step_down());
   }
-  // One that is rewinding has only stranded changes to hand over.
+  // A site that is rewinding has only stranded changes to hand over.
   if (site_.terms.standing().is_rewinding) return http::Response();
   if (site_.cuts.refresh().oldest_unsettled) site_.cuts.ask_for_cut();
   const CutTracker::View cuts = site_.cuts.refresh();
@@ -141,7 +141,8 @@ Result<void> RoleChanges::finish_rewinding(const Cancelled& cancelled) {
   return {};
 }
 
-// A change carries the term in which it is stored, which must be the one in which it was made.
+// Settles the mount before the term changes. A change carries the term in which it is stored, and
+// that must be the term in which it was made.
 void RoleChanges::store_accepted_changes() {
   const Timestamp now = site_.clock.now();
   const auto end = steady_now() + kLinkPatience;
@@ -187,7 +188,7 @@ Result<Activation> RoleChanges::activate(bool takes_over, const Cancelled& cance
     has_active_peer = has_active_peer || (!found->second.is_passive && link->context().is_xlfs);
     if (link->id() == site_.terms.standing().opener) XLFS_TRY(finish_rewinding(cancelled));
   }
-  // One that is away may run xlfs, whatever is known of it.
+  // A peer that is away may run xlfs, whatever it ran when it was last seen.
   const bool has_xlfs_peer =
       !activation.away.empty() ||
       std::ranges::any_of(links, [](const auto& link) { return link->context().is_xlfs.load(); });
@@ -200,7 +201,7 @@ Result<Activation> RoleChanges::activate(bool takes_over, const Cancelled& cance
       const Result<void> taken =
           link->context().is_xlfs ? take_over_from(*link, cancelled) : Result<void>();
       if (taken) continue;
-      // Without the flag the operator has asked for a promotion, whatever it strands.
+      // Without --take-over, the operator has asked for a promotion whatever it strands.
       if (takes_over || (cancelled && cancelled())) {
         const std::string why = concat("cannot take over from ", name, ": ", taken.error().message);
         return Error{taken.error().code, why,
@@ -212,7 +213,7 @@ Result<Activation> RoleChanges::activate(bool takes_over, const Cancelled& cance
     activation.has_opened_term = true;
     for (const auto& link : links) link->offer_older_terms();
   }
-  // So that those which are present know of it when the command returns.
+  // Tell the peers that answered now, so that they know of the change when the command returns.
   for (const auto& [link, theirs] : present) {
     if (link->context().is_xlfs) std::ignore = exchange_standings(*link);
   }

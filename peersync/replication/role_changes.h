@@ -8,23 +8,24 @@ namespace xlfs {
 // What sites ask each other when one of them starts, or is made active. Thread-safe.
 class RoleChanges {
  public:
-  // `site` must outlive it.
+  // `site` must outlive this object.
   RoleChanges(LinkEnvironment& site, std::function<Links()> links)
       : site_(site), links_(std::move(links)) {}
 
   void add_routes(Gateway& gateway);
 
-  // As Replicator's.
+  // These do the work of Replicator's functions of the same names.
   void ask_for_term();
   Result<Activation> activate(bool takes_over, const Cancelled& cancelled);
 
  private:
   Result<SiteStanding> exchange_standings(PeerLink& link);
-  // The peers that answer.
+  // Gives the peers that answer. With `insists_on_passive`, a peer that was passive is asked again
+  // until the time is up.
   std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> survey(bool insists_on_passive);
   Result<void> finish_rewinding(const Cancelled& cancelled);
   void store_accepted_changes();
-  // Has the peer turn passive, and waits until all that it took has arrived here.
+  // Makes the peer turn passive, and waits until every change that it took has arrived here.
   Result<void> take_over_from(PeerLink& link, const Cancelled& cancelled);
   Result<std::shared_ptr<PeerLink>> link_of_caller(const Call& call);
   Result<http::Response> tell_standing(const Call& call);
