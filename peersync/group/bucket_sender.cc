@@ -48,8 +48,8 @@ Result<void> remove_bucket(const SiteContext& site, const std::string& bucket) {
   return {};
 }
 
-// MinIO forces a removal that this site missed. Only what MinIO had is destroyed; a version that it
-// is still owed keeps the bucket, and brings it back there.
+// MinIO forces a removal that this site missed. Only the versions that MinIO had are destroyed. A
+// version that is still owed keeps the bucket here, and brings it back on MinIO.
 Result<void> force_out_bucket(const SiteContext& site, const std::string& bucket) {
   const std::vector<Uuid> peers = site.store.peers();
   const auto was_shared = [&](const ObjectVersion& version) {
@@ -68,7 +68,7 @@ Result<void> make_as_asked(const SiteContext& site, const std::string& name,
       parse_rfc3339(request.parameter("createdAt")).value_or(site.clock.now());
   BucketInfo bucket{name, created_at};
   const auto present = site.store.bucket(name);
-  // Dated before anything, so that the real configuration replaces it.
+  // The lock setting gets the earliest date, so that the real configuration replaces it.
   if (request.parameter("lockEnabled") == "true" && !(present && present->object_lock)) {
     bucket.settings.emplace(settings::kObjectLock, object_lock_enabled(from_unix_ns(1)));
   }
@@ -154,11 +154,11 @@ Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& buc
         theirs.buckets.empty() ? BucketSetting() : setting_of(theirs.buckets.front(), setting.name);
     if (ours.document == its.document || !bucket.settings.contains(setting.name)) continue;
     if (setting.name == settings::kLifecycle && !theirs.shares_lifecycle) continue;
-    // What MinIO has changed since, its heal brings here.
+    // If MinIO's setting is the later one, MinIO's heal brings it here.
     if (its.updated_at >
         date_for_minio(ours.updated_at, now, time_after_reply(reply, now), delivered_at))
       continue;
-    // That has settled which is newer, and an undated item is always applied.
+    // The dates have just been compared, so the item goes undated, which MinIO always applies.
     Json item = {{"type", setting.type}, {"bucket", bucket.name}, {"updatedAt", kZeroTime}};
     if (!ours.document.empty())
       item[setting.item_field] =
@@ -187,11 +187,11 @@ Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writ
   if (site.store.bucket(name).is(ErrorCode::kNoSuchBucket)) {
     const auto removed = XLFS_TRY(removed_bucket(site.store, name));
     if (writer == Writer::kPeer && removed && removed->created_at == theirs.created_at) return {};
-    // In one batch, so that the bucket is never there without its lock or encryption.
+    // Make it in one batch, so that the bucket never exists without its lock or encryption.
     Batch making = changes;
     making.operations.insert(making.operations.begin(),
                              {MakeBucket{name, theirs.created_at}, forget_removed_bucket(name)});
-    // What the sender no longer has of the past will never come.
+    // The history that the sender no longer has will never arrive, so record it as gaps.
     if (!gaps.empty()) making.operations.emplace_back(gaps_record(name, gaps, site.clock.now()));
     auto made = commit_on_bucket(site, name, std::move(making));
     if (!made.is(ErrorCode::kExists)) return made;
@@ -216,7 +216,7 @@ Result<void> take_bucket_operation(const SiteContext& site, const http::Request&
     XLFS_TRY(site.store.bucket(bucket));
     return {};
   }
-  // The tombstone stays, since MinIO does not know whom else it is for.
+  // The tombstone stays, since MinIO does not know which other sites still need it.
   if (operation == "purge-deleted-bucket") return {};
   if (operation != "delete-bucket" && operation != "force-delete-bucket")
     return not_implemented(concat("the bucket operation ", operation));
@@ -244,7 +244,8 @@ Result<void> take_minio_setting(const SiteContext& site, const http::Request& re
   BucketSetting given{XLFS_TRY(document_in(item, *setting)), time_at(item, "updatedAt")};
   if (given.document == old.document) return {};
   if (!given.document.empty()) XLFS_TRY(accept_setting(site.store, setting->name, given.document));
-  // Its heal sends some undated, having just compared the dates itself. That may unset only tags.
+  // MinIO's heal sends some settings undated, having just compared the dates itself. An undated
+  // item may unset the tags, but no other setting.
   const bool is_undated = given.updated_at == Timestamp();
   if (is_undated && given.document.empty() && setting->name != settings::kTagging) return {};
   if (is_undated || is_fresh_from_minio(request, given.updated_at)) {

@@ -3,17 +3,17 @@
 #include "peersync/group/minio_clock.h"
 #include "peersync/group/remote_site.h"
 
-// Buckets and their settings between sites, both ways.
+// Sending buckets and their settings to other sites, and taking theirs.
 namespace xlfs {
 
 constexpr std::string_view kPeerBucketPath = "/minio/xlfs/peer/v2/bucket";
 
-// Thread-safe.
+// Sends one bucket at a time, with its settings, to an xlfs or a MinIO peer. Thread-safe.
 class BucketSender {
  public:
   BucketSender(LocalStore& store, const Clock& clock) : store_(store), clock_(clock) {}
 
-  // As MetadataSender::send_bucket.
+  // Does the work of MetadataSender::send_bucket().
   Result<void> send(PeerClient& peer, bool is_xlfs, const std::string& name);
 
  private:
@@ -22,12 +22,12 @@ class BucketSender {
   LocalStore& store_;
   const Clock& clock_;
   std::mutex mutex_;
-  // When each peer last got settings of each bucket, by its own clock.
+  // When each MinIO peer last got settings of each bucket, by that peer's clock.
   std::map<std::pair<Uuid, std::string>, Timestamp> delivered_at_;
 };
 
-// Makes the bucket unless this site has removed that very one, and takes the settings that beat
-// this site's.
+// Takes a peer's bucket: makes it, unless this site has removed that very bucket, and takes the
+// settings that are later than this site's.
 Result<void> take_bucket(const SiteContext& site, const BucketInfo& theirs, Writer writer,
                          const Gaps& gaps = {});
 

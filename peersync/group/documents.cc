@@ -17,7 +17,7 @@ constexpr const char* kBandwidthField = "defaultbandwidth";
 constexpr const char* kLimitField = "bandwidthLimitPerBucket";
 constexpr int kStoredFormat = 1;
 
-// Whether an entry has what only this site has chosen.
+// Whether an entry includes the mode and bandwidth, which are this site's own choice.
 enum class LinkSettings { kLeftOut, kIncluded };
 
 Json to_json(const SiteEntry& site, LinkSettings link_settings) {
@@ -218,7 +218,7 @@ Result<Uuid> parse_server_info(std::string_view text) {
   return *id;
 }
 
-// Undated, so that MinIO's heal never takes this site's list for the newer.
+// The list of sites is undated, so that MinIO's heal never takes it to be newer than its own.
 std::string format_greeting(const Group& group, const Uuid& self) {
   if (group.sites.empty()) return "{}";
   const Json state = {{"name", name_in(group, self)},

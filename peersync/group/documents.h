@@ -27,7 +27,7 @@ Result<std::vector<Candidate>> parse_candidates(std::string_view text);
 std::string format_departure(const Departure& departure, const Uuid& sender);
 Result<Departure> parse_departure(std::string_view text);
 
-// PUT /peer/edit. It holds no mode or bandwidth.
+// PUT /peer/edit. The document holds no mode or bandwidth.
 std::string format_site(const SiteEntry& site);
 Result<SiteEntry> parse_site(std::string_view text);
 
@@ -50,6 +50,6 @@ Result<GroupInfo> parse_group_info(std::string_view text);
 // GET /minio/admin/v3/info
 Result<Uuid> parse_server_info(std::string_view text);
 
-// GET /metainfo without flags. The summary of the site adds to it.
+// GET /metainfo without flags. format_summary() adds to this document.
 std::string format_greeting(const Group& group, const Uuid& self);
 }  // namespace xlfs

@@ -8,11 +8,11 @@
 namespace xlfs {
 namespace {
 
-// For a site that is no longer in the group, and may never return.
+// How long a notice is kept for a site that has left the group, and may never return.
 constexpr std::chrono::days kNoticeLife(30);
 
-// What the recipient says of its group decides what to send, so a notice does no harm when it
-// comes twice, or reaches a new site that has taken the old one's name and URL.
+// What is sent depends on what the recipient says of its group. So a notice does no harm when it
+// comes twice, or when it reaches a new site that has taken the old one's name and URL.
 Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
   const Uuid self = site.store.deployment_id();
   const Group ours = site.membership.group();
@@ -20,7 +20,7 @@ Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
   if (member == nullptr && site.clock.now() > notice.made_at + kNoticeLife) return {};
   const auto remote = RemoteSite::of_peer(site, member == nullptr ? notice.recipient : *member);
   const auto info = remote ? remote->group_info() : remote.error();
-  // It has left already.
+  // The recipient has left the group already.
   if (member == nullptr && (info.is(ErrorCode::kAccessDenied) || info.is(ErrorCode::kStale)))
     return {};
   if (!info) return info.error();

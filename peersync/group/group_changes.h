@@ -2,8 +2,8 @@
 
 #include "peersync/group/remote_site.h"
 
-// Changes to a group that this site leads. They work while other sites are down, and reach those
-// when they return.
+// Changes to the group that are led by this site. They work while other sites are down, and reach
+// those sites when they return.
 namespace xlfs {
 
 Result<void> edit_site(const SiteContext& site, const Uuid& id, PeerEdit edit);

@@ -19,7 +19,7 @@ size_t size_of(const iam::Record& record) {
 }  // namespace
 
 Result<void> IdentitySender::send(PeerClient& peer) {
-  // Read first: a change that comes in between is only sent twice.
+  // The sequence is read before the records, so a change in between is only sent twice.
   const uint64_t reached = registry_.committed_sequence();
   if (reached == 0) return {};
   http::ClientRequest request{.path = std::string(kPeerIdentitiesPath), .query = {{"run", run_}}};

@@ -7,8 +7,8 @@ namespace xlfs {
 
 constexpr std::string_view kPeerIdentitiesPath = "/minio/xlfs/peer/v2/identities";
 
-// Identities between xlfs sites. A receiver remembers how far each sender has come for as long as
-// both run, so a change costs only itself, and after a restart all is compared once. Thread-safe.
+// Sends identities between xlfs sites. While both daemons run, the receiver remembers how far the
+// sender has got, so only changes are sent. After a restart all are sent once. Thread-safe.
 class IdentitySender {
  public:
   explicit IdentitySender(iam::Registry& registry) : registry_(registry) {}

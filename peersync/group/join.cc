@@ -28,8 +28,8 @@ class Join {
   explicit Join(const SiteContext& site)
       : site_(site), old_(site.membership.group()), invitation_{old_, {site.membership.secret()}} {
     invitation_.group.updated_at = site.clock.now();
-    // MinIO keeps the first secret that it is given. Otherwise a new one shuts out sites that were
-    // removed.
+    // MinIO keeps the first secret that it is given. Without MinIO, a new secret is made, which
+    // shuts out the sites that were removed.
     if (secret().empty() || (!old_.sites.empty() && !site.replicator.may_have_minio_peer())) {
       invitation_.account.secret = to_base64url(random_bytes(kSecretBytes));
     }
@@ -165,7 +165,8 @@ class Join {
     return {};
   }
 
-  // The join's own error is the one to report. Joining again repairs a site that misses this.
+  // Undoes a failed join. Errors are ignored, since the join's own error is the one to report, and
+  // joining again repairs a site that misses this.
   void withdraw() {
     Departure departure;
     for (const Newcomer& newcomer : newcomers_) departure.names.push_back(newcomer.entry.name);
@@ -175,7 +176,8 @@ class Join {
     }
   }
 
-  // A MinIO site that is invited sets up none of its own buckets. Making them here does that.
+  // An invited MinIO site does not set up replication for its own buckets. Making them on this site
+  // causes that, since they are then sent back to it.
   Result<void> adopt_buckets() {
     for (const Newcomer& newcomer : newcomers_) {
       if (newcomer.is_xlfs) continue;

@@ -4,7 +4,7 @@
 
 namespace xlfs {
 
-// Makes one group of `candidates`, which include this site, and of the group that it is in.
+// Makes one group of `candidates`, which include this site, and of this site's present group.
 // Everything that can be checked is checked before any site is changed.
 Result<void> join_sites(const SiteContext& site, std::span<const Candidate> candidates,
                         bool share_lifecycle = false);

@@ -84,10 +84,10 @@ void Membership::put_into_force(State next) {
     state_ = std::move(next);
   }
   replicator_.set_peers(peers, secret);
-  // Outside a group the account has no use, so it opens nothing.
+  // Outside a group the replicator's account has no use, so it is disabled.
   identities_.set_replicator_secret(peers.empty() ? "" : secret);
   if (peers.empty()) return;
-  // Catches a bucket that was made during the join.
+  // This catches a bucket that was made during the join.
   if (const auto enabled = enable_versioning_everywhere(); !enabled) {
     logger_.warn("cannot turn versioning on: ", enabled.error().message);
   }
@@ -109,7 +109,7 @@ Result<void> Membership::adopt(State next, Batch batch) {
   return {};
 }
 
-// A removed site can call nothing from now on. Its secret stays only until it has been told.
+// A removed site can no longer call this one. Its secret stays only until it has been told.
 void Membership::revoke_secrets(const State& state) {
   std::set<Uuid> kept;
   for (const Peer& site : state.group.sites) kept.insert(site.id);
@@ -123,7 +123,7 @@ Result<void> Membership::load() {
   const std::lock_guard lock(change_mutex_);
   State loaded{XLFS_TRY(load_document(store_, kGroupKey, parse_stored_group))};
   loaded.notices = XLFS_TRY(load_document(store_, kNoticesKey, parse_notices));
-  // Without the master key that encrypts the account, the files are still worth serving.
+  // The account cannot be read without the master key, but the files are still worth serving.
   if (auto account =
           load_document(store_, iam::account_file_key(kReplicatorAccount), parse_account)) {
     loaded.account = account.take();
@@ -148,7 +148,7 @@ Result<void> Membership::accept(const Invitation& invitation) {
   }
   State next{invitation.group, invitation.account, old.notices};
   if (identities_.root()) next.account.parent = identities_.root()->access_key;
-  // The invitation tells its sites all that they had missed.
+  // The invitation has told its sites all that they had missed, so their notices can go.
   std::erase_if(next.notices, [&](const GroupNotice& notice) {
     return next.group.find(notice.recipient.id) != nullptr;
   });

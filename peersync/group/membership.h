@@ -6,8 +6,8 @@
 
 namespace xlfs {
 
-// Which group of sites this one is in, kept on the drives as MinIO keeps it, and what the others
-// have yet to be told of it. It calls no other site. Thread-safe.
+// Which group this site is in, stored as MinIO stores it, and the changes that other sites have yet
+// to be told of. This class calls no other site. Thread-safe.
 class Membership {
  public:
   Membership(LocalStore& store, const Clock& clock, const Logger& logger, Identities& identities,
@@ -26,13 +26,13 @@ class Membership {
 
   Credentials root() const { return identities_.root().value_or(Credentials()); }
 
-  // Joins or extends a group. A site that is in one refuses to be taken into another.
+  // Joins or extends a group. A site that is in one group refuses to be taken into another.
   Result<void> accept(const Invitation& invitation);
-  // Ignores names that it does not know.
+  // Ignores the names that are not in the group.
   Result<void> depart(const Departure& departure);
-  // `site` may be nil if the edit is only for all sites.
+  // `site` may be nil if the edit has only what applies to all sites.
   Result<void> edit(const Uuid& site, const PeerEdit& edit);
-  // Takes the URL of a site and its flag, as another site has edited them.
+  // Takes a site's URL and `shares_lifecycle`, as another site has edited them.
   Result<void> follow(const SiteEntry& edited);
 
   // Oldest first.

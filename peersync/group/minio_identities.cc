@@ -28,7 +28,7 @@ std::string state_name(const Uuid& peer) {
 // One subject's changes on their way to MinIO.
 class Delivery {
  public:
-  // `sent` is the sequence up to which MinIO has had it. `dated` is when the changes count as made.
+  // MinIO has the subject up to the sequence `sent`. The changes are sent with the date `dated`.
   Delivery(PeerClient& peer, const Subject& subject, const Record& record, uint64_t sent,
            Timestamp dated)
       : peer_(peer),
@@ -43,7 +43,7 @@ class Delivery {
     // MinIO keeps root's service accounts to one site.
     if (!any || record_.has(field::kOfRoot) || !record_.fields.contains(field::kMain)) return {};
     theirs_ = XLFS_TRY(look_up(subject_));
-    // Removed there, which a change to a detail must not undo; or removed on both.
+    // Send nothing if both sites lack the subject, or if a new detail would undo MinIO's removal.
     if (theirs_.is_null() && (!record_.exists() || !is_new(field::kMain))) return {};
     if (!record_.exists() && !is_new(field::kMain)) return {};
     const bool has_secret = subject_.kind == Kind::kUser
@@ -68,7 +68,7 @@ class Delivery {
   }
 
  private:
-  // MinIO's own changes go back to it only in a first copy.
+  // Whether a field is to be sent. MinIO's own changes go back to it only in a first copy.
   bool is_new(std::string_view name) const {
     const auto found = record_.fields.find(name);
     return found != record_.fields.end() && found->second.sequence > sent_ &&
@@ -88,7 +88,7 @@ class Delivery {
     return subject.kind == Kind::kServiceAccount ? Json::object() : parse_json(reply.body);
   }
 
-  // An undated item is always applied.
+  // MinIO always applies an undated item.
   Result<void> send(const char* type, Json item, bool dated = true) {
     item["type"] = type;
     item["updatedAt"] = dated ? dated_ : kZeroTime;
@@ -96,7 +96,7 @@ class Delivery {
     return {};
   }
 
-  // Their list, with this site's additions and removals.
+  // Gives MinIO's list, with this site's additions and removals applied.
   std::set<std::string> merged(const std::vector<std::string>& theirs,
                                std::string_view prefix) const {
     std::set<std::string> names(theirs.begin(), theirs.end());
@@ -182,7 +182,7 @@ class Delivery {
       return send("service-account", {{"serviceAccountChange", {{verb, body}}}}, dated);
     };
     Json account = {{"accessKey", subject_.name}};
-    // A namesake of an earlier account may have another parent, which no update can change.
+    // An account that was made again under its name may have a new parent, which no update can set.
     const bool is_remade = !theirs_.is_null() && is_new(field::kMain) && sent_ > 0;
     if (!record_.exists() || is_remade) XLFS_TRY(change("crSvcAccDelete", account, !is_remade));
     if (!record_.exists()) return {};

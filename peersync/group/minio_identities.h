@@ -7,7 +7,7 @@
 namespace xlfs {
 
 // Sends the fields that changed since the last delivery, and leaves the others as MinIO has them.
-// What MinIO refuses holds up nothing else, but is the error. Thread-safe.
+// An identity that MinIO refuses holds up no other, but makes send() fail. Thread-safe.
 class MinioIdentitySender {
  public:
   MinioIdentitySender(LocalStore& store, const iam::Registry& registry)
@@ -19,7 +19,7 @@ class MinioIdentitySender {
   LocalStore& store_;
   const iam::Registry& registry_;
   std::mutex mutex_;
-  // By peer, what has arrived beyond a subject that it refuses.
+  // By peer, how far each subject has got while a refused one holds the saved sequence back.
   std::map<Uuid, std::map<iam::Subject, uint64_t>> ahead_;
 };
 

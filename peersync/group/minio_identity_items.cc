@@ -28,7 +28,7 @@ Result<std::string> policy_in(const Json& given) {
   return policy.statements.empty() ? "" : iam::format_policy(policy);
 }
 
-// What MinIO was given of a policy must not come back in place of the whole.
+// MinIO is sent only the part of a policy that it can read. That part must not replace the whole.
 void take_document(Draft& draft, const Subject& subject, std::string_view name,
                    const std::string& document) {
   if (document.empty() || document != iam::value_for_minio(subject.kind, draft.find(subject), name))

@@ -15,7 +15,7 @@ Result<RemoteSite> RemoteSite::of_peer(const SiteContext& site, const Peer& peer
 
 Result<std::string> RemoteSite::call(http::ClientRequest request) const {
   request.cancelled = site_.stopping;
-  // A plain question is answered at once, or the site is as good as down.
+  // A site answers a GET about its group at once, or else it is as good as down.
   request.stall_timeout = std::chrono::seconds(
       request.query.contains("api-version") && request.method == "GET" ? 10 : 30);
   auto reply =

@@ -7,7 +7,7 @@
 
 namespace xlfs {
 
-// This site, as site administration sees it. It must outlive the gateway's use.
+// The parts of this site that the group's code uses. It must last while the gateway serves.
 struct SiteContext {
   LocalStore& store;
   Fence& fence;
@@ -16,18 +16,18 @@ struct SiteContext {
   Membership& membership;
   Replicator& replicator;
   iam::Registry& registry;
-  // Ends calls to other sites.
+  // When this gives true, calls to other sites end.
   std::function<bool()> stopping;
   std::function<bool()> is_tables_replica;
   SteadyTime started = steady_now();
 };
 
-// Another site, or this one through its URL. Its errors name the URL.
+// Calls another site, or this one through its URL. The errors name the URL.
 class RemoteSite {
  public:
   RemoteSite(const SiteContext& site, std::string url, Credentials credentials)
       : site_(site), credentials_(std::move(credentials)), url_(std::move(url)) {}
-  // As a peer of it. It fails unless that site answers.
+  // Calls the site as its peer, rather than with credentials. Fails unless that site answers.
   static Result<RemoteSite> of_peer(const SiteContext& site, const Peer& peer);
 
   const Credentials& credentials() const { return credentials_; }
@@ -44,7 +44,7 @@ class RemoteSite {
   const SiteContext& site_;
   Credentials credentials_;
   std::string url_;
-  // Null unless it is called as a peer.
+  // Null unless this came from of_peer().
   std::shared_ptr<PeerClient> peer_;
 };
 

@@ -71,7 +71,7 @@ std::optional<ResyncStatus> resync_of(const SiteContext& site, const Uuid& peer)
   return std::nullopt;
 }
 
-// Lines follow until the resync ends, or `n` have been sent.
+// Sends lines until the resync ends, or until `n` have been sent.
 Reply resync_progress(const SiteContext& site, const Call& call) {
   if (call.parameter("types") != kResyncMetrics)
     return not_implemented("live metrics other than a resync's");
@@ -100,7 +100,7 @@ Reply metainfo(const SiteContext& site, const Call& call) {
                                                summary_query(call.request))));
 }
 
-// No LDAP and no OpenID.
+// xlfs has neither LDAP nor OpenID.
 Reply identity_providers(const SiteContext&, const Call&) {
   return json_response("{}");
 }
@@ -161,7 +161,7 @@ void add_site_routes(Gateway& gateway, const SiteContext& site, IdentitySender& 
   route("PUT", at("peer/join"), actions::kSiteOperation, accept_join, true);
   route("PUT", at("peer/remove"), actions::kSiteOperation, accept_departure);
   route("PUT", at("peer/edit"), actions::kSiteOperation, accept_edit);
-  // What these take is passed on to nobody, so only a peer may give it.
+  // What these routes store is passed on to no other site, so only a peer may call them.
   route("PUT", at("peer/bucket-ops"), actions::kReplicate, bucket_operation);
   route("PUT", at("peer/bucket-meta"), actions::kReplicate, bucket_setting);
   route("PUT", at("peer/iam-item"), actions::kReplicate, identity_item);

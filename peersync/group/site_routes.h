@@ -6,7 +6,7 @@
 
 namespace xlfs {
 
-// What `mc admin replicate` calls, and what peers call for all but objects.
+// Adds the routes for `mc admin replicate`, and those that peers call for all but objects.
 void add_site_routes(Gateway& gateway, const SiteContext& site, IdentitySender& identities);
 
 }  // namespace xlfs

@@ -28,8 +28,8 @@ constexpr auto kFlags = std::to_array<Flag>({{"buckets", "bucket", &SummaryQuery
                                              {"users", "user", &SummaryQuery::users},
                                              {"groups", "group", &SummaryQuery::groups}});
 
-// A setting that was never set here goes undated, so that MinIO's heal erases nothing. Nor is a
-// removed bucket reported, since MinIO would then destroy what it has not sent yet.
+// A setting that was never set here goes undated, so that MinIO's heal erases nothing. A removed
+// bucket is not reported at all, since MinIO would then destroy what it has not sent yet.
 Json describe_bucket(const Group& group, std::span<const Uuid> peers, const BucketInfo& bucket) {
   XmlWriter versioning("VersioningConfiguration");
   Json json = {{"bucket", bucket.name},
@@ -181,7 +181,7 @@ Result<SiteSummary> parse_summary(std::string_view text) {
   SiteSummary summary{Uuid::parse(id), member_at(own_entry, "replicate-ilm-expiry") == true};
   for (const auto& entry : member_at(json, "Buckets").items()) {
     BucketInfo bucket = bucket_from(entry.key(), entry.value());
-    // MinIO lists a bucket that it was asked about and lacks, and one that it has removed.
+    // MinIO also lists a bucket that it was asked about but lacks, and one that it has removed.
     if (bucket.created_at > time_at(entry.value(), "bucketDeletedTimestamp"))
       summary.buckets.push_back(std::move(bucket));
   }

@@ -33,7 +33,7 @@ struct SummaryQuery {
   bool policies = false;
   bool users = false;
   bool groups = false;
-  // If not empty, just this one.
+  // If not empty, only the bucket or identity of this name is wanted.
   std::string name;
 };
 SummaryQuery summary_query(const http::Request& request);

@@ -62,7 +62,7 @@ const std::vector<Section>& sections() {
   return kSections;
 }
 
-// MinIO writes what it is given anew, so the parts that carry no meaning are left out.
+// Reduces a setting to the parts that carry meaning, since MinIO rewrites what it is given.
 std::string essence_of(std::string_view name, const std::string& document) {
   if (name == settings::kQuota && !document.empty()) {
     const Json quota = json_or_null(document);
@@ -80,7 +80,7 @@ std::string essence_of(std::string_view name, const std::string& document) {
   return iam::join_names(texts);
 }
 
-// By name, and then by site.
+// What the sites hold, by name and then by site.
 using Holdings = std::map<std::string, std::map<Uuid, Metadata>>;
 
 Holdings holdings_of(const Section& section, const std::map<Uuid, SiteSummary>& summaries) {
@@ -177,7 +177,7 @@ Json describe_link(const PeerStatus& peer) {
   const Json rate = {{"currRate", peer.bytes_per_s.current},
                      {"avgRate", peer.bytes_per_s.average},
                      {"peakRate", peer.bytes_per_s.max}};
-  // What still waits for a retry is an error now, however long ago it was last tried.
+  // A change that waits for a retry counts as a failure now, however long ago it was last tried.
   const auto at_least_waiting = [&peer](Tally tries) {
     return json_of({std::max(tries.count, peer.failed_count), tries.size_bytes});
   };
@@ -216,7 +216,7 @@ Json describe_metrics(const SiteContext& site) {
       {"uptime", std::chrono::ceil<std::chrono::seconds>(steady_now() - site.started).count()},
       {"replicaCount", received.count},
       {"replicaSize", received.size_bytes},
-      // No history of the queue is kept, so all three are the present one.
+      // No history of the queue is kept, so all three give its present size.
       {"queued", {{"curr", json_of(queued)}, {"avg", json_of(queued)}, {"max", json_of(queued)}}},
       {"activeWorkers",
        {{"curr", static_cast<int>(workers.current)},

@@ -5,7 +5,7 @@
 // What `mc admin replicate` prints.
 namespace xlfs {
 
-// GET /status. It asks each peer what it holds; one that does not answer counts as holding nothing.
+// GET /status. Each peer is asked what it holds, and counts as empty if it does not answer.
 Result<std::string> format_site_status(const SiteContext& site, const http::Request& request);
 
 // PUT /remove
