@@ -17,7 +17,7 @@ namespace {
 
 constexpr uint64_t kFormatVersion = 1;
 constexpr std::string_view kIndexPrefix = "conflicts/";
-// In the bucket, followed by "DIGEST-VERSION": an empty record that says this loser was let go.
+// In the bucket, followed by "DIGEST-VERSION": an empty record that says a loser is resolved.
 constexpr std::string_view kResolvedPrefix = ".xlfs.sys/settled/";
 constexpr size_t kDigestLength = 32;
 
@@ -36,8 +36,8 @@ bool can_conflict(std::string_view bucket, std::string_view key) {
   return bucket != keys::kSystemBucket && !key.empty() && !key.starts_with(keys::kRecordPrefix);
 }
 
-// Those that the key does not have itself. None if the last that each site wrote in each term
-// comes to the same as its current version.
+// Gives the stranded versions that the key itself does not have. Gives none if the last version
+// that each site wrote in each term has the same outcome as the current one.
 std::vector<ObjectVersion> stranded_among(std::vector<ObjectVersion> shadowed,
                                           std::span<const ObjectVersion> entries,
                                           const ObjectVersion& current) {

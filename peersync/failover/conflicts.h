@@ -12,28 +12,33 @@ struct Conflict {
   std::string key;
   // A null delete marker if the key has no version but stranded ones.
   ObjectVersion current;
-  // Newest first. Those that a promotion left out have keys::kStrandedBy.
+  // The versions that lost, newest first. Those that a promotion stranded have keys::kStrandedBy.
   std::vector<ObjectVersion> losers;
 };
 
-// The keys that have a true conflict or stranded versions, kept on the drives. They are found in
-// the change log, and failing that by the scanner. Thread-safe.
+// An index, kept on the drives, of the keys that have a conflict or stranded versions. Thread-safe.
+//
+// A key's history alone says whether it has a conflict (lineage.h), so the index only says where to
+// look, and each key is read again when it is listed. New conflicts are found by following the
+// change log, and failing that by the scanner. A conflict is resolved by an empty record in the
+// bucket for each loser. Those records replicate, so resolving it on one xlfs site does so on all.
 class Conflicts : public ScanVisitor, ChangeConsumer {
  public:
-  // Make it before anything releases the change log. The references must outlive it.
+  // Construct this before anything releases the change log. The references must outlive it.
   Conflicts(LocalStore& store, const Clock& clock, const Logger& logger);
   ~Conflicts() override;
 
   void start() { follower_.start(); }
   void stop() { follower_.stop(); }
 
-  // As of all that has been committed, in no order, until `visit` says no. Reads no other key.
+  // Visits the conflicts as of all that has been committed, in no order, until `visit` gives false.
+  // Only the keys in the index are read.
   Result<void> list(const std::function<bool(Conflict)>& visit);
   // May lag a moment behind list().
   size_t count();
-  // It has no losers if the key has no conflict.
+  // The result has no losers if the key has no conflict.
   Result<Conflict> of(std::string_view bucket, std::string_view key);
-  // Records, here and on every xlfs peer, that someone has decided against these losers.
+  // Resolves the conflict against these losers, here and on every xlfs peer.
   Result<void> settle(const Conflict& conflict);
 
   void visit(std::string_view bucket, std::string_view key,
@@ -57,7 +62,7 @@ class Conflicts : public ScanVisitor, ChangeConsumer {
   // Held through a review. Taken before `mutex_`.
   std::mutex review_mutex_;
   std::mutex mutex_;
-  // Digests of bucket and key.
+  // The digest of the bucket and key of each conflict.
   std::set<std::string, std::less<>> indexed_;
   ChangeFollower follower_;
 };

@@ -4,7 +4,11 @@
 #include "peersync/gateway/gateway.h"
 #include "peersync/replication/replicator.h"
 
-// What a site holds, in a form that can be compared with another's.
+// An inventory lists a site's versions in a form that can be compared with another site's.
+//
+// verify() walks this site's inventory and a peer's side by side, a page at a time. An xlfs peer
+// makes its own inventory and sends it, while MinIO's is read through S3. Neither site is changed,
+// and both may be in use meanwhile.
 namespace xlfs {
 
 struct VersionSummary {
@@ -13,12 +17,12 @@ struct VersionSummary {
   bool delete_marker = false;
   uint64_t size_bytes = 0;
   std::string etag;
-  // Digests. That of the bytes is empty unless the check is deep, or if they cannot be read.
+  // Two digests. `bytes` is empty unless the check is deep and the bytes could be read.
   std::string metadata;
   std::string bytes;
-  // It was removed, and some peer is still to be told.
+  // The version was removed, and some peer has yet to be told.
   bool is_removed = false;
-  // The site knows that the other one lacks it, or its last change.
+  // The site knows that the other site lacks the version, or its last change.
   bool is_owed = false;
 };
 
@@ -36,7 +40,7 @@ struct BucketList {
 
 struct InventoryOptions {
   bool deep = false;
-  // Polled. True gives kUnavailable.
+  // Is polled. If it gives true, the call fails with kUnavailable.
   std::function<bool()> cancelled;
 };
 
@@ -45,14 +49,14 @@ class KeyInventory {
  public:
   virtual ~KeyInventory() = default;
   virtual Result<BucketList> buckets() = 0;
-  // Some of the keys after `after`, in order. Empty at the end.
+  // Gives the next few keys after `after`, in order, and none at the end.
   virtual Result<std::vector<KeySummary>> page(const std::string& bucket,
                                                const std::string& after) = 0;
-  // It has no versions if there is no such key.
+  // The summary has no versions if there is no such key.
   virtual Result<KeySummary> one(const std::string& bucket, const std::string& key) = 0;
 };
 
-// This site, less what a peer of that kind is never sent. The references must outlive the result.
+// Lists this site, less what such a peer is never sent. The references must outlive the result.
 std::unique_ptr<KeyInventory> local_inventory(LocalStore& store, Replicator& replicator,
                                               const Uuid& peer, bool peer_is_xlfs,
                                               InventoryOptions options);

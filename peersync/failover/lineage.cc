@@ -25,11 +25,11 @@ std::vector<const ObjectVersion*> losers_among(std::span<const ObjectVersion> en
   std::set<std::string, std::less<>> older;
   for (const ObjectVersion& entry : entries) older.insert(version_name(entry.id));
 
-  // Of the entries that have been passed, which are the newer ones:
+  // These four describe the entries that the loop has passed, which are the newer ones.
   std::set<std::string_view> parents;
   std::set<std::string_view> origins;
   std::set<std::string> outcomes;
-  // Their parents that are not here, and "" for each of them that does not say what its parent was.
+  // Their parents that are not in the history, and "" for each entry that does not record a parent.
   std::multiset<std::string_view> gaps;
   for (const ObjectVersion& entry : entries) {
     const std::string name = version_name(entry.id);
@@ -37,10 +37,10 @@ std::vector<const ObjectVersion*> losers_among(std::span<const ObjectVersion> en
     const std::string_view origin = value_of(entry.system, keys::kOrigin);
     older.erase(name);
 
-    // A writer's next version takes the place of its checkpoint, and of that one's parent too.
+    // A writer's next version replaces its checkpoint, and takes over the checkpoint's parent.
     const bool is_replaced = entry.system.contains(keys::kCheckpoint) && origins.contains(origin);
     bool has_heir = parents.contains(name) || is_replaced;
-    // A missing version cannot be both this one's parent and its heir.
+    // A missing version may be this entry's heir, unless it is this entry's parent.
     for (auto gap = gaps.begin(); !has_heir && gap != gaps.end(); ++gap) {
       if (!parent.empty() && *gap == parent) continue;
       gaps.erase(gap);

@@ -92,7 +92,7 @@ class LocalInventory : public KeyInventory {
     return {.caught_up = true};
   }
 
-  // A mark of COMPLETED is written some time after the fact, and a walk sends what has no mark.
+  // A version's mark is written some time after it arrives, and a walk sends versions with no mark.
   bool is_owed(const PeerStatus& status, std::string_view bucket, std::string_view key,
                const ObjectVersion& version) {
     if (status.walking) return true;

@@ -14,7 +14,7 @@
 namespace xlfs {
 namespace {
 
-// With their metadata they must stay within what parse_xml takes.
+// This many versions, with their metadata, must stay within the limits of parse_xml().
 constexpr size_t kVersionsPerRequest = 250;
 
 Error unreadable_listing() {
@@ -92,7 +92,7 @@ class MinioInventory : public KeyInventory {
   }
 
  private:
-  // Whole keys only, and at least one unless there is none.
+  // Gives each key with all of its versions, and at least one key unless there is none.
   Result<std::vector<KeySummary>> list(const std::string& bucket, const std::string& prefix,
                                        const std::string& after) {
     http::Query query = {{"versions", ""},         {"metadata", "true"},
@@ -130,7 +130,7 @@ class MinioInventory : public KeyInventory {
                                 .path = concat('/', bucket, '/', key),
                                 .query = {{"versionId", version_name(id)}},
                                 .cancelled = options_.cancelled};
-    // Or MinIO would fetch what it lacks from this very site.
+    // Without this header, MinIO would fetch what it lacks from this very site.
     request.headers.set("X-Minio-Source-Proxy-Request", "false");
     return request;
   }

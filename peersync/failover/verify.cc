@@ -41,7 +41,7 @@ bool is_held(const VersionSummary* version) {
   return version != nullptr && !version->is_removed;
 }
 
-// Empty if they agree. Directory markers merge, so each site has its own stamp for one.
+// Says how two versions differ, or "". Directory markers merge, so each site has its own stamp.
 std::string_view mismatch(const VersionSummary* here, const VersionSummary* there, bool is_marker) {
   if (!is_held(here) && !is_held(there)) return {};
   if (!is_held(there)) return there != nullptr ? "removed only on the peer" : "not on the peer";
@@ -142,7 +142,7 @@ class Comparison {
     }
   }
 
-  // A difference counts only if this site's side was the same before and after the peer's was read.
+  // A difference counts only if this site's key was the same before and after the peer's was read.
   Result<Findings> reread(const std::string& bucket, const std::string& key) {
     KeySummary before = XLFS_TRY(here_.one(bucket, key));
     for (int round = 0; round < kRereads; ++round) {

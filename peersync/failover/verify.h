@@ -11,7 +11,7 @@ class KeyInventory;
 struct Finding {
   enum class Kind {
     kDiffers,
-    // Replication knows of it, and has yet to put it right.
+    // Replication knows of the difference, and has yet to put it right.
     kOwed,
   };
 
@@ -37,9 +37,9 @@ struct VerifyReport {
 struct VerifyOptions {
   // Whether the inventories have digests of the bytes.
   bool deep = false;
-  // May be empty. Is called after each key.
+  // Is called after each key. May be empty.
   std::function<void(const VerifyReport&)> progress;
-  // May be empty. Of a bucket for which it gives false, only the existence is compared.
+  // If this gives false for a bucket, only the bucket's existence is compared. May be empty.
   std::function<bool(std::string_view bucket)> is_replicated;
 };
 
