@@ -5,7 +5,7 @@
 namespace xlfs {
 namespace {
 
-// A level of struct in a schema takes three.
+// Each level of struct in a schema takes three levels of JSON.
 constexpr int kMaxDepth = 200;
 
 bool is_long(const Json& value) {

@@ -6,11 +6,13 @@
 #include "engine/api/object.h"
 #include "peersync/protocol/json.h"
 
-// Documents are checked once, by shape, and then read without further checks. Only .cc files
-// include this. All errors are kInvalidArgument.
+// check_shape() checks that an object has the fields that a caller needs, with the right types. The
+// caller then reads them with the accessors below and in protocol/json.h, which never throw, and
+// give a default for anything absent. So each document is checked once, and unknown fields pass.
+// All errors are kInvalidArgument. Only .cc files include this, since the JSON library is slow.
 namespace xlfs {
 
-// As parse_json, but for the depth of nested table schemas.
+// Works as parse_json() does, but allows the depth that nested table schemas need.
 Result<Json> parse_document(std::string_view text);
 
 enum class Shape {
@@ -46,7 +48,7 @@ Metadata text_map_at(const Json& object, const char* name);
 const Json* find_by_id(const Json& list, const char* key, int64_t id);
 // `otherwise` if no item's `key` is higher.
 int64_t highest_id(const Json& list, const char* key, int64_t otherwise);
-// Both leave anything but a list as it is.
+// Both do nothing if `list` is not a list.
 void erase_where(Json& list, const std::function<bool(const Json&)>& picks);
 void keep_last(Json& list, size_t count);
 // Writers differ in whether they spell an absent field as null.
