@@ -33,7 +33,7 @@ Error too_large(size_t limit_bytes) {
   return {ErrorCode::kTooLarge, "it expands to more than ", limit_bytes, " bytes"};
 }
 
-// `fill` has all of the input, so a step that neither ends nor writes has run out of it.
+// `fill` has all of the input, so a step that neither ends nor writes means that it is cut short.
 Result<std::string> drain(std::string_view codec, size_t limit_bytes,
                           const std::function<Step(std::span<char>)>& fill) {
   std::string plain;

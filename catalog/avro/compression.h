@@ -9,7 +9,7 @@ namespace xlfs::avro {
 
 enum class Codec { kNull, kDeflate, kSnappy, kZstandard, kBzip2 };
 
-// By its name in a file's header. Fails with kUnsupported.
+// Finds a codec by its name in a file's header. Fails with kUnsupported.
 Result<Codec> codec_named(std::string_view name);
 
 // Both fail with kCorrupt, or with kTooLarge rather than give more than `limit_bytes`.

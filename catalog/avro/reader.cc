@@ -19,7 +19,7 @@ Error corrupt(std::string_view why) {
   return {ErrorCode::kCorrupt, why};
 }
 
-// After a bad read every read gives nothing and ok() is false.
+// After a bad read, every read gives nothing and ok() is false.
 class Input {
  public:
   explicit Input(std::string_view bytes) : rest_(bytes) {}
@@ -43,7 +43,7 @@ class Input {
     return taken;
   }
 
-  // A negative length becomes one that no input has.
+  // A negative length becomes a huge one, which fails the read.
   std::string_view bytes() { return take(static_cast<uint64_t>(integer())); }
 
   // How many items the next run of an array or a map has. 0 ends it.

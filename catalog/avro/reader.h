@@ -8,12 +8,16 @@
 
 #include "engine/base/result.h"
 
+// Reads as much of Avro as Iceberg's manifests need. The schema in a file's header is compiled into
+// a table of types (schema.h). Each block is then decompressed (compression.h) and walked by that
+// table, and only the wanted fields are kept. The files come from clients, so sizes, depth and
+// steps are all bounded, and a bad file gives an error.
 namespace xlfs::avro {
 
-// Both are absent for a null, for another type and for a field that the file lacks.
+// Both are absent for a null, for any other type, and for a field that the file lacks.
 struct Value {
   std::optional<int64_t> integer;
-  // Valid during the call that it is given to.
+  // The view lasts only for the visitor's call.
   std::optional<std::string_view> text;
 };
 

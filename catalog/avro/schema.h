@@ -8,12 +8,12 @@
 
 namespace xlfs::avro {
 
-// As much of a type as it takes to find where a value ends.
+// As much of an Avro type as is needed to find where a value ends.
 struct Type {
   enum class Kind { kFixed, kInteger, kBytes, kRecord, kUnion, kArray, kMap };
 
   struct Member {
-    // An index into the schema.
+    // An index into Schema::types.
     size_t type = 0;
     // Iceberg's id of a record's field, or -1.
     int64_t field_id = -1;
