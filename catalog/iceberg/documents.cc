@@ -179,7 +179,7 @@ Result<Document> finish_table(Json table) {
   }
   if (table["encryption-keys"].empty()) table.erase("encryption-keys");
   table["current-snapshot-id"] = member_at(member_at(table["refs"], "main"), "snapshot-id");
-  // Old readers need the field, and know no null there.
+  // Old readers need the field, and do not accept null in it.
   if (version < 3 && !has(table, "current-snapshot-id")) table["current-snapshot-id"] = -1;
   document.text = dump_json(table);
   return document;

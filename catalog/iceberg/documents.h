@@ -29,16 +29,16 @@ constexpr ChoiceList kSortOrders{"sort-orders", "order-id", "default-sort-order-
 Result<Json> parse_table(std::string_view text);
 Result<void> check_snapshot(const Json& snapshot);
 Result<void> check_ref(const Json& ref);
-// Derives the fields that repeat others, and leaves out those that its format version lacks.
+// Derives the fields that repeat others, and drops those that the table's format version lacks.
 Result<Document> finish_table(Json table);
 
 Result<Uuid> uuid_at(const Json& object, const char* name);
 Result<std::string> location_at(const Json& object);
-// A property that counts something, and is at least 1.
+// Reads a property that counts something. The result is at least 1.
 size_t count_property(const Json& metadata, const char* name, size_t otherwise);
 Error conflict(std::string_view why);
 
-// The id at `key` of `update`, which must be that of an item of `list`.
+// Gives the id at `key` of `update`, which must be kLastAdded or the id of an item of `list`.
 Result<int64_t> chosen_id(const Json& update, const char* key, std::optional<int64_t> last_added,
                           const Json& list, const char* id_key);
 

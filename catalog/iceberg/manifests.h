@@ -10,17 +10,17 @@
 
 namespace xlfs::iceberg {
 
-// A file as the one above it describes it.
+// A file, as the manifest or manifest list that names it describes it.
 struct NamedFile {
   std::string path;
   std::optional<uint64_t> size_bytes;
-  // Of a manifest, deleted ones included.
+  // For a manifest, its number of entries, deleted ones included.
   std::optional<uint64_t> entries;
 };
 
-// Both fail as avro::read_rows does. `added_files` is how many its snapshot says it added.
+// Both fail as avro::read_rows() does. `added_files` is how many files the snapshot says it added.
 Result<std::vector<NamedFile>> read_manifest_list(std::string_view bytes, uint64_t added_files);
-// The data and delete files that are live. `entries` is what the manifest list says it holds.
+// Gives the live data and delete files. `entries` is the count that the manifest list states.
 Result<std::vector<NamedFile>> read_manifest(std::string_view bytes,
                                              std::optional<uint64_t> entries);
 

@@ -67,7 +67,7 @@ void erase_ids(Json& list, const char* key, const std::set<int64_t>& ids) {
   erase_where(list, [&](const Json& item) { return ids.contains(number_at(item, key)); });
 }
 
-// The format version is that of the first upgrade, since there is none to upgrade from.
+// If the commit has an upgrade, the table starts at version 1, and the upgrade sets its version.
 Json empty_table(const Json& updates) {
   const auto upgrade = std::ranges::find_if(updates, [](const Json& update) {
     return text_at(update, "action") == "upgrade-format-version";
@@ -125,7 +125,7 @@ class TableEditor {
   Json table_;
   const CommitContext& context_;
   const int64_t first_head_;
-  // By the name of the list.
+  // The id that this commit added last, by the name of the list.
   std::map<std::string, std::optional<int64_t>> last_added_;
   std::set<int64_t> added_snapshots_;
   bool layout_changed_ = false;
@@ -287,7 +287,7 @@ Result<void> TableEditor::remove_snapshots(const Json& update) {
   std::erase_if(table_["refs"].get_ref<Json::object_t&>(), [&ids](const auto& ref) {
     return ids.contains(number_at(ref.second, "snapshot-id"));
   });
-  // A log with a hole would answer "as of" with the wrong snapshot, so all before a hole goes.
+  // A log with a hole would answer "as of" with the wrong snapshot, so all before a hole is cut.
   Json& log = table_["snapshot-log"];
   const auto hole = std::find_if(log.rbegin(), log.rend(), [&ids](const Json& entry) {
     return ids.contains(number_at(entry, "snapshot-id"));
@@ -405,7 +405,7 @@ Result<Document> TableEditor::finish() {
   return finish_table(std::move(table_));
 }
 
-// The ids that a client gave stand only for the links between the parts of its request.
+// A new table's columns are renumbered, so translate the client's source ids to the new ones.
 Json with_new_sources(const Json& given, const std::map<int64_t, int64_t>& ids) {
   Json fields = given.is_null() ? Json::array() : member_at(given, "fields");
   const auto translate = [&ids](Json& source) {
