@@ -6,8 +6,8 @@
 
 namespace xlfs::catalog {
 
-// The objects of one bucket on this site's own drives, as whole files. A deleted one gives
-// kNotFound. Thread-safe.
+// Reads and writes the objects of one bucket on this site's own drives, as whole files. A deleted
+// object gives kNotFound. Thread-safe.
 class BucketFiles {
  public:
   BucketFiles(LocalStore& store, std::string bucket) : store_(store), bucket_(std::move(bucket)) {}
@@ -19,8 +19,8 @@ class BucketFiles {
   // Fails with kInvalidArgument for a path outside the bucket.
   Result<std::string> key_of(std::string_view uri) const;
 
-  // For a data file, which may be in another bucket of this site. Its key is then its URI, which
-  // only stat() takes.
+  // Like key_of(), but a data file may be in another bucket of this site. The result is then its
+  // URI, which only stat() accepts as a key.
   Result<std::string> key_of_data(std::string_view uri) const;
 
   Result<ObjectVersion> stat(std::string_view key) const;
@@ -31,7 +31,7 @@ class BucketFiles {
 
   Result<PutVersion> put(std::string key, std::string_view bytes, Timestamp now) const;
 
-  // Commits what `plan` adds for each key below `prefix`, some keys at a time.
+  // Commits what `plan` adds for each key below `prefix`, in several batches.
   using Planner = std::function<void(const std::string& key, std::span<const ObjectVersion> entries,
                                      std::vector<Operation>& operations)>;
   Result<void> sweep(std::string_view prefix, Writer writer, const Planner& plan) const;

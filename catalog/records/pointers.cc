@@ -81,7 +81,7 @@ std::vector<std::string> Pointers::list(const Namespace& space, Kind kind, std::
   Name from{space};
   from.space.emplace_back(after);
   while (found.size() < limit) {
-    // The first name after this child and all that is in it.
+    // Skip to the first name after this child and all that is in it.
     from.space.back() += '\0';
     const auto next = names_.lower_bound(from);
     if (next == names_.end() || !is_within(next->first.space, space)) break;

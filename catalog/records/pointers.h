@@ -9,24 +9,24 @@ namespace xlfs::catalog {
 
 // The entries of one warehouse that clients see. Thread-safe.
 //
-// A replica may lack some records. So a namespace also exists if anything is in it, and of two
-// entries with one name the later holds it.
+// A replica may lack some records. So a namespace also exists if anything is in it, and if two
+// entries have one name, the one that was named later holds it.
 class Pointers {
  public:
-  // Readers see all of either call or none of it. A dropped entry removes its id.
+  // Readers see all of either call or none of it. An entry that is dropped is removed.
   void apply(std::span<const Entry> changes);
   void replace(std::span<const Entry> entries);
 
   std::optional<Entry> find(const Name& name) const;
   bool has_namespace(const Namespace& space) const;
-  // Whether a table, a view or another namespace is in it. The root is the empty namespace.
+  // Whether a table, a view or another namespace is in `space`. The root is the empty namespace.
   bool has_contents(const Namespace& space) const;
   // The last parts of the names directly in `space` that come after `after`, sorted.
   std::vector<std::string> list(const Namespace& space, Kind kind, std::string_view after,
                                 size_t limit) const;
-  // The tables and views whose home holds `key` or, if that is a prefix, lies within it.
+  // The tables and views whose home holds `key` or, if `key` is a prefix, lies within it.
   std::vector<Entry> owners_of(std::string_view key) const;
-  // By name.
+  // Sorted by name.
   std::vector<Entry> all() const;
 
  private:

@@ -4,8 +4,12 @@
 
 #include "engine/api/object.h"
 
-// What a warehouse keeps on the drives. The decoders fail with kCorrupt, or with kUnsupported for a
-// later format.
+// What a warehouse keeps on the drives.
+//
+// Each change to the catalog is a record in the warehouse's own bucket (record_store.h), which is
+// never changed, and replicates as an ordinary object. A record holds the whole new state of its
+// entries, and the records of the newest epoch add up to the pointers (pointers.h) that clients
+// see. The decoders fail with kCorrupt, or with kUnsupported for a later format.
 namespace xlfs::catalog {
 
 enum class Kind : uint8_t { kNamespace, kTable, kView };
@@ -27,20 +31,20 @@ struct Name {
 // All that the catalog knows of a namespace, table or view at one time.
 struct Entry {
   Kind kind = Kind::kNamespace;
-  // The catalog's own, since one table's metadata may be registered twice.
+  // The catalog's own id, since one table's metadata may be registered twice.
   Uuid id;
   Name name;
   bool is_dropped = false;
-  // Count its records from 1, and those of them that were transactions.
+  // The number of the entry's changes, from 1, and how many of them were transactions.
   uint64_t version = 0;
   uint64_t transactions = 0;
-  // Of the record that gave this version, and of the newest one, which gave the name.
+  // The sequence of the record that gave this version, and of the newest one, which gave the name.
   uint64_t sequence = 0;
   uint64_t named_at = 0;
 
-  // Of a namespace.
+  // Only for a namespace.
   Metadata properties;
-  // Of a table or view: Iceberg's id, its metadata file, and its location as a prefix with its '/'.
+  // For a table or view: Iceberg's id, the metadata file, and the location with a final '/'.
   Uuid uuid;
   std::string metadata_key;
   std::string home;
@@ -60,9 +64,9 @@ struct Epoch {
 struct Record {
   enum class Purpose : uint8_t {
     kChange,
-    // A replica shows all of its entries or none.
+    // A replica shows all of the record's entries or none.
     kTransaction,
-    // Stands in for all earlier records of its entries.
+    // The record stands in for all earlier records of its entries.
     kRestatement,
   };
 
@@ -83,11 +87,11 @@ struct ReplicaProgress {
   std::vector<Entry> entries;
 };
 
-// Makes its bucket a warehouse.
+// A bucket that holds this is a warehouse.
 struct Mark {
   Uuid uuid;
   Timestamp created_at;
-  // Whether the bucket was there before.
+  // Whether the bucket existed before it became a warehouse.
   bool is_adopted = false;
 };
 

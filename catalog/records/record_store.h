@@ -12,25 +12,25 @@ struct Position {
   uint64_t sequence = 0;
 };
 
-// Where one warehouse's records and checkpoint are kept. Thread-safe.
+// Finds and reads one warehouse's records, and keeps its saved ReplicaProgress. Thread-safe.
 class RecordStore {
  public:
-  // The files must outlive the shelf.
+  // `files` must outlive the record store.
   RecordStore(const BucketFiles& files, const Uuid& warehouse);
 
   std::string key_of(const Position& position) const;
-  // Empty for any other key.
+  // Empty if `key` is not that of a record.
   std::optional<Position> position_of(std::string_view key) const;
 
   // Every epoch that has any record here, in order.
   Result<std::vector<Epoch>> epochs() const;
-  // The highest whose opening record is here, or none. Of two with one number, the other site's.
+  // The highest epoch whose opening record is here, if any. In a tie, the other site's epoch wins.
   Result<Epoch> newest_epoch() const;
-  // Those that are here, from `first` on, in order.
+  // The sequences of the epoch's records that are here, from `first` on, in order.
   Result<std::vector<uint64_t>> sequences(const Epoch& epoch, uint64_t first) const;
   Result<Record> read(const Position& position) const;
 
-  // Empty if there is none that this warehouse can use.
+  // Empty if nothing was saved, or if it is damaged or belongs to another warehouse.
   Result<std::optional<ReplicaProgress>> load_progress() const;
   Result<void> save(ReplicaProgress progress) const;
 
