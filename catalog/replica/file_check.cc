@@ -21,7 +21,7 @@ void FileCheck::add_lack(Finding& finding, const std::string& key, const std::st
 
 bool FileCheck::forget(std::string_view key) {
   const KeyHash hash = hash_of(key);
-  // Which manifests name it is not kept, so all are read again.
+  // Nothing records which manifests name the file, so all of them are read again.
   if (present_.erase(hash) > 0) {
     manifests_.clear();
     lists_.clear();

@@ -9,13 +9,13 @@
 
 namespace xlfs::catalog {
 
-// Stands for a key where there may be millions.
+// Takes the place of a key, to save memory where there may be millions.
 using KeyHash = uint64_t;
 inline KeyHash hash_of(std::string_view key) {
   return std::hash<std::string_view>()(key);
 }
 
-// What the checks of one warehouse's tables share. Only the counter changes while any of them runs.
+// What the checks of one warehouse's tables share. Only the counter changes while a check runs.
 struct CheckContext {
   const BucketFiles& files;
   const std::atomic<bool>& stopping;
@@ -26,7 +26,7 @@ struct CheckContext {
 
 struct Finding {
   uint64_t missing_count = 0;
-  // The first of them.
+  // The keys of the first few missing files.
   std::vector<std::string> missing;
   // What is wrong with a file that is here.
   std::string fault;
@@ -36,8 +36,8 @@ struct Finding {
   bool passes() const { return blocker.empty(); }
 };
 
-// Finds whether the versions of one table or view can be read here, and remembers each file that it
-// has looked for. For one thread at a time.
+// Finds whether the versions of one table or view can be read on this site, and remembers each file
+// that it has looked for. For one thread at a time.
 class FileCheck {
  public:
   explicit FileCheck(CheckContext& context) : context_(context) {}
@@ -45,9 +45,9 @@ class FileCheck {
   Finding check(const Entry& version, bool is_strict);
 
   bool awaits(std::string_view key) const { return lacking_.contains(hash_of(key)); }
-  // For a file that has come, changed or gone. Gives whether it was awaited.
+  // Call this for a file that has come, changed or gone. Gives whether the file was awaited.
   bool forget(std::string_view key);
-  // Has the next check look again for all that was missing or bad.
+  // Makes the next check look again for every file that was missing or bad.
   void forget_lacks() { lacking_.clear(); }
   void forget_all();
 
@@ -68,13 +68,13 @@ class FileCheck {
 
   CheckContext& context_;
   std::unordered_set<KeyHash> present_;
-  // With what is wrong, or "" for a missing file.
+  // Each bad file with what is wrong with it, and each missing file with "".
   std::unordered_map<KeyHash, std::string> lacking_;
-  // By the check in progress. Branches share manifests, and deletion vectors share files.
+  // What the present check has counted. Branches share manifests, and deletion vectors share files.
   std::unordered_set<KeyHash> counted_;
   // What each manifest that was read still waits for.
   std::unordered_map<KeyHash, std::vector<Wanted>> manifests_;
-  // Manifest lists that have passed, and whether strictly.
+  // The manifest lists that have passed, and whether each passed the strict check.
   std::unordered_map<KeyHash, bool> lists_;
 };
 

@@ -69,7 +69,7 @@ void Follower::begin_cycle() {
     return now - file.second > kReleaseLasts;
   });
   for (auto& [id, timeline] : timelines_) timeline.forget_needs();
-  // What was dropped is remembered only while an earlier record, or a transaction, may name it.
+  // A dropped entry is remembered only while an earlier record, or a transaction, may name it.
   if (read_ahead_.empty() && transactions_.empty() && touched_.empty()) {
     std::erase_if(timelines_, [](const auto& entry) { return entry.second.is_dropped(); });
   }
@@ -103,7 +103,7 @@ void Follower::start_over() {
 
 Result<void> Follower::read_records() {
   if (must_list_) {
-    // An epoch whose opening record was lost is still followed until a newer one comes.
+    // An epoch whose opening record was lost is still followed until a newer epoch comes.
     const Epoch newest = XLFS_TRY(record_store_.newest_epoch());
     if (newest != epoch_ && newest.number >= epoch_.number) {
       XLFS_TRY(record_store_.read({newest, 0}));
@@ -132,7 +132,7 @@ void Follower::take_record(uint64_t sequence) {
     }
     return;
   }
-  // As stored, so that a restart does not make a transaction's timeout begin again.
+  // The stored time of arrival is used, so that a restart does not reset a transaction's timeout.
   const Timestamp arrived_at =
       parse_rfc3339(value_of(stored->system, marks::kReplicaTimestamp)).value_or(stored->stamp);
   for (const Entry& entry : record->entries) {
@@ -146,7 +146,7 @@ void Follower::take_record(uint64_t sequence) {
   while (read_ahead_.erase(next_sequence_) > 0) ++next_sequence_;
 }
 
-// Gives the transactions that bind the touched tables, and touches their other members.
+// Gives the transactions that bind the tables in `touched_`, and adds their other tables to it.
 std::set<uint64_t> Follower::gather_transactions(const Settings& settings, Timestamp now) {
   std::set<uint64_t> binding;
   std::vector<Uuid> unvisited(touched_.begin(), touched_.end());

@@ -8,32 +8,37 @@
 
 namespace xlfs::catalog {
 
-// Rebuilds a replica's pointers from the records and files of one warehouse, which arrive in any
-// order. It reads only this site's drives. For one thread at a time.
+// Rebuilds a replica's pointers from the records and files of one warehouse.
+//
+// Records and files arrive in any order. Each record adds a waiting version to the Timeline of its
+// table, and FileCheck finds whether that version's files are here. advance() shows the newest
+// version of each table that passes, and shows the tables of a transaction together, unless that
+// has timed out. A peer may remove a file only after release() has found that no shown version
+// needs it. The follower reads only this site's drives. For one thread at a time.
 class Follower {
  public:
-  // Starts where the checkpoint left off. The references must outlive the follower.
+  // Starts where `progress` left off. The references must outlive the follower.
   Follower(const BucketFiles& files, const RecordStore& record_store, Pointers& pointers,
            const Clock& clock, const std::atomic<bool>& stopping, ReplicaProgress progress);
 
-  // What the next advance() is to look at: a key that has changed, any records that were missed,
-  // or the files that a table lacks.
+  // These four say what the next advance() is to look at: a key that has changed, any records that
+  // were missed, the files that one table lacks, or those records and every table that is behind.
   void note(const std::string& key, bool was_removed);
   void begin_cycle();
   void recheck(const Uuid& id);
   void look_at_everything();
-  // Has the next advance() work everything out afresh from the records.
+  // Makes the next advance() work everything out afresh from the records.
   void start_over();
   bool is_starting_over() const { return must_replace_; }
 
-  // Moves the pointers on, all at once. When the settings have turned strict, it goes back from
-  // versions that were accepted without their files.
+  // Moves the pointers on, all at once. If the settings have turned strict, the versions that were
+  // accepted without all their files are no longer shown.
   Result<void> advance(const Settings& settings);
-  // Whether any has moved since the last call.
+  // Whether any pointer has moved since the last call.
   bool take_moved() { return std::exchange(has_moved_, false); }
 
-  // Fails with kBusy while a version that is shown needs the file. Otherwise no version that needs
-  // it is accepted from now on.
+  // Allows a file's removal, or fails with kBusy while a version that is shown needs the file.
+  // After a success, no version that needs the file is accepted.
   Result<void> release(const std::string& key);
 
   // Whether all that is shown was found with all of its files.

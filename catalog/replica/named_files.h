@@ -15,7 +15,7 @@ class NamedFiles {
   // Whether the head of every branch and tag could be followed to its end.
   bool is_complete() const { return is_complete_; }
 
-  // Frees the names, and keeps only the answer to the next question.
+  // Frees the names, and keeps only what stays_home() needs.
   void shrink();
   // Whether this version was gathered, and names no file outside its own location.
   bool stays_home(const Entry& version) const;

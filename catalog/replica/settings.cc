@@ -41,7 +41,7 @@ ConfigKey duration_key(std::string_view name, const std::string& usual, std::chr
 std::vector<ConfigKey> setting_keys() {
   using namespace std::chrono_literals;
   ConfigKey role = choice_key(kRoleKey, "off", "on", "keep a read-only replica of the catalog");
-  // A failover must be able to turn it off for good.
+  // A failover must be able to turn the role off for good, so no variable may override it.
   role.from_environment = false;
   const auto check_workers = [](std::string_view value) -> Result<void> {
     if (parse_integer<uint32_t>(value).value_or(0) >= 1) return {};

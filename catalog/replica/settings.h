@@ -21,7 +21,7 @@ struct Settings {
 };
 
 std::vector<ConfigKey> setting_keys();
-// From values that the keys' checks have passed. An absent one has its default.
+// The values must have passed the keys' checks. An absent value gets its default.
 Settings settings_from(const Metadata& values);
 
 }  // namespace xlfs::catalog

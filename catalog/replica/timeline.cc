@@ -29,8 +29,8 @@ void Timeline::add(const Entry& entry, Record::Purpose purpose, Timestamp arrive
 }
 
 void Timeline::propose(uint64_t limit, const Settings& settings, Timestamp now) {
-  // A version that follows a transaction holds its part of it, so it must wait for that record to
-  // learn of the other members.
+  // A version that comes after a transaction includes its table's part of that transaction. So it
+  // must wait for the transaction's record, which names the other tables.
   std::set<uint64_t> premature;
   uint64_t transactions = accepted_ ? accepted_->transactions : 0;
   for (const auto& [sequence, version] : waiting_) {

@@ -11,7 +11,7 @@ struct Lag {
   // 0 if no version is shown.
   uint64_t verified_version = 0;
   Finding finding;
-  // One line.
+  // Why the table is behind, in one line.
   std::string reason;
   uint64_t retried_files = 0;
   Timestamp discovered_at;
@@ -29,12 +29,12 @@ class Timeline {
   // Takes the records in any order.
   void add(const Entry& entry, Record::Purpose purpose, Timestamp arrived_at);
 
-  // Proposes the newest version that passes and comes before the record `limit`, or else the one
-  // that is shown.
+  // Proposes the newest version whose files pass the check and that comes before the record
+  // `limit`. If there is none, the version that is shown stays.
   void propose(uint64_t limit, const Settings& settings, Timestamp now);
-  // Whether the proposal holds what this record did.
+  // Whether the proposal, or else the version that is shown, includes what this record did.
   bool proposal_reaches(uint64_t sequence) const;
-  // Whether it does, and is not shown yet.
+  // Whether a proposal that is not shown yet includes what this record did.
   bool proposes_from(uint64_t sequence) const { return proposal_ && *proposal_ >= sequence; }
   // Shows the proposal, under the newest name. Gives what the pointers are to hold, if anything.
   std::optional<Entry> accept_proposal();
@@ -42,12 +42,12 @@ class Timeline {
   const std::optional<Entry>& accepted() const { return accepted_; }
   bool is_dropped() const { return latest_ && latest_->is_dropped; }
   bool is_behind() const { return !waiting_.empty(); }
-  // Of the oldest version that waits.
+  // The sequence of the oldest version that waits.
   uint64_t first_waiting() const { return waiting_.begin()->first; }
   std::vector<uint64_t> waiting_transactions() const;
-  // Only while it is behind.
+  // Call this only while is_behind().
   Lag lag() const;
-  // The missing files, if they have been so for `patience` since they were last given.
+  // Gives the missing files, if `patience` has passed since they went missing or were last given.
   std::vector<std::string> take_overdue(Timestamp now, std::chrono::nanoseconds patience);
 
   FileCheck& files() { return check_; }
@@ -60,18 +60,18 @@ class Timeline {
     Entry entry;
     Record::Purpose purpose;
     Timestamp arrived_at;
-    // From its last check.
+    // The Finding::blocker of the version's last check.
     std::string blocker;
   };
 
   FileCheck check_;
   NamedFiles named_;
   std::optional<Entry> accepted_;
-  // From the newest record.
+  // The entry in the newest record.
   std::optional<Entry> latest_;
   std::map<uint64_t, Waiting> waiting_;
   std::optional<uint64_t> proposal_;
-  // Of the newest version.
+  // What the last check of the newest version found.
   Finding finding_;
   bool lacks_transaction_ = false;
   Timestamp asked_at_;
