@@ -8,8 +8,8 @@ namespace xlfs::catalog {
 struct Subject {
   Kind kind = Kind::kNamespace;
   Name name;
-  // Absent if the action is one on the warehouse, as creating and listing are. Nil if there is no
-  // such table or view.
+  // Absent if the action is on the warehouse, as creating and listing are. Nil if there is no such
+  // table or view.
   std::optional<Uuid> uuid;
 };
 
@@ -47,7 +47,7 @@ struct Commit {
   Name name;
   // A CommitTableRequest or a CommitViewRequest.
   std::string request;
-  // Whether it has the requirement assert-create.
+  // Whether the request has the requirement assert-create.
   bool creates = false;
 };
 
@@ -55,14 +55,14 @@ struct Commit {
 // permissions before it reveals anything, and fails with the codes of errors.h.
 class Catalog {
  public:
-  // Both must outlive the catalog.
+  // The references must outlive the catalog.
   Catalog(Warehouse& warehouse, const Permissions& permissions)
       : warehouse_(warehouse), permissions_(permissions) {}
 
-  // The last parts of the names.
+  // Gives the last part of each name.
   Result<std::vector<std::string>> list(Kind kind, const Namespace& space, const Page& page);
 
-  // Makes its parents too.
+  // Makes the namespace's parents too.
   Result<void> create_namespace(const Namespace& space, Metadata properties);
   Result<Metadata> load_namespace(const Namespace& space);
   Result<PropertyChanges> update_namespace(const Namespace& space, const Metadata& updates,
@@ -74,12 +74,12 @@ class Catalog {
   Result<Loaded> load(Kind kind, const Name& name);
   Result<Loaded> create(Kind kind, const Name& name, std::string_view request, bool is_staged);
   Result<Loaded> register_file(Kind kind, const Name& name, std::string_view uri, bool overwrite);
-  // All of them or none.
+  // Makes all of the commits, or none.
   Result<std::vector<Loaded>> commit(Kind kind, std::span<const Commit> commits);
   Result<void> rename(Kind kind, const Name& from, const Name& to);
   Result<void> drop(Kind kind, const Name& name, bool purge);
 
-  // Of the last change that was made here.
+  // The batch of the last change that was made through this object.
   std::optional<BatchId> batch() const { return batch_; }
 
  private:

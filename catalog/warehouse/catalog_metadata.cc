@@ -27,7 +27,7 @@ iceberg::CommitContext Catalog::commit_context() const {
           .now_ms = unix_ns(warehouse_.context().clock.now()) / 1'000'000};
 }
 
-// A stored file that is bad is no fault of the request.
+// A bad stored file is no fault of the request, so it gives a server error.
 Result<iceberg::Document> Catalog::read_document(const Entry& entry) const {
   auto document = warehouse_.files().read_document(entry.kind, entry.metadata_key);
   if (document) return document;
@@ -48,8 +48,8 @@ Result<void> Catalog::store(Leader& leader, Draft draft) {
   return {};
 }
 
-// A location gives its table's files away, to be written and purged. So any but the usual one takes
-// the right to write there, and the right to update the tables that are there already.
+// Whoever controls a table may write and purge the files at its location. So any location but the
+// usual one takes the right to write there, and to update the tables that are there already.
 Result<void> Catalog::place(Entry& entry, const iceberg::Outline& outline) {
   const BucketFiles& files = warehouse_.files();
   for (const char* name : {"write.data.path", "write.metadata.path"}) {
@@ -239,7 +239,7 @@ Result<void> Catalog::purge_files(const Entry& entry) {
 }
 
 Result<void> Catalog::drop(Kind kind, const Name& name, bool purge) {
-  // The files go under the same lock, so that nobody registers them meanwhile.
+  // The files are removed under the same lock, so that nobody registers them meanwhile.
   return warehouse_.lead([&](Leader& leader) -> Result<void> {
     Entry entry = XLFS_TRY(find(kind, name, action_on("Delete", kind)));
     if (purge) XLFS_TRY(check_purge(entry));

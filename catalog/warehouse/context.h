@@ -11,11 +11,11 @@ namespace xlfs::catalog {
 enum class Role : uint8_t {
   kPrimary,
   kReplica,
-  // A replica in a failover. It takes nothing more from its peer.
+  // A replica during a failover. It takes nothing more from its peer.
   kPromoting,
   // An old primary that takes its peer's files, and still shows its own catalog.
   kResyncing,
-  // An old primary that follows its peer, and shows nothing until that has been cross-checked.
+  // An old primary that follows its peer, and shows no catalog until it has been cross-checked.
   kRebuilding,
 };
 
@@ -26,14 +26,14 @@ inline bool follows(Role role) {
   return role != Role::kPrimary && role != Role::kResyncing;
 }
 
-// What all of a site's warehouses stand on. Thread-safe once the fence is set.
+// What all of a site's warehouses share. Thread-safe once the fence is set.
 class Context {
  public:
   // The references must outlive the context.
   Context(LocalStore& on_store, const Clock& on_clock, const Logger& on_logger)
       : store(on_store), clock(on_clock), logger(on_logger) {}
 
-  // As they are to be applied, which a failover changes.
+  // The settings in force. During a failover they are strict, and have no pause between tables.
   Settings settings() const {
     const std::lock_guard lock(mutex_);
     Settings applied = settings_;
@@ -53,7 +53,8 @@ class Context {
   const Logger& logger;
   Fence* fence = &no_mount_;
   std::atomic<Role> role = Role::kPrimary;
-  // Counts the failovers that replaced a primary. Of two primaries, the one with less gives way.
+  // Counts the failovers that replaced a primary. Of two primaries, the one with the lower count
+  // gives way. This is separate from the terms of the site's replication.
   std::atomic<uint64_t> term = 0;
   std::atomic<bool> stopping = false;
 

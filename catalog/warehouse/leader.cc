@@ -7,7 +7,7 @@
 namespace xlfs::catalog {
 namespace {
 
-// These are decided before anything is written.
+// Whether a commit failed before anything was written.
 bool is_refusal(ErrorCode code) {
   return code != ErrorCode::kIo && code != ErrorCode::kNoQuorum && code != ErrorCode::kTimedOut &&
          code != ErrorCode::kUnavailable && code != ErrorCode::kCorrupt;
@@ -21,7 +21,7 @@ Result<void> Leader::resume(const ReplicaProgress& progress) {
   Pointers replayed;
   replayed.replace(progress.entries);
   for (const uint64_t sequence : XLFS_TRY(record_store_.sequences(epoch_, next_sequence_))) {
-    // Going on without it would take back a commit.
+    // Going on without this record would take back a commit.
     const auto record = record_store_.read({epoch_, sequence});
     if (!record) return api_error(kUnreadable, record.error().message);
     replayed.apply(record->entries);
@@ -32,7 +32,8 @@ Result<void> Leader::resume(const ReplicaProgress& progress) {
 }
 
 Result<void> Leader::take_over() {
-  // The records that would explain these never came, and nothing is dropped for that.
+  // Missing records can leave two entries with one name, or an entry without its namespace. No
+  // table or view is dropped for that: the displaced entry is renamed, and the namespace is made.
   std::map<Name, Entry> named;
   for (Entry& entry : pointers_.all()) {
     if (pointers_.find(entry.name)->id != entry.id) {
@@ -49,8 +50,8 @@ Result<void> Leader::take_over() {
   }
   std::vector<Entry> entries;
   for (auto& [name, entry] : named) entries.push_back(std::move(entry));
-  // Above 1 even if the first epoch never arrived. Neither a quota nor a passive role may stop a
-  // failover, and this writer is the one that no policy refuses.
+  // The epoch is at least 2, even if the first never arrived. Neither a quota nor a passive role
+  // may stop a failover, and kMount is the writer that no policy refuses.
   return open_epoch(std::move(entries), 2, Writer::kMount);
 }
 
@@ -103,14 +104,14 @@ Result<bool> Leader::is_missing(uint64_t sequence) const {
   const auto found = files_.stat(record_store_.key_of({epoch_, sequence}));
   if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)) return true;
   if (!found) return found.error();
-  // Each entry of a large opening record asks about it, so that one is not read.
+  // The opening record is not read: it may be large, and this is asked for each of its entries.
   return sequence > 0 && record_store_.read({epoch_, sequence}).is(ErrorCode::kCorrupt);
 }
 
 Result<std::vector<Entry>> Leader::restate_if_missing(const Name& name) {
   const auto entry = pointers_.find(name);
   if (!entry) return std::vector<Entry>();
-  // A replica sees nothing of an epoch without its opening.
+  // A replica sees nothing of an epoch without its opening record.
   if (XLFS_TRY(is_missing(0))) {
     XLFS_TRY(open_epoch(pointers_.all(), 1, Writer::kClient));
     return pointers_.all();

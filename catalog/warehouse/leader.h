@@ -9,18 +9,18 @@ namespace xlfs::catalog {
 // Writes the records of one warehouse on the primary. For one thread at a time.
 class Leader {
  public:
-  // The references must outlive the leader. With neither call below, its catalog is new.
+  // The references must outlive the leader. Without resume() or take_over(), the catalog is new.
   Leader(Context& context, const BucketFiles& files, const RecordStore& record_store,
          Pointers& pointers)
       : context_(context), files_(files), record_store_(record_store), pointers_(pointers) {}
 
-  // Goes on with this site's epoch, reading the records that came after the checkpoint.
+  // Goes on with this site's epoch, reading the records that came after `progress`.
   Result<void> resume(const ReplicaProgress& progress);
   // Opens a new epoch that holds just what the pointers do.
   Result<void> take_over();
 
   // Stores the record and the files as one batch, which is the commit point, and then moves the
-  // pointers. Each entry is given with the counts of its last record.
+  // pointers. Pass each entry with its old `version` and `transactions`, which this increments.
   Result<BatchId> append(Record record, std::vector<PutVersion> files = {});
   // Writes a fresh record if this entry's own is missing. Gives the entries that got one.
   Result<std::vector<Entry>> restate_if_missing(const Name& name);

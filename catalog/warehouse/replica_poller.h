@@ -8,15 +8,15 @@
 
 namespace xlfs::catalog {
 
-// The thread that keeps the warehouses current. On a replica it looks at once at the tables whose
-// files arrive, and in between runs full cycles. On a primary it only saves the pointers.
-// Thread-safe.
+// The thread that keeps the warehouses current. On a replica it checks a table as soon as one of
+// its files arrives, and also polls the tables that are behind, in cycles over all warehouses. On a
+// primary it only saves the pointers. Thread-safe.
 class ReplicaPoller {
  public:
   // Asks the primary to send these keys of a warehouse again.
   using Asker = std::function<void(const std::string& warehouse, std::vector<std::string> keys)>;
 
-  // The references must outlive the scanner.
+  // The references must outlive the poller.
   ReplicaPoller(Context& context, Warehouses& warehouses, Asker ask)
       : context_(context), warehouses_(warehouses), ask_(std::move(ask)) {}
 
@@ -32,13 +32,13 @@ class ReplicaPoller {
   // What is left to do in one warehouse.
   struct Poll {
     std::shared_ptr<Warehouse> warehouse;
-    // Absent until the leg has begun.
+    // The tables that are still to be checked. Absent until this poll has begun.
     std::optional<std::vector<Uuid>> tables;
   };
 
   void run(const std::stop_token& stop);
   void attend();
-  // Gives whether the leg is done.
+  // Gives whether the poll is done.
   bool step(Poll& poll, const Settings& settings);
 
   Context& context_;

@@ -6,7 +6,7 @@ namespace xlfs::catalog {
 namespace {
 
 constexpr size_t kMaxNotes = 100'000;
-// A peer's removal waits this long for a scan, holding up what it would send next.
+// A peer's removal waits this long for a check of files, holding up what the peer sends next.
 constexpr auto kReleasePatience = std::chrono::seconds(2);
 
 }  // namespace
@@ -48,8 +48,8 @@ Result<void> Warehouse::assume(Role role) {
     follower_.emplace(files_, record_store_, pointers_, context_.clock, context_.stopping, start);
     is_saved_ = false;
   } else if (follower_ && role == Role::kPrimary) {
-    // The checkpoint may be older than what was shown before a restart. A failover has made it
-    // strict, and then nothing that is less than whole may come in.
+    // The saved progress may be older than what was shown before a restart, so catch up first. If a
+    // failover has made the follower strict, it must accept no version that lacks files.
     Settings settings = context_.settings();
     settings.is_strict = settings.is_strict || follower_->is_strict();
     XLFS_TRY(follower_->advance(settings));
@@ -65,11 +65,11 @@ Result<void> Warehouse::assume(Role role) {
     notes_.clear();
     notes_overflowed_ = false;
   } else if (follows(role)) {
-    // What is shown stays usable, and the report says what went wrong.
+    // If this fails, what is shown stays usable, and the report says what went wrong.
     static_cast<void>(catch_up());
   }
   mode_ = leader_ ? Mode::kLeading : Mode::kFollowing;
-  // The records say as much, so a site that cannot write still serves its catalog.
+  // A failure is ignored: the records hold the same, and a site that cannot write must still serve.
   static_cast<void>(save_locked());
   return {};
 }
@@ -160,7 +160,7 @@ Result<void> Warehouse::release(const std::string& key) {
   // The record that frees the file has usually just come.
   if (wants_attention()) XLFS_TRY(catch_up());
   XLFS_TRY(follower_->release(key));
-  // Or a restart could go back to a version that needs it.
+  // Without saving, a restart could go back to a version that needs the file.
   return save_locked();
 }
 
@@ -176,7 +176,7 @@ void Warehouse::save_or_warn() {
 }
 
 Result<void> Warehouse::save_locked() {
-  // A follower that has not finished starting over knows less than the checkpoint.
+  // A follower that has not finished starting over knows less than the saved progress does.
   if (is_saved_ || is_retired_ || (follower_ && follower_->is_starting_over())) return {};
   XLFS_TRY(record_store_.save(leader_ ? leader_->progress() : follower_->progress()));
   is_saved_ = true;

@@ -5,7 +5,7 @@
 
 namespace xlfs::catalog {
 
-// What a replica's last scan of a warehouse left open.
+// What a replica still lacked when it last moved a warehouse's pointers.
 struct ReplicaReport {
   Epoch epoch;
   std::vector<Lag> lags;
@@ -15,8 +15,12 @@ struct ReplicaReport {
   uint64_t manifests_opened = 0;
 };
 
-// One warehouse's catalog, which leads or follows as the site's role has it. It is loaded at its
-// first use. Thread-safe.
+// One warehouse's catalog, which is loaded at its first use. Thread-safe.
+//
+// On the primary it has a Leader, which writes a record for each change. On a replica it has a
+// Follower, which reads those records. It changes from one to the other when the site's role does.
+// Either one moves the pointers under one lock, which reading the pointers does not need. Catalog
+// (catalog.h) does the REST spec's operations on it, and Warehouses finds and guards the buckets.
 class Warehouse {
  public:
   // The context must outlive the warehouse.
@@ -28,27 +32,27 @@ class Warehouse {
   const BucketFiles& files() const { return files_; }
   const RecordStore& record_store() const { return record_store_; }
 
-  // Loads the catalog, and makes it lead or follow. Waits for nothing if that has been done.
+  // Loads the catalog, and makes it lead or follow. Returns at once if that has been done.
   Result<void> prepare();
   // Empty until prepare() has succeeded.
   const Pointers& pointers() const { return pointers_; }
 
-  // Each runs `work` with nobody else changing the catalog, and fails in the other role.
+  // Each runs `work` while nobody else changes the catalog, and fails in the wrong role.
   Result<void> lead(const std::function<Result<void>(Leader&)>& work);
-  // Afterwards the pointers are moved on as far as the files allow.
+  // After `work`, the pointers are moved on as far as the files allow.
   Result<void> follow(const std::function<void(Follower&)>& work = {});
 
-  // For the store's listener.
+  // Notes a key that has changed. The store's listener calls this.
   void note(const std::string& key, bool was_removed);
   // Whether prepare() or follow() has anything to do.
   bool wants_attention() const;
-  // As Follower::release.
+  // Works as Follower::release() does.
   Result<void> release(const std::string& key);
   // Saves the pointers, if they have moved.
   Result<void> save();
   void save_or_warn();
   ReplicaReport report() const;
-  // From within lead(), once it is deleted: those who wait to write to it fail.
+  // Call this within lead() once the warehouse is deleted, so that waiting writers fail.
   void retire() { is_retired_ = true; }
 
  private:

@@ -123,7 +123,7 @@ Result<BatchId> Warehouses::remove(std::string_view name, bool keep_bucket) {
       return api_error(kWarehouseNotEmpty,
                        concat("the warehouse ", name, " still has namespaces; drop them first"));
     }
-    // Not by a delete marker: that would go with the bucket, perhaps before a peer has it.
+    // A delete marker would go with the bucket, perhaps before it is sent, so remove the versions.
     Batch batch;
     for (const ObjectVersion& version : XLFS_TRY(context_.store.versions(bucket, kMarkKey))) {
       batch.operations.emplace_back(RemoveVersion{bucket, std::string(kMarkKey), version.id});
@@ -165,7 +165,7 @@ Result<void> Warehouses::admit(const WriteIntent& intent) {
       if (intent.key.empty()) return admit_bucket_change(intent);
       return role == Role::kPrimary ? Result<void>() : not_primary();
     case Writer::kPeer:
-      // A primary takes the mark of a warehouse that is new to it, so as to refuse the rest.
+      // A primary accepts the mark of a warehouse that is new to it, so as to refuse the rest.
       if (takes_inbound(role) || intent.key.empty() || (!is_warehouse && intent.key == kMarkKey)) {
         return {};
       }

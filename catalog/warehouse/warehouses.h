@@ -8,8 +8,8 @@ namespace xlfs::catalog {
 // A site's warehouses, and who may write to their buckets. Thread-safe.
 class Warehouses : public WriteGuard, public ChangeListener {
  public:
-  // The context must outlive them. `on_change` says that a replica has something to look at, and
-  // runs on the committing thread.
+  // The context must outlive this object. `on_change` says that a replica has something to look at,
+  // and runs on the committing thread.
   Warehouses(Context& context, std::function<void()> on_change)
       : context_(context), on_change_(std::move(on_change)) {}
   ~Warehouses() override { detach(); }
@@ -20,14 +20,14 @@ class Warehouses : public WriteGuard, public ChangeListener {
   Result<void> attach();
   void detach();
 
-  // Null for a bucket that is not one.
+  // Null for a bucket that is not a warehouse.
   std::shared_ptr<Warehouse> find(std::string_view name) const;
   Result<std::shared_ptr<Warehouse>> get(std::string_view name) const;
-  // By name.
+  // Sorted by name.
   std::vector<std::shared_ptr<Warehouse>> all() const;
 
   Result<BatchId> create(const std::string& name, bool adopt_bucket);
-  // It must have no namespace.
+  // The warehouse must have no namespace.
   Result<BatchId> remove(std::string_view name, bool keep_bucket);
 
   // Whether a peer is to be sent this bucket's objects.
@@ -45,15 +45,15 @@ class Warehouses : public WriteGuard, public ChangeListener {
   Context& context_;
   const std::function<void()> on_change_;
   bool is_attached_ = false;
-  // In this order. The first is held while one is created or removed.
+  // Taken in this order. The first is held while a warehouse is created or removed.
   std::mutex change_mutex_;
   std::mutex refresh_mutex_;
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Warehouse>, std::less<>> warehouses_;
 };
 
-// Removes every version of the keys below `prefix` that `doomed` picks, here and on the peers. The
-// file system's and the catalog's own records stay.
+// Removes every version of the chosen keys below `prefix`, here and on the peers. The file system's
+// and the catalog's own records stay.
 Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
                           const std::function<bool(const std::string& key)>& picks);
 
