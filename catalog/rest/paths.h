@@ -20,9 +20,9 @@ struct PathValues {
 std::optional<PathValues> match_path(std::string_view pattern,
                                      std::span<const std::string> segments);
 
-// Absent if the parameter is.
+// Absent if the request lacks the parameter.
 Result<std::optional<bool>> flag_in(const http::Request& request, std::string_view name);
-// One more name than the client asked for, to tell whether another page follows.
+// The page has one more name than the client asked for, to tell whether another page follows.
 Result<Page> page_in(const http::Request& request);
 // Cuts what page_in() added, and gives the token for the next page, if there is one.
 std::optional<std::string> end_page(const Page& page, std::vector<std::string>& names);

@@ -5,13 +5,13 @@
 
 namespace xlfs::catalog {
 
-// The resource and the conditions under which policies speak of a subject. The action is left out.
+// The resource and the conditions by which policies refer to a subject. The action is left empty.
 Access access_to(std::string_view warehouse, const Subject& subject);
 
 // What the policies allow the caller of one request.
 class CallerPermissions : public Permissions {
  public:
-  // The call must outlive them.
+  // The call must outlive this object.
   CallerPermissions(const Call& call, std::string warehouse)
       : call_(call), warehouse_(std::move(warehouse)) {}
 

@@ -25,7 +25,7 @@ struct Exchange {
   const CallerPermissions& permissions;
   // Null unless the path is below a warehouse's prefix.
   Catalog* catalog = nullptr;
-  // Of a change to the warehouses themselves.
+  // The batch of a request that made or deleted a warehouse.
   std::optional<BatchId> batch;
 
   Result<Json> body(std::initializer_list<FieldShape> fields) const {
@@ -300,7 +300,7 @@ Reply get_config(Exchange& exchange) {
   for (const Endpoint& endpoint : endpoints()) {
     if (endpoint.is_in_warehouse()) offered.push_back(concat(endpoint.method, ' ', endpoint.path));
   }
-  // Without these a client looks for the files, and for their region, at AWS.
+  // Without these defaults, a client looks for the files, and for their region, at AWS.
   const Json defaults = {{"s3.endpoint", concat(request.is_secure ? "https://" : "http://",
                                                 request.headers.get("Host"))},
                          {"s3.region", "us-east-1"},
@@ -319,7 +319,7 @@ Reply run(const Endpoint& endpoint, Exchange& exchange, const Confirm& confirm) 
   }
   http::Response response = XLFS_TRY(endpoint.handler(exchange));
   if (const auto batch = catalog ? catalog->batch() : exchange.batch) {
-    // To a client any other error says that the commit failed, and it may delete the files.
+    // Any other error tells a client that the commit failed, and it may then delete the files.
     if (const auto held = confirm(*batch, exchange.path.warehouse, exchange.call); !held) {
       return api_error(kCommitStateUnknown, held.error().message);
     }
