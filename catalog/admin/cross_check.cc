@@ -28,7 +28,7 @@ std::map<Uuid, uint64_t> versions_in(std::span<const Entry> entries) {
   return versions;
 }
 
-// Gives the keys that it lacks.
+// Adds to `differences`, and gives the keys that this replica lacks.
 std::vector<std::string> compare(const Warehouse& warehouse, const ReplicaProgress& target,
                                  const ReplicaProgress& present, Differences& differences) {
   auto shown = versions_in(warehouse.pointers().all());

@@ -6,8 +6,8 @@
 // inbound replication, and can be repeated.
 namespace xlfs::catalog {
 
-// Nothing that was written here is owed to a peer any more. Unsent files stay, and unsent deletes
-// are undone, since the new primary's tables may still name those files.
+// Makes nothing that was written here owed to a peer. Unsent files stay, and unsent deletes are
+// undone, since the new primary's tables may still name those files.
 Result<void> cancel_backlog(const Warehouse& warehouse);
 
 // Writes the pointers as JSON to a file in the warehouse that stays on this site. Gives its URI.

@@ -63,7 +63,7 @@ Result<void> Failover::load() {
 }
 
 void Failover::start() {
-  // Before the first commit is taken, in case this site was replaced while it was down.
+  // Ask before the first commit is taken, in case this site was replaced while it was down.
   if (context_.role == Role::kPrimary) {
     survey_peers();
     if (is_replaced_) std::ignore = give_way();
@@ -178,7 +178,7 @@ Result<void> Failover::fail_over(bool always_fences) {
     }
     if (!report.fault.empty()) failover_.warn(report.fault);
   }
-  // Beside a primary that answers, this may be a drill, and the operator says which one stays.
+  // Beside a primary that answers, this may be a drill, so the operator chooses which one stays.
   const std::vector<PeerStatus> peers = sites_.all();
   const auto theirs = peers.empty() ? Result<PeerState>(Error{ErrorCode::kNotFound, ""})
                                     : sites_.state_of(peers[0]);
@@ -187,7 +187,7 @@ Result<void> Failover::fail_over(bool always_fences) {
   is_replaced_ = has_given_way_ = false;
   XLFS_TRY(save_phase(context_.store, Role::kPrimary));
   XLFS_TRY(config_.set(kSubsystem, "", {{std::string(kRoleKey), "off"}}));
-  // The setting was off all along if this ends a resync.
+  // If this ends a resync, the setting was off all along, so setting it did not change the role.
   Role expected = Role::kPromoting;
   context_.role.compare_exchange_strong(expected, Role::kPrimary);
   for (const auto& warehouse : warehouses_.all()) XLFS_TRY(warehouse->prepare());
@@ -206,7 +206,7 @@ Result<void> Failover::begin_resync() {
   }
   if (const auto primary = sites_.primary(); !primary) return wrong_state(primary.error().message);
   if (context_.role == Role::kPrimary) XLFS_TRY(enter_phase(Role::kResyncing));
-  // Before the resync, which then brings back what unsent deletes took.
+  // Cancel before the resync runs, so that it brings back what the unsent deletes removed.
   for (const auto& warehouse : warehouses_.all()) XLFS_TRY(cancel_backlog(*warehouse));
   return {};
 }
@@ -326,7 +326,7 @@ Result<void> Failover::backfill(const std::stop_token& stop) {
   return {};
 }
 
-// As a primary this site refused what its peer sent.
+// As a primary this site refused what its peer sent, so it asks for all of that again.
 Result<void> Failover::finish_demotion() {
   if (context_.role != Role::kReplica) return {};
   for (const PeerStatus& peer : sites_.all()) {

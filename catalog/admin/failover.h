@@ -8,11 +8,15 @@
 
 namespace xlfs::catalog {
 
-// The site's role in tables replication, and the operations that change it. Those that start work
-// check that it is allowed, and return at once. Thread-safe.
+// The site's role in tables replication, and the operations that change it. Thread-safe.
+//
+// A failover takes a replica through kPromoting to kPrimary. An old primary goes through kResyncing
+// and kRebuilding to kReplica, by command or, if its peer has replaced it, by itself. That phase is
+// saved, so it survives a restart, and its steps can be repeated. A start_ function checks that its
+// work is allowed, runs it as a Job, and returns at once. A failover never overlaps a rebuild.
 class Failover {
  public:
-  // The references must outlive it.
+  // The references must outlive this object.
   Failover(Context& context, Warehouses& warehouses, ReplicaPoller& poller, PeerSites& sites,
            ServerConfig& config)
       : context_(context),
@@ -27,7 +31,7 @@ class Failover {
   void stop();
 
   Result<void> start_failover();
-  // As Tables::take_over. It waits for the failover.
+  // Does the work of Tables::take_over(), and waits for the failover to end.
   Result<void> take_over();
   Result<void> open_resync();
   Result<void> start_rebuild();
@@ -36,7 +40,7 @@ class Failover {
   Result<void> cancel_backfill();
 
   JobStatus failover_status() const { return failover_.status(); }
-  // Of the last rebuild or reset.
+  // The status of the last rebuild or reset.
   JobStatus rebuild_status() const { return rebuild_.status(); }
   JobStatus backfill_status() const { return backfill_.status(); }
 
@@ -55,7 +59,7 @@ class Failover {
   Result<void> set_term(uint64_t term);
   Result<void> begin_resync();
   Result<void> begin_rebuild();
-  // Takes the next step from being a replaced primary towards being the replica.
+  // Takes a replaced primary one step towards being the replica.
   Result<void> give_way();
   Result<void> rebuild(const PeerStatus& primary, const std::stop_token& stop);
   Result<void> back_up_all();
@@ -76,15 +80,15 @@ class Failover {
   std::condition_variable_any changed_;
   bool is_loaded_ = false;
   bool role_changed_ = false;
-  // The role was turned on by hand, and what a rebuild would do first is still to be done.
+  // replica_catalog was turned on by hand, and finish_demotion() has yet to run.
   bool was_demoted_ = false;
-  // Until then no link has found out whether its peer is online.
+  // Until the watcher starts, no link has found out whether its peer is online.
   std::atomic<bool> is_watching_ = false;
-  // The peer is a primary in a later term.
+  // The peer is a primary with a higher Context::term.
   std::atomic<bool> is_replaced_ = false;
-  // Only for give_way().
+  // Only give_way() uses this.
   bool has_asked_for_resync_ = false;
-  // These say that a command's work has been begun without it, so that the command succeeds.
+  // The site began a failover, or a resync, by itself. The operator's command for it then succeeds.
   std::atomic<bool> has_taken_over_ = false;
   std::atomic<bool> has_given_way_ = false;
   std::map<std::string, Role> peer_roles_;

@@ -14,7 +14,7 @@ struct LaggingTable {
   Lag lag;
 };
 
-// How a piece of background work stands. Each kind of work fills in what applies to it.
+// The status of a piece of background work. Each kind of work fills in what applies to it.
 struct JobStatus {
   enum class State { kNone, kRunning, kRetrying, kFailed, kCompleted };
 
@@ -41,22 +41,22 @@ class Job {
   // The context must outlive the job.
   Job(const Context& context, std::string name) : context_(context), name_(std::move(name)) {}
 
-  // Fails with kBusy while the last one runs.
+  // Fails with kBusy while the last work is still running.
   Result<void> start(Work work);
   // Asks the work to end, and waits for that.
   void stop();
 
-  // Waits for it to end by itself.
+  // Waits for the work to end by itself.
   JobStatus wait();
   JobStatus status() const;
   void update(const std::function<void(JobStatus&)>& edit);
-  // Logs it too.
+  // Adds a warning to the status, and logs it.
   void warn(const std::string& warning);
 
  private:
   const Context& context_;
   const std::string name_;
-  // In this order.
+  // Taken in this order.
   std::mutex thread_mutex_;
   mutable std::mutex mutex_;
   JobStatus status_;

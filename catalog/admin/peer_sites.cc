@@ -7,7 +7,7 @@
 namespace xlfs::catalog {
 namespace {
 
-// The version in the path is that of the bodies.
+// The version in the path is that of the format of the bodies.
 constexpr std::string_view kPrefix = "/minio/xlfs/tables/v2/";
 constexpr std::chrono::seconds kConnectPatience(3);
 

@@ -8,7 +8,7 @@ namespace xlfs::catalog {
 
 struct PeerState {
   Role role = Role::kPrimary;
-  // Whether it is running a resync to this site.
+  // Whether the peer is running a resync to this site.
   bool is_resyncing = false;
   uint64_t term = 0;
 };
@@ -19,7 +19,7 @@ using Catalogs = std::map<std::string, ReplicaProgress>;
 // What the catalogs of two sites say to each other. Thread-safe.
 class PeerSites {
  public:
-  // The references must outlive it.
+  // The references must outlive this object.
   PeerSites(Context& context, Warehouses& warehouses, Replicator& replicator)
       : context_(context), warehouses_(warehouses), replicator_(replicator) {}
 

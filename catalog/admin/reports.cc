@@ -15,7 +15,7 @@ constexpr std::string_view kInfo = "admin:TablesReplicationInfo";
 constexpr std::string_view kStartFailover = "admin:TablesReplicationStartFailover";
 constexpr std::string_view kCatalogAdmin = "admin:TablesReplicationCatalogAdmin";
 
-// As a rebuild spells it, and as the other jobs do.
+// Gives the state's name for a rebuild, and its name for the other jobs.
 std::pair<const char*, const char*> names_of(State state) {
   switch (state) {
     case State::kNone:
@@ -57,7 +57,7 @@ Json describe_table(const std::string& warehouse, const Lag& lag) {
   return row;
 }
 
-// By a text that sorts warehouse by warehouse and name by name, which is also the token of a page.
+// The rows' keys sort by warehouse and then by name, and also serve as the tokens of pages.
 std::map<std::string, Lag> rows_of(const Warehouse& warehouse, const ReplicaReport& report) {
   std::map<Uuid, Lag> by_id;
   for (const Entry& entry : warehouse.pointers().all()) by_id[entry.id] = {entry, entry.version};
