@@ -21,24 +21,28 @@ struct TablesStatus {
 };
 
 // A site's Iceberg catalog, and its replication. Thread-safe.
+//
+// A warehouse is a versioned bucket that holds both the tables' files and the catalog's records, so
+// ordinary replication carries both to a second site. Only the primary writes records and sends
+// warehouse data, and a replica shows a commit only after checking its files. This class builds the
+// parts, and hooks them into the service's gateway and replicator. xlfs-tables(7) has more.
 class Tables {
  public:
   // Finds the warehouses, guards them, and adds the routes, settings and hooks to the service,
   // which must not have started. The references must outlive the tables.
   static Result<std::unique_ptr<Tables>> open(LocalStore& store, Service& service,
                                               const Clock& clock, const Logger& logger);
-  // Only once the service has stopped.
+  // Destroy this only once the service has stopped.
   virtual ~Tables() = default;
 
-  // Before the service starts. The fence must last until stop().
+  // Call this before the service starts. The fence must last until stop().
   virtual void start(Fence& fence) = 0;
-  // Makes long checks end, so that the service's handlers do.
+  // Ends long checks, so that the service's handlers can end.
   virtual void interrupt() = 0;
   // After the service has stopped: ends the threads and saves the pointers.
   virtual void stop() = 0;
 
-  // For a site that has just opened a term: makes it the tables primary too, and fences the old
-  // one.
+  // Makes a site that has just opened a term the tables primary too. The old primary gives way.
   virtual Result<void> take_over() = 0;
 
   // These two do no I/O.
