@@ -10,7 +10,7 @@ void set_access_acl(Attributes& attributes, std::string_view value) {
   if (is_minimal_acl(value)) {
     attributes.xattrs.erase(std::string(kAccessAcl));
   } else {
-    attributes.xattrs.insert_or_assign(std::string(kAccessAcl), std::string(value));
+    set_value(attributes.xattrs, kAccessAcl, value);
   }
 }
 

@@ -86,11 +86,10 @@ uint32_t foreign_metadata_bytes(const ObjectVersion& version) {
   constexpr std::array kOwn = {keys::kMode,  keys::kUid,   keys::kGid,
                                keys::kAtime, keys::kMtime, keys::kCtime};
   size_t bytes = 0;
-  for (const auto& entry : version.user) {
-    const std::string_view key = entry.first;
-    const auto is_key = [key](std::string_view own) { return to_lower(key) == to_lower(own); };
-    if (to_lower(key).starts_with(kPrefix) && std::ranges::none_of(kOwn, is_key)) {
-      bytes += key.size() + entry.second.size();
+  for (const auto& [key, value] : version.user) {
+    const std::string lower = to_lower(key);
+    if (lower.starts_with(kPrefix) && std::ranges::count(kOwn, lower, to_lower) == 0) {
+      bytes += key.size() + value.size();
     }
   }
   return static_cast<uint32_t>(bytes);

@@ -6,7 +6,6 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kFormat = 1;
-constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
 
 }  // namespace
 
@@ -32,10 +31,13 @@ Result<std::optional<LinkRecord>> read_link_record(StoreHistory& store, std::str
                                                    std::optional<VersionId> id) {
   auto opened = store.open(bucket, key, id);
   if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return std::nullopt;
-  const auto object = XLFS_TRY(opened);
-  if (object->version.delete_marker || object->version.size_bytes > kMaxLinkRecordBytes)
+  return read_link_record(*XLFS_TRY(opened));
+}
+
+Result<std::optional<LinkRecord>> read_link_record(const OpenVersion& object) {
+  if (object.version.delete_marker || object.version.size_bytes > kMaxLinkRecordBytes)
     return std::nullopt;
-  const Content content(object->parts);
+  const Content content(object.parts);
   std::string bytes(content.size(), '\0');
   XLFS_TRY(read_extents(content.slice(), bytes));
   return decode_link_record(bytes);

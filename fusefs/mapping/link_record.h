@@ -9,6 +9,8 @@
 
 namespace xlfs {
 
+constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
+
 // The names of a hard-linked file. It may list keys that have since been replaced.
 struct LinkRecord {
   // link() and unlink() change the ctime of all names, but rewrite only this record.
@@ -19,6 +21,7 @@ struct LinkRecord {
 std::string encode_link_record(const LinkRecord& record);
 std::optional<LinkRecord> decode_link_record(std::string_view bytes);
 
+Result<std::optional<LinkRecord>> read_link_record(const OpenVersion& object);
 // Of the given version of that key, or else the current one. Nothing if there is no such record.
 Result<std::optional<LinkRecord>> read_link_record(StoreHistory& store, std::string_view bucket,
                                                    std::string_view key,
