@@ -152,8 +152,7 @@ void InodeCache::write_queue() {
   }
   if (sightings.empty() || !database_) return;
   // In the table's order, each page is visited once.
-  std::ranges::stable_sort(sightings,
-                           [](const Sighting& a, const Sighting& b) { return a.inode < b.inode; });
+  std::ranges::stable_sort(sightings, {}, &Sighting::inode);
   const Result<void> written = write(sightings);
   // This fails if SQLite has rolled back by itself, which is as good.
   if (!written) static_cast<void>(database_->script("ROLLBACK"));
