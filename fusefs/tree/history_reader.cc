@@ -3,19 +3,18 @@
 #include <algorithm>
 
 #include "engine/base/text.h"
-#include "engine/past/gap_records.h"
 #include "engine/past/shadows.h"
 
 namespace xlfs {
 
-Result<HistoryReader> HistoryReader::open(StoreHistory& store, const HistoryView& past,
+Result<HistoryReader> HistoryReader::open(StoreHistory& store, const HistoryView& view,
                                           std::string_view bucket) {
-  return HistoryReader(store, past, bucket, XLFS_TRY(past.gaps_in(store, bucket)));
+  return HistoryReader(store, view, bucket, XLFS_TRY(view.gaps_in(store, bucket)));
 }
 
 Result<void> HistoryReader::check_known(std::string_view key) const {
   if (std::ranges::none_of(gaps_, [key](const Gap& gap) { return gap.covers(key); })) return {};
-  return past_.missing(concat(bucket_, '/', key));
+  return view_.missing(concat(bucket_, '/', key));
 }
 
 Result<std::vector<std::string>> HistoryReader::child_names(std::string_view prefix) const {
@@ -51,7 +50,7 @@ Result<bool> HistoryReader::has_entry(const std::string& prefix, bool has_real_e
 }
 
 Result<Child> HistoryReader::child(std::string_view prefix, std::string_view name) const {
-  const Moment& moment = past_.moment();
+  const Moment& moment = view_.moment();
   const std::string key = concat(prefix, name);
   XLFS_TRY(check_known(key));
   XLFS_TRY(check_known(key + '/'));
@@ -60,7 +59,7 @@ Result<Child> HistoryReader::child(std::string_view prefix, std::string_view nam
   const auto versions = versions_with_shadows(store_, bucket_, key, &moment);
   if (versions.is(ErrorCode::kInvalidName) || versions.is(ErrorCode::kNameTooLong)) return child;
   if (!versions) return versions.error();
-  if (past_.is_missing_from(*versions)) return past_.missing(concat(bucket_, '/', key));
+  if (view_.is_missing_from(*versions)) return view_.missing(concat(bucket_, '/', key));
   const ObjectVersion* const file = version_at(*versions, moment);
   child.object = file != nullptr && !file->delete_marker ? std::optional(*file) : std::nullopt;
 
@@ -73,10 +72,6 @@ Result<Child> HistoryReader::child(std::string_view prefix, std::string_view nam
   // The delete marker of a real key may be in its shadow.
   child.is_directory = XLFS_TRY(has_entry(key + '/', child.is_directory));
   return child;
-}
-
-Result<std::vector<std::string>> buckets_with_gaps(StoreHistory& store) {
-  return store.child_names(keys::kSystemBucket, kGapsPrefix);
 }
 
 }  // namespace xlfs

@@ -13,7 +13,7 @@ namespace xlfs {
 class HistoryReader {
  public:
   // The references must outlive it.
-  static Result<HistoryReader> open(StoreHistory& store, const HistoryView& past,
+  static Result<HistoryReader> open(StoreHistory& store, const HistoryView& view,
                                     std::string_view bucket);
 
   // Fails if the state of that key or prefix is not known.
@@ -23,20 +23,17 @@ class HistoryReader {
   Result<Child> child(std::string_view prefix, std::string_view name) const;
 
  private:
-  HistoryReader(StoreHistory& store, const HistoryView& past, std::string_view bucket, Gaps gaps)
-      : store_(store), past_(past), bucket_(bucket), gaps_(std::move(gaps)) {}
+  HistoryReader(StoreHistory& store, const HistoryView& view, std::string_view bucket, Gaps gaps)
+      : store_(store), view_(view), bucket_(bucket), gaps_(std::move(gaps)) {}
 
   // Whether anything below a prefix was live, or may have been. Without `has_real_entry`, none of
   // the real keys was.
   Result<bool> has_entry(const std::string& prefix, bool has_real_entry) const;
 
   StoreHistory& store_;
-  const HistoryView& past_;
+  const HistoryView& view_;
   std::string bucket_;
   Gaps gaps_;
 };
-
-// The buckets, removed ones too, whose past has had a gap at any time.
-Result<std::vector<std::string>> buckets_with_gaps(StoreHistory& store);
 
 }  // namespace xlfs

@@ -68,16 +68,14 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
   auto cut =
       (peers != nullptr ? *peers : no_peers).cut_of(earlier ? text.substr(0, sign) : text, earlier);
   if (!cut) {
-    return Error{cut.error().code,
-                 "'",
-                 text,
-                 "' is neither a time with a zone, such as 2026-03-01T18:00Z, ",
-                 "nor a peer with a complete cut: ",
+    return Error{cut.error().code, "'", text,
+                 "' is neither a time with a zone, such as 2026-03-01T18:00Z, nor a peer with a "
+                 "complete cut: ",
                  cut.error().message};
   }
-  HistoryView past(cut->moment.time);
-  past.sharp_ = cut.take();
-  return past;
+  HistoryView view(cut->moment.time);
+  view.sharp_ = cut.take();
+  return view;
 }
 
 std::string HistoryView::name() const {
@@ -142,7 +140,7 @@ Error HistoryView::missing(std::string_view path) const {
           path,
           " was at ",
           name(),
-          " is not known: it was open for writing or parked then, or ",
+          " is not known: it was open for writing or parked then, or "
           "its history does not reach that far; see `xlfs versions`"};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/meta/marker_history.h"
+#include "engine/past/gap_records.h"
 #include "engine/past/shadows.h"
 #include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/link_record.h"
@@ -33,7 +34,8 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
     return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child_names(key_of(directory));
   if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
   std::vector<std::string> names;
-  if (at != nullptr) names = XLFS_TRY(buckets_with_gaps(*history_));
+  // The buckets, removed ones too, whose past has had a gap at any time.
+  if (at != nullptr) names = XLFS_TRY(history_->child_names(keys::kSystemBucket, kGapsPrefix));
   for (BucketInfo& info : XLFS_TRY(store_.buckets())) names.push_back(std::move(info.name));
   return names;
 }

@@ -36,7 +36,6 @@ class Tree {
 
   std::mutex& mutex() { return mutex_; }
   const NodePtr& top() const { return top_; }
-  const DefaultOwner& defaults() const { return defaults_; }
   const EntryReader& reader() const { return reader_; }
   const StoreTraits& traits() const { return traits_; }
   // Whether the store may have changed a node without the mount's knowing.
@@ -92,6 +91,7 @@ class Tree {
 
   // Null if there is no such entry.
   Result<NodePtr> find(TreeLock& lock, const NodePtr& directory, std::string_view name);
+  Result<NodePtr> find_path(TreeLock& lock, std::string_view path);
   // The segments of a directory's entries, sorted. Some may turn out to have none.
   Result<std::vector<std::string>> segments(TreeLock& lock, const NodePtr& directory);
 

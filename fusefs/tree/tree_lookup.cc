@@ -57,6 +57,16 @@ Result<NodePtr> Tree::find(TreeLock& lock, const NodePtr& directory, std::string
   return nullptr;
 }
 
+Result<NodePtr> Tree::find_path(TreeLock& lock, std::string_view path) {
+  const std::vector<std::string_view> segments = split(path, '/');
+  NodePtr found = top_;
+  for (size_t i = 0; found && i < segments.size() && !segments[i].empty(); ++i) {
+    const Entries entries = XLFS_TRY(entries_at(lock, found, segments[i]));
+    found = i + 1 < segments.size() ? entries.directory.node : entries.file.node;
+  }
+  return found;
+}
+
 Result<void> Tree::revalidate(TreeLock& lock, const Node& node) {
   if (!may_be_outdated(node) || node.links.empty()) return {};
   const Link link = node.links[0];
