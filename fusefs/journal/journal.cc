@@ -129,8 +129,7 @@ Sequence Journal::end_record() {
 }
 
 Result<void> Journal::publish(TreeLock& lock) {
-  end_record();
-  const Sequence last = last_;
+  const Sequence last = end_record();
   unpublished_bytes_ = 0;
   Result<void> result = lock.unlocked_briefly([&] { return log_->publish(last); });
   failing_ = !result;
@@ -142,8 +141,7 @@ Result<void> Journal::keep_up(TreeLock& lock) {
 }
 
 Result<void> Journal::flush(TreeLock& lock) {
-  end_record();
-  const Sequence covered = last_;
+  const Sequence covered = end_record();
   if (covered <= flushed_ && !failing_) return {};
   unpublished_bytes_ = 0;
   Result<void> result = flush_parts(lock);
@@ -172,8 +170,7 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
 }
 
 Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsettled) {
-  end_record();
-  const Sequence first = last_ + 1;
+  const Sequence first = end_record() + 1;
   ++epoch_;
   // Replaying these over the old records changes nothing, so a crash half-way is harmless.
   for (const NodePtr& node : unsettled) {

@@ -82,7 +82,7 @@ Result<PartPtr> make_part(StoreWriter& store, const Content& content, ByteRange 
   const std::vector<Extent> extents = content.slice(range.first, range.last);
   // First, because an encrypted hole has shards of its own to share.
   if (extents.size() == 1 && extents[0].is_whole_part()) return extents[0].part;
-  if (std::ranges::all_of(extents, [](const Extent& e) { return e.is_hole(); })) {
+  if (std::ranges::all_of(extents, &Extent::is_hole)) {
     return store.zeros(range.last - range.first);
   }
   options.settling = true;

@@ -194,7 +194,6 @@ Result<std::vector<PartPtr>> drop_unbacked_records(const Backing& backing, Recor
 Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog& log, Tree& tree,
                                                Overlay& overlay, Journal& journal,
                                                const Logger& logger) {
-  ObjectStore& store = backing.store();
   Replay replay(overlay.buffer_meter(), [&](std::string_view bytes) -> Result<std::string> {
     if (backing.keys() != nullptr) return backing.keys()->decrypt_record(bytes);
     return Error{ErrorCode::kUnsupported, "a mount of a remote store has no master key"};
@@ -216,10 +215,10 @@ Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog
     if (state.changed != 0 && !exists) overlay.note_vanished(times_of(state));
   }
   std::ranges::sort(unsettled);
-  Rebuilder rebuilder(store, tree, overlay, journal, replay, logger);
+  Rebuilder rebuilder(backing.store(), tree, overlay, journal, replay, logger);
   for (const auto& [sequence, id] : unsettled) XLFS_TRY(rebuilder.build(id));
   // What is left of a part that would not open may yet be saved by bringing a drive back.
-  if (!rebuilder.lost_parts()) store.discard_unrecovered_parts();
+  if (!rebuilder.lost_parts()) backing.store().discard_unrecovered_parts();
   if (!unsettled.empty()) {
     logger.info("recovered ", unsettled.size(), " unsettled files from the journal");
   }
