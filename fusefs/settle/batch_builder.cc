@@ -1,7 +1,5 @@
 #include "fusefs/settle/batch_builder.h"
 
-#include <algorithm>
-
 #include "engine/base/digest.h"
 #include "engine/meta/version_name.h"
 #include "fusefs/journal/part_layout.h"
@@ -32,7 +30,6 @@ FrozenNode FrozenNode::of(const Backing& backing, const Tree& tree, const Node& 
                     .attributes = node.attributes,
                     .unsettled = *node.unsettled,
                     .has_link_record = node.has_link_record,
-
                     .is_open = node.is_open_for_writing() && backing.history() != nullptr,
                     .stored_is_checkpoint = node.file && node.file->stored_is_checkpoint};
   if (node.file) {
@@ -107,7 +104,7 @@ PutVersion empty_version(std::string_view path, InodeNumber inode, const Attribu
                  .key = std::string(object_key_of(path)),
                  .written_at = written_at};
   set_value(put.user, keys::kEtag, to_hex(md5("")));
-  set_value(put.user, keys::kContentType, std::string(content_type_for(path, attributes.mode)));
+  set_value(put.user, keys::kContentType, content_type_for(path, attributes.mode));
   set_value(put.system, keys::kInode, concat(static_cast<uint64_t>(inode)));
   write_attributes(attributes, put.user, put.system);
   return put;

@@ -27,9 +27,7 @@ std::string_view continued_key(const FrozenNode& node, const OpenVersion* base) 
 bool needs_what_it_replaces(const FrozenNode& node) {
   if (node.stored.empty() || node.stored[0] != node.names[0].path) return false;
   if (!node.content) return !S_ISDIR(node.attributes.mode);
-  const std::vector<Extent> extents = node.content->slice();
-  return std::ranges::any_of(extents,
-                             [](const Extent& extent) { return extent.tick == kStoredTick; });
+  return std::ranges::count(node.content->slice(), kStoredTick, &Extent::tick) > 0;
 }
 
 }  // namespace

@@ -106,9 +106,7 @@ std::vector<NodePtr> MountFence::unsettled_in(const Scopes& scopes) const {
   for (Node* node : found) {
     if (node->unsettled) nodes.push_back(node->shared_from_this());
   }
-  std::ranges::sort(nodes, [](const NodePtr& a, const NodePtr& b) {
-    return a->unsettled->last < b->unsettled->last;
-  });
+  std::ranges::sort(nodes, {}, [](const NodePtr& node) { return node->unsettled->last; });
   return nodes;
 }
 

@@ -1,7 +1,5 @@
 #include "fusefs/settle/remote_conflicts.h"
 
-#include <algorithm>
-
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 
@@ -90,23 +88,23 @@ Result<bool> RemoteConflicts::resolve(TreeLock& lock) {
   }
   journal_.end_record();
 
-  bool mended = false;
+  bool removed_a_cause = false;
   for (const auto& placement : doubted_->placements) {
     const NodePtr node = tree_.node(placement.id);
-    if (node && XLFS_TRY(check_base(lock, node, versions))) mended = true;
+    if (node && XLFS_TRY(check_base(lock, node, versions))) removed_a_cause = true;
     journal_.end_record();
   }
   for (const auto& placement : doubted_->placements) {
     const NodePtr node = tree_.node(placement.id);
     if (node && !placement.paths.empty() && check_target(node, placement.paths[0], versions)) {
-      mended = true;
+      removed_a_cause = true;
     }
   }
   journal_.add(SettledEntry{});
   journal_.end_record();
   doubted_.reset();
   tree_.set_incoming({});
-  return mended;
+  return removed_a_cause;
 }
 
 // Whether or not its marker arrived, what is below it may have.
@@ -183,7 +181,7 @@ Result<bool> RemoteConflicts::check_base(TreeLock& lock, const NodePtr& node,
     drop_stored(node);
     if (is_partial) move_aside(node, true);
   } else {
-    give_up(node, current);
+    yield_to_other_host(node, current);
   }
   return true;
 }
@@ -200,7 +198,7 @@ bool RemoteConflicts::check_target(const NodePtr& node, const std::string& path,
 }
 
 // The node has no bytes of its own. A rename takes the other host's version along instead.
-void RemoteConflicts::give_up(const NodePtr& node, const Version& current) {
+void RemoteConflicts::yield_to_other_host(const NodePtr& node, const Version& current) {
   const Link link = node->links[0];
   const Unsettled changes = *node->unsettled;
   const std::string path = node->stored[0].path;
@@ -244,7 +242,7 @@ Result<bool> RemoteConflicts::copy_stored_bytes(TreeLock& lock, const NodePtr& n
   return is_partial;
 }
 
-Result<void> RemoteConflicts::set_free(TreeLock& lock, const NodePtr& node) {
+Result<void> RemoteConflicts::release_stored_key(TreeLock& lock, const NodePtr& node) {
   const StoredName base = node->stored[0];
   const Versions versions = XLFS_TRY(ask_server(lock, {base.path}));
   if (!versions.contains(base.path)) {

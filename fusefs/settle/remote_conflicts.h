@@ -35,7 +35,7 @@ class RemoteConflicts {
   // For each node of a batch that has succeeded. A file that moved has yet to give up its old key.
   void note_stored(const Node& node, const FrozenNode& frozen);
   // Copies a file's stored bytes into staged parts, so that another file can have its key.
-  Result<void> set_free(TreeLock& lock, const NodePtr& node);
+  Result<void> release_stored_key(TreeLock& lock, const NodePtr& node);
 
  private:
   using Version = std::shared_ptr<const OpenVersion>;
@@ -50,7 +50,7 @@ class RemoteConflicts {
   // These two are true if they changed anything.
   Result<bool> check_base(TreeLock& lock, const NodePtr& node, const Versions& versions);
   bool check_target(const NodePtr& node, const std::string& path, const Versions& versions);
-  void give_up(const NodePtr& node, const Version& current);
+  void yield_to_other_host(const NodePtr& node, const Version& current);
   // True if some were gone, and are now a hole.
   Result<bool> copy_stored_bytes(TreeLock& lock, const NodePtr& node, bool may_be_gone);
   void drop_stored(const NodePtr& node);

@@ -67,14 +67,14 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
       if (above->unsettled && above->unsettled->has_new_access) pending.push_back(above);
     }
     const std::string path = tree_.path_of(node, link);
-    if (!is_atomic_ && !node.is_directory() && must_unfold_below(path + '/')) return false;
+    if (!is_atomic_ && !node.is_directory() && must_expand_below(path + '/')) return false;
     if (!is_atomic_ && node.is_directory() && node.stored.empty()) {
       blocker_ = file_leaving(std::string_view(path).substr(0, path.size() - 1));
       if (blocker_ != nullptr) return false;
     }
     Node* const occupant = tree_.claimant(path);
     if (occupant == nullptr || occupant == &node || !occupant->unsettled) continue;
-    if (occupant->is_directory() && must_unfold(*occupant)) return false;
+    if (occupant->is_directory() && must_expand(*occupant)) return false;
     if (!is_atomic_ && occupant->is_live()) {
       blocker_ = occupant;
       return false;
@@ -132,18 +132,18 @@ bool SettlePlan::take_mover(const Node& left_behind) {
 bool SettlePlan::is_in_place(Node& directory) {
   if (directory.id == kTopNode) return true;
   if (const auto known = in_place_.find(&directory); known != in_place_.end()) return known->second;
-  const bool in_place = is_in_place(*directory.links[0].parent) && !must_unfold(directory);
+  const bool in_place = is_in_place(*directory.links[0].parent) && !must_expand(directory);
   return in_place_[&directory] = in_place;
 }
 
 // MinIO lists nothing below a key that is also an object's, so a file takes the old name of a
 // directory only once all that was in there is known.
-bool SettlePlan::must_unfold_below(const std::string& prefix) {
+bool SettlePlan::must_expand_below(const std::string& prefix) {
   bool must = false;
   for (auto it = tree_.claims().lower_bound(prefix);
        it != tree_.claims().end() && it->first.starts_with(prefix); ++it) {
     Node& below = *it->second;
-    if (below.is_directory() && below.unsettled && must_unfold(below)) must = true;
+    if (below.is_directory() && below.unsettled && must_expand(below)) must = true;
   }
   return must;
 }
@@ -155,7 +155,7 @@ Node* SettlePlan::file_leaving(std::string_view path) const {
   return file->is_live() && tree_.path_of(*file, file->links[0]) == path ? nullptr : file;
 }
 
-bool SettlePlan::must_unfold(Node& directory) {
+bool SettlePlan::must_expand(Node& directory) {
   if (!directory.is_live() || directory.stored.empty() ||
       directory.stored[0].path == tree_.path_of(directory)) {
     return false;
@@ -163,7 +163,7 @@ bool SettlePlan::must_unfold(Node& directory) {
   // A settled directory is out of place only because one above it is.
   if (!directory.unsettled) return !is_in_place(*directory.links[0].parent);
   const auto& failed = directory.unsettled->failed;
-  if (!failed || *failed < limits_.failed_since) to_unfold_.push_back(directory.shared_from_this());
+  if (!failed || *failed < limits_.failed_since) to_expand_.push_back(directory.shared_from_this());
   return true;
 }
 

@@ -32,7 +32,7 @@ class SettlePlan {
   bool is_full() const;
   bool takes(const Node& node) const { return taken_.contains(&node); }
   // Renamed directories that stand in the way until their entries are loaded and carried along.
-  const std::vector<NodePtr>& to_unfold() const { return to_unfold_; }
+  const std::vector<NodePtr>& to_expand() const { return to_expand_; }
   // In a shared store: one of some files that each wait for the next to leave its key. May be null.
   const NodePtr& deadlocked() const { return deadlocked_; }
 
@@ -46,8 +46,8 @@ class SettlePlan {
   // False if the node cannot settle yet.
   bool add_dependencies(Node& node, std::vector<Node*>& pending);
   bool is_in_place(Node& directory);
-  bool must_unfold(Node& directory);
-  bool must_unfold_below(const std::string& prefix);
+  bool must_expand(Node& directory);
+  bool must_expand_below(const std::string& prefix);
   // Null if there is none.
   Node* file_leaving(std::string_view path) const;
 
@@ -58,7 +58,7 @@ class SettlePlan {
   std::unordered_set<const Node*> taken_;
   std::vector<Node*> removed_directories_;
   std::unordered_map<const Node*, bool> in_place_;
-  std::vector<NodePtr> to_unfold_;
+  std::vector<NodePtr> to_expand_;
   Node* blocker_ = nullptr;
   std::unordered_set<const Node*> blocked_;
   NodePtr deadlocked_;

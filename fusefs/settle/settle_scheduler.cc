@@ -127,10 +127,7 @@ Result<void> SettleScheduler::make_room(TreeLock& lock) {
     };
     Result<void> settled = settler_.settle(lock, select, {.is_routine = true});
     if (too_large()) XLFS_TRY(spill_largest(lock));
-    if (too_many() && overlay_.size() >= before) {
-      XLFS_TRY(settler_.settle(lock, [this] { return overlay_.nodes(); },
-                               {.is_cut = true, .skips_parked = true}));
-    }
+    if (too_many() && overlay_.size() >= before) XLFS_TRY(settler_.settle_all_but_parked(lock));
     if (too_many() && !settled) return settled;
   }
   if (journal_.epoch_bytes() > journal_limit_bytes()) {

@@ -27,10 +27,6 @@ bool is_new_file(const Node& node) {
          !node.unsettled->is_lasting;
 }
 
-Error timed_out() {
-  return {ErrorCode::kTimedOut, "changes are still being stored; try again, or allow more time"};
-}
-
 }  // namespace
 
 bool is_quiet(const Node& node, SteadyTime now) {
@@ -61,7 +57,8 @@ class Settler::Turn {
       if (settler_.turns_.front() == this) return {};
       XLFS_TRY(lock.wait_unless_interrupted(settler_.turn_ended_));
     }
-    return timed_out();
+    return Error{ErrorCode::kTimedOut,
+                 "changes are still being stored; try again, or allow more time"};
   }
 
  private:
@@ -128,17 +125,16 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     limits.groups = max_groups_;
     const SettlePlan plan(tree_, wanted, limits);
     const bool has_parked = park_the_rest(plan, wanted);
-    if (plan.nodes().empty() && plan.to_unfold().empty() && !plan.deadlocked()) {
+    if (plan.nodes().empty() && plan.to_expand().empty() && !plan.deadlocked()) {
       if (has_parked || retries) continue;
       if (lacks_cut()) XLFS_TRY(run(lock, plan));
       if (request.skips_parked && is_atomic_) return {};
-      return Error{last_code_, concat("some changes cannot be stored yet: ", last_error_)};
+      return Error{last_code_, "some changes cannot be stored yet: ", last_error_};
     }
     const auto is_late = [tick](const NodePtr& directory) {
       return directory->unsettled->first > tick;
     };
-    if (must_cut && std::any_of(plan.to_unfold().begin(), plan.to_unfold().end(), is_late) &&
-        ++setbacks == kMaxSetbacks) {
+    if (must_cut && std::ranges::any_of(plan.to_expand(), is_late) && ++setbacks == kMaxSetbacks) {
       ban.emplace(*this);
     }
     const Result<void> result = take_step(lock, plan);
@@ -148,15 +144,15 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
 }
 
 Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan) {
-  if (!plan.to_unfold().empty() && !plan.is_full()) {
+  if (!plan.to_expand().empty() && !plan.is_full()) {
     const size_t before = overlay_.size();
-    for (const NodePtr& directory : plan.to_unfold()) {
-      if (overlay_.size() < before + kBatchNodes) XLFS_TRY(unfold(lock, directory));
+    for (const NodePtr& directory : plan.to_expand()) {
+      if (overlay_.size() < before + kBatchNodes) XLFS_TRY(expand_rename(lock, directory));
     }
     return {};
   }
   if (plan.nodes().empty()) {
-    Result<void> freed = remote_conflicts_->set_free(lock, plan.deadlocked());
+    Result<void> freed = remote_conflicts_->release_stored_key(lock, plan.deadlocked());
     if (!freed && !stops_all(freed.error()) && plan.deadlocked()->unsettled)
       fail(*plan.deadlocked(), freed.error());
     return freed;
@@ -172,7 +168,7 @@ void Settler::fail(Node& node, const Error& error) {
 }
 
 bool Settler::park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& wanted) {
-  if (plan.is_full() || !plan.to_unfold().empty()) return false;
+  if (plan.is_full() || !plan.to_expand().empty()) return false;
   const size_t before = overlay_.parked_count();
   for (const NodePtr& node : wanted) {
     // Where commits are not atomic, a node may only be waiting for a later batch.
@@ -185,9 +181,8 @@ bool Settler::keeps_past() const {
   if (backing_.history() == nullptr) return false;
   if (options_.peers != nullptr && options_.peers->has_peers()) return true;
   const auto buckets = store_.buckets();
-  return !buckets || std::any_of(buckets->begin(), buckets->end(), [](const BucketInfo& bucket) {
-    return bucket.versioning == Versioning::kEnabled;
-  });
+  return !buckets ||
+         std::ranges::count(*buckets, Versioning::kEnabled, &BucketInfo::versioning) > 0;
 }
 
 std::vector<Blur> Settler::unrecorded_blurs() const {
@@ -228,6 +223,11 @@ Result<void> Settler::settle_all(TreeLock& lock, std::optional<SteadyTime> deadl
   return settle(lock, [this] { return overlay_.nodes(); }, {.deadline = deadline, .is_cut = true});
 }
 
+Result<void> Settler::settle_all_but_parked(TreeLock& lock, std::optional<SteadyTime> deadline) {
+  return settle(lock, [this] { return overlay_.nodes(); },
+                {.deadline = deadline, .is_cut = true, .skips_parked = true});
+}
+
 Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline) {
   const Tick tick = overlay_.tick();
   const auto select = [&] {
@@ -239,7 +239,7 @@ Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline)
                {.deadline = deadline, .is_cut = true, .is_routine = true, .skips_parked = true}));
     if (last_cut_tick_ >= tick) break;
     if (overlay_.parked_count() > 0)
-      return Error{last_code_, concat("too many changes are parked: ", last_error_)};
+      return Error{last_code_, "too many changes are parked: ", last_error_};
     // Everything is stored, but no batch was marked as a cut. Commit an empty one that is.
     const Turn turn(*this);
     XLFS_TRY(turn.await(lock, deadline));
@@ -263,7 +263,7 @@ void Settler::finish_checkpoint(const NodePtr& node) {
 
 // Gives each entry of a renamed directory a node that knows where it is stored. The directory is
 // then as good as new, and a nameless node keeps its old path hidden until that is empty.
-Result<void> Settler::unfold(TreeLock& lock, const NodePtr& directory) {
+Result<void> Settler::expand_rename(TreeLock& lock, const NodePtr& directory) {
   const auto is_moved = [&] {
     return directory->is_live() && directory->unsettled && !directory->stored.empty() &&
            directory->stored[0].path != tree_.path_of(*directory);
@@ -298,15 +298,11 @@ Result<void> Settler::resolve_doubt(TreeLock& lock) {
   if (has_unresolved_batch()) {
     const Result<bool> resolved = remote_conflicts_->resolve(lock);
     if (resolved) return {};
-    report(resolved.error());
-    return resolved.error();
+    return report(resolved.error());
   }
   if (!in_doubt_) return {};
   const auto committed = lock.unlocked([&] { return store_.commit({.writer = Writer::kMount}); });
-  if (!committed) {
-    report(committed.error());
-    return committed.error();
-  }
+  if (!committed) return report(committed.error());
   in_doubt_ = false;
   return {};
 }
@@ -369,12 +365,13 @@ bool Settler::stops_all(const Error& error) {
          error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
 }
 
-void Settler::report(const Error& error) {
-  if (error.code == ErrorCode::kInterrupted) return;
+Error Settler::report(const Error& error) {
+  if (error.code == ErrorCode::kInterrupted) return error;
   if (backing_.traits().waits_out_outages && is_outage(error)) ++outages_;
   if (error.message != last_error_) logger_.error("cannot settle: ", error.message);
   last_error_ = error.message;
   last_code_ = error.code == ErrorCode::kNoSpace ? error.code : ErrorCode::kIo;
+  return error;
 }
 
 }  // namespace xlfs

@@ -50,6 +50,7 @@ class Settler {
   // back the rest.
   Result<void> settle(TreeLock& lock, const Selector& select, const Request& request);
   Result<void> settle_all(TreeLock& lock, std::optional<SteadyTime> deadline = {});
+  Result<void> settle_all_but_parked(TreeLock& lock, std::optional<SteadyTime> deadline = {});
   // Gives a batch that is a cut, and has every change from before the call but those that are
   // parked. Callers share one.
   Result<BatchId> cut(TreeLock& lock, std::optional<SteadyTime> deadline = {});
@@ -95,12 +96,12 @@ class Settler {
   void reopen(TreeLock& lock, Round& round);
   void complete(Round& round);
 
-  Result<void> unfold(TreeLock& lock, const NodePtr& directory);
+  Result<void> expand_rename(TreeLock& lock, const NodePtr& directory);
   Result<void> resolve_doubt(TreeLock& lock);
   // Whether no other batch would fare better.
   static bool stops_all(const Error& error);
   bool has_failed_nodes() const;
-  void report(const Error& error);
+  Error report(const Error& error);
 
   const Backing& backing_;
   ObjectStore& store_ = backing_.store();
