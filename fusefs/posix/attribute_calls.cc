@@ -22,7 +22,7 @@ Result<void> check_xattr_name(std::string_view name) {
   if (name.starts_with("user.xlfs.")) return Error{ErrorCode::kNotPermitted, "reserved for xlfs"};
   if (name == kAccessAcl || name == kDefaultAcl) return {};
   for (const std::string_view space : {"user.", "trusted.", "security."}) {
-    if (name == space) return Error{ErrorCode::kInvalidArgument, "the attribute has no name"};
+    if (name == space) return invalid("the attribute has no name");
     if (name.starts_with(space)) return {};
   }
   return Error{ErrorCode::kUnsupported, "unknown attribute namespace"};
@@ -45,23 +45,19 @@ bool may_keep_setgid(const PosixCaller& caller, gid_t group) {
 
 }  // namespace
 
-Result<void> AttributeCalls::begin_edit(TreeLock& lock, const NodePtr& node) {
-  XLFS_TRY(admission_.admit(lock, *node, {}));
-  if (node->id == kTopNode) {
-    return Error{ErrorCode::kNotPermitted, "the list of buckets has no attributes to change"};
-  }
-  fence_.wait_for_node(lock, *node);
-  if (node->is_damaged()) return damaged_file(tree_.any_path_of(*node));
-  // The kernel then looks the path up again.
-  if (node->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
-  return {};
-}
-
 Result<void> AttributeCalls::edit(NodeId id,
                                   const std::function<Result<void>(Attributes&)>& change) {
   TreeLock lock(tree_.mutex());
   const NodePtr edited = XLFS_TRY(nodes_.node(id));
-  XLFS_TRY(begin_edit(lock, edited));
+  XLFS_TRY(admission_.admit(lock, *edited, {}));
+  if (edited->id == kTopNode) {
+    return Error{ErrorCode::kNotPermitted, "the list of buckets has no attributes to change"};
+  }
+  fence_.wait_for_node(lock, *edited);
+  if (edited->is_damaged()) return damaged_file(tree_.any_path_of(*edited));
+  // The kernel then looks the path up again.
+  if (edited->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
+
   const Timestamp now = clock_.now();
   Attributes attributes = edited->attributes;
   attributes.ctime = FileTime::of(now);
@@ -110,8 +106,7 @@ Result<std::string> AttributeCalls::replication_state(TreeLock& lock, const Node
   if (peers == nullptr || !node.is_live() || path.empty() || node.at) return no_attribute();
   // A file below a renamed directory has moved without knowing it.
   const bool is_pending =
-      node.unsettled ||
-      std::ranges::none_of(node.stored, [&](const StoredName& name) { return name.path == path; });
+      node.unsettled || std::ranges::count(node.stored, path, &StoredName::path) == 0;
   return lock.unlocked([&]() -> Result<std::string> {
     const std::string_view bucket = bucket_of(path);
     const std::string_view key = object_key_of(path);
@@ -148,7 +143,7 @@ Result<void> AttributeCalls::set_xattr(const PosixCaller& caller, NodeId id, std
                                        std::string_view value, XattrMode mode) {
   XLFS_TRY(check_xattr_name(name));
   if (name.starts_with("system.") && !is_valid_acl(value)) {
-    return Error{ErrorCode::kInvalidArgument, "not an ACL"};
+    return invalid("not an ACL");
   }
   const bool drops_setgid =
       name == kAccessAcl && !may_keep_setgid(caller, XLFS_TRY(lookups_.status(id)).stat.st_gid);
@@ -160,7 +155,7 @@ Result<void> AttributeCalls::set_xattr(const PosixCaller& caller, NodeId id, std
       set_access_acl(attributes, value);
       if (drops_setgid) attributes.mode &= ~S_ISGID;
     } else {
-      attributes.xattrs.insert_or_assign(std::string(name), std::string(value));
+      set_value(attributes.xattrs, name, value);
     }
     return check_xattr_room(attributes.xattrs);
   });

@@ -50,7 +50,6 @@ class AttributeCalls {
  private:
   Result<void> edit(NodeId id, const std::function<Result<void>(Attributes&)>& change);
   Result<std::string> replication_state(TreeLock& lock, const Node& node);
-  Result<void> begin_edit(TreeLock& lock, const NodePtr& node);
 
   const Backing& backing_;
   Tree& tree_;

@@ -24,20 +24,20 @@ Error replaced() {
 // Keeps a file's bytes in memory for a scope, within the tree's lock.
 class DataCalls::OpenFile {
  public:
-  OpenFile(DataCalls& files, Node& node) : files_(files), node_(node) {}
-  ~OpenFile() { files_.drop_handle(node_); }
+  OpenFile(DataCalls& calls, Node& node) : calls_(calls), node_(node) {}
+  ~OpenFile() { calls_.drop_handle(node_); }
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
 
  private:
-  DataCalls& files_;
+  DataCalls& calls_;
   Node& node_;
 };
 
 Result<NodePtr> DataCalls::open_node(NodeId id) const {
   NodePtr found = XLFS_TRY(nodes_.node(id));
   if (!found->file || found->file->handles == 0) {
-    return Error{ErrorCode::kInvalidArgument, "the file is not open"};
+    return invalid("the file is not open");
   }
   return found;
 }
@@ -182,7 +182,7 @@ Result<size_t> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) 
 Result<std::string> DataCalls::read_link(NodeId id) {
   TreeLock lock(tree_.mutex());
   const NodePtr link = XLFS_TRY(nodes_.node(id));
-  if (!S_ISLNK(link->attributes.mode)) return Error{ErrorCode::kInvalidArgument, "not a symlink"};
+  if (!S_ISLNK(link->attributes.mode)) return invalid("not a symlink");
   if (history_.is_peer_link(*link)) return link->at->name();
   XLFS_TRY(add_handle(lock, *link));
   const OpenFile open(*this, *link);
@@ -257,9 +257,7 @@ Result<void> DataCalls::take_stored_bytes(TreeLock& lock, const NodePtr& node,
       (overwritten.first == 0 && overwritten.last >= size)) {
     return {};
   }
-  const std::vector<Extent> extents = node->file->content.slice();
-  const auto is_stored = [](const Extent& extent) { return extent.tick == kStoredTick; };
-  if (std::ranges::none_of(extents, is_stored)) return {};
+  if (std::ranges::count(node->file->content.slice(), kStoredTick, &Extent::tick) == 0) return {};
   XLFS_TRY(admission_.admit(lock, *node, {size, 0}));
   XLFS_TRY(admission_.check_fits(*node, node->attributes));
   const std::vector<StoredName> stored = node->stored;
@@ -426,13 +424,12 @@ void DataCalls::fsync(NodeId id, std::function<bool()> cancelled,
     return lock.unlocked_briefly([&] { done(wait ? Result<void>() : wait.error()); });
   (*wait)->cancelled = std::move(cancelled);
   // The kernel holds the directory's lock until the call ends.
-  (*wait)->done = [done = std::move(done), kernel = (*synced)->is_directory()
-                                                        ? foreign_.kernel()
-                                                        : nullptr](Result<void> outcome) {
+  const auto kernel = (*synced)->is_directory() ? foreign_.kernel() : nullptr;
+  (*wait)->done = [done = std::move(done), kernel](Result<void> outcome) {
     if (kernel) kernel->count_waiting_directory(-1);
     done(std::move(outcome));
   };
-  if ((*synced)->is_directory() && foreign_.kernel()) foreign_.kernel()->count_waiting_directory(1);
+  if (kernel) kernel->count_waiting_directory(1);
   cut_queue_.add(std::move(**wait));
 }
 

@@ -16,12 +16,11 @@ ListAhead::~ListAhead() {
 
 void ListAhead::note_begun(const std::string& directory) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(
-      upcoming_, [&](const Upcoming& one) { return one.directory == directory; });
+  const auto found = std::ranges::find(upcoming_, directory, &Upcoming::directory);
   streak_ = found != upcoming_.end() && found == upcoming_.begin() ? streak_ + 1 : streak_ / 2;
   streak_ = std::min(streak_, kMaxDirectoriesAhead);
   if (found != upcoming_.end()) upcoming_.erase(found);
-  call_for_work();
+  start_lister_if_due();
 }
 
 void ListAhead::note_subdirectories(std::vector<std::string> directories) {
@@ -30,7 +29,7 @@ void ListAhead::note_subdirectories(std::vector<std::string> directories) {
     upcoming_.push_front({std::move(*next)});
   }
   if (upcoming_.size() > kMaxUpcoming) upcoming_.resize(kMaxUpcoming);
-  call_for_work();
+  start_lister_if_due();
 }
 
 ListAhead::Upcoming* ListAhead::next_due() {
@@ -40,7 +39,7 @@ ListAhead::Upcoming* ListAhead::next_due() {
   return nullptr;
 }
 
-void ListAhead::call_for_work() {
+void ListAhead::start_lister_if_due() {
   if (next_due() == nullptr || listers_ == kListingThreads) return;
   ++listers_;
   pool_.submit([this] { list_while_due(); });

@@ -37,7 +37,7 @@ class ListAhead {
 
   // These need mutex_. Null if none is due.
   Upcoming* next_due();
-  void call_for_work();
+  void start_lister_if_due();
   void list_while_due();
 
   const Lister list_;

@@ -55,18 +55,13 @@ Result<NodePtr> LookupCalls::find_by_id(TreeLock& lock, NodeId id) {
     NodePtr found = tree_.node(id);
     if (found && found->is_live()) return found;
     // The index learns of a rename when it settles.
-    if (attempt > 0)
-      XLFS_TRY(settler_.settle(lock, [this] { return overlay_.nodes(); },
-                               {.is_cut = true, .skips_parked = true}));
+    if (attempt > 0) XLFS_TRY(settler_.settle_all_but_parked(lock));
     const auto path =
         lock.unlocked([&] { return index->find(InodeNumber{static_cast<uint64_t>(id)}); });
     if (!path || root_->stored.empty() || !path->starts_with(root_->stored[0].path)) break;
-    const std::vector<std::string_view> segments = split(*path, '/');
-    found = tree_.top();
-    for (size_t i = 0; found && i < segments.size() && !segments[i].empty(); ++i) {
-      const Tree::Entries entries = XLFS_TRY(tree_.entries_at(lock, found, segments[i]));
-      found = i + 1 < segments.size() ? entries.directory.node : entries.file.node;
-    }
+    // A removed node that stayed in memory would keep the stored one from getting its id.
+    found.reset();
+    found = XLFS_TRY(tree_.find_path(lock, *path));
     if (found && found->id == id) return found;
   }
   const NodePtr unsettled = tree_.node(id);
@@ -139,7 +134,7 @@ Result<void> LookupCalls::check_past(const PosixCaller& caller, NodeId id, mode_
   TreeLock lock(tree_.mutex());
   const auto found = nodes_.node(id);
   if (!found || !(*found)->at) return {};
-  return check_present_rights(lock, {*backing_.history(), tree_, options_.inode_index}, caller,
+  return check_present_rights(lock, *backing_.history(), tree_, options_.inode_index, caller,
                               *found, rights);
 }
 
@@ -171,7 +166,7 @@ Result<KeyScope> LookupCalls::locate(std::string_view path) {
     const NodePtr parent = at && at->is_directory() ? at : nullptr;
     at = parent ? XLFS_TRY(find(lock, parent, names[i])) : nullptr;
     if (names[i] == ".." || at == history_.node()) {
-      return Error{ErrorCode::kInvalidArgument, "give the present path, without .at or .."};
+      return invalid("give the present path, without .at or ..");
     }
     const bool is_directory = i + 1 < names.size() || located.empty() || (at && at->is_directory());
     std::string segment = segment_for(names[i], is_directory);

@@ -1,7 +1,5 @@
 #include "fusefs/posix/name_calls.h"
 
-#include <algorithm>
-
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
@@ -14,7 +12,7 @@ using NodeChange = Overlay::Change;
 constexpr size_t kMaxLinks = 65000;
 
 template <typename Prepare>
-Result<void> in_one_go(TreeLock& lock, Prepare prepare) {
+Result<void> retry_until_lock_is_kept(TreeLock& lock, Prepare prepare) {
   for (;;) {
     const uint64_t releases = lock.releases();
     XLFS_TRY(prepare());
@@ -99,7 +97,7 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
     const auto bucket = backing_.traits_of(bucket_of(tree_.any_path_of(*above)));
     if (bucket && bucket->encrypts) XLFS_TRY(admission_.check_can_encrypt());
   }
-  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+  XLFS_TRY(retry_until_lock_is_kept(lock, [&]() -> Result<void> {
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
   }));
@@ -174,14 +172,13 @@ Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view na
   if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
   if (file->is_damaged()) return damaged_file(tree_.any_path_of(*file));
   if (file->at || above->id == kTopNode) return across_buckets();
-  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+  XLFS_TRY(retry_until_lock_is_kept(lock, [&]() -> Result<void> {
     fence_.wait_for_node(lock, *file);
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
   }));
   if (!file->is_live()) return file->displaced ? Error{ErrorCode::kStale, "replaced"} : absent();
-  const std::string path =
-      file->links.empty() ? file->stored[0].path : tree_.path_of(*file, file->links[0]);
+  const std::string path = tree_.any_path_of(*file);
   if (bucket_of(path) != bucket_above(*above)->links[0].segment) return across_buckets();
   if (file->name_count() >= kMaxLinks) return Error{ErrorCode::kTooManyLinks, "too many links"};
 
@@ -198,7 +195,7 @@ Result<void> NameCalls::unlink(NodeId parent, std::string_view name) {
   const NodePtr above = XLFS_TRY(nodes_.directory(parent));
   XLFS_TRY(admission_.admit(lock, *above, {}, name));
   NodePtr file;
-  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+  XLFS_TRY(retry_until_lock_is_kept(lock, [&]() -> Result<void> {
     file = XLFS_TRY(claim_name(lock, above, name));
     return {};
   }));
@@ -255,7 +252,7 @@ Result<void> NameCalls::rmdir(NodeId parent, std::string_view name) {
   XLFS_TRY(admission_.admit(lock, *above, {}, name));
   NodePtr removed;
   NodePtr shadowed;
-  XLFS_TRY(in_one_go(lock, [&]() -> Result<void> {
+  XLFS_TRY(retry_until_lock_is_kept(lock, [&]() -> Result<void> {
     removed = XLFS_TRY(claim_name(lock, above, name));
     if (!removed) return absent();
     if (removed->is_directory()) shadowed = XLFS_TRY(find_shadowed(lock, above, *removed));
@@ -327,7 +324,7 @@ Result<void> NameCalls::prepare(TreeLock& lock, Rename& rename) {
   const bool exchanges = rename.mode == RenameMode::kExchange;
   if (is_within(*rename.to.parent, *moved) ||
       (exchanges && is_within(*rename.from.parent, *replaced))) {
-    return Error{ErrorCode::kInvalidArgument, "a directory cannot move into itself"};
+    return invalid("a directory cannot move into itself");
   }
   if (!replaced || exchanges) return {};
   if (moved->is_directory()) return check_empty(lock, replaced);
@@ -361,11 +358,11 @@ Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_
   if (from.parent->at) return Error{ErrorCode::kReadOnly, "read-only"};
   XLFS_TRY(admission_.ask_guards(*from.parent, name, 0));
   XLFS_TRY(admission_.admit(lock, *to.parent, {}, new_name));
-  XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
+  XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));
   const uint64_t releases = lock.releases();
   XLFS_TRY(check_moves_fit(lock, rename, true));
   if (lock.releases() != releases) {
-    XLFS_TRY(in_one_go(lock, [&] { return prepare(lock, rename); }));
+    XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));
     XLFS_TRY(check_moves_fit(lock, rename, false));
   }
   if (from.node == to.node) return {};

@@ -47,8 +47,7 @@ void OpenAhead::note_open(const Node& file) {
 void OpenAhead::request(const std::vector<const std::string*>& paths) {
   const std::lock_guard lock(mutex_);
   for (const std::string* path : paths) {
-    const auto is_same = [path](const auto& slot) { return slot->path == *path; };
-    if (std::ranges::any_of(slots_, is_same)) continue;
+    if (std::ranges::find(slots_, *path, &Slot::path) != slots_.end()) continue;
     if (slots_.size() == 4 * kMaxFilesAhead) slots_.pop_front();
     slots_.push_back(std::make_shared<Slot>(Slot{*path}));
     pool_.submit([this] { open_next(); });
@@ -58,8 +57,7 @@ void OpenAhead::request(const std::vector<const std::string*>& paths) {
 
 std::shared_ptr<const OpenVersion> OpenAhead::take(const StoredName& name) {
   std::unique_lock lock(mutex_);
-  const auto found =
-      std::ranges::find_if(slots_, [&](const auto& slot) { return slot->path == name.path; });
+  const auto found = std::ranges::find(slots_, name.path, &Slot::path);
   if (found == slots_.end()) return nullptr;
   const std::shared_ptr<Slot> slot = *found;
   slots_.erase(found);

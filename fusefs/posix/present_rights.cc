@@ -14,13 +14,14 @@ namespace {
 
 class RightsCheck {
  public:
-  RightsCheck(TreeLock& lock, const Present& present, const PosixCaller& caller)
-      : lock_(lock), present_(present), tree_(present.tree), caller_(caller) {}
+  RightsCheck(TreeLock& lock, StoreHistory& store, Tree& tree, InodeIndex* index,
+              const PosixCaller& caller)
+      : lock_(lock), store_(store), tree_(tree), index_(index), caller_(caller) {}
 
   // Without `inode` it is about whatever had the path last.
   Result<void> check(const std::string& path, std::optional<InodeNumber> inode, mode_t rights) {
     if (path.empty() || !checked_.emplace(path, inode, rights).second) return {};
-    const NodePtr live = XLFS_TRY(find_live(path));
+    const NodePtr live = XLFS_TRY(tree_.find_path(lock_, path));
     if (live) XLFS_TRY(require(live->attributes, rights));
     if (inode && (!live || live->inode != inode)) XLFS_TRY(follow(path, inode, rights));
     if (!live) XLFS_TRY(follow(path, {}, rights));
@@ -37,22 +38,10 @@ class RightsCheck {
     return permits(attributes, caller_, rights) ? Result<void>() : denied();
   }
 
-  // Null if nothing has the path.
-  Result<NodePtr> find_live(std::string_view path) {
-    const std::vector<std::string_view> segments = split(path, '/');
-    NodePtr found = tree_.top();
-    for (size_t i = 0; found && i < segments.size() && !segments[i].empty(); ++i) {
-      const Tree::Entries entries = XLFS_TRY(tree_.entries_at(lock_, found, segments[i]));
-      found = i + 1 < segments.size() ? entries.directory.node : entries.file.node;
-    }
-    return found;
-  }
-
   // For a file or directory that no longer has this path.
   Result<void> follow(const std::string& path, std::optional<InodeNumber> wanted, mode_t rights) {
-    const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked([&] {
-      return versions_with_shadows(present_.store, bucket_of(path), object_key_of(path));
-    }));
+    const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked(
+        [&] { return versions_with_shadows(store_, bucket_of(path), object_key_of(path)); }));
     const auto last = std::ranges::find_if(versions, [&](const auto& version) {
       return !version.delete_marker && (!wanted || inode_of(path, &version) == wanted);
     });
@@ -75,15 +64,16 @@ class RightsCheck {
     for (const NodePtr& node : tree_.nodes_of(inode)) {
       if (!node->at && !node->links.empty()) return tree_.path_of(*node, node->links[0]);
     }
-    if (present_.index == nullptr) return "";
-    const auto path = lock_.unlocked([&] { return present_.index->find(inode); });
-    const NodePtr found = path ? XLFS_TRY(find_live(*path)) : nullptr;
+    if (index_ == nullptr) return "";
+    const auto path = lock_.unlocked([&] { return index_->find(inode); });
+    const NodePtr found = path ? XLFS_TRY(tree_.find_path(lock_, *path)) : nullptr;
     return found && found->inode == inode ? *path : "";
   }
 
   TreeLock& lock_;
-  const Present& present_;
+  StoreHistory& store_;
   Tree& tree_;
+  InodeIndex* const index_;
   const PosixCaller& caller_;
   std::set<std::tuple<std::string, std::optional<InodeNumber>, mode_t>> checked_;
 };
@@ -91,9 +81,10 @@ class RightsCheck {
 }  // namespace
 
 // The caller may have held on to the node, or to one above it, since the path was last checked.
-Result<void> check_present_rights(TreeLock& lock, const Present& present, const PosixCaller& caller,
-                                  NodePtr past, mode_t rights) {
-  RightsCheck rights_check(lock, present, caller);
+Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tree,
+                                  InodeIndex* index, const PosixCaller& caller, NodePtr past,
+                                  mode_t rights) {
+  RightsCheck rights_check(lock, store, tree, index, caller);
   for (; past && !past->stored.empty(); rights = X_OK) {
     XLFS_TRY(rights_check.check(past->stored[0].path, past->present_inode, rights));
     past = past->links.empty() ? nullptr : past->links[0].parent;

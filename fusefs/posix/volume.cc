@@ -85,8 +85,7 @@ class JournalledVolume final : public Volume {
 
   Result<void> cut(std::optional<SteadyTime> deadline) override {
     TreeLock lock(tree_.mutex());
-    return settler_.settle(lock, [this] { return overlay_.nodes(); },
-                           {.deadline = deadline, .is_cut = true, .skips_parked = true});
+    return settler_.settle_all_but_parked(lock, deadline);
   }
 
   std::vector<ParkedFile> parked(std::string_view path) override {
