@@ -26,10 +26,15 @@ bool has_lost_its_start(const std::vector<ObjectVersion>& versions) {
          oldest.system.contains(keys::kReplaces);
 }
 
+Error no_version_of(const KeyScope& place, std::string_view detail = "") {
+  return {
+      ErrorCode::kNotFound, "no version of ", place.bucket, '/', place.key, " is stored", detail};
+}
+
 }  // namespace
 
 struct History::Job {
-  const HistoryView& past;
+  const HistoryView& view;
   std::vector<KeyScope> scopes;
   const RestoreOptions& options;
   RestoreReport report;
@@ -57,10 +62,7 @@ Result<std::vector<ObjectVersion>> History::versions(const KeyScope& place) {
   if (found.empty() && !key.ends_with('/')) {
     found = XLFS_TRY(versions_with_shadows(store_, place.bucket, key + '/'));
   }
-  if (found.empty()) {
-    return Error{ErrorCode::kNotFound, "no version of ", place.bucket, '/', place.key,
-                 " is stored"};
-  }
+  if (found.empty()) return no_version_of(place);
   return found;
 }
 
@@ -128,13 +130,12 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
   return std::vector<KeyScope>{{place.bucket, file, false}, {place.bucket, file + '/', true}};
 }
 
-Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& past,
+Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& view,
                                             const RestoreOptions& options) {
-  if (!past.moment().origin && past.moment().time > clock_.now()) {
-    return Error{ErrorCode::kInvalidArgument, past.name(),
-                 " is in the future; check the time zone"};
+  if (!view.moment().origin && view.moment().time > clock_.now()) {
+    return invalid(view.name(), " is in the future; check the time zone");
   }
-  Job job{.past = past, .options = options};
+  Job job{.view = view, .options = options};
   job.scopes = XLFS_TRY(scopes_of(place));
   for (const KeyScope& scope : job.scopes) {
     XLFS_TRY(check_versioned(scope.bucket));
@@ -150,19 +151,14 @@ Result<RestoreReport> History::restore_tree(const KeyScope& place, const History
     }
   }
   if (!job.found_a_key && !place.key.empty()) {
-    return Error{ErrorCode::kNotFound,
-                 "no version of ",
-                 place.bucket,
-                 '/',
-                 place.key,
-                 " is stored",
-                 job.gaps.empty() ? "" : ", and its history does not reach back to that time"};
+    return no_version_of(
+        place, job.gaps.empty() ? "" : ", and its history does not reach back to that time");
   }
   return std::move(job.report);
 }
 
 Result<void> History::note_gaps(Job& job, const KeyScope& scope) {
-  for (const Gap& gap : XLFS_TRY(job.past.gaps_in(store_, scope.bucket))) {
+  for (const Gap& gap : XLFS_TRY(job.view.gaps_in(store_, scope.bucket))) {
     const bool is_inside = scope.is_prefix && gap.path.starts_with(scope.key);
     if (!is_inside && !gap.covers(scope.key)) continue;
     // A place is a file or a directory, and is named once.
@@ -178,7 +174,7 @@ Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope,
   if (!scope.is_prefix)
     return shadow.empty() ? restore_keys(job, pass, scope.bucket, {scope.key}) : Result<void>();
   const auto is_later = [&job](const ObjectVersion& version) {
-    return !job.past.moment().includes(version.stamp, version.system);
+    return !job.view.moment().includes(version.stamp, version.system);
   };
   ListQuery query{
       .bucket = scope.bucket, .prefix = concat(shadow, scope.key), .all_versions = true};
@@ -214,12 +210,12 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
   std::vector<std::pair<std::string, std::optional<ObjectVersion>>> targets;
   std::vector<KeyScope> leased;
   for (const std::string& key : keys) {
-    const Moment& moment = job.past.moment();
+    const Moment& moment = job.view.moment();
     const std::vector<ObjectVersion> versions =
         XLFS_TRY(versions_with_shadows(store_, bucket, key, &moment));
     if (versions.empty()) continue;
     job.found_a_key = true;
-    job.past.renew();
+    job.view.renew();
     const std::string path = concat(bucket, '/', key);
     const bool is_file = !key.ends_with('/');
     if (is_file && job.gaps.contains(path)) continue;
@@ -227,7 +223,7 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
     // Below a gap, a version that is still there is put back, but nothing is deleted on a guess.
     const bool is_guess =
         then == nullptr && job.has_gap_above(path) && (!is_file || has_lost_its_start(versions));
-    if (is_guess || (is_file && job.past.is_missing_from(versions))) {
+    if (is_guess || (is_file && job.view.is_missing_from(versions))) {
       if (pass == Pass::kPutBack && is_file) job.note_unknown(path);
     } else if (pass == Pass::kPutBack && is_live(then)) {
       targets.emplace_back(key, *then);
@@ -242,7 +238,7 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
 
   const auto lease = job.options.dry_run ? nullptr : XLFS_TRY(fence_.lease(std::move(leased)));
   XLFS_TRY(check_versioned(bucket));
-  RestoreBatch batch(store_, inodes_, bucket, clock_.now(), job.past.moment(), job.scopes);
+  RestoreBatch batch(store_, inodes_, bucket, clock_.now(), job.view.moment(), job.scopes);
   for (const auto& [key, then] : targets) {
     const ObjectVersion now = XLFS_TRY(current_of(bucket, key));
     if (then ? same_state(now, *then) : now.delete_marker) continue;

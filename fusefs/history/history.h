@@ -43,7 +43,7 @@ class History {
   // Makes a file's old version its current one again. For a delete marker, that deletes it.
   Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
   // Makes all at and below `place` what it was then.
-  Result<RestoreReport> restore_tree(const KeyScope& place, const HistoryView& past,
+  Result<RestoreReport> restore_tree(const KeyScope& place, const HistoryView& view,
                                      const RestoreOptions& options);
 
   // The keys that hold the past of `place`, which may have been a file and a directory in turn.

@@ -13,8 +13,6 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kMaxLinkRecordBytes = 256 * kMiB;
-
 struct FileMetadata {
   Metadata user;
   Metadata system;
@@ -54,8 +52,7 @@ bool same_state(const ObjectVersion& a, const ObjectVersion& b) {
   };
   return !a.delete_marker && !b.delete_marker && a.size_bytes == b.size_bytes &&
          metadata_of(a, {}) == metadata_of(b, {}) &&
-         (a.size_bytes == 0 ||
-          std::equal(a.parts.begin(), a.parts.end(), b.parts.begin(), b.parts.end(), same_part));
+         (a.size_bytes == 0 || std::ranges::equal(a.parts, b.parts, same_part));
 }
 
 std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,
@@ -97,8 +94,7 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
 
   if (!XLFS_TRY(may_keep(inode, key, then, links))) {
     inode = inode_from_bits(random_u64());
-  } else if (links.then.contains(key) && !std::includes(links.now.begin(), links.now.end(),
-                                                        links.then.begin(), links.then.end())) {
+  } else if (links.then.contains(key) && !std::ranges::includes(links.now, links.then)) {
     // A record may list names that hold other files, so the two lists can simply be joined.
     link_records_[inode].merge(links.then);
     link_records_[inode].merge(links.now);
@@ -119,13 +115,13 @@ Result<RestoreBatch::Links> RestoreBatch::links_of(InodeNumber inode, const std:
       XLFS_TRY(store_.versions(bucket_, link_record_key(inode)));
   Links links;
   if (records.empty()) return links;
-  links.now = XLFS_TRY(read_link_record(inode, &records.front()));
+  links.now = XLFS_TRY(names_in_record(inode, &records.front()));
   if (moment_) {
-    links.then = XLFS_TRY(read_link_record(inode, version_at(records, *moment_)));
+    links.then = XLFS_TRY(names_in_record(inode, version_at(records, *moment_)));
     return links;
   }
   for (const ObjectVersion& record : records) {
-    Names names = XLFS_TRY(read_link_record(inode, &record));
+    Names names = XLFS_TRY(names_in_record(inode, &record));
     if (!names.contains(key)) continue;
     links.then = std::move(names);
     break;
@@ -133,19 +129,13 @@ Result<RestoreBatch::Links> RestoreBatch::links_of(InodeNumber inode, const std:
   return links;
 }
 
-Result<RestoreBatch::Names> RestoreBatch::read_link_record(InodeNumber inode,
-                                                           const ObjectVersion* version) {
+Result<RestoreBatch::Names> RestoreBatch::names_in_record(InodeNumber inode,
+                                                          const ObjectVersion* version) {
   if (version == nullptr || version->delete_marker || version->size_bytes > kMaxLinkRecordBytes) {
     return Names();
   }
   const auto record = XLFS_TRY(store_.open(bucket_, link_record_key(inode), version->id));
-  std::string bytes;
-  for (const PartPtr& part : record->parts) {
-    const size_t start = bytes.size();
-    bytes.resize(start + part->size_bytes());
-    XLFS_TRY(part->read(0, std::span(bytes).subspan(start)));
-  }
-  const auto decoded = decode_link_record(bytes);
+  const auto decoded = XLFS_TRY(read_link_record(*record));
   return decoded ? Names(decoded->keys.begin(), decoded->keys.end()) : Names();
 }
 

@@ -39,7 +39,7 @@ class RestoreBatch {
   };
 
   Result<Links> links_of(InodeNumber inode, const std::string& key);
-  Result<Names> read_link_record(InodeNumber inode, const ObjectVersion* version);
+  Result<Names> names_in_record(InodeNumber inode, const ObjectVersion* version);
   Result<bool> may_keep(InodeNumber inode, const std::string& key, const ObjectVersion& then,
                         const Links& links);
   bool is_in_tree(std::string_view key) const;
