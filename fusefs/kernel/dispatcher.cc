@@ -25,8 +25,8 @@ constexpr int kSpareThreads = 2;
 constexpr int kRetireAfterMs = 5000;
 constexpr int kRetired = -ETIMEDOUT;
 // About what it takes the caller to wake up and make its next call.
-constexpr auto kLookoutTime = 60us;
-constexpr int kMaxLookoutBackoff = 64;
+constexpr auto kSpinTime = 60us;
+constexpr int kMaxSpinBackoff = 64;
 constexpr std::chrono::nanoseconds kTimerPeriod = 2ms;
 
 }  // namespace
@@ -91,16 +91,14 @@ bool Dispatcher::retire() {
   int idle = idle_threads_;
   if (stopping_ || idle <= kSpareThreads || !idle_threads_.compare_exchange_strong(idle, idle - 1))
     return false;
-  const auto own = std::ranges::find_if(threads_, [](const std::jthread& thread) {
-    return thread.get_id() == std::this_thread::get_id();
-  });
+  const auto own = std::ranges::find(threads_, std::this_thread::get_id(), &std::jthread::get_id);
   last_retired_ = std::move(*own);
   threads_.erase(own);
   return true;
 }
 
-void Dispatcher::turn_away() {
-  if (--attentive_threads_ == 0 || !is_timing_) set_alarm(true);
+void Dispatcher::note_not_ready() {
+  if (--ready_threads_ == 0 || !is_timing_) set_wakeup(true);
 }
 
 void Dispatcher::start_timer() {
@@ -112,42 +110,42 @@ void Dispatcher::on_timer() {
   if (const uint64_t taken = requests_taken_; taken_at_timer_.exchange(taken) != taken)
     return start_timer();
   is_timing_ = false;
-  set_alarm(true);
+  set_wakeup(true);
 }
 
-void Dispatcher::set_alarm(bool is_on) {
-  if (!is_alarm_on_.exchange(is_on) && !is_on) return;
+void Dispatcher::set_wakeup(bool is_on) {
+  if (!is_wakeup_on_.exchange(is_on) && !is_on) return;
   epoll_event request{.events = is_on ? EPOLLIN | EPOLLONESHOT : EPOLLONESHOT};
   epoll_ctl(poll_, EPOLL_CTL_MOD, fuse_session_fd(session_), &request);
 }
 
 // Looking out is in vain for a program that pauses between calls, or that waits for this very core.
-int Dispatcher::look_out(fuse_buf& request) {
-  const std::unique_lock lock(lookout_mutex_, std::try_to_lock);
+int Dispatcher::spin_for_request(fuse_buf& request) {
+  const std::unique_lock lock(spin_mutex_, std::try_to_lock);
   if (!lock.owns_lock()) return -EAGAIN;
-  if (lookouts_to_skip_ > 0) {
-    --lookouts_to_skip_;
+  if (spins_to_skip_ > 0) {
+    --spins_to_skip_;
     return fuse_session_receive_buf(session_, &request);
   }
-  set_alarm(false);
-  const auto end = steady_now() + kLookoutTime;
+  set_wakeup(false);
+  const auto end = steady_now() + kSpinTime;
   int size = fuse_session_receive_buf(session_, &request);
   if (size != -EAGAIN) return size;
   while (size == -EAGAIN && steady_now() < end) {
     size = fuse_session_receive_buf(session_, &request);
   }
-  lookout_backoff_ = size == -EAGAIN ? std::min(2 * lookout_backoff_ + 1, kMaxLookoutBackoff) : 0;
-  lookouts_to_skip_ = lookout_backoff_ / 4;
+  spin_backoff_ = size == -EAGAIN ? std::min(2 * spin_backoff_ + 1, kMaxSpinBackoff) : 0;
+  spins_to_skip_ = spin_backoff_ / 4;
   return size;
 }
 
 int Dispatcher::sleep_until_request(fuse_buf& request) {
-  turn_away();
+  note_not_ready();
   epoll_event event{};
   const int events =
       epoll_wait(poll_, &event, 1, idle_threads_ > kSpareThreads ? kRetireAfterMs : -1);
   if (events == 0 && retire()) return kRetired;
-  ++attentive_threads_;
+  ++ready_threads_;
   if (events == 1 && event.data.fd == timer_) on_timer();
   return fuse_session_receive_buf(session_, &request);
 }
@@ -156,7 +154,7 @@ int Dispatcher::sleep_until_request(fuse_buf& request) {
 // One thread is always left idle, since a call may wait long for the store.
 void Dispatcher::serve() {
   fuse_buf request{};
-  ++attentive_threads_;
+  ++ready_threads_;
   for (int size = -EAGAIN; size > 0 || !stopping_;) {
     if (size == -EAGAIN || size == -EINTR) {
       size = sleep_until_request(request);
@@ -170,14 +168,14 @@ void Dispatcher::serve() {
     ++requests_taken_;
     if (--idle_threads_ == 0) add_thread();
     if (!is_timing_.exchange(true)) start_timer();
-    const SlowCallWatch watch([this] { turn_away(); });
+    const SlowCallWatch watch([this] { note_not_ready(); });
     const auto start = steady_now();
     fuse_session_process_buf(session_, &request);
     latencies_.record({static_cast<const char*>(request.mem), static_cast<size_t>(size)},
                       steady_now() - start);
-    if (watch.was_slow()) ++attentive_threads_;
+    if (watch.was_slow()) ++ready_threads_;
     ++idle_threads_;
-    size = stopping_ ? -EAGAIN : look_out(request);
+    size = stopping_ ? -EAGAIN : spin_for_request(request);
   }
   std::free(request.mem);
 }

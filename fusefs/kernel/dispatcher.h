@@ -39,12 +39,12 @@ class Dispatcher {
   bool retire();
   void serve();
   // These give what fuse_session_receive_buf() does. A sleeper may retire instead.
-  int look_out(fuse_buf& request);
+  int spin_for_request(fuse_buf& request);
   int sleep_until_request(fuse_buf& request);
   // Whether the next request wakes one sleeping thread.
-  void set_alarm(bool is_on);
+  void set_wakeup(bool is_on);
   // For a thread that is about to sleep, or to be slow. The last one turns the alarm on.
-  void turn_away();
+  void note_not_ready();
   // The timer runs for as long as requests come.
   void start_timer();
   void on_timer();
@@ -59,16 +59,16 @@ class Dispatcher {
   std::atomic<uint64_t> taken_at_timer_ = 0;
   std::atomic<bool> is_timing_ = false;
   // It may still be set after the alarm has gone off.
-  std::atomic<bool> is_alarm_on_ = true;
+  std::atomic<bool> is_wakeup_on_ = true;
   std::atomic<int> idle_threads_ = 0;
   // Those that are awake, and will soon look for a request.
-  std::atomic<int> attentive_threads_ = 0;
+  std::atomic<int> ready_threads_ = 0;
   std::atomic<bool> stopping_ = false;
 
   // Held by the thread that looks out. It guards how often to go without, after doing so in vain.
-  std::mutex lookout_mutex_;
-  int lookouts_to_skip_ = 0;
-  int lookout_backoff_ = 0;
+  std::mutex spin_mutex_;
+  int spins_to_skip_ = 0;
+  int spin_backoff_ = 0;
 
   std::mutex threads_mutex_;
   std::vector<std::jthread> threads_;

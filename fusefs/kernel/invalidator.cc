@@ -39,7 +39,7 @@ void Invalidator::add(Request request) {
   if (lane.queued.empty() && !lane.busy_since) ready_.push_back(directory);
   lane.queued.insert(std::move(request));
   lane.first_queued = std::min(lane.first_queued, ++added_);
-  call_for_help();
+  add_thread_if_all_held_up();
   changed_.notify_all();
 }
 
@@ -53,7 +53,7 @@ bool Invalidator::is_held_up(const Lane& lane) const {
          *lane.busy_since + kHeldUpAfter < steady_now();
 }
 
-void Invalidator::call_for_help() {
+void Invalidator::add_thread_if_all_held_up() {
   const size_t held_up =
       std::ranges::count_if(busy_, [this](NodeId id) { return is_held_up(lanes_[id]); });
   if (stopping_ || ready_.empty() || threads_.size() >= kMaxSenders) return;
@@ -95,7 +95,7 @@ void Invalidator::drain() {
     return std::min(lane.first_queued, lane.first_taken) <= wanted && !is_held_up(lane);
   };
   while (!stopping_ && std::ranges::any_of(lanes_, is_awaited)) {
-    call_for_help();
+    add_thread_if_all_held_up();
     changed_.wait_for(lock, kHeldUpAfter);
   }
 }

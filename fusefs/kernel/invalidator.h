@@ -50,7 +50,7 @@ class Invalidator final : public KernelCache {
   void send(std::unique_lock<std::mutex>& lock, NodeId directory);
   bool is_held_up(const Lane& lane) const;
   // Starts another thread if all are held up.
-  void call_for_help();
+  void add_thread_if_all_held_up();
   void send_prune(const std::vector<Surplus>& nodes);
 
   fuse_session* session_;

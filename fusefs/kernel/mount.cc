@@ -58,7 +58,7 @@ class FuseMount final : public Mount {
     fuse_args args = FUSE_ARGS_INIT(argv.size(), argv.data());
     session_ = fuse_session_new(&args, &fuse_operations(), sizeof(fuse_lowlevel_ops), &context_);
     fuse_opt_free_args(&args);
-    if (session_ == nullptr) return Error{ErrorCode::kInvalidArgument, "FUSE refused the options"};
+    if (session_ == nullptr) return invalid("FUSE refused the options");
     if (fuse_session_mount(session_, options.mountpoint.c_str()) != 0) {
       return Error{ErrorCode::kIo, "cannot mount on ", options.mountpoint,
                    "; check that /dev/fuse exists and fuse3 is installed"};

@@ -5,10 +5,9 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
 
-#include "fusefs/kernel/calling_command.h"
+#include "fusefs/kernel/calling_process.h"
 #include "fusefs/kernel/request.h"
 #include "fusefs/mapping/name_escape.h"
 
@@ -62,8 +61,8 @@ void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
     return files.nodes.forget(status->id, 1);
   }
   if (!status.is(ErrorCode::kNotFound)) return reply_entry(req, status);
-  const fuse_entry_param absent{
-      .entry_timeout = timeout_of(files_of(req).lookups.miss_lifetime(NodeId{parent}))};
+  const fuse_entry_param absent{.entry_timeout =
+                                    timeout_of(files.lookups.miss_lifetime(NodeId{parent}))};
   fuse_reply_entry(req, &absent);
 }
 
@@ -264,7 +263,8 @@ void on_releasedir(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
   reply(req, {});
 }
 
-void list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, uint64_t handle, bool plus) {
+template <bool kPlus>
+void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info* file) {
   struct Listed {
     std::string name;
     NodeStatus status;
@@ -273,22 +273,22 @@ void list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, uint64_t h
   OperationContext& context = context_of(req);
   DirectoryCursor& cursor = [&]() -> DirectoryCursor& {
     const std::lock_guard lock(context.cursors_mutex);
-    return context.cursors[handle];
+    return context.cursors[file->fh];
   }();
   std::string buffer(size, '\0');
   size_t used = 0;
   const auto pack = [&](const Listed& item, const fuse_entry_param& entry, size_t room) {
     char* const at = buffer.data() + used;
     const char* const name = item.name.c_str();
-    return plus ? fuse_add_direntry_plus(req, at, room, name, &entry, item.next_offset)
-                : fuse_add_direntry(req, at, room, name, &entry.attr, item.next_offset);
+    return kPlus ? fuse_add_direntry_plus(req, at, room, name, &entry, item.next_offset)
+                 : fuse_add_direntry(req, at, room, name, &entry.attr, item.next_offset);
   };
 
   // Only measured here: numbering an inode may take I/O, and the sink runs under a lock.
   std::vector<Listed> listed;
   size_t needed = 0;
   const Result<void> result = context.files.lookups.read_directory(
-      NodeId{node}, cursor, offset, plus,
+      NodeId{node}, cursor, offset, kPlus,
       [&](const std::string& name, const NodeStatus* status, uint64_t next_offset) {
         Listed item{name, status ? *status : NodeStatus(), static_cast<off_t>(next_offset)};
         // Programs skip an entry whose inode number is 0.
@@ -300,17 +300,8 @@ void list(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, uint64_t h
   if (!result && listed.empty()) return reply_error(req, result.error());
   for (const Listed& item : listed)
     used += pack(item, entry_for(context, item.status), size - used);
-  if (fuse_reply_buf(req, buffer.data(), used) == 0 || !plus) return;
+  if (fuse_reply_buf(req, buffer.data(), used) == 0 || !kPlus) return;
   for (const Listed& item : listed) context.files.nodes.forget(item.status.id, 1);
-}
-
-void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info* file) {
-  list(req, node, size, offset, file->fh, false);
-}
-
-void on_readdirplus(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset,
-                    fuse_file_info* file) {
-  list(req, node, size, offset, file->fh, true);
 }
 
 void on_statfs(fuse_req_t req, fuse_ino_t) {
@@ -379,7 +370,7 @@ const fuse_lowlevel_ops& fuse_operations() {
       .release = on_release,
       .fsync = on_fsync,
       .opendir = on_opendir,
-      .readdir = interruptible<on_readdir>,
+      .readdir = interruptible<on_readdir<false>>,
       .releasedir = on_releasedir,
       .fsyncdir = on_fsync,
       .statfs = interruptible<on_statfs>,
@@ -390,7 +381,7 @@ const fuse_lowlevel_ops& fuse_operations() {
       .create = interruptible<on_create>,
       .forget_multi = on_forget_multi,
       .fallocate = interruptible<on_fallocate>,
-      .readdirplus = interruptible<on_readdirplus>,
+      .readdirplus = interruptible<on_readdir<true>>,
       .copy_file_range = interruptible<on_copy_file_range>,
       .lseek = on_lseek,
   };

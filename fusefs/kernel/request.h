@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fusefs/kernel/dying_caller.h"
+#include "fusefs/kernel/calling_process.h"
 #include "fusefs/kernel/fuse_api.h"
 #include "fusefs/kernel/operations.h"
 

@@ -2,6 +2,9 @@
 
 #include <sys/types.h>
 
+#include <string>
+#include <string_view>
+
 namespace xlfs {
 
 // Which signals end a call's wait. Others, such as a timer's, never do: programs expect no EINTR
@@ -13,11 +16,18 @@ enum class Patience {
   kUntilAskedToStop,
 };
 
+// The contents of /proc/PROCESS/FILE. Empty if the process has ended, or the file may not be read.
+std::string read_process_file(std::string_view process, std::string_view file);
+
 // Whether /proc shows threads under the numbers by which the kernel names callers.
 bool can_see_threads();
 
 // Whether such a signal awaits this thread. False if that cannot be found out, as for a caller
 // outside the daemon's PID namespace: a call that goes on harms nobody, and one that fails may.
 bool has_given_up(pid_t thread, Patience patience);
+
+// A name for the process of this thread that no later process will have, if its command line holds
+// `text`. Otherwise, or if that cannot be found out, "".
+std::string command_with(pid_t thread, std::string_view text);
 
 }  // namespace xlfs

@@ -1,5 +1,6 @@
-#include "fusefs/kernel/dying_caller.h"
+#include "fusefs/kernel/calling_process.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -8,9 +9,15 @@
 #include <fstream>
 #include <map>
 
+#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
 
 namespace xlfs {
+
+std::string read_process_file(std::string_view process, std::string_view file) {
+  const std::string path = concat("/proc/", process, '/', file);
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)).read_to_end();
+}
 
 bool can_see_threads() {
   std::error_code ignored;
@@ -38,6 +45,22 @@ bool has_given_up(pid_t thread, Patience patience) {
       handled | masks["SigIgn"] | masks["SigBlk"] |
       mask_of({SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH});
   return ((masks["SigPnd"] | masks["ShdPnd"]) & ~harmless) != 0;
+}
+
+std::string command_with(pid_t thread, std::string_view text) {
+  // In /proc/PID/stat, counting from the field after the command's name.
+  constexpr size_t kStartTimeField = 19;
+  constexpr std::string_view kLabel = "\nTgid:\t";
+  if (thread == 0 || !can_see_threads()) return "";
+  const std::string status = read_process_file(concat(thread), "status");
+  const size_t label = status.find(kLabel);
+  if (label == std::string::npos) return "";
+  const size_t start = label + kLabel.size();
+  const std::string process = status.substr(start, status.find('\n', start) - start);
+  if (read_process_file(process, "cmdline").find(text) == std::string::npos) return "";
+  const std::string stat = read_process_file(process, "stat");
+  const auto fields = split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
+  return fields.size() > kStartTimeField ? concat(process, '@', fields[kStartTimeField]) : "";
 }
 
 }  // namespace xlfs
