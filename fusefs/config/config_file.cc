@@ -57,7 +57,7 @@ Result<std::string> read_text_file(const std::string& path) {
     return invalid(path, " is in UTF-16; save it as UTF-8");
   }
   if (text.size() > kMaxTextBytes || text.find('\0') != std::string::npos) {
-    return Error{ErrorCode::kInvalidArgument, path, " is not a small UTF-8 text file"};
+    return invalid(path, " is not a small UTF-8 text file");
   }
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   return text;

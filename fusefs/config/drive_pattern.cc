@@ -10,7 +10,7 @@ namespace xlfs {
 namespace {
 
 Error bad_pattern(std::string_view pattern, std::string_view why) {
-  return Error{ErrorCode::kInvalidArgument, "the drive pattern '", pattern, "' ", why};
+  return invalid("the drive pattern '", pattern, "' ", why);
 }
 
 constexpr std::string_view kSeparators = " \t\r\n,;:";
@@ -89,7 +89,7 @@ Result<std::vector<std::string>> expand_drives(std::string_view text,
     return is_plainly_one_path(std::filesystem::path(directory) / path);
   };
   auto whole = expand_drive_pattern(text);
-  if (whole && std::any_of(whole->begin(), whole->end(), is_plain)) return whole;
+  if (whole && std::ranges::any_of(*whole, is_plain)) return whole;
 
   std::vector<std::string_view> words;
   for (size_t at = 0; (at = text.find_first_not_of(kSeparators, at)) != std::string_view::npos;

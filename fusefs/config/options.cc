@@ -210,17 +210,17 @@ Result<void> add_url(SiteConfig& config, std::string_view url) {
         "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
   }
   url = trim(url);
-  const std::string_view site = url.substr(0, url.find('/', url.find("://") + 3));
-  std::string_view bucket = url.substr(std::min(site.size() + 1, url.size()));
+  const std::string_view endpoint = url.substr(0, url.find('/', url.find("://") + 3));
+  std::string_view bucket = url.substr(std::min(endpoint.size() + 1, url.size()));
   if (bucket.ends_with('/')) bucket.remove_suffix(1);
   if (!bucket.empty() && !check_bucket_name(bucket)) {
-    return invalid("what follows ", site, "/ must be the name of a bucket, and no more");
+    return invalid("what follows ", endpoint, "/ must be the name of a bucket, and no more");
   }
   if (!config.urls.empty() && bucket != config.url_bucket) {
     return invalid("the URLs must all name the same bucket, or none");
   }
   config.url_bucket = bucket;
-  config.urls.emplace_back(site);
+  config.urls.emplace_back(endpoint);
   return {};
 }
 

@@ -9,7 +9,7 @@ inline Result<PeerMode> parse_peer_mode(std::string_view name) {
   for (const PeerMode mode : {PeerMode::kAsync, PeerMode::kSync, PeerMode::kStrict}) {
     if (name == name_of(mode)) return mode;
   }
-  return Error{ErrorCode::kInvalidArgument, "'", name, "' is no mode; use async, sync or strict"};
+  return invalid("'", name, "' is no mode; use async, sync or strict");
 }
 
 }  // namespace xlfs

@@ -18,15 +18,8 @@ Result<std::optional<Credentials>> first_pair(const Variables& variables,
     found.secret_key = XLFS_TRY(variables.get(password));
     if (found.access_key.empty() && found.secret_key.empty()) continue;
     if (found.access_key.size() < kMinUserBytes || found.secret_key.size() < kMinPasswordBytes) {
-      return Error{ErrorCode::kInvalidArgument,
-                   "set ",
-                   user,
-                   " to at least ",
-                   kMinUserBytes,
-                   " characters and ",
-                   password,
-                   " to at least ",
-                   kMinPasswordBytes};
+      return invalid("set ", user, " to at least ", kMinUserBytes, " characters and ", password,
+                     " to at least ", kMinPasswordBytes);
     }
     return std::optional(std::move(found));
   }

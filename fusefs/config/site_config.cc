@@ -14,12 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // Says where `name` was set, if that was in a file.
-Error bad_setting(const SiteConfig& config, std::string_view name, std::string_view message) {
+Error bad_setting(const SiteConfig& config, std::string_view name, const auto&... pieces) {
   const auto given = config.given.find(name);
-  if (given == config.given.end() || given->second.place.empty()) {
-    return invalid(std::string(message));
-  }
-  return invalid(given->second.place, ": ", message);
+  if (given == config.given.end() || given->second.place.empty()) return invalid(pieces...);
+  return invalid(given->second.place, ": ", pieces...);
 }
 
 Result<SiteConfig> load_file(const std::string& path) {
@@ -42,23 +40,20 @@ Result<SiteConfig> load_file(const std::string& path) {
 Result<void> check_drive_paths(const SiteConfig& config) {
   const std::vector<std::string>& drives = config.drives;
   if (drives.size() > size_t{kMaxDrives}) {
-    return bad_setting(
-        config, "drives",
-        concat(drives.size(), " drives are named; a site is one erasure set of 1 to 16"));
+    return bad_setting(config, "drives", drives.size(),
+                       " drives are named; a site is one erasure set of 1 to 16");
   }
   if (config.parity && static_cast<size_t>(*config.parity) > drives.size() / 2) {
-    return bad_setting(
-        config, "parity",
-        concat("parity=", *config.parity, " is impossible with ", drives.size(),
-               drives.size() == 1 ? " drive" : " drives", "; the most is ", drives.size() / 2));
+    return bad_setting(config, "parity", "parity=", *config.parity, " is impossible with ",
+                       drives.size(), drives.size() == 1 ? " drive" : " drives", "; the most is ",
+                       drives.size() / 2);
   }
   for (const std::string& drive : drives) {
     for (const std::string& other : drives) {
       if (&drive == &other || !is_within(drive, other)) continue;
-      return bad_setting(
-          config, "drives",
-          concat("drive ", drive, drive == other ? " is named twice" : " is inside " + other,
-                 "; each needs a directory of its own"));
+      return bad_setting(config, "drives", "drive ", drive,
+                         drive == other ? " is named twice" : " is inside " + other,
+                         "; each needs a directory of its own");
     }
   }
   return {};
@@ -72,8 +67,8 @@ Result<void> check_own_paths(const SiteConfig& config) {
   for (const auto& [name, path] : paths) {
     for (const std::string& drive : config.drives) {
       if (!is_within(path, drive)) continue;
-      return bad_setting(config, name,
-                         concat(path, " is inside drive ", drive, "; choose a place outside it"));
+      return bad_setting(config, name, path, " is inside drive ", drive,
+                         "; choose a place outside it");
     }
   }
   if (config.mountpoint.empty()) return {};
@@ -82,9 +77,8 @@ Result<void> check_own_paths(const SiteConfig& config) {
   for (const std::string& drive : config.drives) paths.emplace_back("drives", drive);
   for (const auto& [name, path] : paths) {
     if (name == "mountpoint" || !is_within(path, config.mountpoint)) continue;
-    return bad_setting(
-        config, name,
-        concat("mounting at ", config.mountpoint, " would hide ", path, "; mount elsewhere"));
+    return bad_setting(config, name, "mounting at ", config.mountpoint, " would hide ", path,
+                       "; mount elsewhere");
   }
   return {};
 }
@@ -93,9 +87,9 @@ Result<void> check_fit(const SiteConfig& config) {
   const bool is_remote = !config.urls.empty();
   for (const auto& [name, given] : config.given) {
     if (scope_of_option(name) != (is_remote ? OptionScope::kDrives : OptionScope::kUrls)) continue;
-    return bad_setting(config, name,
-                       concat(name, " is for ", is_remote ? "a site on drives" : "a URL source",
-                              ", not ", is_remote ? "a URL source" : "drives", "; leave it out"));
+    return bad_setting(config, name, name, " is for ",
+                       is_remote ? "a site on drives" : "a URL source", ", not ",
+                       is_remote ? "a URL source" : "drives", "; leave it out");
   }
   if (config.mountpoint.empty() && is_remote) {
     return bad_setting(config, "urls", "a URL source can only be mounted; give a mountpoint");

@@ -37,8 +37,7 @@ std::string nearest_word(std::string_view word, std::span<const std::string> kno
                             (other.starts_with(word) || word.starts_with(other));
     return std::pair(share_stem ? 1 : edits, edits);
   };
-  return *std::ranges::min_element(
-      known, [&](const auto& one, const auto& other) { return distance(one) < distance(other); });
+  return *std::ranges::min_element(known, {}, distance);
 }
 
 }  // namespace xlfs
