@@ -52,7 +52,7 @@ Descriptor connect_if_trusted(std::string_view name, uid_t owner) {
 }
 
 Result<ControlSocket> find(NameField field, std::string_view wanted, uid_t owner,
-                           std::string if_absent) {
+                           std::string_view if_absent) {
   std::ifstream table("/proc/net/unix");
   if (!table) return system_error(errno, "cannot read /proc/net/unix");
   const std::string marker = concat(" @", kNamePrefix);
@@ -65,7 +65,7 @@ Result<ControlSocket> find(NameField field, std::string_view wanted, uid_t owner
     if (fields.size() == kFieldCount && fields[field] == wanted) names.emplace(name);
   }
   std::erase_if(names, [owner](const auto& name) { return !connect_if_trusted(name, owner); });
-  if (names.empty()) return Error{ErrorCode::kUnavailable, std::move(if_absent)};
+  if (names.empty()) return Error{ErrorCode::kUnavailable, if_absent};
   if (names.size() > 1) {
     return Error{ErrorCode::kBusy,
                  "two daemons answer for this site; try again when one has ended"};

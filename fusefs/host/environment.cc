@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "engine/base/text.h"
-#include "fusefs/host/mount_table.h"
+#include "fusefs/config/paths.h"
 
 namespace xlfs {
 namespace {

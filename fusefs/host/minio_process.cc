@@ -1,34 +1,27 @@
 #include "fusefs/host/minio_process.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
 #include "fusefs/config/drive_pattern.h"
+#include "fusefs/kernel/calling_process.h"
 
 namespace xlfs {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Empty for a process that has ended, or is another user's secret.
-std::string contents_of(const fs::path& path) {
-  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)).read_to_end();
-}
-
 // Whatever in its arguments and variables may be a drive pattern. None unless it is a MinIO server.
-std::vector<std::string> patterns_of(const fs::path& process) {
-  const std::string command = contents_of(process / "cmdline");
+std::vector<std::string> patterns_of(std::string_view pid) {
+  const std::string command = read_process_file(pid, "cmdline");
   const std::vector<std::string_view> words = split(command, '\0');
   const auto server = std::ranges::find(words, "server");
   if (server == words.end() ||
       last_segment_of(words.front()).find("minio") == std::string_view::npos)
     return {};
   std::vector<std::string> patterns(server + 1, words.end());
-  const std::string variables = contents_of(process / "environ");
+  const std::string variables = read_process_file(pid, "environ");
   for (const std::string_view entry : split(variables, '\0')) {
     if (!entry.starts_with("MINIO_VOLUMES=") && !entry.starts_with("MINIO_ENDPOINTS=") &&
         !entry.starts_with("MINIO_ARGS="))
@@ -61,8 +54,9 @@ Result<void> check_no_minio_serves(const std::vector<std::string>& drives) {
   for (fs::directory_iterator next("/proc", error), end; !error && next != end;
        next.increment(error)) {
     const fs::path& process = next->path();
-    if (!parse_integer<pid_t>(process.filename().native())) continue;
-    for (const std::string& pattern : patterns_of(process)) {
+    const std::string pid = process.filename();
+    if (!parse_integer<pid_t>(pid)) continue;
+    for (const std::string& pattern : patterns_of(pid)) {
       const auto paths = expand_drive_pattern(pattern);
       for (const std::string& named : paths ? *paths : std::vector<std::string>()) {
         const auto drive = std::ranges::find_if(
@@ -72,7 +66,7 @@ Result<void> check_no_minio_serves(const std::vector<std::string>& drives) {
                      "MinIO is serving ",
                      *drive,
                      " as process ",
-                     process.filename().native(),
+                     pid,
                      "; stop it first, or mount its S3 URL instead"};
       }
     }

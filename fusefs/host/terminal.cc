@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <condition_variable>
 #include <iostream>
-#include <mutex>
 
+#include "engine/base/sleep.h"
 #include "engine/base/text.h"
 
 namespace xlfs {
@@ -110,12 +109,7 @@ ProgressLine::ProgressLine() : is_terminal_(isatty(STDERR_FILENO) != 0) {}
 ProgressLine::ProgressLine(std::function<std::string()> describe) : ProgressLine() {
   if (!is_terminal_) return;
   ticker_ = std::jthread([this, describe = std::move(describe)](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::condition_variable_any stopped;
-    std::unique_lock lock(mutex);
-    while (!stopped.wait_for(lock, stop, kTick, [&stop] { return stop.stop_requested(); })) {
-      show(describe());
-    }
+    while (sleep_unless_stopped(stop, kTick)) show(describe());
   });
 }
 

@@ -1,14 +1,14 @@
 #include "fusefs/host/withheld_options.h"
 
-#include <fcntl.h>
 #include <libmount/libmount.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
 
-#include "engine/base/descriptor.h"
 #include "engine/base/text.h"
-#include "fusefs/host/mount_table.h"
+#include "fusefs/config/paths.h"
+#include "fusefs/kernel/calling_process.h"
 
 namespace xlfs {
 namespace {
@@ -52,9 +52,7 @@ std::string options_in_fstab(const char* file, const MountHelperCall& call) {
 }  // namespace
 
 std::string options_withheld_by_mount(const MountHelperCall& call) {
-  const std::string command =
-      Descriptor(open(concat("/proc/", getppid(), "/cmdline").c_str(), O_RDONLY | O_CLOEXEC))
-          .read_to_end();
+  const std::string command = read_process_file(concat(getppid()), "cmdline");
   const std::vector<std::string_view> words = split(command, '\0');
   if (command.empty() || last_segment_of(words.front()) != "mount") return {};
 
