@@ -21,7 +21,12 @@ Json document(const Json& fields) {
 Result<bool> flag(const http::Request& request, std::string_view name) {
   const std::string_view value = request.parameter(name);
   if (value == "true" || value == "false" || !request.query.contains(name)) return value == "true";
-  return Error{ErrorCode::kInvalidArgument, name, " must be true or false"};
+  return invalid(name, " must be true or false");
+}
+
+Result<std::optional<SteadyTime>> deadline_of(const http::Request& request) {
+  if (!request.query.contains("timeout")) return std::nullopt;
+  return steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
 }
 
 Json or_null(std::string_view text) {

@@ -12,6 +12,8 @@ using AdminReply = Result<http::Response>;
 
 // Anything but a plain yes or no is refused: a misspelt dry_run must not do the real thing.
 Result<bool> flag(const http::Request& request, std::string_view name);
+// When the parameter "timeout" runs out, if it is given.
+Result<std::optional<SteadyTime>> deadline_of(const http::Request& request);
 
 Json or_null(std::string_view text);
 Json or_null(const std::optional<Timestamp>& time);

@@ -12,6 +12,7 @@
 #include "fusefs/admin/parked_routes.h"
 #include "fusefs/admin/peer_routes.h"
 #include "fusefs/admin/status_report.h"
+#include "fusefs/history/history.h"
 #include "peersync/auth/access.h"
 #include "peersync/failover/conflicts.h"
 #include "peersync/protocol/api_error.h"
@@ -56,106 +57,58 @@ Json describe(const HealReport& report) {
   return result;
 }
 
-}  // namespace
-
-AdminRoutes::AdminRoutes(const SiteParts& parts)
-    : parts_(parts), history_(parts.store, parts.volume.fence(), parts.inodes, parts.clock) {
-  // `handler` is a member, or a free function.
-  const auto add = [this](const char* method, std::string_view name, std::string_view action,
-                          auto handler, std::vector<std::string_view> parameters = {}) {
-    const auto checked = [this, handler, parameters = std::move(parameters)](
-                             const http::Request& request, std::string_view body) -> AdminReply {
-      if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
-      for (const auto& [parameter, value] : request.query) {
-        if (std::ranges::find(parameters, parameter) != parameters.end()) continue;
-        return invalid("this daemon does not support the parameter '", parameter, "'");
-      }
-      if constexpr (std::is_member_function_pointer_v<decltype(handler)>) {
-        return (this->*handler)(request, body);
-      } else {
-        return handler(parts_, request, body);
-      }
-    };
-    const bool is_harmless = std::string_view(method) == "GET" || name == "sync" ||
-                             name == "heal" || name == "peers/verify" || name == "peers/resync";
-    parts_.service.add_admin_route(
-        {method, concat(kOwnAdminPrefix, '/', name), checked, action, !is_harmless});
-  };
-  using actions::kAdminister;
-  add("GET", "status", actions::kServerInfo, &AdminRoutes::status);
-  add("GET", "report", actions::kServerInfo, &AdminRoutes::report, {"rpo"});
-  add("POST", "sync", kAdminister, &AdminRoutes::sync, {"peers", "timeout"});
-  add("GET", "versions", kAdminister, &AdminRoutes::versions, {"path"});
-  add("POST", "restore", kAdminister, &AdminRoutes::restore, {"path", "version", "at", "dry_run"});
-  add("POST", "purge", kAdminister, &AdminRoutes::purge, {"path", "older_than"});
-  add("POST", "heal", "admin:Heal", &AdminRoutes::heal, {"deep"});
-  add("POST", "peers", actions::kAddSites, peer_routes::add);
-  add("POST", "peers/set", actions::kAddSites, peer_routes::set,
-      {"name", "mode", "bandwidth", "url"});
-  add("POST", "peers/remove", actions::kRemoveSites, peer_routes::remove, {"name", "forget"});
-  add("POST", "peers/resync", actions::kResyncSite, peer_routes::resync, {"name", "cancel"});
-  add("POST", "peers/verify", kAdminister, peer_routes::verify, {"name", "deep"});
-  add("GET", "owed", actions::kSiteInfo, peer_routes::owed, {"inbound"});
-  add("GET", "conflicts", actions::kSiteInfo, peer_routes::conflicts);
-  add("POST", "role", kAdminister, peer_routes::role, {"role", "take_over"});
-  add("POST", "peers/renew", actions::kAddSites, peer_routes::renew, {"name"});
-  add("POST", "conflicts/settle", kAdminister, peer_routes::settle_conflicts);
-  add("GET", "parked", actions::kSiteInfo, parked_routes::list);
-  add("POST", "parked/retry", kAdminister, parked_routes::retry, {"path"});
-  add("POST", "parked/discard", kAdminister, parked_routes::discard, {"path"});
+History history_of(const SiteParts& parts) {
+  return {parts.store, parts.volume.fence(), parts.inodes, parts.clock};
 }
 
-AdminReply AdminRoutes::status(const http::Request&, std::string_view) {
-  return json_response(status_report(parts_));
+AdminReply on_status(const SiteParts& parts, const http::Request&, std::string_view) {
+  return json_response(status_report(parts));
 }
 
-AdminReply AdminRoutes::report(const http::Request& request, std::string_view) {
+AdminReply on_report(const SiteParts& parts, const http::Request& request, std::string_view) {
   std::optional<std::chrono::milliseconds> target_rpo;
   if (request.query.contains("rpo"))
     target_rpo = XLFS_TRY(parse_duration(request.parameter("rpo")));
-  return reply_with(XLFS_TRY(dr_report(parts_, target_rpo)));
+  return reply_with(XLFS_TRY(dr_report(parts, target_rpo)));
 }
 
-AdminReply AdminRoutes::sync(const http::Request& request, std::string_view) {
+AdminReply on_sync(const SiteParts& parts, const http::Request& request, std::string_view) {
   const bool with_peers = XLFS_TRY(flag(request, "peers"));
-  std::optional<SteadyTime> deadline;
-  if (request.query.contains("timeout")) {
-    deadline = steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
-  }
-  XLFS_TRY(cut(parts_, request, deadline));
-  if (const std::vector<ParkedFile> parked = parts_.volume.parked(""); !parked.empty()) {
+  const auto deadline = XLFS_TRY(deadline_of(request));
+  XLFS_TRY(cut(parts, request, deadline));
+  if (const std::vector<ParkedFile> parked = parts.volume.parked(""); !parked.empty()) {
     return Error{ErrorCode::kIo,  "some changes cannot be stored yet: ",
                  parked[0].path,  ": ",
                  parked[0].cause, "; see `xlfs parked`"};
   }
   if (!with_peers) return reply_with();
-  Replicator& replicator = parts_.service.replicator();
+  Replicator& replicator = parts.service.replicator();
   if (replicator.statuses().empty()) {
     return Error{ErrorCode::kPreconditionFailed,
                  "this site has no peer, so it holds the only copy; see `xlfs peer add`"};
   }
-  XLFS_TRY(replicator.wait_for(parts_.store.last_batch(), deadline, request.abandoned));
+  XLFS_TRY(replicator.wait_for(parts.store.last_batch(), deadline, request.abandoned));
   return reply_with();
 }
 
-Result<KeyScope> AdminRoutes::locate(const http::Request& request) {
+Result<KeyScope> locate(const SiteParts& parts, const http::Request& request) {
   if (!request.query.contains("path")) return invalid("the parameter path is missing");
-  return parts_.volume.locate(request.parameter("path"));
+  return parts.volume.locate(request.parameter("path"));
 }
 
-Result<void> AdminRoutes::check_writable() const {
-  if (!parts_.config.read_only()) return parts_.store.check_write({});
+Result<void> check_writable(const SiteParts& parts) {
+  if (!parts.config.read_only()) return parts.store.check_write({});
   return Error{ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro"};
 }
 
-AdminReply AdminRoutes::versions(const http::Request& request, std::string_view) {
-  const KeyScope place = XLFS_TRY(locate(request));
+AdminReply on_versions(const SiteParts& parts, const http::Request& request, std::string_view) {
+  const KeyScope place = XLFS_TRY(locate(parts, request));
   Json list = Json::array();
   bool has_current = false;
-  for (const ObjectVersion& version : XLFS_TRY(history_.versions(place))) {
+  for (const ObjectVersion& version : XLFS_TRY(history_of(parts).versions(place))) {
     const std::string_view etag = value_of(version.user, keys::kEtag);
     const std::string_view origin = value_of(version.system, keys::kOrigin);
-    const std::string_view state = parts_.service.replicator().replication_state(
+    const std::string_view state = parts.service.replicator().replication_state(
         place.bucket, key_holding(place.key, version), version);
     const bool is_shadowed = !key_holding("", version).empty();
     list.push_back({{"version_id", version_name(version.id)},
@@ -173,66 +126,68 @@ AdminReply AdminRoutes::versions(const http::Request& request, std::string_view)
 }
 
 // Only the conflicts that could be seen beforehand are settled by the choice.
-Result<RestoreReport> AdminRoutes::restore_version(const KeyScope& file, const VersionId& id) {
-  Conflicts& conflicts = parts_.service.conflicts();
+Result<RestoreReport> restore_version(const SiteParts& parts, const KeyScope& file,
+                                      const VersionId& id) {
+  Conflicts& conflicts = parts.service.conflicts();
   auto found = conflicts.of(file.bucket, file.key);
   const Conflict conflict = found.is(ErrorCode::kCorrupt) ? Conflict() : XLFS_TRY(found);
-  RestoreReport report = XLFS_TRY(history_.restore_version(file, id));
+  RestoreReport report = XLFS_TRY(history_of(parts).restore_version(file, id));
   XLFS_TRY(conflicts.settle(conflict));
   return report;
 }
 
-AdminReply AdminRoutes::restore(const http::Request& request, std::string_view) {
+AdminReply on_restore(const SiteParts& parts, const http::Request& request, std::string_view) {
   const bool dry_run = XLFS_TRY(flag(request, "dry_run"));
-  if (!dry_run) XLFS_TRY(check_writable());
-  const KeyScope place = XLFS_TRY(locate(request));
+  if (!dry_run) XLFS_TRY(check_writable(parts));
+  const KeyScope place = XLFS_TRY(locate(parts, request));
   // A file that is still open gets a version, so what the restore replaces is in the history.
-  XLFS_TRY(cut(parts_, request));
+  XLFS_TRY(cut(parts, request));
 
   if (request.query.contains("version")) {
     if (dry_run || request.query.contains("at")) return invalid("version excludes at and dry_run");
     const std::string_view text = request.parameter("version");
     const std::optional<Uuid> id = text == "null" ? Uuid() : Uuid::parse(text);
     if (!id) return invalid("'", text, "' is not a version id; see `xlfs versions`");
-    return ProgressStream::reply(request, [this, place, id](ProgressStream&) -> Result<Json> {
-      return describe(XLFS_TRY(restore_version(place, VersionId{*id})));
+    return ProgressStream::reply(request, [&parts, place, id](ProgressStream&) -> Result<Json> {
+      return describe(XLFS_TRY(restore_version(parts, place, VersionId{*id})));
     });
   }
 
-  const HistoryView past = XLFS_TRY(parts_.volume.past(request.parameter("at")));
-  const auto work = [this, place, past, dry_run](ProgressStream& stream) -> Result<Json> {
+  const HistoryView view = XLFS_TRY(parts.volume.past(request.parameter("at")));
+  const auto work = [&parts, place, view, dry_run](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
       stream.progress([&report] { return counts_of(report); });
       if (!stream.abandoned()) return {};
       return Error{ErrorCode::kUnavailable, "the restore was interrupted; run it again"};
     };
-    Json result = describe(XLFS_TRY(history_.restore_tree(place, past, {dry_run, progress})));
-    result["moment"] = past.describe();
-    result["last_whole_cut"] = or_null(past.last_whole_cut());
+    Json result =
+        describe(XLFS_TRY(history_of(parts).restore_tree(place, view, {dry_run, progress})));
+    result["moment"] = view.describe();
+    result["last_whole_cut"] = or_null(view.last_whole_cut());
     return result;
   };
   return ProgressStream::reply(request, work);
 }
 
-AdminReply AdminRoutes::purge(const http::Request& request, std::string_view) {
+AdminReply on_purge(const SiteParts& parts, const http::Request& request, std::string_view) {
   // A passive site may erase its own copies.
-  if (parts_.config.read_only()) XLFS_TRY(check_writable());
+  if (parts.config.read_only()) XLFS_TRY(check_writable(parts));
   const auto age = XLFS_TRY(parse_duration(request.parameter("older_than")));
-  const KeyScope place = XLFS_TRY(locate(request));
+  const KeyScope place = XLFS_TRY(locate(parts, request));
   PurgeCounts total;
-  for (const KeyScope& scope : XLFS_TRY(history_.scopes_of(place))) {
+  for (const KeyScope& scope : XLFS_TRY(history_of(parts).scopes_of(place))) {
     // A version whose file was just removed is not old until the removal is stored.
-    XLFS_TRY(parts_.volume.fence().settle(scope));
+    XLFS_TRY(parts.volume.fence().settle(scope));
     const PurgeCounts counts =
-        XLFS_TRY(xlfs::purge(parts_.store, parts_.clock, scope, age, request.abandoned));
+        XLFS_TRY(purge(parts.store, parts.clock, scope, age, request.abandoned));
     total.versions += counts.versions;
     total.delete_markers += counts.delete_markers;
     total.bytes += counts.bytes;
     total.kept += counts.kept;
   }
   Json holders = Json::array();
-  const bool is_passive = parts_.service.role().role() == Role::kPassive;
-  for (const PeerStatus& peer : parts_.service.replicator().statuses()) {
+  const bool is_passive = parts.service.role().role() == Role::kPassive;
+  for (const PeerStatus& peer : parts.service.replicator().statuses()) {
     if (is_passive || peer.keeps_history) holders.push_back(peer.name);
   }
   return reply_with({{"versions_removed", total.versions},
@@ -242,9 +197,9 @@ AdminReply AdminRoutes::purge(const http::Request& request, std::string_view) {
                      {"still_held_by", std::move(holders)}});
 }
 
-AdminReply AdminRoutes::heal(const http::Request& request, std::string_view) {
+AdminReply on_heal(const SiteParts& parts, const http::Request& request, std::string_view) {
   const bool deep = XLFS_TRY(flag(request, "deep"));
-  return ProgressStream::reply(request, [this, deep](ProgressStream& stream) -> Result<Json> {
+  return ProgressStream::reply(request, [&parts, deep](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const HealCounts& counts, std::string_view bucket,
                                     std::string_view key) {
       stream.progress([&] {
@@ -253,11 +208,55 @@ AdminReply AdminRoutes::heal(const http::Request& request, std::string_view) {
         return fields;
       });
     };
-    const HealReport report = XLFS_TRY(parts_.store.heal(
+    const HealReport report = XLFS_TRY(parts.store.heal(
         {.deep = deep, .cancelled = [&stream] { return stream.abandoned(); }}, progress));
-    parts_.events.note_heal(report.counts, deep);
+    parts.events.note_heal(report.counts, deep);
     return describe(report);
   });
+}
+
+}  // namespace
+
+AdminRoutes::AdminRoutes(const SiteParts& parts) : parts_(parts) {
+  using Handler = AdminReply (*)(const SiteParts&, const http::Request&, std::string_view body);
+  const auto add = [this](const char* method, std::string_view name, std::string_view action,
+                          Handler handler, std::vector<std::string_view> parameters = {}) {
+    const auto checked = [this, handler, parameters = std::move(parameters)](
+                             const http::Request& request, std::string_view body) -> AdminReply {
+      if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
+      for (const auto& [parameter, value] : request.query) {
+        if (std::ranges::find(parameters, parameter) != parameters.end()) continue;
+        return invalid("this daemon does not support the parameter '", parameter, "'");
+      }
+      return handler(parts_, request, body);
+    };
+    const bool is_harmless = std::string_view(method) == "GET" || name == "sync" ||
+                             name == "heal" || name == "peers/verify" || name == "peers/resync";
+    parts_.service.add_admin_route(
+        {method, concat(kOwnAdminPrefix, '/', name), checked, action, !is_harmless});
+  };
+  using actions::kAdminister;
+  add("GET", "status", actions::kServerInfo, on_status);
+  add("GET", "report", actions::kServerInfo, on_report, {"rpo"});
+  add("POST", "sync", kAdminister, on_sync, {"peers", "timeout"});
+  add("GET", "versions", kAdminister, on_versions, {"path"});
+  add("POST", "restore", kAdminister, on_restore, {"path", "version", "at", "dry_run"});
+  add("POST", "purge", kAdminister, on_purge, {"path", "older_than"});
+  add("POST", "heal", "admin:Heal", on_heal, {"deep"});
+  add("POST", "peers", actions::kAddSites, peer_routes::add);
+  add("POST", "peers/set", actions::kAddSites, peer_routes::set,
+      {"name", "mode", "bandwidth", "url"});
+  add("POST", "peers/remove", actions::kRemoveSites, peer_routes::remove, {"name", "forget"});
+  add("POST", "peers/resync", actions::kResyncSite, peer_routes::resync, {"name", "cancel"});
+  add("POST", "peers/verify", kAdminister, peer_routes::verify, {"name", "deep"});
+  add("GET", "owed", actions::kSiteInfo, peer_routes::owed, {"inbound"});
+  add("GET", "conflicts", actions::kSiteInfo, peer_routes::conflicts);
+  add("POST", "role", kAdminister, peer_routes::role, {"role", "take_over"});
+  add("POST", "peers/renew", actions::kAddSites, peer_routes::renew, {"name"});
+  add("POST", "conflicts/settle", kAdminister, peer_routes::resolve_conflicts);
+  add("GET", "parked", actions::kSiteInfo, parked_routes::list);
+  add("POST", "parked/retry", kAdminister, parked_routes::retry, {"path"});
+  add("POST", "parked/discard", kAdminister, parked_routes::discard, {"path"});
 }
 
 }  // namespace xlfs

@@ -74,7 +74,7 @@ Json drain_of(const PeerStatus& peer, const WriteRates& rates) {
        rates.mean.changes > 0 ? or_null(estimate.seconds_for(rates.mean.times(3600))) : Json()}};
 }
 
-Json recovery_of(const PeerStatus& peer, const WriteRates& rates) {
+Json peer_fields(const PeerStatus& peer, const WriteRates& rates) {
   const bool has_answered = peer.last_online.has_value();
   return {{"name", peer.name},
           {"url", peer.url},
@@ -180,7 +180,7 @@ Result<Json> dr_report(const SiteParts& parts,
   const Json scope = XLFS_TRY(scope_of(parts, !peers.empty()));
 
   Json links = Json::array();
-  for (const PeerStatus& peer : peers) links.push_back(recovery_of(peer, rates));
+  for (const PeerStatus& peer : peers) links.push_back(peer_fields(peer, rates));
   const auto& promotion = events.promotion;
   return Json{{"time", format_rfc3339(now)},
               {"version", XLFS_VERSION},

@@ -336,16 +336,16 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
                      {"inbound", std::move(inbound)}});
 }
 
-AdminReply settle_conflicts(const SiteParts& parts, const http::Request&, std::string_view) {
+AdminReply resolve_conflicts(const SiteParts& parts, const http::Request&, std::string_view) {
   Conflicts& all = parts.service.conflicts();
   uint64_t count = 0;
-  Result<void> settled;
+  Result<void> resolved;
   XLFS_TRY(all.list([&](const Conflict& conflict) {
     ++count;
-    settled = all.settle(conflict);
-    return settled.ok();
+    resolved = all.settle(conflict);
+    return resolved.ok();
   }));
-  XLFS_TRY(settled);
+  XLFS_TRY(resolved);
   return reply_with({{"count", count}});
 }
 

@@ -14,8 +14,8 @@ AdminReply resync(const SiteParts& parts, const http::Request& request, std::str
 AdminReply verify(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply owed(const SiteParts& parts, const http::Request& request, std::string_view body);
 AdminReply role(const SiteParts& parts, const http::Request& request, std::string_view body);
-AdminReply settle_conflicts(const SiteParts& parts, const http::Request& request,
-                            std::string_view body);
+AdminReply resolve_conflicts(const SiteParts& parts, const http::Request& request,
+                             std::string_view body);
 AdminReply conflicts(const SiteParts& parts, const http::Request& request, std::string_view body);
 
 // As `xlfs status` shows it too.

@@ -94,10 +94,7 @@ Result<http::Response> RemoteRoutes::sync(const http::Request& request) {
                  "a mount of a remote store has no peers; sync it without --peers, and then the "
                  "site by its URL"};
   }
-  std::optional<SteadyTime> deadline;
-  if (request.query.contains("timeout")) {
-    deadline = steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
-  }
+  const auto deadline = XLFS_TRY(deadline_of(request));
   const auto is_late = [&deadline] { return deadline && steady_now() > *deadline; };
   const Interruption interruption([&] { return stopping_ || is_late() || request.abandoned(); });
   const Result<void> synced = parts_.volume.sync(deadline);

@@ -197,6 +197,18 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
   return warnings;
 }
 
+// Empty unless some drives are on one file system, and so would fail together.
+std::string describe_shared_file_systems(const StoreStatus& status) {
+  const auto known = std::ranges::count_if(
+      status.drives, [](const DriveStatus& drive) { return drive.failure_domain != 0; });
+  const int domains = status.domain_count();
+  if (domains == known) return {};
+  return concat(known, " drives share ", format_count(domains, "file system"),
+                ", each of which is one failure domain, and the site survives the loss of ",
+                status.domains_to_spare() == 0 ? "none" : concat(status.domains_to_spare()),
+                "; give each drive a disk of its own");
+}
+
 }  // namespace
 
 std::vector<std::string> drive_problems(const StoreStatus& status) {
@@ -208,17 +220,6 @@ std::vector<std::string> drive_problems(const StoreStatus& status) {
                               drive.reason.empty() ? "" : ": ", drive.reason));
   }
   return problems;
-}
-
-std::string describe_shared_file_systems(const StoreStatus& status) {
-  const auto known = std::ranges::count_if(
-      status.drives, [](const DriveStatus& drive) { return drive.failure_domain != 0; });
-  const int domains = status.domain_count();
-  if (domains == known) return {};
-  return concat(known, " drives share ", format_count(domains, "file system"),
-                ", each of which is one failure domain, and the site survives the loss of ",
-                status.domains_to_spare() == 0 ? "none" : concat(status.domains_to_spare()),
-                "; give each drive a disk of its own");
 }
 
 std::string own_name(const SiteParts& parts) {

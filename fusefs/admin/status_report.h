@@ -18,7 +18,4 @@ bool old_versions_expire(const SiteParts& parts, std::string_view bucket);
 // The JSON document of `xlfs status`.
 std::string status_report(const SiteParts& parts);
 
-// Empty unless some drives are on one file system, and so would fail together.
-std::string describe_shared_file_systems(const StoreStatus& status);
-
 }  // namespace xlfs
