@@ -13,6 +13,7 @@
 
 #include "engine/base/descriptor.h"
 #include "engine/base/text.h"
+#include "fusefs/config/protection.h"
 #include "fusefs/daemon/preflight.h"
 #include "fusefs/daemon/reload.h"
 #include "fusefs/daemon/remote_mount.h"
@@ -205,9 +206,9 @@ Result<void> await_start(pid_t child, const Descriptor& pipe) {
 }  // namespace
 
 Result<void> check_daemon(const DaemonRequest& request) {
-  const SiteConfig config = XLFS_TRY(load_config(request));
+  SiteConfig config = XLFS_TRY(load_config(request));
   XLFS_TRY(check_own_files(config));
-  if (config.urls.empty()) return check_site_secrets(config);
+  if (config.urls.empty()) return load_protection(config);
   XLFS_TRY(remote_directories(config));
   return {};
 }

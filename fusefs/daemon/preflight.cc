@@ -60,22 +60,16 @@ std::vector<std::string> exposed_secrets(const SiteConfig& config) {
   return warnings;
 }
 
-Result<void> check_site_secrets(const SiteConfig& config) {
-  SiteConfig completed = config;
-  return load_protection(completed);
-}
-
-Result<SourceStarter> prepare_site(const SiteConfig& config) {
+Result<SourceStarter> prepare_site(SiteConfig config) {
   XLFS_TRY(check_formatted(config));
   XLFS_TRY(check_no_minio_serves(config.drives));
-  SiteConfig completed = config;
-  XLFS_TRY(load_protection(completed));
-  const auto wire = std::make_shared<ServiceOptions>();
-  wire->root = completed.root;
-  if (!config.listen.empty()) wire->listener = XLFS_TRY(http::Listener::bind_tcp(config.listen));
-  return SourceStarter([completed, wire](const Logger& logger) {
-    auto site = Site::start(completed, std::move(*wire), logger);
-    return site ? Result<std::unique_ptr<RunningSource>>(site.take()) : site.error();
+  XLFS_TRY(load_protection(config));
+  const auto service_options = std::make_shared<ServiceOptions>();
+  service_options->root = config.root;
+  if (!config.listen.empty())
+    service_options->listener = XLFS_TRY(http::Listener::bind_tcp(config.listen));
+  return SourceStarter([config, service_options](const Logger& logger) {
+    return Site::start(config, std::move(*service_options), logger);
   });
 }
 

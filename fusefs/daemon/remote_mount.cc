@@ -40,9 +40,9 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   if (config.addressing == "path") client.addressing = remote::Addressing::kPath;
   if (config.addressing == "virtual") client.addressing = remote::Addressing::kVirtualHost;
   for (const std::string& url : config.urls) {
-    const http::Endpoint& site =
+    const http::Endpoint& endpoint =
         client.endpoints.emplace_back(XLFS_TRY(http::Endpoint::parse(url)));
-    const std::string host = http::HostAndPort::parse(site.authority())->host;
+    const std::string host = http::HostAndPort::parse(endpoint.authority())->host;
     const bool is_address = host.find(':') != std::string::npos ||
                             host.find_first_not_of("0123456789.") == std::string::npos;
     if (is_address && client.addressing == remote::Addressing::kVirtualHost) {
@@ -76,8 +76,8 @@ class RemoteMount final : public RunningSource {
       warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
     }
     remote::StoreName name{.bucket = config_.bucket};
-    for (const http::Endpoint& site : options.client.endpoints) {
-      name.urls.push_back(to_lower(site.url));
+    for (const http::Endpoint& endpoint : options.client.endpoints) {
+      name.urls.push_back(to_lower(endpoint.url));
     }
     state_ = XLFS_TRY(config_.state_dir.empty()
                           ? remote::StateDirectory::open_below(states, name, logger_)
@@ -133,7 +133,6 @@ class RemoteMount final : public RunningSource {
                           .uid = config_.uid.value_or(geteuid()),
                           .gid = config_.gid.value_or(getegid()),
                           .umask = config_.umask,
-
                           .fsync_stores = config_.fsync_stores};
     // The journal grows to a few times this, and must fit in what the disk holds in reserve.
     options.max_unsettled_bytes = std::clamp(XLFS_TRY(store_->state_space()).total_bytes / 64,
@@ -188,8 +187,7 @@ Result<RemoteDirectories> remote_directories(const SiteConfig& config) {
   return chosen;
 }
 
-Result<SourceStarter> prepare_remote_mount(const SiteConfig& given) {
-  SiteConfig config = given;
+Result<SourceStarter> prepare_remote_mount(SiteConfig config) {
   const remote::StoreOptions options = XLFS_TRY(store_options_of(config));
   const std::string& bundle =
       config.ca_file.empty() ? options.client.profile.ca_bundle : config.ca_file;

@@ -14,6 +14,6 @@ struct RemoteDirectories {
 Result<RemoteDirectories> remote_directories(const SiteConfig& config);
 
 // For URLs, what prepare_site() is for drives: it reads the credentials, and starts no thread.
-Result<SourceStarter> prepare_remote_mount(const SiteConfig& config);
+Result<SourceStarter> prepare_remote_mount(SiteConfig config);
 
 }  // namespace xlfs

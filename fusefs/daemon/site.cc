@@ -37,14 +37,14 @@ class OneBucketVisitor : public ScanVisitor {
 
 }  // namespace
 
-Result<std::unique_ptr<Site>> Site::start(SiteConfig config, ServiceOptions wire,
-                                          const Logger& logger) {
+Result<std::unique_ptr<RunningSource>> Site::start(SiteConfig config,
+                                                   ServiceOptions service_options,
+                                                   const Logger& logger) {
   std::unique_ptr<Site> site(new Site(std::move(config), logger));
-  XLFS_TRY(site->open_storage(std::move(wire)));
+  XLFS_TRY(site->open_storage(std::move(service_options)));
   XLFS_TRY(site->prepare_scanner());
   site->service_->replicator().ask_for_term();
-  const std::string device = site->config_.mountpoint.empty() ? "" : XLFS_TRY(site->mount());
-  XLFS_TRY(site->serve(device));
+  XLFS_TRY(site->mount_and_serve());
   site->scanner_->start();
   return site;
 }
@@ -54,9 +54,10 @@ Site::~Site() {
   if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
 }
 
-Result<void> Site::open_storage(ServiceOptions wire) {
+Result<void> Site::open_storage(ServiceOptions service_options) {
   if (!config_.certs_dir.empty()) {
-    XLFS_TRY(http::use_certificates(config_.certs_dir, wire.listener ? &*wire.listener : nullptr,
+    XLFS_TRY(http::use_certificates(config_.certs_dir,
+                                    service_options.listener ? &*service_options.listener : nullptr,
                                     logger_));
   }
   is_new_ = std::ranges::none_of(config_.drives,
@@ -85,15 +86,14 @@ Result<void> Site::open_storage(ServiceOptions wire) {
       config_.cache_dir.empty() ? concat(XLFS_TRY(usual_cache_directory()), '/', deployment.str())
                                 : config_.cache_dir;
   if (!config_.mountpoint.empty() && is_within(cache_dir, config_.mountpoint)) {
-    return Error{ErrorCode::kInvalidArgument, "the mount would hide the cache in ", cache_dir,
-                 "; set cache_dir"};
+    return invalid("the mount would hide the cache in ", cache_dir, "; set cache_dir");
   }
   inodes_ = std::make_unique<InodeCache>(concat(cache_dir, "/inodes-", deployment.str(), ".sqlite"),
                                          logger_);
   store_->add_listener(*inodes_);
 
-  wire.outage_wait = config_.outage_wait;
-  service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(wire)));
+  service_options.outage_wait = config_.outage_wait;
+  service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(service_options)));
   tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
   if (const Result<void> rescued = rescue_set_aside_changes(*store_, clock_, logger_); !rescued) {
     troubles_.push_back(concat(
@@ -122,10 +122,8 @@ Result<void> Site::open_storage(ServiceOptions wire) {
 Result<void> Site::make_root_bucket() {
   if (config_.bucket.empty()) return {};
   auto found = store_->bucket(config_.bucket);
-  if (!found.is(ErrorCode::kNoSuchBucket)) {
-    XLFS_TRY(found);
-    return {};
-  }
+  if (found) return {};
+  if (!found.is(ErrorCode::kNoSuchBucket)) return found.error();
   if (config_.read_only()) {
     return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", config_.bucket,
                  "; mount without ro to make it"};
@@ -157,12 +155,12 @@ Result<void> Site::prepare_scanner() {
   return service_->config().add(scanner_subsystem(*scanner_, usual_scan_speed_));
 }
 
-Result<std::string> Site::mount() {
-  mount_ = XLFS_TRY(mount_files(volume_->files(), inodes_.get(), config_, logger_));
-  return XLFS_TRY(mount_holding(config_.mountpoint)).device;
-}
-
-Result<void> Site::serve(std::string_view device) {
+Result<void> Site::mount_and_serve() {
+  std::string device;
+  if (!config_.mountpoint.empty()) {
+    mount_ = XLFS_TRY(mount_files(volume_->files(), inodes_.get(), config_, logger_));
+    device = XLFS_TRY(mount_holding(config_.mountpoint)).device;
+  }
   const std::string name = new_control_name(config_.drives, device);
   exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
   auto control = XLFS_TRY(http::Listener::bind_local(name));

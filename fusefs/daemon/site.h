@@ -25,8 +25,9 @@ namespace xlfs {
 class Site final : public RunningSource {
  public:
   // `wire` has the listener and root's credentials, if any. The logger must outlive the site.
-  static Result<std::unique_ptr<Site>> start(SiteConfig config, ServiceOptions wire,
-                                             const Logger& logger);
+  static Result<std::unique_ptr<RunningSource>> start(SiteConfig config,
+                                                      ServiceOptions service_options,
+                                                      const Logger& logger);
   ~Site() override;
 
   int unmounted_fd() const override { return mount_ ? mount_->ended_fd() : -1; }
@@ -38,12 +39,10 @@ class Site final : public RunningSource {
  private:
   Site(SiteConfig config, const Logger& logger) : config_(std::move(config)), logger_(logger) {}
 
-  Result<void> open_storage(ServiceOptions wire);
+  Result<void> open_storage(ServiceOptions service_options);
   Result<void> make_root_bucket();
   Result<void> prepare_scanner();
-  // Gives the mount's device number.
-  Result<std::string> mount();
-  Result<void> serve(std::string_view device);
+  Result<void> mount_and_serve();
   FuseLatencies fuse_latencies();
   void end_mount();
 
