@@ -4,7 +4,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
-#include "fusefs/cli/status_commands.h"
+#include "fusefs/cli/site_client.h"
 #include "fusefs/config/options.h"
 #include "fusefs/config/peer_mode.h"
 #include "fusefs/config/quantities.h"
@@ -25,6 +25,14 @@ Command plain(std::function<Result<void>()> work) {
     XLFS_TRY(work());
     return 0;
   };
+}
+
+// A command that connects to the daemon, and then calls `run` with the connection and `arguments`.
+Command on_site(const Target& target, auto run, auto... arguments) {
+  return plain([=]() -> Result<void> {
+    SiteClient site = XLFS_TRY(SiteClient::connect(target));
+    return run(site, arguments...);
+  });
 }
 
 Result<std::optional<std::chrono::milliseconds>> duration_of(const Arguments& given) {
@@ -66,9 +74,9 @@ Result<Command> choose_status(const Arguments& given) {
   const auto duration = XLFS_TRY(duration_of(given));
   if (given.check) return Command([=] { return check_status(given.target, duration); });
   if (duration && duration->count() == 0) return invalid("--interval must be more than 0");
-  StatusRequest request{.json = given.manner.json};
-  if (given.watch) request.watch_every = duration.value_or(kUsualWatchInterval);
-  return plain([=] { return show_status(given.target, request); });
+  std::optional<std::chrono::milliseconds> watch_every;
+  if (given.watch) watch_every = duration.value_or(kUsualWatchInterval);
+  return plain([=] { return show_status(given.target, watch_every, given.manner); });
 }
 
 Result<Command> choose_restore(const Arguments& given) {
@@ -91,13 +99,11 @@ Result<Command> choose_restore(const Arguments& given) {
 Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
   const Target& target = given.target;
   const std::string& name = given.peer.name;
-  if (verb == "remove") return plain([=] { return run_peer_remove(target, name, given.manner); });
-  if (verb == "forget") return plain([=] { return run_peer_forget(target, name, given.manner); });
-  if (verb == "renew") return plain([=] { return run_peer_renew(target, name); });
-  if (verb == "resync") return plain([=] { return run_peer_resync(target, name, given.cancel); });
-  if (verb == "verify") {
-    return plain([=] { return run_peer_verify(target, name, given.deep, given.manner); });
-  }
+  if (verb == "remove") return on_site(target, run_peer_remove, name, given.manner);
+  if (verb == "forget") return on_site(target, run_peer_forget, name, given.manner);
+  if (verb == "renew") return on_site(target, run_peer_renew, name);
+  if (verb == "resync") return on_site(target, run_peer_resync, name, given.cancel);
+  if (verb == "verify") return on_site(target, run_peer_verify, name, given.deep, given.manner);
   if (given.mode) XLFS_TRY(parse_peer_mode(*given.mode));
   NewPeer peer = given.peer;
   peer.mode = given.mode.value_or("");
@@ -113,7 +119,7 @@ Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
   if (change.mode.empty() && change.url.empty() && !change.bandwidth_bytes_per_s) {
     return invalid("peer set needs --mode, --bandwidth or --url");
   }
-  return plain([=] { return run_peer_set(target, change); });
+  return on_site(target, run_peer_set, change);
 }
 
 }  // namespace
@@ -137,20 +143,18 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
   if (verb.starts_with("tables ")) {
     TablesRequest request = given.tables;
     request.verb = rest;
-    return plain([=] { return run_tables(target, request, manner); });
+    return on_site(target, run_tables, request, manner);
   }
   if (verb == "conflicts")
-    return plain(
-        [=] { return (given.settle ? run_settle_conflicts : run_conflicts)(target, manner); });
-  if (verb == "parked retry") return plain([=] { return run_parked_retry(target, given.path); });
-  if (verb == "parked discard")
-    return plain([=] { return run_parked_discard(target, given.path, manner); });
+    return on_site(target, given.settle ? run_resolve_conflicts : run_conflicts, manner);
+  if (verb == "parked retry") return on_site(target, run_parked_retry, given.path);
+  if (verb == "parked discard") return on_site(target, run_parked_discard, given.path, manner);
   if (verb == "parked") {
     if (target.site.empty()) return invalid("SITE is required; see `xlfs parked --help`");
-    return plain([=] { return run_parked(target, manner); });
+    return on_site(target, run_parked, manner);
   }
-  if (verb == "owed") return plain([=] { return run_owed(target, given.inbound, manner); });
-  if (verb == "heal") return plain([=] { return run_heal(target, given.deep, manner); });
+  if (verb == "owed") return on_site(target, run_owed, given.inbound, manner);
+  if (verb == "heal") return on_site(target, run_heal, given.deep, manner);
   if (verb == "versions") return plain([=] { return run_versions(target, given.path, manner); });
   if (verb == "role") {
     XLFS_TRY(parse_role(given.role));
@@ -160,10 +164,10 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
   }
 
   const auto duration = XLFS_TRY(duration_of(given));
-  if (verb == "sync") return plain([=] { return run_sync(target, given.peers, duration); });
+  if (verb == "sync") return on_site(target, run_sync, given.peers, duration);
   if (verb == "report") {
     if (duration && duration->count() == 0) return invalid("--rpo must be more than 0");
-    return plain([=] { return run_report(target, duration, manner); });
+    return on_site(target, run_report, duration, manner);
   }
   invariant(verb == "purge" && duration, "a command was declared but not handled");
   return plain([=, age = *duration] { return run_purge(target, given.path, age, manner); });

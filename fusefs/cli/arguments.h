@@ -2,7 +2,6 @@
 
 #include "fusefs/cli/command_line.h"
 #include "fusefs/cli/commands.h"
-#include "fusefs/cli/tables_commands.h"
 
 namespace xlfs {
 

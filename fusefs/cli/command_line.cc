@@ -83,6 +83,9 @@ class Parser {
   void add_json_flag(CLI::App* command) {
     command->add_flag("--json", arguments_.manner.json, "Print JSON");
   }
+  CLI::Option* add_yes_flag(CLI::App* command) {
+    return command->add_flag("-y,--yes", arguments_.manner.yes, "Do not ask");
+  }
   // The commands that were parsed, such as "peer add".
   std::string verb() const;
 
@@ -185,10 +188,8 @@ void Parser::add_peer_commands() {
                "Bytes a second, as 10MiB; 0 for no limit");
   set->add_option("--url", to.peer.url, "Where it listens now");
 
-  for (CLI::App* command : {add_command("remove", "Stop replicating with a site, reachable or not"),
-                            add_command("forget", "Drop the list of what a removed peer owed")}) {
-    command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
-  }
+  add_yes_flag(add_command("remove", "Stop replicating with a site, reachable or not"));
+  add_yes_flag(add_command("forget", "Drop the list of what a removed peer owed"));
   add_command("renew", "Replace the secret that this site shares with a peer");
   add_command("resync", "Offer a peer every version again")
       ->add_flag("--cancel", to.cancel, "Stop the resync in progress");
@@ -203,7 +204,7 @@ void Parser::add_peer_commands() {
       add_site_command(app_, "conflicts", "List files that two sites changed at once");
   CLI::Option* settle =
       conflicts->add_flag("--settle", to.settle, "Settle all in favour of what is current");
-  conflicts->add_flag("-y,--yes", to.manner.yes, "Do not ask")->needs(settle);
+  add_yes_flag(conflicts)->needs(settle);
   add_json_flag(conflicts);
   CLI::App* role = add_site_command(app_, "role", "Refuse or allow clients' writes");
   role->add_option("ROLE", to.role, "Passive refuses them")
@@ -223,7 +224,7 @@ void Parser::add_parked_commands() {
     command->add_option("PATH", arguments_.path, "As the list shows it, or a directory above that")
         ->required();
   }
-  discard->add_flag("-y,--yes", arguments_.manner.yes, "Do not ask");
+  add_yes_flag(discard);
 }
 
 CLI::App* Parser::add_path_command(const char* name, const char* summary) {
@@ -255,9 +256,7 @@ void Parser::add_history_commands() {
   add_optional(purge, "--older-than", to.duration, "DURATION",
                "How long ago they were replaced, such as 30d")
       ->required();
-  for (CLI::App* command : {restore, purge}) {
-    command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
-  }
+  for (CLI::App* command : {restore, purge}) add_yes_flag(command);
 }
 
 void Parser::add_tables_commands() {
@@ -266,9 +265,7 @@ void Parser::add_tables_commands() {
     return *parent.add_subcommand(name, summary)->require_subcommand(1);
   };
   CLI::App& tables = add_group(app_, "tables", "Manage the Iceberg catalog and its replica");
-  const auto add = [this](CLI::App& group, const char* name, const char* summary) {
-    return add_site_command(group, name, summary);
-  };
+  const auto add = std::bind_front(&Parser::add_site_command, this);
   add_json_flag(add(tables, "status", "Show how far each table is behind"));
   CLI::App* failover = add(tables, "failover", "Check every table, and make this the primary");
   CLI::App& resync = add_group(tables, "resync", "Make an old primary the replica");
@@ -291,9 +288,7 @@ void Parser::add_tables_commands() {
   }
   create->add_flag("--upgrade-existing", to.tables.upgrade_existing, "Adopt a bucket of that name");
   remove->add_flag("--preserve-bucket", to.tables.preserve_bucket, "Keep the bucket and its files");
-  for (CLI::App* command : {failover, open, rebuild, reset, remove}) {
-    command->add_flag("-y,--yes", to.manner.yes, "Do not ask");
-  }
+  for (CLI::App* command : {failover, open, rebuild, reset, remove}) add_yes_flag(command);
 }
 
 std::string Parser::verb() const {

@@ -10,6 +10,8 @@
 // The commands that talk to a running daemon. Each prints its own output, but not its error.
 namespace xlfs {
 
+class SiteClient;
+
 // How to reach the daemon.
 struct Target {
   // A path on a mount, a config file, the drives or a URL. May be empty if the command has a PATH.
@@ -44,42 +46,59 @@ struct RestoreRequest {
   bool dry_run = false;
 };
 
+struct TablesRequest {
+  // The words after `xlfs tables`, such as "status" or "resync open".
+  std::string verb;
+  std::string warehouse;
+  bool upgrade_existing = false;
+  bool preserve_bucket = false;
+};
+
 // The flags that several commands share.
 struct Manner {
   bool json = false;
   bool yes = false;
 };
 
-Result<void> run_sync(const Target& target, bool peers,
+// With `watch_every`, shows the status again and again until the output is closed.
+Result<void> show_status(const Target& target, std::optional<std::chrono::milliseconds> watch_every,
+                         Manner manner);
+// Prints one line, and gives the exit status of a Nagios plugin.
+int check_status(const Target& target, std::optional<std::chrono::milliseconds> max_rpo);
+Result<void> run_report(SiteClient& site, std::optional<std::chrono::milliseconds> target_rpo,
+                        Manner manner);
+
+Result<void> run_sync(SiteClient& site, bool peers,
                       std::optional<std::chrono::milliseconds> timeout);
-Result<void> run_heal(const Target& target, bool deep, Manner manner);
+Result<void> run_heal(SiteClient& site, bool deep, Manner manner);
 // Unmounts, and waits for the daemon's last flush.
 Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags);
 
 Result<void> run_peer_add(const Target& target, const NewPeer& peer);
-Result<void> run_peer_set(const Target& target, const PeerChange& change);
-Result<void> run_peer_remove(const Target& target, const std::string& name, Manner manner);
-Result<void> run_peer_forget(const Target& target, const std::string& name, Manner manner);
-Result<void> run_peer_renew(const Target& target, const std::string& name);
-Result<void> run_peer_resync(const Target& target, const std::string& name, bool cancel);
-Result<void> run_peer_verify(const Target& target, const std::string& name, bool deep,
-                             Manner manner);
+Result<void> run_peer_set(SiteClient& site, const PeerChange& change);
+Result<void> run_peer_remove(SiteClient& site, const std::string& name, Manner manner);
+Result<void> run_peer_forget(SiteClient& site, const std::string& name, Manner manner);
+Result<void> run_peer_renew(SiteClient& site, const std::string& name);
+Result<void> run_peer_resync(SiteClient& site, const std::string& name, bool cancel);
+Result<void> run_peer_verify(SiteClient& site, const std::string& name, bool deep, Manner manner);
 // Fails unless `word` names a peer, present or removed, of the site that holds `path`, or a cut of
 // one.
 Result<void> check_names_peer(const Target& target, const std::string& path, std::string_view word);
-Result<void> run_owed(const Target& target, bool inbound, Manner manner);
-Result<void> run_conflicts(const Target& target, Manner manner);
-Result<void> run_settle_conflicts(const Target& target, Manner manner);
+Result<void> run_owed(SiteClient& site, bool inbound, Manner manner);
+Result<void> run_conflicts(SiteClient& site, Manner manner);
+Result<void> run_resolve_conflicts(SiteClient& site, Manner manner);
 Result<void> run_role(const Target& target, const std::string& role, bool takes_over,
                       Manner manner);
 
-Result<void> run_parked(const Target& target, Manner manner);
-Result<void> run_parked_retry(const Target& target, const std::string& path);
-Result<void> run_parked_discard(const Target& target, const std::string& path, Manner manner);
+Result<void> run_parked(SiteClient& site, Manner manner);
+Result<void> run_parked_retry(SiteClient& site, const std::string& path);
+Result<void> run_parked_discard(SiteClient& site, const std::string& path, Manner manner);
 
 Result<void> run_versions(const Target& target, const std::string& path, Manner manner);
 Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner);
 Result<void> run_purge(const Target& target, const std::string& path,
                        std::chrono::milliseconds older_than, Manner manner);
+
+Result<void> run_tables(SiteClient& site, const TablesRequest& request, Manner manner);
 
 }  // namespace xlfs

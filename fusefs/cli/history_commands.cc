@@ -47,10 +47,7 @@ Result<Json> restore(SitePath& place, const RestoreRequest& request, bool dry_ru
 Result<void> run_versions(const Target& target, const std::string& path, Manner manner) {
   SitePath place = XLFS_TRY(connect_for_path(target, path));
   const Json reply = XLFS_TRY(place.site.get("versions", {{"path", place.path}}));
-  if (manner.json) {
-    print_json(to_text(reply, 2));
-    return {};
-  }
+  if (print_as_json(manner, reply)) return {};
   std::vector<std::vector<std::string>> rows = {{"VERSION", "TIME", "SIZE", ""}};
   for (const Json& version : reply.at("versions")) {
     rows.push_back(
@@ -73,9 +70,7 @@ Result<void> run_restore(const Target& target, const RestoreRequest& request, Ma
   }
 
   const Json report = XLFS_TRY(restore(place, request, request.dry_run));
-  if (manner.json) {
-    print_json(to_text(report, 2));
-  } else {
+  if (!print_as_json(manner, report)) {
     for (const Json& path : report.at("unknown")) {
       print_line(concat("Left as it is: ", path.get<std::string>()));
     }
@@ -99,13 +94,12 @@ Result<void> run_restore(const Target& target, const RestoreRequest& request, Ma
 Result<void> run_purge(const Target& target, const std::string& path,
                        std::chrono::milliseconds older_than, Manner manner) {
   SitePath place = XLFS_TRY(connect_for_path(target, path));
-  if (!manner.yes) {
-    XLFS_TRY(check_can_ask("purge"));
-    XLFS_TRY(confirm(concat(
-        "Delete for ever, here and on every peer that keeps no history of its own, the versions "
-        "under ",
-        path, " that were replaced or deleted over ", format_duration(older_than), " ago?")));
-  }
+  XLFS_TRY(ask(
+      manner, "purge",
+      concat(
+          "Delete for ever, here and on every peer that keeps no history of its own, the versions "
+          "under ",
+          path, " that were replaced or deleted over ", format_duration(older_than), " ago?")));
 
   const Json report = XLFS_TRY([&] {
     const auto start = steady_now();
@@ -117,10 +111,7 @@ Result<void> run_purge(const Target& target, const std::string& path,
     return place.site.post(
         "purge", {{"path", place.path}, {"older_than", concat(older_than.count(), "ms")}});
   }());
-  if (manner.json) {
-    print_json(to_text(report, 2));
-    return {};
-  }
+  if (print_as_json(manner, report)) return {};
   print_line(concat("Removed ", format_count(report.at("versions_removed"), "version"), " (",
                     format_bytes(report.at("bytes_removed")), ") and ",
                     format_count(report.at("delete_markers_removed"), "delete marker"), '.'));

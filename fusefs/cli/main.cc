@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <iostream>
 
 #include "engine/base/text.h"
 #include "fusefs/cli/command_line.h"
@@ -35,7 +34,7 @@ int run_program(int argc, char** argv) {
     return helps_mount ? kMountUsage : kUsage;
   }
   Result<int> status = (*command)();
-  if (!std::cout.flush() && status) status = system_error(errno, "cannot write the output");
+  if (!flush_output() && status) status = system_error(errno, "cannot write the output");
   if (status) return *status;
   print_notice(status.error().message);
   return helps_mount ? kMountFailure : kFailure;

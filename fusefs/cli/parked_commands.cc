@@ -8,12 +8,9 @@
 
 namespace xlfs {
 
-Result<void> run_parked(const Target& target, Manner manner) {
-  const Json reply = XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).get("parked"));
-  if (manner.json) {
-    print_json(to_text(reply, 2));
-    return {};
-  }
+Result<void> run_parked(SiteClient& site, Manner manner) {
+  const Json reply = XLFS_TRY(site.get("parked"));
+  if (print_as_json(manner, reply)) return {};
   std::vector<std::vector<std::string>> rows = {{"PATH", "SINCE", "NOT", "CAUSE"}};
   for (const Json& change : reply.at("parked")) {
     rows.push_back({change.at("path").is_null() ? "(users and policies)" : text(change.at("path")),
@@ -25,22 +22,18 @@ Result<void> run_parked(const Target& target, Manner manner) {
   return {};
 }
 
-Result<void> run_parked_retry(const Target& target, const std::string& path) {
-  const Json reply =
-      XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("parked/retry", {{"path", path}}));
+Result<void> run_parked_retry(SiteClient& site, const std::string& path) {
+  const Json reply = XLFS_TRY(site.post("parked/retry", {{"path", path}}));
   print_line(concat("Trying ", format_count(reply.at("count"), "change"),
                     " again. `xlfs parked` shows what is left."));
   return {};
 }
 
-Result<void> run_parked_discard(const Target& target, const std::string& path, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
-  if (!manner.yes) {
-    XLFS_TRY(check_can_ask("parked discard"));
-    XLFS_TRY(confirm(concat("Give up the parked changes at ", path,
-                            "? Those that are not stored are lost, and those that are not sent "
-                            "stay on this site alone.")));
-  }
+Result<void> run_parked_discard(SiteClient& site, const std::string& path, Manner manner) {
+  XLFS_TRY(ask(manner, "parked discard",
+               concat("Give up the parked changes at ", path,
+                      "? Those that are not stored are lost, and those that are not sent "
+                      "stay on this site alone.")));
   const Json reply = XLFS_TRY(site.post("parked/discard", {{"path", path}}));
   print_line(concat("Discarded ", format_count(reply.at("count"), "change"), '.'));
   return {};

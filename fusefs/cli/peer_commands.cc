@@ -59,9 +59,9 @@ std::string describe_inbound(const Json& source) {
     return concat(name, " has told this site nothing of what it owes; a MinIO site never does.");
   }
   if (source.at("complete_until").is_null()) {
-    return concat(name, " owes this site ", describe_amount(source),
-                  " that it has named. Its first ",
-                  "copy or a resync is unfinished, so more may be missing.");
+    return concat(
+        name, " owes this site ", describe_amount(source),
+        " that it has named. Its first copy or a resync is unfinished, so more may be missing.");
   }
   return concat(name, " owes this site ", describe_amount(source), ". That is complete up to ",
                 text(source.at("complete_until")),
@@ -133,17 +133,16 @@ Result<void> run_peer_add(const Target& target, const NewPeer& peer) {
   return {};
 }
 
-Result<void> run_peer_set(const Target& target, const PeerChange& change) {
+Result<void> run_peer_set(SiteClient& site, const PeerChange& change) {
   http::Query query = {{"name", change.name}};
   if (!change.mode.empty()) query["mode"] = change.mode;
   if (!change.url.empty()) query["url"] = change.url;
   if (change.bandwidth_bytes_per_s) query["bandwidth"] = concat(*change.bandwidth_bytes_per_s);
-  XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("peers/set", std::move(query)));
+  XLFS_TRY(site.post("peers/set", std::move(query)));
   return {};
 }
 
-Result<void> run_peer_remove(const Target& target, const std::string& name, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+Result<void> run_peer_remove(SiteClient& site, const std::string& name, Manner manner) {
   if (!manner.yes) XLFS_TRY(confirm_removal(site, name));
   const Json reply = XLFS_TRY(site.post("peers/remove", {{"name", name}}));
   print_line(concat("Removed ", name, ". Both sites keep their data."));
@@ -153,26 +152,22 @@ Result<void> run_peer_remove(const Target& target, const std::string& name, Mann
   return {};
 }
 
-Result<void> run_peer_forget(const Target& target, const std::string& name, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
-  if (!manner.yes) {
-    XLFS_TRY(check_can_ask("peer forget"));
-    XLFS_TRY(confirm(concat("Drop the list of what ", name, " still owed, and .at/", name, "?")));
-  }
+Result<void> run_peer_forget(SiteClient& site, const std::string& name, Manner manner) {
+  XLFS_TRY(ask(manner, "peer forget",
+               concat("Drop the list of what ", name, " still owed, and .at/", name, "?")));
   XLFS_TRY(site.post("peers/remove", {{"name", name}, {"forget", "true"}}));
   return {};
 }
 
-Result<void> run_peer_renew(const Target& target, const std::string& name) {
-  XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("peers/renew", {{"name", name}}));
+Result<void> run_peer_renew(SiteClient& site, const std::string& name) {
+  XLFS_TRY(site.post("peers/renew", {{"name", name}}));
   print_line(
       concat("This site and ", name, " have a new secret, and the old one no longer works."));
   return {};
 }
 
-Result<void> run_peer_resync(const Target& target, const std::string& name, bool cancel) {
-  XLFS_TRY(XLFS_TRY(SiteClient::connect(target))
-               .post("peers/resync", {{"name", name}, {"cancel", cancel ? "true" : "false"}}));
+Result<void> run_peer_resync(SiteClient& site, const std::string& name, bool cancel) {
+  XLFS_TRY(site.post("peers/resync", {{"name", name}, {"cancel", cancel ? "true" : "false"}}));
   print_line(cancel
                  ? concat("Cancelled. What ", name, " is known to lack is still sent.")
                  : concat("Offering ", name, " every version. `xlfs status` shows the progress, ",
@@ -180,17 +175,13 @@ Result<void> run_peer_resync(const Target& target, const std::string& name, bool
   return {};
 }
 
-Result<void> run_peer_verify(const Target& target, const std::string& name, bool deep,
-                             Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+Result<void> run_peer_verify(SiteClient& site, const std::string& name, bool deep, Manner manner) {
   const Json report = XLFS_TRY([&] {
     ProgressLine progress;
     return site.follow("peers/verify", {{"name", name}, {"deep", deep ? "true" : "false"}},
                        [&](const Json& counts) { progress.show(describe_check(counts)); });
   }());
-  if (manner.json) {
-    print_json(to_text(report, 2));
-  } else {
+  if (!print_as_json(manner, report)) {
     for (const Json& finding : report.at("findings")) {
       const std::string version = text(finding.at("version_id"));
       print_line(
@@ -201,7 +192,7 @@ Result<void> run_peer_verify(const Target& target, const std::string& name, bool
   }
   if (report.at("differences") == 0) return {};
   return Error{ErrorCode::kCorrupt, "this site and ", name,
-               " differ; `xlfs peer resync` on the site that has a ", "version sends it again"};
+               " differ; `xlfs peer resync` on the site that has a version sends it again"};
 }
 
 Result<void> check_names_peer(const Target& target, const std::string& path,
@@ -217,8 +208,7 @@ Result<void> check_names_peer(const Target& target, const std::string& path,
   return Error{ErrorCode::kNotFound, "the site has ", names.empty() ? "none" : names};
 }
 
-Result<void> run_owed(const Target& target, bool inbound, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+Result<void> run_owed(SiteClient& site, bool inbound, Manner manner) {
   const Json result = XLFS_TRY(print_list(site, "owed", {{"inbound", inbound ? "true" : "false"}},
                                           "changes", manner, print_owed_change));
   if (manner.json) return {};
@@ -237,8 +227,7 @@ Result<void> run_owed(const Target& target, bool inbound, Manner manner) {
   return {};
 }
 
-Result<void> run_conflicts(const Target& target, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+Result<void> run_conflicts(SiteClient& site, Manner manner) {
   const Json result =
       XLFS_TRY(print_list(site, "conflicts", {}, "conflicts", manner, print_conflict));
   if (manner.json) return {};
@@ -252,16 +241,13 @@ Result<void> run_conflicts(const Target& target, Manner manner) {
   return {};
 }
 
-Result<void> run_settle_conflicts(const Target& target, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
-  if (!manner.yes) {
-    XLFS_TRY(check_can_ask("conflicts --settle"));
-    XLFS_TRY(confirm(
-        "Keep what is current for every conflict? The other versions then expire as old ones do."));
-  }
+Result<void> run_resolve_conflicts(SiteClient& site, Manner manner) {
+  XLFS_TRY(ask(
+      manner, "conflicts --settle",
+      "Keep what is current for every conflict? The other versions then expire as old ones do."));
   const Json reply = XLFS_TRY(site.post("conflicts/settle", {}));
-  manner.json ? print_json(to_text(reply, 2))
-              : print_line(concat("Settled ", format_count(reply.at("count"), "conflict"), '.'));
+  if (print_as_json(manner, reply)) return {};
+  print_line(concat("Settled ", format_count(reply.at("count"), "conflict"), '.'));
   return {};
 }
 
@@ -270,10 +256,7 @@ Result<void> run_role(const Target& target, const std::string& role, bool takes_
   http::Query query = {{"role", role}};
   if (takes_over) query["take_over"] = "true";
   const Json reply = XLFS_TRY(XLFS_TRY(SiteClient::connect(target)).post("role", std::move(query)));
-  if (manner.json) {
-    print_json(to_text(reply, 2));
-    return {};
-  }
+  if (print_as_json(manner, reply)) return {};
   const char* verb = reply.at("previous_role") == role ? "was already" : "is now";
   print_line(concat("This site ", verb, ' ', role,
                     role == "active" ? "."

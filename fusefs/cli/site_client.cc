@@ -5,6 +5,7 @@
 #include "engine/base/text.h"
 #include "fusefs/config/options.h"
 #include "fusefs/config/root_credentials.h"
+#include "fusefs/host/terminal.h"
 #include "peersync/service.h"
 
 namespace xlfs {
@@ -102,9 +103,20 @@ Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kin
   return outcome;
 }
 
+Result<void> ask(Manner manner, std::string_view command, std::string_view question) {
+  if (manner.yes) return {};
+  XLFS_TRY(check_can_ask(command));
+  return confirm(question);
+}
+
+bool print_as_json(Manner manner, const Json& document) {
+  if (manner.json) print_json(to_text(document, 2));
+  return manner.json;
+}
+
 Result<SitePath> connect_for_path(const Target& target, const std::string& path) {
   // An unset shell variable must not come to mean everything.
-  if (path.empty()) return Error{ErrorCode::kInvalidArgument, "PATH is empty"};
+  if (path.empty()) return invalid("PATH is empty");
   const auto below_root = [](const std::filesystem::path& whole) {
     std::string relative = whole.lexically_normal().relative_path();
     if (relative.ends_with('/')) relative.pop_back();
@@ -119,8 +131,7 @@ Result<SitePath> connect_for_path(const Target& target, const std::string& path)
   if (!XLFS_TRY(mount_holding(resolved)).is_xlfs) resolved = XLFS_TRY(resolve_path(path));
   const MountEntry mount = XLFS_TRY(mount_holding(resolved));
   if (!mount.is_xlfs) {
-    return Error{ErrorCode::kInvalidArgument, path,
-                 " is not on an xlfs mount; for a site without one, add --site"};
+    return invalid(path, " is not on an xlfs mount; for a site without one, add --site");
   }
   return SitePath{SiteClient(XLFS_TRY(find_control_socket(mount))),
                   below_root(concat(mount.root, '/', resolved.substr(mount.mountpoint.size())))};

@@ -41,6 +41,12 @@ class SiteClient {
   std::unique_ptr<SignedClient> client_;
 };
 
+// Has a person confirm `question`, unless --yes was given. `command` is named if nobody can be
+// asked.
+Result<void> ask(Manner manner, std::string_view command, std::string_view question);
+// Prints `document` if --json was given, and says whether it did.
+bool print_as_json(Manner manner, const Json& document);
+
 // A file's daemon, and its path below that daemon's root.
 struct SitePath {
   SiteClient site;

@@ -40,9 +40,8 @@ std::string describe_heal(const Json& counts) {
 
 }  // namespace
 
-Result<void> run_sync(const Target& target, bool peers,
+Result<void> run_sync(SiteClient& site, bool peers,
                       std::optional<std::chrono::milliseconds> timeout) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
   http::Query query = {{"peers", peers ? "true" : "false"}};
   if (timeout) {
     query["timeout"] = concat(timeout->count(), "ms");
@@ -53,8 +52,7 @@ Result<void> run_sync(const Target& target, bool peers,
   return {};
 }
 
-Result<void> run_heal(const Target& target, bool deep, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+Result<void> run_heal(SiteClient& site, bool deep, Manner manner) {
   const Json report = XLFS_TRY([&] {
     ProgressLine progress;
     return site.follow("heal", {{"deep", deep ? "true" : "false"}}, [&](const Json& counts) {
@@ -62,9 +60,7 @@ Result<void> run_heal(const Target& target, bool deep, Manner manner) {
     });
   }());
 
-  if (manner.json) {
-    print_json(to_text(report, 2));
-  } else {
+  if (!print_as_json(manner, report)) {
     for (const Json& drive : report.at("adopted_drives")) print_line("Adopted " + text(drive));
     for (const Json& lost : report.at("lost")) {
       print_line(concat("Lost: ", text(lost.at("bucket")), '/', text(lost.at("key")), ", version ",
@@ -89,7 +85,7 @@ Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags) {
   const std::string path = XLFS_TRY(resolve_path(mountpoint));
   const MountEntry mount = XLFS_TRY(mount_holding(path));
   if (!mount.is_xlfs || mount.mountpoint != path) {
-    return Error{ErrorCode::kInvalidArgument, mountpoint, " is not an xlfs mountpoint"};
+    return invalid(mountpoint, " is not an xlfs mountpoint");
   }
   if (geteuid() != 0 && geteuid() != mount.owner) {
     return Error{ErrorCode::kAccessDenied, "only root or its owner may unmount ", path};

@@ -1,4 +1,4 @@
-#include "fusefs/cli/status_commands.h"
+// The commands of commands.h behind `xlfs status` and `xlfs report`.
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,6 @@
 #include "fusefs/cli/dr_document.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_screen.h"
-#include "fusefs/config/quantities.h"
 #include "fusefs/host/terminal.h"
 
 namespace xlfs {
@@ -90,17 +89,18 @@ CheckResult judge_status(const Target& target, std::optional<milliseconds> max_r
 
 }  // namespace
 
-Result<void> show_status(const Target& target, const StatusRequest& request) {
+Result<void> show_status(const Target& target, std::optional<milliseconds> watch_every,
+                         Manner manner) {
   Result<Json> status = XLFS_TRY(fetch_status(target));
-  if (!request.watch_every) {
-    request.json ? print_json(to_text(*status, 2)) : print_status(*status);
+  if (!watch_every) {
+    if (!print_as_json(manner, *status)) print_status(*status);
     return {};
   }
   // It connects anew each time, and so outlasts a restart of the daemon.
   for (;; status = fetch_status(target)) {
-    show_watched(status, request.json);
+    show_watched(status, manner.json);
     if (!flush_output()) return {};
-    std::this_thread::sleep_for(*request.watch_every);
+    std::this_thread::sleep_for(*watch_every);
   }
 }
 
@@ -112,14 +112,12 @@ int check_status(const Target& target, std::optional<milliseconds> max_rpo) {
     line += concat(&reason == result.reasons.data() ? "" : ". ", reason);
   }
   // A plugin's performance data would start at this character.
-  std::replace(line.begin(), line.end(), '|', '/');
+  std::ranges::replace(line, '|', '/');
   print_line(line);
   return result.level;
 }
 
-Result<void> run_report(const Target& target, std::optional<milliseconds> target_rpo,
-                        Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
+Result<void> run_report(SiteClient& site, std::optional<milliseconds> target_rpo, Manner manner) {
   if (XLFS_TRY(site.get("status")).contains("remote")) {
     return Error{ErrorCode::kUnsupported,
                  "a mount of a URL replicates nothing; ask the site that holds the drives"};
@@ -127,7 +125,7 @@ Result<void> run_report(const Target& target, std::optional<milliseconds> target
   http::Query query;
   if (target_rpo) query["rpo"] = concat(target_rpo->count(), "ms");
   const Json report = XLFS_TRY(site.get("report", std::move(query)));
-  manner.json ? print_json(to_text(report, 2)) : print_dr_document(report);
+  if (!print_as_json(manner, report)) print_dr_document(report);
   return {};
 }
 

@@ -69,8 +69,7 @@ void add_usage_rows(ScreenRows& rows, const Json& status) {
   std::string old = concat(format_bytes(sum("total_bytes") - sum("current_bytes")), " in ",
                            format_count(sum("versions") - sum("objects"), "old version"));
   std::erase_if(buckets, [](const Json& bucket) { return old_bytes_of(bucket) == 0; });
-  std::ranges::stable_sort(
-      buckets, [](const Json& a, const Json& b) { return old_bytes_of(a) > old_bytes_of(b); });
+  std::ranges::stable_sort(buckets, std::greater<>(), old_bytes_of);
   for (size_t i = 0; buckets.size() > 1 && i < std::min(buckets.size(), kMostBucketsShown); ++i) {
     old += concat(i == 0 ? ": " : ", ", text(buckets[i].at("name")), ' ',
                   format_bytes(old_bytes_of(buckets[i])));
@@ -161,19 +160,19 @@ void print_drives(const Json& drives) {
 
 void print_peers(const Json& status) {
   ScreenRows links = {{}, {"PEER", "URL", "STATE", "BACKLOG"}};
-  ScreenRows recovery = {{}, {"PEER", "MODE", "RPO", "WATERMARK", "SKEW", "LIMIT"}};
+  ScreenRows rpo_rows = {{}, {"PEER", "MODE", "RPO", "WATERMARK", "SKEW", "LIMIT"}};
   for (const Json& peer : status.at("peers")) {
     links.push_back({text(peer.at("name")), text(peer.at("url")),
                      peer.at("online") ? "online" : "offline", describe_backlog(status, peer)});
     const Json& limit = peer.at("bandwidth_bytes_per_s");
-    recovery.push_back(
+    rpo_rows.push_back(
         {text(peer.at("name")), text(peer.at("mode")), describe_seconds(peer.at("rpo_seconds")),
          peer.at("watermark").is_null() ? "none yet" : to_the_second(peer.at("watermark")),
          describe_skew(peer.at("skew_seconds")),
          limit.is_null() ? "none" : format_bytes(limit) + "/s"});
   }
   print_table(links);
-  print_table(recovery);
+  print_table(rpo_rows);
 }
 
 void print_remote_status(const Json& status) {

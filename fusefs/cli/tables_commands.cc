@@ -1,4 +1,4 @@
-#include "fusefs/cli/tables_commands.h"
+// The commands of commands.h that concern Iceberg tables.
 
 #include <thread>
 
@@ -44,8 +44,8 @@ void print_tables(const Json& tables, bool with_location) {
 
 class TablesCommands {
  public:
-  TablesCommands(SiteClient site, const TablesRequest& request, Manner manner)
-      : site_(std::move(site)), request_(request), manner_(manner) {}
+  TablesCommands(SiteClient& site, const TablesRequest& request, Manner manner)
+      : site_(site), request_(request), manner_(manner) {}
 
   Result<void> run() {
     const std::string& verb = request_.verb;
@@ -84,18 +84,6 @@ class TablesCommands {
     return error_from_reply(reply);
   }
 
-  Result<void> ask(std::string_view question) const {
-    if (manner_.yes) return {};
-    XLFS_TRY(check_can_ask(concat("tables ", request_.verb)));
-    return confirm(question);
-  }
-
-  // Whether it has been printed, which leaves nothing else to print.
-  bool print_as_json(const Json& document) const {
-    if (manner_.json) print_json(to_text(document, 2));
-    return manner_.json;
-  }
-
   // Polls until `describe` gives "".
   Result<Json> await(std::string_view route, const http::Query& query,
                      const std::function<std::string(const Json&)>& describe) {
@@ -117,7 +105,7 @@ class TablesCommands {
       token = page.value("nextContinuationToken", "");
     }
     status.erase("nextContinuationToken");
-    if (print_as_json(status)) return {};
+    if (print_as_json(manner_, status)) return {};
     const bool is_primary = status.at("status") == "primary";
     print_line(concat("Role: ", shown(status, "status"),
                       is_primary ? "" : ", " + shown(status, "consistency")));
@@ -144,7 +132,7 @@ class TablesCommands {
       return Error{ErrorCode::kIo, "the failover failed: ", shown(failover, "error")};
     }
     failover["format_version"] = kJsonFormatVersion;
-    if (print_as_json(failover)) return {};
+    if (print_as_json(manner_, failover)) return {};
     print_line(
         "This site is now the primary. Keep writers away from the old one, which becomes the "
         "replica by itself if it was away.");
@@ -167,7 +155,7 @@ class TablesCommands {
   }
 
   Result<void> rebuild(std::string_view route, std::string_view question) {
-    XLFS_TRY(ask(question));
+    XLFS_TRY(ask(manner_, "tables " + request_.verb, question));
     XLFS_TRY(call("POST", admin_path(route)));
     Json status = XLFS_TRY(await("replication-status", {{"limit", "1"}}, [](const Json& now) {
       const std::string state = shown(now, "rebuildState");
@@ -179,7 +167,7 @@ class TablesCommands {
     }
     status.erase("tables");
     status.erase("nextContinuationToken");
-    if (print_as_json(status)) return {};
+    if (print_as_json(manner_, status)) return {};
     print_each("The old catalog is saved in ", status.at("rebuildBackups"));
     print_each("Warning: ", status.at("rebuildWarnings"));
     print_line("The catalog is rebuilt, and this site is the replica.");
@@ -190,7 +178,7 @@ class TablesCommands {
     if (request_.verb == "backfill start") XLFS_TRY(call("POST", admin_path("backfill")));
     if (request_.verb == "backfill cancel") XLFS_TRY(call("DELETE", admin_path("backfill")));
     const Json status = XLFS_TRY(call("GET", admin_path("backfill")));
-    if (print_as_json(status)) return {};
+    if (print_as_json(manner_, status)) return {};
     const std::string error = shown(status, "error");
     print_line(concat("Backfill: ", shown(status, "status"), error.empty() ? "" : ": ", error));
     if (status.at("status") == "idle") return {};
@@ -206,7 +194,7 @@ class TablesCommands {
 
   Result<void> list_warehouses() {
     const Json names = XLFS_TRY(call("GET", warehouses_path_)).at("warehouses");
-    if (!print_as_json({{"format_version", kJsonFormatVersion}, {"warehouses", names}})) {
+    if (!print_as_json(manner_, {{"format_version", kJsonFormatVersion}, {"warehouses", names}})) {
       print_each("", names);
     }
     return {};
@@ -225,13 +213,14 @@ class TablesCommands {
     const bool keeps_bucket =
         XLFS_TRY(call("GET", path)).at("properties").value("adopted", "") == "true" ||
         request_.preserve_bucket;
-    if (!keeps_bucket) XLFS_TRY(ask(concat("Delete ", name, " and every file in it, for ever?")));
+    const std::string question = concat("Delete ", name, " and every file in it, for ever?");
+    if (!keeps_bucket) XLFS_TRY(ask(manner_, "tables " + request_.verb, question));
     XLFS_TRY(call("DELETE", path, {{"preserve-bucket", keeps_bucket ? "true" : "false"}}));
     print_line(concat("Deleted the warehouse ", name, keeps_bucket ? "; its bucket stays." : "."));
     return {};
   }
 
-  SiteClient site_;
+  SiteClient& site_;
   const TablesRequest& request_;
   const Manner manner_;
   const std::string warehouses_path_ = concat(catalog::kRestPrefix, "v1/warehouses");
@@ -239,9 +228,8 @@ class TablesCommands {
 
 }  // namespace
 
-Result<void> run_tables(const Target& target, const TablesRequest& request, Manner manner) {
-  SiteClient site = XLFS_TRY(SiteClient::connect(target));
-  return TablesCommands(std::move(site), request, manner).run();
+Result<void> run_tables(SiteClient& site, const TablesRequest& request, Manner manner) {
+  return TablesCommands(site, request, manner).run();
 }
 
 }  // namespace xlfs
