@@ -49,7 +49,7 @@ bool permits(const Attributes& attributes, const PosixCaller& caller, mode_t rig
     const bool suffices = (entry.rights & rights) == rights;
     if (entry.tag == ACL_USER && entry.id == caller.uid) return suffices;
     if (entry.tag != ACL_GROUP_OBJ && entry.tag != ACL_GROUP) continue;
-    // Then it makes no difference, and need not be found out.
+    // The group and all others both have the rights, so the slow check of groups is needless.
     if (suffices && entries.size() == 1 && (mode & rights) == rights) return true;
     const auto is_member = caller.is_in_group(entry.tag == ACL_GROUP ? entry.id : attributes.gid);
     if (suffices && is_member == true) return true;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint32_t kNanosPerSecond = 1000000000;
 
-// AWS's file services count from 1970 in one of these units.
+// AWS's file services write a time as milliseconds or nanoseconds since 1970.
 std::optional<FileTime> parse_count(std::string_view text) {
   constexpr size_t kDigitsOfMilliseconds = 13;
   const bool is_in_nanoseconds = text.ends_with("ns");
@@ -61,7 +61,8 @@ std::string format_time(FileTime time) {
   return concat(time.seconds, '.', fraction);
 }
 
-// A type that the object cannot be must not hide its bytes.
+// An object whose size does not fit its recorded type is a regular file, so its bytes stay
+// readable.
 mode_t file_type(mode_t mode, uint64_t size_bytes) {
   if (S_ISLNK(mode) && size_bytes > 0 && size_bytes < 4096) return S_IFLNK;
   const bool special = S_ISFIFO(mode) || S_ISSOCK(mode) || S_ISCHR(mode) || S_ISBLK(mode);
@@ -122,7 +123,7 @@ Attributes read_attributes(const ObjectVersion* version, bool is_directory,
   ObjectVersion fitted{.user = version->user, .system = version->system};
   fit_mode_to_acl(fitted.user, fitted.system);
   const std::optional<Metadata> xattrs = decode_xattrs(value_of(fitted.system, keys::kXattrs));
-  // They may have held an ACL that kept someone out.
+  // The unreadable attributes may have held an ACL that kept someone out.
   if (!xattrs) attributes.mode &= ~mode_t{S_IRWXG | S_IRWXO};
   attributes.xattrs = xattrs.value_or(Metadata());
   if (const std::string_view acl = value_of(attributes.xattrs, kAccessAcl); is_valid_acl(acl)) {
@@ -135,7 +136,8 @@ void write_attributes(const Attributes& attributes, Metadata& user, Metadata& sy
   const std::string_view acl = value_of(attributes.xattrs, kAccessAcl);
   const mode_t mode =
       is_valid_acl(acl) ? (attributes.mode & ~0777U) | mode_without_acl(acl) : attributes.mode;
-  // The tool that wrote them would otherwise restore what the file had before.
+  // Another tool's POSIX fields are erased once outdated, or that tool would restore the old
+  // values.
   const PosixFields old = PosixFields::of(user);
   if ((old.mode.value_or(mode) & 07777) != (mode & 07777) ||
       old.uid.value_or(attributes.uid) != attributes.uid ||

@@ -21,7 +21,7 @@ struct FileTime {
 };
 
 struct Attributes {
-  // With the type bits.
+  // Includes the type bits.
   mode_t mode = 0;
   uid_t uid = 0;
   gid_t gid = 0;
@@ -39,7 +39,7 @@ struct DefaultOwner {
   uid_t uid = 0;
   gid_t gid = 0;
   mode_t umask = 022;
-  // For a directory that has no marker, in a bucket whose age is not known.
+  // The time shown for a directory that has no marker, in a bucket whose age is not known.
   FileTime time;
 };
 

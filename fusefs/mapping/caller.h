@@ -12,8 +12,9 @@ struct PosixCaller {
   uid_t uid = 0;
   gid_t gid = 0;
   mode_t umask = 0;
-  // Asked only when it matters, since finding out is slow. Gives nothing if that cannot be done, as
-  // for a caller in another PID namespace. May be empty, for a caller with no other groups.
+  // Whether the caller has this supplementary group. It is slow, so it is asked only when it
+  // matters. It gives nothing if the groups cannot be read, as for a caller in another PID
+  // namespace. The function may be empty, for a caller with no other groups.
   std::function<std::optional<bool>(gid_t)> has_other_group;
 
   std::optional<bool> is_in_group(gid_t group) const {

@@ -6,7 +6,7 @@
 namespace xlfs {
 namespace {
 
-// What a buffer's extent and bookkeeping take, so that tiny writes are bounded too.
+// Each buffer is charged this much for its bookkeeping, so that tiny writes are bounded too.
 constexpr uint64_t kBufferOverheadBytes = 256;
 
 bool continues(const Extent& left, const Extent& right) {
@@ -119,7 +119,7 @@ void Content::erase(uint64_t first, uint64_t last) {
   }
 }
 
-// Joins neighbours again, because only a part that one extent covers whole can be shared.
+// Merges adjacent extents, because a part can be shared only if one extent covers all of it.
 void Content::insert(Extent extent) {
   if (!extent.is_hole()) data_bytes_ += extent.length;
   if (extent.buffer) buffered_bytes_ += extent.length;

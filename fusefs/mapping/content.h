@@ -12,7 +12,7 @@ namespace xlfs {
 
 // Orders the changes made through a mount. Counts from 1.
 using Tick = uint64_t;
-// The tick of bytes that the file's stored version has too.
+// The tick of bytes that have not changed since the file's stored version.
 constexpr Tick kStoredTick = 0;
 
 // Written bytes in memory. They count toward `meter`, which must outlive them.
@@ -30,7 +30,7 @@ class Buffer {
   std::atomic<uint64_t>& meter_;
 };
 
-// A run of a file's bytes: from a buffer, from a part, or with neither a hole.
+// A run of a file's bytes, which are in a buffer or in a part. An extent with neither is a hole.
 struct Extent {
   uint64_t offset = 0;
   uint64_t length = 0;
@@ -51,26 +51,26 @@ struct Extent {
 class Content {
  public:
   Content() = default;
-  // The parts, one after the other, as a stored version.
+  // The content of a stored version that has these parts.
   explicit Content(const std::vector<PartPtr>& parts);
 
   uint64_t size() const { return size_; }
-  // Less the holes.
+  // The size without the holes.
   uint64_t data_bytes() const { return data_bytes_; }
   uint64_t buffered_bytes() const { return buffered_bytes_; }
 
   // Overwrites, and grows the file if the extent ends past it.
   void put(Extent extent);
   void resize(uint64_t size, Tick tick);
-  // Takes from `newer` the bytes within [first, last) that have not changed since `tick`, which
-  // must be the same in both. Only their source changes.
+  // Makes the bytes within [first, last) that have not changed since `tick` come from `newer`.
+  // Those bytes must be the same in both contents, so only their source changes.
   void adopt(const Content& newer, Tick tick, uint64_t first = 0, uint64_t last = UINT64_MAX);
 
   // The extents within [first, last), clipped to that range.
   std::vector<Extent> slice(uint64_t first = 0, uint64_t last = UINT64_MAX) const;
   // The first offset from `offset` on that is, or is not, in a hole. The end counts as a hole.
   std::optional<uint64_t> seek(uint64_t offset, bool to_hole) const;
-  // Some part with bytes on the drives, or null.
+  // Gives one of the file's parts that is not a hole, or null.
   PartPtr any_part() const;
 
  private:

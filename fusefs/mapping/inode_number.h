@@ -6,9 +6,8 @@
 
 namespace xlfs {
 
-// The inode number of what is stored at `path` ("BUCKET/KEY", with a '/' after a directory): the
-// one that `version` records, or else a hash of its identity. `version` is null for a directory
-// without a marker.
+// The inode number of the object at a store path: the number that `version` records, or else a hash
+// of the path and, for a file, the stamp. `version` is null for a directory without a marker.
 InodeNumber inode_of(std::string_view path, const ObjectVersion* version);
 
 }  // namespace xlfs

@@ -22,7 +22,7 @@ std::string encode_link_record(const LinkRecord& record);
 std::optional<LinkRecord> decode_link_record(std::string_view bytes);
 
 Result<std::optional<LinkRecord>> read_link_record(const OpenVersion& object);
-// Of the given version of that key, or else the current one. Nothing if there is no such record.
+// Reads the given version of `key`, or else the current one. Gives nothing if there is no record.
 Result<std::optional<LinkRecord>> read_link_record(StoreHistory& store, std::string_view bucket,
                                                    std::string_view key,
                                                    std::optional<VersionId> id = {});

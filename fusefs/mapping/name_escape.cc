@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kEscapedPrefix = "%xlfs%";
 constexpr std::string_view kHashedPrefix = "%xlfs#";
 constexpr size_t kMaxFileSegmentBytes = 255;
-// A marker's segment gets a suffix on the drives.
+// This is lower because the segment of a directory marker gets a suffix on the drives.
 constexpr size_t kMaxDirectorySegmentBytes = 246;
 
 std::string escape(std::string_view name) {

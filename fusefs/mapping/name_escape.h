@@ -9,10 +9,10 @@ namespace xlfs {
 
 constexpr size_t kMaxNameBytes = 255;
 
-// Ends the name of a file whose key is also a directory's.
+// Where a file and a directory have the same key, the file is shown with this after its name.
 constexpr std::string_view kShadowSuffix = "%xlfs%file";
 
-// Where a new entry with this name is stored.
+// The segment at which a new entry with this name is stored.
 std::string segment_for(std::string_view name, bool is_directory);
 
 // Every segment at which an entry with this name may be, the preferred one first.
@@ -21,7 +21,7 @@ std::vector<std::string> segments_for(std::string_view name);
 // Whether the name is in the version's metadata rather than in the segment.
 bool is_hashed(std::string_view segment);
 
-// `recorded_name` is that metadata, if any.
+// The name that a segment stands for. `recorded_name` is the name in the metadata, if there is one.
 std::string name_for(std::string_view segment, std::string_view recorded_name = {});
 
 }  // namespace xlfs

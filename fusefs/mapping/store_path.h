@@ -7,7 +7,14 @@
 #include "engine/api/object.h"
 #include "engine/base/text.h"
 
-// A store path is "BUCKET/KEY". A directory's ends in '/', and that of all buckets is empty.
+// This folder maps files to objects, and keeps no state. A file's path becomes a key, one segment
+// for each name (name_escape.h). Its attributes become the version's metadata (attributes.h), and
+// its bytes become parts (content.h). A directory's attributes are in a marker object, and the
+// names of a hard-linked file are in a link record. Every key that an S3 client can make has a
+// name, and metadata that is missing or malformed gives defaults rather than an error.
+//
+// A store path is "BUCKET/KEY". The path of a directory ends in '/', and the path of the directory
+// of all buckets is empty.
 namespace xlfs {
 
 inline std::string_view bucket_of(std::string_view path) {
