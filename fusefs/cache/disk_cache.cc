@@ -8,7 +8,7 @@
 namespace xlfs {
 namespace {
 
-// With the format's version.
+// The name holds the version of the format.
 constexpr const char* kCacheFile = "remote-2.sqlite";
 // Format 1 may hold the plain bytes of encrypted objects.
 constexpr const char* kCacheFileOfFormat1 = "remote-1.sqlite";
@@ -22,8 +22,8 @@ constexpr uint64_t kTransactionBytes = 2 * kMiB;
 constexpr uint64_t kMaxSparedBytes = 2 * kGiB;
 constexpr auto kGatherTime = std::chrono::milliseconds(100);
 
-// Values have a table of their own, so that marking one as used does not rewrite it. Each is sealed
-// with its key, since SQLite has no checksums and a crash may tear the file.
+// Values have a table of their own, so that marking one as used does not rewrite it. Each value is
+// stored with its key and a checksum, since SQLite has no checksums and a crash may tear the file.
 constexpr const char* kCacheSchema = R"(
   PRAGMA page_size = 8192;
   PRAGMA locking_mode = EXCLUSIVE;
@@ -95,7 +95,7 @@ uint64_t DiskCache::size_bytes() {
   return file ? file->size_bytes : 0;
 }
 
-// A disk that cannot keep up misses some, rather than slowing the reads.
+// If the disk cannot keep up, items are dropped, so that reads are not slowed.
 void DiskCache::enqueue(Item item) {
   const std::lock_guard lock(queue_mutex_);
   if (queued_bytes_ >= kMaxQueuedBytes) return;
@@ -125,7 +125,7 @@ Result<void> DiskCache::open() {
   database_.reset();
   XLFS_TRY(disk_->attach(true));
   XLFS_TRY(disk_->lock({}));
-  // Made here, so that only this user may read it.
+  // The file is made here rather than by SQLite, so that only this user may read it.
   if (!disk_->stat(kCacheFile, Drive::Wait::kAllowed)) {
     XLFS_TRY(disk_->open(kCacheFile, Drive::Open::kCreate));
   }
@@ -138,7 +138,7 @@ Result<void> DiskCache::open() {
   return {};
 }
 
-// The next write starts a new file.
+// Closes and removes the file, unless another mount holds it. The next write starts a new one.
 void DiskCache::give_up(const Error& cause) {
   database_.reset();
   if (!std::exchange(has_warned_, true)) {
@@ -166,7 +166,7 @@ Result<void> DiskCache::write(const std::vector<Item>& items) {
   return database_->script("COMMIT");
 }
 
-// The file does not grow into the last of a disk, which the journal may be on too.
+// The size that the file may have. It leaves the last of the disk free, as the journal may need it.
 Result<uint64_t> DiskCache::room() {
   const DriveSpace space = XLFS_TRY(disk_->space());
   const uint64_t spared = std::min(kMaxSparedBytes, space.total_bytes / 2);
@@ -174,7 +174,7 @@ Result<uint64_t> DiskCache::room() {
   return std::min(limit_bytes_, size_bytes + space.free_bytes - std::min(space.free_bytes, spared));
 }
 
-// False if even an empty file would have none.
+// Evicts items until `bytes` more fit. Gives false if they would not fit even in an empty file.
 Result<bool> DiskCache::make_room(uint64_t bytes, uint64_t limit_bytes) {
   if (bytes + 2 * kInsertionSlackBytes > limit_bytes) return false;
   for (;;) {

@@ -24,21 +24,21 @@ class DiskCache final : public remote::ClientCache {
   std::optional<std::string> get(std::string_view key) override;
   void put(std::string key, std::shared_ptr<const std::string> value) override;
 
-  // Empty if none could be made.
+  // Empty if no directory could be made.
   const std::string& directory() const { return directory_; }
   uint64_t size_bytes();
 
  private:
   struct Item {
     std::string key;
-    // Null to mark the key as used.
+    // Null if the item only marks the key as used.
     std::shared_ptr<const std::string> value;
   };
 
   void enqueue(Item item);
   void write_some();
 
-  // These need database_mutex_.
+  // The caller of the following functions must hold database_mutex_.
   Result<void> open();
   void give_up(const Error& cause);
   Result<void> write(const std::vector<Item>& items);

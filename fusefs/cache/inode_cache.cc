@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kFormatVersion = 1;
 constexpr size_t kBatchSize = 4096;
-// Past this, sightings are dropped and left to the next scan.
+// When the queue is this long, new sightings are dropped and left to the next scan.
 constexpr size_t kMaxQueued = 16 * kBatchSize;
 constexpr auto kWriteDelay = std::chrono::seconds(1);
 // Old rows are swept in 256 slices of the inode numbers, so that lookups get in between.
@@ -39,15 +39,15 @@ uint32_t fold(InodeNumber inode) {
   return std::max(static_cast<uint32_t>(bits ^ bits >> 32), uint32_t{2});
 }
 
-// Empty for a record, which has no place in the tree.
+// Gives "" for a record of the file system, which has no place in the tree.
 std::string path_of(std::string_view bucket, std::string_view key) {
   if (bucket == keys::kSystemBucket) return {};
   if (key == keys::kBucketMarker) return concat(bucket, '/');
   return key.starts_with(keys::kRecordPrefix) ? std::string() : concat(bucket, '/', key);
 }
 
-// The file names every path in the store, so only its owner may read it. SQLite gives the files
-// that it puts beside it the same mode.
+// The file names every path in the store, so only its owner may read it. SQLite gives its side
+// files the same mode.
 Result<void> create_private(const std::string& path) {
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
@@ -151,10 +151,10 @@ void InodeCache::write_queue() {
     sightings.swap(queue_);
   }
   if (sightings.empty() || !database_) return;
-  // In the table's order, each page is visited once.
+  // Writing in the table's order visits each page only once.
   std::ranges::stable_sort(sightings, {}, &Sighting::inode);
   const Result<void> written = write(sightings);
-  // This fails if SQLite has rolled back by itself, which is as good.
+  // The rollback fails if SQLite has already rolled back by itself, which does no harm.
   if (!written) static_cast<void>(database_->script("ROLLBACK"));
   succeeded(written);
 }
@@ -227,7 +227,7 @@ void InodeCache::visit(std::string_view bucket, std::string_view key,
       std::ranges::find_if(versions, [](const auto& entry) { return !marks::is_hidden(entry); });
   if (path.empty() || current == versions.end() || current->delete_marker) return;
 
-  // A directory without a marker has no key of its own to be visited by.
+  // A directory without a marker has no key for the scanner to visit, so it is noted here.
   for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
     const std::string_view directory = std::string_view(path).substr(0, end + 1);
     if (last_directory_.starts_with(directory)) continue;
@@ -237,7 +237,7 @@ void InodeCache::visit(std::string_view bucket, std::string_view key,
 
   const InodeNumber inode = inode_of(path, &*current);
   if (enqueue({inode, std::move(path), unix_ns(current->stamp)}) >= 2 * kBatchSize) {
-    // Unlike a commit, the scanner can wait, and what it drops nobody would bring back.
+    // Unlike a commit, the scanner can wait, and nothing else would bring back what it dropped.
     const std::lock_guard lock(database_mutex_);
     write_queue();
   }

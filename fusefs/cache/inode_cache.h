@@ -14,8 +14,12 @@
 
 namespace xlfs {
 
-// The inode index in an SQLite file. Commits keep it current and each scan renews it, so nothing
-// that happens to the file is an error: a damaged one is started afresh. Thread-safe.
+// The inode index in an SQLite file. Thread-safe.
+//
+// Like every cache in this folder, the file holds nothing that the store lacks. It may be deleted
+// at any time, and a damaged one is started afresh rather than reported as an error. Commits,
+// lookups and the scanner queue the inodes that they see, and a thread writes the queue in batches.
+// A commit never waits for the file: when the queue is full, its inodes are left to the next scan.
 class InodeCache final : public InodeIndex, public ChangeListener, public ScanVisitor {
  public:
   // Makes the file and its directory if they are absent; an empty path keeps nothing. The logger
@@ -23,13 +27,14 @@ class InodeCache final : public InodeIndex, public ChangeListener, public ScanVi
   InodeCache(std::string path, const Logger& logger);
   ~InodeCache() override;
 
-  // Calls `start_scan` whenever only a scan from the start can complete the index, and now if that
-  // is so already. It must not call the cache. An empty function ends the calls.
+  // Calls `start_scan` whenever only a full scan can complete the index, and at once if that is
+  // already so. `start_scan` must not call the cache. An empty function ends the calls.
   void on_incomplete(std::function<void()> start_scan);
 
   void note(InodeNumber inode, std::string path) override;
   std::optional<std::string> find(InodeNumber inode) override;
-  // Folded from the inode number, so a rebuild changes only the few numbers that had collided.
+  // The number is derived from `inode`, so a rebuild changes only the few numbers that had
+  // collided.
   uint32_t small_number(InodeNumber inode) override;
 
   void on_commit(const CommittedBatch& batch) override;
@@ -44,15 +49,15 @@ class InodeCache final : public InodeIndex, public ChangeListener, public ScanVi
   struct Sighting {
     InodeNumber inode;
     std::string path;
-    // Of the version, since replicas arrive in any order. 0 for what the mount sees now.
+    // The version's stamp, since replicas arrive in any order. It is 0 for what the mount sees now.
     int64_t stamp_ns = 0;
   };
 
-  // Returns how many are waiting.
+  // Returns the length of the queue.
   size_t enqueue(Sighting sighting);
   void write_in_background(const std::stop_token& stop);
 
-  // These need database_mutex_.
+  // The caller of the following functions must hold database_mutex_.
   Result<void> open(const std::string& path);
   void start_afresh(const Error& cause);
   template <typename T>
@@ -78,7 +83,7 @@ class InodeCache final : public InodeIndex, public ChangeListener, public ScanVi
   std::condition_variable_any queue_grew_;
   std::vector<Sighting> queue_;
 
-  // Only the scanner's thread uses it.
+  // The last directory that visit() has queued. Only the scanner's thread uses it.
   std::string last_directory_;
 
   std::jthread writer_;

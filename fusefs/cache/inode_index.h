@@ -15,7 +15,7 @@ class InodeIndex {
   // `path` is "BUCKET/KEY"; a directory's ends in '/'. Does not wait for I/O.
   virtual void note(InodeNumber inode, std::string path) = 0;
   virtual std::optional<std::string> find(InodeNumber inode) = 0;
-  // A lasting number from 2 to 2^32 - 1 that no other inode has.
+  // A stable number from 2 to 2^32 - 1 that no other inode has.
   virtual uint32_t small_number(InodeNumber inode) = 0;
 };
 

@@ -63,7 +63,7 @@ Result<SqliteDatabase::Statement> SqliteDatabase::first_row(const char* sql, Arg
 
 Error SqliteDatabase::last_error() const {
   const int code = sqlite3_errcode(connection_.get());
-  // Our statements are sound, so SQLITE_ERROR and SQLITE_CONSTRAINT mean that the tables are not.
+  // Our statements are valid, so SQLITE_ERROR and SQLITE_CONSTRAINT mean that a table is damaged.
   const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ||
                        code == SQLITE_CONSTRAINT;
   return Error{damaged ? ErrorCode::kCorrupt : ErrorCode::kIo, sqlite3_errmsg(connection_.get())};

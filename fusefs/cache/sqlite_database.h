@@ -24,11 +24,11 @@ class SqliteDatabase {
 
   static Result<std::unique_ptr<SqliteDatabase>> open(const std::string& path);
 
-  // Any number of statements, without arguments.
+  // Runs any number of statements, without arguments.
   Result<void> script(const std::string& sql);
 
-  // These take one statement, which is compiled once and so must be a literal. They give the first
-  // column of its first row, if it has one.
+  // These run one statement, and give the first column of its first row, if it has one. `sql` must
+  // be a literal, because the compiled statement is cached by its address.
   Result<std::optional<int64_t>> number(const char* sql, Arguments arguments = {});
   Result<std::optional<std::string>> bytes(const char* sql, Arguments arguments = {});
 
@@ -38,7 +38,7 @@ class SqliteDatabase {
 
   explicit SqliteDatabase(Connection connection) : connection_(std::move(connection)) {}
 
-  // The statement at its first row, to be reset when that has been read; null if it has no row.
+  // Gives the statement at its first row, or null if it has no row. Dropping the result resets it.
   Result<Statement> first_row(const char* sql, Arguments arguments);
   Error last_error() const;
 
