@@ -11,7 +11,7 @@ struct BucketTraits {
   bool encrypts = false;
 };
 
-// What a kind of store guarantees. The mount's algorithms take the cheaper way where they can.
+// What a kind of store guarantees. The mount takes a cheaper way wherever a guarantee allows it.
 struct StoreTraits {
   // The mount hears of every change that another writer makes. Otherwise a settled node may be out
   // of date, and each lookup reads it again.
@@ -19,20 +19,20 @@ struct StoreTraits {
   // A batch is stored whole or not at all. Only then can a cut go on without the parked changes.
   bool commits_atomically = false;
   bool has_hard_links = false;
-  // Some keys or metadata are too long for it, so check_fits() can fail.
+  // Some keys or metadata are too long for the store, so check_fits() can fail.
   bool has_size_limits = false;
-  // Bytes wait on a disk of their own until they settle, so settling makes room.
+  // Unsettled bytes wait on a local disk that is not the store's, so settling frees space.
   bool settling_makes_room = false;
-  // A call waits for the store when that is out of reach, and fails only after a long time.
+  // A call waits while the store is out of reach, and fails only after a long time.
   bool waits_out_outages = false;
-  // How long the kernel may go on believing what it was told of a name or a node.
+  // How long the kernel may cache a name or a node's attributes.
   std::chrono::milliseconds cache_lifetime{};
   // How many threads help a caller to read the entries of a directory.
   size_t read_helpers = 0;
 };
 
-// The store under a volume, with all that the mount does differently on a site's own drives and on
-// a store that other hosts write to as well. Paths are store paths. Thread-safe.
+// The store under a volume. It hides what the mount does differently on a site's own drives and on
+// a shared store, which other hosts write to as well. Paths are store paths. Thread-safe.
 class Backing {
  public:
   virtual ~Backing() = default;
@@ -42,7 +42,7 @@ class Backing {
   // Null if the store keeps no earlier versions. The mount then has no .at and makes no
   // checkpoints.
   StoreHistory* history() const { return history_; }
-  // Null if the store has no master key of its own to offer.
+  // Null if the store never has a master key with which the mount could encrypt.
   StoreKeys* keys() const { return keys_; }
   bool can_encrypt() const { return keys_ != nullptr && keys_->can_encrypt(); }
 
@@ -50,22 +50,22 @@ class Backing {
   virtual uint64_t journal_mark() const = 0;
   // Whether a read failed because the key's metadata is beyond repair.
   virtual bool is_damage(const Error& error) const = 0;
-  // The ETag if that is what tells a key's versions apart, and otherwise "".
+  // Gives `etag` if this store tells a key's versions apart by their ETags, and otherwise "".
   virtual std::string_view identifying_etag(std::string_view etag) const = 0;
-  // The date of a directory that has no marker. It is the epoch if nothing tells.
+  // The date of a directory that has no marker, or the epoch if the date is not known.
   virtual Result<Timestamp> date_of_implied(std::string_view path) const = 0;
   // Brings what the store says of a file up to date before it is opened. Hold no lock.
   virtual Result<void> refresh(std::string_view path, bool will_be_read) const = 0;
 
   virtual Result<BucketTraits> traits_of(std::string_view bucket) const = 0;
-  // Whether a file of this size is journalled whole, so that all of it can be kept if another
-  // writer takes its stored version away.
+  // Whether a write to a file of this size puts all the file's bytes in the journal. The whole file
+  // can then be kept if another writer takes its stored version away.
   virtual bool journals_whole(uint64_t size_bytes) const = 0;
-  // What the next version of an open file must be given if this one is gone by then.
+  // The metadata that an open file's next version must be given if `version` is gone by then.
   virtual Metadata fields_to_carry(const ObjectVersion& version) const = 0;
   // How much of a version's metadata is not the mount's, yet counts toward the store's limit.
   virtual uint32_t counted_metadata_bytes(const ObjectVersion& version) const = 0;
-  // Whether the store could hold the version that a node with these attributes would get there.
+  // Fails if the store could not hold the version of a node with these attributes at `path`.
   virtual Result<void> check_fits(std::string_view path, std::string_view name,
                                   const Attributes& attributes,
                                   uint32_t counted_metadata_bytes) const = 0;

@@ -41,7 +41,7 @@ Result<bool> HistoryReader::has_entry(const std::string& prefix, bool has_real_e
        {std::string_view(), keys::kStrandedPrefix, keys::kKeptPrefix}) {
     if (shadow.empty() && !has_real_entry) continue;
     for (const std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix)))) {
-      // What cannot be read is reported when it is looked up.
+      // An entry that cannot be read counts as present. Its error is reported when it is looked up.
       const Result<Child> below = child(prefix, name);
       if (!below || below->object || below->is_directory) return true;
     }

@@ -8,11 +8,12 @@
 
 namespace xlfs {
 
-// One bucket as it was in a past state, from its keys and their shadows. Whatever is not known is
-// an error, and a listing includes its name. Make one for each call, so that it sees new gaps.
+// Reads one bucket as a HistoryView shows it, from its keys and their shadows (engine/past). A name
+// whose state is not known is listed, but gives an error when it is read. Make a new reader for
+// each call, so that it sees new gaps.
 class HistoryReader {
  public:
-  // The references must outlive it.
+  // The references must outlive the reader.
   static Result<HistoryReader> open(StoreHistory& store, const HistoryView& view,
                                     std::string_view bucket);
 
@@ -26,8 +27,8 @@ class HistoryReader {
   HistoryReader(StoreHistory& store, const HistoryView& view, std::string_view bucket, Gaps gaps)
       : store_(store), view_(view), bucket_(bucket), gaps_(std::move(gaps)) {}
 
-  // Whether anything below a prefix was live, or may have been. Without `has_real_entry`, none of
-  // the real keys was.
+  // Whether anything below `prefix` was live, or may have been. If `has_real_entry` is false, the
+  // caller knows that no real key was live, and only the shadows are searched.
   Result<bool> has_entry(const std::string& prefix, bool has_real_entry) const;
 
   StoreHistory& store_;

@@ -16,7 +16,7 @@ std::string name_of_cut(std::string_view peer, const Moment& cut) {
   return concat(peer, '@', format_rfc3339(cut.time), ',', static_cast<uint64_t>(cut.batch));
 }
 
-// From then on, what was replaced or removed left no trace.
+// The time since which replacing or removing a version has left no trace in this bucket, if any.
 std::optional<Timestamp> unversioned_since(const BucketInfo& bucket) {
   if (bucket.versioning == Versioning::kEnabled) return std::nullopt;
   const auto setting = bucket.settings.find(settings::kVersioning);
@@ -50,7 +50,7 @@ Result<void> HistoryView::sharpen(const Sources& sources) {
     sharp_.exceptions.push_back(gap);
     sharp_.is_provisional = !moment().origin;
   }
-  // The last cut of a peer is kept however old it is.
+  // The last cut of a peer is kept however old it is, so it is never beyond the history.
   is_beyond_history_ = asked_ < sources.history_from && !moment().origin;
   return {};
 }
@@ -117,8 +117,8 @@ Result<Gaps> HistoryView::gaps_in(StoreHistory& store, std::string_view bucket) 
 bool HistoryView::is_missing_from(std::span<const ObjectVersion> versions) const {
   if (versions.empty()) return false;
   const ObjectVersion* const shown = version_at(versions, moment());
-  // All of a held cut is here, whatever its site's later versions say of those that were never
-  // sent.
+  // A cut that is held has fully arrived. So nothing of it is missing, even if later versions from
+  // its site refer to versions that were never sent.
   const auto later = versions.first(shown == nullptr ? versions.size() : shown - versions.data());
   const auto is_of_origin = [this](const ObjectVersion& one) {
     return Uuid::parse(value_of(one.system, keys::kOrigin)) == moment().origin;

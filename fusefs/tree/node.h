@@ -15,8 +15,8 @@
 
 namespace xlfs {
 
-// Names a node to the kernel and in the journal. It is the inode number, unless a node that was
-// displaced still holds that.
+// Names a node to the kernel and in the journal. It is the inode number, unless another node, such
+// as a displaced one, already has that id.
 enum class NodeId : uint64_t {};
 // The directory of all buckets.
 constexpr NodeId kTopNode{0};
@@ -29,7 +29,7 @@ constexpr std::string_view kDamagedXattr = "user.xlfs.damaged";
 class HistoryView;
 struct Node;
 struct Stream;
-// The last one must die with the tree locked.
+// The last pointer to a node must be destroyed while the tree is locked.
 using NodePtr = std::shared_ptr<Node>;
 
 // A name that a node has now.
@@ -45,60 +45,62 @@ struct StoredName {
   // Zero where the version is not known, as after a restart.
   Timestamp stamp;
   VersionId version;
-  // A hard link that has not been looked up, and so has no Link. It stays where it is.
+  // True for a hard link that has not been looked up, and so has no Link. A batch keeps its path.
   bool unloaded = false;
-  // Only in a shared store, where nothing else tells versions apart.
+  // Set only in a shared store, where nothing else tells versions apart.
   std::string etag;
 
-  // False if that is known to be another version.
+  // False if `other` is known to be a different version.
   bool may_be(const StoredName& other) const {
     if (!etag.empty()) return etag == other.etag;
     return stamp == Timestamp() || (stamp == other.stamp && version == other.version);
   }
 };
 
-// What a node has that the store lacks.
+// The changes of a node that the store lacks.
 struct Unsettled {
-  // The first and last change, and the last one that all its names must take, or that its bytes
-  // took. Those two are 0 if there was none.
+  // The ticks of the first and the last change. `modified` is the last change that needs a new
+  // version under every name, and `written` the last change to the bytes. Either is 0 if none.
   Tick first = 0;
   Tick last = 0;
   Tick modified = 0;
   Tick written = 0;
-  // When a descriptor of it was last closed.
+  // The tick at which a descriptor of the file was last closed.
   Tick closed = 0;
   Timestamp first_at;
   Timestamp last_at;
   SteadyTime began;
-  // The last change or close.
+  // When the node was last changed or closed.
   SteadyTime touched;
   std::optional<SteadyTime> failed;
-  // Why it failed.
+  // Why the node failed to settle at the time `failed`.
   std::string cause;
-  // It, or something that it depends on, cannot be stored, and cuts go on without it.
+  // The node, or one that it depends on, cannot be stored, and cuts go on without it.
   bool is_parked = false;
-  // The first and last change, other than to a directory's times, since a batch last froze it.
+  // The times of the first and last change since a batch last took the node. A change to only a
+  // directory's times does not count.
   std::optional<Blur> blur;
   bool in_batch = false;
-  // Fsynced, renamed or linked: the program no longer treats it as a scratch file.
+  // The file was fsynced, renamed or linked, so the program no longer treats it as a scratch file.
   bool is_lasting = false;
-  // The parts that settling will write anew, by offset, and the old bytes that it will copy.
+  // The offsets of the parts that settling will write anew, and the size of those parts.
   std::set<uint64_t> touched_parts;
   uint64_t rewrite_bytes = 0;
-  // What its next version will add to this bucket's size.
+  // How much the next version will add to the size of `growing_bucket`.
   uint64_t growth_bytes = 0;
   std::string growing_bucket;
-  // The version that the writer saw, where that is not the current one.
+  // The version that the writer saw, if that is not the current one.
   std::optional<VersionId> parent_version;
-  // Where a renamed directory's marker was.
+  // For a renamed directory: the path at which its marker was.
   std::string moved_from;
-  // Of the node that is left at that path: where the directory went.
+  // For the nameless node that is left at the old path: where the directory went.
   std::string moved_to;
-  // Its owner or permissions have changed, so nothing below it may be stored before it.
+  // The owner or permissions have changed, so nothing below this node may be stored before it is.
   bool has_new_access = false;
-  // In a shared store. Of the node that is left at that path: the directory that still needs it.
+  // For that nameless node, in a shared store: the directory that still needs the old marker.
   std::optional<NodeId> left_by;
-  // Likewise: a batch with its first marker failed, so what is at its key may be another's.
+  // In a shared store: a batch with this directory's first marker failed, so a marker at its key
+  // may be another directory's.
   bool marker_in_doubt = false;
 };
 
@@ -109,21 +111,21 @@ struct Displacement {
   VersionId version;
 };
 
-// A file's bytes. In memory only while the file is open or they are unsettled.
+// A file's bytes. They are in memory only while the file is open or they are unsettled.
 struct FileState {
   Content content;
   int handles = 0;
   int writers = 0;
   std::shared_ptr<Stream> stream;
-  // The stored version caught the file half-way, and the next one replaces it.
+  // The stored version was made while the file was open, and the next version replaces it.
   bool stored_is_checkpoint = false;
   std::optional<Displacement> displacement;
-  // Of the stored version.
+  // The size of the stored version.
   uint64_t stored_bytes = 0;
   bool stored_is_encrypted = false;
-  // Read at the first write since the file last settled.
+  // The bucket's settings, as read at the first write since the file last settled.
   std::optional<BucketTraits> traits;
-  // In a shared store: what its next version must be given if the stored one is gone by then.
+  // In a shared store: metadata that the next version needs if the stored one is gone by then.
   Metadata carried;
 
   bool is_encrypted() const { return stored_is_encrypted || (traits && traits->encrypts); }
@@ -132,10 +134,10 @@ struct FileState {
 struct DirectoryState {
   // The entries in memory. A child keeps its parent alive, not the other way round.
   std::map<std::string, Node*, std::less<>> children;
-  // Known only while every change since mkdir has been seen.
+  // The number of subdirectories. It is known only while every change since mkdir has been seen.
   std::optional<uint32_t> subdirectories;
   StoredSegments stored_segments;
-  // Tree::changes_below() when the store last had nothing to show in it.
+  // The value of Tree::changes_below() when the store last had no visible entry in this directory.
   uint64_t empty_at = 0;
 };
 
@@ -150,24 +152,24 @@ struct Node : std::enable_shared_from_this<Node> {
   std::vector<Link> links;
   std::vector<StoredName> stored;
   bool has_link_record = false;
-  // Replaced or removed behind the mount's back.
+  // Another writer has replaced or removed the node in the store.
   bool displaced = false;
-  // Then the kernel may well have its bytes.
+  // If the file was opened before, the kernel may well have its bytes cached.
   bool was_opened = false;
-  // What S3 clients attached to its stored version, which a shared store must find room for again.
+  // The size of the metadata that S3 clients added, which counts toward a shared store's limit.
   uint32_t foreign_metadata_bytes = 0;
-  // Below .at/: what it shows, and the number that the file has outside .at/.
+  // For a node below .at/: the state that it shows, and the file's inode number outside .at/.
   std::shared_ptr<const HistoryView> at;
   InodeNumber present_inode{};
   uint64_t kernel_references = 0;
-  // The journal's epoch in which it last described this node.
+  // The epoch in which the journal last described this node.
   uint64_t journal_epoch = 0;
   std::unique_ptr<Unsettled> unsettled;
   std::unique_ptr<FileState> file;
   std::unique_ptr<DirectoryState> directory;
 
   bool is_directory() const { return S_ISDIR(attributes.mode); }
-  // The names that it has in memory, or else in the store only.
+  // Counts the names in memory, and the hard links that are only in the store.
   size_t name_count() const {
     size_t count = links.size();
     for (const StoredName& name : stored) count += name.unloaded ? 1 : 0;

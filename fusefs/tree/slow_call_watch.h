@@ -5,8 +5,8 @@
 
 namespace xlfs {
 
-// Lets whoever serves a call learn that it will take a while, and so give the next calls to other
-// threads. While one lives, it speaks for the thread that made it.
+// Lets the thread that serves a call learn that the call will take a while, so that other threads
+// can take the next calls. A watch applies to the thread that made it, for as long as it lives.
 class SlowCallWatch {
  public:
   explicit SlowCallWatch(std::function<void()> on_slow) : on_slow_(std::move(on_slow)) {
@@ -18,7 +18,7 @@ class SlowCallWatch {
 
   bool was_slow() const { return armed_ != this; }
 
-  // Before a wait, or long work. Only a call's first announcement is passed on.
+  // Call this before a wait or long work. Only the first announcement of a call is passed on.
   static void announce() {
     if (const SlowCallWatch* const watch = std::exchange(armed_, nullptr)) watch->on_slow_();
   }

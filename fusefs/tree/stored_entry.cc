@@ -14,7 +14,7 @@
 namespace xlfs {
 namespace {
 
-// The last segment of `prefix`, which is a constant that ends in '/', and what is before it.
+// Splits a constant that ends in '/' into its parent's prefix and its last segment.
 std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
   const std::string_view segment = last_segment_of(prefix);
   return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
@@ -34,7 +34,7 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
     return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child_names(key_of(directory));
   if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
   std::vector<std::string> names;
-  // The buckets, removed ones too, whose past has had a gap at any time.
+  // A view of the past also lists the buckets, removed ones too, that have ever had a gap.
   if (at != nullptr) names = XLFS_TRY(history_->child_names(keys::kSystemBucket, kGapsPrefix));
   for (BucketInfo& info : XLFS_TRY(store_.buckets())) names.push_back(std::move(info.name));
   return names;
@@ -52,12 +52,12 @@ Result<StoredEntries> EntryReader::read_damaged(std::string_view directory,
     StoredEntry& entry = (is_directory ? entries.directory : entries.file)
                              .emplace(describe(path, found ? &*found : nullptr));
     if (found) continue;
-    // Nothing says any more who may see it.
+    // The permissions are lost, so only the default owner may see the entry.
     entry.records_attributes = true;
     entry.attributes.mode = is_directory ? S_IFDIR | 0700 : S_IFREG | 0600;
     if (is_directory) continue;
     entry.attributes.xattrs.emplace(kDamagedXattr, "1");
-    // Programs that copy an empty file never open it, and would not learn of the damage.
+    // The size is not 0, since programs copy an empty file without opening it, and so see no error.
     entry.size_bytes = entry.data_bytes = 1;
   }
   if (!entries.directory && !entries.file) return cause;
@@ -127,7 +127,8 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
   if (at != nullptr) later = XLFS_TRY(history_->versions(bucket_of(path), object_key_of(path)));
   std::erase_if(later, [](const ObjectVersion& state) { return state.delete_marker; });
   if (later.empty()) {
-    // Only a key implies it. Nothing records when that began, so it dates from its bucket.
+    // The directory is only implied by a key below it. Nothing records when that began, so the
+    // backing gives it a date, such as its bucket's.
     const Timestamp date = XLFS_TRY(backing_.date_of_implied(path));
     StoredEntry entry = describe(std::move(path), nullptr);
     Attributes& attributes = entry.attributes;
@@ -135,7 +136,8 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
       attributes.atime = attributes.mtime = attributes.ctime = FileTime::of(date);
     return entry;
   }
-  // Its state of then was not kept. The next one tells, if only its times have changed since.
+  // The marker of that time was not kept, so the next one stands in for it. If more than the times
+  // may have changed in between, only the owner gets access.
   const ObjectVersion& next = later.back();
   const Timestamp then = at->moment().time;
   StoredEntry entry = describe(std::move(path), &next);
@@ -149,7 +151,7 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
   return entry;
 }
 
-// A bucket's date is by the clock of whichever site made it, so what it holds has the last word.
+// A bucket is dated by the clock of the site that made it, so its contents overrule its date.
 Result<bool> EntryReader::existed(const BucketInfo& bucket, const Moment& moment) const {
   if (!moment.origin || bucket.created_at <= moment.time) return true;
   for (const std::string& name : XLFS_TRY(store_.child_names(bucket.name, ""))) {
@@ -196,7 +198,8 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
   return Error{ErrorCode::kNotFound, key, " did not exist yet"};
 }
 
-// A listed key counts only while it holds the same file, so a PUT or a conflict detaches it.
+// A key in the link record counts only while it holds the same file. So a PUT or a conflict makes
+// that key a file of its own.
 Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
                                         const HistoryView* at) const {
   if (!entry.records_inode) return {};
@@ -218,7 +221,7 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
   for (const std::string_view key : listed) {
     if (key == key_of(entry.place.path) || key.ends_with('/')) continue;
     auto found = version_of(bucket, key, at);
-    // A damaged name stands alone.
+    // A damaged name is treated as a separate file.
     if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName) ||
         found.is(ErrorCode::kCorrupt))
       continue;

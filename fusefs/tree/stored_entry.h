@@ -14,7 +14,7 @@ struct StoredEntry {
   std::string name;
   StoredName place;
   InodeNumber inode{};
-  // Without these, the inode number is a hash and the attributes are defaults.
+  // If the object does not record them, the inode number is a hash and the attributes are defaults.
   bool records_inode = false;
   bool records_attributes = false;
   Attributes attributes;
@@ -22,7 +22,7 @@ struct StoredEntry {
   uint64_t data_bytes = 0;
   uint32_t foreign_metadata_bytes = 0;
   bool has_link_record = false;
-  // Its other hard links.
+  // The file's other hard links.
   std::vector<StoredName> siblings;
 };
 
@@ -42,10 +42,11 @@ class EntryReader {
   // May include segments that read() finds empty.
   Result<std::vector<std::string>> segments(std::string_view directory,
                                             const HistoryView* at = nullptr) const;
-  // `at` is null for the present. Without `finds_links`, no file is taken to have other names.
+  // `at` is null for the present. Without `finds_links`, a file's other hard links are not looked
+  // up.
   Result<StoredEntries> read(std::string_view directory, std::string_view segment,
                              const HistoryView* at, bool finds_links) const;
-  // True if that cannot be found out.
+  // Also gives true if the store cannot be read.
   bool has_link_records(std::string_view bucket) const;
   // `version` is null for a directory without a marker.
   StoredEntry describe(std::string path, const ObjectVersion* version) const;
@@ -53,30 +54,30 @@ class EntryReader {
 
  private:
   Result<StoredEntries> read_bucket(std::string_view name, const HistoryView* at) const;
-  // For a name that has metadata beyond repair.
+  // Reads a name whose metadata is beyond repair.
   Result<StoredEntries> read_damaged(std::string_view directory, std::string_view segment,
                                      const Error& cause) const;
-  // `marker` is what the store showed of it at that time.
+  // `marker` is the directory's marker as of `at`, if it had one.
   Result<StoredEntry> describe_directory(std::string path,
                                          const std::optional<ObjectVersion>& marker,
                                          const HistoryView* at) const;
   Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
   Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
                              const HistoryView* at) const;
-  // Fails with kNotFound if the key had none.
+  // Fails with kNotFound if the key had no version as of `at`.
   Result<ObjectVersion> version_of(std::string_view bucket, std::string_view key,
                                    const HistoryView* at) const;
 
   const Backing& backing_;
   StoreReader& store_ = backing_.store();
-  // Only a store that has this can have hard links, or be asked about the past.
+  // Null for a store without history, which has no hard links and is never asked about the past.
   StoreHistory* const history_ = backing_.history();
   DefaultOwner defaults_;
 };
 
-// For a call on a file that has kDamagedXattr.
+// The error for a call on a file that has kDamagedXattr.
 Error damaged_file(std::string_view path);
-// Whether the version that a call was about is no longer there.
+// Whether an error means that the version which a call asked for is no longer there.
 bool is_superseded(const Error& error);
 
 }  // namespace xlfs

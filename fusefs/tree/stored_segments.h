@@ -9,9 +9,9 @@
 
 namespace xlfs {
 
-// Which segments a directory may have in the store, besides those of its entries in memory. That is
-// known of a directory that the mount made, until someone else changes it. Copying a tree then
-// needs no read to find that a name is free.
+// The segments that a directory may have in the store, besides those of its entries in memory. They
+// are known only for a directory that the mount made, until another writer changes it. Copying a
+// tree then needs no read to find that a name is free.
 class StoredSegments {
  public:
   void start_empty() { hashes_.emplace(); }
@@ -35,7 +35,7 @@ class StoredSegments {
     return static_cast<uint32_t>(std::hash<std::string_view>()(segment));
   }
 
-  // Sorted.
+  // Sorted. Absent if the segments are not known.
   std::optional<std::vector<uint32_t>> hashes_;
 };
 

@@ -14,15 +14,15 @@ namespace xlfs {
 
 // The nodes in memory, laid over the store.
 //
-// A directory's entries are its children in memory, and whatever the store has below the
-// directory's own stored path that no node claims. An unsettled node claims its stored paths, which
-// hides what it has left; a renamed directory still reads from its old path. So a rename or a
-// removal changes only memory, however much lies below.
+// A directory's entries are its children in memory, plus whatever the store has below the
+// directory's stored path that no node claims. An unsettled node claims its stored paths, which
+// hides the names that it has given up. A renamed directory goes on reading from its old path. So a
+// rename or a removal changes only memory, however much lies below.
 //
-// Where the store reports no changes, each lookup of a settled node reads it again, and has the
-// reconciler compare the two.
+// If the store does not report changes, each lookup of a settled node reads the node again, and has
+// the reconciler compare the two.
 //
-// Every call needs the lock.
+// Every call needs the tree's lock (TreeLock). A node stays in memory while a NodePtr holds it.
 class Tree {
  public:
   using Paths = std::set<std::string, std::less<>>;
@@ -42,15 +42,15 @@ class Tree {
   bool may_be_outdated(const Node& node) const {
     return !traits_.reports_changes && !node.unsettled;
   }
-  // Compares such a node with what the store has now, which may displace it.
+  // Compares a node that may be outdated with what the store has now, which may displace the node.
   Result<void> revalidate(TreeLock& lock, const Node& node);
   void set_reconciler(Reconciler reconciler) { reconcile_ = std::move(reconciler); }
 
   size_t size() const { return nodes_.size(); }
-  // Null if it is not in memory.
+  // Null if the node is not in memory.
   NodePtr node(NodeId id) const;
   std::vector<NodePtr> nodes_of(InodeNumber inode) const;
-  // A node without a name. Without `id`, one is chosen.
+  // Makes a node without a name. If `id` is not given, one is chosen.
   NodePtr make(InodeNumber inode, Attributes attributes, std::optional<NodeId> id = {});
   // Changes the inode number, but not the id.
   void renumber(Node& node, InodeNumber inode);
@@ -63,27 +63,29 @@ class Tree {
   // Where a live directory, or one name of a node, belongs in the store.
   std::string path_of(const Node& directory) const;
   std::string path_of(const Node& node, const Link& link) const;
-  // Where some name of a node belongs. It is empty if the node has none, and will get none.
+  // Where one of a node's names belongs in the store. Empty if it has no name, and will get none.
   std::string any_path_of(const Node& node) const;
   // Where all names of a node belong, in order.
   std::vector<std::string> paths_of(const Node& node) const;
 
-  // The claims of unsettled nodes, and of hard-linked ones, whose names must find each other.
+  // Unsettled nodes claim their stored paths. So do hard-linked ones, so that all the names of a
+  // file lead to one node.
   const Claims& claims() const { return claims_; }
   Node* claimant(std::string_view path) const;
-  // Call these around any change to a node's `stored`, or to whether it is unsettled.
+  // Call drop_claims() before, and make_claims() after, any change to a node's `stored` or to
+  // whether the node is unsettled.
   void drop_claims(Node& node);
   void make_claims(Node& node);
-  // Hides paths that a batch is writing, until the nodes know that they are there.
+  // Hides the paths that a batch is writing, until their nodes know that they are stored there.
   void set_incoming(Paths paths) { incoming_ = std::move(paths); }
   // Whether a batch is writing `path` or a directory above it, or with `is_prefix` below it.
   bool is_incoming(std::string_view path, bool is_prefix) const;
-  // Voids the reads in progress of `path` and the directories above it.
+  // Makes the reads of `path` and the directories above it outdated, whether cached or in progress.
   void note_store_change(std::string_view path);
-  // Differs, and is never 0, after any change to what the store has below a directory.
+  // A number, never 0, that differs after any change to what the store has below a directory.
   uint64_t changes_below(const TreeLock& lock, const Node& directory);
-  // Voids the reads in progress of all hard links or, since a link record may make any file one, of
-  // all files.
+  // Makes the reads of all hard-linked files outdated. A change to a link record may give any file
+  // a hard link, so that makes the reads of all files outdated.
   void note_foreign_change(bool is_of_link_record) {
     ++foreign_changes_;
     if (is_of_link_record) last_link_change_ = foreign_changes_;
@@ -91,8 +93,9 @@ class Tree {
 
   // Null if there is no such entry.
   Result<NodePtr> find(TreeLock& lock, const NodePtr& directory, std::string_view name);
+  // The node that has this store path now, or null.
   Result<NodePtr> find_path(TreeLock& lock, std::string_view path);
-  // The segments of a directory's entries, sorted. Some may turn out to have none.
+  // The segments of a directory's entries, sorted. Some segments may turn out to have no entry.
   Result<std::vector<std::string>> segments(TreeLock& lock, const NodePtr& directory);
 
   struct Entry {
@@ -112,16 +115,16 @@ class Tree {
   // Brings all entries of a directory into memory, for as long as the result is kept.
   Result<std::vector<NodePtr>> load_all(TreeLock& lock, const NodePtr& directory);
   Entries entries_in_memory(const Node& directory, std::string_view segment) const;
-  // What the store has there at the moment of return, claimed or not.
+  // What the store has at that segment at the moment of return, whether or not a node claims it.
   Result<StoredEntries> read_stored(TreeLock& lock, const Node& directory,
                                     std::string_view segment);
-  // With what an object without POSIX metadata takes from its directory.
+  // The entry's attributes. An object without POSIX metadata inherits some from its directory.
   Attributes shown_attributes(const StoredEntry& entry, const Node& directory) const;
-  // A node without a name for what the store has.
+  // Makes a node, still without a name, for a stored entry.
   NodePtr load(StoredEntry entry, const Node& directory);
 
  private:
-  // A result of read_stored(). An operation can then repeat its lookups without I/O.
+  // A cached result of read_stored(), with which an operation can repeat its lookups without I/O.
   struct RecentRead {
     std::string path;
     uint64_t changes = 0;
@@ -130,14 +133,15 @@ class Tree {
     StoredEntries entries;
   };
 
-  // What the store said holds for good where it reports changes, and otherwise for one call.
+  // A cached read holds for all calls if the store reports changes, and otherwise for only one
+  // call.
   uint64_t scope_of(const TreeLock& lock) const {
     return traits_.reports_changes ? 0 : lock.call();
   }
   void evict(Node* node);
   void drop_alias(const Node& node);
   uint64_t& changes_of(std::string_view path);
-  // Most buckets have none, and that saves each lookup a read.
+  // Most buckets have no link records, and knowing that saves each lookup a read.
   bool may_have_links(TreeLock& lock, const Node& directory);
   RecentRead begin_read(const TreeLock& lock, std::string path);
   bool is_current(const RecentRead& read);
@@ -162,7 +166,7 @@ class Tree {
   // Counts the changes at or below the paths that hash to each slot.
   std::array<uint64_t, 4096> changes_{};
   std::array<RecentRead, 4 * kMaxReadAhead> recent_reads_;
-  // Of their paths, which is quicker to search.
+  // The hashes of the paths in recent_reads_, which are quicker to search.
   std::array<size_t, 4 * kMaxReadAhead> recent_hashes_{};
   size_t next_read_ = 0;
   // By bucket: the count of changes to its link records when it was last found to have none.

@@ -12,7 +12,8 @@ namespace xlfs {
 
 // Holds the one mutex that guards a volume's nodes, overlay, journal order and leases. No store or
 // kernel call that may block is made under it, and no other lock is held when it is taken. A
-// function that takes a TreeLock& may let go of it for a while; releases() tells its caller.
+// function that takes a TreeLock& may release it for a while, which the caller can tell from
+// releases().
 class TreeLock {
  public:
   explicit TreeLock(std::mutex& mutex) : lock_(mutex) {}
@@ -25,7 +26,8 @@ class TreeLock {
     });
   }
 
-  // For work that nearly always takes only microseconds.
+  // As unlocked(), but does not announce a slow call. For work that nearly always takes
+  // microseconds.
   template <typename Work>
   auto unlocked_briefly(Work work) {
     struct Relock {
@@ -44,7 +46,7 @@ class TreeLock {
     signal.wait(lock_);
   }
 
-  // False at the deadline.
+  // Gives false if the deadline has passed.
   bool wait_until(std::condition_variable& signal, SteadyTime deadline) {
     ++releases_;
     SlowCallWatch::announce();
@@ -59,7 +61,7 @@ class TreeLock {
   }
 
   uint64_t releases() const { return releases_; }
-  // Tells this call from all others. Never 0.
+  // A number that tells this call from all others. Never 0.
   uint64_t call() const { return call_; }
 
  private:

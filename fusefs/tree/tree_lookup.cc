@@ -11,10 +11,11 @@
 namespace xlfs {
 namespace {
 
-// Reads from memory are quicker than waking a thread, so help is called only for slower ones.
+// A read from memory is quicker than waking a thread, so the pool helps only with slower reads.
 constexpr std::chrono::microseconds kSlowRead(80);
 
-// A new directory, and one whose entries have all been loaded to be moved, has nothing stored.
+// The path from which a directory reads its stored entries. Null for a new or removed directory,
+// and for a renamed one whose entries have all been loaded to be moved.
 const std::string* source_of(const Node& directory) {
   return directory.is_live() && !directory.stored.empty() ? &directory.stored[0].path : nullptr;
 }
@@ -51,6 +52,7 @@ Result<NodePtr> Tree::find(TreeLock& lock, const NodePtr& directory, std::string
     }
   }
   for (const std::string& segment : segments) {
+    // Holding `entries` keeps the loaded nodes in memory until the child has been looked up.
     const Entries entries = XLFS_TRY(entries_at(lock, directory, segment));
     if (NodePtr child = child_named(*directory, name)) return child;
   }
@@ -92,7 +94,7 @@ Result<std::vector<std::string>> Tree::segments(TreeLock& lock, const NodePtr& d
       segments.erase(std::unique(segments.begin(), segments.end()), segments.end());
       return {};
     }));
-    // Otherwise its entries were being moved away while they were listed.
+    // If the source has changed, the entries were being moved during the listing, so list again.
     done = !source || reads_from(*directory, *source);
   }
   return segments;
@@ -285,8 +287,8 @@ Attributes Tree::shown_attributes(const StoredEntry& entry, const Node& director
 NodePtr Tree::load(StoredEntry entry, const Node& directory) {
   const std::string& path = entry.place.path;
   const InodeNumber present_inode = entry.inode;
-  // A past file needs a number of its own, or cp would refuse to copy it over the present one.
-  // Its names have a node each, with one number.
+  // A past file needs a number of its own, or cp would refuse to copy it over the present one. Each
+  // of its hard links gets a separate node, but they share the number.
   if (directory.at) {
     std::string_view first = path;
     for (const StoredName& name : entry.siblings)
