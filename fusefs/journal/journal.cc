@@ -89,7 +89,7 @@ void Journal::add_extents(NodeId id, const std::vector<Extent>& extents) {
         entry.length += extents[++i].length;
       }
     } else if (extent.buffer && backing_.can_encrypt()) {
-      // Whatever the bucket, which may have begun to encrypt by the time that they settle.
+      // The bytes are encrypted in any bucket, since it may begin to encrypt before they settle.
       entry.source = Source::kEncryptedBytes;
       entry.payload = payload = backing_.keys()->encrypt_record(extent.buffered()).take();
     } else if (extent.buffer) {
@@ -114,8 +114,8 @@ void Journal::add(const JournalEntry& entry) {
 }
 
 Sequence Journal::end_record() {
-  // No record may follow a write that the journal lacks, or a crash could show the one without the
-  // other. The node is described again because later entries may have changed its times.
+  // No record may follow a write that the journal lacks, or a crash could keep that record without
+  // the write. The node is described again because later entries may have changed its times.
   for (const auto& [node, range] : std::exchange(later_, {})) {
     if (!node->unsettled || !node->is_live() || !node->file) continue;
     add_write(*node, range);
@@ -145,7 +145,7 @@ Result<void> Journal::flush(TreeLock& lock) {
   if (covered <= flushed_ && !failing_) return {};
   unpublished_bytes_ = 0;
   Result<void> result = flush_parts(lock);
-  // With the record that says so, which another caller may have added.
+  // This includes the PartsFlushedEntry, even if another caller has added it.
   const Sequence last = last_;
   if (result) result = lock.unlocked([&] { return log_->sync(last); });
   failing_ = !result;
@@ -162,7 +162,7 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
   if (parts.empty()) return {};
   XLFS_TRY(lock.unlocked([&] { return backing_.store().flush_parts(parts); }));
   parts_flushed_ = std::max(parts_flushed_, covered);
-  // Not sealed, which could name parts that this flush did not cover.
+  // This bypasses end_record(), which could name parts that this flush did not cover.
   Encoder record;
   append_entry(record, PartsFlushedEntry{covered});
   last_ = log_->append(record.str());
@@ -172,9 +172,9 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
 Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsettled) {
   const Sequence first = end_record() + 1;
   ++epoch_;
-  // Replaying these over the old records changes nothing, so a crash half-way is harmless.
+  // Replaying the new records over the old ones changes nothing, so a crash half-way is harmless.
   for (const NodePtr& node : unsettled) {
-    // Replay takes the time of a node's first entry for that of its first change.
+    // Replay dates a node's first change by its first entry, so an extra entry carries that time.
     if (const auto& blur = node->unsettled->blur; blur && blur->from < node->unsettled->last_at) {
       NodeEntry first = describe(*node);
       first.changed_at = blur->from;

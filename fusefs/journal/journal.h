@@ -8,8 +8,14 @@
 
 namespace xlfs {
 
-// The mount's changes in one order. Entries gather in a record until it is sealed, which must
-// happen before the lock is let go. Every call needs the tree's lock.
+// Writes the mount's changes to a log, in one order. Every call needs the tree's lock.
+//
+// A call changes nodes in memory and tells the Overlay, which adds entries here. The entries gather
+// in one record until end_record(), which must come before the lock is released. A crash keeps all
+// of a record or none of it, and never a record without those before it. Long sequential writes go
+// into staged parts (stream.h), which the records only name. Compaction starts a new epoch, in
+// which the unsettled nodes are described again, and drops the older records. After a crash,
+// recovery.h rebuilds the overlay from the records.
 class Journal {
  public:
   Journal(const Backing& backing, std::unique_ptr<RecordLog> log);
@@ -17,29 +23,29 @@ class Journal {
 
   // Describes a node, and any directory above it that this epoch has not described.
   void add_node(Node& node);
-  // Does nothing unless the store is shared.
+  // Records the ETag of a file's stored version. Does nothing unless the store is shared.
   void add_etag(const Node& node);
-  // Gives the source of all of a node's bytes.
+  // Records where all of a node's bytes come from.
   void add_content(const Node& node);
   void add_write(const Node& node, ByteRange range);
-  // As add_write(), but left until another record is sealed. By then most of a long write has been
+  // As add_write(), but put off until the next end_record(). By then most of a long write has been
   // staged, and is journalled by reference.
   void add_write_later(const NodePtr& node, ByteRange range);
   void add(const JournalEntry& entry);
-  // Gives the sequence of the last record.
+  // Appends the gathered entries to the log as one record. Gives the sequence of the last record.
   Sequence end_record();
 
-  // These seal, and make all so far survive kill -9, or power loss.
+  // Both end the record. publish() makes all records survive kill -9, and flush() power loss too.
   Result<void> publish(TreeLock& lock);
   Result<void> flush(TreeLock& lock);
-  // Publishes if much has gathered in memory.
+  // Publishes the records if many bytes of them have gathered in memory.
   Result<void> keep_up(TreeLock& lock);
-  // Whether the last of those failed.
+  // Whether the last publish or flush failed.
   bool failing() const { return failing_; }
 
   // Starts a new epoch with `unsettled` described in full, and gives up all earlier records.
   Result<void> compact(TreeLock& lock, const std::vector<NodePtr>& unsettled);
-  // Keeps a recovered part until then. The next flush vouches for it.
+  // Keeps a recovered part alive until the next compaction. The next flush records it as durable.
   void hold(PartPtr part) { parts_.push_back({last_, std::move(part)}); }
   uint64_t epoch_bytes() const { return epoch_bytes_; }
   bool holds_parts() const { return !parts_.empty(); }

@@ -9,7 +9,7 @@
 // the state after a change rather than the call that made it, so replay never consults the store.
 namespace xlfs {
 
-// All of a node but its bytes.
+// Everything about a node but its bytes.
 struct NodeEntry {
   struct Name {
     NodeId parent{};
@@ -19,7 +19,7 @@ struct NodeEntry {
 
   NodeId id{};
   InodeNumber inode{};
-  // A settled directory is described too, as the parent of something that is not.
+  // False for a settled directory, which is described because it is above an unsettled node.
   bool unsettled = false;
   bool modified = false;
   bool has_link_record = false;
@@ -61,7 +61,8 @@ struct SettlingEntry {
   std::vector<Placement> placements;
 };
 
-// That batch was committed. With a mark of 0: it is no longer in doubt.
+// The batch with this mark was committed. A mark of 0 only says that the last batch is no longer in
+// doubt.
 struct SettledEntry {
   Sequence mark = 0;
 };
@@ -71,7 +72,7 @@ struct PartsFlushedEntry {
   Sequence last = 0;
 };
 
-// In a shared store: the version that a node's stored name held.
+// In a shared store: the ETag of the node's stored version.
 struct EtagEntry {
   NodeId id{};
   std::string etag;
@@ -83,7 +84,8 @@ struct CarriedEntry {
   Metadata fields;
 };
 
-// In a shared store: what the versions of the last batch carry, to be known by after a crash.
+// In a shared store: the token that the last batch's versions carry, to identify them after a
+// crash.
 struct TokenEntry {
   uint64_t token = 0;
 };
@@ -98,7 +100,7 @@ struct Attempt {
 using JournalEntry = std::variant<NodeEntry, ExtentEntry, WriteEntry, SettlingEntry, SettledEntry,
                                   PartsFlushedEntry, EtagEntry, TokenEntry, CarriedEntry>;
 
-// Starts the record if `record` is empty.
+// Writes the format number first if `record` is empty.
 void append_entry(Encoder& record, const JournalEntry& entry);
 Result<std::vector<JournalEntry>> parse_record(std::string_view record);
 

@@ -56,7 +56,7 @@ void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool 
   node->size_bytes = node->file->content.size();
   node->data_bytes = node->file->content.data_bytes();
   node->attributes.mtime = node->attributes.ctime = FileTime::of(now);
-  // No restart can open a file that has no name.
+  // A file without a name cannot be opened after a restart, so its writes are not journalled.
   if (!node->is_live()) return;
   if (!streaming || !node->unsettled) {
     if (mark(node, Change::kBytes, now)) {

@@ -21,7 +21,7 @@ std::vector<ByteRange> cut_around(const std::map<uint64_t, uint64_t>& kept, uint
     }
     uint64_t end = std::min(size, grid_cell(at + kMinPartBytes - 1).last);
     if (next != kept.end() && next->first < at + kMinPartBytes) {
-      // Too short to stand alone, so it takes in the part that follows.
+      // The bytes before the next kept part are too few for a part, so they are joined with it.
       end = std::min(end, next->second);
       ++next;
     }
@@ -80,7 +80,7 @@ std::vector<ByteRange> cut_into_parts(const Content& content) {
 Result<PartPtr> make_part(StoreWriter& store, const Content& content, ByteRange range,
                           StageOptions options) {
   const std::vector<Extent> extents = content.slice(range.first, range.last);
-  // First, because an encrypted hole has shards of its own to share.
+  // This comes before the test for holes, because an encrypted hole has shards that can be shared.
   if (extents.size() == 1 && extents[0].is_whole_part()) return extents[0].part;
   if (std::ranges::all_of(extents, &Extent::is_hole)) {
     return store.zeros(range.last - range.first);

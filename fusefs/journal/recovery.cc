@@ -74,7 +74,7 @@ class Rebuilder {
     return {};
   }
 
-  // False if the bytes are just the stored version's.
+  // Rebuilds a file's content. Gives false if the bytes are just the stored version's.
   Result<bool> load_bytes(Node& node, const Replay::State& state) {
     node.file = std::make_unique<FileState>();
     node.file->carried = state.carried;
@@ -87,7 +87,7 @@ class Rebuilder {
     for (Extent& extent : state.content.slice()) {
       if (extent.tick == kStoredTick) {
         for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(piece);
-        // Reading these must fail rather than give zeros.
+        // The stored version lacks these bytes, and reading them must fail rather than give zeros.
         if (content.size() < extent.end()) {
           Extent rest = extent.clipped(content.size(), extent.end());
           rest.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
@@ -105,7 +105,7 @@ class Rebuilder {
     return differs;
   }
 
-  // Empty if it is lost, or another host has replaced it.
+  // Gives nothing if the stored version is lost, or another host has replaced it.
   Result<std::optional<Content>> open_stored(const Node& node) {
     if (node.stored.empty()) return std::nullopt;
     const std::string& path = node.stored[0].path;
@@ -156,7 +156,7 @@ class Rebuilder {
 
 Result<std::vector<PartPtr>> drop_unbacked_records(const Backing& backing, RecordLog& log,
                                                    const Logger& logger) {
-  // All up to the last batch was flushed, and may since have been freed.
+  // The parts named up to the last committed batch were flushed, and may since have been freed.
   ObjectStore& store = backing.store();
   const Sequence mark = backing.journal_mark();
   std::vector<std::pair<Sequence, std::string>> unflushed;
@@ -217,7 +217,7 @@ Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog
   std::ranges::sort(unsettled);
   Rebuilder rebuilder(backing.store(), tree, overlay, journal, replay, logger);
   for (const auto& [sequence, id] : unsettled) XLFS_TRY(rebuilder.build(id));
-  // What is left of a part that would not open may yet be saved by bringing a drive back.
+  // A part that would not open is kept, since bringing a drive back may yet save it.
   if (!rebuilder.lost_parts()) backing.store().discard_unrecovered_parts();
   if (!unsettled.empty()) {
     logger.info("recovered ", unsettled.size(), " unsettled files from the journal");

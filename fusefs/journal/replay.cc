@@ -108,7 +108,7 @@ bool Replay::conclude(uint64_t committed_mark) {
     state.first_at = state.first_since_batch;
     if (state.changed <= settling_at_) state.changed = 0;
     if (state.modified <= settling_at_) state.modified = 0;
-    // A directory stays, as the parent of what may follow.
+    // A settled directory stays, since later records may name it as a parent.
     if (state.changed == 0 && !S_ISDIR(node.attributes.mode)) {
       states_.erase(found);
       continue;

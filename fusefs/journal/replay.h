@@ -7,8 +7,8 @@
 
 namespace xlfs {
 
-// A part that is named but not open. It stands in while records are replayed, and for good if the
-// real one turns out to be lost.
+// Stands in for a part that the journal names: while records are replayed, and for good if the real
+// part turns out to be lost. Every read of it fails.
 class AbsentPart final : public Part {
  public:
   explicit AbsentPart(std::string reference, std::string reason = "")
@@ -37,10 +37,11 @@ class Replay {
     NodeEntry node;
     // Ticks are sequence numbers here. An extent of the stored version has no source.
     Content content;
-    // The last records that changed the node, or more than its names. 0 once settled.
+    // The last record that changed the node, and the last that changed more than its names. Both
+    // are 0 once the node has settled.
     Sequence changed = 0;
     Sequence modified = 0;
-    // The time of its first change, and of the first since the last batch that it was in.
+    // The time of the node's first change, and of its first since the last batch that it was in.
     std::optional<Timestamp> first_at;
     std::optional<Timestamp> first_since_batch;
     Metadata carried;
@@ -54,9 +55,10 @@ class Replay {
       : buffer_meter_(buffer_meter), decrypt_(std::move(decrypt)) {}
 
   Result<void> apply(Sequence sequence, std::string_view record);
-  // Decides the last batch, if no record did. True if `committed_mark` was that batch's.
+  // Decides the outcome of the last batch, if no record did. The batch counts as committed, and
+  // this gives true, if `committed_mark` is its mark.
   bool conclude(uint64_t committed_mark);
-  // The last batch to a shared store, if no record decided it.
+  // The last batch to a shared store, if no record gives its outcome.
   std::optional<Attempt> undecided_attempt() const;
 
   const std::unordered_map<NodeId, State>& states() const { return states_; }
@@ -78,7 +80,7 @@ class Replay {
   std::optional<SettlingEntry> settling_;
   Sequence settling_at_ = 0;
   uint64_t token_ = 0;
-  // The extents of one part share it, so that they join up again.
+  // All extents of one part share one AbsentPart, so that Content merges them again.
   std::unordered_map<std::string, std::weak_ptr<const Part>> parts_;
 };
 

@@ -60,7 +60,7 @@ Result<void> feed_stream(TreeLock& lock, const Backing& backing, Node& node,
     if (!node.file || node.file->stream != stream) break;
     if (!part || (ends_part && last != part_last)) node.file->stream.reset();
 
-    // An encrypted part lags behind what it was fed, and the rest stays in buffers until it has it.
+    // An encrypted part lags behind what it was fed. The bytes that it lacks stay in their buffers.
     const PartPtr staged = XLFS_TRY(part);
     node.file->content.put({.offset = stream->part_first,
                             .length = staged->size_bytes(),

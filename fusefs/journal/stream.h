@@ -15,12 +15,12 @@ struct Stream {
   uint64_t part_first = 0;
   uint64_t fed = 0;
   std::unique_ptr<PartWriter> writer;
-  // A thread is feeding it, without the tree's lock.
+  // A thread is feeding the writer, without the tree's lock.
   bool is_busy = false;
   std::condition_variable progressed;
 };
 
-// Records a write of [first, last). True if it belongs to a long run.
+// Notes a write of [first, last). Gives true if the write belongs to a long run.
 bool extend_stream(FileState& file, uint64_t first, uint64_t last);
 
 // Whether feed_stream() has work that no other thread is doing.
@@ -31,7 +31,7 @@ bool has_block_to_feed(const Node& node);
 Result<void> feed_stream(TreeLock& lock, const Backing& backing, Node& node,
                          const std::function<Tick()>& next_tick, bool to_end);
 
-// Returns when no thread is feeding the file's run, or it has less than this left to feed.
+// Waits until no thread is feeding the file's run, or less than `backlog_bytes` is left to feed.
 void wait_for_stream(TreeLock& lock, const Node& node, uint64_t backlog_bytes = 0);
 
 }  // namespace xlfs
