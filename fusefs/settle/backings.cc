@@ -58,9 +58,9 @@ class SharedBacking final : public Backing {
                 nullptr, nullptr),
         shared_(store) {}
 
-  // The journal decides by each batch's token instead.
+  // A shared store keeps no mark. Recovery recognises a batch by its token instead.
   uint64_t journal_mark() const override { return 0; }
-  // A reply that makes no sense says nothing about the object.
+  // A malformed reply from a server does not prove that the object is damaged.
   bool is_damage(const Error&) const override { return false; }
   std::string_view identifying_etag(std::string_view etag) const override { return etag; }
   Result<Timestamp> date_of_implied(std::string_view path) const override {

@@ -10,7 +10,7 @@
 namespace xlfs {
 namespace {
 
-// What S3 clients attached to the last version stays; its replication and lock state does not.
+// Keeps the metadata that S3 clients gave the last version, but not its replication or lock state.
 void inherit_metadata(const ObjectVersion& base, bool same_bytes, PutVersion& put) {
   for (const auto& [key, value] : base.user) {
     const std::string lower = to_lower(key);
@@ -74,13 +74,13 @@ std::vector<Blur> blurs_of(std::span<const FrozenNode> nodes) {
   std::map<std::string_view, Timestamp> left_at;
   for (const FrozenNode& node : nodes) {
     const Unsettled& changes = node.unsettled;
-    // The versions of a file that was parked say so themselves.
+    // A file that was parked needs no blur, because its versions record since when it was parked.
     if (!changes.blur || (changes.is_parked && !S_ISDIR(node.attributes.mode))) continue;
     blurs.push_back(node.is_new_directory() ? Blur{changes.first_at, changes.blur->until}
                                             : Blur{changes.blur->from, changes.last_at});
     for (const std::string& path : node.stored) left_at.emplace(path, changes.blur->from);
   }
-  // A key that one node leaves and another takes gets no delete marker in between.
+  // If one node leaves a key and another takes it, no delete marker records the time in between.
   for (const FrozenNode& node : nodes) {
     for (const FrozenNode::Name& name : node.names) {
       const auto left = left_at.find(name.path);
@@ -147,7 +147,7 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
   return metadata_at(node.unsettled.moved_from);
 }
 
-// A file whose old version is lost can still be rewritten.
+// A lost version counts as absent, so that its file can still be rewritten.
 Result<std::shared_ptr<const OpenVersion>> BatchBuilder::metadata_at(std::string_view path) {
   auto version = store_.stat(bucket_of(path), object_key_of(path));
   if (version.is(ErrorCode::kNotFound) || version.is(ErrorCode::kNoSuchBucket) ||
@@ -171,8 +171,9 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
   if (base) {
     Metadata posix_user = std::exchange(put.user, {});
     inherit_metadata(base->version, !node.content && !is_directory, put);
-    // A file that only moved with its directory keeps its metadata as it was.
-    // One that was damaged when it was moved has been mended since, and has its own attributes.
+    // A file that only moved with its directory keeps its metadata as it was. If the file was
+    // damaged when it moved, it has been repaired since, and its stored attributes are the true
+    // ones.
     if (node.attributes.xattrs.contains(kDamagedXattr)) {
       put.system.erase(std::string(keys::kXattrs));
       copy_value(base->version.system, put.system, keys::kXattrs);
@@ -181,7 +182,7 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
       write_attributes(node.attributes, put.user, put.system);
     }
     put.user.emplace(keys::kEtag, value_of(posix_user, keys::kEtag));
-    // A type that was only guessed from the old name, or not at all, is guessed from the new one.
+    // If the content type was guessed from the old name, or is unknown, guess it from the new name.
     const std::string_view type = value_of(put.user, keys::kContentType);
     if (!is_directory && (type == content_type_for(base->key, node.attributes.mode) ||
                           (node.content && type == kUnknownContentType))) {
@@ -191,7 +192,8 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
     inherit_metadata({.user = node.carried}, false, put);
     write_attributes(node.attributes, put.user, put.system);
   }
-  // A file stays encrypted in any bucket. Without the key it can still be moved, or emptied.
+  // An encrypted file stays so in any bucket. Without the master key it can still be moved or
+  // emptied.
   put.encrypt = !is_directory && backing_.can_encrypt() &&
                 (base ? is_encrypted(base->version) : node.stored_is_encrypted);
   if (node.content) {

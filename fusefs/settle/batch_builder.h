@@ -6,11 +6,11 @@
 
 namespace xlfs {
 
-// A node as a batch will store it. It is read and filled in without the tree's lock.
+// A copy of a node as a batch will store it. It is read and filled in without the tree's lock.
 struct FrozenNode {
   struct Name {
     std::string path;
-    // Needed only where the key holds its hash. Empty if the name is not in memory.
+    // The file's name, needed only if the key holds its hash. Empty if the name is not in memory.
     std::string name;
   };
 
@@ -18,8 +18,8 @@ struct FrozenNode {
   Attributes attributes;
   std::vector<Name> names;
   std::vector<std::string> stored;
-  // In a shared store, where a file has one name: the ETags of what it builds on, and of what it
-  // replaces. Empty for nothing.
+  // In a shared store, where a file has one name: the ETags of the version that the node builds on,
+  // and of the version that it replaces. Each is empty if there is no such version.
   std::string stored_etag;
   std::string replaced_etag;
   bool replaces_another = false;
@@ -43,7 +43,7 @@ struct FrozenNode {
   }
 };
 
-// The small files of a batch pass through memory up to this many bytes. The rest are staged.
+// A batch holds its small files in memory up to this many bytes, and stages the rest.
 constexpr uint64_t kMaxHeldBytes = 80 * kMiB;
 
 // The blurs that a batch of these nodes causes.
@@ -77,20 +77,20 @@ class BatchBuilder {
   virtual bool means_absent(const Error& error, std::string_view path) const = 0;
   // Whether the times must be written out although they are those of `base`.
   virtual bool must_write_times(const FrozenNode& node, const ObjectVersion& base) const = 0;
-  // Completes the version for one name. `base` is what the node builds on, and may be null.
+  // Completes the version for one name. `base` is the version that the node builds on, or null.
   virtual Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
                                 const OpenVersion* base, PutVersion& put) = 0;
 
   const Backing& backing_;
   ObjectStore& store_ = backing_.store();
-  // Peers are told in this order, so a renamed file is never absent from both its names.
+  // Peers get the operations in this order, so a renamed file is never absent from both its names.
   std::vector<Operation> puts_;
   std::vector<Operation> removals_;
   std::map<std::string, DeleteKey, std::greater<>> vacated_;
 
  private:
   Result<std::shared_ptr<const OpenVersion>> open_base(const FrozenNode& node);
-  // Null if there is none. It has no parts.
+  // The current version of `path` without its parts, or null if there is none.
   Result<std::shared_ptr<const OpenVersion>> metadata_at(std::string_view path);
   Result<void> set_bytes(FrozenNode& node, PutVersion& put);
 
@@ -100,7 +100,7 @@ class BatchBuilder {
   std::set<std::string> occupied_;
 };
 
-// Stands in for an MD5 of the bytes, which would cost more than coding and storing them.
+// An ETag made from the parts' ids. An MD5 of the bytes would cost more than storing them.
 std::string opaque_etag(const std::vector<PartPtr>& parts);
 
 // A directory marker, or an empty file, with these attributes.

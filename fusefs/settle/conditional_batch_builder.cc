@@ -9,17 +9,17 @@
 namespace xlfs {
 namespace {
 
-// For kContinuedKey, or "" if the node is a new one to the store.
+// The value for kContinuedKey, or "" if the node is new to the store.
 std::string_view continued_key(const FrozenNode& node, const OpenVersion* base) {
   const std::string_view own_key = object_key_of(node.names[0].path);
   if (base == nullptr) {
-    // Whoever else has made this directory meanwhile, it is the same one.
+    // If another host has made this directory meanwhile, the two count as the same directory.
     const bool joins =
         S_ISDIR(node.attributes.mode) && !node.replaces_another && !node.unsettled.marker_in_doubt;
     return joins ? own_key : "";
   }
   if (base->key == key_of(node.names[0].path)) return own_key;
-  // The old key of a renamed file may have gone to another by now.
+  // The old key of a renamed file may belong to another file by now.
   if (base->version.system.contains(keys::kInode) && !node.is_inode_of(*base)) return "";
   return base->key;
 }
@@ -41,12 +41,13 @@ Result<void> ConditionalBatchBuilder::add(FrozenNode& node) {
   return {};
 }
 
-// A store that refuses a bucket's marker refuses its next state too, and gives that up.
+// A store that refuses to read a bucket's marker also refuses the write of it, which is then
+// dropped.
 bool ConditionalBatchBuilder::means_absent(const Error& error, std::string_view path) const {
   return !is_outage(error) && key_of(path).empty();
 }
 
-// The store dates a copy afresh, so the times are written out wherever there is room for them.
+// The store gives a copy a new date, so the times are written out whenever there is room for them.
 bool ConditionalBatchBuilder::must_write_times(const FrozenNode& node,
                                                const ObjectVersion& base) const {
   const auto& [path, name] = node.names[0];

@@ -44,7 +44,7 @@ class ConflictLog {
   std::deque<WriteConflict> recent_;
 };
 
-// Without the last character, of however many bytes.
+// Gives `name` without its last UTF-8 character.
 inline std::string_view shortened(std::string_view name) {
   size_t size = name.size() - 1;
   while (size > 0 && (name[size] & 0xC0) == 0x80) --size;

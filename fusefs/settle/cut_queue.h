@@ -10,13 +10,13 @@
 namespace xlfs {
 
 // The fsyncs that need a cut before they can wait for the peers. One thread makes one cut for all
-// that have gathered, so none of them holds a thread of its own.
+// the fsyncs that have gathered, so that none of them holds a thread of its own.
 class CutQueue {
  public:
   CutQueue(Tree& tree, Overlay& overlay, Settler& settler, PeerView* peers)
       : tree_(tree), overlay_(overlay), settler_(settler), peers_(peers) {}
 
-  // Needs the tree's lock. The cut is filled in here.
+  // Needs the tree's lock. The queue fills in `wait.cut`.
   void add(CutWait wait);
 
  private:

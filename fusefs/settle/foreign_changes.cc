@@ -68,7 +68,7 @@ void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
   }
   for (const NodePtr& above : directories) above->directory->stored_segments.lose_track();
   directories.back()->directory->subdirectories.reset();
-  // A directory without a marker goes with its last entry.
+  // A directory without a marker disappears with its last entry, so a removal is followed upwards.
   const bool may_empty = change.kind != Change::Kind::kVersionAdded;
   for (size_t depth = directories.size(); depth-- > 0;) {
     forget_attributes(*directories[depth]);
@@ -113,7 +113,7 @@ void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
   const StoredName* const name = node->stored_at(path);
   if (node->unsettled || name == nullptr) return;
   if (current && current->stamp == name->stamp) return;
-  // A change to the file itself comes to all its names. Anything else detaches just this one.
+  // A change to the file itself affects all its names. Any other change detaches only this name.
   const bool same_file =
       current && !current->delete_marker && inode_of(path, &*current) == node->inode;
   if (same_file || node->stored.size() == 1) return displace(node);
@@ -169,7 +169,7 @@ void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry
   Node& node = *entry.node;
   const StoredName* const name = stored.file ? node.stored_at(stored.file->place.path) : nullptr;
   const bool was_shadowed = stored.file && entry.name != stored.file->name;
-  // A shared store may not show a directory yet that is in memory.
+  // A shared store may not yet show a directory that is in memory.
   const bool is_shadowed =
       stored.directory || (!tree_.traits().reports_changes && was_shadowed &&
                            parent.directory->children.contains(stored.file->name));

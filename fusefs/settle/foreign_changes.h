@@ -15,19 +15,19 @@ class ForeignChanges final : public ChangeListener {
 
   void on_commit(const CommittedBatch& batch) override;
 
-  // The rest need the tree's lock. `kernel` is null while nothing is mounted.
+  // The other functions need the tree's lock. `kernel` is null while nothing is mounted.
   void set_kernel(std::shared_ptr<KernelCache> kernel, NodeId root);
   const std::shared_ptr<KernelCache>& kernel() const { return kernel_; }
   void forget_entry(const Node& parent, const std::string& name);
   void forget_attributes(const Node& node);
   void displace(const NodePtr& node);
-  // For a stored path that a node has stopped hiding.
+  // Makes the mount show a stored path that a node has stopped hiding.
   void show_again(TreeLock& lock, std::string_view path);
 
  private:
   void refresh(TreeLock& lock, const Change& change);
   void refresh_hard_links(TreeLock& lock, const Change& change, const std::string& path);
-  // False if a directory is still there.
+  // Brings one segment of `parent` up to date. Gives false if a directory is still there.
   bool reconcile(TreeLock& lock, const NodePtr& parent, std::string_view segment);
   void reconcile_nodes(const Node& parent, std::string_view segment, const StoredEntries& stored);
   void reconcile_file(const Node& parent, const Tree::Entry& entry, const StoredEntries& stored);

@@ -3,7 +3,7 @@
 namespace xlfs {
 namespace {
 
-// So many bytes share one staged part, which lasts until the last of their files is closed.
+// Files share one staged part, a pack, of about this size. It lasts until they are all closed.
 constexpr uint64_t kPackBytes = 2 * kMiB;
 constexpr uint64_t kPackBlockBytes = 256 * kKiB;
 
@@ -23,7 +23,8 @@ void HeldFiles::count(const Node& node) {
   }
 }
 
-// Ids are random, so the one that is taken is seldom a file that is open just for a moment.
+// Files are taken in the order of their ids, which are random. So it is seldom a file that is open
+// for just a moment.
 void HeldFiles::make_room(TreeLock& lock) {
   while (!leases_.empty() && MemoryLease::is_overdrawn(MemoryUse::kOpenFiles)) {
     std::vector<NodePtr> nodes;
@@ -48,7 +49,7 @@ Result<void> HeldFiles::move_to_drives(TreeLock& lock, const std::vector<NodePtr
     const auto writer = XLFS_TRY(backing_.store().stage(
         {.encrypt = backing_.can_encrypt(), .block_bytes = kPackBlockBytes}));
     XLFS_TRY(append_extents(Content(held).slice(), *writer));
-    // No file may take the pack for a part of its own, which a version could then share.
+    // With this extra byte no file covers the whole pack, so no version can share it as its part.
     XLFS_TRY(writer->append(" "));
     return writer->finish();
   }));

@@ -12,9 +12,9 @@ class HeldFiles {
  public:
   HeldFiles(const Backing& backing, Tree& tree) : backing_(backing), tree_(tree) {}
 
-  // Call it when a file has taken the parts of a stored version, and when it has been closed.
+  // Call this when a file has taken the parts of a stored version, and when it has been closed.
   void count(const Node& node);
-  // Where the drives take no writes, the bytes stay in memory.
+  // Moves bytes to the drives while the share is overdrawn. If that fails, they stay in memory.
   void make_room(TreeLock& lock);
 
  private:

@@ -13,7 +13,7 @@ std::string path_of(const KeyScope& scope) {
   return concat(scope.bucket, '/', scope.key == keys::kBucketMarker ? "" : scope.key);
 }
 
-// Whether the store has this directory where its parent reads from.
+// Whether a directory is stored directly below its parent's stored path, under its present name.
 bool is_where_stored(const Node& directory) {
   if (!directory.is_live() || directory.stored.empty()) return false;
   const Link& link = directory.links[0];
@@ -36,7 +36,8 @@ class MountFence::HeldLease final : public Lease {
   HeldLease(const HeldLease&) = delete;
   HeldLease& operator=(const HeldLease&) = delete;
 
-  // The kernel cannot drop an entry while a call that waits for this lease holds its directory.
+  // The lease ends before drain(), because the kernel cannot drop an entry while a call that waits
+  // for this lease holds the entry's directory.
   ~HeldLease() override {
     std::shared_ptr<KernelCache> kernel;
     {
@@ -64,7 +65,8 @@ Result<void> MountFence::settle(TreeLock& lock, const KeyScope& scope, bool with
     std::vector<NodePtr> nodes = unsettled_in(scopes);
     const SteadyTime now = steady_now();
     std::erase_if(nodes, [&](const NodePtr& node) {
-      // A listing shows what is stored. Of one key, only a change to that key matters.
+      // A listing shows what is stored, and need not wait for parked changes. A read of one key
+      // need not wait for the parked removal of a directory.
       const bool is_beside = scope.is_prefix || (node->is_directory() && !node->is_live());
       if (!with_open_files && node->is_parked() && is_beside && tree_.traits().commits_atomically)
         return true;
@@ -80,11 +82,11 @@ Result<std::unique_ptr<Lease>> MountFence::lease(std::vector<KeyScope> scopes) {
   for (const KeyScope& scope : scopes) paths[path_of(scope)] |= scope.is_prefix;
   std::unique_ptr<Lease> lease;
   TreeLock lock(tree_.mutex());
-  // Taken before settling, or a file that is written all the time would never be got hold of.
+  // The lease is taken before settling, or a file that is written all the time would never settle.
   const auto held = leases_.insert(leases_.end(), std::move(paths));
   lease = std::make_unique<HeldLease>(*this, held);
   for (const auto& [path, is_prefix] : *held) {
-    // A damaged file cannot follow its directory, and whoever replaces it ends that wait.
+    // A damaged file cannot move with its directory, so it is parked. Replacing it drops that move.
     const Node* const moving = tree_.claimant(path);
     if (moving != nullptr && moving->is_damaged() && moving->is_parked())
       XLFS_TRY(parked_.discard(lock, path));
@@ -110,7 +112,7 @@ std::vector<NodePtr> MountFence::unsettled_in(const Scopes& scopes) const {
   return nodes;
 }
 
-// What the store has in the scope, and the directories above it that are leaving.
+// Adds the nodes that are stored in the scope, and the directories above it that are moving away.
 void MountFence::collect_stored(std::string_view path, bool is_prefix,
                                 std::set<Node*>& nodes) const {
   for (size_t end = path.find('/'); end != std::string_view::npos; end = path.find('/', end + 1)) {
@@ -132,7 +134,8 @@ void MountFence::collect_stored(std::string_view path, bool is_prefix,
   }
 }
 
-// What the mount shows in the scope, and the directories above it that have yet to arrive.
+// Adds the nodes that the mount shows in the scope, and the directories above it that are not yet
+// stored there.
 void MountFence::collect_present(std::string_view path, bool is_prefix,
                                  std::set<Node*>& nodes) const {
   const std::vector<std::string_view> segments = split(path, '/');

@@ -19,7 +19,7 @@ class MountFence final : public Fence {
   Result<void> settle(const KeyScope& scope) override;
   Result<std::unique_ptr<Lease>> lease(std::vector<KeyScope> scopes) override;
 
-  // The rest need the tree's lock.
+  // The other functions need the tree's lock.
   Result<void> settle(TreeLock& lock, const KeyScope& scope, bool with_open_files);
   // Waits until no lease covers the node's own keys.
   void wait_for_node(TreeLock& lock, const Node& node);
@@ -28,7 +28,7 @@ class MountFence final : public Fence {
 
  private:
   class HeldLease;
-  // Store paths, each with whether it stands for all that start with it.
+  // Store paths, each with whether it is a prefix that stands for all paths that start with it.
   using Scopes = std::map<std::string, bool, std::less<>>;
 
   std::vector<NodePtr> unsettled_in(const Scopes& scopes) const;

@@ -48,7 +48,7 @@ Result<void> ParkedChanges::discard(TreeLock& lock, std::string_view path) {
     XLFS_TRY(settler_.wait_for_batch(lock, *overlay_.nodes(in_batch)[0]));
   std::vector<std::string> uncovered;
   for (const NodePtr& node : nodes_at(path)) {
-    // The others only wait, and are stored once what they wait for is gone.
+    // A parked node that has not failed only waits for another, and is stored once that is dropped.
     if (node->unsettled && node->unsettled->failed) drop(node, uncovered);
   }
   XLFS_TRY(journal_.flush(lock));

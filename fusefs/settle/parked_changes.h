@@ -23,14 +23,14 @@ class ParkedChanges {
         clock_(clock) {}
 
   std::vector<ParkedFile> list(std::string_view path) const;
-  // Fails if any is still parked.
+  // Tries to settle the changes now, and fails if any of them is still parked.
   Result<void> retry(TreeLock& lock, std::string_view path);
-  // The mount shows the stored state there again.
+  // Drops the changes, so that the mount shows the stored state at `path` again.
   Result<void> discard(TreeLock& lock, std::string_view path);
 
  private:
   std::vector<NodePtr> nodes_at(std::string_view path) const;
-  // Adds the paths that it had hidden.
+  // Drops a node and all below it, and adds the stored paths that they had hidden to `uncovered`.
   void drop(const NodePtr& node, std::vector<std::string>& uncovered);
 
   Tree& tree_;

@@ -20,7 +20,8 @@ bool has_new_bytes(const Node& node) {
   return node.file && node.unsettled->written != 0;
 }
 
-// For a node that was removed while its batch was in doubt. They are due at once.
+// Stands in for the changes of a node that was removed while its batch was in doubt. They are due
+// to settle at once.
 Unsettled forgotten_changes(Timestamp now) {
   return {.first = 1, .first_at = now, .last_at = now};
 }
@@ -62,7 +63,7 @@ Result<RemoteConflicts::Versions> RemoteConflicts::ask_server(TreeLock& lock,
   });
 }
 
-// No node settles here. One whose version arrived builds on that from now on, and is sent again.
+// No node settles here. A node whose version arrived now builds on that version, and is sent again.
 Result<bool> RemoteConflicts::resolve(TreeLock& lock) {
   if (!doubted_) return false;
   std::set<std::string> paths;
@@ -107,7 +108,7 @@ Result<bool> RemoteConflicts::resolve(TreeLock& lock) {
   return removed_a_cause;
 }
 
-// Whether or not its marker arrived, what is below it may have.
+// The directory counts as stored even if its marker did not arrive, since files below it may have.
 void RemoteConflicts::take_directory(const NodePtr& node, const std::string& path) {
   Node* const occupant = tree_.claimant(path);
   if (!node || !node->unsettled) {
@@ -135,7 +136,7 @@ void RemoteConflicts::take_arrived(const NodePtr& node, const std::string& path,
   const std::vector<StoredName> old = std::exchange(node->stored, {std::move(place)});
   tree_.make_claims(*node);
   if (!old.empty() && old[0].path != path) leave_behind(old[0], *node->unsettled);
-  // The bytes that it had not changed are at the same offsets in the version that arrived.
+  // The bytes that the file had not changed are at the same offsets in the version that arrived.
   Content stored(version.parts);
   Overlay::Change change = Overlay::Change::kAttributes;
   if (node->file) {
@@ -197,7 +198,7 @@ bool RemoteConflicts::check_target(const NodePtr& node, const std::string& path,
   return true;
 }
 
-// The node has no bytes of its own. A rename takes the other host's version along instead.
+// For a node without new bytes. Its change is dropped, but a rename moves the other host's version.
 void RemoteConflicts::yield_to_other_host(const NodePtr& node, const Version& current) {
   const Link link = node->links[0];
   const Unsettled changes = *node->unsettled;
@@ -281,7 +282,7 @@ void RemoteConflicts::drop_stored(const NodePtr& node) {
   if (node->is_live()) journal_.add_content(*node);
 }
 
-// Beside the winner, or if the store has no room for a longer name there, further up.
+// Gives the node a conflict name beside the winning file, or further up if no such name fits there.
 void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
   const std::string path = tree_.path_of(*node, node->links[0]);
   const Link old = node->links[0];

@@ -26,20 +26,22 @@ class RemoteConflicts {
         conflicts_(conflicts),
         clock_(clock) {}
 
-  // The journal must end with this batch until resolve() has succeeded.
+  // Notes a batch whose outcome is unknown. It must stay the journal's last until resolve()
+  // succeeds.
   void doubt(Attempt attempt);
   bool is_in_doubt() const { return doubted_.has_value(); }
-  // True if it found why the batch may have failed, and removed the cause.
+  // Finds out what became of that batch. Gives true if it removed a possible cause of the failure.
   Result<bool> resolve(TreeLock& lock);
 
-  // For each node of a batch that has succeeded. A file that moved has yet to give up its old key.
+  // Call this for each node of a batch that succeeded. It schedules the removal of a moved file's
+  // old key.
   void note_stored(const Node& node, const FrozenNode& frozen);
   // Copies a file's stored bytes into staged parts, so that another file can have its key.
   Result<void> release_stored_key(TreeLock& lock, const NodePtr& node);
 
  private:
   using Version = std::shared_ptr<const OpenVersion>;
-  // What the server has at each path. Null for nothing.
+  // The version that the server has at each path, or null if it has none.
   using Versions = std::map<std::string, Version, std::less<>>;
 
   Result<Versions> ask_server(TreeLock& lock, const std::set<std::string>& paths);
@@ -47,11 +49,13 @@ class RemoteConflicts {
   void leave_behind(StoredName name, const Unsettled& changes);
   void take_directory(const NodePtr& node, const std::string& path);
   void take_arrived(const NodePtr& node, const std::string& path, const OpenVersion& version);
-  // These two are true if they changed anything.
+  // These deal with another host's change to the version that a node builds on, and to the key that
+  // it moves to. Both give true if they changed anything.
   Result<bool> check_base(TreeLock& lock, const NodePtr& node, const Versions& versions);
   bool check_target(const NodePtr& node, const std::string& path, const Versions& versions);
   void yield_to_other_host(const NodePtr& node, const Version& current);
-  // True if some were gone, and are now a hole.
+  // Stages the bytes that a file still takes from its stored version. Gives true if some of those
+  // were gone, and are now a hole.
   Result<bool> copy_stored_bytes(TreeLock& lock, const NodePtr& node, bool may_be_gone);
   void drop_stored(const NodePtr& node);
   void move_aside(const NodePtr& node, bool is_partial);

@@ -107,7 +107,7 @@ class Rescue {
            std::tie(now.mode, now.uid, now.gid, now.xattrs);
   }
 
-  // The version that the node's changes were made to. Null if it has none, or no longer.
+  // The version that the node's changes were made to. Null if there was none, or it is gone.
   Result<std::shared_ptr<const OpenVersion>> open_base(const NodeEntry& node) {
     if (node.stored.empty()) return nullptr;
     const std::string_view bucket = bucket_of(node.stored[0].path);
@@ -174,19 +174,19 @@ class Rescue {
     Batch batch{Writer::kMount};
     if (store_.bucket(bucket).is(ErrorCode::kNoSuchBucket))
       batch.operations.emplace_back(MakeBucket{bucket, now_});
-    // The directories that guarded these files are not there.
+    // The files have lost the directories that guarded them, so only the daemon's user may enter.
     if (closed_buckets_.insert(bucket).second) {
       batch.operations.emplace_back(empty_version(concat(bucket, '/', keys::kRescuedPrefix),
                                                   inode_from_bits(random_u64()),
                                                   own(S_IFDIR | 0700), now_));
     }
     PutVersion version = empty_version(path, inode_from_bits(random_u64()), attributes, now_);
-    // Nothing says any more whether the file was encrypted.
+    // It is no longer known whether the file was encrypted, so it is encrypted if that is possible.
     version.encrypt = store_.can_encrypt();
     StageOptions options = staging_for(inode_from_bits(random_u64()), version.encrypt);
     for (const ByteRange range : cut_into_parts(content)) {
       ++options.part_number;
-      // A copy, since the parts that were set aside are not the store's to share.
+      // The bytes are copied, since the store cannot share parts that were set aside.
       const auto writer = XLFS_TRY(store_.stage(options));
       XLFS_TRY(append_extents(content.slice(range.first, range.last), *writer));
       version.parts.push_back(XLFS_TRY(writer->finish()));

@@ -10,7 +10,7 @@ namespace xlfs {
 // they are, for the next start.
 Result<void> rescue_set_aside_changes(LocalStore& store, const Clock& clock, const Logger& logger);
 
-// One line for each bucket that still has that directory.
+// One line for each bucket that still has a directory of rescued files.
 std::vector<std::string> rescued_file_notices(SiteStore& store);
 
 }  // namespace xlfs

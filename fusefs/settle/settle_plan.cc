@@ -47,7 +47,7 @@ Node* SettlePlan::add_group(Node& node) {
     group.push_back(&next);
   }
   if (!group.empty()) ++groups_;
-  // Dependencies first, so that peers see a directory before its files.
+  // Dependencies go first, so that peers see a directory before its files.
   for (auto it = group.rbegin(); it != group.rend(); ++it) {
     taken_.insert(*it);
     nodes_.push_back((*it)->shared_from_this());
@@ -128,7 +128,7 @@ bool SettlePlan::take_mover(const Node& left_behind) {
   return taken_.contains(mover.get());
 }
 
-// Whether a directory and all above it read from where they now are, or from nowhere.
+// Whether a directory and all above it are each either stored at their present path or not stored.
 bool SettlePlan::is_in_place(Node& directory) {
   if (directory.id == kTopNode) return true;
   if (const auto known = in_place_.find(&directory); known != in_place_.end()) return known->second;
@@ -136,8 +136,8 @@ bool SettlePlan::is_in_place(Node& directory) {
   return in_place_[&directory] = in_place;
 }
 
-// MinIO lists nothing below a key that is also an object's, so a file takes the old name of a
-// directory only once all that was in there is known.
+// MinIO lists nothing below a key that is also an object's. So a file may take the old name of a
+// directory only once all the entries of that directory have been loaded.
 bool SettlePlan::must_expand_below(const std::string& prefix) {
   bool must = false;
   for (auto it = tree_.claims().lower_bound(prefix);

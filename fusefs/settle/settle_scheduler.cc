@@ -13,7 +13,8 @@ constexpr auto kMinCutPeriod = 5s;
 constexpr int kCutPeriodFactor = 10;
 constexpr auto kIdleCompactionPeriod = 1s;
 constexpr auto kBusyCompactionPeriod = 10s;
-// Times the overlay's bound, which is the most that a compaction writes again.
+// The journal's sizes at which it is compacted, and at which writers wait. They are multiples of
+// the overlay's bound, which is the most that a compaction writes again.
 constexpr uint64_t kCompactAt = 2;
 constexpr uint64_t kMaxJournal = 4;
 
@@ -66,7 +67,7 @@ void SettleScheduler::repeat(std::chrono::milliseconds period,
   }
 }
 
-// The settler reports its own failures, and all of this is tried again.
+// Errors are ignored here, because the settler reports them and the next round tries again.
 void SettleScheduler::settle_due(TreeLock& lock) {
   const SteadyTime start = steady_now();
   if (overlay_.size() == 0) {
@@ -76,7 +77,7 @@ void SettleScheduler::settle_due(TreeLock& lock) {
   } else {
     (void)settle_where(lock, settler_.keeps_past() ? is_any : is_no_scratch, true);
     const SteadyTime end = steady_now();
-    // The time between cuts is the RPO, which matters more than what they cost.
+    // With peers, the time between cuts is the RPO, which matters more than what the cuts cost.
     const bool has_peers = options_.peers != nullptr && options_.peers->has_peers();
     next_cut_ = end + std::max<std::chrono::nanoseconds>(
                           kMinCutPeriod, (end - start) * (has_peers ? 1 : kCutPeriodFactor));

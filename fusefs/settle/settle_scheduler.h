@@ -15,7 +15,7 @@ class SettleScheduler {
   ~SettleScheduler() { stop(); }
 
   void start();
-  // Without the tree's lock.
+  // Call this without the tree's lock.
   void stop();
 
   // Brings the overlay and the journal back within their bounds, if they are past them.

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kQuietTime = 250ms;
-// rsync and others write under a hidden name. A stall before their rename must not publish it.
+// rsync and others write under a hidden name, which must not get a version if they stall briefly.
 constexpr auto kHiddenQuietTime = 3s;
 constexpr auto kMaxScratchAge = 30s;
 constexpr auto kRetryPause = 5s;
@@ -49,7 +49,7 @@ class Settler::Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
-  // Those in line share the failure of an outage, or each would wait it out after the other.
+  // All callers in line fail when one meets an outage, or each would wait it out after the other.
   Result<void> await(TreeLock& lock, std::optional<SteadyTime> deadline = {}) const {
     const uint64_t outages = settler_.outages_;
     while (!deadline || steady_now() <= *deadline) {
@@ -88,7 +88,8 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
   const auto outstanding = [&] {
     std::vector<NodePtr> nodes = select();
     const auto is_due = [tick](const NodePtr& node) { return node->unsettled->first <= tick; };
-    // Later changes go along, so that a cut is of one moment, but they do not keep the call going.
+    // Later changes are stored too, so that a cut is of one moment, but they do not prolong the
+    // call.
     if (!lacks_cut() && std::ranges::none_of(nodes, is_due)) nodes.clear();
     return nodes;
   };
@@ -114,7 +115,7 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     if (lock.releases() != releases) wanted = outstanding();
     if (wanted.empty()) return {};
 
-    // What has failed before goes first and alone, so that the work on the others is not wasted.
+    // Nodes that have failed before go first and alone, so that no work on the others is wasted.
     const auto is_no_retry = [&](const NodePtr& node) {
       return node->unsettled->failed.value_or(limits.failed_since) >= limits.failed_since;
     };
@@ -249,11 +250,11 @@ Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline)
   return last_cut_;
 }
 
-// Events and default retention wait for a version that is no checkpoint. It is dated as the
-// checkpoint is, since closing a file must not win over another site's later write.
+// Events and default retention wait for a version that is not a checkpoint. That version gets the
+// checkpoint's date, since closing a file must not win over another site's later write.
 void Settler::finish_checkpoint(const NodePtr& node) {
   if (!node->file || !node->file->stored_is_checkpoint || node->stored.empty()) return;
-  // Another site may have been promoted, and this one then adds nothing of its own accord.
+  // If another site has been promoted, this site must not add versions of its own accord.
   if (store_.check_write({Writer::kMount}).is(ErrorCode::kReadOnly)) return;
   overlay_.changed(node, Overlay::Change::kAttributes, node->stored[0].stamp);
   node->unsettled->first_at = clock_.now();
@@ -261,8 +262,9 @@ void Settler::finish_checkpoint(const NodePtr& node) {
   journal_.end_record();
 }
 
-// Gives each entry of a renamed directory a node that knows where it is stored. The directory is
-// then as good as new, and a nameless node keeps its old path hidden until that is empty.
+// Turns the rename of a directory into a rename of each entry, by giving each a node that knows
+// where it is stored. The directory then counts as new, and a nameless node hides its old path
+// until that is empty.
 Result<void> Settler::expand_rename(TreeLock& lock, const NodePtr& directory) {
   const auto is_moved = [&] {
     return directory->is_live() && directory->unsettled && !directory->stored.empty() &&
@@ -292,8 +294,9 @@ Result<void> Settler::expand_rename(TreeLock& lock, const NodePtr& directory) {
   return {};
 }
 
-// Any commit that succeeds ends the doubt. Until one has, the journal must end with the batch that
-// is in doubt, since replay can decide only its last.
+// Finds out, or decides, whether a failed batch took effect. On a site, any commit that succeeds
+// rules it out. Until then no batch may follow it in the journal, since replay can decide only the
+// last one.
 Result<void> Settler::resolve_doubt(TreeLock& lock) {
   if (has_unresolved_batch()) {
     const Result<bool> resolved = remote_conflicts_->resolve(lock);
@@ -336,7 +339,8 @@ Result<void> Settler::compact_journal(TreeLock& lock) {
   const Turn turn(*this);
   XLFS_TRY(turn.await(lock));
   XLFS_TRY(resolve_doubt(lock));
-  // The old records are all that would tell of them after a crash.
+  // After a crash only the old records would tell of the vanished files, so store their blurs
+  // first.
   if (!overlay_.vanished().empty() && keeps_past())
     std::ignore = run(lock, SettlePlan(tree_, {}, {}));
   XLFS_TRY(resolve_doubt(lock));

@@ -13,22 +13,28 @@
 
 namespace xlfs {
 
-// Moves unsettled nodes into the store, one batch at a time, on the thread of whoever needs that.
-// Changes go on while a batch is in flight. Every call needs the tree's lock, and lets go of it.
+// Moves unsettled nodes into the store. Every call needs the tree's lock, and may release it.
+//
+// The settler has no thread: its callers take turns, so only one batch is in flight. For each
+// batch, SettlePlan chooses the nodes, they are copied as FrozenNodes, and a BatchBuilder turns the
+// copies into operations while programs go on changing the nodes. The journal is flushed before
+// each commit, so the store is never ahead of it. A batch that leaves out nothing but parked
+// changes is a cut. A batch that fails is halved until the node at fault is alone, and that node is
+// parked.
 class Settler {
  public:
-  // Gives unsettled nodes. It is asked again after each batch.
+  // Gives the unsettled nodes that a caller wants stored. It is asked again after each batch.
   using Selector = std::function<std::vector<NodePtr>()>;
 
   struct Request {
     std::optional<SteadyTime> deadline;
-    // Goes on until a batch is a cut.
+    // The call goes on until a batch is a cut.
     bool is_cut = false;
-    // Leaves alone what failed recently.
+    // Nodes that failed recently are not tried again.
     bool is_routine = false;
-    // Succeeds although nodes are parked.
+    // The call succeeds even if some nodes are parked.
     bool skips_parked = false;
-    // Gives new files a moment to be finished, so that no temporary name gets a version.
+    // New files get a moment to be finished, so that no temporary name gets a version.
     bool is_patient = false;
   };
 
@@ -51,15 +57,15 @@ class Settler {
   Result<void> settle(TreeLock& lock, const Selector& select, const Request& request);
   Result<void> settle_all(TreeLock& lock, std::optional<SteadyTime> deadline = {});
   Result<void> settle_all_but_parked(TreeLock& lock, std::optional<SteadyTime> deadline = {});
-  // Gives a batch that is a cut, and has every change from before the call but those that are
-  // parked. Callers share one.
+  // Gives a cut that has every change from before the call, except for the parked ones. Concurrent
+  // callers share one cut.
   Result<BatchId> cut(TreeLock& lock, std::optional<SteadyTime> deadline = {});
-  // Whether anyone can look at past states of the store, which must then be true ones.
+  // Whether anyone can look at past states of the store. If so, each must be a state that existed.
   bool keeps_past() const;
-  // The blurs that are in no node and not yet in the store.
+  // The blurs of files that vanished before they settled, which the timeline does not have yet.
   std::vector<Blur> unrecorded_blurs() const;
   // Call these before making a file and before renaming a directory. They wait only while that
-  // would spoil a cut.
+  // change would hold up a cut.
   void admit_new_file(TreeLock& lock);
   Result<void> admit_directory_move(TreeLock& lock);
   // For a settled file whose last writer has gone: replaces its checkpoint with a finished version.
@@ -81,13 +87,13 @@ class Settler {
   struct Round;
 
   Result<void> take_step(TreeLock& lock, const SettlePlan& plan);
-  // Parks what a plan had to leave out, and gives whether any of that was not parked before.
+  // Parks the nodes that a plan had to leave out. Gives true if any was not parked before.
   bool park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& wanted);
   void await_half_made_files(TreeLock& lock);
   bool has_half_made_files() const;
   static void fail(Node& node, const Error& error);
 
-  // settler_batch.cc.
+  // These are defined in settler_batch.cc.
   Result<void> run(TreeLock& lock, const SettlePlan& plan);
   Result<void> commit(TreeLock& lock, Round& round, BatchBuilder& builder);
   Result<void> resolve_failure(TreeLock& lock, const Round& round, Attempt attempt,
@@ -98,7 +104,7 @@ class Settler {
 
   Result<void> expand_rename(TreeLock& lock, const NodePtr& directory);
   Result<void> resolve_doubt(TreeLock& lock);
-  // Whether no other batch would fare better.
+  // Whether an error would make any other batch fail too.
   static bool stops_all(const Error& error);
   bool has_failed_nodes() const;
   Error report(const Error& error);
@@ -114,25 +120,25 @@ class Settler {
   const VolumeOptions& options_;
   const Clock& clock_;
   const Logger& logger_;
-  // The callers that want the store, first come first. The first has it.
+  // The callers that want to use the store, in the order of arrival. The first one has its turn.
   std::list<const Turn*> turns_;
   std::condition_variable turn_ended_;
-  // Halved when a batch is refused, until the node at fault is alone in one.
+  // The limit on a batch. It is halved when one is refused, until the node at fault is alone.
   size_t max_groups_ = SIZE_MAX;
   // A commit failed, and a crash could still bring it about.
   bool in_doubt_ = false;
   // Counts the times that a shared store was out of reach.
   uint64_t outages_ = 0;
-  // The last cut, and the tick at which it was made. That is 0 before the first.
+  // The last cut, and the tick at which it was made. The tick is 0 before the first cut.
   BatchId last_cut_{};
   Tick last_cut_tick_ = 0;
   // A cut waits for a moment at which no file is half made.
   bool awaits_pause_ = false;
-  // The cuts that renamed directories keep getting ahead of.
+  // How many cuts are holding back renames of directories, because those kept delaying them.
   int move_bans_ = 0;
   std::condition_variable gate_changed_;
   TimelineWriter timeline_{backing_.history(), options_.site};
-  // Taken from the overlay for a batch that has yet to succeed.
+  // The lifetimes of vanished files, taken from the overlay for a batch that has yet to succeed.
   std::vector<Blur> vanished_;
   std::string last_error_;
   ErrorCode last_code_ = ErrorCode::kIo;
@@ -142,7 +148,7 @@ class Settler {
 // fsynced, renamed or linked. It may well be renamed before long, so it settles only if a
 // cut needs it.
 bool is_scratch(const Node& node, SteadyTime now);
-// Whether it has been left alone for long enough to settle.
+// Whether a node has been left alone for long enough to settle.
 bool is_quiet(const Node& node, SteadyTime now);
 
 }  // namespace xlfs

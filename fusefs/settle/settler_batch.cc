@@ -82,7 +82,7 @@ void Settler::choose_cut(Round& round) const {
   if (round.is_cut && is_atomic_) round.exceptions = overlay_.parked_paths();
 }
 
-// Losing against another host is no failure, once the arbiter has dealt with it.
+// Losing against another host is not a failure, once RemoteConflicts has dealt with it.
 Result<void> Settler::resolve_failure(TreeLock& lock, const Round& round, Attempt attempt,
                                       const Error& error) {
   remote_conflicts_->doubt(std::move(attempt));
@@ -106,7 +106,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
           Error{added.error().code, round.frozen[i].names[0].path, ": ", added.error().message};
     }
   });
-  // That is no fault of the node's.
+  // An error that stops all batches is not the last node's fault, so that node is not marked.
   if (failure && stops_all(*failure) && (is_outage(*failure) || is_atomic_)) failed.pop_back();
   for (const auto& [i, error] : failed) fail(*round.nodes[i], error);
   if (failure) return *failure;
@@ -143,15 +143,15 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
   return committed.error();
 }
 
-// A file that stays in memory reads on from the stored version, which heal looks after, rather than
-// from the parts that were staged for it.
+// Opens the new versions of the files that stay in memory. Those files then read from the stored
+// version, which heal looks after, rather than from the parts that were staged for them.
 void Settler::reopen(TreeLock& lock, Round& round) {
   std::vector<FrozenNode*> kept;
   for (size_t i = 0; i < round.nodes.size(); ++i) {
     const Node& node = *round.nodes[i];
     const std::optional<Content>& content = round.frozen[i].content;
     const bool stays = node.file && (node.file->handles > 0 || node.unsettled->last > round.tick);
-    // Another host may take a small file's version away, and its next write needs all of it.
+    // A small file in a shared store keeps its bytes, since another host may remove its version.
     if (stays && content && !backing_.journals_whole(content->size())) {
       kept.push_back(&round.frozen[i]);
     }
@@ -197,7 +197,7 @@ void Settler::complete(Round& round) {
     } else if (frozen.content) {
       node->data_bytes = Content(frozen.parts).data_bytes();
     }
-    // If it was closed meanwhile, a handle keeps its state until finish_checkpoint() has seen it.
+    // If the file was closed meanwhile, a handle keeps its state until finish_checkpoint() has run.
     if (node->file && frozen.is_open && !node->is_open_for_writing()) {
       ++node->file->handles;
       closed.push_back(node);

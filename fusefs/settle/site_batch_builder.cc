@@ -24,7 +24,7 @@ void SiteBatchBuilder::leave(const std::string& path, const Unsettled& changes) 
   if (is_first && changes.is_parked) set_time(removal.system, keys::kParkedSince, changes.first_at);
 }
 
-// The past of a file must be able to find what has become of it.
+// Notes where a renamed file went, so that its old versions can lead to its present name.
 void SiteBatchBuilder::note_moves(const FrozenNode& node) {
   const std::string& target = node.names.empty() ? node.unsettled.moved_to : node.names[0].path;
   if (target.empty()) return;
@@ -91,8 +91,8 @@ void SiteBatchBuilder::note_committed(BatchId batch) {
   if (!retired_.empty()) peers_->retire(std::exchange(retired_, {}));
 }
 
-// After a conflict or a promotion, files that are no longer one may still have one inode number,
-// and so one record. Each keeps the others' names in it.
+// After a conflict or a promotion, two separate files may still have the same inode number, and so
+// the same record. Each file therefore leaves the other's names in the record.
 Result<void> SiteBatchBuilder::add_link_record(const FrozenNode& node) {
   const std::string bucket(bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path));
   const std::string key = link_record_key(node.inode);

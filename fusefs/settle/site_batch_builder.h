@@ -13,7 +13,7 @@ class SiteBatchBuilder final : public BatchBuilder {
 
   Result<void> add(FrozenNode& node) override;
   Batch finish() override;
-  // Hands over the checkpoints that the batch replaced but left for the peers.
+  // Hands PeerView the checkpoints that the batch replaced but did not remove.
   void note_committed(BatchId batch) override;
 
  private:

@@ -15,13 +15,13 @@ class TimelineWriter {
   TimelineWriter(StoreHistory* store, const Uuid& site) : store_(store), site_(site) {}
 
   Result<void> add_to(Batch& batch, std::span<const Blur> blurs, Timestamp now);
-  // The last batch has been committed. A new page may start at a cut.
+  // Call this once the last batch has been committed. If it was a cut, a new page may start there.
   void note_committed(std::optional<Timestamp> cut);
 
  private:
   StoreHistory* const store_;
   const Uuid site_;
-  // Absent until it has been read.
+  // The last stored page. It is absent until it has been read.
   std::optional<TimelinePage> stored_;
   std::optional<TimelinePage> proposed_;
 };

@@ -15,7 +15,7 @@ struct VolumeOptions {
   bool read_only = false;
   // New buckets start with versioning on.
   bool version_new_buckets = false;
-  // For objects without POSIX metadata.
+  // The owner and mask of objects without POSIX metadata.
   uid_t uid = 0;
   gid_t gid = 0;
   mode_t umask = 022;
@@ -24,7 +24,7 @@ struct VolumeOptions {
   // Without this nothing is settled, flushed or opened until a call needs it, so a test is
   // repeatable.
   bool timers = true;
-  // Writers wait while more than this is unsettled.
+  // Writers wait while more than this many bytes, or files, are unsettled.
   uint64_t max_unsettled_bytes = share_of_memory(MemoryUse::kUnsettled);
   size_t max_unsettled_files = 8192;
   // Null for a site that cannot have peers. Must outlive the volume.
