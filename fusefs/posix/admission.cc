@@ -6,7 +6,7 @@
 namespace xlfs {
 namespace {
 
-// What the file's next versions add to its bucket. Each name of it is an object.
+// How much the file's next versions add to its bucket. Each of its names is a separate object.
 uint64_t growth_of(const Node& node, uint64_t size_bytes) {
   const FileState& file = *node.file;
   const bool stored_stays =
@@ -43,7 +43,7 @@ Result<void> Admission::admit(TreeLock& lock, const Node& node, Room room, std::
                  " are parked; see `xlfs parked`"};
   }
   const Result<void> made = scheduler_.make_room(lock);
-  // Removing files is how an operator gets out of a full disk.
+  // A removal goes ahead on a full disk, because that is how an operator frees space.
   return is_removal && made.is(ErrorCode::kNoSpace) ? Result<void>() : made;
 }
 
@@ -53,7 +53,7 @@ Result<void> Admission::check_room(TreeLock& lock, Room room) {
   };
   Result<void> allowed = ask();
   if (!allowed.is(ErrorCode::kNoSpace) || !backing_.traits().settling_makes_room) return allowed;
-  // What is short is the disk that holds unsent bytes, so sending them makes room.
+  // The full disk is the local one that holds the unsent bytes, so sending them makes room.
   Result<void> sent = settler_.settle_all(lock);
   if (sent && journal_.epoch_bytes() > 0) sent = settler_.compact_journal(lock);
   return sent.is(ErrorCode::kInterrupted) ? sent : ask();
@@ -97,7 +97,7 @@ Result<void> Admission::check_all_fit(TreeLock& lock, const NodePtr& directory,
 
 Result<void> Admission::check_can_encrypt() {
   if (backing_.can_encrypt()) return {};
-  // The store words the refusal, and an errno cannot carry it.
+  // The store's own error explains the cause. It is logged, because an errno cannot carry it.
   const Error error = backing_.keys()->encrypt_record({}).error();
   if (!std::exchange(warned_of_key_, true)) logger_.error("cannot write: ", error.message);
   return error;

@@ -4,8 +4,8 @@
 
 namespace xlfs {
 
-// What is checked before a change is taken: the role, quota, space and the store's limits. Nothing
-// is refused for policy later, when it settles. Every call needs the tree's lock.
+// Checks a change before the mount takes it: against the role, quota, space and the store's limits.
+// Nothing is refused for policy later, when it settles. Every call needs the tree's lock.
 class Admission {
  public:
   // The space that a change needs. A removal needs none.
@@ -26,18 +26,18 @@ class Admission {
         options_(options),
         logger_(logger) {}
 
-  // Checks that a change may be made now, to a node or to one name in a
-  // directory, and waits for room in the overlay.
+  // Checks that a node, or one name in a directory, may be changed now. Waits for room in the
+  // overlay.
   Result<void> admit(TreeLock& lock, const Node& node, Room room, std::string_view name = {});
   Result<void> ask_guards(const Node& node, std::string_view name, uint64_t added_bytes);
   Result<void> check_can_encrypt();
-  // Whether the store could hold a node with these attributes: where it is, or under a new
+  // Fails if the store could not hold a node with these attributes, where it is or under a new
   // name.
   Result<void> check_fits(const Node& node, const Attributes& attributes) const;
   Result<void> check_fits(const Node& parent, std::string_view name, const Attributes& attributes,
                           uint32_t foreign_metadata_bytes) const;
-  // The same for all that lies below a directory, once that is at `path`. Without `loads`, only for
-  // what is in memory.
+  // Checks the keys that all nodes below a directory would have if it moved to `path`. Without
+  // `loads`, only the nodes in memory are checked.
   Result<void> check_all_fit(TreeLock& lock, const NodePtr& directory, const std::string& path,
                              bool loads);
   // Checks that an open file may be written, and then have this size.

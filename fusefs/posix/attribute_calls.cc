@@ -55,7 +55,7 @@ Result<void> AttributeCalls::edit(NodeId id,
   }
   fence_.wait_for_node(lock, *edited);
   if (edited->is_damaged()) return damaged_file(tree_.any_path_of(*edited));
-  // The kernel then looks the path up again.
+  // ESTALE makes the kernel look the path up again.
   if (edited->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
 
   const Timestamp now = clock_.now();
@@ -75,8 +75,8 @@ Result<void> AttributeCalls::edit(NodeId id,
 
 Result<NodeStatus> AttributeCalls::set_attributes(NodeId id, const AttributeChange& change,
                                                   const PosixCaller& caller) {
-  // Before a write, a truncation or a chown the kernel asks for setgid to be cleared only if the
-  // group may execute the file. For any other it leaves that to the request that it sends.
+  // Before a write, a truncation or a chown, the kernel asks for setgid to be cleared only if the
+  // group may execute the file. For any other file it expects this request to clear the bit.
   bool drops_setgid = false;
   if (caller.uid != 0 &&
       (change.size_bytes || change.uid || change.gid || (!change.atime && !change.mtime))) {
@@ -104,7 +104,7 @@ Result<std::string> AttributeCalls::replication_state(TreeLock& lock, const Node
   PeerView* const peers = options_.peers;
   const std::string path = tree_.any_path_of(node);
   if (peers == nullptr || !node.is_live() || path.empty() || node.at) return no_attribute();
-  // A file below a renamed directory has moved without knowing it.
+  // A file below a renamed directory has no changes of its own, but is not yet stored at its path.
   const bool is_pending =
       node.unsettled || std::ranges::count(node.stored, path, &StoredName::path) == 0;
   return lock.unlocked([&]() -> Result<std::string> {

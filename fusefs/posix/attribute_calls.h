@@ -5,7 +5,7 @@
 namespace xlfs {
 
 struct AttributeChange {
-  // A time, or if empty the present.
+  // A time to set. If it is empty, the present time is set.
   using Time = std::optional<FileTime>;
 
   std::optional<mode_t> mode;

@@ -10,7 +10,7 @@
 namespace xlfs {
 namespace {
 
-// The reply to a copy holds 32 bits.
+// FUSE's reply to a copy has only 32 bits for the length.
 constexpr uint64_t kMaxCopyBytes = kGiB;
 // How far a writer may be ahead of the thread that codes its bytes.
 constexpr uint64_t kMaxUnfedBytes = 4 * kMiB;
@@ -21,7 +21,7 @@ Error replaced() {
 
 }  // namespace
 
-// Keeps a file's bytes in memory for a scope, within the tree's lock.
+// Drops a handle from add_handle() at the end of a scope. The tree must be locked by then.
 class DataCalls::OpenFile {
  public:
   OpenFile(DataCalls& calls, Node& node) : calls_(calls), node_(node) {}
@@ -42,7 +42,7 @@ Result<NodePtr> DataCalls::open_node(NodeId id) const {
   return found;
 }
 
-// It opens for writing, because the kernel truncates a file only after it has opened it.
+// A damaged file can be opened for writing, because the kernel must open a file to truncate it.
 Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writing) {
   XLFS_TRY(settler_.wait_for_batch(lock, node));
   if (node.stored.empty()) return replaced();
@@ -50,7 +50,7 @@ Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writin
   const auto found = lock.unlocked([&] { return store_.stat(bucket_of(path), key_of(path)); });
   if (!node.is_damaged()) return {};
   if (!found.is(ErrorCode::kCorrupt)) {
-    // It has been mended or replaced, and the kernel must look it up again.
+    // The file has been repaired or replaced, and the kernel must look it up again.
     if (node.unsettled) return damaged_file(path);
     foreign_.displace(node.shared_from_this());
     return replaced();
@@ -60,7 +60,7 @@ Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writin
   node.file = std::make_unique<FileState>();
   node.file->content.put({.length = node.size_bytes,
                           .part = std::make_shared<AbsentPart>("", damaged_file(path).message)});
-  // Nothing says any more whether it was encrypted.
+  // It is no longer known whether the file was encrypted, so it is encrypted if that is possible.
   node.file->stored_is_encrypted = backing_.can_encrypt();
   return {};
 }
@@ -89,7 +89,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
     if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return replaced();
     const auto version = XLFS_TRY(opened);
     if (!name.may_be(tree_.reader().place_of(name.path, version->version))) {
-      // S3 or a peer has just replaced it, and the listener is on its way.
+      // S3 or a peer has just replaced the file, and ForeignChanges has yet to hear of it.
       if (!node.unsettled) foreign_.displace(node.shared_from_this());
       return replaced();
     }
@@ -127,10 +127,10 @@ Result<void> DataCalls::open(NodeId id, bool for_writing, bool write_only) {
     XLFS_TRY(tree_.revalidate(lock, *opened));
   }
   const bool reports_changes = tree_.traits().reports_changes;
-  // The kernel then looks the path up again.
+  // ESTALE makes the kernel look the path up again.
   if (opened->displaced && (for_writing || !reports_changes)) return replaced();
   if (for_writing) XLFS_TRY(admission_.ask_guards(*opened, {}, 0));
-  // Any other store is asked at each open, so nothing is gained there.
+  // A store that reports no changes is asked again at each open, so opening ahead gains nothing.
   if (!for_writing && options_.timers && reports_changes) open_ahead_.note_open(*opened);
   XLFS_TRY(add_handle(lock, *opened, for_writing));
   if (for_writing) ++opened->file->writers;
@@ -215,7 +215,7 @@ Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes
     XLFS_TRY(write(lock, node, offset, std::move(copy)));
     if (has_block_to_feed(*node)) {
       if (accepted) lock.unlocked(accepted);
-      // The caller is no longer there to be asked.
+      // The request has been answered, so it must not be polled for an interruption any more.
       const Interruption never([] { return false; });
       feed(lock, *node, false);
       return {};
@@ -225,7 +225,7 @@ Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes
   return {};
 }
 
-// The bytes are safe in memory whether or not this works, and the next call reports the cause.
+// A failure is ignored, because the bytes are safe in memory and the next call reports the cause.
 void DataCalls::feed(TreeLock& lock, Node& node, bool to_end) {
   if (!node.file) return;
   (void)feed_stream(
@@ -275,7 +275,7 @@ Result<void> DataCalls::take_stored_bytes(TreeLock& lock, const NodePtr& node,
   return {};
 }
 
-// For a hole, or a staged part.
+// Writes an extent that is a hole or a staged part.
 Result<void> DataCalls::put(TreeLock& lock, const NodePtr& node, Extent extent) {
   catch_up(lock, *node);
   XLFS_TRY(take_stored_bytes(lock, node, {extent.offset, extent.end()}));
@@ -310,7 +310,7 @@ Result<void> DataCalls::resize(TreeLock& lock, const NodePtr& node, uint64_t siz
   return {};
 }
 
-// Space is checked but cannot be set aside, since a version's bytes are never written in place.
+// Space is checked but cannot be reserved, since a version's bytes are never written in place.
 Result<void> DataCalls::allocate(NodeId id, uint64_t offset, uint64_t length, Allocation how) {
   TreeLock lock(tree_.mutex());
   const NodePtr file = XLFS_TRY(open_node(id));
@@ -370,8 +370,8 @@ Result<uint64_t> DataCalls::seek(NodeId id, uint64_t offset, bool to_hole) {
   return *found;
 }
 
-// Before a run of writes is ended or journalled. A part that it left unfinished would be written
-// again, along with any hole that follows.
+// Stages the whole blocks of a run of writes. Call it before the run is ended or journalled, since
+// a part that the run left unfinished would be written again, along with any hole that follows.
 void DataCalls::catch_up(TreeLock& lock, Node& node) {
   wait_for_stream(lock, node);
   feed(lock, node, false);
@@ -387,7 +387,7 @@ Result<void> DataCalls::flush(NodeId id) {
   return journal_.publish(lock);
 }
 
-// With the directories above it that are on the move. For a directory, with all below it.
+// Settles a node, with any renamed directories above it. A directory settles with all below it.
 Result<void> DataCalls::settle_now(TreeLock& lock, const NodePtr& node) {
   const auto settle_at = [&](const std::string& path) {
     if (path.empty()) return fence_.settle(lock, {.is_prefix = true}, false);
@@ -395,7 +395,7 @@ Result<void> DataCalls::settle_now(TreeLock& lock, const NodePtr& node) {
         lock, {std::string(bucket_of(path)), std::string(key_of(path)), node->is_directory()},
         !node->is_directory());
   };
-  // It may be renamed meanwhile, by a program or by a conflict.
+  // The node may be renamed meanwhile, by a program or by a conflict.
   for (std::optional<std::string> settled; node->is_live() && !node->at;) {
     const std::string path = tree_.any_path_of(*node);
     if (path == settled) break;

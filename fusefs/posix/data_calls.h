@@ -43,12 +43,12 @@ class DataCalls {
   Result<uint64_t> copy_range(NodeId from, uint64_t from_offset, NodeId to, uint64_t to_offset,
                               uint64_t length);
   Result<uint64_t> seek(NodeId id, uint64_t offset, bool to_hole);
-  // What close() waits for.
+  // Serves close(), by publishing the journal.
   Result<void> flush(NodeId id);
-  // It may return before the peers have confirmed. `done` is called once, on any thread, and
+  // This may return before the peers have confirmed. `done` is called once, on any thread, and
   // `cancelled` is polled until then.
   void fsync(NodeId id, std::function<bool()> cancelled, std::function<void(Result<void>)> done);
-  // The same, but it waits.
+  // The same, but waits for the outcome.
   Result<void> fsync(NodeId id);
   void release(NodeId id, bool for_writing);
   Result<std::string> read_link(NodeId id);
@@ -69,7 +69,7 @@ class DataCalls {
   void catch_up(TreeLock& lock, Node& node);
   void feed(TreeLock& lock, Node& node, bool to_end);
   Result<void> take_stored_bytes(TreeLock& lock, const NodePtr& node, ByteRange overwritten);
-  // Gives what the peers must still confirm, if anything.
+  // Does the local part of an fsync, and gives what the peers must still confirm, if anything.
   Result<std::optional<CutWait>> sync_here(TreeLock& lock, const NodePtr& node);
   Result<void> settle_now(TreeLock& lock, const NodePtr& node);
   Result<void> put(TreeLock& lock, const NodePtr& node, Extent extent);

@@ -27,7 +27,7 @@ Result<HistoryView> HistoryDirectory::view(TreeLock& lock, std::string_view name
       XLFS_TRY(lock.unlocked([&] { return HistoryView::parse(name, options_.peers); }));
   const Timestamp now = clock_.now();
   if (!found.moment().origin && found.moment().time > now) return found;
-  // Later changes stay where they are, since storing them could retire a checkpoint that is needed.
+  // Later changes are not settled, since that could retire a checkpoint which the view needs.
   const auto earlier = [&] {
     return overlay_.nodes(
         [&](const Node& node) { return node.unsettled->first_at <= found.moment().time; });
@@ -41,8 +41,8 @@ Result<HistoryView> HistoryDirectory::view(TreeLock& lock, std::string_view name
   return found;
 }
 
-// The future is absent, because what it will hold is not yet known. A peer's name is a symlink to
-// its last cut, so whoever has followed it stays in that cut while the watermark moves on.
+// A time in the future has no entry, because its state is not yet known. A peer's name is a symlink
+// to its last cut, so whoever has followed it stays in that cut while the watermark moves on.
 Result<NodePtr> HistoryDirectory::find(TreeLock& lock, std::string_view name) {
   const auto& moments = node_->directory->children;
   if (const auto known = moments.find(name); known != moments.end()) {
@@ -56,7 +56,7 @@ Result<NodePtr> HistoryDirectory::find(TreeLock& lock, std::string_view name) {
   if (!found) return found.error();
   const std::string target = found->name();
   const bool is_link = !time && name != target;
-  // What may be another state at the next lookup is kept under a name that no lookup has.
+  // If the name may mean another state next time, the entry starts with '/', so no lookup finds it.
   const std::string entry = is_link                   ? concat('/', target)
                             : found->is_provisional() ? concat('/', name, '/', found->describe())
                                                       : std::string(name);

@@ -22,14 +22,14 @@ class HistoryDirectory {
         root_(std::move(root)) {}
 
   const NodePtr& node() const { return node_; }
-  // Whether the mount shows it.
+  // Whether the mount shows .at at all.
   bool exists() const { return backing_.history() != nullptr; }
   // Whether a node is .at/PEER, the symlink to that peer's last cut.
   bool is_peer_link(const Node& node) const {
     return !node.is_directory() && !node.links.empty() && node.links[0].parent == node_;
   }
 
-  // The state that a name in it stands for.
+  // The past state that a name in .at stands for.
   Result<HistoryView> view(TreeLock& lock, std::string_view name);
   // The entry of that name, or null.
   Result<NodePtr> find(TreeLock& lock, std::string_view name);

@@ -15,7 +15,7 @@ timespec to_timespec(FileTime time) {
   return {.tv_sec = time.seconds, .tv_nsec = time.nanoseconds};
 }
 
-// 1 is the usual word for "unknown", which stops find(1) from drawing conclusions.
+// By convention a directory's count of 1 means "unknown", so find(1) draws no conclusions from it.
 nlink_t link_count(const Node& node) {
   if (!node.is_directory()) return node.name_count();
   if (!node.is_live() && !node.at) return 0;
@@ -86,14 +86,14 @@ NodeStatus KernelNodes::refer(const NodePtr& node) {
   return describe(*node);
 }
 
-// The kernel keeps nodes until it is short of memory itself. Ids are random, so the order of the
-// table is too, and a walk of a larger tree still finds some of it in memory.
+// Asks the kernel to forget some nodes, which it would otherwise keep until it is short of memory.
+// Ids are random, so the choice is too, and a walk of a larger tree still finds some of it cached.
 void KernelNodes::shed_nodes() {
   const size_t period = options_.max_nodes / kSheddingsPerTurnover + 1;
   if (++added_since_shedding_ < period || !foreign_.kernel()) return;
   added_since_shedding_ = 0;
   std::vector<KernelCache::Surplus> surplus;
-  // Twice as many as were added, since some are in use.
+  // Look at twice as many nodes as were added, since some are in use.
   for (size_t seen = 0; seen < 2 * period && !referenced_.empty();) {
     const size_t bucket = next_bucket_++ % referenced_.bucket_count();
     for (auto it = referenced_.begin(bucket); it != referenced_.end(bucket); ++it, ++seen) {

@@ -9,9 +9,9 @@ namespace xlfs {
 struct NodeStatus {
   NodeId id{};
   struct stat stat {};
-  // How long the kernel may go on believing it.
+  // How long the kernel may cache this status.
   std::chrono::milliseconds lifetime{};
-  // Below .at/ the kernel must look its name up for each caller, or check_past() would be skipped.
+  // Below .at/ the kernel must not cache names, or it would skip check_past() for the next caller.
   bool is_past = false;
 };
 
@@ -36,7 +36,7 @@ class KernelNodes {
   void attach(std::shared_ptr<KernelCache> kernel);
   void forget(NodeId id, uint64_t references);
 
-  // The rest need the tree's lock.
+  // The other functions need the tree's lock.
   const NodePtr& root() const { return root_; }
   Result<NodePtr> node(NodeId id) const;
   Result<NodePtr> directory(NodeId id) const;
@@ -56,7 +56,7 @@ class KernelNodes {
   const VolumeOptions& options_;
   const NodePtr root_;
   std::unordered_map<NodeId, NodePtr> referenced_;
-  // Where shed_nodes() goes on in that table, and how many nodes have been added since it ran.
+  // The hash bucket at which shed_nodes() goes on, and how many nodes were added since it last ran.
   size_t next_bucket_ = 0;
   size_t added_since_shedding_ = 0;
 };

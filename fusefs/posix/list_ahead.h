@@ -21,10 +21,11 @@ class ListAhead {
   ~ListAhead();
 
   void note_begun(const std::string& directory);
-  // Those of a directory that has been listed to its end, in the order that it gave them.
+  // Takes the subdirectories of a directory that has been listed to its end, in the listing's
+  // order.
   void note_subdirectories(std::vector<std::string> directories);
 
-  // Of one directory, and of all together.
+  // The most subdirectories that are remembered, both for one directory and in all.
   static constexpr size_t kMaxUpcoming = 1024;
 
  private:
@@ -35,7 +36,7 @@ class ListAhead {
     bool is_begun = false;
   };
 
-  // These need mutex_. Null if none is due.
+  // The caller of these two must hold mutex_. next_due() gives null if no directory is due.
   Upcoming* next_due();
   void start_lister_if_due();
   void list_while_due();
@@ -44,7 +45,7 @@ class ListAhead {
   std::mutex mutex_;
 
   std::deque<Upcoming> upcoming_;
-  // How many directories were listed in the order foretold.
+  // Grows while directories are listed in the predicted order, and says how many to list ahead.
   size_t streak_ = 0;
   size_t listers_ = 0;
   ThreadPool pool_{kListingThreads};

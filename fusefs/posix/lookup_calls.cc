@@ -82,7 +82,7 @@ Result<NodeStatus> LookupCalls::status(NodeId id) {
   return nodes_.describe(*found);
 }
 
-// Each segment has two offsets, for a directory and a file.
+// Each segment has two offsets, one for a directory and one for a file.
 Result<void> LookupCalls::read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset,
                                          bool counts, const DirectorySink& sink) {
   TreeLock lock(tree_.mutex());

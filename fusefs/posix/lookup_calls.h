@@ -9,15 +9,15 @@ namespace xlfs {
 
 // The state of one opendir. For one thread at a time.
 struct DirectoryCursor {
-  // As they were when reading began, so that offsets hold while the directory changes.
+  // The segments as they were when reading began, so that offsets hold while the directory changes.
   std::vector<std::string> segments;
   bool is_loaded = false;
   // The store paths of the first subdirectories that were given.
   std::vector<std::string> subdirectories;
 };
 
-// Takes one entry, with the offset of the next, or says that it has no room. `status` is null for
-// an entry that cannot be read. It runs under the tree's lock.
+// Takes one entry, with the offset of the next, or gives false if it has no room. `status` is null
+// for an entry that cannot be read. The sink runs under the tree's lock.
 using DirectorySink =
     std::function<bool(const std::string& name, const NodeStatus* status, uint64_t next_offset)>;
 
@@ -34,28 +34,28 @@ class LookupCalls {
         history_(history),
         options_(options) {}
 
-  // "." finds a node by its id alone, as an NFS file handle needs.
+  // The name "." finds a node by its id alone, as an NFS file handle needs.
   //
-  // `command` may be empty. Given a text, it names the calling process if its command line has that
-  // text, and otherwise gives "".
+  // `command` may be empty. It gives a name for the calling process if that process's command line
+  // contains `text`, and otherwise "".
   using CommandFinder = std::function<std::string(std::string_view text)>;
   Result<NodeStatus> lookup(NodeId parent, std::string_view name,
                             const CommandFinder& command = {});
   Result<NodeStatus> status(NodeId id);
-  // How long the kernel may go on believing that a name is absent there.
+  // How long the kernel may cache the absence of a name in `parent`.
   std::chrono::milliseconds miss_lifetime(NodeId parent);
   // With `counts`, each entry but "." and ".." counts as a lookup.
   Result<void> read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset, bool counts,
                               const DirectorySink& sink);
-  // The kernel checks a node below .at/ against the permissions that it had then. This checks that
-  // the caller has `rights`, of R_OK and X_OK, today as well. It passes any other node.
+  // The kernel checks a node below .at/ against its past permissions. This checks that the caller
+  // has `rights`, of R_OK and X_OK, today as well. It succeeds for any node outside .at/.
   Result<void> check_past(const PosixCaller& caller, NodeId id, mode_t rights);
   Result<Capacity> capacity();
   // Whether the tree's lock can be had within that time.
   bool can_lock(std::chrono::milliseconds patience);
   Result<KeyScope> locate(std::string_view path);
 
-  // For the other calls, which hold the tree's lock. Null if there is no such entry.
+  // Finds an entry for the other call classes, which hold the tree's lock. Null if there is none.
   Result<NodePtr> find(TreeLock& lock, const NodePtr& parent, std::string_view name);
 
  private:
@@ -69,7 +69,7 @@ class LookupCalls {
   HistoryDirectory& history_;
   const VolumeOptions& options_;
   const NodePtr& root_ = nodes_.root();
-  // The listing that needs a directory will meet any error again, and report it.
+  // Errors are ignored, since the real listing of the directory will meet and report them.
   ListAhead list_ahead_{
       [this](const std::string& path) { std::ignore = tree_.reader().segments(path); }};
 };

@@ -52,7 +52,7 @@ bool is_within(const Node& directory, const Node& ancestor) {
 
 }  // namespace
 
-// What is at a name that is about to change, once no lease is in the way.
+// Waits until no lease covers a name that is about to change, and gives the node there, or null.
 Result<NodePtr> NameCalls::claim_name(TreeLock& lock, const NodePtr& parent,
                                       std::string_view name) {
   fence_.wait_for_node(lock, *parent);
@@ -69,7 +69,8 @@ Result<NodePtr> NameCalls::claim_name(TreeLock& lock, const NodePtr& parent,
 
 void NameCalls::note_new_names(const NodePtr& node, Timestamp now) {
   node->attributes.ctime = FileTime::of(now);
-  // Without a link record, the one version must carry the new ctime even if its key is the same.
+  // A link record carries the new ctime. A file without one needs a new version, even at its old
+  // key.
   const bool is_linked = node->has_link_record || node->name_count() > 1;
   overlay_.changed(node, is_linked ? NodeChange::kNames : NodeChange::kAttributes, now);
   if (node->unsettled) node->unsettled->is_lasting = true;
@@ -80,7 +81,7 @@ void NameCalls::touch(const NodePtr& directory, Timestamp now) {
   overlay_.changed(directory, NodeChange::kTimes, now);
 }
 
-// The change stands even if this fails, and the kernel, which assumes otherwise, must look again.
+// The change stands even if publishing fails. The kernel assumes otherwise, so it must look again.
 Result<void> NameCalls::publish_name(TreeLock& lock, const Node& parent, std::string_view name) {
   Result<void> published = journal_.publish(lock);
   if (!published) foreign_.forget_entry(parent, std::string(name));
@@ -127,7 +128,7 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
   touch(above, now);
   overlay_.changed(made, made->file ? NodeChange::kBytes : NodeChange::kAttributes, now);
   if (what.opens) {
-    // Like a write, this is promised only from the close on.
+    // Like a write, the creation is promised to survive kill -9 only once the file is closed.
     made->file->handles = made->file->writers = 1;
     journal_.end_record();
   } else {
@@ -136,8 +137,8 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
   return nodes_.refer(made);
 }
 
-// Buckets bypass the journal, so all before them is flushed first. They take a tick all the same,
-// so that the next cut is a new one.
+// Making a bucket bypasses the journal, so all earlier changes are flushed first. It still takes a
+// tick, so that the next cut is a new one.
 Result<NodeStatus> NameCalls::make_bucket(TreeLock& lock, std::string_view name,
                                           Attributes attributes) {
   if (!S_ISDIR(attributes.mode)) return only_buckets();
@@ -209,7 +210,7 @@ Result<void> NameCalls::unlink(NodeId parent, std::string_view name) {
   return publish_name(lock, *above, name);
 }
 
-// Asking again needs no I/O, unless the store has changed there.
+// A second call needs no I/O, unless the store has changed below the directory.
 Result<void> NameCalls::check_empty(TreeLock& lock, const NodePtr& directory) {
   const Error not_empty{ErrorCode::kNotEmpty, "the directory is not empty"};
   if (!directory->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
@@ -227,7 +228,7 @@ Result<void> NameCalls::check_empty(TreeLock& lock, const NodePtr& directory) {
   return directory->directory->children.empty() ? Result<void>() : not_empty;
 }
 
-// The file whose key is also this directory's.
+// Finds the file that has the same key as this directory, or null.
 Result<NodePtr> NameCalls::find_shadowed(TreeLock& lock, const NodePtr& parent,
                                          const Node& directory) {
   if (directory.links.empty()) return nullptr;

@@ -10,8 +10,9 @@ enum class RenameMode { kReplace, kNoReplace, kExchange };
 
 // The calls that make, move and remove names. Thread-safe.
 //
-// Each looks up what it needs, which may let go of the tree's lock, and repeats that until it has
-// done so in one go. From there to the journal record the lock is held, so the change is atomic.
+// Each call looks up what it needs, which may release the tree's lock, and repeats the lookups
+// until none of them did. From there to the journal record the lock is held, so the change is
+// atomic.
 class NameCalls {
  public:
   NameCalls(const Backing& backing, Tree& tree, Overlay& overlay, Journal& journal,
@@ -35,8 +36,8 @@ class NameCalls {
         clock_(clock),
         logger_(logger) {}
 
-  // `mode` has the type; `target` is a symlink's. With `opens`, the new file
-  // is also open for writing.
+  // `mode` includes the type, and `target` is for a symlink. With `opens`, the new file is also
+  // opened for writing.
   struct NewNode {
     mode_t mode = 0;
     uint64_t device = 0;

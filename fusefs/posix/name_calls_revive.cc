@@ -24,8 +24,9 @@ Result<Content> restage_all(StoreWriter& store, const Content& content, Tick tic
 
 }  // namespace
 
-// The file gets a name again, whole, so that neither side's bytes are lost or mixed. Where the
-// other side stays in the history it takes its own name back, and otherwise one beside it.
+// The whole file gets a name again, so that neither writer's bytes are lost or mixed. If the other
+// writer's version stays in the history, the file takes its own name back, and otherwise a conflict
+// name beside it.
 Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
   if (!node->file->displacement) return Error{ErrorCode::kStale, "the file was replaced"};
   const Displacement was = *node->file->displacement;
@@ -33,7 +34,7 @@ Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
   const Tick tick = overlay_.next_tick();
   Content staged = XLFS_TRY(lock.unlocked([&] { return restage_all(store_, content, tick); }));
 
-  // If its directory went too, it goes to the top of the bucket.
+  // If the file's directory was removed too, the file goes to the top of the bucket.
   NodePtr parent = was.link.parent;
   NodePtr occupant;
   std::string name = was.link.name;
@@ -56,7 +57,7 @@ Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
 
   const Timestamp now = clock_.now();
   if (occupant && occupant->name_count() == 1) {
-    // Its own writers get the same treatment in their turn.
+    // The occupant is displaced, so any handle that writes to it will revive it in turn.
     const NodePtr leaver = tree_.make(inode_from_bits(random_u64()), {.mode = S_IFREG});
     const std::vector<StoredName> stored = occupant->stored;
     foreign_.displace(occupant);

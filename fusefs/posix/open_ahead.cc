@@ -8,7 +8,7 @@ namespace xlfs {
 namespace {
 
 constexpr size_t kMaxFilesAhead = 16;
-// An open version keeps its bytes on the drives, even once it has been deleted.
+// Slots expire soon, because an open version keeps its bytes on the drives even after deletion.
 constexpr std::chrono::seconds kSlotLifetime(1);
 
 }  // namespace
@@ -74,7 +74,7 @@ void OpenAhead::open_next() {
   const std::shared_ptr<Slot> slot = *next;
   slot->is_begun = true;
   lock.unlock();
-  // The open that needs it will meet any error again, and report it.
+  // Errors are ignored, since the real open of the file will meet and report them.
   auto opened = store_.open(bucket_of(slot->path), key_of(slot->path));
   lock.lock();
   if (opened) slot->version = opened.take();

@@ -16,9 +16,10 @@ class OpenAhead {
   explicit OpenAhead(StoreReader& store) : store_(store) {}
   ~OpenAhead();
 
-  // For a file that is about to be opened for reading. Needs the tree's lock.
+  // Call this before a file is opened for reading. Needs the tree's lock.
   void note_open(const Node& file);
-  // That version, if it was opened ahead. Otherwise null. May wait, so hold no lock.
+  // Gives the version at `name` if it was opened ahead, and otherwise null. May wait, so hold no
+  // lock.
   std::shared_ptr<const OpenVersion> take(const StoredName& name);
 
  private:
@@ -35,8 +36,8 @@ class OpenAhead {
 
   StoreReader& store_;
 
-  // Guarded by the tree's lock: how many files were opened in order, and the one that would be
-  // next. It is kTopNode after the last of a directory.
+  // How many files were opened in order, and the file that would be next, which is kTopNode after
+  // the last of a directory. Both are guarded by the tree's lock.
   size_t streak_ = 0;
   NodeId expected_{};
 

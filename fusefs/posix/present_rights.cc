@@ -18,7 +18,7 @@ class RightsCheck {
               const PosixCaller& caller)
       : lock_(lock), store_(store), tree_(tree), index_(index), caller_(caller) {}
 
-  // Without `inode` it is about whatever had the path last.
+  // Without `inode`, this checks whichever file had the path last.
   Result<void> check(const std::string& path, std::optional<InodeNumber> inode, mode_t rights) {
     if (path.empty() || !checked_.emplace(path, inode, rights).second) return {};
     const NodePtr live = XLFS_TRY(tree_.find_path(lock_, path));
@@ -38,14 +38,15 @@ class RightsCheck {
     return permits(attributes, caller_, rights) ? Result<void>() : denied();
   }
 
-  // For a file or directory that no longer has this path.
+  // Checks a file or directory that no longer has this path.
   Result<void> follow(const std::string& path, std::optional<InodeNumber> wanted, mode_t rights) {
     const std::vector<ObjectVersion> versions = XLFS_TRY(lock_.unlocked(
         [&] { return versions_with_shadows(store_, bucket_of(path), object_key_of(path)); }));
     const auto last = std::ranges::find_if(versions, [&](const auto& version) {
       return !version.delete_marker && (!wanted || inode_of(path, &version) == wanted);
     });
-    // A directory need never have had a marker. Of a file, nothing is known any more.
+    // A directory may never have had a marker. A file is refused, since its permissions are
+    // unknown.
     if (last == versions.end()) return path.ends_with('/') ? Result<void>() : denied();
     const InodeNumber inode = inode_of(path, &*last);
     const std::string_view key =
@@ -53,13 +54,13 @@ class RightsCheck {
     const std::string moved_to = XLFS_TRY(live_path_of(inode));
     if (!moved_to.empty()) return check(moved_to, inode, rights);
     if (!key.empty()) XLFS_TRY(check(concat(bucket_of(path), '/', key), inode, rights));
-    // It may have come back here before it was deleted, so its last state here counts as well.
+    // The file may have come back here before it was deleted, so its last state here counts too.
     const StoredEntry entry = tree_.reader().describe(path, &*last);
     return entry.records_attributes ? require(entry.attributes, rights) : Result<void>();
   }
 
-  // A rename that has not settled is only in memory, and one from before renames were recorded is
-  // only in the index. Empty if neither has the file.
+  // Gives the present path of a file, or "". A rename that has not settled is known only in memory,
+  // and one from before versions recorded renames is known only to the index.
   Result<std::string> live_path_of(InodeNumber inode) {
     for (const NodePtr& node : tree_.nodes_of(inode)) {
       if (!node->at && !node->links.empty()) return tree_.path_of(*node, node->links[0]);
@@ -80,7 +81,7 @@ class RightsCheck {
 
 }  // namespace
 
-// The caller may have held on to the node, or to one above it, since the path was last checked.
+// Every directory above is checked, as the caller may have kept a node open since the last check.
 Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tree,
                                   InodeIndex* index, const PosixCaller& caller, NodePtr past,
                                   mode_t rights) {

@@ -5,9 +5,10 @@
 
 namespace xlfs {
 
-// Fails with kAccessDenied unless the caller has `rights` to what has become of a node below .at/,
-// and may search the directories above that. That is whatever has its path today, and the same file
-// under whatever name it was given since. One that is gone counts as it last was.
+// Fails with kAccessDenied unless the caller has `rights` today to a node below .at/, and may
+// search the directories above it. Two files are checked: whatever has the node's path today, and
+// the same file under any name that it was given since. A file that is gone is checked as it last
+// was. `index` may be null.
 Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tree,
                                   InodeIndex* index, const PosixCaller& caller, NodePtr past,
                                   mode_t rights);

@@ -8,7 +8,7 @@
 namespace xlfs {
 namespace {
 
-// The journal grows to a few times the overlay's bound, which must not be much of a small store.
+// Lowers the overlay's bound for a small store, since the journal grows to a few times that bound.
 VolumeOptions fit_to(StoreWriter& store, VolumeOptions options) {
   if (const auto capacity = store.capacity()) {
     const uint64_t share = std::max(capacity->total_bytes / 64, 2 * kMiB);
@@ -184,7 +184,7 @@ class JournalledVolume final : public Volume {
   SettleScheduler scheduler_{tree_, overlay_, journal_, settler_, options_, logger_};
   Admission admission_{*backing_, tree_,      overlay_, journal_,
                        settler_,  scheduler_, options_, logger_};
-  // These need the root, which is known only after recovery.
+  // These parts need the root, which is known only after recovery.
   std::optional<HistoryDirectory> history_;
   std::optional<KernelNodes> nodes_;
   std::optional<LookupCalls> lookups_;
@@ -220,7 +220,7 @@ Result<std::unique_ptr<Volume>> Volume::open(SiteStore& store, const VolumeOptio
 
 Result<std::unique_ptr<Volume>> Volume::open(SharedStore& store, const VolumeOptions& options,
                                              const Clock& clock, const Logger& logger) {
-  // If that fails now, the first batch tries it again.
+  // If this fails now, the first batch tries it again.
   std::ignore = store.recover();
   return open_volume(nullptr, &store, options, clock, logger);
 }

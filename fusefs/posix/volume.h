@@ -19,11 +19,11 @@ struct VolumeStatus {
   uint64_t unsettled_bytes = 0;
   // When the oldest of those changes was made.
   std::optional<Timestamp> oldest_unsettled;
-  // Those of them that cuts go on without.
+  // How many of the unsettled files are parked.
   uint64_t parked_files = 0;
   // Why the last settle failed. Empty if it did not.
   std::string settle_error;
-  // What a restart would replay, and the size at which writers wait for it to be compacted.
+  // The journal's size, which a restart would replay, and the size at which writers must wait.
   uint64_t journal_bytes = 0;
   uint64_t journal_limit_bytes = 0;
   // Files and directories in memory.
@@ -33,7 +33,13 @@ struct VolumeStatus {
   std::string last_conflict;
 };
 
-// The POSIX view of a store, with its journal and settler. Thread-safe.
+// The POSIX view of a store. Thread-safe.
+//
+// A volume builds the tree, the journal, the overlay and the settler, and on top of them the calls
+// in file_system.h. One lock, the tree's, guards them all. A call that changes something is first
+// checked by Admission, and waits for any lease on its keys. It then changes the nodes in memory,
+// and journals the change. Nothing is refused for policy after that. The change reaches the store
+// later, when it settles; only making or removing a bucket is committed at once.
 class Volume {
  public:
   // Replays the journal. The store, clock and logger must outlive the volume.
@@ -41,7 +47,7 @@ class Volume {
                                               const Clock& clock, const Logger& logger);
   static Result<std::unique_ptr<Volume>> open(SharedStore& store, const VolumeOptions& options,
                                               const Clock& clock, const Logger& logger);
-  // Settles nothing: the journal keeps what close() did not store.
+  // Destruction settles nothing. The journal keeps whatever close() did not store.
   virtual ~Volume() = default;
 
   virtual FileSystem& files() = 0;
@@ -50,12 +56,12 @@ class Volume {
   // VolumeStatus::oldest_unsettled alone, which is cheaper.
   virtual std::optional<Timestamp> oldest_unsettled() = 0;
 
-  // The last thousand since the start, oldest first.
+  // The last thousand conflicts since the start, oldest first.
   virtual std::vector<WriteConflict> conflicts() = 0;
 
-  // A cut: returns when the store has every change made so far, in open files too.
+  // Makes a cut. Returns when the store has every change made so far, in open files too.
   virtual Result<void> sync(std::optional<SteadyTime> deadline = {}) = 0;
-  // The same, but it succeeds without the changes that are parked.
+  // As sync(), but it succeeds without the changes that are parked.
   virtual Result<void> cut(std::optional<SteadyTime> deadline = {}) = 0;
   // As ParkedChanges' list(), retry() and discard().
   virtual std::vector<ParkedFile> parked(std::string_view path) = 0;
