@@ -161,7 +161,7 @@ Result<void> History::note_gaps(Job& job, const KeyScope& scope) {
   for (const Gap& gap : XLFS_TRY(job.view.gaps_in(store_, scope.bucket))) {
     const bool is_inside = scope.is_prefix && gap.path.starts_with(scope.key);
     if (!is_inside && !gap.covers(scope.key)) continue;
-    // A place is a file or a directory, and is named once.
+    // A place has one scope as a file and one as a directory, but is reported only once.
     const std::string path = concat(scope.bucket, '/', is_inside ? gap.path : scope.key);
     const bool is_named = path.ends_with('/') && job.gaps.contains(path.substr(0, path.size() - 1));
     if (job.gaps.insert(path).second && !is_named) job.note_unknown(path);
@@ -193,7 +193,7 @@ Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope,
       const std::string key = entry.key.substr(shadow.size());
       if (key.empty() || (key.starts_with(keys::kRecordPrefix) && key != keys::kBucketMarker))
         continue;
-      // A key that has a later version of its own has had its turn.
+      // A key with a later version of its own is handled with the real keys, not with its shadow.
       const auto own =
           shadow.empty() ? Result<ObjectVersion>(*entry.version) : store_.stat(scope.bucket, key);
       if ((own && is_later(*own)) == shadow.empty()) changed.push_back(key);
@@ -206,7 +206,7 @@ Result<void> History::run_pass(Job& job, Pass pass, const KeyScope& scope,
 
 Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucket,
                                    const std::vector<std::string>& keys) {
-  // The past does not change, so it is read before the lease; the present, after.
+  // The past does not change, so it is read before the lease is taken. The present is read after.
   std::vector<std::pair<std::string, std::optional<ObjectVersion>>> targets;
   std::vector<KeyScope> leased;
   for (const std::string& key : keys) {

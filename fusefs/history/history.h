@@ -15,8 +15,8 @@ struct RestoreReport {
   uint64_t files_restored = 0;
   uint64_t files_deleted = 0;
   uint64_t directories_changed = 0;
-  // Files that were left as they are, and directories that may lack some, because what they were
-  // then is not known.
+  // Files that were left as they are because their past state is not known, and directories that
+  // may lack files for that reason.
   uint64_t files_unknown = 0;
   // "BUCKET/KEY" of the first kMaxListed of them.
   std::vector<std::string> unknown;
@@ -29,20 +29,26 @@ struct RestoreOptions {
   std::function<Result<void>(const RestoreReport&)> progress;
 };
 
-// The past of files. A restore only adds versions and delete markers, so it can itself be undone,
-// and one that was interrupted can be run again. Scopes are what Volume::locate gives. Thread-safe.
+// Lists and restores the old versions of files. Thread-safe.
+//
+// A restore only adds versions and delete markers, so it can itself be undone, and one that was
+// interrupted can be run again. It refuses a bucket that is not versioned. A tree is restored in
+// two passes: the first deletes what did not exist then, and the second puts back what did. Each
+// batch leases its keys from the mount. A file whose past state is not known is left as it is, and
+// reported. Scopes are what Volume::locate gives.
 class History {
  public:
-  // The references must outlive it.
+  // The references must outlive this object.
   History(SiteStore& store, Fence& fence, InodeIndex& inodes, const Clock& clock)
       : store_(store), fence_(fence), inodes_(inodes), clock_(clock) {}
 
-  // Newest first, with those of its shadows. Fails with kNotFound for a name that has none.
+  // The versions of a name and of its shadows, newest first. Fails with kNotFound if there are
+  // none.
   Result<std::vector<ObjectVersion>> versions(const KeyScope& place);
 
   // Makes a file's old version its current one again. For a delete marker, that deletes it.
   Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
-  // Makes all at and below `place` what it was then.
+  // Makes everything at and below `place` what it is in `view`.
   Result<RestoreReport> restore_tree(const KeyScope& place, const HistoryView& view,
                                      const RestoreOptions& options);
 
@@ -57,7 +63,7 @@ class History {
   Result<void> note_gaps(Job& job, const KeyScope& scope);
   // `shadow` is the prefix of the keys to go through, or "" for the real ones.
   Result<void> run_pass(Job& job, Pass pass, const KeyScope& scope, std::string_view shadow);
-  // A delete marker if the key has none, or none that can be read.
+  // The current version, or a delete marker if the key has no version that can be read.
   Result<ObjectVersion> current_of(const std::string& bucket, const std::string& key);
   Result<void> restore_keys(Job& job, Pass pass, const std::string& bucket,
                             const std::vector<std::string>& keys);

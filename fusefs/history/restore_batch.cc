@@ -20,7 +20,7 @@ struct FileMetadata {
   friend bool operator==(const FileMetadata&, const FileMetadata&) = default;
 };
 
-// What belongs to the file, rather than to one version's origin, replication or lock.
+// The metadata that belongs to the file, rather than to one version's origin, replication or lock.
 FileMetadata metadata_of(const ObjectVersion& version, Timestamp changed_at) {
   FileMetadata kept{.user = version.user};
   marks::erase_all(kept.user, kept.system);
@@ -30,7 +30,8 @@ FileMetadata metadata_of(const ObjectVersion& version, Timestamp changed_at) {
   for (const std::string_view key : {keys::kXattrs, keys::kDevice, keys::kName}) {
     copy_value(version.system, kept.system, key);
   }
-  // Backup programs find changes by ctime. Without one, the new stamp serves.
+  // Backup programs find changes by ctime, so it is renewed. A file without one shows its new
+  // stamp.
   if (const auto ctime = kept.user.find(keys::kCtime); ctime != kept.user.end()) {
     FileMetadata fresh;
     write_attributes({.ctime = FileTime::of(changed_at)}, fresh.user, fresh.system);
@@ -87,7 +88,7 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   if (!key.ends_with('/')) {
     put.encrypt = is_encrypted(then);
     put.same_bytes_as = XLFS_TRY(store_.open(bucket_, key, then.id));
-    // So that a peer copies its own parts rather than being sent them.
+    // With the source named, a peer copies its own parts rather than being sent them.
     put.system.emplace(keys::kSource, concat(version_name(then.id), ' ', key));
     links = XLFS_TRY(links_of(inode, key));
   }

@@ -12,21 +12,21 @@ namespace xlfs {
 // Whether both are live, with the same bytes and, apart from ctime, the same metadata.
 bool same_state(const ObjectVersion& a, const ObjectVersion& b);
 
-// What putting `then` back may write: the key, and the record of its hard links.
+// The keys that putting `then` back may write: its own, and that of its link record.
 std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,
                                       const ObjectVersion& then);
 
 // One commit of a restore, in one bucket. The caller holds the lease.
 class RestoreBatch {
  public:
-  // For a tree, all in `tree` is on its way back to `moment`. The references must outlive the
-  // batch.
+  // When a tree is restored, `tree` has the scopes that are going back to `moment`. The references
+  // must outlive the batch.
   RestoreBatch(SiteStore& store, InodeIndex& inodes, std::string bucket, Timestamp now,
                std::optional<Moment> moment = {}, std::span<const KeyScope> tree = {});
 
   void remove(const std::string& key);
-  // Adds a version like `then` on top of `now`. It has its old inode number and hard links, unless
-  // the file lives on, changed, under a name that is not being restored.
+  // Adds a version like `then` on top of `now`. The file gets its old inode number and hard links
+  // back, unless it lives on, changed, under a name that is not being restored.
   Result<void> put_back(const std::string& key, const ObjectVersion& then,
                         const ObjectVersion& now);
   Result<void> commit();

@@ -13,7 +13,7 @@ namespace xlfs {
 // and just after its creation in one that an S3 client makes.
 class VersioningKeeper final : private ChangeListener {
  public:
-  // If `only_bucket` is not empty, other buckets are left alone. The references must outlive it.
+  // If `only_bucket` is not empty, other buckets are left alone. The references must outlive this.
   VersioningKeeper(SiteStore& store, std::string only_bucket, const Clock& clock,
                    const Logger& logger);
   ~VersioningKeeper() override;
@@ -21,7 +21,7 @@ class VersioningKeeper final : private ChangeListener {
  private:
   void on_commit(const CommittedBatch& batch) override;
   void watch(const std::stop_token& stop, bool failed);
-  // Whether it succeeded.
+  // Gives true on success.
   bool enable_or_warn();
   Result<void> enable();
 
@@ -33,7 +33,7 @@ class VersioningKeeper final : private ChangeListener {
   std::mutex mutex_;
   std::condition_variable_any wake_;
   bool buckets_changed_ = false;
-  // A listener may not commit, hence the thread.
+  // A listener may not commit, so this thread does.
   std::jthread thread_;
 };
 
