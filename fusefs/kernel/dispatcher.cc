@@ -20,7 +20,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr size_t kMaxThreads = 64;
-// Each thread holds a buffer of over a MiB, so further idle ones end when they have slept so long.
+// Each thread holds a buffer of over a MiB, so idle threads beyond the spare ones end after a
+// while.
 constexpr int kSpareThreads = 2;
 constexpr int kRetireAfterMs = 5000;
 constexpr int kRetired = -ETIMEDOUT;
@@ -119,7 +120,7 @@ void Dispatcher::set_wakeup(bool is_on) {
   epoll_ctl(poll_, EPOLL_CTL_MOD, fuse_session_fd(session_), &request);
 }
 
-// Looking out is in vain for a program that pauses between calls, or that waits for this very core.
+// Spinning backs off, as it is in vain if a program pauses between calls, or waits for this core.
 int Dispatcher::spin_for_request(fuse_buf& request) {
   const std::unique_lock lock(spin_mutex_, std::try_to_lock);
   if (!lock.owns_lock()) return -EAGAIN;
@@ -150,8 +151,8 @@ int Dispatcher::sleep_until_request(fuse_buf& request) {
   return fuse_session_receive_buf(session_, &request);
 }
 
-// While the alarm is off, either a thread is looking for a request or the timer runs.
-// One thread is always left idle, since a call may wait long for the store.
+// While the wakeup is off, either a thread is looking for a request or the timer runs. One thread
+// is always left idle, since a call may wait long for the store.
 void Dispatcher::serve() {
   fuse_buf request{};
   ++ready_threads_;

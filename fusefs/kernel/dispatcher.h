@@ -13,13 +13,13 @@ struct fuse_session;
 
 namespace xlfs {
 
-// Serves a session's requests, on as many threads as are needed. libfuse's own loop can be stopped
-// only by cancelling threads in mid-call, and wakes another thread for each request.
+// Serves a session's requests, on as many threads as are needed. libfuse's own loop is not used,
+// because it can be stopped only by cancelling threads in mid-call, and wakes a thread per request.
 //
-// Waking a thread costs more than most requests do. So the thread that has answered one looks out
-// for the next for a moment, and the others are woken only while it is in a call that says it is
-// slow. A short timer catches the calls that turn out slow, and a queue that one thread cannot
-// serve.
+// Waking a thread costs more than most requests do. So the thread that has answered a request spins
+// for a moment to take the next, and the others are woken only while it is in a call that announces
+// that it is slow. A short timer wakes another thread if a call turns out slow unannounced, or if
+// one thread cannot keep up.
 class Dispatcher {
  public:
   explicit Dispatcher(fuse_session* session);
@@ -35,15 +35,15 @@ class Dispatcher {
 
  private:
   void add_thread();
-  // Whether the calling thread, which is idle, is one too many. If so it must end.
+  // Whether the calling thread, which is idle, is no longer needed. If so, the thread must end.
   bool retire();
   void serve();
-  // These give what fuse_session_receive_buf() does. A sleeper may retire instead.
+  // These give what fuse_session_receive_buf() does, or kRetired if a sleeping thread must end.
   int spin_for_request(fuse_buf& request);
   int sleep_until_request(fuse_buf& request);
-  // Whether the next request wakes one sleeping thread.
+  // Sets whether the next request wakes one sleeping thread.
   void set_wakeup(bool is_on);
-  // For a thread that is about to sleep, or to be slow. The last one turns the alarm on.
+  // A thread calls this before it sleeps or is slow. The last ready thread turns the wakeup on.
   void note_not_ready();
   // The timer runs for as long as requests come.
   void start_timer();
@@ -58,14 +58,14 @@ class Dispatcher {
   std::atomic<uint64_t> requests_taken_ = 0;
   std::atomic<uint64_t> taken_at_timer_ = 0;
   std::atomic<bool> is_timing_ = false;
-  // It may still be set after the alarm has gone off.
+  // This may still be true after the one-shot wakeup has fired.
   std::atomic<bool> is_wakeup_on_ = true;
   std::atomic<int> idle_threads_ = 0;
-  // Those that are awake, and will soon look for a request.
+  // The threads that are awake, and will soon look for a request.
   std::atomic<int> ready_threads_ = 0;
   std::atomic<bool> stopping_ = false;
 
-  // Held by the thread that looks out. It guards how often to go without, after doing so in vain.
+  // Held by the thread that spins. It guards the count of spins to skip after spinning in vain.
   std::mutex spin_mutex_;
   int spins_to_skip_ = 0;
   int spin_backoff_ = 0;

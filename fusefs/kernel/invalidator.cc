@@ -69,7 +69,7 @@ void Invalidator::prune(std::vector<Surplus> nodes) {
   changed_.notify_all();
 }
 
-// A kernel that does not know the notice drops a node along with its entry.
+// If the kernel does not know the notice, the nodes' entries are invalidated, which drops them too.
 void Invalidator::send_prune(const std::vector<Surplus>& nodes) {
   std::vector<NodeId> ids;
   ids.reserve(nodes.size());
@@ -115,7 +115,7 @@ void Invalidator::send(std::unique_lock<std::mutex>& lock, NodeId directory) {
   for (const auto& [node, name] : std::exchange(lane.queued, {})) {
     lane.busy_since = steady_now();
     lock.unlock();
-    // The usual failure is that the kernel had already forgotten.
+    // Failures are ignored. They usually mean that the kernel had already forgotten the node.
     const auto id = static_cast<fuse_ino_t>(node);
     if (name.empty()) {
       fuse_lowlevel_notify_inval_inode(session_, id, -1, 0);

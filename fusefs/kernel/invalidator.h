@@ -15,8 +15,8 @@ struct fuse_session;
 
 namespace xlfs {
 
-// Tells the kernel what to forget, from threads that hold no lock: the kernel may make it wait
-// for a call that is still being served.
+// Tells the kernel what to forget. It does so from threads that hold no lock, because the kernel
+// may make them wait for a call that is still being served.
 class Invalidator final : public KernelCache {
  public:
   explicit Invalidator(fuse_session* session);
@@ -31,25 +31,25 @@ class Invalidator final : public KernelCache {
   void stop();
 
  private:
-  // With an empty name, the node's attributes.
+  // A name in a directory to forget or, if the name is empty, the node's attributes.
   using Request = std::pair<NodeId, std::string>;
 
-  // The requests that need one directory's lock, or with kTopNode none. Each has a number.
+  // The requests that need the kernel's lock on one directory. The lane of kTopNode has those that
+  // need no lock. Requests are numbered in the order in which they were added.
   struct Lane {
     std::set<Request> queued;
-    // The lowest numbers among those, and among the ones that are being sent.
+    // The lowest number among the queued requests, and among those that are being sent.
     uint64_t first_queued = UINT64_MAX;
     uint64_t first_taken = UINT64_MAX;
-    // While a thread is sending them: when it began the last.
+    // While a thread is sending this lane's requests: when it began to send the latest one.
     std::optional<SteadyTime> busy_since;
   };
 
   void add(Request request);
   void run();
-  // These need `mutex_`.
+  // The caller of the next three functions must hold `mutex_`.
   void send(std::unique_lock<std::mutex>& lock, NodeId directory);
   bool is_held_up(const Lane& lane) const;
-  // Starts another thread if all are held up.
   void add_thread_if_all_held_up();
   void send_prune(const std::vector<Surplus>& nodes);
 
@@ -57,7 +57,7 @@ class Invalidator final : public KernelCache {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<NodeId, Lane> lanes_;
-  // Those that have requests and no thread, oldest first.
+  // The lanes that have requests but no thread, oldest first.
   std::deque<NodeId> ready_;
   std::set<NodeId> busy_;
   std::vector<Surplus> surplus_;

@@ -17,7 +17,7 @@ namespace xlfs {
 namespace {
 
 constexpr std::chrono::seconds kProbePatience(1);
-// Whole erasure blocks, and several at once.
+// The kernel should read whole erasure blocks, and several at once.
 constexpr int kReadAheadKiB = 4096;
 
 std::string escape_option(std::string_view text) {
@@ -39,7 +39,7 @@ class FuseMount final : public Mount {
 
   ~FuseMount() override {
     context_.stopping = true;
-    // It may be waiting for a call, so it stops while calls are still served.
+    // The invalidator may be waiting for a call, so it stops while calls are still served.
     if (invalidator_) invalidator_->stop();
     dispatcher_.reset();
     context_.unanswered.reset();

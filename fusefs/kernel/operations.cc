@@ -19,15 +19,15 @@ constexpr unsigned kMaxBackgroundRequests = 64;
 constexpr uint64_t kReadHandle = 0;
 constexpr uint64_t kWriteHandle = 1;
 
-// An operation, run under its request's Interruption.
+// Runs an operation under its request's Interruption.
 template <auto kOperation, typename... Arguments>
 void interruptible(fuse_req_t req, Arguments... arguments) {
   const Interruption interruption(giving_up_of(req, Patience::kUntilAskedToStop));
   kOperation(req, arguments...);
 }
 
-// Only a signal that ends the caller ends its wait. Databases take any failure of fsync for lost
-// data, and many use signals for timers.
+// Only a signal that kills the caller ends the wait of an fsync. Databases take any failure of
+// fsync for lost data, and many use signals for timers.
 void fsync_then(fuse_req_t req, fuse_ino_t node, std::function<void()> answer) {
   const std::function<bool()> has_given_up = giving_up_of(req, Patience::kUntilKilled);
   const Interruption interruption(has_given_up);
@@ -40,8 +40,8 @@ void fsync_then(fuse_req_t req, fuse_ino_t node, std::function<void()> answer) {
 void on_init(void*, fuse_conn_info* connection) {
   connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
                                              FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_CACHE_SYMLINKS);
-  // Without these the kernel truncates and clears setuid through setattr, always asks for whole
-  // entries, and keeps its pages: a node's bytes change only through the kernel.
+  // With these turned off, the kernel truncates and clears setuid through setattr, always lists
+  // with readdirplus, and keeps its cached pages. A node's bytes change only through the kernel.
   connection->want &=
       ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_READDIRPLUS_AUTO |
         FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
@@ -55,7 +55,7 @@ void on_lookup(fuse_req_t req, fuse_ino_t parent, const char* name) {
   const auto status = files.lookups.lookup(NodeId{parent}, name, [req](std::string_view text) {
     return command_with(fuse_req_ctx(req)->pid, text);
   });
-  // The kernel keeps a symlink's target, and would give it to the next caller unasked.
+  // The kernel caches a symlink's target and gives it to any caller, so access is checked here.
   if (status && status->is_past && S_ISLNK(status->stat.st_mode) &&
       refuses_past(req, static_cast<fuse_ino_t>(status->id), F_OK)) {
     return files.nodes.forget(status->id, 1);
@@ -152,7 +152,8 @@ void describe_handle(fuse_file_info* file, bool for_writing) {
   file->noflush = for_writing ? 0 : 1;
 }
 
-// For an open whose answer did not reach the kernel. Its request is gone, and must not be polled.
+// Undoes an open whose answer did not reach the kernel. Its request is gone, and must not be
+// polled.
 void undo_open(FileSystem& files, NodeId node, bool for_writing) {
   const Interruption never([] { return false; });
   files.data.release(node, for_writing);
@@ -284,7 +285,8 @@ void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse
                  : fuse_add_direntry(req, at, room, name, &entry.attr, item.next_offset);
   };
 
-  // Only measured here: numbering an inode may take I/O, and the sink runs under a lock.
+  // The sink only measures the entries, since it runs under a lock and numbering an inode may do
+  // I/O.
   std::vector<Listed> listed;
   size_t needed = 0;
   const Result<void> result = context.files.lookups.read_directory(
@@ -347,7 +349,7 @@ void on_removexattr(fuse_req_t req, fuse_ino_t node, const char* name) {
 
 }  // namespace
 
-// Locks are absent, so the kernel keeps them.
+// There are no lock operations, so the kernel handles file locks itself.
 const fuse_lowlevel_ops& fuse_operations() {
   static constexpr fuse_lowlevel_ops kOperations = {
       .init = on_init,

@@ -18,12 +18,13 @@ struct OperationContext {
   FileSystem& files;
   const Logger& logger;
   InodeIndex* inode32 = nullptr;
-  // Ends the calls that wait for a peer or a server.
+  // Setting this ends the calls that wait for a peer or a server.
   std::atomic<bool> stopping = false;
-  // Each call that is still to be answered from another thread holds a copy.
+  // Each call that another thread has yet to answer holds a copy, so that unmounting can wait for
+  // it.
   std::shared_ptr<void> unanswered;
 
-  // Owned here, since the kernel releases nothing when it is cut off.
+  // The cursors are owned here, since the kernel sends no releasedir when its connection is cut.
   std::mutex cursors_mutex;
   std::unordered_map<uint64_t, DirectoryCursor> cursors;
   uint64_t last_cursor = 0;

@@ -55,7 +55,7 @@ bool refuses_past(fuse_req_t req, fuse_ino_t node, mode_t rights) {
 
 void reply_error(fuse_req_t req, const Error& error) {
   const int number = errno_for(error.code);
-  // An errno cannot say which drive or object is at fault.
+  // The message is logged because an errno cannot say which drive or object is at fault.
   if (number == EIO) context_of(req).logger.error(error.message);
   if (number == EOPNOTSUPP || number == ENOSPC) context_of(req).logger.debug(error.message);
   fuse_reply_err(req, number);

@@ -18,7 +18,7 @@ class RequestLatencies {
   std::vector<std::pair<std::string_view, LatencyCounts>> counts() const;
 
  private:
-  // By opcode. No operation has 0, so that is the place of the others.
+  // Indexed by opcode. No operation has opcode 0, so that slot counts the "other" requests.
   std::array<LatencyHistogram, 64> histograms_;
 };
 
