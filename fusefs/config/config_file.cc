@@ -35,7 +35,7 @@ Result<ConfigEntry> make_entry(std::string key, const toml::node& node, std::str
     entry.type = ConfigEntry::Type::kOther;
   }
   for (const std::string& value : entry.values) {
-    // In a path, either would silently name another place.
+    // In a path, a stray space or line break would silently name another place.
     if (value == trim(value) &&
         value.find_first_of(std::string_view("\0\r\n", 3)) == std::string::npos)
       continue;

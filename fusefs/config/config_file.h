@@ -13,7 +13,7 @@ struct ConfigEntry {
   // In lower case.
   std::string key;
   Type type = Type::kString;
-  // As text. One for a string, an integer or a boolean.
+  // The values as text. A string, an integer or a boolean has exactly one.
   std::vector<std::string> values;
   // "FILE:LINE"
   std::string place;

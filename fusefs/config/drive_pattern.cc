@@ -17,7 +17,7 @@ constexpr std::string_view kSeparators = " \t\r\n,;:";
 // What a shell would have expanded.
 constexpr std::string_view kWildcards = "*?[]{}$";
 
-// Empty unless both ends are numbers, or letters of one case, and rise.
+// Gives nothing unless the range rises, and its ends are both numbers or both letters of one case.
 std::vector<std::string> members_of_range(std::string_view from, std::string_view to) {
   std::vector<std::string> members;
   const auto is_between = [&](char low, char high) {
@@ -36,7 +36,7 @@ std::vector<std::string> members_of_range(std::string_view from, std::string_vie
   return members;
 }
 
-// Whether every odd character of a path is in the name of a directory that exists.
+// Whether every separator or wildcard in a path is in the name of a directory that exists.
 bool is_plainly_one_path(const std::filesystem::path& path) {
   std::error_code error;
   for (auto rest = path; rest.has_relative_path(); rest = rest.parent_path()) {

@@ -13,9 +13,9 @@ namespace xlfs {
 // itself.
 Result<std::vector<std::string>> expand_drive_pattern(std::string_view pattern);
 
-// The same for what a user wrote, which may be several absolute patterns with spaces or commas
-// between them. Relative paths start in `directory`. Text that might mean one drive or several is
-// refused, unless the drive exists.
+// Expands what a user wrote, which may be several absolute patterns with spaces or commas between
+// them. Relative paths start in `directory`. Text that might mean either one drive or several is
+// refused, unless the one drive exists.
 Result<std::vector<std::string>> expand_drives(std::string_view text, const std::string& directory);
 
 }  // namespace xlfs

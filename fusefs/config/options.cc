@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 struct Switch {
   std::string_view on;
   std::string_view off;
-  // Null for one that goes into SiteConfig::switches.
+  // Null for a switch that goes into SiteConfig::switches.
   bool SiteConfig::*field = nullptr;
   OptionScope scope = OptionScope::kMount;
 };
@@ -37,7 +37,7 @@ constexpr std::array<Switch, 11> kSwitches = {
      {"suid", "nosuid"},
      {"sync", "async"}}};
 
-// These speak to mount(8) or systemd, or ask for what always holds.
+// These options are meant for mount(8) or systemd, or ask for what always holds.
 constexpr std::array<std::string_view, 16> kWithoutEffect = {
     "_netdev",    "auto",   "default_permissions", "defaults",   "group",  "lazytime", "noauto",
     "nodiratime", "nofail", "nolazytime",          "norelatime", "nouser", "owner",    "relatime",
@@ -111,7 +111,8 @@ Result<void> apply_option(SiteConfig& config, std::string_view option,
     return assign(config, *setting, {has_value ? option.substr(name.size() + 1) : "", directory},
                   {});
   }
-  // mount(8) passes on user=NAME. With a value, one like group=staff was meant to do something.
+  // mount(8) passes on user=NAME. Any other ignored option is refused if it has a value, such as
+  // group=staff, since that was meant to have an effect.
   if (is_remark(name) || name == "user") return {};
   const Switch* which = find_switch(name);
   if (which == nullptr && !has_no_effect(name)) return unknown_name(name, false);
@@ -189,7 +190,7 @@ Result<void> apply_entry(SiteConfig& config, const ConfigEntry& entry,
   const Switch* which = find_switch(entry.key);
   const bool is_boolean = entry.type == ConfigEntry::Type::kBoolean;
   if (which == nullptr) {
-    // A line such as user = "backup" was meant to do something.
+    // A line such as user = "backup" was meant to have an effect, so only a boolean is ignored.
     if (has_no_effect(entry.key) && is_boolean) return {};
     return unknown_name(entry.key, true);
   }

@@ -17,11 +17,11 @@ bool is_url(std::string_view source);
 Result<void> add_url(SiteConfig& config, std::string_view url);
 Result<void> add_drives(SiteConfig& config, std::string_view pattern, const std::string& directory);
 
-// What an option is good for.
+// What an option applies to: any daemon, a mount, a site on drives, or a URL source.
 enum class OptionScope { kAll, kMount, kDrives, kUrls };
 OptionScope scope_of_option(std::string_view name);
 
-// Those that have an effect. One that takes a value ends with "=".
+// The names of the options that have an effect. The name of one that takes a value ends with "=".
 std::vector<std::string> option_spellings();
 
 }  // namespace xlfs

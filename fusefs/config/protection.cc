@@ -11,7 +11,7 @@
 namespace xlfs {
 namespace {
 
-// By the start of its name: a variable that asks for something unless it is empty or off.
+// A variable that xlfs refuses unless it is empty or off. It is matched by the start of its name.
 struct Unsupported {
   std::string_view prefix;
   std::string_view instead;
@@ -35,7 +35,7 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"MINIO_CONFIG_ENV_FILE", "give that file as credentials_file"},
 });
 
-// Empty for any other text.
+// Gives nothing for text that means neither on nor off.
 std::optional<bool> truth_of(std::string_view text) {
   const std::string word = to_lower(trim(text));
   for (const char* yes : {"on", "true", "t", "1", "yes", "enabled"}) {
@@ -47,7 +47,7 @@ std::optional<bool> truth_of(std::string_view text) {
   return std::nullopt;
 }
 
-// Empty if it is not set.
+// Gives nothing if the variable is not set.
 Result<std::optional<bool>> switch_in(const Variables& variables, std::string_view name) {
   const std::string text = XLFS_TRY(variables.get(name));
   if (text.empty() || truth_of(text)) return truth_of(text);

@@ -5,7 +5,7 @@
 namespace xlfs {
 namespace {
 
-// MinIO's limits, so that it can take the drives over with the same credentials.
+// These are MinIO's limits, so that MinIO can take the drives over with the same credentials.
 constexpr size_t kMinUserBytes = 3;
 constexpr size_t kMinPasswordBytes = 8;
 

@@ -9,9 +9,9 @@
 
 namespace xlfs {
 
-// XLFS_ROOT_USER and XLFS_ROOT_PASSWORD, or else their MINIO_ namesakes: from `file`, which a
-// shell could read, or from the environment if `file` is empty. `purpose` completes "... needs
-// root credentials".
+// Reads XLFS_ROOT_USER and XLFS_ROOT_PASSWORD, or else their MINIO_ namesakes. They come from
+// `file`, which has a shell's syntax, or from the environment if `file` is empty. `purpose`
+// completes the message "... needs root credentials".
 Result<Credentials> root_credentials(const std::string& file, std::string_view purpose);
 Result<Credentials> root_credentials(const Variables& variables, std::string_view purpose);
 

@@ -30,7 +30,7 @@ Result<void> set_text(SiteConfig& config, Setting::Value value) {
   return {};
 }
 
-// Not resolved, so that it may be a pipe under /dev/fd.
+// The path is not resolved, so that it may be a pipe under /dev/fd.
 template <std::string SiteConfig::*kField>
 Result<void> set_secret_path(SiteConfig& config, Setting::Value value) {
   XLFS_TRY(check_no_tilde(value.text));
@@ -83,7 +83,7 @@ Result<void> set_fsync(SiteConfig& config, Setting::Value value) {
 
 Result<void> set_history(SiteConfig& config, Setting::Value value) {
   config.history = XLFS_TRY(parse_duration(value.text));
-  // Zero could as well be meant as "for ever", and would then destroy all history.
+  // Zero is refused, because someone who meant "for ever" by it would lose all history.
   if (config.history->count() == 0) return invalid("leave it out, or give an age such as 30d");
   return {};
 }

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Says where `name` was set, if that was in a file.
+// An error that starts with the place where the option `name` was set, if that was in a file.
 Error bad_setting(const SiteConfig& config, std::string_view name, const auto&... pieces) {
   const auto given = config.given.find(name);
   if (given == config.given.end() || given->second.place.empty()) return invalid(pieces...);
@@ -72,7 +72,7 @@ Result<void> check_own_paths(const SiteConfig& config) {
     }
   }
   if (config.mountpoint.empty()) return {};
-  // The daemon goes on using these, and would be sent to its own mount.
+  // The daemon goes on using these paths, so its own mount must not cover them.
   paths.insert(paths.end(), {{"certs_dir", config.certs_dir}, {"ca_file", config.ca_file}});
   for (const std::string& drive : config.drives) paths.emplace_back("drives", drive);
   for (const auto& [name, path] : paths) {

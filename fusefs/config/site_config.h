@@ -15,14 +15,21 @@
 
 namespace xlfs {
 
-// What SOURCE and the options say. Every path is absolute and resolved.
+// What SOURCE and the options say.
+//
+// load_config() reads SOURCE, which may be a TOML file, then applies each -o flag on top of that,
+// and last checks that the options fit together. A key of the file and an option of the same name
+// go through one table (settings.h, or the switches in options.cc). An unknown name is an error,
+// and an error names the line of the file that caused it. Secrets are read later, by
+// load_protection(). Every path is absolute and resolved, except that those of files of secrets are
+// not resolved.
 struct SiteConfig {
   // For df and /proc/mounts.
   std::string source;
-  // One of the two is empty. Several URLs are the sites of one mesh.
+  // Either `drives` or `urls` is empty. Several URLs are the sites of one group.
   std::vector<std::string> drives;
   std::vector<std::string> urls;
-  // The path that the URLs were given with: a bucket that must exist.
+  // The bucket named in the URLs' path, if any. It must already exist.
   std::string url_bucket;
   // Empty for a site without a mount.
   std::string mountpoint;
@@ -39,7 +46,7 @@ struct SiteConfig {
   mode_t umask = 022;
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
-  // How long a call waits for a store, or an fsync for a strict peer, that is away.
+  // How long a call waits for a store that is out of reach, and an fsync for such a strict peer.
   std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.
   std::set<std::string, std::less<>> switches;
@@ -55,8 +62,8 @@ struct SiteConfig {
   ScanSpeed scanner_speed = ScanSpeed::kDefault;
   std::optional<Credentials> root;
   bool encrypts_all = false;
-  // Whether empty directories may become drives although a site or a disk is known to have been
-  // there, and whether they never make a new site.
+  // With `format`, empty directories may become drives although a site or a disk is known to have
+  // been there. With `noformat`, they never make a new site.
   bool format = false;
   bool noformat = false;
 
@@ -78,7 +85,7 @@ struct SiteConfig {
     // "FILE:LINE", or empty for an option on the command line.
     std::string place;
   };
-  // What was said, by the name of the option.
+  // The value that each option was given, by the option's name.
   std::map<std::string, Given, std::less<>> given;
   // Empty unless SOURCE is a config file.
   std::string config_file;
@@ -87,8 +94,8 @@ struct SiteConfig {
   bool keeps_history() const { return history && !read_only(); }
 };
 
-// `source` is a drive pattern, a directory, URLs joined by commas, or a TOML file. Touches nothing
-// but that file.
+// `source` is a drive pattern, a directory, URLs joined by commas, or a TOML file. No file but that
+// one is opened.
 Result<SiteConfig> load_source(const std::string& source);
 
 // What the command line says about a daemon.
@@ -105,13 +112,13 @@ struct DaemonRequest {
   std::string mountpoint;
   // The values of the -o flags.
   std::vector<std::string> options;
-  // Where relative paths in those and in the mountpoint start.
+  // Where relative paths in the options and in the mountpoint start.
   std::string directory;
-  // mount(8) takes a line of fstab for mounted only if the mount table spells the source alike.
+  // mount(8) counts a line of fstab as mounted only if the mount table spells the source the same.
   bool show_source_as_given = false;
 };
 
-// Also checks that the options fit each other and the source.
+// Loads the source, applies the options, and checks that they fit each other and the source.
 Result<SiteConfig> load_config(const DaemonRequest& request);
 
 }  // namespace xlfs

@@ -61,13 +61,14 @@ class Variables::Parser {
     return text_.substr(start, at_ - start);
   }
 
-  // Only a value that is used is refused, since the file may be another program's too.
+  // Makes the value fail when it is read, rather than now, since the file may have variables that
+  // only another program uses.
   void spoil(std::string_view why) {
     if (!flaw_)
       flaw_ = failure(concat(why, "; put the value in single quotes if it is meant as it stands"));
   }
 
-  // After a dollar sign.
+  // Expands what follows a dollar sign.
   void expand() {
     const bool is_braced = take('{');
     const std::string_view name = take_name();
@@ -88,7 +89,7 @@ class Variables::Parser {
     }
   }
 
-  // Takes what is special both outside quotes and within double ones, or else one plain character.
+  // Takes one expansion, escape or plain character, either outside quotes or within double quotes.
   void take_piece(bool is_quoted) {
     const char next = text_[at_++];
     if (next == '$') return expand();
@@ -104,7 +105,7 @@ class Variables::Parser {
   Result<void> read_value(const std::string& name) {
     value_.clear();
     flaw_.reset();
-    // No shell takes blanks there, but people and systemd do.
+    // No shell allows blanks after the '=', but people write them and systemd allows them.
     const bool starts_with_blank = take(' ') || take('\t');
     skip(" \t");
     if (starts_with_blank && take('#')) at_ = std::min(text_.find('\n', at_), text_.size());
@@ -127,8 +128,8 @@ class Variables::Parser {
     return {};
   }
 
-  // At blanks. They end it before a comment or another assignment, and are otherwise part of it, as
-  // they are for systemd.
+  // Whether the blanks here end the value. They do before the end of the line, a comment or another
+  // assignment. Otherwise they become part of the value, as they do for systemd.
   bool ends_value() {
     const size_t start = at_;
     skip(" \t");

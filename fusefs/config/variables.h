@@ -16,7 +16,7 @@ class Variables {
   static Result<Variables> of_file(const std::string& path);
   static Result<Variables> parse(std::string_view text, const std::string& origin);
 
-  // "" for one that is not set. It fails for one whose value only running a shell would give.
+  // Gives "" for a variable that is not set. Fails if only running a shell would give its value.
   Result<std::string> get(std::string_view name) const;
   std::vector<std::string> names() const;
   // The name, with the file that sets it, for an error.
