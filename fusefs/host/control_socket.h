@@ -28,8 +28,8 @@ struct ControlSocket {
 Result<ControlSocket> find_control_socket(const MountEntry& mount);
 Result<ControlSocket> find_control_socket(const std::vector<std::string>& drives);
 
-// Tells those who wait for a daemon how its last flush ended, when its other sockets are long
-// closed. Their connections wait in the kernel until then.
+// Tells the commands that wait for a daemon to exit how its last flush ended. The daemon's other
+// sockets are closed by then. The commands' connections wait in the kernel until the announcement.
 class ExitAnnouncer {
  public:
   static Result<ExitAnnouncer> open(const std::string& control_name);
@@ -44,7 +44,8 @@ class ExitAnnouncer {
 class ExitWatcher {
  public:
   static Result<ExitWatcher> connect(const ControlSocket& control);
-  // Empty if the daemon is still running after `patience`.
+  // Gives the outcome of the last flush, or nothing if the daemon is still running after
+  // `patience`.
   std::optional<Result<void>> wait(std::chrono::milliseconds patience);
 
  private:

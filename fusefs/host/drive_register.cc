@@ -64,7 +64,7 @@ Result<std::optional<std::string>> DriveRegister::last_mount_of(const std::strin
   for (const std::string& place : places_) {
     const std::shared_ptr<Drive> directory = make_posix_drive(place);
     const auto attached = directory->attach(false);
-    // What this account cannot reach, it never wrote to.
+    // This account cannot have written a record to a place that it cannot reach.
     if (attached.is(ErrorCode::kAccessDenied)) continue;
     const auto bytes = attached ? read_file(*directory, record_name_of(drive)) : attached.error();
     if (!bytes && (is_absent(bytes.error()) || bytes.is(ErrorCode::kAccessDenied))) continue;
@@ -90,7 +90,7 @@ Result<void> DriveRegister::check_may_fill(const std::string& drive) const {
   const std::string now = XLFS_TRY(mount_holding(drive)).mountpoint;
   const std::optional<std::string> last = XLFS_TRY(last_mount_of(drive));
   bool lacks_disk = last && *last != now && is_within(*last, now);
-  // With no record, it is likely to have been set up as the others are.
+  // Without a record, assume that the drive is a mountpoint of its own if another drive is.
   for (const std::string& other :
        last.value_or("").empty() ? drives_ : std::vector<std::string>()) {
     lacks_disk = lacks_disk || (now != drive && XLFS_TRY(mount_holding(other)).mountpoint == other);

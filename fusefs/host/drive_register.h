@@ -4,15 +4,15 @@
 
 namespace xlfs {
 
-// Remembers, away from the drives, which paths have held one and on which mount. A disk that fails
-// to mount leaves an empty directory, and only this tells that from a directory that is new.
+// Remembers, outside the drives, which paths have held a drive and on which mount. A disk that
+// fails to mount leaves an empty directory, and only this record tells that from a new directory.
 class DriveRegister {
  public:
   explicit DriveRegister(const SiteConfig& config);
 
   // Whether any drive holds a site, or cannot be examined.
   bool finds_site() const;
-  // For drives that hold none: whether they may become a new one. Writes nothing.
+  // Checks that drives which hold no site may become a new one. Writes nothing.
   Result<void> check_may_start_anew() const;
   // Whether this empty directory may stand in for a drive that the site has lost.
   Result<void> check_may_fill(const std::string& drive) const;
@@ -20,13 +20,12 @@ class DriveRegister {
   Result<void> record() const;
 
  private:
-  // The mountpoint that the drive was last on: "" if its record is damaged, and nothing without
-  // one.
+  // The mountpoint that the drive was last on. Gives "" for a damaged record, and nothing for none.
   Result<std::optional<std::string>> last_mount_of(const std::string& drive) const;
 
   const std::vector<std::string> drives_;
   const bool may_format_;
-  // Where records may be. The first that can be written gets the new ones.
+  // The directories that may hold records. New records go to the first that can be written.
   std::vector<std::string> places_;
 };
 

@@ -10,7 +10,7 @@
 namespace xlfs {
 namespace {
 
-// `variable` is XDG's, and `in_home` what stands for it when it is unset.
+// `variable` is the XDG variable, and `in_home` its default below the home directory.
 Result<std::string> usual_directory(const std::string& variable, std::string_view in_home,
                                     std::string_view for_root) {
   std::string parent = environment_variable(variable);

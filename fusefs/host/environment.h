@@ -6,11 +6,11 @@
 
 namespace xlfs {
 
-// "" if it is not set.
+// Gives "" if the variable is not set.
 std::string environment_variable(const std::string& name);
 
-// Where this user's xlfs keeps such files unless an option names a place. They are resolved, and
-// need not exist.
+// This user's directories for caches and for state, unless an option names others. The paths are
+// resolved, and need not exist.
 Result<std::string> usual_cache_directory();
 Result<std::string> usual_state_directory();
 

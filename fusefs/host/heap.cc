@@ -3,7 +3,7 @@
 #ifdef XLFS_JEMALLOC
 #include <jemalloc/jemalloc.h>
 
-// Most threads are idle, and would keep for good whatever their caches last held.
+// Thread caches are kept small, since most threads are idle and would never empty them.
 const char* malloc_conf = "dirty_decay_ms:2000,tcache_max:1024,thp:never";
 #endif
 

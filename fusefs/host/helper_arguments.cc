@@ -63,7 +63,7 @@ Result<MountHelperCall> parse_mount_helper(const std::vector<std::string>& words
 Result<std::vector<std::string>> translate_umount_helper(const std::vector<std::string>& words) {
   const HelperWords split =
       XLFS_TRY(split_helper_words(words, "cflnrv", 1, "umount [-l] [-f] MOUNTPOINT"));
-  // Only these two say what is to happen to a mount that can be unmounted.
+  // Only these two flags change how the mount is unmounted, so the others are dropped.
   std::vector<std::string> translated = {"umount"};
   if (split.flags.contains('f')) translated.emplace_back("--force");
   if (split.flags.contains('l')) translated.emplace_back("--lazy");

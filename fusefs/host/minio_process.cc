@@ -12,7 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Whatever in its arguments and variables may be a drive pattern. None unless it is a MinIO server.
+// The arguments and variables of a MinIO server that may be drive patterns. None for other
+// programs.
 std::vector<std::string> patterns_of(std::string_view pid) {
   const std::string command = read_process_file(pid, "cmdline");
   const std::vector<std::string_view> words = split(command, '\0');

@@ -59,7 +59,7 @@ Result<void> check_bare_directory(const SiteConfig& config) {
                  "it, add the option guard or run `xlfs unguard` on it");
 }
 
-// Stays the same directory when a mount covers it.
+// An open mountpoint, which goes on referring to the bare directory after a mount covers it.
 class BareDirectory {
  public:
   static Result<BareDirectory> open(const std::string& path) {
@@ -171,7 +171,7 @@ Result<void> remove_guard(const std::string& mountpoint) {
 
 Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes,
                                            const SiteConfig& config, const Logger& logger) {
-  // Not sooner: while the stale mount stands, nothing can be written into the bare directory.
+  // The stale mount is removed only now, because it keeps writes out of the bare directory.
   if (daemon_has_died(config.mountpoint)) {
     logger.warn("replacing the stale mount at ", config.mountpoint);
     const Result<void> detached = unmount(config.mountpoint, {.lazy = true});

@@ -4,6 +4,12 @@
 #include "fusefs/kernel/mount.h"
 
 // The directory that a source is mounted on: checking it, guarding it and mounting there.
+//
+// This folder holds what xlfs needs from the host: the mount table, mount(8)'s conventions,
+// systemd, the terminal and the control socket. Much of it keeps a mistake from looking like
+// success. The guard stops programs from writing into the bare mountpoint while nothing is mounted.
+// DriveRegister stops an unmounted disk from passing for a new drive. utab.h makes umount(8) wait
+// for the flush.
 namespace xlfs {
 
 bool is_xlfs_mountpoint(const std::string& path);
@@ -12,7 +18,7 @@ bool is_xlfs_mountpoint(const std::string& path);
 Result<void> check_can_mount(const SiteConfig& config);
 
 // Makes the bare directory refuse writes until remove_guard(), even across a reboot. Does nothing
-// while an xlfs mount covers it. Gives what the caller should hear, one line each.
+// while an xlfs mount covers it. Gives warnings for the caller, one line each.
 Result<std::vector<std::string>> guard_mountpoint(const std::string& mountpoint);
 Result<void> remove_guard(const std::string& mountpoint);
 

@@ -16,14 +16,15 @@ constexpr std::string_view kWipeLine = "\r\033[K";
 constexpr std::string_view kWipeScreen = "\033[H\033[2J";
 constexpr auto kTick = std::chrono::milliseconds(500);
 
-// Absent unless it is a terminal that knows its size.
+// Gives nothing unless the stream is a terminal that knows its size.
 std::optional<size_t> columns_of(int stream) {
   winsize size{};
   if (ioctl(stream, TIOCGWINSZ, &size) != 0 || size.ws_col <= 1) return std::nullopt;
   return size.ws_col;
 }
 
-// A line that wraps cannot be redrawn. No character is wider than its bytes are many.
+// Shortens a line, since one that wraps cannot be redrawn. No character takes more columns than
+// bytes.
 std::string fit_to_terminal(std::string text) {
   const size_t columns = columns_of(STDERR_FILENO).value_or(80);
   if (text.size() >= columns) text.resize(columns - 1);

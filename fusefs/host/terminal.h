@@ -12,17 +12,17 @@
 namespace xlfs {
 
 void print_line(std::string_view text);
-// As it is: JSON has its own escapes.
+// Prints the document unchanged, since JSON has its own escapes.
 void print_json(std::string_view document);
-// "xlfs: TEXT", on standard error.
+// Prints "xlfs: TEXT" on standard error.
 void print_notice(std::string_view text);
-// In columns, as wide as their widest cell.
+// Prints the rows in columns that are as wide as their widest cell.
 void print_table(const std::vector<std::vector<std::string>>& rows);
-// Rows of a label and a text. On a terminal, a long text goes on below itself.
+// Prints rows of a label and a text. On a terminal, a long text wraps within its column.
 void print_fields(const std::vector<std::vector<std::string>>& rows);
 // Clears a terminal. Elsewhere it prints a blank line.
 void begin_screen();
-// False once nobody takes the output.
+// Gives false once the output cannot be written, as when its reader has gone.
 bool flush_output();
 
 // Fails unless a person can be asked, so call it before working out the question.

@@ -10,7 +10,7 @@
 namespace xlfs {
 namespace {
 
-// Adds `entry`, or without one removes that of `target`. Gives 0 or a negative errno.
+// Adds `entry` or, if that is null, removes the entry of `target`. Gives 0 or a negative errno.
 int update_utab(const char* target, libmnt_fs* entry) {
   const std::unique_ptr<libmnt_update, void (*)(libmnt_update*)> update(mnt_new_update(),
                                                                         mnt_free_update);
@@ -23,7 +23,7 @@ int update_utab(const char* target, libmnt_fs* entry) {
 
 Result<void> list_in_utab(const SiteConfig& config, const std::vector<std::string>& options) {
   if (config.mountpoint.empty() || geteuid() != 0) return {};
-  // That of a daemon that was killed.
+  // Remove any entry that a killed daemon has left.
   update_utab(config.mountpoint.c_str(), nullptr);
 
   const std::unique_ptr<libmnt_fs, void (*)(libmnt_fs*)> entry(mnt_new_fs(), mnt_unref_fs);

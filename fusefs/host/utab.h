@@ -3,9 +3,9 @@
 #include "fusefs/config/site_config.h"
 
 // For root, umount(8) saves time by asking statfs for a mount's type. That says only "fuse", so our
-// helper would not run, and nothing would wait for the flush. It takes no such short cut for a
-// mount that libmount's own table, /run/mount/utab, lists. Other users never get the short cut, and
-// for them these do nothing.
+// helper would not run, and nothing would wait for the flush. umount(8) takes no such short cut for
+// a mount that is listed in libmount's own table, /run/mount/utab. Other users never get the short
+// cut, so for them these functions do nothing.
 namespace xlfs {
 
 // `options` are the values of the -o flags. mount(8) leaves it to its helper to record those that

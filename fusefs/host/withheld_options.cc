@@ -19,7 +19,7 @@ std::vector<std::string> values_of_flag(const std::vector<std::string_view>& wor
   std::vector<std::string> values;
   for (size_t i = 1; i < words.size(); ++i) {
     const std::string_view word = words[i];
-    // These short flags take no value, and so may come before it.
+    // The short flags listed here take no value, and so may come before `letter` in the same word.
     const size_t at =
         word.starts_with('-') ? word.find_first_not_of("acfFilnrsvw", 1) : std::string_view::npos;
     const bool is_short = at != std::string_view::npos && word[at] == letter;
@@ -34,7 +34,7 @@ std::vector<std::string> values_of_flag(const std::vector<std::string_view>& wor
   return values;
 }
 
-// `file` is null for the usual one.
+// `file` is null for /etc/fstab.
 std::string options_in_fstab(const char* file, const MountHelperCall& call) {
   const std::unique_ptr<libmnt_table, void (*)(libmnt_table*)> table(mnt_new_table(),
                                                                      mnt_unref_table);
@@ -64,7 +64,7 @@ std::string options_withheld_by_mount(const MountHelperCall& call) {
       return wanted && found && *wanted == *found;
     });
   };
-  // Given both, mount(8) does not read fstab.
+  // mount(8) does not read fstab if it was given both the source and the mountpoint.
   if (!is_named(call.source) || !is_named(call.mountpoint)) {
     const std::vector<std::string> files = values_of_flag(words, 'T', "--fstab");
     lists.push_back(options_in_fstab(files.empty() ? nullptr : files.back().c_str(), call));
