@@ -56,8 +56,8 @@ http::Response reply_with(const Json& fields) {
   return json_response(to_text(document(fields)));
 }
 
-// Volume::cut cannot be cancelled, so it is given ever longer turns, between which the caller or
-// the site can give up.
+// Volume::cut cannot be cancelled, so it is called with ever longer deadlines. Between those calls
+// the caller or the site can give up.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
                  std::optional<SteadyTime> deadline) {
   for (auto turn = std::chrono::seconds(2);; turn *= 2) {

@@ -18,7 +18,7 @@ Result<std::optional<SteadyTime>> deadline_of(const http::Request& request);
 Json or_null(std::string_view text);
 Json or_null(const std::optional<Timestamp>& time);
 Json or_null(const std::optional<double>& number);
-// Null if it is absent.
+// Gives null if `time` is absent.
 Json seconds_of(const std::optional<std::chrono::nanoseconds>& time);
 // The member "unsettled" of a status.
 Json unsettled_fields(const VolumeStatus& volume);
@@ -39,7 +39,7 @@ class ProgressStream {
   static http::Response reply(const http::Request& request, Work work);
 
   void progress(const std::function<Json()>& describe);
-  // False once nobody is listening.
+  // Sends one entry of a list. Gives false once nobody is listening.
   bool item(const Json& entry);
   bool abandoned() const { return broken_ || request_.abandoned(); }
 

@@ -125,7 +125,7 @@ AdminReply on_versions(const SiteParts& parts, const http::Request& request, std
   return reply_with({{"bucket", place.bucket}, {"key", place.key}, {"versions", std::move(list)}});
 }
 
-// Only the conflicts that could be seen beforehand are settled by the choice.
+// Restoring a version resolves the file's conflict, but only as far as it was visible beforehand.
 Result<RestoreReport> restore_version(const SiteParts& parts, const KeyScope& file,
                                       const VersionId& id) {
   Conflicts& conflicts = parts.service.conflicts();
@@ -140,7 +140,7 @@ AdminReply on_restore(const SiteParts& parts, const http::Request& request, std:
   const bool dry_run = XLFS_TRY(flag(request, "dry_run"));
   if (!dry_run) XLFS_TRY(check_writable(parts));
   const KeyScope place = XLFS_TRY(locate(parts, request));
-  // A file that is still open gets a version, so what the restore replaces is in the history.
+  // The cut gives open files a version, so that whatever the restore replaces is in the history.
   XLFS_TRY(cut(parts, request));
 
   if (request.query.contains("version")) {

@@ -20,7 +20,7 @@ Json load_fields(const Load& load) {
   return {{"changes", load.changes}, {"bytes", load.bytes}};
 }
 
-// Both are what is written in a second.
+// Both rates are per second.
 struct WriteRates {
   Load mean;
   Load busiest;
@@ -109,7 +109,7 @@ Json peer_fields(const PeerStatus& peer, const WriteRates& rates) {
             {"tries", peer.failed_total.count}}}};
 }
 
-// What no peer has is no more than what the peer that is least behind lacks.
+// The changes that only this site has are at most those that the least delayed peer lacks.
 Json single_copy_of(std::span<const PeerStatus> peers, const VolumeStatus& volume) {
   const PeerStatus* nearest = nullptr;
   for (const PeerStatus& peer : peers) {
@@ -168,7 +168,7 @@ Result<Json> scope_of(const SiteParts& parts, bool has_peers) {
 Result<Json> dr_report(const SiteParts& parts,
                        std::optional<std::chrono::milliseconds> target_rpo) {
   Replicator& replicator = parts.service.replicator();
-  // In the order in which a change travels, so that one on its way is seen at least once.
+  // These are read in the order in which a change travels, so that none slips between two reads.
   const VolumeStatus volume = parts.volume.status();
   const std::vector<PeerStatus> peers = replicator.statuses();
   const Timestamp now = parts.clock.now();

@@ -5,7 +5,7 @@
 namespace xlfs::parked_routes {
 namespace {
 
-// Empty for the identities.
+// Gives "" for a change to users and policies.
 std::string path_of(const ParkedChange& change) {
   return change.bucket == keys::kSystemBucket ? "" : concat(change.bucket, '/', change.key);
 }
@@ -18,7 +18,7 @@ struct Selection {
   size_t count() const { return unstored_count + unsent.size(); }
 };
 
-// The path is as the list gives it, or on the mount.
+// Finds the parked changes at a path, which is either as the list gives it or a path on the mount.
 Result<Selection> select(const SiteParts& parts, const http::Request& request) {
   std::string_view given = request.parameter("path");
   if (given.empty()) return invalid("the parameter path is missing");

@@ -143,7 +143,7 @@ Json describe(const VerifyReport& report) {
   return result;
 }
 
-// Below the site's root. Empty if the mount does not show that bucket.
+// The conflict's path below the mount's root. Empty if the mount does not show that bucket.
 std::string path_of(const SiteConfig& config, const Conflict& conflict) {
   if (!config.bucket.empty() && config.bucket != conflict.bucket) return {};
   const ObjectVersion& live =
@@ -292,7 +292,7 @@ AdminReply owed(const SiteParts& parts, const http::Request& request, std::strin
   const bool inbound = XLFS_TRY(flag(request, "inbound"));
   return ProgressStream::reply(request, [&parts, inbound](ProgressStream& stream) -> Result<Json> {
     Json result = {{"inbound", inbound}, {"time", format_rfc3339(parts.clock.now())}};
-    // First, so that a file on its way from the mount to the list is seen at least once.
+    // This is counted first, so that a file which settles meanwhile is seen at least once.
     if (!inbound) result["unsettled_files"] = parts.volume.status().unsettled_files;
     result["peers"] =
         XLFS_TRY(inbound ? list_inbound(parts, &stream) : list_outbound(parts, stream));
@@ -307,7 +307,7 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
   Replicator& replicator = parts.service.replicator();
   const Role before = parts.service.role().role();
   const auto began = steady_now();
-  // Before the change, so that a failure to read it leaves the site as it was.
+  // The list is read before the role changes, so that a failure leaves the site as it was.
   Json inbound = wanted == Role::kActive ? XLFS_TRY(list_inbound(parts, nullptr)) : Json::array();
   Activation activation;
   if (wanted == Role::kActive) {

@@ -18,7 +18,7 @@ AdminReply resolve_conflicts(const SiteParts& parts, const http::Request& reques
                              std::string_view body);
 AdminReply conflicts(const SiteParts& parts, const http::Request& request, std::string_view body);
 
-// As `xlfs status` shows it too.
+// Describes a site that sends to this one. `xlfs status` uses it too.
 Json describe(const InboundSource& source);
 
 }  // namespace xlfs::peer_routes

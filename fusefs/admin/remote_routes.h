@@ -17,7 +17,7 @@ struct RemoteParts {
   Volume& volume;
 };
 
-// What such a mount answers on its control socket: status, sync and conflicts. Thread-safe.
+// Answers status, sync and conflicts on the control socket of a mount of a URL. Thread-safe.
 class RemoteRoutes {
  public:
   explicit RemoteRoutes(const RemoteParts& parts) : parts_(parts) {}

@@ -18,11 +18,12 @@ class SiteEvents {
   };
   struct Entries {
     Timestamp started_at;
-    // From opening the drives until the site served.
+    // The time from opening the drives until the site began to serve.
     std::chrono::nanoseconds start_took{};
     // The last change from passive to active.
     std::optional<Promotion> promotion;
-    // Of every `xlfs heal`, but the versions lost are those of the last, or of the last deep one.
+    // The sums of all runs of `xlfs heal`. But versions_lost is that of the last run, or of the
+    // last deep run if that is greater.
     HealCounts healed;
   };
 
@@ -50,7 +51,7 @@ class SiteEvents {
     const std::lock_guard lock(mutex_);
     return entries_;
   }
-  // Whatever is done to the wall clock.
+  // The time since the start, which changes to the wall clock do not affect.
   std::chrono::nanoseconds uptime() const { return steady_now() - began_; }
 
  private:

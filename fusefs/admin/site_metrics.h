@@ -4,7 +4,7 @@
 
 namespace xlfs {
 
-// Has the site's service, which must not have started, answer Prometheus.
+// Adds the routes for Prometheus to the site's service, which must not have started yet.
 Result<void> serve_metrics(const SiteParts& parts);
 
 }  // namespace xlfs

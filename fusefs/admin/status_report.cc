@@ -136,7 +136,7 @@ Json describe_inbound(Replicator& replicator) {
   return all;
 }
 
-// With a peer every bucket is versioned, so these only ever grow.
+// With a peer every bucket is versioned, so a bucket without expiry only ever grows.
 std::vector<std::string> buckets_without_expiry(const SiteParts& parts) {
   std::vector<std::string> names;
   const auto buckets = parts.store.buckets();
@@ -160,7 +160,7 @@ std::string expiry_advice(const std::vector<std::string>& buckets) {
 }
 
 void add_space_warnings(std::vector<std::string>& warnings, const Capacity& capacity) {
-  // A tenth of a large site would last for months.
+  // This much free space needs no warning, even if it is under a tenth of a large site.
   constexpr uint64_t kAmpleBytes = 1024 * kGiB;
   if (capacity.free_bytes < std::min(capacity.total_bytes / 10, kAmpleBytes)) {
     warnings.push_back(concat("space is running out: ", format_bytes(capacity.free_bytes), " of ",
@@ -235,7 +235,7 @@ bool old_versions_expire(const SiteParts& parts, std::string_view bucket) {
 }
 
 std::string status_report(const SiteParts& parts) {
-  // In the order in which a change travels, so that one on its way is seen at least once.
+  // These are read in the order in which a change travels, so that none slips between two reads.
   const VolumeStatus volume = parts.volume.status();
   const std::vector<PeerStatus> peers = parts.service.replicator().statuses();
   const StoreStatus store = parts.store.status();

@@ -10,9 +10,9 @@ namespace xlfs {
 // One line for each thing that is wrong with the drives.
 std::vector<std::string> drive_problems(const StoreStatus& status);
 
-// What its peers call the site. Empty if it has none.
+// The name that the site's peers know it by. Empty if it has no peer.
 std::string own_name(const SiteParts& parts);
-// Through history= or a lifecycle rule.
+// Whether history= or a lifecycle rule removes the bucket's old versions.
 bool old_versions_expire(const SiteParts& parts, std::string_view bucket);
 
 // The JSON document of `xlfs status`.
