@@ -58,7 +58,7 @@ Result<void> redirect(const std::string& path, int flags, const std::vector<int>
   return {};
 }
 
-// Beyond the standard streams. Call it before anything is opened.
+// The open descriptors other than the standard streams. Call this before anything is opened.
 std::vector<int> inherited_descriptors() {
   std::vector<int> numbers;
   std::error_code error;
@@ -90,7 +90,7 @@ Result<Launch> prepare_launch(const DaemonRequest& request) {
   const SiteConfig& config = launch.config;
   if (!config.mountpoint.empty()) {
     XLFS_TRY(check_can_mount(config));
-    // Before all else that can fail, since a failed start is when the guard is needed.
+    // The guard comes before all else that can fail, since a failed start is when it is needed.
     if (config.guard) launch.warnings = XLFS_TRY(guard_mountpoint(config.mountpoint));
   }
   XLFS_TRY(check_own_files(config));
@@ -141,7 +141,7 @@ Result<void> serve(Launch launch, Descriptor& parent) {
     logger.warn(warning);
     report += printable(warning) + '\n';
   };
-  // Now, so that the log has them even if the start fails.
+  // The warnings are logged now, so that the log has them even if the start fails.
   for (const std::string& warning : launch.warnings) warn(warning);
   const std::unique_ptr<RunningSource> source = XLFS_TRY(launch.start(logger));
   for (const std::string& warning : source->start_warnings()) warn(warning);
@@ -172,11 +172,11 @@ Result<void> serve(Launch launch, Descriptor& parent) {
 
 Result<void> serve_detached(Launch launch, const std::vector<int>& inherited, Descriptor& parent) {
   setsid();
-  // It belongs to whichever service ran the mount command.
+  // The socket belongs to whichever service ran the mount command, not to this daemon.
   unsetenv("NOTIFY_SOCKET");
   XLFS_TRY(redirect("/dev/null", O_RDWR, {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}));
-  // They would hold the caller's locks and pipes. If they were closed, a path under /dev/fd could
-  // come to name a file of the daemon's.
+  // Inherited descriptors would hold the caller's locks and pipes. They are redirected rather than
+  // closed, since a path under /dev/fd could otherwise come to name one of the daemon's files.
   XLFS_TRY(redirect("/dev/null", O_RDWR, inherited));
   return serve(std::move(launch), parent);
 }

@@ -18,7 +18,7 @@
 namespace xlfs {
 namespace {
 
-// Every client of the process takes its authorities from that variable too.
+// Sets SSL_CERT_FILE, from which every HTTP client in the process takes its authorities.
 Result<void> trust_bundle(const std::string& path) {
   const Result<std::string> text = read_text_file(path);
   if (!text) return invalid("the CA bundle: ", text.error().message);
@@ -52,7 +52,7 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   return remote::StoreOptions{.client = std::move(client),
                               .bucket = config.bucket,
                               .makes_bucket = !config.read_only() && config.url_bucket.empty(),
-                              // The kernel keeps each answer for as long again.
+                              // The kernel caches each answer for the other half.
                               .freshness = config.freshness / 2};
 }
 
@@ -66,7 +66,7 @@ class RemoteMount final : public RunningSource {
     if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
   }
 
-  // Without a state_dir, it takes a directory below `states`.
+  // Without a state_dir, the mount takes a directory below `states`.
   Result<void> start(remote::StoreOptions options, const std::string& states) {
     if (!config_.certs_dir.empty()) {
       XLFS_TRY(http::use_certificates(config_.certs_dir, nullptr, logger_));
@@ -134,7 +134,7 @@ class RemoteMount final : public RunningSource {
                           .gid = config_.gid.value_or(getegid()),
                           .umask = config_.umask,
                           .fsync_stores = config_.fsync_stores};
-    // The journal grows to a few times this, and must fit in what the disk holds in reserve.
+    // The journal grows to a few times this bound, and must fit in what the disk holds in reserve.
     options.max_unsettled_bytes = std::clamp(XLFS_TRY(store_->state_space()).total_bytes / 64,
                                              2 * kMiB, options.max_unsettled_bytes);
     volume_ = XLFS_TRY(Volume::open(*store_, options, clock_, logger_));

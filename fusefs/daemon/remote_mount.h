@@ -10,7 +10,8 @@ struct RemoteDirectories {
   std::string states;
 };
 
-// Those of the options, or the usual ones. Fails if they do not fit the mountpoint or each other.
+// The directories that the options name, or else the usual ones. Fails if the mount would hide one,
+// or the state is inside the cache.
 Result<RemoteDirectories> remote_directories(const SiteConfig& config);
 
 // For URLs, what prepare_site() is for drives: it reads the credentials, and starts no thread.

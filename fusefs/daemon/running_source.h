@@ -7,20 +7,21 @@
 
 namespace xlfs {
 
-// What a daemon runs: a site on drives, or a mount of a remote store. For one thread, but for
-// probe().
+// What a daemon runs: a site on drives, or a mount of a remote store. Only probe() may be called
+// from a second thread.
 class RunningSource {
  public:
   virtual ~RunningSource() = default;
 
-  // Becomes readable when someone has unmounted it. -1 if it has no mount.
+  // A descriptor that becomes readable when someone has unmounted the source. -1 if it has no
+  // mount.
   virtual int unmounted_fd() const = 0;
-  // What whoever started it should hear, one line each.
+  // Warnings for whoever started the daemon, one line each.
   virtual std::vector<std::string> start_warnings() = 0;
   // Fails, or does not return, if only a restart would help. A store or a peer that is slow, full
   // or away is no such case. Called from the watchdog's thread, never during or after stop().
   virtual Result<void> probe() = 0;
-  // The config file's `key` has changed. False if that takes a restart.
+  // Applies a change to the config file's `key`. Gives false if that takes a restart.
   virtual bool reload(std::string_view key, const SiteConfig& changed) = 0;
   // Ends every part and flushes. Success means that the store holds everything.
   virtual Result<void> stop() = 0;

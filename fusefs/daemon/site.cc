@@ -255,7 +255,7 @@ Result<void> Site::stop() {
   tables_.reset();
   if (inodes_) store_->remove_listener(*inodes_);
   inodes_.reset();
-  // A drive may have been replaced since the start, which has reported any failure to do this.
+  // A drive may have been replaced since the start. The start has already reported if this fails.
   std::ignore = register_.record();
   if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);
   store_.reset();

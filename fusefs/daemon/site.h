@@ -24,7 +24,7 @@ namespace xlfs {
 // A running site: all its parts, wired together. For one thread.
 class Site final : public RunningSource {
  public:
-  // `wire` has the listener and root's credentials, if any. The logger must outlive the site.
+  // `service_options` has any listener and root's credentials. The logger must outlive the site.
   static Result<std::unique_ptr<RunningSource>> start(SiteConfig config,
                                                       ServiceOptions service_options,
                                                       const Logger& logger);
@@ -52,7 +52,7 @@ class Site final : public RunningSource {
   SiteEvents events_{clock_.now()};
   const DriveRegister register_{config_};
   bool is_new_ = false;
-  // What went wrong at the start, and needs a person until the next.
+  // What went wrong at the start and needs a person. It is reported until the next start.
   std::vector<std::string> troubles_;
   std::atomic<ScanSpeed> usual_scan_speed_ = config_.scanner_speed;
 
@@ -68,7 +68,7 @@ class Site final : public RunningSource {
   std::unique_ptr<ScanVisitor> expiry_;
   std::unique_ptr<Scanner> scanner_;
   std::unique_ptr<AdminRoutes> routes_;
-  // Held to take the mount away, and by a scrape that reads it.
+  // Held while the mount is taken away, and while a scrape of the metrics reads the mount.
   std::mutex mount_mutex_;
   std::unique_ptr<Mount> mount_;
 };
