@@ -177,7 +177,7 @@ Result<Command> choose_mount_helper(const MountHelperCall& call) {
   DaemonRequest request = XLFS_TRY(request_daemon(
       DaemonRequest::Kind::kMount,
       {.source = call.source, .mountpoint = call.mountpoint, .options = call.options}));
-  // First, since mount(8) does pass on a nosuid or nodev that overrode them.
+  // These go first, so that a nosuid or nodev that mount(8) did pass on overrides them.
   request.options.insert(request.options.begin(), options_withheld_by_mount(call));
   request.show_source_as_given = call.source.starts_with('/');
   if (call.is_fake) return plain([=] { return check_daemon(request); });

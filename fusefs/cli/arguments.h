@@ -23,7 +23,7 @@ struct Arguments {
   RestoreRequest restore;
   std::optional<std::string> at;
   TablesRequest tables;
-  // The value of the one flag of a command that takes a duration.
+  // The value of whichever flag takes a duration. Only one such flag applies to a command.
   std::optional<std::string> duration;
   bool watch = false;
   bool check = false;

@@ -303,7 +303,7 @@ std::string Parser::verb() const {
 Result<Command> Parser::parse(std::vector<std::string> words) {
   if (words.empty()) return invalid("no command; see `xlfs --help`");
   const std::string first = words[0];
-  // What follows is half typed, so it must not be parsed.
+  // The words after "complete" are half typed, so they must not be parsed.
   if (first == "complete") {
     return Command([matches = complete(shape_of(app_), std::span(words).subspan(1))] {
       for (const std::string& match : matches) print_line(match);

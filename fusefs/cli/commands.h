@@ -30,7 +30,7 @@ struct NewPeer {
   std::string mode;
 };
 
-// What is empty stays as it is.
+// A field that is empty leaves that setting as it is.
 struct PeerChange {
   std::string name;
   std::string mode;
@@ -40,7 +40,7 @@ struct PeerChange {
 
 struct RestoreRequest {
   std::string path;
-  // One of the two is empty. The time may be a peer's name.
+  // Either `version` or `time` is empty. The time may be a peer's name.
   std::string version;
   std::string time;
   bool dry_run = false;

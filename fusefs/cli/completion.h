@@ -19,8 +19,8 @@ struct CommandShape {
   std::vector<Choices> operands;
 };
 
-// What the last of `words`, which follow the program's name, may become. A value may be a list with
-// commas. With no candidate, the shell offers file names.
+// The completions of the last of `words`, which follow the program's name. A value may be a list
+// with commas. If there is no completion, the shell offers file names.
 std::vector<std::string> complete(const CommandShape& program, std::span<const std::string> words);
 
 }  // namespace xlfs

@@ -28,7 +28,7 @@ std::string not_measured(std::string_view why) {
   return concat("**[NOT MEASURED: ", why, "]**");
 }
 
-// To three significant digits at least, and never less than it is.
+// Formats a number to at least three significant digits, rounding up.
 std::string figure(double value) {
   const int decimals =
       value <= 0 ? 0 : std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 9);

@@ -4,8 +4,8 @@
 
 namespace xlfs {
 
-// Prints the document of `xlfs report` as Markdown. It works nothing out: each figure is one of the
-// report's, and each null is a marked blank.
+// Prints the DR report as Markdown. It computes nothing: each figure comes from the report, and
+// each null becomes a marked blank.
 void print_dr_document(const Json& report);
 
 }  // namespace xlfs

@@ -48,7 +48,7 @@ int main(int argc, char** argv) {
   try {
     return xlfs::run_program(argc, argv);
   } catch (const std::exception& error) {
-    // A reply that lacks a field, or no memory.
+    // A daemon's reply lacked a field, or memory ran out.
     xlfs::print_notice(xlfs::concat("cannot go on: ", error.what()));
     return xlfs::kFailure;
   }

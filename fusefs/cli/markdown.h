@@ -7,7 +7,7 @@
 // Writes Markdown to standard output, a block at a time.
 namespace xlfs::markdown {
 
-// Someone's text, so that it shows as it is.
+// Escapes text that xlfs did not write, so that Markdown shows it as it is.
 std::string literal(std::string_view text);
 
 // A heading or a paragraph.

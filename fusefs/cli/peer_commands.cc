@@ -17,7 +17,7 @@ std::string path_in(const Json& entry) {
                 text(entry.at("key")));
 }
 
-// So that a shell gives it back as one word.
+// Quotes `word` so that a shell reads it as one word.
 std::string shell_word(std::string_view word) {
   constexpr std::string_view kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/.:_-";

@@ -26,13 +26,13 @@ class SiteClient {
   // For a route that sends a list, an entry at a time.
   Result<Json> list(std::string_view route, http::Query query,
                     const std::function<void(const Json&)>& on_entry);
-  // Any request, with its whole path. Any reply is a success.
+  // Sends any request, given its whole path. A reply with any HTTP status counts as a success.
   Result<http::ClientResponse> send(http::ClientRequest request) {
     return client_->send(std::move(request));
   }
 
  private:
-  // Gives the result, after showing `visit` the value of each line of this kind.
+  // Reads a ProgressStream. Calls `visit` with each line of this kind, and gives the result.
   Result<Json> read_lines(http::ClientRequest request, const char* kind,
                           const std::function<void(const Json&)>& visit);
   SiteClient(http::Endpoint endpoint, std::optional<Credentials> credentials);

@@ -104,7 +104,7 @@ Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags) {
   for (;;) {
     if (auto outcome = watcher->wait(kStopPatience)) return *outcome;
     const Result<Json> synced = site.post("sync", {});
-    // A daemon that is stopping breaks the call off, and then its own word counts.
+    // A daemon that is stopping breaks the call off, and then the watcher gives the outcome.
     if (!site.get("status")) continue;
     if (!synced) return synced.error();
     print_notice("flushed; the daemon runs on, because the file system is still in use elsewhere");

@@ -96,7 +96,7 @@ Result<void> show_status(const Target& target, std::optional<milliseconds> watch
     if (!print_as_json(manner, *status)) print_status(*status);
     return {};
   }
-  // It connects anew each time, and so outlasts a restart of the daemon.
+  // Each round connects anew, so that watching outlasts a restart of the daemon.
   for (;; status = fetch_status(target)) {
     show_watched(status, manner.json);
     if (!flush_output()) return {};

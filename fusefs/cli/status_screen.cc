@@ -15,7 +15,7 @@ namespace {
 
 using ScreenRows = std::vector<std::vector<std::string>>;
 
-// So that a large site still fits on a screen. --json has all.
+// These limits let a large site fit on a screen. --json shows everything.
 constexpr size_t kMostHealthyDrivesShown = 4;
 constexpr size_t kMostBucketsShown = 3;
 
