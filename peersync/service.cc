@@ -13,7 +13,7 @@
 namespace xlfs {
 namespace {
 
-constexpr auto kSweepEvery = std::chrono::minutes(5);
+constexpr auto kSweepEvery = 5min;
 
 bool is_loopback(std::string_view address) {
   return address.starts_with("127.") || address == "::1" || address == "localhost";

@@ -39,7 +39,7 @@ struct ServiceOptions {
   std::optional<http::Listener> listener;
   http::ServerLimits limits;
   // How long an fsync waits for a strict peer that is away.
-  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
+  std::chrono::milliseconds outage_wait = 60s;
 };
 
 struct PeerRequest {

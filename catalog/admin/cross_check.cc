@@ -1,13 +1,12 @@
 #include "catalog/admin/cross_check.h"
 
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 
 namespace xlfs::catalog {
 namespace {
 
 constexpr int kMaxFruitlessAttempts = 60;
-constexpr auto kBetweenAttempts = std::chrono::seconds(1);
+constexpr auto kBetweenAttempts = 1s;
 
 struct Differences {
   // Entries and files that are still to come.
@@ -92,8 +91,8 @@ Result<void> cross_check(Warehouses& warehouses, const PeerSites& sites, const P
     if (differences.distance < nearest) fruitless = 0;
     nearest = std::min(nearest, differences.distance);
     if (fruitless == kMaxFruitlessAttempts) {
-      return Error{ErrorCode::kTimedOut, differences.first, "; run `xlfs peer resync` on ",
-                   primary.name, ", and then this again"};
+      return Error(ErrorCode::kTimedOut, differences.first, "; run `xlfs peer resync` on ",
+                   primary.name, ", and then this again");
     }
     job.update([&](JobStatus& status) {
       status.state = JobStatus::State::kRetrying;
@@ -101,7 +100,7 @@ Result<void> cross_check(Warehouses& warehouses, const PeerSites& sites, const P
     });
     sleep_unless_stopped(stop, kBetweenAttempts);
   }
-  return Error{ErrorCode::kUnavailable, "it was interrupted; run it again"};
+  return Error(ErrorCode::kUnavailable, "it was interrupted; run it again");
 }
 
 }  // namespace xlfs::catalog

@@ -1,7 +1,6 @@
 #include "catalog/admin/demotion.h"
 
 #include "catalog/admin/reports.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
 

@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view kPhaseState = "tables-phase";
 constexpr std::string_view kTermState = "tables-term";
 constexpr uint64_t kStateFormat = 1;
-constexpr auto kSurveyInterval = std::chrono::seconds(2);
+constexpr auto kSurveyInterval = 2s;
 
 bool is_phase(Role role) {
   return role == Role::kResyncing || role == Role::kRebuilding;
@@ -29,7 +29,7 @@ Result<uint64_t> load_number(LocalStore& store, std::string_view name, std::stri
   const uint64_t format = in.number();
   const uint64_t number = in.number();
   if (format == kStateFormat && in.ok()) return number;
-  return Error{ErrorCode::kUnsupported, "a later xlfs ", deed, " here; upgrade this one"};
+  return Error(ErrorCode::kUnsupported, "a later xlfs ", deed, " here; upgrade this one");
 }
 
 Result<void> save_number(LocalStore& store, std::string_view name, uint64_t number) {
@@ -133,7 +133,7 @@ Result<void> Failover::take_over() {
   if (context_.role == Role::kPrimary) return {};
   if (!failover_.status().is_running()) XLFS_TRY(begin_failover(true));
   const JobStatus outcome = failover_.wait();
-  if (outcome.state != JobStatus::State::kCompleted) return Error{ErrorCode::kIo, outcome.error};
+  if (outcome.state != JobStatus::State::kCompleted) return Error(ErrorCode::kIo, outcome.error);
   has_taken_over_ = true;
   return {};
 }
@@ -180,7 +180,7 @@ Result<void> Failover::fail_over(bool always_fences) {
   }
   // Beside a primary that answers, this may be a drill, so the operator chooses which one stays.
   const std::vector<PeerStatus> peers = sites_.all();
-  const auto theirs = peers.empty() ? Result<PeerState>(Error{ErrorCode::kNotFound, ""})
+  const auto theirs = peers.empty() ? Result<PeerState>(Error(ErrorCode::kNotFound, ""))
                                     : sites_.state_of(peers[0]);
   if (always_fences || !theirs)
     XLFS_TRY(set_term(std::max(context_.term.load(), theirs ? theirs->term : 0) + 1));
@@ -313,7 +313,7 @@ Result<void> Failover::backfill(const std::stop_token& stop) {
       continue;
     }
     for (const Entry& entry : warehouse->pointers().all()) {
-      if (stop.stop_requested()) return Error{ErrorCode::kUnavailable, "it was cancelled"};
+      if (stop.stop_requested()) return Error(ErrorCode::kUnavailable, "it was cancelled");
       XLFS_TRY(warehouse->lead([&](Leader& leader) -> Result<void> {
         for (const Entry& restated : XLFS_TRY(leader.restate_if_missing(entry.name))) {
           backfill_.update([&](JobStatus& status) { ++status.restated[restated.kind]; });

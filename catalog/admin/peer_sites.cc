@@ -16,10 +16,6 @@ Result<void> check_end(const Decoder& in) {
   return invalid("the message about tables is not valid");
 }
 
-Uuid sender_of(const Call& call) {
-  return Uuid::parse(call.parameter("from")).value_or(Uuid{});
-}
-
 }  // namespace
 
 void PeerSites::add_routes(Gateway& gateway) {
@@ -37,23 +33,23 @@ void PeerSites::add_routes(Gateway& gateway) {
 Result<std::string> PeerSites::call(const PeerStatus& peer, std::string_view route,
                                     std::string body) const {
   const auto client = replicator_.client_of(peer.deployment_id);
-  if (!client) return Error{ErrorCode::kUnavailable, peer.name, " is no longer a peer"};
+  if (!client) return Error(ErrorCode::kUnavailable, peer.name, " is no longer a peer");
   auto reply = client->call({.method = "POST",
                              .path = concat(kPrefix, route),
-                             .query = {{"from", context_.store.deployment_id().str()}},
+
                              .body = std::move(body),
                              .max_reply_bytes = kGiB,
                              .connect_timeout = kConnectPatience,
                              .stall_timeout = std::chrono::seconds(route == "state" ? 3 : 60)});
   if (reply) return std::move(reply->body);
-  return Error{ErrorCode::kUnavailable, "the peer ", peer.name,
-               " does not answer about its tables: ", describe(reply.error()).message};
+  return Error(ErrorCode::kUnavailable, "the peer ", peer.name,
+               " does not answer about its tables: ", describe(reply.error()).message);
 }
 
 Result<std::string> PeerSites::tell_state(const Call& call) const {
   bool is_resyncing = false;
   for (const PeerStatus& peer : all()) {
-    if (peer.deployment_id != sender_of(call) || !peer.resync) continue;
+    if (peer.deployment_id != XLFS_TRY(sealer_of(call)) || !peer.resync) continue;
     is_resyncing = peer.resync->state == ResyncStatus::State::kOngoing;
   }
   return Encoder()
@@ -153,7 +149,7 @@ Result<void> PeerSites::ask_to_resend(const PeerStatus& peer, std::string_view w
 }
 
 Result<std::string> PeerSites::resync(const Call& call) const {
-  if (!warehouses_.all().empty()) XLFS_TRY(replicator_.start_resync(sender_of(call)));
+  if (!warehouses_.all().empty()) XLFS_TRY(replicator_.start_resync(XLFS_TRY(sealer_of(call))));
   return std::string();
 }
 

@@ -10,8 +10,6 @@
 #include <memory>
 #include <span>
 
-#include "engine/base/text.h"
-
 namespace xlfs::avro {
 namespace {
 
@@ -26,11 +24,11 @@ struct Step {
 };
 
 Error broken(std::string_view codec) {
-  return {ErrorCode::kCorrupt, "its ", codec, " data is damaged or cut short"};
+  return Error(ErrorCode::kCorrupt, "its ", codec, " data is damaged or cut short");
 }
 
 Error too_large(size_t limit_bytes) {
-  return {ErrorCode::kTooLarge, "it expands to more than ", limit_bytes, " bytes"};
+  return Error(ErrorCode::kTooLarge, "it expands to more than ", limit_bytes, " bytes");
 }
 
 // `fill` has all of the input, so a step that neither ends nor writes means that it is cut short.
@@ -130,8 +128,8 @@ Result<Codec> codec_named(std::string_view name) {
   if (name == "snappy") return Codec::kSnappy;
   if (name == "zstandard") return Codec::kZstandard;
   if (name == "bzip2") return Codec::kBzip2;
-  return Error{ErrorCode::kUnsupported, "its codec '", printable(name.substr(0, 32)),
-               "' is none of null, deflate, snappy, zstandard and bzip2"};
+  return Error(ErrorCode::kUnsupported, "its codec '", printable(name.substr(0, 32)),
+               "' is none of null, deflate, snappy, zstandard and bzip2");
 }
 
 Result<std::string> decompress(Codec codec, std::string_view block, size_t limit_bytes) {

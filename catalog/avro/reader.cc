@@ -16,7 +16,7 @@ constexpr size_t kMaxPlainBytes = size_t{2} << 30;
 constexpr int kMaxDepth = 64;
 
 Error corrupt(std::string_view why) {
-  return {ErrorCode::kCorrupt, why};
+  return Error(ErrorCode::kCorrupt, why);
 }
 
 // After a bad read, every read gives nothing and ok() is false.
@@ -87,7 +87,7 @@ Result<Header> read_header(Input& input) {
   const std::string_view sync = input.take(kSyncBytes);
   if (!input.ok()) return corrupt("its header is damaged or cut short");
   if (schema.size() > kMaxSchemaBytes) {
-    return Error{ErrorCode::kTooLarge, "its Avro schema is over 4 MiB"};
+    return Error(ErrorCode::kTooLarge, "its Avro schema is over 4 MiB");
   }
   Header header{XLFS_TRY(parse_schema(schema))};
   header.codec = XLFS_TRY(codec_named(codec));

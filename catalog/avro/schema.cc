@@ -3,7 +3,6 @@
 #include <map>
 
 #include "catalog/json/shape.h"
-#include "engine/base/text.h"
 
 namespace xlfs::avro {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 using Kind = Type::Kind;
 
 Error bad_schema(std::string_view why) {
-  return {ErrorCode::kCorrupt, "its Avro schema ", why};
+  return Error(ErrorCode::kCorrupt, "its Avro schema ", why);
 }
 
 class Compiler {

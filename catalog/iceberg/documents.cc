@@ -3,7 +3,6 @@
 #include <set>
 
 #include "catalog/iceberg/schema.h"
-#include "engine/base/text.h"
 
 namespace xlfs::iceberg {
 namespace {
@@ -216,7 +215,7 @@ size_t count_property(const Json& metadata, const char* name, size_t otherwise) 
 }
 
 Error conflict(std::string_view why) {
-  return {ErrorCode::kPreconditionFailed, why, "; load it again and retry"};
+  return Error(ErrorCode::kPreconditionFailed, why, "; load it again and retry");
 }
 
 Result<int64_t> chosen_id(const Json& update, const char* key, std::optional<int64_t> last_added,

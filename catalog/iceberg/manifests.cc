@@ -17,10 +17,10 @@ constexpr size_t kMaxRows = 4'000'000;
 
 Result<void> add_file(std::vector<NamedFile>& files, std::span<const avro::Value> row) {
   if (!row[0].text || row[1].integer.value_or(-1) < 0) {
-    return Error{ErrorCode::kCorrupt, "an entry lacks its path or its size"};
+    return Error(ErrorCode::kCorrupt, "an entry lacks its path or its size");
   }
   if (files.size() == kMaxRows) {
-    return Error{ErrorCode::kTooLarge, "it names over ", kMaxRows, " files"};
+    return Error(ErrorCode::kTooLarge, "it names over ", kMaxRows, " files");
   }
   files.push_back({std::string(*row[0].text), *row[1].integer});
   return {};
@@ -43,7 +43,7 @@ Result<std::vector<NamedFile>> read_manifest_list(std::string_view bytes, uint64
     return {};
   }));
   if (unseen_files > 0) {
-    return Error{ErrorCode::kCorrupt, "it lacks files that its snapshot added, so it is cut short"};
+    return Error(ErrorCode::kCorrupt, "it lacks files that its snapshot added, so it is cut short");
   }
   return manifests;
 }
@@ -56,13 +56,13 @@ Result<std::vector<NamedFile>> read_manifest(std::string_view bytes,
     ++rows;
     const int64_t status = row[2].integer.value_or(-1);
     if (status < 0 || status > kDeletedStatus) {
-      return Error{ErrorCode::kCorrupt, "an entry has no valid status"};
+      return Error(ErrorCode::kCorrupt, "an entry has no valid status");
     }
     return status == kDeletedStatus ? Result<void>() : add_file(files, row);
   }));
   if (entries && rows != *entries) {
-    return Error{ErrorCode::kCorrupt, "it has ", rows, " entries, and its manifest list says ",
-                 *entries};
+    return Error(ErrorCode::kCorrupt, "it has ", rows, " entries, and its manifest list says ",
+                 *entries);
   }
   return files;
 }

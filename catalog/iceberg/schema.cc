@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
-
 namespace xlfs::iceberg {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
+  return contains(names, name);
 }
 
 // What stands between the brackets of "NAME[...]" or "NAME(...)". `opening` ends in the bracket.

@@ -4,7 +4,6 @@
 
 #include "catalog/iceberg/documents.h"
 #include "catalog/iceberg/schema.h"
-#include "engine/base/text.h"
 
 namespace xlfs::iceberg {
 namespace {

@@ -3,7 +3,6 @@
 
 #include "catalog/iceberg/documents.h"
 #include "catalog/iceberg/schema.h"
-#include "engine/base/text.h"
 
 namespace xlfs::iceberg {
 namespace {

@@ -5,7 +5,6 @@
 #include "catalog/avro/compression.h"
 #include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/part_streams.h"
 
 namespace xlfs::catalog {
@@ -24,7 +23,7 @@ std::string_view bucket_in(std::string_view uri) {
 }
 
 Error deleted() {
-  return {ErrorCode::kNotFound, "it was deleted"};
+  return Error(ErrorCode::kNotFound, "it was deleted");
 }
 
 }  // namespace
@@ -72,7 +71,7 @@ Result<std::string> BucketFiles::read(std::string_view key) const {
   const auto opened = XLFS_TRY(store_.open(bucket_, key));
   if (opened->version.delete_marker) return deleted();
   if (opened->version.size_bytes > kMaxFileBytes) {
-    return Error{ErrorCode::kTooLarge, "it is over 256 MiB"};
+    return Error(ErrorCode::kTooLarge, "it is over 256 MiB");
   }
   const uint64_t size_bytes = opened->version.size_bytes;
   return PartsReader(opened->parts, {0, size_bytes}).read_all(size_bytes);
@@ -94,7 +93,7 @@ Result<iceberg::Document> BucketFiles::read_document(Kind kind, std::string_view
 
 Result<PutVersion> BucketFiles::put(std::string key, std::string_view bytes, Timestamp now) const {
   if (bytes.size() > kMaxFileBytes) {
-    return Error{ErrorCode::kTooLarge, key, " would be over 256 MiB"};
+    return Error(ErrorCode::kTooLarge, key, " would be over 256 MiB");
   }
   PutVersion put{bucket_, std::move(key), now};
   put.user.emplace(keys::kEtag, to_hex(md5(bytes)));

@@ -1,13 +1,9 @@
 #include "catalog/records/record.h"
 
-#include "engine/base/text.h"
-#include "peersync/replication/wire/field_codec.h"
+#include "engine/base/codec.h"
 
 namespace xlfs::catalog {
 namespace {
-
-using fields::take_enum;
-using fields::take_id;
 
 constexpr uint64_t kFormat = 1;
 
@@ -30,8 +26,8 @@ std::vector<Entry> take_entries(Decoder& in) {
   std::vector<Entry> entries;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     Entry& entry = entries.emplace_back();
-    entry.kind = take_enum(in, Kind::kView);
-    entry.id = take_id(in);
+    entry.kind = in.up_to(Kind::kView);
+    entry.id = in.uuid();
     for (size_t levels = in.count(); levels > 0; --levels) entry.name.space.push_back(in.string());
     entry.name.leaf = in.string();
     entry.is_dropped = in.flag();
@@ -43,7 +39,7 @@ std::vector<Entry> take_entries(Decoder& in) {
       std::string key = in.string();
       entry.properties[std::move(key)] = in.string();
     }
-    entry.uuid = take_id(in);
+    entry.uuid = in.uuid();
     entry.metadata_key = in.string();
     entry.home = in.string();
     if (entry.name.space.empty() || entry.name.leaf.empty() != (entry.kind == Kind::kNamespace)) {
@@ -57,13 +53,13 @@ Result<void> take_format(Decoder& in) {
   const uint64_t format = in.number();
   if (format == 0) in.fail();
   if (format <= kFormat) return {};
-  return Error{ErrorCode::kUnsupported, "it has format ", format,
-               ", which a later xlfs wrote; upgrade this site"};
+  return Error(ErrorCode::kUnsupported, "it has format ", format,
+               ", which a later xlfs wrote; upgrade this site");
 }
 
 Result<void> take_end(const Decoder& in) {
   if (in.ok() && in.at_end()) return {};
-  return Error{ErrorCode::kCorrupt, "it is damaged or cut short"};
+  return Error(ErrorCode::kCorrupt, "it is damaged or cut short");
 }
 
 }  // namespace
@@ -105,13 +101,13 @@ std::string encode(const ReplicaProgress& progress) {
 std::string encode(const Mark& mark) {
   Encoder out;
   out.number(kFormat).bytes(mark.uuid.bytes());
-  return out.signed_number(unix_ns(mark.created_at)).flag(mark.is_adopted).take();
+  return out.time(mark.created_at).flag(mark.is_adopted).take();
 }
 
 Result<Record> decode_record(std::string_view bytes) {
   Decoder in(bytes);
   XLFS_TRY(take_format(in));
-  Record record{take_enum(in, Record::Purpose::kRestatement), take_entries(in)};
+  Record record{in.up_to(Record::Purpose::kRestatement), take_entries(in)};
   XLFS_TRY(take_end(in));
   return record;
 }
@@ -119,8 +115,8 @@ Result<Record> decode_record(std::string_view bytes) {
 Result<ReplicaProgress> decode_progress(std::string_view bytes) {
   Decoder in(bytes);
   XLFS_TRY(take_format(in));
-  ReplicaProgress progress{
-      take_id(in), {in.number(), take_id(in)}, in.number(), in.flag(), in.flag(), take_entries(in)};
+  ReplicaProgress progress{in.uuid(), {in.number(), in.uuid()}, in.number(), in.flag(),
+                           in.flag(), take_entries(in)};
   XLFS_TRY(take_end(in));
   return progress;
 }
@@ -128,7 +124,7 @@ Result<ReplicaProgress> decode_progress(std::string_view bytes) {
 Result<Mark> decode_mark(std::string_view bytes) {
   Decoder in(bytes);
   XLFS_TRY(take_format(in));
-  const Mark mark{take_id(in), fields::take_time(in), in.flag()};
+  const Mark mark{in.uuid(), in.time(), in.flag()};
   XLFS_TRY(take_end(in));
   return mark;
 }

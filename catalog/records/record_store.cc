@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs::catalog {
 namespace {
 
@@ -81,19 +79,19 @@ Result<Record> RecordStore::read(const Position& position) const {
   const auto bytes = files_.read(key_of(position));
   auto record = bytes ? decode_record(*bytes) : bytes.error();
   if (record) return record;
-  return Error{record.error().code, "the catalog record ", files_.uri_of(key_of(position)),
-               " cannot be read: ", record.error().message};
+  return Error(record.error().code, "the catalog record ", files_.uri_of(key_of(position)),
+               " cannot be read: ", record.error().message);
 }
 
 Result<std::optional<ReplicaProgress>> RecordStore::load_progress() const {
   const auto bytes = files_.store().load_state("catalog-" + files_.bucket());
   auto progress = bytes ? decode_progress(*bytes) : bytes.error();
   if (progress && progress->warehouse == warehouse_) return std::optional(progress.take());
-  if (progress || progress.is(ErrorCode::kNotFound) || progress.is(ErrorCode::kCorrupt)) {
+  if (progress || progress.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) {
     return std::optional<ReplicaProgress>();
   }
-  return Error{progress.error().code, "the catalog of ", files_.bucket(),
-               " cannot be read: ", progress.error().message};
+  return Error(progress.error().code, "the catalog of ", files_.bucket(),
+               " cannot be read: ", progress.error().message);
 }
 
 Result<void> RecordStore::save(ReplicaProgress progress) const {

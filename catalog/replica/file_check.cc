@@ -1,7 +1,5 @@
 #include "catalog/replica/file_check.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs::catalog {
 namespace {
 
@@ -50,7 +48,7 @@ bool FileCheck::is_here(const std::string& key, uint64_t size_bytes, Finding& fi
   }
   if (present_.contains(hash)) return true;
   const auto found = context_.released.contains(hash) || context_.stopping
-                         ? Error{ErrorCode::kNotFound, ""}
+                         ? Error(ErrorCode::kNotFound, "")
                          : context_.files.stat(key);
   if (!found) {
     blame(key, found.error(), finding);

@@ -10,7 +10,7 @@ namespace xlfs::catalog {
 namespace {
 
 // Far longer than a peer's removal takes from being allowed to being committed.
-constexpr auto kReleaseLasts = std::chrono::minutes(30);
+constexpr auto kReleaseLasts = 30min;
 constexpr size_t kMaxRecordsAskedFor = 1000;
 
 // Tables are grouped by the first byte of their ids, and each worker takes the next group.
@@ -28,7 +28,7 @@ void in_parallel(const std::set<Uuid>& ids, size_t workers,
 }
 
 Error stopped() {
-  return {ErrorCode::kUnavailable, "the site is stopping"};
+  return Error(ErrorCode::kUnavailable, "the site is stopping");
 }
 
 }  // namespace
@@ -244,7 +244,7 @@ Result<void> Follower::advance(const Settings& settings) {
 }
 
 Result<void> Follower::release(const std::string& key) {
-  if (must_replace_) return Error{ErrorCode::kBusy, "the replica catalog is being rebuilt"};
+  if (must_replace_) return Error(ErrorCode::kBusy, "the replica catalog is being rebuilt");
   std::vector<Uuid> suspects;
   for (const Entry& owner : pointers_.owners_of(key)) suspects.push_back(owner.id);
   if (suspects.empty()) {
@@ -252,8 +252,8 @@ Result<void> Follower::release(const std::string& key) {
   }
   for (const Uuid& id : suspects) {
     if (!timeline(id).needs(context_.files, key)) continue;
-    return Error{ErrorCode::kBusy, "the replica catalog still shows a version of ",
-                 timeline(id).accepted()->name.str(), " that needs it"};
+    return Error(ErrorCode::kBusy, "the replica catalog still shows a version of ",
+                 timeline(id).accepted()->name.str(), " that needs it");
   }
   context_.released[hash_of(key)] = clock_.now();
   for (auto& [id, timeline] : timelines_) timeline.files().forget(key);

@@ -1,7 +1,6 @@
 #include "catalog/replica/settings.h"
 
 #include "engine/base/duration.h"
-#include "engine/base/text.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -39,7 +38,6 @@ ConfigKey duration_key(std::string_view name, const std::string& usual, std::chr
 }  // namespace
 
 std::vector<ConfigKey> setting_keys() {
-  using namespace std::chrono_literals;
   ConfigKey role = choice_key(kRoleKey, "off", "on", "keep a read-only replica of the catalog");
   // A failover must be able to turn the role off for good, so no variable may override it.
   role.from_environment = false;

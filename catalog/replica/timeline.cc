@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
-
 namespace xlfs::catalog {
 
 void Timeline::clear() {

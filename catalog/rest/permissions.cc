@@ -1,7 +1,5 @@
 #include "catalog/rest/permissions.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs::catalog {
 
 Access access_to(std::string_view warehouse, const Subject& subject) {

@@ -150,7 +150,7 @@ Result<Loaded> Catalog::add_commit(Draft& draft, Kind kind, const Commit& commit
     XLFS_TRY(permissions_.check("CreateTable", {kind, commit.name}));
     const auto is_free = check_free(commit.name);
     if (is_free.is(ErrorCode::kExists)) {
-      return Error{ErrorCode::kPreconditionFailed, describe(is_free.error()).message};
+      return Error(ErrorCode::kPreconditionFailed, describe(is_free.error()).message);
     }
     XLFS_TRY(is_free);
     auto created = XLFS_TRY(iceberg::commit_table(commit.request, context));
@@ -171,7 +171,7 @@ Result<Loaded> Catalog::add_commit(Draft& draft, Kind kind, const Commit& commit
     const std::vector<std::string>& kept = next->outline.logged_files;
     for (const std::string& uri : base.outline.logged_files) {
       const auto key = files.key_of(uri);
-      if (key && key->starts_with(entry.home) && std::ranges::count(kept, uri) == 0) {
+      if (key && key->starts_with(entry.home) && !contains(kept, uri)) {
         draft.obsolete.push_back(*key);
       }
     }
@@ -191,7 +191,7 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
     for (const Commit& commit : commits) {
       auto added = add_commit(draft, kind, commit);
       if (added.is(ErrorCode::kPreconditionFailed)) {
-        return Error{added.error().code, commit.name.str(), ": ", added.error().message};
+        return Error(added.error().code, commit.name.str(), ": ", added.error().message);
       }
       results.push_back(XLFS_TRY(added));
     }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "catalog/records/record.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 
 // The errors of the REST spec that an ErrorCode cannot tell apart.
@@ -34,9 +33,9 @@ inline Error wrong_state(std::string_view why) {
 }
 
 inline Error not_primary() {
-  return {ErrorCode::kReadOnly,
-          "this site holds a replica of the tables; write to the primary, or run `xlfs tables "
-          "failover` here"};
+  return Error(ErrorCode::kReadOnly,
+               "this site holds a replica of the tables; write to the primary, or run `xlfs tables "
+               "failover` here");
 }
 
 }  // namespace xlfs::catalog

@@ -102,7 +102,7 @@ Result<BatchId> Leader::append(Record record, std::vector<PutVersion> files) {
 
 Result<bool> Leader::is_missing(uint64_t sequence) const {
   const auto found = files_.stat(record_store_.key_of({epoch_, sequence}));
-  if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)) return true;
+  if (found.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) return true;
   if (!found) return found.error();
   // The opening record is not read: it may be large, and this is asked for each of its entries.
   return sequence > 0 && record_store_.read({epoch_, sequence}).is(ErrorCode::kCorrupt);

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kMaxNotes = 100'000;
 // A peer's removal waits this long for a check of files, holding up what the peer sends next.
-constexpr auto kReleasePatience = std::chrono::seconds(2);
+constexpr auto kReleasePatience = 2s;
 
 }  // namespace
 
@@ -104,7 +104,7 @@ Result<void> Warehouse::lead(const std::function<Result<void>(Leader&)>& work) {
 Result<void> Warehouse::follow(const std::function<void(Follower&)>& work) {
   const std::lock_guard lock(work_mutex_);
   const Role role = context_.role;
-  if (!follows(role)) return Error{ErrorCode::kUnavailable, "this site is no longer a replica"};
+  if (!follows(role)) return Error(ErrorCode::kUnavailable, "this site is no longer a replica");
   XLFS_TRY(assume(role));
   if (work) work(*follower_);
   return catch_up();
@@ -121,7 +121,7 @@ Result<void> Warehouse::catch_up() {
   if (follower_->take_moved()) is_saved_ = false;
 
   const std::string& record_fault = follower_->record_fault();
-  set_fault(outcome && !record_fault.empty() ? Error{ErrorCode::kCorrupt, record_fault} : outcome);
+  set_fault(outcome && !record_fault.empty() ? Error(ErrorCode::kCorrupt, record_fault) : outcome);
   std::vector<Lag> lags = follower_->lags();
   lock.lock();
   report_.epoch = follower_->epoch();
@@ -153,7 +153,7 @@ Result<void> Warehouse::release(const std::string& key) {
 #else
   const std::unique_lock lock(work_mutex_, kReleasePatience);
 #endif
-  if (!lock) return Error{ErrorCode::kBusy, "the replica catalog is checking its files"};
+  if (!lock) return Error(ErrorCode::kBusy, "the replica catalog is checking its files");
   const Role role = context_.role;
   if (!follows(role)) return {};
   XLFS_TRY(assume(role));

@@ -46,14 +46,14 @@ Result<void> Warehouses::refresh(const std::string& bucket) {
   const auto bytes = BucketFiles(context_.store, bucket).read(kMarkKey);
   const auto mark = bytes ? decode_mark(*bytes) : bytes.error();
   const std::lock_guard lock(mutex_);
-  if (mark.is(ErrorCode::kNotFound) || mark.is(ErrorCode::kNoSuchBucket)) {
+  if (mark.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket)) {
     warehouses_.erase(bucket);
     return {};
   }
   if (!mark) {
     const std::string key = concat(bucket, '/', kMarkKey);
-    return Error{mark.error().code, key,
-                 ", which makes it a warehouse, cannot be read: ", mark.error().message};
+    return Error(mark.error().code, key,
+                 ", which makes it a warehouse, cannot be read: ", mark.error().message);
   }
   std::shared_ptr<Warehouse>& known = warehouses_[bucket];
   if (!known || known->mark().uuid != mark->uuid) {
@@ -159,8 +159,8 @@ Result<void> Warehouses::admit(const WriteIntent& intent) {
   const Role role = context_.role;
   switch (intent.writer) {
     case Writer::kMount:
-      return Error{ErrorCode::kReadOnly, intent.bucket,
-                   " is a warehouse, which the mount cannot change"};
+      return Error(ErrorCode::kReadOnly, intent.bucket,
+                   " is a warehouse, which the mount cannot change");
     case Writer::kClient:
       if (intent.key.empty()) return admit_bucket_change(intent);
       return role == Role::kPrimary ? Result<void>() : not_primary();
@@ -169,8 +169,8 @@ Result<void> Warehouses::admit(const WriteIntent& intent) {
       if (takes_inbound(role) || intent.key.empty() || (!is_warehouse && intent.key == kMarkKey)) {
         return {};
       }
-      return Error{ErrorCode::kReadOnly,
-                   "it is a tables primary too, and takes no warehouse data; see xlfs-tables(7)"};
+      return Error(ErrorCode::kReadOnly,
+                   "it is a tables primary too, and takes no warehouse data; see xlfs-tables(7)");
     case Writer::kInternal:
       break;
   }

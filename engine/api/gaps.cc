@@ -56,15 +56,14 @@ bool Gap::covers(std::string_view other_path) const {
 void put_gaps(Encoder& out, const Gaps& gaps) {
   out.number(gaps.size());
   for (const Gap& gap : gaps) {
-    out.bytes(gap.path).signed_number(unix_ns(gap.from)).signed_number(unix_ns(gap.until));
+    out.bytes(gap.path).time(gap.from).time(gap.until);
   }
 }
 
 Gaps take_gaps(Decoder& in) {
   Gaps gaps;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    gaps.push_back(
-        {in.string(), from_unix_ns(in.signed_number()), from_unix_ns(in.signed_number())});
+    gaps.push_back({in.string(), in.time(), in.time()});
   }
   return gaps;
 }

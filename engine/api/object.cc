@@ -1,7 +1,5 @@
 #include "engine/api/object.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 
 bool tells_of_encryption(const Metadata& system) {

@@ -87,7 +87,7 @@ class PeerView {
   // the error is kNotFound and says why.
   virtual Result<SharpMoment> cut_of(std::string_view /*peer_name*/,
                                      std::optional<Moment> /*earlier*/ = {}) {
-    return Error{ErrorCode::kNotFound, "this site has no such peer"};
+    return Error(ErrorCode::kNotFound, "this site has no such peer");
   }
   // What this site can show of its peers' changes at that time.
   virtual Result<SharpMoment> moment_at(Timestamp time) { return SharpMoment{time}; }

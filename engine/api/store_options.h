@@ -17,9 +17,9 @@ struct LocalStoreOptions {
   // For new versions. Absent: MinIO's default for the number of drives.
   std::optional<int> parity;
   // A drive that makes no progress for this long is taken offline.
-  std::chrono::milliseconds drive_timeout = std::chrono::seconds(30);
+  std::chrono::milliseconds drive_timeout = 30s;
   // How long to wait for the lock of a daemon that is exiting.
-  std::chrono::milliseconds lock_patience = std::chrono::minutes(2);
+  std::chrono::milliseconds lock_patience = 2min;
   // If false, the store starts no thread: drives are called one after the other with no timeout,
   // and upkeep happens only in maintain(). This makes a test repeatable.
   bool background = true;

@@ -5,6 +5,8 @@
 
 namespace xlfs {
 
+using namespace std::chrono_literals;
+
 using Timestamp = std::chrono::time_point<std::chrono::system_clock, std::chrono::nanoseconds>;
 
 constexpr Timestamp from_unix_ns(int64_t ns) {

@@ -48,6 +48,12 @@ Uuid Decoder::uuid() {
   return id.value_or(Uuid());
 }
 
+uint64_t Decoder::up_to(uint64_t limit) {
+  const uint64_t value = number();
+  if (value > limit) fail();
+  return value > limit ? 0 : value;
+}
+
 size_t Decoder::count() {
   const uint64_t value = number();
   if (value <= rest_.size()) return value;

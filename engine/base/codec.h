@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/base/clock.h"
 #include "engine/base/uuid.h"
 
 namespace xlfs {
@@ -14,6 +15,7 @@ class Encoder {
   Encoder& number(uint64_t value);
   Encoder& signed_number(int64_t value);
   Encoder& flag(bool value) { return number(value ? 1 : 0); }
+  Encoder& time(Timestamp value) { return signed_number(unix_ns(value)); }
   Encoder& bytes(std::string_view value);
 
   void reserve(size_t size_bytes) { buffer_.reserve(size_bytes); }
@@ -37,6 +39,13 @@ class Decoder {
   std::string_view bytes();
   std::string string() { return std::string(bytes()); }
   Uuid uuid();
+  Timestamp time() { return from_unix_ns(signed_number()); }
+  // A number over the limit fails the decoder.
+  uint64_t up_to(uint64_t limit);
+  template <typename Enum>
+  Enum up_to(Enum last) requires std::is_enum_v<Enum> {
+    return static_cast<Enum>(up_to(static_cast<uint64_t>(last)));
+  }
   // Reads the length of a list whose items take at least a byte each, and fails if they cannot fit.
   size_t count();
 

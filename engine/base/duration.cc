@@ -4,8 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -27,7 +25,7 @@ constexpr std::array<Unit, 7> kUnits = {{{"y", 365 * kDayMs},
 }  // namespace
 
 Result<std::chrono::milliseconds> parse_duration(std::string_view text) {
-  if (text == "0") return std::chrono::milliseconds(0);
+  if (text == "0") return 0ms;
   const Error bad = invalid("'", text, "' is not a duration; write it as 30s, 15m, 12h or 30d");
   constexpr std::string_view kDigits = "0123456789.";
   int64_t total = 0;

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+// Whoever makes an Error needs the helpers for text too, so this header brings them.
 #include "engine/base/text.h"
 
 // Errors are values in xlfs. A function that can fail returns a Result<T>, which holds either a T
@@ -55,6 +56,9 @@ struct Error {
   Error(ErrorCode error_code, const auto& piece, const auto&... more)
       : code(error_code), message(concat(piece, more...)) {}
 
+  // Whether it has one of these codes.
+  bool is(auto... codes) const { return ((code == codes) || ...); }
+
   ErrorCode code{};
   // One line that names the cause and, where there is one, the fix.
   std::string message;
@@ -68,13 +72,12 @@ inline void invariant(bool holds, const char* what) {
 }
 
 Error invalid(const auto&... pieces) {
-  return {ErrorCode::kInvalidArgument, pieces...};
+  return Error(ErrorCode::kInvalidArgument, pieces...);
 }
 
 // Whether a store as a whole is out of reach, so that no other call to it would fare better.
 inline bool is_outage(const Error& error) {
-  return error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kTimedOut ||
-         error.code == ErrorCode::kInterrupted;
+  return error.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut, ErrorCode::kInterrupted);
 }
 
 // The error for a failed system call: "`what`: <strerror>".
@@ -90,7 +93,7 @@ class [[nodiscard]] Result {
 
   bool ok() const { return value_.has_value(); }
   explicit operator bool() const { return ok(); }
-  bool is(ErrorCode code) const { return !ok() && error_.code == code; }
+  bool is(auto... codes) const { return !ok() && error_.is(codes...); }
 
   T& operator*() & { return value(); }
   const T& operator*() const& { return value(); }
@@ -124,7 +127,7 @@ class [[nodiscard]] Result<void> {
 
   bool ok() const { return !error_; }
   explicit operator bool() const { return ok(); }
-  bool is(ErrorCode code) const { return error_ && error_->code == code; }
+  bool is(auto... codes) const { return error_ && error_->is(codes...); }
 
   void take() const { invariant(ok(), error_ ? error_->message.c_str() : ""); }
   const Error& error() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <string>
@@ -22,6 +23,10 @@ std::string concat(const Pieces&... pieces) {
   };
   (add(pieces), ...);
   return text;
+}
+
+bool contains(const auto& items, const auto& wanted) {
+  return std::find(std::begin(items), std::end(items), wanted) != std::end(items);
 }
 
 // Empty unless all of `text` is one number that fits.

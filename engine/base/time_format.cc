@@ -3,8 +3,6 @@
 #include <array>
 #include <cstdio>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "engine/base/result.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -69,7 +68,7 @@ std::string Uuid::str() const {
   std::string text(36, '-');
   size_t next = 0;
   for (const unsigned char byte : bytes()) {
-    if (std::ranges::find(kDashes, next) != kDashes.end()) ++next;
+    if (contains(kDashes, next)) ++next;
     text[next++] = kDigits[byte >> 4];
     text[next++] = kDigits[byte & 15];
   }

@@ -116,8 +116,7 @@ class Applier {
   Result<void> retire(const KeyChange& key, const Uuid& directory) {
     const std::string path = paths::join(key.path, directory.str());
     const Result<void> moved = move_to(drive_, path, trash_path(key.path, directory));
-    if (moved.is(ErrorCode::kNotEmpty) || moved.is(ErrorCode::kExists))
-      return remove_tree(drive_, path);
+    if (moved.is(ErrorCode::kNotEmpty, ErrorCode::kExists)) return remove_tree(drive_, path);
     return allow_absent(moved);
   }
 

@@ -50,8 +50,8 @@ bool may_leave_gap(const RemoveVersion& remove) {
 }
 
 Error obstructed(const std::string& path) {
-  return {ErrorCode::kInvalidName,
-          path + " collides with the files of another key; use another name"};
+  return Error(ErrorCode::kInvalidName,
+               path + " collides with the files of another key; use another name");
 }
 
 }  // namespace
@@ -120,7 +120,7 @@ Result<BucketPtr> BatchPlan::bucket(const std::string& name) const {
   const auto changed = buckets_.find(name);
   if (changed == buckets_.end()) return wiring_.buckets.find(name);
   if (changed->second) return changed->second;
-  return Error{ErrorCode::kNoSuchBucket, "there is no bucket " + name};
+  return Error(ErrorCode::kNoSuchBucket, "there is no bucket " + name);
 }
 
 Versioning BatchPlan::versioning_of(const Bucket& bucket) const {
@@ -144,7 +144,7 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
   XlMeta stored;
   size_t kept = 0;
   const auto& made = record_.made_buckets;
-  if (std::ranges::find(made, bucket_name) == made.end()) {
+  if (!contains(made, bucket_name)) {
     // Keys are not loaded ahead in a batch that changes buckets, which may look at every version.
     const bool was_loaded = loaded_.contains(path);
     if (!was_loaded) load({path});
@@ -414,7 +414,7 @@ Result<void> BatchPlan::prepare(ReadyBatch& ready) {
   // Drives that failed for any reason but lack of space are offline by now.
   const DriveMask full = drives_.online() - record_.prepared;
   if (!full.empty() && (record_.prepared & drives_.online()).count() < drives_.write_quorum()) {
-    return Error{ErrorCode::kNoSpace, "the drives are full; delete files, or purge old versions"};
+    return Error(ErrorCode::kNoSpace, "the drives are full; delete files, or purge old versions");
   }
   for (const int position : full) {
     drives_.set_offline(position,

@@ -4,7 +4,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/commit/batch_plan.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
@@ -63,7 +62,7 @@ Result<void> BatchPlan::store_bucket(std::shared_ptr<Bucket> bucket) {
 
 Result<Change> BatchPlan::plan(MakeBucket& make) {
   XLFS_TRY(check_bucket_name(make.bucket));
-  if (bucket(make.bucket)) return Error{ErrorCode::kExists, "the bucket ", make.bucket, " exists"};
+  if (bucket(make.bucket)) return Error(ErrorCode::kExists, "the bucket ", make.bucket, " exists");
   BucketMetadata metadata{{make.bucket, make.created_at}};
   if (make.object_lock) {
     XLFS_TRY(metadata.set(settings::kObjectLock, object_lock_enabled(make.created_at)));
@@ -82,7 +81,7 @@ Result<void> BatchPlan::check_keys(const std::string& name, const KeyCheck& chec
     if (own.bucket() == name) XLFS_TRY(check(own.key(), own.versions()));
   }
   const auto& made = record_.made_buckets;
-  if (std::ranges::find(made, name) != made.end()) return {};
+  if (contains(made, name)) return {};
   KeyWalk walk(wiring_.reader, name, "", "");
   XLFS_TRY(walk.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
     if (keys_.contains(object_path(name, key))) return true;
@@ -111,7 +110,7 @@ Result<void> BatchPlan::check_removable(const Bucket& bucket, bool force) {
     for (const StoredVersion& version : versions) {
       const auto unlocked = check_destroyable(version, info.default_retention, context_.now, false);
       if (unlocked) continue;
-      return Error{ErrorCode::kLocked, info.name, '/', key, ": ", unlocked.error().message};
+      return Error(ErrorCode::kLocked, info.name, '/', key, ": ", unlocked.error().message);
     }
     return {};
   };
@@ -123,7 +122,7 @@ Result<void> BatchPlan::check_removable(const Bucket& bucket, bool force) {
 Result<Change> BatchPlan::plan(RemoveBucket& remove) {
   const std::string& name = remove.bucket;
   if (name == keys::kSystemBucket)
-    return Error{ErrorCode::kInvalidName, name + " cannot be removed"};
+    return Error(ErrorCode::kInvalidName, name + " cannot be removed");
   const BucketPtr old = XLFS_TRY(bucket(name));
   XLFS_TRY(check_removable(*old, remove.force));
   std::erase_if(keys_, [&](const auto& entry) { return entry.second.bucket() == name; });
@@ -147,7 +146,7 @@ Result<Change> BatchPlan::plan(RemoveBucket& remove) {
 
 Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
   if (setting.bucket == keys::kSystemBucket) {
-    return Error{ErrorCode::kInvalidName, setting.bucket + " has no settings"};
+    return Error(ErrorCode::kInvalidName, setting.bucket + " has no settings");
   }
   const BucketPtr old = XLFS_TRY(bucket(setting.bucket));
   const BucketInfo& before = old->metadata.info;
@@ -160,20 +159,20 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
   XLFS_TRY(changed->metadata.set(setting.name, std::move(setting.setting)));
   if (setting.name == settings::kVersioning && after.versioning != Versioning::kEnabled) {
     if (!context_.peers.empty())
-      return Error{ErrorCode::kNotPermitted, "versioning stays on while the site has a peer"};
+      return Error(ErrorCode::kNotPermitted, "versioning stays on while the site has a peer");
     if (after.object_lock)
-      return Error{ErrorCode::kNotPermitted, "versioning stays on in a bucket with object lock"};
+      return Error(ErrorCode::kNotPermitted, "versioning stays on in a bucket with object lock");
   }
   if (before.versioning != Versioning::kOff && after.versioning == Versioning::kOff) {
     return invalid("versioning can be suspended, but not switched off");
   }
   if (before.object_lock && !after.object_lock) {
-    return Error{ErrorCode::kNotPermitted, "object lock cannot be switched off"};
+    return Error(ErrorCode::kNotPermitted, "object lock cannot be switched off");
   }
   if (after.object_lock) XLFS_TRY(turn_versioning_on(changed->metadata, stamp));
   // Until versioning was enabled, whatever was replaced or removed left no trace, so that is a gap.
   if (before.versioning != Versioning::kEnabled && after.versioning == Versioning::kEnabled &&
-      std::ranges::count(record_.made_buckets, setting.bucket) == 0) {
+      !contains(record_.made_buckets, setting.bucket)) {
     const Timestamp since = before.versioning == Versioning::kOff
                                 ? before.created_at
                                 : before.settings.find(settings::kVersioning)->second.updated_at;

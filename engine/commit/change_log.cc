@@ -19,7 +19,7 @@ uint64_t number_of(BatchId id) {
 }
 
 Error forgotten(uint64_t after) {
-  return {ErrorCode::kStale, "the changes after batch ", after, " are no longer kept"};
+  return Error(ErrorCode::kStale, "the changes after batch ", after, " are no longer kept");
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Result<std::vector<CommittedBatch>> ChangeLog::parse_file(std::string_view bytes
   Decoder in(XLFS_TRY(unwrap_checked(kKind, bytes)));
   std::vector<CommittedBatch> batches;
   while (!in.at_end()) batches.push_back(decode_batch(in));
-  if (!in.ok()) return Error{ErrorCode::kCorrupt, "a file of the change log is malformed"};
+  if (!in.ok()) return Error(ErrorCode::kCorrupt, "a file of the change log is malformed");
   return batches;
 }
 

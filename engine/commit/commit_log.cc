@@ -63,7 +63,7 @@ Result<void> CommitLog::recover() {
     for (const int position : (drives_.all() - drives_.online()).take(1)) {
       message += ": " + drives_.reason(position);
     }
-    return Error{ErrorCode::kNoQuorum, message};
+    return Error(ErrorCode::kNoQuorum, message);
   }
   if (states_hold) {
     flushed_ = applied_;
@@ -115,12 +115,12 @@ Result<void> CommitLog::check_writable() const {
   const bool has_truth =
       !wiring_.reader.electorate().verified || !(drives_.online() & drives_.current()).empty();
   if (has_truth) return check_not_stalled();
-  return Error{ErrorCode::kNoQuorum, "no up-to-date drive can be written; see xlfs status"};
+  return Error(ErrorCode::kNoQuorum, "no up-to-date drive can be written; see xlfs status");
 }
 
 Result<void> CommitLog::check_not_stalled() const {
   if (!stalled_) return {};
-  return Error{ErrorCode::kNoQuorum, "too few drives took the last batch; see xlfs status"};
+  return Error(ErrorCode::kNoQuorum, "too few drives took the last batch; see xlfs status");
 }
 
 Result<void> CommitLog::commit(ReadyBatch& batch) {
@@ -164,7 +164,7 @@ Result<void> CommitLog::stage_metadata(ReadyBatch& batch) {
           drive, key->path, MetaCopy::Extent::kWithInlineData, Drive::Wait::kAllowed));
       if (key->kept > 0 && (old.meta.size() != key->before.size() ||
                             old.meta.fingerprint() != key->before.fingerprint())) {
-        return Error{ErrorCode::kCorrupt, key->path, " has changed on ", drive.name()};
+        return Error(ErrorCode::kCorrupt, key->path, " has changed on ", drive.name());
       }
       const std::string path = paths::join(paths::kPending, key->staged_meta->str());
       const std::string file = key->file_for(position, old.meta);
@@ -231,7 +231,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
                 [records = std::move(records)](Drive& drive, int position) -> Result<void> {
                   for (const CommitRecord& record : records) {
                     if (XLFS_TRY(apply_record(drive, position, record, nullptr))) continue;
-                    return Error{ErrorCode::kIo, "files have vanished from " + drive.name()};
+                    return Error(ErrorCode::kIo, "files have vanished from " + drive.name());
                   }
                   return {};
                 });
@@ -282,7 +282,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask healed, bool verify) {
   XLFS_TRY(drives_.check_write_quorum(flushed));
   verify = (verify && flushed == drives_.all()) || wiring_.reader.electorate().verified;
   if (verify && (flushed & current).empty()) {
-    return Error{ErrorCode::kNoQuorum, "no up-to-date drive can be flushed; see xlfs status"};
+    return Error(ErrorCode::kNoQuorum, "no up-to-date drive can be flushed; see xlfs status");
   }
   for (const int position : online - flushed) drives_.set_current(position, false);
   flushed = wiring_.roster.write_states(flushed, current, last, mark, verify);

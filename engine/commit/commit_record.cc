@@ -30,7 +30,7 @@ void encode_change(const Change& change, Encoder& out) {
   out.number(static_cast<uint64_t>(change.kind) + kEnumOffset)
       .bytes(change.bucket)
       .bytes(change.key);
-  out.bytes(change.version.bytes()).signed_number(unix_ns(change.stamp));
+  out.bytes(change.version.bytes()).time(change.stamp);
   out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
   out.bytes(change.is_encrypted ? std::string_view() : change.etag).flag(change.is_encrypted);
   out.flag(change.tags_changed).flag(change.retention_changed).flag(change.legal_hold_changed);
@@ -42,7 +42,7 @@ Change decode_change(Decoder& in) {
                 in.string(),
                 in.string(),
                 VersionId{in.uuid()},
-                from_unix_ns(in.signed_number()),
+                in.time(),
                 in.number(),
                 InodeNumber{in.number()}};
 
@@ -94,8 +94,8 @@ Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in) {
 void encode_batch(const CommittedBatch& batch, Encoder& out) {
   out.number(static_cast<uint64_t>(batch.id))
       .number(static_cast<uint64_t>(batch.writer) + kEnumOffset);
-  out.signed_number(unix_ns(batch.committed_at)).flag(batch.cut.has_value());
-  if (batch.cut) out.signed_number(unix_ns(*batch.cut));
+  out.time(batch.committed_at).flag(batch.cut.has_value());
+  if (batch.cut) out.time(*batch.cut);
   out.number(batch.changes.size());
   for (const Change& change : batch.changes) encode_change(change, out);
   out.bytes(batch.note);
@@ -103,8 +103,8 @@ void encode_batch(const CommittedBatch& batch, Encoder& out) {
 
 CommittedBatch decode_batch(Decoder& in) {
   const BatchId id{in.number()};
-  CommittedBatch batch{id, decode_enum(in, Writer::kInternal), from_unix_ns(in.signed_number())};
-  if (in.flag()) batch.cut = from_unix_ns(in.signed_number());
+  CommittedBatch batch{id, decode_enum(in, Writer::kInternal), in.time()};
+  if (in.flag()) batch.cut = in.time();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     batch.changes.push_back(decode_change(in));
   }
@@ -137,7 +137,7 @@ std::string CommitRecord::encode() const {
 Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   Decoder in(bytes);
   if (in.number() != kRecordVersion) {
-    return Error{ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs"};
+    return Error(ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs");
   }
   CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
@@ -153,7 +153,7 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
     std::string bucket = in.string();
     record.growth[std::move(bucket)] = in.signed_number();
   }
-  if (!in.ok() || !in.at_end()) return Error{ErrorCode::kCorrupt, "a commit record is malformed"};
+  if (!in.ok() || !in.at_end()) return Error(ErrorCode::kCorrupt, "a commit record is malformed");
   return record;
 }
 

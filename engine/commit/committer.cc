@@ -24,7 +24,7 @@ Committer::Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& 
       builder_(wiring.roster.drives(), wiring.staging, wiring.pins) {}
 
 Result<void> Committer::check_writable() const {
-  if (closed_) return Error{ErrorCode::kUnavailable, "the store is closed"};
+  if (closed_) return Error(ErrorCode::kUnavailable, "the store is closed");
   return log_.check_writable();
 }
 
@@ -52,7 +52,7 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
   // A removal stores no bytes, but it may change the marker of its directory.
   const auto drop = [stores_bytes = need.data_bytes > 0](Drive& drive, int) -> Result<void> {
     if (drop_ballast(drive, stores_bytes ? BallastUse::kData : BallastUse::kBookkeeping)) return {};
-    return Error{ErrorCode::kNoSpace, "no ballast is left"};
+    return Error(ErrorCode::kNoSpace, "no ballast is left");
   };
   while (
       privileged && !space.check(need, use_reserve) &&

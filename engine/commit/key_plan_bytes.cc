@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/commit/key_plan.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
@@ -26,7 +25,7 @@ Result<SharedBytes> bytes_of(const Part& part) {
 
 Result<void> check_parts(const PutVersion& put) {
   const auto& numbers = put.part_numbers;
-  if (std::ranges::find(put.parts, nullptr) != put.parts.end() ||
+  if (contains(put.parts, nullptr) ||
       (!numbers.empty() && (numbers.size() != put.parts.size() || numbers.front() == 0 ||
                             numbers.back() > INT32_MAX)) ||
       std::adjacent_find(numbers.begin(), numbers.end(), std::greater_equal<>()) != numbers.end()) {
@@ -35,7 +34,7 @@ Result<void> check_parts(const PutVersion& put) {
   uint64_t size = 0;
   for (const PartPtr& part : put.parts) size += std::min(part->size_bytes(), kMaxObjectBytes + 1);
   if (put.parts.size() > kMaxParts || size > kMaxObjectBytes) {
-    return Error{ErrorCode::kTooLarge, "an object has at most 10,000 parts and 5 TiB"};
+    return Error(ErrorCode::kTooLarge, "an object has at most 10,000 parts and 5 TiB");
   }
   return {};
 }

@@ -16,7 +16,7 @@ constexpr std::string_view kLedgerKind = "USED";
 using Saved = std::pair<BatchId, UsageLedger::Sums>;
 
 Result<Saved> read_newest(Drive& drive, const std::string& directory, BatchId first, BatchId last) {
-  Result<Saved> newest = Error{ErrorCode::kNotFound, "no sums are saved"};
+  Result<Saved> newest = Error(ErrorCode::kNotFound, "no sums are saved");
   for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, directory))) {
     const auto number = parse_integer<uint64_t>(entry.name);
     const BatchId batch{number.value_or(0)};
@@ -61,7 +61,7 @@ Result<UsageLedger::Sums> UsageLedger::parse_file(std::string_view bytes) {
     std::string bucket = in.string();
     sums[std::move(bucket)] = in.number();
   }
-  if (!in.ok()) return Error{ErrorCode::kCorrupt, "a file of bucket sizes is malformed"};
+  if (!in.ok()) return Error(ErrorCode::kCorrupt, "a file of bucket sizes is malformed");
   return sums;
 }
 

@@ -2,7 +2,6 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/little_endian.h"
-#include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
 
 namespace xlfs {
@@ -78,21 +77,16 @@ const MasterKey& KeyRing::master() const {
 
 Result<void> KeyRing::check_has_key() const {
   if (master_) return {};
-  return Error{ErrorCode::kUnsupported, "encryption needs a master key; start the site with ",
-               kHowToGiveIt};
+  return Error(ErrorCode::kUnsupported, "encryption needs a master key; start the site with ",
+               kHowToGiveIt);
 }
 
 Error KeyRing::other_key(std::string_view id) const {
   const std::string ours = !master_            ? "this site has none"
                            : master_->id == id ? "this site's key of that name is another"
                                                : concat("this site's is '", master_->id, "'");
-  return {ErrorCode::kUnsupported,
-          "it is encrypted with the master key '",
-          printable(id),
-          "', and ",
-          ours,
-          "; start the site with that key in ",
-          kHowToGiveIt};
+  return Error(ErrorCode::kUnsupported, "it is encrypted with the master key '", printable(id),
+               "', and ", ours, "; start the site with that key in ", kHowToGiveIt);
 }
 
 // Wrapping keys are HMACs of a 16-byte salt. The message here is longer, so the two never coincide.
@@ -115,8 +109,8 @@ Result<std::string> KeyRing::unwrap(std::string_view id, std::string_view wrappe
   constexpr size_t kSealedBytes = kKeyBytes + kTagBytes;
   if (!master_) return other_key(id);
   if (wrapped.size() != kSealedBytes + kSaltBytes + kNonceBytes) {
-    return Error{ErrorCode::kUnsupported,
-                 "its key is held by a key server, or is in an old form; read it with MinIO"};
+    return Error(ErrorCode::kUnsupported,
+                 "its key is held by a key server, or is in an old form; read it with MinIO");
   }
   std::string plain;
   crypto::Aead cipher(
@@ -149,7 +143,7 @@ Result<std::string> KeyRing::decrypt_record(std::string_view bytes) const {
   const std::string_view run = in.bytes();
   const std::string nonce = counted_nonce(in.number());
   const std::string_view sealed = in.bytes();
-  if (!in.ok()) return Error{ErrorCode::kUnsupported, "a newer xlfs encrypted it; upgrade xlfs"};
+  if (!in.ok()) return Error(ErrorCode::kUnsupported, "a newer xlfs encrypted it; upgrade xlfs");
   std::string plain;
   if (master_ && crypto::Aead(derive(kRecordPurpose, run)).open(nonce, {}, sealed, plain)) {
     return plain;

@@ -37,7 +37,7 @@ Result<std::string> open(const KeyRing& ring, std::string_view key, std::string_
   if (!wrapped || !nonce || nonce->size() != crypto::kStreamNonceBytes) return damaged;
   const auto data_key = ring.unwrap(text_at(header, "keyid"), *wrapped, keys::kSystemBucket, key);
   if (!data_key) {
-    return Error{data_key.error().code, "cannot read ", path, ": ", data_key.error().message};
+    return Error(data_key.error().code, "cannot read ", path, ": ", data_key.error().message);
   }
   const bool is_aes = text_at(header, "algorithm") == kAes;
   auto document = crypto::open_fragments(

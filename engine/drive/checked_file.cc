@@ -39,7 +39,7 @@ Result<std::string_view> unwrap_checked(std::string_view kind, std::string_view 
   const size_t end = kHeaderBytes + size;
   if (load_little_endian(bytes.substr(end, 8)) != XXH3_64bits(bytes.data(), end)) return damaged;
   if (load_little_endian(bytes.substr(8, 4)) != kCheckedFormatVersion) {
-    return Error{ErrorCode::kUnsupported, "a newer xlfs has written to these drives; upgrade xlfs"};
+    return Error(ErrorCode::kUnsupported, "a newer xlfs has written to these drives; upgrade xlfs");
   }
   return bytes.substr(kHeaderBytes, size);
 }

@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <thread>
 
-#include "engine/base/text.h"
 #include "engine/base/thread_pool.h"
 
 namespace xlfs {
@@ -26,7 +25,7 @@ thread_local JobProgress* running_job = nullptr;
 Result<void> report_progress() {
   if (running_job == nullptr) return {};
   running_job->at = steady_now();
-  if (running_job->abandoned) return Error{ErrorCode::kTimedOut, "the drive answered too late"};
+  if (running_job->abandoned) return Error(ErrorCode::kTimedOut, "the drive answered too late");
   return {};
 }
 
@@ -164,7 +163,7 @@ Result<void> DriveSet::check_write_quorum(DriveMask drives) const {
   std::string message = concat("only ", drives.count(), " of ", size(),
                                " drives can be written, and writes need ", write_quorum());
   for (const int position : (all() - online()).take(1)) message += ": " + reason(position);
-  return Error{ErrorCode::kNoQuorum, message};
+  return Error(ErrorCode::kNoQuorum, message);
 }
 
 std::shared_ptr<DriveSet::Call> DriveSet::start(DriveMask drives, Job job) {

@@ -9,8 +9,7 @@
 namespace xlfs {
 
 bool is_absent(const Error& error) {
-  return error.code == ErrorCode::kNotFound || error.code == ErrorCode::kNotDirectory ||
-         error.code == ErrorCode::kIsDirectory;
+  return error.is(ErrorCode::kNotFound, ErrorCode::kNotDirectory, ErrorCode::kIsDirectory);
 }
 
 Result<void> allow_absent(const Result<void>& result) {
@@ -35,7 +34,7 @@ Result<std::string> read_file(Drive& drive, const std::string& path, Drive::Wait
   if (count < first.size()) return std::string(first.data(), count);
   const FileStatus status = XLFS_TRY(drive.stat(path, wait));
   if (status.size_bytes > kLargestBytes) {
-    return Error{ErrorCode::kCorrupt, drive.name(), "/", path, " is impossibly large"};
+    return Error(ErrorCode::kCorrupt, drive.name(), "/", path, " is impossibly large");
   }
   return read_range(drive, path, 0, status.size_bytes, wait);
 }
@@ -134,7 +133,7 @@ Result<void> remove_tree(Drive& drive, const std::string& path) {
 Result<void> prune_directories(Drive& drive, std::string path) {
   for (; path.find('/') != std::string::npos; path = paths::parent_of(path)) {
     const Result<void> removed = drive.remove_directory(path);
-    if (removed.is(ErrorCode::kNotEmpty) || removed.is(ErrorCode::kExists)) break;
+    if (removed.is(ErrorCode::kNotEmpty, ErrorCode::kExists)) break;
     XLFS_TRY(allow_absent(removed));
   }
   return {};

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "engine/base/text.h"
 #include "engine/drive/drive_mask.h"
 
 namespace xlfs {
@@ -12,7 +11,7 @@ namespace {
 constexpr size_t kLargestBytes = 1 << 20;
 
 Error damaged() {
-  return {ErrorCode::kCorrupt, "its format.json is damaged"};
+  return Error(ErrorCode::kCorrupt, "its format.json is damaged");
 }
 
 Result<Uuid> parse_id(const nlohmann::json& value) {
@@ -24,21 +23,21 @@ Result<Uuid> parse_id(const nlohmann::json& value) {
 Result<DriveFormat> interpret(const nlohmann::json& json) {
   const auto kind = json.at("format").get<std::string>();
   if (kind == "fs") {
-    return Error{ErrorCode::kUnsupported,
-                 "it is in MinIO's old file system mode; copy its buckets over S3 instead"};
+    return Error(ErrorCode::kUnsupported,
+                 "it is in MinIO's old file system mode; copy its buckets over S3 instead");
   }
   if (kind != "xl" && kind != "xl-single") return damaged();
   const auto& xl = json.at("xl");
   if (json.at("version") != "1" || xl.at("version") != "3") {
-    return Error{ErrorCode::kUnsupported,
+    return Error(ErrorCode::kUnsupported,
                  "its format.json is of a version that xlfs does not know; mount the deployment by "
-                 "its S3 URL instead"};
+                 "its S3 URL instead");
   }
   const auto& sets = xl.at("sets");
   if (!sets.is_array() || !sets.at(0).is_array()) return damaged();
   if (sets.size() > 1) {
-    return Error{ErrorCode::kUnsupported, "it belongs to a MinIO deployment of ", sets.size(),
-                 " erasure sets, and xlfs serves one; mount it by its S3 URL instead"};
+    return Error(ErrorCode::kUnsupported, "it belongs to a MinIO deployment of ", sets.size(),
+                 " erasure sets, and xlfs serves one; mount it by its S3 URL instead");
   }
   DriveFormat format;
   format.deployment = XLFS_TRY(parse_id(json.at("id")));

@@ -17,7 +17,6 @@
 #include <thread>
 
 #include "engine/base/descriptor.h"
-#include "engine/base/text.h"
 #include "engine/drive/drive_set.h"
 
 namespace xlfs {
@@ -32,7 +31,7 @@ constexpr std::chrono::milliseconds kLiveDaemonGrace(1500);
 constexpr std::chrono::milliseconds kShortagePause(2);
 
 Error would_wait() {
-  return {ErrorCode::kBusy, ""};
+  return Error(ErrorCode::kBusy, "");
 }
 
 // Repeats a system call while it fails because the process is short of descriptors or memory, which
@@ -162,7 +161,7 @@ class PosixDrive final : public Drive {
     struct stat status {};
     if (::stat(path_.c_str(), &status) != 0) return system_error(errno, "cannot find " + name_);
     if (identity_of(status) == root()->identity) return {};
-    return Error{ErrorCode::kStale, name_ + " was unmounted or replaced"};
+    return Error(ErrorCode::kStale, name_ + " was unmounted or replaced");
   }
 
   bool is_mountpoint() override {
@@ -185,14 +184,14 @@ class PosixDrive final : public Drive {
       const auto waited = steady_now() - start;
       const bool live = record_lock(fd, F_OFD_GETLK, F_WRLCK) != F_UNLCK;
       if (live && waited >= std::min(patience, kLiveDaemonGrace)) {
-        return Error{ErrorCode::kBusy,
-                     name_ + " is in use by another xlfs daemon; unmount or stop that one first"};
+        return Error(ErrorCode::kBusy,
+                     name_ + " is in use by another xlfs daemon; unmount or stop that one first");
       }
       if (waited >= patience) {
-        return Error{ErrorCode::kBusy,
-                     name_ + " is held by an xlfs daemon that is still exiting; try again later"};
+        return Error(ErrorCode::kBusy,
+                     name_ + " is held by an xlfs daemon that is still exiting; try again later");
       }
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      std::this_thread::sleep_for(10ms);
     }
     record_lock(fd, F_OFD_SETLK, F_RDLCK);
     return {};
@@ -389,7 +388,7 @@ class PosixDrive final : public Drive {
   Result<Place> locate(const std::string& path, Wait wait = Wait::kAllowed) {
     if (path.starts_with('/') || path == ".." || path.starts_with("../") || path.ends_with("/..") ||
         path.find("/../") != std::string::npos || path.find('\0') != std::string::npos) {
-      return Error{ErrorCode::kInvalidName, "the path ", path, " leaves ", name_};
+      return Error(ErrorCode::kInvalidName, "the path ", path, " leaves ", name_);
     }
     Place place{root(), Descriptor(), path.empty() ? "." : path.c_str()};
     for (std::string_view rest = path; rest.size() >= PATH_MAX;) {

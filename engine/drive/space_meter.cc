@@ -69,7 +69,7 @@ Result<void> SpaceMeter::check(Need need, UseReserve use_reserve) const {
   const auto now = steady_now();
   const std::lock_guard lock(mutex_);
   if (now >= next_complaint_) {
-    next_complaint_ = now + std::chrono::minutes(1);
+    next_complaint_ = now + 1min;
     logger_.error(full.message);
   }
   return full;

@@ -75,13 +75,10 @@ Result<void> check_every_layout() {
     }
     for (int parity = 1; parity <= most_parity; ++parity) {
       if (gives_known_answers(Layout::rotated(data + parity, parity, 0), block, known)) continue;
-      return Error{ErrorCode::kUnsupported,
-                   "the ISA-L library computes wrong parity for ",
-                   data,
-                   '+',
-                   parity,
+      return Error(ErrorCode::kUnsupported, "the ISA-L library computes wrong parity for ", data,
+                   '+', parity,
                    " on this processor, so the drives are left untouched; install another ",
-                   "version of libisal"};
+                   "version of libisal");
     }
   }
   return {};

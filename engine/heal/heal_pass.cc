@@ -53,7 +53,7 @@ class HealPass {
       unvisited.push_back(bucket->metadata.info.name);
     while (!unvisited.empty()) {
       if (options_.cancelled && options_.cancelled()) {
-        return Error{ErrorCode::kUnavailable, "the heal was stopped"};
+        return Error(ErrorCode::kUnavailable, "the heal was stopped");
       }
       const std::string path = std::move(unvisited.back());
       unvisited.pop_back();
@@ -111,7 +111,7 @@ class HealPass {
     for (const auto& [position, error] : found.failures) drives_.set_unreachable(position, error);
     const int needed = wiring_.reader.electorate().verified ? 1 : drives_.data_shards();
     if ((found.succeeded & wiring_.reader.voters()).count() < needed) {
-      return Error{ErrorCode::kNoQuorum, "too few up-to-date drives are left to heal from"};
+      return Error(ErrorCode::kNoQuorum, "too few up-to-date drives are left to heal from");
     }
     Contents contents;
     for (const int position : found.succeeded) {

@@ -178,8 +178,7 @@ Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
         all_decided_ = false;
       }
     }
-    if (versions.is(ErrorCode::kCorrupt) || versions.is(ErrorCode::kUnsupported))
-      return directories;
+    if (versions.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported)) return directories;
     for (StoredVersion& version : XLFS_TRY(versions)) {
       if (!version.has_part_files() || !directories.insert(version.data_directory.str()).second) {
         continue;
@@ -225,7 +224,7 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
     const DriveMask lacking = drives_.online() - sound;
     if (lacking.empty()) continue;
     if (options_.cancelled && options_.cancelled())
-      return Error{ErrorCode::kUnavailable, "the heal was stopped"};
+      return Error(ErrorCode::kUnavailable, "the heal was stopped");
 
     std::string sharing;
     std::optional<int> witness;
@@ -263,7 +262,7 @@ Result<DriveMask> KeyHealer::rebuild(const VersionPart& part, const std::string&
                                                                          int) -> Result<void> {
       const uint64_t inode = XLFS_TRY(drive.stat(source, Drive::Wait::kAllowed)).inode;
       if (inode == XLFS_TRY(drive.stat(own, Drive::Wait::kAllowed)).inode) return {};
-      return Error{ErrorCode::kStale, "another file"};
+      return Error(ErrorCode::kStale, "another file");
     };
     if (!witness || !drives_.run(DriveMask::only(*witness), is_same_file).succeeded.empty()) {
       const auto link = [source, temporary](Drive& drive, int) {
@@ -322,7 +321,7 @@ Result<void> KeyHealer::remove_if_orphaned(const std::string& path, const std::s
       return !entry.is_directory && entry.name.starts_with("part.");
     };
     if (!entries.empty() && std::ranges::all_of(entries, is_part)) return {};
-    return Error{ErrorCode::kNotEmpty, "it holds keys"};
+    return Error(ErrorCode::kNotEmpty, "it holds keys");
   };
   discard(drives_.run(holders, holds_only_parts).succeeded, directory);
   return {};

@@ -6,8 +6,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kMaxQueuedHeals = 10'000;
 constexpr std::chrono::milliseconds kWatchInterval = 1s;
 constexpr std::chrono::milliseconds kHealInterval = 250ms;
@@ -159,7 +157,7 @@ Result<HealReport> Upkeep::heal(const HealOptions& options, const HealProgress& 
   const std::lock_guard lock(heal_mutex_);
   --heals_asked_;
   heal_not_before_ = {};
-  if (stopping_) return Error{ErrorCode::kUnavailable, "the store is closing"};
+  if (stopping_) return Error(ErrorCode::kUnavailable, "the store is closing");
   std::vector<std::string> adopted = watch_drives(Roster::AdoptEmpty::kYes, true);
   const auto cancelled = [&] { return stopping_ || (options.cancelled && options.cancelled()); };
   HealReport report = XLFS_TRY(heal_everything(healing_, {options.deep, cancelled}, progress));

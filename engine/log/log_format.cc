@@ -33,7 +33,7 @@ Result<LogHead> LogHead::decode(std::string_view bytes) {
                      in.number(), in.number(), in.number()};
   if (!in.ok() || head.first_sequence == 0 || head.segment_bytes < kMinSegmentBytes ||
       head.segment_bytes > kMaxSegmentBytes) {
-    return Error{ErrorCode::kCorrupt, "a log's head is damaged"};
+    return Error(ErrorCode::kCorrupt, "a log's head is damaged");
   }
   return head;
 }

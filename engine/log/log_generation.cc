@@ -263,8 +263,8 @@ Result<LogGeneration::Records> LogGeneration::read_from(Sequence first) {
     });
   }
   if (!records.empty()) return records;
-  return Error{
-      ErrorCode::kCorrupt, "record ", first, " of ", directory_, " cannot be read from any drive"};
+  return Error(ErrorCode::kCorrupt, "record ", first, " of ", directory_,
+               " cannot be read from any drive");
 }
 
 LogHead LogGeneration::head_from(Sequence first) const {

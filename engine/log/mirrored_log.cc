@@ -89,8 +89,8 @@ Result<void> MirroredLog::recover(const Logger& logger) {
     drives_.set_unreachable(position, error);
   }
   if (found.succeeded.count() < drives_.data_shards()) {
-    return Error{ErrorCode::kNoQuorum, "too few drives can be read to find ", options_.directory,
-                 "; reconnect the missing ones"};
+    return Error(ErrorCode::kNoQuorum, "too few drives can be read to find ", options_.directory,
+                 "; reconnect the missing ones");
   }
   LogHead best{.segment_bytes = options_.segment_bytes};
   for (const int position : found.succeeded) {
@@ -219,7 +219,7 @@ Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
     const DriveMask usable = drives_.online() - full;
     if (usable.count() < fewest_mirrors) {
       if (drives_.online().count() >= fewest_mirrors) {
-        return Error{ErrorCode::kNoSpace, "the drives are full; free some space on them"};
+        return Error(ErrorCode::kNoSpace, "the drives are full; free some space on them");
       }
       return drives_.check_write_quorum(drives_.online());
     }

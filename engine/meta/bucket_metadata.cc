@@ -4,7 +4,6 @@
 
 #include "engine/api/batch.h"
 #include "engine/base/little_endian.h"
-#include "engine/base/text.h"
 #include "engine/meta/msgpack_codec.h"
 #include "engine/meta/object_lock.h"
 

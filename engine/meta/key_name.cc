@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -65,7 +63,7 @@ Result<void> check_key(std::string_view key) {
     rest.remove_prefix(slash + 1);
   }
   if (fault == nullptr) return {};
-  return Error{ErrorCode::kInvalidName, "the key \"", key, "\" is not valid: ", fault};
+  return Error(ErrorCode::kInvalidName, "the key \"", key, "\" is not valid: ", fault);
 }
 
 std::string object_path(std::string_view bucket, std::string_view key) {
@@ -83,7 +81,7 @@ std::pair<std::string, std::string> split_object_path(std::string_view path) {
 
 Result<void> check_bucket_name(std::string_view name) {
   const auto refuse = [&](std::string_view rule) {
-    return Error{ErrorCode::kInvalidName, "\"", name, "\" is not a bucket name: ", rule};
+    return Error(ErrorCode::kInvalidName, "\"", name, "\" is not a bucket name: ", rule);
   };
   if (name.size() < 3 || name.size() > 63) return refuse("use 3 to 63 characters");
   if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-") != std::string_view::npos) {

@@ -48,7 +48,7 @@ std::vector<ObjectVersion> earlier_states(const StoredVersion& marker) {
   std::vector<ObjectVersion> states;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     ObjectVersion& state = states.emplace_back();
-    state.stamp = from_unix_ns(in.signed_number());
+    state.stamp = in.time();
     state.delete_marker = in.flag();
     state.user = decode_metadata(in);
     state.system = decode_metadata(in);
@@ -73,7 +73,7 @@ void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> st
   Encoder out;
   out.number(kHistoryVersion).number(states.size());
   for (const ObjectVersion& state : states) {
-    out.signed_number(unix_ns(state.stamp)).flag(state.delete_marker);
+    out.time(state.stamp).flag(state.delete_marker);
     encode_metadata(out, state.user);
     encode_metadata(out, state.system);
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 
 namespace xlfs {
@@ -36,12 +35,9 @@ bool binds(const std::optional<Retention>& retention, Timestamp now, bool bypass
 
 Error retained(const Retention& retention) {
   const bool is_governance = retention.mode == RetentionMode::kGovernance;
-  return {ErrorCode::kLocked,
-          "the version is under ",
-          to_lower(name_of(retention.mode)),
-          " retention until ",
-          format_retain_until(retention.until),
-          is_governance ? "; wait, or bypass governance" : ""};
+  return Error(ErrorCode::kLocked, "the version is under ", to_lower(name_of(retention.mode)),
+               " retention until ", format_retain_until(retention.until),
+               is_governance ? "; wait, or bypass governance" : "");
 }
 
 }  // namespace
@@ -103,7 +99,7 @@ bool is_lock_key(std::string_view user_key) {
 
 Result<void> check_unlocked(const Metadata& user, Timestamp now, bool bypass_governance) {
   if (has_legal_hold(user)) {
-    return Error{ErrorCode::kLocked, "the version is under a legal hold; lift that first"};
+    return Error(ErrorCode::kLocked, "the version is under a legal hold; lift that first");
   }
   const std::optional<Retention> retention = retention_of(user);
   if (retention && binds(retention, now, bypass_governance)) return retained(*retention);

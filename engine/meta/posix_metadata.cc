@@ -8,7 +8,6 @@
 #include <cstdio>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/acl_codec.h"
 #include "engine/meta/metadata_codec.h"
 

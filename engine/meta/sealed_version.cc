@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/little_endian.h"
-#include "engine/base/text.h"
 #include "engine/crypto/dare.h"
 #include "engine/meta/version_view.h"
 
@@ -41,8 +40,8 @@ std::string checksum_key(std::string_view object_key) {
 Result<std::string> unseal_for(const KeyRing& ring, std::string_view bucket, std::string_view key,
                                const Metadata& system) {
   if (field_of(system, kObjectKeyField).empty()) {
-    return Error{ErrorCode::kUnsupported,
-                 "it is encrypted with SSE-C or SSE-KMS; read it with MinIO"};
+    return Error(ErrorCode::kUnsupported,
+                 "it is encrypted with SSE-C or SSE-KMS; read it with MinIO");
   }
   const Error damaged{ErrorCode::kCorrupt, "its sealed key is damaged"};
   const auto iv = crypto::from_base64(field_of(system, kIvField));

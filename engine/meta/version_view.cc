@@ -4,7 +4,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/little_endian.h"
-#include "engine/base/text.h"
 #include "engine/crypto/dare.h"
 #include "engine/meta/posix_metadata.h"
 #include "engine/meta/replication_marks.h"

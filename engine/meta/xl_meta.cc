@@ -19,12 +19,12 @@ using namespace xl_format;
 constexpr uint64_t kLargestSize = uint64_t{1} << 48;
 
 Error damaged() {
-  return {ErrorCode::kCorrupt, "xl.meta is damaged"};
+  return Error(ErrorCode::kCorrupt, "xl.meta is damaged");
 }
 
 Error legacy() {
-  return {ErrorCode::kUnsupported,
-          "the object is in a MinIO format that xlfs does not read; copy it over S3 instead"};
+  return Error(ErrorCode::kUnsupported,
+               "the object is in a MinIO format that xlfs does not read; copy it over S3 instead");
 }
 
 uint32_t load_big_endian(std::string_view bytes) {

@@ -47,8 +47,8 @@ Result<void> EncryptedPart::read_within(uint64_t offset, std::span<char> out) co
   const auto open = [this](uint64_t first, std::string_view stored, bool ends,
                            std::string& plain) -> Result<void> {
     if (dare::open(stream_key_, first, stored, ends && keying_.is_whole, plain)) return {};
-    return Error{ErrorCode::kCorrupt,
-                 "encrypted bytes are not authentic; restore the file from a peer or a backup"};
+    return Error(ErrorCode::kCorrupt,
+                 "encrypted bytes are not authentic; restore the file from a peer or a backup");
   };
   return read_packages(*stored_, dare::kPackageBytes, dare::kPlainBytes, offset, out, open);
 }

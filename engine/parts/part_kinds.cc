@@ -15,7 +15,7 @@ constexpr uint64_t kReferenceVersion = 1;
 
 Result<void> BoundedPart::read(uint64_t offset, std::span<char> out) const {
   if (offset > size_bytes_ || out.size() > size_bytes_ - offset) {
-    return Error{ErrorCode::kOutOfRange, "a read goes past the end of a part"};
+    return Error(ErrorCode::kOutOfRange, "a read goes past the end of a part");
   }
   return out.empty() ? Result<void>() : read_within(offset, out);
 }
@@ -85,7 +85,7 @@ Result<PartReference> PartReference::decode(std::string_view bytes) {
     reference.layout = Layout::decode(in);
   }
   if (!in.ok() || !in.at_end() || reference.size_bytes > kMaxObjectBytes) {
-    return Error{ErrorCode::kCorrupt, "the reference to a staged part is damaged"};
+    return Error(ErrorCode::kCorrupt, "the reference to a staged part is damaged");
   }
   return reference;
 }

@@ -70,7 +70,7 @@ struct ReadAhead::Block {
     const size_t count = XLFS_TRY(
         drive.read_direct(path, file_offset - lead, {stride(shard), align_for_direct(wanted)}));
     if (count >= wanted && is_sound_frame(frame(shard), shard_bytes)) return {};
-    return Error{ErrorCode::kCorrupt, "bad shard"};
+    return Error(ErrorCode::kCorrupt, "bad shard");
   }
 
   const std::shared_ptr<Buffers> pool;

@@ -32,7 +32,7 @@ template <typename Action>
 auto at_any_path(const std::vector<std::string>& paths, const Action& action) {
   auto result = action(paths.front());
   for (size_t i = 1; i < paths.size(); ++i) {
-    if (!result.is(ErrorCode::kNotFound) && !result.is(ErrorCode::kNotDirectory)) break;
+    if (!result.is(ErrorCode::kNotFound, ErrorCode::kNotDirectory)) break;
     result = action(paths[i]);
   }
   return result;

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "engine/base/memory_budget.h"
-#include "engine/base/text.h"
 #include "engine/drive/file_operations.h"
 #include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
@@ -109,7 +108,7 @@ void ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shard
           std::string frame =
               XLFS_TRY(read_range(drive, path, files.layout.file_offset(block), kHashBytes + size));
           if (is_sound_frame(frame, size)) return frame;
-          return Error{ErrorCode::kCorrupt, "bad shard"};
+          return Error(ErrorCode::kCorrupt, "bad shard");
         });
       });
   for (const int position : read.succeeded) {
@@ -131,11 +130,11 @@ Result<void> ShardReader::rebuild(const ShardFiles& files, uint64_t block, Drive
     const DriveMask next = (untried - held).take(layout.data - held.count());
     if (next.empty()) {
       const bool all_asked = drives_.reachable() == drives_.all();
-      return Error{all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum,
+      return Error(all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum,
                    concat("block ", block, " of ", files.paths.front(), " has ", held.count(),
                           " good shards and needs ", layout.data, "; ",
                           all_asked ? "restore it from a peer or a backup"
-                                    : "reconnect the missing drives")};
+                                    : "reconnect the missing drives"));
     }
     fetch(files, block, next, frames);
     untried = untried - next;

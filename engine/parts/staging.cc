@@ -236,11 +236,11 @@ Result<void> Staging::repair(const StagedPart& part) {
     const auto verify = [path, offset, size](Drive& drive, int) -> Result<void> {
       const std::string frame = XLFS_TRY(read_range(drive, path, offset, kHashBytes + size));
       if (is_sound_frame(frame, size)) return {};
-      return Error{ErrorCode::kCorrupt, "bad shard"};
+      return Error(ErrorCode::kCorrupt, "bad shard");
     };
     const DriveMask sound = drives_.run(drives_.reachable(), verify).succeeded;
     if (sound.count() < layout.data) {
-      return Error{ErrorCode::kCorrupt, "a part that was never flushed did not survive the crash"};
+      return Error(ErrorCode::kCorrupt, "a part that was never flushed did not survive the crash");
     }
     const DriveMask torn = drives_.online() - sound;
     if (torn.empty()) continue;
@@ -263,7 +263,7 @@ Result<PartPtr> Staging::recover(std::string_view reference, bool flushed,
     return std::make_shared<ZeroPart>(found.size_bytes, std::string(reference));
   }
   if (found.layout.drives() != drives_.size()) {
-    return Error{ErrorCode::kCorrupt, "a staged part is of another set of drives"};
+    return Error(ErrorCode::kCorrupt, "a staged part is of another set of drives");
   }
   const auto file = std::make_shared<StagedFile>();
   file->directory = directory;
@@ -277,7 +277,7 @@ Result<PartPtr> Staging::recover(std::string_view reference, bool flushed,
   const auto check = [path = file->path(), size = found.layout.file_size(found.size_bytes)](
                          Drive& drive, int) -> Result<void> {
     if (XLFS_TRY(drive.stat(path, Drive::Wait::kAllowed)).size_bytes >= size) return {};
-    return Error{ErrorCode::kCorrupt, "short file"};
+    return Error(ErrorCode::kCorrupt, "short file");
   };
   const DriveMask whole = drives_.run(drives_.reachable(), check).succeeded;
   // Only a drive that was online has had its shards repaired.

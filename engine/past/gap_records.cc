@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/version_name.h"
 
 namespace xlfs {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
@@ -17,9 +16,8 @@ Result<std::vector<Operation>> keep_marker(SiteStore& store, const RemoveVersion
                                            Timestamp removed_at) {
   std::vector<ObjectVersion> states = XLFS_TRY(store.versions(removal.bucket, removal.key));
   if (!states.empty() && !states.front().delete_marker) {
-    ObjectVersion end{
-        .stamp = std::max(removed_at, states.front().stamp + std::chrono::nanoseconds(1)),
-        .delete_marker = true};
+    ObjectVersion end{.stamp = std::max(removed_at, states.front().stamp + 1ns),
+                      .delete_marker = true};
     for (const std::string_view key : {keys::kOrigin, keys::kTerm}) {
       copy_value(states.front().system, end.system, key);
     }

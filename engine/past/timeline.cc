@@ -4,7 +4,6 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -68,7 +67,7 @@ Result<TimelinePage> TimelinePage::decode(std::string_view bytes) {
   for (size_t left = in.count(); left > 0 && in.ok(); --left)
     page.blurs_.push_back({next_time(), next_time()});
   if (in.ok() && in.at_end()) return page;
-  return Error{ErrorCode::kCorrupt, "a page of the timeline is damaged, or of a newer format"};
+  return Error(ErrorCode::kCorrupt, "a page of the timeline is damaged, or of a newer format");
 }
 
 std::string TimelinePage::encode() const {

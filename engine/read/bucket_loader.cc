@@ -1,7 +1,6 @@
 #include "engine/read/bucket_loader.h"
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -18,10 +17,8 @@ Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system
   bool is_damaged = false;
   const auto read = [&](const std::string& key) -> Result<BucketMetadata> {
     const auto bytes = opener.read_whole(system, key);
-    if (bytes.is(ErrorCode::kNotFound) || bytes.is(ErrorCode::kInvalidName))
-      return BucketMetadata{{name}};
-    if (!bytes && !bytes.is(ErrorCode::kCorrupt) && !bytes.is(ErrorCode::kUnsupported))
-      return bytes.error();
+    if (bytes.is(ErrorCode::kNotFound, ErrorCode::kInvalidName)) return BucketMetadata{{name}};
+    if (!bytes && !bytes.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported)) return bytes.error();
     auto stored = bytes ? BucketMetadata::parse(name, *bytes) : bytes.error();
     if (stored) return stored;
     logger.error(lost_settings_of(name), ": ", stored.error().message);
@@ -44,7 +41,7 @@ Result<void> LostSettingsGuard::admit(const WriteIntent& intent) {
   }
   const auto bucket = buckets_.find(intent.bucket);
   if (!bucket || !(*bucket)->metadata.info.has_lost_settings) return {};
-  return Error{ErrorCode::kReadOnly, lost_settings_of(intent.bucket)};
+  return Error(ErrorCode::kReadOnly, lost_settings_of(intent.bucket));
 }
 
 std::vector<std::string> LostSettingsGuard::problems() const {

@@ -28,7 +28,7 @@ Result<BucketPtr> BucketTable::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   const auto found = buckets_.find(name);
   if (found != buckets_.end()) return found->second;
-  return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", name};
+  return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", name);
 }
 
 std::vector<BucketPtr> BucketTable::all() const {
@@ -76,8 +76,8 @@ Result<std::vector<std::string>> find_bucket_names(DriveSet& drives, const KeyRe
   const auto listed = drives.gather<std::vector<DirectoryEntry>>(
       reader.voters(), [](Drive& drive, int) { return drive.list(""); });
   if (listed.succeeded.empty()) {
-    return Error{ErrorCode::kNoQuorum,
-                 "no up-to-date drive can be read; reconnect the missing ones"};
+    return Error(ErrorCode::kNoQuorum,
+                 "no up-to-date drive can be read; reconnect the missing ones");
   }
   std::map<std::string, int> votes;
   for (const int position : listed.succeeded) {

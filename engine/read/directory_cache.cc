@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/key_name.h"
 
 namespace xlfs {
@@ -13,7 +12,7 @@ constexpr ptrdiff_t kWindow = 2048;
 constexpr size_t kMaxDirectories = 8;
 constexpr size_t kMaxAdded = 65536;
 // Bounds how many deleted names pile up, and how long an abandoned listing takes memory.
-constexpr auto kMaxAge = std::chrono::minutes(1);
+constexpr auto kMaxAge = 1min;
 
 }  // namespace
 

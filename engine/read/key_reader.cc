@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/meta/key_name.h"
@@ -241,8 +240,8 @@ Result<std::vector<std::string>> KeyReader::subdirectories(const std::string& pa
   }
   // A drive that has since missed a batch may have left a name out.
   if ((answered & voters()).count() < (verified_ ? 1 : drives_.data_shards())) {
-    return Error{ErrorCode::kNoQuorum, "too few drives can list ", path,
-                 "; reconnect the missing ones"};
+    return Error(ErrorCode::kNoQuorum, "too few drives can list ", path,
+                 "; reconnect the missing ones");
   }
   return names;
 }
@@ -262,9 +261,9 @@ Result<std::optional<std::string>> KeyReader::inline_bytes(const std::string& pa
   if (version.may_have_part_files() && !has_inline_shard(version, copies)) return std::nullopt;
   const bool all_asked = std::ranges::none_of(
       copies, [](const MetaCopy& copy) { return copy.state == MetaCopy::State::kUnknown; });
-  return Error{all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum, path,
+  return Error(all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum, path,
                " has too few good shards; ",
-               all_asked ? "restore it from a peer or a backup" : "reconnect the missing drives"};
+               all_asked ? "restore it from a peer or a backup" : "reconnect the missing drives");
 }
 
 }  // namespace xlfs

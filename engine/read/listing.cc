@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/version_view.h"
@@ -18,7 +17,7 @@ std::string directory_path(std::string_view bucket, std::string_view prefix) {
 }
 
 bool is_beyond_repair(const Error& error) {
-  return error.code == ErrorCode::kCorrupt || error.code == ErrorCode::kUnsupported;
+  return error.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported);
 }
 
 // The states of a directory marker up to `at`, newest first, as far as the newest live one.

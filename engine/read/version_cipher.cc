@@ -69,7 +69,7 @@ Result<std::vector<PartPtr>> decrypt_parts(const KeyRing& ring, std::string_view
   std::vector<PartPtr> parts;
   for (size_t i = 0; i < stored.size(); ++i) {
     const std::optional<uint64_t> size = dare::plain_size(stored[i]->size_bytes());
-    if (!size) return Error{ErrorCode::kCorrupt, "a part has a size that no encrypted part has"};
+    if (!size) return Error(ErrorCode::kCorrupt, "a part has a size that no encrypted part has");
     if (stored[i]->id().is_nil()) {
       parts.push_back(std::make_shared<ZeroPart>(*size));
       continue;

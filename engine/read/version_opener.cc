@@ -15,14 +15,14 @@ Result<StoredVersion> pick(const XlMeta& meta, const std::string& path,
   if (!id) {
     std::optional<StoredVersion> current = XLFS_TRY(current_version(meta));
     if (current) return std::move(*current);
-    return Error{ErrorCode::kNotFound, path + " does not exist"};
+    return Error(ErrorCode::kNotFound, path + " does not exist");
   }
   for (size_t i = 0; i < meta.size(); ++i) {
     if (meta.header(i).id != *id) continue;
     StoredVersion version = XLFS_TRY(meta.version(i));
     if (is_visible(version)) return version;
   }
-  return Error{ErrorCode::kNoSuchVersion, path, " has no version ", version_name(*id)};
+  return Error(ErrorCode::kNoSuchVersion, path, " has no version ", version_name(*id));
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
     return parts;
   }
   if (version.parts.size() > 1)
-    return Error{ErrorCode::kCorrupt, path + " is inline, yet has several parts"};
+    return Error(ErrorCode::kCorrupt, path + " is inline, yet has several parts");
   for (const PartId& id : stored_ids_of(version))
     parts.push_back(std::make_shared<MemoryPart>(bytes, id));
   return parts;
@@ -90,7 +90,7 @@ Result<std::vector<PartPtr>> VersionOpener::plain_parts(const OpenVersion& open,
                                                         const StoredVersion& version,
                                                         const std::vector<PartPtr>& stored) const {
   if (const std::string_view obstacle = why_undecodable(version); !obstacle.empty()) {
-    return Error{ErrorCode::kUnsupported, obstacle, "; read it with MinIO"};
+    return Error(ErrorCode::kUnsupported, obstacle, "; read it with MinIO");
   }
   if (!is_encrypted(version)) return stored;
   return decrypt_parts(ring_, open.bucket, open.key, version, stored);
@@ -158,7 +158,7 @@ std::shared_ptr<const OpenVersion> VersionOpener::assemble(
 
 Result<std::string> VersionOpener::read_whole(const Bucket& bucket, std::string_view key) {
   const auto opened = XLFS_TRY(open(bucket, key, {}));
-  if (opened->version.size_bytes > kGiB) return Error{ErrorCode::kTooLarge, key, " is too large"};
+  if (opened->version.size_bytes > kGiB) return Error(ErrorCode::kTooLarge, key, " is too large");
   std::string bytes;
   for (const PartPtr& part : opened->parts) {
     const size_t offset = bytes.size();

@@ -44,7 +44,7 @@ Result<DriveState> DriveState::decode(std::string_view bytes) {
   const DriveState state{in.uuid(),   in.uuid(),   in.number(), in.number(),
                          in.number(), in.number(), in.flag(),   in.flag()};
   if (in.ok()) return state;
-  return Error{ErrorCode::kCorrupt, "a drive's state is malformed"};
+  return Error(ErrorCode::kCorrupt, "a drive's state is malformed");
 }
 
 Result<void> DriveState::write(Drive& target) const {

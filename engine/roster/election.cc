@@ -43,12 +43,13 @@ Timestamp newest_stamp(const XlMeta& meta) {
 }
 
 Error undecided(const std::string& path) {
-  return {ErrorCode::kNoQuorum, "too few drives agree on ", path, "; reconnect the missing ones"};
+  return Error(ErrorCode::kNoQuorum, "too few drives agree on ", path,
+               "; reconnect the missing ones");
 }
 
 Error beyond_repair(const std::string& path) {
-  return {ErrorCode::kCorrupt, "the metadata of ", path, " is damaged on too many drives; ",
-          "restore it from a peer or a backup"};
+  return Error(ErrorCode::kCorrupt, "the metadata of ", path, " is damaged on too many drives; ",
+               "restore it from a peer or a backup");
 }
 
 Result<Elected> elect_among_current(const std::string& path, const MetaCopies& copies,
@@ -154,8 +155,8 @@ Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
                       const Electorate& electorate) {
   const DriveMask valid = in_state(copies, State::kValid);
   if (in_state(copies, State::kUnsupported).count() > valid.count()) {
-    return Error{ErrorCode::kUnsupported,
-                 object_path + " is in a MinIO format that xlfs does not read; copy it over S3"};
+    return Error(ErrorCode::kUnsupported,
+                 object_path + " is in a MinIO format that xlfs does not read; copy it over S3");
   }
   const DriveMask absent = in_state(copies, State::kAbsent) | in_state(copies, State::kBlocked);
   if (electorate.verified)

@@ -49,9 +49,9 @@ Result<void> check_only_pool(DriveSet& drives, DriveMask recognised) {
   try {
     const size_t count = count_pools_in_use(*bytes);
     if (count <= 1) return {};
-    return Error{ErrorCode::kUnsupported, "these drives are one of ", count,
+    return Error(ErrorCode::kUnsupported, "these drives are one of ", count,
                  " pools of a MinIO deployment, and have ",
-                 "only some of its objects; mount it by its S3 URL instead"};
+                 "only some of its objects; mount it by its S3 URL instead");
   } catch (const std::exception&) {
     return unknown;
   }

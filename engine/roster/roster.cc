@@ -30,15 +30,15 @@ DriveState Roster::state_for(int position) const {
 Result<std::optional<int>> Roster::position_of(const std::string& name,
                                                const Inspection& found) const {
   if (found.format_error && found.format_error->code == ErrorCode::kUnsupported) {
-    return Error{ErrorCode::kUnsupported, "cannot use ", name, ": ", found.format_error->message};
+    return Error(ErrorCode::kUnsupported, "cannot use ", name, ": ", found.format_error->message);
   }
   if (found.format) {
     if (found.format->deployment != format_.deployment) {
       return invalid(name, " is a drive of another site; leave it out, or empty it to reuse it");
     }
     if (found.format->drives == format_.drives) return std::optional(found.format->position);
-    return Error{ErrorCode::kUnsupported,
-                 name + " is of another pool of this MinIO deployment; mount that by its S3 URL"};
+    return Error(ErrorCode::kUnsupported,
+                 name + " is of another pool of this MinIO deployment; mount that by its S3 URL");
   }
   // The state names the drive too, so format.json can be written again.
   if (found.state && found.state->deployment == format_.deployment) {
@@ -48,8 +48,8 @@ Result<std::optional<int>> Roster::position_of(const std::string& name,
   }
   if (found.is_empty()) return std::optional<int>();
   if (found.format_error) {
-    return Error{ErrorCode::kCorrupt, name, " cannot be recognised, since its format.json is ",
-                 "damaged; empty it and run xlfs heal"};
+    return Error(ErrorCode::kCorrupt, name, " cannot be recognised, since its format.json is ",
+                 "damaged; empty it and run xlfs heal");
   }
   return invalid(name, " holds files that are not xlfs's, such as \"", found.other_entry,
                  "\"; give an empty directory");
@@ -119,7 +119,7 @@ void Roster::check_online_drives() {
     XLFS_TRY(check_present(drive));
     const Inspection found = XLFS_TRY(Inspection::of(drive));
     if (!found.format || !found.has_sentinel || found.state->applied < expected[position].applied) {
-      return Error{ErrorCode::kStale, drive.name() + " was changed by something other than xlfs"};
+      return Error(ErrorCode::kStale, drive.name() + " was changed by something other than xlfs");
     }
     // A MinIO that was already running does not remove the sentinel. But each of its writes goes
     // through this directory, and so does its probe every 15 seconds.
@@ -127,8 +127,8 @@ void Roster::check_online_drives() {
         XLFS_TRY(drive.stat(paths::kMinioScratch, Drive::Wait::kAllowed)).modified_ns;
     if (times[position] == 0 || time == times[position]) return time;
     XLFS_TRY(allow_absent(drive.remove_file(paths::kSentinel)));
-    return Error{ErrorCode::kStale, "MinIO is writing to ", drive.name(),
-                 "; stop it and restart xlfs"};
+    return Error(ErrorCode::kStale, "MinIO is writing to ", drive.name(),
+                 "; stop it and restart xlfs");
   };
   lock.unlock();
   const auto checked = drives_.gather<int64_t>(drives_.online(), check);

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <map>
 
-#include "engine/base/text.h"
 #include "engine/roster/pool_list.h"
 #include "engine/roster/roster.h"
 
@@ -121,7 +120,7 @@ class Roster::Opening {
     };
     if (drives_.online() == drives_.all()) drives_.write(drives_.all(), write);
     for (const int position : drives_.all() - drives_.online()) {
-      return Error{ErrorCode::kIo, drives_.reason(position)};
+      return Error(ErrorCode::kIo, drives_.reason(position));
     }
     return {};
   }
@@ -180,15 +179,9 @@ class Roster::Opening {
     const int mirrors_spare = start.epoch == 0 ? drives_.parity() : static_cast<int>(start.parity);
     const int needed = drives_.size() - std::min(drives_.parity(), mirrors_spare);
     if (recognised_.count() >= needed) return {};
-    return Error{ErrorCode::kNoQuorum,
-                 "only ",
-                 recognised_.count(),
-                 " of the site's ",
-                 drives_.size(),
-                 " drives are usable, and it needs ",
-                 needed,
-                 ": ",
-                 drives_.reason((drives_.all() - recognised_).first())};
+    return Error(ErrorCode::kNoQuorum, "only ", recognised_.count(), " of the site's ",
+                 drives_.size(), " drives are usable, and it needs ", needed, ": ",
+                 drives_.reason((drives_.all() - recognised_).first()));
   }
 
   // MinIO empties the sentinel's directory on each drive, and writes only with a majority.

@@ -1,7 +1,6 @@
 #include "engine/scan/purge.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
@@ -153,7 +152,7 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
   Result<void> result;
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> entries) {
     result = cancelled && cancelled()
-                 ? Error{ErrorCode::kUnavailable, "the purge was stopped"}
+                 ? Error(ErrorCode::kUnavailable, "the purge was stopped")
                  : forget_marker_states(store, scope.bucket, key, entries, cutoff);
     if (result) result = purger.add(key, entries);
     return result.ok();

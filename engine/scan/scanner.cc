@@ -8,8 +8,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::string_view kStateName = "scanner";
 constexpr uint64_t kStateVersion = 1;
 constexpr auto kSaveInterval = 1min;
@@ -148,7 +146,7 @@ Result<void> Scanner::scan_bucket(Place& place) {
   };
   Result<void> walked = store_.walk(place.bucket, "", std::string(place.key), visit);
   if (!walked && !walked.is(ErrorCode::kNoSuchBucket)) return walked;
-  if (!go_on) return Error{ErrorCode::kUnavailable, "the scanner was stopped"};
+  if (!go_on) return Error(ErrorCode::kUnavailable, "the scanner was stopped");
   return {};
 }
 

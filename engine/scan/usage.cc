@@ -12,9 +12,7 @@ constexpr uint64_t kUsageStateVersion = 1;
 
 std::string encode(const Usage& usage) {
   Encoder out;
-  out.number(kUsageStateVersion)
-      .signed_number(unix_ns(usage.counted_at))
-      .number(usage.buckets.size());
+  out.number(kUsageStateVersion).time(usage.counted_at).number(usage.buckets.size());
   for (const auto& [name, bucket] : usage.buckets) {
     out.bytes(name).number(bucket.objects).number(bucket.current_bytes).number(bucket.versions);
     out.number(bucket.total_bytes).number(bucket.delete_markers);
@@ -25,7 +23,7 @@ std::string encode(const Usage& usage) {
 std::optional<Usage> decode(std::string_view bytes) {
   Decoder in(bytes);
   if (in.number() != kUsageStateVersion) return std::nullopt;
-  Usage usage{from_unix_ns(in.signed_number())};
+  Usage usage{in.time()};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     BucketUsage& bucket = usage.buckets[in.string()];
     bucket = {in.number(), in.number(), in.number(), in.number(), in.number()};

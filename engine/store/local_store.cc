@@ -34,7 +34,7 @@ std::string state_key(std::string_view name) {
 template <typename Find>
 auto in_key_or_shadow(std::string_view key, const std::optional<VersionId>& id, const Find& find) {
   const auto is_miss = [](const auto& result) {
-    return result.is(ErrorCode::kNoSuchVersion) || result.is(ErrorCode::kNotFound);
+    return result.is(ErrorCode::kNoSuchVersion, ErrorCode::kNotFound);
   };
   auto found = find(key);
   if (!id || !is_miss(found) || key.ends_with('/') || is_shadow(key)) return found;
@@ -308,7 +308,7 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<HealReport> heal_key(std::string_view bucket, std::string_view key, bool deep) override {
-    if (closed_) return Error{ErrorCode::kUnavailable, "the store is closed"};
+    if (closed_) return Error(ErrorCode::kUnavailable, "the store is closed");
     XLFS_TRY(buckets_.find(bucket));
     XLFS_TRY(check_key(key));
     if (!upkeep_->heals_unasked()) return HealReport();

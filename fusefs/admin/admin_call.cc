@@ -1,13 +1,12 @@
 #include "fusefs/admin/admin_call.h"
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {
 namespace {
 
-constexpr auto kProgressInterval = std::chrono::milliseconds(250);
+constexpr auto kProgressInterval = 250ms;
 constexpr size_t kChunkBytes = 64 * kKiB;
 
 Json document(const Json& fields) {
@@ -60,7 +59,7 @@ http::Response reply_with(const Json& fields) {
 // the caller or the site can give up.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
                  std::optional<SteadyTime> deadline) {
-  for (auto turn = std::chrono::seconds(2);; turn *= 2) {
+  for (auto turn = 2s;; turn *= 2) {
     const auto end = std::min(steady_now() + turn, deadline.value_or(SteadyTime::max()));
     Result<void> synced = parts.volume.cut(end);
     if (!synced.is(ErrorCode::kTimedOut) || steady_now() < end || end == deadline ||
@@ -103,7 +102,7 @@ void ProgressStream::add(const char* kind, const Json& value) {
 }
 
 Result<void> ProgressStream::flush() {
-  if (broken_) return Error{ErrorCode::kUnavailable, "the caller has gone"};
+  if (broken_) return Error(ErrorCode::kUnavailable, "the caller has gone");
   return sink_(std::exchange(unsent_, {}));
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/version_name.h"
 #include "engine/past/shadows.h"
@@ -77,15 +76,14 @@ AdminReply on_sync(const SiteParts& parts, const http::Request& request, std::st
   const auto deadline = XLFS_TRY(deadline_of(request));
   XLFS_TRY(cut(parts, request, deadline));
   if (const std::vector<ParkedFile> parked = parts.volume.parked(""); !parked.empty()) {
-    return Error{ErrorCode::kIo,  "some changes cannot be stored yet: ",
-                 parked[0].path,  ": ",
-                 parked[0].cause, "; see `xlfs parked`"};
+    return Error(ErrorCode::kIo, "some changes cannot be stored yet: ", parked[0].path, ": ",
+                 parked[0].cause, "; see `xlfs parked`");
   }
   if (!with_peers) return reply_with();
   Replicator& replicator = parts.service.replicator();
   if (replicator.statuses().empty()) {
-    return Error{ErrorCode::kPreconditionFailed,
-                 "this site has no peer, so it holds the only copy; see `xlfs peer add`"};
+    return Error(ErrorCode::kPreconditionFailed,
+                 "this site has no peer, so it holds the only copy; see `xlfs peer add`");
   }
   XLFS_TRY(replicator.wait_for(parts.store.last_batch(), deadline, request.abandoned));
   return reply_with();
@@ -98,7 +96,7 @@ Result<KeyScope> locate(const SiteParts& parts, const http::Request& request) {
 
 Result<void> check_writable(const SiteParts& parts) {
   if (!parts.config.read_only()) return parts.store.check_write({});
-  return Error{ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro"};
+  return Error(ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro");
 }
 
 AdminReply on_versions(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -132,7 +130,7 @@ Result<RestoreReport> restore_version(const SiteParts& parts, const KeyScope& fi
   auto found = conflicts.of(file.bucket, file.key);
   const Conflict conflict = found.is(ErrorCode::kCorrupt) ? Conflict() : XLFS_TRY(found);
   RestoreReport report = XLFS_TRY(history_of(parts).restore_version(file, id));
-  XLFS_TRY(conflicts.settle(conflict));
+  XLFS_TRY(conflicts.resolve(conflict));
   return report;
 }
 
@@ -158,7 +156,7 @@ AdminReply on_restore(const SiteParts& parts, const http::Request& request, std:
     const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
       stream.progress([&report] { return counts_of(report); });
       if (!stream.abandoned()) return {};
-      return Error{ErrorCode::kUnavailable, "the restore was interrupted; run it again"};
+      return Error(ErrorCode::kUnavailable, "the restore was interrupted; run it again");
     };
     Json result =
         describe(XLFS_TRY(history_of(parts).restore_tree(place, view, {dry_run, progress})));
@@ -223,9 +221,9 @@ AdminRoutes::AdminRoutes(const SiteParts& parts) : parts_(parts) {
                           Handler handler, std::vector<std::string_view> parameters = {}) {
     const auto checked = [this, handler, parameters = std::move(parameters)](
                              const http::Request& request, std::string_view body) -> AdminReply {
-      if (stopping_) return Error{ErrorCode::kUnavailable, "the site is stopping"};
+      if (stopping_) return Error(ErrorCode::kUnavailable, "the site is stopping");
       for (const auto& [parameter, value] : request.query) {
-        if (std::ranges::find(parameters, parameter) != parameters.end()) continue;
+        if (contains(parameters, parameter)) continue;
         return invalid("this daemon does not support the parameter '", parameter, "'");
       }
       return handler(parts_, request, body);

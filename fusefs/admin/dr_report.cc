@@ -10,7 +10,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
 using FractionalSeconds = std::chrono::duration<double>;
 
 // A shorter catch-up times the reconnection rather than the link.

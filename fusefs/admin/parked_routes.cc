@@ -1,7 +1,5 @@
 #include "fusefs/admin/parked_routes.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs::parked_routes {
 namespace {
 
@@ -34,7 +32,7 @@ Result<Selection> select(const SiteParts& parts, const http::Request& request) {
                   [&](const ParkedChange& change) { return !Gap{path}.covers(path_of(change)); });
     if (found.count() > 0) return found;
   }
-  return Error{ErrorCode::kNotFound, "nothing is parked at ", given, "; see `xlfs parked`"};
+  return Error(ErrorCode::kNotFound, "nothing is parked at ", given, "; see `xlfs parked`");
 }
 
 Json describe(std::string_view path, std::string_view peer, std::string_view cause,
@@ -71,7 +69,7 @@ AdminReply discard(const SiteParts& parts, const http::Request& request, std::st
   if (chosen.unstored_count == 0) return reply_with({{"count", chosen.count()}});
   XLFS_TRY(parts.volume.discard_parked(chosen.path));
   if (parts.volume.parked(chosen.path).empty()) return reply_with({{"count", chosen.count()}});
-  return Error{ErrorCode::kBusy, chosen.path, " waits for another parked change; discard that one"};
+  return Error(ErrorCode::kBusy, chosen.path, " waits for another parked change; discard that one");
 }
 
 }  // namespace xlfs::parked_routes

@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/version_name.h"
 #include "fusefs/config/peer_mode.h"
@@ -24,8 +23,8 @@ Result<PeerStatus> find_peer(const SiteParts& parts, std::string_view name) {
     if (peer.name == name) return std::move(peer);
     names += concat(names.empty() ? "" : ", ", peer.name);
   }
-  return Error{ErrorCode::kNotFound, "this site has no peer named '", name, "'; it has ",
-               names.empty() ? "none" : names};
+  return Error(ErrorCode::kNotFound, "this site has no peer named '", name, "'; it has ",
+               names.empty() ? "none" : names);
 }
 
 const char* kind_of(const Change& change) {
@@ -108,14 +107,14 @@ Result<Json> list_outbound(const SiteParts& parts, ProgressStream& stream) {
 
 // Until two sites have heard from each other, neither can say whether it lacks a first copy.
 void await_first_notice(Replicator& replicator, std::string_view name) {
-  const auto end = steady_now() + std::chrono::seconds(3);
+  const auto end = steady_now() + 3s;
   const auto is_heard = [&](const InboundSource& source) {
     return source.name == name && source.is_peer && source.last_heard;
   };
   const auto is_minio = [&](const PeerStatus& peer) {
     return peer.name == name && peer.online && !peer.is_xlfs;
   };
-  for (; steady_now() < end; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+  for (; steady_now() < end; std::this_thread::sleep_for(10ms)) {
     const std::vector<InboundSource> sources = replicator.sources();
     const std::vector<PeerStatus> peers = replicator.statuses();
     if (std::ranges::any_of(sources, is_heard) || std::ranges::any_of(peers, is_minio)) return;
@@ -206,8 +205,8 @@ AdminReply add(const SiteParts& parts, const http::Request& request, std::string
   const Uuid id = XLFS_TRY(find_peer(parts, peer.name)).deployment_id;
   const Result<void> edited = parts.service.administration().edit_peer(id, {.mode = mode});
   if (edited) return reply_with();
-  return Error{edited.error().code, "joined ", peer.name,
-               ", but as async: ", edited.error().message};
+  return Error(edited.error().code, "joined ", peer.name,
+               ", but as async: ", edited.error().message);
 }
 
 AdminReply set(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -239,8 +238,8 @@ AdminReply remove(const SiteParts& parts, const http::Request& request, std::str
     is_known = true;
   }
   if (is_known) return reply_with();
-  return Error{ErrorCode::kNotFound, "no removed peer is named '", name,
-               "'; `xlfs owed --inbound` lists them"};
+  return Error(ErrorCode::kNotFound, "no removed peer is named '", name,
+               "'; `xlfs owed --inbound` lists them");
 }
 
 AdminReply renew(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -268,8 +267,8 @@ AdminReply verify(const SiteParts& parts, const http::Request& request, std::str
     const std::shared_ptr<PeerClient> client = replicator.client_of(peer.deployment_id);
     const auto identity = client ? client->greet() : invalid("it has been removed");
     if (!identity) {
-      return Error{ErrorCode::kUnavailable, "cannot compare with ", peer.name, ": ",
-                   identity.error().message};
+      return Error(ErrorCode::kUnavailable, "cannot compare with ", peer.name, ": ",
+                   identity.error().message);
     }
     const InventoryOptions options{deep, [&stream] { return stream.abandoned(); }};
     const auto here =
@@ -318,9 +317,9 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
   if (activation.has_opened_term) {
     if (auto after = list_inbound(parts, nullptr)) inbound = after.take();
     if (const Result<void> taken = parts.tables.take_over(); !taken) {
-      return Error{taken.error().code,
+      return Error(taken.error().code,
                    "this site is now active, but not the tables primary: ", taken.error().message,
-                   "; run `xlfs tables failover`"};
+                   "; run `xlfs tables failover`");
     }
   }
   if (before == Role::kPassive && wanted == Role::kActive) {
@@ -342,7 +341,7 @@ AdminReply resolve_conflicts(const SiteParts& parts, const http::Request&, std::
   Result<void> resolved;
   XLFS_TRY(all.list([&](const Conflict& conflict) {
     ++count;
-    resolved = all.settle(conflict);
+    resolved = all.resolve(conflict);
     return resolved.ok();
   }));
   XLFS_TRY(resolved);

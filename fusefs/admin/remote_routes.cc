@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "engine/base/interruption.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/admin/admin_call.h"
 #include "fusefs/mapping/store_path.h"
@@ -27,18 +26,18 @@ http::Response RemoteRoutes::handle(const http::Request& request) {
 
 Result<http::Response> RemoteRoutes::dispatch(const http::Request& request) {
   if (request.local_uid != uid_t{0} && request.local_uid != geteuid()) {
-    return Error{ErrorCode::kAccessDenied, "only root or its owner may administer this mount"};
+    return Error(ErrorCode::kAccessDenied, "only root or its owner may administer this mount");
   }
-  if (stopping_) return Error{ErrorCode::kUnavailable, "the mount is stopping"};
+  if (stopping_) return Error(ErrorCode::kUnavailable, "the mount is stopping");
   const auto is = [&request](std::string_view method, std::string_view name) {
     return request.method == method && request.path == concat(kOwnAdminPrefix, '/', name);
   };
   if (is("GET", "status")) return status();
   if (is("POST", "sync")) return sync(request);
   if (is("GET", "conflicts")) return conflicts(request);
-  return Error{ErrorCode::kUnsupported,
+  return Error(ErrorCode::kUnsupported,
                "a mount of a remote store takes only status, sync, conflicts and umount; for an "
-               "xlfs site, give this command the site's URL"};
+               "xlfs site, give this command the site's URL");
 }
 
 Result<http::Response> RemoteRoutes::status() {
@@ -90,9 +89,9 @@ Result<http::Response> RemoteRoutes::status() {
 
 Result<http::Response> RemoteRoutes::sync(const http::Request& request) {
   if (XLFS_TRY(flag(request, "peers"))) {
-    return Error{ErrorCode::kUnsupported,
+    return Error(ErrorCode::kUnsupported,
                  "a mount of a remote store has no peers; sync it without --peers, and then the "
-                 "site by its URL"};
+                 "site by its URL");
   }
   const auto deadline = XLFS_TRY(deadline_of(request));
   const auto is_late = [&deadline] { return deadline && steady_now() > *deadline; };
@@ -100,8 +99,8 @@ Result<http::Response> RemoteRoutes::sync(const http::Request& request) {
   const Result<void> synced = parts_.volume.sync(deadline);
   if (synced) return reply_with();
   if (!synced.is(ErrorCode::kInterrupted) || !is_late()) return synced.error();
-  return Error{ErrorCode::kTimedOut,
-               "changes are still being stored; try again, or allow more time"};
+  return Error(ErrorCode::kTimedOut,
+               "changes are still being stored; try again, or allow more time");
 }
 
 http::Response RemoteRoutes::conflicts(const http::Request& request) {

@@ -14,7 +14,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
 using metrics::own;
 using metrics::Scrape;
 

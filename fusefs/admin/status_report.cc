@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/admin/peer_routes.h"
 #include "fusefs/config/quantities.h"

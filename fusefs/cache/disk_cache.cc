@@ -1,7 +1,6 @@
 #include "fusefs/cache/disk_cache.h"
 
 #include "engine/api/object.h"
-#include "engine/base/text.h"
 #include "engine/drive/checked_file.h"
 #include "engine/drive/posix_drive.h"
 
@@ -20,7 +19,7 @@ constexpr uint64_t kItemOverheadBytes = 256;
 constexpr uint64_t kMaxQueuedBytes = 32 * kMiB;
 constexpr uint64_t kTransactionBytes = 2 * kMiB;
 constexpr uint64_t kMaxSparedBytes = 2 * kGiB;
-constexpr auto kGatherTime = std::chrono::milliseconds(100);
+constexpr auto kGatherTime = 100ms;
 
 // Values have a table of their own, so that marking one as used does not rewrite it. Each value is
 // stored with its key and a checksum, since SQLite has no checksums and a crash may tear the file.
@@ -39,7 +38,7 @@ constexpr const char* kCacheSchema = R"(
 
 DiskCache::DiskCache(const std::string& parent, uint64_t limit_bytes, const Logger& logger)
     : limit_bytes_(limit_bytes), logger_(logger) {
-  Result<void> held = Error{ErrorCode::kBusy, ""};
+  Result<void> held = Error(ErrorCode::kBusy, "");
   for (int number = 1; held.is(ErrorCode::kBusy); ++number) {
     disk_ = make_posix_drive(concat(parent, "/remote-", number));
     const Result<std::string> attached = disk_->attach(true);
@@ -193,7 +192,7 @@ Result<bool> DiskCache::make_room(uint64_t bytes, uint64_t limit_bytes) {
 Result<void> DiskCache::erase(int64_t id) {
   XLFS_TRY(database_->number("DELETE FROM contents WHERE id = ?", {id}));
   if (!XLFS_TRY(database_->number("DELETE FROM items WHERE id = ? RETURNING id", {id}))) {
-    return Error{ErrorCode::kCorrupt, "its index names an item that it lacks"};
+    return Error(ErrorCode::kCorrupt, "its index names an item that it lacks");
   }
   return {};
 }

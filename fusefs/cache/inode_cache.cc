@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "fusefs/mapping/inode_number.h"
 
@@ -19,7 +18,7 @@ constexpr int64_t kFormatVersion = 1;
 constexpr size_t kBatchSize = 4096;
 // When the queue is this long, new sightings are dropped and left to the next scan.
 constexpr size_t kMaxQueued = 16 * kBatchSize;
-constexpr auto kWriteDelay = std::chrono::seconds(1);
+constexpr auto kWriteDelay = 1s;
 // Old rows are swept in 256 slices of the inode numbers, so that lookups get in between.
 constexpr int kSliceBits = 55;
 
@@ -84,7 +83,7 @@ Result<void> InodeCache::open(const std::string& path) {
     XLFS_TRY(database_->script(
         concat("BEGIN;", kTables, "PRAGMA user_version = ", kFormatVersion, "; COMMIT;")));
   } else if (version != kFormatVersion) {
-    return Error{ErrorCode::kCorrupt, "it has format ", version};
+    return Error(ErrorCode::kCorrupt, "it has format ", version);
   }
   cycle_ = XLFS_TRY(database_->number("SELECT cycle FROM scan")).value_or(0);
   return {};

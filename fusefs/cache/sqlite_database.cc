@@ -66,7 +66,7 @@ Error SqliteDatabase::last_error() const {
   // Our statements are valid, so SQLITE_ERROR and SQLITE_CONSTRAINT mean that a table is damaged.
   const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ||
                        code == SQLITE_CONSTRAINT;
-  return Error{damaged ? ErrorCode::kCorrupt : ErrorCode::kIo, sqlite3_errmsg(connection_.get())};
+  return Error(damaged ? ErrorCode::kCorrupt : ErrorCode::kIo, sqlite3_errmsg(connection_.get()));
 }
 
 }  // namespace xlfs

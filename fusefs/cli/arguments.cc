@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/options.h"

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "engine/base/text.h"
 #include "fusefs/cli/arguments.h"
 #include "fusefs/cli/completion.h"
 #include "fusefs/config/options.h"

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdio>
 
-#include "engine/base/text.h"
 #include "fusefs/cli/markdown.h"
 #include "fusefs/config/quantities.h"
 

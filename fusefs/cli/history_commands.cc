@@ -1,6 +1,5 @@
 // The commands of commands.h that concern the versions of a path.
 
-#include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/quantities.h"
@@ -82,13 +81,11 @@ Result<void> run_restore(const Target& target, const RestoreRequest& request, Ma
   }
   if (report.at("files_unknown") == 0) return {};
   const std::string whole = text(report.value("last_whole_cut", Json()));
-  return Error{ErrorCode::kNotFound,
-               "the history of ",
+  return Error(ErrorCode::kNotFound, "the history of ",
                format_count(report.at("files_unknown"), "file"),
                " does not reach back to that time, or lacks that state; see `xlfs versions` "
                "for what is kept",
-               whole.empty() ? "" : ". The last cut that lacks nothing is ",
-               whole};
+               whole.empty() ? "" : ". The last cut that lacks nothing is ", whole);
 }
 
 Result<void> run_purge(const Target& target, const std::string& path,

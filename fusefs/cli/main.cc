@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <exception>
 
-#include "engine/base/text.h"
 #include "fusefs/cli/command_line.h"
 #include "fusefs/host/terminal.h"
 

@@ -1,6 +1,5 @@
 #include "fusefs/cli/markdown.h"
 
-#include "engine/base/text.h"
 #include "fusefs/host/terminal.h"
 
 namespace xlfs::markdown {

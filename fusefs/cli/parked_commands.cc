@@ -1,6 +1,5 @@
 // The commands of commands.h that concern changes which can be neither stored nor sent.
 
-#include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/quantities.h"

@@ -2,7 +2,6 @@
 
 #include <iostream>
 
-#include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/quantities.h"
@@ -86,6 +85,9 @@ void print_remote_conflict(const Json& conflict) {
 void print_conflict(const Json& conflict) {
   if (conflict.contains("copy")) return print_remote_conflict(conflict);
   const auto row = [](const char* label, const Json& version) -> std::vector<std::string> {
+    // A key that has no version at all is given as a delete marker of the epoch.
+    if (text(version.at("time")).starts_with("1970-01-01T00:00:00"))
+      return {concat("  ", label), "no such file", "", "", ""};
     const std::string site = text(version.at(version.at("site").is_null() ? "origin" : "site"));
     return {concat("  ", label), text(version.at("version_id")), text(version.at("time")),
             version.at("delete_marker") ? "deleted" : format_bytes(version.at("size_bytes")),
@@ -191,8 +193,8 @@ Result<void> run_peer_verify(SiteClient& site, const std::string& name, bool dee
     print_line(describe_check(report) + '.');
   }
   if (report.at("differences") == 0) return {};
-  return Error{ErrorCode::kCorrupt, "this site and ", name,
-               " differ; `xlfs peer resync` on the site that has a version sends it again"};
+  return Error(ErrorCode::kCorrupt, "this site and ", name,
+               " differ; `xlfs peer resync` on the site that has a version sends it again");
 }
 
 Result<void> check_names_peer(const Target& target, const std::string& path,
@@ -205,7 +207,7 @@ Result<void> check_names_peer(const Target& target, const std::string& path,
     if (word == name || word.starts_with(name + '@')) return {};
     names += concat(names.empty() ? "" : ", ", name);
   }
-  return Error{ErrorCode::kNotFound, "the site has ", names.empty() ? "none" : names};
+  return Error(ErrorCode::kNotFound, "the site has ", names.empty() ? "none" : names);
 }
 
 Result<void> run_owed(SiteClient& site, bool inbound, Manner manner) {

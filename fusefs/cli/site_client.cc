@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "fusefs/config/options.h"
 #include "fusefs/config/root_credentials.h"
 #include "fusefs/host/terminal.h"
@@ -19,8 +18,8 @@ Result<Json> check_format(Json document) {
   if (document.is_object() && document.value("format_version", Json()) == kJsonFormatVersion) {
     return document;
   }
-  return Error{ErrorCode::kUnsupported,
-               "the reply is not from this version of xlfs; check the site's address and version"};
+  return Error(ErrorCode::kUnsupported,
+               "the reply is not from this version of xlfs; check the site's address and version");
 }
 
 Result<Json> parse_reply(const http::ClientResponse& reply) {
@@ -64,7 +63,7 @@ Result<Json> SiteClient::post(std::string_view route, http::Query query, std::st
                               std::optional<std::chrono::milliseconds> patience) {
   http::ClientRequest request = request_for("POST", route, std::move(query));
   request.body = std::move(body);
-  request.stall_timeout = patience.value_or(std::chrono::milliseconds(0));
+  request.stall_timeout = patience.value_or(0ms);
   return parse_reply(XLFS_TRY(client_->call(std::move(request))));
 }
 
@@ -80,7 +79,7 @@ Result<Json> SiteClient::list(std::string_view route, http::Query query,
 
 Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kind,
                                     const std::function<void(const Json&)>& visit) {
-  Result<Json> outcome = Error{ErrorCode::kUnavailable, "the daemon stopped before it was done"};
+  Result<Json> outcome = Error(ErrorCode::kUnavailable, "the daemon stopped before it was done");
   std::string pending;
   request.stall_timeout = {};
   request.sink = [&](std::string_view bytes) -> Result<void> {
@@ -92,7 +91,7 @@ Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kin
       try {
         if (line.contains(kind)) visit(line.at(kind));
         if (line.contains("result")) outcome = check_format(line.at("result"));
-        if (line.contains("error")) outcome = Error{ErrorCode::kIo, line.at("error")};
+        if (line.contains("error")) outcome = Error(ErrorCode::kIo, line.at("error"));
       } catch (const Json::exception&) {
         return check_format({}).error();
       }

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "engine/base/text.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_screen.h"
@@ -13,9 +12,9 @@ namespace xlfs {
 namespace {
 
 // How much longer than its own timeout a daemon may take to say that it has timed out.
-constexpr auto kReplyGrace = std::chrono::seconds(3);
+constexpr auto kReplyGrace = 3s;
 // A daemon that has not begun to stop this long after an unmount still has a mount somewhere.
-constexpr auto kStopPatience = std::chrono::seconds(2);
+constexpr auto kStopPatience = 2s;
 
 std::string describe_wait(SiteClient& site, bool with_peers) try {
   const Result<Json> status = site.get("status");
@@ -70,13 +69,13 @@ Result<void> run_heal(SiteClient& site, bool deep, Manner manner) {
                       format_count(report.at("debris_removed"), "leftover"), '.'));
   }
   if (report.at("versions_lost") != 0) {
-    return Error{ErrorCode::kCorrupt, format_count(report.at("versions_lost"), "version"),
-                 " cannot be saved; bring drives back, or copy from a peer or a backup"};
+    return Error(ErrorCode::kCorrupt, format_count(report.at("versions_lost"), "version"),
+                 " cannot be saved; bring drives back, or copy from a peer or a backup");
   }
   if (const Json& unhealed = report.at("unhealed_drives"); !unhealed.empty()) {
-    return Error{ErrorCode::kIo, "drive ", text(unhealed.front()),
+    return Error(ErrorCode::kIo, "drive ", text(unhealed.front()),
                  unhealed.size() > 1 ? " and others" : "",
-                 " could not be healed; `xlfs status` says why"};
+                 " could not be healed; `xlfs status` says why");
   }
   return {};
 }
@@ -88,15 +87,15 @@ Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags) {
     return invalid(mountpoint, " is not an xlfs mountpoint");
   }
   if (geteuid() != 0 && geteuid() != mount.owner) {
-    return Error{ErrorCode::kAccessDenied, "only root or its owner may unmount ", path};
+    return Error(ErrorCode::kAccessDenied, "only root or its owner may unmount ", path);
   }
   auto control = find_control_socket(mount);
   auto watcher = control ? ExitWatcher::connect(*control) : control.error();
   if (!watcher && !watcher.is(ErrorCode::kUnavailable)) return watcher.error();
   XLFS_TRY(unmount(path, flags));
   if (!watcher) {
-    return Error{ErrorCode::kUnavailable, "unmounted ", path,
-                 ", but no daemon confirmed a flush; mount again to replay the journal"};
+    return Error(ErrorCode::kUnavailable, "unmounted ", path,
+                 ", but no daemon confirmed a flush; mount again to replay the journal");
   }
 
   SiteClient site(*control);

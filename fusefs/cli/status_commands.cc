@@ -4,7 +4,6 @@
 #include <array>
 #include <thread>
 
-#include "engine/base/text.h"
 #include "fusefs/cli/dr_document.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_screen.h"
@@ -67,7 +66,7 @@ std::vector<std::string> rpo_breaches(const Json& status, milliseconds max_rpo) 
 CheckResult judge_status(const Target& target, std::optional<milliseconds> max_rpo) try {
   const Result<Json> status = fetch_status(target);
   if (!status) {
-    const bool is_down = status.is(ErrorCode::kUnavailable) || status.is(ErrorCode::kTimedOut);
+    const bool is_down = status.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut);
     return {is_down ? kCritical : kUnknown, {status.error().message}};
   }
   std::vector<std::string> reasons = status->at("problems");
@@ -79,7 +78,7 @@ CheckResult judge_status(const Target& target, std::optional<milliseconds> max_r
 
   const Json advice = status->value("advice", Json::array());
   for (const Json& warning : status->at("warnings")) {
-    if (std::ranges::find(advice, warning) == advice.end()) reasons.push_back(text(warning));
+    if (!contains(advice, warning)) reasons.push_back(text(warning));
   }
   if (!reasons.empty()) return {kWarning, std::move(reasons)};
   return {kAllWell, {concat("the state is ", text(status->at("state")))}};
@@ -119,8 +118,8 @@ int check_status(const Target& target, std::optional<milliseconds> max_rpo) {
 
 Result<void> run_report(SiteClient& site, std::optional<milliseconds> target_rpo, Manner manner) {
   if (XLFS_TRY(site.get("status")).contains("remote")) {
-    return Error{ErrorCode::kUnsupported,
-                 "a mount of a URL replicates nothing; ask the site that holds the drives"};
+    return Error(ErrorCode::kUnsupported,
+                 "a mount of a URL replicates nothing; ask the site that holds the drives");
   }
   http::Query query;
   if (target_rpo) query["rpo"] = concat(target_rpo->count(), "ms");

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/host/terminal.h"

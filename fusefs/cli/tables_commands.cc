@@ -4,7 +4,6 @@
 
 #include "catalog/admin/reports.h"
 #include "catalog/rest/routes.h"
-#include "engine/base/text.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/host/terminal.h"
@@ -12,7 +11,7 @@
 namespace xlfs {
 namespace {
 
-constexpr auto kPollInterval = std::chrono::milliseconds(200);
+constexpr auto kPollInterval = 200ms;
 
 std::string admin_path(std::string_view route) {
   return concat(catalog::kAdminPrefix, route);
@@ -78,9 +77,9 @@ class TablesCommands {
     Json document = reply.body.empty() ? Json() : Json::parse(reply.body, nullptr, false);
     if (reply.ok() && !document.is_discarded()) return document;
     if (document.contains("error")) {
-      return Error{ErrorCode::kIo, shown(document.at("error"), "message")};
+      return Error(ErrorCode::kIo, shown(document.at("error"), "message"));
     }
-    if (document.contains("Message")) return Error{ErrorCode::kIo, shown(document, "Message")};
+    if (document.contains("Message")) return Error(ErrorCode::kIo, shown(document, "Message"));
     return error_from_reply(reply);
   }
 
@@ -129,7 +128,7 @@ class TablesCommands {
           return status.at("failover").at("status") == "running" ? "checking every table" : "";
         })).at("failover");
     if (failover.at("status") != "completed") {
-      return Error{ErrorCode::kIo, "the failover failed: ", shown(failover, "error")};
+      return Error(ErrorCode::kIo, "the failover failed: ", shown(failover, "error"));
     }
     failover["format_version"] = kJsonFormatVersion;
     if (print_as_json(manner_, failover)) return {};
@@ -163,7 +162,7 @@ class TablesCommands {
       return std::string(state == "InProgress" ? "rebuilding the catalog" : "");
     }));
     if (status.at("rebuildState") != "Completed") {
-      return Error{ErrorCode::kIo, "the rebuild failed: ", shown(status, "rebuildLastError")};
+      return Error(ErrorCode::kIo, "the rebuild failed: ", shown(status, "rebuildLastError"));
     }
     status.erase("tables");
     status.erase("nextContinuationToken");

@@ -7,8 +7,6 @@
 #include <memory>
 #include <set>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

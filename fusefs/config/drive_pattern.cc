@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "engine/drive/drive_mask.h"
 
 namespace xlfs {

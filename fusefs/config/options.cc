@@ -4,7 +4,6 @@
 #include <array>
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "fusefs/config/drive_pattern.h"
 #include "fusefs/config/paths.h"
 #include "fusefs/config/settings.h"
@@ -61,7 +60,7 @@ const Switch* find_switch(std::string_view name) {
 }
 
 bool has_no_effect(std::string_view name) {
-  return std::ranges::find(kWithoutEffect, name) != kWithoutEffect.end();
+  return contains(kWithoutEffect, name);
 }
 
 bool is_remark(std::string_view name) {
@@ -179,7 +178,7 @@ Result<void> apply_options(SiteConfig& config, std::string_view options,
 
 Result<void> apply_entry(SiteConfig& config, const ConfigEntry& entry,
                          const std::string& directory) {
-  if (std::ranges::count(kKeysOfFileOnly, entry.key) > 0) {
+  if (contains(kKeysOfFileOnly, entry.key)) {
     return apply_key_of_file(config, entry, directory);
   }
   if (const Setting* setting = find_setting(entry.key)) {

@@ -7,8 +7,6 @@
 #include <filesystem>
 #include <vector>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "engine/base/text.h"
 #include "engine/crypto/key_ring.h"
 #include "fusefs/config/config_file.h"
 #include "fusefs/config/root_credentials.h"
@@ -55,8 +54,8 @@ Result<std::optional<bool>> switch_in(const Variables& variables, std::string_vi
 }
 
 Error refusal(const Variables& variables, std::string_view name, std::string_view instead) {
-  return {ErrorCode::kUnsupported, variables.describe(name), " would have no effect: ", instead,
-          ", and take the variable out"};
+  return Error(ErrorCode::kUnsupported, variables.describe(name),
+               " would have no effect: ", instead, ", and take the variable out");
 }
 
 Result<void> refuse_unsupported(const Variables& variables, const SiteConfig& config) {
@@ -85,7 +84,7 @@ Result<void> refuse_unsupported(const Variables& variables, const SiteConfig& co
 
 Result<MasterKey> parse_key_from(std::string_view source, std::string_view text) {
   auto key = parse_master_key(text);
-  return key ? key : Error{key.error().code, source, ": ", key.error().message};
+  return key ? key : Error(key.error().code, source, ": ", key.error().message);
 }
 
 Result<std::optional<MasterKey>> master_key_in(const Variables& variables) {

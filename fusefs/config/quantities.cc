@@ -5,8 +5,6 @@
 #include <cmath>
 #include <cstdio>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 
 Result<uint64_t> parse_bytes(std::string_view text) {

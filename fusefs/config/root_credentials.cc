@@ -1,7 +1,5 @@
 #include "fusefs/config/root_credentials.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -36,9 +34,9 @@ Result<Credentials> root_credentials(const std::string& file, std::string_view p
 Result<Credentials> root_credentials(const Variables& variables, std::string_view purpose) {
   auto found = XLFS_TRY(first_pair(variables, {"XLFS_ROOT", "MINIO_ROOT"}));
   if (found) return std::move(*found);
-  return Error{ErrorCode::kAccessDenied, purpose,
+  return Error(ErrorCode::kAccessDenied, purpose,
                " needs root credentials; set XLFS_ROOT_USER and ",
-               variables.describe("XLFS_ROOT_PASSWORD")};
+               variables.describe("XLFS_ROOT_PASSWORD"));
 }
 
 Result<std::optional<Credentials>> peer_credentials(const std::string& file) {

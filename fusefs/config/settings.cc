@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "fusefs/config/paths.h"
 #include "fusefs/config/quantities.h"
 #include "peersync/http/syntax.h"
@@ -105,7 +104,7 @@ Result<void> set_log_level(SiteConfig& config, Setting::Value value) {
 
 Result<void> set_outage_wait(SiteConfig& config, Setting::Value value) {
   config.outage_wait = XLFS_TRY(parse_duration(value.text));
-  if (config.outage_wait < std::chrono::seconds(1)) return invalid("give at least 1s");
+  if (config.outage_wait < 1s) return invalid("give at least 1s");
   return {};
 }
 

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "engine/drive/drive_mask.h"
 #include "fusefs/config/config_file.h"
 #include "fusefs/config/options.h"

@@ -47,7 +47,7 @@ struct SiteConfig {
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
   // How long a call waits for a store that is out of reach, and an fsync for such a strict peer.
-  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
+  std::chrono::milliseconds outage_wait = 60s;
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.
   std::set<std::string, std::less<>> switches;
 
@@ -76,7 +76,7 @@ struct SiteConfig {
   std::string addressing = "auto";
   std::string ca_file;
   std::string profile;
-  std::chrono::milliseconds freshness = std::chrono::seconds(10);
+  std::chrono::milliseconds freshness = 10s;
   // False if fsync returns once the journal in `state_dir` is flushed.
   bool fsync_stores = true;
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "fusefs/config/config_file.h"
 
 namespace xlfs {

@@ -12,7 +12,6 @@
 #include <filesystem>
 
 #include "engine/base/descriptor.h"
-#include "engine/base/text.h"
 #include "fusefs/config/protection.h"
 #include "fusefs/daemon/preflight.h"
 #include "fusefs/daemon/reload.h"
@@ -199,8 +198,8 @@ Result<void> await_start(pid_t child, const Descriptor& pipe) {
     return {};
   }
   waitpid(child, nullptr, 0);
-  if (report.starts_with(kFailed)) return Error{ErrorCode::kIo, report.substr(1)};
-  return Error{ErrorCode::kIo, "the daemon died while it started; add -f to see its log"};
+  if (report.starts_with(kFailed)) return Error(ErrorCode::kIo, report.substr(1));
+  return Error(ErrorCode::kIo, "the daemon died while it started; add -f to see its log");
 }
 
 }  // namespace

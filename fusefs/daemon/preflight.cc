@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "fusefs/config/protection.h"
 #include "fusefs/daemon/site.h"
 #include "fusefs/host/drive_register.h"

@@ -2,8 +2,6 @@
 
 #include <filesystem>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

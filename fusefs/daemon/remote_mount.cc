@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "engine/base/text.h"
 #include "fusefs/admin/remote_routes.h"
 #include "fusefs/cache/inode_cache.h"
 #include "fusefs/config/config_file.h"
@@ -117,9 +116,9 @@ class RemoteMount final : public RunningSource {
     cache_.reset();
     if (was_open && outcome) outcome = state_->release();
     if (!outcome) {
-      outcome = Error{outcome.error().code,    "some changes are not stored (",
-                      outcome.error().message, "); they are kept in ",
-                      state_->path(),          ", and the next mount sends them"};
+      outcome =
+          Error(outcome.error().code, "some changes are not stored (", outcome.error().message,
+                "); they are kept in ", state_->path(), ", and the next mount sends them");
     }
     state_.reset();
     if (exit_announcer_) exit_announcer_->announce(outcome);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "fusefs/admin/site_metrics.h"
 #include "fusefs/host/environment.h"
 #include "fusefs/host/mountpoint.h"
@@ -125,8 +124,8 @@ Result<void> Site::make_root_bucket() {
   if (found) return {};
   if (!found.is(ErrorCode::kNoSuchBucket)) return found.error();
   if (config_.read_only()) {
-    return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", config_.bucket,
-                 "; mount without ro to make it"};
+    return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", config_.bucket,
+                 "; mount without ro to make it");
   }
   XLFS_TRY(store_->commit({.operations = {MakeBucket{config_.bucket, clock_.now()}}}));
   return {};
@@ -261,8 +260,8 @@ Result<void> Site::stop() {
   store_.reset();
 
   if (!outcome) {
-    outcome = Error{outcome.error().code, "the last flush failed (", outcome.error().message,
-                    "); keep the drives as they are, fix that and start the site again"};
+    outcome = Error(outcome.error().code, "the last flush failed (", outcome.error().message,
+                    "); keep the drives as they are, fix that and start the site again");
   }
   if (exit_announcer_) exit_announcer_->announce(outcome);
   return outcome;

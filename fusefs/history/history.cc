@@ -4,7 +4,6 @@
 #include <set>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/past/shadows.h"
 #include "fusefs/history/restore_batch.h"
 
@@ -27,8 +26,8 @@ bool has_lost_its_start(const std::vector<ObjectVersion>& versions) {
 }
 
 Error no_version_of(const KeyScope& place, std::string_view detail = "") {
-  return {
-      ErrorCode::kNotFound, "no version of ", place.bucket, '/', place.key, " is stored", detail};
+  return Error(ErrorCode::kNotFound, "no version of ", place.bucket, '/', place.key, " is stored",
+               detail);
 }
 
 }  // namespace
@@ -54,7 +53,7 @@ struct History::Job {
 
 Result<std::vector<ObjectVersion>> History::versions(const KeyScope& place) {
   if (place.bucket.empty()) {
-    return Error{ErrorCode::kIsDirectory, "the root has no versions; name a file in a bucket"};
+    return Error(ErrorCode::kIsDirectory, "the root has no versions; name a file in a bucket");
   }
   const std::string key = place.key.empty() ? std::string(keys::kBucketMarker) : place.key;
   XLFS_TRY(fence_.settle({place.bucket, key}));
@@ -68,28 +67,27 @@ Result<std::vector<ObjectVersion>> History::versions(const KeyScope& place) {
 
 Result<ObjectVersion> History::current_of(const std::string& bucket, const std::string& key) {
   auto found = store_.stat(bucket, key);
-  return found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)
-             ? ObjectVersion{.delete_marker = true}
-             : found;
+  return found.is(ErrorCode::kNotFound, ErrorCode::kCorrupt) ? ObjectVersion{.delete_marker = true}
+                                                             : found;
 }
 
 Result<void> History::check_versioned(const std::string& bucket) {
   if (XLFS_TRY(store_.bucket(bucket)).versioning == Versioning::kEnabled) return {};
-  return Error{ErrorCode::kPreconditionFailed, "bucket ", bucket,
+  return Error(ErrorCode::kPreconditionFailed, "bucket ", bucket,
                " is not versioned, so a restore would destroy what is there now; mount with "
-               "history=AGE to keep versions"};
+               "history=AGE to keep versions");
 }
 
 Result<RestoreReport> History::restore_version(const KeyScope& file, const VersionId& id) {
   if (file.is_prefix || file.bucket.empty()) {
-    return Error{ErrorCode::kIsDirectory, "a directory is restored to a time; use --at TIME"};
+    return Error(ErrorCode::kIsDirectory, "a directory is restored to a time; use --at TIME");
   }
   XLFS_TRY(check_versioned(file.bucket));
   const auto wanted = [&]() -> Result<ObjectVersion> {
     auto found = store_.stat(file.bucket, file.key, id);
-    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kNoSuchVersion)) {
-      return Error{ErrorCode::kNoSuchVersion, file.bucket, '/', file.key,
-                   " has no such version; see `xlfs versions`"};
+    if (found.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion)) {
+      return Error(ErrorCode::kNoSuchVersion, file.bucket, '/', file.key,
+                   " has no such version; see `xlfs versions`");
     }
     return found;
   };

@@ -105,7 +105,7 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   put.precondition = [stamp = now.stamp, path = concat(bucket_, '/', key)](
                          const ObjectVersion* current) -> Result<void> {
     if (current == nullptr || current->stamp == stamp) return {};
-    return Error{ErrorCode::kBusy, path, " changed during the restore; run it again"};
+    return Error(ErrorCode::kBusy, path, " changed during the restore; run it again");
   };
   batch_.operations.emplace_back(std::move(put));
   return {};
@@ -153,7 +153,7 @@ Result<bool> RestoreBatch::may_keep(InodeNumber inode, const std::string& key,
     if (holder == key) continue;
     if (links.then.contains(key) && links.then.contains(holder) && is_in_tree(holder)) continue;
     auto found = store_.stat(bucket_, holder);
-    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName)) continue;
+    if (found.is(ErrorCode::kNotFound, ErrorCode::kInvalidName)) continue;
     const ObjectVersion held = XLFS_TRY(found);
     if (held.delete_marker || inode_at(bucket_, holder, held) != inode) continue;
     if (!linked.contains(holder) || !same_state(held, then)) return false;

@@ -3,7 +3,7 @@
 namespace xlfs {
 namespace {
 
-constexpr auto kRetryDelay = std::chrono::seconds(10);
+constexpr auto kRetryDelay = 10s;
 
 }  // namespace
 

@@ -11,7 +11,6 @@
 #include <set>
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/base/uuid.h"
 
 namespace xlfs {
@@ -65,10 +64,10 @@ Result<ControlSocket> find(NameField field, std::string_view wanted, uid_t owner
     if (fields.size() == kFieldCount && fields[field] == wanted) names.emplace(name);
   }
   std::erase_if(names, [owner](const auto& name) { return !connect_if_trusted(name, owner); });
-  if (names.empty()) return Error{ErrorCode::kUnavailable, if_absent};
+  if (names.empty()) return Error(ErrorCode::kUnavailable, if_absent);
   if (names.size() > 1) {
-    return Error{ErrorCode::kBusy,
-                 "two daemons answer for this site; try again when one has ended"};
+    return Error(ErrorCode::kBusy,
+                 "two daemons answer for this site; try again when one has ended");
   }
   return ControlSocket{*names.begin(), owner};
 }
@@ -120,7 +119,7 @@ void ExitAnnouncer::announce(const Result<void>& outcome) {
 
 Result<ExitWatcher> ExitWatcher::connect(const ControlSocket& control) {
   Descriptor socket = connect_if_trusted(concat(control.name, kExitSuffix), control.owner);
-  if (!socket) return Error{ErrorCode::kUnavailable, "the daemon does not answer"};
+  if (!socket) return Error(ErrorCode::kUnavailable, "the daemon does not answer");
   return ExitWatcher(std::move(socket));
 }
 
@@ -130,10 +129,10 @@ std::optional<Result<void>> ExitWatcher::wait(std::chrono::milliseconds patience
   const std::string message = socket_.read_to_end();
   if (message == kCleanExit) return Result<void>();
   if (message.starts_with(kFailedExit)) {
-    return Error{ErrorCode::kIo, message.substr(kFailedExit.size())};
+    return Error(ErrorCode::kIo, message.substr(kFailedExit.size()));
   }
-  return Error{ErrorCode::kUnavailable,
-               "the daemon died before its last flush; mount again to replay its journal"};
+  return Error(ErrorCode::kUnavailable,
+               "the daemon died before its last flush; mount again to replay its journal");
 }
 
 }  // namespace xlfs

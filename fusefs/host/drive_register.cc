@@ -7,7 +7,6 @@
 
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/drive/checked_file.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
@@ -112,8 +111,8 @@ Result<void> DriveRegister::record() const {
   for (const std::string& place : places_) {
     if ((written = write_records(place, mounts))) return {};
   }
-  return Error{written.error().code, "cannot remember that these drives hold a site (",
-               written.error().message, "); set cache_dir to a directory that can be written"};
+  return Error(written.error().code, "cannot remember that these drives hold a site (",
+               written.error().message, "); set cache_dir to a directory that can be written");
 }
 
 }  // namespace xlfs

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 
-#include "engine/base/text.h"
 #include "fusefs/config/paths.h"
 
 namespace xlfs {

@@ -4,8 +4,6 @@
 
 #include <map>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/base/text.h"
 #include "fusefs/config/drive_pattern.h"
 #include "fusefs/kernel/calling_process.h"
 
@@ -63,12 +62,8 @@ Result<void> check_no_minio_serves(const std::vector<std::string>& drives) {
         const auto drive = std::ranges::find_if(
             drives, [&](const std::string& own) { return names_drive(process, named, own); });
         if (drive == drives.end()) continue;
-        return Error{ErrorCode::kBusy,
-                     "MinIO is serving ",
-                     *drive,
-                     " as process ",
-                     pid,
-                     "; stop it first, or mount its S3 URL instead"};
+        return Error(ErrorCode::kBusy, "MinIO is serving ", *drive, " as process ", pid,
+                     "; stop it first, or mount its S3 URL instead");
       }
     }
   }

@@ -10,8 +10,6 @@
 #include <array>
 #include <memory>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -24,8 +22,8 @@ Result<void> unmount_as_user(const std::string& mountpoint, bool lazy) {
   if (failure != 0) return system_error(failure, "cannot run fusermount3 (install fuse3)");
   int status = 0;
   if (waitpid(child, &status, 0) == child && status == 0) return {};
-  return Error{ErrorCode::kBusy, "cannot unmount ", mountpoint,
-               ": it is in use, or another user's"};
+  return Error(ErrorCode::kBusy, "cannot unmount ", mountpoint,
+               ": it is in use, or another user's");
 }
 
 }  // namespace
@@ -62,14 +60,14 @@ Result<MountEntry> mount_holding(const std::string& path) {
 
 Result<void> unmount(const std::string& mountpoint, UnmountFlags flags) {
   if (geteuid() != 0) {
-    if (flags.force) return Error{ErrorCode::kNotPermitted, "--force needs root; try --lazy"};
+    if (flags.force) return Error(ErrorCode::kNotPermitted, "--force needs root; try --lazy");
     return unmount_as_user(mountpoint, flags.lazy);
   }
   const int bits = UMOUNT_NOFOLLOW | (flags.lazy ? MNT_DETACH : 0) | (flags.force ? MNT_FORCE : 0);
   if (umount2(mountpoint.c_str(), bits) == 0) return {};
   if (errno != EBUSY) return system_error(errno, concat("cannot unmount ", mountpoint));
-  return Error{ErrorCode::kBusy, mountpoint,
-               " is in use; end the programs that `fuser -vm` lists for it"};
+  return Error(ErrorCode::kBusy, mountpoint,
+               " is in use; end the programs that `fuser -vm` lists for it");
 }
 
 }  // namespace xlfs

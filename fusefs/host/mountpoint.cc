@@ -11,7 +11,6 @@
 #include <thread>
 
 #include "engine/base/descriptor.h"
-#include "engine/base/text.h"
 #include "fusefs/config/config_file.h"
 #include "fusefs/host/mount_table.h"
 
@@ -39,8 +38,8 @@ bool fuse_allows_others() {
 Result<void> check_bare_directory(const SiteConfig& config) {
   const std::string& mountpoint = config.mountpoint;
   if (is_xlfs_mountpoint(mountpoint)) {
-    return Error{ErrorCode::kBusy, mountpoint,
-                 " is already mounted; run `xlfs umount` on it first"};
+    return Error(ErrorCode::kBusy, mountpoint,
+                 " is already mounted; run `xlfs umount` on it first");
   }
   struct stat status {};
   if (stat(mountpoint.c_str(), &status) != 0) {
@@ -127,9 +126,9 @@ Result<void> check_can_mount(const SiteConfig& config) {
     const Result<void> bare = check_bare_directory(config);
     if (bare) break;
     // The mount may have gone between any two of those checks.
-    const bool may_pass = bare.is(ErrorCode::kBusy) || bare.is(ErrorCode::kIo);
+    const bool may_pass = bare.is(ErrorCode::kBusy, ErrorCode::kIo);
     if (!may_pass || steady_now() > end) return bare;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::this_thread::sleep_for(20ms);
   }
 
   if (access("/dev/fuse", R_OK | W_OK) != 0) {
@@ -162,7 +161,7 @@ Result<std::vector<std::string>> guard_mountpoint(const std::string& mountpoint)
 
 Result<void> remove_guard(const std::string& mountpoint) {
   if (is_xlfs_mountpoint(mountpoint)) {
-    return Error{ErrorCode::kBusy, mountpoint, " is mounted; run `xlfs umount` on it first"};
+    return Error(ErrorCode::kBusy, mountpoint, " is mounted; run `xlfs umount` on it first");
   }
   const BareDirectory bare = XLFS_TRY(BareDirectory::open(mountpoint));
   XLFS_TRY(bare.set_immutable(false));

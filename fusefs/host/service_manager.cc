@@ -6,8 +6,6 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 

@@ -7,14 +7,13 @@
 #include <iostream>
 
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
 
 constexpr std::string_view kWipeLine = "\r\033[K";
 constexpr std::string_view kWipeScreen = "\033[H\033[2J";
-constexpr auto kTick = std::chrono::milliseconds(500);
+constexpr auto kTick = 500ms;
 
 // Gives nothing unless the stream is a terminal that knows its size.
 std::optional<size_t> columns_of(int stream) {
@@ -92,8 +91,8 @@ bool flush_output() {
 
 Result<void> check_can_ask(std::string_view command) {
   if (isatty(STDIN_FILENO) != 0) return {};
-  return Error{ErrorCode::kNotPermitted, command,
-               " asks first, but there is no terminal; add --yes to go ahead"};
+  return Error(ErrorCode::kNotPermitted, command,
+               " asks first, but there is no terminal; add --yes to go ahead");
 }
 
 Result<void> confirm(std::string_view question) {
@@ -102,7 +101,7 @@ Result<void> confirm(std::string_view question) {
   std::getline(std::cin, answer);
   answer = to_lower(trim(answer));
   if (answer == "y" || answer == "yes") return {};
-  return Error{ErrorCode::kNotPermitted, "cancelled; nothing was changed"};
+  return Error(ErrorCode::kNotPermitted, "cancelled; nothing was changed");
 }
 
 ProgressLine::ProgressLine() : is_terminal_(isatty(STDERR_FILENO) != 0) {}

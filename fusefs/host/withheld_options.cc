@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <memory>
 
-#include "engine/base/text.h"
 #include "fusefs/config/paths.h"
 #include "fusefs/kernel/calling_process.h"
 

@@ -10,7 +10,7 @@ constexpr uint64_t kFormat = 1;
 void write(Encoder& out, const NodeEntry& entry) {
   out.number(static_cast<uint64_t>(entry.id)).number(static_cast<uint64_t>(entry.inode));
   out.flag(entry.unsettled).flag(entry.modified).flag(entry.has_link_record);
-  encode(out.signed_number(unix_ns(entry.changed_at)), entry.attributes);
+  encode(out.time(entry.changed_at), entry.attributes);
   out.number(entry.size_bytes).number(entry.links.size());
   for (const NodeEntry::Name& link : entry.links) {
     out.number(static_cast<uint64_t>(link.parent)).bytes(link.name);
@@ -28,7 +28,7 @@ void write(Encoder& out, const ExtentEntry& entry) {
 
 void write(Encoder& out, const WriteEntry& entry) {
   out.number(static_cast<uint64_t>(entry.id)).number(entry.size_bytes);
-  out.signed_number(unix_ns(entry.changed_at));
+  out.time(entry.changed_at);
 }
 
 void write(Encoder& out, const SettlingEntry& entry) {
@@ -72,7 +72,7 @@ NodeEntry read_node(Decoder& in) {
                   .unsettled = in.flag(),
                   .modified = in.flag(),
                   .has_link_record = in.flag(),
-                  .changed_at = from_unix_ns(in.signed_number()),
+                  .changed_at = in.time(),
                   .attributes = decode_attributes(in),
                   .size_bytes = read_size(in)};
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
@@ -116,7 +116,7 @@ JournalEntry read_entry(Decoder& in) {
     case 1:
       return read_extent(in);
     case 2:
-      return WriteEntry{NodeId{in.number()}, read_size(in), from_unix_ns(in.signed_number())};
+      return WriteEntry{NodeId{in.number()}, read_size(in), in.time()};
     case 3:
       return read_settling(in);
     case 4:
@@ -146,12 +146,12 @@ void append_entry(Encoder& record, const JournalEntry& entry) {
 Result<std::vector<JournalEntry>> parse_record(std::string_view record) {
   Decoder in(record);
   if (const uint64_t format = in.number(); format != kFormat) {
-    return Error{ErrorCode::kUnsupported, "the journal has format ", format,
-                 "; start the xlfs that wrote it"};
+    return Error(ErrorCode::kUnsupported, "the journal has format ", format,
+                 "; start the xlfs that wrote it");
   }
   std::vector<JournalEntry> entries;
   while (!in.at_end()) entries.push_back(read_entry(in));
-  if (!in.ok()) return Error{ErrorCode::kCorrupt, "the journal has a malformed record"};
+  if (!in.ok()) return Error(ErrorCode::kCorrupt, "the journal has a malformed record");
   return entries;
 }
 

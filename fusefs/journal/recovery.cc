@@ -9,8 +9,8 @@ namespace xlfs {
 namespace {
 
 Error undecryptable(std::string_view reason) {
-  return {ErrorCode::kUnsupported,
-          "the journal holds changes that are not stored yet, and is kept as it is: ", reason};
+  return Error(ErrorCode::kUnsupported,
+               "the journal holds changes that are not stored yet, and is kept as it is: ", reason);
 }
 
 Blur times_of(const Replay::State& state) {
@@ -56,8 +56,8 @@ class Rebuilder {
 
  private:
   static Error broken(std::string_view what) {
-    return {ErrorCode::kCorrupt, "the journal names ", what,
-            "; keep the drives as they are and report this fault"};
+    return Error(ErrorCode::kCorrupt, "the journal names ", what,
+                 "; keep the drives as they are and report this fault");
   }
 
   Result<void> restore(const NodePtr& node, const Replay::State& state) {
@@ -179,7 +179,7 @@ Result<std::vector<PartPtr>> drop_unbacked_records(const Backing& backing, Recor
   for (const auto& [sequence, reference] : unflushed) {
     if (!seen.insert(reference).second) continue;
     auto part = store.recover_part(reference, false);
-    if (part.is(ErrorCode::kCorrupt) || part.is(ErrorCode::kNotFound)) {
+    if (part.is(ErrorCode::kCorrupt, ErrorCode::kNotFound)) {
       logger.warn("the last changes before the crash had not reached the drives; undoing them");
       XLFS_TRY(log.discard_after(sequence - 1));
       break;
@@ -196,7 +196,7 @@ Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog
                                                const Logger& logger) {
   Replay replay(overlay.buffer_meter(), [&](std::string_view bytes) -> Result<std::string> {
     if (backing.keys() != nullptr) return backing.keys()->decrypt_record(bytes);
-    return Error{ErrorCode::kUnsupported, "a mount of a remote store has no master key"};
+    return Error(ErrorCode::kUnsupported, "a mount of a remote store has no master key");
   });
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
     return replay.apply(sequence, record);

@@ -18,7 +18,7 @@ class AbsentPart final : public Part {
   uint64_t size_bytes() const override { return UINT64_MAX; }
   PartId id() const override { return id_; }
   Result<void> read(uint64_t, std::span<char>) const override {
-    return Error{ErrorCode::kCorrupt, reason_};
+    return Error(ErrorCode::kCorrupt, reason_);
   }
   std::string reference() const override { return reference_; }
   const std::string& reason() const { return reason_; }

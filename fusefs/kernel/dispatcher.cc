@@ -17,8 +17,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kMaxThreads = 64;
 // Each thread holds a buffer of over a MiB, so idle threads beyond the spare ones end after a
 // while.

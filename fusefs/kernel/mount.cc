@@ -7,7 +7,6 @@
 #include <fstream>
 #include <future>
 
-#include "engine/base/text.h"
 #include "fusefs/kernel/dispatcher.h"
 #include "fusefs/kernel/fuse_api.h"
 #include "fusefs/kernel/invalidator.h"
@@ -60,8 +59,8 @@ class FuseMount final : public Mount {
     fuse_opt_free_args(&args);
     if (session_ == nullptr) return invalid("FUSE refused the options");
     if (fuse_session_mount(session_, options.mountpoint.c_str()) != 0) {
-      return Error{ErrorCode::kIo, "cannot mount on ", options.mountpoint,
-                   "; check that /dev/fuse exists and fuse3 is installed"};
+      return Error(ErrorCode::kIo, "cannot mount on ", options.mountpoint,
+                   "; check that /dev/fuse exists and fuse3 is installed");
     }
     invalidator_ = std::make_shared<Invalidator>(session_);
     context_.files.nodes.attach(invalidator_);
@@ -85,10 +84,10 @@ class FuseMount final : public Mount {
 
   Result<void> check_alive() override {
     if (!context_.files.lookups.can_lock(kProbePatience)) {
-      return Error{ErrorCode::kTimedOut, "the file system's lock is not being released"};
+      return Error(ErrorCode::kTimedOut, "the file system's lock is not being released");
     }
     if (dispatcher_->neglects_requests(kProbePatience)) {
-      return Error{ErrorCode::kTimedOut, "no thread takes the kernel's requests"};
+      return Error(ErrorCode::kTimedOut, "no thread takes the kernel's requests");
     }
     return {};
   }

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/posix_metadata.h"

@@ -30,7 +30,7 @@ Result<std::optional<LinkRecord>> read_link_record(StoreHistory& store, std::str
                                                    std::string_view key,
                                                    std::optional<VersionId> id) {
   auto opened = store.open(bucket, key, id);
-  if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return std::nullopt;
+  if (opened.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion)) return std::nullopt;
   return read_link_record(*XLFS_TRY(opened));
 }
 

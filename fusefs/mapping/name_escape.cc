@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/key_name.h"
 
 namespace xlfs {

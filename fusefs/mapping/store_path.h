@@ -5,7 +5,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/api/object.h"
-#include "engine/base/text.h"
 
 // This folder maps files to objects, and keeps no state. A file's path becomes a key, one segment
 // for each name (name_escape.h). Its attributes become the version's metadata (attributes.h), and

@@ -32,15 +32,15 @@ Result<void> Admission::ask_guards(const Node& node, std::string_view name, uint
 }
 
 Result<void> Admission::admit(TreeLock& lock, const Node& node, Room room, std::string_view name) {
-  if (options_.read_only || node.at) return Error{ErrorCode::kReadOnly, "read-only"};
+  if (options_.read_only || node.at) return Error(ErrorCode::kReadOnly, "read-only");
   XLFS_TRY(ask_guards(node, name, 0));
   if (journal_.failing()) XLFS_TRY(journal_.flush(lock));
   const bool is_removal = room.bytes == 0 && room.files == 0;
   XLFS_TRY(is_removal ? store_.check_room(0, 0) : check_room(lock, room));
   if (!is_removal && node.is_parked() && node.is_directory() &&
       overlay_.parked_count() > options_.max_unsettled_files) {
-    return Error{ErrorCode::kIo, "too many changes below ", tree_.any_path_of(node),
-                 " are parked; see `xlfs parked`"};
+    return Error(ErrorCode::kIo, "too many changes below ", tree_.any_path_of(node),
+                 " are parked; see `xlfs parked`");
   }
   const Result<void> made = scheduler_.make_room(lock);
   // A removal goes ahead on a full disk, because that is how an operator frees space.

@@ -15,17 +15,17 @@ constexpr size_t kMaxXattrBytesPerFile = 128 * kKiB;
 constexpr size_t kMaxXattrListBytes = 64 * kKiB;
 
 Error no_attribute() {
-  return {ErrorCode::kNoAttribute, "no such attribute"};
+  return Error(ErrorCode::kNoAttribute, "no such attribute");
 }
 
 Result<void> check_xattr_name(std::string_view name) {
-  if (name.starts_with("user.xlfs.")) return Error{ErrorCode::kNotPermitted, "reserved for xlfs"};
+  if (name.starts_with("user.xlfs.")) return Error(ErrorCode::kNotPermitted, "reserved for xlfs");
   if (name == kAccessAcl || name == kDefaultAcl) return {};
   for (const std::string_view space : {"user.", "trusted.", "security."}) {
     if (name == space) return invalid("the attribute has no name");
     if (name.starts_with(space)) return {};
   }
-  return Error{ErrorCode::kUnsupported, "unknown attribute namespace"};
+  return Error(ErrorCode::kUnsupported, "unknown attribute namespace");
 }
 
 Result<void> check_xattr_room(const Metadata& xattrs) {
@@ -36,7 +36,7 @@ Result<void> check_xattr_room(const Metadata& xattrs) {
     values += value.size();
   }
   if (names <= kMaxXattrListBytes && names + values <= kMaxXattrBytesPerFile) return {};
-  return Error{ErrorCode::kNoSpace, "a file's extended attributes may take 128 KiB"};
+  return Error(ErrorCode::kNoSpace, "a file's extended attributes may take 128 KiB");
 }
 
 bool may_keep_setgid(const PosixCaller& caller, gid_t group) {
@@ -51,12 +51,12 @@ Result<void> AttributeCalls::edit(NodeId id,
   const NodePtr edited = XLFS_TRY(nodes_.node(id));
   XLFS_TRY(admission_.admit(lock, *edited, {}));
   if (edited->id == kTopNode) {
-    return Error{ErrorCode::kNotPermitted, "the list of buckets has no attributes to change"};
+    return Error(ErrorCode::kNotPermitted, "the list of buckets has no attributes to change");
   }
   fence_.wait_for_node(lock, *edited);
   if (edited->is_damaged()) return damaged_file(tree_.any_path_of(*edited));
   // ESTALE makes the kernel look the path up again.
-  if (edited->displaced) return Error{ErrorCode::kStale, "the file was replaced"};
+  if (edited->displaced) return Error(ErrorCode::kStale, "the file was replaced");
 
   const Timestamp now = clock_.now();
   Attributes attributes = edited->attributes;
@@ -149,7 +149,7 @@ Result<void> AttributeCalls::set_xattr(const PosixCaller& caller, NodeId id, std
       name == kAccessAcl && !may_keep_setgid(caller, XLFS_TRY(lookups_.status(id)).stat.st_gid);
   return edit(id, [&](Attributes& attributes) -> Result<void> {
     const bool is_set = attributes.xattrs.contains(name);
-    if (is_set && mode == XattrMode::kCreate) return Error{ErrorCode::kExists, "already set"};
+    if (is_set && mode == XattrMode::kCreate) return Error(ErrorCode::kExists, "already set");
     if (!is_set && mode == XattrMode::kReplace) return no_attribute();
     if (name == kAccessAcl) {
       set_access_acl(attributes, value);

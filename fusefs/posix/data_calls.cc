@@ -16,7 +16,7 @@ constexpr uint64_t kMaxCopyBytes = kGiB;
 constexpr uint64_t kMaxUnfedBytes = 4 * kMiB;
 
 Error replaced() {
-  return {ErrorCode::kStale, "the file was replaced"};
+  return Error(ErrorCode::kStale, "the file was replaced");
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writin
 }
 
 Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing) {
-  if (node.is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+  if (node.is_directory()) return Error(ErrorCode::kIsDirectory, "a directory");
   if (node.is_damaged()) XLFS_TRY(open_damaged(lock, node, for_writing));
   if (node.at) node.at->renew();
   while (!node.file) {
@@ -86,7 +86,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
         (node.unsettled && node.unsettled->in_batch)) {
       continue;
     }
-    if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchVersion)) return replaced();
+    if (opened.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion)) return replaced();
     const auto version = XLFS_TRY(opened);
     if (!name.may_be(tree_.reader().place_of(name.path, version->version))) {
       // S3 or a peer has just replaced the file, and ForeignChanges has yet to hear of it.
@@ -99,7 +99,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
                   .stored_is_encrypted = is_encrypted(version->version)});
     if (node.file->content.size() != node.size_bytes) {
       node.file.reset();
-      return Error{ErrorCode::kUnsupported, name.path, " is compressed or encrypted"};
+      return Error(ErrorCode::kUnsupported, name.path, " is compressed or encrypted");
     }
     held_files_.count(node);
     node.file->carried = backing_.fields_to_carry(version->version);
@@ -118,7 +118,7 @@ Result<void> DataCalls::open(NodeId id, bool for_writing, bool write_only) {
   TreeLock lock(tree_.mutex());
   const NodePtr opened = XLFS_TRY(nodes_.node(id));
   if (for_writing && (opened->at || options_.read_only)) {
-    return Error{ErrorCode::kReadOnly, "read-only"};
+    return Error(ErrorCode::kReadOnly, "read-only");
   }
   if (tree_.may_be_outdated(*opened) && !opened->stored.empty()) {
     const std::string path = opened->stored[0].path;
@@ -194,7 +194,7 @@ Result<std::string> DataCalls::read_link(NodeId id) {
 
 Result<void> DataCalls::begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
                                     uint64_t bytes) {
-  if (size_bytes > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "a file may have 5 TiB"};
+  if (size_bytes > kMaxObjectBytes) return Error(ErrorCode::kTooLarge, "a file may have 5 TiB");
   if (node->is_damaged() && size_bytes > 0) return damaged_file(tree_.any_path_of(*node));
   XLFS_TRY(admission_.admit(lock, *node, {bytes, 0}));
   XLFS_TRY(admission_.admit_size(lock, *node, size_bytes));
@@ -366,7 +366,7 @@ Result<uint64_t> DataCalls::copy_range(NodeId from, uint64_t from_offset, NodeId
 Result<uint64_t> DataCalls::seek(NodeId id, uint64_t offset, bool to_hole) {
   const TreeLock lock(tree_.mutex());
   const auto found = XLFS_TRY(open_node(id))->file->content.seek(offset, to_hole);
-  if (!found) return Error{ErrorCode::kNoSuchOffset, "past the last data"};
+  if (!found) return Error(ErrorCode::kNoSuchOffset, "past the last data");
   return *found;
 }
 

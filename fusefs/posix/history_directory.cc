@@ -1,6 +1,5 @@
 #include "fusefs/posix/history_directory.h"
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/store_path.h"

@@ -47,7 +47,7 @@ Result<NodePtr> KernelNodes::node(NodeId id) const {
 
 Result<NodePtr> KernelNodes::directory(NodeId id) const {
   NodePtr found = XLFS_TRY(node(id));
-  if (!found->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
+  if (!found->is_directory()) return Error(ErrorCode::kNotDirectory, "not a directory");
   return found;
 }
 
@@ -75,7 +75,7 @@ NodeStatus KernelNodes::describe(const Node& node) const {
 std::chrono::milliseconds KernelNodes::lifetime_of(const Node& node) const {
   if (!node.at) return tree_.traits().cache_lifetime;
   // .at/PEER may be another node at the next lookup.
-  return history_.is_peer_link(node) ? std::chrono::seconds(0) : kPastLifetime;
+  return history_.is_peer_link(node) ? 0s : kPastLifetime;
 }
 
 NodeStatus KernelNodes::refer(const NodePtr& node) {

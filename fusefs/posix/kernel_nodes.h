@@ -16,7 +16,7 @@ struct NodeStatus {
 };
 
 inline Error stale() {
-  return {ErrorCode::kStale, "the file is gone"};
+  return Error(ErrorCode::kStale, "the file is gone");
 }
 
 // The nodes that the kernel knows by their ids. A call that returns a NodeStatus for a name counts

@@ -14,7 +14,7 @@ constexpr uint64_t kDotEntries = 2;
 std::chrono::milliseconds LookupCalls::miss_lifetime(NodeId parent) {
   const TreeLock lock(tree_.mutex());
   const auto above = nodes_.node(parent);
-  return above && !(*above)->at ? nodes_.lifetime_of(**above) : std::chrono::milliseconds(0);
+  return above && !(*above)->at ? nodes_.lifetime_of(**above) : 0ms;
 }
 
 Result<NodeStatus> LookupCalls::lookup(NodeId parent, std::string_view name,
@@ -33,14 +33,14 @@ Result<NodeStatus> LookupCalls::lookup(NodeId parent, std::string_view name,
           : "";
   const NodePtr found =
       XLFS_TRY(asker.empty() ? find(lock, above, name) : history_.find_for(lock, name, asker));
-  if (!found) return Error{ErrorCode::kNotFound, "no such file"};
+  if (!found) return Error(ErrorCode::kNotFound, "no such file");
   return nodes_.refer(found);
 }
 
 Result<NodePtr> LookupCalls::find(TreeLock& lock, const NodePtr& parent, std::string_view name) {
   const size_t suffix = name.ends_with(kShadowSuffix) ? kShadowSuffix.size() : 0;
   if (name.size() - suffix > kMaxNameBytes) {
-    return Error{ErrorCode::kNameTooLong, "a name may have 255 bytes"};
+    return Error(ErrorCode::kNameTooLong, "a name may have 255 bytes");
   }
   if (parent == history_.node()) return history_.find(lock, name);
   NodePtr found = XLFS_TRY(tree_.find(lock, parent, name));
@@ -151,7 +151,7 @@ bool LookupCalls::can_lock(std::chrono::milliseconds patience) {
   const SteadyTime end = steady_now() + patience;
   while (!std::unique_lock(tree_.mutex(), std::try_to_lock).owns_lock()) {
     if (steady_now() > end) return false;
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    std::this_thread::sleep_for(200us);
   }
   return true;
 }

@@ -21,19 +21,19 @@ Result<void> retry_until_lock_is_kept(TreeLock& lock, Prepare prepare) {
 }
 
 Error absent() {
-  return {ErrorCode::kNotFound, "no such file"};
+  return Error(ErrorCode::kNotFound, "no such file");
 }
 
 Error exists() {
-  return {ErrorCode::kExists, "the name is taken"};
+  return Error(ErrorCode::kExists, "the name is taken");
 }
 
 Error only_buckets() {
-  return {ErrorCode::kNotPermitted, "the root holds only buckets; make a directory first"};
+  return Error(ErrorCode::kNotPermitted, "the root holds only buckets; make a directory first");
 }
 
 Error across_buckets() {
-  return {ErrorCode::kCrossDevice, "the names are in different buckets"};
+  return Error(ErrorCode::kCrossDevice, "the names are in different buckets");
 }
 
 const Node* bucket_above(const Node& directory) {
@@ -59,10 +59,10 @@ Result<NodePtr> NameCalls::claim_name(TreeLock& lock, const NodePtr& parent,
   fence_.wait_for_name(lock, *parent, name);
   if (!parent->is_live()) return absent();
   NodePtr found = XLFS_TRY(lookups_.find(lock, parent, name));
-  if (found == history_.node()) return Error{ErrorCode::kReadOnly, ".at is the history"};
+  if (found == history_.node()) return Error(ErrorCode::kReadOnly, ".at is the history");
   if (found) fence_.wait_for_node(lock, *found);
   if (!found && name.size() > kMaxNameBytes) {
-    return Error{ErrorCode::kNameTooLong, "a name may have 255 bytes"};
+    return Error(ErrorCode::kNameTooLong, "a name may have 255 bytes");
   }
   return found;
 }
@@ -167,10 +167,10 @@ Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view na
   const NodePtr file = XLFS_TRY(nodes_.node(id));
   const NodePtr above = XLFS_TRY(nodes_.directory(parent));
   if (!tree_.traits().has_hard_links)
-    return Error{ErrorCode::kNotPermitted, "S3 has no hard links"};
+    return Error(ErrorCode::kNotPermitted, "S3 has no hard links");
   XLFS_TRY(admission_.admit(lock, *above, {0, 1}, name));
   XLFS_TRY(admission_.ask_guards(*above, name, file->size_bytes));
-  if (file->is_directory()) return Error{ErrorCode::kNotPermitted, "a directory has one name"};
+  if (file->is_directory()) return Error(ErrorCode::kNotPermitted, "a directory has one name");
   if (file->is_damaged()) return damaged_file(tree_.any_path_of(*file));
   if (file->at || above->id == kTopNode) return across_buckets();
   XLFS_TRY(retry_until_lock_is_kept(lock, [&]() -> Result<void> {
@@ -178,10 +178,10 @@ Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view na
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
   }));
-  if (!file->is_live()) return file->displaced ? Error{ErrorCode::kStale, "replaced"} : absent();
+  if (!file->is_live()) return file->displaced ? Error(ErrorCode::kStale, "replaced") : absent();
   const std::string path = tree_.any_path_of(*file);
   if (bucket_of(path) != bucket_above(*above)->links[0].segment) return across_buckets();
-  if (file->name_count() >= kMaxLinks) return Error{ErrorCode::kTooManyLinks, "too many links"};
+  if (file->name_count() >= kMaxLinks) return Error(ErrorCode::kTooManyLinks, "too many links");
 
   const Timestamp now = clock_.now();
   tree_.attach(file, above, name);
@@ -201,7 +201,7 @@ Result<void> NameCalls::unlink(NodeId parent, std::string_view name) {
     return {};
   }));
   if (!file) return absent();
-  if (file->is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+  if (file->is_directory()) return Error(ErrorCode::kIsDirectory, "a directory");
 
   const Timestamp now = clock_.now();
   tree_.detach(*file, *above, name);
@@ -213,7 +213,7 @@ Result<void> NameCalls::unlink(NodeId parent, std::string_view name) {
 // A second call needs no I/O, unless the store has changed below the directory.
 Result<void> NameCalls::check_empty(TreeLock& lock, const NodePtr& directory) {
   const Error not_empty{ErrorCode::kNotEmpty, "the directory is not empty"};
-  if (!directory->is_directory()) return Error{ErrorCode::kNotDirectory, "not a directory"};
+  if (!directory->is_directory()) return Error(ErrorCode::kNotDirectory, "not a directory");
   // A settled entry in memory may have been removed by another host, unseen.
   while (directory->directory->children.empty() || !tree_.traits().reports_changes) {
     if (directory->stored.empty()) break;
@@ -329,7 +329,7 @@ Result<void> NameCalls::prepare(TreeLock& lock, Rename& rename) {
   }
   if (!replaced || exchanges) return {};
   if (moved->is_directory()) return check_empty(lock, replaced);
-  if (replaced->is_directory()) return Error{ErrorCode::kIsDirectory, "a directory"};
+  if (replaced->is_directory()) return Error(ErrorCode::kIsDirectory, "a directory");
   return {};
 }
 
@@ -356,7 +356,7 @@ Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_
   Rename rename{.from = {source, name}, .to = {target, new_name}, .mode = mode};
   const Rename::End& from = rename.from;
   const Rename::End& to = rename.to;
-  if (from.parent->at) return Error{ErrorCode::kReadOnly, "read-only"};
+  if (from.parent->at) return Error(ErrorCode::kReadOnly, "read-only");
   XLFS_TRY(admission_.ask_guards(*from.parent, name, 0));
   XLFS_TRY(admission_.admit(lock, *to.parent, {}, new_name));
   XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));

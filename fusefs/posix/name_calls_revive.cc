@@ -1,6 +1,5 @@
 // What NameCalls does with a write through a handle whose file S3 or a peer has replaced.
 
-#include "engine/base/text.h"
 #include "fusefs/posix/name_calls.h"
 
 namespace xlfs {
@@ -28,7 +27,7 @@ Result<Content> restage_all(StoreWriter& store, const Content& content, Tick tic
 // writer's version stays in the history, the file takes its own name back, and otherwise a conflict
 // name beside it.
 Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
-  if (!node->file->displacement) return Error{ErrorCode::kStale, "the file was replaced"};
+  if (!node->file->displacement) return Error(ErrorCode::kStale, "the file was replaced");
   const Displacement was = *node->file->displacement;
   const Content content = node->file->content;
   const Tick tick = overlay_.next_tick();
@@ -42,7 +41,7 @@ Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
   for (uint64_t releases = 0; releases != lock.releases();) {
     releases = lock.releases();
     if (!parent->is_live()) parent = XLFS_TRY(tree_.find(lock, tree_.top(), was.bucket));
-    if (!parent) return Error{ErrorCode::kStale, "the file's bucket was removed"};
+    if (!parent) return Error(ErrorCode::kStale, "the file's bucket was removed");
     keeps_history = XLFS_TRY(backing_.traits_of(was.bucket)).keeps_versions;
     occupant = XLFS_TRY(claim_name(lock, parent, name));
     const bool may_replace = occupant && keeps_history && parent == was.link.parent &&

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/past/shadows.h"
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/inode_number.h"
@@ -31,7 +30,7 @@ class RightsCheck {
 
  private:
   static Error denied() {
-    return {ErrorCode::kAccessDenied, "today's permissions do not allow it"};
+    return Error(ErrorCode::kAccessDenied, "today's permissions do not allow it");
   }
 
   Result<void> require(const Attributes& attributes, mode_t rights) const {

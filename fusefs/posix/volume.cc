@@ -1,6 +1,5 @@
 #include "fusefs/posix/volume.h"
 
-#include "engine/base/text.h"
 #include "fusefs/journal/recovery.h"
 #include "fusefs/posix/file_system.h"
 #include "fusefs/settle/backings.h"
@@ -142,7 +141,7 @@ class JournalledVolume final : public Volume {
       (void)settler_.compact_journal(lock);
     if (options_.bucket.empty()) return tree_.top();
     if (NodePtr root = XLFS_TRY(tree_.find(lock, tree_.top(), options_.bucket))) return root;
-    return Error{ErrorCode::kNoSuchBucket, "no bucket ", options_.bucket};
+    return Error(ErrorCode::kNoSuchBucket, "no bucket ", options_.bucket);
   }
 
   void build_calls(const NodePtr& root) {

@@ -1,6 +1,5 @@
 #include "fusefs/settle/backings.h"
 
-#include "engine/base/text.h"
 #include "fusefs/journal/part_layout.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
@@ -17,7 +16,7 @@ class SiteBacking final : public Backing {
                 {.reports_changes = true,
                  .commits_atomically = true,
                  .has_hard_links = true,
-                 .cache_lifetime = std::chrono::hours(24),
+                 .cache_lifetime = 24h,
                  .read_helpers = 7},
                 &store, &store),
         site_(store) {}

@@ -136,10 +136,10 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
   if (needs_bytes) {
     auto base = XLFS_TRY(store_.open(bucket_of(path), key_of(path)));
     if (backing_.identifying_etag(value_of(base->version.user, keys::kEtag)) != node.stored_etag) {
-      return Error{ErrorCode::kStale, path, " was replaced beneath its unsettled changes"};
+      return Error(ErrorCode::kStale, path, " was replaced beneath its unsettled changes");
     }
     if (!base->version.delete_marker) return base;
-    return Error{ErrorCode::kStale, path, " was deleted beneath its unsettled changes"};
+    return Error(ErrorCode::kStale, path, " was deleted beneath its unsettled changes");
   }
   auto base = XLFS_TRY(metadata_at(path));
   if (!node.unsettled.marker_in_doubt || (base && node.is_inode_of(*base))) return base;
@@ -150,7 +150,7 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::open_base(const FrozenN
 // A lost version counts as absent, so that its file can still be rewritten.
 Result<std::shared_ptr<const OpenVersion>> BatchBuilder::metadata_at(std::string_view path) {
   auto version = store_.stat(bucket_of(path), object_key_of(path));
-  if (version.is(ErrorCode::kNotFound) || version.is(ErrorCode::kNoSuchBucket) ||
+  if (version.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket) ||
       (!version && means_absent(version.error(), path))) {
     return nullptr;
   }

@@ -37,6 +37,8 @@ struct FrozenNode {
 
   static FrozenNode of(const Backing& backing, const Tree& tree, const Node& node);
   std::vector<std::string> paths() const;
+  // A node that was removed has only the paths that it leaves.
+  const std::string& any_path() const { return names.empty() ? stored[0] : names[0].path; }
   bool is_inode_of(const OpenVersion& base) const;
   bool is_new_directory() const {
     return S_ISDIR(attributes.mode) && stored.empty() && unsettled.moved_from.empty();

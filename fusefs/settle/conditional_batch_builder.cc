@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/shared_store.h"
-#include "engine/base/text.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {

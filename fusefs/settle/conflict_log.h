@@ -4,7 +4,6 @@
 
 #include "engine/base/clock.h"
 #include "engine/base/logger.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "fusefs/mapping/name_escape.h"
 

@@ -8,8 +8,8 @@ namespace {
 Result<void> check_not_parked(const CutWait& wait, const Gaps& parked) {
   for (const std::string& path : wait.paths) {
     if (std::ranges::none_of(parked, [&](const Gap& gap) { return gap.covers(path); })) continue;
-    return Error{ErrorCode::kNotConfirmed, "not confirmed: ", path,
-                 " is parked; see `xlfs parked`"};
+    return Error(ErrorCode::kNotConfirmed, "not confirmed: ", path,
+                 " is parked; see `xlfs parked`");
   }
   return {};
 }

@@ -12,8 +12,7 @@ bool is_file_path(std::string_view path) {
 
 // Asking again would not help, and one such key must not hold back all other files.
 bool is_refused_key(const Error& error) {
-  return error.code == ErrorCode::kInvalidName || error.code == ErrorCode::kNameTooLong ||
-         error.code == ErrorCode::kAccessDenied;
+  return error.is(ErrorCode::kInvalidName, ErrorCode::kNameTooLong, ErrorCode::kAccessDenied);
 }
 
 bool has_new_bytes(const Node& node) {
@@ -53,7 +52,7 @@ Result<RemoteConflicts::Versions> RemoteConflicts::ask_server(TreeLock& lock,
       auto opened = refreshed ? store_.open(bucket_of(path), key_of(path)) : refreshed.error();
       if (opened) {
         versions[path] = (*opened)->version.delete_marker ? nullptr : *opened;
-      } else if (opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchBucket)) {
+      } else if (opened.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket)) {
         versions[path] = nullptr;
       } else if (!is_refused_key(opened.error())) {
         return opened.error();
@@ -247,7 +246,7 @@ Result<void> RemoteConflicts::release_stored_key(TreeLock& lock, const NodePtr& 
   const StoredName base = node->stored[0];
   const Versions versions = XLFS_TRY(ask_server(lock, {base.path}));
   if (!versions.contains(base.path)) {
-    return Error{ErrorCode::kAccessDenied, "the server refuses to give ", base.path};
+    return Error(ErrorCode::kAccessDenied, "the server refuses to give ", base.path);
   }
   Metadata fields = XLFS_TRY(
       lock.unlocked([&] { return store_.all_fields(bucket_of(base.path), key_of(base.path)); }));
@@ -288,7 +287,7 @@ void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
   const Link old = node->links[0];
   Link link{.parent = old.parent};
   std::string_view stem = old.name;
-  for (Timestamp now = clock_.now();; now += std::chrono::nanoseconds(1)) {
+  for (Timestamp now = clock_.now();; now += 1ns) {
     link.name = conflict_name(stem, now, is_partial);
     link.segment = segment_for(link.name, false);
     if (link.parent->directory->children.contains(link.name)) continue;

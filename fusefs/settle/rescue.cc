@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/posix_metadata.h"
 #include "fusefs/journal/part_layout.h"
 #include "fusefs/journal/replay.h"
@@ -62,7 +61,7 @@ class Rescue {
       const auto found = replay_.states().find(above);
       if (found == replay_.states().end() || found->second.node.links.empty() ||
           steps_left-- == 0) {
-        return Error{ErrorCode::kCorrupt, "the journal does not say where ", path, " is"};
+        return Error(ErrorCode::kCorrupt, "the journal does not say where ", path, " is");
       }
       path.insert(0, found->second.node.links[0].segment + '/');
       above = found->second.node.links[0].parent;
@@ -76,7 +75,7 @@ class Rescue {
     for (const NodeEntry::Name& name : node.links) paths.push_back(XLFS_TRY(path_of(node, name)));
     for (const StoredName& name : node.stored) {
       if (name.unloaded) paths.push_back(name.path);
-      if (std::ranges::count(paths, name.path) > 0) continue;
+      if (contains(paths, name.path)) continue;
       note(name.path,
            paths.empty() ? "removed" : concat("renamed to ", printable(key_of(paths[0]))));
     }
@@ -117,7 +116,7 @@ class Rescue {
       if (lost->bucket == bucket && lost->key == key) return lost;
     }
     const auto versions = store_.versions(bucket, key);
-    if (versions.is(ErrorCode::kNoSuchBucket) || versions.is(ErrorCode::kCorrupt)) return nullptr;
+    if (versions.is(ErrorCode::kNoSuchBucket, ErrorCode::kCorrupt)) return nullptr;
     if (!versions) return versions.error();
     for (const ObjectVersion& version : *versions) {
       if (version.delete_marker || version.stamp > node.changed_at) continue;
@@ -135,7 +134,7 @@ class Rescue {
       if (extent.tick == kStoredTick) {
         extent.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
       } else if (const auto* named = dynamic_cast<const AbsentPart*>(extent.part.get())) {
-        if (named->reference().empty()) return Error{ErrorCode::kUnsupported, named->reason()};
+        if (named->reference().empty()) return Error(ErrorCode::kUnsupported, named->reason());
         extent.part = XLFS_TRY(changes_.open_part(named->reference()));
       }
       content.put(extent);

@@ -104,7 +104,7 @@ void SettlePlan::add_removed_directories() {
       if (!below.unsettled || taken_.contains(&below)) continue;
       if (!below.is_directory() || below.is_live()) {
         if (!is_full()) add(below);
-      } else if (std::ranges::find(removed_directories_, &below) == removed_directories_.end()) {
+      } else if (!contains(removed_directories_, &below)) {
         removed_directories_.push_back(&below);
         has_deeper = waiting.insert(&below).second || has_deeper;
       }

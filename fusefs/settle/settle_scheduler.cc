@@ -5,8 +5,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr auto kSettlePeriod = 100ms;
 constexpr auto kFlushPeriod = 1s;
 constexpr auto kMinCutPeriod = 5s;

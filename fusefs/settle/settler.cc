@@ -2,12 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr auto kQuietTime = 250ms;
 // rsync and others write under a hidden name, which must not get a version if they stall briefly.
@@ -53,12 +49,12 @@ class Settler::Turn {
   Result<void> await(TreeLock& lock, std::optional<SteadyTime> deadline = {}) const {
     const uint64_t outages = settler_.outages_;
     while (!deadline || steady_now() <= *deadline) {
-      if (settler_.outages_ != outages) return Error{ErrorCode::kUnavailable, settler_.last_error_};
+      if (settler_.outages_ != outages) return Error(ErrorCode::kUnavailable, settler_.last_error_);
       if (settler_.turns_.front() == this) return {};
       XLFS_TRY(lock.wait_unless_interrupted(settler_.turn_ended_));
     }
-    return Error{ErrorCode::kTimedOut,
-                 "changes are still being stored; try again, or allow more time"};
+    return Error(ErrorCode::kTimedOut,
+                 "changes are still being stored; try again, or allow more time");
   }
 
  private:
@@ -130,7 +126,7 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
       if (has_parked || retries) continue;
       if (lacks_cut()) XLFS_TRY(run(lock, plan));
       if (request.skips_parked && is_atomic_) return {};
-      return Error{last_code_, "some changes cannot be stored yet: ", last_error_};
+      return Error(last_code_, "some changes cannot be stored yet: ", last_error_);
     }
     const auto is_late = [tick](const NodePtr& directory) {
       return directory->unsettled->first > tick;
@@ -240,7 +236,7 @@ Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline)
                {.deadline = deadline, .is_cut = true, .is_routine = true, .skips_parked = true}));
     if (last_cut_tick_ >= tick) break;
     if (overlay_.parked_count() > 0)
-      return Error{last_code_, "too many changes are parked: ", last_error_};
+      return Error(last_code_, "too many changes are parked: ", last_error_);
     // Everything is stored, but no batch was marked as a cut. Commit an empty one that is.
     const Turn turn(*this);
     XLFS_TRY(turn.await(lock, deadline));
@@ -365,8 +361,8 @@ bool Settler::has_failed_nodes() const {
 }
 
 bool Settler::stops_all(const Error& error) {
-  return error.code == ErrorCode::kNoQuorum || error.code == ErrorCode::kReadOnly ||
-         error.code == ErrorCode::kUnavailable || error.code == ErrorCode::kInterrupted;
+  return error.is(ErrorCode::kNoQuorum, ErrorCode::kReadOnly, ErrorCode::kUnavailable,
+                  ErrorCode::kInterrupted);
 }
 
 Error Settler::report(const Error& error) {

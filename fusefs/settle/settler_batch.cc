@@ -102,8 +102,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
       const Result<void> added = builder.add(round.frozen[i]);
       if (added) continue;
       failed.emplace_back(i, added.error());
-      failure =
-          Error{added.error().code, round.frozen[i].names[0].path, ": ", added.error().message};
+      failure = Error(added.error().code, round.frozen[i].any_path(), ": ", added.error().message);
     }
   });
   // An error that stops all batches is not the last node's fault, so that node is not marked.

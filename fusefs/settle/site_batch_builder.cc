@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/version_name.h"
 #include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/name_escape.h"
@@ -55,7 +54,7 @@ Result<void> SiteBatchBuilder::complete(const FrozenNode& node, const FrozenNode
     set_value(put.system, keys::kSource, concat(version_name(base->version.id), ' ', base->key));
   }
   const bool is_hashed_name = is_hashed(last_segment_of(name.path));
-  const bool replaces_own = std::ranges::find(node.stored, name.path) != node.stored.end();
+  const bool replaces_own = contains(node.stored, name.path);
   if (replaces_own && (node.stored_is_checkpoint || (is_hashed_name && name.name.empty()))) {
     const ObjectVersion old = XLFS_TRY(store_.stat(put.bucket, put.key));
     if (name.name.empty()) copy_value(old.system, put.system, keys::kName);
@@ -94,7 +93,7 @@ void SiteBatchBuilder::note_committed(BatchId batch) {
 // After a conflict or a promotion, two separate files may still have the same inode number, and so
 // the same record. Each file therefore leaves the other's names in the record.
 Result<void> SiteBatchBuilder::add_link_record(const FrozenNode& node) {
-  const std::string bucket(bucket_of(node.names.empty() ? node.stored[0] : node.names[0].path));
+  const std::string bucket(bucket_of(node.any_path()));
   const std::string key = link_record_key(node.inode);
   const std::vector<std::string> paths = node.paths();
   const std::set<std::string> old_paths(node.stored.begin(), node.stored.end());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/past/shadows.h"
 
 namespace xlfs {
@@ -57,14 +56,14 @@ Result<Child> HistoryReader::child(std::string_view prefix, std::string_view nam
   Child child = XLFS_TRY(store_.child(bucket_, prefix, name, moment));
 
   const auto versions = versions_with_shadows(store_, bucket_, key, &moment);
-  if (versions.is(ErrorCode::kInvalidName) || versions.is(ErrorCode::kNameTooLong)) return child;
+  if (versions.is(ErrorCode::kInvalidName, ErrorCode::kNameTooLong)) return child;
   if (!versions) return versions.error();
   if (view_.is_missing_from(*versions)) return view_.missing(concat(bucket_, '/', key));
   const ObjectVersion* const file = version_at(*versions, moment);
   child.object = file != nullptr && !file->delete_marker ? std::optional(*file) : std::nullopt;
 
   const auto states = versions_with_shadows(store_, bucket_, key + '/', &moment);
-  if (states.is(ErrorCode::kInvalidName) || states.is(ErrorCode::kNameTooLong)) return child;
+  if (states.is(ErrorCode::kInvalidName, ErrorCode::kNameTooLong)) return child;
   if (!states) return states.error();
   const ObjectVersion* const state = version_at(*states, moment);
   if (state != nullptr && !state->delete_marker)

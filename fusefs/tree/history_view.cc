@@ -4,7 +4,6 @@
 
 #include "engine/api/bucket_settings.h"
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/past/gap_records.h"
 #include "fusefs/mapping/store_path.h"
@@ -68,10 +67,10 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
   auto cut =
       (peers != nullptr ? *peers : no_peers).cut_of(earlier ? text.substr(0, sign) : text, earlier);
   if (!cut) {
-    return Error{cut.error().code, "'", text,
+    return Error(cut.error().code, "'", text,
                  "' is neither a time with a zone, such as 2026-03-01T18:00Z, nor a peer with a "
                  "complete cut: ",
-                 cut.error().message};
+                 cut.error().message);
   }
   HistoryView view(cut->moment.time);
   view.sharp_ = cut.take();
@@ -132,16 +131,12 @@ bool HistoryView::is_missing_from(std::span<const ObjectVersion> versions) const
 
 Error HistoryView::missing(std::string_view path) const {
   if (moment().origin && !(sharp_.hold && sharp_.hold->is_whole())) {
-    return {ErrorCode::kStale, sharp_.peer, " has made a later cut, and ", path,
-            " is no longer kept as it was in this one; start again"};
+    return Error(ErrorCode::kStale, sharp_.peer, " has made a later cut, and ", path,
+                 " is no longer kept as it was in this one; start again");
   }
-  return {ErrorCode::kIo,
-          "what ",
-          path,
-          " was at ",
-          name(),
-          " is not known: it was open for writing or parked then, or "
-          "its history does not reach that far; see `xlfs versions`"};
+  return Error(ErrorCode::kIo, "what ", path, " was at ", name(),
+               " is not known: it was open for writing or parked then, or "
+               "its history does not reach that far; see `xlfs versions`");
 }
 
 const ObjectVersion* version_at(std::span<const ObjectVersion> versions, const Moment& moment) {

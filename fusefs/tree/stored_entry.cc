@@ -195,7 +195,7 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
   const std::vector<ObjectVersion> versions =
       XLFS_TRY(versions_with_shadows(*history_, bucket, key, &at->moment()));
   if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
-  return Error{ErrorCode::kNotFound, key, " did not exist yet"};
+  return Error(ErrorCode::kNotFound, key, " did not exist yet");
 }
 
 // A key in the link record counts only while it holds the same file. So a PUT or a conflict makes
@@ -222,9 +222,7 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
     if (key == key_of(entry.place.path) || key.ends_with('/')) continue;
     auto found = version_of(bucket, key, at);
     // A damaged name is treated as a separate file.
-    if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kInvalidName) ||
-        found.is(ErrorCode::kCorrupt))
-      continue;
+    if (found.is(ErrorCode::kNotFound, ErrorCode::kInvalidName, ErrorCode::kCorrupt)) continue;
     const ObjectVersion other = XLFS_TRY(found);
     StoredEntry sibling = describe(concat(bucket, '/', key), &other);
     if (other.delete_marker || sibling.inode != entry.inode ||
@@ -240,13 +238,13 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
 }
 
 Error damaged_file(std::string_view path) {
-  return {ErrorCode::kCorrupt, "the metadata of ", path,
-          " is damaged beyond repair; remove or replace the file"};
+  return Error(ErrorCode::kCorrupt, "the metadata of ", path,
+               " is damaged beyond repair; remove or replace the file");
 }
 
 bool is_superseded(const Error& error) {
-  return error.code == ErrorCode::kNotFound || error.code == ErrorCode::kNoSuchVersion ||
-         error.code == ErrorCode::kStale || error.code == ErrorCode::kPreconditionFailed;
+  return error.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion, ErrorCode::kStale,
+                  ErrorCode::kPreconditionFailed);
 }
 
 }  // namespace xlfs

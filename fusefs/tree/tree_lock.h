@@ -57,7 +57,7 @@ class TreeLock {
   Result<void> wait_unless_interrupted(std::condition_variable& signal) {
     if (wait_until(signal, steady_now() + kInterruptionPoll)) return {};
     if (!unlocked(Interruption::requested)) return {};
-    return Error{ErrorCode::kInterrupted, "interrupted while waiting for the store"};
+    return Error(ErrorCode::kInterrupted, "interrupted while waiting for the store");
   }
 
   uint64_t releases() const { return releases_; }

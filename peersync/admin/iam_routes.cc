@@ -3,7 +3,6 @@
 #include <array>
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "peersync/group/documents.h"
 #include "peersync/iam/minio_policy.h"
 #include "peersync/replication/replicator.h"

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/admin/iam_routes.h"
 #include "peersync/protocol/json.h"
@@ -149,7 +148,7 @@ Reply policy_entities(Registry& registry, const Call& call) {
   std::map<std::string, Json> by_policy;
   for (const Kind kind : {Kind::kUser, Kind::kGroup}) {
     for (const auto& [policy, names] : holders(*roll, kind)) {
-      if (!wants_all && std::ranges::count(policies, policy) == 0) continue;
+      if (!wants_all && !contains(policies, policy)) continue;
       by_policy[policy]["policy"] = policy;
       by_policy[policy][kind == Kind::kUser ? "users" : "groups"] = names;
     }

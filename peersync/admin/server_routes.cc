@@ -4,7 +4,6 @@
 #include <array>
 #include <cctype>
 
-#include "engine/base/text.h"
 #include "peersync/group/documents.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"

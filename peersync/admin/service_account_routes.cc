@@ -1,4 +1,3 @@
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/admin/iam_routes.h"
 #include "peersync/iam/policy_directory.h"

@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/api/object.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {
@@ -64,7 +63,7 @@ Result<void> enforce(Verdict verdict, const Caller& caller, const Access& access
        access.action == "s3:DeleteObject");
   if (access.key.starts_with(keys::kRecordPrefix) && !is_for_bucket_marker) {
     if (access.action.starts_with("s3:Get")) {
-      return Error{ErrorCode::kNotFound, "there is no such key"};
+      return Error(ErrorCode::kNotFound, "there is no such key");
     }
     return api_error(ApiCode::kAccessDenied, "keys under ", keys::kRecordPrefix,
                      " belong to the file system");

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/object_headers.h"
@@ -15,7 +14,7 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr auto kMaxSkew = std::chrono::minutes(15);
+constexpr auto kMaxSkew = 15min;
 constexpr uint32_t kMaxPresignSeconds = 7 * 24 * 3600;
 constexpr std::string_view kSignatureParameter = "X-Amz-Signature";
 constexpr ApiCode kAuthorizationHeaderMalformed{"AuthorizationHeaderMalformed", 400};

@@ -1,6 +1,5 @@
 #include "peersync/auth/aws_chunks.h"
 
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
 
@@ -128,7 +127,7 @@ Result<size_t> ChunkEncoder::read(std::span<char> out) {
     frame_.resize(frame_size(size));
     const std::span<char> data = std::span(frame_).subspan(head_size(size), size);
     if (XLFS_TRY(input_.read_fully(data)) != size) {
-      return Error{ErrorCode::kIo, "a body ended before its stated length"};
+      return Error(ErrorCode::kIo, "a body ended before its stated length");
     }
     const std::string signature = signer_.sign_chunk(sha256({data.data(), data.size()}));
     frame_.replace(0, head_size(size),

@@ -1,6 +1,5 @@
 #include "peersync/auth/payload.h"
 
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/part_streams.h"

@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "engine/base/text.h"
-
 namespace xlfs::sigv4 {
 namespace {
 
@@ -21,6 +19,8 @@ Signer sign(http::ClientRequest& request, const http::Endpoint& endpoint,
             const Credentials& credentials, std::string_view region, std::string_view payload,
             Timestamp now) {
   const std::string time = format_time(now);
+  // A request that is sent again still has its last signature.
+  request.headers.erase("Authorization");
   request.headers.set("Host", endpoint.authority());
   request.headers.set("X-Amz-Date", time);
   request.headers.set(kPayloadHeader, payload);

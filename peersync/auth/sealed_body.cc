@@ -30,7 +30,7 @@ Result<std::string> derive_key(std::string_view password, std::string_view head)
                               8192, EVP_sha256(), crypto::kKeyBytes, out) == 1
           : argon2id_hash_raw(1, 65536, 4, password.data(), password.size(), salt, kSaltBytes, out,
                               key.size()) == ARGON2_OK;
-  if (!derived) return Error{ErrorCode::kBusy, "there is too little memory to derive a key"};
+  if (!derived) return Error(ErrorCode::kBusy, "there is too little memory to derive a key");
   return key;
 }
 

@@ -1,6 +1,5 @@
 #include "peersync/auth/signed_client.h"
 
-#include "engine/base/text.h"
 #include "peersync/auth/aws_chunks.h"
 #include "peersync/auth/request_signing.h"
 

@@ -1,7 +1,6 @@
 #include "peersync/auth/sigv4.h"
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/protocol/crypto.h"
 

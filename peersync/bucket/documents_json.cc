@@ -4,7 +4,6 @@
 #include <cstdio>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"

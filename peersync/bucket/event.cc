@@ -1,7 +1,6 @@
 #include "peersync/bucket/event.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
@@ -68,20 +67,20 @@ Cause Cause::from_note(std::string_view note) {
 }
 
 void Event::encode(Encoder& out) const {
-  out.bytes(name).signed_number(unix_ns(time)).number(static_cast<uint64_t>(batch)).number(index);
-  out.bytes(bucket).bytes(key).bytes(version.bytes()).signed_number(unix_ns(stamp));
+  out.bytes(name).time(time).number(static_cast<uint64_t>(batch)).number(index);
+  out.bytes(bucket).bytes(key).bytes(version.bytes()).time(stamp);
   out.number(size_bytes).bytes(etag).bytes(cause.to_note()).bytes(rule_id);
 }
 
 Event Event::decode(Decoder& in) {
   return {in.string(),
-          from_unix_ns(in.signed_number()),
+          in.time(),
           BatchId{in.number()},
           in.number(),
           in.string(),
           in.string(),
           VersionId{Uuid::from_bytes(in.bytes()).value_or(Uuid())},
-          from_unix_ns(in.signed_number()),
+          in.time(),
           in.number(),
           in.string(),
           Cause::from_note(in.bytes()),

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -41,11 +39,11 @@ Result<std::unique_ptr<EventQueue>> EventQueue::open(std::string_view target, Lo
   if (!stored) return stored.error();
   Decoder in(*stored);
   if (in.number() != kFormatVersion) {
-    return Error{ErrorCode::kUnsupported, "a newer xlfs wrote its queue; run that version"};
+    return Error(ErrorCode::kUnsupported, "a newer xlfs wrote its queue; run that version");
   }
   State& state = queue->state_;
   state = {in.number(), in.number(), in.number(), BatchId{in.number()}, {in.number(), in.number()}};
-  if (!in.ok()) return Error{ErrorCode::kCorrupt, "its queue is damaged"};
+  if (!in.ok()) return Error(ErrorCode::kCorrupt, "its queue is damaged");
   // The batches are counted anew if the logs were set aside.
   if (state.last_batch > store.last_batch()) state.last_batch = {};
   return queue;
@@ -106,7 +104,7 @@ Result<void> EventQueue::push(std::vector<Event> logged, std::vector<Event> unlo
 Result<std::vector<Event>> EventQueue::front() {
   for (State now = state(); now.first_page < now.next_page; now = state()) {
     const auto stored = store_.load_state(name_of(now.first_page));
-    if (!stored && !stored.is(ErrorCode::kNotFound) && !stored.is(ErrorCode::kCorrupt)) {
+    if (!stored && !stored.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) {
       return stored.error();
     }
     std::vector<Event> events = stored ? decode_page(*stored) : std::vector<Event>();

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "peersync/bucket/lifecycle_visitor.h"
 #include "peersync/bucket/setting_routes.h"
 #include "peersync/bucket/watchers.h"
@@ -95,14 +94,9 @@ class Features : public BucketFeatures, WriteGuard {
     if (!rules || rules->quota_bytes == 0) return {};
     const uint64_t used = store_.used_bytes(intent.bucket);
     if (used <= rules->quota_bytes && intent.added_bytes <= rules->quota_bytes - used) return {};
-    return Error{ErrorCode::kOverQuota,
-                 "bucket ",
-                 intent.bucket,
-                 " holds ",
-                 used,
-                 " of its ",
+    return Error(ErrorCode::kOverQuota, "bucket ", intent.bucket, " holds ", used, " of its ",
                  rules->quota_bytes,
-                 " bytes, old versions included; free some or raise it with `mc quota set`"};
+                 " bytes, old versions included; free some or raise it with `mc quota set`");
   }
 
   std::string expiration(std::string_view bucket, std::string_view key,

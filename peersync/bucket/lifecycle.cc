@@ -4,7 +4,6 @@
 #include <set>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/bucket/strict_xml.h"
 #include "peersync/http/syntax.h"

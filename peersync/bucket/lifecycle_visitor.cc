@@ -106,7 +106,7 @@ Result<void> LifecycleVisitor::expire_current(const RuleCache::Rules& rules, Fen
         rules_.of(object.bucket) == rules) {
       return {};
     }
-    return Error{ErrorCode::kPreconditionFailed, "it has changed"};
+    return Error(ErrorCode::kPreconditionFailed, "it has changed");
   };
   Batch batch{.operations = {std::move(erase)}};
   batch.note = lifecycle_note();

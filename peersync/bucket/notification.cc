@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/base/text.h"
 #include "peersync/bucket/strict_xml.h"
 #include "peersync/protocol/api_error.h"
 

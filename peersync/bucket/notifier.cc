@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -20,7 +18,7 @@ bool is_on(const Metadata& values) {
 Result<WebhookSettings> settings_of(std::string_view target, const Metadata& values) {
   if (target.size() > kMaxTargetBytes) return invalid("a target's name has at most 100 bytes");
   if (!value_of(values, "client_cert").empty() || !value_of(values, "client_key").empty()) {
-    return Error{ErrorCode::kUnsupported, "client certificates are not supported; use auth_token"};
+    return Error(ErrorCode::kUnsupported, "client certificates are not supported; use auth_token");
   }
   const std::string_view token = value_of(values, "auth_token");
   if (!http::is_valid_field("Authorization", token)) {

@@ -1,7 +1,6 @@
 #include "peersync/bucket/rule_cache.h"
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/protocol/api_error.h"
 

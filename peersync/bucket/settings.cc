@@ -1,7 +1,6 @@
 #include "peersync/bucket/settings.h"
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/lifecycle.h"
 #include "peersync/bucket/notification.h"
@@ -54,8 +53,8 @@ Result<std::string> accept_encryption(const LocalStore& store, std::string_view 
   }
   if (algorithm != "AES256") return malformed("SSEAlgorithm must be AES256");
   if (!store.can_encrypt()) {
-    return Error{ErrorCode::kUnsupported,
-                 "this site has no master key to encrypt with; start it with kms_key_file=FILE"};
+    return Error(ErrorCode::kUnsupported,
+                 "this site has no master key to encrypt with; start it with kms_key_file=FILE");
   }
   return plain_xml(root);
 }

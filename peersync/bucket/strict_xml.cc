@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
+  return contains(names, name);
 }
 
 void write_children(const XmlElement& parent, XmlWriter& out) {

@@ -1,13 +1,10 @@
 #include "peersync/bucket/watchers.h"
 
-#include "engine/base/text.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/http/syntax.h"
 
 namespace xlfs {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Each watcher holds one of the server's connections.
 constexpr size_t kMaxWatchers = 64;
@@ -55,7 +52,7 @@ void Watchers::raise(const Event& event) {
 Result<std::shared_ptr<Watchers::Watcher>> Watchers::subscribe(Watcher watcher) {
   const std::lock_guard lock(mutex_);
   if (count_ >= kMaxWatchers) {
-    return Error{ErrorCode::kBusy, "64 clients are already watching; use a webhook instead"};
+    return Error(ErrorCode::kBusy, "64 clients are already watching; use a webhook instead");
   }
   const auto place = watchers_.insert(watchers_.end(), std::move(watcher));
   ++count_;
@@ -81,7 +78,7 @@ Result<void> Watchers::stream(Watcher& watcher, std::chrono::seconds ping,
     lock.unlock();
     for (const Event& event : events) XLFS_TRY(sink(watch_line(event, store_)));
     // A broken stream tells the client that it has missed something.
-    if (fell_behind) return Error{ErrorCode::kBusy, "a watcher fell too far behind"};
+    if (fell_behind) return Error(ErrorCode::kBusy, "a watcher fell too far behind");
   }
   return {};
 }

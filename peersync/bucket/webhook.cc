@@ -6,8 +6,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::chrono::milliseconds kFirstPause = 100ms;
 constexpr std::chrono::milliseconds kLongestPause = 3s;
 constexpr auto kStallTimeout = 30s;
@@ -88,7 +86,7 @@ Result<void> Webhook::post(const Event& event, const std::stop_token& stop) {
     request.headers.set("Authorization", names_scheme ? token : "Bearer " + token);
   }
   const http::ClientResponse reply = XLFS_TRY(client_->send(request));
-  if (!reply.ok()) return Error{ErrorCode::kUnavailable, "it answers ", reply.status};
+  if (!reply.ok()) return Error(ErrorCode::kUnavailable, "it answers ", reply.status);
   lock.lock();
   ++sent_;
   error_.clear();

@@ -5,7 +5,6 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
 #include "engine/past/shadows.h"
@@ -152,7 +151,7 @@ Result<Conflict> Conflicts::review_indexed(const std::string& digest) {
   const std::string_view bucket = in.bytes();
   const std::string_view key = in.bytes();
   if (is_known && in.ok()) return review(bucket, key);
-  return Error{ErrorCode::kUnsupported, "a newer xlfs wrote the list of conflicts; run that one"};
+  return Error(ErrorCode::kUnsupported, "a newer xlfs wrote the list of conflicts; run that one");
 }
 
 bool Conflicts::wants_changes() {
@@ -184,7 +183,7 @@ Result<void> Conflicts::consume(std::span<const CommittedBatch> batches) {
   }
   // One key that cannot be read must not hold up the rest. The scanner comes back to it.
   const auto passes = [](const Result<Conflict>& result) {
-    return result || result.is(ErrorCode::kCorrupt) || result.is(ErrorCode::kUnsupported);
+    return result || result.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported);
   };
   for (const auto& [bucket, key] : written) {
     if (const auto result = review(bucket, key); !passes(result)) return result.error();
@@ -205,7 +204,7 @@ Result<void> Conflicts::list(const std::function<bool(Conflict)>& visit) {
   return {};
 }
 
-Result<void> Conflicts::settle(const Conflict& conflict) {
+Result<void> Conflicts::resolve(const Conflict& conflict) {
   if (conflict.losers.empty()) return {};
   Batch batch;
   for (const ObjectVersion& loser : conflict.losers) {

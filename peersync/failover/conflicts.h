@@ -39,7 +39,7 @@ class Conflicts : public ScanVisitor, ChangeConsumer {
   // The result has no losers if the key has no conflict.
   Result<Conflict> of(std::string_view bucket, std::string_view key);
   // Resolves the conflict against these losers, here and on every xlfs peer.
-  Result<void> settle(const Conflict& conflict);
+  Result<void> resolve(const Conflict& conflict);
 
   void visit(std::string_view bucket, std::string_view key,
              std::span<const ObjectVersion> versions) override;

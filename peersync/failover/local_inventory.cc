@@ -3,7 +3,6 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/failover/inventory.h"
@@ -134,7 +133,7 @@ class LocalInventory : public KeyInventory {
     std::string block;
     for (const PartPtr& part : version->parts) {
       for (uint64_t offset = 0; offset < part->size_bytes(); offset += block.size()) {
-        if (options_.cancelled()) return Error{ErrorCode::kUnavailable, "it was stopped"};
+        if (options_.cancelled()) return Error(ErrorCode::kUnavailable, "it was stopped");
         block.resize(std::min(kBlockBytes, part->size_bytes() - offset));
         XLFS_TRY(part->read(offset, block));
         digest.update(block);
@@ -149,7 +148,7 @@ class LocalInventory : public KeyInventory {
       if (auto digest = digest_of(bucket, key.key, version.id)) version.bytes = digest.take();
     }
     if (!options_.cancelled()) return {};
-    return Error{ErrorCode::kUnavailable, "the comparison was stopped"};
+    return Error(ErrorCode::kUnavailable, "the comparison was stopped");
   }
 
   LocalStore& store_;

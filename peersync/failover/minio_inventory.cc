@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
@@ -18,7 +17,7 @@ namespace {
 constexpr size_t kVersionsPerRequest = 250;
 
 Error unreadable_listing() {
-  return Error{ErrorCode::kCorrupt, "the peer's listing cannot be read"};
+  return Error(ErrorCode::kCorrupt, "the peer's listing cannot be read");
 }
 
 Result<std::string> decode_key(std::string_view text) {
@@ -72,8 +71,8 @@ class MinioInventory : public KeyInventory {
   Result<KeySummary> one(const std::string& bucket, const std::string& key) override {
     auto keys = list(bucket, key, "");
     // A name that MinIO refuses is one that it does not hold.
-    if (!keys && !keys.is(ErrorCode::kInvalidName) && !keys.is(ErrorCode::kInvalidArgument) &&
-        !keys.is(ErrorCode::kNameTooLong)) {
+    if (!keys &&
+        !keys.is(ErrorCode::kInvalidName, ErrorCode::kInvalidArgument, ErrorCode::kNameTooLong)) {
       return keys.error();
     }
     if (!keys || keys->empty() || keys->front().key != key) return KeySummary{key};

@@ -17,7 +17,7 @@ std::string encode(std::span<const KeySummary> keys) {
   for (const KeySummary& key : keys) {
     out.bytes(key.key).number(key.versions.size());
     for (const VersionSummary& version : key.versions) {
-      out.bytes(version.id.bytes()).signed_number(unix_ns(version.stamp));
+      out.bytes(version.id.bytes()).time(version.stamp);
       out.flag(version.delete_marker).number(version.size_bytes).bytes(version.etag);
       out.bytes(version.metadata).bytes(version.bytes);
       out.flag(version.is_removed).flag(version.is_owed);
@@ -36,9 +36,9 @@ Result<std::vector<KeySummary>> decode_keys(std::string_view bytes) {
   for (size_t keys_left = in.count(); keys_left > 0 && in.ok(); --keys_left) {
     KeySummary& key = keys.emplace_back(KeySummary{in.string()});
     for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-      key.versions.push_back({VersionId{Uuid::from_bytes(in.bytes()).value_or(Uuid())},
-                              from_unix_ns(in.signed_number()), in.flag(), in.number(), in.string(),
-                              in.string(), in.string(), in.flag(), in.flag()});
+      key.versions.push_back({VersionId{Uuid::from_bytes(in.bytes()).value_or(Uuid())}, in.time(),
+                              in.flag(), in.number(), in.string(), in.string(), in.string(),
+                              in.flag(), in.flag()});
     }
   }
   if (!in.ok()) return garbled();
@@ -91,13 +91,14 @@ class XlfsInventory : public KeyInventory {
 Result<std::string> answer(LocalStore& store, Replicator& replicator, const Call& call) {
   Decoder in(call.body);
   const uint64_t number = in.number();
-  const std::optional<Uuid> asker = Uuid::from_bytes(in.bytes());
+  const Uuid asker = in.uuid();
   const bool deep = in.flag();
   const std::string bucket = in.string();
   const std::string key = in.string();
-  if (!in.ok() || !asker || number > static_cast<uint64_t>(Question::kOneKey)) return garbled();
-  const auto site =
-      local_inventory(store, replicator, *asker, true, {deep, call.request.abandoned});
+  if (!in.ok() || asker != XLFS_TRY(sealer_of(call)) ||
+      number > static_cast<uint64_t>(Question::kOneKey))
+    return garbled();
+  const auto site = local_inventory(store, replicator, asker, true, {deep, call.request.abandoned});
 
   const auto question = static_cast<Question>(number);
   if (question == Question::kBuckets) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/base/memory_budget.h"
-#include "engine/base/text.h"
 #include "engine/base/uuid.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/auth/sealed_body.h"
@@ -67,7 +66,7 @@ Result<void> check_parameters(const Route& route, const http::Request& request) 
   for (const auto& parameter : request.query) {
     const std::string& name = parameter.first;
     const bool honoured = name == route.selector || name == "x-id" || is_presign_parameter(name) ||
-                          std::ranges::count(route.parameters, name) > 0;
+                          contains(route.parameters, name);
     if (!honoured) return not_implemented(request.method, " with ?", name);
   }
   return {};
@@ -93,8 +92,8 @@ Result<MemoryLease> await_room_to_parse(std::string_view body) {
   const bool is_xml = trim(body).starts_with('<');
   const uint64_t values = is_xml ? std::ranges::count(body, '<') : measure_json(body).values;
   if (!is_xml && values > kMaxJsonValues) {
-    return Error{ErrorCode::kTooLarge, "a request may have ", kMaxJsonValues,
-                 " JSON values; send its changes in several"};
+    return Error(ErrorCode::kTooLarge, "a request may have ", kMaxJsonValues,
+                 " JSON values; send its changes in several");
   }
   return MemoryLease::await(MemoryUse::kParsedDocuments,
                             values * kBytesPerParsedValue + body.size() * kCopiesOfText);
@@ -107,6 +106,24 @@ http::Response refusal(const Error& error, const Route* route, const http::Reque
 }
 
 }  // namespace
+
+void Gateway::accept_sealed(const Uuid& site, const SealedCallee::SecretFinder& secrets_of,
+                            const Screen& screen) {
+  const auto handle_opened = [this, screen](const SealedEnds& ends, http::Request& request) {
+    auto reply = screen(ends, request);
+    if (!reply) return error_response(reply.error(), ErrorFormat::kJson, request.path);
+    return *reply ? std::move(**reply) : handle(request);
+  };
+  const auto open = [=, this](Call& call) {
+    return answer_sealed(call.request, {site, clock_.now(), secrets_of, handle_opened});
+  };
+  add({.method = "POST",
+       .selector = std::string(kSealedPath),
+       .action = actions::kReplicate,
+       .handler = open,
+       .streams_body = true,
+       .checks_own_caller = true});
+}
 
 Result<http::Response> Gateway::run(const Route& route, Call& call) const {
   if (route.controls_standby && call.caller.kind == Caller::Kind::kAccount &&

@@ -3,6 +3,7 @@
 #include "engine/base/logger.h"
 #include "peersync/gateway/request_counter.h"
 #include "peersync/gateway/route.h"
+#include "peersync/gateway/sealed_call.h"
 
 // Every request to a site passes through the Gateway. The gateway picks the route that fits best,
 // authenticates the caller, authorises the route's action, verifies the body and calls the handler.
@@ -20,6 +21,12 @@ class Gateway {
       : identities_(identities), clock_(clock), logger_(logger) {}
 
   void add(Route route) { routes_.push_back(std::move(route)); }
+  // Opens the calls that xlfs peers seal for `site`, and hands each to its own route. `screen` sees
+  // the opened call first, and may answer in the route's place.
+  using Screen =
+      std::function<Result<std::optional<http::Response>>(const SealedEnds&, http::Request&)>;
+  void accept_sealed(const Uuid& site, const SealedCallee::SecretFinder& secrets_of,
+                     const Screen& screen);
   const std::vector<Route>& routes() const { return routes_; }
 
   http::Response handle(http::Request& request) const;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/bucket_metadata.h"
 #include "engine/meta/replication_marks.h"
@@ -113,7 +112,7 @@ std::string format_shared_bucket(const BucketInfo& bucket, const Gaps& gaps) {
 Result<BucketInfo> parse_shared_bucket(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
   if (member_at(json, "version") != kFormat)
-    return Error{ErrorCode::kUnsupported, "the bucket's format is unknown; upgrade this site"};
+    return Error(ErrorCode::kUnsupported, "the bucket's format is unknown; upgrade this site");
   BucketInfo bucket{text_at(json, "name"), time_at(json, "created")};
   for (const auto& entry : member_at(json, "settings").items()) {
     auto document = from_base64(text_at(entry.value(), "document"));
@@ -165,7 +164,7 @@ Result<void> BucketSender::send_to_minio(PeerClient& peer, const BucketInfo& buc
           is_json(setting) ? json_or_null(ours.document) : Json(to_base64(ours.document));
     const auto sent = peer.call(site_request("PUT", "peer/bucket-meta", dump_json(item)));
     if (!sent) {
-      outcome = Error{sent.error().code, "its ", setting.type, ": ", sent.error().message};
+      outcome = Error(sent.error().code, "its ", setting.type, ": ", sent.error().message);
       continue;
     }
     const std::lock_guard relock(mutex_);
@@ -222,8 +221,8 @@ Result<void> take_bucket_operation(const SiteContext& site, const http::Request&
     return not_implemented(concat("the bucket operation ", operation));
   if (request.sealed_by && writing_term_of_caller(request) < site.replicator.standing().term &&
       site.store.bucket(bucket)) {
-    return Error{ErrorCode::kNotEmpty,
-                 "the bucket stays, since another site has been promoted since it was removed"};
+    return Error(ErrorCode::kNotEmpty,
+                 "the bucket stays, since another site has been promoted since it was removed");
   }
   auto removed =
       operation == "delete-bucket" ? remove_bucket(site, bucket) : force_out_bucket(site, bucket);
@@ -249,8 +248,8 @@ Result<void> take_minio_setting(const SiteContext& site, const http::Request& re
   const bool is_undated = given.updated_at == Timestamp();
   if (is_undated && given.document.empty() && setting->name != settings::kTagging) return {};
   if (is_undated || is_fresh_from_minio(request, given.updated_at)) {
-    given.updated_at = std::max(is_undated ? site.clock.now() : given.updated_at,
-                                old.updated_at + std::chrono::nanoseconds(1));
+    given.updated_at =
+        std::max(is_undated ? site.clock.now() : given.updated_at, old.updated_at + 1ns);
   }
   theirs.created_at = bucket.created_at;
   theirs.settings.emplace(setting->name, std::move(given));

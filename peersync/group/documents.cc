@@ -75,7 +75,7 @@ std::string name_in(const Group& group, const Uuid& id) {
 Result<Json> parse_stored(std::string_view text) {
   Json stored = XLFS_TRY(parse_json(text));
   if (member_at(stored, "version") == kStoredFormat) return stored;
-  return Error{ErrorCode::kUnsupported, "its format version is unknown"};
+  return Error(ErrorCode::kUnsupported, "its format version is unknown");
 }
 
 }  // namespace

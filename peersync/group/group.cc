@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 
 const SiteEntry* Group::find(const Uuid& id) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/group/minio_identities.h"
 
 namespace xlfs {
@@ -21,15 +20,14 @@ Result<void> deliver(const SiteContext& site, const GroupNotice& notice) {
   const auto remote = RemoteSite::of_peer(site, member == nullptr ? notice.recipient : *member);
   const auto info = remote ? remote->group_info() : remote.error();
   // The recipient has left the group already.
-  if (member == nullptr && (info.is(ErrorCode::kAccessDenied) || info.is(ErrorCode::kStale)))
-    return {};
+  if (member == nullptr && (info.is(ErrorCode::kAccessDenied, ErrorCode::kStale))) return {};
   if (!info) return info.error();
   const Group& theirs = info->group;
   if (theirs.find(self) == nullptr || theirs.find(notice.recipient.id) == nullptr) return {};
   Departure departure{.relay = true};
   for (const SiteEntry& listed : theirs.sites) {
     const SiteEntry* known = ours.find(listed.id);
-    if (std::ranges::count(notice.removed, listed.id) > 0) {
+    if (contains(notice.removed, listed.id)) {
       departure.names.push_back(listed.name);
     } else if (notice.removed.empty() && known != nullptr &&
                (known->url != listed.url || known->shares_lifecycle != listed.shares_lifecycle)) {
@@ -49,8 +47,7 @@ Result<void> check_url(const SiteContext& site, const SiteEntry& entry, const st
   if (!is_self) {
     const auto remote = RemoteSite::of_peer(site, {entry.id, entry.name, url});
     if (remote) return {};
-    if (!remote.is(ErrorCode::kAccessDenied) && !remote.is(ErrorCode::kStale))
-      return remote.error();
+    if (!remote.is(ErrorCode::kAccessDenied, ErrorCode::kStale)) return remote.error();
   }
   return invalid(url, " leads to another site than ", entry.name,
                  "; to replace a site, remove it and add the new one");
@@ -80,7 +77,7 @@ std::vector<std::string> deliver_notices(const SiteContext& site) {
     if (delivered) continue;
     site.logger.debug("cannot tell ", name,
                       " of a change to the group: ", delivered.error().message);
-    if (std::ranges::count(untold, name) == 0) untold.push_back(name);
+    if (!contains(untold, name)) untold.push_back(name);
   }
   return untold;
 }

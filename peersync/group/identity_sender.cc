@@ -1,6 +1,5 @@
 #include "peersync/group/identity_sender.h"
 
-#include "engine/base/text.h"
 #include "peersync/iam/stored_records.h"
 
 namespace xlfs {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
 #include "peersync/auth/sealed_body.h"
 #include "peersync/group/bucket_sender.h"
 #include "peersync/group/group_changes.h"

@@ -21,7 +21,7 @@ Result<Document> load_document(LocalStore& store, std::string_view key,
   if (!text) return text.error();
   auto document = parse(*text);
   if (document) return document;
-  return Error{document.error().code, "cannot read ", key, ": ", document.error().message};
+  return Error(document.error().code, "cannot read ", key, ": ", document.error().message);
 }
 
 // A disabled account has no secret.
@@ -143,8 +143,8 @@ Result<void> Membership::accept(const Invitation& invitation) {
   }
   for (const SiteEntry& site : old.group.sites) {
     if (invitation.group.find(site.id) != nullptr) continue;
-    return Error{ErrorCode::kExists, "this site already replicates with ", site.name,
-                 "; add the new site from here instead"};
+    return Error(ErrorCode::kExists, "this site already replicates with ", site.name,
+                 "; add the new site from here instead");
   }
   State next{invitation.group, invitation.account, old.notices};
   if (identities_.root()) next.account.parent = identities_.root()->access_key;
@@ -184,13 +184,11 @@ Result<void> Membership::depart(const Departure& departure) {
   const Group old = next.group;
   std::vector<Uuid> removed;
   for (const SiteEntry& site : old.sites) {
-    if (departure.all || std::ranges::count(departure.names, site.name) > 0)
-      removed.push_back(site.id);
+    if (departure.all || contains(departure.names, site.name)) removed.push_back(site.id);
   }
   if (removed.empty()) return {};
   Group& rest = next.group;
-  std::erase_if(rest.sites,
-                [&](const SiteEntry& site) { return std::ranges::count(removed, site.id) > 0; });
+  std::erase_if(rest.sites, [&](const SiteEntry& site) { return contains(removed, site.id); });
   if (rest.find(store_.deployment_id()) == nullptr || rest.sites.size() < 2) rest.sites.clear();
   rest.updated_at = clock_.now();
   if (departure.relay) announce(next, old, removed);

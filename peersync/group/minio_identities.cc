@@ -4,7 +4,6 @@
 #include <array>
 #include <set>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/group/documents.h"
 #include "peersync/group/minio_clock.h"
@@ -51,8 +50,8 @@ class Delivery {
                                 : subject_.kind == Kind::kServiceAccount &&
                                       (is_new(field::kMain) || is_new(field::kSecret));
     if (has_secret && record_.exists() && !peer_.is_confidential()) {
-      return Error{ErrorCode::kNotPermitted,
-                   "its secret key would reach MinIO in clear; give that peer an https URL"};
+      return Error(ErrorCode::kNotPermitted,
+                   "its secret key would reach MinIO in clear; give that peer an https URL");
     }
     switch (subject_.kind) {
       case Kind::kPolicy:
@@ -261,9 +260,9 @@ Result<void> MinioIdentitySender::send(PeerClient& peer) {
       continue;
     }
     if (outcome)
-      outcome = Error{delivered.error().code, "the ", iam::word_for(subject.kind), ' ',
-                      subject.name,           ": ",   delivered.error().message};
-    if (delivered.is(ErrorCode::kUnavailable) || delivered.is(ErrorCode::kTimedOut)) break;
+      outcome = Error(delivered.error().code, "the ", iam::word_for(subject.kind), ' ',
+                      subject.name, ": ", delivered.error().message);
+    if (delivered.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut)) break;
   }
   {
     const std::lock_guard lock(mutex_);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/group/minio_clock.h"
 #include "peersync/group/minio_identities.h"
@@ -71,7 +70,7 @@ void take_mapping(Draft& draft, const Json& mapping) {
                         text_at(mapping, "userOrGroup")};
   const std::vector<std::string> names = iam::split_names(text_at(mapping, "policy"));
   for (const std::string& old : draft.find(subject).names(field::kAttached)) {
-    if (std::ranges::count(names, old) == 0) draft.set(subject, concat(field::kAttached, old), "");
+    if (!contains(names, old)) draft.set(subject, concat(field::kAttached, old), "");
   }
   for (const std::string& name : names)
     draft.set(subject, concat(field::kAttached, name), field::kSet);

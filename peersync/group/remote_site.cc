@@ -1,6 +1,5 @@
 #include "peersync/group/remote_site.h"
 
-#include "engine/base/text.h"
 #include "peersync/protocol/xml.h"
 
 namespace xlfs {
@@ -25,7 +24,7 @@ Result<std::string> RemoteSite::call(http::ClientRequest request) const {
   const Error& error = reply.error();
   if (error.message.find(url_) != std::string::npos) return error;
   const bool denied = error.code == ErrorCode::kAccessDenied;
-  return Error{error.code, url_, denied ? " refused the credentials: " : ": ", error.message};
+  return Error(error.code, url_, denied ? " refused the credentials: " : ": ", error.message);
 }
 
 Result<void> RemoteSite::put(std::string_view route, std::string body) const {

@@ -2,7 +2,6 @@
 
 #include <thread>
 
-#include "engine/base/text.h"
 #include "peersync/group/bucket_sender.h"
 #include "peersync/group/group_changes.h"
 #include "peersync/group/join.h"
@@ -78,7 +77,7 @@ Reply resync_progress(const SiteContext& site, const Call& call) {
   const SiteEntry peer = XLFS_TRY(
       site.membership.group().require(Uuid::parse(call.parameter("by-depID")).value_or(Uuid())));
   if (!resync_of(site, peer.id))
-    return Error{ErrorCode::kNotFound, "no resync of ", peer.name, " has been started"};
+    return Error(ErrorCode::kNotFound, "no resync of ", peer.name, " has been started");
   http::Response response = json_response("");
   response.stream = [&site, id = peer.id,
                      limit = parse_integer<uint64_t>(call.parameter("n")).value_or(0),

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/iam/minio_policy.h"
 #include "peersync/protocol/crypto.h"

@@ -4,7 +4,6 @@
 #include <future>
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/group/site_summary.h"
 #include "peersync/protocol/json.h"

@@ -16,7 +16,7 @@ namespace {
 Result<Channel::Step> plain_step(ssize_t count, short events) {
   if (count >= 0) return Channel::Step{static_cast<size_t>(count)};
   if (errno == EAGAIN || errno == EINTR) return Channel::Step{0, events};
-  return Error{ErrorCode::kUnavailable, system_error(errno, "the connection broke").message};
+  return Error(ErrorCode::kUnavailable, system_error(errno, "the connection broke").message);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ Result<void> Channel::start_tls(Certificate& certificate) {
   pthread_sigmask(SIG_BLOCK, &pipe, nullptr);
   session_.reset(SSL_new(certificate.context().get()));
   if (!session_ || SSL_set_fd(session_.get(), socket()) != 1) {
-    return Error{ErrorCode::kUnavailable, "cannot start a TLS session"};
+    return Error(ErrorCode::kUnavailable, "cannot start a TLS session");
   }
   SSL_set_accept_state(session_.get());
   return {};
@@ -54,8 +54,8 @@ Result<Channel::Step> Channel::tls_step(int outcome, size_t bytes) const {
       return Step{0, POLLOUT};
     default:
       const char* reason = ERR_reason_error_string(ERR_peek_last_error());
-      return Error{ErrorCode::kUnavailable,
-                   "the TLS connection broke: ", reason ? reason : "it was reset"};
+      return Error(ErrorCode::kUnavailable,
+                   "the TLS connection broke: ", reason ? reason : "it was reset");
   }
 }
 

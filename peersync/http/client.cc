@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "engine/base/text.h"
 #include "peersync/http/sockets.h"
 #include "peersync/http/tls.h"
 
@@ -140,12 +139,10 @@ class Client::Connection {
 
     if (transfer.error) return *transfer.error;
     if (outcome == CURLE_OK) return std::move(transfer.response);
-    return Error{ErrorCode::kUnavailable,
-                 "cannot reach ",
-                 endpoint.socket_name.empty() ? endpoint.url : "the daemon",
-                 ": ",
+    return Error(ErrorCode::kUnavailable, "cannot reach ",
+                 endpoint.socket_name.empty() ? endpoint.url : "the daemon", ": ",
                  detail[0] != '\0' ? detail.data() : curl_easy_strerror(outcome),
-                 remedy_for(outcome)};
+                 remedy_for(outcome));
   }
 
  private:

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <mutex>
 
+#include "engine/base/clock.h"
 #include "peersync/http/message.h"
 
 namespace xlfs::http {
@@ -37,9 +37,9 @@ struct ClientRequest {
   Sink sink;
   // The limit for a reply that is kept in memory rather than given to `sink`.
   size_t max_reply_bytes = size_t{64} << 20;
-  std::chrono::milliseconds connect_timeout = std::chrono::seconds(5);
+  std::chrono::milliseconds connect_timeout = 5s;
   // The call fails with kTimedOut when nothing has moved for this long. Zero waits for ever.
-  std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds stall_timeout = 60s;
   // Polled several times a second. True ends the call with kUnavailable.
   std::function<bool()> cancelled;
 };

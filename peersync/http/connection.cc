@@ -5,16 +5,15 @@
 
 #include <array>
 
-#include "engine/base/text.h"
 #include "peersync/http/sockets.h"
 
 namespace xlfs::http {
 namespace {
 
 constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
-constexpr auto kLinger = std::chrono::seconds(2);
+constexpr auto kLinger = 2s;
 // A full server may close a connection whose client is this far behind.
-constexpr auto kToleratedLag = std::chrono::seconds(5);
+constexpr auto kToleratedLag = 5s;
 
 }  // namespace
 
@@ -39,7 +38,7 @@ Result<void> Connection::wait_for(short events) {
   // A whole head has one deadline, so a client that trickles it cannot hold a thread for long.
   if (!in_request_) {
     if (is_ready(events, idle_since() + limits_.idle_timeout)) return {};
-    return Error{ErrorCode::kTimedOut, "the connection was idle for too long"};
+    return Error(ErrorCode::kTimedOut, "the connection was idle for too long");
   }
   const SteadyTime behind_since = steady_now() - lag_;
   idle_since_ = behind_since + kToleratedLag;
@@ -48,13 +47,13 @@ Result<void> Connection::wait_for(short events) {
   // The error reply needs a little time of its own.
   lag_ = ready ? steady_now() - behind_since : limits_.idle_timeout - kLinger;
   if (ready) return {};
-  return Error{ErrorCode::kTimedOut, "the body stalled, or moved at under ",
-               limits_.min_bytes_per_second, " bytes a second"};
+  return Error(ErrorCode::kTimedOut, "the body stalled, or moved at under ",
+               limits_.min_bytes_per_second, " bytes a second");
 }
 
 void Connection::note_progress(size_t bytes) {
-  const auto earned = std::chrono::nanoseconds(std::chrono::seconds(1)) *
-                      static_cast<int64_t>(bytes) / std::max(limits_.min_bytes_per_second, 1U);
+  const auto earned = std::chrono::nanoseconds(1s) * static_cast<int64_t>(bytes) /
+                      std::max(limits_.min_bytes_per_second, 1U);
   lag_ -= std::min(lag_, earned);
 }
 
@@ -74,7 +73,7 @@ Result<void> Connection::send(std::string_view bytes, bool more) {
     note_progress(step.bytes);
     bytes.remove_prefix(step.bytes);
     if (step.bytes > 0) continue;
-    if (step.wait_for == 0) return Error{ErrorCode::kUnavailable, "the client hung up"};
+    if (step.wait_for == 0) return Error(ErrorCode::kUnavailable, "the client hung up");
     XLFS_TRY(wait_for(step.wait_for));
   }
   return {};
@@ -167,7 +166,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
     if (const auto sent = reply(response, request->method == "HEAD", keep_alive); !sent) {
       const std::string line = concat("the reply to ", request->method, ' ', request->path,
                                       " was cut short: ", sent.error().message);
-      const bool by_client = sent.is(ErrorCode::kUnavailable) || sent.is(ErrorCode::kTimedOut);
+      const bool by_client = sent.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut);
       by_client ? logger.debug(line) : logger.error(line);
       return;
     }

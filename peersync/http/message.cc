@@ -68,7 +68,7 @@ Result<std::string> BodyReader::read_all(size_t limit_bytes) {
     bytes.resize(std::min(std::max<size_t>(filled * 2, 1024), limit_bytes + 1));
     filled += XLFS_TRY(read_fully(std::span(bytes).subspan(filled)));
     if (filled > limit_bytes) {
-      return Error{ErrorCode::kTooLarge, "the body is over ", limit_bytes, " bytes"};
+      return Error(ErrorCode::kTooLarge, "the body is over ", limit_bytes, " bytes");
     }
     if (filled < bytes.size()) {
       bytes.resize(filled);

@@ -5,7 +5,6 @@
 #include <limits>
 #include <tuple>
 
-#include "engine/base/text.h"
 #include "peersync/http/syntax.h"
 
 namespace xlfs::http {
@@ -78,13 +77,13 @@ Result<void> RequestStream::receive() {
   buffer_.erase(0, std::exchange(parsed_, 0));
   const size_t kept = buffer_.size();
   if (kept > max_header_bytes_) {
-    return Error{ErrorCode::kTooLarge, "the headers are over ", max_header_bytes_, " bytes"};
+    return Error(ErrorCode::kTooLarge, "the headers are over ", max_header_bytes_, " bytes");
   }
   buffer_.resize(kept + kReceiveBytes);
   const auto count = input_.read(std::span(buffer_).subspan(kept));
   buffer_.resize(kept + (count ? *count : 0));
   if (!count) return count.error();
-  if (*count == 0) return Error{ErrorCode::kUnavailable, "the connection closed mid-request"};
+  if (*count == 0) return Error(ErrorCode::kUnavailable, "the connection closed mid-request");
   return {};
 }
 
@@ -103,7 +102,7 @@ Result<Request> RequestStream::next() {
   size_t end = 0;
   while ((end = buffer_.find("\r\n\r\n", parsed_)) == std::string::npos) XLFS_TRY(receive());
   if (end - parsed_ > max_header_bytes_) {
-    return Error{ErrorCode::kTooLarge, "the headers are over ", max_header_bytes_, " bytes"};
+    return Error(ErrorCode::kTooLarge, "the headers are over ", max_header_bytes_, " bytes");
   }
   parser_ = std::make_unique<Parser>();
   parser_->header_limit(max_header_bytes_ + 4);
@@ -133,7 +132,7 @@ Result<size_t> RequestStream::read(std::span<char> out) {
   size_t count = buffer_.copy(out.data(), out.size(), parsed_);
   parsed_ += count;
   if (count == 0) count = XLFS_TRY(input_.read(out));
-  if (count == 0) return Error{ErrorCode::kUnavailable, "the connection closed mid-request"};
+  if (count == 0) return Error(ErrorCode::kUnavailable, "the connection closed mid-request");
   remaining_bytes_ -= count;
   return count;
 }

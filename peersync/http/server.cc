@@ -19,7 +19,7 @@
 namespace xlfs::http {
 namespace {
 
-constexpr auto kFullPause = std::chrono::milliseconds(50);
+constexpr auto kFullPause = 50ms;
 // How often the threads and sockets of ended connections are collected when nobody connects.
 constexpr int kCollectMs = 1000;
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 
+#include "engine/base/clock.h"
 #include "engine/base/descriptor.h"
 #include "engine/base/logger.h"
 #include "peersync/http/message.h"
@@ -52,7 +52,7 @@ struct ServerLimits {
   // At this many, the connection that has been idle longest is closed to make room for a new one.
   size_t max_connections = 512;
   // How long a whole request head may take, and each read or write of a body may stall.
-  std::chrono::milliseconds idle_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds idle_timeout = 60s;
   // A body must average this much, in either direction, once it has kept the server waiting for
   // `idle_timeout` in all.
   uint32_t min_bytes_per_second = 1024;

@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <cstddef>
 
-#include "engine/base/text.h"
 #include "peersync/http/server.h"
 
 namespace xlfs::http {
@@ -26,7 +25,7 @@ Result<Address> abstract_address(std::string_view name) {
   Address address;
   auto* local = reinterpret_cast<sockaddr_un*>(&address.storage);
   if (name.size() >= sizeof local->sun_path) {
-    return Error{ErrorCode::kNameTooLong, "the socket name ", name, " is too long"};
+    return Error(ErrorCode::kNameTooLong, "the socket name ", name, " is too long");
   }
   local->sun_family = AF_UNIX;
   name.copy(local->sun_path + 1, name.size());
@@ -74,8 +73,8 @@ Result<Descriptor> listen_on(Address address, std::string_view shown) {
     return socket;
   }
   if (errno != EADDRINUSE) return system_error(errno, concat("cannot listen on ", shown));
-  return Error{ErrorCode::kBusy, "cannot listen on ", shown,
-               ": the address is already in use; stop what holds it, or choose another"};
+  return Error(ErrorCode::kBusy, "cannot listen on ", shown,
+               ": the address is already in use; stop what holds it, or choose another");
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <ctime>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 
 namespace xlfs::http {

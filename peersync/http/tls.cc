@@ -10,7 +10,6 @@
 #include <set>
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 
 namespace xlfs::http {
 namespace {
@@ -29,7 +28,7 @@ Result<std::string> read_pem(const std::string& path) {
   std::error_code failure;
   const uintmax_t size = fs::file_size(path, failure);
   if (failure) return system_error(failure.value(), "cannot read " + path);
-  if (size > kMaxPemBytes) return Error{ErrorCode::kTooLarge, path + " is too large to be PEM"};
+  if (size > kMaxPemBytes) return Error(ErrorCode::kTooLarge, path + " is too large to be PEM");
   std::string text(size, '\0');
   std::ifstream file(path, std::ios::binary);
   if (!file) return system_error(errno, "cannot read " + path);
@@ -203,8 +202,8 @@ Result<void> use_certificates(const std::string& directory, Listener* listener,
   };
   const bool has_pair = has(kChainFile) || has(kKeyFile);
   if (!has_pair && !has(kAuthorities)) {
-    return Error{ErrorCode::kNotFound, "certs_dir ", directory,
-                 " holds no public.crt, private.key or CAs/"};
+    return Error(ErrorCode::kNotFound, "certs_dir ", directory,
+                 " holds no public.crt, private.key or CAs/");
   }
   trust_authorities_in(directory);
   if (listener == nullptr) return {};

@@ -6,7 +6,6 @@
 #include <array>
 #include <utility>
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/protocol/crypto.h"
 

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 
 namespace xlfs::iam {
@@ -44,7 +43,7 @@ constexpr auto kKeyActions = std::to_array<std::pair<std::string_view, std::stri
 
 bool is_among(std::string_view action, std::string_view names) {
   const auto listed = split(names, ' ');
-  return action.starts_with("s3:") && std::ranges::count(listed, action.substr(3)) > 0;
+  return action.starts_with("s3:") && contains(listed, action.substr(3));
 }
 
 bool takes_comparison(const Condition& condition) {
@@ -96,8 +95,7 @@ std::vector<std::string> actions_of(const Statement& statement) {
     }
   }
   const auto& resources = statement.resources.patterns;
-  const bool is_total =
-      !inverted && !statement.resources.inverted && std::ranges::count(resources, "*") > 0;
+  const bool is_total = !inverted && !statement.resources.inverted && contains(resources, "*");
   if ((inverted ? !listed.lists("admin:*") : listed.lists("")) && (!statement.allows || is_total))
     actions.emplace_back("admin:*");
   return actions;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs::iam {

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/iam/minio_policy.h"
 #include "peersync/iam/request_facts.h"

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
 #include "peersync/iam/policy.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"
@@ -60,7 +59,7 @@ Result<std::map<std::string, const Json*>> fields_of(const Json& object, std::st
   std::map<std::string, const Json*> fields;
   for (const auto& field : object.items()) {
     const std::string name = to_lower(field.key());
-    if (std::ranges::count(names, name) == 0) {
+    if (!contains(names, name)) {
       return malformed(what, " has no field ", field.key(), "; it has: ", known);
     }
     if (field.value().is_null()) continue;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "engine/base/text.h"
-
 namespace xlfs::iam {
 namespace {
 

@@ -1,6 +1,5 @@
 #include "peersync/iam/registry.h"
 
-#include "engine/base/text.h"
 #include "peersync/iam/stored_records.h"
 
 namespace xlfs::iam {

@@ -1,6 +1,5 @@
 #include "peersync/iam/request_facts.h"
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/auth/sigv4.h"
 #include "peersync/protocol/tags.h"
@@ -32,9 +31,8 @@ Answer existing_tag(const RequestFacts& facts, std::string_view name) {
   if (!access.version_id.empty()) id = VersionId{Uuid::parse(access.version_id).value_or(Uuid())};
   const auto version = facts.store.stat(access.bucket, access.key, id);
   if (version) return entry_of(s3::tags_of(*version), name);
-  const bool is_absent = version.is(ErrorCode::kNotFound) ||
-                         version.is(ErrorCode::kNoSuchVersion) ||
-                         version.is(ErrorCode::kNoSuchBucket);
+  const bool is_absent =
+      version.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion, ErrorCode::kNoSuchBucket);
   return is_absent ? Answer(Values()) : std::nullopt;
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/iam/minio_policy.h"
 #include "peersync/protocol/crypto.h"
@@ -49,7 +48,7 @@ std::string own_key(const Subject& subject) {
 }
 
 Error unreadable(std::string_view why) {
-  return {ErrorCode::kCorrupt, why};
+  return Error(ErrorCode::kCorrupt, why);
 }
 
 std::string session_token(std::string_view access_key, const Record& record) {
@@ -184,8 +183,7 @@ Result<void> reconcile_with_file(LocalStore& store, const Layout& layout, std::s
   for (const auto& [key, value] : values) {
     if (record.get(key) == value || value_for_minio(layout.kind, record, key) == value) continue;
     Field& its = record.fields[key];
-    its = {value, std::max(updated, its.stamp + std::chrono::nanoseconds(1)), true,
-           std::max<uint64_t>(its.sequence, 1)};
+    its = {value, std::max(updated, its.stamp + 1ns), true, std::max<uint64_t>(its.sequence, 1)};
   }
   return {};
 }
@@ -302,7 +300,7 @@ std::string format_records(const Records& records) {
 Result<Records> parse_records(std::string_view text) {
   const Json json = XLFS_TRY(parse_json(text));
   if (member_at(json, "version") != kFormat)
-    return Error{ErrorCode::kUnsupported, "the identities' format is unknown; upgrade this site"};
+    return Error(ErrorCode::kUnsupported, "the identities' format is unknown; upgrade this site");
   Records records;
   for (const Json& entry : member_at(json, "records")) {
     const std::string word = text_at(entry, "kind");

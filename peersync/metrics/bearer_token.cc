@@ -1,6 +1,5 @@
 #include "peersync/metrics/bearer_token.h"
 
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/json.h"

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/metrics/collectors.h"
 
 namespace xlfs::metrics {
 namespace {
-
-using namespace std::chrono_literals;
 
 double in_ms(std::chrono::nanoseconds time) {
   return std::chrono::duration<double, std::milli>(time).count();

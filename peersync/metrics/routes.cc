@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 
-#include "engine/base/text.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/gateway/gateway.h"
 #include "peersync/metrics/bearer_token.h"
@@ -66,8 +65,8 @@ Result<Selection> selection_of(const http::Request& request) {
       return Selection{kNoPage, std::string(group), std::string(path.substr(slash + 1))};
     }
   }
-  return Error{ErrorCode::kNotFound,
-               "there are no such metrics; xlfs-monitoring(7) lists the routes"};
+  return Error(ErrorCode::kNotFound,
+               "there are no such metrics; xlfs-monitoring(7) lists the routes");
 }
 
 Result<void> check_scraper(const Call& call, Timestamp now) {

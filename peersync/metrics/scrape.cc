@@ -9,7 +9,6 @@
 namespace xlfs::metrics {
 namespace {
 
-using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
 constexpr std::string_view kOwnGroup = "/xlfs/";
@@ -63,7 +62,7 @@ std::string Scrape::chosen_name(const Name& name, const Labels& labels) const {
   if (!is_v3()) return (name.pages & selection_.page) != 0 ? name.v2 : "";
   if (!name.v3.starts_with(selection_.path + '/')) return "";
   if (name.v3.starts_with("/bucket/") &&
-      std::ranges::find(labels, Labels::value_type("bucket", selection_.bucket)) == labels.end()) {
+      !contains(labels, Labels::value_type("bucket", selection_.bucket))) {
     return "";
   }
   if (name.v3.starts_with(kOwnGroup)) return name.v2;

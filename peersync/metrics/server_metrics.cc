@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "engine/base/text.h"
 #include "peersync/http/syntax.h"
 #include "peersync/metrics/collectors.h"
 

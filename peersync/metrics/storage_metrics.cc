@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/metrics/collectors.h"
 
 namespace xlfs::metrics {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/json.h"
 #include "peersync/protocol/xml.h"
 

@@ -35,7 +35,7 @@ Error api_error(const ApiCode& code, const auto&... pieces) {
   return {code.cause, code.name, " (", code.status, "): ", pieces...};
 }
 Error not_implemented(const auto&... what) {
-  return {ErrorCode::kUnsupported, "xlfs does not implement ", printable(concat(what...))};
+  return Error(ErrorCode::kUnsupported, "xlfs does not implement ", printable(concat(what...)));
 }
 
 // An error as a client sees it.

@@ -5,7 +5,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/codec.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/crypto.h"
 
 namespace xlfs::s3 {

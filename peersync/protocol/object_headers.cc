@@ -1,6 +1,5 @@
 #include "peersync/protocol/object_headers.h"
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/version_name.h"
 

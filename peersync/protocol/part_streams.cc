@@ -28,7 +28,7 @@ Result<std::string_view> PartsReader::next_block() {
     offset_ -= parts_[index_++]->size_bytes();
   }
   if (index_ == parts_.size()) {
-    return Error{ErrorCode::kCorrupt, "a version's parts are shorter than its size"};
+    return Error(ErrorCode::kCorrupt, "a version's parts are shorter than its size");
   }
   const Part& part = *parts_[index_];
   const bool is_long = remaining_bytes_ > kSlowPieceBytes;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <pugixml.hpp>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {

@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "engine/base/text.h"
 #include "peersync/http/message.h"
 
 namespace xlfs::remote {
@@ -135,19 +134,15 @@ Result<AwsProfile> AwsSources::load() const {
       if (!file.contains(helper) || (!keys.access_key.empty() && !file.contains("role_arn"))) {
         continue;
       }
-      return Error{ErrorCode::kUnsupported,
-                   "the profile '",
-                   profile_,
-                   "' uses ",
-                   helper,
+      return Error(ErrorCode::kUnsupported, "the profile '", profile_, "' uses ", helper,
                    ", which xlfs does not; ",
-                   "give it keys, as `aws configure export-credentials` prints them"};
+                   "give it keys, as `aws configure export-credentials` prints them");
     }
   }
   if (keys.access_key.empty() || keys.secret_key.empty()) {
-    return Error{ErrorCode::kAccessDenied,
+    return Error(ErrorCode::kAccessDenied,
                  "no credentials for the store; set AWS_ACCESS_KEY_ID and ",
-                 "AWS_SECRET_ACCESS_KEY, or put both keys into ", profile.origin};
+                 "AWS_SECRET_ACCESS_KEY, or put both keys into ", profile.origin);
   }
   if (!http::is_valid_field("Authorization", keys.access_key + profile.session_token)) {
     return invalid("a control character is in the credentials from ", profile.origin);

@@ -3,7 +3,6 @@
 #include "engine/api/shared_store.h"
 #include "engine/base/interruption.h"
 #include "engine/base/memory_budget.h"
-#include "engine/base/text.h"
 
 namespace xlfs::remote {
 namespace {
@@ -48,7 +47,7 @@ class BlockSink {
  private:
   Result<void> take(std::string_view bytes) {
     if (size_bytes + bytes.size() > limit_bytes_) {
-      return Error{ErrorCode::kIo, "the store ignores the Range header"};
+      return Error(ErrorCode::kIo, "the store ignores the Range header");
     }
     while (!bytes.empty()) {
       if (size_bytes % kBlockBytes == 0) {
@@ -163,16 +162,16 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
   bool is_encrypted = true;
   const auto ask = [&]() -> Result<void> {
     auto reply = get_range(client_, request, offset, size_bytes, sink);
-    const bool is_gone = reply.is(ErrorCode::kPreconditionFailed) ||
-                         reply.is(ErrorCode::kNotFound) || reply.is(ErrorCode::kNoSuchVersion) ||
-                         reply.is(ErrorCode::kNoSuchBucket) || reply.is(ErrorCode::kOutOfRange);
+    const bool is_gone =
+        reply.is(ErrorCode::kPreconditionFailed, ErrorCode::kNotFound, ErrorCode::kNoSuchVersion,
+                 ErrorCode::kNoSuchBucket, ErrorCode::kOutOfRange);
     if (is_gone || XLFS_TRY(object_from_reply(XLFS_TRY(Result(reply))))->etag != object.etag) {
-      return Error{ErrorCode::kStale, request.bucket, '/', request.key,
-                   " was replaced by another host"};
+      return Error(ErrorCode::kStale, request.bucket, '/', request.key,
+                   " was replaced by another host");
     }
     is_encrypted = reply->headers.has(kServerEncryption);
     if (sink.size_bytes == size_bytes && (reply->status == 206 || offset == 0)) return {};
-    return Error{ErrorCode::kIo, "the store sent the wrong range of ", request.key};
+    return Error(ErrorCode::kIo, "the store sent the wrong range of ", request.key);
   };
   Result<void> asked = ask();
   if (asked.is(ErrorCode::kStale) && !object.version_id.empty()) {

@@ -14,8 +14,8 @@ namespace {
 Result<std::vector<BucketInfo>> parse_buckets(std::string_view document) {
   const auto root = parse_xml(document, "ListAllMyBucketsResult");
   if (!root) {
-    return Error{ErrorCode::kCorrupt,
-                 "the answer is not S3's; check that the URL is that of the store's S3 API"};
+    return Error(ErrorCode::kCorrupt,
+                 "the answer is not S3's; check that the URL is that of the store's S3 API");
   }
   std::vector<BucketInfo> buckets;
   if (const XmlElement* list = root->find("Buckets")) {
@@ -79,8 +79,8 @@ Result<void> BucketList::check() {
   if (only_.empty()) {
     auto reply = client_.call(request);
     if (reply.is(ErrorCode::kAccessDenied) && reply.error().message.starts_with("HTTP")) {
-      return Error{reply.error().code, "cannot list the buckets (", reply.error().message,
-                   "); name one with bucket="};
+      return Error(reply.error().code, "cannot list the buckets (", reply.error().message,
+                   "); name one with bucket=");
     }
     XLFS_TRY(parse_buckets(XLFS_TRY(reply).body));
     return {};

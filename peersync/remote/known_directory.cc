@@ -128,7 +128,7 @@ std::string KnownDirectory::pack() const {
   for (const auto& [name, entry] : entries_) {
     const ObjectPtr& object = entry.object;
     if (!object || !object->fields || !object->has_lasting_fields) continue;
-    out.bytes(name).number(object->size_bytes).signed_number(unix_ns(object->modified));
+    out.bytes(name).number(object->size_bytes).time(object->modified);
     out.bytes(object->etag).bytes(*object->fields);
   }
   return out.take();
@@ -140,7 +140,7 @@ void KnownDirectory::unpack(std::string_view bytes) {
   while (in.ok() && !in.at_end()) {
     const std::string_view name = in.bytes();
     RemoteObject object{.size_bytes = in.number(),
-                        .modified = from_unix_ns(in.signed_number()),
+                        .modified = in.time(),
                         .etag = in.string(),
                         .fields = in.string(),
                         .has_lasting_fields = true};

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "engine/base/codec.h"
-#include "engine/base/text.h"
 #include "engine/base/uuid.h"
 #include "engine/drive/checked_file.h"
 #include "engine/drive/file_operations.h"

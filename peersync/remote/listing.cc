@@ -1,6 +1,5 @@
 #include "peersync/remote/listing.h"
 
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/object_headers.h"
@@ -10,7 +9,7 @@ namespace xlfs::remote {
 namespace {
 
 Error bad_listing(std::string_view fault) {
-  return {ErrorCode::kCorrupt, "the store sent a listing ", fault};
+  return Error(ErrorCode::kCorrupt, "the store sent a listing ", fault);
 }
 
 Result<ObjectPtr> listed_object(const XmlElement& element) {
@@ -91,8 +90,7 @@ Result<Listing> Lister::list(std::string_view bucket, std::string_view prefix, c
   Result<Listing> listing = ask();
   // MinIO makes element names of any metadata, so one odd object can spoil a page.
   const bool is_spoilt = listing.is(ErrorCode::kCorrupt);
-  if (!is_spoilt && !listing.is(ErrorCode::kUnsupported) &&
-      !listing.is(ErrorCode::kInvalidArgument)) {
+  if (!is_spoilt && !listing.is(ErrorCode::kUnsupported, ErrorCode::kInvalidArgument)) {
     return listing;
   }
   request.query.erase("metadata");

@@ -1,6 +1,5 @@
 #include "peersync/remote/multipart_upload.h"
 
-#include "engine/base/text.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/xml.h"
@@ -25,7 +24,7 @@ Result<void> MultipartUpload::send(const http::Headers& metadata,
   if (const auto started = parse_xml(reply.body, "InitiateMultipartUploadResult")) {
     id_ = started->text_of("UploadId");
   }
-  if (id_.empty()) return Error{ErrorCode::kIo, "the store started an upload without an id"};
+  if (id_.empty()) return Error(ErrorCode::kIo, "the store started an upload without an id");
 
   // The record serves only to free the store's space, so a full disk does not stop the upload.
   record_ = {Leftover::Kind::kUpload, bucket_, key_, id_};
@@ -116,7 +115,7 @@ void set_copy_source(S3Request& request, const Location& source) {
 Result<std::string> etag_in(const http::ClientResponse& reply, std::string_view root) {
   const auto document = parse_xml(reply.body, root);
   std::string etag(s3::unquoted(document ? document->text_of("ETag") : reply.headers.get("ETag")));
-  if (etag.empty()) return Error{ErrorCode::kIo, "the store took a write without giving its ETag"};
+  if (etag.empty()) return Error(ErrorCode::kIo, "the store took a write without giving its ETag");
   return etag;
 }
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 
 namespace xlfs::remote {
 namespace {
@@ -18,7 +17,7 @@ constexpr size_t kShortestPage = 2;
 // After so many requests for single names within the freshness time, pages are cheaper.
 constexpr int kMaxSingleLookups = 32;
 // A listing that expires sooner than this would serve too few lookups.
-constexpr auto kShortestUsefulFreshness = std::chrono::milliseconds(250);
+constexpr auto kShortestUsefulFreshness = 250ms;
 
 // A key's prefix and name. A directory's marker has the directory as prefix, and the name "".
 std::pair<std::string_view, std::string_view> split_key(std::string_view key) {
@@ -149,7 +148,7 @@ Result<ObjectPtr> NameCache::head(std::string_view bucket, std::string_view key)
   const SteadyTime asked = steady_now();
   auto reply =
       client_.call({.method = "HEAD", .bucket = std::string(bucket), .key = std::string(key)});
-  const bool is_absent = reply.is(ErrorCode::kNotFound) || reply.is(ErrorCode::kNoSuchBucket);
+  const bool is_absent = reply.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket);
   const ObjectPtr found = is_absent ? nullptr : XLFS_TRY(object_from_reply(XLFS_TRY(reply)));
   learn(bucket, key, found, asked);
   return found;

@@ -4,7 +4,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/api/shared_store.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/tags.h"
 #include "peersync/protocol/xml.h"
@@ -22,12 +21,11 @@ constexpr int kRemovalTries = 5;
 constexpr std::chrono::seconds kVersioningLifetime(2);
 
 Error changed_elsewhere(std::string_view bucket, std::string_view key) {
-  return {ErrorCode::kPreconditionFailed, bucket, '/', key, " was changed by another host"};
+  return Error(ErrorCode::kPreconditionFailed, bucket, '/', key, " was changed by another host");
 }
 
 bool says_changed(const Error& error) {
-  return error.code == ErrorCode::kPreconditionFailed || error.code == ErrorCode::kNotFound ||
-         error.code == ErrorCode::kStale;
+  return error.is(ErrorCode::kPreconditionFailed, ErrorCode::kNotFound, ErrorCode::kStale);
 }
 
 }  // namespace
@@ -55,7 +53,7 @@ Result<Metadata> ObjectWriter::fields_of(const Location& location) {
   if (!location.object->may_have_tags) return fields;
   const auto reply =
       client_.call({.bucket = location.bucket, .key = location.key, .query = {{"tagging", ""}}});
-  if (reply.is(ErrorCode::kUnsupported) || reply.is(ErrorCode::kNotFound)) return fields;
+  if (reply.is(ErrorCode::kUnsupported, ErrorCode::kNotFound)) return fields;
   if (!reply) return reply.error();
   const s3::Tags tags = XLFS_TRY(s3::parse_tagging(reply->body, SIZE_MAX));
   if (!tags.empty()) fields.emplace(keys::kTagging, s3::format_tag_header(tags));
@@ -264,7 +262,7 @@ Result<ObjectPtr> ObjectWriter::upload_in_parts(const Write& write,
     may_have_leftovers_ = true;
     if (!is_outage(stored.error())) multipart.abort();
     if (!stored.is(ErrorCode::kStale)) return stored;
-    if (is_last_try) return Error{ErrorCode::kUnavailable, stored.error().message};
+    if (is_last_try) return Error(ErrorCode::kUnavailable, stored.error().message);
   }
 }
 
@@ -357,7 +355,7 @@ Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& 
 
 Result<void> ObjectWriter::send_removal(const S3Request& request) {
   const auto reply = client_.call(request);
-  if (!reply && !reply.is(ErrorCode::kNotFound) && !reply.is(ErrorCode::kNoSuchBucket)) {
+  if (!reply && !reply.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket)) {
     names_.doubt(request.bucket, request.key);
     return reply.error();
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/parts/part_kinds.h"
 
 namespace xlfs::remote {
@@ -73,7 +72,7 @@ Result<void> OpenObjects::read(Source& source, uint64_t offset, std::span<char> 
     const std::shared_ptr<const Location> location = source.location;
     lock.unlock();
     if (offset + out.size() > location->object->size_bytes) {
-      return Error{ErrorCode::kStale, path_of(*location), " was truncated"};
+      return Error(ErrorCode::kStale, path_of(*location), " was truncated");
     }
     Result<void> done = blocks_.read(*location, offset, out, &source.progress);
     if (!done.is(ErrorCode::kStale)) return done;
@@ -123,8 +122,8 @@ std::vector<OpenObjects::SourcePtr> OpenObjects::sources_at(const std::string& p
   std::vector<SourcePtr> found;
   for (auto [it, end] = sources_.equal_range(path); it != end;) {
     SourcePtr source = it->second.lock();
-    const bool is_here = source && !source->copy && path_of(*source->location) == path &&
-                         std::ranges::find(found, source) == found.end();
+    const bool is_here =
+        source && !source->copy && path_of(*source->location) == path && !contains(found, source);
     it = is_here ? std::next(it) : sources_.erase(it);
     if (is_here && source->location->object->etag == etag) found.push_back(std::move(source));
   }

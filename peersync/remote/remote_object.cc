@@ -6,7 +6,6 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/api/shared_store.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/metadata_codec.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/crypto.h"
@@ -20,7 +19,7 @@ constexpr size_t kMaxMetadataBytes = 2 * kKiB;
 // The most that the POSIX fields and kIdentityField take, with their names.
 constexpr size_t kFixedFieldBytes = 300;
 constexpr uint64_t kMaxLinkBytes = 4095;
-constexpr auto kTimeResolution = std::chrono::seconds(2);
+constexpr auto kTimeResolution = 2s;
 
 constexpr std::string_view kUserPrefix = "X-Amz-Meta-";
 // Holds "1,KEY_HASH,INODE,TOKEN". The names of xlfs's other fields start with this name.
@@ -39,7 +38,7 @@ std::string hash_of_key(std::string_view key) {
 }
 
 bool is_fixed_field(std::string_view name) {
-  return std::ranges::find(kFixedFields, name) != kFixedFields.end();
+  return contains(kFixedFields, name);
 }
 
 }  // namespace
@@ -74,7 +73,7 @@ Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
       reply.status == 206 ? range.substr(range.rfind('/') + 1) : headers.get("Content-Length"));
   const std::string_view etag = s3::unquoted(headers.get("ETag"));
   if (!size_bytes || *size_bytes > INT64_MAX || etag.empty()) {
-    return Error{ErrorCode::kIo, "the store described an object without its size or ETag"};
+    return Error(ErrorCode::kIo, "the store described an object without its size or ETag");
   }
   RemoteObject object{*size_bytes,
                       http::parse_date(headers.get("Last-Modified")).value_or(Timestamp()),
@@ -149,7 +148,7 @@ http::Headers without_foreign_metadata(const http::Headers& headers) {
 
 Result<void> check_fits_s3(std::string_view key, const Metadata& user, const Metadata& system) {
   if (key.size() > kMaxKeyBytes) {
-    return Error{ErrorCode::kNameTooLong, "a path in a remote store may have 1,024 bytes"};
+    return Error(ErrorCode::kNameTooLong, "a path in a remote store may have 1,024 bytes");
   }
   size_t size_bytes = kFixedFieldBytes;
   for (const auto& [name, value] : user) {
@@ -162,7 +161,7 @@ Result<void> check_fits_s3(std::string_view key, const Metadata& user, const Met
     if (value_bytes > 0) size_bytes += field.size() + (value_bytes + 2) / 3 * 4;
   }
   if (size_bytes <= kMaxMetadataBytes) return {};
-  return Error{ErrorCode::kNoSpace, "a remote store holds 2 KiB of metadata for each file"};
+  return Error(ErrorCode::kNoSpace, "a remote store holds 2 KiB of metadata for each file");
 }
 
 bool is_rclone_link(std::string_view key, const RemoteObject& object) {

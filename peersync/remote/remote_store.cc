@@ -4,7 +4,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/interruption.h"
-#include "engine/base/text.h"
 #include "engine/parts/part_kinds.h"
 #include "peersync/remote/bucket_list.h"
 #include "peersync/remote/object_writer.h"
@@ -18,7 +17,7 @@ constexpr size_t kMaxSegmentBytes = 255;
 // S3 reports neither its capacity nor its usage, so these stand in.
 constexpr uint64_t kNominalBytes = kGiB * kMiB;
 constexpr uint64_t kNominalFiles = uint64_t{1} << 31;
-constexpr auto kStatusPatience = std::chrono::seconds(1);
+constexpr auto kStatusPatience = 1s;
 
 ObjectWriter::Expectation expectation_in(const Metadata& system) {
   const auto found = system.find(kExpectedEtag);
@@ -26,8 +25,8 @@ ObjectWriter::Expectation expectation_in(const Metadata& system) {
 }
 
 bool is_refusal(const Error& error) {
-  return error.code == ErrorCode::kAccessDenied || error.code == ErrorCode::kNotPermitted ||
-         error.code == ErrorCode::kInvalidName || error.code == ErrorCode::kInvalidArgument;
+  return error.is(ErrorCode::kAccessDenied, ErrorCode::kNotPermitted, ErrorCode::kInvalidName,
+                  ErrorCode::kInvalidArgument);
 }
 
 bool can_be_a_name(std::string_view name) {
@@ -57,7 +56,7 @@ class S3Store final : public RemoteStore {
     for (BucketInfo& one : XLFS_TRY(buckets_.all())) {
       if (one.name == name) return std::move(one);
     }
-    return Error{ErrorCode::kNoSuchBucket, "there is no bucket ", name};
+    return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", name);
   }
 
   Result<ObjectVersion> stat(std::string_view bucket, std::string_view key) override {
@@ -267,7 +266,7 @@ class S3Store final : public RemoteStore {
   Result<Location> require(std::string_view bucket, std::string_view key) {
     Location found = XLFS_TRY(locate(bucket, key));
     if (found.object) return found;
-    return Error{ErrorCode::kNotFound, "there is no ", bucket, '/', key};
+    return Error(ErrorCode::kNotFound, "there is no ", bucket, '/', key);
   }
 
   // The key of the object that a write to `key` replaces, which differs for an rclone symlink.
@@ -319,8 +318,8 @@ class S3Store final : public RemoteStore {
 
   template <typename Other>
   Result<Change> apply(const Other&) {
-    return Error{ErrorCode::kUnsupported,
-                 "a mount of a remote store has no versions or bucket settings"};
+    return Error(ErrorCode::kUnsupported,
+                 "a mount of a remote store has no versions or bucket settings");
   }
 
   const std::chrono::milliseconds freshness_;
@@ -354,10 +353,10 @@ Result<bool> RemoteStore::check_access(const StoreOptions& options, const Clock&
   if (!checked.is(ErrorCode::kNoSuchBucket)) return checked.error();
   const Result<void> made = options.makes_bucket ? buckets.make(options.bucket) : checked;
   if (made || made.is(ErrorCode::kExists)) return made.ok();
-  return Error{ErrorCode::kNoSuchBucket, "the store has no bucket ", options.bucket,
+  return Error(ErrorCode::kNoSuchBucket, "the store has no bucket ", options.bucket,
                options.makes_bucket
                    ? ", and it cannot be made: " + made.error().message
-                   : "; check the name. Only a writable mount with bucket= makes one"};
+                   : "; check the name. Only a writable mount with bucket= makes one");
 }
 
 Result<std::unique_ptr<RemoteStore>> RemoteStore::open(StoreOptions options, StateDirectory& state,

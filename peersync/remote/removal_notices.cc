@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "peersync/http/syntax.h"
 
 namespace xlfs::remote {
@@ -21,14 +20,9 @@ std::string notice_key(std::string_view key) {
 }  // namespace
 
 Error needs_versioning(std::string_view bucket, std::string_view why) {
-  return {ErrorCode::kNotPermitted,
-          "files in ",
-          bucket,
-          " cannot be changed or removed safely, since ",
-          why,
-          "; turn versioning on with `mc version enable ALIAS/",
-          bucket,
-          "`"};
+  return Error(ErrorCode::kNotPermitted, "files in ", bucket,
+               " cannot be changed or removed safely, since ", why,
+               "; turn versioning on with `mc version enable ALIAS/", bucket, "`");
 }
 
 Result<Leftover> RemovalNotices::post(const std::string& bucket, const std::string& key) {
@@ -91,12 +85,8 @@ Result<void> RemovalNotices::wait_until_gone(const std::string& bucket, const st
       return {};
     }
     if (steady_now() > end) {
-      return Error{ErrorCode::kBusy,
-                   "another host is removing ",
-                   bucket,
-                   '/',
-                   key,
-                   "; if it has crashed, mount there again or wait 30 minutes"};
+      return Error(ErrorCode::kBusy, "another host is removing ", bucket, '/', key,
+                   "; if it has crashed, mount there again or wait 30 minutes");
     }
     XLFS_TRY(pause_for(kInterruptionPoll));
   }

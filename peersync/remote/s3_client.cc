@@ -3,7 +3,6 @@
 #include "engine/base/digest.h"
 #include "engine/base/duration.h"
 #include "engine/base/interruption.h"
-#include "engine/base/text.h"
 #include "engine/base/uuid.h"
 #include "peersync/auth/request_signing.h"
 #include "peersync/http/syntax.h"
@@ -13,7 +12,6 @@
 namespace xlfs::remote {
 namespace {
 
-using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kFirstBackoff = 25ms;
@@ -93,9 +91,9 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     const bool is_silent = reply.is(ErrorCode::kTimedOut);
     if (!reply && !is_silent && !reply.is(ErrorCode::kUnavailable)) return reply;
 
-    const Error failure = reply ? Error{ErrorCode::kUnavailable, options_.endpoints[site].url,
-                                        " answers ", error_from_reply(*reply).message}
-                                : Error{ErrorCode::kUnavailable, reply.error().message};
+    const Error failure = reply ? Error(ErrorCode::kUnavailable, options_.endpoints[site].url,
+                                        " answers ", error_from_reply(*reply).message)
+                                : Error(ErrorCode::kUnavailable, reply.error().message);
     const bool tried_all = ++failures % options_.endpoints.size() == 0;
     // A site that only asks for a slower pace has not failed, so the client stays with it.
     const bool is_busy =
@@ -109,7 +107,7 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
     if (!request.waits || left <= 0ms) {
       // A 500 may concern this key alone, and must not pass for an outage that stops other writes.
       if (reply && reply->status == 500)
-        return Error{ErrorCode::kIo, explain(request, *reply).message};
+        return Error(ErrorCode::kIo, explain(request, *reply).message);
       return failure;
     }
     const milliseconds jitter(random_u64() % static_cast<uint64_t>(backoff.count()));

@@ -20,7 +20,7 @@ struct ClientOptions {
   AwsProfile profile;
   Addressing addressing = Addressing::kAuto;
   // How long a request is tried again while no site serves it.
-  std::chrono::milliseconds outage_wait = std::chrono::seconds(60);
+  std::chrono::milliseconds outage_wait = 60s;
 };
 
 struct S3Request {

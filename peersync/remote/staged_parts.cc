@@ -2,7 +2,6 @@
 
 #include <atomic>
 
-#include "engine/base/text.h"
 #include "engine/drive/file_operations.h"
 #include "engine/parts/part_kinds.h"
 #include "peersync/protocol/checksum.h"
@@ -16,7 +15,7 @@ constexpr std::string_view kStagedMagic = "XLFSPRT1";
 constexpr uint64_t kChunkBytes = 64 * kKiB;
 constexpr size_t kCrcBytes = 4;
 constexpr uint64_t kMaxReserveBytes = 512 * kMiB;
-constexpr auto kMeasurementLife = std::chrono::milliseconds(100);
+constexpr auto kMeasurementLife = 100ms;
 
 uint64_t place_of_chunk(uint64_t number) {
   return kStagedMagic.size() + number * (kChunkBytes + kCrcBytes);
@@ -101,7 +100,7 @@ class StagedParts::Staged final : public BoundedPart {
           crcs.compare(i * kCrcBytes, kCrcBytes, crc_of_chunk(file->name, first + i, chunk)) == 0;
     }
     if (is_sound) return {};
-    return Error{ErrorCode::kCorrupt, drive.name(), '/', file->path(), " is damaged"};
+    return Error(ErrorCode::kCorrupt, drive.name(), '/', file->path(), " is damaged");
   }
 };
 
@@ -207,8 +206,8 @@ Result<PartPtr> StagedParts::recover(std::string_view reference, bool flushed) {
   std::unique_lock lock(mutex_);
   const auto file = inherited_.find(words.front());
   if (file == inherited_.end() || !size_bytes) {
-    return Error{ErrorCode::kNotFound, drive_.name(), " has lost the staged part ",
-                 printable(reference)};
+    return Error(ErrorCode::kNotFound, drive_.name(), " has lost the staged part ",
+                 printable(reference));
   }
   const auto part = std::make_shared<Staged>(file->second, *size_bytes);
   lock.unlock();
@@ -240,8 +239,8 @@ Result<void> StagedParts::check_room(uint64_t bytes) {
   // Parts that were released a moment ago may still take space, so delete them and look again.
   delete_unused();
   if (fits(XLFS_TRY(space()))) return {};
-  return Error{ErrorCode::kNoSpace, "the disk of state_dir ", drive_.name(),
-               " is full; free some space on it"};
+  return Error(ErrorCode::kNoSpace, "the disk of state_dir ", drive_.name(),
+               " is full; free some space on it");
 }
 
 Result<DriveSpace> StagedParts::space() {

@@ -4,7 +4,6 @@
 
 #include "engine/api/object.h"
 #include "engine/base/codec.h"
-#include "engine/base/text.h"
 #include "engine/drive/checked_file.h"
 #include "engine/drive/file_operations.h"
 #include "engine/drive/posix_drive.h"
@@ -17,7 +16,7 @@ constexpr const char* kBindingPath = "store";
 constexpr std::string_view kBindingKind = "XRMT";
 constexpr const char* kJournalPath = "journal";
 constexpr uint64_t kJournalSegmentBytes = 2 * kMiB;
-constexpr auto kLockPatience = std::chrono::minutes(5);
+constexpr auto kLockPatience = 5min;
 
 struct Binding {
   StoreName store;
@@ -33,9 +32,9 @@ bool is_same_store(const StoreName& a, const StoreName& b) {
 Result<Binding> read_binding(Drive& drive) {
   const auto bytes = read_twin_file(drive, kBindingPath, kBindingKind);
   const auto damaged = [&drive] {
-    return Error{ErrorCode::kCorrupt, drive.name(), '/', kBindingPath,
+    return Error(ErrorCode::kCorrupt, drive.name(), '/', kBindingPath,
                  " is damaged or missing, so its journal "
-                 "could be any store's; keep it, and mount with another state_dir"};
+                 "could be any store's; keep it, and mount with another state_dir");
   };
   if (!bytes) {
     if (!is_absent(bytes.error()) && !bytes.is(ErrorCode::kCorrupt)) return bytes.error();
@@ -74,11 +73,11 @@ Result<std::unique_ptr<StateDirectory>> StateDirectory::open(const std::string& 
                                                              const Logger& logger) {
   const std::shared_ptr<Drive> drive = make_posix_drive(path);
   if (const auto attached = drive->attach(true); !attached) {
-    return Error{attached.error().code, "state_dir: ", attached.error().message};
+    return Error(attached.error().code, "state_dir: ", attached.error().message);
   }
   if (const Result<void> locked = drive->lock(kLockPatience); !locked) {
-    return Error{locked.error().code, "state_dir ", locked.error().message,
-                 ", or give this mount another state_dir"};
+    return Error(locked.error().code, "state_dir ", locked.error().message,
+                 ", or give this mount another state_dir");
   }
   const Binding binding = XLFS_TRY(read_binding(*drive));
   if (binding.store.urls.empty()) XLFS_TRY(check_unused(*drive));

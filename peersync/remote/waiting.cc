@@ -7,7 +7,7 @@
 namespace xlfs::remote {
 
 Error interrupted() {
-  return {ErrorCode::kInterrupted, "the wait for the store was interrupted"};
+  return Error(ErrorCode::kInterrupted, "the wait for the store was interrupted");
 }
 
 Result<void> pause_for(std::chrono::milliseconds time) {

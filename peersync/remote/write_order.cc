@@ -5,7 +5,6 @@
 #include <set>
 
 #include "engine/api/shared_store.h"
-#include "engine/base/text.h"
 #include "engine/meta/posix_metadata.h"
 
 namespace xlfs::remote {

@@ -19,8 +19,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr auto kTidyEvery = 500ms;
 
 Error still_owed(const PeerStatus& peer) {
@@ -28,7 +26,7 @@ Error still_owed(const PeerStatus& peer) {
   const char* owed =
       peer.walking ? " has not had its full copy, and is still owed at least " : " is still owed ";
   const std::string end = peer.last_error.empty() ? " changes" : " changes: " + peer.last_error;
-  return {ErrorCode::kTimedOut, "the peer ", peer.name, offline, owed, peer.owed_count, end};
+  return Error(ErrorCode::kTimedOut, "the peer ", peer.name, offline, owed, peer.owed_count, end);
 }
 
 class SiteReplicator : public Replicator, private ChangeListener {
@@ -158,7 +156,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
     const auto find_link = [this](const Uuid& peer) { return find(peer); };
     receiver_.emplace(Receiver::Wiring{site_, fence, inbound_, past_, checkpoints_, find_link});
     receiver_->add_routes(gateway);
-    add_pairing_routes(gateway, site_.store.deployment_id(), site_.secrets, site_.clock,
+    add_pairing_routes(gateway, site_.store.deployment_id(), site_.secrets,
                        [this](const Uuid& peer) { return find(peer) ? group_secret() : ""; });
     roles_.add_routes(gateway);
     site_.cuts.start(std::move(mount));
@@ -196,7 +194,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
       while (!link.wait_for(target, std::min(end, steady_now() + kCancelPoll))) {
         if (steady_now() >= end) return still_owed(link.status(site_.cuts.refresh()));
         if (stopped_ || find(link.id()).get() != &link || (cancelled && cancelled())) {
-          return Error{ErrorCode::kUnavailable, "the wait for the peers was interrupted"};
+          return Error(ErrorCode::kUnavailable, "the wait for the peers was interrupted");
         }
       }
       return {};
@@ -320,7 +318,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
 
   Result<std::shared_ptr<PeerLink>> link_to(const Uuid& peer) {
     if (auto link = find(peer)) return link;
-    return Error{ErrorCode::kNotFound, "the site ", peer.str(), " is not a peer"};
+    return Error(ErrorCode::kNotFound, "the site ", peer.str(), " is not a peer");
   }
 
   void on_commit(const CommittedBatch& batch) override {

@@ -8,8 +8,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::string_view kStandingPath = "/minio/xlfs/peer/v2/standing";
 constexpr std::string_view kHandOverPath = "/minio/xlfs/peer/v2/hand-over";
 // A peer that has not answered by then is away.
@@ -32,7 +30,7 @@ std::string message_of(const SiteStanding& standing) {
 }
 
 Error given_up() {
-  return {ErrorCode::kUnavailable, "the change of role was interrupted"};
+  return Error(ErrorCode::kUnavailable, "the change of role was interrupted");
 }
 
 }  // namespace
@@ -48,7 +46,7 @@ Result<std::shared_ptr<PeerLink>> RoleChanges::link_of_caller(const Call& call) 
   for (const auto& link : links_()) {
     if (link->id() == caller) return link;
   }
-  return Error{ErrorCode::kAccessDenied, "the caller is not a peer of this site"};
+  return Error(ErrorCode::kAccessDenied, "the caller is not a peer of this site");
 }
 
 Result<http::Response> RoleChanges::tell_standing(const Call& call) {
@@ -61,8 +59,8 @@ Result<http::Response> RoleChanges::tell_standing(const Call& call) {
 Result<http::Response> RoleChanges::hand_over(const Call& call) {
   const auto link = XLFS_TRY(link_of_caller(call));
   if (const std::vector<ParkedChange> parked = link->parked(); !parked.empty()) {
-    return Error{ErrorCode::kPreconditionFailed, "it has parked changes, such as ", parked[0].cause,
-                 "; see `xlfs parked` there"};
+    return Error(ErrorCode::kPreconditionFailed, "it has parked changes, such as ", parked[0].cause,
+                 "; see `xlfs parked` there");
   }
   if (!site_.terms.standing().is_passive) {
     site_.logger.warn("the peer ", link->context().peer.name,
@@ -74,7 +72,7 @@ Result<http::Response> RoleChanges::hand_over(const Call& call) {
   if (site_.cuts.refresh().oldest_unsettled) site_.cuts.ask_for_cut();
   const CutTracker::View cuts = site_.cuts.refresh();
   if (cuts.oldest_unsettled && cuts.latest && !cuts.latest->exceptions.empty()) {
-    return Error{ErrorCode::kPreconditionFailed, "it has parked changes; see `xlfs parked` there"};
+    return Error(ErrorCode::kPreconditionFailed, "it has parked changes; see `xlfs parked` there");
   }
   link->sender().wake();
   return http::Response{.body = link->has_everything(cuts) ? ""
@@ -105,7 +103,7 @@ std::vector<std::pair<std::shared_ptr<PeerLink>, SiteStanding>> RoleChanges::sur
         insists_on_passive && context.progress.standing && context.progress.standing->is_passive;
     lock.unlock();
     if (!context.is_xlfs && (insists_on_passive || !link->presence().greet()))
-      return Error{ErrorCode::kUnavailable, ""};
+      return Error(ErrorCode::kUnavailable, "");
     // MinIO has no role, and so is always active.
     if (!context.is_xlfs) return SiteStanding();
     for (;; std::this_thread::sleep_for(kAskAgainAfter)) {
@@ -133,9 +131,9 @@ Result<void> RoleChanges::finish_rewinding(const Cancelled& cancelled) {
   for (; site_.terms.standing().is_rewinding; std::this_thread::sleep_for(kAskAgainAfter)) {
     if (cancelled && cancelled()) return given_up();
     if (steady_now() > end) {
-      return Error{ErrorCode::kBusy,
+      return Error(ErrorCode::kBusy,
                    "this site is still rewinding to the promoted one; try again when `xlfs status` "
-                   "no longer says so"};
+                   "no longer says so");
     }
   }
   return {};
@@ -161,7 +159,7 @@ Result<void> RoleChanges::take_over_from(PeerLink& link, const Cancelled& cancel
     if (cancelled && cancelled()) return given_up();
     if (reply.body != "offline") moved_at = steady_now();
     if (steady_now() > moved_at + kLinkPatience)
-      return Error{ErrorCode::kUnavailable, "it cannot reach this site"};
+      return Error(ErrorCode::kUnavailable, "it cannot reach this site");
   }
 }
 
@@ -181,9 +179,9 @@ Result<Activation> RoleChanges::activate(bool takes_over, const Cancelled& cance
       continue;
     }
     if (takes_over && !link->context().is_xlfs) {
-      return Error{ErrorCode::kUnsupported, link->context().peer.name,
+      return Error(ErrorCode::kUnsupported, link->context().peer.name,
                    " runs MinIO, which cannot be made passive; "
-                   "stop its writers, and leave out --take-over"};
+                   "stop its writers, and leave out --take-over");
     }
     has_active_peer = has_active_peer || (!found->second.is_passive && link->context().is_xlfs);
     if (link->id() == site_.terms.standing().opener) XLFS_TRY(finish_rewinding(cancelled));
@@ -204,8 +202,8 @@ Result<Activation> RoleChanges::activate(bool takes_over, const Cancelled& cance
       // Without --take-over, the operator has asked for a promotion whatever it strands.
       if (takes_over || (cancelled && cancelled())) {
         const std::string why = concat("cannot take over from ", name, ": ", taken.error().message);
-        return Error{taken.error().code, why,
-                     ". It may be passive by now; `xlfs role SITE active` there undoes that"};
+        return Error(taken.error().code, why,
+                     ". It may be passive by now; `xlfs role SITE active` there undoes that");
       }
       activation.away.push_back(name);
     }

@@ -1,5 +1,4 @@
 #include "engine/api/bucket_settings.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/xml.h"
 #include "peersync/replication/wire/bucket_removal.h"
 #include "peersync/s3/writes.h"

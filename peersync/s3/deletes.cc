@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/past/shadows.h"
 #include "peersync/protocol/xml.h"
@@ -57,7 +56,7 @@ Result<std::optional<Operation>> plan(Context& context, const Call& call, Deleti
   std::optional<Operation> operation;
   const bool is_directory = deletion.key.ends_with('/');
   const auto found = context.store.stat(call.bucket, deletion.key, deletion.id);
-  const bool is_absent = found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kNoSuchVersion);
+  const bool is_absent = found.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion);
   // A key that is beyond repair can still be deleted.
   if (found.is(ErrorCode::kCorrupt) && !deletion.id && !call.request.headers.has("if-match")) {
     return operation = DeleteKey{call.bucket, deletion.key, context.clock.now()};
@@ -73,7 +72,7 @@ Result<std::optional<Operation>> plan(Context& context, const Call& call, Deleti
     removal.precondition = write_conditions(call);
     if (is_replication(call) && is_directory) {
       const auto sent = replica_stamp(call);
-      const Timestamp next = found->stamp + std::chrono::nanoseconds(1);
+      const Timestamp next = found->stamp + 1ns;
       removal.replica = {VersionId{}, sent ? std::max(*sent, next) : next};
     }
     return operation = std::move(removal);

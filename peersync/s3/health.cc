@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/s3/routes.h"
 
 namespace xlfs::s3 {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"

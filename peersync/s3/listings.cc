@@ -1,5 +1,4 @@
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/xml.h"
 #include "peersync/s3/request_fields.h"
 

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
 #include "engine/meta/posix_metadata.h"
 #include "peersync/http/syntax.h"
@@ -33,7 +32,7 @@ Result<void> carry_continued_attributes(Context& context, const Call& call, Meta
   XLFS_TRY(context.fence.settle({call.bucket, key}));
   auto found = context.store.stat(call.bucket, key);
   // A file whose old version is lost can still be rewritten.
-  if (found.is(ErrorCode::kNotFound) || found.is(ErrorCode::kCorrupt)) return {};
+  if (found.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) return {};
   const ObjectVersion continued = XLFS_TRY(found);
   if (!continued.delete_marker) carry_mount_attributes(call, key, continued, system);
   return {};

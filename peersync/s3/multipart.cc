@@ -1,5 +1,4 @@
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/protocol/xml.h"
@@ -172,7 +171,7 @@ Result<PutVersion> assemble(const Call& call, const Upload& upload,
     digests += from_hex(part.etag).value_or("");
     size_bytes += part.size_bytes;
   }
-  if (size_bytes > kMaxObjectBytes) return Error{ErrorCode::kTooLarge, "an object may have 5 TiB"};
+  if (size_bytes > kMaxObjectBytes) return Error(ErrorCode::kTooLarge, "an object may have 5 TiB");
   const std::string_view stated_size = call.header("x-amz-mp-object-size");
   if (!stated_size.empty() && stated_size != concat(size_bytes)) {
     return api_error(ApiCode::kInvalidRequest, "the parts do not add up to x-amz-mp-object-size");
@@ -207,7 +206,7 @@ Reply begin_upload(Context& context, Call& call) {
   XLFS_TRY(check_key(call.key));
   // The store knows best which keys it can hold, and the client should hear before it uploads.
   if (const auto found = context.store.stat(call.bucket, call.key);
-      !found && !found.is(ErrorCode::kNotFound) && !found.is(ErrorCode::kCorrupt)) {
+      !found && !found.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) {
     return found.error();
   }
   XLFS_TRY(admit_bytes(context, call, 0));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <future>
 
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/protocol/tags.h"
@@ -18,7 +17,7 @@ namespace {
 constexpr std::string_view kProxyRequest = "X-Minio-Source-Proxy-Request";
 constexpr std::string_view kDeleteMarker = "x-amz-delete-marker";
 // A peer that hangs delays each miss by this much, until it is seen to be offline.
-constexpr auto kProxyPatience = std::chrono::seconds(3);
+constexpr auto kProxyPatience = 3s;
 constexpr size_t kMaxTaggingBytes = 64 * kKiB;
 
 // A peer that has the object, and what it said to a HEAD.
@@ -122,7 +121,7 @@ Result<void> relay_body(PeerClient& peer, http::ClientRequest get, uint64_t size
 }
 
 bool is_miss(const Error& error) {
-  return error.code == ErrorCode::kNotFound || error.code == ErrorCode::kNoSuchVersion;
+  return error.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion);
 }
 
 bool may_proxy(const Call& call, const Error& miss) {
@@ -158,8 +157,8 @@ Reply proxy_object(Context& context, const Call& call, const Error& miss) {
   if (call.caller.kind != Caller::Kind::kRoot && found.headers.has("x-amz-tagging-count")) {
     XLFS_TRY(authorize_by_tags(call, "s3:GetObject", XLFS_TRY(fetch_tags(call, *holder))));
   }
-  if (found.status == 412) return Error{ErrorCode::kPreconditionFailed, "the object has changed"};
-  if (found.status == 416) return Error{ErrorCode::kOutOfRange, "the range is past the end"};
+  if (found.status == 412) return Error(ErrorCode::kPreconditionFailed, "the object has changed");
+  if (found.status == 416) return Error(ErrorCode::kOutOfRange, "the range is past the end");
 
   http::Response response{.status = found.status};
   for (const auto& [name, value] : found.headers) {

@@ -1,7 +1,6 @@
 #include <set>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/protocol/crypto.h"
@@ -125,8 +124,8 @@ Reply serve_object(Context& context, const Call& call) {
   if (call.caller.kind == Caller::Kind::kReplicator) {
     if (version.system.contains(keys::kKeptUntil)) return no_such_key();
     if (is_encrypted(version) && call.request.method == "GET" && !call.request.is_secure) {
-      return Error{ErrorCode::kAccessDenied,
-                   "an encrypted object goes to a MinIO peer only over https"};
+      return Error(ErrorCode::kAccessDenied,
+                   "an encrypted object goes to a MinIO peer only over https");
     }
   }
   if (version.delete_marker && call.key.ends_with('/')) return no_such_key();

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 
@@ -119,10 +118,10 @@ Result<void> check_headers(const Call& call) {
 
 Result<void> check_key(std::string_view key) {
   if (key.size() > kMaxKeyBytes) {
-    return Error{ErrorCode::kNameTooLong, "a key may have at most 1,024 bytes"};
+    return Error(ErrorCode::kNameTooLong, "a key may have at most 1,024 bytes");
   }
   if (key.empty() || !is_utf8(key) || key.find('\0') != std::string_view::npos) {
-    return Error{ErrorCode::kInvalidName, "a key must be UTF-8 text without NUL"};
+    return Error(ErrorCode::kInvalidName, "a key must be UTF-8 text without NUL");
   }
   if (key == keys::kBucketMarker) {
     return api_error(ApiCode::kAccessDenied, key, " takes only a PUT with no body");
@@ -143,7 +142,7 @@ Result<size_t> page_size(const Call& call, std::string_view parameter) {
 }
 
 Error no_such_key() {
-  return {ErrorCode::kNotFound, "there is no such key"};
+  return Error(ErrorCode::kNotFound, "there is no such key");
 }
 
 Result<ObjectVersion> live_version(Result<ObjectVersion> found, const Call& call) {
@@ -174,8 +173,8 @@ Result<bool> wants_encryption(Context& context, const Call& call) {
   }
   if (method.empty() && !by_default) return false;
   if (context.store.can_encrypt()) return true;
-  return Error{ErrorCode::kUnsupported,
-               "this site has no master key to encrypt with; start it with -o kms_key_file=FILE"};
+  return Error(ErrorCode::kUnsupported,
+               "this site has no master key to encrypt with; start it with -o kms_key_file=FILE");
 }
 
 Result<Metadata> new_metadata(const Call& call) {
@@ -207,8 +206,8 @@ std::function<Result<void>(const ObjectVersion*)> write_conditions(const Call& c
     if (!match.empty() && !exists) return no_such_key();
     if ((!match.empty() && !etag_matches(match, *current)) ||
         (!no_match.empty() && exists && etag_matches(no_match, *current))) {
-      return Error{ErrorCode::kPreconditionFailed,
-                   "the key is not in the state that was asked for"};
+      return Error(ErrorCode::kPreconditionFailed,
+                   "the key is not in the state that was asked for");
     }
     return {};
   };
@@ -221,7 +220,7 @@ Result<bool> check_conditions(const Call& call, std::string_view prefix,
   const std::string_view match = condition("if-match");
   const auto until = http::parse_date(condition("if-unmodified-since"));
   if (match.empty() ? until && modified > *until : !etag_matches(match, version)) {
-    return Error{ErrorCode::kPreconditionFailed, "the object has changed"};
+    return Error(ErrorCode::kPreconditionFailed, "the object has changed");
   }
   const std::string_view no_match = condition("if-none-match");
   const auto since = http::parse_date(condition("if-modified-since"));
@@ -250,10 +249,10 @@ Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, co
   auto opened = XLFS_TRY(context.store.open(scope.bucket, scope.key, id));
   if (opened->version.delete_marker) {
     if (id) return api_error(ApiCode::kMethodNotAllowed, "the source is a delete marker");
-    return Error{ErrorCode::kNotFound, "the source was deleted"};
+    return Error(ErrorCode::kNotFound, "the source was deleted");
   }
   if (!XLFS_TRY(check_conditions(call, "x-amz-copy-source-", opened->version))) {
-    return Error{ErrorCode::kPreconditionFailed, "the source has not changed"};
+    return Error(ErrorCode::kPreconditionFailed, "the source has not changed");
   }
   return opened;
 }

@@ -11,12 +11,12 @@ constexpr uint64_t kFormat = 1;
 Result<Decoder> open_record(std::string_view record) {
   Decoder decoder(record);
   if (decoder.number() <= kFormat) return decoder;
-  return Error{ErrorCode::kUnsupported, "a newer xlfs began this upload; complete it with that"};
+  return Error(ErrorCode::kUnsupported, "a newer xlfs began this upload; complete it with that");
 }
 
 Result<void> close_record(const Decoder& decoder) {
   if (decoder.ok() && decoder.at_end()) return {};
-  return Error{ErrorCode::kCorrupt, "the record of an upload is damaged; begin it again"};
+  return Error(ErrorCode::kCorrupt, "the record of an upload is damaged; begin it again");
 }
 
 }  // namespace
@@ -24,7 +24,7 @@ Result<void> close_record(const Decoder& decoder) {
 std::string encode_upload(const UploadName& name, const Upload& upload) {
   Encoder encoder;
   encoder.number(kFormat).bytes(name.bucket).bytes(name.key).bytes(name.id);
-  encoder.signed_number(unix_ns(upload.begun_at)).signed_number(unix_ns(upload.bucket_created_at));
+  encoder.time(upload.begun_at).time(upload.bucket_created_at);
   encode_metadata(encoder, upload.user);
   encode_metadata(encoder, upload.system);
   encoder.bytes(upload.replica ? upload.replica->bytes() : "");
@@ -36,8 +36,8 @@ Result<std::pair<UploadName, Upload>> decode_upload(std::string_view record) {
   Decoder decoder = XLFS_TRY(open_record(record));
   const UploadName name{decoder.string(), decoder.string(), decoder.string()};
   Upload upload;
-  upload.begun_at = from_unix_ns(decoder.signed_number());
-  upload.bucket_created_at = from_unix_ns(decoder.signed_number());
+  upload.begun_at = decoder.time();
+  upload.bucket_created_at = decoder.time();
   upload.user = decode_metadata(decoder);
   upload.system = decode_metadata(decoder);
   if (const auto id = Uuid::from_bytes(decoder.bytes())) upload.replica = VersionId{*id};

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/s3/upload_record.h"
 #include "peersync/state/system_files.h"
@@ -13,7 +12,7 @@ namespace {
 
 constexpr ApiCode kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
 constexpr size_t kMaxUploads = 10000;
-constexpr auto kMaxIdleTime = std::chrono::hours(24);
+constexpr auto kMaxIdleTime = 24h;
 constexpr std::string_view kFolder = "xlfs/uploads/";
 // The key of the record in the system metadata of each object in kFolder.
 constexpr std::string_view kRecordKey = "x-minio-internal-xlfs-upload";
@@ -55,7 +54,7 @@ Result<std::unique_lock<std::mutex>> UploadTable::lock() {
     auto upload = stored ? decode_upload(value_of(stored->system, kRecordKey)) : stored.error();
     if (upload) {
       uploads_.insert(upload.take());
-    } else if (upload.is(ErrorCode::kNotFound) || upload.is(ErrorCode::kCorrupt)) {
+    } else if (upload.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) {
       // This is debris, such as a part that came as its upload ended. If removal fails, the next
       // start tries again.
       static_cast<void>(remove_objects(id));
@@ -85,7 +84,7 @@ Result<void> UploadTable::remove_objects(std::string_view id) {
 Result<std::string> UploadTable::begin(const std::string& bucket, const std::string& key,
                                        Upload upload) {
   if (const auto held = XLFS_TRY(lock()); uploads_.size() >= kMaxUploads) {
-    return Error{ErrorCode::kBusy, "10,000 uploads are open; complete or abort some"};
+    return Error(ErrorCode::kBusy, "10,000 uploads are open; complete or abort some");
   }
   const UploadName name{bucket, key, Uuid::random().str()};
   upload.begun_at = clock_.now();
@@ -141,10 +140,10 @@ Result<UploadedPart> UploadTable::describe_part(const ObjectVersion& version) {
 }
 
 Result<UploadedPart> UploadTable::open_part(const UploadName& name, uint32_t number) {
-  if (number == 0) return Error{ErrorCode::kNotFound, "there is no part 0"};
+  if (number == 0) return Error(ErrorCode::kNotFound, "there is no part 0");
   const auto opened = XLFS_TRY(store_.open(keys::kSystemBucket, key_of(name.id, number)));
   UploadedPart part = XLFS_TRY(describe_part(opened->version));
-  if (opened->parts.size() != 1) return Error{ErrorCode::kCorrupt, "an uploaded part is damaged"};
+  if (opened->parts.size() != 1) return Error(ErrorCode::kCorrupt, "an uploaded part is damaged");
   part.bytes = opened->parts.front();
   return part;
 }

@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/memory_budget.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/protocol/part_streams.h"
@@ -139,7 +138,7 @@ Result<uint64_t> upload_size(Context& context, const Call& call) {
   if (!size_bytes) return api_error(ApiCode::kMissingContentLength, "state the body's length");
   // A peer sends a version as it was made, and MinIO accepts longer single uploads than S3 does.
   if (*size_bytes > (is_replication(call) ? kMaxObjectBytes : kMaxUploadBytes)) {
-    return Error{ErrorCode::kTooLarge, "one request may carry 5 GiB; use a multipart upload"};
+    return Error(ErrorCode::kTooLarge, "one request may carry 5 GiB; use a multipart upload");
   }
   XLFS_TRY(context.store.bucket(call.bucket));
   XLFS_TRY(admit_bytes(context, call, *size_bytes));

@@ -6,8 +6,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr uint64_t kStateVersion = 1;
 constexpr size_t kChangesPerTurn = 1000;
 // A pause between rounds lets commits gather, so that the consumer's own writes stay few.

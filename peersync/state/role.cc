@@ -52,9 +52,9 @@ Result<void> RoleGuard::set(Role role) {
 Result<void> RoleGuard::admit(const WriteIntent& intent) {
   const bool is_local = intent.writer == Writer::kClient || intent.writer == Writer::kMount;
   if (role_ == Role::kActive || !is_local || intent.bucket == keys::kSystemBucket) return {};
-  return Error{ErrorCode::kReadOnly,
+  return Error(ErrorCode::kReadOnly,
                "this site is passive; write to the active one, or promote this one with "
-               "`xlfs role SITE active`"};
+               "`xlfs role SITE active`");
 }
 
 }  // namespace xlfs

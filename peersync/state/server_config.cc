@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/json.h"
 #include "peersync/state/system_files.h"
 

@@ -1,7 +1,6 @@
 #include "peersync/state/state_batch.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "peersync/state/system_files.h"
 
 namespace xlfs {

@@ -2,7 +2,6 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "peersync/protocol/part_streams.h"
 
 namespace xlfs {
@@ -23,8 +22,8 @@ Result<std::string> read_whole(LocalStore& store, std::string_view key, Secrecy 
 Result<std::string> read_system_file(LocalStore& store, std::string_view key, Secrecy secrecy) {
   auto text = read_whole(store, key, secrecy);
   if (text) return text;
-  return Error{text.error().code, "cannot read ", keys::kSystemBucket, '/',
-               printable(key),    ": ",           text.error().message};
+  return Error(text.error().code, "cannot read ", keys::kSystemBucket, '/', printable(key), ": ",
+               text.error().message);
 }
 
 Result<std::vector<std::string>> list_system_files(LocalStore& store, std::string_view prefix) {

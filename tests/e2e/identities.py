@@ -82,7 +82,8 @@ def rights(server, key, bucket="bkt", name="file"):
     read = outcome(s3.get_object, Bucket=bucket, Key=name)
     if read == "InvalidAccessKeyId":
         return None
-    written = outcome(s3.put_object, Bucket=bucket, Key=name, Body=b"")
+    # MinIO may be closing the connection on which it has refused a request.
+    written = outcome(server.s3(key, SECRET).put_object, Bucket=bucket, Key=name, Body=b"")
     return ("r" if read in ("ok", "NoSuchKey") else "") + ("w" if written == "ok" else "")
 
 

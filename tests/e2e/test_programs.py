@@ -232,14 +232,14 @@ def test_samba(lab, site):
     shutil.copytree(REPOSITORY / "engine", sent / "code")
     (sent / "Résumé 日本.doc").write_bytes(random_bytes(9 * MIB))
     received.mkdir()
-    session(f"lcd {sent}; mput *; rename code moved; setmode moved/object.h +h")
+    session(f"lcd {sent}; mput *; rename code moved; setmode moved/api/object.h +h")
     (sent / "code").rename(sent / "moved")
 
     wait_until(lambda: site.xlfs("umount", site.mnt, check=False).returncode == 0, "smbd to leave")
     assert site.wait() == 0
     site.start()
     assert contents(share) == contents(sent)
-    assert "attributes: HA" in session(f"lcd {received}; mget *; allinfo moved/object.h")
+    assert "attributes: HA" in session(f"lcd {received}; mget *; allinfo moved/api/object.h")
     assert contents(received) == contents(sent)
 
 

@@ -105,6 +105,7 @@ def test_peers_replicate_over_tls_once_they_trust_each_other(lab):
 
 def test_the_health_probes_follow_the_quorum(lab):
     site = lab.site(mount=False).start()
+    site.may_fail_last_flush = True
 
     def health():
         return [probe(site, name).status for name in ("live", "ready", "cluster/read", "cluster")]

@@ -6,7 +6,7 @@
 #include "engine/base/little_endian.h"
 #include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
-#include "peersync/replication/wire/sealed_call.h"
+#include "peersync/gateway/sealed_call.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {

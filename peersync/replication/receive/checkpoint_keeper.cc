@@ -21,9 +21,8 @@ CheckpointKeeper::CheckpointKeeper(LocalStore& store, const Logger& logger)
   const uint64_t format = in.number();
   if (format == 0 || format > kKeeperFormat) in.fail();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    held_.push_back({in.string(), in.string(), VersionId{fields::take_id(in)},
-                     fields::take_batch(in), fields::take_batch(in),
-                     format > 1 ? fields::take_id(in) : Uuid()});
+    held_.push_back({in.string(), in.string(), VersionId{in.uuid()}, fields::take_batch(in),
+                     fields::take_batch(in), format > 1 ? in.uuid() : Uuid()});
   }
   if (!in.ok()) held_.clear();
 }

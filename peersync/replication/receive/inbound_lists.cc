@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/replication/receive/arrival.h"
 #include "peersync/replication/wire/field_codec.h"
 #include "peersync/state/state_batch.h"
@@ -20,7 +19,7 @@ constexpr size_t kNamesPerPage = 1024;
 // While one key keeps failing, `delivered` stands still. Sifting then keeps the list bounded.
 constexpr ptrdiff_t kUnsiftedPages = 8;
 // A heartbeat that only moves the times is saved this often, since older times are still true.
-constexpr auto kSaveTimesEvery = std::chrono::minutes(1);
+constexpr auto kSaveTimesEvery = 1min;
 
 std::string list_name(const Uuid& source) {
   return concat(kIndexName, '-', source.str());
@@ -31,7 +30,8 @@ std::string page_name(const Uuid& source, uint64_t slot) {
 }
 
 Error malformed() {
-  return {ErrorCode::kCorrupt, "the list of what a peer owes is damaged, or of a newer format"};
+  return Error(ErrorCode::kCorrupt,
+               "the list of what a peer owes is damaged, or of a newer format");
 }
 
 std::optional<BatchId> batch_of(const std::optional<Cut>& cut) {
@@ -82,10 +82,10 @@ Result<InboundLists::InboundList> InboundLists::decode(std::string_view bytes) {
     list.watermark_term = take_term(in);
     list.whole = take_optional_cut(in);
     list.whole_term = take_term(in);
-    list.timeline = {take_time(in), in.number()};
+    list.timeline = {in.time(), in.number()};
     list.is_first_copy = in.flag();
     for (size_t left = in.count(); left > 0 && in.ok(); --left)
-      list.term_ends.insert({take_term(in), take_time(in)});
+      list.term_ends.insert({take_term(in), in.time()});
   }
   if (in.ok() && in.at_end()) return list;
   return malformed();
@@ -98,7 +98,7 @@ InboundLists::InboundLists(LocalStore& store, const Clock& clock, const Logger& 
   Decoder in(*index);
   if (in.number() != kFormat) in.fail();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    const Uuid source = take_id(in);
+    const Uuid source = in.uuid();
     const auto bytes = store_.load_state(list_name(source));
     if (auto list = bytes ? decode(*bytes) : bytes.error()) {
       inbound_[source] = list.take();
@@ -208,7 +208,7 @@ Result<wire::NoticeReply> InboundLists::take(wire::Notice notice, const SiteStan
     const std::lock_guard lock(mutex_);
     const auto peer = peer_names_.find(source);
     if (peer == peer_names_.end() || notice.receiver != store_.deployment_id()) {
-      return Error{ErrorCode::kAccessDenied, "the sender is not a peer of this site"};
+      return Error(ErrorCode::kAccessDenied, "the sender is not a peer of this site");
     }
     list.name = peer->second;
   }
@@ -362,10 +362,10 @@ Result<Tally> InboundLists::count(const Uuid& source) {
 Result<void> InboundLists::forget(const Uuid& source) {
   const std::lock_guard writing(write_mutex_);
   const std::optional<InboundList> list = find(source);
-  if (!list) return Error{ErrorCode::kNotFound, "nothing is known of that site"};
+  if (!list) return Error(ErrorCode::kNotFound, "nothing is known of that site");
   std::unique_lock lock(mutex_);
   if (peer_names_.contains(source)) {
-    return Error{ErrorCode::kBusy, list->name, " is still a peer; remove it first"};
+    return Error(ErrorCode::kBusy, list->name, " is still a peer; remove it first");
   }
   lock.unlock();
   XLFS_TRY(save_index(source, false));

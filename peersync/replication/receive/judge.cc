@@ -1,7 +1,6 @@
 #include "peersync/replication/receive/judge.h"
 
 #include "engine/base/digest.h"
-#include "engine/base/text.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
@@ -78,8 +77,7 @@ Result<Ruling> Judge::judge_version(const wire::Entry& entry, std::span<const Ob
   const auto stranded =
       store_.stat(entry.bucket, concat(keys::kStrandedPrefix, entry.key), entry.id);
   if (stranded) return Ruling::kStranded;
-  if (!stranded.is(ErrorCode::kNotFound) && !stranded.is(ErrorCode::kNoSuchVersion))
-    return stranded.error();
+  if (!stranded.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion)) return stranded.error();
   if (is_superseded) return Ruling::kStored;
   return had_arrived(entry) ? Ruling::kGone : Ruling::kStranded;
 }
@@ -108,7 +106,7 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
   const auto is_unchanged = [stamp = own != nullptr ? own->stamp : Timestamp()](
                                 const ObjectVersion* now) -> Result<void> {
     if ((now != nullptr ? now->stamp : Timestamp()) == stamp) return {};
-    return Error{ErrorCode::kBusy, "the directory has just changed"};
+    return Error(ErrorCode::kBusy, "the directory has just changed");
   };
   PutVersion put{
       .bucket = entry.bucket, .key = entry.key, .written_at = now_, .precondition = is_unchanged};

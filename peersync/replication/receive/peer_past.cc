@@ -1,7 +1,5 @@
 #include "peersync/replication/receive/peer_past.h"
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
@@ -81,15 +79,15 @@ Result<SharpMoment> PeerPast::cut_of(std::string_view peer_name,
     if (chosen == nullptr || source.last_heard > chosen->last_heard) chosen = &source;
   }
   if (chosen == nullptr || !chosen->watermark) {
-    return Error{ErrorCode::kNotFound,
+    return Error(ErrorCode::kNotFound,
                  chosen != nullptr
                      ? concat("no cut of ", peer_name, " has fully arrived, or it runs MinIO")
-                     : concat("this site has never had a peer called ", printable(peer_name))};
+                     : concat("this site has never had a peer called ", printable(peer_name)));
   }
   const Watermark& last = *chosen->watermark;
   SharpMoment sharp{.moment = moment_of(last), .peer = std::string(peer_name)};
   if (earlier && earlier->batch > last.batch)
-    return Error{ErrorCode::kNotFound, "that cut has not fully arrived"};
+    return Error(ErrorCode::kNotFound, "that cut has not fully arrived");
   if (earlier && earlier->batch != last.batch) {
     sharp.moment = {earlier->time, last.origin, earlier->batch};
     terms_.date(sharp.moment);
@@ -123,8 +121,8 @@ Result<SharpMoment> PeerPast::moment_at(Timestamp time) {
     // Skip MinIO, which makes no cuts, and a removed site that had sent its last change by then.
     if (!source.last_heard || (!source.is_peer && source.last_heard < time)) continue;
     if (!source.watermark && source.is_first_copy && term == TermId{}) {
-      return Error{ErrorCode::kNotFound, "the first copy from ", source.name,
-                   " is not complete, so neither is the past"};
+      return Error(ErrorCode::kNotFound, "the first copy from ", source.name,
+                   " is not complete, so neither is the past");
     }
     const auto end = source.term_ends.find(term);
     const bool is_current = source.watermark && source.watermark->term == term;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
 #include "peersync/protocol/part_streams.h"
@@ -42,7 +41,7 @@ Result<void> check_entry(const Entry& entry) {
 }
 
 Error not_a_peer() {
-  return {ErrorCode::kAccessDenied, "the sender is not a peer of this site"};
+  return Error(ErrorCode::kAccessDenied, "the sender is not a peer of this site");
 }
 
 Answer refusal(const Error& error) {
@@ -111,8 +110,8 @@ Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& send
   Round round{HistoryCache(store_), {}, site_.terms.standing()};
   const SiteStanding& own = round.own;
   if (term_of_caller(call.request) != own.term) {
-    return Error{ErrorCode::kBusy,
-                 "a site has been promoted, and one of the two has yet to hear of it"};
+    return Error(ErrorCode::kBusy,
+                 "a site has been promoted, and one of the two has yet to hear of it");
   }
   // If the opener has left the group, any site that had followed it stands in.
   const bool stands_in =
@@ -132,7 +131,7 @@ Result<http::Response> Receiver::receive_questions(const Call& call) {
   const wire::Offer offer = XLFS_TRY(wire::decode_offer(call.body));
   const auto term_kept = site_.terms.keep();
   Round round = XLFS_TRY(begin_round(call, offer.sender));
-  if (!round.judge) return Error{ErrorCode::kBusy, "this site is not the judge of its term"};
+  if (!round.judge) return Error(ErrorCode::kBusy, "this site is not the judge of its term");
   std::vector<KeyScope> directories;
   for (const Entry& entry : offer.entries) {
     if (entry.key.ends_with('/')) directories.push_back({entry.bucket, entry.key});
@@ -178,7 +177,7 @@ PartPtr Receiver::waiting_part(const PartId& id) {
 Result<void> Receiver::keep_waiting(const PartPtr& part) {
   const std::lock_guard lock(mutex_);
   if (waiting_.size() >= kMaxWaitingParts) {
-    return Error{ErrorCode::kBusy, "too many parts are waiting for their versions"};
+    return Error(ErrorCode::kBusy, "too many parts are waiting for their versions");
   }
   waiting_[part->id()] = {part, steady_now()};
   return {};
@@ -460,7 +459,7 @@ Result<http::Response> Receiver::receive_versions(const Call& call) {
     }
   }
   if (const auto together = commit(entries, plans); !together) {
-    if (together.is(ErrorCode::kNoQuorum) || together.is(ErrorCode::kUnavailable)) {
+    if (together.is(ErrorCode::kNoQuorum, ErrorCode::kUnavailable)) {
       return together.error();
     }
     // One bad entry fails its batch, and must not take the others with it.

@@ -1,7 +1,6 @@
 #include "peersync/replication/receive/rewinder.h"
 
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
 #include "peersync/replication/receive/judge.h"
@@ -28,7 +27,7 @@ class Rewinder::Pass {
     }
     const auto entries = store_.entries(place.bucket, place.key);
     // A key that cannot be read has no current version that could be wrong.
-    if (entries.is(ErrorCode::kNoSuchBucket) || entries.is(ErrorCode::kCorrupt)) return {};
+    if (entries.is(ErrorCode::kNoSuchBucket, ErrorCode::kCorrupt)) return {};
     if (!entries) return entries.error();
     bool has_newer = false;
     for (const ObjectVersion& version : *entries) {
@@ -116,7 +115,7 @@ class Rewinder::Pass {
       ObjectVersion version = question->version;
       set_term(version.system, keys::kStrandedBy, term_);
       auto copy = copy_to_shadow(store_, keys::kStrandedPrefix, bucket, key, version);
-      if (copy.is(ErrorCode::kNoSuchVersion) || copy.is(ErrorCode::kNotFound)) continue;
+      if (copy.is(ErrorCode::kNoSuchVersion, ErrorCode::kNotFound)) continue;
       batch.operations.push_back(XLFS_TRY(copy));
       // The shadow may have come from another site already. A directory's own key keeps its states.
       const auto note_leaving =
@@ -190,13 +189,13 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
     may_come = may_come || (context.is_xlfs && !context.online);
   }
   if (!judge && may_come)
-    return Error{ErrorCode::kUnavailable,
-                 "the promoted site has left the group, and no peer that followed it is online"};
+    return Error(ErrorCode::kUnavailable,
+                 "the promoted site has left the group, and no peer that followed it is online");
   // No site is left that could judge, so this site's tree stands.
   if (!judge) return site_.terms.note_verdicts(own.term, site_.store.last_batch(), {}, {});
   LinkContext& link = judge->context();
   if (!link.online)
-    return Error{ErrorCode::kUnavailable, "it waits for ", link.peer.name, ", which is offline"};
+    return Error(ErrorCode::kUnavailable, "it waits for ", link.peer.name, ", which is offline");
 
   // Whatever the mount had accepted is judged too.
   if (site_.cuts.refresh().oldest_unsettled) site_.cuts.ask_for_cut();
@@ -206,7 +205,7 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
   Pass pass(*this, link, own.term, asks_about_all);
   Result<void> added;
   const auto add = [&](const Place& place) {
-    added = stop.stop_requested() ? Error{ErrorCode::kUnavailable, "the site is stopping"}
+    added = stop.stop_requested() ? Error(ErrorCode::kUnavailable, "the site is stopping")
                                   : pass.add(place);
     return added.ok();
   };

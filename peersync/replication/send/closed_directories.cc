@@ -10,7 +10,7 @@ namespace {
 bool is_closed_and_owed(LinkContext& link, const Place& place) {
   constexpr mode_t kOpenToAll = 0555;
   const auto entries = link.site.store.entries(place.bucket, place.key);
-  if (!entries) return !entries.is(ErrorCode::kNoSuchBucket) && !entries.is(ErrorCode::kCorrupt);
+  if (!entries) return !entries.is(ErrorCode::kNoSuchBucket, ErrorCode::kCorrupt);
   if (entries->empty() || entries->front().delete_marker) return false;
   const ObjectVersion& marker = entries->front();
   const mode_t mode = PosixFields::of(marker.user).mode.value_or(kOpenToAll);

@@ -4,8 +4,9 @@ namespace xlfs {
 namespace {
 
 Error wait_interrupted() {
-  return {ErrorCode::kNotConfirmed,
-          "not confirmed: the write is stored here, but the wait for the peers was interrupted"};
+  return Error(
+      ErrorCode::kNotConfirmed,
+      "not confirmed: the write is stored here, but the wait for the peers was interrupted");
 }
 
 }  // namespace

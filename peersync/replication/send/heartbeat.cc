@@ -7,8 +7,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr auto kIdleBeat = 1s;
 constexpr size_t kNamesAtOnce = 4096;
 // After this many notices to a peer that has returned, the data no longer waits for the names.
@@ -216,7 +214,7 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   if (has_more_pages) notice.watermark.reset();
   const auto reply = deliver(notice);
   beaten_ = steady_now();
-  if (reply.is(ErrorCode::kUnavailable) || reply.is(ErrorCode::kTimedOut)) {
+  if (reply.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut)) {
     presence_.lose(reply.error());
     return false;
   }

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
@@ -47,7 +46,7 @@ class Delivery {
     if (delivered.is(ErrorCode::kInvalidArgument)) {
       const auto bucket = send({.method = "HEAD", .path = "/" + shipment_.bucket});
       if (bucket && bucket->status == 404) {
-        return Error{ErrorCode::kNoSuchBucket, "the peer does not have the bucket"};
+        return Error(ErrorCode::kNoSuchBucket, "the peer does not have the bucket");
       }
     }
     return delivered;
@@ -120,13 +119,13 @@ class Delivery {
   }
 
   Result<http::ClientResponse> send(http::ClientRequest outgoing) {
-    if (broken_) return Error{ErrorCode::kUnavailable, "the connection to the peer broke"};
+    if (broken_) return Error(ErrorCode::kUnavailable, "the connection to the peer broke");
     const auto content =
         outgoing.method == "PUT" ? PeerClient::Content::kData : PeerClient::Content::kControl;
     auto reply = peer_.send(std::move(outgoing), content);
-    if (reply.is(ErrorCode::kUnavailable) || reply.is(ErrorCode::kTimedOut)) broken_ = true;
-    if (reply && reply->headers.get("server") == "xlfs") {
-      return Error{ErrorCode::kStale, "the peer now runs xlfs, and is owed more than MinIO takes"};
+    if (reply.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut)) broken_ = true;
+    if (reply && (reply->headers.has(kSiteHeader) || reply->headers.get("server") == "xlfs")) {
+      return Error(ErrorCode::kStale, "the peer now runs xlfs, and is owed more than MinIO takes");
     }
     return reply;
   }
@@ -168,13 +167,13 @@ class Delivery {
         return !other.delete_marker && other.stamp <= version_.stamp;
       });
       if (hides_nothing) return {};
-      return Error{ErrorCode::kBusy, "the version that a delete marker hides has not arrived"};
+      return Error(ErrorCode::kBusy, "the version that a delete marker hides has not arrived");
     }
     http::ClientRequest marker = replica_request("DELETE");
     marker.headers.add(s3::kSourceDeleteMarker, "true");
     XLFS_TRY(expect_success(std::move(marker)));
     if (XLFS_TRY(probe()).status == 405) return {};
-    return Error{ErrorCode::kIo, "the peer did not keep a delete marker"};
+    return Error(ErrorCode::kIo, "the peer did not keep a delete marker");
   }
 
   // A copy erases each lock on MinIO that it does not restate with a later time. So every lock is

@@ -47,7 +47,7 @@ class Lister {
   Result<HistoryCache::Entries> entries_of(const Place& place) {
     auto entries = histories_.of(place);
     // A damaged key is listed among the parked changes instead.
-    if (!entries.is(ErrorCode::kNoSuchBucket) && !entries.is(ErrorCode::kCorrupt)) return entries;
+    if (!entries.is(ErrorCode::kNoSuchBucket, ErrorCode::kCorrupt)) return entries;
     return std::make_shared<const std::vector<ObjectVersion>>();
   }
 

@@ -3,12 +3,10 @@
 #include <algorithm>
 
 #include "engine/base/sleep.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
 using SendState = Progress::SendState;
 
 // How often the marks and the cursor are written when idle, and under unbroken load.
@@ -153,8 +151,8 @@ Result<void> PeerLink::save() {
   link_.pending_marks.write_all();
   if (state == saved_) return {};
   if (const auto saved = link_.site.store.save_state(state_name(id()), state); !saved) {
-    return Error{saved.error().code, "cannot save how far ", link_.peer.name,
-                 " is: ", saved.error().message};
+    return Error(saved.error().code, "cannot save how far ", link_.peer.name,
+                 " is: ", saved.error().message);
   }
   saved_ = std::move(state);
   saved_cursor_ = cursor;
@@ -190,9 +188,9 @@ BatchId PeerLink::superseded_until() {
 
 Result<void> PeerLink::unconfirmed(std::string_view cause) const {
   if (mode_ != PeerMode::kStrict) return {};
-  return Error{ErrorCode::kNotConfirmed,
+  return Error(ErrorCode::kNotConfirmed,
                "not confirmed: the write is stored here and still owed to the strict peer ",
-               link_.peer.name, ", but ", cause};
+               link_.peer.name, ", but ", cause);
 }
 
 // What a replaced primary still sends is stranded, so it must confirm no write.
@@ -299,8 +297,8 @@ Result<void> PeerLink::discard(const Place& place) {
   }
   std::unique_lock lock(link_.mutex);
   if (!link_.changed.wait_for(lock, kStrictPatience, [&] { return link_.progress.drop(place); })) {
-    return Error{ErrorCode::kBusy, place.bucket, '/', place.key,
-                 " is being sent just now; try again"};
+    return Error(ErrorCode::kBusy, place.bucket, '/', place.key,
+                 " is being sent just now; try again");
   }
   lock.unlock();
   return save();
@@ -329,7 +327,7 @@ Result<ResyncStatus> PeerLink::start_resync() {
 Result<ResyncStatus> PeerLink::cancel_resync() {
   std::unique_lock lock(link_.mutex);
   if (!link_.progress.is_resyncing()) {
-    return Error{ErrorCode::kNotFound, "no resync to ", link_.peer.name, " is in progress"};
+    return Error(ErrorCode::kNotFound, "no resync to ", link_.peer.name, " is in progress");
   }
   link_.progress.cancel_resync();
   const ResyncStatus resync = *link_.progress.resync;

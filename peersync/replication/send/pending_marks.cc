@@ -22,7 +22,7 @@ PendingMarks::Fingerprint PendingMarks::fingerprint_of(const ObjectVersion& vers
   Encoder out;
   out.reserve(kUsualFieldBytes);
   out.flag(marks::is_hidden(version)).flag(version.delete_marker).flag(is_encrypted(version));
-  out.signed_number(unix_ns(version.stamp));
+  out.time(version.stamp);
   for (const auto& [name, value] : version.user) {
     if (name != marks::kUserStatus) out.flag(true).bytes(name).bytes(value);
   }

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
-
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
 using std::chrono::nanoseconds;
 
 // The reading with the shortest round trip is used, since its error is up to half that trip.

@@ -25,15 +25,15 @@ void put_work(Encoder& out, const Work& work) {
 Work take_work(Decoder& in) {
   Work work{.place = {in.string(), in.string()}, .all_removals = in.flag()};
   work.batch = take_batch(in);
-  work.since = take_time(in);
+  work.since = in.time();
   work.count = in.number();
   work.size_bytes = in.number();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    const VersionId id{take_id(in)};
-    work.removals[id] = take_time(in);
+    const VersionId id{in.uuid()};
+    work.removals[id] = in.time();
   }
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    work.resent.insert(VersionId{take_id(in)});
+    work.resent.insert(VersionId{in.uuid()});
   }
   return work;
 }
@@ -46,7 +46,7 @@ void put_resync(Encoder& out, const ResyncStatus& resync) {
 }
 
 ResyncStatus take_resync(Decoder& in) {
-  return {take_id(in), take_enum(in, ResyncStatus::State::kCanceled), take_time(in), take_time(in),
+  return {in.uuid(), in.up_to(ResyncStatus::State::kCanceled), in.time(), in.time(),
           Tally{in.number(), in.number()}};
 }
 
@@ -101,7 +101,7 @@ Result<Progress> Progress::decode(std::string_view bytes) {
   if (in.flag()) progress.resync = take_resync(in);
   progress.orphans_until = take_optional_time(in);
   progress.watermark = take_optional_cut(in);
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) progress.peers.insert(take_id(in));
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) progress.peers.insert(in.uuid());
   if (format > 2) {
     if (progress.watermark) progress.watermark->exceptions = take_gaps(in);
     if (in.flag()) progress.whole_cut = take_batch(in);
@@ -111,7 +111,7 @@ Result<Progress> Progress::decode(std::string_view bytes) {
     if (in.flag()) progress.standing = take_standing(in);
   }
   if (in.ok() && in.at_end()) return progress;
-  return Error{ErrorCode::kCorrupt, "its format is unknown"};
+  return Error(ErrorCode::kCorrupt, "its format is unknown");
 }
 
 }  // namespace xlfs

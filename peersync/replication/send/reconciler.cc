@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
@@ -63,7 +62,9 @@ class Reconciler {
     // Keep kTooSlow, so that the large version is sent. The slow lane will meet this failure too.
     if (verdict.kind != Verdict::Kind::kDone) return;
     verdict.kind = Verdict::Kind::kFailed;
-    verdict.error = concat(place.bucket, '/', place.key, ": ", error.message);
+    const bool is_identities = place.bucket == keys::kSystemBucket && place.key.empty();
+    verdict.error =
+        is_identities ? error.message : concat(place.bucket, '/', place.key, ": ", error.message);
   }
 
   // The gap from `from` until the next version that the peer has, or for ever if there is none.
@@ -105,7 +106,7 @@ class Reconciler {
       waits = waits || (works_[other].place.bucket == place.bucket &&
                         states_[other].verdict.kind != Verdict::Kind::kDone);
     }
-    if (waits) return Error{ErrorCode::kBusy, "its removal waits for that of its versions"};
+    if (waits) return Error(ErrorCode::kBusy, "its removal waits for that of its versions");
     link_.lag.forget_bucket(place.bucket);
     auto removed = link_.client->remove_bucket(place.bucket);
     if (!removed.is(ErrorCode::kNotEmpty)) return removed;
@@ -176,9 +177,9 @@ class Reconciler {
                                  .unread = false};
     if (!link_.site.sends(work.place)) return {};
     if (link_.site.terms.awaits_verdicts())
-      return Error{ErrorCode::kBusy, "it waits for the promoted site's verdict"};
+      return Error(ErrorCode::kBusy, "it waits for the promoted site's verdict");
     if (const std::string* why = unsent_above(work.place)) {
-      return Error{ErrorCode::kBusy, "it waits for the permissions of ", *why};
+      return Error(ErrorCode::kBusy, "it waits for the permissions of ", *why);
     }
     auto read = store_.entries(work.place.bucket, work.place.key);
     if (!read && !read.is(ErrorCode::kNoSuchBucket)) return read.error();
@@ -190,7 +191,7 @@ class Reconciler {
     for (const ObjectVersion& version : history) {
       const auto made_in = batch_at(store_.deployment_id(), version);
       if (made_in && !is_shadow(work.place.key) && !link_.site.terms.is_judged(version, *made_in)) {
-        return Error{ErrorCode::kBusy, "it waits for the promoted site's verdict"};
+        return Error(ErrorCode::kBusy, "it waits for the promoted site's verdict");
       }
     }
     // A removal that is passed on must not reach a third site before what replaced the version.
@@ -277,7 +278,7 @@ class Reconciler {
     if (state.removals.empty() || state.verdict.kind == Verdict::Kind::kTooSlow) return {};
     if (sources_.contains(works_[i].place) || is_needed(works_[i].place)) {
       if (pace_ == Pace::kPatient) {
-        return Error{ErrorCode::kBusy, "its removal waits for the file's new name to arrive"};
+        return Error(ErrorCode::kBusy, "its removal waits for the file's new name to arrive");
       }
       state.verdict.kind = Verdict::Kind::kTooSlow;
       return {};

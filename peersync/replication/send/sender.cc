@@ -7,8 +7,6 @@
 namespace xlfs {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kChangesPerRound = 512;
 // Each read of a backlog decodes a whole file of the log, which holds seconds of changes.
 constexpr size_t kChangesReadAhead = 16 * kChangesPerRound;

@@ -10,8 +10,8 @@ Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
                                                          const Shipment& shipment) {
   auto opened = store.open(shipment.bucket, shipment.key, shipment.version.id);
   if (opened ? (*opened)->version.stamp != shipment.version.stamp
-             : opened.is(ErrorCode::kNotFound) || opened.is(ErrorCode::kNoSuchBucket)) {
-    return Error{ErrorCode::kNoSuchVersion, "the version was replaced"};
+             : opened.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket)) {
+    return Error(ErrorCode::kNoSuchVersion, "the version was replaced");
   }
   return opened;
 }

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/replication/send/transport.h"
 #include "peersync/replication/wire/wire.h"
@@ -18,7 +17,7 @@ constexpr size_t kOfferEntries = 512;
 // Each offer costs the peer a flush, so smaller shares are slower.
 constexpr size_t kLeastPerWorker = 128;
 // Offering a version again keeps the peer from dropping the parts that it has so far.
-constexpr auto kOfferAgainAfter = std::chrono::minutes(5);
+constexpr auto kOfferAgainAfter = 5min;
 constexpr int kMaxFruitlessOffers = 3;
 
 // A shipment that the peer has not accepted yet.
@@ -97,7 +96,7 @@ class Exchange {
     for (const PartPtr& part : opened->parts) {
       if (part->size_bytes() == 0) continue;
       if (next == entry.parts.end() || next->info.size_bytes != part->size_bytes()) {
-        return Error{ErrorCode::kCorrupt, "the version's parts differ from its metadata"};
+        return Error(ErrorCode::kCorrupt, "the version's parts differ from its metadata");
       }
       const PartId& id = next->info.id;
       if (!id.is_nil() && (!attempt.missing || attempt.missing->contains(id))) {
@@ -148,7 +147,7 @@ class Exchange {
     http::ClientRequest request{.method = "POST",
                                 .path = std::string(wire::kVersionsPath),
                                 .body = wire::encode(offer_),
-                                .stall_timeout = std::chrono::minutes(2)};
+                                .stall_timeout = 2min};
     set_term_headers(request.headers, offered_.front().shipment->standing);
     const auto reply = XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
     auto answers = XLFS_TRY(wire::decode_answers(reply.body));
@@ -159,7 +158,7 @@ class Exchange {
   void flush() {
     if (offered_.empty()) return;
     const auto answers = send_offer();
-    if (answers.is(ErrorCode::kUnavailable) || answers.is(ErrorCode::kTimedOut)) {
+    if (answers.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut)) {
       broken_ = answers.error();
     }
     for (size_t i = 0; i < offered_.size(); ++i) {

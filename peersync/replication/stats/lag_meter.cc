@@ -4,8 +4,6 @@
 
 namespace xlfs {
 
-using namespace std::chrono_literals;
-
 void LagMeter::count_arrival(const std::string& bucket, uint64_t size_bytes,
                              std::optional<Timestamp> written_at) {
   const Timestamp now = clock_.now();

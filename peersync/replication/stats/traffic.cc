@@ -5,8 +5,6 @@
 
 namespace xlfs {
 
-using namespace std::chrono_literals;
-
 void Series::add(double value) {
   gauge_.current = value;
   gauge_.average += (value - gauge_.average) / ++count_;

@@ -1,5 +1,7 @@
 #include "peersync/replication/wire/bucket_removal.h"
 
+#include <algorithm>
+
 #include "engine/api/metadata_keys.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
@@ -71,8 +73,7 @@ void remove_emptied_buckets(LocalStore& store) {
     if (!kept || !kept->entries.empty()) continue;
     if (store.commit({Writer::kPeer, {RemoveBucket{bucket.name}}}).is(ErrorCode::kNotEmpty)) {
       // The bucket has been written to again, so it no longer counts as removed.
-      const Timestamp later = bucket.settings.find(kRemovedByPeerSetting)->second.updated_at +
-                              std::chrono::nanoseconds(1);
+      const Timestamp later = bucket.settings.find(kRemovedByPeerSetting)->second.updated_at + 1ns;
       std::ignore = store.commit(
           {Writer::kPeer,
            {SetBucketSetting{bucket.name, std::string(kRemovedByPeerSetting), {"", later}}}});

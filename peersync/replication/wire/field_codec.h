@@ -19,7 +19,7 @@ inline void put(Encoder& out, TermId term) {
 }
 
 inline void put(Encoder& out, Timestamp time) {
-  out.signed_number(unix_ns(time));
+  out.time(time);
 }
 inline void put(Encoder& out, const Cut& cut) {
   put(out, cut.batch);
@@ -35,11 +35,6 @@ void put_all(Encoder& out, const Fields&... fields) {
   (put(out, fields), ...);
 }
 
-inline Uuid take_id(Decoder& in) {
-  const auto id = Uuid::from_bytes(in.bytes());
-  if (!id) in.fail();
-  return id.value_or(Uuid{});
-}
 inline BatchId take_batch(Decoder& in) {
   return BatchId{in.number()};
 }
@@ -47,24 +42,11 @@ inline TermId take_term(Decoder& in) {
   return TermId{in.number()};
 }
 
-inline Timestamp take_time(Decoder& in) {
-  return from_unix_ns(in.signed_number());
-}
 inline std::optional<Timestamp> take_optional_time(Decoder& in) {
-  return in.flag() ? std::optional(take_time(in)) : std::nullopt;
+  return in.flag() ? std::optional(in.time()) : std::nullopt;
 }
 inline std::optional<Cut> take_optional_cut(Decoder& in) {
-  return in.flag() ? std::optional(Cut{take_batch(in), take_time(in)}) : std::nullopt;
-}
-inline uint64_t take_up_to(Decoder& in, uint64_t limit) {
-  const uint64_t value = in.number();
-  if (value <= limit) return value;
-  in.fail();
-  return 0;
-}
-template <typename Enum>
-Enum take_enum(Decoder& in, Enum last) {
-  return static_cast<Enum>(take_up_to(in, static_cast<uint64_t>(last)));
+  return in.flag() ? std::optional(Cut{take_batch(in), in.time()}) : std::nullopt;
 }
 
 }  // namespace xlfs::fields

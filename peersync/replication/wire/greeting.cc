@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/base/text.h"
 #include "peersync/protocol/json.h"
 #include "peersync/replication/wire/wire.h"
 
@@ -23,9 +22,9 @@ Result<Greeting> parse_greeting(std::string_view text) {
   if (!formats.is_null() && !is_xlfs) {
     const bool is_older =
         std::ranges::all_of(formats, [](const Json& format) { return format < wire::kFormat; });
-    return Error{ErrorCode::kUnsupported,
+    return Error(ErrorCode::kUnsupported,
                  is_older ? "the peer speaks an older protocol; upgrade it"
-                          : "the peer needs a newer protocol; upgrade this site"};
+                          : "the peer needs a newer protocol; upgrade this site");
   }
   return Greeting{Uuid::parse(text_at(json, "DeploymentID")), is_xlfs};
 }

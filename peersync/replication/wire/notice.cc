@@ -23,8 +23,8 @@ std::vector<OwedChange> take_names(Decoder& in) {
   std::vector<OwedChange> names;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     OwedChange& name = names.emplace_back();
-    name.change = {take_enum(in, Change::Kind::kBucketSettingChanged), in.string(), in.string(),
-                   VersionId{take_id(in)}, take_time(in)};
+    name.change = {in.up_to(Change::Kind::kBucketSettingChanged), in.string(), in.string(),
+                   VersionId{in.uuid()}, in.time()};
     name.batch = take_batch(in);
     name.change.size_bytes = in.number();
     name.edit_times = decode_metadata(in);
@@ -50,7 +50,7 @@ std::string encode(const Notice& notice) {
 Result<Notice> decode_notice(std::string_view message) {
   Decoder in(message);
   XLFS_TRY(check_format(in));
-  Notice notice{take_id(in),    take_id(in),
+  Notice notice{in.uuid(),      in.uuid(),
                 take_batch(in), take_batch(in),
                 take_names(in), take_optional_time(in),
                 in.flag(),      take_batch(in),
@@ -77,10 +77,10 @@ std::string encode(const NoticeReply& reply) {
 Result<NoticeReply> decode_notice_reply(std::string_view message) {
   Decoder in(message);
   XLFS_TRY(check_format(in));
-  NoticeReply reply{take_time(in),
+  NoticeReply reply{in.time(),
                     take_batch(in),
                     take_optional_cut(in),
-                    {take_time(in), in.number()},
+                    {in.time(), in.number()},
                     take_standing(in)};
   XLFS_TRY(check_end(in));
   return reply;

@@ -1,6 +1,5 @@
 #include "peersync/replication/wire/pair_secrets.h"
 
-#include "engine/base/text.h"
 #include "peersync/auth/key_exchange.h"
 #include "peersync/replication/wire/field_codec.h"
 #include "peersync/state/system_files.h"
@@ -23,7 +22,7 @@ Result<void> PairSecrets::load() {
   if (in.number() != kPairsFormat) in.fail();
   Pairs loaded;
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    const Uuid peer = fields::take_id(in);
+    const Uuid peer = in.uuid();
     loaded[peer] = {in.string(), in.string(), in.string(), in.string()};
     if (loaded[peer].private_key.size() != kExchangeKeyBytes) in.fail();
   }
@@ -102,9 +101,9 @@ Result<void> PairSecrets::pair(const Uuid& peer, std::string_view their_public_k
       pair.their_public_key = their_public_key;
     }
     if (pair.their_public_key == their_public_key) return {};
-    return Error{
+    return Error(
         ErrorCode::kAccessDenied,
-        "the two sites have paired before, with another key; remove the peer and add it again"};
+        "the two sites have paired before, with another key; remove the peer and add it again");
   });
 }
 
@@ -115,7 +114,7 @@ Result<void> PairSecrets::renew(const Uuid& peer, const Exchange& exchange) {
   const std::string secret = XLFS_TRY(agreed_secret(private_key, their_public_key));
   return change([&](Pairs& pairs) -> Result<void> {
     const auto pair = pairs.find(peer);
-    if (pair == pairs.end()) return Error{ErrorCode::kNotFound, "the peer has been removed"};
+    if (pair == pairs.end()) return Error(ErrorCode::kNotFound, "the peer has been removed");
     pair->second.secret = secret;
     pair->second.next_secret.clear();
     return {};
@@ -126,11 +125,11 @@ Result<std::string> PairSecrets::answer_renewal(const Uuid& peer,
                                                 std::string_view their_public_key) {
   const std::unique_lock renewing(renewal_mutex_, std::try_to_lock);
   if (!renewing)
-    return Error{ErrorCode::kBusy, "the other site is renewing a secret too; try again"};
+    return Error(ErrorCode::kBusy, "the other site is renewing a secret too; try again");
   const std::string private_key = random_bytes(kExchangeKeyBytes);
   XLFS_TRY(change([&](Pairs& pairs) -> Result<void> {
     const auto pair = pairs.find(peer);
-    if (pair == pairs.end()) return Error{ErrorCode::kNotFound, "the peer has been removed"};
+    if (pair == pairs.end()) return Error(ErrorCode::kNotFound, "the peer has been removed");
     pair->second.next_secret = XLFS_TRY(agreed_secret(private_key, their_public_key));
     return {};
   }));

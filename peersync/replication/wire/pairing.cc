@@ -6,15 +6,15 @@
 namespace xlfs {
 namespace {
 
-Result<http::Response> answer_opened(Gateway& gateway, PairSecrets& secrets, const SealedEnds& ends,
-                                     http::Request& request) {
-  if (std::ranges::count(secrets.secrets_from(ends.caller), ends.secret) > 0) {
+Result<std::optional<http::Response>> screen(PairSecrets& secrets, const SealedEnds& ends,
+                                             http::Request& request) {
+  if (contains(secrets.secrets_from(ends.caller), ends.secret)) {
     XLFS_TRY(secrets.note_use(ends.caller, ends.secret));
     request.sealed_by = ends.caller;
-    return gateway.handle(request);
+    return std::nullopt;
   }
   if (request.path != kPairingPath)
-    return Error{ErrorCode::kAccessDenied, "the group's secret is good only for pairing"};
+    return Error(ErrorCode::kAccessDenied, "the group's secret is good only for pairing");
   XLFS_TRY(secrets.pair(ends.caller, XLFS_TRY(request.body->read_all(kExchangeKeyBytes))));
   return http::Response{.body = XLFS_TRY(secrets.public_key_for(ends.caller))};
 }
@@ -25,8 +25,8 @@ Result<void> pair_with(http::Client& client, PairSecrets& secrets,
                        const SealedEnds& by_group_secret, Timestamp now) {
   http::ClientRequest request{.method = "POST",
                               .path = std::string(kPairingPath),
-                              .connect_timeout = std::chrono::seconds(2),
-                              .stall_timeout = std::chrono::seconds(10)};
+                              .connect_timeout = 2s,
+                              .stall_timeout = 10s};
   request.body = XLFS_TRY(secrets.public_key_for(by_group_secret.callee));
   const http::ClientResponse reply =
       XLFS_TRY(send_sealed(client, by_group_secret, now, std::move(request)));
@@ -34,7 +34,7 @@ Result<void> pair_with(http::Client& client, PairSecrets& secrets,
 }
 
 void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets,
-                        const Clock& clock,
+
                         const std::function<std::string(const Uuid&)>& group_secret_for) {
   const auto secrets_of = [&secrets, group_secret_for](const Uuid& caller) {
     const std::string group_secret = group_secret_for(caller);
@@ -43,19 +43,7 @@ void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets
     all.push_back(group_secret);
     return all;
   };
-  const auto handle = [&gateway, &secrets](const SealedEnds& ends, http::Request& request) {
-    auto reply = answer_opened(gateway, secrets, ends, request);
-    return reply ? reply.take() : error_response(reply.error(), ErrorFormat::kJson, request.path);
-  };
-  gateway.add({.method = "POST",
-               .selector = std::string(kSealedPath),
-               .action = actions::kReplicate,
-               .handler =
-                   [=, &clock](Call& call) {
-                     return answer_sealed(call.request, {self, clock.now(), secrets_of, handle});
-                   },
-               .streams_body = true,
-               .checks_own_caller = true});
+  gateway.accept_sealed(self, secrets_of, std::bind_front(screen, std::ref(secrets)));
   add_peer_route(gateway, "POST", kRenewalPath, [&secrets](Call& call) -> Result<http::Response> {
     const Uuid peer = XLFS_TRY(sealer_of(call));
     return http::Response{.body = XLFS_TRY(secrets.answer_renewal(peer, call.body))};
@@ -73,7 +61,7 @@ void add_peer_route(Gateway& gateway, const char* method, std::string_view path,
 
 Result<Uuid> sealer_of(const Call& call) {
   if (call.request.sealed_by) return *call.request.sealed_by;
-  return Error{ErrorCode::kAccessDenied, "an xlfs site must seal this call"};
+  return Error(ErrorCode::kAccessDenied, "an xlfs site must seal this call");
 }
 
 }  // namespace xlfs

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "peersync/gateway/gateway.h"
+#include "peersync/gateway/sealed_call.h"
 #include "peersync/replication/wire/pair_secrets.h"
-#include "peersync/replication/wire/sealed_call.h"
 
 // How two xlfs sites of a group agree on their secret, and accept calls that are sealed with it.
 namespace xlfs {
@@ -17,7 +17,7 @@ Result<void> pair_with(http::Client& client, PairSecrets& secrets,
 // Adds the routes for sealed calls and for renewals. `group_secret_for` gives "" for a site that is
 // not a peer. The references must last for as long as the gateway serves.
 void add_pairing_routes(Gateway& gateway, const Uuid& self, PairSecrets& secrets,
-                        const Clock& clock,
+
                         const std::function<std::string(const Uuid&)>& group_secret_for);
 
 // Adds a route for callers that are allowed to replicate. The gateway reads the whole body.

@@ -44,9 +44,9 @@ Result<http::ClientResponse> PeerClient::send_as_xlfs(http::ClientRequest reques
 
 Result<void> PeerClient::renew_secret() {
   if (!XLFS_TRY(greet()).is_xlfs) {
-    return Error{
+    return Error(
         ErrorCode::kUnsupported,
-        "MinIO keeps the first secret that it is given, so a MinIO peer's cannot be renewed"};
+        "MinIO keeps the first secret that it is given, so a MinIO peer's cannot be renewed");
   }
   XLFS_TRY(caller_.secrets.renew(peer_, [this](std::string public_key) -> Result<std::string> {
     return XLFS_TRY(call({.method = "POST",
@@ -133,15 +133,15 @@ Result<PeerClient::Identity> PeerClient::identity_in(const http::ClientResponse&
   const Greeting greeting = XLFS_TRY(parse_greeting(reply.body));
   if (greeting.deployment_id == peer_)
     return Identity{greeting.is_xlfs, http::parse_date(reply.headers.get("date"))};
-  return Error{ErrorCode::kStale, client_.endpoint().url,
-               " is no longer the site that joined, or has left the group"};
+  return Error(ErrorCode::kStale, client_.endpoint().url,
+               " is no longer the site that joined, or has left the group");
 }
 
 // xlfs may have replaced MinIO on the peer's drives, or the reverse, so this tries both protocols.
 Result<PeerClient::Identity> PeerClient::greet(const std::function<bool()>& cancelled) {
   http::ClientRequest request = site_request("GET", "metainfo");
-  request.connect_timeout = std::chrono::seconds(2);
-  request.stall_timeout = std::chrono::seconds(10);
+  request.connect_timeout = 2s;
+  request.stall_timeout = 10s;
   request.cancelled = [&, began = interruptions_.load()] {
     return cancelled_ || interruptions_ != began || (cancelled && cancelled());
   };

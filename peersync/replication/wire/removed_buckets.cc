@@ -1,6 +1,5 @@
 #include "peersync/replication/wire/removed_buckets.h"
 
-#include "engine/base/text.h"
 #include "engine/meta/bucket_metadata.h"
 #include "peersync/replication/wire/bucket_removal.h"
 #include "peersync/state/system_files.h"
@@ -35,8 +34,7 @@ Result<BucketInfo> bucket_without_namesake(LocalStore& store, const std::string&
   if (!old) return bucket;
   Batch batch{Writer::kPeer, {forget_removed_bucket(name)}};
   for (const auto& [setting, value] : old->settings) {
-    BucketSetting outranking{std::string(bucket.document(setting)),
-                             value.updated_at + std::chrono::nanoseconds(1)};
+    BucketSetting outranking{std::string(bucket.document(setting)), value.updated_at + 1ns};
     if (!is_shared_setting(setting) ||
         (setting == settings::kObjectLock && outranking.document.empty()))
       continue;

@@ -1,6 +1,5 @@
 #include "peersync/replication/wire/settings.h"
 
-#include "engine/base/text.h"
 #include "peersync/state/server_config.h"
 
 namespace xlfs {

@@ -1,6 +1,5 @@
 #include "peersync/replication/wire/terms.h"
 
-#include "engine/base/text.h"
 #include "peersync/replication/wire/field_codec.h"
 
 namespace xlfs {
@@ -25,7 +24,7 @@ void put_standing(Encoder& out, const SiteStanding& standing) {
 }
 
 SiteStanding take_standing(Decoder& in) {
-  return {take_term(in), take_id(in), take_term(in), in.flag(), in.flag(), in.flag()};
+  return {take_term(in), in.uuid(), take_term(in), in.flag(), in.flag(), in.flag()};
 }
 
 void set_term_headers(http::Headers& headers, const SiteStanding& standing) {
@@ -60,15 +59,15 @@ Result<void> Terms::load() {
   const auto bytes = store_.load_state(kTermsState);
   if (bytes.is(ErrorCode::kNotFound)) return {};
   if (!bytes)
-    return Error{bytes.error().code,
-                 "cannot read which term this site is in: " + bytes.error().message};
+    return Error(bytes.error().code,
+                 "cannot read which term this site is in: " + bytes.error().message);
   Decoder in(*bytes);
   if (in.number() != kTermsFormat) in.fail();
-  State loaded{{}, take_id(in), take_term(in), take_batch(in), take_id(in), take_batch(in)};
+  State loaded{{}, in.uuid(), take_term(in), take_batch(in), in.uuid(), take_batch(in)};
   for (size_t left = in.count(); left > 0 && in.ok(); --left)
-    loaded.terms.push_back({take_term(in), take_time(in)});
+    loaded.terms.push_back({take_term(in), in.time()});
   if (!in.ok() || loaded.terms.empty())
-    return Error{ErrorCode::kUnsupported, "a later xlfs recorded this site's term; run that one"};
+    return Error(ErrorCode::kUnsupported, "a later xlfs recorded this site's term; run that one");
   store_.set_term(loaded.writes_in);
   awaits_verdicts_ = loaded.is_rewinding() && loaded.judge.is_nil();
   const std::lock_guard lock(mutex_);
@@ -160,9 +159,9 @@ Result<void> Terms::share() {
   const std::lock_guard lock(change_mutex_);
   State next = state();
   if (standing().is_rewinding)
-    return Error{ErrorCode::kBusy,
+    return Error(ErrorCode::kBusy,
                  "this site is still rewinding to the promoted one; try again when `xlfs status` "
-                 "no longer says so"};
+                 "no longer says so");
   if (std::exchange(next.writes_in, next.term()) != next.term()) XLFS_TRY(save(std::move(next)));
   return role_.set(Role::kActive);
 }
@@ -172,9 +171,9 @@ Result<void> Terms::release() {
   State next = state();
   if (next.opener.is_nil()) return {};
   if (standing().is_rewinding)
-    return Error{ErrorCode::kBusy,
+    return Error(ErrorCode::kBusy,
                  "a site is still rewinding to the promoted one; join when its `xlfs status` no "
-                 "longer says so"};
+                 "longer says so");
   next.opener = {};
   next.writes_in = next.term();
   return save(std::move(next));

@@ -13,11 +13,11 @@ using namespace fields;
 
 std::vector<PartEntry> take_parts(Decoder& in) {
   std::vector<PartEntry> parts;
-  for (size_t left = take_up_to(in, kMaxParts); left > 0 && in.ok(); --left) {
+  for (size_t left = in.up_to(kMaxParts); left > 0 && in.ok(); --left) {
     PartEntry& part = parts.emplace_back();
-    part.info.number = static_cast<uint32_t>(take_up_to(in, UINT32_MAX));
-    part.info.size_bytes = take_up_to(in, kMaxObjectBytes);
-    part.info.id = PartId{take_id(in)};
+    part.info.number = static_cast<uint32_t>(in.up_to(UINT32_MAX));
+    part.info.size_bytes = in.up_to(kMaxObjectBytes);
+    part.info.id = PartId{in.uuid()};
     if (in.flag()) part.bytes = in.string();
     if (part.bytes && part.bytes->size() != part.info.size_bytes) in.fail();
   }
@@ -29,8 +29,8 @@ std::vector<PartEntry> take_parts(Decoder& in) {
 Result<void> check_format(Decoder& in) {
   const uint64_t format = in.number();
   if (format == kFormat) return {};
-  return Error{ErrorCode::kUnsupported, "replication format ", format,
-               " is unknown; upgrade the older site"};
+  return Error(ErrorCode::kUnsupported, "replication format ", format,
+               " is unknown; upgrade the older site");
 }
 
 Result<void> check_end(const Decoder& in) {
@@ -66,7 +66,7 @@ std::string encode(const Offer& offer) {
   out.number(kFormat).bytes(offer.sender.bytes()).number(offer.entries.size());
   for (const Entry& entry : offer.entries) {
     out.number(static_cast<uint64_t>(entry.kind)).bytes(entry.bucket).bytes(entry.key);
-    out.bytes(entry.id.bytes()).signed_number(unix_ns(entry.stamp));
+    out.bytes(entry.id.bytes()).time(entry.stamp);
     encode_metadata(out, entry.user);
     encode_metadata(out, entry.system);
     out.number(entry.parts.size());
@@ -83,14 +83,14 @@ std::string encode(const Offer& offer) {
 Result<Offer> decode_offer(std::string_view message) {
   Decoder in(message);
   XLFS_TRY(check_format(in));
-  Offer offer{take_id(in)};
-  for (size_t left = take_up_to(in, kMaxEntries); left > 0 && in.ok(); --left) {
+  Offer offer{in.uuid()};
+  for (size_t left = in.up_to(kMaxEntries); left > 0 && in.ok(); --left) {
     Entry& entry = offer.entries.emplace_back();
-    entry.kind = take_enum(in, Entry::Kind::kRemoval);
+    entry.kind = in.up_to(Entry::Kind::kRemoval);
     entry.bucket = in.bytes();
     entry.key = in.bytes();
-    entry.id = VersionId{take_id(in)};
-    entry.stamp = take_time(in);
+    entry.id = VersionId{in.uuid()};
+    entry.stamp = in.time();
     entry.user = decode_metadata(in);
     entry.system = decode_metadata(in);
     entry.parts = take_parts(in);
@@ -114,12 +114,12 @@ std::string encode(std::span<const Answer> answers) {
 Result<std::vector<Answer>> decode_answers(std::string_view message) {
   Decoder in(message);
   XLFS_TRY(check_format(in));
-  std::vector<Answer> answers(take_up_to(in, kMaxEntries));
+  std::vector<Answer> answers(in.up_to(kMaxEntries));
   for (Answer& answer : answers) {
-    answer.kind = take_enum(in, Answer::Kind::kStranded);
+    answer.kind = in.up_to(Answer::Kind::kStranded);
     answer.reason = in.bytes();
-    answer.missing.resize(take_up_to(in, kMaxParts));
-    for (size_t& index : answer.missing) index = take_up_to(in, kMaxParts);
+    answer.missing.resize(in.up_to(kMaxParts));
+    for (size_t& index : answer.missing) index = in.up_to(kMaxParts);
   }
   XLFS_TRY(check_end(in));
   return answers;

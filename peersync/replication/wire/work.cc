@@ -1,7 +1,6 @@
 #include "peersync/replication/wire/work.h"
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/text.h"
 
 namespace xlfs {
 

@@ -4,8 +4,8 @@
 
 #include "engine/base/text.h"
 #include "peersync/gateway/gateway.h"
+#include "peersync/gateway/sealed_call.h"
 #include "peersync/replication/group_health.h"
-#include "peersync/replication/wire/sealed_call.h"
 
 namespace xlfs {
 namespace {

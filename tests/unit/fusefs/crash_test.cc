@@ -124,6 +124,17 @@ TEST_CASE("fsynced bytes survive power loss and two lost drives") {
   }
 }
 
+TEST_CASE("a removed hard-linked file that cannot settle gives an error") {
+  TestSite site(Versioning::kOff, {.parity = 2});
+  site.write("one", "linked").take();
+  site.apply(Step{Kind::kLink, "one", "two"}).take();
+  site.volume().sync().take();
+  site.apply(Step{Kind::kRemove, "one"}).take();
+  site.apply(Step{Kind::kRemove, "two"}).take();
+  site.store().lose_drives({0, 1, 2});
+  CHECK(!site.volume().sync());
+}
+
 TEST_CASE("a later call never survives kill -9 without the streamed write before it") {
   TestSite site;
   site.write("stream", "").take();

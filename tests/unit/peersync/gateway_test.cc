@@ -3,6 +3,7 @@
 
 #include "engine/base/text.h"
 #include "peersync/auth/payload.h"
+#include "peersync/auth/request_signing.h"
 #include "peersync/auth/sealed_body.h"
 #include "peersync/group/documents.h"
 #include "peersync/http/request_stream.h"
@@ -49,6 +50,19 @@ TEST_CASE("the daemon's user needs no signature on the Unix socket, which serves
   SignedClient local(http::Endpoint::local(name, geteuid()), std::nullopt, clock);
   CHECK(local.call({.path = concat(kOwnAdminPrefix, "/absent")}).is(ErrorCode::kUnsupported));
   CHECK(local.call({.path = "/"}).is(ErrorCode::kAccessDenied));
+}
+
+TEST_CASE("a request that is signed again, as for another region, has only the new signature") {
+  const auto authorization = [](std::initializer_list<std::string_view> regions) {
+    http::ClientRequest request{.method = "GET", .path = "/files/a"};
+    for (const std::string_view region : regions) {
+      sigv4::sign(request, {.url = "http://localhost"}, {"user", "secret"}, region,
+                  "UNSIGNED-PAYLOAD", from_unix_ns(1));
+    }
+    return std::string(request.headers.get("authorization"));
+  };
+  CHECK(authorization({"us-east-1", "eu-west-1"}) == authorization({"eu-west-1"}));
+  CHECK(authorization({"us-east-1"}) != authorization({"eu-west-1"}));
 }
 
 TEST_CASE("any changed or missing byte of a signed aws-chunked body is noticed") {

@@ -85,7 +85,7 @@ TEST_CASE("a conflict that was committed just before a crash is listed without a
   REQUIRE(found.size() == 1);
   CHECK(found[0].losers.at(0).id == ours);
 
-  Conflicts(store.store(), store.clock(), store.logger()).settle(found[0]).take();
+  Conflicts(store.store(), store.clock(), store.logger()).resolve(found[0]).take();
   store.restart();
   CHECK(listed().empty());
 }

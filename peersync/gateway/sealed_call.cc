@@ -1,11 +1,9 @@
-#include "peersync/replication/wire/sealed_call.h"
+#include "peersync/gateway/sealed_call.h"
 
 #include "engine/base/codec.h"
 #include "engine/base/little_endian.h"
-#include "engine/base/text.h"
 #include "engine/crypto/primitives.h"
 #include "peersync/auth/signed_client.h"
-#include "peersync/replication/wire/field_codec.h"
 
 namespace xlfs {
 namespace {
@@ -20,7 +18,7 @@ constexpr size_t kMaxFrameBytes = 4 * kFrameBytes;
 constexpr std::chrono::minutes kMaxClockDifference(15);
 
 Error broken_seal() {
-  return {ErrorCode::kUnavailable, "a sealed message was cut short or changed on its way"};
+  return Error(ErrorCode::kUnavailable, "a sealed message was cut short or changed on its way");
 }
 
 // Seals one direction of a call. Frames are numbered, so none can be dropped, repeated or moved.
@@ -142,7 +140,7 @@ class ReplyOpener {
   Result<void> take_frame(const std::string& plain) {
     if (reply_.status == 0) {
       Decoder in(plain);
-      reply_.status = static_cast<int>(fields::take_up_to(in, 999));
+      reply_.status = static_cast<int>(in.up_to(999));
       take_fields(in, [this](auto name, auto value) { reply_.headers.add(name, value); });
       return in.ok() && reply_.status != 0 ? Result<void>() : broken_seal();
     }
@@ -150,8 +148,8 @@ class ReplyOpener {
     if (request_.sink && reply_.ok()) return has_ended_ ? Result<void>() : request_.sink(plain);
     reply_.body += plain;
     if (reply_.body.size() <= request_.max_reply_bytes) return {};
-    return Error{ErrorCode::kTooLarge, "the peer's reply is over ", request_.max_reply_bytes,
-                 " bytes"};
+    return Error(ErrorCode::kTooLarge, "the peer's reply is over ", request_.max_reply_bytes,
+                 " bytes");
   }
 
   const SealedEnds& ends_;
@@ -174,7 +172,7 @@ struct OpenedCall {
 Result<void> open_head(OpenedCall& call, std::string_view head, const http::Request& outer,
                        Timestamp now) {
   Decoder in(head);
-  const Timestamp sent_at = fields::take_time(in);
+  const Timestamp sent_at = in.time();
   http::Request& request = call.request;
   request = {.method = in.string(),
              .path = in.string(),
@@ -186,8 +184,8 @@ Result<void> open_head(OpenedCall& call, std::string_view head, const http::Requ
   request.body_bytes = in.number();
   if (!in.ok() || !request.path.starts_with('/')) return broken_seal();
   if (sent_at < now - kMaxClockDifference || sent_at > now + kMaxClockDifference) {
-    return Error{ErrorCode::kNotPermitted,
-                 "the clocks of the two sites are over 15 minutes apart; run NTP on both"};
+    return Error(ErrorCode::kNotPermitted,
+                 "the clocks of the two sites are over 15 minutes apart; run NTP on both");
   }
   const auto next_piece = [&call, &outer,
                            left = *request.body_bytes]() mutable -> Result<std::string> {
@@ -246,7 +244,7 @@ Result<http::ClientResponse> send_sealed(http::Client& client, const SealedEnds&
   const uint64_t sealed_bytes = body_bytes + (body_bytes + kFrameBytes - 1) / kFrameBytes *
                                                  (kLengthBytes + crypto::kTagBytes);
   Encoder head;
-  head.signed_number(unix_ns(now)).bytes(request.method).bytes(request.path);
+  head.time(now).bytes(request.method).bytes(request.path);
   put_fields(head, request.query);
   put_fields(head, request.headers);
   head.number(body_bytes);
@@ -279,14 +277,14 @@ Result<http::ClientResponse> send_sealed(http::Client& client, const SealedEnds&
   }
   const http::ClientResponse reply = XLFS_TRY(client.send(outer));
   if (reply.ok()) return opener.finish();
-  return Error{reply.status == 403 ? ErrorCode::kAccessDenied : ErrorCode::kUnavailable,
-               error_from_reply(reply).message};
+  return Error(reply.status == 403 ? ErrorCode::kAccessDenied : ErrorCode::kUnavailable,
+               error_from_reply(reply).message);
 }
 
 Result<http::Response> answer_sealed(const http::Request& outer, const SealedCallee& callee) {
   const auto start = read_exactly(*outer.body, kSiteIdBytes + kSaltBytes);
   const auto sealed_head = start ? read_sealed_frame(*outer.body) : start;
-  if (!sealed_head) return Error{ErrorCode::kAccessDenied, "this is not a sealed call"};
+  if (!sealed_head) return Error(ErrorCode::kAccessDenied, "this is not a sealed call");
   const Uuid caller = *Uuid::from_bytes(std::string_view(*start).substr(0, kSiteIdBytes));
   const std::string salt = start->substr(kSiteIdBytes);
   for (std::string& secret : callee.secrets_of(caller)) {
@@ -297,9 +295,9 @@ Result<http::Response> answer_sealed(const http::Request& outer, const SealedCal
     XLFS_TRY(open_head(*call, *head, outer, callee.now));
     return seal_reply(call, salt, callee.handle(call->ends, call->request));
   }
-  return Error{ErrorCode::kAccessDenied,
+  return Error(ErrorCode::kAccessDenied,
                "the site there is no longer the one that joined, has removed this one, or has "
-               "another secret for it"};
+               "another secret for it");
 }
 
 }  // namespace xlfs

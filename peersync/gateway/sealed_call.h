@@ -25,7 +25,8 @@ struct SealedCallee {
   Uuid site;
   Timestamp now;
   // Gives the secrets that a caller may have sealed with, and none for a site that is not a peer.
-  std::function<std::vector<std::string>(const Uuid& caller)> secrets_of;
+  using SecretFinder = std::function<std::vector<std::string>(const Uuid& caller)>;
+  SecretFinder secrets_of;
   // Answers the decrypted request, which lasts until the reply has been sent.
   std::function<http::Response(const SealedEnds&, http::Request&)> handle;
 };
