@@ -29,6 +29,8 @@ Result<void> check_children(const XmlElement& element, std::initializer_list<std
     return malformed(element.name, " takes elements, not text");
   }
   for (const XmlElement& child : element.children) {
+    // Such text could not be stored as it is, so the rule would come to mean something else.
+    if (!is_utf8(child.text)) return malformed(child.name, " is not valid UTF-8");
     if (is_among(child.name, many)) continue;
     if (!is_among(child.name, once)) {
       return malformed(element.name, " has no element named ", child.name);
