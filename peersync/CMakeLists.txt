@@ -1,7 +1,7 @@
 find_package(Boost 1.74 REQUIRED)
 find_package(CURL 7.80 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
-pkg_check_modules(PEERSYNC_DEPS REQUIRED IMPORTED_TARGET pugixml libargon2 libisal)
+pkg_check_modules(PEERSYNC_DEPS REQUIRED IMPORTED_TARGET pugixml libargon2 libisal libzstd)
 
 xlfs_library(xlfs_peersync)
 target_link_libraries(xlfs_peersync

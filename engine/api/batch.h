@@ -14,6 +14,20 @@ struct Replica {
   Timestamp stamp;
 };
 
+// Says that the parts of a PutVersion are those of a patch. The put fails with kStale if a base is
+// neither in the key nor among `sources`, or if only one of it and the patch is encrypted.
+struct Patch {
+  uint64_t size_bytes = 0;
+  uint64_t data_bytes = 0;
+  std::vector<ContentId> bases;
+  // Open versions, of any keys, that are those bases or build on them. A base needs none if it is
+  // an older version of the same key, and larger than kMaxInlineBytes or itself a patch.
+  std::vector<std::shared_ptr<const OpenVersion>> sources;
+};
+
+// A version up to this size may be kept inside xl.meta.
+constexpr uint64_t kMaxInlineBytes = 256 * kKiB;
+
 // Adds a version, or replaces the null version where versioning is not on. Its stamp is the later
 // of `written_at` and the key's newest stamp + 1 ns.
 //
@@ -46,6 +60,9 @@ struct PutVersion {
   // Asks for SSE-S3, which a bucket that encrypts applies anyway. The parts may be plain or
   // encrypted, and are rewritten if their form does not fit. kUnsupported without a master key.
   bool encrypt = false;
+  std::optional<Patch> patch;
+  // As ObjectVersion::content. A patch needs one.
+  ContentId content;
 };
 
 // S3's DELETE: adds a delete marker, or removes the null version where versioning is off. For a
@@ -92,6 +109,10 @@ struct RemoveVersion {
   // When, and in which term, another site removed it. By default it is removed now.
   std::optional<Timestamp> removed_at;
   std::optional<TermId> term;
+  // For keys::kReplacedAt on the hidden entry.
+  std::optional<Timestamp> replaced_at;
+  // The peers that are known never to have been offered the version, and so need not be told.
+  std::vector<Uuid> spared_peers;
 };
 
 // Changes the metadata of one version in place, even a hidden one. Does nothing if it is absent. An
@@ -197,7 +218,13 @@ struct Change {
   bool tags_changed = false;
   bool retention_changed = false;
   bool legal_hold_changed = false;
+  // For a version that was added as a patch: PatchSummary::own_bytes.
+  std::optional<uint64_t> patch_bytes;
 };
+
+// The note of an internal batch that stores the same bytes in another form. Whoever keeps such a
+// version open should open it again, so that the space of the old form is freed.
+constexpr std::string_view kFoldNote = "fold";
 
 // A batch as the change log keeps it.
 struct CommittedBatch {

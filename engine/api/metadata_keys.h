@@ -76,6 +76,8 @@ constexpr std::string_view kRemovedAt = "x-minio-internal-xlfs-removed-at";
 constexpr std::string_view kStrandedBy = "x-minio-internal-xlfs-stranded-by";
 // On a version below kKeptPrefix: until when it was current, in Unix nanoseconds.
 constexpr std::string_view kKeptUntil = "x-minio-internal-xlfs-kept-until";
+// On the hidden entry of a checkpoint: the stamp of the version that replaced it.
+constexpr std::string_view kReplacedAt = "x-minio-internal-xlfs-replaced-at";
 // A value of kParent, which says that the key's earlier versions were lost to damage.
 constexpr std::string_view kLostParent = "lost";
 
@@ -88,6 +90,11 @@ constexpr std::string_view kInherited = "x-minio-internal-xlfs-inherited";
 // that was here.
 constexpr std::string_view kJoinedIn = "x-minio-internal-local-xlfs-joined-in";
 constexpr std::string_view kLeftIn = "x-minio-internal-local-xlfs-left-in";
+
+// On a replaced checkpoint that this site's history keeps: the stamp of the version that replaced
+// it, and when it is to be thinned out. Neither reaches a peer.
+constexpr std::string_view kShownUntil = "x-minio-internal-local-xlfs-shown-until";
+constexpr std::string_view kThinAt = "x-minio-internal-local-xlfs-thin-at";
 
 // Set by the mount.
 // "VERSION_ID KEY" of a version under another key that has some of the same parts.

@@ -1,10 +1,31 @@
 #include "engine/api/object.h"
 
+#include "engine/base/codec.h"
+#include "engine/base/digest.h"
+
 namespace xlfs {
 
 bool tells_of_encryption(const Metadata& system) {
   const auto found = system.lower_bound(keys::kEncryptionPrefix);
   return found != system.end() && found->first.starts_with(keys::kEncryptionPrefix);
+}
+
+ContentId content_of(const ObjectVersion& version) {
+  if (!version.content.is_nil()) return version.content;
+  Encoder identity;
+  for (const PartInfo& part : version.parts) {
+    if (part.size_bytes > 0) identity.bytes(part.id.bytes()).number(part.size_bytes);
+  }
+  return {*Uuid::from_bytes(sha256(identity.str()).substr(0, sizeof(Uuid)))};
+}
+
+uint64_t data_bytes_of(const ObjectVersion& version) {
+  if (version.patch) return version.patch->data_bytes;
+  uint64_t bytes = version.size_bytes;
+  for (const PartInfo& part : version.parts) {
+    if (part.id.is_nil()) bytes -= std::min(bytes, part.size_bytes);
+  }
+  return bytes;
 }
 
 TermId term_in(const Metadata& system, std::string_view key) {

@@ -31,6 +31,9 @@ constexpr uint64_t kMaxObjectBytes = kGiB * 1024 * 5;
 struct VersionId : Uuid {};
 // Names the bytes of a part, across versions, keys and sites. The nil id means all zeros.
 struct PartId : Uuid {};
+
+// Names all the bytes of a version, across keys and sites, however each site stores them.
+struct ContentId : Uuid {};
 // Counts a site's batches from 1, in commit order.
 enum class BatchId : uint64_t {};
 // Never 0 or 1, and below 2^63.
@@ -63,6 +66,16 @@ struct PartInfo {
   PartId id;
 };
 
+// A version may be stored as a *patch*: a table that says where each run of its bytes comes from,
+// which is an earlier version, a hole or new bytes. Those earlier versions are its *bases*.
+struct PatchSummary {
+  // The size of the version without its holes.
+  uint64_t data_bytes = 0;
+  // The size of the table and the new bytes.
+  uint64_t own_bytes = 0;
+  std::vector<ContentId> bases;
+};
+
 // One entry of a key's history.
 struct ObjectVersion {
   VersionId id;
@@ -74,7 +87,16 @@ struct ObjectVersion {
   // xl.meta's MetaUsr and MetaSys. metadata_keys.h names the keys.
   Metadata user;
   Metadata system;
+  // Nil unless the bytes were first stored as a patch. The parts of such a version are this site's
+  // own affair, and change when it is folded.
+  ContentId content;
+  // Set while the version is stored as a patch. Until it is opened, it then shows as one part.
+  std::optional<PatchSummary> patch;
 };
+
+// Equal for versions that are known to have the same bytes.
+ContentId content_of(const ObjectVersion& version);
+uint64_t data_bytes_of(const ObjectVersion& version);
 
 bool tells_of_encryption(const Metadata& system);
 // Whether the drives hold the version encrypted. Even then, its sizes, ETag, checksum and parts are
@@ -140,6 +162,11 @@ struct OpenVersion {
   ObjectVersion version;
   // One for each of version.parts.
   std::vector<PartPtr> parts;
+  // The next two are set only for a patch. These are its own parts, which patch/patch_codec.h
+  // reads.
+  std::vector<PartPtr> patch_parts;
+  // The patch and all that it builds on, each after its bases. They have no layers of their own.
+  std::vector<std::shared_ptr<const OpenVersion>> layers;
 };
 
 enum class Versioning { kOff, kEnabled, kSuspended };

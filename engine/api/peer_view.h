@@ -65,6 +65,8 @@ struct RetiredCheckpoint {
   BatchId replaced_in{};
   // The peer that numbered those two batches, or nil if this site did.
   Uuid origin;
+  // The stamp of the version that replaced it, if that is known.
+  std::optional<Timestamp> replaced_at;
 };
 
 // What the mount needs of replication. Thread-safe. This base class is a site without peers.
@@ -95,8 +97,8 @@ class PeerView {
   // The term that a version written here now would carry.
   virtual TermId writing_term() { return {}; }
 
-  // On a site with peers, the mount leaves a replaced checkpoint in place, and passes it here after
-  // the commit. The checkpoint is removed once no peer's cut needs it.
+  // On a site with peers or a history, the mount leaves a replaced checkpoint in place, and passes
+  // it here after the commit. It leaves its key once no peer's cut needs it.
   virtual void retire(std::vector<RetiredCheckpoint> /*checkpoints*/) {}
 };
 

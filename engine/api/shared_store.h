@@ -36,6 +36,10 @@ class SharedStore : public ObjectStore {
 
   // How old the store's answers about names and attributes may be.
   virtual std::chrono::milliseconds freshness() const = 0;
+  // Whether the server is known to take a change to an object without the rest of it. A put should
+  // then give each changed part as a ComposedPart, so that the store can tell what is new.
+  virtual bool takes_patches() const = 0;
+
   // Asks the server about this key now, so that later answers are no older than this call. An
   // absent key is no error. For kRead the same request brings the first bytes. Hold no lock.
   virtual Result<void> refresh(std::string_view bucket, std::string_view key,

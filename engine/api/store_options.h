@@ -34,6 +34,8 @@ struct LocalStoreOptions {
   bool encrypts_all = false;
   // If false, drives that MinIO has run on stay as it left them until heal() is called.
   bool heals_minios_drives = true;
+  // If false, patches stay as they are.
+  bool folds = true;
   // How long replaced versions are kept, whatever a peer does. This applies to `history_bucket`, or
   // to all buckets if that is empty.
   std::optional<std::chrono::nanoseconds> history;

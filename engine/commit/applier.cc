@@ -1,5 +1,6 @@
 #include "engine/commit/applier.h"
 
+#include "engine/commit/borrowed_payloads.h"
 #include "engine/drive/ballast.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
@@ -95,10 +96,23 @@ class Applier {
     const std::string path = paths::join(key.path, paths::kXlMeta);
     if (key.staged_meta) return install_meta(key, path);
     if (key.is_removal()) return allow_absent(drive_.remove_file(path));
+    // The record that had the bytes is gone, which can only be so for a drive that is far behind.
+    if (lacks_payload(key)) whole_ = false;
+    // A file that is overwritten before its first flush goes to the disk only once.
+    if (key.is_unflushed) {
+      Result<void> written = overwrite(path, key.file_for(position_));
+      if (written || !is_absent(written.error())) return written;
+    }
     // Replacing in one step leaves older versions whole for a MinIO that starts after a crash.
     if (!key.is_new) return replace_file(drive_, path, key.file_for(position_), Flush::kNo);
     XLFS_TRY(make_directories(drive_, key.path));
     return write_file(drive_, path, key.file_for(position_));
+  }
+
+  Result<void> overwrite(const std::string& path, std::string_view bytes) {
+    const auto file = XLFS_TRY(drive_.open(path, Drive::Open::kExisting));
+    XLFS_TRY(file->write(0, {&bytes, 1}));
+    return file->truncate(bytes.size());
   }
 
   Result<void> install_meta(const KeyChange& key, const std::string& path) {

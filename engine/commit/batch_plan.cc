@@ -281,6 +281,7 @@ Result<Change> BatchPlan::plan_guarded(Kind& operation, const Operation& whole) 
     } else {
       const std::optional<Replica>& replica = operation.replica;
       XLFS_TRY(replica ? own.reach(replica->id, replica->stamp) : own.reach({}, {}));
+      if constexpr (requires { operation.patch; }) XLFS_TRY(own.reach_bases(operation));
     }
     const uint64_t before = own.used_bytes();
     Change change = XLFS_TRY(plan(operation));
@@ -304,10 +305,19 @@ Result<void> BatchPlan::add(Batch& batch) {
         std::visit([&](auto& one) { return this->plan_guarded(one, operation); }, operation)));
   }
   XLFS_TRY(record_gaps());
-  for (const auto& [path, own] : keys_) {
+  for (auto& [path, own] : keys_) {
+    XLFS_TRY(own.drop_unused_supports());
     if (!own.existed() && !own.versions().empty()) XLFS_TRY(check_unobstructed(path));
   }
   return {};
+}
+
+Result<void> BatchPlan::replace_bytes(const OpenVersion& old, PutVersion put) {
+  adds_data_ = true;
+  KeyPlan& own = *XLFS_TRY(key(old.bucket, old.key));
+  record_.batch.note = kFoldNote;
+  record_.batch.changes.push_back(XLFS_TRY(own.replace_bytes(old.version, std::move(put))));
+  return own.drop_unused_supports();
 }
 
 SpaceMeter::Need BatchPlan::need() const {
@@ -375,6 +385,8 @@ Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, Read
   change->is_new = !plan.existed() && !overwritten_.contains(path);
   change->used_bytes_before = plan.used_bytes_before();
   change->retired = plan.retired();
+  change->unfolded_bytes = plan.unfolded_bytes();
+  change->has_layers = plan.has_layers();
   change->versions = plan.take_versions();
   change->kept = plan.kept();
   change->before = plan.take_stored();

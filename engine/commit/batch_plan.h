@@ -22,6 +22,8 @@ class BatchPlan {
   // Reads the keys at `paths` ahead, which is quicker than one by one.
   void load(const std::unordered_set<std::string>& paths);
   Result<void> add(Batch& batch);
+  // Instead of add(): as KeyPlan::replace_bytes().
+  Result<void> replace_bytes(const OpenVersion& old, PutVersion put);
   Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
 
   // The space that the batch takes on each drive. It is zero for a batch that adds no version,

@@ -85,14 +85,17 @@ Result<DriveMask> CommitLog::redo(DriveMask drives,
   }
 
   const auto index = std::make_shared<RedoIndex>();
+  BorrowedPayloads borrowed;
   XLFS_TRY(log_->read(first, [&](Sequence, std::string_view bytes) -> Result<void> {
     const CommitRecord record = XLFS_TRY(CommitRecord::decode(bytes));
     index->add(record);
+    borrowed.note_wanted(record);
     if (note) note(record);
     return {};
   }));
   XLFS_TRY(log_->read(first, [&](Sequence sequence, std::string_view bytes) -> Result<void> {
-    const auto record = std::make_shared<const CommitRecord>(XLFS_TRY(CommitRecord::decode(bytes)));
+    const auto record = std::make_shared<CommitRecord>(XLFS_TRY(CommitRecord::decode(bytes)));
+    borrowed.fill(*record);
     const DriveMask behind =
         drives.where([&](int position) { return applied[position] < sequence; });
     const auto outcomes = drives_.gather<bool>(behind, [record, index](Drive& drive, int position) {
@@ -143,6 +146,7 @@ Result<void> CommitLog::finish_record(ReadyBatch& batch, Sequence id) {
   batch.record.batch.committed_at = wiring_.clock.now();
   for (std::string* field : batch.id_fields) *field = std::to_string(id);
   for (const auto& key : batch.record.keys) key->pack();
+  lender_.lend_to(batch.record);
   return stage_metadata(batch);
 }
 
@@ -201,6 +205,7 @@ std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) 
   const Result<void> synced = log_->sync(log_->last());
   if (synced) {
     pins_of_failed_.clear();
+    for (const ReadyBatch* batch : group) lender_.note_logged(batch->record);
     unflushed_bytes_ += bytes;
     return group;
   }
@@ -269,6 +274,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask healed, bool verify) {
   const DriveMask online = drives_.online();
   const DriveMask current = drives_.current() | healed;
   const UsageLedger::Sums sums = usage_->sums();
+  lender_.note_flush();
   applying.unlock();
   lock.unlock();
   if (flushed_ == last && healed.empty()) return online;

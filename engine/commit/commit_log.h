@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/commit/applier.h"
+#include "engine/commit/borrowed_payloads.h"
 #include "engine/commit/change_log.h"
 #include "engine/commit/group_commit.h"
 #include "engine/commit/guard_list.h"
@@ -125,6 +126,7 @@ class CommitLog {
   std::mutex order_mutex_;
   // A failed batch may stay in the log until another is logged, so its files must stay too.
   std::vector<Pin> pins_of_failed_;
+  PayloadLender lender_;
 
   std::mutex apply_mutex_;
   std::atomic<uint64_t> applied_ = 0;

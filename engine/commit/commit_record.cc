@@ -3,7 +3,12 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kRecordVersion = 2;
+// Version 2 has no unfolded bytes, and borrows no payloads.
+constexpr uint64_t kRecordVersion = 3;
+constexpr uint64_t kOldestRecordVersion = 2;
+// The bits of a change's last number.
+constexpr uint64_t kIsCheckpoint = 1;
+constexpr uint64_t kHasPatchBytes = 2;
 // The format adds this to the number of each kind of change and of each writer.
 constexpr uint64_t kEnumOffset = 64;
 
@@ -34,7 +39,9 @@ void encode_change(const Change& change, Encoder& out) {
   out.number(change.size_bytes).number(static_cast<uint64_t>(change.inode));
   out.bytes(change.is_encrypted ? std::string_view() : change.etag).flag(change.is_encrypted);
   out.flag(change.tags_changed).flag(change.retention_changed).flag(change.legal_hold_changed);
-  out.flag(change.is_checkpoint);
+  out.number((change.is_checkpoint ? kIsCheckpoint : 0) |
+             (change.patch_bytes ? kHasPatchBytes : 0));
+  if (change.patch_bytes) out.number(*change.patch_bytes);
 }
 
 Change decode_change(Decoder& in) {
@@ -51,12 +58,14 @@ Change decode_change(Decoder& in) {
   change.tags_changed = in.flag();
   change.retention_changed = in.flag();
   change.legal_hold_changed = in.flag();
-  change.is_checkpoint = in.flag();
+  const uint64_t bits = in.up_to(kIsCheckpoint | kHasPatchBytes);
+  change.is_checkpoint = (bits & kIsCheckpoint) != 0;
+  if ((bits & kHasPatchBytes) != 0) change.patch_bytes = in.number();
   return change;
 }
 
 void encode_key(const KeyChange& key, Encoder& out) {
-  out.bytes(key.path);
+  out.bytes(key.path).number(key.unfolded_bytes);
   encode_uuids(key.installed, out);
   encode_uuids(key.retired, out);
   out.flag(key.staged_meta.has_value());
@@ -64,13 +73,17 @@ void encode_key(const KeyChange& key, Encoder& out) {
     out.bytes(key.staged_meta->bytes()).number(key.fingerprint);
     return;
   }
-  out.bytes(key.versions.empty() ? "" : key.packed->file(0)).number(key.payloads.size());
-  for (const auto& [id, bytes] : key.payloads) out.bytes(id.bytes()).bytes(*bytes);
+  out.bytes(key.versions.empty() ? "" : key.packed->file(0))
+      .number(key.payloads.size() - key.borrowed.size());
+  for (const auto& [id, bytes] : key.payloads) {
+    if (!key.borrowed.contains(id)) out.bytes(id.bytes()).bytes(*bytes);
+  }
 }
 
-Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in) {
+Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in, uint64_t version) {
   auto key = std::make_shared<KeyChange>();
   key->path = in.string();
+  if (version > kOldestRecordVersion) key->unfolded_bytes = in.number();
   key->installed = decode_uuids(in);
   key->retired = decode_uuids(in);
   if (in.flag()) {
@@ -136,7 +149,8 @@ std::string CommitRecord::encode() const {
 
 Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   Decoder in(bytes);
-  if (in.number() != kRecordVersion) {
+  const uint64_t version = in.number();
+  if (version < kOldestRecordVersion || version > kRecordVersion) {
     return Error(ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs");
   }
   CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
@@ -146,7 +160,7 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   for (size_t left = in.count(); left > 0 && in.ok(); --left)
     record.made_buckets.push_back(in.string());
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    record.keys.push_back(XLFS_TRY(decode_key(in)));
+    record.keys.push_back(XLFS_TRY(decode_key(in, version)));
   }
   if (!in.flag()) in.fail();
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {

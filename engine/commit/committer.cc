@@ -97,7 +97,11 @@ Result<CommittedBatch> Committer::commit_quietly(Batch& batch) {
 Result<CommittedBatch> Committer::commit(Batch batch) {
   CommittedBatch committed = XLFS_TRY(commit_quietly(batch));
   batch.operations.clear();
+  tell_listeners(committed);
+  return committed;
+}
 
+void Committer::tell_listeners(const CommittedBatch& committed) {
   std::unique_lock lock(listeners_mutex_);
   for (Listener& listener : listeners_) {
     if (listener.leaving) continue;
@@ -107,7 +111,6 @@ Result<CommittedBatch> Committer::commit(Batch batch) {
     lock.lock();
     if (--listener.calls == 0 && listener.leaving) call_ended_.notify_all();
   }
-  return committed;
 }
 
 void Committer::add_listener(ChangeListener& listener) {

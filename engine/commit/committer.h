@@ -17,6 +17,7 @@ class Committer {
   Result<CommittedBatch> commit_quietly(const std::optional<std::unordered_set<std::string>>& paths,
                                         Writer writer, const Planner& planner);
   Result<CommittedBatch> commit_quietly(Batch& batch);
+  void tell_listeners(const CommittedBatch& committed);
 
   void add_listener(ChangeListener& listener);
   void remove_listener(ChangeListener& listener);

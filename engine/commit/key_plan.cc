@@ -74,9 +74,10 @@ Result<KeyPlan> KeyPlan::open(PlanContext& context, std::string bucket, std::str
 
 Result<void> KeyPlan::decode_all_but(size_t kept) {
   auto more = XLFS_TRY(stored_.versions(stored_.size() - kept_, stored_.size() - kept));
-  if (!is_system()) used_bytes_before_ += used_bytes_of(key_, more);
+  if (!is_system()) used_bytes_before_ += used_bytes_of(key_, more, kept_ == stored_.size());
   for (StoredVersion& version : more) {
     if (version.may_have_part_files()) old_directories_.insert(version.data_directory);
+    has_layers_ = has_layers_ || is_patch(version) || is_support(version);
     versions_.push_back(std::move(version));
   }
   kept_ = kept;
@@ -109,7 +110,7 @@ const StoredVersion* KeyPlan::current() const {
 
 StoredVersion* KeyPlan::find(const VersionId& id) {
   const auto found = std::ranges::find_if(versions_, [&](const StoredVersion& version) {
-    return version.id == id && !version.is_free();
+    return version.id == id && !version.is_free() && !is_support(version);
   });
   return found == versions_.end() ? nullptr : &*found;
 }
@@ -133,6 +134,7 @@ Change KeyPlan::change(Kind kind, const StoredVersion& version) const {
   made.inode = InodeNumber{inode.value_or(0)};
   made.is_checkpoint = version.system.contains(keys::kCheckpoint);
   made.is_encrypted = is_encrypted(version);
+  if (kind == Kind::kVersionAdded && is_patch(version)) made.patch_bytes = version.size_bytes;
   if (kind != Kind::kVersionRemoved) made.etag = value_of(version.user, keys::kEtag);
   return made;
 }
@@ -160,8 +162,12 @@ Result<void> KeyPlan::check_replaceable(const VersionId& id) {
 }
 
 void KeyPlan::drop(const VersionId& id) {
-  std::erase_if(versions_,
-                [&](const StoredVersion& old) { return old.id == id && !old.is_free(); });
+  StoredVersion* const old = find(id);
+  if (old != nullptr && has_layers_ && old->has_part_files()) {
+    make_support(*old);
+  } else if (old != nullptr) {
+    versions_.erase(versions_.begin() + (old - versions_.data()));
+  }
   changed_ = true;
 }
 
@@ -279,8 +285,11 @@ Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules) {
   }
   XLFS_TRY(check_replaceable(version.id));
   std::string etag(value_of(version.user, keys::kEtag));
-  XLFS_TRY(describe_bytes(version, put, rules));
-  XLFS_TRY(place_bytes(version, std::move(put.parts)));
+  // Each checkpoint would have to log again all the bytes that the key has inline.
+  const bool is_busy =
+      version.system.contains(keys::kCheckpoint) && inline_bytes_besides(version.id) > 0;
+  XLFS_TRY(store_bytes(version, put, rules, is_busy ? Placement::kInFiles : Placement::kAnywhere));
+  if (put.patch) XLFS_TRY(attach_bases(version, *put.patch));
   Change added = insert(std::move(version), versioning);
   added.etag = std::move(etag);
   return added;
@@ -318,12 +327,19 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
   }
   if (!unlocked && !remove.is_moved)
     return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
-  if (!remove.tell_peers || context_.peers.empty() || is_system()) return destroy(*version);
+  std::vector<Uuid> told = context_.peers;
+  std::erase_if(told, [&](const Uuid& peer) { return contains(remove.spared_peers, peer); });
+  if (!remove.tell_peers || told.empty() || is_system()) return destroy(*version);
   if (!is_visible(*version)) return nothing();
   Change removed = change(Kind::kVersionRemoved, *version);
-  set_value(version->system, marks::kPurgeStatus, marks::pending_terms(context_.peers, bucket_));
+  std::optional<StoredVersion> support;
+  if (has_layers_ && version->has_part_files()) make_support(support.emplace(*version));
+  if (remove.replaced_at) set_time(version->system, keys::kReplacedAt, *remove.replaced_at);
+  set_value(version->system, marks::kPurgeStatus, marks::pending_terms(told, bucket_));
   set_time(version->system, keys::kRemovedAt, remove.removed_at.value_or(context_.now));
   set_term(version->system, keys::kRemovedInTerm, remove.term.value_or(context_.term));
+  if (support)
+    versions_.insert(versions_.begin() + (version - versions_.data()), std::move(*support));
   changed_ = true;
   return removed;
 }
@@ -376,6 +392,8 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   if (is_visible(*version)) {
     XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context_));
     if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context_.now));
+    if (marks::is_hidden(view) && has_layers_)
+      return invalid("an edit cannot hide a version that a patch may need");
   }
   Change updated = change(Kind::kVersionUpdated, *version);
   updated.etag = etag;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/crypto/key_ring.h"
+#include "engine/meta/version_view.h"
 #include "engine/parts/data_directory_builder.h"
 #include "engine/past/gap_records.h"
 #include "engine/read/key_reader.h"
@@ -56,6 +57,17 @@ class KeyPlan {
   Result<Change> erase(DeleteKey& erase, Versioning versioning);
   Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules);
   Result<Change> update(const UpdateVersion& update);
+  // The next four are defined in key_plan_patches.cc.
+  // As reach(), for the bases that a put builds on.
+  Result<void> reach_bases(const PutVersion& put);
+  // Gives the patch that `old` has open the bytes of `put`, which must be the same ones in another
+  // form. Does nothing if the key no longer has that patch.
+  Result<Change> replace_bytes(const ObjectVersion& old, PutVersion put);
+  // Call this after the last operation.
+  Result<void> drop_unused_supports();
+  // The size of the patches that the current version is made of.
+  uint64_t unfolded_bytes() const;
+
   // The gap in the past that this removal would leave. For a shadow, the gap names the real key.
   std::optional<Gap> gap_left_by(const RemoveVersion& remove) const;
   // Notes that the key's stored metadata was beyond repair, which its next version must record.
@@ -67,6 +79,8 @@ class KeyPlan {
   const std::string& key() const { return key_; }
   bool is_changed() const { return changed_; }
   bool existed() const { return existed_; }
+  // Whether a patch or a support is among the entries, or was before the batch.
+  bool has_layers() const { return has_layers_; }
   const std::vector<StoredVersion>& versions() const { return versions_; }
   std::vector<StoredVersion> take_versions() { return std::move(versions_); }
   size_t kept() const { return kept_; }
@@ -95,6 +109,7 @@ class KeyPlan {
   Change nothing() const { return {Change::Kind::kNothing, bucket_, key_}; }
   // Replaces any entry of the same id.
   Change insert(StoredVersion version, Versioning versioning);
+  // An entry that a patch may build on is only turned into a support.
   void drop(const VersionId& id);
   // Drops the entry, and gives the change that reports its removal.
   Change destroy(const StoredVersion& version);
@@ -110,15 +125,27 @@ class KeyPlan {
                 Versioning versioning);
   Result<void> assign_inode(StoredVersion& version) const;
 
-  // These are defined in key_plan_bytes.cc.
+  // These are defined in key_plan_bytes.cc. store_bytes() calls the others.
+  enum class Placement { kAnywhere, kInFiles };
+  Result<void> store_bytes(StoredVersion& version, PutVersion& put, const BucketRules& rules,
+                           Placement placement);
+  Result<void> take_bytes_of(const OpenVersion& same, StoredVersion& version, PutVersion& put,
+                             const BucketRules& rules) const;
   Result<void> describe_bytes(StoredVersion& version, PutVersion& put,
                               const BucketRules& rules) const;
   void copy_stored_form(const StoredVersion& source, const OpenVersion& same,
                         StoredVersion& version) const;
   bool encrypts(const StoredVersion& version, const PutVersion& put,
                 const BucketRules& rules) const;
-  Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts);
+  Result<void> place_bytes(StoredVersion& version, std::vector<PartPtr> parts, Placement placement);
   uint64_t inline_bytes_besides(const VersionId& id) const;
+
+  // These are defined in key_plan_patches.cc.
+  // The newest entry before that time that can be a base with that content, or null.
+  const StoredVersion* find_base(const ContentId& content, Timestamp before,
+                                 std::optional<bool> encrypted) const;
+  // Names the bases in the entry of a new patch, and adds supports for those that the key lacks.
+  Result<void> attach_bases(StoredVersion& version, const Patch& patch);
 
   PlanContext& context_;
   std::string bucket_;
@@ -131,6 +158,7 @@ class KeyPlan {
   uint64_t used_bytes_before_ = 0;
   bool changed_ = false;
   bool has_lost_past_ = false;
+  bool has_layers_ = false;
   std::set<Uuid> old_directories_;
   // By data directory.
   std::map<Uuid, NewData> new_data_;

@@ -6,13 +6,15 @@
 #include "engine/commit/key_plan.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
+#include "engine/parts/encrypted_part.h"
+#include "engine/patch/part_layout.h"
 #include "engine/read/version_cipher.h"
 
 namespace xlfs {
 namespace {
 
 // Every change to a key rewrites its inline bytes, so all its versions share this much.
-constexpr uint64_t kMaxInlineBytesPerKey = 256 * kKiB;
+constexpr uint64_t kMaxInlineBytesPerKey = kMaxInlineBytes;
 // A version this small takes about as much as its entry, and far less than a data directory.
 constexpr uint64_t kAlwaysInlineBytes = kKiB;
 
@@ -44,18 +46,44 @@ bool describes_plain_bytes(std::string_view key) {
   return key == keys::kChecksum || key == kActualSizeKey;
 }
 
-Result<void> take_parts_of(const OpenVersion& same, StoredVersion& version, PutVersion& put) {
-  if (same.version.delete_marker) return invalid("a delete marker has no bytes");
-  put.parts = same.parts;
-  put.part_numbers.clear();
-  for (const PartInfo& part : same.version.parts) put.part_numbers.push_back(part.number);
-  for (const auto& [key, value] : same.version.system) {
-    if (describes_plain_bytes(key)) version.system.emplace(key, value);
+// Numbers the parts of a patch so that those which are already encrypted can be shared.
+std::vector<uint32_t> numbers_for_patch(std::span<const PartPtr> parts) {
+  std::vector<uint32_t> numbers;
+  for (const PartPtr& part : parts) {
+    const auto* const encrypted = dynamic_cast<const EncryptedPart*>(part.get());
+    numbers.push_back(std::max(numbers.empty() ? 1 : numbers.back() + 1,
+                               encrypted != nullptr ? encrypted->keying().number : 0));
   }
-  return {};
+  return numbers;
 }
 
 }  // namespace
+
+Result<void> KeyPlan::take_bytes_of(const OpenVersion& same, StoredVersion& version,
+                                    PutVersion& put, const BucketRules& rules) const {
+  const ObjectVersion& old = same.version;
+  if (old.delete_marker) return invalid("a delete marker has no bytes");
+  for (const auto& [key, value] : old.system) {
+    if (describes_plain_bytes(key)) version.system.emplace(key, value);
+  }
+  put.content = old.content;
+  put.part_numbers.clear();
+  if (!old.patch) {
+    put.parts = same.parts;
+    for (const PartInfo& part : old.parts) put.part_numbers.push_back(part.number);
+    return {};
+  }
+  const bool is_readable =
+      dynamic_cast<const UnreadablePart*>(same.patch_parts.front().get()) == nullptr;
+  if (is_readable && encrypts(version, put, rules) != is_encrypted(old)) {
+    // The bases would have to be rewritten too, so the copy is folded.
+    put.parts = folded_parts(same);
+  } else {
+    put.parts = same.patch_parts;
+    put.patch = {old.size_bytes, old.patch->data_bytes, old.patch->bases, {put.same_bytes_as}};
+  }
+  return {};
+}
 
 // A version that cannot be read here moves as it is stored, with its key sealed for its old name.
 void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& same,
@@ -96,7 +124,12 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
     return describes_bytes(field.first) && !describes_plain_bytes(field.first);
   });
   const OpenVersion* same = put.same_bytes_as.get();
-  if (same != nullptr) XLFS_TRY(take_parts_of(*same, version, put));
+  if (same != nullptr) XLFS_TRY(take_bytes_of(*same, version, put, rules));
+  if (put.patch && (put.content.is_nil() || put.parts.empty() ||
+                    put.patch->size_bytes > kMaxObjectBytes || is_marker())) {
+    return invalid("a patch needs a content id and a table, and makes a file of at most 5 TiB");
+  }
+  if (put.patch) put.part_numbers = numbers_for_patch(put.parts);
   if (put.parts.empty()) put.parts.push_back(Staging::hold({}, PartId()));
   XLFS_TRY(check_parts(put));
 
@@ -129,7 +162,16 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
   }
   version.data_directory = Uuid::random();
   if (!is_system()) set_part_ids(version, ids);
+  if (!put.content.is_nil()) set_value(version.system, kContentKey, put.content.bytes());
   return {};
+}
+
+Result<void> KeyPlan::store_bytes(StoredVersion& version, PutVersion& put, const BucketRules& rules,
+                                  Placement placement) {
+  XLFS_TRY(describe_bytes(version, put, rules));
+  // Inline bytes are filed under their version's id, so only an entry with files can become a
+  // support.
+  return place_bytes(version, std::move(put.parts), put.patch ? Placement::kInFiles : placement);
 }
 
 uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
@@ -140,7 +182,8 @@ uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
   return bytes;
 }
 
-Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> parts) {
+Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> parts,
+                                  Placement placement) {
   if (version.is_tiered()) return {};
   const int drives = context_.drives.size();
   const uint64_t size = version.size_bytes;
@@ -151,7 +194,8 @@ Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> p
   const bool fits_log =
       parts.size() == 1 && size <= std::min(kBlockBytes, context_.log_budget_bytes);
   const bool is_shareable = dynamic_cast<const VersionPart*>(parts[0].get()) != nullptr && existing;
-  const bool goes_inline = fits_log && !is_shareable && version.parts[0].number == 1 &&
+  const bool goes_inline = (placement == Placement::kAnywhere || size == 0) && fits_log &&
+                           !is_shareable && version.parts[0].number == 1 &&
                            (size <= kAlwaysInlineBytes ||
                             size + inline_bytes_besides(version.id) <= kMaxInlineBytesPerKey);
   NewData& data = new_data_[version.data_directory];

@@ -30,11 +30,16 @@ Result<Saved> read_newest(Drive& drive, const std::string& directory, BatchId fi
 
 }  // namespace
 
-uint64_t used_bytes_of(std::string_view key, std::span<const StoredVersion> versions) {
+uint64_t used_bytes_of(std::string_view key, std::span<const StoredVersion> versions,
+                       bool has_current) {
   if (key.starts_with(keys::kRecordPrefix)) return 0;
   uint64_t bytes = 0;
   for (const StoredVersion& version : versions) {
-    if (is_visible(version)) bytes += plain_size_of(version);
+    if (!is_visible(version)) continue;
+    // Counting each replaced checkpoint of a database in full would exhaust any quota.
+    const bool is_passing =
+        version.system.contains(keys::kCheckpoint) && version.system.contains(kContentKey);
+    if (std::exchange(has_current, false) || !is_passing) bytes += plain_size_of(version);
   }
   return bytes;
 }
@@ -45,12 +50,19 @@ UsageLedger::UsageLedger(DriveSet& drives, std::string directory, BatchId flushe
                                            [path = directory_, flushed, last](Drive& drive, int) {
                                              return read_newest(drive, path, flushed, last);
                                            });
+  const Saved* newest = nullptr;
   for (const int position : found.succeeded) {
-    const auto& [batch, sums] = *found.values[position];
-    if (batch < loaded_) continue;
-    loaded_ = batch;
-    accounts_.clear();
-    for (const auto& [bucket, bytes] : sums) accounts_[bucket].bytes = static_cast<int64_t>(bytes);
+    if (newest == nullptr || found.values[position]->first >= newest->first)
+      newest = &*found.values[position];
+  }
+  if (newest == nullptr) return;
+  loaded_ = newest->first;
+  for (const auto& [name, bytes] : newest->second) {
+    if (name.find('/') == std::string::npos) {
+      accounts_[name].bytes = static_cast<int64_t>(bytes);
+    } else {
+      patches_.set(name, bytes);
+    }
   }
 }
 
@@ -68,6 +80,7 @@ Result<UsageLedger::Sums> UsageLedger::parse_file(std::string_view bytes) {
 void UsageLedger::add(const CommitRecord& record) {
   if (record.batch.id <= loaded_) return;
   const std::lock_guard lock(mutex_);
+  patches_.add(record);
   for (const RemovedBucket& bucket : record.removed_buckets) accounts_.erase(bucket.name);
   for (const std::string& bucket : record.made_buckets) accounts_[bucket] = {};
   for (const auto& [bucket, bytes] : record.growth) {
@@ -130,13 +143,16 @@ Result<bool> UsageLedger::count_bucket(KeyReader& reader, const std::string& buc
   bool is_whole = true;
   KeyWalk walk(reader, bucket, "", after);
   XLFS_TRY(walk.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
-    const uint64_t used = used_bytes_of(key, XLFS_TRY(meta.versions()));
+    const std::vector<StoredVersion> versions = XLFS_TRY(meta.versions());
     const std::lock_guard lock(mutex_);
     const auto found = accounts_.find(bucket);
     if (found == accounts_.end()) return is_whole = false;
     auto& [bytes, count] = found->second;
     if (!count) return is_whole = false;
-    if (count->changed.erase(key) == 0) bytes += static_cast<int64_t>(used);
+    if (count->changed.erase(key) == 0) {
+      bytes += static_cast<int64_t>(used_bytes_of(key, versions));
+      patches_.set(object_path(bucket, key), unfolded_bytes_of(key, versions));
+    }
     count->passed = key;
     return is_whole = !cancelled();
   }));
@@ -148,7 +164,7 @@ Result<bool> UsageLedger::count_bucket(KeyReader& reader, const std::string& buc
 
 UsageLedger::Sums UsageLedger::sums() const {
   const std::lock_guard lock(mutex_);
-  Sums sums;
+  Sums sums = patches_.keys();
   for (const auto& [bucket, account] : accounts_) {
     if (!account.count) sums.emplace(bucket, std::max<int64_t>(account.bytes, 0));
   }

@@ -3,12 +3,15 @@
 #include <unordered_set>
 
 #include "engine/commit/commit_record.h"
+#include "engine/commit/patch_ledger.h"
 #include "engine/read/key_reader.h"
 
 namespace xlfs {
 
-// What the versions of one key add to LocalStore::used_bytes.
-uint64_t used_bytes_of(std::string_view key, std::span<const StoredVersion> versions);
+// What the versions of one key add to LocalStore::used_bytes. `has_current` says that they are the
+// key's newest entries.
+uint64_t used_bytes_of(std::string_view key, std::span<const StoredVersion> versions,
+                       bool has_current = true);
 
 // The bytes in each bucket. Commit records carry the changes and each flush saves the sums, so only
 // a bucket with no saved sum, such as one that MinIO filled, is ever walked. Thread-safe.
@@ -34,7 +37,10 @@ class UsageLedger {
   // Goes on counting buckets while commits run. For one thread at a time. True if a count ended.
   Result<bool> count(KeyReader& reader, const std::function<bool()>& cancelled);
 
-  // The sizes of the buckets that need no count.
+  PatchLedger& patches() { return patches_; }
+
+  // The sizes of the buckets that need no count, and the unfolded bytes of keys, whose names have a
+  // '/'.
   Sums sums() const;
   // Writes the sums to `drives`, unflushed. For one thread at a time.
   void save(const Sums& sums, BatchId last, DriveMask drives);
@@ -61,6 +67,7 @@ class UsageLedger {
   DriveSet& drives_;
   const std::string directory_;
   BatchId loaded_{};
+  PatchLedger patches_;
 
   mutable std::mutex mutex_;
   std::map<std::string, Account, std::less<>> accounts_;

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "engine/api/metadata_keys.h"
+#include "engine/base/codec.h"
 #include "engine/base/little_endian.h"
 #include "engine/crypto/dare.h"
 #include "engine/meta/posix_metadata.h"
@@ -16,6 +17,14 @@ using keys::kEncryptionPrefix;
 constexpr std::string_view kCompressionKey = "X-Minio-Internal-compression";
 constexpr char kPartIdsVersion = 1;
 constexpr size_t kIdBytes = 16;
+constexpr std::string_view kPatchKey = "x-minio-internal-xlfs-patch";
+constexpr std::string_view kPatchScheme = "xlfs/patch";
+constexpr uint64_t kPatchEntryFormat = 1;
+
+bool is_compressed(const StoredVersion& version) {
+  return version.system.contains(kCompressionKey) &&
+         value_of(version.system, kCompressionKey) != kPatchScheme;
+}
 
 // Ties stored ids to these very bytes, since MinIO copies unknown keys to objects that it rewrites.
 std::string part_ids_prefix(const StoredVersion& version) {
@@ -42,11 +51,11 @@ PartId derived_id(const StoredVersion& version, const StoredVersion::Part& part)
 }
 
 bool is_transformed(const StoredVersion& version) {
-  return is_encrypted(version) || !why_undecodable(version).empty();
+  return is_encrypted(version) || version.is_tiered() || is_compressed(version);
 }
 
 uint64_t plain_size_of(const StoredVersion& version, const StoredVersion::Part& part) {
-  if (is_encrypted(version) && !version.system.contains(kCompressionKey)) {
+  if (is_encrypted(version) && !is_compressed(version)) {
     return dare::plain_size(part.size_bytes).value_or(part.size_bytes);
   }
   if (part.plain_bytes >= 0) return static_cast<uint64_t>(part.plain_bytes);
@@ -59,7 +68,7 @@ uint64_t plain_size_of(const StoredVersion& version, const StoredVersion::Part& 
 
 bool is_private_key(std::string_view key) {
   return key == kPartIdsKey || key == kMarkerHistoryKey || key == kInlineDataKey ||
-         key == kBareHolesKey;
+         key == kBareHolesKey || key == kPatchKey || key == kContentKey || key == kSupportKey;
 }
 
 bool describes_bytes(std::string_view key) {
@@ -74,12 +83,70 @@ bool is_encrypted(const StoredVersion& version) {
 
 std::string_view why_undecodable(const StoredVersion& version) {
   if (version.is_tiered()) return "MinIO moved it to a remote tier";
-  if (version.system.contains(kCompressionKey)) return "MinIO compressed it";
+  if (is_compressed(version)) return "MinIO compressed it";
+  if (is_patch(version) && !patch_entry_of(version)) return "a newer xlfs patched it";
   return {};
 }
 
 bool is_visible(const StoredVersion& version) {
-  return !marks::is_hidden(version.system) && !version.is_free();
+  return !marks::is_hidden(version.system) && !version.is_free() && !is_support(version);
+}
+
+bool is_patch(const StoredVersion& version) {
+  return version.system.contains(kPatchKey);
+}
+
+bool is_support(const StoredVersion& version) {
+  return version.system.contains(kSupportKey);
+}
+
+std::optional<PatchEntry> patch_entry_of(const StoredVersion& version) {
+  Decoder in(value_of(version.system, kPatchKey));
+  if (in.number() != kPatchEntryFormat) return std::nullopt;
+  PatchEntry patch{in.up_to(kMaxObjectBytes), in.up_to(kMaxObjectBytes)};
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    patch.bases.push_back({ContentId{in.uuid()}, in.time()});
+    if (patch.bases.back().stamp >= version.stamp) in.fail();
+  }
+  return in.ok() && in.at_end() ? std::optional(std::move(patch)) : std::nullopt;
+}
+
+std::vector<PatchEntry::Base> bases_of(const StoredVersion& version) {
+  return patch_entry_of(version).value_or(PatchEntry()).bases;
+}
+
+void set_patch_entry(StoredVersion& version, const PatchEntry& patch) {
+  Encoder out;
+  out.number(kPatchEntryFormat)
+      .number(patch.size_bytes)
+      .number(patch.data_bytes)
+      .number(patch.bases.size());
+  for (const PatchEntry::Base& base : patch.bases) out.bytes(base.content.bytes()).time(base.stamp);
+  set_value(version.system, kPatchKey, out.str());
+  set_value(version.system, kCompressionKey, kPatchScheme);
+  set_value(version.system, kActualSizeKey, concat(patch.size_bytes));
+}
+
+void make_support(StoredVersion& version) {
+  set_value(version.system, kContentKey, content_of(version).bytes());
+  set_value(version.system, kActualSizeKey, concat(plain_size_of(version)));
+  version.id = {Uuid::random()};
+  std::erase_if(version.user, [](const auto& field) { return field.first != keys::kEtag; });
+  std::erase_if(version.system, [](const auto& field) {
+    return !is_private_key(field.first) && !describes_bytes(field.first);
+  });
+  version.system.emplace(kSupportKey, "1");
+  version.system.emplace(kCompressionKey, kPatchScheme);
+}
+
+ContentId content_of(const StoredVersion& version) {
+  if (const auto id = Uuid::from_bytes(value_of(version.system, kContentKey))) return {*id};
+  return content_of(ObjectVersion{.parts = own_parts_of(version)});
+}
+
+bool is_base(const StoredVersion& version, const PatchEntry::Base& base) {
+  return version.stamp == base.stamp && version.has_part_files() &&
+         content_of(version) == base.content;
 }
 
 std::vector<PartId> part_ids_of(const StoredVersion& version) {
@@ -113,23 +180,35 @@ void set_part_ids(StoredVersion& version, std::span<const PartId> ids) {
 }
 
 uint64_t plain_size_of(const StoredVersion& version) {
+  if (const auto patch = patch_entry_of(version)) return patch->size_bytes;
   uint64_t size = 0;
   if (!is_transformed(version)) return version.size_bytes;
   for (const auto& part : version.parts) size += plain_size_of(version, part);
   return size;
 }
 
-ObjectVersion view_of(StoredVersion version) {
-  ObjectVersion view{version.id, version.stamp, version.delete_marker};
-
+std::vector<PartInfo> own_parts_of(const StoredVersion& version) {
   const bool transformed = is_transformed(version);
   const std::vector<PartId> ids = part_ids_of(version);
+  std::vector<PartInfo> parts;
   for (size_t i = 0; i < ids.size(); ++i) {
     const auto& part = version.parts[i];
-    const uint64_t size = transformed ? plain_size_of(version, part) : part.size_bytes;
-    view.parts.push_back({part.number, size, ids[i]});
-    view.size_bytes += size;
+    parts.push_back(
+        {part.number, transformed ? plain_size_of(version, part) : part.size_bytes, ids[i]});
   }
+  return parts;
+}
+
+ObjectVersion view_of(StoredVersion version) {
+  ObjectVersion view{version.id, version.stamp, version.delete_marker, 0, own_parts_of(version)};
+  for (const PartInfo& part : view.parts) view.size_bytes += part.size_bytes;
+  view.content = {Uuid::from_bytes(value_of(version.system, kContentKey)).value_or(Uuid())};
+  if (const auto patch = patch_entry_of(version)) {
+    view.patch = {patch->data_bytes, std::exchange(view.size_bytes, patch->size_bytes)};
+    for (const PatchEntry::Base& base : patch->bases) view.patch->bases.push_back(base.content);
+    view.parts = {{1, view.size_bytes, PartId{view.content}}};
+  }
+  if (!is_compressed(version)) version.system.erase(std::string(kCompressionKey));
   view.user = std::move(version.user);
   view.system = std::move(version.system);
   std::erase_if(view.system, [](const auto& field) { return is_private_key(field.first); });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "engine/meta/xl_meta.h"
 
 // Converts between what xl.meta stores of a version and what the store's callers see of it.
@@ -17,6 +19,37 @@ constexpr std::string_view kEncryptedMultipartKey = "X-Minio-Internal-Encrypted-
 // "1" if the holes of an encrypted version are stored as zeros rather than encrypted.
 constexpr std::string_view kBareHolesKey = "x-minio-internal-xlfs-bare-holes";
 
+// ObjectVersion::content, as 16 bytes.
+constexpr std::string_view kContentKey = "x-minio-internal-xlfs-content";
+// "1" on a *support*: an entry that is no version, and stays only because a patch builds on it.
+constexpr std::string_view kSupportKey = "x-minio-internal-xlfs-support";
+
+// What the entry of a patch says of it.
+struct PatchEntry {
+  // Another entry of the same key, which is always older.
+  struct Base {
+    ContentId content;
+    Timestamp stamp;
+  };
+  uint64_t size_bytes = 0;
+  uint64_t data_bytes = 0;
+  std::vector<Base> bases;
+};
+
+bool is_patch(const StoredVersion& version);
+bool is_support(const StoredVersion& version);
+// Empty if the entry is no patch, or a newer xlfs wrote it.
+std::optional<PatchEntry> patch_entry_of(const StoredVersion& version);
+std::vector<PatchEntry::Base> bases_of(const StoredVersion& version);
+// These two also name a compression that MinIO does not know, so that it refuses to serve the
+// entry.
+void set_patch_entry(StoredVersion& version, const PatchEntry& patch);
+// Gives the entry an id of its own, and keeps only the metadata that is needed to read its bytes.
+void make_support(StoredVersion& version);
+ContentId content_of(const StoredVersion& version);
+// Whether this entry is the one that `base` names.
+bool is_base(const StoredVersion& version, const PatchEntry::Base& base);
+
 bool is_private_key(std::string_view key);
 // Whether the system metadata `key` says how to read a version's bytes, and so goes with them.
 bool describes_bytes(std::string_view key);
@@ -25,7 +58,7 @@ bool is_encrypted(const StoredVersion& version);
 // Why xlfs cannot give the version's plain bytes, whatever its keys. Empty if it can.
 std::string_view why_undecodable(const StoredVersion& version);
 
-// Whether the version is neither a hidden entry nor a free version.
+// Whether the entry is neither hidden, nor a free version, nor a support.
 bool is_visible(const StoredVersion& version);
 
 std::vector<PartId> part_ids_of(const StoredVersion& version);
@@ -37,5 +70,7 @@ void set_part_ids(StoredVersion& version, std::span<const PartId> ids);
 // The same as view_of(version).size_bytes, but cheaper.
 uint64_t plain_size_of(const StoredVersion& version);
 ObjectVersion view_of(StoredVersion version);
+// The plain sizes and the ids of the entry's own parts, which for a patch are not the version's.
+std::vector<PartInfo> own_parts_of(const StoredVersion& version);
 
 }  // namespace xlfs

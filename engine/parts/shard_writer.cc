@@ -12,6 +12,36 @@
 
 namespace xlfs {
 
+namespace {
+
+// A shorter run of zeros is not worth another write.
+constexpr size_t kLeastSkippedBytes = 8 * kDirectAlignment;
+
+// Writes `bytes` to a new file, but leaves long runs of zero pages as holes in it. The last page is
+// always written, since it gives the file its size.
+Result<void> write_sparsely(DriveFile& file, uint64_t offset, std::string_view bytes,
+                            bool is_direct) {
+  static constexpr std::array<char, kDirectAlignment> kZeroPage{};
+  const auto write = [&](size_t first, size_t last) {
+    const std::string_view piece = bytes.substr(first, last - first);
+    return is_direct ? file.write_direct(offset + first, piece)
+                     : file.write(offset + first, {&piece, 1});
+  };
+  size_t unwritten = 0;
+  for (size_t at = 0; at < bytes.size(); at += kDirectAlignment) {
+    const size_t zeros_from = at;
+    while (at + kDirectAlignment < bytes.size() &&
+           std::memcmp(bytes.data() + at, kZeroPage.data(), kDirectAlignment) == 0)
+      at += kDirectAlignment;
+    if (at - zeros_from < kLeastSkippedBytes) continue;
+    if (zeros_from > unwritten) XLFS_TRY(write(unwritten, zeros_from));
+    unwritten = at;
+  }
+  return write(unwritten, bytes.size());
+}
+
+}  // namespace
+
 // The memory for one block's frames, with a stride for each drive. The last job to end frees it.
 class ShardWriter::Frames {
  public:
@@ -100,7 +130,7 @@ void ShardWriter::start_write(int position, const std::shared_ptr<const Frames>&
       const auto file = XLFS_TRY(drive.open(path, how));
       if (bytes.empty()) return {};
       XLFS_TRY(report_progress());
-      return is_whole_block ? file->write_direct(offset, bytes) : file->write(offset, {&bytes, 1});
+      return write_sparsely(*file, offset, bytes, is_whole_block);
     };
     return may_drop ? using_ballast(drive, write, BallastUse::kData) : write();
   };

@@ -47,6 +47,10 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
     }
   }
   if (next == nullptr) return false;
+  // A checkpoint that the history keeps says by itself for how long it was the file's state.
+  if (shown != nullptr && moment.time_for(shown->system) <
+                              time_in(shown->system, keys::kShownUntil).value_or(Timestamp::min()))
+    return false;
   const Timestamp time = moment.time_for(next->system);
   const std::string_view replaced = value_of(next->system, keys::kReplaces);
   if (!replaced.empty()) {

@@ -104,6 +104,12 @@ Timestamp TimelinePage::sharp_time_at(Timestamp time) const {
   return blur != blurs_.end() && blur->from <= time ? blur->from - kInstant : time;
 }
 
+Timestamp TimelinePage::sharp_time_from(Timestamp time) const {
+  const auto blur = std::partition_point(blurs_.begin(), blurs_.end(),
+                                         [&](const Blur& known) { return known.until <= time; });
+  return blur != blurs_.end() && blur->from <= time ? blur->until : time;
+}
+
 PutVersion TimelinePage::record(const Uuid& site, Timestamp now) const {
   PutVersion put{std::string(keys::kSystemBucket),
                  concat(prefix_of(site), day_name(start_), '/', page_name(start_)), now};
@@ -116,6 +122,11 @@ Result<TimelinePage> timeline_page_at(StoreHistory& store, const Uuid& site, Tim
   if (time < Timestamp()) return TimelinePage();
   const std::string key = XLFS_TRY(key_of_page_at(store, prefix_of(site), time));
   return key.empty() ? TimelinePage() : read_page(store, key);
+}
+
+Result<TimelinePage> timeline_page_from(StoreHistory& store, const Uuid& site, Timestamp start) {
+  auto page = read_page(store, concat(prefix_of(site), day_name(start), '/', page_name(start)));
+  return page.is(ErrorCode::kNotFound) ? timeline_page_at(store, site, start) : page;
 }
 
 Result<std::optional<TimelinePage>> timeline_page_after(StoreHistory& store, const Uuid& site,

@@ -25,12 +25,16 @@ class TimelinePage {
   std::string encode() const;
 
   Timestamp start() const { return start_; }
+  // The end of its last blur.
+  Timestamp end() const { return blurs_.empty() ? start_ : blurs_.back().until; }
   // Grows each time that add() records a blur.
   uint64_t revision() const { return revision_; }
   bool is_full() const;
   void add(Blur blur);
   // The latest time at or before `time` that is in no blur.
   Timestamp sharp_time_at(Timestamp time) const;
+  // The earliest time at or after `time` that is in no blur of this page.
+  Timestamp sharp_time_from(Timestamp time) const;
   PutVersion record(const Uuid& site, Timestamp now) const;
 
  private:
@@ -42,6 +46,8 @@ class TimelinePage {
 
 // The page of a site's timeline that holds `time`, or an empty page if there is none.
 Result<TimelinePage> timeline_page_at(StoreHistory& store, const Uuid& site, Timestamp time);
+// The same, but without a listing if a page starts at just that time.
+Result<TimelinePage> timeline_page_from(StoreHistory& store, const Uuid& site, Timestamp start);
 Result<std::optional<TimelinePage>> timeline_page_after(StoreHistory& store, const Uuid& site,
                                                         Timestamp start);
 // Deletes the pages of every site's timeline that ended before the day of `time`.

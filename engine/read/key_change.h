@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "engine/meta/packed_versions.h"
 #include "engine/parts/part_kinds.h"
 
@@ -24,12 +26,22 @@ struct KeyChange {
   std::vector<Uuid> installed;
   std::vector<Uuid> retired;
 
+  // As unfolded_bytes_of() gives it.
+  uint64_t unfolded_bytes = 0;
+
   // Set by pack(), from `versions`.
   std::optional<PackedVersions> packed;
   // The fingerprint of the new xl.meta, if that is staged.
   uint64_t fingerprint = 0;
   // Not logged: the key is known to have no xl.meta yet.
   bool is_new = false;
+  // Not logged: the key's xl.meta was made since the drives were last flushed, and may be
+  // overwritten.
+  bool is_unflushed = false;
+  // Not logged: the key has patches or supports.
+  bool has_layers = false;
+  // Not logged: the payloads that the record leaves out, since an earlier one has them.
+  std::set<VersionId> borrowed;
   // Not logged: what the key counted toward its bucket's size.
   uint64_t used_bytes_before = 0;
 

@@ -104,7 +104,16 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
   for (;;) {
     const KeyReader::Key found = XLFS_TRY(keys_.read(path));
     StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
-    auto stored = stored_parts(bucket, path, version, found.lookup.change.get());
+    const auto find_parts = [&](const StoredVersion& entry) {
+      return stored_parts(bucket, path, entry, found.lookup.change.get());
+    };
+    if (patch_entry_of(version)) {
+      std::vector<Layer> layers =
+          pin_layers(path, XLFS_TRY(layers_of(found.meta, std::move(version))), find_parts);
+      if (!keys_.pending_keys().is_unchanged(path, found.lookup.ticket)) continue;
+      return compose(bucket, key, std::move(layers));
+    }
+    auto stored = find_parts(version);
     // If the key has changed, the data may have gone before it was read or pinned.
     if (!keys_.pending_keys().is_unchanged(path, found.lookup.ticket)) continue;
     if (!stored && !stored.is(ErrorCode::kCorrupt)) return stored.error();
@@ -112,31 +121,37 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
   }
 }
 
-std::shared_ptr<const OpenVersion> VersionOpener::open_logged(const Bucket& bucket,
-                                                              std::string_view key,
-                                                              StoredVersion version,
-                                                              const SharedBytes& logged,
-                                                              std::string pending) {
-  std::vector<PartPtr> stored;
-  const std::string path = object_path(bucket.metadata.info.name, key);
-  for (const auto& part : part_files(bucket, path, version, std::move(pending))) {
-    if (logged) {
-      stored.push_back(std::make_shared<MemoryPart>(logged, part->id()));
-    } else {
-      stored.push_back(part->id().is_nil() ? std::make_shared<ZeroPart>(part->size_bytes())
-                                           : PartPtr(part));
+Result<std::shared_ptr<const OpenVersion>> VersionOpener::open_logged(const Bucket& bucket,
+                                                                      const KeyChange& key,
+                                                                      const StoredVersion& version,
+                                                                      const std::string& pending) {
+  const auto find_parts = [&](const StoredVersion& entry) -> Result<std::vector<PartPtr>> {
+    std::vector<PartPtr> stored;
+    for (const auto& part : part_files(bucket, key.path, entry, pending)) {
+      if (const auto logged = key.payloads.find(entry.id); logged != key.payloads.end()) {
+        stored.push_back(std::make_shared<MemoryPart>(logged->second, part->id()));
+      } else {
+        stored.push_back(part->id().is_nil() ? std::make_shared<ZeroPart>(part->size_bytes())
+                                             : PartPtr(part));
+      }
     }
-  }
-  return assemble(bucket, key, std::move(version), std::move(stored));
+    return stored;
+  };
+  const std::string name = split_object_path(key.path).second;
+  if (!patch_entry_of(version)) return assemble(bucket, name, version, find_parts(version));
+  const XlMeta meta = XLFS_TRY(XlMeta::parse(PackedVersions(key.versions).file(0)));
+  return compose(bucket, name,
+                 pin_layers(pending + key.path, XLFS_TRY(layers_of(meta, version)), find_parts));
 }
 
-std::shared_ptr<const OpenVersion> VersionOpener::assemble(
-    const Bucket& bucket, std::string_view key, StoredVersion version,
-    Result<std::vector<PartPtr>> stored) const {
+std::shared_ptr<OpenVersion> VersionOpener::assemble(const Bucket& bucket, std::string_view key,
+                                                     StoredVersion version,
+                                                     Result<std::vector<PartPtr>> stored) const {
   const std::string& bucket_name = bucket.metadata.info.name;
   auto open =
       std::make_shared<OpenVersion>(OpenVersion{bucket_name, std::string(key), view_of(version)});
   sealed_version::reveal(ring_, bucket_name, key, open->version);
+  if (open->version.patch) open->version.parts = own_parts_of(version);
   if (!stored) {
     // A damaged version still opens, so that it can be looked at, overwritten or removed.
     for (const PartInfo& part : open->version.parts) {

@@ -1,9 +1,16 @@
 #pragma once
 
+#include <functional>
+#include <mutex>
+#include <unordered_map>
+
 #include "engine/crypto/key_ring.h"
 #include "engine/read/bucket_table.h"
 
 namespace xlfs {
+
+// The entry `top` and the entries of `meta` that it builds on, oldest first.
+Result<std::vector<StoredVersion>> layers_of(const XlMeta& meta, StoredVersion top);
 
 // Finds versions and opens their bytes. Thread-safe.
 class VersionOpener {
@@ -24,19 +31,39 @@ class VersionOpener {
                                                              const std::string& path,
                                                              const StoredVersion& version,
                                                              std::string pending = paths::kPending);
-  // Opens a version that a set-aside log names, and that may be in no xl.meta. Its bytes are
-  // `logged` or, if that is null, in its data directory, which may still be in `pending`.
-  std::shared_ptr<const OpenVersion> open_logged(const Bucket& bucket, std::string_view key,
-                                                 StoredVersion version, const SharedBytes& logged,
-                                                 std::string pending);
+  // Opens a version of a key that a set-aside log has, and that may be in no xl.meta. The bytes of
+  // each entry are among the key's payloads or in its data directory, which may still be in
+  // `pending`.
+  Result<std::shared_ptr<const OpenVersion>> open_logged(const Bucket& bucket, const KeyChange& key,
+                                                         const StoredVersion& version,
+                                                         const std::string& pending);
 
  private:
+  // One entry that a version needs, once it has been pinned.
+  struct Layer {
+    StoredVersion entry;
+    // Names the entry's files, and those of all that it builds on.
+    std::string signature;
+    // The indexes of its bases.
+    std::vector<size_t> bases;
+    // If this is set, the entry is already open and `stored` is empty.
+    std::shared_ptr<const OpenVersion> open;
+    Result<std::vector<PartPtr>> stored = std::vector<PartPtr>();
+  };
+  using PartFinder = std::function<Result<std::vector<PartPtr>>(const StoredVersion&)>;
+
+  // These two are defined in version_opener_patches.cc.
+  std::vector<Layer> pin_layers(const std::string& path, std::vector<StoredVersion> entries,
+                                const PartFinder& find_parts);
+  Result<std::shared_ptr<const OpenVersion>> compose(const Bucket& bucket, std::string_view key,
+                                                     std::vector<Layer> layers);
+
   Result<std::vector<PartPtr>> stored_parts(const Bucket& bucket, const std::string& path,
                                             const StoredVersion& version, const KeyChange* pending);
-  // `stored` may have failed with kCorrupt.
-  std::shared_ptr<const OpenVersion> assemble(const Bucket& bucket, std::string_view key,
-                                              StoredVersion version,
-                                              Result<std::vector<PartPtr>> stored) const;
+  // Gives the entry's own parts, even for a patch. `stored` may have failed with kCorrupt.
+  std::shared_ptr<OpenVersion> assemble(const Bucket& bucket, std::string_view key,
+                                        StoredVersion version,
+                                        Result<std::vector<PartPtr>> stored) const;
   Result<std::vector<PartPtr>> plain_parts(const OpenVersion& open, const StoredVersion& version,
                                            const std::vector<PartPtr>& stored) const;
 
@@ -44,6 +71,12 @@ class VersionOpener {
   ShardReader& shards_;
   Pins& pins_;
   const KeyRing& ring_;
+
+  // The layers that are open somewhere, by signature. Opening the next patch of a file that is in
+  // use then reads only that patch's table.
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const OpenVersion>> open_layers_;
+  size_t sweep_at_ = 0;
 };
 
 }  // namespace xlfs

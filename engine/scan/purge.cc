@@ -4,6 +4,7 @@
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
+#include "engine/past/thinning.h"
 #include "engine/past/timeline.h"
 
 namespace xlfs {
@@ -51,7 +52,7 @@ class Purger {
     if (is_shadow(key)) {
       for (const ObjectVersion* version : versions) {
         const Timestamp until = time_in(version->system, keys::kKeptUntil).value_or(version->stamp);
-        if (!rule_.takes_version(key, *version, until, 0)) continue;
+        if (!rule_.takes_version(key, *version, until, 0) && !is_thinned(*version, now_)) continue;
         may_go(*version) ? remove(key, *version, false) : void(++counts_.kept);
       }
       return batch_.operations.size() < kRemovalsPerBatch ? Result<void>() : flush();
@@ -112,6 +113,7 @@ class Purger {
   void remove(std::string_view key, const ObjectVersion& version, bool only_if_alone) {
     RemoveVersion removal{bucket_, std::string(key), version.id,
                           !is_passive_ && !key.starts_with(keys::kKeptPrefix)};
+    removal.retires_checkpoint = version.system.contains(keys::kThinAt);
     // The key may have changed since it was read.
     removal.only_if = [stamp = version.stamp, only_if_alone,
                        shadowed = is_shadow(key)](const RemoveVersion::Situation& now) {
@@ -150,11 +152,15 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
   const Timestamp cutoff = clock.now() - older_than;
   Purger purger(store, clock, scope.bucket, replaced_before(cutoff));
   Result<void> result;
+  std::vector<std::string> patched;
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> entries) {
     result = cancelled && cancelled()
                  ? Error(ErrorCode::kUnavailable, "the purge was stopped")
                  : forget_marker_states(store, scope.bucket, key, entries, cutoff);
     if (result) result = purger.add(key, entries);
+    if (std::ranges::any_of(entries,
+                            [](const ObjectVersion& entry) { return entry.patch.has_value(); }))
+      patched.emplace_back(key);
     return result.ok();
   };
   std::vector<std::string> keys{scope.key};
@@ -170,6 +176,11 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
     XLFS_TRY(result);
   }
   XLFS_TRY(purger.flush());
+  // A patch keeps the removed versions that it builds on. If there is no room to fold it now, that
+  // happens later in the background.
+  for (const std::string& key : patched) {
+    if (!cancelled || !cancelled()) std::ignore = store.fold_oldest(scope.bucket, key);
+  }
   return purger.counts();
 }
 

@@ -8,6 +8,7 @@
 #include "engine/crypto/sealed_document.h"
 #include "engine/drive/posix_drive.h"
 #include "engine/erasure/self_check.h"
+#include "engine/fold/patch_folder.h"
 #include "engine/heal/upkeep.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
@@ -15,6 +16,7 @@
 #include "engine/meta/version_view.h"
 #include "engine/parts/encrypted_staging.h"
 #include "engine/past/shadows.h"
+#include "engine/patch/composed_part.h"
 #include "engine/read/bucket_loader.h"
 #include "engine/read/child_reader.h"
 #include "engine/read/listing.h"
@@ -65,7 +67,10 @@ class ErasureStore final : public LocalStore {
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
     healing_.emplace(KeyHealer::Wiring{drives_, reader_, opener_, buckets_, *log_, locks_, pins_});
     upkeep_.emplace(wiring_, *healing_, heal_queue_, options_);
+    folder_.emplace(PatchFolder::Wiring{*this, reader_, opener_, buckets_, *committer_,
+                                        log_->usage().patches(), wiring_.clock, wiring_.logger});
     if (options_.background) upkeep_->start();
+    if (options_.background && options_.folds) folder_->start();
     return {};
   }
 
@@ -163,7 +168,13 @@ class ErasureStore final : public LocalStore {
     return Staging::hold(std::move(bytes), id);
   }
   PartPtr zeros(uint64_t size_bytes) override { return std::make_shared<ZeroPart>(size_bytes); }
-  Result<PartPtr> restage(const PartPtr& part) override { return parts_.restage(part); }
+  Result<PartPtr> restage(const PartPtr& part) override {
+    if (as_composed(part) == nullptr) return parts_.restage(part);
+    // The layers of a version are all encrypted, or all plain.
+    const PartPtr source = main_source_of(part);
+    const bool encrypts = dynamic_cast<const EncryptedPart*>(source.get()) != nullptr;
+    return stage_copy(*this, *part, {.like = source, .settling = true, .encrypt = encrypts});
+  }
   Result<void> flush_parts(std::span<const PartPtr> parts) override { return parts_.flush(parts); }
   Result<PartPtr> recover_part(std::string_view reference, bool flushed) override {
     return parts_.recover(reference, flushed);
@@ -225,6 +236,7 @@ class ErasureStore final : public LocalStore {
   Result<void> close() override {
     if (closed_.exchange(true)) return {};
     announce_closing();
+    folder_->stop();
     upkeep_->stop();
     committer_->close();
     Result<void> flushed = log_->flush_and_trim();
@@ -247,6 +259,7 @@ class ErasureStore final : public LocalStore {
           domains.emplace(space_.space_of(position).file_system, domains.size() + 1).first->second;
     }
     status.problems = lost_settings_.problems();
+    status.unfolded = log_->usage().patches().total();
     if (const auto& pools = roster_->other_pools()) status.problems.push_back(pools->message);
     return status;
   }
@@ -331,7 +344,18 @@ class ErasureStore final : public LocalStore {
     return {};
   }
 
-  Result<void> maintain() override { return upkeep_->run_once(); }
+  Result<void> fold_oldest(std::string_view bucket, std::string_view key) override {
+    return folder_->fold_oldest(object_path(bucket, key));
+  }
+
+  Result<void> fold_all(const FoldProgress& progress) override {
+    return options_.folds ? folder_->fold_all(progress) : Result<void>();
+  }
+
+  Result<void> maintain() override {
+    if (options_.folds) folder_->run_once();
+    return upkeep_->run_once();
+  }
 
  private:
   Result<XlMeta> read_key(std::string_view bucket, std::string_view key) {
@@ -344,7 +368,7 @@ class ErasureStore final : public LocalStore {
                                                 const XlMeta& meta) const {
     std::vector<ObjectVersion> entries;
     for (StoredVersion& version : XLFS_TRY(meta.versions())) {
-      if (version.is_free()) continue;
+      if (version.is_free() || is_support(version)) continue;
       sealed_version::reveal(ring_, bucket, key, entries.emplace_back(view_of(std::move(version))));
     }
     return entries;
@@ -454,6 +478,7 @@ class ErasureStore final : public LocalStore {
   std::optional<KeyHealer::Wiring> healing_;
   std::atomic<bool> closed_ = false;
   std::optional<Upkeep> upkeep_;
+  std::optional<PatchFolder> folder_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/api/fold_report.h"
 #include "engine/api/heal_report.h"
 #include "engine/api/site_store.h"
 #include "engine/api/store_options.h"
@@ -31,6 +32,7 @@ struct StoreStatus {
   std::vector<DriveStatus> drives;
   // What else needs a person, and what they should do.
   std::vector<std::string> problems;
+  Unfolded unfolded;
 
   int domain_count() const;
   // How many failure domains can be lost, whichever they are, without losing a file.
@@ -141,8 +143,15 @@ class LocalStore : public SiteStore {
   // Drops the states of a directory marker that were replaced at or before `time`.
   virtual Result<void> forget_marker_states(std::string_view bucket, std::string_view key,
                                             Timestamp time) = 0;
+  // Folds the oldest version of a key, so that nothing stays of the versions before it.
+  virtual Result<void> fold_oldest(std::string_view bucket, std::string_view key) = 0;
+  // Ends folding in the background, and folds every current version so that MinIO can read it. A
+  // file that cannot be folded stays as it is, and the last such failure is returned. `progress`
+  // may be empty.
+  virtual Result<void> fold_all(const FoldProgress& progress) = 0;
+
   // Does now what the store otherwise does in the background: takes back drives that returned,
-  // heals them and what reads found damaged, flushes, trims the log and frees deleted data.
+  // heals them and what reads found damaged, folds, flushes, trims the log and frees deleted data.
   virtual Result<void> maintain() = 0;
 };
 

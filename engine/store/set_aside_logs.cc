@@ -15,6 +15,26 @@ std::string rescued_mark_of(uint64_t epoch) {
   return paths::set_aside(epoch, "/rescued");
 }
 
+// Bytes that the log holds were never flushed anywhere else, so this checks that they can be read.
+bool has_small_parts(const OpenVersion& open) {
+  const auto is_sound = [](const std::vector<PartPtr>& parts) {
+    std::string bytes(
+        parts.size() == 1 && may_be_unflushed(parts[0]->size_bytes()) ? parts[0]->size_bytes() : 0,
+        '\0');
+    return bytes.empty() || parts[0]->read(0, bytes);
+  };
+  if (!open.version.patch) return is_sound(open.parts);
+  return std::ranges::all_of(open.layers, [&](const auto& layer) {
+    const auto is_there = [&](const ContentId& base) {
+      return std::ranges::any_of(
+          open.layers, [&](const auto& other) { return content_of(other->version) == base; });
+    };
+    const auto& patch = layer->version.patch;
+    return patch ? is_sound(layer->patch_parts) && std::ranges::all_of(patch->bases, is_there)
+                 : is_sound(layer->parts);
+  });
+}
+
 MirroredLogOptions set_aside_log(uint64_t epoch, std::string_view name, Sequence floor) {
   return {.directory = concat(paths::set_aside(epoch, paths::kLogs), '/', epoch, '/', name),
           .floor = floor};
@@ -63,6 +83,8 @@ Result<void> SetAsideLogs::read_commits(const DriveState& last, SetAsideChanges&
   const auto log = XLFS_TRY(MirroredLog::open_to_read(
       drives_, set_aside_log(last.epoch, "commit", last.applied), logger_));
   std::map<std::string, std::shared_ptr<KeyChange>> latest;
+  // By data directory. A later record may name bytes that only an earlier one holds.
+  std::map<Uuid, SharedBytes> logged;
   XLFS_TRY(log->read(last.applied + 1, [&](Sequence, std::string_view bytes) -> Result<void> {
     const CommitRecord record = XLFS_TRY(CommitRecord::decode(bytes));
     if (record.journal_mark != 0) changes.journal_mark = record.journal_mark;
@@ -70,11 +92,17 @@ Result<void> SetAsideLogs::read_commits(const DriveState& last, SetAsideChanges&
       std::erase_if(latest,
                     [&](const auto& key) { return key.first.starts_with(bucket.name + '/'); });
     }
-    for (const auto& key : record.keys) latest[key->path] = key;
+    for (const auto& key : record.keys) {
+      latest[key->path] = key;
+      for (const StoredVersion& version : key->versions) {
+        if (key->payloads.contains(version.id))
+          logged[version.data_directory] = key->payloads.at(version.id);
+      }
+    }
     return {};
   }));
   for (const auto& [path, key] : latest) {
-    if (auto lost = XLFS_TRY(open_if_lost(*key, last.epoch)))
+    if (auto lost = XLFS_TRY(open_if_lost(*key, logged, last.epoch)))
       changes.versions.push_back(std::move(lost));
   }
   return {};
@@ -92,14 +120,14 @@ MetaCopies SetAsideLogs::read_staged_meta(const std::string& path) {
   return copies;
 }
 
-Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyChange& change,
-                                                                      uint64_t epoch) {
+Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(
+    KeyChange change, const std::map<Uuid, SharedBytes>& logged, uint64_t epoch) {
   const auto [bucket_name, key] = split_object_path(change.path);
   if (bucket_name == keys::kSystemBucket || key.starts_with(keys::kRecordPrefix) ||
       key.ends_with('/'))
     return nullptr;
   const std::string pending = paths::set_aside(epoch, paths::kPending);
-  std::vector<StoredVersion> versions = change.versions;
+  std::vector<StoredVersion>& versions = change.versions;
   // A staged xl.meta that is no longer there was flushed and moved into place.
   const MetaCopies staged = change.staged_meta
                                 ? read_staged_meta(paths::join(pending, change.staged_meta->str()))
@@ -110,21 +138,20 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(const KeyC
   const auto newest = std::ranges::find_if(versions, is_visible);
   if (newest == versions.end() || !newest->has_data()) return nullptr;
 
-  SharedBytes logged;
-  if (const auto payload = change.payloads.find(newest->id); payload != change.payloads.end()) {
-    logged = payload->second;
-  } else if (auto bytes =
-                 newest->is_inline() ? decode_inline_data(*newest, staged) : std::nullopt) {
-    logged = std::make_shared<const std::string>(std::move(*bytes));
+  for (const StoredVersion& version : versions) {
+    if (const auto bytes = logged.find(version.data_directory);
+        bytes != logged.end() && version.has_data())
+      change.payloads[version.id] = bytes->second;
+  }
+  if (auto bytes = newest->is_inline() ? decode_inline_data(*newest, staged) : std::nullopt) {
+    change.payloads[newest->id] = std::make_shared<const std::string>(std::move(*bytes));
   }
   const Bucket bucket{{{bucket_name}}};
-  // Bytes that the log holds were never flushed anywhere else, so check that they can be read.
   const auto present = opener_.open(bucket, key, newest->id);
-  if (present && (*present)->version.stamp == newest->stamp) {
-    std::string bytes(logged ? (*present)->version.size_bytes : 0, '\0');
-    if (bytes.empty() || (*present)->parts.front()->read(0, bytes)) return nullptr;
-  }
-  return opener_.open_logged(bucket, key, *newest, logged, pending);
+  if (present && (*present)->version.stamp == newest->stamp &&
+      (change.payloads.empty() || has_small_parts(**present)))
+    return nullptr;
+  return opener_.open_logged(bucket, change, *newest, pending);
 }
 
 Result<void> SetAsideLogs::note_rescued(uint64_t epoch) {

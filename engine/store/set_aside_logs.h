@@ -26,7 +26,9 @@ class SetAsideLogs {
   Result<std::optional<DriveState>> last_state_of(uint64_t epoch);
   Result<void> read_commits(const DriveState& last, SetAsideChanges& changes);
   // Null if the key's newest version is no file, or if the store has it whole.
-  Result<std::shared_ptr<const OpenVersion>> open_if_lost(const KeyChange& key, uint64_t epoch);
+  Result<std::shared_ptr<const OpenVersion>> open_if_lost(KeyChange key,
+                                                          const std::map<Uuid, SharedBytes>& logged,
+                                                          uint64_t epoch);
   MetaCopies read_staged_meta(const std::string& path);
 
   Roster& roster_;

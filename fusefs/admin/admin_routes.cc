@@ -151,13 +151,20 @@ AdminReply on_restore(const SiteParts& parts, const http::Request& request, std:
     });
   }
 
-  const HistoryView view = XLFS_TRY(parts.volume.past(request.parameter("at")));
-  const auto work = [&parts, place, view, dry_run](ProgressStream& stream) -> Result<Json> {
+  const HistoryView asked = XLFS_TRY(parts.volume.past(request.parameter("at")));
+  const auto work = [&parts, place, asked, dry_run](ProgressStream& stream) -> Result<Json> {
     const auto progress = [&stream](const RestoreReport& report) -> Result<void> {
       stream.progress([&report] { return counts_of(report); });
       if (!stream.abandoned()) return {};
       return Error(ErrorCode::kUnavailable, "the restore was interrupted; run it again");
     };
+    const auto view_at = [&parts](Timestamp time) {
+      return parts.volume.past(format_rfc3339(time));
+    };
+    const HistoryView view =
+        parts.store.keeps_history()
+            ? XLFS_TRY(history_of(parts).kept_view(place, asked, view_at, {dry_run, progress}))
+            : asked;
     Json result =
         describe(XLFS_TRY(history_of(parts).restore_tree(place, view, {dry_run, progress})));
     result["moment"] = view.describe();

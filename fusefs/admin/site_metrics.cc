@@ -33,6 +33,10 @@ void add_mount_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
   scrape.gauge(own("journal_bytes"), "What a restart would replay.", volume.journal_bytes);
   scrape.gauge(own("journal_limit_bytes"), "The journal's size at which writers wait.",
                volume.journal_limit_bytes);
+  const Unfolded unfolded = parts.store.status().unfolded;
+  scrape.gauge(own("unfolded_files"), "Files whose current version is stored as a patch.",
+               unfolded.files);
+  scrape.gauge(own("unfolded_bytes"), "The size of those patches.", unfolded.bytes);
   scrape.gauge(own("unsettled_files"), "Files with changes that only the journal has.",
                volume.unsettled_files);
   scrape.gauge(own("unsettled_bytes"), "Their bytes in memory.", volume.unsettled_bytes);

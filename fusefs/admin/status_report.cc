@@ -300,6 +300,7 @@ std::string status_report(const SiteParts& parts) {
                  {"free_bytes", capacity ? Json(capacity->free_bytes) : Json()},
                  {"drives", Json::array()},
                  {"unsettled", unsettled_fields(volume)},
+                 {"unfolded", {{"files", store.unfolded.files}, {"bytes", store.unfolded.bytes}}},
                  {"parked_files", volume.parked_files},
                  {"rewinding", parts.service.replicator().standing().is_rewinding},
                  {"journal_bytes", volume.journal_bytes},

@@ -131,6 +131,10 @@ void print_summary(const Json& status) {
                                    status.at("parity").dump(), ")")});
   add_usage_rows(rows, status);
   rows.push_back({"Unsettled:", describe_unsettled(status)});
+  if (const Json& unfolded = status.at("unfolded"); unfolded.at("files") != 0) {
+    rows.push_back({"Unfolded:", concat(format_bytes(unfolded.at("bytes")), " of patches in ",
+                                        format_count(unfolded.at("files"), "file"))});
+  }
   rows.push_back({"Scanner:", describe_scanner(status)});
   add_activity_rows(rows, status);
   if (status.at("peers").empty()) rows.push_back({"Peers:", "none"});

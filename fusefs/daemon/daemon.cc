@@ -163,7 +163,8 @@ Result<void> serve(Launch launch, Descriptor& parent) {
 
   logger.info(event == DaemonEvent::kUnmounted ? "unmounted; flushing" : "told to stop; flushing");
   manager.stopping();
-  Result<void> stopped = source->stop();
+  Result<void> stopped =
+      source->stop([&manager](const std::string& status) { manager.still_stopping(status); });
   unlist_from_utab(config.mountpoint);
   stopped ? logger.info("stopped cleanly") : logger.error(stopped.error().message);
   return stopped;

@@ -62,7 +62,7 @@ class RemoteMount final : public RunningSource {
 
   ~RemoteMount() override {
     if (!state_) return;
-    if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
+    if (const Result<void> stopped = stop({}); !stopped) logger_.error(stopped.error().message);
   }
 
   // Without a state_dir, the mount takes a directory below `states`.
@@ -102,7 +102,7 @@ class RemoteMount final : public RunningSource {
   Result<void> probe() override { return mount_->check_alive(); }
   bool reload(std::string_view, const SiteConfig&) override { return false; }
 
-  Result<void> stop() override {
+  Result<void> stop(const StopProgress& /*progress*/) override {
     state_->drive().announce_closing();
     if (routes_) routes_->refuse_further_calls();
     mount_.reset();

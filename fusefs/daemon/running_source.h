@@ -23,8 +23,10 @@ class RunningSource {
   virtual Result<void> probe() = 0;
   // Applies a change to the config file's `key`. Gives false if that takes a restart.
   virtual bool reload(std::string_view key, const SiteConfig& changed) = 0;
-  // Ends every part and flushes. Success means that the store holds everything.
-  virtual Result<void> stop() = 0;
+  // Ends every part and flushes. Success means that the store holds everything. If that takes long,
+  // `progress` is told now and then what is left, unless it is empty.
+  using StopProgress = std::function<void(const std::string& status)>;
+  virtual Result<void> stop(const StopProgress& progress) = 0;
 };
 
 // Called once, in the daemon, whose working directory is /. The logger outlives what it starts.

@@ -17,6 +17,7 @@ namespace xlfs {
 namespace {
 
 constexpr std::chrono::seconds kCutPatience(5);
+constexpr std::chrono::seconds kFoldReportPeriod(2);
 
 // Shows another visitor only one bucket.
 class OneBucketVisitor : public ScanVisitor {
@@ -50,7 +51,7 @@ Result<std::unique_ptr<RunningSource>> Site::start(SiteConfig config,
 
 Site::~Site() {
   if (!store_) return;
-  if (const Result<void> stopped = stop(); !stopped) logger_.error(stopped.error().message);
+  if (const Result<void> stopped = stop({}); !stopped) logger_.error(stopped.error().message);
 }
 
 Result<void> Site::open_storage(ServiceOptions service_options) {
@@ -71,6 +72,7 @@ Result<void> Site::open_storage(ServiceOptions service_options) {
                                   .master_key = config_.master_key,
                                   .encrypts_all = config_.encrypts_all,
                                   .heals_minios_drives = !config_.read_only(),
+                                  .folds = !config_.read_only(),
                                   .history = history,
                                   .history_bucket = config_.bucket,
                                   .check_may_format = [this](const std::string& drive) {
@@ -232,7 +234,24 @@ void Site::end_mount() {
   lock.unlock();
 }
 
-Result<void> Site::stop() {
+// A file that stays patched is whole, and only MinIO cannot read it. So that does not fail the
+// stop.
+void Site::fold_patches(const StopProgress& progress) {
+  SteadyTime next_report;
+  const Result<void> folded = store_->fold_all([&](const Unfolded& left) {
+    if (steady_now() < next_report) return;
+    next_report = steady_now() + kFoldReportPeriod;
+    const std::string status = concat("Folding patches; files left: ", left.files);
+    logger_.info(status);
+    if (progress) progress(status);
+  });
+  if (folded) return;
+  logger_.warn("MinIO cannot read the files that are still patched, of which there are ",
+               store_->status().unfolded.files,
+               "; to fold them, fix this and stop the site again: ", folded.error().message);
+}
+
+Result<void> Site::stop(const StopProgress& progress) {
   if (routes_) routes_->refuse_further_calls();
   store_->announce_closing();
   end_mount();
@@ -256,6 +275,7 @@ Result<void> Site::stop() {
   inodes_.reset();
   // A drive may have been replaced since the start. The start has already reported if this fails.
   std::ignore = register_.record();
+  fold_patches(progress);
   if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);
   store_.reset();
 

@@ -34,7 +34,7 @@ class Site final : public RunningSource {
   std::vector<std::string> start_warnings() override;
   Result<void> probe() override;
   bool reload(std::string_view key, const SiteConfig& changed) override;
-  Result<void> stop() override;
+  Result<void> stop(const StopProgress& progress) override;
 
  private:
   Site(SiteConfig config, const Logger& logger) : config_(std::move(config)), logger_(logger) {}
@@ -44,6 +44,7 @@ class Site final : public RunningSource {
   Result<void> prepare_scanner();
   Result<void> mount_and_serve();
   FuseLatencies fuse_latencies();
+  void fold_patches(const StopProgress& progress);
   void end_mount();
 
   const SiteConfig config_;

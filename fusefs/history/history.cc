@@ -5,6 +5,7 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/past/shadows.h"
+#include "engine/past/thinning.h"
 #include "fusefs/history/restore_batch.h"
 
 namespace xlfs {
@@ -155,6 +156,30 @@ Result<RestoreReport> History::restore_tree(const KeyScope& place, const History
   return std::move(job.report);
 }
 
+Result<HistoryView> History::kept_view(const KeyScope& place, const HistoryView& asked,
+                                       const ViewAt& view_at, const RestoreOptions& options) {
+  const auto quietly = [&options](const RestoreReport&) {
+    return options.progress ? options.progress({}) : Result<void>();
+  };
+  const auto try_view = [&](const HistoryView& view) {
+    return restore_tree(place, view, {true, quietly});
+  };
+  if (asked.moment().origin) return asked;
+  const RestoreReport exact = XLFS_TRY(try_view(asked));
+  for (size_t i = 0; i < kThinningSteps.size() && exact.files_thinned > 0; ++i) {
+    // A coarser step stands in only once the finer one has been thinned out.
+    if (i > 0 && asked.moment().time + *kThinningSteps[i - 1].kept_for >
+                     clock_.now() + kThinningSteps[i - 1].step)
+      break;
+    const auto view = view_at(round_down(asked.moment().time, kThinningSteps[i].step));
+    if (!view) continue;
+    const auto report = try_view(*view);
+    if (report && report->files_thinned == 0 && report->files_unknown < exact.files_unknown)
+      return *view;
+  }
+  return asked;
+}
+
 Result<void> History::note_gaps(Job& job, const KeyScope& scope) {
   for (const Gap& gap : XLFS_TRY(job.view.gaps_in(store_, scope.bucket))) {
     const bool is_inside = scope.is_prefix && gap.path.starts_with(scope.key);
@@ -222,7 +247,13 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
     const bool is_guess =
         then == nullptr && job.has_gap_above(path) && (!is_file || has_lost_its_start(versions));
     if (is_guess || (is_file && job.view.is_missing_from(versions))) {
-      if (pass == Pass::kPutBack && is_file) job.note_unknown(path);
+      if (pass != Pass::kPutBack || !is_file) continue;
+      job.note_unknown(path);
+      const auto was_open = [&](const ObjectVersion& version) {
+        return version.stamp > moment.time &&
+               time_in(version.system, keys::kOpenSince).value_or(Timestamp::max()) <= moment.time;
+      };
+      job.report.files_thinned += std::ranges::any_of(versions, was_open) ? 1 : 0;
     } else if (pass == Pass::kPutBack && is_live(then)) {
       targets.emplace_back(key, *then);
       for (KeyScope& scope : scopes_to_lease(bucket, key, *then))

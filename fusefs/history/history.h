@@ -18,7 +18,9 @@ struct RestoreReport {
   // Files that were left as they are because their past state is not known, and directories that
   // may lack files for that reason.
   uint64_t files_unknown = 0;
-  // "BUCKET/KEY" of the first kMaxListed of them.
+  // Those of them that were open for writing then, and whose checkpoint is not kept.
+  uint64_t files_thinned = 0;
+  // "BUCKET/KEY" of the first kMaxListed unknown files.
   std::vector<std::string> unknown;
 };
 
@@ -51,6 +53,13 @@ class History {
   // Makes everything at and below `place` what it is in `view`.
   Result<RestoreReport> restore_tree(const KeyScope& place, const HistoryView& view,
                                      const RestoreOptions& options);
+
+  // The view in which to restore `place` to the time of `asked`. That is `asked` itself, unless a
+  // file was open then and the history keeps only whole seconds, minutes or hours of it. It is then
+  // the last such moment before, which `view_at` gives.
+  using ViewAt = std::function<Result<HistoryView>(Timestamp)>;
+  Result<HistoryView> kept_view(const KeyScope& place, const HistoryView& asked,
+                                const ViewAt& view_at, const RestoreOptions& options);
 
   // The keys that hold the past of `place`, which may have been a file and a directory in turn.
   Result<std::vector<KeyScope>> scopes_of(const KeyScope& place);

@@ -48,6 +48,11 @@ void ServiceManager::stopping() {
   watchdog_ = {};
 }
 
+void ServiceManager::still_stopping(std::string_view status) const {
+  constexpr std::chrono::microseconds kMoreTime = std::chrono::minutes(5);
+  notify(concat("EXTEND_TIMEOUT_USEC=", kMoreTime.count(), "\nSTATUS=", status));
+}
+
 void ServiceManager::notify(const std::string& state) const {
   const int result = sd_notify(0, state.c_str());
   if (result < 0) logger_.warn(system_error(-result, "cannot notify systemd").message);

@@ -22,6 +22,8 @@ class ServiceManager {
   void start_watchdog(std::function<Result<void>()> probe);
   // The probe is not called after this.
   void stopping();
+  // Shows progress, and asks for more time.
+  void still_stopping(std::string_view status) const;
 
  private:
   void notify(const std::string& state) const;

@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "fusefs/journal/file_parts.h"
 #include "fusefs/journal/journal_entry.h"
-#include "fusefs/journal/part_layout.h"
 #include "fusefs/tree/tree_lock.h"
 
 namespace xlfs {

@@ -216,10 +216,12 @@ uint64_t Overlay::growth_besides(const Node& node, const std::string& bucket) co
   return found->second - (node.unsettled ? node.unsettled->growth_bytes : 0);
 }
 
-// A small write into a large file costs a whole part when it settles.
+// Without patches, a small write into a large file costs a whole part when it settles.
 void Overlay::charge_rewrite(Node& node, ByteRange range) {
   Unsettled& unsettled = *node.unsettled;
-  if (node.size_bytes <= kSmallFileBytes || range.first == range.last) return;
+  if (tree_.traits().stores_patches || node.size_bytes <= kSmallFileBytes ||
+      range.first == range.last)
+    return;
   for (const uint64_t offset : {range.first, range.last - 1}) {
     const ByteRange cell = grid_cell(offset);
     if (cell.first >= node.size_bytes || !unsettled.touched_parts.insert(cell.first).second)

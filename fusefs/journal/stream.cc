@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fusefs/journal/part_layout.h"
+#include "fusefs/journal/file_parts.h"
 
 namespace xlfs {
 namespace {
@@ -30,6 +30,14 @@ bool extend_stream(FileState& file, uint64_t first, uint64_t last) {
     stream.is_long = last > stream.part_first + kSmallFileBytes;
   }
   return stream.is_long;
+}
+
+void end_slow_stream(FileState& file) {
+  Stream* const stream = file.stream.get();
+  if (stream == nullptr || stream->is_busy) return;
+  const ByteRange cell = grid_cell(stream->last);
+  const uint64_t since = std::exchange(stream->settled_at, stream->last).value_or(stream->first);
+  if (stream->last - since < cell.last - cell.first) file.stream.reset();
 }
 
 bool has_block_to_feed(const Node& node) {

@@ -14,6 +14,8 @@ struct Stream {
   // The part being written starts at `part_first`, and has been given the bytes before `fed`.
   uint64_t part_first = 0;
   uint64_t fed = 0;
+  // What `last` was when a batch last took the file, if one has.
+  std::optional<uint64_t> settled_at;
   std::unique_ptr<PartWriter> writer;
   // A thread is feeding the writer, without the tree's lock.
   bool is_busy = false;
@@ -23,6 +25,9 @@ struct Stream {
 // Notes a write of [first, last). Gives true if the write belongs to a long run.
 bool extend_stream(FileState& file, uint64_t first, uint64_t last);
 
+// Call this when a batch takes the file. It ends a run that is too slow to fill a part between two
+// batches, since each of those would store the unfinished part again.
+void end_slow_stream(FileState& file);
 // Whether feed_stream() has work that no other thread is doing.
 bool has_block_to_feed(const Node& node);
 

@@ -9,6 +9,21 @@ namespace {
 // Each buffer is charged this much for its bookkeeping, so that tiny writes are bounded too.
 constexpr uint64_t kBufferOverheadBytes = 256;
 
+class BufferPart final : public BoundedPart {
+ public:
+  explicit BufferPart(std::shared_ptr<const Buffer> buffer)
+      : BoundedPart(buffer->bytes().size(), PartId{Uuid::random()}), buffer_(std::move(buffer)) {}
+  bool is_in_memory() const override { return true; }
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const override {
+    buffer_->bytes().copy(out.data(), out.size(), offset);
+    return {};
+  }
+
+  const std::shared_ptr<const Buffer> buffer_;
+};
+
 bool continues(const Extent& left, const Extent& right) {
   const bool has_source = left.buffer || left.part;
   return left.tick == right.tick && left.buffer == right.buffer && left.part == right.part &&
@@ -46,8 +61,14 @@ Extent Extent::clipped(uint64_t first, uint64_t last) const {
 }
 
 Content::Content(const std::vector<PartPtr>& parts) {
-  for (const PartPtr& part : parts)
-    put({.offset = size_, .length = part->size_bytes(), .part = part});
+  for (const PartPtr& part : parts) {
+    const uint64_t start = size_;
+    put({.offset = start, .length = part->size_bytes(), .part = part});
+    if (const ComposedPart* const composed = as_composed(part)) {
+      for (const ByteRange hole : composed->holes())
+        put({.offset = start + hole.first, .length = hole.last - hole.first});
+    }
+  }
 }
 
 void Content::put(Extent extent) {
@@ -90,7 +111,7 @@ std::optional<uint64_t> Content::seek(uint64_t offset, bool to_hole) const {
 
 PartPtr Content::any_part() const {
   for (const auto& [offset, extent] : extents_) {
-    if (extent.part && !extent.is_hole()) return extent.part;
+    if (extent.part && !extent.is_hole()) return main_source_of(extent.part);
   }
   return nullptr;
 }
@@ -134,6 +155,19 @@ void Content::insert(Extent extent) {
     const uint64_t offset = extent.offset;
     extents_.emplace_hint(next, offset, std::move(extent));
   }
+}
+
+Slice slice_of(const Extent& extent) {
+  return {extent.offset, extent.length,
+          extent.buffer ? std::make_shared<BufferPart>(extent.buffer) : extent.part,
+          extent.source_offset};
+}
+
+Slices slices_of(const std::vector<Extent>& extents) {
+  Slices slices;
+  slices.reserve(extents.size());
+  for (const Extent& extent : extents) slices.push_back(slice_of(extent));
+  return slices;
 }
 
 Result<void> read_extents(const std::vector<Extent>& extents, std::span<char> out) {

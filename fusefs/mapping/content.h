@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/api/object_store.h"
+#include "engine/patch/composed_part.h"
 
 namespace xlfs {
 
@@ -70,7 +71,7 @@ class Content {
   std::vector<Extent> slice(uint64_t first = 0, uint64_t last = UINT64_MAX) const;
   // The first offset from `offset` on that is, or is not, in a hole. The end counts as a hole.
   std::optional<uint64_t> seek(uint64_t offset, bool to_hole) const;
-  // Gives one of the file's parts that is not a hole, or null.
+  // Gives one of the stored or staged parts that the file's bytes are in, or null.
   PartPtr any_part() const;
 
  private:
@@ -86,6 +87,10 @@ class Content {
   uint64_t data_bytes_ = 0;
   uint64_t buffered_bytes_ = 0;
 };
+
+// The same bytes for the engine, in which a buffer counts as a part.
+Slice slice_of(const Extent& extent);
+Slices slices_of(const std::vector<Extent>& extents);
 
 // Reads adjacent extents into `out`, which must be as long as they are.
 Result<void> read_extents(const std::vector<Extent>& extents, std::span<char> out);

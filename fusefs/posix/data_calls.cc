@@ -101,6 +101,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
       node.file.reset();
       return Error(ErrorCode::kUnsupported, name.path, " is compressed or encrypted");
     }
+    node.file->note_stored(version);
     held_files_.count(node);
     node.file->carried = backing_.fields_to_carry(version->version);
   }

@@ -1,6 +1,6 @@
 #include "fusefs/settle/backings.h"
 
-#include "fusefs/journal/part_layout.h"
+#include "fusefs/journal/file_parts.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 #include "fusefs/settle/batch_builder.h"
@@ -16,6 +16,7 @@ class SiteBacking final : public Backing {
                 {.reports_changes = true,
                  .commits_atomically = true,
                  .has_hard_links = true,
+                 .stores_patches = true,
                  .cache_lifetime = 24h,
                  .read_helpers = 7},
                 &store, &store),
@@ -33,6 +34,7 @@ class SiteBacking final : public Backing {
     return BucketTraits{info.versioning == Versioning::kEnabled, info.encrypts};
   }
   bool journals_whole(uint64_t) const override { return false; }
+  bool server_takes_patches() const override { return false; }
   Metadata fields_to_carry(const ObjectVersion&) const override { return {}; }
   uint32_t counted_metadata_bytes(const ObjectVersion&) const override { return 0; }
   Result<void> check_fits(std::string_view, std::string_view, const Attributes&,
@@ -74,6 +76,7 @@ class SharedBacking final : public Backing {
   // The server versions and encrypts by itself, unseen by the mount.
   Result<BucketTraits> traits_of(std::string_view) const override { return BucketTraits(); }
   bool journals_whole(uint64_t size_bytes) const override { return size_bytes <= kSmallFileBytes; }
+  bool server_takes_patches() const override { return shared_.takes_patches(); }
   Metadata fields_to_carry(const ObjectVersion& version) const override {
     Metadata fields = version.user;
     std::erase_if(fields,

@@ -2,7 +2,7 @@
 
 #include "engine/base/digest.h"
 #include "engine/meta/version_name.h"
-#include "fusefs/journal/part_layout.h"
+#include "fusefs/journal/file_parts.h"
 #include "fusefs/mapping/content_type.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
@@ -47,7 +47,10 @@ FrozenNode FrozenNode::of(const Backing& backing, const Tree& tree, const Node& 
     frozen.stored.push_back(name.path);
     if (name.unloaded) frozen.names.push_back({name.path, ""});
   }
-  if (!node.stored.empty()) frozen.stored_etag = node.stored[0].etag;
+  if (!node.stored.empty()) {
+    frozen.stored_etag = node.stored[0].etag;
+    frozen.stored_stamp = node.stored[0].stamp;
+  }
   if (!backing.traits().commits_atomically && !frozen.names.empty()) {
     const Node* const occupant = tree.claimant(frozen.names[0].path);
     if (occupant != nullptr) frozen.replaced_etag = occupant->stored[0].etag;
@@ -63,6 +66,16 @@ std::vector<std::string> FrozenNode::paths() const {
   std::vector<std::string> paths;
   for (const Name& name : names) paths.push_back(name.path);
   return paths;
+}
+
+Content FrozenNode::stored_content() const {
+  if (!parts.empty()) return Content(parts);
+  Content stored;
+  for (Extent& extent : content->slice()) {
+    extent.tick = kStoredTick;
+    stored.put(std::move(extent));
+  }
+  return stored;
 }
 
 bool FrozenNode::is_inode_of(const OpenVersion& base) const {
@@ -222,6 +235,7 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
 }
 
 Result<void> BatchBuilder::set_bytes(FrozenNode& node, PutVersion& put) {
+  if (XLFS_TRY(set_change(node, put))) return {};
   const Content& content = *node.content;
   const auto staging = [&]() -> Result<StageOptions> {
     const bool encrypts = put.encrypt || XLFS_TRY(store_.bucket(put.bucket)).encrypts;
@@ -243,7 +257,9 @@ Result<void> BatchBuilder::set_bytes(FrozenNode& node, PutVersion& put) {
   } else {
     StageOptions options = XLFS_TRY(staging());
     options.like = content.any_part();
-    for (const ByteRange range : cut_into_parts(content)) {
+    const PartSizes sizes =
+        backing_.traits().stores_patches ? PartSizes::kAroundHoles : PartSizes::kUploadable;
+    for (const ByteRange range : cut_into_parts(content, sizes)) {
       ++options.part_number;
       put.parts.push_back(XLFS_TRY(make_part(store_, content, range, options)));
       if (!options.like && !put.parts.back()->id().is_nil()) options.like = put.parts.back();

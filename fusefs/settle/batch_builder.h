@@ -18,6 +18,8 @@ struct FrozenNode {
   Attributes attributes;
   std::vector<Name> names;
   std::vector<std::string> stored;
+  // The stamp of the version at the first of those paths, or zero if that is not known.
+  Timestamp stored_stamp;
   // In a shared store, where a file has one name: the ETags of the version that the node builds on,
   // and of the version that it replaces. Each is empty if there is no such version.
   std::string stored_etag;
@@ -32,11 +34,14 @@ struct FrozenNode {
   Metadata carried;
   // Absent if the bytes are those of the stored version.
   std::optional<Content> content;
-  // The parts that were made of `content`.
+  // The parts that were made of `content`. Empty if it became a patch, until that has been opened.
   std::vector<PartPtr> parts;
+  std::shared_ptr<const OpenVersion> reopened;
 
   static FrozenNode of(const Backing& backing, const Tree& tree, const Node& node);
   std::vector<std::string> paths() const;
+  // `content` as the file's stored bytes, once the batch has been committed.
+  Content stored_content() const;
   // A node that was removed has only the paths that it leaves.
   const std::string& any_path() const { return names.empty() ? stored[0] : names[0].path; }
   bool is_inode_of(const OpenVersion& base) const;
@@ -61,7 +66,7 @@ class BatchBuilder {
   virtual Result<void> add(FrozenNode& node) = 0;
   virtual Batch finish();
   // Call it once that batch has been committed.
-  virtual void note_committed(BatchId /*batch*/) {}
+  virtual void note_committed(const CommittedBatch& /*batch*/) {}
 
  protected:
   BatchBuilder(const Backing& backing, const VolumeOptions& options, uint64_t max_held_bytes)
@@ -79,6 +84,9 @@ class BatchBuilder {
   virtual bool means_absent(const Error& error, std::string_view path) const = 0;
   // Whether the times must be written out although they are those of `base`.
   virtual bool must_write_times(const FrozenNode& node, const ObjectVersion& base) const = 0;
+  // Gives `put` only what has changed of the node's content, if the store can take that and it
+  // pays.
+  virtual Result<bool> set_change(FrozenNode& node, PutVersion& put) = 0;
   // Completes the version for one name. `base` is the version that the node builds on, or null.
   virtual Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
                                 const OpenVersion* base, PutVersion& put) = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/api/shared_store.h"
+#include "fusefs/journal/file_parts.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
@@ -51,6 +52,21 @@ bool ConditionalBatchBuilder::must_write_times(const FrozenNode& node,
                                                const ObjectVersion& base) const {
   const auto& [path, name] = node.names[0];
   return backing_.check_fits(path, name, node.attributes, foreign_metadata_bytes(base)).ok();
+}
+
+// The changed parts are left unstaged, since only their new bytes will be read.
+Result<bool> ConditionalBatchBuilder::set_change(FrozenNode& node, PutVersion& put) {
+  const Content& content = *node.content;
+  if (!backing_.server_takes_patches() || content.size() <= kSmallFileBytes ||
+      !needs_what_it_replaces(node))
+    return false;
+  const Slices slices = slices_of(content.slice());
+  const ContentId name{Uuid::random()};
+  for (const ByteRange range : cut_into_parts(slices, PartSizes::kUploadable))
+    put.parts.push_back(part_for(slices, range, name));
+  set_value(put.user, keys::kEtag, opaque_etag(put.parts));
+  node.parts = put.parts;
+  return true;
 }
 
 Result<void> ConditionalBatchBuilder::complete(const FrozenNode& node, const FrozenNode::Name& name,

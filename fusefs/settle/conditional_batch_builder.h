@@ -17,6 +17,7 @@ class ConditionalBatchBuilder final : public BatchBuilder {
  private:
   bool means_absent(const Error& error, std::string_view path) const override;
   bool must_write_times(const FrozenNode& node, const ObjectVersion& base) const override;
+  Result<bool> set_change(FrozenNode& node, PutVersion& put) override;
   Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
                         const OpenVersion* base, PutVersion& put) override;
 

@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#include "engine/patch/difference.h"
+#include "engine/patch/patch_codec.h"
 #include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {
+
+// A reader is displaced rather than hold up a peer's batch for a longer comparison.
+constexpr uint64_t kMaxComparedBytes = 256 * kMiB;
 
 bool has_unsettled(const Node& node) {
   if (node.unsettled) return true;
@@ -38,6 +43,10 @@ ForeignChanges::ForeignChanges(StoreReader& store, Tree& tree, Overlay& overlay,
 }
 
 void ForeignChanges::on_commit(const CommittedBatch& batch) {
+  if (batch.writer == Writer::kInternal && batch.note == kFoldNote) {
+    TreeLock lock(tree_.mutex());
+    for (const Change& change : batch.changes) take_folded(lock, change);
+  }
   if (batch.writer == Writer::kMount || batch.writer == Writer::kInternal) return;
   for (const Change& change : batch.changes) {
     if (change.kind == Change::Kind::kNothing ||
@@ -46,8 +55,70 @@ void ForeignChanges::on_commit(const CommittedBatch& batch) {
       continue;
     }
     TreeLock lock(tree_.mutex());
+    if (batch.writer == Writer::kPeer && change.kind == Change::Kind::kVersionAdded)
+      follow_growth(lock, change);
     refresh(lock, change);
   }
+}
+
+NodePtr ForeignChanges::open_node_of(const Change& change) const {
+  for (const NodePtr& node : tree_.nodes_of(change.inode)) {
+    if (node->file && !node->at && S_ISREG(node->attributes.mode) &&
+        node->stored_at(path_of(change)) != nullptr)
+      return node;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const OpenVersion> ForeignChanges::open_current(
+    TreeLock& lock, const Node& node, const std::function<bool(const OpenVersion&)>& accepts) {
+  const StoredName name = node.stored[0];
+  auto open = lock.unlocked([&]() -> std::shared_ptr<const OpenVersion> {
+    auto found = store_.open(bucket_of(name.path), key_of(name.path));
+    return found && !(*found)->version.delete_marker && accepts(**found) ? found.take() : nullptr;
+  });
+  const bool is_same = node.file && !node.stored.empty() && node.stored[0].path == name.path &&
+                       node.stored[0].stamp == name.stamp;
+  return is_same ? open : nullptr;
+}
+
+void ForeignChanges::take_folded(TreeLock& lock, const Change& change) {
+  const NodePtr node = open_node_of(change);
+  if (!node) return;
+  const auto is_its_version = [name = node->stored[0]](const OpenVersion& open) {
+    return open.version.id == name.version && open.version.stamp == name.stamp;
+  };
+  if (const auto folded = open_current(lock, *node, is_its_version)) {
+    node->file->content.adopt(Content(folded->parts), kStoredTick);
+    node->file->note_stored(folded);
+  }
+}
+
+// The bytes that a reader has seen stay the same, so it can never get a mixture of two versions.
+void ForeignChanges::follow_growth(TreeLock& lock, const Change& change) {
+  const NodePtr node = open_node_of(change);
+  const auto is_only_read = [&] {
+    return !node->unsettled && !node->is_open_for_writing() && node->stored.size() == 1 &&
+           !node->is_damaged();
+  };
+  if (!node || !is_only_read()) return;
+  const OpenVersion old{.version = {.size_bytes = node->size_bytes},
+                        .parts = parts_by_cell(slices_of(node->file->content.slice()), {})};
+  const auto has_grown = [&old, inode = node->inode,
+                          path = node->stored[0].path](const OpenVersion& fresh) {
+    return inode_of(path, &fresh.version) == inode && begins_with(fresh, old, kMaxComparedBytes);
+  };
+  const auto fresh = open_current(lock, *node, has_grown);
+  if (!fresh || !is_only_read()) return;
+  FileState& file = *node->file;
+  file.content = Content(fresh->parts);
+  file.note_stored(fresh);
+  file.stored_is_checkpoint = false;
+  file.stored_is_encrypted = is_encrypted(fresh->version);
+  node->size_bytes = file.stored_bytes = file.content.size();
+  node->data_bytes = file.content.data_bytes();
+  node->stored[0] = tree_.reader().place_of(node->stored[0].path, fresh->version);
+  forget_attributes(*node);
 }
 
 void ForeignChanges::refresh(TreeLock& lock, const Change& change) {

@@ -7,7 +7,7 @@ namespace xlfs {
 
 // Brings the nodes in memory, and the kernel, up to date with what S3, peers and other hosts
 // commit. A file that was replaced is displaced: it loses its name, and open handles keep its
-// bytes.
+// bytes. But if a peer has only added to the end of a file, its readers go on to the new bytes.
 class ForeignChanges final : public ChangeListener {
  public:
   ForeignChanges(StoreReader& store, Tree& tree, Overlay& overlay, Journal& journal,
@@ -25,6 +25,13 @@ class ForeignChanges final : public ChangeListener {
   void show_again(TreeLock& lock, std::string_view path);
 
  private:
+  // The node that has the file of `change` open, or null.
+  NodePtr open_node_of(const Change& change) const;
+  // Null if that fails, or if the node has been closed or stored anew meanwhile.
+  std::shared_ptr<const OpenVersion> open_current(
+      TreeLock& lock, const Node& node, const std::function<bool(const OpenVersion&)>& accepts);
+  void take_folded(TreeLock& lock, const Change& change);
+  void follow_growth(TreeLock& lock, const Change& change);
   void refresh(TreeLock& lock, const Change& change);
   void refresh_hard_links(TreeLock& lock, const Change& change, const std::string& path);
   // Brings one segment of `parent` up to date. Gives false if a directory is still there.

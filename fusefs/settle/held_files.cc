@@ -1,11 +1,12 @@
 #include "fusefs/settle/held_files.h"
 
+#include "fusefs/journal/file_parts.h"
+
 namespace xlfs {
 namespace {
 
 // Files share one staged part, a pack, of about this size. It lasts until they are all closed.
 constexpr uint64_t kPackBytes = 2 * kMiB;
-constexpr uint64_t kPackBlockBytes = 256 * kKiB;
 
 // Only a version of one part is ever in memory. Null if this file has no such part.
 PartPtr part_in_memory(const Node& node) {
@@ -45,13 +46,9 @@ Result<void> HeldFiles::move_to_drives(TreeLock& lock, const std::vector<NodePtr
   std::vector<PartPtr> held;
   held.reserve(nodes.size());
   for (const NodePtr& node : nodes) held.push_back(part_in_memory(*node));
-  const PartPtr pack = XLFS_TRY(lock.unlocked([&]() -> Result<PartPtr> {
-    const auto writer = XLFS_TRY(backing_.store().stage(
-        {.encrypt = backing_.can_encrypt(), .block_bytes = kPackBlockBytes}));
-    XLFS_TRY(append_extents(Content(held).slice(), *writer));
-    // With this extra byte no file covers the whole pack, so no version can share it as its part.
-    XLFS_TRY(writer->append(" "));
-    return writer->finish();
+  const PartPtr pack = XLFS_TRY(lock.unlocked([&] {
+    return stage_packed(backing_.store(), Content(held).slice(),
+                        {.encrypt = backing_.can_encrypt()});
   }));
   uint64_t start = 0;
   for (size_t i = 0; i < nodes.size(); start += held[i++]->size_bytes()) {

@@ -4,7 +4,7 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/meta/posix_metadata.h"
-#include "fusefs/journal/part_layout.h"
+#include "fusefs/journal/file_parts.h"
 #include "fusefs/journal/replay.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fusefs/journal/part_layout.h"
+#include "fusefs/journal/file_parts.h"
 
 namespace xlfs {
 

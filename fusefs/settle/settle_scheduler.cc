@@ -7,8 +7,13 @@ namespace {
 
 constexpr auto kSettlePeriod = 100ms;
 constexpr auto kFlushPeriod = 1s;
-constexpr auto kMinCutPeriod = 5s;
-constexpr int kCutPeriodFactor = 10;
+// The time between cuts is a peer's RPO, and the step of the history. Half a settle period is taken
+// off, since the check comes only once in each.
+constexpr auto kCutPeriod = 1s - kSettlePeriod / 2;
+// Where nobody can see the past, cuts only keep the journal short. They then take at most a tenth
+// of the time.
+constexpr auto kUnseenCutPeriod = 5s;
+constexpr int kUnseenCutPeriodFactor = 10;
 constexpr auto kIdleCompactionPeriod = 1s;
 constexpr auto kBusyCompactionPeriod = 10s;
 // The journal's sizes at which it is compacted, and at which writers wait. They are multiples of
@@ -40,7 +45,9 @@ SettleScheduler::SettleScheduler(Tree& tree, Overlay& overlay, Journal& journal,
       logger_(logger) {}
 
 void SettleScheduler::start() {
-  next_cut_ = steady_now() + kMinCutPeriod;
+  next_cut_ = steady_now() + kCutPeriod;
+  next_unseen_cut_ = steady_now() + kUnseenCutPeriod;
+
   settling_ = std::jthread([this] { repeat(kSettlePeriod, &SettleScheduler::settle_due); });
   flushing_ = std::jthread([this] { repeat(kFlushPeriod, &SettleScheduler::flush); });
 }
@@ -69,16 +76,16 @@ void SettleScheduler::repeat(std::chrono::milliseconds period,
 void SettleScheduler::settle_due(TreeLock& lock) {
   const SteadyTime start = steady_now();
   if (overlay_.size() == 0) {
-    next_cut_ = start + kMinCutPeriod;
-  } else if (start < next_cut_) {
+    next_cut_ = start + kCutPeriod;
+    next_unseen_cut_ = start + kUnseenCutPeriod;
+  } else if (start < next_cut_ || (start < next_unseen_cut_ && !settler_.keeps_past())) {
     (void)settle_where(lock, is_quiet, false);
   } else {
     (void)settle_where(lock, settler_.keeps_past() ? is_any : is_no_scratch, true);
     const SteadyTime end = steady_now();
-    // With peers, the time between cuts is the RPO, which matters more than what the cuts cost.
-    const bool has_peers = options_.peers != nullptr && options_.peers->has_peers();
-    next_cut_ = end + std::max<std::chrono::nanoseconds>(
-                          kMinCutPeriod, (end - start) * (has_peers ? 1 : kCutPeriodFactor));
+    next_cut_ = start + kCutPeriod;
+    next_unseen_cut_ = end + std::max<std::chrono::nanoseconds>(
+                                 kUnseenCutPeriod, (end - start) * kUnseenCutPeriodFactor);
   }
 
   // Compacting also frees the staged parts of files that have since been deleted.

@@ -36,6 +36,7 @@ class SettleScheduler {
   const VolumeOptions& options_;
   const Logger& logger_;
   SteadyTime next_cut_;
+  SteadyTime next_unseen_cut_;
   SteadyTime last_compaction_;
   std::atomic<bool> stopping_ = false;
   std::condition_variable stop_;

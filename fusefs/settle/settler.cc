@@ -313,10 +313,16 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
   const Content content = node->file->content;
   const Tick tick = overlay_.next_tick();
   uint32_t number = 0;
+  // The buffers in parts that have mostly not changed. They share one staged part.
+  std::vector<Extent> scattered;
   for (const ByteRange range : cut_into_parts(content)) {
     ++number;
-    const std::vector<Extent> extents = content.slice(range.first, range.last);
-    if (std::ranges::none_of(extents, [](const Extent& e) { return e.buffer != nullptr; })) {
+    std::vector<Extent> buffers = content.slice(range.first, range.last);
+    std::erase_if(buffers, [](const Extent& extent) { return !extent.buffer; });
+    uint64_t buffered_bytes = 0;
+    for (const Extent& extent : buffers) buffered_bytes += extent.length;
+    if (buffered_bytes < (range.last - range.first) / 2 + 1) {
+      scattered.insert(scattered.end(), buffers.begin(), buffers.end());
       continue;
     }
     StageOptions options = staging_for(backing_, *node);
@@ -327,6 +333,22 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
     Content staged;
     staged.put({.offset = range.first, .length = part->size_bytes(), .tick = tick, .part = part});
     node->file->content.adopt(staged, tick, range.first, range.last);
+  }
+  if (scattered.empty() || !node->file) return {};
+  StageOptions options = staging_for(backing_, *node);
+  options.settling = true;
+  const PartPtr pack =
+      XLFS_TRY(lock.unlocked([&] { return stage_packed(store_, scattered, options); }));
+  uint64_t start = 0;
+  for (size_t i = 0; i < scattered.size() && node->file; start += scattered[i++].length) {
+    const Extent& old = scattered[i];
+    Content staged;
+    staged.put({.offset = old.offset,
+                .length = old.length,
+                .tick = old.tick,
+                .part = pack,
+                .source_offset = start});
+    node->file->content.adopt(staged, tick, old.offset, old.end());
   }
   return {};
 }

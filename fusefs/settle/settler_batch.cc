@@ -1,5 +1,6 @@
 // The part of Settler that takes one batch into the store.
 
+#include "fusefs/journal/stream.h"
 #include "fusefs/mapping/store_path.h"
 #include "fusefs/settle/conditional_batch_builder.h"
 #include "fusefs/settle/settler.h"
@@ -33,6 +34,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
     node->unsettled->in_batch = true;
     round.frozen.push_back(FrozenNode::of(backing_, tree_, *node));
     node->unsettled->blur.reset();
+    if (node->file && backing_.traits().stores_patches) end_slow_stream(*node->file);
     settling.placements.push_back({node->id, round.frozen.back().paths()});
     for (const std::string& path : settling.placements.back().paths) incoming.insert(path);
   }
@@ -120,7 +122,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
     XLFS_TRY(timeline_.add_to(batch, round.blurs, round.time));
     Result<CommittedBatch> done = store_.commit(std::move(batch));
     if (!done) return done;
-    builder.note_committed(done->id);
+    builder.note_committed(*done);
     timeline_.note_committed(done->cut);
     return done;
   });
@@ -163,6 +165,7 @@ void Settler::reopen(TreeLock& lock, Round& round) {
       if (opened && (*opened)->version.size_bytes == node->content->size() &&
           (round.token == 0 ||
            value_of((*opened)->version.system, keys::kBatch) == concat(round.token))) {
+        node->reopened = *opened;
         node->parts = (*opened)->parts;
       }
     }
@@ -187,14 +190,15 @@ void Settler::complete(Round& round) {
     }
     if (node->file) {
       if (frozen.content) {
-        node->file->content.adopt(Content(frozen.parts), round.tick);
+        node->file->content.adopt(frozen.stored_content(), round.tick);
+        node->file->note_stored(frozen.reopened);
         node->file->stored_bytes = frozen.content->size();
       }
       if (node->unsettled->last <= round.tick) node->file->traits.reset();
       if (frozen.unsettled.modified != 0) node->file->stored_is_checkpoint = frozen.is_open;
       node->data_bytes = node->file->content.data_bytes();
     } else if (frozen.content) {
-      node->data_bytes = Content(frozen.parts).data_bytes();
+      node->data_bytes = frozen.stored_content().data_bytes();
     }
     // If the file was closed meanwhile, a handle keeps its state until finish_checkpoint() has run.
     if (node->file && frozen.is_open && !node->is_open_for_writing()) {

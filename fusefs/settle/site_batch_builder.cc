@@ -6,6 +6,7 @@
 #include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/file_patch.h"
 
 namespace xlfs {
 
@@ -45,6 +46,10 @@ Batch SiteBatchBuilder::finish() {
   return BatchBuilder::finish();
 }
 
+Result<bool> SiteBatchBuilder::set_change(FrozenNode& node, PutVersion& put) {
+  return set_patch(backing_, node, put);
+}
+
 Result<void> SiteBatchBuilder::complete(const FrozenNode& node, const FrozenNode::Name& name,
                                         const OpenVersion* base, PutVersion& put) {
   if (node.is_open) set_value(put.system, keys::kCheckpoint, "1");
@@ -73,7 +78,7 @@ void SiteBatchBuilder::drop_checkpoint(PutVersion& successor, const ObjectVersio
   set_value(successor.system, keys::kReplaces, version_name(checkpoint.id));
   set_time(successor.system, keys::kOpenSince,
            time_in(checkpoint.system, keys::kOpenSince).value_or(checkpoint.stamp));
-  if (peers_ != nullptr && peers_->has_peers()) {
+  if (peers_ != nullptr && (keeps_history_ || peers_->has_peers())) {
     const auto made_in = parse_integer<uint64_t>(value_of(checkpoint.system, keys::kBatch));
     retired_.push_back(
         {successor.bucket, successor.key, checkpoint.id, BatchId{made_in.value_or(0)}});
@@ -85,9 +90,15 @@ void SiteBatchBuilder::drop_checkpoint(PutVersion& successor, const ObjectVersio
                                        .retires_checkpoint = true});
 }
 
-void SiteBatchBuilder::note_committed(BatchId batch) {
-  for (RetiredCheckpoint& checkpoint : retired_) checkpoint.replaced_in = batch;
-  if (!retired_.empty()) peers_->retire(std::exchange(retired_, {}));
+void SiteBatchBuilder::note_committed(const CommittedBatch& batch) {
+  if (retired_.empty()) return;
+  std::map<std::pair<std::string_view, std::string_view>, Timestamp> stamps;
+  for (const Change& change : batch.changes) stamps[{change.bucket, change.key}] = change.stamp;
+  for (RetiredCheckpoint& checkpoint : retired_) {
+    checkpoint.replaced_in = batch.id;
+    checkpoint.replaced_at = stamps.at({checkpoint.bucket, checkpoint.key});
+  }
+  peers_->retire(std::exchange(retired_, {}));
 }
 
 // After a conflict or a promotion, two separate files may still have the same inode number, and so

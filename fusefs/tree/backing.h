@@ -19,6 +19,8 @@ struct StoreTraits {
   // A batch is stored whole or not at all. Only then can a cut go on without the parked changes.
   bool commits_atomically = false;
   bool has_hard_links = false;
+  // A change is stored as a patch, at the cost of its own size, and a hole takes no space.
+  bool stores_patches = false;
   // Some keys or metadata are too long for the store, so check_fits() can fail.
   bool has_size_limits = false;
   // Unsettled bytes wait on a local disk that is not the store's, so settling frees space.
@@ -61,6 +63,9 @@ class Backing {
   // Whether a write to a file of this size puts all the file's bytes in the journal. The whole file
   // can then be kept if another writer takes its stored version away.
   virtual bool journals_whole(uint64_t size_bytes) const = 0;
+  // Whether the server of a shared store is known to be an xlfs site, which can be sent a change
+  // alone.
+  virtual bool server_takes_patches() const = 0;
   // The metadata that an open file's next version must be given if `version` is gone by then.
   virtual Metadata fields_to_carry(const ObjectVersion& version) const = 0;
   // How much of a version's metadata is not the mount's, yet counts toward the store's limit.

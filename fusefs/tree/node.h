@@ -83,7 +83,8 @@ struct Unsettled {
   bool in_batch = false;
   // The file was fsynced, renamed or linked, so the program no longer treats it as a scratch file.
   bool is_lasting = false;
-  // The offsets of the parts that settling will write anew, and the size of those parts.
+  // In a store without patches: the offsets of the parts that settling will write anew, and the
+  // size of those parts.
   std::set<uint64_t> touched_parts;
   uint64_t rewrite_bytes = 0;
   // How much the next version will add to the size of `growing_bucket`.
@@ -120,6 +121,8 @@ struct FileState {
   // The stored version was made while the file was open, and the next version replaces it.
   bool stored_is_checkpoint = false;
   std::optional<Displacement> displacement;
+  // The stored version, if it is a patch. While this is held, opening the next one is cheap.
+  std::shared_ptr<const OpenVersion> stored_patch;
   // The size of the stored version.
   uint64_t stored_bytes = 0;
   bool stored_is_encrypted = false;
@@ -128,6 +131,9 @@ struct FileState {
   // In a shared store: metadata that the next version needs if the stored one is gone by then.
   Metadata carried;
 
+  void note_stored(const std::shared_ptr<const OpenVersion>& version) {
+    stored_patch = version && version->version.patch ? version : nullptr;
+  }
   bool is_encrypted() const { return stored_is_encrypted || (traits && traits->encrypts); }
 };
 

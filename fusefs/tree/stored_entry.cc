@@ -175,10 +175,7 @@ StoredEntry EntryReader::describe(std::string path, const ObjectVersion* version
   entry.foreign_metadata_bytes = backing_.counted_metadata_bytes(*version);
   entry.records_inode = version->system.contains(keys::kInode);
   entry.size_bytes = version->size_bytes;
-  entry.data_bytes = version->size_bytes;
-  for (const PartInfo& part : version->parts) {
-    if (part.id.is_nil()) entry.data_bytes -= std::min(entry.data_bytes, part.size_bytes);
-  }
+  entry.data_bytes = data_bytes_of(*version);
   return entry;
 }
 

@@ -14,6 +14,10 @@ constexpr std::string_view kMetadataDirective = "X-Amz-Metadata-Directive";
 constexpr std::string_view kTaggingDirective = "X-Amz-Tagging-Directive";
 // Sent by a remote mount: the key of the file that a write changes or renames. Others ignore it.
 constexpr std::string_view kContinues = "x-xlfs-continues";
+// Sent by a remote mount: the body of this PUT is the pack of a patch to the current object, and
+// this is the size of the result. The name is one that a site without patches refuses.
+constexpr std::string_view kPatchedSize = "x-minio-xlfs-patched-size";
+constexpr uint64_t kMaxPatchBodyBytes = 16 * kMiB;
 
 // Where a remote mount keeps a file's extended attributes, in base64.
 constexpr std::string_view kRemoteXattrs = "X-Amz-Meta-Xlfs-Xattrs";

@@ -4,6 +4,7 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/api/shared_store.h"
+#include "engine/patch/patch_codec.h"
 #include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/tags.h"
 #include "peersync/protocol/xml.h"
@@ -218,6 +219,28 @@ bool ObjectWriter::is_copy_onto_itself(const Write& write) {
          !(old->is_encrypted && old->size_bytes > 0 && needs_precautions(put.bucket, *old));
 }
 
+PartPtr ObjectWriter::patch_for(const Write& write) {
+  const PutVersion& put = write.put;
+  if (!client_.takes_patches() || !write.replaced || write.replaced->etag != write.expected ||
+      put.same_bytes_as)
+    return nullptr;
+  // The server knows which version is meant, so any id will do.
+  const PartPtr base = std::make_shared<BasePart>(ContentId{Uuid::random()});
+  Slices slices;
+  for (Slice& slice : flattened(whole_slices(put.parts))) {
+    const auto origin = slice.part ? objects_.origin_of(*slice.part) : std::nullopt;
+    const bool is_unchanged = origin && origin->location.bucket == put.bucket &&
+                              origin->location.key == put.key &&
+                              origin->location.object->etag == write.replaced->etag &&
+                              origin->offset + slice.source_offset == slice.offset;
+    append_slice(slices,
+                 is_unchanged ? Slice{0, slice.length, base, slice.offset} : std::move(slice));
+  }
+  EncodedPatch patch = encode_patch(slices, LargeParts::kPacked);
+  return patch.bases.empty() || patch.own_bytes() > s3::kMaxPatchBodyBytes ? nullptr
+                                                                           : patch.parts.back();
+}
+
 Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
   const PutVersion& put = write.put;
   const std::vector<PartPtr>& parts = bytes_of(put);
@@ -234,6 +257,11 @@ Result<ObjectPtr> ObjectWriter::upload(const Write& write) {
     return finish_write(write, std::move(request), "CopyObjectResult", false);
   }
 
+  if (const PartPtr pack = patch_for(write)) {
+    request.headers.set(s3::kPatchedSize, concat(size_bytes));
+    XLFS_TRY(set_body(request, {pack}));
+    return finish_write(write, std::move(request), "", false);
+  }
   if (size_bytes <= (copies ? kMaxResentBytes : kMaxSinglePutBytes)) {
     XLFS_TRY(set_body(request, parts));
     const Conditions known = conditions_;

@@ -53,6 +53,9 @@ class ObjectWriter {
   // that it continues, and failing that the encryption of the one that it replaces.
   Result<void> inspect_old_object(Write& write);
   bool is_copy_onto_itself(const Write& write);
+  // The pack of a patch that turns the replaced object into the new one. Null unless that is worth
+  // sending.
+  PartPtr patch_for(const Write& write);
   Result<void> check_not_removed(const Write& write);
   // Stores the bytes as a spare object first, and then has the store copy that to the key.
   Result<ObjectPtr> upload_by_way_of_spare(const Write& write, Leftover& spare);

@@ -196,6 +196,7 @@ class S3Store final : public RemoteStore {
   void preserve_staged_parts() override { staged_->preserve(); }
 
   std::chrono::milliseconds freshness() const override { return freshness_; }
+  bool takes_patches() const override { return client_.takes_patches(); }
 
   Result<void> refresh(std::string_view bucket, std::string_view key, Next next) override {
     const ObjectPtr known = names_.last_known(bucket, key);

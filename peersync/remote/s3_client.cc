@@ -78,7 +78,8 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
       note_answer();
       if (reply->ok()) {
         const std::string_view server = reply->headers.get("Server");
-        is_trusted_ = reply->headers.has(kSiteHeader) || server == "xlfs" || server == "AmazonS3";
+        takes_patches_ = reply->headers.has(kSiteHeader);
+        is_trusted_ = takes_patches_ || server == "xlfs" || server == "AmazonS3";
         return reply;
       }
       const bool may_be_credentials = reply->status == 400 || reply->status == 403;

@@ -69,6 +69,8 @@ class S3Client {
   // Whether the store, by its last answer, is one that is known to keep an object whole when a
   // write over it breaks off, and to honour the condition on a DELETE. MinIO does neither.
   bool is_trusted() const { return is_trusted_; }
+  // Whether the last answer came from an xlfs site that takes patches.
+  bool takes_patches() const { return takes_patches_; }
 
  private:
   Result<http::ClientResponse> attempt(const S3Request& request, size_t site);
@@ -85,6 +87,7 @@ class S3Client {
   // How long a site may be silent before the next is tried.
   const std::chrono::milliseconds stall_;
   std::atomic<bool> is_trusted_ = false;
+  std::atomic<bool> takes_patches_ = false;
 
   mutable std::mutex mutex_;
   std::shared_ptr<const AwsProfile> profile_;

@@ -37,7 +37,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
               logger,      {store, role, clock, logger},
               outage_wait, [this] { waiters_.wake(); }},
         inbound_(store, clock, logger),
-        checkpoints_(store, logger) {
+        checkpoints_(store, clock, logger) {
     store.add_listener(*this);
   }
 
@@ -325,7 +325,13 @@ class SiteReplicator : public Replicator, private ChangeListener {
     // A received batch needs no sending. The cursor passes it at the next tick.
     if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return;
     if (batch.writer != Writer::kInternal) writes_.count(batch);
-    for (const auto& link : links()) link->sender().wake();
+    if (batch.cut) last_cut_ = batch.id;
+    const auto concerns = [&batch](const Change& change) { return concerns_peers(batch, change); };
+    const bool moves_watermark = batch.cut && std::ranges::any_of(batch.changes, concerns);
+    for (const auto& link : links()) {
+      link->sender().wake();
+      if (moves_watermark) link->hurry(batch.id);
+    }
   }
 
   void release_log() {
@@ -342,12 +348,38 @@ class SiteReplicator : public Replicator, private ChangeListener {
     // The cut is read before the pins, since a link can then pin only this cut or a later one.
     const std::optional<Cut> latest = site_.cuts.refresh().latest;
     const Links all = links();
-    checkpoints_.remove_unless(
-        site_.terms.standing().term, [&](const RetiredCheckpoint& checkpoint) {
-          if (!checkpoint.origin.is_nil()) return past_.needs(checkpoint);
-          return !latest || latest->batch < checkpoint.replaced_in ||
-                 std::ranges::any_of(all, [&](auto& link) { return link->pins(checkpoint); });
-        });
+    const auto is_needed = [&](const RetiredCheckpoint& checkpoint) {
+      if (!checkpoint.origin.is_nil()) return past_.needs(checkpoint);
+      return !all.empty() &&
+             (!latest || latest->batch < checkpoint.replaced_in ||
+              std::ranges::any_of(all, [&](auto& link) { return link->pins(checkpoint); }));
+    };
+    const auto is_on_timeline = [&, sources =
+                                        inbound_.sources()](const RetiredCheckpoint& checkpoint) {
+      if (checkpoint.origin.is_nil())
+        return std::max(last_cut_.load(), latest ? latest->batch : BatchId{}) >=
+               checkpoint.replaced_in;
+      return std::ranges::any_of(sources, [&](const InboundSource& source) {
+        return source.id == checkpoint.origin && source.watermark &&
+               source.watermark->batch >= checkpoint.replaced_in;
+      });
+    };
+    // Otherwise each cut during an outage would leave a hidden entry in the key of every open file.
+    std::vector<std::pair<Uuid, Sender::Silence>> silent;
+    for (const auto& link : all) {
+      if (auto silence = link->sender().keep_silent())
+        silent.emplace_back(link->id(), std::move(*silence));
+    }
+    const auto spared_peers = [&silent](const RetiredCheckpoint& checkpoint) {
+      std::vector<Uuid> spared;
+      for (const auto& [peer, silence] : silent) {
+        if (checkpoint.made_in > silence.offered_until) spared.push_back(peer);
+      }
+      return spared;
+    };
+    // A MinIO peer would be sent each waiting checkpoint whole.
+    checkpoints_.tidy({site_.terms.standing().term, is_needed, is_on_timeline, spared_peers,
+                       may_have_minio_peer()});
   }
 
   void keep_tidy(const std::stop_token& stop) {
@@ -368,6 +400,8 @@ class SiteReplicator : public Replicator, private ChangeListener {
   std::optional<Receiver> receiver_;
   std::atomic<bool> started_ = false;
   std::atomic<bool> stopped_ = false;
+  // The mount's last cut. Unlike the cut tracker's, it is known on a site without peers too.
+  std::atomic<BatchId> last_cut_{};
   // Taken before `mutex_` and the links' own.
   std::mutex release_mutex_;
   std::mutex mutex_;

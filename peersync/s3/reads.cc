@@ -75,9 +75,14 @@ void add_checksum(const Call& call, const ObjectVersion& version, bool is_whole,
   }
 }
 
+// A version that was made as a patch shows as one part, since folding it changes its real parts.
+bool shows_parts(const ObjectVersion& version) {
+  return is_multipart(version) && version.content.is_nil();
+}
+
 Result<http::ByteRange> range_of_part(std::string_view number, const ObjectVersion& version,
                                       http::Headers& headers) {
-  const bool multipart = is_multipart(version);
+  const bool multipart = shows_parts(version);
   const size_t count = multipart ? version.parts.size() : 1;
   const size_t wanted = parse_integer<size_t>(number).value_or(0);
   if (wanted < 1) return invalid("partNumber counts from 1");
@@ -179,8 +184,8 @@ Result<void> add_parts(const Call& call, const ObjectVersion& version, XmlWriter
     return invalid("the part limit and marker must be counts");
   }
   const std::vector<PartInfo> parts =
-      is_multipart(version) ? version.parts : std::vector<PartInfo>{{1, version.size_bytes}};
-  const auto checksum = is_multipart(version) ? checksum_of(version) : std::nullopt;
+      shows_parts(version) ? version.parts : std::vector<PartInfo>{{1, version.size_bytes}};
+  const auto checksum = shows_parts(version) ? checksum_of(version) : std::nullopt;
   xml.open("ObjectParts").number("PartsCount", parts.size());
   xml.number("PartNumberMarker", *after).number("MaxParts", *limit);
   size_t last = *after;

@@ -64,6 +64,9 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
     return true;
   }
   if (name == kContinues) return describes_version(call);
+  if (name == kPatchedSize)
+    return describes_version(call) && call.request.method == "PUT" &&
+           !call.request.headers.has(kCopySource) && !is_replication(call);
   if (name == "x-amz-copy-source-range") return call.request.query.contains("uploadId");
   if (name.starts_with("x-amz-copy-source")) return name.find("encryption") == std::string::npos;
   if (name == "x-amz-acl") return value == "private" || value == "bucket-owner-full-control";

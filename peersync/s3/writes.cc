@@ -8,6 +8,7 @@
 #include "peersync/protocol/xml.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/mount_attributes.h"
+#include "peersync/s3/patch_put.h"
 
 namespace xlfs::s3 {
 namespace {
@@ -235,6 +236,8 @@ Reply put_object(Context& context, Call& call) {
   if (is_copy) return copy_object(context, call);
   const auto replica = XLFS_TRY(replica_id(call));
   const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
+  if (call.request.headers.has(kPatchedSize) && size_bytes > kMaxPatchBodyBytes)
+    return Error(ErrorCode::kTooLarge, "a patch may carry 16 MiB");
   PutVersion put{.user = XLFS_TRY(new_metadata(call))};
   put.encrypt = XLFS_TRY(wants_encryption(context, call));
   XLFS_TRY(read_labels(context, call, put.user, put.system));
@@ -245,6 +248,7 @@ Reply put_object(Context& context, Call& call) {
   if (const auto& sent = call.payload.checksum()) {
     put.system.emplace(keys::kChecksum, ObjectChecksum{{sent->kind}, sent->bytes}.encode());
   }
+  if (call.request.headers.has(kPatchedSize)) XLFS_TRY(apply_patch_body(context, call, put));
   XLFS_TRY(carry_continued_attributes(context, call, put.system));
   const Stored stored = XLFS_TRY(commit_version(context, call, std::move(put), replica, "Put"));
   if (stored.was_known && !stored.version.id.is_nil()) {

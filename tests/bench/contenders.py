@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import urllib.request
@@ -87,7 +88,8 @@ class Passthrough(Mount):
         (self.home / "data").mkdir()
 
     def command(self) -> list[object]:
-        options = ["--multithreaded", "--no-allow-other", "-o", "attr_timeout=60,entry_timeout=60"]
+        options = ["--multithreaded", "-o", "attr_timeout=60,entry_timeout=60"]
+        options += ["--no-allow-other"] if os.geteuid() != 0 else []
         return [tool("bindfs"), "-f", *options, self.home / "data", self.root]
 
 

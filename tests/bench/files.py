@@ -84,6 +84,6 @@ def changes_to_a_peer(site: Site, plain: Plain, options: argparse.Namespace) -> 
         run("cmp", site.root / "renamed", peer.root / "renamed")
     return [
         Figure(f"write of {size} MiB, until a peer has it", "MiB/s", size / elapsed),
-        Figure("sent to the peer for 1 changed byte", "MiB", edited - whole, limit=32),
-        Figure("sent to the peer for a rename", "MiB", renamed - edited, limit=1),
+        Figure("sent to the peer for 1 changed byte", "KiB", (edited - whole) * KIB, limit=8),
+        Figure("sent to the peer for a rename", "KiB", (renamed - edited) * KIB, limit=8),
     ]

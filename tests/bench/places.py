@@ -92,6 +92,11 @@ def memory_bytes(pid: int, name: str) -> int:
     return next((int(line.split()[1]) * KIB for line in lines if line.startswith(f"{name}:")), 0)
 
 
+def io_count(pid: int, name: str) -> int:
+    lines = Path(f"/proc/{pid}/io").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+
+
 def cpu_seconds(pids: list[int]) -> float:
     stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
     return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")

@@ -15,11 +15,16 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes += ["--tables=4", "--commits=3", "--rounds=1", "--tree-files=30", "--fsync-s=0.1"]
     sizes += ["--contender=xlfs", "--contender=disk", "--small-objects=40", "--large-objects=2"]
     sizes += ["--files=1000", "--entries=50", "--versions=40", "--soak-s=2"]
+    sizes += ["--patched-mib=32", "--huge-mib=48", "--scattered-writes=200"]
+    sizes += ["--pgbench-scale=1", "--pgbench-s=2", "--pgbench-run=async"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
     report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=280).stdout)
 
     figures = {figure["name"]: figure["xlfs"] for figure in report["figures"]}
-    assert 0 < figures["sent to the peer for 1 changed byte"] < 32
-    assert figures["sent to the peer for a rename"] < 0.01
+    assert 0 < figures["sent to the peer for 1 changed byte"] < 8
+    assert figures["sent to the peer for a rename"] < 8
+    costs = [it for it in report["figures"] if it["name"].endswith((": sent", ": kept"))]
+    assert len(costs) == 9
+    assert [it for it in costs if it["limit"] and not 0 < it["xlfs"] < it["limit"]] == []
     assert list(lab.directory.iterdir()) == []
     assert not [path for path in mountpoints() if path.is_relative_to(lab.directory)]

@@ -81,8 +81,6 @@ def test_a_database_under_load_opens_at_the_watermark(lab):
     server = database.start()
     database.run("pgbench", "--initialize", "--scale=1")
     a.sync(peers=True)
-    # The peer's live files then trail one another by seconds.
-    a.xlfs("peer", "set", a.address, "b", "--bandwidth", "24MiB")
 
     load = database.spawn("pgbench", "--client=3", "--time=250", "--rate=200", "--no-vacuum")
     wait_until(lambda: database.pgbench_books()[0] >= 100, "the load to begin")
@@ -93,10 +91,10 @@ def test_a_database_under_load_opens_at_the_watermark(lab):
         return datetime.fromisoformat(a.peer(b)["watermark"]) > loaded
 
     wait_until(watermark_passes, "a cut made under load to arrive", timeout=120)
-    sent = a.peer(b)["sent_bytes"]
-    wait_until(
-        lambda: a.peer(b)["sent_bytes"] > sent + 20 * MIB, "half of the next cut", timeout=60
-    )
+    # The peer's live files then trail one another by seconds.
+    a.xlfs("peer", "set", a.address, "b", "--bandwidth", "20KiB")
+    database.query("CHECKPOINT")
+    wait_until(lambda: a.peer(b)["rpo_seconds"] > 4, "the peer to fall behind", timeout=60)
     assert load.poll() is None
     a.kill()
     server.send_signal(signal.SIGQUIT)

@@ -11,8 +11,10 @@ from relay import Fault
 
 
 def test_a_file_that_was_open_is_exact_or_an_error(lab):
-    site = lab.site().start("history=30d")
+    """Without `history=`, no replaced checkpoint is kept."""
+    site = lab.site().start()
     file = site.bucket() / "table"
+    lab.mc("version", "enable", "a/bucket")
     file.write_text("before")
     site.sync()
     with open(file, "r+b", buffering=0) as table:

@@ -213,8 +213,9 @@ def test_a_listing_stays_right_while_the_directory_changes(site):
 
 
 def test_a_database_leaves_one_checkpoint_and_the_version_from_before_it_opened(lab):
-    site = lab.site(options=["history=1d"]).start()
+    site = lab.site().start()
     path = site.bucket() / "database"
+    lab.mc("version", "enable", "a/bucket")
     path.write_bytes(b"before")
     site.sync()
     with open(path, "r+b", buffering=0) as file:

@@ -1,6 +1,7 @@
 """`xlfs status` with --check and --watch, and `xlfs report`."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def test_a_report_keeps_an_outage_apart_from_the_steady_state(lab):
 
     def put(count):
         for number in range(count):
-            s3.put_object(Bucket="bucket", Key=f"k{number}", Body=b"x" * 1000)
+            s3.put_object(Bucket="bucket", Key=f"k{number}", Body=os.urandom(1000))
 
     def peer():
         return report(a)[0]["peers"][0]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import enum
+import math
 import socket
 import struct
 import threading
@@ -25,11 +26,19 @@ class Fault(enum.Enum):
 class Relay:
     RESET_AFTER = 100_000
 
-    def __init__(self, port: int, target_port: int, round_trip_s: float = 0) -> None:
-        """The delay is added to all data, but not to TCP's handshake."""
+    def __init__(
+        self, port: int, target_port: int, round_trip_s: float = 0, bits_per_s: float = math.inf
+    ) -> None:
+        """The delay is added to all data, but not to TCP's handshake. All connections share the
+        bandwidth, which each direction has for itself."""
+        self.port = port
         self.url = f"http://127.0.0.1:{port}"
         self._target_port = target_port
         self._delay_s = round_trip_s / 2
+        self._bits_per_s = bits_per_s
+        # By whether they are requests: when the bytes so far will have left.
+        self._busy_until = {True: 0.0, False: 0.0}
+        self.request_bytes = 0
         self._fault = Fault.NONE
         self._writers: set[asyncio.StreamWriter] = set()
         self._loop = asyncio.new_event_loop()
@@ -97,22 +106,29 @@ class Relay:
     async def _pump(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, are_requests: bool
     ) -> None:
-        on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(256)
+        on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(1024)
 
         async def take() -> None:
             carried = 0
-            while data := await reader.read(1 << 18):
+            while data := await reader.read(1 << 16):
                 carried += len(data)
                 if self._fault is Fault.RESET and are_requests and carried > self.RESET_AFTER:
                     raise ConnectionResetError
-                if self._fault is not Fault.HANG:
-                    await on_the_way.put((self._loop.time() + self._delay_s, data))
+                if self._fault is Fault.HANG:
+                    continue
+                self.request_bytes += len(data) * are_requests
+                start = max(self._loop.time(), self._busy_until[are_requests])
+                sent = self._busy_until[are_requests] = start + 8 * len(data) / self._bits_per_s
+                await on_the_way.put((sent + self._delay_s, data))
+                # Otherwise one large transfer would put seconds of data ahead of all others.
+                if (wait_s := start - self._loop.time()) > 0:
+                    await asyncio.sleep(wait_s)
             await on_the_way.put((0, b""))
 
         async def give() -> None:
             while (item := await on_the_way.get())[1]:
-                if self._delay_s:
-                    await asyncio.sleep(item[0] - self._loop.time())
+                if (wait_s := item[0] - self._loop.time()) > 0:
+                    await asyncio.sleep(wait_s)
                 writer.write(item[1])
                 await writer.drain()
             writer.close()

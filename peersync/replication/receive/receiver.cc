@@ -5,7 +5,9 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
+#include "engine/patch/part_layout.h"
 #include "peersync/protocol/part_streams.h"
+#include "peersync/replication/wire/compression.h"
 #include "peersync/replication/wire/pairing.h"
 #include "peersync/replication/wire/version_edits.h"
 
@@ -18,6 +20,23 @@ using wire::Entry;
 constexpr size_t kMaxWaitingParts = 5 * kMaxParts;
 // For less than this, room is not checked in advance. A lack of it shows when the bytes come.
 constexpr uint64_t kLeastCheckedBytes = kMiB;
+constexpr auto kProposalPatience = 500ms;
+
+// The keys that may hold the bytes of an entry: its own, its source's, and a shadow's real key.
+std::vector<std::string> keys_with_bytes_of(const Entry& entry) {
+  std::vector<std::string> found{entry.key};
+  // The source version may never have arrived, so every version of its key counts.
+  const std::string_view source = value_of(entry.system, keys::kSource);
+  if (!source.empty()) found.emplace_back(source.substr(source.find(' ') + 1));
+  if (is_shadow(entry.key)) found.emplace_back(real_key_of(entry.key));
+  return found;
+}
+
+Result<uint64_t> plain_size_in(const Call& call, uint64_t limit) {
+  const auto size = parse_integer<uint64_t>(call.parameter(wire::kPlainSizeParameter));
+  if (size && *size > 0 && *size <= limit) return *size;
+  return invalid("a compressed body needs its plain size, of at most ", limit, " bytes");
+}
 
 Result<void> check_entry(const Entry& entry) {
   XLFS_TRY(check_bucket_name(entry.bucket));
@@ -97,6 +116,7 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
   if (!link) return not_a_peer();
   Terms& terms = site_.terms;
   XLFS_TRY(link->presence().note_standing(notice.standing));
+  if (notice.proposal && await_versions(*notice.proposal)) notice.watermark = notice.proposal->cut;
   if (notice.watermark && notice.standing.term == terms.standing().term) {
     XLFS_TRY(terms.note_watermark(notice.sender, *notice.watermark));
   }
@@ -105,9 +125,27 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
       .body = wire::encode(XLFS_TRY(wiring_.inbound.take(std::move(notice), terms.standing())))};
 }
 
+bool Receiver::await_versions(const wire::Proposal& proposal) {
+  const SteadyTime deadline = steady_now() + kProposalPatience;
+  for (auto next = proposal.awaited.begin(); next != proposal.awaited.end();) {
+    const uint64_t seen = received().count;
+    const Change& change = next->change;
+    const auto held = store_.stat(change.bucket, change.key, change.version);
+    // A version that was stranded on arrival is found too, but is in no cut.
+    if (held && key_holding(change.key, *held) == change.key) {
+      ++next;
+      continue;
+    }
+    std::unique_lock lock(mutex_);
+    if (!has_received_.wait_until(lock, deadline, [&] { return received_.count != seen; }))
+      return false;
+  }
+  return true;
+}
+
 Result<Receiver::Round> Receiver::begin_round(const Call& call, const Uuid& sender) {
   if (XLFS_TRY(sealer_of(call)) != sender || !wiring_.find_link(sender)) return not_a_peer();
-  Round round{HistoryCache(store_), {}, site_.terms.standing()};
+  Round round{HistoryCache(store_), {}, {}, site_.terms.standing()};
   const SiteStanding& own = round.own;
   if (term_of_caller(call.request) != own.term) {
     return Error(ErrorCode::kBusy,
@@ -193,10 +231,8 @@ Result<http::Response> Receiver::receive_part(Call& call) {
   XLFS_TRY(sealer_of(call));
   const auto id = Uuid::parse(call.parameter("id"));
   const auto like = Uuid::parse(call.parameter("like"));
-  const uint64_t size_bytes = call.payload.size_bytes().value_or(0);
-  if (!id || id->is_nil() || size_bytes == 0 || size_bytes > kMaxObjectBytes) {
-    return invalid("a part needs an id and a length");
-  }
+  const uint64_t size_bytes = XLFS_TRY(plain_size_in(call, kMaxObjectBytes));
+  if (!id || id->is_nil()) return invalid("a part needs an id");
   XLFS_TRY(store_.check_room(size_bytes, 1));
   StageOptions options{like ? waiting_part(PartId{*like}) : nullptr, PartId{*id}};
   if (const auto number = parse_integer<uint32_t>(call.parameter("encrypt"))) {
@@ -204,8 +240,9 @@ Result<http::Response> Receiver::receive_part(Call& call) {
     options.part_number = *number;
     options.key_name = Uuid::random().str();
   }
-  const PartPtr part = XLFS_TRY(stage_part(store_, call.payload, size_bytes, options));
-  XLFS_TRY(expect_end(call.payload));
+  wire::ExpandingReader body(call.payload);
+  const PartPtr part = XLFS_TRY(stage_part(store_, body, size_bytes, options));
+  XLFS_TRY(expect_end(body));
   XLFS_TRY(keep_waiting(part));
   return http::Response{};
 }
@@ -224,7 +261,8 @@ void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& kn
   const auto take_from = [&](std::string_view key, const VersionId& id) {
     const auto opened = store_.open(entry.bucket, key, id);
     if (!opened) return;
-    for (const PartPtr& part : (*opened)->parts) {
+    for (const PartPtr& part :
+         (*opened)->version.patch ? folded_parts(**opened) : (*opened)->parts) {
       if (wanted.erase(part->id()) > 0) known[part->id()] = part;
     }
   };
@@ -233,15 +271,40 @@ void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& kn
     const auto history = histories.of({entry.bucket, std::string(key)});
     if (!history) return;
     const auto is_wanted = [&](const PartInfo& part) { return wanted.contains(part.id); };
+    // Only opening a patch shows its parts, so just the newest is looked at.
+    bool has_tried_patch = false;
     for (const ObjectVersion& version : **history) {
-      if (std::ranges::any_of(version.parts, is_wanted)) take_from(key, version.id);
+      if (marks::is_hidden(version) || wanted.empty()) continue;
+      if (version.patch ? !std::exchange(has_tried_patch, true)
+                        : std::ranges::any_of(version.parts, is_wanted))
+        take_from(key, version.id);
     }
   };
-  search(entry.key);
-  // The source version may never have arrived, so search every version of its key for the parts.
-  const std::string_view source = value_of(entry.system, keys::kSource);
-  if (!source.empty()) search(source.substr(source.find(' ') + 1));
-  if (is_shadow(entry.key)) search(real_key_of(entry.key));
+  for (const std::string& key : keys_with_bytes_of(entry)) search(key);
+}
+
+bool Receiver::find_bases(Entry& entry, bool encrypts, Round& round) {
+  const auto find_in = [&](const std::string& key, const ContentId& base) {
+    const auto history = round.histories.of({entry.bucket, key});
+    if (!history) return false;
+    const auto held = std::ranges::find_if(**history, [&](const ObjectVersion& version) {
+      return !marks::is_hidden(version) && !version.delete_marker &&
+             is_encrypted(version) == encrypts && content_of(version) == base;
+    });
+    if (held == (*history)->end()) return false;
+    if (key == entry.key && held->stamp < entry.stamp &&
+        (held->patch || held->size_bytes > kMaxInlineBytes))
+      return true;
+    auto opened = store_.open(entry.bucket, key, held->id);
+    if (opened) entry.patch->sources.push_back(opened.take());
+    return opened.ok();
+  };
+  const std::vector<std::string> keys = keys_with_bytes_of(entry);
+  return std::ranges::all_of(entry.patch->bases, [&](const ContentId& base) {
+    const auto planned = round.planned.find({{entry.bucket, entry.key}, base});
+    return (planned != round.planned.end() && planned->second == encrypts) ||
+           std::ranges::any_of(keys, [&](const std::string& key) { return find_in(key, base); });
+  });
 }
 
 Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
@@ -275,8 +338,10 @@ Result<Receiver::Plan> Receiver::plan_removal(const Entry& entry,
                                  entry.id,
                                  batch_at(*origin, *held).value_or(BatchId{}),
                                  batch_at(*origin, *successor).value_or(kNoBatch),
-                                 *origin};
-    if (wiring_.past.needs(checkpoint)) {
+                                 *origin,
+                                 time_in(entry.system, keys::kReplacedAt)};
+    if (wiring_.past.needs(checkpoint) ||
+        (checkpoint.replaced_at && store_.history_of(entry.bucket))) {
       wiring_.checkpoints.add({std::move(checkpoint)});
       return Plan();
     }
@@ -367,6 +432,13 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
 
 Result<Receiver::Plan> Receiver::plan_version(Entry& entry, Round& round, Answer& answer,
                                               Plan plan) {
+  const bool encrypts = entry.system.contains(wire::kEncryptedKey) ||
+                        (XLFS_TRY(store_.bucket(entry.bucket)).encrypts &&
+                         !entry.key.starts_with(keys::kRecordPrefix));
+  if (entry.patch && !find_bases(entry, encrypts, round)) {
+    answer.kind = Answer::Kind::kBaseMissing;
+    return Plan();
+  }
   Parts& known = round.known;
   find_parts(entry, round.histories, known);
   PutVersion put{entry.bucket, entry.key, entry.stamp};
@@ -409,6 +481,13 @@ Result<Receiver::Plan> Receiver::plan_version(Entry& entry, Round& round, Answer
   put.user = std::move(entry.user);
   put.system = std::move(entry.system);
   put.replica = {entry.id, entry.stamp};
+  put.content = entry.content;
+  put.patch = entry.patch;
+  ObjectVersion added{.content = entry.content};
+  for (const wire::PartEntry& part : entry.parts)
+    added.size_bytes += added.parts.emplace_back(part.info).size_bytes;
+  if (entry.patch || added.size_bytes > kMaxInlineBytes)
+    round.planned[{{entry.bucket, entry.key}, content_of(added)}] = encrypts;
   plan.operations.emplace_back(std::move(put));
   return plan;
 }
@@ -440,11 +519,14 @@ Result<void> Receiver::commit(std::span<const Entry> entries, std::span<const Pl
       received_.size_bytes += part.info.size_bytes;
     }
   }
+  has_received_.notify_all();
   return {};
 }
 
 Result<http::Response> Receiver::receive_versions(const Call& call) {
-  wire::Offer offer = XLFS_TRY(wire::decode_offer(call.body));
+  XLFS_TRY(sealer_of(call));
+  const uint64_t plain_bytes = XLFS_TRY(plain_size_in(call, wire::kMaxMessageBytes));
+  wire::Offer offer = XLFS_TRY(wire::decode_offer(XLFS_TRY(wire::expand(call.body, plain_bytes))));
   const auto term_kept = site_.terms.keep();
   Round round = XLFS_TRY(begin_round(call, offer.sender));
   const std::span<Entry> entries(offer.entries);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 
 #include "engine/api/fence.h"
@@ -48,6 +49,9 @@ class Receiver {
   struct Round {
     HistoryCache histories;
     Parts known;
+    // The versions that this offer is to add, and whether each is encrypted. A later entry may be a
+    // patch to one.
+    std::map<std::pair<Place, ContentId>, bool> planned;
     SiteStanding own;
     // Set if this site is the judge of its term.
     std::optional<Judge> judge;
@@ -80,6 +84,10 @@ class Receiver {
                             Round& round);
   Result<Plan> plan_version(wire::Entry& entry, Round& round, wire::Answer& answer, Plan plan);
   void find_parts(const wire::Entry& entry, HistoryCache& histories, Parts& known);
+  // Makes sure that the store will find the bases of the entry's patch. False if one is missing.
+  bool find_bases(wire::Entry& entry, bool encrypts, Round& round);
+  // Waits a moment for the versions of a proposed cut, and gives whether they are all here.
+  bool await_versions(const wire::Proposal& proposal);
   Result<void> commit(std::span<const wire::Entry> entries, std::span<const Plan> plans);
   PartPtr waiting_part(const PartId& id);
   Result<void> keep_waiting(const PartPtr& part);
@@ -89,6 +97,8 @@ class Receiver {
   LocalStore& store_ = site_.store;
   std::mutex mutex_;
   Tally received_;
+  // Signalled when `received_` has grown.
+  std::condition_variable has_received_;
   // Parts of versions that are still arriving.
   std::map<PartId, Waiting> waiting_;
 };

@@ -11,6 +11,7 @@ constexpr auto kIdleBeat = 1s;
 constexpr size_t kNamesAtOnce = 4096;
 // After this many notices to a peer that has returned, the data no longer waits for the names.
 constexpr int kNoticesFirst = 32;
+constexpr size_t kMaxProposedChanges = 1024;
 
 }  // namespace
 
@@ -21,7 +22,8 @@ void Heartbeat::start() {
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-void Heartbeat::hurry(BatchId cut) {
+void Heartbeat::hurry(BatchId cut, bool is_awaited) {
+  if (is_awaited) awaited_ = std::max(awaited_, cut);
   if (acknowledged_ >= cut || wanted_ >= cut) return;
   wanted_ = std::max(wanted_.value_or(cut), cut);
   link_.changed.notify_all();
@@ -48,27 +50,33 @@ BatchId Heartbeat::position() const {
   return std::max(through_.value_or(BatchId{}), link_.progress.delivered());
 }
 
+void Heartbeat::reach(Cut cut) {
+  Progress& progress = link_.progress;
+  const Gaps parked = progress.exceptions_at(cut.at);
+  cut.exceptions.insert(cut.exceptions.end(), parked.begin(), parked.end());
+  std::erase_if(progress.given_up, [&](const Gap& gap) { return gap.until <= cut.at; });
+  if (cut.exceptions.empty()) progress.whole_cut.reset();
+  // The old watermark is now the peer's only whole cut, so its checkpoints must stay.
+  if (!cut.exceptions.empty() && progress.watermark && progress.watermark->exceptions.empty()) {
+    progress.whole_cut = progress.watermark->batch;
+  }
+  if (cut.batch == acknowledged_) acknowledged_at_ = std::max(acknowledged_at_, cut.at);
+  progress.watermark = std::move(cut);
+  progress.is_first_copy = false;
+}
+
 void Heartbeat::move_watermark() {
   const std::lock_guard lock(link_.mutex);
   Progress& progress = link_.progress;
-  const auto reach = [&progress](Cut cut) {
-    const Gaps parked = progress.exceptions_at(cut.at);
-    cut.exceptions.insert(cut.exceptions.end(), parked.begin(), parked.end());
-    std::erase_if(progress.given_up, [&](const Gap& gap) { return gap.until <= cut.at; });
-    if (cut.exceptions.empty()) progress.whole_cut.reset();
-    // The old watermark is now the peer's only whole cut, so its checkpoints must stay.
-    if (!cut.exceptions.empty() && progress.watermark && progress.watermark->exceptions.empty()) {
-      progress.whole_cut = progress.watermark->batch;
-    }
-    progress.watermark = std::move(cut);
-    progress.is_first_copy = false;
-  };
   if (progress.target && !progress.covers_but_parked(progress.target->batch)) return;
   if (progress.target) reach(*std::exchange(progress.target, std::nullopt));
   // The cut is read under the link's mutex, so that its checkpoints are pinned before any can go.
   const std::optional<Cut> latest = link_.site.cuts.latest();
   if (!latest || progress.has_unnamed_but_parked()) return;
-  if (progress.covers_but_parked(latest->batch)) return reach(*latest);
+  // A cut that the peer took as a proposal has arrived, even if the sender has yet to hear of that.
+  const bool has_arrived = progress.watermark && progress.watermark->batch == latest->batch &&
+                           proposed_ == latest->batch && acknowledged_ == proposed_;
+  if (has_arrived || progress.covers_but_parked(latest->batch)) return reach(*latest);
   progress.target = latest;
 }
 
@@ -78,7 +86,8 @@ bool Heartbeat::is_hurried() const {
   if (!wanted_ || !link_.online || !link_.is_xlfs || !error_.empty()) return false;
   // A peer that is rewinding takes no watermark, however often it is told.
   if (progress.standing && progress.standing->is_rewinding) return false;
-  return progress.covers_but_parked(progress.target ? progress.target->batch : *wanted_);
+  return wanted_ != looked_for_ ||
+         progress.covers_but_parked(progress.target ? progress.target->batch : *wanted_);
 }
 
 void Heartbeat::run(const std::stop_token& stop) {
@@ -89,7 +98,7 @@ void Heartbeat::run(const std::stop_token& stop) {
     }
     name_backlog_first(stop);
     std::unique_lock lock(link_.mutex);
-    const std::optional<BatchId> wanted = wanted_;
+    const std::optional<BatchId> wanted = looked_for_ = wanted_;
     lock.unlock();
     const CutTracker::View view = link_.site.cuts.refresh();
     move_watermark();
@@ -146,7 +155,12 @@ void Heartbeat::add_names(wire::Notice& notice, const CutTracker::View& view) {
 
 Result<bool> Heartbeat::add_timeline(wire::Notice& notice) {
   LocalStore& store = link_.site.store;
-  TimelinePage page = XLFS_TRY(timeline_page_at(store, notice.sender, timeline_.start));
+  TimelinePage page = XLFS_TRY(timeline_page_from(store, notice.sender, timeline_.start));
+  // Only a full page is ever followed by another, so most cuts need no listing.
+  if (page.start() == timeline_.start && page.revision() > timeline_.revision && !page.is_full()) {
+    notice.timeline = std::move(page);
+    return true;
+  }
   if (page.start() == timeline_.start && page.revision() > timeline_.revision) {
     notice.timeline = std::move(page);
   } else {
@@ -154,6 +168,33 @@ Result<bool> Heartbeat::add_timeline(wire::Notice& notice) {
   }
   return !notice.timeline ||
          !XLFS_TRY(timeline_page_after(store, notice.sender, notice.timeline->start()));
+}
+
+std::optional<wire::Proposal> Heartbeat::propose(const Cut& cut, BatchId delivered) {
+  using Kind = Change::Kind;
+  const auto batches = link_.site.store.changes(delivered, kMaxProposedChanges);
+  if (!batches || batches->empty() || batches->back().id < cut.batch) return std::nullopt;
+  wire::Proposal proposal{cut};
+  for (const CommittedBatch& batch : *batches) {
+    for (const Change& change : batch.changes) {
+      if (batch.id > cut.batch || !concerns_peers(batch, change) ||
+          !link_.site.sends(place_of(change)))
+        continue;
+      // No cut shows a checkpoint that has been replaced, and it may never be sent.
+      if (change.kind == Kind::kVersionRemoved && change.is_checkpoint &&
+          batch.writer == Writer::kMount)
+        continue;
+      if ((change.kind != Kind::kVersionAdded && change.kind != Kind::kDeleteMarkerAdded) ||
+          change.version.is_nil())
+        return std::nullopt;
+      std::erase_if(proposal.awaited, [&](const OwedChange& earlier) {
+        return change.kind == Kind::kVersionAdded && earlier.change.is_checkpoint &&
+               earlier.change.inode == change.inode && place_of(earlier.change) == place_of(change);
+      });
+      proposal.awaited.push_back({change, batch.id});
+    }
+  }
+  return proposal;
 }
 
 Result<wire::NoticeReply> Heartbeat::deliver(const wire::Notice& notice) {
@@ -185,12 +226,22 @@ bool Heartbeat::beat(const CutTracker::View& view) {
        acknowledged_ > started_at_)) {
     notice.watermark = progress.watermark;
   }
-  const bool has_new_cut = notice.watermark && notice.watermark->batch != acknowledged_;
+  const std::optional<Cut> target = progress.target;
+  const bool may_propose = target && target->batch > proposed_ && awaited_ > acknowledged_ &&
+                           notice.watermark && target->batch > notice.watermark->batch &&
+                           target->exceptions.empty() && notice.watermark->exceptions.empty() &&
+                           progress.exceptions_at(target->at).empty() && !notice.has_gaps &&
+                           !progress.is_resending() &&
+                           notice.standing.writes_in == notice.standing.term;
+  if (may_propose) proposed_ = target->batch;
+  bool has_new_cut = notice.watermark && notice.watermark->batch != acknowledged_;
   const bool was_failing = !error_.empty();
   const bool is_asked_for = std::exchange(is_due_, false);
   notice.is_first_copy = progress.is_first_copy;
   const std::vector<ParkedChange> parked = progress.parked();
   lock.unlock();
+  if (may_propose && parked.empty()) notice.proposal = propose(*target, notice.delivered);
+  has_new_cut = has_new_cut || notice.proposal;
   notice.parked_count = parked.size();
   if (!parked.empty()) notice.parked_cause = parked.front().cause;
   const SiteStanding& own = notice.standing;
@@ -211,7 +262,10 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   // be read, the watermark is sent all the same.
   const auto has_timeline = has_new_cut ? add_timeline(notice) : true;
   const bool has_more_pages = has_timeline && !*has_timeline;
-  if (has_more_pages) notice.watermark.reset();
+  if (has_more_pages) {
+    notice.watermark.reset();
+    notice.proposal.reset();
+  }
   const auto reply = deliver(notice);
   beaten_ = steady_now();
   if (reply.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut)) {
@@ -227,11 +281,16 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   if (!is_in_step) scanned_ = {};
   through_ = reply->through;
   acknowledged_ = reply->watermark ? std::optional(reply->watermark->batch) : std::nullopt;
+  if (reply->watermark) acknowledged_at_ = reply->watermark->at;
+  const bool is_accepted = notice.proposal && acknowledged_ == target->batch;
+  if (is_accepted && progress.target && progress.target->batch == target->batch)
+    reach(*std::exchange(link_.progress.target, std::nullopt));
   told_complete_ = is_in_step && is_complete;
   timeline_ = reply->timeline;
   told_ = telling;
   link_.site.on_progress();
-  return has_more_pages || !is_in_step || (!is_complete && !notice.names.empty());
+  return has_more_pages || !is_in_step || (is_accepted && wanted_ > acknowledged_) ||
+         (!is_complete && !notice.names.empty());
 }
 
 }  // namespace xlfs

@@ -19,10 +19,13 @@ class Heartbeat {
 
   // The caller of the functions below must hold the link's mutex.
 
-  // Asks for the watermark to move up to `cut` as soon as it can, rather than at the next beat.
-  void hurry(BatchId cut);
+  // Asks for the watermark to move up to `cut` as soon as it can, rather than at the next beat. If
+  // a program waits for that, the cut is proposed to the peer while its data is still on the way.
+  void hurry(BatchId cut, bool is_awaited = false);
   // The last watermark that the peer has stored on its drives.
   std::optional<BatchId> acknowledged() const { return acknowledged_; }
+  // The latest time at which that watermark was all that this site had.
+  Timestamp acknowledged_at() const { return acknowledged_at_; }
   // Asks for the next notice to be sent at once.
   void beat_soon() {
     is_due_ = true;
@@ -38,10 +41,14 @@ class Heartbeat {
  private:
   void run(const std::stop_token& stop);
   void move_watermark();
+  // Needs the link's mutex.
+  void reach(Cut cut);
   bool is_hurried() const;
   // Sends a notice if one is due. Gives whether another should follow at once.
   bool beat(const CutTracker::View& view);
   void add_names(wire::Notice& notice, const CutTracker::View& view);
+  // Gives nothing unless the peer needs only some new versions of files to have `cut`.
+  std::optional<wire::Proposal> propose(const Cut& cut, BatchId delivered);
   // Gives whether the peer will then have all of this site's timeline.
   Result<bool> add_timeline(wire::Notice& notice);
   Result<wire::NoticeReply> deliver(const wire::Notice& notice);
@@ -63,10 +70,16 @@ class Heartbeat {
 
   // The link's mutex guards these.
   std::optional<BatchId> wanted_;
+  // The last cut that a program has waited for, and the last that has been proposed or found unfit.
+  BatchId awaited_{};
+  BatchId proposed_{};
+  // What `wanted_` was when the thread last looked for a new cut.
+  std::optional<BatchId> looked_for_;
   bool is_due_ = false;
   // The last batch whose names the peer has. Absent until the peer has answered.
   std::optional<BatchId> through_;
   std::optional<BatchId> acknowledged_;
+  Timestamp acknowledged_at_;
   std::string error_;
 
   std::jthread thread_;

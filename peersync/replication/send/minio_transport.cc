@@ -245,11 +245,11 @@ class Delivery {
   }
 
   Result<void> send_parts(const OpenVersion& opened, const std::string& upload_id) {
-    const std::vector<http::ByteRange> ranges = upload_ranges(version_);
+    const std::vector<http::ByteRange> ranges = upload_ranges(opened.version);
     XmlWriter list("CompleteMultipartUpload");
     for (size_t i = 0; i < ranges.size(); ++i) {
       const size_t number =
-          ranges.size() == version_.parts.size() ? version_.parts[i].number : i + 1;
+          ranges.size() == opened.version.parts.size() ? opened.version.parts[i].number : i + 1;
       PartsReader bytes(opened.parts, ranges[i]);
       http::ClientRequest put = upload_request("PUT", upload_id);
       put.query["partNumber"] = concat(number);

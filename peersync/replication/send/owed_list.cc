@@ -12,6 +12,13 @@ namespace {
 
 using Kind = Change::Kind;
 
+// A patch counts with its own size, which is what the peer has yet to get.
+OwedChange sized_for_peer(BatchId batch, const Change& change) {
+  OwedChange name{change, batch};
+  name.change.size_bytes = change.patch_bytes.value_or(change.size_bytes);
+  return name;
+}
+
 // The versions' marks say what is owed. The log and the work that is set aside say where to look.
 class Lister {
  public:
@@ -58,7 +65,7 @@ class Lister {
       const Kind kind = marks::is_hidden(*version) ? Kind::kVersionRemoved
                         : version->delete_marker   ? Kind::kDeleteMarkerAdded
                                                    : Kind::kVersionAdded;
-      tell({{kind, place.bucket, place.key, version->id, version->stamp, version->size_bytes},
+      tell({{kind, place.bucket, place.key, version->id, version->stamp, bytes_to_send(*version)},
             batch_at(store_.deployment_id(), *version).value_or(BatchId{}),
             {},
             error == errors_.end() ? "" : error->second});
@@ -102,7 +109,7 @@ class Lister {
           if (!concerns_peers(batch, change) || !is_for_peer(link_, place)) continue;
           if (place.key.empty() || (!walks_ && !errors_.contains(place) &&
                                     XLFS_TRY(stands_for_version(place, change)))) {
-            tell({change, batch.id});
+            tell(sized_for_peer(batch.id, change));
           }
         }
       }
@@ -124,7 +131,7 @@ class Lister {
 }  // namespace
 
 OwedChange name_of(LocalStore& store, BatchId batch, const Change& change) {
-  OwedChange name{change, batch};
+  OwedChange name = sized_for_peer(batch, change);
   if (change.kind != Kind::kVersionUpdated || change.bucket == keys::kSystemBucket) return name;
   if (const auto version = store.stat(change.bucket, change.key, change.version)) {
     name.edit_times = edits::times_in(version->system);

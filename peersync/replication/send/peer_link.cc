@@ -113,12 +113,19 @@ void PeerLink::stop() {
   if (const auto saved = save(); !saved) link_.site.logger.debug(saved.error().message);
 }
 
-// Marks are written in the pauses between transfers, so that they delay none.
+// While there is a backlog, marks are written in the pauses between transfers, so that they delay
+// none. Otherwise they are written at once, when their keys have most likely not been flushed yet.
 void PeerLink::run_upkeep(const std::stop_token& stop) {
   SteadyTime sampled = steady_now();
   SteadyTime saved;
   uint64_t sent_count = 0;
+  BatchId last_batch{};
   while (sleep_unless_stopped(stop, kTick)) {
+    std::unique_lock progress_lock(link_.mutex);
+    const bool keeps_up = link_.progress.cursor >= last_batch && !link_.progress.walk;
+    progress_lock.unlock();
+    last_batch = link_.site.store.last_batch();
+    if (keeps_up) link_.pending_marks.write_all();
     while (link_.traffic.sent_count() == sent_count && !stop.stop_requested() &&
            link_.pending_marks.unwritten_keys() > 0) {
       link_.pending_marks.write_some();
@@ -228,7 +235,7 @@ Result<void> PeerLink::confirm_write(BatchId batch, const Place& scope,
 
 void PeerLink::hurry(BatchId cut) {
   const std::lock_guard lock(link_.mutex);
-  if (is_waited_for()) heartbeat_.hurry(cut);
+  heartbeat_.hurry(cut, is_waited_for());
 }
 
 void PeerLink::await_watermark(BatchId cut, Deadline deadline, const Cancelled& cancelled) {
@@ -262,7 +269,7 @@ std::optional<Result<void>> PeerLink::check_cut(const CutWait& wait, SteadyTime&
     }
     return Result<void>();
   }
-  heartbeat_.hurry(wait.cut);
+  heartbeat_.hurry(wait.cut, true);
   const bool has_too_many_parked =
       progress.exceptions_at(link_.site.clock.now()).size() > kMaxCutExceptions;
   const bool is_stuck = !link_.online || !heartbeat_.error().empty() ||
@@ -363,7 +370,11 @@ void PeerLink::measure_rpo(const CutTracker::View& cuts, std::optional<Timestamp
   const Timestamp now = link_.site.clock.now();
   // The heartbeat moves the watermark only a few times a second.
   const bool has_latest = cuts.latest && progress.covers_but_parked(cuts.latest->batch);
-  const std::optional<Cut>& watermark = has_latest ? cuts.latest : progress.watermark;
+  std::optional<Cut> watermark = has_latest ? cuts.latest : progress.watermark;
+  // An xlfs peer shows a cut only once it has been told of it.
+  if (const auto told = heartbeat_.acknowledged();
+      link_.is_xlfs && watermark && told && *told < watermark->batch)
+    watermark = {*told, heartbeat_.acknowledged_at()};
   if (watermark) {
     if (watermark->at != Timestamp()) status.watermark = watermark->at;
     Timestamp exposed_since =

@@ -45,7 +45,7 @@ class PeerLink {
   // Waits until the peer holds all that was committed up to `batch`. False if `deadline` passes.
   bool wait_for(BatchId batch, SteadyTime deadline);
   BatchId superseded_until();
-  // Asks for the watermark to move up to `cut` as soon as it can, if writes wait for this peer.
+  // Asks for the watermark to move up to `cut` as soon as it can.
   void hurry(BatchId cut);
   // Waits for an xlfs peer to store a watermark at `cut`, unless something stands in the way.
   void await_watermark(BatchId cut, Deadline deadline, const Cancelled& cancelled);

@@ -201,6 +201,10 @@ class Reconciler {
     const bool resends_current = is_xlfs_ && std::any_of(current, history.end(), is_passed_on);
     std::map<VersionId, Timestamp> vanished = work.removals;
     std::set<PartId> earlier_parts;
+    const auto has_content = [](const ObjectVersion& entry) { return !entry.content.is_nil(); };
+    const auto known = std::ranges::any_of(history, has_content)
+                           ? std::make_shared<std::vector<KnownVersion>>()
+                           : nullptr;
     for (auto version = history.rbegin(); version != history.rend(); ++version) {
       vanished.erase(version->id);
       bool shares_parts = version->system.contains(keys::kSource);
@@ -214,11 +218,14 @@ class Reconciler {
         if (!is_owed && mark != marks::kDiscarded) state.arrived.insert(version->stamp);
         const bool is_resent = work.resent.contains(version->id) ||
                                (is_current && resends_current && mark == marks::kReplica);
+        if (known && mark != marks::kDiscarded && version->size_bytes > 0)
+          known->push_back({version->id, version->stamp, content_of(*version)});
         if (!is_wanted || (!is_owed && !is_resent)) continue;
         XLFS_TRY(queue_earlier_states(i, *version));
         Shipment& shipment = queue(i, std::move(*version), false, shares_parts);
         shipment.is_resent = !is_owed && mark != marks::kDiscarded;
         shipment.is_current = is_current;
+        if (has_content(shipment.version)) shipment.known = known;
       } else if (!is_owed) {
         continue;
       } else if (!is_wanted) {
@@ -330,7 +337,7 @@ class Reconciler {
       link_.traffic.count_delivery();
       if (shipment.is_resent) return;
       link_.pending_marks.record(works_[i].place, shipment.version, true);
-      const uint64_t size_bytes = shipment.is_removal ? 0 : shipment.version.size_bytes;
+      const uint64_t size_bytes = shipment.is_removal ? 0 : bytes_to_send(shipment.version);
       link_.lag.count_arrival(shipment.bucket, size_bytes, written_at(works_[i], shipment));
       delivered_ += {1, size_bytes};
       return;

@@ -12,6 +12,9 @@ constexpr size_t kChangesPerRound = 512;
 constexpr size_t kChangesReadAhead = 16 * kChangesPerRound;
 constexpr auto kWalkAgain = 10min;
 constexpr auto kWarnEvery = 10s;
+// A batch can be read, and so offered, a moment before it counts as the last. Only the mount makes
+// checkpoints, one batch at a time, but that batch may be in a group with this many others.
+constexpr uint64_t kBatchesBeingApplied = 64;
 
 }  // namespace
 
@@ -20,6 +23,7 @@ Sender::Sender(LinkContext& link, Presence& presence)
       store_(link.site.store),
       presence_(presence),
       tally_(store_, link.progress.cursor),
+      offered_until_(store_.last_batch()),
       cursor_to_save_(link.progress.cursor),
       skipped_until_(link.progress.cursor) {}
 
@@ -30,6 +34,18 @@ void Sender::start() {
 void Sender::wake() {
   const std::lock_guard lock(link_.mutex);
   if (!std::exchange(woken_, true)) link_.changed.notify_all();
+}
+
+std::optional<Sender::Silence> Sender::keep_silent() {
+  if (link_.online) return std::nullopt;
+  std::unique_lock offering(offering_, std::try_to_lock);
+  if (!offering) return std::nullopt;
+  const BatchId last = store_.last_batch();
+  const std::lock_guard lock(link_.mutex);
+  // The bound is set at the first silence after an attempt.
+  if (offered_until_ == kNoBatch)
+    offered_until_ = BatchId{static_cast<uint64_t>(last) + kBatchesBeingApplied};
+  return Silence{std::move(offering), offered_until_};
 }
 
 void Sender::run_quick_lane(const std::stop_token& stop) {
@@ -81,12 +97,15 @@ void Sender::run_slow_lane(const std::stop_token& stop, size_t index) {
 }
 
 std::optional<std::vector<Verdict>> Sender::attempt(std::span<const Work> works, Pace pace) {
+  std::shared_lock offering(offering_);
   Reconciliation done = reconcile(link_, works, pace);
-  if (done.superseded) {
+  {
     const BatchId until = store_.last_batch();
     const std::lock_guard lock(link_.mutex);
-    superseded_until_ = std::max(superseded_until_, until);
+    offered_until_ = kNoBatch;
+    if (done.superseded) superseded_until_ = std::max(superseded_until_, until);
   }
+  offering.unlock();
   const auto has_failed = [](const Verdict& one) { return one.kind == Verdict::Kind::kFailed; };
   const auto failed = std::ranges::find_if(done.verdicts, has_failed);
   if (failed == done.verdicts.end()) return std::move(done.verdicts);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <shared_mutex>
 #include <thread>
 
 #include "peersync/replication/send/presence.h"
@@ -23,6 +24,14 @@ class Sender {
   // Retries a key at once if it is set aside. Otherwise sets it aside if any of `versions` is owed
   // and the cursor is not about to reach that version in the log.
   void requeue(const Place& place, std::span<const ObjectVersion> versions);
+  // While this lives, nothing is offered to the peer.
+  struct Silence {
+    std::unique_lock<std::shared_mutex> lock;
+    // No version of a later batch has ever been offered.
+    BatchId offered_until{};
+  };
+  // Empty unless the peer is away, and no transfer is still failing.
+  std::optional<Silence> keep_silent();
   // Adds what lies past the cursor to the counts. False if the log could not be read.
   bool count_unread(PeerStatus& status) { return tally_.describe(status); }
 
@@ -60,6 +69,11 @@ class Sender {
   LocalStore& store_;
   Presence& presence_;
   LogTally tally_;
+
+  // Each attempt holds this shared. It is taken before the link's mutex.
+  std::shared_mutex offering_;
+  // As in Silence, or kNoBatch after an attempt. The link's mutex guards it.
+  BatchId offered_until_;
 
   // Only the quick lane uses these.
   SteadyTime next_walk_;

@@ -4,6 +4,13 @@
 
 namespace xlfs {
 
+// A version that the peer has, or is about to be sent, so that a later one can go as a patch to it.
+struct KnownVersion {
+  VersionId id;
+  Timestamp stamp;
+  ContentId content;
+};
+
 // One version, or the removal of one, on its way to a peer.
 struct Shipment {
   enum class Outcome {
@@ -26,6 +33,8 @@ struct Shipment {
   bool is_current = false;
   // This site's standing when the version was chosen. A promotion since then must stop the version.
   SiteStanding standing;
+  // Those of its key, oldest first. Set only if the version has a content id.
+  std::shared_ptr<const std::vector<KnownVersion>> known;
 
   Outcome outcome = Outcome::kFailed;
   Error error{ErrorCode::kUnavailable, "it was not tried"};

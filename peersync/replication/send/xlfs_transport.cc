@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <set>
 
-#include "peersync/protocol/part_streams.h"
 #include "peersync/replication/send/transport.h"
+#include "peersync/replication/send/version_forms.h"
+#include "peersync/replication/wire/compression.h"
 #include "peersync/replication/wire/wire.h"
 
 namespace xlfs {
@@ -12,6 +13,8 @@ using wire::Answer;
 
 // Up to this much of a version travels inside an offer.
 constexpr uint64_t kInlineBytes = kMiB;
+// The pack of a patch is always new to the peer, so more of it does.
+constexpr uint64_t kInlinePackBytes = 4 * kMiB;
 constexpr uint64_t kOfferBytes = 8 * kMiB;
 constexpr size_t kOfferEntries = 512;
 // Each offer costs the peer a flush, so smaller shares are slower.
@@ -28,7 +31,11 @@ struct Attempt {
   uint64_t missing_bytes = 0;
   int fruitless_offers = 0;
   // Keeps the version open, so that a long transfer ends even if the version is replaced meanwhile.
-  std::shared_ptr<const OpenVersion> pinned;
+  std::optional<VersionForms> forms;
+  // How the version is being offered. Until it has been opened, that is by the ids of its parts.
+  std::optional<VersionForm> form;
+  // Whether an earlier version of its key was still on its way when this one was offered.
+  bool followed_another = false;
 };
 
 uint64_t weight_of(const wire::Entry& entry) {
@@ -52,9 +59,15 @@ class Exchange {
 
   void run(std::span<Shipment> shipments) {
     std::vector<Attempt> attempts;
-    for (Shipment& shipment : shipments) attempts.push_back({&shipment});
+    for (Shipment& shipment : shipments) {
+      Attempt& attempt = attempts.emplace_back(Attempt{&shipment});
+      // A checkpoint is replaced within a second or two, which may be before its turn.
+      if (!shipment.is_removal && shipment.version.system.contains(keys::kCheckpoint))
+        std::ignore = open(attempt);
+    }
     while (!attempts.empty()) {
       uploaded_.clear();
+      last_offered_ = nullptr;
       round_began_ = steady_now();
       for (Attempt& attempt : attempts) add(std::move(attempt));
       flush();
@@ -63,16 +76,36 @@ class Exchange {
   }
 
  private:
+  static bool has_same_key(const Shipment* a, const Shipment& b) {
+    return a != nullptr && a->key == b.key && a->bucket == b.bucket;
+  }
+
   void add(Attempt attempt) {
+    Shipment& shipment = *attempt.shipment;
     auto entry = broken_ ? *broken_ : prepare(attempt);
-    if (!entry) return attempt.shipment->fail(entry.error());
-    offer_bytes_ += weight_of(*entry);
-    offer_.entries.push_back(entry.take());
+    if (!entry) return shipment.fail(entry.error());
+    if (!*entry) return leave_to_slow_lane(shipment);
+    attempt.followed_another = has_same_key(std::exchange(last_offered_, &shipment), shipment);
+    offer_bytes_ += weight_of(**entry);
+    offer_.entries.push_back(std::move(**entry));
     offered_.push_back(std::move(attempt));
     if (offer_bytes_ >= most_offer_bytes_ || offered_.size() >= kOfferEntries) flush();
   }
 
-  Result<wire::Entry> prepare(Attempt& attempt) {
+  void leave_to_slow_lane(Shipment& shipment) {
+    shipment.outcome = Shipment::Outcome::kTooSlow;
+    slow_keys_.insert({shipment.bucket, shipment.key});
+  }
+
+  Result<void> open(Attempt& attempt) {
+    if (!attempt.forms)
+      attempt.forms.emplace(store_, *attempt.shipment,
+                            XLFS_TRY(open_shipment(store_, *attempt.shipment)));
+    return {};
+  }
+
+  // Gives nothing if the version must be left to the slow lane.
+  Result<std::optional<wire::Entry>> prepare(Attempt& attempt) {
     const Shipment& shipment = *attempt.shipment;
     wire::Entry entry = wire::entry_for(shipment.bucket, shipment.key, shipment.version);
     entry.is_current = shipment.is_current;
@@ -83,71 +116,97 @@ class Exchange {
     }
     const bool plainly_new = !shipment.shares_parts && !shipment.is_resent &&
                              shipment.version.size_bytes <= kInlineBytes;
-    if (entry.parts.empty() || (!attempt.missing && !plainly_new)) return entry;
+    // The peer most likely has a version that is resent, and then never looks at its parts.
+    const bool needs_form =
+        attempt.missing || plainly_new || (shipment.known && !shipment.is_resent);
+    if (entry.parts.empty() || !needs_form) return entry;
+    if (shipment.known && slow_keys_.contains({shipment.bucket, shipment.key})) return std::nullopt;
 
-    auto opened = attempt.pinned;
-    if (!opened) opened = XLFS_TRY(open_shipment(store_, shipment));
-    if (attempt.missing_bytes > kInlineBytes) {
-      attempt.pinned = opened;
-      XLFS_TRY(upload_missing(*opened, *attempt.missing));
-      return entry;
+    XLFS_TRY(open(attempt));
+    if (!attempt.form) {
+      attempt.form = XLFS_TRY(attempt.forms->next(pace_));
+      if (!attempt.form) return std::nullopt;
+      // What the peer lacked of another form says nothing of this one.
+      if (shipment.known) {
+        attempt.missing.reset();
+        attempt.missing_bytes = 0;
+      }
     }
-    auto next = entry.parts.begin();
-    for (const PartPtr& part : opened->parts) {
-      if (part->size_bytes() == 0) continue;
-      if (next == entry.parts.end() || next->info.size_bytes != part->size_bytes()) {
-        return Error(ErrorCode::kCorrupt, "the version's parts differ from its metadata");
-      }
-      const PartId& id = next->info.id;
-      if (!id.is_nil() && (!attempt.missing || attempt.missing->contains(id))) {
-        XLFS_TRY(part->read(0, next->bytes.emplace(part->size_bytes(), '\0')));
-      }
-      ++next;
+    const VersionForm& form = *attempt.form;
+    const bool uploads = attempt.missing_bytes > kInlineBytes;
+    if (uploads) XLFS_TRY(upload_missing(shipment, form, *attempt.missing));
+    entry.patch = form.patch;
+    entry.parts.clear();
+    for (size_t i = 0; i < form.parts.size(); ++i) {
+      const PartInfo& info = form.infos[i];
+      wire::PartEntry& part = entry.parts.emplace_back(wire::PartEntry{info});
+      const bool is_small_pack =
+          form.patch && i + 1 == form.parts.size() && info.size_bytes <= kInlinePackBytes;
+      const bool is_wanted =
+          attempt.missing ? !uploads && attempt.missing->contains(info.id) : plainly_new;
+      if (is_small_pack || (is_wanted && !info.id.is_nil()))
+        XLFS_TRY(form.parts[i]->read(0, part.bytes.emplace(info.size_bytes, '\0')));
+    }
+    // A small version is opened again if need be, so that an offer's are not all in memory twice.
+    if (!uploads && !shipment.known && !shipment.version.system.contains(keys::kCheckpoint)) {
+      attempt.form.reset();
+      attempt.forms.reset();
     }
     return entry;
   }
 
-  Result<void> upload_missing(const OpenVersion& opened, const std::set<PartId>& missing) {
-    const std::vector<PartInfo>& parts = opened.version.parts;
-    const auto present = std::ranges::find_if(parts, [&](const PartInfo& part) {
-      return part.size_bytes > 0 && !part.id.is_nil() && !missing.contains(part.id);
+  Result<void> upload_missing(const Shipment& shipment, const VersionForm& form,
+                              const std::set<PartId>& missing) {
+    const auto present = std::ranges::find_if(form.infos, [&](const PartInfo& part) {
+      return !part.id.is_nil() && !missing.contains(part.id);
     });
     std::optional<PartId> like;
-    if (present != parts.end()) like = present->id;
-    for (size_t i = 0; i < parts.size(); ++i) {
-      if (!missing.contains(parts[i].id)) continue;
-      if (!uploaded_.contains(parts[i].id)) XLFS_TRY(upload(opened, i, like));
-      like = like.value_or(parts[i].id);
+    if (present != form.infos.end()) like = present->id;
+    for (size_t i = 0; i < form.infos.size(); ++i) {
+      const PartInfo& info = form.infos[i];
+      if (!missing.contains(info.id)) continue;
+      if (!uploaded_.contains(info.id))
+        XLFS_TRY(upload(shipment.version, info, form.parts[i], like));
+      if (!like || !is_kept_by_peer(*like, form)) like = info.id;
       if (steady_now() - round_began_ > kOfferAgainAfter) break;
     }
     return {};
   }
 
-  Result<void> upload(const OpenVersion& opened, size_t index, const std::optional<PartId>& like) {
-    const PartPtr& part = opened.parts[index];
-    const auto& [number, size_bytes, id] = opened.version.parts[index];
-    PartsReader bytes({part}, {0, part->size_bytes()});
-    http::ClientRequest request{.method = "PUT",
-                                .path = std::string(wire::kPartPath),
-                                .query = {{"id", id.str()}},
-                                .stream = &bytes,
-                                .stream_bytes = part->size_bytes()};
+  // A pack that came inside an offer does not wait on the peer, so no part can be laid out like it.
+  static bool is_kept_by_peer(const PartId& id, const VersionForm& form) {
+    return !form.patch || id != form.infos.back().id;
+  }
+
+  Result<void> upload(const ObjectVersion& version, const PartInfo& info, const PartPtr& part,
+                      const std::optional<PartId>& like) {
+    wire::CompressingReader bytes = XLFS_TRY(wire::CompressingReader::open(part));
+    http::ClientRequest request{
+        .method = "PUT",
+        .path = std::string(wire::kPartPath),
+        .query = {{"id", info.id.str()},
+                  {std::string(wire::kPlainSizeParameter), concat(info.size_bytes)}},
+        .stream = &bytes,
+        .stream_bytes = bytes.size_bytes()};
     if (like) request.query["like"] = like->str();
-    if (is_encrypted(opened.version)) {
+    if (is_encrypted(version)) {
       const bool is_multipart =
-          value_of(opened.version.user, keys::kEtag).find('-') != std::string_view::npos;
-      request.query["encrypt"] = concat(is_multipart ? number : 0);
+          value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
+      request.query["encrypt"] = concat(is_multipart ? info.number : 0);
     }
     XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
-    uploaded_.insert(id);
+    uploaded_.insert(info.id);
     return {};
   }
 
   Result<std::vector<Answer>> send_offer() {
-    http::ClientRequest request{.method = "POST",
-                                .path = std::string(wire::kVersionsPath),
-                                .body = wire::encode(offer_),
-                                .stall_timeout = 2min};
+    const std::string plain = wire::encode(offer_);
+    http::ClientRequest request{
+        .method = "POST",
+        .path = std::string(wire::kVersionsPath),
+        .query = {{std::string(wire::kPlainSizeParameter), concat(plain.size())}},
+        .body = wire::compress(plain),
+        .stall_timeout = 2min};
     set_term_headers(request.headers, offered_.front().shipment->standing);
     const auto reply = XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
     auto answers = XLFS_TRY(wire::decode_answers(reply.body));
@@ -188,6 +247,13 @@ class Exchange {
       case Answer::Kind::kStranded:
       case Answer::Kind::kRefused:
         return shipment.fail({ErrorCode::kIo, "the peer refused it: ", answer.reason});
+      case Answer::Kind::kBaseMissing:
+        if (!entry.patch)
+          return shipment.fail(invalid("the peer asks for the base of a version that has none"));
+        // The base may only be late, if it was on its way too.
+        if (!attempt.followed_another) attempt.form.reset();
+        unfinished_.push_back(std::move(attempt));
+        return;
       case Answer::Kind::kPartsMissing:
         break;
     }
@@ -200,7 +266,7 @@ class Exchange {
       }
     }
     if (pace_ == Pace::kQuick && attempt.missing_bytes > kInlineBytes) {
-      shipment.outcome = Shipment::Outcome::kTooSlow;
+      leave_to_slow_lane(shipment);
     } else if (attempt.missing_bytes >= before &&
                ++attempt.fruitless_offers > kMaxFruitlessOffers) {
       shipment.fail({ErrorCode::kIo, "the peer keeps losing the parts that it is sent"});
@@ -219,6 +285,9 @@ class Exchange {
   std::vector<Attempt> offered_;
   std::vector<Attempt> unfinished_;
   std::set<PartId> uploaded_;
+  // The shipment that was offered last in this round, and the keys that need the slow lane.
+  const Shipment* last_offered_ = nullptr;
+  std::set<Place> slow_keys_;
   SteadyTime round_began_;
   std::optional<Error> broken_;
 };

@@ -2,11 +2,14 @@
 
 #include "engine/meta/metadata_codec.h"
 #include "peersync/replication/wire/field_codec.h"
+#include "peersync/replication/wire/tagged_fields.h"
 #include "peersync/replication/wire/wire.h"
 
 namespace xlfs::wire {
 
 using namespace fields;
+
+constexpr uint64_t kProposalTag = 2;
 
 void put_names(Encoder& out, std::span<const OwedChange> names) {
   out.number(names.size());
@@ -44,6 +47,14 @@ std::string encode(const Notice& notice) {
   put_standing(out, notice.standing);
   out.flag(notice.is_first_copy).number(notice.parked_count).bytes(notice.parked_cause);
   out.bytes(notice.timeline ? notice.timeline->encode() : "");
+  TaggedFields tagged;
+  if (notice.proposal) {
+    Encoder proposal;
+    put(proposal, notice.proposal->cut);
+    put_names(proposal, notice.proposal->awaited);
+    tagged[kProposalTag] = proposal.take();
+  }
+  put_tagged(out, tagged);
   return out.take();
 }
 
@@ -62,6 +73,11 @@ Result<Notice> decode_notice(std::string_view message) {
   notice.parked_cause = in.bytes();
   if (const std::string_view page = in.bytes(); !page.empty())
     notice.timeline = XLFS_TRY(TimelinePage::decode(page));
+  for (const auto& [tag, bytes] : XLFS_TRY(take_tagged(in, {kProposalTag}))) {
+    Decoder proposal(bytes);
+    notice.proposal = {{take_batch(proposal), proposal.time()}, take_names(proposal)};
+    XLFS_TRY(check_end(proposal));
+  }
   XLFS_TRY(check_end(in));
   return notice;
 }
@@ -71,6 +87,7 @@ std::string encode(const NoticeReply& reply) {
   out.number(kFormat);
   put_all(out, reply.now, reply.through, reply.watermark, reply.timeline.start);
   put_standing(out.number(reply.timeline.revision), reply.standing);
+  put_tagged(out);
   return out.take();
 }
 
@@ -82,6 +99,7 @@ Result<NoticeReply> decode_notice_reply(std::string_view message) {
                     take_optional_cut(in),
                     {in.time(), in.number()},
                     take_standing(in)};
+  XLFS_TRY(take_tagged(in));
   XLFS_TRY(check_end(in));
   return reply;
 }

@@ -12,6 +12,13 @@ namespace xlfs::wire {
 
 constexpr std::string_view kNoticePath = "/minio/xlfs/peer/v2/notice";
 
+// A cut whose data is on its way, in a call of its own. The receiver takes the cut as the watermark
+// once it has these versions, which saves a waiting fsync a second round trip.
+struct Proposal {
+  Cut cut;
+  std::vector<OwedChange> awaited;
+};
+
 struct Notice {
   Uuid sender;
   Uuid receiver;
@@ -37,6 +44,7 @@ struct Notice {
   std::string parked_cause;
   // A page of the sender's timeline that the receiver lacks.
   std::optional<TimelinePage> timeline;
+  std::optional<Proposal> proposal;
 };
 
 // Identifies the newest page that a site has of another site's timeline.

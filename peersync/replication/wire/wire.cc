@@ -4,12 +4,41 @@
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
 #include "peersync/replication/wire/field_codec.h"
+#include "peersync/replication/wire/tagged_fields.h"
 #include "peersync/replication/wire/version_edits.h"
 
 namespace xlfs::wire {
 namespace {
 
 using namespace fields;
+
+enum EntryTag : uint64_t { kPatchTag = 1, kContentTag = 2 };
+
+TaggedFields tagged_fields_of(const Entry& entry) {
+  TaggedFields tagged;
+  if (!entry.content.is_nil()) tagged[kContentTag] = entry.content.bytes();
+  if (entry.patch) {
+    Encoder out;
+    out.number(entry.patch->size_bytes)
+        .number(entry.patch->data_bytes)
+        .number(entry.patch->bases.size());
+    for (const ContentId& base : entry.patch->bases) put(out, base);
+    tagged[kPatchTag] = out.take();
+  }
+  return tagged;
+}
+
+Result<void> take_tagged_fields(Decoder& outer, Entry& entry) {
+  const TaggedFields tagged = XLFS_TRY(take_tagged(outer, {kPatchTag, kContentTag}));
+  if (tagged.contains(kContentTag))
+    entry.content = {Uuid::from_bytes(tagged.at(kContentTag)).value_or(Uuid())};
+  if (!tagged.contains(kPatchTag)) return {};
+  Decoder in(tagged.at(kPatchTag));
+  entry.patch = {in.up_to(kMaxObjectBytes), in.up_to(kMaxObjectBytes)};
+  for (size_t left = in.count(); left > 0 && in.ok(); --left)
+    entry.patch->bases.push_back({in.uuid()});
+  return check_end(in);
+}
 
 std::vector<PartEntry> take_parts(Decoder& in) {
   std::vector<PartEntry> parts;
@@ -55,6 +84,7 @@ Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersi
   }
   if (is_encrypted(version)) entry.system.emplace(kEncryptedKey, "1");
   marks::erase_all(entry.user, entry.system);
+  entry.content = version.content;
   for (const PartInfo& part : version.parts) {
     if (part.size_bytes > 0) entry.parts.push_back({part});
   }
@@ -76,7 +106,9 @@ std::string encode(const Offer& offer) {
       if (part.bytes) out.bytes(*part.bytes);
     }
     out.flag(entry.is_current);
+    put_tagged(out, tagged_fields_of(entry));
   }
+  put_tagged(out);
   return out.take();
 }
 
@@ -95,7 +127,9 @@ Result<Offer> decode_offer(std::string_view message) {
     entry.system = decode_metadata(in);
     entry.parts = take_parts(in);
     entry.is_current = in.flag();
+    XLFS_TRY(take_tagged_fields(in, entry));
   }
+  XLFS_TRY(take_tagged(in));
   XLFS_TRY(check_end(in));
   return offer;
 }
@@ -108,6 +142,7 @@ std::string encode(std::span<const Answer> answers) {
     out.number(answer.missing.size());
     for (const size_t index : answer.missing) out.number(index);
   }
+  put_tagged(out);
   return out.take();
 }
 
@@ -116,11 +151,12 @@ Result<std::vector<Answer>> decode_answers(std::string_view message) {
   XLFS_TRY(check_format(in));
   std::vector<Answer> answers(in.up_to(kMaxEntries));
   for (Answer& answer : answers) {
-    answer.kind = in.up_to(Answer::Kind::kStranded);
+    answer.kind = in.up_to(Answer::Kind::kBaseMissing);
     answer.reason = in.bytes();
     answer.missing.resize(in.up_to(kMaxParts));
     for (size_t& index : answer.missing) index = in.up_to(kMaxParts);
   }
+  XLFS_TRY(take_tagged(in));
   XLFS_TRY(check_end(in));
   return answers;
 }

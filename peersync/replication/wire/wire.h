@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engine/api/batch.h"
 #include "engine/api/object.h"
 #include "engine/base/codec.h"
 
@@ -9,9 +10,9 @@
 //
 // A sender offers versions as entries, which name their parts by id. The receiver answers for each
 // entry, and the sender supplies only the parts that the receiver lacks, so an offer can safely be
-// repeated. Notices (notice.h) announce changes ahead of their data. Every call is encrypted
-// (sealed_call.h) with a secret that only the two sites know (pair_secrets.h), and carries the
-// caller's term (terms.h).
+// repeated. A version that changes an earlier one goes as a patch. Notices (notice.h) announce
+// changes ahead of their data. Every call is encrypted (sealed_call.h) with a secret that only the
+// two sites know (pair_secrets.h), and carries the caller's term (terms.h).
 namespace xlfs::wire {
 
 constexpr uint64_t kFormat = 2;
@@ -42,6 +43,10 @@ struct Entry {
   std::vector<PartEntry> parts;
   // Whether the version is the key's current one on the sender.
   bool is_current = false;
+  // As ObjectVersion::content.
+  ContentId content;
+  // Set if `parts` are those of a patch. It has no sources: the receiver finds the bases.
+  std::optional<Patch> patch;
 };
 
 struct Offer {
@@ -51,7 +56,8 @@ struct Offer {
 
 // What became of one entry.
 struct Answer {
-  // The last two are verdicts of a term's judge, which has removed the version, or never had it.
+  // kGone and kStranded are verdicts of a term's judge, which has removed the version, or never had
+  // it.
   enum class Kind : uint8_t {
     kStored = 0,
     kPartsMissing = 1,
@@ -59,7 +65,8 @@ struct Answer {
     kRefused = 3,
     kNoRoom = 4,
     kGone = 5,
-    kStranded = 6
+    kStranded = 6,
+    kBaseMissing = 7
   };
 
   Kind kind = Kind::kStored;

@@ -28,7 +28,13 @@ Place place_of(const Change& change) {
 }
 
 Tally tally_of(const Change& change) {
-  return {1, change.kind == Change::Kind::kVersionAdded ? change.size_bytes : 0};
+  return {1, change.kind == Change::Kind::kVersionAdded
+                 ? change.patch_bytes.value_or(change.size_bytes)
+                 : 0};
+}
+
+uint64_t bytes_to_send(const ObjectVersion& version) {
+  return version.patch ? version.patch->own_bytes : version.size_bytes;
 }
 
 std::optional<BatchId> batch_at(const Uuid& site, const ObjectVersion& version) {

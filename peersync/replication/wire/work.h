@@ -60,8 +60,9 @@ constexpr std::string_view kPassedOnNote = "passed on";
 // Whether a peer needs to hear of this change.
 bool concerns_peers(const CommittedBatch& batch, const Change& change);
 Place place_of(const Change& change);
-// Counts one change, with the size of the version that it adds, if any.
+// Counts one change, with the size of the version or the patch that it adds, if any.
 Tally tally_of(const Change& change);
+uint64_t bytes_to_send(const ObjectVersion& version);
 // Gives one Work for each place that the batches change, in the order of first mention.
 std::vector<Work> work_in(std::span<const CommittedBatch> batches);
 

@@ -43,9 +43,12 @@ class Postgres:
         wait_until(lambda: self.run("pg_isready", check=False).returncode == 0, timeout=90)
         return server
 
+    def query(self, text):
+        return self.run("psql", "-XAtc", text).stdout.strip()
+
     def pgbench_books(self):
         """How many of pgbench's transactions it holds, and whether they add up."""
         query = """SELECT count(*), sum(delta) = (SELECT sum(abalance) FROM pgbench_accounts)
                    FROM pgbench_history"""
-        count, balanced = self.run("psql", "-XAtc", query).stdout.strip().split("|")
+        count, balanced = self.query(query).split("|")
         return int(count), balanced == "t"

@@ -15,7 +15,8 @@ class TestServer final : public SharedStore {
   static constexpr size_t kMaxKeyBytes = 1024;
   static constexpr size_t kMaxMetadataBytes = 2048;
 
-  TestServer(TestStore& drives, uint64_t seed) : drives_(drives), random_(seed) {}
+  TestServer(TestStore& drives, uint64_t seed)
+      : drives_(drives), random_(seed), takes_patches_(seed % 2 == 0) {}
 
   void set_reachable(bool reachable) { reachable_ = reachable; }
   // The next batch breaks off at some point, perhaps after its last operation.
@@ -25,6 +26,7 @@ class TestServer final : public SharedStore {
 
   std::chrono::milliseconds freshness() const override { return std::chrono::seconds(1); }
   Result<void> refresh(std::string_view, std::string_view, Next) override { return reach(); }
+  bool takes_patches() const override { return takes_patches_; }
   Result<void> recover() override { return {}; }
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key) override {
     const auto version = stat(bucket, key);
@@ -85,6 +87,7 @@ class TestServer final : public SharedStore {
 
   TestStore& drives_;
   std::mt19937_64 random_;
+  const bool takes_patches_;
   std::atomic<bool> reachable_ = true;
   bool breaks_ = false;
   bool is_full_ = false;

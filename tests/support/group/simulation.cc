@@ -82,9 +82,13 @@ Step Simulation::random_call(const TreeImage& tree) {
   Step call{.kind = kKinds.at(pick(kKinds.size()))};
   call.path = call.kind == Kind::kCreate || call.kind == Kind::kMkdir ? fresh() : known();
   call.other = call.kind == Kind::kExchange ? known() : fresh();
-  call.number = call.kind == Kind::kChmod ? pick(01000) : pick(100);
-  if (call.kind == Kind::kWrite)
-    call.bytes = pattern_bytes(pick(40) == 0 ? 1200000 : 8 + pick(100), random_());
+  // Many files are large enough for a small write to be stored as a patch.
+  const size_t scale = pick(3) == 0 ? 1000 : 1;
+  call.number = call.kind == Kind::kChmod ? pick(01000) : pick(100 * scale);
+  if (call.kind == Kind::kWrite) {
+    const size_t size = pick(40) == 0 ? 1200000 : pick(8) == 0 ? 300000 : 8 + pick(100);
+    call.bytes = pattern_bytes(size, random_());
+  }
   return call;
 }
 
@@ -111,7 +115,9 @@ Result<void> Simulation::run_program(Reign& reign) {
   } else if (choice < 15 && !open.empty()) {
     note("write to an open file",
          mount.files()
-             .data.write(open[pick(open.size())], pick(50), pattern_bytes(16, random_()))
+             .data
+             .write(open[pick(open.size())], pick(50) * (1 + pick(2) * 2000),
+                    pattern_bytes(16, random_()))
              .ok());
   } else if (choice < 16 && !open.empty()) {
     mount.files().data.release(open.back(), true);
@@ -129,6 +135,18 @@ Result<void> Simulation::run_program(Reign& reign) {
     note("fsync", true);
   }
   return record(reign);
+}
+
+// A fold may fail too, and must then change nothing.
+void Simulation::fold(SimulatedSite& site) {
+  const bool folds_all = pick(3) == 0;
+  tell(site.name() + (folds_all ? " folds everything" : " merges and folds what is due"));
+  coverage_.patched_files += site.store().status().unfolded.files;
+  if (!folds_all) std::ignore = site.store().maintain();
+  for (const auto& [path, line] : folds_all ? reigns_.back().states.back().second : TreeImage()) {
+    std::ignore = site.store().fold_oldest(TestSite::kBucket, path);
+  }
+  if (folds_all) std::ignore = site.store().fold_all({});
 }
 
 void Simulation::set_link(size_t a, size_t b, bool is_up) {
@@ -206,7 +224,9 @@ Result<void> Simulation::step() {
   if (!chosen.is_up()) return choice < 30 ? start_site(site) : Result<void>();
 
   if (choice < 62 && reign != nullptr) return run_program(*reign);
-  if (choice < 68) {
+  if (choice < 64) {
+    fold(chosen);
+  } else if (choice < 68) {
     // Gives replication a turn, whether or not it can finish.
     std::ignore = chosen.replicator().wait_for(chosen.store().last_batch(),
                                                std::chrono::steady_clock::now() + 50ms, {});

@@ -28,6 +28,7 @@ class Simulation {
     uint64_t pasts_refused = 0;
     uint64_t promotions = 0;
     uint64_t stranded_writes = 0;
+    uint64_t patched_files = 0;
   };
   const Coverage& coverage() const { return coverage_; }
 
@@ -60,6 +61,7 @@ class Simulation {
   Result<void> run_program(Reign& reign);
   Step random_call(const TreeImage& tree);
   Result<void> record(Reign& reign);
+  void fold(SimulatedSite& site);
   void set_link(size_t a, size_t b, bool is_up);
   void end_site(size_t site, SimulatedSite::End how);
   Result<void> start_site(size_t site);

@@ -1,8 +1,8 @@
-#include "fusefs/journal/part_layout.h"
-
 #include <doctest/doctest.h>
 
 #include <random>
+
+#include "fusefs/journal/file_parts.h"
 
 namespace xlfs {
 namespace {

@@ -23,11 +23,14 @@ TEST_CASE("sites keep their promises through faults, promotions and returns in a
     total.pasts_refused += simulation.coverage().pasts_refused;
     total.promotions += simulation.coverage().promotions;
     total.stranded_writes += simulation.coverage().stranded_writes;
+    total.patched_files += simulation.coverage().patched_files;
   }
   MESSAGE(concat(total.pasts_compared, " past states compared, ", total.pasts_refused, " refused, ",
-                 total.promotions, " promotions, ", total.stranded_writes, " stranded writes"));
+                 total.promotions, " promotions, ", total.stranded_writes, " stranded writes, ",
+                 total.patched_files, " patched files"));
   CHECK(total.pasts_compared > total.pasts_refused);
   CHECK(total.promotions > 0);
+  CHECK(total.patched_files > 0);
 }
 
 }  // namespace

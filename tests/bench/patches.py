@@ -1,0 +1,187 @@
+"""What a small change to a large file costs, in bytes and in time."""
+
+import argparse
+import contextlib
+import os
+import random
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from files import write_file
+from links import LOOPBACK, WIDE_AREA, Pair, linked
+from places import KIB, MIB, Figure, Site, io_count, reach_peers, run, seconds
+
+PAGE = 8 * KIB
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--patched-mib", type=int, default=256, help="the file whose pages change")
+    add("--huge-mib", type=int, default=8192, help="the file that is compared with it")
+    add("--scattered-writes", type=int, default=10_000, help="of 4 KiB, into each of the two")
+
+
+def kept_bytes(site: Site) -> int:
+    """On the drives, with each shared file counted once."""
+    return int(run("du", "-scB1", *site.home.glob("d*/bench")).split()[-2])
+
+
+def written_bytes(site: Site) -> int:
+    """A page counts each time that it goes from clean to dirty, so all must be clean first."""
+    run("sync", "--file-system", site.home)
+    return io_count(site.pid, "write_bytes")
+
+
+def scatter(path: Path, count: int, size: int, noise: random.Random, site: Site) -> None:
+    """Writes in place, with a cut after each 500 writes."""
+    with open(path, "r+b", buffering=0) as file:
+        places = path.stat().st_size // size
+        for number in range(1, count + 1):
+            os.pwrite(file.fileno(), noise.randbytes(size), noise.randrange(places) * size)
+            if number % 500 == 0 or number == count:
+                site.store()
+
+
+class Costs:
+    """The bytes that a primary sends, writes to its drives and keeps there."""
+
+    def __init__(self, pair: Pair) -> None:
+        self._pair = pair
+        self.figures: list[Figure] = []
+
+    def _totals(self) -> dict[str, int]:
+        site = self._pair.primary
+        reach_peers(site)
+        sent = self._pair.relay.request_bytes
+        return {"sent": sent, "written": written_bytes(site), "kept": kept_bytes(site)}
+
+    @contextlib.contextmanager
+    def of(self, work: str, times: int = 1, **limits: float | None) -> Iterator[None]:
+        before = self._totals()
+        yield
+        after = self._totals()
+        for name, limit in limits.items():
+            cost = (after[name] - before[name]) / times / KIB
+            self.figures.append(Figure(f"{work}: {name}", "KiB", cost, limit=limit and limit / KIB))
+
+
+def costs(home: Path, options: argparse.Namespace) -> list[Figure]:
+    noise = random.Random(0)
+    with linked(home / "pair", options.drives, LOOPBACK) as pair:
+        site, cost = pair.primary, Costs(pair)
+        write_file(site, "table", options.patched_mib)
+        changed = 4 * 50 * PAGE
+        limits = {"sent": 2 * changed, "written": 15 * changed, "kept": 6 * changed}
+        with (
+            open(site.root / "table", "r+b", buffering=0) as table,
+            cost.of("4 commits of 50 pages", 1, **limits),
+        ):
+            for _ in range(4):
+                for page in noise.sample(range(options.patched_mib * MIB // PAGE), 50):
+                    os.pwrite(table.fileno(), noise.randbytes(PAGE), page * PAGE)
+                os.fsync(table.fileno())
+                reach_peers(site)
+
+        source, image = home / "image", bytearray(noise.randbytes(options.patched_mib * MIB // 4))
+
+        def rsync() -> None:
+            source.write_bytes(image)
+            run("rsync", "--ignore-times", source, site.root)
+
+        rsync()
+        with cost.of("rsync with 4 KiB changed", sent=256 * KIB, kept=MIB):
+            image[5 * MIB + 100 : 5 * MIB + 100 + 4 * KIB] = noise.randbytes(4 * KIB)
+            rsync()
+        with cost.of("rsync with 4 KiB inserted", sent=MIB, kept=None):
+            image[1000:1000] = noise.randbytes(4 * KIB)
+            rsync()
+
+        write_file(site, "log", 3)
+        limits = {"sent": 8 * KIB, "written": 256 * KIB, "kept": 64 * KIB}
+        with cost.of("200 bytes added to a log", 20, **limits):
+            for _ in range(20):
+                with open(site.root / "log", "ab") as log:
+                    log.write(noise.randbytes(200))
+                reach_peers(site)
+
+        sparse = site.root / "sparse"
+        with cost.of("10 bytes in a sparse file", kept=10 * 2 * 64 * KIB), open(sparse, "wb") as it:
+            for number in range(10):
+                os.pwrite(it.fileno(), b"x", number * 100 * MIB)
+
+        count, size = options.scattered_writes // 10, 16 * KIB
+        with cost.of("a new file of 16 KiB", count, written=None):
+            for number in range(count):
+                (site.root / f"small{number}").write_bytes(noise.randbytes(size))
+        for name in ("table", "image", "log", "sparse"):
+            run("cmp", site.root / name, pair.standby.root / name)
+        run("cmp", source, pair.standby.root / "image")
+    return cost.figures
+
+
+def synced_write_s(site: Site, count: int) -> float:
+    noise = random.Random(0)
+    with open(site.root / "file", "r+b", buffering=0) as file:
+        places = os.fstat(file.fileno()).st_size // (4 * KIB)
+
+        def write() -> None:
+            os.pwrite(file.fileno(), noise.randbytes(4 * KIB), noise.randrange(places) * 4 * KIB)
+            os.fsync(file.fileno())
+
+        return statistics.mean(seconds(write) for _ in range(count))
+
+
+def strict_fsync(home: Path, options: argparse.Namespace) -> list[Figure]:
+    with Site(home / "alone", options.drives) as site:
+        write_file(site, "file", options.edited_mib)
+        alone = synced_write_s(site, options.fsyncs)
+    with linked(home / "pair", options.drives, WIDE_AREA) as pair:
+        # It is all zeros, so that the first copy does not take minutes.
+        with open(pair.primary.root / "file", "wb") as file:
+            for _ in range(options.edited_mib):
+                file.write(bytes(MIB))
+        reach_peers(pair.primary)
+        pair.set_mode("strict")
+        strict = synced_write_s(pair.primary, options.fsyncs)
+        trip = pair.round_trip_s()
+    return [
+        Figure(f"4 KiB write and fsync in {options.edited_mib} MiB, no peer", "ms", alone * 1000),
+        Figure("the same with a strict peer", "ms", strict * 1000),
+        Figure("a round trip to that peer", "ms", trip * 1000),
+        Figure("what the peer adds", "round trips", (strict - alone) / trip, limit=1.5),
+    ]
+
+
+def read_s(site: Site, name: str) -> float:
+    """Through a new open, with the file's pages gone from the mount's cache and the drives'."""
+    with open(site.root / name, "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    site.drop_page_cache()
+    return seconds(run, "dd", f"if={site.root / name}", "of=/dev/null", "bs=1M")
+
+
+def in_place(home: Path, options: argparse.Namespace) -> list[Figure]:
+    figures, noise = strict_fsync(home, options), random.Random(0)
+    each: list[float] = []
+    with Site(home / "site", options.drives) as site:
+        for size_mib in (options.huge_mib, options.patched_mib):
+            write_file(site, "file", size_mib)
+            before = written_bytes(site)
+            scatter(site.root / "file", options.scattered_writes, 4 * KIB, noise, site)
+            each.append((written_bytes(site) - before) / options.scattered_writes / KIB)
+            figures.append(Figure(f"written for each 4 KiB, in {size_mib} MiB", "KiB", each[-1]))
+            (site.root / "file").unlink()
+        figures.append(Figure("the larger over the smaller", "×", max(each) / min(each), limit=1.5))
+
+        for name in ("clean", "patched"):
+            write_file(site, name, options.patched_mib)
+        ratios = []
+        for _ in range(12):
+            scatter(site.root / "patched", options.scattered_writes // 4, 4 * KIB, noise, site)
+            rounds = [read_s(site, "patched") / read_s(site, "clean") for _ in range(3)]
+            ratios.append(statistics.median(rounds))
+            print(f"{site.status()['unfolded']}: {ratios[-1]:.2f}×", file=sys.stderr)
+        figures.append(Figure("reading a patched file, at worst", "×", max(ratios), limit=2))
+    return figures
