@@ -312,7 +312,16 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<std::optional<SetAsideChanges>> set_aside_changes() override {
-    return set_aside_.oldest();
+    auto changes = XLFS_TRY(set_aside_.oldest());
+    if (!changes) return changes;
+    // Counting the buckets finds these too, but a clean stop may come before that ends.
+    for (const std::string& path : changes->patched_paths) {
+      const auto found = reader_.read(path);
+      if (const auto entries = found ? found->meta.versions() : found.error())
+        log_->usage().patches().set(path,
+                                    unfolded_bytes_of(split_object_path(path).second, *entries));
+    }
+    return changes;
   }
   Result<void> note_rescued(uint64_t epoch) override { return set_aside_.note_rescued(epoch); }
 

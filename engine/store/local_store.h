@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "engine/api/fold_report.h"
 #include "engine/api/heal_report.h"
 #include "engine/api/site_store.h"
@@ -50,6 +52,8 @@ struct SetAsideChanges {
   std::function<Result<PartPtr>(std::string_view reference)> open_part;
   // The versions that were committed, but had not reached the drives or have since been replaced.
   std::vector<std::shared_ptr<const OpenVersion>> versions;
+  // The object paths whose current version may have been a patch.
+  std::set<std::string> patched_paths;
 };
 
 // The store of a site: one erasure set in MinIO's drive format, with what replication needs beyond

@@ -2,6 +2,7 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/commit/commit_record.h"
+#include "engine/commit/usage_ledger.h"
 #include "engine/drive/checked_file.h"
 #include "engine/drive/file_operations.h"
 #include "engine/log/mirrored_log.h"
@@ -69,6 +70,9 @@ Result<std::optional<SetAsideChanges>> SetAsideLogs::oldest() {
     if (!last) continue;
     SetAsideChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
     XLFS_TRY(read_commits(*last, changes));
+    UsageLedger saved(drives_, set_aside_log(epoch, "usage", 0).directory, BatchId{last->applied},
+                      BatchId{UINT64_MAX});
+    for (const auto& [path, bytes] : saved.patches().keys()) changes.patched_paths.insert(path);
     changes.journal =
         XLFS_TRY(MirroredLog::open_to_read(drives_, set_aside_log(epoch, "journal", 0), logger_));
     changes.open_part = [this, epoch](std::string_view reference) {
@@ -94,6 +98,7 @@ Result<void> SetAsideLogs::read_commits(const DriveState& last, SetAsideChanges&
     }
     for (const auto& key : record.keys) {
       latest[key->path] = key;
+      if (key->unfolded_bytes > 0) changes.patched_paths.insert(key->path);
       for (const StoredVersion& version : key->versions) {
         if (key->payloads.contains(version.id))
           logged[version.data_directory] = key->payloads.at(version.id);

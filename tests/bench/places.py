@@ -136,7 +136,7 @@ class Plain:
     def drop_page_cache(self) -> None:
         run("sync", "--file-system", self.home)
         for directory, children, names in os.walk(self.home):
-            children[:] = [name for name in children if not Path(directory, name).is_mount()]
+            children[:] = [name for name in children if not os.path.ismount(Path(directory, name))]
             for path in (Path(directory, name) for name in names):
                 if path.is_file() and not path.is_symlink():
                     # A running server may delete it meanwhile.

@@ -26,8 +26,11 @@ def edit(path, offset, data):
     return path.read_bytes()
 
 
-def kept_bytes(site, bucket="bucket"):
-    return int(run("du", "-scB1", *(drive / bucket for drive in site.drives)).stdout.split()[-2])
+def kept_bytes(site):
+    """Without the files that all holes of the site share. du counts each file where it first is."""
+    paths = [drive / name for name in (".xlfs.sys", "bucket") for drive in site.drives]
+    lines = run("du", "-sB1", *paths).stdout.splitlines()[len(site.drives) :]
+    return sum(int(line.split()[0]) for line in lines)
 
 
 def get(server, key, bucket="bucket", **more):
@@ -128,9 +131,10 @@ def test_a_sparse_file_takes_the_space_of_its_data(lab, site):
     run("fallocate", "-p", "-o", 100 * KIB, "-l", 20 * MIB - 200 * KIB, bucket / "punched")
     punched = (bucket / "punched").read_bytes()
     site.sync()
-    wait_until(lambda: kept_bytes(site) < 4 * MIB, "the hole to be freed")
+    wait_until(lambda: kept_bytes(site) < 2 * MIB, "the hole to be freed")
     site.restart()
-    assert kept_bytes(site) < 4 * MIB
+    # Ten steps of 64 KiB and two of 128 KiB, with parity and metadata.
+    assert kept_bytes(site) < 2.5 * MIB
     assert (bucket / "image").stat().st_blocks * 512 <= 10 * 64 * KIB
     run("cmp", source, bucket / "image")
     assert (bucket / "punched").read_bytes() == punched
@@ -280,7 +284,12 @@ def test_the_history_takes_open_files_back_to_a_moment_on_both_sites(lab):
         most = counts(a.mnt / "bucket")[0]
         await_cuts(3)
     a.sync(peers=True)
-    wait_until(lambda: len(a.versions(paths[0])) <= 2, "the checkpoints to move", timeout=60)
+
+    def versions_in_keys(site):
+        return len(site.s3().list_object_versions(Bucket="bucket")["Versions"])
+
+    for site in (a, b):
+        wait_until(lambda site=site: versions_in_keys(site) <= 4, "checkpoints to move", 60, 0.2)
     second = then[:19] + "Z"
     shown = counts(a.mnt / ".at" / second / "bucket")
     assert least <= shown[1] <= shown[0] <= min(most, shown[1] + 1)
