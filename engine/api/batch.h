@@ -183,6 +183,9 @@ struct Batch {
   std::string note;
   // Lets a peer's batch replace keys whose metadata is beyond repair, as other writers always may.
   bool replaces_damage = false;
+  // For a batch that a distant program waits for: the commit returns as soon as the batch is
+  // durable and can be read, while another thread still writes its keys to the drives.
+  bool is_urgent = false;
 };
 
 // What one operation did.

@@ -219,6 +219,15 @@ std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) 
   return {};
 }
 
+void CommitLog::show(const std::vector<ReadyBatch*>& group) {
+  for (const ReadyBatch* batch : group) {
+    if (batch->record.journal_mark != 0) journal_mark_ = batch->record.journal_mark;
+    changes_->add(batch->record.batch);
+    ++applied_;
+    if (batch->on_shown) batch->on_shown(batch->record.batch);
+  }
+}
+
 // The batches are durable by now, so they succeed whatever happens here.
 void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
   std::vector<CommitRecord> records;
@@ -232,6 +241,10 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
     record.made_buckets = batch->record.made_buckets;
     record.keys = batch->record.keys;
   }
+  // Otherwise the batches are shown last, since pending keys are slower to read.
+  const bool is_urgent =
+      std::ranges::any_of(group, [](const ReadyBatch* batch) { return bool(batch->on_shown); });
+  if (is_urgent) show(group);
   drives_.write(drives_.online(),
                 [records = std::move(records)](Drive& drive, int position) -> Result<void> {
                   for (const CommitRecord& record : records) {
@@ -243,11 +256,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
   clear_pending_keys();
   if (stalled_)
     wiring_.logger.error("too few drives took a batch; the site is read-only until they do");
-  for (const ReadyBatch* batch : group) {
-    if (batch->record.journal_mark != 0) journal_mark_ = batch->record.journal_mark;
-    changes_->add(batch->record.batch);
-    ++applied_;
-  }
+  if (!is_urgent) show(group);
 }
 
 // The online drives have every batch. If they are enough, the other drives stop being current and

@@ -23,6 +23,8 @@ struct ReadyBatch {
   std::vector<std::string*> id_fields;
   // Pins on the batch's files in the pending directories.
   std::vector<Pin> pins;
+  // If set, this is called once the batch is durable and can be read. It must not block.
+  std::function<void(const CommittedBatch&)> on_shown;
 };
 
 // Puts batches in one order, logs them and applies them to the drives. Thread-safe.
@@ -104,6 +106,7 @@ class CommitLog {
   Result<void> stage_metadata(ReadyBatch& batch);
 
   // These need apply_mutex_.
+  void show(const std::vector<ReadyBatch*>& group);
   void apply(const std::vector<ReadyBatch*>& group);
   void clear_pending_keys();
 

@@ -1,6 +1,7 @@
 #include "engine/commit/committer.h"
 
 #include <algorithm>
+#include <future>
 
 #include "engine/drive/ballast.h"
 
@@ -66,7 +67,7 @@ Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
 
 Result<CommittedBatch> Committer::commit_quietly(
     const std::optional<std::unordered_set<std::string>>& paths, Writer writer,
-    const Planner& planner) {
+    const Planner& planner, OnShown on_shown) {
   // Writers wait for the drives rather than let the log grow without bound.
   if (log_.unflushed_bytes() > max_unflushed_bytes_) std::ignore = log_.flush_and_trim();
 
@@ -77,7 +78,7 @@ Result<CommittedBatch> Committer::commit_quietly(
   XLFS_TRY(check_writable());
   XLFS_TRY(planner(plan));
   XLFS_TRY(admit(plan.need(), writer));
-  ReadyBatch ready;
+  ReadyBatch ready{.on_shown = std::move(on_shown)};
   XLFS_TRY(plan.prepare(ready));
   ready.record.batch.writer = writer;
   const Result<void> committed = log_.commit(ready);
@@ -89,13 +90,26 @@ Result<CommittedBatch> Committer::commit_quietly(
   return committed.error();
 }
 
-Result<CommittedBatch> Committer::commit_quietly(Batch& batch) {
+Result<CommittedBatch> Committer::commit_quietly(Batch& batch, OnShown on_shown) {
   const auto planner = [&](BatchPlan& plan) { return plan.add(batch); };
-  return commit_quietly(BatchPlan::paths_of(batch), batch.writer, planner);
+  return commit_quietly(BatchPlan::paths_of(batch), batch.writer, planner, std::move(on_shown));
+}
+
+Result<CommittedBatch> Committer::commit_urgently(Batch batch) {
+  const auto outcome = std::make_shared<std::promise<Result<CommittedBatch>>>();
+  auto answer = outcome->get_future();
+  urgent_.submit([this, outcome, batch = std::make_shared<Batch>(std::move(batch))] {
+    // A batch that has been shown cannot fail any more.
+    const auto on_shown = [&outcome](const CommittedBatch& shown) { outcome->set_value(shown); };
+    if (auto committed = commit_quietly(*batch, on_shown); !committed)
+      outcome->set_value(committed.error());
+  });
+  return answer.get();
 }
 
 Result<CommittedBatch> Committer::commit(Batch batch) {
-  CommittedBatch committed = XLFS_TRY(commit_quietly(batch));
+  CommittedBatch committed =
+      XLFS_TRY(batch.is_urgent ? commit_urgently(std::exchange(batch, {})) : commit_quietly(batch));
   batch.operations.clear();
   tell_listeners(committed);
   return committed;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/base/thread_pool.h"
 #include "engine/commit/batch_plan.h"
 
 namespace xlfs {
@@ -8,6 +9,7 @@ namespace xlfs {
 class Committer {
  public:
   using Planner = std::function<Result<void>(BatchPlan&)>;
+  using OnShown = decltype(ReadyBatch::on_shown);
 
   Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& locks,
             uint64_t max_unflushed_bytes);
@@ -15,8 +17,9 @@ class Committer {
   Result<CommittedBatch> commit(Batch batch);
   // These commit without telling the listeners. The first is for bookkeeping that is no Operation.
   Result<CommittedBatch> commit_quietly(const std::optional<std::unordered_set<std::string>>& paths,
-                                        Writer writer, const Planner& planner);
-  Result<CommittedBatch> commit_quietly(Batch& batch);
+                                        Writer writer, const Planner& planner,
+                                        OnShown on_shown = {});
+  Result<CommittedBatch> commit_quietly(Batch& batch, OnShown on_shown = {});
   void tell_listeners(const CommittedBatch& committed);
 
   void add_listener(ChangeListener& listener);
@@ -27,6 +30,7 @@ class Committer {
 
  private:
   Result<void> admit(SpaceMeter::Need need, Writer writer);
+  Result<CommittedBatch> commit_urgently(Batch batch);
 
   const CommitLog::Wiring& wiring_;
   CommitLog& log_;
@@ -45,6 +49,8 @@ class Committer {
     bool leaving = false;
   };
   std::list<Listener> listeners_;
+  // Urgent batches are committed here, so that their callers need not wait for the end.
+  ThreadPool urgent_{4};
 };
 
 }  // namespace xlfs

@@ -9,9 +9,9 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kPageBytes = 4096;
-// A new file is filled with zeros in writes of this size. The kernel would cache a longer write as
-// one piece, and then go over all of that piece for each record and each flush.
-constexpr std::array<char, 4 * kPageBytes> kFiller{};
+// A new file is filled in writes of this size. The kernel would cache a longer write as one piece,
+// and then go over all of that piece for each later record and each flush.
+constexpr std::array<char, 2 * kPageBytes> kFiller{};
 constexpr uint64_t kMaxNearbyBytes = 64 * 1024;
 
 }  // namespace
@@ -47,9 +47,13 @@ struct LogGeneration::FileWrite {
       segment->file = XLFS_TRY(
           drive.open(segment->path, creates ? Drive::Open::kCreate : Drive::Open::kExisting));
     }
-    XLFS_TRY(segment->file->write(offset, views));
-    for (uint64_t size = padded; creates && size < segment_bytes; size += zeros.size()) {
-      XLFS_TRY(segment->file->write(size, std::array{zeros.substr(0, segment_bytes - size)}));
+    if (!creates) return segment->file->write(offset, views);
+    std::string bytes;
+    for (const std::string_view view : views) bytes += view;
+    bytes.resize(segment_bytes - offset);
+    for (size_t at = 0; at < bytes.size(); at += zeros.size()) {
+      const std::string_view piece = std::string_view(bytes).substr(at, zeros.size());
+      XLFS_TRY(segment->file->write(offset + at, {&piece, 1}));
     }
     return {};
   }

@@ -38,6 +38,7 @@ class Journal {
   // Both end the record. publish() makes all records survive kill -9, and flush() power loss too.
   Result<void> publish(TreeLock& lock);
   Result<void> flush(TreeLock& lock);
+  bool is_flushed(Sequence last) const { return last <= flushed_ && !failing_; }
   // Publishes the records if many bytes of them have gathered in memory.
   Result<void> keep_up(TreeLock& lock);
   // Whether the last publish or flush failed.

@@ -409,11 +409,13 @@ Result<void> DataCalls::settle_now(TreeLock& lock, const NodePtr& node) {
 Result<std::optional<CutWait>> DataCalls::sync_here(TreeLock& lock, const NodePtr& node) {
   catch_up(lock, *node);
   overlay_.mark_lasting(*node);
+  PeerView* const peers = options_.peers;
+  // The cut flushes the journal.
+  if (peers != nullptr && !node->at && peers->fsync_waits())
+    return CutWait{.paths = tree_.paths_of(*node)};
   XLFS_TRY(journal_.flush(lock));
   if (options_.fsync_stores) XLFS_TRY(settle_now(lock, node));
-  PeerView* const peers = options_.peers;
-  if (peers == nullptr || node->at || !peers->fsync_waits()) return std::nullopt;
-  return CutWait{.paths = tree_.paths_of(*node)};
+  return std::nullopt;
 }
 
 void DataCalls::fsync(NodeId id, std::function<bool()> cancelled,

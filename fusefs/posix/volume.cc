@@ -179,7 +179,7 @@ class JournalledVolume final : public Volume {
                    held_files_, options_, clock_,   logger_};
   ParkedChanges parked_{tree_, overlay_, journal_, settler_, foreign_, clock_};
   MountFence fence_{tree_, overlay_, settler_, foreign_, parked_};
-  CutQueue cut_queue_{tree_, overlay_, settler_, options_.peers};
+  CutQueue cut_queue_{tree_, overlay_, journal_, settler_, options_.peers};
   SettleScheduler scheduler_{tree_, overlay_, journal_, settler_, options_, logger_};
   Admission admission_{*backing_, tree_,      overlay_, journal_,
                        settler_,  scheduler_, options_, logger_};

@@ -33,9 +33,12 @@ void CutQueue::run(const std::stop_token& stop) {
       waits.swap(waits_);
     }
     Gaps parked;
-    const Result<BatchId> cut = [&] {
+    const Result<BatchId> cut = [&]() -> Result<BatchId> {
       TreeLock lock(tree_.mutex());
+      const Sequence accepted = journal_.end_record();
       Result<BatchId> made = settler_.cut(lock);
+      // What the cut has failed to store must be safe on this site all the same.
+      if (!journal_.is_flushed(accepted)) XLFS_TRY(journal_.flush(lock));
       parked = overlay_.parked_paths();
       return made;
     }();

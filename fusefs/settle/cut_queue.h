@@ -13,8 +13,8 @@ namespace xlfs {
 // the fsyncs that have gathered, so that none of them holds a thread of its own.
 class CutQueue {
  public:
-  CutQueue(Tree& tree, Overlay& overlay, Settler& settler, PeerView* peers)
-      : tree_(tree), overlay_(overlay), settler_(settler), peers_(peers) {}
+  CutQueue(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler, PeerView* peers)
+      : tree_(tree), overlay_(overlay), journal_(journal), settler_(settler), peers_(peers) {}
 
   // Needs the tree's lock. The queue fills in `wait.cut`.
   void add(CutWait wait);
@@ -24,6 +24,7 @@ class CutQueue {
 
   Tree& tree_;
   Overlay& overlay_;
+  Journal& journal_;
   Settler& settler_;
   PeerView* const peers_;
 

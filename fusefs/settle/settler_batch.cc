@@ -118,6 +118,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
     Batch batch = builder.finish();
     batch.journal_mark = round.mark;
     if (round.is_cut) batch.cut = round.time;
+    batch.is_urgent = round.is_cut && options_.peers != nullptr && options_.peers->fsync_waits();
     batch.note = encode_gaps(round.exceptions);
     XLFS_TRY(timeline_.add_to(batch, round.blurs, round.time));
     Result<CommittedBatch> done = store_.commit(std::move(batch));

@@ -13,6 +13,8 @@ class StateBatch {
   void remove(std::string_view name);
   // Adds any other change to the system bucket that must be committed with these.
   void add(Operation operation) { batch_.operations.push_back(std::move(operation)); }
+  // As Batch::is_urgent.
+  void hurry() { batch_.is_urgent = true; }
   Result<void> commit();
 
  private:

@@ -98,7 +98,7 @@ class Database:
         with self._start("pgbench", *load, "--no-vacuum") as pgbench:
             while pgbench.poll() is None:
                 meanwhile()
-                time.sleep(0.23)
+                time.sleep(0.37)
             output = pgbench.communicate()[0]
         found = re.search(r"^tps = ([0-9.]+)", output, re.MULTILINE)
         return float(found[1]) if found else sys.exit(f"bench: pgbench: {output}")

@@ -15,7 +15,7 @@ def print_figures(figures: list[Figure]) -> None:
     print(f"{'':60}{'xlfs':>9}{'plain':>9}{'MinIO':>9}")
     for it in figures:
         cells = "".join(f"{number(value):>9}" for value in (it.xlfs, it.plain, it.minio))
-        line = f"{it.name:60}{cells}  {it.unit:10}"
+        line = f"{it.name:60}{cells}  {it.unit:12}"
         if it.limit is not None:
             line += f"{'under' if it.xlfs < it.limit else 'NOT UNDER'} {number(it.limit)}"
         if it.least is not None:

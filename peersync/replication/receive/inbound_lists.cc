@@ -229,6 +229,7 @@ Result<wire::NoticeReply> InboundLists::take(wire::Notice notice, const SiteStan
   list.parked_count = notice.parked_count;
   list.parked_cause = printable(notice.parked_cause);
   StateBatch saved(store_, clock_);
+  if (notice.proposal) saved.hurry();
   if (notice.timeline) {
     saved.add(notice.timeline->record(source, clock_.now()));
     list.timeline = {notice.timeline->start(), notice.timeline->revision()};

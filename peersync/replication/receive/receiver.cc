@@ -483,6 +483,7 @@ Result<Receiver::Plan> Receiver::plan_version(Entry& entry, Round& round, Answer
   put.replica = {entry.id, entry.stamp};
   put.content = entry.content;
   put.patch = entry.patch;
+  plan.adds_checkpoint = put.system.contains(keys::kCheckpoint);
   ObjectVersion added{.content = entry.content};
   for (const wire::PartEntry& part : entry.parts)
     added.size_bytes += added.parts.emplace_back(part.info).size_bytes;
@@ -503,6 +504,8 @@ Result<void> Receiver::commit(std::span<const Entry> entries, std::span<const Pl
     chosen.operations.insert(chosen.operations.end(), plan.operations.begin(),
                              plan.operations.end());
     chosen.replaces_damage = chosen.replaces_damage || plan.replaces_damage;
+    // A program on the sender may be waiting in fsync.
+    chosen.is_urgent = chosen.is_urgent || plan.adds_checkpoint;
     scopes.push_back({entries[i].bucket, entries[i].key});
   }
   if (scopes.empty()) return {};

@@ -64,6 +64,7 @@ class Receiver {
     // Whether this site's other peers must be sent the change too.
     bool is_passed_on = false;
     bool replaces_damage = false;
+    bool adds_checkpoint = false;
   };
   struct Waiting {
     PartPtr part;

@@ -6,13 +6,14 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "peersync/admin/administration.h"
 
 namespace xlfs {
 
 using namespace std::chrono_literals;
 using End = SimulatedSite::End;
 
-Simulation::Simulation(uint64_t seed) : random_(seed) {
+Simulation::Simulation(uint64_t seed) : random_(seed), fsync_waits_(seed % 4 >= 2) {
   for (size_t i = 0; i < 2 + seed % 2; ++i) {
     const auto is_reachable = [this, i](const Uuid& caller) {
       const size_t from = std::find(ids_.begin(), ids_.end(), caller) - ids_.begin();
@@ -27,6 +28,12 @@ Simulation::Simulation(uint64_t seed) : random_(seed) {
   for (size_t i = 1; i < sites_.size(); ++i) sites_[i]->replicator().step_down().take();
   for (const auto& site : sites_)
     site->replicator().wait_for(site->store().last_batch(), {}, {}).take();
+  for (const auto& site : sites_) {
+    for (const auto& peer : sites_) {
+      if (fsync_waits_ && peer != site)
+        site->service().administration().edit_peer(peer->id(), {.mode = PeerMode::kSync}).take();
+    }
+  }
   reigns_.push_back({0, sites_[0]->replicator().standing().term});
   record(reigns_.back()).take();
 }
@@ -125,7 +132,7 @@ Result<void> Simulation::run_program(Reign& reign) {
     note("close", true);
   } else if (choice < 17) {
     note("settle " + call.path, mount.volume().fence().settle({TestSite::kBucket, call.path}).ok());
-  } else if (choice < 19) {
+  } else if (choice < (fsync_waits_ ? 18 : 19)) {
     const bool is_cut = mount.volume().sync().ok();
     if (is_cut) reign.cuts.push_back(reign.states.size() - 1);
     note("cut", is_cut);
@@ -133,6 +140,10 @@ Result<void> Simulation::run_program(Reign& reign) {
     reign.synced = reign.states.size() - 1;
     reign.acknowledged = reign.states.back().second;
     note("fsync", true);
+    // A peer may have taken that cut as a proposal, ahead of its data.
+    for (size_t other = 0; fsync_waits_ && other < sites_.size(); ++other) {
+      if (sites_[other]->is_up()) XLFS_TRY(check_past(other, site.name(), Timestamp::max()));
+    }
   }
   return record(reign);
 }

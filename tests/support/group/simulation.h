@@ -79,6 +79,8 @@ class Simulation {
   Result<void> check_nothing_is_gone();
 
   std::mt19937_64 random_;
+  // Whether the peers are in the mode `sync`.
+  const bool fsync_waits_;
   std::string story_;
   Coverage coverage_;
   std::array<std::array<std::atomic<bool>, kMaxSites>, kMaxSites> cut_off_{};

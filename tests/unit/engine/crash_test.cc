@@ -157,6 +157,33 @@ TEST_CASE("the same holds for one drive, and where the log is not on most drives
 }
 
 TEST_CASE(
+    "an urgent batch can be read, and survives a power cut, before the drives have its keys") {
+  TestStore site;
+  site.make_bucket("books");
+  site.put("books", "k", "old").take();
+  std::atomic<bool> is_failing = true;
+  for (int i = 0; i < 4; ++i) {
+    site.drive(i).set_fault([&is_failing](FaultyDrive::Call call, const std::string& path) {
+      return call == FaultyDrive::Call::kWrite && is_failing && path.starts_with("books/k/") ? EIO
+                                                                                             : 0;
+    });
+  }
+  const std::string bytes = pattern_bytes(300 * kKiB, 1);
+  const BatchId id = site->commit({.operations = {site.put_of("books", "k", {site->hold(bytes)})},
+                                   .is_urgent = true})
+                         ->id;
+  CHECK(site->last_batch() == id);
+  CHECK((site.get("books", "k").take() == bytes));
+  site.cut_power();
+  is_failing = false;
+  site.restart();
+  CHECK((site.get("books", "k").take() == bytes));
+  CHECK(site->commit({.operations = {site.put_of("none", "k", {})}, .is_urgent = true})
+            .is(ErrorCode::kNoSuchBucket));
+  for (int i = 0; i < 4; ++i) site.drive(i).set_fault({});
+}
+
+TEST_CASE(
     "a power cut among concurrent writers loses nothing that any of them was told is stored") {
   constexpr int kWriters = 8;
   for (uint64_t point = 50; point < 1500; point += 131) {

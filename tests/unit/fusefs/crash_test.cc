@@ -175,8 +175,8 @@ TEST_CASE("a file that cannot settle holds back no other, and can be removed") {
     }
   }
   site.start().take();
-  // So large a write is stored as a new part, which needs the damaged bytes too.
-  site.apply(write("lost", 200, 2 * kMiB - 200)).take();
+  // A small file is stored whole, which needs the damaged bytes.
+  site.apply({Kind::kTruncate, "lost", "", kMiB}).take();
   site.write("sound", "bytes").take();
   CHECK(!site.volume().sync().ok());
   CHECK(site.volume().status().settle_error.find("files/lost") != std::string::npos);
