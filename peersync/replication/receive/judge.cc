@@ -21,6 +21,14 @@ bool has_same_access(const wire::Entry& entry, const ObjectVersion* own) {
   return value_of(entry.system, keys::kXattrs) == value_of(own->system, keys::kXattrs);
 }
 
+// Whether a directory's state is the offered one, or a later one.
+bool includes_state(const ObjectVersion& own, const wire::Entry& entry) {
+  return std::pair(term_in(own.system), own.stamp) >=
+             std::pair(term_in(entry.system), entry.stamp) &&
+         (own.delete_marker ||
+          time_in(own.system, kAttributesStampKey) >= time_in(entry.system, kAttributesStampKey));
+}
+
 }  // namespace
 
 bool is_of_older_term(const wire::Entry& entry, TermId term) {
@@ -85,22 +93,21 @@ Result<Ruling> Judge::judge_version(const wire::Entry& entry, std::span<const Ob
 // A directory has one state, not versions. On every site, a state of this term beats any older one.
 Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVersion* own,
                                       std::vector<Operation>& corrections) {
-  const auto attributes_stamp = [](const Metadata& system) {
-    return time_in(system, kAttributesStampKey);
-  };
-  if (own != nullptr && term_in(own->system) < term_ &&
-      std::pair(term_in(own->system), own->stamp) >=
-          std::pair(term_in(entry.system), entry.stamp) &&
-      (own->delete_marker || attributes_stamp(own->system) >= attributes_stamp(entry.system))) {
+  if (own != nullptr && term_in(own->system) < term_ && includes_state(*own, entry))
     return Ruling::kStored;
-  }
   const Ruling ruling =
       had_arrived(entry) || has_same_access(entry, own) ? Ruling::kStored : Ruling::kStranded;
   if (own != nullptr && term_in(own->system) >= term_) {
     // The other site may have stored its journal over this state after receiving it.
     corrections.emplace_back(
         UpdateVersion{.bucket = entry.bucket, .key = entry.key, .id = own->id, .tell_peers = true});
-    return ruling;
+    // The term may have begun with the very state that is offered.
+    const std::vector<ObjectVersion> states = XLFS_TRY(store_.versions(entry.bucket, entry.key));
+    const auto at_start = std::ranges::find_if(
+        states, [this](const ObjectVersion& state) { return term_in(state.system) < term_; });
+    const bool was_here = at_start != states.end() &&
+                          (includes_state(*at_start, entry) || has_same_access(entry, &*at_start));
+    return was_here ? Ruling::kStored : ruling;
   }
 
   const auto is_unchanged = [stamp = own != nullptr ? own->stamp : Timestamp()](
