@@ -39,12 +39,18 @@ bool counts_at(const ObjectVersion& shadowed, const Moment& moment) {
          term_in(shadowed.system, keys::kLeftIn) > moment.term;
 }
 
-// A directory's own key keeps its stranded states, but they were never part of a later term.
+// A directory's own key keeps its stranded states, but they were never part of the term that
+// stranded them. They are part of a still later term if this site opened that while it was
+// rewinding, before the directory had been corrected.
 void erase_stranded_states(std::vector<ObjectVersion>& states, const ObjectVersion& shadowed,
                            const Moment& moment) {
   const auto since = time_in(shadowed.system, kAttributesStampKey);
+  const TermId stranded_by = term_in(shadowed.system, keys::kStrandedBy);
+  const auto is_correction = [&](const ObjectVersion& state) {
+    return term_in(state.system) >= stranded_by && term_in(state.system) < moment.term;
+  };
   if (!shadowed.system.contains(keys::kStrandedBy) ||
-      term_in(shadowed.system, keys::kStrandedBy) > moment.term) {
+      (stranded_by != moment.term && std::ranges::none_of(states, is_correction))) {
     return;
   }
   std::erase_if(states, [&](const ObjectVersion& state) {

@@ -169,18 +169,22 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
   return {};
 }
 
+// Replay dates a node's first change by its earliest entry, so an extra entry carries that time.
+void Journal::add_node_with_blur(Node& node) {
+  if (const auto& blur = node.unsettled->blur; blur && blur->from < node.unsettled->last_at) {
+    NodeEntry first = describe(node);
+    first.changed_at = blur->from;
+    add(first);
+  }
+  add_node(node);
+}
+
 Result<void> Journal::compact(TreeLock& lock, const std::vector<NodePtr>& unsettled) {
   const Sequence first = end_record() + 1;
   ++epoch_;
   // Replaying the new records over the old ones changes nothing, so a crash half-way is harmless.
   for (const NodePtr& node : unsettled) {
-    // Replay dates a node's first change by its first entry, so an extra entry carries that time.
-    if (const auto& blur = node->unsettled->blur; blur && blur->from < node->unsettled->last_at) {
-      NodeEntry first = describe(*node);
-      first.changed_at = blur->from;
-      add(first);
-    }
-    add_node(*node);
+    add_node_with_blur(*node);
     add_content(*node);
     end_record();
   }

@@ -23,6 +23,8 @@ class Journal {
 
   // Describes a node, and any directory above it that this epoch has not described.
   void add_node(Node& node);
+  // The same for an unsettled node whose blur began before any entry that the journal has of it.
+  void add_node_with_blur(Node& node);
   // Records the ETag of a file's stored version. Does nothing unless the store is shared.
   void add_etag(const Node& node);
   // Records where all of a node's bytes come from.

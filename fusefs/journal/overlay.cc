@@ -84,7 +84,11 @@ void Overlay::carry(const NodePtr& node, const Unsettled& directory) {
   Unsettled& unsettled = *node->unsettled;
   unsettled.first = std::min(unsettled.first, directory.first);
   unsettled.first_at = std::min(unsettled.first_at, directory.first_at);
-  if (directory.blur) widen(unsettled.blur, *directory.blur);
+  if (directory.blur) {
+    const bool begins_earlier = directory.blur->from < unsettled.blur->from;
+    widen(unsettled.blur, *directory.blur);
+    if (begins_earlier) journal_.add_node_with_blur(*node);
+  }
   if (was_settled) unsettled.touched = SteadyTime();
 }
 

@@ -5,8 +5,8 @@ namespace xlfs {
 namespace {
 
 void note_time(Replay::State& state, Timestamp changed_at) {
-  state.first_at = state.first_at.value_or(changed_at);
-  state.first_since_batch = state.first_since_batch.value_or(changed_at);
+  for (std::optional<Timestamp>* first : {&state.first_at, &state.first_since_batch})
+    *first = std::min(first->value_or(changed_at), changed_at);
 }
 
 }  // namespace

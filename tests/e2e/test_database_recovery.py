@@ -12,7 +12,7 @@ import pytest
 from groups import last_cut, standby_pair
 from harness import Postgres, run, wait_until
 
-# The whole trial takes a quarter of an hour.
+# The whole trial takes about seven minutes.
 IS_WHOLE = bool(os.environ.get("XLFS_TEST_SLOW"))
 KILLS, RESTORES = (20, 10) if IS_WHOLE else (1, 1)
 

@@ -93,10 +93,20 @@ Result<Ruling> Judge::judge_version(const wire::Entry& entry, std::span<const Ob
 // A directory has one state, not versions. On every site, a state of this term beats any older one.
 Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVersion* own,
                                       std::vector<Operation>& corrections) {
-  if (own != nullptr && term_in(own->system) < term_ && includes_state(*own, entry))
-    return Ruling::kStored;
-  const Ruling ruling =
-      had_arrived(entry) || has_same_access(entry, own) ? Ruling::kStored : Ruling::kStranded;
+  const std::string_view path = std::string_view(entry.key).substr(0, entry.key.size() - 1);
+  const size_t name_at = path.rfind('/') + 1;
+  const bool is_live = own != nullptr && !own->delete_marker;
+  // The keys below the directory may keep it in being. It then shows its marker's last live state,
+  // which need not be the same on the other site.
+  const Child shown =
+      is_live || entry.key == keys::kBucketMarker
+          ? Child{.is_directory = true, .marker = is_live ? std::optional(*own) : std::nullopt}
+          : XLFS_TRY(store_.child(entry.bucket, path.substr(0, name_at), path.substr(name_at)));
+  const bool has_it = own != nullptr && term_in(own->system) < term_ && includes_state(*own, entry);
+  if (has_it && is_live == shown.is_directory) return Ruling::kStored;
+  const Ruling ruling = has_it || had_arrived(entry) || has_same_access(entry, own)
+                            ? Ruling::kStored
+                            : Ruling::kStranded;
   if (own != nullptr && term_in(own->system) >= term_) {
     // The other site may have stored its journal over this state after receiving it.
     corrections.emplace_back(
@@ -117,14 +127,6 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
   };
   PutVersion put{
       .bucket = entry.bucket, .key = entry.key, .written_at = now_, .precondition = is_unchanged};
-  const std::string_view path = std::string_view(entry.key).substr(0, entry.key.size() - 1);
-  const size_t name_at = path.rfind('/') + 1;
-  const bool is_live = own != nullptr && !own->delete_marker;
-  // The keys below the directory may keep it in being. It then shows its marker's last live state.
-  const Child shown =
-      is_live || entry.key == keys::kBucketMarker
-          ? Child{.is_directory = true, .marker = is_live ? std::optional(*own) : std::nullopt}
-          : XLFS_TRY(store_.child(entry.bucket, path.substr(0, name_at), path.substr(name_at)));
   if (shown.is_directory && shown.marker) {
     put.user = shown.marker->user;
     for (const std::string_view key : {keys::kInode, keys::kXattrs, keys::kName}) {

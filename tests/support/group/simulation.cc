@@ -61,8 +61,15 @@ Simulation::Reign* Simulation::reign_of(size_t site) {
   return own != reigns_.rend() && own->term == term && sites_[site]->is_active() ? &*own : nullptr;
 }
 
+// A peer may mend a damaged key between the listing of its directory and its lookup.
+Result<TreeImage> Simulation::present_of(const Reign& reign) {
+  TestSite& mount = sites_[reign.site]->mount();
+  Result<TreeImage> image = mount.image();
+  return image.is(ErrorCode::kNotFound) && !damaged_keys_.empty() ? mount.image() : image;
+}
+
 Result<void> Simulation::record(Reign& reign) {
-  TreeImage image = XLFS_TRY(sites_[reign.site]->mount().image());
+  TreeImage image = XLFS_TRY(present_of(reign));
   std::erase_if(reign.acknowledged, [&](const auto& file) {
     return !image.contains(file.first) || image[file.first] != file.second;
   });
@@ -139,6 +146,10 @@ Result<void> Simulation::run_program(Reign& reign) {
   } else if (mount.fsync()) {
     reign.synced = reign.states.size() - 1;
     reign.acknowledged = reign.states.back().second;
+    // What the term inherited is the promise of the term that wrote it.
+    std::erase_if(reign.acknowledged, [&inherited = reign.states.front().second](const auto& file) {
+      return inherited.contains(file.first) && inherited.at(file.first) == file.second;
+    });
     note("fsync", true);
     // A peer may have taken that cut as a proposal, ahead of its data.
     for (size_t other = 0; fsync_waits_ && other < sites_.size(); ++other) {

@@ -60,6 +60,7 @@ class Simulation {
   Result<void> step();
   Result<void> run_program(Reign& reign);
   Step random_call(const TreeImage& tree);
+  Result<TreeImage> present_of(const Reign& reign);
   Result<void> record(Reign& reign);
   void fold(SimulatedSite& site);
   void set_link(size_t a, size_t b, bool is_up);

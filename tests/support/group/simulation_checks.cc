@@ -88,7 +88,7 @@ Result<void> Simulation::check_restart(Reign& reign) {
 Result<void> Simulation::check_unchanged(Reign& reign) {
   if (reign.has_restarted) return check_restart(reign);
   SimulatedSite& site = *sites_[reign.site];
-  const TreeImage shown = XLFS_TRY(site.mount().image());
+  const TreeImage shown = XLFS_TRY(present_of(reign));
   // A peer may mend a damaged file, with a version from before this term.
   for (const auto& [path, line] : reign.states.back().second) {
     if (line != "damaged") continue;
@@ -114,6 +114,11 @@ Result<void> Simulation::check_past(size_t site, const std::string& name, Timest
     std::erase_if(tree, [this](const auto& entry) {
       return damaged_keys_.contains(entry.first) || entry.second == "damaged";
     });
+    // A damaged key alone may keep a directory in being, and so give a file of that name a suffix.
+    for (const std::string& key : damaged_keys_) {
+      const std::string above = key.substr(0, key.rfind('/'));
+      if (auto file = tree.extract(concat(above, kShadowSuffix))) tree[above] = file.mapped();
+    }
     for (auto& [path, line] : tree) {
       if (!damaged_keys_.empty() && line.starts_with("file")) line = bytes_in(line);
       // A directory that only its files implied has no recorded mode, and the past closes it.

@@ -3,6 +3,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/past/shadows.h"
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
@@ -189,6 +190,26 @@ TEST_CASE("the scanner goes on where it stopped, and its visitors heal, count an
   CHECK(site->versions("books", "c")->size() == 1);
   CHECK(UsageVisitor(site.store(), site.clock(), site.logger()).usage()->buckets.at("books") ==
         BucketUsage{3, 6, 4, 8, 0});
+}
+
+TEST_CASE(
+    "a directory's stranded state is part of a later term that began before it was corrected") {
+  TestStore site;
+  site.make_bucket("books", Versioning::kEnabled);
+  site->set_term(TermId{1});
+  site.commit(site.put_of("books", "d/", {})).take();
+  ObjectVersion state = site->stat("books", "d/").take();
+  set_term(state.system, keys::kStrandedBy, TermId{2});
+  site.commit(copy_to_shadow(site.store(), keys::kStrandedPrefix, "books", "d/", state).take())
+      .take();
+  const auto states_in = [&site](uint64_t term) {
+    Moment moment(site.clock().now());
+    moment.term = TermId{term};
+    return versions_with_shadows(site.store(), "books", "d/", &moment)->size();
+  };
+  CHECK(states_in(1) == 1);
+  CHECK(states_in(2) == 0);
+  CHECK(states_in(3) == 1);
 }
 
 }  // namespace

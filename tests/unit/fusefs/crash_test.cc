@@ -150,6 +150,26 @@ TEST_CASE("a later call never survives kill -9 without the streamed write before
   CHECK((site.read("stream").take() == bytes));
 }
 
+TEST_CASE("after a crash, the past shows no directory that is half renamed") {
+  TestSite site(Versioning::kEnabled);
+  site.apply({Kind::kMkdir, "old"}).take();
+  site.write("old/file", "bytes").take();
+  site.volume().sync().take();
+  const TreeImage before = site.image().take();
+  site.apply({Kind::kRename, "old", "new"}).take();
+  const TreeImage renamed = site.image().take();
+  site.apply(write("new/file", 0, 10)).take();
+  const Timestamp during = site.store().clock().now();
+  site.apply(write("new/file", 0, 20)).take();
+  site.volume().fence().settle({TestSite::kBucket, "new"}).take();
+  site.kill();
+  site.start().take();
+  site.volume().sync().take();
+  const TreeImage shown = site.image(".at/" + format_rfc3339(during)).take();
+  INFO(first_difference(before, shown));
+  CHECK((shown == before || shown == renamed));
+}
+
 TEST_CASE("a flush that fails is an error, and the same bytes are flushed once it works") {
   TestSite site;
   site.write("file", "bytes").take();

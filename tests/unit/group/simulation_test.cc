@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdlib>
+#include <iostream>
 
 #include "tests/support/engine/seed_count.h"
 
@@ -17,8 +18,10 @@ TEST_CASE("sites keep their promises through faults, promotions and returns in a
   for (uint64_t seed = first; seed < first + seed_count(8); ++seed) {
     Simulation simulation(seed);
     const Result<void> outcome = simulation.run(250);
-    if (!outcome)
+    if (!outcome) {
       FAIL_CHECK(concat(simulation.story(), "seed ", seed, ": ", outcome.error().message));
+      std::cout.flush();
+    }
     total.pasts_compared += simulation.coverage().pasts_compared;
     total.pasts_refused += simulation.coverage().pasts_refused;
     total.promotions += simulation.coverage().promotions;
