@@ -29,6 +29,7 @@ class TestSite::Reference {
 TestSite::TestSite(Versioning versioning, const TestStoreOptions& store, VolumeOptions volume)
     : store_(store), options_(std::move(volume)) {
   options_.bucket = kBucket;
+  options_.site = store_->deployment_id();
   store_.make_bucket(kBucket, versioning);
   open_volume().take();
 }

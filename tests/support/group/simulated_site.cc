@@ -44,7 +44,7 @@ void SimulatedSite::serve() {
   options.listener = http::Listener::bind_tcp(own_address() + ":0").take();
   service_ = Service::open(store(), drives.clock(), drives.logger(), std::move(options)).take();
   mount_.options().peers = &replicator();
-  mount_.options().site = id_;
+
   mount_.open_volume().take();
   Volume& volume = mount_.volume();
   service_->start(volume.fence(), {[&volume] { return volume.oldest_unsettled(); },

@@ -166,7 +166,7 @@ TEST_CASE("after a crash, the past shows no directory that is half renamed") {
   site.start().take();
   site.volume().sync().take();
   const TreeImage shown = site.image(".at/" + format_rfc3339(during)).take();
-  INFO(first_difference(before, shown));
+  INFO(first_difference(renamed, shown));
   CHECK((shown == before || shown == renamed));
 }
 
