@@ -111,6 +111,14 @@ class Remote(OverMinio):
         run(BUILD / "xlfs", "sync", self.root)
 
 
+class RemoteOfSite(Remote):
+    def start_server(self) -> None:
+        site = self.cleanup.enter_context(Site(self.home / "site", self.drives))
+        self.server_pids = site.pids()
+        self.url = f"http://{site.address}"
+        self.settings = dict(AWS_SETTINGS)
+
+
 class S3fs(OverMinio):
     def command(self) -> list[object]:
         self.settings = {"AWSACCESSKEYID": USER, "AWSSECRETACCESSKEY": PASSWORD}

@@ -9,9 +9,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from contenders import RemoteOfSite
 from files import write_file
 from links import LOOPBACK, WIDE_AREA, Pair, linked
-from places import KIB, MIB, Figure, Site, io_count, reach_peers, run, seconds
+from places import KIB, MIB, Figure, Plain, Site, io_count, reach_peers, run, seconds, wait_until
 
 PAGE = 8 * KIB
 
@@ -34,6 +35,12 @@ def written_bytes(site: Site) -> int:
     return io_count(site.pid, "write_bytes")
 
 
+def await_marks(site: Site, last: Path) -> None:
+    """A site notes in each key that its peer has it, some time after the peer said so."""
+    meta = site.home / "d1/bench" / last.relative_to(site.root) / "xl.meta"
+    wait_until(lambda: b"=PENDING;" not in meta.read_bytes(), "the marks")
+
+
 def scatter(path: Path, count: int, size: int, noise: random.Random, site: Site) -> None:
     """Writes in place, with a cut after each 500 writes."""
     with open(path, "r+b", buffering=0) as file:
@@ -49,7 +56,13 @@ class Costs:
 
     def __init__(self, pair: Pair) -> None:
         self._pair = pair
-        self.figures: list[Figure] = []
+        self._rounds: dict[tuple[str, float | None], list[float]] = {}
+
+    def medians(self) -> list[Figure]:
+        return [
+            Figure(name, "KiB", statistics.median(costs), limit=limit and limit / KIB)
+            for (name, limit), costs in self._rounds.items()
+        ]
 
     def _totals(self) -> dict[str, int]:
         site = self._pair.primary
@@ -64,7 +77,7 @@ class Costs:
         after = self._totals()
         for name, limit in limits.items():
             cost = (after[name] - before[name]) / times / KIB
-            self.figures.append(Figure(f"{work}: {name}", "KiB", cost, limit=limit and limit / KIB))
+            self._rounds.setdefault((f"{work}: {name}", limit), []).append(cost)
 
 
 def costs(home: Path, options: argparse.Namespace) -> list[Figure]:
@@ -98,32 +111,38 @@ def costs(home: Path, options: argparse.Namespace) -> list[Figure]:
             image[1000:1000] = noise.randbytes(4 * KIB)
             rsync()
 
-        write_file(site, "log", 3)
+        # One round may have to pay for a new segment of a log, which is then used for good.
         limits = {"sent": 8 * KIB, "written": 256 * KIB, "kept": 64 * KIB}
-        with cost.of("200 bytes added to a log", 20, **limits):
-            for _ in range(20):
-                with open(site.root / "log", "ab") as log:
-                    log.write(noise.randbytes(200))
-                reach_peers(site)
+        for name in ("log", "second log", "third log"):
+            (site.root / name).write_bytes(noise.randbytes(3 * MIB))
+            with cost.of("200 bytes added to a log", 20, **limits):
+                for _ in range(20):
+                    with open(site.root / name, "ab") as log:
+                        log.write(noise.randbytes(200))
+                    reach_peers(site)
 
         sparse = site.root / "sparse"
         with cost.of("10 bytes in a sparse file", kept=10 * 2 * 64 * KIB), open(sparse, "wb") as it:
             for number in range(10):
                 os.pwrite(it.fileno(), b"x", number * 100 * MIB)
 
-        count, size = options.scattered_writes // 10, 16 * KIB
-        with cost.of("a new file of 16 KiB", count, written=None):
-            for number in range(count):
-                (site.root / f"small{number}").write_bytes(noise.randbytes(size))
+        count = options.scattered_writes // 10
+        for tree in (site.root / f"tree {number}" for number in range(3)):
+            tree.mkdir()
+            with cost.of("a new file of 16 KiB", count, written=None):
+                for number in range(count):
+                    (tree / str(number)).write_bytes(noise.randbytes(16 * KIB))
+                reach_peers(site)
+                await_marks(site, tree / str(count - 1))
         for name in ("table", "image", "log", "sparse"):
             run("cmp", site.root / name, pair.standby.root / name)
         run("cmp", source, pair.standby.root / "image")
-    return cost.figures
+    return cost.medians()
 
 
-def synced_write_s(site: Site, count: int) -> float:
+def synced_write_s(place: Plain, count: int) -> float:
     noise = random.Random(0)
-    with open(site.root / "file", "r+b", buffering=0) as file:
+    with open(place.root / "file", "r+b", buffering=0) as file:
         places = os.fstat(file.fileno()).st_size // (4 * KIB)
 
         def write() -> None:
@@ -154,6 +173,13 @@ def strict_fsync(home: Path, options: argparse.Namespace) -> list[Figure]:
     ]
 
 
+def fsync_over_s3(home: Path, options: argparse.Namespace) -> Figure:
+    with RemoteOfSite(home / "remote", options.drives) as mount:
+        write_file(mount, "file", options.patched_mib)
+        each = synced_write_s(mount, options.fsyncs)
+    return Figure("4 KiB write and fsync on a mount of a site's URL", "ms", each * 1000)
+
+
 def read_s(site: Site, name: str) -> float:
     """Through a new open, with the file's pages gone from the mount's cache and the drives'."""
     with open(site.root / name, "rb", buffering=0) as file:
@@ -163,7 +189,8 @@ def read_s(site: Site, name: str) -> float:
 
 
 def in_place(home: Path, options: argparse.Namespace) -> list[Figure]:
-    figures, noise = strict_fsync(home, options), random.Random(0)
+    figures = [*strict_fsync(home, options), fsync_over_s3(home, options)]
+    noise = random.Random(0)
     each: list[float] = []
     with Site(home / "site", options.drives) as site:
         for size_mib in (options.huge_mib, options.patched_mib):
