@@ -10,9 +10,8 @@ namespace xlfs {
 
 // When a patch is worth rewriting. There are two ways to do that, and neither changes any bytes:
 //
-// - A *merge* makes one patch of several, so that a version has few layers. Patches of like size
-// are
-//   merged, so each byte is copied only a few times however many patches follow it.
+// - A *merge* makes one patch of several, so that a version has few layers. Only patches of like
+//   size are merged, so each byte is copied a few times however many patches follow it.
 // - A *fold* writes anew the parts that the patches have changed, and gives an ordinary version.
 
 // Which entry of a key builds on which.

@@ -12,7 +12,6 @@ namespace {
 constexpr uint64_t kTableFormat = 1;
 // The pack starts with the length of its table.
 constexpr size_t kTableLengthBytes = 4;
-constexpr uint64_t kMaxTableBytes = 256 * kMiB;
 
 // Where a run comes from. The bases are numbered from kFirstBase.
 enum RunSource : uint64_t { kZeros, kPack, kNextPart, kFirstBase };
@@ -22,13 +21,12 @@ Error damaged_patch() {
                "the table of a patch is damaged; restore the file from a peer or a backup");
 }
 
-Result<std::string> read_table(const Part& pack) {
+Result<std::string> read_table(const Part& pack, uint64_t max_bytes) {
   std::string bytes(kTableLengthBytes, '\0');
   if (pack.size_bytes() < bytes.size()) return damaged_patch();
   XLFS_TRY(pack.read(0, bytes));
   const uint64_t length = load_little_endian(bytes);
-  if (length > std::min(kMaxTableBytes, pack.size_bytes() - kTableLengthBytes))
-    return damaged_patch();
+  if (length > std::min(max_bytes, pack.size_bytes() - kTableLengthBytes)) return damaged_patch();
   bytes.resize(length);
   XLFS_TRY(pack.read(kTableLengthBytes, bytes));
   return bytes;
@@ -80,10 +78,10 @@ EncodedPatch encode_patch(std::span<const Slice> slices, LargeParts large) {
 }
 
 Result<Slices> decode_patch(std::span<const PartPtr> parts, std::span<const ContentId> bases,
-                            uint64_t size_bytes) {
+                            uint64_t size_bytes, uint64_t max_table_bytes) {
   if (parts.empty() || size_bytes > kMaxObjectBytes) return damaged_patch();
   const PartPtr& pack = parts.back();
-  const std::string table = XLFS_TRY(read_table(*pack));
+  const std::string table = XLFS_TRY(read_table(*pack, max_table_bytes));
   Decoder in(table);
   if (in.number() != kTableFormat)
     return Error(ErrorCode::kUnsupported, "a newer xlfs wrote this patch; upgrade xlfs");

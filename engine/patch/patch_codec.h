@@ -26,9 +26,9 @@ enum class LargeParts { kShared, kPacked };
 EncodedPatch encode_patch(std::span<const Slice> slices, LargeParts large = LargeParts::kShared);
 
 // Reads the table, and gives the slices of the version with a BasePart for each base. Fails with
-// kCorrupt unless they make up exactly `size_bytes`.
+// kCorrupt unless they make up exactly `size_bytes`, or if the table is longer than allowed.
 Result<Slices> decode_patch(std::span<const PartPtr> parts, std::span<const ContentId> bases,
-                            uint64_t size_bytes);
+                            uint64_t size_bytes, uint64_t max_table_bytes = 256 * kMiB);
 
 // An ETag that stays true when the version is folded. An MD5 would cost a read of the whole file.
 inline std::string etag_of_patch(const ContentId& content) {

@@ -18,6 +18,9 @@ constexpr std::string_view kContinues = "x-xlfs-continues";
 // this is the size of the result. The name is one that a site without patches refuses.
 constexpr std::string_view kPatchedSize = "x-minio-xlfs-patched-size";
 constexpr uint64_t kMaxPatchBodyBytes = 16 * kMiB;
+// Each run of its table takes memory whenever the object is open. A run has at most ten bytes.
+constexpr uint64_t kMaxPatchTableBytes = kMiB;
+constexpr size_t kMaxPatchRuns = 100'000;
 
 // Where a remote mount keeps a file's extended attributes, in base64.
 constexpr std::string_view kRemoteXattrs = "X-Amz-Meta-Xlfs-Xattrs";

@@ -236,6 +236,7 @@ PartPtr ObjectWriter::patch_for(const Write& write) {
     append_slice(slices,
                  is_unchanged ? Slice{0, slice.length, base, slice.offset} : std::move(slice));
   }
+  if (slices.size() > s3::kMaxPatchRuns) return nullptr;
   EncodedPatch patch = encode_patch(slices, LargeParts::kPacked);
   return patch.bases.empty() || patch.own_bytes() > s3::kMaxPatchBodyBytes ? nullptr
                                                                            : patch.parts.back();

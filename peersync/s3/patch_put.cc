@@ -39,7 +39,7 @@ Result<void> apply_patch_body(Context& context, const Call& call, PutVersion& pu
     return Error(ErrorCode::kPreconditionFailed, "a patch needs the current ETag in If-Match");
   }
   const std::vector<ContentId> bases{content_of(old->version)};
-  auto slices = decode_patch(put.parts, bases, *size);
+  auto slices = decode_patch(put.parts, bases, *size, kMaxPatchTableBytes);
   // Runs that moved could repeat the old bytes, and so make a huge object of a small request.
   const auto has_moved = [](const Slice& slice) {
     return as_base(slice.part) != nullptr && slice.source_offset != slice.offset;
@@ -48,7 +48,7 @@ Result<void> apply_patch_body(Context& context, const Call& call, PutVersion& pu
     return invalid("a patch may not move bytes");
   if (slices) slices = resolve_bases(*slices, {{bases[0], whole_slices(old->parts)}});
   if (slices.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported))
-    return invalid("the body is no patch to this object");
+    return invalid("the body is no patch to this object, or its table has more than 1 MiB");
   if (!slices) return slices.error();
 
   put.content = {Uuid::random()};

@@ -225,6 +225,37 @@ def test_a_mount_of_a_site_s_url_sends_patches(lab, encrypts):
         assert path.read_bytes() == expected[: 39 * MIB]
 
 
+def test_a_put_of_a_bad_patch_is_refused_and_changes_nothing(site):
+    site.bucket()
+    etag = site.s3().put_object(Bucket="bucket", Key="k", Body=b"0123456789")["ETag"]
+
+    def put(table, data=b"", size=10, expected=etag):
+        def add_headers(request, **_):
+            request.headers["x-minio-xlfs-patched-size"] = str(size)
+            request.headers["If-Match"] = expected
+
+        s3 = site.s3()
+        s3.meta.events.register("before-sign.s3.PutObject", add_headers)
+        body = len(table).to_bytes(4, "little") + table + data
+        try:
+            s3.put_object(Bucket="bucket", Key="k", Body=body)
+        except ClientError as error:
+            return error.response["ResponseMetadata"]["HTTPStatusCode"]
+        return 200
+
+    # Eight bytes of the base, and two of the pack.
+    sound = bytes([1, 2, 8, 3, 0, 2, 1])
+    assert put(sound, b"ab", expected='"other"') == 412
+    assert put(sound, b"abc") == put(sound, b"ab", size=11) == put(b"garbage") == 400
+    moved, past_the_end = bytes([1, 2, 8, 3, 2, 2, 1]), bytes([1, 1, 11, 3, 0])
+    assert put(moved, b"ab") == put(past_the_end, size=11) == 400
+    runs = 1 << 20
+    assert put(bytes([1, 0x80, 0x80, 0x40]) + bytes([1, 0]) * runs, size=runs) == 400
+    assert get(site, "k") == b"0123456789"
+    assert put(sound, b"ab") == 200
+    assert get(site, "k") == (site.mnt / "bucket/k").read_bytes() == b"01234567ab"
+
+
 @pytest.mark.parametrize("start_bytes", [0, 3 * MIB])
 def test_tail_on_a_peer_follows_a_log(lab, start_bytes):
     a, b, _ = standby_pair(lab)
