@@ -252,6 +252,8 @@ def test_status_warns_before_the_drives_are_full_and_the_log_says_when_they_are(
         for number in range(5000):
             write_synced(bucket / str(number), content)
             if not warned and (scarce == "space" or number % 8 == 0):
+                # Otherwise the unsettled files of half a second could take the whole last tenth.
+                site.sync()
                 warned = f"XLFS WARNING: {scarce}" in site.check()[1]
     assert warned
     assert site.check()[0] != 0
