@@ -1,7 +1,7 @@
 pkg_check_modules(FUSEFS_DEPS REQUIRED IMPORTED_TARGET fuse3 sqlite3)
 
 file(GLOB config_sources CONFIGURE_DEPENDS config/*.cc)
-file(GLOB program_sources CONFIGURE_DEPENDS host/*.cc admin/*.cc daemon/*.cc cli/*.cc)
+file(GLOB program_sources CONFIGURE_DEPENDS host/*.cc backup/*.cc admin/*.cc daemon/*.cc cli/*.cc)
 xlfs_library(xlfs_fusefs ${config_sources} ${program_sources})
 target_link_libraries(xlfs_fusefs PUBLIC xlfs_engine PRIVATE PkgConfig::FUSEFS_DEPS)
 

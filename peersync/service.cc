@@ -79,6 +79,7 @@ class SiteService : public Service {
                   .action = route.action,
                   .handler = [handler = std::move(route.handler)](
                                  Call& call) { return handler(call.request, call.body); },
+                  .checks_own_caller = route.checks_own_caller,
                   .controls_standby = route.controls_standby});
   }
 

@@ -29,6 +29,8 @@ struct AdminRoute {
   std::string_view action = actions::kAdminister;
   // Has the same meaning as Route::controls_standby.
   bool controls_standby = false;
+  // Anybody may call it, with no body, so the handler must check Request::local_uid.
+  bool checks_own_caller = false;
 };
 
 struct ServiceOptions {

@@ -3,8 +3,23 @@
 #include "catalog/admin/reports.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/past/shadows.h"
 
 namespace xlfs::catalog {
+namespace {
+
+// Removes a version on this site alone, and keeps a copy for the snapshots that show it.
+Result<void> add_quiet_removal(const Context& context, const std::string& bucket,
+                               const std::string& key, const VersionId& id,
+                               std::vector<Operation>& operations) {
+  const std::vector<ObjectVersion> entries = XLFS_TRY(context.store.entries(bucket, key));
+  for (Operation& operation : XLFS_TRY(remove_but_keep(context.store, {bucket, key, id, false},
+                                                       entries, {}, context.clock.now())))
+    operations.push_back(std::move(operation));
+  return {};
+}
+
+}  // namespace
 
 Result<void> cancel_backlog(const Warehouse& warehouse) {
   const Context& context = warehouse.context();
@@ -16,17 +31,19 @@ Result<void> cancel_backlog(const Warehouse& warehouse) {
     }
   };
   const auto lease = XLFS_TRY(context.fence->lease({{bucket, "", true}}));
-  return warehouse.files().sweep(
+  Result<void> planned;
+  XLFS_TRY(warehouse.files().sweep(
       "", Writer::kPeer, [&](const std::string& key, auto entries, auto& operations) {
         for (const ObjectVersion& version : entries) {
           if (!marks::is_owed(version, peers, bucket)) continue;
           if (version.delete_marker || marks::is_hidden(version)) {
-            operations.emplace_back(RemoveVersion{bucket, key, version.id, false});
+            if (planned) planned = add_quiet_removal(context, bucket, key, version.id, operations);
           } else {
             operations.emplace_back(UpdateVersion{bucket, key, version.id, complete});
           }
         }
-      });
+      }));
+  return planned;
 }
 
 Result<std::string> back_up(Warehouse& warehouse) {
@@ -48,7 +65,7 @@ Result<void> yield_to(const Warehouse& warehouse, const ReplicaProgress* primary
   const auto remove_own = [&](const std::string& key) -> Result<void> {
     for (const ObjectVersion& version : XLFS_TRY(store.versions(bucket, key))) {
       if (marks::is_replica(version)) continue;
-      batch.operations.emplace_back(RemoveVersion{bucket, key, version.id, false});
+      XLFS_TRY(add_quiet_removal(warehouse.context(), bucket, key, version.id, batch.operations));
     }
     return {};
   };

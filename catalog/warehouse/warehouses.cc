@@ -92,7 +92,8 @@ Result<BatchId> Warehouses::create(const std::string& name, bool adopt_bucket) {
   if (find(name))
     return api_error(kAlreadyExists, concat("the warehouse ", name, " already exists"));
   const auto lease = XLFS_TRY(context_.fence->lease({{name, "", true}}));
-  const auto bucket = context_.store.bucket(name);
+  auto bucket = context_.store.bucket(name);
+  if (bucket && bucket->is_removed) bucket = Error(ErrorCode::kNoSuchBucket, "it has been removed");
   if (bucket && !adopt_bucket) {
     return api_error(kAlreadyExists, concat("the bucket ", name, " already exists; give ",
                                             "upgrade-existing to make it a warehouse"));
@@ -126,7 +127,10 @@ Result<BatchId> Warehouses::remove(std::string_view name, bool keep_bucket) {
     // A delete marker would go with the bucket, perhaps before it is sent, so remove the versions.
     Batch batch;
     for (const ObjectVersion& version : XLFS_TRY(context_.store.versions(bucket, kMarkKey))) {
-      batch.operations.emplace_back(RemoveVersion{bucket, std::string(kMarkKey), version.id});
+      batch.operations.emplace_back(RemoveVersion{.bucket = bucket,
+                                                  .key = std::string(kMarkKey),
+                                                  .id = version.id,
+                                                  .covers_if_held = true});
     }
     XLFS_TRY(context_.store.commit(std::move(batch)));
     warehouse->retire();
@@ -202,7 +206,8 @@ Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
     if (key.starts_with(keys::kRecordPrefix) || !picks(key)) return;
     for (const ObjectVersion& version : entries) {
       if (marks::is_hidden(version)) continue;
-      RemoveVersion removal{warehouse.name(), key, version.id};
+      RemoveVersion removal{
+          .bucket = warehouse.name(), .key = key, .id = version.id, .covers_if_held = true};
       removal.only_if = [](const RemoveVersion::Situation& found) { return !found.is_locked; };
       operations.emplace_back(std::move(removal));
     }

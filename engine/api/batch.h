@@ -78,7 +78,7 @@ struct DeleteKey {
   std::function<Result<void>(const ObjectVersion* current)> precondition;
 };
 
-// Removes one version, if it is there. Fails with kLocked if object lock holds it.
+// Removes one version, if it is there. Fails with kLocked if object lock or a snapshot holds it.
 struct RemoveVersion {
   std::string bucket;
   std::string key;
@@ -113,6 +113,10 @@ struct RemoveVersion {
   std::optional<Timestamp> replaced_at;
   // The peers that are known never to have been offered the version, and so need not be told.
   std::vector<Uuid> spared_peers;
+  // The snapshots for which the same batch keeps a copy, and which therefore do not hold it.
+  std::vector<Uuid> copied_for;
+  // If a snapshot holds the version, it stays, and is covered by a delete marker if it is current.
+  bool covers_if_held = false;
 };
 
 // Changes the metadata of one version in place, even a hidden one. Does nothing if it is absent. An
@@ -131,7 +135,7 @@ struct UpdateVersion {
   std::function<Result<void>(const ObjectVersion&)> precondition;
 };
 
-// Fails with kExists. Versioning starts on if the site has a peer.
+// Fails with kExists, unless BucketInfo::is_removed. Versioning starts on if the site has a peer.
 struct MakeBucket {
   std::string bucket;
   Timestamp created_at;
@@ -141,6 +145,9 @@ struct MakeBucket {
 
 // Without `force`, fails with kNotEmpty while any version or delete marker is left, other than
 // records, tombstones and hidden entries. With it, fails with kLocked while any version is locked.
+//
+// A bucket that a snapshot has only gets BucketInfo::is_removed, and loses its settings. It must
+// then hold nothing but delete markers and old versions that snapshots show, `force` or not.
 struct RemoveBucket {
   std::string bucket;
   bool force = false;
@@ -223,6 +230,10 @@ struct Change {
   bool legal_hold_changed = false;
   // For a version that was added as a patch: PatchSummary::own_bytes.
   std::optional<uint64_t> patch_bytes;
+  // Only listeners get these two: the bytes of a version that was added, and those of the finished
+  // version that it, or a delete marker, took the place of. Nil if there are none.
+  ContentId content;
+  ContentId replaced_content;
 };
 
 // The note of an internal batch that stores the same bytes in another form. Whoever keeps such a

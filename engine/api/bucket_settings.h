@@ -20,5 +20,7 @@ constexpr std::string_view kTargets = "BucketTargetsConfigJSON";
 // Any name that starts with this and ends in "JSON" or "XML" is a setting of xlfs's own. MinIO
 // drops such fields when it rewrites the file, so the store keeps a second copy of them.
 constexpr std::string_view kOwnPrefix = "Xlfs";
+// "true" while BucketInfo::is_removed.
+constexpr std::string_view kRemoved = "XlfsRemovedJSON";
 
 }  // namespace xlfs::settings

@@ -7,6 +7,10 @@ namespace xlfs::keys {
 
 // MinIO's own bucket, which holds configuration as ordinary objects. It is never listed.
 constexpr std::string_view kSystemBucket = ".minio.sys";
+// In that bucket, followed by a name: what LocalStore::load_state reads.
+constexpr std::string_view kStatePrefix = "xlfs/state/";
+// In that bucket, followed by an id: the record of a snapshot.
+constexpr std::string_view kSnapshotRecords = "xlfs/snapshots/";
 
 // In every bucket, keys with this prefix are records of the file system. They are versioned and
 // reach xlfs peers, but S3 clients and MinIO peers never see them, and they do not keep a bucket
@@ -95,6 +99,14 @@ constexpr std::string_view kLeftIn = "x-minio-internal-local-xlfs-left-in";
 // it, and when it is to be thinned out. Neither reaches a peer.
 constexpr std::string_view kShownUntil = "x-minio-internal-local-xlfs-shown-until";
 constexpr std::string_view kThinAt = "x-minio-internal-local-xlfs-thin-at";
+
+// These three concern this site's snapshots, and reach no peer. kWrittenAfter is the greatest
+// Snapshot::whole_since at the time when the version was stored here, in decimal.
+constexpr std::string_view kWrittenAfter = "x-minio-internal-local-xlfs-after-snapshot";
+// On a version below kKeptPrefix: the ids of the snapshots that show it, joined by commas.
+constexpr std::string_view kHeldBy = "x-minio-internal-local-xlfs-held-by";
+// "1" on an earlier state of a directory marker that is kept for snapshots alone.
+constexpr std::string_view kOnlyForSnapshots = "x-minio-internal-local-xlfs-only-for-snapshots";
 
 // Set by the mount.
 // "VERSION_ID KEY" of a version under another key that has some of the same parts.

@@ -1,5 +1,6 @@
 #include "engine/api/object.h"
 
+#include "engine/api/snapshot.h"
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
 
@@ -52,6 +53,8 @@ Timestamp Moment::time_for(const Metadata& system) const {
 }
 
 bool Moment::includes(Timestamp stamp, const Metadata& system) const {
+  if (snapshot) return snapshot->includes(stamp, system);
+  if (system.contains(keys::kOnlyForSnapshots)) return false;
   // MinIO knows no terms, and names no origin.
   if (system.contains(keys::kOrigin)) {
     const TermId written_in = term_in(system);

@@ -115,7 +115,9 @@ std::optional<Timestamp> time_in(const Metadata& system, std::string_view key);
 void set_term(Metadata& system, std::string_view key, TermId term);
 void set_time(Metadata& system, std::string_view key, Timestamp time);
 
-// A point in the past: a time or, given `origin`, a cut of that site.
+struct Snapshot;
+
+// A point in the past: a time, a snapshot or, given `origin`, a cut of that site.
 struct Moment {
   Moment(Timestamp at) : time(at) {}
   Moment(Timestamp at, const Uuid& site, BatchId cut) : time(at), origin(site), batch(cut) {}
@@ -134,6 +136,8 @@ struct Moment {
   // it had arrived here by the end of `term`.
   TermId term{};
   TermId next_term = kNoLaterTerm;
+  // If this is set, it alone decides which versions count.
+  std::shared_ptr<const Snapshot> snapshot;
 };
 
 // Immutable bytes in a store: staged, or a part of a version. They stay readable while the handle
@@ -192,12 +196,14 @@ struct BucketInfo {
   Versioning versioning = Versioning::kOff;
   // By the names in bucket_settings.h.
   std::map<std::string, BucketSetting, std::less<>> settings;
-  // These three are read from the settings.
+  // These three, and `is_removed`, are read from the settings.
   bool object_lock = false;
   std::optional<DefaultRetention> default_retention;
   bool encrypts = false;
   // The settings could not be read, and nobody has set any since.
   bool has_lost_settings = false;
+  // It has been removed, and stays out of sight only because a snapshot has it.
+  bool is_removed = false;
 
   // The document of a setting, or "" if it is unset.
   std::string_view document(std::string_view setting) const {

@@ -2,6 +2,7 @@
 
 #include "engine/api/batch.h"
 #include "engine/api/gaps.h"
+#include "engine/api/snapshot.h"
 
 namespace xlfs {
 
@@ -96,6 +97,15 @@ class PeerView {
   virtual bool has_peers() { return false; }
   // The term that a version written here now would carry.
   virtual TermId writing_term() { return {}; }
+
+  // Gives a new snapshot its term and the last cut of each peer, and then calls `store`. No peer
+  // lets go of that cut before it has heard of the snapshot.
+  virtual Result<void> date_snapshot(Snapshot& /*snapshot*/,
+                                     const std::function<Result<void>()>& store) {
+    return store();
+  }
+  // The names of the peers that have said that the snapshot is whole there.
+  virtual std::vector<std::string> peers_with(const Snapshot& /*snapshot*/) { return {}; }
 
   // On a site with peers or a history, the mount leaves a replaced checkpoint in place, and passes
   // it here after the commit. It leaves its key once no peer's cut needs it.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/api/object_store.h"
+#include "engine/api/snapshot.h"
 
 namespace xlfs {
 
@@ -52,6 +53,8 @@ class StoreHistory : public virtual StoreReader {
   virtual Result<std::vector<ObjectVersion>> versions(std::string_view bucket,
                                                       std::string_view key) = 0;
   virtual Result<ListPage> list(const ListQuery& query) = 0;
+  // Never null. Does no I/O.
+  virtual Snapshots snapshots() = 0;
 };
 
 // Encrypts the bytes that the journal holds with the site's master key. Thread-safe.
@@ -79,6 +82,11 @@ class SiteStore : public ObjectStore, public StoreHistory, public StoreKeys {
   virtual void remove_guard(WriteGuard& guard) = 0;
   // The last Batch::journal_mark that was committed, or 0.
   virtual uint64_t journal_mark() = 0;
+  // Changes the site's snapshots while no other batch is under way. `edit` gets the list and the id
+  // of the batch that will store it, and must not commit. Nothing is stored if it changes nothing.
+  // Fails with kLocked if the change would shorten a lock.
+  using SnapshotEdit = std::function<Result<void>(std::vector<Snapshot>&, BatchId batch)>;
+  virtual Result<void> edit_snapshots(const SnapshotEdit& edit) = 0;
 };
 
 }  // namespace xlfs

@@ -24,6 +24,9 @@ class BatchPlan {
   Result<void> add(Batch& batch);
   // Instead of add(): as KeyPlan::replace_bytes().
   Result<void> replace_bytes(const OpenVersion& old, PutVersion put);
+  // Instead of add(): stores `next` as the site's snapshots, and turns versioning on in their
+  // buckets. Fails with kLocked if that would shorten a lock. Defined in batch_plan_snapshots.cc.
+  Result<void> replace_snapshots(std::span<const Snapshot> next);
   Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
 
   // The space that the batch takes on each drive. It is zero for a batch that adds no version,
@@ -62,6 +65,9 @@ class BatchPlan {
   using KeyCheck = std::function<Result<void>(std::string_view, std::span<const StoredVersion>)>;
   Result<void> check_keys(const std::string& bucket, const KeyCheck& check, const Error& damaged);
   Result<void> check_removable(const Bucket& bucket, bool force);
+  // Takes a bucket that a snapshot has out of sight, or brings it back.
+  Result<Change> hide_bucket(const Bucket& bucket, const Snapshot& holder);
+  Result<Change> revive_bucket(const MakeBucket& make);
   // Refuses a new key whose directory or file would collide with another key's.
   Result<void> check_unobstructed(const std::string& path);
   Result<void> prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,

@@ -8,6 +8,7 @@
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/past/shadows.h"
+#include "engine/past/snapshot_holds.h"
 #include "engine/read/listing.h"
 
 namespace xlfs {
@@ -62,7 +63,11 @@ Result<void> BatchPlan::store_bucket(std::shared_ptr<Bucket> bucket) {
 
 Result<Change> BatchPlan::plan(MakeBucket& make) {
   XLFS_TRY(check_bucket_name(make.bucket));
-  if (bucket(make.bucket)) return Error(ErrorCode::kExists, "the bucket ", make.bucket, " exists");
+  if (const auto old = bucket(make.bucket)) {
+    if ((*old)->metadata.info.is_removed && context_.writer != Writer::kPeer)
+      return revive_bucket(make);
+    return Error(ErrorCode::kExists, "the bucket ", make.bucket, " exists");
+  }
   BucketMetadata metadata{{make.bucket, make.created_at}};
   if (make.object_lock) {
     XLFS_TRY(metadata.set(settings::kObjectLock, object_lock_enabled(make.created_at)));
@@ -124,6 +129,11 @@ Result<Change> BatchPlan::plan(RemoveBucket& remove) {
   if (name == keys::kSystemBucket)
     return Error(ErrorCode::kInvalidName, name + " cannot be removed");
   const BucketPtr old = XLFS_TRY(bucket(name));
+  for (const Snapshot& snapshot : *context_.snapshots) {
+    const bool is_ahead =
+        snapshot.state == Snapshot::State::kArriving && context_.writer == Writer::kPeer;
+    if (snapshot.has_bucket(name) && !is_ahead) return hide_bucket(*old, snapshot);
+  }
   XLFS_TRY(check_removable(*old, remove.force));
   std::erase_if(keys_, [&](const auto& entry) { return entry.second.bucket() == name; });
   std::erase_if(loaded_, [&](const auto& entry) { return entry.first.starts_with(name + "/"); });
@@ -160,6 +170,8 @@ Result<Change> BatchPlan::plan(SetBucketSetting& setting) {
   if (setting.name == settings::kVersioning && after.versioning != Versioning::kEnabled) {
     if (!context_.peers.empty())
       return Error(ErrorCode::kNotPermitted, "versioning stays on while the site has a peer");
+    if (snapshot_with_bucket(context_.snapshots, setting.bucket) != nullptr)
+      return Error(ErrorCode::kNotPermitted, "versioning stays on in a bucket that a snapshot has");
     if (after.object_lock)
       return Error(ErrorCode::kNotPermitted, "versioning stays on in a bucket with object lock");
   }

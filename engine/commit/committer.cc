@@ -107,7 +107,30 @@ Result<CommittedBatch> Committer::commit_urgently(Batch batch) {
   return answer.get();
 }
 
+class Committer::ClientPause final : public Lease {
+ public:
+  explicit ClientPause(Committer& committer) : committer_(committer) { add(1); }
+  ~ClientPause() override { add(-1); }
+
+ private:
+  void add(int count) {
+    const std::lock_guard lock(committer_.pauses_mutex_);
+    committer_.pauses_ += count;
+    committer_.pause_ended_.notify_all();
+  }
+
+  Committer& committer_;
+};
+
+std::unique_ptr<Lease> Committer::pause_clients() {
+  return std::make_unique<ClientPause>(*this);
+}
+
 Result<CommittedBatch> Committer::commit(Batch batch) {
+  if (batch.writer == Writer::kClient) {
+    std::unique_lock lock(pauses_mutex_);
+    pause_ended_.wait(lock, [this] { return pauses_ == 0; });
+  }
   CommittedBatch committed =
       XLFS_TRY(batch.is_urgent ? commit_urgently(std::exchange(batch, {})) : commit_quietly(batch));
   batch.operations.clear();

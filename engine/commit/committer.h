@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/api/fence.h"
 #include "engine/base/thread_pool.h"
 #include "engine/commit/batch_plan.h"
 
@@ -24,11 +25,15 @@ class Committer {
 
   void add_listener(ChangeListener& listener);
   void remove_listener(ChangeListener& listener);
+  // As LocalStore::pause_clients.
+  std::unique_ptr<Lease> pause_clients();
   // Waits for the batches under way, and refuses all later ones.
   void close();
   Result<void> check_writable() const;
 
  private:
+  class ClientPause;
+
   Result<void> admit(SpaceMeter::Need need, Writer writer);
   Result<CommittedBatch> commit_urgently(Batch batch);
 
@@ -39,6 +44,11 @@ class Committer {
   KeyLoader loader_;
   DataDirectoryBuilder builder_;
   std::atomic<bool> closed_ = false;
+
+  // Not held over any other lock.
+  std::mutex pauses_mutex_;
+  std::condition_variable pause_ended_;
+  int pauses_ = 0;
 
   std::mutex listeners_mutex_;
   std::condition_variable call_ended_;

@@ -12,6 +12,7 @@
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/past/shadows.h"
+#include "engine/past/snapshot_holds.h"
 #include "engine/read/listing.h"
 
 namespace xlfs {
@@ -158,7 +159,49 @@ Result<void> KeyPlan::check_precondition(
 Result<void> KeyPlan::check_replaceable(const VersionId& id) {
   const StoredVersion* old = find(id);
   if (old == nullptr || is_marker() || context_.writer == Writer::kMount) return {};
+  XLFS_TRY(check_not_held(*old));
   return check_destroyable(*old, {}, context_.now, false);
+}
+
+Result<const Snapshot*> KeyPlan::find_holder(const StoredVersion& version,
+                                             const RemoveVersion& remove) const {
+  const Snapshots& snapshots = context_.snapshots;
+  if (!is_visible(version) || snapshot_with_bucket(snapshots, bucket_) == nullptr) return nullptr;
+  std::vector<const Snapshot*> holders;
+  if (is_marker()) {
+    std::vector<ObjectVersion> states = earlier_states(version);
+    states.insert(states.begin(), view_of(version));
+    holders = holders_of_marker(snapshots, bucket_, key_, states,
+                                !XLFS_TRY(names_in(context_.reader, bucket_, key_)).empty());
+  } else {
+    std::vector<DatedVersion> visible;
+    size_t index = 0;
+    for (const StoredVersion& entry : versions_) {
+      if (&entry == &version) index = visible.size();
+      if (is_visible(entry)) visible.push_back({entry.stamp, &entry.system, entry.delete_marker});
+    }
+    // This stands for the entries that are not decoded. It only matters that they exist.
+    if (kept_ > 0) visible.push_back(visible.back());
+    holders = holders_of(snapshots, bucket_, key_, visible, index);
+  }
+  for (const Snapshot* holder : holders) {
+    // While a snapshot arrives, so do the removals that were made before it.
+    if (holder->state == Snapshot::State::kArriving && context_.writer == Writer::kPeer) continue;
+    if (!contains(remove.copied_for, holder->id)) return holder;
+  }
+  return nullptr;
+}
+
+Result<void> KeyPlan::check_not_held(const StoredVersion& version) const {
+  if (const Snapshot* holder = XLFS_TRY(find_holder(version)))
+    return held_by(*holder, "this version");
+  return {};
+}
+
+void KeyPlan::mark_time_of_arrival(StoredVersion& version) const {
+  version.system.erase(std::string(keys::kWrittenAfter));
+  if (!context_.written_after.empty() && !is_system())
+    set_value(version.system, keys::kWrittenAfter, context_.written_after);
 }
 
 void KeyPlan::drop(const VersionId& id) {
@@ -186,10 +229,14 @@ void KeyPlan::mark_pending(StoredVersion& version) const {
 Change KeyPlan::insert(StoredVersion version, Versioning versioning) {
   const StoredVersion* replaced = find(version.id);
   if (is_marker() && replaced != nullptr && versioning != Versioning::kOff) {
-    inherit_history(*replaced, version);
+    inherit_history(*replaced, version, needed_by(context_.snapshots, bucket_, key_));
   }
   Change made =
       change(version.delete_marker ? Kind::kDeleteMarkerAdded : Kind::kVersionAdded, version);
+  if (version.size_bytes > 0) made.content = content_of(version);
+  if (const StoredVersion* old = current();
+      old != nullptr && old->size_bytes > 0 && !old->system.contains(keys::kCheckpoint))
+    made.replaced_content = content_of(*old);
   drop(version.id);
   versions_.insert(versions_.begin(), std::move(version));
   sort_versions(versions_);
@@ -200,6 +247,7 @@ bool KeyPlan::identify(StoredVersion& version, Timestamp written_at,
                        const std::optional<Replica>& replica, Versioning versioning) {
   std::erase_if(version.system, [](const auto& field) { return is_private_key(field.first); });
   marks::erase_all(version.user, version.system);
+  mark_time_of_arrival(version);
   if (std::exchange(has_lost_past_, false) && !is_system())
     set_value(version.system, keys::kParent, keys::kLostParent);
   if (replica) {
@@ -272,6 +320,7 @@ Result<Change> KeyPlan::put(PutVersion& put, const BucketRules& rules) {
     std::optional<StoredVersion> merged = merge_markers(*local, version);
     if (!merged) return nothing();
     version = std::move(*merged);
+    mark_time_of_arrival(version);
     if (!is_newer) return insert(std::move(version), versioning);
   } else if (!is_newer) {
     return nothing();
@@ -320,11 +369,20 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
   const Result<void> unlocked = check_destroyable(
       *version, is_replaced && version != current() ? std::nullopt : rules.default_retention,
       context_.now, remove.bypass_governance);
+  const Snapshot* const holder = XLFS_TRY(find_holder(*version, remove));
+  if (holder != nullptr && remove.covers_if_held) {
+    if (version != current() || version->delete_marker) return nothing();
+    DeleteKey cover{bucket_, key_, context_.now};
+    return erase(cover, Versioning::kEnabled);
+  }
   if (remove.only_if) {
     const bool is_current = version == current();
     const bool is_alone = is_current && std::ranges::count_if(versions_, is_visible) == 1;
-    if (!remove.only_if({version->stamp, is_current, is_alone, !unlocked})) return nothing();
+    if (!remove.only_if({version->stamp, is_current, is_alone, !unlocked || holder != nullptr}))
+      return nothing();
   }
+  if (holder != nullptr)
+    return remove.retires_checkpoint ? Result<Change>(nothing()) : held_by(*holder, "this version");
   if (!unlocked && !remove.is_moved)
     return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
   std::vector<Uuid> told = context_.peers;
@@ -392,6 +450,7 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   if (is_visible(*version)) {
     XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context_));
     if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context_.now));
+    if (marks::is_hidden(view)) XLFS_TRY(check_not_held(*version));
     if (marks::is_hidden(view) && has_layers_)
       return invalid("an edit cannot hide a version that a patch may need");
   }
@@ -422,7 +481,8 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
 void KeyPlan::forget_states(Timestamp time) {
   StoredVersion* marker = find(VersionId());
   if (marker == nullptr) return;
-  set_earlier_states(*marker, states_since(*marker, time));
+  set_earlier_states(*marker,
+                     states_since(*marker, time, needed_by(context_.snapshots, bucket_, key_)));
   changed_ = true;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/api/snapshot.h"
 #include "engine/crypto/key_ring.h"
 #include "engine/meta/version_view.h"
 #include "engine/parts/data_directory_builder.h"
@@ -21,6 +22,9 @@ struct PlanContext {
   uint64_t log_budget_bytes = 0;
   Writer writer = Writer::kInternal;
   TermId term{};
+  Snapshots snapshots;
+  // For keys::kWrittenAfter. Empty while there is no snapshot.
+  std::string written_after;
 };
 
 // What a bucket's settings mean for its keys.
@@ -72,7 +76,8 @@ class KeyPlan {
   std::optional<Gap> gap_left_by(const RemoveVersion& remove) const;
   // Notes that the key's stored metadata was beyond repair, which its next version must record.
   void note_lost_past() { has_lost_past_ = changed_ = true; }
-  // Drops a directory marker's states that were replaced at or before `time`.
+  // Drops a directory marker's states that were replaced at or before `time`, and that no snapshot
+  // needs.
   void forget_states(Timestamp time);
 
   const std::string& bucket() const { return bucket_; }
@@ -119,6 +124,13 @@ class KeyPlan {
   ObjectVersion plain_view(const StoredVersion& version) const;
   // Fails with kLocked if a new entry with this id would destroy a locked one.
   Result<void> check_replaceable(const VersionId& id);
+
+  // A snapshot that shows the version, and for which `remove` keeps no copy. Null if there is none.
+  Result<const Snapshot*> find_holder(const StoredVersion& version,
+                                      const RemoveVersion& remove = {}) const;
+  // Fails with kLocked if there is such a snapshot.
+  Result<void> check_not_held(const StoredVersion& version) const;
+  void mark_time_of_arrival(StoredVersion& version) const;
 
   // Gives a version its id, stamp and marks. False for a replica that changes nothing.
   bool identify(StoredVersion& version, Timestamp written_at, const std::optional<Replica>& replica,

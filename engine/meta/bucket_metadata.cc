@@ -146,6 +146,7 @@ void BucketMetadata::restore_own(const BucketMetadata& copy) {
   for (const auto& setting : copy.info.settings) {
     if (setting.first.starts_with(settings::kOwnPrefix)) info.settings.insert(setting);
   }
+  info.is_removed = !info.document(settings::kRemoved).empty();
 }
 
 Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
@@ -156,6 +157,8 @@ Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
   } else if (name == settings::kObjectLock) {
     info.object_lock = text_of(setting.document, "ObjectLockEnabled") == "Enabled";
     info.default_retention = default_retention_of(setting.document);
+  } else if (name == settings::kRemoved) {
+    info.is_removed = !setting.document.empty();
   } else if (name == settings::kEncryption) {
     // Whichever algorithm it names: a bucket that MinIO set to SSE-KMS must not take plain bytes.
     info.encrypts = !text_of(setting.document, "SSEAlgorithm").empty();

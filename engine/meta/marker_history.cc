@@ -16,6 +16,7 @@ bool belongs_to_the_write(std::string_view key) {
   return key == keys::kAtime || key == keys::kMtime || key == keys::kCtime || key == keys::kEtag ||
          key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||
          key == keys::kParent || key == keys::kTerm || key == keys::kJoinedIn ||
+         key == keys::kWrittenAfter || key == keys::kOnlyForSnapshots ||
          key == marks::kUserStatus || key == kAttributesStampKey ||
          key.starts_with("x-minio-internal-replica") || is_private_key(key) || describes_bytes(key);
 }
@@ -57,12 +58,21 @@ std::vector<ObjectVersion> earlier_states(const StoredVersion& marker) {
   return states;
 }
 
-std::vector<ObjectVersion> states_since(const StoredVersion& marker, Timestamp time) {
-  std::vector<ObjectVersion> states = earlier_states(marker);
-  size_t kept = marker.delete_marker && !states.empty() ? 1 : 0;
-  while (kept < states.size() && (kept == 0 ? marker.stamp : states[kept - 1].stamp) > time) ++kept;
-  states.resize(kept);
-  return states;
+std::vector<ObjectVersion> states_since(const StoredVersion& marker, Timestamp time,
+                                        const StateCheck& is_needed) {
+  std::vector<ObjectVersion> all = earlier_states(marker);
+  all.insert(all.begin(), view_of(marker));
+  size_t recent = marker.delete_marker && all.size() > 1 ? 2 : 1;
+  while (recent < all.size() && all[recent - 1].stamp > time) ++recent;
+  std::vector<ObjectVersion> kept;
+  for (size_t i = 1; i < all.size(); ++i) {
+    if (i < recent) {
+      kept.push_back(all[i]);
+    } else if (is_needed(all, i)) {
+      set_value(kept.emplace_back(all[i]).system, keys::kOnlyForSnapshots, "1");
+    }
+  }
+  return kept;
 }
 
 void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> states) {
@@ -80,17 +90,21 @@ void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> st
   set_value(marker.system, kMarkerHistoryKey, out.take());
 }
 
-void inherit_history(const StoredVersion& previous, StoredVersion& next) {
+void inherit_history(const StoredVersion& previous, StoredVersion& next,
+                     const StateCheck& is_needed) {
   std::vector<ObjectVersion> states = earlier_states(previous);
   if (is_visible(previous) &&
-      (previous.stamp < next.stamp || term_in(previous.system) < term_in(next.system))) {
+      (previous.stamp < next.stamp || term_in(previous.system) < term_in(next.system) ||
+       value_of(previous.system, keys::kWrittenAfter) !=
+           value_of(next.system, keys::kWrittenAfter))) {
     ObjectVersion state = view_of(previous);
     marks::erase_all(state.user, state.system);
     states.insert(states.begin(), std::move(state));
   }
   // States age one at a time, so only the one that has just left the latest few needs a look.
   const size_t aged = kTimeOnlyStatesKept;
-  if (states.size() > aged + 1 && same_attributes(states[aged], states[aged + 1])) {
+  if (states.size() > aged + 1 && same_attributes(states[aged], states[aged + 1]) &&
+      !is_needed(states, aged)) {
     states.erase(states.begin() + aged);
   }
   set_earlier_states(next, states);

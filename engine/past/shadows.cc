@@ -7,6 +7,7 @@
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
+#include "engine/past/snapshot_holds.h"
 
 namespace xlfs {
 namespace {
@@ -29,6 +30,55 @@ Result<std::vector<Operation>> keep_marker(SiteStore& store, const RemoveVersion
         XLFS_TRY(copy_to_shadow(store, keys::kKeptPrefix, removal.bucket, removal.key, *state)));
   }
   return operations;
+}
+
+// The snapshot is looked at last, since it is detached or deleted before any of its versions goes.
+Result<std::vector<ObjectVersion>> versions_in_snapshot(StoreHistory& store,
+                                                        std::string_view bucket,
+                                                        std::string_view key,
+                                                        const Snapshot& snapshot) {
+  std::vector<ObjectVersion> all = XLFS_TRY(store.versions(bucket, key));
+  if (!XLFS_TRY(still_whole(store, snapshot))->is_detached || key.ends_with('/')) return all;
+  for (ObjectVersion& copy : XLFS_TRY(store.versions(bucket, concat(keys::kKeptPrefix, key)))) {
+    if (copy.system.contains(keys::kHeldBy) && snapshot.includes(copy.stamp, copy.system))
+      all.push_back(std::move(copy));
+  }
+  std::ranges::stable_sort(all, std::greater<>(), &ObjectVersion::stamp);
+  XLFS_TRY(still_whole(store, snapshot));
+  return all;
+}
+
+// Detaches the snapshots that show the entry `id`, which is about to leave its key. Gives their
+// ids.
+Result<std::vector<Uuid>> detach_holders(SiteStore& store, std::string_view bucket,
+                                         std::string_view key,
+                                         std::span<const ObjectVersion> entries,
+                                         const VersionId& id) {
+  const Snapshots snapshots = store.snapshots();
+  std::vector<Uuid> ids;
+  bool is_news = false;
+  for (const Snapshot* holder :
+       XLFS_TRY(holders_of_entry(store, snapshots, bucket, key, entries, id))) {
+    if (holder->state == Snapshot::State::kArriving) continue;
+    ids.push_back(holder->id);
+    is_news = is_news || (holder->is_whole() && !holder->is_detached);
+  }
+  if (!is_news) return ids;
+  XLFS_TRY(store.edit_snapshots([&ids](std::vector<Snapshot>& all, BatchId) -> Result<void> {
+    for (Snapshot& one : all)
+      one.is_detached = one.is_detached || (one.is_whole() && contains(ids, one.id));
+    return {};
+  }));
+  return ids;
+}
+
+// The shadow may have the version already, so the snapshots are noted by an operation of their own.
+Operation note_holders(const RemoveVersion& removal) {
+  const auto edit = [ids = removal.copied_for](ObjectVersion& copy) {
+    std::string& listed = copy.system[std::string(keys::kHeldBy)];
+    for (const Uuid& id : ids) listed += concat(listed.empty() ? "" : ",", id.str());
+  };
+  return UpdateVersion{removal.bucket, concat(keys::kKeptPrefix, removal.key), removal.id, edit};
 }
 
 bool counts_at(const ObjectVersion& shadowed, const Moment& moment) {
@@ -117,18 +167,30 @@ Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion r
     until = entry.stamp;
   }
   std::vector<Operation> operations;
-  if (held != nullptr && history && until > now - *history && !removal.retires_checkpoint &&
-      !is_shadow(removal.key)) {
+  if (held != nullptr && !is_shadow(removal.key))
+    removal.copied_for =
+        XLFS_TRY(detach_holders(store, removal.bucket, removal.key, entries, removal.id));
+  if (!removal.copied_for.empty() && removal.key.ends_with('/')) {
+    // A marker's states cannot leave it, so it becomes a tombstone, which shows as no directory.
+    DeleteKey tombstone{removal.bucket, removal.key, now};
+    tombstone.replica = {VersionId(), held->stamp + (held->delete_marker ? 0ns : 1ns)};
+    return std::vector<Operation>{std::move(tombstone)};
+  }
+  const bool is_history =
+      history && until > now - *history && !removal.retires_checkpoint && !is_shadow(removal.key);
+  if (held != nullptr && (is_history || !removal.copied_for.empty())) {
     if (removal.key.ends_with('/')) {
       operations = XLFS_TRY(keep_marker(store, removal, until));
     } else {
       ObjectVersion kept = *held;
-      set_time(kept.system, keys::kKeptUntil, until);
+      set_time(kept.system, keys::kKeptUntil, is_history ? until : kept.stamp);
       operations.push_back(
           XLFS_TRY(copy_to_shadow(store, keys::kKeptPrefix, removal.bucket, removal.key, kept)));
+      if (!removal.copied_for.empty()) operations.push_back(note_holders(removal));
     }
     // is_moved overrides object lock, so leave it unset if a lock must refuse the removal.
-    removal.is_moved = check_unlocked(held->user, now, removal.bypass_governance).ok();
+    removal.is_moved =
+        removal.is_moved || check_unlocked(held->user, now, removal.bypass_governance).ok();
   }
   operations.emplace_back(std::move(removal));
   return operations;
@@ -138,6 +200,8 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
                                                          std::string_view bucket,
                                                          std::string_view key,
                                                          const Moment* moment) {
+  if (moment != nullptr && moment->snapshot)
+    return versions_in_snapshot(store, bucket, key, *moment->snapshot);
   std::vector<ObjectVersion> all = XLFS_TRY(store.versions(bucket, key));
   bool has_shadows = false;
   for (const std::string_view prefix : kShadowPrefixes) {
@@ -155,11 +219,19 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
         set_term(known->system, keys::kJoinedIn,
                  std::min(term_in(known->system, keys::kJoinedIn),
                           term_in(version.system, keys::kJoinedIn)));
+        // Or it is a checkpoint that a snapshot keeps in the real key.
+        copy_value(version.system, known->system, keys::kShownUntil);
       }
     }
   }
   if (has_shadows) std::ranges::stable_sort(all, std::greater<>(), &ObjectVersion::stamp);
   return all;
+}
+
+Result<std::shared_ptr<const Snapshot>> still_whole(StoreHistory& store, const Snapshot& snapshot) {
+  if (auto found = snapshot_with_id(store.snapshots(), snapshot.id); found && found->is_whole())
+    return found;
+  return Error(ErrorCode::kStale, "the snapshot ", snapshot.name, " has been deleted");
 }
 
 }  // namespace xlfs

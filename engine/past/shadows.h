@@ -10,7 +10,7 @@
 //
 // - keys::kStrandedPrefix has the versions that a promotion left out. They reach every xlfs site.
 // - keys::kKeptPrefix has the versions that a peer has removed, but that this site's own history
-//   still covers. They stay on this site.
+//   or one of its snapshots still covers. They stay on this site.
 namespace xlfs {
 
 inline constexpr std::array<std::string_view, 2> kShadowPrefixes = {keys::kStrandedPrefix,
@@ -29,9 +29,9 @@ Result<Operation> copy_to_shadow(SiteStore& store, std::string_view prefix,
                                  const std::string& bucket, const std::string& key,
                                  const ObjectVersion& version);
 
-// The operations that carry out a peer's `removal` of a version. If this site's `history` still
-// covers the version, they first copy it to the key's kept shadow. `entries` are the key's entries.
-// The last operation is always the removal.
+// The operations that carry out a peer's or a promotion's `removal` of a version. If this site's
+// `history` still covers the version, or a snapshot shows it, they first copy it to the key's kept
+// shadow. `entries` are the key's entries. The last operation is the one that removes it.
 Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion removal,
                                                std::span<const ObjectVersion> entries,
                                                std::optional<std::chrono::nanoseconds> history,
@@ -39,9 +39,13 @@ Result<std::vector<Operation>> remove_but_keep(SiteStore& store, RemoveVersion r
 
 // The versions of a key and of its shadows, newest first. Given a moment, a version in a shadow is
 // included only if it was in this site's tree, and had not been stranded or removed by then.
+// For a snapshot that has been deleted, the error is kStale.
 Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
                                                          std::string_view bucket,
                                                          std::string_view key,
                                                          const Moment* moment = nullptr);
+
+// The snapshot as it is now. Fails with kStale if it has been deleted.
+Result<std::shared_ptr<const Snapshot>> still_whole(StoreHistory& store, const Snapshot& snapshot);
 
 }  // namespace xlfs

@@ -64,6 +64,16 @@ bool BucketTable::encrypts(const Bucket& bucket) const {
   return bucket.metadata.info.encrypts || (encrypts_all_ && &bucket != system_.get());
 }
 
+Snapshots BucketTable::snapshots() const {
+  const std::lock_guard lock(mutex_);
+  return snapshots_;
+}
+
+void BucketTable::set_snapshots(Snapshots snapshots) {
+  const std::lock_guard lock(mutex_);
+  snapshots_ = std::move(snapshots);
+}
+
 BucketInfo BucketTable::info_of(const Bucket& bucket) const {
   BucketInfo info = bucket.metadata.info;
   const std::lock_guard lock(mutex_);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "engine/api/snapshot.h"
 #include "engine/meta/bucket_metadata.h"
 #include "engine/read/key_reader.h"
 
@@ -23,7 +24,7 @@ using BucketChanges = std::map<std::string, BucketPtr, std::less<>>;
 // Whether a directory in a drive's root may be a bucket.
 bool may_be_bucket(const DirectoryEntry& entry);
 
-// The buckets, and the peers that force their versioning on. Thread-safe.
+// The buckets, and the peers and snapshots that keep their versioning on. Thread-safe.
 class BucketTable {
  public:
   // With `encrypts_all` every bucket encrypts, whatever its settings.
@@ -37,6 +38,8 @@ class BucketTable {
 
   std::vector<Uuid> peers() const;
   void set_peers(std::vector<Uuid> peers);
+  Snapshots snapshots() const;
+  void set_snapshots(Snapshots snapshots);
   TermId term() const { return term_; }
   void set_term(TermId term) { term_ = term; }
   BucketInfo info_of(const Bucket& bucket) const;
@@ -49,6 +52,7 @@ class BucketTable {
   mutable std::mutex mutex_;
   BucketChanges buckets_;
   std::vector<Uuid> peers_;
+  Snapshots snapshots_ = std::make_shared<std::vector<Snapshot>>();
 };
 
 // The names of the buckets on the drives.

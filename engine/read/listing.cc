@@ -126,7 +126,9 @@ bool is_scratch_path(std::string_view path) {
 Result<std::optional<StoredVersion>> current_version(const XlMeta& meta,
                                                      const std::optional<Moment>& at) {
   for (size_t i = 0; i < meta.size(); ++i) {
-    if (at && !at->origin && at->term == TermId{} && meta.header(i).stamp > at->time) continue;
+    if (at && !at->origin && !at->snapshot && at->term == TermId{} &&
+        meta.header(i).stamp > at->time)
+      continue;
     StoredVersion version = XLFS_TRY(meta.version(i));
     if (at && !at->includes(version.stamp, version.system)) continue;
     if (is_visible(version)) return std::optional(std::move(version));

@@ -4,6 +4,7 @@
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
+#include "engine/past/snapshot_holds.h"
 #include "engine/past/thinning.h"
 #include "engine/past/timeline.h"
 
@@ -20,6 +21,13 @@ PurgeRule replaced_before(Timestamp cutoff) {
       [cutoff](std::string_view, const ObjectVersion& marker) { return marker.stamp <= cutoff; }};
 }
 
+PurgeRule copies_for_snapshots() {
+  return {[](std::string_view, const ObjectVersion& version, Timestamp, uint64_t) {
+            return version.system.contains(keys::kHeldBy);
+          },
+          [](std::string_view, const ObjectVersion&) { return false; }};
+}
+
 Result<void> forget_marker_states(LocalStore& store, std::string_view bucket, std::string_view key,
                                   std::span<const ObjectVersion> entries, Timestamp cutoff) {
   if (!key.ends_with('/') || entries.empty() || marks::is_hidden(entries.front())) return {};
@@ -29,8 +37,10 @@ Result<void> forget_marker_states(LocalStore& store, std::string_view bucket, st
 // Gathers removals into batches.
 class Purger {
  public:
-  Purger(LocalStore& store, const Clock& clock, std::string_view bucket, PurgeRule rule)
+  Purger(LocalStore& store, const Clock& clock, std::string_view bucket, PurgeRule rule,
+         PurgeOptions options = {})
       : store_(store),
+        options_(std::move(options)),
         bucket_(bucket),
         peers_(store.peers()),
         now_(clock.now()),
@@ -46,6 +56,13 @@ class Purger {
     // The dispute check runs only when its answer matters, since it reads more keys.
     std::optional<bool> disputed;
     const auto may_go = [&](const ObjectVersion& version) {
+      // If the key cannot be read, the store will look for itself.
+      const auto holders =
+          holders_of_entry(store_, store_.snapshots(), bucket_, key, entries, version.id);
+      if (holders && !holders->empty()) {
+        ++counts_.in_snapshots;
+        return false;
+      }
       if (!disputed) disputed = is_disputed && is_disputed(bucket_, key, entries);
       return !*disputed && !is_owed(version) && check_unlocked(version.user, now_);
     };
@@ -111,6 +128,11 @@ class Purger {
   }
 
   void remove(std::string_view key, const ObjectVersion& version, bool only_if_alone) {
+    if (options_.dry_run) {
+      ++(version.delete_marker ? counts_.delete_markers : counts_.versions);
+      counts_.bytes += version.size_bytes;
+      return options_.dry_run(concat(bucket_, '/', real_key_of(key)), version);
+    }
     RemoveVersion removal{bucket_, std::string(key), version.id,
                           !is_passive_ && !key.starts_with(keys::kKeptPrefix)};
     removal.retires_checkpoint = version.system.contains(keys::kThinAt);
@@ -125,6 +147,7 @@ class Purger {
   }
 
   LocalStore& store_;
+  const PurgeOptions options_;
   const std::string bucket_;
   const std::vector<Uuid> peers_;
   const Timestamp now_;
@@ -147,19 +170,20 @@ Result<PurgeCounts> purge_key(LocalStore& store, const Clock& clock, std::string
 }
 
 Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope& scope,
-                          std::chrono::nanoseconds older_than,
-                          const std::function<bool()>& cancelled) {
+                          std::chrono::nanoseconds older_than, const PurgeOptions& options) {
+  const auto& cancelled = options.cancelled;
   const Timestamp cutoff = clock.now() - older_than;
-  Purger purger(store, clock, scope.bucket, replaced_before(cutoff));
+  Purger purger(store, clock, scope.bucket, replaced_before(cutoff), options);
   Result<void> result;
   std::vector<std::string> patched;
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> entries) {
-    result = cancelled && cancelled()
-                 ? Error(ErrorCode::kUnavailable, "the purge was stopped")
-                 : forget_marker_states(store, scope.bucket, key, entries, cutoff);
+    result = cancelled && cancelled() ? Error(ErrorCode::kUnavailable, "the purge was stopped")
+             : options.dry_run        ? Result<void>()
+                               : forget_marker_states(store, scope.bucket, key, entries, cutoff);
     if (result) result = purger.add(key, entries);
-    if (std::ranges::any_of(entries,
-                            [](const ObjectVersion& entry) { return entry.patch.has_value(); }))
+    if (!options.dry_run && std::ranges::any_of(entries, [](const ObjectVersion& entry) {
+          return entry.patch.has_value();
+        }))
       patched.emplace_back(key);
     return result.ok();
   };
@@ -186,13 +210,17 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
 
 void ExpiryVisitor::visit(std::string_view bucket, std::string_view key,
                           std::span<const ObjectVersion> versions) {
+  const auto history = store_.history_of(bucket);
   // A passive site keeps what the active one keeps, and expires only what it has kept beyond that.
-  if (!key.starts_with(keys::kKeptPrefix) && !store_.check_write({.bucket = bucket, .key = key}))
+  if (!key.starts_with(keys::kKeptPrefix) &&
+      (!history || !store_.check_write({.bucket = bucket, .key = key})))
     return;
-  const Timestamp cutoff = clock_.now() - history_;
-  const Result<void> forgotten = forget_marker_states(store_, bucket, key, versions, cutoff);
+  const Timestamp cutoff = clock_.now() - history.value_or(0ns);
+  const Result<void> forgotten =
+      history ? forget_marker_states(store_, bucket, key, versions, cutoff) : Result<void>();
   const Result<PurgeCounts> purged =
-      forgotten ? purge_key(store_, clock_, bucket, key, versions, replaced_before(cutoff))
+      forgotten ? purge_key(store_, clock_, bucket, key, versions,
+                            history ? replaced_before(cutoff) : copies_for_snapshots())
                 : forgotten.error();
   if (!purged) {
     logger_.debug("cannot expire versions of ", bucket, "/", key, ": ", purged.error().message);
@@ -200,7 +228,10 @@ void ExpiryVisitor::visit(std::string_view bucket, std::string_view key,
 }
 
 void ExpiryVisitor::end_cycle() {
-  if (const auto forgotten = forget_timelines_before(store_, clock_.now() - history_); !forgotten) {
+  // The timeline is of all buckets, so only a history of all buckets ends it.
+  const auto history = store_.history_of("");
+  if (!history) return;
+  if (const auto forgotten = forget_timelines_before(store_, clock_.now() - *history); !forgotten) {
     logger_.debug("cannot expire the timeline: ", forgotten.error().message);
   }
 }

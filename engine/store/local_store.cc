@@ -16,6 +16,7 @@
 #include "engine/meta/version_view.h"
 #include "engine/parts/encrypted_staging.h"
 #include "engine/past/shadows.h"
+#include "engine/past/snapshot_holds.h"
 #include "engine/patch/composed_part.h"
 #include "engine/read/bucket_loader.h"
 #include "engine/read/child_reader.h"
@@ -29,7 +30,7 @@ namespace {
 constexpr uint64_t kUnflushedLimitFactor = 4;
 
 std::string state_key(std::string_view name) {
-  return concat("xlfs/state/", name);
+  return concat(keys::kStatePrefix, name);
 }
 
 // A version that is asked for by its id may have moved to a shadow of its key.
@@ -62,6 +63,7 @@ class ErasureStore final : public LocalStore {
     log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
     XLFS_TRY(check_master_key());
     XLFS_TRY(load_buckets());
+    XLFS_TRY(load_snapshots());
     space_.measure();
     committer_.emplace(wiring_, *log_, locks_,
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
@@ -283,6 +285,27 @@ class ErasureStore final : public LocalStore {
 
   bool keeps_history() const override { return options_.history.has_value(); }
 
+  Snapshots snapshots() override { return buckets_.snapshots(); }
+
+  Result<void> edit_snapshots(const SnapshotEdit& edit) override {
+    const auto next = std::make_shared<std::vector<Snapshot>>();
+    bool is_unchanged = false;
+    const auto plan_edit = [&](BatchPlan& plan) -> Result<void> {
+      *next = *snapshots();
+      XLFS_TRY(edit(*next, BatchId{static_cast<uint64_t>(last_batch()) + 1}));
+      std::ranges::stable_sort(*next, {}, &Snapshot::taken_at);
+      is_unchanged = *next == *snapshots();
+      return is_unchanged ? Error(ErrorCode::kExists, "nothing changes")
+                          : plan.replace_snapshots(*next);
+    };
+    const auto committed =
+        committer_->commit_quietly(std::nullopt, Writer::kInternal, plan_edit,
+                                   [&](const CommittedBatch&) { buckets_.set_snapshots(next); });
+    return committed || is_unchanged ? Result<void>() : committed.error();
+  }
+
+  std::unique_ptr<Lease> pause_clients() override { return committer_->pause_clients(); }
+
   void set_dispute_check(DisputeCheck check) override { dispute_check_ = std::move(check); }
   const DisputeCheck& dispute_check() const override { return dispute_check_; }
 
@@ -343,7 +366,10 @@ class ErasureStore final : public LocalStore {
                                     Timestamp time) override {
     // Most markers have nothing to forget, and then no batch is needed.
     const auto marker = XLFS_TRY(current_version(XLFS_TRY(read_key(bucket, key))));
-    if (!marker || states_since(*marker, time).size() == earlier_states(*marker).size()) return {};
+    const Snapshots all = snapshots();
+    if (!marker || states_since(*marker, time, needed_by(all, bucket, key)).size() ==
+                       earlier_states(*marker).size())
+      return {};
     const auto forget = [&](BatchPlan& plan) -> Result<void> {
       XLFS_TRY(plan.key(std::string(bucket), std::string(key)))->forget_states(time);
       return {};
@@ -421,6 +447,27 @@ class ErasureStore final : public LocalStore {
     }
     guards_.add(lost_settings_);
     buckets_.apply(found);
+    return {};
+  }
+
+  Result<void> load_snapshots() {
+    const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
+    const auto all = std::make_shared<std::vector<Snapshot>>();
+    for (const std::string& name : XLFS_TRY(children_.names(*system, keys::kSnapshotRecords))) {
+      const auto id = Uuid::parse(name);
+      const auto bytes = opener_.read_whole(*system, concat(keys::kSnapshotRecords, name));
+      if (!id || bytes.is(ErrorCode::kNotFound)) continue;
+      auto read = bytes ? decode_snapshot(*bytes) : bytes.error();
+      if (!read && !read.is(ErrorCode::kCorrupt)) return read.error();
+      all->push_back(
+          read ? read.take()
+               : Snapshot{.id = *id,
+                          .name = name,
+                          .state = Snapshot::State::kDamaged,
+                          .whole_since = BatchId{static_cast<uint64_t>(last_batch()) + 1}});
+    }
+    std::ranges::sort(*all, {}, &Snapshot::taken_at);
+    buckets_.set_snapshots(all);
     return {};
   }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "engine/api/fence.h"
 #include "engine/api/fold_report.h"
 #include "engine/api/heal_report.h"
 #include "engine/api/site_store.h"
@@ -106,6 +107,9 @@ class LocalStore : public SiteStore {
   // These two report LocalStoreOptions::history.
   virtual std::optional<std::chrono::nanoseconds> history_of(std::string_view bucket) const = 0;
   virtual bool keeps_history() const = 0;
+
+  // While the result lives, the batches that clients begin to commit wait.
+  virtual std::unique_ptr<Lease> pause_clients() = 0;
 
   // Says whether a key has an unresolved conflict, in which case none of its past may be purged.
   // Set the check before anything purges. Without one, no key counts as having a conflict.

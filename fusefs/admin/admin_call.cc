@@ -55,6 +55,16 @@ http::Response reply_with(const Json& fields) {
   return json_response(to_text(document(fields)));
 }
 
+Result<void> check_writable(const SiteParts& parts) {
+  if (!parts.config.read_only()) return parts.store.check_write({});
+  return Error(ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro");
+}
+
+Result<std::string> required(const http::Request& request, std::string_view name) {
+  if (!request.query.contains(name)) return invalid("the parameter ", name, " is missing");
+  return std::string(request.parameter(name));
+}
+
 // Volume::cut cannot be cancelled, so it is called with ever longer deadlines. Between those calls
 // the caller or the site can give up.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
@@ -95,6 +105,11 @@ bool ProgressStream::item(const Json& entry) {
   add("item", entry);
   if (unsent_.size() >= kChunkBytes && (!flush() || abandoned())) broken_ = true;
   return !broken_;
+}
+
+Result<void> ProgressStream::go_on() const {
+  return abandoned() ? Error(ErrorCode::kUnavailable, "the command was interrupted; run it again")
+                     : Result<void>();
 }
 
 void ProgressStream::add(const char* kind, const Json& value) {

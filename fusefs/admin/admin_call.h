@@ -26,6 +26,11 @@ Json unsettled_fields(const VolumeStatus& volume);
 // A document with these fields and the format's version.
 http::Response reply_with(const Json& fields = Json::object());
 
+// Fails on a site that is passive or mounted read-only.
+Result<void> check_writable(const SiteParts& parts);
+// The parameter, which must be there.
+Result<std::string> required(const http::Request& request, std::string_view name);
+
 // Stores all that the mount has taken so far, apart from what is parked.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
                  std::optional<SteadyTime> deadline = {});
@@ -42,6 +47,8 @@ class ProgressStream {
   // Sends one entry of a list. Gives false once nobody is listening.
   bool item(const Json& entry);
   bool abandoned() const { return broken_ || request_.abandoned(); }
+  // Fails once nobody is listening.
+  Result<void> go_on() const;
 
  private:
   ProgressStream(const http::Request& request, const http::Sink& sink)

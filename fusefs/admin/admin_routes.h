@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "fusefs/admin/admin_call.h"
+#include "fusefs/admin/drills.h"
 
 namespace xlfs {
 
@@ -24,6 +25,7 @@ class AdminRoutes {
 
  private:
   const SiteParts parts_;
+  Drills drills_;
   std::atomic<bool> stopping_ = false;
 };
 

@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "engine/base/time_format.h"
+#include "fusefs/admin/backup_routes.h"
+#include "fusefs/admin/snapshot_routes.h"
 #include "fusefs/admin/status_report.h"
+#include "peersync/failover/conflicts.h"
 #include "peersync/replication/stats/drain_estimate.h"
 #include "peersync/state/role.h"
 
@@ -108,6 +111,24 @@ Json peer_fields(const PeerStatus& peer, const WriteRates& rates) {
             {"tries", peer.failed_total.count}}}};
 }
 
+// Puts the figures of all months in the place of those since the daemon's start.
+PeerStatus with_all_months(PeerStatus peer, const PeerStatus& sums) {
+  const auto counted = [](auto& status) {
+    return std::tie(status.measured_since, status.worst_rpo, status.failed_total, status.outages,
+                    status.downtime, status.longest_outage, status.lag, status.steady_lag,
+                    status.sending, status.catch_up);
+  };
+  counted(peer) = counted(sums);
+  return peer;
+}
+
+Json rpo_history_of(const Measurements::Link& link) {
+  Json hours = Json::array();
+  for (const auto& [hour, rpo] : link.hourly_rpo)
+    hours.push_back({{"hour", format_rfc3339(hour)}, {"worst_rpo_seconds", seconds_of(rpo)}});
+  return hours;
+}
+
 // The changes that only this site has are at most those that the least delayed peer lacks.
 Json single_copy_of(std::span<const PeerStatus> peers, const VolumeStatus& volume) {
   const PeerStatus* nearest = nullptr;
@@ -147,6 +168,7 @@ Json scan_of(const ScannerStatus& scanner, std::optional<std::chrono::millisecon
 Result<Json> scope_of(const SiteParts& parts, bool has_peers) {
   Json buckets = Json::array();
   for (const BucketInfo& bucket : XLFS_TRY(parts.store.buckets())) {
+    if (bucket.is_removed) continue;
     buckets.push_back({{"name", bucket.name},
                        {"sent", has_peers && parts.service.replicator().sends(bucket.name)},
                        {"old_versions_expire", old_versions_expire(parts, bucket.name)}});
@@ -171,20 +193,29 @@ Result<Json> dr_report(const SiteParts& parts,
   const VolumeStatus volume = parts.volume.status();
   const std::vector<PeerStatus> peers = replicator.statuses();
   const Timestamp now = parts.clock.now();
-  const WriteVolume written = replicator.written();
-  const std::chrono::nanoseconds uptime = parts.events.uptime();
-  const WriteRates rates = rates_of(written, uptime);
+  XLFS_TRY(parts.safeguards.sample());
+  const Measurements::Figures kept = XLFS_TRY(parts.safeguards.measurements().total());
+  const WriteVolume& written = kept.written;
+  const WriteRates rates = rates_of(written, kept.observed);
   const SiteEvents::Entries events = parts.events.entries();
   const StoreStatus store = parts.store.status();
   const Json scope = XLFS_TRY(scope_of(parts, !peers.empty()));
 
   Json links = Json::array();
-  for (const PeerStatus& peer : peers) links.push_back(peer_fields(peer, rates));
-  const auto& promotion = events.promotion;
+  for (const PeerStatus& peer : peers) {
+    const auto link = kept.links.find(peer.deployment_id);
+    // The peer has been removed just now.
+    if (link == kept.links.end()) continue;
+    links.emplace_back(peer_fields(with_all_months(peer, link->second.sums),
+                                   rates))["rpo_history"] = rpo_history_of(link->second);
+  }
+  const Json promotion = kept.promotions.empty() ? Json::object() : kept.promotions.back();
   return Json{{"time", format_rfc3339(now)},
               {"version", XLFS_VERSION},
               {"started", format_rfc3339(events.started_at)},
-              {"uptime_seconds", seconds_of(uptime)},
+              {"uptime_seconds", seconds_of(parts.events.uptime())},
+              {"measured_since", or_null(kept.since)},
+              {"measured_seconds", seconds_of(kept.observed)},
               {"target_rpo_seconds", seconds_of(target_rpo)},
               {"site",
                {{"name", or_null(own_name(parts))},
@@ -206,11 +237,14 @@ Result<Json> dr_report(const SiteParts& parts,
               {"scan", scan_of(parts.scanner.status(), target_rpo)},
               {"rto",
                {{"daemon_start_seconds", seconds_of(events.start_took)},
-                {"promotion_seconds", promotion ? seconds_of(promotion->took) : Json()},
-                {"promoted", promotion ? Json(format_rfc3339(promotion->at)) : Json()},
+                {"promotion_seconds", promotion.value("seconds", Json())},
+                {"promoted", promotion.value("time", Json())},
                 {"detection_seconds", nullptr},
                 {"dns_failover_seconds", nullptr},
                 {"application_restart_seconds", nullptr}}},
+              {"drills", kept.drills},
+              {"snapshots", snapshot_routes::describe_all(parts)},
+              {"backups", backup_routes::describe_all(parts)},
               {"split_brain",
                {{"conflicts", parts.service.conflicts().count()}, {"source_of_truth", nullptr}}}};
 }

@@ -323,7 +323,8 @@ AdminReply role(const SiteParts& parts, const http::Request& request, std::strin
     }
   }
   if (before == Role::kPassive && wanted == Role::kActive) {
-    parts.events.note_promotion({parts.clock.now(), steady_now() - began});
+    // The promotion stands even if its duration cannot be recorded.
+    std::ignore = parts.safeguards.measurements().note_promotion(steady_now() - began);
   }
   // What the mount has already accepted still has to reach the peers.
   if (wanted == Role::kPassive) XLFS_TRY(cut(parts, request));

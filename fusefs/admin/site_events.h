@@ -12,16 +12,11 @@ namespace xlfs {
 // What has been done to a site since its daemon started, and how long that took. Thread-safe.
 class SiteEvents {
  public:
-  struct Promotion {
-    Timestamp at;
-    std::chrono::nanoseconds took{};
-  };
   struct Entries {
     Timestamp started_at;
     // The time from opening the drives until the site began to serve.
     std::chrono::nanoseconds start_took{};
-    // The last change from passive to active.
-    std::optional<Promotion> promotion;
+
     // The sums of all runs of `xlfs heal`. But versions_lost is that of the last run, or of the
     // last deep run if that is greater.
     HealCounts healed;
@@ -33,10 +28,7 @@ class SiteEvents {
     const std::lock_guard lock(mutex_);
     entries_.start_took = uptime();
   }
-  void note_promotion(const Promotion& promotion) {
-    const std::lock_guard lock(mutex_);
-    entries_.promotion = promotion;
-  }
+
   void note_heal(const HealCounts& counts, bool deep) {
     const std::lock_guard lock(mutex_);
     if (deep) lost_in_deep_heal_ = counts.versions_lost;
@@ -51,6 +43,7 @@ class SiteEvents {
     const std::lock_guard lock(mutex_);
     return entries_;
   }
+  SteadyTime began() const { return began_; }
   // The time since the start, which changes to the wall clock do not affect.
   std::chrono::nanoseconds uptime() const { return steady_now() - began_; }
 

@@ -51,6 +51,31 @@ void add_mount_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
   }
 }
 
+void add_safeguard_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
+  Safeguards& safeguards = parts.safeguards;
+  uint64_t count = 0;
+  Timestamp newest;
+  for (const Snapshots all = parts.store.snapshots(); const Snapshot& one : *all) {
+    count += one.is_whole() ? 1 : 0;
+    if (one.is_whole()) newest = one.taken_at;
+  }
+  scrape.gauge(own("snapshots"), "Snapshots that are whole on this site.", count);
+  if (count > 0)
+    scrape.gauge(own("snapshot_age_seconds"), "Age of the newest snapshot.", now - newest);
+  scrape.gauge(own("snapshot_overdue"), "1 while the schedule has missed a snapshot.",
+               safeguards.is_snapshot_overdue());
+  scrape.gauge(own("burst"), "1 after a burst of rewrites and deletions, until it is dismissed.",
+               safeguards.bursts().burst().has_value());
+  for (const BackupStatus& backup : safeguards.backups().statuses()) {
+    const metrics::Labels labels = {{"backup", backup.name}};
+    if (const auto& last = backup.state.progress.snapshot)
+      scrape.gauge(own("backup_age_seconds"), "Age of the last snapshot in the backup.",
+                   now - last->taken_at, labels);
+    scrape.gauge(own("backup_overdue"), "1 while the backup is overdue.",
+                 safeguards.is_overdue(backup), labels);
+  }
+}
+
 void add_heal_metrics(Scrape& scrape, const HealCounts& counts, const char* by) {
   const metrics::Labels labels = {{"by", by}};
   scrape.counter(own("heal_checked_keys_total"), "Keys checked for damage.", counts.keys_checked,
@@ -92,6 +117,7 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
                service.role().role() == Role::kActive);
   scrape.gauge(own("conflicts"), "Keys with a conflict to settle.", service.conflicts().count());
   add_mount_metrics(scrape, parts, now);
+  add_safeguard_metrics(scrape, parts, now);
   metrics::add_replication(scrape, service.replicator(), buckets, now);
   metrics::add_drives(scrape, parts.store);
   if (listed) metrics::add_usage(scrape, buckets, parts.usage.usage(), now);

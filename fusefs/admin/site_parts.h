@@ -5,6 +5,7 @@
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/usage.h"
+#include "fusefs/admin/safeguards.h"
 #include "fusefs/admin/site_events.h"
 #include "fusefs/cache/inode_index.h"
 #include "fusefs/config/site_config.h"
@@ -28,6 +29,8 @@ struct SiteParts {
   HealVisitor& healer;
   Tables& tables;
   SiteEvents& events;
+  Safeguards& safeguards;
+  const Logger& logger;
   // What went wrong at the start, and needs a person.
   const std::vector<std::string>& troubles;
   // As Mount::latencies(). Empty while there is no mount.

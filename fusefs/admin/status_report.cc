@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/base/time_format.h"
+#include "fusefs/admin/backup_routes.h"
 #include "fusefs/admin/peer_routes.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/posix/file_system.h"
@@ -135,25 +136,50 @@ Json describe_inbound(Replicator& replicator) {
   return all;
 }
 
-// With a peer every bucket is versioned, so a bucket without expiry only ever grows.
+Json describe_snapshots(const SiteParts& parts) {
+  Json summary = {{"count", 0},
+                  {"newest", nullptr},
+                  {"newest_time", nullptr},
+                  {"overdue", parts.safeguards.is_snapshot_overdue()}};
+  uint64_t count = 0;
+  for (const Snapshots all = parts.store.snapshots(); const Snapshot& one : *all) {
+    if (one.is_whole())
+      summary.update({{"count", ++count},
+                      {"newest", one.name},
+                      {"newest_time", format_rfc3339(one.taken_at)}});
+  }
+  return summary;
+}
+
+Json describe_burst(BurstWatch& watch) {
+  const auto burst = watch.burst();
+  const auto good = watch.last_good_snapshot();
+  if (!burst) return {};
+  return {{"began", format_rfc3339(burst->began)},
+          {"files", burst->losses},
+          {"last_snapshot_before", good ? Json(good->name) : Json()}};
+}
+
+// With a peer or a snapshot every bucket is versioned, so a bucket without expiry only ever grows.
 std::vector<std::string> buckets_without_expiry(const SiteParts& parts) {
   std::vector<std::string> names;
   const auto buckets = parts.store.buckets();
   if (!buckets) return names;
   for (const BucketInfo& bucket : *buckets) {
-    if (!old_versions_expire(parts, bucket.name)) names.push_back(bucket.name);
+    if (!old_versions_expire(parts, bucket.name) && !bucket.is_removed)
+      names.push_back(bucket.name);
   }
   return names;
 }
 
-std::string expiry_advice(const std::vector<std::string>& buckets) {
+std::string expiry_advice(const std::vector<std::string>& buckets, bool has_peers) {
   std::string names;
   for (size_t i = 0; i < std::min(buckets.size(), kMostBucketsNamed); ++i) {
     names += concat(i == 0 ? "" : ", ", buckets[i]);
   }
   if (buckets.size() > kMostBucketsNamed)
     names += concat(" and ", buckets.size() - kMostBucketsNamed, " more");
-  return concat("old versions never expire in the replicated bucket",
+  return concat("old versions never expire in the ", has_peers ? "replicated " : "", "bucket",
                 buckets.size() == 1 ? " " : "s ", names,
                 ", so deleting frees no space; set history= or a non-current expiry rule");
 }
@@ -188,6 +214,7 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
     warnings.push_back(
         concat(format_count(conflicts, "conflict"), " to settle; see `xlfs conflicts`"));
   }
+  for (std::string& line : parts.safeguards.warnings()) warnings.push_back(std::move(line));
   for (std::string& line : parts.tables.warnings()) warnings.push_back(std::move(line));
   for (std::string& line : rescued_file_notices(parts.store)) warnings.push_back(std::move(line));
   warnings.insert(warnings.end(), parts.troubles.begin(), parts.troubles.end());
@@ -264,10 +291,11 @@ std::string status_report(const SiteParts& parts) {
       volume.unsettled_files > 0 || group.is_catching_up ||
       std::ranges::any_of(peers, [](const auto& peer) { return !peer.caught_up; });
 
-  const auto never_expiring =
-      peers.empty() ? std::vector<std::string>() : buckets_without_expiry(parts);
+  const auto never_expiring = peers.empty() && parts.store.snapshots()->empty()
+                                  ? std::vector<std::string>()
+                                  : buckets_without_expiry(parts);
   std::vector<std::string> advice;
-  if (!never_expiring.empty()) advice.push_back(expiry_advice(never_expiring));
+  if (!never_expiring.empty()) advice.push_back(expiry_advice(never_expiring, !peers.empty()));
   if (std::string shared = describe_shared_file_systems(store); !shared.empty())
     advice.push_back(std::move(shared));
   std::vector<std::string> warnings = warnings_of(parts, peers, conflicts);
@@ -310,6 +338,9 @@ std::string status_report(const SiteParts& parts) {
                  {"webhooks", Json::array()},
                  {"scanner", describe(parts.scanner.status())},
                  {"tables", describe(parts.tables.status())},
+                 {"snapshots", describe_snapshots(parts)},
+                 {"backups", backup_routes::describe_all(parts)},
+                 {"burst", describe_burst(parts.safeguards.bursts())},
                  {"buckets_without_expiry", never_expiring},
                  {"usage", describe(parts.usage.usage())}};
   for (const DriveStatus& drive : store.drives) report["drives"].push_back(describe(drive));

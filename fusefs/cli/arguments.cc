@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "engine/api/snapshot.h"
+#include "engine/base/schedule.h"
 #include "engine/base/time_format.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/options.h"
@@ -71,6 +73,7 @@ Result<Command> choose_for_daemon(const std::string& verb, const Arguments& give
 
 Result<Command> choose_status(const Arguments& given) {
   const auto duration = XLFS_TRY(duration_of(given));
+  if (given.dismiss_burst) return on_site(given.target, run_dismiss_burst);
   if (given.check) return Command([=] { return check_status(given.target, duration); });
   if (duration && duration->count() == 0) return invalid("--interval must be more than 0");
   std::optional<std::chrono::milliseconds> watch_every;
@@ -83,16 +86,66 @@ Result<Command> choose_restore(const Arguments& given) {
   request.path = given.path;
   request.time = given.at.value_or("");
   if (!given.at && request.version.empty()) {
-    return invalid("restore needs a VERSION or --at TIME; `xlfs versions` lists both");
+    return invalid(
+        "restore needs a VERSION or --at WHEN; `xlfs versions` and `xlfs snapshot list` show what "
+        "there is");
   }
   if (given.at && !parse_rfc3339(request.time)) {
-    const Result<void> known = check_names_peer(given.target, request.path, request.time);
+    const Result<void> known = check_names_moment(given.target, request.path, request.time);
     if (!known) {
       return invalid("'", request.time, "' is not a time with a zone, such as ",
-                     "2026-03-01T18:00Z, nor a peer: ", known.error().message);
+                     "2026-03-01T18:00Z, nor a snapshot, nor a peer: ", known.error().message);
     }
   }
   return plain([=] { return run_restore(given.target, request, given.manner); });
+}
+
+Result<uint64_t> parse_bandwidth(std::string_view text) {
+  const std::string size = to_lower(trim(text));
+  const auto bytes = parse_bytes(size.substr(0, size.size() - (size.ends_with("/s") ? 2 : 0)));
+  return bytes ? bytes : invalid("--bandwidth: ", bytes.error().message);
+}
+
+Result<Command> choose_for_snapshot(std::string_view verb, const Arguments& given) {
+  if (verb == "list") return on_site(given.target, run_snapshot_list, given.manner);
+  if (verb == "delete")
+    return on_site(given.target, run_snapshot_delete, *given.snapshot, given.manner);
+  const auto lock = XLFS_TRY(duration_of(given));
+  if (lock && lock->count() == 0) return invalid("a lock must last for more than 0");
+  if (verb == "lock")
+    return on_site(given.target, run_snapshot_lock, *given.snapshot, *lock, given.manner);
+  if (given.snapshot) XLFS_TRY(check_snapshot_name(*given.snapshot));
+  return on_site(given.target, run_snapshot_create, given.snapshot, lock, given.manner);
+}
+
+Result<Command> choose_for_backup(const std::string& verb, const Arguments& given) {
+  BackupRequest request = given.backup;
+  request.verb = verb;
+  if (given.bandwidth) request.bandwidth_bytes_per_s = XLFS_TRY(parse_bandwidth(*given.bandwidth));
+  if (!contains(std::array{"auto", "path", "virtual"}, request.addressing))
+    return invalid("--addressing is auto, path or virtual");
+  if (verb == "prune") XLFS_TRY(Schedule::parse(request.keep));
+  if (verb == "restore" && (request.directory.empty() || given.at == ""))
+    return invalid("DIRECTORY and --at must not be empty");
+  request.snapshot = given.at.value_or("");
+  // A site's URL has no path, and a backup's has its bucket.
+  const std::string& site = given.target.site;
+  const bool names_store = is_url(site) && site.find('/', site.find("//") + 2) < site.size() - 1;
+  if ((verb == "list" || verb == "verify") && names_store && request.name.empty())
+    request.url = site;
+  if (verb != "add" && !request.url.empty())
+    return plain([=] { return run_backup_on_store(request, given.manner); });
+  if (verb == "restore" || verb == "prune") return invalid("URL is empty");
+  if (verb == "verify" && request.name.empty())
+    return invalid("give a SITE and the backup's NAME, or its URL");
+  const BackupRequest unset;
+  if (verb != "add" &&
+      std::tie(request.profile, request.region, request.addressing, request.ca_file,
+               request.kms_key_file) != std::tie(unset.profile, unset.region, unset.addressing,
+                                                 unset.ca_file, unset.kms_key_file))
+    return invalid(
+        "the flags for a store go with its URL; a site uses what `xlfs backup add` was given");
+  return on_site(given.target, run_backup_on_site, request, given.manner);
 }
 
 Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
@@ -109,12 +162,7 @@ Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
   if (verb == "add") return plain([=] { return run_peer_add(target, peer); });
 
   PeerChange change{name, peer.mode, peer.url};
-  if (given.bandwidth) {
-    const std::string size = to_lower(trim(*given.bandwidth));
-    const auto bytes = parse_bytes(size.substr(0, size.size() - (size.ends_with("/s") ? 2 : 0)));
-    if (!bytes) return invalid("--bandwidth: ", bytes.error().message);
-    change.bandwidth_bytes_per_s = *bytes;
-  }
+  if (given.bandwidth) change.bandwidth_bytes_per_s = XLFS_TRY(parse_bandwidth(*given.bandwidth));
   if (change.mode.empty() && change.url.empty() && !change.bandwidth_bytes_per_s) {
     return invalid("peer set needs --mode, --bandwidth or --url");
   }
@@ -139,6 +187,11 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
   const Manner manner = given.manner;
   const std::string rest = verb.substr(verb.find(' ') + 1);
   if (verb.starts_with("peer ")) return choose_for_peer(rest, given);
+  if (verb.starts_with("snapshot ")) return choose_for_snapshot(rest, given);
+  if (verb.starts_with("backup ")) return choose_for_backup(rest, given);
+  if (verb == "diff")
+    return plain([=] { return run_diff(target, given.path, given.from, given.to, manner); });
+  if (verb == "drill") return Command([=] { return run_drill(target, *given.at, given.program); });
   if (verb.starts_with("tables ")) {
     TablesRequest request = given.tables;
     request.verb = rest;
@@ -169,7 +222,9 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
     return on_site(target, run_report, duration, manner);
   }
   invariant(verb == "purge" && duration, "a command was declared but not handled");
-  return plain([=, age = *duration] { return run_purge(target, given.path, age, manner); });
+  return plain([=, age = *duration] {
+    return run_purge(target, given.path, age, given.restore.dry_run, manner);
+  });
 }
 
 Result<Command> choose_mount_helper(const MountHelperCall& call) {

@@ -23,6 +23,11 @@ struct Arguments {
   RestoreRequest restore;
   std::optional<std::string> at;
   TablesRequest tables;
+  BackupRequest backup;
+  std::optional<std::string> snapshot;
+  std::string from;
+  std::optional<std::string> to;
+  std::vector<std::string> program;
   // The value of whichever flag takes a duration. Only one such flag applies to a command.
   std::optional<std::string> duration;
   bool watch = false;
@@ -33,6 +38,7 @@ struct Arguments {
   bool cancel = false;
   bool take_over = false;
   bool settle = false;
+  bool dismiss_burst = false;
 };
 
 // These check the values, and give what is to be run. An error is a mistake in usage. `verb` is

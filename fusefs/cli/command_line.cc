@@ -12,6 +12,8 @@ namespace xlfs {
 namespace {
 
 constexpr const char* kOptionsTypeName = "OPTION,...";
+constexpr const char* kWhenSummary =
+    "A snapshot, a time such as 2026-03-01T18:00Z, or a peer for its last cut";
 
 std::vector<std::string> choices_of(const CLI::Option& option) {
   const std::string type = option.get_type_name();
@@ -65,6 +67,8 @@ class Parser {
     add_peer_commands();
     add_parked_commands();
     add_history_commands();
+    add_snapshot_commands();
+    add_backup_commands();
     add_tables_commands();
   }
 
@@ -76,6 +80,8 @@ class Parser {
   void add_peer_commands();
   void add_parked_commands();
   void add_history_commands();
+  void add_snapshot_commands();
+  void add_backup_commands();
   void add_tables_commands();
   CLI::App* add_site_command(CLI::App& parent, const char* name, const char* summary);
   CLI::App* add_path_command(const char* name, const char* summary);
@@ -149,6 +155,12 @@ void Parser::add_site_commands() {
   check->excludes(watch)->excludes("--json");
   add_optional(status, "--max-rpo", to.duration, "DURATION", "An RPO over this is critical")
       ->needs(check);
+  status
+      ->add_flag("--dismiss-burst", to.dismiss_burst,
+                 "End the warning of a burst of rewrites and deletions")
+      ->excludes(watch)
+      ->excludes(check)
+      ->excludes("--json");
 
   CLI::App* report = add_site_command(app_, "report", "Write measured RTO and RPO as Markdown");
   add_optional(report, "--rpo", to.duration, "DURATION", "The objective to judge by, such as 5m");
@@ -246,16 +258,106 @@ void Parser::add_history_commands() {
 
   CLI::App* restore = add_path_command("restore", "Bring back a version, or a tree as it was");
   CLI::Option* version = restore->add_option("VERSION", to.restore.version, "A version's id");
-  CLI::Option* at = add_optional(restore, "--at", to.at, "TIME",
-                                 "A time, as 2026-03-01T18:00Z, or a peer for its last whole cut");
+  CLI::Option* at = add_optional(restore, "--at", to.at, "WHEN", kWhenSummary);
   at->excludes(version);
-  restore->add_flag("--dry-run", to.restore.dry_run, "Only count what would change")->needs(at);
+  add_optional(restore, "--to", to.restore.into, "DIRECTORY",
+               "Restore into this directory, and leave PATH as it is")
+      ->needs(at);
+  restore->add_flag("--dry-run", to.restore.dry_run, "Only name what would change")->needs(at);
+
+  CLI::App* diff = add_path_command("diff", "List what changed between two points");
+  diff->add_option("--from", to.from, kWhenSummary)->type_name("WHEN")->required();
+  add_optional(diff, "--to", to.to, "WHEN", "The same; by default now");
 
   CLI::App* purge = add_path_command("purge", "Delete old versions for ever");
   add_optional(purge, "--older-than", to.duration, "DURATION",
                "How long ago they were replaced, such as 30d")
       ->required();
+  purge->add_flag("--dry-run", to.restore.dry_run, "Only name what would be deleted");
   for (CLI::App* command : {restore, purge}) add_yes_flag(command);
+}
+
+void Parser::add_snapshot_commands() {
+  Arguments& to = arguments_;
+  CLI::App& snapshot = *app_.add_subcommand("snapshot", "Take, list, lock and delete snapshots")
+                            ->require_subcommand(1);
+  CLI::App* create = add_site_command(snapshot, "create", "Take a snapshot of the whole site");
+  add_optional(create, "NAME", to.snapshot, "TEXT", "What to call it; by default the time");
+  add_optional(create, "--lock", to.duration, "DURATION",
+               "Let nobody delete it for this long, such as 30d");
+  CLI::App* list =
+      add_site_command(snapshot, "list", "List them, with the space that deleting each would free");
+  CLI::App* lock = add_site_command(snapshot, "lock", "Lock one, or extend its lock");
+  CLI::App* remove =
+      add_site_command(snapshot, "delete", "Delete one that is not locked, on every site");
+  for (CLI::App* command : {lock, remove})
+    add_optional(command, "NAME", to.snapshot, "TEXT", "The snapshot")->required();
+  add_optional(lock, "DURATION", to.duration, "TEXT", "For how long from now, such as 30d")
+      ->required();
+  for (CLI::App* command : {create, list, lock}) add_json_flag(command);
+  add_yes_flag(remove);
+
+  CLI::App* drill =
+      app_.add_subcommand("drill", "Run a recovery in a throw-away copy, and record how it went");
+  drill->add_option("SITE", to.target.site, "A mountpoint, config file or drives")->required();
+  add_optional(drill, "--at", to.at, "WHEN", kWhenSummary)->required();
+  drill
+      ->add_option("COMMAND", to.program,
+                   "After --, the program to run in the copy, and its arguments")
+      ->required();
+}
+
+void Parser::add_backup_commands() {
+  BackupRequest& to = arguments_.backup;
+  CLI::App& backup =
+      *app_.add_subcommand("backup", "Keep snapshots in an S3 store, and bring them back")
+           ->require_subcommand(1);
+  CLI::App* add = add_site_command(backup, "add", "Store each snapshot in a versioned bucket");
+  CLI::App* run = add_site_command(backup, "run", "Wait until the newest snapshot is stored");
+  CLI::App* verify =
+      add_site_command(backup, "verify", "Read all of a backup, and compare it with its manifests");
+  CLI::App* remove =
+      add_site_command(backup, "remove", "Stop backing up, and leave the store as it is");
+  CLI::App* list =
+      add_site_command(backup, "list", "List a site's backups, or the snapshots at a backup's URL");
+  CLI::App* restore =
+      backup.add_subcommand("restore", "Bring files back from a backup, without any site");
+  CLI::App* prune =
+      backup.add_subcommand("prune", "Delete the snapshots that a schedule does not keep");
+  for (CLI::App* command : {add, run, verify, remove})
+    command->add_option("NAME", to.name, "What the site calls the backup")
+        ->required(command != verify);
+  for (CLI::App* command : {verify, list})
+    command->get_option("SITE")->description("A site, or else the backup's URL");
+  for (CLI::App* command : {add, restore, prune})
+    command->add_option("URL", to.url, "https://HOST/BUCKET, or a prefix in it")->required();
+  for (CLI::App* command : {add, verify, list, restore, prune}) {
+    command->add_option("--profile", to.profile, "The profile in ~/.aws that has the store's key");
+    command->add_option("--region", to.region, "The store's region");
+    command->add_option("--addressing", to.addressing, "Where requests name the bucket")
+        ->type_name("auto|path|virtual");
+    if (command != add)
+      command->add_option("--ca-file", to.ca_file,
+                          "The authorities that the store's certificate is checked against");
+  }
+  for (CLI::App* command : {verify, restore})
+    command->add_option("--kms-key-file", to.kms_key_file,
+                        "The site's master key, for encrypted files");
+  for (CLI::App* command : {run, verify, list, restore, prune}) add_json_flag(command);
+  for (CLI::App* command : {remove, prune}) add_yes_flag(command);
+
+  add->add_option("--bucket", to.buckets, "Cover only this bucket; may be repeated")
+      ->allow_extra_args(false);
+  add_optional(add, "--bandwidth", arguments_.bandwidth, "SIZE", "Bytes a second, as 10MiB");
+  restore->add_option("DIRECTORY", to.directory, "Gets a directory for each bucket")->required();
+  add_optional(restore, "--at", arguments_.at, "SNAPSHOT",
+               "Which snapshot; by default the last one stored");
+  restore->add_option("--path", to.path, "Only this BUCKET/PATH");
+  restore->add_flag("--overwrite", to.overwrites, "Replace the files there that differ");
+  prune->add_option("--keep", to.keep, "For how long and how often, as 30d/1d,1y/30d")
+      ->type_name("SCHEDULE")
+      ->required();
+  prune->add_flag("--dry-run", to.dry_run, "Only name the snapshots that would go");
 }
 
 void Parser::add_tables_commands() {

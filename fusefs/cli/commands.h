@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/base/result.h"
 #include "fusefs/host/mount_table.h"
@@ -40,9 +41,35 @@ struct PeerChange {
 
 struct RestoreRequest {
   std::string path;
-  // Either `version` or `time` is empty. The time may be a peer's name.
+  // Either `version` or `time` is empty. The time may be the name of a peer or a snapshot.
   std::string version;
   std::string time;
+  bool dry_run = false;
+  // The directory to restore into, if it is another.
+  std::optional<std::string> into;
+};
+
+struct BackupRequest {
+  // The words after `xlfs backup`.
+  std::string verb;
+  std::string name;
+  std::string url;
+  // How to reach the store, as for a mount of a URL.
+  std::string profile;
+  std::string region;
+  std::string addressing = "auto";
+  std::string ca_file;
+  std::string kms_key_file;
+  // For add.
+  std::vector<std::string> buckets;
+  uint64_t bandwidth_bytes_per_s = 0;
+  // For restore.
+  std::string directory;
+  std::string snapshot;
+  std::string path;
+  bool overwrites = false;
+  // For prune.
+  std::string keep;
   bool dry_run = false;
 };
 
@@ -81,9 +108,7 @@ Result<void> run_peer_forget(SiteClient& site, const std::string& name, Manner m
 Result<void> run_peer_renew(SiteClient& site, const std::string& name);
 Result<void> run_peer_resync(SiteClient& site, const std::string& name, bool cancel);
 Result<void> run_peer_verify(SiteClient& site, const std::string& name, bool deep, Manner manner);
-// Fails unless `word` names a peer, present or removed, of the site that holds `path`, or a cut of
-// one.
-Result<void> check_names_peer(const Target& target, const std::string& path, std::string_view word);
+
 Result<void> run_owed(SiteClient& site, bool inbound, Manner manner);
 Result<void> run_conflicts(SiteClient& site, Manner manner);
 Result<void> run_resolve_conflicts(SiteClient& site, Manner manner);
@@ -97,7 +122,28 @@ Result<void> run_parked_discard(SiteClient& site, const std::string& path, Manne
 Result<void> run_versions(const Target& target, const std::string& path, Manner manner);
 Result<void> run_restore(const Target& target, const RestoreRequest& request, Manner manner);
 Result<void> run_purge(const Target& target, const std::string& path,
-                       std::chrono::milliseconds older_than, Manner manner);
+                       std::chrono::milliseconds older_than, bool dry_run, Manner manner);
+Result<void> run_diff(const Target& target, const std::string& path, const std::string& from,
+                      const std::optional<std::string>& to, Manner manner);
+// Fails unless `word` names a snapshot of the site that holds `path`, a present or removed peer, or
+// a cut of one.
+Result<void> check_names_moment(const Target& target, const std::string& path,
+                                std::string_view word);
+
+Result<void> run_snapshot_create(SiteClient& site, const std::optional<std::string>& name,
+                                 std::optional<std::chrono::milliseconds> lock, Manner manner);
+Result<void> run_snapshot_list(SiteClient& site, Manner manner);
+Result<void> run_snapshot_lock(SiteClient& site, const std::string& name,
+                               std::chrono::milliseconds lock, Manner manner);
+Result<void> run_snapshot_delete(SiteClient& site, const std::string& name, Manner manner);
+Result<void> run_dismiss_burst(SiteClient& site);
+// Gives the program's exit status.
+Result<int> run_drill(const Target& target, const std::string& when,
+                      const std::vector<std::string>& program);
+
+// The commands of `xlfs backup` that ask a site, and those that go to a store's URL by themselves.
+Result<void> run_backup_on_site(SiteClient& site, const BackupRequest& request, Manner manner);
+Result<void> run_backup_on_store(const BackupRequest& request, Manner manner);
 
 Result<void> run_tables(SiteClient& site, const TablesRequest& request, Manner manner);
 

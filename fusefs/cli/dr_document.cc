@@ -1,10 +1,10 @@
 #include "fusefs/cli/dr_document.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstdio>
 
+#include "fusefs/cli/dr_safeguards.h"
+#include "fusefs/cli/dr_wording.h"
 #include "fusefs/cli/markdown.h"
 #include "fusefs/config/quantities.h"
 
@@ -14,46 +14,6 @@ namespace {
 using markdown::literal;
 using markdown::print_block;
 using markdown::print_rows;
-using DocumentRows = std::vector<std::vector<std::string>>;
-
-constexpr double kHourSeconds = 3600;
-constexpr double kDaySeconds = 24 * kHourSeconds;
-
-std::string fill_in(std::string_view what) {
-  return concat("**[FILL IN: ", what, "]**");
-}
-
-std::string not_measured(std::string_view why) {
-  return concat("**[NOT MEASURED: ", why, "]**");
-}
-
-// Formats a number to at least three significant digits, rounding up.
-std::string figure(double value) {
-  const int decimals =
-      value <= 0 ? 0 : std::clamp(2 - static_cast<int>(std::floor(std::log10(value))), 0, 9);
-  const double scale = std::pow(10.0, decimals);
-  std::array<char, 400> digits{};
-  // The margin keeps 0.07 from becoming 0.0701.
-  std::snprintf(digits.data(), digits.size(), "%.*f", decimals,
-                std::ceil(value * scale - 1e-6) / scale + 0.0);
-  std::string shown = digits.data();
-  if (decimals > 0) shown.erase(shown.find_last_not_of('0') + 1);
-  if (shown.ends_with('.')) shown.pop_back();
-  return shown;
-}
-
-std::string time_span(double seconds) {
-  if (seconds == 0) return "0 s";
-  if (seconds < 1) return figure(seconds * 1000) + " ms";
-  if (seconds < 120) return figure(seconds) + " s";
-  if (seconds < kHourSeconds) return figure(seconds / 60) + " min";
-  if (seconds < 2 * kDaySeconds) return figure(seconds / kHourSeconds) + " h";
-  return figure(seconds / kDaySeconds) + " days";
-}
-
-std::string span_or(const Json& seconds, std::string_view why_not) {
-  return seconds.is_null() ? not_measured(why_not) : time_span(seconds);
-}
 
 std::string amount(const Json& changes, const Json& bytes) {
   return concat(format_count(changes, "change"), ", ", format_bytes(bytes));
@@ -83,12 +43,12 @@ void print_preface(const Json& report) {
   print_block(concat("Written by xlfs ", text(report.at("version")), " at ",
                      to_the_second(report.at("time")), " on deployment ", id,
                      ". It covers the loss of this site; each peer's report covers its own. "
-                     "Measurements begin with the daemon's start at ",
-                     to_the_second(report.at("started")), ", ",
-                     time_span(report.at("uptime_seconds")),
-                     " ago. Durations are rounded up. Blanks are in bold brackets: FILL IN is "
+                     "Measurements are kept for 13 months. They begin at ",
+                     to_the_second(report.at("measured_since")), ", and the site has run for ",
+                     time_span(report.at("measured_seconds")),
+                     " since. Durations are rounded up. Blanks are in bold brackets: FILL IN is "
                      "outside xlfs, and NOT MEASURED has not happened in that window."));
-  if (report.at("uptime_seconds") < kDaySeconds) {
+  if (report.at("measured_seconds") < kDaySeconds) {
     print_block("**The window is shorter than a day**, so it may miss the daily peak.");
   }
   const Json& target = report.at("target_rpo_seconds");
@@ -151,10 +111,10 @@ void print_write_rate(const Json& report) {
   print_block("## Write rate");
   print_rows({{"Made at this site", "Value", "Window"},
               {"In all", amount(writes.at("changes"), writes.at("bytes")),
-               "since " + to_the_second(report.at("started"))},
+               "since " + to_the_second(report.at("measured_since"))},
               {"Mean, a second", amount(writes.at("per_second")), "the same"},
               {"Busiest, a second", amount(writes.at("per_second_when_busiest")),
-               report.at("uptime_seconds") < 60 ? "the same" : "the busiest minute of it"}});
+               report.at("measured_seconds") < 60 ? "the same" : "the busiest minute of it"}});
   print_block(
       "A changed file counts with its whole size, though an xlfs peer is sent only the parts that "
       "changed.");
@@ -342,7 +302,7 @@ void print_rto(const Json& report) {
          {"Detect the loss", detection, detection},
          {"Let the peer take writes", "no step: it already does",
           rto.at("promotion_seconds").is_null()
-              ? not_measured("this site has not been promoted; a drill measures it")
+              ? not_measured("this site has not been promoted; a planned switch measures it")
               : concat(time_span(rto.at("promotion_seconds")), ", when this site was promoted at ",
                        to_the_second(rto.at("promoted")))},
          {"Send clients there", dns, dns},
@@ -414,12 +374,15 @@ void print_dr_document(const Json& report) {
   print_write_rate(report);
   if (has_peers) {
     print_worst_rpo(report);
+    print_rpo_chart(report);
     print_steady_state(report);
     print_degraded(report);
   }
   print_single_copy(report);
   print_failed_tail(report);
   print_rto(report);
+  print_drills(report);
+  print_snapshots_and_backups(report);
   if (has_peers) {
     print_split_brain(report);
     print_promotion(report);

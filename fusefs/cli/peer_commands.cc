@@ -197,19 +197,6 @@ Result<void> run_peer_verify(SiteClient& site, const std::string& name, bool dee
                " differ; `xlfs peer resync` on the site that has a version sends it again");
 }
 
-Result<void> check_names_peer(const Target& target, const std::string& path,
-                              std::string_view word) {
-  SitePath place = XLFS_TRY(connect_for_path(target, path));
-  const Json status = XLFS_TRY(place.site.get("status"));
-  std::string names;
-  for (const Json& source : status.at("inbound")) {
-    const std::string name = text(source.at("name"));
-    if (word == name || word.starts_with(name + '@')) return {};
-    names += concat(names.empty() ? "" : ", ", name);
-  }
-  return Error(ErrorCode::kNotFound, "the site has ", names.empty() ? "none" : names);
-}
-
 Result<void> run_owed(SiteClient& site, bool inbound, Manner manner) {
   const Json result = XLFS_TRY(print_list(site, "owed", {{"inbound", inbound ? "true" : "false"}},
                                           "changes", manner, print_owed_change));

@@ -1,10 +1,13 @@
 #include "fusefs/cli/site_client.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "fusefs/config/options.h"
 #include "fusefs/config/root_credentials.h"
 #include "fusefs/host/terminal.h"
+#include "peersync/http/syntax.h"
 #include "peersync/service.h"
 
 namespace xlfs {
@@ -55,6 +58,19 @@ Result<SiteClient> SiteClient::connect(const Target& target) {
   return SiteClient(XLFS_TRY(find_control_socket(config.drives)));
 }
 
+bool SiteClient::is_ordinary_user() const {
+  const http::Endpoint& endpoint = client_->endpoint();
+  return !endpoint.socket_name.empty() && geteuid() != 0 && geteuid() != endpoint.server_uid;
+}
+
+bool SiteClient::is_confidential() const {
+  const http::Endpoint& endpoint = client_->endpoint();
+  const std::string host =
+      http::HostAndPort::parse(endpoint.authority()).value_or(http::HostAndPort()).host;
+  return endpoint.url.starts_with("https://") || host == "localhost" || host == "127.0.0.1" ||
+         host == "::1";
+}
+
 Result<Json> SiteClient::get(std::string_view route, http::Query query) {
   return parse_reply(XLFS_TRY(client_->call(request_for("GET", route, std::move(query)))));
 }
@@ -68,17 +84,19 @@ Result<Json> SiteClient::post(std::string_view route, http::Query query, std::st
 }
 
 Result<Json> SiteClient::follow(std::string_view route, http::Query query,
-                                const std::function<void(const Json&)>& on_progress) {
-  return read_lines(request_for("POST", route, std::move(query)), "progress", on_progress);
+                                const std::function<void(const Json&)>& on_progress,
+                                const std::function<void(const Json&)>& on_entry) {
+  return read_lines(request_for("POST", route, std::move(query)), on_progress, on_entry);
 }
 
 Result<Json> SiteClient::list(std::string_view route, http::Query query,
                               const std::function<void(const Json&)>& on_entry) {
-  return read_lines(request_for("GET", route, std::move(query)), "item", on_entry);
+  return read_lines(request_for("GET", route, std::move(query)), {}, on_entry);
 }
 
-Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kind,
-                                    const std::function<void(const Json&)>& visit) {
+Result<Json> SiteClient::read_lines(http::ClientRequest request,
+                                    const std::function<void(const Json&)>& on_progress,
+                                    const std::function<void(const Json&)>& on_entry) {
   Result<Json> outcome = Error(ErrorCode::kUnavailable, "the daemon stopped before it was done");
   std::string pending;
   request.stall_timeout = {};
@@ -89,7 +107,8 @@ Result<Json> SiteClient::read_lines(http::ClientRequest request, const char* kin
       const Json line = Json::parse(pending.substr(0, end), nullptr, false);
       // This runs inside libcurl, which an exception must not cross.
       try {
-        if (line.contains(kind)) visit(line.at(kind));
+        if (on_progress && line.contains("progress")) on_progress(line.at("progress"));
+        if (on_entry && line.contains("item")) on_entry(line.at("item"));
         if (line.contains("result")) outcome = check_format(line.at("result"));
         if (line.contains("error")) outcome = Error(ErrorCode::kIo, line.at("error"));
       } catch (const Json::exception&) {
@@ -106,6 +125,10 @@ Result<void> ask(Manner manner, std::string_view command, std::string_view quest
   if (manner.yes) return {};
   XLFS_TRY(check_can_ask(command));
   return confirm(question);
+}
+
+Result<void> ask_on_terminal(Manner manner, std::string_view question) {
+  return manner.yes || !check_can_ask("") ? Result<void>() : confirm(question);
 }
 
 bool print_as_json(Manner manner, const Json& document) {

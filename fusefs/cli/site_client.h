@@ -15,14 +15,20 @@ class SiteClient {
   static Result<SiteClient> connect(const Target& target);
   explicit SiteClient(const ControlSocket& control);
 
+  // Whether the daemon is on this host, and runs as another user than this one, who is not root.
+  bool is_ordinary_user() const;
+  // Whether what is sent stays on this host, or is encrypted.
+  bool is_confidential() const;
+
   // For a route that answers at once.
   Result<Json> get(std::string_view route, http::Query query = {});
   // Waits as long as the daemon works, or until `patience` has passed.
   Result<Json> post(std::string_view route, http::Query query, std::string body = {},
                     std::optional<std::chrono::milliseconds> patience = {});
-  // For a route that reports its progress.
+  // For a route that reports its progress, and may send the entries of a list too.
   Result<Json> follow(std::string_view route, http::Query query,
-                      const std::function<void(const Json&)>& on_progress);
+                      const std::function<void(const Json&)>& on_progress,
+                      const std::function<void(const Json&)>& on_entry = {});
   // For a route that sends a list, an entry at a time.
   Result<Json> list(std::string_view route, http::Query query,
                     const std::function<void(const Json&)>& on_entry);
@@ -32,9 +38,10 @@ class SiteClient {
   }
 
  private:
-  // Reads a ProgressStream. Calls `visit` with each line of this kind, and gives the result.
-  Result<Json> read_lines(http::ClientRequest request, const char* kind,
-                          const std::function<void(const Json&)>& visit);
+  // Reads a ProgressStream, and gives its result. Either function may be empty.
+  Result<Json> read_lines(http::ClientRequest request,
+                          const std::function<void(const Json&)>& on_progress,
+                          const std::function<void(const Json&)>& on_entry);
   SiteClient(http::Endpoint endpoint, std::optional<Credentials> credentials);
 
   std::unique_ptr<Clock> clock_ = std::make_unique<Clock>();
@@ -44,6 +51,8 @@ class SiteClient {
 // Has a person confirm `question`, unless --yes was given. `command` is named if nobody can be
 // asked.
 Result<void> ask(Manner manner, std::string_view command, std::string_view question);
+// As ask(), but goes ahead where nobody can be asked, as under cron.
+Result<void> ask_on_terminal(Manner manner, std::string_view question);
 // Prints `document` if --json was given, and says whether it did.
 bool print_as_json(Manner manner, const Json& document);
 

@@ -135,6 +135,18 @@ void print_summary(const Json& status) {
     rows.push_back({"Unfolded:", concat(format_bytes(unfolded.at("bytes")), " of patches in ",
                                         format_count(unfolded.at("files"), "file"))});
   }
+  if (const Json snapshots = status.value("snapshots", Json());
+      snapshots.is_object() && snapshots.at("count") != 0) {
+    rows.push_back({"Snapshots:", concat(snapshots.at("count").dump(), ", the newest ",
+                                         text(snapshots.at("newest")), " of ",
+                                         to_the_second(snapshots.at("newest_time")))});
+  }
+  for (const Json& backup : status.value("backups", Json::array())) {
+    rows.push_back(
+        {"Backup:", concat(text(backup.at("name")), backup.at("snapshot").is_null()
+                                                        ? " has no snapshot yet"
+                                                        : " has " + text(backup.at("snapshot")))});
+  }
   rows.push_back({"Scanner:", describe_scanner(status)});
   add_activity_rows(rows, status);
   if (status.at("peers").empty()) rows.push_back({"Peers:", "none"});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 
 #include "fusefs/config/drive_pattern.h"
@@ -165,7 +166,10 @@ Result<void> apply_options(SiteConfig& config, std::string_view options,
                            const std::string& directory) {
   std::string option;
   for (size_t index = 0; index <= options.size(); ++index) {
-    if (index == options.size() || options[index] == ',') {
+    // No option starts with a digit, so the commas of a schedule need no escape.
+    const bool is_in_schedule = option.starts_with("snapshots=") && index + 1 < options.size() &&
+                                std::isdigit(static_cast<unsigned char>(options[index + 1])) != 0;
+    if (index == options.size() || (options[index] == ',' && !is_in_schedule)) {
       if (!option.empty()) XLFS_TRY(apply_option(config, option, directory));
       option.clear();
       continue;

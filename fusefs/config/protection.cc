@@ -116,13 +116,13 @@ Result<void> take_parity(const Variables& variables, SiteConfig& config) {
 
 }  // namespace
 
+Result<std::optional<MasterKey>> load_master_key(const std::string& file) {
+  if (file.empty()) return master_key_in(Variables::of_process());
+  return std::optional(XLFS_TRY(parse_key_from(file, XLFS_TRY(read_text_file(file)))));
+}
+
 Result<void> load_protection(SiteConfig& config) {
-  if (!config.kms_key_file.empty()) {
-    config.master_key = XLFS_TRY(
-        parse_key_from(config.kms_key_file, XLFS_TRY(read_text_file(config.kms_key_file))));
-  } else {
-    config.master_key = XLFS_TRY(master_key_in(Variables::of_process()));
-  }
+  config.master_key = XLFS_TRY(load_master_key(config.kms_key_file));
   std::vector<Variables> sources{Variables::of_process()};
   if (!config.credentials_file.empty()) {
     sources.push_back(XLFS_TRY(Variables::of_file(config.credentials_file)));

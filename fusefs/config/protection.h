@@ -10,4 +10,7 @@ namespace xlfs {
 // refused.
 Result<void> load_protection(SiteConfig& config);
 
+// The master key in that file or, if `file` is empty, in the environment.
+Result<std::optional<MasterKey>> load_master_key(const std::string& file);
+
 }  // namespace xlfs

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "engine/api/snapshot.h"
 #include "fusefs/config/paths.h"
 #include "fusefs/config/quantities.h"
 #include "peersync/http/syntax.h"
@@ -119,6 +120,19 @@ Result<void> set_scanner_speed(SiteConfig& config, Setting::Value value) {
   return {};
 }
 
+Result<void> set_snapshot_lock(SiteConfig& config, Setting::Value value) {
+  config.snapshot_lock = XLFS_TRY(parse_duration(value.text));
+  return {};
+}
+
+Result<void> set_snapshots(SiteConfig& config, Setting::Value value) {
+  config.snapshots = XLFS_TRY(Schedule::parse(value.text));
+  if (config.snapshots->most_kept() <= kMaxSnapshots) return {};
+  return invalid("that keeps up to ", config.snapshots->most_kept(),
+                 " snapshots, and a site has at most ", kMaxSnapshots,
+                 "; take the older ones less often");
+}
+
 Result<void> set_umask(SiteConfig& config, Setting::Value value) {
   const auto mask = parse_integer<mode_t>(value.text, 8);
   if (!mask || *mask > 0777) return invalid("'", value.text, "' is not a mask such as 022");
@@ -151,6 +165,8 @@ std::span<const Setting> all_settings() {
       {"profile", kUrls, set_text<&SiteConfig::profile>},
       {"region", kUrls, set_text<&SiteConfig::region>},
       {"scanner_speed", kDrives, set_scanner_speed},
+      {"snapshot_lock", kDrives, set_snapshot_lock},
+      {"snapshots", kDrives, set_snapshots},
       {"state_dir", kUrls, set_path<&SiteConfig::state_dir>},
       {"uid", kAll, set_id<&SiteConfig::uid>},
       {"umask", kAll, set_umask},

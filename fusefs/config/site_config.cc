@@ -150,6 +150,9 @@ Result<SiteConfig> load_config(const DaemonRequest& request) {
     }
     config.bucket = config.url_bucket;
   }
+  if (config.given.contains("snapshot_lock") && !config.snapshots)
+    return bad_setting(config, "snapshot_lock",
+                       "it locks scheduled snapshots, so give snapshots too");
   XLFS_TRY(check_fit(config));
   return config;
 }

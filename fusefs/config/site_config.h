@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/base/logger.h"
+#include "engine/base/schedule.h"
 #include "engine/scan/scanner.h"
 #include "peersync/auth/credentials.h"
 
@@ -59,6 +60,9 @@ struct SiteConfig {
   std::optional<MasterKey> master_key;
   std::optional<int> parity;
   std::optional<std::chrono::milliseconds> history;
+  std::optional<Schedule> snapshots;
+  // How long each scheduled snapshot is locked.
+  std::chrono::milliseconds snapshot_lock{};
   ScanSpeed scanner_speed = ScanSpeed::kDefault;
   std::optional<Credentials> root;
   bool encrypts_all = false;

@@ -17,17 +17,6 @@
 namespace xlfs {
 namespace {
 
-// Sets SSL_CERT_FILE, from which every HTTP client in the process takes its authorities.
-Result<void> trust_bundle(const std::string& path) {
-  const Result<std::string> text = read_text_file(path);
-  if (!text) return invalid("the CA bundle: ", text.error().message);
-  if (text->find("-----BEGIN CERTIFICATE-----") == std::string::npos) {
-    return invalid("the CA bundle ", path, " holds no PEM certificate");
-  }
-  setenv("SSL_CERT_FILE", XLFS_TRY(resolve_path(path)).c_str(), 1);
-  return {};
-}
-
 Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   const remote::AwsSources sources(config.profile);
   remote::ClientOptions client{.sources = sources, .outage_wait = config.outage_wait};

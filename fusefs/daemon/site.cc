@@ -19,22 +19,6 @@ namespace {
 constexpr std::chrono::seconds kCutPatience(5);
 constexpr std::chrono::seconds kFoldReportPeriod(2);
 
-// Shows another visitor only one bucket.
-class OneBucketVisitor : public ScanVisitor {
- public:
-  OneBucketVisitor(std::string bucket, std::unique_ptr<ScanVisitor> inner)
-      : bucket_(std::move(bucket)), inner_(std::move(inner)) {}
-
-  void visit(std::string_view bucket, std::string_view key,
-             std::span<const ObjectVersion> versions) override {
-    if (bucket == bucket_) inner_->visit(bucket, key, versions);
-  }
-
- private:
-  const std::string bucket_;
-  const std::unique_ptr<ScanVisitor> inner_;
-};
-
 }  // namespace
 
 Result<std::unique_ptr<RunningSource>> Site::start(SiteConfig config,
@@ -92,6 +76,9 @@ Result<void> Site::open_storage(ServiceOptions service_options) {
   inodes_ = std::make_unique<InodeCache>(concat(cache_dir, "/inodes-", deployment.str(), ".sqlite"),
                                          logger_);
   store_->add_listener(*inodes_);
+  index_ = std::make_unique<ChangeIndex>(*store_, clock_);
+  // If the drives cannot take it now, it is started later.
+  if (!config_.read_only()) std::ignore = index_->start();
 
   service_options.outage_wait = config_.outage_wait;
   service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(service_options)));
@@ -123,8 +110,8 @@ Result<void> Site::open_storage(ServiceOptions service_options) {
 Result<void> Site::make_root_bucket() {
   if (config_.bucket.empty()) return {};
   auto found = store_->bucket(config_.bucket);
-  if (found) return {};
-  if (!found.is(ErrorCode::kNoSuchBucket)) return found.error();
+  if (found && !found->is_removed) return {};
+  if (!found && !found.is(ErrorCode::kNoSuchBucket)) return found.error();
   if (config_.read_only()) {
     return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", config_.bucket,
                  "; mount without ro to make it");
@@ -135,12 +122,7 @@ Result<void> Site::make_root_bucket() {
 
 Result<void> Site::prepare_scanner() {
   healer_ = std::make_unique<HealVisitor>(*store_, logger_);
-  if (config_.keeps_history()) {
-    expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_, *config_.history);
-    if (!config_.bucket.empty()) {
-      expiry_ = std::make_unique<OneBucketVisitor>(config_.bucket, std::move(expiry_));
-    }
-  }
+  if (!config_.read_only()) expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_);
   usage_ = std::make_unique<UsageVisitor>(*store_, clock_, logger_);
 
   scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
@@ -166,19 +148,13 @@ Result<void> Site::mount_and_serve() {
   exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
   auto control = XLFS_TRY(http::Listener::bind_local(name));
 
-  const SiteParts parts{config_,
-                        clock_,
-                        *store_,
-                        *inodes_,
-                        *volume_,
-                        *service_,
-                        *scanner_,
-                        *usage_,
-                        *healer_,
-                        *tables_,
-                        events_,
-                        troubles_,
-                        [this] { return fuse_latencies(); }};
+  safeguards_ = std::make_unique<Safeguards>(
+      Safeguards::Wiring{config_, *store_, *index_, *volume_, service_->replicator(), clock_,
+                         logger_, events_.entries().started_at, events_.began()});
+  const SiteParts parts{
+      config_,   clock_,       *store_, *inodes_,  *volume_,
+      *service_, *scanner_,    *usage_, *healer_,  *tables_,
+      events_,   *safeguards_, logger_, troubles_, [this] { return fuse_latencies(); }};
   routes_ = std::make_unique<AdminRoutes>(parts);
   XLFS_TRY(serve_metrics(parts));
   const auto cut = [this] {
@@ -189,6 +165,7 @@ Result<void> Site::mount_and_serve() {
   events_.note_start();
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
   service_->serve_local(std::move(control));
+  safeguards_->start();
   logger_.info("site ", store_->deployment_id().str(), " is up",
                config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
                config_.listen.empty() ? "" : concat(", on port ", service_->port()));
@@ -256,7 +233,9 @@ Result<void> Site::stop(const StopProgress& progress) {
   store_->announce_closing();
   end_mount();
   if (tables_) tables_->interrupt();
+  if (safeguards_) safeguards_->stop();
   if (service_) service_->stop();
+  safeguards_.reset();
   if (tables_) tables_->stop();
   if (inodes_) inodes_->on_incomplete({});
   if (scanner_) scanner_->stop();
@@ -271,6 +250,7 @@ Result<void> Site::stop(const StopProgress& progress) {
   volume_.reset();
   service_.reset();
   tables_.reset();
+  index_.reset();
   if (inodes_) store_->remove_listener(*inodes_);
   inodes_.reset();
   // A drive may have been replaced since the start. The start has already reported if this fails.

@@ -60,6 +60,7 @@ class Site final : public RunningSource {
   std::optional<ExitAnnouncer> exit_announcer_;
   std::unique_ptr<LocalStore> store_;
   std::unique_ptr<InodeCache> inodes_;
+  std::unique_ptr<ChangeIndex> index_;
   std::unique_ptr<Service> service_;
   std::unique_ptr<Tables> tables_;
   std::unique_ptr<VersioningKeeper> versioning_;
@@ -68,6 +69,7 @@ class Site final : public RunningSource {
   std::unique_ptr<HealVisitor> healer_;
   std::unique_ptr<ScanVisitor> expiry_;
   std::unique_ptr<Scanner> scanner_;
+  std::unique_ptr<Safeguards> safeguards_;
   std::unique_ptr<AdminRoutes> routes_;
   // Held while the mount is taken away, and while a scrape of the metrics reads the mount.
   std::mutex mount_mutex_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/api/metadata_keys.h"
 #include "engine/past/shadows.h"
 #include "engine/past/thinning.h"
@@ -79,7 +80,18 @@ Result<void> History::check_versioned(const std::string& bucket) {
                "history=AGE to keep versions");
 }
 
-Result<RestoreReport> History::restore_version(const KeyScope& file, const VersionId& id) {
+Result<void> History::revive_bucket(const std::string& bucket, const HistoryView& view) {
+  const BucketInfo info = XLFS_TRY(store_.bucket(bucket));
+  const Moment& moment = view.moment();
+  if (info.is_removed &&
+      (moment.snapshot ? moment.snapshot->has_bucket(bucket)
+                       : moment.time < info.settings.find(settings::kRemoved)->second.updated_at))
+    XLFS_TRY(store_.commit({.operations = {MakeBucket{bucket, clock_.now()}}}));
+  return {};
+}
+
+Result<RestoreReport> History::restore_version(const KeyScope& file, const VersionId& id,
+                                               const Permission& may) {
   if (file.is_prefix || file.bucket.empty()) {
     return Error(ErrorCode::kIsDirectory, "a directory is restored to a time; use --at TIME");
   }
@@ -96,8 +108,10 @@ Result<RestoreReport> History::restore_version(const KeyScope& file, const Versi
       XLFS_TRY(fence_.lease(scopes_to_lease(file.bucket, file.key, XLFS_TRY(wanted()))));
   const ObjectVersion then = XLFS_TRY(wanted());
   const ObjectVersion now = XLFS_TRY(current_of(file.bucket, file.key));
+  if (may) XLFS_TRY(may(then, now));
   if (same_state(now, then) || (now.delete_marker && then.delete_marker)) return RestoreReport();
 
+  XLFS_TRY(revive_bucket(file.bucket, then.stamp));
   RestoreBatch batch(store_, inodes_, file.bucket, clock_.now());
   if (then.delete_marker) {
     batch.remove(file.key);
@@ -131,15 +145,24 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
 
 Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& view,
                                             const RestoreOptions& options) {
-  if (!view.moment().origin && view.moment().time > clock_.now()) {
+  if (view.is_of_time() && view.moment().time > clock_.now()) {
     return invalid(view.name(), " is in the future; check the time zone");
   }
   Job job{.view = view, .options = options};
   job.scopes = XLFS_TRY(scopes_of(place));
+  if (const auto& snapshot = view.moment().snapshot) {
+    // A snapshot says nothing of a bucket that it does not have.
+    std::erase_if(job.scopes,
+                  [&](const KeyScope& scope) { return !snapshot->has_bucket(scope.bucket); });
+    if (job.scopes.empty() && !place.bucket.empty())
+      return Error(ErrorCode::kNoSuchBucket, "the snapshot ", snapshot->name, " has no bucket ",
+                   place.bucket);
+  }
   for (const KeyScope& scope : job.scopes) {
     XLFS_TRY(check_versioned(scope.bucket));
     XLFS_TRY(fence_.settle(scope));
     XLFS_TRY(note_gaps(job, scope));
+    if (!options.dry_run) XLFS_TRY(revive_bucket(scope.bucket, view));
   }
   // Deleting first takes a renamed file from its new name before the old one gets its inode back.
   for (const Pass pass : {Pass::kDelete, Pass::kPutBack}) {
@@ -164,7 +187,7 @@ Result<HistoryView> History::kept_view(const KeyScope& place, const HistoryView&
   const auto try_view = [&](const HistoryView& view) {
     return restore_tree(place, view, {true, quietly});
   };
-  if (asked.moment().origin) return asked;
+  if (!asked.is_of_time()) return asked;
   const RestoreReport exact = XLFS_TRY(try_view(asked));
   for (size_t i = 0; i < kThinningSteps.size() && exact.files_thinned > 0; ++i) {
     // A coarser step stands in only once the finer one has been thinned out.
@@ -274,6 +297,8 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
     ++(key.ends_with('/') ? job.report.directories_changed
        : then             ? job.report.files_restored
                           : job.report.files_deleted);
+    if (job.options.on_change)
+      job.options.on_change(concat(bucket, '/', key == keys::kBucketMarker ? "" : key), !then);
     if (job.options.dry_run) continue;
     if (then) {
       XLFS_TRY(batch.put_back(key, *then, now));

@@ -29,6 +29,8 @@ struct RestoreOptions {
   bool dry_run = false;
   // May be empty. It is called between batches, and its error ends the restore.
   std::function<Result<void>(const RestoreReport&)> progress;
+  // May be empty. It is told the store path of each file and directory that is put back or deleted.
+  std::function<void(const std::string& path, bool is_deleted)> on_change;
 };
 
 // Lists and restores the old versions of files. Thread-safe.
@@ -48,8 +50,12 @@ class History {
   // none.
   Result<std::vector<ObjectVersion>> versions(const KeyScope& place);
 
-  // Makes a file's old version its current one again. For a delete marker, that deletes it.
-  Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id);
+  // Makes a file's old version its current one again. For a delete marker, that deletes it. `may`
+  // may be empty, and is asked while the mount cannot change the file.
+  using Permission =
+      std::function<Result<void>(const ObjectVersion& then, const ObjectVersion& now)>;
+  Result<RestoreReport> restore_version(const KeyScope& file, const VersionId& id,
+                                        const Permission& may = {});
   // Makes everything at and below `place` what it is in `view`.
   Result<RestoreReport> restore_tree(const KeyScope& place, const HistoryView& view,
                                      const RestoreOptions& options);
@@ -69,6 +75,8 @@ class History {
   struct Job;
 
   Result<void> check_versioned(const std::string& bucket);
+  // Brings back a bucket that has been removed since the view.
+  Result<void> revive_bucket(const std::string& bucket, const HistoryView& view);
   Result<void> note_gaps(Job& job, const KeyScope& scope);
   // `shadow` is the prefix of the keys to go through, or "" for the real ones.
   Result<void> run_pass(Job& job, Pass pass, const KeyScope& scope, std::string_view shadow);

@@ -5,6 +5,7 @@
 #include "engine/base/digest.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/meta/version_name.h"
+#include "engine/past/shadows.h"
 #include "fusefs/mapping/attributes.h"
 #include "fusefs/mapping/inode_number.h"
 #include "fusefs/mapping/link_record.h"
@@ -56,6 +57,31 @@ bool same_state(const ObjectVersion& a, const ObjectVersion& b) {
          (a.size_bytes == 0 || std::ranges::equal(a.parts, b.parts, same_part));
 }
 
+Result<PutVersion> version_like(SiteStore& store, const std::string& bucket, const std::string& key,
+                                const ObjectVersion& then, Timestamp now) {
+  FileMetadata metadata = metadata_of(then, now);
+  PutVersion put{.bucket = bucket,
+                 .key = key,
+                 .written_at = now,
+                 .user = std::move(metadata.user),
+                 .system = std::move(metadata.system)};
+  if (key.ends_with('/')) return put;
+  put.encrypt = is_encrypted(then);
+  put.same_bytes_as = XLFS_TRY(store.open(bucket, key, then.id));
+  // With the source named, a peer copies its own parts rather than being sent them.
+  put.system.emplace(keys::kSource, concat(version_name(then.id), ' ', key));
+  return put;
+}
+
+PutVersion link_record_version(SiteStore& store, const std::string& bucket, InodeNumber inode,
+                               const std::set<std::string>& keys, Timestamp now) {
+  std::string bytes = encode_link_record({FileTime::of(now), {keys.begin(), keys.end()}});
+  PutVersion put{.bucket = bucket, .key = link_record_key(inode), .written_at = now};
+  put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
+  put.parts.push_back(store.hold(std::move(bytes)));
+  return put;
+}
+
 std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,
                                       const ObjectVersion& then) {
   if (key.ends_with('/')) return {{bucket, key}};
@@ -77,21 +103,10 @@ void RestoreBatch::remove(const std::string& key) {
 
 Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion& then,
                                     const ObjectVersion& now) {
-  FileMetadata metadata = metadata_of(then, now_);
-  PutVersion put{.bucket = bucket_,
-                 .key = key,
-                 .written_at = now_,
-                 .user = std::move(metadata.user),
-                 .system = std::move(metadata.system)};
+  PutVersion put = XLFS_TRY(version_like(store_, bucket_, key, then, now_));
   InodeNumber inode = inode_at(bucket_, key, then);
   Links links;
-  if (!key.ends_with('/')) {
-    put.encrypt = is_encrypted(then);
-    put.same_bytes_as = XLFS_TRY(store_.open(bucket_, key, then.id));
-    // With the source named, a peer copies its own parts rather than being sent them.
-    put.system.emplace(keys::kSource, concat(version_name(then.id), ' ', key));
-    links = XLFS_TRY(links_of(inode, key));
-  }
+  if (!key.ends_with('/')) links = XLFS_TRY(links_of(inode, key));
 
   if (!XLFS_TRY(may_keep(inode, key, then, links))) {
     inode = inode_from_bits(random_u64());
@@ -115,10 +130,11 @@ Result<RestoreBatch::Links> RestoreBatch::links_of(InodeNumber inode, const std:
   const std::vector<ObjectVersion> records =
       XLFS_TRY(store_.versions(bucket_, link_record_key(inode)));
   Links links;
-  if (records.empty()) return links;
-  links.now = XLFS_TRY(names_in_record(inode, &records.front()));
+  if (!records.empty()) links.now = XLFS_TRY(names_in_record(inode, &records.front()));
   if (moment_) {
-    links.then = XLFS_TRY(names_in_record(inode, version_at(records, *moment_)));
+    const auto kept =
+        XLFS_TRY(versions_with_shadows(store_, bucket_, link_record_key(inode), &*moment_));
+    links.then = XLFS_TRY(names_in_record(inode, version_at(kept, *moment_)));
     return links;
   }
   for (const ObjectVersion& record : records) {
@@ -169,13 +185,8 @@ bool RestoreBatch::is_in_tree(std::string_view key) const {
 }
 
 Result<void> RestoreBatch::commit() {
-  for (const auto& [inode, names] : link_records_) {
-    std::string bytes = encode_link_record({FileTime::of(now_), {names.begin(), names.end()}});
-    PutVersion put{.bucket = bucket_, .key = link_record_key(inode), .written_at = now_};
-    put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
-    put.parts.push_back(store_.hold(std::move(bytes)));
-    batch_.operations.emplace_back(std::move(put));
-  }
+  for (const auto& [inode, names] : link_records_)
+    batch_.operations.emplace_back(link_record_version(store_, bucket_, inode, names, now_));
   if (!batch_.operations.empty()) XLFS_TRY(store_.commit(std::move(batch_)));
   return {};
 }

@@ -12,6 +12,12 @@ namespace xlfs {
 // Whether both are live, with the same bytes and, apart from ctime, the same metadata.
 bool same_state(const ObjectVersion& a, const ObjectVersion& b);
 
+// A new version of that key with the bytes and attributes of `then`, but as yet no inode number.
+Result<PutVersion> version_like(SiteStore& store, const std::string& bucket, const std::string& key,
+                                const ObjectVersion& then, Timestamp now);
+PutVersion link_record_version(SiteStore& store, const std::string& bucket, InodeNumber inode,
+                               const std::set<std::string>& keys, Timestamp now);
+
 // The keys that putting `then` back may write: its own, and that of its link record.
 std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,
                                       const ObjectVersion& then);

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "fusefs/config/config_file.h"
 #include "fusefs/config/paths.h"
 
 namespace xlfs {
@@ -34,6 +35,16 @@ Result<std::string> usual_cache_directory() {
 
 Result<std::string> usual_state_directory() {
   return usual_directory("XDG_STATE_HOME", ".local/state", "/var/lib");
+}
+
+Result<void> trust_bundle(const std::string& path) {
+  const Result<std::string> text = read_text_file(path);
+  if (!text) return invalid("the CA bundle: ", text.error().message);
+  if (text->find("-----BEGIN CERTIFICATE-----") == std::string::npos) {
+    return invalid("the CA bundle ", path, " holds no PEM certificate");
+  }
+  setenv("SSL_CERT_FILE", XLFS_TRY(resolve_path(path)).c_str(), 1);
+  return {};
 }
 
 }  // namespace xlfs

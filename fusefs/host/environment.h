@@ -14,4 +14,7 @@ std::string environment_variable(const std::string& name);
 Result<std::string> usual_cache_directory();
 Result<std::string> usual_state_directory();
 
+// Makes this process trust the authorities in that file. Call it before any thread starts.
+Result<void> trust_bundle(const std::string& path);
+
 }  // namespace xlfs

@@ -123,7 +123,7 @@ Result<std::string> AttributeCalls::get_xattr(NodeId id, std::string_view name) 
   TreeLock lock(tree_.mutex());
   const NodePtr found = XLFS_TRY(nodes_.node(id));
   if (name == kReplicationXattr) return replication_state(lock, *found);
-  if (name == kMomentXattr && found->at && found != history_.node()) return found->at->describe();
+  if (name == kMomentXattr && found->at && !history_.is_index(*found)) return found->at->describe();
   const auto xattr = found->attributes.xattrs.find(name);
   if (xattr == found->attributes.xattrs.end()) return no_attribute();
   return xattr->second;

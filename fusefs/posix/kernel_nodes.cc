@@ -54,7 +54,7 @@ Result<NodePtr> KernelNodes::directory(NodeId id) const {
 NodeStatus KernelNodes::describe(const Node& node) const {
   NodeStatus status{.id = &node == root_.get() ? kMountRoot : node.id,
                     .lifetime = lifetime_of(node),
-                    .is_past = node.at && &node != history_.node().get()};
+                    .is_past = node.at && !history_.is_index(node)};
   struct stat& stat = status.stat;
   const Attributes& attributes = node.attributes;
   stat.st_ino = static_cast<uint64_t>(node.inode);
@@ -74,8 +74,7 @@ NodeStatus KernelNodes::describe(const Node& node) const {
 
 std::chrono::milliseconds KernelNodes::lifetime_of(const Node& node) const {
   if (!node.at) return tree_.traits().cache_lifetime;
-  // .at/PEER may be another node at the next lookup.
-  return history_.is_peer_link(node) ? 0s : kPastLifetime;
+  return history_.is_fleeting(node) ? 0s : kPastLifetime;
 }
 
 NodeStatus KernelNodes::refer(const NodePtr& node) {

@@ -1,5 +1,8 @@
 #include "fusefs/posix/lookup_calls.h"
 
+#include <unistd.h>
+
+#include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 #include "fusefs/posix/present_rights.h"
@@ -42,7 +45,7 @@ Result<NodePtr> LookupCalls::find(TreeLock& lock, const NodePtr& parent, std::st
   if (name.size() - suffix > kMaxNameBytes) {
     return Error(ErrorCode::kNameTooLong, "a name may have 255 bytes");
   }
-  if (parent == history_.node()) return history_.find(lock, name);
+  if (history_.is_index(*parent)) return history_.find(lock, parent, name);
   NodePtr found = XLFS_TRY(tree_.find(lock, parent, name));
   const bool is_history = !found && parent == root_ && name == kHistoryName;
   return is_history && history_.exists() ? history_.node() : found;
@@ -82,13 +85,23 @@ Result<NodeStatus> LookupCalls::status(NodeId id) {
   return nodes_.describe(*found);
 }
 
+Result<Tree::Entries> LookupCalls::entries_at(TreeLock& lock, const NodePtr& directory,
+                                              const std::string& segment) {
+  if (!history_.is_index(*directory)) return tree_.entries_at(lock, directory, segment);
+  NodePtr found = XLFS_TRY(history_.find(lock, directory, segment));
+  return Tree::Entries{.directory = {segment, std::move(found)}};
+}
+
 // Each segment has two offsets, one for a directory and one for a file.
 Result<void> LookupCalls::read_directory(NodeId id, DirectoryCursor& cursor, uint64_t offset,
                                          bool counts, const DirectorySink& sink) {
   TreeLock lock(tree_.mutex());
   const NodePtr listed = XLFS_TRY(nodes_.directory(id));
   const bool lists_ahead = options_.timers && tree_.traits().reports_changes && !listed->at;
-  if ((offset == 0 || !cursor.is_loaded) && listed != history_.node()) {
+  const bool is_index = history_.is_index(*listed);
+  if ((offset == 0 || !cursor.is_loaded) && is_index) {
+    cursor = {history_.names_in(*listed), true};
+  } else if (offset == 0 || !cursor.is_loaded) {
     if (lists_ahead && !listed->stored.empty()) list_ahead_.note_begun(listed->stored[0].path);
     if (listed == root_) XLFS_TRY(tree_.revalidate(lock, *listed));
     cursor = {XLFS_TRY(tree_.segments(lock, listed)), true};
@@ -105,7 +118,7 @@ Result<void> LookupCalls::read_directory(NodeId id, DirectoryCursor& cursor, uin
       XLFS_TRY(tree_.read_ahead(lock, *listed, std::span(cursor.segments).subspan(i)));
     }
     const uint64_t first = kDotEntries + 2 * i;
-    const auto entries = tree_.entries_at(lock, listed, cursor.segments[i]);
+    const auto entries = entries_at(lock, listed, cursor.segments[i]);
     if (!entries && is_outage(entries.error())) return entries.error();
     if (!entries) {
       // One bad object must not hide the rest. Looking it up gives the error.
@@ -136,6 +149,21 @@ Result<void> LookupCalls::check_past(const PosixCaller& caller, NodeId id, mode_
   if (!found || !(*found)->at) return {};
   return check_present_rights(lock, *backing_.history(), tree_, options_.inode_index, caller,
                               *found, rights);
+}
+
+Result<void> LookupCalls::check_versions(const PosixCaller& caller, const std::string& path,
+                                         InodeNumber inode, bool restores) {
+  TreeLock lock(tree_.mutex());
+  XLFS_TRY(check_present_rights(lock, *backing_.history(), tree_, options_.inode_index, caller,
+                                path, inode));
+  const NodePtr live = XLFS_TRY(tree_.find_path(lock, path));
+  const NodePtr parent = XLFS_TRY(tree_.find_path(lock, path.substr(0, path.rfind('/') + 1)));
+  const bool is_allowed =
+      live ? live->attributes.uid == caller.uid &&
+                 (!restores || permits(live->attributes, caller, W_OK))
+           : !restores || (parent && permits(parent->attributes, caller, W_OK | X_OK));
+  return is_allowed ? Result<void>()
+                    : Error(ErrorCode::kAccessDenied, "today's permissions do not allow it");
 }
 
 Result<Capacity> LookupCalls::capacity() {

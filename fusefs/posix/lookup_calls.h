@@ -50,6 +50,11 @@ class LookupCalls {
   // The kernel checks a node below .at/ against its past permissions. This checks that the caller
   // has `rights`, of R_OK and X_OK, today as well. It succeeds for any node outside .at/.
   Result<void> check_past(const PosixCaller& caller, NodeId id, mode_t rights);
+  // Checks that the caller may see, or put back, a version that the file `inode` had at a store
+  // path.
+  // Any file that has the path now must be the caller's.
+  Result<void> check_versions(const PosixCaller& caller, const std::string& path, InodeNumber inode,
+                              bool restores);
   Result<Capacity> capacity();
   // Whether the tree's lock can be had within that time.
   bool can_lock(std::chrono::milliseconds patience);
@@ -60,6 +65,8 @@ class LookupCalls {
 
  private:
   Result<NodePtr> find_by_id(TreeLock& lock, NodeId id);
+  Result<Tree::Entries> entries_at(TreeLock& lock, const NodePtr& directory,
+                                   const std::string& segment);
 
   const Backing& backing_;
   Tree& tree_;

@@ -92,4 +92,10 @@ Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tre
   return {};
 }
 
+Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tree,
+                                  InodeIndex* index, const PosixCaller& caller,
+                                  const std::string& path, InodeNumber inode) {
+  return RightsCheck(lock, store, tree, index, caller).check(path, inode, R_OK);
+}
+
 }  // namespace xlfs

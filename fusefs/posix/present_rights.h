@@ -13,4 +13,9 @@ Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tre
                                   InodeIndex* index, const PosixCaller& caller, NodePtr past,
                                   mode_t rights);
 
+// The same for reading the file that once had this store path.
+Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tree,
+                                  InodeIndex* index, const PosixCaller& caller,
+                                  const std::string& path, InodeNumber inode);
+
 }  // namespace xlfs

@@ -87,6 +87,11 @@ class JournalledVolume final : public Volume {
     return settler_.settle_all_but_parked(lock, deadline);
   }
 
+  Result<void> cut_then(const Settler::CutAction& action) override {
+    TreeLock lock(tree_.mutex());
+    return settler_.cut_then(lock, action);
+  }
+
   std::vector<ParkedFile> parked(std::string_view path) override {
     const TreeLock lock(tree_.mutex());
     return parked_.list(path);
@@ -196,7 +201,8 @@ class JournalledVolume final : public Volume {
 Result<std::unique_ptr<Volume>> open_volume(SiteStore* site, SharedStore* shared,
                                             const VolumeOptions& options, const Clock& clock,
                                             const Logger& logger) {
-  std::unique_ptr<Backing> backing = site != nullptr ? backing_for(*site) : backing_for(*shared);
+  std::unique_ptr<Backing> backing =
+      site != nullptr ? backing_for(*site, options.stores_patches) : backing_for(*shared);
   std::unique_ptr<RecordLog> log = XLFS_TRY(backing->store().open_journal());
   RecordLog& records = *log;
   auto verified_parts = drop_unbacked_records(*backing, records, logger);

@@ -63,6 +63,8 @@ class Volume {
   virtual Result<void> sync(std::optional<SteadyTime> deadline = {}) = 0;
   // As sync(), but it succeeds without the changes that are parked.
   virtual Result<void> cut(std::optional<SteadyTime> deadline = {}) = 0;
+  // As Settler::cut_then.
+  virtual Result<void> cut_then(const std::function<Result<void>(const Gaps&)>& action) = 0;
   // As ParkedChanges' list(), retry() and discard().
   virtual std::vector<ParkedFile> parked(std::string_view path) = 0;
   virtual Result<void> retry_parked(std::string_view path) = 0;

@@ -11,12 +11,12 @@ namespace {
 // A site's drives hold any key and any metadata, and no version goes without the mount's knowing.
 class SiteBacking final : public Backing {
  public:
-  explicit SiteBacking(SiteStore& store)
+  SiteBacking(SiteStore& store, bool stores_patches)
       : Backing(store,
                 {.reports_changes = true,
                  .commits_atomically = true,
                  .has_hard_links = true,
-                 .stores_patches = true,
+                 .stores_patches = stores_patches,
                  .cache_lifetime = 24h,
                  .read_helpers = 7},
                 &store, &store),
@@ -104,8 +104,8 @@ class SharedBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> backing_for(SiteStore& store) {
-  return std::make_unique<SiteBacking>(store);
+std::unique_ptr<Backing> backing_for(SiteStore& store, bool stores_patches) {
+  return std::make_unique<SiteBacking>(store, stores_patches);
 }
 
 std::unique_ptr<Backing> backing_for(SharedStore& store) {

@@ -6,7 +6,7 @@
 namespace xlfs {
 
 // The store must outlive the result.
-std::unique_ptr<Backing> backing_for(SiteStore& store);
+std::unique_ptr<Backing> backing_for(SiteStore& store, bool stores_patches = true);
 std::unique_ptr<Backing> backing_for(SharedStore& store);
 
 }  // namespace xlfs

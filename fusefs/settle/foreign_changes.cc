@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/patch/difference.h"
 #include "engine/patch/patch_codec.h"
 #include "fusefs/mapping/inode_number.h"
@@ -27,7 +28,8 @@ bool is_known_as(const StoredName& name, const StoredName& current) {
 
 bool is_bucket_change(const Change& change) {
   return change.kind == Change::Kind::kBucketMade || change.kind == Change::Kind::kBucketRemoved ||
-         change.key == keys::kBucketMarker;
+         change.key == keys::kBucketMarker ||
+         (change.kind == Change::Kind::kBucketSettingChanged && change.key == settings::kRemoved);
 }
 
 std::string path_of(const Change& change) {
@@ -50,7 +52,7 @@ void ForeignChanges::on_commit(const CommittedBatch& batch) {
   if (batch.writer == Writer::kMount || batch.writer == Writer::kInternal) return;
   for (const Change& change : batch.changes) {
     if (change.kind == Change::Kind::kNothing ||
-        change.kind == Change::Kind::kBucketSettingChanged ||
+        (change.kind == Change::Kind::kBucketSettingChanged && !is_bucket_change(change)) ||
         change.bucket == keys::kSystemBucket) {
       continue;
     }

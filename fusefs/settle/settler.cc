@@ -246,6 +246,15 @@ Result<BatchId> Settler::cut(TreeLock& lock, std::optional<SteadyTime> deadline)
   return last_cut_;
 }
 
+Result<void> Settler::cut_then(TreeLock& lock, const CutAction& action) {
+  AfterCut after{overlay_.next_tick(), action};
+  after_cut_ = &after;
+  const Result<BatchId> made = cut(lock);
+  while (after.has_begun && !after.result) lock.wait(turn_ended_);
+  after_cut_ = nullptr;
+  return after.result ? *after.result : made.error();
+}
+
 // Events and default retention wait for a version that is not a checkpoint. That version gets the
 // checkpoint's date, since closing a file must not win over another site's later write.
 void Settler::finish_checkpoint(const NodePtr& node) {

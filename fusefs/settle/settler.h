@@ -60,6 +60,10 @@ class Settler {
   // Gives a cut that has every change from before the call, except for the parked ones. Concurrent
   // callers share one cut.
   Result<BatchId> cut(TreeLock& lock, std::optional<SteadyTime> deadline = {});
+  // Makes a new cut, and calls `action` with its exceptions before anything else is settled. The
+  // action runs on any thread, without the tree's lock. For one caller at a time.
+  using CutAction = std::function<Result<void>(const Gaps& exceptions)>;
+  Result<void> cut_then(TreeLock& lock, const CutAction& action);
   // Whether anyone can look at past states of the store. If so, each must be a state that existed.
   bool keeps_past() const;
   // The blurs of files that vanished before they settled, which the timeline does not have yet.
@@ -85,6 +89,13 @@ class Settler {
   class Turn;
   class MoveBan;
   struct Round;
+  // The action of a cut_then() that is under way.
+  struct AfterCut {
+    Tick asked_at = 0;
+    const CutAction& action;
+    bool has_begun = false;
+    std::optional<Result<void>> result;
+  };
 
   Result<void> take_step(TreeLock& lock, const SettlePlan& plan);
   // Parks the nodes that a plan had to leave out. Gives true if any was not parked before.
@@ -132,6 +143,7 @@ class Settler {
   // The last cut, and the tick at which it was made. The tick is 0 before the first cut.
   BatchId last_cut_{};
   Tick last_cut_tick_ = 0;
+  AfterCut* after_cut_ = nullptr;
   // A cut waits for a moment at which no file is half made.
   bool awaits_pause_ = false;
   // How many cuts are holding back renames of directories, because those kept delaying them.

@@ -132,6 +132,11 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
       last_cut_ = committed->id;
       last_cut_tick_ = round.tick;
     }
+    if (AfterCut* const after = after_cut_; round.is_cut && after != nullptr &&
+                                            round.tick > after->asked_at &&
+                                            !std::exchange(after->has_begun, true)) {
+      after->result = lock.unlocked([&] { return after->action(round.exceptions); });
+    }
     round.committed = committed.take();
     max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
     return {};

@@ -32,6 +32,8 @@ struct VolumeOptions {
   // The deployment id, and how long replaced versions are kept if they expire.
   Uuid site;
   std::optional<std::chrono::nanoseconds> history;
+  // If false, a site's store is given whole parts rather than patches.
+  bool stores_patches = true;
   // fsync returns when the store holds the data, rather than the journal.
   bool fsync_stores = false;
   // Past this many files and directories in memory, the kernel is asked to forget some.

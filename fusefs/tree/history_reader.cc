@@ -16,10 +16,16 @@ Result<void> HistoryReader::check_known(std::string_view key) const {
   return view_.missing(concat(bucket_, '/', key));
 }
 
+Result<bool> HistoryReader::is_all_in_real_keys() const {
+  const auto& snapshot = view_.moment().snapshot;
+  return snapshot && !XLFS_TRY(still_whole(store_, *snapshot))->is_detached;
+}
+
 Result<std::vector<std::string>> HistoryReader::child_names(std::string_view prefix) const {
   XLFS_TRY(check_known(prefix));
   std::vector<std::string> names = XLFS_TRY(store_.child_names(bucket_, prefix));
   for (const std::string_view shadow : kShadowPrefixes) {
+    if (XLFS_TRY(is_all_in_real_keys())) break;
     for (std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix))))
       names.push_back(std::move(name));
   }
@@ -54,6 +60,7 @@ Result<Child> HistoryReader::child(std::string_view prefix, std::string_view nam
   XLFS_TRY(check_known(key));
   XLFS_TRY(check_known(key + '/'));
   Child child = XLFS_TRY(store_.child(bucket_, prefix, name, moment));
+  if ((child.object || child.marker) && XLFS_TRY(is_all_in_real_keys())) return child;
 
   const auto versions = versions_with_shadows(store_, bucket_, key, &moment);
   if (versions.is(ErrorCode::kInvalidName, ErrorCode::kNameTooLong)) return child;

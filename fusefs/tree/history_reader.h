@@ -27,6 +27,9 @@ class HistoryReader {
   HistoryReader(StoreHistory& store, const HistoryView& view, std::string_view bucket, Gaps gaps)
       : store_(store), view_(view), bucket_(bucket), gaps_(std::move(gaps)) {}
 
+  // Whether the shadows can be left unread. Ask after reading the real keys, since it may turn
+  // false.
+  Result<bool> is_all_in_real_keys() const;
   // Whether anything below `prefix` was live, or may have been. If `has_real_entry` is false, the
   // caller knows that no real key was live, and only the shadows are searched.
   Result<bool> has_entry(const std::string& prefix, bool has_real_entry) const;

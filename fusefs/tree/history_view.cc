@@ -6,6 +6,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/time_format.h"
 #include "engine/past/gap_records.h"
+#include "engine/past/shadows.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
@@ -25,6 +26,12 @@ std::optional<Timestamp> unversioned_since(const BucketInfo& bucket) {
 }
 
 }  // namespace
+
+HistoryView::HistoryView(std::shared_ptr<const Snapshot> snapshot)
+    : HistoryView(snapshot->taken_at) {
+  sharp_.exceptions = snapshot->exceptions;
+  sharp_.moment.snapshot = std::move(snapshot);
+}
 
 Result<void> HistoryView::sharpen(const Sources& sources) {
   SharpMoment others =
@@ -54,7 +61,8 @@ Result<void> HistoryView::sharpen(const Sources& sources) {
   return {};
 }
 
-Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
+Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers,
+                                       const Snapshots& snapshots) {
   if (const std::optional<Timestamp> time = parse_rfc3339(text)) return HistoryView(*time);
   const size_t sign = text.rfind('@');
   const std::vector<std::string_view> fields = split(text.substr(sign + 1), ',');
@@ -67,8 +75,13 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
   auto cut =
       (peers != nullptr ? *peers : no_peers).cut_of(earlier ? text.substr(0, sign) : text, earlier);
   if (!cut) {
+    const std::string prefix = concat(kSnapshotsName, '/');
+    if (auto found =
+            snapshot_named(snapshots, text.substr(text.starts_with(prefix) ? prefix.size() : 0)))
+      return HistoryView(std::move(found));
     return Error(cut.error().code, "'", text,
-                 "' is neither a time with a zone, such as 2026-03-01T18:00Z, nor a peer with a "
+                 "' is neither a time with a zone, such as 2026-03-01T18:00Z, nor a whole "
+                 "snapshot, nor a peer with a "
                  "complete cut: ",
                  cut.error().message);
   }
@@ -78,6 +91,7 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers) {
 }
 
 std::string HistoryView::name() const {
+  if (moment().snapshot) return concat(kSnapshotsName, '/', moment().snapshot->name);
   return moment().origin ? name_of_cut(sharp_.peer, moment()) : format_rfc3339(asked_);
 }
 
@@ -98,10 +112,16 @@ void HistoryView::renew() const {
 
 Result<Gaps> HistoryView::gaps_in(StoreHistory& store, std::string_view bucket) const {
   renew();
-  Gaps gaps = XLFS_TRY(read_gaps(store, bucket));
-  if (const auto info = store.bucket(bucket)) {
-    if (const auto since = unversioned_since(*info)) gaps.push_back({"", *since});
-    if (is_beyond_history_) gaps.push_back({"", info->created_at});
+  Gaps gaps;
+  if (moment().snapshot) {
+    // Nothing that a snapshot shows is ever removed.
+    XLFS_TRY(still_whole(store, *moment().snapshot));
+  } else {
+    gaps = XLFS_TRY(read_gaps(store, bucket));
+    if (const auto info = store.bucket(bucket)) {
+      if (const auto since = unversioned_since(*info)) gaps.push_back({"", *since});
+      if (is_beyond_history_) gaps.push_back({"", info->created_at});
+    }
   }
   std::erase_if(gaps, [this](const Gap& gap) {
     return !gap.holds_at(asked_) && !gap.holds_at(sharp_.earliest) && !gap.holds_at(own_time_);
@@ -116,6 +136,10 @@ Result<Gaps> HistoryView::gaps_in(StoreHistory& store, std::string_view bucket) 
 bool HistoryView::is_missing_from(std::span<const ObjectVersion> versions) const {
   if (versions.empty()) return false;
   const ObjectVersion* const shown = version_at(versions, moment());
+  const auto follows_damage = [](const ObjectVersion& one) {
+    return value_of(one.system, keys::kParent) == keys::kLostParent;
+  };
+  if (moment().snapshot) return shown == nullptr && std::ranges::any_of(versions, follows_damage);
   // A cut that is held has fully arrived. So nothing of it is missing, even if later versions from
   // its site refer to versions that were never sent.
   const auto later = versions.first(shown == nullptr ? versions.size() : shown - versions.data());
@@ -130,6 +154,10 @@ bool HistoryView::is_missing_from(std::span<const ObjectVersion> versions) const
 }
 
 Error HistoryView::missing(std::string_view path) const {
+  if (moment().snapshot) {
+    return Error(ErrorCode::kIo, "the snapshot ", moment().snapshot->name, " lacks ", path,
+                 ": its changes were parked then, or it has been damaged since");
+  }
   if (moment().origin && !(sharp_.hold && sharp_.hold->is_whole())) {
     return Error(ErrorCode::kStale, sharp_.peer, " has made a later cut, and ", path,
                  " is no longer kept as it was in this one; start again");

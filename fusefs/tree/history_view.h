@@ -11,9 +11,12 @@
 
 namespace xlfs {
 
-// A past state of the tree, which a directory of .at/ shows or a restore goes back to. It is either
-// a state that the programs really passed through, at or shortly before a time, or one cut of a
-// peer. Thread-safe. Hold no lock when calling a function that takes a store.
+// In .at/, the directory of the snapshots.
+constexpr std::string_view kSnapshotsName = "snapshots";
+
+// A past state of the tree, which a directory of .at/ shows or a restore goes back to. It is a
+// state that the programs really passed through, at or shortly before a time, or one cut of a peer,
+// or a snapshot. Thread-safe. Hold no lock when calling a function that takes a store.
 class HistoryView {
  public:
   struct Sources {
@@ -31,21 +34,28 @@ class HistoryView {
 
   // A view of exactly that time, until sharpen() moves it back.
   HistoryView(Timestamp time) : asked_(time), sharp_{time} {}
-  // Takes a time, a peer's name for its last complete cut, or the name() of an earlier cut. Fails
-  // with kNotFound. `peers` may be null.
-  static Result<HistoryView> parse(std::string_view text, PeerView* peers);
+  explicit HistoryView(std::shared_ptr<const Snapshot> snapshot);
+  // Takes a time, a peer's name for its last complete cut, a snapshot's name, or the name() of a
+  // view. Fails with kNotFound. `peers` may be null.
+  static Result<HistoryView> parse(std::string_view text, PeerView* peers,
+                                   const Snapshots& snapshots);
   // Moves the view back, for each site, to a time that is in no blur, and so is a state that really
   // existed. The mount must already have stored the changes that it took up to the view's time.
   Result<void> sharpen(const Sources& sources);
 
   const Moment& moment() const { return sharp_.moment; }
-  // The time, or for a cut "PEER@TIME,BATCH", which names the same cut after the watermark moves.
+  // Whether it is the view of a time, rather than of a cut or a snapshot.
+  bool is_of_time() const { return !moment().origin && !moment().snapshot; }
+  // The time, "snapshots/NAME", or for a cut "PEER@TIME,BATCH", which names the same cut after the
+  // watermark moves.
   std::string name() const;
   // The time that the view really shows, followed by " PEER=TIME" for each peer whose changes end
   // earlier.
   std::string describe() const;
   // If this cut left out parked changes, the name of the last cut that left out none. Otherwise "".
   std::string last_whole_cut() const;
+  // The earliest time at which any site is shown, apart from sites whose changes are late.
+  Timestamp earliest() const { return sharp_.earliest; }
   // Whether the same name may later stand for a later state.
   bool is_provisional() const { return sharp_.is_provisional; }
   // Keeps a cut's checkpoints for a while longer.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/meta/marker_history.h"
 #include "engine/past/gap_records.h"
 #include "engine/past/shadows.h"
@@ -33,6 +34,7 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
   if (!directory.empty() && at != nullptr)
     return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child_names(key_of(directory));
   if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
+  if (at != nullptr && at->moment().snapshot) return at->moment().snapshot->buckets;
   std::vector<std::string> names;
   // A view of the past also lists the buckets, removed ones too, that have ever had a gap.
   if (at != nullptr) names = XLFS_TRY(history_->child_names(keys::kSystemBucket, kGapsPrefix));
@@ -102,6 +104,12 @@ Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Hist
   auto found = store_.bucket(name);
   if (found.is(ErrorCode::kNoSuchBucket)) return StoredEntries();
   const BucketInfo bucket = XLFS_TRY(found);
+  const Snapshot* const snapshot = at != nullptr ? at->moment().snapshot.get() : nullptr;
+  if (snapshot != nullptr && !snapshot->has_bucket(name)) return StoredEntries();
+  if (snapshot == nullptr && bucket.is_removed &&
+      (at == nullptr ||
+       bucket.settings.find(settings::kRemoved)->second.updated_at <= at->moment().time))
+    return StoredEntries();
 
   const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
   auto marked = at == nullptr ? store_.child(name, prefix, segment)
@@ -124,8 +132,11 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
                                                     const HistoryView* at) const {
   if (marker) return describe(std::move(path), &*marker);
   std::vector<ObjectVersion> later;
-  if (at != nullptr) later = XLFS_TRY(history_->versions(bucket_of(path), object_key_of(path)));
-  std::erase_if(later, [](const ObjectVersion& state) { return state.delete_marker; });
+  if (at != nullptr && !at->moment().snapshot)
+    later = XLFS_TRY(history_->versions(bucket_of(path), object_key_of(path)));
+  std::erase_if(later, [](const ObjectVersion& state) {
+    return state.delete_marker || state.system.contains(keys::kOnlyForSnapshots);
+  });
   if (later.empty()) {
     // The directory is only implied by a key below it. Nothing records when that began, so the
     // backing gives it a date, such as its bucket's.

@@ -142,7 +142,8 @@ Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds upti
     drives.push_back(describe_drive(drive, drives.size()));
     online += drives.back()["state"] == "ok" ? 1 : 0;
   }
-  const std::vector<BucketInfo> buckets = XLFS_TRY(store.buckets());
+  std::vector<BucketInfo> buckets = XLFS_TRY(store.buckets());
+  std::erase_if(buckets, [](const BucketInfo& bucket) { return bucket.is_removed; });
   uint64_t used_bytes = 0;
   for (const BucketInfo& bucket : buckets) used_bytes += store.used_bytes(bucket.name);
   const std::string host(call.header("host"));

@@ -143,6 +143,8 @@ void Connection::refuse(const Error& why) {
 
 void Connection::serve(const Handler& handler, const Logger& logger) {
   const std::optional<uid_t> local_uid = peer_uid(channel_.socket());
+  const std::vector<gid_t> local_groups =
+      local_uid ? peer_groups(channel_.socket()) : std::vector<gid_t>();
   const std::string remote_address = peer_address(channel_.socket());
   if (const auto agreed = agree_on_tls(); !agreed) return refuse(agreed.error());
   for (bool keep_alive = true; keep_alive;) {
@@ -154,6 +156,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
     request->is_secure = channel_.is_secure();
     owes_continue_ = to_lower(request->headers.get("expect")) == "100-continue";
     request->local_uid = local_uid;
+    request->local_groups = local_groups;
     request->remote_address = remote_address;
     request->abandoned = [this] {
       pollfd hung_up{channel_.socket(), POLLRDHUP, 0};

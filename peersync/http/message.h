@@ -81,8 +81,9 @@ struct Request {
   // Absent if the sender did not state the body's length.
   std::optional<uint64_t> body_bytes;
   BodyReader* body = nullptr;
-  // The caller's user id, on a Unix socket.
+  // The caller's user id and groups, on a Unix socket. The first group is its own.
   std::optional<uid_t> local_uid;
+  std::vector<gid_t> local_groups;
   // The caller's IP address, without a port. Empty on a Unix socket.
   std::string remote_address;
   // Whether the request came over TLS or inside a sealed call.

@@ -110,6 +110,19 @@ std::optional<uid_t> peer_uid(int socket) {
   return peer.uid;
 }
 
+std::vector<gid_t> peer_groups(int socket) {
+  constexpr size_t kMaxGroups = 65536;
+  ucred peer{};
+  socklen_t peer_size = sizeof peer;
+  std::vector<gid_t> groups(1 + kMaxGroups);
+  auto size = static_cast<socklen_t>(kMaxGroups * sizeof(gid_t));
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) != 0 ||
+      getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, &groups[1], &size) != 0)
+    return {};
+  groups[0] = peer.gid;
+  return {groups.begin(), groups.begin() + 1 + size / sizeof(gid_t)};
+}
+
 std::string peer_address(int socket) {
   Address address;
   std::array<char, NI_MAXHOST> host{};

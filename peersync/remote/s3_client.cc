@@ -191,7 +191,8 @@ bool S3Client::learn_region(const S3Request& request, const http::ClientResponse
 
 // Whether the files now give other credentials.
 bool S3Client::renew_credentials() {
-  Result<AwsProfile> read = options_.sources.load();
+  if (!options_.sources) return false;
+  Result<AwsProfile> read = options_.sources->load();
   const std::lock_guard lock(mutex_);
   profile_read_at_ = steady_now();
   if (!read || (read->credentials.access_key == profile_->credentials.access_key &&

@@ -15,8 +15,9 @@ enum class Addressing { kAuto, kPath, kVirtualHost };
 struct ClientOptions {
   // The sites of one store, in the order of preference.
   std::vector<http::Endpoint> endpoints;
-  AwsSources sources;
-  // The profile to start with, which `sources` gave.
+  // Absent if the credentials are never renewed.
+  std::optional<AwsSources> sources;
+  // The profile to start with.
   AwsProfile profile;
   Addressing addressing = Addressing::kAuto;
   // How long a request is tried again while no site serves it.

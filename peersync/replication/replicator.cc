@@ -20,6 +20,7 @@ namespace xlfs {
 namespace {
 
 constexpr auto kTidyEvery = 500ms;
+constexpr auto kSnapshotPatience = 30s;
 
 Error still_owed(const PeerStatus& peer) {
   const char* offline = peer.online ? "" : " is offline and";
@@ -33,9 +34,13 @@ class SiteReplicator : public Replicator, private ChangeListener {
  public:
   SiteReplicator(LocalStore& store, RoleGuard& role, std::chrono::milliseconds outage_wait,
                  const Clock& clock, const Logger& logger)
-      : site_{store,       clock,
-              logger,      {store, role, clock, logger},
-              outage_wait, [this] { waiters_.wake(); }},
+      : site_{store,
+              clock,
+              logger,
+              {store, role, clock, logger},
+              outage_wait,
+              [this] { waiters_.wake(); },
+              [this] { return inbound_.sources(); }},
         inbound_(store, clock, logger),
         checkpoints_(store, clock, logger) {
     store.add_listener(*this);
@@ -206,6 +211,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
       const auto cut = site_.cuts.refresh().latest;
       if (cut) link->await_watermark(std::min(cut->batch, batch), deadline, cancelled);
     }
+    for (const auto& link : links()) XLFS_TRY(await_snapshots(*link, deadline, cancelled));
     return {};
   }
 
@@ -244,6 +250,20 @@ class SiteReplicator : public Replicator, private ChangeListener {
   Result<SharpMoment> moment_at(Timestamp time) override { return past_.moment_at(time); }
   bool has_peers() override { return !links().empty(); }
   TermId writing_term() override { return site_.terms.standing().writes_in; }
+
+  Result<void> date_snapshot(Snapshot& snapshot,
+                             const std::function<Result<void>()>& store) override {
+    return site_.snapshots.date(snapshot, store);
+  }
+
+  std::vector<std::string> peers_with(const Snapshot& snapshot) override {
+    std::vector<std::string> names;
+    for (const auto& link : links()) {
+      if (site_.snapshots.is_whole_on(link->id(), snapshot.id))
+        names.push_back(link->context().peer.name);
+    }
+    return names;
+  }
 
   void retire(std::vector<RetiredCheckpoint> checkpoints) override {
     checkpoints_.add(std::move(checkpoints));
@@ -321,6 +341,34 @@ class SiteReplicator : public Replicator, private ChangeListener {
     return Error(ErrorCode::kNotFound, "the site ", peer.str(), " is not a peer");
   }
 
+  // The peer has all versions by now, so only a few notices are left.
+  Result<void> await_snapshots(PeerLink& link, Deadline deadline, const Cancelled& cancelled) {
+    const SteadyTime end =
+        std::min(deadline.value_or(SteadyTime::max()), steady_now() + kSnapshotPatience);
+    while (link.context().is_xlfs) {
+      const std::string owed = site_.snapshots.owed_to(link.id());
+      if (owed.empty()) break;
+      if (steady_now() >= end || stopped_ || (cancelled && cancelled())) {
+        return Error(ErrorCode::kTimedOut, "the peer ", link.context().peer.name,
+                     " is not up to date on the snapshot ", owed,
+                     "; see `xlfs snapshot list` there, and upgrade it if it has no such command");
+      }
+      link.announce();
+      std::unique_lock lock(link.context().mutex);
+      link.context().changed.wait_for(lock, kCancelPoll);
+    }
+    return {};
+  }
+
+  void tidy_snapshots() {
+    std::set<Uuid> xlfs_peers;
+    for (const auto& link : links()) {
+      if (link->context().is_xlfs) xlfs_peers.insert(link->id());
+    }
+    if (const Result<void> tidied = site_.snapshots.tidy(xlfs_peers); !tidied)
+      site_.logger.debug("cannot bring the snapshots up to date: ", tidied.error().message);
+  }
+
   void on_commit(const CommittedBatch& batch) override {
     // A received batch needs no sending. The cursor passes it at the next tick.
     if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return;
@@ -386,6 +434,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
     while (sleep_unless_stopped(stop, kTidyEvery)) {
       release_log();
       drop_checkpoints();
+      tidy_snapshots();
       receiver_->drop_waiting(15min);
       remove_emptied_buckets(site_.store);
     }

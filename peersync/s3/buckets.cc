@@ -16,6 +16,7 @@ Reply commit_one(Context& context, const Call& call, Operation operation, http::
 // A caller who may not list all buckets sees those that it may look into.
 Result<std::vector<BucketInfo>> visible_buckets(Context& context, const Call& call) {
   std::vector<BucketInfo> buckets = XLFS_TRY(context.store.buckets());
+  std::erase_if(buckets, [](const BucketInfo& bucket) { return bucket.is_removed; });
   const auto allowed = call.authorize("s3:ListAllMyBuckets");
   if (allowed) return buckets;
   std::erase_if(buckets, [&call](const BucketInfo& bucket) {
@@ -86,16 +87,20 @@ Reply remove_bucket(Context& context, Call& call) {
     return api_error(ApiCode::kMethodNotAllowed,
                      "a bucket with object lock cannot be removed by force; empty it first");
   }
-  const bool has_peers = !context.store.peers().empty();
-  if (force && has_peers) {
+  const bool goes_one_by_one =
+      !context.store.peers().empty() ||
+      snapshot_with_bucket(context.store.snapshots(), call.bucket) != nullptr;
+  if (force && goes_one_by_one) {
     // If a guard refuses the removal, as of a warehouse, that must come before emptying the bucket.
     const Operation removal = RemoveBucket{call.bucket};
     XLFS_TRY(context.store.check_write({.bucket = call.bucket, .operation = &removal}));
-    // Remove each version, since a peer removes only those it is told of, and keeps its new ones.
+    // Remove each version, since a peer removes only those it is told of, and keeps its new ones,
+    // and since a snapshot keeps some.
     XLFS_TRY(remove_versions(context.store, context.fence, call.bucket, Writer::kClient,
                              context.clock.now(), [](const ObjectVersion&) { return true; }));
   }
-  return commit_one(context, call, RemoveBucket{call.bucket, force && !has_peers}, {.status = 204});
+  return commit_one(context, call, RemoveBucket{call.bucket, force && !goes_one_by_one},
+                    {.status = 204});
 }
 
 Reply get_location(Context& context, Call& call) {

@@ -2,6 +2,7 @@
 
 #include "engine/meta/object_lock.h"
 #include "engine/past/shadows.h"
+#include "engine/past/snapshot_holds.h"
 #include "peersync/protocol/xml.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/writes.h"
@@ -41,10 +42,17 @@ Result<std::optional<Operation>> plan_removal(Context& context, const Call& call
   // A peer has already checked that its client may bypass governance retention.
   removal.bypass_governance = is_replication(call) || bypasses_governance(call, deletion.key);
   XLFS_TRY(check_unlocked(version.user, context.clock.now(), removal.bypass_governance));
+  if (!is_replication(call) && !context.store.snapshots()->empty()) {
+    const Snapshots snapshots = context.store.snapshots();
+    const auto entries = XLFS_TRY(context.store.entries(call.bucket, removal.key));
+    const auto holders = XLFS_TRY(
+        holders_of_entry(context.store, snapshots, call.bucket, removal.key, entries, version.id));
+    if (!holders.empty()) return held_by(*holders.back(), "this version");
+  }
   // One locked version must not fail the whole batch.
   removal.only_if = [&deletion](const RemoveVersion::Situation& situation) {
     if (situation.is_locked)
-      deletion.error = {ErrorCode::kLocked, "object lock holds this version"};
+      deletion.error = {ErrorCode::kLocked, "object lock or a snapshot holds this version"};
     return !situation.is_locked;
   };
   if (version.delete_marker) deletion.marker = version.id;

@@ -12,6 +12,11 @@ void add_routes(Gateway& gateway, Context& context) {
                        std::vector<std::string_view> parameters = {}, Body body = Body::kSmall) {
     const auto checked = [&context, handler](Call& call) -> Reply {
       XLFS_TRY(check_headers(call));
+      const auto bucket = call.bucket.empty() || handler == make_bucket
+                              ? BucketInfo()
+                              : context.store.bucket(call.bucket);
+      if (bucket && bucket->is_removed && !is_replication(call))
+        return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", call.bucket);
       return handler(context, call);
     };
     gateway.add({.method = method,

@@ -7,7 +7,7 @@ namespace xlfs {
 namespace {
 
 std::string key_of(std::string_view name) {
-  return concat("xlfs/state/", name);
+  return concat(keys::kStatePrefix, name);
 }
 
 }  // namespace

@@ -121,8 +121,12 @@ Result<http::Response> Receiver::receive_notice(const Call& call) {
     XLFS_TRY(terms.note_watermark(notice.sender, *notice.watermark));
   }
   const auto term_kept = terms.keep();
-  return http::Response{
-      .body = wire::encode(XLFS_TRY(wiring_.inbound.take(std::move(notice), terms.standing())))};
+  std::optional<wire::SnapshotNews> snapshots = std::move(notice.snapshots);
+  wire::NoticeReply reply = XLFS_TRY(wiring_.inbound.take(std::move(notice), terms.standing()));
+  XLFS_TRY(site_.snapshots.take(link->id(), std::move(snapshots)));
+  reply.snapshots = link->context().snapshot_news(
+      store_.snapshots()->empty() ? CutTracker::View() : site_.cuts.refresh());
+  return http::Response{.body = wire::encode(reply)};
 }
 
 bool Receiver::await_versions(const wire::Proposal& proposal) {

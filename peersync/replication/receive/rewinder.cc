@@ -129,13 +129,32 @@ class Rewinder::Pass {
                                                   .id = version.id,
                                                   .edit = note_leaving,
                                                   .tell_peers = true});
+      const std::vector<ObjectVersion> entries = XLFS_TRY(store_.entries(bucket, key));
       // The judge's own state of a directory is on its way, and will replace this site's.
-      if (key.ends_with('/')) continue;
-      batch.operations.emplace_back(RemoveVersion{
-          .bucket = bucket, .key = key, .id = version.id, .tell_peers = false, .is_moved = true});
+      if (key.ends_with('/')) {
+        XLFS_TRY(detach_showing(bucket, version));
+        continue;
+      }
+      const RemoveVersion removal{
+          .bucket = bucket, .key = key, .id = version.id, .tell_peers = false, .is_moved = true};
+      for (Operation& operation :
+           XLFS_TRY(remove_but_keep(store_, removal, entries, {}, rewinder_.site_.clock.now())))
+        batch.operations.push_back(std::move(operation));
     }
     XLFS_TRY(store_.commit(std::move(batch)));
     return {};
+  }
+
+  // The snapshots that show a stranded state of a directory can be whole on no other site.
+  Result<void> detach_showing(const std::string& bucket, const ObjectVersion& state) {
+    if (snapshot_with_bucket(store_.snapshots(), bucket) == nullptr) return {};
+    return store_.edit_snapshots([&](std::vector<Snapshot>& all, BatchId) -> Result<void> {
+      for (Snapshot& one : all) {
+        one.is_detached = one.is_detached || (one.is_whole() && one.has_bucket(bucket) &&
+                                              one.includes(state.stamp, state.system));
+      }
+      return {};
+    });
   }
 
   Rewinder& rewinder_;

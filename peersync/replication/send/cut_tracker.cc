@@ -47,6 +47,7 @@ CutTracker::View CutTracker::refresh() {
   read_log(store_.last_batch());
 
   view.last_change = last_change_;
+  view.read_through = position_;
   view.settled_until = std::max(newest_.at, std::min(now, view.oldest_unsettled.value_or(now)));
   // While the mount has nothing unsettled, every state of the store is a cut.
   if (!mount_.oldest_unsettled || (!view.oldest_unsettled && last_change_ <= before)) {

@@ -15,8 +15,9 @@ class CutTracker {
   struct View {
     // Absent until there has been a cut since the daemon started.
     std::optional<Cut> latest;
-    // The newest batch that holds anything for a peer.
+    // The newest batch that holds anything for a peer, among those up to `read_through`.
     BatchId last_change{};
+    BatchId read_through{};
     // Every change made on this site up to this time is in the batches up to `last_change`.
     Timestamp settled_until;
     std::optional<Timestamp> oldest_unsettled;

@@ -207,6 +207,7 @@ Result<wire::NoticeReply> Heartbeat::deliver(const wire::Notice& notice) {
   const wire::NoticeReply reply = XLFS_TRY(wire::decode_notice_reply(answer.body));
   presence_.heard(asked, reply.now);
   XLFS_TRY(presence_.note_standing(reply.standing));
+  XLFS_TRY(link_.site.snapshots.take(link_.peer.id, reply.snapshots));
   return reply;
 }
 
@@ -248,7 +249,8 @@ bool Heartbeat::beat(const CutTracker::View& view) {
   const Told telling{own.writes_in,       own.is_passive,
                      own.is_rewinding,    notice.is_first_copy,
                      notice.parked_count, notice.watermark ? notice.watermark->exceptions : Gaps()};
-  const bool is_news = has_new_cut || telling != told_;
+  notice.snapshots = link_.snapshot_news(view);
+  const bool is_news = has_new_cut || telling != told_ || notice.snapshots->list;
 
   if (!is_first) add_names(notice, view);
   const bool is_due = is_asked_for || steady_now() - beaten_ >= kIdleBeat;

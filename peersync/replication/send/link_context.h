@@ -6,6 +6,7 @@
 #include "peersync/replication/send/cut_tracker.h"
 #include "peersync/replication/send/pending_marks.h"
 #include "peersync/replication/send/progress.h"
+#include "peersync/replication/send/snapshot_exchange.h"
 #include "peersync/replication/stats/lag_meter.h"
 #include "peersync/replication/stats/traffic.h"
 #include "peersync/replication/wire/settings.h"
@@ -27,8 +28,11 @@ struct LinkEnvironment {
   std::chrono::milliseconds outage_wait;
   // Is called whenever a peer has got further. It is quick, and the caller may hold any lock.
   std::function<void()> on_progress;
+  // Says what this site has of each other site.
+  std::function<std::vector<InboundSource>()> sources;
   PairSecrets secrets{store, clock};
   CutTracker cuts{store, clock};
+  SnapshotExchange snapshots{store, terms, clock, sources};
   // These four are set before any link starts, as Replicator describes. The functions may be empty.
   MetadataSender* metadata_sender = nullptr;
   std::function<bool(std::string_view bucket)> filter;
@@ -75,6 +79,17 @@ struct LinkContext {
   bool names_first = false;
 
   bool may_send() const { return online && !names_first && !site.terms.awaits_verdicts(); }
+  // Takes the mutex.
+  wire::SnapshotNews snapshot_news(const CutTracker::View& cuts) {
+    std::unique_lock lock(mutex);
+    SnapshotExchange::Reach reach{cuts, progress.watermark, progress.standing,
+                                  progress.is_resending()};
+    // A cut that the peer took as a proposal may still lack the checkpoints that it replaced.
+    if (reach.watermark && !progress.covers_but_parked(reach.watermark->batch))
+      reach.watermark.reset();
+    lock.unlock();
+    return site.snapshots.news_for(peer.id, reach);
+  }
 };
 
 // MinIO gets none of the file system's records.

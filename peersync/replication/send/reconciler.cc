@@ -6,6 +6,7 @@
 #include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
+#include "engine/past/snapshot_holds.h"
 #include "peersync/replication/send/closed_directories.h"
 #include "peersync/replication/send/transport.h"
 #include "peersync/replication/wire/removed_buckets.h"
@@ -250,7 +251,8 @@ class Reconciler {
   }
 
   // A directory's marker is overwritten in place. To show the past, the peer needs each state in
-  // which the directory appeared, went or changed its permissions, and its state at each cut.
+  // which the directory appeared, went or changed its permissions, and its state at each cut and
+  // snapshot.
   Result<void> queue_earlier_states(size_t i, const ObjectVersion& marker) {
     const Work& work = works_[i];
     if (!is_xlfs_ || !work.place.key.ends_with('/') || is_shadow(work.place.key)) return {};
@@ -261,6 +263,8 @@ class Reconciler {
     const bool sends_all = link_.progress.has_unnamed() || work.resent.contains(marker.id);
     const BatchId delivered = link_.progress.delivered();
     lock.unlock();
+    const Snapshots snapshots = store_.snapshots();
+    const StateCheck is_needed = needed_by(snapshots, work.place.bucket, work.place.key);
 
     const auto states = XLFS_TRY(store_.versions(work.place.bucket, work.place.key));
     const auto made_in = [this](const ObjectVersion& state) {
@@ -274,7 +278,8 @@ class Reconciler {
       if (state.stamp >= marker.stamp || (!sends_all && made_in(state) <= delivered)) continue;
       const auto cut = cuts.lower_bound(made_in(state).value_or(kNoBatch));
       const bool is_at_cut = cut != cuts.end() && *cut < made_in(states[n - 1]).value_or(kNoBatch);
-      if (is_at_cut || n + 1 == states.size() || essence(state) != essence(states[n + 1]))
+      if (is_at_cut || is_needed(states, n) || n + 1 == states.size() ||
+          essence(state) != essence(states[n + 1]))
         queue(i, state, false, false).is_resent = true;
     }
     return {};
@@ -328,6 +333,15 @@ class Reconciler {
                                  : shipment.version.stamp;
   }
 
+  // Also true if the key cannot be read.
+  bool is_in_snapshot(const Shipment& shipment) {
+    const auto entries = store_.entries(shipment.bucket, shipment.key);
+    const auto holders = entries ? holders_of_entry(store_, store_.snapshots(), shipment.bucket,
+                                                    shipment.key, *entries, shipment.version.id)
+                                 : entries.error();
+    return !holders || !holders->empty();
+  }
+
   void take_outcome(size_t i, const Shipment& shipment) {
     using Outcome = Shipment::Outcome;
     State& state = states_[i];
@@ -352,7 +366,7 @@ class Reconciler {
       // The checkpoints that this version replaces may never have been sent.
       gap.from = std::min(gap.from, time_in(system, keys::kOpenSince).value_or(gap.from));
       if (shipment.outcome == Outcome::kFailed && shipment.error.code == ErrorCode::kTooLarge &&
-          gap.until != Timestamp::max()) {
+          gap.until != Timestamp::max() && !is_in_snapshot(shipment)) {
         link_.site.logger.warn(
             "the peer ", link_.peer.name, " has no room for an old version of ", gap.path,
             ", which is no longer owed; `xlfs peer resync` would offer it again");

@@ -17,17 +17,18 @@ Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string&
     const ListPage page = XLFS_TRY(store.list(query));
     more = page.truncated && !page.entries.empty();
     Batch batch{writer};
-    // The next page starts after the last version that stays, since the others will be gone.
+
     for (const ListEntry& entry : page.entries) {
       const ObjectVersion& version = *entry.version;
       const bool tombstone = version.delete_marker && entry.key.ends_with('/');
       const bool is_record =
           (writer == Writer::kPeer ? std::string_view(entry.key) : real_key_of(entry.key))
               .starts_with(keys::kRecordPrefix);
-      if (tombstone || is_record || !picks(version)) {
-        query.after_key = entry.key;
-        query.after_version = version.id;
-      } else if (writer == Writer::kPeer) {
+      // If this version is gone by then, the next page starts with what is left of its key.
+      query.after_key = entry.key;
+      query.after_version = version.id;
+      if (tombstone || is_record || !picks(version)) continue;
+      if (writer == Writer::kPeer) {
         const auto entries = XLFS_TRY(store.entries(bucket, entry.key));
         for (Operation& operation :
              XLFS_TRY(remove_but_keep(store, {bucket, entry.key, version.id, false}, entries,
@@ -35,8 +36,12 @@ Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string&
           batch.operations.push_back(std::move(operation));
         }
       } else {
-        batch.operations.emplace_back(RemoveVersion{bucket, entry.key, version.id,
-                                                    !entry.key.starts_with(keys::kKeptPrefix)});
+        batch.operations.emplace_back(
+            RemoveVersion{.bucket = bucket,
+                          .key = entry.key,
+                          .id = version.id,
+                          .tell_peers = !entry.key.starts_with(keys::kKeptPrefix),
+                          .covers_if_held = true});
       }
     }
     if (!batch.operations.empty()) XLFS_TRY(store.commit(std::move(batch)));

@@ -6,7 +6,8 @@
 namespace xlfs {
 
 // Removes the chosen versions of a bucket one by one, so that the change log names each. The peers
-// are told, unless the writer is itself a peer. Records and directory tombstones stay.
+// are told, unless the writer is itself a peer. Records and directory tombstones stay, and so do
+// the versions that a snapshot shows, but none as a current one.
 Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string& bucket,
                              Writer writer, Timestamp now,
                              const std::function<bool(const ObjectVersion&)>& picks);

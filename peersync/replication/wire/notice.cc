@@ -10,6 +10,7 @@ namespace xlfs::wire {
 using namespace fields;
 
 constexpr uint64_t kProposalTag = 2;
+constexpr uint64_t kSnapshotsTag = 4;
 
 void put_names(Encoder& out, std::span<const OwedChange> names) {
   out.number(names.size());
@@ -54,6 +55,7 @@ std::string encode(const Notice& notice) {
     put_names(proposal, notice.proposal->awaited);
     tagged[kProposalTag] = proposal.take();
   }
+  if (notice.snapshots) tagged[kSnapshotsTag] = encode(*notice.snapshots);
   put_tagged(out, tagged);
   return out.take();
 }
@@ -73,7 +75,11 @@ Result<Notice> decode_notice(std::string_view message) {
   notice.parked_cause = in.bytes();
   if (const std::string_view page = in.bytes(); !page.empty())
     notice.timeline = XLFS_TRY(TimelinePage::decode(page));
-  for (const auto& [tag, bytes] : XLFS_TRY(take_tagged(in, {kProposalTag}))) {
+  for (const auto& [tag, bytes] : XLFS_TRY(take_tagged(in, {kProposalTag, kSnapshotsTag}))) {
+    if (tag == kSnapshotsTag) {
+      notice.snapshots = XLFS_TRY(decode_snapshot_news(bytes));
+      continue;
+    }
     Decoder proposal(bytes);
     notice.proposal = {{take_batch(proposal), proposal.time()}, take_names(proposal)};
     XLFS_TRY(check_end(proposal));
@@ -87,7 +93,8 @@ std::string encode(const NoticeReply& reply) {
   out.number(kFormat);
   put_all(out, reply.now, reply.through, reply.watermark, reply.timeline.start);
   put_standing(out.number(reply.timeline.revision), reply.standing);
-  put_tagged(out);
+  put_tagged(out, reply.snapshots ? TaggedFields{{kSnapshotsTag, encode(*reply.snapshots)}}
+                                  : TaggedFields());
   return out.take();
 }
 
@@ -99,7 +106,8 @@ Result<NoticeReply> decode_notice_reply(std::string_view message) {
                     take_optional_cut(in),
                     {in.time(), in.number()},
                     take_standing(in)};
-  XLFS_TRY(take_tagged(in));
+  for (const auto& [tag, bytes] : XLFS_TRY(take_tagged(in, {kSnapshotsTag})))
+    reply.snapshots = XLFS_TRY(decode_snapshot_news(bytes));
   XLFS_TRY(check_end(in));
   return reply;
 }

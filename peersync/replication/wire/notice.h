@@ -3,6 +3,7 @@
 #include "engine/base/codec.h"
 #include "engine/past/timeline.h"
 #include "peersync/replication/wire/owed.h"
+#include "peersync/replication/wire/snapshot_news.h"
 #include "peersync/replication/wire/terms.h"
 #include "peersync/replication/wire/work.h"
 
@@ -45,6 +46,8 @@ struct Notice {
   // A page of the sender's timeline that the receiver lacks.
   std::optional<TimelinePage> timeline;
   std::optional<Proposal> proposal;
+  // Absent from a site whose xlfs has no snapshots.
+  std::optional<SnapshotNews> snapshots;
 };
 
 // Identifies the newest page that a site has of another site's timeline.
@@ -60,6 +63,8 @@ struct NoticeReply {
   std::optional<Cut> watermark;
   TimelinePosition timeline;
   SiteStanding standing;
+  // As in a notice.
+  std::optional<SnapshotNews> snapshots;
 };
 
 void put_names(Encoder& out, std::span<const OwedChange> names);

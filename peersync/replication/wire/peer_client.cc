@@ -10,12 +10,7 @@
 #include "peersync/replication/wire/pairing.h"
 
 namespace xlfs {
-namespace {
-
-// A transfer that was held up may catch up on this much of its unused bandwidth.
-constexpr std::chrono::milliseconds kBurst(50);
-
-}  // namespace
+namespace {}  // namespace
 
 PeerClient::PeerClient(const Caller& caller, const http::Endpoint& endpoint, const Uuid& peer,
                        const std::string& group_secret, bool is_xlfs)
@@ -67,7 +62,7 @@ class PeerClient::PacedBody : public http::BodyReader {
 
   Result<size_t> read(std::span<char> out) override {
     const size_t count = XLFS_TRY(source_.read(out));
-    client_.await_bandwidth(count, given_up_);
+    client_.bandwidth_.await(count, given_up_);
     client_.sent_bytes_ += count;
     return count;
   }
@@ -77,23 +72,6 @@ class PeerClient::PacedBody : public http::BodyReader {
   http::BodyReader& source_;
   const std::function<bool()> given_up_;
 };
-
-void PeerClient::await_bandwidth(size_t size_bytes, const std::function<bool()>& given_up) {
-  const uint64_t limit = bandwidth_;
-  if (limit == 0) return;
-  const std::chrono::nanoseconds duration(size_bytes * 1'000'000'000 / limit);
-  std::unique_lock lock(mutex_);
-  const auto until = busy_until_ = std::max(busy_until_, steady_now() - kBurst) + duration;
-  lock.unlock();
-  while (steady_now() < until && bandwidth_ == limit && !given_up()) {
-    std::this_thread::sleep_until(std::min(until, steady_now() + kBurst));
-  }
-}
-
-void PeerClient::limit_bandwidth(uint64_t bytes_per_s) {
-  const std::lock_guard lock(mutex_);
-  if (bandwidth_.exchange(bytes_per_s) != bytes_per_s) busy_until_ = {};
-}
 
 Result<http::ClientResponse> PeerClient::send(http::ClientRequest request, Content content) {
   const bool is_data = content == Content::kData;
@@ -106,7 +84,7 @@ Result<http::ClientResponse> PeerClient::send(http::ClientRequest request, Conte
     return given_up() || (own && own());
   };
   std::string held;
-  if (is_data && bandwidth_ != 0 && !request.body.empty()) held = std::exchange(request.body, {});
+  if (is_data && bandwidth() != 0 && !request.body.empty()) held = std::exchange(request.body, {});
   http::MemoryReader held_reader(held);
   if (!held.empty()) {
     request.stream = &held_reader;

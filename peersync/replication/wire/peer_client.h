@@ -4,6 +4,7 @@
 
 #include "engine/api/object.h"
 #include "peersync/auth/signed_client.h"
+#include "peersync/http/bandwidth_limit.h"
 #include "peersync/replication/wire/pair_secrets.h"
 #include "peersync/replication/wire/terms.h"
 
@@ -56,8 +57,8 @@ class PeerClient {
   Result<void> remove_bucket(const std::string& bucket);
 
   // 0 for no limit.
-  void limit_bandwidth(uint64_t bytes_per_s);
-  uint64_t bandwidth() const { return bandwidth_; }
+  void limit_bandwidth(uint64_t bytes_per_s) { bandwidth_.set(bytes_per_s); }
+  uint64_t bandwidth() const { return bandwidth_.bytes_per_s(); }
   // Ends the calls in progress.
   void interrupt() { ++interruptions_; }
   // Ends the calls in progress and all later ones.
@@ -72,8 +73,6 @@ class PeerClient {
   Result<http::ClientResponse> send_as_xlfs(http::ClientRequest request);
   Result<Identity> identity_in(const http::ClientResponse& greeting) const;
   Result<void> bucket_operation(const std::string& bucket, http::Query query);
-  // Waits until the bandwidth limit allows these bytes. All transfers share the limit in turn.
-  void await_bandwidth(size_t size_bytes, const std::function<bool()>& given_up);
 
   const Caller caller_;
   const Uuid peer_;
@@ -84,9 +83,7 @@ class PeerClient {
   std::atomic<bool> cancelled_ = false;
   std::atomic<uint64_t> interruptions_ = 0;
   std::atomic<uint64_t> sent_bytes_ = 0;
-  std::atomic<uint64_t> bandwidth_ = 0;
-  std::mutex mutex_;
-  SteadyTime busy_until_;
+  http::BandwidthLimit bandwidth_;
 };
 
 }  // namespace xlfs

@@ -43,7 +43,8 @@ TestStore::TestStore(const TestStoreOptions& options)
                .log_segment_bytes = 32 * kKiB,
                .trim_bytes = 8 * kMiB,
                .ballast = options.ballast,
-               .master_key = options.encrypts ? std::optional(test_key()) : std::nullopt},
+               .master_key = options.encrypts ? std::optional(test_key()) : std::nullopt,
+               .history = options.history},
       random_(options.seed) {
   for (int i = 0; i < options.drives; ++i) {
     drives_.push_back(std::make_shared<FaultyDrive>(concat("d", i), power_));

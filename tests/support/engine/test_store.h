@@ -32,6 +32,7 @@ struct TestStoreOptions {
   bool ballast = false;
   // The store has test_key(), and make_bucket() makes buckets that encrypt.
   bool encrypts = false;
+  std::optional<std::chrono::nanoseconds> history;
 };
 
 // A LocalStore on drives in memory. Whatever holds the store's parts or journal must be gone before

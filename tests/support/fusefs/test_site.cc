@@ -45,6 +45,12 @@ TestSite::TestSite(const Shared& shared)
   open_volume().take();
 }
 
+Result<void> TestSite::open_volume_on(SiteStore& store, const VolumeOptions& options) {
+  volume_.reset();
+  volume_ = XLFS_TRY(Volume::open(store, options, store_.clock(), store_.logger()));
+  return {};
+}
+
 Result<void> TestSite::open_volume() {
   volume_ =
       XLFS_TRY(server_ ? Volume::open(*server_, options_, store_.clock(), store_.logger())

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusefs/history/snapshot_keeper.h"
 #include "fusefs/posix/file_system.h"
 #include "fusefs/posix/volume.h"
 #include "tests/support/engine/test_store.h"
@@ -35,9 +36,18 @@ class TestSite {
   void kill();
   void cut_power();
 
+  // It lasts for as long as the volume does.
+  SnapshotKeeper snapshots() {
+    return SnapshotKeeper({store_.store(), *volume_,
+                           options_.peers != nullptr ? *options_.peers : no_peers_,
+                           store_.clock()});
+  }
+
   // For a test that runs more on the store, between these two.
   void drop_volume() { volume_.reset(); }
   Result<void> open_volume();
+  // Puts a volume on another store, which must outlive it, in the place of the present one.
+  Result<void> open_volume_on(SiteStore& store, const VolumeOptions& options);
   VolumeOptions& options() { return options_; }
 
   // Counts a reference, which the caller may keep or forget.
@@ -61,6 +71,7 @@ class TestSite {
   TestStore store_;
   std::optional<TestServer> server_;
   VolumeOptions options_;
+  PeerView no_peers_;
   std::unique_ptr<Volume> volume_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
+#include "engine/scan/purge.h"
 #include "peersync/admin/administration.h"
 
 namespace xlfs {
@@ -235,6 +236,23 @@ Result<void> Simulation::promote(size_t site) {
   return {};
 }
 
+// Either may fail, as on full drives. A snapshot may even appear after its failure, at a restart.
+void Simulation::use_snapshots(Reign& reign) {
+  SimulatedSite& site = *sites_[reign.site];
+  const Snapshots all = site.store().snapshots();
+  if (!all->empty() && pick(4) == 0) {
+    const std::string name = (*all)[pick(all->size())].name;
+    tell(concat(site.name(), " deletes the snapshot ", name,
+                site.mount().snapshots().remove(name) ? "" : " (refused)"));
+    return;
+  }
+  const std::string name = concat('s', snapshots_.size());
+  snapshots_[name] = reign.states.back().second;
+  const auto taken = site.mount().snapshots().create({name});
+  tell(
+      concat(site.name(), " takes the snapshot ", name, taken ? "" : ": " + taken.error().message));
+}
+
 Result<void> Simulation::step() {
   const size_t site = pick(sites_.size());
   const size_t other = pick(sites_.size());
@@ -245,8 +263,12 @@ Result<void> Simulation::step() {
   if (reign != nullptr) XLFS_TRY(check_unchanged(*reign));
   if (!chosen.is_up()) return choice < 30 ? start_site(site) : Result<void>();
 
-  if (choice < 62 && reign != nullptr) return run_program(*reign);
-  if (choice < 64) {
+  if (choice < 56 && reign != nullptr) return run_program(*reign);
+  if (choice < 59 && reign != nullptr) {
+    use_snapshots(*reign);
+  } else if (choice < 62) {
+    return check_snapshots(site);
+  } else if (choice < 64) {
     fold(chosen);
   } else if (choice < 68) {
     // Gives replication a turn, whether or not it can finish.
@@ -313,14 +335,23 @@ Result<void> Simulation::run(int steps) {
   XLFS_TRY(mend_everything());
   XLFS_TRY(await_convergence(false));
   XLFS_TRY(check_unchanged(reigns_.back()));
+  XLFS_TRY(await_snapshots());
   for (size_t site = 0; site < sites_.size(); ++site) {
+    XLFS_TRY(check_snapshots(site));
     for (const auto& peer : sites_) XLFS_TRY(check_past(site, peer->name(), Timestamp::max()));
     for (const Reign& reign : reigns_) {
       const Timestamp time = reign.states[pick(reign.states.size())].first;
       XLFS_TRY(check_past(site, format_rfc3339(time), time));
     }
   }
-  return check_nothing_is_gone();
+  XLFS_TRY(check_nothing_is_gone());
+  // Last of all, every site purges what it can.
+  for (const auto& site : sites_)
+    XLFS_TRY(purge(site->store(), Clock(), {TestSite::kBucket, "", true}, 0s));
+  std::ignore = sites_[reigns_.back().site]->replicator().wait_for(
+      sites_[reigns_.back().site]->store().last_batch(), std::chrono::steady_clock::now() + 2s, {});
+  for (size_t site = 0; site < sites_.size(); ++site) XLFS_TRY(check_snapshots(site));
+  return {};
 }
 
 }  // namespace xlfs

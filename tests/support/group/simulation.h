@@ -29,6 +29,7 @@ class Simulation {
     uint64_t promotions = 0;
     uint64_t stranded_writes = 0;
     uint64_t patched_files = 0;
+    uint64_t snapshots_compared = 0;
   };
   const Coverage& coverage() const { return coverage_; }
 
@@ -68,6 +69,7 @@ class Simulation {
   Result<void> start_site(size_t site);
   Result<void> damage_a_key(size_t site);
   Result<void> promote(size_t site);
+  void use_snapshots(Reign& reign);
   Result<void> mend_everything();
 
   // simulation_checks.cc.
@@ -75,6 +77,9 @@ class Simulation {
   Result<void> check_unchanged(Reign& reign);
   Result<void> check_past(size_t site, const std::string& name, Timestamp until);
   Result<void> check_own_past(const Reign& reign);
+  Result<void> check_snapshots(size_t site);
+  // Every snapshot that the primary can pass on becomes whole on the other sites.
+  Result<void> await_snapshots();
   // With `or_alarm`, a site that says that something is wrong ends the wait too.
   Result<void> await_convergence(bool or_alarm);
   Result<void> check_nothing_is_gone();
@@ -91,6 +96,8 @@ class Simulation {
   // The last is that of the present primary.
   std::vector<Reign> reigns_;
   std::set<std::string> damaged_keys_;
+  // What each snapshot showed when it was taken, by its name.
+  std::map<std::string, TreeImage> snapshots_;
 };
 
 }  // namespace xlfs

@@ -161,6 +161,34 @@ Result<void> Simulation::check_own_past(const Reign& reign) {
                         explain(*sites_[reign.site], reign.states[asked].second, *shown)));
 }
 
+Result<void> Simulation::check_snapshots(size_t site) {
+  SimulatedSite& reader = *sites_[site];
+  for (const Snapshots all = reader.store().snapshots(); const Snapshot& snapshot : *all) {
+    if (!snapshot.is_whole()) continue;
+    const Result<TreeImage> shown = reader.mount().image(".at/snapshots/" + snapshot.name);
+    tell(concat(reader.name(), " reads the snapshot ", snapshot.name,
+                shown ? "" : ": " + shown.error().message));
+    // Damage may take versions from it, and a peer may have just deleted it.
+    if (!damaged_keys_.empty() || !still_whole(reader.store(), snapshot)) continue;
+    if (!shown && !snapshot.exceptions.empty()) continue;
+    if (!shown)
+      return invalid("the snapshot ", snapshot.name, " cannot be read on ", reader.name(), ": ",
+                     shown.error().message);
+    ++coverage_.snapshots_compared;
+    const std::string difference = explain(reader, snapshots_.at(snapshot.name), *shown);
+    if (!difference.empty())
+      return invalid("the snapshot ", snapshot.name, " has changed on ", reader.name(), ":",
+                     difference);
+  }
+  return {};
+}
+
+Result<void> Simulation::await_snapshots() {
+  SimulatedSite& primary = *sites_[reigns_.back().site];
+  return primary.replicator().wait_for(
+      primary.store().last_batch(), std::chrono::steady_clock::now() + std::chrono::minutes(2), {});
+}
+
 Result<void> Simulation::await_convergence(bool or_alarm) {
   tell("waiting for the sites to converge");
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);

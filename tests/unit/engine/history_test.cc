@@ -166,7 +166,7 @@ TEST_CASE("the scanner goes on where it stopped, and its visitors heal, count an
     Scanner* scanner = nullptr;
     std::string seen;
   } recorder;
-  TestStore site;
+  TestStore site({.history = 0s});
   site.make_bucket("books", Versioning::kEnabled);
   for (const char* key : {"a", "b", "c", "c"}) site.put("books", key, "12").take();
   for (const bool finishes : {false, true}) {
@@ -181,7 +181,7 @@ TEST_CASE("the scanner goes on where it stopped, and its visitors heal, count an
   site.drive(3).erase("books/a");
   HealVisitor heal(site.store(), site.logger());
   UsageVisitor usage(site.store(), site.clock(), site.logger());
-  ExpiryVisitor expiry(site.store(), site.clock(), site.logger(), 0s);
+  ExpiryVisitor expiry(site.store(), site.clock(), site.logger());
   Scanner scanner(site.store(), site.clock(), site.logger());
   for (ScanVisitor* visitor : std::array<ScanVisitor*, 3>{&heal, &usage, &expiry})
     scanner.add_visitor(*visitor);

@@ -27,13 +27,16 @@ TEST_CASE("sites keep their promises through faults, promotions and returns in a
     total.promotions += simulation.coverage().promotions;
     total.stranded_writes += simulation.coverage().stranded_writes;
     total.patched_files += simulation.coverage().patched_files;
+    total.snapshots_compared += simulation.coverage().snapshots_compared;
   }
   MESSAGE(concat(total.pasts_compared, " past states compared, ", total.pasts_refused, " refused, ",
                  total.promotions, " promotions, ", total.stranded_writes, " stranded writes, ",
-                 total.patched_files, " patched files"));
+                 total.patched_files, " patched files, ", total.snapshots_compared,
+                 " snapshots compared"));
   CHECK(total.pasts_compared > total.pasts_refused);
   CHECK(total.promotions > 0);
   CHECK(total.patched_files > 0);
+  CHECK(total.snapshots_compared > 0);
 }
 
 }  // namespace

@@ -1,0 +1,118 @@
+#include "fusefs/backup/backups.h"
+
+#include "peersync/state/state_batch.h"
+#include "peersync/state/system_files.h"
+
+namespace xlfs {
+namespace {
+
+constexpr size_t kMaxBackups = 16;
+constexpr std::chrono::seconds kFirstCallPatience(5);
+
+}  // namespace
+
+Backups::Backups(BackupWiring wiring) : wiring_(std::move(wiring)) {
+  const auto names = wiring_.store.child_names(keys::kSystemBucket, BackupJob::kStateDirectory);
+  if (!names) unreadable_["(all)"] = names.error();
+  for (const std::string& name : names ? *names : std::vector<std::string>()) {
+    if (const Result<void> loaded = load(name); !loaded && !loaded.is(ErrorCode::kNotFound))
+      unreadable_[name] = loaded.error();
+  }
+}
+
+Backups::~Backups() {
+  for (const auto& job : jobs()) job->stop();
+}
+
+Result<void> Backups::load(const std::string& name) {
+  const std::string bytes =
+      XLFS_TRY(read_system_file(wiring_.store, concat(BackupJob::kStateDirectory, name)));
+  auto job =
+      XLFS_TRY(BackupJob::start(wiring_, name, XLFS_TRY(backup::decode_backup_state(bytes))));
+  jobs_[name] = std::move(job);
+  return {};
+}
+
+Result<void> Backups::add(const std::string& name, backup::Settings settings) {
+  const std::lock_guard changing(change_mutex_);
+  XLFS_TRY(check_snapshot_name(name));
+  while (settings.address.url.ends_with('/')) settings.address.url.pop_back();
+  for (const std::string& bucket : settings.buckets) {
+    XLFS_TRY(check_bucket_name(bucket));
+    XLFS_TRY(wiring_.store.bucket(bucket));
+  }
+  for (const BackupStatus& other : statuses()) {
+    const std::string& url = other.state.settings.address.url;
+    if (other.name == name && !url.empty() && url != settings.address.url)
+      return Error(ErrorCode::kExists, "the backup ", name, " goes to ", url,
+                   "; remove it first, or choose another name");
+    if (other.name != name && url == settings.address.url)
+      return Error(ErrorCode::kExists, "the backup ", other.name, " goes to that URL already");
+  }
+  const auto old = find(name);
+  if (!old && jobs().size() >= kMaxBackups)
+    return Error(ErrorCode::kTooLarge, "a site has at most ", kMaxBackups, " backups");
+  const auto destination = XLFS_TRY(backup::Destination::open(settings.address, kFirstCallPatience,
+                                                              wiring_.clock, wiring_.logger));
+  XLFS_TRY(destination->check_versioned());
+  XLFS_TRY(destination->has_any(backup::kOwnDirectory));
+
+  backup::BackupState state =
+      old ? (*old)->stop() : backup::BackupState{.added_at = wiring_.clock.now()};
+  state.settings = std::move(settings);
+  const auto job = XLFS_TRY(BackupJob::start(wiring_, name, std::move(state)));
+  {
+    const std::lock_guard lock(mutex_);
+    jobs_[name] = job;
+    unreadable_.erase(name);
+  }
+  return job->save();
+}
+
+Result<void> Backups::remove(const std::string& name) {
+  const std::lock_guard changing(change_mutex_);
+  const auto job = find(name);
+  if (job.is(ErrorCode::kNotFound)) return job.error();
+  if (job) (*job)->stop();
+  StateBatch batch(wiring_.store, wiring_.clock);
+  batch.add(remove_system_file(concat(BackupJob::kStateDirectory, name)));
+  const std::string uploads = upload_notes_of(name);
+  for (const std::string& note : XLFS_TRY(state_names(wiring_.store, uploads)))
+    batch.remove(uploads + note);
+  XLFS_TRY(batch.commit());
+  const std::lock_guard lock(mutex_);
+  jobs_.erase(name);
+  unreadable_.erase(name);
+  return {};
+}
+
+Result<std::shared_ptr<BackupJob>> Backups::find(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  if (const auto job = jobs_.find(name); job != jobs_.end()) return job->second;
+  if (const auto bad = unreadable_.find(name); bad != unreadable_.end()) return bad->second;
+  return Error(ErrorCode::kNotFound, "there is no backup ", printable(name),
+               "; see `xlfs backup list`");
+}
+
+std::vector<std::shared_ptr<BackupJob>> Backups::jobs() {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<BackupJob>> all;
+  for (const auto& [name, job] : jobs_) all.push_back(job);
+  return all;
+}
+
+std::vector<BackupStatus> Backups::statuses() {
+  std::vector<BackupStatus> all;
+  for (const auto& job : jobs()) all.push_back(job->status());
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, error] : unreadable_)
+    all.push_back({.name = name, .error = error.message});
+  std::ranges::sort(all, {}, &BackupStatus::name);
+  return all;
+}
+
+bool Backups::need(const Snapshot& snapshot) {
+  return std::ranges::any_of(jobs(), [&](const auto& job) { return job->needs(snapshot); });
+}
+
+}  // namespace xlfs
