@@ -133,6 +133,8 @@ struct UpdateVersion {
   bool bypass_governance = false;
   // May be empty. Sees the version before `edit` does. An error fails the whole batch.
   std::function<Result<void>(const ObjectVersion&)> precondition;
+  // If true, `edit` is also run on each earlier state of a directory marker.
+  bool edits_earlier_states = false;
 };
 
 // Fails with kExists, unless BucketInfo::is_removed. Versioning starts on if the site has a peer.

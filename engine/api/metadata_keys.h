@@ -100,13 +100,16 @@ constexpr std::string_view kLeftIn = "x-minio-internal-local-xlfs-left-in";
 constexpr std::string_view kShownUntil = "x-minio-internal-local-xlfs-shown-until";
 constexpr std::string_view kThinAt = "x-minio-internal-local-xlfs-thin-at";
 
-// These three concern this site's snapshots, and reach no peer. kWrittenAfter is the greatest
+// These four concern this site's snapshots, and reach no peer. kWrittenAfter is the greatest
 // Snapshot::whole_since at the time when the version was stored here, in decimal.
 constexpr std::string_view kWrittenAfter = "x-minio-internal-local-xlfs-after-snapshot";
 // On a version below kKeptPrefix: the ids of the snapshots that show it, joined by commas.
 constexpr std::string_view kHeldBy = "x-minio-internal-local-xlfs-held-by";
 // "1" on an earlier state of a directory marker that is kept for snapshots alone.
 constexpr std::string_view kOnlyForSnapshots = "x-minio-internal-local-xlfs-only-for-snapshots";
+// On a state of a directory marker that a promotion stranded, and that stays in its key: what
+// kWrittenAfter was then, a space, and this site's id. Peers' later snapshots do not show it.
+constexpr std::string_view kStrandedAfter = "x-minio-internal-local-xlfs-stranded-after";
 
 // Set by the mount.
 // "VERSION_ID KEY" of a version under another key that has some of the same parts.

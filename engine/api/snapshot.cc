@@ -22,6 +22,10 @@ bool Snapshot::includes(Timestamp stamp, const Metadata& system) const {
   const auto written_after = parse_integer<uint64_t>(value_of(system, keys::kWrittenAfter));
   if (written_after && BatchId{*written_after} >= whole_since) return false;
   if (state == State::kDamaged) return true;
+  if (const std::string_view stranded = value_of(system, keys::kStrandedAfter); !stranded.empty()) {
+    const auto after = parse_integer<uint64_t>(stranded.substr(0, stranded.find(' ')));
+    if (after && BatchId{*after} < whole_since && !stranded.ends_with(origin.str())) return false;
+  }
   const auto site = Uuid::parse(value_of(system, keys::kOrigin));
   if (!site) return stamp <= taken_at;
   if (const TermId written_in = term_in(system); written_in != term) return written_in < term;
@@ -52,6 +56,15 @@ std::shared_ptr<const Snapshot> snapshot_with_id(const Snapshots& all, const Uui
 const Snapshot* snapshot_with_bucket(const Snapshots& all, std::string_view bucket) {
   return first_snapshot(all, [bucket](const Snapshot& one) { return one.has_bucket(bucket); })
       .get();
+}
+
+BatchId latest_whole_since(const Snapshots& all) {
+  BatchId latest{};
+  for (const Snapshot& snapshot : *all) {
+    if (snapshot.is_whole() || snapshot.state == Snapshot::State::kDamaged)
+      latest = std::max(latest, snapshot.whole_since);
+  }
+  return latest;
 }
 
 Result<void> check_snapshot_name(std::string_view name) {

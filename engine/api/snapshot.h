@@ -73,6 +73,8 @@ std::shared_ptr<const Snapshot> snapshot_named(const Snapshots& all, std::string
 std::shared_ptr<const Snapshot> snapshot_with_id(const Snapshots& all, const Uuid& id);
 // A snapshot that has the bucket and is not deleted, or null.
 const Snapshot* snapshot_with_bucket(const Snapshots& all, std::string_view bucket);
+// The batch in which the latest of them became whole on this site, or zero.
+BatchId latest_whole_since(const Snapshots& all);
 Result<void> check_snapshot_name(std::string_view name);
 
 // These two take only the fields that are the same on every site.

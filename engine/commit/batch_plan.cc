@@ -74,11 +74,7 @@ BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
   context_.log_budget_bytes = kMaxNewBytesLogged;
   context_.term = wiring.buckets.term();
   context_.snapshots = wiring.buckets.snapshots();
-  BatchId latest{};
-  for (const Snapshot& snapshot : *context_.snapshots) {
-    if (snapshot.is_whole() || snapshot.state == Snapshot::State::kDamaged)
-      latest = std::max(latest, snapshot.whole_since);
-  }
+  const BatchId latest = latest_whole_since(context_.snapshots);
   if (latest != BatchId{}) context_.written_after = concat(static_cast<uint64_t>(latest));
 }
 

@@ -187,7 +187,8 @@ Result<const Snapshot*> KeyPlan::find_holder(const StoredVersion& version,
   for (const Snapshot* holder : holders) {
     // While a snapshot arrives, so do the removals that were made before it.
     if (holder->state == Snapshot::State::kArriving && context_.writer == Writer::kPeer) continue;
-    if (!contains(remove.copied_for, holder->id)) return holder;
+    if (!contains(remove.copied_for, holder->id) && !copied_for_.contains(holder->id))
+      return holder;
   }
   return nullptr;
 }
@@ -385,6 +386,7 @@ Result<Change> KeyPlan::remove(const RemoveVersion& remove, const BucketRules& r
     return remove.retires_checkpoint ? Result<Change>(nothing()) : held_by(*holder, "this version");
   if (!unlocked && !remove.is_moved)
     return remove.retires_checkpoint ? Result<Change>(nothing()) : unlocked.error();
+  copied_for_.insert(remove.copied_for.begin(), remove.copied_for.end());
   std::vector<Uuid> told = context_.peers;
   std::erase_if(told, [&](const Uuid& peer) { return contains(remove.spared_peers, peer); });
   if (!remove.tell_peers || told.empty() || is_system()) return destroy(*version);
@@ -463,6 +465,13 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   changed_ = changed_ || view.user != version->user || view.system != version->system;
   version->user = std::move(view.user);
   version->system = std::move(view.system);
+  if (update.edits_earlier_states && is_marker()) {
+    std::vector<ObjectVersion> states = earlier_states(*version);
+    std::ranges::for_each(states, update.edit);
+    set_earlier_states(*version, states);
+    changed_ = true;
+  }
+
   if (update.tell_peers && !context_.peers.empty() && !is_system()) {
     if (is_visible(*version)) {
       mark_pending(*version);

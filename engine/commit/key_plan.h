@@ -175,6 +175,8 @@ class KeyPlan {
   // By data directory.
   std::map<Uuid, NewData> new_data_;
   std::set<VersionId> unnumbered_;
+  // The snapshots for which this batch has copied the version that they show.
+  std::set<Uuid> copied_for_;
 };
 
 }  // namespace xlfs

@@ -17,7 +17,7 @@ bool belongs_to_the_write(std::string_view key) {
          key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||
          key == keys::kParent || key == keys::kTerm || key == keys::kJoinedIn ||
          key == keys::kWrittenAfter || key == keys::kOnlyForSnapshots ||
-         key == marks::kUserStatus || key == kAttributesStampKey ||
+         key == keys::kStrandedAfter || key == marks::kUserStatus || key == kAttributesStampKey ||
          key.starts_with("x-minio-internal-replica") || is_private_key(key) || describes_bytes(key);
 }
 

@@ -47,7 +47,7 @@ Batch SiteBatchBuilder::finish() {
 }
 
 Result<bool> SiteBatchBuilder::set_change(FrozenNode& node, PutVersion& put) {
-  return set_patch(backing_, node, put);
+  return backing_.traits().stores_patches ? set_patch(backing_, node, put) : false;
 }
 
 Result<void> SiteBatchBuilder::complete(const FrozenNode& node, const FrozenNode::Name& name,

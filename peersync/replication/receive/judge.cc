@@ -115,9 +115,10 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
     const std::vector<ObjectVersion> states = XLFS_TRY(store_.versions(entry.bucket, entry.key));
     const auto at_start = std::ranges::find_if(
         states, [this](const ObjectVersion& state) { return term_in(state.system) < term_; });
-    const bool was_here = at_start != states.end() &&
-                          (includes_state(*at_start, entry) || has_same_access(entry, &*at_start));
-    return was_here ? Ruling::kStored : ruling;
+    const ObjectVersion* const first = at_start != states.end() ? &*at_start : nullptr;
+    const bool was_here =
+        (first != nullptr && includes_state(*first, entry)) || has_same_access(entry, first);
+    return was_here || had_arrived(entry) ? Ruling::kStored : Ruling::kStranded;
   }
 
   const auto is_unchanged = [stamp = own != nullptr ? own->stamp : Timestamp()](

@@ -40,6 +40,8 @@ class Rewinder::Pass {
         questions_.push_back({place, version, std::move(entry), has_newer});
       } else {
         has_newer = has_newer || !is_hidden;
+        if (place.key.ends_with('/') && term_in(version.system) >= term_)
+          changed_directories_.push_back(place);
       }
     }
     return questions_.size() < kQuestionsAtOnce && places_.size() < 8 * kQuestionsAtOnce
@@ -47,26 +49,8 @@ class Rewinder::Pass {
                : flush();
   }
 
-  // This calls the judge even without a question, to learn how far the judge has got.
   Result<void> flush() {
-    std::vector<wire::Answer> answers;
-    do {
-      wire::Offer offer{store_.deployment_id()};
-      for (size_t i = answers.size();
-           i < questions_.size() && offer.entries.size() < kQuestionsAtOnce; ++i) {
-        offer.entries.push_back(questions_[i].entry);
-      }
-      const auto reply = XLFS_TRY(judge_.client->call({.method = "POST",
-                                                       .path = std::string(wire::kVerdictsPath),
-                                                       .body = wire::encode(offer)}));
-      const auto more = XLFS_TRY(wire::decode_answers(reply.body));
-      if (more.size() != offer.entries.size())
-        return invalid("the promoted site did not answer for every version");
-      answers.insert(answers.end(), more.begin(), more.end());
-      judges_batch_ =
-          BatchId{parse_integer<uint64_t>(reply.headers.get(wire::kJudgesBatchHeader)).value_or(0)};
-    } while (answers.size() < questions_.size());
-
+    const std::vector<wire::Answer> answers = XLFS_TRY(ask(questions_));
     std::vector<const Question*> stranded;
     const Place* with_held_version = nullptr;
     for (size_t i = 0; i < questions_.size(); ++i) {
@@ -81,6 +65,10 @@ class Rewinder::Pass {
         stranded.push_back(&question);
       }
     }
+    for (const Question* question : stranded) {
+      if (question->place.key.ends_with('/')) changed_directories_.push_back(question->place);
+    }
+    XLFS_TRY(mark_stranded_states(std::exchange(changed_directories_, {})));
     Result<void> moved = strand(stranded);
     // A version whose bytes are lost must not keep the others from moving.
     for (size_t i = 0; i < stranded.size() && moved.is(ErrorCode::kCorrupt); ++i) {
@@ -102,6 +90,60 @@ class Rewinder::Pass {
     // The key has a newer version that the judge is not asked about.
     bool has_newer = false;
   };
+
+  // This calls the judge even without a question, to learn how far the judge has got.
+  Result<std::vector<wire::Answer>> ask(std::span<const Question> questions) {
+    std::vector<wire::Answer> answers;
+    do {
+      wire::Offer offer{store_.deployment_id()};
+      for (size_t i = answers.size();
+           i < questions.size() && offer.entries.size() < kQuestionsAtOnce; ++i) {
+        offer.entries.push_back(questions[i].entry);
+      }
+      const auto reply = XLFS_TRY(judge_.client->call({.method = "POST",
+                                                       .path = std::string(wire::kVerdictsPath),
+                                                       .body = wire::encode(offer)}));
+      const auto more = XLFS_TRY(wire::decode_answers(reply.body));
+      if (more.size() != offer.entries.size())
+        return invalid("the promoted site did not answer for every version");
+      answers.insert(answers.end(), more.begin(), more.end());
+      judges_batch_ =
+          BatchId{parse_integer<uint64_t>(reply.headers.get(wire::kJudgesBatchHeader)).value_or(0)};
+    } while (answers.size() < questions.size());
+    return answers;
+  }
+
+  // A directory's stranded states stay in its key, so each is marked as no part of what came later.
+  // The judge has a state of its own term for each of these directories.
+  Result<void> mark_stranded_states(std::span<const Place> directories) {
+    std::vector<Question> questions;
+    for (const Place& place : directories) {
+      for (const ObjectVersion& state : XLFS_TRY(store_.versions(place.bucket, place.key))) {
+        wire::Entry entry = wire::entry_for(place.bucket, place.key, state);
+        if (is_of_older_term(entry, term_) && !state.system.contains(keys::kStrandedAfter))
+          questions.push_back({place, state, std::move(entry)});
+      }
+    }
+    if (questions.empty()) return {};
+    const std::vector<wire::Answer> answers = XLFS_TRY(ask(questions));
+    const std::string mark = concat(static_cast<uint64_t>(latest_whole_since(store_.snapshots())),
+                                    ' ', store_.deployment_id().str());
+    Batch batch{.writer = Writer::kPeer, .note = std::string(kPassedOnNote)};
+    for (size_t i = 0; i < questions.size(); ++i) {
+      if (answers[i].kind != wire::Answer::Kind::kStranded) continue;
+      const auto& [bucket, key] = questions[i].place;
+      const ObjectVersion& stranded = questions[i].version;
+      XLFS_TRY(detach_showing(bucket, stranded));
+      const auto edit = [&mark, &stranded](ObjectVersion& state) {
+        if (state.stamp == stranded.stamp && term_in(state.system) == term_in(stranded.system))
+          set_value(state.system, keys::kStrandedAfter, mark);
+      };
+      batch.operations.emplace_back(
+          UpdateVersion{.bucket = bucket, .key = key, .edit = edit, .edits_earlier_states = true});
+    }
+    if (!batch.operations.empty()) XLFS_TRY(store_.commit(std::move(batch)));
+    return {};
+  }
 
   Result<void> strand(std::span<const Question* const> questions) {
     std::vector<KeyScope> scopes;
@@ -129,12 +171,9 @@ class Rewinder::Pass {
                                                   .id = version.id,
                                                   .edit = note_leaving,
                                                   .tell_peers = true});
-      const std::vector<ObjectVersion> entries = XLFS_TRY(store_.entries(bucket, key));
       // The judge's own state of a directory is on its way, and will replace this site's.
-      if (key.ends_with('/')) {
-        XLFS_TRY(detach_showing(bucket, version));
-        continue;
-      }
+      if (key.ends_with('/')) continue;
+      const std::vector<ObjectVersion> entries = XLFS_TRY(store_.entries(bucket, key));
       const RemoveVersion removal{
           .bucket = bucket, .key = key, .id = version.id, .tell_peers = false, .is_moved = true};
       for (Operation& operation :
@@ -165,6 +204,7 @@ class Rewinder::Pass {
   std::set<Place> places_;
   // The questions about one key are adjacent, and newest first.
   std::vector<Question> questions_;
+  std::vector<Place> changed_directories_;
   BatchId judges_batch_{};
 };
 
