@@ -100,15 +100,18 @@ constexpr std::string_view kLeftIn = "x-minio-internal-local-xlfs-left-in";
 constexpr std::string_view kShownUntil = "x-minio-internal-local-xlfs-shown-until";
 constexpr std::string_view kThinAt = "x-minio-internal-local-xlfs-thin-at";
 
-// These four concern this site's snapshots, and reach no peer. kWrittenAfter is the greatest
+// These concern this site's snapshots, and reach no peer. kWrittenAfter is the greatest
 // Snapshot::whole_since at the time when the version was stored here, in decimal.
 constexpr std::string_view kWrittenAfter = "x-minio-internal-local-xlfs-after-snapshot";
 // On a version below kKeptPrefix: the ids of the snapshots that show it, joined by commas.
 constexpr std::string_view kHeldBy = "x-minio-internal-local-xlfs-held-by";
 // "1" on an earlier state of a directory marker that is kept for snapshots alone.
 constexpr std::string_view kOnlyForSnapshots = "x-minio-internal-local-xlfs-only-for-snapshots";
-// On a state of a directory marker that a promotion stranded, and that stays in its key: what
-// kWrittenAfter was then, a space, and this site's id. Peers' later snapshots do not show it.
+// On a state of a directory marker that a promotion stranded, and that stays in its key: this
+// site's id, a space, and what kWrittenAfter was then. Peers' later snapshots do not show the
+// state, up to the like number in kRegainedAfter, which is set if a later promotion has brought it
+// back.
+constexpr std::string_view kRegainedAfter = "x-minio-internal-local-xlfs-regained-after";
 constexpr std::string_view kStrandedAfter = "x-minio-internal-local-xlfs-stranded-after";
 
 // Set by the mount.

@@ -23,8 +23,13 @@ bool Snapshot::includes(Timestamp stamp, const Metadata& system) const {
   if (written_after && BatchId{*written_after} >= whole_since) return false;
   if (state == State::kDamaged) return true;
   if (const std::string_view stranded = value_of(system, keys::kStrandedAfter); !stranded.empty()) {
-    const auto after = parse_integer<uint64_t>(stranded.substr(0, stranded.find(' ')));
-    if (after && BatchId{*after} < whole_since && !stranded.ends_with(origin.str())) return false;
+    const auto is_whole_after = [this](std::string_view batch) {
+      return BatchId{parse_integer<uint64_t>(batch).value_or(UINT64_MAX)} < whole_since;
+    };
+    if (!stranded.starts_with(origin.str()) &&
+        is_whole_after(stranded.substr(stranded.find(' ') + 1)) &&
+        !is_whole_after(value_of(system, keys::kRegainedAfter)))
+      return false;
   }
   const auto site = Uuid::parse(value_of(system, keys::kOrigin));
   if (!site) return stamp <= taken_at;

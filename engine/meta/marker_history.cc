@@ -17,8 +17,9 @@ bool belongs_to_the_write(std::string_view key) {
          key == keys::kFormat || key == keys::kOrigin || key == keys::kBatch ||
          key == keys::kParent || key == keys::kTerm || key == keys::kJoinedIn ||
          key == keys::kWrittenAfter || key == keys::kOnlyForSnapshots ||
-         key == keys::kStrandedAfter || key == marks::kUserStatus || key == kAttributesStampKey ||
-         key.starts_with("x-minio-internal-replica") || is_private_key(key) || describes_bytes(key);
+         key == keys::kStrandedAfter || key == keys::kRegainedAfter || key == marks::kUserStatus ||
+         key == kAttributesStampKey || key.starts_with("x-minio-internal-replica") ||
+         is_private_key(key) || describes_bytes(key);
 }
 
 Metadata attributes_in(Metadata metadata) {
@@ -108,6 +109,11 @@ void inherit_history(const StoredVersion& previous, StoredVersion& next,
     states.erase(states.begin() + aged);
   }
   set_earlier_states(next, states);
+}
+
+bool is_stranded_state(const ObjectVersion& state) {
+  return state.system.contains(keys::kStrandedAfter) &&
+         !state.system.contains(keys::kRegainedAfter);
 }
 
 void stamp_attributes(const StoredVersion* previous, StoredVersion& next) {

@@ -26,6 +26,9 @@ void set_earlier_states(StoredVersion& marker, std::span<const ObjectVersion> st
 void inherit_history(const StoredVersion& previous, StoredVersion& next,
                      const StateCheck& is_needed);
 
+// Whether the last promotion that judged this state left it out.
+bool is_stranded_state(const ObjectVersion& state);
+
 // Sets the attributes stamp of a marker written here. `previous` may be null.
 void stamp_attributes(const StoredVersion* previous, StoredVersion& next);
 

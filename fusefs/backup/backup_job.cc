@@ -1,6 +1,7 @@
 #include "fusefs/backup/backup_job.h"
 
 #include "engine/base/interruption.h"
+#include "peersync/protocol/crypto.h"
 #include "peersync/state/state_batch.h"
 #include "peersync/state/system_files.h"
 
@@ -35,7 +36,8 @@ Result<void> BackupJob::save() {
   const std::lock_guard saving(save_mutex_);
   std::unique_lock lock(mutex_);
   if (is_stopped_) return {};
-  std::string bytes = encode(state_);
+  // A system file that is not text would be taken for an encrypted one.
+  std::string bytes = to_base64(encode(state_));
   lock.unlock();
   StateBatch batch(wiring_.store, wiring_.clock);
   batch.add(put_system_file(wiring_.store, concat(kStateDirectory, name_), std::move(bytes),

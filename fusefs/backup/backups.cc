@@ -1,5 +1,6 @@
 #include "fusefs/backup/backups.h"
 
+#include "peersync/protocol/crypto.h"
 #include "peersync/state/state_batch.h"
 #include "peersync/state/system_files.h"
 
@@ -27,8 +28,8 @@ Backups::~Backups() {
 Result<void> Backups::load(const std::string& name) {
   const std::string bytes =
       XLFS_TRY(read_system_file(wiring_.store, concat(BackupJob::kStateDirectory, name)));
-  auto job =
-      XLFS_TRY(BackupJob::start(wiring_, name, XLFS_TRY(backup::decode_backup_state(bytes))));
+  auto job = XLFS_TRY(BackupJob::start(
+      wiring_, name, XLFS_TRY(backup::decode_backup_state(from_base64(bytes).value_or("")))));
   jobs_[name] = std::move(job);
   return {};
 }

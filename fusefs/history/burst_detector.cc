@@ -60,11 +60,13 @@ BurstDetector::Burst BurstDetector::find_start() const {
 }
 
 void BurstDetector::count(uint64_t losses, Timestamp since, Timestamp now) {
-  const uint64_t habit = habit_before(recent_.empty() ? now : recent_.front().at);
-  const auto leak_per_hour = static_cast<double>(std::max(2 * habit, kLeastBurst));
-  if (!recent_.empty())
-    level_ -= leak_per_hour * std::max(FloatSeconds(now - recent_.back().at) / 1h, 0.0);
+  if (!recent_.empty()) {
+    const uint64_t leak_per_hour = std::max(2 * habit_before(recent_.front().at), kLeastBurst);
+    level_ -= static_cast<double>(leak_per_hour) *
+              std::max(FloatSeconds(now - recent_.back().at) / 1h, 0.0);
+  }
   if (level_ <= 0) recent_.clear();
+  const uint64_t habit = habit_before(recent_.empty() ? now : recent_.front().at);
   level_ = std::max(level_, 0.0) + static_cast<double>(losses);
   recent_.push_back({since, now, losses});
   if (recent_.size() > kMaxRecentLosses) {

@@ -3,9 +3,11 @@
 #include "engine/base/digest.h"
 #include "engine/base/interruption.h"
 #include "engine/base/time_format.h"
+#include "peersync/backup/manifest.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/remote/multipart_upload.h"
+#include "peersync/remote/waiting.h"
 
 namespace xlfs::backup {
 namespace {
@@ -13,6 +15,10 @@ namespace {
 constexpr size_t kMaxKeyBytes = 1024;
 // Under a limit, each transfer sends this much at a time, so that none falls silent for long.
 constexpr size_t kPacedBytes = 16 * kKiB;
+
+// The pauses between the tries to read an object double from the first to the last.
+constexpr std::chrono::milliseconds kFirstObjectPause = 50ms;
+constexpr std::chrono::milliseconds kLastObjectPause = 1600ms;
 
 }  // namespace
 
@@ -85,6 +91,22 @@ Result<XmlElement> Destination::ask(const remote::S3Request& request, std::strin
   return parse_xml(XLFS_TRY(client_.call(request)).body, root);
 }
 
+// A store reports a damaged object as it does an outage, so it is asked something else in between.
+Result<http::ClientResponse> Destination::call_reading(remote::S3Request request,
+                                                       const uint64_t& progress) {
+  request.waits = false;
+  for (std::chrono::milliseconds pause = kFirstObjectPause;; pause *= 2) {
+    const uint64_t before = progress;
+    auto reply = client_.call(request);
+    if (!reply.is(ErrorCode::kUnavailable, ErrorCode::kIo)) return reply;
+    if (progress != before) pause = kFirstObjectPause;
+    if (pause > kLastObjectPause)
+      return Error(ErrorCode::kIo, "the store cannot read the object: ", reply.error().message);
+    XLFS_TRY(has_any(kSentManifests));
+    XLFS_TRY(remote::pause_for(pause));
+  }
+}
+
 Error Destination::not_versioned() const {
   return Error(
       ErrorCode::kPreconditionFailed, "the bucket ", bucket_,
@@ -102,14 +124,14 @@ bool Destination::fits(std::string_view key) const {
 }
 
 Result<std::optional<http::Headers>> Destination::head(const StoredObject& object) {
-  auto reply = client_.call(request("HEAD", object));
+  auto reply = call_reading(request("HEAD", object));
   if (reply) return std::optional(std::move(reply->headers));
   if (is_lost_object(reply.error())) return std::optional<http::Headers>();
   return reply.error();
 }
 
 Result<std::string> Destination::read(const StoredObject& object) {
-  return XLFS_TRY(client_.call(request("GET", object))).body;
+  return XLFS_TRY(call_reading(request("GET", object))).body;
 }
 
 Result<void> Destination::read(const StoredObject& object, uint64_t offset,
@@ -122,13 +144,8 @@ Result<void> Destination::read(const StoredObject& object, uint64_t offset,
       return sink(bytes);
     };
   };
-  for (;;) {
-    const uint64_t start = offset;
-    const auto reply = client_.call(get);
-    if (reply) return {};
-    // A large object may outlast several outages.
-    if (!reply.is(ErrorCode::kUnavailable) || offset == start) return reply.error();
-  }
+  XLFS_TRY(call_reading(std::move(get), offset));
+  return {};
 }
 
 Result<void> Destination::list(std::string_view prefix,
@@ -216,7 +233,7 @@ Result<StoredObject> Destination::copy(const StoredObject& source, const std::st
   made.headers = std::move(headers);
   made.headers.set("x-amz-metadata-directive", "REPLACE");
   set_source(made, source);
-  return stored_by(client_.call(made), key);
+  return stored_by(call_reading(std::move(made)), key);
 }
 
 Result<void> Destination::remove(const StoredObject& object) {
@@ -264,7 +281,7 @@ Result<std::string> Destination::copy_part(const Upload& upload, size_t number,
   set_source(made, source);
   made.headers.set("x-amz-copy-source-range",
                    concat("bytes=", offset, '-', offset + size_bytes - 1));
-  return remote::etag_in(XLFS_TRY(client_.call(made)), "CopyPartResult");
+  return remote::etag_in(XLFS_TRY(call_reading(std::move(made))), "CopyPartResult");
 }
 
 Result<StoredObject> Destination::complete(const Upload& upload,

@@ -106,6 +106,10 @@ class Destination {
   void set_source(remote::S3Request& request, const StoredObject& source) const;
   Result<StoredObject> stored_by(const Result<http::ClientResponse>& reply,
                                  const std::string& key) const;
+  // For a request that reads an object. It fails with kIo if the store answers all but this one.
+  // The tries start over whenever `progress` has changed.
+  Result<http::ClientResponse> call_reading(remote::S3Request request,
+                                            const uint64_t& progress = 0);
   Error not_versioned() const;
 
   remote::S3Client client_;

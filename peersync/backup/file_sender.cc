@@ -139,6 +139,7 @@ void FileSender::forget_surveys() {
   const std::lock_guard lock(mutex_);
   by_key_.clear();
   by_identity_.clear();
+  turns_.clear();
 }
 
 Result<void> FileSender::mark_removed(const std::string& key) {
@@ -149,6 +150,14 @@ Result<void> FileSender::mark_removed(const std::string& key) {
 Result<FileSender::Sent> FileSender::send(const File& file) {
   Blocks blocks(*file.open);
   Held made{.content = content_of(file.open->version).str(), .is_sealed = file.is_sealed};
+  // The names of a hard-linked file take turns, so that all but the first are copied there.
+  std::unique_lock<std::mutex> turn;
+  if (blocks.size_bytes() >= kLeastRememberedBytes) {
+    std::unique_lock lock(mutex_);
+    std::mutex& of_content = turns_[made.content];
+    lock.unlock();
+    turn = std::unique_lock(of_content);
+  }
   std::optional<Held> twin = held_with(made.content, file.is_sealed);
   if (twin) {
     made.sent.digest = twin->sent.digest;

@@ -49,7 +49,7 @@ class FileSender {
   Result<Sent> send(const File& file);
   // Hides what survey() found under a key from those who read the destination without manifests.
   Result<void> mark_removed(const std::string& key);
-  // Frees the memory of what survey() has found.
+  // Frees the memory of what survey() has found. No other call may be under way.
   void forget_surveys();
   // Aborts the uploads that earlier runs left. Call it at the end of a run.
   Result<void> abort_leftovers();
@@ -86,6 +86,8 @@ class FileSender {
   std::mutex mutex_;
   std::map<std::string, Held> by_key_;
   std::map<std::pair<std::string, bool>, Held> by_identity_;
+  // By content id. Each is held while that content is stored.
+  std::map<std::string, std::mutex> turns_;
   // Held while the object of zeros is stored.
   std::mutex zeros_mutex_;
   std::optional<StoredObject> zeros_;

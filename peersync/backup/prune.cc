@@ -10,7 +10,8 @@ namespace xlfs::backup {
 namespace {
 
 constexpr size_t kRemovalsAtOnce = 16;
-// What no manifest names may belong to a run or a prune that is under way, until it is this old.
+// A page that no manifest names may belong to a run or a prune that is under way, until it is this
+// old.
 constexpr auto kOrphanAge = 24h;
 
 Error cannot_prune(const std::string& what, const std::string& cause) {
@@ -158,7 +159,12 @@ class Pruner {
   }
 
   Result<void> sweep(const std::map<Uuid, Chain>& chains) {
-    // What is needed is read again, so that it includes the merged manifests and any new one.
+    // What is needed is read again after the listing. It then includes the merged manifests, and
+    // that of any run which used a version that the listing shows as replaced.
+    std::vector<ListedVersion> versions;
+    XLFS_TRY(
+        destination_.list("", [&](const ListedVersion& listed) { versions.push_back(listed); }));
+
     const auto after = XLFS_TRY(BackupCatalog::read(destination_));
     needed_.clear();
     for (const FoundManifest& found : after->all()) {
@@ -187,12 +193,12 @@ class Pruner {
       const bool is_ours = named != released_.end() && named->key == key;
       // A later run may take the latest version of a key as it is.
       return is_ours && !listed.is_latest &&
-             (is_old || listed.is_delete_marker || released_.contains(listed.object));
+             (left_.empty() || listed.is_delete_marker || released_.contains(listed.object));
     };
     std::vector<StoredObject> unneeded;
     // The delete markers with nothing behind them once those are gone.
     std::vector<StoredObject> markers;
-    XLFS_TRY(destination_.list("", [&](const ListedVersion& listed) {
+    for (const ListedVersion& listed : versions) {
       const auto named = released_.lower_bound({listed.object.key});
       if (may_go(listed)) {
         unneeded.push_back(listed.object);
@@ -202,7 +208,7 @@ class Pruner {
       } else if (!markers.empty() && markers.back().key == listed.object.key) {
         markers.pop_back();
       }
-    }));
+    }
     XLFS_TRY(remove_all(unneeded));
     return locked_ == 0 ? remove_all(markers) : Result<void>();
   }

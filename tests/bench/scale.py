@@ -67,6 +67,15 @@ def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
     a.stop()
     a.start()
     note("lookup that needs no disk", a.pids(), lambda: [os.stat(path) for path in paths])
+    names = f"before-{count}", f"after-{count}"
+    costs["snapshot create, s"] = seconds(
+        run, BUILD / "xlfs", "snapshot", "create", a.root, names[0]
+    )
+    for path in paths[:100]:
+        Path(path).write_text("changed")
+    run(BUILD / "xlfs", "snapshot", "create", a.root, names[1])
+    compare = ("diff", a.root, "--from", names[0], "--to", names[1])
+    costs["diff of 100 changed files, s"] = seconds(run, BUILD / "xlfs", *compare)
     print(f"{count} files: {costs}", file=sys.stderr)
     return costs
 
@@ -83,7 +92,7 @@ def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
     figures = []
     for key, small in results[0].items():
         name, unit = key.split(", ")
-        limit = 1 if name == "mount" else 1.5 * small
+        limit = 1 if unit == "s" else 1.5 * small
         figures.append(Figure(f"{name}, {counts[0]} files", unit, small))
         figures.append(Figure(f"{name}, {counts[1]} files", unit, results[1][key], limit=limit))
     peak = max(a.peak_bytes, b.peak_bytes) / MIB

@@ -17,6 +17,7 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes += ["--files=1000", "--entries=50", "--versions=40", "--soak-s=2"]
     sizes += ["--patched-mib=32", "--huge-mib=48", "--scattered-writes=200"]
     sizes += ["--pgbench-scale=1", "--pgbench-s=2", "--pgbench-run=async"]
+    sizes += ["--backup-files=100", "--backup-tool=xlfs", "--backup-store=xlfs"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
     report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=280).stdout)
 

@@ -106,8 +106,14 @@ def test_the_report_keeps_thirteen_months_across_restarts(lab):
     after = report(a.restart(), "report")
     assert after["measured_since"] == before["measured_since"]
     assert after["measured_seconds"] > before["measured_seconds"]
-    assert after["peers"][0]["rpo_history"][0]["hour"] == before["peers"][0]["rpo_history"][0]["hour"]
-    assert after["peers"][0]["lag"]["count"] >= before["peers"][0]["lag"]["count"] > 0
+    assert (
+        after["peers"][0]["rpo_history"][0]["hour"] == before["peers"][0]["rpo_history"][0]["hour"]
+    )
+    assert (
+        after["peers"][0]["steady_state"]["samples"]
+        >= before["peers"][0]["steady_state"]["samples"]
+        > 0
+    )
     document = a.xlfs("report", a.mnt).stdout
     assert "Worst RPO of b" in document and "| The newest locked | kept |" in document
 

@@ -212,10 +212,10 @@ def test_a_database_fails_over_and_back(first, second):
     old.ask("CREATE TABLE orders AS SELECT generate_series(1, 1000) AS n")
     old.ask("CHECKPOINT")
     table = old.ask("SELECT pg_relation_filepath($$orders$$)")
-        first.run("xlfs sync /mnt/files --peers")
+    first.run("xlfs sync /mnt/files --peers")
     with runbook("REHEARSE A RECOVERY") as steps:
         steps.run(second)
-        assert "| first | " in steps.run(second)
+        assert "| succeeded |" in steps.run(second)
 
     first.run("ip link set eth0 down")
     old.ask("DELETE FROM orders WHERE n <= 400")
@@ -292,7 +292,7 @@ def test_samba(network, first):
         "alice\n"
     )
 
-        with runbook("LET WINDOWS USERS RESTORE FILES") as steps:
+    with runbook("LET WINDOWS USERS RESTORE FILES") as steps:
         steps.run(first)
         first.run("echo spoilt >/mnt/files/alice/hosts")
         listing = client.output("export PASSWD=a-password\n" + steps.take())
@@ -355,7 +355,7 @@ def root_account(host):
 
 
 def start_store(lab, host):
-    """Runs MinIO on the host's network. Gives the script that makes `mc` there its administrator."""
+    """Runs MinIO on the host's network. Gives a script that makes `mc` there its administrator."""
     directory = host.directory / "minio"
     lab.spawn(
         *("nsenter", "--target", host.pid, "--net", tool("minio"), "server", "--quiet"),
@@ -398,9 +398,9 @@ def test_an_intruder_with_root_on_the_primary(lab, network, first, second):
     keeper = start_store(lab, third)
     with runbook("PREPARE FOR RANSOMWARE") as steps:
         steps.run(first)
-        third.run(keeper + steps.take(SECRET="sender-secret"))
+        third.run(keeper + steps.take(PASSWORD="sender-secret"))
         wait_until(lambda: status(first)["snapshots"]["count"], "the first snapshot")
-        steps.run(first, SECRET="sender-secret")
+        steps.run(first, PASSWORD="sender-secret")
     good = first.json("xlfs backup list /mnt/files --json")["backups"][0]["snapshot"]
 
     shutil.copy(tool("mc"), first.path("/usr/bin/mc"))
@@ -448,7 +448,7 @@ def test_an_intruder_with_root_on_the_primary(lab, network, first, second):
         assert "many/250" in steps.run(second, SNAPSHOT=good)
         assert differences(second, "/mnt/files") == ""
         second.destroy()
-        steps.run(third, SECRET="sender-secret", SNAPSHOT=good)
+        steps.run(third, PASSWORD="sender-secret", SNAPSHOT=good)
     assert differences(third, "/srv/restored/files") == ""
 
 

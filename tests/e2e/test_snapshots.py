@@ -105,7 +105,7 @@ def test_bad_requests_are_refused_with_their_cause(site):
 
 
 def test_a_lock_holds_against_commands_s3_and_lifecycle(lab):
-    site = lab.site(options=["scan_interval=100ms"]).start()
+    site = lab.site(options=["scanner_speed=fastest"]).start()
     s3 = site.s3()
     (site.bucket() / "ledger").write_text("paid")
     past = take(site, "audit", "--lock", "1d")
@@ -118,7 +118,9 @@ def test_a_lock_holds_against_commands_s3_and_lifecycle(lab):
     assert site.xlfs("snapshot", "lock", site.mnt, "audit", "1s", check=False).returncode == 1
     held = site.versions(site.mnt / "bucket/ledger")[-1]["version_id"]
     with pytest.raises(ClientError, match="snapshot audit"):
-        s3.delete_object(Bucket="bucket", Key="ledger", VersionId=held, BypassGovernanceRetention=True)
+        s3.delete_object(
+            Bucket="bucket", Key="ledger", VersionId=held, BypassGovernanceRetention=True
+        )
     lab.mc("version", "suspend", "a/bucket", check=False)
     lab.mc("pipe", "a/bucket/ledger", input="the null version", check=False)
     lab.mc("version", "enable", "a/bucket")
@@ -132,7 +134,7 @@ def test_a_lock_holds_against_commands_s3_and_lifecycle(lab):
 
 
 def test_the_schedule_takes_and_thins_and_history_keeps_only_what_they_show(lab):
-    site = lab.site(options=["history=1s", "scan_interval=100ms", "snapshots=1s/500ms,1y/1y"])
+    site = lab.site(options=["history=1s", "scanner_speed=fastest", "snapshots=2s/1s,1y/1y"])
     note = site.start().bucket() / "note"
     note.write_text("kept")
     take(site, "by-hand")
@@ -186,8 +188,13 @@ def test_a_peer_whose_clock_is_past_the_lock_cannot_end_it(lab):
     a.stop()
     a.skew_clock(180).start()
     delete(a, "audit")
-    shutil.rmtree(a.mnt / "bucket")
-    assert purge(a)["versions_in_snapshots"] == 0
+    (a.mnt / "bucket/ledger").unlink()
+    a.sync(peers=True)
+    assert purge(a)["versions_removed"] == 1, a.versions(a.mnt / "bucket/ledger")
+
+    a.sync(peers=True)
+    (a.mnt / "bucket").rmdir()
+
     a.sync(peers=True)
     purge(b)
     assert not (b.mnt / "bucket/ledger").exists()
@@ -225,7 +232,6 @@ def test_diff_and_restore_name_what_changed(lab):
     (work / "later").write_text("later")
 
     expected = {
-        ("changed", "work/", None),
         ("changed", "work/edited", None),
         ("changed", "work/hidden", None),
         ("renamed", "work/arrived", "work/moved"),

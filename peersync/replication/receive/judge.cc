@@ -90,6 +90,23 @@ Result<Ruling> Judge::judge_version(const wire::Entry& entry, std::span<const Ob
   return had_arrived(entry) ? Ruling::kGone : Ruling::kStranded;
 }
 
+// The state is compared with this site's as it was when the state's own term ended.
+Result<Ruling> Judge::judge_state(const wire::Entry& entry) {
+  const std::vector<ObjectVersion> states = XLFS_TRY(store_.versions(entry.bucket, entry.key));
+  const ObjectVersion* last = nullptr;
+  for (const ObjectVersion& state : states) {
+    if (term_in(state.system) > term_in(entry.system)) continue;
+    if (!is_stranded_state(state)) {
+      last = &state;
+      break;
+    }
+    if (state.stamp == entry.stamp) return Ruling::kStranded;
+  }
+  const bool was_here =
+      (last != nullptr && includes_state(*last, entry)) || has_same_access(entry, last);
+  return was_here || had_arrived(entry) ? Ruling::kStored : Ruling::kStranded;
+}
+
 // A directory has one state, not versions. On every site, a state of this term beats any older one.
 Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVersion* own,
                                       std::vector<Operation>& corrections) {
@@ -103,22 +120,13 @@ Result<Ruling> Judge::judge_directory(const wire::Entry& entry, const ObjectVers
           ? Child{.is_directory = true, .marker = is_live ? std::optional(*own) : std::nullopt}
           : XLFS_TRY(store_.child(entry.bucket, path.substr(0, name_at), path.substr(name_at)));
   const bool has_it = own != nullptr && term_in(own->system) < term_ && includes_state(*own, entry);
-  if (has_it && is_live == shown.is_directory) return Ruling::kStored;
-  const Ruling ruling = has_it || had_arrived(entry) || has_same_access(entry, own)
-                            ? Ruling::kStored
-                            : Ruling::kStranded;
+  const Ruling ruling = XLFS_TRY(judge_state(entry));
+  if (has_it && is_live == shown.is_directory) return ruling;
   if (own != nullptr && term_in(own->system) >= term_) {
     // The other site may have stored its journal over this state after receiving it.
     corrections.emplace_back(
         UpdateVersion{.bucket = entry.bucket, .key = entry.key, .id = own->id, .tell_peers = true});
-    // The term may have begun with the very state that is offered.
-    const std::vector<ObjectVersion> states = XLFS_TRY(store_.versions(entry.bucket, entry.key));
-    const auto at_start = std::ranges::find_if(
-        states, [this](const ObjectVersion& state) { return term_in(state.system) < term_; });
-    const ObjectVersion* const first = at_start != states.end() ? &*at_start : nullptr;
-    const bool was_here =
-        (first != nullptr && includes_state(*first, entry)) || has_same_access(entry, first);
-    return was_here || had_arrived(entry) ? Ruling::kStored : Ruling::kStranded;
+    return ruling;
   }
 
   const auto is_unchanged = [stamp = own != nullptr ? own->stamp : Timestamp()](

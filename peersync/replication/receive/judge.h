@@ -28,6 +28,7 @@ class Judge {
  private:
   Result<wire::Answer::Kind> judge_version(const wire::Entry& entry,
                                            std::span<const ObjectVersion> held);
+  Result<wire::Answer::Kind> judge_state(const wire::Entry& entry);
   Result<wire::Answer::Kind> judge_directory(const wire::Entry& entry, const ObjectVersion* own,
                                              std::vector<Operation>& corrections);
 

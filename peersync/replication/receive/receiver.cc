@@ -69,6 +69,24 @@ Answer refusal(const Error& error) {
       error.message};
 }
 
+// A snapshot here ignores a version that arrives after it. Another site would take that version for
+// a part of it, so such a snapshot is not passed on any more.
+Result<void> detach_lacking(LocalStore& store, const Entry& entry,
+                            std::span<const ObjectVersion> history) {
+  const auto lacks = [&](const Snapshot& snapshot) {
+    const auto covers = [&](const ObjectVersion& held) {
+      return held.stamp >= entry.stamp && snapshot.includes(held.stamp, held.system);
+    };
+    return snapshot.is_whole() && !snapshot.is_detached && snapshot.has_bucket(entry.bucket) &&
+           snapshot.includes(entry.stamp, entry.system) && std::ranges::none_of(history, covers);
+  };
+  if (entry.key.ends_with('/') || std::ranges::none_of(*store.snapshots(), lacks)) return {};
+  return store.edit_snapshots([&](std::vector<Snapshot>& all, BatchId) -> Result<void> {
+    for (Snapshot& one : all) one.is_detached = one.is_detached || lacks(one);
+    return {};
+  });
+}
+
 // A removal is passed on for two reasons. A third site may miss it if its sender is lost, and would
 // then offer the version again. And this site's own copy may reach a site after the removal has.
 bool must_pass_on(const ObjectVersion& held, bool is_retired, std::span<const Uuid> peers,
@@ -424,7 +442,10 @@ Result<Receiver::Plan> Receiver::plan(Entry& entry, Round& round, Answer& answer
   }
   // Only the opener knows whether an older state of a directory was ever part of its term.
   if (is_directory && is_bound_by_term(entry, round) && round.is_opener_third_site) return Plan();
-  if (is_bound_by_term(entry, round)) set_term(entry.system, keys::kJoinedIn, round.own.term);
+  if (is_bound_by_term(entry, round)) {
+    set_term(entry.system, keys::kJoinedIn, round.own.term);
+    XLFS_TRY(detach_lacking(store_, entry, history));
+  }
   if (entry.kind == Entry::Kind::kDeleteMarker) {
     if (site_.deletion_check) XLFS_TRY(site_.deletion_check(entry.bucket, entry.key, std::nullopt));
     plan.operations.emplace_back(DeleteKey{entry.bucket, entry.key, entry.stamp, entry.system,
@@ -539,7 +560,16 @@ Result<http::Response> Receiver::receive_versions(const Call& call) {
   const std::span<Entry> entries(offer.entries);
   std::vector<Answer> answers(entries.size());
   std::vector<Plan> plans(entries.size());
+  // A directory's states can be stored only in their order, so each shares the refusal of the last.
+  const auto follows_refusal = [&](size_t i) {
+    const bool follows = i > 0 && answers[i - 1].kind == Answer::Kind::kRefused &&
+                         entries[i].key.ends_with('/') && entries[i].key == entries[i - 1].key &&
+                         entries[i].bucket == entries[i - 1].bucket;
+    if (follows) answers[i] = answers[i - 1];
+    return follows;
+  };
   for (size_t i = 0; i < entries.size(); ++i) {
+    if (follows_refusal(i)) continue;
     auto planned = plan(entries[i], round, answers[i]);
     if (planned) {
       plans[i] = planned.take();
@@ -553,6 +583,7 @@ Result<http::Response> Receiver::receive_versions(const Call& call) {
     }
     // One bad entry fails its batch, and must not take the others with it.
     for (size_t i = 0; i < entries.size(); ++i) {
+      if (follows_refusal(i)) continue;
       const auto alone = commit(entries.subspan(i, 1), {&plans[i], 1});
       if (!alone) answers[i] = refusal(alone.error());
     }

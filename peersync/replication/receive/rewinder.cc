@@ -1,6 +1,7 @@
 #include "peersync/replication/receive/rewinder.h"
 
 #include "engine/base/sleep.h"
+#include "engine/meta/marker_history.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
 #include "peersync/replication/receive/judge.h"
@@ -40,10 +41,11 @@ class Rewinder::Pass {
         questions_.push_back({place, version, std::move(entry), has_newer});
       } else {
         has_newer = has_newer || !is_hidden;
-        if (place.key.ends_with('/') && term_in(version.system) >= term_)
-          changed_directories_.push_back(place);
       }
     }
+    if (place.key.ends_with('/') && !entries->empty() &&
+        (!has_newer || term_in(entries->front().system) >= term_))
+      directories_.push_back(place);
     return questions_.size() < kQuestionsAtOnce && places_.size() < 8 * kQuestionsAtOnce
                ? Result<void>()
                : flush();
@@ -65,10 +67,7 @@ class Rewinder::Pass {
         stranded.push_back(&question);
       }
     }
-    for (const Question* question : stranded) {
-      if (question->place.key.ends_with('/')) changed_directories_.push_back(question->place);
-    }
-    XLFS_TRY(mark_stranded_states(std::exchange(changed_directories_, {})));
+    XLFS_TRY(mark_stranded_states(std::exchange(directories_, {})));
     Result<void> moved = strand(stranded);
     // A version whose bytes are lost must not keep the others from moving.
     for (size_t i = 0; i < stranded.size() && moved.is(ErrorCode::kCorrupt); ++i) {
@@ -114,29 +113,32 @@ class Rewinder::Pass {
   }
 
   // A directory's stranded states stay in its key, so each is marked as no part of what came later.
-  // The judge has a state of its own term for each of these directories.
+  // The current states have been judged, so these questions cause no further corrections.
+
   Result<void> mark_stranded_states(std::span<const Place> directories) {
     std::vector<Question> questions;
     for (const Place& place : directories) {
       for (const ObjectVersion& state : XLFS_TRY(store_.versions(place.bucket, place.key))) {
         wire::Entry entry = wire::entry_for(place.bucket, place.key, state);
-        if (is_of_older_term(entry, term_) && !state.system.contains(keys::kStrandedAfter))
-          questions.push_back({place, state, std::move(entry)});
+        if (is_of_older_term(entry, term_)) questions.push_back({place, state, std::move(entry)});
       }
     }
     if (questions.empty()) return {};
     const std::vector<wire::Answer> answers = XLFS_TRY(ask(questions));
-    const std::string mark = concat(static_cast<uint64_t>(latest_whole_since(store_.snapshots())),
-                                    ' ', store_.deployment_id().str());
+    const std::string after = concat(static_cast<uint64_t>(latest_whole_since(store_.snapshots())));
     Batch batch{.writer = Writer::kPeer, .note = std::string(kPassedOnNote)};
     for (size_t i = 0; i < questions.size(); ++i) {
-      if (answers[i].kind != wire::Answer::Kind::kStranded) continue;
       const auto& [bucket, key] = questions[i].place;
-      const ObjectVersion& stranded = questions[i].version;
-      XLFS_TRY(detach_showing(bucket, stranded));
-      const auto edit = [&mark, &stranded](ObjectVersion& state) {
-        if (state.stamp == stranded.stamp && term_in(state.system) == term_in(stranded.system))
-          set_value(state.system, keys::kStrandedAfter, mark);
+      const ObjectVersion& judged = questions[i].version;
+      const bool is_stranded = answers[i].kind == wire::Answer::Kind::kStranded;
+      if (is_stranded == is_stranded_state(judged)) continue;
+      if (is_stranded) XLFS_TRY(detach_showing(bucket, judged));
+      const auto edit = [&, is_stranded](ObjectVersion& state) {
+        if (state.stamp != judged.stamp || term_in(state.system) != term_in(judged.system)) return;
+        // No snapshot that is whole may change, so a state that was regained stays so.
+        is_stranded ? state.system.emplace(keys::kStrandedAfter,
+                                           concat(store_.deployment_id().str(), ' ', after))
+                    : state.system.emplace(keys::kRegainedAfter, after);
       };
       batch.operations.emplace_back(
           UpdateVersion{.bucket = bucket, .key = key, .edit = edit, .edits_earlier_states = true});
@@ -204,7 +206,8 @@ class Rewinder::Pass {
   std::set<Place> places_;
   // The questions about one key are adjacent, and newest first.
   std::vector<Question> questions_;
-  std::vector<Place> changed_directories_;
+  // Those whose current state is among the questions, or is of this term.
+  std::vector<Place> directories_;
   BatchId judges_batch_{};
 };
 
@@ -269,9 +272,10 @@ Result<void> Rewinder::rewind(const std::stop_token& stop) {
     return added.ok();
   };
   const Result<void> listed =
-      asks_about_all
-          ? Result<void>()
-          : list_owed(link, [&](const OwedChange& owed) { return add(place_of(owed.change)); });
+      asks_about_all ? Result<void>()
+                     : list_owed(
+                           link, [&](const OwedChange& owed) { return add(place_of(owed.change)); },
+                           Directories::kEvenIfReplaced);
   XLFS_TRY(added);
   // The change log may have lost a stretch, as when the drives were full.
   if (!listed.is(ErrorCode::kStale)) XLFS_TRY(listed);

@@ -22,7 +22,8 @@ OwedChange sized_for_peer(BatchId batch, const Change& change) {
 // The versions' marks say what is owed. The log and the work that is set aside say where to look.
 class Lister {
  public:
-  Lister(LinkContext& link, const OwedVisitor& visit) : link_(link), visit_(visit) {}
+  Lister(LinkContext& link, const OwedVisitor& visit, Directories directories)
+      : link_(link), visit_(visit), directories_(directories) {}
 
   Result<void> run() {
     std::unique_lock lock(link_.mutex);
@@ -49,6 +50,10 @@ class Lister {
     return {kind, work.place.bucket, "", {}, work.since};
   }
 
+  bool is_listed_anyway(const Place& place) const {
+    return directories_ == Directories::kEvenIfReplaced && place.key.ends_with('/');
+  }
+
   void tell(const OwedChange& change) { wanted_ = wanted_ && visit_(change); }
 
   Result<HistoryCache::Entries> entries_of(const Place& place) {
@@ -61,7 +66,9 @@ class Lister {
   void tell_versions(const Place& place, std::span<const ObjectVersion> versions) {
     const auto error = errors_.find(place);
     for (auto version = versions.rbegin(); version != versions.rend(); ++version) {
-      if (!is_for_peer(link_, place) || !link_.pending_marks.is_owed(place, *version)) continue;
+      if (!is_for_peer(link_, place) ||
+          !(is_listed_anyway(place) || link_.pending_marks.is_owed(place, *version)))
+        continue;
       const Kind kind = marks::is_hidden(*version) ? Kind::kVersionRemoved
                         : version->delete_marker   ? Kind::kDeleteMarkerAdded
                                                    : Kind::kVersionAdded;
@@ -107,8 +114,9 @@ class Lister {
         for (const Change& change : batch.changes) {
           const Place place = place_of(change);
           if (!concerns_peers(batch, change) || !is_for_peer(link_, place)) continue;
-          if (place.key.empty() || (!walks_ && !errors_.contains(place) &&
-                                    XLFS_TRY(stands_for_version(place, change)))) {
+          if (place.key.empty() || is_listed_anyway(place) ||
+              (!walks_ && !errors_.contains(place) &&
+               XLFS_TRY(stands_for_version(place, change)))) {
             tell(sized_for_peer(batch.id, change));
           }
         }
@@ -121,6 +129,7 @@ class Lister {
   LinkContext& link_;
   LocalStore& store_ = link_.site.store;
   const OwedVisitor& visit_;
+  const Directories directories_;
   bool walks_ = false;
   bool wanted_ = true;
   // The last error of each place that is set aside.
@@ -139,8 +148,8 @@ OwedChange name_of(LocalStore& store, BatchId batch, const Change& change) {
   return name;
 }
 
-Result<void> list_owed(LinkContext& link, const OwedVisitor& visit) {
-  return Lister(link, visit).run();
+Result<void> list_owed(LinkContext& link, const OwedVisitor& visit, Directories directories) {
+  return Lister(link, visit, directories).run();
 }
 
 }  // namespace xlfs

@@ -261,7 +261,10 @@ class Reconciler {
     std::unique_lock lock(link_.mutex);
     if (link_.progress.target) cuts.insert(link_.progress.target->batch);
     const bool sends_all = link_.progress.has_unnamed() || work.resent.contains(marker.id);
-    const BatchId delivered = link_.progress.delivered();
+    // A change that was parked is behind what counts as delivered.
+    const BatchId delivered =
+        std::min(link_.progress.delivered(),
+                 BatchId{std::max<uint64_t>(static_cast<uint64_t>(work.batch), 1) - 1});
     lock.unlock();
     const Snapshots snapshots = store_.snapshots();
     const StateCheck is_needed = needed_by(snapshots, work.place.bucket, work.place.key);

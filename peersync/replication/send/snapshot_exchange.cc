@@ -34,14 +34,17 @@ struct SnapshotExchange::Round {
   BatchId batch{};
 
   // The parked changes that a snapshot lacks here, or nothing if it has yet to arrive in full.
-  std::optional<Gaps> arrival_of(const wire::OfferedSnapshot& offered, const Uuid& sender) const {
+  std::optional<Gaps> arrival_of(const wire::OfferedSnapshot& offered, const Uuid& sender,
+                                 Terms& terms) const {
     const Snapshot& snapshot = offered.snapshot;
     if (offered.standing != Offering::kDelivered || own.is_rewinding || snapshot.term > own.term)
       return std::nullopt;
     Gaps lacking = offered.exceptions;
-    // What is left of earlier terms is for the site that opened this one to deliver.
+    // What is left of earlier terms is for the site that opened this one to deliver. If this site
+    // never rewound to the snapshot's term, it may hold versions that were no part of that.
     if (snapshot.term < own.term) {
-      return sender == own.opener || peer_among(sources, own.opener) == nullptr
+      return sender == own.opener || (peer_among(sources, own.opener) == nullptr &&
+                                      terms.was_in_force(snapshot.term))
                  ? std::optional(lacking)
                  : std::nullopt;
     }
@@ -215,7 +218,7 @@ void SnapshotExchange::take_offered(std::vector<Snapshot>& all, const Uuid& peer
     own->locked_here_until =
         std::max(own->locked_here_until, theirs.locked_until + heard_.at(peer).behind);
   }
-  if (const auto lacking = is_arriving ? round.arrival_of(offered, peer) : std::nullopt) {
+  if (const auto lacking = is_arriving ? round.arrival_of(offered, peer, terms_) : std::nullopt) {
     own->exceptions = theirs.exceptions;
     own->exceptions.insert(own->exceptions.end(), lacking->begin(), lacking->end());
     own->state = Snapshot::State::kWhole;

@@ -125,6 +125,13 @@ void Terms::date(Moment& moment, TermId written_in) {
   }
 }
 
+bool Terms::was_in_force(TermId id) {
+  const std::vector<Term> terms = state().terms;
+  const auto term = std::ranges::find(terms, id, &Term::id);
+  return term != terms.end() &&
+         term->since < (term + 1 == terms.end() ? Timestamp::max() : term[1].since);
+}
+
 Result<void> Terms::hear(const SiteStanding& theirs, std::string_view peer_name) {
   if (theirs.term <= standing().term) return {};
   const std::lock_guard lock(change_mutex_);

@@ -51,6 +51,9 @@ class Terms {
   // Fills in the terms of a cut that was made by a site last active in `written_in`.
   void date(Moment& moment, TermId written_in);
 
+  // Whether this site's tree was ever that of the term.
+  bool was_in_force(TermId id);
+
   // Adopts the peer's term if it is later. This site turns passive, unless the term binds no site.
   Result<void> hear(const SiteStanding& theirs, std::string_view peer_name);
   // Both make this site active: open() in a new term, and share() in the present one.
