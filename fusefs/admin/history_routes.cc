@@ -119,6 +119,7 @@ Result<Json> purge_place(const SiteParts& parts, const http::Request& request,
                          const PurgeOptions& options) {
   const auto age = XLFS_TRY(parse_duration(request.parameter("older_than")));
   const KeyScope place = XLFS_TRY(locate(parts, request));
+  parts.service.replicator().write_marks();
   PurgeCounts total;
   for (const KeyScope& scope : XLFS_TRY(history_of(parts).scopes_of(place))) {
     // A version whose file was just removed is not old until the removal is stored.

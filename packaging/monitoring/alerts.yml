@@ -44,6 +44,27 @@ groups:
           summary: "{{ $labels.peer }} fell silent while it owed {{ $labels.instance }} up to {{ $value }} changes."
           description: "`xlfs owed --inbound` lists them. For a removed peer, `xlfs peer forget` ends this alert."
 
+      - alert: XlfsBurst
+        expr: xlfs_burst == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Files on {{ $labels.instance }} were rewritten or deleted far faster than usual."
+          description: "`xlfs status` names the last snapshot before it, and `xlfs diff` lists the files."
+
+      - alert: XlfsSnapshotOverdue
+        expr: xlfs_snapshot_overdue == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lacks a snapshot that its schedule calls for."
+          description: "`xlfs status` gives the cause. A standby gets its snapshots from the primary."
+
+      - alert: XlfsBackupOverdue
+        expr: xlfs_backup_overdue == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The backup {{ $labels.backup }} of {{ $labels.instance }} is overdue."
+          description: "`xlfs backup list` shows how far it has got, and any error."
+
       - alert: XlfsConflicts
         expr: xlfs_conflicts > 0
         for: 5m

@@ -269,6 +269,10 @@ class SiteReplicator : public Replicator, private ChangeListener {
     checkpoints_.add(std::move(checkpoints));
   }
 
+  void write_marks() override {
+    for (const auto& link : links()) link->context().pending_marks.write_all();
+  }
+
   void requeue(std::string_view bucket, std::string_view key) override {
     if (const auto versions = site_.store.entries(bucket, key)) visit(bucket, key, *versions);
   }

@@ -97,6 +97,8 @@ class Replicator : public PeerView, public ScanVisitor {
   // a bucket and its keys. Fails with kNotConfirmed.
   virtual Result<void> confirm_write(BatchId batch, std::string_view bucket, std::string_view key,
                                      const Cancelled& cancelled) = 0;
+  // Writes to the versions what has been delivered, which is otherwise done a little later.
+  virtual void write_marks() = 0;
   // Retries a key at once, if any of its versions is owed.
   virtual void requeue(std::string_view bucket, std::string_view key) = 0;
   // Retries at once everything that has failed to reach this peer.

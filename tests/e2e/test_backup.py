@@ -7,10 +7,10 @@ import shutil
 
 import pytest
 
-from vaults import KEY, Vault
 from harness import ROOT_PASSWORD, assert_same_tree, random_bytes, run, snapshot, wait_until
 from harness.manual import code_blocks, sections
 from relay import Fault
+from vaults import KEY, Vault
 
 MIB = 1 << 20
 

@@ -190,7 +190,7 @@ def test_a_peer_whose_clock_is_past_the_lock_cannot_end_it(lab):
     delete(a, "audit")
     (a.mnt / "bucket/ledger").unlink()
     a.sync(peers=True)
-    assert purge(a)["versions_removed"] == 1, a.versions(a.mnt / "bucket/ledger")
+    assert purge(a)["versions_removed"] == 1
 
     a.sync(peers=True)
     (a.mnt / "bucket").rmdir()

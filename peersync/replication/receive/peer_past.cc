@@ -94,6 +94,10 @@ Result<SharpMoment> PeerPast::cut_of(std::string_view peer_name,
     if (chosen->last_whole && chosen->last_whole->batch == earlier->batch)
       sharp.moment = moment_of(*chosen->last_whole);
   }
+  // Until then the versions that are to be stranded would count.
+  if (const SiteStanding own = terms_.standing(); own.is_rewinding && sharp.moment.term >= own.term)
+    return Error(ErrorCode::kBusy,
+                 "this site is still rewinding to the promoted one; try again when it has");
   if (earlier) sharp.earliest = sharp.moment.time = earlier->time;
   sharp.exceptions = exceptions_at(last, sharp.moment.time);
   if (!sharp.exceptions.empty() && chosen->last_whole)
