@@ -276,9 +276,18 @@ class Reconciler {
     const auto essence = [](const ObjectVersion& state) {
       return std::pair(state.delete_marker, value_of(state.system, kAttributesStampKey));
     };
+    // A site that has been replaced may never deliver its own states, which a snapshot may need.
+    const auto last_sent = std::ranges::find_if(states, [&](const ObjectVersion& state) {
+      return made_in(state).value_or(kNoBatch) <= delivered;
+    });
     for (size_t n = states.size(); n-- > 1;) {
       const ObjectVersion& state = states[n];
-      if (state.stamp >= marker.stamp || (!sends_all && made_in(state) <= delivered)) continue;
+      const bool is_passed_on = states.begin() + n < last_sent &&
+                                term_in(state.system) < term_in(marker.system) &&
+                                is_needed(states, n);
+      if (state.stamp >= marker.stamp ||
+          (!sends_all && !is_passed_on && made_in(state) <= delivered))
+        continue;
       const auto cut = cuts.lower_bound(made_in(state).value_or(kNoBatch));
       const bool is_at_cut = cut != cuts.end() && *cut < made_in(states[n - 1]).value_or(kNoBatch);
       if (is_at_cut || is_needed(states, n) || n + 1 == states.size() ||
