@@ -118,6 +118,7 @@ def test_a_tree_is_restored_to_a_time_and_the_restore_can_be_undone(lab, site):
     plan = restore(site, tree, then, "--dry-run")
     assert (plan["files_restored"], plan["files_deleted"]) == (308, 2)
     assert snapshot(tree) == damaged
+    assert {"action": "delete", "path": "bucket/tree/added"} in plan.pop("changes")
 
     assert restore(site, tree, then) == plan
     assert_same_tree(original, tree, "-HX")

@@ -25,6 +25,7 @@ from monitoring import (
     scrape_job,
     token_in,
 )
+from vaults import Vault
 
 FAST_SCAN = ["scanner_speed=fastest"]
 
@@ -83,7 +84,10 @@ def test_prometheus_scrapes_two_sites_and_fires_the_rpo_alert(lab, scanned_pair)
     wait_until(lambda: [up for _, up in prometheus("up")] == [1] * 4, "all four scrapes")
     wait_until(lambda: not prometheus.firing(), "no alert")
 
+    Vault(b).add(a)
+    Vault.store(a, "scraped")
     served = set()
+
     for scraper in map(Scraper, (a, b)):
         for path in [V2 + page for page in PAGES] + [V3, V3 + "/bucket/replication/bucket"]:
             text = scraper.text(path)

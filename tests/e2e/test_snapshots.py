@@ -193,6 +193,8 @@ def test_a_peer_whose_clock_is_past_the_lock_cannot_end_it(lab):
     assert purge(a)["versions_removed"] == 1
 
     a.sync(peers=True)
+    assert purge(a)["delete_markers_removed"] == 1
+    a.sync(peers=True)
     (a.mnt / "bucket").rmdir()
 
     a.sync(peers=True)

@@ -135,7 +135,7 @@ def test_a_report_keeps_an_outage_apart_from_the_steady_state(lab):
     assert link["steady_state"]["samples"] == steady + 10
     assert link["degraded"]["max_lag_seconds"] > 1 and link["degraded"]["outages"] == 1
     assert (link["drain"]["changes"], link["drain"]["bytes"]) == (20, 20_000)
-    rate = writes["bytes"] / figures["uptime_seconds"]
+    rate = writes["bytes"] / figures["measured_seconds"]
     at_risk = rate * link["steady_state"]["p99_lag_seconds"]
     assert link["steady_state"]["at_risk"]["bytes"] == pytest.approx(at_risk)
     fitting = scan["keys"] * (3600 - scan["pause_seconds"]) / scan["seconds"]
