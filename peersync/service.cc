@@ -96,6 +96,10 @@ class SiteService : public Service {
 
   void serve_local(http::Listener listener) override { serve(std::move(listener)); }
 
+  void drain(SteadyTime deadline) override {
+    for (const auto& server : servers_) server->drain(deadline);
+  }
+
   void stop() override {
     if (administration_) administration_->stop();
     servers_.clear();

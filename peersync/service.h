@@ -73,6 +73,8 @@ class Service {
   // After start(): serves the admin routes on a Unix socket too. Root and the daemon's own user
   // need no signature there, and other users are refused.
   virtual void serve_local(http::Listener listener) = 0;
+  // As http::Server::drain, for all the sockets. Replication goes on.
+  virtual void drain(SteadyTime deadline) = 0;
   // Breaks all connections, waits for their handlers and saves the cursors. What is committed
   // later is sent after the next start. It may be called twice, but not from a handler.
   virtual void stop() = 0;

@@ -32,7 +32,7 @@ target_link_libraries(xlfs_group INTERFACE xlfs_fusefs xlfs_peersync)
 xlfs_unit_tests(group fusefs_support)
 
 # Libraries that tests preload into the daemon. They are called before a sanitizer has started.
-foreach(name other_isal skewed_clock)
+foreach(name crash_points other_isal skewed_clock)
   add_library(${name} MODULE support/${name}.cc)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   target_compile_options(${name} PRIVATE -fno-sanitize=all)

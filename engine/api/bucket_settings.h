@@ -22,5 +22,7 @@ constexpr std::string_view kTargets = "BucketTargetsConfigJSON";
 constexpr std::string_view kOwnPrefix = "Xlfs";
 // "true" while BucketInfo::is_removed.
 constexpr std::string_view kRemoved = "XlfsRemovedJSON";
+// The quotas of directories, users and groups. See usage.h.
+constexpr std::string_view kQuotas = "XlfsQuotasJSON";
 
 }  // namespace xlfs::settings

@@ -127,6 +127,8 @@ constexpr std::string_view kOpenSince = "x-minio-internal-xlfs-open-since";
 constexpr std::string_view kParkedSince = "x-minio-internal-xlfs-parked-since";
 // The key to which the file that this version or delete marker replaces was renamed.
 constexpr std::string_view kMovedTo = "x-minio-internal-xlfs-moved-to";
+// "1" on all names of a hard-linked file but one, so that its bytes are counted once.
+constexpr std::string_view kExtraName = "x-minio-internal-xlfs-extra-name";
 // Extended attributes and ACLs.
 constexpr std::string_view kXattrs = "x-minio-internal-xlfs-xattrs";
 // A device node's number, in decimal.

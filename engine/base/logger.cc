@@ -75,6 +75,10 @@ Logger::Logger(Level level, Sink sink)
   logger_->set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
 }
 
+void Logger::always(std::string_view message) const {
+  logger_->log(spdlog::level::info, spdlog::string_view_t(printable(message)));
+}
+
 void Logger::log(Level level, std::string_view message) const {
   if (level < level_ || level < process_level) return;
   const std::string line = printable(message);

@@ -25,6 +25,9 @@ class Logger {
   void warn(const auto&... pieces) const { log(Level::kWarning, concat(pieces...)); }
   void error(const auto&... pieces) const { log(Level::kError, concat(pieces...)); }
 
+  // As info(), but whatever the level.
+  void always(std::string_view message) const;
+
  private:
   void log(Level level, std::string_view message) const;
 

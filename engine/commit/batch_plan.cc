@@ -80,6 +80,7 @@ BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
 
 BatchPlan::~BatchPlan() {
   for (const auto& [bucket, bytes] : reserved_) usage_.reserve(bucket, -bytes);
+  usage_.release(quota_reserved_);
 }
 
 std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& batch) {
@@ -312,6 +313,14 @@ Result<void> BatchPlan::add(Batch& batch) {
     XLFS_TRY(own.drop_unused_supports());
     if (!own.existed() && !own.versions().empty()) XLFS_TRY(check_unobstructed(path));
   }
+  // The mount has checked its own writes, and a peer's or a removal must never be refused.
+  if (batch.writer != Writer::kClient || !adds_data_ || !usage_.has_quotas()) return {};
+  UsageTable growth;
+  for (const auto& [path, own] : keys_) {
+    growth.add(own.usage());
+    growth.add(own.usage_before(), -1);
+  }
+  quota_reserved_ = XLFS_TRY(usage_.reserve(growth));
   return {};
 }
 
@@ -387,6 +396,9 @@ Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, Read
   change->path = path;
   change->is_new = !plan.existed() && !overwritten_.contains(path);
   change->used_bytes_before = plan.used_bytes_before();
+  change->usage_before = plan.usage_before();
+  record_.usage->add(plan.usage());
+  record_.usage->add(change->usage_before, -1);
   change->retired = plan.retired();
   change->unfolded_bytes = plan.unfolded_bytes();
   change->has_layers = plan.has_layers();
@@ -422,6 +434,8 @@ Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, Read
 Result<void> BatchPlan::prepare(ReadyBatch& ready) {
   FlushList unflushed;
   record_.prepared = drives_.online();
+  record_.usage.emplace();
+
   for (auto& [path, own] : keys_) {
     if (own.is_changed()) XLFS_TRY(prepare_key(path, own, ready, unflushed));
     if (record_.prepared.count() < drives_.write_quorum()) break;

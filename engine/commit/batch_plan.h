@@ -94,6 +94,8 @@ class BatchPlan {
   // By bucket: the growth so far, and how much of it the ledger holds in reserve.
   std::map<std::string, int64_t> growth_;
   std::map<std::string, int64_t> reserved_;
+  // How much of each quota the ledger holds in reserve.
+  UsageLedger::Reservation quota_reserved_;
   BucketChanges buckets_;
   CommitRecord record_;
   bool adds_data_ = false;

@@ -81,8 +81,9 @@ Result<Change> BatchPlan::hide_bucket(const Bucket& bucket, const Snapshot& hold
   };
   XLFS_TRY(check_keys(info.name, check, not_empty));
   // A bucket that is made again under this name must not inherit a policy, or any other rule.
-  for (const std::string_view name : {settings::kPolicy, settings::kQuota, settings::kNotification,
-                                      settings::kLifecycle, settings::kTagging}) {
+  for (const std::string_view name :
+       {settings::kPolicy, settings::kQuota, settings::kQuotas, settings::kNotification,
+        settings::kLifecycle, settings::kTagging}) {
     if (info.document(name).empty()) continue;
     SetBucketSetting cleared{info.name, std::string(name), {"", context_.now}};
     XLFS_TRY(plan(cleared));

@@ -33,7 +33,8 @@ Result<void> CommitLog::recover() {
   wiring_.reader.set_verified(start.verified);
   applied_ = log_->last();
   journal_mark_ = start.journal_mark;
-  usage_ = std::make_unique<UsageLedger>(drives_, paths::log_directory(start.epoch, "usage"),
+  usage_ = std::make_unique<UsageLedger>(drives_, wiring_.buckets, wiring_.clock,
+                                         paths::log_directory(start.epoch, "usage"),
                                          BatchId{start.applied}, last_batch());
 
   bool states_hold = start.parity == static_cast<uint64_t>(drives_.parity());
@@ -282,14 +283,14 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask healed, bool verify) {
   const uint64_t bytes = unflushed_bytes_;
   const DriveMask online = drives_.online();
   const DriveMask current = drives_.current() | healed;
-  const UsageLedger::Sums sums = usage_->sums();
+  const UsageLedger::State usage = usage_->state();
   lender_.note_flush();
   applying.unlock();
   lock.unlock();
   if (flushed_ == last && healed.empty()) return online;
 
   changes_->save(BatchId{last}, online);
-  usage_->save(sums, BatchId{last}, online & drives_.online());
+  usage_->save(usage, BatchId{last}, online & drives_.online());
   DriveMask flushed = drives_.write(
       online & drives_.online(), [](Drive& drive, int) { return drive.sync_all(); },
       DriveSet::Pace::kSlow);
@@ -313,7 +314,7 @@ Result<DriveMask> CommitLog::flush_drives(DriveMask healed, bool verify) {
   Result<void> trimmed = log_->trim(last + 1);
   lock.unlock();
   changes_->prune(flushed);
-  usage_->prune(BatchId{last}, flushed);
+  usage_->prune(usage, BatchId{last}, flushed);
   XLFS_TRY(trimmed);
   return flushed;
 }

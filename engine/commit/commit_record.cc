@@ -3,8 +3,8 @@
 namespace xlfs {
 namespace {
 
-// Version 2 has no unfolded bytes, and borrows no payloads.
-constexpr uint64_t kRecordVersion = 3;
+// Version 3 has no usage. Version 2 also has no unfolded bytes, and borrows no payloads.
+constexpr uint64_t kRecordVersion = 4;
 constexpr uint64_t kOldestRecordVersion = 2;
 // The bits of a change's last number.
 constexpr uint64_t kIsCheckpoint = 1;
@@ -144,6 +144,9 @@ std::string CommitRecord::encode() const {
   for (const auto& key : keys) encode_key(*key, out);
   out.flag(true).number(growth.size());
   for (const auto& [bucket, bytes] : growth) out.bytes(bucket).signed_number(bytes);
+  out.flag(usage.has_value());
+  if (usage) usage->encode(out);
+
   return out.take();
 }
 
@@ -167,6 +170,7 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
     std::string bucket = in.string();
     record.growth[std::move(bucket)] = in.signed_number();
   }
+  if (version == kRecordVersion && in.flag()) record.usage = UsageTable::decode(in);
   if (!in.ok() || !in.at_end()) return Error(ErrorCode::kCorrupt, "a commit record is malformed");
   return record;
 }

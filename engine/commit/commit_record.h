@@ -23,6 +23,8 @@ struct CommitRecord {
   std::vector<std::shared_ptr<KeyChange>> keys;
   // How many bytes each bucket grows by, counted after any removal or making of buckets.
   std::map<std::string, int64_t> growth;
+  // The like change to the usage. A record of an older format has none.
+  std::optional<UsageTable> usage;
 
   // The keys must be packed.
   std::string encode() const;

@@ -74,7 +74,15 @@ Result<KeyPlan> KeyPlan::open(PlanContext& context, std::string bucket, std::str
 }
 
 Result<void> KeyPlan::decode_all_but(size_t kept) {
-  auto more = XLFS_TRY(stored_.versions(stored_.size() - kept_, stored_.size() - kept));
+  const size_t count = stored_.size();
+  while (kept > 0 &&
+         !ends_counting(XLFS_TRY(stored_.versions(count - kept - 1, count - kept)).front()))
+    --kept;
+  auto more = XLFS_TRY(stored_.versions(count - kept_, count - kept));
+  usage_before_ = kept_ == count
+                      ? UsageTable::of(bucket_, key_, more)
+                      : UsageTable::of(bucket_, key_, XLFS_TRY(stored_.versions(0, count - kept)));
+
   if (!is_system()) used_bytes_before_ += used_bytes_of(key_, more, kept_ == stored_.size());
   for (StoredVersion& version : more) {
     if (version.may_have_part_files()) old_directories_.insert(version.data_directory);
@@ -94,7 +102,8 @@ Result<void> KeyPlan::reach(const std::optional<VersionId>& id,
   // and that it is not the only one.
   bool matters = std::ranges::count_if(versions_, is_visible) < 2 ||
                  stamp.value_or(versions_.front().stamp) <= stored_.header(first).stamp;
-  for (size_t i = first; id && !matters && i < stored_.size(); ++i) {
+  // What the kept entries count for depends on the last one that is decoded.
+  for (size_t i = first - 1; id && !matters && i < stored_.size(); ++i) {
     matters = stored_.header(i).id == *id;
   }
   return matters ? decode_all_but(0) : Result<void>();

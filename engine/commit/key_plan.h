@@ -2,6 +2,7 @@
 
 #include "engine/api/snapshot.h"
 #include "engine/crypto/key_ring.h"
+#include "engine/meta/usage_table.h"
 #include "engine/meta/version_view.h"
 #include "engine/parts/data_directory_builder.h"
 #include "engine/past/gap_records.h"
@@ -94,6 +95,9 @@ class KeyPlan {
   // What the key adds to its bucket's size, now and before the batch.
   uint64_t used_bytes() const;
   uint64_t used_bytes_before() const { return used_bytes_before_; }
+  // The same for its usage. Both leave out the entries that are not decoded.
+  UsageTable usage() const { return UsageTable::of(bucket_, key_, versions_); }
+  const UsageTable& usage_before() const { return usage_before_; }
   // Null unless the batch made this version's bytes.
   const NewData* new_data(const StoredVersion& version) const;
   // Whether the version's keys::kBatch is still to be filled in.
@@ -168,6 +172,7 @@ class KeyPlan {
   size_t kept_ = 0;
   bool existed_ = false;
   uint64_t used_bytes_before_ = 0;
+  UsageTable usage_before_;
   bool changed_ = false;
   bool has_lost_past_ = false;
   bool has_layers_ = false;

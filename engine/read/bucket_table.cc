@@ -48,6 +48,7 @@ void BucketTable::apply(const BucketChanges& changes) {
       buckets_.erase(name);
     }
   }
+  if (!changes.empty()) ++generation_;
 }
 
 std::vector<Uuid> BucketTable::peers() const {

@@ -35,6 +35,8 @@ class BucketTable {
   // Sorted by name, without the system bucket.
   std::vector<BucketPtr> all() const;
   void apply(const BucketChanges& changes);
+  // Differs after each change to a bucket.
+  uint64_t generation() const { return generation_; }
 
   std::vector<Uuid> peers() const;
   void set_peers(std::vector<Uuid> peers);
@@ -49,6 +51,7 @@ class BucketTable {
   const BucketPtr system_;
   const bool encrypts_all_;
   std::atomic<TermId> term_{};
+  std::atomic<uint64_t> generation_ = 1;
   mutable std::mutex mutex_;
   BucketChanges buckets_;
   std::vector<Uuid> peers_;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "engine/meta/packed_versions.h"
+#include "engine/meta/usage_table.h"
 #include "engine/parts/part_kinds.h"
 
 namespace xlfs {
@@ -42,8 +43,9 @@ struct KeyChange {
   bool has_layers = false;
   // Not logged: the payloads that the record leaves out, since an earlier one has them.
   std::set<VersionId> borrowed;
-  // Not logged: what the key counted toward its bucket's size.
+  // Not logged: what the key counted toward its bucket's size, and toward its usage.
   uint64_t used_bytes_before = 0;
+  UsageTable usage_before;
 
   void pack() { packed.emplace(versions); }
   bool is_removal() const { return versions.empty() && !staged_meta; }

@@ -196,6 +196,7 @@ class ErasureStore final : public LocalStore {
   void add_guard(WriteGuard& guard) override { guards_.add(guard); }
   void remove_guard(WriteGuard& guard) override { guards_.remove(guard); }
   Result<void> check_write(const WriteIntent& intent) override { return guards_.admit(intent); }
+  const StoreUsage& usage() override { return log_->usage(); }
   uint64_t used_bytes(std::string_view bucket) override { return log_->usage().used_bytes(bucket); }
 
   bool can_encrypt() const override { return ring_.has_key(); }
@@ -234,6 +235,8 @@ class ErasureStore final : public LocalStore {
   void announce_closing() override {
     for (const int position : drives_.all()) drives_.drive(position).announce_closing();
   }
+
+  Result<void> flush() override { return log_->flush_and_trim(); }
 
   Result<void> close() override {
     if (closed_.exchange(true)) return {};

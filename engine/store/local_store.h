@@ -7,6 +7,7 @@
 #include "engine/api/heal_report.h"
 #include "engine/api/site_store.h"
 #include "engine/api/store_options.h"
+#include "engine/api/usage.h"
 #include "engine/base/logger.h"
 
 namespace xlfs {
@@ -81,6 +82,8 @@ class LocalStore : public SiteStore {
   // Says that this daemon has begun to exit, so that a new one waits for the drives rather than
   // failing. Call it as soon as the mount has ended.
   virtual void announce_closing() = 0;
+  // Flushes the drives and trims the log, so that the next start has little to do again.
+  virtual Result<void> flush() = 0;
   // Flushes the drives, so that MinIO can start on them. Nothing may be committed afterwards.
   virtual Result<void> close() = 0;
 
@@ -91,6 +94,7 @@ class LocalStore : public SiteStore {
   // commit. Does no I/O. After MinIO has run on the drives, it is too low until the bucket is
   // counted.
   virtual uint64_t used_bytes(std::string_view bucket) = 0;
+  virtual const StoreUsage& usage() = 0;
 
   // With a master key, MinIO encrypts the objects of the system bucket that hold its configuration
   // and identities. Given the bytes of the object at `key`, whether encrypted or not, this gives

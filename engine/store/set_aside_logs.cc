@@ -70,9 +70,8 @@ Result<std::optional<SetAsideChanges>> SetAsideLogs::oldest() {
     if (!last) continue;
     SetAsideChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
     XLFS_TRY(read_commits(*last, changes));
-    UsageLedger saved(drives_, set_aside_log(epoch, "usage", 0).directory, BatchId{last->applied},
-                      BatchId{UINT64_MAX});
-    for (const auto& [path, bytes] : saved.patches().keys()) changes.patched_paths.insert(path);
+    changes.patched_paths = UsageLedger::patched_paths(
+        drives_, set_aside_log(epoch, "usage", 0).directory, BatchId{last->applied});
     changes.journal =
         XLFS_TRY(MirroredLog::open_to_read(drives_, set_aside_log(epoch, "journal", 0), logger_));
     changes.open_part = [this, epoch](std::string_view reference) {

@@ -1,6 +1,8 @@
 #include "fusefs/admin/admin_call.h"
 
 #include "engine/base/time_format.h"
+#include "fusefs/mapping/name_escape.h"
+#include "fusefs/mapping/store_path.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {
@@ -63,6 +65,26 @@ Result<void> check_writable(const SiteParts& parts) {
 Result<std::string> required(const http::Request& request, std::string_view name) {
   if (!request.query.contains(name)) return invalid("the parameter ", name, " is missing");
   return std::string(request.parameter(name));
+}
+
+Result<KeyScope> locate(const SiteParts& parts, const http::Request& request,
+                        std::string_view parameter) {
+  return parts.volume.locate(XLFS_TRY(required(request, parameter)));
+}
+
+std::string store_path_of(const KeyScope& place) {
+  return place.bucket.empty() ? "" : concat(place.bucket, '/', place.key);
+}
+
+std::string shown_path(const SiteParts& parts, std::string_view path) {
+  std::string shown;
+  const std::vector<std::string_view> segments =
+      split(parts.config.bucket.empty() ? path : key_of(path), '/');
+  for (const std::string_view& segment : segments) {
+    const std::string name = name_for(segment);
+    shown += concat(&segment == segments.data() ? "" : "/", is_utf8(name) ? name : segment);
+  }
+  return shown.empty() ? "./" : shown;
 }
 
 // Volume::cut cannot be cancelled, so it is called with ever longer deadlines. Between those calls

@@ -11,6 +11,7 @@
 #include "fusefs/admin/peer_routes.h"
 #include "fusefs/admin/snapshot_routes.h"
 #include "fusefs/admin/status_report.h"
+#include "fusefs/admin/usage_routes.h"
 #include "peersync/auth/access.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/replication/replicator.h"
@@ -42,6 +43,10 @@ Json describe(const HealReport& report) {
 
 AdminReply on_status(const SiteParts& parts, const http::Request&, std::string_view) {
   return json_response(status_report(parts));
+}
+
+AdminReply on_top(const SiteParts& parts, const http::Request& request, std::string_view) {
+  return reply_with(XLFS_TRY(parts.activity.top(request, parts.slow_calls)));
 }
 
 AdminReply on_report(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -115,6 +120,13 @@ AdminRoutes::AdminRoutes(const SiteParts& parts) : parts_(parts) {
   add("GET", "status", actions::kServerInfo, on_status);
   add("GET", "report", actions::kServerInfo, on_report, {"rpo"});
   add("POST", "sync", kAdminister, on_sync, {"peers", "timeout"});
+  add("GET", "top", "admin:ServerTrace", on_top, {"interval"});
+  add("GET", "usage", "admin:DataUsageInfo", usage_routes::usage, {"path", "by"});
+  add("GET", "quotas", "admin:GetBucketQuota", usage_routes::list_quotas, {"path"});
+  add("POST", "quotas", "admin:SetBucketQuota", usage_routes::set_quota,
+      {"path", "user", "group", "size", "files"});
+  add("POST", "quotas/remove", "admin:SetBucketQuota", usage_routes::remove_quota,
+      {"path", "user", "group"});
   add("GET", "versions", kAdminister, history_routes::versions, {"path"});
   add("POST", "restore", kAdminister, history_routes::restore,
       {"path", "version", "at", "dry_run", "to", "names"});

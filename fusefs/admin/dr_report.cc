@@ -174,7 +174,7 @@ Result<Json> scope_of(const SiteParts& parts, bool has_peers) {
                        {"old_versions_expire", old_versions_expire(parts, bucket.name)}});
   }
   Json counted;
-  if (const std::optional<Usage> usage = parts.usage.usage()) {
+  if (const std::optional<Usage> usage = parts.store.usage().usage()) {
     const BucketUsage total = usage->total();
     counted = {{"counted_at", format_rfc3339(usage->counted_at)},
                {"objects", total.objects},

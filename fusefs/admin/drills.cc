@@ -7,6 +7,7 @@
 
 #include "engine/base/time_format.h"
 #include "fusefs/history/scratch_store.h"
+#include "fusefs/host/mount_table.h"
 #include "fusefs/kernel/mount.h"
 
 namespace xlfs {
@@ -46,9 +47,13 @@ class DrillCopy {
         return system_error(errno, concat("cannot make ", name, below));
     }
     if (chmod(name.c_str(), 0711) != 0) return system_error(errno, "cannot open up " + name);
-    MountOptions kernel{name + "/private/copy", "xlfs-drill", {"nosuid", "nodev"}};
-    if (geteuid() == 0) kernel.flags.emplace_back("allow_other");
-    mount_ = XLFS_TRY(Mount::start(volume_->files(), kernel, parts.logger));
+    const std::string mountpoint = name + "/private/copy";
+    std::vector<std::string> flags = {"nosuid", "nodev"};
+    if (geteuid() == 0) flags.emplace_back("allow_other");
+    Descriptor device = XLFS_TRY(attach_mount(mountpoint, "xlfs-drill", flags));
+    const auto detach = [mountpoint] { std::ignore = unmount(mountpoint, {.lazy = true}); };
+    mount_ = XLFS_TRY(Mount::start(std::move(device), volume_->files(),
+                                   {.mountpoint = mountpoint, .detach = detach}, parts.logger));
     return {};
   }
 

@@ -35,27 +35,6 @@ History history_of(const SiteParts& parts) {
   return {parts.store, parts.volume.fence(), parts.inodes, parts.clock};
 }
 
-Result<KeyScope> locate(const SiteParts& parts, const http::Request& request,
-                        std::string_view parameter = "path") {
-  return parts.volume.locate(XLFS_TRY(required(request, parameter)));
-}
-
-std::string store_path_of(const KeyScope& place) {
-  return place.bucket.empty() ? "" : concat(place.bucket, '/', place.key);
-}
-
-// A store path as it is below the root of the mount. A name that is not UTF-8 stays escaped.
-std::string shown_path(const SiteParts& parts, std::string_view path) {
-  std::string shown;
-  const std::vector<std::string_view> segments =
-      split(parts.config.bucket.empty() ? path : key_of(path), '/');
-  for (const std::string_view& segment : segments) {
-    const std::string name = name_for(segment);
-    shown += concat(&segment == segments.data() ? "" : "/", is_utf8(name) ? name : segment);
-  }
-  return shown.empty() ? "./" : shown;
-}
-
 http::Response versions_reply(const SiteParts& parts, const KeyScope& place,
                               const std::vector<ObjectVersion>& all) {
   Json list = Json::array();

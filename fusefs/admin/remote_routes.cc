@@ -35,8 +35,11 @@ Result<http::Response> RemoteRoutes::dispatch(const http::Request& request) {
   if (is("GET", "status")) return status();
   if (is("POST", "sync")) return sync(request);
   if (is("GET", "conflicts")) return conflicts(request);
+  if (is("GET", "top"))
+    return reply_with(XLFS_TRY(parts_.activity.top(request, parts_.slow_calls)));
   return Error(ErrorCode::kUnsupported,
-               "a mount of a remote store takes only status, sync, conflicts and umount; for an "
+               "a mount of a remote store takes only status, sync, conflicts, top, restart and "
+               "umount; for an "
                "xlfs site, give this command the site's URL");
 }
 
@@ -55,12 +58,18 @@ Result<http::Response> RemoteRoutes::status() {
   if (volume.conflicts > 0) {
     warnings.push_back(concat("conflict: ", volume.last_conflict, "; see `xlfs conflicts`"));
   }
+  for (const std::string& line :
+       {parts_.keeper.warning(parts_.clock.now()), parts_.activity.audit_warning()}) {
+    if (!line.empty()) warnings.push_back(line);
+  }
   return reply_with(
       {{"time", format_rfc3339(parts_.clock.now())},
        {"state", client.offline_since ? "offline"
                  : problems.empty()   ? "ok"
                                       : "degraded"},
        {"pid", getpid()},
+       {"keeper", parts_.keeper.fields()},
+       {"audit_log", parts_.activity.audit_fields()},
        {"problems", problems},
        {"warnings", warnings},
        {"mountpoint", config.mountpoint},

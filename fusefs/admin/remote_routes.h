@@ -1,5 +1,7 @@
 #pragma once
 
+#include "fusefs/admin/activity.h"
+#include "fusefs/admin/keeper_record.h"
 #include "fusefs/cache/disk_cache.h"
 #include "fusefs/config/site_config.h"
 #include "fusefs/posix/volume.h"
@@ -15,9 +17,12 @@ struct RemoteParts {
   DiskCache& cache;
   remote::RemoteStore& store;
   Volume& volume;
+  Activity::SlowCalls slow_calls;
+  Activity& activity;
+  const KeeperRecord& keeper;
 };
 
-// Answers status, sync and conflicts on the control socket of a mount of a URL. Thread-safe.
+// Answers status, sync, conflicts and top on the control socket of a mount of a URL. Thread-safe.
 class RemoteRoutes {
  public:
   explicit RemoteRoutes(const RemoteParts& parts) : parts_(parts) {}

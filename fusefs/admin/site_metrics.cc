@@ -116,11 +116,16 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
   scrape.gauge(own("site_active"), "1 if the site takes writes from clients, 0 if it is passive.",
                service.role().role() == Role::kActive);
   scrape.gauge(own("conflicts"), "Keys with a conflict to settle.", service.conflicts().count());
+  scrape.counter(own("restarts_total"), "Restarts that kept the mount.", parts.keeper.restarts);
+  scrape.counter(own("crashes_total"), "Serving processes that crashed or hung, and were replaced.",
+                 parts.keeper.crashes);
+  if (const AuditLog* const log = parts.activity.audit_log())
+    scrape.counter(own("audit_dropped_total"), "Lines that the audit log lacks.", log->dropped());
   add_mount_metrics(scrape, parts, now);
   add_safeguard_metrics(scrape, parts, now);
   metrics::add_replication(scrape, service.replicator(), buckets, now);
   metrics::add_drives(scrape, parts.store);
-  if (listed) metrics::add_usage(scrape, buckets, parts.usage.usage(), now);
+  if (listed) metrics::add_usage(scrape, buckets, parts.store.usage().usage());
   metrics::add_scanner(scrape, parts.scanner.status());
   add_heal_metrics(scrape, parts.healer.counts(), "scanner");
   add_heal_metrics(scrape, events.healed, "command");

@@ -4,7 +4,8 @@
 #include "engine/base/histogram.h"
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/scanner.h"
-#include "engine/scan/usage.h"
+#include "fusefs/admin/activity.h"
+#include "fusefs/admin/keeper_record.h"
 #include "fusefs/admin/safeguards.h"
 #include "fusefs/admin/site_events.h"
 #include "fusefs/cache/inode_index.h"
@@ -25,7 +26,7 @@ struct SiteParts {
   Volume& volume;
   Service& service;
   Scanner& scanner;
-  UsageVisitor& usage;
+
   HealVisitor& healer;
   Tables& tables;
   SiteEvents& events;
@@ -35,6 +36,11 @@ struct SiteParts {
   const std::vector<std::string>& troubles;
   // As Mount::latencies(). Empty while there is no mount.
   std::function<FuseLatencies()> fuse_latencies;
+  Activity::SlowCalls slow_calls;
+  Activity& activity;
+  const KeeperRecord& keeper;
+  // Held while a bucket's quotas are read, changed and stored.
+  std::mutex& quota_edits;
 };
 
 }  // namespace xlfs

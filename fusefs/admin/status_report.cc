@@ -7,6 +7,7 @@
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
 #include "fusefs/admin/peer_routes.h"
+#include "fusefs/admin/usage_routes.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/posix/file_system.h"
 #include "fusefs/settle/rescue.h"
@@ -215,6 +216,11 @@ std::vector<std::string> warnings_of(const SiteParts& parts, const std::vector<P
         concat(format_count(conflicts, "conflict"), " to settle; see `xlfs conflicts`"));
   }
   for (std::string& line : parts.safeguards.warnings()) warnings.push_back(std::move(line));
+  for (std::string& line : usage_routes::warnings(parts)) warnings.push_back(std::move(line));
+  for (const std::string& line :
+       {parts.keeper.warning(parts.clock.now()), parts.activity.audit_warning()}) {
+    if (!line.empty()) warnings.push_back(line);
+  }
   for (std::string& line : parts.tables.warnings()) warnings.push_back(std::move(line));
   for (std::string& line : rescued_file_notices(parts.store)) warnings.push_back(std::move(line));
   warnings.insert(warnings.end(), parts.troubles.begin(), parts.troubles.end());
@@ -342,7 +348,9 @@ std::string status_report(const SiteParts& parts) {
                  {"backups", backup_routes::describe_all(parts)},
                  {"burst", describe_burst(parts.safeguards.bursts())},
                  {"buckets_without_expiry", never_expiring},
-                 {"usage", describe(parts.usage.usage())}};
+                 {"usage", describe(parts.store.usage().usage())},
+                 {"keeper", parts.keeper.fields()},
+                 {"audit_log", parts.activity.audit_fields()}};
   for (const DriveStatus& drive : store.drives) report["drives"].push_back(describe(drive));
   for (const PeerStatus& peer : peers) report["peers"].push_back(describe(peer));
   for (const WebhookStatus& webhook : parts.service.buckets().webhooks()) {

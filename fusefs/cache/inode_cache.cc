@@ -66,6 +66,10 @@ InodeCache::InodeCache(std::string path, const Logger& logger)
 
 InodeCache::~InodeCache() {
   writer_ = {};
+  save();
+}
+
+void InodeCache::save() {
   const std::lock_guard lock(database_mutex_);
   write_queue();
 }

@@ -26,6 +26,8 @@ class InodeCache final : public InodeIndex, public ChangeListener, public ScanVi
   // must outlive the cache.
   InodeCache(std::string path, const Logger& logger);
   ~InodeCache() override;
+  // Writes what it has only in memory.
+  void save();
 
   // Calls `start_scan` whenever only a full scan can complete the index, and at once if that is
   // already so. `start_scan` must not call the cache. An empty function ends the calls.

@@ -148,6 +148,19 @@ Result<Command> choose_for_backup(const std::string& verb, const Arguments& give
   return on_site(given.target, run_backup_on_site, request, given.manner);
 }
 
+Result<Command> choose_for_quota(const std::string& verb, const Arguments& given) {
+  QuotaRequest request = given.quota;
+  request.verb = verb;
+  request.path = given.path;
+  if (given.size) request.size_bytes = XLFS_TRY(parse_bytes(*given.size));
+  if (given.files) request.files = parse_integer<uint64_t>(*given.files);
+  if (given.files && !request.files)
+    return invalid("--files: '", *given.files, "' is not a number");
+  if (verb == "set" && !given.size && !given.files)
+    return invalid("quota set needs --size or --files");
+  return plain([=] { return run_quota(given.target, request, given.manner); });
+}
+
 Result<Command> choose_for_peer(std::string_view verb, const Arguments& given) {
   const Target& target = given.target;
   const std::string& name = given.peer.name;
@@ -189,6 +202,13 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
   if (verb.starts_with("peer ")) return choose_for_peer(rest, given);
   if (verb.starts_with("snapshot ")) return choose_for_snapshot(rest, given);
   if (verb.starts_with("backup ")) return choose_for_backup(rest, given);
+  if (verb.starts_with("quota ")) return choose_for_quota(rest, given);
+  if (verb == "restart") return plain([=] { return run_restart(target.site, given.environment); });
+  if (verb == "usage") {
+    if (given.by && !contains(std::array{"user", "group", "directory"}, *given.by))
+      return invalid("--by is user, group or directory");
+    return plain([=] { return run_usage(target, given.path, given.by, manner); });
+  }
   if (verb == "diff")
     return plain([=] { return run_diff(target, given.path, given.from, given.to, manner); });
   if (verb == "drill") return Command([=] { return run_drill(target, *given.at, given.program); });
@@ -217,6 +237,13 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
 
   const auto duration = XLFS_TRY(duration_of(given));
   if (verb == "sync") return on_site(target, run_sync, given.peers, duration);
+  if (verb == "top") {
+    if (duration && (duration->count() == 0 || *duration > 30s))
+      return invalid("--interval must be more than 0, and 30s at most");
+    return plain([=] {
+      return run_top(target, duration.value_or(kUsualWatchInterval), given.once, manner);
+    });
+  }
   if (verb == "report") {
     if (duration && duration->count() == 0) return invalid("--rpo must be more than 0");
     return on_site(target, run_report, duration, manner);

@@ -24,6 +24,10 @@ struct Arguments {
   std::optional<std::string> at;
   TablesRequest tables;
   BackupRequest backup;
+  QuotaRequest quota;
+  std::optional<std::string> size;
+  std::optional<std::string> files;
+  std::optional<std::string> by;
   std::optional<std::string> snapshot;
   std::string from;
   std::optional<std::string> to;
@@ -39,6 +43,8 @@ struct Arguments {
   bool take_over = false;
   bool settle = false;
   bool dismiss_burst = false;
+  bool once = false;
+  bool environment = false;
 };
 
 // These check the values, and give what is to be run. An error is a mistake in usage. `verb` is

@@ -6,6 +6,7 @@
 #include "fusefs/cli/completion.h"
 #include "fusefs/config/options.h"
 #include "fusefs/config/spelling.h"
+#include "fusefs/daemon/starter.h"
 #include "fusefs/host/terminal.h"
 
 namespace xlfs {
@@ -69,6 +70,7 @@ class Parser {
     add_history_commands();
     add_snapshot_commands();
     add_backup_commands();
+    add_usage_commands();
     add_tables_commands();
   }
 
@@ -82,9 +84,10 @@ class Parser {
   void add_history_commands();
   void add_snapshot_commands();
   void add_backup_commands();
+  void add_usage_commands();
   void add_tables_commands();
   CLI::App* add_site_command(CLI::App& parent, const char* name, const char* summary);
-  CLI::App* add_path_command(const char* name, const char* summary);
+  CLI::App* add_path_command(const char* name, const char* summary, CLI::App* parent = nullptr);
   void add_json_flag(CLI::App* command) {
     command->add_flag("--json", arguments_.manner.json, "Print JSON");
   }
@@ -124,6 +127,12 @@ void Parser::add_daemon_commands() {
   for (CLI::App* command : {run, check}) {
     command->add_option("CONFIG", to.source, "A TOML file")->required();
   }
+
+  CLI::App* restart =
+      app_.add_subcommand("restart", "Run the program and config anew, and keep the mount");
+  restart->add_option("SITE", to.target.site, "A mountpoint, config file or drives")->required();
+  restart->add_flag("--environment", to.environment,
+                    "Give the daemon this command's environment variables");
 
   CLI::App* umount = app_.add_subcommand("umount", "Unmount, and wait until all is stored");
   umount->add_option("MOUNTPOINT", to.mountpoint, "An xlfs mountpoint")->required();
@@ -238,8 +247,8 @@ void Parser::add_parked_commands() {
   add_yes_flag(discard);
 }
 
-CLI::App* Parser::add_path_command(const char* name, const char* summary) {
-  CLI::App* command = app_.add_subcommand(name, summary);
+CLI::App* Parser::add_path_command(const char* name, const char* summary, CLI::App* parent) {
+  CLI::App* command = (parent != nullptr ? *parent : app_).add_subcommand(name, summary);
   command->add_option("PATH", arguments_.path, "A path on a mount; it may have been deleted")
       ->required();
   CLI::Option* site =
@@ -360,6 +369,33 @@ void Parser::add_backup_commands() {
   prune->add_flag("--dry-run", to.dry_run, "Only name the snapshots that would go");
 }
 
+void Parser::add_usage_commands() {
+  Arguments& to = arguments_;
+  CLI::App* top =
+      add_site_command(app_, "top", "Show the busiest users, programs and paths, and slow calls");
+  add_optional(top, "--interval", to.duration, "DURATION",
+               "How long each round watches; by default 2s");
+  top->add_flag("--once", to.once, "End after one round");
+  add_json_flag(top);
+  CLI::App* usage = add_path_command("usage", "Show the space that a directory takes");
+  add_optional(usage, "--by", to.by, "user|group|directory", "Also for each of these");
+  CLI::App* quota =
+      app_.add_subcommand("quota", "Limit directories, users and groups")->require_subcommand(1);
+  CLI::App* set = add_path_command("set", "Set a limit on bytes or files", quota);
+  CLI::App* list = add_path_command("list", "List the quotas above and below a directory", quota);
+  CLI::App* remove = add_path_command("remove", "Take a quota away", quota);
+  for (CLI::App* command : {usage, set, list, remove})
+    command->get_option("PATH")->description("A directory on a mount");
+  for (CLI::App* command : {set, remove}) {
+    CLI::Option* user =
+        add_optional(command, "--user", to.quota.user, "USER", "For what this user owns there");
+    add_optional(command, "--group", to.quota.group, "GROUP", "For what this group has there")
+        ->excludes(user);
+  }
+  add_optional(set, "--size", to.size, "SIZE", "Bytes, old versions included, as 10GiB");
+  add_optional(set, "--files", to.files, "N", "Files and directories");
+}
+
 void Parser::add_tables_commands() {
   Arguments& to = arguments_;
   const auto add_group = [](CLI::App& parent, const char* name, const char* summary) -> CLI::App& {
@@ -404,6 +440,7 @@ std::string Parser::verb() const {
 Result<Command> Parser::parse(std::vector<std::string> words) {
   if (words.empty()) return invalid("no command; see `xlfs --help`");
   const std::string first = words[0];
+  if (first == kStarterWord) return Command(run_new_starter);
   // The words after "complete" are half typed, so they must not be parsed.
   if (first == "complete") {
     return Command([matches = complete(shape_of(app_), std::span(words).subspan(1))] {

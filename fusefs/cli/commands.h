@@ -81,6 +81,17 @@ struct TablesRequest {
   bool preserve_bucket = false;
 };
 
+struct QuotaRequest {
+  // The word after `xlfs quota`.
+  std::string verb;
+  std::string path;
+  // Names or numbers.
+  std::optional<std::string> user;
+  std::optional<std::string> group;
+  std::optional<uint64_t> size_bytes;
+  std::optional<uint64_t> files;
+};
+
 // The flags that several commands share.
 struct Manner {
   bool json = false;
@@ -100,6 +111,13 @@ Result<void> run_sync(SiteClient& site, bool peers,
 Result<void> run_heal(SiteClient& site, bool deep, Manner manner);
 // Unmounts, and waits for the daemon's last flush.
 Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags);
+Result<void> run_restart(const std::string& site, bool passes_environment);
+
+Result<void> run_usage(const Target& target, const std::string& path,
+                       const std::optional<std::string>& by, Manner manner);
+Result<void> run_quota(const Target& target, const QuotaRequest& request, Manner manner);
+Result<void> run_top(const Target& target, std::chrono::milliseconds interval, bool once,
+                     Manner manner);
 
 Result<void> run_peer_add(const Target& target, const NewPeer& peer);
 Result<void> run_peer_set(SiteClient& site, const PeerChange& change);

@@ -74,12 +74,10 @@ void print_scope(const Json& report) {
       format_count(site.at("failure_domains"), "failure domain"),
       ", or file systems, and it survives the loss of ", site.at("failure_domains_to_spare").dump(),
       ". It holds ",
-      usage.is_null()
-          ? not_measured("no scan has ended yet")
-          : concat(format_bytes(usage.at("current_bytes")), " in ",
-                   format_count(usage.at("objects"), "object"), " and ",
-                   format_bytes(usage.at("noncurrent_bytes")), " in old versions, as counted at ",
-                   to_the_second(usage.at("counted_at"))),
+      usage.is_null() ? not_measured("it is still being counted")
+                      : concat(format_bytes(usage.at("current_bytes")), " in ",
+                               format_count(usage.at("objects"), "object"), " and ",
+                               format_bytes(usage.at("noncurrent_bytes")), " in old versions"),
       "."));
   for (const Json& problem : site.at("drive_problems"))
     print_block(concat("**Now: ", literal(text(problem)), ".**"));

@@ -45,17 +45,21 @@ Result<SiteClient> SiteClient::connect(const Target& target) {
     return SiteClient(std::move(endpoint),
                       XLFS_TRY(root_credentials(target.credentials_file, "a URL")));
   }
+  return SiteClient(XLFS_TRY(find_daemon(site)));
+}
+
+Result<ControlSocket> find_daemon(const std::string& site) {
   const std::string path = XLFS_TRY(resolve_path(site));
   const MountEntry mount = XLFS_TRY(mount_holding(path));
   std::error_code ignored;
   if (mount.is_xlfs && (path == mount.mountpoint || std::filesystem::is_directory(path, ignored))) {
-    return SiteClient(XLFS_TRY(find_control_socket(mount)));
+    return find_control_socket(mount);
   }
   const SiteConfig config = XLFS_TRY(load_source(site));
   if (!config.urls.empty() && !config.mountpoint.empty() && config.mountpoint != path) {
-    return connect({.site = config.mountpoint});
+    return find_daemon(config.mountpoint);
   }
-  return SiteClient(XLFS_TRY(find_control_socket(config.drives)));
+  return find_control_socket(config.drives);
 }
 
 bool SiteClient::is_ordinary_user() const {

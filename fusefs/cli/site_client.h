@@ -48,6 +48,9 @@ class SiteClient {
   std::unique_ptr<SignedClient> client_;
 };
 
+// The daemon of a SITE that is not a URL.
+Result<ControlSocket> find_daemon(const std::string& site);
+
 // Has a person confirm `question`, unless --yes was given. `command` is named if nobody can be
 // asked.
 Result<void> ask(Manner manner, std::string_view command, std::string_view question);

@@ -5,7 +5,9 @@
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_screen.h"
+#include "fusefs/config/options.h"
 #include "fusefs/config/quantities.h"
+#include "fusefs/host/environment.h"
 #include "fusefs/host/terminal.h"
 
 namespace xlfs {
@@ -78,6 +80,18 @@ Result<void> run_heal(SiteClient& site, bool deep, Manner manner) {
                  " could not be healed; `xlfs status` says why");
   }
   return {};
+}
+
+Result<void> run_restart(const std::string& site, bool passes_environment) {
+  if (is_url(site))
+    return invalid(
+        "a daemon is restarted on its own host; give SITE as a mountpoint, config file or drives");
+  const ControlSocket control = XLFS_TRY(find_daemon(site));
+  if (geteuid() != 0 && geteuid() != control.owner)
+    return Error(ErrorCode::kAccessDenied, "only root or its owner may restart ", site);
+  const ProgressLine progress([] { return "Restarting"; });
+  return request_restart(control,
+                         passes_environment ? whole_environment() : std::vector<std::string>());
 }
 
 Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags) {

@@ -55,7 +55,7 @@ uint64_t old_bytes_of(const Json& bucket) {
 
 void add_usage_rows(ScreenRows& rows, const Json& status) {
   const Json& usage = status.at("usage");
-  if (usage.is_null()) return rows.push_back({"Data:", "not counted until the first scan ends"});
+  if (usage.is_null()) return rows.push_back({"Data:", "still being counted"});
   std::vector<Json> buckets = usage.at("buckets");
   const auto sum = [&buckets](const char* field) {
     uint64_t total = 0;
@@ -63,8 +63,7 @@ void add_usage_rows(ScreenRows& rows, const Json& status) {
     return total;
   };
   rows.push_back({"Data:", concat(format_bytes(sum("current_bytes")), " in ",
-                                  format_count(sum("objects"), "object"), ", counted ",
-                                  describe_age(status, usage.at("counted_at")), " ago")});
+                                  format_count(sum("objects"), "object"))});
   std::string old = concat(format_bytes(sum("total_bytes") - sum("current_bytes")), " in ",
                            format_count(sum("versions") - sum("objects"), "old version"));
   std::erase_if(buckets, [](const Json& bucket) { return old_bytes_of(bucket) == 0; });

@@ -146,6 +146,7 @@ std::span<const Setting> all_settings() {
   using enum OptionScope;
   static const std::vector<Setting> kSettings = {
       {"addressing", kUrls, set_addressing},
+      {"audit_log", kAll, set_path<&SiteConfig::audit_log>},
       {"bucket", kAll, set_bucket},
       {"ca_file", kUrls, set_path<&SiteConfig::ca_file>},
       {"cache_dir", kAll, set_path<&SiteConfig::cache_dir>},

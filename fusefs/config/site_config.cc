@@ -62,7 +62,8 @@ Result<void> check_own_paths(const SiteConfig& config) {
   std::vector<std::pair<std::string_view, std::string>> paths = {{"mountpoint", config.mountpoint},
                                                                  {"cache_dir", config.cache_dir},
                                                                  {"state_dir", config.state_dir},
-                                                                 {"log_file", config.log_file}};
+                                                                 {"log_file", config.log_file},
+                                                                 {"audit_log", config.audit_log}};
   for (const auto& [name, path] : paths) {
     for (const std::string& drive : config.drives) {
       if (!is_within(path, drive)) continue;
@@ -128,6 +129,10 @@ Result<SiteConfig> load_config(const DaemonRequest& request) {
   if (request.kind == DaemonRequest::Kind::kMount && request.mountpoint.empty()) {
     return invalid("MOUNTPOINT is empty");
   }
+  // A pipe would hold the daemon up, and a path that is gone could pass for a drive.
+  if (std::error_code ignored;
+      request.rereads_file && !fs::is_regular_file(request.source, ignored))
+    return invalid(request.source, " is gone, or is not a regular file");
   const bool is_service = request.kind == DaemonRequest::Kind::kService;
   SiteConfig config =
       XLFS_TRY(is_service ? load_file(request.source) : load_source(request.source));

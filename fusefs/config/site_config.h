@@ -47,6 +47,7 @@ struct SiteConfig {
   mode_t umask = 022;
   Logger::Level log_level = Logger::Level::kInfo;
   std::string log_file;
+  std::string audit_log;
   // How long a call waits for a store that is out of reach, and an fsync for such a strict peer.
   std::chrono::milliseconds outage_wait = 60s;
   // The switches that are on, of: allow_other, dev, inode32, noatime, noexec, ro, suid and sync.
@@ -120,6 +121,8 @@ struct DaemonRequest {
   std::string directory;
   // mount(8) counts a line of fstab as mounted only if the mount table spells the source the same.
   bool show_source_as_given = false;
+  // The source was a config file when the daemon started.
+  bool rereads_file = false;
 };
 
 // Loads the source, applies the options, and checks that they fit each other and the source.

@@ -3,10 +3,16 @@
 #include "fusefs/config/site_config.h"
 
 // A daemon runs one RunningSource: a Site on drives, or a mount of a remote store. It first makes
-// every check that it can in the caller's process and working directory (preflight.h), so that
-// mistakes are reported there. No thread starts until after the fork. The daemon then starts the
-// source, tells its parent or systemd, and waits for a signal or an unmount. SIGHUP reloads the
-// config file. A stop settles all changes, and its outcome reaches whoever waits in `xlfs umount`.
+// every check that it can in the caller's process and working directory (launch.h), so that
+// mistakes are reported there. It then is three processes, each the parent of the next:
+//
+// - The *keeper* (keeper.h) holds the mount and the sockets, and lasts as long as the daemon.
+// - The *starter* (starter.h) holds the program and config that were last read.
+// - The *serving process* (server.h) does all the work, and is the only one with threads.
+//
+// When the serving process ends unasked, the keeper has the starter fork another, which takes over.
+// A restart replaces the starter too. A stop settles all changes, and its outcome reaches whoever
+// waits in `xlfs umount`.
 namespace xlfs {
 
 // Runs a source until it is unmounted or gets SIGTERM or SIGINT. With `detach` a child process does

@@ -45,6 +45,7 @@ Result<void> check_formatted(const SiteConfig& config) {
 Result<void> check_own_files(const SiteConfig& config) {
   XLFS_TRY(check_writable(config.cache_dir, "cache_dir", true));
   XLFS_TRY(check_writable(config.state_dir, "state_dir", true));
+  XLFS_TRY(check_writable(config.audit_log, "audit_log", false));
   return check_writable(config.log_file, "log_file", false);
 }
 
@@ -59,17 +60,14 @@ std::vector<std::string> exposed_secrets(const SiteConfig& config) {
   return warnings;
 }
 
-Result<SourceStarter> prepare_site(SiteConfig config) {
+Result<SourceMaker> prepare_site(SiteConfig config, bool is_restart) {
+  if (is_restart && !DriveRegister(config).finds_site())
+    return invalid(config.drives.front(), " holds no site, nor does any other drive");
   XLFS_TRY(check_formatted(config));
   XLFS_TRY(check_no_minio_serves(config.drives));
   XLFS_TRY(load_protection(config));
-  const auto service_options = std::make_shared<ServiceOptions>();
-  service_options->root = config.root;
-  if (!config.listen.empty())
-    service_options->listener = XLFS_TRY(http::Listener::bind_tcp(config.listen));
-  return SourceStarter([config, service_options](const Logger& logger) {
-    return Site::start(config, std::move(*service_options), logger);
-  });
+  return SourceMaker(
+      [config](const ServerParts& parts) { return std::make_unique<Site>(config, parts); });
 }
 
 }  // namespace xlfs

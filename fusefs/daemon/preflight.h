@@ -10,8 +10,8 @@ Result<void> check_own_files(const SiteConfig& config);
 // One line for each file of secrets that any user may read.
 std::vector<std::string> exposed_secrets(const SiteConfig& config);
 
-// For drives: checks them, reads the credentials and the master key, and binds the port. It runs
-// before the daemon forks, in the caller's working directory.
-Result<SourceStarter> prepare_site(SiteConfig config);
+// For drives: checks them, and reads the credentials and the master key. It runs in the caller's
+// working directory.
+Result<SourceMaker> prepare_site(SiteConfig config, bool is_restart);
 
 }  // namespace xlfs

@@ -10,7 +10,6 @@
 #include "fusefs/config/config_file.h"
 #include "fusefs/host/control_socket.h"
 #include "fusefs/host/environment.h"
-#include "fusefs/host/mountpoint.h"
 #include "peersync/http/syntax.h"
 #include "peersync/http/tls.h"
 
@@ -46,40 +45,50 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
 
 class RemoteMount final : public RunningSource {
  public:
-  RemoteMount(SiteConfig config, const Logger& logger)
-      : config_(std::move(config)), logger_(logger) {}
+  // Without a state_dir, the mount takes a directory below `states`.
+  RemoteMount(SiteConfig config, remote::StoreOptions options, std::string states,
+              const ServerParts& parts)
+      : config_(std::move(config)),
+        options_(std::move(options)),
+        states_(std::move(states)),
+        keeper_(parts.keeper),
+        activity_(parts.activity),
+        logger_(parts.logger) {}
 
   ~RemoteMount() override {
     if (!state_) return;
     if (const Result<void> stopped = stop({}); !stopped) logger_.error(stopped.error().message);
   }
 
-  // Without a state_dir, the mount takes a directory below `states`.
-  Result<void> start(remote::StoreOptions options, const std::string& states) {
+  Result<void> start() override {
     if (!config_.certs_dir.empty()) {
       XLFS_TRY(http::use_certificates(config_.certs_dir, nullptr, logger_));
     }
-    if (XLFS_TRY(remote::RemoteStore::check_access(options, clock_, logger_))) {
+    // After a crash the store is taken to be the same, so that an outage does not end the mount.
+    if (!keeper_.follows_crash() &&
+        XLFS_TRY(remote::RemoteStore::check_access(options_, clock_, logger_))) {
       // A mistyped name must not pass for lost data.
       warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
     }
     remote::StoreName name{.bucket = config_.bucket};
-    for (const http::Endpoint& endpoint : options.client.endpoints) {
+    for (const http::Endpoint& endpoint : options_.client.endpoints) {
       name.urls.push_back(to_lower(endpoint.url));
     }
-    state_ = XLFS_TRY(config_.state_dir.empty()
-                          ? remote::StateDirectory::open_below(states, name, logger_)
-                          : remote::StateDirectory::open(config_.state_dir, name, logger_));
+    const std::string state_dir =
+        keeper_.is_takeover() ? keeper_.memory().fact("state_dir") : config_.state_dir;
+    state_ = XLFS_TRY(state_dir.empty() ? remote::StateDirectory::open_below(states_, name, logger_)
+                                        : remote::StateDirectory::open(state_dir, name, logger_));
+    keeper_.memory().set_fact("state_dir", state_->path());
     cache_.emplace(config_.cache_dir, config_.cache_size_bytes, logger_);
-    store_ =
-        XLFS_TRY(remote::RemoteStore::open(std::move(options), *state_, *cache_, clock_, logger_));
+    store_ = XLFS_TRY(remote::RemoteStore::open(options_, *state_, *cache_, clock_, logger_));
     XLFS_TRY(open_volume());
     if (config_.switches.contains("inode32")) {
       const std::string& directory = cache_->directory();
       inodes_.emplace(directory.empty() ? "" : directory + "/inodes.sqlite", logger_);
     }
-    mount_ =
-        XLFS_TRY(mount_files(volume_->files(), inodes_ ? &*inodes_ : nullptr, config_, logger_));
+    mount_ = XLFS_TRY(
+        keeper_.mount(config_, volume_->files(),
+                      {.inode32 = inodes_ ? &*inodes_ : nullptr, .activity = &activity_}, logger_));
     if (const std::string error = volume_->status().settle_error; !error.empty()) {
       warnings_.push_back(concat("changes from the last run are still unsent: ", error));
     }
@@ -89,12 +98,22 @@ class RemoteMount final : public RunningSource {
   int unmounted_fd() const override { return mount_->ended_fd(); }
   std::vector<std::string> start_warnings() override { return warnings_; }
   Result<void> probe() override { return mount_->check_alive(); }
-  bool reload(std::string_view, const SiteConfig&) override { return false; }
+
+  void hand_over(const std::function<void()>& on_pause) override {
+    control_->drain(steady_now() + kHandOverPatience);
+    volume_->prepare_hand_over(steady_now() + kHandOverPatience);
+    on_pause();
+    mount_->hand_over();
+    state_->drive().announce_closing();
+  }
 
   Result<void> stop(const StopProgress& /*progress*/) override {
     state_->drive().announce_closing();
     if (routes_) routes_->refuse_further_calls();
-    mount_.reset();
+    {
+      const std::lock_guard lock(mount_mutex_);
+      mount_.reset();
+    }
     control_.reset();
     routes_.reset();
     const bool was_open = volume_ != nullptr;
@@ -121,7 +140,8 @@ class RemoteMount final : public RunningSource {
                           .uid = config_.uid.value_or(geteuid()),
                           .gid = config_.gid.value_or(getegid()),
                           .umask = config_.umask,
-                          .fsync_stores = config_.fsync_stores};
+                          .fsync_stores = config_.fsync_stores,
+                          .memory = &keeper_.memory()};
     // The journal grows to a few times this bound, and must fit in what the disk holds in reserve.
     options.max_unsettled_bytes = std::clamp(XLFS_TRY(store_->state_space()).total_bytes / 64,
                                              2 * kMiB, options.max_unsettled_bytes);
@@ -130,12 +150,16 @@ class RemoteMount final : public RunningSource {
   }
 
   Result<void> serve() {
-    const std::string name =
-        new_control_name(config_.urls, XLFS_TRY(mount_holding(config_.mountpoint)).device);
-    exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
-    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_});
+    KeeperLink::Control control = XLFS_TRY(keeper_.open_control(config_.urls));
+    exit_announcer_ = std::move(control.announcer);
+    const auto slow_calls = [this](std::chrono::nanoseconds time) {
+      const std::lock_guard lock(mount_mutex_);
+      return mount_ ? mount_->calls_slower_than(time) : std::vector<Act>();
+    };
+    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_, slow_calls,
+                                activity_, keeper_.record()});
     control_ = http::Server::start(
-        XLFS_TRY(http::Listener::bind_local(name)),
+        std::move(control.listener),
         [this](http::Request& request) { return routes_->handle(request); }, logger_);
     logger_.info(config_.source, " is mounted at ", config_.mountpoint, ", with its journal in ",
                  state_->path());
@@ -143,6 +167,10 @@ class RemoteMount final : public RunningSource {
   }
 
   const SiteConfig config_;
+  const remote::StoreOptions options_;
+  const std::string states_;
+  KeeperLink& keeper_;
+  Activity& activity_;
   const Logger& logger_;
   const Clock clock_{};
   std::vector<std::string> warnings_;
@@ -153,6 +181,8 @@ class RemoteMount final : public RunningSource {
   std::unique_ptr<remote::RemoteStore> store_;
   std::optional<InodeCache> inodes_;
   std::unique_ptr<Volume> volume_;
+  // Held while the mount is taken away, and while `xlfs top` reads it.
+  std::mutex mount_mutex_;
   std::unique_ptr<Mount> mount_;
   std::optional<RemoteRoutes> routes_;
   std::unique_ptr<http::Server> control_;
@@ -175,7 +205,7 @@ Result<RemoteDirectories> remote_directories(const SiteConfig& config) {
   return chosen;
 }
 
-Result<SourceStarter> prepare_remote_mount(SiteConfig config) {
+Result<SourceMaker> prepare_remote_mount(SiteConfig config) {
   const remote::StoreOptions options = XLFS_TRY(store_options_of(config));
   const std::string& bundle =
       config.ca_file.empty() ? options.client.profile.ca_bundle : config.ca_file;
@@ -183,11 +213,8 @@ Result<SourceStarter> prepare_remote_mount(SiteConfig config) {
 
   const RemoteDirectories directories = XLFS_TRY(remote_directories(config));
   config.cache_dir = directories.cache;
-  return SourceStarter([config, options, states = directories.states](
-                           const Logger& logger) -> Result<std::unique_ptr<RunningSource>> {
-    auto mount = std::make_unique<RemoteMount>(config, logger);
-    XLFS_TRY(mount->start(options, states));
-    return mount;
+  return SourceMaker([config, options, states = directories.states](const ServerParts& parts) {
+    return std::make_unique<RemoteMount>(config, options, states, parts);
   });
 }
 

@@ -15,6 +15,6 @@ struct RemoteDirectories {
 Result<RemoteDirectories> remote_directories(const SiteConfig& config);
 
 // For URLs, what prepare_site() is for drives: it reads the credentials, and starts no thread.
-Result<SourceStarter> prepare_remote_mount(SiteConfig config);
+Result<SourceMaker> prepare_remote_mount(SiteConfig config);
 
 }  // namespace xlfs

@@ -3,7 +3,9 @@
 #include <functional>
 #include <memory>
 
+#include "fusefs/admin/activity.h"
 #include "fusefs/config/site_config.h"
+#include "fusefs/daemon/keeper_link.h"
 
 namespace xlfs {
 
@@ -13,6 +15,10 @@ class RunningSource {
  public:
   virtual ~RunningSource() = default;
 
+  // If a takeover fails, the process must exit without destroying the source, which would end the
+  // mount.
+  virtual Result<void> start() = 0;
+
   // A descriptor that becomes readable when someone has unmounted the source. -1 if it has no
   // mount.
   virtual int unmounted_fd() const = 0;
@@ -21,15 +27,27 @@ class RunningSource {
   // Fails, or does not return, if only a restart would help. A store or a peer that is slow, full
   // or away is no such case. Called from the watchdog's thread, never during or after stop().
   virtual Result<void> probe() = 0;
-  // Applies a change to the config file's `key`. Gives false if that takes a restart.
-  virtual bool reload(std::string_view key, const SiteConfig& changed) = 0;
+  // Leaves the mount and the sockets to the next serving process. This one must then exit without
+  // destroying the source. All of this only saves time and broken connections: exiting at any point
+  // loses nothing. `on_pause` is called when calls begin to wait.
+  virtual void hand_over(const std::function<void()>& on_pause) = 0;
   // Ends every part and flushes. Success means that the store holds everything. If that takes long,
   // `progress` is told now and then what is left, unless it is empty.
   using StopProgress = std::function<void(const std::string& status)>;
   virtual Result<void> stop(const StopProgress& progress) = 0;
 };
 
-// Called once, in the daemon, whose working directory is /. The logger outlives what it starts.
-using SourceStarter = std::function<Result<std::unique_ptr<RunningSource>>(const Logger&)>;
+// What a serving process gives its source. They outlive it.
+struct ServerParts {
+  KeeperLink& keeper;
+  Activity& activity;
+  const Logger& logger;
+};
+
+// Called once in each serving process, whose working directory is /.
+using SourceMaker = std::function<std::unique_ptr<RunningSource>(const ServerParts&)>;
+
+// How long a hand-over waits for the S3 requests in progress, and for the journal's compaction.
+constexpr std::chrono::seconds kHandOverPatience(3);
 
 }  // namespace xlfs

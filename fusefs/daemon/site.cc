@@ -6,11 +6,11 @@
 
 #include "fusefs/admin/site_metrics.h"
 #include "fusefs/host/environment.h"
-#include "fusefs/host/mountpoint.h"
 #include "fusefs/settle/rescue.h"
 #include "peersync/admin/administration.h"
 #include "peersync/bucket/features.h"
 #include "peersync/failover/conflicts.h"
+#include "peersync/gateway/gateway.h"
 #include "peersync/http/tls.h"
 
 namespace xlfs {
@@ -21,16 +21,14 @@ constexpr std::chrono::seconds kFoldReportPeriod(2);
 
 }  // namespace
 
-Result<std::unique_ptr<RunningSource>> Site::start(SiteConfig config,
-                                                   ServiceOptions service_options,
-                                                   const Logger& logger) {
-  std::unique_ptr<Site> site(new Site(std::move(config), logger));
-  XLFS_TRY(site->open_storage(std::move(service_options)));
-  XLFS_TRY(site->prepare_scanner());
-  site->service_->replicator().ask_for_term();
-  XLFS_TRY(site->mount_and_serve());
-  site->scanner_->start();
-  return site;
+Result<void> Site::start() {
+  XLFS_TRY(open_storage());
+  XLFS_TRY(prepare_scanner());
+  // A site that has only changed its serving process was never away.
+  if (!keeper_.is_takeover()) service_->replicator().ask_for_term();
+  XLFS_TRY(mount_and_serve());
+  scanner_->start();
+  return {};
 }
 
 Site::~Site() {
@@ -38,7 +36,9 @@ Site::~Site() {
   if (const Result<void> stopped = stop({}); !stopped) logger_.error(stopped.error().message);
 }
 
-Result<void> Site::open_storage(ServiceOptions service_options) {
+Result<void> Site::open_storage() {
+  ServiceOptions service_options{config_.root};
+  service_options.listener = XLFS_TRY(keeper_.listen(config_.listen));
   if (!config_.certs_dir.empty()) {
     XLFS_TRY(http::use_certificates(config_.certs_dir,
                                     service_options.listener ? &*service_options.listener : nullptr,
@@ -63,6 +63,8 @@ Result<void> Site::open_storage(ServiceOptions service_options) {
                                     return register_.check_may_fill(drive);
                                   }};
   store_ = XLFS_TRY(LocalStore::open_directories(config_.drives, options, clock_, logger_));
+  XLFS_TRY(keeper_.check_same("site", store_->deployment_id().str()));
+  if (!config_.mountpoint.empty()) shown_changes_.emplace(*store_, keeper_.memory());
   if (const Result<void> noted = register_.record(); !noted)
     troubles_.push_back(noted.error().message);
 
@@ -102,7 +104,10 @@ Result<void> Site::open_storage(ServiceOptions service_options) {
                                    .inode_index = inodes_.get(),
                                    .peers = &service_->replicator(),
                                    .site = deployment,
-                                   .history = history},
+                                   .history = history,
+                                   .memory = &keeper_.memory(),
+                                   .usage = &store_->usage(),
+                                   .bucket_quota = std::bind_front(&Site::bucket_quota, this)},
                                   clock_, logger_));
   return {};
 }
@@ -123,7 +128,6 @@ Result<void> Site::make_root_bucket() {
 Result<void> Site::prepare_scanner() {
   healer_ = std::make_unique<HealVisitor>(*store_, logger_);
   if (!config_.read_only()) expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_);
-  usage_ = std::make_unique<UsageVisitor>(*store_, clock_, logger_);
 
   scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
   scanner_->add_visitor(*healer_);
@@ -131,30 +135,41 @@ Result<void> Site::prepare_scanner() {
   scanner_->add_visitor(service_->replicator());
   scanner_->add_visitor(service_->buckets().lifecycle_visitor());
   scanner_->add_visitor(service_->conflicts());
-  scanner_->add_visitor(*usage_);
+
   scanner_->add_visitor(*inodes_);
   inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
-  service_->administration().set_object_counter([this] { return usage_->object_count(); });
-  return service_->config().add(scanner_subsystem(*scanner_, usual_scan_speed_));
+
+  return service_->config().add(scanner_subsystem(*scanner_, config_.scanner_speed));
 }
 
 Result<void> Site::mount_and_serve() {
-  std::string device;
   if (!config_.mountpoint.empty()) {
-    mount_ = XLFS_TRY(mount_files(volume_->files(), inodes_.get(), config_, logger_));
-    device = XLFS_TRY(mount_holding(config_.mountpoint)).device;
+    const MountOptions options{
+        .inode32 = config_.switches.contains("inode32") ? inodes_.get() : nullptr,
+        .activity = &activity_,
+        .before_serving = [this] { shown_changes_->start(*volume_); }};
+    mount_ = XLFS_TRY(keeper_.mount(config_, volume_->files(), options, logger_));
   }
-  const std::string name = new_control_name(config_.drives, device);
-  exit_announcer_ = XLFS_TRY(ExitAnnouncer::open(name));
-  auto control = XLFS_TRY(http::Listener::bind_local(name));
+  KeeperLink::Control control = XLFS_TRY(keeper_.open_control(config_.drives));
+  exit_announcer_ = std::move(control.announcer);
+  const auto slow_calls = [this](std::chrono::nanoseconds time) {
+    const std::lock_guard lock(mount_mutex_);
+    return mount_ ? mount_->calls_slower_than(time) : std::vector<Act>();
+  };
 
   safeguards_ = std::make_unique<Safeguards>(
       Safeguards::Wiring{config_, *store_, *index_, *volume_, service_->replicator(), clock_,
                          logger_, events_.entries().started_at, events_.began()});
-  const SiteParts parts{
-      config_,   clock_,       *store_, *inodes_,  *volume_,
-      *service_, *scanner_,    *usage_, *healer_,  *tables_,
-      events_,   *safeguards_, logger_, troubles_, [this] { return fuse_latencies(); }};
+  const SiteParts parts{config_,          clock_,
+                        *store_,          *inodes_,
+                        *volume_,         *service_,
+                        *scanner_,        *healer_,
+                        *tables_,         events_,
+                        *safeguards_,     logger_,
+                        troubles_,        [this] { return fuse_latencies(); },
+                        slow_calls,       activity_,
+                        keeper_.record(), quota_edits_};
+  service_->gateway().report_to(activity_);
   routes_ = std::make_unique<AdminRoutes>(parts);
   XLFS_TRY(serve_metrics(parts));
   const auto cut = [this] {
@@ -164,7 +179,7 @@ Result<void> Site::mount_and_serve() {
   tables_->start(volume_->fence());
   events_.note_start();
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
-  service_->serve_local(std::move(control));
+  service_->serve_local(std::move(control.listener));
   safeguards_->start();
   logger_.info("site ", store_->deployment_id().str(), " is up",
                config_.mountpoint.empty() ? "" : ", mounted at ", config_.mountpoint,
@@ -191,13 +206,12 @@ Result<void> Site::probe() {
   return {};
 }
 
-bool Site::reload(std::string_view key, const SiteConfig& changed) {
-  if (key != "scanner_speed") return false;
-  const auto views = service_->config().view("scanner");
-  if (!views) return false;
-  usual_scan_speed_ = changed.scanner_speed;
-  views->front().subsystem.apply(views->front().in_force);
-  return true;
+std::optional<QuotaUse> Site::bucket_quota(std::string_view bucket) {
+  const uint64_t limit = service_->buckets().quota_bytes(bucket);
+  if (limit == 0) return std::nullopt;
+  return QuotaUse{{concat(bucket, '/')},
+                  {.bytes = limit},
+                  {.bytes = static_cast<int64_t>(store_->used_bytes(bucket))}};
 }
 
 FuseLatencies Site::fuse_latencies() {
@@ -228,10 +242,7 @@ void Site::fold_patches(const StopProgress& progress) {
                "; to fold them, fix this and stop the site again: ", folded.error().message);
 }
 
-Result<void> Site::stop(const StopProgress& progress) {
-  if (routes_) routes_->refuse_further_calls();
-  store_->announce_closing();
-  end_mount();
+void Site::stop_services() {
   if (tables_) tables_->interrupt();
   if (safeguards_) safeguards_->stop();
   if (service_) service_->stop();
@@ -239,13 +250,33 @@ Result<void> Site::stop(const StopProgress& progress) {
   if (tables_) tables_->stop();
   if (inodes_) inodes_->on_incomplete({});
   if (scanner_) scanner_->stop();
+}
+
+void Site::hand_over(const std::function<void()>& on_pause) {
+  service_->drain(steady_now() + kHandOverPatience);
+  volume_->prepare_hand_over(steady_now() + kHandOverPatience);
+  // What is not flushed now, the next process would have to do again while calls wait.
+  std::ignore = store_->flush();
+  on_pause();
+  if (mount_) mount_->hand_over();
+  store_->announce_closing();
+  inodes_->save();
+  stop_services();
+}
+
+Result<void> Site::stop(const StopProgress& progress) {
+  if (routes_) routes_->refuse_further_calls();
+  store_->announce_closing();
+  end_mount();
+  shown_changes_.reset();
+  stop_services();
   versioning_.reset();
 
   Result<void> outcome = volume_ ? volume_->close() : Result<void>();
   scanner_.reset();
   expiry_.reset();
   healer_.reset();
-  usage_.reset();
+
   routes_.reset();
   volume_.reset();
   service_.reset();

@@ -7,11 +7,11 @@
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
-#include "engine/scan/usage.h"
 #include "fusefs/admin/admin_routes.h"
 #include "fusefs/admin/status_report.h"
 #include "fusefs/cache/inode_cache.h"
 #include "fusefs/daemon/running_source.h"
+#include "fusefs/daemon/shown_changes.h"
 #include "fusefs/history/versioning_keeper.h"
 #include "fusefs/host/control_socket.h"
 #include "fusefs/host/drive_register.h"
@@ -24,30 +24,35 @@ namespace xlfs {
 // A running site: all its parts, wired together. For one thread.
 class Site final : public RunningSource {
  public:
-  // `service_options` has any listener and root's credentials. The logger must outlive the site.
-  static Result<std::unique_ptr<RunningSource>> start(SiteConfig config,
-                                                      ServiceOptions service_options,
-                                                      const Logger& logger);
+  Site(SiteConfig config, const ServerParts& parts)
+      : config_(std::move(config)),
+        keeper_(parts.keeper),
+        activity_(parts.activity),
+        logger_(parts.logger) {}
   ~Site() override;
+
+  Result<void> start() override;
 
   int unmounted_fd() const override { return mount_ ? mount_->ended_fd() : -1; }
   std::vector<std::string> start_warnings() override;
   Result<void> probe() override;
-  bool reload(std::string_view key, const SiteConfig& changed) override;
+  void hand_over(const std::function<void()>& on_pause) override;
   Result<void> stop(const StopProgress& progress) override;
 
  private:
-  Site(SiteConfig config, const Logger& logger) : config_(std::move(config)), logger_(logger) {}
-
-  Result<void> open_storage(ServiceOptions service_options);
+  Result<void> open_storage();
   Result<void> make_root_bucket();
   Result<void> prepare_scanner();
   Result<void> mount_and_serve();
   FuseLatencies fuse_latencies();
+  std::optional<QuotaUse> bucket_quota(std::string_view bucket);
   void fold_patches(const StopProgress& progress);
   void end_mount();
+  void stop_services();
 
   const SiteConfig config_;
+  KeeperLink& keeper_;
+  Activity& activity_;
   const Logger& logger_;
   const Clock clock_{};
   SiteEvents events_{clock_.now()};
@@ -55,7 +60,7 @@ class Site final : public RunningSource {
   bool is_new_ = false;
   // What went wrong at the start and needs a person. It is reported until the next start.
   std::vector<std::string> troubles_;
-  std::atomic<ScanSpeed> usual_scan_speed_ = config_.scanner_speed;
+  std::mutex quota_edits_;
 
   std::optional<ExitAnnouncer> exit_announcer_;
   std::unique_ptr<LocalStore> store_;
@@ -65,7 +70,7 @@ class Site final : public RunningSource {
   std::unique_ptr<Tables> tables_;
   std::unique_ptr<VersioningKeeper> versioning_;
   std::unique_ptr<Volume> volume_;
-  std::unique_ptr<UsageVisitor> usage_;
+  std::optional<ShownChanges> shown_changes_;
   std::unique_ptr<HealVisitor> healer_;
   std::unique_ptr<ScanVisitor> expiry_;
   std::unique_ptr<Scanner> scanner_;

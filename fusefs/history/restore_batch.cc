@@ -115,6 +115,9 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
     link_records_[inode].merge(links.then);
     link_records_[inode].merge(links.now);
   }
+  if (inode == inode_at(bucket_, key, then) &&
+      XLFS_TRY(is_counted_elsewhere(inode, key, then, links)))
+    set_value(put.system, keys::kExtraName, "1");
   put.system.emplace(keys::kInode, concat(static_cast<uint64_t>(inode)));
   // Leases do not exclude each other, so S3 or a peer may have written since `now` was read.
   put.precondition = [stamp = now.stamp, path = concat(bucket_, '/', key)](
@@ -124,6 +127,24 @@ Result<void> RestoreBatch::put_back(const std::string& key, const ObjectVersion&
   };
   batch_.operations.emplace_back(std::move(put));
   return {};
+}
+
+// Whether another name of the file will count toward the usage once the restore is over.
+Result<bool> RestoreBatch::is_counted_elsewhere(InodeNumber inode, const std::string& key,
+                                                const ObjectVersion& then, const Links& links) {
+  if (!links.then.contains(key)) return false;
+
+  bool has_other_names = false;
+  for (const std::string& name : links.now) {
+    const auto held = store_.stat(bucket_, name);
+    if (!held && !held.is(ErrorCode::kNotFound, ErrorCode::kInvalidName)) return held.error();
+    if (name == key || !held || held->delete_marker || inode_at(bucket_, name, *held) != inode)
+      continue;
+    if (!held->system.contains(keys::kExtraName)) return true;
+    has_other_names = true;
+  }
+  // If the file is gone altogether, its names come back as they were.
+  return !has_other_names && moment_ && then.system.contains(keys::kExtraName);
 }
 
 Result<RestoreBatch::Links> RestoreBatch::links_of(InodeNumber inode, const std::string& key) {

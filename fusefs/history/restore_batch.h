@@ -44,6 +44,8 @@ class RestoreBatch {
     Names now;
   };
 
+  Result<bool> is_counted_elsewhere(InodeNumber inode, const std::string& key,
+                                    const ObjectVersion& then, const Links& links);
   Result<Links> links_of(InodeNumber inode, const std::string& key);
   Result<Names> names_in_record(InodeNumber inode, const ObjectVersion* version);
   Result<bool> may_keep(InodeNumber inode, const std::string& key, const ObjectVersion& then,

@@ -99,8 +99,11 @@ class TreeCopy {
       put.bucket = bucket_;
       put.key = key;
       set_value(put.system, keys::kInode, concat(static_cast<uint64_t>(inode)));
+      if (links_.contains(inode) && links_[inode].size() > 1) {
+        linked.insert(inode);
+        set_value(put.system, keys::kExtraName, "1");
+      }
       batch.operations.emplace_back(std::move(put));
-      if (links_.contains(inode) && links_[inode].size() > 1) linked.insert(inode);
     }
     for (const InodeNumber inode : linked)
       batch.operations.emplace_back(

@@ -17,9 +17,11 @@ namespace xlfs {
 namespace {
 
 constexpr std::string_view kNamePrefix = "xlfs/1/";
-constexpr std::string_view kExitSuffix = "/exit";
+
 constexpr std::string_view kCleanExit = "ok";
 constexpr std::string_view kFailedExit = "error ";
+// Ends a request to restart, so that one which was cut short is not taken.
+constexpr std::string_view kRestartWord = "restart";
 
 enum NameField : size_t { kDrivesField = 2, kDeviceField = 3, kFieldCount = 5 };
 
@@ -48,6 +50,20 @@ Descriptor connect_if_trusted(std::string_view name, uid_t owner) {
     return Descriptor();
   }
   return client;
+}
+
+void send_outcome(const Descriptor& socket, const Result<void>& outcome) {
+  const std::string message =
+      outcome ? std::string(kCleanExit) : concat(kFailedExit, outcome.error().message);
+  send(socket.get(), message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+Result<void> read_outcome(const Descriptor& socket, std::string_view if_none) {
+  const std::string message = socket.read_to_end();
+  if (message == kCleanExit) return {};
+  if (message.starts_with(kFailedExit))
+    return Error(ErrorCode::kIo, message.substr(kFailedExit.size()));
+  return Error(ErrorCode::kUnavailable, if_none);
 }
 
 Result<ControlSocket> find(NameField field, std::string_view wanted, uid_t owner,
@@ -98,22 +114,17 @@ Result<ControlSocket> find_control_socket(const std::vector<std::string>& drives
                      "; name a mountpoint, or start the site with `xlfs mount` or `xlfs serve`"));
 }
 
-Result<ExitAnnouncer> ExitAnnouncer::open(const std::string& control_name) {
-  auto listener = XLFS_TRY(http::Listener::bind_local(concat(control_name, kExitSuffix)));
-  if (fcntl(listener.descriptor(), F_SETFL, O_NONBLOCK) != 0) {
-    return system_error(errno, "cannot set up the control socket");
-  }
-  return ExitAnnouncer(std::move(listener));
+bool is_control_name_of(std::string_view name, const std::vector<std::string>& drives,
+                        std::string_view device) {
+  return name.starts_with(concat(kNamePrefix, hash_of(drives), '/', device, '/'));
 }
 
 void ExitAnnouncer::announce(const Result<void>& outcome) {
-  const std::string message =
-      outcome ? std::string(kCleanExit) : concat(kFailedExit, outcome.error().message);
   for (int served = 0; served <= SOMAXCONN; ++served) {
     const Descriptor watcher(accept4(listener_.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!watcher) return;
     if (!is_root_or(watcher.get(), geteuid())) continue;
-    send(watcher.get(), message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    send_outcome(watcher, outcome);
   }
 }
 
@@ -126,13 +137,42 @@ Result<ExitWatcher> ExitWatcher::connect(const ControlSocket& control) {
 std::optional<Result<void>> ExitWatcher::wait(std::chrono::milliseconds patience) {
   pollfd event{.fd = socket_.get(), .events = POLLIN};
   if (poll(&event, 1, static_cast<int>(patience.count())) <= 0) return std::nullopt;
-  const std::string message = socket_.read_to_end();
-  if (message == kCleanExit) return Result<void>();
-  if (message.starts_with(kFailedExit)) {
-    return Error(ErrorCode::kIo, message.substr(kFailedExit.size()));
-  }
-  return Error(ErrorCode::kUnavailable,
-               "the daemon died before its last flush; mount again to replay its journal");
+  return read_outcome(socket_,
+                      "the daemon died before its last flush; mount again to replay its journal");
+}
+
+Result<void> request_restart(const ControlSocket& control,
+                             const std::vector<std::string>& environment) {
+  const Descriptor socket = connect_if_trusted(concat(control.name, kRestartSuffix), control.owner);
+  if (!socket)
+    return Error(ErrorCode::kUnavailable,
+                 "the daemon is stopping, or is of a release that cannot restart in place; stop "
+                 "it, and start it again");
+  std::string request;
+  for (const std::string& variable : environment) request += variable + '\0';
+  request += kRestartWord;
+  if (send(socket.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0)
+    return system_error(errno, "cannot ask for a restart");
+  shutdown(socket.get(), SHUT_WR);
+  return read_outcome(socket, "the daemon ended before it had restarted");
+}
+
+std::optional<RestartRequest> RestartRequest::accept(int listener) {
+  RestartRequest request;
+  request.socket_ = Descriptor(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+  const timeval patience{.tv_sec = 5};
+  if (!request.socket_ || !is_root_or(request.socket_.get(), geteuid()) ||
+      setsockopt(request.socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0)
+    return std::nullopt;
+  const std::string text = request.socket_.read_to_end();
+  const std::vector<std::string_view> words = split(text, '\0');
+  if (words.back() != kRestartWord) return std::nullopt;
+  request.environment_.assign(words.begin(), words.end() - 1);
+  return request;
+}
+
+void RestartRequest::answer(const Result<void>& outcome) const {
+  send_outcome(socket_, outcome);
 }
 
 }  // namespace xlfs

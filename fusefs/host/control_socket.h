@@ -18,6 +18,14 @@ namespace xlfs {
 
 // `device` is empty for a site without a mount.
 std::string new_control_name(const std::vector<std::string>& drives, std::string_view device);
+// Whether new_control_name() could have given `name` for these.
+bool is_control_name_of(std::string_view name, const std::vector<std::string>& drives,
+                        std::string_view device);
+
+// Two more sockets have the control socket's name and one of these endings. On the first the daemon
+// announces its exit, and on the second its keeper takes requests to restart.
+constexpr std::string_view kExitSuffix = "/exit";
+constexpr std::string_view kRestartSuffix = "/restart";
 
 struct ControlSocket {
   std::string name;
@@ -32,12 +40,10 @@ Result<ControlSocket> find_control_socket(const std::vector<std::string>& drives
 // sockets are closed by then. The commands' connections wait in the kernel until the announcement.
 class ExitAnnouncer {
  public:
-  static Result<ExitAnnouncer> open(const std::string& control_name);
+  explicit ExitAnnouncer(http::Listener listener) : listener_(std::move(listener)) {}
   void announce(const Result<void>& outcome);
 
  private:
-  explicit ExitAnnouncer(http::Listener listener) : listener_(std::move(listener)) {}
-
   http::Listener listener_;
 };
 
@@ -52,6 +58,24 @@ class ExitWatcher {
   explicit ExitWatcher(Descriptor socket) : socket_(std::move(socket)) {}
 
   Descriptor socket_;
+};
+
+// Asks a daemon's keeper for a restart, and waits for its outcome. `environment` is a list of
+// NAME=VALUE that the daemon has from then on, or empty for the one that it has.
+Result<void> request_restart(const ControlSocket& control,
+                             const std::vector<std::string>& environment);
+
+// The keeper's end of that.
+class RestartRequest {
+ public:
+  // Gives nothing unless root or the daemon's own user is asking.
+  static std::optional<RestartRequest> accept(int listener);
+  const std::vector<std::string>& environment() const { return environment_; }
+  void answer(const Result<void>& outcome) const;
+
+ private:
+  Descriptor socket_;
+  std::vector<std::string> environment_;
 };
 
 }  // namespace xlfs

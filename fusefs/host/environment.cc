@@ -29,6 +29,12 @@ std::string environment_variable(const std::string& name) {
   return value == nullptr ? "" : value;
 }
 
+std::vector<std::string> whole_environment() {
+  std::vector<std::string> variables;
+  for (char** next = environ; *next != nullptr; ++next) variables.emplace_back(*next);
+  return variables;
+}
+
 Result<std::string> usual_cache_directory() {
   return usual_directory("XDG_CACHE_HOME", ".cache", "/var/cache");
 }

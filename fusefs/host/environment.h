@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "engine/base/result.h"
 
@@ -8,6 +9,8 @@ namespace xlfs {
 
 // Gives "" if the variable is not set.
 std::string environment_variable(const std::string& name);
+// All of them, each as NAME=VALUE.
+std::vector<std::string> whole_environment();
 
 // This user's directories for caches and for state, unless an option names others. The paths are
 // resolved, and need not exist.

@@ -1,8 +1,8 @@
 #include "fusefs/host/mountpoint.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -13,6 +13,8 @@
 #include "engine/base/descriptor.h"
 #include "fusefs/config/config_file.h"
 #include "fusefs/host/mount_table.h"
+// This must follow the line above, which defines some of the same names.
+#include <linux/fs.h>
 
 namespace xlfs {
 namespace {
@@ -98,18 +100,26 @@ class BareDirectory {
   std::string path_;
 };
 
-MountOptions kernel_options(const SiteConfig& config, InodeIndex* inodes) {
-  MountOptions options{.mountpoint = config.mountpoint, .source = config.source};
-  for (const std::string& name : config.switches) {
-    if (name == "inode32") {
-      options.inode32 = inodes;
-    } else {
-      options.flags.push_back(name);
-    }
-  }
-  if (!config.switches.contains("suid")) options.flags.emplace_back("nosuid");
-  if (!config.switches.contains("dev")) options.flags.emplace_back("nodev");
-  return options;
+Result<Descriptor> attach(const SiteConfig& config) {
+  std::vector<std::string> flags(config.switches.begin(), config.switches.end());
+  std::erase(flags, "inode32");
+  if (!config.switches.contains("suid")) flags.emplace_back("nosuid");
+  if (!config.switches.contains("dev")) flags.emplace_back("nodev");
+  return attach_mount(config.mountpoint, config.source, flags);
+}
+
+// The flags of mount(2). Those for suid and dev are set if the switch is off.
+constexpr std::array<std::pair<std::string_view, uint64_t>, 6> kKernelSwitches = {
+    {{"dev", MS_NODEV},
+     {"noatime", MS_NOATIME},
+     {"noexec", MS_NOEXEC},
+     {"ro", MS_RDONLY},
+     {"suid", MS_NOSUID},
+     {"sync", MS_SYNCHRONOUS}}};
+
+bool is_mounted_at(const std::string& mountpoint, std::string_view device) {
+  const Result<MountEntry> holder = mount_holding(mountpoint);
+  return holder && holder->mountpoint == mountpoint && holder->device == device;
 }
 
 }  // namespace
@@ -168,8 +178,7 @@ Result<void> remove_guard(const std::string& mountpoint) {
   return bare.set_writable(true);
 }
 
-Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes,
-                                           const SiteConfig& config, const Logger& logger) {
+Result<Descriptor> attach_at_mountpoint(const SiteConfig& config, const Logger& logger) {
   // The stale mount is removed only now, because it keeps writes out of the bare directory.
   if (daemon_has_died(config.mountpoint)) {
     logger.warn("replacing the stale mount at ", config.mountpoint);
@@ -181,15 +190,40 @@ Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes
       }
     }
   }
-  const MountOptions options = kernel_options(config, inodes);
-  if (!config.guard || geteuid() == 0) return Mount::start(files, options, logger);
+
+  if (!config.guard || geteuid() == 0) return attach(config);
 
   // fusermount3 mounts only where its user may write.
   const BareDirectory bare = XLFS_TRY(BareDirectory::open(config.mountpoint));
   XLFS_TRY(bare.set_writable(true));
-  Result<std::unique_ptr<Mount>> mount = Mount::start(files, options, logger);
+  Result<Descriptor> mount = attach(config);
   XLFS_TRY(bare.set_writable(false));
   return mount;
+}
+
+std::string changeable_switches(const SiteConfig& config) {
+  std::string names;
+  for (const auto& [name, flag] : kKernelSwitches) {
+    if (config.switches.contains(name)) names += concat(names.empty() ? "" : ",", name);
+  }
+  return names;
+}
+
+Result<void> change_switches(const SiteConfig& config, std::string_view device) {
+  if (!is_mounted_at(config.mountpoint, device)) return {};
+  uint64_t flags = MS_REMOUNT | MS_RELATIME | MS_NODEV | MS_NOSUID;
+  for (const auto& [name, flag] : kKernelSwitches)
+    flags ^= config.switches.contains(name) ? flag : 0;
+  if (mount(nullptr, config.mountpoint.c_str(), nullptr, flags, nullptr) == 0) return {};
+  if (errno == EBUSY)
+    return Error(ErrorCode::kBusy,
+                 "the mount cannot become read-only while files are open for writing");
+  return system_error(errno, "cannot change the mount's switches");
+}
+
+void detach_mount(const std::string& mountpoint, std::string_view device) {
+  // If this fails, the next mount there replaces the stale one.
+  if (is_mounted_at(mountpoint, device)) std::ignore = unmount(mountpoint, {.lazy = true});
 }
 
 }  // namespace xlfs

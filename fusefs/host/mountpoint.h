@@ -22,8 +22,13 @@ Result<void> check_can_mount(const SiteConfig& config);
 Result<std::vector<std::string>> guard_mountpoint(const std::string& mountpoint);
 Result<void> remove_guard(const std::string& mountpoint);
 
-// Mounts `files` with the config's switches, in place of any stale mount. `inodes` serves inode32.
-Result<std::unique_ptr<Mount>> mount_files(FileSystem& files, InodeIndex* inodes,
-                                           const SiteConfig& config, const Logger& logger);
+// Makes a mount with the config's switches, in place of any stale one. Gives its descriptor.
+Result<Descriptor> attach_at_mountpoint(const SiteConfig& config, const Logger& logger);
+
+// The switches that the kernel applies, and that root can change on a mount that is in use.
+std::string changeable_switches(const SiteConfig& config);
+// `device` is as in MountEntry. These two do nothing if another mount is at the mountpoint by now.
+Result<void> change_switches(const SiteConfig& config, std::string_view device);
+void detach_mount(const std::string& mountpoint, std::string_view device);
 
 }  // namespace xlfs

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "fusefs/journal/kept_node.h"
 #include "fusefs/journal/replay.h"
+#include "fusefs/kept/call_effect.h"
 
 namespace xlfs {
 namespace {
@@ -32,11 +34,12 @@ NodeEntry describe(const Node& node) {
 
 }  // namespace
 
-Journal::Journal(const Backing& backing, std::unique_ptr<RecordLog> log)
-    : backing_(backing), log_(std::move(log)), last_(log_->last()) {}
+Journal::Journal(const Backing& backing, std::unique_ptr<RecordLog> log, KeptMemory& memory)
+    : backing_(backing), log_(std::move(log)), memory_(memory), last_(log_->last()) {}
 
 Journal::~Journal() {
-  if (holds_parts()) backing_.store().preserve_staged_parts();
+  if (holds_parts() || !later_.empty() || !orphans_.files().empty())
+    backing_.store().preserve_staged_parts();
 }
 
 void Journal::add_node(Node& node) {
@@ -76,6 +79,7 @@ void Journal::add_write(const Node& node, ByteRange range) {
 void Journal::add_write_later(const NodePtr& node, ByteRange range) {
   ByteRange& pending = later_.try_emplace(node, range).first->second;
   pending = {std::min(pending.first, range.first), std::max(pending.last, range.last)};
+  streamed_.add(*node, range);
 }
 
 void Journal::add_extents(NodeId id, const std::vector<Extent>& extents) {
@@ -110,10 +114,12 @@ void Journal::add_extents(NodeId id, const std::vector<Extent>& extents) {
 }
 
 void Journal::add(const JournalEntry& entry) {
+  // Replay forgets a node that has settled, unless it knows of a later write by then.
+  if (std::holds_alternative<SettledEntry>(entry)) add_later_writes();
   append_entry(record_, entry);
 }
 
-Sequence Journal::end_record() {
+void Journal::add_later_writes() {
   // No record may follow a write that the journal lacks, or a crash could keep that record without
   // the write. The node is described again because later entries may have changed its times.
   for (const auto& [node, range] : std::exchange(later_, {})) {
@@ -121,11 +127,48 @@ Sequence Journal::end_record() {
     add_write(*node, range);
     add_node(*node);
   }
+}
+
+Sequence Journal::end_record() {
+  for (const NodePtr& node : std::exchange(to_keep_, {})) keep(*node);
+  add_later_writes();
   if (record_.str().empty()) return last_;
   const std::string record = std::exchange(record_, Encoder()).take();
   epoch_bytes_ += record.size();
   unpublished_bytes_ += record.size();
-  return last_ = log_->append(record);
+  append(record, true);
+  streamed_.drop_all();
+  for (const NodeId id : std::exchange(named_, {})) orphans_.drop(id);
+  return last_;
+}
+
+void Journal::end_record_of_call() {
+  CallEffect::note_record(last_ + 1);
+  end_record();
+}
+
+void Journal::append(std::string_view record, bool ends_writes) {
+  unpublished_.push_back(memory_.keep(Kept::kRecord, record, {last_ + 1, ends_writes ? 1U : 0U}));
+  memory_.last_record() = last_ = log_->append(record);
+}
+
+void Journal::note_published(Sequence last) {
+  while (!unpublished_.empty() && unpublished_.front().word(kSequenceWord) <= last)
+    unpublished_.pop_front();
+}
+
+void Journal::keep(Node& node) {
+  keep_node(memory_, node);
+}
+
+void Journal::note_changing(const Node& node) const {
+  if (node.kept && node.kept.word(KeptNode::kChangedIn) == 0)
+    node.kept.word(KeptNode::kChangedIn) = last_ + 1;
+}
+
+void Journal::note_staged(const Node& node) {
+  streamed_.restate(node);
+  orphans_.restate(node);
 }
 
 Result<void> Journal::publish(TreeLock& lock) {
@@ -133,6 +176,7 @@ Result<void> Journal::publish(TreeLock& lock) {
   unpublished_bytes_ = 0;
   Result<void> result = lock.unlocked_briefly([&] { return log_->publish(last); });
   failing_ = !result;
+  if (result) note_published(last);
   return result;
 }
 
@@ -150,6 +194,7 @@ Result<void> Journal::flush(TreeLock& lock) {
   if (result) result = lock.unlocked([&] { return log_->sync(last); });
   failing_ = !result;
   if (result) flushed_ = std::max(flushed_, covered);
+  if (result) note_published(last);
   return result;
 }
 
@@ -165,7 +210,7 @@ Result<void> Journal::flush_parts(TreeLock& lock) {
   // This bypasses end_record(), which could name parts that this flush did not cover.
   Encoder record;
   append_entry(record, PartsFlushedEntry{covered});
-  last_ = log_->append(record.str());
+  append(record.str(), false);
   return {};
 }
 

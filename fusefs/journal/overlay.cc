@@ -26,6 +26,7 @@ bool Overlay::mark(const NodePtr& node, Change change, Timestamp now) {
         std::make_unique<Unsettled>(Unsettled{.first = tick, .first_at = now, .began = touched});
     nodes_.emplace(node.get(), node);
     tree_.make_claims(*node);
+    journal_.note_changing(*node);
   }
   Unsettled& unsettled = *node->unsettled;
   unsettled.last = tick;
@@ -40,9 +41,12 @@ bool Overlay::mark(const NodePtr& node, Change change, Timestamp now) {
 void Overlay::changed(const NodePtr& node, Change change, Timestamp now) {
   if (!node->is_live() && node->file) {
     release_bytes(*node);
-    if (node->file) nameless_.insert(node->id);
+    if (node->file && !node->file->orphan)
+      orphan(*node, {node->stored.empty() ? StoredName() : node->stored[0]});
+  } else if (node->file && std::exchange(node->file->orphan, std::nullopt)) {
+    journal_.note_named(node->id);
   }
-  if (is_gone(*node) && !node->unsettled) return;
+  if (is_gone(*node) && !node->unsettled) return keep(*node);
   const bool was_settled = mark(node, change, now);
   journal_.add_node(*node);
   if (was_settled) journal_.add_content(*node);
@@ -56,8 +60,8 @@ void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool 
   node->size_bytes = node->file->content.size();
   node->data_bytes = node->file->content.data_bytes();
   node->attributes.mtime = node->attributes.ctime = FileTime::of(now);
-  // A file without a name cannot be opened after a restart, so its writes are not journalled.
-  if (!node->is_live()) return;
+  // A file without a name cannot be opened after a new mount, so its writes are not journalled.
+  if (!node->is_live()) return journal_.orphans().add(*node, range);
   if (!streaming || !node->unsettled) {
     if (mark(node, Change::kBytes, now)) {
       journal_.add_node(*node);
@@ -105,6 +109,7 @@ void Overlay::settled(const NodePtr& node, const std::vector<std::string>& paths
   Unsettled& unsettled = *node->unsettled;
   unsettled.in_batch = false;
   unpark(unsettled);
+  if (node->kept) journal_.keep_later(node);
   if (unsettled.last <= tick || is_gone(*node)) {
     forget(*node);
     return;
@@ -157,8 +162,25 @@ void Overlay::abandon(const NodePtr& node, const Unsettled& frozen) {
   forget(*node);
 }
 
+void Overlay::orphan(Node& node, Orphan orphan) {
+  FileState& file = *node.file;
+  if (file.home.empty()) file.home = orphan.base.path.substr(0, orphan.base.path.rfind('/') + 1);
+  file.orphan = std::move(orphan);
+  journal_.orphans().add_whole(node);
+  keep(node);
+}
+
+std::vector<NodePtr> Overlay::orphans() {
+  std::vector<NodePtr> files;
+  for (const NodeId id : journal_.orphans().files()) {
+    if (NodePtr node = tree_.node(id); node && node->file && node->file->orphan)
+      files.push_back(std::move(node));
+  }
+  return files;
+}
+
 void Overlay::closed(Node& node) {
-  if (node.file->handles == 0) nameless_.erase(node.id);
+  if (node.file->handles == 0 && node.file->orphan) journal_.orphans().drop(node.id);
   release_bytes(node);
 }
 
@@ -189,9 +211,9 @@ bool Overlay::any(const Filter& matches) const {
 
 std::vector<NodePtr> Overlay::files_with_buffers() {
   std::vector<NodePtr> files = nodes();
-  for (const NodeId id : nameless_) files.push_back(tree_.node(id));
+  for (NodePtr& node : orphans()) files.push_back(std::move(node));
   std::erase_if(files, [](const NodePtr& node) {
-    return !node || !node->file || node->file->content.buffered_bytes() == 0;
+    return !node->file || node->file->content.buffered_bytes() == 0;
   });
   return files;
 }
@@ -246,6 +268,7 @@ void Overlay::forget(Node& node) {
   clear_rewrite(*node.unsettled);
   unpark(*node.unsettled);
   node.unsettled.reset();
+  if (node.kept && !node.is_live()) journal_.keep_later(node.shared_from_this());
   release_bytes(node);
   nodes_.erase(&node);
 }

@@ -43,6 +43,16 @@ class Overlay {
   void park(Node& node);
   // Notes that the node's batch has failed. `frozen` is the node's state when the batch took it.
   void abandon(const NodePtr& node, const Unsettled& frozen);
+  // Writes a node to kept memory again, if it is there. For a change that is not journalled.
+  void keep(Node& node) {
+    if (node.kept) journal_.keep(node);
+  }
+  // Call this when an open file has lost its last name, or has none yet. `base` is as in Orphan.
+  void orphan(Node& node, Orphan orphan);
+  // Call this when some of a file's bytes have moved to other parts.
+  void restaged(const Node& node) { journal_.note_staged(node); }
+  std::vector<NodePtr> orphans();
+
   // Call this after a handle of the file was closed.
   void closed(Node& node);
   // Lets go of a node's bytes if nothing needs them.
@@ -94,7 +104,6 @@ class Overlay {
   std::vector<Blur> vanished_;
   std::map<std::string, uint64_t> growth_;
   std::unordered_map<Node*, NodePtr> nodes_;
-  std::unordered_set<NodeId> nameless_;
 };
 
 }  // namespace xlfs

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusefs/journal/replay.h"
+#include "fusefs/kept/call_effect.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
@@ -54,6 +55,18 @@ class Rebuilder {
 
   bool lost_parts() const { return lost_parts_; }
 
+  // Opens the staged parts that replayed content names.
+  Result<Content> with_parts(const Content& replayed, bool are_flushed) {
+    Content content;
+    for (Extent& extent : replayed.slice()) {
+      if (extent.tick != kStoredTick) extent.tick = overlay_.tick();
+      if (extent.part)
+        extent.part = XLFS_TRY(recover(dynamic_cast<const AbsentPart&>(*extent.part), are_flushed));
+      content.put(std::move(extent));
+    }
+    return content;
+  }
+
  private:
   static Error broken(std::string_view what) {
     return Error(ErrorCode::kCorrupt, "the journal names ", what,
@@ -81,28 +94,13 @@ class Rebuilder {
     const std::optional<Content> opened = XLFS_TRY(open_stored(node));
     const Content stored = opened.value_or(Content());
     node.file->stored_bytes = stored.size();
-    Content& content = node.file->content;
-    bool differs = node.stored.empty() ||
-                   (stored.size() != node.size_bytes && (opened || tree_.traits().reports_changes));
-    for (Extent& extent : state.content.slice()) {
-      if (extent.tick == kStoredTick) {
-        for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(piece);
-        // The stored version lacks these bytes, and reading them must fail rather than give zeros.
-        if (content.size() < extent.end()) {
-          Extent rest = extent.clipped(content.size(), extent.end());
-          rest.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
-          content.put(std::move(rest));
-        }
-        continue;
-      }
-      differs = true;
-      extent.tick = overlay_.tick();
-      if (extent.part)
-        extent.part = XLFS_TRY(recover(dynamic_cast<const AbsentPart&>(*extent.part)));
-      content.put(std::move(extent));
-    }
-    node.data_bytes = content.data_bytes();
-    return differs;
+    const Content changes = XLFS_TRY(with_parts(state.content, true));
+    node.file->content = laid_over(changes, stored);
+    node.data_bytes = node.file->content.data_bytes();
+    return node.stored.empty() ||
+           (stored.size() != node.size_bytes && (opened || tree_.traits().reports_changes)) ||
+           std::ranges::any_of(changes.slice(),
+                               [](const Extent& extent) { return extent.tick != kStoredTick; });
   }
 
   // Gives nothing if the stored version is lost, or another host has replaced it.
@@ -124,12 +122,12 @@ class Rebuilder {
     return std::nullopt;
   }
 
-  Result<PartPtr> recover(const AbsentPart& named) {
+  Result<PartPtr> recover(const AbsentPart& named, bool is_flushed) {
     const std::string reference = named.reference();
     if (reference.empty()) return undecryptable(named.reason());
     PartPtr& part = parts_[reference];
     if (part) return part;
-    auto recovered = store_.recover_part(reference, true);
+    auto recovered = store_.recover_part(reference, is_flushed);
     if (recovered.is(ErrorCode::kUnsupported)) return undecryptable(recovered.error().message);
     if (recovered) {
       part = recovered.take();
@@ -152,7 +150,86 @@ class Rebuilder {
   bool lost_parts_ = false;
 };
 
+Result<std::unordered_map<NodeId, Replay::State>> recover_orphans(KeptMemory& memory,
+                                                                  Overlay& overlay,
+                                                                  Rebuilder& rebuilder) {
+  Replay replay(overlay.buffer_meter(), {});
+  std::map<NodeId, bool> may_be_named;
+  for (const KeptBlock& block : memory.inherited(Kept::kOrphanBytes)) {
+    KeptBytes::Piece piece = XLFS_TRY(KeptBytes::read(block));
+    if (!may_be_named.contains(piece.id)) replay.apply_entry(1, NodeEntry{.id = piece.id});
+    may_be_named[piece.id] |= piece.may_be_named;
+    for (JournalEntry& entry : piece.entries) replay.apply_entry(1, std::move(entry));
+  }
+  auto orphans = replay.states();
+  // Parts that nothing will ever flush need not be read and checked.
+  for (auto& [id, state] : orphans)
+    state.content = XLFS_TRY(rebuilder.with_parts(state.content, !may_be_named[id]));
+  return orphans;
+}
+
+// One record with the writes that were put off when the last serving process ended, or "".
+Result<std::string> record_of_streamed(const Backing& backing, KeptMemory& memory) {
+  uint64_t ended_at = 0;
+  for (const KeptBlock& record : memory.inherited(Kept::kRecord)) {
+    if (record.word(kEndsWritesWord) != 0) ended_at = record.serial();
+  }
+  Encoder record;
+  for (const KeptBlock& block : memory.inherited(Kept::kStreamedBytes)) {
+    if (block.serial() < ended_at) continue;
+    for (JournalEntry& entry : XLFS_TRY(KeptBytes::read(block)).entries) {
+      std::string sealed;
+      auto* const extent = std::get_if<ExtentEntry>(&entry);
+      if (extent != nullptr && extent->source == ExtentEntry::Source::kBytes &&
+          backing.can_encrypt()) {
+        extent->source = ExtentEntry::Source::kEncryptedBytes;
+        extent->payload = sealed = XLFS_TRY(backing.keys()->encrypt_record(extent->payload));
+      }
+      append_entry(record, entry);
+    }
+  }
+  return record.take();
+}
+
 }  // namespace
+
+Result<void> check_nothing_lost(const RecordLog& log, const KeptMemory& memory) {
+  if (log.last() >= memory.last_record()) return {};
+  return Error(ErrorCode::kCorrupt,
+               "the journal has lost changes that programs were told had succeeded; check the "
+               "drives, and mount again");
+}
+
+Result<void> publish_kept_records(const Backing& backing, RecordLog& log, KeptMemory& memory) {
+  std::vector<KeptBlock>& records = memory.inherited(Kept::kRecord);
+  for (const KeptBlock& record : records) {
+    if (record.word(kSequenceWord) == log.last() + 1) log.append(record.bytes());
+  }
+  XLFS_TRY(check_nothing_lost(log, memory));
+  CallEffect::forget_beyond(log.last(), memory);
+  if (const std::string record = XLFS_TRY(record_of_streamed(backing, memory)); !record.empty()) {
+    records.push_back(memory.keep(Kept::kRecord, record, {log.last() + 1, 1}));
+    log.append(record);
+  }
+  memory.last_record() = log.last();
+  return log.publish(log.last());
+}
+
+Content laid_over(const Content& content, const Content& stored) {
+  Content whole;
+  for (Extent& extent : content.slice()) {
+    if (extent.tick != kStoredTick) {
+      whole.put(std::move(extent));
+      continue;
+    }
+    for (Extent& piece : stored.slice(extent.offset, extent.end())) whole.put(piece);
+    if (whole.size() >= extent.end()) continue;
+    Extent rest = extent.clipped(whole.size(), extent.end());
+    rest.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
+    whole.put(std::move(rest));
+  }
+  return whole;
+}
 
 Result<std::vector<PartPtr>> drop_unbacked_records(const Backing& backing, RecordLog& log,
                                                    const Logger& logger) {
@@ -191,14 +268,18 @@ Result<std::vector<PartPtr>> drop_unbacked_records(const Backing& backing, Recor
   return verified;
 }
 
-Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog& log, Tree& tree,
-                                               Overlay& overlay, Journal& journal,
-                                               const Logger& logger) {
-  Replay replay(overlay.buffer_meter(), [&](std::string_view bytes) -> Result<std::string> {
-    if (backing.keys() != nullptr) return backing.keys()->decrypt_record(bytes);
-    return Error(ErrorCode::kUnsupported, "a mount of a remote store has no master key");
-  });
+Result<Recovered> recover_overlay(const Backing& backing, RecordLog& log, Tree& tree,
+                                  Overlay& overlay, Journal& journal, const Logger& logger) {
+  auto replaying = std::make_unique<Replay>(
+      overlay.buffer_meter(), [&backing](std::string_view bytes) -> Result<std::string> {
+        if (backing.keys() != nullptr) return backing.keys()->decrypt_record(bytes);
+        return Error(ErrorCode::kUnsupported, "a mount of a remote store has no master key");
+      });
+  Replay& replay = *replaying;
+  const bool is_takeover = journal.memory().is_inherited();
+  if (is_takeover) replay.remember_settled();
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
+    journal.count(record);
     return replay.apply(sequence, record);
   }));
   std::optional<Attempt> attempt = replay.undecided_attempt();
@@ -217,12 +298,13 @@ Result<std::optional<Attempt>> recover_overlay(const Backing& backing, RecordLog
   std::ranges::sort(unsettled);
   Rebuilder rebuilder(backing.store(), tree, overlay, journal, replay, logger);
   for (const auto& [sequence, id] : unsettled) XLFS_TRY(rebuilder.build(id));
+  auto orphans = XLFS_TRY(recover_orphans(journal.memory(), overlay, rebuilder));
   // A part that would not open is kept, since bringing a drive back may yet save it.
   if (!rebuilder.lost_parts()) backing.store().discard_unrecovered_parts();
-  if (!unsettled.empty()) {
+  if (!unsettled.empty() && !is_takeover) {
     logger.info("recovered ", unsettled.size(), " unsettled files from the journal");
   }
-  return attempt;
+  return Recovered{std::move(attempt), std::move(replaying), std::move(orphans)};
 }
 
 }  // namespace xlfs

@@ -13,7 +13,7 @@ void note_time(Replay::State& state, Timestamp changed_at) {
 
 Result<void> Replay::apply(Sequence sequence, std::string_view record) {
   for (JournalEntry& entry : XLFS_TRY(parse_record(record))) {
-    std::visit([&](auto& kind) { apply(sequence, kind); }, entry);
+    apply_entry(sequence, std::move(entry));
   }
   return {};
 }
@@ -24,6 +24,7 @@ void Replay::apply(Sequence sequence, NodeEntry& entry) {
   state.changed = entry.unsettled ? sequence : 0;
   state.modified = entry.modified ? sequence : 0;
   state.content.resize(entry.size_bytes, sequence);
+  state.described = sequence;
   state.node = std::move(entry);
 }
 
@@ -65,7 +66,7 @@ void Replay::apply(Sequence sequence, WriteEntry& entry) {
   if (found == states_.end()) return;
   State& state = found->second;
   note_time(state, entry.changed_at);
-  state.changed = state.modified = sequence;
+  state.changed = state.modified = state.described = sequence;
   state.content.resize(entry.size_bytes, sequence);
   state.node.size_bytes = entry.size_bytes;
   state.node.changed_at = entry.changed_at;
@@ -92,6 +93,13 @@ void Replay::apply(Sequence, CarriedEntry& entry) {
   if (found != states_.end()) found->second.carried = std::move(entry.fields);
 }
 
+const NodeEntry* Replay::described_since(NodeId id, Sequence first) const {
+  if (const auto found = states_.find(id); found != states_.end())
+    return found->second.described >= first ? &found->second.node : nullptr;
+  const auto found = settled_->find(id);
+  return found != settled_->end() && found->second.first >= first ? &found->second.second : nullptr;
+}
+
 std::optional<Attempt> Replay::undecided_attempt() const {
   if (!settling_ || token_ == 0) return std::nullopt;
   return Attempt{token_, settling_->placements};
@@ -108,14 +116,15 @@ bool Replay::conclude(uint64_t committed_mark) {
     state.first_at = state.first_since_batch;
     if (state.changed <= settling_at_) state.changed = 0;
     if (state.modified <= settling_at_) state.modified = 0;
-    // A settled directory stays, since later records may name it as a parent.
-    if (state.changed == 0 && !S_ISDIR(node.attributes.mode)) {
-      states_.erase(found);
-      continue;
-    }
     node.stored = stored_after(node.stored, placement.paths);
     node.has_link_record = !node.stored.empty() && (node.has_link_record || node.stored.size() > 1);
     node.parent_version.reset();
+    // A settled directory stays, since later records may name it as a parent.
+    if (state.changed == 0 && !S_ISDIR(node.attributes.mode)) {
+      if (settled_) (*settled_)[placement.id] = {state.described, std::move(node)};
+      states_.erase(found);
+      continue;
+    }
     Content stored;
     stored.resize(state.content.size(), kStoredTick);
     state.content.adopt(stored, settling_at_);

@@ -45,6 +45,8 @@ class Replay {
     std::optional<Timestamp> first_at;
     std::optional<Timestamp> first_since_batch;
     Metadata carried;
+    // The last record that told of the node.
+    Sequence described = 0;
   };
 
   using Decrypt = std::function<Result<std::string>(std::string_view)>;
@@ -63,6 +65,14 @@ class Replay {
 
   const std::unordered_map<NodeId, State>& states() const { return states_; }
 
+  // After this call, the last state of each file that settles is put aside rather than dropped.
+  void remember_settled() { settled_.emplace(); }
+  // The node as the records leave it, unless none from `first` on tells of it.
+  const NodeEntry* described_since(NodeId id, Sequence first) const;
+  void apply_entry(Sequence sequence, JournalEntry entry) {
+    std::visit([&](auto& kind) { apply(sequence, kind); }, entry);
+  }
+
  private:
   void apply(Sequence sequence, NodeEntry& entry);
   void apply(Sequence sequence, ExtentEntry& entry);
@@ -77,6 +87,7 @@ class Replay {
   std::atomic<uint64_t>& buffer_meter_;
   Decrypt decrypt_;
   std::unordered_map<NodeId, State> states_;
+  std::optional<std::unordered_map<NodeId, std::pair<Sequence, NodeEntry>>> settled_;
   std::optional<SettlingEntry> settling_;
   Sequence settling_at_ = 0;
   uint64_t token_ = 0;

@@ -1,6 +1,7 @@
 #include "fusefs/kernel/dispatcher.h"
 
 #include <fcntl.h>
+#include <linux/fuse.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -8,16 +9,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstring>
 
 #include "engine/base/clock.h"
-#include "fusefs/kernel/fuse_api.h"
+#include "fusefs/kept/call_effect.h"
 #include "fusefs/tree/slow_call_watch.h"
 
 namespace xlfs {
 namespace {
 
 constexpr size_t kMaxThreads = 64;
+// The largest write, and its headers.
+constexpr size_t kRequestBytes = 1024 * 1024 + 4096;
 // Each thread holds a buffer of over a MiB, so idle threads beyond the spare ones end after a
 // while.
 constexpr int kSpareThreads = 2;
@@ -30,8 +33,10 @@ constexpr std::chrono::nanoseconds kTimerPeriod = 2ms;
 
 }  // namespace
 
-Dispatcher::Dispatcher(fuse_session* session)
-    : session_(session),
+Dispatcher::Dispatcher(int device, KeptMemory& memory, Serve serve)
+    : device_(device),
+      memory_(memory),
+      serve_(std::move(serve)),
       ended_(eventfd(0, EFD_CLOEXEC)),
       stop_(eventfd(0, EFD_CLOEXEC)),
       timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)),
@@ -52,12 +57,12 @@ Dispatcher::~Dispatcher() {
 Result<void> Dispatcher::start() {
   if (ended_ < 0 || stop_ < 0 || timer_ < 0 || poll_ < 0)
     return system_error(EMFILE, "cannot serve the mount");
-  const int device = fuse_session_fd(session_);
+
   epoll_event request{.events = EPOLLIN | EPOLLONESHOT};
   epoll_event stop{.events = EPOLLIN};
   epoll_event timer{.events = EPOLLIN | EPOLLET, .data = {.fd = timer_}};
-  if (fcntl(device, F_SETFL, O_NONBLOCK) != 0 ||
-      epoll_ctl(poll_, EPOLL_CTL_ADD, device, &request) != 0 ||
+  if (fcntl(device_, F_SETFL, O_NONBLOCK) != 0 ||
+      epoll_ctl(poll_, EPOLL_CTL_ADD, device_, &request) != 0 ||
       epoll_ctl(poll_, EPOLL_CTL_ADD, stop_, &stop) != 0 ||
       epoll_ctl(poll_, EPOLL_CTL_ADD, timer_, &timer) != 0) {
     return system_error(errno, "cannot serve the mount");
@@ -69,13 +74,27 @@ Result<void> Dispatcher::start() {
 bool Dispatcher::neglects_requests(std::chrono::milliseconds patience) const {
   const uint64_t taken = requests_taken_;
   const auto end = steady_now() + patience;
-  pollfd device{.fd = fuse_session_fd(session_), .events = POLLIN};
+  pollfd device{.fd = device_, .events = POLLIN};
   while (idle_threads_ > 0 && poll(&device, 1, 0) == 1 && device.revents == POLLIN &&
          requests_taken_ == taken) {
     if (steady_now() > end) return true;
     std::this_thread::sleep_for(1ms);
   }
   return false;
+}
+
+void Dispatcher::abandon() {
+  memory_.stop_freeing();
+  is_abandoned_ = true;
+  stopping_ = true;
+  eventfd_write(stop_, 1);
+}
+
+int Dispatcher::receive(const KeptBlock& request) const {
+  if (is_abandoned_) return -EAGAIN;
+  const ssize_t size = read(device_, request.room().data(), request.room().size());
+  // ENOENT means that the caller was interrupted meanwhile.
+  return size >= 0 ? static_cast<int>(size) : errno == ENOENT ? -EINTR : -errno;
 }
 
 void Dispatcher::add_thread() {
@@ -115,30 +134,30 @@ void Dispatcher::on_timer() {
 void Dispatcher::set_wakeup(bool is_on) {
   if (!is_wakeup_on_.exchange(is_on) && !is_on) return;
   epoll_event request{.events = is_on ? EPOLLIN | EPOLLONESHOT : EPOLLONESHOT};
-  epoll_ctl(poll_, EPOLL_CTL_MOD, fuse_session_fd(session_), &request);
+  epoll_ctl(poll_, EPOLL_CTL_MOD, device_, &request);
 }
 
 // Spinning backs off, as it is in vain if a program pauses between calls, or waits for this core.
-int Dispatcher::spin_for_request(fuse_buf& request) {
+int Dispatcher::spin_for_request(const KeptBlock& request) {
   const std::unique_lock lock(spin_mutex_, std::try_to_lock);
   if (!lock.owns_lock()) return -EAGAIN;
   if (spins_to_skip_ > 0) {
     --spins_to_skip_;
-    return fuse_session_receive_buf(session_, &request);
+    return receive(request);
   }
   set_wakeup(false);
   const auto end = steady_now() + kSpinTime;
-  int size = fuse_session_receive_buf(session_, &request);
+  int size = receive(request);
   if (size != -EAGAIN) return size;
   while (size == -EAGAIN && steady_now() < end) {
-    size = fuse_session_receive_buf(session_, &request);
+    size = receive(request);
   }
   spin_backoff_ = size == -EAGAIN ? std::min(2 * spin_backoff_ + 1, kMaxSpinBackoff) : 0;
   spins_to_skip_ = spin_backoff_ / 4;
   return size;
 }
 
-int Dispatcher::sleep_until_request(fuse_buf& request) {
+int Dispatcher::sleep_until_request(const KeptBlock& request) {
   note_not_ready();
   epoll_event event{};
   const int events =
@@ -146,13 +165,16 @@ int Dispatcher::sleep_until_request(fuse_buf& request) {
   if (events == 0 && retire()) return kRetired;
   ++ready_threads_;
   if (events == 1 && event.data.fd == timer_) on_timer();
-  return fuse_session_receive_buf(session_, &request);
+  return receive(request);
 }
 
 // While the wakeup is off, either a thread is looking for a request or the timer runs. One thread
 // is always left idle, since a call may wait long for the store.
 void Dispatcher::serve() {
-  fuse_buf request{};
+  const KeptBlock request = memory_.reserve(kRequestBytes);
+  // The kernel fails a request whose copy meets a page fault in a process that is being killed.
+  std::ranges::fill(request.room(), '\0');
+  request.publish(Kept::kCall);
   ++ready_threads_;
   for (int size = -EAGAIN; size > 0 || !stopping_;) {
     if (size == -EAGAIN || size == -EINTR) {
@@ -168,15 +190,14 @@ void Dispatcher::serve() {
     if (--idle_threads_ == 0) add_thread();
     if (!is_timing_.exchange(true)) start_timer();
     const SlowCallWatch watch([this] { note_not_ready(); });
-    const auto start = steady_now();
-    fuse_session_process_buf(session_, &request);
-    latencies_.record({static_cast<const char*>(request.mem), static_cast<size_t>(size)},
-                      steady_now() - start);
+    serve_(request);
+    if (is_abandoned_) break;
+    std::memset(request.room().data(), 0, sizeof(fuse_in_header));
+    CallEffect::clear(request);
     if (watch.was_slow()) ++ready_threads_;
     ++idle_threads_;
     size = stopping_ ? -EAGAIN : spin_for_request(request);
   }
-  std::free(request.mem);
 }
 
 }  // namespace xlfs

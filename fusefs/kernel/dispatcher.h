@@ -1,35 +1,39 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "engine/base/result.h"
-#include "fusefs/kernel/request_latencies.h"
-
-struct fuse_buf;
-struct fuse_session;
+#include "fusefs/kept/kept_memory.h"
 
 namespace xlfs {
 
-// Serves a session's requests, on as many threads as are needed. libfuse's own loop is not used,
+// Serves the kernel's requests, on as many threads as are needed. libfuse's own loop is not used,
 // because it can be stopped only by cancelling threads in mid-call, and wakes a thread per request.
 //
 // Waking a thread costs more than most requests do. So the thread that has answered a request spins
 // for a moment to take the next, and the others are woken only while it is in a call that announces
 // that it is slow. A short timer wakes another thread if a call turns out slow unannounced, or if
 // one thread cannot keep up.
+//
+// Each thread reads into a block of kept memory, where the next serving process finds the request
+// if this one ends without answering it.
 class Dispatcher {
  public:
-  explicit Dispatcher(fuse_session* session);
+  // `serve` is given the block that holds a request.
+  using Serve = std::function<void(const KeptBlock&)>;
+  Dispatcher(int device, KeptMemory& memory, Serve serve);
   // Waits for the calls in progress.
   ~Dispatcher();
 
   Result<void> start();
   // Becomes readable when someone has unmounted the session.
   int ended_fd() const { return ended_; }
-  const RequestLatencies& latencies() const { return latencies_; }
+  // Takes no more requests, and leaves those in progress in kept memory. It does not wait for them.
+  void abandon();
   // Whether a request stays untaken for that long, though there are threads that should be free.
   bool neglects_requests(std::chrono::milliseconds patience) const;
 
@@ -38,9 +42,11 @@ class Dispatcher {
   // Whether the calling thread, which is idle, is no longer needed. If so, the thread must end.
   bool retire();
   void serve();
-  // These give what fuse_session_receive_buf() does, or kRetired if a sleeping thread must end.
-  int spin_for_request(fuse_buf& request);
-  int sleep_until_request(fuse_buf& request);
+  // These give the size of the request, or a negative errno, or kRetired if a sleeping thread must
+  // end.
+  int receive(const KeptBlock& request) const;
+  int spin_for_request(const KeptBlock& request);
+  int sleep_until_request(const KeptBlock& request);
   // Sets whether the next request wakes one sleeping thread.
   void set_wakeup(bool is_on);
   // A thread calls this before it sleeps or is slow. The last ready thread turns the wakeup on.
@@ -49,12 +55,14 @@ class Dispatcher {
   void start_timer();
   void on_timer();
 
-  fuse_session* const session_;
+  const int device_;
+  KeptMemory& memory_;
+  const Serve serve_;
   const int ended_;
   const int stop_;
   const int timer_;
   const int poll_;
-  RequestLatencies latencies_;
+
   std::atomic<uint64_t> requests_taken_ = 0;
   std::atomic<uint64_t> taken_at_timer_ = 0;
   std::atomic<bool> is_timing_ = false;
@@ -64,6 +72,7 @@ class Dispatcher {
   // The threads that are awake, and will soon look for a request.
   std::atomic<int> ready_threads_ = 0;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> is_abandoned_ = false;
 
   // Held by the thread that spins. It guards the count of spins to skip after spinning in vain.
   std::mutex spin_mutex_;

@@ -2,6 +2,7 @@
 
 #include <linux/fuse.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -136,6 +137,11 @@ void Invalidator::send(std::unique_lock<std::mutex>& lock, NodeId directory) {
 }
 
 void Invalidator::run() {
+  // The kernel may hold this thread, even after kill -9, until a call that is in progress has been
+  // answered. Only the next serving process will do that, so the thread must keep no drive locked.
+  const unsigned device = fuse_session_fd(session_);
+  close_range(device + 1, ~0U, CLOSE_RANGE_UNSHARE);
+  close_range(STDERR_FILENO + 1, device - 1, 0);
   std::unique_lock lock(mutex_);
   const auto may_prune = [this] { return !surplus_.empty() && !is_pruning_; };
   for (;;) {

@@ -7,7 +7,9 @@
 
 #include <cstdio>
 
+#include "fusefs/kept/call_effect.h"
 #include "fusefs/kernel/calling_process.h"
+#include "fusefs/kernel/kernel_call.h"
 #include "fusefs/kernel/request.h"
 #include "fusefs/mapping/name_escape.h"
 
@@ -16,14 +18,19 @@ namespace {
 
 constexpr unsigned kStatBlockBytes = 4096;
 constexpr unsigned kMaxBackgroundRequests = 64;
-constexpr uint64_t kReadHandle = 0;
-constexpr uint64_t kWriteHandle = 1;
 
 // Runs an operation under its request's Interruption.
 template <auto kOperation, typename... Arguments>
 void interruptible(fuse_req_t req, Arguments... arguments) {
   const Interruption interruption(giving_up_of(req, Patience::kUntilAskedToStop));
   kOperation(req, arguments...);
+}
+
+// The same for an operation whose answer says nothing more than that it succeeded. It is not run
+// if the last serving process had made its change.
+template <auto kOperation, typename... Arguments>
+void once(fuse_req_t req, Arguments... arguments) {
+  CallEffect::is_done() ? reply(req, {}) : interruptible<kOperation>(req, arguments...);
 }
 
 // Only a signal that kills the caller ends the wait of an fsync. Databases take any failure of
@@ -33,8 +40,10 @@ void fsync_then(fuse_req_t req, fuse_ino_t node, std::function<void()> answer) {
   const Interruption interruption(has_given_up);
   files_of(req).data.fsync(
       NodeId{node}, has_given_up,
-      [req, answer = std::move(answer), token = context_of(req).unanswered](
-          const Result<void>& outcome) { outcome ? answer() : reply_error(req, outcome.error()); });
+      [req, answer = std::move(answer), token = context_of(req).unanswered,
+       call = KernelCall::current()->outlast_thread()](const Result<void>& outcome) {
+        outcome ? answer() : reply_error(req, outcome.error());
+      });
 }
 
 void on_init(void*, fuse_conn_info* connection) {
@@ -107,8 +116,18 @@ void on_readlink(fuse_req_t req, fuse_ino_t node) {
   fuse_reply_readlink(req, target->c_str());
 }
 
+// Runs a call that makes a name, unless the last serving process had made it.
+Result<NodeStatus> make_once(fuse_req_t req, fuse_ino_t parent, const char* name,
+                             const std::function<Result<NodeStatus>()>& make) {
+  if (!CallEffect::may_be_done()) return make();
+  Result<NodeStatus> found = files_of(req).lookups.lookup(NodeId{parent}, name);
+  return found.is(ErrorCode::kNotFound) ? make() : found;
+}
+
 void make(fuse_req_t req, fuse_ino_t parent, const char* name, const NameCalls::NewNode& what) {
-  reply_entry(req, files_of(req).names.make(caller_of(req), NodeId{parent}, name, what));
+  reply_entry(req, make_once(req, parent, name, [&] {
+                return files_of(req).names.make(caller_of(req), NodeId{parent}, name, what);
+              }));
 }
 
 void on_mknod(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
@@ -124,7 +143,9 @@ void on_symlink(fuse_req_t req, const char* target, fuse_ino_t parent, const cha
 }
 
 void on_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t parent, const char* name) {
-  reply_entry(req, files_of(req).names.link(NodeId{node}, NodeId{parent}, name));
+  reply_entry(req, make_once(req, parent, name, [&] {
+                return files_of(req).names.link(NodeId{node}, NodeId{parent}, name);
+              }));
 }
 
 void on_unlink(fuse_req_t req, fuse_ino_t parent, const char* name) {
@@ -132,58 +153,88 @@ void on_unlink(fuse_req_t req, fuse_ino_t parent, const char* name) {
 }
 
 void on_rmdir(fuse_req_t req, fuse_ino_t parent, const char* name) {
-  reply(req, files_of(req).names.rmdir(NodeId{parent}, name));
+  const bool may_be_done = CallEffect::may_be_done();
+  const Result<void> removed = files_of(req).names.rmdir(NodeId{parent}, name);
+  reply(req, may_be_done && removed.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket)
+                 ? Result<void>()
+                 : removed);
 }
 
 void on_rename(fuse_req_t req, fuse_ino_t parent, const char* name, fuse_ino_t new_parent,
                const char* new_name, unsigned flags) {
-  if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE) {
+  const bool leaves_whiteout = (flags & RENAME_WHITEOUT) != 0;
+  flags &= ~unsigned{RENAME_WHITEOUT};
+  if (flags != 0 && flags != RENAME_NOREPLACE && (flags != RENAME_EXCHANGE || leaves_whiteout)) {
     return reply_error(req, {ErrorCode::kInvalidArgument, "unsupported rename flags"});
   }
   const RenameMode mode = flags == RENAME_NOREPLACE  ? RenameMode::kNoReplace
                           : flags == RENAME_EXCHANGE ? RenameMode::kExchange
                                                      : RenameMode::kReplace;
-  reply(req, files_of(req).names.rename(NodeId{parent}, name, NodeId{new_parent}, new_name, mode));
+  const PosixCaller caller = caller_of(req);
+  reply(req, files_of(req).names.rename(NodeId{parent}, name, NodeId{new_parent}, new_name, mode,
+                                        leaves_whiteout ? &caller : nullptr));
 }
 
 void describe_handle(fuse_file_info* file, bool for_writing) {
-  file->fh = for_writing ? kWriteHandle : kReadHandle;
+  file->fh = KeptHandles::name_for(KernelCall::current()->unique(), for_writing);
   file->keep_cache = 1;
   file->noflush = for_writing ? 0 : 1;
 }
 
 // Undoes an open whose answer did not reach the kernel. Its request is gone, and must not be
 // polled.
-void undo_open(FileSystem& files, NodeId node, bool for_writing) {
+void undo_open(FileSystem& files, NodeId node, uint64_t handle) {
   const Interruption never([] { return false; });
-  files.data.release(node, for_writing);
+  files.handles.remove(handle);
+  files.data.release(node, KeptHandles::is_for_writing(handle));
 }
 
 void on_open(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
   if (refuses_past(req, node, R_OK)) return;
   FileSystem& files = files_of(req);
   const bool for_writing = (file->flags & O_ACCMODE) != O_RDONLY;
-  const Result<void> opened =
-      files.data.open(NodeId{node}, for_writing, (file->flags & O_ACCMODE) == O_WRONLY);
-  if (!opened) return reply_error(req, opened.error());
   describe_handle(file, for_writing);
-  if (fuse_reply_open(req, file) != 0) undo_open(files, NodeId{node}, for_writing);
+  if (!files.handles.node_of(file->fh)) {
+    const Result<void> opened =
+        files.data.open(NodeId{node}, for_writing, (file->flags & O_ACCMODE) == O_WRONLY);
+    if (!opened) return reply_error(req, opened.error());
+    files.handles.add(file->fh, node);
+  }
+  if (fuse_reply_open(req, file) != 0) undo_open(files, NodeId{node}, file->fh);
+}
+
+// Makes and opens the file, as far as the last serving process had not. O_TMPFILE has the name "/".
+Result<NodeStatus> create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
+                          const fuse_file_info& file) {
+  FileSystem& files = files_of(req);
+  if (const auto opened = files.handles.node_of(file.fh))
+    return files.lookups.lookup(NodeId{*opened}, ".");
+  bool is_open = false;
+  const NodeStatus made = XLFS_TRY(make_once(req, parent, name, [&] {
+    is_open = true;
+    if (std::string_view(name) == "/")
+      return files.names.make_nameless(caller_of(req), NodeId{parent}, mode,
+                                       (file.flags & O_EXCL) == 0);
+    return files.names.make(caller_of(req), NodeId{parent}, name, {.mode = mode, .opens = true});
+  }));
+  if (!is_open) XLFS_TRY(files.data.open(made.id, true));
+  files.handles.add(file.fh, static_cast<uint64_t>(made.id));
+  return made;
 }
 
 void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
                fuse_file_info* file) {
   OperationContext& context = context_of(req);
-  const auto made = context.files.names.make(caller_of(req), NodeId{parent}, name,
-                                             {.mode = S_IFREG | (mode & 07777), .opens = true});
+  describe_handle(file, true);
+  const auto made = create(req, parent, name, S_IFREG | (mode & 07777), *file);
   // S3 or a peer made the name after the kernel's lookup. ESTALE has the kernel look again.
   if (made.is(ErrorCode::kExists) && (file->flags & O_EXCL) == 0) {
     return reply_error(req, {ErrorCode::kStale, made.error().message});
   }
   if (!made) return reply_error(req, made.error());
-  describe_handle(file, true);
   const fuse_entry_param entry = entry_for(context, *made);
   if (fuse_reply_create(req, &entry, file) == 0) return;
-  undo_open(context.files, made->id, true);
+  undo_open(context.files, made->id, file->fh);
   context.files.nodes.forget(made->id, 1);
 }
 
@@ -207,11 +258,13 @@ void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, o
 }
 
 void on_flush(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
-  reply(req, file->fh == kWriteHandle ? files_of(req).data.flush(NodeId{node}) : Result<void>());
+  reply(req, KeptHandles::is_for_writing(file->fh) ? files_of(req).data.flush(NodeId{node})
+                                                   : Result<void>());
 }
 
 void on_release(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
-  files_of(req).data.release(NodeId{node}, file->fh == kWriteHandle);
+  if (files_of(req).handles.remove(file->fh))
+    files_of(req).data.release(NodeId{node}, KeptHandles::is_for_writing(file->fh));
   reply(req, {});
 }
 
@@ -247,20 +300,12 @@ void on_lseek(fuse_req_t req, fuse_ino_t node, off_t offset, int whence, fuse_fi
 
 void on_opendir(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
   if (refuses_past(req, node, R_OK)) return;
-  OperationContext& context = context_of(req);
-  {
-    const std::lock_guard lock(context.cursors_mutex);
-    file->fh = ++context.last_cursor;
-  }
+  file->fh = KernelCall::current()->unique();
   fuse_reply_open(req, file);
 }
 
 void on_releasedir(fuse_req_t req, fuse_ino_t, fuse_file_info* file) {
-  OperationContext& context = context_of(req);
-  {
-    const std::lock_guard lock(context.cursors_mutex);
-    context.cursors.erase(file->fh);
-  }
+  context_of(req).directories.close(file->fh);
   reply(req, {});
 }
 
@@ -272,10 +317,7 @@ void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse
     off_t next_offset;
   };
   OperationContext& context = context_of(req);
-  DirectoryCursor& cursor = [&]() -> DirectoryCursor& {
-    const std::lock_guard lock(context.cursors_mutex);
-    return context.cursors[file->fh];
-  }();
+  DirectoryCursor& cursor = context.directories.cursor(file->fh);
   std::string buffer(size, '\0');
   size_t used = 0;
   const auto pack = [&](const Listed& item, const fuse_entry_param& entry, size_t room) {
@@ -300,14 +342,15 @@ void on_readdir(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse
         return needed <= size;
       });
   if (!result && listed.empty()) return reply_error(req, result.error());
+  context.directories.keep(file->fh);
   for (const Listed& item : listed)
     used += pack(item, entry_for(context, item.status), size - used);
   if (fuse_reply_buf(req, buffer.data(), used) == 0 || !kPlus) return;
   for (const Listed& item : listed) context.files.nodes.forget(item.status.id, 1);
 }
 
-void on_statfs(fuse_req_t req, fuse_ino_t) {
-  const auto capacity = files_of(req).lookups.capacity();
+void on_statfs(fuse_req_t req, fuse_ino_t node) {
+  const auto capacity = files_of(req).lookups.capacity(NodeId{node});
   if (!capacity) return reply_error(req, capacity.error());
   struct statvfs stat {};
   stat.f_bsize = stat.f_frsize = kStatBlockBytes;
@@ -360,10 +403,10 @@ const fuse_lowlevel_ops& fuse_operations() {
       .readlink = interruptible<on_readlink>,
       .mknod = interruptible<on_mknod>,
       .mkdir = interruptible<on_mkdir>,
-      .unlink = interruptible<on_unlink>,
-      .rmdir = interruptible<on_rmdir>,
+      .unlink = once<on_unlink>,
+      .rmdir = once<on_rmdir>,
       .symlink = interruptible<on_symlink>,
-      .rename = interruptible<on_rename>,
+      .rename = once<on_rename>,
       .link = interruptible<on_link>,
       .open = interruptible<on_open>,
       .read = interruptible<on_read>,
@@ -376,10 +419,10 @@ const fuse_lowlevel_ops& fuse_operations() {
       .releasedir = on_releasedir,
       .fsyncdir = on_fsync,
       .statfs = interruptible<on_statfs>,
-      .setxattr = interruptible<on_setxattr>,
+      .setxattr = once<on_setxattr>,
       .getxattr = interruptible<on_getxattr>,
       .listxattr = on_listxattr,
-      .removexattr = interruptible<on_removexattr>,
+      .removexattr = once<on_removexattr>,
       .create = interruptible<on_create>,
       .forget_multi = on_forget_multi,
       .fallocate = interruptible<on_fallocate>,

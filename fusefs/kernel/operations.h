@@ -2,11 +2,10 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
-#include <unordered_map>
 
 #include "engine/base/logger.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/kernel/open_directories.h"
 #include "fusefs/posix/file_system.h"
 
 struct fuse_lowlevel_ops;
@@ -20,14 +19,14 @@ struct OperationContext {
   InodeIndex* inode32 = nullptr;
   // Setting this ends the calls that wait for a peer or a server.
   std::atomic<bool> stopping = false;
+  // Answers no longer reach the kernel.
+  std::atomic<bool> is_handing_over = false;
   // Each call that another thread has yet to answer holds a copy, so that unmounting can wait for
   // it.
   std::shared_ptr<void> unanswered;
 
   // The cursors are owned here, since the kernel sends no releasedir when its connection is cut.
-  std::mutex cursors_mutex;
-  std::unordered_map<uint64_t, DirectoryCursor> cursors;
-  uint64_t last_cursor = 0;
+  OpenDirectories directories{files.memory};
 };
 
 const fuse_lowlevel_ops& fuse_operations();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fusefs/kernel/errno_map.h"
+#include "fusefs/kernel/kernel_call.h"
 
 namespace xlfs {
 namespace {
@@ -56,8 +57,10 @@ bool refuses_past(fuse_req_t req, fuse_ino_t node, mode_t rights) {
 void reply_error(fuse_req_t req, const Error& error) {
   const int number = errno_for(error.code);
   // The message is logged because an errno cannot say which drive or object is at fault.
-  if (number == EIO) context_of(req).logger.error(error.message);
+  if (number == EIO && !context_of(req).is_handing_over)
+    context_of(req).logger.error(error.message);
   if (number == EOPNOTSUPP || number == ENOSPC) context_of(req).logger.debug(error.message);
+  if (KernelCall* const call = KernelCall::current()) call->note_failure(number);
   fuse_reply_err(req, number);
 }
 

@@ -2,8 +2,6 @@
 
 #include <linux/fuse.h>
 
-#include <cstring>
-
 namespace xlfs {
 namespace {
 
@@ -52,10 +50,12 @@ uint32_t counted_as(uint32_t opcode) {
 
 }  // namespace
 
-void RequestLatencies::record(std::string_view request, std::chrono::nanoseconds duration) {
-  fuse_in_header header{};
-  std::memcpy(&header, request.data(), std::min(sizeof header, request.size()));
-  histograms_[counted_as(header.opcode)].record(duration);
+std::string_view operation_name(uint32_t opcode) {
+  return kOperationNames[counted_as(opcode)];
+}
+
+void RequestLatencies::record(uint32_t opcode, std::chrono::nanoseconds duration) {
+  histograms_[counted_as(opcode)].record(duration);
 }
 
 std::vector<std::pair<std::string_view, LatencyCounts>> RequestLatencies::counts() const {

@@ -9,11 +9,13 @@
 
 namespace xlfs {
 
+// Such as "lookup", or "other" for an operation that xlfs does not serve.
+std::string_view operation_name(uint32_t opcode);
+
 // How long the kernel's requests took to serve, by operation. Thread-safe.
 class RequestLatencies {
  public:
-  // `request` is as it was read from the device.
-  void record(std::string_view request, std::chrono::nanoseconds duration);
+  void record(uint32_t opcode, std::chrono::nanoseconds duration);
   // Every operation that xlfs serves, and "other" for the rest.
   std::vector<std::pair<std::string_view, LatencyCounts>> counts() const;
 

@@ -48,8 +48,13 @@ Buffer::Buffer(std::string bytes, std::atomic<uint64_t>& meter)
   meter_ += bytes_.size() + kBufferOverheadBytes;
 }
 
+Buffer::Buffer(std::shared_ptr<KeptBlock> block, std::atomic<uint64_t>& meter)
+    : block_(std::move(block)), meter_(meter) {
+  meter_ += bytes().size() + kBufferOverheadBytes;
+}
+
 Buffer::~Buffer() {
-  meter_ -= bytes_.size() + kBufferOverheadBytes;
+  meter_ -= bytes().size() + kBufferOverheadBytes;
 }
 
 Extent Extent::clipped(uint64_t first, uint64_t last) const {

@@ -8,6 +8,7 @@
 
 #include "engine/api/object_store.h"
 #include "engine/patch/composed_part.h"
+#include "fusefs/kept/kept_memory.h"
 
 namespace xlfs {
 
@@ -20,14 +21,18 @@ constexpr Tick kStoredTick = 0;
 class Buffer {
  public:
   Buffer(std::string bytes, std::atomic<uint64_t>& meter);
+  Buffer(std::shared_ptr<KeptBlock> block, std::atomic<uint64_t>& meter);
   ~Buffer();
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
-  std::string_view bytes() const { return bytes_; }
+  std::string_view bytes() const { return block_ ? block_->bytes() : bytes_; }
+  // Null unless the bytes lie in kept memory.
+  const std::shared_ptr<KeptBlock>& block() const { return block_; }
 
  private:
   std::string bytes_;
+  std::shared_ptr<KeptBlock> block_;
   std::atomic<uint64_t>& meter_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusefs/posix/quota_guard.h"
 #include "fusefs/settle/settle_scheduler.h"
 
 namespace xlfs {
@@ -15,14 +16,15 @@ class Admission {
   };
 
   Admission(const Backing& backing, Tree& tree, Overlay& overlay, Journal& journal,
-            Settler& settler, SettleScheduler& scheduler, const VolumeOptions& options,
-            const Logger& logger)
+            Settler& settler, SettleScheduler& scheduler, QuotaGuard& quotas,
+            const VolumeOptions& options, const Logger& logger)
       : backing_(backing),
         tree_(tree),
         overlay_(overlay),
         journal_(journal),
         settler_(settler),
         scheduler_(scheduler),
+        quotas_(quotas),
         options_(options),
         logger_(logger) {}
 
@@ -45,6 +47,8 @@ class Admission {
   // Counts what was written toward the size of the file's bucket.
   void note_size(Node& file);
 
+  QuotaGuard& quotas() { return quotas_; }
+
  private:
   Result<void> check_room(TreeLock& lock, Room room);
 
@@ -54,6 +58,7 @@ class Admission {
   Journal& journal_;
   Settler& settler_;
   SettleScheduler& scheduler_;
+  QuotaGuard& quotas_;
   const VolumeOptions& options_;
   const Logger& logger_;
   ObjectStore& store_ = backing_.store();

@@ -70,6 +70,7 @@ Result<void> AttributeCalls::edit(NodeId id,
   };
   if (edited->unsettled && access_of(old) != access_of(edited->attributes))
     edited->unsettled->has_new_access = true;
+  journal_.end_record_of_call();
   return journal_.publish(lock);
 }
 
@@ -83,6 +84,14 @@ Result<NodeStatus> AttributeCalls::set_attributes(NodeId id, const AttributeChan
     const struct stat old = XLFS_TRY(lookups_.status(id)).stat;
     drops_setgid = !S_ISDIR(old.st_mode) && (old.st_mode & S_ISGID) != 0 &&
                    !may_keep_setgid(caller, old.st_gid);
+  }
+  if (QuotaGuard& quotas = admission_.quotas(); (change.uid || change.gid) && quotas.exist()) {
+    TreeLock lock(tree_.mutex());
+    const NodePtr node = XLFS_TRY(nodes_.node(id));
+    const QuotaGuard::Place from = quotas.place_of(*node);
+    XLFS_TRY(quotas.admit_move(
+        lock, *node, &from,
+        {from.directory, change.uid.value_or(from.uid), change.gid.value_or(from.gid)}));
   }
   if (change.size_bytes) {
     TreeLock lock(tree_.mutex());

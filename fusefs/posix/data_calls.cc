@@ -194,23 +194,39 @@ Result<std::string> DataCalls::read_link(NodeId id) {
 }
 
 Result<void> DataCalls::begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
-                                    uint64_t bytes) {
+                                    uint64_t bytes, ByteRange filled) {
   if (size_bytes > kMaxObjectBytes) return Error(ErrorCode::kTooLarge, "a file may have 5 TiB");
   if (node->is_damaged() && size_bytes > 0) return damaged_file(tree_.any_path_of(*node));
   XLFS_TRY(admission_.admit(lock, *node, {bytes, 0}));
   XLFS_TRY(admission_.admit_size(lock, *node, size_bytes));
+  XLFS_TRY(admission_.quotas().admit_data(lock, *node, filled));
   for (fence_.wait_for_node(lock, *node); node->displaced; fence_.wait_for_node(lock, *node)) {
     XLFS_TRY(names_.revive(lock, node));
   }
   return {};
 }
 
+// Bytes that no journal record will have at once are put in kept memory, which saves copying them.
+std::shared_ptr<Buffer> DataCalls::buffer_for(TreeLock& lock, const Node& node, uint64_t offset,
+                                              std::string_view bytes) {
+  const Stream* const stream = node.file->stream.get();
+  const bool is_kept =
+      !node.is_live() || (stream != nullptr && stream->is_long && stream->last == offset);
+  const auto copy = [&] {
+    if (!is_kept) return std::make_shared<Buffer>(std::string(bytes), overlay_.buffer_meter());
+    auto block = std::make_shared<KeptBlock>(journal_.memory().reserve(bytes.size()));
+    bytes.copy(block->room().data(), bytes.size());
+    return std::make_shared<Buffer>(std::move(block), overlay_.buffer_meter());
+  };
+  return bytes.size() < kSmallFileBytes ? copy() : lock.unlocked_briefly(copy);
+}
+
 Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes,
                               const std::function<void()>& accepted) {
   if (!bytes.empty()) {
-    std::string copy(bytes);
     TreeLock lock(tree_.mutex());
     const NodePtr node = XLFS_TRY(open_node(id));
+    std::shared_ptr<Buffer> copy = buffer_for(lock, *node, offset, bytes);
     if (node->file->stream && node->file->stream->last != offset) catch_up(lock, *node);
     wait_for_stream(lock, *node, kMaxUnfedBytes);
     XLFS_TRY(write(lock, node, offset, std::move(copy)));
@@ -228,22 +244,24 @@ Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes
 
 // A failure is ignored, because the bytes are safe in memory and the next call reports the cause.
 void DataCalls::feed(TreeLock& lock, Node& node, bool to_end) {
-  if (!node.file) return;
+  if (!node.file || !(to_end || has_block_to_feed(node))) return;
   (void)feed_stream(
       lock, backing_, node, [&] { return overlay_.next_tick(); }, to_end);
+  overlay_.restaged(node);
 }
 
 Result<void> DataCalls::write(TreeLock& lock, const NodePtr& node, uint64_t offset,
-                              std::string bytes) {
-  const ByteRange range{offset, offset + bytes.size()};
+                              std::shared_ptr<Buffer> bytes) {
+  const uint64_t length = bytes->bytes().size();
+  const ByteRange range{offset, offset + length};
   XLFS_TRY(take_stored_bytes(lock, node, range));
-  XLFS_TRY(begin_write(lock, node, std::max(range.last, node->size_bytes), bytes.size()));
+  XLFS_TRY(begin_write(lock, node, std::max(range.last, node->size_bytes), length, range));
   FileState& file = *node->file;
   const uint64_t gap_first = std::min(offset, file.content.size());
   file.content.put({.offset = offset,
-                    .length = bytes.size(),
+                    .length = length,
                     .tick = overlay_.next_tick(),
-                    .buffer = std::make_shared<Buffer>(std::move(bytes), overlay_.buffer_meter())});
+                    .buffer = std::move(bytes)});
   const bool streaming = extend_stream(file, range.first, range.last);
   overlay_.written(node, {gap_first, range.last}, clock_.now(), streaming);
   admission_.note_size(*node);
@@ -280,7 +298,8 @@ Result<void> DataCalls::take_stored_bytes(TreeLock& lock, const NodePtr& node,
 Result<void> DataCalls::put(TreeLock& lock, const NodePtr& node, Extent extent) {
   catch_up(lock, *node);
   XLFS_TRY(take_stored_bytes(lock, node, {extent.offset, extent.end()}));
-  XLFS_TRY(begin_write(lock, node, std::max(extent.end(), node->size_bytes), 0));
+  XLFS_TRY(begin_write(lock, node, std::max(extent.end(), node->size_bytes), 0,
+                       extent.is_hole() ? ByteRange() : ByteRange{extent.offset, extent.end()}));
   FileState& file = *node->file;
   const ByteRange range{std::min(extent.offset, file.content.size()), extent.end()};
   extent.tick = overlay_.next_tick();
@@ -320,7 +339,8 @@ Result<void> DataCalls::allocate(NodeId id, uint64_t offset, uint64_t length, Al
   const bool grows = how == Allocation::kExtend || how == Allocation::kZero;
   const uint64_t added = end - std::clamp(file->size_bytes, offset, end);
   XLFS_TRY(begin_write(lock, file, std::max(grows ? end : 0, file->size_bytes),
-                       how == Allocation::kZeroKeepSize ? 0 : added));
+                       how == Allocation::kZeroKeepSize ? 0 : added,
+                       zeroes ? ByteRange() : ByteRange{offset, end}));
   const uint64_t first = zeroes ? offset : file->size_bytes;
   const uint64_t last = grows ? end : std::min(end, file->size_bytes);
   if (first < last) XLFS_TRY(put(lock, file, {.offset = first, .length = last - first}));
@@ -350,7 +370,8 @@ Result<uint64_t> DataCalls::copy_range(NodeId from, uint64_t from_offset, NodeId
       const Extent piece = extent.clipped(at, at + kBlockBytes);
       std::string bytes(piece.length, '\0');
       XLFS_TRY(lock.unlocked([&] { return read_extents({piece}, bytes); }));
-      XLFS_TRY(write(lock, target, to_offset + copied, std::move(bytes)));
+      XLFS_TRY(write(lock, target, to_offset + copied,
+                     std::make_shared<Buffer>(std::move(bytes), overlay_.buffer_meter())));
       feed(lock, *target, false);
       copied += piece.length;
     }
@@ -423,6 +444,7 @@ void DataCalls::fsync(NodeId id, std::function<bool()> cancelled,
   TreeLock lock(tree_.mutex());
   const auto synced = nodes_.node(id);
   auto wait = synced ? sync_here(lock, *synced) : synced.error();
+  if (wait && *wait) WaitReason::note(WaitReason::kPeer);
   if (!wait || !*wait)
     return lock.unlocked_briefly([&] { done(wait ? Result<void>() : wait.error()); });
   (*wait)->cancelled = std::move(cancelled);

@@ -56,16 +56,23 @@ class DataCalls {
   // Truncates or extends a file, which need not be open. Needs the tree's lock.
   Result<void> resize(TreeLock& lock, const NodePtr& node, uint64_t size_bytes);
 
+  // Loads a file's bytes and counts a handle, but not a writer. Needs the tree's lock.
+  Result<void> add_handle(TreeLock& lock, Node& node, bool for_writing = false);
+
  private:
   class OpenFile;
 
   Result<NodePtr> open_node(NodeId id) const;
   Result<void> open_damaged(TreeLock& lock, Node& node, bool for_writing);
-  Result<void> add_handle(TreeLock& lock, Node& node, bool for_writing = false);
+
   void drop_handle(Node& node);
-  Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes,
-                           uint64_t bytes);
-  Result<void> write(TreeLock& lock, const NodePtr& node, uint64_t offset, std::string bytes);
+  // `bytes` is the space that the change needs, and `filled` the range that will hold new data.
+  Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes, uint64_t bytes,
+                           ByteRange filled = {});
+  std::shared_ptr<Buffer> buffer_for(TreeLock& lock, const Node& node, uint64_t offset,
+                                     std::string_view bytes);
+  Result<void> write(TreeLock& lock, const NodePtr& node, uint64_t offset,
+                     std::shared_ptr<Buffer> bytes);
   void catch_up(TreeLock& lock, Node& node);
   void feed(TreeLock& lock, Node& node, bool to_end);
   Result<void> take_stored_bytes(TreeLock& lock, const NodePtr& node, ByteRange overwritten);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusefs/kept/kept_handles.h"
 #include "fusefs/posix/attribute_calls.h"
 
 namespace xlfs {
@@ -11,6 +12,8 @@ struct FileSystem {
   NameCalls& names;
   DataCalls& data;
   AttributeCalls& attributes;
+  KeptHandles& handles;
+  KeptMemory& memory;
 };
 
 }  // namespace xlfs

@@ -1,5 +1,7 @@
 #include "fusefs/posix/kernel_nodes.h"
 
+#include "fusefs/journal/kept_node.h"
+
 namespace xlfs {
 namespace {
 
@@ -30,12 +32,17 @@ void KernelNodes::attach(std::shared_ptr<KernelCache> kernel) {
     history_.forget_commands();
     for (const auto& [id, node] : std::exchange(referenced_, {})) {
       node->kernel_references = 0;
+      node->kept.word(KeptNode::kReferences) = 0;
       if (!node->file) continue;
       node->file->handles = node->file->writers = 0;
       overlay_.closed(*node);
     }
   }
   foreign_.set_kernel(std::move(kernel), root_->id);
+  // The last serving process may have ended before the kernel heard that a node was displaced.
+  for (const auto& [id, node] : referenced_) {
+    if (node->displaced) foreign_.forget_attributes(*node);
+  }
 }
 
 Result<NodePtr> KernelNodes::node(NodeId id) const {
@@ -82,6 +89,9 @@ NodeStatus KernelNodes::refer(const NodePtr& node) {
     if (referenced_.size() >= options_.max_nodes) shed_nodes();
     referenced_.emplace(node->id, node);
   }
+  // A lookup may have given a hard-linked file one more name in memory.
+  if (!node->kept || (node->links.size() > 1 && !node->unsettled)) journal_.keep(*node);
+  if (node->kept) node->kept.word(KeptNode::kReferences) = node->kernel_references;
   return describe(*node);
 }
 
@@ -116,7 +126,16 @@ void KernelNodes::forget(NodeId id, uint64_t references) {
   if (found == referenced_.end()) return;
   Node& node = *found->second;
   node.kernel_references -= std::min(references, node.kernel_references);
+  node.kept.word(KeptNode::kReferences) = node.kernel_references;
   drop_if_unused(id);
+}
+
+std::vector<std::string> KernelNodes::stored_paths() const {
+  std::vector<std::string> paths;
+  for (const auto& [id, node] : referenced_) {
+    if (!node->at && !node->stored.empty()) paths.push_back(node->stored[0].path);
+  }
+  return paths;
 }
 
 // The kernel may send a file's last release after its forget.

@@ -23,10 +23,11 @@ inline Error stale() {
 // one reference to the node, and its id stays valid until forget() has taken them all back.
 class KernelNodes {
  public:
-  KernelNodes(Tree& tree, Overlay& overlay, ForeignChanges& foreign, HistoryDirectory& history,
-              const VolumeOptions& options, NodePtr root)
+  KernelNodes(Tree& tree, Overlay& overlay, Journal& journal, ForeignChanges& foreign,
+              HistoryDirectory& history, const VolumeOptions& options, NodePtr root)
       : tree_(tree),
         overlay_(overlay),
+        journal_(journal),
         foreign_(foreign),
         history_(history),
         options_(options),
@@ -45,12 +46,19 @@ class KernelNodes {
   // Describes a node, and counts a reference to it.
   NodeStatus refer(const NodePtr& node);
   void drop_if_unused(NodeId id);
+  // For a node that the kernel knows from the last serving process.
+  void take_over(const NodePtr& node) {
+    if (node != root_) referenced_.emplace(node->id, node);
+  }
+
+  std::vector<std::string> stored_paths() const;
 
  private:
   void shed_nodes();
 
   Tree& tree_;
   Overlay& overlay_;
+  Journal& journal_;
   ForeignChanges& foreign_;
   HistoryDirectory& history_;
   const VolumeOptions& options_;

@@ -100,11 +100,11 @@ Result<void> LookupCalls::read_directory(NodeId id, DirectoryCursor& cursor, uin
   const bool lists_ahead = options_.timers && tree_.traits().reports_changes && !listed->at;
   const bool is_index = history_.is_index(*listed);
   if ((offset == 0 || !cursor.is_loaded) && is_index) {
-    cursor = {history_.names_in(*listed), true};
+    cursor = {history_.names_in(*listed), true, cursor.loads + 1};
   } else if (offset == 0 || !cursor.is_loaded) {
     if (lists_ahead && !listed->stored.empty()) list_ahead_.note_begun(listed->stored[0].path);
     if (listed == root_) XLFS_TRY(tree_.revalidate(lock, *listed));
-    cursor = {XLFS_TRY(tree_.segments(lock, listed)), true};
+    cursor = {XLFS_TRY(tree_.segments(lock, listed)), true, cursor.loads + 1};
   }
   for (; offset < kDotEntries; ++offset) {
     const bool is_self = offset == 0 || listed == root_ || listed->links.empty();
@@ -166,13 +166,22 @@ Result<void> LookupCalls::check_versions(const PosixCaller& caller, const std::s
                     : Error(ErrorCode::kAccessDenied, "today's permissions do not allow it");
 }
 
-Result<Capacity> LookupCalls::capacity() {
+Result<Capacity> LookupCalls::capacity(std::optional<NodeId> id) {
   SlowCallWatch::announce();
   Capacity capacity = XLFS_TRY(backing_.store().capacity());
   const TreeLock lock(tree_.mutex());
   capacity.free_bytes -= std::min(capacity.free_bytes, overlay_.bytes_to_store());
   capacity.free_files -= std::min<uint64_t>(capacity.free_files, overlay_.size());
+  if (const auto node = id ? nodes_.node(*id) : stale()) quotas_.limit(**node, capacity);
   return capacity;
+}
+
+std::string LookupCalls::path_of(NodeId id, std::string_view name) {
+  const TreeLock lock(tree_.mutex());
+  const auto node = nodes_.node(id);
+  if (!node) return "";
+  return concat((*node)->at ? ".at/" : "", tree_.any_path_of(**node),
+                name.empty() ? "" : segment_for(name, false));
 }
 
 bool LookupCalls::can_lock(std::chrono::milliseconds patience) {

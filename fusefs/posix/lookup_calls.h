@@ -4,6 +4,7 @@
 #include "fusefs/mapping/caller.h"
 #include "fusefs/posix/kernel_nodes.h"
 #include "fusefs/posix/list_ahead.h"
+#include "fusefs/posix/quota_guard.h"
 
 namespace xlfs {
 
@@ -12,6 +13,8 @@ struct DirectoryCursor {
   // The segments as they were when reading began, so that offsets hold while the directory changes.
   std::vector<std::string> segments;
   bool is_loaded = false;
+  // Counts the times that the segments were read.
+  uint64_t loads = 0;
   // The store paths of the first subdirectories that were given.
   std::vector<std::string> subdirectories;
 };
@@ -25,13 +28,15 @@ using DirectorySink =
 class LookupCalls {
  public:
   LookupCalls(const Backing& backing, Tree& tree, Overlay& overlay, Settler& settler,
-              KernelNodes& nodes, HistoryDirectory& history, const VolumeOptions& options)
+              KernelNodes& nodes, HistoryDirectory& history, QuotaGuard& quotas,
+              const VolumeOptions& options)
       : backing_(backing),
         tree_(tree),
         overlay_(overlay),
         settler_(settler),
         nodes_(nodes),
         history_(history),
+        quotas_(quotas),
         options_(options) {}
 
   // The name "." finds a node by its id alone, as an NFS file handle needs.
@@ -55,7 +60,10 @@ class LookupCalls {
   // Any file that has the path now must be the caller's.
   Result<void> check_versions(const PosixCaller& caller, const std::string& path, InodeNumber inode,
                               bool restores);
-  Result<Capacity> capacity();
+  // Of the whole store or, given a node, within the quotas that cover it.
+  Result<Capacity> capacity(std::optional<NodeId> id = {});
+  // The store path of a node or, unless `name` is empty, of that entry in it. "" if it has none.
+  std::string path_of(NodeId id, std::string_view name);
   // Whether the tree's lock can be had within that time.
   bool can_lock(std::chrono::milliseconds patience);
   Result<KeyScope> locate(std::string_view path);
@@ -74,6 +82,7 @@ class LookupCalls {
   Settler& settler_;
   KernelNodes& nodes_;
   HistoryDirectory& history_;
+  QuotaGuard& quotas_;
   const VolumeOptions& options_;
   const NodePtr& root_ = nodes_.root();
   // Errors are ignored, since the real listing of the directory will meet and report them.

@@ -1,5 +1,6 @@
 #include "fusefs/posix/name_calls.h"
 
+#include "fusefs/kept/call_effect.h"
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
@@ -44,6 +45,10 @@ const Node* bucket_above(const Node& directory) {
   return node;
 }
 
+gid_t group_for(const PosixCaller& caller, const Node& directory) {
+  return (directory.attributes.mode & S_ISGID) != 0 ? directory.attributes.gid : caller.gid;
+}
+
 bool is_within(const Node& directory, const Node& ancestor) {
   const Node* node = &directory;
   while (node != &ancestor && !node->links.empty()) node = node->links[0].parent.get();
@@ -83,6 +88,7 @@ void NameCalls::touch(const NodePtr& directory, Timestamp now) {
 
 // The change stands even if publishing fails. The kernel assumes otherwise, so it must look again.
 Result<void> NameCalls::publish_name(TreeLock& lock, const Node& parent, std::string_view name) {
+  journal_.end_record_of_call();
   Result<void> published = journal_.publish(lock);
   if (!published) foreign_.forget_entry(parent, std::string(name));
   return published;
@@ -93,6 +99,9 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
   TreeLock lock(tree_.mutex());
   const NodePtr above = XLFS_TRY(nodes_.directory(parent));
   XLFS_TRY(admission_.admit(lock, *above, {what.target.size(), 1}, name));
+  const std::string home = admission_.quotas().exist() ? tree_.path_of(*above) : "";
+  if (!home.empty())
+    XLFS_TRY(admission_.quotas().admit_file(lock, {home, caller.uid, group_for(caller, *above)}));
   if (S_ISREG(what.mode)) settler_.admit_new_file(lock);
   if (!what.target.empty() && above->id != kTopNode) {
     const auto bucket = backing_.traits_of(bucket_of(tree_.any_path_of(*above)));
@@ -116,6 +125,7 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
     made->directory->stored_segments.start_empty();
   } else if (!made->is_directory()) {
     made->file = std::make_unique<FileState>();
+    made->file->home = home;
     made->size_bytes = made->data_bytes = what.target.size();
     if (!what.target.empty()) {
       made->file->content.put(
@@ -128,12 +138,28 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
   touch(above, now);
   overlay_.changed(made, made->file ? NodeChange::kBytes : NodeChange::kAttributes, now);
   if (what.opens) {
-    // Like a write, the creation is promised to survive kill -9 only once the file is closed.
+    // Like a write, the creation need not be on the drives until the file is closed.
     made->file->handles = made->file->writers = 1;
-    journal_.end_record();
+    journal_.end_record_of_call();
   } else {
     XLFS_TRY(publish_name(lock, *above, name));
   }
+  return nodes_.refer(made);
+}
+
+Result<NodeStatus> NameCalls::make_nameless(const PosixCaller& caller, NodeId parent, mode_t mode,
+                                            bool is_linkable) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr above = XLFS_TRY(nodes_.directory(parent));
+  XLFS_TRY(admission_.admit(lock, *above, {0, 1}));
+  if (above->id == kTopNode) return only_buckets();
+  const FileTime time = FileTime::of(clock_.now());
+  Attributes attributes{mode, caller.uid, caller.gid, 0, time, time, time, {}};
+  inherit(attributes, above->attributes, caller.umask);
+  const NodePtr made = tree_.make(inode_from_bits(random_u64()), std::move(attributes));
+  made->file = std::make_unique<FileState>(
+      FileState{.handles = 1, .writers = 1, .home = tree_.path_of(*above)});
+  overlay_.orphan(*made, {.is_linkable = is_linkable});
   return nodes_.refer(made);
 }
 
@@ -153,6 +179,7 @@ Result<NodeStatus> NameCalls::make_bucket(TreeLock& lock, std::string_view name,
   if (options_.version_new_buckets) batch.operations.emplace_back(enable_versioning(bucket, now));
   batch.operations.emplace_back(
       empty_version(bucket + '/', inode_from_bits(random_u64()), attributes, now));
+  CallEffect::note_attempt();
   const auto committed = lock.unlocked([&] { return store_.commit(std::move(batch)); });
   tree_.note_store_change(bucket);
   overlay_.next_tick();
@@ -166,26 +193,40 @@ Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view na
   TreeLock lock(tree_.mutex());
   const NodePtr file = XLFS_TRY(nodes_.node(id));
   const NodePtr above = XLFS_TRY(nodes_.directory(parent));
-  if (!tree_.traits().has_hard_links)
+  const auto is_linkable = [&file] {
+    return file->file && file->file->orphan && file->file->orphan->is_linkable;
+  };
+  if (!tree_.traits().has_hard_links && !is_linkable())
     return Error(ErrorCode::kNotPermitted, "S3 has no hard links");
   XLFS_TRY(admission_.admit(lock, *above, {0, 1}, name));
   XLFS_TRY(admission_.ask_guards(*above, name, file->size_bytes));
   if (file->is_directory()) return Error(ErrorCode::kNotPermitted, "a directory has one name");
   if (file->is_damaged()) return damaged_file(tree_.any_path_of(*file));
   if (file->at || above->id == kTopNode) return across_buckets();
+  if (QuotaGuard& quotas = admission_.quotas(); quotas.exist()) {
+    const QuotaGuard::Place from = quotas.place_of(*file);
+    const QuotaGuard::Place to{tree_.path_of(*above), from.uid, from.gid};
+    if (is_linkable() && from.directory != to.directory)
+      XLFS_TRY(quotas.admit_move(lock, *file, &from, to));
+    XLFS_TRY(quotas.admit_move(lock, *file, is_linkable() ? nullptr : &from, to));
+  }
   XLFS_TRY(retry_until_lock_is_kept(lock, [&]() -> Result<void> {
     fence_.wait_for_node(lock, *file);
     if (XLFS_TRY(claim_name(lock, above, name))) return exists();
     return {};
   }));
-  if (!file->is_live()) return file->displaced ? Error(ErrorCode::kStale, "replaced") : absent();
-  const std::string path = tree_.any_path_of(*file);
+  const bool is_first_name = is_linkable();
+  if (!file->is_live() && !is_first_name)
+    return file->displaced ? Error(ErrorCode::kStale, "replaced") : absent();
+  const std::string path = is_first_name ? file->file->home : tree_.any_path_of(*file);
   if (bucket_of(path) != bucket_above(*above)->links[0].segment) return across_buckets();
+  if (is_first_name) XLFS_TRY(admission_.check_fits(*above, name, file->attributes, 0));
   if (file->name_count() >= kMaxLinks) return Error(ErrorCode::kTooManyLinks, "too many links");
 
   const Timestamp now = clock_.now();
   tree_.attach(file, above, name);
   touch(above, now);
+  if (is_first_name) overlay_.changed(file, NodeChange::kBytes, now);
   note_new_names(file, now);
   XLFS_TRY(publish_name(lock, *above, name));
   return nodes_.refer(file);
@@ -273,6 +314,7 @@ Result<void> NameCalls::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
   const std::string name = bucket->links[0].name;
   XLFS_TRY(fence_.settle(lock, {.bucket = name, .is_prefix = true}, true));
   XLFS_TRY(journal_.flush(lock));
+  CallEffect::note_attempt();
   const auto committed = lock.unlocked([&] {
     return store_.commit({.writer = Writer::kMount, .operations = {RemoveBucket{name}}});
   });
@@ -285,6 +327,7 @@ Result<void> NameCalls::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
   if (bucket->is_live()) tree_.unlink(*bucket, *tree_.top(), name);
   tree_.drop_claims(*bucket);
   bucket->stored.clear();
+  overlay_.keep(*bucket);
   if (bucket->unsettled) overlay_.changed(bucket, NodeChange::kNames, clock_.now());
   journal_.end_record();
   return {};
@@ -333,6 +376,23 @@ Result<void> NameCalls::prepare(TreeLock& lock, Rename& rename) {
   return {};
 }
 
+Result<void> NameCalls::check_quotas(TreeLock& lock, const Rename& rename) {
+  QuotaGuard& quotas = admission_.quotas();
+  if (!quotas.exist() || rename.from.node == rename.to.node) return {};
+  const auto check = [&](const Rename::End& from, const Rename::End& to) -> Result<void> {
+    const Node& moved = *from.node;
+    const QuotaGuard::Place place{tree_.path_of(*from.parent), moved.attributes.uid,
+                                  moved.attributes.gid};
+    const std::string target = tree_.path_of(*to.parent);
+    if (moved.is_directory())
+      return quotas.check_directory_move(tree_.path_of(moved),
+                                         child_path(target, segment_for(to.name, true), true));
+    return quotas.admit_move(lock, moved, &place, {target, place.uid, place.gid});
+  };
+  XLFS_TRY(check(rename.from, rename.to));
+  return rename.mode == RenameMode::kExchange ? check(rename.to, rename.from) : Result<void>();
+}
+
 Result<void> NameCalls::check_moves_fit(TreeLock& lock, const Rename& rename, bool loads) {
   if (!tree_.traits().has_size_limits || rename.from.node == rename.to.node) return {};
   const auto check = [&](const NodePtr& moved, const Rename::End& to) -> Result<void> {
@@ -349,7 +409,8 @@ Result<void> NameCalls::check_moves_fit(TreeLock& lock, const Rename& rename, bo
 }
 
 Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_parent,
-                               std::string_view new_name, RenameMode mode) {
+                               std::string_view new_name, RenameMode mode,
+                               const PosixCaller* whiteout_by) {
   TreeLock lock(tree_.mutex());
   const auto source = XLFS_TRY(nodes_.directory(parent));
   const auto target = XLFS_TRY(nodes_.directory(new_parent));
@@ -361,6 +422,7 @@ Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_
   XLFS_TRY(admission_.admit(lock, *to.parent, {}, new_name));
   XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));
   const uint64_t releases = lock.releases();
+  XLFS_TRY(check_quotas(lock, rename));
   XLFS_TRY(check_moves_fit(lock, rename, true));
   if (lock.releases() != releases) {
     XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));
@@ -377,6 +439,21 @@ Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_
     if (end->shadowed != from.node) unshadow(end->shadowed, end->parent, end->name, now);
     if (end == &from || to.parent != from.parent) touch(end->parent, now);
     if (end->node) note_new_names(end->node, now);
+  }
+  if (whiteout_by != nullptr) {
+    const FileTime time = FileTime::of(now);
+    const NodePtr whiteout =
+        tree_.make(inode_from_bits(random_u64()), {S_IFCHR,
+                                                   whiteout_by->uid,
+                                                   group_for(*whiteout_by, *from.parent),
+                                                   0,
+                                                   time,
+                                                   time,
+                                                   time,
+                                                   {}});
+    whiteout->file = std::make_unique<FileState>();
+    tree_.attach(whiteout, from.parent, name);
+    overlay_.changed(whiteout, NodeChange::kBytes, now);
   }
   Result<void> published = publish_name(lock, *from.parent, name);
   if (!published) foreign_.forget_entry(*to.parent, std::string(new_name));

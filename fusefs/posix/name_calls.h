@@ -46,11 +46,16 @@ class NameCalls {
   };
   Result<NodeStatus> make(const PosixCaller& caller, NodeId parent, std::string_view name,
                           const NewNode& what);
+  // For O_TMPFILE: makes a file without a name, open for writing.
+  Result<NodeStatus> make_nameless(const PosixCaller& caller, NodeId parent, mode_t mode,
+                                   bool is_linkable);
   Result<NodeStatus> link(NodeId id, NodeId parent, std::string_view name);
   Result<void> unlink(NodeId parent, std::string_view name);
   Result<void> rmdir(NodeId parent, std::string_view name);
+  // With `whiteout_by`, that caller's character device 0:0 takes the old name, as overlays need.
   Result<void> rename(NodeId parent, std::string_view name, NodeId new_parent,
-                      std::string_view new_name, RenameMode mode);
+                      std::string_view new_name, RenameMode mode,
+                      const PosixCaller* whiteout_by = nullptr);
 
   // Gives a name again to an open file that another writer has replaced. Needs the tree's lock.
   Result<void> revive(TreeLock& lock, const NodePtr& node);
@@ -68,6 +73,7 @@ class NameCalls {
   Result<NodeStatus> make_bucket(TreeLock& lock, std::string_view name, Attributes attributes);
   Result<void> remove_bucket(TreeLock& lock, const NodePtr& bucket);
   Result<void> prepare(TreeLock& lock, Rename& rename);
+  Result<void> check_quotas(TreeLock& lock, const Rename& rename);
   Result<void> check_moves_fit(TreeLock& lock, const Rename& rename, bool loads);
 
   const Backing& backing_;

@@ -2,7 +2,9 @@
 
 #include "fusefs/journal/recovery.h"
 #include "fusefs/posix/file_system.h"
+#include "fusefs/posix/takeover.h"
 #include "fusefs/settle/backings.h"
+#include "fusefs/settle/secure_orphans.h"
 
 namespace xlfs {
 namespace {
@@ -20,14 +22,15 @@ class JournalledVolume final : public Volume {
  public:
   // Exactly one of `site` and `shared` is set.
   JournalledVolume(SiteStore* site, SharedStore* shared, std::unique_ptr<Backing> backing,
-                   std::unique_ptr<RecordLog> log, const VolumeOptions& options, const Clock& clock,
-                   const Logger& logger)
-      : site_(site),
+                   std::unique_ptr<RecordLog> log, std::unique_ptr<KeptMemory> own_memory,
+                   const VolumeOptions& options, const Clock& clock, const Logger& logger)
+      : own_memory_(std::move(own_memory)),
+        site_(site),
         backing_(std::move(backing)),
         options_(fit_to(backing_->store(), options)),
         clock_(clock),
         logger_(logger),
-        journal_(*backing_, std::move(log)),
+        journal_(*backing_, std::move(log), memory_),
         remote_conflicts_(shared == nullptr ? nullptr
                                             : std::make_unique<RemoteConflicts>(
                                                   *shared, *backing_, tree_, overlay_, journal_,
@@ -39,7 +42,7 @@ class JournalledVolume final : public Volume {
   }
 
   Result<void> start(RecordLog& log, std::vector<PartPtr> verified_parts) {
-    build_calls(XLFS_TRY(recover(log, std::move(verified_parts))));
+    XLFS_TRY(recover(log, std::move(verified_parts)));
     if (site_ != nullptr) site_->add_listener(foreign_);
     if (options_.timers) scheduler_.start();
     return {};
@@ -130,46 +133,86 @@ class JournalledVolume final : public Volume {
     return settler_.compact_journal(lock);
   }
 
+  void prepare_hand_over(SteadyTime deadline) override {
+    scheduler_.stop();
+    const Interruption interruption([deadline] { return steady_now() > deadline; });
+    TreeLock lock(tree_.mutex());
+    secure_orphans(lock, *backing_, overlay_);
+    // After a failure the next process merely has more to replay.
+    if (journal_.epoch_bytes() > 0) (void)settler_.compact_journal(lock);
+  }
+
+  void repeat_changes(const std::optional<std::vector<CommittedBatch>>& batches) override {
+    if (batches) {
+      for (const CommittedBatch& batch : *batches) foreign_.repeat(batch);
+      return;
+    }
+    TreeLock lock(tree_.mutex());
+    for (const std::string& path : nodes_->stored_paths()) foreign_.show_again(lock, path);
+  }
+
  private:
-  // Replays the journal, and gives the root of the mount.
-  Result<NodePtr> recover(RecordLog& log, std::vector<PartPtr> verified_parts) {
+  // Replays the journal, builds the calls, and takes over what the kernel knows.
+  Result<void> recover(RecordLog& log, std::vector<PartPtr> verified_parts) {
     TreeLock lock(tree_.mutex());
     for (PartPtr& part : verified_parts) journal_.hold(std::move(part));
-    auto attempt = recover_overlay(*backing_, log, tree_, overlay_, journal_, logger_);
-    if (!attempt) {
+    auto recovered = recover_overlay(*backing_, log, tree_, overlay_, journal_, logger_);
+    if (!recovered) {
       backing_->store().preserve_staged_parts();
-      return attempt.error();
+      return recovered.error();
     }
-    if (*attempt) remote_conflicts_->doubt(std::move(**attempt));
+    if (recovered->attempt) remote_conflicts_->doubt(std::move(*recovered->attempt));
+    if (memory_.is_inherited()) return take_over(lock, *recovered);
     // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
     if (backing_->store().check_room(0, 0) && settler_.settle_all(lock))
       (void)settler_.compact_journal(lock);
+    build_calls(XLFS_TRY(find_root(lock)));
+    return {};
+  }
+
+  Result<void> take_over(TreeLock& lock, Recovered& recovered) {
+    Takeover takeover(*backing_, tree_, overlay_, journal_, handles_, recovered);
+    XLFS_TRY(takeover.restore_nodes());
+    build_calls(XLFS_TRY(find_root(lock)));
+    const Takeover::Calls calls{*nodes_, *history_, *data_};
+    XLFS_TRY(takeover.reopen_orphans(calls));
+    // Until that batch is decided, it is not known which version an open file builds on.
+    if (settler_.has_unresolved_batch()) (void)settler_.settle_all(lock);
+    XLFS_TRY(takeover.reopen_files(lock, calls));
+    return takeover.restore_past(lock, calls);
+  }
+
+  Result<NodePtr> find_root(TreeLock& lock) {
     if (options_.bucket.empty()) return tree_.top();
     if (NodePtr root = XLFS_TRY(tree_.find(lock, tree_.top(), options_.bucket))) return root;
     return Error(ErrorCode::kNoSuchBucket, "no bucket ", options_.bucket);
   }
 
   void build_calls(const NodePtr& root) {
-    const TreeLock lock(tree_.mutex());
     const Backing& backing = *backing_;
+    journal_.keep(*root);
     history_.emplace(backing, tree_, overlay_, settler_, options_, clock_, root);
-    nodes_.emplace(tree_, overlay_, foreign_, *history_, options_, root);
-    lookups_.emplace(backing, tree_, overlay_, settler_, *nodes_, *history_, options_);
+    nodes_.emplace(tree_, overlay_, journal_, foreign_, *history_, options_, root);
+    lookups_.emplace(backing, tree_, overlay_, settler_, *nodes_, *history_, quotas_, options_);
     names_.emplace(backing, tree_, overlay_, journal_, settler_, fence_, foreign_, conflicts_,
                    *nodes_, *history_, *lookups_, admission_, options_, clock_, logger_);
     data_.emplace(backing, tree_, overlay_, journal_, settler_, fence_, foreign_, held_files_,
                   cut_queue_, *nodes_, *history_, *names_, admission_, options_, clock_);
     attributes_.emplace(backing, tree_, overlay_, journal_, fence_, *nodes_, *history_, *lookups_,
                         *data_, admission_, options_, clock_);
-    files_.emplace(FileSystem{*nodes_, *lookups_, *names_, *data_, *attributes_});
+    files_.emplace(
+        FileSystem{*nodes_, *lookups_, *names_, *data_, *attributes_, handles_, memory_});
   }
 
+  const std::unique_ptr<KeptMemory> own_memory_;
   SiteStore* const site_;
   const std::unique_ptr<Backing> backing_;
   const VolumeOptions options_;
   const Clock& clock_;
   const Logger& logger_;
   std::atomic<uint64_t> buffered_bytes_ = 0;
+  KeptMemory& memory_ = own_memory_ ? *own_memory_ : *options_.memory;
+  KeptHandles handles_{memory_};
   // The parts, from the bottom up. All are guarded by the tree's lock.
   Tree tree_{*backing_,
              {options_.uid, options_.gid, options_.umask, FileTime::of(clock_.now())},
@@ -185,9 +228,10 @@ class JournalledVolume final : public Volume {
   ParkedChanges parked_{tree_, overlay_, journal_, settler_, foreign_, clock_};
   MountFence fence_{tree_, overlay_, settler_, foreign_, parked_};
   CutQueue cut_queue_{tree_, overlay_, journal_, settler_, options_.peers};
-  SettleScheduler scheduler_{tree_, overlay_, journal_, settler_, options_, logger_};
-  Admission admission_{*backing_, tree_,      overlay_, journal_,
-                       settler_,  scheduler_, options_, logger_};
+  SettleScheduler scheduler_{*backing_, tree_, overlay_, journal_, settler_, options_, logger_};
+  QuotaGuard quotas_{tree_, overlay_, settler_, options_};
+  Admission admission_{*backing_,  tree_,   overlay_, journal_, settler_,
+                       scheduler_, quotas_, options_, logger_};
   // These parts need the root, which is known only after recovery.
   std::optional<HistoryDirectory> history_;
   std::optional<KernelNodes> nodes_;
@@ -205,13 +249,18 @@ Result<std::unique_ptr<Volume>> open_volume(SiteStore* site, SharedStore* shared
       site != nullptr ? backing_for(*site, options.stores_patches) : backing_for(*shared);
   std::unique_ptr<RecordLog> log = XLFS_TRY(backing->store().open_journal());
   RecordLog& records = *log;
+  std::unique_ptr<KeptMemory> own_memory;
+  if (options.memory == nullptr) own_memory = XLFS_TRY(KeptMemory::open());
+  KeptMemory& memory = own_memory ? *own_memory : *options.memory;
+  if (memory.is_inherited()) XLFS_TRY(publish_kept_records(*backing, records, memory));
   auto verified_parts = drop_unbacked_records(*backing, records, logger);
+  if (verified_parts && memory.is_inherited()) XLFS_TRY(check_nothing_lost(records, memory));
   if (!verified_parts) {
     backing->store().preserve_staged_parts();
     return verified_parts.error();
   }
   auto volume = std::make_unique<JournalledVolume>(site, shared, std::move(backing), std::move(log),
-                                                   options, clock, logger);
+                                                   std::move(own_memory), options, clock, logger);
   XLFS_TRY(volume->start(records, verified_parts.take()));
   return volume;
 }

@@ -74,6 +74,13 @@ class Volume {
   // Syncs and empties the journal. Call it after the mount and all users of the fence have ended.
   virtual Result<void> close() = 0;
 
+  // Makes the next serving process's start short: ends the timers, and compacts the journal. Calls
+  // are still served, but nothing settles unless one needs it.
+  virtual void prepare_hand_over(SteadyTime deadline) = 0;
+  // For the batches that the last serving process may not have told the kernel of. If they are not
+  // known, every node is compared with the store.
+  virtual void repeat_changes(const std::optional<std::vector<CommittedBatch>>& batches) = 0;
+
   // The key of the file, or the prefix of the directory, that has or had this path below the root.
   // The root of a volume of all buckets gives an empty bucket. A name that is not there now is
   // given as a file's key.

@@ -222,7 +222,7 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
                             !base->version.system.contains(keys::kInode);
   const std::set<std::string_view> stored(node.stored.begin(), node.stored.end());
   for (const FrozenNode::Name& name : node.names) {
-    if (!rewrites_all && stored.contains(name.path)) continue;
+    if (!rewrites_all && stored.contains(name.path) && name.path != node.name_to_rewrite) continue;
     PutVersion version = put;
     version.bucket = bucket_of(name.path);
     version.key = object_key_of(name.path);

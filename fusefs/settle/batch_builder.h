@@ -32,6 +32,8 @@ struct FrozenNode {
   bool stored_is_encrypted = false;
   // As FileState::carried.
   Metadata carried;
+  // A name that needs a new version even if only other names have changed, or "".
+  std::string name_to_rewrite;
   // Absent if the bytes are those of the stored version.
   std::optional<Content> content;
   // The parts that were made of `content`. Empty if it became a patch, until that has been opened.

@@ -63,6 +63,17 @@ void ForeignChanges::on_commit(const CommittedBatch& batch) {
   }
 }
 
+void ForeignChanges::repeat(const CommittedBatch& batch) {
+  on_commit(batch);
+  for (const Change& change : batch.changes) {
+    TreeLock lock(tree_.mutex());
+    // The mount's other changes are in its journal.
+    if (batch.writer == Writer::kMount && is_bucket_change(change)) refresh(lock, change);
+    if (batch.writer == Writer::kMount) continue;
+    for (const NodePtr& node : tree_.nodes_of(change.inode)) forget_attributes(*node);
+  }
+}
+
 NodePtr ForeignChanges::open_node_of(const Change& change) const {
   for (const NodePtr& node : tree_.nodes_of(change.inode)) {
     if (node->file && !node->at && S_ISREG(node->attributes.mode) &&
@@ -290,10 +301,12 @@ void ForeignChanges::displace(const NodePtr& node) {
     forget_entry(*link.parent, link.name);
     tree_.unlink(*node, *link.parent, link.name);
   }
+  const StoredName base = node->stored.empty() ? StoredName() : node->stored[0];
   tree_.drop_claims(*node);
   node->stored.clear();
   node->has_link_record = false;
   node->displaced = true;
+  if (node->file && node->file->handles > 0 && !node->file->orphan) overlay_.orphan(*node, {base});
   forget_attributes(*node);
 }
 
@@ -307,7 +320,8 @@ void ForeignChanges::forget_entry(const Node& parent, const std::string& name) {
   kernel_->forget_entry(parent.id == root_ ? kMountRoot : parent.id, name);
 }
 
-void ForeignChanges::forget_attributes(const Node& node) {
+void ForeignChanges::forget_attributes(Node& node) {
+  if (!node.unsettled) overlay_.keep(node);
   if (!kernel_ || (node.kernel_references == 0 && node.id != root_)) return;
   kernel_->forget_attributes(node.id == root_ ? kMountRoot : node.id);
 }

@@ -14,12 +14,15 @@ class ForeignChanges final : public ChangeListener {
                  const Clock& clock);
 
   void on_commit(const CommittedBatch& batch) override;
+  // For a batch of which the last serving process may or may not have told the kernel.
+  void repeat(const CommittedBatch& batch);
 
   // The other functions need the tree's lock. `kernel` is null while nothing is mounted.
   void set_kernel(std::shared_ptr<KernelCache> kernel, NodeId root);
   const std::shared_ptr<KernelCache>& kernel() const { return kernel_; }
   void forget_entry(const Node& parent, const std::string& name);
-  void forget_attributes(const Node& node);
+  // Call this after any change to a settled node.
+  void forget_attributes(Node& node);
   void displace(const NodePtr& node);
   // Makes the mount show a stored path that a node has stopped hiding.
   void show_again(TreeLock& lock, std::string_view path);

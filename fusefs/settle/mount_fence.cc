@@ -185,6 +185,7 @@ void MountFence::wait_for_node(TreeLock& lock, const Node& node) {
     return std::ranges::any_of(
         paths, [&](const std::string& path) { return is_leased(path, !node.is_directory()); });
   };
+  const WaitReason reason(WaitReason::kOtherWriter);
   while (!leases_.empty() && is_covered()) lock.wait(lease_ended_);
 }
 
@@ -199,6 +200,7 @@ void MountFence::wait_for_name(TreeLock& lock, const Node& directory, std::strin
     }
     return false;
   };
+  const WaitReason reason(WaitReason::kOtherWriter);
   while (!leases_.empty() && is_covered()) lock.wait(lease_ended_);
 }
 

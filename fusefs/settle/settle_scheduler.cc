@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fusefs/settle/secure_orphans.h"
+
 namespace xlfs {
 namespace {
 
@@ -35,9 +37,11 @@ bool is_finished(const Node& node, SteadyTime now) {
 
 }  // namespace
 
-SettleScheduler::SettleScheduler(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
-                                 const VolumeOptions& options, const Logger& logger)
-    : tree_(tree),
+SettleScheduler::SettleScheduler(const Backing& backing, Tree& tree, Overlay& overlay,
+                                 Journal& journal, Settler& settler, const VolumeOptions& options,
+                                 const Logger& logger)
+    : backing_(backing),
+      tree_(tree),
       overlay_(overlay),
       journal_(journal),
       settler_(settler),
@@ -74,6 +78,7 @@ void SettleScheduler::repeat(std::chrono::milliseconds period,
 
 // Errors are ignored here, because the settler reports them and the next round tries again.
 void SettleScheduler::settle_due(TreeLock& lock) {
+  secure_orphans(lock, backing_, overlay_);
   const SteadyTime start = steady_now();
   if (overlay_.size() == 0) {
     next_cut_ = start + kCutPeriod;

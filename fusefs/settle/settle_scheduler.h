@@ -10,8 +10,8 @@ namespace xlfs {
 // Decides when to settle, cut, flush and compact: on timers, and when a writer reaches a bound.
 class SettleScheduler {
  public:
-  SettleScheduler(Tree& tree, Overlay& overlay, Journal& journal, Settler& settler,
-                  const VolumeOptions& options, const Logger& logger);
+  SettleScheduler(const Backing& backing, Tree& tree, Overlay& overlay, Journal& journal,
+                  Settler& settler, const VolumeOptions& options, const Logger& logger);
   ~SettleScheduler() { stop(); }
 
   void start();
@@ -29,6 +29,7 @@ class SettleScheduler {
   Result<void> settle_where(TreeLock& lock, bool (*wanted)(const Node&, SteadyTime), bool is_cut);
   Result<void> spill_largest(TreeLock& lock);
 
+  const Backing& backing_;
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;

@@ -76,6 +76,7 @@ class Settler::MoveBan {
 };
 
 Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Request& request) {
+  const WaitReason reason(WaitReason::kSettling);
   const Tick tick = overlay_.tick();
   const bool must_cut = request.is_cut && keeps_past();
   const auto lacks_cut = [&] {
@@ -208,10 +209,12 @@ void Settler::await_half_made_files(TreeLock& lock) {
 void Settler::admit_new_file(TreeLock& lock) {
   if (!awaits_pause_ || has_half_made_files()) return;
   gate_changed_.notify_all();
+  const WaitReason reason(WaitReason::kSettling);
   while (awaits_pause_) lock.wait(gate_changed_);
 }
 
 Result<void> Settler::admit_directory_move(TreeLock& lock) {
+  const WaitReason reason(WaitReason::kSettling);
   while (move_bans_ > 0) XLFS_TRY(lock.wait_unless_interrupted(gate_changed_));
   return {};
 }
@@ -343,6 +346,7 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
     staged.put({.offset = range.first, .length = part->size_bytes(), .tick = tick, .part = part});
     node->file->content.adopt(staged, tick, range.first, range.last);
   }
+  overlay_.restaged(*node);
   if (scattered.empty() || !node->file) return {};
   StageOptions options = staging_for(backing_, *node);
   options.settling = true;
@@ -359,6 +363,7 @@ Result<void> Settler::spill(TreeLock& lock, const NodePtr& node) {
                 .source_offset = start});
     node->file->content.adopt(staged, tick, old.offset, old.end());
   }
+  overlay_.restaged(*node);
   return {};
 }
 
@@ -375,6 +380,7 @@ Result<void> Settler::compact_journal(TreeLock& lock) {
 }
 
 Result<void> Settler::wait_for_batch(TreeLock& lock, const Node& node) {
+  const WaitReason reason(WaitReason::kSettling);
   while (node.unsettled && node.unsettled->in_batch)
     XLFS_TRY(lock.wait_unless_interrupted(turn_ended_));
   return {};

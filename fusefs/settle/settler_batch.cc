@@ -223,6 +223,11 @@ void Settler::complete(Round& round) {
     }
     tree_.make_claims(*node);
     held_files_.count(*node);
+    if (node->file && node->file->orphan && frozen.content && !node->stored.empty()) {
+      node->file->orphan = {node->stored[0]};
+      overlay_.keep(*node);
+      overlay_.restaged(*node);
+    }
   }
   journal_.add(SettledEntry{round.mark});
   for (size_t i = 0; !is_atomic_ && i < round.nodes.size(); ++i) {

@@ -13,8 +13,28 @@ namespace xlfs {
 Result<void> SiteBatchBuilder::add(FrozenNode& node) {
   for (const std::string& path : node.stored) leave(path, node.unsettled);
   note_moves(node);
-  if (!node.names.empty()) XLFS_TRY(add_versions(node));
+  if (!node.names.empty()) {
+    XLFS_TRY(choose_counted_name(node));
+    XLFS_TRY(add_versions(node));
+  }
   if (node.has_link_record || node.names.size() > 1) XLFS_TRY(add_link_record(node));
+  return {};
+}
+
+// Exactly one name of a file counts toward the usage. It stays the same for as long as it exists.
+Result<void> SiteBatchBuilder::choose_counted_name(FrozenNode& node) {
+  counted_name_ = node.names[0].path;
+  if (!node.has_link_record && node.names.size() == 1) return {};
+  const std::set<std::string_view> stored(node.stored.begin(), node.stored.end());
+  for (const FrozenNode::Name& name : node.names) {
+    if (!stored.contains(name.path)) continue;
+    const auto version = store_.stat(bucket_of(name.path), key_of(name.path));
+    if (!version && !version.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) return version.error();
+    if (!version || version->system.contains(keys::kExtraName)) continue;
+    counted_name_ = name.path;
+    return {};
+  }
+  node.name_to_rewrite = counted_name_;
   return {};
 }
 
@@ -52,6 +72,8 @@ Result<bool> SiteBatchBuilder::set_change(FrozenNode& node, PutVersion& put) {
 
 Result<void> SiteBatchBuilder::complete(const FrozenNode& node, const FrozenNode::Name& name,
                                         const OpenVersion* base, PutVersion& put) {
+  if (node.names.size() > 1 && name.path != counted_name_)
+    set_value(put.system, keys::kExtraName, "1");
   if (node.is_open) set_value(put.system, keys::kCheckpoint, "1");
   if (node.unsettled.is_parked && !S_ISDIR(node.attributes.mode))
     set_time(put.system, keys::kParkedSince, node.unsettled.first_at);

@@ -27,6 +27,7 @@ class SiteBatchBuilder final : public BatchBuilder {
   Result<void> complete(const FrozenNode& node, const FrozenNode::Name& name,
                         const OpenVersion* base, PutVersion& put) override;
 
+  Result<void> choose_counted_name(FrozenNode& node);
   void leave(const std::string& path, const Unsettled& changes);
   void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
   void note_moves(const FrozenNode& node);
@@ -35,6 +36,8 @@ class SiteBatchBuilder final : public BatchBuilder {
 
   PeerView* const peers_;
   const bool keeps_history_;
+  // Of the node that is being added.
+  std::string counted_name_;
   std::vector<RetiredCheckpoint> retired_;
   // By path: what each link record will hold, and the last change that it records.
   std::map<std::string, std::pair<LinkRecord, Unsettled>> link_records_;

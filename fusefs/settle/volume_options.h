@@ -3,8 +3,10 @@
 #include <sys/types.h>
 
 #include "engine/api/peer_view.h"
+#include "engine/api/usage.h"
 #include "engine/base/memory_budget.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/kept/kept_memory.h"
 
 namespace xlfs {
 
@@ -38,6 +40,13 @@ struct VolumeOptions {
   bool fsync_stores = false;
   // Past this many files and directories in memory, the kernel is asked to forget some.
   size_t max_nodes = 200000;
+
+  // These may be null or empty, and must outlive the volume. If the memory is inherited, the volume
+  // goes on where the one before it ended.
+  KeptMemory* memory = nullptr;
+  const StoreUsage* usage = nullptr;
+  // The quota that S3's administrator has given a bucket, if any.
+  std::function<std::optional<QuotaUse>(std::string_view bucket)> bucket_quota;
 };
 
 // A file or directory whose changes cannot be stored.

@@ -112,6 +112,16 @@ struct Displacement {
   VersionId version;
 };
 
+// A file that is open but has no name: it was removed or replaced, or made with O_TMPFILE.
+struct Orphan {
+  // The version that its unchanged bytes are in. The path is empty if there is none.
+  StoredName base;
+  // link() may give it a name.
+  bool is_linkable = false;
+  // Its bytes no longer depend on that version.
+  bool is_secured = false;
+};
+
 // A file's bytes. They are in memory only while the file is open or they are unsettled.
 struct FileState {
   Content content;
@@ -121,6 +131,9 @@ struct FileState {
   // The stored version was made while the file was open, and the next version replaces it.
   bool stored_is_checkpoint = false;
   std::optional<Displacement> displacement;
+  std::optional<Orphan> orphan;
+  // The store path of the directory whose quotas it counts toward if it has no name. May be empty.
+  std::string home;
   // The stored version, if it is a patch. While this is held, opening the next one is cheap.
   std::shared_ptr<const OpenVersion> stored_patch;
   // The size of the stored version.
@@ -170,6 +183,9 @@ struct Node : std::enable_shared_from_this<Node> {
   uint64_t kernel_references = 0;
   // The epoch in which the journal last described this node.
   uint64_t journal_epoch = 0;
+  // The node as the next serving process will find it. Empty until the kernel knows the node, or
+  // one below it.
+  KeptBlock kept;
   std::unique_ptr<Unsettled> unsettled;
   std::unique_ptr<FileState> file;
   std::unique_ptr<DirectoryState> directory;

@@ -3,6 +3,8 @@
 #include <functional>
 #include <utility>
 
+#include "fusefs/tree/wait_reason.h"
+
 namespace xlfs {
 
 // Lets the thread that serves a call learn that the call will take a while, so that other threads
@@ -19,13 +21,13 @@ class SlowCallWatch {
   bool was_slow() const { return armed_ != this; }
 
   // Call this before a wait or long work. Only the first announcement of a call is passed on.
-  static void announce() {
+  static void announce(const char* reason = WaitReason::kStore) {
+    WaitReason::note(reason);
     if (const SlowCallWatch* const watch = std::exchange(armed_, nullptr)) watch->on_slow_();
   }
 
  private:
   static inline thread_local const SlowCallWatch* armed_ = nullptr;
-
   const std::function<void()> on_slow_;
 };
 

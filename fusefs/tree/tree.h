@@ -47,6 +47,7 @@ class Tree {
   void set_reconciler(Reconciler reconciler) { reconcile_ = std::move(reconciler); }
 
   size_t size() const { return nodes_.size(); }
+  void reserve(size_t nodes) { nodes_.reserve(nodes); }
   // Null if the node is not in memory.
   NodePtr node(NodeId id) const;
   std::vector<NodePtr> nodes_of(InodeNumber inode) const;

@@ -46,12 +46,11 @@ class SiteAdministration : public Administration, private MetadataSender {
   void set_replica_probe(std::function<bool()> is_tables_replica) override {
     is_tables_replica_ = std::move(is_tables_replica);
   }
-  void set_object_counter(ObjectCounter count) override { count_objects_ = std::move(count); }
 
   void start(Gateway& gateway, Fence& fence) override {
     site_.emplace(SiteContext{store_, fence, clock_, logger_, membership_, replicator_, registry_,
                               [this] { return stopping_.load(); }, is_tables_replica_});
-    add_server_routes(gateway, store_, config_, count_objects_);
+    add_server_routes(gateway, store_, config_);
     iam::add_user_routes(gateway, registry_);
     iam::add_policy_routes(gateway, registry_);
     iam::add_service_account_routes(gateway, registry_);
@@ -104,7 +103,7 @@ class SiteAdministration : public Administration, private MetadataSender {
   IdentitySender xlfs_identities_;
   MinioIdentitySender minio_identities_;
   std::function<bool()> is_tables_replica_ = [] { return false; };
-  ObjectCounter count_objects_;
+
   std::atomic<bool> stopping_ = false;
   std::optional<SiteContext> site_;
   std::jthread reminder_;

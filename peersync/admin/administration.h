@@ -26,8 +26,6 @@ class Administration {
   virtual void set_table_lookup(iam::TableLookup lookup) = 0;
   // Whether this site's catalog is a replica, which limits the groups that it may be in.
   virtual void set_replica_probe(std::function<bool()> is_tables_replica) = 0;
-  // For `mc admin info`: the number of objects, once they have been counted.
-  virtual void set_object_counter(std::function<std::optional<uint64_t>()> count) = 0;
 
   // Adds the routes. The fence must last until stop().
   virtual void start(Gateway& gateway, Fence& fence) = 0;

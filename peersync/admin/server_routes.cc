@@ -133,8 +133,8 @@ Json describe_drive(const DriveStatus& drive, size_t index) {
           {"disk_index", index}};
 }
 
-Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds uptime,
-                  std::optional<uint64_t> objects) {
+Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds uptime) {
+  const std::optional<Usage> usage = store.usage().usage();
   const StoreStatus status = store.status();
   Json drives = Json::array();
   size_t online = 0;
@@ -161,8 +161,8 @@ Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds upti
                         {"standardSCParity", status.parity},
                         {"totalSets", {1}},
                         {"totalDrivesPerSet", {drives.size()}}};
-  const Json counted =
-      objects ? Json{{"count", *objects}} : Json{{"count", 0}, {"error", "not counted yet"}};
+  const Json counted = usage ? Json{{"count", usage->total().objects}}
+                             : Json{{"count", 0}, {"error", "not counted yet"}};
   return json_response(dump_json({{"mode", "online"},
                                   {"deploymentID", store.deployment_id().str()},
                                   {"buckets", {{"count", buckets.size()}}},
@@ -201,8 +201,7 @@ Result<ConfigLine> parse_config_line(std::string_view line) {
   return parsed;
 }
 
-void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config,
-                       ObjectCounter objects) {
+void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config) {
   const auto add = [&](const char* method, const char* name,
                        Reply (*handler)(ServerConfig&, const Call&), bool sealed) {
     const bool reads = std::string_view(method) == "GET";
@@ -227,10 +226,10 @@ void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config
   gateway.add({.method = "GET",
                .selector = concat(kAdminPrefix, "info"),
                .action = actions::kServerInfo,
-               .handler = [&store, started, objects = std::move(objects)](Call& call) {
+               .handler = [&store, started](Call& call) {
                  const auto uptime =
                      std::chrono::ceil<std::chrono::seconds>(steady_now() - started);
-                 return server_info(store, call, uptime, objects ? objects() : std::nullopt);
+                 return server_info(store, call, uptime);
                }});
 }
 

@@ -5,13 +5,9 @@
 
 namespace xlfs {
 
-// The number of objects, if it has been counted. Thread-safe.
-using ObjectCounter = std::function<std::optional<uint64_t>()>;
-
-// `mc admin info`, `mc admin config` and the list of all routes. `objects` may be empty. The
+// `mc admin info`, `mc admin config` and the list of all routes. The
 // references must outlive the gateway's use.
-void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config,
-                       ObjectCounter objects);
+void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config);
 
 // One line of `mc admin config`: SUBSYSTEM[:TARGET] KEY=VALUE KEY="A VALUE" ...
 struct ConfigLine {

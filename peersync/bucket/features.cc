@@ -83,6 +83,11 @@ class Features : public BucketFeatures, WriteGuard {
     return lines;
   }
 
+  uint64_t quota_bytes(std::string_view bucket) override {
+    const RuleCache::Rules rules = rules_.of(bucket);
+    return rules ? rules->quota_bytes : 0;
+  }
+
  private:
   // Enforces the quota, but never against a peer's write, or the sites could never agree.
   Result<void> admit(const WriteIntent& intent) override {
@@ -153,7 +158,7 @@ Result<std::unique_ptr<BucketFeatures>> BucketFeatures::open(LocalStore& store,
   return std::unique_ptr<BucketFeatures>(std::move(features));
 }
 
-ConfigSubsystem scanner_subsystem(Scanner& scanner, const std::atomic<ScanSpeed>& usual) {
+ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual) {
   const auto check = [](std::string_view value) -> Result<void> {
     XLFS_TRY(parse_scan_speed(value));
     return {};
@@ -162,9 +167,9 @@ ConfigSubsystem scanner_subsystem(Scanner& scanner, const std::atomic<ScanSpeed>
           .description = "the background scan that heals, expires and counts",
           .keys = {{"speed", "default", "slowest|slow|default|fast|fastest",
                     "how hard it works; default means the scanner_speed= option", check}},
-          .apply = [&scanner, &usual](const ConfigTargets& in_force) {
+          .apply = [&scanner, usual](const ConfigTargets& in_force) {
             const auto speed = parse_scan_speed(value_of(in_force.begin()->second, "speed"));
-            scanner.set_speed(speed && *speed != ScanSpeed::kDefault ? *speed : usual.load());
+            scanner.set_speed(speed && *speed != ScanSpeed::kDefault ? *speed : usual);
           }};
 }
 

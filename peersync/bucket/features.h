@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-
 #include "engine/scan/scanner.h"
 #include "peersync/bucket/webhook_status.h"
 #include "peersync/state/server_config.h"
@@ -37,6 +35,8 @@ class BucketFeatures {
   virtual ScanVisitor& lifecycle_visitor() = 0;
   // Whether a lifecycle rule expires any of the bucket's non-current versions.
   virtual bool expires_old_versions(std::string_view bucket) = 0;
+  // The limit that `mc quota set` has given the bucket, or 0.
+  virtual uint64_t quota_bytes(std::string_view bucket) = 0;
   virtual std::vector<WebhookStatus> webhooks() = 0;
   // One line for each setting that is not wholly in force.
   virtual std::vector<std::string> warnings() = 0;
@@ -44,6 +44,6 @@ class BucketFeatures {
 
 // The "scanner" settings. The ServerConfig must make no change once the scanner is gone.
 // speed=default stands for `usual`.
-ConfigSubsystem scanner_subsystem(Scanner& scanner, const std::atomic<ScanSpeed>& usual);
+ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual);
 
 }  // namespace xlfs

@@ -6,6 +6,7 @@
 #include "engine/base/uuid.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/auth/sealed_body.h"
+#include "peersync/gateway/call_report.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"
@@ -149,7 +150,8 @@ Result<http::Response> Gateway::run(const Route& route, Call& call) const {
   return response;
 }
 
-Result<http::Response> Gateway::dispatch(http::Request& request, const Route* route) const {
+Result<http::Response> Gateway::dispatch(http::Request& request, const Route* route,
+                                         CallTrace& trace) const {
   if (route == nullptr) {
     const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
     XLFS_TRY(identities_.authorize(proof.caller, {actions::kLearnOfMissingRoute}, request));
@@ -171,6 +173,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
     };
     const Authentication proof =
         XLFS_TRY(authenticate_for_tables(request, read_body, identities_, clock_.now()));
+    trace.caller = proof.caller;
     XLFS_TRY(identities_.authorize(proof.caller, {route->action}, request));
     XLFS_TRY(read_body());
     const auto spent = XLFS_TRY(Payload::open(request, {}, false));
@@ -178,6 +181,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
     return run(*route, call);
   }
   const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
+  trace.caller = proof.caller;
   Resource resource = is_s3(*route) ? resource_of(request.path) : Resource();
   const Access access{route->action, resource.bucket, resource.key, request.parameter("versionId")};
   XLFS_TRY(identities_.authorize(proof.caller, access, request));
@@ -186,6 +190,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
   const auto payload = XLFS_TRY(Payload::open(request, proof.claim, !route->checksums_object));
   Call call{request, identities_, proof.caller, std::move(resource.bucket), std::move(resource.key),
             *payload};
+  call.trace = &trace;
   if (route->streams_body) return run(*route, call);
   const bool is_peer = proof.caller.kind == Caller::Kind::kReplicator;
   const MemoryLease lease = is_peer ? MemoryLease() : await_room_to_read(*route, request);
@@ -196,7 +201,8 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
 http::Response Gateway::handle(http::Request& request) const {
   const auto began = steady_now();
   const Route* route = route_for(routes_, request);
-  auto outcome = dispatch(request, route);
+  CallTrace trace;
+  auto outcome = dispatch(request, route, trace);
   http::Response response = outcome ? outcome.take() : refusal(outcome.error(), route, request);
   // The query is left out of the log, because it may hold a signature.
   if (!outcome) {
@@ -207,6 +213,10 @@ http::Response Gateway::handle(http::Request& request) const {
   if (route != nullptr && is_s3(*route)) {
     s3_requests_.count(*route, request, response, steady_now() - began);
   }
+  if (watch_ != nullptr)
+    report_call({request, trace, response, outcome ? std::string_view() : outcome.error().message,
+                 steady_now() - began},
+                *watch_);
   response.headers.add("Server", "xlfs");
   response.headers.add(kSiteHeader, "1");
   response.headers.add("Date", http::format_date(clock_.now()));

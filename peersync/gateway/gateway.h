@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/api/activity.h"
 #include "engine/base/logger.h"
 #include "peersync/gateway/request_counter.h"
 #include "peersync/gateway/route.h"
@@ -27,6 +28,9 @@ class Gateway {
       std::function<Result<std::optional<http::Response>>(const SealedEnds&, http::Request&)>;
   void accept_sealed(const Uuid& site, const SealedCallee::SecretFinder& secrets_of,
                      const Screen& screen);
+  // The watch must outlive all requests.
+  void report_to(ActivityWatch& watch) { watch_ = &watch; }
+
   const std::vector<Route>& routes() const { return routes_; }
 
   http::Response handle(http::Request& request) const;
@@ -34,13 +38,15 @@ class Gateway {
   RequestTotals s3_requests() const { return s3_requests_.totals(); }
 
  private:
-  Result<http::Response> dispatch(http::Request& request, const Route* route) const;
+  Result<http::Response> dispatch(http::Request& request, const Route* route,
+                                  CallTrace& trace) const;
   Result<http::Response> run(const Route& route, Call& call) const;
 
   const Identities& identities_;
   const Clock& clock_;
   const Logger& logger_;
   std::vector<Route> routes_;
+  ActivityWatch* watch_ = nullptr;
   mutable RequestCounter s3_requests_;
   // Lets one call at a time seal or open a body, since deriving the key takes 64 MiB.
   mutable std::mutex sealing_mutex_;

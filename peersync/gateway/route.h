@@ -5,6 +5,13 @@
 
 namespace xlfs {
 
+// Who made a request, and what came of it for each key, if its path names none.
+struct CallTrace {
+  Caller caller;
+  // A key, and why it was refused, or "".
+  std::vector<std::pair<std::string, std::string>> keys;
+};
+
 // A request that has been authenticated and authorised.
 struct Call {
   const http::Request& request;
@@ -17,6 +24,7 @@ struct Call {
   Payload& payload;
   // The whole verified body, unless the route streams it.
   std::string body;
+  CallTrace* trace = nullptr;
 
   std::string_view header(std::string_view name) const { return request.headers.get(name); }
   std::string_view parameter(std::string_view name) const { return request.parameter(name); }

@@ -163,7 +163,7 @@ void Connection::serve(const Handler& handler, const Logger& logger) {
       return poll(&hung_up, 1, 0) > 0;
     };
     const Response response = handler(*request);
-    keep_alive = requests_.keep_alive() && requests_.body_done();
+    keep_alive = requests_.keep_alive() && requests_.body_done() && !is_closing_;
     // Even an empty body gets "100 Continue", or the AWS CLI misreads the next reply.
     if (std::exchange(owes_continue_, false) && keep_alive && !send(kContinue, true)) return;
     if (const auto sent = reply(response, request->method == "HEAD", keep_alive); !sent) {

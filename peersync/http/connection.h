@@ -18,6 +18,8 @@ class Connection : BodyReader {
   void serve(const Handler& handler, const Logger& logger);
   // Makes serve() return as soon as its handler does.
   void interrupt() const;
+  // Makes the next reply the last.
+  void close_after_reply() { is_closing_ = true; }
   // When the connection began to wait for a request, or when its client fell well behind in a body.
   // Gives SteadyTime::max() while the connection is busy.
   SteadyTime idle_since() const { return idle_since_; }
@@ -38,6 +40,7 @@ class Connection : BodyReader {
   Certificate* const certificate_;
   const ServerLimits limits_;
   std::atomic<SteadyTime> idle_since_;
+  std::atomic<bool> is_closing_ = false;
   bool in_request_ = false;
   // How long the client has kept this request waiting, less what its bytes have made up for.
   std::chrono::nanoseconds lag_{};

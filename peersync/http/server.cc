@@ -3,10 +3,12 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <condition_variable>
 #include <list>
@@ -20,6 +22,8 @@ namespace xlfs::http {
 namespace {
 
 constexpr auto kFullPause = 50ms;
+// A connection that has been idle for less than this may have a request on its way.
+constexpr auto kDrainedAfter = 100ms;
 // How often the threads and sockets of ended connections are collected when nobody connects.
 constexpr int kCollectMs = 1000;
 
@@ -42,11 +46,20 @@ class ThreadedServer : public Server {
         acceptor_([this](const std::stop_token& stop) { accept_until(stop); }) {}
 
   ~ThreadedServer() override {
-    acceptor_.request_stop();
-    shutdown(listener_.descriptor(), SHUT_RDWR);
-    acceptor_.join();
+    stop_accepting();
     for (const Worker& worker : workers_) worker.connection.interrupt();
     workers_.clear();
+  }
+
+  void drain(SteadyTime deadline) override {
+    stop_accepting();
+    for (Worker& worker : workers_) worker.connection.close_after_reply();
+    const auto is_busy = [](const Worker& worker) {
+      return !worker.ended && worker.connection.idle_since() > steady_now() - kDrainedAfter;
+    };
+    std::unique_lock lock(pause_mutex_);
+    while (steady_now() < deadline && std::ranges::any_of(workers_, is_busy))
+      one_ended_.wait_for(lock, kDrainedAfter / 4);
   }
 
  private:
@@ -59,10 +72,18 @@ class ThreadedServer : public Server {
     std::jthread thread;
   };
 
+  // The socket is not shut down, since another process may go on with it.
+  void stop_accepting() {
+    acceptor_.request_stop();
+    eventfd_write(wakeup_.get(), 1);
+    acceptor_ = {};
+  }
+
   void accept_until(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      pollfd waiting{listener_.descriptor(), POLLIN, 0};
-      const bool ready = poll(&waiting, 1, kCollectMs) > 0;
+      std::array<pollfd, 2> waiting = {
+          {{listener_.descriptor(), POLLIN, 0}, {wakeup_.get(), POLLIN, 0}}};
+      const bool ready = poll(waiting.data(), waiting.size(), kCollectMs) > 0;
       workers_.remove_if([](const Worker& worker) { return worker.ended.load(); });
       if (!ready || stop.stop_requested()) continue;
       if (workers_.size() >= limits_.max_connections || !accept_one()) make_room();
@@ -108,6 +129,7 @@ class ThreadedServer : public Server {
   const Handler handler_;
   const Logger& logger_;
   const ServerLimits limits_;
+  const Descriptor wakeup_{eventfd(0, EFD_CLOEXEC)};
   std::mutex pause_mutex_;
   std::condition_variable one_ended_;
   // Only the acceptor touches the list while it runs.

@@ -24,6 +24,8 @@ class Listener {
   static Result<Listener> bind_tcp(std::string_view address);
   // An abstract Unix socket; `name` lacks the leading NUL. A taken name gives kBusy.
   static Result<Listener> bind_local(std::string_view name);
+  // A socket that another process has bound. `address` is what bind_tcp() was given, or "".
+  static Result<Listener> adopt(Descriptor socket, std::string_view address);
 
   // Makes the listener a TLS port.
   void secure_with(std::shared_ptr<Certificate> certificate) {
@@ -66,6 +68,9 @@ class Server {
                                        const ServerLimits& limits = {});
   // Breaks every connection and waits for the handlers.
   virtual ~Server() = default;
+
+  // Accepts no more connections, and lets the requests in progress end, until `deadline` at most.
+  virtual void drain(SteadyTime deadline) = 0;
 };
 
 }  // namespace xlfs::http

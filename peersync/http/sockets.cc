@@ -87,8 +87,13 @@ Result<Listener> Listener::bind_tcp(std::string_view address) {
   }
   const Address resolved =
       XLFS_TRY(resolve(wanted->host.empty() ? "0.0.0.0" : wanted->host, *wanted->port));
-  Listener listener(XLFS_TRY(listen_on(resolved, address)));
-  listener.host_ = wanted->host;
+  return adopt(XLFS_TRY(listen_on(resolved, address)), address);
+}
+
+Result<Listener> Listener::adopt(Descriptor socket, std::string_view address) {
+  Listener listener(std::move(socket));
+  if (address.empty()) return listener;
+  listener.host_ = HostAndPort::parse(address).value_or(HostAndPort()).host;
   listener.port_ = XLFS_TRY(own_address(listener.descriptor())).port.value_or(0);
   return listener;
 }

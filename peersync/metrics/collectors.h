@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/scan/scanner.h"
-#include "engine/scan/usage.h"
+#include "engine/store/local_store.h"
 #include "peersync/bucket/webhook_status.h"
 #include "peersync/gateway/request_counter.h"
 #include "peersync/metrics/scrape.h"
@@ -12,7 +12,7 @@ namespace xlfs::metrics {
 
 void add_drives(Scrape& scrape, LocalStore& store);
 void add_usage(Scrape& scrape, std::span<const BucketInfo> buckets,
-               const std::optional<Usage>& usage, Timestamp now);
+               const std::optional<Usage>& usage);
 void add_scanner(Scrape& scrape, const ScannerStatus& scanner);
 
 void add_replication(Scrape& scrape, Replicator& replicator, std::span<const BucketInfo> buckets,

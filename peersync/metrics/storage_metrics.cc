@@ -125,22 +125,20 @@ void add_drives(Scrape& scrape, LocalStore& store) {
 }
 
 void add_usage(Scrape& scrape, std::span<const BucketInfo> buckets,
-               const std::optional<Usage>& usage, Timestamp now) {
+               const std::optional<Usage>& usage) {
   scrape.gauge({kCluster, "minio_cluster_bucket_total", "/cluster/usage/objects/buckets_count"},
                "Buckets.", buckets.size());
   if (!usage) return;
   for (const BucketInfo& bucket : buckets) {
-    if (bucket.created_at > usage->counted_at) continue;
     const auto counted = usage->buckets.find(bucket.name);
     add_bucket_usage(scrape, bucket.name,
                      counted == usage->buckets.end() ? BucketUsage() : counted->second);
   }
   add_usage_counts(scrape, {kCluster, "minio_cluster_usage_", "/cluster/usage/objects/"}, "count",
                    usage->total(), {});
-  constexpr std::string_view kAge = "Time since the last scan counted the usage.";
-  const std::chrono::nanoseconds age = now - usage->counted_at;
-  scrape.gauge({kCluster, "minio_usage_last_activity_nano_seconds"}, kAge, age.count());
-  scrape.gauge({kNoPage, "", "/cluster/usage/objects/since_last_update_seconds"}, kAge, age);
+  constexpr std::string_view kAge = "Always 0, since each commit updates the usage.";
+  scrape.gauge({kCluster, "minio_usage_last_activity_nano_seconds"}, kAge, 0);
+  scrape.gauge({kNoPage, "", "/cluster/usage/objects/since_last_update_seconds"}, kAge, 0);
 }
 
 void add_scanner(Scrape& scrape, const ScannerStatus& scanner) {

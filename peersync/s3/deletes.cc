@@ -212,6 +212,7 @@ Reply delete_objects(Context& context, Call& call) {
 
   XmlWriter xml("DeleteResult");
   for (const Deletion& deletion : deletions) {
+    call.trace->keys.emplace_back(deletion.key, deletion.error ? deletion.error->message : "");
     if (!deletion.error && trim(request->text_of("Quiet")) == "true") continue;
     xml.open(deletion.error ? "Error" : "Deleted").add("Key", deletion.key);
     if (deletion.id) xml.add("VersionId", format_version_id(*deletion.id));

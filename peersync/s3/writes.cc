@@ -131,6 +131,16 @@ Reply copy_object(Context& context, Call& call) {
 
 Result<void> admit_bytes(Context& context, const Call& call, uint64_t size_bytes) {
   XLFS_TRY(context.store.check_write({writer_of(call), call.bucket, call.key, size_bytes}));
+  // The commit decides. This only spares the upload of what no state of the key has room for.
+  if (!is_replication(call) && context.store.usage().has_quotas()) {
+    const auto old = context.store.stat(call.bucket, call.key);
+    const bool frees_old =
+        old && XLFS_TRY(context.store.bucket(call.bucket)).versioning != Versioning::kEnabled;
+    for (const QuotaUse& quota :
+         context.store.usage().quotas_over(concat(call.bucket, '/', call.key), kNoOwner, kNoOwner))
+      XLFS_TRY(quota.check_room(
+          static_cast<int64_t>(size_bytes - (frees_old ? old->size_bytes : 0)), 0));
+  }
   return context.store.check_room(size_bytes, 1);
 }
 

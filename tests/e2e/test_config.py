@@ -126,12 +126,10 @@ def test_a_secret_that_all_may_read_gets_a_warning(lab):
         assert site.log.read_text().count(f"{keys} holds a secret") == warnings
 
 
-def test_sighup_applies_what_it_can_and_reopens_the_log(lab):
+def test_sighup_reopens_the_log_and_applies_any_change(lab):
     site = lab.site()
     log = site.directory / "own.log"
-    settings = 'log_file = "own.log"\nscanner_speed = "slowest"\n'
-    config = site.run_config(settings + 'log_level = "error"\n')
-    pid = site.status()["pid"]
+    config = site.run_config('log_file = "own.log"\nlog_level = "error"\n')
 
     def reload(old, new, expected):
         log.rename(log.with_suffix(".1"))
@@ -140,9 +138,10 @@ def test_sighup_applies_what_it_can_and_reopens_the_log(lab):
         wait_until(lambda: log.exists() and expected in log.read_text(), expected)
 
     assert log.read_text() == ""
-    reload('"error"', '"info"', f"reloaded {config}: log_level")
-    reload('"slowest"', '"fastest"', f"reloaded {config}: scanner_speed")
-    reload("scanner_speed", "scanner_sped", "not reloaded")
-    reload("scanner_sped", "parity = 1\nscanner_speed", "a restart is needed to change parity\n")
+    reload('"error"', '"info"', "is up")
+    reload("", "", "no setting has changed")
+    reload("log_level", "log_levl", "not restarted")
+    reload("log_levl", "parity = 1\nlog_level", "is up")
+    assert "restarting to change parity" in log.read_text()
     status = json.loads(run(XLFS, "status", config, "--json").stdout)
-    assert (status["pid"], status["parity"]) == (pid, 2)
+    assert (status["keeper"]["restarts"], status["parity"]) == (2, 1)

@@ -91,15 +91,15 @@ def test_setuid_and_setgid_are_cleared_as_on_the_bare_disk(lab):
 
 
 def test_a_mount_waits_for_an_unmount_that_is_under_way(lab, site):
-    site.process.send_signal(signal.SIGSTOP)
-    site.process.terminate()
+    site.send_signal(signal.SIGSTOP)
+    site.send_signal(signal.SIGTERM)
     command = [XLFS, "mount", site.pattern, site.mnt, "-f", "-o", f"cache_dir={site.cache}"]
     second = lab.spawn(*command, log=site.directory / "second.log")
     # It asks the old daemon whether that is alive.
     wait_until(
         lambda: run("cat", f"/proc/{second.pid}/wchan").stdout.startswith(("request", "fuse"))
     )
-    site.process.send_signal(signal.SIGCONT)
+    site.send_signal(signal.SIGCONT)
     assert site.wait() == 0
     site.process = second
     wait_until(lambda: second.poll() is not None or is_mounted(site.mnt))
@@ -120,12 +120,12 @@ def test_a_handled_signal_does_not_fail_an_fsync_when_the_daemon_cannot_see_the_
         file = os.open({str(path)!r}, os.O_CREAT | os.O_WRONLY)
         os.write(file, b"x")
         caller = os.getpid()
-        os.kill({peer.process.pid}, signal.SIGSTOP)
+        os.killpg({peer.process.pid}, signal.SIGSTOP)
         if os.fork() == 0:
             for _ in range(50):
                 os.kill(caller, signal.SIGALRM)
                 time.sleep(0.02)
-            os.kill({peer.process.pid}, signal.SIGCONT)
+            os.killpg({peer.process.pid}, signal.SIGCONT)
             os._exit(0)
         libc = ctypes.CDLL(None, use_errno=True)
         print(libc.fsync(file) and os.strerror(ctypes.get_errno()))

@@ -210,7 +210,7 @@ def test_status_has_a_stable_shape(site):
     status = site.status()
     assert (status["format_version"], status["state"], status["problems"]) == (1, "ok", [])
     assert (status["parity"], status["writable"], status["peers"]) == (2, True, [])
-    assert (status["pid"], status["mountpoint"]) == (site.process.pid, str(site.mnt))
+    assert (status["pid"], status["mountpoint"]) == (site.pids()[-1], str(site.mnt))
     assert status["unsettled"] == {"files": 0, "bytes": 0, "oldest": None, "error": None}
     assert [drive["state"] for drive in status["drives"]] == ["online"] * 4
     assert 0 < status["free_bytes"] < status["total_bytes"]

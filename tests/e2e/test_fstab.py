@@ -70,9 +70,30 @@ def test_systemd_mounts_the_line_and_flushes_when_it_unmounts(host):
     assert host.output("mount /mnt/files; cat /mnt/files/note") == "stored\n"
 
 
+@pytest.mark.parametrize("user", ["root", "alice"])
+def test_a_mount_from_fstab_or_by_hand_outlasts_a_restart_and_a_crash(host, user):
+    host.add_user("alice", 1500)
+    mount = "mount /mnt/files; ln -s /mnt/files ." if user == "root" else "mkdir files"
+    script = f"""
+        {mount}
+        test -L files || xlfs mount drive files -o bucket=files
+        exec 3>files/open
+        echo one >&3
+        xlfs restart files/
+        echo two >&3
+        pkill --signal KILL --exact xlfs-server
+        echo three >&3
+        exec 3>&-
+        cat files/open
+        umount files/
+    """
+    assert host.output(script, user=user) == "one\ntwo\nthree\n"
+    wait_until(lambda: not host.succeeds("pgrep --runstates R,S,D xlfs"), "the daemon to end")
+
+
 def test_mount_replaces_a_stale_mount(host):
     host.run("mount /mnt/files; echo closed >/mnt/files/note")
-    pid = host.json("xlfs status /mnt/files --json")["pid"]
+    pid = host.json("xlfs status /mnt/files --json")["keeper"]["pid"]
     host.run(f"kill -KILL {pid}; while stat -f /mnt/files; do :; done")
     assert host.output("mount /mnt/files; cat /mnt/files/note") == "closed\n"
     assert len(mounts(host)) == 1
@@ -82,7 +103,7 @@ def test_mount_replaces_a_stale_mount(host):
 def test_umount_runs_the_helper_however_the_mount_was_made(host, user):
     host.add_user("alice", 1500)
     host.run("mkdir files; xlfs mount drive files", user=user)
-    pid = host.json(f"xlfs status ~{user}/files --json")["pid"]
+    pid = host.json(f"xlfs status ~{user}/files --json")["keeper"]["pid"]
     host.run(f"kill -KILL {pid}; while stat -f files; do :; done", user=user)
     host.run("xlfs mount drive files", user=user)
     busy = host.run("cd files; umount ~/files", user=user, check=False)

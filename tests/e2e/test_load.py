@@ -24,7 +24,7 @@ def many_descriptors():
 
 
 def assert_within_budget(site):
-    status = Path(f"/proc/{site.process.pid}/status").read_text()
+    status = Path(f"/proc/{site.pids()[-1]}/status").read_text()
     peak_mib = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) // 1024
     print(f"the daemon's peak was {peak_mib} MiB")
     # A sanitizer's own memory would count.

@@ -7,13 +7,16 @@ import contextlib
 import ctypes
 import errno
 import hashlib
+import json
+import mmap
 import os
 import random
+import shutil
 import stat
 
 import pytest
 
-from harness import REAL_TREE, assert_same_tree, wait_until
+from harness import REAL_TREE, assert_same_tree, slow, wait_until
 from remote_mounts import MinioCluster, RemoteMount
 
 OPERATIONS = int(os.environ.get("XLFS_MODEL_OPERATIONS", "6000"))
@@ -171,6 +174,11 @@ class Model:
                     while os.copy_file_range(source, target, 1 << 30):
                         pass
 
+        def nameless(root, _):
+            with opened(root, os.O_RDWR | os.O_TMPFILE) as fd:
+                on_file(fd)
+                call(libc.linkat, -100, b"/proc/self/fd/%d" % fd, -100, root + new, 0x400)
+
         def remove(root, _):
             (os.rmdir if os.path.isdir(root + old) and number % 8 else os.unlink)(root + old)
 
@@ -204,7 +212,9 @@ class Model:
         }
         for name in self.left_out:
             del steps[name]
-        if self.held:
+        if self.random.random() < 0.02:
+            steps = {"nameless": (1, nameless)}
+        elif self.held:
             held = self.random.choice(self.held)
             steps["use held"] = (8, lambda _, side: on_file(held[side]))
             steps["fsync held"] = (0.2, lambda _, side: os.fsync(held[side]) if side else None)
@@ -245,6 +255,11 @@ def exercise(model, daemon, operations, midway=None, syncs_before_kill=False):
         if ending == "sync":
             daemon.sync()
             continue
+        # The files that are held stay open, and the next calls go on with them.
+        if not syncs_before_kill:
+            daemon.kill_server() if rounds % 2 else daemon.xlfs("restart", daemon.mnt)
+        for _ in range(30):
+            model.step()
         model.close()
         paths = list(image(model.roots[0]))
         # Asked of only a few, so that most of the tree is not in the daemon's memory.
@@ -276,6 +291,78 @@ def plain(lab):
 def test_the_mount_agrees_with_a_plain_directory(lab, plain, options):
     site = lab.site(options=options, listen=False).start()
     exercise(Model(f"{SEED}{options}", plain, site.bucket()), site, OPERATIONS)
+    check_usage(site)
+
+
+def kept_usage(site):
+    """All that the site says of its usage, or None while it is counting."""
+    buckets = (site.status()["usage"] or {}).get("buckets")
+    command = ["usage", site.mnt / "bucket", "--json", "--by"]
+    return buckets and [buckets] + [
+        json.loads(site.xlfs(*command, by).stdout) for by in ("user", "group", "directory")
+    ]
+
+
+def check_usage(site):
+    """The usage that was kept up must be what a walk of the mount, and a new count, find."""
+    site.sync()
+    kept = kept_usage(site)
+    statuses = [path.lstat() for path in (site.mnt / "bucket").rglob("*")]
+    directories = sum(stat.S_ISDIR(it.st_mode) for it in statuses)
+    files = len({it.st_ino for it in statuses}) - directories
+    assert (kept[1]["total"]["files"], kept[1]["total"]["directories"]) == (files, directories)
+
+    # A stop folds patches, which changes what they take.
+    site.restart()
+    kept = kept_usage(site)
+    site.stop()
+    saved = [path for drive in site.drives for path in drive.glob(".xlfs.sys/**/usage")]
+    assert saved
+    for path in saved:
+        shutil.rmtree(path)
+    site.start()
+    assert wait_until(lambda: kept_usage(site), "the count") == kept
+
+
+# The kernel's numbers for the operations that change something, or open or close a file.
+CHANGES = {
+    **{"setattr": 4, "symlink": 6, "mknod": 8, "mkdir": 9, "unlink": 10, "rmdir": 11, "rename": 12},
+    **{"link": 13, "open": 14, "write": 16, "release": 18, "setxattr": 21, "removexattr": 24},
+    **{"create": 35, "fallocate": 43, "rename2": 45, "copy_file_range": 47, "tmpfile": 51},
+}
+
+
+@pytest.mark.time_limit(900)
+@pytest.mark.parametrize("stride", [9, pytest.param(1, marks=slow)])
+def test_the_serving_process_is_killed_at_every_step_of_a_request(lab, plain, stride):
+    """See tests/support/crash_points.cc. The quick run takes only every ninth step."""
+    (lab.directory / "plan").write_bytes(bytes(4096))
+    site = lab.site("a").preload("crash_points", CRASH_POINTS=lab.directory / "plan").start()
+    peer = lab.site("b").start()
+    site.add_peer(peer)
+    model = Model(f"{SEED}steps", plain, site.bucket())
+    with open(lab.directory / "plan", "r+b") as file:
+        plan = memoryview(mmap.mmap(file.fileno(), 0)).cast("I")
+    for operation in range(64):
+        plan[1 + 3 * operation] = (SEED + operation) % stride
+    plan[0] = stride
+    calls = 0
+    while calls < 500 or not all(plan[3 + 3 * operation] for operation in CHANGES.values()):
+        model.step()
+        calls += 1
+        if calls % 250 == 0:
+            model.compare()
+    plan[0] = 0
+    print(f"{sum(plan[2:194:3])} kills in {calls} calls")
+    assert sum(plan[2:194:3]) > 200 / stride
+
+    model.close()
+    model.compare()
+    site.sync(peers=True)
+    assert image(os.fsencode(peer.mnt / "bucket")) == image(model.roots[0])
+    for one in (site, peer):
+        check_usage(one)
+    model.compare()
 
 
 @pytest.mark.time_limit(120 + OPERATIONS / 20)

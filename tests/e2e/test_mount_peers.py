@@ -33,7 +33,7 @@ def test_fsync_waits_for_a_strict_peer_until_its_caller_dies(lab, pair):
     assert os.getxattr(b.mnt / "bucket/confirmed", STATE) == b"REPLICA"
     assert os.listxattr(bucket / "confirmed") == []
 
-    b.process.send_signal(signal.SIGSTOP)
+    b.send_signal(signal.SIGSTOP)
     log = lab.directory / "writer.txt"
     writer = lab.spawn(sys.executable, "-c", SYNC_WITH_A_HANDLER, bucket / "waiting", log=log)
     wait_until(lambda: a.s3().list_objects_v2(Bucket="bucket", Prefix="waiting")["KeyCount"])

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 
 import pytest
 
@@ -12,7 +11,6 @@ from harness import (
     REPOSITORY,
     Postgres,
     assert_same_tree,
-    free_port,
     random_bytes,
     run,
     slow,
@@ -20,6 +18,7 @@ from harness import (
     tool,
     wait_until,
 )
+from samba_server import Samba
 
 MIB = 1 << 20
 pytestmark = pytest.mark.time_limit(300)
@@ -189,41 +188,12 @@ def test_fio_verify(lab, site):
 
 @pytest.mark.root
 def test_samba(lab, site):
-    share, home, port = site.bucket(), lab.directory / "samba", free_port()
-    home.mkdir()
-    settings = {
-        "interfaces": "127.0.0.1",
-        "bind interfaces only": "yes",
-        "smb ports": port,
-        "disable netbios": "yes",
-        "load printers": "no",
-        "server role": "standalone server",
-        "map to guest": "bad user",
-        "log file": home / "smbd.log",
-        "private dir": home,
-        "ncalrpc dir": home / "ncalrpc",
-    } | {f"{kind} directory": home for kind in ("lock", "state", "cache", "pid")}
-    config = home / "smb.conf"
-    config.write_text(
-        "[global]\n"
-        + "".join(f"{name} = {value}\n" for name, value in settings.items())
-        + f"[share]\npath = {share}\nread only = no\nguest ok = yes\nforce user = root\n"
-    )
-
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+    share = site.bucket()
+    samba = Samba(lab, share)
 
     def session(commands):
-        command = [tool("smbd"), "--foreground", "--no-process-group", "--configfile", config]
-        server = lab.spawn(*command, log=home / "output.log")
-        wait_until(is_listening, "smbd")
-        address = ["//127.0.0.1/share", "--port", port, "--no-pass", "--configfile", config]
-        output = run(tool("smbclient"), *address, "-c", f"prompt; recurse; {commands}").stdout
-        assert "NT_STATUS" not in output
-        os.killpg(server.pid, signal.SIGTERM)
-        server.wait(timeout=60)
-        return output
+        with samba:
+            return samba.client(commands)
 
     def contents(tree):
         return {path: content for path, (_, content) in snapshot(tree).items()}

@@ -138,16 +138,16 @@ def test_the_threads_that_a_stall_called_up_end_after_it(lab, site):
     assert all((mount.mnt / file.name).exists() for file in files)
 
     def threads():
-        return len(os.listdir(f"/proc/{mount.process.pid}/task"))
+        return len(os.listdir(f"/proc/{mount.pids()[-1]}/task"))
 
     before = threads()
     with ThreadPoolExecutor(len(files)) as pool:
-        site.process.send_signal(signal.SIGSTOP)
+        site.send_signal(signal.SIGSTOP)
         try:
             reads = [pool.submit((mount.mnt / file.name).read_text) for file in files]
             wait_until(lambda: threads() >= before + 20, "a thread for each call")
         finally:
-            site.process.send_signal(signal.SIGCONT)
+            site.send_signal(signal.SIGCONT)
     assert [read.result() for read in reads] == [file.name for file in files]
     wait_until(lambda: threads() < before + 12, "the threads to end")
     assert len(os.listdir(mount.mnt)) == len(files)

@@ -300,8 +300,10 @@ def test_samba(network, first):
         client.run("export PASSWD=a-password\n" + steps.take(STAMP=stamp))
     client.run("cmp /etc/hosts old-hosts")
 
-    first.run("rm /mnt/files/alice/hosts; systemctl restart xlfs@files")
-    wait_until(lambda: client.succeeds(session), "Samba to return")
+    samba = first.output("systemctl show --property MainPID smbd")
+    first.run("rm /mnt/files/alice/hosts; systemctl reload xlfs@files")
+    client.run(session)
+    assert first.output("systemctl show --property MainPID smbd") == samba
     first.run("test -s /mnt/files/alice/hosts; systemctl stop xlfs@files")
     assert not first.succeeds("systemctl is-active smbd")
 
@@ -335,8 +337,8 @@ def test_nfs(network, first):
 
     large = random_bytes(20 << 20)
     first.path("/mnt/files/public/large").write_bytes(large)
-    first.run("systemctl restart xlfs@files")
-    wait_until(lambda: client.succeeds(f"nfs-cat {url('large')} >large"), "a read", timeout=120)
+    first.run("systemctl reload xlfs@files")
+    client.run(f"nfs-cat {url('large')} >large")
     assert client.path("/root/large").read_bytes() == large
 
 
@@ -508,8 +510,17 @@ def test_an_upgrade(first, second, package):
     first.run("mkdir -p /var/lib/dpkg/{info,updates} /var/{log,cache,lib}/apt /etc/apt/apt.conf.d")
     run("cp", package, first.path("/root"))
     old_daemon = status(first)["pid"]
+    first.run("""
+        systemd-run --unit appender --working-directory /mnt/files bash -ec \\
+            'exec >>log; for ((line = 1; ; line++)); do echo $line; sleep 0.01; done'
+    """)
+    wait_until(lambda: first.succeeds("test -s /mnt/files/log"), "the appender")
     with runbook("UPGRADE") as steps:
         assert status(first)["version"] in steps.run(first).splitlines()[-1]
+    count = len(first.output("cat /mnt/files/log").split())
+    wait_until(lambda: len(first.output("cat /mnt/files/log").split()) > count, "more lines")
+    lines = first.output("systemctl stop appender; cat /mnt/files/log").split()
+    assert lines == [str(number + 1) for number in range(len(lines))]
     new_daemon = status(first)["pid"]
     assert new_daemon != old_daemon
     assert first.output(f"dpkg --search $(readlink /proc/{new_daemon}/exe)").startswith("xlfs:")

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import socket
 
 import pytest
@@ -16,7 +15,7 @@ def test_the_notify_socket_hears_of_readiness_liveness_reload_and_stop(lab):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(str(lab.directory / "notify"))
         manager.settimeout(60 * PATIENCE)
-        site.env = {"NOTIFY_SOCKET": lab.directory / "notify", "WATCHDOG_USEC": 300_000}
+        site.env = {"NOTIFY_SOCKET": lab.directory / "notify", "WATCHDOG_USEC": 6_000_000}
 
         def next_but_pings():
             while (message := manager.recv(4096).decode()) == "WATCHDOG=1":
@@ -24,12 +23,12 @@ def test_the_notify_socket_hears_of_readiness_liveness_reload_and_stop(lab):
             return message
 
         site.run_config("", wait=False)
-        assert manager.recv(4096).decode() == f"READY=1\nSTATUS=Mounted at {site.mnt}"
+        assert next_but_pings() == f"READY=1\nSTATUS=Mounted at {site.mnt}"
         assert is_mounted(site.mnt)
         (site.bucket() / "file").write_text("flushed")
         assert [manager.recv(4096) for _ in range(3)] == [b"WATCHDOG=1"] * 3
 
-        site.process.send_signal(signal.SIGHUP)
+        site.xlfs("restart", site.mnt)
         assert next_but_pings().startswith("RELOADING=1\nMONOTONIC_USEC=")
         assert next_but_pings().startswith("READY=1\n")
         site.process.terminate()
@@ -95,21 +94,25 @@ def test_the_life_of_the_service(network):
     with Procedure("xlfs-service.7", "THE SERVICE") as steps:
         steps.run(host)
     assert show(host, "StatusText") == "Mounted at /mnt/files"
-    assert show(host, "MainPID") == str(host.json("xlfs status /mnt/files --json")["pid"])
+    assert show(host, "MainPID") == str(host.json("xlfs status /mnt/files --json")["keeper"]["pid"])
 
     host.run("echo 'log_levl = \"debug\"' >>/etc/xlfs/files.toml")
     assert not host.succeeds("systemctl reload xlfs@files")
     host.run("""
         sed -i 's/log_levl/parity = 1\\nlog_level/' /etc/xlfs/files.toml
+        echo 'listen = "127.0.0.1:9000"' >>/etc/xlfs/files.toml
+        printf 'XLFS_ROOT_USER=admin\\nXLFS_ROOT_PASSWORD=from-a-file\\n' >/etc/xlfs/files.env
+        exec 3>/mnt/files/held
         systemctl reload xlfs@files
+        echo through >&3
     """)
-    wait_until(lambda: "restart is needed to change parity" in show(host, "StatusText"))
+    assert host.json("xlfs status /mnt/files --json")["parity"] == 1
+    assert show(host, "StatusText") == "Mounted at /mnt/files, listening on 127.0.0.1:9000"
 
     def journal(priority):
         return host.output(f"journalctl -t xlfs -o cat -p {priority}..{priority}").splitlines()
 
-    wait_until(lambda: "a restart is needed to change parity" in journal("warning"))
-    assert "reloaded /etc/xlfs/files.toml: log_level" in journal("info")
+    wait_until(lambda: "admin: restarting, with the mount kept" in journal("info"))
     (error,) = journal("err")
     assert "the nearest is 'log_level'" in error
 

@@ -174,7 +174,7 @@ def test_a_scrape_a_status_and_a_report_read_no_object(lab):
     scraper = Scraper(a.start())
 
     def reads():
-        return int(re.search(r"syscr: (\d+)", Path(f"/proc/{a.process.pid}/io").read_text())[1])
+        return int(re.search(r"syscr: (\d+)", Path(f"/proc/{a.pids()[-1]}/io").read_text())[1])
 
     def is_cheap():
         before = reads()

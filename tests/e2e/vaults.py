@@ -21,7 +21,8 @@ class Vault:
             self.s3.create_bucket(Bucket="vault", ObjectLockEnabledForBucket=True)
 
     def add(self, site, *flags, key=KEY, **options):
-        return site.xlfs("backup", "add", site.address, "vault", self.url, *flags, env=key, **options)
+        words = ["backup", "add", site.address, "vault", self.url, *flags]
+        return site.xlfs(*words, env=key, **options)
 
     @staticmethod
     def store(site, name):

@@ -1,3 +1,6 @@
+#include "engine/base/digest.h"
+#include "engine/meta/usage_table.h"
+#include "fusefs/journal/kept_node.h"
 #include "fusefs/journal/replay.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -17,6 +20,13 @@ void fuzz(std::string_view input) {
     (void)replay.apply(++sequence, records.bytes());
   }
   replay.conclude(2);
+
+  (void)KeptNode::decode(input);
+  Decoder table(input);
+  UsageTable().add(UsageTable::decode(table));
+  if (const auto quotas = decode_quotas("bucket", concat('"', to_hex(input), '"')))
+    invariant(decode_quotas("bucket", encode_quotas(*quotas))->size() == quotas->size(),
+              "quotas must be read as they were written");
 
   for (const auto& [id, state] : replay.states()) {
     uint64_t end = 0;
@@ -40,7 +50,11 @@ Seeds seeds() {
   Encoder settled;
   append_entry(settled, SettlingEntry{{{id, {"bucket/f"}}}});
   append_entry(settled, SettledEntry{2});
-  return {written.str(), Encoder().bytes(written.str()).bytes(settled.str()).take()};
+  const std::string quotas = encode_quotas({{{"bucket/a/", QuotaScope::Of::kUser, 7}, {1, 2}}});
+  Encoder usage;
+  UsageTable{{{"bucket", {1, 2}}}, {{{"bucket/a/"}, {1, 0, 2}}}}.encode(usage);
+  return {*from_hex(quotas.substr(1, quotas.size() - 2)), usage.str(), written.str(),
+          Encoder().bytes(written.str()).bytes(settled.str()).take()};
 }
 
 const Fuzzer kFuzzer("journal", fuzz, seeds);

@@ -80,7 +80,7 @@ class Lab:
     def adopt(self, mountpoint):
         """Takes charge of a daemon that the test put in the background. Returns its pidfd."""
         status = json.loads(run(XLFS, "status", mountpoint, "--json").stdout)
-        self._adopted.append(os.pidfd_open(status["pid"]))
+        self._adopted.append(os.pidfd_open(status["keeper"]["pid"]))
         return self._adopted[-1]
 
     def __enter__(self):
@@ -127,7 +127,8 @@ class Lab:
         problems = []
         for server in self._servers:
             if isinstance(server, Site) and server.process is not None:
-                server.process.send_signal(signal.SIGCONT)
+                with contextlib.suppress(ProcessLookupError):
+                    server.send_signal(signal.SIGCONT)
                 server.process.terminate()
                 allowed = (0, 1) if server.may_fail_last_flush else (0,)
                 if (status := server.wait()) not in allowed:

@@ -1,9 +1,12 @@
 """The servers under test: xlfs sites, and real MinIO."""
 
+import contextlib
 import json
 import os
+import select
 import signal
 import urllib.request
+from pathlib import Path
 
 from .certificates import make_certificate
 from .commands import PATIENCE, XLFS, free_port, run, tool, unavailable, wait_until
@@ -140,11 +143,41 @@ class Site(Server):
         return status
 
     def kill(self, leave_mount=False):
-        """kill -9."""
+        """kill -9 of the whole daemon."""
+        ended = [os.pidfd_open(pid) for pid in self.pids()]
         self.process.kill()
         assert self.wait() == -signal.SIGKILL, self._log_tail()
+        for descriptor in ended:
+            select.select([descriptor], [], [], 60)
+            os.close(descriptor)
         if not leave_mount and is_mounted(self.mnt):
             detach(self.mnt)
+
+    def pids(self):
+        """The keeper, the starter and the serving process, without asking any of them."""
+        found = [self.process.pid]
+        for pid in found:
+            with contextlib.suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        return found
+
+    def server_pid(self):
+        return self.status()["pid"]
+
+    def send_signal(self, number):
+        """Sends it to all processes of the daemon."""
+        os.killpg(self.process.pid, number)
+
+    def kill_server(self, number=signal.SIGKILL):
+        """Ends the serving process alone, and returns when another has taken over."""
+        pid = self.server_pid()
+        os.kill(pid, number)
+        wait_until(lambda: pid not in self.pids(), "the serving process to end", interval=0.005)
+        self.status()
+
+    def top(self, interval="100ms"):
+        arguments = ["top", self.address, "--once", "--json", "--interval", interval]
+        return json.loads(self.xlfs(*arguments).stdout)
 
     def restart(self, *options):
         self.stop()

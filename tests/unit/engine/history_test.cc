@@ -7,7 +7,6 @@
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
-#include "engine/scan/usage.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {
@@ -180,16 +179,15 @@ TEST_CASE("the scanner goes on where it stopped, and its visitors heal, count an
 
   site.drive(3).erase("books/a");
   HealVisitor heal(site.store(), site.logger());
-  UsageVisitor usage(site.store(), site.clock(), site.logger());
+
   ExpiryVisitor expiry(site.store(), site.clock(), site.logger());
   Scanner scanner(site.store(), site.clock(), site.logger());
-  for (ScanVisitor* visitor : std::array<ScanVisitor*, 3>{&heal, &usage, &expiry})
+  for (ScanVisitor* visitor : std::array<ScanVisitor*, 2>{&heal, &expiry})
     scanner.add_visitor(*visitor);
   scanner.run_cycle().take();
   CHECK(site.drive(3).files("books/a").size() == 1);
   CHECK(site->versions("books", "c")->size() == 1);
-  CHECK(UsageVisitor(site.store(), site.clock(), site.logger()).usage()->buckets.at("books") ==
-        BucketUsage{3, 6, 4, 8, 0});
+  CHECK(site->usage().usage()->buckets.at("books") == BucketUsage{3, 6, 4, 8, 0});
 }
 
 TEST_CASE(
