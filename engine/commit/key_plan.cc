@@ -74,6 +74,7 @@ Result<KeyPlan> KeyPlan::open(PlanContext& context, std::string bucket, std::str
 }
 
 Result<void> KeyPlan::decode_all_but(size_t kept) {
+  if (kept_ == 0) return {};
   const size_t count = stored_.size();
   while (kept > 0 &&
          !ends_counting(XLFS_TRY(stored_.versions(count - kept - 1, count - kept)).front()))

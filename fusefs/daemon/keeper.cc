@@ -122,8 +122,9 @@ class Keeper {
 
   void hear_signal() {
     const int signal = take_signal(signals_);
-    if (signal == SIGTERM || signal == SIGINT) is_told_to_stop_ = true;
-    if (signal != SIGCHLD) signal_orders_.push_back(signal == SIGHUP ? "reload" : "stop");
+    const bool stops = signal == SIGTERM || signal == SIGINT;
+    is_told_to_stop_ = is_told_to_stop_ || stops;
+    if (stops || signal == SIGHUP) signal_orders_.push_back(stops ? "stop" : "reload");
     while (waitpid(-1, nullptr, WNOHANG) > 0) {
     }
   }

@@ -14,6 +14,7 @@ namespace {
 constexpr uint64_t kMaxCopyBytes = kGiB;
 // How far a writer may be ahead of the thread that codes its bytes.
 constexpr uint64_t kMaxUnfedBytes = 4 * kMiB;
+constexpr uint64_t kLeastBytesCopiedUnlocked = 16 * kKiB;
 
 Error replaced() {
   return Error(ErrorCode::kStale, "the file was replaced");
@@ -218,7 +219,7 @@ std::shared_ptr<Buffer> DataCalls::buffer_for(TreeLock& lock, const Node& node, 
     bytes.copy(block->room().data(), bytes.size());
     return std::make_shared<Buffer>(std::move(block), overlay_.buffer_meter());
   };
-  return bytes.size() < kSmallFileBytes ? copy() : lock.unlocked_briefly(copy);
+  return bytes.size() < kLeastBytesCopiedUnlocked ? copy() : lock.unlocked_briefly(copy);
 }
 
 Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes,

@@ -62,7 +62,11 @@ class Mount(Plain):
         self.cleanup.close()
 
     def pids(self) -> list[int]:
-        return [self._process.pid, *self.server_pids]
+        # An xlfs daemon does its work in a descendant of the process that was started.
+        found = [self._process.pid]
+        for pid in found:
+            found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        return [*found, *self.server_pids]
 
     def make_cold(self) -> None:
         self._unmount()

@@ -3,7 +3,9 @@
 import argparse
 import os
 import random
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +13,7 @@ from pathlib import Path
 from places import BUILD, MIB, Figure, Site, cpu_seconds, reach_peers, run, seconds
 
 FILES_A_DIRECTORY = 1000
+SECONDS_ALLOWED = {"pause at a restart": 0.5, "pause at a crash": 2}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +39,39 @@ def fill(site: Site, numbers: range) -> None:
             os.mkdir(os.path.dirname(path_of(site, number)))
         create(path_of(site, number))
     site.store()
+
+
+def longest_call(site: Site, event: Callable[[], object]) -> float:
+    """The longest that a program which appends to a file has to wait around `event`, in seconds."""
+    is_over = threading.Event()
+    times = []
+
+    def append() -> None:
+        with open(site.root / "appended", "ab", buffering=0) as file:
+            while not is_over.wait(0.001):
+                times.append(seconds(file.write, b"line\n"))
+
+    appender = threading.Thread(target=append)
+    appender.start()
+    time.sleep(1)
+    event()
+    site.pid = site.status()["pid"]
+    time.sleep(1)
+    is_over.set()
+    appender.join()
+    return max(times)
+
+
+def pauses(site: Site, count: int) -> dict[str, float]:
+    """With as many files known to the kernel as the daemon lets it keep."""
+    for number in range(min(count, 220_000)):
+        os.stat(path_of(site, number))
+    site.note_peak()
+    restart = (BUILD / "xlfs", "restart", site.root)
+    return {
+        "pause at a restart, s": longest_call(site, lambda: run(*restart)),
+        "pause at a crash, s": longest_call(site, lambda: os.kill(site.pid, signal.SIGKILL)),
+    }
 
 
 def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
@@ -76,6 +112,10 @@ def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
     run(BUILD / "xlfs", "snapshot", "create", a.root, names[1])
     compare = ("diff", a.root, "--from", names[0], "--to", names[1])
     costs["diff of 100 changed files, s"] = seconds(run, BUILD / "xlfs", *compare)
+    costs["usage by directory, s"] = seconds(
+        run, BUILD / "xlfs", "usage", a.root, "--by", "directory"
+    )
+    costs |= pauses(a, count)
     print(f"{count} files: {costs}", file=sys.stderr)
     return costs
 
@@ -92,7 +132,7 @@ def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
     figures = []
     for key, small in results[0].items():
         name, unit = key.split(", ")
-        limit = 1 if unit == "s" else 1.5 * small
+        limit = SECONDS_ALLOWED.get(name, 1) if unit == "s" else 1.5 * small
         figures.append(Figure(f"{name}, {counts[0]} files", unit, small))
         figures.append(Figure(f"{name}, {counts[1]} files", unit, results[1][key], limit=limit))
     peak = max(a.peak_bytes, b.peak_bytes) / MIB

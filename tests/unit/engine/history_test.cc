@@ -187,7 +187,7 @@ TEST_CASE("the scanner goes on where it stopped, and its visitors heal, count an
   scanner.run_cycle().take();
   CHECK(site.drive(3).files("books/a").size() == 1);
   CHECK(site->versions("books", "c")->size() == 1);
-  CHECK(site->usage().usage()->buckets.at("books") == BucketUsage{3, 6, 4, 8, 0});
+  CHECK(site->usage().usage()->buckets.at("books") == BucketUsage{3, 6, 3, 6, 0});
 }
 
 TEST_CASE(

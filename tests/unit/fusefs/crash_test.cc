@@ -75,6 +75,34 @@ void cut_everywhere(const Program& before, const Program& program, bool encrypts
   }
 }
 
+TEST_CASE("a long write that goes on while its file is being committed survives a crash") {
+  TestSite site;
+  const NodeId file = site.open("long");
+  uint64_t size_bytes = 0;
+  const auto append = [&] {
+    site.files()
+        .data.write(file, std::exchange(size_bytes, size_bytes + kMiB), std::string(kMiB, 'x'))
+        .take();
+  };
+  while (size_bytes < 18 * kMiB) append();
+  struct Writer final : ChangeListener {
+    void on_commit(const CommittedBatch&) override {
+      if (once) std::exchange(once, nullptr)();
+    }
+    std::function<void()> once;
+  } writer;
+  writer.once = append;
+  site.store()->add_listener(writer);
+  site.files().data.fsync(file).take();
+  site.volume().fence().settle({TestSite::kBucket, "long"}).take();
+  site.store()->remove_listener(writer);
+  REQUIRE(size_bytes == 19 * kMiB);
+  site.files().data.flush(file).take();
+  site.kill();
+  site.start().take();
+  CHECK((*site.read("long") == std::string(size_bytes, 'x')));
+}
+
 TEST_CASE("power loss at any point of creating and settling files loses nothing fsynced") {
   cut_everywhere(
       {}, {Step{Kind::kMkdir, "d"}, Step{Kind::kCreate, "d/.tmp"}, write("d/.tmp", 0, 900),
