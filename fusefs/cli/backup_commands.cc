@@ -257,7 +257,8 @@ Result<void> run_backup_on_site(SiteClient& site, const BackupRequest& request, 
 }
 
 Result<void> run_backup_on_store(const BackupRequest& request, Manner manner) {
-  backup::Address address{request.url, XLFS_TRY(store_profile(request))};
+  const auto profile = XLFS_TRY(store_profile(request));
+  backup::Address address{request.url, profile};
   if (request.addressing != "auto")
     address.addressing =
         request.addressing == "path" ? remote::Addressing::kPath : remote::Addressing::kVirtualHost;

@@ -2,6 +2,8 @@
 #include <grp.h>
 #include <pwd.h>
 
+#include <cmath>
+
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/quantities.h"
@@ -68,7 +70,7 @@ std::string caller_name(const Json& caller) {
 void print_top(const Json& top) {
   const double seconds = top.at("seconds");
   const auto rate = [seconds](const Json& count) {
-    return static_cast<uint64_t>(count.get<double>() / seconds + 0.5);
+    return static_cast<uint64_t>(std::llround(count.get<double>() / seconds));
   };
   print_line(concat(format_count(rate(top.at("calls")), "call"), " a second"));
   for (const auto& [member, title] :

@@ -279,7 +279,7 @@ Result<Recovered> recover_overlay(const Backing& backing, RecordLog& log, Tree& 
   const bool is_takeover = journal.memory().is_inherited();
   if (is_takeover) replay.remember_settled();
   XLFS_TRY(log.read(1, [&](Sequence sequence, std::string_view record) {
-    journal.count(record);
+    if (is_takeover) journal.count(record);
     return replay.apply(sequence, record);
   }));
   std::optional<Attempt> attempt = replay.undecided_attempt();

@@ -245,8 +245,8 @@ Result<Destination::Upload> Destination::begin(const std::string& key, http::Hea
   remote::S3Request made = request("POST", {key});
   made.query["uploads"] = "";
   made.headers = std::move(headers);
-  return Upload{
-      key, std::string(XLFS_TRY(ask(made, "InitiateMultipartUploadResult")).text_of("UploadId"))};
+  const auto reply = XLFS_TRY(ask(made, "InitiateMultipartUploadResult"));
+  return Upload{key, std::string(reply.text_of("UploadId"))};
 }
 
 Result<std::map<size_t, std::string>> Destination::parts_of(const Upload& upload) {

@@ -144,7 +144,10 @@ class Site(Server):
 
     def kill(self, leave_mount=False):
         """kill -9 of the whole daemon."""
-        ended = [os.pidfd_open(pid) for pid in self.pids()]
+        ended = []
+        for pid in self.pids():
+            with contextlib.suppress(ProcessLookupError):
+                ended.append(os.pidfd_open(pid))
         self.process.kill()
         assert self.wait() == -signal.SIGKILL, self._log_tail()
         for descriptor in ended:
