@@ -162,7 +162,9 @@ class SnapshotModel {
   }
 
   void check_snapshots() {
-    for (const auto& [name, then] : taken_) {
+    for (const auto& taken : taken_) {
+      const std::string& name = taken.first;
+      const auto& then = taken.second;
       INFO("snapshot ", name);
       REQUIRE(first_difference(then.shown, site_.image(".at/snapshots/" + name).take()) == "");
       REQUIRE(then.stored == stored_image(site_, view_of(name), true));
