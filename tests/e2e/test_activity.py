@@ -11,7 +11,7 @@ from harness import ROOT_PASSWORD, ROOT_USER, run, wait_until
 
 
 def lines_of(log):
-    return [json.loads(line) for line in log.read_text().splitlines()]
+    return [json.loads(line) for line in log.read_text().split("\n")[:-1]]
 
 
 def test_the_audit_log_has_each_change_and_refusal(lab):
@@ -25,16 +25,14 @@ def test_the_audit_log_has_each_change_and_refusal(lab):
     site.xlfs("quota", "set", home, "--files", "1")
     with pytest.raises(OSError):
         (home / "second").mkdir()
+    wait_until(lambda: "EDQUOT" in log.read_text())
     site.kill_server()
     site.s3().delete_objects(Bucket="bucket", Delete={"Objects": [{"Key": "x"}, {"Key": "y"}]})
     with pytest.raises(ClientError):
         site.s3(secret_key="not-the-secret").get_object(Bucket="bucket", Key="x")
     lab.mc("admin", "user", "add", "a", "carol", "carols-secret")
 
-    wait_until(lambda: "add-user" in log.read_text())
-    # A line that was being written at the kill may be there twice.
-    lines = list({json.dumps(line): line for line in lines_of(log)}.values())
-    assert [(it["via"], it["operation"], it.get("path"), "refused" in it) for it in lines] == [
+    expected = [
         ("mount", "mkdir", "bucket", False),
         ("mount", "create", "bucket/file", False),
         ("mount", "write", "bucket/file", False),
@@ -47,6 +45,19 @@ def test_the_audit_log_has_each_change_and_refusal(lab):
         ("s3", "GET", "bucket/x", True),
         ("admin", "PUT /minio/admin/v3/add-user", None, False),
     ]
+
+    def by_kind():
+        """A line follows its call's answer, so lines may overtake each other."""
+        return {
+            (it["via"], it["operation"], it.get("path"), "refused" in it): it
+            for it in lines_of(log)
+        }
+
+    wait_until(lambda: len(by_kind()) >= len(expected))
+    assert set(by_kind()) == set(expected)
+    # Only a line that was being written at the kill may be there twice.
+    assert len(set(log.read_text().splitlines())) == len(expected)
+    lines = [by_kind()[kind] for kind in expected]
     assert (lines[2]["program"], lines[2]["uid"]) == ("dd", os.geteuid())
     assert (lines[3]["detail"], lines[6]["refused"]) == ("mode=0640", "EDQUOT")
     assert (lines[7]["account"], lines[7]["address"]) == (ROOT_USER, "127.0.0.1")
@@ -75,8 +86,8 @@ def test_an_audit_log_that_takes_nothing_stops_no_write(lab):
 
     os.set_blocking(reader, True)
     with open(reader) as lines:
-        before = next(at for at, line in enumerate(lines) if json.loads(line).get("dropped"))
-    assert before + dropped == 1 + 15 + 2000
+        before, last = next(it for it in enumerate(map(json.loads, lines)) if "dropped" in it[1])
+    assert before + last["dropped"] == 1 + 15 + 2000
 
 
 def test_top_names_the_busiest(lab, site):

@@ -293,7 +293,8 @@ def test_an_fsync_goes_on_waiting_for_a_strict_peer(pair):
         wait_until(lambda: any(call["waits_for"] == "a peer" for call in a.top()["slow"]))
         for event in (restart, crash):
             event(a)
-            assert [call["operation"] for call in a.top("300ms")["slow"]] == ["fsync"]
+            wait_until(lambda: any(call["waits_for"] == "a peer" for call in a.top()["slow"]))
+            assert not syncing.done()
         b.start()
         syncing.result()
     assert (b.mnt / "bucket/file").read_text() == "confirmed"
