@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -30,8 +29,6 @@ spdlog::level::level_enum spdlog_level(Logger::Level level) {
   }
   return spdlog::level::off;
 }
-
-std::atomic<Logger::Level> process_level = Logger::Level::kDebug;
 
 // For systemd's journal, which adds the time and takes the priority from the start of each line.
 class JournalSink final : public spdlog::sinks::base_sink<std::mutex> {
@@ -65,13 +62,10 @@ spdlog::sink_ptr make_sink(Logger::Sink sink) {
 
 }  // namespace
 
-void set_process_log_level(Logger::Level level) {
-  process_level = level;
-}
-
 Logger::Logger(Level level, Sink sink)
     : level_(level), logger_(std::make_shared<spdlog::logger>("xlfs", make_sink(sink))) {
-  logger_->set_level(spdlog_level(level));
+  // log() applies the level, so that always() can pass it by.
+  logger_->set_level(spdlog::level::debug);
   logger_->set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
 }
 
@@ -80,7 +74,7 @@ void Logger::always(std::string_view message) const {
 }
 
 void Logger::log(Level level, std::string_view message) const {
-  if (level < level_ || level < process_level) return;
+  if (level < level_) return;
   const std::string line = printable(message);
   logger_->log(spdlog_level(level), spdlog::string_view_t(line));
 }

@@ -35,8 +35,4 @@ class Logger {
   std::shared_ptr<spdlog::logger> logger_;
 };
 
-// From now on no logger of this process writes a message below `level`, whatever its own level is.
-// Thread-safe.
-void set_process_log_level(Logger::Level level);
-
 }  // namespace xlfs

@@ -16,7 +16,6 @@ class SiteEvents {
     Timestamp started_at;
     // The time from opening the drives until the site began to serve.
     std::chrono::nanoseconds start_took{};
-
     // The sums of all runs of `xlfs heal`. But versions_lost is that of the last run, or of the
     // last deep run if that is greater.
     HealCounts healed;

@@ -26,7 +26,6 @@ struct SiteParts {
   Volume& volume;
   Service& service;
   Scanner& scanner;
-
   HealVisitor& healer;
   Tables& tables;
   SiteEvents& events;

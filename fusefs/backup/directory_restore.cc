@@ -150,11 +150,11 @@ class TreeRestorer {
   }
 
   static Result<Descriptor> parent_of(const Descriptor& top, const RestoredEntry& entry) {
-    return open_below(top, std::span(entry.names).first(entry.names.size() - 1), true);
+    return open_below(top, std::span(entry.names).first(entry.names.size() - 1));
   }
 
   static Result<void> make_directory(const Descriptor& top, const RestoredEntry& entry) {
-    const Descriptor made = XLFS_TRY(open_below(top, entry.names, true));
+    const Descriptor made = XLFS_TRY(open_below(top, entry.names));
     // An earlier restore may have left it read-only.
     struct stat found {};
     if (fstat(made.get(), &found) == 0 && (found.st_mode & S_IRWXU) != S_IRWXU && geteuid() != 0)

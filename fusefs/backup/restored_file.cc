@@ -90,14 +90,12 @@ Result<void> make_regular_file(backup::Destination& destination, const backup::B
 
 }  // namespace
 
-Result<Descriptor> open_below(const Descriptor& top, std::span<const std::string> names,
-                              bool makes) {
+Result<Descriptor> open_below(const Descriptor& top, std::span<const std::string> names) {
   constexpr int kFlags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
   Descriptor at(openat(top.get(), ".", kFlags));
   for (const std::string& name : names) {
     Descriptor next(openat(at.get(), name.c_str(), kFlags));
-    if (!next && errno == ENOENT && makes &&
-        (mkdirat(at.get(), name.c_str(), 0700) == 0 || errno == EEXIST))
+    if (!next && errno == ENOENT && (mkdirat(at.get(), name.c_str(), 0700) == 0 || errno == EEXIST))
       next = Descriptor(openat(at.get(), name.c_str(), kFlags));
     if (!next) return cannot(concat("enter the directory ", name));
     at = std::move(next);

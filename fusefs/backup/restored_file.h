@@ -15,10 +15,9 @@ struct RestoredEntry {
   std::vector<std::string> names;
 };
 
-// Opens the directory that has these names below `top`, and follows no link. With
-// `makes`, what is missing is made, open to its owner alone.
-Result<Descriptor> open_below(const Descriptor& top, std::span<const std::string> names,
-                              bool makes);
+// Opens the directory that has these names below `top`, and follows no link. What is missing is
+// made, open to its owner alone.
+Result<Descriptor> open_below(const Descriptor& top, std::span<const std::string> names);
 
 // Sets owner, extended attributes, mode and times of a name in a directory. It sets all that it
 // can.

@@ -40,10 +40,13 @@ class ServingProcess {
   int run(const std::string& notice, const Result<void>& log_opened,
           std::chrono::milliseconds probe_period) {
     if (const Result<void> started = start(notice, log_opened); !started) {
-      if (keeper_.is_takeover()) logger_.error("cannot take over: ", started.error().message);
       // A source that never started ends what it had begun, unless that belongs to the mount.
-      if (!keeper_.is_takeover()) keeper_.release_all();
-      if (!keeper_.is_takeover()) source_.reset();
+      if (keeper_.is_takeover()) {
+        logger_.error("cannot take over: ", started.error().message);
+      } else {
+        keeper_.release_all();
+        source_.reset();
+      }
       channel_.send("failed", {{"error", started.error().message}});
       _exit(1);
     }
@@ -73,7 +76,6 @@ class ServingProcess {
     XLFS_TRY(log_opened);
     raise_descriptor_limit();
     return_free_memory_in_background();
-    set_process_log_level(config_.log_level);
     if (!notice.empty()) logger_.always(notice);
     std::string warnings;
     const auto warn = [this, &warnings](const std::string& warning) {
@@ -158,7 +160,7 @@ int run_server(const Launch& launch, Message start) {
   const bool uses_syslog = start.number("is_detached") != 0 && launch.config.log_file.empty();
   // This comes first, since a logger looks at where standard error goes.
   const Result<void> log_opened = open_log_file(launch.config);
-  const Logger logger(Logger::Level::kDebug,
+  const Logger logger(launch.config.log_level,
                       uses_syslog ? Logger::Sink::kSyslog : Logger::Sink::kStandardError);
   const std::string notice = start.field("notice");
   const std::chrono::milliseconds probe_period(start.number("probe_ms"));

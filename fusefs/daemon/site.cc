@@ -135,7 +135,6 @@ Result<void> Site::prepare_scanner() {
   scanner_->add_visitor(service_->replicator());
   scanner_->add_visitor(service_->buckets().lifecycle_visitor());
   scanner_->add_visitor(service_->conflicts());
-
   scanner_->add_visitor(*inodes_);
   inodes_->on_incomplete([this] { scanner_->start_cycle_now(); });
 
@@ -276,7 +275,6 @@ Result<void> Site::stop(const StopProgress& progress) {
   scanner_.reset();
   expiry_.reset();
   healer_.reset();
-
   routes_.reset();
   volume_.reset();
   service_.reset();

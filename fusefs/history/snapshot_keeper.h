@@ -16,7 +16,6 @@ class SnapshotKeeper {
     LocalStore& store;
     Volume& volume;
     PeerView& peers;
-
     const Clock& clock;
   };
   struct Request {

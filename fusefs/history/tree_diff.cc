@@ -23,6 +23,15 @@ std::string_view parent_path(std::string_view path) {
   return path.substr(0, path.size() - last_segment_of(path).size() - (path.ends_with('/') ? 1 : 0));
 }
 
+// Whether two versions are known to have the same bytes.
+bool has_same_bytes(const ObjectVersion& a, const ObjectVersion& b) {
+  const std::string_view etag = value_of(a.user, keys::kEtag);
+  // Only an ETag without a dash is a digest of the bytes.
+  return a.size_bytes == b.size_bytes &&
+         (content_of(a) == content_of(b) ||
+          (etag.size() == 32 && etag == value_of(b.user, keys::kEtag)));
+}
+
 Difference compare_entries(const std::string& path, const Entry& before, const Entry& after) {
   const bool is_directory = path.ends_with('/');
   const auto attributes_of = [is_directory](const Entry& entry) {
@@ -123,14 +132,6 @@ class Comparison {
 };
 
 }  // namespace
-
-bool has_same_bytes(const ObjectVersion& a, const ObjectVersion& b) {
-  const std::string_view etag = value_of(a.user, keys::kEtag);
-  // Only an ETag without a dash is a digest of the bytes.
-  return a.size_bytes == b.size_bytes &&
-         (content_of(a) == content_of(b) ||
-          (etag.size() == 32 && etag == value_of(b.user, keys::kEtag)));
-}
 
 Result<void> TreeDiff::run(const std::string& place, const HistoryView& from,
                            const std::optional<HistoryView>& to, const Visitor& visit,

@@ -43,7 +43,4 @@ class TreeDiff {
   ChangeIndex& index_;
 };
 
-// Whether two versions are known to have the same bytes.
-bool has_same_bytes(const ObjectVersion& a, const ObjectVersion& b);
-
 }  // namespace xlfs

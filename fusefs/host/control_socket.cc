@@ -17,7 +17,6 @@ namespace xlfs {
 namespace {
 
 constexpr std::string_view kNamePrefix = "xlfs/1/";
-
 constexpr std::string_view kCleanExit = "ok";
 constexpr std::string_view kFailedExit = "error ";
 // Ends a request to restart, so that one which was cut short is not taken.

@@ -57,7 +57,6 @@ Dispatcher::~Dispatcher() {
 Result<void> Dispatcher::start() {
   if (ended_ < 0 || stop_ < 0 || timer_ < 0 || poll_ < 0)
     return system_error(EMFILE, "cannot serve the mount");
-
   epoll_event request{.events = EPOLLIN | EPOLLONESHOT};
   epoll_event stop{.events = EPOLLIN};
   epoll_event timer{.events = EPOLLIN | EPOLLET, .data = {.fd = timer_}};

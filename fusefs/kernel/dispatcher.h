@@ -62,7 +62,6 @@ class Dispatcher {
   const int stop_;
   const int timer_;
   const int poll_;
-
   std::atomic<uint64_t> requests_taken_ = 0;
   std::atomic<uint64_t> taken_at_timer_ = 0;
   std::atomic<bool> is_timing_ = false;

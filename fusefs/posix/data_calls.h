@@ -64,7 +64,6 @@ class DataCalls {
 
   Result<NodePtr> open_node(NodeId id) const;
   Result<void> open_damaged(TreeLock& lock, Node& node, bool for_writing);
-
   void drop_handle(Node& node);
   // `bytes` is the space that the change needs, and `filled` the range that will hold new data.
   Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes, uint64_t bytes,

@@ -103,7 +103,6 @@ class SiteAdministration : public Administration, private MetadataSender {
   IdentitySender xlfs_identities_;
   MinioIdentitySender minio_identities_;
   std::function<bool()> is_tables_replica_ = [] { return false; };
-
   std::atomic<bool> stopping_ = false;
   std::optional<SiteContext> site_;
   std::jthread reminder_;

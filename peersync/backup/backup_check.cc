@@ -41,7 +41,6 @@ Result<CheckReport> check_backup(Destination& destination, const BackupCatalog& 
   };
   const auto on_lost_manifest = [&](const std::string& what, const std::string& cause) {
     ++report.problems;
-    report.has_lost_manifest = true;
     on_problem(what, cause);
   };
   for (const FoundManifest* found : catalog.snapshots()) {

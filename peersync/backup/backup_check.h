@@ -12,9 +12,8 @@ struct CheckReport {
   uint64_t objects = 0;
   uint64_t bytes = 0;
   uint64_t problems = 0;
-  // The objects that are missing or damaged, and whether any manifest is.
+  // The objects that are missing or damaged.
   std::set<StoredObject> lost;
-  bool has_lost_manifest = false;
 };
 
 // Reads every manifest of a backup, and every object that one names, and compares their checksums.

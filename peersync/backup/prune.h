@@ -21,7 +21,6 @@ struct PruneReport {
 };
 
 // Thins each site's snapshots by the schedule. Of those in one slot, the first to be stored stays.
-
 Result<PrunePlan> plan_prune(Destination& destination, const BackupCatalog& catalog,
                              const Schedule& schedule, Timestamp now);
 

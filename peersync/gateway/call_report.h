@@ -8,7 +8,6 @@ namespace xlfs {
 // A request that has been answered.
 struct ServedCall {
   const http::Request& request;
-
   const CallTrace& trace;
   const http::Response& response;
   std::string_view refusal;

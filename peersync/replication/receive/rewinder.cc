@@ -114,7 +114,6 @@ class Rewinder::Pass {
 
   // A directory's stranded states stay in its key, so each is marked as no part of what came later.
   // The current states have been judged, so these questions cause no further corrections.
-
   Result<void> mark_stranded_states(std::span<const Place> directories) {
     std::vector<Question> questions;
     for (const Place& place : directories) {

@@ -17,7 +17,6 @@ Result<void> remove_versions(LocalStore& store, Fence& fence, const std::string&
     const ListPage page = XLFS_TRY(store.list(query));
     more = page.truncated && !page.entries.empty();
     Batch batch{writer};
-
     for (const ListEntry& entry : page.entries) {
       const ObjectVersion& version = *entry.version;
       const bool tombstone = version.delete_marker && entry.key.ends_with('/');

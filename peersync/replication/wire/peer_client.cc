@@ -10,7 +10,6 @@
 #include "peersync/replication/wire/pairing.h"
 
 namespace xlfs {
-namespace {}  // namespace
 
 PeerClient::PeerClient(const Caller& caller, const http::Endpoint& endpoint, const Uuid& peer,
                        const std::string& group_secret, bool is_xlfs)
