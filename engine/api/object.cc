@@ -1,5 +1,6 @@
 #include "engine/api/object.h"
 
+#include "engine/api/bucket_settings.h"
 #include "engine/api/snapshot.h"
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
@@ -67,6 +68,10 @@ bool Moment::includes(Timestamp stamp, const Metadata& system) const {
     }
   }
   return stamp <= time_for(system);
+}
+
+Timestamp BucketInfo::removed_at() const {
+  return settings.find(settings::kRemoved)->second.updated_at;
 }
 
 }  // namespace xlfs

@@ -210,6 +210,8 @@ struct BucketInfo {
     const auto found = settings.find(setting);
     return found == settings.end() ? std::string_view() : found->second.document;
   }
+  // Call this only if `is_removed`.
+  Timestamp removed_at() const;
 };
 
 // S3's rules, with "minio" reserved. The error says which rule `name` breaks.

@@ -58,6 +58,14 @@ std::shared_ptr<const Snapshot> snapshot_with_id(const Snapshots& all, const Uui
   return first_snapshot(all, [&id](const Snapshot& one) { return one.id == id; });
 }
 
+std::vector<std::shared_ptr<const Snapshot>> whole_snapshots(const Snapshots& all) {
+  std::vector<std::shared_ptr<const Snapshot>> whole;
+  for (const Snapshot& one : *all) {
+    if (one.is_whole()) whole.emplace_back(all, &one);
+  }
+  return whole;
+}
+
 const Snapshot* snapshot_with_bucket(const Snapshots& all, std::string_view bucket) {
   return first_snapshot(all, [bucket](const Snapshot& one) { return one.has_bucket(bucket); })
       .get();

@@ -71,6 +71,8 @@ using Snapshots = std::shared_ptr<const std::vector<Snapshot>>;
 std::shared_ptr<const Snapshot> snapshot_named(const Snapshots& all, std::string_view name);
 // The snapshot with that id, in any state, or null.
 std::shared_ptr<const Snapshot> snapshot_with_id(const Snapshots& all, const Uuid& id);
+// Those that are whole, oldest first. Each keeps `all` alive.
+std::vector<std::shared_ptr<const Snapshot>> whole_snapshots(const Snapshots& all);
 // A snapshot that has the bucket and is not deleted, or null.
 const Snapshot* snapshot_with_bucket(const Snapshots& all, std::string_view bucket);
 // The batch in which the latest of them became whole on this site, or zero.

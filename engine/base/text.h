@@ -49,6 +49,12 @@ inline std::string_view last_segment_of(std::string_view path) {
   return path.substr(path.rfind('/') + 1);
 }
 
+// "a/" of "a/b", and of "a/b/". Gives "" for a path of one segment.
+inline std::string_view directory_above(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  return path.substr(0, path.rfind('/') + 1);
+}
+
 // The number in decimal, with zeros in front if it is shorter than `width`.
 std::string zero_padded(uint64_t number, size_t width);
 std::string to_hex(std::string_view bytes);

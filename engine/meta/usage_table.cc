@@ -77,8 +77,7 @@ UsageTable UsageTable::of(std::string_view bucket, std::string_view key,
   if (versions.empty() || key.empty() || bucket == keys::kSystemBucket ||
       key.starts_with(keys::kRecordPrefix))
     return table;
-  const std::string directory =
-      concat(bucket, '/', key.substr(0, key.substr(0, key.size() - 1).rfind('/') + 1));
+  const std::string directory = concat(bucket, '/', directory_above(key));
 
   BucketUsage totals;
   SharedBytesFilter filter;

@@ -56,19 +56,11 @@ Result<std::vector<Uuid>> detach_holders(SiteStore& store, std::string_view buck
                                          const VersionId& id) {
   const Snapshots snapshots = store.snapshots();
   std::vector<Uuid> ids;
-  bool is_news = false;
   for (const Snapshot* holder :
        XLFS_TRY(holders_of_entry(store, snapshots, bucket, key, entries, id))) {
-    if (holder->state == Snapshot::State::kArriving) continue;
-    ids.push_back(holder->id);
-    is_news = is_news || (holder->is_whole() && !holder->is_detached);
+    if (holder->state != Snapshot::State::kArriving) ids.push_back(holder->id);
   }
-  if (!is_news) return ids;
-  XLFS_TRY(store.edit_snapshots([&ids](std::vector<Snapshot>& all, BatchId) -> Result<void> {
-    for (Snapshot& one : all)
-      one.is_detached = one.is_detached || (one.is_whole() && contains(ids, one.id));
-    return {};
-  }));
+  XLFS_TRY(detach_snapshots(store, [&ids](const Snapshot& one) { return contains(ids, one.id); }));
   return ids;
 }
 
@@ -226,6 +218,18 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
   }
   if (has_shadows) std::ranges::stable_sort(all, std::greater<>(), &ObjectVersion::stamp);
   return all;
+}
+
+Result<void> detach_snapshots(SiteStore& store, const std::function<bool(const Snapshot&)>& picks) {
+  const auto is_due = [&picks](const Snapshot& one) {
+    return one.is_whole() && !one.is_detached && picks(one);
+  };
+  // Editing holds up every write, so first see whether anything would change.
+  if (std::ranges::none_of(*store.snapshots(), is_due)) return {};
+  return store.edit_snapshots([&](std::vector<Snapshot>& all, BatchId) -> Result<void> {
+    for (Snapshot& one : all) one.is_detached = one.is_detached || is_due(one);
+    return {};
+  });
 }
 
 Result<std::shared_ptr<const Snapshot>> still_whole(StoreHistory& store, const Snapshot& snapshot) {

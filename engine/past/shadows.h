@@ -45,6 +45,9 @@ Result<std::vector<ObjectVersion>> versions_with_shadows(StoreHistory& store,
                                                          std::string_view key,
                                                          const Moment* moment = nullptr);
 
+// Sets Snapshot::is_detached on the whole snapshots that `picks` chooses.
+Result<void> detach_snapshots(SiteStore& store, const std::function<bool(const Snapshot&)>& picks);
+
 // The snapshot as it is now. Fails with kStale if it has been deleted.
 Result<std::shared_ptr<const Snapshot>> still_whole(StoreHistory& store, const Snapshot& snapshot);
 

@@ -57,9 +57,14 @@ http::Response reply_with(const Json& fields) {
   return json_response(to_text(document(fields)));
 }
 
-Result<void> check_writable(const SiteParts& parts) {
-  if (!parts.config.read_only()) return parts.store.check_write({});
+Result<void> check_not_read_only(const SiteParts& parts) {
+  if (!parts.config.read_only()) return {};
   return Error(ErrorCode::kReadOnly, "the site is mounted read-only; mount it without ro");
+}
+
+Result<void> check_writable(const SiteParts& parts) {
+  XLFS_TRY(check_not_read_only(parts));
+  return parts.store.check_write({});
 }
 
 Result<std::string> required(const http::Request& request, std::string_view name) {

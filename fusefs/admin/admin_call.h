@@ -26,6 +26,8 @@ Json unsettled_fields(const VolumeStatus& volume);
 // A document with these fields and the format's version.
 http::Response reply_with(const Json& fields = Json::object());
 
+// For what even a passive site decides for itself, such as how long it keeps its own past.
+Result<void> check_not_read_only(const SiteParts& parts);
 // Fails on a site that is passive or mounted read-only.
 Result<void> check_writable(const SiteParts& parts);
 // The parameter, which must be there.

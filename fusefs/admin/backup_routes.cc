@@ -34,12 +34,8 @@ Result<backup::Settings> settings_in(const Json& given) try {
   settings.address.profile = {.credentials = {given.at("access_key"), given.at("secret_key")},
                               .region = given.value("region", ""),
                               .origin = "the key given to `xlfs backup add`"};
-  const std::string addressing = given.value("addressing", "auto");
-  if (addressing != "auto" && addressing != "path" && addressing != "virtual")
-    return invalid("addressing is auto, path or virtual");
-  if (addressing != "auto")
-    settings.address.addressing =
-        addressing == "path" ? remote::Addressing::kPath : remote::Addressing::kVirtualHost;
+  settings.address.addressing =
+      XLFS_TRY(remote::parse_addressing(given.value("addressing", "auto")));
   const std::string& region = settings.address.profile.region;
   if (region != http::encode_component(region))
     return invalid("'", printable(region), "' is not the name of a region");
@@ -72,7 +68,7 @@ AdminReply list(const SiteParts& parts, const http::Request&, std::string_view) 
 }
 
 AdminReply add(const SiteParts& parts, const http::Request&, std::string_view body) {
-  if (parts.config.read_only()) XLFS_TRY(check_writable(parts));
+  XLFS_TRY(check_not_read_only(parts));
   const Json given = Json::parse(body, nullptr, false);
   backup::Settings settings = XLFS_TRY(settings_in(given));
   const Json name = given.value("name", Json());

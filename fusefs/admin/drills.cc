@@ -88,8 +88,7 @@ AdminReply Drills::run(const SiteParts& parts, const http::Request& request, std
   const SteadyTime began = steady_now();
   const Timestamp started = parts.clock.now();
   const HistoryView view = XLFS_TRY(parts.volume.past(XLFS_TRY(required(request, "at"))));
-  if (view.is_of_time() && view.moment().time > started)
-    return invalid(view.name(), " is in the future; check the time zone");
+  XLFS_TRY(view.check_is_past(started));
   return ProgressStream::reply(
       request, [=, this, &parts, &request](ProgressStream& stream) -> Result<Json> {
         DrillCopy copy;

@@ -153,8 +153,7 @@ Json describe(const SiteParts& parts, const Difference& difference) {
 
 Result<HistoryView> past_view(const SiteParts& parts, std::string_view name) {
   HistoryView view = XLFS_TRY(parts.volume.past(name));
-  if (view.is_of_time() && view.moment().time > parts.clock.now())
-    return invalid(view.name(), " is in the future; check the time zone");
+  XLFS_TRY(view.check_is_past(parts.clock.now()));
   return view;
 }
 
@@ -223,7 +222,7 @@ AdminReply restore(const SiteParts& parts, const http::Request& request, std::st
 
 AdminReply purge(const SiteParts& parts, const http::Request& request, std::string_view) {
   // A passive site may erase its own copies.
-  if (parts.config.read_only()) XLFS_TRY(check_writable(parts));
+  XLFS_TRY(check_not_read_only(parts));
   return reply_with(XLFS_TRY(purge_place(parts, request, {request.abandoned})));
 }
 

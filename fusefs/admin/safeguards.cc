@@ -135,10 +135,8 @@ void Safeguards::keep_tidy(const std::stop_token& stop) {
 
 bool Safeguards::is_snapshot_overdue() {
   if (!config_.snapshots) return false;
-  Timestamp newest;
-  for (const Snapshots all = store_.snapshots(); const Snapshot& one : *all) {
-    if (one.is_whole()) newest = std::max(newest, one.taken_at);
-  }
+  const auto whole = whole_snapshots(store_.snapshots());
+  const Timestamp newest = whole.empty() ? Timestamp() : whole.back()->taken_at;
   // A site that has just started has had no time to take one, or to get one from its peer.
   const auto period = config_.snapshots->period();
   return clock_.now() > newest + 2 * period &&
@@ -163,16 +161,16 @@ std::vector<std::string> Safeguards::warnings() {
         good ? "the last snapshot before it is " + good->name : "no snapshot is from before it",
         "; see `xlfs diff`, and if all is well run `xlfs status --dismiss-burst`"));
   }
-  const Snapshot* newest = nullptr;
   const Snapshots all = store_.snapshots();
   for (const Snapshot& one : *all) {
-    if (one.is_whole()) newest = &one;
     if (one.state == Snapshot::State::kDamaged)
       lines.push_back(
           concat("the record of the snapshot ", one.name,
                  " cannot be read, so no older version can be removed; delete that snapshot"));
   }
   if (is_snapshot_overdue()) {
+    const auto whole = whole_snapshots(all);
+    const Snapshot* const newest = whole.empty() ? nullptr : whole.back().get();
     const std::lock_guard lock(mutex_);
     lines.push_back(concat(
         "a snapshot is overdue: ",

@@ -53,15 +53,11 @@ void add_mount_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
 
 void add_safeguard_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
   Safeguards& safeguards = parts.safeguards;
-  uint64_t count = 0;
-  Timestamp newest;
-  for (const Snapshots all = parts.store.snapshots(); const Snapshot& one : *all) {
-    count += one.is_whole() ? 1 : 0;
-    if (one.is_whole()) newest = one.taken_at;
-  }
-  scrape.gauge(own("snapshots"), "Snapshots that are whole on this site.", count);
-  if (count > 0)
-    scrape.gauge(own("snapshot_age_seconds"), "Age of the newest snapshot.", now - newest);
+  const auto whole = whole_snapshots(parts.store.snapshots());
+  scrape.gauge(own("snapshots"), "Snapshots that are whole on this site.", whole.size());
+  if (!whole.empty())
+    scrape.gauge(own("snapshot_age_seconds"), "Age of the newest snapshot.",
+                 now - whole.back()->taken_at);
   scrape.gauge(own("snapshot_overdue"), "1 while the schedule has missed a snapshot.",
                safeguards.is_snapshot_overdue());
   scrape.gauge(own("burst"), "1 after a burst of rewrites and deletions, until it is dismissed.",

@@ -36,11 +36,6 @@ Json describe(const SiteParts& parts, const Snapshot& snapshot) {
           {"peers", parts.service.replicator().peers_with(snapshot)}};
 }
 
-// A passive site decides for itself how long it keeps a snapshot.
-Result<void> check_not_read_only(const SiteParts& parts) {
-  return parts.config.read_only() ? check_writable(parts) : Result<void>();
-}
-
 }  // namespace
 
 Json describe_all(const SiteParts& parts) {

@@ -50,11 +50,9 @@ Result<uint64_t> SnapshotSizes::only_in(const HistoryView& view, const View& bef
 Result<std::map<Uuid, uint64_t>> SnapshotSizes::measure(
     bool with_newest, const std::function<Result<void>()>& go_on) {
   const std::lock_guard lock(mutex_);
-  const Snapshots all = store_.snapshots();
   std::vector<View> views{std::nullopt};
-  for (const Snapshot& one : *all) {
-    if (one.is_whole()) views.emplace_back(HistoryView(std::shared_ptr<const Snapshot>(all, &one)));
-  }
+  for (const auto& snapshot : whole_snapshots(store_.snapshots()))
+    views.emplace_back(HistoryView(snapshot));
   views.emplace_back();
   const auto id_of = [](const View& view) { return view ? view->moment().snapshot->id : Uuid(); };
   const Json known = XLFS_TRY(load_json_state(store_, kSizesState)).value("bytes", Json::object());

@@ -138,18 +138,11 @@ Json describe_inbound(Replicator& replicator) {
 }
 
 Json describe_snapshots(const SiteParts& parts) {
-  Json summary = {{"count", 0},
-                  {"newest", nullptr},
-                  {"newest_time", nullptr},
-                  {"overdue", parts.safeguards.is_snapshot_overdue()}};
-  uint64_t count = 0;
-  for (const Snapshots all = parts.store.snapshots(); const Snapshot& one : *all) {
-    if (one.is_whole())
-      summary.update({{"count", ++count},
-                      {"newest", one.name},
-                      {"newest_time", format_rfc3339(one.taken_at)}});
-  }
-  return summary;
+  const auto whole = whole_snapshots(parts.store.snapshots());
+  return {{"count", whole.size()},
+          {"newest", whole.empty() ? Json() : Json(whole.back()->name)},
+          {"newest_time", whole.empty() ? Json() : Json(format_rfc3339(whole.back()->taken_at))},
+          {"overdue", parts.safeguards.is_snapshot_overdue()}};
 }
 
 Json describe_burst(BurstWatch& watch) {

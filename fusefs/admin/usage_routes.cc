@@ -37,11 +37,9 @@ Result<std::string> directory_of(const SiteParts& parts, const http::Request& re
 
 Result<void> check_exists(const SiteParts& parts, const http::Request& request,
                           std::string_view directory) {
-  std::string_view key = key_of(directory);
+  const std::string_view key = key_of(directory);
   if (key.empty()) return {};
-  key.remove_suffix(1);
-  const size_t name = key.rfind('/') + 1;
-  if (XLFS_TRY(parts.store.child(bucket_of(directory), key.substr(0, name), key.substr(name)))
+  if (XLFS_TRY(parts.store.child(bucket_of(directory), directory_above(key), last_segment_of(key)))
           .is_directory)
     return {};
   return Error(ErrorCode::kNotFound, "there is no directory ", request.parameter("path"));

@@ -13,6 +13,7 @@
 #include "fusefs/host/mountpoint.h"
 #include "fusefs/host/terminal.h"
 #include "fusefs/host/withheld_options.h"
+#include "peersync/remote/s3_client.h"
 #include "peersync/state/role.h"
 
 namespace xlfs {
@@ -122,7 +123,7 @@ Result<Command> choose_for_backup(const std::string& verb, const Arguments& give
   BackupRequest request = given.backup;
   request.verb = verb;
   if (given.bandwidth) request.bandwidth_bytes_per_s = XLFS_TRY(parse_bandwidth(*given.bandwidth));
-  if (!contains(std::array{"auto", "path", "virtual"}, request.addressing))
+  if (!remote::parse_addressing(request.addressing))
     return invalid("--addressing is auto, path or virtual");
   if (verb == "prune") XLFS_TRY(Schedule::parse(request.keep));
   if (verb == "restore" && (request.directory.empty() || given.at == ""))

@@ -258,10 +258,8 @@ Result<void> run_backup_on_site(SiteClient& site, const BackupRequest& request, 
 
 Result<void> run_backup_on_store(const BackupRequest& request, Manner manner) {
   const auto profile = XLFS_TRY(store_profile(request));
-  backup::Address address{request.url, profile};
-  if (request.addressing != "auto")
-    address.addressing =
-        request.addressing == "path" ? remote::Addressing::kPath : remote::Addressing::kVirtualHost;
+  const backup::Address address{request.url, profile,
+                                XLFS_TRY(remote::parse_addressing(request.addressing))};
   if (const std::string& bundle =
           request.ca_file.empty() ? address.profile.ca_bundle : request.ca_file;
       !bundle.empty())

@@ -24,8 +24,7 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
   if (client.profile.region != http::encode_component(client.profile.region)) {
     return invalid("'", client.profile.region, "' is not the name of a region");
   }
-  if (config.addressing == "path") client.addressing = remote::Addressing::kPath;
-  if (config.addressing == "virtual") client.addressing = remote::Addressing::kVirtualHost;
+  client.addressing = XLFS_TRY(remote::parse_addressing(config.addressing));
   for (const std::string& url : config.urls) {
     const http::Endpoint& endpoint =
         client.endpoints.emplace_back(XLFS_TRY(http::Endpoint::parse(url)));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/api/bucket_settings.h"
 #include "engine/api/metadata_keys.h"
 #include "engine/past/shadows.h"
 #include "engine/past/thinning.h"
@@ -84,8 +83,7 @@ Result<void> History::revive_bucket(const std::string& bucket, const HistoryView
   const BucketInfo info = XLFS_TRY(store_.bucket(bucket));
   const Moment& moment = view.moment();
   if (info.is_removed &&
-      (moment.snapshot ? moment.snapshot->has_bucket(bucket)
-                       : moment.time < info.settings.find(settings::kRemoved)->second.updated_at))
+      (moment.snapshot ? moment.snapshot->has_bucket(bucket) : moment.time < info.removed_at()))
     XLFS_TRY(store_.commit({.operations = {MakeBucket{bucket, clock_.now()}}}));
   return {};
 }
@@ -145,9 +143,7 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
 
 Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& view,
                                             const RestoreOptions& options) {
-  if (view.is_of_time() && view.moment().time > clock_.now()) {
-    return invalid(view.name(), " is in the future; check the time zone");
-  }
+  XLFS_TRY(view.check_is_past(clock_.now()));
   Job job{.view = view, .options = options};
   job.scopes = XLFS_TRY(scopes_of(place));
   if (const auto& snapshot = view.moment().snapshot) {

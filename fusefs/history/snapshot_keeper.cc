@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/api/bucket_settings.h"
 #include "engine/base/time_format.h"
 #include "engine/scan/purge.h"
 
@@ -161,7 +160,7 @@ Result<void> SnapshotKeeper::clear_bucket(const BucketInfo& bucket) {
   const Timestamp now = clock_.now();
   if (has_files) {
     // A peer wrote to the bucket before it heard of the removal, so the bucket comes back.
-    if (bucket.settings.find(settings::kRemoved)->second.updated_at + kRemovalSettlesIn < now)
+    if (bucket.removed_at() + kRemovalSettlesIn < now)
       XLFS_TRY(store_.commit({.operations = {MakeBucket{bucket.name, now}}}));
     return {};
   }

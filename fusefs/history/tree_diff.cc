@@ -19,10 +19,6 @@ uint64_t recorded_inode(const std::optional<Entry>& entry) {
              : 0;
 }
 
-std::string_view parent_path(std::string_view path) {
-  return path.substr(0, path.size() - last_segment_of(path).size() - (path.ends_with('/') ? 1 : 0));
-}
-
 // Whether two versions are known to have the same bytes.
 bool has_same_bytes(const ObjectVersion& a, const ObjectVersion& b) {
   const std::string_view etag = value_of(a.user, keys::kEtag);
@@ -119,8 +115,8 @@ class Comparison {
   }
 
   bool moved_with_parent(std::string_view path, std::string_view old_path) const {
-    const auto parent = came_from_.find(parent_path(path));
-    return parent != came_from_.end() && parent->second == parent_path(old_path) &&
+    const auto parent = came_from_.find(directory_above(path));
+    return parent != came_from_.end() && parent->second == directory_above(old_path) &&
            last_segment_of(path) == last_segment_of(old_path);
   }
 

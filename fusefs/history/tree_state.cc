@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/api/bucket_settings.h"
 #include "fusefs/mapping/store_path.h"
 #include "fusefs/tree/history_reader.h"
 
@@ -49,9 +48,7 @@ Result<Child> TreeState::bucket(std::string_view name) const {
     return Child();
   if (!info) return info.error();
   const Timestamp time = view_ ? view_->moment().time : Timestamp::max();
-  if (snapshot == nullptr && info->is_removed &&
-      info->settings.find(settings::kRemoved)->second.updated_at <= time)
-    return Child();
+  if (snapshot == nullptr && info->is_removed && info->removed_at() <= time) return Child();
   const std::string_view segment = last_segment_of(keys::kBucketMarker);
   Child child = XLFS_TRY(store_.child(name, keys::kRecordPrefix, segment,
                                       view_ ? std::optional(view_->moment()) : std::nullopt));
@@ -87,9 +84,7 @@ Result<std::vector<std::string>> TreeState::segments(const std::string& director
 
 TreeState::Found TreeState::find(const std::string& path) const {
   const bool is_directory = path.ends_with('/');
-  const std::string_view segment = last_segment_of(path);
-  Child found = XLFS_TRY(
-      child(path.substr(0, path.size() - segment.size() - (is_directory ? 1 : 0)), segment));
+  Child found = XLFS_TRY(child(std::string(directory_above(path)), last_segment_of(path)));
   if (is_directory ? !found.is_directory : !found.object) return std::optional<Entry>();
   return std::optional(Entry{std::move(is_directory ? found.marker : found.object)});
 }

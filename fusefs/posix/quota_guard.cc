@@ -5,9 +5,10 @@
 namespace xlfs {
 
 QuotaGuard::Place QuotaGuard::place_of(const Node& node) const {
-  std::string path = node.is_live() || !node.file ? tree_.any_path_of(node) : node.file->home + 'x';
-  if (path.ends_with('/')) path.pop_back();
-  return {path.substr(0, path.rfind('/') + 1), node.attributes.uid, node.attributes.gid};
+  std::string directory = node.is_live() || !node.file
+                              ? std::string(directory_above(tree_.any_path_of(node)))
+                              : node.file->home;
+  return {std::move(directory), node.attributes.uid, node.attributes.gid};
 }
 
 // A file without a name takes space too, though the store does not count it.

@@ -90,6 +90,11 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers,
   return view;
 }
 
+Result<void> HistoryView::check_is_past(Timestamp now) const {
+  if (!is_of_time() || moment().time <= now) return {};
+  return invalid(name(), " is in the future; check the time zone");
+}
+
 std::string HistoryView::name() const {
   if (moment().snapshot) return concat(kSnapshotsName, '/', moment().snapshot->name);
   return moment().origin ? name_of_cut(sharp_.peer, moment()) : format_rfc3339(asked_);

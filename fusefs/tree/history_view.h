@@ -46,6 +46,8 @@ class HistoryView {
   const Moment& moment() const { return sharp_.moment; }
   // Whether it is the view of a time, rather than of a cut or a snapshot.
   bool is_of_time() const { return !moment().origin && !moment().snapshot; }
+  // Fails for the view of a time after `now`.
+  Result<void> check_is_past(Timestamp now) const;
   // The time, "snapshots/NAME", or for a cut "PEER@TIME,BATCH", which names the same cut after the
   // watermark moves.
   std::string name() const;

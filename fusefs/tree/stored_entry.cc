@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/api/bucket_settings.h"
 #include "engine/meta/marker_history.h"
 #include "engine/past/gap_records.h"
 #include "engine/past/shadows.h"
@@ -17,8 +16,7 @@ namespace {
 
 // Splits a constant that ends in '/' into its parent's prefix and its last segment.
 std::pair<std::string_view, std::string_view> split_prefix(std::string_view prefix) {
-  const std::string_view segment = last_segment_of(prefix);
-  return {prefix.substr(0, prefix.size() - segment.size() - 1), segment};
+  return {directory_above(prefix), last_segment_of(prefix)};
 }
 
 bool same_but_for_ctime(Attributes a, const Attributes& b) {
@@ -107,8 +105,7 @@ Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Hist
   const Snapshot* const snapshot = at != nullptr ? at->moment().snapshot.get() : nullptr;
   if (snapshot != nullptr && !snapshot->has_bucket(name)) return StoredEntries();
   if (snapshot == nullptr && bucket.is_removed &&
-      (at == nullptr ||
-       bucket.settings.find(settings::kRemoved)->second.updated_at <= at->moment().time))
+      (at == nullptr || bucket.removed_at() <= at->moment().time))
     return StoredEntries();
 
   const auto [prefix, segment] = split_prefix(keys::kBucketMarker);

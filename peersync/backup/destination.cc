@@ -286,13 +286,8 @@ Result<std::string> Destination::copy_part(const Upload& upload, size_t number,
 
 Result<StoredObject> Destination::complete(const Upload& upload,
                                            const std::vector<std::string>& etags) {
-  XmlWriter xml("CompleteMultipartUpload");
-  for (size_t i = 0; i < etags.size(); ++i)
-    xml.open("Part").number("PartNumber", i + 1).add("ETag", concat('"', etags[i], '"')).close();
-  remote::S3Request made = request("POST", {upload.key});
-  made.query["uploadId"] = upload.id;
-  made.body = xml.finish();
-  made.is_slow = true;
+  const remote::S3Request made =
+      remote::MultipartUpload::completion(bucket_, prefix_ + upload.key, upload.id, etags);
   return stored_by(client_.call(made), upload.key);
 }
 

@@ -39,7 +39,7 @@ void apply(Record record, Records& tree) {
   const std::string id = record.id;
   if (!record.details.empty()) {
     tree.insert_or_assign(id, std::move(record));
-  } else if (id.find('/') + 1 == id.size()) {
+  } else if (record.removes_bucket()) {
     auto next = tree.lower_bound(id);
     while (next != tree.end() && next->first.starts_with(id)) next = tree.erase(next);
   } else {

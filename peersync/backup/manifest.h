@@ -42,6 +42,7 @@ struct Record {
   // Its key is empty for a directory.
   StoredObject object;
 
+  bool removes_bucket() const { return details.empty() && id.find('/') + 1 == id.size(); }
   friend bool operator==(const Record&, const Record&) = default;
 };
 // The tree of one snapshot, by the records' ids.

@@ -79,10 +79,9 @@ class Pruner {
     // What each id was in the last snapshot that stays, if it has changed since.
     Records before;
     const auto take = [&](Record record) {
-      const bool is_bucket_removal =
-          record.details.empty() && record.id.find('/') + 1 == record.id.size();
       for (auto next = tree.lower_bound(record.id);
-           is_bucket_removal && next != tree.end() && next->first.starts_with(record.id); ++next)
+           record.removes_bucket() && next != tree.end() && next->first.starts_with(record.id);
+           ++next)
         before.insert(*next);
       const auto old = tree.find(record.id);
       before.try_emplace(record.id, old == tree.end() ? Record{record.id} : old->second);

@@ -75,14 +75,20 @@ Result<std::string> MultipartUpload::send_span(size_t number, const Span& span) 
 }
 
 S3Request MultipartUpload::completion() const {
+  return completion(bucket_, key_, id_, etags_);
+}
+
+S3Request MultipartUpload::completion(const std::string& bucket, const std::string& key,
+                                      const std::string& id,
+                                      const std::vector<std::string>& etags) {
   XmlWriter xml("CompleteMultipartUpload");
-  for (size_t i = 0; i < etags_.size(); ++i) {
-    xml.open("Part").number("PartNumber", i + 1).add("ETag", in_quotes(etags_[i])).close();
+  for (size_t i = 0; i < etags.size(); ++i) {
+    xml.open("Part").number("PartNumber", i + 1).add("ETag", in_quotes(etags[i])).close();
   }
   return {.method = "POST",
-          .bucket = bucket_,
-          .key = key_,
-          .query = {{"uploadId", id_}},
+          .bucket = bucket,
+          .key = key,
+          .query = {{"uploadId", id}},
           .body = xml.finish(),
           .is_slow = true};
 }

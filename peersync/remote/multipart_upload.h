@@ -24,6 +24,9 @@ class MultipartUpload {
   void note_completed();
   void abort();
 
+  // The request that completes any upload. The ETags are those of its parts, without quotes.
+  static S3Request completion(const std::string& bucket, const std::string& key,
+                              const std::string& id, const std::vector<std::string>& etags);
   // Fails only if the store gave no answer.
   static Result<void> abort(S3Client& client, const Leftover& upload);
 

@@ -49,6 +49,13 @@ bool names_bucket_in_host(Addressing addressing, const http::Endpoint& site,
 
 }  // namespace
 
+Result<Addressing> parse_addressing(std::string_view word) {
+  if (word == "auto") return Addressing::kAuto;
+  if (word == "path") return Addressing::kPath;
+  if (word == "virtual") return Addressing::kVirtualHost;
+  return invalid("addressing is auto, path or virtual");
+}
+
 S3Client::S3Client(ClientOptions options, const Clock& clock, const Logger& logger)
     : options_(std::move(options)),
       clock_(clock),

@@ -11,6 +11,8 @@ namespace xlfs::remote {
 
 // Whether a bucket is named in the path or in the host. kAuto uses the host for AWS alone.
 enum class Addressing { kAuto, kPath, kVirtualHost };
+// Takes "auto", "path" or "virtual".
+Result<Addressing> parse_addressing(std::string_view word);
 
 struct ClientOptions {
   // The sites of one store, in the order of preference.

@@ -73,17 +73,13 @@ Answer refusal(const Error& error) {
 // a part of it, so such a snapshot is not passed on any more.
 Result<void> detach_lacking(LocalStore& store, const Entry& entry,
                             std::span<const ObjectVersion> history) {
-  const auto lacks = [&](const Snapshot& snapshot) {
+  if (entry.key.ends_with('/')) return {};
+  return detach_snapshots(store, [&](const Snapshot& snapshot) {
     const auto covers = [&](const ObjectVersion& held) {
       return held.stamp >= entry.stamp && snapshot.includes(held.stamp, held.system);
     };
-    return snapshot.is_whole() && !snapshot.is_detached && snapshot.has_bucket(entry.bucket) &&
-           snapshot.includes(entry.stamp, entry.system) && std::ranges::none_of(history, covers);
-  };
-  if (entry.key.ends_with('/') || std::ranges::none_of(*store.snapshots(), lacks)) return {};
-  return store.edit_snapshots([&](std::vector<Snapshot>& all, BatchId) -> Result<void> {
-    for (Snapshot& one : all) one.is_detached = one.is_detached || lacks(one);
-    return {};
+    return snapshot.has_bucket(entry.bucket) && snapshot.includes(entry.stamp, entry.system) &&
+           std::ranges::none_of(history, covers);
   });
 }
 

@@ -187,13 +187,8 @@ class Rewinder::Pass {
 
   // The snapshots that show a stranded state of a directory can be whole on no other site.
   Result<void> detach_showing(const std::string& bucket, const ObjectVersion& state) {
-    if (snapshot_with_bucket(store_.snapshots(), bucket) == nullptr) return {};
-    return store_.edit_snapshots([&](std::vector<Snapshot>& all, BatchId) -> Result<void> {
-      for (Snapshot& one : all) {
-        one.is_detached = one.is_detached || (one.is_whole() && one.has_bucket(bucket) &&
-                                              one.includes(state.stamp, state.system));
-      }
-      return {};
+    return detach_snapshots(store_, [&](const Snapshot& one) {
+      return one.has_bucket(bucket) && one.includes(state.stamp, state.system);
     });
   }
 
