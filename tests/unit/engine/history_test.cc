@@ -156,7 +156,7 @@ TEST_CASE("purge leaves what a peer is still owed") {
   CHECK(run().delete_markers == 1);
 }
 
-TEST_CASE("the scanner goes on where it stopped, and its visitors heal, count and expire") {
+TEST_CASE("the scanner goes on where it stopped, and its visitors heal and expire") {
   struct Recorder : ScanVisitor {
     void visit(std::string_view, std::string_view key, std::span<const ObjectVersion>) override {
       seen += key;
