@@ -69,9 +69,9 @@ Result<std::optional<SetAsideChanges>> SetAsideLogs::oldest() {
     const std::optional<DriveState> last = XLFS_TRY(last_state_of(epoch));
     if (!last) continue;
     SetAsideChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
-    XLFS_TRY(read_commits(*last, changes));
     changes.patched_paths = UsageLedger::patched_paths(
         drives_, set_aside_log(epoch, "usage", 0).directory, BatchId{last->applied});
+    XLFS_TRY(read_commits(*last, changes));
     changes.journal =
         XLFS_TRY(MirroredLog::open_to_read(drives_, set_aside_log(epoch, "journal", 0), logger_));
     changes.open_part = [this, epoch](std::string_view reference) {

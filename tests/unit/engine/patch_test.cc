@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "engine/drive/drive_paths.h"
 #include "engine/past/thinning.h"
 #include "engine/patch/difference.h"
 #include "engine/patch/patch_codec.h"
@@ -116,6 +117,22 @@ TEST_CASE("a patch takes the space of its own bytes, and heals like any version"
     CHECK(site->heal({.deep = true}, {})->unhealed_drives.empty());
     site.lose_drives({2, 3});
     CHECK(has_states(site, "k", states));
+  }
+}
+
+TEST_CASE("after MinIO has run, a stop folds the patches that only the old log tells of") {
+  for (const bool was_flushed : {false, true}) {
+    TestStore site;
+    site.make_bucket(kBooks);
+    const std::string newest = store_patched(site, "k", 2 * kMiB, 3).front();
+    if (was_flushed) site->flush().take();
+    site.kill();
+    for (int i = 0; i < 4; ++i) site.drive(i).erase(paths::kSentinel);
+    site.restart();
+    REQUIRE(site->set_aside_changes().take().has_value());
+    site->fold_all({}).take();
+    CHECK(!site->stat(kBooks, "k")->patch);
+    CHECK((site.get(kBooks, "k").take() == newest));
   }
 }
 
