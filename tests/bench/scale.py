@@ -8,9 +8,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from places import BUILD, MIB, Figure, Site, cpu_seconds, reach_peers, run, seconds
+from places import BUILD, MIB, Figure, Site, cpu_seconds, reach_peers, run, seconds, wait_until
 
 FILES_A_DIRECTORY = 1000
 SECONDS_ALLOWED = {"pause at a restart": 0.5, "pause at a crash": 2}
@@ -44,21 +45,30 @@ def fill(site: Site, numbers: range) -> None:
 def longest_call(site: Site, event: Callable[[], object]) -> float:
     """The longest that a program which appends to a file has to wait around `event`, in seconds."""
     is_over = threading.Event()
-    times = []
+    times: list[float] = []
+    path, line = site.root / f"appended-{site.pid}", b"line\n"
 
     def append() -> None:
-        with open(site.root / "appended", "ab", buffering=0) as file:
+        with open(path, "ab", buffering=0) as file:
             while not is_over.wait(0.001):
-                times.append(seconds(file.write, b"line\n"))
+                times.append(seconds(file.write, line))
 
-    appender = threading.Thread(target=append)
-    appender.start()
-    time.sleep(1)
-    event()
-    site.pid = site.status()["pid"]
-    time.sleep(1)
-    is_over.set()
-    appender.join()
+    def await_appends() -> None:
+        enough = len(times) + 500
+        wait_until(lambda: appender.done() or len(times) > enough, "appends", pause_s=0.05)
+
+    with ThreadPoolExecutor(1) as pool:
+        appender = pool.submit(append)
+        try:
+            await_appends()
+            event()
+            await_appends()
+        finally:
+            is_over.set()
+        appender.result()
+    old, site.pid = site.pid, site.status()["pid"]
+    if site.pid == old or path.read_bytes() != line * len(times):
+        sys.exit("bench: the serving process was not replaced, or an append was lost")
     return max(times)
 
 
