@@ -282,6 +282,8 @@ class Reconciler {
     });
     for (size_t n = states.size(); n-- > 1;) {
       const ObjectVersion& state = states[n];
+      // The peer would take it for an ordinary state, and show it in every later snapshot.
+      if (is_stranded_state(state)) continue;
       const bool is_passed_on = states.begin() + n < last_sent &&
                                 term_in(state.system) < term_in(marker.system) &&
                                 is_needed(states, n);
