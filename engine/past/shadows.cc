@@ -75,7 +75,13 @@ Operation note_holders(const RemoveVersion& removal) {
 
 bool counts_at(const ObjectVersion& shadowed, const Moment& moment) {
   if (const auto until = time_in(shadowed.system, keys::kKeptUntil)) {
-    return moment.time_for(shadowed.system) < *until;
+    Timestamp shown = moment.time_for(shadowed.system);
+    // A moment shows all of the earlier terms, so it shows their removals too. A term's id is the
+    // time when it was opened.
+    if (term_in(shadowed.system) < moment.term)
+      shown =
+          std::max(shown, std::min(moment.time, from_unix_ns(static_cast<int64_t>(moment.term))));
+    return shadowed.stamp < *until && shown < *until;
   }
   return !shadowed.system.contains(keys::kStrandedBy) ||
          term_in(shadowed.system, keys::kLeftIn) > moment.term;

@@ -25,6 +25,31 @@ void deliver_all(TestStore& site, const std::string& key, const Uuid& peer) {
   }
 }
 
+TEST_CASE("a version that was removed stays out of later terms in which its site wrote nothing") {
+  TestStore site;
+  site.make_bucket("books", Versioning::kEnabled);
+  const Uuid origin = Uuid::random();
+  PutVersion put = site.put_of("books", "a", {site->hold("bytes")});
+  put.system.emplace(keys::kOrigin, origin.str());
+  const Change made = site.commit(std::move(put))->changes.front();
+  const Timestamp removed_at = made.stamp + 1s;
+  const auto entries = site->entries("books", "a").take();
+  site->commit({Writer::kPeer,
+                remove_but_keep(site.store(), {"books", "a", made.version}, entries, 1h, removed_at)
+                    .take()})
+      .take();
+
+  Moment moment(removed_at + 2s);
+  const auto count = [&] {
+    return versions_with_shadows(site.store(), "books", "a", &moment)->size();
+  };
+  moment.earlier[origin] = Timestamp();
+  moment.term = TermId{static_cast<uint64_t>(unix_ns(removed_at + 1s))};
+  CHECK(count() == 0);
+  moment.term = TermId{static_cast<uint64_t>(unix_ns(removed_at - 1ms))};
+  CHECK(count() == 1);
+}
+
 TEST_CASE("with a peer, versions are owed, and a removed one stays hidden until it is told") {
   TestStore site;
   site.make_bucket("books");
