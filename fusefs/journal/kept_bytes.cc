@@ -8,7 +8,7 @@ namespace {
 enum BytesWord : size_t { kFileWord, kOffsetWord, kSizeWord, kTimeWord };
 // In the place of an offset.
 constexpr uint64_t kLayout = UINT64_MAX;
-constexpr int64_t kLeastBytesBetweenLayouts = 8 * kMiB;
+constexpr int64_t kLeastBytesBetweenLayouts = 2 * kMiB;
 constexpr int64_t kBookkeepingBytes = 256;
 
 std::array<uint64_t, 4> words_for(const Node& node, uint64_t offset) {

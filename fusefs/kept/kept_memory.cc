@@ -24,7 +24,7 @@ constexpr uint32_t kSmallClasses = 256;
 constexpr uint32_t kClasses = kSmallClasses + 22;
 constexpr uint64_t kLargestSmallBytes = kStepBytes * kSmallClasses;
 // Large free blocks beyond this go back to the kernel.
-constexpr uint64_t kMaxIdleBytes = 16 * kMiB;
+constexpr uint64_t kMaxIdleBytes = 32 * kMiB;
 
 uint32_t class_for(uint64_t bytes) {
   if (bytes <= kLargestSmallBytes)
