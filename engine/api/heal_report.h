@@ -3,17 +3,39 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "engine/api/object.h"
 
 namespace xlfs {
 
+// One part of a key: its data directory, and its place among the parts there.
+struct PartPlace {
+  Uuid directory;
+  uint64_t index = 0;
+};
+
+// What a deep heal that goes one key at a time carries from call to call.
+struct ScrubMemory {
+  // Names files that were found sound and that several parts share, so that they are read once.
+  std::unordered_set<uint64_t> sound_files;
+  // The last part of the present key that is done. A heal skips the parts up to it, and advances
+  // it.
+  std::optional<PartPlace> done;
+};
+
 struct HealOptions {
-  // Reads and verifies every shard. Otherwise most part files are only checked for their size.
+  // Reads every shard and every copy of xl.meta from the disks, and verifies them. Otherwise most
+  // part files are only checked for their size.
   bool deep = false;
   // May be empty. It is polled, and makes the heal end with kUnavailable.
   std::function<bool()> cancelled;
+  // May be empty. A deep heal calls it after each stretch that it has read, with no lock held, so
+  // it may rest. Its error ends the heal.
+  std::function<Result<void>(uint64_t bytes)> on_read;
+  // May be null.
+  ScrubMemory* memory = nullptr;
 };
 
 struct HealCounts {
@@ -24,6 +46,10 @@ struct HealCounts {
   // Keys and data directories that a crash or a stale drive left behind.
   uint64_t debris_removed = 0;
   uint64_t versions_lost = 0;
+  // Versions that parity could not rebuild, and that came from a peer or a backup.
+  uint64_t versions_fetched = 0;
+  // Read from the drives by a deep heal.
+  uint64_t bytes_checked = 0;
 };
 
 // A version that too few drives hold to rebuild it. Its remains are left in place.

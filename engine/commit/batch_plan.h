@@ -27,6 +27,12 @@ class BatchPlan {
   // Instead of add(): stores `next` as the site's snapshots, and turns versioning on in their
   // buckets. Fails with kLocked if that would shorten a lock. Defined in batch_plan_snapshots.cc.
   Result<void> replace_snapshots(std::span<const Snapshot> next);
+  // Instead of add(): as KeyPlan::mend_bytes(). This and the next are in batch_plan_mending.cc.
+  Result<void> mend_bytes(const OpenVersion& old, std::vector<PartPtr> parts);
+  // Instead of add(): replaces a key's metadata that is beyond repair with `versions`, which are
+  // replicas, oldest first. Fails with kExists if the metadata can be read.
+  Result<void> restore_key(const std::string& bucket, const std::string& name,
+                           std::vector<Operation> versions, bool has_lost_past);
   Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
 
   // The space that the batch takes on each drive. It is zero for a batch that adds no version,

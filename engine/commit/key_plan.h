@@ -73,6 +73,13 @@ class KeyPlan {
   // The size of the patches that the current version is made of.
   uint64_t unfolded_bytes() const;
 
+  // These two are defined in batch_plan_mending.cc.
+  // Gives the version `old` these parts, which must have the same bytes. Unless it is a patch, they
+  // must also have the same ids and sizes. Does nothing if the key no longer has that version.
+  Result<Change> mend_bytes(const ObjectVersion& old, std::vector<PartPtr> parts);
+  // Call this once the versions that the key had lost are all put back.
+  Change finish_restoring();
+
   // The gap in the past that this removal would leave. For a shadow, the gap names the real key.
   std::optional<Gap> gap_left_by(const RemoveVersion& remove) const;
   // Notes that the key's stored metadata was beyond repair, which its next version must record.

@@ -15,6 +15,7 @@ constexpr const char* kSentinel = ".minio.sys/tmp/xlfs-sentinel";
 
 constexpr const char* kPrivate = ".xlfs.sys";
 constexpr const char* kState = ".xlfs.sys/state";
+constexpr const char* kFaults = ".xlfs.sys/faults";
 constexpr const char* kLogs = ".xlfs.sys/logs";
 constexpr const char* kStaged = ".xlfs.sys/staged";
 constexpr const char* kPending = ".xlfs.sys/pending";

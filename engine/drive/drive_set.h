@@ -8,6 +8,7 @@
 
 #include "engine/base/logger.h"
 #include "engine/drive/drive.h"
+#include "engine/drive/drive_health.h"
 #include "engine/drive/drive_mask.h"
 
 namespace xlfs {
@@ -36,7 +37,8 @@ struct Gathered : Outcomes {
 //
 // A drive is *reachable* if it answers, *online* if it also takes every write, and *current* if it
 // has missed no batch, so that its metadata alone is the truth. Any reachable drive may supply a
-// shard, since shards are verified.
+// shard, since shards are verified. A drive is *slow* while its reads take several times as long as
+// those of the others.
 class DriveSet {
  public:
   // A job that outlasts the timeout is left running, so it must own all that it touches.
@@ -69,6 +71,15 @@ class DriveSet {
   // Fails with kNoQuorum unless `drives` are a write quorum. The error says why a drive is offline.
   Result<void> check_write_quorum(DriveMask drives) const;
 
+  DriveMask slow() const;
+  // Picks `count` of `among`, or all if there are fewer. Slow drives are picked last. The others
+  // are taken in turn, from a place that `spread` decides. Cheap enough for every read.
+  DriveMask preferred(DriveMask among, int count, uint64_t spread) const;
+  // A job that fails with kIo, or times out, is counted there without further ado.
+  DriveHealth& health(int position) const;
+  // Loads and saves the drives' counts of faults, where there is need. Calls must not overlap.
+  void keep_fault_records();
+
   // Direct access to a drive, only for calls that never wait for the disk.
   Drive& drive(int position) const;
   // Whether a job that timed out is still running.
@@ -87,6 +98,11 @@ class DriveSet {
   struct Call;
   std::shared_ptr<Call> start(DriveMask drives, Job job);
   Outcomes wait(Call& call, Pace pace = Pace::kUsual);
+  // As start(), for a read of about a shard. The time that it takes decides which drives are slow.
+  std::shared_ptr<Call> start_read(DriveMask drives, Job job);
+  // Waits for such a read only as long as a drive that is not slow would need. A drive that is
+  // still at work then has neither succeeded nor failed.
+  Outcomes wait_briefly(Call& call);
   // Without threads, start() runs the job to its end on the caller's thread.
   bool has_threads() const { return timeout_.has_value(); }
   // As run(), but takes offline each drive where the job fails, and gives the other drives.
@@ -122,6 +138,11 @@ class DriveSet {
   class Worker;
 
   std::shared_ptr<Worker> worker(int position) const;
+  void submit(const std::shared_ptr<Call>& call);
+  void count_faults(Call& call);
+  // The read time of a typical drive of `among`. Empty if none has been read lately.
+  std::optional<std::chrono::nanoseconds> usual_read_time(DriveMask among) const;
+  void find_slow_drives() const;
 
   const int parity_;
   const std::optional<std::chrono::milliseconds> timeout_;
@@ -130,6 +151,8 @@ class DriveSet {
   std::atomic<uint32_t> online_ = 0;
   std::atomic<uint32_t> current_ = 0;
   std::atomic<bool> unlocked_ = false;
+  mutable std::atomic<uint32_t> slow_ = 0;
+  mutable std::atomic<SteadyTime> slow_found_at_{};
 
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<Worker>> workers_;

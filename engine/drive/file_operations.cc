@@ -3,10 +3,22 @@
 #include <array>
 
 #include "engine/base/uuid.h"
+#include "engine/drive/direct_memory.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/drive_set.h"
 
 namespace xlfs {
+namespace {
+
+// For a file that is to be read whole.
+Result<uint64_t> size_to_read(Drive& drive, const std::string& path, Drive::Wait wait) {
+  constexpr uint64_t kLargestBytes = uint64_t{1} << 30;
+  const uint64_t size_bytes = XLFS_TRY(drive.stat(path, wait)).size_bytes;
+  if (size_bytes <= kLargestBytes) return size_bytes;
+  return Error(ErrorCode::kCorrupt, drive.name(), "/", path, " is impossibly large");
+}
+
+}  // namespace
 
 bool is_absent(const Error& error) {
   return error.is(ErrorCode::kNotFound, ErrorCode::kNotDirectory, ErrorCode::kIsDirectory);
@@ -27,16 +39,19 @@ Result<std::string> read_range(Drive& drive, const std::string& path, uint64_t o
 
 Result<std::string> read_file(Drive& drive, const std::string& path, Drive::Wait wait) {
   constexpr size_t kUsualBytes = 16 * 1024;
-  constexpr uint64_t kLargestBytes = uint64_t{1} << 30;
   std::array<char, kUsualBytes> first;
   const std::array buffers{std::span<char>(first)};
   const size_t count = XLFS_TRY(drive.read(path, 0, buffers, wait));
   if (count < first.size()) return std::string(first.data(), count);
-  const FileStatus status = XLFS_TRY(drive.stat(path, wait));
-  if (status.size_bytes > kLargestBytes) {
-    return Error(ErrorCode::kCorrupt, drive.name(), "/", path, " is impossibly large");
-  }
-  return read_range(drive, path, 0, status.size_bytes, wait);
+  return read_range(drive, path, 0, XLFS_TRY(size_to_read(drive, path, wait)), wait);
+}
+
+Result<std::string> read_file_from_disk(Drive& drive, const std::string& path) {
+  const size_t size =
+      align_for_direct(XLFS_TRY(size_to_read(drive, path, Drive::Wait::kAllowed)) + 1);
+  const DirectMemory memory(size);
+  const size_t count = XLFS_TRY(drive.read_direct(path, 0, {memory.data(), size}));
+  return std::string(memory.data(), count);
 }
 
 Result<std::vector<DirectoryEntry>> list_or_empty(Drive& drive, const std::string& path) {

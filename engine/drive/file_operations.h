@@ -14,6 +14,8 @@ Result<std::string> read_range(Drive& drive, const std::string& path, uint64_t o
                                size_t size_bytes, Drive::Wait wait = Drive::Wait::kAllowed);
 Result<std::string> read_file(Drive& drive, const std::string& path,
                               Drive::Wait wait = Drive::Wait::kAllowed);
+// As read_file(), but from the disk itself. The kernel's cache is neither used nor filled.
+Result<std::string> read_file_from_disk(Drive& drive, const std::string& path);
 // Empty for a directory that is not there.
 Result<std::vector<DirectoryEntry>> list_or_empty(Drive& drive, const std::string& path);
 

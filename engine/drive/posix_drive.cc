@@ -264,6 +264,7 @@ class PosixDrive final : public Drive {
     const int directory = fd.release();
     std::vector<DirectoryEntry> entries;
     for (errno = 0; const dirent* entry = ::readdir(stream.get()); errno = 0) {
+      XLFS_TRY(report_progress());
       const std::string_view name = entry->d_name;
       if (name == "." || name == "..") continue;
       bool is_directory = entry->d_type == DT_DIR;

@@ -35,6 +35,11 @@ struct Layout {
     return DriveMask::all(drives()).where(
         [&](int position) { return shards.has(shard_at[position]); });
   }
+  DriveMask shards_at(DriveMask positions) const {
+    DriveMask shards;
+    for (const int position : positions& DriveMask::all(drives())) shards.add(shard_at[position]);
+    return shards;
+  }
 
   uint64_t block_count(uint64_t part_bytes) const {
     return (part_bytes + block_bytes - 1) / block_bytes;

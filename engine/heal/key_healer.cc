@@ -1,17 +1,22 @@
 #include "engine/heal/key_healer.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/erasure/bitrot.h"
+#include "engine/heal/meta_remains.h"
 #include "engine/meta/key_name.h"
+#include "engine/parts/shard_checks.h"
 #include "engine/parts/shard_writer.h"
 
 namespace xlfs {
 namespace {
 
 constexpr size_t kMaxSharedFilesRemembered = 100'000;
+constexpr int kMaxFetchRounds = 3;
 
 bool has_data_directory(std::span<const StoredVersion> versions, std::string_view name) {
   return std::ranges::any_of(
@@ -30,6 +35,25 @@ Result<bool> verify_file(Drive& drive, const ShardFiles& files) {
   return true;
 }
 
+DriveMask with_bad_inline_shard(const StoredVersion& version, const MetaCopies& copies) {
+  return DriveMask::all(static_cast<int>(copies.size())).where([&](int position) {
+    if (!copies[position].is_valid()) return false;
+    const std::string_view shard = copies[position].meta.inline_shard(version, position);
+    return !shard.empty() && !is_sound_file(shard, version.layout, version.size_bytes);
+  });
+}
+
+// The kernel's cache may have a sound copy of a file that has rotted on the disk.
+Result<MetaCopy> read_copy_from_disk(Drive& drive, const std::string& path) {
+  auto bytes = read_file_from_disk(drive, paths::join(path, paths::kXlMeta));
+  if (!bytes && is_absent(bytes.error()))
+    return MetaCopy::read(drive, path, MetaCopy::Extent::kWithInlineData, Drive::Wait::kAllowed);
+  auto meta = XlMeta::parse(XLFS_TRY(bytes));
+  if (meta) return MetaCopy{MetaCopy::State::kValid, meta.take()};
+  return MetaCopy{meta.is(ErrorCode::kUnsupported) ? MetaCopy::State::kUnsupported
+                                                   : MetaCopy::State::kDamaged};
+}
+
 }  // namespace
 
 void KeyHealer::note_lost(const std::string& path, const VersionId& id, const Error& why) {
@@ -41,8 +65,10 @@ void KeyHealer::note_lost(const std::string& path, const VersionId& id, const Er
 
 MetaCopies KeyHealer::read_copies(const std::string& path, MetaCopy::Extent extent) {
   auto found = drives_.gather<MetaCopy>(
-      drives_.reachable(), [path, extent](Drive& drive, int) -> Result<MetaCopy> {
-        auto copy = MetaCopy::read(drive, path, extent, Drive::Wait::kAllowed);
+      drives_.reachable(),
+      [path, extent, deep = options_.deep](Drive& drive, int) -> Result<MetaCopy> {
+        auto copy = deep ? read_copy_from_disk(drive, path)
+                         : MetaCopy::read(drive, path, extent, Drive::Wait::kAllowed);
         if (copy && copy->is_valid()) return copy;
         XLFS_TRY(check_present(drive));
         // The drive works, so a file that it cannot read is a bad sector.
@@ -52,6 +78,36 @@ MetaCopies KeyHealer::read_copies(const std::string& path, MetaCopy::Extent exte
   MetaCopies copies(drives_.size());
   for (const int position : found.succeeded) copies[position] = std::move(*found.values[position]);
   return copies;
+}
+
+DriveMask KeyHealer::salvage(const std::string& path, MetaCopies& copies) {
+  auto found = drives_.gather<std::string>(
+      wiring_.reader.voters(), [file = paths::join(path, paths::kXlMeta)](Drive& drive, int) {
+        return read_file(drive, file);
+      });
+  std::vector<std::string> files(drives_.size());
+  for (const int position : found.succeeded) files[position] = std::move(*found.values[position]);
+  loss_.newest_entries = newest_entries_in(files);
+  MetaCopies mended = mend_by_majority(files);
+  const DriveMask salvaged = found.succeeded.where(
+      [&](int position) { return mended[position].is_valid() && !copies[position].is_valid(); });
+  for (const int position : salvaged) copies[position] = std::move(mended[position]);
+  return salvaged;
+}
+
+// A drive that is healing may have files that a power cut has torn, which is no fault of the disk.
+void KeyHealer::note_damaged_meta(const std::string& path, DriveMask drives) {
+  drives = drives & drives_.current();
+  if (drives.empty()) return;
+  // If the file cannot be read at all, this job fails, and that counts as an I/O error instead.
+  const auto examine = [file = paths::join(path, paths::kXlMeta)](Drive& drive,
+                                                                  int) -> Result<FileStatus> {
+    XLFS_TRY(read_file_from_disk(drive, file));
+    return drive.stat(file, Drive::Wait::kAllowed);
+  };
+  const auto found = drives_.gather<FileStatus>(drives, examine);
+  for (const int position : found.succeeded)
+    drives_.health(position).note_bad_checksum(*found.values[position]);
 }
 
 void KeyHealer::discard(DriveMask drives, const std::string& path) {
@@ -91,17 +147,20 @@ bool KeyHealer::correct_inline_flag(const std::string& path, StoredVersion& vers
 }
 
 void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
-                        uint64_t fingerprint, bool is_corrected) {
-  DriveMask wrong = drives_.online().where([&](int position) {
-    const MetaCopy& copy = copies[position];
-    const auto lacks_shard = [&](const StoredVersion& version) {
-      return key->payloads.contains(version.id) &&
-             !is_sound_file(copy.meta.inline_shard(version, position), version.layout,
-                            version.size_bytes);
-    };
-    return !copy.is_valid() || copy.meta.fingerprint() != fingerprint ||
-           std::ranges::any_of(key->versions, lacks_shard);
+                        uint64_t fingerprint, bool is_corrected, DriveMask salvaged) {
+  const DriveMask alike = drives_.online().where([&](int position) {
+    return copies[position].is_valid() && copies[position].meta.fingerprint() == fingerprint;
   });
+  const DriveMask rotten = alike.where([&](int position) {
+    return std::ranges::any_of(key->versions, [&](const StoredVersion& version) {
+      return key->payloads.contains(version.id) &&
+             !is_sound_file(copies[position].meta.inline_shard(version, position), version.layout,
+                            version.size_bytes);
+    });
+  });
+  // MinIO's copy of an object may lack its inline shards, with no fault of the disk.
+  if (!is_corrected) note_damaged_meta(key->path, rotten);
+  DriveMask wrong = (drives_.online() - alike) | rotten | (salvaged & drives_.online());
   if (wrong.empty() && !is_corrected) return;
   key->pack();
   // What MinIO wrote may pack to other headers than it had, and all drives must have the same.
@@ -133,8 +192,16 @@ void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies&
 
 Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& path) {
   XLFS_TRY(wiring_.log.check_not_stalled());
-  const MetaCopies copies = read_copies(path, MetaCopy::Extent::kWithInlineData);
-  const Elected elected = XLFS_TRY(elect(path, copies, wiring_.reader.electorate()));
+  MetaCopies copies = read_copies(path, MetaCopy::Extent::kWithInlineData);
+  for (const MetaCopy& copy : copies)
+    meta_bytes_read_ += copy.is_valid() ? copy.meta.size_bytes() : 0;
+  note_damaged_meta(path, drives_.all().where([&](int position) {
+    return copies[position].state == MetaCopy::State::kDamaged;
+  }));
+  auto election = elect(path, copies, wiring_.reader.electorate());
+  const DriveMask salvaged = election.is(ErrorCode::kCorrupt) ? salvage(path, copies) : DriveMask();
+  if (!salvaged.empty()) election = elect(path, copies, wiring_.reader.electorate());
+  const Elected elected = XLFS_TRY(election);
   if (elected.meta.size() == 0) {
     DriveMask holders =
         drives_.online().where([&](int position) { return !copies[position].is_absent(); });
@@ -153,15 +220,54 @@ Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& p
     if (auto bytes = decode_inline_data(version, copies)) {
       key->payloads[version.id] = std::make_shared<const std::string>(std::move(*bytes));
     } else {
+      note_damaged_meta(path, with_bad_inline_shard(version, copies));
+      loss_.directories.insert(version.data_directory);
       note_lost(path, version.id, {ErrorCode::kCorrupt, "too few drives have a good shard of it"});
     }
   }
-  rewrite(key, copies, elected.meta.fingerprint(), is_corrected);
+  rewrite(key, copies, elected.meta.fingerprint(), is_corrected, salvaged);
   return key->versions;
 }
 
 Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
   changed_ = false;
+  own_memory_.done.reset();
+  const uint64_t lost_before = report_.counts.versions_lost;
+  const size_t listed_before = report_.lost.size();
+  std::set<std::string> directories = XLFS_TRY(heal_from_drives(path));
+  for (int round = 0; round < kMaxFetchRounds && !loss_.empty(); ++round) {
+    const uint64_t fetched = wiring_.fetch_lost(path, loss_, options_.cancelled);
+    // A reader may have had some or all of the key mended meanwhile.
+    if (fetched == 0 && is_still_lost(path)) break;
+    changed_ = changed_ || fetched > 0;
+    report_.counts.versions_fetched += fetched;
+    report_.counts.versions_lost = lost_before;
+    report_.lost.resize(listed_before);
+    directories = XLFS_TRY(heal_from_drives(path));
+  }
+  ++report_.counts.keys_checked;
+  if (changed_) ++report_.counts.keys_healed;
+  return directories;
+}
+
+bool KeyHealer::is_still_lost(const std::string& path) {
+  const auto key = wiring_.reader.read(path);
+  const auto entries = key ? key->meta.versions() : key.error();
+  return !entries || std::ranges::any_of(*entries, [this](const StoredVersion& entry) {
+    return loss_.directories.contains(entry.data_directory);
+  });
+}
+
+Result<void> KeyHealer::note_read(uint64_t bytes) {
+  report_.counts.bytes_checked += bytes;
+  if (options_.cancelled && options_.cancelled())
+    return Error(ErrorCode::kUnavailable, "the heal was stopped");
+  return options_.on_read ? options_.on_read(bytes) : Result<void>();
+}
+
+Result<std::set<std::string>> KeyHealer::heal_from_drives(const std::string& path) {
+  loss_ = {};
+  meta_bytes_read_ = 0;
   std::set<std::string> directories;
   std::vector<std::pair<StoredVersion, std::vector<std::shared_ptr<const VersionPart>>>> with_files;
   {
@@ -170,6 +276,7 @@ Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
     if (!bucket) return directories;
     auto versions = heal_metadata(path);
     if (versions.is(ErrorCode::kCorrupt)) {
+      loss_.has_lost_metadata = true;
       note_lost(path, {}, versions.error());
       // An old copy on a stale drive must not become the truth when that drive turns current.
       if (wiring_.reader.electorate().verified) {
@@ -187,17 +294,39 @@ Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
       with_files.emplace_back(std::move(version), std::move(parts));
     }
   }
+  if (options_.deep) XLFS_TRY(note_read(meta_bytes_read_));
+  const bool can_resume = memory_.done && directories.contains(memory_.done->directory.str());
+  skipping_to_ = can_resume ? memory_.done : std::nullopt;
   for (const auto& [version, parts] : with_files) XLFS_TRY(heal_parts(path, version, parts));
-  ++report_.counts.keys_checked;
-  if (changed_) ++report_.counts.keys_healed;
   return directories;
+}
+
+Result<DriveMask> KeyHealer::verify(const ShardFiles& files, DriveMask present,
+                                    const std::array<FileStatus, kMaxDrives>& statuses) {
+  Encoder identity;
+  bool is_shared = false;
+  for (const int position : present) {
+    const FileStatus& status = statuses[position];
+    identity.number(position).number(status.inode).signed_number(status.modified_ns);
+    is_shared = is_shared || status.links > 1;
+  }
+  const uint64_t name = XXH3_64bits(identity.str().data(), identity.str().size());
+  if (is_shared && memory_.sound_files.contains(name)) return present;
+
+  const ShardVerdicts verdicts = XLFS_TRY(
+      verify_shards(drives_, present, files, [this](uint64_t bytes) { return note_read(bytes); }));
+  for (const int position : verdicts.rotten& drives_.current())
+    drives_.health(position).note_bad_checksum(statuses[position]);
+  if (memory_.sound_files.size() == kMaxSharedFilesRemembered) memory_.sound_files.clear();
+  if (is_shared && verdicts.sound == present) memory_.sound_files.insert(name);
+  return verdicts.sound;
 }
 
 Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion& version,
                                    std::span<const std::shared_ptr<const VersionPart>> parts) {
   std::vector<ShardFiles> files;
   for (const auto& part : parts) files.push_back(part->files());
-  const auto examine = [files, all_deep = options_.deep, current = drives_.current()](
+  const auto examine = [files, current = options_.deep ? drives_.all() : drives_.current()](
                            Drive& drive, int position) -> Result<PartFiles> {
     PartFiles found;
     std::map<uint64_t, bool> sound_by_inode;
@@ -206,7 +335,7 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
       const auto status = drive.stat(one.paths.front(), Drive::Wait::kAllowed);
       PartFile& file = found.emplace_back();
       if (!status || status->size_bytes != one.layout.file_size(one.size_bytes)) continue;
-      const bool deep = all_deep || (!current.has(position) && may_be_unflushed(one.size_bytes));
+      const bool deep = !current.has(position) && may_be_unflushed(one.size_bytes);
       if (deep && !sound_by_inode.contains(status->inode)) {
         sound_by_inode[status->inode] = XLFS_TRY(verify_file(drive, one));
       }
@@ -219,10 +348,26 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
   std::optional<Error> loss;
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto file_on = [&](int position) { return (*found.values[position])[i]; };
-    const DriveMask sound =
-        found.succeeded.where([&](int position) { return file_on(position).sound; });
+    if (skipping_to_) {
+      if (skipping_to_->directory == version.data_directory && skipping_to_->index == i)
+        skipping_to_.reset();
+      continue;
+    }
+    DriveMask sound = found.succeeded.where([&](int position) { return file_on(position).sound; });
+    if (options_.deep) {
+      std::array<FileStatus, kMaxDrives> statuses;
+      for (const int position : sound) statuses[position] = file_on(position).status;
+      sound = XLFS_TRY(verify(files[i], sound, statuses));
+    }
+    // A heal that resumes must meet a loss again, in order to report it.
+    const auto note_done = [&] {
+      if (loss_.empty()) memory_.done = {version.data_directory, i};
+    };
     const DriveMask lacking = drives_.online() - sound;
-    if (lacking.empty()) continue;
+    if (lacking.empty()) {
+      note_done();
+      continue;
+    }
     if (options_.cancelled && options_.cancelled())
       return Error(ErrorCode::kUnavailable, "the heal was stopped");
 
@@ -240,12 +385,14 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
     const auto rebuilt = rebuild(*parts[i], temporary, lacking, sharing, witness);
     if (!rebuilt) {
       loss = rebuilt.error();
+      loss_.directories.insert(version.data_directory);
       continue;
     }
     const std::string& target = files[i].paths.front();
     XLFS_TRY(install(path, version, *rebuilt, temporary, target));
     if (rebuilt_.size() == kMaxSharedFilesRemembered) rebuilt_.clear();
     if (!sharing.empty()) rebuilt_[sharing] = {target, *rebuilt};
+    note_done();
   }
   if (loss) note_lost(path, version.id, *loss);
   return {};

@@ -2,6 +2,7 @@
 
 #include "engine/api/heal_report.h"
 #include "engine/commit/commit_log.h"
+#include "engine/heal/key_loss.h"
 #include "engine/read/version_opener.h"
 
 namespace xlfs {
@@ -11,8 +12,8 @@ namespace xlfs {
 // The healer locks a key, elects its xl.meta and rewrites the copies that differ. It then rebuilds
 // missing or damaged part files without the lock, and takes the lock again only to move them into
 // place. Files are flushed before they replace anything, so a power cut leaves a drive no worse
-// off. What is beyond repair is reported and left in place. heal_pass.h runs a healer over the
-// whole site, and Upkeep decides when.
+// off. What parity cannot rebuild is fetched from elsewhere (loss_mender.h), or else reported and
+// left in place. heal_pass.h runs a healer over the whole site, and Upkeep decides when.
 class KeyHealer {
  public:
   // All references must outlive the healer.
@@ -24,6 +25,7 @@ class KeyHealer {
     CommitLog& log;
     KeyLocks& locks;
     Pins& pins;
+    LossFetcher fetch_lost;
   };
 
   KeyHealer(const Wiring& wiring, HealOptions options)
@@ -50,17 +52,30 @@ class KeyHealer {
   };
   using PartFiles = std::vector<PartFile>;
 
+  Result<std::set<std::string>> heal_from_drives(const std::string& path);
+  // Whether the key still has any entry, or the metadata, that `loss_` tells of.
+  bool is_still_lost(const std::string& path);
+
   // These need the key's lock. read_copies() takes no answer from a drive that has been wiped.
   MetaCopies read_copies(const std::string& path, MetaCopy::Extent extent);
+  // For a key of which no copy is sound. Mends those of `copies` that it can, in memory, and gives
+  // their drives.
+  DriveMask salvage(const std::string& path, MetaCopies& copies);
+  // Counts an xl.meta that is damaged against each of those drives.
+  void note_damaged_meta(const std::string& path, DriveMask drives);
   Result<std::vector<StoredVersion>> heal_metadata(const std::string& path);
   void rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
-               uint64_t fingerprint, bool is_corrected);
+               uint64_t fingerprint, bool is_corrected, DriveMask salvaged);
   // Makes the version's inline flag say where its bytes really are. True if that changed the flag.
   bool correct_inline_flag(const std::string& path, StoredVersion& version,
                            const MetaCopies& copies);
 
   Result<void> heal_parts(const std::string& path, const StoredVersion& version,
                           std::span<const std::shared_ptr<const VersionPart>> parts);
+  // Gives those of `present` whose file is sound. `statuses` are those of the files, by position.
+  Result<DriveMask> verify(const ShardFiles& files, DriveMask present,
+                           const std::array<FileStatus, kMaxDrives>& statuses);
+  Result<void> note_read(uint64_t bytes);
   // Makes the part's file at `temporary` on `targets`, and gives the drives where that worked. If
   // rebuilt_ has a file for `sharing`, links to that. `witness` is a drive where the two are one
   // file.
@@ -76,7 +91,14 @@ class KeyHealer {
   const HealOptions options_;
   HealReport report_;
   bool all_decided_ = true;
+  // These four are about the present key.
   bool changed_ = false;
+  KeyLoss loss_;
+  uint64_t meta_bytes_read_ = 0;
+  // The last part that an earlier heal has done, until this heal has passed it.
+  std::optional<PartPlace> skipping_to_;
+  ScrubMemory own_memory_;
+  ScrubMemory& memory_ = options_.memory != nullptr ? *options_.memory : own_memory_;
   // For each file that several parts share: the path of a copy that was rebuilt, and the drives
   // that have that copy.
   std::unordered_map<std::string, std::pair<std::string, DriveMask>> rebuilt_;

@@ -43,7 +43,9 @@ void Upkeep::start() {
   threads_.emplace_back([this] {
     do {
       watch_drives(Roster::AdoptEmpty::kMountpointsOnly, false);
+      drives_.keep_fault_records();
     } while (sleep_unless_stopped(kWatchInterval));
+    drives_.keep_fault_records();
   });
   threads_.emplace_back([this] {
     while (sleep_unless_stopped(kHealInterval)) {

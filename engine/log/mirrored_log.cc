@@ -1,5 +1,7 @@
 #include "engine/log/mirrored_log.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <set>
 
@@ -18,6 +20,11 @@ constexpr size_t kSpareSegments = 16;
 
 std::string head_path(const std::string& directory) {
   return paths::join(directory, "head");
+}
+
+// Different logs start on different drives, so that the same few do not take every flush.
+uint64_t spread_of(const std::string& directory) {
+  return XXH3_64bits(directory.data(), directory.size());
 }
 
 // What one drive has of a log.
@@ -111,6 +118,8 @@ Result<void> MirroredLog::recover(const Logger& logger) {
         generation_->adopt_file(position, id->number, file);
       }
     }
+    const auto& head = found.values[position]->head;
+    if (head && best.generation != 0 && head->nonce == best.nonce) found_on_.add(position);
   }
   generation_->find_end();
 
@@ -225,8 +234,10 @@ Result<void> MirroredLog::renew(int fewest_mirrors, DriveMask full) {
     }
     // The old mirrors come first, since they have segments to recycle.
     const int wanted = drives_.parity() + 1;
-    DriveMask mirrors = (usable & generation_->mirrors()).take(wanted);
-    mirrors = mirrors | (usable - mirrors).take(wanted - mirrors.count());
+    const DriveMask old = generation_->mirrors().empty() ? found_on_ : generation_->mirrors();
+    DriveMask mirrors = (usable & old).take(wanted);
+    mirrors = mirrors | drives_.preferred(usable - mirrors, wanted - mirrors.count(),
+                                          spread_of(options_.directory));
 
     const auto attempt = [&]() -> Result<void> {
       appendable_ = false;

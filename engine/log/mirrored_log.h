@@ -74,6 +74,8 @@ class MirroredLog final : public RecordLog {
   std::mutex write_mutex_;
   SegmentPools pools_;
   std::unique_ptr<LogGeneration> generation_;
+  // The mirrors that the log had before it was opened.
+  DriveMask found_on_;
   uint64_t promised_ = 0;
   // How many live segments there were when the spares were last counted.
   size_t spared_segments_ = 0;

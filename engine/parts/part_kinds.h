@@ -66,6 +66,7 @@ class FilePart : public BoundedPart {
       : BoundedPart(size_bytes, id), reader_(reader) {}
 
   bool is_read_by(const ShardReader& reader) const { return &reader == &reader_; }
+  DriveSet& drives() const { return reader_.drives(); }
   virtual const Layout& layout() const = 0;
   virtual ShardFiles files() const = 0;
   // The drives whose file is believed to hold exactly this part, and so may be hard-linked.

@@ -4,6 +4,7 @@
 
 #include "engine/drive/direct_memory.h"
 #include "engine/erasure/bitrot.h"
+#include "engine/erasure/reed_solomon.h"
 
 namespace xlfs {
 namespace {
@@ -49,18 +50,21 @@ class ReadAhead::Buffers {
 // One block, shared with the drives' jobs. Each job fills only the stride of its own shard.
 struct ReadAhead::Block {
   Block(std::shared_ptr<Buffers> from, char* taken, const Layout& cut, uint64_t part_bytes,
-        uint64_t index)
+        uint64_t index, DriveMask chosen)
       : pool(std::move(from)),
         buffer(taken),
         layout(cut),
+        shards(chosen),
         size_bytes(layout.block_size(part_bytes, index)),
         shard_bytes(layout.shard_size(size_bytes)),
         file_offset(layout.file_offset(index)) {}
   Block(const Block&) = delete;
   ~Block() { pool->give(buffer); }
 
-  char* stride(uint64_t shard) const { return buffer + shard * stride_of(shard_bytes); }
-  std::string_view frame(uint64_t shard) const {
+  char* stride(int shard) const {
+    return buffer + (shards & DriveMask::all(shard)).count() * stride_of(shard_bytes);
+  }
+  std::string_view frame(int shard) const {
     return {stride(shard) + file_offset % kDirectAlignment, kHashBytes + shard_bytes};
   }
 
@@ -73,12 +77,27 @@ struct ReadAhead::Block {
     return Error(ErrorCode::kCorrupt, "bad shard");
   }
 
+  // Call this only once all the shards are filled.
+  std::string_view data_shard(int shard) const {
+    if (shards.has(shard)) return frame(shard).substr(kHashBytes);
+    std::call_once(is_decoded, [this] {
+      std::array<std::string_view, kMaxDrives> held{};
+      for (const int one : shards) held[one] = frame(one).substr(kHashBytes);
+      decoded = decode_block(layout, shard_bytes * layout.data, held);
+    });
+    return std::string_view(decoded).substr(shard * shard_bytes, shard_bytes);
+  }
+
   const std::shared_ptr<Buffers> pool;
   char* const buffer;
   const Layout layout;
+  // The shards that are read, which are as many as the block has data shards.
+  const DriveMask shards;
   const uint64_t size_bytes;
   const uint64_t shard_bytes;
   const uint64_t file_offset;
+  mutable std::once_flag is_decoded;
+  mutable std::string decoded;
 };
 
 ReadAhead::ReadAhead(DriveSet& drives) : drives_(drives), buffers_(std::make_shared<Buffers>()) {}
@@ -106,8 +125,12 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   const std::string& path = is_in_next ? files.next_path : files.paths.front();
   const uint64_t part_bytes = is_in_next ? files.next_size_bytes : files.size_bytes;
   if (block >= layout.block_count(part_bytes) || layout.block_bytes > kBlockBytes) return;
-  const DriveMask positions = layout.positions_of(DriveMask::all(layout.data));
-  if (!(positions - drives_.reachable()).empty() || entries_.contains({block, path})) return;
+  if (entries_.contains({block, path})) return;
+  // A drive that is healing may lack the file, so it comes after those that are up to date.
+  DriveMask shards;
+  for (const DriveMask positions : {drives_.current() - drives_.slow(), drives_.reachable()})
+    shards = shards | (layout.shards_at(positions) - shards).take(layout.data - shards.count());
+  if (shards.count() < layout.data) return;
 
   const auto now = steady_now();
   char* buffer = buffers_->take();
@@ -117,10 +140,12 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
     buffer = buffers_->take();
     if (buffer == nullptr) return;
   }
-  const auto fresh = std::make_shared<const Block>(buffers_, buffer, layout, part_bytes, block);
-  auto call = drives_.start(positions, [fresh, path](Drive& drive, int position) {
-    return fresh->fill(drive, path, fresh->layout.shard_at[position]);
-  });
+  const auto fresh =
+      std::make_shared<const Block>(buffers_, buffer, layout, part_bytes, block, shards);
+  auto call =
+      drives_.start_read(layout.positions_of(shards), [fresh, path](Drive& drive, int position) {
+        return fresh->fill(drive, path, fresh->layout.shard_at[position]);
+      });
   entries_.emplace(std::pair(block, path), Entry{fresh, std::move(call), now});
 }
 
@@ -138,10 +163,21 @@ bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
   if (entry.used_bytes == 0) start(files, block + kBlocksAhead);
   lock.unlock();
 
-  if (!drives_.wait(*entry.call).failures.empty()) return false;
+  Outcomes outcomes = drives_.wait_briefly(*entry.call);
+  // If all the drives are late, they are only busy, and more reads would not help.
+  const bool has_spare = drives_.reachable().count() > ahead.layout.data;
+  if (!has_spare || (outcomes.succeeded.empty() && ahead.layout.data > 1 &&
+                     (ahead.layout.positions_of(ahead.shards) & drives_.slow()).empty()))
+    outcomes = drives_.wait(*entry.call);
+  if (outcomes.succeeded.count() < ahead.layout.data) {
+    // The rest of the block is not to wait for the same drive again.
+    lock.lock();
+    entries_.erase({block, files.paths.front()});
+    return false;
+  }
   while (!out.empty()) {
-    const size_t count = ahead.frame(offset / ahead.shard_bytes)
-                             .copy(out.data(), out.size(), kHashBytes + offset % ahead.shard_bytes);
+    const size_t count = ahead.data_shard(static_cast<int>(offset / ahead.shard_bytes))
+                             .copy(out.data(), out.size(), offset % ahead.shard_bytes);
     offset += count;
     out = out.subspan(count);
   }

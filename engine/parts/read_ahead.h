@@ -9,7 +9,8 @@ namespace xlfs {
 
 // Reads and verifies the next blocks of a part on the drives' threads, for a sequential reader
 // whose blocks are not in the kernel's cache. These reads bypass that cache: filling it costs more
-// than the read itself, and the mount has a cache of its own. Thread-safe.
+// than the read itself, and the mount has a cache of its own. Parity stands in for the shards of a
+// drive that is slow or away. Thread-safe.
 class ReadAhead {
  public:
   explicit ReadAhead(DriveSet& drives);
@@ -18,7 +19,8 @@ class ReadAhead {
   bool continues_run(const ShardFiles& files, uint64_t offset, uint64_t size_bytes);
   // Starts reading the blocks after `block`. The first use of each of them starts one more.
   void start_after(const ShardFiles& files, uint64_t block);
-  // Fills `out` from `offset` in a block. False unless that block was read ahead, and is sound.
+  // Fills `out` from `offset` in a block. False unless that block was read ahead in time, and is
+  // sound.
   bool read(const ShardFiles& files, uint64_t block, uint64_t offset, std::span<char> out);
 
  private:

@@ -72,10 +72,8 @@ Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, ui
 
   if (!to_fetch.empty()) {
     if (is_sequential) ahead_.start_after(files, block);
-    fetch(files, block, to_fetch, frames);
+    XLFS_TRY(obtain(files, block, to_fetch, frames));
   }
-  const DriveMask failed = to_fetch.where([&](int shard) { return frames[shard] == nullptr; });
-  if (!failed.empty()) XLFS_TRY(rebuild(files, block, failed, frames));
 
   for (const int shard : to_copy) {
     const std::span<char> share = share_of(shard);
@@ -98,47 +96,71 @@ bool ShardReader::read_without_waiting(const ShardFiles& files, uint64_t block, 
              std::string_view(hash.data(), hash.size());
 }
 
-void ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shards, Frames& frames) {
+DriveMask ShardReader::fetch(const ShardFiles& files, uint64_t block, DriveMask shards,
+                             bool is_patient, Frames& frames) {
   const Layout& layout = files.layout;
   const DriveMask positions = layout.positions_of(shards);
   const uint64_t size = shard_size_in(files, block);
-  auto read = drives_.gather<std::string>(
-      positions & drives_.reachable(), [files, block, size](Drive& drive, int) {
-        return at_any_path(files.paths, [&](const std::string& path) -> Result<std::string> {
-          std::string frame =
-              XLFS_TRY(read_range(drive, path, files.layout.file_offset(block), kHashBytes + size));
-          if (is_sound_frame(frame, size)) return frame;
-          return Error(ErrorCode::kCorrupt, "bad shard");
-        });
-      });
-  for (const int position : read.succeeded) {
-    frames[layout.shard_at[position]] =
-        std::make_shared<const std::string>(std::move(*read.values[position]));
+  const auto read = std::make_shared<Frames>();
+  const auto job = [files, block, size, read](Drive& drive, int position) {
+    return at_any_path(files.paths, [&](const std::string& path) -> Result<void> {
+      std::string frame =
+          XLFS_TRY(read_range(drive, path, files.layout.file_offset(block), kHashBytes + size));
+      if (!is_sound_frame(frame, size)) return Error(ErrorCode::kCorrupt, "bad shard");
+      (*read)[position] = std::make_shared<const std::string>(std::move(frame));
+      return {};
+    });
+  };
+  DriveMask late = positions & drives_.reachable();
+  const auto call = drives_.start_read(late, job);
+  const Outcomes outcomes = is_patient ? drives_.wait(*call) : drives_.wait_briefly(*call);
+  for (const int position : outcomes.succeeded) {
+    frames[layout.shard_at[position]] = std::move((*read)[position]);
+    late.remove(position);
   }
+  for (const auto& [position, error] : outcomes.failures) late.remove(position);
   // A drive that is healing is expected to lack shards.
-  const DriveMask damaged = (positions - read.succeeded) & drives_.online() & drives_.current();
+  const DriveMask damaged =
+      (positions - outcomes.succeeded - late) & drives_.online() & drives_.current();
   if (!damaged.empty() && !files.object_path.empty()) report_damage_(files.object_path);
+  return layout.shards_at(late);
 }
 
-Result<void> ShardReader::rebuild(const ShardFiles& files, uint64_t block, DriveMask failed,
-                                  Frames& frames) {
+Result<void> ShardReader::obtain(const ShardFiles& files, uint64_t block, DriveMask wanted,
+                                 Frames& frames) {
   const Layout& layout = files.layout;
   const DriveMask all_shards = DriveMask::all(layout.drives());
-  for (DriveMask untried = all_shards - failed;;) {
-    const DriveMask held = all_shards.where([&](int shard) { return frames[shard] != nullptr; });
-    if (held.count() >= layout.data) break;
-    const DriveMask next = (untried - held).take(layout.data - held.count());
+  const auto held = [&] {
+    return all_shards.where([&](int shard) { return frames[shard] != nullptr; });
+  };
+  // The shards that may still be had, and those of them that are to be read last.
+  DriveMask untried = all_shards - held();
+  DriveMask slow = layout.shards_at(drives_.slow());
+  const auto read = [&](DriveMask shards) {
+    const DriveMask others = (untried - shards - slow) & layout.shards_at(drives_.reachable());
+    const bool is_patient = others.empty() || !(shards & slow).empty();
+    const DriveMask late = fetch(files, block, shards, is_patient, frames);
+    untried = (untried - shards) | late;
+    slow = slow | late;
+  };
+  if (const DriveMask quick = wanted - slow; !quick.empty()) read(quick);
+  while (!(wanted - held()).empty() && held().count() < layout.data) {
+    const int lacking = layout.data - held().count();
+    DriveMask next = (untried - slow).take(lacking);
+    // If a slow drive must be waited for in any case, it is best asked for what is wanted.
+    if (next.count() < lacking)
+      next = (wanted - held() - untried).empty() ? wanted - held() : untried.take(lacking);
     if (next.empty()) {
       const bool all_asked = drives_.reachable() == drives_.all();
       return Error(all_asked ? ErrorCode::kCorrupt : ErrorCode::kNoQuorum,
-                   concat("block ", block, " of ", files.paths.front(), " has ", held.count(),
+                   concat("block ", block, " of ", files.paths.front(), " has ", held().count(),
                           " good shards and needs ", layout.data, "; ",
                           all_asked ? "restore it from a peer or a backup"
                                     : "reconnect the missing drives"));
     }
-    fetch(files, block, next, frames);
-    untried = untried - next;
+    read(next);
   }
+  if ((wanted - held()).empty()) return {};
 
   std::array<std::string_view, kMaxDrives> shards{};
   for (int shard = 0; shard < layout.drives(); ++shard) {

@@ -9,12 +9,15 @@ namespace xlfs {
 using DamageReport = std::function<void(const std::string& object_path)>;
 
 // Reads and verifies parts. It holds no descriptor between calls. Thread-safe.
+//
+// A shard that is damaged, or on a drive that is slow or late, is computed from the other shards.
 class ShardReader {
  public:
   ShardReader(DriveSet& drives, DamageReport report_damage)
       : drives_(drives), report_damage_(std::move(report_damage)) {}
 
   Result<void> read(const ShardFiles& files, uint64_t offset, std::span<char> out);
+  DriveSet& drives() const { return drives_; }
 
  private:
   // A hash and its verified shard.
@@ -30,10 +33,12 @@ class ShardReader {
   // Reads and verifies a shard on this thread. False if it is damaged or not in the kernel's cache.
   bool read_without_waiting(const ShardFiles& files, uint64_t block, int shard,
                             std::span<char> hash, std::span<char> out);
-  // Reads `shards` from the drives, and sets the frame of each one that is sound.
-  void fetch(const ShardFiles& files, uint64_t block, DriveMask shards, Frames& frames);
-  // Sets the frames of all data shards, without reading the `failed` ones again.
-  Result<void> rebuild(const ShardFiles& files, uint64_t block, DriveMask failed, Frames& frames);
+  // Reads `shards` from the drives, and sets the frame of each one that is sound. Unless it
+  // `is_patient`, it gives up on the drives that are late, and returns their shards.
+  DriveMask fetch(const ShardFiles& files, uint64_t block, DriveMask shards, bool is_patient,
+                  Frames& frames);
+  // Sets the frames of the data shards `wanted`, from other shards if need be.
+  Result<void> obtain(const ShardFiles& files, uint64_t block, DriveMask wanted, Frames& frames);
 
   SharedFrame find_cached(const std::string& name);
   void cache(std::string name, SharedFrame frame);

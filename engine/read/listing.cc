@@ -1,6 +1,7 @@
 #include "engine/read/listing.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
@@ -189,6 +190,8 @@ struct KeyWalk::Level {
   std::optional<std::string> more_from;
   // The names that have been visited as a key, but not yet as a prefix.
   std::map<std::string, KeyReader::Name> half_done;
+  // Those of them whose object or marker is beyond repair.
+  std::set<std::string> damaged;
   // The last item that was warmed.
   std::string warmed_to;
 };
@@ -289,11 +292,13 @@ Result<void> KeyWalk::run(
       if (name.was_cold) warm_next(level);
     } else if (is_beyond_repair(read.error())) {
       passed_over_damage_ = true;
+      if (includes_damage_) level.damaged.insert(key);
       const bool is_file = !is_prefix && visit_damaged && !reader_.read(object_path(bucket_, key));
       if (is_file && !XLFS_TRY(visit_damaged(key))) return {};
     } else {
       return read.error();
     }
+    if (level.damaged.contains(key) && item > after_ && !XLFS_TRY(visit(item, XlMeta()))) return {};
     if (!XLFS_TRY(show(item, is_prefix ? name.marker : name.object))) return {};
     if (!is_prefix) {
       name.object = {};

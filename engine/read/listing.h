@@ -23,6 +23,9 @@ class KeyWalk {
   // Keys whose metadata is beyond repair are passed over, so that they hide no others.
   Result<void> run(const Visitor& visit,
                    const std::function<Result<bool>(const std::string& key)>& visit_damaged = {});
+  // Makes run() show its visitor the damaged keys too, markers included, as having no entries. It
+  // may then be shown a name that has neither.
+  void include_damage() { includes_damage_ = true; }
   // The visitor may call this to skip the remaining keys that start with `prefix`.
   void skip(std::string prefix) { skipped_ = std::move(prefix); }
   bool passed_over_damage() const { return passed_over_damage_; }
@@ -42,6 +45,7 @@ class KeyWalk {
   const std::string after_;
   std::string skipped_;
   bool passed_over_damage_ = false;
+  bool includes_damage_ = false;
   // How many names to warm at once. This starts small and grows, since many walks end early.
   size_t warming_ = 8;
 };

@@ -19,7 +19,7 @@ void HealVisitor::end_cycle() {
 
 void HealVisitor::visit(std::string_view bucket, std::string_view key,
                         std::span<const ObjectVersion> /*versions*/) {
-  const auto report = store_.heal_key(bucket, key, false);
+  const auto report = store_.heal_key(bucket, key, {});
   if (!report) return logger_.debug("cannot heal ", bucket, "/", key, ": ", report.error().message);
   if (report->counts.keys_healed != 0) logger_.info("healed ", bucket, "/", key);
   for (const LostVersion& lost : report->lost) {
@@ -29,6 +29,7 @@ void HealVisitor::visit(std::string_view bucket, std::string_view key,
   ++counts_.keys_checked;
   counts_.keys_healed += report->counts.keys_healed;
   counts_.bytes_healed += report->counts.bytes_healed;
+  counts_.versions_fetched += report->counts.versions_fetched;
   lost_in_cycle_ += report->counts.versions_lost;
   counts_.versions_lost = std::max(counts_.versions_lost, lost_in_cycle_);
 }

@@ -19,6 +19,9 @@ class HealVisitor : public ScanVisitor {
   void begin_cycle(bool resumed) override;
   void visit(std::string_view bucket, std::string_view key,
              std::span<const ObjectVersion> versions) override;
+  void visit_damaged(std::string_view bucket, std::string_view key) override {
+    visit(bucket, key, {});
+  }
   void end_cycle() override;
 
  private:

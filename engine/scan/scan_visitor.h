@@ -16,6 +16,8 @@ class ScanVisitor {
   // `versions` is newest first, and includes hidden entries.
   virtual void visit(std::string_view bucket, std::string_view key,
                      std::span<const ObjectVersion> versions) = 0;
+  // Is called instead for a key whose entries cannot be read.
+  virtual void visit_damaged(std::string_view /*bucket*/, std::string_view /*key*/) {}
   virtual void end_cycle() {}
 };
 

@@ -137,14 +137,17 @@ Result<void> Scanner::scan_bucket(Place& place) {
   bool go_on = true;
   auto rested_at = steady_now();
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> versions) {
-    for (ScanVisitor* visitor : visitors_) visitor->visit(place.bucket, key, versions);
+    for (ScanVisitor* visitor : visitors_) {
+      versions.empty() ? visitor->visit_damaged(place.bucket, key)
+                       : visitor->visit(place.bucket, key, versions);
+    }
     place.key = key;
     if (steady_now() - saved_at_ > kSaveInterval) save_place(place);
     go_on = throttle(steady_now() - rested_at, versions.size());
     rested_at = steady_now();
     return go_on;
   };
-  Result<void> walked = store_.walk(place.bucket, "", std::string(place.key), visit);
+  Result<void> walked = store_.walk_all(place.bucket, std::string(place.key), visit);
   if (!walked && !walked.is(ErrorCode::kNoSuchBucket)) return walked;
   if (!go_on) return Error(ErrorCode::kUnavailable, "the scanner was stopped");
   return {};

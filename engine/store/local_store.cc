@@ -9,6 +9,7 @@
 #include "engine/drive/posix_drive.h"
 #include "engine/erasure/self_check.h"
 #include "engine/fold/patch_folder.h"
+#include "engine/heal/loss_mender.h"
 #include "engine/heal/upkeep.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
@@ -67,7 +68,10 @@ class ErasureStore final : public LocalStore {
     space_.measure();
     committer_.emplace(wiring_, *log_, locks_,
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
-    healing_.emplace(KeyHealer::Wiring{drives_, reader_, opener_, buckets_, *log_, locks_, pins_});
+    const auto heal = [this](auto bucket, auto key) { std::ignore = heal_key(bucket, key, {}); };
+    mender_.emplace(LossMender::Wiring{*this, reader_, *committer_, wiring_.logger, heal});
+    healing_.emplace(KeyHealer::Wiring{drives_, reader_, opener_, buckets_, *log_, locks_, pins_,
+                                       std::bind_front(&LossMender::fetch, &*mender_)});
     upkeep_.emplace(wiring_, *healing_, heal_queue_, options_);
     folder_.emplace(PatchFolder::Wiring{*this, reader_, opener_, buckets_, *committer_,
                                         log_->usage().patches(), wiring_.clock, wiring_.logger});
@@ -146,6 +150,18 @@ class ErasureStore final : public LocalStore {
     return keys.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
       const std::vector<ObjectVersion> found = XLFS_TRY(entries_in(bucket, key, meta));
       return found.empty() || visit(key, found);
+    });
+  }
+
+  Result<void> walk_all(std::string_view bucket, std::string_view after_key,
+                        const std::function<bool(std::string_view key,
+                                                 std::span<const ObjectVersion>)>& visit) override {
+    XLFS_TRY(buckets_.find(bucket));
+    KeyWalk keys(reader_, bucket, "", after_key);
+    keys.include_damage();
+    return keys.run([&](const std::string& key, const XlMeta& meta) -> Result<bool> {
+      const auto found = entries_in(bucket, key, meta);
+      return visit(key, found ? *found : std::span<const ObjectVersion>());
     });
   }
 
@@ -355,15 +371,22 @@ class ErasureStore final : public LocalStore {
     return upkeep_->heal(options, progress);
   }
 
-  Result<HealReport> heal_key(std::string_view bucket, std::string_view key, bool deep) override {
+  Result<HealReport> heal_key(std::string_view bucket, std::string_view key,
+                              const HealOptions& options) override {
     if (closed_) return Error(ErrorCode::kUnavailable, "the store is closed");
     XLFS_TRY(buckets_.find(bucket));
     XLFS_TRY(check_key(key));
-    if (!upkeep_->heals_unasked()) return HealReport();
-    KeyHealer healer(*healing_, {deep});
+    if (!upkeep_->heals_unasked())
+      return Error(ErrorCode::kReadOnly, "MinIO's drives are left as they are; mount without ro");
+    KeyHealer healer(*healing_, options);
     XLFS_TRY(healer.heal(object_path(bucket, key)));
     return std::move(healer.report());
   }
+
+  void set_repair_sources(RepairSources sources) override {
+    mender_->set_sources(std::move(sources));
+  }
+  StoreRepair& repair() override { return *mender_; }
 
   Result<void> forget_marker_states(std::string_view bucket, std::string_view key,
                                     Timestamp time) override {
@@ -499,6 +522,11 @@ class ErasureStore final : public LocalStore {
       status.state = DriveStatus::State::kHealing;
       status.reason = "it has missed changes, and is being healed";
     }
+    const DriveFaults faults = drives_.health(position).faults();
+    status.io_errors = faults.io_errors;
+    status.bad_checksums = faults.bad_checksums;
+    if (faults.last_at != Timestamp()) status.last_fault_at = faults.last_at;
+    status.is_slow = drives_.slow().has(position);
     if (drives_.reachable().has(position)) {
       const DriveSpace space = space_.space_of(position);
       status.total_bytes = space.total_bytes;
@@ -534,6 +562,7 @@ class ErasureStore final : public LocalStore {
   SetAsideLogs set_aside_{*roster_, opener_, parts_, wiring_.logger};
   std::unique_ptr<CommitLog> log_;
   std::optional<Committer> committer_;
+  std::optional<LossMender> mender_;
   std::optional<KeyHealer::Wiring> healing_;
   std::atomic<bool> closed_ = false;
   std::optional<Upkeep> upkeep_;

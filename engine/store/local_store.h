@@ -7,6 +7,7 @@
 #include "engine/api/heal_report.h"
 #include "engine/api/site_store.h"
 #include "engine/api/store_options.h"
+#include "engine/api/store_repair.h"
 #include "engine/api/usage.h"
 #include "engine/base/logger.h"
 
@@ -25,6 +26,12 @@ struct DriveStatus {
   uint64_t free_bytes = 0;
   // Counts from 1, and is equal for drives on one file system, which fail together. 0 if unknown.
   int failure_domain = 0;
+  // These count from when the disk joined the site.
+  uint64_t io_errors = 0;
+  uint64_t bad_checksums = 0;
+  std::optional<Timestamp> last_fault_at;
+  // Its reads take several times as long as those of the others, so they go round it.
+  bool is_slow = false;
 };
 
 struct StoreStatus {
@@ -128,6 +135,10 @@ class LocalStore : public SiteStore {
   virtual Result<void> walk(
       std::string_view bucket, std::string_view prefix, std::string_view after_key,
       const std::function<bool(std::string_view key, std::span<const ObjectVersion>)>& visit) = 0;
+  // As walk(), for upkeep: it also visits the keys whose entries cannot be read, with none.
+  virtual Result<void> walk_all(
+      std::string_view bucket, std::string_view after_key,
+      const std::function<bool(std::string_view key, std::span<const ObjectVersion>)>& visit) = 0;
 
   // The newest batch such that it and all before it can be read.
   virtual BatchId last_batch() = 0;
@@ -151,7 +162,13 @@ class LocalStore : public SiteStore {
 
   // Takes empty drives into the site, then checks and repairs every key. `progress` may be empty.
   virtual Result<HealReport> heal(const HealOptions& options, const HealProgress& progress) = 0;
-  virtual Result<HealReport> heal_key(std::string_view bucket, std::string_view key, bool deep) = 0;
+  // Fails with kReadOnly while the drives must stay as MinIO left them.
+  virtual Result<HealReport> heal_key(std::string_view bucket, std::string_view key,
+                                      const HealOptions& options) = 0;
+  // Says where heals and repair() find what parity cannot rebuild. The sources must last until
+  // this is called again, which interrupts the repairs in progress and waits for them.
+  virtual void set_repair_sources(RepairSources sources) = 0;
+  virtual StoreRepair& repair() = 0;
   // Drops the states of a directory marker that were replaced at or before `time`.
   virtual Result<void> forget_marker_states(std::string_view bucket, std::string_view key,
                                             Timestamp time) = 0;
