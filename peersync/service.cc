@@ -5,6 +5,7 @@
 #include "peersync/bucket/features.h"
 #include "peersync/failover/conflicts.h"
 #include "peersync/failover/inventory.h"
+#include "peersync/failover/peer_copies.h"
 #include "peersync/http/sockets.h"
 #include "peersync/s3/routes.h"
 #include "peersync/state/role.h"
@@ -88,6 +89,7 @@ class SiteService : public Service {
     buckets_->start(gateway_, handlers_->s3);
     s3::add_routes(gateway_, handlers_->s3);
     add_inventory_route(gateway_, store_, *replicator_);
+    add_copy_routes(gateway_, store_, *replicator_);
     conflicts_.start();
     administration_->start(gateway_, fence);
     replicator_->start(gateway_, fence, std::move(mount));

@@ -20,11 +20,9 @@ namespace xlfs {
 namespace {
 
 Json counts_of(const HealCounts& counts) {
-  return {{"keys_checked", counts.keys_checked},
-          {"keys_healed", counts.keys_healed},
-          {"bytes_healed", counts.bytes_healed},
-          {"debris_removed", counts.debris_removed},
-          {"versions_lost", counts.versions_lost}};
+  return {{"keys_checked", counts.keys_checked},         {"keys_healed", counts.keys_healed},
+          {"bytes_healed", counts.bytes_healed},         {"debris_removed", counts.debris_removed},
+          {"versions_fetched", counts.versions_fetched}, {"versions_lost", counts.versions_lost}};
 }
 
 Json describe(const HealReport& report) {
@@ -88,6 +86,7 @@ AdminReply on_heal(const SiteParts& parts, const http::Request& request, std::st
     const HealReport report = XLFS_TRY(parts.store.heal(
         {.deep = deep, .cancelled = [&stream] { return stream.abandoned(); }}, progress));
     parts.events.note_heal(report.counts, deep);
+    if (deep) parts.scrubber.note_deep_heal(report);
     return describe(report);
   });
 }

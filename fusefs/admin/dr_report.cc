@@ -4,6 +4,7 @@
 
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
+#include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/snapshot_routes.h"
 #include "fusefs/admin/status_report.h"
 #include "peersync/failover/conflicts.h"
@@ -165,6 +166,18 @@ Json scan_of(const ScannerStatus& scanner, std::optional<std::chrono::millisecon
           {"keys_within", std::move(limits)}};
 }
 
+Json faults_of(const StoreStatus& store) {
+  Json drives = Json::array();
+  for (const DriveStatus& drive : store.drives) {
+    if (!drive.last_fault_at) continue;
+    drives.push_back({{"path", drive.path},
+                      {"io_errors", drive.io_errors},
+                      {"bad_checksums", drive.bad_checksums},
+                      {"last_fault", or_null(drive.last_fault_at)}});
+  }
+  return drives;
+}
+
 Result<Json> scope_of(const SiteParts& parts, bool has_peers) {
   Json buckets = Json::array();
   for (const BucketInfo& bucket : XLFS_TRY(parts.store.buckets())) {
@@ -235,6 +248,8 @@ Result<Json> dr_report(const SiteParts& parts,
               {"peers", std::move(links)},
               {"single_copy", single_copy_of(peers, volume)},
               {"scan", scan_of(parts.scanner.status(), target_rpo)},
+              {"scrub", describe_scrub(parts.scrubber.status(), now)},
+              {"drive_faults", faults_of(store)},
               {"rto",
                {{"daemon_start_seconds", seconds_of(events.start_took)},
                 {"promotion_seconds", promotion.value("seconds", Json())},

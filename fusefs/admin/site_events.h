@@ -35,6 +35,7 @@ class SiteEvents {
     all.keys_checked += counts.keys_checked;
     all.keys_healed += counts.keys_healed;
     all.bytes_healed += counts.bytes_healed;
+    all.versions_fetched += counts.versions_fetched;
     all.versions_lost = std::max(counts.versions_lost, lost_in_deep_heal_);
   }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/status_report.h"
 #include "peersync/bucket/features.h"
 #include "peersync/http/syntax.h"
@@ -79,8 +80,22 @@ void add_heal_metrics(Scrape& scrape, const HealCounts& counts, const char* by) 
   scrape.counter(own("heal_healed_keys_total"), "Keys repaired.", counts.keys_healed, labels);
   scrape.counter(own("heal_written_bytes_total"), "Bytes written in repairs.", counts.bytes_healed,
                  labels);
+  scrape.counter(own("heal_fetched_versions_total"), "Versions fetched from a peer or a backup.",
+                 counts.versions_fetched, labels);
   scrape.gauge(own("heal_lost_versions"), "Versions that the last pass could not rebuild.",
                counts.versions_lost, labels);
+}
+
+void add_scrub_metrics(Scrape& scrape, const ScrubStatus& scrub, Timestamp now) {
+  add_heal_metrics(scrape, scrub.totals, "scrub");
+  scrape.counter(own("scrub_read_bytes_total"), "Bytes that the scrub has verified.",
+                 scrub.totals.bytes_checked);
+  scrape.gauge(own("scrub_overdue"), "1 while the scrub is overdue.", scrub.is_overdue);
+  if (!scrub.last) return;
+  scrape.gauge(own("scrub_age_seconds"), "Time since the last whole scrub ended.",
+               now - scrub.last->ended_at);
+  scrape.gauge(own("scrub_healed_keys"), "Keys that the last whole scrub mended.",
+               scrub.last->counts.keys_healed);
 }
 
 void add_table_metrics(Scrape& scrape, const TablesStatus& tables, Timestamp now) {
@@ -121,10 +136,15 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
   add_safeguard_metrics(scrape, parts, now);
   metrics::add_replication(scrape, service.replicator(), buckets, now);
   metrics::add_drives(scrape, parts.store);
+  for (const DriveStatus& drive : parts.store.status().drives) {
+    scrape.gauge(own("drive_faulty"), "1 for a week after a bad checksum or an I/O error.",
+                 is_faulty(drive, now), {{"drive", drive.path}});
+  }
   if (listed) metrics::add_usage(scrape, buckets, parts.store.usage().usage());
   metrics::add_scanner(scrape, parts.scanner.status());
   add_heal_metrics(scrape, parts.healer.counts(), "scanner");
   add_heal_metrics(scrape, events.healed, "command");
+  add_scrub_metrics(scrape, parts.scrubber.status(), now);
   add_table_metrics(scrape, parts.tables.status(), now);
   metrics::add_requests(scrape, service.gateway().s3_requests());
   metrics::add_webhooks(scrape, service.buckets().webhooks());

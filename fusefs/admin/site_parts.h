@@ -4,6 +4,7 @@
 #include "engine/base/histogram.h"
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/scanner.h"
+#include "engine/scan/scrubber.h"
 #include "fusefs/admin/activity.h"
 #include "fusefs/admin/keeper_record.h"
 #include "fusefs/admin/safeguards.h"
@@ -40,6 +41,7 @@ struct SiteParts {
   const KeeperRecord& keeper;
   // Held while a bucket's quotas are read, changed and stored.
   std::mutex& quota_edits;
+  Scrubber& scrubber;
 };
 
 }  // namespace xlfs

@@ -7,6 +7,7 @@
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
 #include "fusefs/admin/peer_routes.h"
+#include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/usage_routes.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/posix/file_system.h"
@@ -63,7 +64,11 @@ Json describe(const DriveStatus& drive) {
           {"reason", or_null(drive.reason)},
           {"total_bytes", drive.total_bytes},
           {"free_bytes", drive.free_bytes},
-          {"failure_domain", drive.failure_domain != 0 ? Json(drive.failure_domain) : Json()}};
+          {"failure_domain", drive.failure_domain != 0 ? Json(drive.failure_domain) : Json()},
+          {"io_errors", drive.io_errors},
+          {"bad_checksums", drive.bad_checksums},
+          {"last_fault", or_null(drive.last_fault_at)},
+          {"slow", drive.is_slow}};
 }
 
 Json describe(const PeerStatus& peer) {
@@ -277,8 +282,9 @@ std::string status_report(const SiteParts& parts) {
     problems.push_back(concat("changes cannot be stored: ", volume.settle_error,
                               volume.parked_files > 0 ? "; see `xlfs parked`" : ""));
   }
-  const uint64_t versions_lost =
-      std::max(events.healed.versions_lost, parts.healer.counts().versions_lost);
+  const ScrubStatus scrub = parts.scrubber.status();
+  const uint64_t versions_lost = std::max(
+      {events.healed.versions_lost, parts.healer.counts().versions_lost, scrub.versions_lost});
   if (versions_lost > 0) {
     problems.push_back(concat(format_count(versions_lost, "version"),
                               " cannot be read; `xlfs heal --deep` lists them"));
@@ -298,7 +304,9 @@ std::string status_report(const SiteParts& parts) {
   if (std::string shared = describe_shared_file_systems(store); !shared.empty())
     advice.push_back(std::move(shared));
   std::vector<std::string> warnings = warnings_of(parts, peers, conflicts);
-  warnings.insert(warnings.end(), group.warnings.begin(), group.warnings.end());
+  for (const auto& more : {fault_warnings(store, parts.clock.now()),
+                           scrub_warnings(scrub, parts.clock.now()), group.warnings})
+    warnings.insert(warnings.end(), more.begin(), more.end());
   warnings.insert(warnings.end(), advice.begin(), advice.end());
 
   Json report = {{"format_version", kJsonFormatVersion},
@@ -336,6 +344,7 @@ std::string status_report(const SiteParts& parts) {
                  {"conflicts", conflicts},
                  {"webhooks", Json::array()},
                  {"scanner", describe(parts.scanner.status())},
+                 {"scrub", describe_scrub(scrub, parts.clock.now())},
                  {"tables", describe(parts.tables.status())},
                  {"snapshots", describe_snapshots(parts)},
                  {"backups", backup_routes::describe_all(parts)},

@@ -7,6 +7,7 @@
 #include "fusefs/history/tree_state.h"
 #include "fusefs/mapping/content.h"
 #include "fusefs/mapping/store_path.h"
+#include "peersync/backup/file_objects.h"
 #include "peersync/backup/file_sender.h"
 #include "peersync/remote/waiting.h"
 
@@ -267,14 +268,13 @@ class BackupRun {
 
   std::string id_of(const std::string& path) const {
     if (!is_hidden(path) || key_of(path).empty()) return path;
-    return concat(bucket_of(path), '/', wiring_.cipher->hidden_name(path));
+    return backup::hidden_id(*wiring_.cipher, path);
   }
 
   // With `is_prefix`, what the keys of all files below a directory start with.
   std::string key_for(const std::string& path, bool is_prefix = false) const {
     if (!is_hidden(path)) return path;
-    return concat(backup::kOwnDirectory, "sealed/",
-                  is_prefix ? concat(bucket_of(path), '/') : id_of(path));
+    return backup::sealed_key(is_prefix ? concat(bucket_of(path), '/') : id_of(path));
   }
 
   Result<void> survey(const std::string& path) {

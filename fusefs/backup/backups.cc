@@ -1,5 +1,7 @@
 #include "fusefs/backup/backups.h"
 
+#include "engine/past/shadows.h"
+#include "peersync/backup/stored_copy.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/state/state_batch.h"
 #include "peersync/state/system_files.h"
@@ -110,6 +112,35 @@ std::vector<BackupStatus> Backups::statuses() {
     all.push_back({.name = name, .error = error.message});
   std::ranges::sort(all, {}, &BackupStatus::name);
   return all;
+}
+
+std::vector<OutsideCopy> Backups::find_copies(const std::string& bucket, const std::string& key,
+                                              const ObjectVersion& version) {
+  std::vector<std::string> paths{concat(bucket, '/', real_key_of(key))};
+  // A file that was renamed since the last snapshot is still stored under its old name.
+  if (const std::string_view source = value_of(version.system, keys::kSource); !source.empty())
+    paths.push_back(concat(bucket, '/', source.substr(source.find(' ') + 1)));
+  const backup::BackupCipher* const cipher = wiring_.cipher ? &*wiring_.cipher : nullptr;
+  std::vector<OutsideCopy> copies;
+  for (const auto& job : jobs()) {
+    const BackupStatus status = job->status();
+    const backup::Settings& settings = status.state.settings;
+    if (!settings.buckets.empty() && !settings.buckets.contains(bucket)) continue;
+    // The job's own connection would make a reader sit out a long outage.
+    auto opened = backup::Destination::open(settings.address, kFirstCallPatience, wiring_.clock,
+                                            wiring_.logger);
+    if (!opened) continue;
+    const std::shared_ptr<backup::Destination> destination = opened.take();
+    for (const std::string& path : paths) {
+      auto found = backup::find_stored_copy(destination, cipher, path, version);
+      if (!found)
+        wiring_.logger.warn("cannot search the backup ", status.name, ": ", found.error().message);
+      if (found && !*found) continue;
+      if (found) copies.emplace_back(std::move(**found)).place = "the backup " + status.name;
+      break;
+    }
+  }
+  return copies;
 }
 
 bool Backups::need(const Snapshot& snapshot) {

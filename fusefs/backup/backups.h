@@ -5,11 +5,11 @@
 namespace xlfs {
 
 // The backups of a site. Thread-safe.
-class Backups {
+class Backups final : public CopySource {
  public:
   // Starts those that the site has. One whose settings cannot be read is listed with that error.
   explicit Backups(BackupWiring wiring);
-  ~Backups();
+  ~Backups() override;
 
   // Checks that the destination can be used. A backup that has this name and URL already gets the
   // new settings, and goes on from where it was.
@@ -22,6 +22,9 @@ class Backups {
   std::vector<BackupStatus> statuses();
   // Whether any backup is storing that snapshot, or will next.
   bool need(const Snapshot& snapshot);
+
+  std::vector<OutsideCopy> find_copies(const std::string& bucket, const std::string& key,
+                                       const ObjectVersion& version) override;
 
  private:
   Result<void> load(const std::string& name);

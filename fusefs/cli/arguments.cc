@@ -228,6 +228,10 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
   }
   if (verb == "owed") return on_site(target, run_owed, given.inbound, manner);
   if (verb == "heal") return on_site(target, run_heal, given.deep, manner);
+  if (verb == "refill") {
+    if (!is_url(given.refill.url)) return invalid("URL must be the peer's, as in http://HOST:9000");
+    return plain([=] { return run_refill(given.refill, manner); });
+  }
   if (verb == "versions") return plain([=] { return run_versions(target, given.path, manner); });
   if (verb == "role") {
     XLFS_TRY(parse_role(given.role));

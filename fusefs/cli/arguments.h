@@ -20,6 +20,7 @@ struct Arguments {
   std::optional<std::string> mode;
   std::optional<std::string> bandwidth;
   std::string role;
+  RefillRequest refill;
   RestoreRequest restore;
   std::optional<std::string> at;
   TablesRequest tables;

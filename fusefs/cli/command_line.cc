@@ -182,6 +182,18 @@ void Parser::add_site_commands() {
   CLI::App* heal = add_site_command(app_, "heal", "Adopt empty drives, and repair every object");
   heal->add_flag("--deep", to.deep, "Read and verify every shard");
   add_json_flag(heal);
+
+  CLI::App* refill =
+      app_.add_subcommand("refill", "Make a site that has lost too many drives anew from a peer");
+  refill->add_option("SOURCE", to.refill.source, "The site's drives or config file")->required();
+  refill->add_option("URL", to.refill.url, "Where the peer listens")->required();
+  refill->add_option("-o", to.refill.options, "The site's options, separated by commas")
+      ->type_name(kOptionsTypeName)
+      ->allow_extra_args(false);
+  refill->add_option("--name", to.refill.name, "What the site was called, if no drive is left");
+  refill->add_option("--peer-credentials-file", to.refill.peer_credentials_file,
+                     "The peer's root credentials, if they are not this site's");
+  add_yes_flag(refill);
 }
 
 void Parser::add_peer_commands() {

@@ -39,6 +39,17 @@ struct PeerChange {
   std::optional<uint64_t> bandwidth_bytes_per_s;
 };
 
+struct RefillRequest {
+  // The lost site's drives or config file, and the values of its -o flags.
+  std::string source;
+  std::vector<std::string> options;
+  // Of the peer.
+  std::string url;
+  std::string peer_credentials_file;
+  // What the peer calls the lost site. It is needed only if no drive is left.
+  std::string name;
+};
+
 struct RestoreRequest {
   std::string path;
   // Either `version` or `time` is empty. The time may be the name of a peer or a snapshot.
@@ -109,6 +120,8 @@ Result<void> run_report(SiteClient& site, std::optional<std::chrono::millisecond
 Result<void> run_sync(SiteClient& site, bool peers,
                       std::optional<std::chrono::milliseconds> timeout);
 Result<void> run_heal(SiteClient& site, bool deep, Manner manner);
+// Call this before any thread is started.
+Result<void> run_refill(const RefillRequest& request, Manner manner);
 // Unmounts, and waits for the daemon's last flush.
 Result<void> run_umount(const std::string& mountpoint, UnmountFlags flags);
 Result<void> run_restart(const std::string& site, bool passes_environment);

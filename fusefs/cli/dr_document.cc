@@ -6,6 +6,7 @@
 #include "fusefs/cli/dr_safeguards.h"
 #include "fusefs/cli/dr_wording.h"
 #include "fusefs/cli/markdown.h"
+#include "fusefs/cli/scrub_wording.h"
 #include "fusefs/config/quantities.h"
 
 namespace xlfs {
@@ -381,6 +382,7 @@ void print_dr_document(const Json& report) {
   print_rto(report);
   print_drills(report);
   print_snapshots_and_backups(report);
+  print_scrub_section(report);
   if (has_peers) {
     print_split_brain(report);
     print_promotion(report);

@@ -48,6 +48,10 @@ Result<SiteClient> SiteClient::connect(const Target& target) {
   return SiteClient(XLFS_TRY(find_daemon(site)));
 }
 
+Result<SiteClient> SiteClient::connect_as(const std::string& url, Credentials root) {
+  return SiteClient(XLFS_TRY(http::Endpoint::parse(url)), std::move(root));
+}
+
 Result<ControlSocket> find_daemon(const std::string& site) {
   const std::string path = XLFS_TRY(resolve_path(site));
   const MountEntry mount = XLFS_TRY(mount_holding(path));

@@ -13,6 +13,7 @@ namespace xlfs {
 class SiteClient {
  public:
   static Result<SiteClient> connect(const Target& target);
+  static Result<SiteClient> connect_as(const std::string& url, Credentials root);
   explicit SiteClient(const ControlSocket& control);
 
   // Whether the daemon is on this host, and runs as another user than this one, who is not root.

@@ -67,6 +67,8 @@ Result<void> run_heal(SiteClient& site, bool deep, Manner manner) {
       print_line(concat("Lost: ", text(lost.at("bucket")), '/', text(lost.at("key")), ", version ",
                         text(lost.at("version_id")), ": ", text(lost.at("reason"))));
     }
+    if (const uint64_t fetched = report.value("versions_fetched", uint64_t{0}); fetched > 0)
+      print_line(concat("Fetched ", format_count(fetched, "version"), " from a peer or a backup."));
     print_line(concat(describe_heal(report), ", removed ",
                       format_count(report.at("debris_removed"), "leftover"), '.'));
   }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "fusefs/cli/dr_document.h"
+#include "fusefs/cli/scrub_wording.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/cli/status_screen.h"
 #include "fusefs/host/terminal.h"
@@ -81,7 +82,11 @@ CheckResult judge_status(const Target& target, std::optional<milliseconds> max_r
     if (!contains(advice, warning)) reasons.push_back(text(warning));
   }
   if (!reasons.empty()) return {kWarning, std::move(reasons)};
-  return {kAllWell, {concat("the state is ", text(status->at("state")))}};
+  reasons.push_back(concat("the state is ", text(status->at("state"))));
+  if (const Json last = status->value("scrub", Json::object()).value("last", Json());
+      !last.is_null())
+    reasons.back() += "; the last scrub " + describe_last_scrub(last);
+  return {kAllWell, std::move(reasons)};
 } catch (const Json::exception&) {
   return {kUnknown, {"the reply is not from this version of xlfs"}};
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/base/time_format.h"
+#include "fusefs/cli/scrub_wording.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/host/terminal.h"
 
@@ -147,19 +148,33 @@ void print_summary(const Json& status) {
                                                         : " has " + text(backup.at("snapshot")))});
   }
   rows.push_back({"Scanner:", describe_scanner(status)});
+  if (status.contains("scrub"))
+    rows.push_back({"Scrub:", describe_scrub_state(status.at("scrub"))});
   add_activity_rows(rows, status);
   if (status.at("peers").empty()) rows.push_back({"Peers:", "none"});
   print_fields(rows);
+}
+
+// Empty for a drive that has never had a fault, and is not slow.
+std::string describe_faults(const Json& drive) {
+  std::string said = drive.value("slow", false) ? ", slow" : "";
+  for (const auto& [field, noun] :
+       {std::pair("bad_checksums", "bad checksum"), std::pair("io_errors", "I/O error")}) {
+    if (const uint64_t count = drive.value(field, uint64_t{0}); count > 0)
+      said += ", " + format_count(count, noun);
+  }
+  return said;
 }
 
 void print_drives(const Json& drives) {
   ScreenRows rows = {{}, {"DRIVE", "STATE", "SPACE"}};
   std::vector<Json> folded;
   for (const Json& drive : drives) {
-    if (drives.size() > kMostHealthyDrivesShown && drive.at("state") == "online") {
+    const std::string state = text(drive.at("state")) + describe_faults(drive);
+    if (drives.size() > kMostHealthyDrivesShown && state == "online") {
       folded.push_back(drive);
     } else {
-      rows.push_back({text(drive.at("path")), text(drive.at("state")), describe_space(drive)});
+      rows.push_back({text(drive.at("path")), state, describe_space(drive)});
     }
   }
   if (!folded.empty()) {

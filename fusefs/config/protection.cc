@@ -29,7 +29,7 @@ constexpr auto kUnsupported = std::to_array<Unsupported>({
     {"MINIO_AUDIT_WEBHOOK_ENABLE", "xlfs writes its audit log to a file; give that as audit_log"},
     {"MINIO_AUDIT_KAFKA_ENABLE", "xlfs writes its audit log to a file; give that as audit_log"},
     {"MINIO_HEAL_BITROTSCAN",
-     "xlfs verifies every byte only when `xlfs heal --deep` is run; schedule that"},
+     "xlfs verifies every byte once in 30 days by itself; change that with the option scrub="},
     {"MINIO_WORM", "use buckets with object lock"},
     {"MINIO_CONFIG_ENV_FILE", "give that file as credentials_file"},
 });

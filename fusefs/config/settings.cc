@@ -120,6 +120,16 @@ Result<void> set_scanner_speed(SiteConfig& config, Setting::Value value) {
   return {};
 }
 
+Result<void> set_scrub(SiteConfig& config, Setting::Value value) {
+  config.scrub.reset();
+  if (to_lower(value.text) == "off") return {};
+  const auto period = parse_duration(value.text);
+  if (!period || *period < 1s)
+    return invalid("'", value.text, "' is neither off nor a period of at least 1s, such as 30d");
+  config.scrub = *period;
+  return {};
+}
+
 Result<void> set_snapshot_lock(SiteConfig& config, Setting::Value value) {
   config.snapshot_lock = XLFS_TRY(parse_duration(value.text));
   return {};
@@ -166,6 +176,7 @@ std::span<const Setting> all_settings() {
       {"profile", kUrls, set_text<&SiteConfig::profile>},
       {"region", kUrls, set_text<&SiteConfig::region>},
       {"scanner_speed", kDrives, set_scanner_speed},
+      {"scrub", kDrives, set_scrub},
       {"snapshot_lock", kDrives, set_snapshot_lock},
       {"snapshots", kDrives, set_snapshots},
       {"state_dir", kUrls, set_path<&SiteConfig::state_dir>},

@@ -139,6 +139,7 @@ Result<SiteConfig> load_config(const DaemonRequest& request) {
   for (const std::string& options : request.options) {
     XLFS_TRY(apply_options(config, options, request.directory));
   }
+  config.is_refill = request.is_refill;
   if (request.show_source_as_given) config.source = request.source;
   if (is_service) {
     config.guard = config.guard || !config.given.contains("guard");

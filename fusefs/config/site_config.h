@@ -64,6 +64,8 @@ struct SiteConfig {
   std::optional<Schedule> snapshots;
   // How long each scheduled snapshot is locked.
   std::chrono::milliseconds snapshot_lock{};
+  // How often every byte is verified. Empty for never.
+  std::optional<std::chrono::milliseconds> scrub = 30 * 24h;
   ScanSpeed scanner_speed = ScanSpeed::kDefault;
   std::optional<Credentials> root;
   bool encrypts_all = false;
@@ -71,6 +73,8 @@ struct SiteConfig {
   // been there. With `noformat`, they never make a new site.
   bool format = false;
   bool noformat = false;
+  // As DaemonRequest::is_refill.
+  bool is_refill = false;
 
   // Only with URLs.
   uint64_t cache_size_bytes = uint64_t{1} << 30;
@@ -123,6 +127,8 @@ struct DaemonRequest {
   bool show_source_as_given = false;
   // The source was a config file when the daemon started.
   bool rereads_file = false;
+  // The daemon is that of `xlfs refill`, which has made the drives ready for a new site.
+  bool is_refill = false;
 };
 
 // Loads the source, applies the options, and checks that they fit each other and the source.

@@ -66,7 +66,8 @@ Metadata fields_of(const DaemonRequest& request) {
                      {"mountpoint", request.mountpoint},
                      {"directory", request.directory},
                      {"show_source_as_given", request.show_source_as_given ? "1" : "0"},
-                     {"rereads_file", request.rereads_file ? "1" : "0"}};
+                     {"rereads_file", request.rereads_file ? "1" : "0"},
+                     {"is_refill", request.is_refill ? "1" : "0"}};
   for (size_t i = 0; i < request.options.size(); ++i)
     fields[concat("option ", i)] = request.options[i];
   return fields;
@@ -79,7 +80,8 @@ DaemonRequest request_in(const Message& message) {
                         {},
                         message.field("directory"),
                         message.number("show_source_as_given") != 0,
-                        message.number("rereads_file") != 0};
+                        message.number("rereads_file") != 0,
+                        message.number("is_refill") != 0};
   while (message.fields.contains(concat("option ", request.options.size())))
     request.options.push_back(message.field(concat("option ", request.options.size())));
   return request;

@@ -9,6 +9,7 @@
 #include "fusefs/config/protection.h"
 #include "fusefs/daemon/site.h"
 #include "fusefs/host/drive_register.h"
+#include "fusefs/host/lost_site.h"
 #include "fusefs/host/minio_process.h"
 
 namespace xlfs {
@@ -33,6 +34,8 @@ Result<void> check_writable(const std::string& path, std::string_view option, bo
 
 // Disks that are not mounted leave empty directories, which must not become a new site.
 Result<void> check_formatted(const SiteConfig& config) {
+  if (config.is_refill) return {};
+  XLFS_TRY(check_no_refill_is_under_way(config));
   const DriveRegister known(config);
   if (known.finds_site()) return {};
   if (!config.noformat) return known.check_may_start_anew();

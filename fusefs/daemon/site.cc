@@ -28,6 +28,7 @@ Result<void> Site::start() {
   if (!keeper_.is_takeover()) service_->replicator().ask_for_term();
   XLFS_TRY(mount_and_serve());
   scanner_->start();
+  scrubber_->start();
   return {};
 }
 
@@ -62,7 +63,12 @@ Result<void> Site::open_storage() {
                                   .check_may_format = [this](const std::string& drive) {
                                     return register_.check_may_fill(drive);
                                   }};
-  store_ = XLFS_TRY(LocalStore::open_directories(config_.drives, options, clock_, logger_));
+  auto opened = LocalStore::open_directories(config_.drives, options, clock_, logger_);
+  if (opened.is(ErrorCode::kNoQuorum)) {
+    return Error(ErrorCode::kNoQuorum, opened.error().message,
+                 "; if the disks are lost for good, see `xlfs refill`");
+  }
+  store_ = XLFS_TRY(opened);
   XLFS_TRY(keeper_.check_same("site", store_->deployment_id().str()));
   if (!config_.mountpoint.empty()) shown_changes_.emplace(*store_, keeper_.memory());
   if (const Result<void> noted = register_.record(); !noted)
@@ -107,6 +113,7 @@ Result<void> Site::open_storage() {
                                    .history = history,
                                    .memory = &keeper_.memory(),
                                    .usage = &store_->usage(),
+                                   .repair = &store_->repair(),
                                    .bucket_quota = std::bind_front(&Site::bucket_quota, this)},
                                   clock_, logger_));
   return {};
@@ -130,6 +137,7 @@ Result<void> Site::prepare_scanner() {
   if (!config_.read_only()) expiry_ = std::make_unique<ExpiryVisitor>(*store_, clock_, logger_);
 
   scanner_ = std::make_unique<Scanner>(*store_, clock_, logger_, config_.scanner_speed);
+  scrubber_ = std::make_unique<Scrubber>(*store_, clock_, logger_, config_.scrub);
   scanner_->add_visitor(*healer_);
   if (expiry_) scanner_->add_visitor(*expiry_);
   scanner_->add_visitor(service_->replicator());
@@ -167,7 +175,8 @@ Result<void> Site::mount_and_serve() {
                         *safeguards_,     logger_,
                         troubles_,        [this] { return fuse_latencies(); },
                         slow_calls,       activity_,
-                        keeper_.record(), quota_edits_};
+                        keeper_.record(), quota_edits_,
+                        *scrubber_};
   service_->gateway().report_to(activity_);
   routes_ = std::make_unique<AdminRoutes>(parts);
   XLFS_TRY(serve_metrics(parts));
@@ -178,6 +187,8 @@ Result<void> Site::mount_and_serve() {
   tables_->start(volume_->fence());
   events_.note_start();
   service_->start(volume_->fence(), {[this] { return volume_->oldest_unsettled(); }, cut});
+  peer_copies_.emplace(service_->replicator());
+  store_->set_repair_sources({{&*peer_copies_, &safeguards_->backups()}, &*peer_copies_});
   service_->serve_local(std::move(control.listener));
   safeguards_->start();
   logger_.info("site ", store_->deployment_id().str(), " is up",
@@ -243,6 +254,9 @@ void Site::fold_patches(const StopProgress& progress) {
 
 void Site::stop_services() {
   if (tables_) tables_->interrupt();
+  if (scrubber_) scrubber_->request_stop();
+  store_->set_repair_sources({});
+  if (scrubber_) scrubber_->stop();
   if (safeguards_) safeguards_->stop();
   if (service_) service_->stop();
   safeguards_.reset();
@@ -276,6 +290,7 @@ Result<void> Site::stop(const StopProgress& progress) {
   expiry_.reset();
   healer_.reset();
   routes_.reset();
+  scrubber_.reset();
   volume_.reset();
   service_.reset();
   tables_.reset();

@@ -7,6 +7,7 @@
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/purge.h"
 #include "engine/scan/scanner.h"
+#include "engine/scan/scrubber.h"
 #include "fusefs/admin/admin_routes.h"
 #include "fusefs/admin/status_report.h"
 #include "fusefs/cache/inode_cache.h"
@@ -17,6 +18,7 @@
 #include "fusefs/host/drive_register.h"
 #include "fusefs/kernel/mount.h"
 #include "fusefs/posix/volume.h"
+#include "peersync/failover/peer_copies.h"
 #include "peersync/service.h"
 
 namespace xlfs {
@@ -74,6 +76,8 @@ class Site final : public RunningSource {
   std::unique_ptr<HealVisitor> healer_;
   std::unique_ptr<ScanVisitor> expiry_;
   std::unique_ptr<Scanner> scanner_;
+  std::unique_ptr<Scrubber> scrubber_;
+  std::optional<PeerCopies> peer_copies_;
   std::unique_ptr<Safeguards> safeguards_;
   std::unique_ptr<AdminRoutes> routes_;
   // Held while the mount is taken away, and while a scrape of the metrics reads the mount.

@@ -10,6 +10,8 @@
 namespace xlfs {
 namespace {
 
+// A file that settles while it is mended has a new version, which must be mended in turn.
+constexpr int kMaxMendsPerRead = 3;
 // FUSE's reply to a copy has only 32 bits for the length.
 constexpr uint64_t kMaxCopyBytes = kGiB;
 // How far a writer may be ahead of the thread that codes its bytes.
@@ -48,7 +50,11 @@ Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writin
   XLFS_TRY(settler_.wait_for_batch(lock, node));
   if (node.stored.empty()) return replaced();
   const std::string path = node.stored[0].path;
-  const auto found = lock.unlocked([&] { return store_.stat(bucket_of(path), key_of(path)); });
+  const auto found = lock.unlocked([&] {
+    if (StoreRepair* const repair = backing_.repair())
+      repair->mend_key(bucket_of(path), key_of(path));
+    return store_.stat(bucket_of(path), key_of(path));
+  });
   if (!node.is_damaged()) return {};
   if (!found.is(ErrorCode::kCorrupt)) {
     // The file has been repaired or replaced, and the kernel must look it up again.
@@ -80,7 +86,11 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
       if (auto ready = open_ahead_.take(name)) return ready;
       if (is_past)
         return backing_.history()->open(bucket_of(name.path), key_of(name.path), name.version);
-      return store_.open(bucket_of(name.path), key_of(name.path));
+      auto current = store_.open(bucket_of(name.path), key_of(name.path));
+      if (current.is(ErrorCode::kCorrupt) && backing_.repair() != nullptr &&
+          backing_.repair()->mend_key(bucket_of(name.path), key_of(name.path)))
+        return store_.open(bucket_of(name.path), key_of(name.path));
+      return current;
     });
     const StoredName* const still = node.stored_at(name.path);
     if (node.file || still == nullptr || still->stamp != name.stamp || still->etag != name.etag ||
@@ -167,6 +177,25 @@ void DataCalls::release(NodeId id, bool for_writing) {
   if (for_writing) (void)journal_.publish(lock);
 }
 
+bool DataCalls::mend(TreeLock& lock, Node& node, uint64_t offset, uint64_t size_bytes) {
+  StoreRepair* const repair = backing_.repair();
+  if (repair == nullptr || !settler_.wait_for_batch(lock, node) || node.stored.empty())
+    return false;
+  const StoredName name = node.stored[0];
+  const auto mended = lock.unlocked([&] {
+    return repair->mend_bytes(bucket_of(name.path), key_of(name.path), name.version, name.stamp,
+                              offset, size_bytes);
+  });
+  if (!mended || !node.file) return false;
+  // If the file has settled meanwhile, the caller's next try mends its new version.
+  if (!node.stored.empty() && node.stored[0].path == name.path &&
+      node.stored[0].stamp == name.stamp) {
+    node.file->content.adopt(Content(mended->parts), kStoredTick);
+    node.file->note_stored(mended);
+  }
+  return true;
+}
+
 Result<size_t> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) {
   std::vector<Extent> extents;
   {
@@ -177,7 +206,17 @@ Result<size_t> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) 
   }
   if (extents.empty()) return 0;
   SlowCallWatch::announce();
-  XLFS_TRY(read_extents(extents, out));
+  Result<void> filled = read_extents(extents, out);
+  for (int tries = 0; !filled && is_lost_data(filled.error()) && tries < kMaxMendsPerRead;
+       ++tries) {
+    TreeLock lock(tree_.mutex());
+    const NodePtr opened = XLFS_TRY(open_node(id));
+    if (!mend(lock, *opened, offset, out.size())) break;
+    extents = opened->file->content.slice(offset, offset + out.size());
+    if (extents.empty()) return 0;
+    filled = lock.unlocked([&] { return read_extents(extents, out); });
+  }
+  XLFS_TRY(filled);
   return extents.back().end() - offset;
 }
 
@@ -188,9 +227,15 @@ Result<std::string> DataCalls::read_link(NodeId id) {
   if (history_.is_peer_link(*link)) return link->at->name();
   XLFS_TRY(add_handle(lock, *link));
   const OpenFile open(*this, *link);
-  const std::vector<Extent> extents = link->file->content.slice();
   std::string target(link->size_bytes, '\0');
-  XLFS_TRY(lock.unlocked([&] { return read_extents(extents, target); }));
+  const auto fill = [&] {
+    const std::vector<Extent> extents = link->file->content.slice();
+    return lock.unlocked([&] { return read_extents(extents, target); });
+  };
+  Result<void> filled = fill();
+  if (!filled && is_lost_data(filled.error()) && mend(lock, *link, 0, target.size()))
+    filled = fill();
+  XLFS_TRY(filled);
   return target;
 }
 

@@ -64,6 +64,9 @@ class DataCalls {
 
   Result<NodePtr> open_node(NodeId id) const;
   Result<void> open_damaged(TreeLock& lock, Node& node, bool for_writing);
+  // Has the store mend those bytes of an open file, and makes the file use them. False if it
+  // cannot.
+  bool mend(TreeLock& lock, Node& node, uint64_t offset, uint64_t size_bytes);
   void drop_handle(Node& node);
   // `bytes` is the space that the change needs, and `filled` the range that will hold new data.
   Result<void> begin_write(TreeLock& lock, const NodePtr& node, uint64_t size_bytes, uint64_t bytes,

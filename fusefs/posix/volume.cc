@@ -246,7 +246,8 @@ Result<std::unique_ptr<Volume>> open_volume(SiteStore* site, SharedStore* shared
                                             const VolumeOptions& options, const Clock& clock,
                                             const Logger& logger) {
   std::unique_ptr<Backing> backing =
-      site != nullptr ? backing_for(*site, options.stores_patches) : backing_for(*shared);
+      site != nullptr ? backing_for(*site, options.stores_patches, options.repair)
+                      : backing_for(*shared);
   std::unique_ptr<RecordLog> log = XLFS_TRY(backing->store().open_journal());
   RecordLog& records = *log;
   std::unique_ptr<KeptMemory> own_memory;

@@ -11,7 +11,7 @@ namespace {
 // A site's drives hold any key and any metadata, and no version goes without the mount's knowing.
 class SiteBacking final : public Backing {
  public:
-  SiteBacking(SiteStore& store, bool stores_patches)
+  SiteBacking(SiteStore& store, bool stores_patches, StoreRepair* repair)
       : Backing(store,
                 {.reports_changes = true,
                  .commits_atomically = true,
@@ -19,7 +19,7 @@ class SiteBacking final : public Backing {
                  .stores_patches = stores_patches,
                  .cache_lifetime = 24h,
                  .read_helpers = 7},
-                &store, &store),
+                &store, &store, repair),
         site_(store) {}
 
   uint64_t journal_mark() const override { return site_.journal_mark(); }
@@ -56,7 +56,7 @@ class SharedBacking final : public Backing {
                  .waits_out_outages = true,
                  .cache_lifetime = store.freshness(),
                  .read_helpers = 15},
-                nullptr, nullptr),
+                nullptr, nullptr, nullptr),
         shared_(store) {}
 
   // A shared store keeps no mark. Recovery recognises a batch by its token instead.
@@ -104,8 +104,8 @@ class SharedBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> backing_for(SiteStore& store, bool stores_patches) {
-  return std::make_unique<SiteBacking>(store, stores_patches);
+std::unique_ptr<Backing> backing_for(SiteStore& store, bool stores_patches, StoreRepair* repair) {
+  return std::make_unique<SiteBacking>(store, stores_patches, repair);
 }
 
 std::unique_ptr<Backing> backing_for(SharedStore& store) {

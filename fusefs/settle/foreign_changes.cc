@@ -49,7 +49,9 @@ void ForeignChanges::on_commit(const CommittedBatch& batch) {
     TreeLock lock(tree_.mutex());
     for (const Change& change : batch.changes) take_folded(lock, change);
   }
-  if (batch.writer == Writer::kMount || batch.writer == Writer::kInternal) return;
+  if (batch.writer == Writer::kMount ||
+      (batch.writer == Writer::kInternal && batch.note != kRestoredKeyNote))
+    return;
   for (const Change& change : batch.changes) {
     if (change.kind == Change::Kind::kNothing ||
         (change.kind == Change::Kind::kBucketSettingChanged && !is_bucket_change(change)) ||

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include "engine/api/peer_view.h"
+#include "engine/api/store_repair.h"
 #include "engine/api/usage.h"
 #include "engine/base/memory_budget.h"
 #include "fusefs/cache/inode_index.h"
@@ -45,6 +46,7 @@ struct VolumeOptions {
   // goes on where the one before it ended.
   KeptMemory* memory = nullptr;
   const StoreUsage* usage = nullptr;
+  StoreRepair* repair = nullptr;
   // The quota that S3's administrator has given a bucket, if any.
   std::function<std::optional<QuotaUse>(std::string_view bucket)> bucket_quota;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/api/site_store.h"
+#include "engine/api/store_repair.h"
 #include "fusefs/mapping/attributes.h"
 
 namespace xlfs {
@@ -46,6 +47,8 @@ class Backing {
   StoreHistory* history() const { return history_; }
   // Null if the store never has a master key with which the mount could encrypt.
   StoreKeys* keys() const { return keys_; }
+  // Null if the store cannot fetch what it has lost.
+  StoreRepair* repair() const { return repair_; }
   bool can_encrypt() const { return keys_ != nullptr && keys_->can_encrypt(); }
 
   // The last record of the journal that the store is known to hold, or 0.
@@ -77,14 +80,16 @@ class Backing {
   virtual Result<void> check_key_fits(std::string_view path) const = 0;
 
  protected:
-  Backing(ObjectStore& store, StoreTraits traits, StoreHistory* history, StoreKeys* keys)
-      : store_(store), traits_(traits), history_(history), keys_(keys) {}
+  Backing(ObjectStore& store, StoreTraits traits, StoreHistory* history, StoreKeys* keys,
+          StoreRepair* repair)
+      : store_(store), traits_(traits), history_(history), keys_(keys), repair_(repair) {}
 
  private:
   ObjectStore& store_;
   const StoreTraits traits_;
   StoreHistory* const history_;
   StoreKeys* const keys_;
+  StoreRepair* const repair_;
 };
 
 }  // namespace xlfs

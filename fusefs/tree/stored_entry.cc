@@ -40,6 +40,13 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
   return names;
 }
 
+bool EntryReader::mend_name(std::string_view bucket, std::string_view key) const {
+  StoreRepair* const repair = backing_.repair();
+  if (repair == nullptr) return false;
+  const bool has_mended_marker = repair->mend_key(bucket, concat(key, '/'));
+  return repair->mend_key(bucket, key) || has_mended_marker;
+}
+
 Result<StoredEntries> EntryReader::read_damaged(std::string_view directory,
                                                 std::string_view segment,
                                                 const Error& cause) const {
@@ -75,6 +82,9 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
       at == nullptr
           ? store_.child(bucket, key_of(directory), segment)
           : XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child(key_of(directory), segment);
+  if (!found && backing_.is_damage(found.error()) &&
+      mend_name(bucket, concat(key_of(directory), segment)))
+    return read(directory, segment, at, finds_links);
   if (!found && at == nullptr && backing_.is_damage(found.error()))
     return read_damaged(directory, segment, found.error());
   const Child child = XLFS_TRY(found);
@@ -111,6 +121,8 @@ Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const Hist
   const auto [prefix, segment] = split_prefix(keys::kBucketMarker);
   auto marked = at == nullptr ? store_.child(name, prefix, segment)
                               : history_->child(name, prefix, segment, at->moment());
+  if (!marked && backing_.is_damage(marked.error()) && mend_name(name, concat(prefix, segment)))
+    return read_bucket(name, at);
   if (!marked && at == nullptr && backing_.is_damage(marked.error())) {
     StoredEntry closed = describe(concat(name, '/'), nullptr);
     closed.records_attributes = true;

@@ -54,6 +54,8 @@ class EntryReader {
 
  private:
   Result<StoredEntries> read_bucket(std::string_view name, const HistoryView* at) const;
+  // Has the store fetch the lost metadata of that name's object and marker. True if it got any.
+  bool mend_name(std::string_view bucket, std::string_view key) const;
   // Reads a name whose metadata is beyond repair.
   Result<StoredEntries> read_damaged(std::string_view directory, std::string_view segment,
                                      const Error& cause) const;

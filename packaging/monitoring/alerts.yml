@@ -113,6 +113,28 @@ groups:
           summary: "Drive {{ $labels.drive }} of {{ $labels.instance }} is offline or still healing."
           description: "`xlfs status` gives the reason, and xlfs-runbooks(7) the steps to replace it."
 
+      - alert: XlfsDriveFaults
+        expr: xlfs_drive_faulty == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Drive {{ $labels.drive }} of {{ $labels.instance }} has had bad checksums or I/O errors."
+          description: "`xlfs status` gives the counts. Check the disk, and replace it if they grow."
+
+      - alert: XlfsScrubOverdue
+        expr: xlfs_scrub_overdue == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not verified all its data in time."
+          description: "`xlfs status` gives the age of the last scrub, and what holds up the next."
+
+      - alert: XlfsScrubMended
+        expr: xlfs_scrub_healed_keys > 0 and xlfs_scrub_age_seconds < 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The last scrub of {{ $labels.instance }} has mended {{ $value }} keys."
+          description: "`xlfs status` names the drives that had the damage, and the log names the keys."
+
       - alert: XlfsVersionsLost
         expr: xlfs_heal_lost_versions > 0
         for: 5m

@@ -5,25 +5,18 @@
 #include "engine/base/codec.h"
 #include "engine/base/digest.h"
 #include "engine/base/interruption.h"
+#include "peersync/backup/file_objects.h"
 #include "peersync/remote/waiting.h"
 #include "peersync/state/state_batch.h"
 
 namespace xlfs::backup {
 namespace {
 
-constexpr std::string_view kContentHeader = "x-amz-meta-xlfs-content";
-constexpr std::string_view kDigestHeader = "x-amz-meta-xlfs-sha256";
-constexpr std::string_view kSealedDigestHeader = "x-amz-meta-xlfs-sealed-sha256";
 constexpr uint64_t kUploadNoteFormat = 1;
 constexpr uint64_t kBlocksPerPart = 16;
 constexpr size_t kPartsAtOnce = 4;
 // Remembering every smaller file as a source of copies would take more memory than it is worth.
 constexpr uint64_t kLeastRememberedBytes = 256 * kKiB;
-
-// Where a file goes if the destination does not take its own key.
-std::string stand_in_key(std::string_view key) {
-  return concat(kOwnDirectory, "objects/", to_hex(sha256(key)));
-}
 
 bool is_refused_key(const Error& error) {
   return error.is(ErrorCode::kInvalidName, ErrorCode::kNameTooLong, ErrorCode::kInvalidArgument,
@@ -101,12 +94,7 @@ Result<void> FileSender::survey(const std::string& key) {
   if (!headers) return {};
   held.sent.object.version = headers->get("x-amz-version-id");
   held.is_sealed = headers->has(kSealedDigestHeader);
-  held.sent.digest =
-      from_hex(headers->get(held.is_sealed ? kSealedDigestHeader : kDigestHeader)).value_or("");
-  if (held.is_sealed)
-    held.sent.digest = wiring_.cipher != nullptr
-                           ? wiring_.cipher->open(kDigestHeader, held.sent.digest).value_or("")
-                           : "";
+  held.sent.digest = digest_in(*headers, wiring_.cipher);
   const bool is_usable = !held.sent.digest.empty() && !held.sent.object.version.empty() &&
                          held.sent.object.version != "null" &&
                          !wiring_.lost.contains(held.sent.object);

@@ -13,6 +13,12 @@ void add_drive(Scrape& scrape, const DriveStatus& drive, size_t position) {
   scrape.gauge(own("drive_online"), "1 if the drive is online and up to date.",
                drive.state == DriveState::kOnline, {{"drive", drive.path}});
   Labels labels = {{"drive", drive.path}};
+  scrape.counter(own("drive_io_errors_total"), "Calls that the disk has failed, or not answered.",
+                 drive.io_errors, labels);
+  scrape.counter(own("drive_bad_checksums_total"), "Files on the disk that were found damaged.",
+                 drive.bad_checksums, labels);
+  scrape.gauge(own("drive_slow"), "1 while reads go round the drive because it is slow.",
+               drive.is_slow, labels);
   if (scrape.is_v3()) {
     labels.insert(labels.end(),
                   {{"drive_index", concat(position)}, {"pool_index", "0"}, {"set_index", "0"}});

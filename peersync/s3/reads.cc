@@ -119,10 +119,51 @@ Result<std::optional<http::ByteRange>> wanted_range(const Call& call, const Obje
   return std::optional(*range);
 }
 
+// Reads a range of a version, and has the store mend the bytes that it finds lost.
+class MendingReader {
+ public:
+  // `repair` may be null.
+  MendingReader(StoreRepair* repair, const OpenVersion& open, http::ByteRange range)
+      : repair_(repair),
+        bucket_(open.bucket),
+        key_(open.key),
+        identity_{open.version.id, open.version.stamp},
+        left_(range),
+        reader_(open.parts, range) {}
+
+  // As PartsReader's.
+  Result<std::string_view> next_block() {
+    Result<std::string_view> block = reader_.next_block();
+    if (!block && repair_ != nullptr && is_lost_data(block.error())) {
+      const auto mended =
+          repair_->mend_bytes(bucket_, key_, identity_.id, identity_.stamp, left_.offset,
+                              std::min(left_.size_bytes, kBlockBytes));
+      if (!mended) return block;
+      reader_ = PartsReader(mended->parts, left_);
+      block = reader_.next_block();
+    }
+    if (block) left_ = {left_.offset + block->size(), left_.size_bytes - block->size()};
+    return block;
+  }
+
+ private:
+  StoreRepair* const repair_;
+  const std::string bucket_;
+  const std::string key_;
+  const Replica identity_;
+  http::ByteRange left_;
+  PartsReader reader_;
+};
+
 Reply serve_object(Context& context, const Call& call) {
   const auto id = XLFS_TRY(version_parameter(call));
   XLFS_TRY(context.fence.settle({call.bucket, call.key}));
+  // A peer that reads may itself be mending this version, and must not be asked for it in turn.
+  StoreRepair* const repair =
+      call.caller.kind == Caller::Kind::kReplicator ? nullptr : &context.store.repair();
   auto found = context.store.open(call.bucket, call.key, id);
+  if (found.is(ErrorCode::kCorrupt) && repair != nullptr && repair->mend_key(call.bucket, call.key))
+    found = context.store.open(call.bucket, call.key, id);
   if (!found) return proxy_object(context, call, found.error());
   const auto opened = found.take();
   const ObjectVersion& version = opened->version;
@@ -157,7 +198,7 @@ Reply serve_object(Context& context, const Call& call) {
   }
   add_checksum(call, version, range.size_bytes == version.size_bytes, response.headers);
   // The first block is read now, while a failure can still become a proper error reply.
-  const auto reader = std::make_shared<PartsReader>(opened->parts, range);
+  const auto reader = std::make_shared<MendingReader>(repair, *opened, range);
   std::string_view first;
   if (call.request.method == "GET") first = XLFS_TRY(reader->next_block());
   response.stream_bytes = range.size_bytes;
