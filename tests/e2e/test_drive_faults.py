@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from disks import cut_off, mount_ext4, mount_tmpfs
+from disks import cut_off, flip_a_byte, mount_ext4, mount_tmpfs
 from harness import (
     REAL_TREE,
     assert_same_tree,
@@ -61,12 +61,6 @@ def drive_states(site):
 
 def heal(site, *flags):
     return json.loads(site.xlfs("heal", site.mnt, "--json", *flags).stdout)
-
-
-def flip_a_byte(path, offset=None):
-    with open(path, "r+b") as file:
-        offset = path.stat().st_size // 2 if offset is None else offset
-        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, offset)[0] ^ 1]), offset)
 
 
 @pytest.fixture

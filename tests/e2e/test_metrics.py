@@ -32,7 +32,7 @@ FAST_SCAN = ["scanner_speed=fastest"]
 
 @pytest.fixture
 def scanned_pair(lab):
-    a, b = (lab.site(name, options=FAST_SCAN).start() for name in "ab")
+    a, b = (lab.site(name, options=[*FAST_SCAN, "scrub=2s"]).start() for name in "ab")
     configure(b, "replica_catalog=on")
     a.add_peer(b)
     return a, b
@@ -134,6 +134,9 @@ ALERT_CASES = {
     "XlfsSiteDown": {"up": (0, 0), "xlfs_site_info": (1, None)},
     "XlfsNotWritable": {"minio_cluster_health_status": (0, 1), "xlfs_site_info": (1, 1)},
     "XlfsDriveNotOnline": {"xlfs_drive_online": (0, 1)},
+    "XlfsDriveFaults": {"xlfs_drive_faulty": (1, 0)},
+    "XlfsScrubOverdue": {"xlfs_scrub_overdue": (1, 0)},
+    "XlfsScrubMended": {"xlfs_scrub_healed_keys": (2, 2), "xlfs_scrub_age_seconds": (60, 90000)},
     "XlfsVersionsLost": {"xlfs_heal_lost_versions": (1, 0)},
     "XlfsSpaceLow": {
         "minio_cluster_capacity_usable_free_bytes": (9, 11),
