@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from disks import flip_a_byte
 from groups import Link, fsync_path, last_cut, parked, set_role, standby_pair
 from harness import random_bytes, run, wait_until, write_synced
 
@@ -11,10 +12,14 @@ MIB = 1 << 20
 
 
 def damage(site, key):
+    """What is left looks newer than the peer's version, so the site may not fetch that one."""
+    (site.bucket("spare") / "newer").write_text("newer")
+    site.sync(peers=True)
     site.stop()
     for drive in site.drives:
         meta = drive / "bucket" / key / "xl.meta"
-        meta.write_bytes(bytes(meta.stat().st_size))
+        meta.write_bytes((drive / "spare/newer/xl.meta").read_bytes())
+        flip_a_byte(meta, 150)
     site.start()
 
 
