@@ -65,8 +65,9 @@ Result<void> DriveHealth::load_record(Drive& drive, uint64_t admission) {
 
   const std::lock_guard lock(mutex_);
   admission_ = admission;
-  saved_ = stored;
-  if (disk == disk_) return {};
+  const DriveFaults expected = std::exchange(saved_, stored);
+  const bool lacks_its_record = !bytes && expected != DriveFaults();
+  if (disk == disk_ && !lacks_its_record) return {};
   // What was counted before the first load happened to this very disk.
   const DriveFaults early = std::exchange(disk_, disk).empty() ? faults_ : DriveFaults();
   faults_ = {stored.io_errors + early.io_errors, stored.bad_checksums + early.bad_checksums,

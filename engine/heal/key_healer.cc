@@ -334,6 +334,7 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
       XLFS_TRY(report_progress());
       const auto status = drive.stat(one.paths.front(), Drive::Wait::kAllowed);
       PartFile& file = found.emplace_back();
+      file.gives_io_error = status.is(ErrorCode::kIo);
       if (!status || status->size_bytes != one.layout.file_size(one.size_bytes)) continue;
       const bool deep = !current.has(position) && may_be_unflushed(one.size_bytes);
       if (deep && !sound_by_inode.contains(status->inode)) {
@@ -354,6 +355,9 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
       continue;
     }
     DriveMask sound = found.succeeded.where([&](int position) { return file_on(position).sound; });
+    for (const int position : found.succeeded) {
+      if (file_on(position).gives_io_error) drives_.health(position).note_io_error();
+    }
     if (options_.deep) {
       std::array<FileStatus, kMaxDrives> statuses;
       for (const int position : sound) statuses[position] = file_on(position).status;

@@ -49,6 +49,7 @@ class KeyHealer {
   struct PartFile {
     bool sound = false;
     FileStatus status;
+    bool gives_io_error = false;
   };
   using PartFiles = std::vector<PartFile>;
 

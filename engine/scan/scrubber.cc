@@ -289,6 +289,7 @@ Result<void> Scrubber::run_due() {
   Result<void> ran = XLFS_TRY(is_pass_due()) ? run_pass() : Result<void>();
   if (ran) ran = retry_lost();
   std::unique_lock lock(mutex_);
+  state_.begun_part = memory_.done;
   // Nothing is written while nothing happens, so that idle disks can rest.
   const bool has_moved = state_.running && totals_.bytes_checked != checked_bytes;
   const bool has_news = has_unsaved_news_ || has_moved;

@@ -90,7 +90,9 @@ TEST_CASE("a scrub mends parity, inline shards, markers, records and the system 
     if (path.starts_with(".xlfs.sys/") || !(path.ends_with("xl.meta") || path.ends_with("part.1")))
       continue;
     sound[path] = site.drive(drive).contents(path);
-    site.drive(drive).flip_bit(path, sound[path].size() - 2);
+    // A marker has no inline shard, so its entry is hit instead.
+    const bool is_marker = path.find("__XLDIR__") != std::string::npos;
+    site.drive(drive).flip_bit(path, is_marker ? 100 : sound[path].size() - 2);
   }
   REQUIRE(sound.size() >= 8);
 
