@@ -201,7 +201,8 @@ Result<Operation> LossMender::fetch_version(const std::string& bucket, const std
                  .encrypt = offered.is_encrypted,
                  .content = version.content};
   if (version.size_bytes == 0) return put;
-  DamagedVersion damaged{version, put.encrypt || XLFS_TRY(wiring_.store.bucket(bucket)).encrypts};
+  const bool bucket_encrypts = XLFS_TRY(wiring_.store.bucket(bucket)).encrypts;
+  DamagedVersion damaged{version, put.encrypt || bucket_encrypts};
   for (const PartInfo& part : version.parts) {
     damaged.parts.push_back(lost_part(wiring_.store, part));
     put.part_numbers.push_back(part.number);

@@ -34,7 +34,7 @@ std::vector<AnsweringPeer> greet_peers(Replicator& replicator, std::span<const P
     if (const auto identity = client->greet(Interruption::requested))
       found.push_back({"peer " + peer.name, client, identity->is_xlfs, peer.caught_up});
   }
-  std::ranges::stable_partition(found, &AnsweringPeer::is_xlfs);
+  std::ranges::stable_sort(found, std::greater<>(), &AnsweringPeer::is_xlfs);
   return found;
 }
 

@@ -101,8 +101,8 @@ TEST_CASE("a scrub mends parity, inline shards, markers, records and the system 
   CHECK_FALSE(scrubber.status().last);
   site.clock().advance(1h);
   scrubber.run_due().take();
-  for (const auto& [path, bytes] : sound)
-    CHECK_MESSAGE((site.drive(drive).contents(path) == bytes), path);
+  for (const auto& file : sound)
+    CHECK_MESSAGE((site.drive(drive).contents(file.first) == file.second), file.first);
   const ScrubPass first = scrubber.status().last.value();
   CHECK(first.counts.keys_healed == sound.size() - 1);
   CHECK(site->status().drives[drive].bad_checksums == sound.size());
