@@ -1,6 +1,5 @@
 #include "fusefs/host/lost_site.h"
 
-#include "engine/base/codec.h"
 #include "engine/drive/checked_file.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
@@ -75,18 +74,6 @@ Result<void> move_remains(Drive& drive, const std::string& target) {
 }
 
 }  // namespace
-
-std::string RefillNote::encode() const {
-  Encoder out;
-  out.bytes(lost_site.bytes()).bytes(name).bytes(url).bytes(peer_name).bytes(mode);
-  return out.number(bandwidth_bytes_per_s).take();
-}
-
-std::optional<RefillNote> RefillNote::decode(std::string_view bytes) {
-  Decoder in(bytes);
-  RefillNote note{in.uuid(), in.string(), in.string(), in.string(), in.string(), in.number()};
-  return in.ok() ? std::optional(std::move(note)) : std::nullopt;
-}
 
 Result<LostSite> LostSite::examine(const SiteConfig& config) {
   XLFS_TRY(check_no_minio_serves(config.drives));

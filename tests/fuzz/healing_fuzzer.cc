@@ -2,6 +2,7 @@
 #include "engine/heal/meta_remains.h"
 #include "engine/meta/packed_versions.h"
 #include "engine/scan/scrub_state.h"
+#include "fusefs/config/refill_note.h"
 #include "peersync/failover/peer_copies.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -18,6 +19,8 @@ void fuzz(std::string_view input) {
     invariant(ScrubState::decode(state->encode())->encode() == state->encode(), "a state changed");
   if (const auto faults = DriveFaults::decode(input))
     invariant(DriveFaults::decode(faults->encode()) == faults, "the faults changed");
+  if (const auto note = RefillNote::decode(input))
+    invariant(RefillNote::decode(note->encode())->encode() == note->encode(), "a note changed");
   if (const auto history = decode_history(input)) {
     for (const OutsideHistory::Version& one : *history)
       invariant(one.version.size_bytes <= kMaxObjectBytes, "a version is too large");
@@ -38,7 +41,8 @@ Seeds seeds() {
   const ObjectVersion version{
       .stamp = from_unix_ns(7), .parts = {{1, 10}}, .user = {{"etag", "x"}}};
   return {state.encode(), DriveFaults{1, 2, from_unix_ns(3)}.encode(),
-          encode_history("bucket", "key", {&version, 1}), sound_meta(0)};
+          encode_history("bucket", "key", {&version, 1}), sound_meta(0),
+          RefillNote{{}, "a", "http://a.example", "b", "async", 4}.encode()};
 }
 
 const Fuzzer kFuzzer("healing", fuzz, seeds);
