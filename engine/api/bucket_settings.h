@@ -16,6 +16,8 @@ constexpr std::string_view kEncryption = "EncryptionConfigXML";
 constexpr std::string_view kTagging = "TaggingConfigXML";
 constexpr std::string_view kReplication = "ReplicationConfigXML";
 constexpr std::string_view kTargets = "BucketTargetsConfigJSON";
+// If MinIO has encrypted the targets: their sealed key, as a JSON object of system metadata.
+constexpr std::string_view kTargetsKey = "BucketTargetsConfigMetaJSON";
 
 // Any name that starts with this and ends in "JSON" or "XML" is a setting of xlfs's own. MinIO
 // drops such fields when it rewrites the file, so the store keeps a second copy of them.

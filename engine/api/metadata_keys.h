@@ -11,6 +11,8 @@ constexpr std::string_view kSystemBucket = ".minio.sys";
 constexpr std::string_view kStatePrefix = "xlfs/state/";
 // In that bucket, followed by an id: the record of a snapshot.
 constexpr std::string_view kSnapshotRecords = "xlfs/snapshots/";
+// In that bucket: the multipart uploads that are open, and their parts.
+constexpr std::string_view kUploads = "xlfs/uploads/";
 
 // In every bucket, keys with this prefix are records of the file system. They are versioned and
 // reach xlfs peers, but S3 clients and MinIO peers never see them, and they do not keep a bucket
@@ -53,6 +55,8 @@ constexpr std::string_view kLegalHoldTimestamp = "x-minio-internal-objectlock-le
 constexpr std::string_view kChecksum = "x-minio-internal-crc";
 // Starts the keys that say how a version is encrypted. Only the store sets them.
 constexpr std::string_view kEncryptionPrefix = "X-Minio-Internal-Server-Side-Encryption-";
+// The one among them that only a version which MinIO encrypted as SSE-KMS has.
+constexpr std::string_view kKmsObjectKey = "X-Minio-Internal-Server-Side-Encryption-Kms-Sealed-Key";
 
 // System metadata with this prefix reaches xlfs peers unchanged, and no other client or peer.
 // Values may be binary.
@@ -113,6 +117,10 @@ constexpr std::string_view kOnlyForSnapshots = "x-minio-internal-local-xlfs-only
 // back.
 constexpr std::string_view kRegainedAfter = "x-minio-internal-local-xlfs-regained-after";
 constexpr std::string_view kStrandedAfter = "x-minio-internal-local-xlfs-stranded-after";
+
+// On each object below kUploads: what describes the upload or the part. If the object is encrypted,
+// so is this, by StoreKeys::encrypt_record.
+constexpr std::string_view kUploadRecord = "x-minio-internal-xlfs-upload";
 
 // Set by the mount.
 // "VERSION_ID KEY" of a version under another key that has some of the same parts.

@@ -105,6 +105,11 @@ inline bool is_encrypted(const ObjectVersion& version) {
   return tells_of_encryption(version.system);
 }
 
+// Whether MinIO encrypted it as SSE-KMS. Its ETag is then no digest of its bytes.
+inline bool is_sse_kms(const Metadata& system) {
+  return system.contains(keys::kKmsObjectKey);
+}
+
 // A promotion opens a term. Later terms have greater ids, and 0 is the time before the first.
 enum class TermId : uint64_t {};
 constexpr TermId kNoLaterTerm{UINT64_MAX};
@@ -157,9 +162,9 @@ class Part {
 };
 using PartPtr = std::shared_ptr<const Part>;
 
-// A version with its bytes held open. A version that xlfs cannot decode (compressed, tiered,
-// encrypted with a key that it lacks) opens, so that it can be moved, but its parts fail every read
-// with kUnsupported.
+// A version with its bytes held open. A version that xlfs cannot decode (tiered, or encrypted with
+// a key that it lacks) opens, so that it can be moved, but its parts fail every read with
+// kUnsupported.
 struct OpenVersion {
   std::string bucket;
   std::string key;

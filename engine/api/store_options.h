@@ -11,6 +11,8 @@ struct MasterKey {
   std::string id;
   // 32 bytes.
   std::string secret;
+  // The keys that this one has replaced. They open what they have sealed, and seal nothing more.
+  std::vector<MasterKey> retired;
 };
 
 struct LocalStoreOptions {

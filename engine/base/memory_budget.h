@@ -24,8 +24,11 @@ enum class MemoryUse {
   kWriteBehind,
   // Shards that their writer waits for the drives to write.
   kCoding,
-  // Shards, or blocks of a remote store, that were read lately.
+  // Shards that were read lately.
   kShardCache,
+  // Blocks of compressed parts that were read lately, and where those parts have their blocks.
+  kDecompressed,
+  // Blocks of a remote store that were read lately.
   kRemoteCache,
 };
 
@@ -38,6 +41,7 @@ constexpr uint64_t share_of_memory(MemoryUse use) {
       return 16 * kMebibyte;
     case MemoryUse::kWriteBehind:
     case MemoryUse::kShardCache:
+    case MemoryUse::kDecompressed:
       return 24 * kMebibyte;
     case MemoryUse::kOpenFiles:
       return 32 * kMebibyte;

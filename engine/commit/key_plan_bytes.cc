@@ -5,10 +5,12 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/commit/key_plan.h"
 #include "engine/meta/key_name.h"
+#include "engine/meta/sealed_version.h"
 #include "engine/meta/version_view.h"
 #include "engine/parts/encrypted_part.h"
 #include "engine/patch/part_layout.h"
 #include "engine/read/version_cipher.h"
+#include "engine/read/version_decoder.h"
 
 namespace xlfs {
 namespace {
@@ -57,6 +59,19 @@ std::vector<uint32_t> numbers_for_patch(std::span<const PartPtr> parts) {
   return numbers;
 }
 
+// The form in which a new version can take the bytes of `same` just as MinIO stored them. That
+// form includes the ETag and the checksum, so the version must not have others.
+std::optional<AdoptedForm> form_to_keep(const OpenVersion& same, const StoredVersion& version,
+                                        bool encrypts) {
+  const ObjectVersion& old = same.version;
+  if (old.patch || is_encrypted(old) != encrypts ||
+      value_of(old.user, keys::kEtag) != value_of(version.user, keys::kEtag) ||
+      value_of(old.system, keys::kChecksum) != value_of(version.system, keys::kChecksum)) {
+    return std::nullopt;
+  }
+  return adopted_form_of(same.parts);
+}
+
 }  // namespace
 
 Result<void> KeyPlan::take_bytes_of(const OpenVersion& same, StoredVersion& version,
@@ -85,7 +100,8 @@ Result<void> KeyPlan::take_bytes_of(const OpenVersion& same, StoredVersion& vers
   return {};
 }
 
-// A version that cannot be read here moves as it is stored, with its key sealed for its old name.
+// A version that xlfs cannot read, or could not make, moves as it is stored. If its key cannot be
+// unsealed here, it stays sealed for its old name.
 void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& same,
                                StoredVersion& version) const {
   version.layout = source.layout;
@@ -96,9 +112,13 @@ void KeyPlan::copy_stored_form(const StoredVersion& source, const OpenVersion& s
   for (const auto& [key, value] : source.system) {
     if (describes_bytes(key)) version.system[key] = value;
   }
+  if (!is_patch(source)) unhide_from_minio(version.system);
   if (!is_encrypted(version)) return;
   if (!source.system.contains(keys::kChecksum)) version.system.erase(std::string(keys::kChecksum));
   set_value(version.user, keys::kEtag, value_of(source.user, keys::kEtag));
+  if (sealed_version::reseal(context_.ring, {same.bucket, same.key}, {bucket_, key_},
+                             version.system))
+    return;
   version.system.emplace(kSealedForKey, concat(same.bucket, "/", same.key));
   if (value_of(version.system, kSealedForKey) == concat(bucket_, "/", key_)) {
     version.system.erase(std::string(kSealedForKey));
@@ -147,6 +167,12 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
       if (put.encrypt && !is_encrypted(*unreadable->source())) return unreadable->why();
       source = unreadable->source();
       part = PartPtr(unreadable->stored());
+    }
+  }
+  if (same != nullptr && !source) {
+    if (auto kept = form_to_keep(*same, version, encrypts(version, put, rules))) {
+      source = std::move(kept->entry);
+      put.parts = std::move(kept->parts);
     }
   }
   if (source && same != nullptr) {

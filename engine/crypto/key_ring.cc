@@ -16,27 +16,39 @@ constexpr uint64_t kRecordVersion = 1;
 constexpr std::string_view kRecordPurpose = "records";
 constexpr std::string_view kHowToGiveIt = "XLFS_KMS_SECRET_KEY or kms_key_file=";
 
-// MinIO authenticates these very bytes, so its choice of escapes is part of the format.
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  while (!text.empty()) {
-    const std::string_view one = text.substr(0, std::max<size_t>(utf8_length(text), 1));
-    text.remove_prefix(one.size());
-    if (const size_t named = std::string_view("\"\\\n\r\t").find(one[0]); named != one.npos) {
-      quoted += {'\\', "\"\\nrt"[named]};
-    } else if (static_cast<uint8_t>(one[0]) < ' ' || one == "<" || one == ">" || one == "&") {
-      quoted += concat("\\u00", to_hex(one));
-    } else if (one == "\u2028" || one == "\u2029") {
-      quoted += one == "\u2028" ? "\\u2028" : "\\u2029";
-    } else {
-      quoted += one;
-    }
-  }
-  return quoted + '"';
+// Wrapping keys are HMACs of a 16-byte salt. The message here is longer, so the two never coincide.
+std::string derive_from(const MasterKey& master, std::string_view purpose, std::string_view name) {
+  return crypto::hmac_sha256(master.secret, concat("xlfs derived key\n", purpose, '\n', name));
 }
 
-std::string context_of(std::string_view bucket, std::string_view key) {
-  return concat('{', json_string(bucket), ':', json_string(sealing_path(bucket, key)), '}');
+// Takes the first key off a list of them.
+Result<MasterKey> take_master_key(std::string_view& list) {
+  const size_t colon = std::min(list.find(':'), list.size());
+  const size_t end = std::min(list.find_first_of(",\n", colon), list.size());
+  const std::string_view id = list.substr(0, colon);
+  auto secret = colon < end ? crypto::from_base64(trim(list.substr(colon + 1, end - colon - 1)))
+                            : std::nullopt;
+  list = trim(list.substr(std::min(end + 1, list.size())));
+  // Names are shown and stored, so a key that lacks its name must not pass for the next one's.
+  const bool is_name = !id.empty() && printable(id) == id && id.find("=,") == id.npos;
+  if (secret && secret->size() == kKeyBytes && is_name) {
+    return MasterKey{std::string(id), std::move(*secret)};
+  }
+  return invalid(
+      "a master key is a name, a colon and 32 bytes in base64; make one with "
+      "`echo \"key1:$(openssl rand -base64 32)\"`");
+}
+
+// Older releases of MinIO wrote the three pieces of a wrapped key as JSON. Gives them end to end,
+// or gives `wrapped` itself if it is not in that form.
+std::string in_present_form(std::string_view wrapped) {
+  const auto fields = wrapped.starts_with('{') ? parse_string_map(wrapped) : std::nullopt;
+  if (!fields || value_of(*fields, "aead") != "AES-256-GCM-HMAC-SHA-256")
+    return std::string(wrapped);
+  std::string joined;
+  for (const char* name : {"bytes", "iv", "nonce"})
+    joined += crypto::from_base64(value_of(*fields, name)).value_or("");
+  return joined;
 }
 
 std::string counted_nonce(uint64_t count) {
@@ -47,22 +59,16 @@ std::string counted_nonce(uint64_t count) {
 
 }  // namespace
 
-std::string sealing_path(std::string_view bucket, std::string_view key) {
-  if (key.ends_with('/')) key.remove_suffix(1);
-  return concat(bucket, '/', key);
-}
-
 Result<MasterKey> parse_master_key(std::string_view text) {
   text = trim(text);
-  const size_t colon = text.find(':');
-  const std::string_view id = text.substr(0, colon);
-  auto secret = colon == text.npos ? std::nullopt : crypto::from_base64(text.substr(colon + 1));
-  if (secret && secret->size() == kKeyBytes && !id.empty() && printable(id) == id) {
-    return MasterKey{std::string(id), std::move(*secret)};
+  MasterKey master = XLFS_TRY(take_master_key(text));
+  while (!text.empty()) {
+    MasterKey retired = XLFS_TRY(take_master_key(text));
+    if (retired.id == master.id || std::ranges::count(master.retired, retired.id, &MasterKey::id))
+      return invalid("two master keys have the same name; give the new one a name of its own");
+    master.retired.push_back(std::move(retired));
   }
-  return invalid(
-      "a master key is a name, a colon and 32 bytes in base64; make one with "
-      "`echo \"key1:$(openssl rand -base64 32)\"`");
+  return master;
 }
 
 KeyRing::KeyRing(std::optional<MasterKey> master)
@@ -75,6 +81,17 @@ const MasterKey& KeyRing::master() const {
   return *master_;
 }
 
+std::vector<const MasterKey*> KeyRing::all() const {
+  if (!master_) return {};
+  std::vector<const MasterKey*> keys{&*master_};
+  for (const MasterKey& retired : master_->retired) keys.push_back(&retired);
+  return keys;
+}
+
+bool KeyRing::is_retired(std::string_view id) const {
+  return master_ && std::ranges::count(master_->retired, id, &MasterKey::id) > 0;
+}
+
 Result<void> KeyRing::check_has_key() const {
   if (master_) return {};
   return Error(ErrorCode::kUnsupported, "encryption needs a master key; start the site with ",
@@ -82,42 +99,45 @@ Result<void> KeyRing::check_has_key() const {
 }
 
 Error KeyRing::other_key(std::string_view id) const {
-  const std::string ours = !master_            ? "this site has none"
-                           : master_->id == id ? "this site's key of that name is another"
-                                               : concat("this site's is '", master_->id, "'");
+  const std::string ours = !master_ ? "this site has none"
+                           : master_->id == id || is_retired(id)
+                               ? "this site's key of that name is another"
+                               : concat("this site's is '", master_->id, "'");
   return Error(ErrorCode::kUnsupported, "it is encrypted with the master key '", printable(id),
                "', and ", ours, "; start the site with that key in ", kHowToGiveIt);
 }
 
-// Wrapping keys are HMACs of a 16-byte salt. The message here is longer, so the two never coincide.
 std::string KeyRing::derive(std::string_view purpose, std::string_view name) const {
-  return crypto::hmac_sha256(master().secret, concat("xlfs derived key\n", purpose, '\n', name));
+  return derive_from(master(), purpose, name);
 }
 
-KeyRing::DataKey KeyRing::new_data_key(std::string_view bucket, std::string_view key) const {
+KeyRing::DataKey KeyRing::new_data_key(const Metadata& context) const {
   DataKey made{random_bytes(kKeyBytes)};
   const std::string salt = random_bytes(kSaltBytes);
   const std::string nonce = random_bytes(kNonceBytes);
   crypto::Aead(crypto::hmac_sha256(master().secret, salt))
-      .seal(nonce, context_of(bucket, key), made.plain, made.wrapped);
+      .seal(nonce, format_string_map(context), made.plain, made.wrapped);
   made.wrapped += salt + nonce;
   return made;
 }
 
-Result<std::string> KeyRing::unwrap(std::string_view id, std::string_view wrapped,
-                                    std::string_view bucket, std::string_view key) const {
+Result<std::string> KeyRing::unwrap(std::string_view id, std::string_view stored,
+                                    const Metadata& context) const {
   constexpr size_t kSealedBytes = kKeyBytes + kTagBytes;
   if (!master_) return other_key(id);
+  const std::string wrapped = in_present_form(stored);
   if (wrapped.size() != kSealedBytes + kSaltBytes + kNonceBytes) {
     return Error(ErrorCode::kUnsupported,
                  "its key is held by a key server, or is in an old form; read it with MinIO");
   }
-  std::string plain;
-  crypto::Aead cipher(
-      crypto::hmac_sha256(master_->secret, wrapped.substr(kSealedBytes, kSaltBytes)));
-  if (cipher.open(wrapped.substr(kSealedBytes + kSaltBytes), context_of(bucket, key),
-                  wrapped.substr(0, kSealedBytes), plain)) {
-    return plain;
+  const std::string bound_to = format_string_map(context);
+  for (const MasterKey* const key : all()) {
+    std::string plain;
+    crypto::Aead cipher(crypto::hmac_sha256(key->secret, wrapped.substr(kSealedBytes, kSaltBytes)));
+    if (cipher.open(wrapped.substr(kSealedBytes + kSaltBytes), bound_to,
+                    wrapped.substr(0, kSealedBytes), plain)) {
+      return plain;
+    }
   }
   return other_key(id);
 }
@@ -144,11 +164,17 @@ Result<std::string> KeyRing::decrypt_record(std::string_view bytes) const {
   const std::string nonce = counted_nonce(in.number());
   const std::string_view sealed = in.bytes();
   if (!in.ok()) return Error(ErrorCode::kUnsupported, "a newer xlfs encrypted it; upgrade xlfs");
-  std::string plain;
-  if (master_ && crypto::Aead(derive(kRecordPurpose, run)).open(nonce, {}, sealed, plain)) {
-    return plain;
+  for (const MasterKey* const key : all()) {
+    std::string plain;
+    if (crypto::Aead(derive_from(*key, kRecordPurpose, run)).open(nonce, {}, sealed, plain))
+      return plain;
   }
   return other_key(id);
+}
+
+std::string_view KeyRing::key_id_of_record(std::string_view bytes) {
+  Decoder in(bytes);
+  return in.number() == kRecordVersion ? in.bytes() : std::string_view();
 }
 
 }  // namespace xlfs

@@ -3,10 +3,12 @@
 #include <atomic>
 
 #include "engine/api/store_options.h"
+#include "engine/crypto/key_context.h"
 
 namespace xlfs {
 
-// "ID:BASE64", as MinIO takes it. The error never quotes `text`.
+// "ID:BASE64", as MinIO takes it. Retired keys may follow, each after a comma or on a line of its
+// own. The error never quotes `text`.
 Result<MasterKey> parse_master_key(std::string_view text);
 
 // The site's master key, if it has one, and the keys that are derived from it. Thread-safe.
@@ -14,7 +16,8 @@ Result<MasterKey> parse_master_key(std::string_view text);
 // The master key encrypts no data itself. Each object or document has a random *data key*, which is
 // stored wrapped under the master key and bound to its "BUCKET/KEY". Log records are encrypted with
 // a key that is derived for each run of the daemon. If the master key is missing, or is not the one
-// that encrypted something, the error is kUnsupported.
+// that encrypted something, the error is kUnsupported. Retired master keys still open what they
+// have encrypted.
 class KeyRing {
  public:
   // A random key, and its encryption with the master key for one object.
@@ -27,23 +30,29 @@ class KeyRing {
 
   bool has_key() const { return master_.has_value(); }
   Result<void> check_has_key() const;
+  bool is_retired(std::string_view id) const;
 
-  // These three abort if there is no master key.
+  // These four abort if there is no master key.
   const std::string& id() const { return master().id; }
-  DataKey new_data_key(std::string_view bucket, std::string_view key) const;
+  MasterKey without_retired() const { return {master().id, master().secret}; }
+  DataKey new_data_key(const Metadata& context) const;
   // Always gives the same key for a `name`, which reveals neither the master key nor any other.
   std::string derive(std::string_view purpose, std::string_view name) const;
 
   // Decrypts a data key. `id` is the object's name for the master key, and is used only in errors.
-  Result<std::string> unwrap(std::string_view id, std::string_view wrapped, std::string_view bucket,
-                             std::string_view key) const;
+  Result<std::string> unwrap(std::string_view id, std::string_view stored,
+                             const Metadata& context) const;
 
   // As in StoreKeys.
   Result<std::string> encrypt_record(std::string_view bytes) const;
   Result<std::string> decrypt_record(std::string_view bytes) const;
+  // The name of the master key that encrypted a record.
+  static std::string_view key_id_of_record(std::string_view bytes);
 
  private:
   const MasterKey& master() const;
+  // The master key, and then the retired ones.
+  std::vector<const MasterKey*> all() const;
   Error other_key(std::string_view id) const;
 
   const std::optional<MasterKey> master_;
@@ -52,8 +61,5 @@ class KeyRing {
   const std::string run_key_;
   mutable std::atomic<uint64_t> records_ = 0;
 };
-
-// The path that an object's encryption keys are bound to: "BUCKET/KEY", with no '/' at the end.
-std::string sealing_path(std::string_view bucket, std::string_view key);
 
 }  // namespace xlfs

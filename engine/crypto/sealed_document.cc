@@ -21,21 +21,34 @@ std::string text_at(const nlohmann::json& header, const char* name) {
   return found != header.end() && found->is_string() ? found->get<std::string>() : "";
 }
 
+// Takes the header off a sealed document. The result is no object if the header is damaged.
+nlohmann::json take_header(std::string_view& bytes) {
+  const uint64_t length = load_little_endian(bytes.substr(1, kLengthBytes));
+  if (length > kMaxHeaderBytes || bytes.size() < 1 + kLengthBytes + length) return {};
+  const std::string_view header = bytes.substr(1 + kLengthBytes, length);
+  bytes.remove_prefix(1 + kLengthBytes + length);
+  return nlohmann::json::parse(header, nullptr, false);
+}
+
 }  // namespace
+
+std::optional<std::string> master_key_id(std::string_view bytes) {
+  if (!bytes.starts_with(kVersion)) return std::nullopt;
+  const nlohmann::json header = take_header(bytes);
+  if (text_at(header, "kmskey").empty()) return std::nullopt;
+  return text_at(header, "keyid");
+}
 
 Result<std::string> open(const KeyRing& ring, std::string_view key, std::string_view bytes) {
   if (!bytes.starts_with(kVersion)) return std::string(bytes);
   const std::string path = sealing_path(keys::kSystemBucket, key);
   const Error damaged{ErrorCode::kCorrupt, path + " is encrypted, and damaged"};
-  const uint64_t length = load_little_endian(bytes.substr(1, kLengthBytes));
-  if (length > kMaxHeaderBytes || bytes.size() < 1 + kLengthBytes + length) return damaged;
-  const auto header = nlohmann::json::parse(bytes.substr(1 + kLengthBytes, length), nullptr, false);
-  bytes.remove_prefix(1 + kLengthBytes + length);
-
+  const nlohmann::json header = take_header(bytes);
   const auto wrapped = crypto::from_base64(text_at(header, "kmskey"));
   const auto nonce = crypto::from_base64(text_at(header, "nonce"));
   if (!wrapped || !nonce || nonce->size() != crypto::kStreamNonceBytes) return damaged;
-  const auto data_key = ring.unwrap(text_at(header, "keyid"), *wrapped, keys::kSystemBucket, key);
+  const auto data_key =
+      ring.unwrap(text_at(header, "keyid"), *wrapped, key_context(keys::kSystemBucket, key));
   if (!data_key) {
     return Error(data_key.error().code, "cannot read ", path, ": ", data_key.error().message);
   }
@@ -48,7 +61,7 @@ Result<std::string> open(const KeyRing& ring, std::string_view key, std::string_
 
 std::string seal(const KeyRing& ring, std::string_view key, std::string_view document) {
   if (!ring.has_key()) return std::string(document);
-  const KeyRing::DataKey data_key = ring.new_data_key(keys::kSystemBucket, key);
+  const KeyRing::DataKey data_key = ring.new_data_key(key_context(keys::kSystemBucket, key));
   const std::string nonce = random_bytes(crypto::kStreamNonceBytes);
   const std::string header = nlohmann::json{
       {"keyid", ring.id()},

@@ -5,6 +5,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/sleep.h"
 #include "engine/meta/key_name.h"
+#include "engine/parts/compressed_part.h"
 #include "engine/parts/encrypted_part.h"
 #include "engine/patch/part_layout.h"
 #include "engine/patch/patch_codec.h"
@@ -24,6 +25,11 @@ bool has_key_of(const PartPtr& part, uint32_t number, const PartPtr& like) {
   const auto* const other = dynamic_cast<const EncryptedPart*>(like.get());
   return own != nullptr && other != nullptr && own->keying().number == number &&
          own->keying().object_key == other->keying().object_key;
+}
+
+// Whether no drive has the part in a form that an ordinary version could share.
+bool must_be_written(const PartPtr& part) {
+  return as_composed(part) != nullptr || is_compressed(part);
 }
 
 }  // namespace
@@ -193,7 +199,7 @@ Result<void> PatchFolder::fold(const OpenVersion& patched,
   StageOptions options{.encrypt = is_encrypted(patched.version)};
   uint64_t bytes_to_write = 0;
   for (const PartPtr& part : parts) {
-    if (as_composed(part) != nullptr) {
+    if (must_be_written(part)) {
       bytes_to_write += part->size_bytes();
     } else if (!options.like && !part->id().is_nil()) {
       options.like = part;
@@ -203,7 +209,7 @@ Result<void> PatchFolder::fold(const OpenVersion& patched,
   XLFS_TRY(wiring_.store.check_room(bytes_to_write, parts.size()));
   for (PartPtr& part : parts) {
     options.part_number += is_multipart ? 1 : 0;
-    const bool is_ready = as_composed(part) == nullptr &&
+    const bool is_ready = !must_be_written(part) &&
                           (!options.encrypt || has_key_of(part, options.part_number, options.like));
     if (is_ready || part->id().is_nil()) continue;
     part = XLFS_TRY(stage_copy(wiring_.store, *part, options, is_cancelled));

@@ -17,16 +17,36 @@ constexpr size_t kMd5Digits = 32;
 constexpr std::string_view kAlgorithmField = "Seal-Algorithm";
 constexpr std::string_view kIdField = "S3-Kms-Key-Id";
 constexpr std::string_view kIvField = "Iv";
-constexpr std::string_view kObjectKeyField = "S3-Sealed-Key";
+constexpr std::string_view kContextField = "Context";
 constexpr std::string_view kDataKeyField = "S3-Kms-Sealed-Key";
 
 std::string_view field_of(const Metadata& system, std::string_view name) {
   return value_of(system, concat(keys::kEncryptionPrefix, name));
 }
 
-std::string sealing_key(std::string_view data_key, std::string_view iv, std::string_view bucket,
-                        std::string_view key) {
-  return hmac_sha256(data_key, concat(iv, "SSE-S3", kAlgorithm, sealing_path(bucket, key)));
+std::string object_key_field(const Metadata& system) {
+  return is_sse_kms(system) ? std::string(keys::kKmsObjectKey)
+                            : concat(keys::kEncryptionPrefix, "S3-Sealed-Key");
+}
+
+std::string sealing_key(std::string_view data_key, std::string_view iv, const Name& name,
+                        const Metadata& system) {
+  return hmac_sha256(data_key, concat(iv, is_sse_kms(system) ? "SSE-KMS" : "SSE-S3", kAlgorithm,
+                                      sealing_path(name.bucket, name.key)));
+}
+
+Error damaged_key() {
+  return Error(ErrorCode::kCorrupt, "its sealed key is damaged");
+}
+
+// With SSE-KMS, a client may have given an encryption context.
+Result<Metadata> context_for(const Name& name, const Metadata& system) {
+  const std::string_view stored = field_of(system, kContextField);
+  if (stored.empty() || !is_sse_kms(system))
+    return key_context(name.bucket, name.key, name.context);
+  std::optional<Metadata> given = parse_string_map(crypto::from_base64(stored).value_or(""));
+  if (!given) return damaged_key();
+  return key_context(name.bucket, name.key, std::move(*given));
 }
 
 std::string etag_key(std::string_view object_key) {
@@ -37,22 +57,46 @@ std::string checksum_key(std::string_view object_key) {
   return hmac_sha256(object_key, "object-checksum");
 }
 
-Result<std::string> unseal_for(const KeyRing& ring, std::string_view bucket, std::string_view key,
-                               const Metadata& system) {
-  if (field_of(system, kObjectKeyField).empty()) {
-    return Error(ErrorCode::kUnsupported,
-                 "it is encrypted with SSE-C or SSE-KMS; read it with MinIO");
-  }
-  const Error damaged{ErrorCode::kCorrupt, "its sealed key is damaged"};
+Result<std::string> unseal_for(const KeyRing& ring, const Name& name, const Metadata& system) {
+  const std::string_view stored = value_of(system, object_key_field(system));
+  if (stored.empty())
+    return Error(ErrorCode::kUnsupported, "it is encrypted with SSE-C; read it with MinIO");
   const auto iv = crypto::from_base64(field_of(system, kIvField));
-  const auto sealed = crypto::from_base64(field_of(system, kObjectKeyField));
+  const auto sealed = crypto::from_base64(stored);
   const auto wrapped = crypto::from_base64(field_of(system, kDataKeyField));
-  if (!iv || !sealed || !wrapped) return damaged;
-  const std::string data_key =
-      XLFS_TRY(ring.unwrap(field_of(system, kIdField), *wrapped, bucket, key));
-  auto opened = dare::open_all(sealing_key(data_key, *iv, bucket, key), *sealed);
-  if (!opened || opened->size() != crypto::kKeyBytes) return damaged;
+  if (!iv || !sealed || !wrapped) return damaged_key();
+  const Metadata context = XLFS_TRY(context_for(name, system));
+  const std::string data_key = XLFS_TRY(ring.unwrap(master_key_id(system), *wrapped, context));
+  auto opened = dare::open_all(sealing_key(data_key, *iv, name, system), *sealed);
+  if (!opened || opened->size() != crypto::kKeyBytes) return damaged_key();
   return std::move(*opened);
+}
+
+// As unseal_for(), for a version that may have moved while its key could not be unsealed.
+Result<std::string> unseal(const KeyRing& ring, const Name& name, const Metadata& system) {
+  const std::string_view moved_from = value_of(system, kSealedForKey);
+  if (const size_t slash = moved_from.find('/'); slash != moved_from.npos) {
+    auto found =
+        unseal_for(ring, {moved_from.substr(0, slash), moved_from.substr(slash + 1)}, system);
+    if (found) return found;
+  }
+  return unseal_for(ring, name, system);
+}
+
+void set_sealed_key(const KeyRing& ring, const Name& name, const Metadata& context,
+                    std::string_view object_key, Metadata& system) {
+  const auto set = [&](std::string_view field, std::string_view value) {
+    system[concat(keys::kEncryptionPrefix, field)] = value;
+  };
+  const KeyRing::DataKey data_key = ring.new_data_key(context);
+  const std::string iv = random_bytes(crypto::kKeyBytes);
+  const std::string sealed =
+      dare::seal_all(sealing_key(data_key.plain, iv, name, system), object_key);
+  set(kAlgorithmField, kAlgorithm);
+  set(kIdField, ring.id());
+  set(kIvField, crypto::to_base64(iv));
+  set(kDataKeyField, crypto::to_base64(data_key.wrapped));
+  set_value(system, object_key_field(system), crypto::to_base64(sealed));
 }
 
 }  // namespace
@@ -70,18 +114,7 @@ uint32_t stream_number(const Metadata& system, uint32_t part_number) {
 
 void seal(const KeyRing& ring, std::string_view bucket, std::string_view key,
           std::string_view object_key, bool is_multipart, Metadata& user, Metadata& system) {
-  const auto set = [&](std::string_view name, std::string_view value) {
-    system[concat(keys::kEncryptionPrefix, name)] = value;
-  };
-  const KeyRing::DataKey data_key = ring.new_data_key(bucket, key);
-  const std::string iv = random_bytes(crypto::kKeyBytes);
-  const std::string sealed =
-      dare::seal_all(sealing_key(data_key.plain, iv, bucket, key), object_key);
-  set(kAlgorithmField, kAlgorithm);
-  set(kIdField, ring.id());
-  set(kIvField, crypto::to_base64(iv));
-  set(kObjectKeyField, crypto::to_base64(sealed));
-  set(kDataKeyField, crypto::to_base64(data_key.wrapped));
+  set_sealed_key(ring, {bucket, key}, key_context(bucket, key), object_key, system);
   if (is_multipart) system.emplace(kEncryptedMultipartKey, "");
 
   std::string& etag = user[std::string(keys::kEtag)];
@@ -95,13 +128,27 @@ void seal(const KeyRing& ring, std::string_view bucket, std::string_view key,
 
 Result<std::string> object_key(const KeyRing& ring, std::string_view bucket, std::string_view key,
                                const Metadata& system) {
-  const std::string_view moved_from = value_of(system, kSealedForKey);
-  if (const size_t slash = moved_from.find('/'); slash != moved_from.npos) {
-    auto found =
-        unseal_for(ring, moved_from.substr(0, slash), moved_from.substr(slash + 1), system);
-    if (found) return found;
-  }
-  return unseal_for(ring, bucket, key, system);
+  return unseal(ring, {bucket, key}, system);
+}
+
+std::optional<std::string> open_index(std::string_view object_key, std::string_view sealed) {
+  return dare::open_all(hmac_sha256(object_key, "compression-index"), sealed);
+}
+
+std::string_view master_key_id(const Metadata& system) {
+  return field_of(system, kIdField);
+}
+
+bool is_sealed_for(const KeyRing& ring, const Name& name, const Metadata& system) {
+  return unseal_for(ring, name, system).ok();
+}
+
+Result<void> reseal(const KeyRing& ring, const Name& from, const Name& to, Metadata& system) {
+  const std::string own = XLFS_TRY(unseal(ring, from, system));
+  const Metadata context = XLFS_TRY(context_for(to, system));
+  set_sealed_key(ring, to, context, own, system);
+  system.erase(std::string(kSealedForKey));
+  return {};
 }
 
 void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
@@ -114,7 +161,10 @@ void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
 
   const Result<std::string> own = object_key(ring, bucket, key, version.system);
   if (sealed_etag) {
-    const auto digest = own ? dare::open_all(etag_key(*own), *sealed_etag) : std::nullopt;
+    // For SSE-KMS, MinIO seals random bytes unless the client has sent a digest.
+    const auto digest = own && !is_sse_kms(version.system)
+                            ? dare::open_all(etag_key(*own), *sealed_etag)
+                            : std::nullopt;
     const std::string_view stand_in = etag.substr(etag.size() - kMd5Digits);
     set_value(version.user, keys::kEtag, digest ? to_hex(*digest) : std::string(stand_in));
   }

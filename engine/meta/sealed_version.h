@@ -4,6 +4,8 @@
 
 // SSE-S3 in a version's metadata. A version has one object key, which is sealed for the object's
 // name. The keys that encrypt its parts, its ETag and its checksum are derived from the object key.
+// MinIO's SSE-KMS differs only in how the object key is sealed. xlfs reads it and seals it again,
+// but makes no new version with it.
 namespace xlfs::sealed_version {
 
 // The key of one part's stream. `number` is as StageOptions::part_number.
@@ -18,8 +20,27 @@ void seal(const KeyRing& ring, std::string_view bucket, std::string_view key,
 Result<std::string> object_key(const KeyRing& ring, std::string_view bucket, std::string_view key,
                                const Metadata& system);
 
+// Decrypts the index of a part that is compressed too.
+std::optional<std::string> open_index(std::string_view object_key, std::string_view sealed);
+
+// What an object key is sealed for.
+struct Name {
+  std::string_view bucket;
+  std::string_view key;
+  // More pairs that its data key is bound to, besides those that the metadata has. Usually empty.
+  Metadata context;
+};
+// The name of the master key that the metadata says it is sealed with.
+std::string_view master_key_id(const Metadata& system);
+// Whether the ring opens the object key under that very name, as MinIO would have to.
+bool is_sealed_for(const KeyRing& ring, const Name& name, const Metadata& system);
+// Seals the same object key for the name `to`, under the ring's master key. `from` is the name that
+// the version has had. After a failure `system` is unchanged.
+Result<void> reseal(const KeyRing& ring, const Name& from, const Name& to, Metadata& system);
+
 // Decrypts the ETag and checksum of an encrypted version. If its key cannot be unsealed, the
-// version gets a stand-in ETag, as in MinIO, and no checksum.
+// version gets a stand-in ETag, as in MinIO, and no checksum. With SSE-KMS the ETag is always the
+// stand-in.
 void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
             ObjectVersion& version);
 

@@ -21,9 +21,14 @@ constexpr std::string_view kPatchKey = "x-minio-internal-xlfs-patch";
 constexpr std::string_view kPatchScheme = "xlfs/patch";
 constexpr uint64_t kPatchEntryFormat = 1;
 
-bool is_compressed(const StoredVersion& version) {
-  return version.system.contains(kCompressionKey) &&
-         value_of(version.system, kCompressionKey) != kPatchScheme;
+// The schemes that an S2 decoder reads. The last is that of a support whose parts are compressed.
+constexpr std::string_view kS2Scheme = "klauspost/compress/s2";
+constexpr std::string_view kSnappyScheme = "golang/snappy/LZ77";
+constexpr std::string_view kS2SupportScheme = "xlfs/patch+s2";
+
+bool has_s2_parts(const StoredVersion& version) {
+  const std::string_view scheme = value_of(version.system, kCompressionKey);
+  return scheme == kS2Scheme || scheme == kSnappyScheme || scheme == kS2SupportScheme;
 }
 
 // Ties stored ids to these very bytes, since MinIO copies unknown keys to objects that it rewrites.
@@ -81,9 +86,15 @@ bool is_encrypted(const StoredVersion& version) {
   return tells_of_encryption(version.system);
 }
 
+bool is_compressed(const StoredVersion& version) {
+  return version.system.contains(kCompressionKey) &&
+         value_of(version.system, kCompressionKey) != kPatchScheme;
+}
+
 std::string_view why_undecodable(const StoredVersion& version) {
   if (version.is_tiered()) return "MinIO moved it to a remote tier";
-  if (is_compressed(version)) return "MinIO compressed it";
+  if (is_compressed(version) && !has_s2_parts(version))
+    return "it is compressed in a way that xlfs does not know";
   if (is_patch(version) && !patch_entry_of(version)) return "a newer xlfs patched it";
   return {};
 }
@@ -136,7 +147,17 @@ void make_support(StoredVersion& version) {
     return !is_private_key(field.first) && !describes_bytes(field.first);
   });
   version.system.emplace(kSupportKey, "1");
+  if (has_s2_parts(version)) set_value(version.system, kCompressionKey, kS2SupportScheme);
   version.system.emplace(kCompressionKey, kPatchScheme);
+}
+
+void unhide_from_minio(Metadata& system) {
+  const std::string_view scheme = value_of(system, kCompressionKey);
+  if (scheme == kS2SupportScheme) {
+    set_value(system, kCompressionKey, kS2Scheme);
+  } else if (scheme == kPatchScheme) {
+    system.erase(std::string(kCompressionKey));
+  }
 }
 
 ContentId content_of(const StoredVersion& version) {

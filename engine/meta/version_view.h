@@ -46,6 +46,8 @@ std::vector<PatchEntry::Base> bases_of(const StoredVersion& version);
 void set_patch_entry(StoredVersion& version, const PatchEntry& patch);
 // Gives the entry an id of its own, and keeps only the metadata that is needed to read its bytes.
 void make_support(StoredVersion& version);
+// Takes the scheme that hides a support from MinIO out of metadata that was copied from one.
+void unhide_from_minio(Metadata& system);
 ContentId content_of(const StoredVersion& version);
 // Whether this entry is the one that `base` names.
 bool is_base(const StoredVersion& version, const PatchEntry::Base& base);
@@ -55,6 +57,8 @@ bool is_private_key(std::string_view key);
 bool describes_bytes(std::string_view key);
 
 bool is_encrypted(const StoredVersion& version);
+// Whether MinIO compressed its parts, in whatever way.
+bool is_compressed(const StoredVersion& version);
 // Why xlfs cannot give the version's plain bytes, whatever its keys. Empty if it can.
 std::string_view why_undecodable(const StoredVersion& version);
 

@@ -15,6 +15,8 @@ class EncryptedPart final : public BoundedPart {
     uint32_t number = 0;
     // If false, the part is only the start of an unfinished stream, and no version can share it.
     bool is_whole = true;
+    // The entry that the part was opened from, if that is encrypted as SSE-KMS.
+    std::shared_ptr<const StoredVersion> kms_entry;
   };
 
   EncryptedPart(PartPtr stored, PartId id, Keying keying, std::string reference = {});

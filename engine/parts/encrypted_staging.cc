@@ -1,6 +1,7 @@
 #include "engine/parts/encrypted_staging.h"
 
 #include "engine/meta/sealed_version.h"
+#include "engine/parts/compressed_part.h"
 
 namespace xlfs {
 namespace {
@@ -101,8 +102,20 @@ Result<std::unique_ptr<PartWriter>> EncryptedStaging::stage(const StageOptions& 
                                   EncryptedPart::Keying{std::move(key), options.part_number});
 }
 
+Result<PartPtr> EncryptedStaging::encrypt_anew(const Part& part) {
+  const auto writer = XLFS_TRY(stage({.id = part.id(), .settling = true, .encrypt = true}));
+  std::string block;
+  for (uint64_t offset = 0; offset < part.size_bytes(); offset += block.size()) {
+    block.resize(std::min(kBlockBytes, part.size_bytes() - offset));
+    XLFS_TRY(part.read(offset, block));
+    XLFS_TRY(writer->append(block));
+  }
+  return writer->finish();
+}
+
 Result<PartPtr> EncryptedStaging::restage(const PartPtr& part) {
   const EncryptedPart* const encrypted = as_encrypted(part);
+  if (encrypted == nullptr && is_stored_encrypted(part)) return encrypt_anew(*part);
   if (encrypted == nullptr || part->id().is_nil()) return staging_.restage(part);
   return wrap(XLFS_TRY(staging_.restage(encrypted->stored())), part->id(), encrypted->keying());
 }
@@ -126,8 +139,12 @@ Result<PartPtr> EncryptedStaging::recover(std::string_view reference, bool flush
   if (!in.ok()) return damaged;
   keying.object_key = XLFS_TRY(ring_.decrypt_record(sealed_key));
   if (keying.object_key.size() != crypto::kKeyBytes) return damaged;
-  return std::make_shared<EncryptedPart>(XLFS_TRY(staging_.recover(staged, flushed, directory)), id,
-                                         std::move(keying), std::string(reference));
+  PartPtr stored = XLFS_TRY(staging_.recover(staged, flushed, directory));
+  // The journal will name the part again, and must then do without the retired key.
+  if (KeyRing::key_id_of_record(sealed_key) != ring_.id())
+    return wrap(std::move(stored), id, std::move(keying));
+  return std::make_shared<EncryptedPart>(std::move(stored), id, std::move(keying),
+                                         std::string(reference));
 }
 
 }  // namespace xlfs

@@ -22,6 +22,8 @@ class EncryptedStaging {
 
   // Makes an EncryptedPart whose reference holds its object key, encrypted with the master key.
   PartPtr wrap(PartPtr staged, PartId id, EncryptedPart::Keying keying) const;
+  // Stages the plain bytes of a part whose ciphertext is of no use, since it is compressed.
+  Result<PartPtr> encrypt_anew(const Part& part);
 
   Staging& staging_;
   const KeyRing& ring_;

@@ -66,6 +66,8 @@ Result<std::vector<PartPtr>> decrypt_parts(const KeyRing& ring, std::string_view
   const std::string object_key =
       XLFS_TRY(sealed_version::object_key(ring, bucket, key, version.system));
   const std::vector<PartId> ids = part_ids_of(version);
+  const auto kms_entry =
+      is_sse_kms(version.system) ? std::make_shared<const StoredVersion>(version) : nullptr;
   std::vector<PartPtr> parts;
   for (size_t i = 0; i < stored.size(); ++i) {
     const std::optional<uint64_t> size = dare::plain_size(stored[i]->size_bytes());
@@ -75,8 +77,8 @@ Result<std::vector<PartPtr>> decrypt_parts(const KeyRing& ring, std::string_view
       continue;
     }
     const uint32_t number = sealed_version::stream_number(version.system, version.parts[i].number);
-    parts.push_back(std::make_shared<EncryptedPart>(stored[i], ids[i],
-                                                    EncryptedPart::Keying{object_key, number}));
+    parts.push_back(std::make_shared<EncryptedPart>(
+        stored[i], ids[i], EncryptedPart::Keying{object_key, number, true, kms_entry}));
   }
   return parts;
 }

@@ -5,7 +5,7 @@
 #include "engine/meta/version_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/read/listing.h"
-#include "engine/read/version_cipher.h"
+#include "engine/read/version_decoder.h"
 
 namespace xlfs {
 namespace {
@@ -86,16 +86,6 @@ Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
   return parts;
 }
 
-Result<std::vector<PartPtr>> VersionOpener::plain_parts(const OpenVersion& open,
-                                                        const StoredVersion& version,
-                                                        const std::vector<PartPtr>& stored) const {
-  if (const std::string_view obstacle = why_undecodable(version); !obstacle.empty()) {
-    return Error(ErrorCode::kUnsupported, obstacle, "; read it with MinIO");
-  }
-  if (!is_encrypted(version)) return stored;
-  return decrypt_parts(ring_, open.bucket, open.key, version, stored);
-}
-
 Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& bucket,
                                                                std::string_view key,
                                                                std::optional<VersionId> id) {
@@ -157,7 +147,7 @@ std::shared_ptr<OpenVersion> VersionOpener::assemble(const Bucket& bucket, std::
     for (const PartInfo& part : open->version.parts) {
       open->parts.push_back(std::make_shared<UnreadablePart>(part, stored.error()));
     }
-  } else if (auto plain = plain_parts(*open, version, *stored)) {
+  } else if (auto plain = decode_parts(ring_, decompressed_, bucket_name, key, version, *stored)) {
     open->parts = plain.take();
   } else {
     const Error why{plain.error().code, "cannot read ", object_path(bucket_name, key), ": ",

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "engine/crypto/key_ring.h"
+#include "engine/parts/decompression_cache.h"
 #include "engine/read/bucket_table.h"
 
 namespace xlfs {
@@ -64,13 +65,12 @@ class VersionOpener {
   std::shared_ptr<OpenVersion> assemble(const Bucket& bucket, std::string_view key,
                                         StoredVersion version,
                                         Result<std::vector<PartPtr>> stored) const;
-  Result<std::vector<PartPtr>> plain_parts(const OpenVersion& open, const StoredVersion& version,
-                                           const std::vector<PartPtr>& stored) const;
 
   KeyReader& keys_;
   ShardReader& shards_;
   Pins& pins_;
   const KeyRing& ring_;
+  mutable DecompressionCache decompressed_;
 
   // The layers that are open somewhere, by signature. Opening the next patch of a file that is in
   // use then reads only that patch's table.

@@ -5,6 +5,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/digest.h"
 #include "engine/meta/version_name.h"
+#include "engine/parts/compressed_part.h"
 #include "engine/patch/difference.h"
 #include "engine/patch/part_layout.h"
 #include "engine/patch/patch_codec.h"
@@ -72,7 +73,7 @@ bool saves_writing(const Slices& whole, const EncodedPatch& patch, bool is_check
     const std::span<const Slice> slices = overlapping(whole, range.first, range.last);
     const bool is_shared = slices.size() == 1 &&
                            slices[0].clipped(range.first, range.last).is_whole_part() &&
-                           !slices[0].part->is_in_memory();
+                           !slices[0].part->is_in_memory() && !is_compressed(slices[0].part);
     if (!is_shared && !std::ranges::all_of(slices, &Slice::is_hole))
       written += range.last - range.first;
   }

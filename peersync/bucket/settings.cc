@@ -38,7 +38,8 @@ Result<std::string> accept_object_lock(std::string_view document) {
   return plain_xml(root);
 }
 
-Result<std::string> accept_encryption(const LocalStore& store, std::string_view document) {
+Result<std::string> accept_encryption(const LocalStore& store, std::string_view document,
+                                      bool takes_kms) {
   const XmlElement root = XLFS_TRY(parse_xml(document, "ServerSideEncryptionConfiguration"));
   XLFS_TRY(check_children(root, {"Rule"}));
   if (root.children.empty()) return malformed("an encryption configuration needs a Rule");
@@ -48,10 +49,10 @@ Result<std::string> accept_encryption(const LocalStore& store, std::string_view 
   if (method == nullptr) return malformed("a Rule needs ApplyServerSideEncryptionByDefault");
   XLFS_TRY(check_children(*method, {"SSEAlgorithm", "KMSMasterKeyID"}));
   const std::string_view algorithm = trim(method->text_of("SSEAlgorithm"));
-  if (algorithm.starts_with("aws:kms") || !trim(method->text_of("KMSMasterKeyID")).empty()) {
-    return not_implemented("SSE-KMS");
-  }
-  if (algorithm != "AES256") return malformed("SSEAlgorithm must be AES256");
+  const bool is_kms =
+      algorithm.starts_with("aws:kms") || !trim(method->text_of("KMSMasterKeyID")).empty();
+  if (is_kms && !takes_kms) return not_implemented("SSE-KMS");
+  if (!is_kms && algorithm != "AES256") return malformed("SSEAlgorithm must be AES256");
   if (!store.can_encrypt()) {
     return Error(ErrorCode::kUnsupported,
                  "this site has no master key to encrypt with; start it with kms_key_file=FILE");
@@ -66,7 +67,7 @@ Result<std::string> accept_setting(const LocalStore& store, std::string_view set
   if (setting == settings::kLifecycle) return accept_lifecycle(document);
   if (setting == settings::kNotification) return accept_notifications(document);
   if (setting == settings::kObjectLock) return accept_object_lock(document);
-  if (setting == settings::kEncryption) return accept_encryption(store, document);
+  if (setting == settings::kEncryption) return accept_encryption(store, document, false);
   if (setting == settings::kTagging) {
     const s3::Tags tags = XLFS_TRY(s3::parse_tagging(document, s3::kMaxBucketTags));
     return tags.empty() ? std::string() : s3::format_tagging(tags);
@@ -76,6 +77,13 @@ Result<std::string> accept_setting(const LocalStore& store, std::string_view set
     return bytes == 0 ? std::string() : format_quota(bytes);
   }
   return std::string(document);
+}
+
+Result<void> check_minio_setting(const LocalStore& store, std::string_view setting,
+                                 std::string_view document) {
+  XLFS_TRY(setting == settings::kEncryption ? accept_encryption(store, document, true)
+                                            : accept_setting(store, setting, document));
+  return {};
 }
 
 }  // namespace xlfs

@@ -9,5 +9,9 @@ namespace xlfs {
 // document for any other setting is given back as it is.
 Result<std::string> accept_setting(const LocalStore& store, std::string_view setting,
                                    std::string_view document);
+// The same for a document of a MinIO peer, whose default encryption may be SSE-KMS. The bucket then
+// encrypts with this site's own key.
+Result<void> check_minio_setting(const LocalStore& store, std::string_view setting,
+                                 std::string_view document);
 
 }  // namespace xlfs

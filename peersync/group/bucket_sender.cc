@@ -242,7 +242,8 @@ Result<void> take_minio_setting(const SiteContext& site, const http::Request& re
   const BucketSetting old = setting_of(bucket, setting->name);
   BucketSetting given{XLFS_TRY(document_in(item, *setting)), time_at(item, "updatedAt")};
   if (given.document == old.document) return {};
-  if (!given.document.empty()) XLFS_TRY(accept_setting(site.store, setting->name, given.document));
+  if (!given.document.empty())
+    XLFS_TRY(check_minio_setting(site.store, setting->name, given.document));
   // MinIO's heal sends some settings undated, having just compared the dates itself. An undated
   // item may unset the tags, but no other setting.
   const bool is_undated = given.updated_at == Timestamp();

@@ -50,7 +50,9 @@ void describe_version(Context& context, const Call& call, const ObjectVersion& v
   if (const size_t count = tags_of(version).size()) {
     headers.add("x-amz-tagging-count", concat(count));
   }
-  if (is_encrypted(version)) headers.add(kEncryptionHeader, "AES256");
+  // Clients take the ETag for an MD5 unless they are told of SSE-KMS.
+  if (is_encrypted(version))
+    headers.add(kEncryptionHeader, is_sse_kms(version.system) ? "aws:kms" : "AES256");
   // Expiry by age applies only to the current version.
   if (call.parameter("versionId").empty()) {
     const std::string expiry = context.expiration(call.bucket, call.key, version);

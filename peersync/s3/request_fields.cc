@@ -78,7 +78,9 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
     return describes_version(call) || call.request.query.contains("uploadId");
   }
   if (name == "x-amz-replication-status" || name.starts_with("x-minio-source-") ||
-      name == "x-minio-replication-actual-object-size") {
+      name == "x-minio-replication-actual-object-size" ||
+      name == "x-amz-server-side-encryption-aws-kms-key-id" ||
+      name == "x-amz-server-side-encryption-context") {
     return is_replication(call);
   }
   return false;
@@ -170,8 +172,10 @@ void override_headers(const Call& call, http::Headers& headers) {
 Result<bool> wants_encryption(Context& context, const Call& call) {
   const std::string_view method = call.header(kEncryptionHeader);
   const bool by_default = XLFS_TRY(context.store.bucket(call.bucket)).encrypts;
-  if (method.starts_with("aws:kms")) return not_implemented("SSE-KMS; use AES256");
-  if (!method.empty() && method != "AES256") {
+  // What a MinIO peer has as SSE-KMS is encrypted with this site's own key, like any other replica.
+  const bool is_kms = method.starts_with("aws:kms");
+  if (is_kms && !is_replication(call)) return not_implemented("SSE-KMS; use AES256");
+  if (!method.empty() && !is_kms && method != "AES256") {
     return invalid(kEncryptionHeader, " must be AES256");
   }
   if (method.empty() && !by_default) return false;

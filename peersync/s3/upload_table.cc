@@ -13,9 +13,6 @@ namespace {
 constexpr ApiCode kNoSuchUpload{"NoSuchUpload", 404, ErrorCode::kStale};
 constexpr size_t kMaxUploads = 10000;
 constexpr auto kMaxIdleTime = 24h;
-constexpr std::string_view kFolder = "xlfs/uploads/";
-// The key of the record in the system metadata of each object in kFolder.
-constexpr std::string_view kRecordKey = "x-minio-internal-xlfs-upload";
 
 Error no_such_upload() {
   return api_error(kNoSuchUpload, "the upload has ended or expired; begin it again");
@@ -23,14 +20,14 @@ Error no_such_upload() {
 
 // Number 0 is the upload itself. The keys sort as the numbers do.
 std::string key_of(std::string_view id, uint32_t number) {
-  return concat(kFolder, id, '/', zero_padded(number, 5));
+  return concat(keys::kUploads, id, '/', zero_padded(number, 5));
 }
 
 PutVersion object_for(std::string_view id, uint32_t number, std::string record, Timestamp now) {
   PutVersion put{std::string(keys::kSystemBucket), key_of(id, number), now};
   // The ETag has a multipart object's form, so an encrypted part can join such an object unchanged.
   put.user.emplace(keys::kEtag, to_hex(random_bytes(16)) + "-1");
-  put.system.emplace(kRecordKey, std::move(record));
+  put.system.emplace(keys::kUploadRecord, std::move(record));
   return put;
 }
 
@@ -38,7 +35,7 @@ Result<std::vector<ListEntry>> objects_of(SiteStore& store, std::string_view id,
                                           std::string after_key = {},
                                           size_t limit = kMaxParts + 1) {
   return XLFS_TRY(store.list({.bucket = std::string(keys::kSystemBucket),
-                              .prefix = concat(kFolder, id, '/'),
+                              .prefix = concat(keys::kUploads, id, '/'),
                               .after_key = std::move(after_key),
                               .limit = limit}))
       .entries;
@@ -49,9 +46,10 @@ Result<std::vector<ListEntry>> objects_of(SiteStore& store, std::string_view id,
 Result<std::unique_lock<std::mutex>> UploadTable::lock() {
   std::unique_lock lock(mutex_);
   if (loaded_) return lock;
-  for (const std::string& id : XLFS_TRY(store_.child_names(keys::kSystemBucket, kFolder))) {
+  for (const std::string& id : XLFS_TRY(store_.child_names(keys::kSystemBucket, keys::kUploads))) {
     const auto stored = store_.stat(keys::kSystemBucket, key_of(id, 0));
-    auto upload = stored ? decode_upload(value_of(stored->system, kRecordKey)) : stored.error();
+    auto upload =
+        stored ? decode_upload(value_of(stored->system, keys::kUploadRecord)) : stored.error();
     if (upload) {
       uploads_.insert(upload.take());
     } else if (upload.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) {
@@ -131,7 +129,7 @@ Result<void> UploadTable::drop(const UploadName& name) {
 }
 
 Result<UploadedPart> UploadTable::describe_part(const ObjectVersion& version) {
-  std::string record(value_of(version.system, kRecordKey));
+  std::string record(value_of(version.system, keys::kUploadRecord));
   if (is_encrypted(version)) record = XLFS_TRY(store_.decrypt_record(record));
   UploadedPart part = XLFS_TRY(decode_part(record));
   part.size_bytes = version.size_bytes;

@@ -1,6 +1,7 @@
 #include "peersync/s3/writes.h"
 
 #include "engine/api/metadata_keys.h"
+#include "engine/base/digest.h"
 #include "engine/base/memory_budget.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
@@ -81,6 +82,19 @@ Result<void> add_copys_checksum(const Call& call, const OpenVersion& source, Met
   return {};
 }
 
+// The source's ETag, unless that only looks like an MD5. The copy will not be marked as SSE-KMS, so
+// clients would check its bytes against it.
+Result<std::string> etag_of_copy(const OpenVersion& source) {
+  const std::string_view etag = value_of(source.version.user, keys::kEtag);
+  if (!is_sse_kms(source.version.system) || etag.find('-') != etag.npos) return std::string(etag);
+  Digest running(Digest::Kind::kMd5);
+  PartsReader reader(source.parts, {0, source.version.size_bytes});
+  for (std::string_view block; !(block = XLFS_TRY(reader.next_block())).empty();) {
+    running.update(block);
+  }
+  return to_hex(running.finish());
+}
+
 Reply copy_object(Context& context, Call& call) {
   XLFS_TRY(expect_end(call.payload));
   const auto replica = XLFS_TRY(replica_id(call));
@@ -110,7 +124,7 @@ Reply copy_object(Context& context, Call& call) {
   for (const auto& field : original.user) {
     if (!replace && is_client_field(field.first)) put.user.insert(field);
   }
-  copy_value(original.user, put.user, keys::kEtag);
+  set_value(put.user, keys::kEtag, XLFS_TRY(etag_of_copy(*source)));
   XLFS_TRY(read_labels(context, call, put.user, put.system));
   if (!replace_tags) copy_value(original.user, put.user, keys::kTagging);
   XLFS_TRY(add_copys_checksum(call, *source, put.system));

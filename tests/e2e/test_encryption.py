@@ -107,11 +107,13 @@ def test_minio_reads_what_xlfs_encrypted(lab):
 
 
 def test_xlfs_reads_what_minio_encrypted(lab):
-    minio = lab.minio()
+    # MinIO takes a client's own key only over TLS.
+    minio = lab.minio(tls=True)
     minio.env["MINIO_KMS_SECRET_KEY"] = KEY
     encrypt_by_default(minio.start().s3(), "vault")
     expected = fill_over_s3(minio)
-    minio.s3().put_object(Bucket="vault", Key="kms", Body=b"x", ServerSideEncryption="aws:kms")
+    own_key = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "k" * 32}
+    minio.s3().put_object(Bucket="vault", Key="sse-c", Body=b"x", **own_key)
     lab.mc("admin", "user", "add", "minio", "alice", "alices-secret")
     lab.mc("admin", "policy", "attach", "minio", "readonly", "--user", "alice")
     minio.stop()
@@ -123,10 +125,10 @@ def test_xlfs_reads_what_minio_encrypted(lab):
     vault = site.mnt / "vault"
     assert (vault / "s3/parts").read_bytes() == expected["s3/parts"]
     with pytest.raises(OSError) as refusal:
-        (vault / "kms").read_bytes()
+        (vault / "sse-c").read_bytes()
     assert refusal.value.errno == errno.EOPNOTSUPP
-    with pytest.raises(ClientError, match="SSE-KMS"):
-        site.s3().get_object(Bucket="vault", Key="kms")
+    with pytest.raises(ClientError, match="SSE-C"):
+        site.s3().get_object(Bucket="vault", Key="sse-c")
 
     for name in ("parts", "300000"):
         (vault / "s3" / name).rename(vault / name)

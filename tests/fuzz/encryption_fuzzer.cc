@@ -51,6 +51,9 @@ void fuzz(std::string_view input) {
       sealed_document::open(ring, "a", patched(sealed_document::seal(ring, "a", "{}"), input));
   std::ignore = ring.decrypt_record(input);
   std::ignore = parse_master_key(input);
+  std::ignore = sealed_document::master_key_id(input);
+  if (const auto pairs = parse_string_map(input))
+    invariant(parse_string_map(format_string_map(*pairs)) == pairs, "a key's context changed");
   std::ignore = parse_duration(input);
   if (const auto until = parse_retain_until(input)) {
     invariant(parse_retain_until(format_retain_until(*until)).has_value(),
@@ -61,7 +64,7 @@ void fuzz(std::string_view input) {
 Seeds seeds() {
   const KeyRing ring(MasterKey{"key", std::string(crypto::kKeyBytes, 'k')});
   return {ring.encrypt_record("bytes").take(), sealed_document::seal(ring, "a", "{}"),
-          Encoder().number(3).number(1).bytes("x").take(),
+          format_string_map({{"a", "<b>"}}), Encoder().number(3).number(1).bytes("x").take(),
           format_retain_until(from_unix_ns(INT64_MAX / 2))};
 }
 

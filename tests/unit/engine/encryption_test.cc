@@ -62,6 +62,19 @@ TEST_CASE("a stream opens only whole, in order and with its own key") {
   }
 }
 
+TEST_CASE("a data key opens in the JSON form of older MinIO releases too") {
+  const KeyRing ring(test_key());
+  const Metadata context = key_context("vault", "k");
+  const KeyRing::DataKey key = ring.new_data_key(context);
+  Metadata fields{{"aead", "AES-256-GCM-HMAC-SHA-256"},
+                  {"bytes", crypto::to_base64(key.wrapped.substr(0, 48))},
+                  {"iv", crypto::to_base64(key.wrapped.substr(48, 16))},
+                  {"nonce", crypto::to_base64(key.wrapped.substr(64))}};
+  CHECK((ring.unwrap("key", format_string_map(fields), context).take() == key.plain));
+  fields["aead"] = "ChaCha20Poly1305";
+  CHECK(ring.unwrap("key", format_string_map(fields), context).is(ErrorCode::kUnsupported));
+}
+
 TEST_CASE("a master key is a name and 32 bytes, and a refusal does not quote it") {
   const std::string secret = crypto::to_base64(pattern_bytes(32, 1));
   CHECK(parse_master_key(concat(" main:", secret, "\r\n"))->id == "main");
