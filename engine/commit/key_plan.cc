@@ -497,6 +497,12 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   return updated;
 }
 
+Result<void> KeyPlan::edit_entries(const std::function<bool(StoredVersion&)>& edit) {
+  XLFS_TRY(decode_all_but(0));
+  for (StoredVersion& entry : versions_) changed_ = edit(entry) || changed_;
+  return {};
+}
+
 void KeyPlan::forget_states(Timestamp time) {
   StoredVersion* marker = find(VersionId());
   if (marker == nullptr) return;

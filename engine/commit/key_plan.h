@@ -62,6 +62,9 @@ class KeyPlan {
   Result<Change> erase(DeleteKey& erase, Versioning versioning);
   Result<Change> remove(const RemoveVersion& remove, const BucketRules& rules);
   Result<Change> update(const UpdateVersion& update);
+  // Shows `edit` every entry, supports and hidden ones too. It gives whether it changed the entry,
+  // and must leave what the entry means as it is.
+  Result<void> edit_entries(const std::function<bool(StoredVersion&)>& edit);
   // The next four are defined in key_plan_patches.cc.
   // As reach(), for the bases that a put builds on.
   Result<void> reach_bases(const PutVersion& put);

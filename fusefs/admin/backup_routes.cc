@@ -8,7 +8,7 @@ namespace xlfs::backup_routes {
 namespace {
 
 Json describe(const SiteParts& parts, const BackupStatus& status) {
-  const auto& [settings, added_at, progress] = status.state;
+  const auto& [settings, added_at, progress, earlier_keys] = status.state;
   const std::optional<Snapshot>& last = progress.snapshot;
   return {{"name", status.name},
           {"url", settings.address.url},

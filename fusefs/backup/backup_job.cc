@@ -1,6 +1,7 @@
 #include "fusefs/backup/backup_job.h"
 
 #include "engine/base/interruption.h"
+#include "peersync/backup/key_records.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/state/state_batch.h"
 #include "peersync/state/system_files.h"
@@ -14,13 +15,20 @@ constexpr std::chrono::milliseconds kLongestRetry = 5min;
 
 }  // namespace
 
-Result<std::shared_ptr<BackupJob>> BackupJob::start(const BackupWiring& wiring, std::string name,
+Result<std::shared_ptr<BackupJob>> BackupJob::start(BackupWiring wiring, std::string name,
                                                     backup::BackupState state) {
   auto destination = XLFS_TRY(backup::Destination::open(state.settings.address, wiring.outage_wait,
                                                         wiring.clock, wiring.logger));
   destination->bandwidth().set(state.settings.bandwidth_bytes_per_s);
+  // A run may take over any object at the destination that it can open.
+  for (const MasterKey& retired : wiring.retired_keys) {
+    std::string key = backup::BackupCipher(retired).data_key();
+    if (!contains(state.earlier_keys.data_keys, key))
+      state.earlier_keys.data_keys.push_back(std::move(key));
+  }
+  if (wiring.cipher) wiring.cipher = wiring.cipher->with(state.earlier_keys);
   std::shared_ptr<BackupJob> job(
-      new BackupJob(wiring, std::move(name), std::move(state), std::move(destination)));
+      new BackupJob(std::move(wiring), std::move(name), std::move(state), std::move(destination)));
   job->thread_ = std::jthread([job = job.get()](const std::stop_token& stop) { job->run(stop); });
   return job;
 }
@@ -43,6 +51,12 @@ Result<void> BackupJob::save() {
   batch.add(put_system_file(wiring_.store, concat(kStateDirectory, name_), std::move(bytes),
                             wiring_.clock.now()));
   return batch.commit();
+}
+
+Result<void> BackupJob::store_earlier_keys() {
+  if (!wiring_.cipher) return {};
+  return backup::store_earlier_keys(*destination_, *wiring_.cipher,
+                                    status().state.earlier_keys.data_keys);
 }
 
 std::vector<std::shared_ptr<const Snapshot>> BackupJob::waiting() const {
@@ -71,6 +85,7 @@ std::vector<std::shared_ptr<const Snapshot>> BackupJob::waiting() const {
 }
 
 Result<void> BackupJob::store(const std::shared_ptr<const Snapshot>& snapshot) {
+  XLFS_TRY(store_earlier_keys());
   std::unique_lock lock(mutex_);
   const backup::BackupState before = state_;
   lock.unlock();
@@ -168,8 +183,13 @@ Result<backup::CheckReport> BackupJob::verify(
     const std::function<void(const backup::CheckReport&)>& progress) {
   const backup::Position last = status().state.progress.position;
   const auto catalog = XLFS_TRY(backup::BackupCatalog::read(*destination_));
+  // A restore will need the earlier keys from the destination, so they are put back if they are
+  // gone.
+  XLFS_TRY(store_earlier_keys());
+  std::optional<backup::BackupCipher> cipher;
+  if (wiring_.cipher) cipher = XLFS_TRY(backup::with_stored_keys(*destination_, *wiring_.cipher));
   backup::CheckReport report = XLFS_TRY(backup::check_backup(
-      *destination_, *catalog, wiring_.cipher ? &*wiring_.cipher : nullptr, on_problem, progress));
+      *destination_, *catalog, cipher ? &*cipher : nullptr, on_problem, progress));
   const auto newest =
       std::ranges::find_if(catalog->snapshots(), [&](const backup::FoundManifest* found) {
         return found->position.chain == last.chain && found->position.number == last.number;

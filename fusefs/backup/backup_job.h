@@ -27,8 +27,8 @@ struct BackupStatus {
 // later one in turn. After a failure it tries again, ever more slowly. Thread-safe.
 class BackupJob {
  public:
-  // The wiring must outlive the job.
-  static Result<std::shared_ptr<BackupJob>> start(const BackupWiring& wiring, std::string name,
+  // What the wiring refers to must outlive the job.
+  static Result<std::shared_ptr<BackupJob>> start(BackupWiring wiring, std::string name,
                                                   backup::BackupState state);
   // The key in the system bucket below which each backup's state is kept, under its name.
   static constexpr std::string_view kStateDirectory = "xlfs/backups/";
@@ -36,6 +36,8 @@ class BackupJob {
   // Ends the thread, and gives the state as it is then.
   backup::BackupState stop();
   Result<void> save();
+  // As backup::store_earlier_keys(), for the keys of this backup.
+  Result<void> store_earlier_keys();
   BackupStatus status();
   // Whether that snapshot is being stored, or is the next to be.
   bool needs(const Snapshot& snapshot);
@@ -48,9 +50,9 @@ class BackupJob {
       const std::function<void(const backup::CheckReport&)>& progress);
 
  private:
-  BackupJob(const BackupWiring& wiring, std::string name, backup::BackupState state,
+  BackupJob(BackupWiring wiring, std::string name, backup::BackupState state,
             std::unique_ptr<backup::Destination> destination)
-      : wiring_(wiring),
+      : wiring_(std::move(wiring)),
         name_(std::move(name)),
         destination_(std::move(destination)),
         state_(std::move(state)) {}
@@ -60,7 +62,8 @@ class BackupJob {
   // Needs the mutex. Oldest first.
   std::vector<std::shared_ptr<const Snapshot>> waiting() const;
 
-  const BackupWiring& wiring_;
+  // Its cipher has the earlier keys of this backup.
+  const BackupWiring wiring_;
   const std::string name_;
   const std::unique_ptr<backup::Destination> destination_;
   std::atomic<uint64_t> paths_done_ = 0;

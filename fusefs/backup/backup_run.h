@@ -17,6 +17,7 @@ struct BackupWiring {
   std::optional<backup::BackupCipher> cipher;
   // How long a run waits for a destination that is away.
   std::chrono::milliseconds outage_wait;
+  std::vector<MasterKey> retired_keys;
 };
 
 // Stores one snapshot at the destination of the backup `name`, and gives the progress after it. It

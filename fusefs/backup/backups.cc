@@ -1,5 +1,6 @@
 #include "fusefs/backup/backups.h"
 
+#include "engine/crypto/sealed_document.h"
 #include "engine/past/shadows.h"
 #include "peersync/backup/stored_copy.h"
 #include "peersync/protocol/crypto.h"
@@ -28,10 +29,18 @@ Backups::~Backups() {
 }
 
 Result<void> Backups::load(const std::string& name) {
-  const std::string bytes =
-      XLFS_TRY(read_system_file(wiring_.store, concat(BackupJob::kStateDirectory, name)));
-  auto job = XLFS_TRY(BackupJob::start(
-      wiring_, name, XLFS_TRY(backup::decode_backup_state(from_base64(bytes).value_or("")))));
+  const std::string key = concat(BackupJob::kStateDirectory, name);
+  const std::string sealed = XLFS_TRY(read_system_file(wiring_.store, key, Secrecy::kPlain));
+  const std::string text = XLFS_TRY(wiring_.store.open_document(key, sealed));
+  backup::BackupState state = XLFS_TRY(backup::decode_backup_state(from_base64(text).value_or("")));
+  // The state is saved after each run, so its seal tells which key has hidden the backup's names.
+  for (const MasterKey& retired : wiring_.retired_keys) {
+    if (state.earlier_keys.name_key.empty() && sealed_document::master_key_id(sealed) &&
+        sealed_document::open(KeyRing(retired), key, sealed)) {
+      state.earlier_keys.name_key = backup::BackupCipher(retired).name_key();
+    }
+  }
+  auto job = XLFS_TRY(BackupJob::start(wiring_, name, std::move(state)));
   jobs_[name] = std::move(job);
   return {};
 }
@@ -141,6 +150,25 @@ std::vector<OutsideCopy> Backups::find_copies(const std::string& bucket, const s
     }
   }
   return copies;
+}
+
+Result<void> Backups::save_states() {
+  const std::lock_guard changing(change_mutex_);
+  for (const auto& job : jobs()) XLFS_TRY(job->save());
+  const std::lock_guard lock(mutex_);
+  if (unreadable_.empty()) return {};
+  const auto& [name, error] = *unreadable_.begin();
+  return Error(error.code, "the backup ", name, " cannot be loaded: ", error.message);
+}
+
+Result<void> Backups::store_earlier_keys() {
+  for (const auto& job : jobs()) {
+    if (const Result<void> stored = job->store_earlier_keys(); !stored) {
+      return Error(stored.error().code, "the backup ", job->status().name,
+                   " cannot be given its keys under the new one: ", stored.error().message);
+    }
+  }
+  return {};
 }
 
 bool Backups::need(const Snapshot& snapshot) {

@@ -25,6 +25,10 @@ class Backups final : public CopySource {
 
   std::vector<OutsideCopy> find_copies(const std::string& bucket, const std::string& key,
                                        const ObjectVersion& version) override;
+  // These two call the function of that purpose in each BackupJob, for a rotation of the master
+  // key. The first fails if the state of any backup cannot be read.
+  Result<void> save_states();
+  Result<void> store_earlier_keys();
 
  private:
   Result<void> load(const std::string& name);

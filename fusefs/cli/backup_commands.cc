@@ -12,6 +12,7 @@
 #include "fusefs/host/environment.h"
 #include "fusefs/host/terminal.h"
 #include "peersync/backup/backup_check.h"
+#include "peersync/backup/key_records.h"
 #include "peersync/backup/prune.h"
 
 namespace xlfs {
@@ -258,8 +259,8 @@ Result<void> run_backup_on_site(SiteClient& site, const BackupRequest& request, 
 
 Result<void> run_backup_on_store(const BackupRequest& request, Manner manner) {
   const auto profile = XLFS_TRY(store_profile(request));
-  const backup::Address address{request.url, profile,
-                                XLFS_TRY(remote::parse_addressing(request.addressing))};
+  const auto addressing = XLFS_TRY(remote::parse_addressing(request.addressing));
+  const backup::Address address{request.url, profile, addressing};
   if (const std::string& bundle =
           request.ca_file.empty() ? address.profile.ca_bundle : request.ca_file;
       !bundle.empty())
@@ -271,6 +272,8 @@ Result<void> run_backup_on_store(const BackupRequest& request, Manner manner) {
   const auto destination =
       XLFS_TRY(backup::Destination::open(address, kStorePatience, clock, logger));
   const auto catalog = XLFS_TRY(backup::BackupCatalog::read(*destination));
+  if (cipher && (request.verb == "restore" || request.verb == "verify"))
+    cipher = XLFS_TRY(backup::with_stored_keys(*destination, *cipher));
   const OpenBackup backup{*destination, *catalog, cipher ? &*cipher : nullptr};
   if (request.verb == "restore") return restore_backup(backup, request, manner);
   if (request.verb == "prune") return prune_backup(backup, request, clock.now(), manner);

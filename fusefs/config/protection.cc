@@ -134,6 +134,7 @@ Result<void> load_protection(SiteConfig& config) {
           config.credentials_file,
           " has another master key than the one given beside it; keep only the right one");
     }
+    if (key && config.master_key->retired.empty()) config.master_key->retired = key->retired;
   }
   if (!config.listen.empty()) config.root = XLFS_TRY(root_credentials(sources.back(), "listen="));
   for (const Variables& variables : sources) {

@@ -121,6 +121,11 @@ class JournalledVolume final : public Volume {
     return history_->view(lock, name);
   }
 
+  Result<void> rewrite_journal() override {
+    TreeLock lock(tree_.mutex());
+    return settler_.compact_journal(lock);
+  }
+
   Result<void> close() override {
     scheduler_.stop();
     TreeLock lock(tree_.mutex());

@@ -71,6 +71,8 @@ class Volume {
   virtual Result<void> discard_parked(std::string_view path) = 0;
   // What .at/NAME shows.
   virtual Result<HistoryView> past(std::string_view name) = 0;
+  // Describes the unsettled changes in new records, after which the journal needs no retired key.
+  virtual Result<void> rewrite_journal() = 0;
   // Syncs and empties the journal. Call it after the mount and all users of the fence have ended.
   virtual Result<void> close() = 0;
 

@@ -9,7 +9,19 @@ BackupCipher::BackupCipher(const MasterKey& master) {
   const KeyRing ring(master);
   name_key_ = ring.derive("backup", "names");
   nonce_key_ = ring.derive("backup", "nonces");
-  data_key_ = ring.derive("backup", "data");
+  fingerprint_ = to_hex(ring.derive("backup", "fingerprint"));
+  data_keys_ = {ring.derive("backup", "data")};
+  for (const MasterKey& retired : master.retired)
+    data_keys_.push_back(KeyRing(retired).derive("backup", "data"));
+}
+
+BackupCipher BackupCipher::with(const EarlierKeys& earlier) const {
+  BackupCipher cipher = *this;
+  if (!earlier.name_key.empty()) cipher.name_key_ = earlier.name_key;
+  for (const std::string& key : earlier.data_keys) {
+    if (!contains(cipher.data_keys_, key)) cipher.data_keys_.push_back(key);
+  }
+  return cipher;
 }
 
 std::string BackupCipher::hidden_name(std::string_view path) const {
@@ -20,18 +32,20 @@ std::string BackupCipher::seal(std::string_view place, std::string_view plain) c
   const std::string nonce =
       crypto::hmac_sha256(nonce_key_, concat(sha256(plain), place)).substr(0, crypto::kNonceBytes);
   std::string sealed = nonce;
-  crypto::Aead(data_key_).seal(nonce, place, plain, sealed);
+  crypto::Aead(data_key()).seal(nonce, place, plain, sealed);
   return sealed;
 }
 
 std::optional<std::string> BackupCipher::open(std::string_view place,
                                               std::string_view sealed) const {
-  std::string plain;
-  if (sealed.size() < kSealingBytes ||
-      !crypto::Aead(data_key_).open(sealed.substr(0, crypto::kNonceBytes), place,
-                                    sealed.substr(crypto::kNonceBytes), plain))
-    return std::nullopt;
-  return plain;
+  if (sealed.size() < kSealingBytes) return std::nullopt;
+  for (const std::string& key : data_keys_) {
+    std::string plain;
+    if (crypto::Aead(key).open(sealed.substr(0, crypto::kNonceBytes), place,
+                               sealed.substr(crypto::kNonceBytes), plain))
+      return plain;
+  }
+  return std::nullopt;
 }
 
 std::string place_of_block(uint64_t index) {

@@ -10,6 +10,13 @@ namespace xlfs::backup {
 constexpr uint64_t kFileBlockBytes = kMiB;
 constexpr uint64_t kSealingBytes = crypto::kNonceBytes + crypto::kTagBytes;
 
+// What a backup goes on needing of the master keys that it has used before the present one.
+struct EarlierKeys {
+  // That of the first master key, since a file must keep its hidden name. Empty for the present's.
+  std::string name_key;
+  std::vector<std::string> data_keys;
+};
+
 // Encrypts what a backup has of encrypted files, with keys that are derived from the site's master
 // key. Thread-safe.
 //
@@ -17,7 +24,16 @@ constexpr uint64_t kSealingBytes = crypto::kNonceBytes + crypto::kTagBytes;
 // bytes. An upload can thus be checksummed before it is sent, and resumed.
 class BackupCipher {
  public:
+  // It also opens what the retired keys have sealed.
   explicit BackupCipher(const MasterKey& master);
+
+  // A cipher that seals as this one does, for a backup that has used those keys before.
+  BackupCipher with(const EarlierKeys& earlier) const;
+  const std::string& name_key() const { return name_key_; }
+  // The key with which it seals.
+  const std::string& data_key() const { return data_keys_.front(); }
+  // Stands for the master key, and says nothing of it.
+  const std::string& fingerprint() const { return fingerprint_; }
 
   // Stands for a path, and says nothing of it.
   std::string hidden_name(std::string_view path) const;
@@ -28,7 +44,9 @@ class BackupCipher {
  private:
   std::string name_key_;
   std::string nonce_key_;
-  std::string data_key_;
+  std::string fingerprint_;
+  // The first seals, and all open.
+  std::vector<std::string> data_keys_;
 };
 
 // The place of a file's block, which counts from 0.

@@ -4,6 +4,8 @@ namespace xlfs::backup {
 namespace {
 
 constexpr uint64_t kBackupStateFormat = 1;
+// This one ends with the earlier keys, and is written only if there are any.
+constexpr uint64_t kRotatedStateFormat = 2;
 
 void put_strings(Encoder& out, const std::set<std::string>& strings) {
   out.number(strings.size());
@@ -16,13 +18,22 @@ std::set<std::string> take_strings(Decoder& in) {
   return strings;
 }
 
+EarlierKeys take_earlier_keys(Decoder& in) {
+  EarlierKeys earlier{in.string()};
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    if (earlier.data_keys.emplace_back(in.bytes()).size() != crypto::kKeyBytes) in.fail();
+  }
+  return earlier;
+}
+
 }  // namespace
 
 std::string encode(const BackupState& state) {
   const auto& [url, profile, addressing] = state.settings.address;
   const Progress& progress = state.progress;
+  const EarlierKeys& earlier = state.earlier_keys;
   Encoder out;
-  out.number(kBackupStateFormat)
+  out.number(earlier.data_keys.empty() ? kBackupStateFormat : kRotatedStateFormat)
       .bytes(url)
       .bytes(profile.credentials.access_key)
       .bytes(profile.credentials.secret_key);
@@ -42,12 +53,16 @@ std::string encode(const BackupState& state) {
   put_strings(out, progress.unread);
   out.flag(progress.starts_over).number(progress.lost.size());
   for (const StoredObject& object : progress.lost) out.bytes(object.key).bytes(object.version);
+  if (earlier.data_keys.empty()) return out.take();
+  out.bytes(earlier.name_key).number(earlier.data_keys.size());
+  for (const std::string& key : earlier.data_keys) out.bytes(key);
   return out.take();
 }
 
 Result<BackupState> decode_backup_state(std::string_view bytes) {
   Decoder in(bytes);
-  if (in.number() != kBackupStateFormat) in.fail();
+  const uint64_t format = in.number();
+  if (format != kBackupStateFormat && format != kRotatedStateFormat) in.fail();
   BackupState state;
   auto& [url, profile, addressing] = state.settings.address;
   url = in.string();
@@ -71,6 +86,7 @@ Result<BackupState> decode_backup_state(std::string_view bytes) {
   progress.starts_over = in.flag();
   for (size_t left = in.count(); left > 0 && in.ok(); --left)
     progress.lost.insert({in.string(), in.string()});
+  if (format == kRotatedStateFormat) state.earlier_keys = take_earlier_keys(in);
   if (in.ok() && in.at_end()) return state;
   return Error(ErrorCode::kCorrupt, "its settings are damaged, or of a newer format");
 }

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "engine/api/snapshot.h"
-#include "peersync/backup/manifest.h"
+#include "peersync/backup/backup_cipher.h"
 
 namespace xlfs::backup {
 
@@ -44,6 +44,8 @@ struct BackupState {
   Settings settings;
   Timestamp added_at;
   Progress progress;
+  // Empty until the master key is rotated.
+  EarlierKeys earlier_keys;
 };
 
 std::string encode(const BackupState& state);

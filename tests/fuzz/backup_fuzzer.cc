@@ -80,6 +80,7 @@ Seeds seeds() {
           encode(backup::BackupState{{{"http://store/bucket"}, 0, {"books"}},
                                      {},
                                      {.snapshot = snapshot, .unread = {"books/bad"}}}),
+          encode(backup::BackupState{.earlier_keys = {sha256("names"), {sha256("data")}}}),
           "24h/1h,30d/1d",
           segment.take()};
 }

@@ -28,6 +28,37 @@ void write_in_pieces(TestSite& site, NodeId file, std::string_view bytes) {
   }
 }
 
+TEST_CASE("a rewritten journal needs no retired key, even for what it cannot settle") {
+  TestSite site(Versioning::kOff, {.encrypts = true},
+                {.timers = false, .max_unsettled_bytes = 2 * kMiB});
+  const std::string large = secrets(3 * kMiB + 77);
+  write_in_pieces(site, site.open("streamed"), large);
+  site.write("small", secrets(300)).take();
+  site.fsync().take();
+  site.kill();
+
+  MasterKey key = test_key(2, "new");
+  key.retired = {test_key()};
+  site.store().options().master_key = key;
+  site.store().start().take();
+  // A site that starts below its write quorum leaves the changes in the journal.
+  const auto set_away = [&site](bool is_away) {
+    for (const int index : {0, 1}) site.store().drive(index).vanish(is_away);
+    std::ignore = site.store()->maintain();
+  };
+  set_away(true);
+  site.open_volume().take();
+  set_away(false);
+  site.volume().rewrite_journal().take();
+  REQUIRE(site.volume().status().unsettled_files > 0);
+  site.cut_power();
+
+  site.store().options().master_key = test_key(2, "new");
+  site.start().take();
+  CHECK((site.read("streamed").take() == large));
+  CHECK(site.read("small").take() == secrets(300));
+}
+
 TEST_CASE("an encrypted bucket's bytes are in clear nowhere, and its journal waits for the key") {
   for (const bool encrypts : {false, true}) {
     TestSite site(Versioning::kOff, {.encrypts = encrypts},
