@@ -73,7 +73,16 @@ struct HealReport {
   std::vector<std::string> unhealed_drives;
 };
 
-// Called after each key, on the healing thread.
+// How far the heal of one drive has got.
+struct HealEstimate {
+  // If false, the drive is being rebuilt, and the other fields apply.
+  bool is_catching_up = false;
+  // From 0 to just under 1. Absent until the site's files have been counted.
+  std::optional<double> fraction_done;
+  std::optional<std::chrono::seconds> time_left;
+};
+
+// Called after every few keys, on the thread that asked for the heal.
 using HealProgress =
     std::function<void(const HealCounts&, std::string_view bucket, std::string_view key)>;
 

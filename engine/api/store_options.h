@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "engine/api/object.h"
 
 namespace xlfs {
+
+class Drive;
 
 // The key from which all encryption at rest is derived.
 struct MasterKey {
@@ -16,7 +19,8 @@ struct MasterKey {
 };
 
 struct LocalStoreOptions {
-  // For new versions. Absent: MinIO's default for the number of drives.
+  // For new versions, on the pools that were given no parity of their own. Absent: MinIO's default
+  // for the number of drives.
   std::optional<int> parity;
   // A drive that makes no progress for this long is taken offline.
   std::chrono::milliseconds drive_timeout = 30s;
@@ -38,12 +42,19 @@ struct LocalStoreOptions {
   bool heals_minios_drives = true;
   // If false, patches stay as they are.
   bool folds = true;
+  // If false, a pool that is being drained keeps its files for now.
+  bool drains = true;
   // How long replaced versions are kept, whatever a peer does. This applies to `history_bucket`, or
   // to all buckets if that is empty.
   std::optional<std::chrono::nanoseconds> history;
   std::string history_bucket;
   // Fails if the empty directory `drive` must not be formatted to replace a drive. May be empty.
   std::function<Result<void>(const std::string& drive)> check_may_format;
+  // Called when a drain has emptied its pool, which the next opening lets go of. It may be empty,
+  // and must not wait for the store.
+  std::function<void()> on_pool_emptied;
+  // Gives the drive of a name that the list of pools has. If this is empty, names are directories.
+  std::function<std::shared_ptr<Drive>(const std::string& name)> find_drive;
 };
 
 }  // namespace xlfs

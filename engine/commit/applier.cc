@@ -18,8 +18,8 @@ Result<bool> exists(Drive& drive, const std::string& path) {
 
 class Applier {
  public:
-  Applier(Drive& drive, int position, const CommitRecord& record, const RedoIndex* redo)
-      : drive_(drive), position_(position), record_(record), redo_(redo) {}
+  Applier(Drive& drive, SetId set, int position, const CommitRecord& record, const RedoIndex* redo)
+      : drive_(drive), set_(set), position_(position), record_(record), redo_(redo) {}
 
   Result<bool> run() {
     for (const RemovedBucket& bucket : record_.removed_buckets) {
@@ -31,8 +31,11 @@ class Applier {
     }
     for (const auto& key : record_.keys) {
       XLFS_TRY(report_progress());
-      if (is_removed_later(std::string_view(key->path).substr(0, key->path.find('/')))) continue;
-      XLFS_TRY(using_ballast(drive_, [&] { return change_key(*key); }));
+      if (!key->touches(set_) ||
+          is_removed_later(std::string_view(key->path).substr(0, key->path.find('/'))))
+        continue;
+      XLFS_TRY(using_ballast(
+          drive_, [&] { return key->set == set_ ? change_key(*key) : remove_moved_key(*key); }));
     }
     return whole_;
   }
@@ -40,6 +43,15 @@ class Applier {
  private:
   bool is_removed_later(std::string_view bucket) const {
     return redo_ != nullptr && redo_->is_removed_later(bucket, record_.batch.id);
+  }
+
+  bool is_last_change(const KeyChange& key) const {
+    return redo_ == nullptr || redo_->is_last_change(set_, key.path, record_.batch.id);
+  }
+
+  bool is_prepared() const {
+    const auto prepared = record_.prepared.find(set_);
+    return prepared != record_.prepared.end() && prepared->second.has(position_);
   }
 
   bool is_retired(const Uuid& directory) const {
@@ -59,17 +71,22 @@ class Applier {
   Result<void> change_key(const KeyChange& key) {
     for (const Uuid& directory : key.installed) XLFS_TRY(install(key, directory));
     for (const StoredVersion& version : key.versions) XLFS_TRY(write_logged_part(key, version));
-    if (redo_ == nullptr || redo_->is_last_change(key.path, record_.batch.id)) {
-      XLFS_TRY(write_meta(key));
-    }
+    if (is_last_change(key)) XLFS_TRY(write_meta(key));
     for (const Uuid& directory : key.retired) XLFS_TRY(retire(key, directory));
     return key.is_removal() ? prune_directories(drive_, key.path) : Result<void>();
+  }
+
+  Result<void> remove_moved_key(const KeyChange& key) {
+    if (is_last_change(key))
+      XLFS_TRY(allow_absent(drive_.remove_file(paths::join(key.path, paths::kXlMeta))));
+    for (const Uuid& directory : key.retired) XLFS_TRY(retire(key, directory));
+    return prune_directories(drive_, key.path);
   }
 
   Result<void> install(const KeyChange& key, const Uuid& directory) {
     if (is_retired(directory)) return {};
     const std::string target = paths::join(key.path, directory.str());
-    if (record_.prepared.has(position_)) {
+    if (is_prepared()) {
       Result<void> moved = move_to(drive_, paths::join(paths::kPending, directory.str()), target);
       if (!moved.is(ErrorCode::kNotFound)) return moved;
     }
@@ -116,7 +133,7 @@ class Applier {
   }
 
   Result<void> install_meta(const KeyChange& key, const std::string& path) {
-    if (record_.prepared.has(position_)) {
+    if (is_prepared()) {
       Result<void> moved =
           move_to(drive_, paths::join(paths::kPending, key.staged_meta->str()), path);
       if (!moved.is(ErrorCode::kNotFound)) return moved;
@@ -135,6 +152,7 @@ class Applier {
   }
 
   Drive& drive_;
+  const SetId set_;
   const int position_;
   const CommitRecord& record_;
   const RedoIndex* const redo_;
@@ -148,7 +166,8 @@ void RedoIndex::add(const CommitRecord& record) {
     last_removals_[bucket.name] = record.batch.id;
   }
   for (const auto& key : record.keys) {
-    last_changes_[key->path] = record.batch.id;
+    last_changes_[key->set][key->path] = record.batch.id;
+    for (const SetId set : key->left_sets) last_changes_[set][key->path] = record.batch.id;
     retired_.insert(key->retired.begin(), key->retired.end());
   }
 }
@@ -158,13 +177,13 @@ bool RedoIndex::is_removed_later(std::string_view bucket, BatchId batch) const {
   return found != last_removals_.end() && found->second > batch;
 }
 
-bool RedoIndex::is_last_change(const std::string& path, BatchId batch) const {
-  return last_changes_.at(path) == batch;
+bool RedoIndex::is_last_change(SetId set, const std::string& path, BatchId batch) const {
+  return last_changes_.at(set).at(path) == batch;
 }
 
-Result<bool> apply_record(Drive& drive, int position, const CommitRecord& record,
+Result<bool> apply_record(Drive& drive, SetId set, int position, const CommitRecord& record,
                           const RedoIndex* redo) {
-  return Applier(drive, position, record, redo).run();
+  return Applier(drive, set, position, record, redo).run();
 }
 
 }  // namespace xlfs

@@ -14,19 +14,19 @@ class RedoIndex {
   void add(const CommitRecord& record);
 
   bool is_removed_later(std::string_view bucket, BatchId batch) const;
-  bool is_last_change(const std::string& path, BatchId batch) const;
+  bool is_last_change(SetId set, const std::string& path, BatchId batch) const;
   bool is_retired(const Uuid& data_directory) const { return retired_.contains(data_directory); }
 
  private:
   std::map<std::string, BatchId, std::less<>> last_removals_;
-  std::unordered_map<std::string, BatchId> last_changes_;
+  BySet<std::unordered_map<std::string, BatchId>> last_changes_;
   std::set<Uuid> retired_;
 };
 
 // Applies a logged batch to one drive, without flushing it. `redo` is null for a new batch. In a
 // redo, the drive may already have any part of this batch and of later ones. Gives false if the
 // drive lacks something that should have been prepared on it, and so needs a heal.
-Result<bool> apply_record(Drive& drive, int position, const CommitRecord& record,
+Result<bool> apply_record(Drive& drive, SetId set, int position, const CommitRecord& record,
                           const RedoIndex* redo);
 
 }  // namespace xlfs

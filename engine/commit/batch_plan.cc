@@ -56,20 +56,13 @@ Error obstructed(const std::string& path) {
 
 }  // namespace
 
-BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader,
-                     DataDirectoryBuilder& builder, UsageLedger& usage)
+BatchPlan::BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader, UsageLedger& usage)
     : wiring_(wiring),
-      drives_(wiring.roster.drives()),
       loader_(loader),
-      builder_(builder),
       usage_(usage),
-      context_{drives_,
-               builder,
-               wiring.ring,
-               wiring.reader,
-               wiring.roster.deployment(),
-               wiring.buckets.peers(),
-               wiring.clock.now()},
+      context_{
+          wiring.pools.log_set().drives(), wiring.staging,         wiring.ring,       wiring.reader,
+          wiring.pools.deployment(),       wiring.buckets.peers(), wiring.clock.now()},
       carry_budget_bytes_(kMaxOldBytesLogged) {
   context_.log_budget_bytes = kMaxNewBytesLogged;
   context_.term = wiring.buckets.term();
@@ -165,6 +158,8 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
       }
       stored = elected.take();
     }
+    if (!wiring_.pools.is_one_set())
+      before_[path] = {stored, loaded_.at(path).place, loaded_.at(path).blocked_on};
   }
   KeyPlan plan = XLFS_TRY(KeyPlan::open(context_, bucket_name, key, std::move(stored), kept));
   return &keys_.emplace(path, std::move(plan)).first->second;
@@ -181,7 +176,7 @@ size_t BatchPlan::entries_to_keep(const std::string& bucket,
 
 Result<void> BatchPlan::check_unobstructed(const std::string& path) {
   const auto loaded = loaded_.find(path);
-  if (loaded != loaded_.end() && loaded->second.blocked) return obstructed(path);
+  if (loaded != loaded_.end() && !loaded->second.blocked_on.empty()) return obstructed(path);
   if (is_scratch_path(path.substr(0, path.find('/', path.find('/') + 1)))) return obstructed(path);
   const std::string own_file = paths::join(path, paths::kXlMeta);
   const auto below = keys_.lower_bound(own_file + "/");
@@ -259,7 +254,8 @@ Result<void> BatchPlan::save_damaged(const std::string& path) {
       return write_file(drive, paths::join(directory, paths::kXlMeta), *bytes, Flush::kYes);
     });
   };
-  return drives_.check_write_quorum(drives_.run(drives_.online(), copy).succeeded);
+  DriveSet& drives = wiring_.pools.drives(set_of(path));
+  return drives.check_write_quorum(drives.run(drives.online(), copy).succeeded);
 }
 
 Result<Change> BatchPlan::plan(UpdateVersion& update) {
@@ -332,32 +328,45 @@ Result<void> BatchPlan::replace_bytes(const OpenVersion& old, PutVersion put) {
   return own.drop_unused_supports();
 }
 
-SpaceMeter::Need BatchPlan::need() const {
+BySet<SpaceMeter::Need> BatchPlan::need() const {
+  struct Tally {
+    uint64_t bytes = 0;
+    uint64_t logged_bytes = 0;
+    uint64_t objects = 0;
+  };
   if (!adds_data_) return {};
-  uint64_t bytes = 0;
-  uint64_t logged_bytes = 0;
-  uint64_t objects = 0;
+  BySet<Tally> tallies;
   for (const auto& [path, own] : keys_) {
     for (const StoredVersion& version : own.versions()) {
       const KeyPlan::NewData* data = own.new_data(version);
       if (data == nullptr) continue;
-      ++objects;
-      if (data->payload) logged_bytes += data->payload->size();
-      bytes += data->payload ? data->payload->size()
-                             : builder_.bytes_to_encode(version.layout, data->parts);
+      const DataDirectoryBuilder& builder = wiring_.staging.of(set_of(path)).builder;
+      Tally& tally = tallies[set_of(path)];
+      ++tally.objects;
+      if (data->payload) tally.logged_bytes += data->payload->size();
+      tally.bytes += data->payload ? data->payload->size()
+                                   : builder.bytes_to_encode(version.layout, data->parts);
     }
   }
-  SpaceMeter::Need need = wiring_.space.need_for(bytes, objects);
-  // Small files also pass through the commit log, whole.
-  need.bytes += logged_bytes;
-  return need;
+  BySet<SpaceMeter::Need> needs;
+  for (const auto& [set, tally] : tallies) {
+    needs[set] = wiring_.staging.of(set).space.need_for(tally.bytes, tally.objects);
+    // Small files also pass through the commit log, whole. Files that go to another set do not
+    // count here, or a full set of logs would keep them from a pool that has room.
+    if (set == wiring_.pools.log_set().id()) needs[set].bytes += tally.logged_bytes;
+  }
+  return needs;
 }
 
 void BatchPlan::carry_inline_bytes(KeyChange& change, ReadyBatch& ready) {
   uint64_t old_bytes = 0;
   std::vector<const StoredVersion*> old_inline;
   for (const StoredVersion& version : change.versions) {
-    if (change.payloads.contains(version.id)) continue;
+    if (change.payloads.contains(version.id)) {
+      // A key that moves brings all its bytes, and there may be too many for the log.
+      if (!change.left_sets.empty()) old_bytes += entry_bytes(version) + version.size_bytes;
+      continue;
+    }
     old_bytes += entry_bytes(version);
     if (!version.has_inline_data()) continue;
     old_bytes += version.size_bytes;
@@ -367,12 +376,13 @@ void BatchPlan::carry_inline_bytes(KeyChange& change, ReadyBatch& ready) {
       change.kept == 0 && old_bytes <= std::min(kMaxOldBytesLoggedPerKey, carry_budget_bytes_);
   if (logged && !old_inline.empty()) {
     MetaCopies copies;
-    DriveMask unread = drives_.reachable();
+    DriveMask unread = wiring_.pools.drives(change.set).reachable();
     for (const StoredVersion* version : old_inline) {
       std::optional<std::string> bytes = decode_inline_data(*version, copies);
       while (!bytes && !unread.empty()) {
         const DriveMask next = unread.take(version->layout.data);
-        wiring_.reader.read_copies(change.path, next, MetaCopy::Extent::kWithInlineData, copies);
+        wiring_.reader.of(change.set)
+            .read_copies(change.path, next, MetaCopy::Extent::kWithInlineData, copies);
         unread = unread - next;
         bytes = decode_inline_data(*version, copies);
       }
@@ -390,16 +400,25 @@ void BatchPlan::carry_inline_bytes(KeyChange& change, ReadyBatch& ready) {
 }
 
 Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
-                                    FlushList& unflushed) {
+                                    BySet<FlushList>& unflushed) {
   if (overwritten_.contains(path)) XLFS_TRY(save_damaged(path));
   const auto change = std::make_shared<KeyChange>();
   change->path = path;
-  change->is_new = !plan.existed() && !overwritten_.contains(path);
+  change->set = set_of(path);
+  const KeyPlace place = before_of(path).place;
+  change->left_sets = place.other_sets;
+  if (place.home) change->left_sets.push_back(*place.home);
+  const bool arrives = place.home && std::erase(change->left_sets, change->set) == 0;
+  change->is_new = (!plan.existed() || arrives) && !overwritten_.contains(path);
+  DriveMask& prepared =
+      record_.prepared.emplace(change->set, wiring_.pools.drives(change->set).online())
+          .first->second;
   change->used_bytes_before = plan.used_bytes_before();
   change->usage_before = plan.usage_before();
   record_.usage->add(plan.usage());
   record_.usage->add(change->usage_before, -1);
   change->retired = plan.retired();
+  change->retired.insert(change->retired.end(), place.duplicates.begin(), place.duplicates.end());
   change->unfolded_bytes = plan.unfolded_bytes();
   change->has_layers = plan.has_layers();
   change->versions = plan.take_versions();
@@ -424,33 +443,40 @@ Result<void> BatchPlan::prepare_key(const std::string& path, KeyPlan& plan, Read
     }
     ready.pins.push_back(
         wiring_.pins.pin(paths::join(paths::kPending, version.data_directory.str())));
-    record_.prepared = record_.prepared & XLFS_TRY(builder_.build(version, parts, unflushed));
+    DataDirectoryBuilder& builder = wiring_.staging.of(change->set).builder;
+    prepared = prepared & XLFS_TRY(builder.build(version, parts, unflushed[change->set]));
     change->installed.push_back(version.data_directory);
   }
   record_.keys.push_back(change);
   return {};
 }
 
-Result<void> BatchPlan::prepare(ReadyBatch& ready) {
-  FlushList unflushed;
-  record_.prepared = drives_.online();
-  record_.usage.emplace();
-
-  for (auto& [path, own] : keys_) {
-    if (own.is_changed()) XLFS_TRY(prepare_key(path, own, ready, unflushed));
-    if (record_.prepared.count() < drives_.write_quorum()) break;
-  }
+Result<void> BatchPlan::flush_prepared(SetId set, const FlushList& unflushed) {
+  DriveSet& drives = wiring_.pools.drives(set);
+  DriveMask& prepared = record_.prepared.at(set);
   // Drives that failed for any reason but lack of space are offline by now.
-  const DriveMask full = drives_.online() - record_.prepared;
-  if (!full.empty() && (record_.prepared & drives_.online()).count() < drives_.write_quorum()) {
+  const DriveMask full = drives.online() - prepared;
+  if (!full.empty() && (prepared & drives.online()).count() < drives.write_quorum()) {
     return Error(ErrorCode::kNoSpace, "the drives are full; delete files, or purge old versions");
   }
   for (const int position : full) {
-    drives_.set_offline(position,
-                        {ErrorCode::kNoSpace, drives_.drive(position).name() + " is full"});
+    drives.set_offline(position, {ErrorCode::kNoSpace, drives.drive(position).name() + " is full"});
   }
-  record_.prepared = unflushed.flush(drives_, record_.prepared & drives_.online());
-  XLFS_TRY(drives_.check_write_quorum(record_.prepared));
+  prepared = unflushed.flush(drives, prepared & drives.online());
+  return drives.check_write_quorum(prepared);
+}
+
+Result<void> BatchPlan::prepare(ReadyBatch& ready) {
+  BySet<FlushList> unflushed;
+  record_.usage.emplace();
+  for (auto& [path, own] : keys_) {
+    if (!own.is_changed()) continue;
+    XLFS_TRY(prepare_key(path, own, ready, unflushed));
+    // The rest need not be prepared, since flush_prepared() will fail.
+    const SetId set = set_of(path);
+    if (record_.prepared[set].count() < wiring_.pools.drives(set).write_quorum()) break;
+  }
+  for (const auto& [set, drives] : record_.prepared) XLFS_TRY(flush_prepared(set, unflushed[set]));
   std::erase_if(growth_, [](const auto& entry) { return entry.second == 0; });
   record_.growth = std::move(growth_);
   ready.record = std::move(record_);

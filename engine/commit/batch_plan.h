@@ -1,17 +1,20 @@
 #pragma once
 
 #include "engine/commit/commit_log.h"
-#include "engine/commit/key_loader.h"
-#include "engine/commit/key_plan.h"
+#include "engine/commit/key_placer.h"
 
 namespace xlfs {
+
+// Whether the writer's batches may take the space that is held in reserve.
+inline bool may_use_reserve(Writer writer) {
+  return writer == Writer::kMount || writer == Writer::kInternal;
+}
 
 // Works out what a batch does, without writing anything, and then prepares that for the commit log.
 // The batch's keys must stay locked throughout.
 class BatchPlan {
  public:
-  BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader, DataDirectoryBuilder& builder,
-            UsageLedger& usage);
+  BatchPlan(const CommitLog::Wiring& wiring, KeyLoader& loader, UsageLedger& usage);
   ~BatchPlan();
   BatchPlan(const BatchPlan&) = delete;
   BatchPlan& operator=(const BatchPlan&) = delete;
@@ -27,6 +30,9 @@ class BatchPlan {
   // Instead of add(): stores `next` as the site's snapshots, and turns versioning on in their
   // buckets. Fails with kLocked if that would shorten a lock. Defined in batch_plan_snapshots.cc.
   Result<void> replace_snapshots(std::span<const Snapshot> next);
+  // Instead of add(): moves the key at `path` from the set `from` to the set `to`, with all that it
+  // has. Does nothing if the key is not on `from`. Defined in batch_plan_sets.cc, as is place().
+  Result<void> move_key(const std::string& path, SetId from, SetId to);
   // Instead of add(): as KeyPlan::mend_bytes(). This and the next are in batch_plan_mending.cc.
   Result<void> mend_bytes(const OpenVersion& old, std::vector<PartPtr> parts);
   // Instead of add(): replaces a key's metadata that is beyond repair with `versions`, which are
@@ -35,9 +41,11 @@ class BatchPlan {
                            std::vector<Operation> versions, bool has_lost_past);
   Result<KeyPlan*> key(const std::string& bucket, const std::string& key);
 
-  // The space that the batch takes on each drive. It is zero for a batch that adds no version,
-  // since the reserve is enough for that.
-  SpaceMeter::Need need() const;
+  // Gives each changed key its set. This comes after the operations, and before the rest.
+  Result<void> place(Writer writer);
+  // The space that the batch takes on each drive of each set. It is empty for a batch that adds no
+  // version, since the reserve is enough for that.
+  BySet<SpaceMeter::Need> need() const;
   // Builds and flushes the data directories, and moves the plan into `ready`. This must come last.
   Result<void> prepare(ReadyBatch& ready);
 
@@ -76,22 +84,26 @@ class BatchPlan {
   Result<Change> revive_bucket(const MakeBucket& make);
   // Refuses a new key whose directory or file would collide with another key's.
   Result<void> check_unobstructed(const std::string& path);
+  KeyPlacer::Before before_of(const std::string& path) const;
+  SetId set_of(const std::string& path) const;
   Result<void> prepare_key(const std::string& path, KeyPlan& plan, ReadyBatch& ready,
-                           FlushList& unflushed);
+                           BySet<FlushList>& unflushed);
+  Result<void> flush_prepared(SetId set, const FlushList& unflushed);
   // Puts the bytes of the key's older inline versions in the log record. If they are too large or
   // cannot be read, the new xl.meta is staged instead, and each drive keeps its own shards of them.
   void carry_inline_bytes(KeyChange& change, ReadyBatch& ready);
 
   const CommitLog::Wiring& wiring_;
-  DriveSet& drives_;
   KeyLoader& loader_;
-  DataDirectoryBuilder& builder_;
   UsageLedger& usage_;
   PlanContext context_;
   uint64_t carry_budget_bytes_;
 
   std::unordered_map<std::string, KeyLoader::Loaded> loaded_;
   std::map<std::string, KeyPlan> keys_;
+  // On a site of several sets: what each key had, and the set that it goes to.
+  std::map<std::string, KeyPlacer::Before> before_;
+  std::map<std::string, SetId> targets_;
   // Keys whose damaged metadata the batch replaces.
   std::set<std::string> overwritten_;
   bool may_overwrite_damage_ = false;

@@ -137,6 +137,7 @@ Result<Change> BatchPlan::plan(RemoveBucket& remove) {
   XLFS_TRY(check_removable(*old, remove.force));
   std::erase_if(keys_, [&](const auto& entry) { return entry.second.bucket() == name; });
   std::erase_if(loaded_, [&](const auto& entry) { return entry.first.starts_with(name + "/"); });
+  std::erase_if(before_, [&](const auto& entry) { return entry.first.starts_with(name + "/"); });
   growth_.erase(name);
   if (std::erase(record_.made_buckets, name) == 0)
     record_.removed_buckets.push_back({name, old->trash});

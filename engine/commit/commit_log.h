@@ -6,12 +6,11 @@
 #include "engine/commit/group_commit.h"
 #include "engine/commit/guard_list.h"
 #include "engine/commit/key_locks.h"
+#include "engine/commit/missed_keys.h"
 #include "engine/commit/usage_ledger.h"
 #include "engine/crypto/key_ring.h"
 #include "engine/log/mirrored_log.h"
-#include "engine/parts/staging.h"
-#include "engine/read/bucket_table.h"
-#include "engine/roster/roster.h"
+#include "engine/read/version_opener.h"
 
 namespace xlfs {
 
@@ -35,17 +34,20 @@ struct ReadyBatch {
 // unflushed. A record can be applied any number of times, so recovery simply redoes the log. Later
 // the drives are flushed, and only then is the log trimmed and dead data deleted.
 //
+// One log, on the drives of one erasure set, serves all sets. So a batch is atomic across pools,
+// and the site takes writes only while every set can.
+//
 // The store's lock order: key locks, trim_mutex_, order_mutex_, apply_mutex_, the logs' own.
 class CommitLog {
  public:
   // All references must outlive the log.
   struct Wiring {
-    Roster& roster;
+    Pools& pools;
     KeyReader& reader;
+    VersionOpener& opener;
     BucketTable& buckets;
     Pins& pins;
-    Staging& staging;
-    SpaceMeter& space;
+    PoolStaging& staging;
     const GuardList& guards;
     const KeyRing& ring;
     const Clock& clock;
@@ -69,6 +71,7 @@ class CommitLog {
   BatchId last_batch() const { return BatchId{applied_.load()}; }
   uint64_t journal_mark() const { return journal_mark_; }
   ChangeLog& changes() { return *changes_; }
+  MissedKeys& missed_keys(SetId set) { return missed_.at(set); }
   UsageLedger& usage() { return *usage_; }
   // Counts the buckets whose size is not known, and has the next flush save the result.
   Result<void> count_usage(const std::function<bool()>& cancelled);
@@ -77,12 +80,13 @@ class CommitLog {
   // Flushes the drives if they have changed, trims the log, and deletes what nothing needs.
   Result<void> flush_and_trim();
   // Calls Roster::examine, and brings the drive up to date and online. Gives its position.
-  std::optional<int> readmit(int position, Roster::AdoptEmpty adopt_empty, KeyLocks& locks);
+  std::optional<int> readmit(Roster& set, int position, Roster::AdoptEmpty adopt_empty,
+                             KeyLocks& locks);
 
   // Call this after a whole heal of the drives `healed`. Makes current those that have stayed
   // online since `admissions`, and gives them.
-  DriveMask mark_healed(DriveMask healed, const DriveSet::Admissions& admissions);
-  // Keeps batches from being applied, for changing a directory that a batch might prune or fill.
+  DriveMask mark_healed(SetId set, DriveMask healed, const DriveSet::Admissions& admissions);
+  // Keeps batches from being applied, for removing a directory that a batch might fill.
   [[nodiscard]] std::unique_lock<std::mutex> pause() { return std::unique_lock(apply_mutex_); }
 
  private:
@@ -93,32 +97,41 @@ class CommitLog {
 
   CommitLog(const Wiring& wiring, const LocalStoreOptions& options);
 
+  // The functions from here to redo(), and readmit(), are in commit_log_recovery.cc.
   Result<void> recover();
+  // `failed` are the drives on which the redo failed. Gives whether the drives' states still hold.
+  Result<bool> choose_current_drives(Roster& set, DriveMask failed);
   // Applies to each of `drives` the records that it lacks, and gives the drives where that worked.
   // A drive that lacks more than the log holds stops being current. Needs order_mutex_ and
   // apply_mutex_.
-  Result<DriveMask> redo(DriveMask drives,
-                         const std::function<void(const CommitRecord&)>& note = {});
+  Result<BySet<DriveMask>> redo(BySet<DriveMask> drives,
+                                const std::function<void(const CommitRecord&)>& note = {});
 
   // These three need order_mutex_. log_group() gives the batches that are now durable.
   std::vector<ReadyBatch*> log_group(std::span<Waiter* const> waiters);
   Result<void> finish_record(ReadyBatch& batch, Sequence id);
-  Result<void> stage_metadata(ReadyBatch& batch);
+  Result<void> stage_metadata(ReadyBatch& batch, SetId set);
 
   // These need apply_mutex_.
   void show(const std::vector<ReadyBatch*>& group);
   void apply(const std::vector<ReadyBatch*>& group);
   void clear_pending_keys();
 
-  // Needs trim_mutex_. Records the `healed` drives as current, and gives the drives flushed.
-  Result<DriveMask> flush_drives(DriveMask healed, bool verify);
+  // Whether the set has an online drive that is known to be up to date, or needs none.
+  bool has_truth(Roster& set) const;
+
+  // These need trim_mutex_, and are in commit_log_flush.cc with their callers. The first records
+  // the `healed` drives as current, and gives the drives flushed.
+  Result<BySet<DriveMask>> flush_drives(const BySet<DriveMask>& healed);
+  void save_missed_keys(const BySet<DriveMask>& flushed, uint64_t last);
 
   const Wiring wiring_;
-  DriveSet& drives_;
+  Pools& pools_;
   const LocalStoreOptions options_;
   std::unique_ptr<MirroredLog> log_;
   std::unique_ptr<ChangeLog> changes_;
   std::unique_ptr<UsageLedger> usage_;
+  BySet<MissedKeys> missed_;
 
   std::mutex trim_mutex_;
   // The last batch flushed. Empty if the drives' states must be written even with no new batch.

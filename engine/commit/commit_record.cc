@@ -3,8 +3,11 @@
 namespace xlfs {
 namespace {
 
-// Version 3 has no usage. Version 2 also has no unfolded bytes, and borrows no payloads.
-constexpr uint64_t kRecordVersion = 4;
+// Version 4 knows only one set. Version 3 also has no usage. Version 2 also has no unfolded bytes,
+// and borrows no payloads.
+constexpr uint64_t kRecordVersion = 5;
+constexpr uint64_t kFirstVersionWithSets = 5;
+constexpr uint64_t kFirstVersionWithUsage = 4;
 constexpr uint64_t kOldestRecordVersion = 2;
 // The bits of a change's last number.
 constexpr uint64_t kIsCheckpoint = 1;
@@ -64,8 +67,14 @@ Change decode_change(Decoder& in) {
   return change;
 }
 
+SetId decode_set_id(Decoder& in) {
+  return SetId{static_cast<uint32_t>(in.up_to(uint64_t{UINT32_MAX}))};
+}
+
 void encode_key(const KeyChange& key, Encoder& out) {
   out.bytes(key.path).number(key.unfolded_bytes);
+  out.number(static_cast<uint32_t>(key.set)).number(key.left_sets.size());
+  for (const SetId set : key.left_sets) out.number(static_cast<uint32_t>(set));
   encode_uuids(key.installed, out);
   encode_uuids(key.retired, out);
   out.flag(key.staged_meta.has_value());
@@ -84,6 +93,11 @@ Result<std::shared_ptr<KeyChange>> decode_key(Decoder& in, uint64_t version) {
   auto key = std::make_shared<KeyChange>();
   key->path = in.string();
   if (version > kOldestRecordVersion) key->unfolded_bytes = in.number();
+  if (version >= kFirstVersionWithSets) {
+    key->set = decode_set_id(in);
+    for (size_t left = in.count(); left > 0 && in.ok(); --left)
+      key->left_sets.push_back(decode_set_id(in));
+  }
   key->installed = decode_uuids(in);
   key->retired = decode_uuids(in);
   if (in.flag()) {
@@ -125,6 +139,11 @@ CommittedBatch decode_batch(Decoder& in) {
   return batch;
 }
 
+bool CommitRecord::touches(SetId set) const {
+  return !removed_buckets.empty() || !made_buckets.empty() ||
+         std::ranges::any_of(keys, [set](const auto& key) { return key->touches(set); });
+}
+
 std::string CommitRecord::encode() const {
   Encoder out;
   size_t size = 0;
@@ -135,7 +154,10 @@ std::string CommitRecord::encode() const {
   }
   out.reserve(size);
   encode_batch(batch, out.number(kRecordVersion));
-  out.number(journal_mark).number(prepared.bits()).number(removed_buckets.size());
+  out.number(journal_mark).number(prepared.size());
+  for (const auto& [set, drives] : prepared)
+    out.number(static_cast<uint32_t>(set)).number(drives.bits());
+  out.number(removed_buckets.size());
   for (const RemovedBucket& bucket : removed_buckets)
     out.bytes(bucket.name).bytes(bucket.trash.bytes());
   out.number(made_buckets.size());
@@ -156,7 +178,12 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
   if (version < kOldestRecordVersion || version > kRecordVersion) {
     return Error(ErrorCode::kUnsupported, "a newer xlfs wrote the commit log; upgrade xlfs");
   }
-  CommitRecord record{decode_batch(in), in.number(), DriveMask(static_cast<uint32_t>(in.number()))};
+  CommitRecord record{decode_batch(in), in.number()};
+  const bool has_sets = version >= kFirstVersionWithSets;
+  for (size_t left = has_sets ? in.count() : 1; left > 0 && in.ok(); --left) {
+    const SetId set = has_sets ? decode_set_id(in) : SetId{};
+    record.prepared[set] = DriveMask(static_cast<uint32_t>(in.number()));
+  }
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     record.removed_buckets.push_back({in.string(), in.uuid()});
   }
@@ -170,7 +197,7 @@ Result<CommitRecord> CommitRecord::decode(std::string_view bytes) {
     std::string bucket = in.string();
     record.growth[std::move(bucket)] = in.signed_number();
   }
-  if (version == kRecordVersion && in.flag()) record.usage = UsageTable::decode(in);
+  if (version >= kFirstVersionWithUsage && in.flag()) record.usage = UsageTable::decode(in);
   if (!in.ok() || !in.at_end()) return Error(ErrorCode::kCorrupt, "a commit record is malformed");
   return record;
 }

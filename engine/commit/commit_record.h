@@ -15,8 +15,9 @@ struct RemovedBucket {
 struct CommitRecord {
   CommittedBatch batch;
   uint64_t journal_mark = 0;
-  // The drives whose pending directory has the data directories and staged files that `keys` name.
-  DriveMask prepared;
+  // For each set that `keys` go to: the drives whose pending directory has the data directories and
+  // staged files that they name.
+  BySet<DriveMask> prepared;
   // These three are applied in this order.
   std::vector<RemovedBucket> removed_buckets;
   std::vector<std::string> made_buckets;
@@ -26,6 +27,8 @@ struct CommitRecord {
   // The like change to the usage. A record of an older format has none.
   std::optional<UsageTable> usage;
 
+  // Whether applying it changes anything on that set.
+  bool touches(SetId set) const;
   // The keys must be packed.
   std::string encode() const;
   // Gives packed keys. kUnsupported if a newer xlfs wrote it.

@@ -21,8 +21,7 @@ Committer::Committer(const CommitLog::Wiring& wiring, CommitLog& log, KeyLocks& 
       log_(log),
       locks_(locks),
       max_unflushed_bytes_(max_unflushed_bytes),
-      loader_(wiring.roster.drives(), wiring.reader),
-      builder_(wiring.roster.drives(), wiring.staging, wiring.pins) {}
+      loader_(wiring.pools, wiring.reader) {}
 
 Result<void> Committer::check_writable() const {
   if (closed_) return Error(ErrorCode::kUnavailable, "the store is closed");
@@ -35,12 +34,11 @@ void Committer::close() {
 }
 
 // A logged batch that finds the drives full stalls the site, so room is checked beforehand.
-Result<void> Committer::admit(SpaceMeter::Need need, Writer writer) {
+Result<void> Committer::admit(SetParts& set, SpaceMeter::Need need, Writer writer) {
   using UseReserve = SpaceMeter::UseReserve;
-  if (need.files == 0) return {};
-  SpaceMeter& space = wiring_.space;
-  DriveSet& drives = wiring_.roster.drives();
-  const bool privileged = writer == Writer::kMount || writer == Writer::kInternal;
+  SpaceMeter& space = set.space;
+  DriveSet& drives = set.drives;
+  const bool privileged = may_use_reserve(writer);
   const UseReserve use_reserve = privileged ? UseReserve::kYes : UseReserve::kNo;
   // Something else may have filled the drives since they were measured.
   if (need.data_bytes > kLargestUnmeasuredBytes ||
@@ -73,11 +71,13 @@ Result<CommittedBatch> Committer::commit_quietly(
 
   const auto locked = paths ? locks_.lock(*paths) : locks_.lock_everything();
   XLFS_TRY(check_writable());
-  BatchPlan plan(wiring_, loader_, builder_, log_.usage());
+  BatchPlan plan(wiring_, loader_, log_.usage());
   plan.load(paths.value_or(std::unordered_set<std::string>()));
   XLFS_TRY(check_writable());
   XLFS_TRY(planner(plan));
-  XLFS_TRY(admit(plan.need(), writer));
+  XLFS_TRY(plan.place(writer));
+  for (const auto& [set, need] : plan.need())
+    XLFS_TRY(admit(wiring_.staging.of(set), need, writer));
   ReadyBatch ready{.on_shown = std::move(on_shown)};
   XLFS_TRY(plan.prepare(ready));
   ready.record.batch.writer = writer;

@@ -34,7 +34,7 @@ class Committer {
  private:
   class ClientPause;
 
-  Result<void> admit(SpaceMeter::Need need, Writer writer);
+  Result<void> admit(SetParts& set, SpaceMeter::Need need, Writer writer);
   Result<CommittedBatch> commit_urgently(Batch batch);
 
   const CommitLog::Wiring& wiring_;
@@ -42,7 +42,6 @@ class Committer {
   KeyLocks& locks_;
   const uint64_t max_unflushed_bytes_;
   KeyLoader loader_;
-  DataDirectoryBuilder builder_;
   std::atomic<bool> closed_ = false;
 
   // Not held over any other lock.

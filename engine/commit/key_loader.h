@@ -5,19 +5,23 @@
 
 namespace xlfs {
 
-// Reads locked keys from every drive, for a batch that is about to change them. Thread-safe.
+// Reads locked keys from every drive that may have them, for a batch that is about to change them.
+// Thread-safe.
 class KeyLoader {
  public:
   // What the drives said of a key.
   struct Loaded {
+    // If this is kCorrupt, `place` has the set on which the key is damaged.
     Result<XlMeta> meta;
-    // Another file or directory is in the way of making the key.
-    bool blocked = false;
-    // Every online drive has exactly the entries of `meta`, packed as xlfs packs them.
+    KeyPlace place;
+    // The sets on which another file or directory is in the way of making the key.
+    std::vector<SetId> blocked_on;
+    // The key is in one set, and every online drive of that has exactly the entries of `meta`,
+    // packed as xlfs packs them.
     bool is_unanimous = false;
   };
 
-  KeyLoader(DriveSet& drives, KeyReader& reader) : drives_(drives), reader_(reader) {}
+  KeyLoader(const Pools& pools, KeyReader& reader) : pools_(pools), reader_(reader) {}
 
   // Gives a result for each path. Even with no paths, it detects wiped or unmounted drives.
   std::vector<Loaded> load(std::span<const std::string> paths);
@@ -25,12 +29,15 @@ class KeyLoader {
  private:
   struct Request {
     std::span<const std::string> paths;
-    std::vector<Loaded>& loaded;
+    std::span<Loaded> loaded;
   };
+  // A key to read from one set.
+  using Wanted = std::pair<const std::string*, Loaded*>;
 
   void serve(std::span<Request* const> requests);
+  void load_from(SetId set, std::span<const Wanted> wanted);
 
-  DriveSet& drives_;
+  const Pools& pools_;
   KeyReader& reader_;
   GroupCommit<Request> groups_;
 };

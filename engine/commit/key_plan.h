@@ -4,7 +4,6 @@
 #include "engine/crypto/key_ring.h"
 #include "engine/meta/usage_table.h"
 #include "engine/meta/version_view.h"
-#include "engine/parts/data_directory_builder.h"
 #include "engine/past/gap_records.h"
 #include "engine/read/key_reader.h"
 
@@ -12,8 +11,9 @@ namespace xlfs {
 
 // What the operations of one batch share.
 struct PlanContext {
+  // New versions are laid out for these drives, until KeyPlacer chooses others.
   const DriveSet& drives;
-  const DataDirectoryBuilder& builder;
+  const PoolStaging& staging;
   const KeyRing& ring;
   KeyReader& reader;
   Uuid deployment;
@@ -76,6 +76,13 @@ class KeyPlan {
   // The size of the patches that the current version is made of.
   uint64_t unfolded_bytes() const;
 
+  // The next three are for KeyPlacer, which changes how the entries are laid out.
+  std::span<StoredVersion> decoded_entries() { return versions_; }
+  Result<std::span<StoredVersion>> all_entries();
+  // Gives one of those entries the same stored bytes from another source. An entry from before the
+  // batch gets a new data directory.
+  void set_data(StoredVersion& version, NewData data);
+
   // These two are defined in batch_plan_mending.cc.
   // Gives the version `old` these parts, which must have the same bytes. Unless it is a patch, they
   // must also have the same ids and sizes. Does nothing if the key no longer has that version.
@@ -85,6 +92,7 @@ class KeyPlan {
 
   // The gap in the past that this removal would leave. For a shadow, the gap names the real key.
   std::optional<Gap> gap_left_by(const RemoveVersion& remove) const;
+  void note_moved() { changed_ = true; }
   // Notes that the key's stored metadata was beyond repair, which its next version must record.
   void note_lost_past() { has_lost_past_ = changed_ = true; }
   // Drops a directory marker's states that were replaced at or before `time`, and that no snapshot

@@ -200,6 +200,23 @@ Result<void> KeyPlan::store_bytes(StoredVersion& version, PutVersion& put, const
   return place_bytes(version, std::move(put.parts), put.patch ? Placement::kInFiles : placement);
 }
 
+Result<std::span<StoredVersion>> KeyPlan::all_entries() {
+  XLFS_TRY(decode_all_but(0));
+  return std::span(versions_);
+}
+
+void KeyPlan::set_data(StoredVersion& version, NewData data) {
+  if (new_data(version) == nullptr) {
+    // The ids may have been derived from the old directory, and patches and peers go by them.
+    const std::vector<PartId> ids = part_ids_of(version);
+    version.data_directory = Uuid::random();
+    set_part_ids(version, ids);
+    // MinIO may have flagged a version as inline whose bytes are in files.
+    if (!data.payload) version.system.erase(std::string(kInlineDataKey));
+  }
+  new_data_[version.data_directory] = std::move(data);
+}
+
 uint64_t KeyPlan::inline_bytes_besides(const VersionId& id) const {
   uint64_t bytes = kept_ > 0 ? kMaxInlineBytesPerKey : 0;
   for (const StoredVersion& version : versions_) {
@@ -213,7 +230,7 @@ Result<void> KeyPlan::place_bytes(StoredVersion& version, std::vector<PartPtr> p
   if (version.is_tiered()) return {};
   const int drives = context_.drives.size();
   const uint64_t size = version.size_bytes;
-  const std::optional<Layout> existing = context_.builder.prevailing_layout(parts);
+  const std::optional<Layout> existing = context_.staging.prevailing_layout(parts);
   version.layout = Layout::for_path(drives, is_system() ? drives / 2 : context_.drives.parity(),
                                     object_path(bucket_, key_));
 

@@ -6,9 +6,10 @@
 namespace xlfs {
 namespace {
 
-Result<std::vector<std::string>> list_candidates(Drive& drive, int /*position*/) {
+Result<std::vector<std::string>> list_candidates(Drive& drive, bool keeps_shared_copies) {
   std::vector<std::string> found;
-  for (const char* directory : {paths::kTrash, paths::kPending, paths::kStaged}) {
+  for (const char* directory : {paths::kTrash, paths::kPending, paths::kStaged, paths::kShared}) {
+    if (keeps_shared_copies && directory == std::string_view(paths::kShared)) continue;
     for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, directory))) {
       found.push_back(paths::join(directory, entry.name));
     }
@@ -24,9 +25,12 @@ Result<std::vector<std::string>> list_candidates(Drive& drive, int /*position*/)
 
 }  // namespace
 
-Sweep::Sweep(DriveSet& drives, const Pins& pins, const Staging& staging)
+Sweep::Sweep(DriveSet& drives, const Pins& pins, const Staging& staging, bool keeps_shared_copies)
     : drives_(drives), pins_(pins), staging_(staging) {
-  auto listed = drives_.gather<std::vector<std::string>>(drives_.online(), list_candidates);
+  auto listed = drives_.gather<std::vector<std::string>>(
+      drives_.online(), [keeps_shared_copies](Drive& drive, int) {
+        return list_candidates(drive, keeps_shared_copies);
+      });
   for (const int position : listed.succeeded) {
     garbage_[position] = std::move(*listed.values[position]);
     std::erase_if(garbage_[position], [&](const std::string& path) { return !is_garbage(path); });

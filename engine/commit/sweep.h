@@ -9,7 +9,8 @@ namespace xlfs {
 class Sweep {
  public:
   // Notes what is garbage now.
-  Sweep(DriveSet& drives, const Pins& pins, const Staging& staging);
+  // A drain needs the copies of shared parts until it ends (see PartImporter).
+  Sweep(DriveSet& drives, const Pins& pins, const Staging& staging, bool keeps_shared_copies);
   // Deletes what the constructor noted. In between, the drives must have been flushed with every
   // batch applied.
   void remove(DriveMask drives) const;

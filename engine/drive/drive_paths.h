@@ -15,12 +15,15 @@ constexpr const char* kSentinel = ".minio.sys/tmp/xlfs-sentinel";
 
 constexpr const char* kPrivate = ".xlfs.sys";
 constexpr const char* kState = ".xlfs.sys/state";
+constexpr const char* kPools = ".xlfs.sys/pools";
+constexpr const char* kRecovered = ".xlfs.sys/recovered";
 constexpr const char* kFaults = ".xlfs.sys/faults";
 constexpr const char* kLogs = ".xlfs.sys/logs";
 constexpr const char* kStaged = ".xlfs.sys/staged";
 constexpr const char* kPending = ".xlfs.sys/pending";
 constexpr const char* kTrash = ".xlfs.sys/trash";
 constexpr const char* kZeros = ".xlfs.sys/zeros";
+constexpr const char* kShared = ".xlfs.sys/shared";
 constexpr const char* kBallast = ".xlfs.sys/ballast";
 constexpr const char* kSetAside = ".xlfs.sys/set-aside";
 

@@ -35,17 +35,24 @@ Result<DriveFormat> interpret(const nlohmann::json& json) {
   }
   const auto& sets = xl.at("sets");
   if (!sets.is_array() || !sets.at(0).is_array()) return damaged();
-  if (sets.size() > 1) {
-    return Error(ErrorCode::kUnsupported, "it belongs to a MinIO deployment of ", sets.size(),
-                 " erasure sets, and xlfs serves one; mount it by its S3 URL instead");
+  DriveFormat format{.deployment = XLFS_TRY(parse_id(json.at("id"))), .sets = {}};
+  format.algorithm = xl.value("distributionAlgo", format.algorithm);
+  if (format.algorithm != kUsualSetAlgorithm && format.algorithm != "SIPMOD" &&
+      format.algorithm != kOldestSetAlgorithm) {
+    return Error(ErrorCode::kUnsupported,
+                 "its MinIO spreads keys in a way that xlfs does not know; mount the deployment by "
+                 "its S3 URL instead");
   }
-  DriveFormat format;
-  format.deployment = XLFS_TRY(parse_id(json.at("id")));
-  for (const auto& drive : sets.at(0)) format.drives.push_back(XLFS_TRY(parse_id(drive)));
   const Uuid self = XLFS_TRY(parse_id(xl.at("this")));
-  const auto found = std::ranges::find(format.drives, self);
-  if (found == format.drives.end() || format.drives.size() > kMaxDrives) return damaged();
-  format.position = static_cast<int>(found - format.drives.begin());
+  for (const auto& set : sets) {
+    if (!set.is_array() || set.size() != sets.at(0).size()) return damaged();
+    std::vector<Uuid>& ids = format.sets.emplace_back();
+    for (const auto& drive : set) ids.push_back(XLFS_TRY(parse_id(drive)));
+    if (contains(ids, self)) format.drives = ids;
+  }
+  if (format.drives.empty() || format.drives.size() > kMaxDrives) return damaged();
+  format.position =
+      static_cast<int>(std::ranges::find(format.drives, self) - format.drives.begin());
   return format;
 }
 
@@ -61,13 +68,16 @@ Result<DriveFormat> parse_format_json(std::string_view text) {
 }
 
 std::string to_format_json(const DriveFormat& format) {
-  std::string drives;
-  for (const Uuid& id : format.drives)
-    drives += concat(drives.empty() ? "\"" : ",\"", id.str(), "\"");
+  std::string sets;
+  for (const std::vector<Uuid>& set : format.sets) {
+    std::string drives;
+    for (const Uuid& id : set) drives += concat(drives.empty() ? "\"" : ",\"", id.str(), "\"");
+    sets += concat(sets.empty() ? "[" : ",[", drives, "]");
+  }
   return concat(R"({"version":"1","format":")", format.drives.size() == 1 ? "xl-single" : "xl",
                 R"(","id":")", format.deployment.str(), R"(","xl":{"version":"3","this":")",
-                format.drives[format.position].str(), R"(","sets":[[)", drives,
-                R"(]],"distributionAlgo":"SIPMOD+PARITY"}})");
+                format.drives[format.position].str(), R"(","sets":[)", sets,
+                R"(],"distributionAlgo":")", format.algorithm, R"("}})");
 }
 
 }  // namespace xlfs

@@ -80,7 +80,7 @@ DriveSpace SpaceMeter::space_of(int position) const {
   return spaces_[position];
 }
 
-Capacity SpaceMeter::capacity() const {
+Capacity SpaceMeter::capacity(std::span<const uint64_t> neighbours) const {
   constexpr uint64_t kUnlimitedFiles = uint64_t{1} << 32;
   const std::lock_guard lock(mutex_);
   std::optional<Capacity> least;
@@ -88,7 +88,8 @@ Capacity SpaceMeter::capacity() const {
   for (const int position : drives_.online().empty() ? drives_.reachable() : drives_.online()) {
     const DriveSpace& space = spaces_[position];
     const Reserve kept = reserve_of(space);
-    const uint64_t sharers = sharers_of(position);
+    const uint64_t sharers =
+        sharers_of(position) + std::ranges::count(neighbours, space.file_system);
     const auto bytes = [&](uint64_t count) { return minus(count, kept.bytes) / sharers * data; };
     const auto files = [&](uint64_t count) {
       if (space.total_files == 0) return kUnlimitedFiles;

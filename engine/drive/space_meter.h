@@ -33,7 +33,8 @@ class SpaceMeter {
   Need need_for(uint64_t bytes, uint64_t objects) const;
 
   DriveSpace space_of(int position) const;
-  Capacity capacity() const;
+  // `neighbours` has, for each online drive of the site's other sets, its DriveSpace::file_system.
+  Capacity capacity(std::span<const uint64_t> neighbours = {}) const;
 
  private:
   // How many online drives draw on the same file system. Needs mutex_.

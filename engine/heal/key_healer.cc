@@ -35,6 +35,15 @@ Result<bool> verify_file(Drive& drive, const ShardFiles& files) {
   return true;
 }
 
+// A batch may remove an empty directory that `put` has just made, before the file is in it.
+Result<void> despite_pruning(const std::function<Result<void>()>& put) {
+  constexpr int kMaxAttempts = 100;
+  Result<void> result = put();
+  for (int attempt = 1; attempt < kMaxAttempts && result.is(ErrorCode::kNotFound); ++attempt)
+    result = put();
+  return result;
+}
+
 DriveMask with_bad_inline_shard(const StoredVersion& version, const MetaCopies& copies) {
   return DriveMask::all(static_cast<int>(copies.size())).where([&](int position) {
     if (!copies[position].is_valid()) return false;
@@ -179,15 +188,20 @@ void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies&
         XLFS_TRY(move_to(drive, above, concat(paths::kSetAside, "/debris-", Uuid::random().str())));
       }
     }
-    // A drive that is healing starts over after a power cut, and so finds a torn new file.
-    const bool flush = current.has(position) || !old.is_absent();
-    return replace_file(drive, path, key->file_for(position, old.meta),
-                        flush ? Flush::kYes : Flush::kNo);
+    // After a power cut, a heal goes over all that it had not flushed, and so finds a torn new
+    // file.
+    const bool must_be_whole = current.has(position) || !old.is_absent();
+    const std::string file = key->file_for(position, old.meta);
+    return despite_pruning([&]() -> Result<void> {
+      if (must_be_whole) return replace_file(drive, path, file, Flush::kYes);
+      XLFS_TRY(make_directories(drive, key->path));
+      return write_file(drive, path, file);
+    });
   };
-  const auto paused = wiring_.log.pause();
   const DriveMask written = drives_.write(wrong, write);
   report_.counts.bytes_healed += key->file_for(0).size() * written.count();
   changed_ = changed_ || !written.empty();
+  for (const auto& [id, bytes] : key->payloads) restored_bytes_ += bytes->size();
 }
 
 Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& path) {
@@ -251,7 +265,7 @@ Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
 }
 
 bool KeyHealer::is_still_lost(const std::string& path) {
-  const auto key = wiring_.reader.read(path);
+  const auto key = wiring_.keys.read(path);
   const auto entries = key ? key->meta.versions() : key.error();
   return !entries || std::ranges::any_of(*entries, [this](const StoredVersion& entry) {
     return loss_.directories.contains(entry.data_directory);
@@ -290,13 +304,15 @@ Result<std::set<std::string>> KeyHealer::heal_from_drives(const std::string& pat
       if (!version.has_part_files() || !directories.insert(version.data_directory.str()).second) {
         continue;
       }
-      auto parts = wiring_.opener.part_files(**bucket, path, version);
+      auto parts = wiring_.opener.part_files(wiring_.set.id(), **bucket, path, version);
       with_files.emplace_back(std::move(version), std::move(parts));
     }
   }
   if (options_.deep) XLFS_TRY(note_read(meta_bytes_read_));
   const bool can_resume = memory_.done && directories.contains(memory_.done->directory.str());
   skipping_to_ = can_resume ? memory_.done : std::nullopt;
+  // A drive that is behind is likelier to have the older versions, whose files the newer may share.
+  if (!options_.deep) std::ranges::reverse(with_files);
   for (const auto& [version, parts] : with_files) XLFS_TRY(heal_parts(path, version, parts));
   return directories;
 }
@@ -367,23 +383,33 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
     const auto note_done = [&] {
       if (loss_.empty()) memory_.done = {version.data_directory, i};
     };
-    const DriveMask lacking = drives_.online() - sound;
-    if (lacking.empty()) {
-      note_done();
-      continue;
-    }
-    if (options_.cancelled && options_.cancelled())
-      return Error(ErrorCode::kUnavailable, "the heal was stopped");
-
+    const std::string& target = files[i].paths.front();
+    const DriveMask trusted =
+        (sound & drives_.current()).empty() ? sound : sound & drives_.current();
     std::string sharing;
     std::optional<int> witness;
     if (parts[i]->id().is_nil()) {
       sharing = concat("zeros ", version.layout.data, " ", version.layout.block_bytes, " ",
                        parts[i]->size_bytes());
-    } else if (!sound.empty() && file_on(sound.first()).status.links > 1) {
-      witness = sound.first();
+    } else if (!trusted.empty() && file_on(trusted.first()).status.links > 1) {
+      witness = trusted.first();
       sharing = concat(*witness, " ", file_on(*witness).status.inode);
     }
+    const DriveMask lacking = drives_.online() - sound;
+    if (lacking.empty()) {
+      if (witness && trusted != sound) rebuilt_->add(sharing, {target, sound - trusted});
+      note_done();
+      continue;
+    }
+    if (put_off_spare_ && sound.count() - version.layout.data >= *put_off_spare_ &&
+        parts[i]->size_bytes() > kBlockBytes) {
+      has_put_off_ = true;
+      continue;
+    }
+    if (options_.cancelled && options_.cancelled())
+      return Error(ErrorCode::kUnavailable, "the heal was stopped");
+
+    const auto turn = sharing.empty() ? std::unique_lock<std::mutex>() : rebuilt_->lock(sharing);
     const std::string temporary = temporary_path();
     const Pin pin = wiring_.pins.pin(temporary);
     const auto rebuilt = rebuild(*parts[i], temporary, lacking, sharing, witness);
@@ -392,10 +418,9 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
       loss_.directories.insert(version.data_directory);
       continue;
     }
-    const std::string& target = files[i].paths.front();
     XLFS_TRY(install(path, version, *rebuilt, temporary, target));
-    if (rebuilt_.size() == kMaxSharedFilesRemembered) rebuilt_.clear();
-    if (!sharing.empty()) rebuilt_[sharing] = {target, *rebuilt};
+    restored_bytes_ += parts[i]->size_bytes();
+    if (!sharing.empty()) rebuilt_->add(sharing, {target, *rebuilt});
     note_done();
   }
   if (loss) note_lost(path, version.id, *loss);
@@ -406,8 +431,8 @@ Result<DriveMask> KeyHealer::rebuild(const VersionPart& part, const std::string&
                                      DriveMask targets, const std::string& sharing,
                                      std::optional<int> witness) {
   DriveMask linked;
-  if (const auto earlier = rebuilt_.find(sharing); earlier != rebuilt_.end()) {
-    const std::string& source = earlier->second.first;
+  if (const auto earlier = rebuilt_->find(sharing)) {
+    const std::string& source = earlier->path;
     // The earlier file may have been deleted since, and its inode number given to this one.
     const auto is_same_file = [source, own = part.files().paths.front()](Drive& drive,
                                                                          int) -> Result<void> {
@@ -419,7 +444,7 @@ Result<DriveMask> KeyHealer::rebuild(const VersionPart& part, const std::string&
       const auto link = [source, temporary](Drive& drive, int) {
         return drive.link(source, temporary);
       };
-      linked = drives_.run(targets & earlier->second.second, link).succeeded;
+      linked = drives_.run(targets & earlier->drives, link).succeeded;
     }
   }
   if (linked == targets) return linked;
@@ -440,12 +465,11 @@ Result<void> KeyHealer::install(const std::string& path, const StoredVersion& ve
                                 DriveMask drives, const std::string& temporary,
                                 const std::string& target) {
   const auto locked = wiring_.locks.lock({path});
-  const XlMeta meta = XLFS_TRY(wiring_.reader.read(path)).meta;
+  const XlMeta meta = XLFS_TRY(wiring_.keys.read(path)).meta;
   if (!has_data_directory(XLFS_TRY(meta.versions()), version.data_directory.str())) return {};
   const auto move = [temporary, target](Drive& drive, int) {
-    return move_to(drive, temporary, target);
+    return despite_pruning([&] { return move_to(drive, temporary, target); });
   };
-  const auto paused = wiring_.log.pause();
   changed_ = !drives_.write(drives & drives_.online(), move).empty() || changed_;
   return {};
 }

@@ -3,33 +3,48 @@
 #include "engine/api/heal_report.h"
 #include "engine/commit/commit_log.h"
 #include "engine/heal/key_loss.h"
-#include "engine/read/version_opener.h"
+#include "engine/heal/rebuilt_files.h"
 
 namespace xlfs {
 
-// Makes the online drives agree on keys, one key at a time, and counts the work. For one thread.
+// Makes the online drives of one set agree on keys, one key at a time, and counts the work. For one
+// thread.
 //
 // The healer locks a key, elects its xl.meta and rewrites the copies that differ. It then rebuilds
 // missing or damaged part files without the lock, and takes the lock again only to move them into
 // place. Files are flushed before they replace anything, so a power cut leaves a drive no worse
 // off. What parity cannot rebuild is fetched from elsewhere (loss_mender.h), or else reported and
-// left in place. heal_pass.h runs a healer over the whole site, and Upkeep decides when.
+// left in place. TreeHealer runs healers over many keys, and Upkeep decides when.
 class KeyHealer {
  public:
   // All references must outlive the healer.
   struct Wiring {
-    DriveSet& drives;
-    KeyReader& reader;
+    Roster& set;
+    SetReader& reader;
+    KeyReader& keys;
     VersionOpener& opener;
     BucketTable& buckets;
     CommitLog& log;
     KeyLocks& locks;
     Pins& pins;
     LossFetcher fetch_lost;
+    // Grows with each call that a user makes.
+    std::function<uint64_t()> count_uses;
   };
 
-  KeyHealer(const Wiring& wiring, HealOptions options)
-      : wiring_(wiring), drives_(wiring.drives), options_(std::move(options)) {}
+  // Healers that work side by side share `rebuilt`.
+  KeyHealer(const Wiring& wiring, HealOptions options,
+            std::shared_ptr<RebuiltFiles> rebuilt = std::make_shared<RebuiltFiles>())
+      : wiring_(wiring),
+        drives_(wiring.set.drives()),
+        options_(std::move(options)),
+        rebuilt_(std::move(rebuilt)) {}
+
+  // From now on, a large part is left for later if it could still lose `spare` shards or more.
+  void put_off_parts_with(std::optional<int> spare) { put_off_spare_ = spare; }
+  bool has_put_off() const { return has_put_off_; }
+  // The size of the data that has been put on a drive that lacked it, before erasure coding.
+  uint64_t restored_bytes() const { return restored_bytes_; }
 
   // Heals one key, and gives the names of its data directories. Fails if too few drives can say
   // what the key holds just now.
@@ -92,6 +107,9 @@ class KeyHealer {
   const HealOptions options_;
   HealReport report_;
   bool all_decided_ = true;
+  std::optional<int> put_off_spare_;
+  bool has_put_off_ = false;
+  uint64_t restored_bytes_ = 0;
   // These four are about the present key.
   bool changed_ = false;
   KeyLoss loss_;
@@ -100,9 +118,7 @@ class KeyHealer {
   std::optional<PartPlace> skipping_to_;
   ScrubMemory own_memory_;
   ScrubMemory& memory_ = options_.memory != nullptr ? *options_.memory : own_memory_;
-  // For each file that several parts share: the path of a copy that was rebuilt, and the drives
-  // that have that copy.
-  std::unordered_map<std::string, std::pair<std::string, DriveMask>> rebuilt_;
+  const std::shared_ptr<RebuiltFiles> rebuilt_;
 };
 
 }  // namespace xlfs

@@ -19,10 +19,10 @@ Result<void> check_not_interrupted() {
   return Error(ErrorCode::kInterrupted, "the repair was stopped");
 }
 
-// Empty unless the ETag is the MD5 of the version's bytes.
+// Empty unless the ETag is the MD5 of the version's bytes. That of SSE-KMS only looks like one.
 std::string md5_in_etag(const ObjectVersion& version) {
   std::string digest = from_hex(value_of(version.user, keys::kEtag)).value_or("");
-  return digest.size() == kMd5Bytes ? digest : "";
+  return digest.size() == kMd5Bytes && !is_sse_kms(version.system) ? digest : "";
 }
 
 class PartFetch {

@@ -280,6 +280,14 @@ Result<StoredVersion> XlMeta::version(size_t index) const {
   return decode_version(entries_[index].packed, shard_number);
 }
 
+std::optional<int> XlMeta::drive_position(size_t index) const {
+  int64_t number = 0;
+  const auto own = decode_version(entries_[index].packed, number);
+  if (!own || own->delete_marker || number < 1 || number > own->layout.drives())
+    return std::nullopt;
+  return own->layout.position_of(static_cast<int>(number - 1));
+}
+
 Result<std::vector<StoredVersion>> XlMeta::versions(size_t first, size_t end) const {
   end = std::min(end, size());
   std::vector<StoredVersion> all;

@@ -78,6 +78,9 @@ class XlMeta {
   Result<StoredVersion> version(size_t index) const;
   // Decodes the entries from `first` up to, but not including, `end`.
   Result<std::vector<StoredVersion>> versions(size_t first = 0, size_t end = SIZE_MAX) const;
+  // The position in its set of the drive that has this copy, as that entry tells it. Empty for a
+  // delete marker, or an entry that cannot be read.
+  std::optional<int> drive_position(size_t index) const;
   // Equal for drives that hold the same entries.
   uint64_t fingerprint() const { return fingerprint_; }
   // The inline shard of exactly this version, unverified. Empty if the file has none, or has the

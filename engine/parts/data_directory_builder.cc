@@ -15,6 +15,10 @@ std::string zeros_path(const Layout& layout, uint64_t size_bytes) {
   return concat(paths::kZeros, "/", layout.data, "-", layout.block_bytes, "-", size_bytes);
 }
 
+const ImportedPart* as_imported(const PartPtr& part) {
+  return dynamic_cast<const ImportedPart*>(part.get());
+}
+
 bool is_zeros(const PartPtr& part) {
   return part->id().is_nil() && part->size_bytes() > 0;
 }
@@ -54,7 +58,8 @@ uint64_t DataDirectoryBuilder::bytes_to_encode(const Layout& layout,
                                                std::span<const PartPtr> parts) const {
   uint64_t bytes = 0;
   for (const PartPtr& part : parts) {
-    if (!is_zeros(part) && linkable(layout, part) == nullptr) bytes += part->size_bytes();
+    if (!is_zeros(part) && linkable(layout, part) == nullptr && as_imported(part) == nullptr)
+      bytes += part->size_bytes();
   }
   return bytes;
 }
@@ -123,6 +128,9 @@ Result<DriveMask> DataDirectoryBuilder::build(const StoredVersion& version,
       one.from = {zeros_path(layout, size)};
       one.drives = drives_.all();
       zero_pins.push_back(pins_.pin(one.from.front()));
+    } else if (const ImportedPart* imported = as_imported(parts[i])) {
+      one.from = imported->paths();
+      one.drives = drives_.all();
     } else if (const FilePart* source = linkable(layout, parts[i])) {
       one.from = source->files().paths;
       one.drives =

@@ -18,6 +18,7 @@ class DataDirectoryBuilder {
   // The bytes of `parts` that cannot be linked.
   uint64_t bytes_to_encode(const Layout& layout, std::span<const PartPtr> parts) const;
 
+  // An ImportedPart must have been imported to this set, in the version's layout.
   // Gives the drives that have the whole directory. It is durable once `unflushed` is flushed.
   Result<DriveMask> build(const StoredVersion& version, std::span<const PartPtr> parts,
                           FlushList& unflushed);

@@ -2,14 +2,14 @@
 
 #include "engine/crypto/key_ring.h"
 #include "engine/parts/encrypted_part.h"
-#include "engine/parts/staging.h"
+#include "engine/parts/pool_staging.h"
 
 namespace xlfs {
 
-// Wraps Staging for parts that may be encrypted, so that it sees only ciphertext. Thread-safe.
+// Wraps PoolStaging for parts that may be encrypted, so that it sees only ciphertext. Thread-safe.
 class EncryptedStaging {
  public:
-  EncryptedStaging(Staging& staging, const KeyRing& ring) : staging_(staging), ring_(ring) {}
+  EncryptedStaging(PoolStaging& staging, const KeyRing& ring) : staging_(staging), ring_(ring) {}
 
   Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options);
   Result<PartPtr> restage(const PartPtr& part);
@@ -25,7 +25,7 @@ class EncryptedStaging {
   // Stages the plain bytes of a part whose ciphertext is of no use, since it is compressed.
   Result<PartPtr> encrypt_anew(const Part& part);
 
-  Staging& staging_;
+  PoolStaging& staging_;
   const KeyRing& ring_;
 };
 

@@ -31,6 +31,7 @@ Result<void> ZeroPart::read_within(uint64_t /*offset*/, std::span<char> out) con
 }
 
 Result<void> FilePart::read_within(uint64_t offset, std::span<char> out) const {
+  reader_.uses().note();
   return reader_.read(files(), offset, out);
 }
 
@@ -69,6 +70,7 @@ std::string PartReference::encode() const {
   Encoder out;
   out.number(kReferenceVersion).number(size_bytes).bytes(name);
   if (!name.empty()) layout.encode(out.bytes(id.bytes()).flag(whole));
+  if (set != SetId{}) out.number(static_cast<uint32_t>(set));
   return out.take();
 }
 
@@ -83,6 +85,7 @@ Result<PartReference> PartReference::decode(std::string_view bytes) {
     reference.id = {in.uuid()};
     reference.whole = in.flag();
     reference.layout = Layout::decode(in);
+    if (!in.at_end()) reference.set = SetId{static_cast<uint32_t>(in.up_to(uint64_t{UINT32_MAX}))};
   }
   if (!in.ok() || !in.at_end() || reference.size_bytes > kMaxObjectBytes) {
     return Error(ErrorCode::kCorrupt, "the reference to a staged part is damaged");
@@ -91,7 +94,7 @@ Result<PartReference> PartReference::decode(std::string_view bytes) {
 }
 
 std::string StagedPart::reference() const {
-  return PartReference{file_->name, layout(), size_bytes(), id(), whole_}.encode();
+  return PartReference{file_->name, layout(), size_bytes(), id(), whole_, file_->set}.encode();
 }
 
 }  // namespace xlfs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/drive/drive_paths.h"
+#include "engine/drive/set_id.h"
 #include "engine/meta/xl_meta.h"
 #include "engine/parts/pins.h"
 #include "engine/parts/shard_reader.h"
@@ -128,6 +129,9 @@ struct StagedFile {
   std::string name;
   Layout layout;
   Pin pin;
+  SetId set{};
+  // Shared by all staged files of that set, so that it can tell when it has none.
+  std::shared_ptr<const void> set_in_use;
   // The drives that have the whole file.
   std::atomic<uint32_t> drives = 0;
   // How many bytes of the part, not of the file, are durable.
@@ -145,6 +149,7 @@ struct PartReference {
   PartId id;
   // If false, the part is only the start of the file.
   bool whole = false;
+  SetId set{};
 
   std::string encode() const;
   static Result<PartReference> decode(std::string_view bytes);
@@ -168,6 +173,28 @@ class StagedPart final : public FilePart {
  private:
   const std::shared_ptr<StagedFile> file_;
   const bool whole_;
+};
+
+// A part of one erasure set, with a copy of it that PartImporter has made on another.
+class ImportedPart final : public BoundedPart {
+ public:
+  // A drive of the other set has the copy at one of `paths`, unless it has lost it.
+  ImportedPart(PartPtr source, std::vector<std::string> paths, std::vector<Pin> pins)
+      : BoundedPart(source->size_bytes(), source->id()),
+        source_(std::move(source)),
+        paths_(std::move(paths)),
+        pins_(std::move(pins)) {}
+
+  const std::vector<std::string>& paths() const { return paths_; }
+
+ private:
+  Result<void> read_within(uint64_t offset, std::span<char> out) const override {
+    return source_->read(offset, out);
+  }
+
+  const PartPtr source_;
+  const std::vector<std::string> paths_;
+  const std::vector<Pin> pins_;
 };
 
 // A part whose plain bytes cannot be given: they are lost, or xlfs cannot decode them.

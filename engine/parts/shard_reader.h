@@ -2,6 +2,7 @@
 
 #include "engine/base/lru_map.h"
 #include "engine/parts/read_ahead.h"
+#include "engine/parts/use_counter.h"
 
 namespace xlfs {
 
@@ -17,6 +18,7 @@ class ShardReader {
       : drives_(drives), report_damage_(std::move(report_damage)) {}
 
   Result<void> read(const ShardFiles& files, uint64_t offset, std::span<char> out);
+  UseCounter& uses() { return uses_; }
   DriveSet& drives() const { return drives_; }
 
  private:
@@ -43,6 +45,7 @@ class ShardReader {
   SharedFrame find_cached(const std::string& name);
   void cache(std::string name, SharedFrame frame);
 
+  UseCounter uses_;
   DriveSet& drives_;
   const DamageReport report_damage_;
   ReadAhead ahead_{drives_};

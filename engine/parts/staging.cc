@@ -107,9 +107,10 @@ class Staging::Writer final : public PartWriter {
   std::optional<Error> failure_;
 };
 
-Staging::Staging(DriveSet& drives, SpaceMeter& space, ShardReader& reader, Pins& pins,
+Staging::Staging(SetId set, DriveSet& drives, SpaceMeter& space, ShardReader& reader, Pins& pins,
                  std::function<void()> reclaim_space)
-    : drives_(drives),
+    : set_(set),
+      drives_(drives),
       space_(space),
       reader_(reader),
       pins_(pins),
@@ -126,6 +127,8 @@ std::shared_ptr<StagedFile> Staging::new_file(const Layout& layout) {
   file->name = concat(run_, ++files_made_);
   file->layout = layout;
   file->pin = pins_.pin(file->path());
+  file->set = set_;
+  file->set_in_use = in_use_;
   file->drives = drives_.online().bits();
   return file;
 }
@@ -256,12 +259,8 @@ Result<void> Staging::repair(const StagedPart& part) {
   return {};
 }
 
-Result<PartPtr> Staging::recover(std::string_view reference, bool flushed,
+Result<PartPtr> Staging::recover(const PartReference& found, bool flushed,
                                  std::string_view directory) {
-  const PartReference found = XLFS_TRY(PartReference::decode(reference));
-  if (found.name.empty() || found.size_bytes == 0) {
-    return std::make_shared<ZeroPart>(found.size_bytes, std::string(reference));
-  }
   if (found.layout.drives() != drives_.size()) {
     return Error(ErrorCode::kCorrupt, "a staged part is of another set of drives");
   }
@@ -270,6 +269,8 @@ Result<PartPtr> Staging::recover(std::string_view reference, bool flushed,
   file->name = found.name;
   file->layout = found.layout;
   file->pin = pins_.pin(file->path());
+  file->set = set_;
+  file->set_in_use = in_use_;
   const auto part =
       std::make_shared<StagedPart>(reader_, file, found.size_bytes, found.id, found.whole);
   if (!flushed) XLFS_TRY(repair(*part));

@@ -5,24 +5,26 @@
 
 namespace xlfs {
 
-// Parts that belong to no version yet. See StoreWriter and JournalStore for the calls. Thread-safe.
+// The parts on one erasure set that belong to no version yet. See StoreWriter and JournalStore for
+// the calls. Thread-safe.
 class Staging {
  public:
   // `reclaim_space` frees deleted data at once.
-  Staging(DriveSet& drives, SpaceMeter& space, ShardReader& reader, Pins& pins,
+  Staging(SetId set, DriveSet& drives, SpaceMeter& space, ShardReader& reader, Pins& pins,
           std::function<void()> reclaim_space);
 
   Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options);
   static PartPtr hold(std::string bytes, std::optional<PartId> id);
   Result<PartPtr> restage(const PartPtr& part);
   Result<void> flush(std::span<const PartPtr> parts);
-  Result<PartPtr> recover(std::string_view reference, bool flushed,
-                          std::string_view directory = paths::kStaged);
+  Result<PartPtr> recover(const PartReference& found, bool flushed, std::string_view directory);
   void discard_unrecovered() { keep_earlier_runs_ = false; }
   void preserve_all() { keep_all_ = true; }
 
   // Whether nothing needs the staged file of this name.
   bool is_garbage(const std::string& name) const;
+  // Whether any staged file may still be needed.
+  bool is_in_use() const { return in_use_.use_count() > 1 || keep_earlier_runs_ || keep_all_; }
   // Null unless `part` is in files on these drives.
   const FilePart* as_file_part(const Part* part) const;
 
@@ -36,6 +38,8 @@ class Staging {
   // Rewrites the shards of `part` that a crash tore.
   Result<void> repair(const StagedPart& part);
 
+  const SetId set_;
+  const std::shared_ptr<const void> in_use_ = std::make_shared<bool>();
   DriveSet& drives_;
   SpaceMeter& space_;
   ShardReader& reader_;

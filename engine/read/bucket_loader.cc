@@ -6,18 +6,23 @@ namespace xlfs {
 namespace {
 
 std::string lost_settings_of(std::string_view bucket) {
-  return concat("the settings of bucket ", bucket, " are damaged, so it takes no writes and only ",
+  return concat("the settings of bucket ", bucket,
+                " are damaged or lost, so it takes no writes and only ",
                 "root reads it over S3; set them again, with its policy and encryption");
 }
 
 }  // namespace
 
 Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system,
-                                     const std::string& name, const Logger& logger) {
+                                     const std::string& name, bool must_exist,
+                                     const Logger& logger) {
   bool is_damaged = false;
   const auto read = [&](const std::string& key) -> Result<BucketMetadata> {
     const auto bytes = opener.read_whole(system, key);
-    if (bytes.is(ErrorCode::kNotFound, ErrorCode::kInvalidName)) return BucketMetadata{{name}};
+    if (bytes.is(ErrorCode::kNotFound, ErrorCode::kInvalidName)) {
+      is_damaged = is_damaged || (must_exist && key == BucketMetadata::key_for(name));
+      return BucketMetadata{{name}};
+    }
     if (!bytes && !bytes.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported)) return bytes.error();
     auto stored = bytes ? BucketMetadata::parse(name, *bytes) : bytes.error();
     if (stored) return stored;

@@ -7,8 +7,10 @@ namespace xlfs {
 
 // Reads a bucket's settings from the system bucket. Settings that are damaged beyond repair give
 // BucketInfo::has_lost_settings, and any other failure to read them is an error.
+// With `must_exist`, settings that are absent count as lost too.
 Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system,
-                                     const std::string& name, const Logger& logger);
+                                     const std::string& name, bool must_exist,
+                                     const Logger& logger);
 
 // Refuses writes to a bucket whose settings are lost, since they may have asked for encryption or
 // locks.

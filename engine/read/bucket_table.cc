@@ -83,7 +83,10 @@ BucketInfo BucketTable::info_of(const Bucket& bucket) const {
   return info;
 }
 
-Result<std::vector<std::string>> find_bucket_names(DriveSet& drives, const KeyReader& reader) {
+namespace {
+
+Result<void> add_bucket_names(DriveSet& drives, const SetReader& reader,
+                              std::set<std::string>& names) {
   const auto listed = drives.gather<std::vector<DirectoryEntry>>(
       reader.voters(), [](Drive& drive, int) { return drive.list(""); });
   if (listed.succeeded.empty()) {
@@ -96,11 +99,19 @@ Result<std::vector<std::string>> find_bucket_names(DriveSet& drives, const KeyRe
       if (may_be_bucket(entry)) ++votes[entry.name];
     }
   }
-  std::vector<std::string> names;
   for (const auto& [name, count] : votes) {
-    if (2 * count >= listed.succeeded.count()) names.push_back(name);
+    if (2 * count >= listed.succeeded.count()) names.insert(name);
   }
-  return names;
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> find_bucket_names(const Pools& pools, KeyReader& reader) {
+  std::set<std::string> names;
+  for (Roster* set : pools.sets())
+    XLFS_TRY(add_bucket_names(set->drives(), reader.of(set->id()), names));
+  return std::vector(names.begin(), names.end());
 }
 
 }  // namespace xlfs

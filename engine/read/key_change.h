@@ -11,6 +11,9 @@ namespace xlfs {
 // The state in which a batch leaves one key.
 struct KeyChange {
   std::string path;
+  // The set that has the key from now on, and the sets that lose it.
+  SetId set{};
+  std::vector<SetId> left_sets;
   // Newest first. Empty if the key is removed, or in a decoded record that has `staged_meta`.
   std::vector<StoredVersion> versions;
   // `versions` are followed by the last `kept` entries of `before`, the old xl.meta, which the
@@ -23,7 +26,8 @@ struct KeyChange {
   // If set, each drive has the new xl.meta flushed under this name in its pending directory, and
   // the log holds neither versions nor inline bytes.
   std::optional<Uuid> staged_meta;
-  // Data directories that move in from the pending directory, and out to the trash.
+  // Data directories that move in from the pending directory, and out to the trash. The latter may
+  // be on any of the sets.
   std::vector<Uuid> installed;
   std::vector<Uuid> retired;
 
@@ -47,6 +51,7 @@ struct KeyChange {
   uint64_t used_bytes_before = 0;
   UsageTable usage_before;
 
+  bool touches(SetId id) const { return id == set || contains(left_sets, id); }
   void pack() { packed.emplace(versions); }
   bool is_removal() const { return versions.empty() && !staged_meta; }
   // The xl.meta of one drive. The kept entries, and inline bytes that are not among the payloads,

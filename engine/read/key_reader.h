@@ -1,77 +1,47 @@
 #pragma once
 
+#include "engine/parts/pool_staging.h"
+#include "engine/read/key_place.h"
 #include "engine/read/pending_keys.h"
-#include "engine/roster/election.h"
+#include "engine/read/set_reader.h"
 
 namespace xlfs {
 
 // Reads the committed state of keys, by their object paths. Thread-safe.
 //
 // There is no index, and readers take no key lock. A read looks in PendingKeys first. Otherwise it
-// reads xl.meta from enough drives that a stale one cannot decide alone, asks the rest if those
-// differ, and starts again if the key changed meanwhile. What the kernel has cached is read on the
-// caller's thread, and anything else on the drives' threads. Listings (listing.h) and the opening
-// of versions (version_opener.h) are built on this class.
+// asks the SetReader of each set that may have the key, and starts again if the key changed
+// meanwhile. Listings (listing.h) and the opening of versions (version_opener.h) are built on this
+// class.
 class KeyReader {
  public:
   struct Key {
     XlMeta meta;
     PendingKeys::Lookup lookup;
+    KeyPlace place;
   };
+  using Name = SetReader::Name;
 
-  // All that one directory name stands for.
-  struct Name {
-    XlMeta object;
-    XlMeta marker;
-    bool may_have_children = false;
-    // The name was not in the kernel's cache, so the names beside it may not be either.
-    bool was_cold = false;
-  };
+  // The references must outlive the reader.
+  KeyReader(const Pools& pools, PendingKeys& pending_keys, const SetDamageReport& report_damage);
 
-  KeyReader(DriveSet& drives, PendingKeys& pending_keys, DamageReport report_damage)
-      : drives_(drives), pending_keys_(pending_keys), report_damage_(std::move(report_damage)) {}
-
-  Electorate electorate() const { return {drives_.size(), drives_.current(), verified_}; }
-  // The drives whose copies count.
-  DriveMask voters() const { return verified_ ? drives_.current() : drives_.reachable(); }
-  void set_verified(bool verified) { verified_ = verified; }
+  SetReader& of(SetId id) { return sets_.at(id); }
   PendingKeys& pending_keys() { return pending_keys_; }
 
   Result<Key> read(const std::string& path);
-  // A caller that has just listed the directory may know that there is no marker.
+  // The next four are as SetReader's, for all sets together.
   Result<Name> read_name(const std::string& path, bool may_have_marker = true);
-  // Brings the entries at these paths, or their absence, into the kernel's cache, many at a time.
   void warm(std::vector<std::string> paths);
   bool is_warm(const std::string& path);
-  // The subdirectories of `path`, sorted. Some may be data directories.
   Result<std::vector<std::string>> subdirectories(const std::string& path);
-  // Reads a version's inline bytes straight from the drives, so the key must be locked, or be
-  // checked for change afterwards. Empty if no drive has an inline shard, whatever the version's
-  // flag says.
-  Result<std::optional<std::string>> inline_bytes(const std::string& path,
-                                                  const StoredVersion& version);
-  // Elects the key's entries from `copies`, and asks for a heal if the copies differ.
-  Result<XlMeta> decide(const std::string& path, const MetaCopies& copies);
-  // Reads the key from `drives` into `copies`. A drive that does not answer leaves kUnknown.
-  void read_copies(const std::string& path, DriveMask drives, MetaCopy::Extent extent,
-                   MetaCopies& copies);
 
  private:
-  struct Probe;
-
-  // Asks on this thread if the kernel's cache has the answer, and otherwise on the drive's threads.
-  template <typename T, typename Question>
-  std::vector<std::optional<T>> ask(DriveMask drives, const Question& question,
-                                    bool* waited = nullptr);
-  // The voters to ask first: enough that no fault within the parity can mislead them all.
-  DriveMask witnesses() const;
-  Result<XlMeta> read_from_drives(const std::string& path);
+  Result<void> read_from_drives(const std::string& path, Key& key);
   Result<Name> read_name_from_drives(const std::string& path, bool may_have_marker);
 
-  DriveSet& drives_;
+  const Pools& pools_;
   PendingKeys& pending_keys_;
-  const DamageReport report_damage_;
-  std::atomic<bool> verified_ = false;
+  BySet<SetReader> sets_;
 };
 
 }  // namespace xlfs

@@ -12,12 +12,32 @@ size_t PendingKeys::stripe_of(std::string_view path) {
   return std::hash<std::string_view>()(path) % kStripes;
 }
 
+PendingKeys::Watch::Watch(PendingKeys& keys, const std::string& prefix) : keys_(keys) {
+  const std::lock_guard lock(keys_.mutex_);
+  own_ = keys_.watches_.emplace(keys_.watches_.end(), prefix, std::vector<std::string>());
+}
+
+PendingKeys::Watch::~Watch() {
+  const std::lock_guard lock(keys_.mutex_);
+  keys_.watches_.erase(own_);
+}
+
+std::vector<std::string> PendingKeys::Watch::names() const {
+  const std::lock_guard lock(keys_.mutex_);
+  return own_->second;
+}
+
 void PendingKeys::add(std::span<const std::shared_ptr<KeyChange>> keys) {
   const std::lock_guard lock(mutex_);
   for (const auto& key : keys) {
     const std::string_view path = key->path;
     changes_[key->path] = key;
     directories_.note(path);
+    for (auto& [prefix, names] : watches_) {
+      if (key->left_sets.empty() || !path.starts_with(prefix)) continue;
+      const std::string_view rest = path.substr(prefix.size());
+      names.emplace_back(rest.substr(0, rest.find('/')));
+    }
     ++tickets_[stripe_of(path)];
     for (size_t slash = path.find('/'); slash != path.npos; slash = path.find('/', slash + 1)) {
       const std::string_view prefix = path.substr(0, slash + 1);

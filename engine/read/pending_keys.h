@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <unordered_set>
 
 #include "engine/read/directory_cache.h"
@@ -17,6 +18,21 @@ class PendingKeys {
     // Null if the key is not pending, so that the drives have its latest state.
     std::shared_ptr<const KeyChange> change;
     uint64_t ticket = 0;
+  };
+
+  // Collects the directory names directly below a prefix under which keys move between sets.
+  class Watch {
+   public:
+    Watch(PendingKeys& keys, const std::string& prefix);
+    ~Watch();
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+
+    std::vector<std::string> names() const;
+
+   private:
+    PendingKeys& keys_;
+    std::list<std::pair<std::string, std::vector<std::string>>>::iterator own_;
   };
 
   void add(std::span<const std::shared_ptr<KeyChange>> keys);
@@ -47,6 +63,8 @@ class PendingKeys {
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const KeyChange>, std::less<>> changes_;
   std::array<std::atomic<uint64_t>, kStripes> tickets_{};
+  // The prefix and the names of each Watch.
+  std::list<std::pair<std::string, std::vector<std::string>>> watches_;
   std::unordered_set<std::string> dead_prefixes_;
   size_t dead_bytes_ = 0;
   DirectoryCache directories_;

@@ -37,7 +37,7 @@ Result<ObjectVersion> VersionOpener::stat(const Bucket& bucket, std::string_view
 }
 
 std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
-    const Bucket& bucket, const std::string& path, const StoredVersion& version,
+    SetId set, const Bucket& bucket, const std::string& path, const StoredVersion& version,
     std::string pending) {
   const auto directory = std::make_shared<const DataDirectory>(
       DataDirectory{path,
@@ -52,13 +52,13 @@ std::vector<std::shared_ptr<const VersionPart>> VersionOpener::part_files(
   for (size_t i = 0; i < ids.size(); ++i) {
     const bool has_next = i + 1 < ids.size() && !ids[i + 1].is_nil();
     parts.push_back(
-        std::make_shared<VersionPart>(shards_, directory, version.parts[i], ids[i],
+        std::make_shared<VersionPart>(sets_.of(set).shards, directory, version.parts[i], ids[i],
                                       has_next ? version.parts[i + 1] : StoredVersion::Part()));
   }
   return parts;
 }
 
-Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
+Result<std::vector<PartPtr>> VersionOpener::stored_parts(SetId set, const Bucket& bucket,
                                                          const std::string& path,
                                                          const StoredVersion& version,
                                                          const KeyChange* pending) {
@@ -68,12 +68,12 @@ Result<std::vector<PartPtr>> VersionOpener::stored_parts(const Bucket& bucket,
   if (pending != nullptr && pending->payloads.contains(version.id)) {
     bytes = pending->payloads.at(version.id);
   } else if (version.is_inline()) {
-    if (auto found = XLFS_TRY(keys_.inline_bytes(path, version))) {
+    if (auto found = XLFS_TRY(keys_.of(set).inline_bytes(path, version))) {
       bytes = std::make_shared<const std::string>(std::move(*found));
     }
   }
   if (!bytes) {
-    for (auto& part : part_files(bucket, path, version)) {
+    for (auto& part : part_files(set, bucket, path, version)) {
       parts.push_back(part->id().is_nil() ? std::make_shared<ZeroPart>(part->size_bytes())
                                           : PartPtr(part));
     }
@@ -95,7 +95,8 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
     const KeyReader::Key found = XLFS_TRY(keys_.read(path));
     StoredVersion version = XLFS_TRY(pick(found.meta, path, id));
     const auto find_parts = [&](const StoredVersion& entry) {
-      return stored_parts(bucket, path, entry, found.lookup.change.get());
+      return stored_parts(found.place.set_of(entry), bucket, path, entry,
+                          found.lookup.change.get());
     };
     if (patch_entry_of(version)) {
       std::vector<Layer> layers =
@@ -117,7 +118,7 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open_logged(const Buck
                                                                       const std::string& pending) {
   const auto find_parts = [&](const StoredVersion& entry) -> Result<std::vector<PartPtr>> {
     std::vector<PartPtr> stored;
-    for (const auto& part : part_files(bucket, key.path, entry, pending)) {
+    for (const auto& part : part_files(key.set, bucket, key.path, entry, pending)) {
       if (const auto logged = key.payloads.find(entry.id); logged != key.payloads.end()) {
         stored.push_back(std::make_shared<MemoryPart>(logged->second, part->id()));
       } else {

@@ -16,8 +16,8 @@ Result<std::vector<StoredVersion>> layers_of(const XlMeta& meta, StoredVersion t
 // Finds versions and opens their bytes. Thread-safe.
 class VersionOpener {
  public:
-  VersionOpener(KeyReader& keys, ShardReader& shards, Pins& pins, const KeyRing& ring)
-      : keys_(keys), shards_(shards), pins_(pins), ring_(ring) {}
+  VersionOpener(KeyReader& keys, PoolStaging& sets, Pins& pins, const KeyRing& ring)
+      : keys_(keys), sets_(sets), pins_(pins), ring_(ring) {}
 
   // As StoreHistory::stat and open.
   Result<ObjectVersion> stat(const Bucket& bucket, std::string_view key,
@@ -28,10 +28,15 @@ class VersionOpener {
   Result<std::string> read_whole(const Bucket& bucket, std::string_view key);
 
   // The part files of a version as they are stored, whatever the bytes in them mean.
-  std::vector<std::shared_ptr<const VersionPart>> part_files(const Bucket& bucket,
+  std::vector<std::shared_ptr<const VersionPart>> part_files(SetId set, const Bucket& bucket,
                                                              const std::string& path,
                                                              const StoredVersion& version,
                                                              std::string pending = paths::kPending);
+  // The same, but also for holes and inline bytes, which come from `pending` if that has them. It
+  // may be null.
+  Result<std::vector<PartPtr>> stored_parts(SetId set, const Bucket& bucket,
+                                            const std::string& path, const StoredVersion& version,
+                                            const KeyChange* pending);
   // Opens a version of a key that a set-aside log has, and that may be in no xl.meta. The bytes of
   // each entry are among the key's payloads or in its data directory, which may still be in
   // `pending`.
@@ -59,15 +64,13 @@ class VersionOpener {
   Result<std::shared_ptr<const OpenVersion>> compose(const Bucket& bucket, std::string_view key,
                                                      std::vector<Layer> layers);
 
-  Result<std::vector<PartPtr>> stored_parts(const Bucket& bucket, const std::string& path,
-                                            const StoredVersion& version, const KeyChange* pending);
   // Gives the entry's own parts, even for a patch. `stored` may have failed with kCorrupt.
   std::shared_ptr<OpenVersion> assemble(const Bucket& bucket, std::string_view key,
                                         StoredVersion version,
                                         Result<std::vector<PartPtr>> stored) const;
 
   KeyReader& keys_;
-  ShardReader& shards_;
+  PoolStaging& sets_;
   Pins& pins_;
   const KeyRing& ring_;
   mutable DecompressionCache decompressed_;

@@ -10,6 +10,8 @@ namespace xlfs {
 namespace {
 
 constexpr std::string_view kStateKind = "STAT";
+// The state must fit in one copy of a twin file.
+constexpr size_t kMaxHealPathBytes = 2048;
 
 std::string sentinel_of(uint64_t epoch) {
   return wrap_checked("SENT", Encoder().number(epoch).str());
@@ -36,13 +38,24 @@ Result<void> set_aside(Drive& drive, const DriveState& last) {
 std::string DriveState::encode() const {
   Encoder out;
   out.bytes(deployment.bytes()).bytes(drive.bytes()).number(epoch).number(applied);
-  return out.number(journal_mark).number(parity).flag(healing).flag(verified).take();
+  out.number(journal_mark).number(parity).flag(healing).flag(verified).number(pools_revision);
+  out.flag(heal.whole_at.has_value()).number(heal.whole_at.value_or(0)).flag(heal.is_second_round);
+  // A shorter path comes earlier, so cutting it only repeats some work.
+  out.bytes(std::string_view(heal.next_path).substr(0, kMaxHealPathBytes));
+  return out.number(heal.keys_done).number(heal.bytes_done).take();
 }
 
 Result<DriveState> DriveState::decode(std::string_view bytes) {
   Decoder in(bytes);
-  const DriveState state{in.uuid(),   in.uuid(),   in.number(), in.number(),
-                         in.number(), in.number(), in.flag(),   in.flag()};
+  DriveState state{in.uuid(),   in.uuid(),   in.number(), in.number(),
+                   in.number(), in.number(), in.flag(),   in.flag()};
+  // Earlier releases wrote no more.
+  if (!in.at_end()) {
+    state.pools_revision = in.number();
+    const bool catches_up = in.flag();
+    state.heal = {in.number(), in.flag(), in.string(), in.number(), in.number()};
+    if (!catches_up) state.heal.whole_at.reset();
+  }
   if (in.ok()) return state;
   return Error(ErrorCode::kCorrupt, "a drive's state is malformed");
 }
@@ -70,6 +83,13 @@ Result<Inspection> Inspection::of(Drive& drive) {
   } else if (!is_absent(text.error())) {
     return text.error();
   }
+
+  const auto list = read_file(drive, paths::kPools);
+  const auto pools = list ? PoolRecord::decode(*list) : list.error();
+  if (pools.is(ErrorCode::kUnsupported)) found.format_error = pools.error();
+  if (pools && (!found.format || found.format->deployment == pools->deployment))
+    found.pools = *pools;
+  found.was_recovered = drive.stat(paths::kRecovered, Drive::Wait::kAllowed).ok();
 
   const auto stored = read_twin_file(drive, paths::kState, kStateKind);
   if (stored.is(ErrorCode::kUnsupported)) found.format_error = stored.error();

@@ -2,10 +2,24 @@
 
 #include <optional>
 
-#include "engine/drive/drive.h"
-#include "engine/drive/format_json.h"
+#include "engine/roster/pool_record.h"
 
 namespace xlfs {
+
+// How far the heal of a drive has got, so that it can go on after a restart.
+struct HealPlace {
+  // If this is set, the drive lacks only what was changed after this batch, and so needs only to
+  // *catch up*. Otherwise it is being *rebuilt*, and the other fields say how far that has got.
+  std::optional<uint64_t> whole_at;
+  // A rebuild goes over the keys twice, and does the least protected data first.
+  bool is_second_round = false;
+  // In this round, the keys before this object path are done.
+  std::string next_path;
+  uint64_t keys_done = 0;
+  uint64_t bytes_done = 0;
+
+  friend bool operator==(const HealPlace&, const HealPlace&) = default;
+};
 
 // What xlfs records on each drive about that drive.
 struct DriveState {
@@ -21,6 +35,10 @@ struct DriveState {
   bool healing = false;
   // Whether all current drives agree on every key. After MinIO has run, that needs a heal first.
   bool verified = false;
+  // The revision of the list of pools, so that the loss of that list is noticed.
+  uint64_t pools_revision = 0;
+  // Only for a drive that is healing.
+  HealPlace heal;
 
   std::string encode() const;
   static Result<DriveState> decode(std::string_view bytes);
@@ -35,6 +53,9 @@ struct Inspection {
   // Why there is no format, though there is a format.json.
   std::optional<Error> format_error;
   std::optional<DriveState> state;
+  std::optional<PoolRecord> pools;
+  // Whether the drive's .minio.sys was once lost, and its format.json worked out anew.
+  bool was_recovered = false;
   // Whether the sentinel of the state's epoch is there, and so MinIO has not run since.
   bool has_sentinel = false;
   // The name of an entry in the root that an empty drive would not have, or "".

@@ -31,7 +31,7 @@ size_t count_pools_in_use(std::string_view bytes) {
 
 }  // namespace
 
-Result<void> check_only_pool(DriveSet& drives, DriveMask recognised) {
+Result<size_t> count_minio_pools(DriveSet& drives, DriveMask recognised) {
   auto found = drives.gather<MetaCopy>(recognised, [](Drive& drive, int) {
     return MetaCopy::read(drive, paths::kPoolList, MetaCopy::Extent::kWithInlineData,
                           Drive::Wait::kAllowed);
@@ -42,16 +42,12 @@ Result<void> check_only_pool(DriveSet& drives, DriveMask recognised) {
                       "MinIO's list of pools cannot be read, so these drives may have only some of "
                       "its objects; start MinIO on them once to mend it"};
   const auto elected = elect(paths::kPoolList, copies, {drives.size(), recognised});
-  if (elected && elected->meta.size() == 0) return {};
+  if (elected && elected->meta.size() == 0) return 0;
   const auto version = elected ? elected->meta.version(0) : unknown;
   const auto bytes = version ? decode_inline_data(*version, copies) : std::nullopt;
   if (!bytes) return unknown;
   try {
-    const size_t count = count_pools_in_use(*bytes);
-    if (count <= 1) return {};
-    return Error(ErrorCode::kUnsupported, "these drives are one of ", count,
-                 " pools of a MinIO deployment, and have ",
-                 "only some of its objects; mount it by its S3 URL instead");
+    return count_pools_in_use(*bytes);
   } catch (const std::exception&) {
     return unknown;
   }

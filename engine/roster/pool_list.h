@@ -4,8 +4,8 @@
 
 namespace xlfs {
 
-// Fails if MinIO's list of pools on these drives names other pools that are still in use, since
-// each pool then has only some of the objects. Writes nothing.
-Result<void> check_only_pool(DriveSet& drives, DriveMask recognised);
+// How many pools MinIO's own list names as in use, or 0 if these drives do not have that list.
+// Writes nothing.
+Result<size_t> count_minio_pools(DriveSet& drives, DriveMask recognised);
 
 }  // namespace xlfs

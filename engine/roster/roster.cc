@@ -7,9 +7,10 @@
 
 namespace xlfs {
 
-Roster::Roster(std::vector<std::shared_ptr<Drive>> drives, int parity,
+Roster::Roster(SetId id, std::vector<std::shared_ptr<Drive>> drives, int parity,
                const LocalStoreOptions& options, const Logger& logger)
-    : logger_(logger),
+    : id_(id),
+      logger_(logger),
       check_may_format_(options.check_may_format),
       drives_(std::move(drives), parity,
               options.background ? std::optional(options.drive_timeout) : std::nullopt, logger) {}
@@ -24,6 +25,9 @@ DriveState Roster::state_for(int position) const {
   state.deployment = format_.deployment;
   state.drive = format_.drives[position];
   state.parity = drives_.parity();
+  state.heal = {};
+  const std::lock_guard lock(mutex_);
+  if (pools_) state.pools_revision = pools_->revision;
   return state;
 }
 
@@ -37,8 +41,8 @@ Result<std::optional<int>> Roster::position_of(const std::string& name,
       return invalid(name, " is a drive of another site; leave it out, or empty it to reuse it");
     }
     if (found.format->drives == format_.drives) return std::optional(found.format->position);
-    return Error(ErrorCode::kUnsupported,
-                 name + " is of another pool of this MinIO deployment; mount that by its S3 URL");
+    return invalid(name,
+                   " is a drive of another erasure set of this site; put it back, or restart");
   }
   // The state names the drive too, so format.json can be written again.
   if (found.state && found.state->deployment == format_.deployment) {
@@ -75,16 +79,21 @@ Result<void> Roster::prepare(int position, const Inspection& found) {
   state.applied = same_epoch ? found.state->applied : 0;
   state.journal_mark = same_epoch ? found.state->journal_mark : 0;
   state.healing = !intact || found.state->healing;
+  if (intact) state.heal = state.healing ? found.state->heal : HealPlace{state.applied};
+  std::shared_ptr<const PoolRecord> pools;
   {
     const std::lock_guard lock(mutex_);
-    recorded_states_[position] = {state.applied, state.healing};
+    recorded_states_[position] = {state.applied, state.healing, state.heal};
+    heal_places_[position] = state.heal;
     scratch_times_[position] = 0;
+    if (pools_ && found.pools != *pools_) pools = pools_;
   }
-  const auto job = [found, state, format = format_, position, intact, same_epoch](
+  const auto job = [found, state, pools, format = format_, position, intact, same_epoch](
                        Drive& drive, int) -> Result<void> {
     // Record that the drive is healing before the signs that it was tampered with are repaired.
     if (!intact && same_epoch) XLFS_TRY(state.write(drive));
     XLFS_TRY(prepare_drive(drive, state.epoch, found));
+    if (pools) XLFS_TRY(pools->write(drive));
     if (!same_epoch) XLFS_TRY(state.write(drive));
     return found.format ? Result<void>() : write_format(drive, format, position);
   };
@@ -94,8 +103,36 @@ Result<void> Roster::prepare(int position, const Inspection& found) {
   return {};
 }
 
-DriveMask Roster::write_states(DriveMask drives, DriveMask current, uint64_t applied,
-                               uint64_t journal_mark, bool verified) {
+Roster::HealPlaces Roster::heal_places() const {
+  const std::lock_guard lock(mutex_);
+  return heal_places_;
+}
+
+void Roster::set_heal_place(DriveMask drives, const DriveSet::Admissions& admissions,
+                            const HealPlace& place) {
+  const std::lock_guard lock(mutex_);
+  for (const int position : drives& drives_.online_since(admissions))
+    heal_places_[position] = place;
+}
+
+// What a catch-up must do is listed. A rebuild has no such list for the keys that it has passed.
+void Roster::note_missed(int position) {
+  drives_.set_current(position, false);
+  const std::lock_guard lock(mutex_);
+  heal_places_[position] = {heal_places_[position].whole_at};
+}
+
+Result<void> Roster::write_pools(const PoolRecord& record) {
+  const auto shared = std::make_shared<const PoolRecord>(record);
+  const DriveMask written =
+      drives_.write(drives_.online(), [shared](Drive& drive, int) { return shared->write(drive); });
+  const std::lock_guard lock(mutex_);
+  pools_ = shared;
+  return drives_.check_write_quorum(written);
+}
+
+DriveMask Roster::write_states(DriveMask drives, DriveMask current, const HealPlaces& places,
+                               uint64_t applied, uint64_t journal_mark, bool verified) {
   std::array<DriveState, kMaxDrives> states;
   for (const int position : drives) {
     DriveState& state = states[position] = state_for(position);
@@ -103,12 +140,15 @@ DriveMask Roster::write_states(DriveMask drives, DriveMask current, uint64_t app
     state.journal_mark = journal_mark;
     state.healing = !current.has(position);
     state.verified = verified;
+    if (state.healing) state.heal = places[position];
   }
   const DriveMask written = drives_.write(
       drives, [states](Drive& drive, int position) { return states[position].write(drive); });
   const std::lock_guard lock(mutex_);
-  for (const int position : written)
-    recorded_states_[position] = {applied, states[position].healing};
+  for (const int position : written) {
+    recorded_states_[position] = {applied, states[position].healing, states[position].heal};
+    if (!states[position].healing) heal_places_[position] = {applied};
+  }
   return written;
 }
 

@@ -15,6 +15,7 @@
 #include "engine/meta/marker_history.h"
 #include "engine/meta/sealed_version.h"
 #include "engine/meta/version_view.h"
+#include "engine/parts/compressed_part.h"
 #include "engine/parts/encrypted_staging.h"
 #include "engine/past/shadows.h"
 #include "engine/past/snapshot_holds.h"
@@ -22,6 +23,9 @@
 #include "engine/read/bucket_loader.h"
 #include "engine/read/child_reader.h"
 #include "engine/read/listing.h"
+#include "engine/store/log_move.h"
+#include "engine/store/pool_report.h"
+#include "engine/store/reseal_pass.h"
 #include "engine/store/set_aside_logs.h"
 
 namespace xlfs {
@@ -51,32 +55,46 @@ auto in_key_or_shadow(std::string_view key, const std::optional<VersionId>& id, 
 // Builds the store's parts, and hands each call to the one whose job it is.
 class ErasureStore final : public LocalStore {
  public:
-  ErasureStore(std::unique_ptr<Roster> roster, const LocalStoreOptions& options, const Clock& clock,
-               const Logger& logger)
-      : options_(options),
-        roster_(std::move(roster)),
-        drives_(roster_->drives()),
-        space_(drives_, logger),
-        wiring_{*roster_, reader_, buckets_, pins_, staging_,
-                space_,   guards_, ring_,    clock, logger} {}
+  // `pools` refers to `options`. `problems` are those that the opening has met.
+  ErasureStore(std::unique_ptr<const LocalStoreOptions> options, std::unique_ptr<Pools> pools,
+               std::vector<std::string> problems, const Clock& clock, const Logger& logger)
+      : own_options_(std::move(options)),
+        pools_(std::move(pools)),
+        problems_(std::move(problems)),
+        logger_(logger),
+        wiring_{*pools_,  reader_, opener_, buckets_, pins_,
+                staging_, guards_, ring_,   clock,    logger} {}
 
   Result<void> start() {
     log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
     XLFS_TRY(check_master_key());
     XLFS_TRY(load_buckets());
     XLFS_TRY(load_snapshots());
-    space_.measure();
+    staging_.measure();
     committer_.emplace(wiring_, *log_, locks_,
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
     const auto heal = [this](auto bucket, auto key) { std::ignore = heal_key(bucket, key, {}); };
     mender_.emplace(LossMender::Wiring{*this, reader_, *committer_, wiring_.logger, heal});
-    healing_.emplace(KeyHealer::Wiring{drives_, reader_, opener_, buckets_, *log_, locks_, pins_,
-                                       std::bind_front(&LossMender::fetch, &*mender_)});
-    upkeep_.emplace(wiring_, *healing_, heal_queue_, options_);
+    const auto count_uses = [this] {
+      uint64_t count = uses_.count();
+      for (Roster* set : pools_->sets()) count += staging_.of(set->id()).shards.uses().count();
+      return count;
+    };
+    for (Roster* set : pools_->sets()) {
+      healing_.emplace(
+          set->id(),
+          KeyHealer::Wiring{*set, reader_.of(set->id()), reader_, opener_, buckets_, *log_, locks_,
+                            pins_, std::bind_front(&LossMender::fetch, &*mender_), count_uses});
+    }
+    upkeep_.emplace(wiring_, *log_, healing_, heal_queue_, options_);
+    drain_.emplace(PoolDrain::Wiring{wiring_, *log_, *committer_, locks_, count_uses,
+                                     [this] { return set_aside_.check_all_rescued(); },
+                                     options_.on_pool_emptied});
     folder_.emplace(PatchFolder::Wiring{*this, reader_, opener_, buckets_, *committer_,
                                         log_->usage().patches(), wiring_.clock, wiring_.logger});
     if (options_.background) upkeep_->start();
     if (options_.background && options_.folds) folder_->start();
+    if (options_.background && options_.drains && !pools_->is_one_set()) drain_->start();
     return {};
   }
 
@@ -111,6 +129,7 @@ class ErasureStore final : public LocalStore {
 
   Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
                                                   std::optional<VersionId> id) override {
+    uses_.note();
     const BucketPtr home = XLFS_TRY(buckets_.find(bucket));
     return in_key_or_shadow(key, id,
                             [&](std::string_view at) { return opener_.open(*home, at, id); });
@@ -172,6 +191,7 @@ class ErasureStore final : public LocalStore {
 
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
                       std::optional<Moment> at) override {
+    uses_.note();
     Child found = XLFS_TRY(children_.child(*XLFS_TRY(buckets_.find(bucket)), prefix, name, at));
     if (found.object) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.object);
     if (found.marker) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.marker);
@@ -179,6 +199,7 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<std::unique_ptr<PartWriter>> stage(const StageOptions& options) override {
+    uses_.note();
     XLFS_TRY(committer_->check_writable());
     return parts_.stage(options);
   }
@@ -190,7 +211,7 @@ class ErasureStore final : public LocalStore {
     if (as_composed(part) == nullptr) return parts_.restage(part);
     // The layers of a version are all encrypted, or all plain.
     const PartPtr source = main_source_of(part);
-    const bool encrypts = dynamic_cast<const EncryptedPart*>(source.get()) != nullptr;
+    const bool encrypts = is_stored_encrypted(source);
     return stage_copy(*this, *part, {.like = source, .settling = true, .encrypt = encrypts});
   }
   Result<void> flush_parts(std::span<const PartPtr> parts) override { return parts_.flush(parts); }
@@ -201,6 +222,7 @@ class ErasureStore final : public LocalStore {
   void preserve_staged_parts() override { staging_.preserve_all(); }
 
   Result<CommittedBatch> commit(Batch batch) override {
+    uses_.note();
     Result<CommittedBatch> committed = committer_->commit(std::move(batch));
     if (log_->unflushed_bytes() > options_.trim_bytes) upkeep_->request_trim();
     if (committed && !key_is_noted_) note_master_key(*committed);
@@ -228,19 +250,25 @@ class ErasureStore final : public LocalStore {
   std::string seal_document(std::string_view key, std::string_view document) override {
     return sealed_document::seal(ring_, key, document);
   }
+  Result<ResealReport> reseal(const ResealProgress& progress) override {
+    XLFS_TRY(ring_.check_has_key());
+    if (!key_is_noted_) XLFS_TRY(save_state(key_check_name(), key_check()));
+    key_is_noted_ = true;
+    return reseal_store({ring_, reader_, opener_, buckets_, *committer_}, progress);
+  }
 
   Result<void> check_room(uint64_t bytes, uint64_t files) override {
     XLFS_TRY(committer_->check_writable());
     if (bytes == 0 && files == 0) return {};
-    if (!options_.background) space_.measure();
-    Result<void> room = space_.check(space_.need_for(bytes, files), SpaceMeter::UseReserve::kNo);
+    if (!options_.background) staging_.measure();
+    Result<void> room = staging_.check_room(bytes, files);
     if (!room) upkeep_->request_trim();
     return room;
   }
 
   Result<Capacity> capacity() override {
-    if (!options_.background) space_.measure();
-    return space_.capacity();
+    if (!options_.background) staging_.measure();
+    return staging_.capacity();
   }
 
   Result<std::unique_ptr<RecordLog>> open_journal() override {
@@ -249,7 +277,10 @@ class ErasureStore final : public LocalStore {
   uint64_t journal_mark() override { return log_->journal_mark(); }
 
   void announce_closing() override {
-    for (const int position : drives_.all()) drives_.drive(position).announce_closing();
+    for (Roster* set : pools_->sets()) {
+      for (const int position : set->drives().all())
+        set->drives().drive(position).announce_closing();
+    }
   }
 
   Result<void> flush() override { return log_->flush_and_trim(); }
@@ -257,32 +288,46 @@ class ErasureStore final : public LocalStore {
   Result<void> close() override {
     if (closed_.exchange(true)) return {};
     announce_closing();
+    drain_->stop();
     folder_->stop();
     upkeep_->stop();
     committer_->close();
     Result<void> flushed = log_->flush_and_trim();
     // A site that could not be written has nothing to flush.
     if (!flushed && log_->unflushed_bytes() == 0) flushed = {};
-    drives_.unlock_all();
+    for (Roster* set : pools_->sets()) set->drives().unlock_all();
     return flushed;
   }
 
-  Uuid deployment_id() const override { return roster_->deployment(); }
+  Uuid deployment_id() const override { return pools_->deployment(); }
 
   StoreStatus status() override {
-    StoreStatus status{drives_.parity(), committer_->check_writable().ok(), drives_.data_shards(),
-                       drives_.write_quorum()};
-    std::map<uint64_t, int> domains;
-    for (const int position : drives_.all()) {
-      DriveStatus& drive = status.drives.emplace_back(status_of(position));
-      if (!drives_.reachable().has(position)) continue;
-      drive.failure_domain =
-          domains.emplace(space_.space_of(position).file_system, domains.size() + 1).first->second;
-    }
+    StoreStatus status = describe_pools(*pools_, staging_, *upkeep_, *drain_);
+    status.writable = committer_->check_writable().ok();
     status.problems = lost_settings_.problems();
+    status.problems.insert(status.problems.end(), problems_.begin(), problems_.end());
     status.unfolded = log_->usage().patches().total();
-    if (const auto& pools = roster_->other_pools()) status.problems.push_back(pools->message);
     return status;
+  }
+
+  Result<void> add_pool(const std::vector<std::string>& paths, std::optional<int> parity) override {
+    XLFS_TRY(committer_->check_writable());
+    return pools_->add(paths, parity);
+  }
+
+  Result<void> set_draining(int pool, bool drains) override {
+    XLFS_TRY(committer_->check_writable());
+    if (pool < 1 || std::cmp_greater(pool, pools_->record().pools.size()))
+      return invalid("the site has no pool ", pool);
+    XLFS_TRY(pools_->change_state(pool - 1, [pool, drains](PoolState& state) -> Result<void> {
+      if (state == PoolState::kJoining) return invalid("pool ", pool, " has not joined yet");
+      if (state > PoolState::kDraining)
+        return drains ? Result<void>() : invalid("pool ", pool, " has been emptied already");
+      state = drains ? PoolState::kDraining : PoolState::kActive;
+      return {};
+    }));
+    drain_->hurry();
+    return {};
   }
 
   void set_peers(std::vector<Uuid> peers) override {
@@ -376,11 +421,7 @@ class ErasureStore final : public LocalStore {
     if (closed_) return Error(ErrorCode::kUnavailable, "the store is closed");
     XLFS_TRY(buckets_.find(bucket));
     XLFS_TRY(check_key(key));
-    if (!upkeep_->heals_unasked())
-      return Error(ErrorCode::kReadOnly, "MinIO's drives are left as they are; mount without ro");
-    KeyHealer healer(*healing_, options);
-    XLFS_TRY(healer.heal(object_path(bucket, key)));
-    return std::move(healer.report());
+    return upkeep_->heal_key(object_path(bucket, key), options);
   }
 
   void set_repair_sources(RepairSources sources) override {
@@ -415,6 +456,7 @@ class ErasureStore final : public LocalStore {
 
   Result<void> maintain() override {
     if (options_.folds) folder_->run_once();
+    if (options_.drains) drain_->run_once();
     return upkeep_->run_once();
   }
 
@@ -465,11 +507,19 @@ class ErasureStore final : public LocalStore {
   Result<void> load_buckets() {
     const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
     BucketChanges found;
-    const std::vector<std::string> names = XLFS_TRY(find_bucket_names(drives_, reader_));
+    const std::vector<std::string> names = XLFS_TRY(find_bucket_names(*pools_, reader_));
+    if (!pools_->is_one_set()) {
+      // A pool that has just joined has none of them, and MinIO expects them on every drive.
+      pools_->write(pools_->online(), [names](Drive& drive, SetId, int) -> Result<void> {
+        for (const std::string& name : names) std::ignore = drive.make_directory(name);
+        return {};
+      });
+    }
     log_->usage().expect(names);
     for (const std::string& name : names) {
-      found[name] =
-          Bucket::make(XLFS_TRY(load_settings(opener_, *system, name, wiring_.logger)), pins_);
+      found[name] = Bucket::make(
+          XLFS_TRY(load_settings(opener_, *system, name, pools_->was_recovered(), wiring_.logger)),
+          pins_);
     }
     guards_.add(lost_settings_);
     buckets_.apply(found);
@@ -512,89 +562,55 @@ class ErasureStore final : public LocalStore {
       wiring_.logger.warn("cannot record that versioning is on: " + recorded.error().message);
   }
 
-  DriveStatus status_of(int position) const {
-    DriveStatus status{drives_.drive(position).name()};
-    if (!drives_.online().has(position)) {
-      status.state = roster_->is_unformatted(position) ? DriveStatus::State::kUnformatted
-                                                       : DriveStatus::State::kOffline;
-      status.reason = drives_.reason(position);
-    } else if (!drives_.current().has(position)) {
-      status.state = DriveStatus::State::kHealing;
-      status.reason = "it has missed changes, and is being healed";
-    }
-    const DriveFaults faults = drives_.health(position).faults();
-    status.io_errors = faults.io_errors;
-    status.bad_checksums = faults.bad_checksums;
-    if (faults.last_at != Timestamp()) status.last_fault_at = faults.last_at;
-    status.is_slow = drives_.slow().has(position);
-    if (drives_.reachable().has(position)) {
-      const DriveSpace space = space_.space_of(position);
-      status.total_bytes = space.total_bytes;
-      status.free_bytes = space.free_bytes;
-    }
-    return status;
-  }
-
-  const LocalStoreOptions options_;
-  const std::unique_ptr<Roster> roster_;
-  DriveSet& drives_;
+  const std::unique_ptr<const LocalStoreOptions> own_options_;
+  const LocalStoreOptions& options_ = *own_options_;
+  const std::unique_ptr<Pools> pools_;
+  const std::vector<std::string> problems_;
+  const Logger& logger_;
+  UseCounter uses_;
   HealQueue heal_queue_;
-  const DamageReport report_damage_ = [this](const std::string& path) { heal_queue_.add(path); };
+  const SetDamageReport report_damage_ = std::bind_front(&HealQueue::add, &heal_queue_);
   Pins pins_;
-  SpaceMeter space_;
-  ShardReader shards_{drives_, report_damage_};
-  Staging staging_{drives_, space_, shards_, pins_, [this] {
-                     if (!log_->flush_and_trim()) space_.measure();
-                   }};
+  PoolStaging staging_{*pools_, pins_, report_damage_,
+                       [this] {
+                         if (!log_->flush_and_trim()) staging_.measure();
+                       },
+                       logger_};
   const KeyRing ring_{options_.master_key};
   std::atomic<bool> key_is_noted_ = false;
   EncryptedStaging parts_{staging_, ring_};
   PendingKeys pending_keys_;
-  KeyReader reader_{drives_, pending_keys_, report_damage_};
+  KeyReader reader_{*pools_, pending_keys_, report_damage_};
   ChildReader children_{reader_};
   BucketTable buckets_{pins_, options_.encrypts_all};
-  VersionOpener opener_{reader_, shards_, pins_, ring_};
+  VersionOpener opener_{reader_, staging_, pins_, ring_};
   DisputeCheck dispute_check_;
   KeyLocks locks_;
   LostSettingsGuard lost_settings_{buckets_};
   GuardList guards_;
   const CommitLog::Wiring wiring_;
-  SetAsideLogs set_aside_{*roster_, opener_, parts_, wiring_.logger};
+  SetAsideLogs set_aside_{*pools_, opener_, parts_, wiring_.logger};
   std::unique_ptr<CommitLog> log_;
   std::optional<Committer> committer_;
   std::optional<LossMender> mender_;
-  std::optional<KeyHealer::Wiring> healing_;
+  BySet<KeyHealer::Wiring> healing_;
   std::atomic<bool> closed_ = false;
   std::optional<Upkeep> upkeep_;
   std::optional<PatchFolder> folder_;
+  std::optional<PoolDrain> drain_;
 };
 
 }  // namespace
-
-int StoreStatus::domain_count() const {
-  int count = 0;
-  for (const DriveStatus& drive : drives) count = std::max(count, drive.failure_domain);
-  return count;
-}
-
-int StoreStatus::domains_to_spare() const {
-  std::array<int, kMaxDrives + 1> sizes{};
-  int spare_drives = parity;
-  for (const DriveStatus& drive : drives) {
-    drive.state == DriveStatus::State::kOnline ? ++sizes[drive.failure_domain] : --spare_drives;
-  }
-  std::sort(sizes.rbegin(), sizes.rend());
-  int count = 0;
-  while (sizes[count] > 0 && (spare_drives -= sizes[count]) >= 0) ++count;
-  return count;
-}
 
 Result<std::unique_ptr<LocalStore>> LocalStore::open_drives(
     std::vector<std::shared_ptr<Drive>> drives, const LocalStoreOptions& options,
     const Clock& clock, const Logger& logger) {
   XLFS_TRY(check_erasure_code());
-  auto roster = XLFS_TRY(Roster::open(std::move(drives), options, logger));
-  auto store = std::make_unique<ErasureStore>(std::move(roster), options, clock, logger);
+  auto own_options = std::make_unique<const LocalStoreOptions>(options);
+  std::vector<std::string> problems;
+  auto pools = XLFS_TRY(open_pools_with_logs_in_place(drives, *own_options, logger, problems));
+  auto store = std::make_unique<ErasureStore>(std::move(own_options), std::move(pools),
+                                              std::move(problems), clock, logger);
   XLFS_TRY(store->start());
   return store;
 }

@@ -5,50 +5,15 @@
 #include "engine/api/fence.h"
 #include "engine/api/fold_report.h"
 #include "engine/api/heal_report.h"
+#include "engine/api/reseal_report.h"
 #include "engine/api/site_store.h"
 #include "engine/api/store_options.h"
 #include "engine/api/store_repair.h"
 #include "engine/api/usage.h"
 #include "engine/base/logger.h"
+#include "engine/store/store_status.h"
 
 namespace xlfs {
-
-class Drive;
-
-struct DriveStatus {
-  enum class State { kOnline, kOffline, kHealing, kUnformatted };
-
-  std::string path;
-  State state = State::kOnline;
-  // Why the drive is not online, and the fix.
-  std::string reason;
-  uint64_t total_bytes = 0;
-  uint64_t free_bytes = 0;
-  // Counts from 1, and is equal for drives on one file system, which fail together. 0 if unknown.
-  int failure_domain = 0;
-  // These count from when the disk joined the site.
-  uint64_t io_errors = 0;
-  uint64_t bad_checksums = 0;
-  std::optional<Timestamp> last_fault_at;
-  // Its reads take several times as long as those of the others, so they go round it.
-  bool is_slow = false;
-};
-
-struct StoreStatus {
-  int parity = 0;
-  bool writable = false;
-  int read_quorum = 0;
-  int write_quorum = 0;
-  // In the order of their positions.
-  std::vector<DriveStatus> drives;
-  // What else needs a person, and what they should do.
-  std::vector<std::string> problems;
-  Unfolded unfolded;
-
-  int domain_count() const;
-  // How many failure domains can be lost, whichever they are, without losing a file.
-  int domains_to_spare() const;
-};
 
 // The changes that an earlier run had accepted, but that were only in its logs when MinIO started
 // on the drives.
@@ -65,8 +30,8 @@ struct SetAsideChanges {
   std::set<std::string> patched_paths;
 };
 
-// The store of a site: one erasure set in MinIO's drive format, with what replication needs beyond
-// SiteStore. Thread-safe.
+// The store of a site: pools of erasure sets in MinIO's drive format, with what replication needs
+// beyond SiteStore. Thread-safe.
 //
 // This is the engine's front door. It builds the parts of the folders below, and hands each call to
 // one of them: reads to read/, staging to parts/, batches to commit/ and heals to heal/. Every
@@ -74,6 +39,7 @@ struct SetAsideChanges {
 // MinIO can start on the drives.
 class LocalStore : public SiteStore {
  public:
+  // The drives may be those of any pool, since each has the list of all.
   // Locks the drives, formats them if all are empty, and redoes the commit log. Drives that it
   // refuses are left untouched. The clock and logger must outlive the store.
   static Result<std::unique_ptr<LocalStore>> open_directories(const std::vector<std::string>& paths,
@@ -97,6 +63,13 @@ class LocalStore : public SiteStore {
   virtual Uuid deployment_id() const = 0;
   virtual StoreStatus status() = 0;
 
+  // Lists the empty directories at `paths` as a new pool, which joins at the next opening.
+  virtual Result<void> add_pool(const std::vector<std::string>& paths,
+                                std::optional<int> parity) = 0;
+  // Begins or cancels the drain of the pool with that PoolStatus::number. See
+  // LocalStoreOptions::on_pool_emptied for its end.
+  virtual Result<void> set_draining(int pool, bool drains) = 0;
+
   // The total size of the bucket's versions as clients see them, without records, as of the last
   // commit. Does no I/O. After MinIO has run on the drives, it is too low until the bucket is
   // counted.
@@ -109,6 +82,8 @@ class LocalStore : public SiteStore {
   virtual Result<std::string> open_document(std::string_view key, std::string_view bytes) = 0;
   // The bytes to store for such a document. Without a master key they are the document itself.
   virtual std::string seal_document(std::string_view key, std::string_view document) = 0;
+  // One pass of a rotation of the master key; see reseal_pass.h. `progress` may be empty.
+  virtual Result<ResealReport> reseal(const ResealProgress& progress) = 0;
 
   // From now on, what is written here is marked PENDING for these deployments.
   virtual void set_peers(std::vector<Uuid> peers) = 0;
@@ -180,7 +155,8 @@ class LocalStore : public SiteStore {
   virtual Result<void> fold_all(const FoldProgress& progress) = 0;
 
   // Does now what the store otherwise does in the background: takes back drives that returned,
-  // heals them and what reads found damaged, folds, flushes, trims the log and frees deleted data.
+  // heals them and what reads found damaged, drains, folds, flushes, trims the log and frees
+  // deleted data.
   virtual Result<void> maintain() = 0;
 };
 

@@ -43,19 +43,42 @@ MirroredLogOptions set_aside_log(uint64_t epoch, std::string_view name, Sequence
 
 }  // namespace
 
+DriveSet& SetAsideLogs::home_of(uint64_t epoch) {
+  const auto has_log = [path = set_aside_log(epoch, "commit", 0).directory](Drive& drive, int) {
+    return drive.stat(path, Drive::Wait::kAllowed);
+  };
+  std::vector<Roster*> sets = pools_.sets();
+  sets.insert(sets.begin(), &pools_.log_set());
+  for (size_t i = 0; i < sets.size() && !pools_.is_one_set(); ++i) {
+    DriveSet& drives = sets[i]->drives();
+    if (!drives.gather<FileStatus>(drives.reachable(), has_log).succeeded.empty()) return drives;
+  }
+  return pools_.log_set().drives();
+}
+
+Result<void> SetAsideLogs::check_all_rescued() {
+  for (uint64_t epoch = 1; epoch < pools_.start_state().epoch; ++epoch) {
+    if (!XLFS_TRY(last_state_of(epoch))) continue;
+    return Error(ErrorCode::kBusy, "changes from before MinIO ran are still only in ",
+                 paths::kSetAside, "; see `xlfs status`");
+  }
+  return {};
+}
+
 Result<std::optional<DriveState>> SetAsideLogs::last_state_of(uint64_t epoch) {
+  DriveSet& drives = home_of(epoch);
   const auto is_rescued = [epoch](Drive& drive, int) {
     return drive.stat(rescued_mark_of(epoch), Drive::Wait::kAllowed);
   };
-  if (!drives_.gather<FileStatus>(drives_.reachable(), is_rescued).succeeded.empty())
+  if (!drives.gather<FileStatus>(drives.reachable(), is_rescued).succeeded.empty())
     return std::nullopt;
-  const auto found = drives_.gather<DriveState>(drives_.reachable(), [epoch](Drive& drive, int) {
+  const auto found = drives.gather<DriveState>(drives.reachable(), [epoch](Drive& drive, int) {
     return DriveState::read_last_of(drive, epoch);
   });
   std::optional<DriveState> last;
   for (const int position : found.succeeded) {
     const DriveState& state = *found.values[position];
-    if (state.deployment == roster_.deployment() && (!last || state.applied > last->applied))
+    if (state.deployment == pools_.deployment() && (!last || state.applied > last->applied))
       last = state;
   }
   for (const auto& [position, error] : found.failures) {
@@ -65,15 +88,15 @@ Result<std::optional<DriveState>> SetAsideLogs::last_state_of(uint64_t epoch) {
 }
 
 Result<std::optional<SetAsideChanges>> SetAsideLogs::oldest() {
-  for (uint64_t epoch = 1; epoch < roster_.start_state().epoch; ++epoch) {
+  for (uint64_t epoch = 1; epoch < pools_.start_state().epoch; ++epoch) {
     const std::optional<DriveState> last = XLFS_TRY(last_state_of(epoch));
     if (!last) continue;
     SetAsideChanges changes{.epoch = epoch, .journal_mark = last->journal_mark};
     changes.patched_paths = UsageLedger::patched_paths(
-        drives_, set_aside_log(epoch, "usage", 0).directory, BatchId{last->applied});
+        home_of(epoch), set_aside_log(epoch, "usage", 0).directory, BatchId{last->applied});
     XLFS_TRY(read_commits(*last, changes));
-    changes.journal =
-        XLFS_TRY(MirroredLog::open_to_read(drives_, set_aside_log(epoch, "journal", 0), logger_));
+    changes.journal = XLFS_TRY(
+        MirroredLog::open_to_read(home_of(epoch), set_aside_log(epoch, "journal", 0), logger_));
     changes.open_part = [this, epoch](std::string_view reference) {
       return parts_.recover(reference, true, paths::set_aside(epoch, paths::kStaged));
     };
@@ -84,7 +107,7 @@ Result<std::optional<SetAsideChanges>> SetAsideLogs::oldest() {
 
 Result<void> SetAsideLogs::read_commits(const DriveState& last, SetAsideChanges& changes) {
   const auto log = XLFS_TRY(MirroredLog::open_to_read(
-      drives_, set_aside_log(last.epoch, "commit", last.applied), logger_));
+      home_of(last.epoch), set_aside_log(last.epoch, "commit", last.applied), logger_));
   std::map<std::string, std::shared_ptr<KeyChange>> latest;
   // By data directory. A later record may name bytes that only an earlier one holds.
   std::map<Uuid, SharedBytes> logged;
@@ -112,12 +135,13 @@ Result<void> SetAsideLogs::read_commits(const DriveState& last, SetAsideChanges&
   return {};
 }
 
-MetaCopies SetAsideLogs::read_staged_meta(const std::string& path) {
+MetaCopies SetAsideLogs::read_staged_meta(SetId set, const std::string& path) {
+  DriveSet& drives = pools_.drives(set);
   auto found =
-      drives_.gather<XlMeta>(drives_.reachable(), [path](Drive& drive, int) -> Result<XlMeta> {
+      drives.gather<XlMeta>(drives.reachable(), [path](Drive& drive, int) -> Result<XlMeta> {
         return XlMeta::parse(XLFS_TRY(read_file(drive, path)));
       });
-  MetaCopies copies(drives_.size());
+  MetaCopies copies(drives.size());
   for (const int position : found.succeeded) {
     copies[position] = {MetaCopy::State::kValid, std::move(*found.values[position])};
   }
@@ -128,14 +152,15 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(
     KeyChange change, const std::map<Uuid, SharedBytes>& logged, uint64_t epoch) {
   const auto [bucket_name, key] = split_object_path(change.path);
   if (bucket_name == keys::kSystemBucket || key.starts_with(keys::kRecordPrefix) ||
-      key.ends_with('/'))
+      key.ends_with('/') || !pools_.has(change.set))
     return nullptr;
   const std::string pending = paths::set_aside(epoch, paths::kPending);
   std::vector<StoredVersion>& versions = change.versions;
   // A staged xl.meta that is no longer there was flushed and moved into place.
-  const MetaCopies staged = change.staged_meta
-                                ? read_staged_meta(paths::join(pending, change.staged_meta->str()))
-                                : MetaCopies();
+  const MetaCopies staged =
+      change.staged_meta
+          ? read_staged_meta(change.set, paths::join(pending, change.staged_meta->str()))
+          : MetaCopies();
   for (const MetaCopy& copy : staged) {
     if (copy.is_valid() && versions.empty()) versions = XLFS_TRY(copy.meta.versions());
   }
@@ -162,7 +187,11 @@ Result<void> SetAsideLogs::note_rescued(uint64_t epoch) {
   const auto write = [epoch](Drive& drive, int) {
     return write_twin_file(drive, rescued_mark_of(epoch), "RESC", "");
   };
-  return drives_.check_write_quorum(drives_.run(drives_.online(), write).succeeded);
+  for (Roster* set : pools_.sets()) {
+    DriveSet& drives = set->drives();
+    XLFS_TRY(drives.check_write_quorum(drives.run(drives.online(), write).succeeded));
+  }
+  return {};
 }
 
 }  // namespace xlfs

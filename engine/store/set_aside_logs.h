@@ -2,7 +2,7 @@
 
 #include "engine/parts/encrypted_staging.h"
 #include "engine/read/version_opener.h"
-#include "engine/roster/roster.h"
+#include "engine/roster/pools.h"
 
 namespace xlfs {
 
@@ -11,17 +11,18 @@ namespace xlfs {
 class SetAsideLogs {
  public:
   // The references must outlive this object and everything that it returns.
-  SetAsideLogs(Roster& roster, VersionOpener& opener, EncryptedStaging& parts, const Logger& logger)
-      : roster_(roster),
-        drives_(roster.drives()),
-        opener_(opener),
-        parts_(parts),
-        logger_(logger) {}
+  SetAsideLogs(const Pools& pools, VersionOpener& opener, EncryptedStaging& parts,
+               const Logger& logger)
+      : pools_(pools), opener_(opener), parts_(parts), logger_(logger) {}
 
   Result<std::optional<SetAsideChanges>> oldest();
   Result<void> note_rescued(uint64_t epoch);
+  // Fails while any logs are still to be rescued.
+  Result<void> check_all_rescued();
 
  private:
+  // The set that had the logs of that epoch, or the present set of logs if none has them.
+  DriveSet& home_of(uint64_t epoch);
   // Empty if that epoch left nothing, or has been rescued.
   Result<std::optional<DriveState>> last_state_of(uint64_t epoch);
   Result<void> read_commits(const DriveState& last, SetAsideChanges& changes);
@@ -29,10 +30,9 @@ class SetAsideLogs {
   Result<std::shared_ptr<const OpenVersion>> open_if_lost(KeyChange key,
                                                           const std::map<Uuid, SharedBytes>& logged,
                                                           uint64_t epoch);
-  MetaCopies read_staged_meta(const std::string& path);
+  MetaCopies read_staged_meta(SetId set, const std::string& path);
 
-  Roster& roster_;
-  DriveSet& drives_;
+  const Pools& pools_;
   VersionOpener& opener_;
   EncryptedStaging& parts_;
   const Logger& logger_;

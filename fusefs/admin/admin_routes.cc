@@ -9,6 +9,7 @@
 #include "fusefs/admin/history_routes.h"
 #include "fusefs/admin/parked_routes.h"
 #include "fusefs/admin/peer_routes.h"
+#include "fusefs/admin/pool_routes.h"
 #include "fusefs/admin/snapshot_routes.h"
 #include "fusefs/admin/status_report.h"
 #include "fusefs/admin/usage_routes.h"
@@ -147,6 +148,9 @@ AdminRoutes::AdminRoutes(const SiteParts& parts) : parts_(parts) {
   add("POST", "drill", kAdminister, std::bind_front(&Drills::run, &drills_), {"at", "program"});
   add("POST", "drill/end", kAdminister, std::bind_front(&Drills::end, &drills_), {"id", "status"});
   add("POST", "heal", "admin:Heal", on_heal, {"deep"});
+  add("GET", "pools", actions::kServerInfo, pool_routes::list);
+  add("POST", "pools", kAdminister, pool_routes::add, {"parity"});
+  add("POST", "pools/drain", kAdminister, pool_routes::drain, {"cancel"});
   add("POST", "peers", actions::kAddSites, peer_routes::add);
   add("POST", "peers/set", actions::kAddSites, peer_routes::set,
       {"name", "mode", "bandwidth", "url"});

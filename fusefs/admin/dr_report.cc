@@ -4,6 +4,7 @@
 
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
+#include "fusefs/admin/pool_routes.h"
 #include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/snapshot_routes.h"
 #include "fusefs/admin/status_report.h"
@@ -236,6 +237,7 @@ Result<Json> dr_report(const SiteParts& parts,
                 {"role", name_of(parts.service.role().role())},
                 {"drives", store.drives.size()},
                 {"parity", store.parity},
+                {"pools", describe_pools(store)},
                 {"failure_domains", store.domain_count()},
                 {"failure_domains_to_spare", store.domains_to_spare()},
                 {"drive_problems", drive_problems(store)}}},

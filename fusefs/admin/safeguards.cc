@@ -37,7 +37,8 @@ BackupWiring backup_wiring(const Safeguards::Wiring& wiring) {
       wiring.logger,
       {config.uid.value_or(geteuid()), config.gid.value_or(getegid()), config.umask},
       config.master_key ? std::optional(backup::BackupCipher(*config.master_key)) : std::nullopt,
-      config.outage_wait};
+      config.outage_wait,
+      config.master_key ? config.master_key->retired : std::vector<MasterKey>()};
 }
 
 }  // namespace
@@ -48,6 +49,7 @@ void Safeguards::start() {
   threads_.emplace_back(std::bind_front(&Safeguards::keep_books, this));
   if (config_.read_only()) return;
   threads_.emplace_back(std::bind_front(&Safeguards::keep_tidy, this));
+  threads_.emplace_back(std::bind_front(&KeyRotation::run, &rotation_));
   if (config_.snapshots) threads_.emplace_back(std::bind_front(&Safeguards::keep_schedule, this));
 }
 
@@ -152,6 +154,7 @@ bool Safeguards::is_overdue(const BackupStatus& backup) const {
 
 std::vector<std::string> Safeguards::warnings() {
   std::vector<std::string> lines;
+  if (std::string line = rotation_.warning(); !line.empty()) lines.push_back(std::move(line));
   const Timestamp now = clock_.now();
   if (const auto burst = bursts_.burst()) {
     const auto good = bursts_.last_good_snapshot();

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "fusefs/admin/burst_watch.h"
+#include "fusefs/admin/key_rotation.h"
 #include "fusefs/admin/measurements.h"
 #include "fusefs/admin/snapshot_sizes.h"
 #include "fusefs/backup/backups.h"
@@ -13,7 +14,8 @@
 namespace xlfs {
 
 // Builds what guards a site against mistakes and intruders, and does their periodic work: scheduled
-// snapshots, backups, the watch for bursts and the report's measurements. Thread-safe.
+// snapshots, backups, the watch for bursts, the report's measurements and the rotation of the
+// master key. Thread-safe.
 class Safeguards {
  public:
   // The references must outlive this object.
@@ -66,6 +68,8 @@ class Safeguards {
   BurstWatch bursts_{store_, clock_};
   Measurements measurements_{store_, clock_, wiring_.started_at, wiring_.began};
   Backups backups_;
+  KeyRotation rotation_{{config_, store_, std::bind_front(&LocalStore::reseal, &store_),
+                         wiring_.volume, backups_, wiring_.logger}};
   std::mutex mutex_;
   // Why the last scheduled snapshot failed, or "".
   std::string schedule_error_;

@@ -7,6 +7,7 @@
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
 #include "fusefs/admin/peer_routes.h"
+#include "fusefs/admin/pool_routes.h"
 #include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/usage_routes.h"
 #include "fusefs/config/quantities.h"
@@ -58,8 +59,10 @@ Json describe(const WebhookStatus& webhook) {
           {"error", or_null(webhook.error)}};
 }
 
-Json describe(const DriveStatus& drive) {
+Json describe(const DriveStatus& drive, const SetStatus& set) {
   return {{"path", drive.path},
+          {"pool", set.pool},
+          {"set", set.index + 1},
           {"state", state_name(drive.state)},
           {"reason", or_null(drive.reason)},
           {"total_bytes", drive.total_bytes},
@@ -68,7 +71,9 @@ Json describe(const DriveStatus& drive) {
           {"io_errors", drive.io_errors},
           {"bad_checksums", drive.bad_checksums},
           {"last_fault", or_null(drive.last_fault_at)},
-          {"slow", drive.is_slow}};
+          {"slow", drive.is_slow},
+          {"rebuilt_fraction", or_null(drive.heal.fraction_done)},
+          {"rebuild_seconds_left", seconds_of(drive.heal.time_left)}};
 }
 
 Json describe(const PeerStatus& peer) {
@@ -304,7 +309,7 @@ std::string status_report(const SiteParts& parts) {
   if (std::string shared = describe_shared_file_systems(store); !shared.empty())
     advice.push_back(std::move(shared));
   std::vector<std::string> warnings = warnings_of(parts, peers, conflicts);
-  for (const auto& more : {fault_warnings(store, parts.clock.now()),
+  for (const auto& more : {fault_warnings(store, parts.clock.now()), pool_warnings(store),
                            scrub_warnings(scrub, parts.clock.now()), group.warnings})
     warnings.insert(warnings.end(), more.begin(), more.end());
   warnings.insert(warnings.end(), advice.begin(), advice.end());
@@ -334,6 +339,7 @@ std::string status_report(const SiteParts& parts) {
                  {"total_bytes", capacity ? Json(capacity->total_bytes) : Json()},
                  {"free_bytes", capacity ? Json(capacity->free_bytes) : Json()},
                  {"drives", Json::array()},
+                 {"pools", describe_pools(store)},
                  {"unsettled", unsettled_fields(volume)},
                  {"unfolded", {{"files", store.unfolded.files}, {"bytes", store.unfolded.bytes}}},
                  {"parked_files", volume.parked_files},
@@ -353,7 +359,8 @@ std::string status_report(const SiteParts& parts) {
                  {"usage", describe(parts.store.usage().usage())},
                  {"keeper", parts.keeper.fields()},
                  {"audit_log", parts.activity.audit_fields()}};
-  for (const DriveStatus& drive : store.drives) report["drives"].push_back(describe(drive));
+  for (const DriveStatus& drive : store.drives)
+    report["drives"].push_back(describe(drive, store.sets[drive.set]));
   for (const PeerStatus& peer : peers) report["peers"].push_back(describe(peer));
   for (const WebhookStatus& webhook : parts.service.buckets().webhooks()) {
     report["webhooks"].push_back(describe(webhook));

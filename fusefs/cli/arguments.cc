@@ -56,6 +56,21 @@ Result<DaemonRequest> request_daemon(DaemonRequest::Kind kind, const Arguments& 
   return request;
 }
 
+bool is_directory(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+Result<Command> choose_for_pool(std::string_view verb, const Arguments& given) {
+  if (verb == "list") return on_site(given.target, run_pool_list, given.manner);
+  PoolRequest request = given.pool;
+  request.target = given.target;
+  if (verb == "drain") return plain([=] { return run_pool_drain(request, given.manner); });
+  if (request.parity && !parse_integer<uint8_t>(*request.parity))
+    return invalid("--parity takes a number of drives");
+  return plain([=] { return run_pool_add(request); });
+}
+
 Result<Command> choose_for_daemon(const std::string& verb, const Arguments& given) {
   using enum DaemonRequest::Kind;
   const DaemonRequest request = XLFS_TRY(request_daemon(verb == "mount"   ? kMount
@@ -65,6 +80,13 @@ Result<Command> choose_for_daemon(const std::string& verb, const Arguments& give
   if (verb != "check") {
     return plain([=] { return run_daemon(request, verb == "mount" && !given.foreground); });
   }
+  if (const auto named = load_source(given.source);
+      named && named->config_file.empty() && std::ranges::any_of(named->drives, is_directory)) {
+    const DaemonRequest of_drives = XLFS_TRY(request_daemon(kServe, given));
+    return plain([=] { return run_check_drives(of_drives, given.manner); });
+  }
+  if (!given.options.empty() || given.manner.json)
+    return invalid("-o and --json go with drives, and ", given.source, " names none that exist");
   return plain([request]() -> Result<void> {
     XLFS_TRY(check_daemon(request));
     print_line(concat(request.source, " is valid"));
@@ -203,6 +225,7 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
   if (verb.starts_with("peer ")) return choose_for_peer(rest, given);
   if (verb.starts_with("snapshot ")) return choose_for_snapshot(rest, given);
   if (verb.starts_with("backup ")) return choose_for_backup(rest, given);
+  if (verb.starts_with("pool ")) return choose_for_pool(rest, given);
   if (verb.starts_with("quota ")) return choose_for_quota(rest, given);
   if (verb == "restart") return plain([=] { return run_restart(target.site, given.environment); });
   if (verb == "usage") {

@@ -21,6 +21,7 @@ struct Arguments {
   std::optional<std::string> bandwidth;
   std::string role;
   RefillRequest refill;
+  PoolRequest pool;
   RestoreRequest restore;
   std::optional<std::string> at;
   TablesRequest tables;

@@ -67,6 +67,7 @@ class Parser {
     add_site_commands();
     add_peer_commands();
     add_parked_commands();
+    add_pool_commands();
     add_history_commands();
     add_snapshot_commands();
     add_backup_commands();
@@ -81,6 +82,7 @@ class Parser {
   void add_site_commands();
   void add_peer_commands();
   void add_parked_commands();
+  void add_pool_commands();
   void add_history_commands();
   void add_snapshot_commands();
   void add_backup_commands();
@@ -113,7 +115,8 @@ void Parser::add_daemon_commands() {
   CLI::App* mount = app_.add_subcommand("mount", "Mount drives or an S3 store");
   CLI::App* serve = app_.add_subcommand("serve", "Run a site without a mount, in the foreground");
   CLI::App* run = app_.add_subcommand("run", "Run what a config file describes, as a service does");
-  CLI::App* check = app_.add_subcommand("check", "Look for mistakes in a config file");
+  CLI::App* check = app_.add_subcommand(
+      "check", "Look for mistakes in a config file, or see what MinIO's drives hold");
   for (CLI::App* command : {mount, serve}) {
     command->add_option("SOURCE", to.source, "Drives as in '/data/d{1...4}', a TOML file or a URL")
         ->required();
@@ -124,9 +127,13 @@ void Parser::add_daemon_commands() {
   }
   mount->add_option("MOUNTPOINT", to.mountpoint, "An existing directory")->required();
   mount->add_flag("-f,--foreground", to.foreground, "Stay in the foreground and log to stderr");
-  for (CLI::App* command : {run, check}) {
-    command->add_option("CONFIG", to.source, "A TOML file")->required();
-  }
+  run->add_option("CONFIG", to.source, "A TOML file")->required();
+  check->add_option("CONFIG", to.source, "A TOML file, or drives as in '/data/d{1...4}'")
+      ->required();
+  check->add_option("-o", to.options, "Options, as the drives would be mounted with")
+      ->type_name(kOptionsTypeName)
+      ->allow_extra_args(false);
+  add_json_flag(check);
 
   CLI::App* restart =
       app_.add_subcommand("restart", "Run the program and config anew, and keep the mount");
@@ -244,6 +251,21 @@ void Parser::add_peer_commands() {
       ->required();
   role->add_flag("--take-over", to.take_over, "Have the active site hand over and turn passive");
   add_json_flag(role);
+}
+
+void Parser::add_pool_commands() {
+  PoolRequest& to = arguments_.pool;
+  CLI::App* pool = app_.add_subcommand("pool", "Give the site more drives, or take some away");
+  pool->require_subcommand(1);
+  CLI::App* add = add_site_command(*pool, "add", "Make empty drives a new pool of the site");
+  CLI::App* drain = add_site_command(*pool, "drain", "Move everything off a pool, and remove it");
+  add_json_flag(add_site_command(*pool, "list", "Show the pools"));
+  for (CLI::App* command : {add, drain})
+    command->add_option("DRIVES", to.drives, "As in '/data/e{1...4}'")->required();
+  add->add_option("--parity", to.parity, "How many of them may be lost")->type_name("N");
+  CLI::Option* wait = drain->add_flag("--wait", to.waits, "Return when the pool has been removed");
+  drain->add_flag("--cancel", to.cancels, "Stop the drain, and keep the pool")->excludes(wait);
+  add_yes_flag(drain);
 }
 
 void Parser::add_parked_commands() {

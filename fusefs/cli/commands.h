@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/base/result.h"
+#include "fusefs/config/site_config.h"
 #include "fusefs/host/mount_table.h"
 
 // The commands that talk to a running daemon. Each prints its own output, but not its error.
@@ -145,6 +146,20 @@ Result<void> run_conflicts(SiteClient& site, Manner manner);
 Result<void> run_resolve_conflicts(SiteClient& site, Manner manner);
 Result<void> run_role(const Target& target, const std::string& role, bool takes_over,
                       Manner manner);
+
+struct PoolRequest {
+  Target target;
+  // As the user wrote them.
+  std::string drives;
+  std::optional<std::string> parity;
+  bool waits = false;
+  bool cancels = false;
+};
+Result<void> run_pool_list(SiteClient& site, Manner manner);
+Result<void> run_pool_add(const PoolRequest& request);
+Result<void> run_pool_drain(const PoolRequest& request, Manner manner);
+// `xlfs check` of drives, rather than of a config file.
+Result<void> run_check_drives(const DaemonRequest& request, Manner manner);
 
 Result<void> run_parked(SiteClient& site, Manner manner);
 Result<void> run_parked_retry(SiteClient& site, const std::string& path);

@@ -6,6 +6,7 @@
 #include "fusefs/cli/dr_safeguards.h"
 #include "fusefs/cli/dr_wording.h"
 #include "fusefs/cli/markdown.h"
+#include "fusefs/cli/pool_wording.h"
 #include "fusefs/cli/scrub_wording.h"
 #include "fusefs/config/quantities.h"
 
@@ -80,6 +81,12 @@ void print_scope(const Json& report) {
                                format_count(usage.at("objects"), "object"), " and ",
                                format_bytes(usage.at("noncurrent_bytes")), " in old versions"),
       "."));
+  if (const Json pools = site.value("pools", Json::array()); count_pools_in_use(pools) > 1) {
+    print_block("The drives form several pools. That parity is the least of any of them.");
+    for (const Json& pool : pools) {
+      if (!pool.at("parity").is_null()) print_block(concat("- ", describe_pool(pool), "."));
+    }
+  }
   for (const Json& problem : site.at("drive_problems"))
     print_block(concat("**Now: ", literal(text(problem)), ".**"));
   DocumentRows buckets = {{"Bucket", "Sent to peers", "Old versions"}};

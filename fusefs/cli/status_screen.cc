@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/base/time_format.h"
+#include "fusefs/cli/pool_wording.h"
 #include "fusefs/cli/scrub_wording.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/host/terminal.h"
@@ -261,6 +262,10 @@ std::string describe_backlog(const Json& status, const Json& peer) {
 void print_status(const Json& status) {
   if (status.contains("remote")) return print_remote_status(status);
   print_summary(status);
+  if (const Json pools = status.value("pools", Json::array()); count_pools_in_use(pools) > 1) {
+    print_line("");
+    print_pools(pools);
+  }
   print_drives(status.at("drives"));
   if (!status.at("peers").empty()) print_peers(status);
 }

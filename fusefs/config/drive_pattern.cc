@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "engine/drive/drive_mask.h"
-
 namespace xlfs {
 namespace {
 
@@ -29,7 +27,7 @@ std::vector<std::string> members_of_range(std::string_view from, std::string_vie
   const auto first = parse_integer<uint32_t>(from);
   const auto last = parse_integer<uint32_t>(to);
   for (uint64_t number = first.value_or(0);
-       first && last && number <= *last && members.size() <= kMaxDrives; ++number) {
+       first && last && number <= *last && members.size() <= kMaxSiteDrives; ++number) {
     members.push_back(zero_padded(number, from.size()));
   }
   return members;
@@ -71,8 +69,9 @@ Result<std::vector<std::string>> expand_drive_pattern(std::string_view pattern) 
       return bad_pattern(pattern,
                          "needs a rising range of numbers or letters, such as {1...4} or {a...d}");
     }
-    if (members.size() * paths.size() > size_t{kMaxDrives}) {
-      return bad_pattern(pattern, "names over 16 drives; a site is one erasure set of 1 to 16");
+    if (members.size() * paths.size() > kMaxSiteDrives) {
+      return bad_pattern(pattern,
+                         concat("names over ", kMaxSiteDrives, " drives; a new site has 1 to 16"));
     }
     std::vector<std::string> longer;
     for (const std::string& member : members) {

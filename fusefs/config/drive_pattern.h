@@ -8,6 +8,9 @@
 
 namespace xlfs {
 
+// A new site or pool has fewer, but one that MinIO made may have this many.
+constexpr size_t kMaxSiteDrives = 1024;
+
 // The paths that "/data/d{1...4}" or "/mnt/sd{a...d}" stands for, in MinIO's order: with several
 // ranges the first varies fastest, and "{01...12}" keeps its zeros. Text without a range stands for
 // itself.

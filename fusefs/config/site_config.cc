@@ -4,6 +4,7 @@
 
 #include "engine/drive/drive_mask.h"
 #include "fusefs/config/config_file.h"
+#include "fusefs/config/drive_pattern.h"
 #include "fusefs/config/options.h"
 #include "fusefs/config/paths.h"
 
@@ -36,19 +37,9 @@ Result<SiteConfig> load_file(const std::string& path) {
   return config;
 }
 
-Result<void> check_drive_paths(const SiteConfig& config) {
-  const std::vector<std::string>& drives = config.drives;
-  if (drives.size() > size_t{kMaxDrives}) {
-    return bad_setting(config, "drives", drives.size(),
-                       " drives are named; a site is one erasure set of 1 to 16");
-  }
-  if (config.parity && static_cast<size_t>(*config.parity) > drives.size() / 2) {
-    return bad_setting(config, "parity", "parity=", *config.parity, " is impossible with ",
-                       drives.size(), drives.size() == 1 ? " drive" : " drives", "; the most is ",
-                       drives.size() / 2);
-  }
-  for (const std::string& drive : drives) {
-    for (const std::string& other : drives) {
+Result<void> check_drives_are_apart(const SiteConfig& config) {
+  for (const std::string& drive : config.drives) {
+    for (const std::string& other : config.drives) {
       if (&drive == &other || !is_within(drive, other)) continue;
       return bad_setting(config, "drives", "drive ", drive,
                          drive == other ? " is named twice" : " is inside " + other,
@@ -56,6 +47,25 @@ Result<void> check_drive_paths(const SiteConfig& config) {
     }
   }
   return {};
+}
+
+Result<void> check_drive_paths(const SiteConfig& config) {
+  const std::vector<std::string>& drives = config.drives;
+  const auto has_files = [](const std::string& drive) {
+    std::error_code error;
+    return !fs::is_empty(drive, error) && error != std::errc::no_such_file_or_directory;
+  };
+  if (drives.size() > kMaxSiteDrives ||
+      (drives.size() > size_t{kMaxDrives} && std::ranges::none_of(drives, has_files))) {
+    return bad_setting(config, "drives", drives.size(),
+                       " drives are named; a new site has 1 to 16, and `xlfs pool add` adds more");
+  }
+  if (config.parity && static_cast<size_t>(*config.parity) > drives.size() / 2) {
+    return bad_setting(config, "parity", "parity=", *config.parity, " is impossible with ",
+                       drives.size(), drives.size() == 1 ? " drive" : " drives", "; the most is ",
+                       drives.size() / 2);
+  }
+  return check_drives_are_apart(config);
 }
 
 Result<void> check_own_paths(const SiteConfig& config) {
@@ -107,6 +117,13 @@ Result<void> check_fit(const SiteConfig& config) {
 }
 
 }  // namespace
+
+Result<void> check_added_drives(SiteConfig config, std::span<const std::string> drives) {
+  config.drives.assign(drives.begin(), drives.end());
+  config.given.clear();
+  XLFS_TRY(check_drives_are_apart(config));
+  return check_own_paths(config);
+}
 
 Result<SiteConfig> load_source(const std::string& source) {
   SiteConfig config;

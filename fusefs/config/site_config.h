@@ -107,6 +107,10 @@ struct SiteConfig {
 // one is opened.
 Result<SiteConfig> load_source(const std::string& source);
 
+// Checks that no drive of the site and its pools, all of which are in `drives`, lies in another or
+// under the mount, or holds one of the daemon's own files.
+Result<void> check_added_drives(SiteConfig config, std::span<const std::string> drives);
+
 // What the command line says about a daemon.
 struct DaemonRequest {
   enum class Kind {

@@ -67,7 +67,7 @@ Result<SourceMaker> prepare_site(SiteConfig config, bool is_restart) {
   if (is_restart && !DriveRegister(config).finds_site())
     return invalid(config.drives.front(), " holds no site, nor does any other drive");
   XLFS_TRY(check_formatted(config));
-  XLFS_TRY(check_no_minio_serves(config.drives));
+  XLFS_TRY(check_no_minio_serves(DriveRegister(config).drives_to_open()));
   XLFS_TRY(load_protection(config));
   return SourceMaker(
       [config](const ServerParts& parts) { return std::make_unique<Site>(config, parts); });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fusefs/admin/pool_routes.h"
 #include "fusefs/admin/site_metrics.h"
 #include "fusefs/host/environment.h"
 #include "fusefs/settle/rescue.h"
@@ -18,6 +19,14 @@ namespace {
 
 constexpr std::chrono::seconds kCutPatience(5);
 constexpr std::chrono::seconds kFoldReportPeriod(2);
+// The config's drives, an empty path, and the drives that the site has moved to.
+constexpr std::string_view kMovedDrivesFact = "moved drives";
+
+std::string joined(std::span<const std::string> paths) {
+  std::string text;
+  for (const std::string& path : paths) text += path + '\0';
+  return text;
+}
 
 }  // namespace
 
@@ -37,6 +46,40 @@ Site::~Site() {
   if (const Result<void> stopped = stop({}); !stopped) logger_.error(stopped.error().message);
 }
 
+// The config's drives may have been drained, and then wiped or given to another site, while this
+// daemon runs on.
+std::vector<std::string> Site::drives_to_open() {
+  const std::string moved = keeper_.memory().fact(kMovedDrivesFact);
+  const std::string start = joined(config_.drives) + '\0';
+  if (!moved.starts_with(start)) return register_.drives_to_open();
+  std::vector<std::string> drives;
+  for (const std::string_view path : split(std::string_view(moved).substr(start.size()), '\0')) {
+    if (!path.empty()) drives.emplace_back(path);
+  }
+  return drives;
+}
+
+void Site::note_drives() {
+  const StoreStatus status = store_->status();
+  const std::vector<std::string> in_use = drives_in_use(status);
+  if (const Result<void> noted = register_.record(in_use); !noted)
+    troubles_.push_back(noted.error().message);
+  const auto is_in_use = [&](const std::string& drive) { return contains(in_use, drive); };
+  const bool has_moved = std::ranges::none_of(config_.drives, is_in_use);
+  keeper_.memory().set_fact(kMovedDrivesFact,
+                            has_moved ? concat(joined(config_.drives), '\0', joined(in_use)) : "");
+  if (const auto drained = std::ranges::find_if_not(config_.drives, is_in_use);
+      drained != config_.drives.end()) {
+    troubles_.push_back(concat("the site's source names ", *drained,
+                               ", which has been drained; name the pool of ", in_use.front(),
+                               " there instead"));
+  }
+  if (config_.parity && !status.follows_parity_option) {
+    troubles_.emplace_back(
+        "the option parity applies to no pool, since each was added with its own; take it out");
+  }
+}
+
 Result<void> Site::open_storage() {
   ServiceOptions service_options{config_.root};
   service_options.listener = XLFS_TRY(keeper_.listen(config_.listen));
@@ -45,25 +88,28 @@ Result<void> Site::open_storage() {
                                     service_options.listener ? &*service_options.listener : nullptr,
                                     logger_));
   }
-  is_new_ = std::ranges::none_of(config_.drives,
-                                 [](auto& path) { return access(path.c_str(), F_OK) == 0; });
+  const std::vector<std::string> drives = drives_to_open();
+  is_new_ =
+      std::ranges::none_of(drives, [](auto& path) { return access(path.c_str(), F_OK) == 0; });
   if (config_.format && register_.finds_site()) {
     troubles_.emplace_back(
         "the option format would let a start without the disks make an empty site; take it out");
   }
   std::optional<std::chrono::nanoseconds> history;
   if (config_.keeps_history()) history = *config_.history;
-  const LocalStoreOptions options{.parity = config_.parity,
-                                  .master_key = config_.master_key,
-                                  .encrypts_all = config_.encrypts_all,
-                                  .heals_minios_drives = !config_.read_only(),
-                                  .folds = !config_.read_only(),
-                                  .history = history,
-                                  .history_bucket = config_.bucket,
-                                  .check_may_format = [this](const std::string& drive) {
-                                    return register_.check_may_fill(drive);
-                                  }};
-  auto opened = LocalStore::open_directories(config_.drives, options, clock_, logger_);
+  const LocalStoreOptions options{
+      .parity = config_.parity,
+      .master_key = config_.master_key,
+      .encrypts_all = config_.encrypts_all,
+      .heals_minios_drives = !config_.read_only(),
+      .folds = !config_.read_only(),
+      .drains = !config_.read_only(),
+      .history = history,
+      .history_bucket = config_.bucket,
+      .check_may_format =
+          [this](const std::string& drive) { return register_.check_may_fill(drive); },
+      .on_pool_emptied = [this] { keeper_.channel().send("restart"); }};
+  auto opened = LocalStore::open_directories(drives, options, clock_, logger_);
   if (opened.is(ErrorCode::kNoQuorum)) {
     return Error(ErrorCode::kNoQuorum, opened.error().message,
                  "; if the disks are lost for good, see `xlfs refill`");
@@ -71,8 +117,7 @@ Result<void> Site::open_storage() {
   store_ = XLFS_TRY(opened);
   XLFS_TRY(keeper_.check_same("site", store_->deployment_id().str()));
   if (!config_.mountpoint.empty()) shown_changes_.emplace(*store_, keeper_.memory());
-  if (const Result<void> noted = register_.record(); !noted)
-    troubles_.push_back(noted.error().message);
+  note_drives();
 
   const Uuid deployment = store_->deployment_id();
   const std::string cache_dir =
@@ -298,7 +343,7 @@ Result<void> Site::stop(const StopProgress& progress) {
   if (inodes_) store_->remove_listener(*inodes_);
   inodes_.reset();
   // A drive may have been replaced since the start. The start has already reported if this fails.
-  std::ignore = register_.record();
+  std::ignore = register_.record(drives_in_use(store_->status()));
   fold_patches(progress);
   if (Result<void> closed = store_->close(); outcome) outcome = std::move(closed);
   store_.reset();

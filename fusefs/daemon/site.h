@@ -42,6 +42,9 @@ class Site final : public RunningSource {
   Result<void> stop(const StopProgress& progress) override;
 
  private:
+  std::vector<std::string> drives_to_open();
+  // Remembers where the site's drives are, and notes what the config has wrong about them.
+  void note_drives();
   Result<void> open_storage();
   Result<void> make_root_bucket();
   Result<void> prepare_scanner();

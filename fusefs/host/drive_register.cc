@@ -11,6 +11,7 @@
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/drive/posix_drive.h"
+#include "engine/roster/drive_state.h"
 #include "fusefs/host/environment.h"
 #include "fusefs/host/mount_table.h"
 
@@ -27,18 +28,13 @@ bool has_format(const std::string& drive) {
   return access(paths::join(drive, paths::kFormatJson).c_str(), F_OK) == 0;
 }
 
-Result<void> write_records(const std::string& place,
-                           const std::map<std::string, std::string>& mounts) {
-  const std::shared_ptr<Drive> directory = make_posix_drive(place);
-  XLFS_TRY(directory->attach(true));
-  for (const auto& [drive, mountpoint] : mounts) {
-    const std::string name = record_name_of(drive);
-    XLFS_TRY(write_file(*directory, name + ".new",
-                        wrap_checked(kRecordKind, Encoder().bytes(drive).bytes(mountpoint).str()),
-                        Flush::kYes));
-    XLFS_TRY(directory->rename(name + ".new", name));
-  }
-  return directory->sync("");
+// A drive that has lost its .minio.sys is still the site's while it has buckets.
+bool holds_site(const std::string& drive) {
+  if (has_format(drive) || errno != ENOENT) return true;
+  if (access(paths::join(drive, paths::kState).c_str(), F_OK) != 0) return false;
+  const std::shared_ptr<Drive> opened = make_posix_drive(drive);
+  const auto found = opened->attach(false) ? Inspection::of(*opened) : Inspection();
+  return found && !found->is_empty();
 }
 
 }  // namespace
@@ -54,12 +50,41 @@ DriveRegister::DriveRegister(const SiteConfig& config)
   }
 }
 
+Result<void> DriveRegister::write_records(const std::string& place,
+                                          const std::map<std::string, Record>& records) {
+  const std::shared_ptr<Drive> directory = make_posix_drive(place);
+  XLFS_TRY(directory->attach(true));
+  for (const auto& [drive, record] : records) {
+    const std::string name = record_name_of(drive);
+    Encoder out;
+    out.bytes(drive).bytes(record.mountpoint);
+    for (const std::string& successor : record.successors) out.bytes(successor);
+    XLFS_TRY(
+        write_file(*directory, name + ".new", wrap_checked(kRecordKind, out.str()), Flush::kYes));
+    XLFS_TRY(directory->rename(name + ".new", name));
+  }
+  return directory->sync("");
+}
+
+std::vector<std::string> DriveRegister::drives_to_open() const {
+  if (may_format_ || drives_.empty() || std::ranges::any_of(drives_, holds_site)) return drives_;
+  const auto record = record_of(drives_.front());
+  const bool has_moved =
+      record && *record && std::ranges::any_of((*record)->successors, holds_site);
+  return has_moved ? (*record)->successors : drives_;
+}
+
 bool DriveRegister::finds_site() const {
-  return std::ranges::any_of(
-      drives_, [](const std::string& drive) { return has_format(drive) || errno != ENOENT; });
+  return std::ranges::any_of(drives_to_open(), holds_site);
 }
 
 Result<std::optional<std::string>> DriveRegister::last_mount_of(const std::string& drive) const {
+  const std::optional<Record> record = XLFS_TRY(record_of(drive));
+  return record ? std::optional(record->mountpoint) : std::nullopt;
+}
+
+Result<std::optional<DriveRegister::Record>> DriveRegister::record_of(
+    const std::string& drive) const {
   for (const std::string& place : places_) {
     const std::shared_ptr<Drive> directory = make_posix_drive(place);
     const auto attached = directory->attach(false);
@@ -70,7 +95,10 @@ Result<std::optional<std::string>> DriveRegister::last_mount_of(const std::strin
     if (!bytes) return bytes.error();
     const auto record = unwrap_checked(kRecordKind, *bytes);
     Decoder in(record ? *record : "");
-    return std::optional(in.bytes() == drive ? in.string() : "");
+    if (in.bytes() != drive) return std::optional(Record());
+    Record found{in.string()};
+    while (!in.at_end()) found.successors.push_back(in.string());
+    return std::optional(std::move(found));
   }
   return std::nullopt;
 }
@@ -99,17 +127,22 @@ Result<void> DriveRegister::check_may_fill(const std::string& drive) const {
                  "or restart with the option format to fill the bare directory");
 }
 
-Result<void> DriveRegister::record() const {
-  std::map<std::string, std::string> mounts;
-  for (const std::string& drive : drives_) {
-    if (!has_format(drive)) continue;
-    std::string now = XLFS_TRY(mount_holding(drive)).mountpoint;
-    if (XLFS_TRY(last_mount_of(drive)) != now) mounts.emplace(drive, std::move(now));
+Result<void> DriveRegister::record(const std::vector<std::string>& in_use) const {
+  std::map<std::string, Record> changed;
+  const auto note = [&](const std::string& drive, Record now) -> Result<void> {
+    if (XLFS_TRY(record_of(drive)) != now) changed.emplace(drive, std::move(now));
+    return {};
+  };
+  for (const std::string& drive : in_use) {
+    if (has_format(drive)) XLFS_TRY(note(drive, {XLFS_TRY(mount_holding(drive)).mountpoint}));
   }
-  if (mounts.empty()) return {};
+  for (const std::string& drive : drives_) {
+    if (!contains(in_use, drive)) XLFS_TRY(note(drive, {"", in_use}));
+  }
+  if (changed.empty()) return {};
   Result<void> written = invalid("the mount would hide it");
   for (const std::string& place : places_) {
-    if ((written = write_records(place, mounts))) return {};
+    if ((written = write_records(place, changed))) return {};
   }
   return Error(written.error().code, "cannot remember that these drives hold a site (",
                written.error().message, "); set cache_dir to a directory that can be written");

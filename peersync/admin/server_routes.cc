@@ -117,7 +117,7 @@ Reply config_help(ServerConfig& config, const Call& call) {
   return json_response(dump_json(help));
 }
 
-Json describe_drive(const DriveStatus& drive, size_t index) {
+Json describe_drive(const DriveStatus& drive, const SetStatus& set) {
   using State = DriveStatus::State;
   const char* unusable = drive.state == State::kOffline ? "offline" : "unformatted";
   const bool works = drive.state == State::kOnline || drive.state == State::kHealing;
@@ -128,9 +128,9 @@ Json describe_drive(const DriveStatus& drive, size_t index) {
           {"totalspace", drive.total_bytes},
           {"usedspace", drive.total_bytes - std::min(drive.total_bytes, drive.free_bytes)},
           {"availspace", drive.free_bytes},
-          {"pool_index", 0},
-          {"set_index", 0},
-          {"disk_index", index}};
+          {"pool_index", set.pool_index},
+          {"set_index", set.index},
+          {"disk_index", drive.position}};
 }
 
 Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds uptime) {
@@ -139,8 +139,17 @@ Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds upti
   Json drives = Json::array();
   size_t online = 0;
   for (const DriveStatus& drive : status.drives) {
-    drives.push_back(describe_drive(drive, drives.size()));
+    drives.push_back(describe_drive(drive, status.sets[drive.set]));
     online += drives.back()["state"] == "ok" ? 1 : 0;
+  }
+  std::vector<size_t> pool_numbers;
+  std::vector<int> sets;
+  std::vector<int> drives_per_set;
+  for (const SetStatus& set : status.sets) {
+    if (set.index != 0) continue;
+    pool_numbers.push_back(pool_numbers.size() + 1);
+    sets.push_back(status.pools[set.pool - 1].sets);
+    drives_per_set.push_back(set.read_quorum + set.parity);
   }
   std::vector<BucketInfo> buckets = XLFS_TRY(store.buckets());
   std::erase_if(buckets, [](const BucketInfo& bucket) { return bucket.is_removed; });
@@ -154,13 +163,13 @@ Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds upti
                        {"network", {{host, "online"}}},
                        {"drives", drives},
                        {"poolNumber", 1},
-                       {"poolNumbers", {1}}};
+                       {"poolNumbers", pool_numbers}};
   const Json backend = {{"backendType", "Erasure"},
                         {"onlineDisks", online},
                         {"offlineDisks", drives.size() - online},
                         {"standardSCParity", status.parity},
-                        {"totalSets", {1}},
-                        {"totalDrivesPerSet", {drives.size()}}};
+                        {"totalSets", sets},
+                        {"totalDrivesPerSet", drives_per_set}};
   const Json counted = usage ? Json{{"count", usage->total().objects}}
                              : Json{{"count", 0}, {"error", "not counted yet"}};
   return json_response(dump_json({{"mode", "online"},

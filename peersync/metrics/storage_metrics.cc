@@ -9,7 +9,7 @@ namespace {
 
 using DriveState = DriveStatus::State;
 
-void add_drive(Scrape& scrape, const DriveStatus& drive, size_t position) {
+void add_drive(Scrape& scrape, const DriveStatus& drive, const SetStatus& set) {
   scrape.gauge(own("drive_online"), "1 if the drive is online and up to date.",
                drive.state == DriveState::kOnline, {{"drive", drive.path}});
   Labels labels = {{"drive", drive.path}};
@@ -19,9 +19,13 @@ void add_drive(Scrape& scrape, const DriveStatus& drive, size_t position) {
                  drive.bad_checksums, labels);
   scrape.gauge(own("drive_slow"), "1 while reads go round the drive because it is slow.",
                drive.is_slow, labels);
+  scrape.gauge(own("drive_rebuilt_ratio"), "How much of the drive has been rebuilt, from 0 to 1.",
+               drive.heal.fraction_done.value_or(drive.state == DriveState::kOnline ? 1 : 0),
+               labels);
   if (scrape.is_v3()) {
-    labels.insert(labels.end(),
-                  {{"drive_index", concat(position)}, {"pool_index", "0"}, {"set_index", "0"}});
+    labels.insert(labels.end(), {{"drive_index", concat(drive.position)},
+                                 {"pool_index", concat(set.pool_index)},
+                                 {"set_index", concat(set.index)}});
   }
   scrape.gauge({kNoPage, "", "/system/drive/health"}, "0 offline, 1 online, 2 healing.",
                drive.state == DriveState::kHealing ? 2 : int{drive.state == DriveState::kOnline},
@@ -67,20 +71,38 @@ void add_health(Scrape& scrape, const StoreStatus& status) {
   scrape.gauge(
       {kNode, "minio_node_storage_class_standard_parity", "/cluster/config/standard_parity"},
       "Parity shards of new versions.", status.parity);
+}
 
-  const Labels set = scrape.is_v3() ? Labels{{"pool_id", "0"}, {"set_id", "0"}}
-                                    : Labels{{"pool", "0"}, {"set", "0"}};
+void add_set(Scrape& scrape, const StoreStatus& status, size_t index) {
+  const SetStatus& set = status.sets[index];
+  const Labels labels = {{scrape.is_v3() ? "pool_id" : "pool", concat(set.pool_index)},
+                         {scrape.is_v3() ? "set_id" : "set", concat(set.index)}};
   const auto of_set = [&](std::string_view v2, std::string_view v3, std::string_view help,
                           auto value) {
     scrape.gauge({kCluster, concat("minio_cluster_health_erasure_set_", v2),
                   concat("/cluster/erasure-set/", v3)},
-                 help, value, set);
+                 help, value, labels);
   };
-  of_set("online_drives", "online_drives_count", "Drives that are online and up to date.", online);
-  of_set("healing_drives", "healing_drives_count", "Drives that are catching up.", healing);
-  of_set("read_quorum", "read_quorum", "Drives that a read needs.", status.read_quorum);
-  of_set("write_quorum", "write_quorum", "Drives that a write needs.", status.write_quorum);
+  of_set("online_drives", "online_drives_count", "Drives that are online and up to date.",
+         status.count_drives(index, DriveState::kOnline));
+  of_set("healing_drives", "healing_drives_count", "Drives that are catching up.",
+         status.count_drives(index, DriveState::kHealing));
+  of_set("read_quorum", "read_quorum", "Drives that a read needs.", set.read_quorum);
+  of_set("write_quorum", "write_quorum", "Drives that a write needs.", set.write_quorum);
   of_set("status", "health", "1 if enough drives are online to write.", status.writable);
+}
+
+void add_pool(Scrape& scrape, const PoolStatus& pool) {
+  if (pool.state == PoolState::kJoining || pool.state == PoolState::kDrained) return;
+  const Labels labels = {{"pool", concat(pool.number)}};
+  scrape.gauge(own("pool_total_bytes"), "The pool's space after parity.", pool.capacity.total_bytes,
+               labels);
+  scrape.gauge(own("pool_free_bytes"), "The pool's free space after parity.",
+               pool.capacity.free_bytes, labels);
+  scrape.gauge(own("pool_draining"), "1 while the pool is being drained.",
+               pool.state != PoolState::kActive, labels);
+  scrape.counter(own("pool_moved_bytes_total"), "Data that a drain has moved off the pool.",
+                 pool.drain.bytes_moved, labels);
 }
 
 // `start` has the beginnings of the names. Version 3 calls the count of objects `v3_objects`.
@@ -112,11 +134,13 @@ void add_drives(Scrape& scrape, LocalStore& store) {
   add_health(scrape, status);
   uint64_t total_bytes = 0;
   uint64_t free_bytes = 0;
-  for (size_t position = 0; position < status.drives.size(); ++position) {
-    add_drive(scrape, status.drives[position], position);
-    total_bytes += status.drives[position].total_bytes;
-    free_bytes += status.drives[position].free_bytes;
+  for (const DriveStatus& drive : status.drives) {
+    add_drive(scrape, drive, status.sets[drive.set]);
+    total_bytes += drive.total_bytes;
+    free_bytes += drive.free_bytes;
   }
+  for (size_t set = 0; set < status.sets.size(); ++set) add_set(scrape, status, set);
+  for (const PoolStatus& pool : status.pools) add_pool(scrape, pool);
   const auto add = [&scrape](std::string_view name, std::string_view help, uint64_t value) {
     scrape.gauge({kCluster, concat("minio_cluster_capacity_", name),
                   concat("/cluster/health/capacity_", name)},

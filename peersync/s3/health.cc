@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "peersync/s3/routes.h"
 
 namespace xlfs::s3 {
@@ -17,9 +15,12 @@ Reply probe_live(Context&, Call&) {
 
 Reply probe_reads(Context& context, Call&) {
   const StoreStatus status = context.store.status();
-  const auto online =
-      std::ranges::count(status.drives, DriveStatus::State::kOnline, &DriveStatus::state);
-  http::Response response = verdict(online >= status.read_quorum);
+  bool can_read = true;
+  for (size_t set = 0; set < status.sets.size(); ++set) {
+    can_read = can_read && status.count_drives(set, DriveStatus::State::kOnline) >=
+                               status.sets[set].read_quorum;
+  }
+  http::Response response = verdict(can_read);
   response.headers.add("X-Minio-Read-Quorum", concat(status.read_quorum));
   return response;
 }

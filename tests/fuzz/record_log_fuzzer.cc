@@ -1,9 +1,11 @@
 #include "engine/commit/change_log.h"
 #include "engine/commit/commit_record.h"
+#include "engine/commit/missed_keys.h"
 #include "engine/commit/usage_ledger.h"
 #include "engine/drive/checked_file.h"
 #include "engine/log/log_format.h"
 #include "engine/roster/drive_state.h"
+#include "engine/roster/pool_record.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {
@@ -29,6 +31,9 @@ void fuzz(std::string_view input) {
   std::ignore = PartReference::decode(input);
   std::ignore = ChangeLog::parse_file(wrap_checked("CHNG", input));
   std::ignore = UsageLedger::parse_file(wrap_checked("USED", input));
+  std::ignore = MissedKeys::parse_file(wrap_checked("MISS", input));
+  if (const auto pools = PoolRecord::decode(input))
+    invariant(PoolRecord::decode(pools->encode()).take() == *pools, "a list of pools has changed");
   if (const auto record = CommitRecord::decode(input)) {
     invariant(CommitRecord::decode(record->encode()).ok(), "a commit record cannot be read back");
   }
@@ -37,8 +42,13 @@ void fuzz(std::string_view input) {
 Seeds seeds() {
   CommitRecord record{.made_buckets = {"bucket"}, .growth = {{"bucket", 5}}};
   record.batch.changes.push_back({Change::Kind::kVersionAdded, "bucket", "key"});
-  return {record.encode(), LogHead{.segment_bytes = kMinSegmentBytes}.encode(),
-          SegmentId{7, 1}.encode(), DriveState{.epoch = 1}.encode(),
+  PoolRecord pools{.revision = 1, .deployment = Uuid::random()};
+  pools.add_pool({pools.deployment, {Uuid::random()}});
+  return {record.encode(),
+          pools.encode(),
+          LogHead{.segment_bytes = kMinSegmentBytes}.encode(),
+          SegmentId{7, 1}.encode(),
+          DriveState{.epoch = 1}.encode(),
           PartReference{"name", Layout::rotated(4, 2, 0), 5}.encode()};
 }
 

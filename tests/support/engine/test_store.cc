@@ -45,10 +45,26 @@ TestStore::TestStore(const TestStoreOptions& options)
                .ballast = options.ballast,
                .master_key = options.encrypts ? std::optional(test_key()) : std::nullopt,
                .history = options.history},
-      random_(options.seed) {
-  for (int i = 0; i < options.drives; ++i) {
-    drives_.push_back(std::make_shared<FaultyDrive>(concat("d", i), power_));
+      random_(options.seed),
+      source_(0, options.drives) {
+  options_.find_drive = [this](const std::string& name) {
+    return drives_.at(parse_integer<size_t>(name.substr(1)).value());
+  };
+  make_drives(options.drives);
+  restart();
+}
+
+std::vector<std::string> TestStore::make_drives(int count) {
+  std::vector<std::string> names;
+  for (int i = 0; i < count; ++i) {
+    names.push_back(concat("d", drives_.size()));
+    drives_.push_back(std::make_shared<FaultyDrive>(names.back(), power_));
   }
+  return names;
+}
+
+void TestStore::add_pool(int drives, std::optional<int> parity) {
+  store().add_pool(make_drives(drives), parity).take();
   restart();
 }
 
@@ -157,6 +173,22 @@ Result<std::string> TestStore::get(const std::string& bucket, const std::string&
   const auto version = XLFS_TRY(store().open(bucket, key, id));
   if (version->version.delete_marker) return Error{ErrorCode::kNotFound, key + " is deleted"};
   return read_all(*version);
+}
+
+Contents contents_of(TestStore& site) {
+  Contents contents;
+  for (const BucketInfo& bucket : site->buckets().take()) {
+    contents[bucket.name] = "";
+    for (const ListEntry& entry :
+         site->list({.bucket = bucket.name, .all_versions = true}).take().entries) {
+      std::string name = concat(bucket.name, "/", entry.key);
+      while (contents.contains(name)) name += "~";
+      const ObjectVersion& version = *entry.version;
+      contents[name] =
+          version.delete_marker ? "deleted" : site.get(bucket.name, entry.key, version.id).take();
+    }
+  }
+  return contents;
 }
 
 }  // namespace xlfs

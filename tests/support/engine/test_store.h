@@ -44,8 +44,17 @@ class TestStore {
 
   LocalStore& store();
   LocalStore* operator->() { return &store(); }
+  // The drives of added pools follow those that the store began with.
   FaultyDrive& drive(int index) { return *drives_.at(index); }
-  std::vector<std::shared_ptr<Drive>> drives() const { return {drives_.begin(), drives_.end()}; }
+  // Those that the store is started on.
+  std::vector<std::shared_ptr<Drive>> drives() const {
+    return {drives_.begin() + source_.first, drives_.begin() + source_.second};
+  }
+  void set_source(int first, int end) { source_ = {first, end}; }
+  // Gives the names of some more drives, which are empty.
+  std::vector<std::string> make_drives(int count);
+  // Adds them as a pool, and restarts the store.
+  void add_pool(int drives, std::optional<int> parity = {});
   PowerSupply& power() { return *power_; }
   TestClock& clock() { return clock_; }
   const Logger& logger() const { return logger_; }
@@ -87,7 +96,12 @@ class TestStore {
   std::mt19937_64 random_;
   std::shared_ptr<PowerSupply> power_ = std::make_shared<PowerSupply>();
   std::vector<std::shared_ptr<FaultyDrive>> drives_;
+  std::pair<int, int> source_;
   std::unique_ptr<LocalStore> store_;
 };
+
+// Every version's bytes, by bucket, key and age.
+using Contents = std::map<std::string, std::string>;
+Contents contents_of(TestStore& site);
 
 }  // namespace xlfs

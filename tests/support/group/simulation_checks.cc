@@ -55,6 +55,14 @@ size_t distance_between(const TreeImage& a, const TreeImage& b) {
   return differing.size();
 }
 
+// A directory that only its files implied has no recorded mode, and the past closes it.
+TreeImage with_implied_directories_closed(TreeImage tree) {
+  for (auto& [path, line] : tree) {
+    if (line == image_of_directory(0755)) line = image_of_directory(0700);
+  }
+  return tree;
+}
+
 // A peer's name is a link to its cut.
 Result<TreeImage> image_of_past(TestSite& mount, std::string name) {
   const NodeId found = XLFS_TRY(mount.look_up(".at/" + name));
@@ -121,10 +129,8 @@ Result<void> Simulation::check_past(size_t site, const std::string& name, Timest
     }
     for (auto& [path, line] : tree) {
       if (!damaged_keys_.empty() && line.starts_with("file")) line = bytes_in(line);
-      // A directory that only its files implied has no recorded mode, and the past closes it.
-      if (line == image_of_directory(0755)) line = image_of_directory(0700);
     }
-    return tree;
+    return with_implied_directories_closed(std::move(tree));
   };
   const TreeImage wanted = without_damage(*shown);
   const auto* nearest = &reigns_.front().states.front();
@@ -153,9 +159,10 @@ Result<void> Simulation::check_own_past(const Reign& reign) {
               shown ? "" : ": " + shown.error().message));
   if (!shown || !damaged_keys_.empty()) return {};
   ++coverage_.pasts_compared;
+  const TreeImage wanted = with_implied_directories_closed(*shown);
   const auto later = std::upper_bound(reign.cuts.begin(), reign.cuts.end(), asked);
   for (size_t state = later == reign.cuts.begin() ? 0 : later[-1]; state <= asked; ++state) {
-    if (reign.states[state].second == *shown) return {};
+    if (with_implied_directories_closed(reign.states[state].second) == wanted) return {};
   }
   return invalid(concat(".at/", time, " is no state since the cut before it:",
                         explain(*sites_[reign.site], reign.states[asked].second, *shown)));

@@ -10,25 +10,6 @@
 namespace xlfs {
 namespace {
 
-// Every version's bytes, by bucket, key and age.
-using Contents = std::map<std::string, std::string>;
-
-Contents contents_of(TestStore& site) {
-  Contents contents;
-  for (const BucketInfo& bucket : site->buckets().take()) {
-    contents[bucket.name] = "";
-    for (const ListEntry& entry :
-         site->list({.bucket = bucket.name, .all_versions = true}).take().entries) {
-      std::string name = concat(bucket.name, "/", entry.key);
-      while (contents.contains(name)) name += "~";
-      const ObjectVersion& version = *entry.version;
-      contents[name] =
-          version.delete_marker ? "deleted" : site.get(bucket.name, entry.key, version.id).take();
-    }
-  }
-  return contents;
-}
-
 Result<void> commit_all(TestStore& site, std::vector<Operation> operations) {
   XLFS_TRY(site->commit({Writer::kMount, std::move(operations)}));
   return {};

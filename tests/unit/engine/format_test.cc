@@ -107,12 +107,15 @@ TEST_CASE_FIXTURE(Directories, "drives that must not be used are refused, with n
     paths[1] = other.paths[1];
     check_refused("another site");
   }
-  SUBCASE("several sets") {
-    std::string json = to_format_json({Uuid::random(), {Uuid::random()}, 0});
-    json.replace(json.find("]]"), 2, "],[]]");
-    fs::create_directories(root / "d0/.minio.sys");
-    std::ofstream(root / "d0/.minio.sys/format.json") << json;
-    check_refused("2 erasure sets");
+  SUBCASE("one set of two") {
+    DriveFormat format{Uuid::random(),
+                       {Uuid::random(), Uuid::random(), Uuid::random(), Uuid::random()}};
+    format.sets.push_back({Uuid::random(), Uuid::random(), Uuid::random(), Uuid::random()});
+    for (; format.position < 4; ++format.position) {
+      fs::create_directories(paths[format.position] + "/.minio.sys");
+      std::ofstream(paths[format.position] + "/.minio.sys/format.json") << to_format_json(format);
+    }
+    check_refused("more drives than the 4");
   }
   SUBCASE("too few drives") {
     open().take()->close().take();

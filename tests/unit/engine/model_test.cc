@@ -15,14 +15,17 @@ class Model {
  public:
   explicit Model(uint64_t seed)
       : random_(seed),
-        drives_(4 + static_cast<int>(seed % 3)),
-        site_({.drives = drives_, .parity = 2, .seed = seed, .encrypts = seed % 4 >= 2}) {
+        site_({.drives = 4 + static_cast<int>(seed % 3),
+               .parity = 2,
+               .seed = seed,
+               .encrypts = seed % 4 >= 2}) {
     site_.make_bucket("books", seed % 2 == 0 ? Versioning::kOff : Versioning::kEnabled);
   }
 
-  void run() {
+  void run(bool changes_pools) {
     for (int round = 0; round < 12; ++round) {
-      FaultyDrive& victim = site_.drive(static_cast<int>(pick(drives_)));
+      if (changes_pools) change_pools();
+      FaultyDrive& victim = site_.drive(pick_drive());
       const MemoryTree earlier = victim.snapshot();
       write_some();
       break_drive(victim, earlier);
@@ -36,8 +39,9 @@ class Model {
       REQUIRE(site_->heal({}, {}).take().unhealed_drives.empty());
       check();
     }
+    const std::vector<int> lost{pick_drive(), pick_drive()};
     site_.cut_power();
-    site_.lose_drives({static_cast<int>(pick(drives_)), static_cast<int>(pick(drives_))});
+    site_.lose_drives(lost);
     site_.restart();
     check();
   }
@@ -45,6 +49,24 @@ class Model {
  private:
   uint64_t pick(uint64_t count) { return random_() % count; }
   std::string pick_key() { return std::array{"a", "a/b", "c/d/e", "c/f", "g"}[pick(5)]; }
+
+  int pick_drive() {
+    const std::vector<DriveStatus> drives = site_->status().drives;
+    return parse_integer<int>(drives[pick(drives.size())].path.substr(1)).value();
+  }
+
+  void change_pools() {
+    std::vector<PoolStatus> pools = site_->status().pools;
+    std::erase_if(pools, [](const PoolStatus& pool) { return pool.state > PoolState::kDraining; });
+    const bool drains = pick(4) != 0;
+    if (pools.size() == 1 || (pools.size() == 2 && pick(3) == 0)) {
+      site_.add_pool(4 + static_cast<int>(pick(3)), 2);
+    } else if (const auto set = site_->set_draining(pools[pick(pools.size())].number, drains);
+               !set) {
+      REQUIRE(set.error().message.starts_with("no other pool could take the files"));
+    }
+    site_->discard_unrecovered_parts();
+  }
 
   void break_drive(FaultyDrive& drive, const MemoryTree& earlier) {
     const uint64_t kind = pick(5);
@@ -109,7 +131,6 @@ class Model {
   }
 
   std::mt19937_64 random_;
-  const int drives_;
   TestStore site_;
   std::map<std::string, std::string> expected_;
 };
@@ -117,7 +138,14 @@ class Model {
 TEST_CASE("the store agrees with a map through random drive faults and power cuts") {
   for (uint64_t seed = 0; seed < seed_count(24); ++seed) {
     CAPTURE(seed);
-    Model(seed).run();
+    Model(seed).run(false);
+  }
+}
+
+TEST_CASE("the same holds while pools are added and drained") {
+  for (uint64_t seed = 0; seed < seed_count(6); ++seed) {
+    CAPTURE(seed);
+    Model(seed).run(true);
   }
 }
 
