@@ -150,8 +150,9 @@ class Server(Plain):
     def __init__(self, home: Path, drives: int) -> None:
         super().__init__(home)
         self.pattern = home / (f"d{{1...{drives}}}" if drives > 1 else "d1")
-        for number in range(drives):
-            (home / f"d{number + 1}").mkdir()
+        self.drives = [home / f"d{number + 1}" for number in range(drives)]
+        for drive in self.drives:
+            drive.mkdir()
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.s3 = Client(self.port, USER, PASSWORD)

@@ -17,6 +17,7 @@ from adopted_objects import (
     part_inodes,
     prose,
 )
+from disks import flip_a_byte
 from harness import random_bytes, wait_until
 from remote_mounts import RemoteMount
 from vaults import Vault
@@ -221,3 +222,26 @@ def test_adopted_objects_reach_a_minio_peer_a_backup_and_a_remote_mount(lab):
     peer.s3().put_object(Bucket="bkt", Key="back", Body=WORDS)
     wait_until((site.mnt / "bkt/back").exists, "MinIO's object")
     assert site.s3().head_object(Bucket="bkt", Key="back")["ServerSideEncryption"] == "AES256"
+
+
+@pytest.mark.parametrize("arguments", [{}, KMS], ids=["compressed", "also encrypted"])
+def test_what_parity_cannot_rebuild_comes_from_a_peer(lab, arguments):
+    minio = lab.minio()
+    minio.env |= COMPRESSING | KEYED
+    objects, s3 = Objects(), minio.start().s3()
+    make_versioned(s3)
+    objects.fill(s3, ".txt", **arguments)
+    site, peer = adopt(lab, minio), lab.site("b", drives=1)
+    peer.env |= KEYED
+    site.add_peer(peer.start())
+    site.sync(peers=True)
+    site.stop()
+    for drive in site.drives:
+        for path in (drive / "bkt").rglob("part.*"):
+            flip_a_byte(path)
+    objects.assert_served_by(site.start())
+    site.xlfs("heal", site.address, "--deep")
+    peer.stop()
+    objects.assert_in(site.restart().mnt / "bkt")
+    site.stop()
+    objects.assert_served_by(minio.start())

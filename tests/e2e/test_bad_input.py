@@ -90,15 +90,16 @@ def test_an_impossible_parity(blank):
     assert_refused(blank, "parity=3", "4 drives", options="parity=3")
 
 
-def test_a_minio_deployment_with_several_sets(blank):
+def test_one_set_of_a_minio_deployment_that_has_two(blank):
     ids = [str(uuid.uuid4()) for _ in blank.drives]
     deployment = {"version": "1", "format": "xl", "id": str(uuid.uuid4())}
-    layout = {"version": "3", "sets": [ids[:2], ids[2:]], "distributionAlgo": "SIPMOD+PARITY"}
+    others = [str(uuid.uuid4()) for _ in blank.drives]
+    layout = {"version": "3", "sets": [ids, others], "distributionAlgo": "SIPMOD+PARITY"}
     for drive, this in zip(blank.drives, ids, strict=True):
         (drive / ".minio.sys").mkdir()
         text = json.dumps(deployment | {"xl": layout | {"this": this}})
         (drive / ".minio.sys/format.json").write_text(text)
-    assert_refused(blank, "set")
+    assert_refused(blank, "name them all")
 
 
 @pytest.mark.parametrize(

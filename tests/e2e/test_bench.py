@@ -7,7 +7,7 @@ import pytest
 from harness import REPOSITORY, XLFS, mountpoints, run
 
 
-@pytest.mark.time_limit(300)
+@pytest.mark.time_limit(420)
 def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes = ["--large-mib=24", "--edited-mib=64", "--fsyncs=5", f"--tree={REPOSITORY}/engine"]
     sizes += ["--lag-samples=3", "--puts=40", "--backlog=40", "--stored=100", "--minio-wait-s=0"]
@@ -18,8 +18,9 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes += ["--patched-mib=32", "--huge-mib=48", "--scattered-writes=200"]
     sizes += ["--pgbench-scale=1", "--pgbench-s=2", "--pgbench-run=async"]
     sizes += ["--backup-files=100", "--backup-tool=xlfs", "--backup-store=xlfs"]
+    sizes += ["--rebuilt-files=50", "--rebuilt-mib=32", "--drain-s=2"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
-    report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=280).stdout)
+    report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=400).stdout)
 
     figures = {figure["name"]: figure["xlfs"] for figure in report["figures"]}
     assert 0 < figures["sent to the peer for 1 changed byte"] < 8
