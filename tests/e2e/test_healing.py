@@ -34,8 +34,16 @@ def get(site, key, **more):
 
 
 def history(site):
+    """Leaves out replaced checkpoints, which a cut makes by chance and which go by themselves."""
     listing = site.s3().list_object_versions(Bucket="bucket")
     entries = listing["Versions"] + listing.get("DeleteMarkers", [])
+    lasting = {
+        version["version_id"]
+        for key in {entry["Key"] for entry in entries if not entry["IsLatest"]}
+        for version in site.versions(site.mnt / "bucket" / key)
+        if not version["checkpoint"]
+    }
+    entries = [entry for entry in entries if entry["IsLatest"] or entry["VersionId"] in lasting]
     return sorted((e["Key"], e["VersionId"], e.get("ETag"), e["LastModified"]) for e in entries)
 
 
@@ -65,14 +73,16 @@ def test_flipped_bytes_on_one_drive_and_on_all_are_mended_with_no_command(lab, m
     a, b = lab.site("a"), lab.site("b", drives=1).start()
     for drive in a.drives:
         mount(drive, 300)
-    a.start().add_peer(b)
-    bucket = a.bucket()
+    bucket = a.start().bucket()
     # Two drives hold the data of a file and two its parity, so these four cases have both.
     sizes = {f"shard{number}": 2 * MIB for number in range(4)}
     sizes |= {"meta": 300_000, "inline": 9000}
     sizes |= {"all-shards": 3 * MIB, "all-meta": 2 * MIB, "all-inline": 9000}
     for name, size in sizes.items():
         (bucket / name).write_bytes(random_bytes(size, name))
+    # Without a peer no cut stores a file that is still open, so each key has one version.
+    a.sync()
+    a.add_peer(b)
     a.sync(peers=True)
     expected, versions = snapshot(bucket), history(a)
     a.stop()

@@ -24,6 +24,10 @@ def wipe(server):
         drive.mkdir()
 
 
+def lasting_versions(site, path):
+    return [version for version in site.versions(path) if not version["checkpoint"]]
+
+
 def keys_on(drive):
     return {path.parent.name for path in (drive / "bkt").rglob("xl.meta")}
 
@@ -36,7 +40,7 @@ def test_one_drive_becomes_four_while_files_stay_open(lab):
     (bucket / "large").write_bytes(large)
     os.link(bucket / "large", bucket / "link")
     site.xlfs("snapshot", "create", site.mnt, "before")
-    versions = site.versions(bucket / "large")
+    versions = lasting_versions(site, bucket / "large")
 
     with open(bucket / "large", "r+b", buffering=0) as file:
         assert "Pool 2 is active" in site.xlfs("pool", "add", site.mnt, new.pattern).stdout
@@ -65,7 +69,7 @@ def test_one_drive_becomes_four_while_files_stay_open(lab):
     assert_same_tree(f"{REAL_TREE}/netfilter", bucket / "tree")
     assert (bucket / "link").read_bytes() == b"changed" + large[7:] + b"end"
     assert (site.mnt / ".at/snapshots/before/bkt/large").read_bytes() == large
-    assert site.versions(bucket / "large")[-1]["version_id"] == versions[-1]["version_id"]
+    assert lasting_versions(site, bucket / "large")[-1]["version_id"] == versions[-1]["version_id"]
 
 
 def test_a_drain_sends_a_peer_nothing(lab):
@@ -74,12 +78,12 @@ def test_a_drain_sends_a_peer_nothing(lab):
     a.add_peer(b)
     (a.bucket("bkt") / "file").write_bytes(random_bytes(3 * MIB))
     a.sync(peers=True)
-    before, versions = relay.request_bytes, b.versions(b.mnt / "bkt/file")
+    before, versions = relay.request_bytes, lasting_versions(b, b.mnt / "bkt/file")
     a.xlfs("pool", "add", a.mnt, new.pattern)
     drain(a, a, "--wait")
     a.sync(peers=True)
     assert relay.request_bytes - before < MIB / 4
-    assert b.versions(b.mnt / "bkt/file") == versions
+    assert lasting_versions(b, b.mnt / "bkt/file") == versions
     (a.mnt / "bkt/file").rename(a.mnt / "bkt/moved")
     a.sync(peers=True)
     assert (b.mnt / "bkt/moved").read_bytes() == random_bytes(3 * MIB)

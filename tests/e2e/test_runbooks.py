@@ -542,7 +542,7 @@ def test_adopting_drives_from_minio(lab, network):
         run("cp", "-a", drive, host.path("/data"))
 
     with runbook("ADOPT DRIVES FROM MINIO") as steps:
-        assert steps.run(host) == "photos\n"
+        assert steps.run(host).endswith("serve all of it.\nphotos\n")
         assert host.output("cd /mnt/buckets/photos; stat -c %u old; cat old") == "1000\nfrom MinIO"
         host.run("printf 'from xlfs' >/mnt/buckets/photos/new")
         steps.run(host, MINIO_USER="minio")
