@@ -28,17 +28,7 @@ ChangeLog::ChangeLog(DriveSet& drives, std::string directory, BatchId flushed)
     : drives_(drives),
       directory_(std::move(directory)),
       recent_range_(number_of(flushed), number_of(flushed)) {
-  const auto listed = drives_.gather<std::vector<DirectoryEntry>>(
-      drives_.reachable(), [path = directory_](Drive& drive, int) { return drive.list(path); });
-  std::set<Range> ranges;
-  for (const int position : listed.succeeded) {
-    for (const DirectoryEntry& entry : *listed.values[position]) {
-      const auto ends = split(entry.name, '-');
-      const auto after = parse_integer<uint64_t>(ends.front());
-      const auto last = parse_integer<uint64_t>(ends.back());
-      if (ends.size() == 2 && after && last) ranges.emplace(*after, *last);
-    }
-  }
+  const std::set<BatchRange> ranges = list_range_files(drives_, directory_);
   for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {
     const bool is_covered = !files_.empty() && files_.begin()->second <= range->first;
     if (range->second > number_of(flushed) || is_covered) {
@@ -47,10 +37,6 @@ ChangeLog::ChangeLog(DriveSet& drives, std::string directory, BatchId flushed)
       files_[range->second] = range->first;
     }
   }
-}
-
-std::string ChangeLog::path_of(Range range) const {
-  return concat(directory_, "/", range.first, "-", range.second);
 }
 
 void ChangeLog::add(const CommittedBatch& batch) {
@@ -85,9 +71,9 @@ Result<std::vector<CommittedBatch>> ChangeLog::parse_file(std::string_view bytes
   return batches;
 }
 
-Result<std::vector<CommittedBatch>> ChangeLog::read_file_of(Range range) {
-  const auto read = [path = path_of(range)](Drive& drive,
-                                            int) -> Result<std::vector<CommittedBatch>> {
+Result<std::vector<CommittedBatch>> ChangeLog::read_file_of(BatchRange range) {
+  const auto read = [path = range_file_path(directory_, range)](
+                        Drive& drive, int) -> Result<std::vector<CommittedBatch>> {
     return parse_file(XLFS_TRY(read_file(drive, path)));
   };
   for (const int position : drives_.reachable()) {
@@ -116,7 +102,7 @@ Result<std::vector<CommittedBatch>> ChangeLog::read(BatchId after, size_t limit)
     }
     const auto file = files_.upper_bound(cursor);
     if (file == files_.end() || file->second > cursor) return forgotten(cursor);
-    const Range range(file->second, file->first);
+    const BatchRange range(file->second, file->first);
     lock.unlock();
     for (CommittedBatch& batch : XLFS_TRY(read_file_of(range))) {
       if (number_of(batch.id) > cursor && !take(std::move(batch))) return batches;
@@ -135,7 +121,7 @@ void ChangeLog::save(BatchId last, DriveMask drives) {
     growing_.reset();
     return;
   }
-  const Range range(recent_range_.first, end);
+  const BatchRange range(recent_range_.first, end);
   if (range.first >= end || range == growing_) return;
   const auto batches = recent_;
   // A crash may have left a file of this name, which is now written anew.
@@ -147,9 +133,10 @@ void ChangeLog::save(BatchId last, DriveMask drives) {
     if (batch->id <= last) encode_batch(*batch, out);
   }
   const auto bytes = std::make_shared<const std::string>(wrap_checked(kKind, out.str()));
-  const Outcomes outcomes = drives_.run(drives, [bytes, path = path_of(range)](Drive& drive, int) {
-    return using_ballast(drive, [&] { return replace_file(drive, path, *bytes, Flush::kNo); });
-  });
+  const Outcomes outcomes =
+      drives_.run(drives, [bytes, path = range_file_path(directory_, range)](Drive& drive, int) {
+        return using_ballast(drive, [&] { return replace_file(drive, path, *bytes, Flush::kNo); });
+      });
   // A full drive must still be flushed and swept, which is what frees its space. The batches then
   // stay in memory, and if a restart loses them the peers are resynced.
   drives_.set_offline_unless_full(outcomes);
@@ -176,7 +163,8 @@ void ChangeLog::prune(DriveMask drives) {
     obsolete_.emplace_back(files_.begin()->second, files_.begin()->first);
   }
   std::vector<std::string> paths;
-  for (const Range& range : std::exchange(obsolete_, {})) paths.push_back(path_of(range));
+  for (const BatchRange& range : std::exchange(obsolete_, {}))
+    paths.push_back(range_file_path(directory_, range));
   lock.unlock();
   if (paths.empty()) return;
   drives_.run(drives, [paths](Drive& drive, int) { return remove_files(drive, paths); });

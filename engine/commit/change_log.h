@@ -4,7 +4,7 @@
 #include <map>
 
 #include "engine/api/batch.h"
-#include "engine/drive/drive_set.h"
+#include "engine/commit/range_files.h"
 
 namespace xlfs {
 
@@ -31,13 +31,9 @@ class ChangeLog {
   static Result<std::vector<CommittedBatch>> parse_file(std::string_view bytes);
 
  private:
-  // The batch ids above `first`, up to and including `second`.
-  using Range = std::pair<uint64_t, uint64_t>;
-
   // The last batch that nobody needs. Needs the mutex.
   uint64_t unneeded() const;
-  std::string path_of(Range range) const;
-  Result<std::vector<CommittedBatch>> read_file_of(Range range);
+  Result<std::vector<CommittedBatch>> read_file_of(BatchRange range);
 
   DriveSet& drives_;
   const std::string directory_;
@@ -45,12 +41,12 @@ class ChangeLog {
   std::mutex mutex_;
   // The range of each file, as a map from its end to its start.
   std::map<uint64_t, uint64_t> files_;
-  std::vector<Range> obsolete_;
+  std::vector<BatchRange> obsolete_;
   // The newest file, while it is small enough to be written again with more in it.
-  std::optional<Range> growing_;
-  std::optional<Range> saved_;
+  std::optional<BatchRange> growing_;
+  std::optional<BatchRange> saved_;
   bool saved_is_full_ = false;
-  Range recent_range_;
+  BatchRange recent_range_;
   std::deque<std::shared_ptr<const CommittedBatch>> recent_;
   uint64_t released_ = 0;
   std::map<std::string, uint64_t> holds_;

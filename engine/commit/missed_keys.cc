@@ -35,40 +35,22 @@ Result<MissedKeys::Paths> MissedKeys::parse_file(std::string_view bytes) {
   return Error(ErrorCode::kCorrupt, "a list of missed keys is malformed");
 }
 
-std::string MissedKeys::path_of(Range range) const {
-  return concat(directory_, "/", range.first, "-", range.second);
-}
-
-std::set<MissedKeys::Range> MissedKeys::stored_ranges() {
-  const auto listed = drives_.gather<std::vector<DirectoryEntry>>(
-      drives_.reachable(), [path = directory_](Drive& drive, int) { return drive.list(path); });
-  std::set<Range> ranges;
-  for (const int position : listed.succeeded) {
-    for (const DirectoryEntry& entry : *listed.values[position]) {
-      const auto ends = split(entry.name, '-');
-      const auto after = parse_integer<uint64_t>(ends.front());
-      const auto last = parse_integer<uint64_t>(ends.back());
-      if (ends.size() == 2 && after && last) ranges.emplace(*after, *last);
-    }
-  }
-  return ranges;
-}
-
 void MissedKeys::save(List list) {
   const std::lock_guard lock(mutex_);
   may_have_files_ = true;
   std::vector<std::string> obsolete;
   if (growing_ && growing_->after <= list.after && list.after <= growing_->last) {
     if (list.last <= growing_->last) return;
-    obsolete.push_back(path_of({growing_->after, growing_->last}));
+    obsolete.push_back(range_file_path(directory_, {growing_->after, growing_->last}));
     list.after = growing_->after;
     list.paths.merge(growing_->paths);
   } else {
-    for (std::set<Range> old = stored_ranges(); old.size() >= kMaxLists; old.erase(old.begin()))
-      obsolete.push_back(path_of(*old.begin()));
+    for (std::set<BatchRange> old = list_range_files(drives_, directory_); old.size() >= kMaxLists;
+         old.erase(old.begin()))
+      obsolete.push_back(range_file_path(directory_, *old.begin()));
   }
   const auto bytes = std::make_shared<const std::string>(encode_file(list.paths));
-  const auto write = [bytes, obsolete, path = path_of({list.after, list.last})](
+  const auto write = [bytes, obsolete, path = range_file_path(directory_, {list.after, list.last})](
                          Drive& drive, int) -> Result<void> {
     XLFS_TRY(replace_file(drive, path, *bytes, Flush::kYes));
     XLFS_TRY(sync_directories(drive, paths::parent_of(path)));
@@ -81,11 +63,11 @@ void MissedKeys::save(List list) {
 
 std::optional<MissedKeys::List> MissedKeys::after(uint64_t batch) {
   const std::lock_guard lock(mutex_);
-  const std::set<Range> ranges = stored_ranges();
+  const std::set<BatchRange> ranges = list_range_files(drives_, directory_);
   for (auto range = ranges.rbegin(); range != ranges.rend(); ++range) {
     if (range->first > batch || range->second <= batch) continue;
-    auto found =
-        drives_.gather<Paths>(drives_.reachable(), [path = path_of(*range)](Drive& drive, int) {
+    auto found = drives_.gather<Paths>(
+        drives_.reachable(), [path = range_file_path(directory_, *range)](Drive& drive, int) {
           const auto bytes = read_file(drive, path);
           return bytes ? parse_file(*bytes) : bytes.error();
         });

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "engine/commit/commit_record.h"
-#include "engine/drive/drive_set.h"
+#include "engine/commit/range_files.h"
 
 namespace xlfs {
 
@@ -39,11 +39,6 @@ class MissedKeys {
   static Result<Paths> parse_file(std::string_view bytes);
 
  private:
-  using Range = std::pair<uint64_t, uint64_t>;
-
-  std::string path_of(Range range) const;
-  std::set<Range> stored_ranges();
-
   DriveSet& drives_;
   const std::string directory_;
   std::mutex mutex_;
