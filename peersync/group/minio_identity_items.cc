@@ -100,7 +100,13 @@ Result<void> take_account(Draft& draft, const Json& change) {
     draft.set(subject, field::kExpires, expires > Timestamp() ? format_rfc3339(expires) : "");
   }
   if (const Json& policy = member_at(account, "sessionPolicy"); creates || !policy.is_null()) {
-    take_document(draft, subject, field::kSessionPolicy, XLFS_TRY(policy_in(policy)));
+    std::string document = XLFS_TRY(policy_in(policy));
+    // Without statements, a policy does not always stand for the parent's rights. MinIO makes an
+    // account that may do nothing, or ignores the update if the policy has a Version.
+    if (document.empty() && creates && !iam::is_blank_policy(dump_json(policy)))
+      document = iam::format_policy({});
+    if (document.empty() && !text_at(policy, "Version").empty()) return {};
+    take_document(draft, subject, field::kSessionPolicy, document);
   }
   return {};
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "engine/base/time_format.h"
@@ -197,17 +199,26 @@ Truth is_within(std::string_view address, std::string_view range) {
   return Truth::kYes;
 }
 
+// A long double holds every 64-bit integer exactly.
+std::optional<long double> parse_decimal(std::string_view text) {
+  long double number = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number);
+  const bool is_number = parsed.ec == std::errc() && parsed.ptr == end && std::isfinite(number);
+  return is_number ? std::optional(number) : std::nullopt;
+}
+
 // Dates are in seconds, and truth values 0 or 1.
-std::optional<int64_t> as_number(Type type, std::string_view text) {
+std::optional<long double> as_number(Type type, std::string_view text) {
   if (type == Type::kBool || type == Type::kNull) {
     const std::string word = to_lower(text);
-    return word == "true" || word == "false" ? std::optional<int64_t>(word == "true")
+    return word == "true" || word == "false" ? std::optional<long double>(word == "true" ? 1 : 0)
                                              : std::nullopt;
   }
   if (const auto time = type == Type::kDate ? parse_rfc3339(text) : std::nullopt) {
     return std::chrono::floor<std::chrono::seconds>(time->time_since_epoch()).count();
   }
-  return parse_integer<int64_t>(text);
+  return parse_decimal(text);
 }
 
 bool is_textual(Type type) {
@@ -243,6 +254,24 @@ std::string canonical_operator(std::string_view name) {
   const Operator parsed = parse_operator(name);
   if (parsed.comparison == nullptr) return "";
   return concat(parsed.quantifier, parsed.comparison->name, parsed.if_exists ? kIfExists : "");
+}
+
+std::string canonical_value(std::string_view operator_name, const std::string& value) {
+  const Comparison* how = parse_operator(operator_name).comparison;
+  if (how == nullptr || (how->type != Type::kNumber && how->type != Type::kDate) ||
+      parse_integer<int64_t>(value))
+    return value;
+  if (const auto number = parse_decimal(value)) {
+    const bool is_whole = *number == std::trunc(*number) && std::abs(*number) < 0x1p63L;
+    return is_whole ? concat(static_cast<int64_t>(*number)) : value;
+  }
+  if (how->type != Type::kDate || value.size() < 2 || parse_rfc3339(value)) return value;
+  // ISO 8601 also allows the zones +0100 and +01, and a day alone.
+  for (const std::string& spelling :
+       {std::string(value).insert(value.size() - 2, ":"), value + ":00", value + "T00:00:00Z"}) {
+    if (const auto time = parse_rfc3339(spelling)) return format_rfc3339(*time);
+  }
+  return value;
 }
 
 bool matches_wildcard(std::string_view pattern, std::string_view text) {

@@ -32,6 +32,9 @@ using Facts = std::function<std::optional<std::vector<std::string>>(std::string_
 // Both give the usual spelling of a name in any letter case, or "" if xlfs does not know it.
 std::string canonical_key(std::string_view key);
 std::string canonical_operator(std::string_view name);
+// A number or date as the operator, and MinIO, can read it: "1000" for "1000.0", and a time in RFC
+// 3339 for one whose zone is "+0000". Any other value is unchanged.
+std::string canonical_value(std::string_view operator_name, const std::string& value);
 
 // '*' is any text and '?' one character.
 bool matches_wildcard(std::string_view pattern, std::string_view text);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "engine/api/bucket_settings.h"
 #include "engine/base/time_format.h"
@@ -56,7 +57,7 @@ bool takes_comparison(const Condition& condition) {
   if (name.ends_with("IpAddress")) return key == "aws:SourceIp";
   if (values.size() != 1) return false;
   if (name.starts_with("Date")) return parse_rfc3339(values[0]) && values[0].size() >= 20;
-  if (name.starts_with("Numeric")) return true;
+  if (name.starts_with("Numeric")) return parse_integer<int64_t>(values[0]).has_value();
   return (values[0] == "true" || values[0] == "false") &&
          (name == "Null" || key == "aws:SecureTransport");
 }
@@ -137,6 +138,13 @@ std::optional<Statement> narrowed(Statement statement, std::string_view action,
   const size_t dropped = std::erase_if(
       statement.conditions, [&](const Condition& condition) { return !takes(condition, action); });
   if (dropped > 0 && statement.allows) return std::nullopt;
+  if (bucket.empty()) {
+    // In an identity's policy MinIO ignores the principals, and so would apply it to all holders.
+    const Selection named = std::exchange(statement.principals, {});
+    const bool is_for_all =
+        named.patterns.empty() || (!named.inverted && contains(named.patterns, "*"));
+    if (statement.allows && !is_for_all) return std::nullopt;
+  }
   std::vector<std::string>& patterns = statement.resources.patterns;
   std::ranges::replace(patterns, std::string("*"), concat(kS3Arn, '*'));
   std::erase_if(patterns, [&](const std::string& pattern) {

@@ -63,8 +63,11 @@ Truth covers_resource(const Statement& statement, std::string_view arn, const Fa
   return resources.inverted ? opposite(found) : found;
 }
 
-bool covers_principal(const Selection& principals, std::string_view user) {
+bool covers_principal(const Statement& statement, std::string_view user) {
+  const Selection& principals = statement.principals;
   if (principals.patterns.empty()) return true;
+  // check() refuses such a statement, but one that is stored already would let everybody in.
+  if (statement.allows && principals.inverted) return false;
   const auto names = [user](std::string_view pattern) {
     if (pattern == "*") return true;
     const size_t name = pattern.find(":user/");
@@ -107,8 +110,10 @@ std::string flaw_of_resource(std::string_view pattern, std::string_view bucket) 
 }
 
 std::string flaw_of(const Statement& statement, std::string_view bucket) {
-  if (bucket.empty() != statement.principals.patterns.empty()) {
-    return bucket.empty() ? "only a bucket's policy takes a Principal" : "it needs a Principal";
+  if (!bucket.empty() && statement.principals.patterns.empty()) return "it needs a Principal";
+  if (statement.allows && statement.principals.inverted) {
+    return "Allow with NotPrincipal would let in everybody else, even without credentials; name "
+           "those who are allowed in Principal";
   }
   for (const std::string& action : statement.actions.patterns) {
     if (!is_known(action)) return "xlfs does not know the action " + action;
@@ -152,7 +157,7 @@ bool Selection::lists(std::string_view action) const {
 Verdict Policy::judge(const Question& question) const {
   Verdict verdict = Verdict::kUnmentioned;
   for (const Statement& statement : statements) {
-    if (!covers_principal(statement.principals, question.user)) continue;
+    if (!covers_principal(statement, question.user)) continue;
     Truth applies = covers_rights(statement, question);
     for (const Condition& condition : statement.conditions) {
       if (applies != Truth::kNo) applies = both(applies, condition.holds(question.facts));

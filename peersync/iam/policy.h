@@ -55,12 +55,15 @@ struct Policy {
 
   Verdict judge(const Question& question) const;
   // Refuses what xlfs could not enforce as written. `bucket` is given for a bucket's policy, which
-  // names principals and only that bucket.
+  // must name principals, and only that bucket.
   Result<void> check(std::string_view bucket = {}) const;
 };
 
 // Takes any letter case, and a byte order mark. Unknown condition operators and keys are kept.
 Result<Policy> parse_policy(std::string_view text);
+// Whether the document is null, or sets no field. To MinIO, a service account with such a policy
+// has none. A policy that has a Version, or an empty list of statements, allows nothing instead.
+bool is_blank_policy(std::string_view text);
 std::string format_policy(const Policy& policy);
 // Parses a stored document, and gives null if it is empty. A document that cannot be read denies
 // everything, since it may have been a denial.

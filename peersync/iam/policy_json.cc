@@ -112,6 +112,7 @@ Result<std::vector<Condition>> conditions_of(const Json* block) {
     if (!test.value().is_object() || test.value().empty()) return misshapen;
     for (const auto& entry : test.value().items()) {
       auto values = XLFS_TRY(texts_of(&entry.value(), entry.key()));
+      for (std::string& value : values) value = canonical_value(test.key(), value);
       Condition condition{canonical_operator(test.key()), canonical_key(entry.key()),
                           std::move(values)};
       if (condition.name.empty()) condition.name = test.key();
@@ -176,6 +177,13 @@ Result<Policy> parse_policy(std::string_view text) {
     policy.statements.push_back(XLFS_TRY(statement_of(statement)));
   }
   return policy;
+}
+
+bool is_blank_policy(std::string_view text) {
+  const auto document = parse_json(text);
+  if (!document || !(document->is_null() || document->is_object())) return false;
+  return std::all_of(document->begin(), document->end(),
+                     [](const Json& value) { return value.is_null() || value == ""; });
 }
 
 std::string format_policy(const Policy& policy) {

@@ -116,7 +116,7 @@ Result<std::string> session_policy_in(std::string_view token) {
   if (text_at(claims, "sa-policy") == "inherited-policy") return std::string();
   const std::string policy = from_base64(text_at(claims, "sessionPolicy")).value_or("");
   if (policy.empty()) return unreadable("its session policy is missing");
-  return canonical_policy(policy);
+  return is_blank_policy(policy) ? "" : canonical_policy(policy);
 }
 
 Result<Metadata> values_of_credentials(const Json& credentials, Kind kind) {

@@ -18,11 +18,14 @@ void fuzz(std::string_view input) {
   static_cast<void>(matches_pattern(text, asked, facts));
   for (const char* name :
        {"StringLike", "NotIpAddress", "DateLessThan", "ForAllValues:NumericEquals"}) {
-    const Condition condition{name, "aws:Referer", {std::string(trim(text))}};
+    const std::string value = canonical_value(name, std::string(trim(text)));
+    invariant(canonical_value(name, value) == value, "a stored value reads differently");
+    const Condition condition{name, "aws:Referer", {value}};
     static_cast<void>(condition.holds(facts));
     static_cast<void>(condition.flaw());
   }
 
+  static_cast<void>(is_blank_policy(text));
   auto policy = parse_policy(text);
   if (!policy) return;
   static_cast<void>(policy->check());

@@ -92,6 +92,12 @@ TEST_CASE("a condition that xlfs cannot judge never grants, and never lifts a de
       {R"("Bool":{"aws:SecureTransport":false})", Truth::kYes},
       {R"("NumericLessThan":{"s3:max-keys":100})", Truth::kNo},
       {R"("NumericLessThanEquals":{"s3:max-keys":"100"})", Truth::kYes},
+      {R"("NumericEquals":{"s3:max-keys":100.0})", Truth::kYes},
+      {R"("NumericLessThan":{"s3:max-keys":"100.5"})", Truth::kYes},
+      {R"("NumericLessThan":{"s3:max-keys":"inf"})", Truth::kUnknown},
+      {R"("DateEquals":{"aws:CurrentTime":"2030-01-01T01:30:00+0130"})", Truth::kYes},
+      {R"("DateEquals":{"aws:CurrentTime":"2029-12-31T23:00:00-01"})", Truth::kYes},
+      {R"("DateEquals":{"aws:CurrentTime":"2030-01-01"})", Truth::kYes},
       {R"("DateGreaterThan":{"aws:CurrentTime":"2030-01-01T00:30:00+01:00"})", Truth::kYes},
       {R"("IpAddress":{"aws:SourceIp":"10.1.2.0/31"})", Truth::kNo},
       {R"("IpAddress":{"aws:SourceIp":["fe80::/10","10.1.2.0/30"]})", Truth::kYes},
@@ -140,8 +146,8 @@ TEST_CASE("a faulty policy is refused with its fault") {
        "s3:DeleteObjects"},
       {R"({"Statement":{"Effect":"Deny","Action":"s3:*","Resource":"bucket/*"}})", "must be like"},
       {R"({"Statement":{"Effect":"Allow","Action":"s3:*"}})", "needs a Resource"},
-      {R"({"Statement":{"Effect":"Allow","Action":"s3:*","Resource":"*","Principal":"*"}})",
-       "Principal"},
+      {R"({"Statement":{"Effect":"Allow","Action":"s3:*","Resource":"*","NotPrincipal":"bob"}})",
+       "NotPrincipal"},
   };
   for (const auto& row : rows) {
     const auto policy = parse_policy(row.first);
