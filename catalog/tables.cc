@@ -2,6 +2,7 @@
 
 #include "catalog/admin/failover.h"
 #include "catalog/admin/reports.h"
+#include "catalog/rest/oauth.h"
 #include "catalog/rest/permissions.h"
 #include "catalog/rest/routes.h"
 #include "peersync/admin/administration.h"
@@ -37,12 +38,13 @@ class SiteTables final : public Tables {
         });
     service.administration().set_replica_probe([this] { return context_.role != Role::kPrimary; });
     service.administration().set_table_lookup(
-        [this](std::string_view bucket, std::string_view key) { return table_of(bucket, key); });
+        [this](std::string_view bucket, std::string_view key) { return tables_of(bucket, key); });
 
     add_rest_routes(service.gateway(), warehouses_,
                     [&replicator](BatchId batch, std::string_view bucket, const Call& call) {
                       return replicator.confirm_write(batch, bucket, "", call.request.abandoned);
                     });
+    add_oauth_route(service.gateway(), context_);
     add_admin_routes(service.gateway(), context_, warehouses_, poller_, failover_);
     sites_.add_routes(service.gateway());
     return {};
@@ -93,17 +95,11 @@ class SiteTables final : public Tables {
     }
   }
 
-  // The first segment of a key is its table's id. A staged table has no name yet.
-  std::optional<iam::TableResource> table_of(std::string_view bucket, std::string_view key) {
+  std::vector<iam::TableResource> tables_of(std::string_view bucket, std::string_view key) {
     const auto warehouse = warehouses_.find(bucket);
-    const auto uuid = Uuid::parse(key.substr(0, key.find('/')));
-    if (!warehouse || !uuid || !warehouse->prepare()) return std::nullopt;
-    Subject subject{.kind = Kind::kTable, .uuid = uuid};
-    for (const Entry& owner : warehouse->pointers().owners_of(uuid->str() + '/')) {
-      if (owner.uuid == uuid) subject.name = owner.name;
-    }
-    Access access = access_to(bucket, subject);
-    return iam::TableResource{std::move(access.arn), std::move(access.conditions)};
+    // A commit asks while it holds the lock that prepare() takes when the role has changed.
+    if (!warehouse || !(warehouse->is_loaded() || warehouse->prepare())) return {};
+    return tables_at(*warehouse, key);
   }
 
   Context context_;

@@ -53,7 +53,7 @@ Result<void> Failover::load() {
   context_.term = XLFS_TRY(load_number(context_.store, kTermState, "ran a tables failover"));
   XLFS_TRY(config_.add(
       {.name = std::string(kSubsystem),
-       .description = "keep a replica of the Iceberg catalog on this site",
+       .description = "the Iceberg catalog, and keeping a replica of it on this site",
        .keys = setting_keys(),
        .check = [this](const ConfigTargets& next) { return check_settings(settings_in(next)); },
        .apply = [this](const ConfigTargets& now) { apply_settings(settings_in(now)); }}));
@@ -86,6 +86,7 @@ Result<void> Failover::check_settings(const Settings& proposed) const {
 
 void Failover::apply_settings(const Settings& settings) {
   const bool was_replica = context_.settings().is_replica;
+  const bool was_strict = context_.settings().is_strict;
   context_.set_settings(settings);
   const Role before = context_.role;
   if (settings.is_replica && !was_replica) {
@@ -98,7 +99,11 @@ void Failover::apply_settings(const Settings& settings) {
   } else if (!settings.is_replica && was_replica) {
     context_.role = Role::kPrimary;
   }
-  poller_.start_cycle_now();
+  if (context_.is_paused() && context_.role == before && settings.is_strict == was_strict) {
+    poller_.postpone_cycle();
+  } else {
+    poller_.start_cycle_now();
+  }
   const std::lock_guard lock(mutex_);
   if (!is_loaded_ || context_.role == before) return;
   was_demoted_ = before == Role::kPrimary;

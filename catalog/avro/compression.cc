@@ -153,4 +153,21 @@ Result<std::string> gunzip(std::string_view bytes, size_t limit_bytes) {
   return inflate_all(bytes, kGzip, limit_bytes);
 }
 
+std::string gzip(std::string_view bytes) {
+  constexpr int kUsualMemoryLevel = 8;
+  z_stream stream{};
+  invariant(deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kGzip, kUsualMemoryLevel,
+                         Z_DEFAULT_STRATEGY) == Z_OK,
+            "zlib cannot start");
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> ender(&stream, deflateEnd);
+  std::string packed(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
+  stream.avail_in = bytes.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  invariant(deflate(&stream, Z_FINISH) == Z_STREAM_END, "zlib needed more room than it asked for");
+  packed.resize(stream.total_out);
+  return packed;
+}
+
 }  // namespace xlfs::avro

@@ -16,4 +16,7 @@ Result<Codec> codec_named(std::string_view name);
 Result<std::string> decompress(Codec codec, std::string_view block, size_t limit_bytes);
 Result<std::string> gunzip(std::string_view bytes, size_t limit_bytes);
 
+// `bytes` must be under 2 GiB.
+std::string gzip(std::string_view bytes);
+
 }  // namespace xlfs::avro

@@ -95,9 +95,13 @@ Result<PutVersion> BucketFiles::put(std::string key, std::string_view bytes, Tim
   if (bytes.size() > kMaxFileBytes) {
     return Error(ErrorCode::kTooLarge, key, " would be over 256 MiB");
   }
+  const bool is_packed = key.ends_with(kGzipMetadataSuffix);
+  const std::string packed = is_packed ? avro::gzip(bytes) : "";
+  if (is_packed) bytes = packed;
   PutVersion put{bucket_, std::move(key), now};
   put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
-  if (put.key.ends_with(".json")) put.user.emplace(keys::kContentType, "application/json");
+  if (put.key.ends_with(".json"))
+    put.user.emplace(keys::kContentType, is_packed ? "application/gzip" : "application/json");
   if (bytes.size() <= kBlockBytes) {
     put.parts.push_back(store_.hold(std::string(bytes)));
     return put;

@@ -6,6 +6,9 @@
 
 namespace xlfs::catalog {
 
+// Iceberg's readers tell a compressed metadata file by its name.
+constexpr std::string_view kGzipMetadataSuffix = ".gz.metadata.json";
+
 // Reads and writes the objects of one bucket on this site's own drives, as whole files. A deleted
 // object gives kNotFound. Thread-safe.
 class BucketFiles {
@@ -29,6 +32,7 @@ class BucketFiles {
   Result<std::string> read_metadata(std::string_view key) const;
   Result<iceberg::Document> read_document(Kind kind, std::string_view key) const;
 
+  // Compresses the bytes if the key ends in kGzipMetadataSuffix.
   Result<PutVersion> put(std::string key, std::string_view bytes, Timestamp now) const;
 
   // Commits what `plan` adds for each key below `prefix`, in several batches.

@@ -1,6 +1,7 @@
 #include "catalog/records/pointers.h"
 
 #include <algorithm>
+#include <set>
 
 namespace xlfs::catalog {
 namespace {
@@ -23,12 +24,16 @@ void Pointers::put(const Entry& entry) {
   if (const auto old = entries_.find(entry.id); old != entries_.end()) {
     unlist(names_, old->second.name, entry.id);
     unlist(homes_, old->second.home, entry.id);
+    for (const std::string& directory : old->second.directories())
+      unlist(directories_, directory, entry.id);
     entries_.erase(old);
   }
   if (entry.is_dropped) return;
   entries_[entry.id] = entry;
   names_[entry.name].push_back(entry.id);
   if (!entry.home.empty()) homes_[entry.home].push_back(entry.id);
+  for (const std::string& directory : entry.directories())
+    directories_[directory].push_back(entry.id);
 }
 
 void Pointers::apply(std::span<const Entry> changes) {
@@ -41,6 +46,7 @@ void Pointers::replace(std::span<const Entry> entries) {
   entries_.clear();
   names_.clear();
   homes_.clear();
+  directories_.clear();
   for (const Entry& entry : entries) put(entry);
 }
 
@@ -53,6 +59,12 @@ std::optional<Entry> Pointers::find(const Name& name) const {
   const std::lock_guard lock(mutex_);
   const auto found = names_.find(name);
   return found == names_.end() ? std::nullopt : std::optional(holder(found->second));
+}
+
+std::optional<Entry> Pointers::find(const Uuid& id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(id);
+  return found == entries_.end() ? std::nullopt : std::optional(found->second);
 }
 
 bool Pointers::has_namespace(const Namespace& space) const {
@@ -90,22 +102,33 @@ std::vector<std::string> Pointers::list(const Namespace& space, Kind kind, std::
   return found;
 }
 
-std::vector<Entry> Pointers::owners_of(std::string_view key) const {
+std::vector<Entry> Pointers::look_up(const DirectoryIndex& index, std::string_view key) const {
   const std::lock_guard lock(mutex_);
-  std::vector<Entry> owners;
+  std::vector<Entry> found;
+  std::set<Uuid> seen;
   const auto take = [&](const std::vector<Uuid>& ids) {
-    for (const Uuid& id : ids) owners.push_back(entries_.at(id));
+    for (const Uuid& id : ids) {
+      if (seen.insert(id).second) found.push_back(entries_.at(id));
+    }
   };
   for (size_t end = key.find('/'); end != std::string_view::npos; end = key.find('/', end + 1)) {
-    if (const auto home = homes_.find(key.substr(0, end + 1)); home != homes_.end()) {
-      take(home->second);
+    if (const auto outer = index.find(key.substr(0, end + 1)); outer != index.end()) {
+      take(outer->second);
     }
   }
-  for (auto home = homes_.upper_bound(key);
-       key.ends_with('/') && home != homes_.end() && home->first.starts_with(key); ++home) {
-    take(home->second);
+  for (auto inner = index.upper_bound(key);
+       key.ends_with('/') && inner != index.end() && inner->first.starts_with(key); ++inner) {
+    take(inner->second);
   }
-  return owners;
+  return found;
+}
+
+std::vector<Entry> Pointers::owners_of(std::string_view key) const {
+  return look_up(homes_, key);
+}
+
+std::vector<Entry> Pointers::users_of(std::string_view key) const {
+  return look_up(directories_, key);
 }
 
 std::vector<Entry> Pointers::all() const {

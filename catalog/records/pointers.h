@@ -18,6 +18,7 @@ class Pointers {
   void replace(std::span<const Entry> entries);
 
   std::optional<Entry> find(const Name& name) const;
+  std::optional<Entry> find(const Uuid& id) const;
   bool has_namespace(const Namespace& space) const;
   // Whether a table, a view or another namespace is in `space`. The root is the empty namespace.
   bool has_contents(const Namespace& space) const;
@@ -26,17 +27,23 @@ class Pointers {
                                 size_t limit) const;
   // The tables and views whose home holds `key` or, if `key` is a prefix, lies within it.
   std::vector<Entry> owners_of(std::string_view key) const;
+  // The same, by any of their directories.
+  std::vector<Entry> users_of(std::string_view key) const;
   // Sorted by name.
   std::vector<Entry> all() const;
 
  private:
+  using DirectoryIndex = std::map<std::string, std::vector<Uuid>, std::less<>>;
+
   void put(const Entry& entry);
+  std::vector<Entry> look_up(const DirectoryIndex& index, std::string_view key) const;
   const Entry& holder(const std::vector<Uuid>& claims) const;
 
   mutable std::mutex mutex_;
   std::map<Uuid, Entry> entries_;
   std::map<Name, std::vector<Uuid>> names_;
-  std::map<std::string, std::vector<Uuid>, std::less<>> homes_;
+  DirectoryIndex homes_;
+  DirectoryIndex directories_;
 };
 
 }  // namespace xlfs::catalog

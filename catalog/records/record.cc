@@ -16,8 +16,10 @@ void put_entries(Encoder& out, const std::vector<Entry>& entries) {
     out.bytes(entry.name.leaf).flag(entry.is_dropped);
     out.number(entry.version).number(entry.transactions);
     out.number(entry.sequence).number(entry.named_at);
-    out.number(entry.properties.size());
+    // One list of pairs holds a namespace's properties, or the other directories of anything else.
+    out.number(entry.properties.size() + entry.other_directories.size());
     for (const auto& [key, value] : entry.properties) out.bytes(key).bytes(value);
+    for (const std::string& directory : entry.other_directories) out.bytes(directory).bytes("");
     out.bytes(entry.uuid.bytes()).bytes(entry.metadata_key).bytes(entry.home);
   }
 }
@@ -37,7 +39,12 @@ std::vector<Entry> take_entries(Decoder& in) {
     entry.named_at = in.number();
     for (size_t properties = in.count(); properties > 0; --properties) {
       std::string key = in.string();
-      entry.properties[std::move(key)] = in.string();
+      std::string value = in.string();
+      if (entry.kind == Kind::kNamespace) {
+        entry.properties[std::move(key)] = std::move(value);
+      } else {
+        entry.other_directories.push_back(std::move(key));
+      }
     }
     entry.uuid = in.uuid();
     entry.metadata_key = in.string();
@@ -80,6 +87,12 @@ std::string Name::str() const {
   std::string text;
   for (const std::string& level : space) text += text.empty() ? level : '.' + level;
   return leaf.empty() ? text : concat(text, '.', leaf);
+}
+
+std::vector<std::string> Entry::directories() const {
+  std::vector<std::string> all = other_directories;
+  if (!home.empty()) all.insert(all.begin(), home);
+  return all;
 }
 
 std::string encode(const Record& record) {

@@ -48,6 +48,11 @@ struct Entry {
   Uuid uuid;
   std::string metadata_key;
   std::string home;
+  // The other directories that its files are written to or were once, each with a final '/'.
+  std::vector<std::string> other_directories;
+
+  // The home, if there is one, and then the others.
+  std::vector<std::string> directories() const;
 };
 
 // The time during which one site writes a warehouse's records.

@@ -243,6 +243,14 @@ Result<void> Follower::advance(const Settings& settings) {
   return {};
 }
 
+Result<void> Follower::count_waiting() {
+  XLFS_TRY(read_records());
+  for (const Uuid& id : touched_) {
+    if (timeline(id).is_behind()) behind_.insert(id);
+  }
+  return {};
+}
+
 Result<void> Follower::release(const std::string& key) {
   if (must_replace_) return Error(ErrorCode::kBusy, "the replica catalog is being rebuilt");
   std::vector<Uuid> suspects;
@@ -265,6 +273,7 @@ std::vector<Lag> Follower::lags() const {
   for (const Uuid& id : behind_) {
     if (const Timeline& versions = timelines_.at(id); versions.is_behind()) {
       lags.push_back(versions.lag());
+      if (touched_.contains(id)) lags.back().reason = "waiting for the next scan";
     }
   }
   return lags;
@@ -299,9 +308,7 @@ ReplicaProgress Follower::progress() const {
       .epoch = epoch_, .next_sequence = next_sequence_, .is_strict = is_strict_};
   for (const auto& [id, timeline] : timelines_) {
     if (timeline.accepted()) progress.entries.push_back(*timeline.accepted());
-    if (timeline.is_behind()) {
-      progress.next_sequence = std::min(progress.next_sequence, timeline.first_waiting());
-    }
+    progress.next_sequence = std::min(progress.next_sequence, timeline.first_unshown());
   }
   return progress;
 }

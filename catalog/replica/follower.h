@@ -34,6 +34,8 @@ class Follower {
   // Moves the pointers on, all at once. If the settings have turned strict, the versions that were
   // accepted without all their files are no longer shown.
   Result<void> advance(const Settings& settings);
+  // Reads the new records, so that lags() lists them, but checks no file and moves no pointer.
+  Result<void> count_waiting();
   // Whether any pointer has moved since the last call.
   bool take_moved() { return std::exchange(has_moved_, false); }
 

@@ -11,6 +11,7 @@ constexpr std::string_view kRetryKey = "replica_catalog_missing_file_retry";
 constexpr std::string_view kWorkersKey = "replica_catalog_workers";
 constexpr std::string_view kPauseKey = "replica_catalog_table_pause";
 constexpr std::string_view kTimeoutKey = "replica_catalog_transaction_timeout";
+constexpr std::string_view kLifetimeKey = "token_lifetime";
 
 Error refusal(std::string_view value, std::string_view allowed) {
   return invalid("'", value, "' is not allowed; it must be ", allowed);
@@ -45,17 +46,25 @@ std::vector<ConfigKey> setting_keys() {
     if (parse_integer<uint32_t>(value).value_or(0) >= 1) return {};
     return refusal(value, "a whole number of at least 1");
   };
+  const auto check_lifetime = [](std::string_view value) -> Result<void> {
+    const auto time = parse_duration(value);
+    if (time && *time >= 1s && *time <= std::chrono::days(7)) return {};
+    return refusal(value, "a duration from 1s to 168h, such as 1h");
+  };
   return {
       std::move(role),
       choice_key(kConsistencyKey, "eventual", "strict",
                  "show a version once its manifest list is here, or only with all of its files"),
-      duration_key(kIntervalKey, "1m", 1s, "time between full cycles over all warehouses"),
+      duration_key(kIntervalKey, "1m", 1s,
+                   "time between scans of all warehouses; over 1m, nothing is checked in between"),
       duration_key(kRetryKey, "30m", 1s, "ask the primary again for a file missing for this long"),
       {std::string(kWorkersKey), "4", "number", "groups of tables checked in parallel",
        check_workers},
       duration_key(kPauseKey, "10ms", 0s, "pause between tables in a full cycle"),
       duration_key(kTimeoutKey, "6h", 1s,
                    "hold the tables of a transaction together for this long"),
+      {std::string(kLifetimeKey), "1h", "duration",
+       "how long OAuth2 tokens and vended credentials last", check_lifetime},
   };
 }
 
@@ -71,7 +80,8 @@ Settings settings_from(const Metadata& values) {
           .missing_file_retry = duration(kRetryKey),
           .workers = parse_integer<uint32_t>(value_of(all, kWorkersKey)).value_or(1),
           .table_pause = duration(kPauseKey),
-          .transaction_timeout = duration(kTimeoutKey)};
+          .transaction_timeout = duration(kTimeoutKey),
+          .token_lifetime = duration(kLifetimeKey)};
 }
 
 }  // namespace xlfs::catalog

@@ -18,6 +18,11 @@ struct Settings {
   size_t workers = 1;
   std::chrono::nanoseconds table_pause{};
   std::chrono::nanoseconds transaction_timeout{};
+  // How long bearer tokens and vended credentials last.
+  std::chrono::nanoseconds token_lifetime{};
+
+  // Whether the interval is so long that a replica checks nothing between two scans.
+  bool pauses_between_scans() const { return scan_interval > std::chrono::minutes(1); }
 };
 
 std::vector<ConfigKey> setting_keys();

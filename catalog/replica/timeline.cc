@@ -82,6 +82,11 @@ std::optional<Entry> Timeline::accept_proposal() {
   return accepted_;
 }
 
+uint64_t Timeline::first_unshown() const {
+  if (is_behind()) return waiting_.begin()->first;
+  return is_dropped() && accepted_ ? latest_->sequence : UINT64_MAX;
+}
+
 std::vector<uint64_t> Timeline::waiting_transactions() const {
   std::vector<uint64_t> sequences;
   for (const auto& [sequence, version] : waiting_) {

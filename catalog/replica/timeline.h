@@ -42,8 +42,8 @@ class Timeline {
   const std::optional<Entry>& accepted() const { return accepted_; }
   bool is_dropped() const { return latest_ && latest_->is_dropped; }
   bool is_behind() const { return !waiting_.empty(); }
-  // The sequence of the oldest version that waits.
-  uint64_t first_waiting() const { return waiting_.begin()->first; }
+  // The sequence of the oldest version or drop that is not shown yet, or else UINT64_MAX.
+  uint64_t first_unshown() const;
   std::vector<uint64_t> waiting_transactions() const;
   // Call this only while is_behind().
   Lag lag() const;

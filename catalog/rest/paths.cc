@@ -31,6 +31,14 @@ Namespace parse_namespace(std::string_view text) {
   return {levels.begin(), levels.end()};
 }
 
+std::string_view warehouse_named_by(std::string_view setting) {
+  for (const std::string_view scheme : {"s3://", "s3a://", "s3n://"}) {
+    if (setting.starts_with(scheme)) setting.remove_prefix(scheme.size());
+  }
+  if (setting.ends_with('/')) setting.remove_suffix(1);
+  return setting;
+}
+
 std::optional<PathValues> match_path(std::string_view pattern,
                                      std::span<const std::string> segments) {
   const auto expected = split(pattern.substr(1), '/');

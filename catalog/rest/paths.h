@@ -11,6 +11,9 @@ Result<std::vector<std::string>> split_path(std::string_view raw_path);
 // Levels are joined by the unit separator. "" is the root.
 Namespace parse_namespace(std::string_view text);
 
+// The warehouse that a client's `warehouse` stands for, which is its name or s3://NAME.
+std::string_view warehouse_named_by(std::string_view setting);
+
 // What the placeholders of a path stand for.
 struct PathValues {
   std::string warehouse;

@@ -5,8 +5,10 @@
 #include "catalog/json/shape.h"
 #include "catalog/rest/paths.h"
 #include "catalog/rest/permissions.h"
+#include "catalog/rest/vending.h"
 #include "catalog/warehouse/errors.h"
 #include "engine/base/time_format.h"
+#include "peersync/http/syntax.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -23,7 +25,8 @@ struct Exchange {
   PathValues path;
   Kind kind;
   const CallerPermissions& permissions;
-  // Null unless the path is below a warehouse's prefix.
+  // Both are null unless the path is below a warehouse's prefix.
+  const Warehouse* warehouse = nullptr;
   Catalog* catalog = nullptr;
   // The batch of a request that made or deleted a warehouse.
   std::optional<BatchId> batch;
@@ -44,11 +47,50 @@ Reply no_content(const Result<void>& outcome) {
   return http::Response{.status = 204};
 }
 
-// The metadata is JSON already, and may be large.
-http::Response reply_with(const Loaded& loaded) {
-  return json_response(concat(R"({"metadata-location":)",
-                              loaded.location.empty() ? "null" : dump_json(loaded.location),
-                              R"(,"config":{},"metadata":)", loaded.metadata, '}'));
+// Adds the members of `more` to a table or view. Its metadata is JSON already, and may be large.
+http::Response reply_with(const Loaded& loaded, Json more = {{"config", Json::object()}}) {
+  more["metadata-location"] = loaded.location.empty() ? Json() : Json(loaded.location);
+  std::string text = dump_json(more);
+  text.pop_back();
+  return json_response(concat(text, R"(,"metadata":)", loaded.metadata, '}'));
+}
+
+// The path of a table's credentials, from which Java's client renews them.
+std::string credentials_path(const std::string& warehouse, const Name& name) {
+  std::string space;
+  for (const std::string& level : name.space) space += space.empty() ? level : '\x1f' + level;
+  return concat(kRestPrefix, "v1/", warehouse, "/namespaces/", http::encode_component(space),
+                "/tables/", http::encode_component(name.leaf), "/credentials");
+}
+
+// Gives the members "config" and "storage-credentials". Older clients read only the first.
+Result<Json> credentials_for(const Exchange& exchange, const Loaded& loaded) {
+  const Entry& table = loaded.entry;
+  const Warehouse& warehouse = *exchange.warehouse;
+  const bool is_staged = loaded.location.empty();
+  const bool may_write =
+      is_staged ||
+      exchange.permissions.check("UpdateTable", {table.kind, table.name, table.uuid}).ok();
+  Metadata config = XLFS_TRY(vend_credentials(exchange.call, warehouse, table, may_write));
+  if (!is_staged) {
+    config["client.refresh-credentials-endpoint"] =
+        site_url(exchange.call.request) + credentials_path(warehouse.name(), table.name);
+  }
+  // Java's client takes only one credential for S3, so that must cover all the directories.
+  std::string prefix = warehouse.files().uri_of(table.other_directories.empty() ? table.home : "");
+  prefix.pop_back();
+  const Json credential = {{"prefix", prefix}, {"config", config}};
+  return Json{{"config", config}, {"storage-credentials", Json::array({credential})}};
+}
+
+http::Response uncached(http::Response response) {
+  response.headers.add("Cache-Control", "no-store");
+  return response;
+}
+
+Reply reply_with_access(const Exchange& exchange, const Loaded& loaded) {
+  if (exchange.kind != Kind::kTable || !wants_credentials(exchange.call)) return reply_with(loaded);
+  return uncached(reply_with(loaded, XLFS_TRY(credentials_for(exchange, loaded))));
 }
 
 http::Response reply_with_page(const char* key, Json items,
@@ -133,8 +175,8 @@ Reply create_namespace(Exchange& exchange) {
   const Json body =
       XLFS_TRY(exchange.body({{"namespace", kTexts}, {"properties", kTextMap, kOptional}}));
   const Namespace space = texts_at(body, "namespace");
-  const Metadata properties = text_map_at(body, "properties");
-  XLFS_TRY(exchange.catalog->create_namespace(space, properties));
+  const Metadata properties =
+      XLFS_TRY(exchange.catalog->create_namespace(space, text_map_at(body, "properties")));
   return reply({{"namespace", space}, {"properties", properties}});
 }
 
@@ -162,17 +204,19 @@ Reply create(Exchange& exchange) {
   const Json body = XLFS_TRY(exchange.body({{"name", kText}, {"stage-create", kFlag, kOptional}}));
   const bool is_staged = member_at(body, "stage-create") == true;
   if (is_staged && exchange.kind == Kind::kView) return invalid("a view cannot be staged");
-  return reply_with(XLFS_TRY(
-      exchange.catalog->create(exchange.kind, {exchange.path.name.space, text_at(body, "name")},
-                               exchange.call.body, is_staged)));
+  return reply_with_access(
+      exchange, XLFS_TRY(exchange.catalog->create(exchange.kind,
+                                                  {exchange.path.name.space, text_at(body, "name")},
+                                                  exchange.call.body, is_staged)));
 }
 
 Reply register_file(Exchange& exchange) {
   const Json body = XLFS_TRY(exchange.body(
       {{"name", kText}, {"metadata-location", kText}, {"overwrite", kFlag, kOptional}}));
-  return reply_with(XLFS_TRY(exchange.catalog->register_file(
-      exchange.kind, {exchange.path.name.space, text_at(body, "name")},
-      text_at(body, "metadata-location"), member_at(body, "overwrite") == true)));
+  return reply_with_access(
+      exchange, XLFS_TRY(exchange.catalog->register_file(
+                    exchange.kind, {exchange.path.name.space, text_at(body, "name")},
+                    text_at(body, "metadata-location"), member_at(body, "overwrite") == true)));
 }
 
 Reply load(Exchange& exchange) {
@@ -183,7 +227,14 @@ Reply load(Exchange& exchange) {
   } else if (!snapshots.empty() && snapshots != "all") {
     return invalid("snapshots must be all or, for a table, refs");
   }
-  return reply_with(loaded);
+  return reply_with_access(exchange, loaded);
+}
+
+Reply load_credentials(Exchange& exchange) {
+  const Loaded loaded = XLFS_TRY(exchange.catalog->load(Kind::kTable, exchange.path.name));
+  Json credentials = XLFS_TRY(credentials_for(exchange, loaded));
+  credentials.erase("config");
+  return uncached(reply(credentials));
 }
 
 Reply exists(Exchange& exchange) {
@@ -269,6 +320,7 @@ std::vector<Endpoint> make_endpoints() {
       {"POST", space + "/register", register_file, Kind::kTable},
       {"POST", space + "/register-view", register_file, Kind::kView},
       {"POST", space + "/tables/{table}/metrics", report_metrics},
+      {"GET", space + "/tables/{table}/credentials", load_credentials},
       {"POST", root + "/transactions/commit", commit_transaction},
   };
   for (const Kind kind : {Kind::kTable, Kind::kView}) {
@@ -292,20 +344,18 @@ const std::vector<Endpoint>& endpoints() {
 
 Reply get_config(Exchange& exchange) {
   const http::Request& request = exchange.call.request;
-  const std::string name(request.parameter("warehouse"));
+  const std::string name(warehouse_named_by(request.parameter("warehouse")));
   XLFS_TRY(CallerPermissions(exchange.call, name).check("GetConfig", {}));
-  if (name.empty()) return invalid("set the client's `warehouse` to the name of a warehouse");
+  if (name.empty() || name.find('/') != std::string::npos)
+    return invalid("set the client's `warehouse` to the name of a warehouse, or to s3://NAME");
   XLFS_TRY(exchange.warehouses.get(name));
   Json offered = Json::array();
   for (const Endpoint& endpoint : endpoints()) {
     if (endpoint.is_in_warehouse()) offered.push_back(concat(endpoint.method, ' ', endpoint.path));
   }
-  // Without these defaults, a client looks for the files, and for their region, at AWS.
-  const Json defaults = {{"s3.endpoint", concat(request.is_secure ? "https://" : "http://",
-                                                request.headers.get("Host"))},
-                         {"s3.region", "us-east-1"},
-                         {"s3.path-style-access", "true"}};
-  return reply({{"defaults", defaults}, {"overrides", {{"prefix", name}}}, {"endpoints", offered}});
+  return reply({{"defaults", storage_properties(request)},
+                {"overrides", {{"prefix", name}}},
+                {"endpoints", offered}});
 }
 
 Reply run(const Endpoint& endpoint, Exchange& exchange, const Confirm& confirm) {
@@ -315,6 +365,7 @@ Reply run(const Endpoint& endpoint, Exchange& exchange, const Confirm& confirm) 
     auto found = exchange.warehouses.get(exchange.path.warehouse);
     if (!found) XLFS_TRY(exchange.permissions.check("GetConfig", {}));
     warehouse = XLFS_TRY(found);
+    exchange.warehouse = warehouse.get();
     exchange.catalog = &catalog.emplace(*warehouse, exchange.permissions);
   }
   http::Response response = XLFS_TRY(endpoint.handler(exchange));
@@ -355,8 +406,8 @@ http::Response rest_error(const Error& error) {
       become(406, "UnsupportedOperation");
     } else if (error.code == ErrorCode::kNoSuchBucket) {
       become(404, "NoSuchWarehouse");
-    } else if (shown.status == 403) {
-      become(403, "NotAuthorized");
+    } else if (shown.status == 401 || shown.status == 403) {
+      become(shown.status, "NotAuthorized");
     } else if (shown.status == 503) {
       become(503, "SlowDown");
     } else if (shown.status >= 500) {
@@ -368,6 +419,8 @@ http::Response rest_error(const Error& error) {
   http::Response response = reply(
       {{"error", {{"message", shown.message}, {"type", shown.code}, {"code", shown.status}}}});
   response.status = shown.status;
+  if (shown.status == 401)
+    response.headers.add("WWW-Authenticate", "Bearer error=\"invalid_token\"");
   return response;
 }
 
@@ -380,7 +433,9 @@ void add_rest_routes(Gateway& gateway, Warehouses& warehouses, Confirm confirm) 
                .handler = [&warehouses, confirm = std::move(confirm)](
                               Call& call) { return dispatch(warehouses, confirm, call); },
                .max_body_bytes = kMaxRequestBytes,
-               .signed_for_tables = true,
+               // The second name is the one that PyIceberg and Java's client sign for by default.
+               .signing_names = {"s3tables", "execute-api"},
+               .takes_bearer_token = true,
                .format_error = rest_error});
 }
 

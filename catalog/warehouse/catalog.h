@@ -35,6 +35,7 @@ struct Loaded {
   // Empty for a staged table.
   std::string location;
   std::string metadata;
+  Entry entry;
 };
 
 struct PropertyChanges {
@@ -62,8 +63,8 @@ class Catalog {
   // Gives the last part of each name.
   Result<std::vector<std::string>> list(Kind kind, const Namespace& space, const Page& page);
 
-  // Makes the namespace's parents too.
-  Result<void> create_namespace(const Namespace& space, Metadata properties);
+  // Makes the namespace's parents too. Both give its properties, which include its location.
+  Result<Metadata> create_namespace(const Namespace& space, Metadata properties);
   Result<Metadata> load_namespace(const Namespace& space);
   Result<PropertyChanges> update_namespace(const Namespace& space, const Metadata& updates,
                                            const std::vector<std::string>& removals);
@@ -94,13 +95,14 @@ class Catalog {
   Result<const Pointers*> shown();
   Result<void> check_free(const Name& name);
   Result<void> store(Leader& leader, Draft draft);
-  iceberg::CommitContext commit_context() const;
+  iceberg::CommitContext commit_context(const Namespace& space) const;
   Result<iceberg::Document> read_document(const Entry& entry) const;
+  Result<void> check_place(const Entry& entry, const std::string& directory) const;
   Result<void> place(Entry& entry, const iceberg::Outline& outline);
   Result<Loaded> add_version(Draft& draft, Entry entry, iceberg::Document document);
   Result<Loaded> add_commit(Draft& draft, Kind kind, const Commit& commit);
-  Result<void> check_purge(const Entry& entry) const;
-  Result<void> purge_files(const Entry& entry);
+  Result<iceberg::Outline> check_purge(const Entry& entry) const;
+  Result<void> purge_files(Entry entry, const iceberg::Outline& outline);
 
   Warehouse& warehouse_;
   const Permissions& permissions_;

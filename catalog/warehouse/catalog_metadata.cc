@@ -5,6 +5,7 @@
 
 #include "catalog/warehouse/catalog.h"
 #include "catalog/warehouse/errors.h"
+#include "catalog/warehouse/locations.h"
 #include "catalog/warehouse/warehouses.h"
 
 namespace xlfs::catalog {
@@ -14,16 +15,30 @@ bool property_is(const iceberg::Outline& outline, std::string_view name, std::st
   return to_lower(value_of(outline.properties, name)) == value;
 }
 
-std::string new_metadata_key(const Entry& entry) {
-  return concat(entry.home, "metadata/", zero_padded(entry.version, 5), '-', Uuid::random().str(),
-                ".metadata.json");
+// A record from before directories were recorded lacks those that the properties name.
+Entry with_write_directories(Entry entry, const BucketFiles& files,
+                             const iceberg::Outline& outline) {
+  if (const auto directories = write_directories(files, outline)) {
+    for (const std::string& directory : *directories) add_directory(entry, directory);
+  }
+  return entry;
+}
+
+// Whether the directory is known to hold nothing but files of the table, or of those that share it.
+bool is_reserved_for(const Entry& entry, const std::string& directory) {
+  const auto reserved = reserved_directory_of(directory);
+  return reserved && reserved->directory == directory &&
+         reserved->table.value_or(entry.uuid) == entry.uuid;
 }
 
 }  // namespace
 
-iceberg::CommitContext Catalog::commit_context() const {
+iceberg::CommitContext Catalog::commit_context(const Namespace& space) const {
+  const BucketFiles& files = warehouse_.files();
+  const Metadata properties = warehouse_.pointers().find(Name{space}).value_or(Entry()).properties;
+  const auto given = location_prefix(files, value_of(properties, kLocationProperty));
   return {.new_uuid = Uuid::random(),
-          .location_prefix = warehouse_.files().uri_of(""),
+          .location_prefix = given ? *given : files.uri_of(""),
           .now_ms = unix_ns(warehouse_.context().clock.now()) / 1'000'000};
 }
 
@@ -48,28 +63,40 @@ Result<void> Catalog::store(Leader& leader, Draft draft) {
   return {};
 }
 
-// Whoever controls a table may write and purge the files at its location. So any location but the
-// usual one takes the right to write there, and to update the tables that are there already.
+// Whoever controls a table may write and purge the files in its directories. So any directory but
+// the usual one takes the right to write there, and to update the tables that are there already.
+Result<void> Catalog::check_place(const Entry& entry, const std::string& directory) const {
+  if (directory != entry.uuid.str() + '/')
+    XLFS_TRY(permissions_.check_file("s3:PutObject", directory));
+  // Tables may share a directory for their data, as long as it is not set aside for one of them.
+  const Pointers& pointers = warehouse_.pointers();
+  for (const Entry& other : reserved_directory_of(directory) ? pointers.users_of(directory)
+                                                             : pointers.owners_of(directory)) {
+    if (other.id == entry.id) continue;
+    XLFS_TRY(
+        permissions_.check(action_on("Update", other.kind), {other.kind, other.name, other.uuid}));
+  }
+  return {};
+}
+
 Result<void> Catalog::place(Entry& entry, const iceberg::Outline& outline) {
   const BucketFiles& files = warehouse_.files();
-  for (const char* name : {"write.data.path", "write.metadata.path"}) {
-    if (outline.properties.contains(name))
-      XLFS_TRY(files.key_of(value_of(outline.properties, name)));
-  }
-  const std::string home = XLFS_TRY(files.key_of(outline.location)) + '/';
-  const Uuid uuid = outline.uuid.is_nil() ? entry.id : outline.uuid;
-  const bool is_as_before = entry.home == home && (entry.uuid == uuid || outline.uuid.is_nil());
-  entry.home = home;
-  entry.uuid = uuid;
-  if (is_as_before) return {};
-  const std::string usual = uuid.str() + '/';
-  if (home != usual) XLFS_TRY(permissions_.check_file("s3:PutObject", home));
-  for (const std::string& prefix : {home, usual}) {
-    for (const Entry& other : warehouse_.pointers().owners_of(prefix)) {
-      if (other.id == entry.id) continue;
-      XLFS_TRY(permissions_.check(action_on("Update", other.kind),
-                                  {other.kind, other.name, other.uuid}));
+  const std::vector<std::string> written = XLFS_TRY(write_directories(files, outline));
+  const Entry before = entry;
+  entry.home = XLFS_TRY(files.key_of(outline.location)) + '/';
+  entry.uuid = outline.uuid.is_nil() ? entry.id : outline.uuid;
+  const bool is_same_table = entry.uuid == before.uuid || outline.uuid.is_nil();
+  if (entry.home != before.home || !is_same_table) {
+    XLFS_TRY(check_place(entry, entry.home));
+    XLFS_TRY(check_place(entry, entry.uuid.str() + '/'));
+    // A table that moves leaves its files where they are.
+    entry.other_directories.clear();
+    for (const std::string& directory : before.directories()) {
+      if (is_same_table) add_directory(entry, directory);
     }
+  }
+  for (const std::string& directory : written) {
+    if (add_directory(entry, directory)) XLFS_TRY(check_place(entry, directory));
   }
   return {};
 }
@@ -77,12 +104,11 @@ Result<void> Catalog::place(Entry& entry, const iceberg::Outline& outline) {
 Result<Loaded> Catalog::add_version(Draft& draft, Entry entry, iceberg::Document document) {
   XLFS_TRY(place(entry, document.outline));
   const BucketFiles& files = warehouse_.files();
-  entry.metadata_key = new_metadata_key(entry);
+  entry.metadata_key = XLFS_TRY(new_metadata_key(files, entry, document.outline));
   draft.files.push_back(
       XLFS_TRY(files.put(entry.metadata_key, document.text, warehouse_.context().clock.now())));
-  Loaded loaded{files.uri_of(entry.metadata_key), std::move(document.text)};
-  draft.record.entries.push_back(std::move(entry));
-  return loaded;
+  draft.record.entries.push_back(entry);
+  return Loaded{files.uri_of(entry.metadata_key), std::move(document.text), entry};
 }
 
 Result<Loaded> Catalog::load(Kind kind, const Name& name) {
@@ -90,7 +116,9 @@ Result<Loaded> Catalog::load(Kind kind, const Name& name) {
   for (;;) {
     auto document = read_document(entry);
     if (document) {
-      return Loaded{warehouse_.files().uri_of(entry.metadata_key), std::move(document->text)};
+      const BucketFiles& files = warehouse_.files();
+      return Loaded{files.uri_of(entry.metadata_key), std::move(document->text),
+                    with_write_directories(entry, files, document->outline)};
     }
     // The file may have gone because the pointer moved on meanwhile.
     const std::string tried = entry.metadata_key;
@@ -105,9 +133,9 @@ Result<Loaded> Catalog::create(Kind kind, const Name& name, std::string_view req
   Loaded loaded;
   XLFS_TRY(warehouse_.lead([&](Leader& leader) -> Result<void> {
     XLFS_TRY(check_free(name));
-    auto document =
-        XLFS_TRY(kind == Kind::kView ? iceberg::create_view(request, commit_context())
-                                     : iceberg::create_table(request, commit_context()));
+    const iceberg::CommitContext context = commit_context(name.space);
+    auto document = XLFS_TRY(kind == Kind::kView ? iceberg::create_view(request, context)
+                                                 : iceberg::create_table(request, context));
     Draft draft;
     loaded = XLFS_TRY(add_version(draft, {kind, Uuid::random(), name}, std::move(document)));
     if (!is_staged) return store(leader, std::move(draft));
@@ -139,13 +167,14 @@ Result<Loaded> Catalog::register_file(Kind kind, const Name& name, std::string_v
     XLFS_TRY(place(entry, document->outline));
     entry.metadata_key = key;
     loaded.metadata = std::move(document->text);
+    loaded.entry = entry;
     return store(leader, {{.entries = {entry}}});
   }));
   return loaded;
 }
 
 Result<Loaded> Catalog::add_commit(Draft& draft, Kind kind, const Commit& commit) {
-  iceberg::CommitContext context = commit_context();
+  iceberg::CommitContext context = commit_context(commit.name.space);
   if (commit.creates && kind == Kind::kTable) {
     XLFS_TRY(permissions_.check("CreateTable", {kind, commit.name}));
     const auto is_free = check_free(commit.name);
@@ -164,14 +193,19 @@ Result<Loaded> Catalog::add_commit(Draft& draft, Kind kind, const Commit& commit
   context.base_location = base_location;
   auto next = XLFS_TRY(kind == Kind::kView ? iceberg::commit_view(commit.request, context)
                                            : iceberg::commit_table(commit.request, context));
-  if (!next) return Loaded{base_location, base.text};
+  if (!next) return Loaded{base_location, base.text, entry};
 
   if (property_is(next->outline, "write.metadata.delete-after-commit.enabled", "true") &&
       warehouse_.pointers().owners_of(entry.home).size() == 1) {
     const std::vector<std::string>& kept = next->outline.logged_files;
     for (const std::string& uri : base.outline.logged_files) {
       const auto key = files.key_of(uri);
-      if (key && key->starts_with(entry.home) && !contains(kept, uri)) {
+      if (!key || contains(kept, uri)) continue;
+      const auto holds = [&key](const std::string& directory) {
+        return key->starts_with(directory);
+      };
+      if (holds(entry.home) || (std::ranges::any_of(entry.other_directories, holds) &&
+                                permissions_.check_file("s3:DeleteObject", *key).ok())) {
         draft.obsolete.push_back(*key);
       }
     }
@@ -202,13 +236,20 @@ Result<std::vector<Loaded>> Catalog::commit(Kind kind, std::span<const Commit> c
   return results;
 }
 
-Result<void> Catalog::check_purge(const Entry& entry) const {
-  for (const Entry& other : warehouse_.pointers().owners_of(entry.home)) {
+Result<iceberg::Outline> Catalog::check_purge(const Entry& entry) const {
+  std::vector<Entry> sharers = warehouse_.pointers().owners_of(entry.home);
+  // A copy of the table names the same files, even after one of the two has moved.
+  for (const std::string& directory : entry.directories()) {
+    for (Entry& user : warehouse_.pointers().users_of(directory)) {
+      if (user.uuid == entry.uuid) sharers.push_back(std::move(user));
+    }
+  }
+  for (const Entry& other : sharers) {
     if (other.id == entry.id) continue;
     return invalid(entry.name.str(), " shares its location with ", other.name.str(),
                    "; drop it without purging");
   }
-  const auto document = read_document(entry);
+  auto document = read_document(entry);
   if (!document) {
     return api_error(kUnreadable, concat(document.error().message,
                                          ". It may forbid a purge; drop it without purging"));
@@ -216,36 +257,42 @@ Result<void> Catalog::check_purge(const Entry& entry) const {
   if (property_is(document->outline, "gc.enabled", "false")) {
     return invalid(entry.name.str(), " has gc.enabled=false; drop it without purging");
   }
-  return {};
+  return std::move(document->outline);
 }
 
-// Only the usual location is known to hold nothing but the table's own files.
-Result<void> Catalog::purge_files(const Entry& entry) {
-  if (entry.home == entry.uuid.str() + '/') {
-    return remove_files(warehouse_, entry.home, [](const std::string&) { return true; });
-  }
+// The entry must have been dropped. Where other files may lie, only those that it names go.
+Result<void> Catalog::purge_files(Entry entry, const iceberg::Outline& outline) {
   const BucketFiles& files = warehouse_.files();
+  entry = with_write_directories(std::move(entry), files, outline);
+  const std::vector<std::string> directories = entry.directories();
+  const auto is_own = [&](const std::string& directory) {
+    return is_reserved_for(entry, directory) && warehouse_.pointers().users_of(directory).empty();
+  };
   NamedFiles named;
-  named.gather(files, entry);
+  if (!std::ranges::all_of(directories, is_own)) named.gather(files, entry);
   std::set<std::string> logged;
-  const iceberg::Document document = XLFS_TRY(read_document(entry));
-  for (const std::string& uri : document.outline.logged_files) {
+  for (const std::string& uri : outline.logged_files) {
     if (auto key = files.key_of(uri)) logged.insert(key.take());
   }
-  return remove_files(warehouse_, entry.home, [&](const std::string& key) {
-    return (named.contains(key) || logged.contains(key)) &&
-           permissions_.check_file("s3:DeleteObject", key).ok();
-  });
+  for (const std::string& directory : directories) {
+    const bool takes_all = is_own(directory);
+    XLFS_TRY(remove_files(warehouse_, directory, [&](const std::string& key) {
+      return takes_all || ((named.contains(key) || logged.contains(key)) &&
+                           permissions_.check_file("s3:DeleteObject", key).ok());
+    }));
+  }
+  return {};
 }
 
 Result<void> Catalog::drop(Kind kind, const Name& name, bool purge) {
   // The files are removed under the same lock, so that nobody registers them meanwhile.
   return warehouse_.lead([&](Leader& leader) -> Result<void> {
     Entry entry = XLFS_TRY(find(kind, name, action_on("Delete", kind)));
-    if (purge) XLFS_TRY(check_purge(entry));
+    iceberg::Outline outline;
+    if (purge) outline = XLFS_TRY(check_purge(entry));
     entry.is_dropped = true;
     XLFS_TRY(store(leader, {{.entries = {entry}}}));
-    const auto purged = purge ? purge_files(entry) : Result<void>();
+    const auto purged = purge ? purge_files(entry, outline) : Result<void>();
     if (purged) return {};
     return api_error(kUnreadable, concat(name.str(), " was dropped, but files are left in ",
                                          warehouse_.files().uri_of(entry.home), ": ",

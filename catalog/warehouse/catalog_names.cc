@@ -2,6 +2,7 @@
 
 #include "catalog/warehouse/catalog.h"
 #include "catalog/warehouse/errors.h"
+#include "catalog/warehouse/locations.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -20,6 +21,18 @@ Result<void> check_properties(const Metadata& properties) {
   for (const auto& [key, value] : properties) size_bytes += key.size() + value.size();
   if (size_bytes <= kMaxPropertyBytes) return {};
   return invalid("the properties of a namespace may take 64 KiB");
+}
+
+Result<void> check_location(const BucketFiles& files, const Metadata& properties) {
+  if (properties.contains(kLocationProperty))
+    XLFS_TRY(location_prefix(files, value_of(properties, kLocationProperty)));
+  return {};
+}
+
+Metadata with_location(const BucketFiles& files, const Entry& space) {
+  Metadata properties = space.properties;
+  properties.emplace(kLocationProperty, usual_location(files, space));
+  return properties;
 }
 
 }  // namespace
@@ -45,14 +58,16 @@ Result<std::vector<std::string>> Catalog::list(Kind kind, const Namespace& space
   return pointers.list(space, kind, page.after, page.limit);
 }
 
-Result<void> Catalog::create_namespace(const Namespace& space, Metadata properties) {
+Result<Metadata> Catalog::create_namespace(const Namespace& space, Metadata properties) {
   XLFS_TRY(permissions_.check("CreateNamespace", {Kind::kNamespace, {space}}));
   if (space.empty() || space.size() > kMaxLevels) {
     return invalid("a namespace has 1 to 10 levels");
   }
   for (const std::string& level : space) XLFS_TRY(check_word(level));
   XLFS_TRY(check_properties(properties));
-  return warehouse_.lead([&](Leader& leader) -> Result<void> {
+  XLFS_TRY(check_location(warehouse_.files(), properties));
+  Metadata stored;
+  XLFS_TRY(warehouse_.lead([&](Leader& leader) -> Result<void> {
     Draft draft;
     for (Name name{space}; !name.space.empty() && !warehouse_.pointers().find(name);
          name.space.pop_back()) {
@@ -60,14 +75,16 @@ Result<void> Catalog::create_namespace(const Namespace& space, Metadata properti
     }
     if (draft.record.entries.empty()) return name_taken(Kind::kNamespace, {space});
     draft.record.entries.front().properties = std::move(properties);
+    stored = with_location(warehouse_.files(), draft.record.entries.front());
     return store(leader, std::move(draft));
-  });
+  }));
+  return stored;
 }
 
 Result<Metadata> Catalog::load_namespace(const Namespace& space) {
   XLFS_TRY(permissions_.check("GetNamespace", {Kind::kNamespace, {space}}));
   const Pointers& pointers = *XLFS_TRY(shown());
-  if (const auto entry = pointers.find({space})) return entry->properties;
+  if (const auto entry = pointers.find({space})) return with_location(warehouse_.files(), *entry);
   if (pointers.has_namespace(space)) return Metadata();
   return no_such(Kind::kNamespace, {space});
 }
@@ -88,6 +105,7 @@ Result<PropertyChanges> Catalog::update_namespace(const Namespace& space, const 
       changes.updated.push_back(key);
     }
     XLFS_TRY(check_properties(entry.properties));
+    XLFS_TRY(check_location(warehouse_.files(), updates));
     return store(leader, {{.entries = {entry}}});
   }));
   return changes;

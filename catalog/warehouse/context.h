@@ -43,6 +43,8 @@ class Context {
     }
     return applied;
   }
+  // Whether the catalog moves on only in a scan, rather than whenever a file arrives.
+  bool is_paused() const { return role == Role::kReplica && settings().pauses_between_scans(); }
   void set_settings(const Settings& settings) {
     const std::lock_guard lock(mutex_);
     settings_ = settings;

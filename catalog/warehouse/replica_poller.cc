@@ -22,11 +22,17 @@ void ReplicaPoller::start_cycle_now() {
   changed_.notify_all();
 }
 
+void ReplicaPoller::postpone_cycle() {
+  const std::lock_guard lock(mutex_);
+  woken_ = cycle_postponed_ = true;
+  changed_.notify_all();
+}
+
 // A warehouse keeps its own failures for the status, and the next cycle tries again.
 void ReplicaPoller::attend() {
   for (const auto& warehouse : warehouses_.all()) {
     if (warehouse->wants_attention() && warehouse->prepare() && follows(context_.role)) {
-      static_cast<void>(warehouse->follow());
+      static_cast<void>(warehouse->attend());
     }
   }
 }
@@ -62,8 +68,13 @@ void ReplicaPoller::run(const std::stop_token& stop) {
     changed_.wait_until(lock, stop, due, [this] { return woken_; });
     woken_ = false;
     const bool restarts = std::exchange(cycle_wanted_, false);
+    const bool postpones = std::exchange(cycle_postponed_, false);
     lock.unlock();
 
+    if (postpones) {
+      polls.clear();
+      due = steady_now() + context_.settings().scan_interval;
+    }
     attend();
     if (!restarts && steady_now() < due) continue;
     const Settings settings = context_.settings();

@@ -9,8 +9,8 @@
 namespace xlfs::catalog {
 
 // The thread that keeps the warehouses current. On a replica it checks a table as soon as one of
-// its files arrives, and also polls the tables that are behind, in cycles over all warehouses. On a
-// primary it only saves the pointers. Thread-safe.
+// its files arrives, unless the replica is paused, and also polls the tables that are behind, in
+// cycles over all warehouses. On a primary it only saves the pointers. Thread-safe.
 class ReplicaPoller {
  public:
   // Asks the primary to send these keys of a warehouse again.
@@ -25,6 +25,8 @@ class ReplicaPoller {
 
   void wake();
   void start_cycle_now();
+  // Ends the cycle that is running, and begins the next after a whole interval.
+  void postpone_cycle();
   // Full cycles that have ended since the start.
   uint64_t cycles() const { return cycles_; }
 
@@ -50,6 +52,7 @@ class ReplicaPoller {
   std::condition_variable_any changed_;
   bool woken_ = false;
   bool cycle_wanted_ = true;
+  bool cycle_postponed_ = false;
   std::jthread thread_;
 };
 

@@ -18,7 +18,7 @@ Warehouse::Warehouse(Context& context, const std::string& name, const Mark& mark
       record_store_(files_, mark.uuid) {}
 
 bool Warehouse::suits(Role role) const {
-  if (role == Role::kResyncing) return mode_ != Mode::kUnloaded;
+  if (role == Role::kResyncing) return is_loaded();
   return mode_ == (follows(role) ? Mode::kFollowing : Mode::kLeading);
 }
 
@@ -101,23 +101,34 @@ Result<void> Warehouse::lead(const std::function<Result<void>(Leader&)>& work) {
   return work(*leader_);
 }
 
-Result<void> Warehouse::follow(const std::function<void(Follower&)>& work) {
-  const std::lock_guard lock(work_mutex_);
+Result<void> Warehouse::assume_following() {
   const Role role = context_.role;
   if (!follows(role)) return Error(ErrorCode::kUnavailable, "this site is no longer a replica");
-  XLFS_TRY(assume(role));
+  return assume(role);
+}
+
+Result<void> Warehouse::follow(const std::function<void(Follower&)>& work) {
+  const std::lock_guard lock(work_mutex_);
+  XLFS_TRY(assume_following());
   if (work) work(*follower_);
+  return catch_up(true);
+}
+
+Result<void> Warehouse::attend() {
+  const std::lock_guard lock(work_mutex_);
+  XLFS_TRY(assume_following());
   return catch_up();
 }
 
-Result<void> Warehouse::catch_up() {
+Result<void> Warehouse::catch_up(bool is_scan) {
   std::unique_lock lock(mutex_);
   const auto notes = std::exchange(notes_, {});
   const bool overflowed = std::exchange(notes_overflowed_, false);
   lock.unlock();
   for (const auto& [key, was_removed] : notes) follower_->note(key, was_removed);
   if (overflowed) follower_->look_at_everything();
-  Result<void> outcome = follower_->advance(context_.settings());
+  Result<void> outcome = is_scan || !context_.is_paused() ? follower_->advance(context_.settings())
+                                                          : follower_->count_waiting();
   if (follower_->take_moved()) is_saved_ = false;
 
   const std::string& record_fault = follower_->record_fault();

@@ -34,6 +34,7 @@ class Warehouse {
 
   // Loads the catalog, and makes it lead or follow. Returns at once if that has been done.
   Result<void> prepare();
+  bool is_loaded() const { return mode_ != Mode::kUnloaded; }
   // Empty until prepare() has succeeded.
   const Pointers& pointers() const { return pointers_; }
 
@@ -41,10 +42,12 @@ class Warehouse {
   Result<void> lead(const std::function<Result<void>(Leader&)>& work);
   // After `work`, the pointers are moved on as far as the files allow.
   Result<void> follow(const std::function<void(Follower&)>& work = {});
+  // Works as follow() does, but while the replica is paused only counts what has arrived.
+  Result<void> attend();
 
   // Notes a key that has changed. The store's listener calls this.
   void note(const std::string& key, bool was_removed);
-  // Whether prepare() or follow() has anything to do.
+  // Whether prepare() or attend() has anything to do.
   bool wants_attention() const;
   // Works as Follower::release() does.
   Result<void> release(const std::string& key);
@@ -61,7 +64,9 @@ class Warehouse {
   bool suits(Role role) const;
   Result<void> load();
   Result<void> assume(Role role);
-  Result<void> catch_up();
+  Result<void> assume_following();
+  // Only a scan moves the pointers of a replica that is paused.
+  Result<void> catch_up(bool is_scan = false);
   Result<void> save_locked();
   void set_fault(const Result<void>& outcome);
 

@@ -54,6 +54,7 @@ class SiteAdministration : public Administration, private MetadataSender {
     iam::add_user_routes(gateway, registry_);
     iam::add_policy_routes(gateway, registry_);
     iam::add_service_account_routes(gateway, registry_);
+    iam::add_sts_route(gateway, clock_);
     iam::add_bucket_policy_routes(gateway, store_, clock_, replicator_);
     add_site_routes(gateway, *site_, xlfs_identities_);
     reminder_ = std::jthread([this](const std::stop_token& stop) {

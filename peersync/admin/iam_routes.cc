@@ -16,6 +16,8 @@ constexpr ApiCode kInvalidSecretKey{"XMinioAdminInvalidSecretKey", 400};
 constexpr size_t kMinAccessKeyBytes = 3;
 constexpr size_t kMinSecretBytes = 8;
 constexpr size_t kMaxSecretBytes = 1024;
+// MinIO's limit, so that a MinIO peer accepts every service account.
+constexpr size_t kMaxSessionPolicyBytes = 4 * kKiB;
 // S3's limit.
 constexpr size_t kMaxBucketPolicyBytes = 20 * kKiB;
 
@@ -95,9 +97,9 @@ Error no_such(const Subject& subject) {
 }
 
 Result<void> authorize_for(const Call& call, std::string_view action, std::string_view user) {
-  // A service account does not count as its parent, or it could take all the parent's rights.
+  // A service account or temporary credentials could otherwise take all of their parent's rights.
   const bool is_self =
-      call.caller.rights && !call.caller.rights->is_service_account && call.caller.user == user;
+      call.caller.rights && !call.caller.rights->is_derived && call.caller.user == user;
   if (is_self && call.identities.judge(call.caller, {action}, call.request) != Verdict::kDenied)
     return {};
   return call.authorize(action);
@@ -118,6 +120,14 @@ Result<void> check_new_key(const Draft& draft, const Subject& subject, std::stri
 Result<void> check_secret(std::string_view secret) {
   if (secret.size() >= kMinSecretBytes && secret.size() <= kMaxSecretBytes) return {};
   return api_error(kInvalidSecretKey, "a secret key must be 8 to 1024 characters long");
+}
+
+Result<std::string> session_document(const Policy& policy) {
+  XLFS_TRY(policy.check());
+  std::string document = format_policy(policy);
+  if (document.size() <= kMaxSessionPolicyBytes) return document;
+  return invalid(
+      "the policy of a service account or a session may be up to 4 KiB, less its blanks");
 }
 
 Result<bool> parse_disabled(std::string_view status) {

@@ -15,6 +15,8 @@ namespace xlfs::iam {
 void add_user_routes(Gateway& gateway, Registry& registry);
 void add_policy_routes(Gateway& gateway, Registry& registry);
 void add_service_account_routes(Gateway& gateway, Registry& registry);
+// AssumeRole of the Security Token Service.
+void add_sts_route(Gateway& gateway, const Clock& clock);
 void add_bucket_policy_routes(Gateway& gateway, SiteStore& store, const Clock& clock,
                               Replicator& replicator);
 
@@ -42,6 +44,8 @@ Result<void> authorize_for(const Call& call, std::string_view action, std::strin
 // Refuses an access key that is too short, holds '=', or is taken by root or by any account.
 Result<void> check_new_key(const Draft& draft, const Subject& subject, std::string_view root);
 Result<void> check_secret(std::string_view secret);
+// Checks the policy of a service account or of temporary credentials, and gives its text.
+Result<std::string> session_document(const Policy& policy);
 // Takes on, off, enabled and disabled.
 Result<bool> parse_disabled(std::string_view status);
 // Checks the name, and removes whatever an earlier subject of that name left behind.

@@ -14,7 +14,6 @@ constexpr size_t kMaxAccessKeyBytes = 20;
 constexpr size_t kMaxAccountSecretBytes = 40;
 constexpr size_t kMaxAccountNameBytes = 32;
 constexpr size_t kMaxDescriptionBytes = 256;
-constexpr size_t kMaxSessionPolicyBytes = 4096;
 
 Subject account_in(const Call& call) {
   return {Kind::kServiceAccount, std::string(call.parameter("accessKey"))};
@@ -37,11 +36,7 @@ Result<std::string> session_policy_from(const Json& given) {
   const Policy policy =
       XLFS_TRY(parse_policy(given.is_string() ? given.get<std::string>() : dump_json(given)));
   if (policy.statements.empty()) return std::string();
-  XLFS_TRY(policy.check());
-  std::string document = format_policy(policy);
-  if (document.size() > kMaxSessionPolicyBytes)
-    return invalid("a service account's policy may be up to 4 KiB, less its blanks");
-  return document;
+  return session_document(policy);
 }
 
 Result<std::string> expiry_from(const std::string& text, Timestamp now) {

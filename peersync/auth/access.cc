@@ -1,5 +1,7 @@
 #include "peersync/auth/access.h"
 
+#include <utility>
+
 #include "engine/api/metadata_keys.h"
 #include "engine/api/object.h"
 #include "peersync/protocol/api_error.h"
@@ -80,7 +82,7 @@ void Identities::set_replicator_secret(std::string secret) {
 
 std::optional<Caller> Identities::find(std::string_view access_key) const {
   if (root_ && access_key == root_->access_key) {
-    return Caller{Caller::Kind::kRoot, *root_, root_->access_key};
+    return Caller{Caller::Kind::kRoot, *root_, root_->access_key, nullptr, root_->secret_key};
   }
   if (access_key != kReplicatorAccount) {
     return directory_ == nullptr ? std::nullopt : directory_->find(access_key);
@@ -90,6 +92,16 @@ std::optional<Caller> Identities::find(std::string_view access_key) const {
   if (replicator_secret_.empty()) return std::nullopt;
   const std::string name(access_key);
   return Caller{Caller::Kind::kReplicator, {name, replicator_secret_}, name};
+}
+
+Caller Identities::temporary(Caller parent, Credentials credentials,
+                             std::vector<std::string> policies) const {
+  Caller caller = std::move(parent);
+  caller.rights = directory_ == nullptr ? nullptr : directory_->limit(caller, policies);
+  caller.kind = Caller::Kind::kAccount;
+  caller.parent_key = std::exchange(caller.credentials, std::move(credentials)).access_key;
+  caller.session_policies = std::move(policies);
+  return caller;
 }
 
 Verdict Identities::judge(const Caller& caller, const Access& access,

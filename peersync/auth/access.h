@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/clock.h"
 #include "engine/base/result.h"
 #include "peersync/auth/credentials.h"
 #include "peersync/http/message.h"
@@ -29,8 +30,8 @@ constexpr std::string_view kSealedCallPassword = "in a sealed call";
 struct Rights;
 
 struct Caller {
-  // kLocalAdmin is root or the daemon's own user, on the Unix socket. kAccount is a user or a
-  // service account.
+  // kLocalAdmin is root or the daemon's own user, on the Unix socket. kAccount is a user, a
+  // service account, or temporary credentials, even those of root.
   enum class Kind { kAnonymous, kRoot, kReplicator, kLocalAdmin, kAccount };
 
   Kind kind = Kind::kAnonymous;
@@ -40,6 +41,20 @@ struct Caller {
   std::string user;
   // Null unless the caller is a kAccount.
   std::shared_ptr<const Rights> rights;
+  // What the caller's tokens are signed with (tokens.h). Empty if it may have none.
+  std::string token_secret;
+  // When the credentials stop working, if they ever do.
+  std::optional<Timestamp> expires;
+  // Only temporary credentials have these: the access key that they were made from, and the
+  // policies that limit them to less than its rights.
+  std::string parent_key;
+  std::vector<std::string> session_policies;
+
+  bool is_temporary() const { return !parent_key.empty(); }
+  // The access key that an administrator knows the caller by.
+  const std::string& lasting_key() const {
+    return is_temporary() ? parent_key : credentials.access_key;
+  }
 };
 
 // The actions that are not S3's own. Any other of MinIO's, such as "admin:Heal", works too.
@@ -85,6 +100,9 @@ class Directory {
   virtual ~Directory() = default;
   // Nothing for a key that is unknown, disabled or expired.
   virtual std::optional<Caller> find(std::string_view access_key) const = 0;
+  // The rights of temporary credentials that are made from `parent`, which is root or an account.
+  virtual std::shared_ptr<const Rights> limit(const Caller& parent,
+                                              std::span<const std::string> policies) const = 0;
   // Only accounts and anonymous callers are judged here.
   virtual Verdict judge(const Caller& caller, const Access& access,
                         const http::Request& request) const = 0;
@@ -102,6 +120,8 @@ class Identities {
   // An empty secret turns kReplicatorAccount off.
   void set_replicator_secret(std::string secret);
   std::optional<Caller> find(std::string_view access_key) const;
+  // The caller that temporary credentials stand for. Each of the policies must allow what it does.
+  Caller temporary(Caller parent, Credentials credentials, std::vector<std::string> policies) const;
   // Call both before any request. kReplicatorAccount is also off unless a peer may be a MinIO site.
   void set_minio_probe(std::function<bool()> may_have_minio_peer) {
     may_have_minio_peer_ = std::move(may_have_minio_peer);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/base/digest.h"
+#include "peersync/auth/tokens.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/object_headers.h"
@@ -17,6 +18,7 @@ using std::chrono::seconds;
 constexpr auto kMaxSkew = 15min;
 constexpr uint32_t kMaxPresignSeconds = 7 * 24 * 3600;
 constexpr std::string_view kSignatureParameter = "X-Amz-Signature";
+constexpr std::string_view kSessionTokenField = "X-Amz-Security-Token";
 constexpr ApiCode kAuthorizationHeaderMalformed{"AuthorizationHeaderMalformed", 400};
 constexpr ApiCode kInvalidAccessKeyId{"InvalidAccessKeyId", 403, ErrorCode::kAccessDenied};
 constexpr ApiCode kRequestTimeTooSkewed{"RequestTimeTooSkewed", 403, ErrorCode::kAccessDenied};
@@ -29,8 +31,9 @@ struct StatedSignature {
   std::string_view payload;
   // Set only for a presigned URL.
   std::optional<seconds> lifetime;
-  // Set only for a route with Route::signed_for_tables.
+  // These two are set only for a route with Route::signing_names.
   WholeBody body;
+  std::span<const std::string_view> signing_names;
 };
 
 Error malformed(const auto&... why) {
@@ -116,19 +119,14 @@ Result<Authentication> verify(const StatedSignature& stated, const http::Request
   XLFS_TRY(check_time(stated, now));
   XLFS_TRY(check_coverage(stated, request.headers));
   const std::string_view access_key = stated.credential.substr(0, key_size);
-  auto caller = identities.find(access_key);
-  if (!caller && access_key == kReplicatorAccount) {
-    return api_error(kInvalidAccessKeyId,
-                     "this site has no MinIO peer, and takes only sealed calls from xlfs peers; if "
-                     "the caller is one, upgrade it");
-  }
-  if (!caller)
-    return api_error(kInvalidAccessKeyId,
-                     "this site has no such access key, or it is disabled or has expired");
+  const std::string_view session_token = request.headers.has(kSessionTokenField)
+                                             ? request.headers.get(kSessionTokenField)
+                                             : request.parameter(kSessionTokenField);
+  Caller caller = XLFS_TRY(find_signer(access_key, session_token, identities, now));
 
-  const bool names_tables = stated.body && scope[scope.size() - 2] == "s3tables";
-  sigv4::Signer signer(caller->credentials.secret_key, stated.time, scope[scope.size() - 3],
-                       names_tables ? "s3tables" : "s3");
+  const std::string_view service = scope[scope.size() - 2];
+  sigv4::Signer signer(caller.credentials.secret_key, stated.time, scope[scope.size() - 3],
+                       contains(stated.signing_names, service) ? service : "s3");
   if (signer.scope() != stated.credential.substr(key_size + 1)) {
     return malformed("the credential's scope must be ", signer.scope());
   }
@@ -151,7 +149,7 @@ Result<Authentication> verify(const StatedSignature& stated, const http::Request
     return api_error(ApiCode::kSignatureDoesNotMatch,
                      "the signature does not match; check the secret key");
   }
-  return Authentication{std::move(*caller), {payload, std::move(signer)}};
+  return Authentication{std::move(caller), {payload, std::move(signer)}};
 }
 
 }  // namespace
@@ -180,20 +178,41 @@ Result<Authentication> authenticate(const http::Request& request, const Identiti
   return Authentication{};
 }
 
-Result<Authentication> authenticate_for_tables(const http::Request& request, const WholeBody& body,
-                                               const Identities& identities, Timestamp now) {
+Result<Authentication> authenticate_with_body(const http::Request& request, const WholeBody& body,
+                                              std::span<const std::string_view> signing_names,
+                                              const Identities& identities, Timestamp now) {
   if (request.local_uid || !request.headers.has("authorization")) {
     return authenticate(request, identities, now);
   }
   StatedSignature stated = XLFS_TRY(signature_in_headers(request.headers));
   stated.body = body;
+  stated.signing_names = signing_names;
   return verify(stated, request, identities, now);
+}
+
+Result<Caller> find_signer(std::string_view access_key, std::string_view session_token,
+                           const Identities& identities, Timestamp now) {
+  if (!session_token.empty()) return open_session_token(access_key, session_token, identities, now);
+  if (auto caller = identities.find(access_key)) return std::move(*caller);
+  if (access_key == kReplicatorAccount) {
+    return api_error(kInvalidAccessKeyId,
+                     "this site has no MinIO peer, and takes only sealed calls from xlfs peers; if "
+                     "the caller is one, upgrade it");
+  }
+  return api_error(kInvalidAccessKeyId,
+                   "this site has no such access key, or it is disabled or has expired");
+}
+
+std::optional<std::string_view> authorization_by(std::string_view scheme,
+                                                 const http::Request& request) {
+  const auto [given, proof] = http::split_once(request.headers.get("authorization"), ' ');
+  return to_lower(given) == scheme ? std::optional(trim(proof)) : std::nullopt;
 }
 
 bool is_presign_parameter(std::string_view name) {
   return name == "X-Amz-Algorithm" || name == "X-Amz-Credential" || name == "X-Amz-Date" ||
          name == "X-Amz-Expires" || name == "X-Amz-SignedHeaders" || name == kSignatureParameter ||
-         name == "X-Amz-Content-Sha256";
+         name == "X-Amz-Content-Sha256" || name == kSessionTokenField;
 }
 
 }  // namespace xlfs

@@ -15,11 +15,20 @@ struct Authentication {
 Result<Authentication> authenticate(const http::Request& request, const Identities& identities,
                                     Timestamp now);
 
-// As authenticate(), for a route with Route::signed_for_tables. It verifies the body too, but calls
+// As authenticate(), for a route with Route::signing_names. It verifies the body too, but calls
 // `body` only if the access key is known.
 using WholeBody = std::function<Result<std::string_view>()>;
-Result<Authentication> authenticate_for_tables(const http::Request& request, const WholeBody& body,
-                                               const Identities& identities, Timestamp now);
+Result<Authentication> authenticate_with_body(const http::Request& request, const WholeBody& body,
+                                              std::span<const std::string_view> signing_names,
+                                              const Identities& identities, Timestamp now);
+
+// Whose signature a request claims to have. `session_token` is "" unless the request gives one.
+Result<Caller> find_signer(std::string_view access_key, std::string_view session_token,
+                           const Identities& identities, Timestamp now);
+
+// What follows the scheme in the Authorization header, if that is `scheme`, such as "bearer".
+std::optional<std::string_view> authorization_by(std::string_view scheme,
+                                                 const http::Request& request);
 
 bool is_presign_parameter(std::string_view name);
 

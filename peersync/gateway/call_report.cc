@@ -11,11 +11,12 @@ bool is_admin_path(std::string_view path) {
          path != "/minio/xlfs/admin/v1/sync";
 }
 
-// Leaves out a signature, and a URL that may hold a password.
+// Leaves out a signature, a secret, a token, and a URL that may hold a password.
 std::string harmless_parameters(const http::Request& request) {
   std::string text;
   for (const auto& [name, value] : request.query) {
     if (is_presign_parameter(name) || name == "Signature" || name == "x-id" ||
+        to_lower(name).ends_with("secret") || to_lower(name).ends_with("token") ||
         value.find('@', value.find("://")) != std::string::npos)
       continue;
     text += concat(text.empty() ? "" : " ", name, value.empty() ? "" : "=", value);
@@ -46,7 +47,7 @@ void report_call(const ServedCall& call, ActivityWatch& watch) {
           .path = is_reserved ? "" : request.path.substr(1),
           .detail = harmless_parameters(request),
           .uid = request.local_uid,
-          .account = caller.credentials.access_key,
+          .account = caller.lasting_key(),
           .address = request.remote_address,
           .is_change = is_change,
           .refusal = std::string(is_change || is_denied ? call.refusal : ""),

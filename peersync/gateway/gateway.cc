@@ -6,6 +6,7 @@
 #include "engine/base/uuid.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/auth/sealed_body.h"
+#include "peersync/auth/tokens.h"
 #include "peersync/gateway/call_report.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
@@ -160,9 +161,10 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
   if (route->checks_own_caller) {
     const auto unread = XLFS_TRY(Payload::open(request, {}, false));
     Call call{request, identities_, {}, {}, {}, *unread};
+    call.trace = &trace;
     return run(*route, call);
   }
-  if (route->signed_for_tables) {
+  if (!route->signing_names.empty()) {
     std::optional<MemoryLease> lease;
     std::string body;
     const auto read_body = [&]() -> Result<std::string_view> {
@@ -171,8 +173,12 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
       body = XLFS_TRY(request.body->read_all(route->max_body_bytes));
       return body;
     };
+    const auto token =
+        route->takes_bearer_token ? authorization_by("bearer", request) : std::nullopt;
     const Authentication proof =
-        XLFS_TRY(authenticate_for_tables(request, read_body, identities_, clock_.now()));
+        token ? Authentication{XLFS_TRY(open_bearer_token(*token, identities_, clock_.now()))}
+              : XLFS_TRY(authenticate_with_body(request, read_body, route->signing_names,
+                                                identities_, clock_.now()));
     trace.caller = proof.caller;
     XLFS_TRY(identities_.authorize(proof.caller, {route->action}, request));
     XLFS_TRY(read_body());

@@ -68,9 +68,11 @@ struct Route {
   // Whether the body is encrypted with the caller's secret key on the wire. Handlers see it plain.
   bool sealed_request = false;
   bool sealed_reply = false;
-  // Signed as AWS services other than S3 are: for "s3tables" or "s3", with the path encoded twice
-  // and the body's hash not stated. Such a route cannot stream its body.
-  bool signed_for_tables = false;
+  // If there are any, the route is signed as AWS services other than S3 are: for one of these names
+  // or "s3", with the path encoded twice and the body's hash not stated. It cannot stream its body.
+  std::vector<std::string_view> signing_names;
+  // On a route with signing names, a bearer token (tokens.h) may take the place of the signature.
+  bool takes_bearer_token = false;
   // The gateway checks nothing, and the handler gets an anonymous caller.
   bool checks_own_caller = false;
   // The route could change a passive site's role, peers or history. Any site of the group can make

@@ -42,6 +42,13 @@ bool is_enabled(const Record& record) {
   return record.exists() && !record.has(field::kDisabled);
 }
 
+// Tokens are signed with this too, so that they stay ended once their parent has been disabled or
+// removed, even if it comes back with the same secret key. Every site has the same stamps.
+std::string last_changes_of(const Record& record, std::string_view secret_field) {
+  return concat('\n', unix_ns(record.stamp_of(secret_field)), ' ',
+                unix_ns(record.stamp_of(field::kDisabled)));
+}
+
 }  // namespace
 
 std::optional<Caller> PolicyDirectory::find(std::string_view access_key) const {
@@ -50,18 +57,22 @@ std::optional<Caller> PolicyDirectory::find(std::string_view access_key) const {
   Rights rights;
   const Record* user = &roll->find({Kind::kUser, caller.user});
   caller.credentials.secret_key = user->get(field::kMain);
+  caller.token_secret = caller.credentials.secret_key + last_changes_of(*user, field::kMain);
   if (!user->exists()) {
     const Record& account = roll->find({Kind::kServiceAccount, caller.user});
     const auto expires = parse_rfc3339(account.get(field::kExpires));
     if (!is_enabled(account) || !account.has(field::kSecret) ||
         (expires && *expires <= clock_.now()))
       return std::nullopt;
-    rights = {.session = account.policy,
-              .is_service_account = true,
-              .belongs_to_root = account.has(field::kOfRoot)};
+    rights = {.is_derived = true, .belongs_to_root = account.has(field::kOfRoot)};
+    if (account.policy) rights.limits = {account.policy};
+    caller.expires = expires;
     caller.credentials.secret_key = account.get(field::kSecret);
     caller.user = rights.belongs_to_root ? registry_.root() : account.get(field::kMain);
     user = &roll->find({Kind::kUser, caller.user});
+    caller.token_secret =
+        concat(caller.credentials.secret_key, last_changes_of(account, field::kSecret), '\n',
+               unix_ns(user->stamp_of(field::kDisabled)));
   }
   if (!rights.belongs_to_root) {
     if (!is_enabled(*user)) return std::nullopt;
@@ -70,6 +81,17 @@ std::optional<Caller> PolicyDirectory::find(std::string_view access_key) const {
   }
   caller.rights = std::make_shared<const Rights>(std::move(rights));
   return caller;
+}
+
+std::shared_ptr<const Rights> PolicyDirectory::limit(const Caller& parent,
+                                                     std::span<const std::string> policies) const {
+  Rights rights = parent.rights ? *parent.rights
+                                : Rights{.belongs_to_root = parent.kind == Caller::Kind::kRoot};
+  rights.is_derived = true;
+  for (const std::string& document : policies) {
+    if (auto policy = compile_policy(document)) rights.limits.push_back(std::move(policy));
+  }
+  return std::make_shared<const Rights>(std::move(rights));
 }
 
 std::shared_ptr<const Policy> PolicyDirectory::policy_of(std::string_view bucket) const {
@@ -107,11 +129,12 @@ std::vector<Question::Right> PolicyDirectory::rights_for(Access& access,
     if (!table_lookup_ || rights.front().action != implied) continue;
     const std::string_view key = access.key.empty() ? request.parameter("prefix") : access.key;
     // Without the slash a prefix would reach into other tables.
-    auto table =
-        key.find('/') == std::string_view::npos ? std::nullopt : table_lookup_(access.bucket, key);
-    if (!table) continue;
-    rights.push_back({std::string(by), std::move(table->arn)});
-    access.conditions.merge(table->conditions);
+    if (key.find('/') == std::string_view::npos) continue;
+    std::vector<TableResource> tables = table_lookup_(access.bucket, key);
+    for (TableResource& table : tables) {
+      rights.push_back({std::string(by), std::move(table.arn), !table.implies_access});
+      if (table.implies_access || tables.size() == 1) access.conditions.merge(table.conditions);
+    }
   }
   return rights;
 }
@@ -137,8 +160,9 @@ Verdict PolicyDirectory::judge(const Caller& caller, const Access& access,
     if (const auto policy = policy_of(access.bucket))
       verdict = combine(verdict, policy->judge(question));
   }
-  if (rights.session && rights.session->judge(question) != Verdict::kAllowed)
-    return Verdict::kDenied;
+  for (const auto& policy : rights.limits) {
+    if (policy->judge(question) != Verdict::kAllowed) return Verdict::kDenied;
+  }
   return verdict;
 }
 

@@ -8,10 +8,11 @@ namespace xlfs {
 struct Rights {
   // The policies of the user and of its enabled IAM groups.
   std::vector<std::shared_ptr<const iam::Policy>> policies;
-  // A service account's session policy, which limits it further. May be null.
-  std::shared_ptr<const iam::Policy> session;
+  // The session policies of a service account and of temporary credentials. Each must allow too.
+  std::vector<std::shared_ptr<const iam::Policy>> limits;
   std::vector<std::string> groups;
-  bool is_service_account = false;
+  // Whether the key is a service account or temporary, rather than the user's own.
+  bool is_derived = false;
   bool belongs_to_root = false;
 };
 
@@ -32,6 +33,8 @@ class PolicyDirectory : public Directory {
   void set_table_lookup(TableLookup lookup) { table_lookup_ = std::move(lookup); }
 
   std::optional<Caller> find(std::string_view access_key) const override;
+  std::shared_ptr<const Rights> limit(const Caller& parent,
+                                      std::span<const std::string> policies) const override;
   Verdict judge(const Caller& caller, const Access& access,
                 const http::Request& request) const override;
   bool has_policy(std::string_view bucket) const override { return policy_of(bucket) != nullptr; }

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::string_view kV2Prefix = "/minio/v2/metrics/";
 constexpr std::string_view kV3Prefix = "/minio/metrics/v3";
-constexpr std::string_view kBearer = "bearer ";
 
 constexpr auto kPages = std::to_array<std::pair<std::string_view, Page>>(
     {{"cluster", kCluster}, {"node", kNode}, {"bucket", kBucket}, {"resource", kResource}});
@@ -70,11 +69,9 @@ Result<Selection> selection_of(const http::Request& request) {
 }
 
 Result<void> check_scraper(const Call& call, Timestamp now) {
-  const std::string_view proof = call.header("authorization");
-  const Caller caller =
-      to_lower(proof.substr(0, kBearer.size())) == kBearer
-          ? XLFS_TRY(bearer_of(trim(proof.substr(kBearer.size())), call.identities, now))
-          : XLFS_TRY(authenticate(call.request, call.identities, now)).caller;
+  const auto token = authorization_by("bearer", call.request);
+  const Caller caller = token ? XLFS_TRY(bearer_of(*token, call.identities, now))
+                              : XLFS_TRY(authenticate(call.request, call.identities, now)).caller;
   if (caller.kind == Caller::Kind::kAnonymous) {
     return api_error(ApiCode::kAccessDenied,
                      "metrics need a bearer token; make one with `mc admin prometheus generate`");

@@ -50,6 +50,7 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
                                                      "x-amz-object-attributes",
                                                      "x-amz-part-number-marker",
                                                      "x-amz-sdk-checksum-algorithm",
+                                                     "x-amz-security-token",
                                                      "x-amz-storage-class",
                                                      "x-amz-tagging-directive",
                                                      "x-amz-te",

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from harness import ROOT_PASSWORD, ROOT_USER, tool, wait_until
+from harness import REPOSITORY, ROOT_PASSWORD, ROOT_USER, tool, wait_until
 from harness.commands import environment
 from iceberg_files import SCHEMA, File, manifest, manifest_list, snapshot_updates
+from identities import SECRET, add_user
 
 DB = "lake/namespaces/db"
 
@@ -26,6 +28,20 @@ def view_version(sql, dialect="spark"):
         "default-namespace": ["db"],
         "representations": [{"type": "sql", "sql": sql, "dialect": dialect}],
     }
+
+
+def examples(language, site, access_key=ROOT_USER, secret_key=ROOT_PASSWORD):
+    """The manual's blocks in that language, for this site and access key."""
+    manual = (REPOSITORY / "man/xlfs-tables.7.md").read_text()
+    manual = manual.replace("http://east:9000", site.url)
+    manual = manual.replace("ACCESS_KEY", access_key).replace("SECRET_KEY", secret_key)
+    return re.findall(f"```{language}\n(.*?)```", manual, re.DOTALL)
+
+
+def add_engineer(site):
+    """Makes a user who has the manual's policy for the warehouse, and gives its keys."""
+    add_user(site.lab, site, "engineer", *json.loads(examples("json", site)[0])["Statement"])
+    return "engineer", SECRET
 
 
 def configure(site, *settings, **options):
@@ -47,14 +63,17 @@ class Rest:
         self._signer = SigV4Auth(Credentials(access_key, secret_key), "s3tables", "us-east-1")
         self._s3 = site.s3(access_key, secret_key)
 
-    def send(self, method, path, body=None):
+    def authorize(self, request):
+        self._signer.add_auth(request)
+
+    def send(self, method, path, body=None, headers=None):
         """Gives the status and the JSON of the reply."""
         path = f"/_iceberg/v1/{path}"
         data = (
             body if isinstance(body, bytes) else b"" if body is None else json.dumps(body).encode()
         )
-        request = AWSRequest(method, self.site.url + path, data=data)
-        self._signer.add_auth(request)
+        request = AWSRequest(method, self.site.url + path, data=data, headers=headers)
+        self.authorize(request)
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.site.port)) as link:
             link.request(method, path, data, dict(request.headers))
             reply = link.getresponse()
@@ -105,6 +124,17 @@ class Rest:
         return snapshot_updates(number, listed.path, **more)
 
 
+class Bearer(Rest):
+    """Sends an OAuth2 token to the catalog in place of a signature."""
+
+    def __init__(self, site, token):
+        super().__init__(site)
+        self.token = token
+
+    def authorize(self, request):
+        request.headers["Authorization"] = f"Bearer {self.token}"
+
+
 class IcebergError(Exception):
     pass
 
@@ -121,16 +151,18 @@ class PyIceberg:
             env=environment(),
         )
 
-    def __call__(self, site, function, *arguments, account=(ROOT_USER, ROOT_PASSWORD)):
-        request = json.dumps([[site.url, *account], function, arguments])
+    def __call__(self, site, function, *arguments, credential=None):
+        """Connects as the manual shows: with an OAuth2 credential, or else signing as root."""
+        with_oauth, with_sigv4 = examples("python", site, *credential or ())
+        request = json.dumps([with_oauth if credential else with_sigv4, function, arguments])
         print(request, file=self._process.stdin, flush=True)
         reply = json.loads(self._process.stdout.readline())
         if "error" in reply:
             raise IcebergError(reply["error"])
         return reply["value"]
 
-    def numbers(self, site, name):
-        return [row["n"] for row in self(site, "rows", name)]
+    def numbers(self, site, name, **options):
+        return [row["n"] for row in self(site, "rows", name, **options)]
 
     def close(self):
         self._process.kill()

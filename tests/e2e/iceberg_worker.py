@@ -5,7 +5,7 @@ import json
 import sys
 
 import pyarrow
-from pyiceberg.catalog import load_catalog
+import pyiceberg.catalog
 from pyiceberg.transforms import BucketTransform, IdentityTransform
 from pyiceberg.types import DoubleType
 
@@ -13,19 +13,10 @@ SCHEMA = pyarrow.schema([("n", pyarrow.int64()), ("s", pyarrow.string())])
 
 
 @functools.cache
-def connect(url, access_key, secret_key):
-    properties = {
-        "uri": f"{url}/_iceberg",
-        "warehouse": "lake",
-        "rest.sigv4-enabled": "true",
-        "rest.signing-name": "s3tables",
-        "client.region": "us-east-1",
-        "client.access-key-id": access_key,
-        "client.secret-access-key": secret_key,
-        "s3.endpoint": url,
-        "s3.region": "us-east-1",
-    }
-    return load_catalog("xlfs", type="rest", **properties)
+def connect(code):
+    names = {"pyiceberg": pyiceberg}
+    exec(code, names)
+    return names["catalog"]
 
 
 def rows_for(table, numbers):
@@ -57,6 +48,11 @@ def append_twice_from_one_load(catalog, name):
 def overwrite(catalog, name, numbers):
     table = catalog.load_table(name)
     table.overwrite(rows_for(table, numbers))
+
+
+def upsert(catalog, name, numbers):
+    table = catalog.load_table(name)
+    table.upsert(rows_for(table, numbers), join_cols=["n"])
 
 
 def evolve(catalog, name):
@@ -93,9 +89,9 @@ def call(catalog, method, *arguments):
 
 
 for line in sys.stdin:
-    account, function, arguments = json.loads(line)
+    code, function, arguments = json.loads(line)
     try:
-        reply = {"value": globals()[function](connect(*account), *arguments)}
+        reply = {"value": globals()[function](connect(code), *arguments)}
     except Exception as error:
         reply = {"error": f"{type(error).__name__}: {error}"}
     print(json.dumps(reply), flush=True)

@@ -5,8 +5,10 @@ import json
 import urllib.error
 import urllib.request
 
+import boto3
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
+from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
@@ -74,6 +76,25 @@ def outcome(call, **arguments):
     except ClientError as error:
         return error.response["Error"]["Code"]
     return "ok"
+
+
+def client_for(server, service, key, secret=SECRET, token=None):
+    """A boto3 client that may have a session token, and that sends whatever it is given."""
+    config = Config(
+        signature_version="s3v4" if service == "s3" else "v4",
+        retries={"total_max_attempts": 1},
+        proxies={},
+        parameter_validation=False,
+    )
+    keys = {"aws_access_key_id": key, "aws_secret_access_key": secret, "aws_session_token": token}
+    return boto3.client(service, "us-east-1", endpoint_url=server.url, config=config, **keys)
+
+
+def assume_role(server, *keys, **parameters):
+    """The access key, secret key and session token that STS gives to a caller with these keys."""
+    role = {"RoleArn": "arn:xlfs:iam:::role/unused", "RoleSessionName": "test"}
+    made = client_for(server, "sts", *keys).assume_role(**role, **parameters)["Credentials"]
+    return made["AccessKeyId"], made["SecretAccessKey"], made["SessionToken"]
 
 
 def rights(server, key, bucket="bkt", name="file"):

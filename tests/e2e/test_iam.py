@@ -2,6 +2,7 @@
 
 import base64
 import json
+import zipfile
 
 import pytest
 
@@ -64,8 +65,11 @@ def test_every_route_refuses_callers_without_the_right(lab, site):
         for method in [route["method"]] if route["method"] else ["GET", "POST", "DELETE"]:
             # The catalog reads the name of a new warehouse in order to judge the request.
             body = b'{"name": "new"}' if (route["target"], method) == ("prefix", "POST") else None
+            refused = 403
+            if selector.endswith("/oauth/tokens"):
+                body, refused = b"grant_type=client_credentials", 401
             for key, secret in callers:
-                if (status := request(site, method, path, key, secret, body)[0]) != 403:
+                if (status := request(site, method, path, key, secret, body)[0]) != refused:
                     let_in.append((method, path, key, status))
     assert let_in == []
     assert site.s3().get_object(Bucket="bkt", Key="file")["Body"].read() == b"private"
@@ -289,3 +293,63 @@ def test_minio_starts_on_policies_that_it_could_not_read(lab, a):
     minio.stop()
     assert in_force(a.start()) == ("r", "", [200, 200, 200])
     assert "s3tables:*" in lab.mc("admin", "policy", "info", "a", "ann").stdout
+
+
+def test_policies_that_minio_takes_too_mean_the_same_on_both(lab, a):
+    def allowing(key, **more):
+        return statement("Allow", "s3:GetObject", f"bkt/{key}", **more)
+
+    def until(operator, value):
+        key = "aws:CurrentTime" if operator == "Date" else "aws:EpochTime"
+        return {f"{operator}LessThan": {key: value}}
+
+    statements = {
+        "everybody": {"Principal": "*"},
+        "somebody": {"Principal": {"AWS": ["bob"]}},
+        "future": {"Condition": until("Date", "2200-01-01T00:00:00+0000")},
+        "past": {"Condition": until("Date", "2001-01-01T00:00:00+0000")},
+        "fraction": {"Condition": until("Numeric", 1000.5)},
+    }
+    listing = {"NumericLessThanEquals": {"s3:max-keys": 1000.0}}
+    add_user(
+        lab,
+        a,
+        "ann",
+        statement("Allow", "s3:ListBucket", "bkt", Condition=listing),
+        *(allowing(key, **more) for key, more in statements.items()),
+    )
+    all_but_bob = policy(allowing("*", NotPrincipal={"AWS": ["bob"]}))
+    assert outcome(a.s3().put_bucket_policy, Bucket="bkt", Policy=all_but_bob) == "MalformedPolicy"
+
+    def check(server):
+        assert [key for key in statements if rights(server, "ann", name=key)] == [
+            "everybody",
+            "future",
+        ]
+        listed = server.s3("ann", SECRET).list_objects_v2
+        outcomes = [outcome(listed, Bucket="bkt", MaxKeys=count) for count in (1000, 1001)]
+        assert outcomes == ["ok", "AccessDenied"]
+        assert request(server, "GET", "/bkt/file")[0] == 403
+
+    check(a)
+    a.stop()
+    minio = lab.minio(drives=a).start()
+    check(minio)
+
+    # An import is how MinIO comes to store each kind of empty policy.
+    empty = {
+        "null": (None, "r"),
+        "braces": ({}, "r"),
+        "versioned": ({"Version": "2012-10-17", "Statement": None}, ""),
+        "listed": ({"Statement": []}, ""),
+    }
+    account = {"parent": "ann", "secretKey": SECRET, "status": "on", "claims": {}}
+    accounts = {key: account | {"accessKey": key, "sessionPolicy": empty[key][0]} for key in empty}
+    with zipfile.ZipFile(lab.directory / "iam.zip", "w") as archive:
+        archive.writestr("iam-assets/svcaccts.json", json.dumps(accounts))
+    lab.mc("admin", "cluster", "iam", "import", minio.name, lab.directory / "iam.zip")
+    expected = {key: empty[key][1] for key in empty}
+    assert {key: rights(minio, key, name="future") for key in empty} == expected
+    minio.stop()
+    a.start()
+    assert {key: rights(a, key, name="future") for key in empty} == expected

@@ -240,11 +240,15 @@ def test_transactions_staged_tables_and_views(rest):
 
 def test_namespaces_and_pages(rest):
     odd = ["a b", "c/d+é"]
-    rest("POST", "lake/namespaces", {"namespace": odd, "properties": {"x": "1", "y": "2"}})
+    made = rest("POST", "lake/namespaces", {"namespace": odd, "properties": {"x": "1", "y": "2"}})
     path = "lake/namespaces/a+b%1Fc%2Fd%2B%C3%A9"
     reply = rest("POST", f"{path}/properties", {"updates": {"z": "3"}, "removals": ["x", "q"]})
     assert reply == {"updated": ["z"], "removed": ["x"], "missing": ["q"]}
-    assert rest("GET", path) == {"namespace": odd, "properties": {"y": "2", "z": "3"}}
+    properties = {"y": "2", "z": "3", "location": made["properties"]["location"]}
+    assert rest("GET", path) == {"namespace": odd, "properties": properties}
+    assert properties["location"].startswith("s3://lake/namespace-")
+    for setting in ("lake", "s3%3A%2F%2Flake", "s3a%3A%2F%2Flake%2F"):
+        assert rest("GET", f"config?warehouse={setting}")["overrides"] == {"prefix": "lake"}
     assert rest("GET", "lake/namespaces")["namespaces"] == [["a b"], ["db"]]
     assert rest("GET", "lake/namespaces?parent=a%20b")["namespaces"] == [odd]
     for method, target, body, expected in [
@@ -254,6 +258,9 @@ def test_namespaces_and_pages(rest):
         ("DELETE", "lake/namespaces/a%20b", None, "409 NamespaceNotEmptyException"),
         ("GET", "lake/namespaces/none/tables", None, "404 NoSuchNamespaceException"),
         ("GET", "config?warehouse=none", None, "404 NoSuchWarehouseException"),
+        ("GET", "config?warehouse=s3%3A%2F%2Flake%2Fdb", None, "400 BadRequestException"),
+        ("POST", f"{path}/properties", {"updates": {"location": "s3://other/db"}}, "400 Bad"),
+        ("POST", "lake/namespaces", {"namespace": ["x"], "properties": {"location": "/"}}, "400"),
         ("POST", f"{DB}/tables/t/plan", {}, "406 UnsupportedOperationException"),
         ("GET", f"{DB}/tables?pageSize=0&pageToken=", None, "400 BadRequestException"),
     ]:
@@ -283,6 +290,45 @@ def test_a_purge_is_refused_unless_the_metadata_allows_it(site, rest):
     assert "cannot be read" in rest.refusal("DELETE", purge)
     rest("DELETE", f"{DB}/tables/t")
     assert site.s3().get_object(Bucket="lake", Key=data)["Body"].read() == b"rows"
+
+
+def test_files_go_where_the_properties_say_and_a_purge_finds_them(site, rest):
+    properties = {
+        "write.data.path": "s3://lake/rows/",
+        "write.metadata.path": "s3://lake/notes",
+        "write.metadata.compression-codec": "GZIP",
+        "write.metadata.previous-versions-max": "1",
+        "write.metadata.delete-after-commit.enabled": "true",
+    }
+    homes = {name: rest.create(name, properties=properties)["location"] for name in ("t", "other")}
+    rest.put("s3://lake/rows/stranger", b"not a table's")
+    rest.commit("other", *rest.snapshot_of(homes["other"], 1, [rest.put("s3://lake/rows/o", b"1")]))
+    kept = set(keys(site)) - {rest.location("t").removeprefix("s3://lake/")}
+
+    # The table moves twice, and leaves files in each place.
+    rest.commit("t", *rest.snapshot_of(homes["t"], 1, [rest.put("s3://lake/rows/1", b"1")]))
+    moved = rest("GET", DB)["properties"]["location"] + "/t"
+    rest.commit("t", update("set-location", location=moved))
+    rest.commit("t", update("set-properties", updates={"write.data.path": "s3://lake/new"}))
+    table = rest.commit("t", *rest.snapshot_of(moved, 2, [rest.put("s3://lake/new/2", b"2")]))
+    rest.put(f"{moved}/orphan", b"in a reserved directory")
+    key = rest.location("t").removeprefix("s3://lake/")
+    assert key.startswith("notes/00004-") and key.endswith(".gz.metadata.json")
+    assert json.loads(gzip.decompress((site.mnt / "lake" / key).read_bytes())) == table
+    assert len(set(keys(site, "notes/")) - kept) == 2
+    for name, value, expected in [
+        ("write.metadata.compression-codec", "zstd", "none or gzip"),
+        ("write.metadata.path", "s3://other/notes", "outside the warehouse"),
+    ]:
+        body = {"requirements": [], "updates": [update("set-properties", updates={name: value})]}
+        assert expected in rest.refusal("POST", f"{DB}/tables/t", body)
+    site.restart()
+    rest("DELETE", f"{DB}/tables/t?purgeRequested=true")
+    assert set(keys(site)) == kept
+
+    rest("POST", f"{DB}/properties", {"updates": {"location": "s3://lake/sales/"}})
+    table = rest.create("placed")
+    assert table["location"] == f"s3://lake/sales/{table['table-uuid']}"
 
 
 def test_register_purge_and_warehouses(site, rest):
@@ -387,6 +433,7 @@ def test_settings_are_checked_and_the_environment_beats_all_but_the_role(lab):
     ]:
         refused = configure(site, "replica_catalog=on", f"replica_catalog{setting}", check=False)
         assert refused.returncode != 0 and allowed in refused.stderr
+    assert "from 1s to 168h" in configure(site, "token_lifetime=169h", check=False).stderr
     assert (status(site)["status"], status(site)["consistency"]) == ("primary", "strict")
     configure(site, "replica_catalog=on")
     assert status(site)["status"] == "replica"

@@ -16,6 +16,7 @@ from iceberg_clients import (
     IcebergError,
     PyIceberg,
     Rest,
+    add_engineer,
     configure,
     status,
     tables,
@@ -105,6 +106,60 @@ def test_pyiceberg_reads_on_the_replica_what_it_wrote_on_the_primary(strict_pair
     with pytest.raises(IcebergError, match="holds a replica"):
         iceberg(west, "append", "db.again", [8])
     assert "holds a replica" in replica.refusal("DELETE", f"{DB}/tables/again")
+
+
+def test_pyiceberg_needs_one_credential_on_both_sites_and_across_a_failover(strict_pair, iceberg):
+    primary, replica = strict_pair
+    east, west = primary.site, replica.site
+    login = {"credential": add_engineer(east)}
+    iceberg(east, "create", "sales.t", {"write.metadata.compression-codec": "gzip"}, **login)
+    iceberg(east, "append", "sales.t", [1, 2], **login)
+    iceberg(east, "upsert", "sales.t", [2, 3], **login)
+    iceberg(east, "overwrite", "sales.t", [1, 2, 3, 4], **login)
+    iceberg(east, "create_staged", "db.staged", [5], **login)
+    east.sync(peers=True)
+    replica.wait_for(primary, "staged")
+    assert iceberg.numbers(west, "sales.t", **login) == [1, 2, 3, 4]
+    with pytest.raises(IcebergError, match="ACCESS_DENIED"):
+        iceberg(west, "append", "db.staged", [6], **login)
+
+    east.kill()
+    tables(west, "failover")
+    iceberg(west, "append", "db.staged", [7], **login)
+    assert iceberg.numbers(west, "db.staged", **login) == [5, 7]
+
+
+def test_a_long_scan_interval_pauses_the_replica_but_not_a_failover(strict_pair):
+    primary, replica = strict_pair
+    home = primary.create("t")["location"]
+    primary.create("dropped")
+    replica.wait_for(primary, "dropped")
+
+    def commit_while_paused(number, data):
+        shown = replica.location("t")
+        primary.commit("t", *primary.snapshot_of(home, number, [data]))
+        primary.site.sync(peers=True)
+        wait_until(lambda: row_of(replica.site, "t")["latestVersion"] == number + 1, "the record")
+        assert row_of(replica.site, "t")["reason"] == "waiting for the next scan"
+        assert replica.location("t") == shown != primary.location("t")
+        return primary.location("t")
+
+    configure(replica.site, "replica_catalog_scan_interval=1h")
+    primary("DELETE", f"{DB}/tables/dropped")
+    commit_while_paused(1, primary.put(f"{home}/1", b"rows"))
+    assert replica.location("dropped")
+    cycles = status(replica.site)["cycles"]
+    configure(replica.site, "replica_catalog_scan_interval=1m")
+    wait_until(lambda: status(replica.site)["cycles"] > cycles, "the scan")
+    assert [replica.location("t"), replica.location("dropped")] == [primary.location("t"), None]
+
+    configure(replica.site, "replica_catalog_scan_interval=1h")
+    whole = commit_while_paused(2, primary.put(f"{home}/2", b"rows"))
+    commit_while_paused(3, File(f"{home}/never", 1))
+    primary.site.kill()
+    report = json.loads(tables(replica.site, "failover", "--json").stdout)
+    assert [row["missingFiles"] for row in report["leftBehind"]] == [1]
+    assert replica.location("t") == whole
 
 
 def test_views_delete_files_and_transactions_wait_for_their_files(strict_pair):

@@ -1,6 +1,7 @@
 #include "catalog/iceberg/metadata.h"
 #include "catalog/records/pointers.h"
 #include "catalog/rest/paths.h"
+#include "catalog/warehouse/locations.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {
@@ -30,6 +31,9 @@ void fuzz(std::string_view input) {
   static_cast<void>(catalog::decode_progress(input));
   static_cast<void>(catalog::decode_mark(input));
   static_cast<void>(catalog::split_path(input));
+  static_cast<void>(catalog::warehouse_named_by(input));
+  const auto reserved = catalog::reserved_directory_of(input);
+  invariant(!reserved || input.starts_with(reserved->directory), "a key is outside its directory");
 
   static const iceberg::CommitContext kNew{{}, {}, Uuid::random(), "s3://w/"};
   static const std::string kTable = iceberg::create_table(kRequest, kNew)->text;
@@ -48,8 +52,10 @@ void fuzz(std::string_view input) {
 
 Seeds seeds() {
   const catalog::Entry space{.name = {{"db"}}, .properties = {{"owner", "me"}}};
-  const catalog::Entry table{
-      .kind = catalog::Kind::kTable, .name = {{"db"}, "t"}, .metadata_key = "t/1.json"};
+  const catalog::Entry table{.kind = catalog::Kind::kTable,
+                             .name = {{"db"}, "t"},
+                             .metadata_key = "t/1.json",
+                             .other_directories = {"data/"}};
   return {encode(catalog::Record{.entries = {space, table}}),
           encode(catalog::ReplicaProgress{.entries = {table}}), encode(catalog::Mark()),
           std::string(kRequest), R"({"action":"set-properties","updates":{"a":"b"}})"};
