@@ -102,7 +102,8 @@ std::vector<std::string> Pointers::list(const Namespace& space, Kind kind, std::
   return found;
 }
 
-std::vector<Entry> Pointers::look_up(const DirectoryIndex& index, std::string_view key) const {
+std::vector<Entry> Pointers::look_up(const DirectoryIndex& index, std::string_view key,
+                                     bool is_prefix) const {
   const std::lock_guard lock(mutex_);
   std::vector<Entry> found;
   std::set<Uuid> seen;
@@ -117,18 +118,18 @@ std::vector<Entry> Pointers::look_up(const DirectoryIndex& index, std::string_vi
     }
   }
   for (auto inner = index.upper_bound(key);
-       key.ends_with('/') && inner != index.end() && inner->first.starts_with(key); ++inner) {
+       is_prefix && inner != index.end() && inner->first.starts_with(key); ++inner) {
     take(inner->second);
   }
   return found;
 }
 
 std::vector<Entry> Pointers::owners_of(std::string_view key) const {
-  return look_up(homes_, key);
+  return look_up(homes_, key, key.ends_with('/'));
 }
 
 std::vector<Entry> Pointers::users_of(std::string_view key) const {
-  return look_up(directories_, key);
+  return look_up(directories_, key, true);
 }
 
 std::vector<Entry> Pointers::all() const {

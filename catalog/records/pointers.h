@@ -27,7 +27,7 @@ class Pointers {
                                 size_t limit) const;
   // The tables and views whose home holds `key` or, if `key` is a prefix, lies within it.
   std::vector<Entry> owners_of(std::string_view key) const;
-  // The same, by any of their directories.
+  // The tables and views with any directory that holds `key` or starts with it.
   std::vector<Entry> users_of(std::string_view key) const;
   // Sorted by name.
   std::vector<Entry> all() const;
@@ -36,7 +36,8 @@ class Pointers {
   using DirectoryIndex = std::map<std::string, std::vector<Uuid>, std::less<>>;
 
   void put(const Entry& entry);
-  std::vector<Entry> look_up(const DirectoryIndex& index, std::string_view key) const;
+  std::vector<Entry> look_up(const DirectoryIndex& index, std::string_view key,
+                             bool is_prefix) const;
   const Entry& holder(const std::vector<Uuid>& claims) const;
 
   mutable std::mutex mutex_;

@@ -24,11 +24,12 @@ Entry with_write_directories(Entry entry, const BucketFiles& files,
   return entry;
 }
 
-// Whether the directory is known to hold nothing but files of the table, or of those that share it.
+// Whether the directory is known to be set aside for this table. One in a namespace's location that
+// is not its home may be a path for data, which a table that was dropped or is staged can share.
 bool is_reserved_for(const Entry& entry, const std::string& directory) {
   const auto reserved = reserved_directory_of(directory);
-  return reserved && reserved->directory == directory &&
-         reserved->table.value_or(entry.uuid) == entry.uuid;
+  if (!reserved || reserved->directory != directory) return false;
+  return reserved->space ? directory == entry.home : reserved->table == entry.uuid;
 }
 
 }  // namespace

@@ -309,8 +309,10 @@ def test_files_go_where_the_properties_say_and_a_purge_finds_them(site, rest):
     rest.commit("t", *rest.snapshot_of(homes["t"], 1, [rest.put("s3://lake/rows/1", b"1")]))
     moved = rest("GET", DB)["properties"]["location"] + "/t"
     rest.commit("t", update("set-location", location=moved))
-    rest.commit("t", update("set-properties", updates={"write.data.path": "s3://lake/new"}))
-    table = rest.commit("t", *rest.snapshot_of(moved, 2, [rest.put("s3://lake/new/2", b"2")]))
+    new = rest("GET", DB)["properties"]["location"] + "/data"
+    kept.add(rest.put(f"{new}/stranger", b"a dropped table's").path.removeprefix("s3://lake/"))
+    rest.commit("t", update("set-properties", updates={"write.data.path": new}))
+    table = rest.commit("t", *rest.snapshot_of(moved, 2, [rest.put(f"{new}/2", b"2")]))
     rest.put(f"{moved}/orphan", b"in a reserved directory")
     key = rest.location("t").removeprefix("s3://lake/")
     assert key.startswith("notes/00004-") and key.endswith(".gz.metadata.json")

@@ -140,6 +140,8 @@ def test_vended_credentials_reach_one_table_and_no_more_than_their_caller(lab, r
     s3, key = s3_with(site, config), mine.removeprefix("s3://lake/") + "/copy"
     source = rest.location("other").removeprefix("s3://")
     assert outcome(s3.copy_object, Bucket="lake", Key=key, CopySource=source) == "AccessDenied"
+    detour = f"{key}/../../{source.removeprefix('lake/')}"
+    assert outcome(s3.get_object, Bucket="lake", Key=detour) != "ok"
     keys = [
         config[f"s3.{name}"] for name in ("access-key-id", "secret-access-key", "session-token")
     ]
@@ -157,6 +159,8 @@ def test_vended_credentials_reach_one_table_and_no_more_than_their_caller(lab, r
     rest.create("sharing", properties={"write.data.path": "s3://lake/rows"})
     places = [f"{mine}/data", f"{mine}/nested", "s3://lake/rows"]
     assert [reach(site, config, place) for place in places] == ["rwl", "", ""]
+    stem = mine.removeprefix("s3://lake/") + "/nes"
+    assert outcome(s3.list_objects_v2, Bucket="lake", Prefix=stem) == "AccessDenied"
 
     add_user(lab, site, "reader", on_tables("GetTable GetTableData PutTableData"))
     add_user(lab, site, "browser", on_tables("GetTable UpdateTable"))

@@ -340,5 +340,24 @@ TEST_CASE("a table whose rename never arrived keeps its rows under another name"
   CHECK(shown.rbegin()->second == first);
 }
 
+TEST_CASE("a drop that a paused replica has only counted is not lost in a crash") {
+  SitePair sites(true);
+  const TableWriter table(sites.primary, "t");
+  sites.deliver();
+  catalog::Settings paused = sites.replica.context().settings();
+  paused.scan_interval = 1h;
+  sites.replica.context().set_settings(paused);
+
+  sites.primary.catalog().drop(Kind::kTable, table.name, false).take();
+  for (const Change& change : sites.primary.take_changes())
+    CHECK(sites.replica.receive(sites.primary, change));
+  sites.replica.warehouse().attend().take();
+  sites.replica.warehouse().save().take();
+  sites.replica.crash();
+  CHECK(sites.replica.shown().contains("t"));
+  sites.replica.cycle();
+  CHECK(sites.replica.shown().empty());
+}
+
 }  // namespace
 }  // namespace xlfs

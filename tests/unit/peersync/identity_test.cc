@@ -4,10 +4,12 @@
 #include <future>
 #include <random>
 
+#include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
 #include "engine/base/time_format.h"
 #include "peersync/admin/iam_routes.h"
 #include "peersync/group/minio_identities.h"
+#include "peersync/iam/minio_policy.h"
 #include "peersync/iam/policy_directory.h"
 #include "peersync/iam/stored_records.h"
 #include "peersync/state/system_files.h"
@@ -207,6 +209,46 @@ TEST_CASE("a service account ends at its expiry, and with its parent") {
   office.skew = {};
   office.set(kAnn, field::kDisabled, field::kSet);
   CHECK(!directory.find("robot"));
+}
+
+TEST_CASE("a stored Allow with NotPrincipal does not make its bucket public") {
+  TestSite site;
+  site.make_bucket("bkt");
+  site.put("bkt", "file", "private");
+  const auto status_with = [&site](std::string_view principals) {
+    site.stop();
+    const std::string document =
+        concat(R"({"Statement":{"Effect":"Allow",)", principals,
+               R"(,"Action":"s3:GetObject","Resource":"arn:aws:s3:::bkt/*"}})");
+    site.commit(
+        SetBucketSetting{"bkt", std::string(kWholePolicySetting), {document, Clock().now()}});
+    site.commit(SetBucketSetting{
+        "bkt", std::string(settings::kPolicy), {policy_for_minio(document, "bkt"), Clock().now()}});
+    site.start();
+    return site.client(std::nullopt).send({.path = "/bkt/file"})->status;
+  };
+  CHECK(status_with(R"("Principal":"*")") == 200);
+  CHECK(status_with(R"("NotPrincipal":{"AWS":"bob"})") == 403);
+}
+
+TEST_CASE("an empty policy from a MinIO peer gives an account the rights that it has there") {
+  Office office;
+  office.set(kAnn, field::kMain, "first-secret");
+  const auto is_limited_after = [&office](std::string_view change, std::string_view policy) {
+    const std::string item = concat(
+        R"({"type":"service-account","updatedAt":")", format_rfc3339(office.now()),
+        R"(","serviceAccountChange":{")", change,
+        R"(":{"accessKey":"robot","parent":"ann","secretKey":"robot-secret","sessionPolicy":)",
+        policy, "}}}");
+    take_minio_identity(*office.registry, {}, item).take();
+    return office.registry->read()->find(kRobot).policy != nullptr;
+  };
+  constexpr std::string_view kVersioned = R"({"Version":"2012-10-17","Statement":[]})";
+  CHECK(!is_limited_after("crSvcAccCreate", "null"));
+  CHECK(!is_limited_after("crSvcAccCreate", R"({"Version":"","Statement":null})"));
+  CHECK(is_limited_after("crSvcAccCreate", kVersioned));
+  CHECK(is_limited_after("crSvcAccUpdate", kVersioned));
+  CHECK(!is_limited_after("crSvcAccUpdate", "{}"));
 }
 
 }  // namespace
