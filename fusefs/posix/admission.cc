@@ -112,7 +112,9 @@ Result<void> Admission::admit_size(TreeLock& lock, Node& node, uint64_t size_byt
       if (!traits) return {};
       file.traits = *traits;
     }
-    if (size_bytes > 0 && file.is_encrypted()) XLFS_TRY(check_can_encrypt());
+    // A file is not even emptied, because the write that usually follows would fail.
+    if (std::max(size_bytes, node.size_bytes) > 0 && file.is_encrypted())
+      XLFS_TRY(check_can_encrypt());
     const uint64_t growth = growth_of(node, size_bytes);
     const uint64_t counted = node.unsettled ? node.unsettled->growth_bytes : 0;
     return growth <= counted || size_bytes < node.size_bytes ? Result<void>()

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "engine/parts/part_kinds.h"
 #include "fusefs/journal/replay.h"
 #include "fusefs/journal/stream.h"
 #include "fusefs/mapping/store_path.h"
@@ -20,6 +21,16 @@ constexpr uint64_t kLeastBytesCopiedUnlocked = 16 * kKiB;
 
 Error replaced() {
   return Error(ErrorCode::kStale, "the file was replaced");
+}
+
+// Bytes that xlfs cannot decode, such as those under a client's own key, can only be replaced
+// whole. A version that mixed them with new bytes could be read by nobody.
+Result<void> check_decodable(const Content& content) {
+  for (const Extent& first : content.slice(0, 1)) {
+    const auto* const unreadable = dynamic_cast<const UnreadablePart*>(first.part.get());
+    if (unreadable != nullptr && unreadable->source()) return unreadable->why();
+  }
+  return {};
 }
 
 }  // namespace
@@ -243,6 +254,7 @@ Result<void> DataCalls::begin_write(TreeLock& lock, const NodePtr& node, uint64_
                                     uint64_t bytes, ByteRange filled) {
   if (size_bytes > kMaxObjectBytes) return Error(ErrorCode::kTooLarge, "a file may have 5 TiB");
   if (node->is_damaged() && size_bytes > 0) return damaged_file(tree_.any_path_of(*node));
+  if (size_bytes > 0) XLFS_TRY(check_decodable(node->file->content));
   XLFS_TRY(admission_.admit(lock, *node, {bytes, 0}));
   XLFS_TRY(admission_.admit_size(lock, *node, size_bytes));
   XLFS_TRY(admission_.quotas().admit_data(lock, *node, filled));
