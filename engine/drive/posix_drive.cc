@@ -18,6 +18,7 @@
 
 #include "engine/base/descriptor.h"
 #include "engine/drive/drive_set.h"
+#include "engine/drive/long_names.h"
 
 namespace xlfs {
 namespace {
@@ -439,7 +440,7 @@ class PosixDrive final : public Drive {
 }  // namespace
 
 std::shared_ptr<Drive> make_posix_drive(const std::string& path) {
-  return std::make_shared<PosixDrive>(path);
+  return with_long_names(std::make_shared<PosixDrive>(path));
 }
 
 }  // namespace xlfs

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/drive/long_names.h"
+
 namespace xlfs {
 namespace {
-
-constexpr size_t kMaxSegmentBytes = 255;
 
 // Unicode's White_Space characters.
 constexpr std::array<std::string_view, 25> kWhiteSpace = {
@@ -34,11 +34,11 @@ bool is_dots(std::string_view name) {
 // Why `name` cannot be a segment of a key, or null if it can.
 const char* fault_in(std::string_view name) {
   if (name.empty()) return "it has an empty segment";
-  if (name.size() > kMaxSegmentBytes) return "a segment is longer than 255 bytes";
   if (name.find('\0') != std::string_view::npos) return "it holds a NUL";
   if (!is_utf8(name)) return "it is not UTF-8";
   if (is_dots(name)) return "a segment is . or ..";
   if (name.ends_with(kMarkerSuffix)) return "a segment ends in __XLDIR__";
+  if (is_start_of_long_name(name)) return "a long segment ends in __XLMORE__";
   return nullptr;
 }
 
@@ -54,12 +54,7 @@ Result<void> check_key(std::string_view key) {
   for (std::string_view rest = key.substr(0, key.size() - (is_marker ? 1 : 0)); fault == nullptr;) {
     const size_t slash = rest.find('/');
     fault = fault_in(rest.substr(0, slash));
-    if (slash == std::string_view::npos) {
-      if (is_marker && rest.size() + kMarkerSuffix.size() > kMaxSegmentBytes) {
-        fault = "a directory's name is longer than 246 bytes";
-      }
-      break;
-    }
+    if (slash == std::string_view::npos) break;
     rest.remove_prefix(slash + 1);
   }
   if (fault == nullptr) return {};

@@ -88,9 +88,7 @@ Result<KeyReader::Name> KeyReader::read_name(const std::string& path, bool may_h
     }
   }
   Name name{XLFS_TRY(read(path)).meta, {}, true};
-  if (has_room_for_marker(path)) {
-    name.marker = XLFS_TRY(read(marker_path)).meta;
-  }
+  name.marker = XLFS_TRY(read(marker_path)).meta;
   return name;
 }
 

@@ -50,11 +50,6 @@ Result<void> warm_entries(Drive& drive, std::span<const std::string> paths) {
 
 }  // namespace
 
-bool has_room_for_marker(const std::string& path) {
-  constexpr size_t kMaxNameBytes = 255;
-  return path.size() - path.rfind('/') - 1 + kMarkerSuffix.size() <= kMaxNameBytes;
-}
-
 struct SetReader::Probe {
   MetaCopy object{MetaCopy::State::kAbsent};
   MetaCopy marker{MetaCopy::State::kAbsent};
@@ -69,7 +64,7 @@ struct SetReader::Probe {
       probe.object = XLFS_TRY(MetaCopy::read(drive, path, Extent::kEntries, wait));
       probe.may_have_children = xlfs::may_have_children(*status, probe.object);
     }
-    if (may_have_marker && has_room_for_marker(path)) {
+    if (may_have_marker) {
       probe.marker =
           XLFS_TRY(MetaCopy::read(drive, concat(path, kMarkerSuffix), Extent::kEntries, wait));
     }

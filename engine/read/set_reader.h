@@ -5,9 +5,6 @@
 
 namespace xlfs {
 
-// Whether a directory name is short enough to have a directory marker beside it.
-bool has_room_for_marker(const std::string& path);
-
 // Reads what the drives of one erasure set have of keys, by their object paths. Thread-safe.
 //
 // It reads xl.meta from enough drives that a stale one cannot decide alone, and asks the rest if

@@ -41,12 +41,13 @@ Result<NodeStatus> LookupCalls::lookup(NodeId parent, std::string_view name,
 }
 
 Result<NodePtr> LookupCalls::find(TreeLock& lock, const NodePtr& parent, std::string_view name) {
-  const size_t suffix = name.ends_with(kShadowSuffix) ? kShadowSuffix.size() : 0;
-  if (name.size() - suffix > kMaxNameBytes) {
-    return Error(ErrorCode::kNameTooLong, "a name may have 255 bytes");
-  }
   if (history_.is_index(*parent)) return history_.find(lock, parent, name);
   NodePtr found = XLFS_TRY(tree_.find(lock, parent, name));
+  // Only an S3 client can have made a longer name.
+  const size_t suffix = name.ends_with(kShadowSuffix) ? kShadowSuffix.size() : 0;
+  if (!found && name.size() - suffix > kMaxNameBytes) {
+    return Error(ErrorCode::kNameTooLong, "a name may have 255 bytes");
+  }
   const bool is_history = !found && parent == root_ && name == kHistoryName;
   return is_history && history_.exists() ? history_.node() : found;
 }

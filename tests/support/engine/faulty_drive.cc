@@ -191,7 +191,6 @@ Result<MemoryTree::Edit> FaultyDrive::locate(const std::string& path) const {
   for (const std::string_view name : split(path, '/')) {
     if (!place.node) return failure(ENOENT, path);
     if (!place.node->is_directory) return failure(ENOTDIR, path);
-    if (name.size() > 255) return failure(ENAMETOOLONG, path);
     const auto found = place.node->entries.find(name);
     place = {place.node, std::string(name),
              found == place.node->entries.end() ? nullptr : found->second};

@@ -191,11 +191,11 @@ TEST_CASE("keys that the drives cannot hold are refused") {
   site.put("books", "j/xl.meta", "x").take();
   for (const std::string& key :
        Names{"", "/a", "a//b", "../a", "a/.. ", "\u2003./a", "\xff", "x__XLDIR__", "k/xl.meta", "j",
-             std::string(256, 'x'), std::string(247, 'x') + "/", std::string("a\0b", 3)}) {
+             std::string(250, 'x') + "__XLMORE__", std::string("a\0b", 3)}) {
     CAPTURE(key);
     CHECK(site.put("books", key, "x").is(ErrorCode::kInvalidName));
   }
-  for (const std::string& key : Names{"...", " a ", "a\\b\n", "xl.meta", std::string(255, 'x')}) {
+  for (const std::string& key : Names{"...", " a ", "a\\b\n", "xl.meta", std::string(256, 'x')}) {
     site.put("books", key, key).take();
     CHECK(site->child("books", "", key)->object.has_value());
   }
