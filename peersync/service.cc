@@ -60,8 +60,8 @@ class SiteService : public Service {
     identities_.set_passive_probe([this] { return role_.role() == Role::kPassive; });
     buckets_ = XLFS_TRY(BucketFeatures::open(store_, config_, clock_, logger_));
     XLFS_TRY(replicator_->add_settings(config_));
-    administration_ =
-        XLFS_TRY(Administration::open(store_, clock_, logger_, identities_, *replicator_, config_));
+    administration_ = XLFS_TRY(Administration::open(store_, clock_, logger_, identities_,
+                                                    *replicator_, config_, *buckets_));
     return {};
   }
 

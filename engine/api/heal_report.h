@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <unordered_set>
 #include <vector>
@@ -71,6 +72,8 @@ struct HealReport {
   std::vector<std::string> adopted_drives;
   // Paths of the drives that are still not whole, because they are or went offline.
   std::vector<std::string> unhealed_drives;
+  // Paths of the drives on which metadata or shards were rebuilt.
+  std::set<std::string> mended_drives;
 };
 
 // How far the heal of one drive has got.

@@ -7,6 +7,7 @@
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
 #include "engine/meta/key_name.h"
+#include "engine/past/shadows.h"
 #include "engine/read/listing.h"
 
 namespace xlfs {
@@ -49,6 +50,10 @@ bool may_leave_gap(const RemoveVersion& remove) {
          remove.bucket != keys::kSystemBucket;
 }
 
+std::string path_of_gaps(std::string_view bucket) {
+  return object_path(keys::kSystemBucket, concat(kGapsPrefix, bucket));
+}
+
 Error obstructed(const std::string& path) {
   return Error(ErrorCode::kInvalidName,
                path + " collides with the files of another key; use another name");
@@ -76,7 +81,8 @@ BatchPlan::~BatchPlan() {
   usage_.release(quota_reserved_);
 }
 
-std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& batch) {
+std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& batch,
+                                                                   const BucketTable& buckets) {
   std::unordered_set<std::string> found;
   const auto add = [&](const auto& operation) {
     if constexpr (requires { operation.key; }) {
@@ -94,7 +100,12 @@ std::optional<std::unordered_set<std::string>> BatchPlan::paths_of(const Batch& 
     if (!std::visit(add, operation)) return std::nullopt;
     if (const auto* remove = std::get_if<RemoveVersion>(&operation);
         remove != nullptr && may_leave_gap(*remove)) {
-      found.insert(object_path(keys::kSystemBucket, concat(kGapsPrefix, remove->bucket)));
+      found.insert(path_of_gaps(remove->bucket));
+    }
+    if (const auto* erase = std::get_if<DeleteKey>(&operation)) {
+      const auto home = buckets.find(erase->bucket);
+      if (home && (*home)->metadata.exclusions.covers(erase->key))
+        found.insert(path_of_gaps(erase->bucket));
     }
   }
   return found;
@@ -126,6 +137,14 @@ Versioning BatchPlan::versioning_of(const Bucket& bucket) const {
                                                                     : Versioning::kEnabled;
 }
 
+// Peers, object lock and snapshots all need every version.
+bool BatchPlan::is_excluded(const Bucket& bucket, const std::string& key) const {
+  const BucketInfo& info = bucket.metadata.info;
+  return bucket.metadata.exclusions.covers(key) && info.versioning == Versioning::kEnabled &&
+         context_.peers.empty() && !info.object_lock &&
+         snapshot_with_bucket(context_.snapshots, info.name) == nullptr;
+}
+
 Result<BucketRules> BatchPlan::rules_of(const std::string& name) const {
   const BucketPtr home = XLFS_TRY(bucket(name));
   const BucketInfo& info = home->metadata.info;
@@ -153,7 +172,7 @@ Result<KeyPlan*> BatchPlan::key(const std::string& bucket_name, const std::strin
     } else if (!elected) {
       return elected.error();
     } else {
-      if (was_loaded && versioning_of(*home) == Versioning::kEnabled) {
+      if (was_loaded && versioning_of(*home) == Versioning::kEnabled && !is_excluded(*home, key)) {
         kept = entries_to_keep(bucket_name, loaded_.at(path));
       }
       stored = elected.take();
@@ -203,15 +222,33 @@ Result<Change> BatchPlan::plan(PutVersion& put) {
   KeyPlan& own = *XLFS_TRY(key(put.bucket, put.key));
   if (!own.is_changed() && overwritten_.contains(object_path(put.bucket, put.key)))
     own.note_lost_past();
-  return own.put(put, XLFS_TRY(rules_of(put.bucket)));
+  BucketRules rules = XLFS_TRY(rules_of(put.bucket));
+  // Restoring an old version must not destroy the present one.
+  const OpenVersion* const same = put.same_bytes_as.get();
+  const bool restores = context_.writer == Writer::kClient && same != nullptr &&
+                        real_key_of(same->key) == put.key && !same->version.id.is_nil();
+  if (!restores && is_excluded(*XLFS_TRY(bucket(put.bucket)), put.key))
+    rules.versioning = Versioning::kSuspended;
+  return own.put(put, rules);
 }
 
 Result<Change> BatchPlan::plan(DeleteKey& erase) {
   KeyPlan& own = *XLFS_TRY(key(erase.bucket, erase.key));
-  const Versioning versioning = versioning_of(*XLFS_TRY(bucket(erase.bucket)));
+  const BucketPtr home = XLFS_TRY(bucket(erase.bucket));
   if (!own.is_changed() && overwritten_.contains(object_path(erase.bucket, erase.key)))
     own.note_lost_past();
-  return own.erase(erase, versioning);
+  // If the key was excluded after paths_of() was called, the record of gaps is not locked.
+  if (!is_excluded(*home, erase.key) || !loaded_.contains(path_of_gaps(erase.bucket)))
+    return own.erase(erase, versioning_of(*home));
+  // A delete marker is needed only to hide the versions from before the key was excluded.
+  const bool has_history = std::ranges::any_of(own.versions(), [](const StoredVersion& version) {
+    return is_visible(version) && !version.id.is_nil();
+  });
+  if (has_history) return own.erase(erase, Versioning::kSuspended);
+  const std::optional<Gap> gap = own.gap_left_by({erase.bucket, erase.key});
+  Change change = XLFS_TRY(own.erase(erase, Versioning::kOff));
+  if (gap) gaps_[erase.bucket].push_back(*gap);
+  return change;
 }
 
 Result<Change> BatchPlan::plan(RemoveVersion& remove) {

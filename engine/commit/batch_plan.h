@@ -20,7 +20,8 @@ class BatchPlan {
   BatchPlan& operator=(const BatchPlan&) = delete;
 
   // The object paths to lock for `batch`, or nullopt if it changes a bucket and must lock them all.
-  static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch);
+  static std::optional<std::unordered_set<std::string>> paths_of(const Batch& batch,
+                                                                 const BucketTable& buckets);
 
   // Reads the keys at `paths` ahead, which is quicker than one by one.
   void load(const std::unordered_set<std::string>& paths);
@@ -72,6 +73,8 @@ class BatchPlan {
 
   Result<BucketPtr> bucket(const std::string& name) const;
   Versioning versioning_of(const Bucket& bucket) const;
+  // Whether the key is to be written and deleted as if versioning were suspended.
+  bool is_excluded(const Bucket& bucket, const std::string& key) const;
   Result<BucketRules> rules_of(const std::string& bucket) const;
   Result<void> store_document(std::string key, std::string bytes);
   Result<void> store_bucket(std::shared_ptr<Bucket> bucket);

@@ -5,6 +5,8 @@
 #include "engine/api/store_repair.h"
 #include "engine/commit/batch_plan.h"
 #include "engine/meta/key_name.h"
+#include "engine/meta/sealed_version.h"
+#include "engine/read/ciphertext.h"
 
 namespace xlfs {
 
@@ -24,14 +26,16 @@ Result<Change> KeyPlan::mend_bytes(const ObjectVersion& old, std::vector<PartPtr
     return is_private_key(field.first) && field.first != kMarkerHistoryKey;
   });
   // These two are sealed again, since the object key may change.
-  const ObjectVersion plain = plain_view(*entry);
+  const ObjectVersion plain = as_ciphertext(bucket_, key_, plain_view(*entry));
   copy_value(plain.user, version.user, keys::kEtag);
   copy_value(plain.system, version.system, keys::kChecksum);
+  copy_value(plain.system, version.system, kAsCiphertext);
+  sealed_version::keep_kms(plain.system, version.system);
 
   PutVersion put{.parts = std::move(parts), .encrypt = is_encrypted(plain), .content = old.content};
   if (!old.patch) {
     for (const PartInfo& part : old.parts) put.part_numbers.push_back(part.number);
-    if (!put.encrypt) version.part_etags = entry->part_etags;
+    if (!is_encrypted(*entry)) version.part_etags = entry->part_etags;
   }
   // A patch may build on the entry, and only one with files can be a base.
   XLFS_TRY(store_bytes(version, put, {},

@@ -92,7 +92,8 @@ Result<CommittedBatch> Committer::commit_quietly(
 
 Result<CommittedBatch> Committer::commit_quietly(Batch& batch, OnShown on_shown) {
   const auto planner = [&](BatchPlan& plan) { return plan.add(batch); };
-  return commit_quietly(BatchPlan::paths_of(batch), batch.writer, planner, std::move(on_shown));
+  return commit_quietly(BatchPlan::paths_of(batch, wiring_.buckets), batch.writer, planner,
+                        std::move(on_shown));
 }
 
 Result<CommittedBatch> Committer::commit_urgently(Batch batch) {

@@ -85,7 +85,8 @@ class KeyPlan {
 
   // These two are defined in batch_plan_mending.cc.
   // Gives the version `old` these parts, which must have the same bytes. Unless it is a patch, they
-  // must also have the same ids and sizes. Does nothing if the key no longer has that version.
+  // must also have the same ids and sizes. For SSE-C they are the ciphertext. Does nothing if the
+  // key no longer has that version.
   Result<Change> mend_bytes(const ObjectVersion& old, std::vector<PartPtr> parts);
   // Call this once the versions that the key had lost are all put back.
   Change finish_restoring();

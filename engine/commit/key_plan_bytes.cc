@@ -4,6 +4,7 @@
 
 #include "engine/api/metadata_keys.h"
 #include "engine/commit/key_plan.h"
+#include "engine/meta/customer_seal.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/sealed_version.h"
 #include "engine/meta/version_view.h"
@@ -65,6 +66,7 @@ std::optional<AdoptedForm> form_to_keep(const OpenVersion& same, const StoredVer
                                         bool encrypts) {
   const ObjectVersion& old = same.version;
   if (old.patch || is_encrypted(old) != encrypts ||
+      version.system.contains(sealed_version::kAsKms) ||
       value_of(old.user, keys::kEtag) != value_of(version.user, keys::kEtag) ||
       value_of(old.system, keys::kChecksum) != value_of(version.system, keys::kChecksum)) {
     return std::nullopt;
@@ -143,11 +145,19 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
   std::erase_if(version.system, [](const auto& field) {
     return describes_bytes(field.first) && !describes_plain_bytes(field.first);
   });
+  const auto customer_seal = version.system.extract(std::string(kAsCiphertext));
+  if (customer_seal && (put.patch || put.same_bytes_as || put.encrypt))
+    return invalid("ciphertext can only be stored as it is");
   const OpenVersion* same = put.same_bytes_as.get();
   if (same != nullptr) XLFS_TRY(take_bytes_of(*same, version, put, rules));
   if (put.patch && (put.content.is_nil() || put.parts.empty() ||
                     put.patch->size_bytes > kMaxObjectBytes || is_marker())) {
     return invalid("a patch needs a content id and a table, and makes a file of at most 5 TiB");
+  }
+  if (put.patch && std::ranges::any_of(put.patch->sources, [](const auto& base) {
+        return is_sse_c(base->version.system);
+      })) {
+    return invalid("an object with a client's own key (SSE-C) cannot be patched; write it anew");
   }
   if (put.patch) put.part_numbers = numbers_for_patch(put.parts);
   if (put.parts.empty()) put.parts.push_back(Staging::hold({}, PartId()));
@@ -165,6 +175,7 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
       if (same == nullptr || !unreadable->source()) return unreadable->why();
       // A client that asks for encryption must not be told that plain bytes have it.
       if (put.encrypt && !is_encrypted(*unreadable->source())) return unreadable->why();
+      if (version.system.contains(sealed_version::kAsKms)) return unreadable->why();
       source = unreadable->source();
       part = PartPtr(unreadable->stored());
     }
@@ -177,13 +188,15 @@ Result<void> KeyPlan::describe_bytes(StoredVersion& version, PutVersion& put,
   }
   if (source && same != nullptr) {
     copy_stored_form(*source, *same, version);
+  } else if (customer_seal) {
+    XLFS_TRY(describe_ciphertext(customer_seal.mapped(), bucket_, key_, version));
   } else {
     if (version.system.contains(kActualSizeKey) || version.parts.size() > 1) {
       set_value(version.system, kActualSizeKey, concat(version.size_bytes));
     }
     if (encrypts(version, put, rules)) {
       XLFS_TRY(context_.ring.check_has_key());
-      encrypt_version(context_.ring, bucket_, key_, version, put.parts);
+      XLFS_TRY(encrypt_version(context_.ring, bucket_, key_, version, put.parts));
     }
   }
   version.data_directory = Uuid::random();

@@ -11,6 +11,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/commit/key_plan.h"
 #include "engine/commit/patch_ledger.h"
+#include "engine/meta/sealed_version.h"
 
 namespace xlfs {
 namespace {
@@ -127,6 +128,7 @@ Result<Change> KeyPlan::replace_bytes(const ObjectVersion& old, PutVersion put) 
   const ObjectVersion plain = plain_view(*find_old());
   copy_value(plain.user, version.user, keys::kEtag);
   copy_value(plain.system, version.system, keys::kChecksum);
+  sealed_version::keep_kms(plain.system, version.system);
   put.encrypt = is_encrypted(plain);
   put.content = old.content;
   XLFS_TRY(store_bytes(version, put, {}, Placement::kInFiles));

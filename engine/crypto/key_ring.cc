@@ -92,6 +92,12 @@ bool KeyRing::is_retired(std::string_view id) const {
   return master_ && std::ranges::count(master_->retired, id, &MasterKey::id) > 0;
 }
 
+std::vector<std::string> KeyRing::ids() const {
+  std::vector<std::string> names;
+  for (const MasterKey* const key : all()) names.push_back(key->id);
+  return names;
+}
+
 Result<void> KeyRing::check_has_key() const {
   if (master_) return {};
   return Error(ErrorCode::kUnsupported, "encryption needs a master key; start the site with ",

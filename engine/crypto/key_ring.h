@@ -31,6 +31,8 @@ class KeyRing {
   bool has_key() const { return master_.has_value(); }
   Result<void> check_has_key() const;
   bool is_retired(std::string_view id) const;
+  // The name of the master key, and then those of the retired ones.
+  std::vector<std::string> ids() const;
 
   // These four abort if there is no master key.
   const std::string& id() const { return master().id; }

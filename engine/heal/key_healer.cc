@@ -65,6 +65,11 @@ Result<MetaCopy> read_copy_from_disk(Drive& drive, const std::string& path) {
 
 }  // namespace
 
+void KeyHealer::note_mended(DriveMask drives) {
+  changed_ = changed_ || !drives.empty();
+  for (const int position : drives) report_.mended_drives.insert(drives_.drive(position).name());
+}
+
 void KeyHealer::note_lost(const std::string& path, const VersionId& id, const Error& why) {
   ++report_.counts.versions_lost;
   if (report_.lost.size() == HealReport::kMaxListed) return;
@@ -200,7 +205,7 @@ void KeyHealer::rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies&
   };
   const DriveMask written = drives_.write(wrong, write);
   report_.counts.bytes_healed += key->file_for(0).size() * written.count();
-  changed_ = changed_ || !written.empty();
+  note_mended(written);
   for (const auto& [id, bytes] : key->payloads) restored_bytes_ += bytes->size();
 }
 
@@ -470,7 +475,7 @@ Result<void> KeyHealer::install(const std::string& path, const StoredVersion& ve
   const auto move = [temporary, target](Drive& drive, int) {
     return despite_pruning([&] { return move_to(drive, temporary, target); });
   };
-  changed_ = !drives_.write(drives & drives_.online(), move).empty() || changed_;
+  note_mended(drives_.write(drives & drives_.online(), move));
   return {};
 }
 

@@ -100,6 +100,7 @@ class KeyHealer {
                             std::optional<int> witness);
   Result<void> install(const std::string& path, const StoredVersion& version, DriveMask drives,
                        const std::string& temporary, const std::string& target);
+  void note_mended(DriveMask drives);
   void note_lost(const std::string& path, const VersionId& id, const Error& why);
 
   const Wiring wiring_;

@@ -7,6 +7,7 @@
 #include "engine/meta/version_name.h"
 #include "engine/past/shadows.h"
 #include "engine/patch/part_layout.h"
+#include "engine/read/ciphertext.h"
 #include "engine/read/version_opener.h"
 
 namespace xlfs {
@@ -142,19 +143,20 @@ Result<void> LossMender::with_copy(const std::string& bucket, const std::string&
   return Error(ErrorCode::kNotFound, "no peer or backup has given ", name);
 }
 
-Result<void> LossMender::mend_version(const OpenVersion& open, ByteRange wanted,
-                                      FetchedParts& fetched) {
-  const ObjectVersion& version = open.version;
-  DamagedVersion damaged{version, is_encrypted(version), parts_to_mend(wiring_.store, open),
+Result<void> LossMender::mend_version(const std::shared_ptr<const OpenVersion>& open,
+                                      ByteRange wanted, FetchedParts& fetched) {
+  const std::shared_ptr<const OpenVersion> copied = as_ciphertext(open);
+  const ObjectVersion& version = copied->version;
+  DamagedVersion damaged{version, is_encrypted(version), parts_to_mend(wiring_.store, *copied),
                          wanted};
   const auto store = [&](const OutsideCopy& copy) -> Result<void> {
     const auto parts = XLFS_TRY(fetch_parts(wiring_.store, damaged, copy, fetched));
     // The commit would flush the parts too, but with the key locked.
     XLFS_TRY(wiring_.store.flush_parts(parts));
-    return commit(object_path(open.bucket, open.key),
-                  [&](BatchPlan& plan) { return plan.mend_bytes(open, parts); });
+    return commit(object_path(open->bucket, open->key),
+                  [&](BatchPlan& plan) { return plan.mend_bytes(*open, parts); });
   };
-  return with_copy(open.bucket, open.key, version, [&](const OutsideCopy& copy) {
+  return with_copy(open->bucket, open->key, version, [&](const OutsideCopy& copy) {
     Result<void> stored = store(copy);
     if (stored || !is_lost_data(stored.error()) || damaged.wanted.last == UINT64_MAX) return stored;
     // Another part may be so damaged that it cannot even move to the new data directory.
@@ -179,7 +181,7 @@ Result<void> LossMender::mend_versions(const std::string& path, const KeyLoss& l
       continue;
     const auto open = wiring_.store.open(bucket, key, entry->id);
     if (!open || (*open)->version.stamp != entry->stamp) continue;
-    if (!mend_version(**open, {0, UINT64_MAX}, fetched)) continue;
+    if (!mend_version(*open, {0, UINT64_MAX}, fetched)) continue;
     ++count;
     meta = XLFS_TRY(wiring_.reader.read(path)).meta;
   }
@@ -201,7 +203,8 @@ Result<Operation> LossMender::fetch_version(const std::string& bucket, const std
                  .encrypt = offered.is_encrypted,
                  .content = version.content};
   if (version.size_bytes == 0) return put;
-  const bool bucket_encrypts = XLFS_TRY(wiring_.store.bucket(bucket)).encrypts;
+  const bool bucket_encrypts =
+      XLFS_TRY(wiring_.store.bucket(bucket)).encrypts && !version.system.contains(kAsCiphertext);
   DamagedVersion damaged{version, put.encrypt || bucket_encrypts};
   for (const PartInfo& part : version.parts) {
     damaged.parts.push_back(lost_part(wiring_.store, part));
@@ -287,11 +290,14 @@ std::shared_ptr<const OpenVersion> LossMender::mend_bytes(std::string_view bucke
   const Turn turn(*this, object_path(bucket, opened->key), {});
   // A heal may have mended the version since the reader opened it.
   if (opened = open(); !opened) return nullptr;
-  const ByteRange wanted{offset, offset + size_bytes};
-  const Result<bool> is_lost = has_lost_bytes_in(*opened, wanted);
+  const std::shared_ptr<const OpenVersion> copied = as_ciphertext(opened);
+  // The reader's offsets are not those of the ciphertext.
+  const ByteRange wanted = copied == opened ? ByteRange{offset, offset + size_bytes}
+                                            : ByteRange{0, copied->version.size_bytes};
+  const Result<bool> is_lost = has_lost_bytes_in(*copied, wanted);
   if (is_lost && !*is_lost) return opened;
   FetchedParts fetched;
-  return is_lost && turn.is_held() && mend_version(*opened, wanted, fetched) ? open() : nullptr;
+  return is_lost && turn.is_held() && mend_version(opened, wanted, fetched) ? open() : nullptr;
 }
 
 }  // namespace xlfs

@@ -49,7 +49,8 @@ class LossMender final : public StoreRepair {
   // Calls `use` with one copy after the other, until that succeeds.
   Result<void> with_copy(const std::string& bucket, const std::string& key,
                          const ObjectVersion& version, const Use& use);
-  Result<void> mend_version(const OpenVersion& open, ByteRange wanted, FetchedParts& fetched);
+  Result<void> mend_version(const std::shared_ptr<const OpenVersion>& open, ByteRange wanted,
+                            FetchedParts& fetched);
   Result<void> mend_versions(const std::string& path, const KeyLoss& loss, uint64_t& count);
   Result<uint64_t> restore_key(const std::string& path, const KeyLoss& loss);
   Result<Operation> fetch_version(const std::string& bucket, const std::string& key,

@@ -4,6 +4,8 @@
 
 #include "engine/base/digest.h"
 #include "engine/base/interruption.h"
+#include "engine/meta/customer_seal.h"
+#include "engine/meta/sealed_version.h"
 #include "engine/parts/shard_checks.h"
 #include "engine/patch/part_layout.h"
 
@@ -19,10 +21,13 @@ Result<void> check_not_interrupted() {
   return Error(ErrorCode::kInterrupted, "the repair was stopped");
 }
 
-// Empty unless the ETag is the MD5 of the version's bytes. That of SSE-KMS only looks like one.
+// Empty unless the ETag is the MD5 of the version's bytes. That of SSE-KMS or SSE-C only looks
+// like one.
 std::string md5_in_etag(const ObjectVersion& version) {
+  if (sealed_version::kms_context_of(version.system) || version.system.contains(kAsCiphertext))
+    return "";
   std::string digest = from_hex(value_of(version.user, keys::kEtag)).value_or("");
-  return digest.size() == kMd5Bytes && !is_sse_kms(version.system) ? digest : "";
+  return digest.size() == kMd5Bytes ? digest : "";
 }
 
 class PartFetch {

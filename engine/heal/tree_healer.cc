@@ -54,6 +54,7 @@ void add_report(HealReport& sum, HealReport more) {
   sum.lost.resize(std::min(sum.lost.size(), HealReport::kMaxListed));
   append(sum.adopted_drives, more.adopted_drives);
   append(sum.unhealed_drives, more.unhealed_drives);
+  sum.mended_drives.merge(more.mended_drives);
 }
 
 // What the online drives have in one directory, taken together.

@@ -1,5 +1,7 @@
 #include "engine/meta/bucket_metadata.h"
 
+#include <fnmatch.h>
+
 #include <pugixml.hpp>
 
 #include "engine/api/batch.h"
@@ -104,6 +106,26 @@ void decode(std::string_view packed, BucketMetadata& out) {
 
 }  // namespace
 
+VersioningExclusions VersioningExclusions::parse(std::string_view document) {
+  pugi::xml_document parsed;
+  parsed.load_buffer(document.data(), document.size());
+  VersioningExclusions exclusions{.folders = text_of(document, "ExcludeFolders") == "true"};
+  for (const pugi::xml_node& excluded : parsed.document_element().children("ExcludedPrefixes")) {
+    // As in MinIO, an empty one excludes every key.
+    exclusions.prefixes.emplace_back(excluded.child_value("Prefix"));
+  }
+  return exclusions;
+}
+
+bool VersioningExclusions::covers(const std::string& key) const {
+  if (key.ends_with('/') || key.starts_with(keys::kRecordPrefix)) return false;
+  return std::ranges::any_of(prefixes, [&key](std::string_view prefix) {
+    std::string pattern;
+    for (const char c : prefix) pattern += concat(c == '[' || c == '\\' ? "\\" : "", c);
+    return fnmatch((pattern + '*').c_str(), key.c_str(), 0) == 0;
+  });
+}
+
 std::string BucketMetadata::key_for(std::string_view bucket) {
   return concat("buckets/", bucket, "/.metadata.bin");
 }
@@ -154,6 +176,7 @@ Result<void> BucketMetadata::set(std::string_view name, BucketSetting setting) {
   if (time.empty()) return invalid(name, " is no bucket setting");
   if (name == settings::kVersioning) {
     info.versioning = versioning_of(setting.document);
+    exclusions = VersioningExclusions::parse(setting.document);
   } else if (name == settings::kObjectLock) {
     info.object_lock = text_of(setting.document, "ObjectLockEnabled") == "Enabled";
     info.default_retention = default_retention_of(setting.document);

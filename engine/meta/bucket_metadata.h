@@ -16,11 +16,25 @@ constexpr std::string_view kRemovedBuckets = "config/xlfs/removed-buckets/";
 // The document that turns object lock on, with no default retention.
 BucketSetting object_lock_enabled(Timestamp now);
 
+// MinIO's addition to a versioning configuration: the keys that are to have no history.
+struct VersioningExclusions {
+  // In these, '*' is any text and '?' one character.
+  std::vector<std::string> prefixes;
+  // This needs no work, since a key that ends in '/' has only the null version anyway.
+  bool folders = false;
+
+  static VersioningExclusions parse(std::string_view document);
+  // Never true of a directory marker or a record of the file system.
+  bool covers(const std::string& key) const;
+};
+
 // A bucket's .metadata.bin.
 struct BucketMetadata {
   BucketInfo info;
   // Fields that xlfs does not know, with their packed values.
   Metadata unknown;
+  // Read from the settings.
+  VersioningExclusions exclusions;
 
   // The key of the object in the system bucket.
   static std::string key_for(std::string_view bucket);

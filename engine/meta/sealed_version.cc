@@ -3,6 +3,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/little_endian.h"
 #include "engine/crypto/dare.h"
+#include "engine/meta/customer_seal.h"
 #include "engine/meta/version_view.h"
 
 namespace xlfs::sealed_version {
@@ -10,29 +11,21 @@ namespace {
 
 using crypto::hmac_sha256;
 
-constexpr std::string_view kAlgorithm = "DAREv2-HMAC-SHA256";
 constexpr size_t kMd5Digits = 32;
 
-// After keys::kEncryptionPrefix.
-constexpr std::string_view kAlgorithmField = "Seal-Algorithm";
 constexpr std::string_view kIdField = "S3-Kms-Key-Id";
-constexpr std::string_view kIvField = "Iv";
 constexpr std::string_view kContextField = "Context";
 constexpr std::string_view kDataKeyField = "S3-Kms-Sealed-Key";
-
-std::string_view field_of(const Metadata& system, std::string_view name) {
-  return value_of(system, concat(keys::kEncryptionPrefix, name));
-}
 
 std::string object_key_field(const Metadata& system) {
   return is_sse_kms(system) ? std::string(keys::kKmsObjectKey)
                             : concat(keys::kEncryptionPrefix, "S3-Sealed-Key");
 }
 
-std::string sealing_key(std::string_view data_key, std::string_view iv, const Name& name,
-                        const Metadata& system) {
-  return hmac_sha256(data_key, concat(iv, is_sse_kms(system) ? "SSE-KMS" : "SSE-S3", kAlgorithm,
-                                      sealing_path(name.bucket, name.key)));
+std::string sealing_key_for(std::string_view data_key, std::string_view iv, const Name& name,
+                            const Metadata& system) {
+  return sealing_key(data_key, iv, is_sse_kms(system) ? "SSE-KMS" : "SSE-S3",
+                     sealing_path(name.bucket, name.key));
 }
 
 Error damaged_key() {
@@ -53,21 +46,20 @@ std::string etag_key(std::string_view object_key) {
   return hmac_sha256(object_key, "SSE-etag");
 }
 
-std::string checksum_key(std::string_view object_key) {
-  return hmac_sha256(object_key, "object-checksum");
-}
-
 Result<std::string> unseal_for(const KeyRing& ring, const Name& name, const Metadata& system) {
   const std::string_view stored = value_of(system, object_key_field(system));
-  if (stored.empty())
-    return Error(ErrorCode::kUnsupported, "it is encrypted with SSE-C; read it with MinIO");
+  if (stored.empty()) {
+    return Error(ErrorCode::kUnsupported,
+                 "it is encrypted with a client's own key (SSE-C); read it ",
+                 is_sse_c(system) ? "over S3, with that key" : "with MinIO");
+  }
   const auto iv = crypto::from_base64(field_of(system, kIvField));
   const auto sealed = crypto::from_base64(stored);
   const auto wrapped = crypto::from_base64(field_of(system, kDataKeyField));
   if (!iv || !sealed || !wrapped) return damaged_key();
   const Metadata context = XLFS_TRY(context_for(name, system));
   const std::string data_key = XLFS_TRY(ring.unwrap(master_key_id(system), *wrapped, context));
-  auto opened = dare::open_all(sealing_key(data_key, *iv, name, system), *sealed);
+  auto opened = dare::open_all(sealing_key_for(data_key, *iv, name, system), *sealed);
   if (!opened || opened->size() != crypto::kKeyBytes) return damaged_key();
   return std::move(*opened);
 }
@@ -85,21 +77,44 @@ Result<std::string> unseal(const KeyRing& ring, const Name& name, const Metadata
 
 void set_sealed_key(const KeyRing& ring, const Name& name, const Metadata& context,
                     std::string_view object_key, Metadata& system) {
-  const auto set = [&](std::string_view field, std::string_view value) {
-    system[concat(keys::kEncryptionPrefix, field)] = value;
-  };
   const KeyRing::DataKey data_key = ring.new_data_key(context);
   const std::string iv = random_bytes(crypto::kKeyBytes);
   const std::string sealed =
-      dare::seal_all(sealing_key(data_key.plain, iv, name, system), object_key);
-  set(kAlgorithmField, kAlgorithm);
-  set(kIdField, ring.id());
-  set(kIvField, crypto::to_base64(iv));
-  set(kDataKeyField, crypto::to_base64(data_key.wrapped));
+      dare::seal_all(sealing_key_for(data_key.plain, iv, name, system), object_key);
+  set_field(system, kAlgorithmField, kAlgorithm);
+  set_field(system, kIdField, ring.id());
+  set_field(system, kIvField, crypto::to_base64(iv));
+  set_field(system, kDataKeyField, crypto::to_base64(data_key.wrapped));
   set_value(system, object_key_field(system), crypto::to_base64(sealed));
 }
 
 }  // namespace
+
+std::optional<std::string_view> kms_context_of(const Metadata& system) {
+  if (system.contains(kAsKms)) return value_of(system, kAsKms);
+  return is_sse_kms(system) ? std::optional(field_of(system, kContextField)) : std::nullopt;
+}
+
+void keep_kms(const Metadata& from, Metadata& to) {
+  if (const auto context = kms_context_of(from)) set_value(to, kAsKms, *context);
+}
+
+std::string_view field_of(const Metadata& system, std::string_view name) {
+  return value_of(system, concat(keys::kEncryptionPrefix, name));
+}
+
+void set_field(Metadata& system, std::string_view name, std::string_view value) {
+  set_value(system, concat(keys::kEncryptionPrefix, name), value);
+}
+
+std::string sealing_key(std::string_view data_key, std::string_view iv, std::string_view method,
+                        std::string_view path) {
+  return hmac_sha256(data_key, concat(iv, method, kAlgorithm, path));
+}
+
+std::string checksum_key(std::string_view object_key) {
+  return hmac_sha256(object_key, "object-checksum");
+}
 
 std::string stream_key(std::string_view object_key, uint32_t number) {
   if (number == 0) return std::string(object_key);
@@ -112,18 +127,26 @@ uint32_t stream_number(const Metadata& system, uint32_t part_number) {
   return system.contains(kEncryptedMultipartKey) ? part_number : 0;
 }
 
-void seal(const KeyRing& ring, std::string_view bucket, std::string_view key,
-          std::string_view object_key, bool is_multipart, Metadata& user, Metadata& system) {
-  set_sealed_key(ring, {bucket, key}, key_context(bucket, key), object_key, system);
+Result<void> seal(const KeyRing& ring, std::string_view bucket, std::string_view key,
+                  std::string_view object_key, bool is_multipart, Metadata& user,
+                  Metadata& system) {
+  if (const auto kms = system.extract(std::string(kAsKms))) {
+    system.emplace(keys::kKmsObjectKey, "");
+    if (!kms.mapped().empty()) set_field(system, kContextField, kms.mapped());
+  }
+  const Name name{bucket, key};
+  set_sealed_key(ring, name, XLFS_TRY(context_for(name, system)), object_key, system);
   if (is_multipart) system.emplace(kEncryptedMultipartKey, "");
 
   std::string& etag = user[std::string(keys::kEtag)];
-  if (const auto digest = from_hex(etag); digest && etag.size() == kMd5Digits) {
+  if (const auto digest = from_hex(etag);
+      digest && etag.size() == kMd5Digits && !is_sse_kms(system)) {
     etag = to_hex(dare::seal_all(etag_key(object_key), *digest));
   }
   if (const auto checksum = system.find(keys::kChecksum); checksum != system.end()) {
     checksum->second = dare::seal_all(checksum_key(object_key), checksum->second);
   }
+  return {};
 }
 
 Result<std::string> object_key(const KeyRing& ring, std::string_view bucket, std::string_view key,
@@ -172,6 +195,7 @@ void reveal(const KeyRing& ring, std::string_view bucket, std::string_view key,
   if (auto plain = own ? dare::open_all(checksum_key(*own), checksum->second) : std::nullopt) {
     checksum->second = std::move(*plain);
   } else {
+    if (is_sse_c(version.system)) set_field(version.system, kSealedChecksumField, checksum->second);
     version.system.erase(checksum);
   }
 }

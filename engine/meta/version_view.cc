@@ -14,7 +14,6 @@ namespace {
 
 using keys::kEncryptionPrefix;
 
-constexpr std::string_view kCompressionKey = "X-Minio-Internal-compression";
 constexpr char kPartIdsVersion = 1;
 constexpr size_t kIdBytes = 16;
 constexpr std::string_view kPatchKey = "x-minio-internal-xlfs-patch";

@@ -10,6 +10,7 @@ namespace xlfs {
 // System metadata that only the store reads and writes.
 constexpr std::string_view kPartIdsKey = "x-minio-internal-xlfs-parts";
 constexpr std::string_view kMarkerHistoryKey = "x-minio-internal-xlfs-history";
+constexpr std::string_view kCompressionKey = "X-Minio-Internal-compression";
 // The plain size, in decimal.
 constexpr std::string_view kActualSizeKey = "X-Minio-Internal-actual-size";
 // If an encrypted version has moved: the old "BUCKET/KEY" for which its object key is still sealed.

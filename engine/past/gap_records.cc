@@ -57,7 +57,14 @@ bool lacks_state_at(std::span<const ObjectVersion> versions, const Moment& momen
     if (shown != nullptr && version_name(shown->id) == replaced) return false;
     if (time_in(next->system, keys::kOpenSince).value_or(Timestamp()) <= time) return true;
   }
-  return is_missing(value_of(next->system, keys::kParent));
+  const std::string_view parent = value_of(next->system, keys::kParent);
+  // A null version that is here now may have replaced the one that was the parent.
+  if (shown != nullptr && parent == version_name(VersionId())) {
+    return std::ranges::none_of(versions, [next](const ObjectVersion& one) {
+      return one.id.is_nil() && one.stamp < next->stamp;
+    });
+  }
+  return is_missing(parent);
 }
 
 }  // namespace xlfs

@@ -1,6 +1,7 @@
 #include "engine/read/version_cipher.h"
 
 #include "engine/api/metadata_keys.h"
+#include "engine/meta/customer_seal.h"
 #include "engine/meta/sealed_version.h"
 #include "engine/meta/version_view.h"
 #include "engine/parts/encrypted_part.h"
@@ -26,8 +27,8 @@ bool is_multipart(std::string_view bucket, const StoredVersion& version,
 
 }  // namespace
 
-void encrypt_version(const KeyRing& ring, std::string_view bucket, std::string_view key,
-                     StoredVersion& version, std::vector<PartPtr>& parts) {
+Result<void> encrypt_version(const KeyRing& ring, std::string_view bucket, std::string_view key,
+                             StoredVersion& version, std::vector<PartPtr>& parts) {
   const bool multipart = is_multipart(bucket, version, parts);
   const auto number_of = [&](size_t i) { return multipart ? version.parts[i].number : 0; };
   std::string object_key = random_bytes(crypto::kKeyBytes);
@@ -57,7 +58,20 @@ void encrypt_version(const KeyRing& ring, std::string_view bucket, std::string_v
     }
     version.size_bytes += version.parts[i].size_bytes = part->size_bytes();
   }
-  sealed_version::seal(ring, bucket, key, object_key, multipart, version.user, version.system);
+  return sealed_version::seal(ring, bucket, key, object_key, multipart, version.user,
+                              version.system);
+}
+
+Result<void> describe_ciphertext(std::string_view seal, std::string_view bucket,
+                                 std::string_view key, StoredVersion& version) {
+  XLFS_TRY(CustomerSeal::decode(seal)).store(bucket, key, version.system);
+  for (StoredVersion::Part& part : version.parts) {
+    const std::optional<uint64_t> size = dare::plain_size(part.size_bytes);
+    if (!size) return invalid("a part has a size that no encrypted part has");
+    part.plain_bytes = static_cast<int64_t>(*size);
+  }
+  set_value(version.system, kActualSizeKey, concat(plain_size_of(version)));
+  return {};
 }
 
 Result<std::vector<PartPtr>> decrypt_parts(const KeyRing& ring, std::string_view bucket,

@@ -13,8 +13,11 @@ constexpr uint64_t kMaxEncryptedHoleBytes = 64 * kMiB;
 // Turns `version`, which describes the plain `parts`, into an encrypted version, and replaces
 // `parts` with what is to be stored. Ciphertext that already has the right key and part number is
 // reused. Needs the master key.
-void encrypt_version(const KeyRing& ring, std::string_view bucket, std::string_view key,
-                     StoredVersion& version, std::vector<PartPtr>& parts);
+Result<void> encrypt_version(const KeyRing& ring, std::string_view bucket, std::string_view key,
+                             StoredVersion& version, std::vector<PartPtr>& parts);
+// Turns `version`, whose parts are SSE-C ciphertext, into a version with that encoded CustomerSeal.
+Result<void> describe_ciphertext(std::string_view seal, std::string_view bucket,
+                                 std::string_view key, StoredVersion& version);
 
 Result<std::vector<PartPtr>> decrypt_parts(const KeyRing& ring, std::string_view bucket,
                                            std::string_view key, const StoredVersion& version,

@@ -17,8 +17,8 @@ Result<std::vector<PartPtr>> decode_parts(const KeyRing& ring, DecompressionCach
                                           const StoredVersion& version,
                                           std::vector<PartPtr> stored);
 
-// A version as MinIO stored it, in a form that xlfs reads but never makes: compressed, or encrypted
-// as SSE-KMS. A rename keeps that form, so that it copies nothing and the ETag stays the same.
+// A version in a form that the mount never makes: compressed by MinIO, or encrypted as SSE-KMS.
+// A rename keeps that form, so that it copies nothing and the ETag stays the same.
 struct AdoptedForm {
   std::shared_ptr<const StoredVersion> entry;
   // As the drives hold them.

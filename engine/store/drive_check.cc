@@ -4,6 +4,7 @@
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/read/bucket_loader.h"
+#include "engine/read/ciphertext.h"
 #include "engine/read/listing.h"
 #include "engine/roster/survey.h"
 
@@ -43,7 +44,7 @@ class Checker {
   }
 
   Result<void> check_version(const Bucket& bucket, const std::string& key, const VersionId& id) {
-    const auto open = XLFS_TRY(opener_.open(bucket, key, id));
+    const auto open = as_ciphertext(XLFS_TRY(opener_.open(bucket, key, id)));
     for (const PartPtr& part : open->parts) {
       if (const auto* unreadable = dynamic_cast<const UnreadablePart*>(part.get()))
         return unreadable->why();

@@ -238,6 +238,7 @@ class ErasureStore final : public LocalStore {
   uint64_t used_bytes(std::string_view bucket) override { return log_->usage().used_bytes(bucket); }
 
   bool can_encrypt() const override { return ring_.has_key(); }
+  std::vector<std::string> master_key_names() const override { return ring_.ids(); }
   Result<std::string> encrypt_record(std::string_view bytes) override {
     return ring_.encrypt_record(bytes);
   }
@@ -547,13 +548,14 @@ class ErasureStore final : public LocalStore {
     return {};
   }
 
-  // Peers force versioning on in any case. Storing the setting keeps it on after the last peer has
-  // left, and shows it to MinIO.
+  // Peers force versioning on for every key in any case. Storing the setting keeps it on after the
+  // last peer has left, and shows it to MinIO.
   void record_versioning() {
     Batch batch{Writer::kInternal};
     for (const BucketPtr& one : buckets_.all()) {
       const BucketInfo& info = one->metadata.info;
-      if (info.versioning == Versioning::kEnabled) continue;
+      if (info.versioning == Versioning::kEnabled && one->metadata.exclusions.prefixes.empty())
+        continue;
       batch.operations.emplace_back(enable_versioning(info.name, wiring_.clock.now()));
     }
     if (batch.operations.empty()) return;

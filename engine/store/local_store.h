@@ -82,6 +82,8 @@ class LocalStore : public SiteStore {
   virtual Result<std::string> open_document(std::string_view key, std::string_view bytes) = 0;
   // The bytes to store for such a document. Without a master key they are the document itself.
   virtual std::string seal_document(std::string_view key, std::string_view document) = 0;
+  // The name of the master key, and then those of the retired keys. Empty without a master key.
+  virtual std::vector<std::string> master_key_names() const = 0;
   // One pass of a rotation of the master key; see reseal_pass.h. `progress` may be empty.
   virtual Result<ResealReport> reseal(const ResealProgress& progress) = 0;
 

@@ -4,6 +4,7 @@
 
 #include "engine/base/interruption.h"
 #include "engine/past/shadows.h"
+#include "engine/read/ciphertext.h"
 #include "fusefs/history/tree_state.h"
 #include "fusefs/mapping/content.h"
 #include "fusefs/mapping/store_path.h"
@@ -242,7 +243,7 @@ class BackupRun {
     if (entry.version) details.name = value_of(entry.version->system, keys::kName);
     if (path.ends_with('/')) return {};
 
-    const ObjectVersion& version = *entry.version;
+    const ObjectVersion version = as_ciphertext(bucket_of(path), key_of(path), *entry.version);
     if (is_encrypted(version) && !wiring_.cipher)
       return Error(ErrorCode::kCorrupt, "it is encrypted, and the site has no master key");
     record.is_sealed = record.is_sealed || is_encrypted(version);
@@ -251,7 +252,10 @@ class BackupRun {
       return is_bad_file(open.error()) ? Error(ErrorCode::kCorrupt, open.error().message)
                                        : open.error();
     details.inode = parse_integer<uint64_t>(value_of(version.system, keys::kInode)).value_or(0);
+    *open = as_ciphertext(*open);
     details.size_bytes = version.size_bytes;
+    details.customer_seal = value_of(version.system, kAsCiphertext);
+    if (!details.customer_seal.empty()) details.parts = version.parts;
     details.holes = holes_of(**open);
     backup::FileSender::Sent sent = XLFS_TRY(
         sender_.send({key_for(path), *open, details.holes, record.is_sealed,

@@ -84,7 +84,8 @@ class TreeRestorer {
         details = Error(ErrorCode::kCorrupt, "its record is damaged");
       if (details) {
         const std::string path = details->path;
-        entries_.insert_or_assign(path, RestoredEntry{&record, details.take(), attributes});
+        entries_.insert_or_assign(
+            path, RestoredEntry{&record, details.take(), attributes, {}, request_.customer_keys});
       } else if (!unreadable.contains(concat(bucket_of(id), '/'))) {
         // An encrypted bucket is named once, rather than each of its files.
         unreadable.insert(id);
@@ -169,7 +170,8 @@ class TreeRestorer {
     const std::string& name = entry.names.back();
     struct stat found {};
     const bool is_taken = fstatat(parent.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) == 0;
-    const bool is_there = is_taken && has_content_of(parent, name, entry);
+    const bool is_there =
+        is_taken && XLFS_TRY(has_content_of(destination_, request_.cipher, parent, name, entry));
     if (is_taken && !is_there && !request_.overwrites)
       return Error(ErrorCode::kExists,
                    "another file has its name; give --overwrite to replace that");

@@ -14,6 +14,8 @@ struct DirectoryRestore {
   bool overwrites = false;
   // May be null.
   const backup::BackupCipher* cipher = nullptr;
+  // The clients' keys of SSE-C objects.
+  std::vector<std::string> customer_keys;
 };
 
 struct RestoredCounts {

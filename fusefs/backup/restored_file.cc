@@ -8,7 +8,7 @@
 #include <climits>
 
 #include "fusefs/mapping/acl.h"
-#include "peersync/backup/file_fetch.h"
+#include "peersync/backup/customer_files.h"
 
 namespace xlfs {
 namespace {
@@ -50,17 +50,28 @@ Result<void> write_around_holes(const Descriptor& file, std::span<const ByteRang
   return {};
 }
 
+// Gives `sink` the file's bytes from `offset` on, which for an SSE-C object must be 0.
+Result<void> fetch_entry(backup::Destination& destination, const backup::BackupCipher* cipher,
+                         const RestoredEntry& entry, uint64_t offset, Digest digest,
+                         const http::Sink& sink) {
+  if (entry.details.customer_seal.empty()) {
+    return backup::fetch_file(destination, cipher, *entry.record, entry.details, offset,
+                              std::move(digest), sink);
+  }
+  return backup::fetch_customer_file(destination, cipher, *entry.record, entry.details,
+                                     entry.customer_keys, sink);
+}
+
 Result<void> download(backup::Destination& destination, const backup::BackupCipher* cipher,
                       const Descriptor& file, const RestoredEntry& entry, uint64_t offset) {
   Digest digest(Digest::Kind::kSha256);
   if (ftruncate(file.get(), static_cast<off_t>(offset)) != 0 || !digest_start(file, offset, digest))
     return cannot("go on with it");
-  XLFS_TRY(backup::fetch_file(destination, cipher, *entry.record, entry.details, offset,
-                              std::move(digest), [&](std::string_view bytes) {
-                                return write_around_holes(
-                                    file, entry.details.holes,
-                                    std::exchange(offset, offset + bytes.size()), bytes);
-                              }));
+  XLFS_TRY(fetch_entry(
+      destination, cipher, entry, offset, std::move(digest), [&](std::string_view bytes) {
+        return write_around_holes(file, entry.details.holes,
+                                  std::exchange(offset, offset + bytes.size()), bytes);
+      }));
   if (!entry.details.holes.empty() && ftruncate(file.get(), static_cast<off_t>(offset)) != 0)
     return cannot("write it");
   return {};
@@ -80,6 +91,7 @@ Result<void> make_regular_file(backup::Destination& destination, const backup::B
       openat(directory.get(), name.c_str(),
              O_RDWR | O_NOFOLLOW | O_CLOEXEC | (left.st_nlink == 0 ? O_CREAT | O_EXCL : 0), 0600));
   if (!file) return cannot("make it");
+  if (!entry.details.customer_seal.empty()) left.st_size = 0;
   const uint64_t offset = std::min<uint64_t>(left.st_size, entry.details.size_bytes) /
                           backup::kFileBlockBytes * backup::kFileBlockBytes;
   Result<void> written = download(destination, cipher, file, entry, offset);
@@ -145,25 +157,38 @@ Result<void> set_attributes(const Descriptor& directory, const std::string& name
   return result;
 }
 
-bool has_content_of(const Descriptor& directory, const std::string& name,
-                    const RestoredEntry& entry) {
+Result<bool> has_content_of(backup::Destination& destination, const backup::BackupCipher* cipher,
+                            const Descriptor& directory, const std::string& name,
+                            const RestoredEntry& entry) {
   struct stat found {};
   if (fstatat(directory.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) != 0 ||
       (found.st_mode & S_IFMT) != (entry.attributes.mode & S_IFMT))
     return false;
+  uint64_t size_bytes = entry.details.size_bytes;
+  std::string wanted = entry.details.digest;
+  if (!entry.details.customer_seal.empty()) {
+    Digest plain(Digest::Kind::kSha256);
+    size_bytes = 0;
+    XLFS_TRY(fetch_entry(destination, cipher, entry, 0, Digest(Digest::Kind::kSha256),
+                         [&](std::string_view bytes) {
+                           plain.update(bytes);
+                           size_bytes += bytes.size();
+                           return Result<void>();
+                         }));
+    wanted = plain.finish();
+  }
   if (S_ISLNK(found.st_mode)) {
     std::string target(PATH_MAX, '\0');
     target.resize(std::max<ssize_t>(
         readlinkat(directory.get(), name.c_str(), target.data(), target.size()), 0));
-    return sha256(target) == entry.details.digest;
+    return sha256(target) == wanted;
   }
   if (!S_ISREG(found.st_mode)) return found.st_rdev == entry.attributes.device;
   Digest digest(Digest::Kind::kSha256);
   const Descriptor file(
       openat(directory.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  return std::cmp_equal(found.st_size, entry.details.size_bytes) &&
-         digest_start(file, entry.details.size_bytes, digest) &&
-         digest.finish() == entry.details.digest;
+  return std::cmp_equal(found.st_size, size_bytes) && digest_start(file, size_bytes, digest) &&
+         digest.finish() == wanted;
 }
 
 Result<void> make_file(backup::Destination& destination, const backup::BackupCipher* cipher,
@@ -179,11 +204,11 @@ Result<void> make_file(backup::Destination& destination, const backup::BackupCip
   if (entry.details.size_bytes >= PATH_MAX)
     return Error(ErrorCode::kCorrupt, "its target is too long");
   std::string target;
-  XLFS_TRY(backup::fetch_file(destination, cipher, *entry.record, entry.details, 0,
-                              Digest(Digest::Kind::kSha256), [&target](std::string_view bytes) {
-                                target += bytes;
-                                return Result<void>();
-                              }));
+  XLFS_TRY(fetch_entry(destination, cipher, entry, 0, Digest(Digest::Kind::kSha256),
+                       [&target](std::string_view bytes) {
+                         target += bytes;
+                         return Result<void>();
+                       }));
   return symlinkat(target.c_str(), directory.get(), name.c_str()) == 0 ? Result<void>()
                                                                        : cannot("make it");
 }

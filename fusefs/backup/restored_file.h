@@ -13,6 +13,8 @@ struct RestoredEntry {
   Attributes attributes;
   // The real names, from the bucket's down to its own.
   std::vector<std::string> names;
+  // The keys to try, if it is an SSE-C object.
+  std::span<const std::string> customer_keys;
 };
 
 // Opens the directory that has these names below `top`, and follows no link. What is missing is
@@ -24,9 +26,11 @@ Result<Descriptor> open_below(const Descriptor& top, std::span<const std::string
 Result<void> set_attributes(const Descriptor& directory, const std::string& name,
                             const Attributes& attributes);
 
-// Whether the name in that directory has the entry's type and bytes.
-bool has_content_of(const Descriptor& directory, const std::string& name,
-                    const RestoredEntry& entry);
+// Whether the name in that directory has the entry's type and bytes. The backup has no digest of
+// the plain bytes of an SSE-C object, so that is fetched.
+Result<bool> has_content_of(backup::Destination& destination, const backup::BackupCipher* cipher,
+                            const Descriptor& directory, const std::string& name,
+                            const RestoredEntry& entry);
 
 // Makes a file of any type under `name`, which must be a temporary one. It goes on with a regular
 // file that an earlier try has left there. `cipher` may be null unless the entry is sealed.

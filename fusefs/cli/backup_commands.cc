@@ -7,11 +7,13 @@
 #include "fusefs/backup/directory_restore.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
+#include "fusefs/config/config_file.h"
 #include "fusefs/config/protection.h"
 #include "fusefs/config/quantities.h"
 #include "fusefs/host/environment.h"
 #include "fusefs/host/terminal.h"
 #include "peersync/backup/backup_check.h"
+#include "peersync/backup/customer_files.h"
 #include "peersync/backup/key_records.h"
 #include "peersync/backup/prune.h"
 
@@ -190,15 +192,19 @@ Result<void> restore_backup(const OpenBackup& backup, const BackupRequest& reque
     return system_error(failure.value(), "cannot make " + request.directory);
   std::string path = std::filesystem::path('/' + request.path).lexically_normal().relative_path();
   if (path.ends_with('/')) path.pop_back();
+  DirectoryRestore restore{request.directory, path, request.overwrites, backup.cipher};
+  if (!request.customer_keys_file.empty()) {
+    restore.customer_keys =
+        XLFS_TRY(backup::parse_customer_keys(XLFS_TRY(read_text_file(request.customer_keys_file))));
+  }
   const auto summary = [](const RestoredCounts& counts) {
     return concat("Restored ", format_count(counts.files, "file"), " (", format_bytes(counts.bytes),
                   ')');
   };
   const RestoredCounts counts = XLFS_TRY([&] {
     ProgressLine progress;
-    return restore_directory(
-        backup.destination, tree, {request.directory, path, request.overwrites, backup.cipher},
-        problems.sink(), [&](const RestoredCounts& so_far) { progress.show(summary(so_far)); });
+    return restore_directory(backup.destination, tree, restore, problems.sink(),
+                             [&](const RestoredCounts& so_far) { progress.show(summary(so_far)); });
   }());
   const Json snapshot = describe(chosen);
   return problems.conclude({{"snapshot", snapshot},

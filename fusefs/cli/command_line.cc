@@ -397,6 +397,8 @@ void Parser::add_backup_commands() {
                "Which snapshot; by default the last one stored");
   restore->add_option("--path", to.path, "Only this BUCKET/PATH");
   restore->add_flag("--overwrite", to.overwrites, "Replace the files there that differ");
+  restore->add_option("--customer-keys", to.customer_keys_file, "The keys of SSE-C objects")
+      ->type_name("FILE");
   prune->add_option("--keep", to.keep, "For how long and how often, as 30d/1d,1y/30d")
       ->type_name("SCHEDULE")
       ->required();

@@ -80,6 +80,7 @@ struct BackupRequest {
   std::string snapshot;
   std::string path;
   bool overwrites = false;
+  std::string customer_keys_file;
   // For prune.
   std::string keep;
   bool dry_run = false;

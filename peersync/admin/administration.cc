@@ -3,8 +3,11 @@
 #include <thread>
 
 #include "engine/base/sleep.h"
+#include "peersync/admin/heal_routes.h"
 #include "peersync/admin/iam_routes.h"
 #include "peersync/admin/server_routes.h"
+#include "peersync/admin/trace_route.h"
+#include "peersync/bucket/features.h"
 #include "peersync/group/bucket_sender.h"
 #include "peersync/group/group_changes.h"
 #include "peersync/group/join.h"
@@ -20,12 +23,15 @@ constexpr std::chrono::seconds kRemindEvery(2);
 class SiteAdministration : public Administration, private MetadataSender {
  public:
   SiteAdministration(LocalStore& store, const Clock& clock, const Logger& logger,
-                     Identities& identities, Replicator& replicator, ServerConfig& config)
+                     Identities& identities, Replicator& replicator, ServerConfig& config,
+                     BucketFeatures& features)
       : store_(store),
         clock_(clock),
         logger_(logger),
         replicator_(replicator),
         config_(config),
+        features_(features),
+        heals_(store, clock),
         registry_(store, clock, logger, identities.root() ? identities.root()->access_key : ""),
         directory_(registry_, store, clock),
         membership_(store, clock, logger, identities, replicator),
@@ -51,6 +57,8 @@ class SiteAdministration : public Administration, private MetadataSender {
     site_.emplace(SiteContext{store_, fence, clock_, logger_, membership_, replicator_, registry_,
                               [this] { return stopping_.load(); }, is_tables_replica_});
     add_server_routes(gateway, store_, config_);
+    add_trace_route(gateway, clock_);
+    heals_.add_to(gateway);
     iam::add_user_routes(gateway, registry_);
     iam::add_policy_routes(gateway, registry_);
     iam::add_service_account_routes(gateway, registry_);
@@ -65,6 +73,7 @@ class SiteAdministration : public Administration, private MetadataSender {
   void stop() override {
     stopping_ = true;
     reminder_ = {};
+    heals_.stop();
   }
 
   Group group() override { return membership_.group(); }
@@ -89,7 +98,9 @@ class SiteAdministration : public Administration, private MetadataSender {
     return buckets_.send(peer, is_xlfs, bucket.name);
   }
   Result<void> send_identities(PeerClient& peer, bool is_xlfs) override {
-    return is_xlfs ? xlfs_identities_.send(peer) : minio_identities_.send(peer);
+    if (!is_xlfs) return minio_identities_.send(peer);
+    XLFS_TRY(xlfs_identities_.send(peer));
+    return features_.send_targets(peer);
   }
 
   LocalStore& store_;
@@ -97,6 +108,8 @@ class SiteAdministration : public Administration, private MetadataSender {
   const Logger& logger_;
   Replicator& replicator_;
   ServerConfig& config_;
+  BucketFeatures& features_;
+  HealRoutes heals_;
   iam::Registry registry_;
   iam::PolicyDirectory directory_;
   Membership membership_;
@@ -111,13 +124,11 @@ class SiteAdministration : public Administration, private MetadataSender {
 
 }  // namespace
 
-Result<std::unique_ptr<Administration>> Administration::open(LocalStore& store, const Clock& clock,
-                                                             const Logger& logger,
-                                                             Identities& identities,
-                                                             Replicator& replicator,
-                                                             ServerConfig& config) {
-  auto administration =
-      std::make_unique<SiteAdministration>(store, clock, logger, identities, replicator, config);
+Result<std::unique_ptr<Administration>> Administration::open(
+    LocalStore& store, const Clock& clock, const Logger& logger, Identities& identities,
+    Replicator& replicator, ServerConfig& config, BucketFeatures& features) {
+  auto administration = std::make_unique<SiteAdministration>(store, clock, logger, identities,
+                                                             replicator, config, features);
   XLFS_TRY(administration->load(identities));
   return std::unique_ptr<Administration>(std::move(administration));
 }

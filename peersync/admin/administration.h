@@ -9,8 +9,11 @@
 // MinIO's admin API, which `mc` calls. Administration owns the site's IAM registry and its
 // membership of a group, and adds the routes that read and change them. The routes for identities
 // only parse and check a request; each change is one iam::Registry::change(). Administration is
-// also the replicator's MetadataSender, which sends buckets and identities to the peers.
+// also the replicator's MetadataSender, which sends buckets, identities and webhook targets to
+// peers.
 namespace xlfs {
+
+class BucketFeatures;
 
 // Thread-safe once it has started.
 class Administration {
@@ -19,7 +22,8 @@ class Administration {
   // The references must outlive the result, and the replicator must be stopped before that dies.
   static Result<std::unique_ptr<Administration>> open(LocalStore& store, const Clock& clock,
                                                       const Logger& logger, Identities& identities,
-                                                      Replicator& replicator, ServerConfig& config);
+                                                      Replicator& replicator, ServerConfig& config,
+                                                      BucketFeatures& features);
   virtual ~Administration() = default;
 
   // Call these three only before start(). The functions that they are given must be thread-safe.

@@ -119,11 +119,9 @@ Reply config_help(ServerConfig& config, const Call& call) {
 
 Json describe_drive(const DriveStatus& drive, const SetStatus& set) {
   using State = DriveStatus::State;
-  const char* unusable = drive.state == State::kOffline ? "offline" : "unformatted";
-  const bool works = drive.state == State::kOnline || drive.state == State::kHealing;
   return {{"endpoint", drive.path},
           {"path", drive.path},
-          {"state", works ? "ok" : unusable},
+          {"state", minio_drive_state(drive)},
           {"healing", drive.state == State::kHealing},
           {"totalspace", drive.total_bytes},
           {"usedspace", drive.total_bytes - std::min(drive.total_bytes, drive.free_bytes)},
@@ -181,6 +179,25 @@ Reply server_info(LocalStore& store, const Call& call, std::chrono::seconds upti
                                   {"servers", Json::array({server})}}));
 }
 
+// `mc admin heal` without a bucket. mc takes the progress from the space that a drive uses.
+Reply healing_status(LocalStore& store) {
+  const StoreStatus status = store.status();
+  Json sets = Json::array();
+  for (const SetStatus& set : status.sets)
+    sets.push_back({{"pool_index", set.pool_index}, {"set_index", set.index}});
+  Json healing = Json::array();
+  for (const DriveStatus& drive : status.drives) {
+    Json described = describe_drive(drive, status.sets[drive.set]);
+    if (drive.state == DriveStatus::State::kHealing) {
+      described["heal_info"] = {{"endpoint", drive.path}, {"path", drive.path}};
+      healing.push_back(drive.path);
+    }
+    sets[drive.set]["disks"].push_back(std::move(described));
+  }
+  return json_response(dump_json(
+      {{"HealDisks", healing}, {"sets", sets}, {"sc_parity", {{"STANDARD", status.parity}}}}));
+}
+
 Reply list_routes(const Gateway& gateway) {
   constexpr std::array kTargets = {"path", "prefix", "service", "bucket", "object"};
   Json routes = Json::array();
@@ -194,6 +211,11 @@ Reply list_routes(const Gateway& gateway) {
 }
 
 }  // namespace
+
+std::string_view minio_drive_state(const DriveStatus& drive) {
+  if (drive.state == DriveStatus::State::kOffline) return "offline";
+  return drive.state == DriveStatus::State::kUnformatted ? "unformatted" : "ok";
+}
 
 Result<ConfigLine> parse_config_line(std::string_view line) {
   const auto [name, values] = http::split_once(trim(line), ' ');
@@ -231,6 +253,10 @@ void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config
                .selector = "/minio/xlfs/admin/v1/routes",
                .action = actions::kServerInfo,
                .handler = [&gateway](Call&) { return list_routes(gateway); }});
+  gateway.add({.method = "POST",
+               .selector = concat(kAdminPrefix, "background-heal/status"),
+               .action = "admin:Heal",
+               .handler = [&store](Call&) { return healing_status(store); }});
   const auto started = steady_now();
   gateway.add({.method = "GET",
                .selector = concat(kAdminPrefix, "info"),

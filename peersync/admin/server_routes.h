@@ -5,9 +5,12 @@
 
 namespace xlfs {
 
-// `mc admin info`, `mc admin config` and the list of all routes. The
+// `mc admin info`, `mc admin config`, the status of healing and the list of all routes. The
 // references must outlive the gateway's use.
 void add_server_routes(Gateway& gateway, LocalStore& store, ServerConfig& config);
+
+// "ok", "offline" or "unformatted".
+std::string_view minio_drive_state(const DriveStatus& drive);
 
 // One line of `mc admin config`: SUBSYSTEM[:TARGET] KEY=VALUE KEY="A VALUE" ...
 struct ConfigLine {

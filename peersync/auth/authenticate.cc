@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/base/digest.h"
+#include "peersync/auth/sigv2.h"
 #include "peersync/auth/tokens.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
@@ -45,6 +46,39 @@ Error wrong_algorithm() {
                    " signatures are accepted");
 }
 
+Error wrong_signature() {
+  return api_error(ApiCode::kSignatureDoesNotMatch,
+                   "the signature does not match; check the secret key");
+}
+
+Error expired_url() {
+  return api_error(ApiCode::kAccessDenied, "the presigned URL has expired");
+}
+
+Error unsigned_header(std::string_view name) {
+  return api_error(ApiCode::kAccessDenied, "the header ", name, " must be signed");
+}
+
+// The parts of KEY/DATE/REGION/SERVICE/aws4_request.
+struct StatedCredential {
+  std::string_view access_key;
+  std::string_view scope;
+  std::string_view region;
+  std::string_view service;
+};
+
+Result<StatedCredential> parse_credential(std::string_view text, std::string_view signature) {
+  // The access key may itself hold slashes.
+  const auto parts = split(text, '/');
+  if (parts.size() < 5 || signature.empty()) {
+    return malformed(
+        "the signature needs Credential=KEY/DATE/REGION/s3/aws4_request and Signature");
+  }
+  const auto key_size = static_cast<size_t>(parts[parts.size() - 4].data() - text.data()) - 1;
+  return StatedCredential{text.substr(0, key_size), text.substr(key_size + 1),
+                          parts[parts.size() - 3], parts[parts.size() - 2]};
+}
+
 Result<StatedSignature> signature_in_headers(const http::Headers& headers) {
   const std::string_view value = headers.get("authorization");
   if (!value.starts_with(concat(sigv4::kAlgorithm, ' '))) return wrong_algorithm();
@@ -83,7 +117,7 @@ Result<void> check_time(const StatedSignature& stated, Timestamp now) {
   const auto signed_at = sigv4::parse_time(stated.time);
   if (!signed_at) return malformed("the request needs an x-amz-date such as 20260301T180000Z");
   if (stated.lifetime && *signed_at < now - *stated.lifetime) {
-    return api_error(ApiCode::kAccessDenied, "the presigned URL has expired");
+    return expired_url();
   }
   if (*signed_at > now + kMaxSkew || (!stated.lifetime && *signed_at < now - kMaxSkew)) {
     return api_error(kRequestTimeTooSkewed,
@@ -101,7 +135,7 @@ Result<void> check_coverage(const StatedSignature& stated, const http::Headers& 
   for (const auto& field : headers) {
     const std::string name = to_lower(field.first);
     if (s3::is_extension_header(name) && name != sigv4::kPayloadHeader && !covered.contains(name)) {
-      return api_error(ApiCode::kAccessDenied, "the header ", name, " must be signed");
+      return unsigned_header(name);
     }
   }
   return {};
@@ -109,25 +143,19 @@ Result<void> check_coverage(const StatedSignature& stated, const http::Headers& 
 
 Result<Authentication> verify(const StatedSignature& stated, const http::Request& request,
                               const Identities& identities, Timestamp now) {
-  // The access key may itself hold slashes.
-  const auto scope = split(stated.credential, '/');
-  if (scope.size() < 5 || stated.signature.empty()) {
-    return malformed(
-        "the signature needs Credential=KEY/DATE/REGION/s3/aws4_request and Signature");
-  }
-  const auto key_size = static_cast<size_t>(scope[scope.size() - 4].data() - scope[0].data()) - 1;
+  const StatedCredential credential =
+      XLFS_TRY(parse_credential(stated.credential, stated.signature));
   XLFS_TRY(check_time(stated, now));
   XLFS_TRY(check_coverage(stated, request.headers));
-  const std::string_view access_key = stated.credential.substr(0, key_size);
   const std::string_view session_token = request.headers.has(kSessionTokenField)
                                              ? request.headers.get(kSessionTokenField)
                                              : request.parameter(kSessionTokenField);
-  Caller caller = XLFS_TRY(find_signer(access_key, session_token, identities, now));
+  Caller caller = XLFS_TRY(find_signer(credential.access_key, session_token, identities, now));
 
-  const std::string_view service = scope[scope.size() - 2];
-  sigv4::Signer signer(caller.credentials.secret_key, stated.time, scope[scope.size() - 3],
+  const std::string_view service = credential.service;
+  sigv4::Signer signer(caller.credentials.secret_key, stated.time, credential.region,
                        contains(stated.signing_names, service) ? service : "s3");
-  if (signer.scope() != stated.credential.substr(key_size + 1)) {
+  if (signer.scope() != credential.scope) {
     return malformed("the credential's scope must be ", signer.scope());
   }
   http::Parameters parameters = http::parse_query(request.raw_query).value_or(http::Parameters());
@@ -145,11 +173,36 @@ Result<Authentication> verify(const StatedSignature& stated, const http::Request
   const bool matched = stated.body ? matches(http::encode_path(request.raw_path)) ||
                                          matches(request.raw_path) || matches("")
                                    : matches("") || matches("", true);
-  if (!matched) {
-    return api_error(ApiCode::kSignatureDoesNotMatch,
-                     "the signature does not match; check the secret key");
-  }
+  if (!matched) return wrong_signature();
   return Authentication{std::move(caller), {payload, std::move(signer)}};
+}
+
+Result<Authentication> verify_v2_url(const http::Request& request, const Identities& identities,
+                                     Timestamp now) {
+  // It signs no body, and no parameter of a call that is not S3's.
+  if (request.path.starts_with("/minio/") || request.path.starts_with("/_"))
+    return wrong_algorithm();
+  const auto expires = parse_integer<int64_t>(request.parameter(sigv2::kExpiresParameter));
+  if (!expires || !request.query.contains(sigv2::kSignatureParameter))
+    return api_error(ApiCode::kAccessDenied,
+                     "with AWSAccessKeyId, a URL needs Expires and Signature");
+  if (std::chrono::floor<seconds>(now).time_since_epoch().count() > *expires) return expired_url();
+  for (const auto& field : request.headers) {
+    const std::string name = to_lower(field.first);
+    if (s3::is_extension_header(name) && !name.starts_with("x-amz-")) return unsigned_header(name);
+  }
+  Caller caller = XLFS_TRY(find_signer(request.parameter(sigv2::kAccessKeyParameter),
+                                       request.headers.get(kSessionTokenField), identities, now));
+  const auto matches = [&](std::string_view path) {
+    return equal_secrets(
+        sigv2::sign(caller.credentials.secret_key, sigv2::string_to_sign(request, path)),
+        request.parameter(sigv2::kSignatureParameter));
+  };
+  // boto3 signs the path of a bucket with a '/' at its end, but sends it without.
+  const bool names_bucket = request.path.find('/', 1) == std::string::npos;
+  if (!matches(request.raw_path) && !(names_bucket && matches(request.raw_path + '/')))
+    return wrong_signature();
+  return Authentication{std::move(caller)};
 }
 
 }  // namespace
@@ -174,7 +227,8 @@ Result<Authentication> authenticate(const http::Request& request, const Identiti
   if (request.query.contains(kSignatureParameter)) {
     return verify(XLFS_TRY(signature_in_query(request)), request, identities, now);
   }
-  if (request.query.contains("AWSAccessKeyId")) return wrong_algorithm();
+  if (request.query.contains(sigv2::kAccessKeyParameter))
+    return verify_v2_url(request, identities, now);
   return Authentication{};
 }
 
@@ -209,10 +263,45 @@ std::optional<std::string_view> authorization_by(std::string_view scheme,
   return to_lower(given) == scheme ? std::optional(trim(proof)) : std::nullopt;
 }
 
+Result<Caller> authenticate_form(const FormFields& fields, const Identities& identities,
+                                 Timestamp now) {
+  const std::string_view policy = value_of(fields, "policy");
+  const std::string_view token = value_of(fields, "x-amz-security-token");
+  const bool is_v2 = fields.contains("awsaccesskeyid") || fields.contains("signature");
+  const bool is_v4 = fields.contains("x-amz-credential") || fields.contains("x-amz-signature");
+  if (!is_v2 && !is_v4) return Caller();
+  const std::string_view signature = value_of(fields, is_v2 ? "signature" : "x-amz-signature");
+  if ((is_v2 && is_v4) || policy.empty() || signature.empty())
+    return invalid("a signed form needs a policy, and one kind of signature");
+  if (is_v2) {
+    Caller caller =
+        XLFS_TRY(find_signer(value_of(fields, "awsaccesskeyid"), token, identities, now));
+    if (equal_secrets(sigv2::sign(caller.credentials.secret_key, policy), signature)) return caller;
+    return wrong_signature();
+  }
+  if (value_of(fields, "x-amz-algorithm") != sigv4::kAlgorithm) return wrong_algorithm();
+  const StatedCredential credential =
+      XLFS_TRY(parse_credential(value_of(fields, "x-amz-credential"), signature));
+  Caller caller = XLFS_TRY(find_signer(credential.access_key, token, identities, now));
+  const sigv4::Signer signer(caller.credentials.secret_key, value_of(fields, "x-amz-date"),
+                             credential.region);
+  if (signer.scope() != credential.scope)
+    return malformed("the credential's scope must be ", signer.scope());
+  if (equal_secrets(signer.sign_form_policy(policy), signature)) return caller;
+  return wrong_signature();
+}
+
+bool is_presigned(const http::Request& request) {
+  return request.query.contains(kSignatureParameter) ||
+         request.query.contains(sigv2::kAccessKeyParameter);
+}
+
 bool is_presign_parameter(std::string_view name) {
   return name == "X-Amz-Algorithm" || name == "X-Amz-Credential" || name == "X-Amz-Date" ||
          name == "X-Amz-Expires" || name == "X-Amz-SignedHeaders" || name == kSignatureParameter ||
-         name == "X-Amz-Content-Sha256" || name == kSessionTokenField;
+         name == "X-Amz-Content-Sha256" || name == kSessionTokenField ||
+         name == sigv2::kAccessKeyParameter || name == sigv2::kExpiresParameter ||
+         name == sigv2::kSignatureParameter;
 }
 
 }  // namespace xlfs

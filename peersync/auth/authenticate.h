@@ -2,6 +2,7 @@
 
 #include "peersync/auth/access.h"
 #include "peersync/auth/payload.h"
+#include "peersync/protocol/form_data.h"
 
 namespace xlfs {
 
@@ -30,6 +31,13 @@ Result<Caller> find_signer(std::string_view access_key, std::string_view session
 std::optional<std::string_view> authorization_by(std::string_view scheme,
                                                  const http::Request& request);
 
+// Checks the signature of a form's policy, but not what the policy says. A form with no signature
+// is anonymous.
+Result<Caller> authenticate_form(const FormFields& fields, const Identities& identities,
+                                 Timestamp now);
+
+// Whether the request claims to be signed in its query.
+bool is_presigned(const http::Request& request);
 bool is_presign_parameter(std::string_view name);
 
 }  // namespace xlfs

@@ -71,6 +71,10 @@ std::string Signer::sign(std::string_view kind, std::string_view content) {
   return previous_;
 }
 
+std::string Signer::sign_form_policy(std::string_view policy) const {
+  return to_hex(hmac_sha256(key_, policy));
+}
+
 std::string Signer::sign_request(const Message& message) {
   const std::string path = message.encoded_path.empty() ? http::encode_path(message.path)
                                                         : std::string(message.encoded_path);

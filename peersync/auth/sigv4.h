@@ -46,7 +46,8 @@ class Signer {
 
   // "DATE/REGION/SERVICE/aws4_request".
   const std::string& scope() const { return scope_; }
-  // All three give the signature in hex.
+  // All four give the signature in hex.
+  std::string sign_form_policy(std::string_view policy) const;
   std::string sign_request(const Message& message);
   std::string sign_chunk(std::string_view chunk_sha256);
   std::string sign_trailer(std::string_view trailer);

@@ -69,7 +69,12 @@ std::string encode(const Details& details) {
   out.bytes(details.path).bytes(details.name).bytes(details.attributes).number(details.inode);
   out.number(details.size_bytes).bytes(details.digest).number(details.holes.size());
   for (const ByteRange& hole : details.holes) out.number(hole.first).number(hole.last);
-  return out.bytes(details.failure).take();
+  out.bytes(details.failure);
+  // A release that knows nothing of SSE-C refuses just these records.
+  if (details.customer_seal.empty()) return out.take();
+  out.bytes(details.customer_seal).number(details.parts.size());
+  for (const PartInfo& part : details.parts) out.number(part.number).number(part.size_bytes);
+  return out.take();
 }
 
 Result<Details> decode_details(std::string_view bytes) {
@@ -83,6 +88,15 @@ Result<Details> decode_details(std::string_view bytes) {
     details.holes.push_back(hole);
   }
   details.failure = in.bytes();
+  if (!in.at_end()) {
+    details.customer_seal = in.bytes();
+    uint64_t left_bytes = details.size_bytes;
+    for (size_t left = in.up_to(kMaxParts); left > 0 && in.ok(); --left) {
+      details.parts.push_back({static_cast<uint32_t>(in.up_to(UINT32_MAX)), in.up_to(left_bytes)});
+      left_bytes -= details.parts.back().size_bytes;
+    }
+    if (left_bytes > 0 || details.customer_seal.empty()) in.fail();
+  }
   return in.ok() && in.at_end() ? Result<Details>(std::move(details)) : damaged_document();
 }
 

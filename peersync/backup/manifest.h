@@ -29,6 +29,10 @@ struct Details {
   std::vector<ByteRange> holes;
   // If this is not empty, the site could not read the file, and this says why.
   std::string failure;
+  // For an SSE-C object, its encoded CustomerSeal. The size and digest are then those of its
+  // ciphertext, which has these parts. Their ids are not kept.
+  std::string customer_seal;
+  std::vector<PartInfo> parts;
 };
 
 // One change to the tree.

@@ -23,7 +23,8 @@ std::vector<std::string> names_of(const Change& change, std::string_view operati
   std::vector<std::string> names;
   switch (change.kind) {
     case Change::Kind::kVersionAdded: {
-      const bool is_named = operation == "Copy" || operation == "CompleteMultipartUpload";
+      const bool is_named =
+          operation == "Copy" || operation == "Post" || operation == "CompleteMultipartUpload";
       return {concat(kCreated, is_named ? operation : "Put")};
     }
     case Change::Kind::kVersionUpdated:

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
+#include "peersync/bucket/cors.h"
 #include "peersync/bucket/lifecycle_visitor.h"
 #include "peersync/bucket/setting_routes.h"
 #include "peersync/bucket/watchers.h"
 #include "peersync/http/syntax.h"
+#include "peersync/replication/wire/pairing.h"
 
 namespace xlfs {
 namespace {
@@ -30,6 +32,7 @@ class Features : public BucketFeatures, WriteGuard {
         clock_(clock),
         logger_(logger),
         rules_(store),
+        cors_(rules_, store),
         lifecycle_(rules_, store, clock, logger),
         watchers_(store),
         notifier_(rules_, store, clock, logger) {
@@ -38,10 +41,19 @@ class Features : public BucketFeatures, WriteGuard {
 
   ~Features() override { store_.remove_guard(*this); }
 
-  Result<void> add_settings(ServerConfig& config) { return config.add(notifier_.subsystem()); }
+  Result<void> add_settings(ServerConfig& config) {
+    XLFS_TRY(config.add(cors_.subsystem()));
+    return config.add(notifier_.subsystem());
+  }
 
   void start(Gateway& gateway, s3::Context& context) override {
     add_setting_routes(gateway, context, notifier_);
+    cors_.add_to(gateway);
+    add_peer_route(gateway, "PUT", kPeerTargetsPath, [this](Call& call) -> Result<http::Response> {
+      XLFS_TRY(sealer_of(call));
+      XLFS_TRY(notifier_.shared_targets().take(call.body));
+      return http::Response();
+    });
     const auto watch = [this](Call& call) { return watchers_.watch(call); };
     const std::vector<std::string_view> filters = {"prefix", "suffix", "ping"};
     gateway.add(
@@ -65,6 +77,9 @@ class Features : public BucketFeatures, WriteGuard {
     notifier_.stop();
   }
 
+  Result<void> send_targets(PeerClient& peer) override {
+    return notifier_.shared_targets().send(peer);
+  }
   ScanVisitor& lifecycle_visitor() override { return lifecycle_; }
   std::vector<WebhookStatus> webhooks() override { return notifier_.statuses(); }
 
@@ -142,6 +157,7 @@ class Features : public BucketFeatures, WriteGuard {
   const Clock& clock_;
   const Logger& logger_;
   RuleCache rules_;
+  Cors cors_;
   LifecycleVisitor lifecycle_;
   Watchers watchers_;
   Notifier notifier_;

@@ -4,8 +4,9 @@
 #include "peersync/bucket/webhook_status.h"
 #include "peersync/state/server_config.h"
 
-// A bucket's quota, lifecycle and events. RuleCache keeps each bucket's settings parsed. A write
-// guard enforces the quota, and the scanner carries out lifecycle rules through LifecycleVisitor.
+// A bucket's quota, lifecycle, CORS and events. RuleCache keeps each bucket's settings parsed. A
+// write guard enforces the quota, and the scanner carries out lifecycle rules through
+// LifecycleVisitor.
 //
 // The events of changes come from commits, so the mount raises them just as S3 does. Notifier
 // follows the change log and puts them in a durable EventQueue for each Webhook, which posts each
@@ -14,6 +15,7 @@
 namespace xlfs {
 
 class Gateway;
+class PeerClient;
 namespace s3 {
 struct Context;
 }
@@ -32,6 +34,8 @@ class BucketFeatures {
   // Call it once no request is being served. Events of later commits are sent after the next start.
   virtual void stop() = 0;
 
+  // Sends an xlfs peer the webhook targets of the group's sites.
+  virtual Result<void> send_targets(PeerClient& peer) = 0;
   virtual ScanVisitor& lifecycle_visitor() = 0;
   // Whether a lifecycle rule expires any of the bucket's non-current versions.
   virtual bool expires_old_versions(std::string_view bucket) = 0;

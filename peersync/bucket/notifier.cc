@@ -46,6 +46,7 @@ Notifier::Notifier(RuleCache& rules, LocalStore& store, const Clock& clock, cons
       store_(store),
       clock_(clock),
       logger_(logger),
+      shared_targets_(store, clock, logger, std::bind_front(&Notifier::configure, this)),
       follower_("events", *this, store, logger) {}
 
 ConfigSubsystem Notifier::subsystem() {
@@ -70,7 +71,7 @@ ConfigSubsystem Notifier::subsystem() {
         }
         return {};
       },
-      .apply = [this](const ConfigTargets& in_force) { configure(in_force); }};
+      .apply = [this](const ConfigTargets& in_force) { shared_targets_.set_own(in_force); }};
 }
 
 void Notifier::configure(const ConfigTargets& targets) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "peersync/bucket/rule_cache.h"
+#include "peersync/bucket/shared_targets.h"
 #include "peersync/bucket/webhook.h"
 #include "peersync/state/change_follower.h"
 #include "peersync/state/server_config.h"
@@ -22,6 +23,7 @@ class Notifier : ChangeConsumer {
   // Events that are not yet delivered are sent after the next start.
   void stop();
 
+  SharedTargets& shared_targets() { return shared_targets_; }
   bool has_target(std::string_view name);
   // Queues the events of all that has been committed. Call it before changing a rule.
   Result<void> catch_up() { return follower_.catch_up(); }
@@ -53,6 +55,7 @@ class Notifier : ChangeConsumer {
   Webhooks webhooks_;
   std::vector<std::string> failures_;
   ByTarget raised_;
+  SharedTargets shared_targets_;
   ChangeFollower follower_;
 };
 

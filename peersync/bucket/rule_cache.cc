@@ -24,6 +24,7 @@ RuleCache::Rules rules_of(const BucketInfo& bucket) {
   read(settings::kQuota, "quota", parse_quota, rules.quota_bytes);
   read(settings::kLifecycle, "lifecycle", Lifecycle::parse, rules.lifecycle);
   read(settings::kNotification, "notification", Notifications::parse, rules.notifications);
+  read(kCorsSetting, "CORS configuration", parse_cors, rules.cors);
   for (const std::string* part : {&rules.lifecycle.unsupported, &rules.notifications.unsupported}) {
     if (part->empty()) continue;
     rules.warnings.push_back(

@@ -4,6 +4,7 @@
 #include <shared_mutex>
 
 #include "engine/api/site_store.h"
+#include "peersync/bucket/cors_rules.h"
 #include "peersync/bucket/lifecycle.h"
 #include "peersync/bucket/notification.h"
 
@@ -15,6 +16,7 @@ struct RulesInForce {
   uint64_t quota_bytes = 0;
   Lifecycle lifecycle;
   Notifications notifications;
+  std::vector<CorsRule> cors;
   // One line for each setting that is not wholly in force. Only MinIO can store such a setting.
   std::vector<std::string> warnings;
 };
@@ -28,7 +30,7 @@ class RuleCache : ChangeListener {
   explicit RuleCache(SiteStore& store);
   ~RuleCache() override;
 
-  // Null for a bucket that has no quota, lifecycle or notification.
+  // Null for a bucket that has no quota, lifecycle, notification or CORS.
   Rules of(std::string_view bucket);
   std::map<std::string, Rules, std::less<>> all();
 

@@ -27,8 +27,9 @@ struct Subresource {
   bool is_deletable = true;
 };
 
-constexpr std::array<Subresource, 5> kSubresources{{
+constexpr std::array<Subresource, 6> kSubresources{{
     {settings::kTagging, "tagging", "s3:GetBucketTagging", "s3:PutBucketTagging", "NoSuchTagSet"},
+    {kCorsSetting, "cors", "s3:GetBucketCors", "s3:PutBucketCors", "NoSuchCORSConfiguration"},
     {settings::kLifecycle, "lifecycle", "s3:GetLifecycleConfiguration",
      "s3:PutLifecycleConfiguration", "NoSuchLifecycleConfiguration"},
     {settings::kEncryption, "encryption", "s3:GetEncryptionConfiguration",

@@ -1,11 +1,13 @@
 #include "peersync/bucket/settings.h"
 
 #include "engine/api/bucket_settings.h"
+#include "peersync/bucket/cors_rules.h"
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/lifecycle.h"
 #include "peersync/bucket/notification.h"
 #include "peersync/bucket/strict_xml.h"
 #include "peersync/protocol/api_error.h"
+#include "peersync/protocol/encryption_headers.h"
 #include "peersync/protocol/tags.h"
 
 namespace xlfs {
@@ -39,7 +41,7 @@ Result<std::string> accept_object_lock(std::string_view document) {
 }
 
 Result<std::string> accept_encryption(const LocalStore& store, std::string_view document,
-                                      bool takes_kms) {
+                                      bool is_from_peer) {
   const XmlElement root = XLFS_TRY(parse_xml(document, "ServerSideEncryptionConfiguration"));
   XLFS_TRY(check_children(root, {"Rule"}));
   if (root.children.empty()) return malformed("an encryption configuration needs a Rule");
@@ -49,13 +51,22 @@ Result<std::string> accept_encryption(const LocalStore& store, std::string_view 
   if (method == nullptr) return malformed("a Rule needs ApplyServerSideEncryptionByDefault");
   XLFS_TRY(check_children(*method, {"SSEAlgorithm", "KMSMasterKeyID"}));
   const std::string_view algorithm = trim(method->text_of("SSEAlgorithm"));
-  const bool is_kms =
-      algorithm.starts_with("aws:kms") || !trim(method->text_of("KMSMasterKeyID")).empty();
-  if (is_kms && !takes_kms) return not_implemented("SSE-KMS");
-  if (!is_kms && algorithm != "AES256") return malformed("SSEAlgorithm must be AES256");
+  const std::string_view key_id = trim(method->text_of("KMSMasterKeyID"));
+  if (algorithm != s3::kKmsMethod && algorithm != s3::kAesMethod)
+    return malformed("SSEAlgorithm must be AES256 or aws:kms");
+  if (algorithm != s3::kKmsMethod && !key_id.empty())
+    return malformed("KMSMasterKeyID needs the SSEAlgorithm aws:kms");
   if (!store.can_encrypt()) {
     return Error(ErrorCode::kUnsupported,
                  "this site has no master key to encrypt with; start it with kms_key_file=FILE");
+  }
+  if (is_from_peer) return plain_xml(root);
+  XLFS_TRY(s3::check_kms_key(key_id, store.master_key_names()));
+  if (algorithm == s3::kKmsMethod && key_id.empty()) {
+    // MinIO cannot load the bucket's settings unless they name a key.
+    XmlWriter xml(root.name);
+    xml.open("Rule").open(method->name).add("SSEAlgorithm", algorithm);
+    return xml.add("KMSMasterKeyID", store.master_key_names().front()).finish();
   }
   return plain_xml(root);
 }
@@ -66,6 +77,7 @@ Result<std::string> accept_setting(const LocalStore& store, std::string_view set
                                    std::string_view document) {
   if (setting == settings::kLifecycle) return accept_lifecycle(document);
   if (setting == settings::kNotification) return accept_notifications(document);
+  if (setting == kCorsSetting) return accept_cors(document);
   if (setting == settings::kObjectLock) return accept_object_lock(document);
   if (setting == settings::kEncryption) return accept_encryption(store, document, false);
   if (setting == settings::kTagging) {

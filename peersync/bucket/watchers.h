@@ -1,13 +1,9 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
-#include <deque>
-#include <list>
-
 #include "engine/store/local_store.h"
 #include "peersync/bucket/event.h"
 #include "peersync/bucket/notification.h"
+#include "peersync/gateway/live_feed.h"
 #include "peersync/gateway/route.h"
 
 namespace xlfs {
@@ -21,28 +17,14 @@ class Watchers : ChangeListener {
 
   // A reply that streams events of the call's bucket, or of all if it names none.
   Result<http::Response> watch(const Call& call);
-  bool any() const { return count_ > 0; }
-  void raise(const Event& event);
+  bool any() const { return feed_.has_clients(); }
+  void raise(const Event& event) { feed_.publish(event); }
 
  private:
-  struct Watcher {
-    std::string bucket;
-    EventFilter filter;
-    std::deque<Event> events;
-    bool fell_behind = false;
-  };
-
   void on_commit(const CommittedBatch& batch) override;
-  Result<std::shared_ptr<Watcher>> subscribe(Watcher watcher);
-  Result<void> stream(Watcher& watcher, std::chrono::seconds ping, const http::Request& request,
-                      const http::Sink& sink);
 
   LocalStore& store_;
-  std::atomic<size_t> count_ = 0;
-  // Guards the list, and the contents of each Watcher in it.
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::list<Watcher> watchers_;
+  LiveFeed<Event> feed_;
 };
 
 }  // namespace xlfs

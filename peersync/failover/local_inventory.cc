@@ -5,6 +5,7 @@
 #include "engine/base/digest.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/read/ciphertext.h"
 #include "peersync/failover/inventory.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/object_headers.h"
@@ -128,7 +129,7 @@ class LocalInventory : public KeyInventory {
 
   Result<std::string> digest_of(const std::string& bucket, const std::string& key,
                                 const VersionId& id) {
-    const auto version = XLFS_TRY(store_.open(bucket, key, id));
+    const auto version = as_ciphertext(XLFS_TRY(store_.open(bucket, key, id)));
     Digest digest(Digest::Kind::kSha256);
     std::string block;
     for (const PartPtr& part : version->parts) {

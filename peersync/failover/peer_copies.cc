@@ -6,6 +6,7 @@
 #include "engine/meta/version_name.h"
 #include "engine/past/shadows.h"
 #include "engine/patch/part_layout.h"
+#include "engine/read/ciphertext.h"
 #include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/replication/wire/pairing.h"
@@ -50,6 +51,11 @@ Result<void> read_reply_into(PeerClient& peer, http::ClientRequest request, std:
   return out.empty() ? Result<void>() : wrong_size;
 }
 
+// A site that knows nothing of SSE-C must not take ciphertext for a version's bytes.
+const char* form_of(const ObjectVersion& version) {
+  return version.system.contains(kAsCiphertext) ? "ciphertext" : "";
+}
+
 std::optional<OutsideCopy> copy_on_xlfs(const AnsweringPeer& peer, const std::string& bucket,
                                         std::string_view key, const ObjectVersion& version) {
   const http::Query query = {{"bucket", bucket},
@@ -58,7 +64,8 @@ std::optional<OutsideCopy> copy_on_xlfs(const AnsweringPeer& peer, const std::st
                              {"stamp", concat(unix_ns(version.stamp))},
                              {"etag", std::string(value_of(version.user, keys::kEtag))},
                              {"content", content_of(version).str()},
-                             {"size", concat(version.size_bytes)}};
+                             {"size", concat(version.size_bytes)},
+                             {"form", form_of(version)}};
   auto read = [client = peer.client, query](uint64_t offset, std::span<char> out) {
     http::ClientRequest request{.path = std::string(kCopyPath), .query = query};
     request.query.insert({{"offset", concat(offset)}, {"length", concat(out.size())}});
@@ -71,7 +78,9 @@ std::optional<OutsideCopy> copy_on_xlfs(const AnsweringPeer& peer, const std::st
 std::optional<OutsideCopy> copy_on_minio(const AnsweringPeer& peer, const std::string& bucket,
                                          std::string_view key, const ObjectVersion& version) {
   // Null versions share an id, and the bytes of an encrypted one must not travel in clear.
-  if (version.id.is_nil() || (is_encrypted(version) && !peer.client->is_confidential()))
+  // MinIO gives nobody the ciphertext of SSE-C.
+  if (version.id.is_nil() || version.system.contains(kAsCiphertext) ||
+      (is_encrypted(version) && !peer.client->is_confidential()))
     return std::nullopt;
   http::ClientRequest request{.method = "HEAD",
                               .path = concat('/', bucket, '/', key),
@@ -113,16 +122,19 @@ Result<std::shared_ptr<const OpenVersion>> open_asked_version(LocalStore& store,
                                  call.parameter("etag") == value_of(version.user, keys::kEtag);
     return !version.delete_marker && !version.system.contains(keys::kKeptUntil) &&
            call.parameter("size") == concat(version.size_bytes) &&
+           call.parameter("form") == form_of(version) &&
            (is_same_version || call.parameter("content") == content_of(version).str());
   };
   const VersionId id{Uuid::parse(call.parameter("id")).value_or(Uuid())};
-  if (auto open = store.open(place.bucket, place.key, id); open && is_it((*open)->version))
-    return open;
+  const auto open_if_it = [&](const VersionId& tried) -> std::shared_ptr<const OpenVersion> {
+    const auto found = store.open(place.bucket, place.key, tried);
+    auto open = found ? as_ciphertext(*found) : nullptr;
+    return open && is_it(open->version) ? open : nullptr;
+  };
+  if (auto open = open_if_it(id)) return open;
   for (const ObjectVersion& version : XLFS_TRY(store.versions(place.bucket, place.key))) {
-    if (!is_it(version)) continue;
-    if (auto open = store.open(place.bucket, place.key, version.id);
-        open && is_it((*open)->version))
-      return open;
+    if (!is_it(as_ciphertext(place.bucket, place.key, version))) continue;
+    if (auto open = open_if_it(version.id)) return open;
   }
   return Error(ErrorCode::kNotFound, "this site does not have that version");
 }

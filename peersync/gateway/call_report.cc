@@ -11,20 +11,26 @@ bool is_admin_path(std::string_view path) {
          path != "/minio/xlfs/admin/v1/sync";
 }
 
-// Leaves out a signature, a secret, a token, and a URL that may hold a password.
 std::string harmless_parameters(const http::Request& request) {
   std::string text;
   for (const auto& [name, value] : request.query) {
-    if (is_presign_parameter(name) || name == "Signature" || name == "x-id" ||
-        to_lower(name).ends_with("secret") || to_lower(name).ends_with("token") ||
-        value.find('@', value.find("://")) != std::string::npos)
-      continue;
+    if (is_presign_parameter(name) || name == "x-id" || is_secret_field(name, value)) continue;
     text += concat(text.empty() ? "" : " ", name, value.empty() ? "" : "=", value);
   }
   return text;
 }
 
 }  // namespace
+
+bool is_secret_field(std::string_view name, std::string_view value) {
+  const std::string lower = to_lower(name);
+  const auto is_in_name = [&lower](const char* word) { return lower.find(word) != lower.npos; };
+  // A URL may hold a password.
+  return std::ranges::any_of(std::array{"authorization", "cookie", "customer-key", "password",
+                                        "secret", "signature", "token"},
+                             is_in_name) ||
+         value.find('@', value.find("://")) != std::string::npos;
+}
 
 void report_call(const ServedCall& call, ActivityWatch& watch) {
   const http::Request& request = call.request;
@@ -57,6 +63,8 @@ void report_call(const ServedCall& call, ActivityWatch& watch) {
           .took = call.took};
   if (const std::string_view source = request.headers.get("x-amz-copy-source"); !source.empty())
     act.detail += concat(act.detail.empty() ? "" : " ", "source=", source);
+  if (const std::string& key = call.trace.posted_key; !key.empty())
+    act.path += concat(act.path.ends_with('/') ? "" : "/", key);
   if (call.trace.keys.empty()) return watch.note(std::move(act));
   for (const auto& [key, refusal] : call.trace.keys) {
     Act one = act;

@@ -6,8 +6,8 @@
 #include "engine/base/uuid.h"
 #include "peersync/auth/authenticate.h"
 #include "peersync/auth/sealed_body.h"
+#include "peersync/auth/sigv2.h"
 #include "peersync/auth/tokens.h"
-#include "peersync/gateway/call_report.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"
@@ -44,6 +44,9 @@ int fit(const Route& route, const http::Request& request, Route::Target target) 
   if (route.target == Route::Target::kPrefix)
     return request.path.starts_with(route.selector) ? 3 : 0;
   if (route.target != target) return 0;
+  if (!route.content_type.empty() &&
+      !to_lower(request.headers.get("content-type")).starts_with(route.content_type))
+    return 0;
   if (route.selector.empty()) return 1;
   return request.query.contains(route.selector) ? 2 : 0;
 }
@@ -206,6 +209,8 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
 
 http::Response Gateway::handle(http::Request& request) const {
   const auto began = steady_now();
+  const std::string id = to_hex(random_bytes(8));
+  sigv2::move_fields_to_headers(request);
   const Route* route = route_for(routes_, request);
   CallTrace trace;
   auto outcome = dispatch(request, route, trace);
@@ -213,22 +218,26 @@ http::Response Gateway::handle(http::Request& request) const {
   // The query is left out of the log, because it may hold a signature.
   if (!outcome) {
     const std::string line =
-        concat(request.method, ' ', request.path, ": ", outcome.error().message);
+        concat(request.method, ' ', request.path, " (request ", id, "): ", outcome.error().message);
     response.status == 500 ? logger_.error(line) : logger_.debug(line);
   }
-  if (route != nullptr && is_s3(*route)) {
-    s3_requests_.count(*route, request, response, steady_now() - began);
-  }
-  if (watch_ != nullptr)
-    report_call({request, trace, response, outcome ? std::string_view() : outcome.error().message,
-                 steady_now() - began},
-                *watch_);
   response.headers.add("Server", "xlfs");
   response.headers.add(kSiteHeader, "1");
   response.headers.add("Date", http::format_date(clock_.now()));
-  response.headers.add("X-Amz-Request-Id", to_hex(random_bytes(8)));
+  add_request_id(id, response);
   // A browser must not run an object as a page of this origin because of how its bytes look.
   response.headers.add("X-Content-Type-Options", "nosniff");
+
+  const ServedCall served{request,
+                          trace,
+                          response,
+                          outcome ? std::string_view() : outcome.error().message,
+                          steady_now() - began,
+                          route != nullptr && is_s3(*route) ? operation_of(*route, request) : ""};
+  if (!served.operation.empty())
+    s3_requests_.count(served.operation, request, response, served.took);
+  if (watch_ != nullptr) report_call(served, *watch_);
+  for (const Finisher& finish : finishers_) finish(served, response.headers);
   return response;
 }
 

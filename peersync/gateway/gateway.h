@@ -2,6 +2,7 @@
 
 #include "engine/api/activity.h"
 #include "engine/base/logger.h"
+#include "peersync/gateway/call_report.h"
 #include "peersync/gateway/request_counter.h"
 #include "peersync/gateway/route.h"
 #include "peersync/gateway/sealed_call.h"
@@ -28,6 +29,10 @@ class Gateway {
       std::function<Result<std::optional<http::Response>>(const SealedEnds&, http::Request&)>;
   void accept_sealed(const Uuid& site, const SealedCallee::SecretFinder& secrets_of,
                      const Screen& screen);
+  // Sees each call once its reply is ready, and may add to the reply's headers. Finishers run in
+  // the order in which they were added.
+  using Finisher = std::function<void(const ServedCall&, http::Headers& of_reply)>;
+  void add_finisher(Finisher finisher) { finishers_.push_back(std::move(finisher)); }
   // The watch must outlive all requests.
   void report_to(ActivityWatch& watch) { watch_ = &watch; }
 
@@ -46,6 +51,7 @@ class Gateway {
   const Clock& clock_;
   const Logger& logger_;
   std::vector<Route> routes_;
+  std::vector<Finisher> finishers_;
   ActivityWatch* watch_ = nullptr;
   mutable RequestCounter s3_requests_;
   // Lets one call at a time seal or open a body, since deriving the key takes 64 MiB.

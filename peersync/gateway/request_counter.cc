@@ -38,6 +38,7 @@ constexpr auto kOperationNames = std::to_array<OperationName>({
     {kOfBucket, "GET", "versions", "ListObjectVersions"},
     {kOfBucket, "GET", "uploads", "ListMultipartUploads"},
     {kOfBucket, "POST", "delete", "DeleteMultipleObjects"},
+    {kOfBucket, "POST", "", "PostPolicyBucket"},
     {kOfBucket, "HEAD", "", "HeadBucket"},
     {kOfBucket, "GET", "location", "GetBucketLocation"},
     {kOfBucket, "PUT", "", "PutBucket"},
@@ -45,7 +46,20 @@ constexpr auto kOperationNames = std::to_array<OperationName>({
     {Route::Target::kService, "GET", "", "ListBuckets"},
 });
 
-// MinIO's name for the common operations.
+void add_request(RequestCounts& counts, const http::Request& request,
+                 const http::Response& response) {
+  ++counts.total;
+  if (response.status >= 400) {
+    ++(response.status >= 500 ? counts.server_errors : counts.client_errors);
+    return;
+  }
+  counts.received_bytes += request.body_bytes.value_or(0);
+  if (request.method == "HEAD") return;
+  counts.sent_bytes += response.stream_bytes.value_or(response.body.size());
+}
+
+}  // namespace
+
 std::string_view operation_of(const Route& route, const http::Request& request) {
   for (const OperationName& known : kOperationNames) {
     if (known.target != route.target || known.method != request.method ||
@@ -63,23 +77,8 @@ std::string_view operation_of(const Route& route, const http::Request& request) 
   return "Other";
 }
 
-void add_request(RequestCounts& counts, const http::Request& request,
-                 const http::Response& response) {
-  ++counts.total;
-  if (response.status >= 400) {
-    ++(response.status >= 500 ? counts.server_errors : counts.client_errors);
-    return;
-  }
-  counts.received_bytes += request.body_bytes.value_or(0);
-  if (request.method == "HEAD") return;
-  counts.sent_bytes += response.stream_bytes.value_or(response.body.size());
-}
-
-}  // namespace
-
-void RequestCounter::count(const Route& route, const http::Request& request,
+void RequestCounter::count(std::string_view operation, const http::Request& request,
                            const http::Response& response, std::chrono::nanoseconds took) {
-  const std::string_view operation = operation_of(route, request);
   const std::string_view path = std::string_view(request.path).substr(1);
   const std::string_view bucket = path.substr(0, path.find('/'));
 

@@ -31,11 +31,14 @@ struct RequestTotals {
   std::map<std::string, ByOperation<RequestCounts>, std::less<>> buckets;
 };
 
+// MinIO's name for a common S3 operation, or "Other".
+std::string_view operation_of(const Route& route, const http::Request& request);
+
 // Counts S3 requests. Thread-safe.
 class RequestCounter {
  public:
-  void count(const Route& route, const http::Request& request, const http::Response& response,
-             std::chrono::nanoseconds took);
+  void count(std::string_view operation, const http::Request& request,
+             const http::Response& response, std::chrono::nanoseconds took);
   RequestTotals totals();
 
  private:

@@ -10,6 +10,8 @@ struct CallTrace {
   Caller caller;
   // A key, and why it was refused, or "".
   std::vector<std::pair<std::string, std::string>> keys;
+  // The key of an upload by a form.
+  std::string posted_key;
 };
 
 // A request that has been authenticated and authorised.
@@ -78,6 +80,8 @@ struct Route {
   // The route could change a passive site's role, peers or history. Any site of the group can make
   // an account, so a passive site refuses accounts on such a route.
   bool controls_standby = false;
+  // If this is not empty, the route fits only a request whose body has this media type.
+  std::string_view content_type;
   // May be empty. Makes the reply to any error, those of authentication included.
   std::function<http::Response(const Error&)> format_error;
 };

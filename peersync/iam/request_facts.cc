@@ -1,6 +1,7 @@
 #include "peersync/iam/request_facts.h"
 
 #include "engine/base/time_format.h"
+#include "peersync/auth/sigv2.h"
 #include "peersync/auth/sigv4.h"
 #include "peersync/protocol/tags.h"
 
@@ -76,9 +77,17 @@ Answer of_signature(const RequestFacts& facts, std::string_view key) {
   if (facts.caller.kind == Caller::Kind::kAnonymous)
     return key == "s3:authType" ? Values{"Anonymous"} : Values();
   const bool in_header = facts.request.headers.has("authorization");
-  if (key == "s3:authType") return Values{in_header ? "REST-HEADER" : "REST-QUERY-STRING"};
-  if (key == "s3:signatureversion") return unless_empty(sigv4::kAlgorithm);
+  const http::Query& query = facts.request.query;
+  const bool in_query =
+      query.contains("X-Amz-Signature") || query.contains(sigv2::kSignatureParameter);
+  if (key == "s3:authType")
+    return Values{in_header ? "REST-HEADER" : in_query ? "REST-QUERY-STRING" : "POST"};
+  const bool is_v2 = !in_header && !query.contains("X-Amz-Signature") &&
+                     query.contains(sigv2::kAccessKeyParameter);
+  if (key == "s3:signatureversion") return unless_empty(is_v2 ? "AWS" : sigv4::kAlgorithm);
   if (in_header) return Values();
+  // SigV2 does not say when it was made.
+  if (is_v2) return std::nullopt;
   const auto signed_at = sigv4::parse_time(facts.request.parameter("X-Amz-Date"));
   if (!signed_at) return std::nullopt;
   return Values{

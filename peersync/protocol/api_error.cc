@@ -132,6 +132,17 @@ http::Response error_response(const Error& error, ErrorFormat format, std::strin
   return response;
 }
 
+void add_request_id(std::string_view id, http::Response& response) {
+  response.headers.add("X-Amz-Request-Id", id);
+  if (!response.headers.has(kCauseHeader)) return;
+  std::string& body = response.body;
+  if (const size_t end = body.rfind("</Error>"); body.starts_with('<') && end != body.npos) {
+    body.insert(end, concat("<RequestId>", id, "</RequestId>"));
+  } else if (body.starts_with("{\"Code\":")) {
+    body.insert(body.size() - 1, concat(",\"RequestId\":\"", id, '"'));
+  }
+}
+
 Error error_from_reply(const http::ClientResponse& reply) {
   std::string code(reply.headers.get(kCodeHeader));
   std::string message;

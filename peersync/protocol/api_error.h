@@ -51,6 +51,9 @@ http::Response json_response(std::string body);
 enum class ErrorFormat { kXml, kJson };
 http::Response error_response(const Error& error, ErrorFormat format, std::string_view resource);
 
+// Adds the id to any reply's headers, and to the document of one that error_response() has made.
+void add_request_id(std::string_view id, http::Response& response);
+
 // Every reply of an xlfs site has this header. Unlike Server, it passes through a reverse proxy.
 constexpr std::string_view kSiteHeader = "X-Xlfs-Site";
 

@@ -10,15 +10,26 @@
 #include "engine/base/result.h"
 
 namespace xlfs {
+namespace {
 
-std::string hmac_sha512(std::string_view key, std::string_view message) {
+std::string hmac_with(const EVP_MD* digest, std::string_view key, std::string_view message) {
   std::array<unsigned char, EVP_MAX_MD_SIZE> code{};
   unsigned size = 0;
-  invariant(HMAC(EVP_sha512(), key.data(), static_cast<int>(key.size()),
+  invariant(HMAC(digest, key.data(), static_cast<int>(key.size()),
                  reinterpret_cast<const unsigned char*>(message.data()), message.size(),
                  code.data(), &size) != nullptr,
             "HMAC failed");
   return {code.begin(), code.begin() + size};
+}
+
+}  // namespace
+
+std::string hmac_sha1(std::string_view key, std::string_view message) {
+  return hmac_with(EVP_sha1(), key, message);
+}
+
+std::string hmac_sha512(std::string_view key, std::string_view message) {
+  return hmac_with(EVP_sha512(), key, message);
 }
 
 bool equal_secrets(std::string_view a, std::string_view b) {

@@ -12,7 +12,8 @@ using crypto::from_base64;
 using crypto::hmac_sha256;
 using crypto::to_base64;
 
-// Gives raw bytes, not hex.
+// Both give raw bytes, not hex.
+std::string hmac_sha1(std::string_view key, std::string_view message);
 std::string hmac_sha512(std::string_view key, std::string_view message);
 
 // Compares in constant time, so the time does not reveal where the two differ.

@@ -5,14 +5,15 @@
 namespace xlfs {
 namespace {
 
-Result<PartPtr> stage_in_blocks(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
+Result<PartPtr> stage_in_blocks(StoreWriter& store, http::BodyReader& body, uint64_t most_bytes,
                                 const StageOptions& options) {
   const auto writer = XLFS_TRY(store.stage(options));
   std::string block;
-  for (uint64_t left = size_bytes; left > 0; left -= block.size()) {
+  for (uint64_t left = most_bytes; left > 0; left -= block.size()) {
     block.resize(std::min(left, options.block_bytes));
-    if (XLFS_TRY(body.read_fully(block)) != block.size()) return wrong_length();
-    XLFS_TRY(writer->append(block));
+    const size_t count = XLFS_TRY(body.read_fully(block));
+    if (count > 0) XLFS_TRY(writer->append(std::string_view(block).substr(0, count)));
+    if (count < block.size()) break;
   }
   return writer->finish();
 }
@@ -54,15 +55,34 @@ Result<size_t> PartsReader::read(std::span<char> out) {
   return count;
 }
 
-Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
-                           const StageOptions& options) {
+Result<size_t> SealingReader::read(std::span<char> out) {
+  if (unread_.empty() && !has_ended_) {
+    std::string plain = std::exchange(ahead_, {});
+    const size_t known = plain.size();
+    plain.resize(dare::kPlainBytes + 1);
+    plain.resize(known + XLFS_TRY(plain_.read_fully(std::span(plain).subspan(known))));
+    has_ended_ = plain.size() <= dare::kPlainBytes;
+    if (!has_ended_) ahead_ = plain.back();
+    sealed_.clear();
+    sealer_.seal(packages_++, std::string_view(plain).substr(0, dare::kPlainBytes), has_ended_,
+                 sealed_);
+    unread_ = sealed_;
+  }
+  const size_t count = unread_.copy(out.data(), out.size());
+  unread_.remove_prefix(count);
+  return count;
+}
+
+Result<PartPtr> stage_part_up_to(StoreWriter& store, http::BodyReader& body, uint64_t most_bytes,
+                                 const StageOptions& options) {
   if (const auto lease =
-          MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(size_bytes, kBlockBytes))) {
-    return stage_in_blocks(store, body, size_bytes, options);
+          MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(most_bytes, kBlockBytes))) {
+    return stage_in_blocks(store, body, most_bytes, options);
   }
   // Memory is short, so stage the body in small pieces first, and then copy it in whole blocks.
   const PartPtr gathered = XLFS_TRY(stage_in_blocks(
-      store, body, size_bytes, {.encrypt = options.encrypt, .block_bytes = kSlowPieceBytes}));
+      store, body, most_bytes, {.encrypt = options.encrypt, .block_bytes = kSlowPieceBytes}));
+  const uint64_t size_bytes = gathered->size_bytes();
   const auto writer = XLFS_TRY(store.stage(options));
   for (uint64_t at = 0; at < size_bytes; at += kBlockBytes) {
     const auto lease = MemoryLease::await(MemoryUse::kQuickTransfers, kBlockBytes);
@@ -72,6 +92,13 @@ Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t 
     if (at + block.size() == size_bytes) return writer->finish();
   }
   return writer->finish();
+}
+
+Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
+                           const StageOptions& options) {
+  PartPtr part = XLFS_TRY(stage_part_up_to(store, body, size_bytes, options));
+  if (part->size_bytes() != size_bytes) return wrong_length();
+  return part;
 }
 
 Error wrong_length() {

@@ -2,6 +2,7 @@
 
 #include "engine/api/object_store.h"
 #include "engine/base/memory_budget.h"
+#include "engine/crypto/dare.h"
 #include "peersync/http/syntax.h"
 
 // Streams bytes between HTTP bodies and parts in the store.
@@ -32,6 +33,29 @@ class PartsReader : public http::BodyReader {
   std::string_view unread_;
 };
 
+// The ciphertext of a body, as one encrypted stream with this key.
+class SealingReader : public http::BodyReader {
+ public:
+  // The body must outlive the reader.
+  SealingReader(http::BodyReader& plain, std::string stream_key)
+      : plain_(plain), sealer_(std::move(stream_key)) {}
+
+  Result<size_t> read(std::span<char> out) override;
+
+ private:
+  http::BodyReader& plain_;
+  const dare::Sealer sealer_;
+  uint64_t packages_ = 0;
+  // The byte after the last package, which was read to learn that more follow.
+  std::string ahead_;
+  bool has_ended_ = false;
+  std::string sealed_;
+  std::string_view unread_;
+};
+
+// Stages the next `most_bytes` of `body`, or all that is left of it if that is less, as one part.
+Result<PartPtr> stage_part_up_to(StoreWriter& store, http::BodyReader& body, uint64_t most_bytes,
+                                 const StageOptions& options);
 // Stages the next `size_bytes` of `body` as one part.
 Result<PartPtr> stage_part(StoreWriter& store, http::BodyReader& body, uint64_t size_bytes,
                            const StageOptions& options);

@@ -55,9 +55,6 @@ void RemoteObject::set_fields(const http::Headers& headers) {
     if (is_storage_setting(name) && to_lower(name) != "x-amz-tagging")
       kept.emplace(to_lower(name), value);
   }
-  // An xlfs site serves what MinIO encrypted as SSE-KMS, but takes new bytes only as SSE-S3.
-  if (headers.get("Server") == "xlfs" && headers.has(kServerEncryption))
-    set_value(kept, kServerEncryption, "AES256");
   Encoder out;
   encode_metadata(out, kept);
   fields = out.take();

@@ -1,4 +1,5 @@
 #include "engine/api/bucket_settings.h"
+#include "engine/meta/bucket_metadata.h"
 #include "peersync/protocol/xml.h"
 #include "peersync/replication/wire/bucket_removal.h"
 #include "peersync/s3/writes.h"
@@ -25,6 +26,36 @@ Result<std::vector<BucketInfo>> visible_buckets(Context& context, const Call& ca
   });
   if (buckets.empty() || call.caller.kind == Caller::Kind::kAnonymous) return allowed.error();
   return buckets;
+}
+
+constexpr size_t kMaxExcludedPrefixes = 10;
+
+std::string format_versioning(std::string_view status, const VersioningExclusions& exclusions) {
+  XmlWriter xml("VersioningConfiguration");
+  if (!status.empty()) xml.add("Status", status);
+  for (const std::string& prefix : exclusions.prefixes)
+    xml.open("ExcludedPrefixes").add("Prefix", prefix).close();
+  if (exclusions.folders) xml.flag("ExcludeFolders", true);
+  return xml.finish();
+}
+
+Result<VersioningExclusions> exclusions_in(const XmlElement& wanted) {
+  VersioningExclusions exclusions;
+  for (const XmlElement& option : wanted.children) {
+    if (option.name == "ExcludedPrefixes") {
+      const std::string_view prefix = option.text_of("Prefix");
+      if (option.children.size() != 1 || trim(prefix).empty() || printable(prefix) != prefix)
+        return api_error(ApiCode::kMalformedXml, "each ExcludedPrefixes needs one Prefix");
+      exclusions.prefixes.emplace_back(prefix);
+    } else if (option.name == "ExcludeFolders" && option.text == "true") {
+      exclusions.folders = true;
+    } else if (option.name != "Status" && option.text != "Disabled" && option.text != "false") {
+      return not_implemented("the versioning option ", option.name);
+    }
+  }
+  if (exclusions.prefixes.size() > kMaxExcludedPrefixes)
+    return invalid("a bucket may exclude at most 10 prefixes from versioning");
+  return exclusions;
 }
 
 }  // namespace
@@ -109,38 +140,40 @@ Reply get_location(Context& context, Call& call) {
 }
 
 Reply get_versioning(Context& context, Call& call) {
-  const Versioning state = XLFS_TRY(context.store.bucket(call.bucket)).versioning;
-  XmlWriter xml("VersioningConfiguration");
-  if (state != Versioning::kOff) {
-    xml.add("Status", state == Versioning::kEnabled ? "Enabled" : "Suspended");
-  }
-  return xml.response();
+  const BucketInfo bucket = XLFS_TRY(context.store.bucket(call.bucket));
+  const char* const status = bucket.versioning == Versioning::kEnabled     ? "Enabled"
+                             : bucket.versioning == Versioning::kSuspended ? "Suspended"
+                                                                           : "";
+  return xml_response(format_versioning(
+      status, VersioningExclusions::parse(bucket.document(settings::kVersioning))));
 }
 
 Reply put_versioning(Context& context, Call& call) {
   const XmlElement wanted = XLFS_TRY(parse_xml(call.body, "VersioningConfiguration"));
-  for (const XmlElement& option : wanted.children) {
-    if (option.name != "Status" && option.text != "Disabled" && option.text != "false") {
-      return not_implemented("the versioning option ", option.name);
-    }
-  }
+  const VersioningExclusions exclusions = XLFS_TRY(exclusions_in(wanted));
   const std::string_view status = wanted.text_of("Status");
   if (status != "Enabled" && status != "Suspended") {
     return api_error(ApiCode::kMalformedXml, "Status must be Enabled or Suspended");
   }
-  if (status == "Suspended") {
-    if (XLFS_TRY(context.store.bucket(call.bucket)).object_lock) {
-      return api_error(ApiCode::kInvalidBucketState,
-                       "versioning cannot be suspended in a bucket with object lock");
-    }
-    if (!context.store.peers().empty()) {
-      return api_error(ApiCode::kInvalidBucketState,
-                       "versioning cannot be suspended on a site that has a peer");
-    }
+  const bool excludes = !exclusions.prefixes.empty();
+  if (status == "Suspended" && excludes)
+    return invalid("prefixes can be excluded only while versioning is enabled");
+  const auto refuse = [excludes](std::string_view where) {
+    return api_error(
+        ApiCode::kInvalidBucketState,
+        excludes ? "no prefix can be excluded from versioning " : "versioning cannot be suspended ",
+        where);
+  };
+  if (status == "Suspended" || excludes) {
+    if (XLFS_TRY(context.store.bucket(call.bucket)).object_lock)
+      return refuse("in a bucket with object lock");
+    if (!context.store.peers().empty()) return refuse("on a site that has a peer");
   }
-  const std::string document = XmlWriter("VersioningConfiguration").add("Status", status).finish();
-  const SetBucketSetting setting{
-      call.bucket, std::string(settings::kVersioning), {document, context.clock.now()}};
+  if (excludes && snapshot_with_bucket(context.store.snapshots(), call.bucket) != nullptr)
+    return refuse("in a bucket that a snapshot has");
+  const SetBucketSetting setting{call.bucket,
+                                 std::string(settings::kVersioning),
+                                 {format_versioning(status, exclusions), context.clock.now()}};
   return commit_one(context, call, setting, {});
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/base/time_format.h"
 #include "engine/meta/object_lock.h"
 #include "engine/past/shadows.h"
 #include "engine/past/snapshot_holds.h"
@@ -12,10 +13,45 @@ namespace {
 
 constexpr size_t kMaxDeletes = 1000;
 
+// What an object must be like if it is to be deleted.
+struct DeleteConditions {
+  // As If-Match.
+  std::string etags;
+  std::optional<uint64_t> size_bytes;
+  std::optional<Timestamp> modified_at;
+
+  // Each is "" if it is not asked for.
+  static Result<DeleteConditions> parse(std::string_view etags, std::string_view size,
+                                        std::string_view time) {
+    const DeleteConditions parsed{
+        std::string(trim(etags)), parse_integer<uint64_t>(trim(size)),
+        http::parse_date(trim(time)) ? http::parse_date(trim(time)) : parse_rfc3339(trim(time))};
+    if (!size.empty() && !parsed.size_bytes) return invalid("a size must be a number of bytes");
+    if (!time.empty() && !parsed.modified_at)
+      return invalid("a time must be like Sun, 01 Mar 2026 18:00:00 GMT");
+    return parsed;
+  }
+
+  bool any() const { return !etags.empty() || size_bytes || modified_at; }
+
+  Result<void> check(const ObjectVersion* version) const {
+    using std::chrono::floor;
+    using std::chrono::seconds;
+    if (!any()) return {};
+    if (version == nullptr || version->delete_marker) return no_such_key();
+    if ((etags.empty() || etag_matches(etags, *version)) &&
+        size_bytes.value_or(version->size_bytes) == version->size_bytes &&
+        floor<seconds>(modified_at.value_or(version->stamp)) == floor<seconds>(version->stamp))
+      return {};
+    return Error(ErrorCode::kPreconditionFailed, "the object is not the one that was asked for");
+  }
+};
+
 // One key or version to delete, and what came of it.
 struct Deletion {
   std::string key;
   std::optional<VersionId> id;
+  DeleteConditions conditions;
   std::optional<Error> error;
   // The delete marker that was added or removed.
   std::optional<VersionId> marker;
@@ -50,10 +86,13 @@ Result<std::optional<Operation>> plan_removal(Context& context, const Call& call
     if (!holders.empty()) return held_by(*holders.back(), "this version");
   }
   // One locked version must not fail the whole batch.
-  removal.only_if = [&deletion](const RemoveVersion::Situation& situation) {
+  removal.only_if = [&deletion, stamp = version.stamp](const RemoveVersion::Situation& situation) {
     if (situation.is_locked)
       deletion.error = {ErrorCode::kLocked, "object lock or a snapshot holds this version"};
-    return !situation.is_locked;
+    // Null versions share an id, so this may not be the one whose conditions were checked.
+    if (deletion.conditions.any() && situation.stamp != stamp)
+      deletion.error = {ErrorCode::kPreconditionFailed, "the object has just been replaced"};
+    return !deletion.error;
   };
   if (version.delete_marker) deletion.marker = version.id;
   return std::optional<Operation>(std::move(removal));
@@ -66,18 +105,25 @@ Result<std::optional<Operation>> plan(Context& context, const Call& call, Deleti
   const auto found = context.store.stat(call.bucket, deletion.key, deletion.id);
   const bool is_absent = found.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion);
   // A key that is beyond repair can still be deleted.
-  if (found.is(ErrorCode::kCorrupt) && !deletion.id && !call.request.headers.has("if-match")) {
+  if (found.is(ErrorCode::kCorrupt) && !deletion.id && !deletion.conditions.any()) {
     return operation = DeleteKey{call.bucket, deletion.key, context.clock.now()};
   }
   if (!found && !is_absent) return found.error();
+  if (is_absent && deletion.conditions.any()) return found.error();
+  if (found) XLFS_TRY(deletion.conditions.check(&*found));
   if (is_absent || (is_directory && found->delete_marker)) {
-    if (call.request.headers.has("if-match")) return no_such_key();
     if (deletion.id || !XLFS_TRY(may_be_on_a_peer(context, call, deletion.key))) return operation;
   }
   // A directory marker always leaves a tombstone, which is what wins against an older replica.
   if (!deletion.id || (is_directory && deletion.id->is_nil())) {
     DeleteKey removal{call.bucket, deletion.key, context.clock.now()};
-    removal.precondition = write_conditions(call);
+    if (deletion.conditions.any()) {
+      removal.precondition = [&deletion](const ObjectVersion* current) {
+        Result<void> holds = deletion.conditions.check(current);
+        if (!holds) deletion.error = holds.error();
+        return holds;
+      };
+    }
     if (is_replication(call) && is_directory) {
       const auto sent = replica_stamp(call);
       const Timestamp next = found->stamp + 1ns;
@@ -89,14 +135,8 @@ Result<std::optional<Operation>> plan(Context& context, const Call& call, Deleti
 }
 
 // Gives the batch that peers must hold for the deletions to be confirmed, if any.
-Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
-                                          std::span<Deletion> deletions) {
-  XLFS_TRY(context.store.bucket(call.bucket));
-  std::vector<KeyScope> scopes;
-  for (const Deletion& deletion : deletions) {
-    if (!deletion.error) scopes.push_back({call.bucket, deletion.key});
-  }
-  const auto lease = XLFS_TRY(context.fence.lease(std::move(scopes)));
+Result<std::optional<BatchId>> delete_leased(Context& context, const Call& call,
+                                             std::span<Deletion> deletions) {
   std::vector<Operation> operations;
   std::vector<Deletion*> planned;
   std::vector<Operation> copies;
@@ -136,6 +176,29 @@ Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
   return std::optional(committed.id);
 }
 
+// The same, with the keys leased meanwhile.
+Result<std::optional<BatchId>> delete_all(Context& context, const Call& call,
+                                          std::span<Deletion> deletions) {
+  XLFS_TRY(context.store.bucket(call.bucket));
+  std::vector<KeyScope> scopes;
+  for (const Deletion& deletion : deletions) {
+    if (!deletion.error) scopes.push_back({call.bucket, deletion.key});
+  }
+  const auto lease = XLFS_TRY(context.fence.lease(std::move(scopes)));
+  const auto count_refused = [&] {
+    return std::ranges::count_if(deletions,
+                                 [](const Deletion& one) { return one.error.has_value(); });
+  };
+  // A condition that fails only in the commit fails its whole batch, so the rest are tried again.
+  for (;;) {
+    const auto refused_before = count_refused();
+    auto batch = delete_leased(context, call, deletions);
+    if (!batch.is(ErrorCode::kPreconditionFailed, ErrorCode::kNotFound) ||
+        count_refused() == refused_before)
+      return batch;
+  }
+}
+
 // Stores a peer's delete marker. Unlike on MinIO, receiving it twice leaves it in place.
 Result<void> receive_marker(Context& context, const Call& call, const VersionId& id) {
   const auto stamp = XLFS_TRY(replica_stamp(call));
@@ -151,8 +214,11 @@ Result<void> receive_marker(Context& context, const Call& call, const VersionId&
 Result<void> read_entry(const XmlElement& entry, Deletion& deletion) {
   if (deletion.key.empty()) return api_error(ApiCode::kMalformedXml, "an Object needs a Key");
   for (const XmlElement& field : entry.children) {
-    if (field.name != "Key" && field.name != "VersionId") return not_implemented(field.name);
+    if (!contains(std::array{"Key", "VersionId", "ETag", "Size", "LastModifiedTime"}, field.name))
+      return not_implemented(field.name);
   }
+  deletion.conditions = XLFS_TRY(DeleteConditions::parse(
+      entry.text_of("ETag"), entry.text_of("Size"), entry.text_of("LastModifiedTime")));
   const std::string_view id = entry.text_of("VersionId");
   if (!id.empty()) deletion.id = XLFS_TRY(parse_version_id(id));
   return {};
@@ -186,6 +252,9 @@ Result<std::vector<Deletion>> read_entries(const Call& call, const Result<XmlEle
 Reply delete_object(Context& context, Call& call) {
   Deletion deletion{call.key};
   deletion.id = XLFS_TRY(version_parameter(call));
+  deletion.conditions =
+      XLFS_TRY(DeleteConditions::parse(call.header("if-match"), call.header("x-amz-if-match-size"),
+                                       call.header("x-amz-if-match-last-modified-time")));
   if (is_replication(call) && !deletion.id) deletion.id = VersionId{};
   std::optional<BatchId> batch;
   if (call.header(kSourceDeleteMarker) == "true" && !call.key.ends_with('/')) {

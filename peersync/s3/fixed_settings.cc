@@ -6,7 +6,6 @@
 namespace xlfs::s3 {
 namespace {
 
-constexpr ApiCode kNoCors{"NoSuchCORSConfiguration", 404, ErrorCode::kNotFound};
 constexpr ApiCode kNoWebsite{"NoSuchWebsiteConfiguration", 404, ErrorCode::kNotFound};
 constexpr ApiCode kNoRules{"ReplicationConfigurationNotFoundError", 404, ErrorCode::kNotFound};
 constexpr ApiCode kRulesAreFixed{"XMinioReplicationDenyEdit"};
@@ -83,7 +82,6 @@ Reply put_acl(Context& context, Call& call) {
 Reply get_fixed_setting(Context& context, Call& call) {
   XLFS_TRY(context.store.bucket(call.bucket));
   const auto asks = [&call](const char* name) { return call.request.query.contains(name); };
-  if (asks("cors")) return api_error(kNoCors, "the bucket has no CORS rules");
   if (asks("website")) return api_error(kNoWebsite, "the bucket is not a web site");
   if (asks("logging")) return XmlWriter("BucketLoggingStatus").response();
   if (asks("accelerate")) return XmlWriter("AccelerateConfiguration").response();

@@ -1,4 +1,5 @@
 #include "engine/api/metadata_keys.h"
+#include "engine/meta/sealed_version.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/protocol/xml.h"
@@ -12,6 +13,8 @@ namespace {
 constexpr ApiCode kEntityTooSmall{"EntityTooSmall", 400};
 constexpr ApiCode kInvalidPart{"InvalidPart", 400};
 constexpr ApiCode kInvalidPartOrder{"InvalidPartOrder", 400};
+// On the version that an upload has become: the upload's id.
+constexpr std::string_view kCompletedUpload = "x-minio-internal-xlfs-completed-upload";
 
 UploadName name_of(const Call& call) {
   return {call.bucket, call.key, std::string(call.parameter("uploadId"))};
@@ -41,31 +44,62 @@ class ChecksummingReader : public http::BodyReader {
 };
 
 // Stages one part. If the part comes without the upload's kind of checksum, that is computed here.
-Result<UploadedPart> store_part(SiteStore& store, Payload& payload, uint64_t size_bytes,
-                                const Upload& upload, const StageOptions& options) {
+Result<UploadedPart> store_part(Context& context, const Call& call, Payload& payload,
+                                uint64_t size_bytes, const Upload& upload, uint32_t number) {
   const auto& sent = payload.checksum();
   if (sent && upload.scheme && sent->kind != upload.scheme->kind) {
     return invalid("the upload was begun with ", Checksum::name_of(upload.scheme->kind),
                    ", so its parts can have no other checksum");
   }
+  const Encryption encryption = XLFS_TRY(encryption_of_upload(call, upload));
+  if (encryption.is_sse_c() && encryption.object_key.empty() && !upload.replica)
+    return missing_customer_key();
+  const UploadName name = name_of(call);
+  StageOptions options{.encrypt = upload.encrypt, .part_number = number, .key_name = name.id};
+  if (const auto first = context.uploads.open_part(name, 1)) options.like = first->bytes;
   ChecksummingReader input(
       payload, upload.scheme && !sent ? std::optional(upload.scheme->kind) : std::nullopt);
   payload.keep_md5();
-  PartPtr bytes = XLFS_TRY(stage_part(store, input, size_bytes, options));
+  UploadedPart part{number};
+  if (encryption.object_key.empty()) {
+    part.bytes = XLFS_TRY(stage_part(context.store, input, size_bytes, options));
+  } else {
+    SealingReader sealed(input, sealed_version::stream_key(encryption.object_key, number));
+    part.bytes =
+        XLFS_TRY(stage_part(context.store, sealed, dare::stored_size(size_bytes), options));
+  }
   XLFS_TRY(expect_end(payload));
-  return UploadedPart{.bytes = std::move(bytes),
-                      .etag = to_hex(payload.md5()),
-                      .checksum = sent ? sent : input.finish()};
+  part.etag = encryption.etag_for(payload.md5());
+  part.checksum = sent ? sent : input.finish();
+  part.uploaded_at = context.clock.now();
+  UploadedPart stored = part;
+  if (stored.checksum && !encryption.object_key.empty())
+    stored.checksum->bytes = seal_checksum(encryption.object_key, stored.checksum->bytes);
+  XLFS_TRY(context.uploads.add_part(name, upload, stored));
+  return part;
+}
+
+// A stored part as its client knows it. With SSE-C it has no checksum unless the key is given.
+UploadedPart as_uploaded(UploadedPart part, const Encryption& encryption) {
+  if (!encryption.is_sse_c()) return part;
+  part.size_bytes = dare::plain_size(part.size_bytes).value_or(0);
+  if (!part.checksum) return part;
+  if (auto digest = open_checksum(encryption.object_key, part.checksum->bytes)) {
+    part.checksum->bytes = std::move(*digest);
+  } else {
+    part.checksum.reset();
+  }
+  return part;
 }
 
 Result<UploadedPart> receive_part(Context& context, Call& call, const Upload& upload,
-                                  const StageOptions& options) {
+                                  uint32_t number) {
   const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
-  return store_part(context.store, call.payload, size_bytes, upload, options);
+  return store_part(context, call, call.payload, size_bytes, upload, number);
 }
 
 Result<UploadedPart> copy_part(Context& context, Call& call, const Upload& upload,
-                               const StageOptions& options) {
+                               uint32_t number) {
   XLFS_TRY(expect_end(call.payload));
   const auto source = XLFS_TRY(open_copy_source(context, call));
   http::ByteRange range{0, source->version.size_bytes};
@@ -79,7 +113,7 @@ Result<UploadedPart> copy_part(Context& context, Call& call, const Upload& uploa
   // The payload of a request with no claims is just a reader that computes an MD5.
   PartsReader reader(source->parts, range);
   const auto bytes = XLFS_TRY(Payload::open({.body = &reader}, {}, false));
-  return store_part(context.store, *bytes, range.size_bytes, upload, options);
+  return store_part(context, call, *bytes, range.size_bytes, upload, number);
 }
 
 Result<void> check_listed_part(const XmlElement& listed, const UploadedPart& part) {
@@ -133,8 +167,9 @@ Result<std::optional<ObjectChecksum>> object_checksum(const Call& call, const Up
 }
 
 // The parts that the client lists.
-Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& call) {
-  const XmlElement list = XLFS_TRY(parse_xml(call.body, "CompleteMultipartUpload"));
+Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& call,
+                                               const XmlElement& list,
+                                               const Encryption& encryption) {
   if (list.children.empty()) return api_error(ApiCode::kInvalidRequest, "list at least one part");
   std::vector<uint32_t> numbers;
   for (const XmlElement& listed : list.children) {
@@ -150,7 +185,7 @@ Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& cal
     if (part.is(ErrorCode::kNotFound)) {
       return api_error(kInvalidPart, "part ", number, " was not uploaded");
     }
-    if (!part) return part.error();
+    part = as_uploaded(XLFS_TRY(part), encryption);
     XLFS_TRY(check_listed_part(list.children[chosen.size()], *part));
     if (!chosen.empty() && chosen.back().size_bytes < kMinPartBytes) {
       return api_error(kEntityTooSmall, "every part but the last needs at least 5 MiB");
@@ -160,15 +195,21 @@ Result<std::vector<UploadedPart>> listed_parts(Context& context, const Call& cal
   return chosen;
 }
 
+// The ETag of an object with the parts in this list, once they have been checked.
+std::string etag_of_list(const XmlElement& list) {
+  std::string digests;
+  for (const XmlElement& listed : list.children)
+    digests += from_hex(unquoted(listed.text_of("ETag"))).value_or("");
+  return concat(to_hex(md5(digests)), '-', list.children.size());
+}
+
 Result<PutVersion> assemble(const Call& call, const Upload& upload,
                             const std::vector<UploadedPart>& parts) {
-  PutVersion put{.user = upload.user, .system = upload.system, .encrypt = upload.encrypt};
-  std::string digests;
+  PutVersion put{.user = upload.user, .system = upload.system};
   uint64_t size_bytes = 0;
   for (const UploadedPart& part : parts) {
     put.parts.push_back(part.bytes);
     put.part_numbers.push_back(part.number);
-    digests += from_hex(part.etag).value_or("");
     size_bytes += part.size_bytes;
   }
   if (size_bytes > kMaxObjectBytes) return Error(ErrorCode::kTooLarge, "an object may have 5 TiB");
@@ -176,7 +217,6 @@ Result<PutVersion> assemble(const Call& call, const Upload& upload,
   if (!stated_size.empty() && stated_size != concat(size_bytes)) {
     return api_error(ApiCode::kInvalidRequest, "the parts do not add up to x-amz-mp-object-size");
   }
-  put.user.emplace(keys::kEtag, concat(to_hex(md5(digests)), '-', parts.size()));
   if (const auto checksum = XLFS_TRY(object_checksum(call, upload, parts))) {
     put.system.emplace(keys::kChecksum, checksum->encode());
   }
@@ -188,6 +228,58 @@ Result<Upload> upload_of(Context& context, const Call& call) {
   Upload upload = XLFS_TRY(context.uploads.find(name_of(call)));
   if (upload.replica.has_value() == is_replication(call)) return upload;
   return api_error(ApiCode::kAccessDenied, "a peer's uploads and a client's cannot be mixed");
+}
+
+bool was_made_by(const Call& call, const ObjectVersion& version) {
+  return version.system.contains(kCompletedUpload) &&
+         value_of(version.system, kCompletedUpload) == call.parameter("uploadId");
+}
+
+bool mentions_checksums(const Call& call, const XmlElement& list) {
+  const auto is_checksum = [](const XmlElement& field) {
+    return field.name.starts_with("Checksum") && !field.text.empty();
+  };
+  const http::Headers& headers = call.request.headers;
+  return std::any_of(headers.begin(), headers.end(),
+                     [](const auto& field) { return Checksum::kind_of_header(field.first); }) ||
+         std::ranges::any_of(list.children, [&](const XmlElement& listed) {
+           return std::ranges::any_of(listed.children, is_checksum);
+         });
+}
+
+Result<Stored> commit_upload(Context& context, const Call& call, const XmlElement& list) {
+  const Upload upload = XLFS_TRY(upload_of(context, call));
+  const Encryption encryption = XLFS_TRY(encryption_of_upload(call, upload));
+  if (encryption.is_sse_c() && encryption.object_key.empty() && !upload.replica &&
+      (upload.scheme || mentions_checksums(call, list)))
+    return missing_customer_key();
+  PutVersion put =
+      XLFS_TRY(assemble(call, upload, XLFS_TRY(listed_parts(context, call, list, encryption))));
+  put.user.emplace(keys::kEtag, etag_of_list(list));
+  if (!upload.replica) {
+    set_value(put.system, kCompletedUpload, call.parameter("uploadId"));
+    // The first call may still be under way, or may have crashed before it dropped the upload.
+    put.precondition = [&call](const ObjectVersion* current) -> Result<void> {
+      if (current == nullptr || !was_made_by(call, *current)) return {};
+      return api_error(kInvalidPart, "the upload has been completed with other parts");
+    };
+  }
+  return commit_version(context, call, std::move(put), encryption, upload.replica,
+                        "CompleteMultipartUpload");
+}
+
+// The version that the call's upload has become, if that has the listed parts.
+Result<std::optional<Stored>> find_completed(Context& context, const Call& call,
+                                             const XmlElement& list) {
+  for (const ObjectVersion& version : XLFS_TRY(context.store.versions(call.bucket, call.key))) {
+    if (!was_made_by(call, version) || value_of(version.user, keys::kEtag) != etag_of_list(list))
+      continue;
+    auto open = XLFS_TRY(context.store.open(call.bucket, call.key, version.id));
+    if (!XLFS_TRY(customer_key_in(call.request, kCustomerHeaders)).empty())
+      open = XLFS_TRY(with_customer_key(call.request, kCustomerHeaders, open));
+    return std::optional(Stored{context.store.last_batch(), open->version, is_encrypted(version)});
+  }
+  return std::optional<Stored>();
 }
 
 // MinIO begins a replica with the original's checksum, and sends its parts without theirs.
@@ -215,14 +307,16 @@ Reply begin_upload(Context& context, Call& call) {
   XLFS_TRY(carry_continued_attributes(context, call, upload.system));
   XLFS_TRY(authorize_privileges(call, upload.user, upload.system));
   upload.replica = XLFS_TRY(replica_id(call));
-  upload.encrypt = XLFS_TRY(wants_encryption(context, call));
+  const Encryption encryption = XLFS_TRY(wanted_encryption(context, call, true));
+  upload.encrypt = encryption.uses_master_key;
+  upload.system.insert(encryption.system.begin(), encryption.system.end());
   if (upload.replica) upload.scheme = scheme_of_original(call.request.headers);
   if (!upload.scheme) upload.scheme = XLFS_TRY(wanted_scheme(call.request.headers));
   const std::string id = XLFS_TRY(context.uploads.begin(call.bucket, call.key, upload));
   XmlWriter xml("InitiateMultipartUploadResult");
   http::Response response =
       xml.add("Bucket", call.bucket).add("Key", call.key).add("UploadId", id).response();
-  if (upload.encrypt) response.headers.add(kEncryptionHeader, "AES256");
+  describe_encryption(context, call, upload.encrypt, upload.system, response.headers);
   if (upload.scheme) {
     response.headers.add(kChecksumAlgorithmHeader, Checksum::name_of(upload.scheme->kind));
     response.headers.add(kChecksumTypeHeader, upload.scheme->type());
@@ -235,16 +329,10 @@ Reply upload_part(Context& context, Call& call) {
   if (number < 1 || number > kMaxParts) {
     return invalid("partNumber must be from 1 to 10,000");
   }
-  const UploadName name = name_of(call);
   const Upload upload = XLFS_TRY(upload_of(context, call));
-  StageOptions options{.encrypt = upload.encrypt, .part_number = number, .key_name = name.id};
-  if (const auto first = context.uploads.open_part(name, 1)) options.like = first->bytes;
   const bool is_copy = call.request.headers.has(kCopySource);
-  UploadedPart part =
-      XLFS_TRY((is_copy ? copy_part : receive_part)(context, call, upload, options));
-  part.number = number;
-  part.uploaded_at = context.clock.now();
-  XLFS_TRY(context.uploads.add_part(name, upload, part));
+  const UploadedPart part =
+      XLFS_TRY((is_copy ? copy_part : receive_part)(context, call, upload, number));
 
   const std::string etag = concat('"', part.etag, '"');
   http::Response response;
@@ -259,24 +347,28 @@ Reply upload_part(Context& context, Call& call) {
   if (const auto& sent = call.payload.checksum()) {
     response.headers.add(Checksum::header_of(sent->kind), to_base64(sent->bytes));
   }
-  if (upload.encrypt) response.headers.add(kEncryptionHeader, "AES256");
+  describe_encryption(context, call, upload.encrypt, upload.system, response.headers);
   return response;
 }
 
+// A client repeats this call if the reply is lost, or if a strict peer has not confirmed it. So a
+// call that fails is answered from the version that its upload has become, if there is one.
 Reply complete_upload(Context& context, Call& call) {
-  const Upload upload = XLFS_TRY(upload_of(context, call));
-  PutVersion put = XLFS_TRY(assemble(call, upload, XLFS_TRY(listed_parts(context, call))));
-  const Stored stored = XLFS_TRY(
-      commit_version(context, call, std::move(put), upload.replica, "CompleteMultipartUpload"));
+  const XmlElement list = XLFS_TRY(parse_xml(call.body, "CompleteMultipartUpload"));
+  auto stored = commit_upload(context, call, list);
+  if (!stored) {
+    const std::optional<Stored> earlier = XLFS_TRY(find_completed(context, call, list));
+    if (!earlier) return stored.error();
+    stored = *earlier;
+  }
+  // If this fails, the upload expires.
+  static_cast<void>(context.uploads.drop(name_of(call)));
 
   XmlWriter xml("CompleteMultipartUploadResult");
   xml.add("Location", http::encode_path(call.request.path)).add("Bucket", call.bucket);
-  xml.add("Key", call.key).add("ETag", quoted_etag(stored.version.user));
-  if (const auto checksum = checksum_of(stored.version)) checksum->add_to(xml);
-  http::Response response = acknowledge(context, call, stored, xml.response());
-  // An unconfirmed upload stays, for the client's retry. If the drop fails, the upload expires.
-  if (response.status == 200) static_cast<void>(context.uploads.drop(name_of(call)));
-  return response;
+  xml.add("Key", call.key).add("ETag", quoted_etag(stored->version.user));
+  if (const auto checksum = checksum_of(stored->version)) checksum->add_to(xml);
+  return acknowledge(context, call, *stored, xml.response());
 }
 
 Reply abort_upload(Context& context, Call& call) {
@@ -300,7 +392,9 @@ Reply list_parts(Context& context, Call& call) {
     xml.add("ChecksumType", upload.scheme->type());
   }
   const auto parts = XLFS_TRY(context.uploads.parts(name_of(call), last, size + 1));
-  for (const UploadedPart& part : std::span(parts).first(std::min(size, parts.size()))) {
+  const Encryption encryption = XLFS_TRY(encryption_of_upload(call, upload));
+  for (const UploadedPart& stored : std::span(parts).first(std::min(size, parts.size()))) {
+    const UploadedPart part = as_uploaded(stored, encryption);
     last = part.number;
     xml.open("Part").number("PartNumber", last).add("ETag", concat('"', part.etag, '"'));
     xml.add("LastModified", format_listing_time(part.uploaded_at)).number("Size", part.size_bytes);

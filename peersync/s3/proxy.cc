@@ -5,6 +5,7 @@
 
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
+#include "peersync/protocol/encryption_headers.h"
 #include "peersync/protocol/tags.h"
 #include "peersync/replication/wire/peer_client.h"
 #include "peersync/s3/labels.h"
@@ -13,8 +14,6 @@
 namespace xlfs::s3 {
 namespace {
 
-// A site never proxies a request that has this header, whatever its value.
-constexpr std::string_view kProxyRequest = "X-Minio-Source-Proxy-Request";
 constexpr std::string_view kDeleteMarker = "x-amz-delete-marker";
 // A peer that hangs delays each miss by this much, until it is seen to be offline.
 constexpr auto kProxyPatience = 3s;
@@ -55,10 +54,18 @@ void pass_on(const Call& call, std::initializer_list<std::string_view> names,
   }
 }
 
+void pass_on_customer_key(const Call& call, http::ClientRequest& request) {
+  for (const auto& [name, value] : call.request.headers) {
+    if (is_customer_header(to_lower(name), kCustomerHeaders)) request.headers.add(name, value);
+  }
+}
+
 // The peer with the newest copy. None if any site knows of a deletion, as the others are behind.
 std::optional<Holder> find_holder(Context& context, const Call& call,
                                   const http::ClientRequest& head) {
-  const auto peers = context.replicator.proxy_peers();
+  auto peers = context.replicator.proxy_peers();
+  if (head.headers.has(concat(kCustomerHeaders, "key")))
+    std::erase_if(peers, [](const auto& peer) { return !peer->is_confidential(); });
   if (peers.empty()) return std::nullopt;
   if (const auto deleted = knows_of_deletion(context, call); !deleted || *deleted) return {};
   std::vector<std::future<Result<http::ClientResponse>>> answers;
@@ -103,7 +110,7 @@ bool is_relayed(const std::string& name) {
          name == "etag" || name == "last-modified" || name == "accept-ranges" ||
          name == "content-range" || name == kVersionIdHeader || name == "x-amz-mp-parts-count" ||
          name == "x-amz-tagging-count" || name == "x-amz-storage-class" ||
-         name == kEncryptionHeader || name == "x-amz-replication-status";
+         name.starts_with(kEncryptionHeader) || name == "x-amz-replication-status";
 }
 
 Result<void> relay_body(PeerClient& peer, http::ClientRequest get, uint64_t size_bytes,
@@ -149,6 +156,8 @@ Reply proxy_object(Context& context, const Call& call, const Error& miss) {
           {"if-match", "if-none-match", "if-modified-since", "if-unmodified-since",
            "x-amz-checksum-mode"},
           head);
+  XLFS_TRY(customer_key_in(call.request, kCustomerHeaders));
+  pass_on_customer_key(call, head);
   // Not every peer honours If-Range, and the whole object is always a right answer to it.
   if (!call.request.headers.has("if-range")) pass_on(call, {"range"}, head);
   const auto holder = find_holder(context, call, head);
@@ -173,6 +182,7 @@ Reply proxy_object(Context& context, const Call& call, const Error& miss) {
   http::ClientRequest get = request_for(call, "GET", found.headers.get(kVersionIdHeader));
   get.stall_timeout = http::ClientRequest().stall_timeout;
   get.headers.add("If-Match", found.headers.get("etag"));
+  pass_on_customer_key(call, get);
   if (found.status == 206) pass_on(call, {"range"}, get);
   response.stream = [peer = holder->peer, get, size = *response.stream_bytes](const auto& sink) {
     return relay_body(*peer, get, size, sink);

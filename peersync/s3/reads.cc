@@ -6,6 +6,7 @@
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/protocol/tags.h"
+#include "peersync/s3/encryption.h"
 #include "peersync/s3/labels.h"
 #include "peersync/s3/proxy.h"
 #include "peersync/s3/request_fields.h"
@@ -13,9 +14,13 @@
 namespace xlfs::s3 {
 namespace {
 
-// An object that was uploaded whole is one part to a client, however it is stored.
-bool is_multipart(const ObjectVersion& version) {
-  return value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
+constexpr size_t kMaxPartsShown = 1000;
+
+// An object that was uploaded whole has no parts to a client, however it is stored. Nor has a
+// version that was made as a patch, since folding it changes its real parts.
+bool shows_parts(const ObjectVersion& version) {
+  return value_of(version.user, keys::kEtag).find('-') != std::string_view::npos &&
+         version.content.is_nil();
 }
 
 void identify_version(const ObjectVersion& version, http::Headers& headers) {
@@ -50,9 +55,7 @@ void describe_version(Context& context, const Call& call, const ObjectVersion& v
   if (const size_t count = tags_of(version).size()) {
     headers.add("x-amz-tagging-count", concat(count));
   }
-  // Clients take the ETag for an MD5 unless they are told of SSE-KMS.
-  if (is_encrypted(version))
-    headers.add(kEncryptionHeader, is_sse_kms(version.system) ? "aws:kms" : "AES256");
+  describe_encryption(context, call, is_encrypted(version), version.system, headers);
   // Expiry by age applies only to the current version.
   if (call.parameter("versionId").empty()) {
     const std::string expiry = context.expiration(call.bucket, call.key, version);
@@ -69,17 +72,13 @@ void add_checksum(const Call& call, const ObjectVersion& version, bool is_whole,
   const auto checksum = checksum_of(version);
   if (!checksum) return;
   const size_t part = parse_integer<size_t>(call.parameter("partNumber")).value_or(0);
-  if (part > 0 && is_multipart(version) && part <= checksum->part_digests.size()) {
+  if (part > 0 && shows_parts(version) && part <= checksum->part_digests.size()) {
     headers.add(Checksum::header_of(checksum->scheme.kind),
                 to_base64(checksum->part_digests[part - 1]));
+    headers.add(kChecksumTypeHeader, checksum->scheme.type());
   } else if (is_whole) {
     checksum->add_to(headers);
   }
-}
-
-// A version that was made as a patch shows as one part, since folding it changes its real parts.
-bool shows_parts(const ObjectVersion& version) {
-  return is_multipart(version) && version.content.is_nil();
 }
 
 Result<http::ByteRange> range_of_part(std::string_view number, const ObjectVersion& version,
@@ -87,7 +86,7 @@ Result<http::ByteRange> range_of_part(std::string_view number, const ObjectVersi
   const bool multipart = shows_parts(version);
   const size_t count = multipart ? version.parts.size() : 1;
   const size_t wanted = parse_integer<size_t>(number).value_or(0);
-  if (wanted < 1) return invalid("partNumber counts from 1");
+  if (wanted < 1 || wanted > kMaxParts) return invalid("partNumber must be from 1 to 10,000");
   if (wanted > count) {
     return api_error(ApiCode::kInvalidPartNumber, "the object has ", count, " parts");
   }
@@ -106,8 +105,7 @@ Result<std::optional<http::ByteRange>> wanted_range(const Call& call, const Obje
     if (call.request.headers.has("range")) {
       return api_error(ApiCode::kInvalidRequest, "give a range or a part number, not both");
     }
-    const auto range = XLFS_TRY(range_of_part(call.parameter("partNumber"), version, headers));
-    return range.size_bytes == 0 ? whole : range;
+    return std::optional(XLFS_TRY(range_of_part(call.parameter("partNumber"), version, headers)));
   }
   const std::string_view validator = call.header("if-range");
   if (!validator.empty() && validator != quoted_etag(version.user) &&
@@ -124,9 +122,11 @@ Result<std::optional<http::ByteRange>> wanted_range(const Call& call, const Obje
 // Reads a range of a version, and has the store mend the bytes that it finds lost.
 class MendingReader {
  public:
-  // `repair` may be null.
-  MendingReader(StoreRepair* repair, const OpenVersion& open, http::ByteRange range)
+  // `repair` may be null. The request must outlive the reader.
+  MendingReader(StoreRepair* repair, const http::Request& request, const OpenVersion& open,
+                http::ByteRange range)
       : repair_(repair),
+        request_(request),
         bucket_(open.bucket),
         key_(open.key),
         identity_{open.version.id, open.version.stamp},
@@ -141,7 +141,8 @@ class MendingReader {
           repair_->mend_bytes(bucket_, key_, identity_.id, identity_.stamp, left_.offset,
                               std::min(left_.size_bytes, kBlockBytes));
       if (!mended) return block;
-      reader_ = PartsReader(mended->parts, left_);
+      reader_ = PartsReader(XLFS_TRY(with_customer_key(request_, kCustomerHeaders, mended))->parts,
+                            left_);
       block = reader_.next_block();
     }
     if (block) left_ = {left_.offset + block->size(), left_.size_bytes - block->size()};
@@ -150,12 +151,37 @@ class MendingReader {
 
  private:
   StoreRepair* const repair_;
+  const http::Request& request_;
   const std::string bucket_;
   const std::string key_;
   const Replica identity_;
   http::ByteRange left_;
   PartsReader reader_;
 };
+
+// A MinIO peer asks whether this site has a version, and knows no client's key.
+bool is_probe_of_peer(const Call& call) {
+  return call.caller.kind == Caller::Kind::kReplicator && call.request.method == "HEAD" &&
+         call.header(kProxyRequest) != "true";
+}
+
+// The error that S3 gives for reading a delete marker, with the headers that describe it.
+http::Response refuse_delete_marker(Context& context, const Call& call,
+                                    const ObjectVersion& marker) {
+  http::Response response =
+      error_response(live_version(marker, call).error(), ErrorFormat::kXml, call.request.path);
+  if (!call.key.ends_with('/')) describe_version(context, call, marker, response.headers);
+  return response;
+}
+
+// An anonymous caller learns that a key is absent only if it may list the bucket.
+Reply hide_absence(const Call& call, Reply served) {
+  if (call.caller.kind == Caller::Kind::kAnonymous &&
+      (served ? served->status == 404 : served.is(ErrorCode::kNotFound))) {
+    XLFS_TRY(call.authorize("s3:ListBucket", call.bucket));
+  }
+  return served;
+}
 
 Reply serve_object(Context& context, const Call& call) {
   const auto id = XLFS_TRY(version_parameter(call));
@@ -167,24 +193,21 @@ Reply serve_object(Context& context, const Call& call) {
   if (found.is(ErrorCode::kCorrupt) && repair != nullptr && repair->mend_key(call.bucket, call.key))
     found = context.store.open(call.bucket, call.key, id);
   if (!found) return proxy_object(context, call, found.error());
-  const auto opened = found.take();
-  const ObjectVersion& version = opened->version;
+  auto opened = found.take();
   if (call.caller.kind == Caller::Kind::kReplicator) {
-    if (version.system.contains(keys::kKeptUntil)) return no_such_key();
-    if (is_encrypted(version) && call.request.method == "GET" && !call.request.is_secure) {
+    if (opened->version.system.contains(keys::kKeptUntil)) return no_such_key();
+    if (is_encrypted(opened->version) && call.request.method == "GET" && !call.request.is_secure) {
       return Error(ErrorCode::kAccessDenied,
                    "an encrypted object goes to a MinIO peer only over https");
     }
   }
-  if (version.delete_marker && call.key.ends_with('/')) return no_such_key();
+  if (opened->version.delete_marker) return refuse_delete_marker(context, call, opened->version);
+  if (!is_probe_of_peer(call))
+    opened = XLFS_TRY(with_customer_key(call.request, kCustomerHeaders, opened));
+  const ObjectVersion& version = opened->version;
 
   http::Response response;
-  if (version.delete_marker) {
-    response =
-        error_response(live_version(version, call).error(), ErrorFormat::kXml, call.request.path);
-  }
   describe_version(context, call, version, response.headers);
-  if (version.delete_marker) return response;
   if (!XLFS_TRY(check_conditions(call, "", version))) {
     response.status = 304;
     return response;
@@ -192,7 +215,8 @@ Reply serve_object(Context& context, const Call& call) {
 
   const auto partial = XLFS_TRY(wanted_range(call, version, response.headers));
   const http::ByteRange range = partial.value_or(http::ByteRange{0, version.size_bytes});
-  if (partial) {
+  // Content-Range cannot state an empty part.
+  if (partial && range.size_bytes > 0) {
     response.status = 206;
     response.headers.add("Content-Range",
                          concat("bytes ", range.offset, '-', range.offset + range.size_bytes - 1,
@@ -200,7 +224,7 @@ Reply serve_object(Context& context, const Call& call) {
   }
   add_checksum(call, version, range.size_bytes == version.size_bytes, response.headers);
   // The first block is read now, while a failure can still become a proper error reply.
-  const auto reader = std::make_shared<MendingReader>(repair, *opened, range);
+  const auto reader = std::make_shared<MendingReader>(repair, call.request, *opened, range);
   std::string_view first;
   if (call.request.method == "GET") first = XLFS_TRY(reader->next_block());
   response.stream_bytes = range.size_bytes;
@@ -221,14 +245,14 @@ Result<void> add_parts(const Call& call, const ObjectVersion& version, XmlWriter
   const auto count_in = [&call](std::string_view header, size_t fallback) {
     return call.header(header).empty() ? fallback : parse_integer<size_t>(call.header(header));
   };
-  const auto limit = count_in("x-amz-max-parts", kMaxParts);
+  const auto limit = count_in("x-amz-max-parts", kMaxPartsShown);
   const auto after = count_in("x-amz-part-number-marker", 0);
   if (!limit || !after) {
     return invalid("the part limit and marker must be counts");
   }
-  const std::vector<PartInfo> parts =
-      shows_parts(version) ? version.parts : std::vector<PartInfo>{{1, version.size_bytes}};
-  const auto checksum = shows_parts(version) ? checksum_of(version) : std::nullopt;
+  if (!shows_parts(version)) return {};
+  const std::vector<PartInfo>& parts = version.parts;
+  const auto checksum = checksum_of(version);
   xml.open("ObjectParts").number("PartsCount", parts.size());
   xml.number("PartNumberMarker", *after).number("MaxParts", *limit);
   size_t last = *after;
@@ -267,26 +291,14 @@ Result<void> add_attribute(const Call& call, std::string_view name, const Object
   return {};
 }
 
-}  // namespace
-
-Reply get_object(Context& context, Call& call) {
-  auto served = serve_object(context, call);
-  // An anonymous caller learns that a key is absent only if it may list the bucket.
-  if (call.caller.kind == Caller::Kind::kAnonymous &&
-      (served ? served->status == 404 : served.is(ErrorCode::kNotFound))) {
-    XLFS_TRY(call.authorize("s3:ListBucket", call.bucket));
-  }
-  if (!call.request.headers.has(kCheckReady)) return served;
-  // MinIO holds back a delete marker until it gets this header. xlfs takes versions in any order.
-  http::Response response =
-      served ? served.take() : error_response(served.error(), ErrorFormat::kXml, call.request.path);
-  response.headers.add(kReady, "true");
-  return response;
-}
-
-Reply get_attributes(Context& context, Call& call) {
+Reply serve_attributes(Context& context, const Call& call) {
   XLFS_TRY(call.authorize({"s3:GetObject", call.bucket, call.key, call.parameter("versionId")}));
-  const ObjectVersion version = XLFS_TRY(requested_version(context, call));
+  const auto id = XLFS_TRY(version_parameter(call));
+  XLFS_TRY(context.fence.settle({call.bucket, call.key}));
+  auto opened = XLFS_TRY(context.store.open(call.bucket, call.key, id));
+  if (opened->version.delete_marker) return refuse_delete_marker(context, call, opened->version);
+  opened = XLFS_TRY(with_customer_key(call.request, kCustomerHeaders, opened));
+  const ObjectVersion& version = opened->version;
   // Some clients send one header for each attribute.
   std::set<std::string_view> names;
   for (const auto& [header, list] : call.request.headers) {
@@ -300,6 +312,22 @@ Reply get_attributes(Context& context, Call& call) {
   identify_version(version, response.headers);
   if (!XLFS_TRY(check_conditions(call, "", version))) response.status = 304;
   return response;
+}
+
+}  // namespace
+
+Reply get_object(Context& context, Call& call) {
+  Reply served = hide_absence(call, serve_object(context, call));
+  if (!call.request.headers.has(kCheckReady)) return served;
+  // MinIO holds back a delete marker until it gets this header. xlfs takes versions in any order.
+  http::Response response =
+      served ? served.take() : error_response(served.error(), ErrorFormat::kXml, call.request.path);
+  response.headers.add(kReady, "true");
+  return response;
+}
+
+Reply get_attributes(Context& context, Call& call) {
+  return hide_absence(call, serve_attributes(context, call));
 }
 
 }  // namespace xlfs::s3

@@ -6,6 +6,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
+#include "peersync/s3/encryption.h"
 
 namespace xlfs::s3 {
 namespace {
@@ -21,18 +22,29 @@ constexpr ApiCode kMetadataTooLarge{"MetadataTooLarge", 400, ErrorCode::kTooLarg
 bool describes_version(const Call& call) {
   const http::Query& query = call.request.query;
   if (call.key.empty()) return false;
-  if (call.request.method == "POST") return query.contains("uploads");
+  if (call.request.method == "POST") return !query.contains("uploadId");
   return call.request.method == "PUT" && !query.contains("uploadId") && !query.contains("acl") &&
          !query.contains("tagging") && !query.contains("retention") &&
          !query.contains("legal-hold");
+}
+
+bool deletes_object(const Call& call) {
+  const http::Request& request = call.request;
+  return request.method == "DELETE" && !call.key.empty() && !request.query.contains("uploadId") &&
+         !request.query.contains("tagging");
+}
+
+bool reads_object(const Call& call) {
+  const auto asks_for = [&call](const char* name) { return call.request.query.contains(name); };
+  return !call.key.empty() && (call.request.method == "GET" || call.request.method == "HEAD") &&
+         std::ranges::none_of(std::array{"acl", "tagging", "retention", "legal-hold"}, asks_for);
 }
 
 bool takes_etag_conditions(const Call& call, std::string_view name) {
   const http::Request& request = call.request;
   if (request.method == "POST") return request.query.contains("uploadId");
   if (request.method == "PUT") return describes_version(call);
-  return name == "if-match" && !call.key.empty() && !request.query.contains("versionId") &&
-         !request.query.contains("uploadId") && !request.query.contains("tagging");
+  return name == "if-match" && deletes_object(call);
 }
 
 bool is_honoured(const Call& call, std::string_view name, std::string_view value) {
@@ -69,29 +81,29 @@ bool is_honoured(const Call& call, std::string_view name, std::string_view value
     return describes_version(call) && call.request.method == "PUT" &&
            !call.request.headers.has(kCopySource) && !is_replication(call);
   if (name == "x-amz-copy-source-range") return call.request.query.contains("uploadId");
+  if (is_customer_header(name, kSourceCustomerHeaders))
+    return call.request.headers.has(kCopySource);
   if (name.starts_with("x-amz-copy-source")) return name.find("encryption") == std::string::npos;
+  if (name == "x-amz-if-match-size" || name == "x-amz-if-match-last-modified-time")
+    return deletes_object(call);
   if (name == "x-amz-acl") return value == "private" || value == "bucket-owner-full-control";
   if (name == "x-amz-object-ownership") return value == "BucketOwnerEnforced";
   if (name == "x-amz-bucket-object-lock-enabled") return call.key.empty();
   if (name == "x-minio-force-delete") return call.key.empty() || value == "false";
   // minio-go repeats an upload's headers when it copies a part, and when it completes the upload.
-  if (name == "x-amz-tagging" || name == kEncryptionHeader || is_lock_key(name)) {
-    return describes_version(call) || call.request.query.contains("uploadId");
+  const bool writes_object = describes_version(call) || call.request.query.contains("uploadId");
+  if (is_customer_header(name, kCustomerHeaders)) return writes_object || reads_object(call);
+  // A bucket key only saves calls to a key server, and a site makes none.
+  if (name == "x-amz-tagging" || is_lock_key(name) || name == kEncryptionHeader ||
+      name == kKmsKeyHeader || name == kKmsContextHeader ||
+      name == "x-amz-server-side-encryption-bucket-key-enabled") {
+    return writes_object;
   }
   if (name == "x-amz-replication-status" || name.starts_with("x-minio-source-") ||
-      name == "x-minio-replication-actual-object-size" ||
-      name == "x-amz-server-side-encryption-aws-kms-key-id" ||
-      name == "x-amz-server-side-encryption-context") {
+      name == "x-minio-replication-actual-object-size" || is_replica_seal_header(name)) {
     return is_replication(call);
   }
   return false;
-}
-
-bool etag_matches(std::string_view list, const ObjectVersion& version) {
-  const auto etags = split(list, ',');
-  return std::ranges::any_of(etags, [&](std::string_view etag) {
-    return unquoted(etag) == "*" || unquoted(etag) == value_of(version.user, keys::kEtag);
-  });
 }
 
 }  // namespace
@@ -119,6 +131,13 @@ Result<void> check_headers(const Call& call) {
   if (!storage_class.empty() && storage_class != "STANDARD" && !is_replication(call)) {
     return api_error(kInvalidStorageClass, "the only storage class is STANDARD");
   }
+  return {};
+}
+
+Result<void> check_not_removed(Context& context, const Call& call) {
+  const auto bucket = call.bucket.empty() ? BucketInfo() : context.store.bucket(call.bucket);
+  if (bucket && bucket->is_removed && !is_replication(call))
+    return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", call.bucket);
   return {};
 }
 
@@ -170,21 +189,6 @@ void override_headers(const Call& call, http::Headers& headers) {
   }
 }
 
-Result<bool> wants_encryption(Context& context, const Call& call) {
-  const std::string_view method = call.header(kEncryptionHeader);
-  const bool by_default = XLFS_TRY(context.store.bucket(call.bucket)).encrypts;
-  // What a MinIO peer has as SSE-KMS is encrypted with this site's own key, like any other replica.
-  const bool is_kms = method.starts_with("aws:kms");
-  if (is_kms && !is_replication(call)) return not_implemented("SSE-KMS; use AES256");
-  if (!method.empty() && !is_kms && method != "AES256") {
-    return invalid(kEncryptionHeader, " must be AES256");
-  }
-  if (method.empty() && !by_default) return false;
-  if (context.store.can_encrypt()) return true;
-  return Error(ErrorCode::kUnsupported,
-               "this site has no master key to encrypt with; start it with -o kms_key_file=FILE");
-}
-
 Result<Metadata> new_metadata(const Call& call) {
   Metadata user = client_fields(call.request.headers);
   user.try_emplace(std::string(keys::kContentType), "binary/octet-stream");
@@ -203,6 +207,13 @@ Result<Metadata> new_metadata(const Call& call) {
     return api_error(kMetadataTooLarge, "user metadata may have at most 2 KiB");
   }
   return user;
+}
+
+bool etag_matches(std::string_view list, const ObjectVersion& version) {
+  const auto etags = split(list, ',');
+  return std::ranges::any_of(etags, [&](std::string_view etag) {
+    return unquoted(etag) == "*" || unquoted(etag) == value_of(version.user, keys::kEtag);
+  });
 }
 
 std::function<Result<void>(const ObjectVersion*)> write_conditions(const Call& call) {
@@ -262,7 +273,9 @@ Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, co
   if (!XLFS_TRY(check_conditions(call, "x-amz-copy-source-", opened->version))) {
     return Error(ErrorCode::kPreconditionFailed, "the source has not changed");
   }
-  return opened;
+  // A peer copies a version onto itself only to change its labels.
+  if (is_replication(call) && scope.key == call.key) return opened;
+  return with_customer_key(call.request, kSourceCustomerHeaders, opened);
 }
 
 }  // namespace xlfs::s3

@@ -12,6 +12,8 @@ Result<void> check_headers(const Call& call);
 // Whether a peer is delivering a replica. check_headers() has made sure that it may.
 bool is_replication(const Call& call);
 
+// A removed bucket that a snapshot keeps is there only for peers.
+Result<void> check_not_removed(Context& context, const Call& call);
 // Refuses a key that a client may not write.
 Result<void> check_key(std::string_view key);
 Result<std::optional<VersionId>> version_parameter(const Call& call);
@@ -26,11 +28,11 @@ Result<ObjectVersion> requested_version(Context& context, const Call& call);
 // Applies the query's "response-" parameters.
 void override_headers(const Call& call, http::Headers& headers);
 
-// Whether a new version is to be encrypted, by the call's wish or the bucket's.
-Result<bool> wants_encryption(Context& context, const Call& call);
 // The user metadata of a new version, less its ETag and labels.
 Result<Metadata> new_metadata(const Call& call);
 
+// Whether the ETag is among those that a condition lists.
+bool etag_matches(std::string_view list, const ObjectVersion& version);
 // Evaluates If-Match and its kin, whose names follow `prefix`. False means "not modified".
 Result<bool> check_conditions(const Call& call, std::string_view prefix,
                               const ObjectVersion& version);
@@ -39,6 +41,7 @@ Result<bool> check_conditions(const Call& call, std::string_view prefix,
 std::function<Result<void>(const ObjectVersion*)> write_conditions(const Call& call);
 
 // The live version that x-amz-copy-source names, if the caller may read it and the conditions hold.
+// An SSE-C version comes as with_customer_key() gives it.
 Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, const Call& call);
 
 }  // namespace xlfs::s3

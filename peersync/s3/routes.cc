@@ -1,5 +1,6 @@
 #include "peersync/s3/routes.h"
 
+#include "peersync/protocol/form_data.h"
 #include "peersync/s3/request_fields.h"
 
 namespace xlfs::s3 {
@@ -12,11 +13,7 @@ void add_routes(Gateway& gateway, Context& context) {
                        std::vector<std::string_view> parameters = {}, Body body = Body::kSmall) {
     const auto checked = [&context, handler](Call& call) -> Reply {
       XLFS_TRY(check_headers(call));
-      const auto bucket = call.bucket.empty() || handler == make_bucket
-                              ? BucketInfo()
-                              : context.store.bucket(call.bucket);
-      if (bucket && bucket->is_removed && !is_replication(call))
-        return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", call.bucket);
+      if (handler != make_bucket) XLFS_TRY(check_not_removed(context, call));
       return handler(context, call);
     };
     gateway.add({.method = method,
@@ -49,13 +46,14 @@ void add_routes(Gateway& gateway, Context& context) {
 
   add("GET", kBucket, "location", "s3:GetBucketLocation", get_location);
   add("GET", kBucket, "versioning", "s3:GetBucketVersioning", get_versioning);
+  add("GET", kBucket, "policyStatus", "s3:GetBucketPolicyStatus", get_policy_status);
   add("GET", kBucket, "replication", "s3:GetReplicationConfiguration", get_replication);
   for (const char* method : {"PUT", "DELETE"}) {
     add(method, kBucket, "replication", "s3:PutReplicationConfiguration", change_replication);
   }
   add("GET", kBucket, "acl", "s3:GetBucketPolicy", get_acl);
   add("PUT", kBucket, "acl", "s3:PutBucketPolicy", put_acl);
-  for (const char* setting : {"accelerate", "cors", "logging", "requestPayment", "website"}) {
+  for (const char* setting : {"accelerate", "logging", "requestPayment", "website"}) {
     add("GET", kBucket, setting, "s3:GetBucketPolicy", get_fixed_setting);
   }
   add("GET", kBucket, "uploads", "s3:ListBucketMultipartUploads", list_uploads,
@@ -70,6 +68,12 @@ void add_routes(Gateway& gateway, Context& context) {
   add("PUT", kBucket, "versioning", "s3:PutBucketVersioning", put_versioning);
   add("PUT", kBucket, "", "s3:CreateBucket", make_bucket);
   add("POST", kBucket, "delete", kLater, delete_objects);
+  gateway.add({.method = "POST",
+               .target = kBucket,
+               .action = kLater,
+               .handler = [&context](Call& call) { return post_object(context, call); },
+               .checks_own_caller = true,
+               .content_type = kFormDataType});
   add("DELETE", kBucket, "", "s3:DeleteBucket", remove_bucket);
 
   add("GET", kObject, "uploadId", "s3:ListMultipartUploadParts", list_parts,

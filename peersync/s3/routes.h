@@ -27,7 +27,7 @@ struct Context {
 
   // The value of x-amz-expiration for the current version of this bucket and key, or "".
   std::function<std::string(std::string_view, std::string_view, const ObjectVersion&)> expiration;
-  // The Batch::note of a client's commit. The event is "Put", "Copy",
+  // The Batch::note of a client's commit. The event is "Put", "Post", "Copy",
   // "CompleteMultipartUpload", "PutTagging", "DeleteTagging", "PutRetention", "PutLegalHold" or
   // "Delete".
   std::function<std::string(const Call&, std::string_view event)> event_note;
@@ -59,6 +59,7 @@ Reply get_location(Context& context, Call& call);
 Reply get_versioning(Context& context, Call& call);
 Reply put_versioning(Context& context, Call& call);
 
+Reply get_policy_status(Context& context, Call& call);
 Reply get_replication(Context& context, Call& call);
 Reply change_replication(Context& context, Call& call);
 Reply get_acl(Context& context, Call& call);
@@ -71,6 +72,7 @@ Reply list_versions(Context& context, Call& call);
 Reply get_object(Context& context, Call& call);
 Reply get_attributes(Context& context, Call& call);
 Reply put_object(Context& context, Call& call);
+Reply post_object(Context& context, Call& call);
 Reply delete_object(Context& context, Call& call);
 Reply delete_objects(Context& context, Call& call);
 

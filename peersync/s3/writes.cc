@@ -5,6 +5,7 @@
 #include "engine/base/memory_budget.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/meta/sealed_version.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/protocol/xml.h"
 #include "peersync/s3/labels.h"
@@ -14,32 +15,52 @@
 namespace xlfs::s3 {
 namespace {
 
-constexpr uint64_t kMaxUploadBytes = 5 * kGiB;
 constexpr uint64_t kMaxHeldBytes = 256 * kKiB;
 // A long PUT is stored in parts, so that a later change through the mount rewrites only one.
 constexpr uint64_t kStoredPartBytes = 16 * kMiB;
 
-Result<std::vector<PartPtr>> store_body(SiteStore& store, Payload& body, uint64_t size_bytes,
-                                        bool encrypt, std::optional<MemoryLease>& lease) {
+Result<std::vector<PartPtr>> stage_body(SiteStore& store, http::BodyReader& body,
+                                        uint64_t most_bytes, const Encryption& encryption,
+                                        std::optional<MemoryLease>& lease) {
   std::vector<PartPtr> parts;
-  if (size_bytes > kSlowPieceBytes && size_bytes <= kMaxHeldBytes) {
+  if (most_bytes > kSlowPieceBytes && most_bytes <= kMaxHeldBytes) {
     // The commit makes a few copies of a body that is held in memory.
-    lease = MemoryLease::try_take(MemoryUse::kSlowTransfers, 4 * size_bytes);
+    lease = MemoryLease::try_take(MemoryUse::kSlowTransfers, 4 * most_bytes);
   }
-  if (size_bytes <= kSlowPieceBytes || lease) {
-    std::string bytes = XLFS_TRY(body.read_all(size_bytes));
+  if (most_bytes <= kSlowPieceBytes || lease) {
+    std::string bytes = XLFS_TRY(body.read_all(most_bytes));
     if (!bytes.empty()) parts.push_back(store.hold(std::move(bytes)));
     return parts;
   }
   // An encrypted body is one part, since MinIO decrypts an object with a plain ETag as one stream.
-  const uint64_t step = encrypt ? size_bytes : kStoredPartBytes;
-  for (uint64_t offset = 0; offset < size_bytes; offset += step) {
-    const StageOptions options{.like = parts.empty() ? nullptr : parts.front(), .encrypt = encrypt};
-    parts.push_back(
-        XLFS_TRY(stage_part(store, body, std::min(step, size_bytes - offset), options)));
+  const uint64_t step =
+      encryption.uses_master_key || encryption.is_sse_c() ? most_bytes : kStoredPartBytes;
+  for (uint64_t offset = 0; offset < most_bytes; offset += step) {
+    const StageOptions options{.like = parts.empty() ? nullptr : parts.front(),
+                               .encrypt = encryption.uses_master_key};
+    const PartPtr part =
+        XLFS_TRY(stage_part_up_to(store, body, std::min(step, most_bytes - offset), options));
+    if (part->size_bytes() > 0) parts.push_back(part);
+    if (part->size_bytes() < step) break;
   }
   XLFS_TRY(expect_end(body));
   return parts;
+}
+
+// Gives `put` the bytes of `body`, and their ETag. Keep the lease until it is committed.
+Result<void> store_body(SiteStore& store, Payload& body, uint64_t most_bytes,
+                        const Encryption& encryption, std::optional<MemoryLease>& lease,
+                        PutVersion& put) {
+  body.keep_md5();
+  if (encryption.object_key.empty()) {
+    put.parts = XLFS_TRY(stage_body(store, body, most_bytes, encryption, lease));
+  } else {
+    SealingReader sealed(body, encryption.object_key);
+    put.parts =
+        XLFS_TRY(stage_body(store, sealed, dare::stored_size(most_bytes), encryption, lease));
+  }
+  set_value(put.user, keys::kEtag, encryption.etag_for(body.md5()));
+  return {};
 }
 
 Writer writer_of(const Call& call) {
@@ -82,17 +103,47 @@ Result<void> add_copys_checksum(const Call& call, const OpenVersion& source, Met
   return {};
 }
 
-// The source's ETag, unless that only looks like an MD5. The copy will not be marked as SSE-KMS, so
-// clients would check its bytes against it.
-Result<std::string> etag_of_copy(const OpenVersion& source) {
+// Clients take an ETag for an MD5 unless it has a '-', or they are told of SSE-KMS.
+Result<std::string> etag_of_copy(const OpenVersion& source, const Encryption& encryption) {
   const std::string_view etag = value_of(source.version.user, keys::kEtag);
-  if (!is_sse_kms(source.version.system) || etag.find('-') != etag.npos) return std::string(etag);
+  if (etag.find('-') != etag.npos) return std::string(etag);
+  if (encryption.is_kms()) {
+    // MinIO would decrypt several parts as one stream if the ETag looked like an MD5.
+    const size_t count = source.parts.size();
+    return concat(encryption.etag_for(""), count > 1 ? concat('-', count) : "");
+  }
+  if (!is_sse_kms(source.version.system)) return std::string(etag);
   Digest running(Digest::Kind::kMd5);
   PartsReader reader(source.parts, {0, source.version.size_bytes});
   for (std::string_view block; !(block = XLFS_TRY(reader.next_block())).empty();) {
     running.update(block);
   }
   return to_hex(running.finish());
+}
+
+// Gives `put` the bytes of `source`, and their ETag. They are shared unless SSE-C is involved.
+Result<void> copy_bytes(Context& context, const Call& call,
+                        const std::shared_ptr<const OpenVersion>& source,
+                        const Encryption& encryption, std::optional<MemoryLease>& lease,
+                        PutVersion& put) {
+  const ObjectVersion& original = source->version;
+  if (encryption.is_sse_c() || is_sse_c(original.system)) {
+    XLFS_TRY(admit_bytes(context, call, original.size_bytes));
+    // The payload of a request with no claims is just a reader that computes an MD5.
+    PartsReader reader(source->parts, {0, original.size_bytes});
+    const auto bytes = XLFS_TRY(Payload::open({.body = &reader}, {}, false));
+    return store_body(context.store, *bytes, original.size_bytes, encryption, lease, put);
+  }
+  set_value(put.user, keys::kEtag, XLFS_TRY(etag_of_copy(*source, encryption)));
+  if (!is_sse_kms(original.system) || original.patch) {
+    put.same_bytes_as = source;
+    return {};
+  }
+  // Given the whole version, the store would keep it SSE-KMS, as it does in a rename.
+  put.parts = source->parts;
+  for (const PartInfo& part : original.parts) put.part_numbers.push_back(part.number);
+  put.content = original.content;
+  return {};
 }
 
 Reply copy_object(Context& context, Call& call) {
@@ -109,31 +160,41 @@ Reply copy_object(Context& context, Call& call) {
     return copy_result(original);
   }
   const http::Headers& headers = call.request.headers;
-  if (onto_itself && !replace && !replace_tags && !headers.has(kEncryptionHeader) &&
+  Encryption encryption = XLFS_TRY(wanted_encryption(context, call, false));
+  const bool states_encryption = headers.has(kEncryptionHeader) || encryption.is_sse_c();
+  if (onto_itself && !replace && !replace_tags && !states_encryption &&
       !headers.has(kStorageClass) && !headers.has(kChecksumAlgorithmHeader) &&
       call.header(kCopySource).find('?') == std::string_view::npos) {
     return api_error(ApiCode::kInvalidRequest,
                      "a copy onto itself must change the metadata, tags, checksum or encryption");
   }
-
-  PutVersion put{.same_bytes_as = source};
   // Clients copy an object onto itself to change its metadata, and do not mean to decrypt it.
-  put.encrypt =
-      XLFS_TRY(wants_encryption(context, call)) || (onto_itself && is_encrypted(original));
+  if (onto_itself && !states_encryption && is_encrypted(original)) {
+    if (is_sse_c(original.system) && !encryption.uses_master_key) {
+      return api_error(ApiCode::kInvalidRequest,
+                       "this would decrypt an SSE-C object in place; give the copy a key too");
+    }
+    encryption.uses_master_key = true;
+    sealed_version::keep_kms(original.system, encryption.system);
+  }
+
+  PutVersion put;
   if (replace) put.user = XLFS_TRY(new_metadata(call));
   for (const auto& field : original.user) {
     if (!replace && is_client_field(field.first)) put.user.insert(field);
   }
-  set_value(put.user, keys::kEtag, XLFS_TRY(etag_of_copy(*source)));
   XLFS_TRY(read_labels(context, call, put.user, put.system));
   if (!replace_tags) copy_value(original.user, put.user, keys::kTagging);
+  std::optional<MemoryLease> lease;
+  XLFS_TRY(copy_bytes(context, call, source, encryption, lease, put));
   XLFS_TRY(add_copys_checksum(call, *source, put.system));
   XLFS_TRY(carry_continued_attributes(context, call, put.system));
   if (!replace || onto_itself) carry_mount_attributes(call, source->key, original, put.system);
   if (source->bucket == call.bucket && !onto_itself) {
     put.system.emplace(keys::kSource, concat(format_version_id(original.id), ' ', source->key));
   }
-  const Stored stored = XLFS_TRY(commit_version(context, call, std::move(put), replica, "Copy"));
+  const Stored stored =
+      XLFS_TRY(commit_version(context, call, std::move(put), encryption, replica, "Copy"));
   http::Response response = copy_result(stored.version);
   if (!original.id.is_nil()) {
     response.headers.add("x-amz-copy-source-version-id", original.id.str());
@@ -213,7 +274,10 @@ http::Response confirmed(Context& context, const Call& call, BatchId batch,
 }
 
 Result<Stored> commit_version(Context& context, const Call& call, PutVersion put,
-                              std::optional<VersionId> replica, std::string_view event) {
+                              const Encryption& encryption, std::optional<VersionId> replica,
+                              std::string_view event) {
+  put.encrypt = encryption.uses_master_key;
+  put.system.insert(encryption.system.begin(), encryption.system.end());
   put.bucket = call.bucket;
   put.key = call.key;
   if (replica) {
@@ -222,12 +286,19 @@ Result<Stored> commit_version(Context& context, const Call& call, PutVersion put
     const std::string_view etag = unquoted(call.header(kSourceEtag));
     if (!etag.empty()) set_value(put.user, keys::kEtag, etag);
   }
-  put.precondition = write_conditions(call);
+  if (const auto asked = write_conditions(call)) {
+    put.precondition = [asked,
+                        own = put.precondition](const ObjectVersion* current) -> Result<void> {
+      if (own) XLFS_TRY(own(current));
+      return asked(current);
+    };
+  }
   const auto lease = XLFS_TRY(context.fence.lease({{call.bucket, call.key}}));
   XLFS_TRY(keep_access_of_replaced(context, call, put));
   XLFS_TRY(authorize_privileges(call, put.user, put.system));
   put.written_at = context.clock.now();
   ObjectVersion version{.user = put.user, .system = put.system};
+  XLFS_TRY(hide_checksum(encryption.object_key, put.system));
   std::vector<Operation> operations;
   operations.emplace_back(std::move(put));
   const CommittedBatch batch = XLFS_TRY(commit_for(context, call, std::move(operations), event));
@@ -246,10 +317,30 @@ http::Response acknowledge(Context& context, const Call& call, const Stored& sto
   if (const auto checksum = checksum_of(version)) {
     checksum->add_to(response.headers);
   }
-  if (stored.is_encrypted) response.headers.add(kEncryptionHeader, "AES256");
+  describe_encryption(context, call, stored.is_encrypted, version.system, response.headers);
   const std::string expiry = context.expiration(call.bucket, call.key, version);
   if (!expiry.empty()) response.headers.add("x-amz-expiration", expiry);
   return confirmed(context, call, stored.batch, version.id, std::move(response));
+}
+
+Result<Stored> store_object(Context& context, Call& call, uint64_t most_bytes,
+                            std::string_view event) {
+  const auto replica = XLFS_TRY(replica_id(call));
+  const Encryption encryption = XLFS_TRY(wanted_encryption(context, call, false));
+  const bool is_patch = call.request.headers.has(kPatchedSize);
+  if (is_patch && most_bytes > kMaxPatchBodyBytes)
+    return Error(ErrorCode::kTooLarge, "a patch may carry 16 MiB");
+  if (is_patch && encryption.is_sse_c()) return not_implemented("a patch with SSE-C");
+  PutVersion put{.user = XLFS_TRY(new_metadata(call)), .encrypt = encryption.uses_master_key};
+  XLFS_TRY(read_labels(context, call, put.user, put.system));
+  std::optional<MemoryLease> lease;
+  XLFS_TRY(store_body(context.store, call.payload, most_bytes, encryption, lease, put));
+  if (const auto& sent = call.payload.checksum()) {
+    put.system.emplace(keys::kChecksum, ObjectChecksum{{sent->kind}, sent->bytes}.encode());
+  }
+  if (is_patch) XLFS_TRY(apply_patch_body(context, call, put));
+  XLFS_TRY(carry_continued_attributes(context, call, put.system));
+  return commit_version(context, call, std::move(put), encryption, replica, event);
 }
 
 Reply put_object(Context& context, Call& call) {
@@ -258,23 +349,8 @@ Reply put_object(Context& context, Call& call) {
     XLFS_TRY(check_key(call.key));
   }
   if (is_copy) return copy_object(context, call);
-  const auto replica = XLFS_TRY(replica_id(call));
   const uint64_t size_bytes = XLFS_TRY(upload_size(context, call));
-  if (call.request.headers.has(kPatchedSize) && size_bytes > kMaxPatchBodyBytes)
-    return Error(ErrorCode::kTooLarge, "a patch may carry 16 MiB");
-  PutVersion put{.user = XLFS_TRY(new_metadata(call))};
-  put.encrypt = XLFS_TRY(wants_encryption(context, call));
-  XLFS_TRY(read_labels(context, call, put.user, put.system));
-  call.payload.keep_md5();
-  std::optional<MemoryLease> lease;
-  put.parts = XLFS_TRY(store_body(context.store, call.payload, size_bytes, put.encrypt, lease));
-  put.user.emplace(keys::kEtag, to_hex(call.payload.md5()));
-  if (const auto& sent = call.payload.checksum()) {
-    put.system.emplace(keys::kChecksum, ObjectChecksum{{sent->kind}, sent->bytes}.encode());
-  }
-  if (call.request.headers.has(kPatchedSize)) XLFS_TRY(apply_patch_body(context, call, put));
-  XLFS_TRY(carry_continued_attributes(context, call, put.system));
-  const Stored stored = XLFS_TRY(commit_version(context, call, std::move(put), replica, "Put"));
+  const Stored stored = XLFS_TRY(store_object(context, call, size_bytes, "Put"));
   if (stored.was_known && !stored.version.id.is_nil()) {
     XLFS_TRY(merge_labels(context, call, stored.version.id));
   }

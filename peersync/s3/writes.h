@@ -1,9 +1,12 @@
 #pragma once
 
+#include "peersync/s3/encryption.h"
 #include "peersync/s3/request_fields.h"
 
 // What the routes that change something share.
 namespace xlfs::s3 {
+
+constexpr uint64_t kMaxUploadBytes = 5 * kGiB;
 
 // Refuses early, before any byte is stored, what a commit would refuse.
 Result<void> admit_bytes(Context& context, const Call& call, uint64_t size_bytes);
@@ -34,9 +37,13 @@ struct Stored {
 };
 
 // Commits `put` under the call's key, honouring its conditions and, given `replica`, the stamp and
-// ETag that a peer sent.
+// ETag that a peer sent. A precondition that `put` has is checked before the call's.
 Result<Stored> commit_version(Context& context, const Call& call, PutVersion put,
-                              std::optional<VersionId> replica, std::string_view event);
+                              const Encryption& encryption, std::optional<VersionId> replica,
+                              std::string_view event);
+// Stores the call's payload, which has at most that many bytes, as a version of its key.
+Result<Stored> store_object(Context& context, Call& call, uint64_t most_bytes,
+                            std::string_view event);
 // As confirmed(), with all the headers that describe a new version.
 http::Response acknowledge(Context& context, const Call& call, const Stored& stored,
                            http::Response response);

@@ -37,11 +37,7 @@ Result<void> check_target(const ConfigSubsystem& subsystem, std::string_view tar
   if (!subsystem.has_targets) {
     return api_error(kConfigError, subsystem.name, " takes no :TARGET");
   }
-  const bool plain = std::ranges::all_of(target, [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
-  });
-  if (plain && target.size() <= kMaxTargetBytes) return {};
-  return api_error(kConfigError, "a target's name is up to 128 letters, digits, '_', '-' and '.'");
+  return check_target_name(target);
 }
 
 // The key and target that NAME stands for in PREFIX_SUBSYSTEM_NAME.
@@ -95,6 +91,14 @@ std::string format_stored(const std::map<std::string, ConfigTargets, std::less<>
 
 }  // namespace
 
+Result<void> check_target_name(std::string_view target) {
+  const bool plain = std::ranges::all_of(target, [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+  });
+  if (plain && target.size() <= kMaxTargetBytes) return {};
+  return api_error(kConfigError, "a target's name is up to 128 letters, digits, '_', '-' and '.'");
+}
+
 ServerConfig::ServerConfig(LocalStore& store, const Clock& clock, const Logger& logger)
     : store_(store), clock_(clock), logger_(logger) {}
 
@@ -146,6 +150,15 @@ ConfigTargets ServerConfig::resolve(const Registered& registered,
 
 Result<void> ServerConfig::add(ConfigSubsystem subsystem) {
   const std::lock_guard change_lock(change_mutex_);
+  if (const auto known = find(subsystem.name)) {
+    const ConfigSubsystem& earlier = (*known)->view.subsystem;
+    subsystem.description = concat(earlier.description, ", and ", subsystem.description);
+    subsystem.keys.insert(subsystem.keys.begin(), earlier.keys.begin(), earlier.keys.end());
+    subsystem.apply = [first = earlier.apply, second = subsystem.apply](const auto& in_force) {
+      first(in_force);
+      second(in_force);
+    };
+  }
   const auto registered = std::make_shared<Registered>();
   View& added = registered->view;
   added.subsystem = std::move(subsystem);

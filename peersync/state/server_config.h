@@ -34,6 +34,8 @@ struct ConfigKey {
 // Every key of a subsystem, with its value in force, by target. The unnamed target is "".
 using ConfigTargets = std::map<std::string, Metadata, std::less<>>;
 
+Result<void> check_target_name(std::string_view target);
+
 struct ConfigSubsystem {
   std::string name;
   std::string description;
@@ -53,7 +55,8 @@ class ServerConfig {
 
   // Call this before add().
   Result<void> load();
-  // Fails if the environment holds a bad value. What `apply` uses must outlive every change.
+  // Fails if the environment holds a bad value. What `apply` uses must outlive every change. Two
+  // features may add keys to one subsystem, if both have an `apply` and neither has a `check`.
   Result<void> add(ConfigSubsystem subsystem);
   // Checks, stores and applies some keys of one target. A target's "enable" key, if it has one,
   // becomes "on" unless it is given.

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import urllib.error
 import urllib.request
 
@@ -87,7 +88,8 @@ def client_for(server, service, key, secret=SECRET, token=None):
         parameter_validation=False,
     )
     keys = {"aws_access_key_id": key, "aws_secret_access_key": secret, "aws_session_token": token}
-    return boto3.client(service, "us-east-1", endpoint_url=server.url, config=config, **keys)
+    where = {"endpoint_url": server.url, "verify": os.environ.get("SSL_CERT_FILE")}
+    return boto3.client(service, "us-east-1", config=config, **where, **keys)
 
 
 def assume_role(server, *keys, **parameters):

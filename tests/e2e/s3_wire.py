@@ -43,6 +43,11 @@ class Reply:
     headers: dict
     body: bytes
 
+    @classmethod
+    def read_from(cls, connection):
+        reply = connection.getresponse()
+        return cls(reply.status, {k.lower(): v for k, v in reply.getheaders()}, reply.read())
+
     @property
     def xml(self):
         root = ElementTree.fromstring(self.body)
@@ -59,8 +64,9 @@ class Reply:
 
 
 class Wire:
-    def __init__(self, port, access_key=ROOT_USER, secret_key=ROOT_PASSWORD):
+    def __init__(self, port, access_key=ROOT_USER, secret_key=ROOT_PASSWORD, is_secure=False):
         self.port = port
+        self.kind = http.client.HTTPSConnection if is_secure else http.client.HTTPConnection
         self.access_key = access_key
         self.secret_key = secret_key
 
@@ -101,11 +107,10 @@ class Wire:
             body = body.encode()
             headers = {"content-md5": b64(hashlib.md5(body).digest())} | headers
         target, fields = self.sign(method, path, query, headers)
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=100)
+        connection = self.kind("127.0.0.1", self.port, timeout=100)
         try:
             connection.request(method, target, body, fields)
-            reply = connection.getresponse()
-            return Reply(reply.status, {k.lower(): v for k, v in reply.getheaders()}, reply.read())
+            return Reply.read_from(connection)
         finally:
             connection.close()
 

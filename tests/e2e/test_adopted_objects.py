@@ -206,6 +206,8 @@ def test_adopted_objects_reach_a_minio_peer_a_backup_and_a_remote_mount(lab):
     remote = RemoteMount(lab, [site.url], options=()).start()
     objects.overwrite(remote.mnt / "bkt", "medium.bin", 7, b"changed")
     remote.stop()
+    patched = site.s3().head_object(Bucket="bkt", Key="medium.bin")
+    assert patched["ServerSideEncryption"] == "aws:kms"
 
     vault = Vault(lab.site("hub", drives=1, mount=False).start())
     vault.add(site)
@@ -221,7 +223,7 @@ def test_adopted_objects_reach_a_minio_peer_a_backup_and_a_remote_mount(lab):
     # What that peer writes to the bucket is SSE-KMS too.
     peer.s3().put_object(Bucket="bkt", Key="back", Body=WORDS)
     wait_until((site.mnt / "bkt/back").exists, "MinIO's object")
-    assert site.s3().head_object(Bucket="bkt", Key="back")["ServerSideEncryption"] == "AES256"
+    assert site.s3().head_object(Bucket="bkt", Key="back")["ServerSideEncryption"] == "aws:kms"
 
 
 @pytest.mark.parametrize("arguments", [{}, KMS], ids=["compressed", "also encrypted"])

@@ -7,6 +7,8 @@ import json
 import pytest
 from botocore.exceptions import ClientError
 
+from browsers import post_form
+from groups import set_role
 from harness import ROOT_PASSWORD, ROOT_USER, tool, wait_until, write_synced
 from webhook import Webhook
 
@@ -96,7 +98,7 @@ def test_settings_are_read_back_removed_or_refused(lab, site):
     for command, cause in [
         (["ilm", "rule", "add", "a/bucket", *transition], "Transition"),
         (["encrypt", "set", "sse-s3", "a/bucket"], "kms_key_file"),
-        (["encrypt", "set", "sse-kms", "key", "a/bucket"], "SSE-KMS"),
+        (["encrypt", "set", "sse-kms", "key", "a/bucket"], "kms_key_file"),
         (["event", "add", "a/bucket", "arn:minio:sqs::typo:webhook"], "no webhook named typo"),
         (["event", "add", "a/bucket", "arn:minio:sqs::one:kafka"], "kafka"),
         (["admin", "config", "set", "a", "notify_webhook:x", "endpoint=ftp://host"], "http"),
@@ -197,6 +199,7 @@ def test_events_name_what_happened_on_s3_and_the_mount(lab, pair, hook):
     a, b = pair
     bucket, s3, where = a.bucket(), a.s3(), {"Bucket": "bucket"}
     lab.mc("event", "add", "a/bucket", hook.start().attach(a, "auth_token=secret"))
+    hook.attach(b, "enable=off")
     watch_log = a.directory / "watch.out"
     alias = {"MC_HOST_a": a.url.replace("//", f"//{ROOT_USER}:{ROOT_PASSWORD}@")}
     watch = [tool("mc"), "--config-dir", lab.directory / "mc", "watch", "--json", "a/bucket"]
@@ -279,3 +282,29 @@ def test_events_outlast_a_dead_endpoint_and_kill_9(lab, site, hook):
     hook.status = 200
     hook.wait_for("Created:Put", "y")
     assert [key for _, key in hook.events()[len(keys) + 1 :]] == ["x", "y"]
+
+
+def test_webhook_targets_replicate_so_events_go_on_after_a_failover(lab, hook):
+    a, b = lab.site("a").start(), lab.site("b", drives=1)
+    b.env["XLFS_KMS_SECRET_KEY"] = "key:" + base64.b64encode(bytes(range(32))).decode()
+    a.bucket()
+    lab.mc("event", "add", "a/bucket", hook.start().attach(a, "auth_token=first"), "--event", "put")
+    a.add_peer(b.start())
+    set_role(b, "passive")
+    a.sync(peers=True)
+    assert not [line for line in b.warnings() if "notify_webhook" in line]
+    hook.attach(a, "auth_token=second-token")
+    a.sync(peers=True)
+    a.stop()
+
+    set_role(b.restart(), "active")
+    b.s3().put_object(Bucket="bucket", Key="after", Body=b"x")
+    hook.wait_for("Created:Put", "after")
+    assert hook.requests[-1][1]["Authorization"] == "Bearer second-token"
+    hook.attach(b, "auth_token=own")
+    post_form(b.s3().generate_presigned_post("bucket", "posted"), b"x")
+    hook.wait_for("Created:Post", "posted")
+    assert hook.requests[-1][1]["Authorization"] == "Bearer own"
+    b.stop()
+    files = (path for path in b.drives[0].rglob("*") if path.is_file())
+    assert not any(b"second-token" in path.read_bytes() for path in files)

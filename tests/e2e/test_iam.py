@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from browsers import post_form
 from harness import ROOT_PASSWORD, ROOT_USER
 from identities import (
     EXPIRY,
@@ -40,6 +41,12 @@ def a(lab):
 METRICS_PAGES = {"/minio/v2/metrics/": "cluster", "/minio/metrics/v3": "/cluster/health"}
 
 
+def form_of(site, key, secret):
+    if key is None:
+        return {"url": f"{site.url}/bkt", "fields": {"key": "file"}}
+    return site.s3(key, secret).generate_presigned_post("bkt", "file")
+
+
 def test_every_route_refuses_callers_without_the_right(lab, site):
     site.s3().create_bucket(Bucket="bkt")
     site.s3().put_object(Bucket="bkt", Key="file", Body=b"private")
@@ -69,7 +76,11 @@ def test_every_route_refuses_callers_without_the_right(lab, site):
             if selector.endswith("/oauth/tokens"):
                 body, refused = b"grant_type=client_credentials", 401
             for key, secret in callers:
-                if (status := request(site, method, path, key, secret, body)[0]) != refused:
+                if (method, path) == ("POST", "/bkt"):
+                    status = post_form(form_of(site, key, secret), b"new").status
+                else:
+                    status = request(site, method, path, key, secret, body)[0]
+                if status != refused:
                     let_in.append((method, path, key, status))
     assert let_in == []
     assert site.s3().get_object(Bucket="bkt", Key="file")["Body"].read() == b"private"

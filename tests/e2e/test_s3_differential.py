@@ -76,6 +76,9 @@ class Side:
         for child in node:
             if child.tag not in UNCOMPARED and (value := self.outline(child)):
                 fields.setdefault(child.tag, []).append(value)
+        # MinIO lists one part for an object that was uploaded whole.
+        if "ObjectParts" in fields and "-" not in fields["ETag"][0]:
+            del fields["ObjectParts"]
         if node.tag == "DeleteMarker":
             return {name: it for name, it in fields.items() if name not in ("Size", "StorageClass")}
         if node.tag == "Deleted" and "VersionId" in fields:

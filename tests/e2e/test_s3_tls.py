@@ -5,6 +5,7 @@ import shutil
 import ssl
 
 from harness import ROOT_PASSWORD, ROOT_USER, make_certificate, random_bytes, run, tool, wait_until
+from own_keys import site_with_tls
 from s3_wire import MIB, Wire
 
 # Over TLS, current boto3 sends its checksum in the trailer of an unsigned aws-chunked body.
@@ -23,9 +24,7 @@ for algorithm in ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256"):
 def secure_site(lab, name):
     certs = lab.directory / f"{name}-certs"
     make_certificate(certs)
-    site = lab.site(name, options=[f"certs_dir={certs}"]).start()
-    site.url = site.peer_url = site.url.replace("http:", "https:")
-    return site, certs
+    return site_with_tls(lab, name, certs).start(), certs
 
 
 def probe(site, name):

@@ -81,6 +81,7 @@ Seeds seeds() {
                                      {},
                                      {.snapshot = snapshot, .unread = {"books/bad"}}}),
           encode(backup::BackupState{.earlier_keys = {sha256("names"), {sha256("data")}}}),
+          encode(backup::Details{.size_bytes = 40, .customer_seal = "seal", .parts = {{1, 40}}}),
           "24h/1h,30d/1d",
           segment.take()};
 }

@@ -31,7 +31,8 @@ void read_stream(const std::string& key, std::string_view input) {
 void read_version(const KeyRing& ring, const std::string& key, std::string_view input) {
   ObjectVersion sealed{.user = {{"etag", std::string(32, 'a')}}};
   sealed.system.emplace(keys::kChecksum, input);
-  sealed_version::seal(ring, "books", input, key, false, sealed.user, sealed.system);
+  invariant(sealed_version::seal(ring, "books", input, key, false, sealed.user, sealed.system).ok(),
+            "a version could not be sealed");
   for (const auto& [name, value] : sealed.system) {
     ObjectVersion version = sealed;
     version.system[name] = patched(value, input);

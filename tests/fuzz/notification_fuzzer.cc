@@ -1,5 +1,6 @@
 #include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/notification.h"
+#include "peersync/bucket/shared_targets.h"
 #include "peersync/bucket/webhook.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -21,6 +22,10 @@ void fuzz(std::string_view bytes) {
   }
   static_cast<void>(WebhookAddress::parse(input));
   static_cast<void>(parse_quota(input));
+  if (const auto lists = parse_target_lists(input)) {
+    const std::string text = format_target_lists(*lists);
+    invariant(format_target_lists(*parse_target_lists(text)) == text, "webhook targets changed");
+  }
 
   Decoder in(input);
   Encoder once;
@@ -35,7 +40,8 @@ Seeds seeds() {
   Encoder event;
   Event{.name = "s3:ObjectCreated:Put", .bucket = "bucket", .key = "key", .etag = "e"}.encode(
       event);
-  return {event.take(),
+  const TargetList list{from_unix_ns(5), {{"hook", {{"endpoint", "http://host/in"}}}}};
+  return {event.take(), format_target_lists({{"site", list}}),
           "<Filter><S3Key><FilterRule><Name>prefix</Name><Value>a/</Value></FilterRule></S3Key></"
           "Filter>",
           R"({"size":1000,"quotatype":"hard"})"};

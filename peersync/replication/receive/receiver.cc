@@ -6,6 +6,7 @@
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
 #include "engine/patch/part_layout.h"
+#include "engine/read/ciphertext.h"
 #include "peersync/protocol/part_streams.h"
 #include "peersync/replication/wire/compression.h"
 #include "peersync/replication/wire/pairing.h"
@@ -279,8 +280,8 @@ void Receiver::find_parts(const Entry& entry, HistoryCache& histories, Parts& kn
   const auto take_from = [&](std::string_view key, const VersionId& id) {
     const auto opened = store_.open(entry.bucket, key, id);
     if (!opened) return;
-    for (const PartPtr& part :
-         (*opened)->version.patch ? folded_parts(**opened) : (*opened)->parts) {
+    const auto held = as_ciphertext(*opened);
+    for (const PartPtr& part : held->version.patch ? folded_parts(*held) : held->parts) {
       if (wanted.erase(part->id()) > 0) known[part->id()] = part;
     }
   };

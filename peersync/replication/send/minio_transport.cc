@@ -4,6 +4,8 @@
 #include "engine/base/time_format.h"
 #include "engine/meta/object_lock.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/meta/sealed_version.h"
+#include "peersync/protocol/encryption_headers.h"
 #include "peersync/protocol/object_checksum.h"
 #include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/part_streams.h"
@@ -84,8 +86,19 @@ class Delivery {
       return expect_success(std::move(removal));
     }
     const auto opened = XLFS_TRY(open_shipment(store_, shipment_));
+    if (seal_) return send_ciphertext(*opened);
     const bool whole = etag_.size() == kMd5HexDigits && version_.size_bytes <= 5 * kGiB;
     return whole || version_.size_bytes == 0 ? send_whole(*opened) : send_in_parts(*opened);
+  }
+
+  // The client's key is not at hand, so the version can only go as it is stored.
+  Result<void> send_ciphertext(const OpenVersion& opened) {
+    if (seal_->path != sealing_path(shipment_.bucket, shipment_.key)) {
+      return Error(ErrorCode::kUnsupported,
+                   "it is encrypted with SSE-C and has been renamed, so MinIO could not decrypt "
+                   "it; copy it onto itself with its key, and delete this version");
+    }
+    return seal_->is_multipart ? send_in_parts(opened) : send_whole(opened);
   }
 
   http::ClientRequest request(const char* method) const {
@@ -114,7 +127,12 @@ class Delivery {
       const std::string_view time = value_of(version_.system, label.timestamp_key);
       if (!time.empty()) described.headers.add(label.timestamp_header, time);
     }
-    if (is_encrypted(version_)) described.headers.add("X-Amz-Server-Side-Encryption", "AES256");
+    if (const auto context = sealed_version::kms_context_of(version_.system)) {
+      described.headers.add(s3::kEncryptionHeader, s3::kKmsMethod);
+      if (!context->empty()) described.headers.add(s3::kKmsContextHeader, *context);
+    } else if (is_encrypted(version_) && !seal_) {
+      described.headers.add(s3::kEncryptionHeader, s3::kAesMethod);
+    }
     return described;
   }
 
@@ -150,6 +168,12 @@ class Delivery {
     head.headers.add("X-Minio-Source-Proxy-Request", "false");
     if (version_.delete_marker) head.headers.add(s3::kCheckReady, "true");
     auto reply = XLFS_TRY(send(std::move(head)));
+    // MinIO says nothing of an SSE-C version but that it needs a key.
+    if (seal_ && reply.status == 400 &&
+        error_from_reply(reply).message.find("InvalidRequest") != std::string::npos) {
+      reply.status = 200;
+      reply.headers.set("etag", s3::quoted_etag(version_.user));
+    }
     if (reply.ok() || reply.status == 405) return reply;
     Error error = error_from_reply(reply);
     if (reply.status != 404 || error.code == ErrorCode::kNoSuchBucket) return error;
@@ -209,17 +233,19 @@ class Delivery {
   }
 
   Result<void> send_whole(const OpenVersion& opened) {
-    PartsReader bytes(opened.parts, {0, version_.size_bytes});
+    const uint64_t size_bytes = opened.version.size_bytes;
+    PartsReader bytes(opened.parts, {0, size_bytes});
     http::ClientRequest put = request_with_metadata("PUT");
+    if (seal_) s3::add_replica_seal(*seal_, put.headers);
     const auto checksum = s3::checksum_of(version_);
     if (checksum && checksum->part_count == 0) {
       put.headers.add(Checksum::header_of(checksum->scheme.kind), checksum->text());
     }
-    if (version_.size_bytes <= kBlockBytes) {
-      put.body = XLFS_TRY(bytes.read_all(version_.size_bytes));
+    if (size_bytes <= kBlockBytes) {
+      put.body = XLFS_TRY(bytes.read_all(size_bytes));
     } else {
       put.stream = &bytes;
-      put.stream_bytes = version_.size_bytes;
+      put.stream_bytes = size_bytes;
     }
     return expect_success(std::move(put));
   }
@@ -227,6 +253,7 @@ class Delivery {
   Result<void> send_in_parts(const OpenVersion& opened) {
     http::ClientRequest begin = request_with_metadata("POST");
     begin.query["uploads"] = "";
+    if (seal_) s3::add_replica_seal(*seal_, begin.headers);
     const auto begun = XLFS_TRY(send(std::move(begin)));
     if (!begun.ok()) return outcome_of(begun);
     const XmlElement result = XLFS_TRY(parse_xml(begun.body, "InitiateMultipartUploadResult"));
@@ -253,6 +280,7 @@ class Delivery {
       PartsReader bytes(opened.parts, ranges[i]);
       http::ClientRequest put = upload_request("PUT", upload_id);
       put.query["partNumber"] = concat(number);
+      if (seal_) put.headers.add(marks::kUserStatus, marks::kReplica);
       put.stream = &bytes;
       put.stream_bytes = ranges[i].size_bytes;
       const auto reply = XLFS_TRY(send(std::move(put)));
@@ -263,6 +291,7 @@ class Delivery {
     complete.headers.add(s3::kSourceEtag, etag_);
     complete.headers.add(s3::kSourceMtime, format_rfc3339(version_.stamp));
     complete.headers.add("X-Minio-Replication-Actual-Object-Size", concat(version_.size_bytes));
+    if (seal_) s3::add_replica_checksum(*seal_, complete.headers);
     complete.body = list.finish();
     return expect_success(std::move(complete));
   }
@@ -273,6 +302,10 @@ class Delivery {
   const Shipment& shipment_;
   const ObjectVersion& version_ = shipment_.version;
   const std::string_view etag_ = value_of(version_.user, keys::kEtag);
+  const std::optional<CustomerSeal> seal_ =
+      is_sse_c(version_.system)
+          ? std::optional(CustomerSeal::of(shipment_.bucket, shipment_.key, version_.system))
+          : std::nullopt;
   std::atomic<bool>& broken_;
 };
 
@@ -282,7 +315,8 @@ void ship_key(LinkContext& link, std::span<Shipment> shipments, Pace pace,
   for (Shipment& shipment : shipments) {
     waits = waits || (pace == Pace::kQuick && !shipment.is_removal &&
                       shipment.version.size_bytes > kQuickBytes);
-    if (!shipment.is_removal && is_encrypted(shipment.version) && !link.client->is_confidential()) {
+    if (!shipment.is_removal && is_encrypted(shipment.version) &&
+        !is_sse_c(shipment.version.system) && !link.client->is_confidential()) {
       shipment.fail(
           {ErrorCode::kNotPermitted,
            "it is encrypted here, and would reach MinIO in clear; give that peer an https URL"});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/thread_pool.h"
+#include "engine/read/ciphertext.h"
 
 namespace xlfs {
 
@@ -13,7 +14,7 @@ Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
              : opened.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket)) {
     return Error(ErrorCode::kNoSuchVersion, "the version was replaced");
   }
-  return opened;
+  return as_ciphertext(XLFS_TRY(opened));
 }
 
 void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, size_t workers,

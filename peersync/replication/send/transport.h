@@ -50,7 +50,8 @@ struct Shipment {
 void ship_to_xlfs(LinkContext& link, std::span<Shipment> shipments, Pace pace);
 void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace);
 
-// Opens exactly the shipment's version, or fails with kNoSuchVersion.
+// Opens exactly the shipment's version, or fails with kNoSuchVersion. For SSE-C it gives the
+// ciphertext.
 Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
                                                          const Shipment& shipment);
 // Splits `shipments` between keys into shares of at least `least`, and sends them in parallel.

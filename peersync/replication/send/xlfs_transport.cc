@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/meta/customer_seal.h"
 #include "peersync/replication/send/transport.h"
 #include "peersync/replication/send/version_forms.h"
 #include "peersync/replication/wire/compression.h"
@@ -113,6 +114,7 @@ class Exchange {
     if (shipment.is_removal) {
       entry.kind = wire::Entry::Kind::kRemoval;
       entry.parts.clear();
+      entry.system.erase(std::string(kAsCiphertext));
     }
     const bool plainly_new = !shipment.shares_parts && !shipment.is_resent &&
                              shipment.version.size_bytes <= kInlineBytes;
@@ -189,7 +191,7 @@ class Exchange {
         .stream = &bytes,
         .stream_bytes = bytes.size_bytes()};
     if (like) request.query["like"] = like->str();
-    if (is_encrypted(version)) {
+    if (is_encrypted(version) && !is_sse_c(version.system)) {
       const bool is_multipart =
           value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
       request.query["encrypt"] = concat(is_multipart ? info.number : 0);

@@ -3,6 +3,8 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/meta/metadata_codec.h"
 #include "engine/meta/replication_marks.h"
+#include "engine/meta/sealed_version.h"
+#include "engine/read/ciphertext.h"
 #include "peersync/replication/wire/field_codec.h"
 #include "peersync/replication/wire/tagged_fields.h"
 #include "peersync/replication/wire/version_edits.h"
@@ -69,10 +71,11 @@ Result<void> check_end(const Decoder& in) {
 
 bool travels(std::string_view system_key) {
   return system_key.starts_with(keys::kOwnPrefix) || system_key == keys::kChecksum ||
-         edits::is_time_key(system_key);
+         system_key == kAsCiphertext || edits::is_time_key(system_key);
 }
 
-Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version) {
+Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& stored) {
+  const ObjectVersion version = as_ciphertext(bucket, key, stored);
   Entry entry{version.delete_marker ? Entry::Kind::kDeleteMarker : Entry::Kind::kVersion,
               std::string(bucket),
               std::string(key),
@@ -83,6 +86,7 @@ Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersi
     if (travels(field.first)) entry.system.insert(field);
   }
   if (is_encrypted(version)) entry.system.emplace(kEncryptedKey, "1");
+  sealed_version::keep_kms(version.system, entry.system);
   marks::erase_all(entry.user, entry.system);
   entry.content = version.content;
   for (const PartInfo& part : version.parts) {

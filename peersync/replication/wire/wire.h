@@ -80,8 +80,9 @@ constexpr std::string_view kJudgesBatchHeader = "X-Xlfs-Batch";
 
 // Whether a key of the system metadata goes to an xlfs peer.
 bool travels(std::string_view system_key);
-// Describes a version with the metadata that an xlfs peer gets, and its parts by id alone.
-Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& version);
+// Describes a version with the metadata that an xlfs peer gets, and its parts by id alone. The
+// parts of an SSE-C version are its ciphertext.
+Entry entry_for(std::string_view bucket, std::string_view key, const ObjectVersion& stored);
 
 // Every message starts with the format, and ends with its last field.
 Result<void> check_format(Decoder& in);

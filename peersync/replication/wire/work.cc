@@ -18,7 +18,8 @@ bool concerns_peers(const CommittedBatch& batch, const Change& change) {
   if (batch.writer == Writer::kPeer && batch.note != kPassedOnNote) return false;
   if (change.key.starts_with(keys::kKeptPrefix)) return false;
   return change.kind != Change::Kind::kNothing &&
-         (change.bucket != keys::kSystemBucket || change.key.starts_with("config/iam/"));
+         (change.bucket != keys::kSystemBucket || change.key.starts_with("config/iam/") ||
+          change.key == kSharedTargetsKey);
 }
 
 Place place_of(const Change& change) {

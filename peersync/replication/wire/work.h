@@ -9,6 +9,10 @@
 
 namespace xlfs {
 
+// In the system bucket: the webhook targets of the group's sites. They are sent with the
+// identities.
+constexpr std::string_view kSharedTargetsKey = "config/xlfs/webhook-targets.json";
+
 // How much of the change log a reader that only counts or lists takes in one call.
 constexpr size_t kChangesAtOnce = 4096;
 

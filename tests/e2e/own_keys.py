@@ -1,0 +1,27 @@
+"""What the tests of SSE-C share. A client's own key is taken only over TLS."""
+
+OWN_KEY = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "the client's own key, 32 bytes.."}
+OTHER_KEY = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "o" * 32}
+
+
+def as_source(key):
+    return {f"CopySource{name}": value for name, value in key.items()}
+
+
+def site_with_tls(lab, name, certs, **arguments):
+    """A site that is not started yet, with the certificate in that directory."""
+    site = lab.site(name, options=[f"certs_dir={certs}"], **arguments)
+    site.url = site.peer_url = site.url.replace("http:", "https:")
+    return site
+
+
+def upload_in_parts(s3, where, pieces, encryption):
+    """Gives all the bytes."""
+    upload = where | {"UploadId": s3.create_multipart_upload(**where, **encryption)["UploadId"]}
+    key = {name: value for name, value in encryption.items() if "Customer" in name}
+    parts = [
+        {"PartNumber": n, "ETag": s3.upload_part(**upload, **key, PartNumber=n, Body=piece)["ETag"]}
+        for n, piece in enumerate(pieces, 1)
+    ]
+    s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+    return b"".join(pieces)
