@@ -2,6 +2,7 @@
 
 #include <isa-l/erasure_code.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "engine/erasure/bitrot.h"
@@ -21,6 +22,14 @@ Matrix invert(Matrix square, int order) {
   return inverse;
 }
 
+// Appends the product of a row and a square matrix, both of this width, to `out`.
+void append_product(const unsigned char* row, const Matrix& square, size_t width, Matrix& out) {
+  for (size_t column = 0; column < width; ++column) {
+    unsigned char& cell = out.emplace_back(0);
+    for (size_t i = 0; i < width; ++i) cell ^= gf_mul(row[i], square[i * width + column]);
+  }
+}
+
 // The coding matrix for `data` data shards, with rows for as many parity shards as can follow. A
 // row does not depend on how many come after it.
 Matrix make_rows(int data) {
@@ -34,12 +43,9 @@ Matrix make_rows(int data) {
     }
   }
   const Matrix top = invert(Matrix(vandermonde.data(), vandermonde.data() + width * width), data);
-  Matrix rows(vandermonde.size());
-  for (size_t cell = 0; cell < rows.size(); ++cell) {
-    for (size_t i = 0; i < width; ++i) {
-      rows[cell] ^= gf_mul(vandermonde[cell - cell % width + i], top[i * width + cell % width]);
-    }
-  }
+  Matrix rows;
+  for (size_t row = 0; row < kMaxDrives; ++row)
+    append_product(vandermonde.data() + row * width, top, width, rows);
   return rows;
 }
 
@@ -78,12 +84,11 @@ void encode_parity(const Layout& layout, size_t size, std::span<const char* cons
            outputs);
 }
 
-std::string decode_block(const Layout& layout, size_t block_size,
-                         std::span<const std::string_view> shards) {
+void compute_shards(const Layout& layout, size_t size, std::span<const std::string_view> shards,
+                    std::span<char* const> outputs) {
+  if (std::ranges::count(outputs, nullptr) == std::ssize(outputs)) return;
   const auto width = static_cast<size_t>(layout.data);
-  const size_t size = layout.shard_size(block_size);
   const Matrix& rows = rows_for(layout.data);
-  std::string block(size * width, '\0');
   std::vector<const char*> inputs;
   Matrix square;
   for (size_t shard = 0; shard < shards.size() && inputs.size() < width; ++shard) {
@@ -93,21 +98,29 @@ std::string decode_block(const Layout& layout, size_t block_size,
   }
   invariant(inputs.size() == width, "too few shards to decode");
 
-  Matrix inverse;
+  // The inverse gives the data shards, and a shard's own row gives it from those.
+  const Matrix inverse = invert(square, layout.data);
   Matrix wanted;
-  std::vector<char*> outputs;
-  for (size_t shard = 0; shard < width; ++shard) {
-    char* const place = block.data() + shard * size;
-    if (!shards[shard].empty()) {
-      std::memcpy(place, shards[shard].data(), size);
-      continue;
-    }
-    if (inverse.empty()) inverse = invert(square, layout.data);
-    wanted.insert(wanted.end(), inverse.data() + shard * width,
-                  inverse.data() + (shard + 1) * width);
-    outputs.push_back(place);
+  std::vector<char*> places;
+  for (size_t shard = 0; shard < outputs.size(); ++shard) {
+    if (outputs[shard] == nullptr) continue;
+    places.push_back(outputs[shard]);
+    append_product(rows.data() + shard * width, inverse, width, wanted);
   }
-  multiply(wanted.data(), size, inputs, outputs);
+  multiply(wanted.data(), size, inputs, places);
+}
+
+std::string decode_block(const Layout& layout, size_t block_size,
+                         std::span<const std::string_view> shards) {
+  const size_t size = layout.shard_size(block_size);
+  std::string block(size * layout.data, '\0');
+  std::array<char*, kMaxDrives> missing{};
+  for (int shard = 0; shard < layout.data; ++shard) {
+    char* const place = block.data() + shard * size;
+    if (shards[shard].empty()) missing[shard] = place;
+    shards[shard].copy(place, size);
+  }
+  compute_shards(layout, size, shards, missing);
   block.resize(block_size);
   return block;
 }

@@ -17,6 +17,11 @@ void encode_parity(const Layout& layout, size_t size, std::span<const char* cons
 std::string decode_block(const Layout& layout, size_t block_size,
                          std::span<const std::string_view> shards);
 
+// Computes any shards from any `layout.data` others. Both spans have one item for each shard: in
+// `shards` it is empty where that is missing, and in `outputs` null where it is not wanted.
+void compute_shards(const Layout& layout, size_t size, std::span<const std::string_view> shards,
+                    std::span<char* const> outputs);
+
 // The data shards of a block. They point into the block, except for those that need padding.
 class DataShards {
  public:

@@ -417,7 +417,7 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
     const auto turn = sharing.empty() ? std::unique_lock<std::mutex>() : rebuilt_->lock(sharing);
     const std::string temporary = temporary_path();
     const Pin pin = wiring_.pins.pin(temporary);
-    const auto rebuilt = rebuild(*parts[i], temporary, lacking, sharing, witness);
+    const auto rebuilt = rebuild(*parts[i], temporary, sound, lacking, sharing, witness);
     if (!rebuilt) {
       loss = rebuilt.error();
       loss_.directories.insert(version.data_directory);
@@ -433,8 +433,8 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
 }
 
 Result<DriveMask> KeyHealer::rebuild(const VersionPart& part, const std::string& temporary,
-                                     DriveMask targets, const std::string& sharing,
-                                     std::optional<int> witness) {
+                                     DriveMask sources, DriveMask targets,
+                                     const std::string& sharing, std::optional<int> witness) {
   DriveMask linked;
   if (const auto earlier = rebuilt_->find(sharing)) {
     const std::string& source = earlier->path;
@@ -455,7 +455,8 @@ Result<DriveMask> KeyHealer::rebuild(const VersionPart& part, const std::string&
   if (linked == targets) return linked;
 
   ShardWriter writer(drives_, part.layout(), temporary, targets - linked, false);
-  XLFS_TRY(part.id().is_nil() ? writer.copy(ZeroPart(part.size_bytes())) : writer.copy(part));
+  XLFS_TRY(part.id().is_nil() ? writer.copy(ZeroPart(part.size_bytes()))
+                              : writer.rebuild(part, part.files(), sources));
   for (const int position : (targets - linked - writer.targets()) & drives_.online()) {
     drives_.set_offline(position,
                         {ErrorCode::kNoSpace, drives_.drive(position).name() + " is full"});

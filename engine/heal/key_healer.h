@@ -96,7 +96,7 @@ class KeyHealer {
   // rebuilt_ has a file for `sharing`, links to that. `witness` is a drive where the two are one
   // file.
   Result<DriveMask> rebuild(const VersionPart& part, const std::string& temporary,
-                            DriveMask targets, const std::string& sharing,
+                            DriveMask sources, DriveMask targets, const std::string& sharing,
                             std::optional<int> witness);
   Result<void> install(const std::string& path, const StoredVersion& version, DriveMask drives,
                        const std::string& temporary, const std::string& target);

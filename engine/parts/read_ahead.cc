@@ -68,15 +68,6 @@ struct ReadAhead::Block {
     return {stride(shard) + file_offset % kDirectAlignment, kHashBytes + shard_bytes};
   }
 
-  Result<void> fill(Drive& drive, const std::string& path, int shard) const {
-    const uint64_t lead = file_offset % kDirectAlignment;
-    const uint64_t wanted = lead + kHashBytes + shard_bytes;
-    const size_t count = XLFS_TRY(
-        drive.read_direct(path, file_offset - lead, {stride(shard), align_for_direct(wanted)}));
-    if (count >= wanted && is_sound_frame(frame(shard), shard_bytes)) return {};
-    return Error(ErrorCode::kCorrupt, "bad shard");
-  }
-
   // Call this only once all the shards are filled.
   std::string_view data_shard(int shard) const {
     if (shards.has(shard)) return frame(shard).substr(kHashBytes);
@@ -144,7 +135,8 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
       std::make_shared<const Block>(buffers_, buffer, layout, part_bytes, block, shards);
   auto call =
       drives_.start_read(layout.positions_of(shards), [fresh, path](Drive& drive, int position) {
-        return fresh->fill(drive, path, fresh->layout.shard_at[position]);
+        return read_frame_direct(drive, path, fresh->file_offset, fresh->shard_bytes,
+                                 fresh->stride(fresh->layout.shard_at[position]));
       });
   entries_.emplace(std::pair(block, path), Entry{fresh, std::move(call), now});
 }

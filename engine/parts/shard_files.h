@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/drive/drive.h"
-#include "engine/erasure/layout.h"
+#include "engine/erasure/bitrot.h"
 
 namespace xlfs {
 
@@ -25,6 +25,19 @@ struct ShardFiles {
 // The memory for a direct read or write of one shard: with its hash, and with both ends aligned.
 constexpr uint64_t stride_of(uint64_t shard_bytes) {
   return align_for_direct(kHashBytes + shard_bytes) + kDirectAlignment;
+}
+
+// Reads the frame at `offset` from the disk itself into such a stride, and verifies it. The frame
+// starts as far into the stride as it does into its page of the file.
+inline Result<void> read_frame_direct(Drive& drive, const std::string& path, uint64_t offset,
+                                      uint64_t shard_bytes, char* stride) {
+  const uint64_t lead = offset % kDirectAlignment;
+  const uint64_t wanted = lead + kHashBytes + shard_bytes;
+  const size_t count =
+      XLFS_TRY(drive.read_direct(path, offset - lead, {stride, align_for_direct(wanted)}));
+  if (count >= wanted && is_sound_frame({stride + lead, kHashBytes + shard_bytes}, shard_bytes))
+    return {};
+  return Error(ErrorCode::kCorrupt, "bad shard");
 }
 
 // Runs `action` on each of the paths in turn, until it finds one that is there.

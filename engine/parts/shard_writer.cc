@@ -8,7 +8,6 @@
 #include "engine/drive/direct_memory.h"
 #include "engine/erasure/bitrot.h"
 #include "engine/erasure/reed_solomon.h"
-#include "engine/parts/shard_files.h"
 
 namespace xlfs {
 
@@ -81,6 +80,14 @@ class ShardWriter::Frames {
   std::unique_ptr<DirectMemory> memory_;
 };
 
+// The memory in which one block is prepared.
+struct ShardWriter::Room {
+  // Whether the writer must wait for the drives before it goes on to the next block.
+  bool waits = false;
+  MemoryLease coding;
+  std::shared_ptr<const Frames> frames;
+};
+
 ShardWriter::ShardWriter(DriveSet& drives, const Layout& layout, std::string path,
                          DriveMask targets, bool may_drop_ballast)
     : drives_(drives),
@@ -137,40 +144,75 @@ void ShardWriter::start_write(int position, const std::shared_ptr<const Frames>&
   calls_[position] = drives_.start(DriveMask::only(position), job);
 }
 
-// Each drive gets its next write as soon as that is ready, so the drives are seldom all idle.
-void ShardWriter::write_block(std::string_view block) {
+ShardWriter::Room ShardWriter::make_room(size_t block_bytes) {
   targets_ = targets_ & drives_.online();
-  const DataShards data(layout_, block);
-  const bool is_whole = block.size() == layout_.block_bytes;
-  const size_t stride = stride_of(data.size());
+  const size_t stride = stride_of(layout_.shard_size(block_bytes));
   // A hung drive keeps the frames that it was given, with their lease. So a writer that must wait
   // for memory holds that lease itself and waits for the drives, until they finish or time out.
   auto behind = MemoryLease::try_take(MemoryUse::kWriteBehind, stride * layout_.drives());
-  const bool waits = !behind || !drives_.has_threads();
-  const auto coding =
-      MemoryLease::await(MemoryUse::kCoding, behind ? 0 : stride * layout_.drives());
-  const auto frames = std::make_shared<const Frames>(stride, layout_.drives(), is_whole,
-                                                     std::move(behind).value_or(MemoryLease()));
+  Room room{
+      .waits = !behind || !drives_.has_threads(),
+      .coding = MemoryLease::await(MemoryUse::kCoding, behind ? 0 : stride * layout_.drives())};
+  room.frames =
+      std::make_shared<const Frames>(stride, layout_.drives(), block_bytes == layout_.block_bytes,
+                                     std::move(behind).value_or(MemoryLease()));
+  return room;
+}
+
+char* ShardWriter::place_of(const Room& room, int position) const {
+  return room.frames->of(position) + offset_ % kDirectAlignment + kHashBytes;
+}
+
+void ShardWriter::end_block(const Room& room, size_t block_bytes) {
+  written_bytes_ = taken_bytes_;
+  taken_bytes_ += block_bytes;
+  if (block_bytes > 0) offset_ += kHashBytes + layout_.shard_size(block_bytes);
+  if (room.waits) collect_all();
+}
+
+// Each drive gets its next write as soon as that is ready, so the drives are seldom all idle.
+void ShardWriter::write_block(std::string_view block) {
+  const DataShards data(layout_, block);
+  const bool is_whole = block.size() == layout_.block_bytes;
+  const Room room = make_room(block.size());
   std::vector<char*> parity;
   for (int shard = 0; shard < layout_.drives(); ++shard) {
     const int position = layout_.position_of(shard);
-    char* const place = frames->of(position) + offset_ % kDirectAlignment + kHashBytes;
     if (shard >= layout_.data) {
-      parity.push_back(place);
+      parity.push_back(place_of(room, position));
     } else if (targets_.has(position)) {
-      data[shard].copy(place, data.size());
-      start_write(position, frames, data.size(), is_whole);
+      data[shard].copy(place_of(room, position), data.size());
+      start_write(position, room.frames, data.size(), is_whole);
     }
   }
   encode_parity(layout_, data.size(), data.all(), layout_.data, parity);
   for (int shard = layout_.data; shard < layout_.drives(); ++shard) {
     const int position = layout_.position_of(shard);
-    if (targets_.has(position)) start_write(position, frames, data.size(), is_whole);
+    if (targets_.has(position)) start_write(position, room.frames, data.size(), is_whole);
   }
-  written_bytes_ = taken_bytes_;
-  taken_bytes_ += block.size();
-  if (!block.empty()) offset_ += kHashBytes + data.size();
-  if (waits) collect_all();
+  end_block(room, block.size());
+}
+
+bool ShardWriter::rebuild_block(const std::string& source_path, DriveMask sources,
+                                size_t block_bytes) {
+  const size_t size = layout_.shard_size(block_bytes);
+  const Room room = make_room(block_bytes);
+  const auto read = [frames = room.frames, source_path, offset = offset_, size](Drive& drive,
+                                                                                int position) {
+    return read_frame_direct(drive, source_path, offset, size, frames->of(position));
+  };
+  if (drives_.run(sources, read).succeeded != sources) return false;
+
+  std::array<std::string_view, kMaxDrives> held{};
+  std::array<char*, kMaxDrives> wanted{};
+  for (const int position : sources)
+    held[layout_.shard_at[position]] = {place_of(room, position), size};
+  for (const int position : targets_) wanted[layout_.shard_at[position]] = place_of(room, position);
+  compute_shards(layout_, size, held, wanted);
+  for (const int position : DriveMask(targets_))
+    start_write(position, room.frames, size, block_bytes == layout_.block_bytes);
+  end_block(room, block_bytes);
+  return true;
 }
 
 void ShardWriter::finish() {
@@ -183,12 +225,28 @@ void ShardWriter::finish() {
 }
 
 Result<void> ShardWriter::copy(const Part& part) {
+  return write_blocks(part, [](size_t) { return false; });
+}
+
+// Once a source has failed, the part's own reads take over, since they try every drive.
+Result<void> ShardWriter::rebuild(const Part& part, const ShardFiles& files, DriveMask sources) {
+  sources = drives_.preferred(sources - targets_, layout_.data, random_u64());
+  bool are_sound = sources.count() == layout_.data;
+  return write_blocks(part, [&](size_t block_bytes) {
+    return are_sound = are_sound && rebuild_block(files.paths.front(), sources, block_bytes);
+  });
+}
+
+// `shortcut` gets each block's size, and gives true if it has written that block itself.
+Result<void> ShardWriter::write_blocks(const Part& part,
+                                       const std::function<bool(size_t)>& shortcut) {
   const uint64_t size = part.size_bytes();
   if (size == 0) write_block({});
   std::string block;
   Result<void> read;
   for (uint64_t index = 0; index < layout_.block_count(size) && read && !targets_.empty();
        ++index) {
+    if (shortcut(layout_.block_size(size, index))) continue;
     block.resize(layout_.block_size(size, index));
     read = part.read(index * layout_.block_bytes, block);
     if (read) write_block(block);

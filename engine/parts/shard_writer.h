@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/drive/drive_set.h"
-#include "engine/erasure/layout.h"
+#include "engine/parts/shard_files.h"
 
 namespace xlfs {
 
@@ -21,6 +21,9 @@ class ShardWriter {
   void finish();
   // Writes all of `part`, and finishes. Fails only if the part cannot be read.
   Result<void> copy(const Part& part);
+  // As copy(), for a part that the drives `sources` have in `files`, with this writer's layout. The
+  // shards go from disk to disk without a copy in between, and only the lacking ones are computed.
+  Result<void> rebuild(const Part& part, const ShardFiles& files, DriveMask sources);
 
   // How much of the part is in the files. At most the last block is still on its way.
   uint64_t written_bytes() const { return written_bytes_; }
@@ -31,7 +34,14 @@ class ShardWriter {
 
  private:
   class Frames;
+  struct Room;
 
+  Room make_room(size_t block_bytes);
+  char* place_of(const Room& room, int position) const;
+  void end_block(const Room& room, size_t block_bytes);
+  // False, with nothing written, if a source has no sound shard of the block.
+  bool rebuild_block(const std::string& source_path, DriveMask sources, size_t block_bytes);
+  Result<void> write_blocks(const Part& part, const std::function<bool(size_t)>& shortcut);
   void start_write(int position, const std::shared_ptr<const Frames>& frames, size_t shard_bytes,
                    bool is_whole_block);
   void collect(int position);
