@@ -81,10 +81,10 @@ std::string store_path_of(const KeyScope& place) {
   return place.bucket.empty() ? "" : concat(place.bucket, '/', place.key);
 }
 
-std::string shown_path(const SiteParts& parts, std::string_view path) {
+std::string shown_path(const SiteConfig& config, std::string_view path) {
   std::string shown;
   const std::vector<std::string_view> segments =
-      split(parts.config.bucket.empty() ? path : key_of(path), '/');
+      split(path.substr(std::min(config.root_path().size(), path.size())), '/');
   for (const std::string_view& segment : segments) {
     const std::string name = name_for(segment);
     shown += concat(&segment == segments.data() ? "" : "/", is_utf8(name) ? name : segment);

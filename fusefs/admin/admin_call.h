@@ -38,7 +38,7 @@ Result<KeyScope> locate(const SiteParts& parts, const http::Request& request,
                         std::string_view parameter = "path");
 std::string store_path_of(const KeyScope& place);
 // A store path as it is below the root of the mount. A name that is not UTF-8 stays escaped.
-std::string shown_path(const SiteParts& parts, std::string_view path);
+std::string shown_path(const SiteConfig& config, std::string_view path);
 
 // Stores all that the mount has taken so far, apart from what is parked.
 Result<void> cut(const SiteParts& parts, const http::Request& request,

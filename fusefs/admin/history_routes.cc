@@ -7,10 +7,9 @@
 #include "engine/meta/version_name.h"
 #include "engine/past/shadows.h"
 #include "engine/scan/purge.h"
-#include "fusefs/history/history.h"
+#include "fusefs/admin/history_replies.h"
 #include "fusefs/history/own_files.h"
 #include "fusefs/history/tree_copy.h"
-#include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 #include "peersync/failover/conflicts.h"
 #include "peersync/state/role.h"
@@ -18,18 +17,7 @@
 namespace xlfs::history_routes {
 namespace {
 
-Json counts_of(const RestoreReport& report) {
-  return {{"files_restored", report.files_restored},
-          {"files_deleted", report.files_deleted},
-          {"directories_changed", report.directories_changed},
-          {"files_unknown", report.files_unknown}};
-}
-
-Json describe(const RestoreReport& report) {
-  Json result = counts_of(report);
-  result["unknown"] = report.unknown;
-  return result;
-}
+using history_replies::describe;
 
 History history_of(const SiteParts& parts) {
   return {parts.store, parts.volume.fence(), parts.inodes, parts.clock};
@@ -40,21 +28,11 @@ http::Response versions_reply(const SiteParts& parts, const KeyScope& place,
   Json list = Json::array();
   bool has_current = false;
   for (const ObjectVersion& version : all) {
-    const std::string_view etag = value_of(version.user, keys::kEtag);
-    const std::string_view origin = value_of(version.system, keys::kOrigin);
     const std::string_view state = parts.service.replicator().replication_state(
         place.bucket, key_holding(place.key, version), version);
     const bool is_shadowed = !key_holding("", version).empty();
-    list.push_back({{"version_id", version_name(version.id)},
-                    {"time", format_rfc3339(version.stamp)},
-                    {"current", !is_shadowed && !std::exchange(has_current, true)},
-                    {"stranded", version.system.contains(keys::kStrandedBy)},
-                    {"delete_marker", version.delete_marker},
-                    {"checkpoint", version.system.contains(keys::kCheckpoint)},
-                    {"size_bytes", version.size_bytes},
-                    {"etag", or_null(etag)},
-                    {"origin", or_null(origin)},
-                    {"replication", or_null(state)}});
+    const bool is_current = !is_shadowed && !std::exchange(has_current, true);
+    list.push_back(describe(version, version_name(version.id), is_current, state));
   }
   return reply_with({{"bucket", place.bucket}, {"key", place.key}, {"versions", std::move(list)}});
 }
@@ -123,38 +101,8 @@ Result<Json> purge_place(const SiteParts& parts, const http::Request& request,
               {"still_held_by", std::move(holders)}};
 }
 
-const char* name_of(Difference::Kind kind) {
-  switch (kind) {
-    case Difference::Kind::kAdded:
-      return "added";
-    case Difference::Kind::kChanged:
-      return "changed";
-    case Difference::Kind::kRenamed:
-      return "renamed";
-    case Difference::Kind::kRemoved:
-      return "removed";
-    case Difference::Kind::kUnknown:
-      break;
-  }
-  return "unknown";
-}
-
-Json describe(const SiteParts& parts, const Difference& difference) {
-  const auto& version = difference.after ? difference.after : difference.before;
-  return {{"change", name_of(difference.kind)},
-          {"path", shown_path(parts, difference.path)},
-          {"old_path",
-           difference.old_path.empty() ? Json() : Json(shown_path(parts, difference.old_path))},
-          {"new_content", difference.has_new_bytes},
-          {"new_attributes", difference.has_new_attributes},
-          {"size_bytes", version ? version->size_bytes : 0},
-          {"cause", or_null(difference.cause)}};
-}
-
 Result<HistoryView> past_view(const SiteParts& parts, std::string_view name) {
-  HistoryView view = XLFS_TRY(parts.volume.past(name));
-  XLFS_TRY(view.check_is_past(parts.clock.now()));
-  return view;
+  return history_replies::past_view(parts.volume, parts.clock, name);
 }
 
 Result<OwnFiles> own_files_of(const SiteParts& parts, const http::Request& request) {
@@ -198,25 +146,15 @@ AdminReply restore(const SiteParts& parts, const http::Request& request, std::st
   std::optional<std::string> target;
   if (request.query.contains("to")) {
     const KeyScope into = XLFS_TRY(locate(parts, request, "to"));
-    target = store_path_of(into);
-    if (!into.is_prefix && XLFS_TRY(TreeState(parts.store, {}).find(*target)))
-      return Error(ErrorCode::kNotDirectory, *target, " is not a directory");
-    if (!into.is_prefix) *target += '/';
-    if (is_hashed(last_segment_of(*target)) && !into.is_prefix)
-      return invalid("make a directory with so long a name before restoring into it");
+    const bool is_file =
+        !into.is_prefix && XLFS_TRY(TreeState(parts.store, {}).find(store_path_of(into)));
+    target = XLFS_TRY(history_replies::restore_target(into, is_file));
   }
   const HistoryView asked = XLFS_TRY(past_view(parts, request.parameter("at")));
   return ProgressStream::reply(request, [=, &parts](ProgressStream& stream) {
-    RestoreOptions options{dry_run, [&stream](const RestoreReport& report) {
-                             stream.progress([&report] { return counts_of(report); });
-                             return stream.go_on();
-                           }};
-    options.on_change = [&](const std::string& path, bool is_deleted) {
-      if (gives_names)
-        stream.item(
-            {{"action", is_deleted ? "delete" : "restore"}, {"path", shown_path(parts, path)}});
-    };
-    return restore_tree(parts, place, asked, target, options);
+    return restore_tree(
+        parts, place, asked, target,
+        history_replies::streamed_restore(stream, parts.config, dry_run, gives_names));
   });
 }
 
@@ -229,7 +167,7 @@ AdminReply purge(const SiteParts& parts, const http::Request& request, std::stri
 AdminReply plan_purge(const SiteParts& parts, const http::Request& request, std::string_view) {
   return ProgressStream::reply(request, [&parts, &request](ProgressStream& stream) {
     const auto name = [&](const std::string& path, const ObjectVersion& version) {
-      stream.item({{"path", shown_path(parts, path)},
+      stream.item({{"path", shown_path(parts.config, path)},
                    {"version_id", version_name(version.id)},
                    {"time", format_rfc3339(version.stamp)},
                    {"delete_marker", version.delete_marker},
@@ -246,18 +184,11 @@ AdminReply diff(const SiteParts& parts, const http::Request& request, std::strin
   request.query.contains("to") ? void(to = XLFS_TRY(past_view(parts, request.parameter("to"))))
                                : XLFS_TRY(cut(parts, request));
   return ProgressStream::reply(request, [=, &parts](ProgressStream& stream) -> Result<Json> {
-    Json counts = {{"added", 0}, {"changed", 0}, {"renamed", 0}, {"removed", 0}, {"unknown", 0}};
-    const auto send = [&](const Difference& difference) {
-      Json& count = counts[name_of(difference.kind)];
-      count = count.get<uint64_t>() + 1;
-      stream.item(describe(parts, difference));
-      return Result<void>();
-    };
-    XLFS_TRY(TreeDiff(parts.store, parts.safeguards.index())
-                 .run(store_path_of(place), from, to, send, [&stream] { return stream.go_on(); }));
-    return Json{{"from", from.describe()},
-                {"to", to ? Json(to->describe()) : Json()},
-                {"counts", std::move(counts)}};
+    return history_replies::stream_differences(
+        stream, parts.config, from, to, [&](const auto& visit) {
+          return TreeDiff(parts.store, parts.safeguards.index())
+              .run(store_path_of(place), from, to, visit, [&stream] { return stream.go_on(); });
+        });
   });
 }
 

@@ -5,6 +5,7 @@
 #include "engine/base/interruption.h"
 #include "engine/base/time_format.h"
 #include "fusefs/admin/admin_call.h"
+#include "fusefs/admin/site_metrics.h"
 #include "fusefs/mapping/store_path.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/service.h"
@@ -14,7 +15,55 @@ namespace {
 
 Json mounted_path(const SiteConfig& config, std::string_view path) {
   if (path.empty()) return {};
-  return concat(config.mountpoint, '/', config.bucket.empty() ? path : key_of(path));
+  return concat(config.mountpoint, '/',
+                path.substr(std::min(config.root_path().size(), path.size())));
+}
+
+const char* name_of(remote::Product product) {
+  switch (product) {
+    case remote::Product::kXlfs:
+      return "xlfs";
+    case remote::Product::kAws:
+      return "Amazon S3";
+    case remote::Product::kMinio:
+      return "MinIO";
+    case remote::Product::kCeph:
+      return "Ceph RGW";
+    case remote::Product::kUnknown:
+      break;
+  }
+  return "unknown";
+}
+
+const char* name_of(remote::Abilities::Condition condition) {
+  using Condition = remote::Abilities::Condition;
+  switch (condition) {
+    case Condition::kHonoured:
+      return "honoured";
+    case Condition::kIgnored:
+      return "ignored";
+    case Condition::kRefused:
+      return "refused";
+    case Condition::kUnknown:
+      break;
+  }
+  return "unknown";
+}
+
+Json describe_store(remote::RemoteStore& store) {
+  if (store.mover() != nullptr) return {{"product", "xlfs"}, {"protocol", "xlfs"}};
+  const std::optional<remote::Abilities> found = store.abilities();
+  if (!found) return {};
+  return {{"product", name_of(found->product)},
+          {"protocol", "s3"},
+          {"conditions",
+           {{"put", name_of(found->on_put)},
+            {"multipart", name_of(found->on_completion)},
+            {"delete", name_of(found->on_delete)},
+            {"copy_source", found->checks_copy_source ? "honoured" : "ignored"}}},
+          {"quoted_etags", found->wants_quoted_etags},
+          {"checksum", found->verifies_crc32c ? "crc32c" : "md5"},
+          {"equal_parts", found->needs_equal_parts}};
 }
 
 }  // namespace
@@ -35,12 +84,43 @@ Result<http::Response> RemoteRoutes::dispatch(const http::Request& request) {
   if (is("GET", "status")) return status();
   if (is("POST", "sync")) return sync(request);
   if (is("GET", "conflicts")) return conflicts(request);
+  if (is("GET", "versions")) return versions(request);
+  if (is("POST", "restore")) return restore(request);
+  if (is("GET", "diff")) return diff(request);
   if (is("GET", "top"))
     return reply_with(XLFS_TRY(parts_.activity.top(request, parts_.slow_calls)));
   return Error(ErrorCode::kUnsupported,
-               "a mount of a remote store takes only status, sync, conflicts, top, restart and "
-               "umount; for an "
-               "xlfs site, give this command the site's URL");
+               "a mount of a URL takes only status, sync, conflicts, top, versions, restore, diff, "
+               "restart and umount; for an xlfs site, give this command the site's URL");
+}
+
+http::Response RemoteRoutes::serve_metrics(const http::Request& request) {
+  if (request.method != "GET" || request.path != "/metrics") {
+    return error_response({ErrorCode::kNotFound, "the metrics are at /metrics"}, ErrorFormat::kJson,
+                          request.path);
+  }
+  using metrics::own;
+  metrics::Scrape scrape({metrics::kCluster}, "");
+  const remote::ClientStatus client = parts_.store.status();
+  const VolumeStatus volume = parts_.volume.status();
+  add_mount_metrics(scrape, volume, parts_.fuse_latencies(), parts_.keeper, parts_.activity,
+                    parts_.clock.now());
+  scrape.gauge(own("remote_online"), "1 while the store answers.", !client.offline_since);
+  scrape.counter(own("remote_requests_total"), "Requests to the store.", client.requests);
+  scrape.counter(own("remote_retries_total"), "Those that repeated one which had failed.",
+                 client.retries);
+  scrape.counter(own("remote_sent_bytes_total"), "Bytes sent to the store.", client.sent_bytes);
+  scrape.counter(own("remote_received_bytes_total"), "Bytes received from it.",
+                 client.received_bytes);
+  scrape.counter(own("remote_conflicts_total"), "Changes that lost against another host's.",
+                 volume.conflicts);
+  scrape.gauge(own("remote_cache_bytes"), "The size of the cache.", parts_.cache.size_bytes());
+  if (const Result<DriveSpace> space = parts_.store.state_space())
+    scrape.gauge(own("remote_state_free_bytes"), "Free space for unsent changes.",
+                 space->free_bytes);
+  http::Response response{.body = scrape.text()};
+  response.headers.set("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+  return response;
 }
 
 Result<http::Response> RemoteRoutes::status() {
@@ -80,6 +160,8 @@ Result<http::Response> RemoteRoutes::status() {
        {"remote",
         {{"url", client.url},
          {"urls", config.urls},
+         {"prefix", or_null(config.url_prefix)},
+         {"store", describe_store(parts_.store)},
          {"online", !client.offline_since},
          {"offline_since", or_null(client.offline_since)},
          {"fsync", config.fsync_stores ? "store" : "local"},
@@ -99,14 +181,19 @@ Result<http::Response> RemoteRoutes::status() {
 Result<http::Response> RemoteRoutes::sync(const http::Request& request) {
   if (XLFS_TRY(flag(request, "peers"))) {
     return Error(ErrorCode::kUnsupported,
-                 "a mount of a remote store has no peers; sync it without --peers, and then the "
+                 "a mount of a URL has no peers; sync it without --peers, and then the "
                  "site by its URL");
   }
-  const auto deadline = XLFS_TRY(deadline_of(request));
+  XLFS_TRY(store_all(request, XLFS_TRY(deadline_of(request))));
+  return reply_with();
+}
+
+Result<void> RemoteRoutes::store_all(const http::Request& request,
+                                     std::optional<SteadyTime> deadline) {
   const auto is_late = [&deadline] { return deadline && steady_now() > *deadline; };
   const Interruption interruption([&] { return stopping_ || is_late() || request.abandoned(); });
   const Result<void> synced = parts_.volume.sync(deadline);
-  if (synced) return reply_with();
+  if (synced) return {};
   if (!synced.is(ErrorCode::kInterrupted) || !is_late()) return synced.error();
   return Error(ErrorCode::kTimedOut,
                "changes are still being stored; try again, or allow more time");

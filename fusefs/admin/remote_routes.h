@@ -2,6 +2,7 @@
 
 #include "fusefs/admin/activity.h"
 #include "fusefs/admin/keeper_record.h"
+#include "fusefs/admin/site_parts.h"
 #include "fusefs/cache/disk_cache.h"
 #include "fusefs/config/site_config.h"
 #include "fusefs/posix/volume.h"
@@ -17,17 +18,21 @@ struct RemoteParts {
   DiskCache& cache;
   remote::RemoteStore& store;
   Volume& volume;
+  // As Mount::latencies().
+  std::function<FuseLatencies()> fuse_latencies;
   Activity::SlowCalls slow_calls;
   Activity& activity;
   const KeeperRecord& keeper;
 };
 
-// Answers status, sync, conflicts and top on the control socket of a mount of a URL. Thread-safe.
+// Answers the commands on the control socket of a mount of a URL. Thread-safe.
 class RemoteRoutes {
  public:
   explicit RemoteRoutes(const RemoteParts& parts) : parts_(parts) {}
 
   http::Response handle(const http::Request& request);
+  // For anybody who can reach the metrics' port. They name no file.
+  http::Response serve_metrics(const http::Request& request);
   // Also breaks off the calls in progress.
   void refuse_further_calls() { stopping_ = true; }
 
@@ -36,6 +41,12 @@ class RemoteRoutes {
   Result<http::Response> status();
   Result<http::Response> sync(const http::Request& request);
   http::Response conflicts(const http::Request& request);
+  // These are defined in remote_history_routes.cc.
+  Result<http::Response> versions(const http::Request& request);
+  Result<http::Response> restore(const http::Request& request);
+  Result<http::Response> diff(const http::Request& request);
+  // As Volume::sync, but it ends when the caller or the mount does.
+  Result<void> store_all(const http::Request& request, std::optional<SteadyTime> deadline = {});
 
   const RemoteParts parts_;
   std::atomic<bool> stopping_ = false;

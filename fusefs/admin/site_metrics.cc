@@ -29,29 +29,6 @@ std::string server_label(const SiteParts& parts) {
   return address.str();
 }
 
-void add_mount_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
-  const VolumeStatus volume = parts.volume.status();
-  scrape.gauge(own("journal_bytes"), "What a restart would replay.", volume.journal_bytes);
-  scrape.gauge(own("journal_limit_bytes"), "The journal's size at which writers wait.",
-               volume.journal_limit_bytes);
-  const Unfolded unfolded = parts.store.status().unfolded;
-  scrape.gauge(own("unfolded_files"), "Files whose current version is stored as a patch.",
-               unfolded.files);
-  scrape.gauge(own("unfolded_bytes"), "The size of those patches.", unfolded.bytes);
-  scrape.gauge(own("unsettled_files"), "Files with changes that only the journal has.",
-               volume.unsettled_files);
-  scrape.gauge(own("unsettled_bytes"), "Their bytes in memory.", volume.unsettled_bytes);
-  scrape.gauge(own("unsettled_age_seconds"), "Age of the oldest change that only the journal has.",
-               now - volume.oldest_unsettled.value_or(now));
-  scrape.gauge(own("settle_failing"), "1 while changes cannot be stored as versions.",
-               !volume.settle_error.empty());
-  for (const auto& [operation, counts] : parts.fuse_latencies()) {
-    if (counts.count() == 0) continue;
-    scrape.histogram(own("fuse_request_seconds"), "Time to serve a request of the kernel.", counts,
-                     10us, 30s, {{"operation", std::string(operation)}});
-  }
-}
-
 void add_safeguard_metrics(Scrape& scrape, const SiteParts& parts, Timestamp now) {
   Safeguards& safeguards = parts.safeguards;
   const auto whole = whole_snapshots(parts.store.snapshots());
@@ -127,12 +104,12 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
   scrape.gauge(own("site_active"), "1 if the site takes writes from clients, 0 if it is passive.",
                service.role().role() == Role::kActive);
   scrape.gauge(own("conflicts"), "Keys with a conflict to settle.", service.conflicts().count());
-  scrape.counter(own("restarts_total"), "Restarts that kept the mount.", parts.keeper.restarts);
-  scrape.counter(own("crashes_total"), "Serving processes that crashed or hung, and were replaced.",
-                 parts.keeper.crashes);
-  if (const AuditLog* const log = parts.activity.audit_log())
-    scrape.counter(own("audit_dropped_total"), "Lines that the audit log lacks.", log->dropped());
-  add_mount_metrics(scrape, parts, now);
+  add_mount_metrics(scrape, parts.volume.status(), parts.fuse_latencies(), parts.keeper,
+                    parts.activity, now);
+  const Unfolded unfolded = parts.store.status().unfolded;
+  scrape.gauge(own("unfolded_files"), "Files whose current version is stored as a patch.",
+               unfolded.files);
+  scrape.gauge(own("unfolded_bytes"), "The size of those patches.", unfolded.bytes);
   add_safeguard_metrics(scrape, parts, now);
   metrics::add_replication(scrape, service.replicator(), buckets, now);
   metrics::add_drives(scrape, parts.store);
@@ -152,6 +129,30 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
 }
 
 }  // namespace
+
+void add_mount_metrics(Scrape& scrape, const VolumeStatus& volume, const FuseLatencies& latencies,
+                       const KeeperRecord& keeper, Activity& activity, Timestamp now) {
+  scrape.counter(own("restarts_total"), "Restarts that kept the mount.", keeper.restarts);
+  scrape.counter(own("crashes_total"), "Serving processes that crashed or hung, and were replaced.",
+                 keeper.crashes);
+  if (const AuditLog* const log = activity.audit_log())
+    scrape.counter(own("audit_dropped_total"), "Lines that the audit log lacks.", log->dropped());
+  scrape.gauge(own("journal_bytes"), "What a restart would replay.", volume.journal_bytes);
+  scrape.gauge(own("journal_limit_bytes"), "The journal's size at which writers wait.",
+               volume.journal_limit_bytes);
+  scrape.gauge(own("unsettled_files"), "Files with changes that only the journal has.",
+               volume.unsettled_files);
+  scrape.gauge(own("unsettled_bytes"), "Their bytes in memory.", volume.unsettled_bytes);
+  scrape.gauge(own("unsettled_age_seconds"), "Age of the oldest change that only the journal has.",
+               now - volume.oldest_unsettled.value_or(now));
+  scrape.gauge(own("settle_failing"), "1 while changes cannot be stored as versions.",
+               !volume.settle_error.empty());
+  for (const auto& [operation, counts] : latencies) {
+    if (counts.count() == 0) continue;
+    scrape.histogram(own("fuse_request_seconds"), "Time to serve a request of the kernel.", counts,
+                     10us, 30s, {{"operation", std::string(operation)}});
+  }
+}
 
 Result<void> serve_metrics(const SiteParts& parts) {
   return metrics::add_routes(parts.service.gateway(), parts.service.config(), parts.clock,

@@ -72,7 +72,7 @@ Json describe(const SiteParts& parts, const QuotaUse& quota) {
     return quota.scope.of == of ? Json(quota.scope.id) : Json();
   };
   const auto limit = [](std::optional<uint64_t> number) { return number ? Json(*number) : Json(); };
-  return {{"path", shown_path(parts, quota.scope.directory)},
+  return {{"path", shown_path(parts.config, quota.scope.directory)},
           {"user", id_if(QuotaScope::Of::kUser)},
           {"group", id_if(QuotaScope::Of::kGroup)},
           {"limit_bytes", limit(quota.limits.bytes)},
@@ -141,13 +141,13 @@ AdminReply usage(const SiteParts& parts, const http::Request& request, std::stri
                            [](const auto& row) { return row.second.amount.all_bytes(); });
   Json listed = Json::array();
   for (const auto& [who, holding] : by.empty() ? decltype(rows)() : rows) {
-    Json row = {{by, by == "directory"        ? Json(shown_path(parts, who.first))
+    Json row = {{by, by == "directory"        ? Json(shown_path(parts.config, who.first))
                      : who.second == kNoOwner ? Json()
                                               : Json(who.second)}};
     row.update(describe(holding));
     listed.push_back(std::move(row));
   }
-  return reply_with({{"path", shown_path(parts, directory)},
+  return reply_with({{"path", shown_path(parts.config, directory)},
                      {"total", describe(total)},
                      {"by", or_null(by)},
                      {"rows", std::move(listed)}});

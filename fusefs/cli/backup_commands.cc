@@ -23,7 +23,9 @@ namespace {
 constexpr std::chrono::seconds kStorePatience(60);
 
 Result<remote::AwsProfile> store_profile(const BackupRequest& request) {
-  remote::AwsProfile profile = XLFS_TRY(remote::AwsSources(request.profile).load());
+  const std::string store_url =
+      request.url.substr(0, request.url.find('/', request.url.find("//") + 2));
+  remote::AwsProfile profile = XLFS_TRY(remote::AwsSources(request.profile, store_url).load());
   if (!request.region.empty()) profile.region = request.region;
   return profile;
 }

@@ -52,8 +52,12 @@ Result<Json> restore(SitePath& place, const RestoreRequest& request, bool dry_ru
 Result<std::string> target_below_root(const Target& target, SitePath& place,
                                       const std::string& directory) {
   auto into = connect_for_path(target, directory);
-  if (into && XLFS_TRY(into->site.get("status")).at("deployment_id") ==
-                  XLFS_TRY(place.site.get("status")).at("deployment_id"))
+  // A mount of a URL has no id, but its process tells it from others.
+  const auto identity_of = [](SiteClient& site) -> Result<Json> {
+    const Json status = XLFS_TRY(site.get("status"));
+    return status.at(status.contains("remote") ? "pid" : "deployment_id");
+  };
+  if (into && XLFS_TRY(identity_of(into->site)) == XLFS_TRY(identity_of(place.site)))
     return into->path;
   return invalid(
       directory,
@@ -206,6 +210,7 @@ Result<void> check_names_moment(const Target& target, const std::string& path,
   // The daemon will check it, since this user may not see the status.
   if (place.site.is_ordinary_user()) return {};
   const Json status = XLFS_TRY(place.site.get("status"));
+  if (status.contains("remote")) return Error(ErrorCode::kNotFound, "a mount of a URL has none");
   std::string names;
   for (const Json& source : status.at("inbound")) {
     const std::string name = text(source.at("name"));

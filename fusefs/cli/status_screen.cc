@@ -205,6 +205,20 @@ void print_peers(const Json& status) {
   print_table(rpo_rows);
 }
 
+std::string describe_store(const Json& store) {
+  if (store.at("protocol") == "xlfs")
+    return "an xlfs site, with hard links, ACLs and atomic renames";
+  std::map<std::string, std::string> requests_by_fate;
+  for (const auto& [request, fate] : store.at("conditions").items()) {
+    std::string& requests = requests_by_fate[text(fate)];
+    requests += concat(requests.empty() ? "" : ", ", request);
+  }
+  std::string said = store.at("product") == "unknown" ? "an S3 store" : text(store.at("product"));
+  for (const auto& [fate, requests] : requests_by_fate)
+    said += concat("; conditions ", fate, " on ", requests);
+  return said;
+}
+
 void print_remote_status(const Json& status) {
   const Json& remote = status.at("remote");
   ScreenRows rows = state_rows(status);
@@ -213,6 +227,8 @@ void print_remote_status(const Json& status) {
     store += concat(", one of ", remote.at("urls").size(), " sites");
   if (!remote.at("online")) store += ", offline since " + to_the_second(remote.at("offline_since"));
   rows.push_back({"Store:", store});
+  if (const Json found = remote.value("store", Json()); !found.is_null())
+    rows.push_back({"Kind:", describe_store(found)});
   rows.push_back({"Mount:", concat(describe_mount(status), ", fsync=", text(remote.at("fsync")))});
   rows.push_back({"Unsent:", describe_unsettled(status)});
   const Json& free_bytes = remote.at("state_free_bytes");

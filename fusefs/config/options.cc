@@ -5,10 +5,12 @@
 #include <cctype>
 #include <filesystem>
 
+#include "engine/api/shared_store.h"
 #include "fusefs/config/drive_pattern.h"
 #include "fusefs/config/paths.h"
 #include "fusefs/config/settings.h"
 #include "fusefs/config/spelling.h"
+#include "peersync/http/syntax.h"
 
 namespace xlfs {
 namespace {
@@ -24,18 +26,20 @@ struct Switch {
   OptionScope scope = OptionScope::kMount;
 };
 
-constexpr std::array<Switch, 11> kSwitches = {
+constexpr std::array<Switch, 13> kSwitches = {
     {{"allow_other", ""},
      {"dev", "nodev"},
      {"format", "", &SiteConfig::format, OptionScope::kDrives},
      {"guard", "", &SiteConfig::guard},
      {"inode32", ""},
+     {"instance_role", "", &SiteConfig::instance_role, OptionScope::kUrls},
      {"noatime", "atime"},
      {"noexec", "exec"},
      {"noformat", "", &SiteConfig::noformat, OptionScope::kDrives},
      {"ro", "rw"},
      {"suid", "nosuid"},
-     {"sync", "async"}}};
+     {"sync", "async"},
+     {"updatedb", "", &SiteConfig::updatedb, OptionScope::kUrls}}};
 
 // These options are meant for mount(8) or systemd, or ask for what always holds.
 constexpr std::array<std::string_view, 16> kWithoutEffect = {
@@ -45,6 +49,24 @@ constexpr std::array<std::string_view, 16> kWithoutEffect = {
 
 constexpr std::array<std::string_view, 4> kKeysOfFileOnly = {"drives", "format_version",
                                                              "mountpoint", "urls"};
+
+// Takes what follows the bucket in a URL.
+Result<std::string> parse_prefix(std::string_view path) {
+  constexpr size_t kMaxPrefixBytes = 512;
+  if (path.empty()) return std::string();
+  std::string prefix = http::percent_decode(path).value_or("");
+  if (prefix.ends_with('/')) prefix.pop_back();
+  const auto is_name = [](std::string_view segment) {
+    return can_be_a_name(segment) && segment != last_segment_of(keys::kRecordPrefix);
+  };
+  if (path.find_first_of("?#") != path.npos || !is_utf8(prefix) ||
+      prefix.size() > kMaxPrefixBytes || !std::ranges::all_of(split(prefix, '/'), is_name)) {
+    return invalid(
+        "the path after the bucket must be at most 512 bytes of directory names, with no ",
+        "'.' or '..'; write a '%', '?', '#', ',' or '@' in it as %25, %3F, %23, %2C or %40");
+  }
+  return prefix + '/';
+}
 
 const Setting* find_setting(std::string_view name) {
   for (const Setting& setting : all_settings()) {
@@ -215,15 +237,16 @@ Result<void> add_url(SiteConfig& config, std::string_view url) {
   }
   url = trim(url);
   const std::string_view endpoint = url.substr(0, url.find('/', url.find("://") + 3));
-  std::string_view bucket = url.substr(std::min(endpoint.size() + 1, url.size()));
-  if (bucket.ends_with('/')) bucket.remove_suffix(1);
-  if (!bucket.empty() && !check_bucket_name(bucket)) {
-    return invalid("what follows ", endpoint, "/ must be the name of a bucket, and no more");
-  }
-  if (!config.urls.empty() && bucket != config.url_bucket) {
-    return invalid("the URLs must all name the same bucket, or none");
+  const auto [bucket, rest] =
+      http::split_once(url.substr(std::min(endpoint.size() + 1, url.size())), '/');
+  if (!bucket.empty() ? !check_bucket_name(bucket) : !rest.empty())
+    return invalid("what follows ", endpoint, "/ must start with the name of a bucket");
+  const std::string prefix = XLFS_TRY(parse_prefix(rest));
+  if (!config.urls.empty() && (bucket != config.url_bucket || prefix != config.url_prefix)) {
+    return invalid("the URLs must all name the same bucket and path, or none");
   }
   config.url_bucket = bucket;
+  config.url_prefix = prefix;
   config.urls.emplace_back(endpoint);
   return {};
 }

@@ -88,12 +88,13 @@ Result<void> set_history(SiteConfig& config, Setting::Value value) {
   return {};
 }
 
+template <std::string SiteConfig::*kField>
 Result<void> set_listen(SiteConfig& config, Setting::Value value) {
   const auto address = http::HostAndPort::parse(value.text);
   if (!address || !address->port) {
     return invalid("'", value.text, "' is not HOST:PORT, as in 127.0.0.1:9000");
   }
-  config.listen = value.text;
+  config.*kField = value.text;
   return {};
 }
 
@@ -168,9 +169,10 @@ std::span<const Setting> all_settings() {
       {"gid", kAll, set_id<&SiteConfig::gid>},
       {"history", kDrives, set_history},
       {"kms_key_file", kDrives, set_secret_path<&SiteConfig::kms_key_file>},
-      {"listen", kDrives, set_listen},
+      {"listen", kDrives, set_listen<&SiteConfig::listen>},
       {"log_file", kAll, set_path<&SiteConfig::log_file>},
       {"log_level", kAll, set_log_level},
+      {"metrics_listen", kUrls, set_listen<&SiteConfig::metrics_listen>},
       {"outage_wait", kAll, set_outage_wait},
       {"parity", kDrives, set_parity},
       {"profile", kUrls, set_text<&SiteConfig::profile>},

@@ -108,6 +108,11 @@ Result<void> check_fit(const SiteConfig& config) {
     return bad_setting(config, "ro",
                        "ro protects a mount, not S3, so a site without a mount does not take it");
   }
+  if (config.instance_role && !config.profile.empty()) {
+    return bad_setting(
+        config, "profile",
+        "instance_role and profile each say where the credentials are; leave one out");
+  }
   if (config.format && config.noformat) {
     return bad_setting(config, "format",
                        "format and noformat contradict each other; leave one out");

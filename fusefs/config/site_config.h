@@ -32,6 +32,8 @@ struct SiteConfig {
   std::vector<std::string> urls;
   // The bucket named in the URLs' path, if any. It must already exist.
   std::string url_bucket;
+  // The prefix that follows it there, if any. It ends in '/'.
+  std::string url_prefix;
   // Empty for a site without a mount.
   std::string mountpoint;
   // Whether the bare mountpoint is made to refuse writes.
@@ -88,6 +90,12 @@ struct SiteConfig {
   std::chrono::milliseconds freshness = 10s;
   // False if fsync returns once the journal in `state_dir` is flushed.
   bool fsync_stores = true;
+  // Whether the credentials are those of the cloud instance's role.
+  bool instance_role = false;
+  // Whether updatedb may walk the mount.
+  bool updatedb = false;
+  // HOST:PORT at which the metrics are served, or empty.
+  std::string metrics_listen;
 
   struct Given {
     std::string text;
@@ -99,6 +107,8 @@ struct SiteConfig {
   // Empty unless SOURCE is a config file.
   std::string config_file;
 
+  // The store path of the mount's root.
+  std::string root_path() const { return bucket.empty() ? "" : bucket + '/' + url_prefix; }
   bool read_only() const { return switches.contains("ro"); }
   bool keeps_history() const { return history && !read_only(); }
 };

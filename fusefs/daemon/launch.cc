@@ -32,6 +32,7 @@ Metadata fixed_settings(const SiteConfig& config) {
     fixed["urls"] += url + ' ';
   if (config.mountpoint.empty()) return fixed;
   fixed["bucket"] = config.bucket;
+  if (!config.url_prefix.empty()) fixed["the path in the URL"] = config.url_prefix;
   fixed["guard"] = config.guard ? "on" : "";
   for (const char* name : {"allow_other", "inode32"})
     fixed[name] = config.switches.contains(name) ? "on" : "";

@@ -17,9 +17,9 @@ namespace xlfs {
 namespace {
 
 Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
-  const remote::AwsSources sources(config.profile);
+  const remote::AwsSources sources(config.profile, config.urls.front(), config.instance_role);
   remote::ClientOptions client{.sources = sources, .outage_wait = config.outage_wait};
-  client.profile = XLFS_TRY(sources.load());
+  client.profile = XLFS_TRY(sources.locate());
   if (!config.region.empty()) client.profile.region = config.region;
   if (client.profile.region != http::encode_component(client.profile.region)) {
     return invalid("'", client.profile.region, "' is not the name of a region");
@@ -29,17 +29,17 @@ Result<remote::StoreOptions> store_options_of(const SiteConfig& config) {
     const http::Endpoint& endpoint =
         client.endpoints.emplace_back(XLFS_TRY(http::Endpoint::parse(url)));
     const std::string host = http::HostAndPort::parse(endpoint.authority())->host;
-    const bool is_address = host.find(':') != std::string::npos ||
-                            host.find_first_not_of("0123456789.") == std::string::npos;
-    if (is_address && client.addressing == remote::Addressing::kVirtualHost) {
+    if (remote::is_address(host) && client.addressing == remote::Addressing::kVirtualHost) {
       return invalid("addressing=virtual needs a host name, and ", host, " is an address");
     }
   }
   return remote::StoreOptions{.client = std::move(client),
                               .bucket = config.bucket,
+                              .prefix = config.url_prefix,
                               .makes_bucket = !config.read_only() && config.url_bucket.empty(),
                               // The kernel caches each answer for the other half.
-                              .freshness = config.freshness / 2};
+                              .freshness = config.freshness / 2,
+                              .straggler_wait = 1s};
 }
 
 class RemoteMount final : public RunningSource {
@@ -60,16 +60,15 @@ class RemoteMount final : public RunningSource {
   }
 
   Result<void> start() override {
+    metrics_listener_ = XLFS_TRY(keeper_.listen(config_.metrics_listen));
     if (!config_.certs_dir.empty()) {
       XLFS_TRY(http::use_certificates(config_.certs_dir, nullptr, logger_));
     }
     // After a crash the store is taken to be the same, so that an outage does not end the mount.
-    if (!keeper_.follows_crash() &&
-        XLFS_TRY(remote::RemoteStore::check_access(options_, clock_, logger_))) {
-      // A mistyped name must not pass for lost data.
-      warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
-    }
-    remote::StoreName name{.bucket = config_.bucket};
+    if (!keeper_.follows_crash()) XLFS_TRY(check_store());
+    options_.is_site = keeper_.memory().fact("is_site") == "yes";
+    remote::StoreName name{.bucket =
+                               config_.url_prefix.empty() ? config_.bucket : config_.root_path()};
     for (const http::Endpoint& endpoint : options_.client.endpoints) {
       name.urls.push_back(to_lower(endpoint.url));
     }
@@ -80,14 +79,17 @@ class RemoteMount final : public RunningSource {
     keeper_.memory().set_fact("state_dir", state_->path());
     cache_.emplace(config_.cache_dir, config_.cache_size_bytes, logger_);
     store_ = XLFS_TRY(remote::RemoteStore::open(options_, *state_, *cache_, clock_, logger_));
+    if (!keeper_.follows_crash() && !config_.read_only()) XLFS_TRY(store_->find_abilities());
     XLFS_TRY(open_volume());
     if (config_.switches.contains("inode32")) {
       const std::string& directory = cache_->directory();
       inodes_.emplace(directory.empty() ? "" : directory + "/inodes.sqlite", logger_);
     }
-    mount_ = XLFS_TRY(
-        keeper_.mount(config_, volume_->files(),
-                      {.inode32 = inodes_ ? &*inodes_ : nullptr, .activity = &activity_}, logger_));
+    mount_ = XLFS_TRY(keeper_.mount(config_, volume_->files(),
+                                    {.inode32 = inodes_ ? &*inodes_ : nullptr,
+                                     .keeps_updatedb_out = !config_.updatedb,
+                                     .activity = &activity_},
+                                    logger_));
     if (const std::string error = volume_->status().settle_error; !error.empty()) {
       warnings_.push_back(concat("changes from the last run are still unsent: ", error));
     }
@@ -100,6 +102,7 @@ class RemoteMount final : public RunningSource {
 
   void hand_over(const std::function<void()>& on_pause) override {
     control_->drain(steady_now() + kHandOverPatience);
+    if (metrics_) metrics_->drain(steady_now() + kHandOverPatience);
     volume_->prepare_hand_over(steady_now() + kHandOverPatience);
     on_pause();
     mount_->hand_over();
@@ -113,6 +116,7 @@ class RemoteMount final : public RunningSource {
       const std::lock_guard lock(mount_mutex_);
       mount_.reset();
     }
+    metrics_.reset();
     control_.reset();
     routes_.reset();
     const bool was_open = volume_ != nullptr;
@@ -133,8 +137,25 @@ class RemoteMount final : public RunningSource {
   }
 
  private:
+  Result<void> check_store() {
+    remote::AwsProfile& profile = options_.client.profile;
+    if (profile.is_fetched) {
+      const std::string region = profile.region;
+      profile = XLFS_TRY(options_.client.sources->load());
+      profile.region = region;
+    }
+    const auto found = XLFS_TRY(remote::RemoteStore::check_access(options_, clock_, logger_));
+    // A mistyped name must not pass for lost data.
+    if (found.has_made_bucket)
+      warnings_.push_back(concat("the store had no bucket ", config_.bucket, ", so it was made"));
+    // The files that the kernel knows were read in one of the two ways, so a restart keeps to that.
+    if (!keeper_.is_takeover()) keeper_.memory().set_fact("is_site", found.is_site ? "yes" : "no");
+    return {};
+  }
+
   Result<void> open_volume() {
     VolumeOptions options{.bucket = config_.bucket,
+                          .prefix = config_.url_prefix,
                           .read_only = config_.read_only(),
                           .uid = config_.uid.value_or(geteuid()),
                           .gid = config_.gid.value_or(getegid()),
@@ -155,18 +176,27 @@ class RemoteMount final : public RunningSource {
       const std::lock_guard lock(mount_mutex_);
       return mount_ ? mount_->calls_slower_than(time) : std::vector<Act>();
     };
-    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_, slow_calls,
-                                activity_, keeper_.record()});
+    const auto latencies = [this] {
+      const std::lock_guard lock(mount_mutex_);
+      return mount_ ? mount_->latencies() : FuseLatencies();
+    };
+    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_, latencies,
+                                slow_calls, activity_, keeper_.record()});
     control_ = http::Server::start(
         std::move(control.listener),
         [this](http::Request& request) { return routes_->handle(request); }, logger_);
+    if (metrics_listener_) {
+      metrics_ = http::Server::start(
+          std::move(*metrics_listener_),
+          [this](http::Request& request) { return routes_->serve_metrics(request); }, logger_);
+    }
     logger_.info(config_.source, " is mounted at ", config_.mountpoint, ", with its journal in ",
                  state_->path());
     return {};
   }
 
   const SiteConfig config_;
-  const remote::StoreOptions options_;
+  remote::StoreOptions options_;
   const std::string states_;
   KeeperLink& keeper_;
   Activity& activity_;
@@ -185,6 +215,8 @@ class RemoteMount final : public RunningSource {
   std::unique_ptr<Mount> mount_;
   std::optional<RemoteRoutes> routes_;
   std::unique_ptr<http::Server> control_;
+  std::optional<http::Listener> metrics_listener_;
+  std::unique_ptr<http::Server> metrics_;
 };
 
 }  // namespace

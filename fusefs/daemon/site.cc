@@ -6,6 +6,7 @@
 
 #include "fusefs/admin/pool_routes.h"
 #include "fusefs/admin/site_metrics.h"
+#include "fusefs/export/site_export.h"
 #include "fusefs/host/environment.h"
 #include "fusefs/settle/rescue.h"
 #include "peersync/admin/administration.h"
@@ -225,6 +226,7 @@ Result<void> Site::mount_and_serve() {
   service_->gateway().report_to(activity_);
   routes_ = std::make_unique<AdminRoutes>(parts);
   XLFS_TRY(serve_metrics(parts));
+  export_site({*store_, *volume_, *service_, activity_, clock_});
   const auto cut = [this] {
     // A settle that fails is reported, and tried again, by the volume itself.
     static_cast<void>(volume_->cut(steady_now() + kCutPatience));

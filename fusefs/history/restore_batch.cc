@@ -57,14 +57,19 @@ bool same_state(const ObjectVersion& a, const ObjectVersion& b) {
          (a.size_bytes == 0 || std::ranges::equal(a.parts, b.parts, same_part));
 }
 
+PutVersion version_with_metadata_of(const std::string& bucket, const std::string& key,
+                                    const ObjectVersion& then, Timestamp now) {
+  FileMetadata metadata = metadata_of(then, now);
+  return {.bucket = bucket,
+          .key = key,
+          .written_at = now,
+          .user = std::move(metadata.user),
+          .system = std::move(metadata.system)};
+}
+
 Result<PutVersion> version_like(SiteStore& store, const std::string& bucket, const std::string& key,
                                 const ObjectVersion& then, Timestamp now) {
-  FileMetadata metadata = metadata_of(then, now);
-  PutVersion put{.bucket = bucket,
-                 .key = key,
-                 .written_at = now,
-                 .user = std::move(metadata.user),
-                 .system = std::move(metadata.system)};
+  PutVersion put = version_with_metadata_of(bucket, key, then, now);
   if (key.ends_with('/')) return put;
   put.encrypt = is_encrypted(then);
   put.same_bytes_as = XLFS_TRY(store.open(bucket, key, then.id));
@@ -74,8 +79,8 @@ Result<PutVersion> version_like(SiteStore& store, const std::string& bucket, con
 }
 
 PutVersion link_record_version(SiteStore& store, const std::string& bucket, InodeNumber inode,
-                               const std::set<std::string>& keys, Timestamp now) {
-  std::string bytes = encode_link_record({FileTime::of(now), {keys.begin(), keys.end()}});
+                               const LinkRecord& record, Timestamp now) {
+  std::string bytes = encode_link_record(record);
   PutVersion put{.bucket = bucket, .key = link_record_key(inode), .written_at = now};
   put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
   put.parts.push_back(store.hold(std::move(bytes)));
@@ -207,7 +212,8 @@ bool RestoreBatch::is_in_tree(std::string_view key) const {
 
 Result<void> RestoreBatch::commit() {
   for (const auto& [inode, names] : link_records_)
-    batch_.operations.emplace_back(link_record_version(store_, bucket_, inode, names, now_));
+    batch_.operations.emplace_back(link_record_version(
+        store_, bucket_, inode, {FileTime::of(now_), {names.begin(), names.end()}}, now_));
   if (!batch_.operations.empty()) XLFS_TRY(store_.commit(std::move(batch_)));
   return {};
 }

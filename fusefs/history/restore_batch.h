@@ -5,6 +5,7 @@
 #include "engine/api/fence.h"
 #include "engine/api/site_store.h"
 #include "fusefs/cache/inode_index.h"
+#include "fusefs/mapping/link_record.h"
 #include "fusefs/tree/history_view.h"
 
 namespace xlfs {
@@ -15,8 +16,11 @@ bool same_state(const ObjectVersion& a, const ObjectVersion& b);
 // A new version of that key with the bytes and attributes of `then`, but as yet no inode number.
 Result<PutVersion> version_like(SiteStore& store, const std::string& bucket, const std::string& key,
                                 const ObjectVersion& then, Timestamp now);
+// As that, but without the bytes.
+PutVersion version_with_metadata_of(const std::string& bucket, const std::string& key,
+                                    const ObjectVersion& then, Timestamp now);
 PutVersion link_record_version(SiteStore& store, const std::string& bucket, InodeNumber inode,
-                               const std::set<std::string>& keys, Timestamp now);
+                               const LinkRecord& record, Timestamp now);
 
 // The keys that putting `then` back may write: its own, and that of its link record.
 std::vector<KeyScope> scopes_to_lease(const std::string& bucket, const std::string& key,

@@ -105,9 +105,12 @@ class TreeCopy {
       }
       batch.operations.emplace_back(std::move(put));
     }
-    for (const InodeNumber inode : linked)
+    for (const InodeNumber inode : linked) {
+      const LinkRecord record{FileTime::of(clock_.now()),
+                              {links_[inode].begin(), links_[inode].end()}};
       batch.operations.emplace_back(
-          link_record_version(store_, bucket_, inode, links_[inode], clock_.now()));
+          link_record_version(store_, bucket_, inode, record, clock_.now()));
+    }
     if (!batch.operations.empty()) XLFS_TRY(store_.commit(std::move(batch)));
     return options_.progress ? options_.progress(report_) : Result<void>();
   }

@@ -4,13 +4,14 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "engine/api/shared_store.h"
 #include "fusefs/mapping/attributes.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {
 
-using Entry = TreeState::Entry;
+using Entry = TreeReader::Entry;
 
 // The recorded inode number, or 0.
 uint64_t recorded_inode(const std::optional<Entry>& entry) {
@@ -28,26 +29,10 @@ bool has_same_bytes(const ObjectVersion& a, const ObjectVersion& b) {
           (etag.size() == 32 && etag == value_of(b.user, keys::kEtag)));
 }
 
-Difference compare_entries(const std::string& path, const Entry& before, const Entry& after) {
-  const bool is_directory = path.ends_with('/');
-  const auto attributes_of = [is_directory](const Entry& entry) {
-    Attributes attributes = read_attributes(entry.get(), is_directory, {});
-    attributes.atime = attributes.ctime = {};
-    if (is_directory) attributes.mtime = {};
-    return attributes;
-  };
-  return {.kind = Difference::Kind::kChanged,
-          .path = path,
-          .has_new_bytes = !is_directory && !has_same_bytes(*before.version, *after.version),
-          .has_new_attributes = attributes_of(before) != attributes_of(after),
-          .before = before.version,
-          .after = after.version};
-}
-
 // Compares the paths that may differ. It reads each twice, so as to hold no more than their names.
 class Comparison {
  public:
-  Comparison(const TreeState& from, const TreeState& to, std::vector<std::string> paths)
+  Comparison(const TreeReader& from, const TreeReader& to, std::vector<std::string> paths)
       : from_(from), to_(to), paths_(std::move(paths)) {}
 
   // Finds the paths whose file or directory came from another path.
@@ -78,7 +63,7 @@ class Comparison {
     for (const std::string& path : paths_) {
       XLFS_TRY(go_on());
       const auto found = differences_at(path);
-      if (found.is(ErrorCode::kStale)) return found.error();
+      if (found.is(ErrorCode::kStale) || (!found && is_outage(found.error()))) return found.error();
       if (!found)
         XLFS_TRY(visit(
             {.kind = Difference::Kind::kUnknown, .path = path, .cause = found.error().message}));
@@ -120,36 +105,83 @@ class Comparison {
            last_segment_of(path) == last_segment_of(old_path);
   }
 
-  const TreeState& from_;
-  const TreeState& to_;
+  const TreeReader& from_;
+  const TreeReader& to_;
   const std::vector<std::string> paths_;
   std::unordered_map<std::string_view, std::string_view> came_from_;
   std::unordered_set<std::string_view> has_left_;
 };
 
+// A place may have been a file and a directory in turn.
+std::pair<std::string, std::string> paths_of_place(const std::string& place) {
+  const std::string file = place.substr(0, place.size() - (place.ends_with('/') ? 1 : 0));
+  return {file, file.empty() ? "" : file + '/'};
+}
+
+// The paths that are at or below the place, and the directories between.
+std::vector<std::string> confine(std::vector<std::string> paths, const std::string& place) {
+  const auto ends = paths_of_place(place);
+  std::erase_if(paths, [&](const std::string& path) {
+    return path.find('/') == path.npos || (path != ends.first && !path.starts_with(ends.second));
+  });
+  return with_directories_above(std::move(paths), ends.second);
+}
+
 }  // namespace
+
+Difference compare_entries(const std::string& path, const Entry& before, const Entry& after) {
+  const bool is_directory = path.ends_with('/');
+  const auto attributes_of = [is_directory](const Entry& entry) {
+    Attributes attributes = read_attributes(entry.get(), is_directory, {});
+    attributes.atime = attributes.ctime = {};
+    if (is_directory) attributes.mtime = {};
+    return attributes;
+  };
+  const auto is_known = [](const Entry& entry) {
+    return !entry.version || !entry.version->system.contains(kStandIn);
+  };
+  return {.kind = Difference::Kind::kChanged,
+          .path = path,
+          .has_new_bytes = !is_directory && !has_same_bytes(*before.version, *after.version),
+          .has_new_attributes =
+              is_known(before) && is_known(after) && attributes_of(before) != attributes_of(after),
+          .before = before.version,
+          .after = after.version};
+}
+
+Result<std::vector<std::string>> paths_in_either(const TreeReader& one, const TreeReader& other,
+                                                 const std::string& place,
+                                                 const std::function<Result<void>()>& go_on) {
+  const auto [file, directory] = paths_of_place(place);
+  std::vector<std::string> paths{file, directory};
+  const auto note = [&](const std::string& path, const Result<Entry>&) {
+    paths.push_back(path);
+    return go_on();
+  };
+  for (const TreeReader* state : {&one, &other}) {
+    const TreeReader::Found top = file.empty() ? std::optional(Entry()) : state->find(directory);
+    if (!top && is_outage(top.error())) return top.error();
+    if (top && *top) XLFS_TRY(state->walk(directory, note));
+  }
+  return confine(std::move(paths), place);
+}
+
+Result<void> compare_paths(const TreeReader& before, const TreeReader& after,
+                           std::vector<std::string> paths, const TreeDiff::Visitor& visit,
+                           const std::function<Result<void>()>& go_on) {
+  Comparison comparison(before, after, std::move(paths));
+  XLFS_TRY(comparison.find_renames(go_on));
+  return comparison.report(visit, go_on);
+}
 
 Result<void> TreeDiff::run(const std::string& place, const HistoryView& from,
                            const std::optional<HistoryView>& to, const Visitor& visit,
                            const std::function<Result<void>()>& go_on) const {
   const TreeState before(store_, from);
   const TreeState after(store_, to);
-  // The place may have been a file and a directory in turn.
-  const std::string file = place.substr(0, place.size() - (place.ends_with('/') ? 1 : 0));
-  const std::string directory = file.empty() ? "" : file + '/';
-  auto paths = index_.changed(changes_between(store_.deployment_id(), from, to), file);
-  if (!paths) {
-    paths.emplace();
-    if (!file.empty()) *paths = {file, directory};
-    const auto note = [&](const std::string& path, const Result<Entry>&) {
-      paths->push_back(path);
-      return go_on();
-    };
-    for (const TreeState* state : {&before, &after}) {
-      const TreeState::Found top = file.empty() ? std::optional(Entry()) : state->find(directory);
-      if (top && *top) XLFS_TRY(state->walk(directory, note));
-    }
-  }
+  auto paths = index_.changed(changes_between(store_.deployment_id(), from, to),
+                              paths_of_place(place).first);
+  if (!paths) paths = XLFS_TRY(paths_in_either(before, after, place, go_on));
   // A view may lack a path that has not changed since, as a whole bucket beyond its history.
   for (const BucketInfo& bucket : XLFS_TRY(store_.buckets())) {
     for (const TreeState* state : {&before, &after}) {
@@ -160,12 +192,7 @@ Result<void> TreeDiff::run(const std::string& place, const HistoryView& from,
       }
     }
   }
-  std::erase_if(*paths, [&](const std::string& path) {
-    return path.find('/') == path.npos || (path != file && !path.starts_with(directory));
-  });
-  Comparison comparison(before, after, with_directories_above(std::move(*paths), directory));
-  XLFS_TRY(comparison.find_renames(go_on));
-  return comparison.report(visit, go_on);
+  return compare_paths(before, after, confine(std::move(*paths), place), visit, go_on);
 }
 
 }  // namespace xlfs

@@ -43,4 +43,17 @@ class TreeDiff {
   ChangeIndex& index_;
 };
 
+// The steps of such a comparison, for any store. `go_on` is as for TreeDiff::run.
+
+// Every path at or below `place` that either state may have, sorted.
+Result<std::vector<std::string>> paths_in_either(const TreeReader& one, const TreeReader& other,
+                                                 const std::string& place,
+                                                 const std::function<Result<void>()>& go_on);
+Result<void> compare_paths(const TreeReader& before, const TreeReader& after,
+                           std::vector<std::string> paths, const TreeDiff::Visitor& visit,
+                           const std::function<Result<void>()>& go_on);
+// Gives a kChanged, in which nothing may be new.
+Difference compare_entries(const std::string& path, const TreeReader::Entry& before,
+                           const TreeReader::Entry& after);
+
 }  // namespace xlfs

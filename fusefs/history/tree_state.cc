@@ -82,42 +82,6 @@ Result<std::vector<std::string>> TreeState::segments(const std::string& director
   return names;
 }
 
-TreeState::Found TreeState::find(const std::string& path) const {
-  const bool is_directory = path.ends_with('/');
-  Child found = XLFS_TRY(child(std::string(directory_above(path)), last_segment_of(path)));
-  if (is_directory ? !found.is_directory : !found.object) return std::optional<Entry>();
-  return std::optional(Entry{std::move(is_directory ? found.marker : found.object)});
-}
-
-Result<void> TreeState::walk(const std::string& directory, const Visitor& visit) const {
-  for (std::vector<std::string> waiting{directory}; !waiting.empty();) {
-    const std::string next = std::move(waiting.back());
-    waiting.pop_back();
-    const auto names = segments(next);
-    if (!names) XLFS_TRY(visit(next, names.error()));
-    const size_t first_below = waiting.size();
-    for (size_t i = 0; names && i < names->size(); ++i) {
-      const std::string& segment = (*names)[i];
-      auto found = child(next, segment);
-      if (!found) {
-        XLFS_TRY(visit(child_path(next, segment, next.empty()), found.error()));
-        // A directory whose own marker is damaged may still have entries that can be read.
-        const auto below =
-            next.empty() ? std::vector<std::string>() : segments(child_path(next, segment, true));
-        if (below && !below->empty()) waiting.push_back(child_path(next, segment, true));
-        continue;
-      }
-      if (found->object)
-        XLFS_TRY(visit(child_path(next, segment, false), Entry{std::move(found->object)}));
-      if (found->is_directory)
-        XLFS_TRY(visit(waiting.emplace_back(child_path(next, segment, true)),
-                       Entry{std::move(found->marker)}));
-    }
-    std::reverse(waiting.begin() + static_cast<ptrdiff_t>(first_below), waiting.end());
-  }
-  return {};
-}
-
 ChangeIndex::Range changes_between(const Uuid& site, const HistoryView& one,
                                    const std::optional<HistoryView>& other) {
   ChangeIndex::Range range = changes_after(site, one, other);

@@ -33,6 +33,10 @@ class Journal {
   // The same for an unsettled node whose blur began before any entry that the journal has of it.
   void add_node_with_blur(Node& node);
   // Records the ETag of a file's stored version. Does nothing unless the store is shared.
+  // Describes a node again, if replay would otherwise take it as it was last described.
+  void update(Node& node) {
+    if (node.unsettled || node.journal_epoch == epoch_) add_node(node);
+  }
   void add_etag(const Node& node);
   // Records where all of a node's bytes come from.
   void add_content(const Node& node);

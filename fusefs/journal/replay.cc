@@ -84,8 +84,8 @@ void Replay::apply(Sequence sequence, SettlingEntry& entry) {
 
 void Replay::apply(Sequence, EtagEntry& entry) {
   const auto found = states_.find(entry.id);
-  if (found == states_.end() || found->second.node.stored.empty()) return;
-  found->second.node.stored[0].etag = std::move(entry.etag);
+  if (found == states_.end()) return;
+  for (StoredName& name : found->second.node.stored) name.etag = entry.etag;
 }
 
 void Replay::apply(Sequence, CarriedEntry& entry) {

@@ -63,4 +63,18 @@ std::string command_with(pid_t thread, std::string_view text) {
   return fields.size() > kStartTimeField ? concat(process, '@', fields[kStartTimeField]) : "";
 }
 
+bool works_for_updatedb(pid_t thread) {
+  // Between that updatedb and its find there may be subshells and su.
+  constexpr int kMaxGenerations = 6;
+  if (thread == 0 || !can_see_threads()) return false;
+  std::string process = concat(thread);
+  for (int generation = 0; generation < kMaxGenerations && process != "0"; ++generation) {
+    const std::string stat = read_process_file(process, "stat");
+    if (stat.find(" (updatedb") == stat.find(' ') && !stat.empty()) return true;
+    const auto fields = split(trim(std::string_view(stat).substr(stat.rfind(')') + 1)), ' ');
+    process = fields.size() > 1 ? fields[1] : "0";
+  }
+  return false;
+}
+
 }  // namespace xlfs

@@ -30,4 +30,7 @@ bool has_given_up(pid_t thread, Patience patience);
 // contains `text`. Gives "" if it does not, or if that cannot be found out.
 std::string command_with(pid_t thread, std::string_view text);
 
+// Whether this thread's program is updatedb, or was started by it, as findutils' starts find.
+bool works_for_updatedb(pid_t thread);
+
 }  // namespace xlfs

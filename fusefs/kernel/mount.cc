@@ -53,7 +53,8 @@ Result<Session> make_session(std::string flags, OperationContext* context) {
 class FuseMount final : public Mount {
  public:
   FuseMount(FileSystem& files, const MountOptions& options, const Logger& logger)
-      : context_{files, logger, options.inode32}, calls_(files, options.activity) {
+      : context_{files, logger, options.inode32, options.keeps_updatedb_out},
+        calls_(files, options.activity) {
     context_.unanswered =
         std::shared_ptr<void>(nullptr, [this](void*) { all_answered_.set_value(); });
   }

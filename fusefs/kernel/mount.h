@@ -28,6 +28,8 @@ struct MountOptions {
   std::string mountpoint;
   // If this is set, st_ino is the small_number() that it gives.
   InodeIndex* inode32 = nullptr;
+  // updatedb is refused the listing of the root.
+  bool keeps_updatedb_out = false;
   // May be null.
   ActivityWatch* activity = nullptr;
   // The last serving process crashed or hung, rather than being stopped or killed.

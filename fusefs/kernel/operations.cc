@@ -300,6 +300,9 @@ void on_lseek(fuse_req_t req, fuse_ino_t node, off_t offset, int whence, fuse_fi
 
 void on_opendir(fuse_req_t req, fuse_ino_t node, fuse_file_info* file) {
   if (refuses_past(req, node, R_OK)) return;
+  if (NodeId{node} == kMountRoot && context_of(req).keeps_updatedb_out &&
+      works_for_updatedb(fuse_req_ctx(req)->pid))
+    return reply_error(req, {ErrorCode::kAccessDenied, "updatedb may not walk a mount of a URL"});
   file->fh = KernelCall::current()->unique();
   fuse_reply_open(req, file);
 }
@@ -353,11 +356,14 @@ void on_statfs(fuse_req_t req, fuse_ino_t node) {
   const auto capacity = files_of(req).lookups.capacity(NodeId{node});
   if (!capacity) return reply_error(req, capacity.error());
   struct statvfs stat {};
-  stat.f_bsize = stat.f_frsize = kStatBlockBytes;
-  stat.f_blocks = capacity->total_bytes / kStatBlockBytes;
-  stat.f_bfree = stat.f_bavail = capacity->free_bytes / kStatBlockBytes;
-  stat.f_files = capacity->total_files;
-  stat.f_ffree = stat.f_favail = capacity->free_files;
+  // A 32-bit program gets EOVERFLOW unless every count fits into 32 bits.
+  uint64_t block_bytes = kStatBlockBytes;
+  while (capacity->total_bytes / block_bytes > UINT32_MAX) block_bytes *= 2;
+  stat.f_bsize = stat.f_frsize = block_bytes;
+  stat.f_blocks = capacity->total_bytes / block_bytes;
+  stat.f_bfree = stat.f_bavail = capacity->free_bytes / block_bytes;
+  stat.f_files = std::min<uint64_t>(capacity->total_files, UINT32_MAX);
+  stat.f_ffree = stat.f_favail = std::min<uint64_t>(capacity->free_files, stat.f_files);
   stat.f_namemax = kMaxNameBytes;
   fuse_reply_statfs(req, &stat);
 }

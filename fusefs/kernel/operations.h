@@ -17,6 +17,7 @@ struct OperationContext {
   FileSystem& files;
   const Logger& logger;
   InodeIndex* inode32 = nullptr;
+  bool keeps_updatedb_out = false;
   // Setting this ends the calls that wait for a peer or a server.
   std::atomic<bool> stopping = false;
   // Answers no longer reach the kernel.

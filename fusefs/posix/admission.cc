@@ -95,6 +95,15 @@ Result<void> Admission::check_all_fit(TreeLock& lock, const NodePtr& directory,
   return {};
 }
 
+Result<void> Admission::check_copyable(TreeLock& lock, const Node& node) {
+  SharedStore* const store = backing_.shared();
+  const bool has_own_bytes = node.unsettled && node.unsettled->written != 0;
+  if (store == nullptr || store->mover() != nullptr || node.stored.empty() || has_own_bytes)
+    return {};
+  const std::string path = node.stored[0].path;
+  return lock.unlocked([&] { return store->check_copyable(bucket_of(path), key_of(path)); });
+}
+
 Result<void> Admission::check_can_encrypt() {
   if (backing_.can_encrypt()) return {};
   // The store's own error explains the cause. It is logged, because an errno cannot carry it.

@@ -32,6 +32,8 @@ class Admission {
   // overlay.
   Result<void> admit(TreeLock& lock, const Node& node, Room room, std::string_view name = {});
   Result<void> ask_guards(const Node& node, std::string_view name, uint64_t added_bytes);
+  // Fails if a shared store would have to copy the node, or what is below it, and could not.
+  Result<void> check_copyable(TreeLock& lock, const Node& node);
   Result<void> check_can_encrypt();
   // Fails if the store could not hold a node with these attributes, where it is or under a new
   // name.

@@ -53,6 +53,7 @@ Result<void> AttributeCalls::edit(NodeId id,
   if (edited->id == kTopNode) {
     return Error(ErrorCode::kNotPermitted, "the list of buckets has no attributes to change");
   }
+  if (!edited->is_directory()) XLFS_TRY(admission_.check_copyable(lock, *edited));
   fence_.wait_for_node(lock, *edited);
   if (edited->is_damaged()) return damaged_file(tree_.any_path_of(*edited));
   // ESTALE makes the kernel look the path up again.

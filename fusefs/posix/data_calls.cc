@@ -95,8 +95,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
     const bool is_past = node.at != nullptr;
     auto opened = lock.unlocked([&]() -> Result<std::shared_ptr<const OpenVersion>> {
       if (auto ready = open_ahead_.take(name)) return ready;
-      if (is_past)
-        return backing_.history()->open(bucket_of(name.path), key_of(name.path), name.version);
+      if (is_past) return backing_.open_past(bucket_of(name.path), key_of(name.path), name.version);
       auto current = store_.open(bucket_of(name.path), key_of(name.path));
       if (current.is(ErrorCode::kCorrupt) && backing_.repair() != nullptr &&
           backing_.repair()->mend_key(bucket_of(name.path), key_of(name.path)))

@@ -4,7 +4,6 @@
 
 #include "engine/base/time_format.h"
 #include "fusefs/mapping/inode_number.h"
-#include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
 namespace {
@@ -24,6 +23,11 @@ std::string samba_name(const Snapshot& snapshot) {
 
 }  // namespace
 
+Snapshots HistoryDirectory::snapshots() const {
+  if (backing_.history() != nullptr) return backing_.history()->snapshots();
+  return std::make_shared<const std::vector<Snapshot>>();
+}
+
 NodePtr HistoryDirectory::make_index(std::string_view name) {
   Attributes attributes = tree_.top()->attributes;
   attributes.mode = S_IFDIR | 0555;
@@ -35,7 +39,7 @@ NodePtr HistoryDirectory::make_index(std::string_view name) {
 
 std::vector<std::string> HistoryDirectory::names_in(const Node& index) const {
   std::vector<std::string> names;
-  for (const Snapshots all = backing_.history()->snapshots(); const Snapshot& snapshot : *all) {
+  for (const Snapshots all = snapshots(); const Snapshot& snapshot : *all) {
     if (&index == node_.get() || !snapshot.is_whole() ||
         (!options_.bucket.empty() && !snapshot.has_bucket(options_.bucket)))
       continue;
@@ -48,7 +52,7 @@ std::vector<std::string> HistoryDirectory::names_in(const Node& index) const {
 Result<NodePtr> HistoryDirectory::find(TreeLock& lock, const NodePtr& index,
                                        std::string_view name) {
   if (index == node_) return find_moment(lock, name);
-  for (const Snapshots all = backing_.history()->snapshots(); const Snapshot& snapshot : *all) {
+  for (const Snapshots all = snapshots(); const Snapshot& snapshot : *all) {
     if (!snapshot.is_whole() || root_->stored.empty() ||
         (!options_.bucket.empty() && !snapshot.has_bucket(options_.bucket)))
       continue;
@@ -61,9 +65,10 @@ Result<NodePtr> HistoryDirectory::find(TreeLock& lock, const NodePtr& index,
 }
 
 Result<HistoryView> HistoryDirectory::view(TreeLock& lock, std::string_view name) {
-  HistoryView found = XLFS_TRY(lock.unlocked(
-      [&] { return HistoryView::parse(name, options_.peers, backing_.history()->snapshots()); }));
-  if (found.moment().snapshot) return found;
+  HistoryView found = XLFS_TRY(
+      lock.unlocked([&] { return HistoryView::parse(name, options_.peers, snapshots()); }));
+  // A shared store shows what it held at the time, by its own clock.
+  if (found.moment().snapshot || backing_.history() == nullptr) return found;
   const Timestamp now = clock_.now();
   if (!found.moment().origin && found.moment().time > now) return found;
   // Later changes are not settled, since that could retire a checkpoint which the view needs.
@@ -111,10 +116,9 @@ Result<NodePtr> HistoryDirectory::make_entry(TreeLock& lock, const NodePtr& inde
   attributes.mtime = attributes.ctime = FileTime::of(view.moment().time);
   if (!is_link && !moments.contains(entry) && !root_->stored.empty() &&
       !root_->stored[0].path.empty()) {
-    const std::string bucket(bucket_of(root_->stored[0].path));
-    const StoredEntries then =
-        XLFS_TRY(lock.unlocked([&] { return tree_.reader().read("", bucket, &view, false); }));
-    if (then.directory) attributes = then.directory->attributes;
+    const std::string path = root_->stored[0].path;
+    const auto then = XLFS_TRY(lock.unlocked([&] { return tree_.reader().read_root(path, view); }));
+    if (then) attributes = then->attributes;
   }
   if (const auto known = moments.find(entry); known != moments.end()) {
     return known->second->shared_from_this();

@@ -25,7 +25,7 @@ class HistoryDirectory {
 
   const NodePtr& node() const { return node_; }
   // Whether the mount shows .at at all.
-  bool exists() const { return backing_.history() != nullptr; }
+  bool exists() const { return backing_.history() != nullptr || backing_.shared_past() != nullptr; }
   // Whether a node is .at, or one of the two directories of snapshots.
   bool is_index(const Node& node) const {
     return &node == node_.get() || &node == by_name_.get() || &node == by_time_.get();
@@ -55,6 +55,7 @@ class HistoryDirectory {
     SteadyTime at;
   };
 
+  Snapshots snapshots() const;
   // `name` is "" for .at itself.
   NodePtr make_index(std::string_view name);
   // `entry` is the name that the node gets in its index. With a `target`, the node is a symlink.

@@ -148,6 +148,8 @@ Result<void> LookupCalls::check_past(const PosixCaller& caller, NodeId id, mode_
   TreeLock lock(tree_.mutex());
   const auto found = nodes_.node(id);
   if (!found || !(*found)->at) return {};
+  if (backing_.history() == nullptr)
+    return check_present_rights(lock, tree_, caller, *found, rights);
   return check_present_rights(lock, *backing_.history(), tree_, options_.inode_index, caller,
                               *found, rights);
 }

@@ -4,55 +4,18 @@
 #include "fusefs/mapping/acl.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
+#include "fusefs/posix/name_rules.h"
 
 namespace xlfs {
 namespace {
 
+using namespace name_rules;
 using NodeChange = Overlay::Change;
 
 constexpr size_t kMaxLinks = 65000;
 
-template <typename Prepare>
-Result<void> retry_until_lock_is_kept(TreeLock& lock, Prepare prepare) {
-  for (;;) {
-    const uint64_t releases = lock.releases();
-    XLFS_TRY(prepare());
-    if (lock.releases() == releases) return {};
-  }
-}
-
-Error absent() {
-  return Error(ErrorCode::kNotFound, "no such file");
-}
-
-Error exists() {
-  return Error(ErrorCode::kExists, "the name is taken");
-}
-
 Error only_buckets() {
   return Error(ErrorCode::kNotPermitted, "the root holds only buckets; make a directory first");
-}
-
-Error across_buckets() {
-  return Error(ErrorCode::kCrossDevice, "the names are in different buckets");
-}
-
-const Node* bucket_above(const Node& directory) {
-  const Node* node = &directory;
-  while (!node->links.empty() && node->links[0].parent->id != kTopNode) {
-    node = node->links[0].parent.get();
-  }
-  return node;
-}
-
-gid_t group_for(const PosixCaller& caller, const Node& directory) {
-  return (directory.attributes.mode & S_ISGID) != 0 ? directory.attributes.gid : caller.gid;
-}
-
-bool is_within(const Node& directory, const Node& ancestor) {
-  const Node* node = &directory;
-  while (node != &ancestor && !node->links.empty()) node = node->links[0].parent.get();
-  return node == &ancestor;
 }
 
 }  // namespace
@@ -197,7 +160,7 @@ Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view na
     return file->file && file->file->orphan && file->file->orphan->is_linkable;
   };
   if (!tree_.traits().has_hard_links && !is_linkable())
-    return Error(ErrorCode::kNotPermitted, "S3 has no hard links");
+    return Error(ErrorCode::kNotPermitted, "only an xlfs site has hard links");
   XLFS_TRY(admission_.admit(lock, *above, {0, 1}, name));
   XLFS_TRY(admission_.ask_guards(*above, name, file->size_bytes));
   if (file->is_directory()) return Error(ErrorCode::kNotPermitted, "a directory has one name");
@@ -331,133 +294,6 @@ Result<void> NameCalls::remove_bucket(TreeLock& lock, const NodePtr& bucket) {
   if (bucket->unsettled) overlay_.changed(bucket, NodeChange::kNames, clock_.now());
   journal_.end_record();
   return {};
-}
-
-struct NameCalls::Rename {
-  struct End {
-    NodePtr parent;
-    std::string_view name;
-    NodePtr node;
-    NodePtr shadowed;
-  };
-
-  End from;
-  End to;
-  RenameMode mode;
-};
-
-Result<void> NameCalls::prepare(TreeLock& lock, Rename& rename) {
-  for (Rename::End* end : {&rename.from, &rename.to}) {
-    end->node = XLFS_TRY(claim_name(lock, end->parent, end->name));
-    const bool is_directory = end->node && end->node->is_directory();
-    end->shadowed = is_directory ? XLFS_TRY(find_shadowed(lock, end->parent, *end->node)) : nullptr;
-  }
-  const NodePtr& moved = rename.from.node;
-  const NodePtr& replaced = rename.to.node;
-  if (!moved || (!replaced && rename.mode == RenameMode::kExchange)) return absent();
-  if (replaced && rename.mode == RenameMode::kNoReplace) return exists();
-  if (moved == replaced) return {};
-  if (moved->is_damaged() || (rename.mode == RenameMode::kExchange && replaced->is_damaged())) {
-    return damaged_file(tree_.any_path_of(moved->is_damaged() ? *moved : *replaced));
-  }
-  if (moved->is_directory()) XLFS_TRY(settler_.admit_directory_move(lock));
-  if (rename.from.parent->id == kTopNode ||
-      bucket_above(*rename.from.parent) != bucket_above(*rename.to.parent)) {
-    return across_buckets();
-  }
-  const bool exchanges = rename.mode == RenameMode::kExchange;
-  if (is_within(*rename.to.parent, *moved) ||
-      (exchanges && is_within(*rename.from.parent, *replaced))) {
-    return invalid("a directory cannot move into itself");
-  }
-  if (!replaced || exchanges) return {};
-  if (moved->is_directory()) return check_empty(lock, replaced);
-  if (replaced->is_directory()) return Error(ErrorCode::kIsDirectory, "a directory");
-  return {};
-}
-
-Result<void> NameCalls::check_quotas(TreeLock& lock, const Rename& rename) {
-  QuotaGuard& quotas = admission_.quotas();
-  if (!quotas.exist() || rename.from.node == rename.to.node) return {};
-  const auto check = [&](const Rename::End& from, const Rename::End& to) -> Result<void> {
-    const Node& moved = *from.node;
-    const QuotaGuard::Place place{tree_.path_of(*from.parent), moved.attributes.uid,
-                                  moved.attributes.gid};
-    const std::string target = tree_.path_of(*to.parent);
-    if (moved.is_directory())
-      return quotas.check_directory_move(tree_.path_of(moved),
-                                         child_path(target, segment_for(to.name, true), true));
-    return quotas.admit_move(lock, moved, &place, {target, place.uid, place.gid});
-  };
-  XLFS_TRY(check(rename.from, rename.to));
-  return rename.mode == RenameMode::kExchange ? check(rename.to, rename.from) : Result<void>();
-}
-
-Result<void> NameCalls::check_moves_fit(TreeLock& lock, const Rename& rename, bool loads) {
-  if (!tree_.traits().has_size_limits || rename.from.node == rename.to.node) return {};
-  const auto check = [&](const NodePtr& moved, const Rename::End& to) -> Result<void> {
-    XLFS_TRY(admission_.check_fits(*to.parent, to.name, moved->attributes,
-                                   moved->foreign_metadata_bytes));
-    if (!moved->is_directory()) return {};
-    const std::string path =
-        child_path(tree_.path_of(*to.parent), segment_for(to.name, true), true);
-    if (path.size() <= tree_.path_of(*moved).size()) return {};
-    return admission_.check_all_fit(lock, moved, path, loads);
-  };
-  XLFS_TRY(check(rename.from.node, rename.to));
-  return rename.mode == RenameMode::kExchange ? check(rename.to.node, rename.from) : Result<void>();
-}
-
-Result<void> NameCalls::rename(NodeId parent, std::string_view name, NodeId new_parent,
-                               std::string_view new_name, RenameMode mode,
-                               const PosixCaller* whiteout_by) {
-  TreeLock lock(tree_.mutex());
-  const auto source = XLFS_TRY(nodes_.directory(parent));
-  const auto target = XLFS_TRY(nodes_.directory(new_parent));
-  Rename rename{.from = {source, name}, .to = {target, new_name}, .mode = mode};
-  const Rename::End& from = rename.from;
-  const Rename::End& to = rename.to;
-  if (from.parent->at) return Error(ErrorCode::kReadOnly, "read-only");
-  XLFS_TRY(admission_.ask_guards(*from.parent, name, 0));
-  XLFS_TRY(admission_.admit(lock, *to.parent, {}, new_name));
-  XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));
-  const uint64_t releases = lock.releases();
-  XLFS_TRY(check_quotas(lock, rename));
-  XLFS_TRY(check_moves_fit(lock, rename, true));
-  if (lock.releases() != releases) {
-    XLFS_TRY(retry_until_lock_is_kept(lock, [&] { return prepare(lock, rename); }));
-    XLFS_TRY(check_moves_fit(lock, rename, false));
-  }
-  if (from.node == to.node) return {};
-
-  const Timestamp now = clock_.now();
-  tree_.detach(*from.node, *from.parent, name);
-  if (to.node) tree_.detach(*to.node, *to.parent, new_name);
-  tree_.attach(from.node, to.parent, new_name);
-  if (mode == RenameMode::kExchange) tree_.attach(to.node, from.parent, name);
-  for (const Rename::End* end : {&from, &to}) {
-    if (end->shadowed != from.node) unshadow(end->shadowed, end->parent, end->name, now);
-    if (end == &from || to.parent != from.parent) touch(end->parent, now);
-    if (end->node) note_new_names(end->node, now);
-  }
-  if (whiteout_by != nullptr) {
-    const FileTime time = FileTime::of(now);
-    const NodePtr whiteout =
-        tree_.make(inode_from_bits(random_u64()), {S_IFCHR,
-                                                   whiteout_by->uid,
-                                                   group_for(*whiteout_by, *from.parent),
-                                                   0,
-                                                   time,
-                                                   time,
-                                                   time,
-                                                   {}});
-    whiteout->file = std::make_unique<FileState>();
-    tree_.attach(whiteout, from.parent, name);
-    overlay_.changed(whiteout, NodeChange::kBytes, now);
-  }
-  Result<void> published = publish_name(lock, *from.parent, name);
-  if (!published) foreign_.forget_entry(*to.parent, std::string(new_name));
-  return published;
 }
 
 }  // namespace xlfs

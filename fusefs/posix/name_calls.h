@@ -57,6 +57,10 @@ class NameCalls {
                       std::string_view new_name, RenameMode mode,
                       const PosixCaller* whiteout_by = nullptr);
 
+  // As Volume::move_directory.
+  using KeyCheck = std::function<Result<void>()>;
+  Result<void> move_directory(const DirectoryMove& move, const KeyCheck& check_keys);
+
   // Gives a name again to an open file that another writer has replaced. Needs the tree's lock.
   Result<void> revive(TreeLock& lock, const NodePtr& node);
 
@@ -72,6 +76,9 @@ class NameCalls {
   Result<void> publish_name(TreeLock& lock, const Node& parent, std::string_view name);
   Result<NodeStatus> make_bucket(TreeLock& lock, std::string_view name, Attributes attributes);
   Result<void> remove_bucket(TreeLock& lock, const NodePtr& bucket);
+  // These are defined in name_calls_rename.cc.
+  Result<void> carry_out(TreeLock& lock, Rename& rename, const PosixCaller* whiteout_by);
+  Result<void> ready_shared_store(TreeLock& lock, const Rename& rename);
   Result<void> prepare(TreeLock& lock, Rename& rename);
   Result<void> check_quotas(TreeLock& lock, const Rename& rename);
   Result<void> check_moves_fit(TreeLock& lock, const Rename& rename, bool loads);

@@ -11,6 +11,10 @@
 namespace xlfs {
 namespace {
 
+Error denied() {
+  return Error(ErrorCode::kAccessDenied, "today's permissions do not allow it");
+}
+
 class RightsCheck {
  public:
   RightsCheck(TreeLock& lock, StoreHistory& store, Tree& tree, InodeIndex* index,
@@ -29,10 +33,6 @@ class RightsCheck {
   }
 
  private:
-  static Error denied() {
-    return Error(ErrorCode::kAccessDenied, "today's permissions do not allow it");
-  }
-
   Result<void> require(const Attributes& attributes, mode_t rights) const {
     return permits(attributes, caller_, rights) ? Result<void>() : denied();
   }
@@ -96,6 +96,19 @@ Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tre
                                   InodeIndex* index, const PosixCaller& caller,
                                   const std::string& path, InodeNumber inode) {
   return RightsCheck(lock, store, tree, index, caller).check(path, inode, R_OK);
+}
+
+Result<void> check_present_rights(TreeLock& lock, Tree& tree, const PosixCaller& caller,
+                                  NodePtr past, mode_t rights) {
+  for (; past && !past->stored.empty(); rights = X_OK) {
+    const NodePtr live = XLFS_TRY(tree.find_path(lock, past->stored[0].path));
+    const bool is_same = live && live->inode == past->present_inode;
+    if ((live && !permits(live->attributes, caller, rights)) ||
+        (!is_same && past->attributes.uid != caller.uid))
+      return denied();
+    past = past->links.empty() ? nullptr : past->links[0].parent;
+  }
+  return {};
 }
 
 }  // namespace xlfs

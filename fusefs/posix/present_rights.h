@@ -18,4 +18,9 @@ Result<void> check_present_rights(TreeLock& lock, StoreHistory& store, Tree& tre
                                   InodeIndex* index, const PosixCaller& caller,
                                   const std::string& path, InodeNumber inode);
 
+// As the first, in a shared store. That does not say where a file went, and so what now guards it.
+// What is no longer at its old path is therefore open only to its owner.
+Result<void> check_present_rights(TreeLock& lock, Tree& tree, const PosixCaller& caller,
+                                  NodePtr past, mode_t rights);
+
 }  // namespace xlfs

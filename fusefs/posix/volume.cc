@@ -9,6 +9,8 @@
 namespace xlfs {
 namespace {
 
+constexpr auto kStartPatience = 10s;
+
 // Lowers the overlay's bound for a small store, since the journal grows to a few times that bound.
 VolumeOptions fit_to(StoreWriter& store, VolumeOptions options) {
   if (const auto capacity = store.capacity()) {
@@ -106,14 +108,19 @@ class JournalledVolume final : public Volume {
   }
 
   Result<void> discard_parked(std::string_view path) override {
-    std::shared_ptr<KernelCache> kernel;
     {
       TreeLock lock(tree_.mutex());
       XLFS_TRY(parked_.discard(lock, path));
-      kernel = foreign_.kernel();
     }
-    if (kernel) kernel->drain();
+    wait_for_kernel();
     return {};
+  }
+
+  Result<void> move_directory(const DirectoryMove& move,
+                              const std::function<Result<void>()>& check_keys) override {
+    Result<void> moved = names_->move_directory(move, check_keys);
+    wait_for_kernel();
+    return moved;
   }
 
   Result<HistoryView> past(std::string_view name) override {
@@ -157,6 +164,16 @@ class JournalledVolume final : public Volume {
   }
 
  private:
+  // Returns when the kernel has forgotten all that it has been told to.
+  void wait_for_kernel() {
+    std::shared_ptr<KernelCache> kernel;
+    {
+      const TreeLock lock(tree_.mutex());
+      kernel = foreign_.kernel();
+    }
+    if (kernel) kernel->drain();
+  }
+
   // Replays the journal, builds the calls, and takes over what the kernel knows.
   Result<void> recover(RecordLog& log, std::vector<PartPtr> verified_parts) {
     TreeLock lock(tree_.mutex());
@@ -168,11 +185,18 @@ class JournalledVolume final : public Volume {
     }
     if (recovered->attempt) remote_conflicts_->doubt(std::move(*recovered->attempt));
     if (memory_.is_inherited()) return take_over(lock, *recovered);
-    // What cannot be stored now stays in the overlay, so a site below write quorum still mounts.
-    if (backing_->store().check_room(0, 0) && settler_.settle_all(lock))
-      (void)settler_.compact_journal(lock);
+    store_recovered(lock);
     build_calls(XLFS_TRY(find_root(lock)));
     return {};
+  }
+
+  // What cannot be stored now stays in the overlay, so a site below write quorum still mounts. Nor
+  // does a mount wait for long on a shared store, which may hold a crashed host's keys locked.
+  void store_recovered(TreeLock& lock) {
+    const SteadyTime end = backing_->shared() ? steady_now() + kStartPatience : SteadyTime::max();
+    const Interruption limit([end] { return steady_now() > end; });
+    if (backing_->store().check_room(0, 0) && settler_.settle_all(lock))
+      (void)settler_.compact_journal(lock);
   }
 
   Result<void> take_over(TreeLock& lock, Recovered& recovered) {
@@ -189,7 +213,9 @@ class JournalledVolume final : public Volume {
 
   Result<NodePtr> find_root(TreeLock& lock) {
     if (options_.bucket.empty()) return tree_.top();
-    if (NodePtr root = XLFS_TRY(tree_.find(lock, tree_.top(), options_.bucket))) return root;
+    if (NodePtr root =
+            XLFS_TRY(tree_.find_path(lock, concat(options_.bucket, '/', options_.prefix))))
+      return root;
     return Error(ErrorCode::kNoSuchBucket, "no bucket ", options_.bucket);
   }
 

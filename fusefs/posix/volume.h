@@ -69,6 +69,11 @@ class Volume {
   virtual std::vector<ParkedFile> parked(std::string_view path) = 0;
   virtual Result<void> retry_parked(std::string_view path) = 0;
   virtual Result<void> discard_parked(std::string_view path) = 0;
+  // Renames a directory for another host, durably. A move that has been made before succeeds, and
+  // kPreconditionFailed says that the directories are not as it expects. `check_keys` may be empty.
+  // It runs while the store has all that is below the directory, and its error ends the call.
+  virtual Result<void> move_directory(const DirectoryMove& move,
+                                      const std::function<Result<void>()>& check_keys) = 0;
   // What .at/NAME shows.
   virtual Result<HistoryView> past(std::string_view name) = 0;
   // Describes the unsettled changes in new records, after which the journal needs no retired key.

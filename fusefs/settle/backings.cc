@@ -50,14 +50,14 @@ class SiteBacking final : public Backing {
 class SharedBacking final : public Backing {
  public:
   explicit SharedBacking(SharedStore& store)
-      : Backing(store,
-                {.has_size_limits = true,
-                 .settling_makes_room = true,
-                 .waits_out_outages = true,
-                 .cache_lifetime = store.freshness(),
-                 .read_helpers = 15},
-                nullptr, nullptr, nullptr),
-        shared_(store) {}
+      : Backing(store, {.commits_atomically = store.mover() != nullptr,
+                        .has_hard_links = store.mover() != nullptr,
+                        .has_size_limits = true,
+                        .settling_makes_room = true,
+                        .waits_out_outages = true,
+                        .cache_lifetime = store.freshness(),
+                        .read_helpers = 31}),
+        server_(store) {}
 
   // A shared store keeps no mark. Recovery recognises a batch by its token instead.
   uint64_t journal_mark() const override { return 0; }
@@ -66,17 +66,17 @@ class SharedBacking final : public Backing {
   std::string_view identifying_etag(std::string_view etag) const override { return etag; }
   Result<Timestamp> date_of_implied(std::string_view path) const override {
     if (!key_of(path).empty()) return Timestamp();
-    return XLFS_TRY(shared_.bucket(bucket_of(path))).created_at;
+    return XLFS_TRY(server_.bucket(bucket_of(path))).created_at;
   }
   Result<void> refresh(std::string_view path, bool will_be_read) const override {
     using Next = SharedStore::Next;
-    return shared_.refresh(bucket_of(path), key_of(path),
+    return server_.refresh(bucket_of(path), key_of(path),
                            will_be_read ? Next::kRead : Next::kNothing);
   }
   // The server versions and encrypts by itself, unseen by the mount.
   Result<BucketTraits> traits_of(std::string_view) const override { return BucketTraits(); }
   bool journals_whole(uint64_t size_bytes) const override { return size_bytes <= kSmallFileBytes; }
-  bool server_takes_patches() const override { return shared_.takes_patches(); }
+  bool server_takes_patches() const override { return server_.takes_patches(); }
   Metadata fields_to_carry(const ObjectVersion& version) const override {
     Metadata fields = version.user;
     std::erase_if(fields,
@@ -88,18 +88,20 @@ class SharedBacking final : public Backing {
   }
   Result<void> check_fits(std::string_view path, std::string_view name,
                           const Attributes& attributes, uint32_t counted_bytes) const override {
+    if (mover() != nullptr) return check_key_fits(path);
     PutVersion put = empty_version(path, InodeNumber{INT64_MAX}, attributes, {});
     set_value(put.system, keys::kBatch, concat(UINT64_MAX));
     if (is_hashed(last_segment_of(path))) set_value(put.system, keys::kName, name);
     if (counted_bytes > 0) set_value(put.user, "X-Amz-Meta-X", std::string(counted_bytes, 'x'));
-    return shared_.check_fits(put.key, put.user, put.system);
+    return server_.check_fits(put.key, put.user, put.system);
   }
   Result<void> check_key_fits(std::string_view path) const override {
-    return shared_.check_fits(key_of(path), {}, {});
+    // A site's mount asks for each name as a directory too.
+    return server_.check_fits(concat(key_of(path), mover() != nullptr ? "/" : ""), {}, {});
   }
 
  private:
-  SharedStore& shared_;
+  SharedStore& server_;
 };
 
 }  // namespace

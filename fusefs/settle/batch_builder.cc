@@ -51,9 +51,10 @@ FrozenNode FrozenNode::of(const Backing& backing, const Tree& tree, const Node& 
     frozen.stored_etag = node.stored[0].etag;
     frozen.stored_stamp = node.stored[0].stamp;
   }
-  if (!backing.traits().commits_atomically && !frozen.names.empty()) {
-    const Node* const occupant = tree.claimant(frozen.names[0].path);
-    if (occupant != nullptr) frozen.replaced_etag = occupant->stored[0].etag;
+  for (size_t i = 0; backing.shared() != nullptr && i < frozen.names.size(); ++i) {
+    Name& name = frozen.names[i];
+    Node* const occupant = tree.claimant(name.path);
+    if (occupant != nullptr) name.replaced_etag = occupant->stored_at(name.path)->etag;
     frozen.replaces_another = occupant != nullptr && occupant != &node;
   }
   if (node.file && node.is_live() && (node.unsettled->written != 0 || node.stored.empty())) {
@@ -133,7 +134,24 @@ DeleteKey& BatchBuilder::vacate(const std::string& path, Timestamp at) {
   return vacated_.emplace(path, std::move(removal)).first->second;
 }
 
+// So the old versions of a renamed file can lead to its present name.
+void BatchBuilder::note_moves(const FrozenNode& node) {
+  const std::string& target = node.names.empty() ? node.unsettled.moved_to : node.names[0].path;
+  if (target.empty()) return;
+  const std::vector<std::string> paths = node.paths();
+  const std::set<std::string_view> kept(paths.begin(), paths.end());
+  for (const std::string& path : node.stored) {
+    if (!kept.contains(path)) moves_[path] = key_of(target);
+  }
+}
+
 Batch BatchBuilder::finish() {
+  const auto mark_move = [this](auto& operation) {
+    const auto move = moves_.find(concat(operation.bucket, '/', operation.key));
+    if (move != moves_.end()) set_value(operation.system, keys::kMovedTo, move->second);
+  };
+  for (Operation& put : puts_) mark_move(std::get<PutVersion>(put));
+  for (auto& [path, removal] : vacated_) mark_move(removal);
   Batch batch{.writer = Writer::kMount, .operations = std::move(puts_)};
   for (Operation& removal : removals_) batch.operations.push_back(std::move(removal));
   for (auto& [path, removal] : vacated_) {

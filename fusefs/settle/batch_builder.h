@@ -12,6 +12,8 @@ struct FrozenNode {
     std::string path;
     // The file's name, needed only if the key holds its hash. Empty if the name is not in memory.
     std::string name;
+    // In a shared store: the ETag of the version that this name replaces, or "" if there is none.
+    std::string replaced_etag;
   };
 
   InodeNumber inode{};
@@ -20,10 +22,8 @@ struct FrozenNode {
   std::vector<std::string> stored;
   // The stamp of the version at the first of those paths, or zero if that is not known.
   Timestamp stored_stamp;
-  // In a shared store, where a file has one name: the ETags of the version that the node builds on,
-  // and of the version that it replaces. Each is empty if there is no such version.
+  // In a shared store: the ETag of the version that the node builds on, or "" if there is none.
   std::string stored_etag;
-  std::string replaced_etag;
   bool replaces_another = false;
   Unsettled unsettled;
   bool has_link_record = false;
@@ -81,6 +81,8 @@ class BatchBuilder {
   // Adds the removal of a key. It is left out if a node of the batch takes that key.
   DeleteKey& vacate(const std::string& path, Timestamp at);
   void hold_bytes(std::string bytes, PutVersion& put);
+  // Has finish() say, at each key that the node leaves, where it went.
+  void note_moves(const FrozenNode& node);
 
   // Whether a failure to read the stored version of `path` means that there is none to build on.
   virtual bool means_absent(const Error& error, std::string_view path) const = 0;
@@ -110,6 +112,8 @@ class BatchBuilder {
   const uint64_t max_held_bytes_;
   uint64_t held_bytes_ = 0;
   std::set<std::string> occupied_;
+  // By the path that a node leaves: the key that it goes to.
+  std::map<std::string, std::string> moves_;
 };
 
 // An ETag made from the parts' ids. An MD5 of the bytes would cost more than storing them.

@@ -33,12 +33,36 @@ bool needs_what_it_replaces(const FrozenNode& node) {
 }  // namespace
 
 Result<void> ConditionalBatchBuilder::add(FrozenNode& node) {
-  if (!node.names.empty()) return add_versions(node);
+  if (!node.names.empty() && !is_atomic_) return add_versions(node);
+  const std::vector<std::string> paths = node.paths();
+  const std::set<std::string_view> kept(paths.begin(), paths.end());
+  size_t left = 0;
   for (const std::string& path : node.stored) {
+    if (kept.contains(path)) continue;
+    ++left;
     DeleteKey& removal = vacate(path, node.unsettled.last_at);
     if (!path.ends_with('/')) set_value(removal.system, kExpectedEtag, node.stored_etag);
+    if (!node.has_link_record) continue;
+    Encoder time;
+    encode(time, node.attributes.ctime);
+    set_value(removal.system, kLinksChangedAt, time.str());
   }
-  return {};
+  if (is_atomic_) note_moves(node);
+  if (node.names.empty()) return {};
+  // A name that has come and gone again has still changed the ctime.
+  if (left == 0 && paths.size() == node.stored.size()) node.name_to_rewrite = paths[0];
+  return add_versions(node);
+}
+
+// A put that takes a key stands for the removal too, which is left out.
+Batch ConditionalBatchBuilder::finish() {
+  for (Operation& operation : puts_) {
+    auto& put = std::get<PutVersion>(operation);
+    if (const auto removal = vacated_.find(concat(put.bucket, '/', put.key));
+        removal != vacated_.end())
+      copy_value(removal->second.system, put.system, kLinksChangedAt);
+  }
+  return BatchBuilder::finish();
 }
 
 // A store that refuses to read a bucket's marker also refuses the write of it, which is then
@@ -50,16 +74,17 @@ bool ConditionalBatchBuilder::means_absent(const Error& error, std::string_view 
 // The store gives a copy a new date, so the times are written out whenever there is room for them.
 bool ConditionalBatchBuilder::must_write_times(const FrozenNode& node,
                                                const ObjectVersion& base) const {
-  const auto& [path, name] = node.names[0];
-  return backing_.check_fits(path, name, node.attributes, foreign_metadata_bytes(base)).ok();
+  const FrozenNode::Name& first = node.names[0];
+  return backing_.check_fits(first.path, first.name, node.attributes, foreign_metadata_bytes(base))
+      .ok();
 }
 
 // The changed parts are left unstaged, since only their new bytes will be read.
 Result<bool> ConditionalBatchBuilder::set_change(FrozenNode& node, PutVersion& put) {
   const Content& content = *node.content;
-  if (!backing_.server_takes_patches() || content.size() <= kSmallFileBytes ||
-      !needs_what_it_replaces(node))
-    return false;
+  const bool takes_change =
+      is_atomic_ || (backing_.server_takes_patches() && needs_what_it_replaces(node));
+  if (!takes_change || content.size() <= kSmallFileBytes) return false;
   const Slices slices = slices_of(content.slice());
   const ContentId name{Uuid::random()};
   for (const ByteRange range : cut_into_parts(slices, PartSizes::kUploadable))
@@ -75,7 +100,7 @@ Result<void> ConditionalBatchBuilder::complete(const FrozenNode& node, const Fro
   if (!continued.empty()) set_value(put.system, kContinuedKey, continued);
   if (needs_what_it_replaces(node)) set_value(put.system, kNeedsReplaced, "1");
   set_value(put.system, keys::kBatch, concat(token_));
-  if (!name.path.ends_with('/')) set_value(put.system, kExpectedEtag, node.replaced_etag);
+  if (!name.path.ends_with('/')) set_value(put.system, kExpectedEtag, name.replaced_etag);
   return {};
 }
 

@@ -203,6 +203,10 @@ void ForeignChanges::refresh_hard_links(TreeLock& lock, const Change& change,
   const bool same_file =
       current && !current->delete_marker && inode_of(path, &*current) == node->inode;
   if (same_file || node->stored.size() == 1) return displace(node);
+  detach_name(node, path);
+}
+
+void ForeignChanges::detach_name(const NodePtr& node, const std::string& path) {
   tree_.drop_claims(*node);
   std::erase_if(node->stored, [&](const StoredName& stored) { return stored.path == path; });
   tree_.make_claims(*node);
@@ -255,19 +259,46 @@ void ForeignChanges::reconcile_file(const Node& parent, const Tree::Entry& entry
   Node& node = *entry.node;
   const StoredName* const name = stored.file ? node.stored_at(stored.file->place.path) : nullptr;
   const bool was_shadowed = stored.file && entry.name != stored.file->name;
-  // A shared store may not yet show a directory that is in memory.
+  // A shared store may not yet show a directory that is in memory, or still show one that has left.
+  const bool is_shared = !tree_.traits().reports_changes;
   const bool is_shadowed =
-      stored.directory || (!tree_.traits().reports_changes && was_shadowed &&
-                           parent.directory->children.contains(stored.file->name));
+      (stored.directory && !(is_shared && tree_.claimant(stored.directory->place.path))) ||
+      (is_shared && was_shadowed && parent.directory->children.contains(stored.file->name));
+  const bool is_other_file = !stored.file || stored.file->inode != node.inode;
+  if (is_shared && is_other_file && node.stored.size() > 1) {
+    const auto link = std::ranges::find_if(node.links, [&](const Link& one) {
+      return one.parent.get() == &parent && one.name == entry.name;
+    });
+    return detach_name(entry.node, parent.stored[0].path + link->segment);
+  }
   if (name == nullptr || !is_known_as(*name, stored.file->place) || was_shadowed != is_shadowed) {
     return displace(entry.node);
   }
   Attributes attributes = tree_.shown_attributes(*stored.file, parent);
   if ((attributes.mode & S_IFMT) != (node.attributes.mode & S_IFMT)) return displace(entry.node);
   node.foreign_metadata_bytes = stored.file->foreign_metadata_bytes;
+  if (is_shared) reconcile_links(node, *stored.file);
   if (attributes == node.attributes) return;
   node.attributes = std::move(attributes);
   forget_attributes(node);
+}
+
+// A name that has been looked up is checked by its own lookups.
+void ForeignChanges::reconcile_links(Node& node, const StoredEntry& entry) {
+  if (!node.has_link_record && !entry.has_link_record) return;
+  std::map<std::string_view, const StoredName*> unknown;
+  for (const StoredName& sibling : entry.siblings) unknown.emplace(sibling.path, &sibling);
+  const size_t before = node.stored.size();
+  tree_.drop_claims(node);
+  const size_t removed = std::erase_if(node.stored, [&](const StoredName& name) {
+    return unknown.erase(name.path) == 0 && name.unloaded;
+  });
+  for (const auto& [path, sibling] : unknown) {
+    if (tree_.claimant(path) == nullptr) node.stored.push_back(*sibling);
+  }
+  node.has_link_record = true;
+  tree_.make_claims(node);
+  if (removed > 0 || node.stored.size() != before) forget_attributes(node);
 }
 
 void ForeignChanges::reconcile_directory(const Node& parent, const NodePtr& node,

@@ -41,6 +41,9 @@ class ForeignChanges final : public ChangeListener {
   bool reconcile(TreeLock& lock, const NodePtr& parent, std::string_view segment);
   void reconcile_nodes(const Node& parent, std::string_view segment, const StoredEntries& stored);
   void reconcile_file(const Node& parent, const Tree::Entry& entry, const StoredEntries& stored);
+  void reconcile_links(Node& node, const StoredEntry& entry);
+  // Takes one of its names from a settled file that has others.
+  void detach_name(const NodePtr& node, const std::string& path);
   void reconcile_directory(const Node& parent, const NodePtr& node, const StoredEntries& stored);
 
   StoreReader& store_;

@@ -77,6 +77,10 @@ Result<void> MountFence::settle(TreeLock& lock, const KeyScope& scope, bool with
   return settler_.settle(lock, select, {});
 }
 
+bool MountFence::has_unsettled(const KeyScope& scope) const {
+  return !unsettled_in({{path_of(scope), scope.is_prefix}}).empty();
+}
+
 Result<std::unique_ptr<Lease>> MountFence::lease(std::vector<KeyScope> scopes) {
   Scopes paths;
   for (const KeyScope& scope : scopes) paths[path_of(scope)] |= scope.is_prefix;

@@ -21,6 +21,7 @@ class MountFence final : public Fence {
 
   // The other functions need the tree's lock.
   Result<void> settle(TreeLock& lock, const KeyScope& scope, bool with_open_files);
+  bool has_unsettled(const KeyScope& scope) const;
   // Waits until no lease covers the node's own keys.
   void wait_for_node(TreeLock& lock, const Node& node);
   // Waits until no lease covers that name, or anything below it.

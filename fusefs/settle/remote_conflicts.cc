@@ -6,6 +6,8 @@
 namespace xlfs {
 namespace {
 
+constexpr size_t kMaxGivenUp = 8;
+
 bool is_file_path(std::string_view path) {
   return !path.ends_with('/');
 }
@@ -48,7 +50,8 @@ Result<RemoteConflicts::Versions> RemoteConflicts::ask_server(TreeLock& lock,
     XLFS_TRY(store_.recover());
     Versions versions;
     for (const std::string& path : paths) {
-      const Result<void> refreshed = store_.refresh(bucket_of(path), key_of(path));
+      const Result<void> refreshed =
+          store_.refresh(bucket_of(path), key_of(path), SharedStore::Next::kDecide);
       auto opened = refreshed ? store_.open(bucket_of(path), key_of(path)) : refreshed.error();
       if (opened) {
         versions[path] = (*opened)->version.delete_marker ? nullptr : *opened;
@@ -69,42 +72,64 @@ Result<bool> RemoteConflicts::resolve(TreeLock& lock) {
   for (const auto& placement : doubted_->placements) {
     paths.insert(placement.paths.begin(), placement.paths.end());
     const NodePtr node = tree_.node(placement.id);
-    if (node && node->unsettled && !node->stored.empty()) paths.insert(node->stored[0].path);
+    for (size_t i = 0; node && node->unsettled && i < node->stored.size(); ++i)
+      paths.insert(node->stored[i].path);
   }
   for (const std::string& path : paths) tree_.note_store_change(path);
   std::erase_if(paths, std::not_fn(is_file_path));
   const Versions versions = XLFS_TRY(ask_server(lock, paths));
 
+  bool removed_a_cause = false;
+  for (GivenUp& earlier : given_up_) {
+    if (take_arrivals(earlier, versions)) removed_a_cause = true;
+  }
   for (const auto& placement : doubted_->placements) {
     for (const std::string& path : placement.paths) {
-      const auto found = versions.find(path);
-      if (!is_file_path(path)) {
-        take_directory(tree_.node(placement.id), path);
-      } else if (found != versions.end() && found->second &&
-                 value_of(found->second->version.system, keys::kBatch) == concat(doubted_->token)) {
-        take_arrived(tree_.node(placement.id), path, *found->second);
-      }
+      if (!is_file_path(path)) take_directory(tree_.node(placement.id), path);
     }
   }
+  GivenUp unseen{*doubted_};
+  for (const auto& placement : doubted_->placements) unseen.nodes.insert(placement.id);
+  take_arrivals(unseen, versions);
   journal_.end_record();
 
-  bool removed_a_cause = false;
   for (const auto& placement : doubted_->placements) {
     const NodePtr node = tree_.node(placement.id);
+    if (node && drop_lost_names(node, versions)) removed_a_cause = true;
     if (node && XLFS_TRY(check_base(lock, node, versions))) removed_a_cause = true;
     journal_.end_record();
   }
   for (const auto& placement : doubted_->placements) {
     const NodePtr node = tree_.node(placement.id);
-    if (node && !placement.paths.empty() && check_target(node, placement.paths[0], versions)) {
-      removed_a_cause = true;
+    for (const std::string& path : placement.paths) {
+      if (node && check_target(node, path, versions)) removed_a_cause = true;
     }
   }
   journal_.add(SettledEntry{});
   journal_.end_record();
+  if (given_up_.size() == kMaxGivenUp) given_up_.pop_front();
+  given_up_.push_back(std::move(unseen));
   doubted_.reset();
   tree_.set_incoming({});
   return removed_a_cause;
+}
+
+bool RemoteConflicts::take_arrivals(GivenUp& batch, const Versions& versions) {
+  const auto has_arrived = [&](const SettlingEntry::Placement& placement) {
+    for (const std::string& path : placement.paths) {
+      const auto found = versions.find(path);
+      if (found == versions.end() || !found->second ||
+          value_of(found->second->version.system, keys::kBatch) != concat(batch.attempt.token))
+        continue;
+      const bool is_its_latest = batch.nodes.contains(placement.id);
+      take_arrived(is_its_latest ? tree_.node(placement.id) : nullptr, placement.paths,
+                   *found->second);
+      for (GivenUp& other : given_up_) other.nodes.erase(placement.id);
+      return true;
+    }
+    return false;
+  };
+  return std::erase_if(batch.attempt.placements, has_arrived) > 0;
 }
 
 // The directory counts as stored even if its marker did not arrive, since files below it may have.
@@ -121,20 +146,37 @@ void RemoteConflicts::take_directory(const NodePtr& node, const std::string& pat
   }
 }
 
-void RemoteConflicts::take_arrived(const NodePtr& node, const std::string& path,
+void RemoteConflicts::take_arrived(const NodePtr& node, const std::vector<std::string>& paths,
                                    const OpenVersion& version) {
-  StoredName place = tree_.reader().place_of(path, version.version);
-  if (Node* const occupant = tree_.claimant(path)) {
-    if (occupant->stored[0].may_be(place)) return;
-    if (occupant != node.get()) drop_stored(occupant->shared_from_this());
+  const bool is_gone = !node || !node->unsettled;
+  bool is_news = false;
+  for (const std::string& path : paths) {
+    StoredName place = tree_.reader().place_of(path, version.version);
+    Node* const occupant = tree_.claimant(path);
+    if (occupant != nullptr && (is_gone || occupant == node.get()) &&
+        occupant->stored_at(path)->may_be(place))
+      continue;
+    is_news = true;
+    if (occupant != nullptr && occupant != node.get())
+      drop_stored_name(occupant->shared_from_this(), path);
+    if (is_gone) leave_behind(std::move(place), forgotten_changes(clock_.now()));
   }
-  if (!node || !node->unsettled)
-    return leave_behind(std::move(place), forgotten_changes(clock_.now()));
+  if (is_gone || !is_news) return;
 
   tree_.drop_claims(*node);
-  const std::vector<StoredName> old = std::exchange(node->stored, {std::move(place)});
+  const std::vector<StoredName> old = node->stored;
+  node->stored = stored_after(old, paths);
+  for (StoredName& name : node->stored) {
+    const bool is_unloaded = name.unloaded;
+    name = tree_.reader().place_of(name.path, version.version);
+    name.unloaded = is_unloaded;
+  }
+  node->has_link_record = node->has_link_record || paths.size() > 1;
   tree_.make_claims(*node);
-  if (!old.empty() && old[0].path != path) leave_behind(old[0], *node->unsettled);
+  const std::set<std::string_view> kept(paths.begin(), paths.end());
+  for (const StoredName& name : old) {
+    if (!kept.contains(name.path)) leave_behind(name, *node->unsettled);
+  }
   // The bytes that the file had not changed are at the same offsets in the version that arrived.
   Content stored(version.parts);
   Overlay::Change change = Overlay::Change::kAttributes;
@@ -150,6 +192,8 @@ void RemoteConflicts::take_arrived(const NodePtr& node, const std::string& path,
 
 void RemoteConflicts::note_stored(const Node& node, const FrozenNode& frozen) {
   if (node.unsettled) journal_.add_etag(node);
+  for (GivenUp& earlier : given_up_) earlier.nodes.erase(node.id);
+  if (backing_.traits().commits_atomically) return;
   if (!frozen.names.empty() && !frozen.stored.empty() && frozen.stored[0] != frozen.names[0].path) {
     leave_behind({.path = frozen.stored[0], .etag = frozen.stored_etag}, frozen.unsettled);
   }
@@ -179,30 +223,84 @@ Result<bool> RemoteConflicts::check_base(TreeLock& lock, const NodePtr& node,
     drop_stored(node);
   } else if (has_new_bytes(*node)) {
     drop_stored(node);
-    if (is_partial) move_aside(node, true);
+    for (const Link& link : is_partial ? node->links : std::vector<Link>())
+      move_aside(node, link, true);
   } else {
     yield_to_other_host(node, current);
   }
   return true;
 }
 
+bool RemoteConflicts::drop_lost_names(const NodePtr& node, const Versions& versions) {
+  if (!node->unsettled || node->stored.size() < 2) return false;
+  Version base;
+  std::string base_path;
+  std::vector<std::string> lost;
+  for (const StoredName& name : node->stored) {
+    const auto found = versions.find(name.path);
+    if (found == versions.end()) continue;
+    const Version& current = found->second;
+    const bool is_same =
+        current && name.may_be(tree_.reader().place_of(name.path, current->version));
+    if (is_same) std::tie(base, base_path) = std::tie(current, name.path);
+    if (!is_same) lost.push_back(name.path);
+  }
+  if (!base || lost.empty()) return false;
+  // The file may have been reading its bytes by one of those names.
+  if (node->file) node->file->content.adopt(Content(base->parts), kStoredTick);
+  take_new_names(*node, base_path, *base);
+  for (const std::string& path : lost) {
+    // New bytes keep their name, as they would in a file that has only one.
+    if (const auto link = link_at(*node, path); link && !has_new_bytes(*node)) {
+      tree_.unlink(*node, *link->parent, link->name);
+      foreign_.forget_entry(*link->parent, link->name);
+    }
+    drop_stored_name(node, path);
+  }
+  foreign_.forget_attributes(*node);
+  return true;
+}
+
+// A lost name may only have moved, and then it must still get the file's changes.
+void RemoteConflicts::take_new_names(Node& node, const std::string& path, const OpenVersion& base) {
+  const auto record = tree_.reader().links_of(path, base.version);
+  if (!record || !*record) return;
+  for (const std::string& key : (*record)->keys) {
+    StoredName name = tree_.reader().place_of(concat(bucket_of(path), '/', key), base.version);
+    name.unloaded = true;
+    if (tree_.claimant(name.path) == nullptr) node.stored.push_back(std::move(name));
+  }
+  tree_.make_claims(node);
+}
+
+std::optional<Link> RemoteConflicts::link_at(const Node& node, std::string_view path) const {
+  for (const Link& link : node.links) {
+    if (tree_.path_of(node, link) == path) return link;
+  }
+  return std::nullopt;
+}
+
 bool RemoteConflicts::check_target(const NodePtr& node, const std::string& path,
                                    const Versions& versions) {
   const auto found = versions.find(path);
-  if (found == versions.end() || !found->second || !node->unsettled || node->links.empty() ||
-      tree_.path_of(*node, node->links[0]) != path || tree_.claimant(path) != nullptr) {
+  if (found == versions.end() || !found->second || !node->unsettled ||
+      tree_.claimant(path) != nullptr)
     return false;
-  }
-  move_aside(node, false);
-  return true;
+  const std::optional<Link> link = link_at(*node, path);
+  if (link) move_aside(node, *link, false);
+  return link.has_value();
 }
 
 // For a node without new bytes. Its change is dropped, but a rename moves the other host's version.
 void RemoteConflicts::yield_to_other_host(const NodePtr& node, const Version& current) {
-  const Link link = node->links[0];
   const Unsettled changes = *node->unsettled;
   const std::string path = node->stored[0].path;
-  const bool has_moved = tree_.path_of(*node, link) != path;
+  std::vector<Link> links = node->links;
+  std::erase_if(links,
+                [&](const Link& link) { return node->stored_at(tree_.path_of(*node, link)); });
+  const bool has_moved = !links.empty();
+  const bool stays = node->stored[0].unloaded;
+  if (const auto own = link_at(*node, path)) links.push_back(*own);
   foreign_.displace(node);
   overlay_.changed(node, Overlay::Change::kNames, changes.last_at);
   if (!current || !has_moved) {
@@ -212,8 +310,9 @@ void RemoteConflicts::yield_to_other_host(const NodePtr& node, const Version& cu
                has_moved ? "rename" : "change of attributes", " is dropped"));
   }
   const NodePtr successor =
-      tree_.load(tree_.reader().describe(path, &current->version), *link.parent);
-  tree_.link(successor, link);
+      tree_.load(tree_.reader().describe(path, &current->version), *links[0].parent);
+  successor->stored[0].unloaded = stays;
+  for (const Link& link : links) tree_.link(successor, link);
   overlay_.carry(successor, changes);
 }
 
@@ -277,14 +376,23 @@ void RemoteConflicts::drop_stored(const NodePtr& node) {
   tree_.drop_claims(*node);
   node->stored.clear();
   node->foreign_metadata_bytes = 0;
-  overlay_.changed(node, Overlay::Change::kNames, node->unsettled->last_at);
+  overlay_.changed(node, Overlay::Change::kNames,
+                   node->unsettled ? node->unsettled->last_at : clock_.now());
   if (node->is_live()) journal_.add_content(*node);
 }
 
+void RemoteConflicts::drop_stored_name(const NodePtr& node, const std::string& path) {
+  if (node->stored.size() == 1) return drop_stored(node);
+  tree_.drop_claims(*node);
+  std::erase_if(node->stored, [&](const StoredName& name) { return name.path == path; });
+  tree_.make_claims(*node);
+  overlay_.changed(node, Overlay::Change::kNames,
+                   node->unsettled ? node->unsettled->last_at : clock_.now());
+}
+
 // Gives the node a conflict name beside the winning file, or further up if no such name fits there.
-void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
-  const std::string path = tree_.path_of(*node, node->links[0]);
-  const Link old = node->links[0];
+void RemoteConflicts::move_aside(const NodePtr& node, const Link& old, bool is_partial) {
+  const std::string path = tree_.path_of(*node, old);
   Link link{.parent = old.parent};
   std::string_view stem = old.name;
   for (Timestamp now = clock_.now();; now += 1ns) {
@@ -305,7 +413,9 @@ void RemoteConflicts::move_aside(const NodePtr& node, bool is_partial) {
   }
   tree_.unlink(*node, *old.parent, old.name);
   tree_.link(node, link);
-  tree_.renumber(*node, inode_from_bits(random_u64()));
+  // With another number, a file that is still stored under other names would lose those.
+  if (!node->has_link_record || node->stored.empty())
+    tree_.renumber(*node, inode_from_bits(random_u64()));
   overlay_.changed(node, Overlay::Change::kAttributes, node->unsettled->last_at);
   overlay_.mark_lasting(*node);
   foreign_.forget_entry(*old.parent, old.name);

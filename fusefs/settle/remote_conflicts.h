@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "engine/api/shared_store.h"
 #include "fusefs/settle/batch_builder.h"
 #include "fusefs/settle/conflict_log.h"
@@ -44,11 +46,26 @@ class RemoteConflicts {
   // The version that the server has at each path, or null if it has none.
   using Versions = std::map<std::string, Version, std::less<>>;
 
+  // What had not arrived of a failed batch. A store may still be working on its requests.
+  struct GivenUp {
+    Attempt attempt;
+    // Its nodes that have not been stored since.
+    std::set<NodeId> nodes;
+  };
+
   Result<Versions> ask_server(TreeLock& lock, const std::set<std::string>& paths);
   // Gives a stored key to a nameless node, which will delete it.
   void leave_behind(StoredName name, const Unsettled& changes);
   void take_directory(const NodePtr& node, const std::string& path);
-  void take_arrived(const NodePtr& node, const std::string& path, const OpenVersion& version);
+  // Takes what has arrived out of the batch. Gives true if there was any.
+  bool take_arrivals(GivenUp& batch, const Versions& versions);
+  // `paths` are all that the batch gave the node, and `version` is at one of them.
+  void take_arrived(const NodePtr& node, const std::vector<std::string>& paths,
+                    const OpenVersion& version);
+  // For a file with several names: gives up those that another host has replaced or removed, if
+  // any other still has the version that the file builds on. Gives true if it changed anything.
+  bool drop_lost_names(const NodePtr& node, const Versions& versions);
+  void take_new_names(Node& node, const std::string& path, const OpenVersion& base);
   // These deal with another host's change to the version that a node builds on, and to the key that
   // it moves to. Both give true if they changed anything.
   Result<bool> check_base(TreeLock& lock, const NodePtr& node, const Versions& versions);
@@ -57,8 +74,10 @@ class RemoteConflicts {
   // Stages the bytes that a file still takes from its stored version. Gives true if some of those
   // were gone, and are now a hole.
   Result<bool> copy_stored_bytes(TreeLock& lock, const NodePtr& node, bool may_be_gone);
+  std::optional<Link> link_at(const Node& node, std::string_view path) const;
   void drop_stored(const NodePtr& node);
-  void move_aside(const NodePtr& node, bool is_partial);
+  void drop_stored_name(const NodePtr& node, const std::string& path);
+  void move_aside(const NodePtr& node, const Link& old, bool is_partial);
 
   SharedStore& store_;
   const Backing& backing_;
@@ -70,6 +89,8 @@ class RemoteConflicts {
   const Clock& clock_;
 
   std::optional<Attempt> doubted_;
+  // The latest few, oldest first.
+  std::list<GivenUp> given_up_;
 };
 
 }  // namespace xlfs

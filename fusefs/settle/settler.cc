@@ -93,7 +93,8 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
   SettlePlan::Limits limits{.nodes = kBatchNodes,
                             .small_file_bytes = kBatchSmallFileBytes,
                             .failed_since = steady_now() - (request.is_routine ? kRetryPause : 0s)};
-  if (request.is_cut) {
+  // A batch for another host's site has to fit into one request.
+  if (request.is_cut && !(is_shared_ && is_atomic_)) {
     limits.nodes = std::max(kBatchNodes * kCutScale, options_.max_unsettled_files + kBatchNodes);
     limits.small_file_bytes = must_cut ? UINT64_MAX : kMaxHeldBytes;
   }
@@ -135,14 +136,43 @@ Result<void> Settler::settle(TreeLock& lock, const Selector& select, const Reque
     if (must_cut && std::ranges::any_of(plan.to_expand(), is_late) && ++setbacks == kMaxSetbacks) {
       ban.emplace(*this);
     }
-    const Result<void> result = take_step(lock, plan);
+    const Result<void> result = take_step(lock, plan, limits);
     if (!result) report(result.error());
     if (!result && (stops_all(result.error()) || journal_.failing())) return result;
   }
 }
 
-Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan) {
+Result<void> Settler::move_on_site(TreeLock& lock, NodePtr directory,
+                                   const SettlePlan::Limits& limits) {
+  // Directories that wait for each other's names are moved entry by entry.
+  for (std::set<NodePtr> waiting; waiting.insert(directory).second;) {
+    const SiteMoves::Obstacles obstacles = site_moves_.obstacles_to(*directory);
+    std::vector<NodePtr> all = obstacles.leaving;
+    all.insert(all.end(), obstacles.in_the_way.begin(), obstacles.in_the_way.end());
+    if (const SettlePlan first(tree_, all, limits); !first.nodes().empty()) return run(lock, first);
+    if (obstacles.in_the_way.empty()) {
+      const DirectoryMover::Verdict verdict = XLFS_TRY(site_moves_.move(lock, *directory));
+      if (verdict.outcome == DirectoryMover::Outcome::kMade) return {};
+      if (verdict.outcome == DirectoryMover::Outcome::kDeclined) break;
+      const Error refusal(ErrorCode::kAccessDenied, printable(verdict.cause));
+      if (directory->unsettled) fail(*directory, refusal);
+      return refusal;
+    }
+    const SettlePlan next(tree_, obstacles.in_the_way, limits);
+    if (next.to_expand().empty()) {
+      const Error blocked(last_code_, last_error_);
+      fail(*directory, blocked);
+      return blocked;
+    }
+    directory = next.to_expand()[0];
+  }
+  return expand_rename(lock, directory);
+}
+
+Result<void> Settler::take_step(TreeLock& lock, const SettlePlan& plan,
+                                const SettlePlan::Limits& limits) {
   if (!plan.to_expand().empty() && !plan.is_full()) {
+    if (backing_.mover() != nullptr) return move_on_site(lock, plan.to_expand()[0], limits);
     const size_t before = overlay_.size();
     for (const NodePtr& directory : plan.to_expand()) {
       if (overlay_.size() < before + kBatchNodes) XLFS_TRY(expand_rename(lock, directory));
@@ -307,7 +337,8 @@ Result<void> Settler::expand_rename(TreeLock& lock, const NodePtr& directory) {
 // last one.
 Result<void> Settler::resolve_doubt(TreeLock& lock) {
   if (has_unresolved_batch()) {
-    const Result<bool> resolved = remote_conflicts_->resolve(lock);
+    const auto moved = site_moves_.finish(lock);
+    const Result<bool> resolved = moved ? remote_conflicts_->resolve(lock) : moved.error();
     if (resolved) return {};
     return report(resolved.error());
   }

@@ -9,6 +9,7 @@
 #include "fusefs/settle/held_files.h"
 #include "fusefs/settle/remote_conflicts.h"
 #include "fusefs/settle/settle_plan.h"
+#include "fusefs/settle/site_moves.h"
 #include "fusefs/settle/timeline_writer.h"
 
 namespace xlfs {
@@ -38,7 +39,7 @@ class Settler {
     bool is_patient = false;
   };
 
-  // `remote_conflicts` is null where commits are atomic.
+  // `remote_conflicts` is null unless the store is a shared one.
   Settler(const Backing& backing, Tree& tree, Overlay& overlay, Journal& journal,
           RemoteConflicts* remote_conflicts, HeldFiles& held_files, const VolumeOptions& options,
           const Clock& clock, const Logger& logger)
@@ -80,8 +81,10 @@ class Settler {
   // Returns when `node` is in no batch.
   Result<void> wait_for_batch(TreeLock& lock, const Node& node);
 
-  // Whether it is not yet known which parts of the last batch the store took.
-  bool has_unresolved_batch() const { return !is_atomic_ && remote_conflicts_->is_in_doubt(); }
+  // Whether it is not yet known which parts of the last batch, or move, the store took.
+  bool has_unresolved_batch() const {
+    return is_shared_ && (remote_conflicts_->is_in_doubt() || site_moves_.is_open());
+  }
   // Why changes cannot be stored, or "".
   const std::string& last_error();
 
@@ -97,7 +100,9 @@ class Settler {
     std::optional<Result<void>> result;
   };
 
-  Result<void> take_step(TreeLock& lock, const SettlePlan& plan);
+  Result<void> take_step(TreeLock& lock, const SettlePlan& plan, const SettlePlan::Limits& limits);
+  // Takes one step toward having a site move a renamed directory.
+  Result<void> move_on_site(TreeLock& lock, NodePtr directory, const SettlePlan::Limits& limits);
   // Parks the nodes that a plan had to leave out. Gives true if any was not parked before.
   bool park_the_rest(const SettlePlan& plan, const std::vector<NodePtr>& wanted);
   void await_half_made_files(TreeLock& lock);
@@ -123,6 +128,7 @@ class Settler {
   const Backing& backing_;
   ObjectStore& store_ = backing_.store();
   const bool is_atomic_ = backing_.traits().commits_atomically;
+  const bool is_shared_ = backing_.shared() != nullptr;
   Tree& tree_;
   Overlay& overlay_;
   Journal& journal_;
@@ -131,6 +137,7 @@ class Settler {
   const VolumeOptions& options_;
   const Clock& clock_;
   const Logger& logger_;
+  SiteMoves site_moves_{backing_.mover(), tree_, overlay_, journal_};
   // The callers that want to use the store, in the order of arrival. The first one has its turn.
   std::list<const Turn*> turns_;
   std::condition_variable turn_ended_;

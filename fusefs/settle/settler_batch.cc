@@ -47,7 +47,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
   journal_.end_record();
   journal_.add(settling);
   std::unique_ptr<BatchBuilder> builder;
-  if (is_atomic_) {
+  if (!is_shared_) {
     builder = std::make_unique<SiteBatchBuilder>(backing_, options_);
   } else {
     round.token = random_u64() | 1;
@@ -69,7 +69,7 @@ Result<void> Settler::run(TreeLock& lock, const SettlePlan& plan) {
       overlay_.abandon(round.nodes[i], round.frozen[i].unsettled);
   }
   tree_.set_incoming({});
-  if (result || is_atomic_) return result;
+  if (result || !is_shared_) return result;
   return resolve_failure(lock, round, {round.token, std::move(settling.placements)},
                          result.error());
 }
@@ -108,7 +108,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
     }
   });
   // An error that stops all batches is not the last node's fault, so that node is not marked.
-  if (failure && stops_all(*failure) && (is_outage(*failure) || is_atomic_)) failed.pop_back();
+  if (failure && stops_all(*failure) && (is_outage(*failure) || !is_shared_)) failed.pop_back();
   for (const auto& [i, error] : failed) fail(*round.nodes[i], error);
   if (failure) return *failure;
 
@@ -141,7 +141,7 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
     max_groups_ = max_groups_ > SIZE_MAX / 2 ? SIZE_MAX : max_groups_ * 2;
     return {};
   }
-  in_doubt_ = is_atomic_;
+  in_doubt_ = !is_shared_;
   if (stops_all(committed.error())) return committed.error();
   max_groups_ = std::max<size_t>(round.groups / 2, 1);
   if (round.groups <= 1) {
@@ -230,7 +230,7 @@ void Settler::complete(Round& round) {
     }
   }
   journal_.add(SettledEntry{round.mark});
-  for (size_t i = 0; !is_atomic_ && i < round.nodes.size(); ++i) {
+  for (size_t i = 0; is_shared_ && i < round.nodes.size(); ++i) {
     remote_conflicts_->note_stored(*round.nodes[i], round.frozen[i]);
   }
   journal_.end_record();

@@ -44,25 +44,8 @@ void SiteBatchBuilder::leave(const std::string& path, const Unsettled& changes) 
   if (is_first && changes.is_parked) set_time(removal.system, keys::kParkedSince, changes.first_at);
 }
 
-// Notes where a renamed file went, so that its old versions can lead to its present name.
-void SiteBatchBuilder::note_moves(const FrozenNode& node) {
-  const std::string& target = node.names.empty() ? node.unsettled.moved_to : node.names[0].path;
-  if (target.empty()) return;
-  const std::vector<std::string> paths = node.paths();
-  const std::set<std::string_view> kept(paths.begin(), paths.end());
-  for (const std::string& path : node.stored) {
-    if (!kept.contains(path)) moves_[path] = key_of(target);
-  }
-}
-
 Batch SiteBatchBuilder::finish() {
   finish_link_records();
-  const auto mark_move = [this](auto& operation) {
-    const auto move = moves_.find(concat(operation.bucket, '/', operation.key));
-    if (move != moves_.end()) set_value(operation.system, keys::kMovedTo, move->second);
-  };
-  for (Operation& put : puts_) mark_move(std::get<PutVersion>(put));
-  for (auto& [path, removal] : vacated_) mark_move(removal);
   return BatchBuilder::finish();
 }
 

@@ -30,7 +30,6 @@ class SiteBatchBuilder final : public BatchBuilder {
   Result<void> choose_counted_name(FrozenNode& node);
   void leave(const std::string& path, const Unsettled& changes);
   void drop_checkpoint(PutVersion& successor, const ObjectVersion& checkpoint);
-  void note_moves(const FrozenNode& node);
   Result<void> add_link_record(const FrozenNode& node);
   void finish_link_records();
 
@@ -41,8 +40,6 @@ class SiteBatchBuilder final : public BatchBuilder {
   std::vector<RetiredCheckpoint> retired_;
   // By path: what each link record will hold, and the last change that it records.
   std::map<std::string, std::pair<LinkRecord, Unsettled>> link_records_;
-  // By the path that a node leaves: the key that it goes to.
-  std::map<std::string, std::string> moves_;
 };
 
 }  // namespace xlfs

@@ -14,6 +14,8 @@ namespace xlfs {
 struct VolumeOptions {
   // If set, this bucket is the root. It must exist.
   std::string bucket;
+  // If this is set too, the root is the directory with this prefix.
+  std::string prefix;
   // Refuses changes. The journal is still replayed.
   bool read_only = false;
   // New buckets start with versioning on.

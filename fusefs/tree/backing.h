@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/api/shared_store.h"
 #include "engine/api/site_store.h"
 #include "engine/api/store_repair.h"
 #include "fusefs/mapping/attributes.h"
@@ -42,9 +43,20 @@ class Backing {
 
   ObjectStore& store() const { return store_; }
   const StoreTraits& traits() const { return traits_; }
-  // Null if the store keeps no earlier versions. The mount then has no .at and makes no
-  // checkpoints.
+  // Null unless other hosts write to the store too.
+  SharedStore* shared() const { return shared_; }
+  // Null unless the store is a site's own. Only then does the mount make checkpoints.
   StoreHistory* history() const { return history_; }
+  // Null unless the store is a shared one that can be asked about its past.
+  SharedPast* shared_past() const { return shared_ != nullptr ? shared_->past() : nullptr; }
+  // Null unless the store is another host's xlfs site.
+  DirectoryMover* mover() const { return shared_ != nullptr ? shared_->mover() : nullptr; }
+  // A version that `.at` shows.
+  Result<std::shared_ptr<const OpenVersion>> open_past(std::string_view bucket,
+                                                       std::string_view key, VersionId id) const {
+    return history_ != nullptr ? history_->open(bucket, key, id)
+                               : shared_past()->open(bucket, key, id);
+  }
   // Null if the store never has a master key with which the mount could encrypt.
   StoreKeys* keys() const { return keys_; }
   // Null if the store cannot fetch what it has lost.
@@ -83,13 +95,16 @@ class Backing {
   Backing(ObjectStore& store, StoreTraits traits, StoreHistory* history, StoreKeys* keys,
           StoreRepair* repair)
       : store_(store), traits_(traits), history_(history), keys_(keys), repair_(repair) {}
+  Backing(SharedStore& store, StoreTraits traits)
+      : store_(store), traits_(traits), shared_(&store) {}
 
  private:
   ObjectStore& store_;
   const StoreTraits traits_;
-  StoreHistory* const history_;
-  StoreKeys* const keys_;
-  StoreRepair* const repair_;
+  SharedStore* const shared_ = nullptr;
+  StoreHistory* const history_ = nullptr;
+  StoreKeys* const keys_ = nullptr;
+  StoreRepair* const repair_ = nullptr;
 };
 
 }  // namespace xlfs

@@ -24,18 +24,38 @@ bool same_but_for_ctime(Attributes a, const Attributes& b) {
   return a == b;
 }
 
+// Another host's site has checked the names, and gives them with the version.
+void take_stated_links(StoredEntry& entry, const ObjectVersion& version) {
+  const auto record = decode_link_record(value_of(version.system, kLinkedKeys));
+  const std::string_view own_key = key_of(entry.place.path);
+  if (!record || !contains(record->keys, own_key)) return;
+  entry.has_link_record = true;
+  entry.attributes.ctime = std::max(entry.attributes.ctime, record->ctime);
+  for (const std::string& key : record->keys) {
+    if (key == own_key) continue;
+    entry.siblings.push_back({.path = concat(bucket_of(entry.place.path), '/', key),
+                              .unloaded = true,
+                              .etag = entry.place.etag});
+  }
+}
+
 }  // namespace
 
 Result<std::vector<std::string>> EntryReader::segments(std::string_view directory,
                                                        const HistoryView* at) const {
   const std::string_view bucket = bucket_of(directory);
+  if (!directory.empty() && at != nullptr && shared_past_ != nullptr) {
+    return segments_among(
+        XLFS_TRY(shared_past_->child_names(bucket, key_of(directory), at->moment().time)));
+  }
   if (!directory.empty() && at != nullptr)
     return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child_names(key_of(directory));
   if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
   if (at != nullptr && at->moment().snapshot) return at->moment().snapshot->buckets;
   std::vector<std::string> names;
   // A view of the past also lists the buckets, removed ones too, that have ever had a gap.
-  if (at != nullptr) names = XLFS_TRY(history_->child_names(keys::kSystemBucket, kGapsPrefix));
+  if (at != nullptr && history_ != nullptr)
+    names = XLFS_TRY(history_->child_names(keys::kSystemBucket, kGapsPrefix));
   for (BucketInfo& info : XLFS_TRY(store_.buckets())) names.push_back(std::move(info.name));
   return names;
 }
@@ -71,6 +91,34 @@ Result<StoredEntries> EntryReader::read_damaged(std::string_view directory,
   return entries;
 }
 
+Result<Child> EntryReader::child_of(std::string_view directory, std::string_view segment,
+                                    const HistoryView* at) const {
+  const std::string_view bucket = bucket_of(directory);
+  const std::string_view prefix = key_of(directory);
+  if (at == nullptr) return store_.child(bucket, prefix, segment);
+  if (shared_past_ != nullptr)
+    return shared_past_->child(bucket, prefix, segment, at->moment().time);
+  return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child(prefix, segment);
+}
+
+Result<std::optional<StoredEntry>> EntryReader::read_root(std::string_view path,
+                                                          const HistoryView& at) const {
+  if (shared_past_ == nullptr) return XLFS_TRY(read_bucket(bucket_of(path), &at)).directory;
+  const auto marker =
+      XLFS_TRY(shared_past_->own_marker(bucket_of(path), key_of(path), at.moment().time));
+  return std::optional(XLFS_TRY(describe_directory(std::string(path), marker, nullptr)));
+}
+
+Result<std::optional<LinkRecord>> EntryReader::links_of(std::string path,
+                                                        const ObjectVersion& version) const {
+  StoredEntry entry = describe(std::move(path), &version);
+  XLFS_TRY(find_siblings(entry, version, nullptr));
+  if (!entry.has_link_record) return std::optional<LinkRecord>();
+  LinkRecord record{entry.attributes.ctime, {std::string(key_of(entry.place.path))}};
+  for (const StoredName& sibling : entry.siblings) record.keys.emplace_back(key_of(sibling.path));
+  return std::optional(std::move(record));
+}
+
 Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_view segment,
                                         const HistoryView* at, bool finds_links) const {
   if (directory.empty()) return read_bucket(segment, at);
@@ -78,10 +126,7 @@ Result<StoredEntries> EntryReader::read(std::string_view directory, std::string_
   if (key_of(directory).empty() && segment == last_segment_of(keys::kRecordPrefix)) return entries;
 
   const std::string_view bucket = bucket_of(directory);
-  auto found =
-      at == nullptr
-          ? store_.child(bucket, key_of(directory), segment)
-          : XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child(key_of(directory), segment);
+  auto found = child_of(directory, segment, at);
   if (!found && backing_.is_damage(found.error()) &&
       mend_name(bucket, concat(key_of(directory), segment)))
     return read(directory, segment, at, finds_links);
@@ -107,6 +152,12 @@ bool EntryReader::has_link_records(std::string_view bucket) const {
 
 Result<StoredEntries> EntryReader::read_bucket(std::string_view name, const HistoryView* at) const {
   if (name == keys::kSystemBucket) return StoredEntries();
+  if (at != nullptr && shared_past_ != nullptr) {
+    auto bucket = store_.bucket(name);
+    if (bucket.is(ErrorCode::kNoSuchBucket) || XLFS_TRY(bucket).created_at > at->moment().time)
+      return StoredEntries();
+    return StoredEntries{.directory = XLFS_TRY(read_root(concat(name, '/'), *at))};
+  }
   if (at != nullptr && check_bucket_name(name))
     XLFS_TRY(XLFS_TRY(HistoryReader::open(*history_, *at, name)).check_known(""));
   auto found = store_.bucket(name);
@@ -141,7 +192,7 @@ Result<StoredEntry> EntryReader::describe_directory(std::string path,
                                                     const HistoryView* at) const {
   if (marker) return describe(std::move(path), &*marker);
   std::vector<ObjectVersion> later;
-  if (at != nullptr && !at->moment().snapshot)
+  if (at != nullptr && history_ != nullptr && !at->moment().snapshot)
     later = XLFS_TRY(history_->versions(bucket_of(path), object_key_of(path)));
   std::erase_if(later, [](const ObjectVersion& state) {
     return state.delete_marker || state.system.contains(keys::kOnlyForSnapshots);
@@ -220,6 +271,10 @@ Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::stri
 Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion& version,
                                         const HistoryView* at) const {
   if (!entry.records_inode) return {};
+  if (history_ == nullptr) {
+    take_stated_links(entry, version);
+    return {};
+  }
   const std::string_view bucket = bucket_of(entry.place.path);
   const std::string record_key = link_record_key(entry.inode);
   std::optional<VersionId> id;

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "engine/api/object_store.h"
+#include "fusefs/mapping/link_record.h"
 #include "fusefs/tree/history_view.h"
 #include "fusefs/tree/node.h"
 
@@ -46,6 +47,11 @@ class EntryReader {
   // up.
   Result<StoredEntries> read(std::string_view directory, std::string_view segment,
                              const HistoryView* at, bool finds_links) const;
+  // The directory that is the root of a mount, as a view shows it. Absent if it did not exist.
+  Result<std::optional<StoredEntry>> read_root(std::string_view path, const HistoryView& at) const;
+  // The keys that hold the same file as this current version does, its own included. Absent for a
+  // file without a link record.
+  Result<std::optional<LinkRecord>> links_of(std::string path, const ObjectVersion& version) const;
   // Also gives true if the store cannot be read.
   bool has_link_records(std::string_view bucket) const;
   // `version` is null for a directory without a marker.
@@ -66,14 +72,17 @@ class EntryReader {
   Result<bool> existed(const BucketInfo& bucket, const Moment& moment) const;
   Result<void> find_siblings(StoredEntry& entry, const ObjectVersion& version,
                              const HistoryView* at) const;
+  Result<Child> child_of(std::string_view directory, std::string_view segment,
+                         const HistoryView* at) const;
   // Fails with kNotFound if the key had no version as of `at`.
   Result<ObjectVersion> version_of(std::string_view bucket, std::string_view key,
                                    const HistoryView* at) const;
 
   const Backing& backing_;
   StoreReader& store_ = backing_.store();
-  // Null for a store without history, which has no hard links and is never asked about the past.
+  // At most one of these two is set.
   StoreHistory* const history_ = backing_.history();
+  SharedPast* const shared_past_ = backing_.shared_past();
   DefaultOwner defaults_;
 };
 

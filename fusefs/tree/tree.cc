@@ -164,6 +164,25 @@ void Tree::make_claims(Node& node) {
   for (const StoredName& name : node.stored) claims_.emplace(name.path, &node);
 }
 
+std::vector<NodePtr> Tree::note_moved(std::string_view from, std::string_view to) {
+  std::vector<NodePtr> moved;
+  for (const auto& [id, node] : nodes_) {
+    const auto was_there = [from](const StoredName& name) { return name.path.starts_with(from); };
+    if (!node->at && std::ranges::any_of(node->stored, was_there))
+      moved.push_back(node->shared_from_this());
+  }
+  for (const NodePtr& node : moved) {
+    drop_claims(*node);
+    for (StoredName& name : node->stored) {
+      if (name.path.starts_with(from)) name.path.replace(0, from.size(), to);
+    }
+    make_claims(*node);
+  }
+  note_store_change(from);
+  note_store_change(to);
+  return moved;
+}
+
 bool Tree::is_incoming(std::string_view path, bool is_prefix) const {
   for (size_t end = path.find('/'); end != std::string_view::npos; end = path.find('/', end + 1)) {
     const std::string_view directory = path.substr(0, end + 1);

@@ -77,6 +77,8 @@ class Tree {
   // whether the node is unsettled.
   void drop_claims(Node& node);
   void make_claims(Node& node);
+  // The store has moved everything below the directory `from`. Gives the nodes that were there.
+  std::vector<NodePtr> note_moved(std::string_view from, std::string_view to);
   // Hides the paths that a batch is writing, until their nodes know that they are stored there.
   void set_incoming(Paths paths) { incoming_ = std::move(paths); }
   // Whether a batch is writing `path` or a directory above it, or with `is_prefix` below it.
@@ -150,6 +152,7 @@ class Tree {
   void remember(RecentRead read);
   bool needs_read(const Node& parent, std::string_view segment, const Entries& in_memory) const;
   bool is_hidden(const std::string& path) const;
+  NodePtr node_with_other_name(const StoredEntry& entry) const;
   NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
 
   std::mutex mutex_;

@@ -130,7 +130,7 @@ bool Tree::may_have_links(TreeLock& lock, const Node& directory) {
   const std::string* const source = source_of(directory);
   if (!traits_.has_hard_links || source == nullptr || source->empty()) return false;
   const std::string bucket(bucket_of(*source));
-  if (directory.at || found_with_links_.contains(bucket)) return true;
+  if (directory.at || !traits_.reports_changes || found_with_links_.contains(bucket)) return true;
   const std::string records = concat(bucket, '/', keys::kLinkRecordPrefix);
   const uint64_t changes = changes_of(records);
   const auto known = found_without_links_.find(bucket);
@@ -311,12 +311,33 @@ NodePtr Tree::load(StoredEntry entry, const Node& directory) {
   return node;
 }
 
+// In a shared store, another host may have given a name to a file that is already in memory.
+NodePtr Tree::node_with_other_name(const StoredEntry& entry) const {
+  if (traits_.reports_changes || entry.siblings.empty()) return nullptr;
+  for (const NodePtr& node : nodes_of(entry.inode)) {
+    const auto is_its_name = [&](const StoredName& sibling) {
+      const StoredName* const name = node->stored_at(sibling.path);
+      return name != nullptr && name->may_be(sibling);
+    };
+    const bool is_moving = node->unsettled && node->unsettled->in_batch;
+    if (!node->at && node->is_live() && !is_moving &&
+        std::ranges::any_of(entry.siblings, is_its_name))
+      return node;
+  }
+  return nullptr;
+}
+
 NodePtr Tree::adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry) {
   std::string name = std::move(entry.name);
   NodePtr node;
   if (Node* const sibling = directory->at ? nullptr : claimant(entry.place.path)) {
     node = sibling->shared_from_this();
     node->stored_at(entry.place.path)->unloaded = false;
+  } else if (NodePtr linked = directory->at ? nullptr : node_with_other_name(entry)) {
+    node = std::move(linked);
+    node->stored.push_back(std::move(entry.place));
+    node->has_link_record = true;
+    make_claims(*node);
   } else {
     node = load(std::move(entry), *directory);
   }

@@ -133,7 +133,7 @@ class Features : public BucketFeatures, WriteGuard {
     return watchers_.any() || (rules && !rules->notifications.rules.empty());
   }
 
-  std::string event_note(const Call& call, std::string_view operation) {
+  std::string event_note(const Call& call, std::string_view operation) override {
     return wants_events(call.bucket) ? cause_of(call, operation).to_note() : std::string();
   }
 

@@ -16,6 +16,7 @@ namespace xlfs {
 
 class Gateway;
 class PeerClient;
+struct Call;
 namespace s3 {
 struct Context;
 }
@@ -36,6 +37,8 @@ class BucketFeatures {
 
   // Sends an xlfs peer the webhook targets of the group's sites.
   virtual Result<void> send_targets(PeerClient& peer) = 0;
+  // As s3::Context::event_note.
+  virtual std::string event_note(const Call& call, std::string_view operation) = 0;
   virtual ScanVisitor& lifecycle_visitor() = 0;
   // Whether a lifecycle rule expires any of the bucket's non-current versions.
   virtual bool expires_old_versions(std::string_view bucket) = 0;

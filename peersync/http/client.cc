@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "peersync/http/sockets.h"
 #include "peersync/http/tls.h"
@@ -103,6 +104,13 @@ std::string_view remedy_for(CURLcode outcome) {
          "or in the file that SSL_CERT_FILE names (for a mount of a URL, ca_file)";
 }
 
+// Null leaves it to libcurl, which reads all the variables but HTTP_PROXY. The AWS tools read that.
+const char* proxy_for(const Endpoint& endpoint) {
+  if (!endpoint.obeys_proxy_variables) return "";
+  const bool is_plain = endpoint.url.starts_with("http:");
+  return is_plain && std::getenv("http_proxy") == nullptr ? std::getenv("HTTP_PROXY") : nullptr;
+}
+
 Result<HeaderList> header_list(const Headers& headers) {
   HeaderList list(nullptr, curl_slist_free_all);
   const auto append = [&list](const std::string& line) {
@@ -158,7 +166,7 @@ class Client::Connection {
       url += "?" + format_query({request.query.begin(), request.query.end()});
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_PATH_AS_IS, 1L);
-    set(CURLOPT_PROXY, "");
+    set(CURLOPT_PROXY, proxy_for(transfer.endpoint));
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_TCP_KEEPALIVE, 1L);
     set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));

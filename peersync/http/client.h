@@ -21,6 +21,8 @@ struct Endpoint {
   std::string url;
   std::string socket_name;
   uid_t server_uid = 0;
+  // Whether http_proxy, https_proxy, all_proxy and no_proxy count, in either case of letters.
+  bool obeys_proxy_variables = false;
 };
 
 struct ClientRequest {
@@ -52,7 +54,7 @@ struct ClientResponse {
   bool ok() const { return status >= 200 && status < 300; }
 };
 
-// Keeps connections open between calls, and ignores proxy variables. Thread-safe.
+// Keeps connections open between calls. Thread-safe.
 class Client {
  public:
   explicit Client(Endpoint endpoint);

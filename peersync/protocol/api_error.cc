@@ -156,10 +156,11 @@ Error error_from_reply(const http::ClientResponse& reply) {
   message = printable(std::string_view(message).substr(0, kMaxQuotedBytes));
   const auto exact = code_with(&Translation::cause, reply.headers.get(kCauseHeader));
   if (exact && !message.empty()) return {*exact, message};
-  return {
-      exact.value_or(code_with(&Translation::code, code).value_or(code_of_status(reply.status))),
-      concat("HTTP ", reply.status, code.empty() ? "" : " ", printable(code),
-             message.empty() ? "" : ": ", message)};
+  // Many causes share this one code.
+  const auto named = code == "InvalidRequest" ? std::nullopt : code_with(&Translation::code, code);
+  return {exact.value_or(named.value_or(code_of_status(reply.status))),
+          concat("HTTP ", reply.status, code.empty() ? "" : " ", printable(code),
+                 message.empty() ? "" : ": ", message)};
 }
 
 }  // namespace xlfs

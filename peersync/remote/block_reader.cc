@@ -158,6 +158,7 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
   const uint64_t size_bytes = std::min(fetch.count * kBlockBytes, object.size_bytes - offset);
   S3Request request{.bucket = fetch.from.bucket, .key = fetch.from.key, .waits = !fetch.is_ahead};
   request.headers.set("If-Match", in_quotes(object.etag));
+  if (object.is_pinned) request.query["versionId"] = object.version_id;
   BlockSink sink(size_bytes);
   bool is_encrypted = true;
   const auto ask = [&]() -> Result<void> {
@@ -174,7 +175,7 @@ Result<std::vector<BlockReader::Bytes>> BlockReader::download(const Fetch& fetch
     return Error(ErrorCode::kIo, "the store sent the wrong range of ", request.key);
   };
   Result<void> asked = ask();
-  if (asked.is(ErrorCode::kStale) && !object.version_id.empty()) {
+  if (asked.is(ErrorCode::kStale) && !object.version_id.empty() && !object.is_pinned) {
     request.query["versionId"] = object.version_id;
     if (Result<void> again = ask(); again || is_outage(again.error())) asked = std::move(again);
   }

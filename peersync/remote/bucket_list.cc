@@ -11,13 +11,13 @@
 namespace xlfs::remote {
 namespace {
 
-Result<std::vector<BucketInfo>> parse_buckets(std::string_view document) {
+// Adds the buckets of one page. Gives the token of the next page, or "".
+Result<std::string> parse_buckets(std::string_view document, std::vector<BucketInfo>& buckets) {
   const auto root = parse_xml(document, "ListAllMyBucketsResult");
   if (!root) {
     return Error(ErrorCode::kCorrupt,
                  "the answer is not S3's; check that the URL is that of the store's S3 API");
   }
-  std::vector<BucketInfo> buckets;
   if (const XmlElement* list = root->find("Buckets")) {
     for (const XmlElement& bucket : list->children) {
       const std::string_view name = bucket.text_of("Name");
@@ -25,6 +25,17 @@ Result<std::vector<BucketInfo>> parse_buckets(std::string_view document) {
       buckets.push_back(
           {std::string(name), parse_rfc3339(bucket.text_of("CreationDate")).value_or(Timestamp())});
     }
+  }
+  return std::string(root->text_of("ContinuationToken"));
+}
+
+Result<std::vector<BucketInfo>> list_buckets(S3Client& client) {
+  std::vector<BucketInfo> buckets;
+  for (S3Request request;;) {
+    const std::string token = XLFS_TRY(parse_buckets(XLFS_TRY(client.call(request)).body, buckets));
+    if (token.empty()) break;
+    if (std::exchange(request.query["continuation-token"], token) == token)
+      return Error(ErrorCode::kCorrupt, "the store sent a list of buckets without end");
   }
   std::ranges::sort(buckets, {}, &BucketInfo::name);
   return buckets;
@@ -38,7 +49,7 @@ Result<std::vector<BucketInfo>> BucketList::all() {
   std::unique_lock lock(mutex_);
   if (asked_at_ >= now - freshness_ && asked_at_ > changed_at_) return buckets_;
   lock.unlock();
-  std::vector<BucketInfo> buckets = XLFS_TRY(parse_buckets(XLFS_TRY(client_.call({})).body));
+  std::vector<BucketInfo> buckets = XLFS_TRY(list_buckets(client_));
   lock.lock();
   buckets_ = buckets;
   asked_at_ = now;
@@ -62,7 +73,7 @@ Result<void> BucketList::remove(const std::string& name) {
   auto reply = client_.call({.method = "DELETE", .bucket = name});
   // The bucket's own marker must not block its removal. It is deleted only if nothing else is left.
   if (reply.is(ErrorCode::kNotEmpty)) {
-    const Listing top = XLFS_TRY(Lister(client_).list(name, "", {.limit = 2}));
+    const Listing top = XLFS_TRY(S3Lister(client_).list(name, "", {.limit = 2}));
     if (top.entries.size() == 1 && top.entries.begin()->first == keys::kRecordPrefix) {
       XLFS_TRY(client_.call(
           {.method = "DELETE", .bucket = name, .key = std::string(keys::kBucketMarker)}));
@@ -74,7 +85,7 @@ Result<void> BucketList::remove(const std::string& name) {
   return {};
 }
 
-Result<void> BucketList::check() {
+Result<void> BucketList::check(std::string_view prefix) {
   S3Request request{.bucket = only_, .waits = false};
   if (only_.empty()) {
     auto reply = client_.call(request);
@@ -82,12 +93,13 @@ Result<void> BucketList::check() {
       return Error(reply.error().code, "cannot list the buckets (", reply.error().message,
                    "); name one with bucket=");
     }
-    XLFS_TRY(parse_buckets(XLFS_TRY(reply).body));
+    std::vector<BucketInfo> unused;
+    XLFS_TRY(parse_buckets(XLFS_TRY(reply).body, unused));
     return {};
   }
-  request.query = {
-      {"list-type", "2"}, {"delimiter", "/"}, {"max-keys", "1"}, {"encoding-type", "url"}};
-  XLFS_TRY(parse_listing(XLFS_TRY(client_.call(request)).body, ""));
+  request.query = listing_request(only_, prefix).query;
+  request.query.insert({{"delimiter", "/"}, {"max-keys", "1"}});
+  XLFS_TRY(parse_listing(XLFS_TRY(client_.call(request)).body, prefix));
   return {};
 }
 

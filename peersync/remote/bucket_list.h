@@ -17,7 +17,7 @@ class BucketList {
   Result<void> remove(const std::string& name);
 
   // The cheapest request that shows whether the store serves this mount. Asks each site once.
-  Result<void> check();
+  Result<void> check(std::string_view prefix);
 
  private:
   void forget();

@@ -122,6 +122,13 @@ void KnownDirectory::doubt(std::string_view name) {
   learn(name, {true, nullptr, {steady_now(), kNever}});
 }
 
+void KnownDirectory::doubt_mentions_of(std::string_view text) {
+  for (const auto& [name, entry] : entries_) {
+    const ObjectPtr& object = entry.object;
+    if (object && object->fields && object->fields->find(text) != std::string::npos) doubt(name);
+  }
+}
+
 std::string KnownDirectory::pack() const {
   Encoder out;
   out.number(kPackedFormat);

@@ -44,6 +44,8 @@ class KnownDirectory {
   void learn(const Listing& listing, std::string first, std::string last, AnswerTimes seen);
   // Makes the next find() empty, and voids the answers that are on their way.
   void doubt(std::string_view name);
+  // The same for each object whose fields hold this text.
+  void doubt_mentions_of(std::string_view text);
   // Afterwards no name counts as absent just because a listing left it out.
   void forget_listings() { ranges_.clear(); }
 

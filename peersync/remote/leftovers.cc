@@ -5,24 +5,23 @@
 #include "engine/base/codec.h"
 #include "engine/base/uuid.h"
 #include "engine/drive/checked_file.h"
-#include "engine/drive/file_operations.h"
+#include "peersync/remote/state_reserve.h"
 
 namespace xlfs::remote {
 namespace {
 
 constexpr const char* kUploadsDirectory = "uploads";
 // By Leftover::Kind.
-constexpr std::array<std::string_view, 3> kFileKinds = {"XUPL", "XSPR", "XDEL"};
+constexpr std::array<std::string_view, 4> kFileKinds = {"XUPL", "XSPR", "XDEL", "XOWN"};
 
 }  // namespace
 
 Result<void> Leftover::save(Drive& state) {
   path = concat(kUploadsDirectory, '/', Uuid::random().str());
-  XLFS_TRY(make_directories(state, kUploadsDirectory));
   const std::string bytes = wrap_checked(kFileKinds.at(static_cast<size_t>(kind)),
                                          Encoder().bytes(bucket).bytes(key).bytes(name).str());
-  if (kind != Kind::kSpareCopy) return write_file(state, path, bytes);
-  XLFS_TRY(write_file(state, path, bytes, Flush::kYes));
+  if (kind != Kind::kSpareCopy) return write_despite_full_disk(state, path, bytes, Flush::kNo);
+  XLFS_TRY(write_despite_full_disk(state, path, bytes, Flush::kYes));
   return sync_directories(state, kUploadsDirectory);
 }
 

@@ -12,8 +12,10 @@ struct Leftover {
     kUpload,
     // The spare object `name`, which holds all the bytes that are being written to `key`.
     kSpareCopy,
-    // A notice that `key` is being removed, which has the token `name`.
-    kRemovalNotice,
+    // A notice that `key` is being changed or removed, which has the token `name`.
+    kNotice,
+    // The same, with the token in the notice's key.
+    kOwnNotice,
   };
 
   Kind kind = Kind::kUpload;

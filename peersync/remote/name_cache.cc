@@ -54,6 +54,8 @@ struct NameCache::Directory {
   // that file was removed.
   std::set<std::string> hidden;
   SteadyTime uncovered_at = SteadyTime::min();
+  // When it, or one above it, was last moved away or into place. Earlier answers are void.
+  SteadyTime moved_at = SteadyTime::min();
   // When an object was last known to be somewhere below it.
   SteadyTime had_object_at = SteadyTime::min();
 
@@ -146,10 +148,9 @@ Result<ObjectPtr> NameCache::head(std::string_view bucket, std::string_view key)
   const DirectoryPtr held = directory_at(bucket, split_key(key).first);
   lock.unlock();
   const SteadyTime asked = steady_now();
-  auto reply =
-      client_.call({.method = "HEAD", .bucket = std::string(bucket), .key = std::string(key)});
+  auto reply = lister_.describe(bucket, key, {});
   const bool is_absent = reply.is(ErrorCode::kNotFound, ErrorCode::kNoSuchBucket);
-  const ObjectPtr found = is_absent ? nullptr : XLFS_TRY(object_from_reply(XLFS_TRY(reply)));
+  const ObjectPtr found = is_absent ? nullptr : XLFS_TRY(reply);
   learn(bucket, key, found, asked);
   return found;
 }
@@ -165,8 +166,9 @@ void NameCache::learn(std::string_view bucket, std::string_view key, const Objec
   const auto [prefix, name] = split_key(key);
   const AnswerTimes seen{asked, steady_now()};
   const std::lock_guard lock(mutex_);
-  if (object) note_ancestors(bucket, key, seen);
   const DirectoryPtr directory = directory_at(bucket, prefix);
+  if (asked < directory->moved_at) return;
+  if (object) note_ancestors(bucket, key, seen);
   directory->known.learn(name, {object != nullptr, object, seen});
   recount(*directory);
 }
@@ -175,6 +177,22 @@ void NameCache::doubt(std::string_view bucket, std::string_view key) {
   const auto [prefix, name] = split_key(key);
   const std::lock_guard lock(mutex_);
   directory_at(bucket, prefix)->known.doubt(name);
+  doubt_ancestors(bucket, prefix);
+}
+
+void NameCache::doubt_all(std::string_view bucket, std::string_view prefix) {
+  const std::string path = concat(bucket, '/', prefix);
+  const std::lock_guard lock(mutex_);
+  for (const auto& entry : directories_) {
+    Directory& directory = *entry.value;
+    // A hard link elsewhere lists the file's other names.
+    directory.known.doubt_mentions_of(prefix);
+    if (!entry.key.starts_with(path)) continue;
+    directory.known = {};
+    directory.hidden.clear();
+    directory.had_object_at = SteadyTime::min();
+    directory.uncovered_at = directory.moved_at = steady_now();
+  }
   doubt_ancestors(bucket, prefix);
 }
 

@@ -17,9 +17,9 @@ class NameCache {
     ObjectPtr marker;
   };
 
-  // The client and cache must outlive it.
-  NameCache(S3Client& client, ClientCache& cache, std::chrono::milliseconds freshness)
-      : client_(client), cache_(cache), lister_(client), freshness_(freshness) {}
+  // The lister and cache must outlive it.
+  NameCache(Lister& lister, ClientCache& cache, std::chrono::milliseconds freshness)
+      : lister_(lister), cache_(cache), freshness_(freshness) {}
   ~NameCache();
 
   Result<ObjectPtr> object(std::string_view bucket, std::string_view key);
@@ -39,6 +39,8 @@ class NameCache {
   void note_removed(std::string_view bucket, std::string_view key);
   // Forgets what is known of a key that a failed write may or may not have changed.
   void doubt(std::string_view bucket, std::string_view key);
+  // The same for every key with this prefix, which ends in '/'.
+  void doubt_all(std::string_view bucket, std::string_view prefix);
 
  private:
   struct Directory;
@@ -60,9 +62,8 @@ class NameCache {
   void recount(Directory& directory);
   void save(const Directory& directory);
 
-  S3Client& client_;
+  Lister& lister_;
   ClientCache& cache_;
-  Lister lister_;
   const std::chrono::milliseconds freshness_;
 
   std::mutex mutex_;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "peersync/remote/name_cache.h"
+#include "peersync/remote/notices.h"
 #include "peersync/remote/open_objects.h"
-#include "peersync/remote/removal_notices.h"
 
 namespace xlfs::remote {
 
@@ -13,9 +13,10 @@ class ObjectWriter {
   using Expectation = std::optional<std::string>;
 
   // The references must outlive it.
-  ObjectWriter(S3Client& client, NameCache& names, OpenObjects& objects, Drive& state,
-               const Clock& clock, const Logger& logger)
+  ObjectWriter(S3Client& client, AbilityProbe& probe, NameCache& names, OpenObjects& objects,
+               Drive& state, const Clock& clock, const Logger& logger)
       : client_(client),
+        probe_(probe),
         names_(names),
         objects_(objects),
         state_(state),
@@ -33,21 +34,12 @@ class ObjectWriter {
   Result<void> clear_leftovers();
   // As SharedStore::all_fields.
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key);
-  bool ignores_conditions() const { return conditions_ == Conditions::kIgnored; }
-  // Fails if the store is known to leave no safe way to replace or delete this object.
-  Result<void> check_replaceable(std::string_view bucket, const RemoteObject& object) const;
-  // Asks whether the bucket keeps versions, if that matters and was not asked just now.
-  Result<void> learn_versioning(const std::string& bucket);
 
  private:
   struct Write;
-  enum class Conditions { kUntried, kBeingTried, kHonoured, kIgnored };
 
-  // Whether replacing or deleting this object needs a spare copy or a removal notice, as on MinIO.
-  bool needs_precautions(std::string_view bucket, const RemoteObject& object) const {
-    return !client_.is_trusted() && !keeps_versions(bucket, object);
-  }
-  bool keeps_versions(std::string_view bucket, const RemoteObject& object) const;
+  // Whether the bucket keeps what a write replaces. `object` is what the key has, and may be null.
+  Result<bool> keeps_versions(const std::string& bucket, const ObjectPtr& object);
   Result<Metadata> fields_of(const Location& location);
   // Looks up the object that the write replaces. Gives the write the storage settings of the object
   // that it continues, and failing that the encryption of the one that it replaces.
@@ -56,33 +48,41 @@ class ObjectWriter {
   // The pack of a patch that turns the replaced object into the new one. Null unless that is worth
   // sending.
   PartPtr patch_for(const Write& write);
-  Result<void> check_not_removed(const Write& write);
+  Result<ObjectPtr> send(const Write& write, Leftover& spare);
+  // Fails if another host's request, whose condition the store ignored, has undone the write.
+  Result<void> check_still_stored(const Write& write, const RemoteObject& stored);
   // Stores the bytes as a spare object first, and then has the store copy that to the key.
   Result<ObjectPtr> upload_by_way_of_spare(const Write& write, Leftover& spare);
   Result<void> clear_spare(const Leftover& spare, bool may_be_needed);
   Result<void> send_removal(const S3Request& request);
   Result<ObjectPtr> upload_in_parts(const Write& write, const std::vector<PartPtr>& parts);
   Result<ObjectPtr> upload(const Write& write);
+  // `condition` is what the store does with the condition of this kind of request.
   Result<ObjectPtr> finish_write(const Write& write, S3Request request, std::string_view reply_root,
-                                 bool checks_first);
+                                 Abilities::Condition condition);
   Result<ObjectPtr> send_conditionally(const Write& write, const S3Request& request,
                                        std::string_view reply_root, bool checks_first);
-  void try_conditions(S3Request stored);
+  // Runs `action` while this host has the key's notice.
+  template <typename Action>
+  auto with_notice(const std::string& bucket, const std::string& key, const Abilities& store,
+                   const Action& action) -> decltype(action());
 
   S3Client& client_;
+  AbilityProbe& probe_;
   NameCache& names_;
   OpenObjects& objects_;
   Drive& state_;
   const Clock& clock_;
   const Logger& logger_;
-  RemovalNotices notices_;
-  // Whether the store honours If-Match and If-None-Match on a PUT.
-  std::atomic<Conditions> conditions_ = Conditions::kUntried;
+  Notices notices_;
   std::atomic<bool> may_have_leftovers_ = true;
 
   mutable std::mutex mutex_;
   // By bucket: whether versioning is on, and when the store said so.
   std::map<std::string, std::pair<bool, SteadyTime>, std::less<>> versioning_;
 };
+
+// Whether the bucket keeps every version of every key.
+Result<bool> is_versioned(S3Client& client, const std::string& bucket);
 
 }  // namespace xlfs::remote

@@ -54,9 +54,27 @@ std::vector<PartPtr> OpenObjects::parts_of(const Location& location) {
   for (uint64_t at = 0; at < size_bytes; at += step) {
     parts.push_back(std::make_shared<Piece>(*this, source, at, std::min(step, size_bytes - at)));
   }
+  // A version that was asked for by its id stays as it is, whatever becomes of its key.
   const std::lock_guard lock(mutex_);
-  add_source(source);
+  if (!location.object->is_pinned) add_source(source);
   return parts;
+}
+
+std::shared_ptr<const OpenVersion> OpenObjects::open(const Location& location,
+                                                     std::string_view key) {
+  OpenVersion opened{location.bucket, std::string(key), version_of(location.key, *location.object),
+                     parts_of(location)};
+  for (const PartPtr& part : opened.parts) {
+    const auto number = static_cast<uint32_t>(opened.version.parts.size() + 1);
+    opened.version.parts.push_back({number, part->size_bytes(), part->id()});
+  }
+  return std::make_shared<const OpenVersion>(std::move(opened));
+}
+
+std::optional<Location> OpenObjects::source_of(const PutVersion& put) {
+  if (!put.same_bytes_as || put.same_bytes_as->parts.empty()) return std::nullopt;
+  const auto origin = origin_of(*put.same_bytes_as->parts.front());
+  return origin ? std::optional(origin->location) : std::nullopt;
 }
 
 std::optional<OpenObjects::Origin> OpenObjects::origin_of(const Part& part) {
@@ -76,6 +94,7 @@ Result<void> OpenObjects::read(Source& source, uint64_t offset, std::span<char> 
     }
     Result<void> done = blocks_.read(*location, offset, out, &source.progress);
     if (!done.is(ErrorCode::kStale)) return done;
+    if (await_move_) XLFS_TRY(await_move_(location->bucket, location->key));
     lock.lock();
     const auto has_moved = [&] { return source.copy || source.location != location; };
     const std::string path = path_of(*location);
@@ -138,52 +157,86 @@ void OpenObjects::add_source(const SourcePtr& source) {
   sources_.emplace(path_of(*source->location), source);
 }
 
-Result<void> OpenObjects::copy_for_readers(const Target& target, const PutVersion* successor) {
+std::string OpenObjects::next_key_of(const Source& source, const Replacement& change) const {
+  if (!change.moved_to.empty()) return change.moved_to;
+  return change.successor != nullptr && is_same_file(*source.location, *change.successor)
+             ? change.key
+             : "";
+}
+
+Result<void> OpenObjects::copy_for_readers(const std::vector<Replacement>& write) {
   std::unique_lock lock(mutex_);
-  std::vector<SourcePtr> doomed = sources_at(target.path(), target.etag);
-  std::erase_if(doomed, [&](const SourcePtr& source) {
-    // A versioned bucket keeps the old object anyway.
-    return !source->location->object->version_id.empty() ||
-           (successor != nullptr && is_same_file(*source->location, *successor));
-  });
+  std::vector<std::pair<SourcePtr, std::string>> doomed;
+  for (const Replacement& change : write) {
+    for (SourcePtr& source : sources_at(change.path(), change.etag)) {
+      // A versioned bucket keeps the old object anyway.
+      if (source->location->object->version_id.empty() && next_key_of(*source, change).empty())
+        doomed.emplace_back(std::move(source), change.path());
+    }
+  }
   lock.unlock();
-  for (const SourcePtr& source : doomed) {
+  for (const auto& [source, path] : doomed) {
     const Result<void> copied = copy_out(source);
     if (copied || copied.is(ErrorCode::kStale)) continue;
     if (is_outage(copied.error())) return copied;
-    logger_.warn("programs that have the old ", target.path(),
+    logger_.warn("programs that have the old ", path,
                  " open can no longer read it: ", copied.error().message);
   }
   return {};
 }
 
-Result<ObjectPtr> OpenObjects::replace(const Target& target, const PutVersion* successor,
-                                       const std::function<Result<ObjectPtr>()>& send) {
+Result<void> OpenObjects::replace(const std::vector<Replacement>& write,
+                                  const std::function<Result<Stored>()>& send) {
   std::unique_lock lock(mutex_);
-  const auto mark = being_replaced_.insert(target.path());
+  std::vector<std::multiset<std::string>::iterator> marks;
+  for (const Replacement& change : write) marks.push_back(being_replaced_.insert(change.path()));
   lock.unlock();
-  Result<ObjectPtr> sent = send();
+  const Result<Stored> sent = send();
   lock.lock();
-  if (sent && successor != nullptr) {
-    std::vector<SourcePtr> followers = sources_at(target.path(), target.etag);
-    std::erase_if(followers, [&](const SourcePtr& source) {
-      return !is_same_file(*source->location, *successor);
-    });
-    if (const auto base = base_of(*successor); base && path_of(*base) != target.path()) {
-      for (SourcePtr& source : sources_at(path_of(*base), base->object->etag)) {
-        followers.push_back(std::move(source));
-      }
-    }
-    const auto stored =
-        std::make_shared<const Location>(Location{target.bucket, target.key, *sent});
-    for (const SourcePtr& source : followers) {
-      const bool moves = path_of(*std::exchange(source->location, stored)) != target.path();
-      if (moves) add_source(source);
-    }
+  // All followers are found before any moves, since files may swap their keys.
+  std::map<SourcePtr, Location> followers;
+  const auto follow = [&](const SourcePtr& source, const std::string& bucket, std::string key) {
+    if (const auto stored = sent->find(key); stored != sent->end() && stored->second)
+      followers.try_emplace(source, Location{bucket, std::move(key), stored->second});
+  };
+  for (size_t i = 0; sent && i < write.size(); ++i) {
+    const Replacement& change = write[i];
+    for (const SourcePtr& source : sources_at(change.path(), change.etag))
+      follow(source, change.bucket, next_key_of(*source, change));
+    const auto base = change.successor != nullptr ? base_of(*change.successor) : nullptr;
+    if (!base || base->object->is_pinned || path_of(*base) == change.path()) continue;
+    for (const SourcePtr& source : sources_at(path_of(*base), base->object->etag))
+      follow(source, change.bucket, change.key);
   }
-  being_replaced_.erase(mark);
+  for (const auto& [source, location] : followers) relocate(source, location);
+  for (const auto mark : marks) being_replaced_.erase(mark);
   replaced_.notify_all();
-  return sent;
+  if (!sent) return sent.error();
+  return {};
+}
+
+void OpenObjects::relocate(const SourcePtr& source, const Location& to) {
+  const auto old = std::exchange(source->location, std::make_shared<const Location>(to));
+  if (path_of(*old) != path_of(to)) add_source(source);
+}
+
+void OpenObjects::note_moved(const std::string& bucket, std::string_view from,
+                             std::string_view to) {
+  const std::string prefix = concat(bucket, '/', from);
+  const std::lock_guard lock(mutex_);
+  std::set<SourcePtr> moved;
+  for (auto it = sources_.lower_bound(prefix);
+       it != sources_.end() && it->first.starts_with(prefix); ++it) {
+    if (const SourcePtr source = it->second.lock();
+        source && path_of(*source->location) == it->first)
+      moved.insert(source);
+  }
+  for (const SourcePtr& source : moved) {
+    // The version at the new key has another id.
+    auto object = std::make_shared<RemoteObject>(*source->location->object);
+    object->version_id.clear();
+    relocate(source, {bucket, concat(to, source->location->key.substr(from.size())), object});
+  }
 }
 
 // The object from which the new version keeps a part at its old offset, or null.

@@ -7,6 +7,7 @@
 #include "engine/api/shared_store.h"
 #include "engine/base/digest.h"
 #include "engine/meta/metadata_codec.h"
+#include "engine/meta/posix_metadata.h"
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/object_headers.h"
@@ -41,12 +42,37 @@ bool is_fixed_field(std::string_view name) {
   return contains(kFixedFields, name);
 }
 
+Uuid uuid_of_hash(std::string_view text) {
+  return *Uuid::from_bytes(sha256(text).substr(0, sizeof(Uuid)));
+}
+
+// Moves the system metadata that an xlfs site has given from among the fields to its place. A file
+// may have xattrs both there and in a header, if it was written by way of plain S3.
+void take_site_fields(ObjectVersion& version) {
+  Metadata& user = version.user;
+  const auto from_header = decode_xattrs(value_of(version.system, keys::kXattrs));
+  for (auto it = user.lower_bound(keys::kOwnPrefix);
+       it != user.end() && it->first.starts_with(keys::kOwnPrefix); it = user.erase(it)) {
+    const std::string_view key = it->first;
+    set_value(version.system, key == kWriterToken ? keys::kBatch : key, it->second);
+  }
+  if (!from_header || from_header->empty()) return;
+  if (auto all = decode_xattrs(value_of(version.system, keys::kXattrs))) {
+    all->insert(from_header->begin(), from_header->end());
+    store_xattrs(*all, version.system);
+  }
+}
+
 }  // namespace
 
 bool is_storage_setting(std::string_view name) {
   const std::string lower = to_lower(name);
   return lower.starts_with(kServerEncryption) || lower == s3::kStorageClass ||
          lower == "x-amz-website-redirect-location" || name == keys::kTagging;
+}
+
+bool is_archive_class(std::string_view storage_class) {
+  return storage_class == "GLACIER" || storage_class == "DEEP_ARCHIVE";
 }
 
 void RemoteObject::set_fields(const http::Headers& headers) {
@@ -84,6 +110,9 @@ Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply) {
   const std::string_view server = headers.get("Server");
   object.may_have_tags =
       headers.has("x-amz-tagging-count") || (server != "xlfs" && server != "MinIO");
+  object.is_archived =
+      (is_archive_class(headers.get(s3::kStorageClass)) || headers.has("x-amz-archive-status")) &&
+      !headers.get("x-amz-restore").starts_with("ongoing-request=\"false\"");
   const auto now = http::parse_date(headers.get("Date"));
   object.has_lasting_fields = now && *now >= object.modified + kTimeResolution;
   return std::make_shared<const RemoteObject>(std::move(object));
@@ -94,10 +123,19 @@ std::string version_id_in(const http::ClientResponse& reply) {
   return std::string(id == "null" ? "" : id);
 }
 
+VersionId id_for(std::string_view version_id) {
+  if (version_id.empty() || version_id == "null") return {};
+  return {Uuid::parse(version_id).value_or(uuid_of_hash(version_id))};
+}
+
 ObjectVersion version_of(std::string_view key, const RemoteObject& object) {
   ObjectVersion version{
       .stamp = object.modified, .size_bytes = object.size_bytes, .user = unpacked_fields(object)};
   Metadata& user = version.user;
+  if (object.is_pinned) {
+    version.id = id_for(object.version_id);
+    set_value(version.system, kVersionName, object.version_id);
+  }
   if (is_rclone_link(key, object)) set_value(user, keys::kMode, "0120777");
   const std::vector<std::string_view> identity = split(value_of(user, kIdentityField), ',');
   if (identity.size() == 4 && identity[0] == kIdentityFormat) {
@@ -111,6 +149,7 @@ ObjectVersion version_of(std::string_view key, const RemoteObject& object) {
     }
   }
   std::erase_if(user, [](const auto& field) { return field.first.starts_with(kIdentityField); });
+  take_site_fields(version);
   user.emplace(keys::kEtag, object.etag);
   return version;
 }
@@ -165,8 +204,12 @@ Result<void> check_fits_s3(std::string_view key, const Metadata& user, const Met
 }
 
 bool is_rclone_link(std::string_view key, const RemoteObject& object) {
-  return key.ends_with(kRcloneLinkSuffix) && object.size_bytes > 0 &&
-         object.size_bytes <= kMaxLinkBytes && !unpacked_fields(object).contains(kIdentityField);
+  if (!key.ends_with(kRcloneLinkSuffix) || object.size_bytes == 0 ||
+      object.size_bytes > kMaxLinkBytes)
+    return false;
+  // Only a mount writes these two.
+  const Metadata fields = unpacked_fields(object);
+  return !fields.contains(kIdentityField) && !fields.contains(keys::kCtime);
 }
 
 std::string in_quotes(std::string_view etag) {

@@ -22,6 +22,11 @@ struct RemoteObject {
   // These two are known only from the reply to a HEAD or a GET.
   bool is_encrypted = false;
   bool may_have_tags = false;
+  // Its bytes cannot be read or copied until the store has restored them. A listing does not tell
+  // of a restored copy.
+  bool is_archived = false;
+  // It was asked for by its version id, which may be "null", and so need not be the current one.
+  bool is_pinned = false;
 
   void set_fields(const http::Headers& headers);
 };
@@ -37,12 +42,17 @@ struct Location {
 // Whether a header says how the store keeps an object: its encryption, class, tags or redirection.
 bool is_storage_setting(std::string_view name);
 
+bool is_archive_class(std::string_view storage_class);
+
 // The object's fields as the store has them, including xlfs's own.
 Metadata unpacked_fields(const RemoteObject& object);
 
 // Describes the object from the reply to a HEAD, or to a GET of any range.
 Result<ObjectPtr> object_from_reply(const http::ClientResponse& reply);
 std::string version_id_in(const http::ClientResponse& reply);
+
+// The UUID that stands for one of S3's version ids, which may be any text.
+VersionId id_for(std::string_view version_id);
 
 // The object as a version, with its fields and no parts. An object that another tool copied to
 // `key` loses its inode number here.

@@ -19,7 +19,7 @@ constexpr milliseconds kLongestBackoff = 2s;
 constexpr milliseconds kLongestStall = 30s;
 constexpr milliseconds kSlowStall = 5min;
 constexpr milliseconds kLongestConnect = 5s;
-constexpr milliseconds kProfileRereadPeriod = 1min;
+constexpr milliseconds kRedirectionLifetime = 5min;
 constexpr milliseconds kToleratedSkew = 15min;
 constexpr int kMaxCorrections = 3;
 
@@ -27,6 +27,38 @@ constexpr int kMaxCorrections = 3;
 std::string error_field(const http::ClientResponse& reply, std::string_view name) {
   const auto document = parse_xml(reply.body, "Error");
   return document ? std::string(document->text_of(name)) : "";
+}
+
+// After such a conflict the upload cannot be completed any more, and has to be made again.
+bool is_lost_upload(const S3Request& request, const http::ClientResponse& reply) {
+  return reply.status == 409 && request.method == "POST" && request.query.contains("uploadId") &&
+         error_field(reply, "Code") == "ConditionalRequestConflict";
+}
+
+// A site that only asks for a slower pace has not failed. The reply to a HEAD has no body to say
+// so, but unlike that of a load balancer without servers it has a request id.
+bool asks_to_slow_down(const S3Request& request, const http::ClientResponse& reply) {
+  if (reply.status < 500) return true;
+  const std::string_view stated = reply.headers.get("X-Minio-Error-Code");
+  if (request.method != "HEAD" || !stated.empty())
+    return stated == "SlowDown" || error_field(reply, "Code") == "SlowDown";
+  return reply.status == 503 && reply.headers.has("x-amz-request-id");
+}
+
+// Fetching credentials is costly, so a plain refusal by a policy is no reason for it.
+bool may_be_outdated(const AwsProfile& profile, const http::ClientResponse& reply) {
+  return (reply.status == 400 || reply.status == 403) &&
+         (!profile.is_fetched || error_field(reply, "Code") != "AccessDenied" ||
+          error_field(reply, "Message").find("xpired") != std::string::npos);
+}
+
+// The last two labels of a URL's host, or all of it if that is an address.
+std::string domain_of(const http::Endpoint& endpoint) {
+  std::string host = to_lower(http::HostAndPort::parse(endpoint.authority())->host);
+  if (is_address(host)) return host;
+  const size_t last_dot = host.rfind('.');
+  return last_dot == 0 || last_dot == host.npos ? host
+                                                : host.substr(host.rfind('.', last_dot - 1) + 1);
 }
 
 bool is_passing_failure(const http::ClientResponse& reply) {
@@ -49,6 +81,20 @@ bool names_bucket_in_host(Addressing addressing, const http::Endpoint& site,
 
 }  // namespace
 
+Product product_of(const http::ClientResponse& reply) {
+  const std::string_view server = reply.headers.get("Server");
+  if (server == "xlfs" || reply.headers.has(kSiteHeader)) return Product::kXlfs;
+  if (server == "AmazonS3") return Product::kAws;
+  if (server.starts_with("MinIO")) return Product::kMinio;
+  const bool is_ceph =
+      server.starts_with("Ceph") || reply.headers.get("x-amz-request-id").starts_with("tx00000");
+  return is_ceph ? Product::kCeph : Product::kUnknown;
+}
+
+bool is_address(std::string_view host) {
+  return host.find(':') != host.npos || host.find_first_not_of("0123456789.") == host.npos;
+}
+
 Result<Addressing> parse_addressing(std::string_view word) {
   if (word == "auto") return Addressing::kAuto;
   if (word == "path") return Addressing::kPath;
@@ -62,9 +108,8 @@ S3Client::S3Client(ClientOptions options, const Clock& clock, const Logger& logg
       logger_(logger),
       stall_(std::clamp<milliseconds>(options_.outage_wait / std::ssize(options_.endpoints), 1s,
                                       kLongestStall)),
-      profile_(std::make_shared<AwsProfile>(options_.profile)),
-      profile_read_at_(steady_now()) {
-  regions_[""] = profile_->region.empty() ? sigv4::kDefaultRegion : profile_->region;
+      credentials_(options_.sources, options_.profile, clock, logger) {
+  regions_[""] = options_.profile.region.empty() ? sigv4::kDefaultRegion : options_.profile.region;
 }
 
 Result<http::ClientResponse> S3Client::call(const S3Request& request) {
@@ -74,24 +119,25 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
   for (size_t failures = 0;;) {
     std::unique_lock lock(mutex_);
     const size_t site = site_;
-    const bool is_profile_old = steady_now() - profile_read_at_ > kProfileRereadPeriod;
     ++status_.requests;
     status_.retries += failures > 0 ? 1 : 0;
     lock.unlock();
-    if (is_profile_old) renew_credentials();
 
-    Result<http::ClientResponse> reply = attempt(request, site);
-    if (reply && (reply->ok() || !is_passing_failure(*reply))) {
+    const auto profile = credentials_.current();
+    const SteadyTime sent_at = steady_now();
+    Result<http::ClientResponse> reply =
+        profile ? attempt(request, site, **profile) : profile.error();
+    if (reply && (reply->ok() || !is_passing_failure(*reply) || is_lost_upload(request, *reply))) {
       note_answer();
       if (reply->ok()) {
-        const std::string_view server = reply->headers.get("Server");
+        product_ = product_of(*reply);
         takes_patches_ = reply->headers.has(kSiteHeader);
-        is_trusted_ = takes_patches_ || server == "xlfs" || server == "AmazonS3";
         return reply;
       }
-      const bool may_be_credentials = reply->status == 400 || reply->status == 403;
       if (corrections++ < kMaxCorrections &&
-          (learn_region(request, *reply) || (may_be_credentials && renew_credentials()))) {
+          (follow_redirection(request, site, *reply) || learn_region(request, *reply) ||
+           (may_be_outdated(**profile, *reply) &&
+            credentials_.has_other_than(*profile, sent_at)))) {
         continue;
       }
       return explain(request, *reply);
@@ -103,9 +149,7 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
                                         " answers ", error_from_reply(*reply).message)
                                 : Error(ErrorCode::kUnavailable, reply.error().message);
     const bool tried_all = ++failures % options_.endpoints.size() == 0;
-    // A site that only asks for a slower pace has not failed, so the client stays with it.
-    const bool is_busy =
-        reply && (reply->status < 500 || error_field(*reply, "Code") == "SlowDown");
+    const bool is_busy = reply && asks_to_slow_down(request, *reply);
     if (!is_busy) note_failure(site, failure, tried_all);
     if (!request.repeats) return failure;
     if (!deadline) deadline = steady_now() + options_.outage_wait - (is_silent ? stall_ : 0ms);
@@ -124,7 +168,8 @@ Result<http::ClientResponse> S3Client::call(const S3Request& request) {
   }
 }
 
-Result<http::ClientResponse> S3Client::attempt(const S3Request& request, size_t site) {
+Result<http::ClientResponse> S3Client::attempt(const S3Request& request, size_t site,
+                                               const AwsProfile& profile) {
   bool is_interrupted = false;
   SteadyTime next_poll = steady_now() + kInterruptionPoll;
   http::ClientRequest wire{.method = request.method,
@@ -140,22 +185,17 @@ Result<http::ClientResponse> S3Client::attempt(const S3Request& request, size_t 
                              return is_interrupted = Interruption::requested();
                            }};
   if (request.prepare) request.prepare(wire);
-  std::string url = options_.endpoints[site].url;
-  if (names_bucket_in_host(options_.addressing, options_.endpoints[site], request.bucket)) {
-    url.insert(url.find("//") + 2, request.bucket + '.');
-  } else if (!request.bucket.empty()) {
+  const auto [url, host_names_bucket] = address_of(request.bucket, site);
+  if (!host_names_bucket && !request.bucket.empty()) {
     wire.path = concat('/', request.bucket, request.key.empty() ? "" : wire.path);
   }
   http::Client& client = client_for(url);
 
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<const AwsProfile> profile = profile_;
-  lock.unlock();
-  if (!profile->session_token.empty()) {
-    wire.headers.set("X-Amz-Security-Token", profile->session_token);
+  if (!profile.session_token.empty()) {
+    wire.headers.set("X-Amz-Security-Token", profile.session_token);
   }
   // The signature covers a stream through the checksum in its headers.
-  sigv4::sign(wire, client.endpoint(), profile->credentials, region_of(request.bucket),
+  sigv4::sign(wire, client.endpoint(), profile.credentials, region_of(request.bucket),
               wire.stream ? std::string(sigv4::kUnsignedPayload) : to_hex(sha256(wire.body)),
               clock_.now());
 
@@ -167,15 +207,45 @@ Result<http::ClientResponse> S3Client::attempt(const S3Request& request, size_t 
     if (!code.empty()) reply->status = code == "PreconditionFailed" ? 412 : 500;
   }
   const auto length = parse_integer<uint64_t>(reply->headers.get("Content-Length"));
-  lock.lock();
+  const std::lock_guard lock(mutex_);
   status_.sent_bytes += wire.stream_bytes + wire.body.size();
   status_.received_bytes += wire.sink ? length.value_or(0) : reply->body.size();
   return reply;
 }
 
+std::pair<std::string, bool> S3Client::address_of(const std::string& bucket, size_t site) const {
+  std::string url = options_.endpoints[site].url;
+  const bool in_host = names_bucket_in_host(options_.addressing, options_.endpoints[site], bucket);
+  if (in_host) url.insert(url.find("//") + 2, bucket + '.');
+  const std::lock_guard lock(mutex_);
+  const auto moved = redirections_.find(bucket);
+  if (moved == redirections_.end() || moved->second.second < steady_now()) return {url, in_host};
+  url = moved->second.first;
+  return {url, url.substr(url.find("//") + 2).starts_with(bucket + '.')};
+}
+
+// AWS redirects the requests for a new bucket to its region. A request holds the files' bytes and
+// a session token, so it goes to no other domain, and never from https to http.
+bool S3Client::follow_redirection(const S3Request& request, size_t site,
+                                  const http::ClientResponse& reply) {
+  if (reply.status != 307 || request.bucket.empty()) return false;
+  const std::string_view place = reply.headers.get("Location");
+  const auto target = http::Endpoint::parse(place.substr(0, place.find('/', place.find("//") + 2)));
+  const http::Endpoint& own = options_.endpoints[site];
+  if (!target || target->url.starts_with("https:") != own.url.starts_with("https:") ||
+      domain_of(*target) != domain_of(own)) {
+    return false;
+  }
+  learn_region(request, reply);
+  const std::lock_guard lock(mutex_);
+  redirections_[request.bucket] = {target->url, steady_now() + kRedirectionLifetime};
+  return true;
+}
+
 http::Client& S3Client::client_for(const std::string& url) {
   const std::lock_guard lock(mutex_);
-  return clients_.try_emplace(url, http::Endpoint{.url = url}).first->second;
+  return clients_.try_emplace(url, http::Endpoint{.url = url, .obeys_proxy_variables = true})
+      .first->second;
 }
 
 std::string S3Client::region_of(std::string_view bucket) const {
@@ -184,7 +254,7 @@ std::string S3Client::region_of(std::string_view bucket) const {
 }
 
 bool S3Client::learn_region(const S3Request& request, const http::ClientResponse& reply) {
-  if (reply.status != 301 && reply.status != 400) return false;
+  if (reply.status != 301 && reply.status != 307 && reply.status != 400) return false;
   std::string region(reply.headers.get("x-amz-bucket-region"));
   if (region.empty()) region = error_field(reply, "Region");
   if (region.empty() || region != http::encode_component(region) ||
@@ -193,22 +263,6 @@ bool S3Client::learn_region(const S3Request& request, const http::ClientResponse
   }
   const std::lock_guard lock(mutex_);
   regions_[request.bucket] = std::move(region);
-  return true;
-}
-
-// Whether the files now give other credentials.
-bool S3Client::renew_credentials() {
-  if (!options_.sources) return false;
-  Result<AwsProfile> read = options_.sources->load();
-  const std::lock_guard lock(mutex_);
-  profile_read_at_ = steady_now();
-  if (!read || (read->credentials.access_key == profile_->credentials.access_key &&
-                read->credentials.secret_key == profile_->credentials.secret_key &&
-                read->session_token == profile_->session_token)) {
-    return false;
-  }
-  profile_ = std::make_shared<AwsProfile>(read.take());
-  logger_.info("using the new credentials of ", profile_->origin);
   return true;
 }
 
@@ -231,8 +285,12 @@ Error S3Client::explain(const S3Request& request, const http::ClientResponse& re
              "region ", region_of(request.bucket)};
   } else if (code == "MetadataTooLarge") {
     error.code = ErrorCode::kTooLarge;
-  } else if (code == "NoSuchUpload") {
+  } else if (code == "NoSuchUpload" || is_lost_upload(request, reply)) {
     error.code = ErrorCode::kStale;
+  } else if (code == "InvalidObjectState") {
+    error = {ErrorCode::kNotPermitted, "it is archived; have the store restore it first"};
+  } else if (reply.status == 501) {
+    error.code = ErrorCode::kUnsupported;
   } else if (reply.status == 416) {
     error.code = ErrorCode::kOutOfRange;
   }
@@ -251,6 +309,7 @@ void S3Client::note_answer() {
 
 void S3Client::note_failure(size_t site, const Error& error, bool tried_all) {
   const std::lock_guard lock(mutex_);
+  redirections_.clear();
   const bool moves_on = site == site_ && options_.endpoints.size() > 1;
   if (moves_on) site_ = (site + 1) % options_.endpoints.size();
   if (!status_.offline_since && (tried_all || moves_on)) {

@@ -4,7 +4,7 @@
 
 #include "engine/base/logger.h"
 #include "peersync/http/client.h"
-#include "peersync/remote/aws_profile.h"
+#include "peersync/remote/credential_cache.h"
 #include "peersync/remote/waiting.h"
 
 namespace xlfs::remote {
@@ -13,6 +13,9 @@ namespace xlfs::remote {
 enum class Addressing { kAuto, kPath, kVirtualHost };
 // Takes "auto", "path" or "virtual".
 Result<Addressing> parse_addressing(std::string_view word);
+
+// Whether a host is given by its IP address rather than by a name.
+bool is_address(std::string_view host);
 
 struct ClientOptions {
   // The sites of one store, in the order of preference.
@@ -45,6 +48,10 @@ struct S3Request {
   bool repeats = true;
 };
 
+// The program behind a URL, as far as its replies tell.
+enum class Product { kUnknown, kXlfs, kAws, kMinio, kCeph };
+Product product_of(const http::ClientResponse& reply);
+
 struct ClientStatus {
   std::string url;
   // Set while no site serves, with the last failure.
@@ -57,7 +64,8 @@ struct ClientStatus {
 };
 
 // Signs requests and sees them through: it retries with backoff, moves to the next site when one
-// fails, learns each bucket's region and rereads expired credentials. Thread-safe.
+// fails, learns each bucket's region, follows a redirection and renews expired credentials.
+// Thread-safe.
 class S3Client {
  public:
   // The clock and logger must outlive the client.
@@ -69,17 +77,19 @@ class S3Client {
 
   std::string region_of(std::string_view bucket) const;
   ClientStatus status() const;
-  // Whether the store, by its last answer, is one that is known to keep an object whole when a
-  // write over it breaks off, and to honour the condition on a DELETE. MinIO does neither.
-  bool is_trusted() const { return is_trusted_; }
-  // Whether the last answer came from an xlfs site that takes patches.
+  // The program that sent the last reply of 2xx.
+  Product product() const { return product_; }
+  // Whether that was an xlfs site that takes patches.
   bool takes_patches() const { return takes_patches_; }
 
  private:
-  Result<http::ClientResponse> attempt(const S3Request& request, size_t site);
+  Result<http::ClientResponse> attempt(const S3Request& request, size_t site,
+                                       const AwsProfile& profile);
+  // The URL that the bucket's requests go to, and whether its host names the bucket.
+  std::pair<std::string, bool> address_of(const std::string& bucket, size_t site) const;
+  bool follow_redirection(const S3Request& request, size_t site, const http::ClientResponse& reply);
   http::Client& client_for(const std::string& url);
   bool learn_region(const S3Request& request, const http::ClientResponse& reply);
-  bool renew_credentials();
   Error explain(const S3Request& request, const http::ClientResponse& reply) const;
   void note_answer();
   void note_failure(size_t site, const Error& error, bool tried_all);
@@ -89,12 +99,13 @@ class S3Client {
   const Logger& logger_;
   // How long a site may be silent before the next is tried.
   const std::chrono::milliseconds stall_;
-  std::atomic<bool> is_trusted_ = false;
+  CredentialCache credentials_;
+  std::atomic<Product> product_ = Product::kUnknown;
   std::atomic<bool> takes_patches_ = false;
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const AwsProfile> profile_;
-  SteadyTime profile_read_at_;
+  // By bucket: where the store has redirected its requests, and until when that is followed.
+  std::map<std::string, std::pair<std::string, SteadyTime>> redirections_;
   std::map<std::string, http::Client> clients_;
   // The region of each bucket. The entry for "" serves all other buckets.
   Metadata regions_;

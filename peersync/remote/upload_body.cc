@@ -1,6 +1,7 @@
 #include "peersync/remote/upload_body.h"
 
 #include "engine/base/digest.h"
+#include "engine/parts/part_kinds.h"
 #include "peersync/protocol/checksum.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/remote/staged_parts.h"
@@ -30,29 +31,38 @@ class PartsBody final : public http::BodyReader {
   uint64_t offset_ = 0;
 };
 
-Result<std::string> crc_of(const std::vector<PartPtr>& parts) {
-  if (auto known = StagedParts::checksum_of(*parts.front()); known && parts.size() == 1) {
-    return std::move(*known);
-  }
-  Checksum crc(Checksum::Kind::kCrc32c);
+template <typename Sum>
+Result<std::string> sum_of(const std::vector<PartPtr>& parts, Sum sum) {
   PartsBody body(parts);
-  std::string block(kBlockBytes, '\0');
-  while (const size_t count = XLFS_TRY(body.read(block))) crc.update({block.data(), count});
-  return crc.finish();
+  std::string block(std::min(kBlockBytes, total_bytes(parts)), '\0');
+  while (const size_t count = XLFS_TRY(body.read(block))) sum.update({block.data(), count});
+  return sum.finish();
+}
+
+Result<void> add_checksum(S3Request& request, const std::vector<PartPtr>& parts, BodyCheck check) {
+  if (check == BodyCheck::kMd5) {
+    request.headers.set("Content-MD5",
+                        to_base64(XLFS_TRY(sum_of(parts, Digest(Digest::Kind::kMd5)))));
+    return {};
+  }
+  auto crc = parts.size() == 1 ? StagedParts::checksum_of(*parts.front()) : std::nullopt;
+  if (!crc) crc = XLFS_TRY(sum_of(parts, Checksum(Checksum::Kind::kCrc32c)));
+  request.headers.set(kCrcHeader, to_base64(*crc));
+  return {};
 }
 
 }  // namespace
 
-Result<void> set_body(S3Request& request, const std::vector<PartPtr>& parts) {
+Result<void> set_body(S3Request& request, const std::vector<PartPtr>& parts, BodyCheck check) {
   const uint64_t size_bytes = total_bytes(parts);
   const auto body = std::make_shared<PartsBody>(parts);
   if (size_bytes <= kBlockBytes) {
     request.body.resize(size_bytes);
     XLFS_TRY(body->read_fully(request.body));
-    request.headers.set("Content-MD5", to_base64(md5(request.body)));
-    return {};
+    const auto bytes = std::make_shared<const std::string>(request.body);
+    return add_checksum(request, {std::make_shared<MemoryPart>(bytes, PartId())}, check);
   }
-  request.headers.set("x-amz-checksum-crc32c", to_base64(XLFS_TRY(crc_of(parts))));
+  XLFS_TRY(add_checksum(request, parts, check));
   request.prepare = [body, size_bytes](http::ClientRequest& wire) {
     body->rewind();
     wire.stream = body.get();

@@ -1,11 +1,12 @@
-"""Mounts of a remote store, a MinIO cluster to mount, and a proxy that plays other stores."""
+"""Mounts of a remote store, and a proxy that plays other stores."""
 
 import http.client
 import re
 import threading
+import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import ROOT_PASSWORD, ROOT_USER, Site, wait_until
+from harness import ROOT_PASSWORD, ROOT_USER, Site, free_port
 from harness.commands import PATIENCE
 
 KEYS = {"AWS_ACCESS_KEY_ID": ROOT_USER, "AWS_SECRET_ACCESS_KEY": ROOT_PASSWORD}
@@ -15,13 +16,13 @@ BUCKET = "bkt"
 class RemoteMount(Site):
     """One host's `xlfs mount URL`, in the foreground. It keeps its state across restarts."""
 
-    def __init__(self, lab, urls, name="host", options=(f"bucket={BUCKET}",)):
+    def __init__(self, lab, urls, name="host", options=(f"bucket={BUCKET}",), keys=None):
         super().__init__(lab, name, drives=1, options=options, listen=False)
         self.pattern = ",".join(urls)
         self.state = self.directory / "state"
         self.options.append(f"outage_wait={15 * PATIENCE}s")
         self.options.append(f"state_dir={self.state}")
-        self.env = KEYS | {"HOME": self.directory}
+        self.env = dict(zip(KEYS, keys or KEYS.values(), strict=True)) | {"HOME": self.directory}
         # First, so that it is stopped while its store is still there.
         lab._servers.insert(0, self)
 
@@ -31,40 +32,31 @@ class RemoteMount(Site):
     def requests(self):
         return self.traffic()["requests"]
 
-
-class MinioCluster:
-    """Four MinIO processes with one drive each, as one store."""
-
-    def __init__(self, lab):
-        self.nodes = [lab.minio(f"node{number}", drives=1) for number in range(4)]
-        self.urls = [node.url for node in self.nodes]
-
-    def start(self):
-        members = [f"{node.url}{node.drives[0]}" for node in self.nodes]
-        for node in self.nodes:
-            # In a container, MinIO must be told which of the members it is.
-            node.env["_MINIO_SERVER_LOCAL"] = f"127.0.0.1:{node.port}"
-            node.launch(*members)
-        for node in self.nodes:
-            node.wait_until_ready()
-        # A node calls itself ready before it has saved its first settings, which takes a quorum.
-        for node in self.nodes:
-            wait_until(lambda node=node: self._serves(node), node.name, timeout=60)
+    def serve_metrics(self):
+        """From the next start."""
+        self.metrics_port = free_port()
+        self.options.append(f"metrics_listen=127.0.0.1:{self.metrics_port}")
         return self
 
-    @staticmethod
-    def _serves(node):
-        from botocore.exceptions import ClientError
+    def metrics_text(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://127.0.0.1:{self.metrics_port}/metrics", timeout=30) as reply:
+            return reply.read().decode()
 
-        try:
-            return node.s3().list_buckets()
-        except ClientError:
-            return False
+    def metric(self, name):
+        return float(re.search(rf"^xlfs_{name} (\S+)$", self.metrics_text(), re.MULTILINE)[1])
 
-    def kill(self, url):
-        process = self.nodes[self.urls.index(url)].process
-        process.kill()
-        process.wait()
+
+def keys_in(server):
+    """Those of the bucket, less the mount's own."""
+    listed = server.s3().list_objects_v2(Bucket=BUCKET).get("Contents", [])
+    return {one["Key"] for one in listed if not one["Key"].startswith(".xlfs.sys/root")}
+
+
+def error_reply(status, code, message=""):
+    """For Proxy.answers."""
+    body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    return status, {"x-amz-request-id": "1"}, body.encode()
 
 
 class Proxy:
@@ -83,6 +75,12 @@ class Proxy:
         self.refusal = 503
         # Called with those and the headers, before the server is asked. True drops the request.
         self.intercepts = lambda *_: False
+        # Called with those and the body. It may give a status, headers and a body to answer with.
+        self.answers = lambda *_: None
+        # Called with the method, the target and the server's reply in that form. Gives the reply.
+        self.edits = lambda _, __, reply: reply
+        # Makes a mount speak plain S3 to an xlfs site, as it does in a group with MinIO sites.
+        self.hides_site_calls = False
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -121,17 +119,21 @@ class Proxy:
             call.close_connection = True
             return
         if self.refuses(call.command, call.path):
-            status, headers, content = self.refusal, [("Content-Length", "0")], b""
+            reply = self.refusal, {}, b""
+        elif self.hides_site_calls and call.path.startswith("/minio/xlfs/"):
+            reply = error_reply(501, "NotImplemented")
         else:
-            status, headers, content = self._ask_server(call, body)
+            reply = self.answers(call.command, call.path, call.headers, body)
+        reply = reply or self.edits(call.command, call.path, self._ask_server(call, body))
+        status, headers, content = reply
         if self.loses_reply(call.command, call.path):
             call.close_connection = True
             return
         call.send_response_only(status)
-        for name, value in headers:
+        for name, value in ({"Content-Length": len(content)} | headers).items():
             call.send_header(name, value)
         call.end_headers()
-        call.wfile.write(content)
+        call.wfile.write(b"" if call.command == "HEAD" else content)
 
     def _ask_server(self, call, body):
         from botocore.auth import S3SigV4Auth
@@ -139,7 +141,9 @@ class Proxy:
         from botocore.credentials import Credentials
 
         dropped = {"authorization", "host", "x-amz-date", "x-amz-content-sha256", "content-length"}
-        target = call.path
+        dropped |= {"x-amz-security-token", "proxy-connection"}
+        # A client of a proxy gives the whole URL.
+        target = re.sub("^http://[^/]*", "", call.path)
         if self.is_plain:
             target = target.replace("&metadata=true", "")
             if call.command != "GET":
@@ -155,6 +159,7 @@ class Proxy:
         finally:
             connection.close()
         framing = ("transfer-encoding", "connection", "content-length")
-        headers = [field for field in reply.getheaders() if field[0].lower() not in framing]
-        size = reply.getheader("Content-Length", "0") if call.command == "HEAD" else len(content)
-        return reply.status, [*headers, ("Content-Length", size)], content
+        headers = {name: it for name, it in reply.getheaders() if name.lower() not in framing}
+        if call.command == "HEAD":
+            headers["Content-Length"] = reply.getheader("Content-Length", "0")
+        return reply.status, headers, content

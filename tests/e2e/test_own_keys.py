@@ -9,6 +9,7 @@ from disks import flip_a_byte
 from harness import make_certificate, random_bytes, wait_until
 from identities import outcome
 from own_keys import OTHER_KEY, OWN_KEY, site_with_tls, upload_in_parts
+from remote_mounts import RemoteMount
 from s3_wire import MASTER_KEY, MIB, b64, crc32
 from vaults import Vault
 
@@ -131,6 +132,33 @@ def test_they_reach_a_peer_and_come_back_from_it_after_damage(lab, certs):
     for site in (a, b):
         site.stop()
         assert_holds_no_secret(site)
+
+
+@pytest.mark.parametrize("kind", ["site", "minio"])
+def test_a_mount_of_a_url_lists_them_and_leaves_none_in_clear(lab, certs, kind):
+    store = site_with_tls(lab, "a", certs) if kind == "site" else lab.minio(drives=1, tls=True)
+    store.env |= KEYED
+    s3 = store.start().s3()
+    s3.create_bucket(**BUCKET)
+    for key, encryption in {"own": OWN_KEY, "kms": KMS}.items():
+        s3.put_object(**BUCKET, Key=key, Body=SECRET, **encryption)
+    trust = f"ca_file={os.environ['SSL_CERT_FILE']}"
+    mount = RemoteMount(lab, [f"{store.url}/bucket"], options=[trust]).start()
+    assert (mount.mnt / "own").stat().st_size == len(SECRET)
+    with pytest.raises(OSError):
+        (mount.mnt / "own").read_bytes()
+    with open(mount.mnt / "kms", "ab") as file:
+        file.write(b"more")
+    (mount.mnt / "kms").rename(mount.mnt / "moved")
+    mount.sync()
+    moved = s3.get_object(**BUCKET, Key="moved")
+    assert moved["Body"].read() == SECRET + b"more" and moved["ServerSideEncryption"] == "aws:kms"
+    assert s3.get_object(**BUCKET, Key="own", **OWN_KEY)["Body"].read() == SECRET
+    (mount.mnt / "own").unlink()
+    mount.sync()
+    assert [
+        it["Key"] for it in s3.list_objects_v2(**BUCKET, Prefix="own").get("Contents", [])
+    ] == []
 
 
 def test_a_backup_holds_the_ciphertext_and_restores_it_with_the_key(lab, certs):

@@ -8,7 +8,7 @@ import pytest
 
 from harness import run, tool, wait_until
 from identities import add_user, outcome, statement
-from remote_mounts import RemoteMount
+from remote_mounts import Proxy, RemoteMount
 from strangers import OTHER, OWNER, THIRD, as_user, can_read, moment
 
 pytestmark = pytest.mark.root
@@ -222,10 +222,12 @@ def test_a_reader_that_cannot_see_the_acl_gives_no_more_than_it_does(lab, site):
     before = run("getfacl", "-n", *bucket.iterdir()).stdout
     site.sync(peers=True)
 
-    for server in (site, minio):
-        mount = RemoteMount(lab, [server.url], f"of-{server.name}").start()
-        for name, (_, _, shown) in cases.items():
-            assert stat.S_IMODE((mount.mnt / name).stat().st_mode) == shown
-        mount.stop()
+    with Proxy(site) as plain:
+        plain.hides_site_calls = True
+        for host, url in {"of-site": plain.url, "of-minio": minio.url}.items():
+            mount = RemoteMount(lab, [url], host).start()
+            for name, (_, _, shown) in cases.items():
+                assert stat.S_IMODE((mount.mnt / name).stat().st_mode) == shown
+            mount.stop()
     site.restart()
     assert run("getfacl", "-n", *bucket.iterdir()).stdout == before

@@ -241,7 +241,7 @@ def test_without_a_bucket_the_root_holds_them_all(lab):
     assert f"Store:    {minio.url}" in mount.xlfs("status", mount.mnt).stdout
     for command in (["heal"], ["owed"], ["sync", "--peers"]):
         refused = mount.xlfs(*command, mount.mnt, check=False)
-        assert refused.returncode == 1 and "remote store" in refused.stderr
+        assert refused.returncode == 1 and "a mount of a URL" in refused.stderr
 
 
 def make_tree(root):

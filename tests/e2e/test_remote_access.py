@@ -48,8 +48,8 @@ def test_a_bucket_in_the_url_must_exist_and_one_that_is_made_is_reported(lab):
         mount.stop()
         assert mount.log.read_text().count(f"no bucket {BUCKET}, so it was made") == warnings
 
-    deep = RemoteMount(lab, [f"{site.url}/{BUCKET}/folder"], "deep", options=())
-    assert "the name of a bucket, and no more" in deep.refusal()
+    misnamed = RemoteMount(lab, [f"{site.url}/No_Bucket/folder"], "misnamed", options=())
+    assert "the name of a bucket" in misnamed.refusal()
     mixed = RemoteMount(lab, [f"{site.url}/{BUCKET}", site.url], "mixed", options=())
     assert "the same bucket" in mixed.refusal()
 

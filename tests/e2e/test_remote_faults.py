@@ -56,6 +56,7 @@ def test_a_kill_and_a_deleted_cache_lose_nothing_that_was_closed(lab):
 
 def test_an_interrupted_directory_rename_is_finished_by_the_next_mount(lab, site):
     with Proxy(site) as proxy:
+        proxy.hides_site_calls = True
         mount = RemoteMount(lab, [proxy.url]).start()
         (mount.mnt / "old/below").mkdir(parents=True)
         for number in range(10):

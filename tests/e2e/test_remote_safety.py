@@ -141,18 +141,23 @@ def test_a_removal_does_not_take_another_hosts_write(lab, minio):
     assert not [key for key in stored_keys(minio) if "removing" in key]
 
 
-def test_a_store_that_leaves_no_safe_way_has_the_call_refused(lab, minio):
+@pytest.mark.parametrize("fault", ["refuses", "lists late"])
+def test_a_change_that_has_no_safe_way_waits_for_versioning(lab, minio, fault):
     with Proxy(minio) as proxy:
         proxy.is_plain = True
         mount = RemoteMount(lab, [proxy.url]).start()
         write_synced(mount.mnt / "f", b"x")
-        for call in ((mount.mnt / "f").unlink, lambda: (mount.mnt / "f").write_text("y")):
-            with pytest.raises(PermissionError):
-                call()
-        assert f"mc version enable ALIAS/{BUCKET}" in mount.log.read_text()
+        if fault == "refuses":
+            proxy.refusal, proxy.refuses = 403, lambda _, target: "/removing-" in target
+        else:
+            notices = rb"<Contents><Key>[^<]*removing-.*?</Contents>"
+            proxy.edits = lambda _, __, reply: (*reply[:2], re.sub(notices, b"", reply[2]))
+        (mount.mnt / "f").unlink()
+        refusal = mount.xlfs("sync", mount.mnt, check=False).stderr
+        assert f"mc version enable ALIAS/{BUCKET}" in refusal and "f" in stored_keys(minio)
 
         lab.mc("version", "enable", f"minio/{BUCKET}")
-        wait_until(lambda: not run("rm", mount.mnt / "f", check=False).returncode)
+        wait_until(lambda: not mount.xlfs("sync", mount.mnt, check=False).returncode)
         mount.stop()
     assert "f" not in stored_keys(minio)
 

@@ -1,4 +1,7 @@
-"""What a site's own mount keeps out of S3's sight, when a remote host or S3 changes the file."""
+"""What a site's own mount keeps out of S3's sight, when plain S3 changes the file.
+
+A mount of a URL speaks plain S3 to a site that is in a group with MinIO sites.
+"""
 
 import os
 import stat
@@ -21,6 +24,14 @@ def home(lab):
     return site
 
 
+@pytest.fixture
+def proxy(lab, home):
+    with Proxy(home) as proxy:
+        proxy.hides_site_calls = True
+        yield proxy
+        lab.stop_mounts()
+
+
 def mark(path, tag):
     """Gives it an xattr and an ACL that no other file has."""
     os.setxattr(path, "user.tag", str(tag).encode())
@@ -33,14 +44,14 @@ def marks(path):
     return {name: os.getxattr(path, name) for name in os.listxattr(path)}
 
 
-def test_files_keep_them_through_a_remote_write_or_rename(lab, home):
+def test_files_keep_them_through_a_remote_write_or_rename(lab, home, proxy):
     root = home.mnt / BUCKET
     sizes = {"small": 10, "large": 17 * MIB, "moved é?%": 10, "moved-large": MIB, "both": 10}
     before = {}
     for tag, (name, size) in enumerate((sizes | {"target": 1, "removed": 1}).items(), 1000):
         (root / name).write_bytes(random_bytes(size))
         before[name] = mark(root / name, tag)
-    remote = RemoteMount(lab, [home.url]).start()
+    remote = RemoteMount(lab, [proxy.url]).start()
 
     for name in ("small", "large", "both"):
         with open(remote.mnt / name, "ab") as file:
@@ -60,13 +71,13 @@ def test_files_keep_them_through_a_remote_write_or_rename(lab, home):
     assert marks(remote.mnt / "small") == {}
 
 
-def test_directories_keep_them_through_a_remote_create_or_rename(lab, home):
+def test_directories_keep_them_through_a_remote_create_or_rename(lab, home, proxy):
     root = home.mnt / BUCKET
     names = ["team", "full", "full/below", "today", "yesterday", *(f"empty{n}" for n in range(20))]
     for name in names:
         (root / name).mkdir()
     before = {name: mark(root / name, tag) for tag, name in enumerate([*names, "."], 1000)}
-    remote = RemoteMount(lab, [home.url]).start()
+    remote = RemoteMount(lab, [proxy.url]).start()
 
     (remote.mnt / "team/new").write_bytes(b"new")
     moves = {"full": "moved", "yesterday": "older", "today": "yesterday"}
@@ -83,31 +94,29 @@ def test_directories_keep_them_through_a_remote_create_or_rename(lab, home):
 
 
 @pytest.mark.parametrize("refusal", [403, 503])
-def test_directories_end_with_their_own_when_writes_are_refused_at_first(lab, home, refusal):
+def test_directories_end_with_their_own_when_writes_are_refused_at_first(lab, home, proxy, refusal):
     root = home.mnt / BUCKET
     names = ["old", "mover", "target", "remade"]
     for name in names:
         (root / name).mkdir()
     before = {name: mark(root / name, tag) for tag, name in enumerate(names, 1000)}
-    with Proxy(home) as proxy:
-        remote = RemoteMount(lab, [proxy.url]).start()
-        proxy.refusal = refusal
-        proxy.refuses = lambda method, _: method == "PUT"
-        (remote.mnt / "old").rename(remote.mnt / "new")
-        (remote.mnt / "mover").rename(remote.mnt / "target")
-        (remote.mnt / "remade").rmdir()
-        (remote.mnt / "remade").mkdir()
-        wait_until(lambda: proxy.count("PUT", "/new/$") > 1, "a second try")
-        proxy.refuses = lambda *_: False
-        remote.sync()
-        remote.stop()
+    remote = RemoteMount(lab, [proxy.url]).start()
+    proxy.refusal = refusal
+    proxy.refuses = lambda method, _: method == "PUT"
+    (remote.mnt / "old").rename(remote.mnt / "new")
+    (remote.mnt / "mover").rename(remote.mnt / "target")
+    (remote.mnt / "remade").rmdir()
+    (remote.mnt / "remade").mkdir()
+    wait_until(lambda: proxy.count("PUT", "/new/$") > 1, "a second try")
+    proxy.refuses = lambda *_: False
+    remote.sync()
     found = {name: marks(root / name) for name in os.listdir(root)}
     assert found == {"new": before["old"], "target": before["mover"], "remade": {}}
 
 
-def test_a_directory_keeps_them_when_a_remote_host_makes_it_too(lab, home):
+def test_a_directory_keeps_them_when_a_remote_host_makes_it_too(lab, home, proxy):
     root = home.mnt / BUCKET
-    remote = RemoteMount(lab, [home.url]).start("freshness=1h")
+    remote = RemoteMount(lab, [proxy.url]).start("freshness=1h")
     assert os.listdir(remote.mnt) == []
     (root / "both").mkdir()
     before = mark(root / "both", 1234)
@@ -118,12 +127,12 @@ def test_a_directory_keeps_them_when_a_remote_host_makes_it_too(lab, home):
     assert marks(root / "both") == before
 
 
-def test_directories_that_swap_names_never_get_each_others(lab, home):
+def test_directories_that_swap_names_never_get_each_others(lab, home, proxy):
     root = home.mnt / BUCKET
     for name in "ab":
         (root / name).mkdir()
     before = {name: mark(root / name, tag) for tag, name in enumerate("ab", 1000)}
-    remote = RemoteMount(lab, [home.url]).start()
+    remote = RemoteMount(lab, [proxy.url]).start()
     for old, new in ("at", "ba", "tb"):
         (remote.mnt / old).rename(remote.mnt / new)
     remote.sync()
@@ -132,37 +141,37 @@ def test_directories_that_swap_names_never_get_each_others(lab, home):
 
 
 @pytest.mark.root
-def test_devices_and_long_names_move_with_their_directory(lab, home):
+def test_devices_and_long_names_move_with_their_directory(lab, home, proxy):
     root = home.mnt / BUCKET
     (root / "old").mkdir()
     os.mknod(root / "old/null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
     names = ["n" * 255, "\udcff" * 255]
     (root / "old" / names[0]).mkdir()
     (root / "old" / names[1]).write_bytes(b"named by a hash")
-    remote = RemoteMount(lab, [home.url]).start()
+    remote = RemoteMount(lab, [proxy.url]).start()
     (remote.mnt / "old").rename(remote.mnt / "new")
     remote.sync()
     assert set(os.listdir(root / "new")) == {"null", *names}
     assert (root / "new/null").stat().st_rdev == os.makedev(1, 3)
 
 
-def test_a_remote_chmod_narrows_the_acl(lab, home):
+def test_a_remote_chmod_narrows_the_acl(lab, home, proxy):
     file = home.mnt / BUCKET / "file"
     write_synced(file, b"text")
     mark(file, 1234)
-    remote = RemoteMount(lab, [home.url]).start()
+    remote = RemoteMount(lab, [proxy.url]).start()
     (remote.mnt / "file").chmod(0o640)
     remote.sync()
     acl = run(tool("getfacl"), "-cnE", file).stdout.split()
     assert acl == ["user::rw-", "user:1234:rw-", "group::r--", "mask::r--", "other::---"]
 
 
-def test_a_remote_chmod_of_the_owners_rights_leaves_the_rest_of_the_acl(lab, home):
+def test_a_remote_chmod_of_the_owners_rights_leaves_the_rest_of_the_acl(lab, home, proxy):
     file = home.mnt / BUCKET / "file"
     write_synced(file, b"text")
     file.chmod(0o600)
     mark(file, 1234)
-    remote = RemoteMount(lab, [home.url]).start()
+    remote = RemoteMount(lab, [proxy.url]).start()
     run("chmod", "u+x", remote.mnt / "file")
     remote.sync()
     acl = run(tool("getfacl"), "-cnE", file).stdout.split()

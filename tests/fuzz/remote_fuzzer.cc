@@ -1,5 +1,6 @@
 #include "engine/api/metadata_keys.h"
 #include "peersync/remote/known_directory.h"
+#include "peersync/remote/remote_past.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace xlfs {
@@ -7,9 +8,12 @@ namespace {
 
 using namespace remote;
 
-// What a remote store, its client cache and the files in ~/.aws may say.
+// What a remote store, its client cache and the sources of credentials may say.
 void fuzz(std::string_view input) {
   static_cast<void>(read_ini_section(input, "default"));
+  static_cast<void>(parse_credentials_json(input));
+  static_cast<void>(parse_credentials_xml(input));
+  static_cast<void>(parse_version_listing(input, "d/"));
 
   KnownDirectory directory;
   directory.unpack(input);
@@ -40,7 +44,25 @@ Seeds seeds() {
       "ListBucketResult>";
   KnownDirectory directory;
   directory.learn(parse_listing(page, "d/").take(), "", std::string(KnownDirectory::kEnd), {});
-  return {page, directory.pack(), "[default]\naws_access_key_id = key\n", "bytes 0-4/5"};
+  const std::string json =
+      R"({"Version":1,"AccessKeyId":"k","SecretAccessKey":"s","SessionToken":"t",)"
+      R"("Expiration":"2026-03-01T18:00:00Z"})";
+  const std::string sts =
+      "<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>"
+      "<AccessKeyId>k</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t"
+      "</SessionToken><Expiration>2026-03-01T18:00:00Z</Expiration></Credentials>"
+      "</AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>";
+  const std::string versions =
+      "<ListVersionsResult><IsTruncated>false</IsTruncated><Version><Key>d/f</Key><VersionId>v"
+      "</VersionId><IsLatest>true</IsLatest><Size>5</Size><ETag>e</ETag><LastModified>"
+      "2026-03-01T18:00:00Z</LastModified></Version></ListVersionsResult>";
+  return {page,
+          directory.pack(),
+          "[default]\naws_access_key_id = \"key\" # note\n[profile \"two words\"]\n",
+          "bytes 0-4/5",
+          json,
+          sts,
+          versions};
 }
 
 const Fuzzer kFuzzer("remote", fuzz, seeds);

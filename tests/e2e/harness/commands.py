@@ -14,7 +14,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[3]
 XLFS = Path(os.environ.get("XLFS_BUILD_DIR", REPOSITORY / "build")).resolve() / "xlfs"
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xlfs/tools/bin"
-FROM_CONDA_FORGE = ("aws", "mc", "minio", "python3", "rclone", "s5cmd")
+FROM_CONDA_FORGE = ("aws", "garage", "mc", "minio", "python3", "rclone", "s5cmd")
 
 # Every time limit is multiplied by this.
 PATIENCE = 6 if os.environ.get("XLFS_SANITIZE") else 1

@@ -62,6 +62,12 @@ class Lab:
         command = [tool("mc"), "--config-dir", self.directory / "mc", "--no-color", *arguments]
         return run(*command, env=aliases | (env or {}), **options)
 
+    def stop_mounts(self):
+        """Stops the mounts of a URL, which need their store until then."""
+        for server in self._servers:
+            if server.pattern.startswith("http") and server.process is not None:
+                server.stop()
+
     def spawn(self, *command, log, env=None, **options):
         """Starts a process that ends with the test, or with pytest if that is killed."""
         with open(log, "ab") as output:
@@ -76,6 +82,9 @@ class Lab:
             )
         self._processes.append(process)
         return process
+
+    def pids(self):
+        return [process.pid for process in self._processes]
 
     def adopt(self, mountpoint):
         """Takes charge of a daemon that the test put in the background. Returns its pidfd."""

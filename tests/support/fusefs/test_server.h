@@ -32,6 +32,9 @@ class TestServer final : public SharedStore {
     const auto version = stat(bucket, key);
     return version ? version->user : Metadata();
   }
+  Result<void> check_copyable(std::string_view, std::string_view) override { return {}; }
+  DirectoryMover* mover() override { return nullptr; }
+  SharedPast* past() override { return nullptr; }
   Result<void> check_fits(std::string_view key, const Metadata& user,
                           const Metadata& system) const override;
 

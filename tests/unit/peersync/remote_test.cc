@@ -77,7 +77,8 @@ TEST_CASE("remote: a directory that is never idle does not keep every name that 
   const Clock clock;
   const Logger logger(Logger::Level::kOff);
   S3Client unused({.endpoints = {{}}, .sources = AwsSources("")}, clock, logger);
-  NameCache names(unused, cache, {});
+  S3Lister lister(unused);
+  NameCache names(lister, cache, {});
   const ObjectPtr object = object_with_etag(1);
   for (int i = 0; i <= 260000; ++i) names.learn("bkt", concat(i), object, steady_now());
   CHECK(names.last_known("bkt", "0") == nullptr);
