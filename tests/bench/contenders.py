@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import urllib.request
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,8 +24,32 @@ from places import (
     tool,
     wait_until,
 )
+from s3_load import Client
 
-AWS_SETTINGS = {"AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": PASSWORD}
+
+@dataclass
+class Bucket:
+    name: str
+    port: int
+    server_pids: list[int]
+    user: str = USER
+    password: str = PASSWORD
+    # As rclone names the store.
+    provider: str = "Minio"
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def aws_settings(self) -> dict[str, str]:
+        keys = {"AWS_ACCESS_KEY_ID": self.user, "AWS_SECRET_ACCESS_KEY": self.password}
+        return keys | {"AWS_REGION": "us-east-1"}
+
+    def made(self) -> Self:
+        client = Client(self.port, self.user, self.password)
+        # A cluster that has just started may refuse writes for a moment.
+        wait_until(lambda: client.call("PUT", f"/{self.name}")[0] in (200, 409), "a new bucket")
+        return self
 
 
 class Mount(Plain):
@@ -97,18 +122,27 @@ class Passthrough(Mount):
         return [tool("bindfs"), "-f", *options, self.home / "data", self.root]
 
 
-class OverMinio(Mount):
-    def start_server(self) -> None:
+class OverS3(Mount):
+    """Unless it is given a bucket, it starts a MinIO of its own."""
+
+    def __init__(self, home: Path, drives: int, bucket: Bucket | None = None) -> None:
+        super().__init__(home, drives)
+        self._given = bucket
+
+    def start_own_store(self) -> Bucket:
         minio = self.cleanup.enter_context(Minio(self.home / "minio", self.drives))
-        minio.s3.call("PUT", "/bench")
-        self.server_pids = minio.pids()
-        self.url = f"http://{minio.address}"
-        self.settings = dict(AWS_SETTINGS)
+        return Bucket("bench", minio.port, minio.pids()).made()
+
+    def start_server(self) -> None:
+        self.bucket = self._given or self.start_own_store()
+        self.server_pids = self.bucket.server_pids
+        self.url = self.bucket.url
+        self.settings = self.bucket.aws_settings()
 
 
-class Remote(OverMinio):
+class Remote(OverS3):
     def command(self) -> list[object]:
-        options = f"bucket=bench,cache_dir={self.cache},state_dir={self.home}/state"
+        options = f"bucket={self.bucket.name},cache_dir={self.cache},state_dir={self.home}/state"
         return [BUILD / "xlfs", "mount", "-f", self.url, self.root, "-o", options]
 
     def store(self) -> None:
@@ -116,32 +150,32 @@ class Remote(OverMinio):
 
 
 class RemoteOfSite(Remote):
-    def start_server(self) -> None:
+    def start_own_store(self) -> Bucket:
         site = self.cleanup.enter_context(Site(self.home / "site", self.drives))
-        self.server_pids = site.pids()
-        self.url = f"http://{site.address}"
-        self.settings = dict(AWS_SETTINGS)
+        return Bucket("bench", site.port, site.pids())
 
 
-class S3fs(OverMinio):
+class S3fs(OverS3):
     def command(self) -> list[object]:
-        self.settings = {"AWSACCESSKEYID": USER, "AWSSECRETACCESSKEY": PASSWORD}
+        bucket = self.bucket
+        self.settings = {"AWSACCESSKEYID": bucket.user, "AWSSECRETACCESSKEY": bucket.password}
         options = f"url={self.url},use_path_request_style,tmpdir={self.cache},notsup_compat_dir"
         options += ",enable_noobj_cache,multireq_max=32,parallel_count=8,kernel_cache,big_writes"
-        return [tool("s3fs"), "bench", self.root, "-f", "-o", options]
+        return [tool("s3fs"), bucket.name, self.root, "-f", "-o", options]
 
     def store(self) -> None:
         """Closing a file has sent it."""
 
 
-class Rclone(OverMinio):
+class Rclone(OverS3):
     stores_only_on_close = True
 
     def command(self) -> list[object]:
         self.port = free_port()
         return [
-            *(tool("rclone"), "mount", ":s3:bench", self.root, f"--cache-dir={self.cache}"),
-            *("--s3-provider=Minio", f"--s3-endpoint={self.url}", "--s3-env-auth"),
+            *(tool("rclone"), "mount", f":s3:{self.bucket.name}", self.root),
+            *(f"--s3-provider={self.bucket.provider}", f"--s3-endpoint={self.url}"),
+            *("--s3-env-auth", f"--cache-dir={self.cache}"),
             *("--rc", "--rc-no-auth", f"--rc-addr=127.0.0.1:{self.port}"),
             # The delay lets rsync rename its temporary file before that is sent.
             *("--vfs-cache-mode=writes", "--vfs-write-back=1s", "--transfers=16"),

@@ -116,6 +116,18 @@ class Jobs:
 
 
 def measure(home: Path, options: argparse.Namespace) -> list[Contest]:
+    contenders = {name: CONTENDERS[name] for name in options.contender or CONTENDERS}
+    return compare(contenders, Jobs(home / "source", options), home / "turn", options)
+
+
+def compare(
+    contenders: dict[str, Callable[[Path, int], Plain]],
+    jobs: Jobs,
+    stem: Path,
+    options: argparse.Namespace,
+) -> list[Contest]:
+    """Each turn gets a directory whose path starts with `stem`."""
+
     def flush(place: Plain) -> None:
         run("sync", "--file-system", place.home)
 
@@ -126,7 +138,6 @@ def measure(home: Path, options: argparse.Namespace) -> list[Contest]:
         write_file(place, "edited", EDITED_MIB)
         flush(place)
 
-    jobs = Jobs(home / "source", options)
     rows: list[tuple[Contest, Callable[[Plain], None], Callable[[Plain], float]]] = [
         (Contest("rsync -a of a source tree", "files/s"), flush, jobs.rsync),
         (Contest("walk with stat", "files/s"), remount, jobs.walk),
@@ -137,8 +148,8 @@ def measure(home: Path, options: argparse.Namespace) -> list[Contest]:
     ]
     # Taking turns spreads the machine's moods over all contenders.
     for round_number in range(options.rounds):
-        for name in options.contender or CONTENDERS:
-            with CONTENDERS[name](home / f"{name}-{round_number}", options.drives) as place:
+        for name, make in contenders.items():
+            with make(Path(f"{stem}-{name}-{round_number}"), options.drives) as place:
                 for contest, prepare, job in rows:
                     prepare(place)
                     with contextlib.ExitStack() as stack:
