@@ -79,12 +79,14 @@ bool ConditionalBatchBuilder::must_write_times(const FrozenNode& node,
       .ok();
 }
 
-// The changed parts are left unstaged, since only their new bytes will be read.
+// The changed parts are left unstaged if only their new bytes will be read, or if the disk has no
+// room for them. It could otherwise never be drained.
 Result<bool> ConditionalBatchBuilder::set_change(FrozenNode& node, PutVersion& put) {
   const Content& content = *node.content;
+  if (content.size() <= kSmallFileBytes) return false;
   const bool takes_change =
       is_atomic_ || (backing_.server_takes_patches() && needs_what_it_replaces(node));
-  if (!takes_change || content.size() <= kSmallFileBytes) return false;
+  if (!takes_change && !store_.check_room(content.size(), 0).is(ErrorCode::kNoSpace)) return false;
   const Slices slices = slices_of(content.slice());
   const ContentId name{Uuid::random()};
   for (const ByteRange range : cut_into_parts(slices, PartSizes::kUploadable))
