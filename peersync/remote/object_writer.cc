@@ -341,6 +341,9 @@ Result<ObjectPtr> ObjectWriter::upload_in_parts(const Write& write,
 Result<ObjectPtr> ObjectWriter::finish_write(const Write& write, S3Request request,
                                              std::string_view reply_root, Condition condition) {
   const PutVersion& put = write.put;
+  // Where it keeps versions, Ceph can fail an If-Match that holds. The object is checked first.
+  if (write.store.product == Product::kCeph && write.replaced && !write.is_final)
+    condition = Condition::kRefused;
   if (write.expected && condition != Condition::kRefused) {
     write.expected->empty() ? request.headers.set("If-None-Match", "*")
                             : request.headers.set("If-Match", write.store.spell(*write.expected));
