@@ -53,6 +53,10 @@ def keys_in(server):
     return {one["Key"] for one in listed if not one["Key"].startswith(".xlfs.sys/root")}
 
 
+def content_of(server, key):
+    return server.s3().get_object(Bucket=BUCKET, Key=key)["Body"].read()
+
+
 def error_reply(status, code, message=""):
     """For Proxy.answers."""
     body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from harness import random_bytes, write_synced
-from remote_mounts import BUCKET, Proxy, RemoteMount, error_reply, keys_in
+from remote_mounts import BUCKET, Proxy, RemoteMount, content_of, error_reply, keys_in
 
 MIB = 1 << 20
 
@@ -25,10 +25,6 @@ def proxy(lab, minio):
     with Proxy(minio) as proxy:
         yield proxy
         lab.stop_mounts()
-
-
-def content_of(minio, key):
-    return minio.s3().get_object(Bucket=BUCKET, Key=key)["Body"].read()
 
 
 def change_in_every_way(mount, minio):

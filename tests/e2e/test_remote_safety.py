@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from harness import random_bytes, run, wait_until, write_synced
-from remote_mounts import BUCKET, Proxy, RemoteMount
+from remote_mounts import BUCKET, Proxy, RemoteMount, content_of
 
 MIB = 1 << 20
 KEY = "main:" + base64.b64encode(random_bytes(32)).decode()
@@ -25,10 +25,6 @@ def minio(lab):
 
 def stored_keys(server):
     return [it["Key"] for it in server.s3().list_objects_v2(Bucket=BUCKET).get("Contents", [])]
-
-
-def content_of(server, key):
-    return server.s3().get_object(Bucket=BUCKET, Key=key)["Body"].read()
 
 
 @pytest.mark.parametrize("store", ["minio", "minio-kms", "xlfs"])
