@@ -1,5 +1,5 @@
 find_package(spdlog REQUIRED)
-pkg_check_modules(ENGINE_DEPS REQUIRED IMPORTED_TARGET libisal libxxhash pugixml)
+pkg_check_modules(ENGINE_DEPS REQUIRED IMPORTED_TARGET libisal libxxhash libzstd pugixml)
 find_library(HIGHWAYHASH highwayhash REQUIRED)
 
 xlfs_library(xlfs_engine)

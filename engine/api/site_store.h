@@ -46,6 +46,10 @@ class StoreHistory : public virtual StoreReader {
   virtual Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket,
                                                           std::string_view key,
                                                           std::optional<VersionId> id) = 0;
+  // As child_names(), for a caller that does not look into the past. It usually leaves out the
+  // names that are not live, and takes far less time.
+  virtual Result<std::vector<std::string>> live_names(std::string_view bucket,
+                                                      std::string_view prefix) = 0;
   // The child as it was at the moment `at`, or as it is now if that is empty.
   virtual Result<Child> child(std::string_view bucket, std::string_view prefix,
                               std::string_view name, std::optional<Moment> at) = 0;

@@ -28,6 +28,8 @@ enum class MemoryUse {
   kShardCache,
   // Blocks of compressed parts that were read lately, and where those parts have their blocks.
   kDecompressed,
+  // Pages of the index that were read lately.
+  kIndexPages,
   // Blocks of a remote store that were read lately.
   kRemoteCache,
 };
@@ -38,6 +40,7 @@ constexpr uint64_t share_of_memory(MemoryUse use) {
     case MemoryUse::kQuickTransfers:
       return 8 * kMebibyte;
     case MemoryUse::kCoding:
+    case MemoryUse::kIndexPages:
       return 16 * kMebibyte;
     case MemoryUse::kWriteBehind:
     case MemoryUse::kShardCache:

@@ -139,6 +139,11 @@ std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) 
   return {};
 }
 
+void CommitLog::add_to_index(const CommitRecord& record) {
+  for (const RemovedBucket& bucket : record.removed_buckets) index_->remove_bucket(bucket.name);
+  index_->add(record.keys);
+}
+
 void CommitLog::show(const std::vector<ReadyBatch*>& group) {
   for (const ReadyBatch* batch : group) {
     if (batch->record.journal_mark != 0) journal_mark_ = batch->record.journal_mark;
@@ -154,6 +159,7 @@ void CommitLog::apply(const std::vector<ReadyBatch*>& group) {
   for (const ReadyBatch* batch : group) {
     usage_->add(batch->record);
     wiring_.reader.pending_keys().add(batch->record.keys);
+    add_to_index(batch->record);
     wiring_.buckets.apply(batch->buckets);
     CommitRecord& record = records.emplace_back(CommitRecord{{batch->record.batch.id}});
     record.prepared = batch->record.prepared;

@@ -9,6 +9,7 @@
 #include "engine/commit/missed_keys.h"
 #include "engine/commit/usage_ledger.h"
 #include "engine/crypto/key_ring.h"
+#include "engine/index/attribute_index.h"
 #include "engine/log/mirrored_log.h"
 #include "engine/read/version_opener.h"
 
@@ -73,6 +74,7 @@ class CommitLog {
   ChangeLog& changes() { return *changes_; }
   MissedKeys& missed_keys(SetId set) { return missed_.at(set); }
   UsageLedger& usage() { return *usage_; }
+  AttributeIndex& index() { return *index_; }
   // Counts the buckets whose size is not known, and has the next flush save the result.
   Result<void> count_usage(const std::function<bool()>& cancelled);
   uint64_t unflushed_bytes() const { return unflushed_bytes_; }
@@ -117,6 +119,7 @@ class CommitLog {
   void apply(const std::vector<ReadyBatch*>& group);
   void clear_pending_keys();
 
+  void add_to_index(const CommitRecord& record);
   // Whether the set has an online drive that is known to be up to date, or needs none.
   bool has_truth(Roster& set) const;
 
@@ -131,6 +134,7 @@ class CommitLog {
   std::unique_ptr<MirroredLog> log_;
   std::unique_ptr<ChangeLog> changes_;
   std::unique_ptr<UsageLedger> usage_;
+  std::unique_ptr<AttributeIndex> index_;
   BySet<MissedKeys> missed_;
 
   std::mutex trim_mutex_;

@@ -56,7 +56,7 @@ Result<BySet<DriveMask>> CommitLog::flush_drives(const BySet<DriveMask>& healed)
   const uint64_t bytes = unflushed_bytes_;
   const BySet<DriveMask> online = pools_.online();
   BySet<SetState> states;
-  bool has_news = flushed_ != last;
+  bool has_news = flushed_ != last || index_->has_news();
   for (Roster* set : pools_.sets()) {
     const DriveMask own = healed.contains(set->id()) ? healed.at(set->id()) : DriveMask();
     states[set->id()] = {own, set->drives().current() | own, set->heal_places()};
@@ -64,13 +64,15 @@ Result<BySet<DriveMask>> CommitLog::flush_drives(const BySet<DriveMask>& healed)
   }
   const UsageLedger::State usage = usage_->state();
   lender_.note_flush();
+  if (!has_news) return online;
+  AttributeIndex::Frozen index = index_->freeze(BatchId{last});
   applying.unlock();
   lock.unlock();
-  if (!has_news) return online;
 
   const SetId home = pools_.log_set().id();
   changes_->save(BatchId{last}, online.at(home));
   usage_->save(usage, BatchId{last}, online.at(home) & pools_.drives(home).online());
+  index_->save(index);
   BySet<DriveMask> flushed = online;
   for (auto& [id, drives] : flushed) drives = drives & pools_.drives(id).online();
   flushed = pools_.write(
@@ -108,6 +110,7 @@ Result<BySet<DriveMask>> CommitLog::flush_drives(const BySet<DriveMask>& healed)
   lock.unlock();
   changes_->prune(flushed[home]);
   usage_->prune(usage, BatchId{last}, flushed[home]);
+  index_->prune(index);
   XLFS_TRY(trimmed);
   return flushed;
 }

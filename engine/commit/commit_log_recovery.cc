@@ -18,6 +18,8 @@ Result<void> CommitLog::recover() {
   usage_ = std::make_unique<UsageLedger>(home, wiring_.buckets, wiring_.clock,
                                          paths::log_directory(start.epoch, "usage"),
                                          BatchId{start.applied}, last_batch());
+  index_ = std::make_unique<AttributeIndex>(home, paths::log_directory(start.epoch, "index"),
+                                            BatchId{start.applied}, wiring_.clock, wiring_.logger);
 
   bool states_hold = true;
   for (Roster* set : pools_.sets()) {
@@ -37,11 +39,14 @@ Result<void> CommitLog::recover() {
     if (record.batch.id <= BatchId{start.applied}) return;
     changes_->add(record.batch);
     usage_->add(record);
+    add_to_index(record);
     if (record.journal_mark != 0) journal_mark_ = record.journal_mark;
   }));
   for (Roster* set : pools_.sets()) {
     const DriveMask failed = online.at(set->id()) - redone.at(set->id());
     states_hold = XLFS_TRY(choose_current_drives(*set, failed)) && states_hold;
+    // The drives are to vote on each key, so what was known of the keys counts no more.
+    if (!wiring_.reader.of(set->id()).electorate().verified) index_->discard();
   }
 
   if (states_hold) {

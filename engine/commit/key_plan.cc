@@ -182,7 +182,7 @@ Result<const Snapshot*> KeyPlan::find_holder(const StoredVersion& version,
     std::vector<ObjectVersion> states = earlier_states(version);
     states.insert(states.begin(), view_of(version));
     holders = holders_of_marker(snapshots, bucket_, key_, states,
-                                !XLFS_TRY(names_in(context_.reader, bucket_, key_)).empty());
+                                !XLFS_TRY(names_on_drives(context_.reader, bucket_, key_)).empty());
   } else {
     std::vector<DatedVersion> visible;
     size_t index = 0;

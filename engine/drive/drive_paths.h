@@ -19,6 +19,7 @@ constexpr const char* kPools = ".xlfs.sys/pools";
 constexpr const char* kRecovered = ".xlfs.sys/recovered";
 constexpr const char* kFaults = ".xlfs.sys/faults";
 constexpr const char* kLogs = ".xlfs.sys/logs";
+constexpr const char* kIndex = ".xlfs.sys/index";
 constexpr const char* kStaged = ".xlfs.sys/staged";
 constexpr const char* kPending = ".xlfs.sys/pending";
 constexpr const char* kTrash = ".xlfs.sys/trash";

@@ -11,6 +11,7 @@
 #include "engine/meta/key_name.h"
 #include "engine/parts/shard_checks.h"
 #include "engine/parts/shard_writer.h"
+#include "engine/read/listing.h"
 
 namespace xlfs {
 namespace {
@@ -248,6 +249,17 @@ Result<std::vector<StoredVersion>> KeyHealer::heal_metadata(const std::string& p
   return key->versions;
 }
 
+void KeyHealer::check_index(const std::string& path,
+                            const Result<std::vector<StoredVersion>>& versions) {
+  AttributeIndex& index = wiring_.log.index();
+  const std::string indexed = indexed_path(path);
+  if (indexed.empty() || (!versions && !is_beyond_repair(versions.error()))) return;
+  if (index.agrees(indexed, versions ? row_of(*versions) : Row(""))) return;
+  // Another set may have the key, or more of it.
+  const auto key = wiring_.keys.read(path);
+  index.correct(indexed, key ? row_of(key->meta) : Row(""));
+}
+
 Result<std::set<std::string>> KeyHealer::heal(const std::string& path) {
   changed_ = false;
   own_memory_.done.reset();
@@ -294,6 +306,7 @@ Result<std::set<std::string>> KeyHealer::heal_from_drives(const std::string& pat
     const auto bucket = wiring_.buckets.find(split_object_path(path).first);
     if (!bucket) return directories;
     auto versions = heal_metadata(path);
+    check_index(path, versions);
     if (versions.is(ErrorCode::kCorrupt)) {
       loss_.has_lost_metadata = true;
       note_lost(path, {}, versions.error());

@@ -80,6 +80,8 @@ class KeyHealer {
   // Counts an xl.meta that is damaged against each of those drives.
   void note_damaged_meta(const std::string& path, DriveMask drives);
   Result<std::vector<StoredVersion>> heal_metadata(const std::string& path);
+  // Corrects the key's row in the index, if that does not fit what this set was found to have.
+  void check_index(const std::string& path, const Result<std::vector<StoredVersion>>& versions);
   void rewrite(const std::shared_ptr<KeyChange>& key, const MetaCopies& copies,
                uint64_t fingerprint, bool is_corrected, DriveMask salvaged);
   // Makes the version's inline flag say where its bytes really are. True if that changed the flag.

@@ -3,6 +3,7 @@
 #include "engine/drive/ballast.h"
 #include "engine/heal/heal_pass.h"
 #include "engine/heal/tree_healer.h"
+#include "engine/index/index_builder.h"
 
 namespace xlfs {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 constexpr size_t kMaxQueuedHeals = 10'000;
 constexpr std::chrono::milliseconds kWatchInterval = 1s;
 constexpr std::chrono::milliseconds kHealInterval = 250ms;
+constexpr std::chrono::milliseconds kIndexBuildTurn = 1s;
 constexpr std::chrono::milliseconds kTrimInterval = 5s;
 constexpr std::chrono::milliseconds kLeastTrimInterval = 100ms;
 constexpr std::chrono::seconds kLongestRetryPause = 5min;
@@ -212,6 +214,24 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
     Result<void> healed = heal_drives(*set, cancelled);
     if (healed.is(ErrorCode::kUnavailable)) set->heal_not_before = {};
     XLFS_TRY(healed);
+  }
+  // The build takes turns with the jobs above. If it fails, it goes on in a later round.
+  const SteadyTime end_of_turn = retry_now ? SteadyTime::max() : steady_now() + kIndexBuildTurn;
+  std::ignore = build_index([&] { return cancelled() || steady_now() > end_of_turn; });
+  return {};
+}
+
+Result<void> Upkeep::build_index(const std::function<bool()>& cancelled) {
+  const auto is_verified = [](const auto& set) {
+    return set.second.healing.reader.electorate().verified;
+  };
+  if (!std::ranges::all_of(sets_, is_verified)) return {};
+  AttributeIndex& index = log_.index();
+  index.sweep_if_due();
+  while (!index.is_whole() && !cancelled()) {
+    if (index.is_due_for_saving()) XLFS_TRY(log_.flush_and_trim());
+    if (index.is_due_for_saving()) break;
+    XLFS_TRY(build_index_step(index, store_.reader, store_.buckets));
   }
   return {};
 }

@@ -70,6 +70,8 @@ class Upkeep {
                  std::vector<std::string>& adopted);
   void keep_fault_records();
   Result<void> heal_what_is_due(bool retry_now);
+  // Goes on with the building of the index, if it is not whole.
+  Result<void> build_index(const std::function<bool()>& cancelled);
   Result<void> heal_queued_keys(Set& set, const std::function<bool()>& cancelled);
   Result<void> heal_drives(Set& set, const std::function<bool()>& cancelled);
   // How many times drives have come online, on all sets.

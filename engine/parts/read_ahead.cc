@@ -10,9 +10,12 @@ namespace xlfs {
 namespace {
 
 constexpr uint64_t kBlocksAhead = 6;
-// The limit for all readers together. Beyond it, readers wait for the drives block by block.
-constexpr size_t kMaxBlocksAhead = 20;
-// A block that is still unread after this long gives up its buffer if another block needs it.
+// The limit for all readers together, who get equal shares.
+constexpr size_t kMaxBlocksAhead = 48;
+// With a smaller share, a reader would often have passed a block before it was started. So many
+// readers keep the drives busy in any case.
+constexpr uint64_t kLeastBlocksAhead = 3;
+// A block that is still unread after this long gives up its buffer.
 constexpr std::chrono::seconds kAbandonedAfter(2);
 
 }  // namespace
@@ -104,19 +107,42 @@ bool ReadAhead::continues_run(const ShardFiles& files, uint64_t offset, uint64_t
   return continues;
 }
 
-void ReadAhead::start_after(const ShardFiles& files, uint64_t block) {
+void ReadAhead::start_at(const ShardFiles& files, uint64_t block, uint64_t offset) {
   const std::lock_guard lock(mutex_);
-  for (uint64_t ahead = 1; ahead <= kBlocksAhead; ++ahead) start(files, block + ahead);
+  start(files, block, offset);
+  start_after(files, block);
 }
 
-void ReadAhead::start(const ShardFiles& files, uint64_t block) {
+ReadAhead::Place ReadAhead::place_of(const ShardFiles& files, uint64_t block) {
+  const uint64_t count = files.layout.block_count(files.size_bytes);
+  return block < count ? Place{files.paths.front(), block} : Place{files.next_path, block - count};
+}
+
+void ReadAhead::start_after(const ShardFiles& files, uint64_t block) {
+  // The entries are sorted by path, and a reader has entries of one path, or briefly of two.
+  uint64_t readers = 1;
+  const std::string* last_path = nullptr;
+  for (const auto& [place, entry] : entries_) {
+    const std::string& path = place.first;
+    const bool is_own = path == files.paths.front() || path == files.next_path;
+    if (!is_own && (last_path == nullptr || *last_path != path)) ++readers;
+    last_path = &path;
+  }
+  const uint64_t share = kMaxBlocksAhead / readers;
+  if (share <= kLeastBlocksAhead) return;
+  const uint64_t last = block + std::min(share - 1, kBlocksAhead);
+  // A block before the furthest one that has no entry has been read already.
+  uint64_t furthest = last;
+  while (furthest > block && !entries_.contains(place_of(files, furthest))) --furthest;
+  while (furthest < last) start(files, ++furthest, 0);
+}
+
+void ReadAhead::start(const ShardFiles& files, uint64_t block, uint64_t offset) {
   const Layout& layout = files.layout;
-  const bool is_in_next = block >= layout.block_count(files.size_bytes);
-  if (is_in_next) block -= layout.block_count(files.size_bytes);
-  const std::string& path = is_in_next ? files.next_path : files.paths.front();
-  const uint64_t part_bytes = is_in_next ? files.next_size_bytes : files.size_bytes;
-  if (block >= layout.block_count(part_bytes) || layout.block_bytes > kBlockBytes) return;
-  if (entries_.contains({block, path})) return;
+  Place place = place_of(files, block);
+  const uint64_t part_bytes = place.second == block ? files.size_bytes : files.next_size_bytes;
+  if (place.second >= layout.block_count(part_bytes) || layout.block_bytes > kBlockBytes) return;
+  if (entries_.contains(place)) return;
   // A drive that is healing may lack the file, so it comes after those that are up to date.
   DriveMask shards;
   for (const DriveMask positions : {drives_.current() - drives_.slow(), drives_.reachable()})
@@ -124,35 +150,32 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   if (shards.count() < layout.data) return;
 
   const auto now = steady_now();
-  char* buffer = buffers_->take();
-  if (buffer == nullptr) {
-    std::erase_if(entries_,
-                  [now](const auto& old) { return old.second.started_at < now - kAbandonedAfter; });
-    buffer = buffers_->take();
-    if (buffer == nullptr) return;
-  }
+  std::erase_if(entries_,
+                [now](const auto& old) { return old.second.started_at < now - kAbandonedAfter; });
+  char* const buffer = buffers_->take();
+  if (buffer == nullptr) return;
   const auto fresh =
-      std::make_shared<const Block>(buffers_, buffer, layout, part_bytes, block, shards);
-  auto call =
-      drives_.start_read(layout.positions_of(shards), [fresh, path](Drive& drive, int position) {
+      std::make_shared<const Block>(buffers_, buffer, layout, part_bytes, place.second, shards);
+  auto call = drives_.start_read(
+      layout.positions_of(shards), [fresh, path = place.first](Drive& drive, int position) {
         return read_frame_direct(drive, path, fresh->file_offset, fresh->shard_bytes,
                                  fresh->stride(fresh->layout.shard_at[position]));
       });
-  entries_.emplace(std::pair(block, path), Entry{fresh, std::move(call), now});
+  entries_.emplace(std::move(place), Entry{fresh, std::move(call), now, offset});
 }
 
 bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
                      std::span<char> out) {
   std::unique_lock lock(mutex_);
   if (entries_.empty()) return false;
-  const auto found = entries_.find({block, files.paths.front()});
+  const auto found = entries_.find({files.paths.front(), block});
   if (found == entries_.end()) return false;
   const Entry entry = found->second;
   const Block& ahead = *entry.block;
   // A staged file grows, so the block may have been read for a shorter or longer part of that file.
   if (ahead.size_bytes != files.layout.block_size(files.size_bytes, block)) return false;
   if ((found->second.used_bytes += out.size()) >= ahead.size_bytes) entries_.erase(found);
-  if (entry.used_bytes == 0) start(files, block + kBlocksAhead);
+  if (entry.used_bytes == 0) start_after(files, block);
   lock.unlock();
 
   Outcomes outcomes = drives_.wait_briefly(*entry.call);
@@ -164,7 +187,7 @@ bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
   if (outcomes.succeeded.count() < ahead.layout.data) {
     // The rest of the block is not to wait for the same drive again.
     lock.lock();
-    entries_.erase({block, files.paths.front()});
+    entries_.erase({files.paths.front(), block});
     return false;
   }
   while (!out.empty()) {

@@ -17,8 +17,9 @@ class ReadAhead {
 
   // Notes a read, and says whether it starts where a recent one ended.
   bool continues_run(const ShardFiles& files, uint64_t offset, uint64_t size_bytes);
-  // Starts reading the blocks after `block`. The first use of each of them starts one more.
-  void start_after(const ShardFiles& files, uint64_t block);
+  // Starts reading the block, for a reader who is at `offset` in it, and some after it. The first
+  // use of each of those starts more.
+  void start_at(const ShardFiles& files, uint64_t block, uint64_t offset);
   // Fills `out` from `offset` in a block. False unless that block was read ahead in time, and is
   // sound.
   bool read(const ShardFiles& files, uint64_t block, uint64_t offset, std::span<char> out);
@@ -33,8 +34,13 @@ class ReadAhead {
     uint64_t used_bytes = 0;
   };
 
-  // Needs mutex_. `block` may lie in the next part.
-  void start(const ShardFiles& files, uint64_t block);
+  // The path of a part's file, and a block of it.
+  using Place = std::pair<std::string, uint64_t>;
+
+  // Here `block` may lie in the next part. The last two need mutex_.
+  static Place place_of(const ShardFiles& files, uint64_t block);
+  void start(const ShardFiles& files, uint64_t block, uint64_t offset);
+  void start_after(const ShardFiles& files, uint64_t block);
 
   DriveSet& drives_;
   const std::shared_ptr<Buffers> buffers_;
@@ -42,7 +48,7 @@ class ReadAhead {
   std::array<std::atomic<uint64_t>, 256> run_ends_{};
 
   std::mutex mutex_;
-  std::map<std::pair<uint64_t, std::string>, Entry> entries_;
+  std::map<Place, Entry> entries_;
 };
 
 }  // namespace xlfs

@@ -71,7 +71,10 @@ Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, ui
   }
 
   if (!to_fetch.empty()) {
-    if (is_sequential) ahead_.start_after(files, block);
+    if (is_sequential) {
+      ahead_.start_at(files, block, offset);
+      if (ahead_.read(files, block, offset, out)) return {};
+    }
     XLFS_TRY(obtain(files, block, to_fetch, frames));
   }
 

@@ -92,12 +92,6 @@ Result<KeyReader::Name> KeyReader::read_name(const std::string& path, bool may_h
   return name;
 }
 
-bool KeyReader::is_warm(const std::string& path) {
-  return std::ranges::all_of(pools_.pools(), [&](const Pools::Pool& pool) {
-    return of(pool.set_for(path).id()).is_warm(path);
-  });
-}
-
 void KeyReader::warm(std::vector<std::string> paths) {
   if (pools_.is_one_set()) return sets_.begin()->second.warm(std::move(paths));
   for (auto& [id, set] : sets_) set.warm(paths);

@@ -9,7 +9,7 @@ namespace xlfs {
 
 // Reads the committed state of keys, by their object paths. Thread-safe.
 //
-// There is no index, and readers take no key lock. A read looks in PendingKeys first. Otherwise it
+// Readers take no key lock. A read looks in PendingKeys first. Otherwise it
 // asks the SetReader of each set that may have the key, and starts again if the key changed
 // meanwhile. Listings (listing.h) and the opening of versions (version_opener.h) are built on this
 // class.
@@ -29,10 +29,9 @@ class KeyReader {
   PendingKeys& pending_keys() { return pending_keys_; }
 
   Result<Key> read(const std::string& path);
-  // The next four are as SetReader's, for all sets together.
+  // The next three are as SetReader's, for all sets together.
   Result<Name> read_name(const std::string& path, bool may_have_marker = true);
   void warm(std::vector<std::string> paths);
-  bool is_warm(const std::string& path);
   Result<std::vector<std::string>> subdirectories(const std::string& path);
 
  private:

@@ -17,8 +17,28 @@ std::string directory_path(std::string_view bucket, std::string_view prefix) {
                         : concat(bucket, "/", prefix.substr(0, prefix.size() - 1));
 }
 
-bool is_beyond_repair(const Error& error) {
-  return error.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported);
+// The names directly below `prefix`: sorted, and once each.
+Result<DirectoryCache::Items> names_in(KeyReader& reader, std::string_view bucket,
+                                       std::string_view prefix) {
+  DirectoryCache::Items names;
+  if (!is_valid_directory(prefix)) return names;
+  const std::string path = directory_path(bucket, prefix);
+  for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
+    const bool is_marker = name.ends_with(kMarkerSuffix);
+    if (is_marker) name.resize(name.size() - kMarkerSuffix.size());
+    if (is_valid_segment(name) && !(prefix.empty() && is_scratch_path(concat(path, "/", name)))) {
+      names.push_back({std::move(name), is_marker});
+    }
+  }
+  const auto markers_first = [](const auto& a, const auto& b) {
+    return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
+  };
+  if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
+    std::ranges::sort(names, markers_first);
+  }
+  const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
+  names.erase(std::unique(names.begin(), names.end(), same), names.end());
+  return names;
 }
 
 // The states of a directory marker up to `at`, newest first, as far as the newest live one.
@@ -48,13 +68,9 @@ Result<bool> is_live(const KeyReader::Name& name, const std::optional<Moment>& a
 
 Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std::string prefix,
                                  const std::optional<Moment>& at) {
-  PendingKeys& pending_keys = reader.pending_keys();
-  const std::string top = concat(bucket, "/", prefix);
-  const uint64_t ticket = pending_keys.ticket_for(top);
   for (std::vector<std::string> unsearched{std::move(prefix)}; !unsearched.empty();) {
     const std::string directory = std::move(unsearched.back());
     unsearched.pop_back();
-    if (!at && pending_keys.is_dead(concat(bucket, "/", directory))) continue;
     for (const auto& [child, may_have_marker] : XLFS_TRY(names_in(reader, bucket, directory))) {
       const auto name = reader.read_name(concat(bucket, "/", directory, child));
       // A damaged key is still a key, and its directory must not look empty.
@@ -64,7 +80,6 @@ Result<bool> has_live_descendant(KeyReader& reader, std::string_view bucket, std
       if (name->may_have_children) unsearched.push_back(concat(directory, child, "/"));
     }
   }
-  if (!at) pending_keys.note_dead(top, ticket);
   return false;
 }
 
@@ -96,13 +111,6 @@ Result<std::vector<ListEntry>> entries_of(const std::string& key, const XlMeta& 
   return entries;
 }
 
-// The common prefix that stands for `key` in the listing, or "" if the key is listed itself.
-std::string common_prefix(const std::string& key, const ListQuery& query) {
-  if (query.delimiter.empty() || !key.starts_with(query.prefix)) return {};
-  const size_t found = key.find(query.delimiter, query.prefix.size());
-  return found == std::string::npos ? "" : key.substr(0, found + query.delimiter.size());
-}
-
 Result<std::vector<ListEntry>> rest_of_first_key(KeyReader& reader, const ListQuery& query) {
   const std::string& key = query.after_key;
   if (!query.all_versions || !query.after_version || !key.starts_with(query.prefix) ||
@@ -119,6 +127,12 @@ Result<std::vector<ListEntry>> rest_of_first_key(KeyReader& reader, const ListQu
 }
 
 }  // namespace
+
+std::string common_prefix(const std::string& key, const ListQuery& query) {
+  if (query.delimiter.empty() || !key.starts_with(query.prefix)) return {};
+  const size_t found = key.find(query.delimiter, query.prefix.size());
+  return found == std::string::npos ? "" : key.substr(0, found + query.delimiter.size());
+}
 
 bool is_scratch_path(std::string_view path) {
   return path == ".minio.sys/tmp" || path == ".minio.sys/tmp-old";
@@ -141,32 +155,28 @@ bool is_valid_directory(std::string_view prefix) {
   return prefix.empty() || (prefix.ends_with('/') && check_key(concat(prefix, "x")).ok());
 }
 
-Result<DirectoryCache::Items> names_in(KeyReader& reader, std::string_view bucket,
-                                       std::string_view prefix) {
-  DirectoryCache::Items names;
-  if (!is_valid_directory(prefix)) return names;
-  const std::string path = directory_path(bucket, prefix);
-  for (std::string& name : XLFS_TRY(reader.subdirectories(path))) {
-    const bool is_marker = name.ends_with(kMarkerSuffix);
-    if (is_marker) name.resize(name.size() - kMarkerSuffix.size());
-    if (is_valid_segment(name) && !(prefix.empty() && is_scratch_path(concat(path, "/", name)))) {
-      names.push_back({std::move(name), is_marker});
-    }
-  }
-  const auto markers_first = [](const auto& a, const auto& b) {
-    return std::tie(a.text, b.may_have_marker) < std::tie(b.text, a.may_have_marker);
-  };
-  if (!std::is_sorted(names.begin(), names.end(), markers_first)) {
-    std::ranges::sort(names, markers_first);
-  }
-  const auto same = [](const auto& a, const auto& b) { return a.text == b.text; };
-  names.erase(std::unique(names.begin(), names.end(), same), names.end());
+Result<std::vector<std::string>> names_on_drives(KeyReader& reader, std::string_view bucket,
+                                                 std::string_view prefix) {
+  std::vector<std::string> names;
+  for (DirectoryCache::Item& name : XLFS_TRY(names_in(reader, bucket, prefix)))
+    names.push_back(std::move(name.text));
   return names;
 }
 
-Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
-                       const KeyReader::Name& found, const std::optional<Moment>& at) {
+Result<std::optional<ObjectVersion>> last_live_marker(KeyReader& reader, std::string_view bucket,
+                                                      std::string_view key) {
+  const XlMeta meta = XLFS_TRY(reader.read(object_path(bucket, key))).meta;
+  std::vector<ObjectVersion> states = XLFS_TRY(marker_states(meta, {}));
+  if (states.empty() || states.back().delete_marker) return std::nullopt;
+  return std::move(states.back());
+}
+
+Result<Child> child_on_drives(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+                              std::string_view name, const std::optional<Moment>& at) {
   Child child;
+  if (!is_valid_segment(name) || !is_valid_directory(prefix)) return child;
+  const std::string key = concat(prefix, name);
+  const KeyReader::Name found = XLFS_TRY(reader.read_name(concat(bucket, '/', key)));
   auto object = XLFS_TRY(current_version(found.object, at));
   if (object && !object->delete_marker) child.object = view_of(std::move(*object));
 

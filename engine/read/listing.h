@@ -50,18 +50,26 @@ class KeyWalk {
   size_t warming_ = 8;
 };
 
-// Implements StoreHistory::list.
+// The common prefix that stands for `key` in the listing, or "" if the key is listed itself.
+std::string common_prefix(const std::string& key, const ListQuery& query);
+// Answers StoreHistory::list from the drives.
 Result<ListPage> list_keys(KeyReader& reader, const ListQuery& query);
 
 // Whether keys can start with `prefix`, which is empty or ends in '/'.
 bool is_valid_directory(std::string_view prefix);
-// The names directly below such a prefix: sorted, and once each.
-Result<DirectoryCache::Items> names_in(KeyReader& reader, std::string_view bucket,
-                                       std::string_view prefix);
-// The object and directory that `key` stands for, given what KeyReader::read_name() `found`.
-Result<Child> child_of(KeyReader& reader, std::string_view bucket, std::string_view key,
-                       const KeyReader::Name& found, const std::optional<Moment>& at);
+// These two answer StoreHistory::child_names and child from the drives.
+Result<std::vector<std::string>> names_on_drives(KeyReader& reader, std::string_view bucket,
+                                                 std::string_view prefix);
+Result<Child> child_on_drives(KeyReader& reader, std::string_view bucket, std::string_view prefix,
+                              std::string_view name, const std::optional<Moment>& at);
+// The newest state of the directory marker at `key` that is no tombstone.
+Result<std::optional<ObjectVersion>> last_live_marker(KeyReader& reader, std::string_view bucket,
+                                                      std::string_view key);
 
+// Whether a read failed because of the key's own metadata, so that other keys may still be read.
+inline bool is_beyond_repair(const Error& error) {
+  return error.is(ErrorCode::kCorrupt, ErrorCode::kUnsupported);
+}
 // Whether `path` is in a part of the system bucket that holds no objects.
 bool is_scratch_path(std::string_view path);
 

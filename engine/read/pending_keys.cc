@@ -1,12 +1,6 @@
 #include "engine/read/pending_keys.h"
 
 namespace xlfs {
-namespace {
-
-constexpr size_t kMaxDeadBytes = 4 * kMiB;
-constexpr size_t kDeadEntryOverheadBytes = 80;
-
-}  // namespace
 
 size_t PendingKeys::stripe_of(std::string_view path) {
   return std::hash<std::string_view>()(path) % kStripes;
@@ -40,9 +34,7 @@ void PendingKeys::add(std::span<const std::shared_ptr<KeyChange>> keys) {
     }
     ++tickets_[stripe_of(path)];
     for (size_t slash = path.find('/'); slash != path.npos; slash = path.find('/', slash + 1)) {
-      const std::string_view prefix = path.substr(0, slash + 1);
-      ++tickets_[stripe_of(prefix)];
-      if (!dead_prefixes_.empty()) dead_prefixes_.erase(std::string(prefix));
+      ++tickets_[stripe_of(path.substr(0, slash + 1))];
     }
   }
 }
@@ -79,22 +71,6 @@ bool PendingKeys::has_below(const std::string& prefix) const {
   const std::lock_guard lock(mutex_);
   const auto next = changes_.lower_bound(prefix);
   return next != changes_.end() && next->first.starts_with(prefix);
-}
-
-void PendingKeys::note_dead(const std::string& prefix, uint64_t ticket) {
-  const std::lock_guard lock(mutex_);
-  if (!is_unchanged(prefix, ticket)) return;
-  dead_bytes_ += prefix.size() + kDeadEntryOverheadBytes;
-  if (dead_bytes_ > kMaxDeadBytes) {
-    dead_prefixes_.clear();
-    dead_bytes_ = 0;
-  }
-  dead_prefixes_.insert(prefix);
-}
-
-bool PendingKeys::is_dead(const std::string& prefix) const {
-  const std::lock_guard lock(mutex_);
-  return dead_prefixes_.contains(prefix);
 }
 
 }  // namespace xlfs

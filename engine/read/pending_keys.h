@@ -48,11 +48,6 @@ class PendingKeys {
   std::vector<std::string> names_below(const std::string& prefix) const;
   bool has_below(const std::string& prefix) const;
 
-  // Remembers that nothing below `prefix` is live, if its ticket is still `ticket`. Memory is
-  // bounded.
-  void note_dead(const std::string& prefix, uint64_t ticket);
-  bool is_dead(const std::string& prefix) const;
-
   DirectoryCache& directories() { return directories_; }
 
  private:
@@ -65,8 +60,6 @@ class PendingKeys {
   std::array<std::atomic<uint64_t>, kStripes> tickets_{};
   // The prefix and the names of each Watch.
   std::list<std::pair<std::string, std::vector<std::string>>> watches_;
-  std::unordered_set<std::string> dead_prefixes_;
-  size_t dead_bytes_ = 0;
   DirectoryCache directories_;
 };
 

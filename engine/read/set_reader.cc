@@ -149,11 +149,6 @@ Result<SetReader::Name> SetReader::read_name(const std::string& path, bool may_h
   return name;
 }
 
-bool SetReader::is_warm(const std::string& path) {
-  const DriveMask drives = witnesses(path);
-  return drives.empty() || touch_entries(drives_.drive(drives.first()), path, Drive::Wait::kNever);
-}
-
 void SetReader::warm(std::vector<std::string> paths) {
   const size_t count = paths.size();
   const size_t jobs =

@@ -36,7 +36,6 @@ class SetReader {
   // Brings the entries at these paths, or their absence, into the kernel's cache, many at a time.
   // The paths are of one directory.
   void warm(std::vector<std::string> paths);
-  bool is_warm(const std::string& path);
   // The subdirectories of `path`, merged with `names`. Both are sorted. Some may be data
   // directories.
   Result<std::vector<std::string>> subdirectories(const std::string& path,

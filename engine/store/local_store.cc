@@ -11,6 +11,8 @@
 #include "engine/fold/patch_folder.h"
 #include "engine/heal/loss_mender.h"
 #include "engine/heal/upkeep.h"
+#include "engine/index/index_builder.h"
+#include "engine/index/indexed_reader.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
 #include "engine/meta/sealed_version.h"
@@ -21,7 +23,6 @@
 #include "engine/past/snapshot_holds.h"
 #include "engine/patch/composed_part.h"
 #include "engine/read/bucket_loader.h"
-#include "engine/read/child_reader.h"
 #include "engine/read/listing.h"
 #include "engine/store/log_move.h"
 #include "engine/store/pool_report.h"
@@ -54,6 +55,8 @@ auto in_key_or_shadow(std::string_view key, const std::optional<VersionId>& id, 
 
 // Builds the store's parts, and hands each call to the one whose job it is.
 class ErasureStore final : public LocalStore {
+  using Found = IndexedReader::Found;
+
  public:
   // `pools` refers to `options`. `problems` are those that the opening has met.
   ErasureStore(std::unique_ptr<const LocalStoreOptions> options, std::unique_ptr<Pools> pools,
@@ -70,6 +73,10 @@ class ErasureStore final : public LocalStore {
     XLFS_TRY(check_master_key());
     XLFS_TRY(load_buckets());
     XLFS_TRY(load_snapshots());
+    indexed_.emplace(log_->index(), reader_);
+    // This makes the index of a new site whole from its first key on.
+    if (buckets_.all().empty() && !log_->index().is_whole() && pools_->start_state().verified)
+      XLFS_TRY(build_index_step(log_->index(), reader_, buckets_));
     staging_.measure();
     committer_.emplace(wiring_, *log_, locks_,
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
@@ -123,16 +130,20 @@ class ErasureStore final : public LocalStore {
   Result<ObjectVersion> stat(std::string_view bucket, std::string_view key,
                              std::optional<VersionId> id) override {
     const BucketPtr home = XLFS_TRY(buckets_.find(bucket));
-    return in_key_or_shadow(key, id,
-                            [&](std::string_view at) { return opener_.stat(*home, at, id); });
+    auto found =
+        in_key_or_shadow(key, id, [&](std::string_view at) { return opener_.stat(*home, at, id); });
+    if (!id) indexed_->note_read(bucket, key, found ? Found(&*found) : found.error());
+    return found;
   }
 
   Result<std::shared_ptr<const OpenVersion>> open(std::string_view bucket, std::string_view key,
                                                   std::optional<VersionId> id) override {
     uses_.note();
     const BucketPtr home = XLFS_TRY(buckets_.find(bucket));
-    return in_key_or_shadow(key, id,
-                            [&](std::string_view at) { return opener_.open(*home, at, id); });
+    auto opened =
+        in_key_or_shadow(key, id, [&](std::string_view at) { return opener_.open(*home, at, id); });
+    if (!id) indexed_->note_read(bucket, key, opened ? Found(&(*opened)->version) : opened.error());
+    return opened;
   }
 
   Result<std::vector<ObjectVersion>> versions(std::string_view bucket,
@@ -154,7 +165,7 @@ class ErasureStore final : public LocalStore {
 
   Result<ListPage> list(const ListQuery& query) override {
     XLFS_TRY(buckets_.find(query.bucket));
-    ListPage page = XLFS_TRY(list_keys(reader_, query));
+    ListPage page = XLFS_TRY(indexed_->list(query));
     for (ListEntry& entry : page.entries) {
       if (entry.version) sealed_version::reveal(ring_, query.bucket, entry.key, *entry.version);
     }
@@ -186,13 +197,22 @@ class ErasureStore final : public LocalStore {
 
   Result<std::vector<std::string>> child_names(std::string_view bucket,
                                                std::string_view prefix) override {
-    return children_.names(*XLFS_TRY(buckets_.find(bucket)), prefix);
+    XLFS_TRY(buckets_.find(bucket));
+    return names_on_drives(reader_, bucket, prefix);
+  }
+
+  Result<std::vector<std::string>> live_names(std::string_view bucket,
+                                              std::string_view prefix) override {
+    XLFS_TRY(buckets_.find(bucket));
+    return indexed_->live_names(bucket, prefix);
   }
 
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name,
                       std::optional<Moment> at) override {
     uses_.note();
-    Child found = XLFS_TRY(children_.child(*XLFS_TRY(buckets_.find(bucket)), prefix, name, at));
+    XLFS_TRY(buckets_.find(bucket));
+    Child found = XLFS_TRY(at ? child_on_drives(reader_, bucket, prefix, name, at)
+                              : indexed_->child(bucket, prefix, name));
     if (found.object) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.object);
     if (found.marker) sealed_version::reveal(ring_, bucket, concat(prefix, name), *found.marker);
     return found;
@@ -307,6 +327,7 @@ class ErasureStore final : public LocalStore {
     status.writable = committer_->check_writable().ok();
     status.problems = lost_settings_.problems();
     status.problems.insert(status.problems.end(), problems_.begin(), problems_.end());
+    status.has_whole_index = log_->index().is_whole();
     status.unfolded = log_->usage().patches().total();
     return status;
   }
@@ -530,7 +551,8 @@ class ErasureStore final : public LocalStore {
   Result<void> load_snapshots() {
     const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
     const auto all = std::make_shared<std::vector<Snapshot>>();
-    for (const std::string& name : XLFS_TRY(children_.names(*system, keys::kSnapshotRecords))) {
+    for (const std::string& name :
+         XLFS_TRY(child_names(keys::kSystemBucket, keys::kSnapshotRecords))) {
       const auto id = Uuid::parse(name);
       const auto bytes = opener_.read_whole(*system, concat(keys::kSnapshotRecords, name));
       if (!id || bytes.is(ErrorCode::kNotFound)) continue;
@@ -583,7 +605,6 @@ class ErasureStore final : public LocalStore {
   EncryptedStaging parts_{staging_, ring_};
   PendingKeys pending_keys_;
   KeyReader reader_{*pools_, pending_keys_, report_damage_};
-  ChildReader children_{reader_};
   BucketTable buckets_{pins_, options_.encrypts_all};
   VersionOpener opener_{reader_, staging_, pins_, ring_};
   DisputeCheck dispute_check_;
@@ -593,6 +614,7 @@ class ErasureStore final : public LocalStore {
   const CommitLog::Wiring wiring_;
   SetAsideLogs set_aside_{*pools_, opener_, parts_, wiring_.logger};
   std::unique_ptr<CommitLog> log_;
+  std::optional<IndexedReader> indexed_;
   std::optional<Committer> committer_;
   std::optional<LossMender> mender_;
   BySet<KeyHealer::Wiring> healing_;

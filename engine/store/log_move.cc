@@ -48,7 +48,9 @@ Result<void> remove_logs(DriveSet& drives, uint64_t epoch) {
       for (const char* name : names)
         XLFS_TRY(remove_tree(drive, paths::log_directory(epoch, name)));
     }
-    return {};
+    // The index is not copied, since its pages name their drives. It is built again.
+    XLFS_TRY(remove_tree(drive, paths::log_directory(epoch, "index")));
+    return remove_tree(drive, paths::kIndex);
   });
   return outcomes.failures.empty() ? Result<void>() : outcomes.failures.front().second;
 }

@@ -52,6 +52,8 @@ struct StoreStatus {
   // What else needs a person, and what they should do.
   std::vector<std::string> problems;
   Unfolded unfolded;
+  // False while the index is being built, and listings must read every xl.meta.
+  bool has_whole_index = false;
   std::vector<SetStatus> sets;
   // Includes the pools that are joining, and those that have been drained.
   std::vector<PoolStatus> pools;

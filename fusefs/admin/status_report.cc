@@ -345,6 +345,8 @@ std::string status_report(const SiteParts& parts) {
                  {"parked_files", volume.parked_files},
                  {"rewinding", parts.service.replicator().standing().is_rewinding},
                  {"journal_bytes", volume.journal_bytes},
+                 {"index_is_whole", store.has_whole_index},
+                 {"lock_wait_s", std::chrono::duration<double>(volume.lock_wait).count()},
                  {"peers", Json::array()},
                  {"inbound", describe_inbound(parts.service.replicator())},
                  {"conflicts", conflicts},

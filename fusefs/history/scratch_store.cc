@@ -98,6 +98,11 @@ class ScratchStore final : public SiteStore {
     return names;
   }
 
+  Result<std::vector<std::string>> live_names(std::string_view bucket,
+                                              std::string_view prefix) override {
+    return child_names(bucket, prefix);
+  }
+
   Result<Child> child(std::string_view bucket, std::string_view prefix,
                       std::string_view name) override {
     const std::string directory = concat(prefix, name, '/');

@@ -77,7 +77,7 @@ Result<std::vector<std::string>> TreeState::segments(const std::string& director
   const std::string_view name = bucket_of(directory);
   names = XLFS_TRY(
       view_ ? XLFS_TRY(HistoryReader::open(store_, *view_, name)).child_names(key_of(directory))
-            : store_.child_names(name, key_of(directory)));
+            : store_.live_names(name, key_of(directory)));
   std::ranges::sort(names);
   return names;
 }

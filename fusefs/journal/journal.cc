@@ -58,6 +58,12 @@ void Journal::add_node(Node& node) {
   }
 }
 
+void Journal::add_link(Node& node) {
+  const Link& link = node.links.back();
+  if (node.journal_epoch != epoch_ || link.parent->journal_epoch != epoch_) return add_node(node);
+  add(LinkEntry{node.id, {link.parent->id, link.name, link.segment}, node.unsettled->last_at});
+}
+
 void Journal::add_etag(const Node& node) {
   if (node.is_directory() || node.stored.empty() || node.stored[0].etag.empty()) return;
   add(EtagEntry{node.id, node.stored[0].etag});

@@ -32,11 +32,13 @@ class Journal {
   void add_node(Node& node);
   // The same for an unsettled node whose blur began before any entry that the journal has of it.
   void add_node_with_blur(Node& node);
-  // Records the ETag of a file's stored version. Does nothing unless the store is shared.
+  // The same for a file whose only change since it was last described is its newest name.
+  void add_link(Node& node);
   // Describes a node again, if replay would otherwise take it as it was last described.
   void update(Node& node) {
     if (node.unsettled || node.journal_epoch == epoch_) add_node(node);
   }
+  // Records the ETag of a file's stored version. Does nothing unless the store is shared.
   void add_etag(const Node& node);
   // Records where all of a node's bytes come from.
   void add_content(const Node& node);

@@ -7,15 +7,17 @@ namespace {
 
 constexpr uint64_t kFormat = 1;
 
+void write(Encoder& out, const NodeEntry::Name& link) {
+  out.number(static_cast<uint64_t>(link.parent)).bytes(link.name);
+  out.bytes(link.segment == link.name ? std::string_view() : link.segment);
+}
+
 void write(Encoder& out, const NodeEntry& entry) {
   out.number(static_cast<uint64_t>(entry.id)).number(static_cast<uint64_t>(entry.inode));
   out.flag(entry.unsettled).flag(entry.modified).flag(entry.has_link_record);
   encode(out.time(entry.changed_at), entry.attributes);
   out.number(entry.size_bytes).number(entry.links.size());
-  for (const NodeEntry::Name& link : entry.links) {
-    out.number(static_cast<uint64_t>(link.parent)).bytes(link.name);
-    out.bytes(link.segment == link.name ? std::string_view() : link.segment);
-  }
+  for (const NodeEntry::Name& link : entry.links) write(out, link);
   out.number(entry.stored.size());
   for (const StoredName& name : entry.stored) out.bytes(name.path).flag(name.unloaded);
   out.bytes(entry.parent_version ? entry.parent_version->bytes() : std::string_view());
@@ -59,6 +61,17 @@ void write(Encoder& out, const TokenEntry& entry) {
   out.number(entry.token);
 }
 
+void write(Encoder& out, const LinkEntry& entry) {
+  write(out.number(static_cast<uint64_t>(entry.id)), entry.name);
+  out.time(entry.changed_at);
+}
+
+NodeEntry::Name read_name(Decoder& in) {
+  NodeEntry::Name link{NodeId{in.number()}, in.string(), in.string()};
+  if (link.segment.empty()) link.segment = link.name;
+  return link;
+}
+
 uint64_t read_size(Decoder& in) {
   const uint64_t size = in.number();
   if (size <= kMaxObjectBytes) return size;
@@ -75,11 +88,7 @@ NodeEntry read_node(Decoder& in) {
                   .changed_at = in.time(),
                   .attributes = decode_attributes(in),
                   .size_bytes = read_size(in)};
-  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
-    NodeEntry::Name link{NodeId{in.number()}, in.string(), in.string()};
-    if (link.segment.empty()) link.segment = link.name;
-    entry.links.push_back(std::move(link));
-  }
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) entry.links.push_back(read_name(in));
   for (size_t left = in.count(); left > 0 && in.ok(); --left) {
     entry.stored.push_back({.path = in.string(), .unloaded = in.flag()});
   }
@@ -129,6 +138,8 @@ JournalEntry read_entry(Decoder& in) {
       return TokenEntry{in.number()};
     case 8:
       return CarriedEntry{NodeId{in.number()}, decode_metadata(in)};
+    case 9:
+      return LinkEntry{NodeId{in.number()}, read_name(in), in.time()};
     default:
       in.fail();
       return SettledEntry();

@@ -90,6 +90,13 @@ struct TokenEntry {
   uint64_t token = 0;
 };
 
+// An unsettled file has got one more name, which sets its ctime.
+struct LinkEntry {
+  NodeId id{};
+  NodeEntry::Name name;
+  Timestamp changed_at;
+};
+
 // A batch to a shared store, as the journal has it.
 struct Attempt {
   uint64_t token = 0;
@@ -97,8 +104,9 @@ struct Attempt {
 };
 
 // An entry's kind on the drives is its index here, so new kinds go at the end.
-using JournalEntry = std::variant<NodeEntry, ExtentEntry, WriteEntry, SettlingEntry, SettledEntry,
-                                  PartsFlushedEntry, EtagEntry, TokenEntry, CarriedEntry>;
+using JournalEntry =
+    std::variant<NodeEntry, ExtentEntry, WriteEntry, SettlingEntry, SettledEntry, PartsFlushedEntry,
+                 EtagEntry, TokenEntry, CarriedEntry, LinkEntry>;
 
 // Writes the format number first if `record` is empty.
 void append_entry(Encoder& record, const JournalEntry& entry);

@@ -56,6 +56,16 @@ void Overlay::changed(const NodePtr& node, Change change, Timestamp now) {
   forget(*node);
 }
 
+void Overlay::linked(const NodePtr& node, Timestamp now) {
+  if (node->unsettled) {
+    mark(node, Change::kNames, now);
+    journal_.add_link(*node);
+  } else {
+    changed(node, Change::kNames, now);
+  }
+  node->unsettled->is_lasting = true;
+}
+
 void Overlay::written(const NodePtr& node, ByteRange range, Timestamp now, bool streaming) {
   node->size_bytes = node->file->content.size();
   node->data_bytes = node->file->content.data_bytes();

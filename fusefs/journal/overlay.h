@@ -29,6 +29,9 @@ class Overlay {
 
   // Journals the node as it now is. A node with no name left, here or in the store, is forgotten.
   void changed(const NodePtr& node, Change change, Timestamp now);
+  // As changed(), for a file that had a name and has just got another. It does not journal the
+  // other names again.
+  void linked(const NodePtr& node, Timestamp now);
   // Journals a change to the bytes in `range`, or to the size if `range` is empty. Sets the times.
   void written(const NodePtr& node, ByteRange range, Timestamp now, bool streaming = false);
   // Keeps later cuts from leaving the node out as a scratch file.

@@ -73,6 +73,17 @@ void Replay::apply(Sequence sequence, WriteEntry& entry) {
   state.node.attributes.mtime = state.node.attributes.ctime = FileTime::of(entry.changed_at);
 }
 
+void Replay::apply(Sequence sequence, LinkEntry& entry) {
+  const auto found = states_.find(entry.id);
+  if (found == states_.end()) return;
+  State& state = found->second;
+  note_time(state, entry.changed_at);
+  state.changed = state.described = sequence;
+  state.node.links.push_back(std::move(entry.name));
+  state.node.changed_at = entry.changed_at;
+  state.node.attributes.ctime = FileTime::of(entry.changed_at);
+}
+
 void Replay::apply(Sequence sequence, SettlingEntry& entry) {
   for (const SettlingEntry::Placement& placement : entry.placements) {
     if (const auto found = states_.find(placement.id); found != states_.end())

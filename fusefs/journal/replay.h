@@ -77,6 +77,7 @@ class Replay {
   void apply(Sequence sequence, NodeEntry& entry);
   void apply(Sequence sequence, ExtentEntry& entry);
   void apply(Sequence sequence, WriteEntry& entry);
+  void apply(Sequence sequence, LinkEntry& entry);
   void apply(Sequence sequence, SettlingEntry& entry);
   void apply(Sequence, SettledEntry& entry) { conclude(entry.mark); }
   void apply(Sequence, PartsFlushedEntry&) {}

@@ -23,6 +23,7 @@ class KernelCall {
   // Makes this the thread's call while `work` runs.
   void serve(const std::function<void()>& work);
 
+  std::string_view request() const { return request_; }
   // The kernel's number for the request, which it never uses again.
   uint64_t unique() const;
   // Call this before an error is sent.

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -50,6 +52,15 @@ Result<Session> make_session(std::string flags, OperationContext* context) {
   return session;
 }
 
+// The flags to add to the answer that libfuse is about to give to INIT on this thread.
+thread_local uint32_t more_init_flags = 0;
+
+ssize_t send_answer(int device, iovec* pieces, int count, void*) {
+  if (const uint32_t flags = std::exchange(more_init_flags, 0); flags != 0 && count == 2)
+    static_cast<fuse_init_out*>(pieces[1].iov_base)->flags |= flags;
+  return writev(device, pieces, count);
+}
+
 class FuseMount final : public Mount {
  public:
   FuseMount(FileSystem& files, const MountOptions& options, const Logger& logger)
@@ -79,7 +90,11 @@ class FuseMount final : public Mount {
     KeptMemory& memory = context_.files.memory;
     if (!memory.is_inherited()) detach_ = options.detach;
     session_ = XLFS_TRY(make_session("-odefault_permissions", &context_));
-    if (fuse_session_mount(session_.get(), concat("/dev/fd/", device.get()).c_str()) != 0)
+    const fuse_custom_io io{.writev = send_answer,
+                            .read = [](int from, void* buffer, size_t size, void*) {
+                              return read(from, buffer, size);
+                            }};
+    if (fuse_session_custom_io(session_.get(), &io, device.get()) != 0)
       return invalid("FUSE refused the mount's descriptor");
     device_ = device.release();
     // libfuse serves nothing before it has seen INIT. The kernel ignores the second answer.
@@ -145,8 +160,12 @@ class FuseMount final : public Mount {
   void serve(const KeptBlock& block) {
     fuse_in_header header = header_of(block.bytes());
     const std::span<char> request = block.room().first(header.len);
-    if (header.opcode == FUSE_INIT)
+    if (header.opcode == FUSE_INIT) {
       context_.files.memory.set_fact(kInitFact, {request.data(), request.size()});
+      // With this, the kernel does not ask for security.capability before every write. libfuse 3.14
+      // does not know the flag.
+      more_init_flags = FUSE_HANDLE_KILLPRIV_V2;
+    }
     // libfuse 3.14 does not know O_TMPFILE, whose request and answer are those of a create.
     if (header.opcode == FUSE_TMPFILE) {
       header.opcode = FUSE_CREATE;

@@ -10,6 +10,7 @@
 #include "fusefs/kept/call_effect.h"
 #include "fusefs/kernel/calling_process.h"
 #include "fusefs/kernel/kernel_call.h"
+#include "fusefs/kernel/raw_request.h"
 #include "fusefs/kernel/request.h"
 #include "fusefs/mapping/name_escape.h"
 
@@ -49,8 +50,9 @@ void fsync_then(fuse_req_t req, fuse_ino_t node, std::function<void()> answer) {
 void on_init(void*, fuse_conn_info* connection) {
   connection->want |= connection->capable & (FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK |
                                              FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_CACHE_SYMLINKS);
-  // With these turned off, the kernel truncates and clears setuid through setattr, always lists
-  // with readdirplus, and keeps its cached pages. A node's bytes change only through the kernel.
+  // With these turned off, the kernel truncates through setattr, always lists with readdirplus,
+  // and keeps its cached pages. A node's bytes change only through the kernel. mount.cc asks for
+  // the second form of KILLPRIV instead of the first.
   connection->want &=
       ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV | FUSE_CAP_READDIRPLUS_AUTO |
         FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
@@ -95,7 +97,7 @@ void on_setattr(fuse_req_t req, fuse_ino_t node, struct stat* stat, int fields, 
     if (is_now) return std::nullopt;
     return FileTime{value.tv_sec, static_cast<uint32_t>(value.tv_nsec)};
   };
-  AttributeChange change;
+  AttributeChange change{.drops_privileges = drops_privileges(KernelCall::current()->request())};
   if (fields & FUSE_SET_ATTR_MODE) change.mode = stat->st_mode;
   if (fields & FUSE_SET_ATTR_UID) change.uid = stat->st_uid;
   if (fields & FUSE_SET_ATTR_GID) change.gid = stat->st_gid;
@@ -248,6 +250,10 @@ void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_fi
 
 void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, off_t offset,
               fuse_file_info* file) {
+  if (drops_privileges(KernelCall::current()->request())) {
+    const auto dropped = files_of(req).attributes.drop_privileges(NodeId{node}, caller_of(req));
+    if (!dropped) return reply_error(req, dropped.error());
+  }
   // The kernel follows a synchronous write with an fsync, except for asynchronous direct I/O.
   const bool syncs = (file->flags & O_DIRECT) != 0 && (file->flags & O_DSYNC) != 0;
   const std::function<void()> answer = [req, size] { fuse_reply_write(req, size); };

@@ -80,6 +80,15 @@ bool is_change(std::string_view request) {
   return contains(kChanges, header_of(request).opcode);
 }
 
+bool drops_privileges(std::string_view request) {
+  RequestReader in(request);
+  if (header_of(request).opcode == FUSE_WRITE)
+    return (in.take<fuse_write_in>().write_flags & FUSE_WRITE_KILL_SUIDGID) != 0;
+  // Ahead of fallocate and the like, the kernel asks for it by a request that changes nothing.
+  const uint32_t fields = in.take<fuse_setattr_in>().valid & ~uint32_t{FATTR_FH | FATTR_CTIME};
+  return fields == 0 || (fields & FATTR_KILL_SUIDGID) != 0;
+}
+
 std::optional<uint64_t> written_handle(std::string_view request) {
   const uint32_t opcode = header_of(request).opcode;
   if (opcode == FUSE_WRITE) return RequestReader(request).take<fuse_write_in>().fh;

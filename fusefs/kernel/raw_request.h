@@ -14,6 +14,8 @@ fuse_in_header header_of(std::string_view request);
 bool expects_answer(std::string_view request);
 // Whether it asks for a change to a file or a directory.
 bool is_change(std::string_view request);
+// Whether a write or a change of attributes must also clear the file's setuid and setgid bits.
+bool drops_privileges(std::string_view request);
 // For a write or a copy, the handle that takes the bytes.
 std::optional<uint64_t> written_handle(std::string_view request);
 

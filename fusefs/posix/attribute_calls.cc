@@ -75,17 +75,26 @@ Result<void> AttributeCalls::edit(NodeId id,
   return journal_.publish(lock);
 }
 
+// A file that its group may not execute keeps setgid, unless the caller is a stranger to the group.
+Result<mode_t> AttributeCalls::privileges_of(NodeId id, const PosixCaller& caller) {
+  TreeLock lock(tree_.mutex());
+  const NodePtr node = XLFS_TRY(nodes_.node(id));
+  const mode_t mode = node->is_directory() ? 0 : node->attributes.mode;
+  const gid_t group = node->attributes.gid;
+  const bool keeps_setgid = (mode & (S_ISGID | S_IXGRP)) == S_ISGID &&
+                            lock.unlocked([&] { return may_keep_setgid(caller, group); });
+  return mode & (keeps_setgid ? S_ISUID : S_ISUID | S_ISGID);
+}
+
+Result<void> AttributeCalls::drop_privileges(NodeId id, const PosixCaller& caller) {
+  if (XLFS_TRY(privileges_of(id, caller)) != 0)
+    XLFS_TRY(set_attributes(id, {.drops_privileges = true}, caller));
+  return {};
+}
+
 Result<NodeStatus> AttributeCalls::set_attributes(NodeId id, const AttributeChange& change,
                                                   const PosixCaller& caller) {
-  // Before a write, a truncation or a chown, the kernel asks for setgid to be cleared only if the
-  // group may execute the file. For any other file it expects this request to clear the bit.
-  bool drops_setgid = false;
-  if (caller.uid != 0 &&
-      (change.size_bytes || change.uid || change.gid || (!change.atime && !change.mtime))) {
-    const struct stat old = XLFS_TRY(lookups_.status(id)).stat;
-    drops_setgid = !S_ISDIR(old.st_mode) && (old.st_mode & S_ISGID) != 0 &&
-                   !may_keep_setgid(caller, old.st_gid);
-  }
+  const mode_t dropped = change.drops_privileges ? XLFS_TRY(privileges_of(id, caller)) : 0;
   if (QuotaGuard& quotas = admission_.quotas(); (change.uid || change.gid) && quotas.exist()) {
     TreeLock lock(tree_.mutex());
     const NodePtr node = XLFS_TRY(nodes_.node(id));
@@ -99,8 +108,8 @@ Result<NodeStatus> AttributeCalls::set_attributes(NodeId id, const AttributeChan
     XLFS_TRY(data_.resize(lock, XLFS_TRY(nodes_.node(id)), *change.size_bytes));
   }
   XLFS_TRY(edit(id, [&](Attributes& attributes) -> Result<void> {
+    attributes.mode &= ~dropped;
     if (change.mode) set_permissions(attributes, *change.mode);
-    if (drops_setgid) attributes.mode &= ~mode_t{S_ISGID};
     attributes.uid = change.uid.value_or(attributes.uid);
     attributes.gid = change.gid.value_or(attributes.gid);
     if (change.atime) attributes.atime = change.atime->value_or(attributes.ctime);

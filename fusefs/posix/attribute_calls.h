@@ -14,6 +14,8 @@ struct AttributeChange {
   std::optional<uint64_t> size_bytes;
   std::optional<Time> atime;
   std::optional<Time> mtime;
+  // Clears setuid and setgid as a write or a change of owner does, before `mode` is set.
+  bool drops_privileges = false;
 };
 
 enum class XattrMode { kEither, kCreate, kReplace };
@@ -41,6 +43,8 @@ class AttributeCalls {
 
   Result<NodeStatus> set_attributes(NodeId id, const AttributeChange& change,
                                     const PosixCaller& caller = {});
+  // As AttributeChange::drops_privileges, but changes nothing if neither bit is to be cleared.
+  Result<void> drop_privileges(NodeId id, const PosixCaller& caller);
   Result<std::string> get_xattr(NodeId id, std::string_view name);
   Result<std::vector<std::string>> list_xattrs(const PosixCaller& caller, NodeId id);
   Result<void> set_xattr(const PosixCaller& caller, NodeId id, std::string_view name,
@@ -49,6 +53,8 @@ class AttributeCalls {
 
  private:
   Result<void> edit(NodeId id, const std::function<Result<void>(Attributes&)>& change);
+  // The bits that AttributeChange::drops_privileges clears.
+  Result<mode_t> privileges_of(NodeId id, const PosixCaller& caller);
   Result<std::string> replication_state(TreeLock& lock, const Node& node);
 
   const Backing& backing_;

@@ -93,13 +93,16 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
     if (node.stored.empty()) return replaced();
     const StoredName name = node.stored[0];
     const bool is_past = node.at != nullptr;
+    bool is_damaged = false;
     auto opened = lock.unlocked([&]() -> Result<std::shared_ptr<const OpenVersion>> {
       if (auto ready = open_ahead_.take(name)) return ready;
       if (is_past) return backing_.open_past(bucket_of(name.path), key_of(name.path), name.version);
       auto current = store_.open(bucket_of(name.path), key_of(name.path));
       if (current.is(ErrorCode::kCorrupt) && backing_.repair() != nullptr &&
           backing_.repair()->mend_key(bucket_of(name.path), key_of(name.path)))
-        return store_.open(bucket_of(name.path), key_of(name.path));
+        current = store_.open(bucket_of(name.path), key_of(name.path));
+      is_damaged = !current && backing_.is_damage(current.error()) &&
+                   store_.stat(bucket_of(name.path), key_of(name.path)).is(ErrorCode::kCorrupt);
       return current;
     });
     const StoredName* const still = node.stored_at(name.path);
@@ -107,10 +110,18 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
         (node.unsettled && node.unsettled->in_batch)) {
       continue;
     }
+    // The drives have shown what the lookup did not, so the kernel must look the name up again.
+    if ((is_damaged || opened.is(ErrorCode::kNotFound)) && !is_past && !node.unsettled &&
+        tree_.traits().reports_changes) {
+      tree_.note_store_change(name.path);
+      foreign_.displace(node.shared_from_this());
+      return replaced();
+    }
     if (opened.is(ErrorCode::kNotFound, ErrorCode::kNoSuchVersion)) return replaced();
     const auto version = XLFS_TRY(opened);
     if (!name.may_be(tree_.reader().place_of(name.path, version->version))) {
       // S3 or a peer has just replaced the file, and ForeignChanges has yet to hear of it.
+      tree_.note_store_change(name.path);
       if (!node.unsettled) foreign_.displace(node.shared_from_this());
       return replaced();
     }

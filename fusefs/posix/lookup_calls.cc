@@ -98,12 +98,10 @@ Result<void> LookupCalls::read_directory(NodeId id, DirectoryCursor& cursor, uin
                                          bool counts, const DirectorySink& sink) {
   TreeLock lock(tree_.mutex());
   const NodePtr listed = XLFS_TRY(nodes_.directory(id));
-  const bool lists_ahead = options_.timers && tree_.traits().reports_changes && !listed->at;
   const bool is_index = history_.is_index(*listed);
   if ((offset == 0 || !cursor.is_loaded) && is_index) {
     cursor = {history_.names_in(*listed), true, cursor.loads + 1};
   } else if (offset == 0 || !cursor.is_loaded) {
-    if (lists_ahead && !listed->stored.empty()) list_ahead_.note_begun(listed->stored[0].path);
     if (listed == root_) XLFS_TRY(tree_.revalidate(lock, *listed));
     cursor = {XLFS_TRY(tree_.segments(lock, listed)), true, cursor.loads + 1};
   }
@@ -132,14 +130,8 @@ Result<void> LookupCalls::read_directory(NodeId id, DirectoryCursor& cursor, uin
       const NodeStatus status = nodes_.describe(*entry.node);
       if (!sink(entry.name, &status, at + 1)) return {};
       if (counts) nodes_.refer(entry.node);
-      if (lists_ahead && at == first && !entry.node->stored.empty() &&
-          cursor.subdirectories.size() < ListAhead::kMaxUpcoming) {
-        cursor.subdirectories.push_back(entry.node->stored[0].path);
-      }
     }
   }
-  if (!cursor.subdirectories.empty())
-    list_ahead_.note_subdirectories(std::exchange(cursor.subdirectories, {}));
   return {};
 }
 
@@ -189,7 +181,7 @@ std::string LookupCalls::path_of(NodeId id, std::string_view name) {
 
 bool LookupCalls::can_lock(std::chrono::milliseconds patience) {
   const SteadyTime end = steady_now() + patience;
-  while (!std::unique_lock(tree_.mutex(), std::try_to_lock).owns_lock()) {
+  while (!std::unique_lock(tree_.mutex().plain, std::try_to_lock).owns_lock()) {
     if (steady_now() > end) return false;
     std::this_thread::sleep_for(200us);
   }

@@ -3,7 +3,6 @@
 #include "engine/api/fence.h"
 #include "fusefs/mapping/caller.h"
 #include "fusefs/posix/kernel_nodes.h"
-#include "fusefs/posix/list_ahead.h"
 #include "fusefs/posix/quota_guard.h"
 
 namespace xlfs {
@@ -15,8 +14,6 @@ struct DirectoryCursor {
   bool is_loaded = false;
   // Counts the times that the segments were read.
   uint64_t loads = 0;
-  // The store paths of the first subdirectories that were given.
-  std::vector<std::string> subdirectories;
 };
 
 // Takes one entry, with the offset of the next, or gives false if it has no room. `status` is null
@@ -85,9 +82,6 @@ class LookupCalls {
   QuotaGuard& quotas_;
   const VolumeOptions& options_;
   const NodePtr& root_ = nodes_.root();
-  // Errors are ignored, since the real listing of the directory will meet and report them.
-  ListAhead list_ahead_{
-      [this](const std::string& path) { std::ignore = tree_.reader().segments(path); }};
 };
 
 }  // namespace xlfs

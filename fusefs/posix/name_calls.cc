@@ -85,7 +85,6 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
   const NodePtr made = tree_.make(inode_from_bits(random_u64()), std::move(attributes));
   if (made->is_directory() && tree_.traits().reports_changes) {
     made->directory->subdirectories = 0;
-    made->directory->stored_segments.start_empty();
   } else if (!made->is_directory()) {
     made->file = std::make_unique<FileState>();
     made->file->home = home;
@@ -189,8 +188,13 @@ Result<NodeStatus> NameCalls::link(NodeId id, NodeId parent, std::string_view na
   const Timestamp now = clock_.now();
   tree_.attach(file, above, name);
   touch(above, now);
-  if (is_first_name) overlay_.changed(file, NodeChange::kBytes, now);
-  note_new_names(file, now);
+  if (is_first_name) {
+    overlay_.changed(file, NodeChange::kBytes, now);
+    note_new_names(file, now);
+  } else {
+    file->attributes.ctime = FileTime::of(now);
+    overlay_.linked(file, now);
+  }
   XLFS_TRY(publish_name(lock, *above, name));
   return nodes_.refer(file);
 }

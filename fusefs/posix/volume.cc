@@ -64,6 +64,7 @@ class JournalledVolume final : public Volume {
     status.journal_bytes = journal_.epoch_bytes();
     status.journal_limit_bytes = scheduler_.journal_limit_bytes();
     status.nodes = tree_.size();
+    status.lock_wait = tree_.mutex().time_waited;
     status.conflicts = conflicts_.count();
     if (status.conflicts > 0) {
       const WriteConflict& last = conflicts_.recent().back();

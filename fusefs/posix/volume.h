@@ -28,6 +28,8 @@ struct VolumeStatus {
   uint64_t journal_limit_bytes = 0;
   // Files and directories in memory.
   uint64_t nodes = 0;
+  // How long all calls together have waited for the tree's lock since the start.
+  std::chrono::nanoseconds lock_wait{};
   // Changes that lost against another writer since the start, and what became of the last.
   uint64_t conflicts = 0;
   std::string last_conflict;

@@ -191,9 +191,8 @@ Result<std::shared_ptr<const OpenVersion>> BatchBuilder::metadata_at(std::string
       OpenVersion{std::string(bucket_of(path)), std::string(key_of(path)), version.take(), {}});
 }
 
-Result<void> BatchBuilder::add_versions(FrozenNode& node) {
+Result<FrozenNode::Draft> BatchBuilder::make_draft(FrozenNode& node) {
   const bool is_directory = S_ISDIR(node.attributes.mode);
-  for (const FrozenNode::Name& name : node.names) occupied_.insert(name.path);
   const auto base = XLFS_TRY(open_base(node));
   // A new directory dates from its mkdir, or the past would show its files without it.
   const bool is_new_directory = node.is_new_directory() && !base;
@@ -236,6 +235,18 @@ Result<void> BatchBuilder::add_versions(FrozenNode& node) {
     set_value(put.system, keys::kParent, version_name(*parent));
   }
 
+  return FrozenNode::Draft{base, std::move(put)};
+}
+
+bool BatchBuilder::prepare(FrozenNode& node) {
+  if (!node.draft && !node.names.empty()) node.draft = make_draft(node);
+  return !node.draft || node.draft->ok();
+}
+
+Result<void> BatchBuilder::add_versions(FrozenNode& node) {
+  for (const FrozenNode::Name& name : node.names) occupied_.insert(name.path);
+  prepare(node);
+  const auto [base, put] = XLFS_TRY(std::move(*node.draft));
   const bool rewrites_all = node.unsettled.modified != 0 || node.content || !base ||
                             !base->version.system.contains(keys::kInode);
   const std::set<std::string_view> stored(node.stored.begin(), node.stored.end());

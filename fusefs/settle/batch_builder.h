@@ -39,6 +39,13 @@ struct FrozenNode {
   // The parts that were made of `content`. Empty if it became a patch, until that has been opened.
   std::vector<PartPtr> parts;
   std::shared_ptr<const OpenVersion> reopened;
+  // What the versions for all its names have in common.
+  struct Draft {
+    // The version that the node builds on, or null.
+    std::shared_ptr<const OpenVersion> base;
+    PutVersion put;
+  };
+  std::optional<Result<Draft>> draft;
 
   static FrozenNode of(const Backing& backing, const Tree& tree, const Node& node);
   std::vector<std::string> paths() const;
@@ -64,6 +71,9 @@ class BatchBuilder {
  public:
   virtual ~BatchBuilder() = default;
 
+  // Does ahead of add() the part that reads and codes the node's bytes. It may run for several
+  // nodes at once. Gives false if add() is going to fail.
+  bool prepare(FrozenNode& node);
   // After a failure the builder is of no further use, except to find other nodes that fail.
   virtual Result<void> add(FrozenNode& node) = 0;
   virtual Batch finish();
@@ -103,6 +113,7 @@ class BatchBuilder {
   std::map<std::string, DeleteKey, std::greater<>> vacated_;
 
  private:
+  Result<FrozenNode::Draft> make_draft(FrozenNode& node);
   Result<std::shared_ptr<const OpenVersion>> open_base(const FrozenNode& node);
   // The current version of `path` without its parts, or null if there is none.
   Result<std::shared_ptr<const OpenVersion>> metadata_at(std::string_view path);
@@ -110,7 +121,7 @@ class BatchBuilder {
 
   const DefaultOwner defaults_;
   const uint64_t max_held_bytes_;
-  uint64_t held_bytes_ = 0;
+  std::atomic<uint64_t> held_bytes_ = 0;
   std::set<std::string> occupied_;
   // By the path that a node leaves: the key that it goes to.
   std::map<std::string, std::string> moves_;

@@ -152,7 +152,6 @@ void ForeignChanges::refresh(TreeLock& lock, const Change& change) {
     if (!next) break;
     directories.push_back(std::move(next));
   }
-  for (const NodePtr& above : directories) above->directory->stored_segments.lose_track();
   directories.back()->directory->subdirectories.reset();
   // A directory without a marker disappears with its last entry, so a removal is followed upwards.
   const bool may_empty = change.kind != Change::Kind::kVersionAdded;
@@ -212,7 +211,6 @@ void ForeignChanges::detach_name(const NodePtr& node, const std::string& path) {
   tree_.make_claims(*node);
   for (const Link& link : std::vector(node->links)) {
     if (link.parent->stored.empty() || link.parent->stored[0].path + link.segment != path) continue;
-    link.parent->directory->stored_segments.add(link.segment);
     forget_entry(*link.parent, link.name);
     tree_.unlink(*node, *link.parent, link.name);
   }
@@ -330,7 +328,6 @@ void ForeignChanges::displace(const NodePtr& node) {
   }
   while (!node->links.empty()) {
     const Link link = node->links.back();
-    link.parent->directory->stored_segments.add(link.segment);
     forget_entry(*link.parent, link.name);
     tree_.unlink(*node, *link.parent, link.name);
   }

@@ -16,7 +16,7 @@ namespace xlfs {
 
 // Moves unsettled nodes into the store. Every call needs the tree's lock, and may release it.
 //
-// The settler has no thread: its callers take turns, so only one batch is in flight. For each
+// The settler's callers take turns, so only one batch is in flight. For each
 // batch, SettlePlan chooses the nodes, they are copied as FrozenNodes, and a BatchBuilder turns the
 // copies into operations while programs go on changing the nodes. The journal is flushed before
 // each commit, so the store is never ahead of it. A batch that leaves out nothing but parked
@@ -89,6 +89,8 @@ class Settler {
   const std::string& last_error();
 
  private:
+  static constexpr size_t kCodingHelpers = 3;
+
   class Turn;
   class MoveBan;
   struct Round;
@@ -161,6 +163,9 @@ class Settler {
   std::vector<Blur> vanished_;
   std::string last_error_;
   ErrorCode last_code_ = ErrorCode::kIo;
+  // These help to read and code the files of a batch side by side. A shared store's batch is built
+  // in turn, since each file must see how much room the others have left on the local disk.
+  ThreadPool coders_{options_.timers && !is_shared_ ? kCodingHelpers : 0};
 };
 
 // A new file that is still open, or was closed a moment ago, and that the program has not yet

@@ -100,6 +100,8 @@ Result<void> Settler::commit(TreeLock& lock, Round& round, BatchBuilder& builder
   std::vector<std::pair<size_t, Error>> failed;
   std::optional<Error> failure;
   lock.unlocked([&] {
+    coders_.run_all(round.frozen.size(),
+                    [&](size_t i) { return builder.prepare(round.frozen[i]); });
     for (size_t i = 0; i < round.frozen.size() && !(failure && stops_all(*failure)); ++i) {
       const Result<void> added = builder.add(round.frozen[i]);
       if (added) continue;

@@ -28,7 +28,7 @@ Result<void> SiteBatchBuilder::choose_counted_name(FrozenNode& node) {
   const std::set<std::string_view> stored(node.stored.begin(), node.stored.end());
   for (const FrozenNode::Name& name : node.names) {
     if (!stored.contains(name.path)) continue;
-    const auto version = store_.stat(bucket_of(name.path), key_of(name.path));
+    const auto version = live_version(store_, bucket_of(name.path), key_of(name.path));
     if (!version && !version.is(ErrorCode::kNotFound, ErrorCode::kCorrupt)) return version.error();
     if (!version || version->system.contains(keys::kExtraName)) continue;
     counted_name_ = name.path;
@@ -64,8 +64,8 @@ Result<void> SiteBatchBuilder::complete(const FrozenNode& node, const FrozenNode
     set_value(put.system, keys::kSource, concat(version_name(base->version.id), ' ', base->key));
   }
   const bool is_hashed_name = is_hashed(last_segment_of(name.path));
-  const bool replaces_own = contains(node.stored, name.path);
-  if (replaces_own && (node.stored_is_checkpoint || (is_hashed_name && name.name.empty()))) {
+  if ((node.stored_is_checkpoint || (is_hashed_name && name.name.empty())) &&
+      contains(node.stored, name.path)) {
     const ObjectVersion old = XLFS_TRY(store_.stat(put.bucket, put.key));
     if (name.name.empty()) copy_value(old.system, put.system, keys::kName);
     // The last checkpoint of a term is what a promotion started from, so it stays in the history.

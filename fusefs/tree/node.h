@@ -11,7 +11,6 @@
 #include "fusefs/mapping/attributes.h"
 #include "fusefs/mapping/content.h"
 #include "fusefs/tree/backing.h"
-#include "fusefs/tree/stored_segments.h"
 
 namespace xlfs {
 
@@ -155,7 +154,6 @@ struct DirectoryState {
   std::map<std::string, Node*, std::less<>> children;
   // The number of subdirectories. It is known only while every change since mkdir has been seen.
   std::optional<uint32_t> subdirectories;
-  StoredSegments stored_segments;
   // The value of Tree::changes_below() when the store last had no visible entry in this directory.
   uint64_t empty_at = 0;
 };

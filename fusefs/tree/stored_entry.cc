@@ -50,7 +50,10 @@ Result<std::vector<std::string>> EntryReader::segments(std::string_view director
   }
   if (!directory.empty() && at != nullptr)
     return XLFS_TRY(HistoryReader::open(*history_, *at, bucket)).child_names(key_of(directory));
-  if (!directory.empty()) return store_.child_names(bucket, key_of(directory));
+  if (!directory.empty()) {
+    return history_ != nullptr ? history_->live_names(bucket, key_of(directory))
+                               : store_.child_names(bucket, key_of(directory));
+  }
   if (at != nullptr && at->moment().snapshot) return at->moment().snapshot->buckets;
   std::vector<std::string> names;
   // A view of the past also lists the buckets, removed ones too, that have ever had a gap.
@@ -259,7 +262,7 @@ StoredName EntryReader::place_of(std::string path, const ObjectVersion& version)
 
 Result<ObjectVersion> EntryReader::version_of(std::string_view bucket, std::string_view key,
                                               const HistoryView* at) const {
-  if (at == nullptr) return store_.stat(bucket, key);
+  if (at == nullptr) return live_version(store_, bucket, key);
   const std::vector<ObjectVersion> versions =
       XLFS_TRY(versions_with_shadows(*history_, bucket, key, &at->moment()));
   if (const ObjectVersion* then = version_at(versions, at->moment())) return *then;
@@ -277,12 +280,10 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
   }
   const std::string_view bucket = bucket_of(entry.place.path);
   const std::string record_key = link_record_key(entry.inode);
-  std::optional<VersionId> id;
-  if (at != nullptr) {
-    auto then = version_of(bucket, record_key, at);
-    if (then.is(ErrorCode::kNotFound)) return {};
-    id = XLFS_TRY(then).id;
-  }
+  auto stored = version_of(bucket, record_key, at);
+  if (stored.is(ErrorCode::kNotFound)) return {};
+  const std::optional<VersionId> id =
+      at != nullptr ? std::optional(XLFS_TRY(stored).id) : std::nullopt;
   const auto record = XLFS_TRY(read_link_record(*history_, bucket, record_key, id));
   if (!record) return {};
   const std::set<std::string_view> listed(record->keys.begin(), record->keys.end());
@@ -307,6 +308,15 @@ Result<void> EntryReader::find_siblings(StoredEntry& entry, const ObjectVersion&
     entry.siblings.push_back(std::move(sibling.place));
   }
   return {};
+}
+
+Result<ObjectVersion> live_version(StoreReader& store, std::string_view bucket,
+                                   std::string_view key) {
+  auto child = store.child(bucket, directory_above(key), last_segment_of(key));
+  // The fault may be that of a directory with the same name.
+  if (!child) return store.stat(bucket, key);
+  if (child->object) return std::move(*child->object);
+  return Error(ErrorCode::kNotFound, key, " does not exist");
 }
 
 Error damaged_file(std::string_view path) {

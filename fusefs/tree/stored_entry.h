@@ -86,6 +86,10 @@ class EntryReader {
   DefaultOwner defaults_;
 };
 
+// As StoreReader::stat() for a file, but quicker, since the store's index can answer. It may give
+// kNotFound in place of a delete marker.
+Result<ObjectVersion> live_version(StoreReader& store, std::string_view bucket,
+                                   std::string_view key);
 // The error for a call on a file that has kDamagedXattr.
 Error damaged_file(std::string_view path);
 // Whether an error means that the version which a call asked for is no longer there.

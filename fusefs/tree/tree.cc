@@ -68,10 +68,7 @@ void Tree::evict(Node* node) {
   nodes_.erase(node->id);
   drop_alias(*node);
   drop_claims(*node);
-  for (const Link& link : node->links) {
-    leave_parent(*node, link);
-    link.parent->directory->stored_segments.add(link.segment);
-  }
+  for (const Link& link : node->links) leave_parent(*node, link);
 }
 
 void Tree::drop_alias(const Node& node) {

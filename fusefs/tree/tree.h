@@ -34,7 +34,7 @@ class Tree {
   Tree(const Backing& backing, DefaultOwner defaults, InodeIndex* index);
   ~Tree();
 
-  std::mutex& mutex() { return mutex_; }
+  TreeMutex& mutex() { return mutex_; }
   const NodePtr& top() const { return top_; }
   const EntryReader& reader() const { return reader_; }
   const StoreTraits& traits() const { return traits_; }
@@ -119,8 +119,9 @@ class Tree {
   Result<std::vector<NodePtr>> load_all(TreeLock& lock, const NodePtr& directory);
   Entries entries_in_memory(const Node& directory, std::string_view segment) const;
   // What the store has at that segment at the moment of return, whether or not a node claims it.
-  Result<StoredEntries> read_stored(TreeLock& lock, const Node& directory,
-                                    std::string_view segment);
+  // Given `trusts_claims`, the other names of a file that a node claims may be left out.
+  Result<StoredEntries> read_stored(TreeLock& lock, const Node& directory, std::string_view segment,
+                                    bool trusts_claims = false);
   // The entry's attributes. An object without POSIX metadata inherits some from its directory.
   Attributes shown_attributes(const StoredEntry& entry, const Node& directory) const;
   // Makes a node, still without a name, for a stored entry.
@@ -133,6 +134,8 @@ class Tree {
     uint64_t changes = 0;
     uint64_t foreign_changes = 0;
     uint64_t scope = 0;
+    // The file's other names were not looked up, since a node in memory has them.
+    bool lacks_links = false;
     StoredEntries entries;
   };
 
@@ -146,16 +149,16 @@ class Tree {
   uint64_t& changes_of(std::string_view path);
   // Most buckets have no link records, and knowing that saves each lookup a read.
   bool may_have_links(TreeLock& lock, const Node& directory);
-  RecentRead begin_read(const TreeLock& lock, std::string path);
+  RecentRead begin_read(const TreeLock& lock, std::string path, bool trusts_claims);
   bool is_current(const RecentRead& read);
   const RecentRead* recall(const TreeLock& lock, std::string_view path);
   void remember(RecentRead read);
-  bool needs_read(const Node& parent, std::string_view segment, const Entries& in_memory) const;
+  bool needs_read(const Entries& in_memory) const;
   bool is_hidden(const std::string& path) const;
   NodePtr node_with_other_name(const StoredEntry& entry) const;
   NodePtr adopt(const NodePtr& directory, std::string_view segment, StoredEntry entry);
 
-  std::mutex mutex_;
+  TreeMutex mutex_;
   const StoreTraits& traits_;
   DefaultOwner defaults_;
   EntryReader reader_;

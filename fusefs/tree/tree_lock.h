@@ -10,13 +10,19 @@
 
 namespace xlfs {
 
+struct TreeMutex {
+  std::mutex plain;
+  // How long all callers together have waited to take it. Guarded by `plain`.
+  std::chrono::nanoseconds time_waited{};
+};
+
 // Holds the one mutex that guards a volume's nodes, overlay, journal order and leases. No store or
 // kernel call that may block is made under it, and no other lock is held when it is taken. A
 // function that takes a TreeLock& may release it for a while, which the caller can tell from
 // releases().
 class TreeLock {
  public:
-  explicit TreeLock(std::mutex& mutex) : lock_(mutex) {}
+  explicit TreeLock(TreeMutex& mutex) : mutex_(mutex) { take(); }
 
   template <typename Work>
   auto unlocked(Work work) {
@@ -31,12 +37,12 @@ class TreeLock {
   template <typename Work>
   auto unlocked_briefly(Work work) {
     struct Relock {
-      std::unique_lock<std::mutex>& lock;
-      ~Relock() { lock.lock(); }
+      TreeLock& lock;
+      ~Relock() { lock.take(); }
     };
     ++releases_;
     lock_.unlock();
-    const Relock relock{lock_};
+    const Relock relock{*this};
     return work();
   }
 
@@ -67,7 +73,15 @@ class TreeLock {
  private:
   static inline std::atomic<uint64_t> calls_ = 0;
 
-  std::unique_lock<std::mutex> lock_;
+  void take() {
+    if (lock_.try_lock()) return;
+    const SteadyTime start = steady_now();
+    lock_.lock();
+    mutex_.time_waited += steady_now() - start;
+  }
+
+  TreeMutex& mutex_;
+  std::unique_lock<std::mutex> lock_{mutex_.plain, std::defer_lock};
   const uint64_t call_ = ++calls_;
   uint64_t releases_ = 0;
 };

@@ -120,6 +120,7 @@ Tree::Entries Tree::entries_in_memory(const Node& directory, std::string_view se
 }
 
 bool Tree::is_current(const RecentRead& read) {
+  if (read.lacks_links && claimant(read.path) == nullptr) return false;
   const bool is_linked = read.entries.file && read.entries.file->has_link_record;
   if (read.entries.file && read.foreign_changes < last_link_change_) return false;
   return read.changes == changes_of(read.path) &&
@@ -143,9 +144,10 @@ bool Tree::may_have_links(TreeLock& lock, const Node& directory) {
   return changes != changes_of(records);
 }
 
-Tree::RecentRead Tree::begin_read(const TreeLock& lock, std::string path) {
+Tree::RecentRead Tree::begin_read(const TreeLock& lock, std::string path, bool trusts_claims) {
   const uint64_t changes = changes_of(path);
-  return {std::move(path), changes, foreign_changes_, scope_of(lock), {}};
+  const bool lacks_links = trusts_claims && traits_.reports_changes && claimant(path) != nullptr;
+  return {std::move(path), changes, foreign_changes_, scope_of(lock), lacks_links};
 }
 
 const Tree::RecentRead* Tree::recall(const TreeLock& lock, std::string_view path) {
@@ -167,17 +169,18 @@ void Tree::remember(RecentRead read) {
 }
 
 Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
-                                        std::string_view segment) {
+                                        std::string_view segment, bool trusts_claims) {
   for (;;) {
     const bool finds_links = may_have_links(lock, directory);
     if (source_of(directory) == nullptr) return StoredEntries();
     const std::string source = *source_of(directory);
     const std::shared_ptr<const HistoryView> at = directory.at;
-    RecentRead read = begin_read(lock, concat(source, segment));
-    if (const RecentRead* recent = at ? nullptr : recall(lock, read.path)) return recent->entries;
+    RecentRead read = begin_read(lock, concat(source, segment), trusts_claims && !at);
+    const RecentRead* const recent = at ? nullptr : recall(lock, read.path);
+    if (recent != nullptr && (trusts_claims || !recent->lacks_links)) return recent->entries;
 
-    auto entries =
-        lock.unlocked([&] { return reader_.read(source, segment, at.get(), finds_links); });
+    auto entries = lock.unlocked(
+        [&] { return reader_.read(source, segment, at.get(), finds_links && !read.lacks_links); });
     if (entries) read.entries = *entries;
     if (!is_current(read) || !reads_from(directory, source)) continue;
     if (entries && !at) remember(std::move(read));
@@ -192,16 +195,17 @@ Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
   const std::string source = *source_of(directory);
   std::vector<RecentRead> reads;
   for (const std::string& segment : segments.first(std::min(segments.size(), kMaxReadAhead))) {
-    if (!needs_read(directory, segment, entries_in_memory(directory, segment))) continue;
+    if (!needs_read(entries_in_memory(directory, segment))) continue;
     std::string path = concat(source, segment);
-    if (recall(lock, path) == nullptr) reads.push_back(begin_read(lock, std::move(path)));
+    if (recall(lock, path) == nullptr) reads.push_back(begin_read(lock, std::move(path), true));
   }
   if (reads.size() < 2) return {};
 
   std::vector<std::optional<Result<StoredEntries>>> results(reads.size());
   const auto read = [&](size_t i) {
     const std::string_view segment = std::string_view(reads[i].path).substr(source.size());
-    const auto& result = results[i].emplace(reader_.read(source, segment, nullptr, finds_links));
+    const auto& result = results[i].emplace(
+        reader_.read(source, segment, nullptr, finds_links && !reads[i].lacks_links));
     return result || !is_outage(result.error());
   };
   lock.unlocked([&] {
@@ -221,9 +225,7 @@ Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
   return {};
 }
 
-bool Tree::needs_read(const Node& parent, std::string_view segment,
-                      const Entries& in_memory) const {
-  if (!parent.directory->stored_segments.may_have(segment)) return false;
+bool Tree::needs_read(const Entries& in_memory) const {
   const auto& [directory, file] = in_memory;
   const auto is_doubted = [this](const Entry& entry) {
     return entry.node && may_be_outdated(*entry.node);
@@ -235,9 +237,9 @@ bool Tree::needs_read(const Node& parent, std::string_view segment,
 Result<Tree::Entries> Tree::entries_at(TreeLock& lock, const NodePtr& directory,
                                        std::string_view segment) {
   Entries entries = entries_in_memory(*directory, segment);
-  if (source_of(*directory) == nullptr || !needs_read(*directory, segment, entries)) return entries;
+  if (source_of(*directory) == nullptr || !needs_read(entries)) return entries;
 
-  StoredEntries stored = XLFS_TRY(read_stored(lock, *directory, segment));
+  StoredEntries stored = XLFS_TRY(read_stored(lock, *directory, segment, true));
   if (!traits_.reports_changes) reconcile_(*directory, segment, stored);
   entries = entries_in_memory(*directory, segment);
   const auto take = [&](Entry& entry, StoredEntry& found) {

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import itertools
 import mmap
 import os
 import socket
@@ -123,6 +124,54 @@ def test_acls_and_setgid_govern_other_users(lab):
     team.chmod(0o2700)
     assert "mask::---" in run(tool("getfacl"), team).stdout
     assert as_user("touch", team / "file").returncode != 0
+
+
+def modes_after_changes(root):
+    """What is left of setuid and setgid after each way to change a file, by each kind of caller."""
+    changes = {
+        "write": "os.write(fd, b'x')",
+        "direct write": "os.write(os.open(path, os.O_WRONLY | os.O_DIRECT), mmap.mmap(-1, 4096))",
+        "truncate": "os.ftruncate(fd, 1)",
+        "open to truncate": "os.open(path, os.O_WRONLY | os.O_TRUNC)",
+        "allocate": "os.posix_fallocate(fd, 0, 4096)",
+        "copy": "os.copy_file_range(fd, fd, 1, 0, 100)",
+        "chown": "os.chown(path, 1234, -1)",
+        "touch": "os.utime(path)",
+    }
+    root.mkdir()
+    modes = {}
+    for caller, group in (("root", 1234), ("member", 1234), ("stranger", 4321)):
+        script = ["import mmap, os"]
+        paths = {}
+        for mode, (name, change) in itertools.product((0o6777, 0o6767), changes.items()):
+            path = paths[caller, oct(mode), name] = root / f"{caller} {mode:o} {name}"
+            path.write_bytes(b"program")
+            os.chown(path, 1234, group)
+            path.chmod(mode)
+            script += [f"path = '{path}'", "fd = os.open(path, os.O_RDWR)", change]
+        command = ("/usr/bin/python3", "-c", "\n".join(script))
+        result = run(*command) if caller == "root" else as_user(*command)
+        assert result.returncode == 0, result.stderr
+        modes |= {case: oct(stat.S_IMODE(path.stat().st_mode)) for case, path in paths.items()}
+    return modes
+
+
+@pytest.mark.root
+def test_changes_clear_setuid_and_setgid_as_on_the_disk(lab):
+    site = lab.site().start("allow_other")
+    expected = modes_after_changes(site.mnt.parent / "plain")
+    assert modes_after_changes(site.bucket() / "changed") == expected
+    assert expected["member", "0o6777", "write"] == "0o777"
+
+
+@pytest.mark.root
+def test_a_write_removes_a_capability_that_was_set_after_earlier_writes(site):
+    path = site.bucket() / "program"
+    with path.open("wb", buffering=0) as file:
+        file.write(b"first")
+        os.setxattr(path, "security.capability", struct.pack("<5I", 0x2000000, 1 << 13, 0, 0, 0))
+        file.write(b"second")
+    assert os.listxattr(path) == []
 
 
 def test_an_unlinked_file_lives_until_it_is_closed(site):

@@ -47,6 +47,7 @@ Seeds seeds() {
                                   .links = {{kTopNode, "f", "f"}}});
   append_entry(written, WriteEntry{id, 5});
   append_entry(written, ExtentEntry{id, 0, 5, ExtentEntry::Source::kBytes, "bytes"});
+  append_entry(written, LinkEntry{id, {kTopNode, "g", "g"}});
   Encoder settled;
   append_entry(settled, SettlingEntry{{{id, {"bucket/f"}}}});
   append_entry(settled, SettledEntry{2});

@@ -50,31 +50,25 @@ TEST_CASE("a cold sequential read is read ahead, once, and across parts") {
   }
 }
 
-TEST_CASE("the children that a cold listing read are given only while they are still true") {
-  TestStore site;
+TEST_CASE("many sequential readers at once are all read ahead") {
+  constexpr int kReaders = 8;
+  TestStore site({.drives = 1});
   site.make_bucket("books");
-  for (const char* key : {"d/one", "d/two", "d/sub/"}) site.put("books", key, "").take();
-  for (int i = 0; i < 4; ++i) site.drive(i).forget_cache();
-  REQUIRE(site->child_names("books", "d/").take() == std::vector<std::string>{"one", "sub", "two"});
-
-  SUBCASE("unchanged, they need no drive") {
-    for (int i = 0; i < 4; ++i) site.drive(i).fail_all(FaultyDrive::Call::kRead);
-    CHECK(site->child("books", "d/", "one").take().object.has_value());
-    CHECK(site->child("books", "d/", "sub").take().marker.has_value());
+  std::vector<PartPtr> parts;
+  for (int i = 0; i < kReaders; ++i) {
+    site.put("books", concat(i), kBytes).take();
+    parts.push_back(site->open("books", concat(i)).take()->parts.front());
   }
-  SUBCASE("after commits") {
-    site.erase("books", "d/one").take();
-    site.put("books", "d/two/", "").take();
-    CHECK(!site->child("books", "d/", "one").take().object);
-    CHECK(site->child("books", "d/", "two").take().is_directory);
-    CHECK(site->child_names("books", "d/").take() == std::vector<std::string>{"sub", "two"});
+  site.drive(0).forget_cache();
+  std::string piece(kMiB, '\0');
+  for (uint64_t offset = 0; offset < 4 * kMiB; offset += kMiB) {
+    for (const PartPtr& part : parts) {
+      part->read(offset, piece).take();
+      CHECK((piece == kBytes.substr(offset, kMiB)));
+    }
   }
-  SUBCASE("in a new bucket of the same name") {
-    site.commit(RemoveBucket{"books", true}).take();
-    site.make_bucket("books");
-    CHECK(!site->child("books", "d/", "one").take().object);
-    CHECK(site->child_names("books", "d/").take().empty());
-  }
+  // The first block shows no pattern yet. Each reader has had the next three, and has three to come.
+  CHECK(bytes_read_ahead(site, 1) >= kReaders * 6 * kMiB);
 }
 
 TEST_CASE("scattered reads start no reading ahead") {
@@ -114,7 +108,7 @@ TEST_CASE("a cold listing gives what a warm one does") {
   site->commit(std::move(batch)).take();
   const auto keys = [&] {
     std::vector<std::string> found;
-    for (ListEntry& entry : site->list({"books"}).take().entries) found.push_back(entry.key);
+    for (ListEntry& entry : site->list({.bucket = "books", .all_versions = true}).take().entries) found.push_back(entry.key);
     return found;
   };
   const std::vector<std::string> warm = keys();

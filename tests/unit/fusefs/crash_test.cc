@@ -152,6 +152,25 @@ TEST_CASE("fsynced bytes survive power loss and two lost drives") {
   }
 }
 
+TEST_CASE("a link journals one name, however many the file has, and all survive a kill") {
+  TestSite site;
+  site.write("file", "shared").take();
+  site.apply({Kind::kMkdir, "d"}).take();
+  std::vector<uint64_t> costs;
+  for (int i = 100; i < 200; ++i) {
+    if (i == 130) site.volume().sync().take();
+    const uint64_t before = site.volume().status().journal_bytes;
+    site.apply({Kind::kLink, "file", concat("d/", i)}).take();
+    costs.push_back(site.volume().status().journal_bytes - before);
+  }
+  CHECK(costs.back() < costs.front() + 50);
+  const TreeImage image = site.image().take();
+  site.kill();
+  site.start().take();
+  CHECK((site.image().take() == image));
+  CHECK(site.files().lookups.status(site.look_up("d/199").take()).take().stat.st_nlink == 101);
+}
+
 TEST_CASE("a removed hard-linked file that cannot settle gives an error") {
   TestSite site(Versioning::kOff, {.parity = 2});
   site.write("one", "linked").take();
