@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/base/text.h"
+
 namespace xlfs {
 namespace {
 
@@ -12,11 +14,6 @@ constexpr size_t kExactGaps = 64;
 
 size_t depth_of(std::string_view path) {
   return std::ranges::count(path, '/') + (path.empty() || path.ends_with('/') ? 0 : 1);
-}
-
-std::string_view directory_above(std::string_view path) {
-  if (path.ends_with('/')) path.remove_suffix(1);
-  return path.substr(0, path.rfind('/') + 1);
 }
 
 // One gap for each path, from the first of its times to the last.

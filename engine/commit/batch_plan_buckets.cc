@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/digest.h"
 #include "engine/commit/batch_plan.h"
+#include "engine/commit/system_document.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/version_view.h"
 #include "engine/past/shadows.h"
@@ -47,9 +47,7 @@ bool takes_effect(SetBucketSetting& change, const BucketInfo& bucket, Writer wri
 }  // namespace
 
 Result<void> BatchPlan::store_document(std::string key, std::string bytes) {
-  PutVersion put{std::string(keys::kSystemBucket), std::move(key), context_.now};
-  put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
-  put.parts.push_back(Staging::hold(std::move(bytes), {}));
+  PutVersion put = put_system_document(std::move(key), std::move(bytes), context_.now);
   XLFS_TRY(plan(put));
   return {};
 }

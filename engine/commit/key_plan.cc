@@ -461,10 +461,11 @@ Result<Change> KeyPlan::update(const UpdateVersion& update) {
   if (!is_visible(*version) && !marks::is_hidden(view)) return destroy(*version);
   if (is_visible(*version)) {
     XLFS_TRY(guard_retention(*version, view, update.bypass_governance, context_));
-    if (marks::is_hidden(view)) XLFS_TRY(check_unlocked(version->user, context_.now));
-    if (marks::is_hidden(view)) XLFS_TRY(check_not_held(*version));
-    if (marks::is_hidden(view) && has_layers_)
-      return invalid("an edit cannot hide a version that a patch may need");
+    if (marks::is_hidden(view)) {
+      XLFS_TRY(check_unlocked(version->user, context_.now));
+      XLFS_TRY(check_not_held(*version));
+      if (has_layers_) return invalid("an edit cannot hide a version that a patch may need");
+    }
   }
   Change updated = change(Kind::kVersionUpdated, *version);
   updated.etag = etag;

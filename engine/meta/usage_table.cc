@@ -69,11 +69,11 @@ bool ends_counting(const StoredVersion& version) {
 UsageTable UsageTable::of(std::string_view bucket, std::string_view key,
                           std::span<const StoredVersion> versions) {
   UsageTable table;
-  const size_t key_size = key.size();
-  for (const std::string_view shadow : {keys::kKeptPrefix, keys::kStrandedPrefix}) {
-    if (key.size() == key_size && key.starts_with(shadow)) key.remove_prefix(shadow.size());
-  }
-  const bool is_shadow = key.size() != key_size;
+  // A shadow's versions count as history of the key that it belongs to. See past/shadows.h.
+  const std::string_view shadow_prefix =
+      key.starts_with(keys::kKeptPrefix) ? keys::kKeptPrefix : keys::kStrandedPrefix;
+  const bool is_shadow = key.starts_with(shadow_prefix);
+  if (is_shadow) key.remove_prefix(shadow_prefix.size());
   if (versions.empty() || key.empty() || bucket == keys::kSystemBucket ||
       key.starts_with(keys::kRecordPrefix))
     return table;

@@ -104,13 +104,7 @@ Result<std::unique_ptr<PartWriter>> EncryptedStaging::stage(const StageOptions& 
 
 Result<PartPtr> EncryptedStaging::encrypt_anew(const Part& part) {
   const auto writer = XLFS_TRY(stage({.id = part.id(), .settling = true, .encrypt = true}));
-  std::string block;
-  for (uint64_t offset = 0; offset < part.size_bytes(); offset += block.size()) {
-    block.resize(std::min(kBlockBytes, part.size_bytes() - offset));
-    XLFS_TRY(part.read(offset, block));
-    XLFS_TRY(writer->append(block));
-  }
-  return writer->finish();
+  return write_copy(part, *writer);
 }
 
 Result<PartPtr> EncryptedStaging::restage(const PartPtr& part) {

@@ -26,6 +26,16 @@ PartId new_part_id() {
 
 }  // namespace
 
+Result<PartPtr> write_copy(const Part& part, PartWriter& writer) {
+  std::string block;
+  for (uint64_t offset = 0; offset < part.size_bytes(); offset += block.size()) {
+    block.resize(std::min(kBlockBytes, part.size_bytes() - offset));
+    XLFS_TRY(part.read(offset, block));
+    XLFS_TRY(writer.append(block));
+  }
+  return writer.finish();
+}
+
 class Staging::Writer final : public PartWriter {
  public:
   Writer(Staging& staging, std::shared_ptr<StagedFile> file, const StageOptions& options)
@@ -122,13 +132,20 @@ const FilePart* Staging::as_file_part(const Part* part) const {
   return in_files != nullptr && in_files->is_read_by(reader_) ? in_files : nullptr;
 }
 
-std::shared_ptr<StagedFile> Staging::new_file(const Layout& layout) {
+std::shared_ptr<StagedFile> Staging::pin_file(std::string_view directory, std::string name,
+                                              const Layout& layout) {
   auto file = std::make_shared<StagedFile>();
-  file->name = concat(run_, ++files_made_);
+  file->directory = directory;
+  file->name = std::move(name);
   file->layout = layout;
   file->pin = pins_.pin(file->path());
   file->set = set_;
   file->set_in_use = in_use_;
+  return file;
+}
+
+std::shared_ptr<StagedFile> Staging::new_file(const Layout& layout) {
+  auto file = pin_file(paths::kStaged, concat(run_, ++files_made_), layout);
   file->drives = drives_.online().bits();
   return file;
 }
@@ -168,14 +185,8 @@ PartPtr Staging::hold(std::string bytes, std::optional<PartId> id) {
 }
 
 Result<PartPtr> Staging::rewrite(const PartPtr& part) {
-  const auto writer = XLFS_TRY(stage({part, part->id(), true}));
-  std::string block;
-  for (uint64_t offset = 0; offset < part->size_bytes(); offset += block.size()) {
-    block.resize(std::min(kBlockBytes, part->size_bytes() - offset));
-    XLFS_TRY(part->read(offset, block));
-    XLFS_TRY(writer->append(block));
-  }
-  return writer->finish();
+  const auto writer = XLFS_TRY(stage({.like = part, .id = part->id(), .settling = true}));
+  return write_copy(*part, *writer);
 }
 
 Result<PartPtr> Staging::restage(const PartPtr& part) {
@@ -264,13 +275,7 @@ Result<PartPtr> Staging::recover(const PartReference& found, bool flushed,
   if (found.layout.drives() != drives_.size()) {
     return Error(ErrorCode::kCorrupt, "a staged part is of another set of drives");
   }
-  const auto file = std::make_shared<StagedFile>();
-  file->directory = directory;
-  file->name = found.name;
-  file->layout = found.layout;
-  file->pin = pins_.pin(file->path());
-  file->set = set_;
-  file->set_in_use = in_use_;
+  const auto file = pin_file(directory, found.name, found.layout);
   const auto part =
       std::make_shared<StagedPart>(reader_, file, found.size_bytes, found.id, found.whole);
   if (!flushed) XLFS_TRY(repair(*part));

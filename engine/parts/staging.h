@@ -5,6 +5,9 @@
 
 namespace xlfs {
 
+// Appends all of `part`, and finishes the writer.
+Result<PartPtr> write_copy(const Part& part, PartWriter& writer);
+
 // The parts on one erasure set that belong to no version yet. See StoreWriter and JournalStore for
 // the calls. Thread-safe.
 class Staging {
@@ -31,6 +34,8 @@ class Staging {
  private:
   class Writer;
 
+  std::shared_ptr<StagedFile> pin_file(std::string_view directory, std::string name,
+                                       const Layout& layout);
   std::shared_ptr<StagedFile> new_file(const Layout& layout);
   Result<void> check_room(uint64_t bytes, bool settling);
   // Copies `part` to a new staged file.

@@ -11,7 +11,34 @@ std::string lost_settings_of(std::string_view bucket) {
                 "root reads it over S3; set them again, with its policy and encryption");
 }
 
+Result<void> add_bucket_names(DriveSet& drives, const SetReader& reader,
+                              std::set<std::string>& names) {
+  const auto listed = drives.gather<std::vector<DirectoryEntry>>(
+      reader.voters(), [](Drive& drive, int) { return drive.list(""); });
+  if (listed.succeeded.empty()) {
+    return Error(ErrorCode::kNoQuorum,
+                 "no up-to-date drive can be read; reconnect the missing ones");
+  }
+  std::map<std::string, int> votes;
+  for (const int position : listed.succeeded) {
+    for (const DirectoryEntry& entry : *listed.values[position]) {
+      if (may_be_bucket(entry)) ++votes[entry.name];
+    }
+  }
+  for (const auto& [name, count] : votes) {
+    if (2 * count >= listed.succeeded.count()) names.insert(name);
+  }
+  return {};
+}
+
 }  // namespace
+
+Result<std::vector<std::string>> find_bucket_names(const Pools& pools, KeyReader& reader) {
+  std::set<std::string> names;
+  for (Roster* set : pools.sets())
+    XLFS_TRY(add_bucket_names(set->drives(), reader.of(set->id()), names));
+  return std::vector(names.begin(), names.end());
+}
 
 Result<BucketMetadata> load_settings(VersionOpener& opener, const Bucket& system,
                                      const std::string& name, bool must_exist,

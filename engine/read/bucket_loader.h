@@ -5,6 +5,9 @@
 
 namespace xlfs {
 
+// The names of the buckets on the drives of any set.
+Result<std::vector<std::string>> find_bucket_names(const Pools& pools, KeyReader& reader);
+
 // Reads a bucket's settings from the system bucket. Settings that are damaged beyond repair give
 // BucketInfo::has_lost_settings, and any other failure to read them is an error.
 // With `must_exist`, settings that are absent count as lost too.

@@ -58,7 +58,4 @@ class BucketTable {
   Snapshots snapshots_ = std::make_shared<std::vector<Snapshot>>();
 };
 
-// The names of the buckets on the drives of any set.
-Result<std::vector<std::string>> find_bucket_names(const Pools& pools, KeyReader& reader);
-
 }  // namespace xlfs

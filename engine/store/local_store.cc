@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engine/api/metadata_keys.h"
-#include "engine/base/digest.h"
 #include "engine/commit/committer.h"
+#include "engine/commit/system_document.h"
 #include "engine/crypto/sealed_document.h"
 #include "engine/drive/posix_drive.h"
 #include "engine/erasure/self_check.h"
@@ -25,9 +25,11 @@
 #include "engine/read/bucket_loader.h"
 #include "engine/read/listing.h"
 #include "engine/store/log_move.h"
+#include "engine/store/master_key_check.h"
 #include "engine/store/pool_report.h"
 #include "engine/store/reseal_pass.h"
 #include "engine/store/set_aside_logs.h"
+#include "engine/store/table_loader.h"
 
 namespace xlfs {
 namespace {
@@ -70,9 +72,10 @@ class ErasureStore final : public LocalStore {
 
   Result<void> start() {
     log_ = XLFS_TRY(CommitLog::open(wiring_, options_));
-    XLFS_TRY(check_master_key());
-    XLFS_TRY(load_buckets());
-    XLFS_TRY(load_snapshots());
+    XLFS_TRY(key_check_.verify(logger_));
+    XLFS_TRY(load_buckets(wiring_, *log_));
+    XLFS_TRY(load_snapshots(wiring_, *log_));
+    guards_.add(lost_settings_);
     indexed_.emplace(log_->index(), reader_);
     // This makes the index of a new site whole from its first key on.
     if (buckets_.all().empty() && !log_->index().is_whole() && pools_->start_state().verified)
@@ -81,7 +84,7 @@ class ErasureStore final : public LocalStore {
     committer_.emplace(wiring_, *log_, locks_,
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
     const auto heal = [this](auto bucket, auto key) { std::ignore = heal_key(bucket, key, {}); };
-    mender_.emplace(LossMender::Wiring{*this, reader_, *committer_, wiring_.logger, heal});
+    mender_.emplace(LossMender::Wiring{*this, reader_, *committer_, logger_, heal});
     const auto count_uses = [this] {
       uint64_t count = uses_.count();
       for (Roster* set : pools_->sets()) count += staging_.of(set->id()).shards.uses().count();
@@ -98,7 +101,7 @@ class ErasureStore final : public LocalStore {
                                      [this] { return set_aside_.check_all_rescued(); },
                                      options_.on_pool_emptied});
     folder_.emplace(PatchFolder::Wiring{*this, reader_, opener_, buckets_, *committer_,
-                                        log_->usage().patches(), wiring_.clock, wiring_.logger});
+                                        log_->usage().patches(), wiring_.clock, logger_});
     if (options_.background) upkeep_->start();
     if (options_.background && options_.folds) folder_->start();
     if (options_.background && options_.drains && !pools_->is_one_set()) drain_->start();
@@ -245,7 +248,7 @@ class ErasureStore final : public LocalStore {
     uses_.note();
     Result<CommittedBatch> committed = committer_->commit(std::move(batch));
     if (log_->unflushed_bytes() > options_.trim_bytes) upkeep_->request_trim();
-    if (committed && !key_is_noted_) note_master_key(*committed);
+    if (committed) key_check_.note_if_used_by(*committed);
     return committed;
   }
   void add_listener(ChangeListener& listener) override { committer_->add_listener(listener); }
@@ -273,8 +276,7 @@ class ErasureStore final : public LocalStore {
   }
   Result<ResealReport> reseal(const ResealProgress& progress) override {
     XLFS_TRY(ring_.check_has_key());
-    if (!key_is_noted_) XLFS_TRY(save_state(key_check_name(), key_check()));
-    key_is_noted_ = true;
+    XLFS_TRY(key_check_.note());
     return reseal_store({ring_, reader_, opener_, buckets_, *committer_}, progress);
   }
 
@@ -407,11 +409,9 @@ class ErasureStore final : public LocalStore {
   }
 
   Result<void> save_state(std::string_view name, std::string_view bytes) override {
-    PutVersion put{std::string(keys::kSystemBucket), state_key(name), wiring_.clock.now()};
-    put.parts.push_back(hold(std::string(bytes), {}));
-    put.user.emplace(keys::kEtag, to_hex(md5(bytes)));
     Batch batch{Writer::kInternal};
-    batch.operations.emplace_back(std::move(put));
+    batch.operations.emplace_back(
+        put_system_document(state_key(name), std::string(bytes), wiring_.clock.now()));
     XLFS_TRY(committer_->commit_quietly(batch));
     return {};
   }
@@ -499,77 +499,6 @@ class ErasureStore final : public LocalStore {
     return entries;
   }
 
-  std::string key_check_name() const { return concat("master-key-", to_hex(md5(ring_.id()))); }
-  std::string key_check() const { return concat("1:", to_hex(ring_.derive("check", ""))); }
-
-  // A mistyped key would otherwise encrypt new objects, and no key could then read them all.
-  Result<void> check_master_key() {
-    const auto noted = ring_.has_key() ? load_state(key_check_name()) : std::string();
-    key_is_noted_ = !noted.is(ErrorCode::kNotFound);
-    if (noted.is(ErrorCode::kCorrupt)) {
-      wiring_.logger.error("cannot check that the master key is the right one: " +
-                           noted.error().message);
-    } else if (!noted && key_is_noted_) {
-      return noted.error();
-    }
-    if (!noted || noted->empty() || *noted == key_check()) return {};
-    return invalid("objects here are encrypted with another master key named '", ring_.id(),
-                   "'; give that key or, if it is lost, give the new one another name");
-  }
-
-  void note_master_key(const CommittedBatch& batch) {
-    const auto used_it = [](const Change& change) {
-      return change.kind == Change::Kind::kVersionAdded && change.is_encrypted;
-    };
-    if (std::ranges::none_of(batch.changes, used_it)) return;
-    if (!key_is_noted_.exchange(true))
-      key_is_noted_ = save_state(key_check_name(), key_check()).ok();
-  }
-
-  Result<void> load_buckets() {
-    const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
-    BucketChanges found;
-    const std::vector<std::string> names = XLFS_TRY(find_bucket_names(*pools_, reader_));
-    if (!pools_->is_one_set()) {
-      // A pool that has just joined has none of them, and MinIO expects them on every drive.
-      pools_->write(pools_->online(), [names](Drive& drive, SetId, int) -> Result<void> {
-        for (const std::string& name : names) std::ignore = drive.make_directory(name);
-        return {};
-      });
-    }
-    log_->usage().expect(names);
-    for (const std::string& name : names) {
-      found[name] = Bucket::make(
-          XLFS_TRY(load_settings(opener_, *system, name, pools_->was_recovered(), wiring_.logger)),
-          pins_);
-    }
-    guards_.add(lost_settings_);
-    buckets_.apply(found);
-    return {};
-  }
-
-  Result<void> load_snapshots() {
-    const BucketPtr system = XLFS_TRY(buckets_.find(keys::kSystemBucket));
-    const auto all = std::make_shared<std::vector<Snapshot>>();
-    for (const std::string& name :
-         XLFS_TRY(child_names(keys::kSystemBucket, keys::kSnapshotRecords))) {
-      const auto id = Uuid::parse(name);
-      const auto bytes = opener_.read_whole(*system, concat(keys::kSnapshotRecords, name));
-      if (!id || bytes.is(ErrorCode::kNotFound)) continue;
-      auto read = bytes ? decode_snapshot(*bytes) : bytes.error();
-      if (!read && !read.is(ErrorCode::kCorrupt)) return read.error();
-      all->push_back(
-          read ? read.take()
-               : Snapshot{.id = *id,
-                          .name = name,
-                          .state = Snapshot::State::kDamaged,
-                          .whole_since = BatchId{static_cast<uint64_t>(last_batch()) + 1}});
-    }
-    std::ranges::sort(*all, {}, &Snapshot::taken_at);
-    buckets_.set_snapshots(all);
-    return {};
-  }
-
   // Peers force versioning on for every key in any case. Storing the setting keeps it on after the
   // last peer has left, and shows it to MinIO.
   void record_versioning() {
@@ -582,8 +511,7 @@ class ErasureStore final : public LocalStore {
     }
     if (batch.operations.empty()) return;
     const auto recorded = committer_->commit_quietly(batch);
-    if (!recorded)
-      wiring_.logger.warn("cannot record that versioning is on: " + recorded.error().message);
+    if (!recorded) logger_.warn("cannot record that versioning is on: " + recorded.error().message);
   }
 
   const std::unique_ptr<const LocalStoreOptions> own_options_;
@@ -601,7 +529,7 @@ class ErasureStore final : public LocalStore {
                        },
                        logger_};
   const KeyRing ring_{options_.master_key};
-  std::atomic<bool> key_is_noted_ = false;
+  MasterKeyCheck key_check_{*this, ring_};
   EncryptedStaging parts_{staging_, ring_};
   PendingKeys pending_keys_;
   KeyReader reader_{*pools_, pending_keys_, report_damage_};
@@ -612,7 +540,7 @@ class ErasureStore final : public LocalStore {
   LostSettingsGuard lost_settings_{buckets_};
   GuardList guards_;
   const CommitLog::Wiring wiring_;
-  SetAsideLogs set_aside_{*pools_, opener_, parts_, wiring_.logger};
+  SetAsideLogs set_aside_{*pools_, opener_, parts_, logger_};
   std::unique_ptr<CommitLog> log_;
   std::optional<IndexedReader> indexed_;
   std::optional<Committer> committer_;

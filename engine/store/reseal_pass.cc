@@ -1,7 +1,7 @@
 #include "engine/store/reseal_pass.h"
 
 #include "engine/api/bucket_settings.h"
-#include "engine/base/digest.h"
+#include "engine/commit/system_document.h"
 #include "engine/crypto/sealed_document.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
@@ -166,11 +166,8 @@ class ResealPass {
     const Result<std::string> document = sealed_document::open(ring_, key, bytes);
     if (!document) return ring_.is_retired(*named) ? document.error() : Result<void>();
 
-    bytes = sealed_document::seal(ring_, key, *document);
-    PutVersion put{std::string(keys::kSystemBucket), key, old.stamp};
-    put.user = old.user;
-    set_value(put.user, keys::kEtag, to_hex(md5(bytes)));
-    put.parts = {Staging::hold(std::move(bytes), {})};
+    PutVersion put =
+        put_system_document(key, sealed_document::seal(ring_, key, *document), old.stamp, old.user);
     put.precondition = [&old](const ObjectVersion* current) -> Result<void> {
       if (current != nullptr && current->stamp == old.stamp && current->user == old.user) return {};
       return Error(ErrorCode::kStale, "the document has changed");

@@ -16,8 +16,8 @@ std::string rescued_mark_of(uint64_t epoch) {
   return paths::set_aside(epoch, "/rescued");
 }
 
-// Bytes that the log holds were never flushed anywhere else, so this checks that they can be read.
-bool has_small_parts(const OpenVersion& open) {
+// Bytes that the log holds were never flushed anywhere else, so the drives may have lost them.
+bool can_read_logged_bytes(const OpenVersion& open) {
   const auto is_sound = [](const std::vector<PartPtr>& parts) {
     std::string bytes(
         parts.size() == 1 && may_be_unflushed(parts[0]->size_bytes()) ? parts[0]->size_bytes() : 0,
@@ -178,7 +178,7 @@ Result<std::shared_ptr<const OpenVersion>> SetAsideLogs::open_if_lost(
   const Bucket bucket{{{bucket_name}}};
   const auto present = opener_.open(bucket, key, newest->id);
   if (present && (*present)->version.stamp == newest->stamp &&
-      (change.payloads.empty() || has_small_parts(**present)))
+      (change.payloads.empty() || can_read_logged_bytes(**present)))
     return nullptr;
   return opener_.open_logged(bucket, change, *newest, pending);
 }

@@ -27,7 +27,7 @@ class SetAsideLogs {
   Result<std::optional<DriveState>> last_state_of(uint64_t epoch);
   Result<void> read_commits(const DriveState& last, SetAsideChanges& changes);
   // Null if the key's newest version is no file, or if the store has it whole.
-  Result<std::shared_ptr<const OpenVersion>> open_if_lost(KeyChange key,
+  Result<std::shared_ptr<const OpenVersion>> open_if_lost(KeyChange change,
                                                           const std::map<Uuid, SharedBytes>& logged,
                                                           uint64_t epoch);
   MetaCopies read_staged_meta(SetId set, const std::string& path);
