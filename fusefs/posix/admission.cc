@@ -137,7 +137,7 @@ Result<void> Admission::admit_size(TreeLock& lock, Node& node, uint64_t size_byt
       return !one.is_live() || !one.is_open_for_writing() || one.unsettled->in_batch;
     });
   };
-  (void)settler_.settle(lock, closed, {.is_routine = true});
+  std::ignore = settler_.settle(lock, closed, {.is_routine = true});
   return ask();
 }
 

@@ -21,6 +21,11 @@ std::string samba_name(const Snapshot& snapshot) {
   return "@GMT-" + time;
 }
 
+// `bucket` is the one that is mounted, or empty if all are.
+bool is_shown(const Snapshot& snapshot, const std::string& bucket) {
+  return snapshot.is_whole() && (bucket.empty() || snapshot.has_bucket(bucket));
+}
+
 }  // namespace
 
 Snapshots HistoryDirectory::snapshots() const {
@@ -40,9 +45,7 @@ NodePtr HistoryDirectory::make_index(std::string_view name) {
 std::vector<std::string> HistoryDirectory::names_in(const Node& index) const {
   std::vector<std::string> names;
   for (const Snapshots all = snapshots(); const Snapshot& snapshot : *all) {
-    if (&index == node_.get() || !snapshot.is_whole() ||
-        (!options_.bucket.empty() && !snapshot.has_bucket(options_.bucket)))
-      continue;
+    if (&index == node_.get() || !is_shown(snapshot, options_.bucket)) continue;
     std::string name = &index == by_name_.get() ? snapshot.name : samba_name(snapshot);
     if (names.empty() || names.back() != name) names.push_back(std::move(name));
   }
@@ -53,9 +56,7 @@ Result<NodePtr> HistoryDirectory::find(TreeLock& lock, const NodePtr& index,
                                        std::string_view name) {
   if (index == node_) return find_moment(lock, name);
   for (const Snapshots all = snapshots(); const Snapshot& snapshot : *all) {
-    if (!snapshot.is_whole() || root_->stored.empty() ||
-        (!options_.bucket.empty() && !snapshot.has_bucket(options_.bucket)))
-      continue;
+    if (root_->stored.empty() || !is_shown(snapshot, options_.bucket)) continue;
     // The entry goes by the id, since a name may be used again.
     if (name == (index == by_name_ ? snapshot.name : samba_name(snapshot)))
       return make_entry(lock, index, snapshot.id.str(),

@@ -83,9 +83,9 @@ Result<NodeStatus> NameCalls::make(const PosixCaller& caller, NodeId parent, std
   XLFS_TRY(admission_.check_fits(*above, name, attributes, 0));
 
   const NodePtr made = tree_.make(inode_from_bits(random_u64()), std::move(attributes));
-  if (made->is_directory() && tree_.traits().reports_changes) {
-    made->directory->subdirectories = 0;
-  } else if (!made->is_directory()) {
+  if (made->is_directory()) {
+    if (tree_.traits().reports_changes) made->directory->subdirectories = 0;
+  } else {
     made->file = std::make_unique<FileState>();
     made->file->home = home;
     made->size_bytes = made->data_bytes = what.target.size();

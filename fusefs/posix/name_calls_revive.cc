@@ -38,18 +38,18 @@ Result<void> NameCalls::revive(TreeLock& lock, const NodePtr& node) {
   NodePtr occupant;
   std::string name = was.link.name;
   bool keeps_history = false;
-  for (uint64_t releases = 0; releases != lock.releases();) {
-    releases = lock.releases();
+  // The search is repeated until it finds a usable name without having released the lock.
+  for (bool is_found = false; !is_found;) {
+    const uint64_t releases = lock.releases();
     if (!parent->is_live()) parent = XLFS_TRY(tree_.find(lock, tree_.top(), was.bucket));
     if (!parent) return Error(ErrorCode::kStale, "the file's bucket was removed");
     keeps_history = XLFS_TRY(backing_.traits_of(was.bucket)).keeps_versions;
     occupant = XLFS_TRY(claim_name(lock, parent, name));
     const bool may_replace = occupant && keeps_history && parent == was.link.parent &&
                              !occupant->is_directory() && !occupant->unsettled;
-    if (occupant && !may_replace) {
-      name = conflict_name(was.link.name, clock_.now());
-      --releases;
-    }
+    const bool is_taken = occupant && !may_replace;
+    if (is_taken) name = conflict_name(was.link.name, clock_.now());
+    is_found = !is_taken && releases == lock.releases();
   }
   if (!node->displaced) return {};
   XLFS_TRY(admission_.check_fits(*parent, name, node->attributes, 0));

@@ -28,8 +28,7 @@ class RightsCheck {
     if (live) XLFS_TRY(require(live->attributes, rights));
     if (inode && (!live || live->inode != inode)) XLFS_TRY(follow(path, inode, rights));
     if (!live) XLFS_TRY(follow(path, {}, rights));
-    const size_t name_bytes = last_segment_of(path).size() + (path.ends_with('/') ? 1 : 0);
-    return check(path.substr(0, path.size() - name_bytes), {}, X_OK);
+    return check(std::string(directory_above(path)), {}, X_OK);
   }
 
  private:

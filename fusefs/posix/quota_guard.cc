@@ -1,6 +1,7 @@
 #include "fusefs/posix/quota_guard.h"
 
 #include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/node_places.h"
 
 namespace xlfs {
 
@@ -24,9 +25,7 @@ UsageAmount QuotaGuard::used_by_orphans(const QuotaScope& scope) const {
 
 Result<void> QuotaGuard::settle(TreeLock& lock, const QuotaScope& scope) {
   const auto is_covered = [&](const Node& node) {
-    std::vector<std::string> paths = tree_.paths_of(node);
-    for (const StoredName& name : node.stored) paths.push_back(name.path);
-    return std::ranges::any_of(paths, [&](const std::string& path) {
+    return std::ranges::any_of(paths_touched_by(tree_, node), [&](const std::string& path) {
       return node.unsettled->has_new_access
                  ? path.starts_with(scope.directory)
                  : scope.covers(path, node.attributes.uid, node.attributes.gid);

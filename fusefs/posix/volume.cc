@@ -152,7 +152,7 @@ class JournalledVolume final : public Volume {
     TreeLock lock(tree_.mutex());
     secure_orphans(lock, *backing_, overlay_);
     // After a failure the next process merely has more to replay.
-    if (journal_.epoch_bytes() > 0) (void)settler_.compact_journal(lock);
+    if (journal_.epoch_bytes() > 0) std::ignore = settler_.compact_journal(lock);
   }
 
   void repeat_changes(const std::optional<std::vector<CommittedBatch>>& batches) override {
@@ -197,7 +197,7 @@ class JournalledVolume final : public Volume {
     const SteadyTime end = backing_->shared() ? steady_now() + kStartPatience : SteadyTime::max();
     const Interruption limit([end] { return steady_now() > end; });
     if (backing_->store().check_room(0, 0) && settler_.settle_all(lock))
-      (void)settler_.compact_journal(lock);
+      std::ignore = settler_.compact_journal(lock);
   }
 
   Result<void> take_over(TreeLock& lock, Recovered& recovered) {
@@ -207,7 +207,7 @@ class JournalledVolume final : public Volume {
     const Takeover::Calls calls{*nodes_, *history_, *data_};
     XLFS_TRY(takeover.reopen_orphans(calls));
     // Until that batch is decided, it is not known which version an open file builds on.
-    if (settler_.has_unresolved_batch()) (void)settler_.settle_all(lock);
+    if (settler_.has_unresolved_batch()) std::ignore = settler_.settle_all(lock);
     XLFS_TRY(takeover.reopen_files(lock, calls));
     return takeover.restore_past(lock, calls);
   }

@@ -4,6 +4,7 @@
 
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/node_places.h"
 
 namespace xlfs {
 namespace {
@@ -19,12 +20,6 @@ bool is_where_stored(const Node& directory) {
   const Link& link = directory.links[0];
   return !link.parent->stored.empty() &&
          directory.stored[0].path == child_path(link.parent->stored[0].path, link.segment, true);
-}
-
-bool is_below(const Node& node, const Node& directory) {
-  return std::ranges::any_of(node.links, [&](const Link& link) {
-    return link.parent.get() == &directory || is_below(*link.parent, directory);
-  });
 }
 
 }  // namespace
@@ -164,7 +159,7 @@ void MountFence::collect_present(std::string_view path, bool is_prefix,
     const auto is_in_scope = [&](const Link& link) {
       return tree_.path_of(*node, link).starts_with(path);
     };
-    if (is_below(*node, *directory) &&
+    if (lies_below(*node, *directory) &&
         (segments.back().empty() || std::ranges::any_of(node->links, is_in_scope))) {
       nodes.insert(node.get());
     }
@@ -184,10 +179,9 @@ bool MountFence::is_leased(std::string_view path, bool or_below) const {
 
 void MountFence::wait_for_node(TreeLock& lock, const Node& node) {
   const auto is_covered = [&] {
-    std::vector<std::string> paths = tree_.paths_of(node);
-    for (const StoredName& name : node.stored) paths.push_back(name.path);
-    return std::ranges::any_of(
-        paths, [&](const std::string& path) { return is_leased(path, !node.is_directory()); });
+    return std::ranges::any_of(paths_touched_by(tree_, node), [&](const std::string& path) {
+      return is_leased(path, !node.is_directory());
+    });
   };
   const WaitReason reason(WaitReason::kOtherWriter);
   while (!leases_.empty() && is_covered()) lock.wait(lease_ended_);

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
+#include "fusefs/settle/node_places.h"
+
 namespace xlfs {
 
 std::vector<NodePtr> ParkedChanges::nodes_at(std::string_view path) const {
   const Gap scope{std::string(path)};
   return overlay_.nodes([&](const Node& node) {
     if (!node.is_parked()) return false;
-    std::vector<std::string> paths = tree_.paths_of(node);
-    for (const StoredName& name : node.stored) paths.push_back(name.path);
-    return std::ranges::any_of(paths, [&](const auto& one) { return scope.covers(one); });
+    return std::ranges::any_of(paths_touched_by(tree_, node),
+                               [&](const auto& one) { return scope.covers(one); });
   });
 }
 

@@ -27,7 +27,7 @@ Unsettled forgotten_changes(Timestamp now) {
   return {.first = 1, .first_at = now, .last_at = now};
 }
 
-Result<PartPtr> stage_copy(ObjectStore& store, const Extent& extent) {
+Result<PartPtr> stage_extent(ObjectStore& store, const Extent& extent) {
   const auto writer = XLFS_TRY(store.stage({.settling = true}));
   XLFS_TRY(append_extents({extent}, *writer));
   return writer->finish();
@@ -240,10 +240,12 @@ bool RemoteConflicts::drop_lost_names(const NodePtr& node, const Versions& versi
     const auto found = versions.find(name.path);
     if (found == versions.end()) continue;
     const Version& current = found->second;
-    const bool is_same =
-        current && name.may_be(tree_.reader().place_of(name.path, current->version));
-    if (is_same) std::tie(base, base_path) = std::tie(current, name.path);
-    if (!is_same) lost.push_back(name.path);
+    if (current && name.may_be(tree_.reader().place_of(name.path, current->version))) {
+      base = current;
+      base_path = name.path;
+    } else {
+      lost.push_back(name.path);
+    }
   }
   if (!base || lost.empty()) return false;
   // The file may have been reading its bytes by one of those names.
@@ -326,7 +328,7 @@ Result<bool> RemoteConflicts::copy_stored_bytes(TreeLock& lock, const NodePtr& n
     for (const Extent& extent : extents) {
       if (extent.tick != kStoredTick) continue;
       Extent piece{.offset = extent.offset, .length = extent.length, .tick = tick};
-      if (auto part = extent.is_hole() ? Result<PartPtr>(nullptr) : stage_copy(store_, extent)) {
+      if (auto part = extent.is_hole() ? Result<PartPtr>(nullptr) : stage_extent(store_, extent)) {
         piece.part = part.take();
       } else if (may_be_gone && (is_superseded(part.error()) || part.is(ErrorCode::kCorrupt))) {
         is_partial = true;
@@ -373,18 +375,21 @@ Result<void> RemoteConflicts::release_stored_key(TreeLock& lock, const NodePtr& 
 }
 
 void RemoteConflicts::drop_stored(const NodePtr& node) {
-  tree_.drop_claims(*node);
-  node->stored.clear();
   node->foreign_metadata_bytes = 0;
-  overlay_.changed(node, Overlay::Change::kNames,
-                   node->unsettled ? node->unsettled->last_at : clock_.now());
+  set_stored(node, {});
   if (node->is_live()) journal_.add_content(*node);
 }
 
 void RemoteConflicts::drop_stored_name(const NodePtr& node, const std::string& path) {
   if (node->stored.size() == 1) return drop_stored(node);
+  std::vector<StoredName> others = node->stored;
+  std::erase_if(others, [&](const StoredName& name) { return name.path == path; });
+  set_stored(node, std::move(others));
+}
+
+void RemoteConflicts::set_stored(const NodePtr& node, std::vector<StoredName> names) {
   tree_.drop_claims(*node);
-  std::erase_if(node->stored, [&](const StoredName& name) { return name.path == path; });
+  node->stored = std::move(names);
   tree_.make_claims(*node);
   overlay_.changed(node, Overlay::Change::kNames,
                    node->unsettled ? node->unsettled->last_at : clock_.now());

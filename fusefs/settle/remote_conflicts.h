@@ -77,6 +77,7 @@ class RemoteConflicts {
   std::optional<Link> link_at(const Node& node, std::string_view path) const;
   void drop_stored(const NodePtr& node);
   void drop_stored_name(const NodePtr& node, const std::string& path);
+  void set_stored(const NodePtr& node, std::vector<StoredName> names);
   void move_aside(const NodePtr& node, const Link& old, bool is_partial);
 
   SharedStore& store_;

@@ -5,7 +5,7 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/meta/posix_metadata.h"
 #include "fusefs/journal/file_parts.h"
-#include "fusefs/journal/replay.h"
+#include "fusefs/journal/recovery.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 #include "fusefs/settle/batch_builder.h"
@@ -128,20 +128,16 @@ class Rescue {
   }
 
   Result<Content> content_of(const std::vector<Extent>& extents, const OpenVersion* base) const {
-    const Content stored = base != nullptr ? Content(base->parts) : Content();
     Content content;
     for (Extent extent : extents) {
-      if (extent.tick == kStoredTick) {
-        extent.part = std::make_shared<AbsentPart>("", "the version under these changes is lost");
-      } else if (const auto* named = dynamic_cast<const AbsentPart*>(extent.part.get())) {
+      const auto* named = dynamic_cast<const AbsentPart*>(extent.part.get());
+      if (named != nullptr && extent.tick != kStoredTick) {
         if (named->reference().empty()) return Error(ErrorCode::kUnsupported, named->reason());
         extent.part = XLFS_TRY(changes_.open_part(named->reference()));
       }
-      content.put(extent);
-      if (extent.tick != kStoredTick) continue;
-      for (Extent& piece : stored.slice(extent.offset, extent.end())) content.put(std::move(piece));
+      content.put(std::move(extent));
     }
-    return content;
+    return laid_over(content, base != nullptr ? Content(base->parts) : Content());
   }
 
   // Bytes that no drive has any more become zeros, and the name says so.

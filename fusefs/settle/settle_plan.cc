@@ -86,11 +86,11 @@ bool SettlePlan::add_dependencies(Node& node, std::vector<Node*>& pending) {
 
 // A removed directory goes last, because its claim hides what is still stored below it.
 void SettlePlan::add_removed_directories() {
-  const auto depth_first = [](const Node* a, const Node* b) {
+  const auto by_path = [](const Node* a, const Node* b) {
     return a->stored[0].path < b->stored[0].path;
   };
-  std::set<Node*, decltype(depth_first)> waiting(removed_directories_.begin(),
-                                                 removed_directories_.end(), depth_first);
+  std::set<Node*, decltype(by_path)> waiting(removed_directories_.begin(),
+                                             removed_directories_.end(), by_path);
   while (!waiting.empty() && !is_full()) {
     Node& directory = **std::prev(waiting.end());
     const std::string& path = directory.stored[0].path;

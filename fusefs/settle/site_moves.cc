@@ -1,17 +1,9 @@
 #include "fusefs/settle/site_moves.h"
 
 #include "fusefs/mapping/store_path.h"
+#include "fusefs/settle/node_places.h"
 
 namespace xlfs {
-namespace {
-
-bool lies_below(const Node& node, const Node& directory) {
-  return std::ranges::any_of(node.links, [&](const Link& link) {
-    return link.parent.get() == &directory || lies_below(*link.parent, directory);
-  });
-}
-
-}  // namespace
 
 SiteMoves::SiteMoves(DirectoryMover* mover, Tree& tree, Overlay& overlay, Journal& journal)
     : mover_(mover), tree_(tree), overlay_(overlay), journal_(journal) {

@@ -24,10 +24,11 @@ Result<bool> HistoryReader::is_all_in_real_keys() const {
 Result<std::vector<std::string>> HistoryReader::child_names(std::string_view prefix) const {
   XLFS_TRY(check_known(prefix));
   std::vector<std::string> names = XLFS_TRY(store_.child_names(bucket_, prefix));
-  for (const std::string_view shadow : kShadowPrefixes) {
-    if (XLFS_TRY(is_all_in_real_keys())) break;
-    for (std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix))))
-      names.push_back(std::move(name));
+  if (!XLFS_TRY(is_all_in_real_keys())) {
+    for (const std::string_view shadow : kShadowPrefixes) {
+      for (std::string& name : XLFS_TRY(store_.child_names(bucket_, concat(shadow, prefix))))
+        names.push_back(std::move(name));
+    }
   }
   for (const Gap& gap : gaps_) {
     if (!gap.path.starts_with(prefix)) continue;

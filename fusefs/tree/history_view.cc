@@ -81,8 +81,7 @@ Result<HistoryView> HistoryView::parse(std::string_view text, PeerView* peers,
       return HistoryView(std::move(found));
     return Error(cut.error().code, "'", text,
                  "' is neither a time with a zone, such as 2026-03-01T18:00Z, nor a whole "
-                 "snapshot, nor a peer with a "
-                 "complete cut: ",
+                 "snapshot, nor a peer with a complete cut: ",
                  cut.error().message);
   }
   HistoryView view(cut->moment.time);
