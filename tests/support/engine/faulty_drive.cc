@@ -166,6 +166,13 @@ std::vector<std::string> FaultyDrive::files(const std::string& directory) {
   return found;
 }
 
+std::string FaultyDrive::file_named(const std::string& directory, std::string_view name) {
+  for (const std::string& path : files(directory)) {
+    if (last_segment_of(path) == name) return path;
+  }
+  broken_invariant(concat("there is no ", name, " below ", directory).c_str());
+}
+
 uint64_t FaultyDrive::used_bytes() {
   const Lock lock(mutex_);
   return tree_.used_bytes();

@@ -68,6 +68,8 @@ class FaultyDrive final : public Drive {
   std::string contents(const std::string& path);
   // The paths of all files below a directory, which may be missing.
   std::vector<std::string> files(const std::string& directory = "");
+  // The path of the first file of that name below a directory.
+  std::string file_named(const std::string& directory, std::string_view name);
   uint64_t used_bytes();
   uint64_t bytes_read_direct() const { return bytes_read_direct_; }
 

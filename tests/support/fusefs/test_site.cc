@@ -37,10 +37,7 @@ TestSite::TestSite(Versioning versioning, const TestStoreOptions& store, VolumeO
 TestSite::TestSite(const Shared& shared)
     : store_({.drives = 1}),
       server_(std::in_place, store_, shared.seed),
-      options_{.bucket = kBucket,
-               .timers = false,
-
-               .fsync_stores = shared.fsync_stores} {
+      options_{.bucket = kBucket, .timers = false, .fsync_stores = shared.fsync_stores} {
   store_.make_bucket(kBucket);
   open_volume().take();
 }
@@ -139,7 +136,7 @@ Result<void> TestSite::write(const std::string& path, std::string bytes) {
 }
 
 NodeId TestSite::open(const std::string& path) {
-  (void)apply({.kind = Step::Kind::kCreate, .path = path});
+  std::ignore = apply({.kind = Step::Kind::kCreate, .path = path});
   const NodeId id = look_up(path).take();
   files().data.open(id, true).take();
   return id;

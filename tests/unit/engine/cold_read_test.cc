@@ -67,7 +67,8 @@ TEST_CASE("many sequential readers at once are all read ahead") {
       CHECK((piece == kBytes.substr(offset, kMiB)));
     }
   }
-  // The first block shows no pattern yet. Each reader has had the next three, and has three to come.
+  // The first block shows no pattern yet. Each reader has had the next three, and has three to
+  // come.
   CHECK(bytes_read_ahead(site, 1) >= kReaders * 6 * kMiB);
 }
 
@@ -108,7 +109,8 @@ TEST_CASE("a cold listing gives what a warm one does") {
   site->commit(std::move(batch)).take();
   const auto keys = [&] {
     std::vector<std::string> found;
-    for (ListEntry& entry : site->list({.bucket = "books", .all_versions = true}).take().entries) found.push_back(entry.key);
+    for (ListEntry& entry : site->list({.bucket = "books", .all_versions = true}).take().entries)
+      found.push_back(entry.key);
     return found;
   };
   const std::vector<std::string> warm = keys();

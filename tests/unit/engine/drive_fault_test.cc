@@ -42,13 +42,6 @@ void outrun_the_log(TestStore& site) {
   site->maintain().take();
 }
 
-std::string part_file(TestStore& site, int drive, const std::string& directory) {
-  for (const std::string& path : site.drive(drive).files(directory)) {
-    if (path.ends_with("/part.1")) return path;
-  }
-  return {};
-}
-
 TEST_CASE("a drive that was away is healed, and brings no deleted key or bucket back") {
   TestStore site;
   fill(site);
@@ -90,7 +83,7 @@ TEST_CASE("a small part that was torn on a drive that dropped out is not taken f
   const std::string bytes = pattern_bytes(300 * kKiB, 1);
   site.put("books", "a", bytes).take();
   site.drive(0).vanish();
-  site.drive(0).flip_bit(part_file(site, 0, "books/a"), 100);
+  site.drive(0).flip_bit(site.drive(0).file_named("books/a", "part.1"), 100);
   outrun_the_log(site);
   site.drive(0).vanish(false);
   site->maintain().take();
@@ -114,7 +107,9 @@ TEST_CASE("an empty drive is filled only when asked, or if it is a mountpoint, a
     site->maintain().take();
   }
   CHECK(state_of(site, 1) == State::kOnline);
-  CHECK(site.drive(1).stat(part_file(site, 1, "books/copy"), Drive::Wait::kAllowed)->links == 2);
+  CHECK(site.drive(1)
+            .stat(site.drive(1).file_named("books/copy", "part.1"), Drive::Wait::kAllowed)
+            ->links == 2);
   restart_without(site, {0, 2});
   check_filled(site);
 }
@@ -169,7 +164,7 @@ TEST_CASE("rotten shards and metadata are read round, and then healed") {
     TestStore site;
     fill(site);
     FaultyDrive& rotten = site.drive(drive);
-    const std::string part = part_file(site, drive, "books/large");
+    const std::string part = site.drive(drive).file_named("books/large", "part.1");
     const std::string part_bytes = rotten.contents(part);
     const std::string meta = rotten.contents("books/small/xl.meta");
     for (size_t offset = 0; offset < meta.size(); ++offset) {
@@ -201,7 +196,8 @@ TEST_CASE("keys deleted by hand from `parity` drives are still there, and a read
 TEST_CASE("what is beyond repair gives an error, is listed, and can be removed") {
   TestStore site;
   fill(site);
-  for (int i = 0; i < 3; ++i) site.drive(i).flip_bit(part_file(site, i, "books/large"), 40);
+  for (int i = 0; i < 3; ++i)
+    site.drive(i).flip_bit(site.drive(i).file_named("books/large", "part.1"), 40);
   for (int i = 0; i < 4; ++i) site.drive(i).flip_bit("books/small/xl.meta", 40);
   CHECK(site.get("books", "large").is(ErrorCode::kCorrupt));
   CHECK(site.get("books", "small").is(ErrorCode::kCorrupt));

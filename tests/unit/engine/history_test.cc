@@ -204,7 +204,6 @@ TEST_CASE("the scanner goes on where it stopped, and its visitors heal and expir
 
   site.drive(3).erase("books/a");
   HealVisitor heal(site.store(), site.logger());
-
   ExpiryVisitor expiry(site.store(), site.clock(), site.logger());
   Scanner scanner(site.store(), site.clock(), site.logger());
   for (ScanVisitor* visitor : std::array<ScanVisitor*, 2>{&heal, &expiry})

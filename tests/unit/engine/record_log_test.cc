@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "engine/drive/drive_set.h"
 #include "tests/support/engine/test_store.h"
 
 namespace xlfs {
@@ -150,6 +151,20 @@ TEST_CASE("a trimmed log reuses its segments") {
   }
   // The head, the most that was ever live, and as many spares.
   CHECK(site.drive(0).files(".xlfs.sys/logs/1/journal").size() <= 1 + 2 * 5);
+}
+
+TEST_CASE("the logs lie on different drives, and stay there") {
+  TestStore site({.drives = 8, .parity = 2});
+  const auto mirrors_of = [&site](const std::string& log) {
+    return DriveMask::all(8).where(
+        [&](int drive) { return !site.drive(drive).files(".xlfs.sys/logs/1/" + log).empty(); });
+  };
+  site->open_journal().take();
+  const DriveMask commit = mirrors_of("commit");
+  CHECK(commit.count() == 3);
+  CHECK(mirrors_of("journal") != commit);
+  site.restart();
+  CHECK(mirrors_of("commit") == commit);
 }
 
 }  // namespace

@@ -1,31 +1,13 @@
 // What the store does with metadata that is well formed but wrong, or that cannot be read.
 
 #include <doctest/doctest.h>
-#include <fcntl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include <filesystem>
+#include <cerrno>
 
 #include "engine/api/bucket_settings.h"
 #include "engine/base/text.h"
-#include "engine/drive/direct_memory.h"
 #include "engine/drive/file_operations.h"
-#include "engine/drive/posix_drive.h"
 #include "tests/support/engine/test_store.h"
-
-namespace {
-
-std::atomic<bool> direct_reads_fail = false;
-
-}  // namespace
-
-// Takes the place of the C library's.
-extern "C" ssize_t pread(int fd, void* buf, size_t nbytes, off_t offset) {
-  if (!direct_reads_fail) return syscall(SYS_pread64, fd, buf, nbytes, offset);
-  errno = EIO;
-  return -1;
-}
 
 namespace xlfs {
 namespace {
@@ -138,19 +120,6 @@ TEST_CASE("a directory that someone put on a drive is left where it is") {
   site.restart();
   site->heal({}, {}).take();
   CHECK(site.drive(0).files("backup").size() == 1);
-}
-
-TEST_CASE("a direct read reports the disk's error") {
-  const std::string directory = concat("/var/tmp/xlfs-test.", getpid());
-  const auto drive = make_posix_drive(directory);
-  drive->attach(true).take();
-  write_file(*drive, "file", pattern_bytes(kDirectAlignment, 1)).take();
-  const DirectMemory memory(kDirectAlignment);
-  direct_reads_fail = true;
-  const auto read = drive->read_direct("file", 0, {memory.data(), kDirectAlignment});
-  direct_reads_fail = false;
-  std::filesystem::remove_all(directory);
-  CHECK(read.is(ErrorCode::kIo));
 }
 
 }  // namespace

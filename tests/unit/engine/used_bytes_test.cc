@@ -25,9 +25,9 @@ TEST_CASE("a bucket's size follows each commit and any power cut, without a walk
     site.put("books", "a", std::string(100, 'a')).take();
     site->maintain().take();
     site.power().fail_after(point);
-    (void)site.put("books", "b", std::string(20, 'b'));
-    (void)site->maintain();
-    (void)site.put("books", "a", "new");
+    std::ignore = site.put("books", "b", std::string(20, 'b'));
+    std::ignore = site->maintain();
+    std::ignore = site.put("books", "a", "new");
     finished = !site.power().has_failed();
     site.cut_power();
     site.restart();

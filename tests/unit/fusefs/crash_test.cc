@@ -29,7 +29,7 @@ struct Run {
         allowed.push_back(reference.image());
         if (!site.apply(*step)) return;
       } else if (std::get<Barrier>(action) == Barrier::kUpkeep) {
-        (void)site.store()->maintain();
+        std::ignore = site.store()->maintain();
       } else if (std::get<Barrier>(action) == Barrier::kFsync ? site.fsync()
                                                               : site.volume().sync()) {
         allowed = {reference.image()};
@@ -57,7 +57,7 @@ void cut_everywhere(const Program& before, const Program& program, bool encrypts
       site.cut_power();
       if (point % 3 == 0) {
         site.store().power().fail_after(point * 7 % 150);
-        (void)site.start();
+        std::ignore = site.start();
         site.cut_power();
       }
       site.start().take();
@@ -225,7 +225,7 @@ TEST_CASE("a flush that fails is an error, and the same bytes are flushed once i
   CHECK(!site.volume().sync().ok());
   CHECK(site.read("file").take() == "bytes");
   for (int i = 0; i < 4; ++i) site.store().drive(i).set_fault({});
-  (void)site.store()->maintain();
+  std::ignore = site.store()->maintain();
   REQUIRE(site.fsync().ok());
   site.cut_power();
   site.start().take();

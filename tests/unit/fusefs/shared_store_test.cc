@@ -45,7 +45,7 @@ TEST_CASE("a shared store ends up with the reference tree, wherever its batches 
       const uint64_t event = random() % 100;
       if (event < 10) {
         site.server().break_next_batch();
-        (void)site.volume().sync();
+        std::ignore = site.volume().sync();
         site.server().break_next_batch(false);
       } else if (event < 14) {
         site.volume().sync().take();
