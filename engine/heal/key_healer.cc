@@ -23,18 +23,6 @@ bool has_data_directory(std::span<const StoredVersion> versions, std::string_vie
       versions, [&](const StoredVersion& version) { return version.data_directory.str() == name; });
 }
 
-Result<bool> verify_file(Drive& drive, const ShardFiles& files) {
-  const Layout& layout = files.layout;
-  for (uint64_t block = 0; block < layout.block_count(files.size_bytes); ++block) {
-    XLFS_TRY(report_progress());
-    const uint64_t size = layout.shard_size(layout.block_size(files.size_bytes, block));
-    const auto frame =
-        read_range(drive, files.paths.front(), layout.file_offset(block), kHashBytes + size);
-    if (!frame || !is_sound_frame(*frame, size)) return false;
-  }
-  return true;
-}
-
 // A batch may remove an empty directory that `put` has just made, before the file is in it.
 Result<void> despite_pruning(const std::function<Result<void>()>& put) {
   constexpr int kMaxAttempts = 100;
@@ -57,10 +45,7 @@ Result<MetaCopy> read_copy_from_disk(Drive& drive, const std::string& path) {
   auto bytes = read_file_from_disk(drive, paths::join(path, paths::kXlMeta));
   if (!bytes && is_absent(bytes.error()))
     return MetaCopy::read(drive, path, MetaCopy::Extent::kWithInlineData, Drive::Wait::kAllowed);
-  auto meta = XlMeta::parse(XLFS_TRY(bytes));
-  if (meta) return MetaCopy{MetaCopy::State::kValid, meta.take()};
-  return MetaCopy{meta.is(ErrorCode::kUnsupported) ? MetaCopy::State::kUnsupported
-                                                   : MetaCopy::State::kDamaged};
+  return MetaCopy::parse(XLFS_TRY(bytes));
 }
 
 }  // namespace
@@ -277,10 +262,14 @@ bool KeyHealer::is_still_lost(const std::string& path) {
   });
 }
 
+Result<void> KeyHealer::check_not_cancelled() const {
+  if (!options_.cancelled || !options_.cancelled()) return {};
+  return Error(ErrorCode::kUnavailable, "the heal was stopped");
+}
+
 Result<void> KeyHealer::note_read(uint64_t bytes) {
   report_.counts.bytes_checked += bytes;
-  if (options_.cancelled && options_.cancelled())
-    return Error(ErrorCode::kUnavailable, "the heal was stopped");
+  XLFS_TRY(check_not_cancelled());
   return options_.on_read ? options_.on_read(bytes) : Result<void>();
 }
 
@@ -343,29 +332,37 @@ Result<DriveMask> KeyHealer::verify(const ShardFiles& files, DriveMask present,
   return verdicts.sound;
 }
 
+Result<KeyHealer::PartFiles> KeyHealer::examine_parts(Drive& drive,
+                                                      std::span<const ShardFiles> parts,
+                                                      bool may_be_torn) {
+  PartFiles found;
+  std::map<uint64_t, bool> sound_by_inode;
+  for (const ShardFiles& part : parts) {
+    XLFS_TRY(report_progress());
+    const auto status = drive.stat(part.paths.front(), Drive::Wait::kAllowed);
+    PartFile& file = found.emplace_back();
+    file.gives_io_error = status.is(ErrorCode::kIo);
+    if (!status || status->size_bytes != part.layout.file_size(part.size_bytes)) continue;
+    const bool must_read = may_be_torn && may_be_unflushed(part.size_bytes);
+    if (must_read && !sound_by_inode.contains(status->inode)) {
+      const auto bytes = read_file(drive, part.paths.front());
+      sound_by_inode[status->inode] = bytes && is_sound_file(*bytes, part.layout, part.size_bytes);
+    }
+    file = {!must_read || sound_by_inode[status->inode], *status};
+  }
+  return found;
+}
+
 Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion& version,
                                    std::span<const std::shared_ptr<const VersionPart>> parts) {
   std::vector<ShardFiles> files;
   for (const auto& part : parts) files.push_back(part->files());
-  const auto examine = [files, current = options_.deep ? drives_.all() : drives_.current()](
-                           Drive& drive, int position) -> Result<PartFiles> {
-    PartFiles found;
-    std::map<uint64_t, bool> sound_by_inode;
-    for (const ShardFiles& one : files) {
-      XLFS_TRY(report_progress());
-      const auto status = drive.stat(one.paths.front(), Drive::Wait::kAllowed);
-      PartFile& file = found.emplace_back();
-      file.gives_io_error = status.is(ErrorCode::kIo);
-      if (!status || status->size_bytes != one.layout.file_size(one.size_bytes)) continue;
-      const bool deep = !current.has(position) && may_be_unflushed(one.size_bytes);
-      if (deep && !sound_by_inode.contains(status->inode)) {
-        sound_by_inode[status->inode] = XLFS_TRY(verify_file(drive, one));
-      }
-      file = {!deep || sound_by_inode[status->inode], *status};
-    }
-    return found;
-  };
-  const auto found = drives_.gather<PartFiles>(drives_.reachable(), examine);
+  // A deep heal reads every file below, so it need not look for torn ones here.
+  const DriveMask may_be_torn = options_.deep ? DriveMask() : drives_.all() - drives_.current();
+  const auto found = drives_.gather<PartFiles>(
+      drives_.reachable(), [files, may_be_torn](Drive& drive, int position) {
+        return examine_parts(drive, files, may_be_torn.has(position));
+      });
 
   std::optional<Error> loss;
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -411,8 +408,7 @@ Result<void> KeyHealer::heal_parts(const std::string& path, const StoredVersion&
       has_put_off_ = true;
       continue;
     }
-    if (options_.cancelled && options_.cancelled())
-      return Error(ErrorCode::kUnavailable, "the heal was stopped");
+    XLFS_TRY(check_not_cancelled());
 
     const auto turn = sharing.empty() ? std::unique_lock<std::mutex>() : rebuilt_->lock(sharing);
     const std::string temporary = temporary_path();

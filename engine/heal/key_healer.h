@@ -86,15 +86,21 @@ class KeyHealer {
   bool correct_inline_flag(const std::string& path, StoredVersion& version,
                            const MetaCopies& copies);
 
+  // A file of the right size counts as sound. But if the drive is behind, and so its files
+  // `may_be_torn` by a power cut, those that it may not have flushed are read.
+  static Result<PartFiles> examine_parts(Drive& drive, std::span<const ShardFiles> parts,
+                                         bool may_be_torn);
   Result<void> heal_parts(const std::string& path, const StoredVersion& version,
                           std::span<const std::shared_ptr<const VersionPart>> parts);
   // Gives those of `present` whose file is sound. `statuses` are those of the files, by position.
   Result<DriveMask> verify(const ShardFiles& files, DriveMask present,
                            const std::array<FileStatus, kMaxDrives>& statuses);
+  Result<void> check_not_cancelled() const;
   Result<void> note_read(uint64_t bytes);
-  // Makes the part's file at `temporary` on `targets`, and gives the drives where that worked. If
-  // rebuilt_ has a file for `sharing`, links to that. `witness` is a drive where the two are one
-  // file.
+  // Makes the part's file at `temporary` on `targets`, and gives the drives where that worked. A
+  // file that several parts share is known to rebuilt_ by the name `sharing`. If it has been
+  // rebuilt already, this links to it, after checking on the drive `witness` that it is still the
+  // same file.
   Result<DriveMask> rebuild(const VersionPart& part, const std::string& temporary,
                             DriveMask sources, DriveMask targets, const std::string& sharing,
                             std::optional<int> witness);

@@ -4,6 +4,7 @@
 #include "engine/base/interruption.h"
 #include "engine/drive/drive_paths.h"
 #include "engine/drive/file_operations.h"
+#include "engine/heal/heal_sums.h"
 #include "engine/meta/key_name.h"
 #include "engine/read/listing.h"
 
@@ -37,25 +38,7 @@ bool is_passed(const std::string& path, const std::string& first) {
          std::ranges::lexicographical_compare(path, first, {}, rank, rank);
 }
 
-void add_counts(HealCounts& sum, const HealCounts& more) {
-  for (const auto field :
-       {&HealCounts::keys_checked, &HealCounts::keys_healed, &HealCounts::bytes_healed,
-        &HealCounts::debris_removed, &HealCounts::versions_lost, &HealCounts::versions_fetched,
-        &HealCounts::bytes_checked})
-    sum.*field += more.*field;
-}
-
 }  // namespace
-
-void add_report(HealReport& sum, HealReport more) {
-  const auto append = [](auto& to, auto& from) { std::ranges::move(from, std::back_inserter(to)); };
-  add_counts(sum.counts, more.counts);
-  append(sum.lost, more.lost);
-  sum.lost.resize(std::min(sum.lost.size(), HealReport::kMaxListed));
-  append(sum.adopted_drives, more.adopted_drives);
-  append(sum.unhealed_drives, more.unhealed_drives);
-  sum.mended_drives.merge(more.mended_drives);
-}
 
 // What the online drives have in one directory, taken together.
 struct TreeHealer::Contents {
@@ -216,7 +199,7 @@ Result<void> TreeHealer::run_step(std::span<Visit> visits, size_t threads) {
 
 Result<void> TreeHealer::run(std::vector<Visit> unvisited, const std::string& first,
                              const OnStep& on_step) {
-  // This has the thread ask while it waits for the others.
+  // This lets the owner's thread notice a cancellation while it waits for the other threads.
   const Interruption interruption([this] { return is_cancelled(); });
   std::erase_if(unvisited, [&](const Visit& one) { return is_passed(one.path, first); });
   while (!unvisited.empty()) {

@@ -47,7 +47,7 @@ class TreeHealer {
 
   // Only the owner's thread asks HealOptions::cancelled, and the others learn of it here.
   bool is_cancelled();
-  // `unvisited` has the first last.
+  // `unvisited` is a stack: its last element is visited first.
   Result<void> run(std::vector<Visit> unvisited, const std::string& first, const OnStep& on_step);
   Result<void> run_step(std::span<Visit> visits, size_t threads);
   Result<Contents> read_directory(const std::string& path);
@@ -64,8 +64,5 @@ class TreeHealer {
   bool has_users_ = false;
   ThreadPool threads_;
 };
-
-// Adds the counts and the lists of `more`.
-void add_report(HealReport& sum, HealReport more);
 
 }  // namespace xlfs

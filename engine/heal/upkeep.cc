@@ -2,7 +2,7 @@
 
 #include "engine/drive/ballast.h"
 #include "engine/heal/heal_pass.h"
-#include "engine/heal/tree_healer.h"
+#include "engine/heal/heal_sums.h"
 
 namespace xlfs {
 namespace {

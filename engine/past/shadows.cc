@@ -48,8 +48,7 @@ Result<std::vector<ObjectVersion>> versions_in_snapshot(StoreHistory& store,
   return all;
 }
 
-// Detaches the snapshots that show the entry `id`, which is about to leave its key. Gives their
-// ids.
+// Detaches the snapshots that show the entry `id` before it leaves its key, and gives their ids.
 Result<std::vector<Uuid>> detach_holders(SiteStore& store, std::string_view bucket,
                                          std::string_view key,
                                          std::span<const ObjectVersion> entries,

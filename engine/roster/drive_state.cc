@@ -79,7 +79,11 @@ Result<Inspection> Inspection::of(Drive& drive) {
   }
   if (const auto text = read_file(drive, paths::kFormatJson)) {
     const auto format = parse_format_json(*text);
-    format ? void(found.format = *format) : void(found.format_error = format.error());
+    if (format) {
+      found.format = *format;
+    } else {
+      found.format_error = format.error();
+    }
   } else if (!is_absent(text.error())) {
     return text.error();
   }

@@ -32,6 +32,10 @@ DriveMask in_state(const MetaCopies& copies, State state) {
   return all.where([&](int position) { return copies[position].state == state; });
 }
 
+DriveMask lacking_key(const MetaCopies& copies) {
+  return in_state(copies, State::kAbsent) | in_state(copies, State::kBlocked);
+}
+
 DriveMask agreeing_with(int position, const MetaCopies& copies, DriveMask valid) {
   return valid.where([&](int other) {
     return copies[other].meta.fingerprint() == copies[position].meta.fingerprint();
@@ -82,7 +86,9 @@ struct Candidate {
   void add(StoredVersion version) {
     ++votes;
     for (auto& [form, count] : forms) {
-      if (form == version) return void(++count);
+      if (form != version) continue;
+      ++count;
+      return;
     }
     forms.emplace_back(std::move(version), 1);
   }
@@ -139,13 +145,17 @@ Result<MetaCopy> MetaCopy::read(Drive& drive, const std::string& object_path, Ex
   if (bytes.is(ErrorCode::kNotFound)) return MetaCopy{State::kAbsent};
   if (bytes.is(ErrorCode::kCorrupt)) return MetaCopy{State::kDamaged};
   if (!bytes && xlfs::is_absent(bytes.error())) return MetaCopy{State::kBlocked};
-  auto meta = XlMeta::parse(XLFS_TRY(bytes));
+  return parse(XLFS_TRY(bytes));
+}
+
+MetaCopy MetaCopy::parse(std::string bytes) {
+  auto meta = XlMeta::parse(std::move(bytes));
   if (meta) return MetaCopy{State::kValid, meta.take()};
   return MetaCopy{meta.is(ErrorCode::kUnsupported) ? State::kUnsupported : State::kDamaged};
 }
 
 bool are_unanimous(const MetaCopies& copies, DriveMask drives) {
-  const DriveMask absent = in_state(copies, State::kAbsent) | in_state(copies, State::kBlocked);
+  const DriveMask absent = lacking_key(copies);
   const DriveMask valid = in_state(copies, State::kValid) & drives;
   return (drives - absent).empty() ||
          (valid == drives && agreeing_with(valid.first(), copies, valid) == drives);
@@ -158,7 +168,7 @@ Result<Elected> elect(const std::string& object_path, const MetaCopies& copies,
     return Error(ErrorCode::kUnsupported,
                  object_path + " is in a MinIO format that xlfs does not read; copy it over S3");
   }
-  const DriveMask absent = in_state(copies, State::kAbsent) | in_state(copies, State::kBlocked);
+  const DriveMask absent = lacking_key(copies);
   if (electorate.verified)
     return elect_among_current(object_path, copies, electorate.current, absent);
 

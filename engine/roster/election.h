@@ -25,6 +25,8 @@ struct MetaCopy {
   // Fails only if the drive fails, or if it would have to wait and `wait` forbids that.
   static Result<MetaCopy> read(Drive& drive, const std::string& object_path, Extent extent,
                                Drive::Wait wait);
+  // Gives a copy that is valid, damaged or unsupported.
+  static MetaCopy parse(std::string bytes);
 
   bool is_valid() const { return state == State::kValid; }
   bool is_absent() const { return state == State::kAbsent || state == State::kBlocked; }

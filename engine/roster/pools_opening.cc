@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/roster/format_recovery.h"
-#include "engine/roster/pool_list.h"
+#include "engine/roster/minio_pools.h"
 #include "engine/roster/pools.h"
 #include "engine/roster/set_opening.h"
 

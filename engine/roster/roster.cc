@@ -115,7 +115,8 @@ void Roster::set_heal_place(DriveMask drives, const DriveSet::Admissions& admiss
     heal_places_[position] = place;
 }
 
-// What a catch-up must do is listed. A rebuild has no such list for the keys that it has passed.
+// A catch-up goes on from its place, since the keys that it must heal are listed. A rebuild starts
+// over, since the missed batch may have changed keys that it has passed.
 void Roster::note_missed(int position) {
   drives_.set_current(position, false);
   const std::lock_guard lock(mutex_);

@@ -8,8 +8,8 @@ namespace xlfs {
 Result<int> choose_parity(size_t drive_count, std::optional<int> wanted);
 
 // Makes the Roster of one erasure set. First come the checks, which write nothing, so that all sets
-// of a site can pass them before any is touched. Then one of the last three calls brings the drives
-// online. None is current yet.
+// of a site can pass them before any is touched. Then format(), take_over() or resume() brings the
+// drives online. None is current yet.
 class SetOpening {
  public:
   // `format` is what the set is known to be. Without it, the set is the one that most of the drives
@@ -32,7 +32,8 @@ class SetOpening {
 
   // Makes the recognised drives readable, as voters, and writes nothing.
   void look_only();
-  // These take the epoch, batch and journal mark that the site starts from.
+  // These take the epoch, batch and journal mark that the site starts from. They are for empty
+  // drives, for drives that MinIO has run on, and for drives that xlfs had last.
   Result<void> format(const DriveState& start);
   void take_over(const DriveState& start);
   void resume(const DriveState& start);

@@ -177,9 +177,12 @@ Result<void> ChangeIndex::condense_log() {
     Segment open;
     if (const auto all = XLFS_TRY(segments()); !all.empty()) {
       open = XLFS_TRY(read_segment(all.back().first));
-      open.size() < kKeysPerSegment
-          ? void(batch.operations.emplace_back(segment_removal(all.back().first)))
-          : open.clear();
+      // The last segment is written again with the new keys, unless it is full.
+      if (open.size() < kKeysPerSegment) {
+        batch.operations.emplace_back(segment_removal(all.back().first));
+      } else {
+        open.clear();
+      }
     }
     for (const CommittedBatch& one : batches) {
       add_batch(open, one);

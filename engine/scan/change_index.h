@@ -41,7 +41,7 @@ class ChangeIndex {
   // does not reach that far back, or has been damaged.
   std::optional<std::vector<std::string>> changed(const Range& range, std::string_view prefix);
 
-  // When one key changed, or any key of a segment.
+  // The first and last changes of one key, or of all keys of a segment.
   struct Touches {
     BatchId first_batch{UINT64_MAX};
     Timestamp first_stamp = Timestamp::max();

@@ -1,5 +1,7 @@
 #include "engine/scan/heal_visitor.h"
 
+#include "engine/heal/heal_sums.h"
+
 namespace xlfs {
 
 HealCounts HealVisitor::counts() {
@@ -26,12 +28,10 @@ void HealVisitor::visit(std::string_view bucket, std::string_view key,
     logger_.error("a version of ", bucket, "/", key, " cannot be rebuilt: ", lost.reason);
   }
   const std::lock_guard lock(mutex_);
-  ++counts_.keys_checked;
-  counts_.keys_healed += report->counts.keys_healed;
-  counts_.bytes_healed += report->counts.bytes_healed;
-  counts_.versions_fetched += report->counts.versions_fetched;
   lost_in_cycle_ += report->counts.versions_lost;
-  counts_.versions_lost = std::max(counts_.versions_lost, lost_in_cycle_);
+  const uint64_t lost = std::max(counts_.versions_lost, lost_in_cycle_);
+  add_counts(counts_, report->counts);
+  counts_.versions_lost = lost;
 }
 
 }  // namespace xlfs

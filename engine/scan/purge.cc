@@ -70,7 +70,11 @@ class Purger {
       for (const ObjectVersion* version : versions) {
         const Timestamp until = time_in(version->system, keys::kKeptUntil).value_or(version->stamp);
         if (!rule_.takes_version(key, *version, until, 0) && !is_thinned(*version, now_)) continue;
-        may_go(*version) ? remove(key, *version, false) : void(++counts_.kept);
+        if (may_go(*version)) {
+          remove(key, *version, false);
+        } else {
+          ++counts_.kept;
+        }
       }
       return batch_.operations.size() < kRemovalsPerBatch ? Result<void>() : flush();
     }
@@ -177,9 +181,9 @@ Result<PurgeCounts> purge(LocalStore& store, const Clock& clock, const KeyScope&
   Result<void> result;
   std::vector<std::string> patched;
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> entries) {
-    result = cancelled && cancelled() ? Error(ErrorCode::kUnavailable, "the purge was stopped")
-             : options.dry_run        ? Result<void>()
-                               : forget_marker_states(store, scope.bucket, key, entries, cutoff);
+    if (cancelled && cancelled()) result = Error(ErrorCode::kUnavailable, "the purge was stopped");
+    if (result && !options.dry_run)
+      result = forget_marker_states(store, scope.bucket, key, entries, cutoff);
     if (result) result = purger.add(key, entries);
     if (!options.dry_run && std::ranges::any_of(entries, [](const ObjectVersion& entry) {
           return entry.patch.has_value();

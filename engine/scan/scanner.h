@@ -40,9 +40,9 @@ struct ScannerStatus {
 // The site's one background walk over all keys. Thread-safe.
 //
 // A *cycle* goes through the buckets and their keys in order, and shows each key to every visitor,
-// which heals it, expires its old versions, or the like. The scanner rests in proportion
-// to its work. It saves its place now and then, so a cycle goes on after a restart, and may then
-// show some keys twice. No promise of the store depends on the scanner.
+// which heals it, expires its old versions, or the like. The scanner rests in proportion to its
+// work. It saves its place now and then, so a cycle goes on after a restart, and may then show some
+// keys twice. No promise of the store depends on the scanner.
 class Scanner {
  public:
   // The references, and the visitors, must outlive the scanner.

@@ -9,7 +9,7 @@ namespace xlfs {
 // One pass of the scrub over the whole site.
 struct ScrubPass {
   Timestamp started_at;
-  // The epoch while the pass is under way.
+  // Zero while the pass is under way.
   Timestamp ended_at;
   HealCounts counts;
   // Some drive was not online for part of the pass, so not all of its bytes were read.

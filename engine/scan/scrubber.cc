@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/heal/heal_sums.h"
+
 namespace xlfs {
 namespace {
 
@@ -28,14 +30,6 @@ constexpr auto kShortestScrubRest = 20ms;
 constexpr size_t kMaxLostKeys = 1000;
 constexpr std::chrono::seconds kFirstRetryPause = 10s;
 constexpr std::chrono::seconds kLongestLostPause = 6h;
-
-void add_counts(HealCounts& sum, const HealCounts& more) {
-  sum.keys_checked += more.keys_checked;
-  sum.keys_healed += more.keys_healed;
-  sum.bytes_healed += more.bytes_healed;
-  sum.versions_fetched += more.versions_fetched;
-  sum.versions_lost += more.versions_lost;
-}
 
 bool has_drive_in(const StoreStatus& status, DriveStatus::State state) {
   return std::ranges::count(status.drives, state, &DriveStatus::state) > 0;
@@ -184,7 +178,7 @@ Result<HealCounts> Scrubber::heal(const Name& name, ScrubMemory* memory) {
   };
   auto healed = store_.heal_key(name.first, name.second,
                                 {true, [this] { return stopping_.load(); }, on_read, memory});
-  const HealReport report = healed.is(ErrorCode::kNoSuchBucket) ? HealReport() : XLFS_TRY(healed);
+  HealReport report = healed.is(ErrorCode::kNoSuchBucket) ? HealReport() : XLFS_TRY(healed);
   // A fetch that was cut short is no loss.
   XLFS_TRY(rest({}));
   const std::string path = concat(name.first, "/", name.second);
@@ -192,6 +186,8 @@ Result<HealCounts> Scrubber::heal(const Name& name, ScrubMemory* memory) {
   for (const LostVersion& lost : report.lost)
     logger_.error("a version of ", path, " cannot be rebuilt: ", lost.reason);
 
+  // on_read has counted these already.
+  report.counts.bytes_checked = 0;
   const std::lock_guard lock(mutex_);
   add_counts(totals_, report.counts);
   const bool was_lost = state_.lost.erase(name) > 0;

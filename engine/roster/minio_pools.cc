@@ -1,4 +1,4 @@
-#include "engine/roster/pool_list.h"
+#include "engine/roster/minio_pools.h"
 
 #include "engine/drive/drive_paths.h"
 #include "engine/meta/msgpack_codec.h"
