@@ -83,7 +83,7 @@ void add_slowest(Json& list, std::vector<Act> acts, bool are_in_progress) {
   for (const Act& act : acts) {
     Json& fields = list.emplace_back(fields_of(act));
     fields.update({{"user", caller_of(act)},
-                   {"seconds", std::chrono::duration<double>(act.took).count()},
+                   {"seconds", seconds_of(act.took)},
                    {"in_progress", are_in_progress},
                    {"waits_for", act.waited_for != nullptr ? Json(act.waited_for) : Json()}});
   }
@@ -133,7 +133,7 @@ std::string Activity::audit_warning() const {
                 " that its file did not take in time; put it on a disk that is quick and has room");
 }
 
-Result<Json> Activity::top(const http::Request& request, const SlowCalls& slow_calls) {
+Result<Json> Activity::top(const http::Request& request, const MountHolder& mount) {
   const std::chrono::milliseconds interval =
       request.query.contains("interval") ? XLFS_TRY(parse_duration(request.parameter("interval")))
                                          : 2s;
@@ -152,9 +152,9 @@ Result<Json> Activity::top(const http::Request& request, const SlowCalls& slow_c
   samples_.erase(place);
   lock.unlock();
   Json slow = Json::array();
-  add_slowest(slow, slow_calls(kSlowCall), true);
+  add_slowest(slow, mount.calls_slower_than(kSlowCall), true);
   add_slowest(slow, std::move(sample.slow), false);
-  return Json{{"seconds", std::chrono::duration<double>(steady_now() - began).count()},
+  return Json{{"seconds", seconds_of(steady_now() - began)},
               {"calls", sample.calls},
               {"users", busiest(sample.users)},
               {"programs", busiest(sample.programs)},

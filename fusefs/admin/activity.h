@@ -5,6 +5,7 @@
 #include "engine/api/activity.h"
 #include "fusefs/admin/audit_log.h"
 #include "fusefs/admin/json.h"
+#include "fusefs/admin/mount_holder.h"
 #include "peersync/http/message.h"
 
 namespace xlfs {
@@ -28,9 +29,7 @@ class Activity final : public ActivityWatch {
   std::string audit_warning() const;
 
   // Watches for as long as the parameter "interval" says, and gives the document of `xlfs top`.
-  // `slow_calls` gives the mount's calls that have been in progress for some time.
-  using SlowCalls = std::function<std::vector<Act>(std::chrono::nanoseconds)>;
-  Result<Json> top(const http::Request& request, const SlowCalls& slow_calls);
+  Result<Json> top(const http::Request& request, const MountHolder& mount);
 
  private:
   struct Sample;

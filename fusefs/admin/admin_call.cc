@@ -1,23 +1,10 @@
 #include "fusefs/admin/admin_call.h"
 
-#include "engine/base/time_format.h"
 #include "fusefs/mapping/name_escape.h"
 #include "fusefs/mapping/store_path.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {
-namespace {
-
-constexpr auto kProgressInterval = 250ms;
-constexpr size_t kChunkBytes = 64 * kKiB;
-
-Json document(const Json& fields) {
-  Json whole = {{"format_version", kJsonFormatVersion}};
-  whole.update(fields);
-  return whole;
-}
-
-}  // namespace
 
 Result<bool> flag(const http::Request& request, std::string_view name) {
   const std::string_view value = request.parameter(name);
@@ -30,22 +17,6 @@ Result<std::optional<SteadyTime>> deadline_of(const http::Request& request) {
   return steady_now() + XLFS_TRY(parse_duration(request.parameter("timeout")));
 }
 
-Json or_null(std::string_view text) {
-  return text.empty() ? Json() : Json(text);
-}
-
-Json or_null(const std::optional<Timestamp>& time) {
-  return time ? Json(format_rfc3339(*time)) : Json();
-}
-
-Json or_null(const std::optional<double>& number) {
-  return number ? Json(*number) : Json();
-}
-
-Json seconds_of(const std::optional<std::chrono::nanoseconds>& time) {
-  return time ? Json(std::chrono::duration<double>(*time).count()) : Json();
-}
-
 Json unsettled_fields(const VolumeStatus& volume) {
   return {{"files", volume.unsettled_files},
           {"bytes", volume.unsettled_bytes},
@@ -54,7 +25,7 @@ Json unsettled_fields(const VolumeStatus& volume) {
 }
 
 http::Response reply_with(const Json& fields) {
-  return json_response(to_text(document(fields)));
+  return json_response(to_text(with_format_version(fields)));
 }
 
 Result<void> check_not_read_only(const SiteParts& parts) {
@@ -72,9 +43,8 @@ Result<std::string> required(const http::Request& request, std::string_view name
   return std::string(request.parameter(name));
 }
 
-Result<KeyScope> locate(const SiteParts& parts, const http::Request& request,
-                        std::string_view parameter) {
-  return parts.volume.locate(XLFS_TRY(required(request, parameter)));
+Result<KeyScope> locate(Volume& volume, const http::Request& request, std::string_view parameter) {
+  return volume.locate(XLFS_TRY(required(request, parameter)));
 }
 
 std::string store_path_of(const KeyScope& place) {
@@ -104,48 +74,6 @@ Result<void> cut(const SiteParts& parts, const http::Request& request,
       return synced;
     }
   }
-}
-
-http::Response ProgressStream::reply(const http::Request& request, Work work) {
-  http::Response response;
-  response.headers.set("Content-Type", "application/x-ndjson");
-  response.stream = [&request, work = std::move(work)](const http::Sink& sink) {
-    ProgressStream stream(request, sink);
-    if (const Result<Json> result = work(stream)) {
-      stream.add("result", document(*result));
-    } else {
-      stream.add("error", describe(result.error()).message);
-    }
-    return stream.flush();
-  };
-  return response;
-}
-
-void ProgressStream::progress(const std::function<Json()>& describe) {
-  if (steady_now() < next_progress_) return;
-  next_progress_ = steady_now() + kProgressInterval;
-  add("progress", describe());
-  if (!flush()) broken_ = true;
-}
-
-bool ProgressStream::item(const Json& entry) {
-  add("item", entry);
-  if (unsent_.size() >= kChunkBytes && (!flush() || abandoned())) broken_ = true;
-  return !broken_;
-}
-
-Result<void> ProgressStream::go_on() const {
-  return abandoned() ? Error(ErrorCode::kUnavailable, "the command was interrupted; run it again")
-                     : Result<void>();
-}
-
-void ProgressStream::add(const char* kind, const Json& value) {
-  unsent_ += concat("{\"", kind, "\":", to_text(value), "}\n");
-}
-
-Result<void> ProgressStream::flush() {
-  if (broken_) return Error(ErrorCode::kUnavailable, "the caller has gone");
-  return sink_(std::exchange(unsent_, {}));
 }
 
 }  // namespace xlfs

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <atomic>
-
 #include "fusefs/admin/json.h"
+#include "fusefs/admin/progress_stream.h"
 #include "fusefs/admin/site_parts.h"
 
 // What the daemon's admin routes share.
@@ -15,11 +14,6 @@ Result<bool> flag(const http::Request& request, std::string_view name);
 // When the parameter "timeout" runs out, if it is given.
 Result<std::optional<SteadyTime>> deadline_of(const http::Request& request);
 
-Json or_null(std::string_view text);
-Json or_null(const std::optional<Timestamp>& time);
-Json or_null(const std::optional<double>& number);
-// Gives null if `time` is absent.
-Json seconds_of(const std::optional<std::chrono::nanoseconds>& time);
 // The member "unsettled" of a status.
 Json unsettled_fields(const VolumeStatus& volume);
 
@@ -34,7 +28,7 @@ Result<void> check_writable(const SiteParts& parts);
 Result<std::string> required(const http::Request& request, std::string_view name);
 
 // What that parameter names, as a path below the root of the mount.
-Result<KeyScope> locate(const SiteParts& parts, const http::Request& request,
+Result<KeyScope> locate(Volume& volume, const http::Request& request,
                         std::string_view parameter = "path");
 std::string store_path_of(const KeyScope& place);
 // A store path as it is below the root of the mount. A name that is not UTF-8 stays escaped.
@@ -43,34 +37,5 @@ std::string shown_path(const SiteConfig& config, std::string_view path);
 // Stores all that the mount has taken so far, apart from what is parked.
 Result<void> cut(const SiteParts& parts, const http::Request& request,
                  std::optional<SteadyTime> deadline = {});
-
-// Sends the lines of a long call: {"progress":...} now and then, {"item":...} for each entry of a
-// list, and {"result":...} or {"error":...} at the end.
-class ProgressStream {
- public:
-  using Work = std::function<Result<Json>(ProgressStream&)>;
-
-  static http::Response reply(const http::Request& request, Work work);
-
-  void progress(const std::function<Json()>& describe);
-  // Sends one entry of a list. Gives false once nobody is listening.
-  bool item(const Json& entry);
-  bool abandoned() const { return broken_ || request_.abandoned(); }
-  // Fails once nobody is listening.
-  Result<void> go_on() const;
-
- private:
-  ProgressStream(const http::Request& request, const http::Sink& sink)
-      : request_(request), sink_(sink) {}
-
-  void add(const char* kind, const Json& value);
-  Result<void> flush();
-
-  const http::Request& request_;
-  const http::Sink& sink_;
-  std::string unsent_;
-  SteadyTime next_progress_;
-  std::atomic<bool> broken_ = false;
-};
 
 }  // namespace xlfs

@@ -45,7 +45,7 @@ AdminReply on_status(const SiteParts& parts, const http::Request&, std::string_v
 }
 
 AdminReply on_top(const SiteParts& parts, const http::Request& request, std::string_view) {
-  return reply_with(XLFS_TRY(parts.activity.top(request, parts.slow_calls)));
+  return reply_with(XLFS_TRY(parts.activity.top(request, parts.mount)));
 }
 
 AdminReply on_report(const SiteParts& parts, const http::Request& request, std::string_view) {
@@ -98,7 +98,7 @@ AdminRoutes::AdminRoutes(const SiteParts& parts) : parts_(parts) {
   using Handler =
       std::function<AdminReply(const SiteParts&, const http::Request&, std::string_view body)>;
   // Stands for the action of a route that any local user may call about files of their own.
-  constexpr std::string_view kOwnerOnly;
+  static constexpr std::string_view kOwnerOnly;
   const auto add = [this](const char* method, std::string_view name, std::string_view action,
                           const Handler& handler, std::vector<std::string_view> parameters = {}) {
     const auto checked = [this, handler, parameters = std::move(parameters)](
@@ -112,9 +112,13 @@ AdminRoutes::AdminRoutes(const SiteParts& parts) : parts_(parts) {
     };
     const bool is_harmless = std::string_view(method) == "GET" || name == "sync" ||
                              name == "heal" || name == "peers/verify" || name == "peers/resync";
-    parts_.service.add_admin_route({method, concat(kOwnAdminPrefix, '/', name), checked,
-                                    action.empty() ? actions::kAdminister : action, !is_harmless,
-                                    action.empty()});
+    const bool is_for_owners = action == kOwnerOnly;
+    parts_.service.add_admin_route({.method = method,
+                                    .path = concat(kOwnAdminPrefix, '/', name),
+                                    .handler = checked,
+                                    .action = is_for_owners ? actions::kAdminister : action,
+                                    .controls_standby = !is_harmless,
+                                    .checks_own_caller = is_for_owners});
   };
   using actions::kAdminister;
   add("GET", "status", actions::kServerInfo, on_status);

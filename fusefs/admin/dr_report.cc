@@ -4,7 +4,7 @@
 
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
-#include "fusefs/admin/pool_routes.h"
+#include "fusefs/admin/pool_report.h"
 #include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/snapshot_routes.h"
 #include "fusefs/admin/status_report.h"
@@ -86,8 +86,7 @@ Json peer_fields(const PeerStatus& peer, const WriteRates& rates) {
                        : has_answered ? Json("MinIO")
                                       : Json()},
           {"mode", name_of(peer.mode)},
-          {"bandwidth_bytes_per_s",
-           peer.bandwidth_bytes_per_s != 0 ? Json(peer.bandwidth_bytes_per_s) : Json()},
+          {"bandwidth_bytes_per_s", unless_zero(peer.bandwidth_bytes_per_s)},
           {"online", peer.online},
           {"role", role_of_peer(peer)},
           {"measured_since", format_rfc3339(peer.measured_since)},

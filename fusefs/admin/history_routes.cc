@@ -75,7 +75,7 @@ Result<Json> restore_tree(const SiteParts& parts, const KeyScope& place, const H
 Result<Json> purge_place(const SiteParts& parts, const http::Request& request,
                          const PurgeOptions& options) {
   const auto age = XLFS_TRY(parse_duration(request.parameter("older_than")));
-  const KeyScope place = XLFS_TRY(locate(parts, request));
+  const KeyScope place = XLFS_TRY(locate(parts.volume, request));
   parts.service.replicator().write_marks();
   PurgeCounts total;
   for (const KeyScope& scope : XLFS_TRY(history_of(parts).scopes_of(place))) {
@@ -122,7 +122,7 @@ Result<OwnFiles> own_files_of(const SiteParts& parts, const http::Request& reque
 }  // namespace
 
 AdminReply versions(const SiteParts& parts, const http::Request& request, std::string_view) {
-  const KeyScope place = XLFS_TRY(locate(parts, request));
+  const KeyScope place = XLFS_TRY(locate(parts.volume, request));
   return versions_reply(parts, place, XLFS_TRY(history_of(parts).versions(place)));
 }
 
@@ -130,7 +130,7 @@ AdminReply restore(const SiteParts& parts, const http::Request& request, std::st
   const bool dry_run = XLFS_TRY(flag(request, "dry_run"));
   const bool gives_names = XLFS_TRY(flag(request, "names"));
   if (!dry_run) XLFS_TRY(check_writable(parts));
-  const KeyScope place = XLFS_TRY(locate(parts, request));
+  const KeyScope place = XLFS_TRY(locate(parts.volume, request));
   // The cut gives open files a version, so that whatever the restore replaces is in the history.
   XLFS_TRY(cut(parts, request));
 
@@ -145,7 +145,7 @@ AdminReply restore(const SiteParts& parts, const http::Request& request, std::st
 
   std::optional<std::string> target;
   if (request.query.contains("to")) {
-    const KeyScope into = XLFS_TRY(locate(parts, request, "to"));
+    const KeyScope into = XLFS_TRY(locate(parts.volume, request, "to"));
     const bool is_file =
         !into.is_prefix && XLFS_TRY(TreeState(parts.store, {}).find(store_path_of(into)));
     target = XLFS_TRY(history_replies::restore_target(into, is_file));
@@ -178,11 +178,14 @@ AdminReply plan_purge(const SiteParts& parts, const http::Request& request, std:
 }
 
 AdminReply diff(const SiteParts& parts, const http::Request& request, std::string_view) {
-  const KeyScope place = XLFS_TRY(locate(parts, request));
+  const KeyScope place = XLFS_TRY(locate(parts.volume, request));
   const HistoryView from = XLFS_TRY(past_view(parts, XLFS_TRY(required(request, "from"))));
   std::optional<HistoryView> to;
-  request.query.contains("to") ? void(to = XLFS_TRY(past_view(parts, request.parameter("to"))))
-                               : XLFS_TRY(cut(parts, request));
+  if (request.query.contains("to")) {
+    to = XLFS_TRY(past_view(parts, request.parameter("to")));
+  } else {
+    XLFS_TRY(cut(parts, request));
+  }
   return ProgressStream::reply(request, [=, &parts](ProgressStream& stream) -> Result<Json> {
     return history_replies::stream_differences(
         stream, parts.config, from, to, [&](const auto& visit) {

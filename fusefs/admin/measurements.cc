@@ -236,8 +236,8 @@ Result<void> Measurements::note_drill(Json drill) {
 Result<void> Measurements::note_promotion(nanoseconds took) {
   const std::lock_guard lock(mutex_);
   XLFS_TRY(turn_to_this_month());
-  month_.promotions.push_back({{"time", format_rfc3339(clock_.now())},
-                               {"seconds", std::chrono::duration<double>(took).count()}});
+  month_.promotions.push_back(
+      {{"time", format_rfc3339(clock_.now())}, {"seconds", seconds_of(took)}});
   return save_month();
 }
 

@@ -24,7 +24,7 @@ Result<Selection> select(const SiteParts& parts, const http::Request& request) {
   const std::string root = parts.config.mountpoint + '/';
   if (concat(given, '/').starts_with(root)) {
     const KeyScope place = XLFS_TRY(parts.volume.locate(given.substr(root.size() - 1)));
-    candidates.push_back(place.bucket.empty() ? "" : concat(place.bucket, '/', place.key));
+    candidates.push_back(store_path_of(place));
   }
   for (const std::string& path : candidates) {
     Selection found{path, parts.volume.parked(path).size(), parts.service.replicator().parked()};

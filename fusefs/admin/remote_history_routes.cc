@@ -12,11 +12,6 @@ SharedHistory history_of(const RemoteParts& parts) {
   return {parts.store, parts.volume, parts.config.root_path(), parts.clock};
 }
 
-Result<KeyScope> place_in(const RemoteParts& parts, const http::Request& request,
-                          std::string_view parameter) {
-  return parts.volume.locate(XLFS_TRY(required(request, parameter)));
-}
-
 Result<HistoryView> view_in(const RemoteParts& parts, const http::Request& request,
                             std::string_view parameter) {
   return history_replies::past_view(parts.volume, parts.clock,
@@ -26,7 +21,7 @@ Result<HistoryView> view_in(const RemoteParts& parts, const http::Request& reque
 }  // namespace
 
 Result<http::Response> RemoteRoutes::versions(const http::Request& request) {
-  const KeyScope place = XLFS_TRY(place_in(parts_, request, "path"));
+  const KeyScope place = XLFS_TRY(locate(parts_.volume, request));
   Json list = Json::array();
   for (const ObjectVersion& version : XLFS_TRY(history_of(parts_).versions(place))) {
     list.push_back(history_replies::describe(version, value_of(version.system, kVersionName),
@@ -40,7 +35,7 @@ Result<http::Response> RemoteRoutes::restore(const http::Request& request) {
   const bool gives_names = XLFS_TRY(flag(request, "names"));
   if (!dry_run && parts_.config.read_only())
     return Error(ErrorCode::kReadOnly, "the store is mounted read-only; mount it without ro");
-  const KeyScope place = XLFS_TRY(place_in(parts_, request, "path"));
+  const KeyScope place = XLFS_TRY(locate(parts_.volume, request));
   // Whatever the restore replaces is then in the history.
   XLFS_TRY(store_all(request));
 
@@ -54,7 +49,7 @@ Result<http::Response> RemoteRoutes::restore(const http::Request& request) {
   }
   std::optional<std::string> target;
   if (request.query.contains("to")) {
-    const KeyScope into = XLFS_TRY(place_in(parts_, request, "to"));
+    const KeyScope into = XLFS_TRY(locate(parts_.volume, request, "to"));
     target = XLFS_TRY(history_replies::restore_target(
         into, !into.is_prefix && parts_.store.stat(into.bucket, into.key)));
   }
@@ -71,11 +66,14 @@ Result<http::Response> RemoteRoutes::restore(const http::Request& request) {
 }
 
 Result<http::Response> RemoteRoutes::diff(const http::Request& request) {
-  const std::string place = store_path_of(XLFS_TRY(place_in(parts_, request, "path")));
+  const std::string place = store_path_of(XLFS_TRY(locate(parts_.volume, request)));
   const HistoryView from = XLFS_TRY(view_in(parts_, request, "from"));
   std::optional<HistoryView> to;
-  request.query.contains("to") ? void(to = XLFS_TRY(view_in(parts_, request, "to")))
-                               : XLFS_TRY(store_all(request));
+  if (request.query.contains("to")) {
+    to = XLFS_TRY(view_in(parts_, request, "to"));
+  } else {
+    XLFS_TRY(store_all(request));
+  }
   return ProgressStream::reply(request, [=, this](ProgressStream& stream) {
     const Interruption interruption([&] { return stopping_ || stream.abandoned(); });
     const auto until = to ? std::optional(to->moment().time) : std::nullopt;

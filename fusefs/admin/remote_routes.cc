@@ -87,8 +87,7 @@ Result<http::Response> RemoteRoutes::dispatch(const http::Request& request) {
   if (is("GET", "versions")) return versions(request);
   if (is("POST", "restore")) return restore(request);
   if (is("GET", "diff")) return diff(request);
-  if (is("GET", "top"))
-    return reply_with(XLFS_TRY(parts_.activity.top(request, parts_.slow_calls)));
+  if (is("GET", "top")) return reply_with(XLFS_TRY(parts_.activity.top(request, parts_.mount)));
   return Error(ErrorCode::kUnsupported,
                "a mount of a URL takes only status, sync, conflicts, top, versions, restore, diff, "
                "restart and umount; for an xlfs site, give this command the site's URL");
@@ -103,7 +102,7 @@ http::Response RemoteRoutes::serve_metrics(const http::Request& request) {
   metrics::Scrape scrape({metrics::kCluster}, "");
   const remote::ClientStatus client = parts_.store.status();
   const VolumeStatus volume = parts_.volume.status();
-  add_mount_metrics(scrape, volume, parts_.fuse_latencies(), parts_.keeper, parts_.activity,
+  add_mount_metrics(scrape, volume, parts_.mount.latencies(), parts_.keeper, parts_.activity,
                     parts_.clock.now());
   scrape.gauge(own("remote_online"), "1 while the store answers.", !client.offline_since);
   scrape.counter(own("remote_requests_total"), "Requests to the store.", client.requests);
@@ -142,40 +141,39 @@ Result<http::Response> RemoteRoutes::status() {
        {parts_.keeper.warning(parts_.clock.now()), parts_.activity.audit_warning()}) {
     if (!line.empty()) warnings.push_back(line);
   }
-  return reply_with(
-      {{"time", format_rfc3339(parts_.clock.now())},
-       {"state", client.offline_since ? "offline"
-                 : problems.empty()   ? "ok"
-                                      : "degraded"},
-       {"pid", getpid()},
-       {"keeper", parts_.keeper.fields()},
-       {"audit_log", parts_.activity.audit_fields()},
-       {"problems", problems},
-       {"warnings", warnings},
-       {"mountpoint", config.mountpoint},
-       {"bucket", or_null(config.bucket)},
-       {"read_only", config.read_only()},
-       {"unsettled", unsettled_fields(volume)},
-       {"peers", Json::array()},
-       {"remote",
-        {{"url", client.url},
-         {"urls", config.urls},
-         {"prefix", or_null(config.url_prefix)},
-         {"store", describe_store(parts_.store)},
-         {"online", !client.offline_since},
-         {"offline_since", or_null(client.offline_since)},
-         {"fsync", config.fsync_stores ? "store" : "local"},
-         {"freshness_seconds", std::chrono::duration<double>(config.freshness).count()},
-         {"requests", client.requests},
-         {"retries", client.retries},
-         {"sent_bytes", client.sent_bytes},
-         {"received_bytes", client.received_bytes},
-         {"state_dir", parts_.state.path()},
-         {"state_free_bytes", space ? Json(space->free_bytes) : Json()},
-         {"cache_dir", or_null(parts_.cache.directory())},
-         {"cache_bytes", parts_.cache.size_bytes()},
-         {"cache_limit_bytes", config.cache_size_bytes},
-         {"conflicts", volume.conflicts}}}});
+  return reply_with({{"time", format_rfc3339(parts_.clock.now())},
+                     {"state", client.offline_since ? "offline"
+                               : problems.empty()   ? "ok"
+                                                    : "degraded"},
+                     {"pid", getpid()},
+                     {"keeper", parts_.keeper.fields()},
+                     {"audit_log", parts_.activity.audit_fields()},
+                     {"problems", problems},
+                     {"warnings", warnings},
+                     {"mountpoint", config.mountpoint},
+                     {"bucket", or_null(config.bucket)},
+                     {"read_only", config.read_only()},
+                     {"unsettled", unsettled_fields(volume)},
+                     {"peers", Json::array()},
+                     {"remote",
+                      {{"url", client.url},
+                       {"urls", config.urls},
+                       {"prefix", or_null(config.url_prefix)},
+                       {"store", describe_store(parts_.store)},
+                       {"online", !client.offline_since},
+                       {"offline_since", or_null(client.offline_since)},
+                       {"fsync", config.fsync_stores ? "store" : "local"},
+                       {"freshness_seconds", seconds_of(config.freshness)},
+                       {"requests", client.requests},
+                       {"retries", client.retries},
+                       {"sent_bytes", client.sent_bytes},
+                       {"received_bytes", client.received_bytes},
+                       {"state_dir", parts_.state.path()},
+                       {"state_free_bytes", space ? Json(space->free_bytes) : Json()},
+                       {"cache_dir", or_null(parts_.cache.directory())},
+                       {"cache_bytes", parts_.cache.size_bytes()},
+                       {"cache_limit_bytes", config.cache_size_bytes},
+                       {"conflicts", volume.conflicts}}}});
 }
 
 Result<http::Response> RemoteRoutes::sync(const http::Request& request) {

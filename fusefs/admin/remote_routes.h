@@ -18,9 +18,7 @@ struct RemoteParts {
   DiskCache& cache;
   remote::RemoteStore& store;
   Volume& volume;
-  // As Mount::latencies().
-  std::function<FuseLatencies()> fuse_latencies;
-  Activity::SlowCalls slow_calls;
+  const MountHolder& mount;
   Activity& activity;
   const KeeperRecord& keeper;
 };

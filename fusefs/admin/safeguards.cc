@@ -24,10 +24,6 @@ std::string whole_second(Timestamp time) {
   return format_rfc3339(std::chrono::floor<std::chrono::seconds>(time));
 }
 
-std::string age_since(Timestamp time, Timestamp now) {
-  return format_duration(std::chrono::floor<std::chrono::seconds>(now - time));
-}
-
 BackupWiring backup_wiring(const Safeguards::Wiring& wiring) {
   const SiteConfig& config = wiring.config;
   return {
@@ -178,7 +174,7 @@ std::vector<std::string> Safeguards::warnings() {
     lines.push_back(concat(
         "a snapshot is overdue: ",
         newest != nullptr
-            ? concat("the last, ", newest->name, ", is ", age_since(newest->taken_at, now), " old")
+            ? concat("the last, ", newest->name, ", is ", format_age(newest->taken_at, now), " old")
             : "there is none",
         !schedule_error_.empty()
             ? ", and the next has failed: " + schedule_error_
@@ -188,7 +184,7 @@ std::vector<std::string> Safeguards::warnings() {
     const auto& progress = backup.state.progress;
     const std::string reached =
         progress.snapshot
-            ? concat("its last snapshot is ", age_since(progress.snapshot->taken_at, now), " old")
+            ? concat("its last snapshot is ", format_age(progress.snapshot->taken_at, now), " old")
             : "it has no snapshot yet";
     if (!backup.error.empty()) {
       lines.push_back(concat("the backup ", backup.name,

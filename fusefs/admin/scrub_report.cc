@@ -11,10 +11,6 @@ namespace {
 // Long enough to outlast a holiday weekend, and short enough not to hide other warnings for good.
 constexpr auto kFaultWarningTime = 7 * 24h;
 
-std::string time_since(Timestamp time, Timestamp now) {
-  return format_duration(std::max(std::chrono::floor<std::chrono::seconds>(now - time), 0s));
-}
-
 Json describe_pass(const ScrubPass& pass) {
   return {{"started", format_rfc3339(pass.started_at)},
           {"keys_checked", pass.counts.keys_checked},
@@ -53,7 +49,7 @@ std::vector<std::string> fault_warnings(const StoreStatus& store, Timestamp now)
     lines.push_back(concat("drive ", drive.path, " has had ",
                            format_count(drive.bad_checksums, "bad checksum"), " and ",
                            format_count(drive.io_errors, "I/O error"), ", the last ",
-                           time_since(*drive.last_fault_at, now),
+                           format_age(*drive.last_fault_at, now),
                            " ago; check the disk, and replace it if the counts grow"));
   }
   return lines;
@@ -62,7 +58,7 @@ std::vector<std::string> fault_warnings(const StoreStatus& store, Timestamp now)
 std::vector<std::string> scrub_warnings(const ScrubStatus& scrub, Timestamp now) {
   if (!scrub.is_overdue) return {};
   return {concat("the scrub is overdue: ",
-                 scrub.last ? "the last ended " + time_since(scrub.last->ended_at, now) + " ago"
+                 scrub.last ? "the last ended " + format_age(scrub.last->ended_at, now) + " ago"
                             : "none has ended yet",
                  scrub.error.empty() ? "; keep the site running, or give scrub= a longer period"
                                      : ", and " + scrub.error)};

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <optional>
 
-#include "engine/api/heal_report.h"
 #include "engine/base/clock.h"
+#include "engine/heal/heal_sums.h"
 
 namespace xlfs {
 
@@ -31,12 +31,8 @@ class SiteEvents {
   void note_heal(const HealCounts& counts, bool deep) {
     const std::lock_guard lock(mutex_);
     if (deep) lost_in_deep_heal_ = counts.versions_lost;
-    HealCounts& all = entries_.healed;
-    all.keys_checked += counts.keys_checked;
-    all.keys_healed += counts.keys_healed;
-    all.bytes_healed += counts.bytes_healed;
-    all.versions_fetched += counts.versions_fetched;
-    all.versions_lost = std::max(counts.versions_lost, lost_in_deep_heal_);
+    add_counts(entries_.healed, counts);
+    entries_.healed.versions_lost = std::max(counts.versions_lost, lost_in_deep_heal_);
   }
 
   Entries entries() {

@@ -104,7 +104,7 @@ void collect_metrics(Scrape& scrape, const SiteParts& parts) {
   scrape.gauge(own("site_active"), "1 if the site takes writes from clients, 0 if it is passive.",
                service.role().role() == Role::kActive);
   scrape.gauge(own("conflicts"), "Keys with a conflict to settle.", service.conflicts().count());
-  add_mount_metrics(scrape, parts.volume.status(), parts.fuse_latencies(), parts.keeper,
+  add_mount_metrics(scrape, parts.volume.status(), parts.mount.latencies(), parts.keeper,
                     parts.activity, now);
   const Unfolded unfolded = parts.store.status().unfolded;
   scrape.gauge(own("unfolded_files"), "Files whose current version is stored as a patch.",

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "catalog/tables.h"
-#include "engine/base/histogram.h"
 #include "engine/scan/heal_visitor.h"
 #include "engine/scan/scanner.h"
 #include "engine/scan/scrubber.h"
@@ -16,8 +15,6 @@
 
 namespace xlfs {
 
-using FuseLatencies = std::vector<std::pair<std::string_view, LatencyCounts>>;
-
 // What the admin routes and the metrics work on.
 struct SiteParts {
   const SiteConfig& config;
@@ -25,8 +22,10 @@ struct SiteParts {
   LocalStore& store;
   InodeIndex& inodes;
   Volume& volume;
+  const MountHolder& mount;
   Service& service;
   Scanner& scanner;
+  Scrubber& scrubber;
   HealVisitor& healer;
   Tables& tables;
   SiteEvents& events;
@@ -34,14 +33,10 @@ struct SiteParts {
   const Logger& logger;
   // What went wrong at the start, and needs a person.
   const std::vector<std::string>& troubles;
-  // As Mount::latencies(). Empty while there is no mount.
-  std::function<FuseLatencies()> fuse_latencies;
-  Activity::SlowCalls slow_calls;
   Activity& activity;
   const KeeperRecord& keeper;
   // Held while a bucket's quotas are read, changed and stored.
   std::mutex& quota_edits;
-  Scrubber& scrubber;
 };
 
 }  // namespace xlfs

@@ -51,8 +51,7 @@ AdminReply list(const SiteParts& parts, const http::Request& request, std::strin
   return ProgressStream::reply(
       request, [&parts, &request, measures](ProgressStream& stream) -> Result<Json> {
         if (!measures) return Json{{"snapshots", describe_all(parts)}};
-        // The list is needed most when the drives are full, so the sizes are not allowed to fail
-        // it.
+        // The list is needed most when the drives are full, so it does without sizes if it must.
         std::ignore = cut(parts, request, steady_now() + 5s);
         const auto sizes =
             parts.safeguards.sizes().measure(true, [&stream] { return stream.go_on(); });

@@ -7,7 +7,7 @@
 #include "engine/base/time_format.h"
 #include "fusefs/admin/backup_routes.h"
 #include "fusefs/admin/peer_routes.h"
-#include "fusefs/admin/pool_routes.h"
+#include "fusefs/admin/pool_report.h"
 #include "fusefs/admin/scrub_report.h"
 #include "fusefs/admin/usage_routes.h"
 #include "fusefs/config/quantities.h"
@@ -67,7 +67,7 @@ Json describe(const DriveStatus& drive, const SetStatus& set) {
           {"reason", or_null(drive.reason)},
           {"total_bytes", drive.total_bytes},
           {"free_bytes", drive.free_bytes},
-          {"failure_domain", drive.failure_domain != 0 ? Json(drive.failure_domain) : Json()},
+          {"failure_domain", unless_zero(drive.failure_domain)},
           {"io_errors", drive.io_errors},
           {"bad_checksums", drive.bad_checksums},
           {"last_fault", or_null(drive.last_fault_at)},
@@ -94,8 +94,7 @@ Json describe(const PeerStatus& peer) {
           {"sent_count", peer.sent_count},
           {"sent_bytes", peer.sent_bytes},
           {"mode", name_of(peer.mode)},
-          {"bandwidth_bytes_per_s",
-           peer.bandwidth_bytes_per_s != 0 ? Json(peer.bandwidth_bytes_per_s) : Json()},
+          {"bandwidth_bytes_per_s", unless_zero(peer.bandwidth_bytes_per_s)},
           {"watermark", or_null(peer.watermark)},
           {"rpo_seconds", seconds_of(peer.rpo)},
           {"skew_seconds", seconds_of(peer.skew)},
@@ -331,7 +330,7 @@ std::string status_report(const SiteParts& parts) {
                  {"mountpoint", or_null(parts.config.mountpoint)},
                  {"bucket", or_null(parts.config.bucket)},
                  {"read_only", parts.config.read_only()},
-                 {"port", port != 0 ? Json(port) : Json()},
+                 {"port", unless_zero(port)},
                  {"parity", store.parity},
                  {"failure_domains", store.domain_count()},
                  {"failure_domains_to_spare", store.domains_to_spare()},

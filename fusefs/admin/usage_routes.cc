@@ -26,7 +26,7 @@ Json describe(const Holding& holding) {
 
 // Gives the store path of the directory that the parameter "path" names. It may be gone by now.
 Result<std::string> directory_of(const SiteParts& parts, const http::Request& request) {
-  const KeyScope place = XLFS_TRY(locate(parts, request));
+  const KeyScope place = XLFS_TRY(locate(parts.volume, request));
   if (!place.bucket.empty()) XLFS_TRY(parts.store.bucket(place.bucket));
   if (place.is_prefix) return store_path_of(place);
   const auto file = parts.store.stat(place.bucket, place.key);

@@ -183,8 +183,7 @@ Result<backup::CheckReport> BackupJob::verify(
     const std::function<void(const backup::CheckReport&)>& progress) {
   const backup::Position last = status().state.progress.position;
   const auto catalog = XLFS_TRY(backup::BackupCatalog::read(*destination_));
-  // A restore will need the earlier keys from the destination, so they are put back if they are
-  // gone.
+  // A restore will need the earlier keys from the destination, so any that are gone are put back.
   XLFS_TRY(store_earlier_keys());
   std::optional<backup::BackupCipher> cipher;
   if (wiring_.cipher) cipher = XLFS_TRY(backup::with_stored_keys(*destination_, *wiring_.cipher));

@@ -108,6 +108,7 @@ Result<Command> choose_restore(const Arguments& given) {
   RestoreRequest request = given.restore;
   request.path = given.path;
   request.time = given.at.value_or("");
+  request.dry_run = given.dry_run;
   if (!given.at && request.version.empty()) {
     return invalid(
         "restore needs a VERSION or --at WHEN; `xlfs versions` and `xlfs snapshot list` show what "
@@ -277,9 +278,8 @@ Result<Command> choose_command(const std::string& verb, const Arguments& given) 
     return on_site(target, run_report, duration, manner);
   }
   invariant(verb == "purge" && duration, "a command was declared but not handled");
-  return plain([=, age = *duration] {
-    return run_purge(target, given.path, age, given.restore.dry_run, manner);
-  });
+  return plain(
+      [=, age = *duration] { return run_purge(target, given.path, age, given.dry_run, manner); });
 }
 
 Result<Command> choose_mount_helper(const MountHelperCall& call) {

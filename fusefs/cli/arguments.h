@@ -36,6 +36,7 @@ struct Arguments {
   std::vector<std::string> program;
   // The value of whichever flag takes a duration. Only one such flag applies to a command.
   std::optional<std::string> duration;
+  bool dry_run = false;
   bool watch = false;
   bool check = false;
   bool peers = false;

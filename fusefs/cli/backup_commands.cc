@@ -44,8 +44,7 @@ class ProblemList {
   // Prints the report or the summary. Fails with `consequence` if there was any problem.
   Result<void> conclude(const Json& report, const std::string& summary,
                         std::string_view consequence) const {
-    Json document = {{"format_version", kJsonFormatVersion}};
-    document.update(report);
+    Json document = with_format_version(report);
     document["problems"] = problems_;
     if (!print_as_json(manner_, document)) print_line(summary);
     return problems_.empty() ? Result<void>()

@@ -2,7 +2,7 @@
 
 #include "engine/meta/version_name.h"
 #include "engine/store/drive_check.h"
-#include "fusefs/admin/admin_call.h"
+#include "fusefs/admin/json.h"
 #include "fusefs/cli/commands.h"
 #include "fusefs/cli/site_client.h"
 #include "fusefs/config/protection.h"
@@ -13,9 +13,9 @@ namespace xlfs {
 namespace {
 
 std::string describe_unservable(const Unservable& found) {
-  return printable(concat("Cannot serve ", found.bucket, found.key.empty() ? "" : "/", found.key,
-                          found.version ? ", version " + version_name(*found.version) : "", ": ",
-                          found.reason));
+  return concat("Cannot serve ", found.bucket, found.key.empty() ? "" : "/", found.key,
+                found.version ? ", version " + version_name(*found.version) : "", ": ",
+                found.reason);
 }
 
 Json fields_of(const DriveCheck& check, Json unservable) {
@@ -41,11 +41,11 @@ void print_check(const DriveCheck& check) {
     print_line(concat("Pool ", i + 1, " has ", format_count(check.pools[i].sets, "set"), " of ",
                       format_count(check.pools[i].drives_per_set, "drive"), '.'));
   }
-  for (const std::string& why : check.unusable_drives) print_line("Not usable: " + printable(why));
+  for (const std::string& why : check.unusable_drives) print_line("Not usable: " + why);
   std::vector<std::vector<std::string>> rows = {{"BUCKET", "KEYS", "VERSIONS SERVED", "SIZE"}};
   for (const DriveCheck::Bucket& bucket : check.buckets) {
-    rows.push_back({printable(bucket.name), concat(bucket.keys), concat(bucket.versions),
-                    format_bytes(bucket.bytes)});
+    rows.push_back(
+        {bucket.name, concat(bucket.keys), concat(bucket.versions), format_bytes(bucket.bytes)});
   }
   print_table(rows);
   if (check.unservable_count == 0) print_line("xlfs would serve all of it.");

@@ -110,6 +110,15 @@ CLI::Option* add_optional(CLI::App* command, const char* name, std::optional<std
   return command->add_option_function(name, keep, summary)->type_name(type);
 }
 
+void add_options_flag(CLI::App* command, std::vector<std::string>& field, const char* summary) {
+  command->add_option("-o", field, summary)->type_name(kOptionsTypeName)->allow_extra_args(false);
+}
+
+// A command that does nothing but have subcommands.
+CLI::App& add_group(CLI::App& parent, const char* name, const char* summary) {
+  return *parent.add_subcommand(name, summary)->require_subcommand(1);
+}
+
 void Parser::add_daemon_commands() {
   Arguments& to = arguments_;
   CLI::App* mount = app_.add_subcommand("mount", "Mount drives or an S3 store");
@@ -120,9 +129,7 @@ void Parser::add_daemon_commands() {
   for (CLI::App* command : {mount, serve}) {
     command->add_option("SOURCE", to.source, "Drives as in '/data/d{1...4}', a TOML file or a URL")
         ->required();
-    command->add_option("-o", to.options, "Options, separated by commas")
-        ->type_name(kOptionsTypeName)
-        ->allow_extra_args(false);
+    add_options_flag(command, to.options, "Options, separated by commas");
     command->footer(describe_options());
   }
   mount->add_option("MOUNTPOINT", to.mountpoint, "An existing directory")->required();
@@ -130,9 +137,7 @@ void Parser::add_daemon_commands() {
   run->add_option("CONFIG", to.source, "A TOML file")->required();
   check->add_option("CONFIG", to.source, "A TOML file, or drives as in '/data/d{1...4}'")
       ->required();
-  check->add_option("-o", to.options, "Options, as the drives would be mounted with")
-      ->type_name(kOptionsTypeName)
-      ->allow_extra_args(false);
+  add_options_flag(check, to.options, "Options, as the drives would be mounted with");
   add_json_flag(check);
 
   CLI::App* restart =
@@ -194,9 +199,7 @@ void Parser::add_site_commands() {
       app_.add_subcommand("refill", "Make a site that has lost too many drives anew from a peer");
   refill->add_option("SOURCE", to.refill.source, "The site's drives or config file")->required();
   refill->add_option("URL", to.refill.url, "Where the peer listens")->required();
-  refill->add_option("-o", to.refill.options, "The site's options, separated by commas")
-      ->type_name(kOptionsTypeName)
-      ->allow_extra_args(false);
+  add_options_flag(refill, to.refill.options, "The site's options, separated by commas");
   refill->add_option("--name", to.refill.name, "What the site was called, if no drive is left");
   refill->add_option("--peer-credentials-file", to.refill.peer_credentials_file,
                      "The peer's root credentials, if they are not this site's");
@@ -205,10 +208,9 @@ void Parser::add_site_commands() {
 
 void Parser::add_peer_commands() {
   Arguments& to = arguments_;
-  CLI::App* peer =
-      app_.add_subcommand("peer", "Set up and check replication")->require_subcommand(1);
+  CLI::App& peer = add_group(app_, "peer", "Set up and check replication");
   const auto add_command = [&](const char* name, const char* summary) {
-    CLI::App* command = add_site_command(*peer, name, summary);
+    CLI::App* command = add_site_command(peer, name, summary);
     command->add_option("NAME", to.peer.name, "What the other site is called")->required();
     return command;
   };
@@ -255,11 +257,10 @@ void Parser::add_peer_commands() {
 
 void Parser::add_pool_commands() {
   PoolRequest& to = arguments_.pool;
-  CLI::App* pool = app_.add_subcommand("pool", "Give the site more drives, or take some away");
-  pool->require_subcommand(1);
-  CLI::App* add = add_site_command(*pool, "add", "Make empty drives a new pool of the site");
-  CLI::App* drain = add_site_command(*pool, "drain", "Move everything off a pool, and remove it");
-  add_json_flag(add_site_command(*pool, "list", "Show the pools"));
+  CLI::App& pool = add_group(app_, "pool", "Give the site more drives, or take some away");
+  CLI::App* add = add_site_command(pool, "add", "Make empty drives a new pool of the site");
+  CLI::App* drain = add_site_command(pool, "drain", "Move everything off a pool, and remove it");
+  add_json_flag(add_site_command(pool, "list", "Show the pools"));
   for (CLI::App* command : {add, drain})
     command->add_option("DRIVES", to.drives, "As in '/data/e{1...4}'")->required();
   add->add_option("--parity", to.parity, "How many of them may be lost")->type_name("N");
@@ -306,7 +307,7 @@ void Parser::add_history_commands() {
   add_optional(restore, "--to", to.restore.into, "DIRECTORY",
                "Restore into this directory, and leave PATH as it is")
       ->needs(at);
-  restore->add_flag("--dry-run", to.restore.dry_run, "Only name what would change")->needs(at);
+  restore->add_flag("--dry-run", to.dry_run, "Only name what would change")->needs(at);
 
   CLI::App* diff = add_path_command("diff", "List what changed between two points");
   diff->add_option("--from", to.from, kWhenSummary)->type_name("WHEN")->required();
@@ -316,14 +317,13 @@ void Parser::add_history_commands() {
   add_optional(purge, "--older-than", to.duration, "DURATION",
                "How long ago they were replaced, such as 30d")
       ->required();
-  purge->add_flag("--dry-run", to.restore.dry_run, "Only name what would be deleted");
+  purge->add_flag("--dry-run", to.dry_run, "Only name what would be deleted");
   for (CLI::App* command : {restore, purge}) add_yes_flag(command);
 }
 
 void Parser::add_snapshot_commands() {
   Arguments& to = arguments_;
-  CLI::App& snapshot = *app_.add_subcommand("snapshot", "Take, list, lock and delete snapshots")
-                            ->require_subcommand(1);
+  CLI::App& snapshot = add_group(app_, "snapshot", "Take, list, lock and delete snapshots");
   CLI::App* create = add_site_command(snapshot, "create", "Take a snapshot of the whole site");
   add_optional(create, "NAME", to.snapshot, "TEXT", "What to call it; by default the time");
   add_optional(create, "--lock", to.duration, "DURATION",
@@ -353,8 +353,7 @@ void Parser::add_snapshot_commands() {
 void Parser::add_backup_commands() {
   BackupRequest& to = arguments_.backup;
   CLI::App& backup =
-      *app_.add_subcommand("backup", "Keep snapshots in an S3 store, and bring them back")
-           ->require_subcommand(1);
+      add_group(app_, "backup", "Keep snapshots in an S3 store, and bring them back");
   CLI::App* add = add_site_command(backup, "add", "Store each snapshot in a versioned bucket");
   CLI::App* run = add_site_command(backup, "run", "Wait until the newest snapshot is stored");
   CLI::App* verify =
@@ -415,11 +414,10 @@ void Parser::add_usage_commands() {
   add_json_flag(top);
   CLI::App* usage = add_path_command("usage", "Show the space that a directory takes");
   add_optional(usage, "--by", to.by, "user|group|directory", "Also for each of these");
-  CLI::App* quota =
-      app_.add_subcommand("quota", "Limit directories, users and groups")->require_subcommand(1);
-  CLI::App* set = add_path_command("set", "Set a limit on bytes or files", quota);
-  CLI::App* list = add_path_command("list", "List the quotas above and below a directory", quota);
-  CLI::App* remove = add_path_command("remove", "Take a quota away", quota);
+  CLI::App& quota = add_group(app_, "quota", "Limit directories, users and groups");
+  CLI::App* set = add_path_command("set", "Set a limit on bytes or files", &quota);
+  CLI::App* list = add_path_command("list", "List the quotas above and below a directory", &quota);
+  CLI::App* remove = add_path_command("remove", "Take a quota away", &quota);
   for (CLI::App* command : {usage, set, list, remove})
     command->get_option("PATH")->description("A directory on a mount");
   for (CLI::App* command : {set, remove}) {
@@ -434,9 +432,6 @@ void Parser::add_usage_commands() {
 
 void Parser::add_tables_commands() {
   Arguments& to = arguments_;
-  const auto add_group = [](CLI::App& parent, const char* name, const char* summary) -> CLI::App& {
-    return *parent.add_subcommand(name, summary)->require_subcommand(1);
-  };
   CLI::App& tables = add_group(app_, "tables", "Manage the Iceberg catalog and its replica");
   const auto add = std::bind_front(&Parser::add_site_command, this);
   add_json_flag(add(tables, "status", "Show how far each table is behind"));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/base/result.h"
+#include "fusefs/cli/manner.h"
 #include "fusefs/config/site_config.h"
 #include "fusefs/host/mount_table.h"
 
@@ -94,6 +95,15 @@ struct TablesRequest {
   bool preserve_bucket = false;
 };
 
+struct PoolRequest {
+  Target target;
+  // As the user wrote them.
+  std::string drives;
+  std::optional<std::string> parity;
+  bool waits = false;
+  bool cancels = false;
+};
+
 struct QuotaRequest {
   // The word after `xlfs quota`.
   std::string verb;
@@ -103,12 +113,6 @@ struct QuotaRequest {
   std::optional<std::string> group;
   std::optional<uint64_t> size_bytes;
   std::optional<uint64_t> files;
-};
-
-// The flags that several commands share.
-struct Manner {
-  bool json = false;
-  bool yes = false;
 };
 
 // With `watch_every`, shows the status again and again until the output is closed.
@@ -148,14 +152,6 @@ Result<void> run_resolve_conflicts(SiteClient& site, Manner manner);
 Result<void> run_role(const Target& target, const std::string& role, bool takes_over,
                       Manner manner);
 
-struct PoolRequest {
-  Target target;
-  // As the user wrote them.
-  std::string drives;
-  std::optional<std::string> parity;
-  bool waits = false;
-  bool cancels = false;
-};
 Result<void> run_pool_list(SiteClient& site, Manner manner);
 Result<void> run_pool_add(const PoolRequest& request);
 Result<void> run_pool_drain(const PoolRequest& request, Manner manner);

@@ -130,12 +130,11 @@ void print_worst_rpo(const Json& report) {
   print_block("## RPO");
   print_block(
       "Files that must agree with each other, as those of a database must, go back to the last "
-      "whole cut on the peer. "
-      "The RPO is the age of the oldest change that this cut lacks. The objective is judged by the "
-      "worst that it has been.");
+      "whole cut on the peer. The RPO is the age of the oldest change that this cut lacks. The "
+      "objective is judged by the worst that it has been.");
   DocumentRows rows = {{"Peer", "Worst RPO", "Window"}};
   for (const Json& peer : report.at("peers")) {
-    const Json worst = peer.value("worst_rpo_seconds", Json());
+    const Json& worst = peer.at("worst_rpo_seconds");
     rows.push_back({name_in(peer),
                     span_or(worst, peer.at("now").at("rpo_seconds").is_null()
                                        ? "the first copy has not arrived"
@@ -152,8 +151,7 @@ void print_steady_state(const Json& report) {
       "Lag runs from a version's last write until the peer has stored it, for changes made while "
       "the peer was online and had caught up. It applies to files that each stand alone. What "
       "is at risk is the write rate times the 99th percentile. Percentiles are rounded up to a "
-      "step of 1, 1.5, 2, "
-      "3, 5 or 7.");
+      "step of 1, 1.5, 2, 3, 5 or 7.");
   DocumentRows rows = {{"Peer", "p99 lag", "Median", "Longest", "At risk, mean rate",
                         "At risk, busiest rate", "Window"}};
   for (const Json& peer : report.at("peers")) {

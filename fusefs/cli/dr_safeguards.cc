@@ -50,7 +50,7 @@ void print_rpo_chart(const Json& report) {
   constexpr size_t kDayDigits = 10;
   constexpr size_t kMonthDigits = 7;
   for (const Json& peer : report.at("peers")) {
-    const Json hours = peer.value("rpo_history", Json::array());
+    const Json& hours = peer.at("rpo_history");
     if (hours.empty()) continue;
     if (hours.size() <= kMostBars) {
       print_bars(report, peer, "Hour", worst_by(hours, kHourDigits));
@@ -64,11 +64,16 @@ void print_rpo_chart(const Json& report) {
 }
 
 void print_drills(const Json& report) {
-  const Json drills = report.value("drills", Json::array());
+  const Json& drills = report.at("drills");
   Json longest;
   size_t failed = 0;
-  for (const Json& drill : drills)
-    drill.at("succeeded") ? void(longest = std::max(longest, drill.at("seconds"))) : void(++failed);
+  for (const Json& drill : drills) {
+    if (drill.at("succeeded")) {
+      longest = std::max(longest, drill.at("seconds"));
+    } else {
+      ++failed;
+    }
+  }
   markdown::print_block(concat(
       "Measured RTO of the applications, which is the longest drill that succeeded on this site: ",
       span_or(longest, "no drill has succeeded here; see xlfs-backup(7)"),
@@ -94,7 +99,7 @@ void print_drills(const Json& report) {
 void print_snapshots_and_backups(const Json& report) {
   markdown::print_block("## Snapshots and backups");
   std::vector<Json> whole;
-  for (const Json& snapshot : report.value("snapshots", Json::array())) {
+  for (const Json& snapshot : report.at("snapshots")) {
     if (snapshot.at("state") == "whole") whole.push_back(snapshot);
   }
   DocumentRows snapshots = {{"Snapshot", "Name", "Taken", "Locked until", "Whole on peers"}};
@@ -127,7 +132,7 @@ void print_snapshots_and_backups(const Json& report) {
     markdown::print_rows(snapshots);
   }
   DocumentRows backups = {{"Backup", "URL", "Buckets", "Its last snapshot was taken", "Now"}};
-  for (const Json& backup : report.value("backups", Json::array())) {
+  for (const Json& backup : report.at("backups")) {
     std::string buckets;
     for (const Json& bucket : backup.at("buckets"))
       buckets += concat(buckets.empty() ? "" : ", ", markdown::literal(text(bucket)));

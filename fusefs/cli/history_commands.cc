@@ -31,7 +31,11 @@ std::string describe_restore(const Json& counts) {
 Result<Json> restore(SitePath& place, const RestoreRequest& request, bool dry_run,
                      const std::function<void(const Json&)>& on_name = {}) {
   http::Query query = {{"path", place.path}};
-  request.version.empty() ? query["at"] = request.time : query["version"] = request.version;
+  if (request.version.empty()) {
+    query["at"] = request.time;
+  } else {
+    query["version"] = request.version;
+  }
   if (place.site.is_ordinary_user()) {
     if (dry_run || request.into)
       return Error(ErrorCode::kAccessDenied,

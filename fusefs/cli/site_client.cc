@@ -6,7 +6,6 @@
 
 #include "fusefs/config/options.h"
 #include "fusefs/config/root_credentials.h"
-#include "fusefs/host/terminal.h"
 #include "peersync/http/syntax.h"
 #include "peersync/service.h"
 
@@ -127,21 +126,6 @@ Result<Json> SiteClient::read_lines(http::ClientRequest request,
   };
   XLFS_TRY(client_->call(std::move(request)));
   return outcome;
-}
-
-Result<void> ask(Manner manner, std::string_view command, std::string_view question) {
-  if (manner.yes) return {};
-  XLFS_TRY(check_can_ask(command));
-  return confirm(question);
-}
-
-Result<void> ask_on_terminal(Manner manner, std::string_view question) {
-  return manner.yes || !check_can_ask("") ? Result<void>() : confirm(question);
-}
-
-bool print_as_json(Manner manner, const Json& document) {
-  if (manner.json) print_json(to_text(document, 2));
-  return manner.json;
 }
 
 Result<SitePath> connect_for_path(const Target& target, const std::string& path) {

@@ -52,14 +52,6 @@ class SiteClient {
 // The daemon of a SITE that is not a URL.
 Result<ControlSocket> find_daemon(const std::string& site);
 
-// Has a person confirm `question`, unless --yes was given. `command` is named if nobody can be
-// asked.
-Result<void> ask(Manner manner, std::string_view command, std::string_view question);
-// As ask(), but goes ahead where nobody can be asked, as under cron.
-Result<void> ask_on_terminal(Manner manner, std::string_view question);
-// Prints `document` if --json was given, and says whether it did.
-bool print_as_json(Manner manner, const Json& document);
-
 // A file's daemon, and its path below that daemon's root.
 struct SitePath {
   SiteClient site;

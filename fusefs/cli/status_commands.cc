@@ -129,7 +129,12 @@ Result<void> run_report(SiteClient& site, std::optional<milliseconds> target_rpo
   http::Query query;
   if (target_rpo) query["rpo"] = concat(target_rpo->count(), "ms");
   const Json report = XLFS_TRY(site.get("report", std::move(query)));
-  if (!print_as_json(manner, report)) print_dr_document(report);
+  if (print_as_json(manner, report)) return {};
+  if (!report.contains("measured_seconds")) {
+    return Error(ErrorCode::kUnsupported,
+                 "the daemon is of an older release; stop it and start it again, or use --json");
+  }
+  print_dr_document(report);
   return {};
 }
 

@@ -132,7 +132,8 @@ void print_summary(const Json& status) {
                                    status.at("parity").dump(), ")")});
   add_usage_rows(rows, status);
   rows.push_back({"Unsettled:", describe_unsettled(status)});
-  if (const Json& unfolded = status.at("unfolded"); unfolded.at("files") != 0) {
+  if (const Json unfolded = status.value("unfolded", Json());
+      unfolded.is_object() && unfolded.at("files") != 0) {
     rows.push_back({"Unfolded:", concat(format_bytes(unfolded.at("bytes")), " of patches in ",
                                         format_count(unfolded.at("files"), "file"))});
   }

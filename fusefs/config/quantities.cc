@@ -38,4 +38,8 @@ std::string format_count(uint64_t count, std::string_view noun) {
   return concat(count, ' ', noun, count == 1 ? "" : "s");
 }
 
+std::string format_age(Timestamp time, Timestamp now) {
+  return format_duration(std::max(std::chrono::floor<std::chrono::seconds>(now - time), 0s));
+}
+
 }  // namespace xlfs

@@ -75,7 +75,8 @@ class Variables::Parser {
       const bool is_special =
           at_ < text_.size() &&
           std::string_view("($?!#@*-'").find(text_[at_]) != std::string_view::npos;
-      is_special ? spoil("only a shell can tell what this $ stands for") : void(value_ += '$');
+      if (is_special) return spoil("only a shell can tell what this $ stands for");
+      value_ += '$';
     } else if (is_braced && !take('}')) {
       spoil("only a shell can tell what this ${ stands for");
     } else if (const auto known = found_.values_.find(name);
@@ -93,7 +94,10 @@ class Variables::Parser {
     const char next = text_[at_++];
     if (next == '$') return expand();
     if (next == '`') spoil("only a shell can run the command in backquotes");
-    if (next != '\\' || at_ == text_.size()) return void(value_ += next);
+    if (next != '\\' || at_ == text_.size()) {
+      value_ += next;
+      return;
+    }
     take('\r');
     if (take('\n') || at_ == text_.size()) return;
     if (is_quoted && std::string_view("$`\"\\").find(text_[at_]) == std::string_view::npos)

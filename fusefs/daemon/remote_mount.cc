@@ -85,37 +85,33 @@ class RemoteMount final : public RunningSource {
       const std::string& directory = cache_->directory();
       inodes_.emplace(directory.empty() ? "" : directory + "/inodes.sqlite", logger_);
     }
-    mount_ = XLFS_TRY(keeper_.mount(config_, volume_->files(),
-                                    {.inode32 = inodes_ ? &*inodes_ : nullptr,
-                                     .keeps_updatedb_out = !config_.updatedb,
-                                     .activity = &activity_},
-                                    logger_));
+    const MountOptions options{.inode32 = inodes_ ? &*inodes_ : nullptr,
+                               .keeps_updatedb_out = !config_.updatedb,
+                               .activity = &activity_};
+    mount_.hold(XLFS_TRY(keeper_.mount(config_, volume_->files(), options, logger_)));
     if (const std::string error = volume_->status().settle_error; !error.empty()) {
       warnings_.push_back(concat("changes from the last run are still unsent: ", error));
     }
     return serve();
   }
 
-  int unmounted_fd() const override { return mount_->ended_fd(); }
+  int unmounted_fd() const override { return mount_.get()->ended_fd(); }
   std::vector<std::string> start_warnings() override { return warnings_; }
-  Result<void> probe() override { return mount_->check_alive(); }
+  Result<void> probe() override { return mount_.get()->check_alive(); }
 
   void hand_over(const std::function<void()>& on_pause) override {
     control_->drain(steady_now() + kHandOverPatience);
     if (metrics_) metrics_->drain(steady_now() + kHandOverPatience);
     volume_->prepare_hand_over(steady_now() + kHandOverPatience);
     on_pause();
-    mount_->hand_over();
+    mount_.get()->hand_over();
     state_->drive().announce_closing();
   }
 
   Result<void> stop(const StopProgress& /*progress*/) override {
     state_->drive().announce_closing();
     if (routes_) routes_->refuse_further_calls();
-    {
-      const std::lock_guard lock(mount_mutex_);
-      mount_.reset();
-    }
+    mount_.end();
     metrics_.reset();
     control_.reset();
     routes_.reset();
@@ -172,16 +168,8 @@ class RemoteMount final : public RunningSource {
   Result<void> serve() {
     KeeperLink::Control control = XLFS_TRY(keeper_.open_control(config_.urls));
     exit_announcer_ = std::move(control.announcer);
-    const auto slow_calls = [this](std::chrono::nanoseconds time) {
-      const std::lock_guard lock(mount_mutex_);
-      return mount_ ? mount_->calls_slower_than(time) : std::vector<Act>();
-    };
-    const auto latencies = [this] {
-      const std::lock_guard lock(mount_mutex_);
-      return mount_ ? mount_->latencies() : FuseLatencies();
-    };
-    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_, latencies,
-                                slow_calls, activity_, keeper_.record()});
+    routes_.emplace(RemoteParts{config_, clock_, *state_, *cache_, *store_, *volume_, mount_,
+                                activity_, keeper_.record()});
     control_ = http::Server::start(
         std::move(control.listener),
         [this](http::Request& request) { return routes_->handle(request); }, logger_);
@@ -210,9 +198,7 @@ class RemoteMount final : public RunningSource {
   std::unique_ptr<remote::RemoteStore> store_;
   std::optional<InodeCache> inodes_;
   std::unique_ptr<Volume> volume_;
-  // Held while the mount is taken away, and while `xlfs top` reads it.
-  std::mutex mount_mutex_;
-  std::unique_ptr<Mount> mount_;
+  MountHolder mount_;
   std::optional<RemoteRoutes> routes_;
   std::unique_ptr<http::Server> control_;
   std::optional<http::Listener> metrics_listener_;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "fusefs/admin/pool_routes.h"
+#include "fusefs/admin/pool_report.h"
 #include "fusefs/admin/site_metrics.h"
 #include "fusefs/export/site_export.h"
 #include "fusefs/host/environment.h"
@@ -32,7 +32,12 @@ std::string joined(std::span<const std::string> paths) {
 }  // namespace
 
 Result<void> Site::start() {
-  XLFS_TRY(open_storage());
+  // A port that is taken must fail the start before any drive is touched.
+  std::optional<http::Listener> listener = XLFS_TRY(listen());
+  XLFS_TRY(open_store());
+  XLFS_TRY(open_indexes());
+  XLFS_TRY(open_service(std::move(listener)));
+  XLFS_TRY(open_volume());
   XLFS_TRY(prepare_scanner());
   // A site that has only changed its serving process was never away.
   if (!keeper_.is_takeover()) service_->replicator().ask_for_term();
@@ -81,14 +86,18 @@ void Site::note_drives() {
   }
 }
 
-Result<void> Site::open_storage() {
-  ServiceOptions service_options{config_.root};
-  service_options.listener = XLFS_TRY(keeper_.listen(config_.listen));
-  if (!config_.certs_dir.empty()) {
-    XLFS_TRY(http::use_certificates(config_.certs_dir,
-                                    service_options.listener ? &*service_options.listener : nullptr,
-                                    logger_));
-  }
+std::optional<std::chrono::nanoseconds> Site::history() const {
+  return config_.keeps_history() ? config_.history : std::nullopt;
+}
+
+Result<std::optional<http::Listener>> Site::listen() {
+  std::optional<http::Listener> listener = XLFS_TRY(keeper_.listen(config_.listen));
+  if (!config_.certs_dir.empty())
+    XLFS_TRY(http::use_certificates(config_.certs_dir, listener ? &*listener : nullptr, logger_));
+  return listener;
+}
+
+Result<void> Site::open_store() {
   const std::vector<std::string> drives = drives_to_open();
   is_new_ =
       std::ranges::none_of(drives, [](auto& path) { return access(path.c_str(), F_OK) == 0; });
@@ -96,8 +105,6 @@ Result<void> Site::open_storage() {
     troubles_.emplace_back(
         "the option format would let a start without the disks make an empty site; take it out");
   }
-  std::optional<std::chrono::nanoseconds> history;
-  if (config_.keeps_history()) history = *config_.history;
   const LocalStoreOptions options{
       .parity = config_.parity,
       .master_key = config_.master_key,
@@ -105,7 +112,7 @@ Result<void> Site::open_storage() {
       .heals_minios_drives = !config_.read_only(),
       .folds = !config_.read_only(),
       .drains = !config_.read_only(),
-      .history = history,
+      .history = history(),
       .history_bucket = config_.bucket,
       .check_may_format =
           [this](const std::string& drive) { return register_.check_may_fill(drive); },
@@ -119,7 +126,10 @@ Result<void> Site::open_storage() {
   XLFS_TRY(keeper_.check_same("site", store_->deployment_id().str()));
   if (!config_.mountpoint.empty()) shown_changes_.emplace(*store_, keeper_.memory());
   note_drives();
+  return {};
+}
 
+Result<void> Site::open_indexes() {
   const Uuid deployment = store_->deployment_id();
   const std::string cache_dir =
       config_.cache_dir.empty() ? concat(XLFS_TRY(usual_cache_directory()), '/', deployment.str())
@@ -133,10 +143,19 @@ Result<void> Site::open_storage() {
   index_ = std::make_unique<ChangeIndex>(*store_, clock_);
   // If the drives cannot take it now, it is started later.
   if (!config_.read_only()) std::ignore = index_->start();
+  return {};
+}
 
-  service_options.outage_wait = config_.outage_wait;
-  service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(service_options)));
+Result<void> Site::open_service(std::optional<http::Listener> listener) {
+  ServiceOptions options{config_.root};
+  options.listener = std::move(listener);
+  options.outage_wait = config_.outage_wait;
+  service_ = XLFS_TRY(Service::open(*store_, clock_, logger_, std::move(options)));
   tables_ = XLFS_TRY(Tables::open(*store_, *service_, clock_, logger_));
+  return {};
+}
+
+Result<void> Site::open_volume() {
   if (const Result<void> rescued = rescue_set_aside_changes(*store_, clock_, logger_); !rescued) {
     troubles_.push_back(concat(
         "changes from before MinIO ran are still only in .xlfs.sys/set-aside on the drives: ",
@@ -155,8 +174,8 @@ Result<void> Site::open_storage() {
                                    .umask = config_.umask,
                                    .inode_index = inodes_.get(),
                                    .peers = &service_->replicator(),
-                                   .site = deployment,
-                                   .history = history,
+                                   .site = store_->deployment_id(),
+                                   .history = history(),
                                    .memory = &keeper_.memory(),
                                    .usage = &store_->usage(),
                                    .repair = &store_->repair(),
@@ -201,35 +220,39 @@ Result<void> Site::mount_and_serve() {
         .inode32 = config_.switches.contains("inode32") ? inodes_.get() : nullptr,
         .activity = &activity_,
         .before_serving = [this] { shown_changes_->start(*volume_); }};
-    mount_ = XLFS_TRY(keeper_.mount(config_, volume_->files(), options, logger_));
+    mount_.hold(XLFS_TRY(keeper_.mount(config_, volume_->files(), options, logger_)));
   }
   KeeperLink::Control control = XLFS_TRY(keeper_.open_control(config_.drives));
   exit_announcer_ = std::move(control.announcer);
-  const auto slow_calls = [this](std::chrono::nanoseconds time) {
-    const std::lock_guard lock(mount_mutex_);
-    return mount_ ? mount_->calls_slower_than(time) : std::vector<Act>();
-  };
 
   safeguards_ = std::make_unique<Safeguards>(
       Safeguards::Wiring{config_, *store_, *index_, *volume_, service_->replicator(), clock_,
                          logger_, events_.entries().started_at, events_.began()});
-  const SiteParts parts{config_,          clock_,
-                        *store_,          *inodes_,
-                        *volume_,         *service_,
-                        *scanner_,        *healer_,
-                        *tables_,         events_,
-                        *safeguards_,     logger_,
-                        troubles_,        [this] { return fuse_latencies(); },
-                        slow_calls,       activity_,
-                        keeper_.record(), quota_edits_,
-                        *scrubber_};
+  const SiteParts parts{.config = config_,
+                        .clock = clock_,
+                        .store = *store_,
+                        .inodes = *inodes_,
+                        .volume = *volume_,
+                        .mount = mount_,
+                        .service = *service_,
+                        .scanner = *scanner_,
+                        .scrubber = *scrubber_,
+                        .healer = *healer_,
+                        .tables = *tables_,
+                        .events = events_,
+                        .safeguards = *safeguards_,
+                        .logger = logger_,
+                        .troubles = troubles_,
+                        .activity = activity_,
+                        .keeper = keeper_.record(),
+                        .quota_edits = quota_edits_};
   service_->gateway().report_to(activity_);
   routes_ = std::make_unique<AdminRoutes>(parts);
   XLFS_TRY(serve_metrics(parts));
   export_site({*store_, *volume_, *service_, activity_, clock_});
   const auto cut = [this] {
     // A settle that fails is reported, and tried again, by the volume itself.
-    static_cast<void>(volume_->cut(steady_now() + kCutPatience));
+    std::ignore = volume_->cut(steady_now() + kCutPatience);
   };
   tables_->start(volume_->fence());
   events_.note_start();
@@ -257,7 +280,7 @@ std::vector<std::string> Site::start_warnings() {
 }
 
 Result<void> Site::probe() {
-  if (mount_) XLFS_TRY(mount_->check_alive());
+  if (Mount* const mount = mount_.get()) XLFS_TRY(mount->check_alive());
   // This needs the store's locks, but no drive.
   static_cast<void>(store_->status());
   return {};
@@ -271,19 +294,7 @@ std::optional<QuotaUse> Site::bucket_quota(std::string_view bucket) {
                   {.bytes = static_cast<int64_t>(store_->used_bytes(bucket))}};
 }
 
-FuseLatencies Site::fuse_latencies() {
-  const std::lock_guard lock(mount_mutex_);
-  return mount_ ? mount_->latencies() : FuseLatencies();
-}
-
-void Site::end_mount() {
-  std::unique_lock lock(mount_mutex_);
-  const std::unique_ptr<Mount> ending = std::move(mount_);
-  lock.unlock();
-}
-
-// A file that stays patched is whole, and only MinIO cannot read it. So that does not fail the
-// stop.
+// A failure here does not fail the stop: a patched file is whole, and only MinIO cannot read it.
 void Site::fold_patches(const StopProgress& progress) {
   SteadyTime next_report;
   const Result<void> folded = store_->fold_all([&](const Unfolded& left) {
@@ -318,7 +329,7 @@ void Site::hand_over(const std::function<void()>& on_pause) {
   // What is not flushed now, the next process would have to do again while calls wait.
   std::ignore = store_->flush();
   on_pause();
-  if (mount_) mount_->hand_over();
+  if (Mount* const mount = mount_.get()) mount->hand_over();
   store_->announce_closing();
   inodes_->save();
   stop_services();
@@ -327,7 +338,7 @@ void Site::hand_over(const std::function<void()>& on_pause) {
 Result<void> Site::stop(const StopProgress& progress) {
   if (routes_) routes_->refuse_further_calls();
   store_->announce_closing();
-  end_mount();
+  mount_.end();
   shown_changes_.reset();
   stop_services();
   versioning_.reset();

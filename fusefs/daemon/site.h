@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 
 #include "catalog/tables.h"
@@ -16,7 +15,6 @@
 #include "fusefs/history/versioning_keeper.h"
 #include "fusefs/host/control_socket.h"
 #include "fusefs/host/drive_register.h"
-#include "fusefs/kernel/mount.h"
 #include "fusefs/posix/volume.h"
 #include "peersync/failover/peer_copies.h"
 #include "peersync/service.h"
@@ -35,24 +33,28 @@ class Site final : public RunningSource {
 
   Result<void> start() override;
 
-  int unmounted_fd() const override { return mount_ ? mount_->ended_fd() : -1; }
+  int unmounted_fd() const override { return mount_.get() ? mount_.get()->ended_fd() : -1; }
   std::vector<std::string> start_warnings() override;
   Result<void> probe() override;
   void hand_over(const std::function<void()>& on_pause) override;
   Result<void> stop(const StopProgress& progress) override;
 
  private:
+  // For how long old versions are kept, unless they never expire.
+  std::optional<std::chrono::nanoseconds> history() const;
   std::vector<std::string> drives_to_open();
   // Remembers where the site's drives are, and notes what the config has wrong about them.
   void note_drives();
-  Result<void> open_storage();
+  Result<std::optional<http::Listener>> listen();
+  Result<void> open_store();
+  Result<void> open_indexes();
+  Result<void> open_service(std::optional<http::Listener> listener);
   Result<void> make_root_bucket();
+  Result<void> open_volume();
   Result<void> prepare_scanner();
   Result<void> mount_and_serve();
-  FuseLatencies fuse_latencies();
   std::optional<QuotaUse> bucket_quota(std::string_view bucket);
   void fold_patches(const StopProgress& progress);
-  void end_mount();
   void stop_services();
 
   const SiteConfig config_;
@@ -83,9 +85,7 @@ class Site final : public RunningSource {
   std::optional<PeerCopies> peer_copies_;
   std::unique_ptr<Safeguards> safeguards_;
   std::unique_ptr<AdminRoutes> routes_;
-  // Held while the mount is taken away, and while a scrape of the metrics reads the mount.
-  std::mutex mount_mutex_;
-  std::unique_ptr<Mount> mount_;
+  MountHolder mount_;
 };
 
 }  // namespace xlfs

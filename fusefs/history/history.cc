@@ -7,6 +7,7 @@
 #include "engine/past/shadows.h"
 #include "engine/past/thinning.h"
 #include "fusefs/history/restore_batch.h"
+#include "fusefs/history/tree_reader.h"
 
 namespace xlfs {
 namespace {
@@ -42,10 +43,6 @@ struct History::Job {
   // The store paths of the gaps in the scopes.
   std::set<std::string> gaps;
 
-  void note_unknown(std::string path) {
-    if (++report.files_unknown <= RestoreReport::kMaxListed)
-      report.unknown.push_back(std::move(path));
-  }
   bool has_gap_above(std::string_view path) const {
     return std::ranges::any_of(gaps,
                                [path](const std::string& gap) { return Gap{gap}.covers(path); });
@@ -131,14 +128,13 @@ Result<std::vector<KeyScope>> History::scopes_of(const KeyScope& place) {
   }
   if (place.key.empty()) return std::vector<KeyScope>{{place.bucket, "", true}};
 
-  const std::string file =
-      place.key.substr(0, place.key.size() - (place.key.ends_with('/') ? 1 : 0));
+  const auto [file, directory] = paths_of_place(place.key);
   const std::string_view name = last_segment_of(file);
   auto found = store_.child(place.bucket, file.substr(0, file.size() - name.size()), name);
   const Child child = found.is(ErrorCode::kCorrupt) ? Child() : XLFS_TRY(found);
   // S3 lets both exist at once, and then they have different names on the mount.
   if (child.object && child.is_directory) return std::vector<KeyScope>{place};
-  return std::vector<KeyScope>{{place.bucket, file, false}, {place.bucket, file + '/', true}};
+  return std::vector<KeyScope>{{place.bucket, file, false}, {place.bucket, directory, true}};
 }
 
 Result<RestoreReport> History::restore_tree(const KeyScope& place, const HistoryView& view,
@@ -206,7 +202,7 @@ Result<void> History::note_gaps(Job& job, const KeyScope& scope) {
     // A place has one scope as a file and one as a directory, but is reported only once.
     const std::string path = concat(scope.bucket, '/', is_inside ? gap.path : scope.key);
     const bool is_named = path.ends_with('/') && job.gaps.contains(path.substr(0, path.size() - 1));
-    if (job.gaps.insert(path).second && !is_named) job.note_unknown(path);
+    if (job.gaps.insert(path).second && !is_named) job.report.note_unknown(path);
   }
   return {};
 }
@@ -267,7 +263,7 @@ Result<void> History::restore_keys(Job& job, Pass pass, const std::string& bucke
         then == nullptr && job.has_gap_above(path) && (!is_file || has_lost_its_start(versions));
     if (is_guess || (is_file && job.view.is_missing_from(versions))) {
       if (pass != Pass::kPutBack || !is_file) continue;
-      job.note_unknown(path);
+      job.report.note_unknown(path);
       const auto was_open = [&](const ObjectVersion& version) {
         return version.stamp > moment.time &&
                time_in(version.system, keys::kOpenSince).value_or(Timestamp::max()) <= moment.time;

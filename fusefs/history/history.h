@@ -22,6 +22,10 @@ struct RestoreReport {
   uint64_t files_thinned = 0;
   // "BUCKET/KEY" of the first kMaxListed unknown files.
   std::vector<std::string> unknown;
+
+  void note_unknown(std::string path) {
+    if (++files_unknown <= kMaxListed) unknown.push_back(std::move(path));
+  }
 };
 
 struct RestoreOptions {

@@ -164,7 +164,7 @@ class ScratchStore final : public SiteStore {
     return site_.decrypt_record(bytes);
   }
 
-  // The mount is the only writer, so nobody is to be told or asked.
+  // The mount is the only writer, so there is no guard to ask and no listener to tell.
   Result<void> check_write(const WriteIntent&) override { return {}; }
   void add_listener(ChangeListener&) override {}
   void remove_listener(ChangeListener&) override {}

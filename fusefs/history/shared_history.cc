@@ -64,7 +64,7 @@ Result<bool> is_known(const std::string& path, const TreeReader::Found& found,
                       RestoreReport& report) {
   if (found) return true;
   if (is_outage(found.error())) return found.error();
-  if (++report.files_unknown <= RestoreReport::kMaxListed) report.unknown.push_back(path);
+  report.note_unknown(path);
   return false;
 }
 
@@ -148,7 +148,7 @@ Result<std::vector<SharedHistory::Step>> SharedHistory::plan_copy(
     const std::function<Result<void>()>& go_on) {
   const SharedTree past(store_, root_, at);
   const SharedTree present(store_, root_, {});
-  const std::string directory = place.empty() || place.ends_with('/') ? place : place + '/';
+  const std::string directory = paths_of_place(place).directory;
   std::vector<Step> steps;
   bool has_found = false;
   for (const std::string& source : XLFS_TRY(paths_in_either(past, past, place, go_on))) {

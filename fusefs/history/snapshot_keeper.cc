@@ -4,6 +4,7 @@
 
 #include "engine/base/time_format.h"
 #include "engine/scan/purge.h"
+#include "fusefs/history/versioning_keeper.h"
 
 namespace xlfs {
 namespace {
@@ -53,13 +54,7 @@ Result<std::string> SnapshotKeeper::name_for(const Request& request) const {
 
 // Does all that may take long, so that clients are held up only for the changes since.
 Result<void> SnapshotKeeper::prepare() {
-  Batch batch;
-  for (BucketInfo& bucket : XLFS_TRY(store_.buckets())) {
-    if (bucket.versioning != Versioning::kEnabled)
-      batch.operations.emplace_back(enable_versioning(std::move(bucket.name), clock_.now()));
-  }
-  if (!batch.operations.empty()) XLFS_TRY(store_.commit(std::move(batch)));
-
+  XLFS_TRY(version_all_buckets(store_, "", clock_.now()));
   return wiring_.volume.cut();
 }
 
@@ -111,10 +106,11 @@ Result<void> SnapshotKeeper::remove(std::string_view name) {
   return store_.edit_snapshots([&](std::vector<Snapshot>& all, BatchId) -> Result<void> {
     Snapshot& snapshot = *XLFS_TRY(find_to_edit(all, name));
     // The peers' records of a snapshot that is damaged here may be good, so they are not told.
-    const bool tells_peers =
-        wiring_.peers.has_peers() && snapshot.state != Snapshot::State::kDamaged;
-    tells_peers ? snapshot.mark_deleted(clock_.now())
-                : void(all.erase(all.begin() + (&snapshot - all.data())));
+    if (wiring_.peers.has_peers() && snapshot.state != Snapshot::State::kDamaged) {
+      snapshot.mark_deleted(clock_.now());
+    } else {
+      all.erase(all.begin() + (&snapshot - all.data()));
+    }
     return {};
   });
 }
@@ -151,7 +147,6 @@ Result<void> SnapshotKeeper::thin(const Schedule& schedule,
 
 Result<void> SnapshotKeeper::clear_bucket(const BucketInfo& bucket) {
   bool has_files = false;
-
   for (const std::string& name : XLFS_TRY(store_.child_names(bucket.name, ""))) {
     if (has_files || name + '/' == keys::kRecordPrefix) continue;
     const Child child = XLFS_TRY(store_.child(bucket.name, "", name));

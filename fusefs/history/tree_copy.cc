@@ -23,8 +23,9 @@ class TreeCopy {
         options_(options) {}
 
   Result<RestoreReport> run(const std::string& place) {
-    const std::string file = place.substr(0, place.size() - (place.ends_with('/') ? 1 : 0));
-    const std::string directory = file.empty() ? "" : file + '/';
+    const PlacePaths paths = paths_of_place(place);
+    const std::string& file = paths.file;
+    const std::string& directory = paths.directory;
     const auto top =
         file.empty() ? std::optional(TreeState::Entry()) : XLFS_TRY(state_.find(directory));
     if (top) {
@@ -35,8 +36,7 @@ class TreeCopy {
           [&](const std::string& path, const Result<TreeState::Entry>& entry) -> Result<void> {
             if (entry) return add(path, target_ + path.substr(directory.size()), *entry);
             if (entry.is(ErrorCode::kStale)) return entry.error();
-            if (++report_.files_unknown <= RestoreReport::kMaxListed)
-              report_.unknown.push_back(path);
+            report_.note_unknown(path);
             return {};
           }));
     } else if (const auto entry =

@@ -41,8 +41,8 @@ class Comparison {
     std::vector<std::pair<uint64_t, size_t>> arrived;
     for (size_t i = 0; i < paths_.size(); ++i) {
       XLFS_TRY(go_on());
-      const TreeState::Found before = from_.find(paths_[i]);
-      const TreeState::Found after = to_.find(paths_[i]);
+      const TreeReader::Found before = from_.find(paths_[i]);
+      const TreeReader::Found after = to_.find(paths_[i]);
       if (!before || !after || recorded_inode(*before) == recorded_inode(*after)) continue;
       if (const uint64_t inode = recorded_inode(*before); inode != 0) left.emplace(inode, i);
       if (const uint64_t inode = recorded_inode(*after); inode != 0) arrived.emplace_back(inode, i);
@@ -112,19 +112,13 @@ class Comparison {
   std::unordered_set<std::string_view> has_left_;
 };
 
-// A place may have been a file and a directory in turn.
-std::pair<std::string, std::string> paths_of_place(const std::string& place) {
-  const std::string file = place.substr(0, place.size() - (place.ends_with('/') ? 1 : 0));
-  return {file, file.empty() ? "" : file + '/'};
-}
-
 // The paths that are at or below the place, and the directories between.
 std::vector<std::string> confine(std::vector<std::string> paths, const std::string& place) {
-  const auto ends = paths_of_place(place);
+  const PlacePaths top = paths_of_place(place);
   std::erase_if(paths, [&](const std::string& path) {
-    return path.find('/') == path.npos || (path != ends.first && !path.starts_with(ends.second));
+    return path.find('/') == path.npos || (path != top.file && !path.starts_with(top.directory));
   });
-  return with_directories_above(std::move(paths), ends.second);
+  return with_directories_above(std::move(paths), top.directory);
 }
 
 }  // namespace
@@ -179,8 +173,8 @@ Result<void> TreeDiff::run(const std::string& place, const HistoryView& from,
                            const std::function<Result<void>()>& go_on) const {
   const TreeState before(store_, from);
   const TreeState after(store_, to);
-  auto paths = index_.changed(changes_between(store_.deployment_id(), from, to),
-                              paths_of_place(place).first);
+  auto paths =
+      index_.changed(changes_between(store_.deployment_id(), from, to), paths_of_place(place).file);
   if (!paths) paths = XLFS_TRY(paths_in_either(before, after, place, go_on));
   // A view may lack a path that has not changed since, as a whole bucket beyond its history.
   for (const BucketInfo& bucket : XLFS_TRY(store_.buckets())) {

@@ -6,6 +6,11 @@
 
 namespace xlfs {
 
+PlacePaths paths_of_place(std::string_view place) {
+  if (place.ends_with('/')) place.remove_suffix(1);
+  return {std::string(place), place.empty() ? "" : concat(place, '/')};
+}
+
 TreeReader::Found TreeReader::find(const std::string& path) const {
   const bool is_directory = path.ends_with('/');
   Child found = XLFS_TRY(child(std::string(directory_above(path)), last_segment_of(path)));

@@ -6,6 +6,13 @@
 
 namespace xlfs {
 
+// A place may have been a file and a directory in turn. Both of its paths are "" for the root.
+struct PlacePaths {
+  std::string file;
+  std::string directory;
+};
+PlacePaths paths_of_place(std::string_view place);
+
 // Reads one state of a whole tree by store path. Thread-safe.
 class TreeReader {
  public:

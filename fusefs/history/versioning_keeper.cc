@@ -7,6 +7,17 @@ constexpr auto kRetryDelay = 10s;
 
 }  // namespace
 
+Result<void> version_all_buckets(SiteStore& store, std::string_view only_bucket, Timestamp now) {
+  Batch batch;
+  for (BucketInfo& bucket : XLFS_TRY(store.buckets())) {
+    if (bucket.versioning == Versioning::kEnabled) continue;
+    if (!only_bucket.empty() && bucket.name != only_bucket) continue;
+    batch.operations.emplace_back(enable_versioning(std::move(bucket.name), now));
+  }
+  if (!batch.operations.empty()) XLFS_TRY(store.commit(std::move(batch)));
+  return {};
+}
+
 VersioningKeeper::VersioningKeeper(SiteStore& store, std::string only_bucket, const Clock& clock,
                                    const Logger& logger)
     : store_(store), only_bucket_(std::move(only_bucket)), clock_(clock), logger_(logger) {
@@ -42,20 +53,9 @@ void VersioningKeeper::watch(const std::stop_token& stop, bool failed) {
 }
 
 bool VersioningKeeper::enable_or_warn() {
-  const Result<void> enabled = enable();
+  const Result<void> enabled = version_all_buckets(store_, only_bucket_, clock_.now());
   if (!enabled) logger_.warn("cannot switch versioning on yet: ", enabled.error().message);
   return enabled.ok();
-}
-
-Result<void> VersioningKeeper::enable() {
-  Batch batch;
-  for (BucketInfo& bucket : XLFS_TRY(store_.buckets())) {
-    if (bucket.versioning == Versioning::kEnabled) continue;
-    if (!only_bucket_.empty() && bucket.name != only_bucket_) continue;
-    batch.operations.emplace_back(enable_versioning(std::move(bucket.name), clock_.now()));
-  }
-  if (!batch.operations.empty()) XLFS_TRY(store_.commit(std::move(batch)));
-  return {};
 }
 
 }  // namespace xlfs

@@ -9,6 +9,9 @@
 
 namespace xlfs {
 
+// Switches versioning on in the buckets that exist, or only in `only_bucket` unless that is empty.
+Result<void> version_all_buckets(SiteStore& store, std::string_view only_bucket, Timestamp now);
+
 // Switches versioning on in every bucket, for the `history` option: at once in those that exist,
 // and just after its creation in one that an S3 client makes.
 class VersioningKeeper final : private ChangeListener {
@@ -23,7 +26,6 @@ class VersioningKeeper final : private ChangeListener {
   void watch(const std::stop_token& stop, bool failed);
   // Gives true on success.
   bool enable_or_warn();
-  Result<void> enable();
 
   SiteStore& store_;
   const std::string only_bucket_;

@@ -9,7 +9,7 @@ import pytest
 
 from harness import XLFS, run, tool, wait_until, write_synced
 from monitoring import V2, Scraper, samples_in
-from remote_mounts import RemoteMount
+from remote_mounts import Proxy, RemoteMount
 
 
 def check(site, *flags):
@@ -65,6 +65,24 @@ def test_status_shows_what_old_versions_hold_and_warns_if_they_never_expire(lab)
     assert "4.0 KiB in 2 old versions" in screen
     assert len(screen.splitlines()) <= 24
     assert a.restart("history=30d").warnings() == []
+
+
+def test_the_commands_cope_with_a_daemon_that_has_yet_to_be_upgraded(site):
+    """A package replaces the command, but a daemon of release 0.1.0 runs on until it is stopped."""
+    added_since = {"audit_log", "backups", "burst", "drills", "keeper", "measured_seconds", "pools"}
+    added_since |= {"scrub", "snapshots", "unfolded"}
+    documents = {"status": site.status(), "report": report(site)[0]}
+
+    def as_of_old(_method, target, *_):
+        document = documents[target.rpartition("/")[2].rstrip("?")]
+        old = {name: value for name, value in document.items() if name not in added_since}
+        return 200, {}, json.dumps(old).encode()
+
+    with Proxy(site) as daemon:
+        daemon.answers = as_of_old
+        assert re.search(r"^Unsettled: +nothing", site.xlfs("status", daemon.url).stdout, re.M)
+        assert site.xlfs("status", daemon.url, "--check").stdout.startswith("XLFS OK")
+        assert "older release" in site.xlfs("report", daemon.url, check=False).stderr
 
 
 def test_watch_outlasts_a_restart_and_ends_with_its_reader(lab, site):
