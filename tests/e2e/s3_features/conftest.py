@@ -1,0 +1,27 @@
+"""The site and the MinIO that the tests of this folder share."""
+
+import pytest
+
+from harness import Lab
+from own_keys import site_with_tls
+from s3_wire import MASTER_KEY
+
+
+@pytest.fixture(scope="package")
+def servers():
+    with Lab(600) as lab:
+        minio = lab.minio(tls=True)
+        site = site_with_tls(lab, "a", minio.directory / "certs")
+        for server in (site, minio):
+            server.env["MINIO_KMS_SECRET_KEY"] = MASTER_KEY
+        yield {"xlfs": site.start(), "minio": minio.start()}
+
+
+@pytest.fixture
+def site(servers):
+    return servers["xlfs"]
+
+
+@pytest.fixture(params=["xlfs", "minio"])
+def server(servers, request):
+    return servers[request.param]
