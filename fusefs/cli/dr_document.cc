@@ -108,8 +108,9 @@ void print_scope(const Json& report) {
   }
   print_rows(peers);
   print_block(
-      "Versions, deletions, bucket settings and identities are replicated; server settings and the "
-      "master key are not. A MinIO peer gets no extended attributes, ACLs or hard links.");
+      "Versions, deletions, bucket settings, identities and webhook targets are replicated; other "
+      "server settings and the master key are not. A MinIO peer gets no extended attributes, ACLs "
+      "or hard links.");
 }
 
 void print_write_rate(const Json& report) {
