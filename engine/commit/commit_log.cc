@@ -141,6 +141,7 @@ std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) 
 
 void CommitLog::add_to_index(const CommitRecord& record) {
   for (const RemovedBucket& bucket : record.removed_buckets) index_->remove_bucket(bucket.name);
+  for (const std::string& bucket : record.made_buckets) index_->make_bucket(bucket);
   index_->add(record.keys);
 }
 

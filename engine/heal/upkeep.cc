@@ -2,8 +2,8 @@
 
 #include "engine/drive/ballast.h"
 #include "engine/heal/heal_pass.h"
-#include "engine/heal/tree_healer.h"
-#include "engine/index/index_builder.h"
+#include "engine/heal/heal_sums.h"
+#include "engine/heal/index_upkeep.h"
 
 namespace xlfs {
 namespace {
@@ -170,7 +170,8 @@ Result<void> Upkeep::heal_drives(Set& set, const std::function<bool()>& cancelle
       set.rebuilding_since = steady_now();
       set.rebuilding_from = set.healing.set.heal_places();
     }
-    // A drive that has come online must not wait for the rebuild of another, which can go on later.
+    // A drive that has come online must not wait for the rebuild of another, which can go on
+    // later.
     const auto yields = [&, before = count_admissions()] {
       return cancelled() || count_admissions() != before;
     };
@@ -193,7 +194,8 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
   const std::lock_guard lock(heal_mutex_);
   const auto cancelled = [this] { return stopping_ || heals_asked_ > 0; };
   for (auto& [id, set] : sets_) XLFS_TRY(heal_queued_keys(set, cancelled));
-  // Drives that cannot be read now are reported elsewhere, and the count goes on in a later round.
+  // Drives that cannot be read now are reported elsewhere, and the count goes on in a later
+  // round.
   std::ignore = log_.count_usage(cancelled);
 
   // By the number of drives to spare, so that the least protected set goes first.
@@ -217,22 +219,9 @@ Result<void> Upkeep::heal_what_is_due(bool retry_now) {
   }
   // The build takes turns with the jobs above. If it fails, it goes on in a later round.
   const SteadyTime end_of_turn = retry_now ? SteadyTime::max() : steady_now() + kIndexBuildTurn;
-  std::ignore = build_index([&] { return cancelled() || steady_now() > end_of_turn; });
-  return {};
-}
-
-Result<void> Upkeep::build_index(const std::function<bool()>& cancelled) {
-  const auto is_verified = [](const auto& set) {
-    return set.second.healing.reader.electorate().verified;
-  };
-  if (!std::ranges::all_of(sets_, is_verified)) return {};
-  AttributeIndex& index = log_.index();
-  index.sweep_if_due();
-  while (!index.is_whole() && !cancelled()) {
-    if (index.is_due_for_saving()) XLFS_TRY(log_.flush_and_trim());
-    if (index.is_due_for_saving()) break;
-    XLFS_TRY(build_index_step(index, store_.reader, store_.buckets));
-  }
+  log_.index().sweep_if_due();
+  std::ignore =
+      build_index(store_, log_, [&] { return cancelled() || steady_now() > end_of_turn; });
   return {};
 }
 
@@ -303,6 +292,9 @@ Result<HealReport> Upkeep::heal(const HealOptions& options, const HealProgress& 
         XLFS_TRY(heal_everything(set.healing, {options.deep, cancelled}, tell_progress));
     add_report(report, std::move(own));
   }
+  // A row that stays for now is only shown until its key is opened, or until the next heal.
+  std::ignore = remove_rows_of_vanished_keys(store_, log_.index(),
+                                             sets_.begin()->second.healing.locks, cancelled);
   report.adopted_drives = std::move(adopted);
   request_trim();
   return report;

@@ -8,7 +8,8 @@ namespace {
 // Two copies outlast the loss of a drive. After a worse loss the index is built again.
 constexpr int kIndexCopies = 2;
 constexpr size_t kRowsDueForSaving = 32'768;
-// If more rows than this cannot be saved, the index is given up to free their memory.
+// Past either of these limits, rows that cannot be saved are given up, and the index with them.
+constexpr int kMaxFailedSaves = 12;
 constexpr size_t kMaxUnsavedRows = 4 * kRowsDueForSaving;
 
 void clear_prefix(TreeChanges& changes, const std::string& prefix) {
@@ -48,7 +49,7 @@ Result<std::optional<AttributeIndex::Entry>> AttributeIndex::seek(std::string_vi
     if (!place_.is_whole && end > place_.built_to)
       return Error(ErrorCode::kUnavailable, "the index is being built");
     TreeTop top = top_;
-    for (const TreeChanges* const layer : {&std::as_const(recent_), saving_.get()}) {
+    for (const TreeChanges* const layer : {&recent_, saving_.get()}) {
       if (layer == nullptr) continue;
       const auto first = layer->values.lower_bound(next);
       if (first != layer->values.end() && first->first < (change ? change->first : end))
@@ -100,6 +101,11 @@ void AttributeIndex::remove_bucket(std::string_view bucket) {
   changed_in_step_.reset();
 }
 
+void AttributeIndex::make_bucket(std::string_view bucket) {
+  remove_bucket(bucket);
+  correct(concat(bucket, '/'), "");
+}
+
 void AttributeIndex::add(std::span<const std::shared_ptr<KeyChange>> keys) {
   std::vector<std::pair<std::string, Row>> rows;
   for (const auto& key : keys) {
@@ -142,12 +148,14 @@ void AttributeIndex::forget_all() {
 }
 
 void AttributeIndex::discard_because(const Error& cause) {
-  logger_.warn("the index will be built again, and listings are slower until then: ",
-               cause.message);
+  if (place_ != BuildPlace())
+    logger_.warn("the index will be built again, and listings are slower until then: ",
+                 cause.message);
   forget_all();
 }
 
 void AttributeIndex::discard() {
+  IndexRoot().remove_others(drives_, DriveMask(), directory_);
   const std::lock_guard lock(mutex_);
   forget_all();
 }
@@ -172,7 +180,7 @@ void AttributeIndex::end_step(std::vector<Entry> entries, BuildPlace place) {
 
 bool AttributeIndex::is_due_for_saving() const {
   const std::lock_guard lock(mutex_);
-  return recent_.values.size() + (saving_ ? saving_->values.size() : 0) >= kRowsDueForSaving;
+  return failed_saves_ > 0 || recent_.values.size() >= kRowsDueForSaving;
 }
 
 bool AttributeIndex::has_news() const {
@@ -183,13 +191,10 @@ bool AttributeIndex::has_news() const {
 AttributeIndex::Frozen AttributeIndex::freeze(BatchId last) {
   const std::lock_guard lock(mutex_);
   TreeChanges changes = std::exchange(recent_, {});
-  if (saving_) {
-    TreeChanges older = *saving_;
-    for (const std::string& prefix : changes.cleared) clear_prefix(older, prefix);
-    changes.cleared = std::move(older.cleared);
-    changes.values.merge(older.values);
-  }
-  saving_ = std::make_shared<const TreeChanges>(std::move(changes));
+  if (!saving_) saving_ = std::make_shared<TreeChanges>();
+  for (const std::string& prefix : changes.cleared) clear_prefix(*saving_, prefix);
+  changes.values.merge(saving_->values);
+  saving_->values = std::move(changes.values);
   has_new_place_ = false;
   return {{last, 0, top_, place_}, saving_, generation_};
 }
@@ -208,11 +213,13 @@ void AttributeIndex::save(Frozen& frozen) {
 
   const std::lock_guard lock(mutex_);
   has_stray_pages_ = has_stray_pages_ || has_strays;
+  failed_saves_ = saved ? 0 : failed_saves_ + 1;
   if (frozen.generation != generation_) return;
   if (saved) {
     top_ = frozen.root.top;
     saving_.reset();
-  } else if (saved.is(ErrorCode::kCorrupt) || saving_->values.size() > kMaxUnsavedRows) {
+  } else if (saved.is(ErrorCode::kCorrupt) || failed_saves_ >= kMaxFailedSaves ||
+             saving_->values.size() > kMaxUnsavedRows) {
     discard_because(saved.error());
   }
 }

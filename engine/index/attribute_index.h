@@ -10,13 +10,14 @@ namespace xlfs {
 
 // The attributes of every live key, sorted by "BUCKET/KEY", so that a directory is read in bulk
 // rather than from an xl.meta for each name. It is derived from those files, and leaves out the
-// system bucket. Thread-safe.
+// system bucket. Each other bucket has the empty row at "BUCKET/", which shows that the index knows
+// of it. Thread-safe.
 //
 // Each batch adds its rows in memory. When the drives are flushed, those rows are merged into a
 // tree of pages (page_tree.h), whose root names the last batch that it has. A start accepts only
 // the root of the very batch that the drives are known to hold, and the commit log supplies the
-// rest. Without that root, or if a page is lost, the index is built again (index_builder.h). Until
-// it is whole it answers nothing, and callers read the drives.
+// rest. Without that root, or if a page is lost, the index is built again (heal/index_upkeep.h).
+// Until it is whole it answers nothing, and callers read the drives.
 class AttributeIndex {
  public:
   struct Entry {
@@ -44,6 +45,7 @@ class AttributeIndex {
 
   // Call these for each batch, in order, after its keys have become pending.
   void remove_bucket(std::string_view bucket);
+  void make_bucket(std::string_view bucket);
   void add(std::span<const std::shared_ptr<KeyChange>> keys);
 
   // The next four are for what the drives show, which may differ if they were damaged or tampered
@@ -54,14 +56,15 @@ class AttributeIndex {
   // For a key that was read without a lock, and has a live version of that stamp or none. If its
   // saved row is in memory and says otherwise, the key gets the empty row.
   void cross_check(const std::string& path, std::optional<Timestamp> stamp);
-  // Forgets everything, so that the index is built again.
+  // Forgets everything, on the drives too, so that the index is built again. Not during a flush.
   void discard();
 
   // A step of a build reads some keys from the drives, and then gives their entries and its new
-  // place. Keys that have changed since the step began keep their rows. For one caller at a time.
+  // place. Keys that have changed since the step began keep their rows. For one caller at a time,
+  // who begins each step between two batches.
   BuildPlace begin_step();
   void end_step(std::vector<Entry> entries, BuildPlace place);
-  // Whether a build should have the index saved before it goes on.
+  // Whether a build must have the index saved before it goes on.
   bool is_due_for_saving() const;
 
   // A flush calls these in turn, for one caller at a time: freeze() between two batches, save()
@@ -94,7 +97,8 @@ class AttributeIndex {
   // The rows are those of `top_`, as changed by `saving_` and then by `recent_`. `saving_` is null
   // unless a save is under way or has failed.
   TreeTop top_;
-  std::shared_ptr<const TreeChanges> saving_;
+  std::shared_ptr<TreeChanges> saving_;
+  int failed_saves_ = 0;
   TreeChanges recent_;
   BuildPlace place_;
   bool has_new_place_ = false;

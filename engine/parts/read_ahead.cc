@@ -109,7 +109,7 @@ bool ReadAhead::continues_run(const ShardFiles& files, uint64_t offset, uint64_t
 
 void ReadAhead::start_at(const ShardFiles& files, uint64_t block, uint64_t offset) {
   const std::lock_guard lock(mutex_);
-  start(files, block, offset);
+  if (offset == 0) start(files, block);
   start_after(files, block);
 }
 
@@ -134,10 +134,10 @@ void ReadAhead::start_after(const ShardFiles& files, uint64_t block) {
   // A block before the furthest one that has no entry has been read already.
   uint64_t furthest = last;
   while (furthest > block && !entries_.contains(place_of(files, furthest))) --furthest;
-  while (furthest < last) start(files, ++furthest, 0);
+  while (furthest < last) start(files, ++furthest);
 }
 
-void ReadAhead::start(const ShardFiles& files, uint64_t block, uint64_t offset) {
+void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   const Layout& layout = files.layout;
   Place place = place_of(files, block);
   const uint64_t part_bytes = place.second == block ? files.size_bytes : files.next_size_bytes;
@@ -161,7 +161,7 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block, uint64_t offset) 
         return read_frame_direct(drive, path, fresh->file_offset, fresh->shard_bytes,
                                  fresh->stride(fresh->layout.shard_at[position]));
       });
-  entries_.emplace(std::move(place), Entry{fresh, std::move(call), now, offset});
+  entries_.emplace(std::move(place), Entry{fresh, std::move(call), now});
 }
 
 bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,

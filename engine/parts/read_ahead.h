@@ -17,8 +17,8 @@ class ReadAhead {
 
   // Notes a read, and says whether it starts where a recent one ended.
   bool continues_run(const ShardFiles& files, uint64_t offset, uint64_t size_bytes);
-  // Starts reading the block, for a reader who is at `offset` in it, and some after it. The first
-  // use of each of those starts more.
+  // For a reader who is at `offset` in a block. Starts reading some blocks after it, and the block
+  // itself if the reader is at its start. The first use of each of those starts more.
   void start_at(const ShardFiles& files, uint64_t block, uint64_t offset);
   // Fills `out` from `offset` in a block. False unless that block was read ahead in time, and is
   // sound.
@@ -39,7 +39,7 @@ class ReadAhead {
 
   // Here `block` may lie in the next part. The last two need mutex_.
   static Place place_of(const ShardFiles& files, uint64_t block);
-  void start(const ShardFiles& files, uint64_t block, uint64_t offset);
+  void start(const ShardFiles& files, uint64_t block);
   void start_after(const ShardFiles& files, uint64_t block);
 
   DriveSet& drives_;

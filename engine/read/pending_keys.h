@@ -1,7 +1,6 @@
 #pragma once
 
 #include <list>
-#include <unordered_set>
 
 #include "engine/read/directory_cache.h"
 #include "engine/read/key_change.h"

@@ -9,9 +9,9 @@
 #include "engine/drive/posix_drive.h"
 #include "engine/erasure/self_check.h"
 #include "engine/fold/patch_folder.h"
+#include "engine/heal/index_upkeep.h"
 #include "engine/heal/loss_mender.h"
 #include "engine/heal/upkeep.h"
-#include "engine/index/index_builder.h"
 #include "engine/index/indexed_reader.h"
 #include "engine/meta/key_name.h"
 #include "engine/meta/marker_history.h"
@@ -77,9 +77,8 @@ class ErasureStore final : public LocalStore {
     XLFS_TRY(load_snapshots(wiring_, *log_));
     guards_.add(lost_settings_);
     indexed_.emplace(log_->index(), reader_);
-    // This makes the index of a new site whole from its first key on.
-    if (buckets_.all().empty() && !log_->index().is_whole() && pools_->start_state().verified)
-      XLFS_TRY(build_index_step(log_->index(), reader_, buckets_));
+    // If this fails, the index is built in the background.
+    std::ignore = check_index_at_start(wiring_, *log_);
     staging_.measure();
     committer_.emplace(wiring_, *log_, locks_,
                        options_.trim_bytes * (options_.background ? kUnflushedLimitFactor : 1));
@@ -246,7 +245,15 @@ class ErasureStore final : public LocalStore {
 
   Result<CommittedBatch> commit(Batch batch) override {
     uses_.note();
+    std::vector<std::string> deleted;
+    for (const Operation& operation : batch.operations) {
+      if (const auto* const removal = std::get_if<DeleteKey>(&operation))
+        deleted.push_back(concat(removal->bucket, '/', removal->key));
+    }
     Result<CommittedBatch> committed = committer_->commit(std::move(batch));
+    // A key that had vanished from the drives is deleted by doing nothing, but may have a row.
+    if (!committed) deleted.clear();
+    for (const std::string& path : deleted) log_->index().cross_check(path, std::nullopt);
     if (log_->unflushed_bytes() > options_.trim_bytes) upkeep_->request_trim();
     if (committed) key_check_.note_if_used_by(*committed);
     return committed;

@@ -5,7 +5,8 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kFormat = 1;
+// Format 1 has no LinkEntry.
+constexpr uint64_t kFormat = 2;
 
 void write(Encoder& out, const NodeEntry::Name& link) {
   out.number(static_cast<uint64_t>(link.parent)).bytes(link.name);
@@ -156,7 +157,7 @@ void append_entry(Encoder& record, const JournalEntry& entry) {
 
 Result<std::vector<JournalEntry>> parse_record(std::string_view record) {
   Decoder in(record);
-  if (const uint64_t format = in.number(); format != kFormat) {
+  if (const uint64_t format = in.number(); format == 0 || format > kFormat) {
     return Error(ErrorCode::kUnsupported, "the journal has format ", format,
                  "; start the xlfs that wrote it");
   }

@@ -12,7 +12,9 @@
 namespace xlfs {
 namespace {
 
-constexpr uint64_t kKeptFormat = 1;
+// A mount of format 2 has told the kernel that it clears setuid itself, which a program that knows
+// only format 1 would fail to do. The blocks are the same.
+constexpr uint64_t kKeptFormat = 2;
 // Only addresses are reserved. The file grows as it is used.
 constexpr uint64_t kAddressBytes = 16 * kGiB;
 constexpr uint64_t kGrowthBytes = 2 * kMiB;
@@ -75,13 +77,11 @@ Result<std::unique_ptr<KeptMemory>> KeptMemory::open(Descriptor file) {
       madvise(start, kAddressBytes, MADV_DONTDUMP) != 0)
     return system_error(errno, "cannot map shared memory, which takes 16 GiB of addresses");
   std::unique_ptr<KeptMemory> memory(new KeptMemory(std::move(file), start, status.st_size));
-  if (!memory->is_inherited_) {
-    memory->preface_->end = kPrefaceBytes;
-    memory->preface_->format = kKeptFormat;
-  }
-  if (memory->preface_->format != kKeptFormat)
+  if (!memory->is_inherited_) memory->preface_->end = kPrefaceBytes;
+  if (memory->preface_->format > kKeptFormat)
     return Error(ErrorCode::kUnsupported,
                  "this xlfs cannot take the mount over from a later one; unmount, and mount again");
+  memory->preface_->format = kKeptFormat;
   memory->find_blocks();
   return memory;
 }

@@ -76,25 +76,33 @@ Result<void> AttributeCalls::edit(NodeId id,
 }
 
 // A file that its group may not execute keeps setgid, unless the caller is a stranger to the group.
-Result<mode_t> AttributeCalls::privileges_of(NodeId id, const PosixCaller& caller) {
+Result<mode_t> AttributeCalls::privileges_of(NodeId id, const PosixCaller& caller,
+                                             bool is_checked) {
   TreeLock lock(tree_.mutex());
   const NodePtr node = XLFS_TRY(nodes_.node(id));
   const mode_t mode = node->is_directory() ? 0 : node->attributes.mode;
   const gid_t group = node->attributes.gid;
+  // The kernel checks nothing for a chown that names neither an owner nor a group.
+  const bool may_change =
+      caller.uid == 0 || caller.uid == node->attributes.uid || node->is_open_for_writing();
+  if ((mode & (S_ISUID | S_ISGID)) != 0 && !may_change && !is_checked)
+    return Error(ErrorCode::kNotPermitted, "only the owner may change the file");
   const bool keeps_setgid = (mode & (S_ISGID | S_IXGRP)) == S_ISGID &&
                             lock.unlocked([&] { return may_keep_setgid(caller, group); });
   return mode & (keeps_setgid ? S_ISUID : S_ISUID | S_ISGID);
 }
 
 Result<void> AttributeCalls::drop_privileges(NodeId id, const PosixCaller& caller) {
-  if (XLFS_TRY(privileges_of(id, caller)) != 0)
+  if (XLFS_TRY(privileges_of(id, caller, true)) != 0)
     XLFS_TRY(set_attributes(id, {.drops_privileges = true}, caller));
   return {};
 }
 
 Result<NodeStatus> AttributeCalls::set_attributes(NodeId id, const AttributeChange& change,
                                                   const PosixCaller& caller) {
-  const mode_t dropped = change.drops_privileges ? XLFS_TRY(privileges_of(id, caller)) : 0;
+  const bool is_checked = change.size_bytes || change.uid || change.gid;
+  const mode_t dropped =
+      change.drops_privileges ? XLFS_TRY(privileges_of(id, caller, is_checked)) : 0;
   if (QuotaGuard& quotas = admission_.quotas(); (change.uid || change.gid) && quotas.exist()) {
     TreeLock lock(tree_.mutex());
     const NodePtr node = XLFS_TRY(nodes_.node(id));

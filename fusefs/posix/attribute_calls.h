@@ -53,8 +53,9 @@ class AttributeCalls {
 
  private:
   Result<void> edit(NodeId id, const std::function<Result<void>(Attributes&)>& change);
-  // The bits that AttributeChange::drops_privileges clears.
-  Result<mode_t> privileges_of(NodeId id, const PosixCaller& caller);
+  // The bits that AttributeChange::drops_privileges clears. `is_checked` says that the kernel has
+  // allowed the caller's change.
+  Result<mode_t> privileges_of(NodeId id, const PosixCaller& caller, bool is_checked);
   Result<std::string> replication_state(TreeLock& lock, const Node& node);
 
   const Backing& backing_;

@@ -163,6 +163,13 @@ def test_changes_clear_setuid_and_setgid_as_on_the_disk(lab):
     assert modes_after_changes(site.bucket() / "changed") == expected
     assert expected["member", "0o6777", "write"] == "0o777"
 
+    program = site.mnt / "bucket/program"
+    program.touch()
+    program.chmod(0o4755)
+    result = as_user("/usr/bin/python3", "-c", f"import os; os.chown('{program}', -1, -1)")
+    assert "PermissionError" in result.stderr
+    assert stat.S_IMODE(program.stat().st_mode) == 0o4755
+
 
 @pytest.mark.root
 def test_a_write_removes_a_capability_that_was_set_after_earlier_writes(site):

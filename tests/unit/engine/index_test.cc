@@ -166,7 +166,9 @@ TEST_CASE("a directory is listed without its xl.meta files, and without its dele
   site.erase("books", "d/10000").take();
   put_keys(site, {"d/sub/"});
   SUBCASE("after a stop") {}
-  SUBCASE("after a power cut") { site.cut_power(); }
+  SUBCASE("after a power cut") {
+    site.cut_power();
+  }
   SUBCASE("after the loss of a drive") {
     site.stop();
     site.drive(1).replace();
@@ -213,8 +215,12 @@ TEST_CASE("an index that is out of date is not trusted, and is built again") {
   SUBCASE("writes to the index were lost") {
     site.erase("books", "removed").take();
     site.stop();
-    SUBCASE("to its pages") { put_old_bytes_in(paths::kIndex); }
-    SUBCASE("to its root") { put_old_bytes_in(roots); }
+    SUBCASE("to its pages") {
+      put_old_bytes_in(paths::kIndex);
+    }
+    SUBCASE("to its root") {
+      put_old_bytes_in(roots);
+    }
     SUBCASE("to all of it") {
       erase_everywhere(site, roots);
       for (int i = 0; i < 4; ++i) {
@@ -272,11 +278,48 @@ TEST_CASE("the index gives way to the drives for a key that was changed behind i
   REQUIRE(site->child("books", "", "gone").take().object.has_value());
   SUBCASE("once the key has been opened") {
     for (const char* key : {"copied", "gone", "rotten"}) std::ignore = site->open("books", key);
-    CHECK(!site->child("books", "", "gone").take().object);
   }
-  SUBCASE("once it has been healed") { site->heal({}, {}).take(); }
+  SUBCASE("once it has been healed") {
+    site->heal({}, {}).take();
+  }
+  SUBCASE("once it has been deleted") {
+    site.commit(DeleteKey{"books", "gone"}).take();
+    for (const char* key : {"copied", "rotten"}) site->heal_key("books", key, {}).take();
+  }
+  CHECK(!site->child("books", "", "gone").take().object);
   CHECK(site->child("books", "", "copied").take().object.has_value());
   CHECK(site->child("books", "", "rotten").is(ErrorCode::kCorrupt));
+}
+
+TEST_CASE("a bucket that was put on the drives by hand is not taken to be empty") {
+  TestStore site;
+  site.make_bucket("books");
+  put_keys(site, {"key"});
+  site.stop();
+  for (int i = 0; i < 4; ++i) site.drive(i).rename("books", "moved").take();
+  site.restart();
+  CHECK(site->live_names("moved", "").take() == Names{"key"});
+}
+
+TEST_CASE("the index is not built from drives that have lost their contents unnoticed") {
+  TestStore site;
+  site.make_bucket("books");
+  put_keys(site, {"key"});
+  site.stop();
+  erase_everywhere(site, paths::log_directory(1, "index"));
+  site.restart();
+  // Each drive seems empty from the moment at which the build first reads the bucket.
+  for (int i = 0; i < 4; ++i) {
+    site.drive(i).set_fault([is_gone = false](FaultyDrive::Call, const std::string& path) mutable {
+      is_gone = is_gone || path.starts_with("books");
+      return is_gone ? ENOENT : 0;
+    });
+  }
+  std::ignore = site->maintain();
+  forbid_reading_metadata(site, false);
+  for (int round = 0; round < 2; ++round) site->maintain().take();
+  CHECK(site->status().has_whole_index);
+  CHECK(site->live_names("books", "").take() == Names{"key"});
 }
 
 TEST_CASE("changes are not lost to the index while its pages cannot be written") {
