@@ -108,4 +108,13 @@ void BucketList::forget() {
   changed_at_ = steady_now();
 }
 
+Result<bool> is_versioned(S3Client& client, const std::string& bucket) {
+  const auto reply = client.call({.bucket = bucket, .query = {{"versioning", ""}}});
+  if (!reply && is_outage(reply.error())) return reply.error();
+  const auto state = reply ? parse_xml(reply->body, "VersioningConfiguration") : reply.error();
+  // MinIO can exclude some prefixes from versioning.
+  return state && state->text_of("Status") == "Enabled" &&
+         state->find("ExcludedPrefixes") == nullptr;
+}
+
 }  // namespace xlfs::remote

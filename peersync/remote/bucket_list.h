@@ -32,4 +32,7 @@ class BucketList {
   SteadyTime changed_at_ = SteadyTime::min();
 };
 
+// Whether the bucket keeps every version of every key.
+Result<bool> is_versioned(S3Client& client, const std::string& bucket);
+
 }  // namespace xlfs::remote

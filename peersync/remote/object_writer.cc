@@ -7,7 +7,7 @@
 #include "engine/patch/patch_codec.h"
 #include "peersync/protocol/object_headers.h"
 #include "peersync/protocol/tags.h"
-#include "peersync/protocol/xml.h"
+#include "peersync/remote/bucket_list.h"
 #include "peersync/remote/multipart_upload.h"
 #include "peersync/remote/upload_body.h"
 
@@ -79,15 +79,6 @@ Result<Metadata> ObjectWriter::all_fields(std::string_view bucket, std::string_v
   return object ? fields_of({std::string(bucket), std::string(key), object}) : Metadata();
 }
 
-Result<bool> is_versioned(S3Client& client, const std::string& bucket) {
-  const auto reply = client.call({.bucket = bucket, .query = {{"versioning", ""}}});
-  if (!reply && is_outage(reply.error())) return reply.error();
-  const auto state = reply ? parse_xml(reply->body, "VersioningConfiguration") : reply.error();
-  // MinIO can exclude some prefixes from versioning.
-  return state && state->text_of("Status") == "Enabled" &&
-         state->find("ExcludedPrefixes") == nullptr;
-}
-
 // An object from before versioning was turned on has no version id, but is kept all the same.
 Result<bool> ObjectWriter::keeps_versions(const std::string& bucket, const ObjectPtr& object) {
   if (object && !object->version_id.empty()) return true;
@@ -154,7 +145,32 @@ Result<ObjectPtr> ObjectWriter::send(const Write& write, Leftover& spare) {
   return needs_spare ? upload_by_way_of_spare(write, spare) : upload(write);
 }
 
+Result<void> ObjectWriter::run_batch(const std::function<Result<void>()>& writes) {
+  {
+    const std::lock_guard lock(batches_mutex_);
+    XLFS_TRY(clear_leftovers_if_idle());
+    ++batches_running_;
+  }
+  Result<void> written = writes();
+  --batches_running_;
+  return written;
+}
+
 Result<ObjectPtr> ObjectWriter::put(const PutVersion& put, const Expectation& expected) {
+  const bool may_be_torn = lister_.may_be_torn(put.bucket, put.key) ||
+                           lister_.may_be_torn(put.bucket, value_of(put.system, kContinuedKey));
+  Result<ObjectPtr> written = nullptr;
+  for (int left = SteadyLister::kTries; left > 0; --left) {
+    written = put_once(put, expected);
+    if (!written.is(ErrorCode::kPreconditionFailed) || !may_be_torn) break;
+    const ObjectPtr now = XLFS_TRY(names_.head(put.bucket, put.key));
+    if (now && expected && now->etag != *expected) break;
+  }
+  if (written) lister_.trust(put.bucket, put.key);
+  return written;
+}
+
+Result<ObjectPtr> ObjectWriter::put_once(const PutVersion& put, const Expectation& expected) {
   // A bucket's marker is itself among the scratch objects of the bucket's root.
   const std::string_view place = put.key == keys::kBucketMarker ? "" : std::string_view(put.key);
   const Abilities store = XLFS_TRY(probe_.find_out(put.bucket, place));
@@ -400,6 +416,16 @@ Result<ObjectPtr> ObjectWriter::send_conditionally(const Write& write, const S3R
 
 Result<void> ObjectWriter::remove(const std::string& bucket, const std::string& key,
                                   const Expectation& expected) {
+  for (int left = SteadyLister::kTries; left > 0; --left) {
+    XLFS_TRY(remove_once(bucket, key, expected));
+    if (!lister_.may_be_torn(bucket, key) || !XLFS_TRY(names_.head(bucket, key))) break;
+  }
+  lister_.trust(bucket, key);
+  return {};
+}
+
+Result<void> ObjectWriter::remove_once(const std::string& bucket, const std::string& key,
+                                       const Expectation& expected) {
   XLFS_TRY(objects_.copy_for_readers({{bucket, key, expected.value_or("")}}));
   S3Request request{.method = "DELETE", .bucket = bucket, .key = key};
   if (!expected) return send_removal(request);
@@ -438,7 +464,12 @@ Result<void> ObjectWriter::send_removal(const S3Request& request) {
 }
 
 Result<void> ObjectWriter::clear_leftovers() {
-  if (!may_have_leftovers_.exchange(false)) return {};
+  const std::lock_guard lock(batches_mutex_);
+  return clear_leftovers_if_idle();
+}
+
+Result<void> ObjectWriter::clear_leftovers_if_idle() {
+  if (batches_running_ > 0 || !may_have_leftovers_.exchange(false)) return {};
   const auto clear = [this](const Leftover& leftover) -> Result<void> {
     if (leftover.kind == Leftover::Kind::kSpareCopy) return clear_spare(leftover, true);
     if (leftover.kind != Leftover::Kind::kUpload) return notices_.withdraw(leftover, false);

@@ -3,6 +3,7 @@
 #include "peersync/remote/name_cache.h"
 #include "peersync/remote/notices.h"
 #include "peersync/remote/open_objects.h"
+#include "peersync/remote/steady_lister.h"
 
 namespace xlfs::remote {
 
@@ -13,10 +14,11 @@ class ObjectWriter {
   using Expectation = std::optional<std::string>;
 
   // The references must outlive it.
-  ObjectWriter(S3Client& client, AbilityProbe& probe, NameCache& names, OpenObjects& objects,
-               Drive& state, const Clock& clock, const Logger& logger)
+  ObjectWriter(S3Client& client, AbilityProbe& probe, SteadyLister& lister, NameCache& names,
+               OpenObjects& objects, Drive& state, const Clock& clock, const Logger& logger)
       : client_(client),
         probe_(probe),
+        lister_(lister),
         names_(names),
         objects_(objects),
         state_(state),
@@ -24,19 +26,29 @@ class ObjectWriter {
         logger_(logger),
         notices_(client, state) {}
 
+  // Runs `writes`, which calls put() and remove(). Leftovers are cleared first, unless another
+  // batch is running.
+  Result<void> run_batch(const std::function<Result<void>()>& writes);
   // Both fail with kPreconditionFailed if the key, or an object that is copied from, has changed.
+  // They repeat the request for a key that may be torn, which SteadyLister explains.
   Result<ObjectPtr> put(const PutVersion& put, const Expectation& expected);
   Result<void> remove(const std::string& bucket, const std::string& key,
                       const Expectation& expected);
 
   // Clears away what a crash or an outage left in the store, and restores any file that a broken
-  // write lost. No write may be in progress. Fails if such a file may still be missing.
+  // write lost. Does nothing while a batch runs. Fails if such a file may still be missing.
   Result<void> clear_leftovers();
   // As SharedStore::all_fields.
   Result<Metadata> all_fields(std::string_view bucket, std::string_view key);
 
  private:
   struct Write;
+
+  Result<ObjectPtr> put_once(const PutVersion& put, const Expectation& expected);
+  Result<void> remove_once(const std::string& bucket, const std::string& key,
+                           const Expectation& expected);
+  // Call it with batches_mutex_ held.
+  Result<void> clear_leftovers_if_idle();
 
   // Whether the bucket keeps what a write replaces. `object` is what the key has, and may be null.
   Result<bool> keeps_versions(const std::string& bucket, const ObjectPtr& object);
@@ -69,6 +81,7 @@ class ObjectWriter {
 
   S3Client& client_;
   AbilityProbe& probe_;
+  SteadyLister& lister_;
   NameCache& names_;
   OpenObjects& objects_;
   Drive& state_;
@@ -77,12 +90,12 @@ class ObjectWriter {
   Notices notices_;
   std::atomic<bool> may_have_leftovers_ = true;
 
-  mutable std::mutex mutex_;
+  // Held to start a batch, and while leftovers are cleared. It is taken before mutex_.
+  std::mutex batches_mutex_;
+  std::atomic<int> batches_running_ = 0;
+  std::mutex mutex_;
   // By bucket: whether versioning is on, and when the store said so.
   std::map<std::string, std::pair<bool, SteadyTime>, std::less<>> versioning_;
 };
-
-// Whether the bucket keeps every version of every key.
-Result<bool> is_versioned(S3Client& client, const std::string& bucket);
 
 }  // namespace xlfs::remote

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "engine/meta/posix_metadata.h"
-#include "peersync/remote/object_writer.h"
+#include "peersync/remote/bucket_list.h"
 
 namespace xlfs::remote {
 namespace {

@@ -9,6 +9,7 @@
 // reads bytes, and ObjectWriter sends puts and deletions, all through one S3Client. Parts that wait
 // to be sent are kept in the StateDirectory, with the journal. An xlfs site is asked and written to
 // by the calls of site_wire.h instead, through the classes whose names start with Site.
+// EndpointStore builds these parts, and plain_store.cc and site_store.cc add what differs.
 //
 // Other hosts write to the same store, so a write names the ETag that it expects to replace, and a
 // read never mixes the bytes of two objects. Whatever this host puts in the store only for a while

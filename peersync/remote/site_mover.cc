@@ -11,16 +11,14 @@ constexpr std::string_view kMoveFileKind = "XMOV";
 
 }  // namespace
 
-Result<std::unique_ptr<SiteMover>> SiteMover::open(S3Client& client, NameCache& names,
-                                                   OpenObjects& objects, Drive& state) {
-  std::unique_ptr<SiteMover> mover(new SiteMover(client, names, objects, state));
+Result<std::optional<DirectoryMove>> SiteMover::read_open_move(Drive& state) {
   auto bytes = read_file(state, kMoveFile);
-  if (!bytes && is_absent(bytes.error())) return mover;
+  if (!bytes && is_absent(bytes.error())) return std::optional<DirectoryMove>();
   const std::string whole = XLFS_TRY(bytes);
   // The file is flushed before its move is sent, so a torn one tells of a move that was never made.
-  if (const auto record = unwrap_checked(kMoveFileKind, whole))
-    mover->move_ = XLFS_TRY(site_wire::decode_move(*record));
-  return mover;
+  const auto record = unwrap_checked(kMoveFileKind, whole);
+  if (!record) return std::optional<DirectoryMove>();
+  return std::optional(XLFS_TRY(site_wire::decode_move(*record)));
 }
 
 Result<void> SiteMover::begin(const DirectoryMove& move) {

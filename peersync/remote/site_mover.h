@@ -10,9 +10,17 @@ namespace xlfs::remote {
 // Keeps the open move in the state directory, and leads the store's readers to its keys.
 class SiteMover final : public DirectoryMover {
  public:
-  // Reads the move that the last run left open. The references must outlive the mover.
-  static Result<std::unique_ptr<SiteMover>> open(S3Client& client, NameCache& names,
-                                                 OpenObjects& objects, Drive& state);
+  // The move that the last run left open, if any.
+  static Result<std::optional<DirectoryMove>> read_open_move(Drive& state);
+
+  // The references must outlive the mover.
+  SiteMover(S3Client& client, NameCache& names, OpenObjects& objects, Drive& state,
+            std::optional<DirectoryMove> open_move)
+      : client_(client),
+        names_(names),
+        objects_(objects),
+        state_(state),
+        move_(std::move(open_move)) {}
 
   Result<void> begin(const DirectoryMove& move) override;
   std::optional<DirectoryMove> open_move() override;
@@ -25,9 +33,6 @@ class SiteMover final : public DirectoryMover {
   uint64_t moves_begun() const { return moves_begun_; }
 
  private:
-  SiteMover(S3Client& client, NameCache& names, OpenObjects& objects, Drive& state)
-      : client_(client), names_(names), objects_(objects), state_(state) {}
-
   S3Client& client_;
   NameCache& names_;
   OpenObjects& objects_;

@@ -32,7 +32,7 @@ std::vector<Item> list_in(Decoder& in, const Read& read) {
   return items;
 }
 
-void write_entry(Encoder& out, const Entry& entry) {
+void encode_entry(Encoder& out, const Entry& entry) {
   out.bytes(entry.name).bytes(entry.fault).flag(entry.version.has_value());
   if (!entry.version) return;
   const ObjectVersion& version = *entry.version;
@@ -41,7 +41,7 @@ void write_entry(Encoder& out, const Entry& entry) {
   encode_metadata(out, version.system);
 }
 
-Entry read_entry(Decoder& in) {
+Entry decode_entry(Decoder& in) {
   Entry entry{.name = in.string(), .fault = in.string()};
   if (!in.flag()) return entry;
   entry.version = {.id = {in.uuid()},
@@ -53,7 +53,7 @@ Entry read_entry(Decoder& in) {
   return entry;
 }
 
-void write_write(Encoder& out, const Write& write) {
+void encode_write(Encoder& out, const Write& write) {
   encode_metadata(out.bytes(write.key).flag(write.is_removal), write.user);
   encode_metadata(out, write.system);
   out.number(write.sources.size());
@@ -68,23 +68,23 @@ void write_write(Encoder& out, const Write& write) {
   out.bytes(write.inline_bytes);
 }
 
-Source read_source(Decoder& in) {
+Source decode_source(Decoder& in) {
   return {in.string(), in.string(), in.string()};
 }
 
-Run read_run(Decoder& in) {
+Run decode_run(Decoder& in) {
   return {in.up_to(Run::Kind::kStored), in.up_to(kMaxObjectBytes), in.number(),
           in.up_to(kMaxObjectBytes)};
 }
 
-Write read_write(Decoder& in) {
+Write decode_write(Decoder& in) {
   return {.key = in.string(),
           .is_removal = in.flag(),
           .user = decode_metadata(in),
           .system = decode_metadata(in),
-          .sources = list_in<Source>(in, read_source),
+          .sources = list_in<Source>(in, decode_source),
           .is_copy = in.flag(),
-          .runs = list_in<Run>(in, read_run),
+          .runs = list_in<Run>(in, decode_run),
           .inline_bytes = in.string()};
 }
 
@@ -93,21 +93,21 @@ Write read_write(Decoder& in) {
 std::string encode(const Page& page) {
   return document([&](Encoder& out) {
     out.number(page.entries.size());
-    for (const Entry& entry : page.entries) write_entry(out, entry);
+    for (const Entry& entry : page.entries) encode_entry(out, entry);
     out.bytes(page.next);
   });
 }
 
 Result<Page> decode_page(std::string_view bytes) {
   return parse(bytes, [](Decoder& in) {
-    return Page{list_in<Entry>(in, read_entry), in.string()};
+    return Page{list_in<Entry>(in, decode_entry), in.string()};
   });
 }
 
 std::string encode(const WriteBatch& batch) {
   return document([&](Encoder& out) {
     out.bytes(batch.id.bytes()).number(batch.writes.size());
-    for (const Write& write : batch.writes) write_write(out, write);
+    for (const Write& write : batch.writes) encode_write(out, write);
   });
 }
 
@@ -115,7 +115,7 @@ Result<WriteBatch> decode_batch(std::string_view bytes) {
   return parse(bytes, [](Decoder& in) {
     WriteBatch batch{in.uuid()};
     const size_t count = in.up_to(kMaxWrites);
-    while (batch.writes.size() < count && in.ok()) batch.writes.push_back(read_write(in));
+    while (batch.writes.size() < count && in.ok()) batch.writes.push_back(decode_write(in));
     return batch;
   });
 }
