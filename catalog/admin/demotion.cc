@@ -1,12 +1,33 @@
 #include "catalog/admin/demotion.h"
 
-#include "catalog/admin/reports.h"
+#include "catalog/json/shape.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
 #include "engine/past/shadows.h"
 
 namespace xlfs::catalog {
 namespace {
+
+constexpr int kBackupFormat = 1;
+
+std::string backup_document(const Warehouse& warehouse, Timestamp now) {
+  Json entries = Json::array();
+  for (const Entry& entry : warehouse.pointers().all()) {
+    Json item = {{"type", std::string(noun_of(entry.kind))}, {"namespace", entry.name.space}};
+    if (entry.kind == Kind::kNamespace) {
+      item["properties"] = entry.properties;
+    } else {
+      item["name"] = entry.name.leaf;
+      item["version"] = entry.version;
+      item["metadata-location"] = warehouse.files().uri_of(entry.metadata_key);
+    }
+    entries.push_back(std::move(item));
+  }
+  return dump_json({{"format_version", kBackupFormat},
+                    {"warehouse", warehouse.name()},
+                    {"made-at", format_rfc3339(now)},
+                    {"entries", std::move(entries)}});
+}
 
 // Removes a version on this site alone, and keeps a copy for the snapshots that show it.
 Result<void> add_quiet_removal(const Context& context, const std::string& bucket,

@@ -91,11 +91,10 @@ void Failover::apply_settings(const Settings& settings) {
   const Role before = context_.role;
   if (settings.is_replica && !was_replica) {
     context_.role = Role::kReplica;
-    if (const auto ended =
-            is_phase(before) ? save_phase(context_.store, Role::kPrimary) : Result<void>();
-        !ended) {
+    const auto ended =
+        is_phase(before) ? save_phase(context_.store, Role::kPrimary) : Result<void>();
+    if (!ended)
       context_.logger.error("the end of the resync was not saved: ", ended.error().message);
-    }
   } else if (!settings.is_replica && was_replica) {
     context_.role = Role::kPrimary;
   }

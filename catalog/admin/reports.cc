@@ -189,23 +189,4 @@ void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses
   });
 }
 
-std::string backup_document(const Warehouse& warehouse, Timestamp now) {
-  Json entries = Json::array();
-  for (const Entry& entry : warehouse.pointers().all()) {
-    Json item = {{"type", std::string(noun_of(entry.kind))}, {"namespace", entry.name.space}};
-    if (entry.kind == Kind::kNamespace) {
-      item["properties"] = entry.properties;
-    } else {
-      item["name"] = entry.name.leaf;
-      item["version"] = entry.version;
-      item["metadata-location"] = warehouse.files().uri_of(entry.metadata_key);
-    }
-    entries.push_back(std::move(item));
-  }
-  return dump_json({{"format_version", kJsonFormat},
-                    {"warehouse", warehouse.name()},
-                    {"made-at", format_rfc3339(now)},
-                    {"entries", std::move(entries)}});
-}
-
 }  // namespace xlfs::catalog

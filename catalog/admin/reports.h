@@ -6,7 +6,7 @@ namespace xlfs {
 class Gateway;
 }
 
-// The admin routes for tables, and the JSON that they and the backups are written in.
+// The admin routes for tables, and the JSON that they answer in.
 namespace xlfs::catalog {
 
 class Failover;
@@ -20,7 +20,5 @@ const char* name_of(Role role);
 // The references must outlive every request.
 void add_admin_routes(Gateway& gateway, Context& context, Warehouses& warehouses,
                       ReplicaPoller& poller, Failover& failover);
-
-std::string backup_document(const Warehouse& warehouse, Timestamp now);
 
 }  // namespace xlfs::catalog

@@ -12,13 +12,11 @@ constexpr uint32_t kUsualPageSize = 1000;
 }  // namespace
 
 Result<std::vector<std::string>> split_path(std::string_view raw_path) {
-  // Java's client encodes a path as a form is encoded.
-  std::string path(raw_path);
-  std::replace(path.begin(), path.end(), '+', ' ');
-  if (path.ends_with('/')) path.pop_back();
+  if (raw_path.ends_with('/')) raw_path.remove_suffix(1);
   std::vector<std::string> segments;
-  for (const std::string_view segment : split(path, '/')) {
-    auto decoded = http::percent_decode(segment);
+  for (const std::string_view segment : split(raw_path, '/')) {
+    // Java's client encodes a path as a form is encoded.
+    auto decoded = http::decode_component(segment);
     if (!decoded) return invalid("the path has a '%' without two hex digits");
     segments.push_back(std::move(*decoded));
   }

@@ -390,7 +390,7 @@ Reply dispatch(Warehouses& warehouses, const Confirm& confirm, Call& call) {
     return run(endpoint, exchange, confirm);
   }
   XLFS_TRY(CallerPermissions(call, segments.size() > 1 ? segments[1] : "*").check("GetConfig", {}));
-  return not_implemented(concat(call.request.method, ' ', raw_path));
+  return not_implemented(call.request.method, ' ', raw_path);
 }
 
 http::Response rest_error(const Error& error) {

@@ -6,7 +6,6 @@
 #include "catalog/warehouse/catalog.h"
 #include "catalog/warehouse/errors.h"
 #include "catalog/warehouse/locations.h"
-#include "catalog/warehouse/warehouses.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -47,9 +46,9 @@ iceberg::CommitContext Catalog::commit_context(const Namespace& space) const {
 Result<iceberg::Document> Catalog::read_document(const Entry& entry) const {
   auto document = warehouse_.files().read_document(entry.kind, entry.metadata_key);
   if (document) return document;
-  return api_error(kUnreadable, concat("the metadata of ", entry.name.str(), " at ",
-                                       warehouse_.files().uri_of(entry.metadata_key),
-                                       " cannot be read: ", document.error().message));
+  return api_error(kUnreadable, "the metadata of ", entry.name.str(), " at ",
+                   warehouse_.files().uri_of(entry.metadata_key),
+                   " cannot be read: ", document.error().message);
 }
 
 Result<void> Catalog::store(Leader& leader, Draft draft) {
@@ -252,8 +251,8 @@ Result<iceberg::Outline> Catalog::check_purge(const Entry& entry) const {
   }
   auto document = read_document(entry);
   if (!document) {
-    return api_error(kUnreadable, concat(document.error().message,
-                                         ". It may forbid a purge; drop it without purging"));
+    return api_error(kUnreadable, document.error().message,
+                     ". It may forbid a purge; drop it without purging");
   }
   if (property_is(document->outline, "gc.enabled", "false")) {
     return invalid(entry.name.str(), " has gc.enabled=false; drop it without purging");
@@ -295,9 +294,8 @@ Result<void> Catalog::drop(Kind kind, const Name& name, bool purge) {
     XLFS_TRY(store(leader, {{.entries = {entry}}}));
     const auto purged = purge ? purge_files(entry, outline) : Result<void>();
     if (purged) return {};
-    return api_error(kUnreadable, concat(name.str(), " was dropped, but files are left in ",
-                                         warehouse_.files().uri_of(entry.home), ": ",
-                                         describe(purged.error()).message));
+    return api_error(kUnreadable, name.str(), " was dropped, but files are left in ",
+                     warehouse_.files().uri_of(entry.home), ": ", describe(purged.error()).message);
   });
 }
 

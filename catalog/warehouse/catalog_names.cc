@@ -96,7 +96,7 @@ Result<PropertyChanges> Catalog::update_namespace(const Namespace& space, const 
     Entry entry = XLFS_TRY(find(Kind::kNamespace, {space}, "UpdateNamespaceProperties"));
     for (const std::string& key : removals) {
       if (updates.contains(key)) {
-        return api_error(kUnprocessable, concat("the property ", key, " is both set and removed"));
+        return api_error(kUnprocessable, "the property ", key, " is both set and removed");
       }
       (entry.properties.erase(key) > 0 ? changes.removed : changes.missing).push_back(key);
     }
@@ -115,8 +115,8 @@ Result<void> Catalog::drop_namespace(const Namespace& space) {
   return warehouse_.lead([&](Leader& leader) -> Result<void> {
     Entry entry = XLFS_TRY(find(Kind::kNamespace, {space}, "DeleteNamespace"));
     if (warehouse_.pointers().has_contents(space)) {
-      return api_error(kNamespaceNotEmpty, concat("the namespace ", entry.name.str(),
-                                                  " is not empty; drop what is in it first"));
+      return api_error(kNamespaceNotEmpty, "the namespace ", entry.name.str(),
+                       " is not empty; drop what is in it first");
     }
     entry.is_dropped = true;
     return store(leader, {{.entries = {entry}}});

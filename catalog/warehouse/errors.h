@@ -24,8 +24,7 @@ inline Error no_such(Kind kind, const Name& name) {
 }
 
 inline Error name_taken(Kind kind, const Name& name) {
-  return api_error(kAlreadyExists,
-                   concat("the ", noun_of(kind), ' ', name.str(), " already exists"));
+  return api_error(kAlreadyExists, "the ", noun_of(kind), ' ', name.str(), " already exists");
 }
 
 inline Error wrong_state(std::string_view why) {

@@ -1,6 +1,8 @@
 #include "catalog/warehouse/warehouse.h"
 
 #include "catalog/warehouse/errors.h"
+#include "engine/api/metadata_keys.h"
+#include "engine/meta/replication_marks.h"
 
 namespace xlfs::catalog {
 namespace {
@@ -95,7 +97,7 @@ Result<void> Warehouse::lead(const std::function<Result<void>(Leader&)>& work) {
   if (context_.role != Role::kPrimary) return not_primary();
   const std::lock_guard lock(work_mutex_);
   if (context_.role != Role::kPrimary) return not_primary();
-  if (is_retired_) return api_error(kNoSuchWarehouse, concat(name(), " has been deleted"));
+  if (is_retired_) return api_error(kNoSuchWarehouse, name(), " has been deleted");
   XLFS_TRY(assume(Role::kPrimary));
   is_saved_ = false;
   return work(*leader_);
@@ -197,6 +199,22 @@ Result<void> Warehouse::save_locked() {
 ReplicaReport Warehouse::report() const {
   const std::lock_guard lock(mutex_);
   return report_;
+}
+
+Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
+                          const std::function<bool(const std::string& key)>& picks) {
+  const auto lease = XLFS_TRY(warehouse.context().fence->lease({{warehouse.name(), prefix, true}}));
+  const auto plan = [&](const std::string& key, auto entries, auto& operations) {
+    if (key.starts_with(keys::kRecordPrefix) || !picks(key)) return;
+    for (const ObjectVersion& version : entries) {
+      if (marks::is_hidden(version)) continue;
+      RemoveVersion removal{
+          .bucket = warehouse.name(), .key = key, .id = version.id, .covers_if_held = true};
+      removal.only_if = [](const RemoveVersion::Situation& found) { return !found.is_locked; };
+      operations.emplace_back(std::move(removal));
+    }
+  };
+  return warehouse.files().sweep(prefix, Writer::kClient, plan);
 }
 
 }  // namespace xlfs::catalog

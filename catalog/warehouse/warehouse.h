@@ -91,4 +91,9 @@ class Warehouse {
   ReplicaReport report_;
 };
 
+// Removes every version of the chosen keys below `prefix`, here and on the peers. The file system's
+// and the catalog's own records stay.
+Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
+                          const std::function<bool(const std::string& key)>& picks);
+
 }  // namespace xlfs::catalog

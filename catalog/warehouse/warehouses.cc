@@ -2,15 +2,14 @@
 
 #include "catalog/warehouse/errors.h"
 #include "engine/api/metadata_keys.h"
-#include "engine/meta/replication_marks.h"
 
 namespace xlfs::catalog {
 namespace {
 
 Result<void> admit_bucket_change(const WriteIntent& intent) {
   if (std::get_if<RemoveBucket>(intent.operation) != nullptr) {
-    return api_error(ApiCode::kInvalidBucketState,
-                     concat(intent.bucket, " is a warehouse; use `xlfs tables warehouse delete`"));
+    return api_error(ApiCode::kInvalidBucketState, intent.bucket,
+                     " is a warehouse; use `xlfs tables warehouse delete`");
   }
   const auto* change = std::get_if<SetBucketSetting>(intent.operation);
   if (change != nullptr && change->name == enable_versioning("", {}).name &&
@@ -70,7 +69,7 @@ std::shared_ptr<Warehouse> Warehouses::find(std::string_view name) const {
 
 Result<std::shared_ptr<Warehouse>> Warehouses::get(std::string_view name) const {
   if (auto warehouse = find(name)) return warehouse;
-  return api_error(kNoSuchWarehouse, concat("the warehouse ", name, " does not exist"));
+  return api_error(kNoSuchWarehouse, "the warehouse ", name, " does not exist");
 }
 
 std::vector<std::shared_ptr<Warehouse>> Warehouses::all() const {
@@ -89,14 +88,13 @@ Result<BatchId> Warehouses::create(const std::string& name, bool adopt_bucket) {
   }
   if (context_.role != Role::kPrimary) return not_primary();
   const std::lock_guard lock(change_mutex_);
-  if (find(name))
-    return api_error(kAlreadyExists, concat("the warehouse ", name, " already exists"));
+  if (find(name)) return api_error(kAlreadyExists, "the warehouse ", name, " already exists");
   const auto lease = XLFS_TRY(context_.fence->lease({{name, "", true}}));
   auto bucket = context_.store.bucket(name);
   if (bucket && bucket->is_removed) bucket = Error(ErrorCode::kNoSuchBucket, "it has been removed");
   if (bucket && !adopt_bucket) {
-    return api_error(kAlreadyExists, concat("the bucket ", name, " already exists; give ",
-                                            "upgrade-existing to make it a warehouse"));
+    return api_error(kAlreadyExists, "the bucket ", name, " already exists; give ",
+                     "upgrade-existing to make it a warehouse");
   }
   const Timestamp now = context_.clock.now();
   PutVersion mark = XLFS_TRY(
@@ -121,8 +119,8 @@ Result<BatchId> Warehouses::remove(std::string_view name, bool keep_bucket) {
   const std::string& bucket = warehouse->name();
   XLFS_TRY(warehouse->lead([&](Leader&) -> Result<void> {
     if (warehouse->pointers().has_contents({})) {
-      return api_error(kWarehouseNotEmpty,
-                       concat("the warehouse ", name, " still has namespaces; drop them first"));
+      return api_error(kWarehouseNotEmpty, "the warehouse ", name,
+                       " still has namespaces; drop them first");
     }
     // A delete marker would go with the bucket, perhaps before it is sent, so remove the versions.
     Batch batch;
@@ -197,22 +195,6 @@ void Warehouses::on_commit(const CommittedBatch& batch) {
     }
   }
   if (wakes) on_change_();
-}
-
-Result<void> remove_files(const Warehouse& warehouse, const std::string& prefix,
-                          const std::function<bool(const std::string& key)>& picks) {
-  const auto lease = XLFS_TRY(warehouse.context().fence->lease({{warehouse.name(), prefix, true}}));
-  const auto plan = [&](const std::string& key, auto entries, auto& operations) {
-    if (key.starts_with(keys::kRecordPrefix) || !picks(key)) return;
-    for (const ObjectVersion& version : entries) {
-      if (marks::is_hidden(version)) continue;
-      RemoveVersion removal{
-          .bucket = warehouse.name(), .key = key, .id = version.id, .covers_if_held = true};
-      removal.only_if = [](const RemoveVersion::Situation& found) { return !found.is_locked; };
-      operations.emplace_back(std::move(removal));
-    }
-  };
-  return warehouse.files().sweep(prefix, Writer::kClient, plan);
 }
 
 }  // namespace xlfs::catalog
