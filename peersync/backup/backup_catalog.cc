@@ -43,8 +43,11 @@ Result<void> BackupCatalog::read_manifests() {
     const auto bytes = destination_.read(found.object);
     if (!bytes && !is_lost_object(bytes.error())) return bytes.error();
     auto manifest = bytes ? decode_manifest(*bytes) : bytes.error();
-    manifest ? void(found.manifest = manifest.take())
-             : void(found.failure = manifest.error().message);
+    if (manifest) {
+      found.manifest = manifest.take();
+    } else {
+      found.failure = manifest.error().message;
+    }
     return {};
   });
 }

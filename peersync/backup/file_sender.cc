@@ -98,8 +98,12 @@ Result<void> FileSender::survey(const std::string& key) {
   const bool is_usable = !held.sent.digest.empty() && !held.sent.object.version.empty() &&
                          held.sent.object.version != "null" &&
                          !wiring_.lost.contains(held.sent.object);
-  is_usable ? void(held.content = headers->get(kContentHeader)) : held.sent.digest.clear();
-  if (is_usable) note_source(held);
+  if (is_usable) {
+    held.content = headers->get(kContentHeader);
+    note_source(held);
+  } else {
+    held.sent.digest.clear();
+  }
   const std::lock_guard lock(mutex_);
   by_key_[key] = std::move(held);
   return {};

@@ -38,11 +38,12 @@ class Pruner {
     std::map<Uuid, Chain> chains;
     for (const FoundManifest* found : catalog_.snapshots())
       chains[found->position.chain][found->position.number] = found;
-    for (const auto& [id, chain] : chains)
-      XLFS_TRY(XLFS_TRY(must_be_left(chain)) ? Result<void>() : merge_chain(chain));
+    for (const auto& [id, chain] : chains) {
+      if (!XLFS_TRY(must_be_left(chain))) XLFS_TRY(merge_chain(chain));
+    }
     // The newest go first, so that none is left without its base.
     for (auto found = catalog_.all().rbegin(); found != catalog_.all().rend(); ++found) {
-      if (left_.contains(found->position.chain) || needed_.contains(found->object) ||
+      if (left_.contains(found->position.chain) || unchanged_.contains(found->object) ||
           found->object.version.empty() || rewritten_.contains(found->object.key))
         continue;
       if (!XLFS_TRY(remove_manifest(found->object.key))) continue;
@@ -56,6 +57,7 @@ class Pruner {
   // A chain's manifests by their numbers.
   using Chain = std::map<uint64_t, const FoundManifest*>;
 
+  // A damaged chain is not pruned if any of its snapshots is to stay.
   Result<bool> must_be_left(const Chain& chain) {
     if (std::ranges::none_of(chain,
                              [this](const auto& link) { return kept_.contains(link.second); }))
@@ -74,6 +76,7 @@ class Pruner {
     return left_.contains(id);
   }
 
+  // Folds the changes of each dropped snapshot into the manifest of the next that stays.
   Result<void> merge_chain(const Chain& chain) {
     Records tree;
     // What each id was in the last snapshot that stays, if it has changed since.
@@ -102,7 +105,8 @@ class Pruner {
         }
         for (auto& [id, record] : earlier) take(std::move(record));
       }
-      XLFS_TRY(catalog_.read_records(*(last_read = found), take, note_problem_));
+      XLFS_TRY(catalog_.read_records(*found, take, note_problem_));
+      last_read = found;
       if (!kept_.contains(found)) continue;
       XLFS_TRY(problem_);
       XLFS_TRY(keep(*found, std::exchange(base, number), tree, std::exchange(before, {})));
@@ -124,7 +128,7 @@ class Pruner {
       if (!is_as_it_was && record != old) XLFS_TRY(writer.add(record));
     }
     if (is_as_it_was) {
-      needed_.insert(found.object);
+      unchanged_.insert(found.object);
       return {};
     }
     // Only a key's oldest version counts, so whatever has this key already must go first.
@@ -165,22 +169,22 @@ class Pruner {
         destination_.list("", [&](const ListedVersion& listed) { versions.push_back(listed); }));
 
     const auto after = XLFS_TRY(BackupCatalog::read(destination_));
-    needed_.clear();
+    std::set<StoredObject> needed;
     for (const FoundManifest& found : after->all()) {
       const bool is_left = left_.contains(found.position.chain);
       if (!is_left &&
           (!contains(after->snapshots(), &found) || (!found.is_whole && !is_kept(found.position))))
         continue;
-      for (const Manifest::Page& page : found.manifest.pages) needed_.insert(page.object);
+      for (const Manifest::Page& page : found.manifest.pages) needed.insert(page.object);
       problem_ = {};
       XLFS_TRY(after->read_records(
-          found, [this](const Record& record) { needed_.insert(record.object); }, note_problem_));
+          found, [&](const Record& record) { needed.insert(record.object); }, note_problem_));
       if (!is_left) XLFS_TRY(problem_);
     }
     const auto may_go = [&](const ListedVersion& listed) {
       const std::string& key = listed.object.key;
       const bool is_old = left_.empty() && listed.stored_at + kOrphanAge < now_;
-      if (needed_.contains(listed.object)) return false;
+      if (needed.contains(listed.object)) return false;
       if (key.starts_with(kPages)) {
         const auto position = Position::parse(std::string_view(key).substr(kPages.size()));
         const auto chain = position ? chains.find(position->chain) : chains.end();
@@ -188,21 +192,18 @@ class Pruner {
                (is_old && chain != chains.end() &&
                 position->number <= chain->second.rbegin()->first);
       }
-      const auto named = released_.lower_bound({key});
-      const bool is_ours = named != released_.end() && named->key == key;
+
       // A later run may take the latest version of a key as it is.
-      return is_ours && !listed.is_latest &&
+      return is_ours(key) && !listed.is_latest &&
              (left_.empty() || listed.is_delete_marker || released_.contains(listed.object));
     };
     std::vector<StoredObject> unneeded;
     // The delete markers with nothing behind them once those are gone.
     std::vector<StoredObject> markers;
     for (const ListedVersion& listed : versions) {
-      const auto named = released_.lower_bound({listed.object.key});
       if (may_go(listed)) {
         unneeded.push_back(listed.object);
-      } else if (listed.is_latest && listed.is_delete_marker && named != released_.end() &&
-                 named->key == listed.object.key) {
+      } else if (listed.is_latest && listed.is_delete_marker && is_ours(listed.object.key)) {
         markers.push_back(listed.object);
       } else if (!markers.empty() && markers.back().key == listed.object.key) {
         markers.pop_back();
@@ -210,6 +211,12 @@ class Pruner {
     }
     XLFS_TRY(remove_all(unneeded));
     return locked_ == 0 ? remove_all(markers) : Result<void>();
+  }
+
+  // Whether this backup has used any version of the key.
+  bool is_ours(const std::string& key) const {
+    const auto named = released_.lower_bound({key});
+    return named != released_.end() && named->key == key;
   }
 
   bool is_kept(const Position& position) const {
@@ -229,9 +236,11 @@ class Pruner {
   const BackupCatalog& catalog_;
   const std::set<const FoundManifest*> kept_;
   const Timestamp now_;
-  std::set<StoredObject> needed_;
+  // The manifests that stay as they are.
+  std::set<StoredObject> unchanged_;
   // The versions that were in use before this prune.
   std::set<StoredObject> released_;
+  // The keys of the merged manifests that this prune has written.
   std::set<std::string> rewritten_;
   // The chains that are left as they are, and why the last is.
   std::set<Uuid> left_;
