@@ -14,6 +14,7 @@
 #include "peersync/failover/conflicts.h"
 #include "peersync/gateway/gateway.h"
 #include "peersync/http/tls.h"
+#include "peersync/state/scanner_settings.h"
 
 namespace xlfs {
 namespace {

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "engine/base/sleep.h"
+#include "peersync/admin/config_routes.h"
 #include "peersync/admin/heal_routes.h"
 #include "peersync/admin/iam_routes.h"
 #include "peersync/admin/server_routes.h"
@@ -56,7 +57,8 @@ class SiteAdministration : public Administration, private MetadataSender {
   void start(Gateway& gateway, Fence& fence) override {
     site_.emplace(SiteContext{store_, fence, clock_, logger_, membership_, replicator_, registry_,
                               [this] { return stopping_.load(); }, is_tables_replica_});
-    add_server_routes(gateway, store_, config_);
+    add_server_routes(gateway, store_);
+    add_config_routes(gateway, config_);
     add_trace_route(gateway, clock_);
     heals_.add_to(gateway);
     iam::add_user_routes(gateway, registry_);

@@ -4,6 +4,7 @@
 #include "peersync/http/syntax.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/json.h"
+#include "peersync/protocol/object_headers.h"
 #include "peersync/replication/wire/greeting.h"
 
 namespace xlfs {
@@ -22,14 +23,6 @@ struct TracedCall {
   std::string line;
 };
 
-// Go finds a header only under its name with each word capitalised.
-std::string go_spelling(std::string name) {
-  for (size_t i = 0; i < name.size(); ++i) {
-    if (i == 0 || name[i - 1] == '-') name[i] = static_cast<char>(std::toupper(name[i]));
-  }
-  return name;
-}
-
 Json traced_headers(const http::Headers& headers) {
   Json shown = Json::object();
   for (const auto& [given, value] : headers) {
@@ -37,7 +30,8 @@ Json traced_headers(const http::Headers& headers) {
     std::string_view text = std::string_view(value).substr(0, kMaxTracedValueBytes);
     // Such a URL may be a presigned one.
     if (name == "referer" || name == "location") text = text.substr(0, text.find('?'));
-    shown[go_spelling(name)].push_back(is_secret_field(name, value) ? kRedacted : printable(text));
+    shown[s3::capitalised(name)].push_back(is_secret_field(name, value) ? kRedacted
+                                                                        : printable(text));
   }
   return shown;
 }

@@ -49,8 +49,4 @@ class BucketFeatures {
   virtual std::vector<std::string> warnings() = 0;
 };
 
-// The "scanner" settings. The ServerConfig must make no change once the scanner is gone.
-// speed=default stands for `usual`.
-ConfigSubsystem scanner_subsystem(Scanner& scanner, ScanSpeed usual);
-
 }  // namespace xlfs

@@ -1,7 +1,7 @@
 #include "peersync/bucket/rule_cache.h"
 
 #include "engine/api/bucket_settings.h"
-#include "peersync/bucket/documents_json.h"
+#include "peersync/bucket/quota_json.h"
 #include "peersync/protocol/api_error.h"
 
 namespace xlfs {

@@ -5,7 +5,7 @@
 
 #include "engine/api/bucket_settings.h"
 #include "peersync/auth/sigv4.h"
-#include "peersync/bucket/documents_json.h"
+#include "peersync/bucket/quota_json.h"
 #include "peersync/bucket/settings.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/xml.h"

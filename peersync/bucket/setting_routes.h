@@ -5,8 +5,8 @@
 
 namespace xlfs {
 
-// GET, PUT and DELETE of a bucket's tags, lifecycle, object lock, encryption, notification and
-// quota. The references must outlive the gateway's use.
+// GET, PUT and DELETE of a bucket's tags, CORS, lifecycle, object lock, encryption, notification
+// and quota. The references must outlive the gateway's use.
 void add_setting_routes(Gateway& gateway, s3::Context& context, Notifier& notifier);
 
 }  // namespace xlfs

@@ -2,9 +2,9 @@
 
 #include "engine/api/bucket_settings.h"
 #include "peersync/bucket/cors_rules.h"
-#include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/lifecycle.h"
 #include "peersync/bucket/notification.h"
+#include "peersync/bucket/quota_json.h"
 #include "peersync/bucket/strict_xml.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/encryption_headers.h"

@@ -1,6 +1,6 @@
 #include "peersync/bucket/watchers.h"
 
-#include "peersync/bucket/documents_json.h"
+#include "peersync/bucket/event_json.h"
 #include "peersync/http/syntax.h"
 
 namespace xlfs {

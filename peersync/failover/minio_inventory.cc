@@ -21,9 +21,7 @@ Error unreadable_listing() {
 }
 
 Result<std::string> decode_key(std::string_view text) {
-  std::string spaced(text);
-  for (char& c : spaced) c = c == '+' ? ' ' : c;
-  auto key = http::percent_decode(spaced);
+  auto key = http::decode_component(text);
   if (!key) return unreadable_listing();
   return std::move(*key);
 }
@@ -130,7 +128,7 @@ class MinioInventory : public KeyInventory {
                                 .query = {{"versionId", version_name(id)}},
                                 .cancelled = options_.cancelled};
     // Without this header, MinIO would fetch what it lacks from this very site.
-    request.headers.set("X-Minio-Source-Proxy-Request", "false");
+    request.headers.set(s3::kProxyRequest, "false");
     return request;
   }
 

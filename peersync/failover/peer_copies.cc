@@ -87,7 +87,7 @@ std::optional<OutsideCopy> copy_on_minio(const AnsweringPeer& peer, const std::s
                               .query = {{"versionId", version_name(version.id)}},
                               .cancelled = Interruption::requested};
   // Without this header, MinIO would fetch what it lacks from this very site.
-  request.headers.set("X-Minio-Source-Proxy-Request", "false");
+  request.headers.set(s3::kProxyRequest, "false");
   const auto head = peer.client->call(request);
   if (!head || head->headers.get("content-length") != concat(version.size_bytes) ||
       s3::unquoted(head->headers.get("etag")) != value_of(version.user, keys::kEtag))

@@ -154,6 +154,32 @@ Result<http::Response> Gateway::run(const Route& route, Call& call) const {
   return response;
 }
 
+// For a route with signing_names, whose signature cannot be checked before the body is read.
+Result<http::Response> Gateway::dispatch_to_other_service(http::Request& request,
+                                                          const Route& route,
+                                                          CallTrace& trace) const {
+  std::optional<MemoryLease> lease;
+  std::string body;
+  const auto read_body = [&]() -> Result<std::string_view> {
+    if (lease) return body;
+    lease = await_room_to_read(route, request);
+    body = XLFS_TRY(request.body->read_all(route.max_body_bytes));
+    return body;
+  };
+  const auto token = route.takes_bearer_token ? authorization_by("bearer", request) : std::nullopt;
+  const Authentication proof =
+      token ? Authentication{XLFS_TRY(open_bearer_token(*token, identities_, clock_.now()))}
+            : XLFS_TRY(authenticate_with_body(request, read_body, route.signing_names, identities_,
+                                              clock_.now()));
+  trace.caller = proof.caller;
+  XLFS_TRY(identities_.authorize(proof.caller, {route.action}, request));
+  XLFS_TRY(read_body());
+  const auto spent = XLFS_TRY(Payload::open(request, {}, false));
+  Call call{request, identities_, proof.caller, {}, {}, *spent, std::move(body)};
+  call.trace = &trace;
+  return run(route, call);
+}
+
 Result<http::Response> Gateway::dispatch(http::Request& request, const Route* route,
                                          CallTrace& trace) const {
   if (route == nullptr) {
@@ -167,28 +193,7 @@ Result<http::Response> Gateway::dispatch(http::Request& request, const Route* ro
     call.trace = &trace;
     return run(*route, call);
   }
-  if (!route->signing_names.empty()) {
-    std::optional<MemoryLease> lease;
-    std::string body;
-    const auto read_body = [&]() -> Result<std::string_view> {
-      if (lease) return body;
-      lease = await_room_to_read(*route, request);
-      body = XLFS_TRY(request.body->read_all(route->max_body_bytes));
-      return body;
-    };
-    const auto token =
-        route->takes_bearer_token ? authorization_by("bearer", request) : std::nullopt;
-    const Authentication proof =
-        token ? Authentication{XLFS_TRY(open_bearer_token(*token, identities_, clock_.now()))}
-              : XLFS_TRY(authenticate_with_body(request, read_body, route->signing_names,
-                                                identities_, clock_.now()));
-    trace.caller = proof.caller;
-    XLFS_TRY(identities_.authorize(proof.caller, {route->action}, request));
-    XLFS_TRY(read_body());
-    const auto spent = XLFS_TRY(Payload::open(request, {}, false));
-    Call call{request, identities_, proof.caller, {}, {}, *spent, std::move(body)};
-    return run(*route, call);
-  }
+  if (!route->signing_names.empty()) return dispatch_to_other_service(request, *route, trace);
   const Authentication proof = XLFS_TRY(authenticate(request, identities_, clock_.now()));
   trace.caller = proof.caller;
   Resource resource = is_s3(*route) ? resource_of(request.path) : Resource();

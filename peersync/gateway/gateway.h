@@ -45,6 +45,8 @@ class Gateway {
  private:
   Result<http::Response> dispatch(http::Request& request, const Route* route,
                                   CallTrace& trace) const;
+  Result<http::Response> dispatch_to_other_service(http::Request& request, const Route& route,
+                                                   CallTrace& trace) const;
   Result<http::Response> run(const Route& route, Call& call) const;
 
   const Identities& identities_;

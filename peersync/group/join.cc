@@ -4,7 +4,7 @@
 #include <set>
 
 #include "peersync/auth/sealed_body.h"
-#include "peersync/group/bucket_sender.h"
+#include "peersync/group/bucket_receiver.h"
 #include "peersync/group/group_changes.h"
 #include "peersync/group/site_summary.h"
 #include "peersync/protocol/crypto.h"

@@ -2,10 +2,11 @@
 
 #include <thread>
 
-#include "peersync/group/bucket_sender.h"
+#include "peersync/group/bucket_receiver.h"
 #include "peersync/group/group_changes.h"
 #include "peersync/group/join.h"
 #include "peersync/group/minio_identities.h"
+#include "peersync/group/shared_bucket.h"
 #include "peersync/group/site_summary.h"
 #include "peersync/group/status_documents.h"
 #include "peersync/protocol/api_error.h"
@@ -57,7 +58,7 @@ Reply resync(const SiteContext& site, const Call& call) {
   const Uuid peer = XLFS_TRY(parse_site(call.body)).id;
   const std::string_view operation = call.parameter("operation");
   if (operation != "start" && operation != "cancel")
-    return not_implemented(concat("the resync operation ", operation));
+    return not_implemented("the resync operation ", operation);
   const ResyncStatus outcome = XLFS_TRY(operation == "start" ? resync_site(site, peer)
                                                              : site.replicator.cancel_resync(peer));
   return json_response(format_resync_operation(operation, outcome));

@@ -112,19 +112,19 @@ void add_usage_counts(Scrape& scrape, const Name& start, std::string_view v3_obj
                        uint64_t value) {
     scrape.gauge({start.pages, concat(start.v2, v2), concat(start.v3, v3)}, help, value, labels);
   };
-  add("object_total", v3_objects, "Objects at the last scan.", usage.objects);
-  add("version_total", "versions_count", "Versions at the last scan.", usage.versions);
-  add("deletemarker_total", "delete_markers_count", "Delete markers at the last scan.",
+  add("object_total", v3_objects, "Number of objects.", usage.objects);
+  add("version_total", "versions_count", "Number of versions.", usage.versions);
+  add("deletemarker_total", "delete_markers_count", "Number of delete markers.",
       usage.delete_markers);
-  add("total_bytes", "total_bytes", "Size of all versions at the last scan.", usage.total_bytes);
+  add("total_bytes", "total_bytes", "Size of all versions.", usage.total_bytes);
 }
 
 void add_bucket_usage(Scrape& scrape, const std::string& name, const BucketUsage& usage) {
   const Labels labels = {{"bucket", name}};
   add_usage_counts(scrape, {kBucket, "minio_bucket_usage_", "/cluster/usage/buckets/"},
                    "objects_count", usage, labels);
-  scrape.gauge(own("bucket_noncurrent_bytes"), "Size of old versions at the last scan.",
-               usage.noncurrent_bytes(), labels);
+  scrape.gauge(own("bucket_noncurrent_bytes"), "Size of old versions.", usage.noncurrent_bytes(),
+               labels);
 }
 
 }  // namespace

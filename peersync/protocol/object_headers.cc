@@ -8,13 +8,6 @@ namespace {
 
 constexpr std::string_view kMetaPrefix = "x-amz-meta-";
 
-std::string capitalised(std::string name) {
-  for (size_t i = 0; i < name.size(); ++i) {
-    if ((i == 0 || name[i - 1] == '-') && name[i] >= 'a' && name[i] <= 'z') name[i] -= 'a' - 'A';
-  }
-  return name;
-}
-
 // aws-chunked describes the transfer, not the object.
 std::string stored_encodings(std::string_view header) {
   std::string kept;
@@ -25,6 +18,13 @@ std::string stored_encodings(std::string_view header) {
 }
 
 }  // namespace
+
+std::string capitalised(std::string name) {
+  for (size_t i = 0; i < name.size(); ++i) {
+    if ((i == 0 || name[i - 1] == '-') && name[i] >= 'a' && name[i] <= 'z') name[i] -= 'a' - 'A';
+  }
+  return name;
+}
 
 std::string format_version_id(const VersionId& id) {
   return version_name(id);

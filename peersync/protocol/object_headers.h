@@ -32,12 +32,17 @@ constexpr std::string_view kSourceMtime = "X-Minio-Source-Mtime";
 constexpr std::string_view kSourceDeleteMarker = "X-Minio-Source-Deletemarker";
 constexpr std::string_view kCheckReady = "X-Minio-Check-Replication-Ready";
 constexpr std::string_view kReady = "X-Minio-Replication-Ready";
+// A site never proxies a request that has this header, whatever its value.
+constexpr std::string_view kProxyRequest = "X-Minio-Source-Proxy-Request";
 
 // Whether a header, named in lower case, is one by which S3, MinIO or xlfs extends HTTP. Such a
 // header must be signed, and is refused unless the call understands it.
 inline bool is_extension_header(std::string_view name) {
   return name.starts_with("x-amz-") || name.starts_with("x-minio-") || name.starts_with("x-xlfs-");
 }
+
+// The name of a header with each word capitalised, which is how MinIO stores it and Go finds it.
+std::string capitalised(std::string name);
 
 // "null" for the nil id.
 std::string format_version_id(const VersionId& id);

@@ -89,6 +89,7 @@ Result<PartPtr> stage_part_up_to(StoreWriter& store, http::BodyReader& body, uin
     std::string block(std::min(size_bytes - at, kBlockBytes), '\0');
     XLFS_TRY(gathered->read(at, block));
     XLFS_TRY(writer->append(block));
+    // Finishing encodes the last block, so it is done within the lease.
     if (at + block.size() == size_bytes) return writer->finish();
   }
   return writer->finish();

@@ -221,6 +221,7 @@ Result<PartPtr> StagedParts::recover(std::string_view reference, bool flushed) {
 
 void StagedParts::discard_unrecovered() {
   std::unique_lock lock(mutex_);
+  // The parts are destroyed on return, outside the lock.
   const auto released = std::exchange(inherited_, {});
   lock.unlock();
 }

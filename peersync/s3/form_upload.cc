@@ -1,6 +1,7 @@
 #include "peersync/auth/authenticate.h"
 #include "peersync/auth/form_policy.h"
 #include "peersync/protocol/tags.h"
+#include "peersync/s3/header_checks.h"
 #include "peersync/s3/writes.h"
 
 // An upload that a browser posts as a form. The form is turned into the request that its fields

@@ -63,7 +63,7 @@ class Listing {
   }
 
   void add_name(std::string_view element, std::string_view name) {
-    encode_ ? xml.add(element, http::encode_path(name)) : xml.add(element, name);
+    xml.add(element, encode_ ? http::encode_path(name) : std::string(name));
   }
 
   http::Response finish(bool with_versions, bool with_owner) {

@@ -5,9 +5,6 @@
 // Answers from a peer a read of something that has not arrived here yet.
 namespace xlfs::s3 {
 
-// A site never proxies a request that has this header, whatever its value.
-constexpr std::string_view kProxyRequest = "X-Minio-Source-Proxy-Request";
-
 // `miss` is why the read failed here. Both return it unless a peer can answer instead.
 Reply proxy_object(Context& context, const Call& call, const Error& miss);
 Reply proxy_tags(Context& context, const Call& call, const Error& miss);

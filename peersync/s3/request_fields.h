@@ -7,8 +7,6 @@
 // Reads and checks the parts that S3 requests have in common.
 namespace xlfs::s3 {
 
-// Refuses a header that asks for something that would not be done.
-Result<void> check_headers(const Call& call);
 // Whether a peer is delivering a replica. check_headers() has made sure that it may.
 bool is_replication(const Call& call);
 

@@ -1,13 +1,14 @@
 #include "peersync/s3/routes.h"
 
 #include "peersync/protocol/form_data.h"
+#include "peersync/s3/header_checks.h"
 #include "peersync/s3/request_fields.h"
 
 namespace xlfs::s3 {
 
 void add_routes(Gateway& gateway, Context& context) {
   using Target = Route::Target;
-  enum class Body { kSmall, kStreamed, kListsParts };
+  enum class Body { kSmall, kStreamed, kChecksumsObject };
   const auto add = [&](const char* method, Target target, const char* selector,
                        std::string_view action, Reply (*handler)(Context&, Call&),
                        std::vector<std::string_view> parameters = {}, Body body = Body::kSmall) {
@@ -23,11 +24,10 @@ void add_routes(Gateway& gateway, Context& context) {
                  .handler = checked,
                  .parameters = std::move(parameters),
                  .streams_body = body == Body::kStreamed,
-                 .checksums_object = body == Body::kListsParts});
+                 .checksums_object = body == Body::kChecksumsObject});
   };
   constexpr Target kBucket = Target::kBucket;
   constexpr Target kObject = Target::kObject;
-  constexpr std::string_view kLater = actions::kHandlerDecides;
 
   for (const char* method : {"GET", "HEAD"}) {
     for (const auto& [name, probe] : {std::pair("live", &probe_live),
@@ -41,7 +41,7 @@ void add_routes(Gateway& gateway, Context& context) {
     }
   }
 
-  add("GET", Target::kService, "", kLater, list_buckets,
+  add("GET", Target::kService, "", actions::kHandlerDecides, list_buckets,
       {"prefix", "max-buckets", "continuation-token", "bucket-region"});
 
   add("GET", kBucket, "location", "s3:GetBucketLocation", get_location);
@@ -67,10 +67,10 @@ void add_routes(Gateway& gateway, Context& context) {
   add("HEAD", kBucket, "", "s3:ListBucket", head_bucket);
   add("PUT", kBucket, "versioning", "s3:PutBucketVersioning", put_versioning);
   add("PUT", kBucket, "", "s3:CreateBucket", make_bucket);
-  add("POST", kBucket, "delete", kLater, delete_objects);
+  add("POST", kBucket, "delete", actions::kHandlerDecides, delete_objects);
   gateway.add({.method = "POST",
                .target = kBucket,
-               .action = kLater,
+               .action = actions::kHandlerDecides,
                .handler = [&context](Call& call) { return post_object(context, call); },
                .checks_own_caller = true,
                .content_type = kFormDataType});
@@ -79,12 +79,12 @@ void add_routes(Gateway& gateway, Context& context) {
   add("GET", kObject, "uploadId", "s3:ListMultipartUploadParts", list_parts,
       {"max-parts", "part-number-marker"});
   add("GET", kObject, "tagging", "s3:GetObjectTagging", get_tags, {"versionId"});
-  add("PUT", kObject, "tagging", kLater, put_tags, {"versionId"});
+  add("PUT", kObject, "tagging", actions::kHandlerDecides, put_tags, {"versionId"});
   add("DELETE", kObject, "tagging", "s3:DeleteObjectTagging", delete_tags, {"versionId"});
   add("GET", kObject, "retention", "s3:GetObjectRetention", get_retention, {"versionId"});
-  add("PUT", kObject, "retention", kLater, put_retention, {"versionId"});
+  add("PUT", kObject, "retention", actions::kHandlerDecides, put_retention, {"versionId"});
   add("GET", kObject, "legal-hold", "s3:GetObjectLegalHold", get_legal_hold, {"versionId"});
-  add("PUT", kObject, "legal-hold", kLater, put_legal_hold, {"versionId"});
+  add("PUT", kObject, "legal-hold", actions::kHandlerDecides, put_legal_hold, {"versionId"});
   add("GET", kObject, "acl", "s3:GetObject", get_acl, {"versionId"});
   add("PUT", kObject, "acl", "s3:PutObject", put_acl, {"versionId"});
   add("GET", kObject, "attributes", "s3:GetObjectAttributes", get_attributes, {"versionId"});
@@ -96,8 +96,9 @@ void add_routes(Gateway& gateway, Context& context) {
   }
   add("PUT", kObject, "uploadId", "s3:PutObject", upload_part, {"partNumber"}, Body::kStreamed);
   add("PUT", kObject, "", "s3:PutObject", put_object, {"versionId"}, Body::kStreamed);
-  add("POST", kObject, "uploads", "s3:PutObject", begin_upload, {"versionId"}, Body::kListsParts);
-  add("POST", kObject, "uploadId", "s3:PutObject", complete_upload, {}, Body::kListsParts);
+  add("POST", kObject, "uploads", "s3:PutObject", begin_upload, {"versionId"},
+      Body::kChecksumsObject);
+  add("POST", kObject, "uploadId", "s3:PutObject", complete_upload, {}, Body::kChecksumsObject);
   add("DELETE", kObject, "uploadId", "s3:AbortMultipartUpload", abort_upload);
   add("DELETE", kObject, "", "s3:DeleteObject", delete_object, {"versionId"});
 }

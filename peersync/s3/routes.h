@@ -72,6 +72,8 @@ Reply list_versions(Context& context, Call& call);
 Reply get_object(Context& context, Call& call);
 Reply get_attributes(Context& context, Call& call);
 Reply put_object(Context& context, Call& call);
+// put_object() hands over to this if the call names a source.
+Reply copy_object(Context& context, Call& call);
 Reply post_object(Context& context, Call& call);
 Reply delete_object(Context& context, Call& call);
 Reply delete_objects(Context& context, Call& call);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/base/memory_budget.h"
 #include "peersync/s3/encryption.h"
 #include "peersync/s3/request_fields.h"
 
@@ -12,6 +13,11 @@ constexpr uint64_t kMaxUploadBytes = 5 * kGiB;
 Result<void> admit_bytes(Context& context, const Call& call, uint64_t size_bytes);
 // The length of an object or part that is being uploaded, once it is known to be acceptable.
 Result<uint64_t> upload_size(Context& context, const Call& call);
+
+// Gives `put` the bytes of `body`, and their ETag. Keep the lease until it is committed.
+Result<void> store_body(SiteStore& store, Payload& body, uint64_t most_bytes,
+                        const Encryption& encryption, std::optional<MemoryLease>& lease,
+                        PutVersion& put);
 
 // The id that a peer gives the version that it is writing. Empty for a client's write.
 Result<std::optional<VersionId>> replica_id(const Call& call);

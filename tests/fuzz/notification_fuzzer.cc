@@ -1,5 +1,5 @@
-#include "peersync/bucket/documents_json.h"
 #include "peersync/bucket/notification.h"
+#include "peersync/bucket/quota_json.h"
 #include "peersync/bucket/shared_targets.h"
 #include "peersync/bucket/webhook.h"
 #include "tests/fuzz/fuzzer.h"

@@ -1,6 +1,6 @@
-#include "peersync/admin/server_routes.h"
+#include "peersync/admin/config_routes.h"
 #include "peersync/auth/signed_client.h"
-#include "peersync/group/bucket_sender.h"
+#include "peersync/group/shared_bucket.h"
 #include "peersync/group/site_summary.h"
 #include "peersync/iam/stored_records.h"
 #include "tests/fuzz/fuzzer.h"

@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "engine/base/text.h"
-#include "peersync/admin/server_routes.h"
+#include "peersync/admin/config_routes.h"
 
 namespace xlfs::iam {
 namespace {
