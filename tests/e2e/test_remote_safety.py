@@ -100,9 +100,11 @@ def test_a_crash_during_a_send_that_costs_minio_the_object_loses_nothing(lab, mi
             )
             if not is_put and not (method == "POST" and f"/{BUCKET}/f?uploadId" in target):
                 return False
-            minio.s3().delete_object(Bucket=BUCKET, Key="f")
-            mount.process.kill()
-            broke_off.set()
+            # The dying mount may try again, and that must not hit the mount that follows it.
+            if not broke_off.is_set():
+                minio.s3().delete_object(Bucket=BUCKET, Key="f")
+                mount.process.kill()
+                broke_off.set()
             return True
 
         proxy.intercepts = breaks
