@@ -11,6 +11,13 @@
 namespace xlfs {
 namespace {
 
+// Every setting of xlfs's own is a rule, but for those that mark a bucket as removed.
+bool is_rule_setting(std::string_view name) {
+  if (name.starts_with(settings::kOwnPrefix)) return !name.starts_with("XlfsRemoved");
+  return name == settings::kPolicy || name == settings::kQuota || name == settings::kNotification ||
+         name == settings::kLifecycle || name == settings::kTagging;
+}
+
 // A locked snapshot may only have its lock extended, or become detached.
 Result<void> check_lock_kept(const Snapshot& old, const Snapshot* next, Timestamp now) {
   if (!old.is_locked(now)) return {};
@@ -81,11 +88,9 @@ Result<Change> BatchPlan::hide_bucket(const Bucket& bucket, const Snapshot& hold
   };
   XLFS_TRY(check_keys(info.name, check, not_empty));
   // A bucket that is made again under this name must not inherit a policy, or any other rule.
-  for (const std::string_view name :
-       {settings::kPolicy, settings::kQuota, settings::kQuotas, settings::kNotification,
-        settings::kLifecycle, settings::kTagging}) {
-    if (info.document(name).empty()) continue;
-    SetBucketSetting cleared{info.name, std::string(name), {"", context_.now}};
+  for (const auto& [name, setting] : info.settings) {
+    if (!is_rule_setting(name) || setting.document.empty()) continue;
+    SetBucketSetting cleared{info.name, name, {"", context_.now}};
     XLFS_TRY(plan(cleared));
   }
   SetBucketSetting removed{info.name, std::string(settings::kRemoved), {"true", context_.now}};

@@ -2,6 +2,7 @@
 #include "peersync/admin/iam_routes.h"
 #include "peersync/iam/minio_policy.h"
 #include "peersync/replication/replicator.h"
+#include "peersync/s3/request_fields.h"
 
 namespace xlfs::iam {
 namespace {
@@ -12,7 +13,7 @@ constexpr size_t kMaxBucketPolicyBytes = 20 * kKiB;
 
 // Stores the policy of a PUT, or removes the policy for a DELETE. Gives the batch that did so.
 Result<BatchId> set_bucket_policy(SiteStore& store, const Clock& clock, const Call& call) {
-  XLFS_TRY(store.bucket(call.bucket));
+  XLFS_TRY(s3::live_bucket(store, call.bucket));
   std::string document;
   if (call.request.method == "PUT") {
     const Policy policy = XLFS_TRY(parse_policy(call.body));
@@ -34,7 +35,7 @@ Result<BatchId> set_bucket_policy(SiteStore& store, const Clock& clock, const Ca
 }
 
 Reply get_bucket_policy(SiteStore& store, const Call& call) {
-  const BucketInfo bucket = XLFS_TRY(store.bucket(call.bucket));
+  const BucketInfo bucket = XLFS_TRY(s3::live_bucket(store, call.bucket));
   const std::string_view document = bucket_policy(bucket);
   if (document.empty()) return api_error(kNoSuchBucketPolicy, "the bucket has no policy");
   return json_response(std::string(document));

@@ -9,6 +9,7 @@
 #include "peersync/bucket/settings.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/xml.h"
+#include "peersync/s3/request_fields.h"
 
 namespace xlfs {
 namespace {
@@ -53,7 +54,7 @@ Result<void> store_setting(s3::Context& context, const Call& call, const BucketI
 }
 
 Reply get_setting(s3::Context& context, const Subresource& what, const Call& call) {
-  const BucketInfo bucket = XLFS_TRY(context.store.bucket(call.bucket));
+  const BucketInfo bucket = XLFS_TRY(s3::live_bucket(context.store, call.bucket));
   const std::string_view document = bucket.document(what.setting);
   if (document.empty() && what.absence.empty()) {
     return XmlWriter("NotificationConfiguration").response();
@@ -89,7 +90,7 @@ Result<void> check_targets(Notifier& notifier, const BucketInfo& bucket,
 
 Reply put_setting(s3::Context& context, Notifier& notifier, const Subresource& what,
                   const Call& call) {
-  const BucketInfo bucket = XLFS_TRY(context.store.bucket(call.bucket));
+  const BucketInfo bucket = XLFS_TRY(s3::live_bucket(context.store, call.bucket));
   std::string document = XLFS_TRY(accept_setting(context.store, what.setting, call.body));
   if (what.setting == settings::kObjectLock && bucket.versioning != Versioning::kEnabled) {
     return api_error(
@@ -107,14 +108,14 @@ Reply put_setting(s3::Context& context, Notifier& notifier, const Subresource& w
 }
 
 Reply delete_setting(s3::Context& context, const Subresource& what, const Call& call) {
-  const BucketInfo bucket = XLFS_TRY(context.store.bucket(call.bucket));
+  const BucketInfo bucket = XLFS_TRY(s3::live_bucket(context.store, call.bucket));
   XLFS_TRY(store_setting(context, call, bucket, what.setting, {}));
   return http::Response{.status = 204};
 }
 
 Result<BucketInfo> bucket_of_admin_call(s3::Context& context, const Call& call) {
   XLFS_TRY(check_bucket_name(call.parameter("bucket")));
-  return context.store.bucket(call.parameter("bucket"));
+  return s3::live_bucket(context.store, call.parameter("bucket"));
 }
 
 Reply get_quota(s3::Context& context, const Call& call) {

@@ -2,6 +2,7 @@
 
 #include "peersync/bucket/event_json.h"
 #include "peersync/http/syntax.h"
+#include "peersync/s3/request_fields.h"
 
 namespace xlfs {
 namespace {
@@ -34,7 +35,7 @@ void Watchers::on_commit(const CommittedBatch& batch) {
 }
 
 Result<http::Response> Watchers::watch(const Call& call) {
-  if (!call.bucket.empty()) XLFS_TRY(store_.bucket(call.bucket));
+  if (!call.bucket.empty()) XLFS_TRY(s3::live_bucket(store_, call.bucket));
   const std::optional<uint32_t> ping =
       call.request.query.contains("ping") ? parse_integer<uint32_t>(call.parameter("ping")) : 10;
   if (ping.value_or(0) == 0) {

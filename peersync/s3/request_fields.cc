@@ -15,6 +15,10 @@ constexpr size_t kMaxPage = 1000;
 
 constexpr ApiCode kMetadataTooLarge{"MetadataTooLarge", 400, ErrorCode::kTooLarge};
 
+Error bucket_is_gone(std::string_view name) {
+  return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", name);
+}
+
 }  // namespace
 
 bool is_replication(const Call& call) {
@@ -22,10 +26,16 @@ bool is_replication(const Call& call) {
          call.header(marks::kUserStatus) == marks::kReplica;
 }
 
+Result<BucketInfo> live_bucket(SiteStore& store, std::string_view name) {
+  BucketInfo bucket = XLFS_TRY(store.bucket(name));
+  if (bucket.is_removed) return bucket_is_gone(name);
+  return bucket;
+}
+
 Result<void> check_not_removed(Context& context, const Call& call) {
-  const auto bucket = call.bucket.empty() ? BucketInfo() : context.store.bucket(call.bucket);
-  if (bucket && bucket->is_removed && !is_replication(call))
-    return Error(ErrorCode::kNoSuchBucket, "there is no bucket ", call.bucket);
+  if (call.bucket.empty() || is_replication(call)) return {};
+  const auto bucket = context.store.bucket(call.bucket);
+  if (bucket && bucket->is_removed) return bucket_is_gone(call.bucket);
   return {};
 }
 
@@ -152,6 +162,7 @@ Result<std::shared_ptr<const OpenVersion>> open_copy_source(Context& context, co
   }
   const KeyScope scope{std::string(bucket), std::string(key)};
   XLFS_TRY(call.authorize({"s3:GetObject", scope.bucket, scope.key, id_text}));
+  if (!is_replication(call)) XLFS_TRY(live_bucket(context.store, scope.bucket));
   XLFS_TRY(context.fence.settle(scope));
   auto opened = XLFS_TRY(context.store.open(scope.bucket, scope.key, id));
   if (opened->version.delete_marker) {

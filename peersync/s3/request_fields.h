@@ -10,7 +10,9 @@ namespace xlfs::s3 {
 // Whether a peer is delivering a replica. check_headers() has made sure that it may.
 bool is_replication(const Call& call);
 
-// A removed bucket that a snapshot keeps is there only for peers.
+// The bucket, unless it has been removed and only a snapshot keeps it.
+Result<BucketInfo> live_bucket(SiteStore& store, std::string_view name);
+// Refuses a client's call on such a removed bucket, which is there only for peers.
 Result<void> check_not_removed(Context& context, const Call& call);
 // Refuses a key that a client may not write.
 Result<void> check_key(std::string_view key);

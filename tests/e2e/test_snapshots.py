@@ -215,6 +215,46 @@ def test_a_warehouse_that_is_deleted_stays_in_its_snapshot(site):
     assert "data" not in os.listdir(site.mnt / "lake")
 
 
+def test_a_bucket_that_only_a_snapshot_keeps_takes_no_rules_and_passes_none_on(site):
+    s3 = site.s3()
+
+    def refusal(call, **arguments):
+        with pytest.raises(ClientError) as caught:
+            call(**{"Bucket": "kept"} | arguments)
+        return caught.value.response["Error"]["Code"]
+
+    # MinIO cannot read this condition, so only a setting of xlfs's own holds the policy.
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": "arn:aws:s3:::kept/*",
+        "Condition": {"StringEqualsIfExists": {"aws:Referer": "home"}},
+    }
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    cors = {"CORSRules": [{"AllowedMethods": ["GET"], "AllowedOrigins": ["*"]}]}
+    s3.create_bucket(Bucket="kept")
+    s3.create_bucket(Bucket="other")
+    s3.put_bucket_policy(Bucket="kept", Policy=policy)
+    s3.put_bucket_cors(Bucket="kept", CORSConfiguration=cors)
+    take(site, "versioned")
+    version = s3.put_object(Bucket="kept", Key="old", Body=b"old")["VersionId"]
+    take(site, "before")
+    s3.delete_object(Bucket="kept", Key="old")
+    s3.delete_bucket(Bucket="kept")
+
+    source = {"Bucket": "kept", "Key": "old", "VersionId": version}
+    assert [
+        refusal(s3.get_bucket_tagging),
+        refusal(s3.put_bucket_policy, Policy=policy),
+        refusal(s3.put_bucket_cors, CORSConfiguration=cors),
+        refusal(s3.copy_object, Bucket="other", Key="copy", CopySource=source),
+    ] == ["NoSuchBucket"] * 4
+    s3.create_bucket(Bucket="kept")
+    assert refusal(s3.get_bucket_policy) == "NoSuchBucketPolicy"
+    assert refusal(s3.get_bucket_cors) == "NoSuchCORSConfiguration"
+
+
 def test_diff_and_restore_name_what_changed(lab):
     site = lab.site(options=["bucket=files"]).start()
     work = site.mnt / "work"
