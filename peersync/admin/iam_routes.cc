@@ -3,6 +3,7 @@
 #include <array>
 
 #include "peersync/group/documents.h"
+#include "peersync/iam/policy_directory.h"
 
 namespace xlfs::iam {
 namespace {

@@ -1,11 +1,10 @@
 #include "peersync/group/shared_bucket.h"
 
 #include "engine/base/time_format.h"
-#include "engine/meta/bucket_metadata.h"
-#include "peersync/bucket/settings.h"
 #include "peersync/protocol/api_error.h"
 #include "peersync/protocol/crypto.h"
 #include "peersync/protocol/json.h"
+#include "peersync/replication/wire/removed_buckets.h"
 
 namespace xlfs {
 namespace {
