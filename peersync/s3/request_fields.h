@@ -7,12 +7,12 @@
 // Reads and checks the parts that S3 requests have in common.
 namespace xlfs::s3 {
 
-// Refuses a header that asks for something that would not be done.
-Result<void> check_headers(const Call& call);
 // Whether a peer is delivering a replica. check_headers() has made sure that it may.
 bool is_replication(const Call& call);
 
-// A removed bucket that a snapshot keeps is there only for peers.
+// The bucket, unless it has been removed and only a snapshot keeps it.
+Result<BucketInfo> live_bucket(SiteStore& store, std::string_view name);
+// Refuses a client's call on such a removed bucket, which is there only for peers.
 Result<void> check_not_removed(Context& context, const Call& call);
 // Refuses a key that a client may not write.
 Result<void> check_key(std::string_view key);
