@@ -45,10 +45,15 @@ Result<void> CommitLog::check_not_stalled() const {
 }
 
 Result<void> CommitLog::commit(ReadyBatch& batch) {
+  const auto is_staged = [](const auto& key) { return key->staged_meta.has_value(); };
+  std::unique_lock guessing(guess_mutex_, std::defer_lock);
+  if (!batch.is_alone && std::ranges::any_of(batch.record.keys, is_staged) && guessing.try_lock())
+    XLFS_TRY(stage_early(batch));
   Waiter self{batch};
   groups_.join(self, [this](std::span<Waiter* const> waiters, const auto& end_turn) {
     std::unique_lock ordering(order_mutex_);
-    const std::vector<ReadyBatch*> group = log_group(waiters);
+    std::list<ReadyBatch> fillers;
+    const std::vector<ReadyBatch*> group = log_group(waiters, fillers);
     if (group.empty()) return;
     const std::lock_guard applying(apply_mutex_);
     ordering.unlock();
@@ -58,14 +63,30 @@ Result<void> CommitLog::commit(ReadyBatch& batch) {
   return self.result;
 }
 
-Result<void> CommitLog::finish_record(ReadyBatch& batch, Sequence id) {
-  XLFS_TRY(check_writable());
+Result<void> CommitLog::stage_early(ReadyBatch& batch) {
+  constexpr uint64_t kMostIdsLeft = 1024;
+  const Sequence before = log_->last();
+  XLFS_TRY(give_id(batch, before + 1 + ids_to_leave_));
+  const Sequence after = std::max(log_->last(), before);
+  ids_to_leave_ = std::min(std::max(4 * (after - before), ids_to_leave_ / 2), kMostIdsLeft);
+  return {};
+}
+
+Result<void> CommitLog::give_id(ReadyBatch& batch, Sequence id) {
+  batch.staged_for = 0;
   batch.record.batch.id = BatchId{id};
-  batch.record.batch.committed_at = wiring_.clock.now();
   for (std::string* field : batch.id_fields) *field = std::to_string(id);
   for (const auto& key : batch.record.keys) key->pack();
-  lender_.lend_to(batch.record);
   for (const auto& [set, drives] : batch.record.prepared) XLFS_TRY(stage_metadata(batch, set));
+  batch.staged_for = id;
+  return {};
+}
+
+Result<void> CommitLog::finish_record(ReadyBatch& batch, Sequence id) {
+  XLFS_TRY(check_writable());
+  batch.record.batch.committed_at = wiring_.clock.now();
+  if (batch.staged_for != id) XLFS_TRY(give_id(batch, id));
+  lender_.lend_to(batch.record);
   return {};
 }
 
@@ -106,10 +127,17 @@ Result<void> CommitLog::stage_metadata(ReadyBatch& batch, SetId set) {
   return check_writable();
 }
 
-std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) {
+std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters,
+                                              std::list<ReadyBatch>& fillers) {
   const Sequence before = log_->last();
   std::vector<ReadyBatch*> group;
   for (Waiter* waiter : waiters) {
+    while (before + group.size() + 1 < waiter->batch.staged_for) {
+      CommitRecord& record = fillers.emplace_back().record;
+      record.batch = {BatchId{before + group.size() + 1}, Writer::kInternal, wiring_.clock.now()};
+      record.usage.emplace();
+      group.push_back(&fillers.back());
+    }
     // A batch that cannot be prepared fails alone.
     waiter->result = finish_record(waiter->batch, before + group.size() + 1);
     if (waiter->result) group.push_back(&waiter->batch);
@@ -133,6 +161,7 @@ std::vector<ReadyBatch*> CommitLog::log_group(std::span<Waiter* const> waiters) 
   for (Waiter* waiter : waiters) {
     if (!waiter->result) continue;
     waiter->result = synced;
+    waiter->batch.staged_for = 0;
     const std::vector<Pin>& pins = waiter->batch.pins;
     pins_of_failed_.insert(pins_of_failed_.end(), pins.begin(), pins.end());
   }

@@ -23,6 +23,10 @@ struct ReadyBatch {
   std::vector<std::string*> id_fields;
   // Pins on the batch's files in the pending directories.
   std::vector<Pin> pins;
+  // No other batch can be under way, so its planner may have relied on its getting the next id.
+  bool is_alone = false;
+  // The id that its staged xl.meta files hold, or 0 if they have not been written.
+  Sequence staged_for = 0;
   // If set, this is called once the batch is durable and can be read. It must not block.
   std::function<void(const CommittedBatch&)> on_shown;
 };
@@ -109,10 +113,19 @@ class CommitLog {
   Result<BySet<DriveMask>> redo(BySet<DriveMask> drives,
                                 const std::function<void(const CommitRecord&)>& note = {});
 
-  // These three need order_mutex_. log_group() gives the batches that are now durable.
-  std::vector<ReadyBatch*> log_group(std::span<Waiter* const> waiters);
-  Result<void> finish_record(ReadyBatch& batch, Sequence id);
+  // A large xl.meta is not logged, but staged: written to a file of its own, and flushed. It holds
+  // the batch's id, which only the log's order decides. So that other batches need not wait for
+  // that work, stage_early() guesses an id that leaves them some room. Empty batches fill what they
+  // leave of it. If they pass the guess, the files are staged again in the batch's turn.
+  Result<void> stage_early(ReadyBatch& batch);
+  Result<void> give_id(ReadyBatch& batch, Sequence id);
   Result<void> stage_metadata(ReadyBatch& batch, SetId set);
+
+  // These two need order_mutex_. log_group() gives the batches that are now durable, among which
+  // are those that it has added to `fillers`.
+  std::vector<ReadyBatch*> log_group(std::span<Waiter* const> waiters,
+                                     std::list<ReadyBatch>& fillers);
+  Result<void> finish_record(ReadyBatch& batch, Sequence id);
 
   // These need apply_mutex_.
   void show(const std::vector<ReadyBatch*>& group);
@@ -140,6 +153,11 @@ class CommitLog {
   std::mutex trim_mutex_;
   // The last batch flushed. Empty if the drives' states must be written even with no new batch.
   std::optional<uint64_t> flushed_;
+
+  // Held by the one batch that has guessed its id. It is only ever tried, never waited for.
+  std::mutex guess_mutex_;
+  // How many ids the next guess leaves for other batches.
+  uint64_t ids_to_leave_ = 0;
 
   GroupCommit<Waiter> groups_;
 

@@ -78,7 +78,7 @@ Result<CommittedBatch> Committer::commit_quietly(
   XLFS_TRY(plan.place(writer));
   for (const auto& [set, need] : plan.need())
     XLFS_TRY(admit(wiring_.staging.of(set), need, writer));
-  ReadyBatch ready{.on_shown = std::move(on_shown)};
+  ReadyBatch ready{.is_alone = !paths, .on_shown = std::move(on_shown)};
   XLFS_TRY(plan.prepare(ready));
   ready.record.batch.writer = writer;
   const Result<void> committed = log_.commit(ready);

@@ -86,10 +86,6 @@ Result<Row> AttributeIndex::find(std::string_view path, PageFiles::Reach reach) 
   return entry ? Row(std::move(entry->row)) : std::nullopt;
 }
 
-Result<Row> AttributeIndex::find(std::string_view path) {
-  return find(path, PageFiles::Reach::kDrives);
-}
-
 void AttributeIndex::set_row(std::string path, Row row) {
   if (changed_in_step_) changed_in_step_->insert(path);
   recent_.values.insert_or_assign(std::move(path), std::move(row));

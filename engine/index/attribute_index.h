@@ -41,7 +41,7 @@ class AttributeIndex {
   // The first entry from `from` on and before `end`, which must be in one bucket. It fails if the
   // index cannot say.
   Result<std::optional<Entry>> first_between(std::string_view from, std::string_view end);
-  Result<Row> find(std::string_view path);
+  Result<Row> find(std::string_view path, PageFiles::Reach reach = PageFiles::Reach::kDrives);
 
   // Call these for each batch, in order, after its keys have become pending.
   void remove_bucket(std::string_view bucket);
@@ -81,7 +81,6 @@ class AttributeIndex {
  private:
   Result<std::optional<Entry>> seek(std::string_view from, std::string_view end,
                                     PageFiles::Reach reach);
-  Result<Row> find(std::string_view path, PageFiles::Reach reach);
   // These need mutex_.
   void set_row(std::string path, Row row);
   void discard_because(const Error& cause);

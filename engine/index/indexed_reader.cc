@@ -111,6 +111,21 @@ Result<ListPage> IndexedReader::list_in_index(const ListQuery& query) {
   return page;
 }
 
+std::shared_ptr<const OpenVersion> IndexedReader::open_if_small(const Bucket& bucket,
+                                                                std::string_view key,
+                                                                VersionId id) {
+  const std::string& name = bucket.metadata.info.name;
+  if (!covers(name) || keys_.pending_keys().find(object_path(name, key)).change) return nullptr;
+  const Result<Row> row = index_.find(concat(name, '/', key), PageFiles::Reach::kMemoryOnly);
+  const auto current = row && *row ? version_in(**row) : std::nullopt;
+  if (!current || current->id != id || current->patch || current->size_bytes == 0 ||
+      current->size_bytes > kBlockBytes)
+    return nullptr;
+  return opener_.open_small(bucket, key, [&](const StoredVersion& found) {
+    return is_visible(found) && row_of(view_of(found)) == *row;
+  });
+}
+
 void IndexedReader::note_read(std::string_view bucket, std::string_view key, const Found& found) {
   if (bucket == keys::kSystemBucket) return;
   const std::string path = concat(bucket, '/', key);

@@ -2,6 +2,7 @@
 
 #include "engine/index/attribute_index.h"
 #include "engine/read/listing.h"
+#include "engine/read/version_opener.h"
 
 namespace xlfs {
 
@@ -9,12 +10,18 @@ namespace xlfs {
 // cannot say. The bucket must exist. Thread-safe.
 class IndexedReader {
  public:
-  IndexedReader(AttributeIndex& index, KeyReader& keys) : index_(index), keys_(keys) {}
+  IndexedReader(AttributeIndex& index, KeyReader& keys, VersionOpener& opener)
+      : index_(index), keys_(keys), opener_(opener) {}
 
   // These three are as in StoreHistory.
   Result<std::vector<std::string>> live_names(std::string_view bucket, std::string_view prefix);
   Result<Child> child(std::string_view bucket, std::string_view prefix, std::string_view name);
   Result<ListPage> list(const ListQuery& query);
+
+  // Opens the version `id` the short way, if it is small and the index has it at hand as the
+  // current one. Otherwise gives null.
+  std::shared_ptr<const OpenVersion> open_if_small(const Bucket& bucket, std::string_view key,
+                                                   VersionId id);
 
   // Call this with what the drives gave as a key's current version. If the key is damaged, or was
   // changed behind the store's back, the index then leaves it to the drives.
@@ -36,6 +43,7 @@ class IndexedReader {
 
   AttributeIndex& index_;
   KeyReader& keys_;
+  VersionOpener& opener_;
 };
 
 }  // namespace xlfs

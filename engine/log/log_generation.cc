@@ -161,10 +161,11 @@ void LogGeneration::add(std::string_view record) {
   } while (!frame.ends_record);
 }
 
-Outcomes LogGeneration::write(DriveMask drives) {
+Outcomes LogGeneration::write(DriveMask drives, Flush flush) {
   close_piece();
   const auto plan = std::make_shared<std::array<std::vector<FileWrite>, kMaxDrives>>();
   DriveMask idle;
+  DriveMask flushed;
   for (const int position : drives) {
     Copy& copy = copies_[position];
     std::vector<FileWrite>& writes = (*plan)[position];
@@ -179,22 +180,27 @@ Outcomes LogGeneration::write(DriveMask drives) {
       writes.back().pieces.push_back(piece.bytes);
     }
     if (writes.empty()) idle.add(position);
+    if (flush == Flush::kYes && copy.unflushed.empty() && writes.size() == 1 && !writes[0].creates)
+      flushed.add(position);
   }
-  auto job = [plan, size = head_.segment_bytes](Drive& drive, int position) -> Result<void> {
+  auto job = [plan, flushed, size = head_.segment_bytes](Drive& drive,
+                                                         int position) -> Result<void> {
     for (const FileWrite& write : (*plan)[position]) {
       XLFS_TRY(using_ballast(drive, [&] { return write.perform(drive, size); }));
     }
-    return {};
+    return flushed.has(position) ? (*plan)[position][0].segment->file->sync() : Result<void>();
   };
   const DriveMask due = drives - idle;
-  Outcomes outcomes = due.count() == 1 && copies_[due.first()].backlog_bytes <= kMaxNearbyBytes
-                          ? drives_.run_nearby(due.first(), std::move(job))
-                          : drives_.run(due, std::move(job));
+  Outcomes outcomes =
+      due.count() == 1 && flushed.empty() && copies_[due.first()].backlog_bytes <= kMaxNearbyBytes
+          ? drives_.run_nearby(due.first(), std::move(job))
+          : drives_.run(due, std::move(job));
   for (const auto& [position, error] : outcomes.failures) copies_[position].open.reset();
   for (const int position : outcomes.succeeded) {
     Copy& copy = copies_[position];
     for (const Piece& piece : copy.backlog) copy.files.at(piece.segment).prewritten = true;
     for (const FileWrite& write : (*plan)[position]) {
+      if (flushed.has(position)) break;
       if (write.creates) copy.unflushed.push_back(directory_);
       if (copy.unflushed.empty() || copy.unflushed.back() != write.segment->path) {
         copy.unflushed.push_back(write.segment->path);

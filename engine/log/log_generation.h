@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/drive/drive_set.h"
+#include "engine/drive/file_operations.h"
 #include "engine/log/log_format.h"
 
 namespace xlfs {
@@ -64,7 +65,8 @@ class LogGeneration {
 
   void add(std::string_view record);
   // Writes the backlogs of these mirrors. A mirror where that fails keeps its backlog.
-  Outcomes write(DriveMask drives);
+  // With Flush::kYes, a mirror that has nothing else to flush is flushed by the same job.
+  Outcomes write(DriveMask drives, Flush flush = Flush::kNo);
   // The paths that were written since the last call.
   Unflushed take_unflushed();
   // How many segments begun since the last call had no file to reuse.

@@ -167,6 +167,7 @@ Result<void> MirroredLog::handle_failures(const Outcomes& outcomes, DriveMask& f
 }
 
 Outcomes MirroredLog::flush(DriveMask drives, LogGeneration::Unflushed paths) {
+  drives = drives.where([&](int position) { return !paths[position].empty(); });
   auto job = [paths = std::move(paths), directory = options_.directory](
                  Drive& drive, int position) -> Result<void> {
     for (const std::string& path : paths[position]) {
@@ -270,7 +271,7 @@ bool MirroredLog::needs_renewal() const {
   return !appendable_ || intact.count() <= drives_.parity();
 }
 
-Result<void> MirroredLog::write_out(bool every_mirror) {
+Result<void> MirroredLog::write_out(bool every_mirror, Flush flush) {
   const int wanted = drives_.parity() + 1;
   if (needs_renewal()) XLFS_TRY(renew(wanted));
   std::vector<std::string> records;
@@ -289,7 +290,7 @@ Result<void> MirroredLog::write_out(bool every_mirror) {
     if (every_mirror || generation_->backlog_bytes(position) > kMaxLagBytes) due.add(position);
   }
   DriveMask full;
-  if (!handle_failures(generation_->write(due), full)) return renew(wanted, full);
+  if (!handle_failures(generation_->write(due, flush), full)) return renew(wanted, full);
   published_ = framed_;
   keep_spares();
   return {};
@@ -328,6 +329,7 @@ void MirroredLog::keep_spares() {
 
 Result<void> MirroredLog::publish(Sequence last) {
   if (published_ >= last) return {};
+  has_publishers_ = true;
   const std::lock_guard lock(write_mutex_);
   return published_ >= last ? Result<void>() : write_out(false);
 }
@@ -337,7 +339,8 @@ Result<void> MirroredLog::sync(Sequence last) {
   const std::lock_guard flushing(flush_mutex_);
   std::unique_lock lock(write_mutex_);
   if (durable_ >= last) return {};
-  XLFS_TRY(write_out(true));
+  // One job for each mirror is quicker than two, but would keep publishers waiting for the flush.
+  XLFS_TRY(write_out(true, has_publishers_.exchange(false) ? Flush::kNo : Flush::kYes));
   const Sequence written = framed_;
   const uint64_t generation = generation_->head().generation;
   const DriveMask mirrors = generation_->mirrors();

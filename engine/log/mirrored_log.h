@@ -54,7 +54,7 @@ class MirroredLog final : public RecordLog {
   Result<void> recover(const Logger& logger);
   // These need write_mutex_.
   bool needs_renewal() const;
-  Result<void> write_out(bool every_mirror);
+  Result<void> write_out(bool every_mirror, Flush flush = Flush::kNo);
   void keep_spares();
   Result<void> renew(int fewest_mirrors, DriveMask full = {});
   Result<void> copy_records(LogGeneration& next, DriveMask& full);
@@ -87,6 +87,8 @@ class MirroredLog final : public RecordLog {
   Sequence first_ = 1;
   Sequence framed_ = 0;
   std::atomic<Sequence> published_ = 0;
+  // Whether publish() has had work to do since the last sync().
+  std::atomic<bool> has_publishers_ = false;
 
   mutable std::mutex queue_mutex_;
   std::vector<std::string> queue_;

@@ -35,6 +35,12 @@ Result<void> FilePart::read_within(uint64_t offset, std::span<char> out) const {
   return reader_.read(files(), offset, out);
 }
 
+Result<void> FilePart::read_pieces(uint64_t offset, std::span<char> out, ReadPieces& result) const {
+  invariant(offset + out.size() <= size_bytes(), "a read goes past the end of a part");
+  reader_.uses().note();
+  return reader_.read_pieces(files(), offset, out, result);
+}
+
 std::string trash_path(std::string_view object_path, const Uuid& data_directory) {
   // Objects that were copied by hand have data directories of the same name.
   std::string hash;

@@ -69,6 +69,8 @@ class FilePart : public BoundedPart {
   bool is_read_by(const ShardReader& reader) const { return &reader == &reader_; }
   DriveSet& drives() const { return reader_.drives(); }
   virtual const Layout& layout() const = 0;
+  // As ShardReader::read_pieces(). The range must lie within the part.
+  Result<void> read_pieces(uint64_t offset, std::span<char> out, ReadPieces& result) const;
   virtual ShardFiles files() const = 0;
   // The drives whose file is believed to hold exactly this part, and so may be hard-linked.
   virtual DriveMask linkable() const = 0;

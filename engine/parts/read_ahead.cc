@@ -164,8 +164,8 @@ void ReadAhead::start(const ShardFiles& files, uint64_t block) {
   entries_.emplace(std::move(place), Entry{fresh, std::move(call), now});
 }
 
-bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
-                     std::span<char> out) {
+bool ReadAhead::lend(const ShardFiles& files, uint64_t block, uint64_t offset, uint64_t size_bytes,
+                     ReadPieces& out) {
   std::unique_lock lock(mutex_);
   if (entries_.empty()) return false;
   const auto found = entries_.find({files.paths.front(), block});
@@ -174,7 +174,7 @@ bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
   const Block& ahead = *entry.block;
   // A staged file grows, so the block may have been read for a shorter or longer part of that file.
   if (ahead.size_bytes != files.layout.block_size(files.size_bytes, block)) return false;
-  if ((found->second.used_bytes += out.size()) >= ahead.size_bytes) entries_.erase(found);
+  if ((found->second.used_bytes += size_bytes) >= ahead.size_bytes) entries_.erase(found);
   if (entry.used_bytes == 0) start_after(files, block);
   lock.unlock();
 
@@ -190,12 +190,11 @@ bool ReadAhead::read(const ShardFiles& files, uint64_t block, uint64_t offset,
     entries_.erase({files.paths.front(), block});
     return false;
   }
-  while (!out.empty()) {
-    const size_t count = ahead.data_shard(static_cast<int>(offset / ahead.shard_bytes))
-                             .copy(out.data(), out.size(), offset % ahead.shard_bytes);
-    offset += count;
-    out = out.subspan(count);
+  for (const uint64_t end = offset + size_bytes; offset < end; offset += out.pieces.back().size()) {
+    const std::string_view shard = ahead.data_shard(static_cast<int>(offset / ahead.shard_bytes));
+    out.pieces.push_back(shard.substr(offset % ahead.shard_bytes, end - offset));
   }
+  out.lenders.push_back(entry.block);
   return true;
 }
 

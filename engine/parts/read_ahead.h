@@ -3,6 +3,7 @@
 #include <map>
 
 #include "engine/drive/drive_set.h"
+#include "engine/parts/read_pieces.h"
 #include "engine/parts/shard_files.h"
 
 namespace xlfs {
@@ -20,9 +21,10 @@ class ReadAhead {
   // For a reader who is at `offset` in a block. Starts reading some blocks after it, and the block
   // itself if the reader is at its start. The first use of each of those starts more.
   void start_at(const ShardFiles& files, uint64_t block, uint64_t offset);
-  // Fills `out` from `offset` in a block. False unless that block was read ahead in time, and is
-  // sound.
-  bool read(const ShardFiles& files, uint64_t block, uint64_t offset, std::span<char> out);
+  // Adds to `out` some bytes from `offset` in a block. False unless that block was read ahead in
+  // time, and is sound.
+  bool lend(const ShardFiles& files, uint64_t block, uint64_t offset, uint64_t size_bytes,
+            ReadPieces& out);
 
  private:
   class Buffers;

@@ -27,9 +27,27 @@ std::string cache_name(const ShardFiles& files, uint64_t block, int shard) {
 
 Result<void> ShardReader::read(const ShardFiles& files, uint64_t offset, std::span<char> out) {
   const uint64_t block_bytes = files.layout.block_bytes;
+  // Going block by block, this borrows little at a time.
   while (!out.empty()) {
     const size_t count = std::min<uint64_t>(out.size(), block_bytes - offset % block_bytes);
-    XLFS_TRY(read_block(files, offset / block_bytes, offset % block_bytes, out.first(count)));
+    ReadPieces result;
+    XLFS_TRY(read_pieces(files, offset, out.first(count), result));
+    for (const std::string_view piece : result.pieces) {
+      if (piece.data() != out.data()) piece.copy(out.data(), piece.size());
+      out = out.subspan(piece.size());
+    }
+    offset += count;
+  }
+  return {};
+}
+
+Result<void> ShardReader::read_pieces(const ShardFiles& files, uint64_t offset, std::span<char> out,
+                                      ReadPieces& result) {
+  const uint64_t block_bytes = files.layout.block_bytes;
+  while (!out.empty()) {
+    const size_t count = std::min<uint64_t>(out.size(), block_bytes - offset % block_bytes);
+    XLFS_TRY(
+        read_block(files, offset / block_bytes, offset % block_bytes, out.first(count), result));
     offset += count;
     out = out.subspan(count);
   }
@@ -37,10 +55,10 @@ Result<void> ShardReader::read(const ShardFiles& files, uint64_t offset, std::sp
 }
 
 Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
-                                     std::span<char> out) {
+                                     std::span<char> out, ReadPieces& result) {
   const bool is_sequential =
       ahead_.continues_run(files, block * files.layout.block_bytes + offset, out.size());
-  if (ahead_.read(files, block, offset, out)) return {};
+  if (ahead_.lend(files, block, offset, out.size(), result)) return {};
   const uint64_t size = shard_size_in(files, block);
   const uint64_t end = offset + out.size();
   const auto start_of = [&](int shard) { return std::max(offset, shard * size); };
@@ -73,7 +91,7 @@ Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, ui
   if (!to_fetch.empty()) {
     if (is_sequential) {
       ahead_.start_at(files, block, offset);
-      if (ahead_.read(files, block, offset, out)) return {};
+      if (ahead_.lend(files, block, offset, out.size(), result)) return {};
     }
     XLFS_TRY(obtain(files, block, to_fetch, frames));
   }
@@ -84,6 +102,7 @@ Result<void> ShardReader::read_block(const ShardFiles& files, uint64_t block, ui
                 share.size());
     if (to_cache.has(shard)) cache(cache_name(files, block, shard), frames[shard]);
   }
+  result.pieces.emplace_back(out.data(), out.size());
   return {};
 }
 

@@ -18,6 +18,9 @@ class ShardReader {
       : drives_(drives), report_damage_(std::move(report_damage)) {}
 
   Result<void> read(const ShardFiles& files, uint64_t offset, std::span<char> out);
+  // As read(), but adds the bytes to `result`, and may leave parts of `out` unfilled.
+  Result<void> read_pieces(const ShardFiles& files, uint64_t offset, std::span<char> out,
+                           ReadPieces& result);
   UseCounter& uses() { return uses_; }
   DriveSet& drives() const { return drives_; }
 
@@ -31,7 +34,7 @@ class ShardReader {
   };
 
   Result<void> read_block(const ShardFiles& files, uint64_t block, uint64_t offset,
-                          std::span<char> out);
+                          std::span<char> out, ReadPieces& result);
   // Reads and verifies a shard on this thread. False if it is damaged or not in the kernel's cache.
   bool read_without_waiting(const ShardFiles& files, uint64_t block, int shard,
                             std::span<char> hash, std::span<char> out);

@@ -27,6 +27,10 @@ KeyReader::KeyReader(const Pools& pools, PendingKeys& pending_keys,
     sets_.try_emplace(set->id(), set->drives(), std::bind_front(report_damage, set->id()));
 }
 
+SetReader* KeyReader::only_set_for(std::string_view path) {
+  return pools_.pools().size() == 1 ? &of(pools_.pools().front().set_for(path).id()) : nullptr;
+}
+
 Result<void> KeyReader::read_from_drives(const std::string& path, Key& key) {
   for (const Pools::Pool& pool : pools_.pools()) {
     const SetId id = pool.set_for(path).id();

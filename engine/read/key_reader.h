@@ -26,6 +26,8 @@ class KeyReader {
   KeyReader(const Pools& pools, PendingKeys& pending_keys, const SetDamageReport& report_damage);
 
   SetReader& of(SetId id) { return sets_.at(id); }
+  // Null if the key may be in more than one set.
+  SetReader* only_set_for(std::string_view path);
   PendingKeys& pending_keys() { return pending_keys_; }
 
   Result<Key> read(const std::string& path);

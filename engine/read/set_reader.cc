@@ -93,11 +93,28 @@ std::vector<std::optional<T>> SetReader::ask(DriveMask drives, const Question& q
   return answers;
 }
 
-// The keys of one directory have the same witnesses, so that each drive reads whole directories.
-DriveMask SetReader::witnesses(std::string_view path) const {
-  if (!verified_) return voters();
+// The keys of one directory get the same ones, so that each drive reads whole directories.
+DriveMask SetReader::some_voters(std::string_view path, int count) const {
   const size_t spread = std::hash<std::string_view>()(path.substr(0, path.rfind('/')));
-  return drives_.preferred(voters(), std::max(drives_.parity() + 1, 2), spread);
+  return drives_.preferred(voters(), count, spread);
+}
+
+DriveMask SetReader::witnesses(std::string_view path) const {
+  return verified_ ? some_voters(path, std::max(drives_.parity() + 1, 2)) : voters();
+}
+
+std::optional<std::pair<StoredVersion, std::string>> SetReader::read_small(
+    const std::string& path) {
+  const DriveMask asked = some_voters(path, drives_.data_shards());
+  MetaCopies copies;
+  read_copies(path, asked, Extent::kWithInlineData, copies);
+  if (asked.empty() || !are_unanimous(copies, asked)) return std::nullopt;
+  const XlMeta& meta = copies[asked.first()].meta;
+  auto newest = meta.size() > 0 ? meta.version(0) : Error(ErrorCode::kNotFound, "");
+  if (!newest || !newest->has_inline_data() || newest->parts.size() != 1) return std::nullopt;
+  auto bytes = decode_inline_data(*newest, copies);
+  if (!bytes) return std::nullopt;
+  return std::pair(newest.take(), std::move(*bytes));
 }
 
 void SetReader::read_copies(const std::string& path, DriveMask drives, Extent extent,

@@ -45,6 +45,10 @@ class SetReader {
   // says.
   Result<std::optional<std::string>> inline_bytes(const std::string& path,
                                                   const StoredVersion& version);
+  // The key's newest entry and its inline bytes, from no more drives than the bytes need. So few
+  // may all be stale: the caller must know from elsewhere which entry is current. Empty if those
+  // drives differ, or the entry is not inline.
+  std::optional<std::pair<StoredVersion, std::string>> read_small(const std::string& path);
   // Elects the key's entries from `copies`, and asks for a heal if the copies differ.
   Result<XlMeta> decide(const std::string& path, const MetaCopies& copies);
   // Reads the key from `drives` into `copies`. A drive that does not answer leaves kUnknown.
@@ -61,6 +65,7 @@ class SetReader {
   // The voters to ask first about a key: enough that no fault within the parity can mislead them
   // all.
   DriveMask witnesses(std::string_view path) const;
+  DriveMask some_voters(std::string_view path, int count) const;
 
   DriveSet& drives_;
   const DamageReport report_damage_;

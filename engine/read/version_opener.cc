@@ -112,6 +112,19 @@ Result<std::shared_ptr<const OpenVersion>> VersionOpener::open(const Bucket& buc
   }
 }
 
+std::shared_ptr<const OpenVersion> VersionOpener::open_small(
+    const Bucket& bucket, std::string_view key,
+    const std::function<bool(const StoredVersion&)>& is_it) {
+  const std::string path = object_path(bucket.metadata.info.name, key);
+  SetReader* const set = keys_.only_set_for(path);
+  auto found = set != nullptr ? set->read_small(path) : std::nullopt;
+  if (!found || is_patch(found->first) || !is_it(found->first)) return nullptr;
+  auto& [version, bytes] = *found;
+  const PartPtr part = std::make_shared<MemoryPart>(
+      std::make_shared<const std::string>(std::move(bytes)), stored_ids_of(version).front());
+  return assemble(bucket, key, std::move(version), std::vector{part});
+}
+
 Result<std::shared_ptr<const OpenVersion>> VersionOpener::open_logged(const Bucket& bucket,
                                                                       const KeyChange& key,
                                                                       const StoredVersion& version,

@@ -24,6 +24,11 @@ class VersionOpener {
                              std::optional<VersionId> id);
   Result<std::shared_ptr<const OpenVersion>> open(const Bucket& bucket, std::string_view key,
                                                   std::optional<VersionId> id);
+  // A shortcut for a small version that the caller knows to be current, and that `is_it` tells from
+  // any other. It reads fewer drives than open(), and gives null if that is not enough.
+  std::shared_ptr<const OpenVersion> open_small(
+      const Bucket& bucket, std::string_view key,
+      const std::function<bool(const StoredVersion&)>& is_it);
   // All the bytes of the current version of a small object.
   Result<std::string> read_whole(const Bucket& bucket, std::string_view key);
 

@@ -76,7 +76,7 @@ class ErasureStore final : public LocalStore {
     XLFS_TRY(load_buckets(wiring_, *log_));
     XLFS_TRY(load_snapshots(wiring_, *log_));
     guards_.add(lost_settings_);
-    indexed_.emplace(log_->index(), reader_);
+    indexed_.emplace(log_->index(), reader_, opener_);
     // If this fails, the index is built in the background.
     std::ignore = check_index_at_start(wiring_, *log_);
     staging_.measure();
@@ -142,6 +142,7 @@ class ErasureStore final : public LocalStore {
                                                   std::optional<VersionId> id) override {
     uses_.note();
     const BucketPtr home = XLFS_TRY(buckets_.find(bucket));
+    if (auto small = id ? indexed_->open_if_small(*home, key, *id) : nullptr) return small;
     auto opened =
         in_key_or_shadow(key, id, [&](std::string_view at) { return opener_.open(*home, at, id); });
     if (!id) indexed_->note_read(bucket, key, opened ? Found(&(*opened)->version) : opened.error());

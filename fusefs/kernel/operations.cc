@@ -242,10 +242,13 @@ void on_create(fuse_req_t req, fuse_ino_t parent, const char* name, mode_t mode,
 
 void on_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t offset, fuse_file_info*) {
   const auto buffer = std::make_unique_for_overwrite<char[]>(size);
-  const auto count = files_of(req).data.read(NodeId{node}, offset, {buffer.get(), size});
-  if (count.is(ErrorCode::kUnsupported)) context_of(req).logger.warn(count.error().message);
-  if (!count) return reply_error(req, count.error());
-  fuse_reply_buf(req, buffer.get(), *count);
+  const auto read = files_of(req).data.read(NodeId{node}, offset, {buffer.get(), size});
+  if (read.is(ErrorCode::kUnsupported)) context_of(req).logger.warn(read.error().message);
+  if (!read) return reply_error(req, read.error());
+  std::vector<iovec> pieces;
+  for (const std::string_view piece : read->pieces)
+    pieces.push_back({const_cast<char*>(piece.data()), piece.size()});
+  fuse_reply_iov(req, pieces.data(), static_cast<int>(pieces.size()));
 }
 
 void on_write(fuse_req_t req, fuse_ino_t node, const char* bytes, size_t size, off_t offset,

@@ -183,6 +183,21 @@ Result<void> read_extents(const std::vector<Extent>& extents, std::span<char> ou
   return {};
 }
 
+Result<ReadPieces> read_pieces(const std::vector<Extent>& extents, std::span<char> out) {
+  out = out.first(extents.back().end() - extents.front().offset);
+  const auto* const file =
+      extents.size() == 1 ? dynamic_cast<const FilePart*>(extents[0].part.get()) : nullptr;
+  ReadPieces result;
+  // Smaller blocks could give more pieces than one answer to the kernel may have.
+  if (file != nullptr && !extents[0].is_hole() && file->layout().block_bytes >= kBlockBytes) {
+    XLFS_TRY(file->read_pieces(extents[0].source_offset, out, result));
+  } else {
+    XLFS_TRY(read_extents(extents, out));
+    result.pieces.emplace_back(out.data(), out.size());
+  }
+  return result;
+}
+
 Result<void> append_extents(const std::vector<Extent>& extents, PartWriter& writer) {
   std::string block;
   for (const Extent& extent : extents) {

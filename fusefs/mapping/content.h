@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/api/object_store.h"
+#include "engine/parts/read_pieces.h"
 #include "engine/patch/composed_part.h"
 #include "fusefs/kept/kept_memory.h"
 
@@ -99,6 +100,9 @@ Slices slices_of(const std::vector<Extent>& extents);
 
 // Reads adjacent extents into `out`, which must be as long as they are.
 Result<void> read_extents(const std::vector<Extent>& extents, std::span<char> out);
+// As read_extents(), but may leave parts of `out` unfilled, and lend their bytes instead.
+// There must be at least one extent.
+Result<ReadPieces> read_pieces(const std::vector<Extent>& extents, std::span<char> out);
 Result<void> append_extents(const std::vector<Extent>& extents, PartWriter& writer);
 
 }  // namespace xlfs

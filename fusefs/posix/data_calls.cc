@@ -163,8 +163,7 @@ Result<void> DataCalls::open(NodeId id, bool for_writing, bool write_only) {
   // ESTALE makes the kernel look the path up again.
   if (opened->displaced && (for_writing || !reports_changes)) return replaced();
   if (for_writing) XLFS_TRY(admission_.ask_guards(*opened, {}, 0));
-  // A store that reports no changes is asked again at each open, so opening ahead gains nothing.
-  if (!for_writing && options_.timers && reports_changes) open_ahead_.note_open(*opened);
+  if (!for_writing) open_ahead_.note_open(*opened);
   XLFS_TRY(add_handle(lock, *opened, for_writing));
   if (for_writing) ++opened->file->writers;
   opened->was_opened = true;
@@ -217,7 +216,7 @@ bool DataCalls::mend(TreeLock& lock, Node& node, uint64_t offset, uint64_t size_
   return true;
 }
 
-Result<size_t> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) {
+Result<ReadPieces> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) {
   std::vector<Extent> extents;
   {
     const TreeLock lock(tree_.mutex());
@@ -225,20 +224,20 @@ Result<size_t> DataCalls::read(NodeId id, uint64_t offset, std::span<char> out) 
     if (opened->at) opened->at->renew();
     extents = opened->file->content.slice(offset, offset + out.size());
   }
-  if (extents.empty()) return 0;
-  SlowCallWatch::announce();
-  Result<void> filled = read_extents(extents, out);
+  if (extents.empty()) return ReadPieces();
+  const auto is_at_hand = [](const Extent& one) { return !one.part || one.part->is_in_memory(); };
+  if (!std::ranges::all_of(extents, is_at_hand)) SlowCallWatch::announce();
+  Result<ReadPieces> filled = read_pieces(extents, out);
   for (int tries = 0; !filled && is_lost_data(filled.error()) && tries < kMaxMendsPerRead;
        ++tries) {
     TreeLock lock(tree_.mutex());
     const NodePtr opened = XLFS_TRY(open_node(id));
     if (!mend(lock, *opened, offset, out.size())) break;
     extents = opened->file->content.slice(offset, offset + out.size());
-    if (extents.empty()) return 0;
-    filled = lock.unlocked([&] { return read_extents(extents, out); });
+    if (extents.empty()) return ReadPieces();
+    filled = lock.unlocked([&] { return read_pieces(extents, out); });
   }
-  XLFS_TRY(filled);
-  return extents.back().end() - offset;
+  return filled;
 }
 
 Result<std::string> DataCalls::read_link(NodeId id) {

@@ -33,7 +33,8 @@ class DataCalls {
 
   // The calls between open() and release() need the file open.
   Result<void> open(NodeId id, bool for_writing, bool write_only = false);
-  Result<size_t> read(NodeId id, uint64_t offset, std::span<char> out);
+  // Reads up to the size of `out`, which holds those pieces of the result that had to be copied.
+  Result<ReadPieces> read(NodeId id, uint64_t offset, std::span<char> out);
   // If the write succeeds, `accepted` is called as soon as that is certain, so that the program can
   // go on while its bytes are coded. It may be empty.
   Result<void> write(NodeId id, uint64_t offset, std::string_view bytes,
@@ -99,7 +100,8 @@ class DataCalls {
   const VolumeOptions& options_;
   const Clock& clock_;
   ObjectStore& store_ = backing_.store();
-  OpenAhead open_ahead_{store_};
+  // A shared store is asked again at each open, so opening ahead would gain nothing there.
+  OpenAhead open_ahead_{options_.timers ? backing_.history() : nullptr};
 };
 
 }  // namespace xlfs

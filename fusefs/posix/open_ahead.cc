@@ -20,7 +20,7 @@ OpenAhead::~OpenAhead() {
 }
 
 void OpenAhead::note_open(const Node& file) {
-  if (file.links.empty() || file.at) return;
+  if (store_ == nullptr || file.links.empty() || file.at) return;
   const auto& siblings = file.links[0].parent->directory->children;
   const auto self = siblings.find(file.links[0].name);
   if (file.id == expected_) {
@@ -31,25 +31,24 @@ void OpenAhead::note_open(const Node& file) {
 
   expected_ = kTopNode;
   const size_t wanted = std::min(streak_, kMaxFilesAhead);
-  std::vector<const std::string*> paths;
+  std::vector<const StoredName*> names;
   size_t seen = 0;
   for (auto it = std::next(self); it != siblings.end() && seen < 2 * kMaxFilesAhead; ++it, ++seen) {
     const Node& next = *it->second;
     if (!S_ISREG(next.attributes.mode)) continue;
     if (expected_ == kTopNode) expected_ = next.id;
-    if (paths.size() == wanted) break;
-    if (!next.file && !next.unsettled && !next.stored.empty())
-      paths.push_back(&next.stored[0].path);
+    if (names.size() == wanted) break;
+    if (!next.file && !next.unsettled && !next.stored.empty()) names.push_back(next.stored.data());
   }
-  if (!paths.empty()) request(paths);
+  if (!names.empty()) request(names);
 }
 
-void OpenAhead::request(const std::vector<const std::string*>& paths) {
+void OpenAhead::request(const std::vector<const StoredName*>& names) {
   const std::lock_guard lock(mutex_);
-  for (const std::string* path : paths) {
-    if (std::ranges::find(slots_, *path, &Slot::path) != slots_.end()) continue;
+  for (const StoredName* name : names) {
+    if (std::ranges::find(slots_, name->path, &Slot::path) != slots_.end()) continue;
     if (slots_.size() == 4 * kMaxFilesAhead) slots_.pop_front();
-    slots_.push_back(std::make_shared<Slot>(Slot{*path}));
+    slots_.push_back(std::make_shared<Slot>(Slot{name->path, name->version}));
     pool_.submit([this] { open_next(); });
   }
   if (!std::exchange(is_watching_, true)) pool_.submit([this] { drop_unused(); });
@@ -75,7 +74,7 @@ void OpenAhead::open_next() {
   slot->is_begun = true;
   lock.unlock();
   // Errors are ignored, since the real open of the file will meet and report them.
-  auto opened = store_.open(bucket_of(slot->path), key_of(slot->path));
+  auto opened = store_->open(bucket_of(slot->path), key_of(slot->path), slot->id);
   lock.lock();
   if (opened) slot->version = opened.take();
   slot->done_at = steady_now();

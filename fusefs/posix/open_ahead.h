@@ -13,7 +13,8 @@ namespace xlfs {
 // as rsync and tar do. Opening a small file reads all of it.
 class OpenAhead {
  public:
-  explicit OpenAhead(StoreReader& store) : store_(store) {}
+  // With a null store, nothing is opened ahead.
+  explicit OpenAhead(StoreHistory* store) : store_(store) {}
   ~OpenAhead();
 
   // Call this before a file is opened for reading. Needs the tree's lock.
@@ -25,16 +26,17 @@ class OpenAhead {
  private:
   struct Slot {
     std::string path;
+    VersionId id;
     bool is_begun = false;
     std::optional<SteadyTime> done_at;
     std::shared_ptr<const OpenVersion> version;
   };
 
-  void request(const std::vector<const std::string*>& paths);
+  void request(const std::vector<const StoredName*>& names);
   void open_next();
   void drop_unused();
 
-  StoreReader& store_;
+  StoreHistory* const store_;
 
   // How many files were opened in order, and the file that would be next, which is kTopNode after
   // the last of a directory. Both are guarded by the tree's lock.

@@ -149,10 +149,12 @@ Result<std::string> TestSite::read(std::string_view path) {
 
 Result<std::string> TestSite::read(NodeId id, uint64_t size_bytes) {
   XLFS_TRY(files().data.open(id, false));
-  std::string bytes(size_bytes + 1, '\0');
-  auto count = files().data.read(id, 0, bytes);
+  std::string buffer(size_bytes + 1, '\0');
+  auto found = files().data.read(id, 0, buffer);
   files().data.release(id, false);
-  bytes.resize(XLFS_TRY(count));
+  const ReadPieces read = XLFS_TRY(found);
+  std::string bytes;
+  for (const std::string_view piece : read.pieces) bytes += piece;
   return bytes;
 }
 

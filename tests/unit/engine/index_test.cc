@@ -141,7 +141,8 @@ TEST_CASE("the index agrees with the drives through changes, power cuts and its 
       } else if (kind < 18) {
         site.erase("books", key).take();
       } else if (kind < 21) {
-        site->maintain().take();
+        // The first round may only find out that pages are lost.
+        for (int round = 0; round < 2; ++round) site->maintain().take();
         REQUIRE(site->status().has_whole_index);
       } else if (kind == 21) {
         site.commit(RemoveBucket{"books", true}).take();
@@ -289,6 +290,30 @@ TEST_CASE("the index gives way to the drives for a key that was changed behind i
   CHECK(!site->child("books", "", "gone").take().object);
   CHECK(site->child("books", "", "copied").take().object.has_value());
   CHECK(site->child("books", "", "rotten").is(ErrorCode::kCorrupt));
+}
+
+TEST_CASE("a small version is opened from fewer drives only if they have the current one") {
+  for (int first_stale = 0; first_stale < 4; ++first_stale) {
+    TestStore site;
+    site.make_bucket("books");
+    site.put("books", "key", "old").take();
+    const std::array stale{first_stale, (first_stale + 1) % 4};
+    const std::array old{site.drive(stale[0]).contents("books/key/xl.meta"),
+                         site.drive(stale[1]).contents("books/key/xl.meta")};
+    site.put("books", "key", "new").take();
+    std::set<int> drives_read;
+    for (int i = 0; i < 4; ++i) {
+      site.drive(i).set_fault([&drives_read, i](FaultyDrive::Call, const std::string& path) {
+        if (path.starts_with("books")) drives_read.insert(i);
+        return 0;
+      });
+    }
+    CHECK(site.get("books", "key", VersionId()).take() == "new");
+    CHECK(drives_read.size() == 2);
+    forbid_reading_metadata(site, false);
+    for (const int i : {0, 1}) write_file(site.drive(stale[i]), "books/key/xl.meta", old[i]).take();
+    CHECK(site.get("books", "key", VersionId()).take() == "new");
+  }
 }
 
 TEST_CASE("a bucket that was put on the drives by hand is not taken to be empty") {

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <thread>
+
 #include "engine/api/metadata_keys.h"
 #include "engine/base/text.h"
 #include "tests/support/engine/test_store.h"
@@ -110,6 +112,34 @@ TEST_CASE("a key with very many versions keeps them all, and logs none of them a
   CHECK(site->versions("books", "a")->size() == 801);
   for (size_t i = 0; i < ids.size(); i += 37)
     CHECK((site.get("books", "a", ids[i]).take() == pattern_bytes(2000, i)));
+}
+
+TEST_CASE("a long history that is written beside other keys names the right batches") {
+  TestStore site({.background = true});
+  site.make_bucket("books", Versioning::kEnabled);
+  Batch history;
+  for (int i = 0; i < 800; ++i)
+    history.operations.emplace_back(
+        site.put_of("books", "a", {site->hold(pattern_bytes(2000, i))}));
+  site->commit(std::move(history)).take();
+  std::map<VersionId, BatchId> made_in;
+  std::atomic<uint64_t> others = 0;
+  {
+    const std::jthread other([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) site.put("books", concat("b", others++), "x").take();
+    });
+    for (int i = 0; i < 20; ++i) {
+      const CommittedBatch batch = site.commit(site.put_of("books", "a", {})).take();
+      made_in[batch.changes.front().version] = batch.id;
+    }
+  }
+  site.cut_power();
+  site.restart();
+  for (const auto& [id, batch] : made_in) {
+    CHECK(site->stat("books", "a", id).take().system.at(std::string(keys::kBatch)) ==
+          concat(static_cast<uint64_t>(batch)));
+  }
+  CHECK(site->used_bytes("books") == 800 * 2000 + others);
 }
 
 TEST_CASE("a failed precondition fails the whole batch") {
