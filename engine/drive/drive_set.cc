@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <thread>
 
+#include "engine/base/slow_call_watch.h"
 #include "engine/base/thread_pool.h"
 
 namespace xlfs {
@@ -271,6 +272,7 @@ void DriveSet::count_faults(Call& call) {
 }
 
 Outcomes DriveSet::wait_briefly(Call& call) {
+  if (!call.is_done()) SlowCallWatch::announce();
   std::unique_lock lock(call.mutex);
   const auto is_done = [&] { return call.waiting.empty(); };
   if (!call.done.wait_for(lock, kLeastLateReadTime, is_done)) {
@@ -294,6 +296,7 @@ Outcomes DriveSet::run_nearby(int position, Job job) {
 }
 
 Outcomes DriveSet::wait(Call& call, Pace pace) {
+  if (!call.is_done()) SlowCallWatch::announce();
   std::unique_lock lock(call.mutex);
   const auto is_done = [&] { return call.waiting.empty(); };
   while (timeout_ && !call.done.wait_for(lock, *timeout_ / 8, is_done)) {

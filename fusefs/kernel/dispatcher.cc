@@ -12,8 +12,8 @@
 #include <cstring>
 
 #include "engine/base/clock.h"
+#include "engine/base/slow_call_watch.h"
 #include "fusefs/kept/call_effect.h"
-#include "fusefs/tree/slow_call_watch.h"
 
 namespace xlfs {
 namespace {

@@ -94,7 +94,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
     const StoredName name = node.stored[0];
     const bool is_past = node.at != nullptr;
     bool is_damaged = false;
-    auto opened = lock.unlocked([&]() -> Result<std::shared_ptr<const OpenVersion>> {
+    auto opened = tree_.read_unlocked(lock, [&]() -> Result<std::shared_ptr<const OpenVersion>> {
       if (auto ready = open_ahead_.take(name)) return ready;
       if (is_past) return backing_.open_past(bucket_of(name.path), key_of(name.path), name.version);
       auto current = store_.open(bucket_of(name.path), key_of(name.path));

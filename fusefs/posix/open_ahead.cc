@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/slow_call_watch.h"
 #include "fusefs/mapping/store_path.h"
 
 namespace xlfs {
@@ -60,6 +61,7 @@ std::shared_ptr<const OpenVersion> OpenAhead::take(const StoredName& name) {
   if (found == slots_.end()) return nullptr;
   const std::shared_ptr<Slot> slot = *found;
   slots_.erase(found);
+  if (slot->is_begun && !slot->done_at) SlowCallWatch::announce();
   opened_.wait(lock, [&] { return slot->done_at || !slot->is_begun; });
   const auto& open = slot->version;
   return open && open->version.stamp == name.stamp && open->version.id == name.version ? open

@@ -17,6 +17,7 @@ class SiteBacking final : public Backing {
                  .commits_atomically = true,
                  .has_hard_links = true,
                  .stores_patches = stores_patches,
+                 .announces_waits = true,
                  .cache_lifetime = 24h,
                  .read_helpers = 7},
                 &store, &store, repair),

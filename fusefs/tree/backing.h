@@ -29,6 +29,8 @@ struct StoreTraits {
   bool settling_makes_room = false;
   // A call waits while the store is out of reach, and fails only after a long time.
   bool waits_out_outages = false;
+  // A read tells the SlowCallWatch before it waits for a drive. Most need none, and are very quick.
+  bool announces_waits = false;
   // How long the kernel may cache a name or a node's attributes.
   std::chrono::milliseconds cache_lifetime{};
   // How many threads help a caller to read the entries of a directory.

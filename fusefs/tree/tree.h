@@ -38,6 +38,11 @@ class Tree {
   const NodePtr& top() const { return top_; }
   const EntryReader& reader() const { return reader_; }
   const StoreTraits& traits() const { return traits_; }
+  // Runs a small read of the store without the lock.
+  template <typename Read>
+  auto read_unlocked(TreeLock& lock, Read read) const {
+    return traits_.announces_waits ? lock.unlocked_briefly(read) : lock.unlocked(read);
+  }
   // Whether the store may have changed a node without the mount's knowing.
   bool may_be_outdated(const Node& node) const {
     return !traits_.reports_changes && !node.unsettled;

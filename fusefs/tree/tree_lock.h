@@ -6,7 +6,7 @@
 
 #include "engine/base/interruption.h"
 #include "engine/base/result.h"
-#include "fusefs/tree/slow_call_watch.h"
+#include "engine/base/slow_call_watch.h"
 
 namespace xlfs {
 

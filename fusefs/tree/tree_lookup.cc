@@ -179,8 +179,9 @@ Result<StoredEntries> Tree::read_stored(TreeLock& lock, const Node& directory,
     const RecentRead* const recent = at ? nullptr : recall(lock, read.path);
     if (recent != nullptr && (trusts_claims || !recent->lacks_links)) return recent->entries;
 
-    auto entries = lock.unlocked(
-        [&] { return reader_.read(source, segment, at.get(), finds_links && !read.lacks_links); });
+    auto entries = read_unlocked(lock, [&] {
+      return reader_.read(source, segment, at.get(), finds_links && !read.lacks_links);
+    });
     if (entries) read.entries = *entries;
     if (!is_current(read) || !reads_from(directory, source)) continue;
     if (entries && !at) remember(std::move(read));
@@ -208,11 +209,12 @@ Result<void> Tree::read_ahead(TreeLock& lock, const Node& directory,
         reader_.read(source, segment, nullptr, finds_links && !reads[i].lacks_links));
     return result || !is_outage(result.error());
   };
-  lock.unlocked([&] {
+  read_unlocked(lock, [&] {
     int done = 0;
     for (const SteadyTime start = steady_now(); steady_now() - start <= kSlowRead * (done + 1);) {
       if (!read(done) || std::cmp_equal(++done, reads.size())) return;
     }
+    SlowCallWatch::announce();
     read_pool_.run_all(reads.size() - done, [&](size_t i) { return read(done + i); });
   });
   for (size_t i = 0; i < reads.size(); ++i) {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <utility>
 
-#include "fusefs/tree/wait_reason.h"
+#include "engine/base/wait_reason.h"
 
 namespace xlfs {
 
