@@ -10,23 +10,11 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from places import (
-    BUILD,
-    KIB,
-    PASSWORD,
-    USER,
-    Contest,
-    Minio,
-    Plain,
-    Server,
-    Site,
-    contending,
-    run,
-    tool,
-)
+from places import KIB, PASSWORD, Minio, Plain, Server, Site, xlfs
+from processes import run, tool
+from results import Contest, contending
 
 FILES_A_DIRECTORY = 200
-VERSIONING = b"<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
 STORES: dict[str, Callable[[Path, int], Server]] = {"minio": Minio, "xlfs": Site}
 
 
@@ -89,14 +77,14 @@ class Rclone(Restic):
 
 class Xlfs(Restic):
     def prepare(self) -> None:
-        run(BUILD / "xlfs", "backup", "add", self.source.root, "vault", self.url)
+        xlfs("backup", "add", self.source.root, "vault", self.url)
 
     def back_up(self) -> None:
-        run(BUILD / "xlfs", "snapshot", "create", self.source.root)
-        run(BUILD / "xlfs", "backup", "run", self.source.root, "vault")
+        xlfs("snapshot", "create", self.source.root)
+        xlfs("backup", "run", self.source.root, "vault")
 
     def restore(self, directory: Path) -> Path:
-        run(BUILD / "xlfs", "backup", "restore", self.url, directory)
+        xlfs("backup", "restore", self.url, directory)
         return directory / "bench"
 
 
@@ -109,16 +97,14 @@ def measure(home: Path, options: argparse.Namespace) -> list[Contest]:
         Contest(f"{name}, of {count} files", "files/s")
         for name in ("first backup", "backup after 1% changed", "restore")
     ]
-    os.environ.update(
-        AWS_ACCESS_KEY_ID=USER, AWS_SECRET_ACCESS_KEY=PASSWORD, RESTIC_PASSWORD=PASSWORD
-    )
+    os.environ["RESTIC_PASSWORD"] = PASSWORD
     for name in options.backup_tool or TOOLS:
         turn = home / name
         turn.mkdir()
         source = Site(turn / "source", options.drives) if name == "xlfs" else Plain(turn / "source")
         with source, STORES[options.backup_store](turn / "store", 1) as store:
             store.s3.call("PUT", "/vault")
-            store.s3.call("PUT", "/vault", VERSIONING, {"versioning": ""})
+            store.keep_versions("vault")
             program = TOOLS[name](source, f"http://{store.address}/vault/backup")
             program.prepare()
             for contest, numbers in ((first, range(count)), (second, range(0, count, 100))):

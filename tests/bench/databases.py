@@ -13,10 +13,11 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from contenders import Passthrough
-from links import WIDE_AREA, linked
-from mounts import profiled
-from places import MIB, Figure, free_port, io_count, reach_peers, wait_until
+from mount_programs import Passthrough
+from places import MIB
+from processes import free_port, io_count, profiled, wait_until
+from relayed_pair import WIDE_AREA, linked
+from results import Figure
 
 # PostgreSQL refuses to run as root.
 OWNER = "nobody" if os.geteuid() == 0 else None
@@ -144,14 +145,12 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
 
         with database.filled():
             for mode in (mode for mode in ("async", "strict") if mode in runs):
-                reach_peers(site)
+                site.reach_peers()
                 pair.set_mode(mode)
                 sent, wrote = pair.relay.request_bytes, database.written_bytes()
-                with contextlib.ExitStack() as stack:
-                    if options.profile:
-                        stack.enter_context(profiled(site.pid, options.profile / f"{mode}.perf"))
+                with profiled(site.pids(), options.profile, mode):
                     tps = database.tps(note_rpo) if mode == "async" else database.tps()
-                reach_peers(site)
+                site.reach_peers()
                 sent, wrote = pair.relay.request_bytes - sent, database.written_bytes() - wrote
                 figures += [
                     Figure(f"pgbench, {mode} peer", "TPS", tps, least=least.get(mode)),

@@ -8,7 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from places import BUILD, KIB, MIB, NOISE, Figure, Minio, Server, Site, run, seconds, wait_until
+from places import KIB, MIB, NOISE, Minio, Server, Site, xlfs
+from processes import run, seconds, wait_until
+from results import Figure
 from scale import fill, path_of
 
 MISSED_WRITES = 100
@@ -70,7 +72,7 @@ def time_heal(server: Server) -> float:
             lambda: "is finished" in log.read_text(), "MinIO's heal", patience_s=3600, pause_s=0.01
         )
     else:
-        run(BUILD / "xlfs", "heal", server.root)
+        xlfs("heal", server.root)
     run("sync", "--file-system", drive)
     return time.perf_counter() - start
 

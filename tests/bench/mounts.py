@@ -6,18 +6,34 @@ import itertools
 import os
 import random
 import shutil
-import signal
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from contenders import CONTENDERS, Mount
-from files import read_file, write_file
-from places import KIB, MIB, NOISE, Contest, Plain, contending, run, wait_until
+import slow_drives
+from files import read_file, write_file, write_synced
+from gluster import Gluster
+from mount_programs import Mount, Passthrough, Rclone, Remote, S3fs, Weed
+from places import KIB, MIB, Plain, Site
+from processes import profiled, run
+from results import Contest, contending, turns
 
 EDITED_MIB = 64
+WORK = ("tree", "large", "fsync")
+# Takes a new directory and a number of drives.
+Contender = Callable[[Path, int], contextlib.AbstractContextManager[Plain]]
+CONTENDERS: dict[str, Contender] = {
+    "xlfs": Site,
+    "remote": Remote,
+    "s3fs": S3fs,
+    "rclone": Rclone,
+    "weed": Weed,
+    "gluster": Gluster,
+    "bindfs": Passthrough,
+    "disk": lambda home, _: Plain(home),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tree-files", type=int, default=3000, help="how many of its files, in name order")
     add("--large-mib", type=int, default=512, help="the file that goes in and out")
     add("--fsync-s", type=float, default=3, help="how long small writes go on")
-    add("--profile", type=Path, help="record xlfs with perf into this directory")
+    add("--work", choices=WORK, action="append", help="which rows; by default all")
+    add("--drive-ms", type=int, default=5, help="that a slow drive takes for a read or a write")
 
 
 def take_sample(tree: Path, count: int, copy: Path) -> dict[str, bytes]:
@@ -39,24 +56,6 @@ def take_sample(tree: Path, count: int, copy: Path) -> dict[str, bytes]:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         contents[str(name)] = Path(shutil.copy2(path, copy / name)).read_bytes()
     return contents
-
-
-@contextlib.contextmanager
-def profiled(pid: int, data: Path) -> Iterator[None]:
-    data.unlink(missing_ok=True)
-    record = ["perf", "record", "-q", "-e", "cpu-clock", "-o", str(data), "-p", str(pid)]
-    with subprocess.Popen(record) as perf:
-        try:
-            wait_until(
-                lambda: perf.poll() is not None or (data.exists() and data.stat().st_size), "perf"
-            )
-            yield
-        finally:
-            perf.send_signal(signal.SIGINT)
-    for order, count in (("dso", 6), ("dso,symbol", 12)):
-        report = run("perf", "report", "--stdio", "-q", "--sort", order, "-i", data)
-        top = [line.rstrip(" -")[:100] for line in report.splitlines() if line.strip()][:count]
-        print(f"The daemon's time in {data.stem}, by {order}:", *top, "", sep="\n", file=sys.stderr)
 
 
 class Jobs:
@@ -104,9 +103,7 @@ class Jobs:
         while time.monotonic() < end:
             with open(place.root / "edited", "r+b", buffering=0) as file:
                 while True:
-                    offset = offsets.randrange(0, EDITED_MIB * MIB, 4 * KIB)
-                    os.pwrite(file.fileno(), NOISE[: 4 * KIB], offset)
-                    os.fsync(file.fileno())
+                    write_synced(file.fileno(), offsets.randrange(0, EDITED_MIB * MIB, 4 * KIB))
                     count += 1
                     if must_close or time.monotonic() >= end:
                         break
@@ -115,47 +112,85 @@ class Jobs:
         return count
 
 
-def measure(home: Path, options: argparse.Namespace) -> list[Contest]:
-    contenders = {name: CONTENDERS[name] for name in options.contender or CONTENDERS}
-    return compare(contenders, Jobs(home / "source", options), home / "turn", options)
+@dataclass
+class Row:
+    contest: Contest
+    prepare: Callable[[Plain], None]
+    job: Callable[[Plain], float]
 
 
-def compare(
-    contenders: dict[str, Callable[[Path, int], Plain]],
-    jobs: Jobs,
-    stem: Path,
-    options: argparse.Namespace,
-) -> list[Contest]:
-    """Each turn gets a directory whose path starts with `stem`."""
-
+def rows_of(jobs: Jobs, options: argparse.Namespace, with_inodes_cached: bool) -> list[Row]:
     def flush(place: Plain) -> None:
-        run("sync", "--file-system", place.home)
-
-    def remount(place: Plain) -> None:
-        place.make_cold()
+        place.flush()
 
     def write_edited(place: Plain) -> None:
         write_file(place, "edited", EDITED_MIB)
-        flush(place)
+        place.flush()
 
-    rows: list[tuple[Contest, Callable[[Plain], None], Callable[[Plain], float]]] = [
-        (Contest("rsync -a of a source tree", "files/s"), flush, jobs.rsync),
-        (Contest("walk with stat", "files/s"), remount, jobs.walk),
-        (Contest("read that tree", "files/s"), remount, jobs.read_tree),
-        (Contest("sequential write with fsync", "MiB/s"), flush, jobs.write),
-        (Contest("sequential read", "MiB/s"), remount, jobs.read),
-        (Contest("4 KiB write with fsync", "writes/s"), write_edited, jobs.edit),
-    ]
-    # Taking turns spreads the machine's moods over all contenders.
-    for round_number in range(options.rounds):
-        for name, make in contenders.items():
-            with make(Path(f"{stem}-{name}-{round_number}"), options.drives) as place:
-                for contest, prepare, job in rows:
-                    prepare(place)
-                    with contextlib.ExitStack() as stack:
-                        if options.profile and name in ("xlfs", "remote"):
-                            data = options.profile / f"{name}-{job.__name__}.perf"
-                            stack.enter_context(profiled(place.pids()[0], data))
-                        with contending(contest, name, place) as did:
-                            did(job(place))
-    return [contest for contest, _, _ in rows]
+    def reads(name: str, unit: str, job: Callable[[Plain], float]) -> Iterator[Row]:
+        if with_inodes_cached:
+            yield Row(Contest(f"{name}, inodes cached", unit), Plain.make_cold, job)
+        if options.drop_caches:
+            yield Row(Contest(f"{name}, caches dropped", unit), lambda it: it.make_cold(True), job)
+
+    by_work = {
+        "tree": [
+            Row(Contest("rsync -a of a source tree", "files/s"), flush, jobs.rsync),
+            *reads("walk with stat", "files/s", jobs.walk),
+            *reads("read that tree", "files/s", jobs.read_tree),
+        ],
+        "large": [
+            Row(Contest("sequential write with fsync", "MiB/s"), flush, jobs.write),
+            *reads("sequential read", "MiB/s", jobs.read),
+        ],
+        "fsync": [Row(Contest("4 KiB write with fsync", "writes/s"), write_edited, jobs.edit)],
+    }
+    return [row for work in WORK if work in (options.work or WORK) for row in by_work[work]]
+
+
+def compare(
+    contenders: Mapping[str, Contender], rows: list[Row], stem: Path, options: argparse.Namespace
+) -> list[Contest]:
+    """Each turn gets a directory whose path starts with `stem`."""
+    for round_number, name in turns(contenders, options):
+        profile = options.profile if name in ("xlfs", "remote") else None
+        with contenders[name](Path(f"{stem}-{name}-{round_number}"), options.drives) as place:
+            for row in rows:
+                row.prepare(place)
+                with (
+                    profiled(place.pids(), profile, f"{name} {row.contest.name}"),
+                    contending(row.contest, name, place) as did,
+                ):
+                    did(row.job(place))
+    return [row.contest for row in rows]
+
+
+def measure(home: Path, options: argparse.Namespace) -> list[Contest]:
+    names = options.contender or [it for it in CONTENDERS if it != "gluster" or os.geteuid() == 0]
+    rows = rows_of(Jobs(home / "source", options), options, with_inodes_cached=True)
+    return compare({name: CONTENDERS[name] for name in names}, rows, home / "turn", options)
+
+
+def beside_disk(
+    title: str, site: Contender, disk: Contender, home: Path, options: argparse.Namespace
+) -> list[Contest]:
+    rows = rows_of(Jobs(home / "source", options), options, not options.drop_caches)
+    contests = compare({"xlfs": site, "disk": disk}, rows, home / "turn", options)
+    return [replace(it, name=f"{title}: {it.name}") for it in contests]
+
+
+def on_many_drives(home: Path, options: argparse.Namespace) -> list[Contest]:
+    def site(place: Path, _: int) -> Plain:
+        return Site(place, 16, ",parity=4")
+
+    return beside_disk("12+4", site, CONTENDERS["disk"], home, options)
+
+
+def on_slow_drives(home: Path, options: argparse.Namespace) -> list[Contest]:
+    return beside_disk(
+        f"{options.drive_ms} ms",
+        lambda place, drives: slow_drives.site(place, drives, options.drive_ms),
+        lambda place, _: slow_drives.disk(place, options.drive_ms),
+        home,
+        options,
+    )

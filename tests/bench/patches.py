@@ -9,10 +9,12 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from contenders import RemoteOfSite
 from files import write_file
-from links import LOOPBACK, WIDE_AREA, Pair, linked
-from places import KIB, MIB, Figure, Plain, Site, io_count, reach_peers, run, seconds, wait_until
+from mount_programs import RemoteOfSite
+from places import KIB, MIB, Plain, Site
+from processes import io_count, run, seconds, wait_until
+from relayed_pair import LOOPBACK, WIDE_AREA, Pair, linked
+from results import Figure
 
 PAGE = 8 * KIB
 
@@ -66,7 +68,7 @@ class Costs:
 
     def _totals(self) -> dict[str, int]:
         site = self._pair.primary
-        reach_peers(site)
+        site.reach_peers()
         sent = self._pair.relay.request_bytes
         return {"sent": sent, "written": written_bytes(site), "kept": kept_bytes(site)}
 
@@ -95,7 +97,7 @@ def costs(home: Path, options: argparse.Namespace) -> list[Figure]:
                 for page in noise.sample(range(options.patched_mib * MIB // PAGE), 50):
                     os.pwrite(table.fileno(), noise.randbytes(PAGE), page * PAGE)
                 os.fsync(table.fileno())
-                reach_peers(site)
+                site.reach_peers()
 
         source, image = home / "image", bytearray(noise.randbytes(options.patched_mib * MIB // 4))
 
@@ -119,7 +121,7 @@ def costs(home: Path, options: argparse.Namespace) -> list[Figure]:
                 for _ in range(20):
                     with open(site.root / name, "ab") as log:
                         log.write(noise.randbytes(200))
-                    reach_peers(site)
+                    site.reach_peers()
 
         sparse = site.root / "sparse"
         with cost.of("10 bytes in a sparse file", kept=10 * 2 * 64 * KIB), open(sparse, "wb") as it:
@@ -132,7 +134,7 @@ def costs(home: Path, options: argparse.Namespace) -> list[Figure]:
             with cost.of("a new file of 16 KiB", count, written=None):
                 for number in range(count):
                     (tree / str(number)).write_bytes(noise.randbytes(16 * KIB))
-                reach_peers(site)
+                site.reach_peers()
                 await_marks(site, tree / str(count - 1))
         for name in ("table", "image", "log", "sparse"):
             run("cmp", site.root / name, pair.standby.root / name)
@@ -161,7 +163,7 @@ def strict_fsync(home: Path, options: argparse.Namespace) -> list[Figure]:
         with open(pair.primary.root / "file", "wb") as file:
             for _ in range(options.edited_mib):
                 file.write(bytes(MIB))
-        reach_peers(pair.primary)
+        pair.primary.reach_peers()
         pair.set_mode("strict")
         strict = synced_write_s(pair.primary, options.fsyncs)
         trip = pair.round_trip_s()

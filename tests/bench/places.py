@@ -1,112 +1,28 @@
-"""What the sections of the benchmark share: figures, and the places and servers to measure in."""
+"""The places to measure in: a plain directory, an xlfs site and a MinIO server."""
 
 import contextlib
 import json
 import os
 import random
 import secrets
-import shutil
 import signal
-import socket
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from processes import free_port, memory_bytes, run, start_quietly, tool, wait_until
 from s3_load import Client
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 BUILD = Path(os.environ.get("XLFS_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xlfs/tools/bin"
 USER, PASSWORD = "bench", secrets.token_hex(16)
 CREDENTIALS = {"XLFS_ROOT_USER": USER, "XLFS_ROOT_PASSWORD": PASSWORD}
+CREDENTIALS |= {"AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": PASSWORD}
+VERSIONING = b"<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
 NOISE = random.Random(0).randbytes(MIB)
 
 
-@dataclass
-class Figure:
-    name: str
-    unit: str
-    xlfs: float
-    plain: float | None = None
-    # What xlfs is meant to stay under.
-    limit: float | None = None
-    # What it is meant to reach.
-    least: float | None = None
-    minio: float | None = None
-
-
-@dataclass
-class Contest:
-    """One piece of work, done by several contenders in several rounds. A higher rate is better."""
-
-    name: str
-    unit: str
-    rates: dict[str, list[float]] = field(default_factory=dict)
-    # Of the contender's own processes, not of the client that drives them.
-    cpu_s: dict[str, list[float]] = field(default_factory=dict)
-    peak_mib: dict[str, list[float]] = field(default_factory=dict)
-
-
-def run(*command: object) -> str:
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"bench: {command[0]} failed: {result.stderr.strip()}")
-    return result.stdout
-
-
-def seconds(work: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - start
-
-
-def wait_until(
-    condition: Callable[[], object], what: str, patience_s: float = 120, pause_s: float = 0.002
-) -> None:
-    deadline = time.monotonic() + patience_s
-    while not condition():
-        if time.monotonic() > deadline:
-            sys.exit(f"bench: timed out waiting for {what}")
-        time.sleep(pause_s)
-
-
-def tool(name: str) -> str:
-    found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
-    return found or sys.exit(f"bench: {name} is missing; run packaging/install-dependencies bench")
-
-
-def free_port() -> int:
-    """Below the ephemeral range, so that it stays free while its server restarts."""
-    while True:
-        port = random.SystemRandom().randrange(15000, 32000)
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-
-
-def memory_bytes(pid: int, name: str) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next((int(line.split()[1]) * KIB for line in lines if line.startswith(f"{name}:")), 0)
-
-
-def io_count(pid: int, name: str) -> int:
-    lines = Path(f"/proc/{pid}/io").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
-
-
-def cpu_seconds(pids: list[int]) -> float:
-    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
-
-
-def start_quietly(command: list[object], home: Path, **settings: str) -> subprocess.Popen[bytes]:
-    """With none of the caller's settings or credentials. Its output goes to a log in `home`."""
-    with open(home / f"{Path(str(command[0])).name}.log", "ab") as log:
-        environment = settings | {"HOME": str(home), "PATH": os.environ["PATH"]}
-        return subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+def xlfs(*arguments: object) -> str:
+    return run(BUILD / "xlfs", *arguments)
 
 
 class Plain:
@@ -115,6 +31,8 @@ class Plain:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.root = home
+        # A directory on each file system that holds its data.
+        self.disks = [home]
         home.mkdir()
 
     def __enter__(self) -> Self:
@@ -127,14 +45,37 @@ class Plain:
         """The processes that do its work."""
         return []
 
-    def store(self) -> None:
-        run("sync", "--file-system", self.home)
+    def lock_wait_s(self) -> float | None:
+        """How long calls have waited for its lock so far, if it counts that."""
+        return None
 
-    def make_cold(self) -> None:
-        self.drop_page_cache()
+    def store(self) -> None:
+        """Waits until all that was written through it is safe."""
+        self.flush()
+
+    def flush(self) -> None:
+        run("sync", "--file-system", *self.disks)
+
+    def remount(self) -> None:
+        """Makes its own processes forget what they have cached."""
+
+    def make_cold(self, drop_caches: bool = False) -> None:
+        """The kernel keeps the inodes and directories of the disk, unless told to drop them too."""
+        self.remount()
+        if drop_caches:
+            self.drop_kernel_caches()
+        else:
+            self.drop_page_cache()
+
+    def drop_kernel_caches(self) -> None:
+        """Those of the whole machine. It needs root."""
+        self.flush()
+        Path("/proc/sys/vm/drop_caches").write_text("3")
+        # Loading programs from the disk is no part of the work that is timed next.
+        run("cksum", tool("find"), tool("ls"), *(f"/proc/{pid}/exe" for pid in self.pids()))
 
     def drop_page_cache(self) -> None:
-        run("sync", "--file-system", self.home)
+        self.flush()
         for directory, children, names in os.walk(self.home):
             children[:] = [name for name in children if not os.path.ismount(Path(directory, name))]
             for path in (Path(directory, name) for name in names):
@@ -155,6 +96,7 @@ class Server(Plain):
             drive.mkdir()
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.listen_host = "127.0.0.1"
         self.s3 = Client(self.port, USER, PASSWORD)
         self.pid = 0
         self.peak_bytes = 0
@@ -164,6 +106,13 @@ class Server(Plain):
 
     def stop(self) -> None:
         raise NotImplementedError
+
+    def join(self, own_url: str, peer_url: str) -> None:
+        """Makes the server at `peer_url` its peer "b"."""
+        raise NotImplementedError
+
+    def send_existing(self) -> None:
+        """After a join, starts to send what it held before."""
 
     def __enter__(self) -> Self:
         self.start()
@@ -175,6 +124,17 @@ class Server(Plain):
 
     def pids(self) -> list[int]:
         return [self.pid]
+
+    def keep_versions(self, bucket: str = "bench") -> None:
+        self.s3.call("PUT", f"/{bucket}", VERSIONING, {"versioning": ""})
+
+    def count_on_drive(self, prefix: str) -> int:
+        """Each object is a directory on each drive. Asking the server would disturb it."""
+        directory = self.drives[0] / "bench" / prefix
+        with contextlib.suppress(FileNotFoundError):
+            links = directory.stat().st_nlink
+            return links - 2 if links > 1 else len(os.listdir(directory))
+        return 0
 
     def note_peak(self) -> None:
         with contextlib.suppress(OSError):
@@ -191,53 +151,42 @@ class Site(Server):
         self.root.mkdir()
 
     def start(self) -> None:
-        options = f"bucket=bench,listen={self.address},cache_dir={self.home}/cache{self._options}"
-        run(BUILD / "xlfs", "mount", self.pattern, self.root, "-o", options)
+        options = f"bucket=bench,listen={self.listen_host}:{self.port},cache_dir={self.home}/cache"
+        xlfs("mount", self.pattern, self.root, "-o", options + self._options)
         self.pid = self.status()["pid"]
 
     def stop(self) -> None:
         self.note_peak()
-        run(BUILD / "xlfs", "umount", "--lazy", self.root)
+        xlfs("umount", "--lazy", self.root)
         self.pid = 0
 
     def status(self) -> Any:
-        return json.loads(run(BUILD / "xlfs", "status", self.root, "--json"))
+        return json.loads(xlfs("status", self.root, "--json"))
 
     def store(self) -> None:
-        run(BUILD / "xlfs", "sync", self.root)
+        xlfs("sync", self.root)
 
-    def make_cold(self) -> None:
+    def lock_wait_s(self) -> float | None:
+        waited: float | None = self.status().get("mount", {}).get("lock_wait_s")
+        return waited
+
+    def remount(self) -> None:
         self.stop()
-        super().make_cold()
         self.start()
 
+    def join(self, own_url: str, peer_url: str) -> None:
+        xlfs("peer", "add", self.root, "b", peer_url, "--own-url", own_url)
 
-def reach_peers(site: Server) -> None:
-    run(BUILD / "xlfs", "sync", site.root, "--peers")
-
-
-@contextlib.contextmanager
-def contending(contest: Contest, name: str, place: Plain) -> Iterator[Callable[[float], None]]:
-    """Times the block, which says how much it did by calling what this yields."""
-    amounts: list[float] = []
-    for pid in place.pids():
-        Path(f"/proc/{pid}/clear_refs").write_text("5")  # Resets the peak.
-    cpu, start = cpu_seconds(place.pids()), time.perf_counter()
-    yield amounts.append
-    elapsed = time.perf_counter() - start
-    peak = sum(memory_bytes(pid, "VmHWM") for pid in place.pids())
-    contest.rates.setdefault(name, []).append(sum(amounts) / elapsed)
-    contest.cpu_s.setdefault(name, []).append(cpu_seconds(place.pids()) - cpu)
-    contest.peak_mib.setdefault(name, []).append(peak / MIB)
-    rate = f"{sum(amounts) / elapsed:.1f} {contest.unit}"
-    print(f"{name}: {contest.name}: {rate}, {contest.cpu_s[name][-1]:.2f} CPU s", file=sys.stderr)
+    def reach_peers(self) -> None:
+        xlfs("sync", self.root, "--peers")
 
 
 class Minio(Server):
     def start(self) -> None:
         settings = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CI_CD": "1"}
         settings |= {"MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD}
-        command = [tool("minio"), "server", "--quiet", "--address", self.address, self.pattern]
+        address = f"{self.listen_host}:{self.port}"
+        command = [tool("minio"), "server", "--quiet", "--address", address, self.pattern]
         self._process = start_quietly(command, self.home, **settings)
         self.pid = self._process.pid
         wait_until(self._is_ready, "MinIO to start")
@@ -247,6 +196,18 @@ class Minio(Server):
         self._process.send_signal(signal.SIGTERM)
         self._process.wait()
         self.pid = 0
+
+    def join(self, own_url: str, peer_url: str) -> None:
+        for name, url in (("a", own_url), ("b", peer_url)):
+            os.environ[f"MC_HOST_{name}"] = url.replace("//", f"//{USER}:{PASSWORD}@")
+        self._replicate("add")
+
+    def send_existing(self) -> None:
+        """Unasked, MinIO would leave those objects to its slow scanner."""
+        self._replicate("resync", "start")
+
+    def _replicate(self, *command: str) -> None:
+        run(tool("mc"), "--config-dir", self.home / "mc", "admin", "replicate", *command, "a", "b")
 
     def _is_ready(self) -> bool:
         with contextlib.suppress(OSError):

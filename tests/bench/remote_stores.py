@@ -6,17 +6,19 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import mounts
-from contenders import Bucket, Rclone, Remote, S3fs
 from files import write_file
-from links import Link
-from places import Contest, Plain, contending, run, start_quietly, tool
+from mount_programs import Bucket, Rclone, Remote, S3fs
+from places import Plain
+from processes import run, start_quietly, tool
+from relayed_pair import Link
+from results import Contest, contending
 
 SERVE_STORE = Path(__file__).resolve().parents[1] / "e2e/serve_store.py"
 # By their names in the tests, with what rclone calls them.
@@ -61,12 +63,13 @@ def beside_others(home: Path, options: argparse.Namespace) -> list[Contest]:
             for delay_ms in options.store_ms or [0, 20]:
                 with Link(delay_ms / 1000).to(store.port) as relay:
                     reached = replace(store, port=relay.port) if delay_ms else store
-                    contenders: dict[str, Callable[[Path, int], Plain]] = {
+                    contenders: dict[str, mounts.Contender] = {
                         "remote": partial(mount, Remote, reached),
                         "s3fs": partial(mount, S3fs, reached),
                         "rclone": partial(mount, Rclone, reached),
                     }
-                    results = mounts.compare(contenders, jobs, home / f"{kind}{delay_ms}", options)
+                    rows = mounts.rows_of(jobs, options, not options.drop_caches)
+                    results = mounts.compare(contenders, rows, home / f"{kind}{delay_ms}", options)
                 contests += [
                     replace(it, name=f"{kind}, {delay_ms} ms: {it.name}") for it in results
                 ]

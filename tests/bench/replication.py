@@ -2,33 +2,19 @@
 
 import argparse
 import contextlib
-import os
 import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from places import (
-    BUILD,
-    KIB,
-    MIB,
-    NOISE,
-    PASSWORD,
-    USER,
-    Figure,
-    Minio,
-    Server,
-    Site,
-    free_port,
-    memory_bytes,
-    reach_peers,
-    run,
-    seconds,
-    tool,
-    wait_until,
-)
+from places import KIB, MIB, NOISE, Minio, Server, Site, xlfs
+from processes import free_port, memory_bytes, seconds, wait_until
 from relay import Relay
+from results import Figure
 
+Kind = TypeVar("Kind", bound=Server)
+KINDS: tuple[type[Server], ...] = (Site, Minio)
 CLIENTS = 32
 BODY = NOISE[: 4 * KIB]
 NO_PROXY = {"x-minio-source-proxy-request": "false"}
@@ -50,23 +36,20 @@ def round_trips(options: argparse.Namespace) -> list[int]:
 
 @contextlib.contextmanager
 def pair(
-    kind: type[Server], home: Path, drives: int, round_trip_ms: int
-) -> Iterator[tuple[Server, Server]]:
+    kind: type[Kind], home: Path, drives: int, round_trip_ms: int
+) -> Iterator[tuple[Kind, Kind]]:
     """Two joined sites with the bucket "bench". Clients reach both with no delay."""
     with contextlib.ExitStack() as stack:
         prefix = f"{kind.__name__}-{round_trip_ms}"
-        a, b = (stack.enter_context(kind(home / f"{prefix}-{name}", drives)) for name in "ab")
+        a, b = (kind(home / f"{prefix}-{name}", drives) for name in "ab")
+        for server in (a, b):
+            stack.enter_context(server)
         urls = [f"http://{server.address}" for server in (a, b)]
         if round_trip_ms:
             relays = [Relay(free_port(), one.port, round_trip_ms / 1000) for one in (a, b)]
             urls = [stack.enter_context(contextlib.closing(relay)).url for relay in relays]
-        if isinstance(a, Site):
-            run(BUILD / "xlfs", "peer", "add", a.root, "b", urls[1], "--own-url", urls[0])
-        else:
-            for name, url in zip("ab", urls, strict=True):
-                os.environ[f"MC_HOST_{name}"] = url.replace("//", f"//{USER}:{PASSWORD}@")
-            run(tool("mc"), "--config-dir", home / "mc", "admin", "replicate", "add", "a", "b")
-            a.s3.call("PUT", "/bench")
+        a.join(*urls)
+        a.s3.call("PUT", "/bench")
         lag_of(a, b, "first")
         yield a, b
 
@@ -94,7 +77,7 @@ def lag(home: Path, options: argparse.Namespace) -> list[Figure]:
     figures = []
     for round_trip in round_trips(options):
         cuts = []
-        for kind in (Site, Minio):
+        for kind in KINDS:
             with pair(kind, home, options.drives, round_trip) as (a, b):
                 lags = [lag_of(a, b, f"lag/{i}") * 1000 for i in range(options.lag_samples)]
                 cuts.append(statistics.quantiles(lags, n=100, method="inclusive"))
@@ -111,27 +94,17 @@ def modes(home: Path, options: argparse.Namespace) -> list[Figure]:
         rates: dict[str, float] = {}
         with pair(Site, home, options.drives, round_trip) as (a, b):
             for mode in ("async", "sync", "strict"):
-                run(BUILD / "xlfs", "peer", "set", a.root, "b", "--mode", mode)
+                xlfs("peer", "set", a.root, "b", "--mode", mode)
                 rates[mode] = put_rate(a, mode, options.puts)
-                reach_peers(a)
+                a.reach_peers()
                 # A restart writes the marks, which would otherwise be charged to the next mode.
-                a.stop()
-                a.start()
+                a.remount()
                 lag_of(a, b, f"after-{mode}")
         for mode, rate in rates.items():
             title = f"4 KiB PUT, {CLIENTS} clients, {mode} peer {round_trip} ms away"
             least = rates["async"] / 2 if mode != "async" and not round_trip else None
             figures.append(Figure(title, "PUT/s", rate, least=least))
     return figures
-
-
-def arrived(site: Server, prefix: str) -> int:
-    """Each object is a directory on each drive. Asking the server would disturb it."""
-    directory = site.home / "d1/bench" / prefix
-    with contextlib.suppress(FileNotFoundError):
-        links = directory.stat().st_nlink
-        return links - 2 if links > 1 else len(os.listdir(directory))
-    return 0
 
 
 def after_outage(
@@ -143,12 +116,12 @@ def after_outage(
     memory = memory_bytes(a.pid, "RssAnon") / MIB
     a.store()
     b.start()
-    wait = seconds(wait_until, lambda: arrived(b, prefix), "the first object", patience_s)
-    first = last = (time.perf_counter(), arrived(b, prefix))
+    wait = seconds(wait_until, lambda: b.count_on_drive(prefix), "the first object", patience_s)
+    first = last = (time.perf_counter(), b.count_on_drive(prefix))
     # MinIO may leave the rest to a later retry, which does not count against its rate.
     while last[1] < count and time.perf_counter() - last[0] < 20:
         time.sleep(0.005)
-        if (now := arrived(b, prefix)) != last[1]:
+        if (now := b.count_on_drive(prefix)) != last[1]:
             last = (time.perf_counter(), now)
     return wait, (last[1] - first[1]) / max(last[0] - first[0], 1e-9), memory
 
@@ -159,8 +132,8 @@ def outage(home: Path, options: argparse.Namespace) -> list[Figure]:
     for round_trip in round_trips(options):
         theirs: tuple[float | None, ...] = (None, None, None)
         if options.minio_wait_s:
-            with pair(Minio, home, options.drives, round_trip) as (a, b):
-                theirs = after_outage(a, b, "backlog", backlog, options.minio_wait_s)
+            with pair(Minio, home, options.drives, round_trip) as minios:
+                theirs = after_outage(*minios, "backlog", backlog, options.minio_wait_s)
         with pair(Site, home, options.drives, round_trip) as (a, b):
             wait, rate, _ = after_outage(a, b, "backlog", backlog, 60)
             where = f"{backlog} objects, {round_trip} ms away"
@@ -176,7 +149,7 @@ def outage(home: Path, options: argparse.Namespace) -> list[Figure]:
             ]
             if round_trip or more <= 0:
                 continue
-            reach_peers(a)
+            a.reach_peers()
             b.stop()
             sizes = []
             for done in range(0, more, backlog):
@@ -187,7 +160,7 @@ def outage(home: Path, options: argparse.Namespace) -> list[Figure]:
                 Figure(f"memory, {more} owed", "MiB", sizes[-1]),
             ]
             b.start()
-            reach_peers(a)
+            a.reach_peers()
             wait = after_outage(a, b, "again", backlog, 60)[0]
             figures.append(
                 Figure(f"first after an outage, {options.stored} stored", "s", wait, limit=1)

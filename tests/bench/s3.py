@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
-from places import KIB, MIB, NOISE, Contest, Figure, Minio, Server, Site, contending, run
+from places import KIB, MIB, NOISE, Minio, Server, Site
+from results import Contest, Figure, contending
 
 WRITERS = 32
 
@@ -37,11 +38,11 @@ def page_through(site: Server, prefix: str) -> list[str]:
 
 def transfer(server: Server, method: str, key: str, body: bytes) -> None:
     """Sends `body` with a PUT, or checks that a GET gives it."""
-    head = server.s3.prepare(method, f"/bench/{key}")
+    path = f"/bench/{key}"
     with server.s3.connect() as connection:
         if method == "PUT":
-            connection.sendall(head.replace(b"length:0", b"length:%d" % len(body)))
-        connection.sendall(body if method == "PUT" else head)
+            connection.sendall(server.s3.head_of_put(path, len(body)))
+        connection.sendall(body if method == "PUT" else server.s3.prepare(method, path))
         reply = http.client.HTTPResponse(connection)
         reply.begin()
         block = bytearray(MIB)
@@ -62,7 +63,7 @@ def beside_minio(home: Path, options: argparse.Namespace) -> list[Contest]:
         server.s3.call("PUT", "/bench")
         for contest, method, payload in ((put, "PUT", NOISE[: 4 * KIB]), (get, "GET", b"")):
             requests = [server.s3.prepare(method, f"/bench/{key}", payload) for key in keys]
-            run("sync", "--file-system", home)
+            server.flush()
             with contending(contest, name, server) as did:
                 server.s3.send_all(requests, WRITERS)
                 did(small)
@@ -90,8 +91,7 @@ def listing(home: Path, options: argparse.Namespace) -> list[Figure]:
         keys = [f"{count}/{number:09}" for number in range(count)]
         site.s3.send_all((site.s3.prepare("PUT", f"/bench/{key}") for key in keys), WRITERS)
         # So that both sizes are read from the drives, with no write in the background.
-        site.stop()
-        site.start()
+        site.remount()
         start = time.perf_counter()
         listed = page_through(site, f"{count}/")
         elapsed = time.perf_counter() - start
@@ -114,10 +114,9 @@ def uploads(home: Path, options: argparse.Namespace) -> list[Figure]:
     under_way = threading.Barrier(options.uploaders, timeout=50)
 
     def upload(number: int) -> str:
-        head = site.s3.prepare("PUT", f"/bench/{number}")
         first = min(2 * MIB, len(body) // 2)
         with site.s3.connect() as connection:
-            connection.sendall(head.replace(b"length:0", b"length:%d" % len(body)))
+            connection.sendall(site.s3.head_of_put(f"/bench/{number}", len(body)))
             connection.sendall(memoryview(body)[:first])
             under_way.wait()
             connection.sendall(memoryview(body)[first:])

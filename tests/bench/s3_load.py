@@ -48,6 +48,10 @@ class Client:
         head = [f"{method} {target} HTTP/1.1", *lines, f"content-length:{len(body)}", "", ""]
         return "\r\n".join(head).encode() + body
 
+    def head_of_put(self, path: str, size: int) -> bytes:
+        """For a body that is too large to copy, and is sent after this."""
+        return self.prepare("PUT", path).replace(b"length:0", b"length:%d" % size)
+
     def connect(self) -> socket.socket:
         connection = socket.create_connection(("127.0.0.1", self._port), timeout=300)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

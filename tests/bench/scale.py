@@ -4,6 +4,7 @@ import argparse
 import os
 import random
 import signal
+import statistics
 import sys
 import threading
 import time
@@ -11,9 +12,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from places import BUILD, MIB, Figure, Site, cpu_seconds, reach_peers, run, seconds, wait_until
+from places import MIB, Plain, Site, xlfs
+from processes import cpu_seconds, run, seconds, wait_until
+from results import Figure
 
 FILES_A_DIRECTORY = 1000
+MEMORY_MIB = 256
 SECONDS_ALLOWED = {"pause at a restart": 0.5, "pause at a crash": 2}
 
 
@@ -77,14 +81,13 @@ def pauses(site: Site, count: int) -> dict[str, float]:
     for number in range(min(count, 220_000)):
         os.stat(path_of(site, number))
     site.note_peak()
-    restart = (BUILD / "xlfs", "restart", site.root)
     return {
-        "pause at a restart, s": longest_call(site, lambda: run(*restart)),
+        "pause at a restart, s": longest_call(site, lambda: xlfs("restart", site.root)),
         "pause at a crash, s": longest_call(site, lambda: os.kill(site.pid, signal.SIGKILL)),
     }
 
 
-def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
+def costs_at(a: Site, b: Site, count: int, timed: int, drop_caches: bool) -> dict[str, float]:
     """Adds the last `timed` of `count` files. Gives costs by name, which ends in the unit."""
     costs = {}
 
@@ -93,7 +96,7 @@ def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
         costs[f"{name}, us"] = seconds(work) / timed * 1e6
         costs[f"CPU for a {name}, us"] = (cpu_seconds(pids) - cpu) / timed * 1e6
 
-    reach_peers(a)
+    a.reach_peers()
     # A restart finishes the work in the background that the filling left.
     a.stop()
     b.stop()
@@ -103,28 +106,26 @@ def costs_at(a: Site, b: Site, count: int, timed: int) -> dict[str, float]:
     run("sync", "--file-system", a.home)
     b.start()
     # Until the peer has it. The sender marks it COMPLETED later.
-    note("replicated object", a.pids() + b.pids(), lambda: reach_peers(a))
+    note("replicated object", a.pids() + b.pids(), lambda: a.reach_peers())
     a.stop()
     run("sync", "--file-system", a.home)
     costs["mount, s"] = seconds(a.start)
     paths = [path_of(a, number) for number in random.Random(0).sample(range(count), timed)]
-    note("lookup", a.pids(), lambda: [os.stat(path) for path in paths])
+    if drop_caches:
+        a.drop_kernel_caches()
+    lookup = "cold lookup" if drop_caches else "lookup"
+    note(lookup, a.pids(), lambda: [os.stat(path) for path in paths])
     # The kernel now has those files of the drives in memory, as it has all of a small store.
-    a.stop()
-    a.start()
+    a.remount()
     note("lookup that needs no disk", a.pids(), lambda: [os.stat(path) for path in paths])
     names = f"before-{count}", f"after-{count}"
-    costs["snapshot create, s"] = seconds(
-        run, BUILD / "xlfs", "snapshot", "create", a.root, names[0]
-    )
+    costs["snapshot create, s"] = seconds(xlfs, "snapshot", "create", a.root, names[0])
     for path in paths[:100]:
         Path(path).write_text("changed")
-    run(BUILD / "xlfs", "snapshot", "create", a.root, names[1])
+    xlfs("snapshot", "create", a.root, names[1])
     compare = ("diff", a.root, "--from", names[0], "--to", names[1])
-    costs["diff of 100 changed files, s"] = seconds(run, BUILD / "xlfs", *compare)
-    costs["usage by directory, s"] = seconds(
-        run, BUILD / "xlfs", "usage", a.root, "--by", "directory"
-    )
+    costs["diff of 100 changed files, s"] = seconds(xlfs, *compare)
+    costs["usage by directory, s"] = seconds(xlfs, "usage", a.root, "--by", "directory")
     costs |= pauses(a, count)
     print(f"{count} files: {costs}", file=sys.stderr)
     return costs
@@ -135,10 +136,10 @@ def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
     timed = counts[0] // 10
     results = []
     with Site(home / "a", 1) as a, Site(home / "b", 1) as b:
-        run(BUILD / "xlfs", "peer", "add", a.root, "b", f"http://{b.address}")
+        xlfs("peer", "add", a.root, "b", f"http://{b.address}")
         for done, count in zip((0, counts[0]), counts, strict=True):
             fill(a, range(done, count - timed))
-            results.append(costs_at(a, b, count, timed))
+            results.append(costs_at(a, b, count, timed, options.drop_caches))
     figures = []
     for key, small in results[0].items():
         name, unit = key.split(", ")
@@ -146,26 +147,35 @@ def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
         figures.append(Figure(f"{name}, {counts[0]} files", unit, small))
         figures.append(Figure(f"{name}, {counts[1]} files", unit, results[1][key], limit=limit))
     peak = max(a.peak_bytes, b.peak_bytes) / MIB
-    return [*figures, Figure("peak resident memory of either site", "MiB", peak, limit=512)]
+    return [*figures, Figure("peak resident memory of either site", "MiB", peak, limit=MEMORY_MIB)]
+
+
+def wide_directory(place: Plain, options: argparse.Namespace) -> tuple[float, float]:
+    """Gives the files a second at which it is filled, and the seconds that `ls -l` takes."""
+    wide = place.root / "wide"
+
+    def make() -> None:
+        wide.mkdir()
+        for number in range(options.entries):
+            create(f"{wide}/{number}")
+        place.store()
+
+    def list_cold() -> float:
+        place.make_cold(options.drop_caches)
+        start = time.perf_counter()
+        if len(run("ls", "-l", wide).splitlines()) != options.entries + 1:
+            sys.exit("bench: ls lists other files than were made")
+        return time.perf_counter() - start
+
+    rate = options.entries / seconds(make)
+    return rate, statistics.median(list_cold() for _ in range(options.rounds))
 
 
 def extremes(home: Path, options: argparse.Namespace) -> list[Figure]:
     entries, versions = options.entries, options.versions
+    plain_rate, plain_listing = wide_directory(Plain(home / "plain"), options)
     with Site(home / "site", 1, ",history=30d") as site:
-        wide = site.root / "wide"
-        wide.mkdir()
-        start = time.perf_counter()
-        for number in range(entries):
-            create(f"{wide}/{number}")
-        site.store()
-        creating = time.perf_counter() - start
-        site.stop()
-        site.start()
-        start = time.perf_counter()
-        if len(run("ls", "-l", wide).splitlines()) != entries + 1:
-            sys.exit("bench: ls lists other files than were made")
-        listing = time.perf_counter() - start
-
+        rate, listing = wide_directory(site, options)
         put = site.s3.prepare("PUT", "/bench/deep", b"version")
         first = seconds(site.s3.send_all, [put] * 10, 1) / 10
         for _ in range(versions // 10 - 2):
@@ -173,13 +183,14 @@ def extremes(home: Path, options: argparse.Namespace) -> list[Figure]:
         put = site.s3.prepare("PUT", "/bench/deep", b"version")
         last = seconds(site.s3.send_all, [put] * 10, 1) / 10
         get = seconds(site.s3.send_all, [site.s3.prepare("GET", "/bench/deep")] * 10, 1) / 10
-        naming = seconds(run, BUILD / "xlfs", "versions", site.root / "deep")
+        naming = seconds(xlfs, "versions", site.root / "deep")
+    cold = "caches dropped" if options.drop_caches else "inodes cached"
     return [
-        Figure(f"creating {entries} files in one directory", "files/s", entries / creating),
-        Figure("ls -l of it, after a remount", "s", listing),
+        Figure(f"creating {entries} files in one directory", "files/s", rate, plain_rate),
+        Figure(f"ls -l of it, {cold}", "s", listing, plain_listing, limit=3 * plain_listing),
         Figure("PUT of a key's first versions", "ms", first * 1000),
         Figure(f"PUT of a key with {versions} versions", "ms", last * 1000),
         Figure("GET of that key", "ms", get * 1000),
         Figure("xlfs versions of that key", "s", naming),
-        Figure("peak resident memory for all that", "MiB", site.peak_bytes / MIB, limit=512),
+        Figure("peak resident memory for all that", "MiB", site.peak_bytes / MIB, limit=MEMORY_MIB),
     ]

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from iceberg_files import SCHEMA, File, manifest, manifest_list, snapshot_updates
-from places import BUILD, PASSWORD, USER, Figure, Site, run, seconds, tool, wait_until
+from places import PASSWORD, USER, Site, xlfs
+from processes import run, seconds, tool, wait_until
+from results import Figure
 
 TABLES = "/_iceberg/v1/lake/namespaces/db/tables"
 STATUS = "/minio/admin/v4/tables/replication-status"
@@ -93,11 +95,10 @@ def lag(tables: list[Table], replica: Site, commits: int, mode: str) -> list[Fig
 
 
 def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
-    xlfs = BUILD / "xlfs"
     with Site(home / "a", options.drives) as primary, Site(home / "b", options.drives) as replica:
         configure(replica, "replica_catalog=on")
-        run(xlfs, "peer", "add", primary.root, "b", f"http://{replica.address}")
-        run(xlfs, "tables", "warehouse", "create", primary.root, "lake")
+        xlfs("peer", "add", primary.root, "b", f"http://{replica.address}")
+        xlfs("tables", "warehouse", "create", primary.root, "lake")
         call(primary, "/_iceberg/v1/lake/namespaces", {"namespace": ["db"]})
         tables = [Table(primary, f"t{number}") for number in range(options.tables)]
         for table in tables:
@@ -121,6 +122,6 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
             Figure(
                 f"failover, {options.tables} tables",
                 "s",
-                seconds(run, xlfs, "tables", "failover", replica.root),
+                seconds(xlfs, "tables", "failover", replica.root),
             ),
         ]

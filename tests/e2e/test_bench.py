@@ -19,6 +19,9 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes += ["--pgbench-scale=1", "--pgbench-s=2", "--pgbench-run=async"]
     sizes += ["--backup-files=100", "--backup-tool=xlfs", "--backup-store=xlfs"]
     sizes += ["--rebuilt-files=50", "--rebuilt-mib=32", "--drain-s=2"]
+    sizes += ["--workers=2", "--parallel-files=10", "--parallel-mib=2", "--names=10"]
+    # These need programs that only the benchmark installs, or would slow the whole machine.
+    sizes += ["--skip=slow-drives", "--skip=distance", "--no-drop-caches"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
     report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=400).stdout)
 

@@ -1,4 +1,4 @@
-"""Two sites with a network between them."""
+"""Two sites with a relay between them, which delays their traffic and counts its bytes."""
 
 import contextlib
 import math
@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from places import BUILD, Site, free_port, reach_peers, run, seconds
+from places import Site, xlfs
+from processes import free_port, seconds
 from relay import Relay
 
 
@@ -33,7 +34,7 @@ class Pair:
     relay: Relay
 
     def set_mode(self, mode: str) -> None:
-        run(BUILD / "xlfs", "peer", "set", self.primary.root, "b", "--mode", mode)
+        xlfs("peer", "set", self.primary.root, "b", "--mode", mode)
 
     def round_trip_s(self) -> float:
         """As measured, since the relay's timers add to what it is set to."""
@@ -56,7 +57,7 @@ def linked(home: Path, drives: int, link: Link, options: str = "") -> Iterator[P
         link.to(b.port) as there,
         link.to(a.port) as back,
     ):
-        run(BUILD / "xlfs", "peer", "add", a.root, "b", there.url, "--own-url", back.url)
-        run(BUILD / "xlfs", "role", b.root, "passive")
-        reach_peers(a)
+        a.join(back.url, there.url)
+        xlfs("role", b.root, "passive")
+        a.reach_peers()
         yield Pair(a, b, there)

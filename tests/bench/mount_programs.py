@@ -4,25 +4,21 @@ import contextlib
 import json
 import os
 import shutil
-import subprocess
 import urllib.request
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from places import (
-    BUILD,
-    PASSWORD,
-    USER,
-    Minio,
-    Plain,
-    Site,
+from places import BUILD, PASSWORD, USER, Minio, Plain, Site, xlfs
+from processes import (
     free_port,
     run,
+    running,
     start_quietly,
+    succeeds,
     tool,
     wait_until,
+    with_descendants,
 )
 from s3_load import Client
 
@@ -88,14 +84,10 @@ class Mount(Plain):
 
     def pids(self) -> list[int]:
         # An xlfs daemon does its work in a descendant of the process that was started.
-        found = [self._process.pid]
-        for pid in found:
-            found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-        return [*found, *self.server_pids]
+        return [*with_descendants(self._process.pid), *self.server_pids]
 
-    def make_cold(self) -> None:
+    def remount(self) -> None:
         self._unmount()
-        self.drop_page_cache()
         self._mount()
 
     def _mount(self) -> None:
@@ -146,7 +138,7 @@ class Remote(OverS3):
         return [BUILD / "xlfs", "mount", "-f", self.url, self.root, "-o", options]
 
     def store(self) -> None:
-        run(BUILD / "xlfs", "sync", self.root)
+        xlfs("sync", self.root)
 
 
 class RemoteOfSite(Remote):
@@ -226,15 +218,11 @@ class Weed(Mount):
         command += [f"-dir={self.home}/data", "-master.telemetry=false", "-master.peers=none"]
         command += [f"-filer.localSocket={self.home}/filer.sock"]
         command += [f"-{name}={port}" for name, port in ports.items()]
-        server = start_quietly(command, self.home, TMPDIR=str(self.home))
-        self.cleanup.callback(server.wait)
-        self.cleanup.callback(server.kill)
-        self.server_pids = [server.pid]
+        server = running(command, self.home, TMPDIR=str(self.home))
+        self.server_pids = [self.cleanup.enter_context(server)]
         probe = [tool("curl"), "-sf", "--noproxy", "*", "-F", "file=@/etc/os-release"]
         probe.append(f"http://127.0.0.1:{ports['filer.port']}/probe")
-        wait_until(
-            lambda: subprocess.run(probe, capture_output=True).returncode == 0, "weed", pause_s=0.2
-        )
+        wait_until(lambda: succeeds(*probe), "weed", pause_s=0.2)
 
     def command(self) -> list[object]:
         return [
@@ -242,14 +230,3 @@ class Weed(Mount):
             *(f"-cacheDir={self.cache}", f"-localSocket={self.home}/mount.sock"),
             *("-allowOthers=false", "-cacheCapacityMB=0"),
         ]
-
-
-CONTENDERS: dict[str, Callable[[Path, int], Plain]] = {
-    "xlfs": Site,
-    "remote": Remote,
-    "s3fs": S3fs,
-    "rclone": Rclone,
-    "weed": Weed,
-    "bindfs": Passthrough,
-    "disk": lambda home, _: Plain(home),
-}
