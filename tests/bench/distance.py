@@ -1,7 +1,7 @@
 """Replication over a long, fast link: two xlfs sites beside two of MinIO, and rsync.
 
 In a "first copy" the files exist before the sites are joined, and the join is timed too. In the
-rows "PUT and copy" they are written to a joined site, until its peer has them all. For rsync they
+rows "write and copy" they are written to a joined site, until its peer has them all. For rsync they
 are written to a plain directory. Both ends share this machine's processors.
 """
 
@@ -26,10 +26,10 @@ from long_link import Host, two_hosts
 from places import KIB, MIB, NOISE, Minio, Plain, Server, Site
 from processes import profiled, run, running, seconds, succeeds, wait_until
 from results import Contest, Figure, contending, turns
+from s3 import page_through
 
 SENDERS = ("xlfs", "MinIO", "rsync")
 CLIENTS = 32
-LARGE_MIB = 64
 CHECKED_FILES = 5
 PROBE_STREAMS, PROBE_S = 4, 3
 
@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--link-ms", type=int, default=50, help="the round trip of the long link")
     add("--link-mbit", type=int, default=1000, help="its speed, in each direction")
     add("--sent-files", type=int, default=10_000, help="of 4 KiB, that cross it; 0 for none")
-    add("--sent-mib", type=int, default=2048, help=f"in files of {LARGE_MIB} MiB; 0 for none")
+    add("--sent-mib", type=int, default=2048, help="in large files; 0 for none")
+    add("--sent-file-mib", type=int, default=64, help="of each large file")
+    add("--sent-through-mount", action="store_true", help="give xlfs its files so, not by PUT")
     add("--minio-share", type=float, default=1, help="of the small files, that MinIO has to send")
     add("--sender", choices=SENDERS, action="append", help="by default all")
 
@@ -75,11 +77,14 @@ class Load:
                 list(pool.map(put_large, range(self.count)))
 
     def write_into(self, place: Plain) -> None:
+        (place.root / "sent").mkdir()
         for number in range(self.count):
-            (place.root / str(number)).write_bytes(self.content(number))
+            (place.root / f"sent/{number}").write_bytes(self.content(number))
         place.store()
 
     def check(self, server: Server) -> None:
+        if len(page_through(server, "sent/")) < self.count:
+            sys.exit(f"bench: {server.home} lacks some of what was sent")
         for number in random.Random(0).sample(range(self.count), min(self.count, CHECKED_FILES)):
             if server.s3.call("GET", f"/bench/sent/{number}")[1] != self.content(number):
                 sys.exit(f"bench: {server.home} got other bytes than were sent")
@@ -121,11 +126,13 @@ class Race:
         a, b = (kind(home / site, self._options.drives) for site in "ab")
         a.listen_host = b.listen_host = "0.0.0.0"
         urls = f"http://{self._near.address}:{a.port}", f"http://{self._far.address}:{b.port}"
+        is_mounted = kind is Site and self._options.sent_through_mount
+        fill = load.write_into if is_mounted else load.put_into
         with a, self._far_server(b):
             a.s3.call("PUT", "/bench")
             if is_first_copy:
                 a.keep_versions()
-                load.put_into(a)
+                fill(a)
                 a.store()
             else:
                 a.join(*urls)
@@ -138,10 +145,11 @@ class Race:
                     a.join(*urls)
                     a.send_existing()
                 else:
-                    load.put_into(a)
+                    fill(a)
                 if isinstance(a, Site):
                     a.reach_peers()
-                wait_until(lambda: b.count_on_drive("sent") == load.count, name, 900, pause_s=0.01)
+                else:
+                    wait_until(lambda: b.count_on_drive("sent") == load.count, name, 900, 0.01)
                 did(load.count * load.weight)
             with self._far.network.entered():
                 load.check(b)
@@ -205,11 +213,11 @@ def probe(far: Host) -> list[Figure]:
 
 def loads_of(sender: str, options: argparse.Namespace) -> list[Load]:
     files = math.ceil(options.sent_files * (options.minio_share if sender == "MinIO" else 1))
-    # Nothing in a large file repeats, so compression gains nothing.
-    noise, large_files = os.urandom(LARGE_MIB * MIB), options.sent_mib // LARGE_MIB
+    mib = options.sent_file_mib
     loads = [
         Load("4 KiB files", "files/s", files, 1, NOISE[: 4 * KIB]),
-        Load(f"{LARGE_MIB} MiB files", "MiB/s", large_files, LARGE_MIB, noise),
+        # Nothing in it repeats, so compression gains nothing.
+        Load(f"{mib} MiB files", "MiB/s", options.sent_mib // mib, mib, os.urandom(mib * MIB)),
     ]
     return [load for load in loads if load.count]
 
@@ -224,7 +232,7 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure | Contest]:
         figures = probe(far)
         for _, sender in turns(options.sender or SENDERS, options):
             for load, is_first_copy in itertools.product(loads_of(sender, options), (True, False)):
-                name = f"{'first copy' if is_first_copy else 'PUT and copy'} of {load.name}"
+                name = f"{'first copy' if is_first_copy else 'write and copy'} of {load.name}"
                 contest = contests.setdefault(name, Contest(name, load.unit))
                 turn = Path(tempfile.mkdtemp(dir=home))
                 if sender == "rsync":

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from files import write_blocks
 from places import BUILD, PASSWORD, USER, Minio, Plain, Site, xlfs
 from processes import (
     free_port,
@@ -223,6 +224,12 @@ class Weed(Mount):
         probe = [tool("curl"), "-sf", "--noproxy", "*", "-F", "file=@/etc/os-release"]
         probe.append(f"http://127.0.0.1:{ports['filer.port']}/probe")
         wait_until(lambda: succeeds(*probe), "weed", pause_s=0.2)
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        # A new server takes over ten seconds for the first write through a mount.
+        write_blocks(self.root / "first", 1)
+        return self
 
     def command(self) -> list[object]:
         return [
