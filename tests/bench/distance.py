@@ -239,5 +239,7 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure | Contest]:
                     race.rsync(contest, load, is_first_copy, turn)
                 else:
                     race.replicate(sender, contest, load, is_first_copy, turn)
-                shutil.rmtree(turn)
+                # Small files take little room, and long to delete.
+                if load.unit == "MiB/s":
+                    shutil.rmtree(turn)
     return [*contests.values(), *figures]

@@ -23,12 +23,12 @@ def print_figures(figures: list[Figure]) -> None:
         if it.least is not None:
             line += f"{'at least' if it.xlfs >= it.least else 'NOT AT LEAST'} {number(it.least)}"
         print(line.rstrip())
-    print()
+    print(flush=True)
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
-    print(lines[0], "|" + "---|" * len(header), *lines[1:], "", sep="\n")
+    print(lines[0], "|" + "---|" * len(header), *lines[1:], "", sep="\n", flush=True)
 
 
 def print_contests(contests: list[Contest]) -> None:

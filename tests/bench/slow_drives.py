@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from disk_images import formatted
 from places import Plain, Site
 from processes import run, running, start_quietly, tool, wait_until
 
@@ -28,12 +29,7 @@ def mounted(directory: Path, delay_ms: int) -> Iterator[None]:
         stack.callback(fuse.wait)
         wait_until(image.exists, "nbdfuse")
         stack.callback(run, "umount", "--lazy", image.parent)
-        device = run("losetup", "--find", "--show", "--direct-io=on", image).strip()
-        stack.callback(run, "losetup", "--detach", device)
-        # The device is all zeros already, so nothing needs to be cleared, now or in the background.
-        run("mkfs.ext4", "-q", "-E", "nodiscard,assume_storage_prezeroed=1", device)
-        run("mount", device, directory)
-        stack.callback(run, "umount", "--lazy", directory)
+        stack.enter_context(formatted(image, directory))
         yield
 
 
