@@ -21,6 +21,8 @@ namespace {
 
 constexpr auto kTidyEvery = 500ms;
 constexpr auto kSnapshotPatience = 30s;
+// How long a received part waits for its version after the peer last mentioned it.
+constexpr auto kPartPatience = 30min;
 
 Error still_owed(const PeerStatus& peer) {
   const char* offline = peer.online ? "" : " is offline and";
@@ -439,7 +441,7 @@ class SiteReplicator : public Replicator, private ChangeListener {
       release_log();
       drop_checkpoints();
       tidy_snapshots();
-      receiver_->drop_waiting(15min);
+      receiver_->drop_waiting(kPartPatience);
       remove_emptied_buckets(site_.store);
     }
   }

@@ -3,6 +3,7 @@
 #include <condition_variable>
 
 #include "engine/api/metadata_keys.h"
+#include "engine/base/thread_pool.h"
 #include "peersync/replication/send/cut_tracker.h"
 #include "peersync/replication/send/pending_marks.h"
 #include "peersync/replication/send/progress.h"
@@ -17,6 +18,7 @@ namespace xlfs {
 constexpr std::chrono::milliseconds kTick(200);
 // How often a wait for a peer asks whether its caller has given up.
 constexpr std::chrono::milliseconds kCancelPoll(100);
+constexpr size_t kUploadHelpers = 4;
 
 // What all the links of a site share.
 struct LinkEnvironment {
@@ -66,6 +68,8 @@ struct LinkContext {
   PendingMarks pending_marks;
   Traffic traffic;
   LagMeter lag{site.clock};
+  // They send further parts of the large files that the slow lanes are busy with.
+  ThreadPool upload_helpers{kUploadHelpers};
   // Both change only under `mutex`.
   std::atomic<bool> online = false;
   std::atomic<bool> is_xlfs = false;

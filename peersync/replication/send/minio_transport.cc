@@ -335,8 +335,8 @@ void ship_key(LinkContext& link, std::span<Shipment> shipments, Pace pace,
 void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace) {
   const size_t workers = pace == Pace::kQuick ? link.site.settings.workers.load() : 1;
   std::atomic<bool> broken = false;
-  share_out(link, shipments, 1, workers,
-            [&](std::span<Shipment> key) { ship_key(link, key, pace, broken); });
+  send_in_parallel(link, split_between_keys(shipments), workers,
+                   [&](std::span<Shipment> key) { ship_key(link, key, pace, broken); });
 }
 
 }  // namespace xlfs

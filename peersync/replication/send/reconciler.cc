@@ -8,13 +8,13 @@
 #include "engine/past/shadows.h"
 #include "engine/past/snapshot_holds.h"
 #include "peersync/replication/send/closed_directories.h"
+#include "peersync/replication/send/round_limit.h"
 #include "peersync/replication/send/transport.h"
 #include "peersync/replication/wire/removed_buckets.h"
 
 namespace xlfs {
 namespace {
 
-constexpr size_t kShipmentsAtOnce = 512;
 constexpr int kMaxLooks = 4;
 
 class Reconciler {
@@ -246,7 +246,7 @@ class Reconciler {
         set_term(removal.system, keys::kRemovedInTerm, link_.site.terms.standing().writes_in);
       }
     }
-    if (shipments_.size() >= kShipmentsAtOnce) ship();
+    if (shipments_.size() >= most_shipments_) ship();
     return {};
   }
 
@@ -312,7 +312,7 @@ class Reconciler {
     for (const ObjectVersion& version : state.removals) {
       if (state.newest_unsent < version.stamp) queue(i, version, true, false);
     }
-    if (shipments_.size() >= kShipmentsAtOnce) ship();
+    if (shipments_.size() >= most_shipments_) ship();
     return {};
   }
 
@@ -423,6 +423,7 @@ class Reconciler {
   const SiteStanding standing_ = link_.site.terms.standing();
   const std::span<const Work> works_;
   const Pace pace_;
+  const size_t most_shipments_ = RoundLimit(link_).most_changes();
   // One for each work.
   std::vector<State> states_;
   std::vector<Shipment> shipments_;

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "peersync/replication/send/reconciler.h"
+#include "peersync/replication/send/round_limit.h"
 
 namespace xlfs {
 namespace {
 
-constexpr size_t kChangesPerRound = 512;
 // Each read of a backlog decodes a whole file of the log, which holds seconds of changes.
-constexpr size_t kChangesReadAhead = 16 * kChangesPerRound;
+constexpr size_t kChangesReadAhead = RoundLimit::kMostChanges;
 constexpr auto kWalkAgain = 10min;
 constexpr auto kWarnEvery = 10s;
 // A batch can be read, and so offered, a moment before it counts as the last. Only the mount makes
@@ -179,10 +179,12 @@ Result<std::span<const CommittedBatch>> Sender::next_round(BatchId cursor, bool 
   if (read_ahead_.empty()) {
     read_ahead_ = XLFS_TRY(store_.changes(cursor, may_send ? kChangesReadAhead : 1));
   }
-  const size_t limit = may_send ? kChangesPerRound : 1;
+  RoundLimit limit(link_);
   size_t count = 0;
-  for (size_t changes = 0; count < read_ahead_.size() && changes < limit; ++count) {
-    changes += std::max<size_t>(read_ahead_[count].changes.size(), 1);
+  while (count < read_ahead_.size() && (may_send ? !limit.is_reached() : count == 0)) {
+    const CommittedBatch& batch = read_ahead_[count++];
+    if (batch.changes.empty()) limit.add({1, 0});
+    for (const Change& change : batch.changes) limit.add(tally_of(change));
   }
   return std::span<const CommittedBatch>(read_ahead_).first(count);
 }

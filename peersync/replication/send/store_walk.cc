@@ -5,12 +5,12 @@
 #include "engine/api/metadata_keys.h"
 #include "engine/base/time_format.h"
 #include "engine/meta/replication_marks.h"
+#include "peersync/replication/send/round_limit.h"
 
 namespace xlfs {
 namespace {
 
 constexpr size_t kKeysPerPage = 8192;
-constexpr size_t kWorksPerPage = 512;
 
 // An orphan is a replica whose origin has left the group. Replicas from MinIO name no origin.
 bool is_orphan(const Search& search, const ObjectVersion& version) {
@@ -66,13 +66,15 @@ Result<WalkPage> walk_page(LinkContext& link, const Search& search, const Place&
   if (reached.key.empty()) page.works.push_back({.place = reached, .since = bucket->created_at});
 
   size_t visited = 0;
+  RoundLimit limit(link);
   const auto visit = [&](std::string_view key, std::span<const ObjectVersion> versions) {
     reached.key = key;
     if (auto work = work_for(link, search, reached, versions)) {
       page.resent += {work->count, work->size_bytes};
+      limit.add({1, work->size_bytes});
       page.works.push_back(std::move(*work));
     }
-    if (++visited == kKeysPerPage || page.works.size() >= kWorksPerPage) page.next = reached;
+    if (++visited == kKeysPerPage || limit.is_reached()) page.next = reached;
     return !page.next;
   };
   const auto walked = store.walk(bucket->name, "", std::string(reached.key), visit);

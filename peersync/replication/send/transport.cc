@@ -17,17 +17,25 @@ Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
   return as_ciphertext(XLFS_TRY(opened));
 }
 
-void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, size_t workers,
-               const std::function<void(std::span<Shipment>)>& send) {
-  std::vector<std::span<Shipment>> shares;
+Shares split_between_keys(std::span<Shipment> shipments, uint64_t least,
+                          const std::function<uint64_t(const Shipment&)>& weight) {
+  Shares shares;
+  uint64_t gathered = 0;
   for (size_t first = 0, end = 1; first < shipments.size(); ++end) {
-    if (end == shipments.size() ||
-        (end - first >= least && (shipments[end].key != shipments[end - 1].key ||
-                                  shipments[end].bucket != shipments[end - 1].bucket))) {
+    const Shipment& last = shipments[end - 1];
+    if (weight) gathered += weight(last);
+    if (end == shipments.size() || (gathered >= least && (shipments[end].key != last.key ||
+                                                          shipments[end].bucket != last.bucket))) {
       shares.push_back(shipments.subspan(first, end - first));
       first = end;
+      gathered = 0;
     }
   }
+  return shares;
+}
+
+void send_in_parallel(LinkContext& link, const Shares& shares, size_t workers,
+                      const std::function<void(std::span<Shipment>)>& send) {
   ThreadPool(std::max<size_t>(workers, 1) - 1).run_all(shares.size(), [&](size_t i) {
     const Traffic::Transfer transfer(link.traffic);
     send(shares[i]);

@@ -54,8 +54,11 @@ void ship_to_minio(LinkContext& link, std::span<Shipment> shipments, Pace pace);
 // ciphertext.
 Result<std::shared_ptr<const OpenVersion>> open_shipment(LocalStore& store,
                                                          const Shipment& shipment);
-// Splits `shipments` between keys into shares of at least `least`, and sends them in parallel.
-void share_out(LinkContext& link, std::span<Shipment> shipments, size_t least, size_t workers,
-               const std::function<void(std::span<Shipment>)>& send);
+using Shares = std::vector<std::span<Shipment>>;
+// Each share but the last weighs at least `least`. By default each share is one key.
+Shares split_between_keys(std::span<Shipment> shipments, uint64_t least = 0,
+                          const std::function<uint64_t(const Shipment&)>& weight = {});
+void send_in_parallel(LinkContext& link, const Shares& shares, size_t workers,
+                      const std::function<void(std::span<Shipment>)>& send);
 
 }  // namespace xlfs

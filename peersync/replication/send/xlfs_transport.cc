@@ -2,6 +2,7 @@
 #include <set>
 
 #include "engine/meta/customer_seal.h"
+#include "peersync/replication/send/part_uploads.h"
 #include "peersync/replication/send/transport.h"
 #include "peersync/replication/send/version_forms.h"
 #include "peersync/replication/wire/compression.h"
@@ -16,12 +17,12 @@ using wire::Answer;
 constexpr uint64_t kInlineBytes = kMiB;
 // The pack of a patch is always new to the peer, so more of it does.
 constexpr uint64_t kInlinePackBytes = 4 * kMiB;
-constexpr uint64_t kOfferBytes = 8 * kMiB;
+constexpr uint64_t kOfferBytes = 4 * kMiB;
 constexpr size_t kOfferEntries = 512;
-// Each offer costs the peer a flush, so smaller shares are slower.
-constexpr size_t kLeastPerWorker = 128;
-// Offering a version again keeps the peer from dropping the parts that it has so far.
-constexpr auto kOfferAgainAfter = 5min;
+// Each offer costs the peer a flush, so shares that weigh less than this are slower.
+constexpr uint64_t kLeastShareBytes = 2 * kMiB;
+// Storing a version costs the peer as much as this many more bytes of it would.
+constexpr uint64_t kVersionWeightBytes = 16 * kKiB;
 constexpr int kMaxFruitlessOffers = 3;
 
 // A shipment that the peer has not accepted yet.
@@ -52,10 +53,9 @@ uint64_t weight_of(const wire::Entry& entry) {
 // what the peer says it lacks.
 class Exchange {
  public:
-  Exchange(LocalStore& store, PeerClient& peer, Pace pace)
-      : store_(store), peer_(peer), pace_(pace) {
+  Exchange(LinkContext& link, Pace pace) : link_(link), pace_(pace) {
     // Under a bandwidth limit offers are small, so that versions show on the peer as they go.
-    if (peer.bandwidth() != 0) most_offer_bytes_ = std::min(kOfferBytes, peer.bandwidth() / 4);
+    if (peer_.bandwidth() != 0) most_offer_bytes_ = std::min(kOfferBytes, peer_.bandwidth() / 4);
   }
 
   void run(std::span<Shipment> shipments) {
@@ -67,9 +67,8 @@ class Exchange {
         std::ignore = open(attempt);
     }
     while (!attempts.empty()) {
-      uploaded_.clear();
+      uploads_.emplace(link_);
       last_offered_ = nullptr;
-      round_began_ = steady_now();
       for (Attempt& attempt : attempts) add(std::move(attempt));
       flush();
       attempts = std::exchange(unfinished_, {});
@@ -136,7 +135,6 @@ class Exchange {
     }
     const VersionForm& form = *attempt.form;
     const bool uploads = attempt.missing_bytes > kInlineBytes;
-    if (uploads) XLFS_TRY(upload_missing(shipment, form, *attempt.missing));
     entry.patch = form.patch;
     entry.parts.clear();
     for (size_t i = 0; i < form.parts.size(); ++i) {
@@ -149,6 +147,7 @@ class Exchange {
       if (is_small_pack || (is_wanted && !info.id.is_nil()))
         XLFS_TRY(form.parts[i]->read(0, part.bytes.emplace(info.size_bytes, '\0')));
     }
+    if (uploads) uploads_->add(shipment, form, *attempt.missing);
     // A small version is opened again if need be, so that an offer's are not all in memory twice.
     if (!uploads && !shipment.known && !shipment.version.system.contains(keys::kCheckpoint)) {
       attempt.form.reset();
@@ -157,52 +156,28 @@ class Exchange {
     return entry;
   }
 
-  Result<void> upload_missing(const Shipment& shipment, const VersionForm& form,
-                              const std::set<PartId>& missing) {
-    const auto present = std::ranges::find_if(form.infos, [&](const PartInfo& part) {
-      return !part.id.is_nil() && !missing.contains(part.id);
-    });
-    std::optional<PartId> like;
-    if (present != form.infos.end()) like = present->id;
-    for (size_t i = 0; i < form.infos.size(); ++i) {
-      const PartInfo& info = form.infos[i];
-      if (!missing.contains(info.id)) continue;
-      if (!uploaded_.contains(info.id))
-        XLFS_TRY(upload(shipment.version, info, form.parts[i], like));
-      if (!like || !is_kept_by_peer(*like, form)) like = info.id;
-      if (steady_now() - round_began_ > kOfferAgainAfter) break;
+  // A version with a part that did not arrive is taken out of the offer.
+  void send_parts() {
+    const PartUploads::Failures failures = uploads_->send();
+    if (failures.empty()) return;
+    std::vector<Attempt> attempts = std::exchange(offered_, {});
+    std::vector<wire::Entry> entries = std::exchange(offer_.entries, {});
+    for (size_t i = 0; i < attempts.size(); ++i) {
+      if (const auto failure = failures.find(attempts[i].shipment); failure != failures.end()) {
+        attempts[i].shipment->fail(failure->second);
+      } else {
+        offered_.push_back(std::move(attempts[i]));
+        offer_.entries.push_back(std::move(entries[i]));
+      }
     }
-    return {};
   }
 
-  // A pack that came inside an offer does not wait on the peer, so no part can be laid out like it.
-  static bool is_kept_by_peer(const PartId& id, const VersionForm& form) {
-    return !form.patch || id != form.infos.back().id;
-  }
-
-  Result<void> upload(const ObjectVersion& version, const PartInfo& info, const PartPtr& part,
-                      const std::optional<PartId>& like) {
-    wire::CompressingReader bytes = XLFS_TRY(wire::CompressingReader::open(part));
-    http::ClientRequest request{
-        .method = "PUT",
-        .path = std::string(wire::kPartPath),
-        .query = {{"id", info.id.str()},
-                  {std::string(wire::kPlainSizeParameter), concat(info.size_bytes)}},
-        .stream = &bytes,
-        .stream_bytes = bytes.size_bytes()};
-    if (like) request.query["like"] = like->str();
-    if (is_encrypted(version) && !is_sse_c(version.system)) {
-      const bool is_multipart =
-          value_of(version.user, keys::kEtag).find('-') != std::string_view::npos;
-      request.query["encrypt"] = concat(is_multipart ? info.number : 0);
-    }
-    XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
-    uploaded_.insert(info.id);
-    return {};
-  }
-
-  Result<std::vector<Answer>> send_offer() {
+  // Moves the bytes of the parts into the request, so that only one copy waits for the answer.
+  http::ClientRequest offer_request() {
     const std::string plain = wire::encode(offer_);
+    for (wire::Entry& entry : offer_.entries) {
+      for (wire::PartEntry& part : entry.parts) part.bytes.reset();
+    }
     http::ClientRequest request{
         .method = "POST",
         .path = std::string(wire::kVersionsPath),
@@ -210,13 +185,19 @@ class Exchange {
         .body = wire::compress(plain),
         .stall_timeout = 2min};
     set_term_headers(request.headers, offered_.front().shipment->standing);
-    const auto reply = XLFS_TRY(peer_.call(std::move(request), PeerClient::Content::kData));
+    return request;
+  }
+
+  Result<std::vector<Answer>> send_offer() {
+    const auto reply = XLFS_TRY(peer_.call(offer_request(), PeerClient::Content::kData));
     auto answers = XLFS_TRY(wire::decode_answers(reply.body));
     if (answers.size() == offered_.size()) return answers;
     return invalid("the peer did not answer for every version");
   }
 
   void flush() {
+    send_parts();
+    offer_bytes_ = 0;
     if (offered_.empty()) return;
     const auto answers = send_offer();
     if (answers.is(ErrorCode::kUnavailable, ErrorCode::kTimedOut)) {
@@ -231,7 +212,6 @@ class Exchange {
     }
     offered_.clear();
     offer_.entries.clear();
-    offer_bytes_ = 0;
   }
 
   void take_answer(Attempt& attempt, const wire::Entry& entry, const Answer& answer) {
@@ -277,8 +257,9 @@ class Exchange {
     }
   }
 
-  LocalStore& store_;
-  PeerClient& peer_;
+  LinkContext& link_;
+  LocalStore& store_ = link_.site.store;
+  PeerClient& peer_ = *link_.client;
   const Pace pace_;
   wire::Offer offer_{store_.deployment_id()};
   uint64_t offer_bytes_ = 0;
@@ -286,11 +267,11 @@ class Exchange {
   // One for each entry of the offer.
   std::vector<Attempt> offered_;
   std::vector<Attempt> unfinished_;
-  std::set<PartId> uploaded_;
-  // The shipment that was offered last in this round, and the keys that need the slow lane.
+  // Made anew each time that the unfinished attempts are offered.
+  std::optional<PartUploads> uploads_;
+  // The shipment that was offered last in this pass, and the keys that need the slow lane.
   const Shipment* last_offered_ = nullptr;
   std::set<Place> slow_keys_;
-  SteadyTime round_began_;
   std::optional<Error> broken_;
 };
 
@@ -298,10 +279,15 @@ class Exchange {
 
 void ship_to_xlfs(LinkContext& link, std::span<Shipment> shipments, Pace pace) {
   const size_t workers = pace == Pace::kQuick ? link.site.settings.workers.load() : 1;
-  const size_t least = std::max(kLeastPerWorker, (shipments.size() + workers - 1) / workers);
-  share_out(link, shipments, least, workers, [&](std::span<Shipment> share) {
-    Exchange(link.site.store, *link.client, pace).run(share);
-  });
+  const auto weight = [](const Shipment& shipment) {
+    const uint64_t size_bytes = shipment.is_removal ? 0 : bytes_to_send(shipment.version);
+    return kVersionWeightBytes + (size_bytes <= kInlineBytes ? size_bytes : 0);
+  };
+  uint64_t total = 0;
+  for (const Shipment& shipment : shipments) total += weight(shipment);
+  const uint64_t least = std::max(kLeastShareBytes, (total + workers - 1) / workers);
+  send_in_parallel(link, split_between_keys(shipments, least, weight), workers,
+                   [&](std::span<Shipment> share) { Exchange(link, pace).run(share); });
 }
 
 }  // namespace xlfs

@@ -10,10 +10,58 @@ namespace {
 constexpr size_t kBlockLengthBytes = 4;
 // The quickest level that still codes single bytes by their frequency.
 constexpr int kLevel = 1;
-constexpr uint64_t kMaxHeldCompressedBytes = 16 * kMiB;
+constexpr uint64_t kMaxHeldCompressedBytes = 8 * kMiB;
+constexpr uint64_t kLeastSampledBytes = 4 * kMiB;
+constexpr uint64_t kSampleBytes = 128 * kKiB;
+// A large part is sampled at both ends and at least this often in between.
+constexpr uint64_t kSampleStepBytes = 8 * kMiB;
+
+// A zstd frame of plain bytes (RFC 8878) has a magic number, a descriptor which says that the size
+// follows in four bytes, that size, and runs of bytes, each after a header.
+constexpr std::string_view kPlainFrameStart = "\x28\xb5\x2f\xfd\xa0";
+constexpr size_t kFrameSizeBytes = 4;
+constexpr size_t kRunHeaderBytes = 3;
+constexpr uint64_t kRunBytes = ZSTD_BLOCKSIZE_MAX;
+static_assert(kBlockBytes % kRunBytes == 0);
 
 Error bad_compression() {
   return invalid("a compressed body is malformed");
+}
+
+// What plain_frame() makes of that many bytes, if it is given them a block at a time.
+uint64_t plain_frames_size(uint64_t size_bytes) {
+  const uint64_t frames = (size_bytes + kBlockBytes - 1) / kBlockBytes;
+  const uint64_t runs = (size_bytes + kRunBytes - 1) / kRunBytes;
+  return size_bytes + runs * kRunHeaderBytes +
+         frames * (kBlockLengthBytes + kPlainFrameStart.size() + kFrameSizeBytes);
+}
+
+// Like compress(), for one block that is to stay as it is.
+std::string plain_frame(std::string_view block) {
+  const uint64_t size_bytes = plain_frames_size(block.size());
+  std::string out;
+  out.reserve(size_bytes);
+  append_little_endian(out, size_bytes - kBlockLengthBytes, kBlockLengthBytes);
+  out += kPlainFrameStart;
+  append_little_endian(out, block.size(), kFrameSizeBytes);
+  for (size_t at = 0; at < block.size(); at += kRunBytes) {
+    const std::string_view run = block.substr(at, kRunBytes);
+    const bool is_last = at + run.size() == block.size();
+    append_little_endian(out, run.size() << 3 | (is_last ? 1 : 0), kRunHeaderBytes);
+    out += run;
+  }
+  return out;
+}
+
+Result<bool> may_shrink(const Part& part) {
+  if (part.size_bytes() < kLeastSampledBytes) return true;
+  const uint64_t last = part.size_bytes() - kSampleBytes;
+  std::string sample(kSampleBytes, '\0');
+  for (uint64_t offset = 0; offset < last + kSampleStepBytes; offset += kSampleStepBytes) {
+    XLFS_TRY(part.read(std::min(offset, last), sample));
+    if (compress(sample).size() < kSampleBytes) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -43,32 +91,41 @@ Result<CompressingReader> CompressingReader::open(PartPtr part) {
   CompressingReader reader;
   const uint64_t size = part->size_bytes();
   reader.part_ = std::move(part);
-  reader.lease_ =
-      MemoryLease::try_take(MemoryUse::kSlowTransfers, std::min(size, kMaxHeldCompressedBytes));
+  reader.compresses_ = XLFS_TRY(may_shrink(*reader.part_));
+  if (!reader.compresses_) {
+    reader.size_bytes_ = plain_frames_size(size);
+    return reader;
+  }
   for (uint64_t offset = 0; offset < size; offset += kBlockBytes) {
-    std::string block = XLFS_TRY(reader.compress_block(offset));
-    const bool is_held = reader.lease_ && reader.size_bytes_ < kMaxHeldCompressedBytes;
+    std::string block = XLFS_TRY(reader.encode_block(offset));
+    const bool is_next =
+        offset == reader.next_offset_ && reader.size_bytes_ < kMaxHeldCompressedBytes;
     reader.size_bytes_ += block.size();
-    if (!is_held) continue;
-    reader.blocks_.push_back(std::move(block));
+    auto lease =
+        is_next ? MemoryLease::try_take(MemoryUse::kSlowTransfers, block.size()) : std::nullopt;
+    if (!lease) continue;
+    reader.blocks_.push_back({std::move(block), std::move(*lease)});
     reader.next_offset_ = offset + kBlockBytes;
   }
   return reader;
 }
 
-Result<std::string> CompressingReader::compress_block(uint64_t offset) const {
+Result<std::string> CompressingReader::encode_block(uint64_t offset) const {
   std::string plain(std::min(kBlockBytes, part_->size_bytes() - offset), '\0');
   XLFS_TRY(part_->read(offset, plain));
-  return compress(plain);
+  return compresses_ ? compress(plain) : plain_frame(plain);
 }
 
 Result<size_t> CompressingReader::read(std::span<char> out) {
-  if (blocks_.empty() && next_offset_ >= part_->size_bytes()) return 0;
-  if (blocks_.empty())
-    blocks_.push_back(
-        XLFS_TRY(compress_block(std::exchange(next_offset_, next_offset_ + kBlockBytes))));
-  const size_t count = blocks_.front().copy(out.data(), out.size(), taken_);
-  if ((taken_ += count) == blocks_.front().size()) {
+  if (blocks_.empty()) {
+    if (next_offset_ >= part_->size_bytes()) return 0;
+    std::string block = XLFS_TRY(encode_block(next_offset_));
+    blocks_.push_back({std::move(block)});
+    next_offset_ += kBlockBytes;
+  }
+  const std::string& block = blocks_.front().bytes;
+  const size_t count = block.copy(out.data(), out.size(), taken_);
+  if ((taken_ += count) == block.size()) {
     blocks_.pop_front();
     taken_ = 0;
   }

@@ -20,20 +20,26 @@ Result<std::string> expand(std::string_view compressed, uint64_t plain_bytes);
 class CompressingReader final : public http::BodyReader {
  public:
   // A request must state its length, so this compresses the whole part once. What does not fit the
-  // memory budget is compressed again as it is read.
+  // memory budget is compressed again as it is read. But if samples of a large part do not shrink,
+  // it is sent as it is, in zstd's frames for plain bytes, and so is read only once.
   static Result<CompressingReader> open(PartPtr part);
 
   uint64_t size_bytes() const { return size_bytes_; }
   Result<size_t> read(std::span<char> out) override;
 
  private:
-  Result<std::string> compress_block(uint64_t offset) const;
+  struct Block {
+    std::string bytes;
+    MemoryLease lease;
+  };
+
+  Result<std::string> encode_block(uint64_t offset) const;
 
   PartPtr part_;
+  bool compresses_ = true;
   uint64_t size_bytes_ = 0;
-  std::optional<MemoryLease> lease_;
   // The blocks that are ready, and the offset in the part of the first that is not.
-  std::deque<std::string> blocks_;
+  std::deque<Block> blocks_;
   uint64_t next_offset_ = 0;
   size_t taken_ = 0;
 };

@@ -12,7 +12,7 @@ class ServerConfig;
 struct ReplicationSettings {
   // For each peer: the most transfers at a time of small objects, and of large ones.
   std::atomic<size_t> workers = 8;
-  std::atomic<size_t> large_workers = 2;
+  std::atomic<size_t> large_workers = 4;
   std::atomic<bool> proxies = true;
 };
 

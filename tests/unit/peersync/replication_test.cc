@@ -137,6 +137,8 @@ TEST_CASE_FIXTURE(Pair, "a rename that removes its source sends no bytes") {
   a.put("bkt", "old", "a later version, which puts this key first in the log");
   Batch filler;
   for (int i = 0; i < 600; ++i) filler.operations.emplace_back(a.version("bkt", concat(i), ""));
+  // So many changes and so many bytes end the sender's round before the rename.
+  std::get<PutVersion>(filler.operations.back()).parts = {a.store().zeros(32 * kMiB)};
   REQUIRE(a.store().commit(filler).ok());
   PutVersion renamed = a.version("bkt", "new", "");
   renamed.parts = a.store().open("bkt", "old", source).take()->parts;
