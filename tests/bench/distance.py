@@ -56,6 +56,9 @@ class Load:
     noise: bytes
 
     def content(self, number: int) -> bytes:
+        """Nothing repeats in a file, or in small files that travel together and compress as one."""
+        if len(self.noise) < MIB:
+            return random.Random(number).randbytes(len(self.noise))
         return number.to_bytes(8, "little") + self.noise[8:]
 
     def put_into(self, server: Server) -> None:
@@ -216,7 +219,6 @@ def loads_of(sender: str, options: argparse.Namespace) -> list[Load]:
     mib = options.sent_file_mib
     loads = [
         Load("4 KiB files", "files/s", files, 1, NOISE[: 4 * KIB]),
-        # Nothing in it repeats, so compression gains nothing.
         Load(f"{mib} MiB files", "MiB/s", options.sent_mib // mib, mib, os.urandom(mib * MIB)),
     ]
     return [load for load in loads if load.count]

@@ -120,14 +120,17 @@ void PeerLink::run_upkeep(const std::stop_token& stop) {
   SteadyTime saved;
   uint64_t sent_count = 0;
   BatchId last_batch{};
+  const auto is_pause = [&] {
+    const std::lock_guard lock(link_.mutex);
+    return link_.traffic.sent_count() == sent_count && !sender_.is_in_round();
+  };
   while (sleep_unless_stopped(stop, kTick)) {
     std::unique_lock progress_lock(link_.mutex);
     const bool keeps_up = link_.progress.cursor >= last_batch && !link_.progress.walk;
     progress_lock.unlock();
     last_batch = link_.site.store.last_batch();
     if (keeps_up) link_.pending_marks.write_all();
-    while (link_.traffic.sent_count() == sent_count && !stop.stop_requested() &&
-           link_.pending_marks.unwritten_keys() > 0) {
+    while (is_pause() && !stop.stop_requested() && link_.pending_marks.unwritten_keys() > 0) {
       link_.pending_marks.write_some();
     }
     sent_count = link_.traffic.sent_count();

@@ -41,6 +41,7 @@ class Sender {
   BatchId superseded_until() const { return superseded_until_; }
   // The cursor, less any batches at its end that are not in the change log.
   BatchId cursor_to_save() const { return cursor_to_save_; }
+  bool is_in_round() const { return !dispatching_.empty(); }
   // Whether the work of this batch may have been left to a walk.
   bool may_have_skipped(BatchId batch) const;
   const std::string& local_error() const { return local_error_; }
