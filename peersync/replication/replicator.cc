@@ -10,6 +10,7 @@
 #include "peersync/replication/receive/receiver.h"
 #include "peersync/replication/receive/rewinder.h"
 #include "peersync/replication/role_changes.h"
+#include "peersync/replication/send/cut_waiters.h"
 #include "peersync/replication/send/owed_list.h"
 #include "peersync/replication/send/peer_link.h"
 #include "peersync/replication/wire/bucket_removal.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "peersync/gateway/gateway.h"
-#include "peersync/replication/send/cut_waiters.h"
+#include "peersync/replication/send/peer_link.h"
 
 namespace xlfs {
 

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+from files import write_blocks
 from places import KIB, MIB, NOISE, Minio, Server, Site, xlfs
 from processes import run, seconds, wait_until
 from results import Figure
@@ -35,7 +36,7 @@ def catch_up_once(site: Site, count: int) -> float:
         for number in range(0, count, count // MISSED_WRITES):
             Path(path_of(site, number)).write_bytes(os.urandom(100))
     away.rename(site.drives[0])
-    run("sync", "--file-system", site.home)
+    site.flush()
     start = time.perf_counter()
     with site:
         wait_for("online")
@@ -96,13 +97,6 @@ def rebuild_once(server: Server, count: int, body: bytes) -> tuple[float, int]:
     return elapsed, size
 
 
-def write_plainly(path: Path, mib: int) -> None:
-    with open(path, "wb", buffering=0) as file:
-        for _ in range(mib):
-            file.write(NOISE)
-        os.fsync(file.fileno())
-
-
 def rebuild(home: Path, options: argparse.Namespace) -> list[Figure]:
     def measure(count: int, body: bytes) -> list[tuple[float, int]]:
         return [
@@ -116,6 +110,6 @@ def rebuild(home: Path, options: argparse.Namespace) -> list[Figure]:
     large = measure(max(options.rebuilt_mib // LARGE_MIB, 1), NOISE * LARGE_MIB)
     ours, minio = (size / MIB / elapsed for elapsed, size in large)
     mib = large[0][1] // MIB
-    plain = mib / seconds(write_plainly, home / "plain", mib)
+    plain = mib / seconds(write_blocks, home / "plain", mib)
     name = "rebuild of a drive, large files"
     return [small, Figure(name, "MiB/s", ours, plain=plain, minio=minio, least=0.7 * plain)]

@@ -1,4 +1,4 @@
-"""The mounts that xlfs is measured beside, each with the settings that suit the work best."""
+"""The FUSE programs that are measured, each with the settings that suit the work best."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""The same six jobs on xlfs, on other mounts, and on the disk below them all."""
+"""The same six jobs on xlfs, on other mounts and on the bare disk, and on many or slow drives."""
 
 import argparse
 import contextlib

@@ -33,7 +33,7 @@ def kept_bytes(site: Site) -> int:
 
 def written_bytes(site: Site) -> int:
     """A page counts each time that it goes from clean to dirty, so all must be clean first."""
-    run("sync", "--file-system", site.home)
+    site.flush()
     return io_count(site.pid, "write_bytes")
 
 

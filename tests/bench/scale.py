@@ -4,16 +4,14 @@ import argparse
 import os
 import random
 import signal
-import statistics
 import sys
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from places import MIB, Plain, Site, xlfs
-from processes import cpu_seconds, run, seconds, wait_until
+from places import MIB, Site, xlfs
+from processes import cpu_seconds, seconds, wait_until
 from results import Figure
 
 FILES_A_DIRECTORY = 1000
@@ -24,8 +22,6 @@ SECONDS_ALLOWED = {"pause at a restart": 0.5, "pause at a crash": 2}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--files", type=int, default=1_000_000, help="the large store; the small one has a tenth")
-    add("--entries", type=int, default=100_000, help="in one directory of a mount")
-    add("--versions", type=int, default=10_000, help="of one key")
 
 
 def create(path: str) -> None:
@@ -100,15 +96,15 @@ def costs_at(a: Site, b: Site, count: int, timed: int, drop_caches: bool) -> dic
     # A restart finishes the work in the background that the filling left.
     a.stop()
     b.stop()
-    run("sync", "--file-system", a.home)
+    a.flush()
     a.start()
     note("create", a.pids(), lambda: fill(a, range(count - timed, count)))
-    run("sync", "--file-system", a.home)
+    a.flush()
     b.start()
     # Until the peer has it. The sender marks it COMPLETED later.
     note("replicated object", a.pids() + b.pids(), lambda: a.reach_peers())
     a.stop()
-    run("sync", "--file-system", a.home)
+    a.flush()
     costs["mount, s"] = seconds(a.start)
     paths = [path_of(a, number) for number in random.Random(0).sample(range(count), timed)]
     if drop_caches:
@@ -131,7 +127,7 @@ def costs_at(a: Site, b: Site, count: int, timed: int, drop_caches: bool) -> dic
     return costs
 
 
-def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
+def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
     counts = options.files // 10, options.files
     timed = counts[0] // 10
     results = []
@@ -148,49 +144,3 @@ def growth(home: Path, options: argparse.Namespace) -> list[Figure]:
         figures.append(Figure(f"{name}, {counts[1]} files", unit, results[1][key], limit=limit))
     peak = max(a.peak_bytes, b.peak_bytes) / MIB
     return [*figures, Figure("peak resident memory of either site", "MiB", peak, limit=MEMORY_MIB)]
-
-
-def wide_directory(place: Plain, options: argparse.Namespace) -> tuple[float, float]:
-    """Gives the files a second at which it is filled, and the seconds that `ls -l` takes."""
-    wide = place.root / "wide"
-
-    def make() -> None:
-        wide.mkdir()
-        for number in range(options.entries):
-            create(f"{wide}/{number}")
-        place.store()
-
-    def list_cold() -> float:
-        place.make_cold(options.drop_caches)
-        start = time.perf_counter()
-        if len(run("ls", "-l", wide).splitlines()) != options.entries + 1:
-            sys.exit("bench: ls lists other files than were made")
-        return time.perf_counter() - start
-
-    rate = options.entries / seconds(make)
-    return rate, statistics.median(list_cold() for _ in range(options.rounds))
-
-
-def extremes(home: Path, options: argparse.Namespace) -> list[Figure]:
-    entries, versions = options.entries, options.versions
-    plain_rate, plain_listing = wide_directory(Plain(home / "plain"), options)
-    with Site(home / "site", 1, ",history=30d") as site:
-        rate, listing = wide_directory(site, options)
-        put = site.s3.prepare("PUT", "/bench/deep", b"version")
-        first = seconds(site.s3.send_all, [put] * 10, 1) / 10
-        for _ in range(versions // 10 - 2):
-            site.s3.send_all([site.s3.prepare("PUT", "/bench/deep", b"version")] * 10, 10)
-        put = site.s3.prepare("PUT", "/bench/deep", b"version")
-        last = seconds(site.s3.send_all, [put] * 10, 1) / 10
-        get = seconds(site.s3.send_all, [site.s3.prepare("GET", "/bench/deep")] * 10, 1) / 10
-        naming = seconds(xlfs, "versions", site.root / "deep")
-    cold = "caches dropped" if options.drop_caches else "inodes cached"
-    return [
-        Figure(f"creating {entries} files in one directory", "files/s", rate, plain_rate),
-        Figure(f"ls -l of it, {cold}", "s", listing, plain_listing, limit=3 * plain_listing),
-        Figure("PUT of a key's first versions", "ms", first * 1000),
-        Figure(f"PUT of a key with {versions} versions", "ms", last * 1000),
-        Figure("GET of that key", "ms", get * 1000),
-        Figure("xlfs versions of that key", "s", naming),
-        Figure("peak resident memory for all that", "MiB", site.peak_bytes / MIB, limit=MEMORY_MIB),
-    ]

@@ -87,7 +87,8 @@ def measure(home: Path, options: argparse.Namespace) -> list[Figure]:
                     time.sleep(max(due - time.monotonic(), 0))
                     sample(a, "the site that restarts")
                     sample(b, "the site that stays up")
-                print("soak:", *(f"{it[-1]:.1f}" for it in samples.values()), file=sys.stderr)
+                latest = (f"{name} {it[-1]:.0f}" for (name, _), it in samples.items())
+                print("soak:", "; ".join(latest), file=sys.stderr)
                 for site in (a, b):
                     back_up(site, number)
                 restart(a, by_kill=number % 2 == 1)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/api/fence.h"
-#include "peersync/replication/send/cut_waiters.h"
+#include "peersync/replication/send/peer_link.h"
 
 namespace xlfs {
 

@@ -6,8 +6,6 @@
 
 namespace xlfs {
 
-using Links = std::vector<std::shared_ptr<PeerLink>>;
-
 // The fsyncs that wait for peers. One thread looks after them all. Thread-safe.
 class CutWaiters {
  public:

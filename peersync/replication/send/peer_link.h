@@ -95,4 +95,6 @@ class PeerLink {
   std::jthread upkeep_;
 };
 
+using Links = std::vector<std::shared_ptr<PeerLink>>;
+
 }  // namespace xlfs

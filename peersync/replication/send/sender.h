@@ -10,7 +10,8 @@
 namespace xlfs {
 
 // Sends a link's data. One thread, the quick lane, follows the change log and does whatever is
-// quick. Other threads, the slow lanes, send large files. Thread-safe.
+// quick, a round at a time (round_limit.h). Other threads, the slow lanes, send large files.
+// Thread-safe.
 class Sender {
  public:
   Sender(LinkContext& link, Presence& presence);
