@@ -26,21 +26,18 @@ TEST_CASE("a part is sent in its stated length, and compressed unless that gains
 }
 
 TEST_CASE_FIXTURE(TestPair, "the parts of large versions arrive in place, and shared ones once") {
-  a.stop();
   std::string whole;
   PutVersion first = a.version("bkt", "first", "");
-  first.parts.clear();
-  for (int number = 0; number < 7; ++number) {
-    const std::string bytes = random_bytes(kMiB + number);
-    first.parts.push_back(a.version("bkt", "", bytes).parts.at(0));
+  for (int number = 0; number < 3; ++number) {
+    const std::string bytes = random_bytes(kMinPartBytes + number);
+    first.parts.push_back(a.store().hold(bytes, PartId{Uuid::random()}));
     whole += bytes;
   }
-  a.commit(first);
-  PutVersion second = a.version("bkt", "second", "");
-  second.parts = a.store().open("bkt", "first").take()->parts;
-  a.commit(second);
-  a.start();
+  PutVersion second = first;
+  second.key = "second";
+  REQUIRE(a.store().commit({.operations = {first, second}}).ok());
   REQUIRE(a.sync().ok());
+  CHECK(b.store().stat("bkt", "first")->parts.size() == 3);
   CHECK((b.read("bkt", "first") == whole));
   CHECK((b.read("bkt", "second") == whole));
   CHECK(a.replicator().statuses().at(0).sent_bytes < whole.size() + kMiB);
