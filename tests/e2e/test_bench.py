@@ -1,6 +1,7 @@
 """The benchmark at a small size. Only its figures that are not times are checked."""
 
 import json
+import os
 
 import pytest
 
@@ -22,6 +23,8 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes += ["--workers=2", "--parallel-files=10", "--parallel-mib=2", "--names=10"]
     # These need programs that only the benchmark installs, or would slow the whole machine.
     sizes += ["--skip=slow-drives", "--skip=distance", "--no-drop-caches"]
+    # Only the slow tests install Ceph.
+    sizes += [] if os.environ.get("XLFS_TEST_SLOW") else ["--store=MinioCluster"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
     report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=400).stdout)
 
