@@ -10,7 +10,8 @@
 namespace xlfs {
 
 // Sends a link's data. One thread, the quick lane, follows the change log and does whatever is
-// quick. Other threads, the slow lanes, send large files. Thread-safe.
+// quick, a round at a time (round_limit.h). Other threads, the slow lanes, send large files.
+// Thread-safe.
 class Sender {
  public:
   Sender(LinkContext& link, Presence& presence);
@@ -41,6 +42,7 @@ class Sender {
   BatchId superseded_until() const { return superseded_until_; }
   // The cursor, less any batches at its end that are not in the change log.
   BatchId cursor_to_save() const { return cursor_to_save_; }
+  bool is_in_round() const { return !dispatching_.empty(); }
   // Whether the work of this batch may have been left to a walk.
   bool may_have_skipped(BatchId batch) const;
   const std::string& local_error() const { return local_error_; }
