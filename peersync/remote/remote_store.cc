@@ -45,8 +45,9 @@ Result<RemoteStore::Findings> RemoteStore::check_access(const StoreOptions& opti
 Result<std::unique_ptr<RemoteStore>> RemoteStore::open(StoreOptions options, StateDirectory& state,
                                                        ClientCache& cache, const Clock& clock,
                                                        const Logger& logger) {
+  auto staged = XLFS_TRY(StagedParts::open(state.drive()));
   EndpointStore::Ingredients given{
-      std::move(options), state, XLFS_TRY(StagedParts::open(state.drive())), cache, clock, logger};
+      std::move(options), state, std::move(staged), cache, clock, logger};
   keep_reserve(state.drive());
   std::optional<DirectoryMove> open_move = XLFS_TRY(SiteMover::read_open_move(state.drive()));
   if (given.options.is_site) return make_site_store(std::move(given), std::move(open_move));
