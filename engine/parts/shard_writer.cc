@@ -62,7 +62,7 @@ class ShardWriter::Frames {
   char* of(int position) const { return memory_->data() + stride_ * position; }
 
  private:
-  static constexpr size_t kMaxSpares = 6;
+  static constexpr size_t kMaxSpares = 8;
 
   // Fresh pages for each block would cost more than encoding it.
   struct Spares {
@@ -144,12 +144,24 @@ void ShardWriter::start_write(int position, const std::shared_ptr<const Frames>&
   calls_[position] = drives_.start(DriveMask::only(position), job);
 }
 
+// Several writers keep the drives busy among them. Each then waits for its block, so that its
+// caller can let go of the bytes at once.
+bool ShardWriter::has_company() {
+  constexpr uint64_t kLeastOtherBlocks = 3;
+  static std::atomic<uint64_t> blocks_begun = 0;
+  const uint64_t own = ++blocks_begun;
+  const uint64_t last = std::exchange(last_block_begun_, own);
+  return last != 0 && own - last > kLeastOtherBlocks;
+}
+
 ShardWriter::Room ShardWriter::make_room(size_t block_bytes) {
   targets_ = targets_ & drives_.online();
   const size_t stride = stride_of(layout_.shard_size(block_bytes));
   // A hung drive keeps the frames that it was given, with their lease. So a writer that must wait
   // for memory holds that lease itself and waits for the drives, until they finish or time out.
-  auto behind = MemoryLease::try_take(MemoryUse::kWriteBehind, stride * layout_.drives());
+  auto behind = has_company()
+                    ? std::nullopt
+                    : MemoryLease::try_take(MemoryUse::kWriteBehind, stride * layout_.drives());
   Room room{
       .waits = !behind || !drives_.has_threads(),
       .coding = MemoryLease::await(MemoryUse::kCoding, behind ? 0 : stride * layout_.drives())};

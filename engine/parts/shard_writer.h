@@ -36,6 +36,7 @@ class ShardWriter {
   class Frames;
   struct Room;
 
+  bool has_company();
   Room make_room(size_t block_bytes);
   char* place_of(const Room& room, int position) const;
   void end_block(const Room& room, size_t block_bytes);
@@ -54,6 +55,8 @@ class ShardWriter {
   const bool may_drop_ballast_;
   DriveMask targets_;
   std::optional<Error> failure_;
+  // The place of this writer's last block among those of all writers.
+  uint64_t last_block_begun_ = 0;
   // These two count bytes of the part.
   uint64_t taken_bytes_ = 0;
   uint64_t written_bytes_ = 0;

@@ -15,8 +15,10 @@ namespace {
 constexpr int kMaxMendsPerRead = 3;
 // FUSE's reply to a copy has only 32 bits for the length.
 constexpr uint64_t kMaxCopyBytes = kGiB;
-// How far a writer may be ahead of the thread that codes its bytes.
+// How far all writers together may be ahead of the threads that code their bytes, and how many such
+// threads there may be. Bytes that wait take memory, and any other call has to journal them.
 constexpr uint64_t kMaxUnfedBytes = 4 * kMiB;
+constexpr int kMaxFeeders = 8;
 constexpr uint64_t kLeastBytesCopiedUnlocked = 16 * kKiB;
 
 Error replaced() {
@@ -83,6 +85,14 @@ Result<void> DataCalls::open_damaged(TreeLock& lock, Node& node, bool for_writin
   return {};
 }
 
+// Asking for the version by its id lets a site's store read fewer drives. Null if that fails.
+std::shared_ptr<const OpenVersion> DataCalls::open_known(const StoredName& name) const {
+  StoreHistory* const history = backing_.history();
+  if (history == nullptr || name.stamp == Timestamp()) return nullptr;
+  auto opened = history->open(bucket_of(name.path), key_of(name.path), name.version);
+  return opened && (*opened)->version.stamp == name.stamp ? opened.take() : nullptr;
+}
+
 Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing) {
   if (node.is_directory()) return Error(ErrorCode::kIsDirectory, "a directory");
   if (node.is_damaged()) XLFS_TRY(open_damaged(lock, node, for_writing));
@@ -96,6 +106,7 @@ Result<void> DataCalls::add_handle(TreeLock& lock, Node& node, bool for_writing)
     bool is_damaged = false;
     auto opened = tree_.read_unlocked(lock, [&]() -> Result<std::shared_ptr<const OpenVersion>> {
       if (auto ready = open_ahead_.take(name)) return ready;
+      if (auto known = is_past ? nullptr : open_known(name)) return known;
       if (is_past) return backing_.open_past(bucket_of(name.path), key_of(name.path), name.version);
       auto current = store_.open(bucket_of(name.path), key_of(name.path));
       if (current.is(ErrorCode::kCorrupt) && backing_.repair() != nullptr &&
@@ -288,14 +299,38 @@ std::shared_ptr<Buffer> DataCalls::buffer_for(TreeLock& lock, const Node& node, 
   return bytes.size() < kLeastBytesCopiedUnlocked ? copy() : lock.unlocked_briefly(copy);
 }
 
+// One of the limited places for a thread that is going to code a block of a long run of writes. The
+// tree must be locked when it is taken and when it is given back.
+class DataCalls::Feeder {
+ public:
+  Feeder(DataCalls& calls, TreeLock& lock) : calls_(calls) {
+    while (calls_.feeders_ >= kMaxFeeders) lock.wait(calls_.feeder_left_);
+    ++calls_.feeders_;
+  }
+  ~Feeder() {
+    --calls_.feeders_;
+    calls_.feeder_left_.notify_one();
+  }
+  Feeder(const Feeder&) = delete;
+  Feeder& operator=(const Feeder&) = delete;
+
+ private:
+  DataCalls& calls_;
+};
+
 Result<void> DataCalls::write(NodeId id, uint64_t offset, std::string_view bytes,
                               const std::function<void()>& accepted) {
   if (!bytes.empty()) {
     TreeLock lock(tree_.mutex());
     const NodePtr node = XLFS_TRY(open_node(id));
+    wait_for_stream(lock, *node, kMaxUnfedBytes / std::max(feeders_, 1));
+    std::optional<Feeder> feeder;
+    if (const Stream* const run = node->file->stream.get();
+        run != nullptr && run->last == offset && !run->is_busy &&
+        offset + bytes.size() >= run->fed + kBlockBytes)
+      feeder.emplace(*this, lock);
     std::shared_ptr<Buffer> copy = buffer_for(lock, *node, offset, bytes);
     if (node->file->stream && node->file->stream->last != offset) catch_up(lock, *node);
-    wait_for_stream(lock, *node, kMaxUnfedBytes);
     XLFS_TRY(write(lock, node, offset, std::move(copy)));
     if (has_block_to_feed(*node)) {
       if (accepted) lock.unlocked(accepted);

@@ -61,9 +61,11 @@ class DataCalls {
   Result<void> add_handle(TreeLock& lock, Node& node, bool for_writing = false);
 
  private:
+  class Feeder;
   class OpenFile;
 
   Result<NodePtr> open_node(NodeId id) const;
+  std::shared_ptr<const OpenVersion> open_known(const StoredName& name) const;
   Result<void> open_damaged(TreeLock& lock, Node& node, bool for_writing);
   // Has the store mend those bytes of an open file, and makes the file use them. False if it
   // cannot.
@@ -100,6 +102,9 @@ class DataCalls {
   const VolumeOptions& options_;
   const Clock& clock_;
   ObjectStore& store_ = backing_.store();
+  // How many places of a Feeder are taken. Guarded by the tree's lock.
+  int feeders_ = 0;
+  std::condition_variable feeder_left_;
   // A shared store is asked again at each open, so opening ahead would gain nothing there.
   OpenAhead open_ahead_{options_.timers ? backing_.history() : nullptr};
 };

@@ -167,8 +167,7 @@ class Site(Server):
         xlfs("sync", self.root)
 
     def lock_wait_s(self) -> float | None:
-        waited: float | None = self.status().get("mount", {}).get("lock_wait_s")
-        return waited
+        return float(self.status()["lock_wait_s"])
 
     def remount(self) -> None:
         self.stop()
