@@ -17,7 +17,8 @@ def test_a_returning_primary_follows_and_its_last_writes_are_listed(lab):
     (old / "directory").mkdir()
     for name in ("changed", "deleted", "both", "directory/moved"):
         (old / name).write_text("agreed")
-    (old / "large").write_bytes(random_bytes(20 * MIB))
+    # Not through the mount, where a cut during the write would leave a checkpoint to send as well.
+    a.s3().put_object(Bucket="bucket", Key="large", Body=random_bytes(20 * MIB))
     a.sync(peers=True)
 
     link.cut()
