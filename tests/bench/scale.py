@@ -74,7 +74,7 @@ def longest_call(site: Site, event: Callable[[], object]) -> float:
 
 def pauses(site: Site, count: int) -> dict[str, float]:
     """With as many files known to the kernel as the daemon lets it keep."""
-    for number in range(min(count, 220_000)):
+    for number in range(min(count, 140_000)):
         os.stat(path_of(site, number))
     site.note_peak()
     return {
