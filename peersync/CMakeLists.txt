@@ -5,7 +5,9 @@ pkg_check_modules(PEERSYNC_DEPS REQUIRED IMPORTED_TARGET pugixml libargon2 libis
 
 xlfs_library(xlfs_peersync)
 # Optimising instrumented code takes far longer than it saves in the tests of this library.
-target_compile_options(xlfs_peersync PRIVATE $<$<BOOL:${XLFS_SANITIZE}>:-O0>)
+if(XLFS_SANITIZE)
+  target_compile_options(xlfs_peersync PRIVATE -O0)
+endif()
 target_link_libraries(xlfs_peersync
   PUBLIC xlfs_engine
   PRIVATE Boost::headers CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto OpenSSL::SSL

@@ -173,20 +173,26 @@ Result<void> TestSite::add_to_image(NodeId directory, const std::string& prefix,
         names.push_back(name);
         return true;
       }));
-  for (const std::string& name : names) {
+  const auto add = [&](const std::string& name) -> Result<void> {
     const NodeStatus status = XLFS_TRY(files().lookups.lookup(directory, name));
     const Reference node(files(), status.id);
     const struct stat& stat = status.stat;
     std::string& line = image[prefix + name];
     if (S_ISDIR(stat.st_mode)) {
-      line += image_of_directory(stat.st_mode & 07777);
-      XLFS_TRY(add_to_image(node, concat(prefix, name, '/'), image));
-    } else if (files().attributes.get_xattr(node, kDamagedXattr)) {
-      line += "damaged";
-    } else {
-      line +=
-          image_of_file(stat.st_mode & 07777, stat.st_nlink, XLFS_TRY(read(node, stat.st_size)));
+      line = image_of_directory(stat.st_mode & 07777);
+      return add_to_image(node, concat(prefix, name, '/'), image);
     }
+    if (files().attributes.get_xattr(node, kDamagedXattr)) {
+      line = "damaged";
+    } else {
+      line = image_of_file(stat.st_mode & 07777, stat.st_nlink, XLFS_TRY(read(node, stat.st_size)));
+    }
+    return {};
+  };
+  for (const std::string& name : names) {
+    // The kernel answers ESTALE with one more lookup. An open that finds damage relies on that.
+    const Result<void> added = add(name);
+    XLFS_TRY(added.is(ErrorCode::kStale) ? add(name) : added);
   }
   return {};
 }
