@@ -26,6 +26,12 @@ def mount_xfs(drive, size_mib):
     run("mount", "-o", "loop", image, drive)
 
 
+def remount(drive):
+    """Unmounts a drive that is on an image, and mounts the image again, as a reboot would."""
+    run("umount", drive)
+    run("mount", "-o", "loop", drive.with_suffix(".img"), drive)
+
+
 def rot_on_disk(drive, path, offset):
     """Flips a bit of a file beneath its file system, whose cache may still have the sound one."""
     map_extents, after_sync, header_bytes = 0xC020660B, 1, 32

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from disks import cut_off, flip_a_byte, mount_ext4, mount_tmpfs
+from disks import cut_off, flip_a_byte, mount_ext4, mount_tmpfs, remount
 from harness import (
     REAL_TREE,
     assert_same_tree,
@@ -247,8 +247,7 @@ def test_a_flush_that_fails_is_not_called_a_success(on_ext4):
     assert site.wait() == 1
 
     for drive in site.drives[:2]:
-        run("umount", drive)
-        run("mount", "-o", "loop", drive.with_suffix(".img"), drive)
+        remount(drive)
     assert snapshot(site.start().mnt / "bucket").items() >= expected.items()
 
 
@@ -266,8 +265,7 @@ def test_what_was_fsynced_survives_a_power_cut_on_every_drive(on_ext4):
         cut_off(drive)
     site.kill()
     for drive in site.drives:
-        run("umount", drive)
-        run("mount", "-o", "loop", drive.with_suffix(".img"), drive)
+        remount(drive)
     assert snapshot(site.start().mnt / "bucket") == expected
 
 
@@ -312,6 +310,7 @@ def test_full_drives_give_enospc_and_can_be_emptied(lab, scarce, history):
     wait_until(has_room_again, "the space to come back")
 
 
+@pytest.mark.root
 def test_a_call_that_waits_for_a_frozen_drive_holds_up_no_read(lab, on_ext4):
     site = on_ext4
     bucket = site.bucket()

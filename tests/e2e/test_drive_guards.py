@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from disks import cut_off, mount_ext4, mount_tmpfs
+from disks import cut_off, mount_ext4, mount_tmpfs, remount
 from harness import random_bytes, run, snapshot, wait_until, write_synced
 
 MIB = 1 << 20
@@ -162,8 +162,7 @@ def test_what_only_the_commit_log_had_after_a_power_cut_can_be_had_too(lab):
         cut_off(drive)
     site.kill()
     for drive in site.drives:
-        run("umount", drive)
-        run("mount", "-o", "loop", drive.with_suffix(".img"), drive)
+        remount(drive)
     run_minio_on(lab, site)
 
     bucket = site.start().mnt / "bucket"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from disks import flip_a_byte
+from disks import flip_a_byte, mount_tmpfs
 from groups import Link, fsync_path, last_cut, parked, set_role, standby_pair
 from harness import random_bytes, run, wait_until, write_synced
 
@@ -131,7 +131,7 @@ def test_a_removal_that_the_peer_refuses_is_parked(lab):
 @pytest.mark.time_limit(240)
 def test_a_file_that_is_too_big_for_the_peer_is_parked_and_the_standby_says_so(lab):
     a, b = lab.site("a").start(), lab.site("b", drives=1)
-    run("mount", "-t", "tmpfs", "-o", "size=150m", "small", b.drives[0])
+    mount_tmpfs(b.drives[0], "size=150m")
     a.add_peer(b.start())
     set_role(b, "passive")
     bucket = a.bucket()

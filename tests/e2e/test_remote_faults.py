@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from disks import mount_tmpfs
 from harness import random_bytes, run, snapshot, wait_until, write_synced
 from relay import Fault
 from remote_mounts import BUCKET, Proxy, RemoteMount
@@ -261,7 +262,7 @@ def test_a_full_local_disk_refuses_writes_until_there_is_room(lab, site):
     mount = RemoteMount(lab, [site.url])
     disk = lab.directory / "disk"
     disk.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", disk)
+    mount_tmpfs(disk, "size=96m")
     mount.start(f"state_dir={disk}/state", f"cache_dir={disk}/cache")
     # Larger than the disk, so the writer must wait for the store.
     data = random_bytes(24 * MIB) * 5

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from disks import mount_tmpfs
 from harness import random_bytes, run, tool, wait_until, write_synced
 from relay import Fault
 from remote_mounts import BUCKET, RemoteMount
@@ -46,7 +47,7 @@ def test_a_small_state_disk_that_fills_in_an_outage_drains_afterwards(lab, kind,
     relay = lab.relay(store)
     disk = lab.directory / "disk"
     disk.mkdir()
-    run("mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk)
+    mount_tmpfs(disk, "size=32m")
     mount = RemoteMount(lab, [relay.url]).start(
         f"state_dir={disk}/state", "outage_wait=1s", "freshness=1h"
     )
