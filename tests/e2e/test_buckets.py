@@ -5,11 +5,11 @@ import errno
 import json
 
 import pytest
-from botocore.exceptions import ClientError
 
 from browsers import post_form
 from groups import set_role
 from harness import ROOT_PASSWORD, ROOT_USER, tool, wait_until, write_synced
+from identities import outcome
 from webhook import Webhook
 
 KIB = 1 << 10
@@ -21,12 +21,6 @@ def hook():
     hook = Webhook()
     yield hook
     hook.stop()
-
-
-def error_code(call, **arguments):
-    with pytest.raises(ClientError) as caught:
-        call(**arguments)
-    return caught.value.response["Error"]["Code"]
 
 
 def mc_json(lab, *arguments):
@@ -54,7 +48,7 @@ def assert_in_force(lab, server, hook, size):
     assert "expiry-date" in s3.put_object(Bucket="bucket", Key=key, Body=b"x")["Expiration"]
     assert s3.head_object(Bucket="bucket", Key=key)["ObjectLockMode"] == "GOVERNANCE"
     too_much = {"Bucket": "bucket", "Key": "large", "Body": bytes(size * KIB + 1)}
-    assert error_code(s3.put_object, **too_much) == "XMinioAdminBucketQuotaExceeded"
+    assert outcome(s3.put_object, **too_much) == "XMinioAdminBucketQuotaExceeded"
     hook.wait_for("Created:Put", key)
 
 
@@ -84,12 +78,12 @@ def test_settings_are_read_back_removed_or_refused(lab, site):
         (s3.get_bucket_encryption, "ServerSideEncryptionConfigurationNotFoundError"),
         (s3.get_object_lock_configuration, "ObjectLockConfigurationNotFoundError"),
     ]:
-        assert error_code(get, **where) == code
-        assert error_code(get, Bucket="absent") == "NoSuchBucket"
+        assert outcome(get, **where) == code
+        assert outcome(get, Bucket="absent") == "NoSuchBucket"
 
     lab.mc("tag", "set", "a/bucket", "k=v")
     lab.mc("tag", "remove", "a/bucket")
-    assert error_code(s3.get_bucket_tagging, **where) == "NoSuchTagSet"
+    assert outcome(s3.get_bucket_tagging, **where) == "NoSuchTagSet"
     lab.mc("ilm", "rule", "add", "a/bucket", "--noncurrent-expire-newer", "2")
     lab.mc("ilm", "rule", "add", "a/bucket", "--expire-delete-marker")
     assert len(s3.get_bucket_lifecycle_configuration(**where)["Rules"]) == 2
@@ -108,16 +102,16 @@ def test_settings_are_read_back_removed_or_refused(lab, site):
         assert result.returncode != 0 and cause in result.stderr, command
     assert len(s3.get_bucket_lifecycle_configuration(**where)["Rules"]) == 2
     lab.mc("ilm", "rule", "remove", "--all", "--force", "a/bucket")
-    assert "NoSuch" in error_code(s3.get_bucket_lifecycle_configuration, **where)
+    assert "NoSuch" in outcome(s3.get_bucket_lifecycle_configuration, **where)
 
     retention = {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}
     lock = {"ObjectLockConfiguration": {"ObjectLockEnabled": "Enabled", "Rule": retention}}
-    assert error_code(s3.put_object_lock_configuration, **where, **lock) == "InvalidBucketState"
+    assert outcome(s3.put_object_lock_configuration, **where, **lock) == "InvalidBucketState"
     lab.mc("version", "enable", "a/bucket")
     s3.put_object_lock_configuration(**where, **lock)
     (site.mnt / "bucket/file").write_text("kept")
     version = s3.head_object(**where, Key="file")["VersionId"]
-    error_code(s3.delete_object, **where, Key="file", VersionId=version)
+    assert outcome(s3.delete_object, **where, Key="file", VersionId=version) != "ok"
     assert s3.get_object(**where, Key="file", VersionId=version)["Body"].read() == b"kept"
 
 
@@ -143,7 +137,7 @@ def test_a_quota_binds_the_mount_and_s3_but_never_a_deletion(lab, site):
     assert caught.value.errno == errno.EDQUOT
     site.restart()
     put = {"Bucket": "bucket", "Key": "third", "Body": bytes(60 * KIB)}
-    assert error_code(site.s3().put_object, **put) == "XMinioAdminBucketQuotaExceeded"
+    assert outcome(site.s3().put_object, **put) == "XMinioAdminBucketQuotaExceeded"
 
     lab.mc("quota", "set", "a/bucket", "--size", "1KiB")
     (bucket / "first").unlink()

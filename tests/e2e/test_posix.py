@@ -1,6 +1,5 @@
 """What POSIX programs rely on beyond names and bytes, which test_model.py covers."""
 
-import errno
 import fcntl
 import itertools
 import mmap
@@ -12,15 +11,9 @@ import sys
 
 import pytest
 
-from harness import assert_same_tree, random_bytes, run, tool, wait_until
+from harness import assert_same_tree, errno_of, random_bytes, run, tool, wait_until
 
 MIB = 1 << 20
-
-
-def refused(code, function, *arguments):
-    with pytest.raises(OSError) as caught:
-        function(*arguments)
-    assert errno.errorcode[caught.value.errno] == code
 
 
 def as_user(*command, groups="--clear-groups"):
@@ -213,7 +206,7 @@ def test_shared_mappings_and_direct_and_synchronous_writes_survive_kill(site):
             os.write(descriptors[-1], aligned)
     site.kill()
     for descriptor in descriptors:
-        refused("ENOTCONN", os.close, descriptor)
+        assert errno_of(os.close, descriptor) == "ENOTCONN"
     site.start()
     assert (bucket / "mapped").read_bytes() == bytes(MIB) + b"mapped" + bytes(MIB - 6)
     assert (bucket / "direct").read_bytes() == (bucket / "sync").read_bytes() == b"d" * 8192
@@ -224,9 +217,9 @@ def test_locks_exclude(site):
     whole_file = struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 0, 0)
     with open(path, "w") as first, open(path, "w") as second:
         fcntl.flock(first, fcntl.LOCK_EX)
-        refused("EAGAIN", fcntl.flock, second, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        assert errno_of(fcntl.flock, second, fcntl.LOCK_EX | fcntl.LOCK_NB) == "EAGAIN"
         fcntl.fcntl(first, fcntl.F_OFD_SETLK, whole_file)
-        refused("EAGAIN", fcntl.fcntl, second, fcntl.F_OFD_SETLK, whole_file)
+        assert errno_of(fcntl.fcntl, second, fcntl.F_OFD_SETLK, whole_file) == "EAGAIN"
     with open(path, "w") as file:
         fcntl.lockf(file, fcntl.LOCK_EX)
         other = f"import fcntl; fcntl.lockf(open('{path}', 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
@@ -246,7 +239,7 @@ def test_holes_take_no_space_and_are_found_on_both_sites(pair):
             assert os.fstat(file.fileno()).st_blocks * 512 == 16 * MIB
             assert os.lseek(file.fileno(), 0, os.SEEK_DATA) == 160 * MIB
             assert os.lseek(file.fileno(), 160 * MIB, os.SEEK_HOLE) == 176 * MIB
-            refused("ENXIO", os.lseek, file.fileno(), 176 * MIB, os.SEEK_DATA)
+            assert errno_of(os.lseek, file.fileno(), 176 * MIB, os.SEEK_DATA) == "ENXIO"
             assert os.pread(file.fileno(), 4, 176 * MIB - 2) == b"xx\0\0"
 
 
@@ -332,14 +325,14 @@ def test_a_key_that_is_also_a_directory_is_reachable(site):
 
 
 def test_the_root_holds_only_buckets(site):
-    refused("EPERM", (site.mnt / "file").touch)
-    refused("EINVAL", (site.mnt / "Not_A_Bucket").mkdir)
+    assert errno_of((site.mnt / "file").touch) == "EPERM"
+    assert errno_of((site.mnt / "Not_A_Bucket").mkdir) == "EINVAL"
     one, two = site.bucket("one"), site.bucket("two")
     (one / "file").touch()
-    refused("EXDEV", os.rename, one / "file", two / "file")
-    refused("EXDEV", os.link, one / "file", two / "file")
-    refused("EFBIG", os.truncate, one / "file", 6 << 40)
-    refused("ENOTEMPTY", one.rmdir)
+    assert errno_of(os.rename, one / "file", two / "file") == "EXDEV"
+    assert errno_of(os.link, one / "file", two / "file") == "EXDEV"
+    assert errno_of(os.truncate, one / "file", 6 << 40) == "EFBIG"
+    assert errno_of(one.rmdir) == "ENOTEMPTY"
     (one / "file").unlink()
     one.rmdir()
     site.restart()

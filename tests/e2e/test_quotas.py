@@ -7,7 +7,7 @@ import os
 import pytest
 from botocore.exceptions import ClientError
 
-from harness import random_bytes, wait_until
+from harness import errno_of, random_bytes, wait_until
 
 MIB = 1 << 20
 
@@ -18,12 +18,6 @@ def usage(site, path, *flags):
 
 def quotas(site, path):
     return json.loads(site.xlfs("quota", "list", path, "--json").stdout)["quotas"]
-
-
-def fails_with(number, call, *arguments):
-    with pytest.raises(OSError) as failure:
-        call(*arguments)
-    assert errno.errorcode[failure.value.errno] == errno.errorcode[number]
 
 
 def fill(fd):
@@ -95,21 +89,21 @@ def test_a_directory_quota_holds_at_the_call(site):
         file.truncate(1 << 40)
     assert os.statvfs(limited).f_bavail == 0
     site.xlfs("restart", site.mnt)
-    fails_with(errno.EDQUOT, (limited / "more").write_text, "x")
+    assert errno_of((limited / "more").write_text, "x") == "EDQUOT"
     with pytest.raises(ClientError, match="QuotaExceeded"):
         site.s3().put_object(Bucket="bucket", Key="limited/s3", Body=b"x")
     (limited / "file").unlink()
 
-    fails_with(errno.EDQUOT, os.rename, free / "large", limited / "large")
-    fails_with(errno.EDQUOT, os.link, free / "large", limited / "large")
-    fails_with(errno.EXDEV, os.rename, free / "tree", limited / "tree")
-    fails_with(errno.EBUSY, os.rename, limited, home / "escaped")
+    assert errno_of(os.rename, free / "large", limited / "large") == "EDQUOT"
+    assert errno_of(os.link, free / "large", limited / "large") == "EDQUOT"
+    assert errno_of(os.rename, free / "tree", limited / "tree") == "EXDEV"
+    assert errno_of(os.rename, limited, home / "escaped") == "EBUSY"
     with open(limited / "unlinked", "wb") as file:
         os.unlink(file.name)
         assert fill(file.fileno()) == 10
     for name in "abc":
         (limited / name).mkdir()
-    fails_with(errno.EDQUOT, (limited / "fifth").touch)
+    assert errno_of((limited / "fifth").touch) == "EDQUOT"
     with pytest.raises(ClientError, match="QuotaExceeded"):
         site.s3().put_object(Bucket="bucket", Key="limited/s3", Body=b"")
 
@@ -132,10 +126,10 @@ def test_a_users_quota_counts_history_replicates_and_stops_no_peer(pair):
     for version in range(3):
         (home / "report").write_bytes(random_bytes(3 * MIB, version))
         a.sync()
-    fails_with(errno.EDQUOT, (home / "report").write_bytes, random_bytes(3 * MIB))
+    assert errno_of((home / "report").write_bytes, random_bytes(3 * MIB)) == "EDQUOT"
     (home / "roots").write_bytes(random_bytes(12 * MIB))
-    fails_with(errno.EDQUOT, os.chown, home / "roots", 1500, -1)
-    fails_with(errno.EDQUOT, os.chown, home / "roots", -1, 1600)
+    assert errno_of(os.chown, home / "roots", 1500, -1) == "EDQUOT"
+    assert errno_of(os.chown, home / "roots", -1, 1600) == "EDQUOT"
 
     a.sync(peers=True)
     wait_until(lambda: quotas(b, b.mnt) == quotas(a, a.mnt), "the same quotas and usage")

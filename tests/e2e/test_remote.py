@@ -1,6 +1,5 @@
 """A mount of a remote store: what it stores, how much it asks, and what other tools wrote."""
 
-import errno
 import os
 import shutil
 import stat
@@ -13,6 +12,7 @@ from harness import (
     ROOT_PASSWORD,
     ROOT_USER,
     assert_same_tree,
+    errno_of,
     is_mounted,
     random_bytes,
     run,
@@ -28,12 +28,6 @@ MIB = 1 << 20
 
 def stored(server, key):
     return server.s3().get_object(Bucket=BUCKET, Key=key)["Body"].read()
-
-
-def refusal(call, *arguments):
-    with pytest.raises(OSError) as caught:
-        call(*arguments)
-    return caught.value.errno
 
 
 def test_rsync_copies_a_real_tree_to_a_site_and_a_walk_asks_nothing_per_file(lab, site):
@@ -191,8 +185,8 @@ def test_inodes_xattrs_and_acls_are_kept_and_what_cannot_be_is_refused(lab):
     file.write_text("text")
     run(tool("setfacl"), "-m", "u:1234:rw", file)
     os.setxattr(file, "user.binary", b"\0\r\n\xff")
-    assert refusal(os.link, file, mount.mnt / "link") == errno.EPERM
-    assert refusal(os.setxattr, file, "user.large", b"x" * 2048) == errno.ENOSPC
+    assert errno_of(os.link, file, mount.mnt / "link") == "EPERM"
+    assert errno_of(os.setxattr, file, "user.large", b"x" * 2048) == "ENOSPC"
 
     # The largest that is accepted must be sendable, with the longest times too.
     def accepts(size):
@@ -208,10 +202,8 @@ def test_inodes_xattrs_and_acls_are_kept_and_what_cannot_be_is_refused(lab):
     deep = mount.mnt.joinpath(*["d" * 200] * 5)
     deep.mkdir(parents=True)
     (deep / ("f" * 19)).write_text("fits")
-    assert refusal((deep / ("f" * 20)).touch) == errno.ENAMETOOLONG
-    assert (
-        refusal(os.rename, mount.mnt / ("d" * 200), mount.mnt / ("d" * 201)) == errno.ENAMETOOLONG
-    )
+    assert errno_of((deep / ("f" * 20)).touch) == "ENAMETOOLONG"
+    assert errno_of(os.rename, mount.mnt / ("d" * 200), mount.mnt / ("d" * 201)) == "ENAMETOOLONG"
     inode = file.stat().st_ino
     mount.stop()
 

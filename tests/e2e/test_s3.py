@@ -9,18 +9,12 @@ import urllib.parse
 import zlib
 
 import pytest
-from botocore.exceptions import ClientError
 
 from harness import random_bytes, snapshot, wait_until
+from identities import outcome
 
 MIB = 1 << 20
 ODD_KEYS = ["a b", "a+b", "100%", "q?x=1&y", "<&>\"'", "ünï/日本語", "tab\there", "line\nbreak"]
-
-
-def error_of(call, **arguments):
-    with pytest.raises(ClientError) as caught:
-        call(**arguments)
-    return caught.value.response["Error"]["Code"]
 
 
 def keys_in(s3, **arguments):
@@ -97,11 +91,11 @@ def test_ranges_conditions_and_metadata(s3):
     assert got["Body"].read() == data[edge - 2 : edge + 3]
     assert (got["Metadata"], got["ContentType"]) == ({"color": "blue"}, "a/b")
     assert s3.get_object(**where, Range="bytes=-4")["Body"].read() == data[-4:]
-    assert error_of(s3.get_object, **where, Range=f"bytes={len(data)}-") == "InvalidRange"
-    assert error_of(s3.get_object, **where, IfNoneMatch=etag) == "304"
-    assert error_of(s3.get_object, **where, IfMatch='"other"') == "PreconditionFailed"
-    assert error_of(s3.get_object, Bucket="bkt", Key="absent") == "NoSuchKey"
-    assert error_of(s3.get_object, Bucket="absent", Key="k") == "NoSuchBucket"
+    assert outcome(s3.get_object, **where, Range=f"bytes={len(data)}-") == "InvalidRange"
+    assert outcome(s3.get_object, **where, IfNoneMatch=etag) == "304"
+    assert outcome(s3.get_object, **where, IfMatch='"other"') == "PreconditionFailed"
+    assert outcome(s3.get_object, Bucket="bkt", Key="absent") == "NoSuchKey"
+    assert outcome(s3.get_object, Bucket="absent", Key="k") == "NoSuchBucket"
 
 
 def test_multipart_upload_with_a_copied_part(s3):
@@ -120,35 +114,33 @@ def test_multipart_upload_with_a_copied_part(s3):
     assert len(s3.list_multipart_uploads(Bucket="bkt")["Uploads"]) == 1
 
     complete = s3.complete_multipart_upload
-    assert error_of(complete, **upload, MultipartUpload={"Parts": parts}) == "EntityTooSmall"
-    assert (
-        error_of(complete, **upload, MultipartUpload={"Parts": parts[::-1]}) == "InvalidPartOrder"
-    )
+    assert outcome(complete, **upload, MultipartUpload={"Parts": parts}) == "EntityTooSmall"
+    assert outcome(complete, **upload, MultipartUpload={"Parts": parts[::-1]}) == "InvalidPartOrder"
     complete(**upload, MultipartUpload={"Parts": parts[:2]})
     assert s3.get_object(Bucket="bkt", Key="k")["Body"].read() == data[1 : 5 * MIB + 1] + b"tail"
-    assert error_of(s3.abort_multipart_upload, **upload) == "NoSuchUpload"
+    assert outcome(s3.abort_multipart_upload, **upload) == "NoSuchUpload"
 
 
 def test_a_refused_write_stores_nothing(site, s3):
     put = {"Bucket": "bkt", "Key": "k", "Body": b"data"}
     wrong_md5 = base64.b64encode(hashlib.md5(b"other").digest()).decode()
-    assert error_of(s3.put_object, **put, ContentMD5=wrong_md5) == "BadDigest"
-    assert error_of(s3.put_object, **put, ChecksumCRC32="AAAAAA==") == "BadDigest"
-    assert error_of(site.s3(secret_key="wrong").put_object, **put) == "SignatureDoesNotMatch"
-    assert error_of(site.s3(access_key="nobody").put_object, **put) == "InvalidAccessKeyId"
+    assert outcome(s3.put_object, **put, ContentMD5=wrong_md5) == "BadDigest"
+    assert outcome(s3.put_object, **put, ChecksumCRC32="AAAAAA==") == "BadDigest"
+    assert outcome(site.s3(secret_key="wrong").put_object, **put) == "SignatureDoesNotMatch"
+    assert outcome(site.s3(access_key="nobody").put_object, **put) == "InvalidAccessKeyId"
     for option in (
         {"ServerSideEncryption": "AES256"},
         {"ServerSideEncryption": "aws:kms"},
         {"WebsiteRedirectLocation": "/other"},
         {"ACL": "public-read"},
     ):
-        assert error_of(s3.put_object, **put, **option) == "NotImplemented"
-    assert error_of(s3.put_object, **put, ObjectLockLegalHoldStatus="ON") == "InvalidRequest"
-    assert error_of(s3.put_object, **put, StorageClass="GLACIER") == "InvalidStorageClass"
-    assert error_of(s3.put_bucket_acl, Bucket="bkt", ACL="public-read") == "NotImplemented"
-    assert error_of(s3.put_object, **put | {"Key": ".xlfs.sys/links/7"}) == "AccessDenied"
-    assert error_of(s3.put_object, **put | {"Key": "../k"}) == "XMinioInvalidObjectName"
-    assert error_of(s3.put_object, **put | {"Bucket": ".minio.sys"}) == "InvalidBucketName"
+        assert outcome(s3.put_object, **put, **option) == "NotImplemented"
+    assert outcome(s3.put_object, **put, ObjectLockLegalHoldStatus="ON") == "InvalidRequest"
+    assert outcome(s3.put_object, **put, StorageClass="GLACIER") == "InvalidStorageClass"
+    assert outcome(s3.put_bucket_acl, Bucket="bkt", ACL="public-read") == "NotImplemented"
+    assert outcome(s3.put_object, **put | {"Key": ".xlfs.sys/links/7"}) == "AccessDenied"
+    assert outcome(s3.put_object, **put | {"Key": "../k"}) == "XMinioInvalidObjectName"
+    assert outcome(s3.put_object, **put | {"Bucket": ".minio.sys"}) == "InvalidBucketName"
     assert keys_in(s3) == []
     crc = base64.b64encode(zlib.crc32(b"data").to_bytes(4, "big")).decode()
     assert s3.put_object(**put, ChecksumCRC32=crc, ACL="private")["ChecksumCRC32"] == crc

@@ -10,6 +10,7 @@ from botocore.exceptions import ClientError
 from groups import report, standby_pair
 from harness import XLFS, assert_same_tree, random_bytes, run, snapshot, wait_until
 from iceberg_clients import tables
+from identities import outcome
 from strangers import OTHER, OWNER, as_user, can_read
 
 
@@ -219,9 +220,7 @@ def test_a_bucket_that_only_a_snapshot_keeps_takes_no_rules_and_passes_none_on(s
     s3 = site.s3()
 
     def refusal(call, **arguments):
-        with pytest.raises(ClientError) as caught:
-            call(**{"Bucket": "kept"} | arguments)
-        return caught.value.response["Error"]["Code"]
+        return outcome(call, **{"Bucket": "kept"} | arguments)
 
     # MinIO cannot read this condition, so only a setting of xlfs's own holds the policy.
     statement = {

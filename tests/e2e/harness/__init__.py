@@ -18,6 +18,7 @@ from .servers import ROOT_ENVIRONMENT, ROOT_PASSWORD, ROOT_USER, Minio, Site
 from .trees import (
     REAL_TREE,
     assert_same_tree,
+    errno_of,
     is_mounted,
     mount_options,
     mountpoints,
@@ -40,6 +41,7 @@ __all__ = [
     "Procedure",
     "Site",
     "assert_same_tree",
+    "errno_of",
     "free_port",
     "install",
     "is_mounted",

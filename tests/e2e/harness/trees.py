@@ -1,11 +1,14 @@
 """Making and comparing file trees."""
 
+import errno
 import hashlib
 import os
 import random
 import re
 import stat
 from pathlib import Path
+
+import pytest
 
 from .commands import run
 
@@ -21,6 +24,13 @@ def write_synced(path, data):
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
+
+
+def errno_of(call, *arguments):
+    """The name, such as "EPERM", of the error of a call that must fail."""
+    with pytest.raises(OSError) as caught:
+        call(*arguments)
+    return errno.errorcode[caught.value.errno]
 
 
 def assert_same_tree(source, copy, *rsync_flags):
