@@ -5,6 +5,7 @@ import hashlib
 import json
 
 from harness import random_bytes
+from uploads import upload_in_parts
 
 MIB = 1 << 20
 WORDS = b"no encrypted drive has these words"
@@ -50,13 +51,7 @@ class Objects:
         self.note(key, data, s3.put_object(Bucket="bkt", Key=key, Body=data, **arguments))
 
     def upload(self, s3, key, pieces, **arguments):
-        where = {"Bucket": "bkt", "Key": key}
-        where["UploadId"] = s3.create_multipart_upload(**where, **arguments)["UploadId"]
-        parts = [
-            {"PartNumber": n, "ETag": s3.upload_part(**where, PartNumber=n, Body=piece)["ETag"]}
-            for n, piece in pieces.items()
-        ]
-        reply = s3.complete_multipart_upload(**where, MultipartUpload={"Parts": parts})
+        reply = upload_in_parts(s3, {"Bucket": "bkt", "Key": key}, pieces, **arguments)
         self.note(key, b"".join(pieces.values()), reply)
 
     def copy(self, s3, source, key, **arguments):

@@ -13,15 +13,3 @@ def site_with_tls(lab, name, certs, **arguments):
     site = lab.site(name, options=[f"certs_dir={certs}"], **arguments)
     site.url = site.peer_url = site.url.replace("http:", "https:")
     return site
-
-
-def upload_in_parts(s3, where, pieces, encryption):
-    """Gives all the bytes."""
-    upload = where | {"UploadId": s3.create_multipart_upload(**where, **encryption)["UploadId"]}
-    key = {name: value for name, value in encryption.items() if "Customer" in name}
-    parts = [
-        {"PartNumber": n, "ETag": s3.upload_part(**upload, **key, PartNumber=n, Body=piece)["ETag"]}
-        for n, piece in enumerate(pieces, 1)
-    ]
-    s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
-    return b"".join(pieces)

@@ -9,6 +9,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness import random_bytes, write_synced
+from uploads import upload_in_parts
 
 MIB = 1 << 20
 KEY = "main:" + base64.b64encode(random_bytes(32, 1)).decode()
@@ -26,17 +27,6 @@ def encrypt_by_default(s3, bucket):
     s3.put_bucket_encryption(Bucket=bucket, ServerSideEncryptionConfiguration={"Rules": [rule]})
 
 
-def upload_in_parts(s3, key, pieces):
-    upload = {"Bucket": "vault", "Key": key}
-    upload["UploadId"] = s3.create_multipart_upload(**upload)["UploadId"]
-    parts = [
-        {"PartNumber": n, "ETag": s3.upload_part(**upload, PartNumber=n, Body=piece)["ETag"]}
-        for n, piece in pieces.items()
-    ]
-    s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
-    return b"".join(pieces.values())
-
-
 def fill_over_s3(server):
     expected = {f"s3/{size}": random_bytes(size, size) for size in SIZES}
     expected |= {f"s3/{name}": name.encode() for name in ODD_NAMES}
@@ -46,7 +36,8 @@ def fill_over_s3(server):
         (s3 if data else server.s3()).put_object(Bucket="vault", Key=key, Body=data)
     s3.put_object(Bucket="vault", Key="s3/summed", Body=b"hello", ChecksumAlgorithm="CRC32")
     pieces = {1: random_bytes(5 * MIB + 1, 1), 3: random_bytes(70001, 2)}
-    return expected | {"s3/summed": b"hello", "s3/parts": upload_in_parts(s3, "s3/parts", pieces)}
+    upload_in_parts(s3, {"Bucket": "vault", "Key": "s3/parts"}, pieces)
+    return expected | {"s3/summed": b"hello", "s3/parts": b"".join(pieces.values())}
 
 
 def assert_serves(server, expected):

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from harness import REAL_TREE, random_bytes, run
+from uploads import upload_in_parts
 
 MIB = 1 << 20
 # Around the limits of inline data, a block and a part.
@@ -68,15 +69,9 @@ def test_xlfs_mounts_what_minio_wrote(lab, drives):
         # After an empty upload MinIO stalls on the same connection, hence a new client each time.
         minio.s3().put_object(Bucket="plain", Key=key, Body=data)
 
-    upload = {"Bucket": "plain", "Key": "dir/multipart"}
-    upload["UploadId"] = s3.create_multipart_upload(**upload)["UploadId"]
-    pieces = [random_bytes(5 * MIB + 1, 1), random_bytes(70001, 2)]
-    parts = [
-        {"PartNumber": n, "ETag": s3.upload_part(**upload, PartNumber=n, Body=piece)["ETag"]}
-        for n, piece in enumerate(pieces, 1)
-    ]
-    s3.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
-    expected["dir/multipart"] = b"".join(pieces)
+    pieces = {1: random_bytes(5 * MIB + 1, 1), 2: random_bytes(70001, 2)}
+    upload_in_parts(s3, {"Bucket": "plain", "Key": "dir/multipart"}, pieces)
+    expected["dir/multipart"] = b"".join(pieces.values())
 
     s3.create_bucket(Bucket="versioned")
     s3.put_bucket_versioning(Bucket="versioned", VersioningConfiguration={"Status": "Enabled"})

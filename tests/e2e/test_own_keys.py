@@ -8,9 +8,10 @@ import pytest
 from disks import flip_a_byte
 from harness import make_certificate, random_bytes, wait_until
 from identities import outcome
-from own_keys import OTHER_KEY, OWN_KEY, site_with_tls, upload_in_parts
+from own_keys import OTHER_KEY, OWN_KEY, site_with_tls
 from remote_mounts import RemoteMount
 from s3_wire import MASTER_KEY, MIB, b64, crc32
+from uploads import upload_in_parts
 from vaults import Vault
 
 SECRET = b"no drive may hold these words. "
@@ -28,8 +29,9 @@ class Objects:
         self.data = {f"{prefix}-small": SECRET, f"{prefix}-large": SECRET * 70000}
         for name, data in self.data.items():
             s3.put_object(**BUCKET, Key=name, Body=data, ChecksumCRC32=crc32(data), **encryption)
-        pieces, where = [random_bytes(5 * MIB + 1), SECRET], BUCKET | {"Key": f"{prefix}-parts"}
-        self.data[where["Key"]] = upload_in_parts(s3, where, pieces, encryption)
+        pieces = {1: random_bytes(5 * MIB + 1), 2: SECRET}
+        upload_in_parts(s3, BUCKET | {"Key": f"{prefix}-parts"}, pieces, **encryption)
+        self.data[f"{prefix}-parts"] = b"".join(pieces.values())
         # After an empty upload MinIO stalls on the same connection, so this comes last.
         s3.put_object(**BUCKET, Key=f"{prefix}-empty", Body=b"", **encryption)
         self.data[f"{prefix}-empty"] = b""

@@ -10,6 +10,7 @@ from harness import run, tool, wait_until
 from identities import add_user, outcome, statement
 from remote_mounts import Proxy, RemoteMount
 from strangers import OTHER, OWNER, THIRD, as_user, can_read, moment
+from uploads import upload_in_parts
 
 pytestmark = pytest.mark.root
 
@@ -129,9 +130,7 @@ def test_a_put_keeps_the_owner_and_permissions_of_what_it_replaces(site):
     }
 
     def in_parts(**to):
-        to["UploadId"] = s3.create_multipart_upload(**to)["UploadId"]
-        part = {"PartNumber": 1, "ETag": s3.upload_part(PartNumber=1, Body=b"new", **to)["ETag"]}
-        s3.complete_multipart_upload(MultipartUpload={"Parts": [part]}, **to)
+        upload_in_parts(s3, to, {1: b"new"})
 
     for name, write in (writes | {"parts": in_parts}).items():
         path = bucket / name

@@ -8,6 +8,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness import Minio, random_bytes, wait_until
+from uploads import upload_in_parts
 
 MIB = 1 << 20
 
@@ -85,14 +86,8 @@ def test_tags_locks_parts_and_encryption_replicate_both_ways(lab, other):
         assert arrives(key, version) is None
 
         where = {"Bucket": "bkt", "Key": (key := f"parts-{source.name}")}
-        where["UploadId"] = here.create_multipart_upload(**where, ServerSideEncryption="AES256")[
-            "UploadId"
-        ]
-        parts = []
-        for number, size in ((1, 5 * MIB), (2, 100)):
-            etag = here.upload_part(**where, PartNumber=number, Body=random_bytes(size))["ETag"]
-            parts.append({"PartNumber": number, "ETag": etag})
-        done = here.complete_multipart_upload(**where, MultipartUpload={"Parts": parts})
+        pieces = {1: random_bytes(5 * MIB), 2: random_bytes(100)}
+        done = upload_in_parts(here, where, pieces, ServerSideEncryption="AES256")
         assert len(arrives(key, done["VersionId"])["body"]) == 5 * MIB + 100
 
 

@@ -11,8 +11,8 @@ import pytest
 from browsers import fetch
 from harness import Site, random_bytes, wait_until
 from identities import outcome, policy, statement
-from own_keys import upload_in_parts
 from s3_wire import MIB, Upload, crc32, element
+from uploads import upload_in_parts
 
 from .clients import is_on_each_drive, keys_in, new_bucket, open_to_all, read, wire
 
@@ -112,7 +112,7 @@ def test_attributes_and_part_numbers_give_checksums_and_errors(server):
     assert listed["ChecksumCRC32"] == crc32(b"end")
     assert part.headers["x-amz-checksum-type"] == "COMPOSITE"
     assert ask("GET", path, {"partNumber": 10001}).code == "InvalidArgument"
-    upload_in_parts(s3, where | {"Key": "k"}, [pieces[0], b""], {})
+    upload_in_parts(s3, where | {"Key": "k"}, {1: pieces[0], 2: b""})
     assert ask("GET", path, {"partNumber": 2}).body == b""
     s3.put_object(**where, Key="k", Body=b"whole")
     assert "ObjectParts" not in s3.get_object_attributes(**wanted)

@@ -6,8 +6,9 @@ import json
 from browsers import fetch
 from harness import ROOT_PASSWORD, ROOT_USER, Site, random_bytes, run, tool
 from identities import outcome
-from own_keys import OTHER_KEY, OWN_KEY, as_source, upload_in_parts
+from own_keys import OTHER_KEY, OWN_KEY, as_source
 from s3_wire import MIB, b64, crc32
+from uploads import upload_in_parts
 
 from .clients import keys_in, new_bucket, read
 
@@ -31,7 +32,9 @@ def test_sse_kms_under_the_sites_key(server):
     def method(key):
         return s3.head_object(**where, Key=key).get("ServerSideEncryption")
 
-    whole = upload_in_parts(s3, where | {"Key": "parts"}, [random_bytes(5 * MIB), b"end"], KMS)
+    pieces = [random_bytes(5 * MIB), b"end"]
+    upload_in_parts(s3, where | {"Key": "parts"}, dict(enumerate(pieces, 1)), **KMS)
+    whole = b"".join(pieces)
     # MinIO cannot read the copy that it makes of an object with a context.
     sources = {"parts": whole} | ({"k": data} if isinstance(server, Site) else {})
     for source, expected in sources.items():
@@ -64,7 +67,8 @@ def test_sse_c_needs_its_key_for_every_read(server):
     assert outcome(s3.get_object, **where, Key="k", **wrong_md5) == "InvalidArgument"
 
     pieces = [random_bytes(5 * MIB + 1), b"end"]
-    whole = upload_in_parts(s3, where | {"Key": "parts"}, pieces, OWN_KEY)
+    upload_in_parts(s3, where | {"Key": "parts"}, dict(enumerate(pieces, 1)), **OWN_KEY)
+    whole = b"".join(pieces)
     assert read(s3, where, "parts", PartNumber=2, **OWN_KEY) == b"end"
     source = {"CopySource": where | {"Key": "parts"}}
     assert outcome(s3.copy_object, **where, Key="plain", **source) != "ok"
