@@ -17,10 +17,6 @@ COMPRESSING = {
 }
 
 
-def master_key(name):
-    return f"{name}:{base64.b64encode(random_bytes(32, name)).decode()}"
-
-
 def prose(size, seed):
     """Bytes with near and far repeats, long runs, and stretches that do not compress."""
     noise = random_bytes(9000, seed)

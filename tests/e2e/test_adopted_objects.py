@@ -13,12 +13,12 @@ from adopted_objects import (
     context,
     is_same,
     make_versioned,
-    master_key,
     part_inodes,
     prose,
 )
 from disks import flip_a_byte
 from harness import random_bytes, wait_until
+from master_keys import master_key
 from remote_mounts import RemoteMount
 from vaults import Vault
 

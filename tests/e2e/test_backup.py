@@ -1,6 +1,5 @@
 """Backups to real MinIO and to another xlfs site, and restores from them."""
 
-import base64
 import json
 import os
 import shutil
@@ -9,6 +8,7 @@ import pytest
 
 from harness import ROOT_PASSWORD, assert_same_tree, random_bytes, run, snapshot, wait_until
 from harness.manual import code_blocks, sections
+from master_keys import master_key
 from relay import Fault
 from vaults import KEY, Vault
 
@@ -198,7 +198,7 @@ def test_several_sites_back_up_some_buckets_to_one_hub_with_the_manuals_policy(l
 
 def test_an_encrypted_bucket_is_never_in_clear_there(lab, hub):
     vault, _ = hub
-    master = {"XLFS_KMS_SECRET_KEY": "key1:" + base64.b64encode(random_bytes(32)).decode()}
+    master = {"XLFS_KMS_SECRET_KEY": master_key("key1", 0)}
     site = lab.site()
     site.env |= master
     secret = site.start().bucket("secret")

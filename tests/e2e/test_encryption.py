@@ -1,6 +1,5 @@
 """Encryption at rest on a real mount, and on drives that real MinIO also uses."""
 
-import base64
 import errno
 import hashlib
 import os
@@ -9,11 +8,12 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness import random_bytes, write_synced
+from master_keys import master_key
 from uploads import upload_in_parts
 
 MIB = 1 << 20
-KEY = "main:" + base64.b64encode(random_bytes(32, 1)).decode()
-OTHER_KEY = "main:" + base64.b64encode(random_bytes(32, 2)).decode()
+KEY = master_key("main", 1)
+OTHER_KEY = master_key("main", 2)
 SECRET = b"no drive may hold these words. "
 # Around the limits of a package, of inline data and of a block.
 SIZES = [0, 1, 65536, 65537, 300000, MIB, 2 * MIB + 5]

@@ -1,6 +1,5 @@
 """Damage is found and mended with no command given: by the scrub, from a peer, from a backup."""
 
-import base64
 import errno
 import json
 import os
@@ -10,6 +9,7 @@ import pytest
 
 from disks import drop_cache, flip_a_byte, mount_ext4, mount_xfs, rot_on_disk
 from harness import random_bytes, run, slow, snapshot, wait_until
+from master_keys import master_key
 from monitoring import Scraper
 from vaults import Vault
 
@@ -59,7 +59,7 @@ def assert_gives_eio(path):
 
 
 def with_master_key(site):
-    site.env["XLFS_KMS_SECRET_KEY"] = "main:" + base64.b64encode(random_bytes(32, 1)).decode()
+    site.env["XLFS_KMS_SECRET_KEY"] = master_key("main", 1)
     return site
 
 

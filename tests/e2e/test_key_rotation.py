@@ -9,11 +9,11 @@ from adopted_objects import (
     Objects,
     context,
     make_versioned,
-    master_key,
     part_inodes,
     prose,
 )
 from harness import wait_until, write_synced
+from master_keys import master_key
 from relay import Fault
 from vaults import Vault
 

@@ -1,12 +1,11 @@
 """MinIO's environment file, and its settings, mean here what they mean there."""
 
-import base64
-
 import pytest
 
 from harness import ROOT_PASSWORD, ROOT_USER, random_bytes, run, wait_until, write_synced
+from master_keys import master_key
 
-KEY = "main:" + base64.b64encode(random_bytes(32)).decode()
+KEY = master_key("main", 0)
 LOGIN = f"MINIO_ROOT_USER={ROOT_USER}\nMINIO_ROOT_PASSWORD={ROOT_PASSWORD}\n"
 
 

@@ -1,6 +1,5 @@
 """What a real mount shows of replication: strict fsync, the state xattr and a peer's last cut."""
 
-import base64
 import errno
 import os
 import signal
@@ -10,6 +9,7 @@ import sys
 import pytest
 
 from harness import random_bytes, run, wait_until, write_synced
+from master_keys import master_key
 
 MIB = 1 << 20
 STATE = "user.xlfs.replication"
@@ -55,7 +55,7 @@ def test_fsync_waits_for_a_strict_peer_until_its_caller_dies(lab, pair):
 def test_a_dead_peers_last_cut_opens_and_is_restored(lab):
     a, b = lab.site("a"), lab.site("b")
     for seed, site in enumerate((a, b)):
-        site.env["XLFS_KMS_SECRET_KEY"] = "key:" + base64.b64encode(random_bytes(32, seed)).decode()
+        site.env["XLFS_KMS_SECRET_KEY"] = master_key("key", seed)
         site.start()
     a.add_peer(b)
     bucket = a.bucket()

@@ -8,6 +8,7 @@ import pytest
 from disks import flip_a_byte
 from harness import make_certificate, random_bytes, wait_until
 from identities import outcome
+from master_keys import master_key
 from own_keys import OTHER_KEY, OWN_KEY, site_with_tls
 from remote_mounts import RemoteMount
 from s3_wire import MASTER_KEY, MIB, b64, crc32
@@ -94,7 +95,7 @@ def certs(lab, monkeypatch):
 def test_they_reach_a_peer_and_come_back_from_it_after_damage(lab, certs):
     a, b = site_with_tls(lab, "a", certs), site_with_tls(lab, "b", certs, drives=1)
     a.env |= KEYED
-    b.env["MINIO_KMS_SECRET_KEY"] = "other:" + b64(random_bytes(32))
+    b.env["MINIO_KMS_SECRET_KEY"] = master_key("other", 0)
     a.start("log_level=debug").add_peer(b.start())
     bucket = a.bucket()
     own, kms = Objects(a, "own", OWN_KEY), Objects(a, "kms", KMS)

@@ -1,6 +1,5 @@
 """A small change to a large file is stored and sent as a patch, and all that reads it agrees."""
 
-import base64
 import json
 import os
 import random
@@ -11,13 +10,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from groups import last_cut, now, running, standby_pair
 from harness import random_bytes, run, wait_until
+from master_keys import master_key
 from remote_mounts import BUCKET, RemoteMount
 
 KIB, MIB = 1 << 10, 1 << 20
-
-
-def master_key(seed):
-    return "main:" + base64.b64encode(random_bytes(32, seed)).decode()
 
 
 def edit(path, offset, data):
@@ -52,7 +48,7 @@ def store_patched(site, path, count=3):
 def standby(request, lab):
     a, b = lab.site("a"), lab.site("b")
     for number, site in enumerate((a, b)):
-        site.env["XLFS_KMS_SECRET_KEY"] = master_key(number)
+        site.env["XLFS_KMS_SECRET_KEY"] = master_key("main", number)
         site.start()
     a.add_peer(b)
     a.bucket()
@@ -202,7 +198,7 @@ def test_a_minio_peer_gets_whole_versions(lab, site):
 @pytest.mark.parametrize("encrypts", [False, True])
 def test_a_mount_of_a_site_s_url_sends_patches(lab, encrypts):
     site = lab.site()
-    site.env["XLFS_KMS_SECRET_KEY"] = master_key(0)
+    site.env["XLFS_KMS_SECRET_KEY"] = master_key("main", 0)
     site.start().bucket(BUCKET)
     if encrypts:
         lab.mc("encrypt", "set", "sse-s3", f"a/{BUCKET}")

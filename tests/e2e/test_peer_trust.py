@@ -1,6 +1,5 @@
 """What a peer, a removed peer and anyone on the wire between them can get."""
 
-import base64
 import contextlib
 import json
 import re
@@ -9,8 +8,9 @@ import socket
 import threading
 
 from groups import set_role, standby_pair
-from harness import free_port, random_bytes, wait_until
+from harness import free_port, wait_until
 from identities import SECRET, add_user, request, statement
+from master_keys import master_key
 
 PLAIN = b"the plain bytes of an encrypted object"
 
@@ -46,8 +46,7 @@ class Tap:
 
 
 def with_key(server, seed):
-    key = base64.b64encode(random_bytes(32, seed)).decode()
-    server.env["MINIO_KMS_SECRET_KEY"] = f"{server.name}:{key}"
+    server.env["MINIO_KMS_SECRET_KEY"] = master_key(server.name, seed)
     return server.start()
 
 

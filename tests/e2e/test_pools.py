@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
-from adopted_objects import COMPRESSING, MIB, Objects, make_versioned, master_key, prose
+from adopted_objects import COMPRESSING, MIB, Objects, make_versioned, prose
 from harness import REAL_TREE, assert_same_tree, random_bytes, run, snapshot, wait_until
+from master_keys import master_key
 
 
 def pools_of(site):

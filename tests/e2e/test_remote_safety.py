@@ -1,6 +1,5 @@
 """A mount of a URL keeps what an object had, and loses nothing to a store's weak spots."""
 
-import base64
 import os
 import re
 import shutil
@@ -9,10 +8,11 @@ import threading
 import pytest
 
 from harness import random_bytes, run, wait_until, write_synced
+from master_keys import master_key
 from remote_mounts import BUCKET, Proxy, RemoteMount, content_of
 
 MIB = 1 << 20
-KEY = "main:" + base64.b64encode(random_bytes(32)).decode()
+KEY = master_key("main", 0)
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """All that a version carries reaches a peer, whether that runs xlfs or MinIO, and comes back."""
 
-import base64
 import contextlib
 from datetime import UTC, datetime, timedelta
 
@@ -8,6 +7,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from harness import Minio, random_bytes, wait_until
+from master_keys import master_key
 from uploads import upload_in_parts
 
 MIB = 1 << 20
@@ -40,8 +40,7 @@ def test_tags_locks_parts_and_encryption_replicate_both_ways(lab, other):
     a = lab.site("a", mount=False)
     b = lab.minio("b", tls=True) if other == "minio" else lab.site("b", mount=False)
     for seed, server in enumerate((a, b)):
-        key = base64.b64encode(random_bytes(32, seed)).decode()
-        server.env["MINIO_KMS_SECRET_KEY"] = f"{server.name}:{key}"
+        server.env["MINIO_KMS_SECRET_KEY"] = master_key(server.name, seed)
         server.start()
     a.add_peer(b)
     a.s3().create_bucket(Bucket="bkt", ObjectLockEnabledForBucket=True)

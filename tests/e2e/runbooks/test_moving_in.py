@@ -3,9 +3,10 @@
 import os
 import shutil
 
-from adopted_objects import COMPRESSING, master_key, prose
+from adopted_objects import COMPRESSING, prose
 from harness import REAL_TREE, run, slow, tool, wait_until
 from harness.hosts import ADDRESSES
+from master_keys import master_key
 
 from .steps import (
     ON_BOOTED_HOSTS,
