@@ -6,10 +6,3 @@ OTHER_KEY = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": "o" * 32}
 
 def as_source(key):
     return {f"CopySource{name}": value for name, value in key.items()}
-
-
-def site_with_tls(lab, name, certs, **arguments):
-    """A site that is not started yet, with the certificate in that directory."""
-    site = lab.site(name, options=[f"certs_dir={certs}"], **arguments)
-    site.url = site.peer_url = site.url.replace("http:", "https:")
-    return site

@@ -9,9 +9,10 @@ from disks import flip_a_byte
 from harness import make_certificate, random_bytes, wait_until
 from identities import outcome
 from master_keys import master_key
-from own_keys import OTHER_KEY, OWN_KEY, site_with_tls
+from own_keys import OTHER_KEY, OWN_KEY
 from remote_mounts import RemoteMount
 from s3_wire import MASTER_KEY, MIB, b64, crc32
+from tls_sites import site_with_tls
 from uploads import upload_in_parts
 from vaults import Vault
 

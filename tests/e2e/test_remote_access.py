@@ -4,7 +4,7 @@ import os
 
 from harness import ROOT_PASSWORD, ROOT_USER, free_port, write_synced
 from remote_mounts import BUCKET, KEYS, RemoteMount
-from test_s3_tls import secure_site
+from tls_sites import secure_site
 
 
 def without_keys(mount):

@@ -5,8 +5,8 @@ import shutil
 import ssl
 
 from harness import ROOT_PASSWORD, ROOT_USER, make_certificate, random_bytes, run, tool, wait_until
-from own_keys import site_with_tls
 from s3_wire import MIB, Wire
+from tls_sites import secure_site
 
 # Over TLS, current boto3 sends its checksum in the trailer of an unsigned aws-chunked body.
 BOTO3 = """
@@ -19,12 +19,6 @@ for algorithm in ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256"):
     assert got["Body"].read() == data and "ContentEncoding" not in got
     assert got["Checksum" + algorithm] == sent["Checksum" + algorithm]
 """
-
-
-def secure_site(lab, name):
-    certs = lab.directory / f"{name}-certs"
-    make_certificate(certs)
-    return site_with_tls(lab, name, certs).start(), certs
 
 
 def probe(site, name):

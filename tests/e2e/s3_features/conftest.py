@@ -3,8 +3,8 @@
 import pytest
 
 from harness import Lab
-from own_keys import site_with_tls
 from s3_wire import MASTER_KEY
+from tls_sites import site_with_tls
 
 
 @pytest.fixture(scope="package")
