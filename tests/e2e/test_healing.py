@@ -1,6 +1,5 @@
 """Damage is found and mended with no command given: by the scrub, from a peer, from a backup."""
 
-import errno
 import json
 import os
 import shutil
@@ -8,7 +7,7 @@ import shutil
 import pytest
 
 from disks import drop_cache, flip_a_byte, mount_ext4, mount_xfs, rot_on_disk
-from harness import random_bytes, run, slow, snapshot, wait_until
+from harness import errno_of, random_bytes, run, slow, snapshot, wait_until
 from master_keys import master_key
 from monitoring import Scraper
 from vaults import Vault
@@ -50,12 +49,6 @@ def history(site):
 def deep_heal(site):
     report = json.loads(site.xlfs("heal", site.mnt, "--deep", "--json", check=False).stdout)
     return report["keys_healed"], report["versions_lost"]
-
-
-def assert_gives_eio(path):
-    with pytest.raises(OSError) as failure:
-        path.read_bytes()
-    assert failure.value.errno == errno.EIO
 
 
 def with_master_key(site):
@@ -225,7 +218,7 @@ def test_a_peer_that_lacks_the_last_change_never_passes_off_an_older_one(lab):
     a.start()
     wait_until(lambda: a.peer(b)["online"], "the peer")
     for name in ("meta", "bytes"):
-        assert_gives_eio(bucket / name)
+        assert errno_of((bucket / name).read_bytes) == "EIO"
     assert deep_heal(a) == (0, 2)
     assert "peer b lacks its newest version" in a.log.read_text()
 

@@ -21,13 +21,9 @@ from harness import (
     wait_until,
     write_synced,
 )
-from remote_mounts import BUCKET, KEYS, Proxy, RemoteMount
+from remote_mounts import BUCKET, KEYS, Proxy, RemoteMount, content_of
 
 MIB = 1 << 20
-
-
-def stored(server, key):
-    return server.s3().get_object(Bucket=BUCKET, Key=key)["Body"].read()
 
 
 def test_rsync_copies_a_real_tree_to_a_site_and_a_walk_asks_nothing_per_file(lab, site):
@@ -138,7 +134,7 @@ def test_the_store_copies_what_a_rename_or_a_patch_leaves_unchanged(lab):
     mount = RemoteMount(lab, [minio.url]).start()
     data = bytearray(random_bytes(40 * MIB))
     write_synced(mount.mnt / "big", data)
-    assert stored(minio, "big") == data
+    assert content_of(minio, "big") == data
 
     mount.restart()
     (mount.mnt / "big").rename(mount.mnt / "moved")
@@ -151,7 +147,7 @@ def test_the_store_copies_what_a_rename_or_a_patch_leaves_unchanged(lab):
         os.pwrite(file.fileno(), b"patch", 22 * MIB)
         os.fsync(file.fileno())
     data[22 * MIB : 22 * MIB + 5] = b"patch"
-    assert stored(minio, "moved") == data
+    assert content_of(minio, "moved") == data
     assert mount.traffic()["sent_bytes"] < 6 * MIB
     assert (mount.mnt / "moved").read_bytes() == data
     assert "Uploads" not in minio.s3().list_multipart_uploads(Bucket=BUCKET)
@@ -172,7 +168,7 @@ def test_an_open_file_outlives_its_name(lab):
     (mount.mnt / "new").write_text("new")
     (mount.mnt / "new").rename(mount.mnt / "replaced")
     mount.sync()
-    assert stored(site, "replaced") == b"new"
+    assert content_of(site, "replaced") == b"new"
     for file in files:
         with file:
             assert file.read() == data

@@ -8,7 +8,7 @@ import pytest
 from disks import mount_tmpfs
 from harness import random_bytes, run, tool, wait_until, write_synced
 from relay import Fault
-from remote_mounts import BUCKET, RemoteMount
+from remote_mounts import RemoteMount, content_of
 
 MIB = 1 << 20
 
@@ -71,11 +71,8 @@ def test_a_small_state_disk_that_fills_in_an_outage_drains_afterwards(lab, kind,
         # The disk stays as full as others have made it.
         wait_until(lambda: not mount.xlfs("sync", mount.mnt, check=False).returncode, "the drain")
 
-    def stored(key):
-        return store.s3().get_object(Bucket=BUCKET, Key=key)["Body"].read()
-
-    assert stored("patched") == b"patch" + old[5:]
-    assert stored("log")[:written] == (block * (written // size + 1))[:written]
+    assert content_of(store, "patched") == b"patch" + old[5:]
+    assert content_of(store, "log")[:written] == (block * (written // size + 1))[:written]
     (disk / "filler").unlink()
     wait_until(lambda: mount.status()["state"] == "ok", "the room to show")
     write_synced(mount.mnt / "after", old)

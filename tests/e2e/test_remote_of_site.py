@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from harness import random_bytes, run, snapshot, tool, write_synced
+from harness import assert_same_tree, random_bytes, run, snapshot, tool, write_synced
 from identities import SECRET, add_user, statement
 from remote_mounts import BUCKET, Proxy, RemoteMount, keys_in
 
@@ -20,10 +20,6 @@ def home(lab):
     site = lab.site(options=[f"audit_log={lab.directory}/audit"]).start()
     site.root = site.bucket(BUCKET)
     return site
-
-
-def differences(source, copy):
-    return run("rsync", "-aHAXcni", "--delete", f"{source}/", copy).stdout
 
 
 @pytest.mark.root
@@ -46,7 +42,7 @@ def test_rsync_of_a_server_is_exact_on_both_mounts(lab, home):
     run("rsync", "-aHAX", f"{source}/", remote.mnt / "copy")
     remote.restart("dev")
     for root in (remote.mnt, home.root):
-        assert differences(source, root / "copy") == ""
+        assert_same_tree(source, root / "copy", "-HAX")
     assert (remote.mnt / "copy/large").stat().st_ino == (home.root / "copy/large").stat().st_ino
     assert remote.traffic()["sent_bytes"] == 0 and remote.traffic()["store"]["protocol"] == "xlfs"
     usage = json.loads(home.xlfs("usage", home.root, "--json").stdout)

@@ -8,10 +8,6 @@ from harness import random_bytes, wait_until
 MIB = 1 << 20
 
 
-def peer_of(site):
-    return site.status()["peers"][0]
-
-
 def test_only_what_changed_is_sent(pair):
     a, b = pair
     data = bytearray(random_bytes(80 * MIB))
@@ -20,10 +16,10 @@ def test_only_what_changed_is_sent(pair):
     a.sync(peers=True)
 
     def bytes_sent_for(change):
-        before = peer_of(a)["sent_bytes"]
+        before = a.peer(b)["sent_bytes"]
         change()
         a.sync(peers=True)
-        return peer_of(a)["sent_bytes"] - before
+        return a.peer(b)["sent_bytes"] - before
 
     def change_one_byte():
         data[20 * MIB] ^= 1
@@ -53,7 +49,7 @@ def test_a_backlog_survives_kill_9_on_both_sides(pair):
     assert a.xlfs("sync", a.address, "--peers", "--timeout", "1s", check=False).returncode == 1
     a.kill()
     a.start()
-    assert (peer_of(a)["caught_up"], peer_of(a)["owed_bytes"]) == (False, 3 * MIB)
+    assert (a.peer(b)["caught_up"], a.peer(b)["owed_bytes"]) == (False, 3 * MIB)
 
     b.start()
     a.sync(peers=True)
@@ -86,4 +82,4 @@ def test_a_site_without_a_listener_still_sends(pair):
     (a.bucket() / "file").write_bytes(b"sent")
     a.sync(peers=True)
     assert (b.mnt / "bucket/file").read_bytes() == b"sent"
-    wait_until(lambda: not peer_of(b)["online"], "b to see that a does not listen")
+    wait_until(lambda: not b.peer(a)["online"], "b to see that a does not listen")
