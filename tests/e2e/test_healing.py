@@ -13,7 +13,7 @@ from monitoring import Scraper
 from vaults import Vault
 
 MIB = 1 << 20
-# It lies among the entries of any xl.meta, and past the first entry's id and time.
+# An offset among the entries of any xl.meta, past the first entry's id and time.
 IN_THE_ENTRIES = 150
 
 

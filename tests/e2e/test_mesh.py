@@ -31,7 +31,7 @@ def converge(sites):
 
     def differences():
         entries = {
-            name: {(key, *one) for key, all in keys.items() for one in all}
+            name: {(key, *one) for key, versions in keys.items() for one in versions}
             for name, keys in seen.items()
         }
         common = set.intersection(*entries.values())

@@ -274,7 +274,7 @@ def test_a_scrape_needs_a_valid_token_of_an_account_that_may_scrape(lab, site):
     assert fetch(url)[0] == 200
 
 
-def test_the_values_are_those_of_what_was_done(lab, scanned_pair):
+def test_the_values_are_those_of_what_was_done(scanned_pair):
     a, b = scanned_pair
     at_a, s3 = Scraper(a), a.s3()
     for name in ("one", "two"):

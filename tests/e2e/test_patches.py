@@ -58,7 +58,7 @@ def standby(request, lab):
     return a, b
 
 
-def test_all_that_reads_or_moves_a_version_works_on_a_patch(lab, standby):
+def test_all_that_reads_or_moves_a_version_works_on_a_patch(standby):
     a, b = standby
     bucket = a.mnt / "bucket"
     states = store_patched(a, bucket / "file")
@@ -171,9 +171,9 @@ def test_after_a_kill_minio_serves_no_wrong_bytes_and_its_heal_harms_nothing(lab
     listed = minio.s3().list_object_versions(Bucket="bucket", Prefix="file")["Versions"]
     assert len(listed) == 4
     for version in listed:
-        for range in ("bytes=0-", "bytes=3-99"):
+        for byte_range in ("bytes=0-", "bytes=3-99"):
             try:
-                served = get(minio, "file", VersionId=version["VersionId"], Range=range)
+                served = get(minio, "file", VersionId=version["VersionId"], Range=byte_range)
             except (ClientError, BotoCoreError):
                 continue
             assert version["VersionId"] == ids[-1] and served in (states[0], states[0][3:100])

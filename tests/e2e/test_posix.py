@@ -16,8 +16,8 @@ from harness import assert_same_tree, errno_of, random_bytes, run, tool, wait_un
 MIB = 1 << 20
 
 
-def as_user(*command, groups="--clear-groups"):
-    return run("setpriv", "--reuid=1234", "--regid=1234", groups, *command, check=False)
+def as_user_1234(*command):
+    return run("setpriv", "--reuid=1234", "--regid=1234", "--clear-groups", *command, check=False)
 
 
 def make_everything(root):
@@ -66,7 +66,8 @@ def test_every_kind_of_file_survives_a_remount_and_reaches_the_peer(lab, pair):
     assert_same_tree(lab.directory / "plain", made, *flags)
     a.sync(peers=True)
     assert_same_tree(made, b.mnt / "bucket/tree", "-HAX")
-    a.restart(), b.restart()
+    a.restart()
+    b.restart()
     for site in pair:
         tree = site.mnt / "bucket/tree"
         assert_same_tree(lab.directory / "plain", tree, *flags)
@@ -107,16 +108,16 @@ def test_a_put_detaches_one_name_of_a_hard_link(site):
 def test_acls_and_setgid_govern_other_users(lab):
     team = lab.site(options=["allow_other"]).start().bucket() / "team"
     team.mkdir(0o700)
-    assert as_user("touch", team / "file").returncode != 0
+    assert as_user_1234("touch", team / "file").returncode != 0
     os.chown(team, 0, 55)
     team.chmod(0o2700)
     run(tool("setfacl"), "-m", "u:1234:rwx,d:g::rw-", team)
-    assert as_user("mkdir", team / "sub").returncode == 0
+    assert as_user_1234("mkdir", team / "sub").returncode == 0
     made = (team / "sub").stat()
     assert (made.st_uid, made.st_gid, stat.S_IMODE(made.st_mode)) == (1234, 55, 0o2760)
     team.chmod(0o2700)
     assert "mask::---" in run(tool("getfacl"), team).stdout
-    assert as_user("touch", team / "file").returncode != 0
+    assert as_user_1234("touch", team / "file").returncode != 0
 
 
 def modes_after_changes(root):
@@ -143,7 +144,7 @@ def modes_after_changes(root):
             path.chmod(mode)
             script += [f"path = '{path}'", "fd = os.open(path, os.O_RDWR)", change]
         command = ("/usr/bin/python3", "-c", "\n".join(script))
-        result = run(*command) if caller == "root" else as_user(*command)
+        result = run(*command) if caller == "root" else as_user_1234(*command)
         assert result.returncode == 0, result.stderr
         modes |= {case: oct(stat.S_IMODE(path.stat().st_mode)) for case, path in paths.items()}
     return modes
@@ -159,7 +160,7 @@ def test_changes_clear_setuid_and_setgid_as_on_the_disk(lab):
     program = site.mnt / "bucket/program"
     program.touch()
     program.chmod(0o4755)
-    result = as_user("/usr/bin/python3", "-c", f"import os; os.chown('{program}', -1, -1)")
+    result = as_user_1234("/usr/bin/python3", "-c", f"import os; os.chown('{program}', -1, -1)")
     assert "PermissionError" in result.stderr
     assert stat.S_IMODE(program.stat().st_mode) == 0o4755
 

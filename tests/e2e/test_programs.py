@@ -76,7 +76,7 @@ def test_rsync_copies_and_updates_everything_on_both_sites(pair, source, update)
         assert (site.mnt / "bucket/copy/sparse").stat().st_blocks * 512 < 35 * MIB
 
 
-def test_rsync_link_dest_shares_unchanged_files(lab, site, source):
+def test_rsync_link_dest_shares_unchanged_files(site, source):
     monday, tuesday = site.bucket() / "monday", site.mnt / "bucket/tuesday"
     run("rsync", "-aHAXS", f"{source}/", f"{monday}/")
     first = snapshot(source)
@@ -93,7 +93,7 @@ def test_rsync_link_dest_shares_unchanged_files(lab, site, source):
     assert_same_tree(source, tuesday, "-HAX")
 
 
-def test_tar(lab, site, source):
+def test_tar(site, source):
     archive = site.bucket() / "archive.tar"
     flags = ["--xattrs", "--acls", "--sparse", "--format=posix", "--numeric-owner"]
     run("tar", *flags, "-C", source, "-cf", archive, ".")

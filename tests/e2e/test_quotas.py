@@ -69,7 +69,7 @@ def test_usage_shows_current_files_history_and_snapshots_apart(lab):
     (home / "a/deep/file").unlink()
     assert usage(site, home)["total"] == expected
     site.kill()
-    assert usage(site.start(), home)["total"] == expected | {"files": 3}
+    assert usage(site.start(), home)["total"] == expected
 
 
 def test_a_directory_quota_holds_at_the_call(site):

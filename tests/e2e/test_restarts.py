@@ -60,8 +60,9 @@ def read_all(fd):
 
 
 def give_name(fd, path):
-    follows_link = 0x400
-    assert LIBC.linkat(-100, b"/proc/self/fd/%d" % fd, -100, bytes(path), follows_link) == 0
+    at_fdcwd, at_symlink_follow = -100, 0x400
+    source = b"/proc/self/fd/%d" % fd
+    assert LIBC.linkat(at_fdcwd, source, at_fdcwd, bytes(path), at_symlink_follow) == 0
 
 
 @pytest.fixture(params=["drives", "versioned", "url"])

@@ -5,6 +5,7 @@ import hashlib
 import http.client
 import json
 import os
+import socket
 import urllib.parse
 import zlib
 
@@ -156,7 +157,7 @@ def test_presigned_urls_and_a_dropped_upload(site, s3):
         return connection
 
     dropped = request("PUT", "put_object", "cut", b"half", {"Content-Length": "8"})
-    dropped.sock.shutdown(1)
+    dropped.sock.shutdown(socket.SHUT_WR)
     assert dropped.getresponse().status == 400
     assert request("PUT", "put_object", "k", b"whole").getresponse().status == 200
     assert request("GET", "get_object", "k").getresponse().read() == b"whole"
