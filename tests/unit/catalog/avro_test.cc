@@ -16,7 +16,7 @@ Result<void> skim(std::string_view file) {
   return avro::read_rows(file, {}, [](auto) { return Result<void>(); });
 }
 
-TEST_CASE("a manifest gives its live files in every codec, and no cut of it passes") {
+TEST_CASE("a manifest gives its live files in every codec, and is refused if truncated") {
   for (const char* codec : {"null", "deflate", "snappy", "zstandard", "bzip2"}) {
     CAPTURE(codec);
     const std::string file = manifest_of(kLive, {{"s3://w/deleted", 3}}, codec);
@@ -37,7 +37,7 @@ TEST_CASE("a manifest gives its live files in every codec, and no cut of it pass
   }
 }
 
-TEST_CASE("a manifest list that lost the files of its own snapshot is cut short") {
+TEST_CASE("a manifest list that lost the files of its own snapshot is refused") {
   const std::string list = manifest_list_of({{"s3://w/m", 10, 2}});
   CHECK(iceberg::read_manifest_list(list, 2)->at(0).entries == 2);
   CHECK(iceberg::read_manifest_list(manifest_list_of({}), 0)->empty());

@@ -19,7 +19,7 @@ struct SitePair {
     replica.set_strict(is_strict);
   }
 
-  // All that is outstanding, but for the keys that have `except` in them.
+  // Gives the replica every outstanding change, except those whose keys contain `except`.
   void deliver(std::string_view except = "\n") {
     for (const Change& change : primary.take_changes()) outstanding.push_back(change);
     std::erase_if(outstanding, [&](const Change& change) {
@@ -32,7 +32,7 @@ struct SitePair {
     return replica.shown()[table] == primary.shown().at(table);
   }
 
-  // As Failover does it.
+  // Promotes the replica by the same steps as the class Failover.
   void fail_over() {
     replica.context().role = Role::kPromoting;
     replica.cycle();

@@ -80,7 +80,7 @@ TEST_CASE("a change to an identity beats what it has seen, whatever the clocks s
   CHECK(behind.values(kAnn) == merged);
 }
 
-TEST_CASE("a removed user takes with it what another site gave it meanwhile") {
+TEST_CASE("the removal of a user wins over what another site attached to it meanwhile") {
   Office a;
   Office b(minutes(10));
   a.set(kAnn, field::kMain, "first-secret");
@@ -136,7 +136,7 @@ TEST_CASE("three sites with skewed clocks converge on their identities, and keep
   }
 }
 
-TEST_CASE("a change costs only its own subject") {
+TEST_CASE("a change to one user sends peers the record of that user alone") {
   Office office;
   office.change([](Draft& draft) {
     for (int i = 0; i < 20; ++i)
@@ -147,7 +147,7 @@ TEST_CASE("a change costs only its own subject") {
   CHECK(office.registry->read()->changed_after(position).size() == 1);
 }
 
-TEST_CASE("a link that the change log wakes finds the change") {
+TEST_CASE("a change to an identity is visible to whoever its commit wakes") {
   struct Link : ChangeListener {
     void on_commit(const CommittedBatch&) override {
       seen = std::async(std::launch::async, [this] { return registry->committed_sequence(); });

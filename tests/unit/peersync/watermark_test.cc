@@ -111,7 +111,7 @@ TEST_CASE_FIXTURE(Announcer, "one key that never comes stays listed among many t
   CHECK(lacking().empty());
 }
 
-// A mount is played by committing as one.
+// Plays a mount on site `a`, by committing checkpoints of one file as Writer::kMount.
 struct MountedPair : TestPair {
   void start_with_unsettled_changes() {
     a.stop();
