@@ -213,10 +213,8 @@ def test_tokens_and_credentials_cross_a_failover_but_never_write_on_a_replica(la
     assert [reach(east, config, home) for config in (from_east, from_west)] == ["rwl", "rl"]
     east.sync(peers=True)
     assert [reach(west, config, home) for config in (from_east, from_west)] == ["rl", "rl"]
-    s3, file = (
-        s3_with(west, from_east),
-        {"Bucket": "lake", "Key": home.removeprefix("s3://lake/") + "/file"},
-    )
+    s3 = s3_with(west, from_east)
+    file = {"Bucket": "lake", "Key": home.removeprefix("s3://lake/") + "/file"}
     assert outcome(s3.delete_object, **file) == "AccessDenied"
 
     east.kill()
