@@ -34,10 +34,10 @@ AttributeIndex::AttributeIndex(DriveSet& drives, std::string directory, BatchId 
   top_ = durable_.top;
   place_ = durable_.place;
   is_whole_ = place_.is_whole;
-  // Numbers go on from the time in microseconds. The pages that earlier runs have left behind then
+  // Numbers go on from the time in microseconds. The files that earlier runs have left behind then
   // have lower ones, which is how a sweep tells them from those of a save that is under way.
   const auto now_us = static_cast<uint64_t>(std::max<int64_t>(unix_ns(clock.now()) / 1000, 0));
-  next_page_ = durable_.next_page = std::max(durable_.next_page, now_us);
+  next_file_ = durable_.next_file = std::max(durable_.next_file, now_us);
 }
 
 Result<std::optional<AttributeIndex::Entry>> AttributeIndex::seek(std::string_view from,
@@ -196,15 +196,15 @@ AttributeIndex::Frozen AttributeIndex::freeze(BatchId last) {
 }
 
 void AttributeIndex::save(Frozen& frozen) {
-  frozen.drives = drives_.preferred(drives_.online(), kIndexCopies, next_page_);
-  TreeUpdate update{frozen.drives, next_page_};
+  frozen.drives = drives_.preferred(drives_.online(), kIndexCopies, next_file_);
+  TreeUpdate update{frozen.drives, next_file_};
   const Result<TreeTop> top = update_tree(files_, frozen.root.top, *frozen.changes, update);
-  frozen.root.next_page = next_page_ = update.next_number + 1;
+  frozen.root.next_file = next_file_ = update.next_number + 1;
   if (top) frozen.root.top = *top;
   const Result<void> saved =
       top ? frozen.root.write(drives_, frozen.drives, directory_) : top.error();
   frozen.is_saved = saved.ok();
-  if (saved) dead_pages_.insert(dead_pages_.end(), update.replaced.begin(), update.replaced.end());
+  if (saved) dead_files_.merge(update.replaced);
   const bool has_strays = !saved && !files_.remove(update.written);
 
   const std::lock_guard lock(mutex_);
@@ -223,7 +223,7 @@ void AttributeIndex::save(Frozen& frozen) {
 void AttributeIndex::prune(const Frozen& frozen) {
   if (!frozen.is_saved) return;
   frozen.root.remove_others(drives_, frozen.drives, directory_);
-  const bool are_gone = files_.remove(std::exchange(dead_pages_, {}));
+  const bool are_gone = files_.remove(std::exchange(dead_files_, {}));
   const std::lock_guard lock(mutex_);
   // The pages of a discarded tree are not among the dead ones.
   const bool is_new_tree =
@@ -239,8 +239,8 @@ void AttributeIndex::sweep_if_due() {
   admissions_at_sweep_ = admissions;
   const IndexRoot root = durable_;
   lock.unlock();
-  auto live = pages_of_tree(files_, root.top);
-  if (live) return void(files_.remove_others(live.take(), root.next_page));
+  auto live = files_of_tree(files_, root.top);
+  if (live) return void(files_.remove_others(live.take(), root.next_file));
   lock.lock();
   // A flush may have removed a page meanwhile.
   has_stray_pages_ = has_stray_pages_ || durable_.top != root.top;

@@ -112,8 +112,8 @@ class AttributeIndex {
   DriveSet::Admissions admissions_at_sweep_{};
 
   // Only a flush uses these two.
-  uint64_t next_page_ = 0;
-  std::vector<PageRef> dead_pages_;
+  uint64_t next_file_ = 0;
+  PageFiles::Places dead_files_;
 };
 
 // "BUCKET/KEY" for the key at an object path, or "" if the index leaves it out.

@@ -19,7 +19,7 @@ std::string root_path(const std::string& directory, BatchId batch) {
 
 std::string IndexRoot::to_file() const {
   Encoder out;
-  out.number(kIndexFormat).number(static_cast<uint64_t>(batch)).number(next_page);
+  out.number(kIndexFormat).number(static_cast<uint64_t>(batch)).number(next_file);
   out.flag(place.is_whole).bytes(place.built_to).flag(top.has_value());
   if (top) top->encode(out);
   return wrap_checked(kRootKind, out.str());
@@ -42,7 +42,7 @@ std::optional<IndexRoot> IndexRoot::find(DriveSet& drives, const std::string& di
   };
   std::optional<IndexRoot> latest;
   for (const auto& root : drives.gather<IndexRoot>(drives.reachable(), read).values) {
-    if (root && root->batch == batch && (!latest || root->next_page > latest->next_page))
+    if (root && root->batch == batch && (!latest || root->next_file > latest->next_file))
       latest = root;
   }
   return latest;

@@ -18,8 +18,8 @@ struct BuildPlace {
 // none is found if the drives have got ahead of the index, or if MinIO has run on them.
 struct IndexRoot {
   BatchId batch{};
-  // No page has this number or a higher one. Of two roots of one batch, the later has the higher.
-  uint64_t next_page = 0;
+  // No file has this number or a higher one. Of two roots of one batch, the later has the higher.
+  uint64_t next_file = 0;
   TreeTop top;
   BuildPlace place;
 

@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view kPageKind = "PAGE";
 constexpr int kCompressionLevel = 1;
 constexpr uint64_t kMaxHeight = 64;
-// Pages are far smaller, unless their keys are absurdly long.
+// Pages and their files are far smaller, unless their keys are absurdly long.
 constexpr uint64_t kLargestPageBytes = 64 * kMiB;
 
 Error malformed_page() {
@@ -21,12 +21,13 @@ Error malformed_page() {
 }  // namespace
 
 void PageRef::encode(Encoder& out) const {
-  out.number(number).number(checksum).number(size_bytes).number(drives.bits());
+  out.number(file).number(drives.bits()).number(offset).number(size_bytes).number(checksum);
 }
 
 PageRef PageRef::decode(Decoder& in) {
-  return {in.number(), in.number(), in.up_to(kLargestPageBytes),
-          DriveMask(static_cast<uint32_t>(in.up_to(DriveMask::all(kMaxDrives).bits())))};
+  return {in.number(),
+          DriveMask(static_cast<uint32_t>(in.up_to(DriveMask::all(kMaxDrives).bits()))),
+          in.up_to(kLargestPageBytes), in.up_to(kLargestPageBytes), in.number()};
 }
 
 PageRef Page::child_of(const Item& item) {
@@ -52,7 +53,7 @@ Result<std::shared_ptr<const Page>> Page::decode(std::string bytes) {
   return page;
 }
 
-std::string Page::to_file(std::string_view bytes) {
+std::string Page::to_stored(std::string_view bytes) {
   std::string frame(ZSTD_compressBound(bytes.size()), '\0');
   const size_t size =
       ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), kCompressionLevel);
@@ -60,8 +61,8 @@ std::string Page::to_file(std::string_view bytes) {
   return wrap_checked(kPageKind, {frame.data(), size});
 }
 
-Result<std::string> Page::from_file(std::string_view file) {
-  const std::string_view frame = XLFS_TRY(unwrap_checked(kPageKind, file));
+Result<std::string> Page::from_stored(std::string_view stored) {
+  const std::string_view frame = XLFS_TRY(unwrap_checked(kPageKind, stored));
   // The sizes that stand for an error are past the limit too.
   const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
   if (size > kLargestPageBytes) return malformed_page();

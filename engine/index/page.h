@@ -12,10 +12,12 @@ namespace xlfs {
 // Names one page of the index. Since it has the page's checksum, no other bytes can pass for the
 // page: neither damaged ones, nor older ones that a lost write has left in its place.
 struct PageRef {
-  uint64_t number = 0;
-  uint64_t checksum = 0;
-  uint64_t size_bytes = 0;
+  // The number of its file, and the drives that have that file.
+  uint64_t file = 0;
   DriveMask drives;
+  uint64_t offset = 0;
+  uint64_t size_bytes = 0;
+  uint64_t checksum = 0;
 
   void encode(Encoder& out) const;
   static PageRef decode(Decoder& in);
@@ -34,9 +36,9 @@ class Page {
   // The page before compression. `items` must not be empty.
   static std::string encode(int height, std::span<const Item> items);
   static Result<std::shared_ptr<const Page>> decode(std::string bytes);
-  // These two convert between that form and the file on a drive.
-  static std::string to_file(std::string_view bytes);
-  static Result<std::string> from_file(std::string_view file);
+  // These two convert between that form and the one that is stored on a drive.
+  static std::string to_stored(std::string_view bytes);
+  static Result<std::string> from_stored(std::string_view stored);
 
   int height() const { return height_; }
   // Never empty. The views last as long as the page.

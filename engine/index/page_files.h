@@ -9,8 +9,8 @@
 
 namespace xlfs {
 
-// The pages of the index on the drives, a file for each, and the ones in use in memory.
-// Thread-safe.
+// The pages of the index on the drives, and the ones in use in memory. A file holds one page, or
+// several neighbours, so that one read of the disk brings many names. Thread-safe.
 class PageFiles {
  public:
   enum class Reach { kDrives, kMemoryOnly };
@@ -18,26 +18,31 @@ class PageFiles {
     uint64_t number = 0;
     std::string bytes;
   };
-  // By page number: the drives that have it.
+  // By the number of a file: the drives that have it.
   using Places = std::unordered_map<uint64_t, DriveMask>;
 
   explicit PageFiles(DriveSet& drives) : drives_(drives) {}
 
   // kCorrupt says that the page is lost. Any other error may pass.
   Result<std::shared_ptr<const Page>> read(const PageRef& ref, Reach reach = Reach::kDrives);
+  // The page as its file has it. It fails as read() does.
+  Result<std::string> read_stored(const PageRef& ref);
   // Succeeds if one of `drives` has taken all the files. They are not flushed.
   Result<void> write(DriveMask drives, std::vector<NewFile> files);
   // Gives false if a file may remain on an online drive.
-  bool remove(const std::vector<PageRef>& pages);
-  // Removes from the online drives each page with a number below `end` that is not in `live`.
+  bool remove(const Places& files);
+  // Removes from the online drives each file with a number below `end` that is not in `live`.
   Result<void> remove_others(Places live, uint64_t end);
 
  private:
-  Result<std::string> read_file_of(const PageRef& ref);
+  struct Cached {
+    uint64_t file = 0;
+    std::shared_ptr<const Page> page;
+  };
 
   DriveSet& drives_;
   std::mutex mutex_;
-  LruMap<std::shared_ptr<const Page>> cache_;
+  LruMap<Cached> cache_;
 };
 
 }  // namespace xlfs

@@ -8,6 +8,9 @@
 // A sorted map from keys to values, as a B-tree of pages. No page is ever changed. An update writes
 // new pages in place of those that it touches, up to a new top page, so readers need no lock. Each
 // PageRef has its page's checksum, so the top one vouches for the whole tree.
+//
+// Neighbours that are written together share a file, and have one parent. When one of them changes,
+// the others are copied to new files, so that no file holds a dead page.
 namespace xlfs {
 
 // The top page of a tree. Absent if the tree is empty.
@@ -33,19 +36,19 @@ struct TreeItem {
 Result<std::optional<TreeItem>> seek_in_tree(PageFiles& files, const TreeTop& top,
                                              std::string_view key, PageFiles::Reach reach);
 
-// Where an update puts its pages, and which pages it has touched.
+// Where an update puts its pages, and which files it has touched.
 struct TreeUpdate {
   DriveMask drives;
   uint64_t next_number = 0;
   // These are of no use if the update has failed.
-  std::vector<PageRef> written;
+  PageFiles::Places written;
   // These are of no use once the new tree is the only one.
-  std::vector<PageRef> replaced;
+  PageFiles::Places replaced;
 };
 Result<TreeTop> update_tree(PageFiles& files, const TreeTop& top, const TreeChanges& changes,
                             TreeUpdate& update);
 
-// All pages of a tree. It reads no leaf but a lone one.
-Result<PageFiles::Places> pages_of_tree(PageFiles& files, const TreeTop& top);
+// All files of a tree. It reads no leaf but a lone one.
+Result<PageFiles::Places> files_of_tree(PageFiles& files, const TreeTop& top);
 
 }  // namespace xlfs

@@ -22,6 +22,15 @@ std::map<std::string, std::string> items_of_tree(PageFiles& files, const TreeTop
   return items;
 }
 
+uint64_t bytes_of_pages(PageFiles& files, const PageRef& top) {
+  uint64_t bytes = top.size_bytes;
+  if (const auto page = files.read(top).take(); page->height() > 0) {
+    for (const Page::Item& item : page->items())
+      bytes += bytes_of_pages(files, Page::child_of(item));
+  }
+  return bytes;
+}
+
 TEST_CASE("a tree of pages agrees with a map, and leaves no page behind") {
   const Logger logger(Logger::Level::kOff);
   for (uint64_t seed = 0; seed < seed_count(3); ++seed) {
@@ -49,12 +58,37 @@ TEST_CASE("a tree of pages agrees with a map, and leaves no page behind") {
       top = update_tree(files, top, changes, update).take();
       files.remove(std::exchange(update.replaced, {}));
       REQUIRE((items_of_tree(files, top) == expected));
-      REQUIRE(drive->files(paths::kIndex).size() == pages_of_tree(files, top).take().size());
+      REQUIRE(drive->files(paths::kIndex).size() == files_of_tree(files, top).take().size());
+      uint64_t stored_bytes = 0;
+      for (const auto& path : drive->files(paths::kIndex))
+        stored_bytes += drive->contents(path).size();
+      REQUIRE(stored_bytes == (top ? bytes_of_pages(files, *top) : 0));
       if (top) greatest_height = std::max(greatest_height, files.read(*top).take()->height());
     }
     CHECK(greatest_height >= 2);
     CHECK(!update_tree(files, top, {.cleared = {""}}, update).take());
   }
+}
+
+TEST_CASE("neighbouring pages share a file until one changes, and a dead page leaves memory") {
+  const Logger logger(Logger::Level::kOff);
+  const auto drive = std::make_shared<FaultyDrive>("d");
+  DriveSet drives({drive}, 0, std::nullopt, logger);
+  drives.set_online(0);
+  PageFiles files(drives);
+  TreeChanges changes;
+  for (int i = 1000; i < 2000; ++i) changes.values[concat(i)] = std::string(500, 'v');
+  TreeUpdate update{drives.all()};
+  const TreeTop first = update_tree(files, {}, changes, update).take();
+  REQUIRE(files.read(*first).take()->items().size() > 10);
+  CHECK(drive->files(paths::kIndex).size() == 2);
+
+  const TreeTop second = update_tree(files, first, {.values = {{"1500", "new"}}}, update).take();
+  files.remove(update.replaced);
+  // The top, the changed page, and the pages on either side of it.
+  CHECK(drive->files(paths::kIndex).size() == 4);
+  CHECK(items_of_tree(files, second).size() == 1000);
+  CHECK(files.read(*first, PageFiles::Reach::kMemoryOnly).is(ErrorCode::kBusy));
 }
 
 void put_keys(TestStore& site, const Names& keys) {
