@@ -1,6 +1,7 @@
 """What real MinIO has compressed, or encrypted as SSE-KMS, on drives that xlfs takes over."""
 
 import hashlib
+import json
 import shutil
 
 import pytest
@@ -245,5 +246,36 @@ def test_what_parity_cannot_rebuild_comes_from_a_peer(lab, arguments):
     site.xlfs("heal", site.address, "--deep")
     peer.stop()
     objects.assert_in(site.restart().mnt / "bkt")
+    site.stop()
+    objects.assert_served_by(minio.start())
+
+
+def test_check_names_what_would_not_be_served_and_lost_system_files_are_recovered(lab):
+    minio = lab.minio()
+    minio.env = COMPRESSING | {"MINIO_KMS_SECRET_KEY": master_key("key")}
+    objects, s3 = Objects(), minio.start().s3()
+    s3.create_bucket(Bucket="other")
+    s3.put_object(Bucket="other", Key="secret", Body=b"text", ServerSideEncryption="aws:kms")
+    s3.put_object(Bucket="other", Key="broken", Body=random_bytes(MIB))
+    make_versioned(s3)
+    objects.fill(s3, ".txt")
+    minio.stop()
+    for drive in minio.drives[:3]:
+        next((drive / "other/broken").rglob("part.1")).unlink()
+
+    site = lab.site(drives=minio)
+    result = site.xlfs("check", site.pattern, "--json", check=False)
+    assert result.returncode == 1
+    unservable = json.loads(result.stdout)["unservable"]
+    assert sorted(it["key"] for it in unservable) == ["broken", "secret"]
+
+    for drive in minio.drives:
+        shutil.rmtree(drive / ".minio.sys")
+    site.start()
+    objects.assert_in(site.mnt / "bkt")
+    assert "bkt" in " ".join(site.status()["problems"])
+    site.s3().put_bucket_versioning(Bucket="bkt", VersioningConfiguration={"Status": "Enabled"})
+    objects.put(site.s3(), "later", b"written afterwards")
+    objects.assert_served_by(site)
     site.stop()
     objects.assert_served_by(minio.start())

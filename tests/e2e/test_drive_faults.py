@@ -326,3 +326,16 @@ def test_a_call_that_waits_for_a_frozen_drive_holds_up_no_read(lab, on_ext4):
     finally:
         run("fsfreeze", "--unfreeze", site.drives[0])
     assert chmod.wait() == 0
+
+
+def test_a_drive_that_returns_catches_up_by_itself(lab):
+    site = lab.site(listen=False).start()
+    bucket = site.bucket("bkt")
+    away = site.drives[0].rename(site.directory / "away")
+    wait_until(lambda: site.status()["drives"][0]["state"] == "offline", "the drive to be missed")
+    (bucket / "missed").write_bytes(random_bytes(2 * MIB))
+    site.restart()
+    away.rename(site.drives[0])
+    wait_until(lambda: site.status()["drives"][0]["state"] == "online", "the drive to catch up")
+    keys = [{meta.parent.name for meta in it.glob("bkt/**/xl.meta")} for it in site.drives[:2]]
+    assert "missed" in keys[0] and keys[0] == keys[1]

@@ -6,9 +6,8 @@ import shutil
 
 import pytest
 
-from adopted_objects import COMPRESSING, MIB, Objects, make_versioned, prose
-from harness import REAL_TREE, assert_same_tree, random_bytes, run, snapshot, wait_until
-from master_keys import master_key
+from adopted_objects import MIB, Objects, make_versioned, prose
+from harness import REAL_TREE, assert_same_tree, random_bytes, run, snapshot
 
 
 def pools_of(site):
@@ -186,47 +185,3 @@ def test_a_minio_of_several_sets_or_pools_is_taken_over_and_given_back(lab, shap
     site.stop()
     minio.launch(*patterns)
     objects.assert_served_by(minio.wait_until_ready())
-
-
-def test_check_names_what_would_not_be_served_and_lost_system_files_are_recovered(lab):
-    minio = lab.minio()
-    minio.env = COMPRESSING | {"MINIO_KMS_SECRET_KEY": master_key("key")}
-    objects, s3 = Objects(), minio.start().s3()
-    s3.create_bucket(Bucket="other")
-    s3.put_object(Bucket="other", Key="secret", Body=b"text", ServerSideEncryption="aws:kms")
-    s3.put_object(Bucket="other", Key="broken", Body=random_bytes(MIB))
-    make_versioned(s3)
-    objects.fill(s3, ".txt")
-    minio.stop()
-    for drive in minio.drives[:3]:
-        next((drive / "other/broken").rglob("part.1")).unlink()
-
-    site = lab.site(drives=minio)
-    result = site.xlfs("check", site.pattern, "--json", check=False)
-    assert result.returncode == 1
-    unservable = json.loads(result.stdout)["unservable"]
-    assert sorted(it["key"] for it in unservable) == ["broken", "secret"]
-
-    for drive in minio.drives:
-        shutil.rmtree(drive / ".minio.sys")
-    site.start()
-    objects.assert_in(site.mnt / "bkt")
-    assert "bkt" in " ".join(site.status()["problems"])
-    site.s3().put_bucket_versioning(Bucket="bkt", VersioningConfiguration={"Status": "Enabled"})
-    objects.put(site.s3(), "later", b"written afterwards")
-    objects.assert_served_by(site)
-    site.stop()
-    objects.assert_served_by(minio.start())
-
-
-def test_a_drive_that_returns_catches_up_by_itself(lab):
-    site = lab.site(listen=False).start()
-    bucket = site.bucket("bkt")
-    away = site.drives[0].rename(site.directory / "away")
-    wait_until(lambda: site.status()["drives"][0]["state"] == "offline", "the drive to be missed")
-    (bucket / "missed").write_bytes(random_bytes(2 * MIB))
-    site.restart()
-    away.rename(site.drives[0])
-    wait_until(lambda: site.status()["drives"][0]["state"] == "online", "the drive to catch up")
-    assert "missed" in keys_on(site.drives[0])
-    assert keys_on(site.drives[0]) == keys_on(site.drives[1])

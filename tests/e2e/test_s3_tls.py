@@ -1,11 +1,11 @@
-"""TLS, its certificates and whom clients trust, and the health probes."""
+"""TLS, its certificates and whom clients trust."""
 
-import http.client
 import shutil
 import ssl
 
-from harness import ROOT_PASSWORD, ROOT_USER, make_certificate, random_bytes, run, tool, wait_until
-from s3_wire import MIB, Wire
+from browsers import fetch
+from harness import ROOT_PASSWORD, ROOT_USER, make_certificate, random_bytes, run, tool
+from s3_wire import MIB
 from tls_sites import secure_site
 
 # Over TLS, current boto3 sends its checksum in the trailer of an unsigned aws-chunked body.
@@ -21,12 +21,6 @@ for algorithm in ("CRC32", "CRC32C", "CRC64NVME", "SHA1", "SHA256"):
 """
 
 
-def probe(site, name):
-    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
-    connection.request("GET", f"/minio/health/{name}")
-    return connection.getresponse()
-
-
 def test_real_clients_work_over_tls_and_mistakes_are_named(lab):
     site, certs = secure_site(lab, "a")
     trust = {"SSL_CERT_FILE": certs / "public.crt"}
@@ -40,8 +34,8 @@ def test_real_clients_work_over_tls_and_mistakes_are_named(lab):
     keys |= {"AWS_DEFAULT_REGION": "us-east-1", "HOME": lab.directory}
     run(tool("python3"), "-c", BOTO3, site.url, certs / "public.crt", env=keys)
 
-    plain = probe(site, "live")
-    assert plain.status == 400 and b"use https://" in plain.read()
+    plain = fetch("GET", f"http://127.0.0.1:{site.port}/minio/health/live")
+    assert plain.status == 400 and b"use https://" in plain.body
 
     other = lab.site("b", mount=False).start()
     refusal = site.xlfs(
@@ -94,22 +88,3 @@ def test_peers_replicate_over_tls_once_they_trust_each_other(lab):
     c = lab.site("c", options=[f"certs_dir={a_certs}"]).start()
     refusal = c.xlfs("peer", "add", c.mnt, "b", b.url, check=False)
     assert "must be valid for that host" in refusal.stderr
-
-
-def test_the_health_probes_follow_the_quorum(lab):
-    site = lab.site(mount=False).start()
-    site.may_fail_last_flush = True
-
-    def health():
-        return [probe(site, name).status for name in ("live", "ready", "cluster/read", "cluster")]
-
-    assert health() == [200] * 4
-    assert probe(site, "cluster").getheader("x-minio-write-quorum") == "3"
-    assert probe(site, "cluster?maintenance=true").status == 412
-    s3 = Wire(site.port)
-    s3("PUT", "/bkt")
-    for drive, expected in zip(
-        site.drives, [[200] * 4, [200, 200, 200, 503], [200, 503, 503, 503]], strict=False
-    ):
-        shutil.rmtree(drive)
-        wait_until(lambda it=expected: s3("PUT", "/bkt/k") and health() == it, f"{expected}")

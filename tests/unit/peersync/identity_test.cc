@@ -25,8 +25,8 @@ const Subject kStaff{Kind::kGroup, "staff"};
 const Subject kRobot{Kind::kServiceAccount, "robot"};
 
 // The identities of one site, whose clock is off.
-struct Office : Clock {
-  explicit Office(minutes its_skew = {}) : skew(its_skew) {
+struct SiteIdentities : Clock {
+  explicit SiteIdentities(minutes its_skew = {}) : skew(its_skew) {
     site.stop();
     reload();
   }
@@ -44,7 +44,7 @@ struct Office : Clock {
   void set(const Subject& subject, std::string_view name, std::string_view value) {
     change([&](Draft& draft) { draft.set(subject, name, value); });
   }
-  void hear(const Office& other) {
+  void hear(const SiteIdentities& other) {
     const Records theirs =
         parse_records(format_records(other.registry->read()->changed_after(0))).take();
     change([&](Draft& draft) {
@@ -59,7 +59,7 @@ struct Office : Clock {
   std::optional<Registry> registry;
 };
 
-void exchange(Office& a, Office& b) {
+void exchange(SiteIdentities& a, SiteIdentities& b) {
   for (int round = 0; round < 2; ++round) {
     a.hear(b);
     b.hear(a);
@@ -67,8 +67,8 @@ void exchange(Office& a, Office& b) {
 }
 
 TEST_CASE("a change to an identity beats what it has seen, whatever the clocks say") {
-  Office ahead(minutes(10));
-  Office behind(minutes(-10));
+  SiteIdentities ahead(minutes(10));
+  SiteIdentities behind(minutes(-10));
   ahead.set(kAnn, field::kMain, "first-secret");
   behind.hear(ahead);
   behind.set(kAnn, field::kMain, "second-secret");
@@ -81,8 +81,8 @@ TEST_CASE("a change to an identity beats what it has seen, whatever the clocks s
 }
 
 TEST_CASE("the removal of a user wins over what another site attached to it meanwhile") {
-  Office a;
-  Office b(minutes(10));
+  SiteIdentities a;
+  SiteIdentities b(minutes(10));
   a.set(kAnn, field::kMain, "first-secret");
   b.hear(a);
   a.set(kAnn, field::kMain, "");
@@ -95,15 +95,16 @@ TEST_CASE("the removal of a user wins over what another site attached to it mean
   });
   a.reload();
   exchange(a, b);
-  for (const Office* office : {&a, &b}) {
-    CHECK(office->values(kAnn).empty());
-    CHECK(office->values(kRobot).empty());
-    CHECK(office->values(kStaff) == Metadata{{"main", "1"}});
+  for (const SiteIdentities* host : {&a, &b}) {
+    CHECK(host->values(kAnn).empty());
+    CHECK(host->values(kRobot).empty());
+    CHECK(host->values(kStaff) == Metadata{{"main", "1"}});
   }
 }
 
 TEST_CASE("three sites with skewed clocks converge on their identities, and keep them") {
-  std::array<Office, 3> offices{Office(minutes(-7)), Office(), Office(minutes(7))};
+  std::array<SiteIdentities, 3> hosts{SiteIdentities(minutes(-7)), SiteIdentities(),
+                                      SiteIdentities(minutes(7))};
   const std::vector<std::pair<Subject, std::string>> details = {{kAnn, "disabled"},
                                                                 {kAnn, "policy/readonly"},
                                                                 {kStaff, "member/ann"},
@@ -112,9 +113,9 @@ TEST_CASE("three sites with skewed clocks converge on their identities, and keep
   std::mt19937 random(7);
   for (int round = 0; round < 6; ++round) {
     for (int step = 0; step < 15; ++step) {
-      Office& office = offices.at(random() % 3);
-      if (random() % 3 == 0) office.hear(offices.at(random() % 3));
-      office.change([&](Draft& draft) {
+      SiteIdentities& host = hosts.at(random() % 3);
+      if (random() % 3 == 0) host.hear(hosts.at(random() % 3));
+      host.change([&](Draft& draft) {
         const auto& [subject, detail] = details[random() % details.size()];
         if (!draft.find(subject).exists()) {
           prepare_creation(draft, subject).take();
@@ -127,24 +128,24 @@ TEST_CASE("three sites with skewed clocks converge on their identities, and keep
         }
       });
     }
-    for (size_t i = 0; i < 6; ++i) exchange(offices.at(i % 3), offices.at((i + 1) % 3));
-    offices[0].reload();
+    for (size_t i = 0; i < 6; ++i) exchange(hosts.at(i % 3), hosts.at((i + 1) % 3));
+    hosts[0].reload();
     for (const Subject& subject : {kAnn, kStaff, kRobot}) {
-      CHECK(offices[0].values(subject) == offices[1].values(subject));
-      CHECK(offices[0].values(subject) == offices[2].values(subject));
+      CHECK(hosts[0].values(subject) == hosts[1].values(subject));
+      CHECK(hosts[0].values(subject) == hosts[2].values(subject));
     }
   }
 }
 
 TEST_CASE("a change to one user sends peers the record of that user alone") {
-  Office office;
-  office.change([](Draft& draft) {
+  SiteIdentities host;
+  host.change([](Draft& draft) {
     for (int i = 0; i < 20; ++i)
       draft.set({Kind::kUser, concat("user", i)}, field::kMain, "secret-key");
   });
-  const uint64_t position = office.registry->read()->sequence();
-  office.set({Kind::kUser, "user7"}, field::kDisabled, field::kSet);
-  CHECK(office.registry->read()->changed_after(position).size() == 1);
+  const uint64_t position = host.registry->read()->sequence();
+  host.set({Kind::kUser, "user7"}, field::kDisabled, field::kSet);
+  CHECK(host.registry->read()->changed_after(position).size() == 1);
 }
 
 TEST_CASE("a change to an identity is visible to whoever its commit wakes") {
@@ -157,18 +158,18 @@ TEST_CASE("a change to an identity is visible to whoever its commit wakes") {
     const Registry* registry = nullptr;
     std::future<uint64_t> seen;
   };
-  Office office;
+  SiteIdentities host;
   Link link;
-  link.registry = &*office.registry;
-  office.site.store().add_listener(link);
-  office.set(kAnn, field::kMain, "first-secret");
-  office.site.store().remove_listener(link);
-  CHECK(link.seen.get() == office.registry->read()->sequence());
+  link.registry = &*host.registry;
+  host.site.store().add_listener(link);
+  host.set(kAnn, field::kMain, "first-secret");
+  host.site.store().remove_listener(link);
+  CHECK(link.seen.get() == host.registry->read()->sequence());
 }
 
 TEST_CASE("a removal that MinIO made on the drives reaches a peer") {
-  Office a;
-  Office b;
+  SiteIdentities a;
+  SiteIdentities b;
   a.set(kAnn, field::kMain, "first-secret");
   b.hear(a);
   a.site.commit(remove_system_file("config/iam/users/ann/identity.json"));
@@ -178,16 +179,16 @@ TEST_CASE("a removal that MinIO made on the drives reaches a peer") {
 }
 
 TEST_CASE("MinIO's heal revives no user, but its own fresh change wins under any skew") {
-  Office office(minutes(10));
-  office.set(kAnn, field::kMain, "");
+  SiteIdentities host(minutes(10));
+  host.set(kAnn, field::kMain, "");
   http::Request request;
   request.headers.add("x-amz-date", "20200101T000000Z");
   const auto push = [&](std::string_view updated_at) {
     const std::string item = concat(
         R"({"type":"iam-user","updatedAt":")", updated_at,
         R"(","iamUser":{"accessKey":"ann","userReq":{"secretKey":"old-secret","status":""}}})");
-    take_minio_identity(*office.registry, request, item).take();
-    return office.values(kAnn);
+    take_minio_identity(*host.registry, request, item).take();
+    return host.values(kAnn);
   };
   CHECK(push("0001-01-01T00:00:00Z").empty());
   CHECK(push("2019-12-31T23:00:00Z").empty());
@@ -195,19 +196,19 @@ TEST_CASE("MinIO's heal revives no user, but its own fresh change wins under any
 }
 
 TEST_CASE("a service account ends at its expiry, and with its parent") {
-  Office office;
-  office.change([](Draft& draft) {
+  SiteIdentities host;
+  host.change([](Draft& draft) {
     draft.set(kAnn, field::kMain, "first-secret");
     draft.set(kRobot, field::kMain, "ann");
     draft.set(kRobot, field::kSecret, "robot-secret");
     draft.set(kRobot, field::kExpires, format_rfc3339(draft.now() + minutes(30)));
   });
-  const PolicyDirectory directory(*office.registry, office.site.store(), office);
+  const PolicyDirectory directory(*host.registry, host.site.store(), host);
   CHECK(directory.find("robot")->user == "ann");
-  office.skew = minutes(31);
+  host.skew = minutes(31);
   CHECK(!directory.find("robot"));
-  office.skew = {};
-  office.set(kAnn, field::kDisabled, field::kSet);
+  host.skew = {};
+  host.set(kAnn, field::kDisabled, field::kSet);
   CHECK(!directory.find("robot"));
 }
 
@@ -232,16 +233,16 @@ TEST_CASE("a stored Allow with NotPrincipal does not make its bucket public") {
 }
 
 TEST_CASE("an empty policy from a MinIO peer gives an account the rights that it has there") {
-  Office office;
-  office.set(kAnn, field::kMain, "first-secret");
-  const auto is_limited_after = [&office](std::string_view change, std::string_view policy) {
+  SiteIdentities host;
+  host.set(kAnn, field::kMain, "first-secret");
+  const auto is_limited_after = [&host](std::string_view change, std::string_view policy) {
     const std::string item = concat(
-        R"({"type":"service-account","updatedAt":")", format_rfc3339(office.now()),
+        R"({"type":"service-account","updatedAt":")", format_rfc3339(host.now()),
         R"(","serviceAccountChange":{")", change,
         R"(":{"accessKey":"robot","parent":"ann","secretKey":"robot-secret","sessionPolicy":)",
         policy, "}}}");
-    take_minio_identity(*office.registry, {}, item).take();
-    return office.registry->read()->find(kRobot).policy != nullptr;
+    take_minio_identity(*host.registry, {}, item).take();
+    return host.registry->read()->find(kRobot).policy != nullptr;
   };
   constexpr std::string_view kVersioned = R"({"Version":"2012-10-17","Statement":[]})";
   CHECK(!is_limited_after("crSvcAccCreate", "null"));

@@ -3,7 +3,6 @@
 #include <doctest/doctest.h>
 
 #include "engine/base/text.h"
-#include "peersync/admin/config_routes.h"
 
 namespace xlfs::iam {
 namespace {
@@ -158,18 +157,6 @@ TEST_CASE("a faulty policy is refused with its fault") {
   }
   CHECK(compile_policy("damaged")->judge({{{"s3:GetObject", "arn:aws:s3:::b/k"}}, "", facts}) ==
         kDenied);
-}
-
-TEST_CASE("a line of settings keeps the blanks in its values") {
-  const ConfigLine line =
-      parse_config_line(R"(hook:one  url=http://h/?a=b token=Bearer x note="k=v w=x" empty=)")
-          .take();
-  CHECK(line.subsystem == "hook");
-  CHECK(line.target == "one");
-  CHECK(line.values ==
-        Metadata{
-            {"url", "http://h/?a=b"}, {"token", "Bearer x"}, {"note", "k=v w=x"}, {"empty", ""}});
-  CHECK(!parse_config_line("hook stray a=b").ok());
 }
 
 }  // namespace

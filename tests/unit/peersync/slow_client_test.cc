@@ -19,9 +19,9 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPatience = std::chrono::minutes(1);
 
 // Reads the body and says how that went. "/endless" streams until the client is given up on.
-class Sponge {
+class BodyServer {
  public:
-  explicit Sponge(const ServerLimits& limits) {
+  explicit BodyServer(const ServerLimits& limits) {
     Listener listener = Listener::bind_tcp("127.0.0.1:0").take();
     port = listener.port();
     server_ = Server::start(
@@ -91,7 +91,7 @@ class RawClient {
 constexpr std::string_view kLongPut = "PUT / HTTP/1.1\r\nContent-Length: 999999\r\n\r\n";
 
 TEST_CASE("a client that idles, trickles or stops reading is let go") {
-  Sponge sponge({.idle_timeout = milliseconds(300)});
+  BodyServer sponge({.idle_timeout = milliseconds(300)});
   CHECK(RawClient(sponge.port, "").read().empty());
   CHECK(RawClient(sponge.port, "GET / HTTP/1.1\r\nX: ").trickle().empty());
   CHECK(RawClient(sponge.port, kLongPut).read().find("stalled") != std::string::npos);
@@ -104,20 +104,20 @@ TEST_CASE("a client that idles, trickles or stops reading is let go") {
 }
 
 TEST_CASE("a slow body that keeps up the least rate may take longer than the idle time") {
-  Sponge sponge({.idle_timeout = milliseconds(2000), .min_bytes_per_second = 1});
+  BodyServer sponge({.idle_timeout = milliseconds(2000), .min_bytes_per_second = 1});
   const RawClient slow(sponge.port, "PUT / HTTP/1.1\r\nContent-Length: 110\r\n\r\n");
   CHECK(slow.trickle().starts_with("HTTP/1.1 200"));
 }
 
 TEST_CASE("a client that waits to be told to go on is told so, though its body is empty") {
-  Sponge sponge({});
+  BodyServer sponge({});
   const RawClient client(sponge.port,
                          "PUT / HTTP/1.1\r\nContent-Length: 0\r\nExpect: 100-continue\r\n\r\n");
   CHECK(client.read().starts_with("HTTP/1.1 100"));
 }
 
 TEST_CASE("a full server makes room by closing an idle or a stalled connection") {
-  Sponge sponge({.max_connections = 2, .idle_timeout = std::chrono::hours(1)});
+  BodyServer sponge({.max_connections = 2, .idle_timeout = std::chrono::hours(1)});
   const RawClient stalled(sponge.port, kLongPut);
   const RawClient idle(sponge.port, "");
   CHECK(sponge.status_of_get() == 200);

@@ -1,0 +1,32 @@
+"""The routes that a load balancer asks."""
+
+import http.client
+import shutil
+
+from harness import wait_until
+from s3_wire import Wire
+
+
+def probe(site, name):
+    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
+    connection.request("GET", f"/minio/health/{name}")
+    return connection.getresponse()
+
+
+def test_the_health_probes_follow_the_quorum(lab):
+    site = lab.site(mount=False).start()
+    site.may_fail_last_flush = True
+
+    def health():
+        return [probe(site, name).status for name in ("live", "ready", "cluster/read", "cluster")]
+
+    assert health() == [200] * 4
+    assert probe(site, "cluster").getheader("x-minio-write-quorum") == "3"
+    assert probe(site, "cluster?maintenance=true").status == 412
+    s3 = Wire(site.port)
+    s3("PUT", "/bkt")
+    for drive, expected in zip(
+        site.drives, [[200] * 4, [200, 200, 200, 503], [200, 503, 503, 503]], strict=False
+    ):
+        shutil.rmtree(drive)
+        wait_until(lambda it=expected: s3("PUT", "/bkt/k") and health() == it, f"{expected}")
