@@ -1,8 +1,10 @@
 #include "engine/index/row.h"
 
 #include <algorithm>
+#include <array>
 
-#include "engine/meta/metadata_codec.h"
+#include "engine/api/metadata_keys.h"
+#include "engine/meta/replication_marks.h"
 #include "engine/meta/version_view.h"
 #include "engine/read/listing.h"
 
@@ -11,6 +13,46 @@ namespace {
 
 // A version with more parts or attributes than fit in this is left to its xl.meta.
 constexpr size_t kMaxRowBytes = 4 * kKiB;
+
+// The names and values that most versions have. They are half of a usual row, so a row gives each
+// by its position here. Changing this list changes the format of the index.
+// clang-format off
+constexpr auto kCommonWords = std::to_array<std::string_view>({
+    keys::kEtag, keys::kContentType,
+    keys::kMode, keys::kUid, keys::kGid, keys::kAtime, keys::kMtime, keys::kCtime,
+    keys::kFormat, keys::kInode, keys::kOrigin, keys::kBatch, keys::kParent, keys::kTerm,
+    marks::kUserStatus, marks::kReplicationStatus, marks::kReplicationTimestamp,
+    marks::kReplicaStatus, marks::kReplicaTimestamp,
+    marks::kPending, marks::kCompleted, marks::kReplica, "application/octet-stream"});
+// clang-format on
+
+void put_word(Encoder& out, std::string_view word) {
+  const size_t position = std::ranges::find(kCommonWords, word) - kCommonWords.begin();
+  out.number(position);
+  if (position == kCommonWords.size()) out.bytes(word);
+}
+
+std::string_view take_word(Decoder& in) {
+  const size_t position = in.up_to(kCommonWords.size());
+  return position == kCommonWords.size() ? in.bytes() : kCommonWords[position];
+}
+
+void put_words(Encoder& out, const Metadata& metadata) {
+  out.number(metadata.size());
+  for (const auto& [name, value] : metadata) {
+    put_word(out, name);
+    put_word(out, value);
+  }
+}
+
+Metadata take_words(Decoder& in) {
+  Metadata metadata;
+  for (size_t left = in.count(); left > 0 && in.ok(); --left) {
+    const std::string_view name = take_word(in);
+    metadata.emplace_hint(metadata.end(), name, take_word(in));
+  }
+  return metadata;
+}
 
 }  // namespace
 
@@ -21,8 +63,8 @@ Row row_of(const ObjectVersion& current) {
   out.number(current.parts.size());
   for (const PartInfo& part : current.parts)
     out.number(part.number).number(part.size_bytes).bytes(part.id.bytes());
-  encode_metadata(out, current.user);
-  encode_metadata(out, current.system);
+  put_words(out, current.user);
+  put_words(out, current.system);
   out.bytes(current.content.bytes()).flag(current.patch.has_value());
   if (const auto& patch = current.patch) {
     out.number(patch->data_bytes).number(patch->own_bytes).number(patch->bases.size());
@@ -61,8 +103,8 @@ std::optional<ObjectVersion> version_in(std::string_view row) {
   ObjectVersion version{.id = {in.uuid()}, .stamp = in.time(), .size_bytes = in.number()};
   for (size_t left = in.count(); left > 0 && in.ok(); --left)
     version.parts.push_back({static_cast<uint32_t>(in.number()), in.number(), {in.uuid()}});
-  version.user = decode_metadata(in);
-  version.system = decode_metadata(in);
+  version.user = take_words(in);
+  version.system = take_words(in);
   version.content = {in.uuid()};
   if (in.flag()) {
     version.patch = {in.number(), in.number()};

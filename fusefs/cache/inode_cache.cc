@@ -81,7 +81,7 @@ Result<void> InodeCache::open(const std::string& path) {
   database_ = XLFS_TRY(SqliteDatabase::open(path));
   XLFS_TRY(database_->script(
       "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-      "PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8192;"));
+      "PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 8192;"));
   const int64_t version = XLFS_TRY(database_->number("PRAGMA user_version")).value_or(0);
   if (version == 0) {
     XLFS_TRY(database_->script(

@@ -3,8 +3,9 @@
 #ifdef XLFS_JEMALLOC
 #include <jemalloc/jemalloc.h>
 
-// Thread caches are kept small, since most threads are idle and would never empty them.
-const char* malloc_conf = "dirty_decay_ms:2000,tcache_max:1024,thp:never";
+// Thread caches are kept small, since most threads are idle and would never empty them. Freed
+// memory goes back quickly, since a busy site frees tens of MiB a second.
+const char* malloc_conf = "dirty_decay_ms:500,tcache_max:1024,thp:never";
 #endif
 
 namespace xlfs {

@@ -91,6 +91,17 @@ TEST_CASE("neighbouring pages share a file until one changes, and a dead page le
   CHECK(files.read(*first, PageFiles::Reach::kMemoryOnly).is(ErrorCode::kBusy));
 }
 
+TEST_CASE("a row gives back common and uncommon metadata alike") {
+  const ObjectVersion version{
+      .user = {{"etag", "REPLICA"}, {"ETAG", ""}, {"content-type", "application/octet-stream"}},
+      .system = {{"", "etag"}, {"x-minio-internal-xlfs-inode", "\x17"}}};
+  const auto back = version_in(*row_of(version));
+  REQUIRE(back.has_value());
+  CHECK(back->user == version.user);
+  CHECK(back->system == version.system);
+  CHECK(row_of(version)->find("x-minio-internal") == std::string::npos);
+}
+
 void put_keys(TestStore& site, const Names& keys) {
   Batch batch;
   for (const std::string& key : keys) batch.operations.emplace_back(site.put_of("books", key, {}));
