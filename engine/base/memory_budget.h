@@ -38,9 +38,9 @@ constexpr uint64_t share_of_memory(MemoryUse use) {
   constexpr uint64_t kMebibyte = uint64_t{1} << 20;
   switch (use) {
     case MemoryUse::kQuickTransfers:
+    case MemoryUse::kIndexPages:
       return 8 * kMebibyte;
     case MemoryUse::kCoding:
-    case MemoryUse::kIndexPages:
       return 16 * kMebibyte;
     case MemoryUse::kWriteBehind:
     case MemoryUse::kShardCache:

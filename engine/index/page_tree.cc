@@ -10,10 +10,10 @@ namespace xlfs {
 namespace {
 
 // Before compression. Larger pages make a walk quicker, and a lookup or a lone change slower.
-constexpr uint64_t kUsualPageBytes = 32 * kKiB;
+constexpr uint64_t kUsualPageBytes = 16 * kKiB;
 // The pages of one run share a file. Larger files make a cold lookup quicker, and the first change
 // to one of their pages slower.
-constexpr uint64_t kMaxRunBytes = 32 * kUsualPageBytes;
+constexpr uint64_t kMaxRunBytes = 64 * kUsualPageBytes;
 // Bounds the memory of an update.
 constexpr uint64_t kBytesPerWrite = kMiB;
 

@@ -9,7 +9,7 @@ namespace xlfs {
 namespace {
 
 constexpr size_t kKeysPerBatch = 256;
-constexpr size_t kMaxUnwrittenKeys = 32768;
+constexpr size_t kMaxUnwrittenKeys = 16384;
 // MinIO's spelling of COMPLETED in a purge status.
 constexpr std::string_view kPurged = "COMPLETE";
 // Enough for the fields of most versions.
