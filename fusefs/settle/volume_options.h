@@ -42,7 +42,7 @@ struct VolumeOptions {
   // fsync returns when the store holds the data, rather than the journal.
   bool fsync_stores = false;
   // Past this many files and directories in memory, the kernel is asked to forget some.
-  size_t max_nodes = 100000;
+  size_t max_nodes = 60000;
 
   // These may be null or empty, and must outlive the volume. If the memory is inherited, the volume
   // goes on where the one before it ended.
