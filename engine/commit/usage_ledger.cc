@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::string_view kLedgerKind = "USED";
 
-using Saved = std::pair<BatchId, UsageLedger::Sums>;
+// The sums that a drive has, by batch, newest first.
+using Saved = std::map<BatchId, UsageLedger::Sums, std::greater<>>;
 
 std::string name_of_base(const Uuid& id) {
   return "base-" + id.str();
@@ -23,17 +24,18 @@ std::string name_of_difference(BatchId batch) {
   return concat(static_cast<uint64_t>(batch), ".rows");
 }
 
-Result<Saved> read_newest(Drive& drive, const std::string& directory, BatchId first, BatchId last) {
-  Result<Saved> newest = Error(ErrorCode::kNotFound, "no sums are saved");
+Result<Saved> read_saved(Drive& drive, const std::string& directory, BatchId first, BatchId last) {
+  Saved saved;
   for (const DirectoryEntry& entry : XLFS_TRY(list_or_empty(drive, directory))) {
     const auto number = parse_integer<uint64_t>(entry.name);
     const BatchId batch{number.value_or(0)};
-    if (!number || batch < first || batch > last || (newest && newest->first > batch)) continue;
+    if (!number || batch < first || batch > last) continue;
     const auto bytes = read_file(drive, paths::join(directory, entry.name));
     auto sums = bytes ? UsageLedger::parse_file(*bytes) : bytes.error();
-    if (sums) newest = Saved(batch, sums.take());
+    if (sums) saved.emplace(batch, sums.take());
   }
-  return newest;
+  if (saved.empty()) return Error(ErrorCode::kNotFound, "no sums are saved");
+  return saved;
 }
 
 }  // namespace
@@ -57,26 +59,29 @@ UsageLedger::UsageLedger(DriveSet& drives, const BucketTable& buckets, const Clo
     : drives_(drives), clock_(clock), directory_(std::move(directory)), rows_(buckets) {
   const auto found = drives_.gather<Saved>(drives_.reachable(),
                                            [path = directory_, flushed, last](Drive& drive, int) {
-                                             return read_newest(drive, path, flushed, last);
+                                             return read_saved(drive, path, flushed, last);
                                            });
-  const Saved* newest = nullptr;
-  for (const int position : found.succeeded) {
-    if (newest == nullptr || found.values[position]->first >= newest->first)
-      newest = &*found.values[position];
-  }
-  if (newest == nullptr) return;
-  loaded_ = newest->first;
-  bool has_rows = false;
-  for (const int position : found.succeeded) {
-    if (has_rows || found.values[position]->first != loaded_) continue;
-    const auto read = [&](const std::string& name) {
-      return read_file(drives_.drive(position), paths::join(directory_, name));
-    };
-    const auto difference = read(name_of_difference(loaded_));
-    has_rows = difference &&
-               rows_.load(*difference, [&](const Uuid& id) { return read(name_of_base(id)); });
-  }
-  for (const auto& [name, bytes] : newest->second) {
+  Saved all;
+  for (const int position : found.succeeded)
+    all.insert(found.values[position]->begin(), found.values[position]->end());
+  if (all.empty()) return;
+  const auto load_rows = [&](const Saved::value_type& saved) {
+    for (const int position : found.succeeded) {
+      const auto read = [&](const std::string& name) {
+        return read_file(drives_.drive(position), paths::join(directory_, name));
+      };
+      const auto read_base = [&](const Uuid& id) { return read(name_of_base(id)); };
+      const auto difference = read(name_of_difference(saved.first));
+      if (difference && rows_.load(*difference, read_base)) return true;
+    }
+    return false;
+  };
+  // A power cut during a flush may have kept the newest sums and lost their rows.
+  const auto whole = std::ranges::find_if(all, load_rows);
+  const bool has_rows = whole != all.end();
+  const auto& [batch, sums] = has_rows ? *whole : *all.begin();
+  loaded_ = batch;
+  for (const auto& [name, bytes] : sums) {
     if (name.find('/') != std::string::npos) {
       patches_.set(name, bytes);
     } else if (has_rows) {
@@ -89,11 +94,11 @@ std::set<std::string> UsageLedger::patched_paths(DriveSet& drives, const std::st
                                                  BatchId flushed) {
   const auto found =
       drives.gather<Saved>(drives.reachable(), [directory, flushed](Drive& drive, int) {
-        return read_newest(drive, directory, flushed, BatchId{UINT64_MAX});
+        return read_saved(drive, directory, flushed, BatchId{UINT64_MAX});
       });
   std::set<std::string> paths;
   for (const int position : found.succeeded) {
-    for (const auto& [name, bytes] : found.values[position]->second) {
+    for (const auto& [name, bytes] : found.values[position]->begin()->second) {
       if (name.find('/') != std::string::npos) paths.insert(name);
     }
   }

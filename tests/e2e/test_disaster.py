@@ -46,8 +46,14 @@ def test_the_survivor_of_a_double_failure_names_exactly_what_it_lacks(lab, pair)
     (bucket / "large").write_bytes(random_bytes(3 * MIB))
     (bucket / "before").unlink()
     a.sync()
-    written = versions(a)
-    assert len(owed(a)[1]) == len(written) - 1
+    # A cut that falls within a write leaves a checkpoint, which may be dropped at any time.
+    older = [
+        one for one in s3.list_object_versions(Bucket="bkt")["Versions"] if not one["IsLatest"]
+    ]
+    checkpoints = {(one["Key"], one["VersionId"]) for one in older if one["Key"] != "before"}
+    written = versions(a) - checkpoints
+    assert len(written) == 123
+    assert len(owed(a)[1] - checkpoints) == len(written) - 1
     assert a.peer(b)["rpo_seconds"] > 0
     a.xlfs("peer", "set", a.address, "b", "--bandwidth", "200KiB")
 
@@ -60,7 +66,7 @@ def test_the_survivor_of_a_double_failure_names_exactly_what_it_lacks(lab, pair)
     lacking = written - versions(b)
     (source,), listed = owed(b, "--inbound")
     assert len(lacking) > 20
-    assert listed == lacking
+    assert listed - checkpoints == lacking
     assert datetime.fromisoformat(source["complete_until"]) >= returned
 
     # A new site takes the place of the lost one, and gets what that had sent.
@@ -68,8 +74,8 @@ def test_the_survivor_of_a_double_failure_names_exactly_what_it_lacks(lab, pair)
     rebuilt = lab.site("rebuilt").start()
     b.add_peer(rebuilt)
     b.sync(peers=True)
-    assert versions(rebuilt) == written - lacking
-    assert owed(b, "--inbound")[1] == lacking
+    assert versions(rebuilt) - checkpoints == written - lacking
+    assert owed(b, "--inbound")[1] - checkpoints == lacking
 
 
 @pytest.mark.time_limit(300)

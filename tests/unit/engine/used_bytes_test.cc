@@ -18,7 +18,7 @@ void let_minio_run(TestStore& site) {
 
 TEST_CASE("a bucket's size follows each commit and any power cut, without a walk") {
   bool finished = false;
-  for (uint64_t point = 0; !finished; point += 3) {
+  for (uint64_t point = 0; !finished; ++point) {
     CAPTURE(point);
     TestStore site({.seed = point});
     site.make_bucket("books");
