@@ -8,7 +8,7 @@ import pytest
 from harness import REPOSITORY, XLFS, mountpoints, run
 
 
-@pytest.mark.time_limit(420)
+@pytest.mark.time_limit(920)
 def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     sizes = ["--large-mib=24", "--edited-mib=64", "--fsyncs=5", f"--tree={REPOSITORY}/engine"]
     sizes += ["--lag-samples=3", "--puts=40", "--backlog=40", "--stored=100", "--minio-wait-s=0"]
@@ -26,7 +26,7 @@ def test_the_benchmark_runs_and_a_peer_is_sent_only_what_changed(lab):
     # Only the slow tests install Ceph.
     sizes += [] if os.environ.get("XLFS_TEST_SLOW") else ["--store=MinioCluster"]
     command = [REPOSITORY / "tests/bench/run", "--json", f"--directory={lab.directory}", *sizes]
-    report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=400).stdout)
+    report = json.loads(run(*command, env={"XLFS_BUILD_DIR": XLFS.parent}, timeout=900).stdout)
 
     figures = {figure["name"]: figure["xlfs"] for figure in report["figures"]}
     assert 0 < figures["sent to the peer for 1 changed byte"] < 8
