@@ -1,16 +1,14 @@
 """The routes that a load balancer asks."""
 
-import http.client
 import shutil
 
+from browsers import fetch
 from harness import wait_until
 from s3_wire import Wire
 
 
 def probe(site, name):
-    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
-    connection.request("GET", f"/minio/health/{name}")
-    return connection.getresponse()
+    return fetch("GET", f"{site.url}/minio/health/{name}")
 
 
 def test_the_health_probes_follow_the_quorum(lab):
@@ -21,7 +19,7 @@ def test_the_health_probes_follow_the_quorum(lab):
         return [probe(site, name).status for name in ("live", "ready", "cluster/read", "cluster")]
 
     assert health() == [200] * 4
-    assert probe(site, "cluster").getheader("x-minio-write-quorum") == "3"
+    assert probe(site, "cluster").headers["x-minio-write-quorum"] == "3"
     assert probe(site, "cluster?maintenance=true").status == 412
     s3 = Wire(site.port)
     s3("PUT", "/bkt")

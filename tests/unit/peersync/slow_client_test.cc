@@ -91,42 +91,42 @@ class RawClient {
 constexpr std::string_view kLongPut = "PUT / HTTP/1.1\r\nContent-Length: 999999\r\n\r\n";
 
 TEST_CASE("a client that idles, trickles or stops reading is let go") {
-  BodyServer sponge({.idle_timeout = milliseconds(300)});
-  CHECK(RawClient(sponge.port, "").read().empty());
-  CHECK(RawClient(sponge.port, "GET / HTTP/1.1\r\nX: ").trickle().empty());
-  CHECK(RawClient(sponge.port, kLongPut).read().find("stalled") != std::string::npos);
-  CHECK(RawClient(sponge.port, kLongPut).trickle().find("stalled") != std::string::npos);
+  BodyServer server({.idle_timeout = milliseconds(300)});
+  CHECK(RawClient(server.port, "").read().empty());
+  CHECK(RawClient(server.port, "GET / HTTP/1.1\r\nX: ").trickle().empty());
+  CHECK(RawClient(server.port, kLongPut).read().find("stalled") != std::string::npos);
+  CHECK(RawClient(server.port, kLongPut).trickle().find("stalled") != std::string::npos);
 
-  const RawClient deaf(sponge.port, "GET /endless HTTP/1.1\r\n\r\n");
-  auto ended = sponge.stream_ended.get_future();
+  const RawClient deaf(server.port, "GET /endless HTTP/1.1\r\n\r\n");
+  auto ended = server.stream_ended.get_future();
   REQUIRE(ended.wait_for(kPatience) == std::future_status::ready);
   CHECK(ended.get() == ErrorCode::kTimedOut);
 }
 
 TEST_CASE("a slow body that keeps up the least rate may take longer than the idle time") {
-  BodyServer sponge({.idle_timeout = milliseconds(2000), .min_bytes_per_second = 1});
-  const RawClient slow(sponge.port, "PUT / HTTP/1.1\r\nContent-Length: 110\r\n\r\n");
+  BodyServer server({.idle_timeout = milliseconds(2000), .min_bytes_per_second = 1});
+  const RawClient slow(server.port, "PUT / HTTP/1.1\r\nContent-Length: 110\r\n\r\n");
   CHECK(slow.trickle().starts_with("HTTP/1.1 200"));
 }
 
 TEST_CASE("a client that waits to be told to go on is told so, though its body is empty") {
-  BodyServer sponge({});
-  const RawClient client(sponge.port,
+  BodyServer server({});
+  const RawClient client(server.port,
                          "PUT / HTTP/1.1\r\nContent-Length: 0\r\nExpect: 100-continue\r\n\r\n");
   CHECK(client.read().starts_with("HTTP/1.1 100"));
 }
 
 TEST_CASE("a full server makes room by closing an idle or a stalled connection") {
-  BodyServer sponge({.max_connections = 2, .idle_timeout = std::chrono::hours(1)});
-  const RawClient stalled(sponge.port, kLongPut);
-  const RawClient idle(sponge.port, "");
-  CHECK(sponge.status_of_get() == 200);
+  BodyServer server({.max_connections = 2, .idle_timeout = std::chrono::hours(1)});
+  const RawClient stalled(server.port, kLongPut);
+  const RawClient idle(server.port, "");
+  CHECK(server.status_of_get() == 200);
 
-  const RawClient second(sponge.port,
+  const RawClient second(server.port,
                          "PUT / HTTP/1.1\r\nContent-Length: 9\r\n"
                          "Expect: 100-continue\r\n\r\n");
   CHECK(second.read().starts_with("HTTP/1.1 100"));
-  CHECK(sponge.status_of_get() == 200);
+  CHECK(server.status_of_get() == 200);
   CHECK(idle.read().empty());
   CHECK(stalled.read().empty());
 }
